@@ -1,0 +1,1 @@
+"""Cases, the scale, and what is known of grades."""

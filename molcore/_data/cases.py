@@ -1,0 +1,248 @@
+"""The one data structure: cases, each with any number of findings in each view."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from molcore._data.segments import gather
+from molcore._errors import MolError, did_you_mean, listed
+from molcore._limits import MAX_COLUMNS, MAX_FINDINGS_PER_CASE, MAX_VIEWS, check_limit
+
+
+@dataclass(frozen=True)
+class Findings:
+    """One view's findings, sorted by case."""
+
+    table: pd.DataFrame
+    case: np.ndarray
+    grades: pd.Series | None = None
+
+    def take(self, rows: np.ndarray, case: np.ndarray) -> Findings:
+        grades = None if self.grades is None else self.grades.iloc[rows]
+        return Findings(self.table.iloc[rows], case, grades)
+
+
+class Cases:
+    """Cases and their findings. Build one with `from_wide` or `from_findings`.
+
+    It has a length and is indexed by position (integers, a slice or a mask), so scikit-learn's
+    `cross_val_score` and `GridSearchCV` can split it.
+
+    Attributes
+    ----------
+    ids : pandas.Index of shape (n_cases,)
+    groups : ndarray of shape (n_cases,), or None
+        Cases of one group stay together in the splits that estimators make internally.
+    """
+
+    def __init__(
+        self, views: dict[str, Findings], ids: pd.Index, groups: np.ndarray | None = None
+    ) -> None:
+        self._views = views
+        self.ids = ids
+        self.groups = groups
+
+    @classmethod
+    def from_wide(
+        cls,
+        table: pd.DataFrame,
+        views: Mapping[str, Sequence[Hashable]],
+        *,
+        shared: Sequence[Hashable] = (),
+        present: Mapping[str, Hashable] | None = None,
+        grades: Mapping[str, Hashable] | None = None,
+        groups: Any = None,
+    ) -> Cases:
+        """Cases from a table with a row per case. The ids are `table.index`.
+
+        Parameters
+        ----------
+        views : the feature columns of each view. A view is absent where all of them are empty.
+        shared : columns that every view sees. They do not make a view present.
+        present : for some views, a boolean column that says where the view is present.
+        grades : for some views, a column with the known grades of their findings.
+        groups : array-like of shape (n_cases,), optional
+        """
+        present, grades = dict(present or {}), dict(grades or {})
+        _check_views(views, [*present, *grades])
+        built = {}
+        for name, features in views.items():
+            own = [features] if isinstance(features, str) else list(features)
+            extra = [source[name] for source in (present, grades) if name in source]
+            _check_columns(table, [*own, *shared, *extra], name)
+            if name in present:
+                exists = _presence(table[present[name]])
+            else:
+                exists = ~_blank(table[own]).all(axis=1)
+            rows = np.flatnonzero(exists)
+            known = table[grades[name]] if name in grades else None
+            columns = list(dict.fromkeys([*own, *shared]))
+            built[name] = Findings(table[columns], rows, known).take(rows, rows)
+        return cls(built, table.index, _check_groups(groups, len(table)))
+
+    @classmethod
+    def from_findings(
+        cls,
+        tables: Mapping[str, pd.DataFrame],
+        case: Hashable | list[Hashable],
+        ids: Any = None,
+        *,
+        grades: Mapping[str, Hashable] | None = None,
+        groups: Any = None,
+    ) -> Cases:
+        """Cases from a table per view, with a row per finding.
+
+        Parameters
+        ----------
+        tables : every column but `case` and the view's entry in `grades` is a feature.
+        case : the column, or list of columns, that names each finding's case.
+        ids : all cases, in the order of `y`. By default, in the order in which they appear.
+        grades : for some views, a column with the known grades of their findings.
+        groups : array-like of shape (n_cases,), optional
+        """
+        grades = dict(grades or {})
+        _check_views(tables, grades)
+        keys = case if isinstance(case, list) else [case]
+        owners = {}
+        for name, table in tables.items():
+            _check_columns(table, [*table, *keys, *([grades[name]] if name in grades else [])], name)
+            if table[keys].isna().any(axis=None):
+                raise MolError(f"Some findings of view {name!r} have no case in {listed(keys)}.")
+            owners[name] = table[keys].set_index(keys).index
+        if ids is None:
+            first, *rest = owners.values()
+            ids = first.append(rest).unique()
+        ids = ids if isinstance(ids, pd.Index) else pd.Index(list(ids))
+        if not ids.is_unique:
+            raise MolError(f"The case ids repeat {listed(ids[ids.duplicated()].unique())}.")
+        built = {}
+        for name, table in tables.items():
+            owner = ids.get_indexer(owners[name])
+            if (owner < 0).any():
+                raise MolError(
+                    f"View {name!r} has findings of the cases "
+                    f"{listed(owners[name][owner < 0].unique().tolist())}, which are not in ids."
+                )
+            known = table[grades[name]] if name in grades else None
+            features = table.drop(columns=[*keys, *([grades[name]] if name in grades else [])])
+            built[name] = sorted_findings(features, owner, known)
+        return cls(built, ids, _check_groups(groups, len(ids)))
+
+    @property
+    def views(self) -> tuple[str, ...]:
+        return tuple(self._views)
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (len(self),)
+
+    def findings(self, view: str) -> pd.DataFrame:
+        """A view's features, a row per finding, sorted by case and indexed as in their table."""
+        return self._views[view].table
+
+    def case_index(self, view: str) -> np.ndarray:
+        """For each row of `findings(view)`, the position of its case."""
+        return self._views[view].case
+
+    def finding_grades(self, view: str) -> pd.Series | None:
+        """For each row of `findings(view)`, its grade where known; None if the view has none."""
+        return self._views[view].grades
+
+    def counts(self) -> np.ndarray:
+        """Findings per case and view, shape (n_cases, n_views)."""
+        return np.column_stack(
+            [np.bincount(view.case, minlength=len(self)) for view in self._views.values()]
+        )
+
+    def with_finding_grades(self, grades: Mapping[str, Any] | None) -> Cases:
+        """The same cases with other known grades of findings. None hides them all."""
+        grades = grades or {}
+        _check_views(self._views, grades)
+        views = {}
+        for name, view in self._views.items():
+            known = grades.get(name)
+            if known is not None:
+                if len(known) != len(view.case):
+                    raise MolError(f"View {name!r} needs {len(view.case)} grades, one a finding.")
+                known = pd.Series(known).set_axis(view.table.index)
+            views[name] = replace(view, grades=known)
+        return Cases(views, self.ids, self.groups)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, key: Any) -> Cases:
+        if isinstance(key, tuple) and key[1:] == (Ellipsis,):  # how scikit-learn indexes
+            key = key[0]
+        if not isinstance(key, slice):
+            key = np.asarray(key) if np.size(key) else np.empty(0, dtype=int)
+        chosen = np.atleast_1d(np.arange(len(self))[key])
+        views = {name: view.take(*gather(view.case, chosen)) for name, view in self._views.items()}
+        return Cases(views, self.ids[chosen], None if self.groups is None else self.groups[chosen])
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{name}: {len(view.case):,}" for name, view in self._views.items())
+        return f"<Cases: {len(self):,} cases; findings per view: {sizes}>"
+
+
+def sorted_findings(table: pd.DataFrame, case: np.ndarray, grades: pd.Series | None) -> Findings:
+    most = int(np.bincount(case).max(initial=0))
+    check_limit(most, MAX_FINDINGS_PER_CASE, "findings in one case", "Check the case columns.")
+    if (np.diff(case) >= 0).all():
+        return Findings(table, case, grades)
+    order = np.argsort(case, kind="stable")
+    return Findings(table, case, grades).take(order, case[order])
+
+
+def require_cases(cases: object, name: str = "cases") -> None:
+    if not isinstance(cases, Cases):
+        raise MolError(
+            f"{name} must be a Cases, not a {type(cases).__name__}. "
+            "Build one with Cases.from_wide or Cases.from_findings."
+        )
+
+
+def _blank(table: pd.DataFrame) -> np.ndarray:
+    return (table.isna() | table.isin([""])).to_numpy(dtype=bool)
+
+
+def _presence(column: pd.Series) -> np.ndarray:
+    if not column.dropna().isin([True, False]).all():
+        raise MolError(f"The column {column.name!r} must hold only True and False, or 1 and 0.")
+    return column.isin([True]).to_numpy()
+
+
+def _check_views(views: Mapping[str, Any], mentioned: Iterable[str]) -> None:
+    if not views:
+        raise MolError("There must be at least one view.")
+    check_limit(len(views), MAX_VIEWS, "views", "Put findings of one kind in one view.")
+    for name in mentioned:
+        if name not in views:
+            raise MolError(f"There is no view {name!r}.{did_you_mean(name, views)}")
+
+
+def _check_columns(table: pd.DataFrame, needed: list[Hashable], view: str) -> None:
+    if not isinstance(table, pd.DataFrame):
+        raise MolError(f"View {view!r} needs a pandas DataFrame, not a {type(table).__name__}.")
+    check_limit(len(set(needed)), MAX_COLUMNS, f"columns in view {view!r}", "Select fewer.")
+    repeated = set(table.columns[table.columns.duplicated()])
+    for column in needed:
+        if column not in table.columns:
+            hint = did_you_mean(column, table.columns)
+            raise MolError(f"View {view!r} needs the column {column!r}, which is missing.{hint}")
+        if column in repeated:
+            raise MolError(f"The table of view {view!r} has two columns named {column!r}.")
+
+
+def _check_groups(groups: Any, n_cases: int) -> np.ndarray | None:
+    if groups is None:
+        return None
+    groups = np.asarray(groups)
+    if groups.shape != (n_cases,) or pd.isna(groups).any():
+        raise MolError(f"groups must hold one value for each of the {n_cases} cases.")
+    return groups

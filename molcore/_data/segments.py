@@ -1,0 +1,36 @@
+"""Reductions over the findings of each case. `owner` is always sorted."""
+
+import numpy as np
+
+
+def gather(owner: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that belong to `chosen`, and their owners' positions in `chosen`."""
+    start = np.searchsorted(owner, chosen, side="left")
+    count = np.searchsorted(owner, chosen, side="right") - start
+    new_owner = np.repeat(np.arange(len(chosen)), count)
+    rows = np.arange(len(new_owner)) + np.repeat(start - (np.cumsum(count) - count), count)
+    return rows, new_owner
+
+
+class Segments:
+    """The runs of equal values in `owner`."""
+
+    def __init__(self, owner: np.ndarray) -> None:
+        self.owner = owner
+        self.starts = np.flatnonzero(np.diff(owner, prepend=-1))
+        self.owners = owner[self.starts]
+        self.single = len(self.starts) == len(owner)
+
+    def reduce(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
+        """One row per run."""
+        return values if self.single else operation.reduceat(values, self.starts, axis=0)
+
+    def merge_into(self, total: np.ndarray, operation: np.ufunc, values: np.ndarray) -> None:
+        """Combine each run with its owner's row of `total`, in place."""
+        total[self.owners] = operation(total[self.owners], self.reduce(operation, values))
+
+    def leaders(self, *keys: np.ndarray) -> np.ndarray:
+        """For each run, the row with the highest keys; the first key counts most."""
+        if self.single:
+            return self.starts
+        return np.lexsort((*(-key for key in reversed(keys)), self.owner))[self.starts]

@@ -1,0 +1,99 @@
+"""Kernels, and functions that are weighted sums of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dpstrf
+
+from molcore._errors import MolError
+from molcore._limits import check_gram_fits
+
+KINDS = ("rbf", "linear", "poly")
+BLOCK = 2_000_000
+"""Kernel values computed at a time."""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    kind: str
+    gamma: float
+    degree: int = 3
+    coef0: float = 1.0
+
+    @classmethod
+    def for_rows(
+        cls, X: np.ndarray, kind: str, gamma: float | str, degree: int = 3, coef0: float = 1.0
+    ) -> Kernel:
+        """With `gamma` as in scikit-learn's SVC: a number, "scale" or "auto"."""
+        if kind not in KINDS:
+            raise MolError(f"kernel must be one of {', '.join(KINDS)}, not {kind!r}.")
+        if gamma in ("scale", "auto"):
+            gamma = 1 / X.shape[1] / ((X.var() if gamma == "scale" else 1.0) or 1.0)
+        if isinstance(gamma, str) or gamma <= 0:
+            raise MolError(f"gamma must be positive, 'scale' or 'auto', not {gamma!r}.")
+        return cls(kind, float(gamma), degree, coef0)
+
+    def __call__(self, A: np.ndarray, B: np.ndarray) -> np.ndarray:
+        values = A @ B.T
+        if self.kind == "poly":
+            return (self.gamma * values + self.coef0) ** self.degree
+        if self.kind == "rbf":
+            values *= 2 * self.gamma
+            values -= self.gamma * np.einsum("ij,ij->i", A, A)[:, None]
+            values -= self.gamma * np.einsum("ij,ij->i", B, B)
+            np.exp(np.clip(values, -60.0, 0.0, out=values), out=values)
+        return values
+
+    def gram(self, X: np.ndarray) -> np.ndarray:
+        check_gram_fits(len(X))
+        return self(X, X)
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """f(x) = k(x, rows) @ coef + intercept."""
+
+    kernel: Kernel
+    rows: np.ndarray
+    coef: np.ndarray
+    intercept: np.ndarray | float = 0.0
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        step = max(1, BLOCK // max(1, len(self.rows)))
+        starts = range(0, max(len(X), 1), step)
+        parts = [self.kernel(X[i : i + step], self.rows) @ self.coef for i in starts]
+        return np.concatenate(parts) + self.intercept
+
+
+class GramFactor:
+    """Features L with L L' equal to the Gram matrix within `tolerance`, by pivoted Cholesky.
+
+    Smooth kernels have low numerical rank, so solvers that work on L are much faster.
+    """
+
+    def __init__(self, kernel: Kernel, X: np.ndarray, tolerance: float) -> None:
+        gram = kernel.gram(X)
+        size = gram.diagonal().mean()
+        tolerance = float(np.clip(tolerance, 1e-10 * size, 1e-4 * size))
+        factor, pivots, rank, _ = dpstrf(gram.T, tol=tolerance, lower=1, overwrite_a=1)
+        pivoted = np.tril(factor[:, :rank]) if rank else np.ones((len(X), 1))
+        self.features = np.empty(pivoted.shape)
+        self.features[pivots - 1] = pivoted
+        rank = pivoted.shape[1]
+        self._kernel, self._rows, self._triangle = kernel, X[pivots[:rank] - 1], pivoted[:rank]
+
+    def expansion(self, w: np.ndarray, intercept: np.ndarray | float = 0.0) -> Expansion:
+        """The function whose values on the training rows are `features @ w + intercept`."""
+        coef = solve_triangular(self._triangle, w, lower=True, trans="T", check_finite=False)
+        return Expansion(self._kernel, self._rows, coef, intercept)
+
+
+def distinct_rows(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct rows in a canonical order, and where each row of X is among them."""
+    rows = np.ascontiguousarray(X + 0.0)  # adding zero turns -0.0 into 0.0
+    keys = rows.view(np.dtype((np.void, rows.strides[0] if len(rows) > 1 else rows.nbytes)))
+    _, first, inverse = np.unique(keys.ravel(), return_index=True, return_inverse=True)
+    return rows[first], inverse

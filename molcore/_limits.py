@@ -1,0 +1,27 @@
+"""Sizes beyond which input is refused. docs/limits.md states them."""
+
+import psutil
+
+from molcore._errors import MolError
+
+MAX_GRADES = 100
+MAX_VIEWS = 200
+MAX_COLUMNS = 10_000
+MAX_CATEGORIES = 10_000
+MAX_FINDINGS_PER_CASE = 100_000
+
+
+def check_limit(count: int, limit: int, what: str, remedy: str) -> None:
+    if count > limit:
+        raise MolError(f"There are {count:,} {what}; the limit is {limit:,}. {remedy}")
+
+
+def check_gram_fits(n_rows: int) -> None:
+    """Refuse an exact kernel whose Gram matrix, with one working copy, exceeds the memory."""
+    needed, total = 16 * n_rows**2, psutil.virtual_memory().total
+    if needed > total:
+        raise MolError(
+            f"An exact kernel on {n_rows:,} findings needs about {needed / 1e9:,.0f} GB, and this "
+            f"machine has {total / 1e9:,.0f} GB. Use the method 'joint' (JointMOL), or the base "
+            "'frank-hall-boosting', or train on a sample (model.sample in the spec)."
+        )

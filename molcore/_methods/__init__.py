@@ -1,0 +1,1 @@
+"""The methods of the max-ordinal paper, and the baselines."""

@@ -1,0 +1,136 @@
+"""What every estimator on Cases shares: input checks, the scale, preprocessing and scoring."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from molcore._data.cases import Cases, require_cases
+from molcore._data.encoding import ViewEncoder
+from molcore._data.knowledge import Knowledge, case_ranks, gather_knowledge
+from molcore._data.scale import UNKNOWN, resolve_scale, to_grades
+from molcore._errors import MolError, did_you_mean, listed, warn
+from molcore.metrics._loss import Loss, confusion_of_ranks
+from molcore.metrics._standard import resolve_loss
+
+CHUNK = 50_000
+"""Findings predicted at a time, unless one case has more."""
+
+
+class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
+    scale: Any
+    loss: str | Loss
+    random_state: Any
+
+    def fit(
+        self,
+        cases: Cases,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        at_least: Any = None,
+        at_most: Any = None,
+    ) -> Self:
+        """Learn from the grades of cases, and from the grades of findings that `cases` holds.
+
+        Parameters
+        ----------
+        cases : Cases
+        y : array-like of shape (n_cases,)
+            Values of the scale. A missing value means ungraded.
+        sample_weight : array-like of shape (n_cases,), optional
+        at_least, at_most : array-like of shape (n_cases,), optional
+            Bounds on grades that are only partly known; missing where there is no bound.
+        """
+        require_cases(cases)
+        loss = resolve_loss(self.loss)
+        given = [y, at_least, at_most, *(cases.finding_grades(view) for view in cases.views)]
+        scale = resolve_scale(self.scale, *(grades for grades in given if grades is not None))
+        if len(scale) < 2:
+            raise MolError(f"Learning needs two grades or more, and there is only {scale.tolist()}.")
+        knowledge = gather_knowledge(cases, scale, y, sample_weight, at_least, at_most)
+        if not len(knowledge.split):
+            raise MolError("There is nothing to learn from: no graded case has a finding.")
+        counts = knowledge.whole.grade_weights()
+        self.classes_ = scale
+        self.costs_ = loss.matrix(counts)
+        self.prior_ = (counts + 1e-3) / (counts + 1e-3).sum()
+        self.encoders_ = {
+            view: ViewEncoder(view, cases.findings(view).iloc[rows])
+            for view, rows in knowledge.split.rows.items()
+        }
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        self._fit(cases, knowledge, np.random.default_rng(seed))
+        return self
+
+    def predict(self, cases: Cases) -> np.ndarray:
+        """A value of the scale for each case; NaN or None for a case that has no finding."""
+        ranks = self._assess(cases)[0]
+        return to_grades(ranks, self.classes_)
+
+    def predict_proba(self, cases: Cases) -> np.ndarray:
+        """Shape (n_cases, n_grades), in the scale's order; NaN for a case that has no finding."""
+        return self._assess(cases)[1]
+
+    def score(self, cases: Cases, y: Any, sample_weight: Any = None) -> float:
+        """Minus the estimator's loss, over the cases that have a grade and a finding."""
+        predicted, truth = self._assess(cases)[0], case_ranks(cases, y, self.classes_, "y")
+        both = (predicted != UNKNOWN) & (truth != UNKNOWN)
+        if not both.any():
+            raise MolError("There is nothing to score: no graded case has a finding.")
+        weight = None if sample_weight is None else np.asarray(sample_weight, dtype=float)[both]
+        confusion = confusion_of_ranks(truth[both], predicted[both], len(self.classes_), weight)
+        return -resolve_loss(self.loss).of_confusion(confusion)
+
+    @abstractmethod
+    def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None: ...
+
+    @abstractmethod
+    def _assess_chunk(self, cases: Cases) -> tuple[np.ndarray, np.ndarray]:
+        """Ranks and probabilities. Rows of cases with no finding may hold anything."""
+
+    def _assess(self, cases: Cases) -> tuple[np.ndarray, np.ndarray]:
+        self._check(cases)
+        ranks = np.empty(len(cases), dtype=np.int64)
+        proba = np.empty((len(cases), len(self.classes_)))
+        for part, chunk in chunks(cases):
+            ranks[part], proba[part] = self._assess_chunk(chunk)
+        empty = cases.counts().sum(axis=1) == 0
+        if empty.any():
+            names = listed(cases.ids[empty].tolist())
+            warn(f"{empty.sum():,} cases have no finding, so they get no grade: {names}.")
+            ranks[empty], proba[empty] = UNKNOWN, np.nan
+        return ranks, proba
+
+    def _check(self, cases: Cases) -> None:
+        check_is_fitted(self)
+        require_cases(cases)
+        unknown = [view for view in cases.views if view not in self.encoders_]
+        for view in self.encoders_:
+            if view not in cases.views:
+                raise MolError(
+                    f"The cases lack the view {view!r}.{did_you_mean(view, unknown)} "
+                    "If they have no such findings, give the view an empty table."
+                )
+        if unknown:
+            raise MolError(f"The model was trained without the views {listed(unknown)}.")
+        for view, encoder in self.encoders_.items():
+            if len(cases.findings(view)):
+                encoder.check(cases.findings(view))
+
+    def _least_expected_loss(self, proba: np.ndarray) -> np.ndarray:
+        return (proba @ self.costs_).argmin(axis=1)
+
+
+def chunks(cases: Cases) -> Iterator[tuple[slice, Cases]]:
+    """Runs of whole cases with about CHUNK findings each."""
+    load = np.cumsum(cases.counts().sum(axis=1))
+    cuts = [0, *(np.flatnonzero(np.diff(load // CHUNK)) + 1), len(cases)]
+    for part in map(slice, cuts[:-1], cuts[1:]):
+        yield part, cases if len(cuts) == 2 else cases[part]

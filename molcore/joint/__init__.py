@@ -1,0 +1,9 @@
+"""The scorers of `JointMOL`, and what it takes to write another."""
+
+from molcore.joint._auto import AutoScorer
+from molcore.joint._kernel import KernelScorer
+from molcore.joint._problem import JointProblem
+from molcore.joint._scorer import Scorer
+from molcore.joint._trees import TreeScorer
+
+__all__ = ["AutoScorer", "JointProblem", "KernelScorer", "Scorer", "TreeScorer"]

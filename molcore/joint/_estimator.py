@@ -1,0 +1,165 @@
+"""The joint learner."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from molcore._data.cases import Cases
+from molcore._data.knowledge import Knowledge, Units
+from molcore._data.scale import grade_probabilities, in_order
+from molcore._data.splits import sample
+from molcore._errors import MolError, did_you_mean
+from molcore._methods.per_finding import Graded, PerFindingEstimator, shares_within_cases
+from molcore.joint._auto import AutoScorer
+from molcore.joint._kernel import KernelScorer
+from molcore.joint._likelihood import Pooled, log_softplus
+from molcore.joint._problem import JointProblem
+from molcore.joint._scorer import DEPENDENCES, HELD_OUT_CASES, Scorer, ScorerFit, logits_of
+from molcore.joint._trees import TreeScorer
+from molcore.metrics._loss import Loss
+
+SCORERS = {"auto": AutoScorer, "kernel": KernelScorer, "trees": TreeScorer}
+LARGEST_LOGIT = 1e6
+
+
+class JointMOL(PerFindingEstimator):
+    """Learns all views at once, from the closed-form distribution of a case's worst grade.
+
+    Parameters
+    ----------
+    base : {"auto", "kernel", "trees"}, Scorer, or dict of one per view
+    scale : sequence, optional
+        The grades from least to most severe. Text grades need it.
+    loss : {"mae", "mse", "amae", "oci"} or Loss
+        The prediction is the grade of least expected loss.
+    dependence : "auto" or float
+        From 1, where the findings of a case are independent, to 100. At high values only the
+        worst finding counts.
+    random_state : int, optional
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_grades,)
+    dependence_ : float
+    scorers_ : dict
+        For each view, what was chosen, in words.
+    n_iter_ : int
+    loss_curve_ : list of n_iter_ + 1 floats
+        The log loss per case at each step of the last optimisation.
+    stop_reason_ : {"converged", "max_iter"}
+
+    Examples
+    --------
+    >>> from molcore.datasets import make_synthetic
+    >>> data = make_synthetic("H2,5H2,5", random_state=0)
+    >>> model = JointMOL(random_state=0).fit(data.cases[:500], data.y[:500])
+    >>> model.score(data.cases[500:], data.y[500:]) > -0.2
+    True
+    """
+
+    def __init__(
+        self,
+        base: Any = "auto",
+        *,
+        scale: Any = None,
+        loss: str | Loss = "mae",
+        dependence: float | str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.base = base
+        self.scale = scale
+        self.loss = loss
+        self.dependence = dependence
+        self.random_state = random_state
+
+    def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
+        auto = self.dependence == "auto"
+        if not auto and (isinstance(self.dependence, str) or not 1 <= self.dependence <= 100):
+            raise MolError(f"dependence must be 'auto' or from 1 to 100, not {self.dependence!r}.")
+        problem = self._problem(cases, knowledge.split)._at(1.0 if auto else float(self.dependence))
+        bases = self._per_view(self.base)
+        choose = auto and knowledge.split.sizes.max() > 1
+        fit = _fit_scorers({view: bases[view] for view in problem.features}, problem, rng, choose)
+        self.models_, self.dependence_ = fit.models, fit.dependence
+        if auto and knowledge.has_finding_grades:
+            self.dependence_ = self._dependence_of_whole_cases(cases, knowledge.whole, rng)
+        self.scorers_ = {view: _in_words(model) for view, model in self.models_.items()}
+        self.loss_curve_ = fit.losses or [
+            problem._at(fit.dependence).evaluate(self._logits(problem)).loss / len(problem)
+        ]
+        self.n_iter_ = len(self.loss_curve_) - 1
+        self.stop_reason_ = "converged" if fit.converged else "max_iter"
+
+    def _problem(self, cases: Cases, units: Units) -> JointProblem:
+        # Only relative weights count: their sum would otherwise pass for the amount of data.
+        units = replace(units, weight=units.weight / units.weight.mean())
+        return JointProblem(self._encode(cases, units, np.float32), units)
+
+    def _logits(self, problem: JointProblem) -> dict[str, np.ndarray]:
+        features = {view: X for view, X in problem.features.items() if view in self.models_}
+        return logits_of(self.models_, features, problem.n_thresholds)
+
+    def _dependence_of_whole_cases(
+        self, cases: Cases, units: Units, rng: np.random.Generator
+    ) -> float:
+        """Graded findings are learned one by one, which says nothing of how they combine."""
+        several = np.flatnonzero(units.sizes > 1)
+        if not len(several):
+            return self.dependence_
+        problem = self._problem(cases, units.take(several[sample(len(several), HELD_OUT_CASES, rng)]))
+        logits = self._logits(problem)
+        return min(DEPENDENCES, key=lambda a: problem._at(a).evaluate(logits).loss)
+
+    def _grade_view(self, view: str, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        raw = np.asarray(self.models_[view].logits(X.astype(np.float32)), dtype=float)
+        logits = in_order(np.clip(raw, -LARGEST_LOGIT, LARGEST_LOGIT))
+        return self._least_expected_loss(grade_probabilities(expit(logits))), logits
+
+    def _pooled(self, graded: Graded) -> Pooled:
+        shape = graded.n_cases, len(self.classes_) - 1
+        return Pooled(graded.logits, graded.segments, shape, self.dependence_)
+
+    def _pool(self, graded: Graded) -> tuple[np.ndarray, np.ndarray]:
+        proba = grade_probabilities(self._pooled(graded).above)
+        return self._least_expected_loss(proba), proba
+
+    def _responsibilities(self, graded: Graded, ranks: np.ndarray) -> dict[str, np.ndarray]:
+        """u_ik^a / sum_j u_jk^a, at the threshold just under the case's grade."""
+        k, log_weight = np.maximum(ranks - 1, 0), {}
+        for view, z in graded.logits.items():
+            log_u, _ = log_softplus(z[np.arange(len(z)), k[graded.segments[view].owner]])
+            log_weight[view] = self.dependence_ * log_u
+        return shares_within_cases(log_weight, graded.segments, graded.n_cases)
+
+
+def _fit_scorers(
+    bases: dict[str, Any], problem: JointProblem, rng: np.random.Generator, choose: bool
+) -> ScorerFit:
+    """The first scorer fits all views. If there are others, each refits its own, the rest held."""
+    distinct = list({repr(base): base for base in bases.values()}.values())
+    fit = _resolve(distinct[0])._fit(problem, rng, choose)
+    problem, models = problem._at(fit.dependence), dict(fit.models)
+    for base in [*distinct[1:], distinct[0]] if len(distinct) > 1 else []:
+        others = {v: X for v, X in problem.features.items() if repr(bases[v]) != repr(base)}
+        held = problem._holding(logits_of(models, others, problem.n_thresholds))
+        models |= _resolve(base).fit_views(held, rng)
+    return replace(fit, models=models)
+
+
+def _resolve(base: Any) -> Scorer:
+    if isinstance(base, Scorer):
+        return base
+    if not isinstance(base, str) or base not in SCORERS:
+        raise MolError(
+            f"JointMOL has no scorer {base!r}.{did_you_mean(base, SCORERS)} "
+            f"Use one of {', '.join(SCORERS)}, or a molcore.joint.Scorer."
+        )
+    return SCORERS[base]()
+
+
+def _in_words(model: Any) -> str:
+    return type(model).__name__ if type(model).__str__ is object.__str__ else str(model)

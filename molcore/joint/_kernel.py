@@ -1,0 +1,176 @@
+"""The kernel scorer: z_ik = w . phi(x_i) - theta_k, with phi chosen per view by evidence."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from molcore._threads import one_blas_thread
+from molcore.joint._bases import Basis, Inputs, Polynomial, candidate_bases
+from molcore.joint._laplace import (
+    Posterior,
+    States,
+    ViewState,
+    absorb,
+    fit_posterior,
+    symmetric,
+)
+from molcore.joint._problem import JointProblem
+from molcore.joint._scorer import Scorer, ScorerFit, ViewModels, logits_of, walk_dependences
+
+SELECTION_CASES = 3_000
+CHUNK_FINDINGS = 60_000
+CONTENDER = 15.0
+"""A basis within this many nats of the best gets a second trial, against better fellow views."""
+
+
+class KernelScorer(Scorer):
+    """Smooth scores, with the kernel and penalty of each view chosen by Laplace evidence.
+
+    The candidates are linear, polynomials of degree 2 to 4, a sparse polynomial, and RBF
+    kernels of three widths. No cross-validation is needed.
+
+    Parameters
+    ----------
+    n_landmarks : int
+        The size of the Nystroem approximation; twice this for views of over 60 features.
+    """
+
+    def __init__(self, n_landmarks: int = 150) -> None:
+        self.n_landmarks = n_landmarks
+
+    def fit_views(self, problem: JointProblem, rng: np.random.Generator) -> ViewModels:
+        return self._fit(problem, rng, choose=False).models
+
+    def _fit(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
+        per_chunk = max(50, int(CHUNK_FINDINGS / problem._units.sizes.mean()))
+        with one_blas_thread():
+            first = problem._sample(per_chunk, rng)
+            inputs = {v: Inputs.learn(_or_zeros(X)) for v, X in first.features.items()}
+            small = _tamed(first._sample(SELECTION_CASES, rng), inputs)
+            a, posterior = self._select(small, inputs, rng, choose)
+            parts = np.array_split(rng.permutation(len(problem)), -(-len(problem) // per_chunk))
+            chunks = (_tamed(problem._at(a)._take(np.sort(part)), inputs) for part in parts)
+            posterior = fit_posterior(next(chunks), posterior.states, tolerance=0.02)
+            for chunk in chunks:
+                posterior = absorb(posterior, chunk)
+        losses = [loss / len(parts[0]) for loss in posterior.losses]
+        return ScorerFit(_models(posterior, inputs), a, losses, posterior.converged)
+
+    def _select(
+        self, problem: JointProblem, inputs: dict[str, Inputs], rng: np.random.Generator, choose: bool
+    ) -> tuple[float, Posterior]:
+        candidates = {
+            view: candidate_bases(_or_zeros(X), inputs[view].radius, self.n_landmarks, rng)
+            for view, X in problem.features.items()
+        }
+        theta = -problem.initial_logits()
+        states = {v: ViewState.start(candidates[v][0], X, theta) for v, X in problem.features.items()}
+        posterior = fit_posterior(problem, states, tolerance=1.0)
+        for second_pass in (False, True):
+            states = dict(posterior.states)
+            for view in states:
+                if len(problem.features[view]):
+                    fixed = {v: s.logits(problem.features[v]) for v, s in states.items() if v != view}
+                    states[view], candidates[view] = _best_basis(
+                        problem._holding(fixed), view, states[view], candidates[view]
+                    )
+            posterior = fit_posterior(problem, states, tolerance=0.3)
+            if choose and not second_pass:
+                a, posterior = _best_dependence(problem, posterior)
+                problem = problem._at(a)
+            if len(states) == 1 and problem.dependence == 1:
+                break
+        return problem.dependence, posterior
+
+
+def _best_basis(
+    problem: JointProblem, view: str, current: ViewState, bases: list[Basis]
+) -> tuple[ViewState, list[Basis]]:
+    """The view's state of highest evidence while the others are held, and the contenders."""
+    X, theta = problem.features[view], -problem.initial_logits()
+    trials: list[Posterior] = []
+
+    def attempt(state: ViewState, handicap: float) -> Posterior:
+        rival = max((trial.evidence for trial in trials), default=-np.inf) - handicap
+        trials.append(fit_posterior(problem, {view: state}, tolerance=0.5, rival=rival))
+        return trials[-1]
+
+    attempt(current, 0.0)
+    dense = []
+    for basis in bases:
+        if basis is current.basis:
+            dense.append(trials[0])
+        else:
+            dense.append(attempt(ViewState.start(basis, X, theta), CONTENDER))
+    polynomials = [t for t in dense if isinstance(t.states[view].basis, Polynomial)]
+    if polynomials:
+        state = max(polynomials, key=lambda trial: trial.evidence).states[view]
+        attempt(replace(state, sparse=True), CONTENDER)
+    bar = max(trial.evidence for trial in dense) - CONTENDER
+    contenders = [trial.states[view].basis for trial in dense if trial.evidence >= bar]
+    return max(trials, key=lambda trial: trial.evidence).states[view], contenders
+
+
+def _best_dependence(problem: JointProblem, start: Posterior) -> tuple[float, Posterior]:
+    found = [start]
+
+    def attempt(a: float) -> tuple[float, Posterior]:
+        if a != problem.dependence:
+            found.append(fit_posterior(problem._at(a), found[-1].states, tolerance=0.3))
+        return -found[-1].evidence, found[-1]
+
+    return walk_dependences(attempt, margin=2.0)
+
+
+@dataclass(frozen=True)
+class KernelModel:
+    """One view's score. `covariance` is the posterior's, of w and the mean of theta."""
+
+    inputs: Inputs
+    state: ViewState
+    covariance: np.ndarray
+
+    def logits(self, X: np.ndarray) -> np.ndarray:
+        return self.state.logits(self.inputs(X))
+
+    def variance(self, X: np.ndarray) -> np.ndarray:
+        phi = np.column_stack([self.state.phi(self.inputs(X)), -np.ones(len(X))])
+        return np.einsum("ij,ij->i", phi @ self.covariance, phi)
+
+    def __str__(self) -> str:
+        return f"kernel: {'sparse ' * self.state.sparse}{self.state.basis.name}"
+
+
+def held_out_logits(
+    models: ViewModels, train: JointProblem, test: JointProblem
+) -> dict[str, np.ndarray]:
+    """Logits on `test` after refitting on `train` alone, with kernels and penalties kept."""
+    inputs = {view: model.inputs for view, model in models.items()}
+    states: States = {view: model.state for view, model in models.items()}
+    with one_blas_thread():
+        refitted = fit_posterior(_tamed(train, inputs), states, adapt=False).states
+        return logits_of(refitted, _tamed(test, inputs).features, test.n_thresholds)
+
+
+def _models(posterior: Posterior, inputs: dict[str, Inputs]) -> ViewModels:
+    covariance, start, models = np.linalg.inv(symmetric(posterior.precision)), 0, {}
+    for view, state in posterior.states.items():
+        m, n_thresholds = len(state.w), len(state.theta)
+        block = slice(start, start + m + n_thresholds)
+        # Thresholds that the data pin down count most in the mean of theta.
+        weight = 1 / covariance[block, block].diagonal()[m:]
+        reduce = np.zeros((m + 1, m + n_thresholds))
+        reduce[:m, :m], reduce[m, m:] = np.eye(m), weight / weight.sum()
+        models[view] = KernelModel(inputs[view], state, reduce @ covariance[block, block] @ reduce.T)
+        start = block.stop
+    return models
+
+
+def _tamed(problem: JointProblem, inputs: dict[str, Inputs]) -> JointProblem:
+    return replace(problem, features={v: inputs[v](X) for v, X in problem.features.items()})
+
+
+def _or_zeros(X: np.ndarray) -> np.ndarray:
+    return X if len(X) else np.zeros((1, X.shape[1]))

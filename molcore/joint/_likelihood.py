@@ -1,0 +1,79 @@
+"""The distribution of a case's worst grade. Names are those of docs/mathematics.md.
+
+    u_ik = softplus(z_ik),   T_k = (sum_i u_ik^a)^(1/a),   P(case is not above k) = exp(-T_k)
+
+Everything is carried in logs, as u underflows for findings that are far below a threshold.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from molcore._data.segments import Segments
+
+TINY = -30.0
+"""Below this, log softplus(z) is z to double precision."""
+
+
+def log_softplus(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """log u, and u."""
+    u = np.log1p(np.exp(-np.abs(z)))
+    u += np.maximum(z, 0.0)
+    return np.where(z < TINY, z, np.log(np.maximum(u, 1e-300))), u
+
+
+class Pooled:
+    """The findings' logits, pooled case by case.
+
+    Parameters
+    ----------
+    logits : per view, ndarray of shape (n_findings, K-1)
+    shape : (n_cases, K-1)
+    held : log T of any other findings, of that shape; -inf where a case has none.
+    """
+
+    def __init__(
+        self,
+        logits: dict[str, np.ndarray],
+        segments: dict[str, Segments],
+        shape: tuple[int, int],
+        a: float,
+        held: np.ndarray | None = None,
+    ) -> None:
+        self.logits, self.segments, self.a = logits, segments, a
+        self.log_u, self._u = {}, {}
+        top = np.full(shape, -1e300) if held is None else np.maximum(held, -1e300)
+        for view, z in logits.items():
+            self.log_u[view], self._u[view] = log_softplus(z)
+            segments[view].merge_into(top, np.maximum, self.log_u[view])
+        total = np.zeros(shape) if held is None else np.exp(a * (held - top))
+        for view, log_u in self.log_u.items():
+            share = np.exp(a * (log_u - top[segments[view].owner]))
+            segments[view].merge_into(total, np.add, share)
+        self.log_T = top + np.log(np.maximum(total, 1.0)) / a
+        self.T = np.exp(self.log_T)
+
+    @cached_property
+    def above(self) -> np.ndarray:
+        """P(case is above k)."""
+        return -np.expm1(-self.T)
+
+    @cached_property
+    def log_above(self) -> np.ndarray:
+        return np.where(self.log_T < TINY, self.log_T, np.log(np.maximum(self.above, 1e-300)))
+
+    @cached_property
+    def share(self) -> dict[str, np.ndarray]:
+        """J_ik / T_k, the derivative of log T_k in z_ik. It never exceeds 1."""
+        shares = {}
+        for view, z in self.logits.items():
+            log_u, log_T = self.log_u[view], self.log_T[self.segments[view].owner]
+            log_sigmoid = z - self._u[view]
+            shares[view] = np.exp(self.a * (log_u - log_T) + log_sigmoid - log_u)
+        return shares
+
+    @cached_property
+    def T_over_expm1(self) -> np.ndarray:
+        return np.exp(self.log_T - self.T - self.log_above)

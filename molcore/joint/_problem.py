@@ -1,0 +1,130 @@
+"""The objective that a scorer minimises."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import logit
+
+from molcore._data.knowledge import Units
+from molcore._data.splits import group_folds, sample
+from molcore.joint._likelihood import Pooled
+
+Logits = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class JointProblem:
+    """Graded cases, as a scorer sees them. `JointMOL` builds it.
+
+    Attributes
+    ----------
+    features : per view to be fitted, ndarray of shape (n_findings, n_features)
+        Standardised numbers and indicators of categories; nothing is missing.
+    dependence : float
+    """
+
+    features: dict[str, np.ndarray]
+    _units: Units
+    dependence: float = 1.0
+    _held: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self._units)
+
+    @property
+    def n_thresholds(self) -> int:
+        return self._units.n_grades - 1
+
+    def evaluate(self, logits: Logits) -> Evaluation:
+        """The loss and its derivatives at logits of shape (n_findings, n_thresholds) per view."""
+        return Evaluation(self._pool(logits), *self._sides)
+
+    def initial_logits(self) -> np.ndarray:
+        """One logit per threshold that, given to every finding, roughly fits the grades."""
+        above, below = (side.sum(axis=0) + 0.5 for side in self._sides)
+        T = np.log1p(above / below)
+        return logit(-np.expm1(-T / np.mean(self._units.sizes ** (1 / self.dependence))))
+
+    def folds(
+        self, n_folds: int, rng: np.random.Generator
+    ) -> Iterator[tuple[JointProblem, JointProblem]]:
+        """Up to `n_folds` (train, test) pairs that keep groups together; none for one group."""
+        for train, test in group_folds(self._units.group, n_folds, rng):
+            yield self._take(train), self._take(test)
+
+    def _pool(self, logits: Logits) -> Pooled:
+        shape = len(self), self.n_thresholds
+        return Pooled(logits, self._units.segments, shape, self.dependence, self._held)
+
+    @cached_property
+    def _sides(self) -> tuple[np.ndarray, np.ndarray]:
+        """The weight of "above k" and of "not above k". Both are 0 where neither is known."""
+        k, units = np.arange(self.n_thresholds), self._units
+        weight = units.weight[:, None]
+        return weight * (k < units.low[:, None]), weight * (k >= units.high[:, None])
+
+    def _take(self, chosen: np.ndarray) -> JointProblem:
+        own_rows = {view: np.arange(len(owner)) for view, owner in self._units.owner.items()}
+        units = replace(self._units, rows=own_rows).take(chosen)
+        features = {view: X[units.rows[view]] for view, X in self.features.items()}
+        held = None if self._held is None else self._held[chosen]
+        return JointProblem(features, units, self.dependence, held)
+
+    def _sample(self, most: int, rng: np.random.Generator) -> JointProblem:
+        """About `most` cases. A view that is rare keeps more than its share."""
+        if len(self) <= most:
+            return self
+        parts = [sample(len(self), most, rng)]
+        for view in self.features:
+            owners = self._units.segments[view].owners
+            if len(owners) / len(self) < 0.1:
+                parts.append(owners[sample(len(owners), most // 10, rng)])
+        return self._take(np.unique(np.concatenate(parts)))
+
+    def _holding(self, logits: Logits) -> JointProblem:
+        """The problem of the other views, on the cases that have them, with `logits` fixed."""
+        free = {view: X for view, X in self.features.items() if view not in logits}
+        problem = replace(self, features=free, _held=self._pool(logits).log_T)
+        concerned = np.unique(np.concatenate([self._units.owner[view] for view in free]))
+        return problem._take(concerned)
+
+    def _at(self, dependence: float) -> JointProblem:
+        return replace(self, dependence=dependence)
+
+
+class Evaluation:
+    """The summed log loss of "is the case above k?", and its derivatives in each logit.
+
+    Attributes
+    ----------
+    loss : float
+    gradient, curvature : per view, ndarray of shape (n_findings, n_thresholds)
+        The curvature is the diagonal of the Fisher information.
+    """
+
+    def __init__(self, pooled: Pooled, above: np.ndarray, below: np.ndarray) -> None:
+        self._pooled, self._above, self._below = pooled, above, below
+        self.loss = float(np.vdot(below, pooled.T) - np.vdot(above, pooled.log_above))
+
+    @cached_property
+    def gradient(self) -> Logits:
+        pooled = self._pooled
+        return self._spread(self._below * pooled.T - self._above * pooled.T_over_expm1)
+
+    @cached_property
+    def curvature(self) -> Logits:
+        return {view: root**2 for view, root in self._fisher_root.items()}
+
+    @cached_property
+    def _fisher_root(self) -> Logits:
+        """J_ik / sqrt(expm1(T_k)): two findings of a case share the product of theirs."""
+        pooled = self._pooled
+        return self._spread(np.sqrt((self._above + self._below) * pooled.T * pooled.T_over_expm1))
+
+    def _spread(self, per_case: np.ndarray) -> Logits:
+        segments = self._pooled.segments
+        return {v: share * per_case[segments[v].owner] for v, share in self._pooled.share.items()}

@@ -1,0 +1,87 @@
+"""The contract of a scorer, and the choice of dependence that works for any scorer."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from molcore.joint._problem import JointProblem, Logits
+
+DEPENDENCES = (1.0, 1.5, 2.5, 5.0, 10.0)
+HELD_OUT_CASES = 20_000
+
+ViewModels = dict[str, Any]
+Found = TypeVar("Found")
+
+
+@dataclass(frozen=True)
+class ScorerFit:
+    models: ViewModels
+    dependence: float
+    losses: list[float] = field(default_factory=list)
+    converged: bool = True
+
+
+class Scorer(BaseEstimator, ABC):
+    """Fits the per-view models of `JointMOL`. Subclass it and write `fit_views`."""
+
+    @abstractmethod
+    def fit_views(self, problem: JointProblem, rng: np.random.Generator) -> ViewModels:
+        """A model for each view in `problem.features`, fitted to lower `problem.evaluate`.
+
+        A model has `logits(X)`, of shape (n_findings, n_thresholds). For the information gain of
+        active learning it may also have `variance(X)`, of shape (n_findings,): its doubt about
+        those logits. A view may have no findings in `problem`.
+        """
+
+    def _fit(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
+        """`fit_views`, after choosing the dependence if `choose`."""
+        if choose:
+            problem = problem._at(held_out_dependence(self.fit_views, problem, rng))
+        return ScorerFit(self.fit_views(problem, rng), problem.dependence)
+
+
+def logits_of(models: ViewModels, features: dict[str, np.ndarray], n_thresholds: int) -> Logits:
+    return {
+        view: models[view].logits(X) if len(X) else np.empty((0, n_thresholds))
+        for view, X in features.items()
+    }
+
+
+def loss_of(models: ViewModels, problem: JointProblem) -> float:
+    return problem.evaluate(logits_of(models, problem.features, problem.n_thresholds)).loss
+
+
+def walk_dependences(
+    attempt: Callable[[float], tuple[float, Found]], margin: float = 0.0
+) -> tuple[float, Found]:
+    """Raise the dependence from 1 for as long as the cost falls by more than `margin`."""
+    best_a, (best_cost, best) = DEPENDENCES[0], attempt(DEPENDENCES[0])
+    for a in DEPENDENCES[1:]:
+        cost, found = attempt(a)
+        if cost > best_cost:
+            break
+        if cost < best_cost - margin:
+            best_a, best_cost, best = a, cost, found
+    return best_a, best
+
+
+def held_out_dependence(
+    fit: Callable[[JointProblem, np.random.Generator], ViewModels],
+    problem: JointProblem,
+    rng: np.random.Generator,
+) -> float:
+    split = next(problem._sample(HELD_OUT_CASES, rng).folds(3, rng), None)
+    if split is None:
+        return DEPENDENCES[0]
+    (train, test), seed = split, rng.integers(2**31 - 1)
+
+    def attempt(a: float) -> tuple[float, None]:
+        return loss_of(fit(train._at(a), np.random.default_rng(seed)), test._at(a)), None
+
+    return walk_dependences(attempt)[0]

@@ -1,0 +1,109 @@
+"""Frank and Hall (2001): one binary classifier for each threshold."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit
+from sklearn.base import clone
+from sklearn.svm import SVC
+from sklearn.utils.validation import has_fit_parameter
+
+from molcore._data.scale import grade_probabilities
+from molcore._errors import MolError
+from molcore._limits import check_gram_fits
+from molcore.ordinal._base import Margins, ThresholdClassifier, ThresholdSolver
+from molcore.ordinal._shared_gram import SharedGramSolver
+
+MARGIN_TO_LOG_ODDS = 2.0
+"""Puts the edge of an SVM's margin at a probability of 0.88."""
+
+
+class FrankHall(ThresholdClassifier):
+    """An ordinal classifier made of K-1 binary ones, each asking "is the grade above k?".
+
+    Parameters
+    ----------
+    estimator : binary classifier, default=SVC()
+        Without `predict_proba`, its decision values are squashed into rough probabilities.
+    scale : sequence, optional
+        The grades from least to most severe. Text grades need it.
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [4], [5], [8], [9]], ["low", "low", "mid", "mid", "high", "high"]
+    >>> FrankHall(SVC(C=100), scale=["low", "mid", "high"]).fit(X, y).predict([[4.5]]).tolist()
+    ['mid']
+    """
+
+    def __init__(self, estimator: Any = None, *, scale: Any = None) -> None:
+        self.estimator = estimator
+        self.scale = scale
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Shape (n_samples, n_grades): the differences of P(grade > k), once put in order."""
+        slope = 1.0 if self._gives_log_odds() else MARGIN_TO_LOG_ODDS
+        return grade_probabilities(expit(slope * self._ordered_margins(X)))
+
+    def _gives_log_odds(self) -> bool:
+        return hasattr(self.estimator, "predict_proba")
+
+    def _solver(self, X: np.ndarray) -> ThresholdSolver:
+        estimator = SVC() if self.estimator is None else self.estimator
+        if SharedGramSolver.suits(estimator, X):
+            return SharedGramSolver(estimator, X)
+        return _Refits(estimator, X)
+
+
+@dataclass(frozen=True)
+class _BinaryMargins:
+    estimators: list[Any]
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        return np.column_stack([_margin(estimator, X) for estimator in self.estimators])
+
+
+class _Refits:
+    """Refits only the thresholds whose examples changed."""
+
+    def __init__(self, estimator: Any, X: np.ndarray) -> None:
+        self._estimator, self._X = estimator, X
+        self._last: dict[int, tuple[np.ndarray, Any, np.ndarray]] = {}
+
+    def __call__(
+        self, above: np.ndarray, weight: np.ndarray, thresholds: np.ndarray
+    ) -> tuple[Margins, np.ndarray]:
+        for k in thresholds:
+            signed = np.where(above[:, k], weight[:, k], -weight[:, k])
+            if k not in self._last or not np.array_equal(signed, self._last[k][0]):
+                fitted = fit_weighted(self._estimator, self._X, above[:, k] * 1, weight[:, k])
+                self._last[k] = signed, fitted, _margin(fitted, self._X)
+        _, estimators, on_rows = zip(*(self._last[k] for k in thresholds), strict=True)
+        return _BinaryMargins(list(estimators)), np.column_stack(on_rows)
+
+
+def fit_weighted(estimator: Any, X: np.ndarray, y: np.ndarray, weight: np.ndarray) -> Any:
+    """A clone fitted on the rows that have weight."""
+    used = weight > 0
+    X, y, weight = X[used], y[used], weight[used]
+    if isinstance(estimator, SVC):
+        check_gram_fits(len(X))
+    if (weight == 1).all():
+        return clone(estimator).fit(X, y)
+    if has_fit_parameter(estimator, "sample_weight"):
+        return clone(estimator).fit(X, y, sample_weight=weight)
+    if (weight == weight.round()).all() and weight.mean() <= 100:
+        repeats = weight.astype(int)
+        return clone(estimator).fit(np.repeat(X, repeats, axis=0), np.repeat(y, repeats))
+    raise MolError(
+        f"{type(estimator).__name__} takes no sample_weight, which these weights or this loss "
+        "need. Use a classifier that does, or the loss 'mae' without weights."
+    )
+
+
+def _margin(estimator: Any, X: np.ndarray) -> np.ndarray:
+    if hasattr(estimator, "predict_proba"):
+        return logit(np.clip(estimator.predict_proba(X)[:, 1], 1e-9, 1 - 1e-9))
+    if hasattr(estimator, "decision_function"):
+        return estimator.decision_function(X)
+    return 2.0 * estimator.predict(X) - 1.0
