@@ -77,7 +77,7 @@ class GramFactor:
     def __init__(self, kernel: Kernel, X: np.ndarray, tolerance: float) -> None:
         gram = kernel.gram(X)
         size = gram.diagonal().mean()
-        tolerance = float(np.clip(tolerance, 1e-10 * size, 1e-4 * size))
+        tolerance = float(np.clip(tolerance, 1e-10 * size, 1e-3 * size))
         factor, pivots, rank, _ = dpstrf(gram.T, tol=tolerance, lower=1, overwrite_a=1)
         pivoted = np.tril(factor[:, :rank]) if rank else np.ones((len(X), 1))
         self.features = np.empty(pivoted.shape)

@@ -24,7 +24,7 @@ class IterativeMOL(MaxOfViews):
         scale: Any = None,
         loss: str | Loss = "mae",
         max_iter: int = 20,
-        n_iter_no_change: int | None = 2,
+        n_iter_no_change: int | None = 3,
         random_state: Any = None,
     ) -> None:
         super().__init__(base, scale=scale, loss=loss, random_state=random_state)

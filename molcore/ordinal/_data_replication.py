@@ -65,7 +65,7 @@ class _ReplicaSolver:
             rows, settings.kernel, settings.gamma, settings.degree, settings.coef0
         )
         # An error e in the kernel moves a margin by about C e.
-        self._factor, self._settings = GramFactor(kernel, rows, 0.01 / settings.C), settings
+        self._factor, self._settings = GramFactor(kernel, rows, 0.02 / settings.C), settings
         self._last: tuple[np.ndarray, np.ndarray, tuple[Margins, np.ndarray]] | None = None
 
     def __call__(

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 MAX_STEPS = 80
-GAP = 1e-4
+GAP = 1e-3
 """Stop when the duality gap is this share of the objective."""
 
 

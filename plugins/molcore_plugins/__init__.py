@@ -1,0 +1,17 @@
+"""What a plugin needs: the hook marker and the things that hooks return."""
+
+from molcore.active import Criterion
+from molcore.metrics import Loss
+from molcore_plugins._hooks import hookimpl
+from molcore_plugins._offers import BaseClassifier, JointScorer
+from molcore_plugins._registry import Registry, load_registry
+
+__all__ = [
+    "BaseClassifier",
+    "Criterion",
+    "JointScorer",
+    "Loss",
+    "Registry",
+    "hookimpl",
+    "load_registry",
+]

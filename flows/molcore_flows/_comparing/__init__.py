@@ -1,0 +1,1 @@
+"""Methods compared over repeated splits, and the table of the max-ordinal paper."""

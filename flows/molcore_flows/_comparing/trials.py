@@ -1,0 +1,137 @@
+"""One cell of a comparison: one method on one split of one source of data."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import time
+from dataclasses import asdict, dataclass
+from functools import cache, lru_cache
+from typing import Any, Protocol
+
+import numpy as np
+
+from molcore import MolError
+from molcore._data.splits import group_split
+from molcore.datasets import make_synthetic
+from molcore.metrics._loss import confusion_of_ranks
+from molcore.metrics._standard import LOSSES
+from molcore_flows._training.fitting import Examples, collected_warnings, training_sample, tune
+from molcore_flows._training.recipe import Recipe
+from molcore_plugins import load_registry
+from molcore_schemas import Dataset, Spec, load_dataset
+from molcore_schemas._spec.model import ModelSpec
+
+worker_registry = cache(load_registry)
+
+
+class Source(Protocol):
+    """Small enough to send to a worker, which reads or simulates the data itself."""
+
+    def identity(self) -> Any: ...
+
+    def split(self, repeat: int) -> tuple[Examples, Examples]:
+        """The same training and test cases for every method."""
+
+
+@dataclass(frozen=True)
+class SpecSource:
+    spec_json: str
+    digest: str
+    test_share: float
+
+    def identity(self) -> Any:
+        spec = Spec.model_validate_json(self.spec_json)
+        # The digest ignores the order of rows, and the splits do not.
+        order = hashlib.sha256("\n".join(self._dataset()._keys).encode()).hexdigest()
+        return [self.digest, order, spec.use_finding_grades, spec.seed, self.test_share]
+
+    def _dataset(self) -> Dataset:
+        return _dataset(self.spec_json, self.digest)
+
+    def examples(self) -> Examples:
+        return Examples.of_dataset(self._dataset())
+
+    def split(self, repeat: int) -> tuple[Examples, Examples]:
+        examples = self.examples()
+        examples = examples.only(examples.informative)
+        if len(examples) < 2 or examples.groups.max() < 1:
+            raise MolError("Splitting needs graded cases in at least two groups.")
+        rng = np.random.default_rng([self._dataset().spec.seed, repeat])
+        train, test = group_split(examples.groups, self.test_share, rng)
+        return examples[train], examples[test].only(examples[test].scorable)
+
+
+@lru_cache(maxsize=2)
+def _dataset(spec_json: str, digest: str) -> Dataset:
+    dataset = load_dataset(Spec.model_validate_json(spec_json))
+    if dataset.digest != digest:
+        raise MolError("The data changed while the flow was running. Run it again.")
+    return dataset
+
+
+@dataclass(frozen=True)
+class SyntheticSource:
+    """Each repeat is a fresh draw of the paper's size, cut in half."""
+
+    name: str
+    single_view: float
+    circle: str = "centred"
+
+    def identity(self) -> Any:
+        return asdict(self)
+
+    def _draw(self, repeat: int) -> Any:
+        return make_synthetic(self.name, single_view=self.single_view, circle=self.circle, random_state=repeat)
+
+    def split(self, repeat: int) -> tuple[Examples, Examples]:
+        data = self._draw(repeat)
+        examples = Examples(data.cases, data.y - 1, data.y - 1, data.scale)
+        train, test = np.array_split(np.arange(len(examples)), 2)
+        return examples[train], examples[test]
+
+    def floor(self, repeats: int) -> float:
+        """The MAE of the Bayes rule on the test halves of the first repeats."""
+        draws = map(self._draw, range(repeats))
+        return float(np.mean([np.abs(d.bayes_grades - d.y)[len(d.y) // 2 :] for d in draws]))
+
+
+@dataclass(frozen=True)
+class Trial:
+    source: Source
+    settings: ModelSpec
+    repeat: int
+    n_folds: int
+    context: str
+    """The source's identity, the versions and the search space, computed once for all repeats."""
+
+    def identity(self) -> Any:
+        return [self.context, self.settings.model_dump(), self.repeat, self.n_folds]
+
+    def compute(self) -> dict[str, Any]:
+        train, test = self.source.split(self.repeat)
+        if not len(test):
+            raise MolError("A test split has no graded case.")
+        views = dict.fromkeys(train.cases.views)
+        recipe = Recipe.resolve(self.settings, views, train.scale, self.repeat, worker_registry())
+        start = time.perf_counter()
+        with collected_warnings():
+            train = training_sample(recipe, train)
+            choices = tune(recipe, train, self.n_folds)
+            model = train.fit(recipe.build(choices))
+            seconds = time.perf_counter() - start
+            predicted = model._assess(test.cases)[0]
+        confusion = confusion_of_ranks(test.ranks, predicted, len(test.scale))
+        losses = {**LOSSES, recipe.loss.name: recipe.loss}
+        return {
+            "losses": {name: loss.of_confusion(confusion) for name, loss in losses.items()},
+            "seconds": seconds,
+            "choices": str(choices),
+        }
+
+
+def trials(source: Source, settings: ModelSpec, repeats: range, n_folds: int) -> list[Trial]:
+    train, _ = source.split(0)
+    recipe = Recipe.resolve(settings, dict.fromkeys(train.cases.views), train.scale, 0, worker_registry())
+    context = json.dumps([source.identity(), recipe.versions, recipe.search()], default=repr)
+    return [Trial(source, settings, repeat, n_folds, context) for repeat in repeats]

@@ -1,0 +1,1 @@
+"""Stored models: their format, their registry, and predicting with them."""

@@ -1,0 +1,1 @@
+"""Where state lives, and the servers and processes around a flow."""

@@ -1,0 +1,132 @@
+"""Runs many independent cells on all cores or on Dask, and keeps each result as it arrives."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import multiprocessing
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from functools import cache
+from typing import Any, Protocol
+
+from joblib import cpu_count
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+from prefect.task_runners import ProcessPoolTaskRunner
+from threadpoolctl import threadpool_limits
+
+from molcore import MolError
+from molcore_flows._runtime.output import write_text
+from molcore_flows._runtime.progress import Counter, say
+from molcore_flows._runtime.servers import LOOPBACK
+from molcore_flows._runtime.settings import state_path
+
+Result = dict[str, Any]
+
+
+class Cell(Protocol):
+    def identity(self) -> Any:
+        """Everything that the result depends on, as JSON values."""
+
+    def compute(self) -> Result: ...
+
+
+class CellRunner(ExitStack):
+    """Workers start only if a cell is missing. `dask` is None, "local" or a scheduler's address."""
+
+    def __init__(self, dask: str | None) -> None:
+        super().__init__()
+        self._dask, self._runner = dask, None
+        self.n_computed = self.n_reused = 0
+
+    def results(self, cells: Sequence[Cell]) -> list[Result]:
+        """A cell that fails gives {"error": ...}, and is tried again by the next run."""
+        paths = [state_path("cells", f"{_key(cell)}.json") for cell in cells]
+        found = {i: json.loads(path.read_text()) for i, path in enumerate(paths) if path.exists()}
+        missing = [i for i in range(len(cells)) if i not in found]
+        if found and missing:
+            say(f"Resuming: {len(found):,} of {len(cells):,} cells are already done")
+        self.n_reused += len(found)
+        counter = Counter("Cells", len(missing))
+        for i, result in self._computed(cells, missing):
+            if "error" not in result:
+                write_text(paths[i], json.dumps(result))
+            found[i] = result
+            self.n_computed += 1
+            counter.step()
+        return [found[i] for i in range(len(cells))]
+
+    def _computed(self, cells: Sequence[Cell], missing: list[int]) -> Iterator[tuple[int, Result]]:
+        """Only a few cells are submitted ahead, so an interruption leaves little to cancel."""
+        if not missing:
+            return
+        runner = self._runner = self._runner or self.enter_context(_task_runner(self._dask))
+        ahead = 2 * (max(1, sum(runner.client.nthreads().values())) if self._dask else cpu_count())
+        waiting, pending = missing[::-1], {}
+        with ThreadPoolExecutor(ahead) as waiters:
+            while waiting or pending:
+                while waiting and len(pending) < ahead:
+                    future = runner.submit(_cell, {"cell": _Opaque(cells[waiting[-1]])})
+                    pending[waiters.submit(future.result)] = waiting.pop()
+                for done in wait(pending, return_when=FIRST_COMPLETED).done:
+                    error = done.exception()
+                    yield pending.pop(done), {"error": describe(error)} if error else done.result()
+
+
+class _Opaque:
+    """Keeps Prefect from walking through a cell in search of futures."""
+
+    def __init__(self, content: Cell) -> None:
+        self.content = content
+
+
+@task(name="cell", cache_policy=NO_CACHE, persist_result=False)
+def _cell(cell: _Opaque) -> Result:
+    _end_with_parent()
+    with threadpool_limits(1):  # the cells already fill the cores
+        return cell.content.compute()
+
+
+@cache
+def _end_with_parent() -> None:
+    """A pool's workers would otherwise outlive a killed run."""
+    if parent := multiprocessing.parent_process():
+
+        def watch() -> None:
+            parent.join()
+            os._exit(1)
+
+        threading.Thread(target=watch, daemon=True).start()
+
+
+def _task_runner(dask: str | None) -> Any:
+    if dask is None:
+        return ProcessPoolTaskRunner(max_workers=cpu_count())
+    try:
+        from prefect_dask import DaskTaskRunner
+    except ImportError:
+        raise MolError("--dask needs prefect-dask: pip install prefect-dask") from None
+    if dask != "local":
+        return DaskTaskRunner(address=dask)
+    dashboard = f"{LOOPBACK}:0"
+    return DaskTaskRunner(
+        cluster_kwargs={
+            "n_workers": cpu_count(),
+            "threads_per_worker": 1,
+            "host": LOOPBACK,
+            "dashboard_address": dashboard,
+            "worker_dashboard_address": dashboard,
+        }
+    )
+
+
+def describe(error: BaseException) -> str:
+    return str(error) if isinstance(error, MolError) else f"{type(error).__name__}: {error}"
+
+
+def _key(cell: Cell) -> str:
+    return hashlib.sha256(json.dumps(cell.identity(), sort_keys=True).encode()).hexdigest()[:32]

@@ -1,0 +1,62 @@
+"""How this project's tasks and flows use Prefect."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar, cast
+from uuid import UUID
+
+from mlflow.exceptions import MlflowException
+from prefect import get_client, task
+from prefect.cache_policies import NO_CACHE
+from prefect.exceptions import ObjectNotFound
+from prefect.states import Crashed
+
+from molcore_flows._runtime.tracking import Run, Tracker
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+RETRY_SECONDS = [2.0, 10.0]
+
+
+def step(function: Function) -> Function:
+    """A task that is neither cached (that would hash every input) nor retried."""
+    name = function.__name__.strip("_").replace("_", "-")
+    return cast(Function, task(function, name=name, cache_policy=NO_CACHE, persist_result=False))
+
+
+def retried_step(function: Function) -> Function:
+    """A task that talks to MLflow, and is tried again after a fault that may pass."""
+    options: Any = step(function)
+    return cast(
+        Function,
+        options.with_options(
+            retries=len(RETRY_SECONDS), retry_delay_seconds=RETRY_SECONDS, retry_condition_fn=_may_pass
+        ),
+    )
+
+
+def _may_pass(_task: Any, _run: Any, state: Any) -> bool:
+    error = state.data if isinstance(state.data, BaseException) else state.result(raise_on_failure=False)
+    if isinstance(error, MlflowException):
+        return error.get_http_status_code() >= 500 or error.get_http_status_code() == 429
+    return isinstance(error, ConnectionError | TimeoutError)
+
+
+@retried_step
+def connect(experiment: str) -> Tracker:
+    """Reach MLflow before any long work, and record the runs that were killed as failed."""
+    tracker = Tracker()
+    for flow_run in tracker.close_abandoned(experiment):
+        with suppress(ObjectNotFound), get_client(sync_client=True) as client:
+            state = client.read_flow_run(UUID(flow_run)).state
+            if state is not None and state.is_running():
+                crashed = Crashed(message="The process ended before the run did.")
+                client.set_flow_run_state(UUID(flow_run), crashed, force=True)
+    return tracker
+
+
+@contextmanager
+def tracked(experiment: str, name: str) -> Iterator[Run]:
+    with connect(experiment).run(experiment, name) as run:
+        yield run

@@ -1,0 +1,1 @@
+"""Worksheets for experts, and simulations of what they would save."""

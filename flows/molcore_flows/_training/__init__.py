@@ -1,0 +1,1 @@
+"""Split, tune, fit, evaluate and log."""

@@ -1,0 +1,1 @@
+from molcore_schemas import load_dataset as validate

@@ -1,0 +1,47 @@
+"""Cases as points, and distances between sets of them without an all-pairs matrix."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from molcore._data.cases import Cases
+from molcore._data.encoding import ViewEncoder
+from molcore._data.segments import Segments
+
+BLOCK = 2_000_000
+OUTLIER = 3.0
+"""Standardised features are clipped here, or diversity would chase outliers."""
+
+
+def embed(
+    cases: Cases, encoders: dict[str, ViewEncoder], weights: dict[str, np.ndarray] | None = None
+) -> np.ndarray:
+    """Per view, whether it is present and its findings' mean features, scaled to equal spread."""
+    blocks = []
+    for view, encoder in encoders.items():
+        block = np.zeros((len(cases), encoder.width + 1), dtype=np.float32)
+        segments = Segments(cases.case_index(view))
+        if len(segments.owner):
+            X = np.clip(encoder.transform(cases.findings(view)), -OUTLIER, OUTLIER)
+            weight = np.ones(len(X)) if weights is None else weights[view] + 1e-9
+            total = segments.reduce(np.add, weight)[:, None]
+            mean = segments.reduce(np.add, X * weight[:, None]) / total
+            block[segments.owners, 1:] = mean / np.sqrt(max(1, len(encoder.columns)))
+            block[segments.owners, 0] = 1.0
+        blocks.append(block)
+    return np.hstack(blocks)
+
+
+def squared_distances(points: np.ndarray, others: np.ndarray) -> Iterator[np.ndarray]:
+    """Blocks of rows of the matrix of squared distances."""
+    step, norms = max(1, BLOCK // max(1, len(others))), np.einsum("ij,ij->i", others, others)
+    for start in range(0, len(points), step):
+        block = points[start : start + step]
+        squares = np.einsum("ij,ij->i", block, block)[:, None] + norms - 2 * block @ others.T
+        yield np.maximum(squares, 0.0, out=squares)
+
+
+def nearest_distance(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    if not len(others) or not len(points):
+        return np.full(len(points), np.inf)
+    return np.sqrt(np.concatenate([block.min(axis=1) for block in squared_distances(points, others)]))

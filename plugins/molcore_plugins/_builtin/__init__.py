@@ -1,0 +1,1 @@
+"""The built-in plugins. They are registered through entry points, like any other."""

@@ -1,0 +1,36 @@
+"""The paper's base classifiers, and two more for large tables."""
+
+from lightgbm import LGBMClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import SVC
+
+from molcore.ordinal import KDLOR, DataReplication, FrankHall
+from molcore_plugins import BaseClassifier, hookimpl
+
+# A wider kernel needs a larger C to bend as far, so pairs are listed and not a full grid.
+C_AND_GAMMA = ((1, "scale"), (10, "scale"), (30, 0.35), (100, 0.2), (100, 0.05))
+U_AND_GAMMA = ((10, "scale"), (0.001, "scale"), (0.1, 0.5), (0.01, 0.35), (0.1, 0.05))
+
+
+def _svm_search(prefix: str = "") -> list[dict[str, list[object]]]:
+    return [{f"{prefix}C": [C], f"{prefix}gamma": [gamma]} for C, gamma in C_AND_GAMMA]
+
+
+@hookimpl
+def molcore_base_classifiers() -> list[BaseClassifier]:
+    return [
+        BaseClassifier("frank-hall", lambda: FrankHall(SVC(C=10)), _svm_search("estimator__")),
+        BaseClassifier("data-replication", lambda: DataReplication(C=10), _svm_search()),
+        BaseClassifier("kdlor", KDLOR, [{"u": [u], "gamma": [g]} for u, g in U_AND_GAMMA]),
+        BaseClassifier("svm", lambda: SVC(C=10), _svm_search()),
+        BaseClassifier(
+            "frank-hall-logistic",
+            lambda: FrankHall(LogisticRegression(max_iter=1000)),
+            {"estimator__C": [0.1, 1, 100]},
+        ),
+        BaseClassifier(
+            "frank-hall-boosting",
+            lambda: FrankHall(LGBMClassifier(deterministic=True, n_jobs=1, verbose=-1)),
+            {"estimator__num_leaves": [4, 12, 31]},
+        ),
+    ]

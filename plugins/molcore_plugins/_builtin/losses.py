@@ -1,0 +1,9 @@
+"""MAE, MSE, AMAE and OCI."""
+
+from molcore.metrics._standard import LOSSES
+from molcore_plugins import Loss, hookimpl
+
+
+@hookimpl
+def molcore_losses() -> list[Loss]:
+    return list(LOSSES.values())

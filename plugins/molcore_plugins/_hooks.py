@@ -1,0 +1,39 @@
+"""The hooks. Each returns a list of what the plugin offers."""
+
+import pluggy
+
+from molcore.active import Criterion
+from molcore.metrics import Loss
+from molcore_plugins._offers import BaseClassifier, JointScorer
+
+PROJECT = "molcore"
+hookspec = pluggy.HookspecMarker(PROJECT)
+hookimpl = pluggy.HookimplMarker(PROJECT)
+
+
+@hookspec
+def molcore_base_classifiers() -> list[BaseClassifier]:  # type: ignore[empty-body]
+    """Base classifiers for the methods of the paper."""
+
+
+@hookspec
+def molcore_losses() -> list[Loss]:  # type: ignore[empty-body]
+    """Losses."""
+
+
+@hookspec
+def molcore_scorers() -> list[JointScorer]:  # type: ignore[empty-body]
+    """Per-view models for the joint learner."""
+
+
+@hookspec
+def molcore_criteria() -> list[Criterion]:  # type: ignore[empty-body]
+    """Criteria for active learning."""
+
+
+KINDS: dict[str, tuple[str, type]] = {
+    "base": ("molcore_base_classifiers", BaseClassifier),
+    "scorer": ("molcore_scorers", JointScorer),
+    "loss": ("molcore_losses", Loss),
+    "criterion": ("molcore_criteria", Criterion),
+}

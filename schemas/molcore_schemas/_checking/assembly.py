@@ -1,0 +1,195 @@
+"""The path from a spec to a dataset: read, parse, check, link, and build the cases."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from molcore import Cases
+from molcore._data.cases import sorted_findings
+from molcore._data.scale import UNKNOWN
+from molcore._errors import did_you_mean
+from molcore._limits import MAX_CATEGORIES
+from molcore_schemas._checking.cells import among
+from molcore_schemas._checking.layout import Source, sources
+from molcore_schemas._checking.linking import NO_CASE, Linked, case_bounds, link
+from molcore_schemas._checking.parsing import column_kinds, feature_cells, parse_table
+from molcore_schemas._checking.schemas import check_table
+from molcore_schemas._dataset import Dataset, as_grades, finding_bounds
+from molcore_schemas._problems import DataError, Problem
+from molcore_schemas._reading.files import read_table
+from molcore_schemas._reading.table import TextTable
+from molcore_schemas._reading.typed import read_frame
+from molcore_schemas._spec.model import Spec
+from molcore_schemas._worksheets import with_answers
+
+
+def load_dataset(spec: Spec) -> Dataset:
+    """Read and validate everything that `spec` names. Raises `DataError` with all problems."""
+    return with_answers(_assemble(spec, graded=True, kinds=None, frames=None))
+
+
+def load_for_prediction(
+    spec: Spec, kinds: dict[str, str], frames: Mapping[str | None, pd.DataFrame] | None = None
+) -> Dataset:
+    """Ungraded cases, with the column types of training, from the spec's files or from `frames`.
+
+    `frames` is keyed by view, and by None for the table of cases.
+    """
+    return _assemble(spec, graded=False, kinds=kinds, frames=frames)
+
+
+def _assemble(
+    spec: Spec,
+    graded: bool,
+    kinds: dict[str, str] | None,
+    frames: Mapping[str | None, pd.DataFrame] | None,
+) -> Dataset:
+    tables, problems = _read(spec, graded, frames)
+    tables, row_numbers, notes = _selected(spec, tables)
+    cells = [feature_cells(spec, source, table) for source, table in tables]
+    kinds = column_kinds(spec, cells) | {c: k for c, k in (kinds or {}).items() if c in spec._features}
+    parts = [parse_table(spec, source, table, cells.pop(0), kinds) for source, table in tables]
+    for part in parts:
+        check_table(spec, part)
+    if problems:  # with a table missing, the checks across tables would only mislead
+        raise DataError(problems + [problem for part in parts for problem in part.problems])
+    if not graded:
+        for part in parts:
+            part.frame = part.frame.drop(columns="group", errors="ignore")
+    linked = link(spec, parts, row_numbers)
+    dataset = _build(spec, linked, kinds)
+    if graded:
+        notes += _check_cases(spec, linked, dataset)
+    problems = [problem for part in parts for problem in part.problems] + _crowded(dataset)
+    if problems and (spec.invalid_rows == "fail" or not all(p.skippable for p in problems)):
+        raise DataError(problems)
+    faulty = linked.faulty_cases(spec)
+    if faulty.all() and frames is None:
+        nothing = Problem(tables[0][1].file, "no usable row is left", "Check the file and `where`.")
+        raise DataError([*problems, nothing])
+    dataset = dataset._take(np.flatnonzero(~faulty)) if faulty.any() else dataset
+    return replace(dataset, warnings=notes, _skipped=problems, _n_skipped_cases=int(faulty.sum()))
+
+
+def _read(
+    spec: Spec, graded: bool, frames: Mapping[str | None, pd.DataFrame] | None
+) -> tuple[list[tuple[Source, TextTable]], list[Problem]]:
+    tables, problems = [], []
+    for source in sources(spec, graded=graded):
+        for name in source.files if frames is None else [source.view or "cases"]:
+            try:
+                if frames is None:
+                    table = read_table(Path(name), source.required, source.read)
+                else:
+                    table = read_frame(name, frames[source.view], source.required)
+                for column in [*source.required, *spec.where, *([spec.group] if spec.group else [])]:
+                    table.position(column)
+                tables.append((source, table))
+            except DataError as error:
+                problems += error._problems
+    for column in [*spec.where, *([spec.group] if spec.group else [])] if graded and tables else []:
+        if all(table.position(column) is None for _, table in tables):
+            table = tables[0][1]
+            remedy = f"Add it, or correct its name in the spec.{did_you_mean(column, table.header)}"
+            problems.append(Problem(table.file, "the column is missing", remedy, column))
+    return tables, problems
+
+
+def _selected(
+    spec: Spec, tables: list[tuple[Source, TextTable]]
+) -> tuple[list[tuple[Source, TextTable]], np.ndarray, list[str]]:
+    """The rows that `where` keeps, and their numbers among all rows, damaged ones included."""
+    kept, numbers, notes, offset = [], [np.empty(0, dtype=np.int64)], [], 1
+    for source, table in tables:
+        mask = np.ones(len(table), dtype=bool)
+        for column, values in spec.where.items():
+            if (cells := table.column(column)) is not None:
+                mask &= among(cells, values)
+        if not mask.all():
+            notes.append(f"{table.file}: `where` leaves out {(~mask).sum():,} rows.")
+        damaged_before = np.searchsorted(np.array(list(table.damaged), dtype=np.int64), table.lines)
+        numbers.append((offset + np.arange(len(table)) + damaged_before)[mask])
+        offset += len(table) + len(table.damaged)
+        kept.append((source, table.keep(mask)))
+    return kept, np.concatenate(numbers), notes
+
+
+def _build(spec: Spec, linked: Linked, kinds: dict[str, str]) -> Dataset:
+    facts, views, origins = linked.facts, {}, {}
+    for name, view in spec.views.items():
+        own = [i for i, part in enumerate(linked.parts) if name in part.source.views]
+        owner = np.concatenate([linked.owners[i] for i in own])
+        present = _stacked(linked, own, f"present:{name}").to_numpy(bool)
+        rows = np.flatnonzero(present & (owner != NO_CASE))
+        owner, columns = owner[rows], {}
+        for column in dict.fromkeys([*view.features, *spec.shared]):
+            if column in linked.parts[own[0]].source.features:
+                columns[column] = _stacked(linked, own, f"feature:{column}").array[rows]
+            else:
+                columns[column] = _case_level(linked, f"feature:{column}").array[owner]
+        grades = None
+        if name in linked.parts[own[0]].source.grades:
+            ranks = _stacked(linked, own, f"grade:{name}").to_numpy()[rows]
+            grades = pd.Series(as_grades(np.maximum(ranks, UNKNOWN), spec), index=rows)
+        views[name] = sorted_findings(pd.DataFrame(columns, index=rows, copy=False), owner, grades)
+        tables = [linked.parts[i].table for i in own]
+        files = pd.Categorical([table.file for table in tables]).repeat([len(t) for t in tables])
+        origins[name] = pd.DataFrame({"file": files, "line": np.concatenate([t.lines for t in tables])})
+
+    id_table = facts.filter(regex="^case:").rename(columns=lambda role: role[5:])
+    ids = pd.MultiIndex.from_frame(id_table) if len(spec.case) > 1 else pd.Index(id_table.iloc[:, 0])
+    groups = facts["group"].to_numpy(object) if "group" in facts else None
+    low, high = case_bounds(facts, len(spec.scale))
+    return Dataset(spec, Cases(views, ids, groups), low, high, pd.Index(facts["key"]), kinds, origins)
+
+
+def _stacked(linked: Linked, parts: list[int], role: str) -> pd.Series:
+    pieces = [linked.parts[i].frame[role] for i in parts]
+    if len(pieces) > 1 and pieces[0].dtype == "category":
+        return pd.Series(pd.api.types.union_categoricals(pieces, sort_categories=True))
+    return pd.concat(pieces, ignore_index=True)
+
+
+def _case_level(linked: Linked, role: str) -> pd.Series:
+    top = [i for i, part in enumerate(linked.parts) if part.source.view is None]
+    first = np.unique(np.concatenate([linked.owners[i] for i in top]), return_index=True)[1]
+    return _stacked(linked, top, role).iloc[first]
+
+
+def _check_cases(spec: Spec, linked: Linked, dataset: Dataset) -> list[str]:
+    """The checks that need all of a case's findings. Returns the warnings."""
+    worst, closed = finding_bounds(dataset.cases, spec)
+    empty = dataset.cases.counts().sum(axis=1) == 0
+    sound, notes = ~linked.faulty_cases(spec), []
+    for part, owner in zip(linked.parts, linked.owners, strict=True):
+        for role, column in part.source.labels.items():
+            graded = (part.frame[role].to_numpy() > UNKNOWN) & sound[owner]
+            if spec.use_finding_grades and role != "at_most":
+                part.report(
+                    graded & (closed & (worst < dataset._low))[owner],
+                    column,
+                    "the case is graded above all of its findings",
+                    "Add the finding that set the grade, or set use_finding_grades: false.",
+                )
+            if len(rows := np.flatnonzero(graded & empty[owner])):
+                fault = "the case is graded but has no finding"
+                remedy = "Such cases are left out of training and scoring. Add their findings."
+                notes.append(str(part.table.problem(rows, column, fault, remedy)))
+    return notes
+
+
+def _crowded(dataset: Dataset) -> list[Problem]:
+    problems = []
+    for view in dataset.cases.views:
+        for column, values in dataset.cases.findings(view).items():
+            if values.dtype == "category" and (n := len(values.cat.categories)) > MAX_CATEGORIES:
+                fault = f"it has {n:,} categories; the limit is {MAX_CATEGORIES:,}"
+                remedy = "Is it an id, a date or free text? Remove it from the features."
+                file = dataset._origins[view]["file"].iloc[0]
+                problems.append(Problem(file, fault, remedy, str(column)))
+    return problems

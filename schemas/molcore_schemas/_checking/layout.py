@@ -1,0 +1,45 @@
+"""Which tables a spec has, and which columns each must hold."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from molcore_schemas._spec.model import ReadOptions, Spec
+
+
+@dataclass(frozen=True)
+class Source:
+    """The table of cases (`view` is None), or one view's table of findings.
+
+    `views` are those whose findings it holds. `labels` maps "label", "at_least" and "at_most"
+    to columns, and `grades` maps views to columns.
+    """
+
+    view: str | None
+    files: list[str]
+    read: ReadOptions
+    views: list[str]
+    features: list[str]
+    labels: dict[str, str]
+    grades: dict[str, str]
+    required: list[str]
+
+
+def sources(spec: Spec, *, graded: bool) -> list[Source]:
+    """The table of cases comes first. Unless `graded`, grades and groups are not looked for."""
+    wide = [name for name, view in spec.views.items() if not view.data]
+    found = [(None, spec.data, spec.read, wide)] if spec.data else []
+    own = [(n, view.data, view.read or spec.read, [n]) for n, view in spec.views.items() if view.data]
+    result = []
+    for name, files, read, views in [*found, *own]:
+        has_case_columns = name is None or not spec.data
+        features = [column for view in views for column in spec.views[view].features]
+        features = list(dict.fromkeys(features + (spec.shared if has_case_columns else [])))
+        roles = {"label": spec.label, "at_least": spec.at_least, "at_most": spec.at_most}
+        labels = {role: c for role, c in roles.items() if c and graded and has_case_columns}
+        grades = {v: column for v in views if graded and (column := spec.views[v].grade)}
+        present = [column for v in views if (column := spec.views[v].present)]
+        required = [*spec.case, *features, *present, *labels.values(), *grades.values()]
+        required = list(dict.fromkeys(required))
+        result.append(Source(name, files, read, views, features, labels, grades, required))
+    return result

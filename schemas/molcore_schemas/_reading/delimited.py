@@ -1,0 +1,154 @@
+"""CSV and TSV. The header is the first row that holds the columns, under any usual separator."""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from molcore_schemas._problems import DataError, Problem
+from molcore_schemas._reading.table import (
+    HEADER_WITHIN,
+    TextTable,
+    check_header,
+    columns_of,
+    holds,
+)
+from molcore_schemas._spec.model import ReadOptions
+
+SEPARATORS = (",", ";", "\t", "|")
+_HEAD = 2_000_000
+_BATCH = 50_000
+
+
+def decode(path: Path, encoding: str) -> str:
+    try:
+        return path.read_text(encoding=encoding).removeprefix("\ufeff")
+    except UnicodeError as error:
+        data, start = getattr(error, "object", b""), getattr(error, "start", 0)
+        line_start = data.rfind(b"\n", 0, start) + 1
+        problem = Problem(
+            path.name,
+            f"it is not {encoding} text at character {start - line_start + 1}",
+            "Set read.encoding to the file's encoding (Excel on Windows writes cp1252, or utf-16 "
+            'for "Unicode text"), or save it as UTF-8.',
+            lines=[data.count(b"\n", 0, start) + 1],
+            values=[data[max(line_start, start - 20) : start + 20].decode("ascii", "backslashreplace")],
+        )
+        raise DataError([problem]) from None
+
+
+def leading_rows(text: str, separator: str, quote: str) -> Iterator[tuple[int, int, list[str]]]:
+    """(first line, last line, fields) of a row starting at each of the first lines."""
+    lines = list(itertools.islice(io.StringIO(text[:_HEAD]), 2 * HEADER_WITHIN))
+    for start in range(min(len(lines), HEADER_WITHIN)):
+        fields, span = _record(lines, start, separator, quote)
+        yield start + 1, start + span, fields
+
+
+def read_delimited(file: str, text: str, columns: Sequence[str], options: ReadOptions) -> TextTable:
+    best: tuple[int, int, int, list[str], str] = (0, 0, 0, [], ",")
+    for separator in [options.separator] if options.separator else SEPARATORS:
+        if separator == options.quote:
+            continue
+        for first, last, fields in leading_rows(text, separator, options.quote):
+            found = holds(fields, columns)
+            if (found, -first) > (best[0], -best[1]) or not best[3]:
+                best = found, first, last, fields, separator
+            if found == len(columns):
+                break
+    _, first, last, header, separator = best
+    if not text.strip():
+        raise DataError([Problem(file, "the file is empty", "Export the table again.")])
+    hint = " If the file's form is unusual, set read.separator, read.quote or read.encoding."
+    check_header(file, header, first, columns, hint)
+    return read_below(file, text, header, (first, last), separator, options.quote)
+
+
+def read_below(
+    file: str, text: str, header: list[str], span: tuple[int, int], separator: str, quote: str
+) -> TextTable:
+    """The rows under a header that takes the lines `span`."""
+    start = 0
+    for _ in range(span[1]):
+        start = text.find("\n", start) + 1 or len(text)
+    body, first = text[start:], span[1] + 1
+    damaged: dict[int, list[str]] = {}
+    if (cells := _regular(body, len(header), separator, quote)) is not None:
+        lines = np.arange(first, first + len(cells[0]))
+    else:
+        cells, lines, damaged = _irregular(body, header, first, separator, quote)
+    return TextTable(file, header, cells, lines, span[0], separator=separator, damaged=damaged)
+
+
+def _regular(body: str, width: int, separator: str, quote: str) -> list[Any] | None:
+    """The columns, quickly, if every line is one whole row."""
+    names = [str(i) for i in range(width)]
+    try:
+        table = arrow_csv.read_csv(
+            pa.py_buffer(body.encode()),
+            arrow_csv.ReadOptions(column_names=names, block_size=8 << 20),
+            arrow_csv.ParseOptions(delimiter=separator, quote_char=quote, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    whole = table.num_rows == body.count("\n") + (not body.endswith("\n"))
+    spaced_quote = quote in body and f"{separator} {quote}" in body
+    return table.columns if whole and not spaced_quote else None
+
+
+def _irregular(
+    body: str, header: list[str], first: int, separator: str, quote: str
+) -> tuple[list[Any], np.ndarray, dict[int, list[str]]]:
+    """Row by row, for cells that span lines and for damage."""
+    source, width = body.removesuffix("\n").split("\n"), len(header)
+    source = [line + "\n" for line in source]
+    counts = Counter(len(_record(source, i, separator, quote)[0]) for i in range(min(len(source), 200)))
+    named = max((i + 1 for i, name in enumerate(header) if name.strip()), default=1)
+    # Some programs end the header, or else every row, with a separator.
+    usual = width if counts[width] else max(named, counts.most_common(1)[0][0])
+    batches, rows, lines, damaged, i = [], [], [], {}, 0
+    while i < len(source):
+        fields, span = _record(source, i, separator, quote)
+        sound = len(fields) == usual and not "".join(fields[width:]).strip()
+        if span > 1 and (not sound or _swallowed_a_row(fields, separator, width)):
+            sound, span, fields = False, 1, _record(source[i : i + 1], 0, separator, quote)[0]
+        if sound:
+            rows.append(fields if usual == width else (fields + [""] * width)[:width])
+            lines.append(first + i)
+        elif "".join(fields).strip():
+            damaged[first + i] = fields
+        if len(rows) == _BATCH:
+            batches.append(columns_of(rows, width))
+            rows = []
+        i += span
+    batches.append(columns_of(rows, width))
+    cells = [pa.chunked_array(parts) for parts in zip(*batches, strict=True)]
+    return cells, np.array(lines, dtype=np.int64), damaged
+
+
+def _record(lines: list[str], start: int, separator: str, quote: str) -> tuple[list[str], int]:
+    """The fields of the row that starts at `start`, and how many lines it takes."""
+    if quote not in lines[start]:
+        return lines[start].removesuffix("\n").split(separator), 1
+    rest = (lines[i] for i in range(start, len(lines)))
+    reader = csv.reader(rest, delimiter=separator, quotechar=quote, skipinitialspace=quote != " ")
+    try:
+        return next(reader), reader.line_num
+    except csv.Error:  # a quote that never closes has outgrown the limit on a field
+        return [lines[start]], 1
+
+
+def _swallowed_a_row(fields: list[str], separator: str, width: int) -> bool:
+    """Whether a stray quote has turned following rows into the text of one cell."""
+    later = (line for text in fields for line in text.split("\n")[1:])
+    return any(line.count(separator) >= max(1, width - 1) for line in later)

@@ -1,0 +1,130 @@
+"""A table as it was written: cells of text, and where each row came from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from molcore._errors import did_you_mean
+from molcore._limits import MAX_COLUMNS
+from molcore_schemas._problems import DataError, Problem
+from molcore_schemas._text import name_key, restore
+
+HEADER_WITHIN = 100
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """`cells` has a string array per column of `header`, and `lines` the line of each row.
+
+    `damaged` maps each line with the wrong number of fields to those fields.
+    """
+
+    file: str
+    header: list[str]
+    cells: list[Any]
+    lines: np.ndarray
+    header_line: int | None = None
+    unit: str = "line"
+    separator: str | None = None
+    damaged: dict[int, list[str]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def position(self, column: str) -> int | None:
+        """Where `column` is in the header. Its exact spelling wins over a variant."""
+        key = name_key(column)
+        found = [i for i, name in enumerate(self.header) if name == column] or [
+            i for i, name in enumerate(self.header) if header_key(name) == key
+        ]
+        if len(found) > 1:
+            fault = f"the header has it {len(found)} times"
+            lines = [self.header_line] if self.header_line else []
+            remedy = "Rename or remove all but one of them."
+            raise DataError([Problem(self.file, fault, remedy, column, lines, unit=self.unit)])
+        return found[0] if found else None
+
+    def column(self, name: str) -> Any:
+        """Its cells without surrounding space, or None if the table lacks it."""
+        position = self.position(name)
+        return None if position is None else pc.utf8_trim_whitespace(self.cells[position])
+
+    def keep(self, mask: np.ndarray) -> TextTable:
+        if mask.all():
+            return self
+        return replace(self, cells=[c.filter(mask) for c in self.cells], lines=self.lines[mask])
+
+    def without_blank_rows(self) -> TextTable:
+        blank = np.arange(len(self))
+        for column in self.cells:
+            if len(blank):
+                cells = pc.utf8_trim_whitespace(column if len(blank) == len(self) else column.take(blank))
+                blank = blank[mask_of(pc.equal(cells, ""))]
+        return self.keep(~np.isin(np.arange(len(self)), blank))
+
+    def without_lines(self, lines: Sequence[int]) -> TextTable:
+        """Negative numbers count the rows that are not blank, from the end."""
+        if not lines:
+            return self
+        rows = sorted([*self.lines.tolist(), *self.damaged])
+        gone = {rows[n] if -len(rows) <= n < 0 else n for n in lines}
+        damaged = {line: fields for line, fields in self.damaged.items() if line not in gone}
+        return replace(self.keep(~np.isin(self.lines, [n for n in gone if 0 < n < 2**62])), damaged=damaged)
+
+    def problem(
+        self, rows: np.ndarray, column: str | None, fault: str, remedy: str, skippable: bool = True
+    ) -> Problem:
+        """A fault in the given rows, with their lines and what they hold in `column`."""
+        position = None if column is None else self.position(column)
+        values = [] if position is None else self.cells[position].take(rows).to_pylist()
+        lines = self.lines[rows].tolist()
+        return Problem(self.file, fault, remedy, column, lines, values, skippable, self.unit)
+
+
+def mask_of(flags: Any) -> np.ndarray:
+    return np.asarray(pc.fill_null(flags, False), dtype=bool)
+
+
+def header_key(name: str) -> str:
+    return name_key(restore(name))
+
+
+def columns_of(rows: list[list[str]], width: int) -> list[Any]:
+    if not rows:
+        return [pa.array([], pa.string())] * width
+    return [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
+
+
+def holds(header: Iterable[str], columns: Sequence[str]) -> int:
+    """How many of `columns` are in `header`."""
+    keys = {header_key(name) for name in header}
+    return sum(name_key(column) in keys for column in columns)
+
+
+def check_header(
+    file: str, header: list[str], line: int | None, columns: Sequence[str], hint: str = ""
+) -> None:
+    lines = [line] if line else []
+    if len(header) > 2 * MAX_COLUMNS:
+        fault = f"it has {len(header):,} columns; the limit is {2 * MAX_COLUMNS:,}"
+        raise DataError([Problem(file, fault, "Export fewer columns.", lines=lines)])
+    keys, wanted = {header_key(name) for name in header}, {name_key(c) for c in columns}
+    others = [name for name in header if header_key(name) not in wanted]
+    remedy = "Add the column, or correct its name in the spec."
+    if columns and not keys & wanted:
+        fault = f"no header holds any of the columns {', '.join(map(repr, columns[:5]))}"
+        raise DataError([Problem(file, fault, f"{remedy}{did_you_mean(columns[0], others)}{hint}")])
+    missing = [column for column in columns if name_key(column) not in keys]
+    if missing:
+        raise DataError(
+            [
+                Problem(file, "the column is missing", remedy + did_you_mean(c, others), c, lines)
+                for c in missing[:50]
+            ]
+        )

@@ -1,0 +1,129 @@
+"""Reads a spec from YAML, and reports its faults by line and key."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from molcore._errors import MolError, did_you_mean
+from molcore_schemas._spec import model
+from molcore_schemas._spec.model import Spec
+
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 12
+MAX_VALUES = 200_000
+
+_SECTIONS = {
+    "read": model.ReadOptions,
+    "model": model.ModelSpec,
+    "retrain": model.RetrainSpec,
+    "views": model.ViewSpec,
+    "columns": model.ColumnSpec,
+}
+_Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+
+def load_spec(path: str | Path, data_dir: str | Path | None = None) -> Spec:
+    """The spec in a YAML file. Its data files are relative to `data_dir`, or else to the file.
+
+    Worksheets are always relative to the file, as `data_dir` is often not the user's to write.
+    """
+    path = Path(path)
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise MolError(f"{path} is larger than a spec may be ({MAX_BYTES:,} bytes).")
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise MolError(f"Cannot read the spec {path}: {error.strerror}.") from None
+    except UnicodeError:
+        raise MolError(f"The spec {path} is not UTF-8 text. Save it as UTF-8.") from None
+    spec, home = parse_spec(text, str(path)), path.absolute().parent
+    folder = home if data_dir is None else Path(data_dir).absolute()
+    spec = spec._with_paths(lambda name: str(folder / name))
+    return spec.model_copy(update={"worksheets": [str(home / name) for name in spec.worksheets]})
+
+
+def parse_spec(text: str, source: str = "the spec") -> Spec:
+    document = _Document(text, source)
+    if not isinstance(document.value, dict):
+        raise MolError(f"{source} must hold keys such as name, data, scale and views.")
+    try:
+        return Spec.model_validate(document.value)
+    except ValidationError as error:
+        faults = dict.fromkeys(document.describe(fault) for fault in error.errors()[:30])
+        raise MolError("\n".join(faults)) from None
+
+
+class _Document:
+    """YAML whose scalars all stay text, so that `NO`, `007` and `1.10` mean what they say."""
+
+    def __init__(self, text: str, source: str) -> None:
+        self._source, self._n_values = source, 0
+        self._lines: dict[tuple[Any, ...], int] = {}
+        try:
+            self._check_depth(text)
+            root = yaml.compose(text, _Loader)
+        except yaml.YAMLError as error:
+            mark = getattr(error, "problem_mark", None)
+            place = f"{source}, line {mark.line + 1}" if mark else source
+            raise MolError(f"{place}: not valid YAML: {getattr(error, 'problem', error)}.") from None
+        self.value = None if root is None else self._convert(root, ())
+
+    def _check_depth(self, text: str) -> None:
+        """Before composing, which recurses."""
+        depth = 0
+        for event in yaml.parse(text, _Loader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                raise MolError(f"{self._source} nests deeper than the limit of {MAX_DEPTH}.")
+
+    def _convert(self, node: yaml.Node, keys: tuple[Any, ...]) -> Any:
+        self._n_values += 1
+        if self._n_values > MAX_VALUES or len(keys) > MAX_DEPTH:
+            raise MolError(f"{self._source} holds more than the limit of {MAX_VALUES:,} values.")
+        if isinstance(node, yaml.ScalarNode):
+            return node.value
+        if isinstance(node, yaml.SequenceNode):
+            return [self._convert(item, (*keys, i)) for i, item in enumerate(node.value)]
+        mapping, seen = {}, set()
+        for key, value in node.value:
+            line = key.start_mark.line + 1
+            if not isinstance(key, yaml.ScalarNode):
+                raise MolError(f"{self._source}, line {line}: a key must be plain text.")
+            if key.value in seen:
+                raise MolError(f"{self._source}, line {line}: the key {key.value!r} is repeated.")
+            seen.add(key.value)
+            self._lines[(*keys, key.value)] = line
+            converted = self._convert(value, (*keys, key.value))
+            if key.value == "<<" and isinstance(converted, dict):
+                mapping = converted | mapping
+            elif keys == ("views",) or keys[-1:] == ("params",) or not _is_null(value):
+                mapping[key.value] = converted
+        return mapping
+
+    def describe(self, fault: Any) -> str:
+        keys = tuple(fault["loc"])
+        known = next((keys[:n] for n in range(len(keys), 0, -1) if keys[:n] in self._lines), ())
+        place = f"{self._source}, line {self._lines[known]}" if known else self._source
+        name = ".".join(str(key) for key in keys if not isinstance(key, int))
+        if fault["type"] == "missing":
+            return f"{place}: the key {name!r} is missing."
+        if fault["type"] == "extra_forbidden":
+            parent = "read" if keys[-2:-1] == ("read",) else keys[0] if len(keys) > 1 else ""
+            fields = _SECTIONS.get(parent, Spec).model_fields
+            hint = did_you_mean(keys[-1], fields) or f" The keys here are {', '.join(fields)}."
+            return f"{place}: unknown key {name!r}.{hint}"
+        message = fault["msg"].removeprefix("Value error, ")
+        if keys == ("name",):
+            message = "use up to 100 letters, digits, spaces, dots, hyphens and underscores"
+        if fault["type"] == "model_type":
+            message = "must hold keys and values, such as {features: [a, b]}"
+        return f"{place}: {name + ': ' if name else ''}{message}."
+
+
+def _is_null(node: yaml.Node) -> bool:
+    return isinstance(node, yaml.ScalarNode) and not node.style and node.value in ("", "~", "null")

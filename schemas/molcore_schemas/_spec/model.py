@@ -1,0 +1,267 @@
+"""The keys of a spec. docs/spec.md describes each."""
+
+from __future__ import annotations
+
+import math
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
+
+from molcore._limits import MAX_COLUMNS, MAX_GRADES, MAX_VIEWS
+from molcore_schemas._text import NUMBER, name_key, value_key
+
+METHODS = ("joint", "la", "cd", "standard", "tri-training", "flat")
+USUAL_MISSING = (
+    *("NA", "N/A", "N.A.", "#N/A", "#NA", "<NA>", "NaN", "-NaN", "NULL", "None", "nil", "missing"),
+    *("\\N", "-", "--", "\u2013", "\u2014", "?", "."),
+)
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _as_texts(value: Any) -> Any:
+    return [str(v) if isinstance(v, int | float | Path) else v for v in _as_list(value)]
+
+
+def _distinct(names: list[str]) -> list[str]:
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise ValueError(f"{name!r} is listed twice")
+        seen.add(name)
+    return names
+
+
+def _printable(text: str) -> str:
+    if not name_key(text) or "\0" in text:
+        raise ValueError("must not be blank")
+    return text
+
+
+def _typed(value: Any) -> Any:
+    """The spec is read as text throughout; only a classifier's parameters need YAML's types."""
+    if isinstance(value, list):
+        return [_typed(item) for item in value]
+    if not isinstance(value, str):
+        return value
+    if re.fullmatch(NUMBER, value):
+        return int(value) if re.fullmatch(r"[-+]?\d+", value) else float(value)
+    return {"true": True, "false": False, "null": None}.get(value.lower(), value)
+
+
+Name = Annotated[str, AfterValidator(_printable)]
+Names = Annotated[list[Name], BeforeValidator(_as_texts), AfterValidator(_distinct)]
+Values = Annotated[list[str], BeforeValidator(_as_texts)]
+Character = Annotated[str, Field(pattern=r"^[\t -~]$")]
+Parameters = dict[str, Annotated[Any, BeforeValidator(_typed)]]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class ReadOptions(_Section):
+    encoding: str = "utf-8"
+    separator: Character | None = None
+    quote: Character = '"'
+    decimal: Literal[".", ","] | None = None
+    thousands: Literal[".", ",", " ", "'"] | None = None
+    sheet: str | None = None
+    skip_lines: Annotated[list[int], BeforeValidator(_as_list)] = []
+
+    @field_validator("separator", mode="before")
+    @classmethod
+    def _tab(cls, value: Any) -> Any:
+        return "\t" if value in ("tab", "\\t") else value
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, value: str) -> str:
+        try:
+            "a".encode(value)
+        except LookupError:
+            raise ValueError("is not an encoding; try cp1252, latin-1 or utf-16") from None
+        return value
+
+    @model_validator(mode="after")
+    def _marks_differ(self) -> Self:
+        if (self.decimal and self.decimal == self.thousands) or self.separator == self.quote:
+            raise ValueError("decimal and thousands must differ, as must separator and quote")
+        return self
+
+
+class ColumnSpec(_Section):
+    type: Literal["number", "category"] | None = None
+    min: float | None = None
+    max: float | None = None
+    values: Values | None = None
+    missing: Values | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _shorthand(cls, value: Any) -> Any:
+        return {"type": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self._bounded and (self.type == "category" or self.values is not None):
+            raise ValueError("min and max are for numbers, not categories")
+        if self.type == "number" and self.values is not None:
+            raise ValueError("values is for categories; numbers take min and max")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max")
+        return self
+
+    @property
+    def _bounded(self) -> bool:
+        return self.min is not None or self.max is not None
+
+    @property
+    def _kind(self) -> str | None:
+        return "number" if self._bounded else "category" if self.values else self.type
+
+
+class ViewSpec(_Section):
+    features: Annotated[Names, Field(max_length=MAX_COLUMNS)] = []
+    data: Names = []
+    grade: Name | None = None
+    present: Name | None = None
+    absent: Values | None = None
+    base: str | None = None
+    read: ReadOptions | None = None
+
+
+class ModelSpec(_Section):
+    method: str = "joint"
+    base: str | dict[str, str] | None = None
+    loss: str = "mae"
+    params: Parameters = {}
+    tune: bool = True
+    sample: Annotated[int, Field(ge=10)] | None = None
+
+    @field_validator("method")
+    @classmethod
+    def _known_method(cls, value: str) -> str:
+        if value not in METHODS:
+            raise ValueError(f"{value!r} is not one of {', '.join(METHODS)}")
+        return value
+
+
+class RetrainSpec(_Section):
+    margin: Annotated[float, Field(ge=0)] = 0.03
+    under_grading_margin: Annotated[float, Field(ge=0, le=1)] = 0.03
+    confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.9
+
+
+class Spec(_Section):
+    """A validated spec. `load_spec` makes its paths absolute."""
+
+    name: Annotated[str, Field(pattern=r"^\w[\w .+-]{0,99}$")]
+    data: Names = []
+    case: Names = []
+    group: Name | None = None
+    label: Name | None = None
+    at_least: Name | None = None
+    at_most: Name | None = None
+    scale: Annotated[list[Any], Field(min_length=2, max_length=MAX_GRADES)]
+    ungraded: Values = []
+    views: Annotated[dict[Name, ViewSpec], Field(min_length=1, max_length=MAX_VIEWS)]
+    shared: Annotated[Names, Field(max_length=MAX_COLUMNS)] = []
+    use_finding_grades: bool = True
+    columns: dict[str, ColumnSpec] = {}
+    missing: Values = list(USUAL_MISSING)
+    where: dict[Name, Values] = {}
+    read: ReadOptions = ReadOptions()
+    invalid_rows: Literal["fail", "skip"] = "fail"
+    worksheets: Names = []
+    holdout: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    model: ModelSpec = ModelSpec()
+    retrain: RetrainSpec = RetrainSpec()
+
+    @field_validator("scale")
+    @classmethod
+    def _grades(cls, scale: list[Any]) -> list[Any]:
+        if not all(isinstance(grade, str | int | float) and str(grade).strip() for grade in scale):
+            raise ValueError("must list plain values, from least to most severe")
+        texts = [str(grade).strip() for grade in scale]
+        keys = [value_key(text) for text in texts]
+        if len(set(keys)) < len(keys):
+            raise ValueError("lists a grade twice (letter case and spacing do not count)")
+        if all(re.fullmatch(r"-?(0|[1-9][0-9]{0,14})", text) for text in texts):
+            return [int(text) for text in texts]
+        decimals = all(re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?", text) for text in texts)
+        return keys if decimals and all(math.isfinite(float(text)) for text in texts) else texts
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if faults := list(self._faults()):
+            raise ValueError("; ".join(faults))
+        return self
+
+    def _faults(self) -> Any:
+        for name, view in self.views.items():
+            if not view.data and not self.data:
+                yield f"view {name!r} has no table: give it `data`, or give the spec `data`"
+            if view.data and not self.case:
+                yield f"view {name!r} has its own table, so `case` must name the id columns"
+            if not view.features and not (self.shared and (view.present or view.data)):
+                yield f"view {name!r} needs `features`, or else `present` and `shared` columns"
+            if view.absent is not None and not view.present:
+                yield f"view {name!r} has `absent` values but no `present` column"
+            if view.read and not view.data:
+                yield f"view {name!r} has `read` options but no `data` of its own"
+        features = {name_key(column) for column in self._features}
+        if len(features) < len(self._features):
+            yield "one feature is spelt in two ways"
+        for column in self._grade_columns:
+            if name_key(column) in features:
+                yield f"{column!r} holds grades, so it cannot also be a feature"
+        used = features | {name_key(c) for c in self._grade_columns}
+        for column in self.columns:
+            if name_key(column) not in used:
+                yield f"`columns` describes {column!r}, which is neither a feature nor a grade"
+        for value in self.ungraded:
+            if value_key(value) in map(value_key, self.scale):
+                yield f"{value!r} is both on the scale and `ungraded`"
+        for name in self.model.base if isinstance(self.model.base, dict) else ():
+            if name not in self.views:
+                yield f"model.base names {name!r}, which is not a view"
+
+    @property
+    def _features(self) -> list[str]:
+        own = (column for view in self.views.values() for column in view.features)
+        return list(dict.fromkeys([*own, *self.shared]))
+
+    @property
+    def _grade_columns(self) -> list[str]:
+        graded = [view.grade for view in self.views.values()]
+        return [column for column in (self.label, self.at_least, self.at_most, *graded) if column]
+
+    def _column(self, name: str) -> ColumnSpec:
+        matches = (c for key, c in self.columns.items() if name_key(key) == name_key(name))
+        return self.columns.get(name) or next(matches, ColumnSpec())
+
+    def _markers(self, column: str) -> list[str]:
+        own = self._column(column).missing
+        return self.missing if own is None else own
+
+    def _with_paths(self, change: Any) -> Spec:
+        """The spec with `change` applied to the path of every file."""
+        views = {
+            name: view.model_copy(update={"data": [change(path) for path in view.data]})
+            for name, view in self.views.items()
+        }
+        return self.model_copy(update={"data": [change(p) for p in self.data], "views": views})
