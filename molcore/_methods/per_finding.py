@@ -64,6 +64,24 @@ class PerFindingEstimator(CaseEstimator):
         table = pd.concat([part for part in parts if len(part)] or parts[:1])
         return table.sort_values("position", kind="stable", ignore_index=True)
 
+    def _drivers(self, cases: Cases) -> tuple[np.ndarray, np.ndarray]:
+        """Each case's most responsible finding: its view, and its row in that view's findings.
+
+        They are None and -1 for a case that has no finding.
+        """
+        views, rows = np.full(len(cases), None), np.full(len(cases), -1)
+        most = np.full(len(cases), -1.0)
+        for part, chunk in chunks(cases):
+            graded = self._grade_findings(chunk)
+            for view, share in self._responsibilities(graded, self._pool(graded)[0]).items():
+                segments = graded.segments[view]
+                leaders, owners = segments.leaders(share), segments.owners + part.start
+                wins = share[leaders] > most[owners]
+                offset = np.searchsorted(cases.case_index(view), part.start)
+                views[owners[wins]], rows[owners[wins]] = view, offset + leaders[wins]
+                most[owners[wins]] = share[leaders[wins]]
+        return views, rows
+
     @abstractmethod
     def _grade_view(self, view: str, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Ranks, and non-increasing logits of shape (n_findings, K-1)."""

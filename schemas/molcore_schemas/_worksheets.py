@@ -17,7 +17,6 @@ from molcore._data.knowledge import finding_ranks
 from molcore._data.scale import UNKNOWN, resolve_scale
 from molcore_schemas._checking.cells import OFF_SCALE, ranks
 from molcore_schemas._checking.linking import JOINT
-from molcore_schemas._checking.parsing import damage
 from molcore_schemas._dataset import Dataset, as_grades
 from molcore_schemas._problems import DataError, Problem
 from molcore_schemas._reading.files import read_table
@@ -54,7 +53,7 @@ def worksheet(dataset: Dataset, picks: pd.DataFrame, guesses: Any = None) -> pd.
 
 def _described(tables: dict[str, pd.DataFrame]) -> str:
     parts = [
-        f"{view}: " + ", ".join(f"{name} {_shown(value)}" for name, value in row.items() if pd.notna(value))
+        f"{view}: {describe_finding(row)}"
         for view, table in tables.items()
         for row in table.head(10).to_dict("records")
     ]
@@ -62,8 +61,18 @@ def _described(tables: dict[str, pd.DataFrame]) -> str:
     return text if len(text) <= 500 else text[:497] + "..."
 
 
-def _shown(value: Any) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+def describe_finding(row: dict[str, Any]) -> str:
+    filled = ((name, value) for name, value in row.items() if pd.notna(value))
+    return ", ".join(f"{k} {v:.6g}" if isinstance(v, float) else f"{k} {v}" for k, v in filled)
+
+
+def has_answers(path: Path) -> bool:
+    """Whether the file may hold an expert's work. One that cannot be read may."""
+    try:
+        table = _read(path)
+    except DataError:
+        return path.stat().st_size > 0
+    return bool(table.damaged) or any(table.column("grade").to_pylist())
 
 
 def _token(prefix: str, text: str) -> str:
@@ -136,7 +145,7 @@ class _Answers:
 
     def add(self, table: TextTable) -> None:
         spec = self.dataset.spec
-        self.problems += damage(table)
+        self.problems += table.damage()
         given = ranks(table.column("grade"), self.scale, [*spec.missing, *spec.ungraded])
         names = list(self.dataset._take(np.empty(0, dtype=int))._id_table(RESERVED))
         columns = {name: table.column(name) for name in [*names, "view", "key"]}

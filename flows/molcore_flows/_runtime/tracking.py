@@ -73,11 +73,12 @@ class Tracker:
     def __init__(self) -> None:
         self._configured = os.environ.get("MLFLOW_TRACKING_URI")
         self.uri = self._configured or announced("mlflow") or local_store()
+        self.registry_uri = os.environ.get("MLFLOW_REGISTRY_URI") or self.uri
 
     @cached_property
     def client(self) -> MlflowClient:
         with FileLock(state_path("locks", "mlflow.lock")):
-            return MlflowClient(self.uri, os.environ.get("MLFLOW_REGISTRY_URI") or self.uri)
+            return MlflowClient(self.uri, self.registry_uri)
 
     def experiment(self, name: str) -> str:
         if (found := self.client.get_experiment_by_name(name)) is None:

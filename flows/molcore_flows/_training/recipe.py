@@ -133,3 +133,17 @@ def _base(method: str, name: str | None, registry: Registry) -> Entry:
         suited = "'la' or 'cd'" if method == "joint" else "'joint'"
         raise MolError(f"The base {name!r} is for the method {suited}, not for {method!r}.")
     return registry._entry(kind, name)
+
+
+def with_model(spec: Spec, method: str | None, base: str | None, loss: str | None) -> Spec:
+    """The spec with the command line's choices. Another method or base drops the spec's own."""
+    settings, views = spec.model.model_dump(), spec.views
+    if method is not None and method not in ESTIMATORS:
+        hint = did_you_mean(method, ESTIMATORS)
+        raise MolError(f"There is no method {method!r}.{hint} Use one of {', '.join(ESTIMATORS)}.")
+    families = {name if name in ("joint", "flat") else "paper" for name in (method or spec.model.method, spec.model.method)}
+    if base is not None or len(families) > 1:
+        settings |= {"base": base, "params": {}}
+        views = {name: view.model_copy(update={"base": None}) for name, view in views.items()}
+    settings |= {key: value for key, value in (("method", method), ("loss", loss)) if value}
+    return spec.model_copy(update={"model": ModelSpec(**settings), "views": views})

@@ -69,7 +69,7 @@ def parse_table(
     spec: Spec, source: Source, table: TextTable, features: dict[str, Any], kinds: dict[str, str]
 ) -> Parsed:
     parsed = Parsed(source, table)
-    parsed.problems += damage(table)
+    parsed.problems += table.damage()
     columns: dict[str, Any] = {f"case:{c}": _text(table.column(c)) for c in spec.case}
     if spec.group and (groups := table.column(spec.group)) is not None:
         columns["group"] = _text(groups)
@@ -91,22 +91,6 @@ def parse_table(
 
 def _text(cells: Any) -> Any:
     return pd.array(cells, dtype="str")
-
-
-def damage(table: TextTable) -> list[Problem]:
-    if not table.damaged:
-        return []
-    return [
-            Problem(
-                table.file,
-                f"the row does not have the header's {len(table.header)} fields",
-                "Mend the line, or set read.quote if cells are quoted with another character. "
-                "read.skip_lines leaves out given lines, and invalid_rows: skip all faulty ones.",
-                lines=list(table.damaged),
-                values=[f"{len(fields)} fields: {fields[0]}..." for fields in table.damaged.values()],
-                skippable=True,
-            )
-    ]
 
 
 def _numbers(parsed: Parsed, columns: dict[str, Any]) -> dict[str, np.ndarray]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
@@ -152,3 +153,12 @@ def _swallowed_a_row(fields: list[str], separator: str, width: int) -> bool:
     """Whether a stray quote has turned following rows into the text of one cell."""
     later = (line for text in fields for line in text.split("\n")[1:])
     return any(line.count(separator) >= max(1, width - 1) for line in later)
+
+
+def csv_frame(text: str, columns: Sequence[str]) -> pd.DataFrame:
+    """The body of a request, as a frame of text."""
+    text = io.StringIO(text, newline=None).read()
+    table = read_delimited("the request", text, columns, ReadOptions()).without_blank_rows()
+    if table.damaged:
+        raise DataError(table.damage())
+    return pa.table(table.cells, names=table.header).to_pandas()

@@ -77,6 +77,17 @@ class TextTable:
         damaged = {line: fields for line, fields in self.damaged.items() if line not in gone}
         return replace(self.keep(~np.isin(self.lines, [n for n in gone if 0 < n < 2**62])), damaged=damaged)
 
+    def damage(self) -> list[Problem]:
+        if not self.damaged:
+            return []
+        fault = f"the row does not have the header's {len(self.header)} fields"
+        remedy = (
+            "Mend the line, or set read.quote if cells are quoted with another character. "
+            "read.skip_lines leaves out given lines, and invalid_rows: skip all faulty ones."
+        )
+        values = [f"{len(row)} fields: {','.join(row[:4])[:40]}..." for row in self.damaged.values()]
+        return [Problem(self.file, fault, remedy, None, list(self.damaged), values, skippable=True)]
+
     def problem(
         self, rows: np.ndarray, column: str | None, fault: str, remedy: str, skippable: bool = True
     ) -> Problem:

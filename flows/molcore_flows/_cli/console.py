@@ -1,0 +1,52 @@
+"""Results go to stdout, and all else to stderr. Users' text is never read as markup."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def _plain(text: object) -> str:
+    return _CONTROL.sub("?", str(text))
+
+
+def show(*lines: str) -> None:
+    print(_plain("\n".join(lines)))
+
+
+def tell(message: str) -> None:
+    print(_plain(message), file=sys.stderr)
+
+
+def show_json(result: Any) -> None:
+    print(json.dumps(result, indent=1))
+
+
+def wants_text(result: dict[str, Any], as_json: bool) -> bool:
+    """Prints the warnings and, if asked, the result as JSON. Says whether text is still wanted."""
+    for warning in result.get("warnings", ()):
+        tell(f"Warning: {warning}")
+    if as_json:
+        show_json(result)
+    return not as_json
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(*map(_plain, header), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(f"{cell:.3f}" if isinstance(cell, float) else _plain(cell) for cell in row))
+    width = None if sys.stdout.isatty() else 200
+    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
+
+
+def short(path: str | Path) -> str:
+    """Relative to the working folder, if it is under it."""
+    return str(path).removeprefix(f"{Path.cwd()}{os.sep}")

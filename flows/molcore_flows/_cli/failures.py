@@ -1,0 +1,46 @@
+"""Turns an exception into a message and an exit code."""
+
+import sys
+import traceback
+from contextlib import suppress
+
+from molcore_flows._cli.console import show_json, tell
+from molcore_flows._runtime.servers import Unavailable
+from molcore_flows._runtime.settings import state_path
+
+BAD_INPUT, FAILED = 2, 1
+
+
+def report(error: Exception) -> int:
+    from molcore import MolError
+    from molcore_flows._runtime.output import write_csv
+    from molcore_schemas import DataError
+    from molcore_schemas._problems import SHOWN
+
+    code, message, extra = FAILED, f"{type(error).__name__}: {error}", {}
+    if isinstance(error, MolError):
+        code, message = BAD_INPUT, str(error)
+    elif isinstance(error, Unavailable):
+        message = str(error)
+    elif isinstance(error, OSError) and error.filename:
+        code, message = BAD_INPUT, f"Cannot use {error.filename}: {error.strerror}."
+    else:
+        if type(error).__module__.startswith("mlflow"):
+            message = f"MLflow failed; check MLFLOW_TRACKING_URI and its server. {str(error)[:300]}"
+        elif "Failed to reach API" in message or type(error).__module__.startswith("http"):
+            message = f"Prefect failed; check PREFECT_API_URL and its server. {str(error)[:300]}"
+        with suppress(OSError):
+            log = state_path("logs", "last-error.log")
+            log.write_text("".join(traceback.format_exception(error)), encoding="utf-8")
+            message += f"\nThe details are in {log}"
+    if isinstance(error, DataError):
+        table = error.table()
+        extra = {"problems": table.head(10_000).to_dict("records")}
+        if any(len(problem.lines) > SHOWN for problem in error._problems):
+            with suppress(OSError):
+                write_csv(path := state_path("problems", "problems.csv"), table, for_spreadsheet=True)
+                message += f"\n\nEvery line is listed in {path}"
+    tell(f"Error: {message}")
+    if "--json" in sys.argv:
+        show_json({"error": message, **extra})
+    return code

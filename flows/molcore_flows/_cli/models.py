@@ -1,0 +1,133 @@
+"""Commands that use or manage registered models. They start no server."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import App, Parameter
+
+from molcore_flows._cli.console import show, show_table, wants_text
+from molcore_flows._cli.options import DataDir, Json, Model, Output, SpecFile
+
+SpecOrName = Annotated[str, Parameter(help="A spec, or a model's name.")]
+
+app = App(name="models", help="List the versions of models, promote one, or roll back.")
+
+
+def predict(
+    spec: SpecFile,
+    /,
+    *,
+    output: Output,
+    model: Model = None,
+    data: list[str] | None = None,
+    findings: Path | None = None,
+    data_dir: DataDir = None,
+    as_json: Json = False,
+) -> None:
+    """Grade cases, and say which view set each grade.
+
+    Parameters
+    ----------
+    output
+        The CSV file to write, with a row per case.
+    data
+        New cases, instead of the spec's: FILE, or VIEW=FILE for each view with its own table.
+    findings
+        Also write a CSV file with a row per finding.
+    """
+    from molcore import MolError
+    from molcore_flows._models.catalogue import load_bundle, resolve_uri
+    from molcore_flows._models.predicting import case_table, finding_table, with_data
+    from molcore_flows._runtime.output import check_outputs, input_files, write_csv
+    from molcore_flows._training.fitting import collected_warnings
+    from molcore_flows._training.validation import noting_skips
+    from molcore_schemas import load_spec
+    from molcore_schemas._checking.assembly import load_for_prediction
+
+    declared = load_spec(spec, data_dir)
+    reading = with_data(declared, data or [])
+    check_outputs([output, findings], input_files(declared, spec, *input_files(reading)))
+    uri, tracker = resolve_uri(model, declared.name)
+    bundle = load_bundle(uri, tracker)
+    if change := bundle.mismatch(declared):
+        raise MolError(
+            f"The model {uri} does not fit the spec: {change}. Train again, and name the new "
+            "version with --model or promote it with `mol models promote`."
+        )
+    dataset = noting_skips(load_for_prediction(reading, bundle.kinds), "not-graded")
+    with collected_warnings() as warnings:
+        tables = {output: case_table(bundle, dataset)}
+        tables |= {findings: finding_table(bundle, dataset)} if findings else {}
+    for path, table in tables.items():
+        write_csv(path, table)
+    graded = int(tables[output]["grade"].notna().sum())
+    result = {"model_uri": uri, "cases": len(dataset.cases), "graded": graded}
+    if wants_text(result | {"warnings": dataset.warnings + warnings}, as_json):
+        show(f"Graded {graded:,} of {len(dataset.cases):,} cases with {uri}.")
+        show(*(f"  {path}: {len(table):,} rows" for path, table in tables.items()))
+
+
+def model_name(spec_or_name: str) -> str:
+    from molcore_schemas import load_spec
+
+    is_spec = Path(spec_or_name).is_file() or spec_or_name.endswith((".yaml", ".yml"))
+    return load_spec(spec_or_name).name if is_spec else spec_or_name
+
+
+def _catalogues(spec: str | None) -> list[Any]:
+    from molcore._errors import MolError, did_you_mean
+    from molcore_flows._models.catalogue import Catalogue
+    from molcore_flows._runtime.tracking import Tracker
+
+    name, tracker = spec and model_name(spec), Tracker()
+    known = [model.name for model in tracker.client.search_registered_models(max_results=1000)]
+    if name and name not in known:
+        raise MolError(f"There is no trained model named {name!r}.{did_you_mean(name, known)}")
+    return [Catalogue(tracker, each) for each in ([name] if name else known)]
+
+
+@app.default
+def list_versions(spec: str | None = None, /, *, as_json: Json = False) -> None:
+    """List versions with their scores on the holdout of their day.
+
+    Parameters
+    ----------
+    spec
+        A spec, or a model's name. Default: all models.
+    """
+    versions = [row for catalogue in _catalogues(spec) for row in catalogue.described()]
+    if not wants_text({"versions": versions}, as_json):
+        return
+    if not versions:
+        show("No model has been trained here yet.")
+        return
+    losses = ["mae", "mse", "amae", "oci", "under_grading"]
+    rows = (
+        [
+            *(v["name"], v["version"], "champion" if v["champion"] else "", v["method"]),
+            f"{datetime.fromisoformat(v['created']).astimezone():%Y-%m-%d %H:%M}",
+            *(v["metrics"].get(name, "") for name in losses),
+            v["decision"] or "",
+        ]
+        for v in versions
+    )
+    show_table(["model", "version", "", "method", "trained", *losses, "retraining"], rows)
+
+
+@app.command
+def promote(spec: SpecOrName, number: Annotated[int, Parameter(name="version")], /) -> None:
+    """Make a version the champion, without any test."""
+    from molcore_flows._retraining.contest import MEASURES
+
+    (catalogue,) = _catalogues(spec)
+    catalogue.load(number)  # a champion must at least load
+    catalogue.promote(number, {f"anchor_{measure}": number for measure in MEASURES})
+    show(f"Version {number} is now the champion of {catalogue.name}.")
+
+
+@app.command
+def rollback(spec: SpecOrName, /) -> None:
+    """Go back to the champion before this one."""
+    (catalogue,) = _catalogues(spec)
+    show(f"Version {catalogue.roll_back()} is the champion of {catalogue.name} again.")

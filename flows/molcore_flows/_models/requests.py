@@ -1,0 +1,146 @@
+"""Requests to a model, in every shape that docs/retraining-and-serving.md describes.
+
+They go through the same parsing and checks as files do.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from molcore._errors import MolError, did_you_mean
+from molcore_flows._models.bundle import Bundle
+from molcore_flows._models.predicting import case_table
+from molcore_schemas import Spec
+from molcore_schemas._checking.assembly import load_for_prediction
+from molcore_schemas._checking.layout import sources
+from molcore_schemas._spec.model import ReadOptions
+from molcore_schemas._text import name_key
+
+CASES = "cases"
+Tables = dict[str | None, Any]
+
+
+def answer(bundle: Bundle, request: Any) -> pd.DataFrame:
+    """A row per case. `finding` is the deciding one's place in the list or table it came in."""
+    spec, tables = bundle.spec, _tables(bundle.spec, request)
+    places: dict[str, list[int]] = {}
+    if None in tables:
+        if len(tables) == 1 and not any(_has(tables[None], column) for column in spec.case):
+            spec = spec.model_copy(update={"case": ["row"]})
+            tables[None] = _numbered(tables[None])
+        places = _unnest(spec, tables)
+    spec = _reading(spec, tables)
+    frames = {s.view: _frame(s.view or CASES, tables[s.view], s.required) for s in sources(spec, graded=False)}
+    reply = case_table(bundle, load_for_prediction(spec, bundle.kinds, frames), with_finding=True)
+    findings = [
+        None if pd.isna(view) else places[view][row] if view in places else row if view in tables else 0
+        for view, row in zip(reply["driver"], reply["finding"], strict=True)
+    ]
+    return reply.assign(grade=_plain(reply["grade"]), finding=_plain(findings))
+
+
+def _plain(values: Any) -> pd.Series:
+    """With None for what is missing, so that whole numbers do not turn into floats."""
+    column = pd.Series(list(values), dtype=object)
+    return column.where(column.notna(), None) if column.hasnans else column.infer_objects()
+
+
+def _numbered(cases: Any) -> Any:
+    if isinstance(cases, pd.DataFrame):
+        return cases.assign(row=np.arange(len(cases)))
+    return [{**case, "row": number} for number, case in enumerate(cases)]
+
+
+def _tables(spec: Spec, request: Any) -> Tables:
+    """Keyed by view, and by None for the table of cases. Each is a frame or a list of objects."""
+    if not isinstance(request, Mapping):
+        request = {CASES: request}
+    tables: Tables = {}
+    for key, table in request.items():
+        if key != CASES and key not in spec.views:
+            hint = did_you_mean(key, [CASES, *spec.views])
+            raise MolError(f"The request has the field {key!r}, which is not {CASES!r} or a view.{hint}")
+        tables[None if key == CASES else key] = _checked(key, table)
+    if not tables:
+        raise MolError(f"The request needs the field {CASES!r}, or a table for each view.")
+    return tables
+
+
+def _checked(name: str, table: Any) -> Any:
+    if isinstance(table, pd.DataFrame):
+        return table
+    if isinstance(table, np.ndarray):
+        table = table.tolist()
+    if not isinstance(table, list) or not all(isinstance(row, Mapping) for row in table):
+        raise MolError(f"The field {name!r} must be a list of objects.")
+    return table
+
+
+def _has(table: Any, column: str) -> bool:
+    names = [*table.columns, *table.index.names] if isinstance(table, pd.DataFrame) else {k for row in table for k in row}
+    return name_key(column) in {name_key(str(name)) for name in names}
+
+
+def _unnest(spec: Spec, tables: Tables) -> dict[str, list[int]]:
+    """Move lists of findings out of the cases into tables. Returns each one's place in its list."""
+    cases, places = tables[None], {}
+    columns = {view: cases.get(view, []) if isinstance(cases, pd.DataFrame) else [c.get(view) for c in cases] for view in spec.views}
+    nested = [v for v, cells in columns.items() if any(isinstance(c, list | np.ndarray | Mapping) for c in cells)]
+    if not nested:
+        return places
+    rows = cases.reset_index(drop=cases.index.names == [None]).to_dict("records") if isinstance(cases, pd.DataFrame) else cases
+    ids = [{k: v for k, v in row.items() if name_key(str(k)) in map(name_key, spec.case)} for row in rows]
+    for view in nested:
+        if view in tables:
+            raise MolError(f"The findings of {view!r} are given both in the cases and as a table.")
+        lists = [_checked(f"{CASES}[{i}].{view}", row.get(view)) for i, row in enumerate(rows)]
+        tables[view] = [{**finding, **case} for case, findings in zip(ids, lists, strict=True) for finding in findings]
+        places[view] = [place for findings in lists for place in range(len(findings))]
+    tables[None] = [{key: value for key, value in row.items() if key not in nested} for row in rows]
+    return places
+
+
+def _reading(spec: Spec, tables: Tables) -> Spec:
+    """The spec that describes the request's shape, whichever shape training had."""
+    views = {}
+    for name, view in spec.views.items():
+        if name in tables:
+            present = view.present if view.data else None
+            views[name] = view.model_copy(update={"data": [name], "read": None, "present": present})
+            continue
+        others = {column for other, v in spec.views.items() if other != name for column in v.features}
+        told_apart = view.present or (view.features and not others & set(view.features))
+        in_columns = None in tables and any(_has(tables[None], c) for c in view.features)
+        if None not in tables or (view.data and not (told_apart and in_columns)):
+            raise MolError(f"The request lacks the field {name!r}. Give a list of its findings, empty if there are none.")
+        views[name] = view.model_copy(update={"data": [], "read": None})
+    update = {
+        "views": views,
+        "data": [CASES] if None in tables else [],
+        "case": spec.case or ["row"],
+        "read": ReadOptions(decimal="."),
+        "where": {},
+        "invalid_rows": "fail",
+    }
+    return spec.model_copy(update=update)
+
+
+def _frame(name: str, table: Any, required: list[str]) -> pd.DataFrame:
+    """Every object must have every field: one that was left out would pass for an absent view."""
+    if isinstance(table, pd.DataFrame):
+        return table if len(table.columns) or len(table) else pd.DataFrame(columns=required)
+    rows, keys = [], [name_key(column) for column in required]
+    for number, row in enumerate(table):
+        values = {name_key(str(key)): value for key, value in row.items()}
+        for column, key in zip(required, keys, strict=True):
+            if key not in values:
+                hint = did_you_mean(column, [k for k in row if name_key(str(k)) not in keys])
+                raise MolError(f"{name}[{number}] lacks the field {column!r}. Give null if it is empty.{hint}")
+            if isinstance(values[key], list | Mapping):
+                raise MolError(f"{name}[{number}]: the field {column!r} must be a single value.")
+        rows.append([values[key] for key in keys])
+    return pd.DataFrame(rows, columns=required, dtype=object)

@@ -1,0 +1,127 @@
+"""The flow of `mol suggest`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from prefect import flow
+
+from molcore import Cases, MolError, active
+from molcore.active._candidates import single_findings
+from molcore_flows._models.catalogue import Catalogue, load_bundle, resolve_uri
+from molcore_flows._runtime.orchestration import retried_step, step, tracked
+from molcore_flows._runtime.output import check_outputs, input_files, write_csv
+from molcore_flows._runtime.progress import say
+from molcore_flows._runtime.tracking import Tracker
+from molcore_flows._training.fitting import Examples, collected_warnings, training_sample, tune
+from molcore_flows._training.holdout import in_holdout
+from molcore_flows._training.recipe import Recipe
+from molcore_flows._training.steps import fingerprint, validate
+from molcore_plugins import Criterion, Registry, load_registry
+from molcore_schemas import Dataset, load_spec
+from molcore_schemas._worksheets import has_answers, worksheet
+
+
+@flow(name="suggest")
+def suggest(
+    spec: str,
+    output: str,
+    n: int = 20,
+    data_dir: str | None = None,
+    model: str | None = None,
+    criteria: list[str] | None = None,
+    strategy: str = "dominance",
+    query: str = "case",
+    budget: float | None = None,
+    case_cost: float = 1.0,
+    finding_cost: float = 0.5,
+    show_guess: bool = False,
+    holdout: bool = False,
+) -> dict[str, Any]:
+    """Write a worksheet of the ungraded cases or findings that are most worth grading."""
+    parsed, path, registry = load_spec(spec, data_dir), Path(output), load_registry()
+    check_outputs([path], input_files(parsed, spec))
+    if path.exists() and has_answers(path):
+        raise MolError(f"{path} has grades in it, so it is not overwritten. Choose another name.")
+    if holdout and (query != "case" or criteria):
+        raise MolError("--holdout picks whole cases at random, so it takes no query or criteria.")
+    options = {
+        "criteria": weighted_criteria(criteria, registry),
+        # Scores on the holdout are fair only if nothing about a case decides whether it is graded.
+        "strategy": "random" if holdout else strategy,
+        "query": query,
+        "budget": budget,
+        "costs": {"case": case_cost, "finding": finding_cost},
+    }
+    with tracked(parsed.name, "suggest") as run, collected_warnings() as warnings:
+        dataset = validate(parsed)
+        examples, side = Examples.of_dataset(dataset), in_holdout(dataset)
+        train = examples.only(~side & examples.informative)
+        estimator, source = None, "none, as holdout cases are picked at random"
+        if not holdout:
+            recipe = Recipe.of_spec(parsed, registry)
+            estimator, source = _model(dataset, train, recipe, run.tracker, model)
+        rows = np.flatnonzero((side == holdout) & (examples.low < examples.high))
+        picks = _pick(estimator, dataset._take(rows), train, n, options)
+        if not len(picks):
+            raise MolError("There is nothing to suggest: no ungraded case with a finding fits the request.")
+        guesses = _guesses(estimator, dataset.cases[rows], picks) if show_guess and estimator else None
+        write_csv(path, worksheet(dataset._take(rows), picks, guesses), for_spreadsheet=True)
+        run.log({"digest": dataset.digest, "picks": len(picks), "model": source, "query": query})
+        run.log_files({}, [path])
+        result = {"run_id": run.id, "worksheet": str(path), "picks": len(picks), "pool": len(rows)}
+    return {**result, "cost": float(picks["cost"].sum()), "model": source, "warnings": dataset.warnings + warnings}
+
+
+def weighted_criteria(texts: list[str] | None, registry: Registry) -> dict[Criterion, float] | None:
+    """From "name" or "name=weight"."""
+    weights = {}
+    for name, _, weight in (text.partition("=") for text in texts or []):
+        criterion = registry.get("criterion", name)
+        try:
+            weights[criterion] = float(weight or 1)
+        except ValueError:
+            raise MolError(f"The weight of {name!r} must be a number, not {weight!r}.") from None
+    return weights or None
+
+
+@retried_step
+def _model(
+    dataset: Dataset, train: Examples, recipe: Recipe, tracker: Tracker, named: str | None
+) -> tuple[Any, str]:
+    """A model that knows every grade given so far, as an older one would ask the same again."""
+    if named:
+        uri, found_in = resolve_uri(named, dataset.spec.name)
+        bundle = load_bundle(uri, found_in)
+        if change := bundle.mismatch(dataset.spec, dataset._kinds):
+            raise MolError(f"The model {uri} does not fit the spec: {change}.")
+        return bundle.estimator, uri
+    catalogue, wanted = Catalogue(tracker, dataset.spec.name), fingerprint(dataset, recipe)
+    for number, version in catalogue.versions().items():
+        if version.tags.get("fingerprint") == wanted:
+            return catalogue.load(number).estimator, catalogue.uri(number)
+    if len(np.unique(train.low)) < 2:
+        return None, "none, as too little is graded; the picks are a diverse start"
+    say("No registered model has seen all of the grades, so one is fitted for this worksheet")
+    train = training_sample(recipe, train)
+    return train.fit(recipe.build(tune(recipe, train))), "fitted on the present grades"
+
+
+@step
+def _pick(estimator: Any, pool: Dataset, train: Examples, n: int, options: dict[str, Any]) -> pd.DataFrame:
+    say(f"Choosing from {len(pool.cases):,} ungraded cases")
+    return active.suggest(estimator, pool.cases, n, graded=train.cases, random_state=pool.spec.seed, **options)
+
+
+def _guesses(estimator: Any, pool: Cases, picks: pd.DataFrame) -> list[Any]:
+    guesses = []
+    for position, view, finding in picks[["position", "view", "finding"]].itertuples(index=False):
+        asked = pool[[position]]
+        if not pd.isna(view):
+            singles, origin = single_findings(asked)
+            asked = singles[((origin["view"] == view) & (origin["finding"] == finding)).to_numpy()]
+        guesses.append(estimator.predict(asked)[0])
+    return guesses
