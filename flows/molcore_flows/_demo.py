@@ -48,7 +48,10 @@ def simulate_tables(n_cases: int, seed: int) -> dict[str, pd.DataFrame]:
     counts[rng.integers(2, size=n_cases), np.arange(n_cases)] += counts.sum(axis=0) == 0
     cracked, corroded = (np.repeat(np.arange(n_cases), count) for count in counts)
 
-    length, depth = rng.gamma(3, 12, len(cracked)).round(), rng.gamma(2.5, 0.7, len(cracked)).round(1)
+    length, depth = (
+        rng.gamma(3, 12, len(cracked)).round(),
+        rng.gamma(2.5, 0.7, len(cracked)).round(1),
+    )
     direction = rng.choice(["along", "across", "oblique"], len(cracked))
     loss, area = rng.uniform(2, 70, len(corroded)).round(), rng.gamma(2, 20, len(corroded)).round()
     severity = {
@@ -62,6 +65,15 @@ def simulate_tables(n_cases: int, seed: int) -> dict[str, pd.DataFrame]:
     lines = [f"L{position // 6 + 1:03d}" for position in range(n_cases)]
     return {
         "sections.csv": pd.DataFrame({"section": ids, "line": lines, "grade": grades}),
-        "cracks.csv": pd.DataFrame({"section": ids[cracked], "length_mm": length, "depth_mm": depth, "direction": direction}),
-        "corrosion.csv": pd.DataFrame({"section": ids[corroded], "wall_loss_percent": loss, "area_cm2": area}),
+        "cracks.csv": pd.DataFrame(
+            {
+                "section": ids[cracked],
+                "length_mm": length,
+                "depth_mm": depth,
+                "direction": direction,
+            }
+        ),
+        "corrosion.csv": pd.DataFrame(
+            {"section": ids[corroded], "wall_loss_percent": loss, "area_cm2": area}
+        ),
     }

@@ -110,7 +110,9 @@ class Cases:
         keys = case if isinstance(case, list) else [case]
         owners = {}
         for name, table in tables.items():
-            _check_columns(table, [*table, *keys, *([grades[name]] if name in grades else [])], name)
+            _check_columns(
+                table, [*table, *keys, *([grades[name]] if name in grades else [])], name
+            )
             if table[keys].isna().any(axis=None):
                 raise MolError(f"Some findings of view {name!r} have no case in {listed(keys)}.")
             owners[name] = table[keys].set_index(keys).index

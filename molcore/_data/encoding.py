@@ -120,7 +120,9 @@ class ViewEncoder:
             parsed = pd.to_numeric(column, errors="coerce")
             stray = column[parsed.isna() & column.notna()]
             if len(stray):
-                raise MolError(f"{self._place(column)} needs numbers, not {listed(stray.unique())}.")
+                raise MolError(
+                    f"{self._place(column)} needs numbers, not {listed(stray.unique())}."
+                )
             column = parsed
         values = column.to_numpy(dtype=float, na_value=np.nan)
         if np.isinf(values).any():

@@ -53,7 +53,9 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         given = [y, at_least, at_most, *(cases.finding_grades(view) for view in cases.views)]
         scale = resolve_scale(self.scale, *(grades for grades in given if grades is not None))
         if len(scale) < 2:
-            raise MolError(f"Learning needs two grades or more, and there is only {scale.tolist()}.")
+            raise MolError(
+                f"Learning needs two grades or more, and there is only {scale.tolist()}."
+            )
         knowledge = gather_knowledge(cases, scale, y, sample_weight, at_least, at_most)
         if not len(knowledge.split):
             raise MolError("There is nothing to learn from: no graded case has a finding.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any
@@ -54,7 +55,8 @@ class IterativeMOL(MaxOfViews):
         self.best_iter_, self.n_iter_, self.stop_reason_ = 0, 0, "max_iter"
         states = [_state(best)]
         iterates = self._iterates(best, refitters, units, rng)
-        for self.n_iter_, fits in zip(range(1, self.max_iter + 1), iterates, strict=False):
+        for fits in itertools.islice(iterates, self.max_iter):
+            self.n_iter_ += 1
             self.loss_curve_.append(self._training_loss(fits, units))
             # At equal loss the later iterate wins: the first blames every finding for its case.
             if self.loss_curve_[-1] <= self.loss_curve_[self.best_iter_]:

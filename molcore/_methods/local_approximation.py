@@ -59,5 +59,8 @@ class LocalApproximationMOL(IterativeMOL):
                 weight = np.zeros(len(owner))
                 weight[witnesses] = units.weight[owner[witnesses]]
                 if len(witnesses) and not np.array_equal(weight, weights[view]):
-                    fits[view], weights[view] = refitters[view].fit(units.low[owner], weight), weight
+                    fits[view], weights[view] = (
+                        refitters[view].fit(units.low[owner], weight),
+                        weight,
+                    )
             yield fits

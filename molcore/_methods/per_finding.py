@@ -112,13 +112,17 @@ class PerFindingEstimator(CaseEstimator):
 
     def _check(self, cases: Cases) -> None:
         super()._check(cases)
-        if untrained := [v for v in cases.views if v not in self.models_ and len(cases.findings(v))]:
+        if untrained := [
+            v for v in cases.views if v not in self.models_ and len(cases.findings(v))
+        ]:
             warn(
                 f"Training had no usable finding in the views {listed(untrained)}. Their findings "
                 "get the overall distribution of grades, whatever their features."
             )
 
-    def _encode(self, cases: Cases, units: Units, dtype: type = np.float64) -> dict[str, np.ndarray]:
+    def _encode(
+        self, cases: Cases, units: Units, dtype: type = np.float64
+    ) -> dict[str, np.ndarray]:
         """The features of the findings in `units`, for the views that have any."""
         return {
             view: self.encoders_[view].transform(cases.findings(view).iloc[rows], dtype)

@@ -78,7 +78,10 @@ class _Trio:
         checked = (first == second) & self.labelled
         if not checked.any():
             return None
-        error, last_error = float(np.mean(first[checked] != self.ranks[checked])), self.last_error[i]
+        error, last_error = (
+            float(np.mean(first[checked] != self.ranks[checked])),
+            self.last_error[i],
+        )
         if error >= last_error:
             return None
         taught = np.flatnonzero((first == second) & ~self.labelled)

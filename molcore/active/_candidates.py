@@ -62,7 +62,10 @@ class Candidates:
         distance = np.full(len(self), np.inf)
         if self._graded is not None and len(self._graded):
             single = ~np.isnan(self._share)
-            for which, known in ((~single, self._graded), (single, single_findings(self._graded)[0])):
+            for which, known in (
+                (~single, self._graded),
+                (single, single_findings(self._graded)[0]),
+            ):
                 if which.any():
                     others = embed(known, self._encoders)
                     distance[which] = nearest_distance(self.points[which], others)
@@ -73,7 +76,9 @@ class Candidates:
         self.distance_to_known = np.minimum(self.distance_to_known, to_pick)
 
     def _take(self, rows: np.ndarray) -> Candidates:
-        return Candidates(self.cases[rows], self.model, self._encoders, self._graded, self._share[rows])
+        return Candidates(
+            self.cases[rows], self.model, self._encoders, self._graded, self._share[rows]
+        )
 
     @cached_property
     def _assessed(self) -> tuple[np.ndarray, np.ndarray]:
@@ -92,9 +97,9 @@ class Candidates:
 
     @cached_property
     def _information(self) -> np.ndarray:
-        """Half the log of 1 + sum_i F_i s_i^2: what a grade would tell the Laplace posterior.
+        """Half the log of 1 + sum_ik F_ik s_ik^2: what a grade would tell the Laplace posterior.
 
-        s_i^2 is the variance of finding i's score and F_i its Fisher information, taken at logits
+        s_ik^2 is the variance of the logit z_ik and F_ik its Fisher information, taken at logits
         that are moderated by that variance, so that a confident guess far from data still counts.
         """
         model, gain = self.model, np.full(len(self), np.nan)
@@ -103,17 +108,17 @@ class Candidates:
         for part, chunk in chunks(self.cases):
             graded, variance, logits = model._grade_findings(chunk), {}, {}
             for view, z in graded.logits.items():
-                variance[view] = np.full(len(z), UNTRAINED_VARIANCE)
+                variance[view] = np.full(z.shape, UNTRAINED_VARIANCE)
                 if view in model.models_ and len(z):
                     X = model.encoders_[view].transform(chunk.findings(view), np.float32)
                     variance[view] = np.maximum(model.models_[view].variance(X), 0.0)
-                logits[view] = z / np.sqrt(1 + np.pi / 8 * variance[view])[:, None]
+                logits[view] = z / np.sqrt(1 + np.pi / 8 * variance[view])
             shape = len(chunk), len(model.classes_) - 1
             pooled = Pooled(logits, graded.segments, shape, model.dependence_)
             per_case, terms = pooled.T * pooled.T_over_expm1, {}
             for view, share in pooled.share.items():
-                fisher = (share**2 * per_case[graded.segments[view].owner]).sum(axis=1)
-                terms[view] = fisher * variance[view]
+                fisher = share**2 * per_case[graded.segments[view].owner]
+                terms[view] = (fisher * variance[view]).sum(axis=1)
             gain[part] = np.log1p(_per_case(graded, terms)) / 2
         return gain
 
@@ -122,7 +127,9 @@ UNTRAINED_VARIANCE = 25.0
 
 
 def has_posterior(model: Any) -> bool:
-    return isinstance(model, JointMOL) and all(hasattr(m, "variance") for m in model.models_.values())
+    return isinstance(model, JointMOL) and all(
+        hasattr(m, "variance") for m in model.models_.values()
+    )
 
 
 def _per_case(graded: Graded, values: dict[str, np.ndarray]) -> np.ndarray:
@@ -137,7 +144,9 @@ def single_findings(cases: Cases) -> tuple[Cases, pd.DataFrame]:
         table = cases.findings(view)
         views[view] = Findings(table, start + np.arange(len(table)), cases.finding_grades(view))
         labels = table.index.to_flat_index()
-        parts.append(pd.DataFrame({"position": cases.case_index(view), "view": view, "finding": labels}))
+        parts.append(
+            pd.DataFrame({"position": cases.case_index(view), "view": view, "finding": labels})
+        )
         start += len(table)
     origin = pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
     return Cases(views, pd.RangeIndex(start)), origin

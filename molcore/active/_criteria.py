@@ -86,5 +86,10 @@ CRITERIA = {
     )
 }
 
-DEFAULT = {"information-gain": 1.0, "expected-loss": 0.5, "diversity": 0.5, "representativeness": 0.25}
+DEFAULT = {
+    "information-gain": 1.0,
+    "expected-loss": 0.5,
+    "diversity": 0.5,
+    "representativeness": 0.25,
+}
 WITHOUT_MODEL = {"diversity": 1.0, "representativeness": 0.5}

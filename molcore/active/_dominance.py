@@ -63,7 +63,9 @@ def dominance_indices(
     """
     matrix, d = np.asarray(matrix, dtype=float), distances or Distances()
     if matrix.ndim != 2 or not matrix.shape[1]:
-        raise MolError("The decision matrix needs a row per alternative and a column per criterion.")
+        raise MolError(
+            "The decision matrix needs a row per alternative and a column per criterion."
+        )
     n, m = matrix.shape
     weights = np.full(m, 1 / m) if weights is None else np.asarray(weights, dtype=float)
     if weights.shape != (m,) or not (np.isfinite(weights) & (weights >= 0)).all():

@@ -44,4 +44,6 @@ def squared_distances(points: np.ndarray, others: np.ndarray) -> Iterator[np.nda
 def nearest_distance(points: np.ndarray, others: np.ndarray) -> np.ndarray:
     if not len(others) or not len(points):
         return np.full(len(points), np.inf)
-    return np.sqrt(np.concatenate([block.min(axis=1) for block in squared_distances(points, others)]))
+    return np.sqrt(
+        np.concatenate([block.min(axis=1) for block in squared_distances(points, others)])
+    )

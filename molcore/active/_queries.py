@@ -51,7 +51,10 @@ def open_queries(
     costs = COSTS | dict(costs or {})
     if costs.keys() != COSTS.keys() or not all(0 < cost < np.inf for cost in costs.values()):
         raise MolError("costs takes a positive number for 'case' and for 'finding'.")
-    owner, ungraded = np.concatenate([pool.case_index(v) for v in pool.views]), ungraded_findings(pool)
+    owner, ungraded = (
+        np.concatenate([pool.case_index(v) for v in pool.views]),
+        ungraded_findings(pool),
+    )
     is_open = (np.bincount(owner[ungraded], minlength=len(pool)) > 0) & ~_among(pool, graded)
     whole = np.flatnonzero(is_open & (query != "finding"))
     cases = pool if len(whole) == len(pool) else pool[whole]

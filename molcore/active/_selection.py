@@ -98,7 +98,9 @@ def suggest(
         remaining = {criterion: values[rows] for criterion, values in columns.items()}
         best = int(merit(remaining).argmax()) if columns else 0
         picks.append(pick := rows[best])
-        notes.append({"reason": _reason(remaining, best), **{c.name: v[pick] for c, v in columns.items()}})
+        notes.append(
+            {"reason": _reason(remaining, best), **{c.name: v[pick] for c, v in columns.items()}}
+        )
         left -= queries.cost[pick]
         available &= ~queries.overlapping(pick)
         if changing := [criterion for criterion in columns if criterion.per_pick]:
@@ -129,7 +131,10 @@ def _score(criterion: Criterion, candidates: Candidates, queries: Queries) -> np
 
 
 def _merit(
-    columns: dict[Criterion, np.ndarray], weights: Weights, strategy: str, distances: Distances | None
+    columns: dict[Criterion, np.ndarray],
+    weights: Weights,
+    strategy: str,
+    distances: Distances | None,
 ) -> np.ndarray:
     matrix = np.column_stack(list(columns.values()))
     weight = np.array([weights[criterion] for criterion in columns])

@@ -39,7 +39,9 @@ class AutoScorer(Scorer):
         if len(problem) < FEWEST_CASES:
             return fit
         problem, trees = problem._at(fit.dependence), self.trees or TreeScorer()
-        trial = problem._sample(BAGGED_CASES // 2 if len(problem) > BAGGED_CASES else BAGGED_CASES, rng)
+        trial = problem._sample(
+            BAGGED_CASES // 2 if len(problem) > BAGGED_CASES else BAGGED_CASES, rng
+        )
         runs, losses = [], np.zeros(len(TREE_SHARES))
         for train, test in trial.folds(trees.n_folds, rng):
             smooth = held_out_logits(fit.models, train, test)

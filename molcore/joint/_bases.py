@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from molcore._data.splits import sample
 from molcore._kernels import Kernel, distinct_rows
 
 MOST_TERMS = 220
@@ -100,19 +99,23 @@ Basis = Polynomial | Nystroem | Linear
 
 
 def candidate_bases(
-    X: np.ndarray, radius: np.ndarray, n_landmarks: int, rng: np.random.Generator
+    X: np.ndarray, owner: np.ndarray, radius: np.ndarray, n_landmarks: int, rng: np.random.Generator
 ) -> list[Basis]:
-    """Feature maps for tamed inputs X, the simplest first."""
+    """Feature maps for tamed inputs X, the simplest first. `owner` is each row's case."""
     varying = np.flatnonzero(X.min(axis=0) < X.max(axis=0))
     if not len(varying):
         return [Linear()]
-    rows = distinct_rows(X)[0]
+    rows, inverse = distinct_rows(X)
     if len(varying) > 60:  # distances in many dimensions need more landmarks to resolve
         n_landmarks *= 2
-    landmarks = rows[sample(len(rows), n_landmarks, rng)]
+    # Each case has an equal say, so that a few large ones do not take all the landmarks.
+    say = np.bincount(inverse, 1 / np.bincount(owner)[owner])
+    landmarks = rows[rng.choice(len(rows), min(len(rows), n_landmarks), False, say / say.sum())]
     variance = X.var(axis=0).sum()
     bases: list[Basis] = [
-        Linear() if X.shape[1] <= 2 * n_landmarks else _nystroem("linear", Kernel("linear", 1), landmarks)
+        Linear()
+        if X.shape[1] <= 2 * n_landmarks
+        else _nystroem("linear", Kernel("linear", 1), landmarks)
     ]
     two_valued = _two_valued(X)
     for degree in DEGREES:

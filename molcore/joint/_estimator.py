@@ -110,7 +110,9 @@ class JointMOL(PerFindingEstimator):
         several = np.flatnonzero(units.sizes > 1)
         if not len(several):
             return self.dependence_
-        problem = self._problem(cases, units.take(several[sample(len(several), HELD_OUT_CASES, rng)]))
+        problem = self._problem(
+            cases, units.take(several[sample(len(several), HELD_OUT_CASES, rng)])
+        )
         logits = self._logits(problem)
         return min(DEPENDENCES, key=lambda a: problem._at(a).evaluate(logits).loss)
 

@@ -59,20 +59,30 @@ class KernelScorer(Scorer):
         return ScorerFit(_models(posterior, inputs), a, losses, posterior.converged)
 
     def _select(
-        self, problem: JointProblem, inputs: dict[str, Inputs], rng: np.random.Generator, choose: bool
+        self,
+        problem: JointProblem,
+        inputs: dict[str, Inputs],
+        rng: np.random.Generator,
+        choose: bool,
     ) -> tuple[float, Posterior]:
         candidates = {
-            view: candidate_bases(_or_zeros(X), inputs[view].radius, self.n_landmarks, rng)
+            view: candidate_bases(
+                _or_zeros(X), problem._units.owner[view], inputs[view].radius, self.n_landmarks, rng
+            )
             for view, X in problem.features.items()
         }
         theta = -problem.initial_logits()
-        states = {v: ViewState.start(candidates[v][0], X, theta) for v, X in problem.features.items()}
+        states = {
+            v: ViewState.start(candidates[v][0], X, theta) for v, X in problem.features.items()
+        }
         posterior = fit_posterior(problem, states, tolerance=1.0)
         for second_pass in (False, True):
             states = dict(posterior.states)
             for view in states:
                 if len(problem.features[view]):
-                    fixed = {v: s.logits(problem.features[v]) for v, s in states.items() if v != view}
+                    fixed = {
+                        v: s.logits(problem.features[v]) for v, s in states.items() if v != view
+                    }
                     states[view], candidates[view] = _best_basis(
                         problem._holding(fixed), view, states[view], candidates[view]
                     )
@@ -126,7 +136,7 @@ def _best_dependence(problem: JointProblem, start: Posterior) -> tuple[float, Po
 
 @dataclass(frozen=True)
 class KernelModel:
-    """One view's score. `covariance` is the posterior's, of w and the mean of theta."""
+    """One view's score. `covariance` is the posterior's, of w and theta."""
 
     inputs: Inputs
     state: ViewState
@@ -136,8 +146,10 @@ class KernelModel:
         return self.state.logits(self.inputs(X))
 
     def variance(self, X: np.ndarray) -> np.ndarray:
-        phi = np.column_stack([self.state.phi(self.inputs(X)), -np.ones(len(X))])
-        return np.einsum("ij,ij->i", phi @ self.covariance, phi)
+        phi, m = self.state.phi(self.inputs(X)), len(self.state.w)
+        spread = phi @ self.covariance[:m]
+        of_score = np.einsum("ij,ij->i", spread[:, :m], phi)[:, None]
+        return of_score - 2 * spread[:, m:] + self.covariance.diagonal()[m:]
 
     def __str__(self) -> str:
         return f"kernel: {'sparse ' * self.state.sparse}{self.state.basis.name}"
@@ -157,13 +169,8 @@ def held_out_logits(
 def _models(posterior: Posterior, inputs: dict[str, Inputs]) -> ViewModels:
     covariance, start, models = np.linalg.inv(symmetric(posterior.precision)), 0, {}
     for view, state in posterior.states.items():
-        m, n_thresholds = len(state.w), len(state.theta)
-        block = slice(start, start + m + n_thresholds)
-        # Thresholds that the data pin down count most in the mean of theta.
-        weight = 1 / covariance[block, block].diagonal()[m:]
-        reduce = np.zeros((m + 1, m + n_thresholds))
-        reduce[:m, :m], reduce[m, m:] = np.eye(m), weight / weight.sum()
-        models[view] = KernelModel(inputs[view], state, reduce @ covariance[block, block] @ reduce.T)
+        block = slice(start, start + len(state.w) + len(state.theta))
+        models[view] = KernelModel(inputs[view], state, covariance[block, block].copy())
         start = block.stop
     return models
 

@@ -56,7 +56,10 @@ class ViewState:
 
     def choice_cost(self) -> float:
         """Minus the log prior of having kept just these terms."""
-        return math.log(math.comb(len(self.w) + self.pruned, self.pruned)) + self.sparse * len(self.w) / 2
+        return (
+            math.log(math.comb(len(self.w) + self.pruned, self.pruned))
+            + self.sparse * len(self.w) / 2
+        )
 
 
 States = dict[str, ViewState]
@@ -185,7 +188,9 @@ def _adapted(states: States, system: LinearSystem, gamma: np.ndarray) -> States:
     adapted = {}
     for view, state in states.items():
         known = gamma[system.w[view]]
-        theta_alpha = (gamma[system.theta[view]].sum() + 1) / (state.theta @ state.theta + THETA_SPREAD)
+        theta_alpha = (gamma[system.theta[view]].sum() + 1) / (
+            state.theta @ state.theta + THETA_SPREAD
+        )
         state = replace(state, theta_alpha=min(theta_alpha, 1 / THETA_SPREAD))
         if state.sparse:
             adapted[view] = _pruned(state, known)

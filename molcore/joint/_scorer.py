@@ -35,7 +35,7 @@ class Scorer(BaseEstimator, ABC):
         """A model for each view in `problem.features`, fitted to lower `problem.evaluate`.
 
         A model has `logits(X)`, of shape (n_findings, n_thresholds). For the information gain of
-        active learning it may also have `variance(X)`, of shape (n_findings,): its doubt about
+        active learning it may also have `variance(X)`, of the same shape: its doubt about
         those logits. A view may have no findings in `problem`.
         """
 

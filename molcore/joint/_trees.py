@@ -182,7 +182,7 @@ class TreeModel:
 
     def variance(self, X: np.ndarray) -> np.ndarray:
         """The jackknife's estimate, from how much the folds disagree."""
-        return (len(self.texts) - 1) * self._each(X).var(axis=0).mean(axis=1)
+        return (len(self.texts) - 1) * self._each(X).var(axis=0)
 
     def __str__(self) -> str:
         return "trees"

@@ -38,7 +38,9 @@ class Loss:
     balanced: bool = False
     score: Callable[[np.ndarray], float] | None = None
 
-    def __call__(self, y_true: Any, y_pred: Any, scale: Any = None, sample_weight: Any = None) -> float:
+    def __call__(
+        self, y_true: Any, y_pred: Any, scale: Any = None, sample_weight: Any = None
+    ) -> float:
         return self.of_confusion(confusion_of_grades(y_true, y_pred, scale, sample_weight))
 
     def matrix(self, counts: np.ndarray) -> np.ndarray:

@@ -1,9 +1,9 @@
 """The conformance kit: the contract of each kind of plugin, as checks that anyone can run.
 
-    from molcore_plugins.testing import check_plugin
+from molcore_plugins.testing import check_plugin
 
-    def test_conforms():
-        check_plugin("forest")    # an installed name or package, or the object itself
+def test_conforms():
+    check_plugin("forest")    # an installed name or package, or the object itself
 """
 
 from __future__ import annotations
@@ -49,7 +49,9 @@ def _run_checks(plugin: Any) -> Iterator[tuple[str, str | None]]:
         offers = [registry.get(entry.kind, entry.name) for entry in entries]
         if not offers and not failures:
             names = [name for entry in registry.entries for name in (entry.name, entry.package)]
-            raise MolError(f"No plugin or package is named {plugin!r}.{did_you_mean(plugin, names)}")
+            raise MolError(
+                f"No plugin or package is named {plugin!r}.{did_you_mean(plugin, names)}"
+            )
     for offer in offers:
         for name, check in _checks(offer, registry):
             try:
@@ -93,7 +95,10 @@ def _models(offer: BaseClassifier | JointScorer, **settings: Any) -> list[Any]:
     built, settings = offer.build(), {"random_state": 0, **settings}
     if isinstance(offer, JointScorer):
         return [JointMOL(built, dependence=1, **settings)]
-    methods = [LocalApproximationMOL, *[CoordinateDescentMOL] * isinstance(built, ThresholdClassifier)]
+    methods = [
+        LocalApproximationMOL,
+        *[CoordinateDescentMOL] * isinstance(built, ThresholdClassifier),
+    ]
     return [method(built, max_iter=2, **settings) for method in methods]
 
 
@@ -164,7 +169,9 @@ def _scores_candidates(criterion: Criterion) -> None:
     model = JointMOL("kernel", random_state=0).fit(graded, _data().y[:100])
     for query in ("case", "finding"):
         first, second = (
-            suggest(model, pool, 5, graded=graded, criteria=[criterion], query=query, random_state=0)
+            suggest(
+                model, pool, 5, graded=graded, criteria=[criterion], query=query, random_state=0
+            )
             for _ in range(2)
         )
         _require(len(first) == 5 and first.equals(second), "two runs pick differently")

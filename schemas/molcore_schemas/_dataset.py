@@ -120,14 +120,20 @@ class Dataset:
 
     def _take(self, rows: np.ndarray) -> Dataset:
         return replace(
-            self, cases=self.cases[rows], _low=self._low[rows], _high=self._high[rows], _keys=self._keys[rows]
+            self,
+            cases=self.cases[rows],
+            _low=self._low[rows],
+            _high=self._high[rows],
+            _keys=self._keys[rows],
         )
 
     def _id_table(self, reserved: Any = ()) -> pd.DataFrame:
         """The case columns. One that is named like a `reserved` column gets "case_" in front."""
         taken = {name_key(name) for name in reserved}
         table = self.cases.ids.to_frame(index=False)
-        return table.rename(columns=lambda name: f"case_{name}" if name_key(name) in taken else name)
+        return table.rename(
+            columns=lambda name: f"case_{name}" if name_key(name) in taken else name
+        )
 
 
 def as_grades(ranks: np.ndarray, spec: Spec) -> pd.Categorical:

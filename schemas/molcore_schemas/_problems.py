@@ -56,7 +56,9 @@ def problem_table(problems: Sequence[Problem]) -> pd.DataFrame:
     for p in problems:
         lines: Sequence[int | None] = p.lines or [None]
         values: Sequence[str | None] = p.values or [None] * len(lines)
-        rows += [(p.file, n, p.column, v, p.fault, p.remedy) for n, v in zip(lines, values, strict=True)]
+        rows += [
+            (p.file, n, p.column, v, p.fault, p.remedy) for n, v in zip(lines, values, strict=True)
+        ]
     return pd.DataFrame(rows, columns=COLUMNS, dtype=object)
 
 

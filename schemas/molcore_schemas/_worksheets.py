@@ -25,7 +25,9 @@ from molcore_schemas._spec.model import ReadOptions
 from molcore_schemas._text import restore
 
 RESERVED = ("view", "file", "line", "findings", "reason", "guess", "grade", "key")
-_REWRITTEN_BY_SPREADSHEETS = re.compile(r"(?i)[\d\s.,:/e+%-]+|true|false|[\d -]*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\d -]*")
+_REWRITTEN_BY_SPREADSHEETS = re.compile(
+    r"(?i)[\d\s.,:/e+%-]+|true|false|[\d -]*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\d -]*"
+)
 
 
 def worksheet(dataset: Dataset, picks: pd.DataFrame, guesses: Any = None) -> pd.DataFrame:
@@ -39,7 +41,11 @@ def worksheet(dataset: Dataset, picks: pd.DataFrame, guesses: Any = None) -> pd.
         if not pd.isna(view):
             at = tables[view].index.get_loc(finding)
             tables[view] = tables[view].iloc[[at]]
-            row = {"view": view, **dataset._origins[view].loc[finding], "key": _finding_keys(one, view)[at]}
+            row = {
+                "view": view,
+                **dataset._origins[view].loc[finding],
+                "key": _finding_keys(one, view)[at],
+            }
         rows.append({**row, "findings": _described(tables)})
     sheet = dataset._take(picks["position"].to_numpy())._id_table(RESERVED)
     details = pd.DataFrame(rows, columns=["view", "file", "line", "findings", "key"], dtype=object)
@@ -136,7 +142,9 @@ class _Answers:
         self.dataset, self.scale = dataset, dataset.spec.scale
         self.low, self.high = dataset._low.copy(), dataset._high.copy()
         self.known = finding_ranks(dataset.cases, resolve_scale(self.scale))
-        self.answered = {view: np.zeros(len(found), dtype=bool) for view, found in self.known.items()}
+        self.answered = {
+            view: np.zeros(len(found), dtype=bool) for view, found in self.known.items()
+        }
         self.problems: list[Problem] = []
 
     @cached_property
@@ -161,19 +169,33 @@ class _Answers:
                 faults.setdefault((column, *fault[1:]), []).append(row)
         self.problems += [table.problem(np.array(rows), *fault) for fault, rows in faults.items()]
 
-    def _answer(self, ids: list[str], view: str, key: str, rank: int) -> tuple[str, str, str] | None:
+    def _answer(
+        self, ids: list[str], view: str, key: str, rank: int
+    ) -> tuple[str, str, str] | None:
         """Record one answer, or return its column, fault and remedy."""
         if rank == OFF_SCALE:
-            return "grade", f"the grade is not on the scale {self.scale}", "Correct it, or clear it."
+            return (
+                "grade",
+                f"the grade is not on the scale {self.scale}",
+                "Correct it, or clear it.",
+            )
         case = self._case(ids, key)
         if case is None:
-            return "case", "the data has no such case, or the row's key is another case's", "Restore the row's ids and key."
+            return (
+                "case",
+                "the data has no such case, or the row's key is another case's",
+                "Restore the row's ids and key.",
+            )
         cases = self.dataset.cases
-        spans = {v: slice(*np.searchsorted(cases.case_index(v), [case, case + 1])) for v in cases.views}
+        spans = {
+            v: slice(*np.searchsorted(cases.case_index(v), [case, case + 1])) for v in cases.views
+        }
         findings = {v: self.known[v][span].copy() for v, span in spans.items()}
         low, high, at = self.low[case], self.high[case], None
         if view:
-            keys = _finding_keys(self.dataset._take(np.array([case])), view) if view in spans else []
+            keys = (
+                _finding_keys(self.dataset._take(np.array([case])), view) if view in spans else []
+            )
             at = keys.index(key) if key in keys else 0 if not key and len(keys) == 1 else None
             if at is None:
                 remedy = "Its features may have changed since. Remove the row, and suggest again."
@@ -203,5 +225,7 @@ class _Answers:
         if position is None:
             return None
         pairs = zip(ids, keys[position].split(JOINT), strict=False)
-        agree = all(cell in ("", true) or _REWRITTEN_BY_SPREADSHEETS.fullmatch(true) for cell, true in pairs)
+        agree = all(
+            cell in ("", true) or _REWRITTEN_BY_SPREADSHEETS.fullmatch(true) for cell, true in pairs
+        )
         return position if agree else None

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from molcore_flows._cli.console import show, tell, wants_text
-from molcore_flows._cli.options import DataDir, Json, OptionalOutput, SpecFile
+from molcore_flows._cli.options import DataDir, Json, OptionalOutput, SpecFile, names
 
 
 def init(
@@ -13,6 +13,7 @@ def init(
     output: OptionalOutput = None,
     label: str | None = None,
     case: list[str] | None = None,
+    scale: str | None = None,
     encoding: str = "utf-8",
 ) -> None:
     """Draft a commented spec from one or more tables.
@@ -27,6 +28,8 @@ def init(
         The column of grades, if the guess is wrong.
     case
         An id column, if the guess is wrong. Repeat it for several.
+    scale
+        The grades from least to most severe, with commas between.
     encoding
         Of text files, such as cp1252 or utf-16.
     """
@@ -37,7 +40,14 @@ def init(
     check_outputs([output], files)
     if output and output.exists():
         raise MolError(f"{output} exists, so it is not overwritten. Choose another name.")
-    text, warnings = draft_spec(files, (output or Path("spec")).absolute().parent, label, case, encoding)
+    text, warnings = draft_spec(
+        files,
+        (output or Path("spec")).absolute().parent,
+        label,
+        case,
+        names([scale or ""]),
+        encoding,
+    )
     if output:
         write_text(output, text)
         show(f"Wrote {output}. Check each line marked GUESS, then run: mol validate {output}")
@@ -71,7 +81,9 @@ def validate(spec: SpecFile, /, *, data_dir: DataDir = None, as_json: Json = Fal
     }
     if wants_text(result, as_json):
         categories = [column for column, kind in dataset._kinds.items() if kind == "category"]
-        named = f" ({', '.join(categories[:8])}{', ...' * (len(categories) > 8)})" if categories else ""
+        named = (
+            f" ({', '.join(categories[:8])}{', ...' * (len(categories) > 8)})" if categories else ""
+        )
         show(
             f"{dataset.spec.name}: the data is valid.",
             f"  cases     {len(cases):,} ({ungraded:,} ungraded, {partly:,} partly graded)",

@@ -65,7 +65,10 @@ def compare(
         [
             *(row["method"], row["mean"], "{:.3f} to {:.3f}".format(*row["interval"])),
             f"{row['fit_seconds']:.1f} s",
-            *(_p(tests[row["method"]][k], result["level"]) if row["method"] in tests else "" for k in ("p", "p_corrected")),
+            *(
+                _p(tests[row["method"]][k], result["level"]) if row["method"] in tests else ""
+                for k in ("p", "p_corrected")
+            ),
         ]
         for row in result["methods"]
     )
@@ -106,11 +109,16 @@ def reproduce(
 
     check_outputs([output], data_dir.glob("**/*.csv") if data_dir else [])
     sizes = {"repeats": repeats, "side_repeats": side_repeats, "quick": quick}
-    result = run_flow("_comparing.reproduce", "reproduce", output=output, data_dir=data_dir, dask=dask, **sizes)
+    result = run_flow(
+        "_comparing.reproduce", "reproduce", output=output, data_dir=data_dir, dask=dask, **sizes
+    )
     _tell_failures(result)
     if wants_text(result, as_json):
         table = result["table"]
-        rows = ([title, *("failed" if v is None else v for v in row.values())] for title, row in table.items())
+        rows = (
+            [title, *("failed" if v is None else v for v in row.values())]
+            for title, row in table.items()
+        )
         show_table(["MAE", *next(iter(table.values()))], rows)
         show(f"\nWith the paper's figures, floors and significance: {short(result['page'])}")
 
@@ -216,7 +224,15 @@ def simulate(
         How many splits.
     """
     sizes = {"start": start, "batch": batch, "labels": labels, "repeats": repeats}
-    result = run_flow("_suggesting.simulation", "simulate", spec=spec, data_dir=data_dir, strategies=names(strategies), dask=dask, **sizes)
+    result = run_flow(
+        "_suggesting.simulation",
+        "simulate",
+        spec=spec,
+        data_dir=data_dir,
+        strategies=names(strategies),
+        dask=dask,
+        **sizes,
+    )
     _tell_failures(result)
     if wants_text(result, as_json):
         last = result["sizes"][-1]
@@ -227,7 +243,15 @@ def simulate(
             ]
             for name, found in result["strategies"].items()
         )
-        show_table(["strategy", f"{result['loss']} at {last}", "95% interval", f"labels to match random's {last}"], rows)
+        show_table(
+            [
+                "strategy",
+                f"{result['loss']} at {last}",
+                "95% interval",
+                f"labels to match random's {last}",
+            ],
+            rows,
+        )
         show(f"\nPlot: {short(result['plot'])}")
 
 

@@ -38,7 +38,9 @@ def report(error: Exception) -> int:
         extra = {"problems": table.head(10_000).to_dict("records")}
         if any(len(problem.lines) > SHOWN for problem in error._problems):
             with suppress(OSError):
-                write_csv(path := state_path("problems", "problems.csv"), table, for_spreadsheet=True)
+                write_csv(
+                    path := state_path("problems", "problems.csv"), table, for_spreadsheet=True
+                )
                 message += f"\n\nEvery line is listed in {path}"
     tell(f"Error: {message}")
     if "--json" in sys.argv:

@@ -9,18 +9,24 @@ from cyclopts import Parameter
 from molcore_flows._runtime.servers import prefect_coming_up
 
 SpecFile = Annotated[Path, Parameter(help="The YAML file that says what the data means.")]
-DataDir = Annotated[Path | None, Parameter(help="Where the data files are, if not beside the spec.")]
+DataDir = Annotated[
+    Path | None, Parameter(help="Where the data files are, if not beside the spec.")
+]
 Json = Annotated[bool, Parameter(name="--json", help="Print the result as JSON.")]
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 OptionalOutput = Annotated[Path | None, Parameter(name=["--output", "-o"])]
-Model = Annotated[str | None, Parameter(help="A model's URI, folder or version. Default: the champion.")]
+Model = Annotated[
+    str | None, Parameter(help="A model's URI, folder or version. Default: the champion.")
+]
 Dask = Annotated[str | None, Parameter(help='Run on Dask: "local", or a scheduler\'s address.')]
 Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
 
 def names(items: list[str] | None) -> list[str] | None:
     """Several names may be given with spaces or with commas."""
-    return [name.strip() for item in items or [] for name in item.split(",") if name.strip()] or None
+    return [
+        name.strip() for item in items or [] for name in item.split(",") if name.strip()
+    ] or None
 
 
 def absolute(parameters: dict[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,9 @@ Host = Annotated[str, Parameter(help="The address to listen on. There is no auth
 PREFECT_PORT, MLFLOW_PORT = 4200, 5000
 
 
-def ui(*, host: Host = LOOPBACK, mlflow_port: int | None = None, prefect_port: int | None = None) -> None:
+def ui(
+    *, host: Host = LOOPBACK, mlflow_port: int | None = None, prefect_port: int | None = None
+) -> None:
     """Show runs and models in MLflow, and flows in Prefect. Other commands reuse these servers.
 
     Parameters
@@ -38,7 +40,9 @@ def ui(*, host: Host = LOOPBACK, mlflow_port: int | None = None, prefect_port: i
             server = servers.start_mlflow(host, port, mlflow or local_store())
             own["mlflow" if mlflow is None else "mlflow-configured"], mlflow = server, server.url
         if not servers.use_running_prefect():
-            port = servers.free_port(prefect_port or PREFECT_PORT, host, or_any=prefect_port is None)
+            port = servers.free_port(
+                prefect_port or PREFECT_PORT, host, or_any=prefect_port is None
+            )
             own["prefect"] = servers.start_prefect(host, port)
         for name, server in own.items():
             server.wait_until_ready()
@@ -51,11 +55,19 @@ def ui(*, host: Host = LOOPBACK, mlflow_port: int | None = None, prefect_port: i
             time.sleep(1)
             for server in own.values():
                 if not server.running:
-                    raise servers.Unavailable(f"The {server.name} server stopped. Its log is {server.log}.")
+                    raise servers.Unavailable(
+                        f"The {server.name} server stopped. Its log is {server.log}."
+                    )
 
 
 def schedule(
-    spec: SpecFile, /, *, cron: str, timezone: str = "UTC", data_dir: DataDir = None, port: int | None = None
+    spec: SpecFile,
+    /,
+    *,
+    cron: str,
+    timezone: str = "UTC",
+    data_dir: DataDir = None,
+    port: int | None = None,
 ) -> None:
     """Retrain on a schedule, one run at a time, until interrupted.
 
@@ -74,14 +86,18 @@ def schedule(
     os.environ["MOL_HOME"] = str(home())  # runs start in another folder
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         if not servers.use_running_prefect():
-            server = servers.start_prefect(LOOPBACK, servers.free_port(port or PREFECT_PORT, or_any=port is None))
+            server = servers.start_prefect(
+                LOOPBACK, servers.free_port(port or PREFECT_PORT, or_any=port is None)
+            )
             stack.enter_context(servers.announcing("prefect", server.url))
         from molcore_flows._retraining.scheduling import serve_retraining
 
         serve_retraining(name, cron, timezone, absolute({"spec": spec, "data_dir": data_dir}))
 
 
-def serve(spec: str | None = None, /, *, model: Model = None, host: Host = LOOPBACK, port: int = 5001) -> None:
+def serve(
+    spec: str | None = None, /, *, model: Model = None, host: Host = LOOPBACK, port: int = 5001
+) -> None:
     """Answer requests for grades over HTTP, at /invocations.
 
     Parameters

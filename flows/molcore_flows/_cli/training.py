@@ -89,6 +89,7 @@ def _show_training(result: dict[str, Any]) -> None:
         f"Trained {result['method']} on {cases['train']:,} cases. On {cases['test']:,} unseen cases:",
         f"  MAE      {metrics['mae']:.3f}" + (f"  ({', '.join(rivals)})" if rivals else ""),
         f"  also     {', '.join(others)}; {metrics['under_grading']:.0%} under-graded",
-        f"  model    {result['model_uri']}" + " (champion)" * (result["champion"] == result["version"]),
+        f"  model    {result['model_uri']}"
+        + " (champion)" * (result["champion"] == result["version"]),
         f"  report   {short(result['report'])}",
     )

@@ -41,7 +41,9 @@ def compare(
     parsed = load_spec(spec, data_dir)
     if repeats < 2 or not 0 < test_share < 1:
         raise MolError("Comparing needs at least 2 repeats, and a test share between 0 and 1.")
-    contenders = contenders_of(parsed, methods or list(DEFAULT_METHODS), bases or [], load_registry())
+    contenders = contenders_of(
+        parsed, methods or list(DEFAULT_METHODS), bases or [], load_registry()
+    )
     with tracked(parsed.name, "compare") as run:
         dataset = validate(parsed)
         source = SpecSource(parsed.model_dump_json(), dataset.digest, test_share)
@@ -57,7 +59,9 @@ def compare(
         with CellRunner(dask) as runner:
             results = iter(runner.results([trial for row in planned.values() for trial in row]))
         for label in planned:
-            outcomes.append(Outcome(label, list(itertools.islice(results, repeats)), parsed.model.loss))
+            outcomes.append(
+                Outcome(label, list(itertools.islice(results, repeats)), parsed.model.loss)
+            )
         summary = summarise(outcomes, test_share / (1 - test_share))
         summary |= {"loss": parsed.model.loss, "repeats": repeats}
         summary |= {"cells": {"computed": runner.n_computed, "reused": runner.n_reused}}
@@ -89,7 +93,9 @@ def contenders_of(
         if not suited and method == spec.model.method:
             own = {name: view.base for name, view in spec.views.items() if view.base}
             shared = spec.model.base
-            per_view = dict.fromkeys(spec.views, shared) if isinstance(shared, str) else shared or {}
+            per_view = (
+                dict.fromkeys(spec.views, shared) if isinstance(shared, str) else shared or {}
+            )
             found[method] = spec.model.model_copy(update={"base": (per_view | own) or None})
         elif not suited:
             found[method] = ModelSpec(method=method, **common)
@@ -131,13 +137,17 @@ def _plot(summary: dict[str, Any], path: Path) -> None:
         axes.plot(row["mean"], place, "o", color="C0")
     axes.set_yticks(range(len(rows)), [row["method"] for row in rows])
     axes.set_ylim(len(rows) - 0.4, -0.6)
-    axes.set_xlabel(f"{summary['loss']}: each split, the mean and its 95% interval (lower is better)")
+    axes.set_xlabel(
+        f"{summary['loss']}: each split, the mean and its 95% interval (lower is better)"
+    )
     with atomically(path) as temporary:
         figure.savefig(temporary, dpi=130)
 
 
 @retried_step
-def _log(run: Run, outcomes: list[Outcome], params: dict[str, Any], summary: dict[str, Any], plot: Path) -> None:
+def _log(
+    run: Run, outcomes: list[Outcome], params: dict[str, Any], summary: dict[str, Any], plot: Path
+) -> None:
     run.log_files({"comparison.json": summary}, [plot])
     for outcome in outcomes:
         log_child(run, outcome, params)

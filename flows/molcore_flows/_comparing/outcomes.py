@@ -49,7 +49,9 @@ class Outcome:
         return difference.mean < 0 and difference.p_value < LEVEL
 
 
-def log_child(parent: Run, outcome: Outcome, params: dict[str, Any], name: str | None = None) -> None:
+def log_child(
+    parent: Run, outcome: Outcome, params: dict[str, Any], name: str | None = None
+) -> None:
     """Every child has the same metric names, so MLflow's UI can compare them."""
     with parent.tracker.run(parent.experiment, name or outcome.label, parent) as child:
         method, _, base = outcome.label.partition(":")

@@ -39,10 +39,15 @@ def reproduce(
     if min(repeats, side_repeats or repeats) < 2:
         raise MolError("The table needs at least 2 repeats.")
     rows = table_rows(data_dir, quick)
-    wanted = {row.title: repeats if row.kind == "synthetic" else min(side_repeats or repeats, repeats) for row in rows}
+    wanted = {
+        row.title: repeats if row.kind == "synthetic" else min(side_repeats or repeats, repeats)
+        for row in rows
+    }
     with tracked("table-1", "reproduce") as run, CellRunner(dask) as runner:
         run.log({"repeats": repeats, "quick": quick})
-        counts = {(r.title, c): min(wanted[r.title], FEWEST_REPEATS) for r in rows for c in paper.SETTINGS}
+        counts = {
+            (r.title, c): min(wanted[r.title], FEWEST_REPEATS) for r in rows for c in paper.SETTINGS
+        }
         _fill(rows, counts, runner)
         for row in rows:
             for column, outcome in row.cells.items():
@@ -56,7 +61,9 @@ def reproduce(
             row.title: {name: None if cell.error else cell.mean for name, cell in row.cells.items()}
             for row in rows
         }
-        failed = {f"{r.title}, {name}": c.error for r in rows for name, c in r.cells.items() if c.error}
+        failed = {
+            f"{r.title}, {name}": c.error for r in rows for name, c in r.cells.items() if c.error
+        }
         return {"run_id": run.id, "page": str(path), "table": table, "failed": failed}
 
 
@@ -66,7 +73,12 @@ def table_rows(data_dir: str | None, quick: bool) -> list[Row]:
         for (name, share), figures in paper.SYNTHETIC.items()
     ]
     rows += [
-        Row(f"{name} {share:.0%} literal", "literal", SyntheticSource(name, share, "literal"), figures)
+        Row(
+            f"{name} {share:.0%} literal",
+            "literal",
+            SyntheticSource(name, share, "literal"),
+            figures,
+        )
         for (name, share), figures in paper.SYNTHETIC.items()
         if "C" in name and not quick
     ]
@@ -85,8 +97,12 @@ def _fill(rows: list[Row], counts: dict[tuple[str, str], int], runner: CellRunne
     ]
     planned.sort(key=lambda plan: plan[2].repeat)
     for row in rows:
-        row.cells.update({c: Outcome(f"{s.method}:{s.base or 'auto'}", []) for c, s in paper.SETTINGS.items()})
-    for (row, column, _), result in zip(planned, runner.results([p[2] for p in planned]), strict=True):
+        row.cells.update(
+            {c: Outcome(f"{s.method}:{s.base or 'auto'}", []) for c, s in paper.SETTINGS.items()}
+        )
+    for (row, column, _), result in zip(
+        planned, runner.results([p[2] for p in planned]), strict=True
+    ):
         row.cells[column].results.append(result)
 
 

@@ -22,7 +22,10 @@ def stand_ins(folder: Path) -> dict[str, SpecSource]:
     folder = folder / "cbis_ddsm" if (folder / "cbis_ddsm").is_dir() else folder
     views = {
         view: {
-            "data": [folder.absolute() / f"{view}_case_description_{part}_set.csv" for part in ("train", "test")],
+            "data": [
+                folder.absolute() / f"{view}_case_description_{part}_set.csv"
+                for part in ("train", "test")
+            ],
             "features": [*features, "subtlety", "breast density"],
             "grade": "assessment",
         }
@@ -66,8 +69,14 @@ class _PerBreast(SpecSource):
             owner = cases.case_index(view)
             table = cases.findings(view).assign(breast=breast[owner])
             tables |= {f"{view} {name}": table[angle[owner] == name] for name in sorted(set(angle))}
-        frame = pd.DataFrame({"low": projections.low, "high": projections.high, "group": cases.groups})
+        frame = pd.DataFrame(
+            {"low": projections.low, "high": projections.high, "group": cases.groups}
+        )
         worst = frame.groupby(breast).max()
-        breasts = Cases.from_findings(tables, "breast", np.arange(len(worst)), groups=worst["group"])
-        examples = Examples(breasts, worst["low"].to_numpy(), worst["high"].to_numpy(), projections.scale)
+        breasts = Cases.from_findings(
+            tables, "breast", np.arange(len(worst)), groups=worst["group"]
+        )
+        examples = Examples(
+            breasts, worst["low"].to_numpy(), worst["high"].to_numpy(), projections.scale
+        )
         return examples.only(examples.scorable)

@@ -97,14 +97,18 @@ def check_findings(rows: list[Row]) -> list[dict[str, Any]]:
     for claim, supports, contradicts, published in FINDINGS:
         support = {row.title: supports(row.cells) for row in rows}
         own = [row for row in rows if row.kind == "synthetic"]
-        against = [r.title for r in own if (contradicts(r.cells) if contradicts else not support[r.title])]
+        against = [
+            r.title for r in own if (contradicts(r.cells) if contradicts else not support[r.title])
+        ]
         count = {
             kind: f"{sum(support[r.title] for r in found)} of {len(found)}" if found else "-"
             for kind in ("synthetic", "stand-in")
             for found in [[row for row in rows if row.kind == kind]]
         }
         holds = not against and any(support[row.title] for row in own)
-        checked.append({"claim": claim, "paper": published, "count": count, "against": against, "holds": holds})
+        checked.append(
+            {"claim": claim, "paper": published, "count": count, "against": against, "holds": holds}
+        )
     return checked
 
 
@@ -115,8 +119,12 @@ def render(rows: list[Row]) -> str:
         for column in paper.ORDINAL
         if row.kind == "synthetic" and "C" not in row.title and not row.cells[column].error
     ]
-    environment = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
-    template = environment.from_string(files(__package__).joinpath("table_one.md.j2").read_text("utf-8"))
+    environment = Environment(
+        undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
+    )
+    template = environment.from_string(
+        files(__package__).joinpath("table_one.md.j2").read_text("utf-8")
+    )
     return template.render(
         rows=rows,
         columns=list(paper.SETTINGS),

@@ -82,7 +82,9 @@ class SyntheticSource:
         return asdict(self)
 
     def _draw(self, repeat: int) -> Any:
-        return make_synthetic(self.name, single_view=self.single_view, circle=self.circle, random_state=repeat)
+        return make_synthetic(
+            self.name, single_view=self.single_view, circle=self.circle, random_state=repeat
+        )
 
     def split(self, repeat: int) -> tuple[Examples, Examples]:
         data = self._draw(repeat)
@@ -132,6 +134,8 @@ class Trial:
 
 def trials(source: Source, settings: ModelSpec, repeats: range, n_folds: int) -> list[Trial]:
     train, _ = source.split(0)
-    recipe = Recipe.resolve(settings, dict.fromkeys(train.cases.views), train.scale, 0, worker_registry())
+    recipe = Recipe.resolve(
+        settings, dict.fromkeys(train.cases.views), train.scale, 0, worker_registry()
+    )
     context = json.dumps([source.identity(), recipe.versions, recipe.search()], default=repr)
     return [Trial(source, settings, repeat, n_folds, context) for repeat in repeats]

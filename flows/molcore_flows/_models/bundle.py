@@ -51,7 +51,9 @@ class Bundle:
             "profile": self.profile,
         }
         # A loss holds functions, which are not stored. Predicting needs only its costs.
-        estimator = copy.copy(self.estimator).set_params(loss=resolve_loss(self.estimator.loss).name)
+        estimator = copy.copy(self.estimator).set_params(
+            loss=resolve_loss(self.estimator.loss).name
+        )
         folder.mkdir(parents=True)
         (folder / "model.json").write_text(json.dumps(header, indent=1), encoding="utf-8")
         (folder / "estimator.skops").write_bytes(dump_estimator(estimator))
@@ -71,7 +73,9 @@ class Bundle:
             with np.load(folder / "cases.npz") as cases:
                 hashes = cases["trained_on"], cases["grades_known"]
             spec = Spec.model_validate(header["spec"])
-            return cls(estimator, spec, header["kinds"], header["needs"], header["profile"], *hashes)
+            return cls(
+                estimator, spec, header["kinds"], header["needs"], header["profile"], *hashes
+            )
         except MolError:
             raise
         except (OSError, KeyError, ValueError, zipfile.BadZipFile) as error:

@@ -33,7 +33,9 @@ class Catalogue:
     def __init__(self, tracker: Tracker, name: str) -> None:
         self.tracker, self.client, self.name = tracker, tracker.client, name
         key = hashlib.sha256(name.encode()).hexdigest()[:16]
-        self.lock = FileLock(state_path("locks", f"model-{key}.lock"), thread_local=False, is_singleton=True)
+        self.lock = FileLock(
+            state_path("locks", f"model-{key}.lock"), thread_local=False, is_singleton=True
+        )
 
     def uri(self, number: int) -> str:
         return f"models:/{self.name}/{number}"
@@ -51,7 +53,9 @@ class Catalogue:
         """Newest first."""
         found, token = [], None
         while True:
-            page = self.client.search_model_versions(f"name = '{self.name}'", 1000, page_token=token)
+            page = self.client.search_model_versions(
+                f"name = '{self.name}'", 1000, page_token=token
+            )
             found += page
             if not (token := page.token):
                 return {int(v.version): v for v in sorted(found, key=lambda v: -int(v.version))}
@@ -65,7 +69,9 @@ class Catalogue:
                     "name": self.name,
                     "version": number,
                     "champion": number == champion,
-                    "created": datetime.fromtimestamp(version.creation_timestamp // 1000, UTC).isoformat(),
+                    "created": datetime.fromtimestamp(
+                        version.creation_timestamp // 1000, UTC
+                    ).isoformat(),
                     "method": data.params.get("method", "") if data else "",
                     "metrics": data.metrics if data else {},
                     "decision": version.tags.get("decision"),
@@ -75,13 +81,19 @@ class Catalogue:
         return rows
 
     def register(self, bundle: Bundle, run: Run, tags: Mapping[str, Any]) -> int:
-        requirements = [f"{name}=={v}" for name, v in {"maxordinal": installed("maxordinal"), **bundle.needs}.items()]
+        requirements = [
+            f"{name}=={v}"
+            for name, v in {"maxordinal": installed("maxordinal"), **bundle.needs}.items()
+        ]
         with tempfile.TemporaryDirectory() as scratch:
             data, model = Path(scratch, _DATA), Path(scratch, "model")
             bundle.save(data)
             Bundle.load(data)  # a model that cannot be loaded must never become a version
             mlflow.pyfunc.save_model(
-                str(model), loader_module="molcore_flows.pyfunc", data_path=str(data), pip_requirements=requirements
+                str(model),
+                loader_module="molcore_flows.pyfunc",
+                data_path=str(data),
+                pip_requirements=requirements,
             )
             self.client.log_artifacts(run.id, str(model), "model")
         with already_there():
@@ -100,7 +112,10 @@ class Catalogue:
             if number not in self.versions():
                 raise MolError(f"The model {self.name!r} has no version {number}.")
             former = self.champion()
-            self.tag(number, {**anchors, **({"replaced": former} if former not in (None, number) else {})})
+            self.tag(
+                number,
+                {**anchors, **({"replaced": former} if former not in (None, number) else {})},
+            )
             self.client.set_registered_model_alias(self.name, CHAMPION, str(number))
 
     def roll_back(self) -> int:
@@ -144,10 +159,14 @@ def _download(uri: str, tracker: Tracker, folder: str) -> str:
     if not re.match(r"[a-z][\w+-]*:/", uri):
         raise MolError(f"{uri!r} is neither a model's folder nor a URI such as models:/name/1.")
     try:
+        # Left to itself, MLflow would look the name up in its process-wide default registry.
+        source, client = uri, tracker.client
+        if named := re.fullmatch(r"models:/([^/@]+)(?:/(\d+)|@(\w+))", uri):
+            name, number, alias = named.groups()
+            number = number or client.get_model_version_by_alias(name, alias).version
+            source = client.get_model_version_download_uri(name, str(number))
         return str(
-            mlflow.artifacts.download_artifacts(
-                uri, dst_path=folder, tracking_uri=tracker.uri, registry_uri=tracker.registry_uri
-            )
+            mlflow.artifacts.download_artifacts(source, dst_path=folder, tracking_uri=tracker.uri)
         )
     except MlflowException as error:
         if "API request to" in error.message:

@@ -40,7 +40,9 @@ def finding_table(bundle: Bundle, dataset: Dataset) -> pd.DataFrame:
     table = bundle.estimator._explain(dataset.cases)
     table = table.round(dict.fromkeys(["responsibility", *_probability_names(bundle)], DECIMALS))
     places = [
-        origin.loc[table["finding"][table["view"] == view]].set_axis(table.index[table["view"] == view])
+        origin.loc[table["finding"][table["view"] == view]].set_axis(
+            table.index[table["view"] == view]
+        )
         for view, origin in dataset._origins.items()
     ]
     table = table.join(pd.concat(places))
@@ -62,7 +64,9 @@ def with_data(spec: Spec, data: Sequence[str]) -> Spec:
         view, equals, path = item.partition("=")
         if equals and not Path(item).exists():
             if view not in own:
-                raise MolError(f"--data: no view {view!r} has its own table.{did_you_mean(view, own)}")
+                raise MolError(
+                    f"--data: no view {view!r} has its own table.{did_you_mean(view, own)}"
+                )
             files.setdefault(view, []).append(path)
         else:
             files.setdefault(own[0] if len(own) == 1 and not spec.data else None, []).append(item)
@@ -75,12 +79,18 @@ def with_data(spec: Spec, data: Sequence[str]) -> Spec:
         )
     if None in files and not spec.data:
         raise MolError("This spec has no table of cases. Name each file's view: --data VIEW=FILE.")
-    views = {name: v.model_copy(update={"data": files.get(name, [])}) for name, v in spec.views.items()}
+    views = {
+        name: v.model_copy(update={"data": files.get(name, [])}) for name, v in spec.views.items()
+    }
     # Lines to skip were counted in the files of training.
     plain = {"skip_lines": []}
     views = {
         name: view.model_copy(update={"read": view.read and view.read.model_copy(update=plain)})
         for name, view in views.items()
     }
-    update = {"data": files.get(None, []), "views": views, "read": spec.read.model_copy(update=plain)}
+    update = {
+        "data": files.get(None, []),
+        "views": views,
+        "read": spec.read.model_copy(update=plain),
+    }
     return spec.model_copy(update=update)

@@ -34,10 +34,19 @@ def answer(bundle: Bundle, request: Any) -> pd.DataFrame:
             tables[None] = _numbered(tables[None])
         places = _unnest(spec, tables)
     spec = _reading(spec, tables)
-    frames = {s.view: _frame(s.view or CASES, tables[s.view], s.required) for s in sources(spec, graded=False)}
+    frames = {
+        s.view: _frame(s.view or CASES, tables[s.view], s.required)
+        for s in sources(spec, graded=False)
+    }
     reply = case_table(bundle, load_for_prediction(spec, bundle.kinds, frames), with_finding=True)
     findings = [
-        None if pd.isna(view) else places[view][row] if view in places else row if view in tables else 0
+        None
+        if pd.isna(view)
+        else places[view][row]
+        if view in places
+        else row
+        if view in tables
+        else 0
         for view, row in zip(reply["driver"], reply["finding"], strict=True)
     ]
     return reply.assign(grade=_plain(reply["grade"]), finding=_plain(findings))
@@ -63,7 +72,9 @@ def _tables(spec: Spec, request: Any) -> Tables:
     for key, table in request.items():
         if key != CASES and key not in spec.views:
             hint = did_you_mean(key, [CASES, *spec.views])
-            raise MolError(f"The request has the field {key!r}, which is not {CASES!r} or a view.{hint}")
+            raise MolError(
+                f"The request has the field {key!r}, which is not {CASES!r} or a view.{hint}"
+            )
         tables[None if key == CASES else key] = _checked(key, table)
     if not tables:
         raise MolError(f"The request needs the field {CASES!r}, or a table for each view.")
@@ -81,24 +92,48 @@ def _checked(name: str, table: Any) -> Any:
 
 
 def _has(table: Any, column: str) -> bool:
-    names = [*table.columns, *table.index.names] if isinstance(table, pd.DataFrame) else {k for row in table for k in row}
+    names = (
+        [*table.columns, *table.index.names]
+        if isinstance(table, pd.DataFrame)
+        else {k for row in table for k in row}
+    )
     return name_key(column) in {name_key(str(name)) for name in names}
 
 
 def _unnest(spec: Spec, tables: Tables) -> dict[str, list[int]]:
     """Move lists of findings out of the cases into tables. Returns each one's place in its list."""
     cases, places = tables[None], {}
-    columns = {view: cases.get(view, []) if isinstance(cases, pd.DataFrame) else [c.get(view) for c in cases] for view in spec.views}
-    nested = [v for v, cells in columns.items() if any(isinstance(c, list | np.ndarray | Mapping) for c in cells)]
+    columns = {
+        view: cases.get(view, [])
+        if isinstance(cases, pd.DataFrame)
+        else [c.get(view) for c in cases]
+        for view in spec.views
+    }
+    nested = [
+        v
+        for v, cells in columns.items()
+        if any(isinstance(c, list | np.ndarray | Mapping) for c in cells)
+    ]
     if not nested:
         return places
-    rows = cases.reset_index(drop=cases.index.names == [None]).to_dict("records") if isinstance(cases, pd.DataFrame) else cases
-    ids = [{k: v for k, v in row.items() if name_key(str(k)) in map(name_key, spec.case)} for row in rows]
+    rows = (
+        cases.reset_index(drop=cases.index.names == [None]).to_dict("records")
+        if isinstance(cases, pd.DataFrame)
+        else cases
+    )
+    ids = [
+        {k: v for k, v in row.items() if name_key(str(k)) in map(name_key, spec.case)}
+        for row in rows
+    ]
     for view in nested:
         if view in tables:
             raise MolError(f"The findings of {view!r} are given both in the cases and as a table.")
         lists = [_checked(f"{CASES}[{i}].{view}", row.get(view)) for i, row in enumerate(rows)]
-        tables[view] = [{**finding, **case} for case, findings in zip(ids, lists, strict=True) for finding in findings]
+        tables[view] = [
+            {**finding, **case}
+            for case, findings in zip(ids, lists, strict=True)
+            for finding in findings
+        ]
         places[view] = [place for findings in lists for place in range(len(findings))]
     tables[None] = [{key: value for key, value in row.items() if key not in nested} for row in rows]
     return places
@@ -112,11 +147,15 @@ def _reading(spec: Spec, tables: Tables) -> Spec:
             present = view.present if view.data else None
             views[name] = view.model_copy(update={"data": [name], "read": None, "present": present})
             continue
-        others = {column for other, v in spec.views.items() if other != name for column in v.features}
+        others = {
+            column for other, v in spec.views.items() if other != name for column in v.features
+        }
         told_apart = view.present or (view.features and not others & set(view.features))
         in_columns = None in tables and any(_has(tables[None], c) for c in view.features)
         if None not in tables or (view.data and not (told_apart and in_columns)):
-            raise MolError(f"The request lacks the field {name!r}. Give a list of its findings, empty if there are none.")
+            raise MolError(
+                f"The request lacks the field {name!r}. Give a list of its findings, empty if there are none."
+            )
         views[name] = view.model_copy(update={"data": [], "read": None})
     update = {
         "views": views,
@@ -139,7 +178,9 @@ def _frame(name: str, table: Any, required: list[str]) -> pd.DataFrame:
         for column, key in zip(required, keys, strict=True):
             if key not in values:
                 hint = did_you_mean(column, [k for k in row if name_key(str(k)) not in keys])
-                raise MolError(f"{name}[{number}] lacks the field {column!r}. Give null if it is empty.{hint}")
+                raise MolError(
+                    f"{name}[{number}] lacks the field {column!r}. Give null if it is empty.{hint}"
+                )
             if isinstance(values[key], list | Mapping):
                 raise MolError(f"{name}[{number}]: the field {column!r} must be a single value.")
         rows.append([values[key] for key in keys])

@@ -36,7 +36,10 @@ def application(bundle: Bundle) -> Any:
         request = _parsed(body, content_type, bundle)
         with one_at_a_time, collected_warnings() as warnings:
             table = answer(bundle, request).astype(object)
-        return {"predictions": table.where(table.notna(), None).to_dict("records"), "warnings": warnings}
+        return {
+            "predictions": table.where(table.notna(), None).to_dict("records"),
+            "warnings": warnings,
+        }
 
     async def invocations(request: Request) -> JSONResponse:
         content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()

@@ -57,7 +57,9 @@ def _binned(column: pd.Series, bins: list[Any]) -> list[int]:
         slot = pd.Index(bins, dtype=object).get_indexer(column) % (len(bins) + 1)
     else:
         slot = np.searchsorted(bins, column.to_numpy())
-    return np.bincount(np.where(column.isna(), len(bins) + 1, slot), minlength=len(bins) + 2).tolist()
+    return np.bincount(
+        np.where(column.isna(), len(bins) + 1, slot), minlength=len(bins) + 2
+    ).tolist()
 
 
 def _shift(before: list[int], after: list[int]) -> float:

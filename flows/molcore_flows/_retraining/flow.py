@@ -33,13 +33,21 @@ def retrain(spec: str, data_dir: str | None = None) -> dict[str, Any]:
     """Train a challenger if anything has changed, and promote it only if it is not worse."""
     parsed = load_spec(spec, data_dir)
     with tracked(parsed.name, "retrain") as run:
-        recipe, catalogue = Recipe.of_spec(parsed, load_registry()), Catalogue(run.tracker, parsed.name)
+        recipe, catalogue = (
+            Recipe.of_spec(parsed, load_registry()),
+            Catalogue(run.tracker, parsed.name),
+        )
         with catalogue.lock:  # a second run waits here, and then finds nothing changed
             dataset = validate(parsed)
             champion, same = _look_up(catalogue, fingerprint(dataset, recipe))
             if same is not None:
                 reason = f"The data, spec and versions are those of version {same}."
-                return {"decision": "unchanged", "reason": reason, "champion": champion, "warnings": dataset.warnings}
+                return {
+                    "decision": "unchanged",
+                    "reason": reason,
+                    "champion": champion,
+                    "warnings": dataset.warnings,
+                }
             run.tag({"mlflow.runName": f"retrain {recipe.label}"})
             job = Training(dataset, recipe)
             result = train_and_register(job, run, catalogue)
@@ -56,7 +64,9 @@ def _look_up(catalogue: Catalogue, wanted: str) -> tuple[int | None, int | None]
     versions, champion = catalogue.versions(), catalogue.champion()
     judged = next((number for number, v in versions.items() if "decision" in v.tags), None)
     settled = [number for number in (champion, judged) if champion and number]
-    return champion, next((n for n in settled if versions[n].tags.get("fingerprint") == wanted), None)
+    return champion, next(
+        (n for n in settled if versions[n].tags.get("fingerprint") == wanted), None
+    )
 
 
 @retried_step
@@ -71,7 +81,9 @@ def _compare(
     if change := contest.incomparable(holder, job.spec, dataset._kinds):
         return Verdict(False, f"The champion cannot be compared: {change}. {by_hand}"), []
     if not (job.spec.group or job.spec.case):
-        job.warnings.append("With no `case` column, the holdout stays fair only if new rows are appended.")
+        job.warnings.append(
+            "With no `case` column, the holdout stays fair only if new rows are appended."
+        )
 
     bundles, anchors = {champion: holder}, {}
     for measure in MEASURES:
@@ -88,9 +100,13 @@ def _compare(
     test = examples.only(fair)
     if len(test) < FEWEST_CASES or test.groups.max() < 1:
         need = f"Comparing needs {FEWEST_CASES} graded holdout cases, in two groups or more,"
-        return Verdict(False, f"{need} that neither model has seen; there are {len(test)}. {by_hand}"), shifts
+        return Verdict(
+            False, f"{need} that neither model has seen; there are {len(test)}. {by_hand}"
+        ), shifts
     with collected_warnings():
-        ranks = {number: bundle.estimator._assess(test.cases)[0] for number, bundle in bundles.items()}
+        ranks = {
+            number: bundle.estimator._assess(test.cases)[0] for number, bundle in bundles.items()
+        }
         ranks[challenger] = job.model._assess(test.cases)[0]
         if _new_grades_are_noise(holder, examples, new, fair, ranks[champion], ranks[challenger]):
             reason = (
@@ -99,7 +115,9 @@ def _compare(
                 f"recorded or joined. {by_hand}"
             )
             return Verdict(False, reason), shifts
-    return contest.judge(ranks, challenger, champion, anchors, test, job.model.costs_, job.spec), shifts
+    return contest.judge(
+        ranks, challenger, champion, anchors, test, job.model.costs_, job.spec
+    ), shifts
 
 
 def _new_grades_are_noise(
@@ -132,10 +150,17 @@ def _decide(
     if catalogue.champion() not in (champion, challenger):  # another machine shares the registry
         raise Unavailable("The champion changed while the challenger was training. Run again.")
     decision = "promoted" if verdict.promote else "kept"
-    outcome = {"decision": decision, "reason": verdict.reason, "tests": verdict.tests, "drift": shifts}
+    outcome = {
+        "decision": decision,
+        "reason": verdict.reason,
+        "tests": verdict.tests,
+        "drift": shifts,
+    }
     run.tag({"decision": decision, "reason": verdict.reason})
     run.log_files({"decision.json": outcome})
-    create_markdown_artifact(f"**{decision}**. [The reason is in MLflow.]({run.url})", description="Decision")
+    create_markdown_artifact(
+        f"**{decision}**. [The reason is in MLflow.]({run.url})", description="Decision"
+    )
     if verdict.promote:
         catalogue.promote(challenger, verdict.anchors)
     catalogue.tag(challenger, {"decision": decision})

@@ -13,6 +13,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Crashed
 
+from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.tracking import Run, Tracker
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -31,16 +32,24 @@ def retried_step(function: Function) -> Function:
     return cast(
         Function,
         options.with_options(
-            retries=len(RETRY_SECONDS), retry_delay_seconds=RETRY_SECONDS, retry_condition_fn=_may_pass
+            retries=len(RETRY_SECONDS),
+            retry_delay_seconds=RETRY_SECONDS,
+            retry_condition_fn=_may_pass,
         ),
     )
 
 
-def _may_pass(_task: Any, _run: Any, state: Any) -> bool:
-    error = state.data if isinstance(state.data, BaseException) else state.result(raise_on_failure=False)
-    if isinstance(error, MlflowException):
-        return error.get_http_status_code() >= 500 or error.get_http_status_code() == 429
-    return isinstance(error, ConnectionError | TimeoutError)
+def _may_pass(_task: Any, run: Any, state: Any) -> bool:
+    error = (
+        state.data
+        if isinstance(state.data, BaseException)
+        else state.result(raise_on_failure=False)
+    )
+    status = error.get_http_status_code() if isinstance(error, MlflowException) else 0
+    may_pass = status >= 500 or status == 429 or isinstance(error, ConnectionError | TimeoutError)
+    if may_pass and run.run_count <= len(RETRY_SECONDS):
+        say("MLflow did not answer; trying again")
+    return may_pass
 
 
 @retried_step

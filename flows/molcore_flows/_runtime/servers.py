@@ -101,7 +101,9 @@ def _starting_prefect(arguments: list[str], url: str, env: dict[str, str]) -> It
 def start_prefect(host: str, port: int) -> Server:
     """A full server, with its UI and scheduler. This process then uses it."""
     arguments = ["-m", "prefect", "server", "start", "--host", host, "--port", str(port)]
-    with _starting_prefect(arguments, f"{_address(host, port)}/api", {"PREFECT_UI_API_URL": "/api"}) as server:
+    with _starting_prefect(
+        arguments, f"{_address(host, port)}/api", {"PREFECT_UI_API_URL": "/api"}
+    ) as server:
         os.environ.setdefault("PREFECT_UI_URL", _address(host, port))
     return server
 

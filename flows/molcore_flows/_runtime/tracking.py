@@ -44,10 +44,16 @@ def _create(database: Path) -> None:
     """Built aside and then renamed, as a half-migrated store could never be opened again."""
     draft = database.with_name(f"mlflow-{os.getpid()}-{time.time_ns()}.db")
     MlflowClient(f"sqlite:///{draft}").search_experiments(max_results=1)
-    with closing(sqlite3.connect(draft)) as source, closing(sqlite3.connect(draft.with_suffix(".new"))) as target:
+    with (
+        closing(sqlite3.connect(draft)) as source,
+        closing(sqlite3.connect(draft.with_suffix(".new"))) as target,
+    ):
         source.backup(target)
         with target:
-            target.execute("UPDATE experiments SET artifact_location = ?", [(home() / "artifacts" / "0").as_uri()])
+            target.execute(
+                "UPDATE experiments SET artifact_location = ?",
+                [(home() / "artifacts" / "0").as_uri()],
+            )
     draft.with_suffix(".new").replace(database)
     with suppress(OSError):
         draft.unlink()
@@ -73,12 +79,11 @@ class Tracker:
     def __init__(self) -> None:
         self._configured = os.environ.get("MLFLOW_TRACKING_URI")
         self.uri = self._configured or announced("mlflow") or local_store()
-        self.registry_uri = os.environ.get("MLFLOW_REGISTRY_URI") or self.uri
 
     @cached_property
     def client(self) -> MlflowClient:
         with FileLock(state_path("locks", "mlflow.lock")):
-            return MlflowClient(self.uri, self.registry_uri)
+            return MlflowClient(self.uri, os.environ.get("MLFLOW_REGISTRY_URI") or self.uri)
 
     def experiment(self, name: str) -> str:
         if (found := self.client.get_experiment_by_name(name)) is None:
@@ -88,7 +93,9 @@ class Tracker:
                 self.client.create_experiment(name, location)
             found = self.client.get_experiment_by_name(name)
         if found.lifecycle_stage == "deleted":
-            raise MolError(f"The MLflow experiment {name!r} is deleted. Restore it, or change `name`.")
+            raise MolError(
+                f"The MLflow experiment {name!r} is deleted. Restore it, or change `name`."
+            )
         return str(found.experiment_id)
 
     @contextmanager
@@ -110,7 +117,9 @@ class Tracker:
             tags = run.data.tags
             host, _, process = tags.get("process", "").partition(" ")
             if host == socket.gethostname() and not _alive(process):
-                self.client.set_tag(run.info.run_id, "error", "The process ended before the run did.")
+                self.client.set_tag(
+                    run.info.run_id, "error", "The process ended before the run did."
+                )
                 self.client.set_terminated(run.info.run_id, "FAILED")
                 flow_runs += [tags["prefect_run"]] if "prefect_run" in tags else []
         return flow_runs
@@ -147,7 +156,9 @@ class Run:
     @property
     def url(self) -> str:
         """Its page. For the local store, that is where `mol ui` shows it by default."""
-        server = self.tracker.uri if self.tracker.uri.startswith("http") else "http://127.0.0.1:5000"
+        server = (
+            self.tracker.uri if self.tracker.uri.startswith("http") else "http://127.0.0.1:5000"
+        )
         return f"{without_password(server).rstrip('/')}/#/experiments/{self._info.experiment_id}/runs/{self.id}"
 
     def fail(self, error: str) -> None:

@@ -25,7 +25,9 @@ def picker(name: str, registry: Registry) -> Picker:
 
     def pick(model: Any, pool: Examples, graded: Examples, n: int, seed: int) -> np.ndarray:
         options = {"criteria": criteria, "strategy": COMBINED.get(name, "dominance")}
-        picks = active.suggest(model, pool.cases, n, graded=graded.cases, random_state=seed, **options)  # type: ignore[arg-type]
+        picks = active.suggest(
+            model, pool.cases, n, graded=graded.cases, random_state=seed, **options
+        )  # type: ignore[arg-type]
         return picks["position"].to_numpy()
 
     return pick
@@ -79,7 +81,11 @@ def summarise(curves: dict[str, np.ndarray], sizes: Sequence[int]) -> dict[str, 
 
 def draw(axes: Any, summary: dict[str, Any], sizes: Sequence[int], loss: str) -> Any:
     for name, found in summary.items():
-        line = axes.plot(sizes, found["mean"], label=name, **({"color": "k"} if name == "random" else {}))[0]
-        axes.fill_between(sizes, *np.transpose(found["interval"]), color=line.get_color(), alpha=0.12, lw=0)
+        line = axes.plot(
+            sizes, found["mean"], label=name, **({"color": "k"} if name == "random" else {})
+        )[0]
+        axes.fill_between(
+            sizes, *np.transpose(found["interval"]), color=line.get_color(), alpha=0.12, lw=0
+        )
     axes.set(xlabel="graded cases", ylabel=f"test {loss}, with 95% interval")
     return axes

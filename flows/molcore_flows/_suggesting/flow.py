@@ -67,13 +67,22 @@ def suggest(
         rows = np.flatnonzero((side == holdout) & (examples.low < examples.high))
         picks = _pick(estimator, dataset._take(rows), train, n, options)
         if not len(picks):
-            raise MolError("There is nothing to suggest: no ungraded case with a finding fits the request.")
-        guesses = _guesses(estimator, dataset.cases[rows], picks) if show_guess and estimator else None
+            raise MolError(
+                "There is nothing to suggest: no ungraded case with a finding fits the request."
+            )
+        guesses = (
+            _guesses(estimator, dataset.cases[rows], picks) if show_guess and estimator else None
+        )
         write_csv(path, worksheet(dataset._take(rows), picks, guesses), for_spreadsheet=True)
         run.log({"digest": dataset.digest, "picks": len(picks), "model": source, "query": query})
         run.log_files({}, [path])
         result = {"run_id": run.id, "worksheet": str(path), "picks": len(picks), "pool": len(rows)}
-    return {**result, "cost": float(picks["cost"].sum()), "model": source, "warnings": dataset.warnings + warnings}
+    return {
+        **result,
+        "cost": float(picks["cost"].sum()),
+        "model": source,
+        "warnings": dataset.warnings + warnings,
+    }
 
 
 def weighted_criteria(texts: list[str] | None, registry: Registry) -> dict[Criterion, float] | None:
@@ -111,9 +120,13 @@ def _model(
 
 
 @step
-def _pick(estimator: Any, pool: Dataset, train: Examples, n: int, options: dict[str, Any]) -> pd.DataFrame:
+def _pick(
+    estimator: Any, pool: Dataset, train: Examples, n: int, options: dict[str, Any]
+) -> pd.DataFrame:
     say(f"Choosing from {len(pool.cases):,} ungraded cases")
-    return active.suggest(estimator, pool.cases, n, graded=train.cases, random_state=pool.spec.seed, **options)
+    return active.suggest(
+        estimator, pool.cases, n, graded=train.cases, random_state=pool.spec.seed, **options
+    )
 
 
 def _guesses(estimator: Any, pool: Cases, picks: pd.DataFrame) -> list[Any]:

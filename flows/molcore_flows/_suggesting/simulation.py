@@ -20,7 +20,6 @@ from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tracking import Run
 from molcore_flows._suggesting.curves import draw, learning_curve, picker, summarise
 from molcore_flows._training.recipe import Recipe
-from molcore_flows._training.statistics import Estimate
 from molcore_flows._training.steps import validate
 from molcore_schemas import Spec, load_spec
 
@@ -44,7 +43,9 @@ def simulate(
     for name in names:
         picker(name, registry)
     if min(start, repeats) < 2 or batch < 1 or labels <= start:
-        raise MolError("start and repeats must be at least 2, batch at least 1, and labels above start.")
+        raise MolError(
+            "start and repeats must be at least 2, batch at least 1, and labels above start."
+        )
     with tracked(parsed.name, "simulate") as run:
         dataset, recipe = validate(parsed), Recipe.of_spec(parsed, registry)
         source = SpecSource(parsed.model_dump_json(), dataset.digest, TEST_SHARE)
@@ -53,15 +54,30 @@ def simulate(
             raise MolError(f"Only {most} graded cases are there to pick from. Lower --start.")
         sizes = (*range(start, most, batch), most)
         plugins = sorted({(entry.package, entry.version) for entry in registry.entries})
-        context = json.dumps([source.identity(), parsed.model.model_dump(), recipe.label, recipe.versions, plugins])
+        context = json.dumps(
+            [source.identity(), parsed.model.model_dump(), recipe.label, recipe.versions, plugins]
+        )
         with CellRunner(dask) as runner:
-            results = runner.results([_Curve(source, n, sizes, r, context) for n in names for r in range(repeats)])
+            results = runner.results(
+                [_Curve(source, n, sizes, r, context) for n in names for r in range(repeats)]
+            )
         by_name = {name: results[i * repeats : (i + 1) * repeats] for i, name in enumerate(names)}
-        failed = {name: r["error"] for name, found in by_name.items() for r in found if "error" in r}
+        failed = {
+            name: r["error"] for name, found in by_name.items() for r in found if "error" in r
+        }
         if "random" in failed:
             raise MolError(failed["random"])
-        curves = {n: np.array([r["losses"] for r in found]) for n, found in by_name.items() if n not in failed}
-        summary = {"loss": parsed.model.loss, "sizes": sizes, "strategies": summarise(curves, sizes), "failed": failed}
+        curves = {
+            n: np.array([r["losses"] for r in found])
+            for n, found in by_name.items()
+            if n not in failed
+        }
+        summary = {
+            "loss": parsed.model.loss,
+            "sizes": sizes,
+            "strategies": summarise(curves, sizes),
+            "failed": failed,
+        }
         plot = state_path("reports", f"{parsed.name}-simulate-{run.id[:8]}.png")
         figure = Figure(figsize=(7, 4.5), layout="constrained")
         draw(figure.subplots(), summary["strategies"], sizes, parsed.model.loss).legend()

@@ -41,10 +41,16 @@ def evaluate(
     confusion = confusion_of_ranks(truth, ranks, len(test.scale))
     errors = np.abs(ranks - truth)
     calibration = _calibration(proba, truth)
-    metrics = {name: each.of_confusion(confusion) for name, each in {**LOSSES, loss.name: loss}.items()}
-    metrics |= {f"{name}_mae": float(np.abs(other - truth).mean()) for name, other in rivals.items()}
+    metrics = {
+        name: each.of_confusion(confusion) for name, each in {**LOSSES, loss.name: loss}.items()
+    }
+    metrics |= {
+        f"{name}_mae": float(np.abs(other - truth).mean()) for name, other in rivals.items()
+    }
     metrics["under_grading"] = float((ranks < truth).mean())
-    metrics["calibration_error"] = sum(b["count"] * abs(b["said"] - b["happened"]) for b in calibration) / sum(b["count"] for b in calibration)
+    metrics["calibration_error"] = sum(
+        b["count"] * abs(b["said"] - b["happened"]) for b in calibration
+    ) / sum(b["count"] for b in calibration)
     details = {
         "cases": len(test),
         "confusion": confusion.tolist(),
@@ -90,17 +96,25 @@ def _calibration(proba: np.ndarray, truth: np.ndarray) -> list[dict[str, Any]]:
     happened = truth[:, None] > np.arange(said.shape[1])
     bins = np.minimum(said * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
     return [
-        {"said": float(said[at].mean()), "happened": float(happened[at].mean()), "count": int(at.sum())}
+        {
+            "said": float(said[at].mean()),
+            "happened": float(happened[at].mean()),
+            "count": int(at.sum()),
+        }
         for at in (bins == b for b in range(CALIBRATION_BINS))
         if at.any()
     ]
 
 
 def _by_views(cases: Cases, signed_errors: np.ndarray) -> list[dict[str, Any]]:
-    patterns, which, counts = np.unique(cases.counts() > 0, axis=0, return_inverse=True, return_counts=True)
+    patterns, which, counts = np.unique(
+        cases.counts() > 0, axis=0, return_inverse=True, return_counts=True
+    )
     return [
         {
-            "views": [view for view, present in zip(cases.views, patterns[p], strict=True) if present],
+            "views": [
+                view for view, present in zip(cases.views, patterns[p], strict=True) if present
+            ],
             "cases": int(counts[p]),
             "mae": float(np.abs(signed_errors[which == p]).mean()),
             "under": float((signed_errors[which == p] < 0).mean()),
@@ -127,7 +141,9 @@ def _views(model: Any, cases: Cases) -> list[dict[str, Any]]:
     return views
 
 
-def _worst(model: Any, test: Examples, ranks: np.ndarray, proba: np.ndarray) -> list[dict[str, Any]]:
+def _worst(
+    model: Any, test: Examples, ranks: np.ndarray, proba: np.ndarray
+) -> list[dict[str, Any]]:
     """The largest errors: under-grading first among equals, then the most confident."""
     signed = ranks - test.ranks
     order = np.lexsort((proba[np.arange(len(test)), test.ranks], signed, -np.abs(signed)))
@@ -135,7 +151,11 @@ def _worst(model: Any, test: Examples, ranks: np.ndarray, proba: np.ndarray) -> 
     for row in order[: min(WORST_SHOWN, np.count_nonzero(signed))]:
         case = test.cases[[row]]
         findings = pd.DataFrame(
-            [(v, describe_finding(r)) for v in case.views for r in case.findings(v).to_dict("records")],
+            [
+                (v, describe_finding(r))
+                for v in case.views
+                for r in case.findings(v).to_dict("records")
+            ],
             columns=["view", "features"],
         )
         if not isinstance(model, FlatModel):

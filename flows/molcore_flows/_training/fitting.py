@@ -102,7 +102,9 @@ def tune(recipe: Recipe, examples: Examples, n_folds: int = 3) -> Choices:
     return choices
 
 
-def _held_out_loss(recipe: Recipe, choices: Choices, folds: list[tuple[Examples, Examples]]) -> float:
+def _held_out_loss(
+    recipe: Recipe, choices: Choices, folds: list[tuple[Examples, Examples]]
+) -> float:
     """Over all folds' predictions together, as AMAE and OCI are not sums over cases."""
     truth, predicted = [], []
     for train, test in folds:

@@ -23,7 +23,10 @@ def train(
     """Validate, split, tune, fit, evaluate, log and register. The first model becomes champion."""
     parsed = with_model(load_spec(spec, data_dir), method, base, loss)
     with tracked(parsed.name, "train") as run:
-        recipe, catalogue = Recipe.of_spec(parsed, load_registry()), Catalogue(run.tracker, parsed.name)
+        recipe, catalogue = (
+            Recipe.of_spec(parsed, load_registry()),
+            Catalogue(run.tracker, parsed.name),
+        )
         run.tag({"mlflow.runName": f"train {recipe.label}"})
         result = train_and_register(Training(validate(parsed), recipe), run, catalogue)
         return {**result, "champion": crown_if_first(catalogue, result["version"])}

@@ -12,7 +12,9 @@ from molcore_schemas import Dataset
 def id_hashes(ids: Any) -> np.ndarray:
     """Stored models hold these, and holdouts follow from them, so they must never change."""
     codes, distinct = pd.factorize(ids)
-    digests = b"".join(hashlib.blake2b(i.encode(), digest_size=8).digest() for i in distinct.tolist())
+    digests = b"".join(
+        hashlib.blake2b(i.encode(), digest_size=8).digest() for i in distinct.tolist()
+    )
     return np.frombuffer(digests, dtype="<u8")[codes]
 
 

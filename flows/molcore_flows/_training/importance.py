@@ -13,7 +13,9 @@ MOST_FINDINGS = 2_000
 MOST_FEATURES = 300
 
 
-def feature_importance(model: Any, test: Examples, rng: np.random.Generator) -> dict[str, list[Any]]:
+def feature_importance(
+    model: Any, test: Examples, rng: np.random.Generator
+) -> dict[str, list[Any]]:
     """Per view, (feature, rise in the ranked probability score), largest first.
 
     That score is the MAE's smooth counterpart, so small effects show. Empty for very wide data.
@@ -39,4 +41,6 @@ def feature_importance(model: Any, test: Examples, rng: np.random.Generator) -> 
 
 def _score(model: Any, cases: Cases, truth: np.ndarray) -> float:
     not_above = np.cumsum(model._assess_chunk(cases)[1], axis=1)
-    return float(((not_above - (truth[:, None] <= np.arange(not_above.shape[1]))) ** 2).sum(axis=1).mean())
+    return float(
+        ((not_above - (truth[:, None] <= np.arange(not_above.shape[1]))) ** 2).sum(axis=1).mean()
+    )

@@ -78,17 +78,25 @@ class Recipe:
     @property
     def versions(self) -> dict[str, str]:
         """Of the libraries and plugins that shape the model."""
-        plugins = {entry.package: entry.version for entry in (*self.bases.values(), self.loss_entry)}
+        plugins = {
+            entry.package: entry.version for entry in (*self.bases.values(), self.loss_entry)
+        }
         return {name: version(name) for name in LIBRARIES} | plugins
 
     def build(self, choices: Choices | None = None) -> Any:
-        estimator = ESTIMATORS[self.settings.method](scale=self.scale, loss=self.loss, random_state=self.seed)
+        estimator = ESTIMATORS[self.settings.method](
+            scale=self.scale, loss=self.loss, random_state=self.seed
+        )
         own = self._own_params
         estimator.set_params(**own)
         built = {}
         for view, entry in self.bases.items():
             base = entry.offer.build()
-            fixed = {k: v for k, v in self.settings.params.items() if k not in own and k in base.get_params()}
+            fixed = {
+                k: v
+                for k, v in self.settings.params.items()
+                if k not in own and k in base.get_params()
+            }
             built[view] = base.set_params(**{**(choices or {}).get(entry.name, {}), **fixed})
         return estimator.set_params(base=built) if built else estimator
 
@@ -116,7 +124,9 @@ class Recipe:
         return names - {"base", "scale", "loss", "random_state"}
 
     def _check(self) -> None:
-        known = self._tunable.union(*(entry.offer.build().get_params() for entry in self.bases.values()))
+        known = self._tunable.union(
+            *(entry.offer.build().get_params() for entry in self.bases.values())
+        )
         for name in self.settings.params:
             if name not in known:
                 hint = did_you_mean(name, known) or did_you_mean(f"estimator__{name}", known)
@@ -141,7 +151,10 @@ def with_model(spec: Spec, method: str | None, base: str | None, loss: str | Non
     if method is not None and method not in ESTIMATORS:
         hint = did_you_mean(method, ESTIMATORS)
         raise MolError(f"There is no method {method!r}.{hint} Use one of {', '.join(ESTIMATORS)}.")
-    families = {name if name in ("joint", "flat") else "paper" for name in (method or spec.model.method, spec.model.method)}
+    families = {
+        name if name in ("joint", "flat") else "paper"
+        for name in (method or spec.model.method, spec.model.method)
+    }
     if base is not None or len(families) > 1:
         settings |= {"base": base, "params": {}}
         views = {name: view.model_copy(update={"base": None}) for name, view in views.items()}

@@ -51,7 +51,9 @@ def fingerprint(dataset: Dataset, recipe: Recipe) -> str:
     """Changes when the data, the meaning of the spec, or a version does."""
     spec = dataset.spec._with_paths(lambda _: "")
     views = dict.fromkeys(spec.views, {"data", "read"})  # noqa: RUF024
-    meaning = spec.model_dump(mode="json", exclude={"data": True, "read": True, "worksheets": True, "views": views})
+    meaning = spec.model_dump(
+        mode="json", exclude={"data": True, "read": True, "worksheets": True, "views": views}
+    )
     text = json.dumps([dataset.digest, meaning, recipe.versions], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
@@ -121,7 +123,9 @@ def evaluate(job: Training) -> None:
 def _inner_split(examples: Examples, rng: np.random.Generator) -> tuple[Examples, Examples]:
     train, test = (examples[rows] for rows in group_split(examples.groups, 0.25, rng))
     if not len(train) or not test.scorable.any():
-        raise MolError("There are too few graded cases, or groups, to both train and score a model.")
+        raise MolError(
+            "There are too few graded cases, or groups, to both train and score a model."
+        )
     return train, test.only(test.scorable)
 
 
@@ -132,21 +136,39 @@ def log(job: Training, run: Run) -> dict[str, Any]:
     spec, model, result = job.spec, job.model, job.evaluation
     chosen = {f"{base} {k}": v for base, params in job.choices.items() for k, v in params.items()}
     chosen |= {f"scorer {view}": text for view, text in getattr(model, "scorers_", {}).items()}
-    chosen |= {name: getattr(model, f"{name}_") for name in ("dependence", "stop_reason") if hasattr(model, f"{name}_")}
+    chosen |= {
+        name: getattr(model, f"{name}_")
+        for name in ("dependence", "stop_reason")
+        if hasattr(model, f"{name}_")
+    }
     method, _, base = job.recipe.label.partition(":")
     params = {"method": method, "base": base or "auto", "loss": spec.model.loss, "seed": spec.seed}
     params |= {"digest": job.dataset.digest, "holdout": spec.holdout, "train_cases": len(job.train)}
     params |= {f"version {name}": version for name, version in job.recipe.versions.items()}
-    run.log(params | chosen, result.metrics, {"iteration_loss": dict(enumerate(getattr(model, "loss_curve_", [])))})
+    run.log(
+        params | chosen,
+        result.metrics,
+        {"iteration_loss": dict(enumerate(getattr(model, "loss_curve_", [])))},
+    )
 
-    facts = {"spec": spec, "params": params, "chosen": chosen, "warnings": job.warnings, "run_id": run.id}
+    facts = {
+        "spec": spec,
+        "params": params,
+        "chosen": chosen,
+        "warnings": job.warnings,
+        "run_id": run.id,
+    }
     page, path = render_page(result, facts), state_path("reports", f"{spec.name}-{run.id[:8]}.html")
     write_text(path, page)
     confusion = {"rows": "truth", "scale": spec.scale, "matrix": result.details["confusion"]}
     run.log_files(
         {
             "report.html": page,
-            "spec.yaml": yaml.safe_dump(spec.model_dump(mode="json", exclude_defaults=True), sort_keys=False, allow_unicode=True),
+            "spec.yaml": yaml.safe_dump(
+                spec.model_dump(mode="json", exclude_defaults=True),
+                sort_keys=False,
+                allow_unicode=True,
+            ),
             "confusion.json": confusion,
             "evaluation.json": result.details,
         }

@@ -17,7 +17,9 @@ def noting_skips(dataset: Dataset, suffix: str) -> Dataset:
         return dataset
     path, table = state_path("problems", f"{dataset.spec.name}-{suffix}.csv"), dataset.skipped
     write_csv(path, table, for_spreadsheet=True)
-    cases = f", and with them {dataset._n_skipped_cases:,} cases" if dataset._n_skipped_cases else ""
+    cases = (
+        f", and with them {dataset._n_skipped_cases:,} cases" if dataset._n_skipped_cases else ""
+    )
     note = f"Skipped {count_skipped(dataset):,} faulty lines{cases}. They are listed in {path}"
     return replace(dataset, warnings=[*dataset.warnings, note])
 

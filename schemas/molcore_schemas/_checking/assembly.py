@@ -52,7 +52,9 @@ def _assemble(
     tables, problems = _read(spec, graded, frames)
     tables, row_numbers, notes = _selected(spec, tables)
     cells = [feature_cells(spec, source, table) for source, table in tables]
-    kinds = column_kinds(spec, cells) | {c: k for c, k in (kinds or {}).items() if c in spec._features}
+    kinds = column_kinds(spec, cells) | {
+        c: k for c, k in (kinds or {}).items() if c in spec._features
+    }
     parts = [parse_table(spec, source, table, cells.pop(0), kinds) for source, table in tables]
     for part in parts:
         check_table(spec, part)
@@ -87,7 +89,11 @@ def _read(
                     table = read_table(Path(name), source.required, source.read)
                 else:
                     table = read_frame(name, frames[source.view], source.required)
-                for column in [*source.required, *spec.where, *([spec.group] if spec.group else [])]:
+                for column in [
+                    *source.required,
+                    *spec.where,
+                    *([spec.group] if spec.group else []),
+                ]:
                     table.position(column)
                 tables.append((source, table))
             except DataError as error:
@@ -139,13 +145,19 @@ def _build(spec: Spec, linked: Linked, kinds: dict[str, str]) -> Dataset:
         views[name] = sorted_findings(pd.DataFrame(columns, index=rows, copy=False), owner, grades)
         tables = [linked.parts[i].table for i in own]
         files = pd.Categorical([table.file for table in tables]).repeat([len(t) for t in tables])
-        origins[name] = pd.DataFrame({"file": files, "line": np.concatenate([t.lines for t in tables])})
+        origins[name] = pd.DataFrame(
+            {"file": files, "line": np.concatenate([t.lines for t in tables])}
+        )
 
     id_table = facts.filter(regex="^case:").rename(columns=lambda role: role[5:])
-    ids = pd.MultiIndex.from_frame(id_table) if len(spec.case) > 1 else pd.Index(id_table.iloc[:, 0])
+    ids = (
+        pd.MultiIndex.from_frame(id_table) if len(spec.case) > 1 else pd.Index(id_table.iloc[:, 0])
+    )
     groups = facts["group"].to_numpy(object) if "group" in facts else None
     low, high = case_bounds(facts, len(spec.scale))
-    return Dataset(spec, Cases(views, ids, groups), low, high, pd.Index(facts["key"]), kinds, origins)
+    return Dataset(
+        spec, Cases(views, ids, groups), low, high, pd.Index(facts["key"]), kinds, origins
+    )
 
 
 def _stacked(linked: Linked, parts: list[int], role: str) -> pd.Series:

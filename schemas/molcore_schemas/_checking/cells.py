@@ -30,7 +30,12 @@ _SAMPLE = 20_000
 def blanked(cells: Any, markers: Sequence[str]) -> Any:
     """Null where a cell is empty or one of the markers, in any letter case."""
     spellings = {"", *(marker.strip().lower() for marker in markers)}
-    spellings |= {m + end for m in spellings if re.fullmatch(r"-?\d+", m) for end in (".0", ",0", ".00", ",00")}
+    spellings |= {
+        m + end
+        for m in spellings
+        if re.fullmatch(r"-?\d+", m)
+        for end in (".0", ",0", ".00", ",00")
+    }
     lower = pc.ascii_lower if all(marker.isascii() for marker in markers) else pc.utf8_lower
     return pc.if_else(pc.is_in(lower(cells), pa.array(sorted(spellings))), None, cells)
 
@@ -87,7 +92,9 @@ def numbers(cells: Any, decimal: str, thousands: str | None) -> tuple[np.ndarray
 def categories(cells: Any) -> pd.Categorical:
     """Spreadsheets write 3 as 3.0 and true as TRUE, so those spellings are one category."""
     codes, texts = _factorized(cells)
-    merged, names = pd.factorize(np.array([category_name(t) for t in texts], dtype=object), sort=True)
+    merged, names = pd.factorize(
+        np.array([category_name(t) for t in texts], dtype=object), sort=True
+    )
     return pd.Categorical.from_codes(np.append(merged, -1)[codes], pd.Index(names, dtype=str))
 
 

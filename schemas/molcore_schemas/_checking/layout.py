@@ -29,7 +29,9 @@ def sources(spec: Spec, *, graded: bool) -> list[Source]:
     """The table of cases comes first. Unless `graded`, grades and groups are not looked for."""
     wide = [name for name, view in spec.views.items() if not view.data]
     found = [(None, spec.data, spec.read, wide)] if spec.data else []
-    own = [(n, view.data, view.read or spec.read, [n]) for n, view in spec.views.items() if view.data]
+    own = [
+        (n, view.data, view.read or spec.read, [n]) for n, view in spec.views.items() if view.data
+    ]
     result = []
     for name, files, read, views in [*found, *own]:
         has_case_columns = name is None or not spec.data

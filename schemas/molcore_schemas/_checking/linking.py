@@ -60,7 +60,9 @@ def link(spec: Spec, parts: list[Parsed], row_numbers: np.ndarray) -> Linked:
     for role, blank in (("group", ""), *((r, UNKNOWN) for r in ("label", "at_least", "at_most"))):
         _gather(linked, role, blank)
     for part, owner in zip(parts, owners, strict=True):
-        rules = _identity_rules(spec, linked, part, owner, count) + _grade_rules(spec, linked, part, owner)
+        rules = _identity_rules(spec, linked, part, owner, count) + _grade_rules(
+            spec, linked, part, owner
+        )
         enforce("across views", rules, part.frame, part)
     return linked
 
@@ -107,9 +109,15 @@ def _identity_rules(
                 "Give all rows of a case one group, or add the group's column to `case`.",
             )
         ]
-    if "group" in linked.facts and part.source.labels | part.source.grades and spec.group not in spec.case:
+    if (
+        "group" in linked.facts
+        and part.source.labels | part.source.grades
+        and spec.group not in spec.case
+    ):
         grouped = ~known | (_of_case(linked, "group", owner, "") != "")
-        rules.append(Rule("key", spec.group, lambda _: grouped, "the case has no group", "Fill it in."))
+        rules.append(
+            Rule("key", spec.group, lambda _: grouped, "the case has no group", "Fill it in.")
+        )
     return rules
 
 

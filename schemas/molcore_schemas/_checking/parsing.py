@@ -61,7 +61,9 @@ def column_kinds(spec: Spec, tables: list[dict[str, Any]]) -> dict[str, str]:
     for column in spec._features:
         samples = [parse.spread_sample(cells[column]) for cells in tables if column in cells]
         chunks = [chunk for s in samples for chunk in getattr(s, "chunks", [s])]
-        kinds[column] = spec._column(column)._kind or parse.kind_of(pa.chunked_array(chunks, pa.string()))
+        kinds[column] = spec._column(column)._kind or parse.kind_of(
+            pa.chunked_array(chunks, pa.string())
+        )
     return kinds
 
 
@@ -75,7 +77,9 @@ def parse_table(
         columns["group"] = _text(groups)
     numeric = _numbers(parsed, {c: cells for c, cells in features.items() if kinds[c] == "number"})
     for column, cells in features.items():
-        columns[f"feature:{column}"] = numeric[column] if column in numeric else parse.categories(cells)
+        columns[f"feature:{column}"] = (
+            numeric[column] if column in numeric else parse.categories(cells)
+        )
     for view in source.views:
         columns[f"present:{view}"] = _presence(spec, view, parsed, features)
     graded = source.labels | {f"grade:{view}": column for view, column in source.grades.items()}
@@ -163,7 +167,10 @@ def _report_totals(parsed: Parsed, numeric: dict[str, np.ndarray]) -> None:
     table, last = parsed.table, len(parsed.table) - 1
     if last < 2:
         return
-    texts = [(name, cells[last].as_py().strip()) for name, cells in zip(table.header, table.cells, strict=True)]
+    texts = [
+        (name, cells[last].as_py().strip())
+        for name, cells in zip(table.header, table.cells, strict=True)
+    ]
     name, text = next((pair for pair in texts if pair[1]), ("", ""))
     unique_name = table.header.count(name) == 1
     called = bool(_TOTAL.fullmatch(text)) and unique_name

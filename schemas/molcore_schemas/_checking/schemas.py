@@ -95,15 +95,29 @@ def _feature_rules(spec: Spec, column: str, frame: pd.DataFrame) -> list[Rule]:
     role, limits, rules = f"feature:{column}", spec._column(column), []
 
     def add(holds: Callable[[pd.Series], Any], fault: str, key: str) -> None:
-        rules.append(Rule(role, column, holds, fault, f"Correct it, or change `{key}` in the spec."))
+        rules.append(
+            Rule(role, column, holds, fault, f"Correct it, or change `{key}` in the spec.")
+        )
 
     if frame[role].dtype == float:
         add(lambda x: ~np.isinf(x), "the value is infinite", "missing")
     if limits.min is not None:
-        add(lambda x: ~(x < limits.min), f"the value is below {limits.min:g}", f"columns.{column}.min")
+        add(
+            lambda x: ~(x < limits.min),
+            f"the value is below {limits.min:g}",
+            f"columns.{column}.min",
+        )
     if limits.max is not None:
-        add(lambda x: ~(x > limits.max), f"the value is above {limits.max:g}", f"columns.{column}.max")
+        add(
+            lambda x: ~(x > limits.max),
+            f"the value is above {limits.max:g}",
+            f"columns.{column}.max",
+        )
     if limits.values is not None:
         allowed = [category_name(value) for value in limits.values]
-        add(lambda x: x.isna() | x.isin(allowed), "the category is not allowed", f"columns.{column}.values")
+        add(
+            lambda x: x.isna() | x.isin(allowed),
+            "the category is not allowed",
+            f"columns.{column}.values",
+        )
     return rules

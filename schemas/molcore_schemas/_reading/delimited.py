@@ -42,7 +42,9 @@ def decode(path: Path, encoding: str) -> str:
             "Set read.encoding to the file's encoding (Excel on Windows writes cp1252, or utf-16 "
             'for "Unicode text"), or save it as UTF-8.',
             lines=[data.count(b"\n", 0, start) + 1],
-            values=[data[max(line_start, start - 20) : start + 20].decode("ascii", "backslashreplace")],
+            values=[
+                data[max(line_start, start - 20) : start + 20].decode("ascii", "backslashreplace")
+            ],
         )
         raise DataError([problem]) from None
 
@@ -113,7 +115,9 @@ def _irregular(
     """Row by row, for cells that span lines and for damage."""
     source, width = body.removesuffix("\n").split("\n"), len(header)
     source = [line + "\n" for line in source]
-    counts = Counter(len(_record(source, i, separator, quote)[0]) for i in range(min(len(source), 200)))
+    counts = Counter(
+        len(_record(source, i, separator, quote)[0]) for i in range(min(len(source), 200))
+    )
     named = max((i + 1 for i, name in enumerate(header) if name.strip()), default=1)
     # Some programs end the header, or else every row, with a separator.
     usual = width if counts[width] else max(named, counts.most_common(1)[0][0])

@@ -64,7 +64,9 @@ class TextTable:
         blank = np.arange(len(self))
         for column in self.cells:
             if len(blank):
-                cells = pc.utf8_trim_whitespace(column if len(blank) == len(self) else column.take(blank))
+                cells = pc.utf8_trim_whitespace(
+                    column if len(blank) == len(self) else column.take(blank)
+                )
                 blank = blank[mask_of(pc.equal(cells, ""))]
         return self.keep(~np.isin(np.arange(len(self)), blank))
 
@@ -75,7 +77,9 @@ class TextTable:
         rows = sorted([*self.lines.tolist(), *self.damaged])
         gone = {rows[n] if -len(rows) <= n < 0 else n for n in lines}
         damaged = {line: fields for line, fields in self.damaged.items() if line not in gone}
-        return replace(self.keep(~np.isin(self.lines, [n for n in gone if 0 < n < 2**62])), damaged=damaged)
+        return replace(
+            self.keep(~np.isin(self.lines, [n for n in gone if 0 < n < 2**62])), damaged=damaged
+        )
 
     def damage(self) -> list[Problem]:
         if not self.damaged:
@@ -85,7 +89,9 @@ class TextTable:
             "Mend the line, or set read.quote if cells are quoted with another character. "
             "read.skip_lines leaves out given lines, and invalid_rows: skip all faulty ones."
         )
-        values = [f"{len(row)} fields: {','.join(row[:4])[:40]}..." for row in self.damaged.values()]
+        values = [
+            f"{len(row)} fields: {','.join(row[:4])[:40]}..." for row in self.damaged.values()
+        ]
         return [Problem(self.file, fault, remedy, None, list(self.damaged), values, skippable=True)]
 
     def problem(

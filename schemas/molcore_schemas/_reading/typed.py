@@ -74,7 +74,9 @@ def _sheets(path: Path) -> dict[str, list[list[str]]]:
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
             for sheet in book.worksheets:
                 sheet.reset_dimensions()  # some programs store a wrong size
-            return {s.title: [[cell_text(v) for v in row] for row in s.values] for s in book.worksheets}
+            return {
+                s.title: [[cell_text(v) for v in row] for row in s.values] for s in book.worksheets
+            }
     except OSError:
         raise
     except Exception as error:  # a damaged workbook fails anywhere in zipfile or the XML parser
@@ -87,7 +89,12 @@ def _unreadable(path: Path, kind: str, error: Exception) -> DataError:
 
 
 def cell_text(value: Any) -> str:
-    if value is None or value is pd.NA or value is pd.NaT or (np.isscalar(value) and value != value):
+    if (
+        value is None
+        or value is pd.NA
+        or value is pd.NaT
+        or (np.isscalar(value) and value != value)
+    ):
         return ""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return str(int(value))
@@ -97,7 +104,9 @@ def cell_text(value: Any) -> str:
 
 
 def _column_text(column: pd.Series) -> Any:
-    if column.dtype.kind in "iuf" or (column.dtype != object and pd.api.types.is_string_dtype(column)):
+    if column.dtype.kind in "iuf" or (
+        column.dtype != object and pd.api.types.is_string_dtype(column)
+    ):
         values = pa.array(column, from_pandas=True)
         if pa.types.is_floating(values.type):
             values = pc.if_else(pc.is_nan(values), None, values)

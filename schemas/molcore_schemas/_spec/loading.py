@@ -69,7 +69,9 @@ class _Document:
         except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)
             place = f"{source}, line {mark.line + 1}" if mark else source
-            raise MolError(f"{place}: not valid YAML: {getattr(error, 'problem', error)}.") from None
+            raise MolError(
+                f"{place}: not valid YAML: {getattr(error, 'problem', error)}."
+            ) from None
         self.value = None if root is None else self._convert(root, ())
 
     def _check_depth(self, text: str) -> None:

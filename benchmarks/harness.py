@@ -1,0 +1,100 @@
+"""What the benchmarks share: real data, kept results, and tables.
+
+Every result is kept under benchmarks/.results, so a stopped benchmark resumes. Delete that folder
+after changing the code.
+"""
+
+import argparse
+import json
+import os
+import re
+import sys
+import time
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from molcore import Cases
+from molcore._data.knowledge import finding_ranks
+from molcore_flows._training.fitting import Examples
+from molcore_schemas import load_dataset, load_spec
+
+ROOT = Path(__file__).parent.parent
+RESULTS = Path(__file__).parent / ".results"
+BAGS = ("musk1", "musk2", "elephant")
+SPECS = {
+    "cbis-ddsm": ("mammography", "cbis_ddsm"),
+    "bridges": ("bridges", "bridges"),
+    "air-quality": ("air-quality", "india_aqi"),
+}
+
+
+def arguments(description, choices, seeds):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("only", nargs="*", help=f"any of: {' '.join(choices)}")
+    parser.add_argument("--seeds", type=int, default=seeds)
+    options = parser.parse_args()
+    if unknown := set(options.only) - set(choices):
+        parser.error(f"unknown: {' '.join(unknown)}")
+    names = options.only or list(choices)
+    if not os.environ.get("MOL_DATA") and (real := [n for n in names if n in (*BAGS, *SPECS)]):
+        print(f"Skipping {', '.join(real)}: MOL_DATA is not set.", file=sys.stderr)
+        names = [name for name in names if name not in real]
+    return names, range(options.seeds)
+
+
+def kept(key, compute, *args):
+    """`compute(*args)`, or what it gave last time."""
+    path = RESULTS / (re.sub(r"[^\w.,-]+", "_", "-".join(map(str, key))) + ".json")
+    if not path.exists():
+        RESULTS.mkdir(exist_ok=True)
+        draft = path.with_suffix(f".{os.getpid()}")
+        draft.write_text(json.dumps(compute(*args)))
+        draft.replace(path)
+    return json.loads(path.read_text())
+
+
+def timed(function, *args):
+    start = time.perf_counter()
+    result = function(*args)
+    return time.perf_counter() - start, result
+
+
+def print_table(header, rows):
+    print("\n| " + " | ".join(header) + " |\n|" + "---|" * len(header))
+    for row in rows:
+        cells = (f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row)
+        print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def of_simulated(data):
+    return Examples(data.cases, data.y - 1, data.y - 1, data.scale)
+
+
+@cache
+def real_data(name):
+    """Fully graded cases on a scale of ranks. They hold the grades of findings, where known."""
+    folder = Path(os.environ["MOL_DATA"])
+    if name in BAGS:
+        table = pd.read_csv(folder / "mil" / f"{name}.csv", header=None)
+        y = table.groupby(1)[0].max().clip(lower=0)
+        cases = Cases.from_findings({"instance": table.drop(columns=0)}, 1, y.index)
+        return Examples(cases, y.to_numpy(), y.to_numpy(), [0, 1])
+    example, subfolder = SPECS[name]
+    dataset = load_dataset(load_spec(ROOT / "examples" / f"{example}.yaml", folder / subfolder))
+    cases, (low, high), scale = dataset.cases, dataset._bounds, dataset.spec.scale
+    findings = finding_ranks(cases, np.array(scale))
+    keep, first, last = (low == high) & (cases.counts().sum(axis=1) > 0), 0, len(scale) - 1
+    if name == "cbis-ddsm":  # breasts with no finding graded 0 or 1
+        first = scale.index(2)
+        for view, ranks in findings.items():
+            keep[cases.case_index(view)[ranks < first]] = False
+    if name == "bridges":  # grades clipped to 3..8
+        first, last = scale.index(8), scale.index(3)
+    y = np.clip(low, first, last) - first
+    known = {v: np.clip(r, first, last) - first for v, r in findings.items() if (r >= 0).any()}
+    return Examples(cases.with_finding_grades(known), y, y, list(range(last - first + 1))).only(
+        keep
+    )

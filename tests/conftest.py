@@ -1,0 +1,60 @@
+import os
+import socket
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+# Prefect reads its settings on import, so the address is fixed now and the server started later.
+with socket.socket() as probe:
+    probe.bind(("127.0.0.1", 0))
+    os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{probe.getsockname()[1]}/api"
+os.environ["PREFECT_HOME"] = str(Path(__file__).parent.parent / ".pytest_cache" / "prefect")
+os.environ["OMP_NUM_THREADS"] = "1"
+os.environ.pop("MLFLOW_TRACKING_URI", None)
+
+import molcore_flows  # noqa: E402, F401  (turns telemetry off)
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MOL_HOME", str(tmp_path / ".mol"))
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if not os.environ.get("MOL_DATA"):
+        pytest.skip("MOL_DATA does not name the folder of public data sets")
+    return Path(os.environ["MOL_DATA"])
+
+
+@pytest.fixture(scope="session")
+def prefect_server(tmp_path_factory):
+    from molcore_flows._runtime.servers import Server
+
+    url, folder = os.environ["PREFECT_API_URL"], tmp_path_factory.mktemp("prefect")
+    port = url.split(":")[2].removesuffix("/api")
+    env = {"PREFECT_HOME": str(folder), "PREFECT_SERVER_UI_ENABLED": "false"}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MOL_HOME", str(folder))
+        server = Server("Prefect", ["-m", "prefect", "server", "start", "--port", port], url, env)
+    server.wait_until_ready()
+    yield url
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    EventsWorker.drain_all()
+    APILogWorker.drain_all()
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def example_plugin(tmp_path_factory):
+    """The folder into which pip has installed the example plugin."""
+    from support import ROOT, pip_install
+
+    return pip_install(ROOT / "examples" / "mol-forest", tmp_path_factory.mktemp("site"))

@@ -1,0 +1,150 @@
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from molcore import Cases, CoordinateDescentMOL, JointMOL, LocalApproximationMOL, MolError
+from molcore.active import (
+    Criterion,
+    Distances,
+    dominance_indices,
+    preference_preorder,
+    relation,
+    suggest,
+)
+from molcore.active._criteria import CRITERIA
+from molcore.datasets import make_synthetic
+
+DATA = make_synthetic("C2,5H3,5", 500, single_view=0.4, random_state=0)
+GRADED, POOL = DATA.cases[:80], DATA.cases[80:]
+VALUES = st.sampled_from([0.0, 1.0, 2.0, -3.5, np.inf, np.nan])
+
+
+@pytest.fixture(scope="module")
+def model():
+    return JointMOL(random_state=0).fit(GRADED, DATA.y[:80])
+
+
+def test_the_worked_example():
+    dominated, dominating = dominance_indices([(3, 1), (2, 2), (2, 3), (1, np.nan)])
+    assert np.allclose(dominated, [7 / 3, 17 / 6, 2, 9 / 2])
+    assert np.allclose(dominating, [19 / 6, 17 / 6, 11 / 3, 2])
+
+
+@given(
+    arrays(float, st.tuples(st.integers(0, 9), st.just(3)), elements=VALUES),
+    arrays(float, (2, 3), elements=st.floats(0, 3)),
+)
+def test_indices_equal_the_definitions_read_over_all_pairs(matrix, numbers):
+    weights, (tie, unknown, opposite) = numbers
+    found = dominance_indices(matrix, weights, Distances(tie, unknown, opposite))
+    for index, preference in zip(found, "><", strict=True):
+        d = {">": opposite, "<": opposite, "~": tie, "?": unknown, preference: 0}
+        expected = [
+            sum(
+                weight * d[relation(row[k], other[k])]
+                for k, weight in enumerate(weights)
+                for j, other in enumerate(matrix)
+                if j != i
+            )
+            for i, row in enumerate(matrix)
+        ]
+        assert np.allclose(index, expected)
+
+
+def test_relations_and_preorder():
+    assert [relation(1, x) for x in (0, 2, 1, np.nan)] == [">", "<", "~", "?"]
+    assert preference_preorder([1, np.nan, 5, 1]) == [[2], [0, 3]]
+
+
+@pytest.mark.parametrize("strategy", ["dominance", "weighted-sum", "random"])
+def test_picks_are_distinct_repeatable_and_never_graded(model, strategy):
+    picks, again = (suggest(model, DATA.cases, 500, graded=GRADED, strategy=strategy, random_state=1) for _ in "12")
+    assert sorted(picks["case"]) == list(POOL.ids)
+    assert picks.equals(again)
+    assert picks["reason"].str.len().min() > 5
+
+
+def test_row_numbers_of_another_table_are_not_taken_for_graded_cases(model):
+    other = make_synthetic("C2,5H3,5", 50, random_state=9).cases
+    assert len(suggest(model, other, 50, graded=GRADED)) == 50
+
+
+def test_expected_loss_alone_picks_the_most_uncertain(model):
+    risk = (model.predict_proba(POOL) @ model.costs_).min(axis=1)
+    picks = suggest(model, POOL, 5, criteria=["expected-loss"])
+    assert picks["position"].tolist() == np.argsort(-risk)[:5].tolist()
+
+
+def test_information_gain_prefers_the_view_with_few_grades():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=600)
+    rare = (np.arange(600) < 12) | (np.arange(600) >= 450)
+    table = pd.DataFrame({"a": np.where(rare, np.nan, x), "b": np.where(rare, x, np.nan)})
+    cases, y = Cases.from_wide(table, {"a": ["a"], "b": ["b"]}), x + rng.normal(size=600) / 2 > 0
+    model = JointMOL("kernel", random_state=0).fit(cases[:300], y[:300])
+    assert (suggest(model, cases[300:], 20, criteria=["information-gain"])["case"] >= 450).all()
+
+
+@pytest.mark.parametrize("method", [LocalApproximationMOL, CoordinateDescentMOL])
+def test_criteria_work_with_the_papers_methods_where_defined(method):
+    model = method(random_state=0).fit(GRADED, DATA.y[:80] > 3)
+    for criteria in [None, *([name] for name in CRITERIA if name != "information-gain")]:
+        assert suggest(model, POOL, 4, graded=GRADED, criteria=criteria)["case"].nunique() == 4
+    with pytest.raises(MolError, match="not defined for this model"):
+        suggest(model, POOL, criteria=["information-gain"])
+
+
+def test_with_no_model_the_start_covers_every_cluster():
+    rng = np.random.default_rng(0)
+    cluster = np.repeat(np.arange(4), [300, 60, 20, 20])
+    table = pd.DataFrame(np.eye(4)[cluster] * 10 + rng.normal(size=(400, 4)) / 3)
+    picks = suggest(None, Cases.from_wide(table, {"v": list(table)}), 8, random_state=0)
+    assert len(set(cluster[picks["position"]])) == 4
+
+
+def test_finding_queries_skip_findings_with_a_grade(model):
+    pool = POOL.with_finding_grades({"x": np.ones(len(POOL.findings("x")))})
+    picks = suggest(model, pool, 30, query="finding", random_state=0)
+    assert set(picks["view"]) == {"z"}
+    assert picks["finding"].isin(pool.findings("z").index).all()
+    assert picks["finding"].is_unique
+
+
+def test_a_mix_keeps_to_its_budget_and_follows_the_costs(model):
+    shares = []
+    for cost in (0.1, 5):
+        picks = suggest(model, POOL, 999, query="mixed", budget=12, costs={"finding": cost}, random_state=0)
+        whole = picks["view"].isna()
+        assert 11 < picks["cost"].sum() <= 12 + 1e-9
+        assert not set(picks["case"][whole]) & set(picks["case"][~whole])
+        shares.append(whole.mean())
+    assert shares[0] < 0.3 < 0.7 < shares[1]
+
+
+def test_a_large_pool_builds_nothing_quadratic(model):
+    pool = make_synthetic("C2,5H3,5", 100_000, random_state=1).cases
+    tracemalloc.start()
+    picks = suggest(model, pool, 10, graded=GRADED, random_state=0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert picks["case"].nunique() == 10
+    assert peak < 150e6
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"criteria": ["diversty"]}, "Did you mean 'diversity'"),
+        ({"criteria": [Criterion("short", lambda _: [1])]}, "one value per candidate"),
+        ({"query": "bag"}, "case, finding, mixed"),
+        ({"costs": {"case": 0}}, "positive"),
+    ],
+)
+def test_bad_options_are_refused(model, options, message):
+    with pytest.raises(MolError, match=message):
+        suggest(model, POOL, **options)

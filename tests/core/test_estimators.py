@@ -1,0 +1,150 @@
+"""What every estimator on Cases promises."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.svm import SVC
+from support import SCALE, wide_table
+
+import molcore
+from molcore import Cases, MolError, MolWarning
+from molcore.ordinal import FrankHall
+
+VIEWS = {"a": ["a1", "a2"], "b": ["b1", "kind"]}
+TABLE = wide_table(140).set_index("id")
+CASES, RANKS = Cases.from_wide(TABLE, VIEWS), TABLE["grade"].map(SCALE.index).to_numpy()
+NAMES = ["JointMOL", "LocalApproximationMOL", "CoordinateDescentMOL", "StandardModel", "TriTraining"]
+
+
+@pytest.fixture(scope="module", params=[*NAMES, "FlatModel"])
+def fitted(request):
+    return getattr(molcore, request.param)(scale=SCALE, random_state=0).fit(CASES, TABLE["grade"])
+
+
+@pytest.fixture
+def model(fitted):
+    return clone(fitted).set_params(scale=None)
+
+
+def test_it_learns_and_follows_the_declared_order(fitted):
+    new = wide_table(300, seed=1)
+    proba = fitted.predict_proba(Cases.from_wide(new, VIEWS))
+    assert fitted.classes_.tolist() == SCALE
+    assert fitted.score(Cases.from_wide(new, VIEWS), new["grade"]) > -0.42
+    assert proba.min() >= 0
+    assert np.allclose(proba.sum(axis=1), 1)
+
+
+def test_text_grades_are_never_ranked_alphabetically(model):
+    with pytest.raises(MolError, match="no order"):
+        model.fit(CASES, TABLE["grade"])
+    assert model.fit(CASES, pd.Categorical(TABLE["grade"], SCALE, True)).classes_.tolist() == SCALE
+
+
+def test_grades_3_5_7_come_back_as_they_are(model):
+    predicted = model.fit(CASES, 3 + 2 * RANKS).predict(CASES)
+    assert set(predicted) == {3, 5, 7}
+    assert predicted.dtype.kind == "i"
+
+
+def test_two_grades_work(model):
+    assert np.mean(model.fit(CASES, RANKS > 0).predict(CASES) == (RANKS > 0)) > 0.8
+
+
+def test_a_grade_missing_from_training_keeps_its_column(model):
+    proba = model.set_params(scale=range(5)).fit(CASES, np.array([0, 1, 3])[RANKS]).predict_proba(CASES)
+    assert proba.shape == (140, 5)
+    assert proba[:, [2, 4]].mean() < 0.06
+
+
+def test_the_same_seed_gives_the_same_model(fitted):
+    again = clone(fitted).fit(CASES, TABLE["grade"])
+    assert np.array_equal(again.predict_proba(CASES), fitted.predict_proba(CASES))
+
+
+def test_ungraded_and_weightless_cases_are_ignored(model):
+    used = np.arange(140) < 100
+    expected = clone(model).fit(CASES[used], RANKS[used]).predict_proba(CASES)
+    ungraded = clone(model).fit(CASES, np.where(used, RANKS, np.nan))
+    weightless = clone(model).fit(CASES, np.where(used, RANKS, 0), sample_weight=used)
+    assert np.allclose(ungraded.predict_proba(CASES), expected)
+    assert np.allclose(weightless.predict_proba(CASES), expected)
+
+
+def test_order_of_columns_views_and_rows_does_not_matter(fitted):
+    turned = Cases.from_wide(TABLE.iloc[::-1], {"b": ["kind", "b1"], "a": ["a2", "a1"]})
+    assert np.allclose(fitted.predict_proba(turned)[::-1], fitted.predict_proba(CASES), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("views", "message"),
+    [
+        ({"a": ["a1"], "b": VIEWS["b"]}, "lacks the columns 'a2'"),
+        ({"a": ["a1", "a_2"], "b": VIEWS["b"]}, "Did you mean 'a_2'"),
+        ({"a": VIEWS["a"]}, "lack the view 'b'"),
+        ({**VIEWS, "c": ["a1"]}, "without the views 'c'"),
+    ],
+)
+def test_a_missing_column_is_an_error_and_not_an_absent_view(fitted, views, message):
+    with pytest.raises(MolError, match=message):
+        fitted.predict(Cases.from_wide(TABLE.assign(a_2=TABLE["a2"]), views))
+
+
+def test_an_unseen_category_predicts_with_a_warning(fitted):
+    with pytest.warns(MolWarning, match="unseen in training: 'oval'"):
+        predicted = fitted.predict(Cases.from_wide(TABLE.replace("flat", "oval"), VIEWS))
+    assert set(predicted) <= set(SCALE)
+
+
+@pytest.mark.parametrize(("value", "message"), [("big", "needs numbers"), (np.inf, "infinity")])
+def test_a_value_that_is_no_number_is_refused(fitted, value, message):
+    with pytest.raises(MolError, match=message):
+        fitted.predict(Cases.from_wide(TABLE.assign(a1=value), VIEWS))
+
+
+def test_a_case_with_no_finding_gets_no_grade(fitted):
+    cases = Cases.from_wide(TABLE.iloc[:2].reindex(["0000", "none"]), VIEWS)
+    with pytest.warns(MolWarning, match="no finding"):
+        grades, proba = fitted.predict(cases), fitted.predict_proba(cases)
+    assert grades[0] in SCALE
+    assert grades[1] is None
+    assert np.isnan(proba[1]).all()
+
+
+def test_no_cases_give_no_rows(fitted):
+    assert fitted.predict_proba(CASES[:0]).shape == (0, 3)
+
+
+def test_grades_indexed_in_another_order_are_refused(model):
+    with pytest.raises(MolError, match="another order"):
+        model.fit(CASES, pd.Series(RANKS, TABLE.index).iloc[::-1])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_explain_shares_each_case_among_its_findings(name):
+    model = getattr(molcore, name)(random_state=0).fit(CASES, RANKS)
+    table = model.explain(CASES)
+    assert list(table)[:5] == ["case", "view", "finding", "grade", "responsibility"]
+    assert (table["finding"] == table["case"]).all()
+    assert len(table) == CASES.counts().sum()
+    assert np.allclose(table.groupby("case")["responsibility"].sum(), 1)
+    assert (table.groupby("case")["grade"].max() <= model.predict(CASES)).all()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_view_that_training_never_saw_is_warned_of(name):
+    without = TABLE["b1"].isna().to_numpy()
+    model = getattr(molcore, name)(random_state=0).fit(CASES[without], RANKS[without])
+    with pytest.warns(MolWarning) as caught:
+        assert len(model.predict(CASES)) == 140
+    assert any("no usable finding in the views 'b'" in str(w.message) for w in caught)
+
+
+def test_scikit_learns_model_selection_takes_cases():
+    scores = cross_val_score(molcore.JointMOL(random_state=0), CASES, RANKS, cv=3)
+    assert scores.min() > -0.35
+    descent = molcore.CoordinateDescentMOL(FrankHall(SVC()), random_state=0)
+    search = GridSearchCV(descent, {"base__estimator__C": [1e-4, 10]}, scoring="accuracy", cv=3)
+    assert search.fit(CASES, RANKS).best_params_ == {"base__estimator__C": 10}

@@ -1,0 +1,125 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import QUICK, flow_states, mol, project, read_until, running, shell, wide_table
+
+from molcore import MolError
+from molcore_flows._retraining.contest import judge
+from molcore_flows._runtime.servers import free_port
+from molcore_flows._runtime.tracking import Tracker
+from molcore_flows._training.fitting import Examples
+from molcore_schemas import load_dataset, load_spec
+
+pytestmark = pytest.mark.usefixtures("prefect_server")
+FIRST, MORE = wide_table(400), wide_table(1200, seed=1, start=400)
+STAGES = ["Validating", "Splitting", "Fitting", "Evaluating", "Logging", "Registering", "Comparing", "Deciding"]
+
+
+def predictions(spec):
+    mol("predict", spec, "-o", "out.csv")
+    return Path("out.csv").read_text()
+
+
+def shuffled(table):
+    return table.assign(grade=np.random.default_rng(0).permutation(table["grade"]))
+
+
+def test_unchanged_promoted_kept_and_a_rollback_that_stands():
+    spec = project(FIRST)
+    assert mol("retrain", spec)["decision"] == "promoted"
+    FIRST[::-1].to_csv("cases.csv", index=False, sep="\t")
+    assert mol("retrain", spec)["decision"] == "unchanged"
+
+    project(pd.concat([FIRST, shuffled(MORE[:300])]))
+    kept = mol("retrain", spec)
+    assert (kept["decision"], kept["champion"]) == ("kept", 1)
+    assert "little to do with their findings" in kept["reason"]
+    assert mol("retrain", spec)["decision"] == "unchanged"
+
+    project(pd.concat([FIRST, MORE]))
+    promoted = mol("retrain", spec)
+    assert (promoted["decision"], promoted["champion"], promoted["drift"]) == ("promoted", 3, [])
+    shell("models", "rollback", spec)
+    after = mol("retrain", spec)
+    assert (after["decision"], after["champion"]) == ("unchanged", 1)
+
+
+def test_drift_and_changes_to_the_spec_are_told():
+    spec = project(FIRST)
+    mol("retrain", spec)
+    project(pd.concat([FIRST, MORE[MORE["a1"] > 0.5]]), QUICK + "seed: 5")
+    result = mol("retrain", spec)
+    assert {"grades", "presence of a", "a1 in a"} <= {shift["what"] for shift in result["drift"]}
+    compared = int(result["reason"].split()[1])
+    assert compared < result["cases"]["test"], "the champion trained on part of the new holdout"
+
+    for old, new, words in (("high]", "high, dire]", "the scale has changed"), ("  b:", "  c:", "the views have changed")):
+        Path(project(FIRST)).write_text(Path(spec).read_text().replace(old, new))
+        result = mol("retrain", spec)
+        assert result["decision"] == "kept"
+        assert words in result["reason"]
+        with pytest.raises(MolError, match=words):
+            predictions(spec)
+
+
+def verdict(*wrong, direction=1):
+    """Versions 1 (the anchor), 2 (the champion) and 3 miss the first so many of 2,000 cases."""
+    spec = load_spec(project(wide_table(2000).assign(grade="medium")))
+    test = Examples.of_dataset(load_dataset(spec))
+    signs = (1, 1, direction)
+    ranks = {v + 1: 1 + signs[v] * (np.arange(2000) < n) for v, n in enumerate(wrong)}
+    costs = np.abs(np.subtract(*np.indices((3, 3))))
+    return judge(ranks, 3, 2, {"loss": 1, "under_grading": 1}, test, costs, spec)
+
+
+def test_small_losses_do_not_add_up():
+    one_night = verdict(200, 200, 240)
+    assert one_night.promote
+    assert one_night.anchors["anchor_loss"] != 3
+    assert "an earlier champion" in verdict(200, 240, 280).reason
+    assert not verdict(200, 240, 280).promote
+
+
+def test_an_equal_loss_that_under_grades_more_is_kept():
+    result = verdict(200, 200, 200, direction=-1)
+    assert not result.promote
+    assert "under-grading" in result.reason
+
+
+def test_a_kill_at_any_stage_leaves_the_champion_and_shows_as_failed():
+    spec = project(FIRST)
+    mol("retrain", spec)
+    project(pd.concat([FIRST, shuffled(MORE[:200])]))
+    before = predictions(spec)
+    for stage in STAGES:
+        with running("retrain", spec) as process:
+            read_until(process, stage)
+            process.kill()
+        assert predictions(spec) == before, stage
+    project(pd.concat([FIRST, MORE]))
+    assert mol("retrain", spec)["decision"] == "promoted"
+    tracker = Tracker()
+    runs = tracker.client.search_runs([tracker.experiment("wide")])
+    killed = [run.data.tags["prefect_run"] for run in runs if run.info.status == "FAILED"]
+    assert len(killed) >= len(STAGES) - 2
+    assert "RUNNING" not in {run.info.status for run in runs}
+    assert set(flow_states(killed)) == {"CRASHED"}
+
+
+def test_two_first_runs_at_once_with_nothing_started_by_hand():
+    command, nothing = ("retrain", project(FIRST), "--json"), {"PREFECT_API_URL": None, "PREFECT_HOME": None}
+    with running(*command, **nothing) as first, running(*command, **nothing) as second:
+        outputs = [process.communicate()[0] for process in (first, second)]
+    decisions = [json.loads(text[text.index("{") :]).get("decision") for text in outputs]
+    assert set(decisions) == {"promoted", "unchanged"}, outputs
+    assert mol("predict", "spec.yaml", "-o", "out.csv")["model_uri"] == "models:/wide/1"
+
+
+def test_an_unreachable_tracking_server_is_retried_and_then_reported():
+    nobody = f"http://127.0.0.1:{free_port()}"
+    done = shell("retrain", project(FIRST), expect=1, MLFLOW_TRACKING_URI=nobody, MLFLOW_HTTP_REQUEST_MAX_RETRIES=0)
+    assert "check MLFLOW_TRACKING_URI" in done.stderr
+    assert done.stderr.count("trying again") == 2

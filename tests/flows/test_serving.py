@@ -1,0 +1,116 @@
+import json
+import urllib.error
+import urllib.request
+from contextlib import suppress
+from pathlib import Path
+
+import mlflow.pyfunc
+import numpy as np
+import pandas as pd
+import pytest
+from support import eventually, mol, project, read_until, running, shell, wide_table
+
+from molcore import MolError
+from molcore_flows._demo import write_demo
+from molcore_flows._models.catalogue import Catalogue
+from molcore_flows._models.requests import answer
+from molcore_flows._runtime.tracking import Tracker
+
+pytestmark = pytest.mark.usefixtures("prefect_server")
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def post(url, body, content_type="application/json"):
+    data = (body if isinstance(body, str) else json.dumps(body)).encode()
+    try:
+        reply = DIRECT.open(urllib.request.Request(url, data, {"Content-Type": content_type}))
+    except urllib.error.HTTPError as error:
+        reply = error
+    with reply:
+        return reply.status, json.load(reply)
+
+
+def address(process):
+    url = read_until(process, "Serving").split()[3].rstrip(".")
+
+    def healthy():
+        with suppress(OSError), DIRECT.open(url.replace("invocations", "ping")):
+            return True
+        return False
+
+    eventually(healthy)
+    return url
+
+
+def records(table):
+    return json.loads(table.to_json(orient="records"))
+
+
+def test_serving_predict_and_pyfunc_agree_on_many_findings():
+    spec = write_demo(Path("demo"), n_cases=250)
+    mol("train", spec, "--base", "kernel")
+    mol("predict", spec, "-o", "out.csv")
+    expected = pd.read_csv("out.csv")
+    names = {"cases": "sections", "crack": "cracks", "corrosion": "corrosion"}
+    frames = {key: pd.read_csv(f"demo/{name}.csv") for key, name in names.items()}
+    nested = [
+        {"section": case, **{v: records(frames[v][frames[v]["section"] == case]) for v in ("crack", "corrosion")}}
+        for case in expected["section"]
+    ]
+    folder = Tracker().client.get_model_version_download_uri("demo", "1")
+    replies = [mlflow.pyfunc.load_model(folder).predict(request) for request in (frames, pd.DataFrame(nested))]
+    crack = {"length_mm": 90, "depth_mm": 5, "direction": "along"}
+    with running("serve", spec, "--port", 0) as process:
+        url = address(process)
+        for request in ({key: records(frame) for key, frame in frames.items()}, {"inputs": nested}):
+            replies.append(pd.DataFrame(post(url, request)[1]["predictions"]))
+        mild = {"length_mm": 5, "depth_mm": 0.2, "direction": "spiral"}
+        _, reply = post(url, {"cases": [{"section": "007", "crack": [mild, crack], "corrosion": []}]})
+        for body, words in (
+            ({"cases": [{"crack": [crack]}]}, "'corrosion'"),
+            ({"cases": [{"crack": [{**crack, "depth_mm": "deep"}], "corrosion": []}]}, "'depth_mm'"),
+            ({"cases": [{"crack": [crack, {"length_mm": 1, "dept_mm": 1}], "corrosion": []}]}, "'depth_mm'"),
+            ({"cases": [{"crack": [], "corrosion": []}, {"crack": []}]}, "cases[1].corrosion"),
+            ({"craks": []}, "Did you mean 'crack'"),
+            ({"cases": 3}, "'cases'"),
+            ("{", "not well-formed"),
+        ):
+            status, refusal = post(url, body)
+            assert (status, words in refusal["message"]) == (400, True), refusal
+        assert post(url, "x", "text/plain")[0] == 415
+        assert post(url, " " * 20_000_001)[0] == 413
+    (one,) = reply["predictions"]
+    assert (one["section"], one["grade"], one["driver"], one["finding"]) == ("007", "replace", "crack", 1)
+    assert "'spiral'" in reply["warnings"][0]
+    for table in replies:
+        assert table[["section", "grade", "driver"]].to_numpy().tolist() == expected.iloc[:, :3].to_numpy().tolist()
+        assert np.allclose(table.filter(like="p_"), expected.filter(like="p_"))
+
+    with pytest.raises(MolError, match="--data corrosion=FILE"):
+        mol("predict", spec, "-o", "new.csv", "--data", "crack=demo/cracks.csv")
+    both = "--data", "crack=demo/cracks.csv", "--data", "corrosion=demo/corrosion.csv"
+    assert mol("predict", spec, "-o", "new.csv", *both)["graded"] == 250
+
+
+def test_the_example_plugin_trains_compares_predicts_and_serves(example_plugin, monkeypatch):
+    table = wide_table(200)
+    spec = project(table, "model: {method: cd, base: forest, loss: cautious, tune: false}")
+    with monkeypatch.context() as installed:
+        installed.syspath_prepend(example_plugin)
+        installed.setenv("PYTHONPATH", str(example_plugin))
+        assert mol("train", spec)["metrics"]["cautious"] < 0.8
+        compared = mol("compare", spec, "--methods", "la:forest", "joint", "--repeats", 2)
+        assert (compared["loss"], len(compared["methods"])) == ("cautious", 2)
+        mol("predict", spec, "-o", "out.csv")
+        bundle = Catalogue(Tracker(), "wide").load(1)
+        with running("serve", spec, "--port", 0) as process:
+            _, reply = post(address(process), Path("cases.csv").read_text(), "text/csv")
+    expected = pd.read_csv("out.csv", dtype=str)[["id", "grade"]]
+    assert pd.DataFrame(reply["predictions"])[["id", "grade"]].equals(expected)
+    assert "pip install mol-forest==0.1.0" in shell("predict", spec, "-o", "out.csv", expect=2).stderr
+
+    # A model trained on a wide table takes lists of findings too.
+    severe = {"id": "x", "a": [{"a1": -2, "a2": 0}, {"a1": 2.5, "a2": 1}], "b": []}
+    assert answer(bundle, [severe]).loc[0, ["grade", "finding"]].tolist() == ["high", 1]
+    with pytest.raises(MolError, match="'b1'"):
+        answer(bundle, table.rename(columns={"b1": "bl"}))

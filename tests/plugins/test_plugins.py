@@ -1,0 +1,98 @@
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.dummy import DummyClassifier
+from support import pip_install, shell
+
+from molcore import MolError
+from molcore_plugins import BaseClassifier, Criterion, Loss, load_registry
+from molcore_plugins._storage import dump_estimator, load_estimator
+from molcore_plugins.testing import check_plugin
+
+HEAD = "from molcore_plugins import Loss, hookimpl\n"
+MODULES = {
+    "no_import": "import not_installed_anywhere",
+    "half_works": HEAD
+    + "@hookimpl\ndef molcore_base_classifiers(): raise RuntimeError('boom')\n"
+    + "@hookimpl\ndef molcore_losses(): return [Loss('mse', max), Loss('fine', max)]\n",
+    "misspelt": HEAD + "@hookimpl\ndef molcore_loses(): return []\n",
+}
+
+
+@pytest.fixture(scope="module")
+def faulty_site(tmp_path_factory):
+    source = tmp_path_factory.mktemp("mol-faulty")
+    for name, code in MODULES.items():
+        (source / f"{name}.py").write_text(code)
+    (source / "pyproject.toml").write_text(
+        '[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n'
+        '[project]\nname = "mol-faulty"\nversion = "1"\n[project.entry-points.molcore]\n'
+        + "".join(f'{name} = "{name}"\n' for name in MODULES)
+        + '[tool.hatch.build.targets.wheel]\ninclude = ["*.py"]\n'
+    )
+    return pip_install(source, tmp_path_factory.mktemp("site"))
+
+
+def test_failing_plugins_are_reported_and_break_nothing_else(faulty_site, monkeypatch):
+    monkeypatch.syspath_prepend(faulty_site)
+    registry = load_registry()
+    errors = {failure.entry_point: failure.error for failure in registry.failures}
+    assert "not_installed_anywhere" in errors["no_import"]
+    assert "boom" in errors["half_works"]
+    assert "molcore_loses" in errors["misspelt"]
+    assert [registry.get("loss", name).name for name in ("mae", "fine")] == ["mae", "fine"]
+    with pytest.raises(MolError, match="both maxordinal and mol-faulty"):
+        registry.get("loss", "mse")
+
+
+def test_the_listing_says_where_each_came_from(faulty_site):
+    done = shell("plugins", PYTHONPATH=faulty_site, expect=2)
+    rows = [line.split() for line in done.stdout.splitlines()]
+    assert ["loss", "fine", "mol-faulty", "1"] in rows
+    assert ["base", "frank-hall", "maxordinal"] in [row[:3] for row in rows]
+    assert "'no_import' of mol-faulty failed" in done.stderr
+
+
+def test_an_unknown_name_gets_close_matches():
+    with pytest.raises(MolError, match="Did you mean 'frank-hall'"):
+        load_registry().get("base", "frankhall")
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+@pytest.mark.parametrize("name", [e.name for e in load_registry().entries if e.package == "maxordinal"])
+def test_every_built_in_conforms(name):
+    assert check_plugin(name) is None
+
+
+def test_the_example_plugin_conforms(example_plugin):
+    lines = shell("plugins", "check", "mol-forest", PYTHONPATH=example_plugin).stdout.splitlines()
+    assert {tuple(line.split()[:2]) for line in lines} == {("ok", "forest"), ("ok", "cautious")}
+
+
+@pytest.mark.parametrize(
+    ("plugin", "failure"),
+    [
+        (BaseClassifier("lazy", DummyClassifier), "learns a simple problem"),
+        (BaseClassifier("lost", DummyClassifier, {"depth": [1]}), "search space"),
+        (Loss("odd", lambda y, k: (y - k) % 2), "must not cost less"),
+        (Criterion("dice", lambda c: np.random.default_rng().random(len(c))), "pick differently"),
+    ],
+)
+def test_the_kit_catches_faults(plugin, failure):
+    with pytest.raises(AssertionError, match=failure):
+        check_plugin(plugin)
+
+
+class Stranger(ClassifierMixin, BaseEstimator):
+    def __setstate__(self, state):
+        Path("ran").touch()
+
+
+def test_a_type_is_not_trusted_because_the_file_lists_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, Stranger.__module__, sys.modules.get(__name__))
+    with pytest.raises(MolError, match="Stranger"):
+        load_estimator(dump_estimator(Stranger()), load_registry())
+    assert not Path("ran").exists()

@@ -1,0 +1,119 @@
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+from molcore_schemas import DataError, load_dataset, load_spec
+
+SPEC = """\
+name: exams
+case: exam
+group: patient
+scale: [1, 2, 3]
+ungraded: [0]
+columns: {size: {min: 0}}
+views:
+  mass: {data: mass.csv, features: [size], grade: birads}
+  calc: {data: calc.csv, features: [count]}
+"""
+WITH_CASES = SPEC + "data: exams.csv\nlabel: grade\nshared: [age]\n"
+FILES = {
+    "exams": "exam,patient,age,grade\ne1,p1,50,3.0\ne2,p1,51,2\ne3,p2,60,\n",
+    "mass": "exam,patient,size,birads\ne2,p1,4,2\ne1,p1,9,3\ne1,p1,2,0\n",
+    "calc": "exam,patient,count\ne3,p2,7\n",
+}
+
+
+def load(spec=WITH_CASES, **more):
+    for name, text in FILES.items():
+        Path(f"{name}.csv").write_text(text + more.get(name, ""))
+    Path("spec.yaml").write_text(spec)
+    return load_dataset(load_spec("spec.yaml"))
+
+
+def test_the_two_shapes_mix():
+    dataset = load()
+    assert dataset.y.codes.tolist() == [2, 1, -1]
+    assert dataset.cases.findings("mass").to_numpy().tolist() == [[9, 50], [2, 50], [4, 51]]
+    assert dataset.cases.groups.tolist() == ["p1", "p1", "p2"]
+
+
+def test_without_a_label_findings_give_the_grade_or_a_bound():
+    dataset = load(SPEC, mass="e4,p3,1,2\ne4,p3,1,\n")
+    assert dataset.cases.ids.tolist() == ["e2", "e1", "e4", "e3"]
+    assert dataset.y.codes.tolist() == [1, 2, -1, -1]
+    assert dataset.at_least.codes.tolist() == [-1, -1, 1, -1]
+
+
+def test_finding_grades_can_be_hidden_from_training():
+    dataset = load(SPEC + "use_finding_grades: false")
+    assert dataset.y.codes.tolist() == [1, 2, -1]
+    assert dataset._training_cases.finding_grades("mass") is None
+    assert dataset.cases.finding_grades("mass").notna().sum() == 2
+
+
+def test_one_run_reports_every_problem():
+    with pytest.raises(DataError) as caught:
+        load(
+            exams="e3,p2,61,\ne5,p5,40,7\ne6,,40,\ne7,p7,40,3\n",
+            mass="e2,p1,5,3\ne9,p9,1,1\ne1,p8,1,1\ne1,p1,-1,1\ne7,p7,1,1\n",
+            calc="e1,p1,many\n",
+        )
+    table = caught.value.table()
+    assert set(map(tuple, table[["file", "line", "column", "value"]].to_numpy())) == {
+        ("exams.csv", 4, "exam", "e3"),
+        ("exams.csv", 5, "exam", "e3"),
+        ("exams.csv", 6, "grade", "7"),
+        ("exams.csv", 7, "patient", ""),
+        ("exams.csv", 8, "grade", "3"),
+        ("mass.csv", 5, "birads", "3"),
+        ("mass.csv", 6, "exam", "e9"),
+        ("mass.csv", 7, "patient", "p8"),
+        ("mass.csv", 8, "size", "-1"),
+        ("calc.csv", 3, "count", "many"),
+    }
+    assert table["remedy"].str.len().min() > 5
+
+
+def test_a_graded_case_with_no_finding_is_reported_by_line():
+    (warning,) = load(exams="e4,p4,33,1\n").warnings
+    assert warning.startswith("exams.csv, line 5, column 'grade': the case is graded but has no finding")
+
+
+@pytest.mark.parametrize("line", ["e1,p1,oops,3\n", "e1,p1\n"])
+def test_skipping_a_finding_skips_its_whole_case(line):
+    dataset = load(WITH_CASES + "invalid_rows: skip", mass=line)
+    assert dataset.cases.ids.tolist() == ["e2", "e3"]
+    assert dataset.skipped["line"].tolist() == [5]
+
+
+def test_a_label_may_be_repeated_on_every_finding():
+    spec = "name: bags\ncase: exam\nlabel: birads\nscale: [0, 2, 3]\nviews: {m: {data: mass.csv, features: [size]}}"
+    with pytest.raises(DataError, match="different grades"):
+        load(spec)
+    assert load(spec.replace("[0, ", "[") + "\nungraded: [0]").y.tolist() == [2, 3]
+
+
+def test_too_many_categories_are_refused():
+    rows = "".join(f"e3,p2,word{i}x\n" for i in range(10_001))
+    with pytest.raises(DataError, match="limit is 10,000"):
+        load(SPEC, calc=rows)
+
+
+def test_mammography_loads_as_published(public_data):
+    dataset = load_dataset(load_spec(ROOT / "examples/mammography.yaml", public_data / "cbis_ddsm"))
+    assert (len(dataset.cases), len(set(dataset.cases.groups))) == (1708, 1566)
+    assert dataset.cases.counts().all(axis=1).sum() == 47
+
+
+def test_air_quality_loads_as_published(public_data):
+    dataset = load_dataset(load_spec(ROOT / "examples/air-quality.yaml", public_data / "india_aqi"))
+    assert dataset.y.notna().sum() == 24_850
+    assert "on 49 lines" in dataset.warnings[0]
+
+
+def test_damaged_bridges_are_refused_or_skipped(public_data):
+    spec = load_spec(ROOT / "examples/bridges.yaml", public_data / "bridges")
+    with pytest.raises(DataError, match=r"133 fields, on 1,335 lines\.\n +line 78"):
+        load_dataset(spec.model_copy(update={"invalid_rows": "fail"}))
+    assert load_dataset(spec).skipped["problem"].str.contains("133 fields").sum() == 1335

@@ -1,0 +1,57 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import SCALE, shell, wide_table
+
+from molcore import MolError
+from molcore_flows._demo import write_demo
+from molcore_schemas import load_dataset, load_spec
+from molcore_schemas._drafting.draft import draft_spec
+
+
+def draft(*paths, scale=None):
+    text, warnings = draft_spec(list(map(Path, paths)), Path.cwd(), None, None, scale, "utf-8")
+    Path("draft.yaml").write_text(text)
+    return text, "\n".join(warnings)
+
+
+def test_a_wide_table_gets_a_working_spec():
+    table = wide_table(300)
+    table = table.assign(score=table["grade"].map(SCALE.index) * 10, row=np.arange(300))
+    Path("t.csv").write_text("A title\n" + table.to_csv(index=False, sep=";", decimal=","))
+    done = shell("init", "t.csv", "-o", "draft.yaml")
+    spec = load_spec("draft.yaml")
+    assert (spec.case, spec.label, spec.scale) == (["id"], "grade", SCALE)
+    assert sorted(view.features for view in spec.views.values()) == [["a1", "a2"], ["b1", "kind"]]
+    assert "leak the label: 'score'" in done.stderr
+    assert "ids or free text: 'row'" in done.stderr
+    assert "order of the grades is a guess" in done.stderr
+    assert len(load_dataset(spec).cases) == 300
+    assert "exists" in shell("init", "t.csv", "-o", "draft.yaml", expect=2).stderr
+
+
+def test_grades_of_unknown_order_are_left_for_the_user():
+    wide_table(50).replace({"low": "teal", "medium": "ochre"}).to_excel("t.xlsx", index=False)
+    assert "cannot be guessed" in draft("t.xlsx")[1]
+    with pytest.raises(MolError, match="'scale' is missing"):
+        load_spec("draft.yaml")
+    draft("t.xlsx", scale=["teal", "ochre", "high"])
+    assert load_dataset(load_spec("draft.yaml")).y.notna().all()
+
+
+def test_tables_of_findings_become_views():
+    expected = load_dataset(load_spec(write_demo(Path("demo"))))
+    draft(*Path("demo").glob("*.csv"))
+    dataset = load_dataset(load_spec("draft.yaml"))
+    assert dataset.y.equals(expected.y)
+    assert dataset.cases.counts().sum() == expected.cases.counts().sum()
+
+
+def test_bridges_need_only_their_order_and_a_decision_on_damage(public_data):
+    text, warnings = draft(public_data / "bridges" / "west_virginia.csv", scale=list("9876543210"))
+    assert all(leak in warnings for leak in ("STRUCTURAL_EVAL_067", "STATUS", "SUFFICIENCY_RATING"))
+    Path("draft.yaml").write_text(text.replace("# invalid_rows", "invalid_rows"))
+    dataset = load_dataset(load_spec("draft.yaml"))
+    assert {"deck", "superstructure", "substructure", "culvert"} <= set(dataset.cases.views)
+    assert len(dataset.cases) > 5700

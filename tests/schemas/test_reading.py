@@ -1,0 +1,173 @@
+"""A file as users save it gives the clean file's digest, or a message that names the cause."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import SPEC
+
+from molcore import MolError
+from molcore_schemas import DataError, load_dataset, load_spec
+
+CLEAN = """\
+id,a1,a2,b1,kind,grade
+007,1.5,2,0.25,round,low
+8,-3.25,1234.5,,,high
+9,,,7,flat,medium
+10,0.5,4,1.125,round,
+"""
+
+
+def load(content, extra="", name="cases.csv"):
+    if content is not None:
+        Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+    Path("spec.yaml").write_text(SPEC.replace("cases.csv", name) + extra)
+    return load_dataset(load_spec("spec.yaml"))
+
+
+def each_line(change, text=CLEAN):
+    return "".join(change(line) + "\n" for line in text.splitlines())
+
+
+SAME = {
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', CLEAN),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bom": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.rstrip(),
+    "title rows": 'Export of 5" pipes, by grade\n\n' + CLEAN,
+    "blank rows": CLEAN.replace("\n8", "\n\n,,,,,\n  \n8") + "\n\n",
+    "header spelling": CLEAN.replace("id,a1,a2", " ID ,A 1,a_2"),
+    "grade spelling": CLEAN.replace("low", " LOW ").replace("high", "High"),
+    "column order": each_line(lambda line: ",".join(line.split(",")[::-1])),
+    "row order": "".join(CLEAN.splitlines(keepends=True)[i] for i in (0, 4, 2, 1, 3)),
+    "missing": CLEAN.replace(",,,high", ",NA,null,high").replace("9,,,", "9,#N/A,-,"),
+    "all quoted": each_line(lambda line: '"' + line.replace(",", '","') + '"'),
+    "spaces and quotes": each_line(lambda line: '"' + line.replace(",", '", "') + '"'),
+    "rows end in a separator": each_line(lambda line: line + "," * (line[0] != "i")),
+    "a cell of two lines": each_line(lambda line: line + ',"two\nlines"'),
+    "exponents": CLEAN.replace("1234.5", "1.2345E+03"),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_resavings_give_the_same_digest(name):
+    assert load(SAME[name]).digest == load(CLEAN).digest
+
+
+@pytest.mark.parametrize("ending", ["parquet", "xlsx"])
+def test_typed_formats_give_the_same_digest(ending):
+    expected, table = load(CLEAN).digest, pd.read_csv("cases.csv", dtype={"id": str})
+    if ending == "xlsx":
+        table.to_excel("cases.xlsx", index=False, startrow=2, startcol=1)
+    else:
+        table.set_index("id").astype({"kind": "category"}).to_parquet("cases.parquet")
+    assert load(None, name=f"cases.{ending}").digest == expected
+
+
+@pytest.mark.parametrize("change", [("1.5", "1.6"), ("007", "7"), ("low", "high"), ("flat", "round")])
+def test_another_value_gives_another_digest(change):
+    assert load(CLEAN.replace(*change)).digest != load(CLEAN).digest
+
+
+def test_the_values_are_right():
+    dataset = load(SAME["semicolons and decimal commas"])
+    assert dataset.cases.ids.tolist() == ["007", "8", "9", "10"]
+    assert dataset.cases.findings("a").to_numpy().tolist() == [[1.5, 2], [-3.25, 1234.5], [0.5, 4]]
+    assert dataset.y.codes.tolist() == [0, 2, 1, -1]
+
+
+def test_a_category_called_none_can_be_kept():
+    text = CLEAN.replace("flat", "None")
+    assert load(text).cases.findings("b")["kind"].isna().sum() == 1
+    for extra in ("missing: [NA]", "columns: {kind: {missing: []}}"):
+        assert "None" in load(text, extra).cases.findings("b")["kind"].tolist()
+
+
+WHOLE = re.sub(r"\.\d+", "", CLEAN)
+REFUSED = {
+    "encoding": (CLEAN.replace("flat", "plané").encode("cp1252"), 4, None, "read.encoding"),
+    "utf-16": (CLEAN.encode("utf-16"), 1, None, "read.encoding"),
+    "thousands": (CLEAN.replace("1234.5", '"1,234.5"'), 3, "a2", "read.thousands"),
+    "comma either way": (WHOLE.replace("1234", '"1,234"'), 3, "a2", "read.decimal"),
+    "point either way": (WHOLE.replace(",", ";").replace("1234", "1.234"), 3, "a2", "read.decimal"),
+    "units": (CLEAN.replace("007", ",mm,mm,kg,,\n007"), 2, "a1", "read.skip_lines"),
+    "totals": (CLEAN + "Total,-1.25,1240.5,8.375,,\n", 6, "id", "read.skip_lines"),
+    "stray word": (CLEAN.replace("-3.25", "broken"), 3, "a1", "`missing`"),
+    "underscore": (CLEAN.replace("-3.25", "1_0"), 3, "a1", "`missing`"),
+    "infinity": (CLEAN.replace("-3.25", "inf"), 3, "a1", "`missing`"),
+    "overflow": (CLEAN.replace("-3.25", "1e999"), 3, "a1", "`missing`"),
+    "duplicate header": (each_line(lambda line: line + ",a1"), 1, "a1", "Rename"),
+    "too few fields": (CLEAN.replace(",,,high", ",,high"), 3, None, "invalid_rows"),
+    "misspelt column": (CLEAN.replace("kind", "kindd"), 1, "kind", "Did you mean 'kindd'"),
+    "open quote": (CLEAN.replace("low", '"low'), 2, None, "read.quote"),
+    "line after a long cell": (SAME["a cell of two lines"].replace("flat,m", "flat,x"), 7, "grade", "`scale`"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_is_broken_names_its_place_and_remedy(name):
+    content, line, column, remedy = REFUSED[name]
+    with pytest.raises(DataError) as caught:
+        load(content)
+    first = caught.value.table().iloc[0]
+    assert (first["file"], first["line"], first["column"]) == ("cases.csv", line, column)
+    assert remedy in first["remedy"]
+
+
+@pytest.mark.parametrize(
+    ("name", "extra"),
+    [
+        ("utf-16", "read: {encoding: utf-16}"),
+        ("thousands", "read: {thousands: ','}"),
+        ("units", "read: {skip_lines: [2]}"),
+        ("totals", "read: {skip_lines: [-1]}"),
+    ],
+)
+def test_the_named_key_settles_it(name, extra):
+    assert load(REFUSED[name][0], extra).digest == load(CLEAN).digest
+
+
+def test_a_misread_file_is_not_skipped_row_by_row():
+    with pytest.raises(DataError, match="thousands"):
+        load(REFUSED["thousands"][0], "invalid_rows: skip")
+
+
+def test_numbers_with_units_do_not_become_categories():
+    with pytest.raises(DataError, match="not a number"):
+        load(re.sub(r"(?m)^(\d+),([-\d.]+)", r"\1,\2 mm", CLEAN))
+
+
+def test_two_sheets_that_both_fit_need_a_choice():
+    expected = load(CLEAN).digest
+    with pd.ExcelWriter("cases.xlsx") as book:
+        for sheet in ("old", "new"):
+            pd.read_csv("cases.csv", dtype=str).to_excel(book, sheet_name=sheet, index=False)
+    with pytest.raises(DataError, match=r"read\.sheet"):
+        load(None, name="cases.xlsx")
+    assert load(None, "read: {sheet: new}", "cases.xlsx").digest == expected
+
+
+PIECES = st.sampled_from([*',;"\n\r\t\0 .-é\x1f', "inf", "1,5", "1e400", "NaN", "low", "id", CLEAN[:23]])
+EDITS = st.lists(st.tuples(st.integers(0, len(CLEAN)), st.integers(0, 30), PIECES), max_size=5)
+
+
+@given(EDITS, st.sampled_from(["", "invalid_rows: skip"]))
+def test_any_damage_gives_a_result_or_our_error(edits, extra):
+    text = CLEAN
+    for at, length, piece in edits:
+        text = text[:at] + piece + text[at + length // 10 :]
+    with suppress(MolError):
+        assert len(load(text, extra).digest) == 32
+
+
+@given(st.binary(max_size=200), st.sampled_from(["csv", "xlsx", "parquet"]))
+def test_any_bytes_give_our_error(content, ending):
+    with pytest.raises(MolError):
+        load(content, name=f"cases.{ending}")

@@ -1,0 +1,68 @@
+from contextlib import suppress
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+from support import SPEC
+
+from molcore import MolError
+from molcore_schemas import Spec
+from molcore_schemas._spec.loading import parse_spec
+
+
+def test_yaml_does_not_reinterpret_names_or_grades():
+    spec = parse_spec(SPEC.replace("a1, a2", "NO, 2020, 1.10").replace("low, medium, high", "no, yes"))
+    assert spec.views["a"].features == ["NO", "2020", "1.10"]
+    assert spec.scale == ["no", "yes"]
+    assert parse_spec(SPEC.replace("low, medium, high", "9, 5, -1")).scale == [9, 5, -1]
+
+
+def test_a_spec_survives_its_own_json():
+    spec = parse_spec(SPEC + "model: {method: cd, params: {estimator__C: 1e3, max_iter: 4}}")
+    assert spec.model.params == {"estimator__C": 1000.0, "max_iter": 4}
+    assert Spec.model_validate_json(spec.model_dump_json()) == spec
+
+
+LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n" for i in range(1, 9))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (SPEC + "holdot: 0.3", "line 9: unknown key 'holdot'. Did you mean 'holdout'"),
+        (SPEC.replace("features", "feature", 1), "line 7: unknown key 'views.a.feature'"),
+        (SPEC + "label: x", "line 9: the key 'label' is repeated"),
+        (SPEC + "holdout: 2", "line 9: holdout"),
+        (SPEC.replace("scale: [low, medium, high]\n", ""), "'scale' is missing"),
+        (SPEC.replace("medium", "LOW"), "a grade twice"),
+        (SPEC.replace("a2", "grade"), "cannot also be a feature"),
+        (SPEC.replace("wide", "a/b"), "letters, digits"),
+        (SPEC + "model: {method: svm}", "not one of joint"),
+        (SPEC + "columns: {a9: number}", "neither a feature"),
+        (SPEC.replace("low, medium, high", str(list(range(101)))[1:-1]), "at most 100"),
+        ("views: [", "not valid YAML"),
+        ("[" * 5000, "nests deeper"),
+        (LAUGHS, "more than the limit"),
+        ("", "must hold keys"),
+    ],
+    ids=lambda value: value[-30:],
+)
+def test_faults_are_named(text, message):
+    with pytest.raises(MolError, match=message):
+        parse_spec(text)
+
+
+KEYS = st.sampled_from([*Spec.model_fields, "features", "a", "encoding", "type", "base", "params"])
+ANY = st.recursive(
+    st.none() | st.booleans() | st.floats() | st.integers() | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@given(st.dictionaries(KEYS, ANY, max_size=2), st.text(max_size=3))
+def test_any_document_gives_a_spec_or_our_error(changes, tail):
+    for end in ("", tail):
+        with suppress(MolError):
+            assert len(parse_spec(yaml.safe_dump(yaml.safe_load(SPEC) | changes) + end).scale) > 1

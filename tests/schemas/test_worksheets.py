@@ -1,0 +1,67 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import project, wide_table
+
+from molcore_flows._runtime.output import write_csv
+from molcore_schemas import DataError, load_dataset, load_spec
+from molcore_schemas._text import defuse, restore
+from molcore_schemas._worksheets import worksheet
+
+IDS = ["007", "7", "=1+1", "@home", "graded"]
+
+
+@pytest.fixture
+def sheet():
+    """Asks for four whole cases, and for one finding."""
+    table = wide_table(5).assign(id=IDS, a1=1.0, a2=2.0, b1=3.0, kind="flat", grade=[None] * 4 + ["low"])
+    dataset = load_dataset(load_spec(project(table)))
+    picks = {"position": [0, 2, 3, 4, 1], "view": [None] * 4 + ["b"], "finding": [None] * 4 + [1]}
+    write_csv(Path("sheet.csv"), worksheet(dataset, pd.DataFrame(picks).assign(reason="why")))
+    project(table, "worksheets: [sheet.csv]")
+    return pd.read_csv("sheet.csv", dtype=str)
+
+
+def answered(sheet, grades):
+    sheet.assign(grade=grades).to_csv("sheet.csv", index=False, sep=";")
+    return load_dataset(load_spec("spec.yaml"))
+
+
+def test_ids_cannot_become_formulas_and_still_come_back(sheet):
+    assert sheet["id"].tolist()[:3] == ["007", "'=1+1", "'@home"]
+    for kept in (sheet, sheet.drop(columns="key"), sheet.replace("007", "7")):
+        dataset = answered(kept, ["High", "low", "medium", None, None])
+        assert dataset.y.codes.tolist() == [2, -1, 0, 1, 0]
+
+
+def test_an_answer_about_one_finding_bounds_its_case(sheet):
+    dataset = answered(sheet, [None] * 4 + ["medium"])
+    assert dataset._training_cases.finding_grades("b").dropna().to_dict() == {1: "medium"}
+    assert dataset.at_least.codes.tolist() == [-1, 1, -1, -1, -1]
+
+
+@pytest.mark.parametrize(
+    ("change", "grades", "message"),
+    [
+        ({}, [None, None, None, "high", None], "line 5, column 'grade': the answer conflicts"),
+        ({}, ["hgih", None, None, None, None], "line 2, column 'grade': the grade is not on the scale"),
+        ({"'@home": "someone"}, [None, None, "low", None, None], "line 4, column 'id'"),
+    ],
+)
+def test_bad_answers_are_reported(sheet, change, grades, message):
+    with pytest.raises(DataError, match=message):
+        answered(sheet.replace(change), grades)
+
+
+def test_two_answers_that_disagree_are_reported(sheet):
+    with pytest.raises(DataError, match="conflicts"):
+        answered(sheet.iloc[[0, 0]], ["low", "high"])
+
+
+@given(st.text(alphabet="'=+-@\t a1", max_size=5))
+def test_defusing_is_reversible(text):
+    assert restore(defuse(text)) == text
+    assert not defuse(text).startswith(("=", "@", "\t", "+a", "-a"))

@@ -1,0 +1,128 @@
+"""Simulated projects, and ways to run `mol` on them."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+
+ROOT = Path(__file__).parent.parent
+MOL = str(Path(sys.executable).with_name("mol"))
+SCALE = ["low", "medium", "high"]
+SPEC = """\
+name: wide
+data: cases.csv
+case: id
+label: grade
+scale: [low, medium, high]
+views:
+  a: {features: [a1, a2]}
+  b: {features: [b1, kind]}
+"""
+QUICK = "model: {base: kernel}\n"
+
+
+def wide_table(n, seed=0, start=0):
+    """Simulated. View a is absent in a fifth of the cases, and view b in another fifth."""
+    rng = np.random.default_rng(seed)
+    a1, a2, b1 = rng.normal(size=(3, n)).round(3)
+    kind, which = rng.choice(["round", "flat"], n), rng.integers(5, size=n)
+    scores = np.array([a1 + a2 / 2, b1 + (kind == "flat") / 2]) + rng.normal(0, 0.2, (2, n))
+    scores[0, which == 0] = scores[1, which == 1] = -9
+    table = pd.DataFrame({"id": [f"{i:04d}" for i in range(start, start + n)]})
+    table = table.assign(a1=a1, a2=a2, b1=b1, kind=kind)
+    table.loc[which == 0, ["a1", "a2"]] = np.nan
+    table.loc[which == 1, ["b1", "kind"]] = np.nan
+    return table.assign(grade=np.array(SCALE)[np.searchsorted([0.2, 1.1], scores.max(axis=0))])
+
+
+def project(table, extra=QUICK, folder=Path()):
+    table.to_csv(folder / "cases.csv", index=False)
+    (folder / "spec.yaml").write_text(SPEC + extra)
+    return str(folder / "spec.yaml")
+
+
+def mol(*arguments):
+    """A command in this process, for speed. Returns its JSON."""
+    from molcore_flows._cli import app
+
+    with redirect_stdout(io.StringIO()) as out:
+        app([*map(str, arguments), "--json"], exit_on_error=False)
+    return json.loads(out.getvalue())
+
+
+def shell(*arguments, expect=0, program=MOL, **env):
+    """A command as a user runs it. A variable that is None is unset."""
+    done = subprocess.run(
+        [program, *map(str, arguments)], env=_with(env), capture_output=True, text=True, timeout=400
+    )
+    assert done.returncode == expect, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+@contextmanager
+def running(*arguments, program=MOL, **env):
+    with subprocess.Popen(
+        [program, *map(str, arguments)],
+        env=_with(env),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+            process.wait(60)
+
+
+def _with(env):
+    return {k: str(v) for k, v in (os.environ | env).items() if v is not None}
+
+
+def read_until(process, words):
+    seen = []
+    for line in process.stdout:
+        seen.append(line)
+        if words in line:
+            return line
+    raise AssertionError(f"{words!r} never came:\n{''.join(seen)}")
+
+
+def eventually(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.2)
+    return result
+
+
+def all_ended(processes):
+    def alive(process):
+        try:
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return eventually(lambda: not any(map(alive, processes)), 40)
+
+
+def pip_install(source, target):
+    options = ["--quiet", "--no-deps", "--no-build-isolation", "--no-index", "--target", target]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, source], check=True)
+    return target
+
+
+def flow_states(run_ids):
+    from prefect import get_client
+
+    with get_client(sync_client=True) as client:
+        return [client.read_flow_run(run_id).state.type.value for run_id in run_ids]
