@@ -1,7 +1,7 @@
 """Learning curves of each way to choose cases. Writes docs/images/active-learning.png."""
 
 import numpy as np
-from harness import ROOT, arguments, kept, of_simulated, print_table, real_data
+from harness import BAGS, ROOT, arguments, kept, of_simulated, print_table, real_data
 from matplotlib.figure import Figure
 from skactiveml.classifier import SklearnClassifier
 from skactiveml.pool import UncertaintySampling
@@ -12,6 +12,7 @@ from molcore._data.splits import group_split, sample
 from molcore.active._criteria import CRITERIA
 from molcore.active._geometry import embed
 from molcore.datasets import SYNTHETIC_SETS, make_synthetic
+from molcore.joint import KernelScorer
 from molcore_flows._suggesting.curves import draw, learning_curve, picker, summarise
 from molcore_plugins import load_registry
 
@@ -52,7 +53,8 @@ def pool_and_test(name, seed):
 def curve(name, strategy, seed):
     pool, test = pool_and_test(name, seed)
     pick = flat_uncertainty if strategy == "scikit-activeml" else picker(strategy, load_registry())
-    model = JointMOL("kernel", scale=pool.scale, random_state=seed)
+    # Thousands of refits make the default scorer too slow, above all on the wide bags.
+    model = JointMOL(KernelScorer(40 if name in BAGS else 150), scale=pool.scale, random_state=seed)
     return learning_curve(model, pool, test, pick, SIZES[name], seed)
 
 

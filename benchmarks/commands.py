@@ -36,7 +36,7 @@ def run(folder, *command, **env):
 
 
 def write_wide(folder, n):
-    """Simulated: an id, a grade, and 28 features in three views, each absent in a tenth of cases."""
+    """Simulated: an id, a grade, and 28 features in three views, two of them often absent."""
     rng = np.random.default_rng(0)
     columns, worst, views = {"id": [f"c{i}" for i in range(n)]}, np.zeros(n, dtype=int), []
     for view, width in zip("abc", (9, 9, 10), strict=True):

@@ -29,7 +29,7 @@ class _BadRequest(MlflowException, MolError):
     """MLflow's server passes on the message of its own exceptions only."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(message, error_code=INVALID_PARAMETER_VALUE)
+        MlflowException.__init__(self, message, error_code=INVALID_PARAMETER_VALUE)
 
 
 def _load_pyfunc(path: str) -> _Model:

@@ -78,7 +78,7 @@ class Cases:
             if name in present:
                 exists = _presence(table[present[name]])
             else:
-                exists = ~_blank(table[own]).all(axis=1)
+                exists = np.asarray(~_blank(table[own]).all(axis=1))
             rows = np.flatnonzero(exists)
             known = table[grades[name]] if name in grades else None
             columns = list(dict.fromkeys([*own, *shared]))

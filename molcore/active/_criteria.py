@@ -92,4 +92,4 @@ DEFAULT = {
     "diversity": 0.5,
     "representativeness": 0.25,
 }
-WITHOUT_MODEL = {"diversity": 1.0, "representativeness": 0.5}
+WITHOUT_MODEL = {"diversity": 1.0, "representativeness": 0.1}

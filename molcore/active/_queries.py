@@ -76,7 +76,7 @@ def open_queries(
 
 
 def _among(pool: Cases, graded: Cases | None) -> np.ndarray:
-    """Which cases are in `graded`. Row numbers of two tables collide, so findings must match too."""
+    """Which cases are in `graded`. Row numbers can collide, so findings must match too."""
     found = np.zeros(len(pool), dtype=bool)
     if graded is None or pool.ids.nlevels != graded.ids.nlevels:
         return found

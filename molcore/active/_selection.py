@@ -92,7 +92,8 @@ def suggest(
             raise MolError(f"The criterion {undefined[0]!r} is not defined for this model.")
         columns = {c: values for c, values in columns.items() if c.name not in undefined}
 
-    picks, notes, order = [], [], rng.permutation(len(candidates))  # the order breaks ties
+    picks: list[int] = []
+    notes, order = [], rng.permutation(len(candidates))  # the order breaks ties
     available, left = np.ones(len(candidates), dtype=bool), np.inf if budget is None else budget
     while len(picks) < n and len(rows := order[(available & (queries.cost <= left + 1e-9))[order]]):
         remaining = {criterion: values[rows] for criterion, values in columns.items()}

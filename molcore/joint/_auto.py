@@ -9,7 +9,7 @@ import numpy as np
 from molcore.joint._kernel import KernelModel, KernelScorer, held_out_logits
 from molcore.joint._problem import JointProblem, Logits
 from molcore.joint._scorer import Scorer, ScorerFit, ViewModels
-from molcore.joint._trees import BAGGED_CASES, TreeModel, TreeScorer, averaged
+from molcore.joint._trees import BAGGED_CASES, Run, TreeModel, TreeScorer, averaged
 
 TREE_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
 FEWEST_CASES = 150
@@ -42,7 +42,8 @@ class AutoScorer(Scorer):
         trial = problem._sample(
             BAGGED_CASES // 2 if len(problem) > BAGGED_CASES else BAGGED_CASES, rng
         )
-        runs, losses = [], np.zeros(len(TREE_SHARES))
+        runs: list[Run] = []
+        losses = np.zeros(len(TREE_SHARES))
         for train, test in trial.folds(trees.n_folds, rng):
             smooth = held_out_logits(fit.models, train, test)
             bar = np.inf if runs else OUTCLASSED * test.evaluate(smooth).loss

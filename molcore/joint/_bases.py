@@ -106,15 +106,13 @@ def candidate_bases(
     if not len(varying):
         return [Linear()]
     rows, inverse = distinct_rows(X)
-    if len(varying) > 60:  # distances in many dimensions need more landmarks to resolve
-        n_landmarks *= 2
     # Each case has an equal say, so that a few large ones do not take all the landmarks.
     say = np.bincount(inverse, 1 / np.bincount(owner)[owner])
     landmarks = rows[rng.choice(len(rows), min(len(rows), n_landmarks), False, say / say.sum())]
     variance = X.var(axis=0).sum()
     bases: list[Basis] = [
         Linear()
-        if X.shape[1] <= 2 * n_landmarks
+        if X.shape[1] <= max(MOST_TERMS, n_landmarks)
         else _nystroem("linear", Kernel("linear", 1), landmarks)
     ]
     two_valued = _two_valued(X)

@@ -20,6 +20,7 @@ from molcore.joint._problem import JointProblem
 from molcore.joint._scorer import Scorer, ScorerFit, ViewModels, logits_of, walk_dependences
 
 SELECTION_CASES = 3_000
+WIDE = 60
 CHUNK_FINDINGS = 60_000
 CONTENDER = 15.0
 """A basis within this many nats of the best gets a second trial, against better fellow views."""
@@ -34,7 +35,8 @@ class KernelScorer(Scorer):
     Parameters
     ----------
     n_landmarks : int
-        The size of the Nystroem approximation; twice this for views of over 60 features.
+        The size of the Nystroem approximation. Views of over 60 features get up to four times
+        as many, divided by the number of views.
     """
 
     def __init__(self, n_landmarks: int = 150) -> None:
@@ -58,6 +60,11 @@ class KernelScorer(Scorer):
         losses = [loss / len(parts[0]) for loss in posterior.losses]
         return ScorerFit(_models(posterior, inputs), a, losses, posterior.converged)
 
+    def _landmarks(self, X: np.ndarray, problem: JointProblem) -> int:
+        """Distances in many dimensions need more landmarks to resolve."""
+        ample = 4 * self.n_landmarks // len(problem.features) if X.shape[1] > WIDE else 0
+        return max(self.n_landmarks, ample)
+
     def _select(
         self,
         problem: JointProblem,
@@ -67,7 +74,11 @@ class KernelScorer(Scorer):
     ) -> tuple[float, Posterior]:
         candidates = {
             view: candidate_bases(
-                _or_zeros(X), problem._units.owner[view], inputs[view].radius, self.n_landmarks, rng
+                _or_zeros(X),
+                problem._units.owner[view],
+                inputs[view].radius,
+                self._landmarks(X, problem),
+                rng,
             )
             for view, X in problem.features.items()
         }

@@ -18,9 +18,10 @@ NEAR = 2.0
 class SharedGramSolver:
     """Gives the solutions of plain refits, to the SVC's tolerance.
 
-    Equal rows are merged, and all thresholds and refits share one Gram matrix. A threshold's last
-    solution is kept while it still meets the optimality conditions. Otherwise only the examples
-    near its margin are solved, and any other that then violates the margin is added.
+    Equal rows are merged (also for gamma="scale"), and all thresholds and refits share one Gram
+    matrix. A threshold's last solution is kept while it still meets the optimality conditions.
+    Otherwise only the examples near its margin are solved, and any other that then violates the
+    margin is added.
     """
 
     @staticmethod
@@ -35,7 +36,7 @@ class SharedGramSolver:
 
     def __init__(self, svc: SVC, X: np.ndarray) -> None:
         self._rows, self._inverse = distinct_rows(X)
-        self._kernel = Kernel.for_rows(X, svc.kernel, svc.gamma, svc.degree, svc.coef0)
+        self._kernel = Kernel.for_rows(self._rows, svc.kernel, svc.gamma, svc.degree, svc.coef0)
         self._gram = self._kernel.gram(self._rows)
         # libsvm draws nothing here, and seeding a new generator for each fit is slow.
         self._svc = clone(svc).set_params(kernel="precomputed", random_state=None)

@@ -26,7 +26,8 @@ from molcore_schemas._text import restore
 
 RESERVED = ("view", "file", "line", "findings", "reason", "guess", "grade", "key")
 _REWRITTEN_BY_SPREADSHEETS = re.compile(
-    r"(?i)[\d\s.,:/e+%-]+|true|false|[\d -]*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\d -]*"
+    r"(?i)[\d\s.,:/e+%-]+|true|false"
+    r"|[\d -]*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\d -]*"
 )
 
 
@@ -161,7 +162,7 @@ class _Answers:
             remedy = f"Keep the column 'key', or the case columns {names}."
             raise DataError([Problem(table.file, "nothing says which case a row is", remedy)])
         faults: dict[tuple[str, str, str], list[int]] = {}
-        for row in np.flatnonzero(given != UNKNOWN):
+        for row in np.flatnonzero(given != UNKNOWN).tolist():
             cells = {name: "" if c is None else c[row].as_py() for name, c in columns.items()}
             ids = [restore(cells[name]) for name in names]
             if fault := self._answer(ids, restore(cells["view"]), cells["key"], given[row]):

@@ -63,7 +63,10 @@ def test_relations_and_preorder():
 
 @pytest.mark.parametrize("strategy", ["dominance", "weighted-sum", "random"])
 def test_picks_are_distinct_repeatable_and_never_graded(model, strategy):
-    picks, again = (suggest(model, DATA.cases, 500, graded=GRADED, strategy=strategy, random_state=1) for _ in "12")
+    picks, again = (
+        suggest(model, DATA.cases, 500, graded=GRADED, strategy=strategy, random_state=1)
+        for _ in "12"
+    )
     assert sorted(picks["case"]) == list(POOL.ids)
     assert picks.equals(again)
     assert picks["reason"].str.len().min() > 5
@@ -118,7 +121,9 @@ def test_finding_queries_skip_findings_with_a_grade(model):
 def test_a_mix_keeps_to_its_budget_and_follows_the_costs(model):
     shares = []
     for cost in (0.1, 5):
-        picks = suggest(model, POOL, 999, query="mixed", budget=12, costs={"finding": cost}, random_state=0)
+        picks = suggest(
+            model, POOL, 999, query="mixed", budget=12, costs={"finding": cost}, random_state=0
+        )
         whole = picks["view"].isna()
         assert 11 < picks["cost"].sum() <= 12 + 1e-9
         assert not set(picks["case"][whole]) & set(picks["case"][~whole])

@@ -17,7 +17,9 @@ def test_a_wide_view_is_absent_only_where_all_its_own_columns_are_empty():
 
 def test_a_present_column_overrides_emptiness():
     table = pd.DataFrame({"x": [1, None], "has": [False, True]})
-    assert Cases.from_wide(table, {"v": ["x"]}, present={"v": "has"}).case_index("v").tolist() == [1]
+    assert Cases.from_wide(table, {"v": ["x"]}, present={"v": "has"}).case_index("v").tolist() == [
+        1
+    ]
 
 
 @pytest.mark.parametrize(
@@ -44,7 +46,10 @@ def test_indexing_keeps_findings_with_their_cases(key, ids, labels):
         (lambda: Cases.from_findings({"m": MASSES}, "exam", ids=["a"]), "'c', which are not in"),
         (lambda: Cases.from_findings({"m": MASSES}, "exam", ids=["a", "c", "a"]), "repeat 'a'"),
         (lambda: Cases.from_wide(MASSES, {f"v{i}": ["size"] for i in range(201)}), "limit is 200"),
-        (lambda: Cases.from_findings({"m": MASSES.iloc[[0] * 100_001]}, "exam"), "limit is 100,000"),
+        (
+            lambda: Cases.from_findings({"m": MASSES.iloc[[0] * 100_001]}, "exam"),
+            "limit is 100,000",
+        ),
     ],
 )
 def test_bad_tables_are_refused(build, message):

@@ -6,16 +6,22 @@ import pytest
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.svm import SVC
-from support import SCALE, wide_table
 
 import molcore
 from molcore import Cases, MolError, MolWarning
 from molcore.ordinal import FrankHall
+from support import SCALE, wide_table
 
 VIEWS = {"a": ["a1", "a2"], "b": ["b1", "kind"]}
 TABLE = wide_table(140).set_index("id")
 CASES, RANKS = Cases.from_wide(TABLE, VIEWS), TABLE["grade"].map(SCALE.index).to_numpy()
-NAMES = ["JointMOL", "LocalApproximationMOL", "CoordinateDescentMOL", "StandardModel", "TriTraining"]
+NAMES = [
+    "JointMOL",
+    "LocalApproximationMOL",
+    "CoordinateDescentMOL",
+    "StandardModel",
+    "TriTraining",
+]
 
 
 @pytest.fixture(scope="module", params=[*NAMES, "FlatModel"])
@@ -54,7 +60,9 @@ def test_two_grades_work(model):
 
 
 def test_a_grade_missing_from_training_keeps_its_column(model):
-    proba = model.set_params(scale=range(5)).fit(CASES, np.array([0, 1, 3])[RANKS]).predict_proba(CASES)
+    proba = (
+        model.set_params(scale=range(5)).fit(CASES, np.array([0, 1, 3])[RANKS]).predict_proba(CASES)
+    )
     assert proba.shape == (140, 5)
     assert proba[:, [2, 4]].mean() < 0.06
 
@@ -101,7 +109,7 @@ def test_an_unseen_category_predicts_with_a_warning(fitted):
 @pytest.mark.parametrize(("value", "message"), [("big", "needs numbers"), (np.inf, "infinity")])
 def test_a_value_that_is_no_number_is_refused(fitted, value, message):
     with pytest.raises(MolError, match=message):
-        fitted.predict(Cases.from_wide(TABLE.assign(a1=value), VIEWS))
+        fitted.predict(Cases.from_wide(TABLE.dropna().assign(a1=value), VIEWS))
 
 
 def test_a_case_with_no_finding_gets_no_grade(fitted):

@@ -93,7 +93,9 @@ def test_extreme_logits_stay_finite(a):
 
 
 @pytest.mark.parametrize(
-    ("base", "most"), [("auto", 0.11), ("trees", 0.45), ({"x": "trees", "z": "kernel"}, 0.25)], ids=str
+    ("base", "most"),
+    [("auto", 0.11), ("trees", 0.45), ({"x": "trees", "z": "kernel"}, 0.25)],
+    ids=str,
 )
 def test_each_scorer_learns(base, most):
     model = JointMOL(base, random_state=0).fit(TRAIN.cases, TRAIN.y)
@@ -130,9 +132,14 @@ def test_dependence_is_found_where_findings_are_repeated(graded):
 
 
 def test_grades_of_findings_and_partly_known_grades_are_learned_from():
-    only_findings = JointMOL(random_state=0).fit(TRAIN.cases.with_finding_grades(TRAIN.finding_grades))
+    only_findings = JointMOL(random_state=0).fit(
+        TRAIN.cases.with_finding_grades(TRAIN.finding_grades)
+    )
     high = TRAIN.y >= np.random.default_rng(0).integers(2, 6, 500)
-    bounds = {"at_least": np.where(high, TRAIN.y, np.nan), "at_most": np.where(high, np.nan, TRAIN.y)}
+    bounds = {
+        "at_least": np.where(high, TRAIN.y, np.nan),
+        "at_most": np.where(high, np.nan, TRAIN.y),
+    }
     only_bounds = JointMOL(scale=TRAIN.scale, random_state=0).fit(TRAIN.cases, **bounds)
     assert only_findings.score(TEST.cases, TEST.y) > -0.11
     assert only_bounds.score(TEST.cases, TEST.y) > -0.3
@@ -148,7 +155,10 @@ def test_the_rest_of_a_case_keeps_what_is_still_known():
 
 
 def test_weights_and_losses_move_the_prediction():
-    cases, y = Cases.from_wide(pd.DataFrame({"x": np.zeros(100)}), {"v": ["x"]}), np.arange(100) < 30
+    cases, y = (
+        Cases.from_wide(pd.DataFrame({"x": np.zeros(100)}), {"v": ["x"]}),
+        np.arange(100) < 30,
+    )
     cautious = Loss("cautious", lambda y, k: np.where(k < y, 5, k - y))
     assert not JointMOL().fit(cases, y).predict(cases).any()
     assert JointMOL().fit(cases, y, sample_weight=1 + 4 * y).predict(cases).all()
@@ -160,13 +170,19 @@ def test_adding_a_finding_never_lowers_a_grade(scorer):
     rng = np.random.default_rng(0)
     cases = random_cases(rng, 200, 3)
     tables = {v: cases.findings(v).assign(case=cases.case_index(v)) for v in cases.views}
-    y = np.searchsorted([0, 0.7, 1.5], pd.concat(tables).groupby("case")[0].max() + rng.normal(size=200) / 2)
+    y = np.searchsorted(
+        [0, 0.7, 1.5], pd.concat(tables).groupby("case")[0].max() + rng.normal(size=200) / 2
+    )
     model = JointMOL(scorer, random_state=0).fit(cases, y)
     for view in cases.views:
         extra = pd.DataFrame(rng.normal(size=(200, 2)) * 3).assign(case=np.arange(200))
-        more = Cases.from_findings(tables | {view: pd.concat([tables[view], extra])}, "case", cases.ids)
+        more = Cases.from_findings(
+            tables | {view: pd.concat([tables[view], extra])}, "case", cases.ids
+        )
         assert (model.predict(more) >= model.predict(cases)).all()
-        assert (model.predict_proba(more).cumsum(1) <= model.predict_proba(cases).cumsum(1) + 1e-12).all()
+        assert (
+            model.predict_proba(more).cumsum(1) <= model.predict_proba(cases).cumsum(1) + 1e-12
+        ).all()
 
 
 @pytest.mark.parametrize("scorer", ["auto", "trees"])

@@ -94,10 +94,15 @@ def test_data_replication_agrees_with_redsvm(table):
 
 @pytest.mark.parametrize(
     ("name", "gamma", "u", "standardise", "published"),
-    [("toy.0", 0.1, 0.001, False, 0.146667), ("melanoma-5classes-abcd-100.5", 0.001, 0.01, True, 0.517857)],
+    [
+        ("toy.0", 0.1, 0.001, False, 0.146667),
+        ("melanoma-5classes-abcd-100.5", 0.001, 0.01, True, 0.517857),
+    ],
 )
 def test_kdlor_gives_orcas_figures(public_data, name, gamma, u, standardise, published):
-    train, test = (np.loadtxt(public_data / "orca" / f"{part}_{name}") for part in ("train", "test"))
+    train, test = (
+        np.loadtxt(public_data / "orca" / f"{part}_{name}") for part in ("train", "test")
+    )
     X, unseen = train[:, :-1], test[:, :-1]
     if standardise:
         X, unseen = ((rows - X.mean(axis=0)) / X.std(axis=0, ddof=1) for rows in (X, unseen))

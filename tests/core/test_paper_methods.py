@@ -67,7 +67,9 @@ def test_cd_examples_follow_the_costs(loss, o, y, weights):
     assert above[0][weight[0] > 0].tolist() == [k < y for k in range(4) if weights[k]]
 
 
-@pytest.mark.parametrize(("predicted", "excused"), [([3, 3], [0, 1]), ([1, 1], [0, 1]), ([0, 3], [1, 0])])
+@pytest.mark.parametrize(
+    ("predicted", "excused"), [([3, 3], [0, 1]), ([1, 1], [0, 1]), ([0, 3], [1, 0])]
+)
 def test_findings_of_one_view_do_not_excuse_each_other(predicted, excused):
     cases = Cases.from_findings({"v": pd.DataFrame({"case": [0, 0], "x": [1, 2]})}, "case")
     units = gather_knowledge(cases, np.arange(4), [1], None, None, None).split
@@ -105,7 +107,9 @@ def test_multiple_instance_learning_finds_the_witnesses(method):
 
 
 @pytest.mark.parametrize("method", ITERATIVE)
-@pytest.mark.parametrize("base", [SVM, DataReplication(), FrankHall(DecisionTreeClassifier())], ids=repr)
+@pytest.mark.parametrize(
+    "base", [SVM, DataReplication(), FrankHall(DecisionTreeClassifier())], ids=repr
+)
 def test_a_view_left_with_one_class_or_no_rows_does_not_crash(method, base):
     table = pd.DataFrame({"a": np.arange(12.0), "b": [np.nan] * 11 + [1.0]})
     cases, y = Cases.from_wide(table, {"a": ["a"], "b": ["b"]}), np.repeat([0, 1, 2], 4)
@@ -119,7 +123,9 @@ def test_tri_training_teaches_and_then_stops():
     assert model.stop_reason_ == "fixed_point"
 
 
-@pytest.mark.parametrize(("name", "floor"), zip(SYNTHETIC_SETS, (0.152, 0.089, 0.107, 0.080), strict=True))
+@pytest.mark.parametrize(
+    ("name", "floor"), [*zip(SYNTHETIC_SETS, (0.152, 0.089, 0.107, 0.080), strict=True)]
+)
 def test_the_generators_know_their_truth(name, floor):
     data = make_synthetic(name, 60_000, random_state=0)
     hidden = np.ones(len(data.y), dtype=int)

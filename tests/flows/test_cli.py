@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import mol, project, shell, wide_table
 
 from molcore import MolError
 from molcore_flows._runtime.output import atomically, write_csv
+from support import mol, project, shell, wide_table
 
 IMPORTED = (
     "import atexit, sys\n"

@@ -4,7 +4,6 @@ import numpy as np
 import psutil
 import pytest
 from scipy import stats
-from support import all_ended, eventually, mol, project, running, wide_table
 
 from molcore_flows._comparing import paper, reproduce
 from molcore_flows._comparing.outcomes import Outcome
@@ -12,6 +11,7 @@ from molcore_flows._comparing.stand_in import stand_ins
 from molcore_flows._comparing.table_one import Row, check_findings
 from molcore_flows._runtime.tracking import Tracker
 from molcore_flows._training.statistics import Estimate
+from support import all_ended, eventually, mol, project, running, wide_table
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
 
@@ -21,7 +21,16 @@ def scores(result):
 
 
 def test_a_killed_comparison_resumes_and_dask_gives_the_same_numbers(monkeypatch):
-    command = "compare", project(wide_table(240)), "--methods", "joint,la,cd", "--bases", "kdlor", "--repeats", 6
+    command = (
+        "compare",
+        project(wide_table(240)),
+        "--methods",
+        "joint,la,cd",
+        "--bases",
+        "kdlor",
+        "--repeats",
+        6,
+    )
     with running(*command) as process:
         eventually(lambda: len(list(Path(".mol/cells").glob("[!.]*"))) >= 2)
         workers = psutil.Process(process.pid).children(recursive=True)
@@ -37,7 +46,9 @@ def test_a_killed_comparison_resumes_and_dask_gives_the_same_numbers(monkeypatch
 
     tracker = Tracker()
     parent = f"tags.mlflow.parentRunId = '{resumed['run_id']}'"
-    children = {r.info.run_name: r for r in tracker.client.search_runs([tracker.experiment("wide")], parent)}
+    children = {
+        r.info.run_name: r for r in tracker.client.search_runs([tracker.experiment("wide")], parent)
+    }
     assert children["cd:kdlor"].info.status == "FAILED"
     assert children["joint"].data.metrics["mae"] == pytest.approx(np.mean(scores(resumed)["joint"]))
 
@@ -53,7 +64,9 @@ def test_the_tests_agree_with_scipy_and_with_nadeau_and_bengio():
     plain, corrected = (Estimate.of_repeats(first - second, overlap) for overlap in (0, 1 / 3))
     assert plain.p_value == pytest.approx(oracle.pvalue)
     assert plain.interval == pytest.approx(tuple(oracle.confidence_interval()))
-    assert corrected.p_value == pytest.approx(2 * stats.t.sf(abs(oracle.statistic) / np.sqrt(1 + 15 / 3), 14))
+    assert corrected.p_value == pytest.approx(
+        2 * stats.t.sf(abs(oracle.statistic) / np.sqrt(1 + 15 / 3), 14)
+    )
     copies = Estimate.of_cases(np.repeat(first, 4), np.repeat(np.arange(15), 4))
     assert copies.error == pytest.approx(stats.sem(first))
 
@@ -66,7 +79,9 @@ def test_the_papers_findings_are_judged_by_significance():
             name: Outcome(name, [{"losses": {"mae": mean + e}} for e in np.roll(noise, i)])
             for i, (name, mean) in enumerate(zip(paper.COLUMNS, means, strict=True))
         }
-        return [finding["holds"] for finding in check_findings([Row("r", "synthetic", None, (), cells)])]
+        return [
+            finding["holds"] for finding in check_findings([Row("r", "synthetic", None, (), cells)])
+        ]
 
     assert holds([0.8, 0.9, 0.5, 0.4, 0.3, 0.3, 0.2, 0.2]) == [True] * 6
     assert holds([0.1, 0.2, 0.5, 0.3, 0.4, 0.4, 0.6, 0.6]) == [False] * 6

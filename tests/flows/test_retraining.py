@@ -4,7 +4,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import QUICK, flow_states, mol, project, read_until, running, shell, wide_table
 
 from molcore import MolError
 from molcore_flows._retraining.contest import judge
@@ -12,10 +11,20 @@ from molcore_flows._runtime.servers import free_port
 from molcore_flows._runtime.tracking import Tracker
 from molcore_flows._training.fitting import Examples
 from molcore_schemas import load_dataset, load_spec
+from support import QUICK, flow_states, mol, project, read_until, running, shell, wide_table
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
 FIRST, MORE = wide_table(400), wide_table(1200, seed=1, start=400)
-STAGES = ["Validating", "Splitting", "Fitting", "Evaluating", "Logging", "Registering", "Comparing", "Deciding"]
+STAGES = [
+    "Validating",
+    "Splitting",
+    "Fitting",
+    "Evaluating",
+    "Logging",
+    "Registering",
+    "Comparing",
+    "Deciding",
+]
 
 
 def predictions(spec):
@@ -56,7 +65,10 @@ def test_drift_and_changes_to_the_spec_are_told():
     compared = int(result["reason"].split()[1])
     assert compared < result["cases"]["test"], "the champion trained on part of the new holdout"
 
-    for old, new, words in (("high]", "high, dire]", "the scale has changed"), ("  b:", "  c:", "the views have changed")):
+    for old, new, words in (
+        ("high]", "high, dire]", "the scale has changed"),
+        ("  b:", "  c:", "the views have changed"),
+    ):
         Path(project(FIRST)).write_text(Path(spec).read_text().replace(old, new))
         result = mol("retrain", spec)
         assert result["decision"] == "kept"
@@ -110,7 +122,10 @@ def test_a_kill_at_any_stage_leaves_the_champion_and_shows_as_failed():
 
 
 def test_two_first_runs_at_once_with_nothing_started_by_hand():
-    command, nothing = ("retrain", project(FIRST), "--json"), {"PREFECT_API_URL": None, "PREFECT_HOME": None}
+    command, nothing = (
+        ("retrain", project(FIRST), "--json"),
+        {"PREFECT_API_URL": None, "PREFECT_HOME": None},
+    )
     with running(*command, **nothing) as first, running(*command, **nothing) as second:
         outputs = [process.communicate()[0] for process in (first, second)]
     decisions = [json.loads(text[text.index("{") :]).get("decision") for text in outputs]
@@ -120,6 +135,12 @@ def test_two_first_runs_at_once_with_nothing_started_by_hand():
 
 def test_an_unreachable_tracking_server_is_retried_and_then_reported():
     nobody = f"http://127.0.0.1:{free_port()}"
-    done = shell("retrain", project(FIRST), expect=1, MLFLOW_TRACKING_URI=nobody, MLFLOW_HTTP_REQUEST_MAX_RETRIES=0)
+    done = shell(
+        "retrain",
+        project(FIRST),
+        expect=1,
+        MLFLOW_TRACKING_URI=nobody,
+        MLFLOW_HTTP_REQUEST_MAX_RETRIES=0,
+    )
     assert "check MLFLOW_TRACKING_URI" in done.stderr
     assert done.stderr.count("trying again") == 2

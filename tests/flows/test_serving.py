@@ -8,13 +8,13 @@ import mlflow.pyfunc
 import numpy as np
 import pandas as pd
 import pytest
-from support import eventually, mol, project, read_until, running, shell, wide_table
 
 from molcore import MolError
 from molcore_flows._demo import write_demo
 from molcore_flows._models.catalogue import Catalogue
 from molcore_flows._models.requests import answer
 from molcore_flows._runtime.tracking import Tracker
+from support import eventually, mol, project, read_until, running, shell, wide_table
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -54,22 +54,36 @@ def test_serving_predict_and_pyfunc_agree_on_many_findings():
     names = {"cases": "sections", "crack": "cracks", "corrosion": "corrosion"}
     frames = {key: pd.read_csv(f"demo/{name}.csv") for key, name in names.items()}
     nested = [
-        {"section": case, **{v: records(frames[v][frames[v]["section"] == case]) for v in ("crack", "corrosion")}}
+        {
+            "section": case,
+            **{v: records(frames[v][frames[v]["section"] == case]) for v in ("crack", "corrosion")},
+        }
         for case in expected["section"]
     ]
     folder = Tracker().client.get_model_version_download_uri("demo", "1")
-    replies = [mlflow.pyfunc.load_model(folder).predict(request) for request in (frames, pd.DataFrame(nested))]
+    replies = [
+        mlflow.pyfunc.load_model(folder).predict(request)
+        for request in (frames, pd.DataFrame(nested))
+    ]
     crack = {"length_mm": 90, "depth_mm": 5, "direction": "along"}
     with running("serve", spec, "--port", 0) as process:
         url = address(process)
         for request in ({key: records(frame) for key, frame in frames.items()}, {"inputs": nested}):
             replies.append(pd.DataFrame(post(url, request)[1]["predictions"]))
         mild = {"length_mm": 5, "depth_mm": 0.2, "direction": "spiral"}
-        _, reply = post(url, {"cases": [{"section": "007", "crack": [mild, crack], "corrosion": []}]})
+        _, reply = post(
+            url, {"cases": [{"section": "007", "crack": [mild, crack], "corrosion": []}]}
+        )
         for body, words in (
             ({"cases": [{"crack": [crack]}]}, "'corrosion'"),
-            ({"cases": [{"crack": [{**crack, "depth_mm": "deep"}], "corrosion": []}]}, "'depth_mm'"),
-            ({"cases": [{"crack": [crack, {"length_mm": 1, "dept_mm": 1}], "corrosion": []}]}, "'depth_mm'"),
+            (
+                {"cases": [{"crack": [{**crack, "depth_mm": "deep"}], "corrosion": []}]},
+                "'depth_mm'",
+            ),
+            (
+                {"cases": [{"crack": [crack, {"length_mm": 1, "dept_mm": 1}], "corrosion": []}]},
+                "'depth_mm'",
+            ),
             ({"cases": [{"crack": [], "corrosion": []}, {"crack": []}]}, "cases[1].corrosion"),
             ({"craks": []}, "Did you mean 'crack'"),
             ({"cases": 3}, "'cases'"),
@@ -80,10 +94,18 @@ def test_serving_predict_and_pyfunc_agree_on_many_findings():
         assert post(url, "x", "text/plain")[0] == 415
         assert post(url, " " * 20_000_001)[0] == 413
     (one,) = reply["predictions"]
-    assert (one["section"], one["grade"], one["driver"], one["finding"]) == ("007", "replace", "crack", 1)
+    assert (one["section"], one["grade"], one["driver"], one["finding"]) == (
+        "007",
+        "replace",
+        "crack",
+        1,
+    )
     assert "'spiral'" in reply["warnings"][0]
     for table in replies:
-        assert table[["section", "grade", "driver"]].to_numpy().tolist() == expected.iloc[:, :3].to_numpy().tolist()
+        assert (
+            table[["section", "grade", "driver"]].to_numpy().tolist()
+            == expected.iloc[:, :3].to_numpy().tolist()
+        )
         assert np.allclose(table.filter(like="p_"), expected.filter(like="p_"))
 
     with pytest.raises(MolError, match="--data corrosion=FILE"):
@@ -107,7 +129,9 @@ def test_the_example_plugin_trains_compares_predicts_and_serves(example_plugin, 
             _, reply = post(address(process), Path("cases.csv").read_text(), "text/csv")
     expected = pd.read_csv("out.csv", dtype=str)[["id", "grade"]]
     assert pd.DataFrame(reply["predictions"])[["id", "grade"]].equals(expected)
-    assert "pip install mol-forest==0.1.0" in shell("predict", spec, "-o", "out.csv", expect=2).stderr
+    assert (
+        "pip install mol-forest==0.1.0" in shell("predict", spec, "-o", "out.csv", expect=2).stderr
+    )
 
     # A model trained on a wide table takes lists of findings too.
     severe = {"id": "x", "a": [{"a1": -2, "a2": 0}, {"a1": 2.5, "a2": 1}], "b": []}

@@ -2,12 +2,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import QUICK, mol, project, wide_table
 
 from molcore import MolError
 from molcore_flows._runtime.tracking import Tracker
 from molcore_flows._training.holdout import in_holdout
 from molcore_schemas import load_dataset, load_spec
+from support import QUICK, mol, project, wide_table
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
 TABLE = wide_table(400)
@@ -22,7 +22,10 @@ def fill(path):
 
 def test_suggest_fill_in_train_and_suggest_again():
     spec = project(TABLE.assign(grade=None))
-    original, holdout = Path("cases.csv").read_bytes(), set(TABLE["id"][in_holdout(load_dataset(load_spec(spec)))])
+    original, holdout = (
+        Path("cases.csv").read_bytes(),
+        set(TABLE["id"][in_holdout(load_dataset(load_spec(spec)))]),
+    )
     assert "diverse start" in mol("suggest", spec, "-n", 40, "-o", "one.csv")["model"]
     first = fill("one.csv")
     assert list(first) == ["id", "findings", "reason", "grade", "key"]
@@ -33,7 +36,10 @@ def test_suggest_fill_in_train_and_suggest_again():
     trained = mol("train", spec)
     assert trained["cases"]["train"] == 40
     assert "No holdout case is graded" in "".join(trained["warnings"])
-    assert mol("suggest", spec, "-n", 30, "-o", "two.csv", "--show-guess")["model"] == trained["model_uri"]
+    assert (
+        mol("suggest", spec, "-n", 30, "-o", "two.csv", "--show-guess")["model"]
+        == trained["model_uri"]
+    )
     second = fill("two.csv")
     assert second["guess"].notna().all()
     picked = {*first["id"], *second["id"]}
@@ -51,7 +57,9 @@ def test_answers_about_findings_feed_back_into_training():
     table = TABLE.assign(grade=TABLE["grade"][:100])
     spec = project(table)
     before = mol("train", spec)["cases"]["train"]
-    result = mol("suggest", spec, "-o", "sheet.csv", "--query", "finding", "--budget", 4, "--show-guess")
+    result = mol(
+        "suggest", spec, "-o", "sheet.csv", "--query", "finding", "--budget", 4, "--show-guess"
+    )
     assert (result["picks"], result["cost"]) == (8, 4)
     sheet = pd.read_csv("sheet.csv", dtype=str)
     sheet.assign(grade=sheet["guess"]).to_csv("sheet.csv", index=False)
@@ -60,12 +68,18 @@ def test_answers_about_findings_feed_back_into_training():
 
 
 def test_the_simulation_logs_a_curve_for_each_strategy():
-    result = mol("simulate", project(TABLE), "--start", 12, "--batch", 30, "--labels", 72, "--repeats", 3)
+    result = mol(
+        "simulate", project(TABLE), "--start", 12, "--batch", 30, "--labels", 72, "--repeats", 3
+    )
     default, random = (result["strategies"][name] for name in ("default", "random"))
     assert result["sizes"] == [12, 42, 72]
     assert default["mean"][0] == random["mean"][0] > default["mean"][-1]
     assert default["interval"][-1][0] < default["mean"][-1] < default["interval"][-1][1]
     tracker = Tracker()
-    (child,) = tracker.client.search_runs([tracker.experiment("wide")], "params.strategy = 'default'")
-    assert [point.step for point in tracker.client.get_metric_history(child.info.run_id, "mae")] == [12, 42, 72]
+    (child,) = tracker.client.search_runs(
+        [tracker.experiment("wide")], "params.strategy = 'default'"
+    )
+    assert [
+        point.step for point in tracker.client.get_metric_history(child.info.run_id, "mae")
+    ] == [12, 42, 72]
     assert Path(result["plot"]).exists()

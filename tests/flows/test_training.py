@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT, SCALE, flow_states, mol, project, shell, wide_table
 
 from molcore import MolError
 from molcore_flows._runtime.tracking import Tracker
@@ -15,19 +14,24 @@ from molcore_flows._training.holdout import in_holdout
 from molcore_flows._training.recipe import Recipe
 from molcore_plugins import load_registry
 from molcore_schemas import load_dataset, load_spec
+from support import ROOT, SCALE, flow_states, mol, project, shell, wide_table
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
 
 
 def test_a_run_holds_everything_and_its_model_loads_in_a_fresh_process():
     table = wide_table(300)
-    spec = project(table, "model: {method: cd, loss: amae, base: {a: frank-hall, b: data-replication}}")
+    spec = project(
+        table, "model: {method: cd, loss: amae, base: {a: frank-hall, b: data-replication}}"
+    )
     result, tracker = mol("train", spec), Tracker()
     run = tracker.client.get_run(result["run_id"])
     assert run.info.status == "FINISHED"
     assert {"mae", "mse", "amae", "oci", "flat_mae", "calibration_error"} <= set(run.data.metrics)
     assert run.data.params["digest"] == mol("validate", spec)["digest"]
-    assert {"seed", "version maxordinal", "frank-hall estimator__C", "data-replication C"} <= set(run.data.params)
+    assert {"seed", "version maxordinal", "frank-hall estimator__C", "data-replication C"} <= set(
+        run.data.params
+    )
     assert len(tracker.client.get_metric_history(run.info.run_id, "iteration_loss")) > 1
     artifacts = {item.path for item in tracker.client.list_artifacts(run.info.run_id)}
     assert artifacts >= {"spec.yaml", "confusion.json", "report.html", "model"}
@@ -38,12 +42,17 @@ def test_a_run_holds_everything_and_its_model_loads_in_a_fresh_process():
     assert list(written) == ["id", "grade", "driver", *(f"p_{grade}" for grade in SCALE)]
     assert written["id"].equals(table["id"])
     findings = pd.read_csv("findings.csv", dtype={"id": str})
-    assert findings.loc[findings.groupby("id")["responsibility"].idxmax(), "view"].tolist() == written["driver"].tolist()
+    assert (
+        findings.loc[findings.groupby("id")["responsibility"].idxmax(), "view"].tolist()
+        == written["driver"].tolist()
+    )
     script = (
         "import sys, mlflow, pandas as pd\n"
         "print(mlflow.pyfunc.load_model(sys.argv[1]).predict(pd.read_csv('cases.csv')).to_json())"
     )
-    done = shell("-c", script, result["model_uri"], program=sys.executable, MLFLOW_TRACKING_URI=tracker.uri)
+    done = shell(
+        "-c", script, result["model_uri"], program=sys.executable, MLFLOW_TRACKING_URI=tracker.uri
+    )
     loaded = pd.DataFrame(json.loads(done.stdout))
     assert loaded["grade"].tolist() == written["grade"].tolist()
     assert np.allclose(loaded["p_high"], written["p_high"])
@@ -51,7 +60,10 @@ def test_a_run_holds_everything_and_its_model_loads_in_a_fresh_process():
 
 def test_champions_promotion_rollback_and_a_moved_home(monkeypatch):
     spec = project(wide_table(200))
-    assert [mol("train", spec, "--method", method)["champion"] for method in ("joint", "flat")] == [1, 1]
+    assert [mol("train", spec, "--method", method)["champion"] for method in ("joint", "flat")] == [
+        1,
+        1,
+    ]
     Path(".mol").rename("moved")
     monkeypatch.setenv("MOL_HOME", "moved")
     shell("models", "promote", spec, 2)
@@ -60,7 +72,10 @@ def test_champions_promotion_rollback_and_a_moved_home(monkeypatch):
         mol("predict", spec, "-o", "out.csv", "--findings", "findings.csv")
     shell("models", "rollback", "wide")
     versions = mol("models", spec)["versions"]
-    assert [(v["version"], v["champion"], v["method"]) for v in versions] == [(2, False, "flat"), (1, True, "joint")]
+    assert [(v["version"], v["champion"], v["method"]) for v in versions] == [
+        (2, False, "flat"),
+        (1, True, "joint"),
+    ]
 
 
 def test_invalid_data_fails_in_both_systems_and_is_not_retried():
@@ -80,7 +95,9 @@ def test_a_view_that_never_decides_is_warned_of_and_a_sample_is_declared():
     table.loc[:60, ["a1", "a2", "grade"]] = [np.nan, np.nan, "low"]
     table.loc[:60, "id"] = [f"x{i}" for i in range(61)]
     dataset = load_dataset(load_spec(project(table)))
-    spec = project(table[~in_holdout(dataset) | table["a1"].notna()], "model: {base: kernel, sample: 150}")
+    spec = project(
+        table[~in_holdout(dataset) | table["a1"].notna()], "model: {base: kernel, sample: 150}"
+    )
     warnings = "\n".join(mol("train", spec)["warnings"])
     assert "View 'b' decides only 0" in warnings
     assert "a sample of 150" in warnings
@@ -88,17 +105,28 @@ def test_a_view_that_never_decides_is_warned_of_and_a_sample_is_declared():
 
 def test_the_holdout_is_stable_and_respects_groups():
     table = wide_table(2000).assign(site=lambda t: t["id"].str[:3])
-    sides = [in_holdout(load_dataset(load_spec(project(t, "group: site")))) for t in (table[:900], table[::-1])]
+    sides = [
+        in_holdout(load_dataset(load_spec(project(t, "group: site"))))
+        for t in (table[:900], table[::-1])
+    ]
     assert np.array_equal(sides[0], sides[1][::-1][:900])
     assert (pd.Series(sides[1][::-1]).groupby(table["site"]).nunique() == 1).all()
     assert 0.12 < sides[1].mean() < 0.28
 
 
 def test_tuning_folds_respect_groups(monkeypatch):
-    spec = load_spec(project(wide_table(120).assign(site=np.arange(120) % 15), "group: site\nmodel: {method: la}"))
+    spec = load_spec(
+        project(
+            wide_table(120).assign(site=np.arange(120) % 15), "group: site\nmodel: {method: la}"
+        )
+    )
     seen = []
-    monkeypatch.setattr(fitting, "_held_out_loss", lambda recipe, choices, folds: seen.extend(folds) or 0)
-    fitting.tune(Recipe.of_spec(spec, load_registry()), fitting.Examples.of_dataset(load_dataset(spec)))
+    monkeypatch.setattr(
+        fitting, "_held_out_loss", lambda recipe, choices, folds: seen.extend(folds) or 0
+    )
+    fitting.tune(
+        Recipe.of_spec(spec, load_registry()), fitting.Examples.of_dataset(load_dataset(spec))
+    )
     assert seen
     assert not any(set(train.cases.groups) & set(test.cases.groups) for train, test in seen)
 
@@ -119,7 +147,11 @@ def test_impossible_models_are_refused_before_any_work(model, message):
 
 @pytest.mark.parametrize("method", ["la", "cd"])
 def test_mammography_clearly_beats_the_median(public_data, method):
-    arguments = shutil.copy(ROOT / "examples/mammography.yaml", "."), "--data-dir", public_data / "cbis_ddsm"
+    arguments = (
+        shutil.copy(ROOT / "examples/mammography.yaml", "."),
+        "--data-dir",
+        public_data / "cbis_ddsm",
+    )
     metrics = mol("train", *arguments, "--method", method)["metrics"]
     assert metrics["mae"] < 0.75 * metrics["median_mae"]
     assert metrics["finding_mae"] < 0.45

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.dummy import DummyClassifier
-from support import pip_install, shell
 
 from molcore import MolError
 from molcore_plugins import BaseClassifier, Criterion, Loss, load_registry
 from molcore_plugins._storage import dump_estimator, load_estimator
 from molcore_plugins.testing import check_plugin
+from support import pip_install, shell
 
 HEAD = "from molcore_plugins import Loss, hookimpl\n"
 MODULES = {
@@ -62,7 +62,9 @@ def test_an_unknown_name_gets_close_matches():
 
 
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
-@pytest.mark.parametrize("name", [e.name for e in load_registry().entries if e.package == "maxordinal"])
+@pytest.mark.parametrize(
+    "name", [e.name for e in load_registry().entries if e.package == "maxordinal"]
+)
 def test_every_built_in_conforms(name):
     assert check_plugin(name) is None
 

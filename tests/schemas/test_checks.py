@@ -1,9 +1,9 @@
 from pathlib import Path
 
 import pytest
-from support import ROOT
 
 from molcore_schemas import DataError, load_dataset, load_spec
+from support import ROOT
 
 SPEC = """\
 name: exams
@@ -77,7 +77,9 @@ def test_one_run_reports_every_problem():
 
 def test_a_graded_case_with_no_finding_is_reported_by_line():
     (warning,) = load(exams="e4,p4,33,1\n").warnings
-    assert warning.startswith("exams.csv, line 5, column 'grade': the case is graded but has no finding")
+    assert warning.startswith(
+        "exams.csv, line 5, column 'grade': the case is graded but has no finding"
+    )
 
 
 @pytest.mark.parametrize("line", ["e1,p1,oops,3\n", "e1,p1\n"])
@@ -88,7 +90,8 @@ def test_skipping_a_finding_skips_its_whole_case(line):
 
 
 def test_a_label_may_be_repeated_on_every_finding():
-    spec = "name: bags\ncase: exam\nlabel: birads\nscale: [0, 2, 3]\nviews: {m: {data: mass.csv, features: [size]}}"
+    spec = "name: bags\ncase: exam\nlabel: birads\nscale: [0, 2, 3]\n"
+    spec += "views: {m: {data: mass.csv, features: [size]}}"
     with pytest.raises(DataError, match="different grades"):
         load(spec)
     assert load(spec.replace("[0, ", "[") + "\nungraded: [0]").y.tolist() == [2, 3]

@@ -2,12 +2,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import SCALE, shell, wide_table
 
 from molcore import MolError
 from molcore_flows._demo import write_demo
 from molcore_schemas import load_dataset, load_spec
 from molcore_schemas._drafting.draft import draft_spec
+from support import SCALE, shell, wide_table
 
 
 def draft(*paths, scale=None):

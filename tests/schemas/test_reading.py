@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import SPEC
 
 from molcore import MolError
 from molcore_schemas import DataError, load_dataset, load_spec
+from support import SPEC
 
 CLEAN = """\
 id,a1,a2,b1,kind,grade
@@ -71,7 +71,9 @@ def test_typed_formats_give_the_same_digest(ending):
     assert load(None, name=f"cases.{ending}").digest == expected
 
 
-@pytest.mark.parametrize("change", [("1.5", "1.6"), ("007", "7"), ("low", "high"), ("flat", "round")])
+@pytest.mark.parametrize(
+    "change", [("1.5", "1.6"), ("007", "7"), ("low", "high"), ("flat", "round")]
+)
 def test_another_value_gives_another_digest(change):
     assert load(CLEAN.replace(*change)).digest != load(CLEAN).digest
 
@@ -107,7 +109,12 @@ REFUSED = {
     "too few fields": (CLEAN.replace(",,,high", ",,high"), 3, None, "invalid_rows"),
     "misspelt column": (CLEAN.replace("kind", "kindd"), 1, "kind", "Did you mean 'kindd'"),
     "open quote": (CLEAN.replace("low", '"low'), 2, None, "read.quote"),
-    "line after a long cell": (SAME["a cell of two lines"].replace("flat,m", "flat,x"), 7, "grade", "`scale`"),
+    "line after a long cell": (
+        SAME["a cell of two lines"].replace("flat,m", "flat,x"),
+        7,
+        "grade",
+        "`scale`",
+    ),
 }
 
 
@@ -154,7 +161,9 @@ def test_two_sheets_that_both_fit_need_a_choice():
     assert load(None, "read: {sheet: new}", "cases.xlsx").digest == expected
 
 
-PIECES = st.sampled_from([*',;"\n\r\t\0 .-é\x1f', "inf", "1,5", "1e400", "NaN", "low", "id", CLEAN[:23]])
+PIECES = st.sampled_from(
+    [*',;"\n\r\t\0 .-é\x1f', "inf", "1,5", "1e400", "NaN", "low", "id", CLEAN[:23]]
+)
 EDITS = st.lists(st.tuples(st.integers(0, len(CLEAN)), st.integers(0, 30), PIECES), max_size=5)
 
 

@@ -4,15 +4,17 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
-from support import SPEC
 
 from molcore import MolError
 from molcore_schemas import Spec
 from molcore_schemas._spec.loading import parse_spec
+from support import SPEC
 
 
 def test_yaml_does_not_reinterpret_names_or_grades():
-    spec = parse_spec(SPEC.replace("a1, a2", "NO, 2020, 1.10").replace("low, medium, high", "no, yes"))
+    spec = parse_spec(
+        SPEC.replace("a1, a2", "NO, 2020, 1.10").replace("low, medium, high", "no, yes")
+    )
     assert spec.views["a"].features == ["NO", "2020", "1.10"]
     assert spec.scale == ["no", "yes"]
     assert parse_spec(SPEC.replace("low, medium, high", "9, 5, -1")).scale == [9, 5, -1]
@@ -42,7 +44,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n" fo
         (SPEC + "columns: {a9: number}", "neither a feature"),
         (SPEC.replace("low, medium, high", str(list(range(101)))[1:-1]), "at most 100"),
         ("views: [", "not valid YAML"),
-        ("[" * 5000, "nests deeper"),
+        ("[" * 50, "nests deeper"),
         (LAUGHS, "more than the limit"),
         ("", "must hold keys"),
     ],

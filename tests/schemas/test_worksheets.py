@@ -4,12 +4,12 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import project, wide_table
 
 from molcore_flows._runtime.output import write_csv
 from molcore_schemas import DataError, load_dataset, load_spec
 from molcore_schemas._text import defuse, restore
 from molcore_schemas._worksheets import worksheet
+from support import project, wide_table
 
 IDS = ["007", "7", "=1+1", "@home", "graded"]
 
@@ -17,7 +17,9 @@ IDS = ["007", "7", "=1+1", "@home", "graded"]
 @pytest.fixture
 def sheet():
     """Asks for four whole cases, and for one finding."""
-    table = wide_table(5).assign(id=IDS, a1=1.0, a2=2.0, b1=3.0, kind="flat", grade=[None] * 4 + ["low"])
+    table = wide_table(5).assign(
+        id=IDS, a1=1.0, a2=2.0, b1=3.0, kind="flat", grade=[None] * 4 + ["low"]
+    )
     dataset = load_dataset(load_spec(project(table)))
     picks = {"position": [0, 2, 3, 4, 1], "view": [None] * 4 + ["b"], "finding": [None] * 4 + [1]}
     write_csv(Path("sheet.csv"), worksheet(dataset, pd.DataFrame(picks).assign(reason="why")))
@@ -47,7 +49,11 @@ def test_an_answer_about_one_finding_bounds_its_case(sheet):
     ("change", "grades", "message"),
     [
         ({}, [None, None, None, "high", None], "line 5, column 'grade': the answer conflicts"),
-        ({}, ["hgih", None, None, None, None], "line 2, column 'grade': the grade is not on the scale"),
+        (
+            {},
+            ["hgih", None, None, None, None],
+            "line 2, column 'grade': the grade is not on the scale",
+        ),
         ({"'@home": "someone"}, [None, None, "low", None, None], "line 4, column 'id'"),
     ],
 )

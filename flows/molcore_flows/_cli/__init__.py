@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
@@ -19,23 +20,22 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-for _order, _command in enumerate(
-    (
-        training.demo,
-        data.init,
-        data.validate,
-        training.train,
-        models.predict,
-        experiments.compare,
-        experiments.reproduce,
-        experiments.suggest,
-        experiments.simulate,
-        training.retrain,
-        services.schedule,
-        services.serve,
-        services.ui,
-    )
-):
+_COMMANDS: tuple[Callable[..., None], ...] = (
+    training.demo,
+    data.init,
+    data.validate,
+    training.train,
+    models.predict,
+    experiments.compare,
+    experiments.reproduce,
+    experiments.suggest,
+    experiments.simulate,
+    training.retrain,
+    services.schedule,
+    services.serve,
+    services.ui,
+)
+for _order, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_order)
 app.command(models.app)
 app.command(plugins.app)

@@ -81,6 +81,7 @@ def validate(spec: SpecFile, /, *, data_dir: DataDir = None, as_json: Json = Fal
     }
     if wants_text(result, as_json):
         categories = [column for column, kind in dataset._kinds.items() if kind == "category"]
+        n_numeric = len(dataset._kinds) - len(categories)
         named = (
             f" ({', '.join(categories[:8])}{', ...' * (len(categories) > 8)})" if categories else ""
         )
@@ -89,6 +90,6 @@ def validate(spec: SpecFile, /, *, data_dir: DataDir = None, as_json: Json = Fal
             f"  cases     {len(cases):,} ({ungraded:,} ungraded, {partly:,} partly graded)",
             "  grades    " + ", ".join(f"{grade}: {n:,}" for grade, n in grades.items()),
             "  findings  " + ", ".join(f"{view}: {n:,}" for view, n in views.items()),
-            f"  features  {len(dataset._kinds) - len(categories)} numeric, {len(categories)} categorical{named}",
+            f"  features  {n_numeric} numeric, {len(categories)} categorical{named}",
             f"  digest    {dataset.digest}",
         )

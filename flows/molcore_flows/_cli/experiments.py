@@ -74,7 +74,7 @@ def compare(
     )
     show_table(["method", result["loss"], "95% interval", "fit", "p", "corrected p"], rows)
     show(
-        f"\nEach p is a paired t-test against {best} over {repeats} splits; * is significant at 1%.",
+        f"\nEach p is a paired t-test against {best} over {repeats} splits; * means below 1%.",
         "The splits overlap, so trust the corrected one.",
         f"Plot: {short(result['plot'])}",
     )
@@ -188,7 +188,7 @@ def suggest(
     if wants_text(result, as_json):
         relative = os.path.relpath(output.absolute(), spec.absolute().parent)
         show(
-            f"Wrote {result['picks']} queries, from {result['pool']:,} ungraded cases, to {output}.",
+            f"Wrote {result['picks']} queries about {result['pool']:,} open cases to {output}.",
             f"  model  {result['model']}",
             f"Fill in its column 'grade', then list it in {spec}:",
             f"  worksheets: [{relative}]",

@@ -86,7 +86,7 @@ def _show_training(result: dict[str, Any]) -> None:
     others = [f"{name.upper()} {metrics[name]:.3f}" for name in ("mse", "amae", "oci")]
     others += [f"MAE of findings {metrics['finding_mae']:.3f}"] if "finding_mae" in metrics else []
     show(
-        f"Trained {result['method']} on {cases['train']:,} cases. On {cases['test']:,} unseen cases:",
+        f"Trained {result['method']} on {cases['train']:,} cases. On {cases['test']:,} unseen:",
         f"  MAE      {metrics['mae']:.3f}" + (f"  ({', '.join(rivals)})" if rivals else ""),
         f"  also     {', '.join(others)}; {metrics['under_grading']:.0%} under-graded",
         f"  model    {result['model_uri']}"

@@ -86,7 +86,7 @@ def contenders_of(
         if method not in METHODS:
             raise MolError(f"There is no method {method!r}.{did_you_mean(method, METHODS)}")
         kind = {"joint": "scorer", "flat": None}.get(method, "base")
-        common = {"loss": spec.model.loss, "tune": spec.model.tune, "sample": spec.model.sample}
+        common = spec.model.model_dump(include={"loss", "tune", "sample"})
         suited = [named] if named else [name for name in bases if kinds[name] == kind]
         for base in suited:
             found[f"{method}:{base}"] = ModelSpec(method=method, base=base, **common)

@@ -64,7 +64,8 @@ class _PerBreast(SpecSource):
         projections = super().examples()
         cases = projections.cases
         breast, _ = cases.ids.droplevel(-1).factorize()
-        angle, tables = cases.ids.get_level_values(-1), {}
+        angle = cases.ids.get_level_values(-1)
+        tables: dict[str, pd.DataFrame] = {}
         for view in cases.views:
             owner = cases.case_index(view)
             table = cases.findings(view).assign(breast=breast[owner])

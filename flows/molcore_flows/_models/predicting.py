@@ -75,7 +75,8 @@ def with_data(spec: Spec, data: Sequence[str]) -> Spec:
     missing += ["--data FILE"] * (needs_cases and None not in files)
     if missing:
         raise MolError(
-            f"New cases need all their tables, or findings would be missed. Add {', '.join(missing)}."
+            "New cases need all their tables, or findings would be missed. "
+            f"Add {', '.join(missing)}."
         )
     if None in files and not spec.data:
         raise MolError("This spec has no table of cases. Name each file's view: --data VIEW=FILE.")
@@ -83,7 +84,7 @@ def with_data(spec: Spec, data: Sequence[str]) -> Spec:
         name: v.model_copy(update={"data": files.get(name, [])}) for name, v in spec.views.items()
     }
     # Lines to skip were counted in the files of training.
-    plain = {"skip_lines": []}
+    plain: dict[str, list[int]] = {"skip_lines": []}
     views = {
         name: view.model_copy(update={"read": view.read and view.read.model_copy(update=plain)})
         for name, view in views.items()

@@ -102,7 +102,8 @@ def _has(table: Any, column: str) -> bool:
 
 def _unnest(spec: Spec, tables: Tables) -> dict[str, list[int]]:
     """Move lists of findings out of the cases into tables. Returns each one's place in its list."""
-    cases, places = tables[None], {}
+    cases = tables[None]
+    places: dict[str, list[int]] = {}
     columns = {
         view: cases.get(view, [])
         if isinstance(cases, pd.DataFrame)
@@ -153,9 +154,7 @@ def _reading(spec: Spec, tables: Tables) -> Spec:
         told_apart = view.present or (view.features and not others & set(view.features))
         in_columns = None in tables and any(_has(tables[None], c) for c in view.features)
         if None not in tables or (view.data and not (told_apart and in_columns)):
-            raise MolError(
-                f"The request lacks the field {name!r}. Give a list of its findings, empty if there are none."
-            )
+            raise MolError(f"The request lacks the field {name!r}. List its findings, or give [].")
         views[name] = view.model_copy(update={"data": [], "read": None})
     update = {
         "views": views,

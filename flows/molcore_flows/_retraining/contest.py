@@ -83,7 +83,8 @@ def _in_words(test: dict[str, Any], champion: int) -> str:
     return (
         f"the challenger's {_WORDS[test['measure']]} is {test['challenger']:.3f} against "
         f"{test['rival']:.3f} for {who} (version {test['against']}); the difference is at most "
-        f"{test['upper_bound']:+.3f}, {'within' if test['passed'] else 'beyond'} the margin of {test['margin']:g}"
+        f"{test['upper_bound']:+.3f}, {'within' if test['passed'] else 'beyond'} "
+        f"the margin of {test['margin']:g}"
     )
 
 

@@ -18,7 +18,8 @@ MOST_LEVELS = 20
 
 def profile(dataset: Dataset) -> dict[str, Any]:
     """Counts of the grades, of each view's presence, and of each feature in bins."""
-    cases, features = dataset.cases, {}
+    cases = dataset.cases
+    features: dict[str, Any] = {}
     for view in cases.views:
         features[view] = {}
         for name, column in cases.findings(view).items():
@@ -39,7 +40,9 @@ def drift(before: dict[str, Any], dataset: Dataset) -> list[dict[str, Any]]:
         for name, known in features.items():
             counts = _binned(dataset.cases.findings(view)[name], known["bins"])
             pairs[f"{name} in {view}"] = known["counts"], counts
-    shifts = [{"what": what, "psi": _shift(*counts)} for what, counts in pairs.items()]
+    shifts: list[dict[str, Any]] = [
+        {"what": what, "psi": _shift(*counts)} for what, counts in pairs.items()
+    ]
     return sorted((s for s in shifts if s["psi"] > NOTABLE), key=lambda shift: -shift["psi"])
 
 

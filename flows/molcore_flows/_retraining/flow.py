@@ -59,7 +59,7 @@ def retrain(spec: str, data_dir: str | None = None) -> dict[str, Any]:
 def _look_up(catalogue: Catalogue, wanted: str) -> tuple[int | None, int | None]:
     """The champion, and the version that has already answered this very question, if any.
 
-    That may be the last challenger: a rejection, or a rollback, then stands until something changes.
+    That may be the last challenger, so a rejection or a rollback stands until something changes.
     """
     versions, champion = catalogue.versions(), catalogue.champion()
     judged = next((number for number, v in versions.items() if "decision" in v.tags), None)
@@ -110,8 +110,8 @@ def _compare(
         ranks[challenger] = job.model._assess(test.cases)[0]
         if _new_grades_are_noise(holder, examples, new, fair, ranks[champion], ranks[challenger]):
             reason = (
-                f"The {new.sum():,} new grades have little to do with their findings: neither model "
-                "can predict them as the champion predicts the older ones. Check how they were "
+                f"The {new.sum():,} new grades have little to do with their findings: neither "
+                "model predicts them as the champion predicts the older ones. Check how they were "
                 f"recorded or joined. {by_hand}"
             )
             return Verdict(False, reason), shifts

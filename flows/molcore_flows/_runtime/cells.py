@@ -8,7 +8,7 @@ import multiprocessing
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import cache
 from typing import Any, Protocol
@@ -66,7 +66,8 @@ class CellRunner(ExitStack):
             return
         runner = self._runner = self._runner or self.enter_context(_task_runner(self._dask))
         ahead = 2 * (max(1, sum(runner.client.nthreads().values())) if self._dask else cpu_count())
-        waiting, pending = missing[::-1], {}
+        waiting = missing[::-1]
+        pending: dict[Future[Result], int] = {}
         with ThreadPoolExecutor(ahead) as waiters:
             while waiting or pending:
                 while waiting and len(pending) < ahead:

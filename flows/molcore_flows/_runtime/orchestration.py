@@ -23,7 +23,7 @@ RETRY_SECONDS = [2.0, 10.0]
 def step(function: Function) -> Function:
     """A task that is neither cached (that would hash every input) nor retried."""
     name = function.__name__.strip("_").replace("_", "-")
-    return cast(Function, task(function, name=name, cache_policy=NO_CACHE, persist_result=False))
+    return cast(Function, task(name=name, cache_policy=NO_CACHE, persist_result=False)(function))
 
 
 def retried_step(function: Function) -> Function:
@@ -60,7 +60,7 @@ def connect(experiment: str) -> Tracker:
         with suppress(ObjectNotFound), get_client(sync_client=True) as client:
             state = client.read_flow_run(UUID(flow_run)).state
             if state is not None and state.is_running():
-                crashed = Crashed(message="The process ended before the run did.")
+                crashed: Any = Crashed(message="The process ended before the run did.")
                 client.set_flow_run_state(UUID(flow_run), crashed, force=True)
     return tracker
 

@@ -159,7 +159,8 @@ class Run:
         server = (
             self.tracker.uri if self.tracker.uri.startswith("http") else "http://127.0.0.1:5000"
         )
-        return f"{without_password(server).rstrip('/')}/#/experiments/{self._info.experiment_id}/runs/{self.id}"
+        page = f"experiments/{self._info.experiment_id}/runs/{self.id}"
+        return f"{without_password(server).rstrip('/')}/#/{page}"
 
     def fail(self, error: str) -> None:
         self.tag({"error": error[:4000]})

@@ -24,10 +24,13 @@ def picker(name: str, registry: Registry) -> Picker:
     criteria = None if name in COMBINED else [registry.get("criterion", name)]
 
     def pick(model: Any, pool: Examples, graded: Examples, n: int, seed: int) -> np.ndarray:
-        options = {"criteria": criteria, "strategy": COMBINED.get(name, "dominance")}
+        options: dict[str, Any] = {
+            "criteria": criteria,
+            "strategy": COMBINED.get(name, "dominance"),
+        }
         picks = active.suggest(
             model, pool.cases, n, graded=graded.cases, random_state=seed, **options
-        )  # type: ignore[arg-type]
+        )
         return picks["position"].to_numpy()
 
     return pick
@@ -36,7 +39,7 @@ def picker(name: str, registry: Registry) -> Picker:
 def learning_curve(
     estimator: Any, pool: Examples, test: Examples, pick: Picker, sizes: Sequence[int], seed: int
 ) -> list[float]:
-    """The test loss at each of `sizes` graded cases. The first are random, and follow `seed` alone."""
+    """The test loss at each of `sizes` graded cases. The first follow `seed` alone."""
     pool = Examples(pool.cases.with_finding_grades(None), pool.low, pool.high, pool.scale)
     known = np.zeros(len(pool), dtype=bool)
     known[np.random.default_rng(seed).choice(len(pool), sizes[0], replace=False)] = True

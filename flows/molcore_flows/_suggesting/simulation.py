@@ -72,7 +72,7 @@ def simulate(
             for n, found in by_name.items()
             if n not in failed
         }
-        summary = {
+        summary: dict[str, Any] = {
             "loss": parsed.model.loss,
             "sizes": sizes,
             "strategies": summarise(curves, sizes),

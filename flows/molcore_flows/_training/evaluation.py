@@ -73,7 +73,7 @@ def evaluate(
             metrics["finding_mae"] = float(mean)
         warnings = [
             f"View {v['name']!r} decides only {v['decides']} of the {v['present']:,} test cases "
-            "that have it. Little can be learned about such a view, so distrust its findings' grades."
+            "that have it. Little can be learned about such a view, so distrust its grades."
             for v in views
             if v["present"] >= FEWEST_TO_JUDGE and v["decides"] < RARELY * v["present"]
         ]

@@ -87,7 +87,8 @@ def training_sample(recipe: Recipe, examples: Examples) -> Examples:
 
 def tune(recipe: Recipe, examples: Examples, n_folds: int = 3) -> Choices:
     """Each base's best candidate under the recipe's loss, by folds that respect groups."""
-    rng, choices = np.random.default_rng(recipe.seed), {}
+    rng = np.random.default_rng(recipe.seed)
+    choices: dict[str, Any] = {}
     if not (search := recipe.search()):
         return {}
     examples = examples[sample(len(examples), TUNING_CASES, rng)]

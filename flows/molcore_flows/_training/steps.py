@@ -105,7 +105,7 @@ def evaluate(job: Training) -> None:
             train, test = _inner_split(job.train, rng)
             model = train.fit(recipe.build(job.choices))
             job.warnings.append(
-                "No holdout case is graded, so the scores are those of a second model, on a quarter "
+                "No holdout case is graded, so the scores are of a second model, on a quarter "
                 "of the training cases. `mol suggest --holdout` picks holdout cases to grade."
             )
         rivals = {}

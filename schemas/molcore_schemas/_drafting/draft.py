@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 from pathlib import Path
 
@@ -80,7 +79,8 @@ class _Draft:
             self.where = guesses.guess_filter(graded[0], self.case)
         if 0 < repeats <= 0.2 and not self.where:
             self.warnings.append(
-                f"{listed(self.case)} repeats in {repeats:.0%} of the rows. `mol validate` lists them; "
+                f"{listed(self.case)} repeats in {repeats:.0%} of the rows. "
+                "`mol validate` lists them; "
                 "add a column to `case`, or choose the rows that are cases with `where`."
             )
         return graded[0] if repeats <= 0.2 else None
@@ -102,7 +102,8 @@ class _Draft:
             self._add("read", "{" + ", ".join(f"{k}: {_scalar(v)}" for k, v in read.items()) + "}")
         if damaged := sum(survey.n_damaged for survey in self.surveys):
             self.warnings.append(
-                f"{damaged:,} lines have the wrong number of fields. Mend them, or uncomment `invalid_rows: skip`."
+                f"{damaged:,} lines have the wrong number of fields. "
+                "Mend them, or uncomment `invalid_rows: skip`."
             )
             self._add(
                 "# invalid_rows",
@@ -147,7 +148,8 @@ class _Draft:
                 "scale", scale, "GUESS: must run from least to most severe; reverse it if not"
             )
             self.warnings.append(
-                f"The order of the grades is a guess: {scale}, least severe first. If {self.scale[0]} is the worst, reverse it."
+                f"The order of the grades is a guess: {scale}, least severe first. "
+                f"If {self.scale[0]} is the worst, reverse it."
             )
         else:
             self._add("# scale", scale, "put these in order, least severe first, and uncomment")

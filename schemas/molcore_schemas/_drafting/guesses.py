@@ -173,7 +173,7 @@ def reason_to_leave_out(
 
 
 def association(column: Column, grades: pd.Series) -> float:
-    """From 0 to 1: the rank correlation or, if higher, how well the column alone gives the grade."""
+    """The rank correlation or, if higher, how well the column alone gives the grade."""
     known = grades.notna() & column.text.notna()
     y, n = grades[known], int(known.sum())
     if n < 20 or y.nunique() < 2 or column.text[known].nunique() < 2:

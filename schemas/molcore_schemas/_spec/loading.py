@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from molcore._errors import MolError, did_you_mean
 from molcore_schemas._spec import model
@@ -16,7 +16,7 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 12
 MAX_VALUES = 200_000
 
-_SECTIONS = {
+_SECTIONS: dict[str, type[BaseModel]] = {
     "read": model.ReadOptions,
     "model": model.ModelSpec,
     "retrain": model.RetrainSpec,
@@ -91,7 +91,8 @@ class _Document:
             return node.value
         if isinstance(node, yaml.SequenceNode):
             return [self._convert(item, (*keys, i)) for i, item in enumerate(node.value)]
-        mapping, seen = {}, set()
+        mapping: dict[str, Any] = {}
+        seen = set()
         for key, value in node.value:
             line = key.start_mark.line + 1
             if not isinstance(key, yaml.ScalarNode):
