@@ -11,6 +11,9 @@ from molcore._limits import MAX_CATEGORIES, check_limit
 OWN_COLUMN = 64
 """This many of a column's most frequent categories get an indicator each; the rest share one."""
 
+STRANGE = 2.0
+"""A value this many widths beyond the training range is warned of."""
+
 FAR = 1e6
 """Standardised values are clipped here, so that squares and single precision stay finite."""
 
@@ -24,6 +27,7 @@ class _Number:
         self.mean = float(np.mean(known / self.unit)) if len(known) else 0.0
         varies = len(known) > 0 and known.min() < known.max()
         self.spread = float(np.std(known / self.unit)) if varies else 0.0
+        self.range = (float(known.min()), float(known.max())) if varies else (-np.inf, np.inf)
         self.flagged = len(known) < len(values)
         self.width = 1 + self.flagged
 
@@ -91,7 +95,15 @@ class ViewEncoder:
                         f"{self._place(column)} has categories unseen in training: "
                         f"{listed(new)}. They count as empty cells."
                     )
-            elif not coder.flagged and (empty := int(column.isna().sum())):
+                continue
+            values, (low, high) = self._numbers(column), coder.range
+            reach = STRANGE * (high - low)
+            if far := np.count_nonzero((values < low - reach) | (values > high + reach)):
+                warn(
+                    f"{self._place(column)} is far outside the range of training, {low:g} to "
+                    f"{high:g}, in {far:,} findings. Check its unit, and distrust their grades."
+                )
+            if not coder.flagged and (empty := int(np.isnan(values).sum())):
                 warn(
                     f"{self._place(column)} is empty in {empty:,} findings, and never was in "
                     "training. The training mean stands in."

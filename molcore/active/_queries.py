@@ -11,7 +11,7 @@ import pandas as pd
 
 from molcore._data.cases import Cases
 from molcore._errors import MolError
-from molcore.active._candidates import joined, responsibilities, single_findings, ungraded_findings
+from molcore.active._findings import joined, responsibilities, single_findings, ungraded_findings
 
 QUERIES = ("case", "finding", "mixed")
 COSTS = {"case": 1.0, "finding": 0.5}

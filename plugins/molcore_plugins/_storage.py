@@ -7,6 +7,7 @@ own, the parts of scikit-learn's fitted models, and what installed plugins build
 from __future__ import annotations
 
 import sys
+import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -37,7 +38,7 @@ _LIBRARY_PARTS = (
 
 
 def dump_estimator(estimator: Any) -> bytes:
-    return skops.io.dumps(estimator)
+    return skops.io.dumps(estimator, compression=zipfile.ZIP_DEFLATED)
 
 
 def load_estimator(data: bytes, registry: Registry) -> Any:

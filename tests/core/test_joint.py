@@ -5,7 +5,7 @@ from scipy.special import expit
 from scipy.stats import levy_stable
 from statsmodels.discrete.discrete_model import Logit
 
-from molcore import Cases, JointMOL, MolError
+from molcore import Cases, JointMOL, MolError, MolWarning
 from molcore._data.knowledge import gather_knowledge
 from molcore._data.segments import Segments
 from molcore._methods import base
@@ -195,7 +195,8 @@ def test_separable_data_twenty_cases_and_a_huge_bag_are_sensible(scorer):
     assert np.isfinite(model.predict_proba(cases)).all()
     assert np.mean(model.predict(cases) == (x > 0.5)) >= 0.85
     far = Cases.from_wide(pd.DataFrame({"x": [-1e300, 1e300]}), {"v": ["x"]})
-    assert model.predict(far).tolist() == [0, 1]
+    with pytest.warns(MolWarning, match="far outside the range of training, 0 to 1, in 2"):
+        assert model.predict(far).tolist() == [0, 1]
 
 
 def test_chunks_change_neither_fit_nor_prediction(monkeypatch):

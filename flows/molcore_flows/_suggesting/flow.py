@@ -10,7 +10,7 @@ import pandas as pd
 from prefect import flow
 
 from molcore import Cases, MolError, active
-from molcore.active._candidates import single_findings
+from molcore.active._findings import single_findings
 from molcore_flows._models.catalogue import Catalogue, load_bundle, resolve_uri
 from molcore_flows._runtime.orchestration import retried_step, step, tracked
 from molcore_flows._runtime.output import check_outputs, input_files, write_csv
