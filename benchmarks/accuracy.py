@@ -11,7 +11,7 @@ from molcore.datasets import SYNTHETIC_SETS, make_synthetic
 from molcore_flows._training.fitting import collected_warnings
 
 TEST_CASES = 20_000
-REAL_SEEDS = {"cbis-ddsm": 3, "bridges": 1, "air-quality": 1}
+REAL_SEEDS = {"cbis-ddsm": 3, "bridges": 1, "air-quality": 1, "musk1": 5, "musk2": 5, "elephant": 2}
 
 
 def simulated(name, single_view, seed, turned):

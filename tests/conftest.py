@@ -1,4 +1,5 @@
 import os
+import shutil
 import socket
 from pathlib import Path
 
@@ -20,9 +21,22 @@ import molcore_flows  # noqa: E402, F401  (turns telemetry off)
 
 
 @pytest.fixture(autouse=True)
-def own_folder(tmp_path, monkeypatch):
+def own_folder(tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MOL_HOME", str(tmp_path / ".mol"))
+    if "prefect_server" in request.fixturenames:
+        shutil.copytree(request.getfixturevalue("empty_home"), tmp_path / ".mol")
+
+
+@pytest.fixture(scope="session")
+def empty_home(tmp_path_factory):
+    """Creating MLflow's store takes seconds, so tests start from a copy of one."""
+    from molcore_flows._runtime.tracking import local_store
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MOL_HOME", str(home := tmp_path_factory.mktemp("home")))
+        local_store()
+    return home
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import sys
 import types
 from pathlib import Path
@@ -29,8 +30,9 @@ def blocks(page):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
 )
-def test_examples_run(page, request, monkeypatch):
-    write_demo(Path(), n_cases=640)
+@pytest.mark.usefixtures("prefect_server")
+def test_examples_run(page, monkeypatch):
+    shutil.copytree(write_demo(Path("demo"), n_cases=640).parent, Path(), dirs_exist_ok=True)
     Path("spec.yaml").write_text(Path("spec.yaml").read_text() + "model: {base: kernel}\n")
     script = types.ModuleType("page")
     monkeypatch.setitem(sys.modules, "page", script)
@@ -40,7 +42,6 @@ def test_examples_run(page, request, monkeypatch):
         ]
         for command in commands:
             if language == "sh":
-                request.getfixturevalue("prefect_server")
                 assert not app(command, exit_on_error=False)
             else:  # it would run for ever, or needs what the page has not made
                 assert app.parse_args(command, exit_on_error=False)

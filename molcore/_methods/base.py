@@ -61,7 +61,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
             raise MolError("There is nothing to learn from: no graded case has a finding.")
         counts = knowledge.whole.grade_weights()
         self.classes_ = scale
-        self.costs_ = loss.matrix(counts)
+        self.costs_ = loss._matrix(counts)
         self.prior_ = (counts + 1e-3) / (counts + 1e-3).sum()
         self.encoders_ = {
             view: ViewEncoder(view, cases.findings(view).iloc[rows])
@@ -88,7 +88,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
             raise MolError("There is nothing to score: no graded case has a finding.")
         weight = None if sample_weight is None else np.asarray(sample_weight, dtype=float)[both]
         confusion = confusion_of_ranks(truth[both], predicted[both], len(self.classes_), weight)
-        return -resolve_loss(self.loss).of_confusion(confusion)
+        return -resolve_loss(self.loss)._of_confusion(confusion)
 
     @abstractmethod
     def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None: ...

@@ -47,7 +47,7 @@ class AutoScorer(Scorer):
         for train, test in trial.folds(trees.n_folds, rng):
             smooth = held_out_logits(fit.models, train, test)
             bar = np.inf if runs else OUTCLASSED * test.evaluate(smooth).loss
-            runs.append(trees.boost(train, test, rng, rival=bar))
+            runs.append(trees._boost(train, test, rng, rival=bar))
             losses += [test.evaluate(_mix(smooth, runs[-1].held_out, s)).loss for s in TREE_SHARES]
             if losses[-1] > bar:
                 return fit

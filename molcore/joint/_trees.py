@@ -50,14 +50,14 @@ class TreeScorer(Scorer):
     def _fit(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
         if choose:
             problem = problem._at(held_out_dependence(self._one_fold, problem, rng))
-        runs = [self.boost(train, test, rng) for train, test in self.splits(problem, rng)]
+        runs = [self._boost(train, test, rng) for train, test in self._splits(problem, rng)]
         converged = all(len(run.losses) <= self.max_rounds - PATIENCE for run in runs)
         return ScorerFit(averaged(runs), problem.dependence, runs[0].losses, converged)
 
     def _one_fold(self, problem: JointProblem, rng: np.random.Generator) -> ViewModels:
-        return averaged([self.boost(*self.splits(problem, rng)[0], rng)])
+        return averaged([self._boost(*self._splits(problem, rng)[0], rng)])
 
-    def splits(
+    def _splits(
         self, problem: JointProblem, rng: np.random.Generator
     ) -> list[tuple[JointProblem, JointProblem | None]]:
         problem = problem._sample(MOST_CASES, rng)
@@ -66,7 +66,7 @@ class TreeScorer(Scorer):
             return [next(folds, (problem, None))]
         return [*folds] or [(problem, None)]
 
-    def boost(
+    def _boost(
         self,
         train: JointProblem,
         test: JointProblem | None,

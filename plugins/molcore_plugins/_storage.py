@@ -12,8 +12,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-import skops.io
-
 from molcore import MolError
 from molcore._errors import listed
 from molcore_plugins._registry import Registry
@@ -38,10 +36,14 @@ _LIBRARY_PARTS = (
 
 
 def dump_estimator(estimator: Any) -> bytes:
+    import skops.io  # takes seconds, as it imports all of scikit-learn
+
     return skops.io.dumps(estimator, compression=zipfile.ZIP_DEFLATED)
 
 
 def load_estimator(data: bytes, registry: Registry) -> Any:
+    import skops.io
+
     listed_in_file = skops.io.get_untrusted_types(data=data)
     if strangers := sorted(set(listed_in_file) - _trusted(registry)):
         raise MolError(

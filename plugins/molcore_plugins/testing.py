@@ -149,7 +149,7 @@ def _survives_storage(offer: BaseClassifier | JointScorer, registry: Registry) -
 
 def _valid_costs(loss: Loss) -> None:
     for n_grades in (2, 5):
-        costs = loss.matrix(np.ones(n_grades))
+        costs = loss._matrix(np.ones(n_grades))
         outward = np.diff(costs, axis=1) * np.where(np.tri(n_grades, n_grades - 1, -1), -1, 1)
         _require((outward >= 0).all(), "a grade further from the truth must not cost less")
         grades = list(range(n_grades))

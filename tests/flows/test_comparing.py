@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,7 @@ def scores(result):
     return {row["method"]: row["scores"] for row in result["methods"]}
 
 
-def test_a_killed_comparison_resumes_and_dask_gives_the_same_numbers(monkeypatch):
+def test_a_killed_comparison_resumes_and_dask_gives_the_same_numbers():
     command = (
         "compare",
         project(wide_table(240)),
@@ -52,7 +53,7 @@ def test_a_killed_comparison_resumes_and_dask_gives_the_same_numbers(monkeypatch
     assert children["cd:kdlor"].info.status == "FAILED"
     assert children["joint"].data.metrics["mae"] == pytest.approx(np.mean(scores(resumed)["joint"]))
 
-    monkeypatch.setenv("MOL_HOME", "other-home")
+    shutil.rmtree(".mol/cells")
     on_dask = mol(*command, "--dask", "local")
     assert on_dask["cells"]["computed"] == 12
     assert scores(on_dask) == scores(resumed)

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -122,6 +123,7 @@ def test_a_kill_at_any_stage_leaves_the_champion_and_shows_as_failed():
 
 
 def test_two_first_runs_at_once_with_nothing_started_by_hand():
+    shutil.rmtree(".mol")
     command, nothing = (
         ("retrain", project(FIRST), "--json"),
         {"PREFECT_API_URL": None, "PREFECT_HOME": None},

@@ -104,7 +104,7 @@ def test_a_view_that_never_decides_is_warned_of_and_a_sample_is_declared():
 
 
 def test_the_holdout_is_stable_and_respects_groups():
-    table = wide_table(2000).assign(site=lambda t: t["id"].str[:3])
+    table = wide_table(2000).assign(site=lambda t: t["id"].str[1:].astype(int) // 4)
     sides = [
         in_holdout(load_dataset(load_spec(project(t, "group: site"))))
         for t in (table[:900], table[::-1])
@@ -136,7 +136,7 @@ def test_tuning_folds_respect_groups(monkeypatch):
     [
         ("{method: cd, base: kdlor}", "'frank-hall'"),
         ("{base: frank-hall}", "is for the method 'la' or 'cd'"),
-        ("{loss: mea}", "Did you mean 'mae'"),
+        ("{loss: mea}", "Did you mean .*'mae'"),
         ("{method: la, params: {C: 1}}", "Did you mean 'estimator__C'"),
     ],
 )

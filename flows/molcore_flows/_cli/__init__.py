@@ -1,5 +1,6 @@
 """The command `mol`. Each command imports what it needs when it runs, so `--help` is quick."""
 
+import gc
 import logging
 import os
 import signal
@@ -44,6 +45,8 @@ app.command(plugins.app)
 def main() -> None:
     """Exits with 2 for bad input, and with 1 for any other failure."""
     quiet_libraries()
+    # With the default, collecting garbage takes a quarter of the time of the imports.
+    gc.set_threshold(200_000)
     progress = logging.getLogger("molcore")
     progress.addHandler(logging.StreamHandler())
     progress.setLevel(logging.INFO)
@@ -59,4 +62,5 @@ def main() -> None:
         code = 1
     except Exception as error:
         code = report(error)
+    gc.freeze()  # spares the interpreter a last, slow collection
     sys.exit(code or 0)

@@ -6,7 +6,6 @@ import itertools
 from pathlib import Path
 from typing import Any
 
-from matplotlib.figure import Figure
 from prefect import flow
 
 from molcore import MolError
@@ -128,6 +127,8 @@ def summarise(outcomes: list[Outcome], overlap: float) -> dict[str, Any]:
 
 
 def _plot(summary: dict[str, Any], path: Path) -> None:
+    from matplotlib.figure import Figure  # every worker imports this module, and none plots
+
     rows = summary["methods"]
     figure = Figure(figsize=(7, 1.4 + 0.45 * len(rows)), layout="constrained")
     axes = figure.subplots()

@@ -6,7 +6,7 @@ import hashlib
 import json
 import time
 from dataclasses import asdict, dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -21,8 +21,6 @@ from molcore_flows._training.recipe import Recipe
 from molcore_plugins import load_registry
 from molcore_schemas import Dataset, Spec, load_dataset
 from molcore_schemas._spec.model import ModelSpec
-
-worker_registry = cache(load_registry)
 
 
 class Source(Protocol):
@@ -115,7 +113,7 @@ class Trial:
         if not len(test):
             raise MolError("A test split has no graded case.")
         views = dict.fromkeys(train.cases.views)
-        recipe = Recipe.resolve(self.settings, views, train.scale, self.repeat, worker_registry())
+        recipe = Recipe.resolve(self.settings, views, train.scale, self.repeat, load_registry())
         start = time.perf_counter()
         with collected_warnings():
             train = training_sample(recipe, train)
@@ -126,7 +124,7 @@ class Trial:
         confusion = confusion_of_ranks(test.ranks, predicted, len(test.scale))
         losses = {**LOSSES, recipe.loss.name: recipe.loss}
         return {
-            "losses": {name: loss.of_confusion(confusion) for name, loss in losses.items()},
+            "losses": {name: loss._of_confusion(confusion) for name, loss in losses.items()},
             "seconds": seconds,
             "choices": str(choices),
         }
@@ -135,7 +133,7 @@ class Trial:
 def trials(source: Source, settings: ModelSpec, repeats: range, n_folds: int) -> list[Trial]:
     train, _ = source.split(0)
     recipe = Recipe.resolve(
-        settings, dict.fromkeys(train.cases.views), train.scale, 0, worker_registry()
+        settings, dict.fromkeys(train.cases.views), train.scale, 0, load_registry()
     )
     context = json.dumps([source.identity(), recipe.versions, recipe.search()], default=repr)
     return [Trial(source, settings, repeat, n_folds, context) for repeat in repeats]

@@ -21,7 +21,8 @@ LOOPBACK = "127.0.0.1"
 START_SECONDS = 180
 
 _TEMPORARY_PREFECT = (
-    "import sys, uvicorn; from prefect.server.api.server import create_app; "
+    "import gc, sys, uvicorn; gc.set_threshold(200_000); "
+    "from prefect.server.api.server import create_app; "
     f"uvicorn.run(create_app(ephemeral=True), host='{LOOPBACK}', port=int(sys.argv[1]), "
     "log_level='warning')"
 )

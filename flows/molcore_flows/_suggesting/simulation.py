@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from prefect import flow
 
 from molcore import MolError
-from molcore_flows._comparing.trials import SpecSource, worker_registry
+from molcore_flows._comparing.trials import SpecSource
 from molcore_flows._runtime.cells import CellRunner
 from molcore_flows._runtime.orchestration import retried_step, tracked
 from molcore_flows._runtime.output import atomically
@@ -21,6 +21,7 @@ from molcore_flows._runtime.tracking import Run
 from molcore_flows._suggesting.curves import draw, learning_curve, picker, summarise
 from molcore_flows._training.recipe import Recipe
 from molcore_flows._training.steps import validate
+from molcore_plugins import load_registry
 from molcore_schemas import Spec, load_spec
 
 TEST_SHARE = 0.3
@@ -38,7 +39,7 @@ def simulate(
     dask: str | None = None,
 ) -> dict[str, Any]:
     """Replay grading on cases that are already graded, to see what each strategy would save."""
-    parsed, registry = load_spec(spec, data_dir), worker_registry()
+    parsed, registry = load_spec(spec, data_dir), load_registry()
     names = list(dict.fromkeys([*(strategies or ["default"]), "random"]))
     for name in names:
         picker(name, registry)
@@ -100,8 +101,8 @@ class _Curve:
 
     def compute(self) -> dict[str, Any]:
         pool, test = self.source.split(self.repeat)
-        recipe = Recipe.of_spec(Spec.model_validate_json(self.source.spec_json), worker_registry())
-        pick, pool = picker(self.strategy, worker_registry()), pool.only(pool.scorable)
+        recipe = Recipe.of_spec(Spec.model_validate_json(self.source.spec_json), load_registry())
+        pick, pool = picker(self.strategy, load_registry()), pool.only(pool.scorable)
         return {"losses": learning_curve(recipe.build(), pool, test, pick, self.sizes, self.repeat)}
 
 

@@ -42,7 +42,7 @@ def evaluate(
     errors = np.abs(ranks - truth)
     calibration = _calibration(proba, truth)
     metrics = {
-        name: each.of_confusion(confusion) for name, each in {**LOSSES, loss.name: loss}.items()
+        name: each._of_confusion(confusion) for name, each in {**LOSSES, loss.name: loss}.items()
     }
     metrics |= {
         f"{name}_mae": float(np.abs(other - truth).mean()) for name, other in rivals.items()

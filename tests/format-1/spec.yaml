@@ -1,0 +1,10 @@
+# Simulated data, with simulated answers in the worksheet.
+name: wide
+data: cases.csv
+case: id
+label: grade
+scale: [low, medium, high]
+views:
+  a: {features: [a1, a2]}
+  b: {features: [b1, kind]}
+worksheets: [worksheet.csv]
