@@ -161,7 +161,7 @@ def case_ranks(cases: Cases, values: Any, scale: np.ndarray, name: str) -> np.nd
 
 
 def _shuffled(index: pd.Index, ids: pd.Index) -> bool:
-    if isinstance(index, pd.RangeIndex) or index.nlevels != ids.nlevels or index.equals(ids):
+    if index.nlevels != ids.nlevels or index.equals(ids):
         return False
     return bool(index.isin(ids).all())
 

@@ -128,6 +128,8 @@ def test_no_cases_give_no_rows(fitted):
 def test_grades_indexed_in_another_order_are_refused(model):
     with pytest.raises(MolError, match="another order"):
         model.fit(CASES, pd.Series(RANKS, TABLE.index).iloc[::-1])
+    with pytest.raises(MolError, match="another order"):
+        model.fit(Cases.from_wide(TABLE.reset_index()[::-1], VIEWS), pd.Series(RANKS))
 
 
 @pytest.mark.parametrize("name", NAMES)

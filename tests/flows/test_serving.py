@@ -85,6 +85,7 @@ def test_serving_predict_and_pyfunc_agree_on_many_findings():
                 "'depth_mm'",
             ),
             ({"cases": [{"crack": [], "corrosion": []}, {"crack": []}]}, "cases[1].corrosion"),
+            ({"cases": [{"crack": [], "corrosion": [], **crack}]}, "belongs in the findings"),
             ({"craks": []}, "Did you mean 'crack'"),
             ({"cases": 3}, "'cases'"),
             ("{", "not well-formed"),

@@ -136,6 +136,8 @@ def test_tuning_folds_respect_groups(monkeypatch):
     [
         ("{method: cd, base: kdlor}", "'frank-hall'"),
         ("{base: frank-hall}", "is for the method 'la' or 'cd'"),
+        ("{method: la, params: {estimator__kernel: rfb}}", "cannot be used"),
+        ("{params: {dependence: [1, 2]}}", "cannot be used"),
         ("{loss: mea}", "Did you mean .*'mae'"),
         ("{method: la, params: {C: 1}}", "Did you mean 'estimator__C'"),
     ],

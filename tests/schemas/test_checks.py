@@ -82,7 +82,7 @@ def test_a_graded_case_with_no_finding_is_reported_by_line():
     )
 
 
-@pytest.mark.parametrize("line", ["e1,p1,oops,3\n", "e1,p1\n"])
+@pytest.mark.parametrize("line", ["e1,p1,oops,3\n", "e1,p1\n", "a note,e1,p1,9,3\n"])
 def test_skipping_a_finding_skips_its_whole_case(line):
     dataset = load(WITH_CASES + "invalid_rows: skip", mass=line)
     assert dataset.cases.ids.tolist() == ["e2", "e3"]
@@ -120,3 +120,24 @@ def test_damaged_bridges_are_refused_or_skipped(public_data):
     with pytest.raises(DataError, match=r"133 fields, on 1,335 lines\.\n +line 78"):
         load_dataset(spec.model_copy(update={"invalid_rows": "fail"}))
     assert load_dataset(spec).skipped["problem"].str.contains("133 fields").sum() == 1335
+
+
+@pytest.mark.parametrize(("first", "second"), [("7", "7.0"), ("007", "7"), ("q1", "Q1")])
+def test_an_id_in_two_spellings_does_not_split_its_case(first, second):
+    with pytest.raises(DataError, match="another spelling"):
+        load(SPEC, mass=f"{first},p5,1,1\n", calc=f"{second},p5,1\n")
+    assert len(load(SPEC, mass=f"{first},p5,1,1\n{second},p5,1,1\n").cases) == 5
+
+
+def test_a_row_with_only_an_id_is_no_finding():
+    assert load(SPEC, calc="e4,p4,\n").cases[-1].counts().tolist() == [[0, 0]]
+
+
+def test_findings_leave_with_the_cases_that_where_leaves_out():
+    assert load(WITH_CASES + "where: {age: [51, 60]}").cases.counts().tolist() == [[1, 0], [0, 1]]
+
+
+def test_an_empty_present_cell_beside_features_is_not_taken_as_absent():
+    spec = WITH_CASES.replace("[count]}", "[count], present: patient, absent: [none]}")
+    with pytest.raises(DataError, match="it is empty, though view 'calc' has features"):
+        load(spec, calc="e1,,3\n")

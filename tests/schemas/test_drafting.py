@@ -55,3 +55,20 @@ def test_bridges_need_only_their_order_and_a_decision_on_damage(public_data):
     dataset = load_dataset(load_spec("draft.yaml"))
     assert {"deck", "superstructure", "substructure", "culvert"} <= set(dataset.cases.views)
     assert len(dataset.cases) > 5700
+
+
+@pytest.mark.parametrize("scale", [["None", "Mild", "Severe"], ["3", "4a", "5"]])
+def test_no_grade_is_lost_from_the_scale(scale):
+    wide_table(90).replace(dict(zip(SCALE, scale, strict=True))).to_csv("t.csv", index=False)
+    draft("t.csv")
+    dataset = load_dataset(load_spec("draft.yaml"))
+    assert (dataset.spec.scale, dataset.y.notna().all()) == (scale, True)
+
+
+def test_a_graded_table_of_cases_is_not_taken_for_a_view():
+    table = wide_table(90).dropna()
+    table[["id", "a1", "grade"]].to_csv("exams.csv", index=False)
+    table[["id", "b1", "grade"]].iloc[5:].to_csv("masses.csv", index=False)
+    draft("exams.csv", "masses.csv")
+    spec = load_spec("draft.yaml")
+    assert (spec.label, list(spec.views), spec.shared) == ("grade", ["masses"], ["a1"])

@@ -85,6 +85,11 @@ def test_the_values_are_right():
     assert dataset.y.codes.tolist() == [0, 2, 1, -1]
 
 
+def test_accents_in_ids_match_however_they_are_stored():
+    composed, apart = (load(CLEAN.replace("007", name)).digest for name in ("\u00e9", "e\u0301"))
+    assert composed == apart
+
+
 def test_a_category_called_none_can_be_kept():
     text = CLEAN.replace("flat", "None")
     assert load(text).cases.findings("b")["kind"].isna().sum() == 1
@@ -100,6 +105,7 @@ REFUSED = {
     "comma either way": (WHOLE.replace("1234", '"1,234"'), 3, "a2", "read.decimal"),
     "point either way": (WHOLE.replace(",", ";").replace("1234", "1.234"), 3, "a2", "read.decimal"),
     "units": (CLEAN.replace("007", ",mm,mm,kg,,\n007"), 2, "a1", "read.skip_lines"),
+    "one unit": (CLEAN.replace("007", ",mm,-,-,,\n007"), 2, "a1", "read.skip_lines"),
     "totals": (CLEAN + "Total,-1.25,1240.5,8.375,,\n", 6, "id", "read.skip_lines"),
     "stray word": (CLEAN.replace("-3.25", "broken"), 3, "a1", "`missing`"),
     "underscore": (CLEAN.replace("-3.25", "1_0"), 3, "a1", "`missing`"),
@@ -180,3 +186,30 @@ def test_any_damage_gives_a_result_or_our_error(edits, extra):
 def test_any_bytes_give_our_error(content, ending):
     with pytest.raises(MolError):
         load(content, name=f"cases.{ending}")
+
+
+def test_numeric_markers_match_by_value():
+    marked = CLEAN.replace("9,,,", "9,-999.000,-0999,")
+    assert load(marked, "missing: [-999.0]").digest == load(CLEAN).digest
+
+
+@pytest.mark.parametrize("write", ["to_excel", "to_parquet"])
+def test_typed_numbers_are_not_reread_by_the_marks_for_text(write):
+    expected, name = load(CLEAN).digest, "cases.xlsx" if write == "to_excel" else "cases.parquet"
+    table = pd.read_csv("cases.csv", dtype={"id": str})
+    getattr(table.assign(unused=table["a1"].astype("float16")), write)(name)
+    assert load(None, "read: {thousands: .}", name).digest == expected
+
+
+def test_a_formula_without_a_value_is_not_an_empty_cell():
+    load(CLEAN)
+    pd.read_csv("cases.csv", dtype=str).replace("7", "=3+4").to_excel("cases.xlsx")
+    with pytest.raises(DataError, match="=3\\+4"):
+        load(None, name="cases.xlsx")
+
+
+def test_totals_are_found_above_a_footnote_and_not_in_a_category():
+    with pytest.raises(DataError, match=r"skip_lines: \[-2, -1\]"):
+        load(CLEAN + "Total,1,2,3,,\nSource: ours,,,,,\n")
+    rows = each_line(lambda line: ",".join(line.split(",")[::-1]), CLEAN + "11,1,1,1,average,\n")
+    assert len(load(rows).cases) == 5

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from molcore_flows._runtime.output import write_csv
 from molcore_schemas import DataError, load_dataset, load_spec
 from molcore_schemas._text import defuse, restore
-from molcore_schemas._worksheets import worksheet
+from molcore_schemas._worksheets.writing import worksheet
 from support import project, wide_table
 
 IDS = ["007", "7", "=1+1", "@home", "graded"]
@@ -71,3 +71,15 @@ def test_two_answers_that_disagree_are_reported(sheet):
 def test_defusing_is_reversible(text):
     assert restore(defuse(text)) == text
     assert not defuse(text).startswith(("=", "@", "\t", "+a", "-a"))
+
+
+def test_without_ids_an_answer_does_not_follow_a_row_number_to_another_case():
+    table = wide_table(3).assign(grade=None)
+    spec = load_spec(project(table)).model_copy(update={"case": []})
+    picks = pd.DataFrame({"position": [0], "view": None, "finding": None, "reason": ""})
+    write_csv(Path("sheet.csv"), worksheet(load_dataset(spec), picks).assign(grade="high"))
+    spec = spec.model_copy(update={"worksheets": ["sheet.csv"]})
+    assert load_dataset(spec).y.codes.tolist() == [2, -1, -1]
+    project(table[::-1])
+    with pytest.raises(DataError, match="rows must not move"):
+        load_dataset(spec)

@@ -17,7 +17,6 @@ from molcore_flows._models.predicting import case_table
 from molcore_schemas import Spec
 from molcore_schemas._checking.assembly import load_for_prediction
 from molcore_schemas._checking.layout import sources
-from molcore_schemas._spec.model import ReadOptions
 from molcore_schemas._text import name_key
 
 CASES = "cases"
@@ -30,8 +29,9 @@ def answer(bundle: Bundle, request: Any) -> pd.DataFrame:
     places: dict[str, list[int]] = {}
     if None in tables:
         if len(tables) == 1 and not any(_has(tables[None], column) for column in spec.case):
-            spec = spec.model_copy(update={"case": ["row"]})
-            tables[None] = _numbered(tables[None])
+            name = "case_row" if "row" in map(name_key, spec._features) else "row"
+            spec = spec.model_copy(update={"case": [name]})
+            tables[None] = _numbered(tables[None], name)
         places = _unnest(spec, tables)
     spec = _reading(spec, tables)
     frames = {
@@ -39,14 +39,9 @@ def answer(bundle: Bundle, request: Any) -> pd.DataFrame:
         for s in sources(spec, graded=False)
     }
     reply = case_table(bundle, load_for_prediction(spec, bundle.kinds, frames), with_finding=True)
+    places |= {view: [0] * len(reply) for view in spec.views if view not in tables}
     findings = [
-        None
-        if pd.isna(view)
-        else places[view][row]
-        if view in places
-        else row
-        if view in tables
-        else 0
+        places[view][row] if view in places else row
         for view, row in zip(reply["driver"], reply["finding"], strict=True)
     ]
     return reply.assign(grade=_plain(reply["grade"]), finding=_plain(findings))
@@ -58,10 +53,10 @@ def _plain(values: Any) -> pd.Series:
     return column.where(column.notna(), None) if column.hasnans else column.infer_objects()
 
 
-def _numbered(cases: Any) -> Any:
+def _numbered(cases: Any, name: str) -> Any:
     if isinstance(cases, pd.DataFrame):
-        return cases.assign(row=np.arange(len(cases)))
-    return [{**case, "row": number} for number, case in enumerate(cases)]
+        return cases.assign(**{name: np.arange(len(cases))})
+    return [{**case, name: number} for number, case in enumerate(cases)]
 
 
 def _tables(spec: Spec, request: Any) -> Tables:
@@ -145,8 +140,9 @@ def _reading(spec: Spec, tables: Tables) -> Spec:
     views = {}
     for name, view in spec.views.items():
         if name in tables:
+            _refuse_columns_beside(spec, name, tables)
             present = view.present if view.data else None
-            views[name] = view.model_copy(update={"data": [name], "read": None, "present": present})
+            views[name] = view.model_copy(update={"data": [name], "present": present})
             continue
         others = {
             column for other, v in spec.views.items() if other != name for column in v.features
@@ -160,11 +156,19 @@ def _reading(spec: Spec, tables: Tables) -> Spec:
         "views": views,
         "data": [CASES] if None in tables else [],
         "case": spec.case or ["row"],
-        "read": ReadOptions(decimal="."),
         "where": {},
         "invalid_rows": "fail",
     }
     return spec.model_copy(update=update)
+
+
+def _refuse_columns_beside(spec: Spec, view: str, tables: Tables) -> None:
+    """A finding in the case's own fields would be ignored in favour of the view's list."""
+    others = (c for name, v in spec.views.items() if name not in tables for c in v.features)
+    taken = {*others, *spec.shared, *spec.case}
+    for column in spec.views[view].features if None in tables else ():
+        if column not in taken and _has(tables[None], column):
+            raise MolError(f"The field {column!r} belongs in the findings of {view!r}, not beside.")
 
 
 def _frame(name: str, table: Any, required: list[str]) -> pd.DataFrame:

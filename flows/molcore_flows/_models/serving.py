@@ -68,7 +68,7 @@ def _parsed(body: bytes, content_type: str, bundle: Bundle) -> Any:
     try:
         text = body.decode("utf-8-sig")
         if content_type == "text/csv":
-            return csv_frame(text, bundle.spec._features)
+            return csv_frame(text, bundle.spec._features, bundle.spec.read)
         request = json.loads(text)
         if not isinstance(request, dict):
             return request

@@ -29,6 +29,10 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
     for path in filter(None, outputs):
         if path.is_dir() or not path.absolute().parent.is_dir():
             raise MolError(f"Cannot write {path}: it must be a file in a folder that exists.")
+        if path.suffix.lower() in (".xlsx", ".xls", ".parquet"):
+            raise MolError(
+                f"Cannot write {path}: the output is text. Give it an ending such as .csv."
+            )
         for other, why in taken.items():
             both_exist = path.exists() and other.exists()
             if path.samefile(other) if both_exist else path.resolve() == other.resolve():

@@ -22,7 +22,8 @@ from molcore_flows._training.recipe import Recipe
 from molcore_flows._training.steps import fingerprint, validate
 from molcore_plugins import Criterion, Registry, load_registry
 from molcore_schemas import Dataset, load_spec
-from molcore_schemas._worksheets import has_answers, worksheet
+from molcore_schemas._worksheets.answers import has_answers
+from molcore_schemas._worksheets.writing import worksheet
 
 
 @flow(name="suggest")

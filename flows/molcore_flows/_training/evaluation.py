@@ -17,7 +17,7 @@ from molcore.metrics._standard import LOSSES
 from molcore_flows._training.fitting import Examples
 from molcore_flows._training.importance import feature_importance
 from molcore_flows._training.statistics import Estimate
-from molcore_schemas._worksheets import describe_finding
+from molcore_schemas._worksheets.writing import describe_finding
 
 RARELY = 0.02
 FEWEST_TO_JUDGE = 20

@@ -89,6 +89,7 @@ def tune(recipe: Recipe, examples: Examples, n_folds: int = 3) -> Choices:
     """Each base's best candidate under the recipe's loss, by folds that respect groups."""
     rng = np.random.default_rng(recipe.seed)
     choices: dict[str, Any] = {}
+    recipe.check_memory(examples.cases)
     if not (search := recipe.search()):
         return {}
     examples = examples[sample(len(examples), TUNING_CASES, rng)]

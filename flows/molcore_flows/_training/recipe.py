@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from sklearn.model_selection import ParameterGrid
+from sklearn.svm import SVC
 
 import molcore
 from molcore._errors import MolError, did_you_mean
+from molcore._limits import check_gram_fits
+from molcore.ordinal import KDLOR, DataReplication
 from molcore_plugins import Loss, Registry
 from molcore_plugins._registry import Entry
 from molcore_schemas import Spec
@@ -134,6 +140,30 @@ class Recipe:
         estimator = self.build()
         for view in self.bases if hasattr(estimator, "_check_base") else ():
             estimator._check_base(view, estimator.base[view])
+        if self.settings.params:
+            self._try_params()
+
+    def _try_params(self) -> None:
+        """Estimators check their parameters only when they fit, so fit one on a toy."""
+        views, ranks = list(self.bases) or ["any"], np.tile([0, 1], 30)
+        table = pd.DataFrame({"x": np.arange(60.0) + 100 * ranks, "case": range(60)})
+        toy = {view: table.assign(case=table["case"] + 60 * i) for i, view in enumerate(views)}
+        grades = [self.scale[rank] for rank in ranks] * len(views)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                self.build().fit(molcore.Cases.from_findings(toy, "case"), grades)
+        except (TypeError, ValueError) as error:
+            raise MolError(
+                f"model.params: {self.settings.params} cannot be used: {error}"
+            ) from None
+
+    def check_memory(self, cases: molcore.Cases) -> None:
+        """Before tuning, which works on a sample and so would not notice."""
+        for view, entry in self.bases.items():
+            base = entry.offer.build()
+            parts = [base, *base.get_params().values()]
+            if any(isinstance(part, SVC | DataReplication | KDLOR) for part in parts):
+                check_gram_fits(len(cases.findings(view)))
 
 
 def _base(method: str, name: str | None, registry: Registry) -> Entry:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,20 +11,15 @@ import pandas as pd
 from molcore import Cases
 from molcore._data.cases import sorted_findings
 from molcore._data.scale import UNKNOWN
-from molcore._errors import did_you_mean
 from molcore._limits import MAX_CATEGORIES
-from molcore_schemas._checking.cells import among
-from molcore_schemas._checking.layout import Source, sources
 from molcore_schemas._checking.linking import NO_CASE, Linked, case_bounds, link
 from molcore_schemas._checking.parsing import column_kinds, feature_cells, parse_table
 from molcore_schemas._checking.schemas import check_table
+from molcore_schemas._checking.selection import read_tables, select_rows
 from molcore_schemas._dataset import Dataset, as_grades, finding_bounds
 from molcore_schemas._problems import DataError, Problem
-from molcore_schemas._reading.files import read_table
-from molcore_schemas._reading.table import TextTable
-from molcore_schemas._reading.typed import read_frame
 from molcore_schemas._spec.model import Spec
-from molcore_schemas._worksheets import with_answers
+from molcore_schemas._worksheets.answers import with_answers
 
 
 def load_dataset(spec: Spec) -> Dataset:
@@ -49,8 +43,8 @@ def _assemble(
     kinds: dict[str, str] | None,
     frames: Mapping[str | None, pd.DataFrame] | None,
 ) -> Dataset:
-    tables, problems = _read(spec, graded, frames)
-    tables, row_numbers, notes = _selected(spec, tables)
+    tables, problems = read_tables(spec, graded, frames)
+    tables, row_numbers, notes = select_rows(spec, tables)
     cells = [feature_cells(spec, source, table) for source, table in tables]
     kinds = column_kinds(spec, cells) | {
         c: k for c, k in (kinds or {}).items() if c in spec._features
@@ -76,53 +70,6 @@ def _assemble(
         raise DataError([*problems, nothing])
     dataset = dataset._take(np.flatnonzero(~faulty)) if faulty.any() else dataset
     return replace(dataset, warnings=notes, _skipped=problems, _n_skipped_cases=int(faulty.sum()))
-
-
-def _read(
-    spec: Spec, graded: bool, frames: Mapping[str | None, pd.DataFrame] | None
-) -> tuple[list[tuple[Source, TextTable]], list[Problem]]:
-    tables, problems = [], []
-    for source in sources(spec, graded=graded):
-        for name in source.files if frames is None else [source.view or "cases"]:
-            try:
-                if frames is None:
-                    table = read_table(Path(name), source.required, source.read)
-                else:
-                    table = read_frame(name, frames[source.view], source.required)
-                for column in [
-                    *source.required,
-                    *spec.where,
-                    *([spec.group] if spec.group else []),
-                ]:
-                    table.position(column)
-                tables.append((source, table))
-            except DataError as error:
-                problems += error._problems
-    for column in [*spec.where, *([spec.group] if spec.group else [])] if graded and tables else []:
-        if all(table.position(column) is None for _, table in tables):
-            table = tables[0][1]
-            remedy = f"Add it, or correct its name in the spec.{did_you_mean(column, table.header)}"
-            problems.append(Problem(table.file, "the column is missing", remedy, column))
-    return tables, problems
-
-
-def _selected(
-    spec: Spec, tables: list[tuple[Source, TextTable]]
-) -> tuple[list[tuple[Source, TextTable]], np.ndarray, list[str]]:
-    """The rows that `where` keeps, and their numbers among all rows, damaged ones included."""
-    kept, numbers, notes, offset = [], [np.empty(0, dtype=np.int64)], [], 1
-    for source, table in tables:
-        mask = np.ones(len(table), dtype=bool)
-        for column, values in spec.where.items():
-            if (cells := table.column(column)) is not None:
-                mask &= among(cells, values)
-        if not mask.all():
-            notes.append(f"{table.file}: `where` leaves out {(~mask).sum():,} rows.")
-        damaged_before = np.searchsorted(np.array(list(table.damaged), dtype=np.int64), table.lines)
-        numbers.append((offset + np.arange(len(table)) + damaged_before)[mask])
-        offset += len(table) + len(table.damaged)
-        kept.append((source, table.keep(mask)))
-    return kept, np.concatenate(numbers), notes
 
 
 def _build(spec: Spec, linked: Linked, kinds: dict[str, str]) -> Dataset:

@@ -22,7 +22,7 @@ GROUPED = r"[-+]?[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{2,3}})*{mark}[0-9]{{3}}"
 _LOOKS_NUMERIC = (
     r"(?i)^[<>=~\x{2264}\x{2265}$\x{20ac}\x{a3}( ]*[-+\x{2212}]?[$\x{20ac}\x{a3}]?"
     r"(?:[.,]?[0-9][0-9.,'\x{2019} \x{a0}\x{202f}]*(?:e[-+]?[0-9]+)?|inf|infinity)"
-    r"(?:[%)$\x{20ac}\x{a3}-]|[ \x{a0}][\pL/\x{b0}\x{b2}\x{b3}]{1,6}|mm|cm|km|kg|mg|ml)?$"
+    r"(?:[%)$\x{20ac}\x{a3}-]|[ \x{a0}][\pL/\x{b0}\x{b2}\x{b3}]{1,6}|[mck]?[mgl])?$"
 )
 _SAMPLE = 20_000
 
@@ -89,6 +89,13 @@ def numbers(cells: Any, decimal: str, thousands: str | None) -> tuple[np.ndarray
     return parsed, np.isnan(parsed) & mask_of(pc.is_valid(cells))
 
 
+def ids(cells: Any) -> pd.Series:
+    """Accents may be stored composed in one file and apart in another."""
+    if pc.all(pc.string_is_ascii(cells)).as_py() is False:
+        cells = [unicodedata.normalize("NFC", text) for text in cells.to_pylist()]
+    return pd.Series(pd.array(cells, dtype="str"))
+
+
 def categories(cells: Any) -> pd.Categorical:
     """Spreadsheets write 3 as 3.0 and true as TRUE, so those spellings are one category."""
     codes, texts = _factorized(cells)
@@ -100,7 +107,7 @@ def categories(cells: Any) -> pd.Categorical:
 
 def category_name(text: str) -> str:
     if re.fullmatch(r"-?[0-9]+[.,][0-9]+", text):
-        return re.sub(r"\.0+$", "", text.replace(",", "."))
+        return re.sub(r"\.00?$", "", text.replace(",", "."))
     if text.lower() in ("true", "false"):
         return text.lower()
     return " ".join(unicodedata.normalize("NFC", text).split())

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
 from molcore._data.scale import UNKNOWN
-from molcore_schemas._checking.parsing import Parsed
+from molcore_schemas._checking.parsed import Parsed
 from molcore_schemas._checking.schemas import Rule, enforce
 from molcore_schemas._spec.model import Spec
 
@@ -33,11 +35,22 @@ class Linked:
         for part, owner in zip(self.parts, self.owners, strict=True):
             faulty[owner[part.faulty & (owner != NO_CASE)]] = True
             if part.source.view is not None and part.table.damaged:
-                at = [part.table.position(column) or 0 for column in spec.case]
-                rows = (fields for fields in part.table.damaged.values() if len(fields) > max(at))
-                keys = [JOINT.join(fields[i].strip() for i in at) for fields in rows]
-                faulty |= self.facts["key"].isin(keys).to_numpy()
+                faulty[self._named_in(spec, part.table.damaged.values())] = True
         return faulty
+
+    def _named_in(self, spec: Spec, rows: Iterable[list[str]]) -> list[int]:
+        """The cases whose ids occur anywhere in a damaged row, as its fields may have shifted."""
+        ids = self.facts[[f"case:{column}" for column in spec.case]].to_numpy()
+        by_first = self.facts.groupby(f"case:{spec.case[0]}").indices
+        found = []
+        for row in rows:
+            fields = {normalize("NFC", field.strip(" \t\"'")) for field in row}
+            found += [i for f in fields for i in by_first.get(f, ()) if fields.issuperset(ids[i])]
+        return found
+
+
+def case_keys(ids: list[pd.Series]) -> pd.Series:
+    return reduce(lambda first, second: first + JOINT + second, ids)
 
 
 def link(spec: Spec, parts: list[Parsed], row_numbers: np.ndarray) -> Linked:
@@ -48,7 +61,7 @@ def link(spec: Spec, parts: list[Parsed], row_numbers: np.ndarray) -> Linked:
         for part, numbers in zip(parts, np.split(row_numbers, ends[:-1]), strict=True):
             part.frame["case:row"] = pd.Series(numbers).astype(str)
     for part in parts:
-        part.frame["key"] = reduce(lambda a, b: a + JOINT + b, (part.frame[r] for r in id_roles))
+        part.frame["key"] = case_keys([part.frame[role] for role in id_roles])
 
     rows = pd.concat([part.frame[[*id_roles, "key"]] for part in parts], ignore_index=True)
     codes, _ = pd.factorize(rows["key"])
@@ -59,12 +72,35 @@ def link(spec: Spec, parts: list[Parsed], row_numbers: np.ndarray) -> Linked:
     linked = Linked(parts, owners, rows.iloc[first].reset_index(drop=True))
     for role, blank in (("group", ""), *((r, UNKNOWN) for r in ("label", "at_least", "at_most"))):
         _gather(linked, role, blank)
+    respelt = _respelt(linked) if defining is parts else np.zeros(len(first), dtype=bool)
     for part, owner in zip(parts, owners, strict=True):
-        rules = _identity_rules(spec, linked, part, owner, count) + _grade_rules(
-            spec, linked, part, owner
+        rules = _identity_rules(spec, linked, part, owner, count)
+        rules += _grade_rules(spec, linked, part, owner)
+        part.report(
+            np.append(respelt, False)[owner],
+            spec.case[0] if spec.case else None,
+            "another table has this id in another spelling",
+            "Spell it alike everywhere. If they are two cases, list all cases in a table of "
+            "cases (`data` at the top of the spec).",
+            skippable=False,
         )
         enforce("across views", rules, part.frame, part)
     return linked
+
+
+def _respelt(linked: Linked) -> np.ndarray:
+    """Cases such as 7, 07 and 7.0, or q1 and Q1, that no one table tells apart.
+
+    With no table of cases to match against, each would be graded on half of its findings.
+    """
+    loose = linked.facts["key"].str.lower()
+    loose = loose.str.replace(rf"(^|{JOINT})0+(\d)|[.,]0+({JOINT}|$)", r"\1\2\3", regex=True)
+    family = pd.factorize(loose)[0]
+    size = np.bincount(family)
+    told_apart = size == 1
+    for owner in linked.owners:
+        told_apart |= np.bincount(family[np.unique(owner)], minlength=len(size)) > 1
+    return ~told_apart[family]
 
 
 def _gather(linked: Linked, role: str, blank: Any) -> None:

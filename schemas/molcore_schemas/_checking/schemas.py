@@ -13,7 +13,7 @@ from pandera.errors import SchemaErrors
 
 from molcore._data.scale import UNKNOWN
 from molcore_schemas._checking.cells import OFF_SCALE, category_name
-from molcore_schemas._checking.parsing import Parsed
+from molcore_schemas._checking.parsed import Parsed
 from molcore_schemas._spec.model import Spec
 
 

@@ -72,7 +72,7 @@ class _Draft:
         """The one graded table, if it has about one row per case. Otherwise all hold findings."""
         graded = [survey for survey in self.surveys if self.grades[survey]]
         if len(graded) > 1:
-            return None
+            return guesses.guess_table_of_cases(graded, self.case)
         ids = [column.text for name in self.case if (column := find(graded[0], name))]
         repeats = pd.concat(ids, axis=1).duplicated().mean() if ids else 0.0
         if repeats:
@@ -160,7 +160,9 @@ class _Draft:
         strays = {
             word for found in self.grades.values() for column in found for word in column.strays
         }
+        strays = {word for word in strays if value_key(word) not in map(value_key, self.scale)}
         if strays and not parts:
+            self.warnings.append(f"The grades {listed(sorted(strays))} are taken to mean ungraded.")
             self._add(
                 "ungraded", _sequence(sorted(strays)), "GUESS: these mean that there is no grade"
             )

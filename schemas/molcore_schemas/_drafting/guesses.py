@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections import Counter
 from typing import Any
 
@@ -41,7 +42,19 @@ VERDICT_WORDS = {
 }
 CODE_WORDS = {"type", "kind", "code", "class", "category", "method", "meth"}
 SEVERITY = (
-    *("none", "negative", "no", "false", "normal", "excellent", "verygood", "good", "sound", "ok"),
+    *(
+        "none",
+        "nil",
+        "negative",
+        "no",
+        "false",
+        "normal",
+        "excellent",
+        "verygood",
+        "good",
+        "sound",
+        "ok",
+    ),
     *("benign", "minimal", "verylow", "satisfactory", "low", "minor", "mild", "fair", "monitor"),
     *(
         "medium",
@@ -95,6 +108,17 @@ def find(survey: Survey, name: str) -> Column | None:
     return next((c for c in survey.columns.values() if name_key(c.name) == name_key(name)), None)
 
 
+def guess_table_of_cases(graded: list[Survey], case: list[str]) -> Survey | None:
+    """Of several graded tables, the one that lists every case of the others exactly once."""
+    keys = {
+        survey: list(zip(*(c.text for name in case if (c := find(survey, name))), strict=True))
+        for survey in graded
+    }
+    everyone = {key for found in keys.values() for key in found}
+    listing = [s for s, found in keys.items() if len(found) == len(set(found)) == len(everyone)]
+    return listing[0] if len(listing) == 1 else None
+
+
 def guess_filter(survey: Survey, case: list[str]) -> tuple[str, str] | None:
     """A column and its commonest value, if the rows that have it hardly ever repeat an id."""
     ids = pd.concat([column.text for name in case if (column := find(survey, name))], axis=1)
@@ -137,9 +161,10 @@ def guess_scale(columns: list[Column]) -> tuple[list[str], bool]:
     """The grades, and whether anything suggests their order."""
     spelling = {value_key(text): text for c in columns for text in c.text.dropna().unique()[::-1]}
     if all(column.numeric for column in columns):
-        return [
-            f"{number:g}" for number in sorted(k for k in spelling if isinstance(k, float))
-        ], True
+        numbers = [(key, f"{key:g}") for key in spelling if isinstance(key, float)]
+        subgrades = [re.fullmatch(r"(\d+)[A-Za-z]", text) for text in spelling.values()]  # 4a, 4b
+        numbers += [(float(match[1]), match[0]) for match in subgrades if match]
+        return [text for _, text in sorted(numbers)], True
     if all(key in SEVERITY for key in spelling):
         return [spelling[key] for key in SEVERITY if key in spelling], True
     return sorted(spelling.values()), False

@@ -116,6 +116,9 @@ def _survey(paths: list[Path], tables: list[TextTable], quotes: list[str]) -> Su
         cells = parse.blanked(pa.chunked_array(pieces), USUAL_MISSING)
         sample = parse.spread_sample(cells)
         numeric = parse.kind_of(sample) == "number"
+        if not numeric:  # among words, these may well be the lowest grade
+            markers = [marker for marker in USUAL_MISSING if marker not in ("None", "nil")]
+            cells = parse.blanked(pa.chunked_array(pieces), markers)
         decimal = (
             ","
             if parse.decimal_marks(sample, ",")[0] > parse.decimal_marks(sample, ".")[0]

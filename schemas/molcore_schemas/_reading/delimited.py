@@ -159,10 +159,10 @@ def _swallowed_a_row(fields: list[str], separator: str, width: int) -> bool:
     return any(line.count(separator) >= max(1, width - 1) for line in later)
 
 
-def csv_frame(text: str, columns: Sequence[str]) -> pd.DataFrame:
-    """The body of a request, as a frame of text."""
-    text = io.StringIO(text, newline=None).read()
-    table = read_delimited("the request", text, columns, ReadOptions()).without_blank_rows()
+def csv_frame(text: str, columns: Sequence[str], options: ReadOptions) -> pd.DataFrame:
+    """The body of a request, as a frame of text. An empty row is a case, so replies line up."""
+    text = io.StringIO(text, newline=None).read().rstrip("\n")
+    table = read_delimited("the request", text, columns, options)
     if table.damaged:
         raise DataError(table.damage())
     return pa.table(table.cells, names=table.header).to_pandas()

@@ -22,9 +22,9 @@ def read_table(path: Path, columns: Sequence[str], options: ReadOptions) -> Text
         raise DataError([Problem(path.name, f"{ending} files cannot be read", remedy)])
     try:
         if ending in PARQUET:
-            table = read_parquet(path, columns)
+            table = read_parquet(path, columns, options)
         elif ending in WORKBOOK:
-            table = read_workbook(path, columns, options.sheet)
+            table = read_workbook(path, columns, options)
         else:
             table = read_delimited(path.name, decode(path, options.encoding), columns, options)
     except OSError as error:

@@ -33,6 +33,7 @@ class TextTable:
     unit: str = "line"
     separator: str | None = None
     damaged: dict[int, list[str]] = field(default_factory=dict)
+    n_blank_inside: int = 0
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -68,7 +69,9 @@ class TextTable:
                     column if len(blank) == len(self) else column.take(blank)
                 )
                 blank = blank[mask_of(pc.equal(cells, ""))]
-        return self.keep(~np.isin(np.arange(len(self)), blank))
+        filled = ~np.isin(np.arange(len(self)), blank)
+        inside = np.count_nonzero(blank < np.flatnonzero(filled).max(initial=0))
+        return replace(self.keep(filled), n_blank_inside=int(inside))
 
     def without_lines(self, lines: Sequence[int]) -> TextTable:
         """Negative numbers count the rows that are not blank, from the end."""

@@ -95,6 +95,11 @@ class ReadOptions(_Section):
             raise ValueError("is not an encoding; try cp1252, latin-1 or utf-16") from None
         return value
 
+    @property
+    def _decimal(self) -> str | None:
+        """As declared, or as `thousands` implies."""
+        return self.decimal or {",": ".", ".": ","}.get(self.thousands or "")
+
     @model_validator(mode="after")
     def _marks_differ(self) -> Self:
         if (self.decimal and self.decimal == self.thousands) or self.separator == self.quote:

@@ -1,17 +1,13 @@
-"""Worksheets: the sheet that an expert fills in, and how its answers join the data."""
+"""How the answers in worksheets join the data."""
 
 from __future__ import annotations
 
-import hashlib
 import re
-from collections import Counter
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from molcore._data.knowledge import finding_ranks
 from molcore._data.scale import UNKNOWN, resolve_scale
@@ -23,54 +19,12 @@ from molcore_schemas._reading.files import read_table
 from molcore_schemas._reading.table import TextTable
 from molcore_schemas._spec.model import ReadOptions
 from molcore_schemas._text import restore
+from molcore_schemas._worksheets.keys import RESERVED, case_key, finding_keys, seal
 
-RESERVED = ("view", "file", "line", "findings", "reason", "guess", "grade", "key")
 _REWRITTEN_BY_SPREADSHEETS = re.compile(
     r"(?i)[\d\s.,:/e+%-]+|true|false"
     r"|[\d -]*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\d -]*"
 )
-
-
-def worksheet(dataset: Dataset, picks: pd.DataFrame, guesses: Any = None) -> pd.DataFrame:
-    """A row for each of `picks` (position, view, finding, reason), with an empty grade."""
-    cases, rows = dataset.cases, []
-    for position, view, finding in picks[["position", "view", "finding"]].itertuples(index=False):
-        one = dataset._take(np.array([position]))
-        views = [v for v in cases.views if len(one.cases.findings(v))] if pd.isna(view) else [view]
-        tables = {v: one.cases.findings(v) for v in views}
-        row = {"view": None, "file": None, "line": None, "key": _case_key(one._keys[0])}
-        if not pd.isna(view):
-            at = tables[view].index.get_loc(finding)
-            tables[view] = tables[view].iloc[[at]]
-            row = {
-                "view": view,
-                **dataset._origins[view].loc[finding],
-                "key": _finding_keys(one, view)[at],
-            }
-        rows.append({**row, "findings": _described(tables)})
-    sheet = dataset._take(picks["position"].to_numpy())._id_table(RESERVED)
-    details = pd.DataFrame(rows, columns=["view", "file", "line", "findings", "key"], dtype=object)
-    shown = ["view", "file", "line"] if details["view"].notna().any() else []
-    sheet[[*shown, "findings"]] = details[[*shown, "findings"]]
-    sheet["reason"] = picks["reason"].to_numpy()
-    if guesses is not None:
-        sheet["guess"] = guesses
-    return sheet.assign(grade=None, key=details["key"])
-
-
-def _described(tables: dict[str, pd.DataFrame]) -> str:
-    parts = [
-        f"{view}: {describe_finding(row)}"
-        for view, table in tables.items()
-        for row in table.head(10).to_dict("records")
-    ]
-    text = " | ".join(parts)
-    return text if len(text) <= 500 else text[:497] + "..."
-
-
-def describe_finding(row: dict[str, Any]) -> str:
-    filled = ((name, value) for name, value in row.items() if pd.notna(value))
-    return ", ".join(f"{k} {v:.6g}" if isinstance(v, float) else f"{k} {v}" for k, v in filled)
 
 
 def has_answers(path: Path) -> bool:
@@ -80,26 +34,6 @@ def has_answers(path: Path) -> bool:
     except DataError:
         return path.stat().st_size > 0
     return bool(table.damaged) or any(table.column("grade").to_pylist())
-
-
-def _token(prefix: str, text: str) -> str:
-    """A key that starts with a letter, so that no spreadsheet takes it for a number or date."""
-    return prefix + hashlib.blake2b(text.encode(), digest_size=7).hexdigest()
-
-
-def _case_key(case: str) -> str:
-    return _token("k-", case)
-
-
-def _finding_keys(one: Dataset, view: str) -> list[str]:
-    """Keys of one case's findings. They follow the features, so rows may move in their file."""
-    keys, seen = [], Counter[str]()
-    for row in one.cases.findings(view).to_dict("records"):
-        own = one.spec.views[view].features if one.spec.views[view].data else []
-        text = repr([view, *((name, str(row[name])) for name in sorted(own))])
-        seen[text] += 1
-        keys.append(_case_key(one._keys[0]) + _token("-", f"{text}{seen[text]}")[:9])
-    return keys
 
 
 def with_answers(dataset: Dataset) -> Dataset:
@@ -150,7 +84,7 @@ class _Answers:
 
     @cached_property
     def _position_of_key(self) -> dict[str, int]:
-        return {_case_key(case): i for i, case in enumerate(self.dataset._keys.tolist())}
+        return {case_key(case): i for i, case in enumerate(self.dataset._keys.tolist())}
 
     def add(self, table: TextTable) -> None:
         spec = self.dataset.spec
@@ -185,7 +119,7 @@ class _Answers:
             return (
                 "case",
                 "the data has no such case, or the row's key is another case's",
-                "Restore the row's ids and key.",
+                "Restore the row's ids and key. With no `case` in the spec, rows must not move.",
             )
         cases = self.dataset.cases
         spans = {
@@ -194,9 +128,7 @@ class _Answers:
         findings = {v: self.known[v][span].copy() for v, span in spans.items()}
         low, high, at = self.low[case], self.high[case], None
         if view:
-            keys = (
-                _finding_keys(self.dataset._take(np.array([case])), view) if view in spans else []
-            )
+            keys = finding_keys(self.dataset._take(np.array([case])), view) if view in spans else []
             at = keys.index(key) if key in keys else 0 if not key and len(keys) == 1 else None
             if at is None:
                 remedy = "Its features may have changed since. Remove the row, and suggest again."
@@ -223,7 +155,7 @@ class _Answers:
             position = keys.get_indexer([JOINT.join(ids)])[0]
             return None if position < 0 else int(position)
         position = self._position_of_key.get(key.lower()[:16])
-        if position is None:
+        if position is None or not key.endswith(seal(self.dataset._take(np.array([position])))):
             return None
         pairs = zip(ids, keys[position].split(JOINT), strict=False)
         agree = all(

@@ -1,0 +1,39 @@
+"""The keys of a worksheet's rows. Users have stored them, so they must never change."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter
+
+from molcore_schemas._dataset import Dataset
+
+RESERVED = ("view", "file", "line", "findings", "reason", "guess", "grade", "key")
+
+
+def _token(prefix: str, text: str) -> str:
+    """A key that starts with a letter, so that no spreadsheet takes it for a number or date."""
+    return prefix + hashlib.blake2b(text.encode(), digest_size=7).hexdigest()
+
+
+def case_key(case: str) -> str:
+    return _token("k-", case)
+
+
+def finding_keys(one: Dataset, view: str) -> list[str]:
+    """Keys of one case's findings. They follow the features, so rows may move in their file."""
+    keys, seen = [], Counter[str]()
+    for row in one.cases.findings(view).to_dict("records"):
+        own = one.spec.views[view].features if one.spec.views[view].data else []
+        text = repr([view, *((name, str(row[name])) for name in sorted(own))])
+        seen[text] += 1
+        keys.append(case_key(one._keys[0]) + _token("-", f"{text}{seen[text]}")[:9] + seal(one))
+    return keys
+
+
+def seal(one: Dataset) -> str:
+    """The end of one case's keys. A row number is no id, so there the features must match too."""
+    if one.spec.case:
+        return ""
+    tables = (one.cases.findings(view) for view in one.cases.views)
+    cells = {(name, str(v)) for t in tables for name, column in t.items() for v in column.dropna()}
+    return _token("-", repr(sorted(cells)))[:9]
