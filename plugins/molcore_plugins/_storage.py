@@ -6,12 +6,14 @@ own, the parts of scikit-learn's fitted models, and what installed plugins build
 
 from __future__ import annotations
 
-import sys
+import importlib
+import pkgutil
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+import molcore
 from molcore import MolError
 from molcore._errors import listed
 from molcore_plugins._registry import Registry
@@ -67,8 +69,7 @@ def _trusted(registry: Registry) -> set[str]:
 
 
 def _own_classes() -> Iterator[type]:
-    for name, module in list(sys.modules.items()):
-        if name.startswith("molcore."):
-            for value in vars(module).values():
-                if isinstance(value, type) and value.__module__ == name:
-                    yield value
+    for _, name, _ in pkgutil.walk_packages(molcore.__path__, "molcore."):
+        for value in vars(importlib.import_module(name)).values():
+            if isinstance(value, type) and value.__module__ == name:
+                yield value

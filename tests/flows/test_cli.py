@@ -10,8 +10,8 @@ from molcore_flows._runtime.output import atomically, write_csv
 from support import mol, project, shell, wide_table
 
 IMPORTED = (
-    "import atexit, sys\n"
-    "atexit.register(lambda: print('imported', {'prefect', 'mlflow'} & set(sys.modules)))\n"
+    "import atexit, sys\nheavy = {'prefect', 'mlflow', 'sklearn'}\n"
+    "atexit.register(lambda: print('imported', heavy & set(sys.modules)))\n"
     "from molcore_flows._cli import main\nmain()"
 )
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from molcore._data.scale import UNKNOWN
-from molcore_schemas._reading.table import mask_of
+from molcore_schemas._reading.table import byte_range, mask_of
 from molcore_schemas._text import NUMBER, value_key
 
 OFF_SCALE = -2
@@ -24,7 +25,7 @@ _LOOKS_NUMERIC = (
     r"(?:[.,]?[0-9][0-9.,'\x{2019} \x{a0}\x{202f}]*(?:e[-+]?[0-9]+)?|inf|infinity)"
     r"(?:[%)$\x{20ac}\x{a3}-]|[ \x{a0}][\pL/\x{b0}\x{b2}\x{b3}]{1,6}|[mck]?[mgl])?$"
 )
-_SAMPLE = 20_000
+_SAMPLE = 4_000
 
 
 def blanked(cells: Any, markers: Sequence[str]) -> Any:
@@ -37,13 +38,25 @@ def blanked(cells: Any, markers: Sequence[str]) -> Any:
         for end in (".0", ",0", ".00", ",00")
     }
     lower = pc.ascii_lower if all(marker.isascii() for marker in markers) else pc.utf8_lower
-    return pc.if_else(pc.is_in(lower(cells), pa.array(sorted(spellings))), None, cells)
+    lowered = cells if byte_range(cells)[1] < ord("A") else lower(cells)
+    empty = pc.is_in(lowered, pa.array(sorted(spellings)))
+    return pc.if_else(empty, None, cells) if pc.any(empty).as_py() else cells
 
 
 def spread_sample(cells: Any) -> Any:
     """Up to a few thousand filled cells from all over the column."""
-    filled = cells.drop_null()
-    return filled.take(np.arange(0, len(filled), max(1, len(filled) // _SAMPLE)))
+    filled = np.flatnonzero(mask_of(pc.is_valid(cells)))
+    chosen = np.zeros(len(cells), dtype=bool)
+    chosen[filled[:: max(1, len(filled) // _SAMPLE)]] = True
+    sample = cells.filter(chosen)  # in one piece, as Arrow compiles a pattern for each
+    return sample.combine_chunks() if isinstance(sample, pa.ChunkedArray) else sample
+
+
+def each_column(function: Callable[[str], Any], columns: Iterable[str]) -> dict[str, Any]:
+    """Arrow works outside the interpreter's lock, so columns go side by side."""
+    names = list(columns)
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return dict(zip(names, pool.map(function, names), strict=True))
 
 
 def kind_of(sample: Any) -> str:
@@ -51,11 +64,13 @@ def kind_of(sample: Any) -> str:
 
     A stray word or a unit is then reported, and does not turn the column into categories.
     """
+    if matching(sample, NUMBER).all():
+        return "number"
     shares = (
         mask_of(pc.match_substring_regex(cells, _LOOKS_NUMERIC)).mean()
         for cells in (sample, pc.unique(sample))
     )
-    return "number" if not len(sample) or any(share >= 0.5 for share in shares) else "category"
+    return "number" if any(share >= 0.5 for share in shares) else "category"
 
 
 def matching(cells: Any, pattern: str) -> np.ndarray:

@@ -23,7 +23,9 @@ FOOTER_ROWS = 4
 def parse_numbers(spec: Spec, parsed: Parsed, columns: dict[str, Any]) -> dict[str, np.ndarray]:
     read = parsed.source.read
     decimal = read._decimal or _decimal_mark(parsed, columns)
-    results = {c: parse.numbers(cells, decimal, read.thousands) for c, cells in columns.items()}
+    results = parse.each_column(
+        lambda c: parse.numbers(columns[c], decimal, read.thousands), columns
+    )
     _report_units(parsed, results)
     for column, (_, faulty) in results.items():
         if not faulty.any():
@@ -43,10 +45,10 @@ def parse_numbers(spec: Spec, parsed: Parsed, columns: dict[str, Any]) -> dict[s
             "Correct it; or list it under `missing` if it means no value; or set "
             f"columns: {{{column}: category}} if the column holds categories.",
         )
-    return {
-        column: np.where(np.isin(values, _sentinels(spec, column)), np.nan, values)
-        for column, (values, _) in results.items()
-    }
+    for column, (values, _) in results.items():
+        for sentinel in _sentinels(spec, column):
+            values[values == sentinel] = np.nan
+    return {column: values for column, (values, _) in results.items()}
 
 
 def _sentinels(spec: Spec, column: str) -> list[float]:

@@ -22,12 +22,12 @@ from molcore_schemas._spec.model import Spec
 
 
 def feature_cells(spec: Spec, source: Source, table: TextTable) -> dict[str, Any]:
-    found = {}
-    for column in source.features:
+    def cells(column: str) -> Any:
         allowed = {value.lower() for value in spec._column(column).values or ()}
         markers = [marker for marker in spec._markers(column) if marker.lower() not in allowed]
-        found[column] = parse.blanked(table.column(column), markers)
-    return found
+        return parse.blanked(table.column(column), markers)
+
+    return parse.each_column(cells, source.features)
 
 
 def column_kinds(spec: Spec, tables: list[dict[str, Any]]) -> dict[str, str]:
@@ -35,10 +35,8 @@ def column_kinds(spec: Spec, tables: list[dict[str, Any]]) -> dict[str, str]:
     kinds = {}
     for column in spec._features:
         samples = [parse.spread_sample(cells[column]) for cells in tables if column in cells]
-        chunks = [chunk for s in samples for chunk in getattr(s, "chunks", [s])]
-        kinds[column] = spec._column(column)._kind or parse.kind_of(
-            pa.chunked_array(chunks, pa.string())
-        )
+        sample = pa.concat_arrays([pa.array([], pa.string()), *samples])
+        kinds[column] = spec._column(column)._kind or parse.kind_of(sample)
     return kinds
 
 

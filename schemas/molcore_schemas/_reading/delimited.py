@@ -69,7 +69,7 @@ def read_delimited(file: str, text: str, columns: Sequence[str], options: ReadOp
             if found == len(columns):
                 break
     _, first, last, header, separator = best
-    if not text.strip():
+    if not text or text.isspace():
         raise DataError([Problem(file, "the file is empty", "Export the table again.")])
     hint = " If the file's form is unusual, set read.separator, read.quote or read.encoding."
     check_header(file, header, first, columns, hint)
@@ -83,29 +83,29 @@ def read_below(
     start = 0
     for _ in range(span[1]):
         start = text.find("\n", start) + 1 or len(text)
-    body, first = text[start:], span[1] + 1
+    first = span[1] + 1
     damaged: dict[int, list[str]] = {}
-    if (cells := _regular(body, len(header), separator, quote)) is not None:
+    if (cells := _regular(text, start, len(header), separator, quote)) is not None:
         lines = np.arange(first, first + len(cells[0]))
     else:
-        cells, lines, damaged = _irregular(body, header, first, separator, quote)
+        cells, lines, damaged = _irregular(text[start:], header, first, separator, quote)
     return TextTable(file, header, cells, lines, span[0], separator=separator, damaged=damaged)
 
 
-def _regular(body: str, width: int, separator: str, quote: str) -> list[Any] | None:
-    """The columns, quickly, if every line is one whole row."""
+def _regular(text: str, start: int, width: int, separator: str, quote: str) -> list[Any] | None:
+    """The columns, quickly, if every line from `start` on is one whole row."""
     names = [str(i) for i in range(width)]
     try:
         table = arrow_csv.read_csv(
-            pa.py_buffer(body.encode()),
+            pa.py_buffer(text.encode()).slice(len(text[:start].encode())),
             arrow_csv.ReadOptions(column_names=names, block_size=8 << 20),
             arrow_csv.ParseOptions(delimiter=separator, quote_char=quote, ignore_empty_lines=False),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
     except pa.ArrowInvalid:
         return None
-    whole = table.num_rows == body.count("\n") + (not body.endswith("\n"))
-    spaced_quote = quote in body and f"{separator} {quote}" in body
+    whole = table.num_rows == text.count("\n", start) + (not text.endswith("\n"))
+    spaced_quote = " " in text and f"{separator} {quote}" in text
     return table.columns if whole and not spaced_quote else None
 
 

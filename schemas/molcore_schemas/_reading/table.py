@@ -54,7 +54,7 @@ class TextTable:
     def column(self, name: str) -> Any:
         """Its cells without surrounding space, or None if the table lacks it."""
         position = self.position(name)
-        return None if position is None else pc.utf8_trim_whitespace(self.cells[position])
+        return None if position is None else trimmed(self.cells[position])
 
     def keep(self, mask: np.ndarray) -> TextTable:
         if mask.all():
@@ -65,10 +65,10 @@ class TextTable:
         blank = np.arange(len(self))
         for column in self.cells:
             if len(blank):
-                cells = pc.utf8_trim_whitespace(
-                    column if len(blank) == len(self) else column.take(blank)
-                )
+                cells = trimmed(column if len(blank) == len(self) else column.take(blank))
                 blank = blank[mask_of(pc.equal(cells, ""))]
+        if not len(blank):
+            return self
         filled = ~np.isin(np.arange(len(self)), blank)
         inside = np.count_nonzero(blank < np.flatnonzero(filled).max(initial=0))
         return replace(self.keep(filled), n_blank_inside=int(inside))
@@ -105,6 +105,18 @@ class TextTable:
         values = [] if position is None else self.cells[position].take(rows).to_pylist()
         lines = self.lines[rows].tolist()
         return Problem(self.file, fault, remedy, column, lines, values, skippable, self.unit)
+
+
+def byte_range(cells: Any) -> tuple[int, int]:
+    """Bounds on the bytes in the cells. Far quicker than the passes that they can rule out."""
+    buffers = (chunk.buffers()[2] for chunk in getattr(cells, "chunks", [cells]))
+    data = [np.frombuffer(buffer, np.uint8) for buffer in buffers if buffer]
+    return min((d.min() for d in data), default=255), max((d.max() for d in data), default=0)
+
+
+def trimmed(cells: Any) -> Any:
+    low, high = byte_range(cells)
+    return cells if low > ord(" ") and high < 128 else pc.utf8_trim_whitespace(cells)
 
 
 def mask_of(flags: Any) -> np.ndarray:
