@@ -115,7 +115,7 @@ def cell_text(value: Any, decimal: str) -> str:
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
     if isinstance(value, float | np.floating | Decimal):
-        whole = abs(value) < 2**53 and value == int(value)
+        whole = abs(float(value)) < 2**53 and value == int(value)
         return str(int(value)) if whole else str(value).replace(".", decimal)
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
