@@ -1,7 +1,7 @@
 """Learning curves of each way to choose cases. Writes docs/images/active-learning.png."""
 
 import numpy as np
-from harness import BAGS, ROOT, arguments, kept, of_simulated, print_table, real_data
+from harness import ROOT, arguments, kept, of_simulated, print_table, real_data
 from matplotlib.figure import Figure
 from skactiveml.classifier import SklearnClassifier
 from skactiveml.pool import UncertaintySampling
@@ -22,10 +22,10 @@ SIZES = {
     "C2,5H3,5": LONG,
     "H3,5C2,5H3,5": LONG,
     "H2,5H2,5": SHORT,
-    "cbis-ddsm": SHORT,
-    "air-quality": SHORT,
-    "musk1": (10, 20, 30, 40, 50),
-    "elephant": (10, 25, 50, 75, 100),
+    "cbis-ddsm": (30, 100, 200, 300),
+    "air-quality": (30, 100, 200, 300),
+    "musk1": (10, 20, 35, 50),
+    "elephant": (10, 30, 60, 100),
 }
 STRATEGIES = ("default", "random", "weighted-sum", *CRITERIA, "scikit-activeml")
 
@@ -53,8 +53,10 @@ def pool_and_test(name, seed):
 def curve(name, strategy, seed):
     pool, test = pool_and_test(name, seed)
     pick = flat_uncertainty if strategy == "scikit-activeml" else picker(strategy, load_registry())
-    # Thousands of refits make the default scorer too slow, above all on the wide bags.
-    model = JointMOL(KernelScorer(40 if name in BAGS else 150), scale=pool.scale, random_state=seed)
+    # Thousands of refits make the default scorer too slow, above all on the real data.
+    model = JointMOL(
+        KernelScorer(150 if name in SYNTHETIC_SETS else 40), scale=pool.scale, random_state=seed
+    )
     return learning_curve(model, pool, test, pick, SIZES[name], seed)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +19,8 @@ from molcore.joint._laplace import (
 )
 from molcore.joint._problem import JointProblem
 from molcore.joint._scorer import Scorer, ScorerFit, ViewModels, logits_of, walk_dependences
+
+logger = logging.getLogger(__name__)
 
 SELECTION_CASES = 3_000
 WIDE = 60
@@ -47,6 +50,7 @@ class KernelScorer(Scorer):
 
     def _fit(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
         per_chunk = max(50, int(CHUNK_FINDINGS / problem._units.sizes.mean()))
+        logger.info("  choosing a kernel for each view")
         with one_blas_thread():
             first = problem._sample(per_chunk, rng)
             inputs = {v: Inputs.learn(_or_zeros(X)) for v, X in first.features.items()}

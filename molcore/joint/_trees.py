@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,6 +13,8 @@ import numpy as np
 from molcore._threads import boosting_threads
 from molcore.joint._problem import JointProblem, Logits
 from molcore.joint._scorer import Scorer, ScorerFit, ViewModels, held_out_dependence
+
+logger = logging.getLogger(__name__)
 
 MOST_CASES = 200_000
 BAGGED_CASES = 30_000
@@ -74,6 +77,7 @@ class TreeScorer(Scorer):
         rival: float = np.inf,
     ) -> Run:
         """Grow trees until the loss on `test` stops falling, or will clearly not near `rival`."""
+        logger.info("  growing trees on one fold")
         start, watched = train.initial_logits(), train if test is None else test
         params = self._params(train, rng)
         views = {

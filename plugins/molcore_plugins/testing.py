@@ -53,7 +53,7 @@ def _run_checks(plugin: Any) -> Iterator[tuple[str, str | None]]:
                 f"No plugin or package is named {plugin!r}.{did_you_mean(plugin, names)}"
             )
     for offer in offers:
-        for name, check in _checks(offer, registry):
+        for name, check in _checks(offer):
             try:
                 check()
             except Exception as error:
@@ -62,7 +62,7 @@ def _run_checks(plugin: Any) -> Iterator[tuple[str, str | None]]:
                 yield f"{offer.name} {name}", None
 
 
-def _checks(offer: Any, registry: Registry) -> Iterator[_Check]:
+def _checks(offer: Any) -> Iterator[_Check]:
     if isinstance(offer, Loss):
         yield "gives valid costs", partial(_valid_costs, offer)
         yield "drives training", partial(_drives_training, offer)
@@ -72,10 +72,11 @@ def _checks(offer: Any, registry: Registry) -> Iterator[_Check]:
         yield "builds a new estimator that can be cloned", partial(_builds, offer)
         if isinstance(offer, BaseClassifier):
             yield "has a search space of its own parameters", partial(_searchable, offer)
-        yield "learns a simple problem", partial(_learns, offer)
-        yield "gives the same model for the same seed", partial(_repeats, offer)
+        fitted = cache(partial(_fitted, offer))
+        yield "learns a simple problem", lambda: _learns(fitted())
+        yield "gives the same model for the same seed", lambda: _repeats(fitted(), _fitted(offer))
         yield "copes with two grades, an unseen grade and weights", partial(_copes, offer)
-        yield "predicts the same after being stored", partial(_survives_storage, offer, registry)
+        yield "predicts the same after being stored", lambda: _survives_storage(offer, fitted())
     else:
         raise MolError(f"{offer!r} is not a BaseClassifier, JointScorer, Loss or Criterion.")
 
@@ -117,15 +118,15 @@ def _searchable(offer: BaseClassifier) -> None:
         offer.build().set_params(**params)
 
 
-def _learns(offer: BaseClassifier | JointScorer) -> None:
+def _learns(models: list[Any]) -> None:
     cases, y = _data().cases[:300], _data().y[:300]
     constant = mae(y, np.full(len(y), int(np.median(y))), _data().scale)
-    for model in _fitted(offer):
+    for model in models:
         _require(-model.score(cases, y) < constant, "it is no better than always the median")
 
 
-def _repeats(offer: BaseClassifier | JointScorer) -> None:
-    for first, second in zip(_fitted(offer), _fitted(offer), strict=True):
+def _repeats(models: list[Any], again: list[Any]) -> None:
+    for first, second in zip(models, again, strict=True):
         same = np.allclose(*(model.predict_proba(_data().cases) for model in (first, second)))
         _require(same, "two fits differ; draw randomness from a `random_state` parameter")
 
@@ -138,10 +139,10 @@ def _copes(offer: BaseClassifier | JointScorer) -> None:
         _require(valid, "its probabilities are not a distribution over the scale")
 
 
-def _survives_storage(offer: BaseClassifier | JointScorer, registry: Registry) -> None:
+def _survives_storage(offer: BaseClassifier | JointScorer, models: list[Any]) -> None:
     kind = "base" if isinstance(offer, BaseClassifier) else "scorer"
-    installed = Registry([Entry(kind, offer.name, offer, "", "")], registry.failures)
-    for model in _fitted(offer):
+    installed = Registry([Entry(kind, offer.name, offer, "", "")], [])
+    for model in models:
         loaded = load_estimator(dump_estimator(model), installed)
         same = np.array_equal(*(m.predict_proba(_data().cases) for m in (model, loaded)))
         _require(same, "the loaded model predicts differently")

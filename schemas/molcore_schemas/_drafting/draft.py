@@ -14,6 +14,8 @@ from molcore_schemas._drafting.guesses import find
 from molcore_schemas._drafting.survey import Column, Survey, survey_files
 from molcore_schemas._text import name_key, value_key
 
+MANY_FEATURES = 50
+
 
 def draft_spec(
     paths: list[Path],
@@ -252,6 +254,11 @@ class _Draft:
                 note = f"also holds {listed(column.strays)}: correct, or list under `missing`"
                 self.warnings.append(f"The numeric column {name!r} {note}.")
             self._add(f"  {_scalar(name)}", kind, note)
+        if len(self.used) > MANY_FEATURES:
+            self.warnings.append(
+                f"The draft has {len(self.used)} features. Training is quicker, and the report "
+                "clearer, if you remove those that cannot bear on the grade."
+            )
         if self.left_out:
             self.lines += [
                 "# Left out:",
