@@ -53,17 +53,14 @@ def plain_descent(train, n_iter):
     return lambda of: 1 + np.maximum(*(ranks(view, best[view], of) for view in of.views))
 
 
-def descent(seed):
+def descent(seed, stops_early):
+    """A plain loop runs to its limit; if `stops_early`, it is told when ours stopped."""
     train, test = hard_set(seed)
     model = CoordinateDescentMOL(FrankHall(SVC(**SVM)), random_state=seed)
     ours, _ = timed(model.fit, train.cases, train.y)
-    plain, predict = timed(plain_descent, train, model.n_iter_)
-    return [
-        ours,
-        plain,
-        -model.score(test.cases, test.y),
-        np.abs(predict(test.cases) - test.y).mean(),
-    ]
+    plain, predict = timed(plain_descent, train, model.n_iter_ if stops_early else model.max_iter)
+    plain_mae = np.abs(predict(test.cases) - test.y).mean()
+    return [ours, plain, -model.score(test.cases, test.y), plain_mae]
 
 
 def joint(seed):
@@ -107,15 +104,12 @@ def rows(names, seeds):
         yield "Peak memory of that fit, with 2M cases held", f"{r['gigabytes']:.1f} GB", "3 GB"
         yield "Suggest 100 of 1M / predict_proba", ratio(r["suggest"], r["proba"]), "20"
     with threadpool_limits(1):
-        if "descent" in names:
-            ours, plain, mae, plain_mae = np.mean(
-                [kept(("speed", "cd", s), descent, s) for s in seeds], axis=0
-            )
-            yield (
-                f"CD with F&H / plain SVC refits (MAE {mae:.3f} / {plain_mae:.3f})",
-                ratio(ours, plain),
-                "0.5",
-            )
+        for early in (False, True) if "descent" in names else ():
+            results = [kept(("speed", "cd", early, s), descent, s, early) for s in seeds]
+            ours, plain, mae, plain_mae = np.mean(results, axis=0)
+            length = "as many iterations" if early else "all 20 iterations"
+            what = f"CD with F&H / plain SVC refits, {length} (MAE {mae:.3f} / {plain_mae:.3f})"
+            yield what, ratio(ours, plain), "0.5"
         if "joint" in names:
             times = np.mean([kept(("speed", "joint", s), joint, s) for s in seeds], axis=0)
             yield "Joint / tuned CD with F&H", ratio(*times), "0.25"

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+WARNINGS_SHOWN = 8
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -29,8 +30,12 @@ def show_json(result: Any) -> None:
 
 def wants_text(result: dict[str, Any], as_json: bool) -> bool:
     """Prints the warnings and, if asked, the result as JSON. Says whether text is still wanted."""
-    for warning in result.get("warnings", ()):
+    warnings = result.get("warnings", [])
+    for warning in warnings[:WARNINGS_SHOWN]:
         tell(f"Warning: {warning}")
+    if len(warnings) > WARNINGS_SHOWN:
+        where = "the report lists" if "report" in result else "--json lists"
+        tell(f"There are {len(warnings) - WARNINGS_SHOWN} more warnings; {where} them all.")
     if as_json:
         show_json(result)
     return not as_json

@@ -117,7 +117,7 @@ def evaluate(job: Training) -> None:
                     flat = graded[sample(len(graded), RIVAL_CASES, rng)].fit(flat)
                     rivals["flat"] = flat._assess(test.cases)[0]
         job.evaluation = evaluation.evaluate(model, test, rivals, recipe.loss, recipe.seed)
-    job.warnings += [*warnings, *job.evaluation.warnings]
+    job.warnings += [*job.evaluation.warnings, *(f"Among the test cases: {w}" for w in warnings)]
 
 
 def _inner_split(examples: Examples, rng: np.random.Generator) -> tuple[Examples, Examples]:
