@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# Where Python may not cache bytecode by itself, each start of Prefect takes many times as long.
+export UV_COMPILE_BYTECODE ?= 1
+
 .PHONY: demo test lint install
 
 demo: install
@@ -18,9 +21,8 @@ lint: install
 
 install: .venv/installed
 
-# Without compiled bytecode, each start of Prefect takes many times as long.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable ".[dev]"
 	touch $@

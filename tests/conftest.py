@@ -14,7 +14,8 @@ with socket.socket() as probe:
     probe.bind(("127.0.0.1", 0))
     os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{probe.getsockname()[1]}/api"
 os.environ["PREFECT_HOME"] = str(Path(__file__).parent.parent / ".pytest_cache" / "prefect")
-os.environ["OMP_NUM_THREADS"] = "1"
+# The tests already fill the cores, and each worker of a pool spends seconds on imports.
+os.environ["OMP_NUM_THREADS"] = os.environ["LOKY_MAX_CPU_COUNT"] = "1"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 import molcore_flows  # noqa: E402, F401  (turns telemetry off)
@@ -55,7 +56,8 @@ def prefect_server(tmp_path_factory):
     env = {"PREFECT_HOME": str(folder), "PREFECT_SERVER_UI_ENABLED": "false"}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MOL_HOME", str(folder))
-        server = Server("Prefect", ["-m", "prefect", "server", "start", "--port", port], url, env)
+        command = ["-m", "prefect", "server", "start", "--no-services", "--port", port]
+        server = Server("Prefect", command, url, env)
     server.wait_until_ready()
     yield url
     from prefect.events.worker import EventsWorker

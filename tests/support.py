@@ -2,7 +2,9 @@
 
 import io
 import json
+import multiprocessing
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -84,13 +86,36 @@ def running(*arguments, program=MOL, **env):
             process.wait(60)
 
 
+def kill_at(words, *arguments):
+    """SIGKILL a command once it says `words`. It is forked, with the slow imports done."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["molcore_flows._cli", "molcore_flows.flows"])
+    ours, theirs = socket.socketpair()
+    process = context.Process(target=_main, args=(arguments, dict(os.environ), theirs))
+    with theirs:
+        process.start()
+    with ours, ours.makefile() as lines:
+        read_until(lines, words)
+        process.kill()
+        process.join()
+
+
+def _main(arguments, env, output):
+    from molcore_flows._cli import main
+
+    os.environ.update(env)
+    os.dup2(output.fileno(), 2)
+    sys.argv = ["mol", *arguments]
+    main()
+
+
 def _with(env):
     return {k: str(v) for k, v in (os.environ | env).items() if v is not None}
 
 
-def read_until(process, words):
+def read_until(lines, words):
     seen = []
-    for line in process.stdout:
+    for line in lines:
         seen.append(line)
         if words in line:
             return line

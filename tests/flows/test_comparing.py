@@ -32,7 +32,7 @@ def test_a_killed_comparison_resumes_and_dask_gives_the_same_numbers():
         "--repeats",
         6,
     )
-    with running(*command) as process:
+    with running(*command, LOKY_MAX_CPU_COUNT=2) as process:
         eventually(lambda: len(list(Path(".mol/cells").glob("[!.]*"))) >= 2)
         workers = psutil.Process(process.pid).children(recursive=True)
         process.kill()

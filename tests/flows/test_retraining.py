@@ -7,12 +7,13 @@ import pandas as pd
 import pytest
 
 from molcore import MolError
+from molcore_flows._cli import app
 from molcore_flows._retraining.contest import judge
 from molcore_flows._runtime.servers import free_port
 from molcore_flows._runtime.tracking import Tracker
 from molcore_flows._training.fitting import Examples
 from molcore_schemas import load_dataset, load_spec
-from support import QUICK, flow_states, mol, project, read_until, running, shell, wide_table
+from support import QUICK, flow_states, kill_at, mol, project, running, shell, wide_table
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
 FIRST, MORE = wide_table(400), wide_table(1200, seed=1, start=400)
@@ -52,7 +53,7 @@ def test_unchanged_promoted_kept_and_a_rollback_that_stands():
     project(pd.concat([FIRST, MORE]))
     promoted = mol("retrain", spec)
     assert (promoted["decision"], promoted["champion"], promoted["drift"]) == ("promoted", 3, [])
-    shell("models", "rollback", spec)
+    assert not app(["models", "rollback", spec], exit_on_error=False)
     after = mol("retrain", spec)
     assert (after["decision"], after["champion"]) == ("unchanged", 1)
 
@@ -108,9 +109,7 @@ def test_a_kill_at_any_stage_leaves_the_champion_and_shows_as_failed():
     project(pd.concat([FIRST, shuffled(MORE[:200])]))
     before = predictions(spec)
     for stage in STAGES:
-        with running("retrain", spec) as process:
-            read_until(process, stage)
-            process.kill()
+        kill_at(stage, "retrain", spec)
         assert predictions(spec) == before, stage
     project(pd.concat([FIRST, MORE]))
     assert mol("retrain", spec)["decision"] == "promoted"

@@ -31,7 +31,7 @@ def post(url, body, content_type="application/json"):
 
 
 def address(process):
-    url = read_until(process, "Serving").split()[3].rstrip(".")
+    url = read_until(process.stdout, "Serving").split()[3].rstrip(".")
 
     def healthy():
         with suppress(OSError), DIRECT.open(url.replace("invocations", "ping")):

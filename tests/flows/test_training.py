@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from molcore import MolError
+from molcore_flows._cli import app
 from molcore_flows._runtime.tracking import Tracker
 from molcore_flows._training import fitting
 from molcore_flows._training.holdout import in_holdout
@@ -70,7 +71,7 @@ def test_champions_promotion_rollback_and_a_moved_home(monkeypatch):
     assert mol("predict", spec, "-o", "out.csv")["model_uri"] == "models:/wide/2"
     with pytest.raises(MolError, match="cannot grade findings"):
         mol("predict", spec, "-o", "out.csv", "--findings", "findings.csv")
-    shell("models", "rollback", "wide")
+    assert not app(["models", "rollback", "wide"], exit_on_error=False)
     versions = mol("models", spec)["versions"]
     assert [(v["version"], v["champion"], v["method"]) for v in versions] == [
         (2, False, "flat"),

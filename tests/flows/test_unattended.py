@@ -35,7 +35,7 @@ def test_a_schedule_fires_against_a_real_mlflow_server_and_leaves_nothing(
 ):
     spec = project(wide_table(200))
     with running("ui", "--mlflow-port", free_port()) as ui:
-        url = read_until(ui, "MLflow").split()[1]
+        url = read_until(ui.stdout, "MLflow").split()[1]
         assert Tracker().uri == url, "other commands reuse the server"
         monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
         monkeypatch.setenv("MOL_HOME", "elsewhere")
@@ -43,7 +43,7 @@ def test_a_schedule_fires_against_a_real_mlflow_server_and_leaves_nothing(
         with running(
             "schedule", spec, "--cron", "* * * * * */15", "--port", free_port(), **NO_PREFECT
         ) as schedule:
-            read_until(schedule, "Retraining wide")
+            read_until(schedule.stdout, "Retraining wide")
             assert announced("prefect") != prefect_server
             assert eventually(Catalogue(Tracker(), "wide").champion, 180) == 1
             family = [
