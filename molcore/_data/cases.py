@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from molcore._data.alignment import require_order
 from molcore._data.segments import gather
-from molcore._errors import MolError, did_you_mean, listed
+from molcore._errors import MolError, did_you_mean, listed, warn
 from molcore._limits import MAX_COLUMNS, MAX_FINDINGS_PER_CASE, MAX_VIEWS, check_limit
 
 
@@ -46,6 +47,7 @@ class Cases:
         self._views = views
         self.ids = ids
         self.groups = groups
+        self._origin: tuple[pd.Index, np.ndarray] | None = None
 
     @classmethod
     def from_wide(
@@ -75,15 +77,19 @@ class Cases:
             own = [features] if isinstance(features, str) else list(features)
             extra = [source[name] for source in (present, grades) if name in source]
             _check_columns(table, [*own, *shared, *extra], name)
-            if name in present:
-                exists = _presence(table[present[name]])
-            else:
-                exists = np.asarray(~_blank(table[own]).all(axis=1))
-            rows = np.flatnonzero(exists)
+            exists = np.asarray(~_blank(table[own]).all(axis=1))
             known = table[grades[name]] if name in grades else None
+            if name in present:
+                exists = _presence(table[present[name]], exists)
+            elif known is not None and (lost := int((known.notna() & ~exists).sum())):
+                warn(
+                    f"View {name!r} has a grade but no features in {lost:,} cases, where it counts "
+                    "as absent. Pass present= to say where it is there."
+                )
+            rows = np.flatnonzero(exists)
             columns = list(dict.fromkeys([*own, *shared]))
             built[name] = Findings(table[columns], rows, known).take(rows, rows)
-        return cls(built, table.index, _check_groups(groups, len(table)))
+        return cls(built, table.index, _check_groups(groups, table.index))
 
     @classmethod
     def from_findings(
@@ -117,6 +123,7 @@ class Cases:
                 raise MolError(f"Some findings of view {name!r} have no case in {listed(keys)}.")
             owners[name] = table[keys].set_index(keys).index
         if ids is None:
+            _check_key_types(tables, keys)
             first, *rest = owners.values()
             ids = first.append(rest).unique()
         ids = ids if isinstance(ids, pd.Index) else pd.Index(list(ids))
@@ -133,7 +140,7 @@ class Cases:
             known = table[grades[name]] if name in grades else None
             features = table.drop(columns=[*keys, *([grades[name]] if name in grades else [])])
             built[name] = sorted_findings(features, owner, known)
-        return cls(built, ids, _check_groups(groups, len(ids)))
+        return cls(built, ids, _check_groups(groups, ids))
 
     @property
     def views(self) -> tuple[str, ...]:
@@ -171,9 +178,12 @@ class Cases:
             if known is not None:
                 if len(known) != len(view.case):
                     raise MolError(f"View {name!r} needs {len(view.case)} grades, one a finding.")
+                require_order(known, view.table.index, f"The Series of grades of view {name!r}")
                 known = pd.Series(known).set_axis(view.table.index)
             views[name] = replace(view, grades=known)
-        return Cases(views, self.ids, self.groups)
+        regraded = Cases(views, self.ids, self.groups)
+        regraded._origin = self._origin
+        return regraded
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -185,7 +195,13 @@ class Cases:
             key = np.asarray(key) if np.size(key) else np.empty(0, dtype=int)
         chosen = np.atleast_1d(np.arange(len(self))[key])
         views = {name: view.take(*gather(view.case, chosen)) for name, view in self._views.items()}
-        return Cases(views, self.ids[chosen], None if self.groups is None else self.groups[chosen])
+        part = Cases(views, self.ids[chosen], None if self.groups is None else self.groups[chosen])
+        whole, positions = self._origin or (self.ids, None)
+        part._origin = whole, chosen if positions is None else positions[chosen]
+        return part
+
+    def _require_order(self, values: Any, name: str) -> None:
+        require_order(values, self.ids, name, self._origin)
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{name}: {len(view.case):,}" for name, view in self._views.items())
@@ -213,7 +229,10 @@ def _blank(table: pd.DataFrame) -> np.ndarray:
     return (table.isna() | table.isin([""])).to_numpy(dtype=bool)
 
 
-def _presence(column: pd.Series) -> np.ndarray:
+def _presence(column: pd.Series, filled: np.ndarray) -> np.ndarray:
+    if (unsaid := column.isna() & filled).any():
+        cases = listed(column.index[unsaid].tolist())
+        raise MolError(f"The column {column.name!r} is empty in {cases}, whose features are not.")
     if not column.dropna().isin([True, False]).all():
         raise MolError(f"The column {column.name!r} must hold only True and False, or 1 and 0.")
     return column.isin([True]).to_numpy()
@@ -241,10 +260,26 @@ def _check_columns(table: pd.DataFrame, needed: list[Hashable], view: str) -> No
             raise MolError(f"The table of view {view!r} has two columns named {column!r}.")
 
 
-def _check_groups(groups: Any, n_cases: int) -> np.ndarray | None:
+def _check_key_types(tables: Mapping[str, pd.DataFrame], keys: list[Hashable]) -> None:
+    """1 and "1" would be two cases, each graded without the other's findings."""
+    for key in keys:
+        is_text = {
+            name: pd.api.types.infer_dtype(np.asarray(table[key].unique())) == "string"
+            for name, table in tables.items()
+            if len(table)
+        }
+        if 0 < len(text := [name for name in is_text if is_text[name]]) < len(is_text):
+            raise MolError(
+                f"The column {key!r} is text in the views {listed(text)} but not in the others. "
+                "Give it one type."
+            )
+
+
+def _check_groups(groups: Any, ids: pd.Index) -> np.ndarray | None:
     if groups is None:
         return None
-    groups = np.asarray(groups)
-    if groups.shape != (n_cases,) or pd.isna(groups).any():
-        raise MolError(f"groups must hold one value for each of the {n_cases} cases.")
-    return groups
+    values = np.asarray(groups)
+    if values.shape != (len(ids),) or pd.isna(values).any():
+        raise MolError(f"groups must hold one value for each of the {len(ids)} cases.")
+    require_order(groups, ids, "groups")
+    return values

@@ -27,7 +27,7 @@ class _Number:
         self.mean = float(np.mean(known / self.unit)) if len(known) else 0.0
         varies = len(known) > 0 and known.min() < known.max()
         self.spread = float(np.std(known / self.unit)) if varies else 0.0
-        self.range = (float(known.min()), float(known.max())) if varies else (-np.inf, np.inf)
+        self.range = (float(known.min()), float(known.max())) if len(known) else (np.inf, -np.inf)
         self.flagged = len(known) < len(values)
         self.width = 1 + self.flagged
 
@@ -87,6 +87,7 @@ class ViewEncoder:
             raise MolError(f"View {self.view!r} lacks the columns {listed(missing)}.{hint}")
         if unseen:
             raise MolError(f"View {self.view!r} was trained without the columns {listed(unseen)}.")
+        ignored = []
         for name, coder in zip(self.columns, self.coders, strict=True):
             column = table[name]
             if isinstance(coder, _Category):
@@ -97,6 +98,9 @@ class ViewEncoder:
                     )
                 continue
             values, (low, high) = self._numbers(column), coder.range
+            if not coder.spread:
+                ignored += [name] if ((values < low) | (values > high)).any() else []
+                continue
             reach = STRANGE * (high - low)
             if far := np.count_nonzero((values < low - reach) | (values > high + reach)):
                 warn(
@@ -108,6 +112,11 @@ class ViewEncoder:
                     f"{self._place(column)} is empty in {empty:,} findings, and never was in "
                     "training. The training mean stands in."
                 )
+        if ignored:
+            warn(
+                f"The columns {listed(ignored)} of view {self.view!r} never varied in training, "
+                "so their new values are ignored."
+            )
 
     def transform(self, table: pd.DataFrame, dtype: type = np.float64) -> np.ndarray:
         """Shape (n_findings, width). A view with no usable column gets one column of zeros."""

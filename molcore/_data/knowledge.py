@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from molcore._data.alignment import relative_weights
 from molcore._data.cases import Cases
 from molcore._data.scale import UNKNOWN, to_ranks
 from molcore._data.segments import Segments, gather
@@ -104,7 +104,7 @@ def gather_knowledge(
 
     owner = {view: cases.case_index(view) for view in cases.views}
     rows = {view: np.arange(len(case)) for view, case in owner.items()}
-    weight, group = _weights(sample_weight, n), group_codes(cases.groups, n)
+    weight, group = case_weights(cases, sample_weight), group_codes(cases.groups, n)
     known = finding_ranks(cases, scale)
     worst_known, n_open = np.full(n, UNKNOWN), np.zeros(n, dtype=np.int64)
     for view, ranks in known.items():
@@ -152,26 +152,13 @@ def case_ranks(cases: Cases, values: Any, scale: np.ndarray, name: str) -> np.nd
         return np.full(len(cases), UNKNOWN)
     if len(values) != len(cases):
         raise MolError(f"{name} has {len(values):,} values for {len(cases):,} cases.")
-    if isinstance(values, pd.Series) and _shuffled(values.index, cases.ids):
-        raise MolError(
-            f"{name} is indexed by the case ids, but in another order. "
-            f"Pass {name}.loc[cases.ids], or {name}.to_numpy() to match by position."
-        )
+    cases._require_order(values, name)
     return to_ranks(values, scale)
 
 
-def _shuffled(index: pd.Index, ids: pd.Index) -> bool:
-    if index.nlevels != ids.nlevels or index.equals(ids):
-        return False
-    return bool(index.isin(ids).all())
-
-
-def _weights(sample_weight: Any, n: int) -> np.ndarray:
-    if sample_weight is None:
-        return np.ones(n)
-    weight = np.asarray(sample_weight, dtype=float)
-    if weight.shape != (n,) or not np.isfinite(weight).all() or (weight < 0).any():
-        raise MolError(f"sample_weight must hold {n:,} finite numbers, none of them negative.")
+def case_weights(cases: Cases, sample_weight: Any) -> np.ndarray:
+    weight = relative_weights(sample_weight, len(cases))
+    cases._require_order(sample_weight, "sample_weight")
     return weight
 
 

@@ -23,6 +23,8 @@ def as_series(values: Any) -> pd.Series:
 
 def resolve_scale(scale: Sequence[Any] | np.ndarray | None, *grades: Any) -> np.ndarray:
     """The declared scale or, if there is none, the one that `grades` imply."""
+    if isinstance(scale, set | frozenset | str):
+        raise MolError(f"The scale must be a list from least to most severe, not {scale!r}.")
     values = _implied([as_series(g) for g in grades]) if scale is None else list(scale)
     index = pd.Index(values, tupleize_cols=False)
     if index.hasnans:

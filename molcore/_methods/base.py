@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, Self
@@ -13,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from molcore._data.cases import Cases, require_cases
 from molcore._data.encoding import ViewEncoder
-from molcore._data.knowledge import Knowledge, case_ranks, gather_knowledge
+from molcore._data.knowledge import Knowledge, case_ranks, case_weights, gather_knowledge
 from molcore._data.scale import UNKNOWN, resolve_scale, to_grades
 from molcore._errors import MolError, did_you_mean, listed, warn
 from molcore.metrics._loss import Loss, confusion_of_ranks
@@ -27,6 +28,10 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
     scale: Any
     loss: str | Loss
     random_state: Any
+    classes_: np.ndarray
+    costs_: np.ndarray
+    prior_: np.ndarray
+    encoders_: dict[str, ViewEncoder]
 
     def fit(
         self,
@@ -45,6 +50,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         y : array-like of shape (n_cases,)
             Values of the scale. A missing value means ungraded.
         sample_weight : array-like of shape (n_cases,), optional
+            Only their ratios count.
         at_least, at_most : array-like of shape (n_cases,), optional
             Bounds on grades that are only partly known; missing where there is no bound.
         """
@@ -60,15 +66,17 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         if not len(knowledge.split):
             raise MolError("There is nothing to learn from: no graded case has a finding.")
         counts = knowledge.whole.grade_weights()
-        self.classes_ = scale
-        self.costs_ = loss._matrix(counts)
-        self.prior_ = (counts + 1e-3) / (counts + 1e-3).sum()
-        self.encoders_ = {
+        fitted = copy.copy(self)  # a fit that fails must not leave half of a model behind
+        fitted.classes_ = scale
+        fitted.costs_ = loss._matrix(counts)
+        fitted.prior_ = (counts + 1e-3) / (counts + 1e-3).sum()
+        fitted.encoders_ = {
             view: ViewEncoder(view, cases.findings(view).iloc[rows])
             for view, rows in knowledge.split.rows.items()
         }
         seed = check_random_state(self.random_state).randint(2**31 - 1)
-        self._fit(cases, knowledge, np.random.default_rng(seed))
+        fitted._fit(cases, knowledge, np.random.default_rng(seed))
+        self.__dict__ = fitted.__dict__
         return self
 
     def predict(self, cases: Cases) -> np.ndarray:
@@ -86,7 +94,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         both = (predicted != UNKNOWN) & (truth != UNKNOWN)
         if not both.any():
             raise MolError("There is nothing to score: no graded case has a finding.")
-        weight = None if sample_weight is None else np.asarray(sample_weight, dtype=float)[both]
+        weight = case_weights(cases, sample_weight)[both]
         confusion = confusion_of_ranks(truth[both], predicted[both], len(self.classes_), weight)
         return -resolve_loss(self.loss)._of_confusion(confusion)
 

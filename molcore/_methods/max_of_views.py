@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, log_expit
+from sklearn.base import is_regressor
 from sklearn.svm import SVC
 
 from molcore._data.cases import Cases
@@ -47,7 +48,8 @@ class MaxOfViews(PerFindingEstimator):
         return units.exact
 
     def _check_base(self, view: str, base: Any) -> None:
-        if not all(hasattr(base, method) for method in ("fit", "predict", "get_params")):
+        usable = all(hasattr(base, method) for method in ("fit", "predict", "get_params"))
+        if not usable or (hasattr(base, "__sklearn_tags__") and is_regressor(base)):
             raise MolError(
                 f"The base of view {view!r} must be a scikit-learn classifier, such as "
                 f"FrankHall(SVC()), not {base!r}."

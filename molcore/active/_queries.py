@@ -92,6 +92,7 @@ def _fingerprints(cases: Cases) -> np.ndarray:
     for view in cases.views:
         table = cases.findings(view)
         if table.shape[1]:
-            rows = pd.util.hash_pandas_object(table[sorted(table, key=str)], index=False)
+            alike = table.astype(dict.fromkeys(table.select_dtypes("number"), float))
+            rows = pd.util.hash_pandas_object(alike[sorted(table, key=str)], index=False)
             np.add.at(total, cases.case_index(view), rows.to_numpy())
     return total

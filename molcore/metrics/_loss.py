@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from molcore._data.alignment import relative_weights, require_order
 from molcore._data.scale import UNKNOWN, resolve_scale, to_ranks
 from molcore._errors import MolError
 
@@ -78,5 +80,8 @@ def confusion_of_grades(y_true: Any, y_pred: Any, scale: Any, sample_weight: Any
     truth, predicted = to_ranks(y_true, scale), to_ranks(y_pred, scale, "predictions")
     if (truth == UNKNOWN).any() or (predicted == UNKNOWN).any():
         raise MolError("Some grades or predictions are missing. Leave those cases out.")
-    weight = None if sample_weight is None else np.asarray(sample_weight, dtype=float)
+    weight = relative_weights(sample_weight, len(truth))
+    if isinstance(y_true, pd.Series):
+        require_order(y_pred, y_true.index, "y_pred")
+        require_order(sample_weight, y_true.index, "sample_weight")
     return confusion_of_ranks(truth, predicted, len(scale), weight)

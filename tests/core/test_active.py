@@ -153,3 +153,9 @@ def test_a_large_pool_builds_nothing_quadratic(model):
 def test_bad_options_are_refused(model, options, message):
     with pytest.raises(MolError, match=message):
         suggest(model, POOL, **options)
+
+
+def test_a_graded_case_is_recognised_whatever_the_type_of_its_numbers():
+    table = pd.DataFrame({"x": range(6)})
+    pool, graded = (Cases.from_wide(t, {"v": ["x"]}) for t in (table.astype(float), table[:4]))
+    assert sorted(suggest(None, pool, 6, graded=graded)["case"]) == [4, 5]

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from molcore import Cases, MolError
+from molcore import Cases, MolError, MolWarning
 from molcore._data.splits import group_folds, group_split
 
 MASSES = pd.DataFrame({"exam": ["c", "a", "c"], "size": [1.0, 2.0, 3.0]}, index=[10, 11, 12])
@@ -45,6 +45,24 @@ def test_indexing_keeps_findings_with_their_cases(key, ids, labels):
         (lambda: Cases.from_wide(MASSES, {"m": ["sise"]}), "Did you mean 'size'"),
         (lambda: Cases.from_findings({"m": MASSES}, "exam", ids=["a"]), "'c', which are not in"),
         (lambda: Cases.from_findings({"m": MASSES}, "exam", ids=["a", "c", "a"]), "repeat 'a'"),
+        (
+            lambda: Cases.from_findings({"m": MASSES, "n": MASSES.assign(exam=1)}, "exam"),
+            "is text in the views 'm' but not",
+        ),
+        (
+            lambda: Cases.from_wide(MASSES.assign(p=None), {"m": ["size"]}, present={"m": "p"}),
+            "'p' is empty in 10, 11, 12",
+        ),
+        (
+            lambda: Cases.from_wide(MASSES, {"m": ["size"]}, groups=MASSES["exam"][::-1]),
+            "another order",
+        ),
+        (
+            lambda: Cases.from_findings({"m": MASSES}, "exam").with_finding_grades(
+                {"m": MASSES["size"]}
+            ),
+            "another order",
+        ),
         (lambda: Cases.from_wide(MASSES, {f"v{i}": ["size"] for i in range(201)}), "limit is 200"),
         (
             lambda: Cases.from_findings({"m": MASSES.iloc[[0] * 100_001]}, "exam"),
@@ -55,6 +73,11 @@ def test_indexing_keeps_findings_with_their_cases(key, ids, labels):
 def test_bad_tables_are_refused(build, message):
     with pytest.raises(MolError, match=message):
         build()
+
+
+def test_a_grade_of_an_absent_finding_is_warned_of():
+    with pytest.warns(MolWarning, match="a grade but no features in 3 cases"):
+        Cases.from_wide(MASSES.assign(x=None), {"m": ["x"]}, grades={"m": "size"})
 
 
 def test_splits_keep_groups_whole():

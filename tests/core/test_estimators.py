@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR
 
 import molcore
 from molcore import Cases, MolError, MolWarning
@@ -130,6 +130,55 @@ def test_grades_indexed_in_another_order_are_refused(model):
         model.fit(CASES, pd.Series(RANKS, TABLE.index).iloc[::-1])
     with pytest.raises(MolError, match="another order"):
         model.fit(Cases.from_wide(TABLE.reset_index()[::-1], VIEWS), pd.Series(RANKS))
+
+
+def test_a_series_for_other_cases_is_refused_in_slices_too():
+    y, model = pd.Series(RANKS, TABLE.index), molcore.JointMOL()
+    shuffled = TABLE.reset_index().assign(y=RANKS).sample(frac=1, random_state=0)
+    rows = np.arange(20, 100)
+    for cases, grades, weights in (
+        (CASES[:80], y[::-1][:80], None),
+        (CASES[20:][:60], y[:60], None),
+        (CASES, y, y[::-1] + 1),
+        (Cases.from_wide(shuffled, VIEWS)[rows], shuffled["y"][rows], None),
+    ):
+        with pytest.raises(MolError, match="another order"):
+            model.fit(cases, grades, weights)
+
+
+def test_row_numbers_are_not_taken_for_ids():
+    cases, y = Cases.from_wide(TABLE.set_axis(range(1, 141)), VIEWS), pd.Series(RANKS)
+    model = molcore.JointMOL(random_state=0).fit(cases[20:], y[20:])
+    assert model.score(cases[20:], y[20:].reset_index(drop=True)) > -0.2
+
+
+def test_only_the_ratios_of_weights_count(fitted):
+    small = clone(fitted).fit(CASES, TABLE["grade"], np.full(140, 2.0**-10))
+    assert np.array_equal(small.predict_proba(CASES), fitted.predict_proba(CASES))
+
+
+def test_a_failed_fit_leaves_the_earlier_model_whole():
+    model = molcore.JointMOL(random_state=0).fit(CASES, RANKS)
+    before = model.predict_proba(CASES)
+    with pytest.raises(MolError, match="dependence"):
+        model.set_params(dependence=0).fit(CASES[:50], RANKS[:50])
+    assert np.array_equal(model.predict_proba(CASES), before)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"base": SVR()}, "must be a scikit-learn classifier"), ({"scale": {0, 1, 2}}, "be a list")],
+)
+def test_a_regressor_or_an_unordered_scale_is_refused(settings, message):
+    with pytest.raises(MolError, match=message):
+        molcore.LocalApproximationMOL(**settings).fit(CASES, RANKS)
+
+
+@pytest.mark.parametrize("value", [1.0, np.nan])
+def test_a_column_that_never_varied_is_warned_of_once_it_does(model, value):
+    model.fit(Cases.from_wide(TABLE.assign(b1=TABLE["b1"] * 0 + value), VIEWS), RANKS)
+    with pytest.warns(MolWarning, match="'b1' of view 'b' never varied"):
+        model.predict(Cases.from_wide(TABLE.assign(b1=2.0), VIEWS))
 
 
 @pytest.mark.parametrize("name", NAMES)

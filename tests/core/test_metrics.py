@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -70,3 +71,12 @@ def test_what_cannot_be_scored_is_refused(arguments, message):
 def test_a_loss_with_negative_costs_is_refused():
     with pytest.raises(MolError, match="never negative"):
         Loss("signed", lambda y, k: y - k)([0], [1])
+
+
+def test_misplaced_predictions_and_impossible_weights_are_refused():
+    y = pd.Series([0, 1, 2])
+    with pytest.raises(MolError, match="another order"):
+        mae(y, y[::-1])
+    for weights in ([1, -1, 1], [0, 0, 0], [1, 1]):
+        with pytest.raises(MolError, match="sample_weight"):
+            mae(y, y, sample_weight=weights)
