@@ -8,7 +8,7 @@ import pytest
 
 from molcore import MolError
 from molcore_flows._cli import app
-from molcore_flows._retraining.contest import judge
+from molcore_flows._retraining.contest import is_noise, judge
 from molcore_flows._runtime.servers import free_port
 from molcore_flows._runtime.tracking import Tracker
 from molcore_flows._training.fitting import Examples
@@ -77,6 +77,25 @@ def test_drift_and_changes_to_the_spec_are_told():
         assert words in result["reason"]
         with pytest.raises(MolError, match=words):
             predictions(spec)
+
+
+def test_scrambled_grades_are_caught_with_few_old_ones_to_go_by():
+    spec = project(FIRST[:200])
+    mol("retrain", spec)
+    project(shuffled(FIRST[:200]))
+    assert "little to do with their findings" in mol("retrain", spec)["reason"]
+
+    rng, none = np.random.default_rng(0), (np.empty(0), np.empty(0))
+    truth, guess = rng.integers(3, size=(2, 100))
+    assert is_noise(none, (guess, truth), (guess[:30], truth[:30]))
+    assert not is_noise(none, (guess, truth), (truth[:30], truth[:30]))
+    assert not is_noise(none, (truth, truth), (guess[:30], truth[:30]))
+
+
+def test_renamed_groups_do_not_pass_for_unseen_ones():
+    mol("retrain", spec := project(FIRST.assign(site="p" + FIRST["id"]), QUICK + "group: site"))
+    project(FIRST.assign(site="q" + FIRST["id"]), QUICK + "group: site")
+    assert "that neither model has seen" in mol("retrain", spec)["reason"]
 
 
 def verdict(*wrong, direction=1):

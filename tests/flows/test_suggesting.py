@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -65,6 +66,16 @@ def test_answers_about_findings_feed_back_into_training():
     sheet.assign(grade=sheet["guess"]).to_csv("sheet.csv", index=False)
     project(table, QUICK + "worksheets: [sheet.csv]")
     assert mol("train", spec)["cases"]["train"] == before + sheet["id"].nunique()
+
+
+def test_a_partly_graded_case_is_still_asked_about():
+    floor = np.where(TABLE["grade"] == "high", "medium", None)
+    table = TABLE.assign(grade=TABLE["grade"][:380], floor=floor)
+    spec = project(table, QUICK + "at_least: floor")
+    mol("suggest", spec, "-o", "sheet.csv")
+    open_cases = table[table["grade"].isna() & ~in_holdout(load_dataset(load_spec(spec)))]
+    assert open_cases["floor"].notna().any()
+    assert set(pd.read_csv("sheet.csv", dtype=str)["id"]) == set(open_cases["id"])
 
 
 def test_the_simulation_logs_a_curve_for_each_strategy():

@@ -107,7 +107,7 @@ def summarise(outcomes: list[Outcome], overlap: float) -> dict[str, Any]:
         {
             "method": outcome.label,
             "mean": outcome.mean,
-            "interval": Estimate.of_repeats(outcome.values(), overlap).interval,
+            "interval": Estimate.of_repeats(outcome.values(), overlap).loss_interval,
             "fit_seconds": outcome.seconds,
             "scores": outcome.values().tolist(),
         }

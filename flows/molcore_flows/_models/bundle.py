@@ -4,7 +4,7 @@ Format 1 is a folder of three files:
 
     model.json        the format, the spec, column types, packages, and a profile of the data
     estimator.skops   the fitted estimator
-    cases.npz         hashes of the groups that it trained on, and of the grades known then
+    cases.npz         hashes of the groups and cases that it trained on, and of the grades known
 """
 
 from __future__ import annotations

@@ -13,8 +13,12 @@ from molcore_flows._training.statistics import Estimate
 from molcore_schemas import Spec
 
 FEWEST_CASES = 20
+STANDARD_ERRORS = 3.0
 MEASURES = ("loss", "under_grading")
 _WORDS = {"loss": "loss", "under_grading": "rate of under-grading"}
+
+Pairs = tuple[np.ndarray, np.ndarray]
+"""Predicted and true ranks."""
 
 
 @dataclass(frozen=True)
@@ -88,21 +92,26 @@ def _in_words(test: dict[str, Any], champion: int) -> str:
     )
 
 
-def lost_agreement(
-    old: tuple[np.ndarray, np.ndarray], new: tuple[np.ndarray, np.ndarray], confidence: float = 3.0
-) -> bool:
-    """Whether (predicted, true) pairs agree less than half as well on `new` as on `old`, and by
-    more than `confidence` standard errors."""
-    sizes = np.array([len(old[0]), len(new[0])])
-    if sizes.min() < FEWEST_CASES:
+def is_noise(old: Pairs, by_champion: Pairs, by_challenger: Pairs) -> bool:
+    """Whether new grades agree with neither model. `old` is the champion on older grades.
+
+    With too few old grades to show what agreement is usual, one of the models must agree with the
+    new ones more than chance would.
+    """
+    sizes = np.array([len(old[0]), len(by_champion[0])])
+    if sizes[1] < FEWEST_CASES:
         return False
-    before, after = _correlation(*old), _correlation(*new)
+    if sizes[0] < FEWEST_CASES:
+        return not any(map(_beyond_chance, (by_champion, by_challenger)))
+    before, after = _correlation(*old), _correlation(*by_champion)
     fall = (np.arctanh(before) - np.arctanh(after)) / np.sqrt((1 / (sizes - 3)).sum())
-    return bool(after < before / 2 and fall > confidence)
+    recovered = len(by_challenger[0]) >= FEWEST_CASES and _correlation(*by_challenger) >= before / 2
+    return bool(after < before / 2 and fall > STANDARD_ERRORS and not recovered)
 
 
-def recovered(old: tuple[np.ndarray, np.ndarray], new: tuple[np.ndarray, np.ndarray]) -> bool:
-    return len(new[0]) >= FEWEST_CASES and _correlation(*new) >= _correlation(*old) / 2
+def _beyond_chance(pairs: Pairs) -> bool:
+    freedom = len(pairs[0]) - 3
+    return freedom > 0 and np.arctanh(_correlation(*pairs)) * np.sqrt(freedom) > STANDARD_ERRORS
 
 
 def _correlation(predicted: np.ndarray, truth: np.ndarray) -> float:

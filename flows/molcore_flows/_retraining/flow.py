@@ -19,7 +19,7 @@ from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.servers import Unavailable
 from molcore_flows._runtime.tracking import Run
 from molcore_flows._training.fitting import Examples, collected_warnings
-from molcore_flows._training.holdout import grade_hashes, id_hashes
+from molcore_flows._training.holdout import grade_hashes, identity_hashes
 from molcore_flows._training.recipe import Recipe
 from molcore_flows._training.steps import Training, fingerprint, train_and_register, validate
 from molcore_plugins import load_registry
@@ -93,7 +93,7 @@ def _compare(
         anchors[measure] = anchor if anchor in bundles else champion
     examples = Examples.of_dataset(dataset)
     seen = np.concatenate([bundle.trained_on for bundle in bundles.values()])
-    fair = job.holdout & examples.scorable & ~np.isin(id_hashes(dataset._split_keys), seen)
+    fair = job.holdout & examples.scorable & ~np.isin(identity_hashes(dataset), seen).any(axis=1)
     new = examples.scorable & ~np.isin(grade_hashes(dataset), holder.grades_known)
     recent = new if new.sum() >= FEWEST_CASES else examples.scorable
     shifts = drift(holder.profile, dataset._take(np.flatnonzero(recent)))
@@ -111,8 +111,7 @@ def _compare(
         if _new_grades_are_noise(holder, examples, new, fair, ranks[champion], ranks[challenger]):
             reason = (
                 f"The {new.sum():,} new grades have little to do with their findings: neither "
-                "model predicts them as the champion predicts the older ones. Check how they were "
-                f"recorded or joined. {by_hand}"
+                f"model predicts them. Check how they were recorded or joined. {by_hand}"
             )
             return Verdict(False, reason), shifts
     return contest.judge(
@@ -133,8 +132,8 @@ def _new_grades_are_noise(
     old = champion_ranks[~is_new], truth[~is_new]
     fresh = examples.only(new)
     fresh = fresh[sample(len(fresh), MOST_NEW_CASES, np.random.default_rng(0))]
-    lost = contest.lost_agreement(old, (holder.estimator._assess(fresh.cases)[0], fresh.ranks))
-    return lost and not contest.recovered(old, (challenger_ranks[is_new], truth[is_new]))
+    by_champion = holder.estimator._assess(fresh.cases)[0], fresh.ranks
+    return contest.is_noise(old, by_champion, (challenger_ranks[is_new], truth[is_new]))
 
 
 @retried_step

@@ -25,6 +25,10 @@ from molcore import MolError
 from molcore_flows._runtime.servers import announced
 from molcore_flows._runtime.settings import home, state_path
 
+# Without these, MLflow's UI opens on its pages for language models, which stay empty.
+_KIND = {"mlflow.experimentKind": "custom_model_development"}
+_PAGES = "workflowType=machine_learning"
+
 
 def local_store() -> str:
     """The URI of the SQLite store in the home folder, created or brought up to date."""
@@ -90,7 +94,7 @@ class Tracker:
             on_server = self._configured and not self._configured.startswith("sqlite")
             location = None if on_server else (home() / "artifacts").as_uri()
             with already_there():
-                self.client.create_experiment(name, location)
+                self.client.create_experiment(name, location, _KIND)
             found = self.client.get_experiment_by_name(name)
         if found.lifecycle_stage == "deleted":
             raise MolError(
@@ -159,7 +163,7 @@ class Run:
         server = (
             self.tracker.uri if self.tracker.uri.startswith("http") else "http://127.0.0.1:5000"
         )
-        page = f"experiments/{self._info.experiment_id}/runs/{self.id}"
+        page = f"experiments/{self._info.experiment_id}/runs/{self.id}?{_PAGES}"
         return f"{without_password(server).rstrip('/')}/#/{page}"
 
     def fail(self, error: str) -> None:

@@ -74,7 +74,7 @@ def summarise(curves: dict[str, np.ndarray], sizes: Sequence[int]) -> dict[str, 
         mean = [point.mean for point in points]
         summary[name] = {
             "mean": mean,
-            "interval": [point.interval for point in points],
+            "interval": [point.loss_interval for point in points],
             "against_random": gap.mean,
             "p": gap.p_value,
             "labels_to_match_random": labels_to_reach(sizes, mean, float(np.mean(random[:, -1]))),

@@ -125,8 +125,9 @@ def _pick(
     estimator: Any, pool: Dataset, train: Examples, n: int, options: dict[str, Any]
 ) -> pd.DataFrame:
     say(f"Choosing from {len(pool.cases):,} ungraded cases")
+    graded = train.only(train.scorable).cases  # a partly graded case is still worth asking about
     return active.suggest(
-        estimator, pool.cases, n, graded=train.cases, random_state=pool.spec.seed, **options
+        estimator, pool.cases, n, graded=graded, random_state=pool.spec.seed, **options
     )
 
 

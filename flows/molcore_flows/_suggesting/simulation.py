@@ -55,8 +55,9 @@ def simulate(
             raise MolError(f"Only {most} graded cases are there to pick from. Lower --start.")
         sizes = (*range(start, most, batch), most)
         plugins = sorted({(entry.package, entry.version) for entry in registry.entries})
+        bases = {name: view.base for name, view in parsed.views.items()}
         context = json.dumps(
-            [source.identity(), parsed.model.model_dump(), recipe.label, recipe.versions, plugins]
+            [source.identity(), parsed.model.model_dump(), bases, recipe.versions, plugins]
         )
         with CellRunner(dask) as runner:
             results = runner.results(

@@ -83,11 +83,13 @@ def evaluate(
 def _error_summary(errors: np.ndarray, own: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
     """`lead` bounds how much lower the model's error is; None where one group gives no bounds."""
 
-    def bounds(values: np.ndarray) -> tuple[float, float] | None:
-        interval = Estimate.of_cases(values, groups).interval
-        return interval if np.isfinite(interval).all() else None
-
-    return {"mae": float(errors.mean()), "interval": bounds(errors), "lead": bounds(errors - own)}
+    error, lead = (Estimate.of_cases(values, groups) for values in (errors, errors - own))
+    bounded = np.isfinite(error.error)
+    return {
+        "mae": error.mean,
+        "interval": error.loss_interval if bounded else None,
+        "lead": lead.interval if bounded else None,
+    }
 
 
 def _calibration(proba: np.ndarray, truth: np.ndarray) -> list[dict[str, Any]]:

@@ -23,6 +23,11 @@ def in_holdout(dataset: Dataset) -> np.ndarray:
     return _mixed(id_hashes(dataset._split_keys) ^ seed) / 2.0**64 < dataset.spec.holdout
 
 
+def identity_hashes(dataset: Dataset) -> np.ndarray:
+    """Shape (n_cases, 2): of each case's group and of its id, so that either may be renamed."""
+    return np.column_stack([id_hashes(dataset._split_keys), _mixed(~id_hashes(dataset._keys))])
+
+
 def grade_hashes(dataset: Dataset) -> np.ndarray:
     """A hash of each case's id with its grade, which tells new and regraded cases from old."""
     return _mixed(id_hashes(dataset._keys) + (dataset._ranks + 1).astype(np.uint64))

@@ -44,6 +44,11 @@ class Estimate:
         return self.upper(0.025), self.upper(0.975)
 
     @property
+    def loss_interval(self) -> tuple[float, float]:
+        """The interval of a mean that cannot be negative."""
+        return max(self.interval[0], 0.0), self.interval[1]
+
+    @property
     def p_value(self) -> float:
         """Two-sided, against a mean of zero."""
         if self.error == 0:

@@ -24,7 +24,7 @@ from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tracking import Run
 from molcore_flows._training import evaluation, fitting
 from molcore_flows._training.fitting import Examples, collected_warnings
-from molcore_flows._training.holdout import grade_hashes, id_hashes, in_holdout
+from molcore_flows._training.holdout import grade_hashes, identity_hashes, in_holdout
 from molcore_flows._training.recipe import Choices, Recipe
 from molcore_flows._training.validation import validated
 from molcore_schemas import Dataset, Spec
@@ -190,7 +190,7 @@ def register(job: Training, run: Run, catalogue: Catalogue) -> int:
     dataset, recipe = job.dataset, job.recipe
     needs = {e.package: e.version for e in recipe.bases.values() if e.package != "maxordinal"}
     used = ~job.holdout & Examples.of_dataset(dataset).informative
-    hashes = np.unique(id_hashes(dataset._split_keys)[used]), np.unique(grade_hashes(dataset))
+    hashes = np.unique(identity_hashes(dataset)[used]), np.unique(grade_hashes(dataset))
     graded = dataset._take(np.flatnonzero(dataset._ranks >= 0))
     bundle = Bundle(job.model, job.spec, dataset._kinds, needs, profile(graded), *hashes)
     return catalogue.register(bundle, run, {"fingerprint": fingerprint(dataset, recipe)})
