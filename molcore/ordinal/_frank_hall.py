@@ -92,9 +92,11 @@ def fit_weighted(estimator: Any, X: np.ndarray, y: np.ndarray, weight: np.ndarra
         return clone(estimator).fit(X, y)
     if has_fit_parameter(estimator, "sample_weight"):
         return clone(estimator).fit(X, y, sample_weight=weight)
-    if (weight == weight.round()).all() and weight.mean() <= 100:
-        repeats = weight.astype(int)
-        return clone(estimator).fit(np.repeat(X, repeats, axis=0), np.repeat(y, repeats))
+    for least in range(1, 11):  # whole numbers in the weights' ratios can be had by repeating rows
+        exact = least * weight / weight.min()
+        if np.allclose(exact, exact.round()) and exact.mean() <= 100:
+            rows = np.repeat(np.arange(len(X)), exact.round().astype(int))
+            return clone(estimator).fit(X[rows], y[rows])
     raise MolError(
         f"{type(estimator).__name__} takes no sample_weight, which these weights or this loss "
         "need. Use a classifier that does, or the loss 'mae' without weights."

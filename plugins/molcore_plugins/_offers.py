@@ -27,6 +27,9 @@ class BaseClassifier:
     search: Grid | Sequence[Grid] = field(default_factory=dict)
     trusted: Sequence[type] = ()
 
+    def __post_init__(self) -> None:
+        _check_trusted(self.trusted)
+
 
 @dataclass(frozen=True)
 class JointScorer:
@@ -35,3 +38,11 @@ class JointScorer:
     name: str
     build: Callable[[], Scorer]
     trusted: Sequence[type] = ()
+
+    def __post_init__(self) -> None:
+        _check_trusted(self.trusted)
+
+
+def _check_trusted(trusted: Any) -> None:
+    if not isinstance(trusted, list | tuple) or not all(isinstance(c, type | str) for c in trusted):
+        raise TypeError(f"trusted must be a list of classes, not {trusted!r}")

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.dummy import DummyClassifier
+from sklearn.neighbors import KNeighborsClassifier
 
-from molcore import MolError
+from molcore import LocalApproximationMOL, MolError
+from molcore.datasets import make_synthetic
 from molcore_plugins import BaseClassifier, Criterion, Loss, load_registry
 from molcore_plugins._storage import dump_estimator, load_estimator
 from molcore_plugins.testing import check_plugin
@@ -98,3 +100,18 @@ def test_a_type_is_not_trusted_because_the_file_lists_it(monkeypatch):
     with pytest.raises(MolError, match="Stranger"):
         load_estimator(dump_estimator(Stranger()), load_registry())
     assert not Path("ran").exists()
+
+
+def test_a_malformed_list_of_trusted_types_fails_in_its_own_plugin():
+    with pytest.raises(TypeError, match="list of classes"):
+        BaseClassifier("near", KNeighborsClassifier, trusted=KNeighborsClassifier)
+
+
+def test_a_base_that_takes_no_weights_gets_repeated_rows():
+    data = make_synthetic("H2,5H2,5", 120, random_state=0)
+    weights, model = np.arange(120) % 2 + 2, LocalApproximationMOL(KNeighborsClassifier())
+    whole, scaled = (
+        model.fit(data.cases, data.y, w).predict_proba(data.cases) for w in (weights, weights / 7)
+    )
+    assert np.allclose(whole, scaled)
+    assert not np.allclose(whole, model.fit(data.cases, data.y).predict_proba(data.cases))

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from molcore import MolError
 from molcore_schemas import DataError, load_dataset, load_spec
 from support import ROOT
 
@@ -82,7 +83,7 @@ def test_a_graded_case_with_no_finding_is_reported_by_line():
     )
 
 
-@pytest.mark.parametrize("line", ["e1,p1,oops,3\n", "e1,p1\n", "a note,e1,p1,9,3\n"])
+@pytest.mark.parametrize("line", ["e1,p1,oops,3\n", "e1,p1\n", "a note,e1,p1,9,3\n", "e1;p1;9;3\n"])
 def test_skipping_a_finding_skips_its_whole_case(line):
     dataset = load(WITH_CASES + "invalid_rows: skip", mass=line)
     assert dataset.cases.ids.tolist() == ["e2", "e3"]
@@ -122,7 +123,10 @@ def test_damaged_bridges_are_refused_or_skipped(public_data):
     assert load_dataset(spec).skipped["problem"].str.contains("133 fields").sum() == 1335
 
 
-@pytest.mark.parametrize(("first", "second"), [("7", "7.0"), ("007", "7"), ("q1", "Q1")])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("7", "7.0"), ("007", "7"), ("q1", "Q1"), ("2024-01-05", "2024-01-05 00:00:00")],
+)
 def test_an_id_in_two_spellings_does_not_split_its_case(first, second):
     with pytest.raises(DataError, match="another spelling"):
         load(SPEC, mass=f"{first},p5,1,1\n", calc=f"{second},p5,1\n")
@@ -141,3 +145,43 @@ def test_an_empty_present_cell_beside_features_is_not_taken_as_absent():
     spec = WITH_CASES.replace("[count]}", "[count], present: patient, absent: [none]}")
     with pytest.raises(DataError, match="it is empty, though view 'calc' has features"):
         load(spec, calc="e1,,3\n")
+
+
+@pytest.mark.parametrize("marker", ["?", "NA"])
+def test_nor_is_a_missing_marker_unless_it_is_listed(marker):
+    spec = SPEC.replace("grade: birads", "grade: birads, present: birads")
+    with pytest.raises(DataError, match="it is empty, though view 'mass' has features"):
+        load(spec, mass=f"e2,p1,9,{marker}\n")
+    listed = spec.replace("present: birads", f"present: birads, absent: ['{marker}']")
+    assert load(listed, mass=f"e2,p1,9,{marker}\n").cases[0].counts().tolist() == [[1, 0]]
+
+
+def test_a_blank_where_absence_has_its_own_mark_is_warned_of():
+    spec = WITH_CASES.replace("views:", "views:\n  skin: {present: grade, absent: [N]}")
+    assert "line 4, column 'grade': it is empty, which is taken" in load(spec).warnings[0]
+
+
+def test_lines_are_skipped_only_in_the_file_that_has_them():
+    with pytest.raises(DataError, match=r"skip_lines: \{exams.csv: \[-1\]\}"):
+        load(exams="Total,,,\n")
+    dataset = load(WITH_CASES + "read: {skip_lines: {exams.csv: [-1]}}", exams="Total,,,\n")
+    assert dataset.digest == load().digest
+    for setting, words in (("[-1]", "must name them"), ("{exam.csv: 2}", "must name one of")):
+        with pytest.raises(MolError, match=words):
+            load(WITH_CASES + f"read: {{skip_lines: {setting}}}")
+
+
+def test_files_of_one_name_are_told_apart_and_all_need_the_column_of_where():
+    Path("old").mkdir()
+    Path("old/calc.csv").write_text("exam,count\ne3,1\n")
+    spec = SPEC.replace("calc.csv", "[calc.csv, old/calc.csv]") + "where: {patient: [p1, p2]}"
+    with pytest.raises(DataError, match=r"old/calc\.csv, column 'patient': the column is missing"):
+        load(spec)
+
+
+def test_skipping_never_takes_a_finding_from_its_case_unnoticed():
+    spec = WITH_CASES + "invalid_rows: skip"
+    with pytest.raises(DataError, match="another spelling"):
+        load(spec, calc="E1,p1,9\n")
+    for line in (",p1,9\n", "e9,p1,9\n", "torn\n"):
+        assert "1 skipped findings could not be traced" in load(spec, calc=line).warnings[0]

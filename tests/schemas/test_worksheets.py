@@ -55,11 +55,39 @@ def test_an_answer_about_one_finding_bounds_its_case(sheet):
             "line 2, column 'grade': the grade is not on the scale",
         ),
         ({"'@home": "someone"}, [None, None, "low", None, None], "line 4, column 'id'"),
+        ({"007": "205"}, ["low", None, None, None, None], "line 2, column 'id'"),
     ],
 )
 def test_bad_answers_are_reported(sheet, change, grades, message):
     with pytest.raises(DataError, match=message):
         answered(sheet.replace(change), grades)
+
+
+def test_a_finding_is_still_one_without_the_column_view(sheet):
+    dataset = answered(sheet.drop(columns=["view", "file", "line"]), [None] * 4 + ["medium"])
+    assert (dataset.y.codes[1], dataset.at_least[1]) == (-1, "medium")
+
+
+def test_a_sheet_with_no_answer_is_warned_of(sheet):
+    assert answered(sheet, None).warnings == ["sheet.csv has no answer in its column 'grade'."]
+
+
+def test_an_answer_about_a_finding_outlasts_a_change_of_features():
+    def spec(features, more=""):
+        views = f"views: {{v: {{data: v.csv, features: {features}}}}}"
+        Path("spec.yaml").write_text(f"name: n\ncase: id\nscale: [1, 2]\n{views}\n{more}")
+        return load_spec("spec.yaml")
+
+    Path("v.csv").write_text("id,x,y,z\nc,1,5,7\nc,2,5,8\n")
+    picks = pd.DataFrame({"position": [0], "view": "v", "finding": 1, "reason": ""})
+    with pd.ExcelWriter("sheet.xlsx") as book:
+        pd.DataFrame({"Grade": [1, 2]}).to_excel(book, sheet_name="legend", index=False)
+        worksheet(load_dataset(spec("[x, y]")), picks).assign(grade=2).to_excel(book, index=False)
+    for features in ("[x, y, z]", "[x]"):
+        cases = load_dataset(spec(features, "worksheets: sheet.xlsx")).cases
+        assert cases.finding_grades("v").dropna().to_dict() == {1: 2}
+    with pytest.raises(DataError, match="no such finding"):
+        load_dataset(spec("[y]", "worksheets: sheet.xlsx"))
 
 
 def test_two_answers_that_disagree_are_reported(sheet):

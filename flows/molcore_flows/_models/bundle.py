@@ -41,7 +41,7 @@ class Bundle:
     grades_known: np.ndarray
 
     def save(self, folder: Path) -> None:
-        spec = self.spec._with_paths(lambda path: Path(path).name)
+        spec = self.spec._for_other_files()._with_paths(self.spec._short_name)
         header = {
             "format": FORMAT,
             "written_by": version("maxordinal"),

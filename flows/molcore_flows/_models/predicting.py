@@ -28,7 +28,8 @@ def case_table(bundle: Bundle, dataset: Dataset, *, with_finding: bool = False) 
     if with_finding:
         columns["finding"] = np.full(len(cases), None)
         for view in cases.views:
-            columns["finding"][views == view] = cases.findings(view).index[rows[views == view]]
+            labels = cases.findings(view).index[rows[views == view]]
+            columns["finding"][views == view] = dataset._origins[view]["line"][labels].tolist()
     columns |= dict(zip(_probability_names(bundle), proba.round(DECIMALS).T, strict=True))
     return dataset._id_table(columns).join(pd.DataFrame(columns))
 
@@ -83,15 +84,4 @@ def with_data(spec: Spec, data: Sequence[str]) -> Spec:
     views = {
         name: v.model_copy(update={"data": files.get(name, [])}) for name, v in spec.views.items()
     }
-    # Lines to skip were counted in the files of training.
-    plain: dict[str, list[int]] = {"skip_lines": []}
-    views = {
-        name: view.model_copy(update={"read": view.read and view.read.model_copy(update=plain)})
-        for name, view in views.items()
-    }
-    update = {
-        "data": files.get(None, []),
-        "views": views,
-        "read": spec.read.model_copy(update=plain),
-    }
-    return spec.model_copy(update=update)
+    return spec.model_copy(update={"data": files.get(None, []), "views": views})._for_other_files()

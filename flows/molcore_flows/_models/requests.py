@@ -5,7 +5,7 @@ They go through the same parsing and checks as files do.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.predicting import case_table
 from molcore_schemas import Spec
 from molcore_schemas._checking.assembly import load_for_prediction
-from molcore_schemas._checking.layout import sources
+from molcore_schemas._checking.layout import Source, sources
 from molcore_schemas._text import name_key
 
 CASES = "cases"
@@ -31,11 +31,11 @@ def answer(bundle: Bundle, request: Any) -> pd.DataFrame:
         if len(tables) == 1 and not any(_has(tables[None], column) for column in spec.case):
             name = "case_row" if "row" in map(name_key, spec._features) else "row"
             spec = spec.model_copy(update={"case": [name]})
-            tables[None] = _numbered(tables[None], name)
+            tables[None] = _with_field(tables[None], name, range(len(tables[None])))
         places = _unnest(spec, tables)
     spec = _reading(spec, tables)
     frames = {
-        s.view: _frame(s.view or CASES, tables[s.view], s.required)
+        s.view: _frame(s.view or CASES, tables[s.view], _fields(spec, s, tables[s.view]))
         for s in sources(spec, graded=False)
     }
     reply = case_table(bundle, load_for_prediction(spec, bundle.kinds, frames), with_finding=True)
@@ -53,10 +53,10 @@ def _plain(values: Any) -> pd.Series:
     return column.where(column.notna(), None) if column.hasnans else column.infer_objects()
 
 
-def _numbered(cases: Any, name: str) -> Any:
-    if isinstance(cases, pd.DataFrame):
-        return cases.assign(**{name: np.arange(len(cases))})
-    return [{**case, name: number} for number, case in enumerate(cases)]
+def _with_field(table: Any, name: Any, values: Sequence[Any]) -> Any:
+    if isinstance(table, pd.DataFrame):
+        return table.assign(**{name: values}) if len(table.columns) or len(table) else table
+    return [{**row, name: value} for row, value in zip(table, values, strict=True)]
 
 
 def _tables(spec: Spec, request: Any) -> Tables:
@@ -141,8 +141,10 @@ def _reading(spec: Spec, tables: Tables) -> Spec:
     for name, view in spec.views.items():
         if name in tables:
             _refuse_columns_beside(spec, name, tables)
-            present = view.present if view.data else None
-            views[name] = view.model_copy(update={"data": [name], "present": present})
+            implied = view.present and not view.data and view.present not in spec._features
+            if implied and not _has(tables[name], view.present or ""):  # listing it says so
+                tables[name] = _with_field(tables[name], view.present, ["yes"] * len(tables[name]))
+            views[name] = view.model_copy(update={"data": [name]})
             continue
         others = {
             column for other, v in spec.views.items() if other != name for column in v.features
@@ -156,7 +158,6 @@ def _reading(spec: Spec, tables: Tables) -> Spec:
         "views": views,
         "data": [CASES] if None in tables else [],
         "case": spec.case or ["row"],
-        "where": {},
         "invalid_rows": "fail",
     }
     return spec.model_copy(update=update)
@@ -171,20 +172,30 @@ def _refuse_columns_beside(spec: Spec, view: str, tables: Tables) -> None:
             raise MolError(f"The field {column!r} belongs in the findings of {view!r}, not beside.")
 
 
+def _fields(spec: Spec, source: Source, table: Any) -> list[str]:
+    filters = [column for column in spec.where if source.view and _has(table, column)]
+    return list(dict.fromkeys([*source.required, *filters]))
+
+
 def _frame(name: str, table: Any, required: list[str]) -> pd.DataFrame:
     """Every object must have every field: one that was left out would pass for an absent view."""
     if isinstance(table, pd.DataFrame):
         return table if len(table.columns) or len(table) else pd.DataFrame(columns=required)
-    rows, keys = [], [name_key(column) for column in required]
+    rows: list[list[Any]] = []
+    keys = [name_key(column) for column in required]
     for number, row in enumerate(table):
-        values = {name_key(str(key)): value for key, value in row.items()}
+        spellings: dict[str, list[Any]] = {}
+        for field in row:
+            spellings.setdefault(name_key(str(field)), []).append(field)
+        rows.append([])
         for column, key in zip(required, keys, strict=True):
-            if key not in values:
+            found = [column] if column in row else spellings.get(key, [])
+            if not found:
                 hint = did_you_mean(column, [k for k in row if name_key(str(k)) not in keys])
                 raise MolError(
                     f"{name}[{number}] lacks the field {column!r}. Give null if it is empty.{hint}"
                 )
-            if isinstance(values[key], list | Mapping):
+            if len(found) > 1 or isinstance(row[found[0]], list | Mapping):
                 raise MolError(f"{name}[{number}]: the field {column!r} must be a single value.")
-        rows.append([values[key] for key in keys])
+            rows[-1].append(row[found[0]])
     return pd.DataFrame(rows, columns=required, dtype=object)

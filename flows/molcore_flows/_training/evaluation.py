@@ -41,9 +41,7 @@ def evaluate(
     confusion = confusion_of_ranks(truth, ranks, len(test.scale))
     errors = np.abs(ranks - truth)
     calibration = _calibration(proba, truth)
-    metrics = {
-        name: each._of_confusion(confusion) for name, each in {**LOSSES, loss.name: loss}.items()
-    }
+    metrics = {name: each._of_confusion(confusion) for name, each in LOSSES.items()}
     metrics |= {
         f"{name}_mae": float(np.abs(other - truth).mean()) for name, other in rivals.items()
     }
@@ -51,6 +49,8 @@ def evaluate(
     metrics["calibration_error"] = sum(
         b["count"] * abs(b["said"] - b["happened"]) for b in calibration
     ) / sum(b["count"] for b in calibration)
+    taken = loss.name in metrics and loss.name not in LOSSES
+    metrics[f"{loss.name}_loss" if taken else loss.name] = loss._of_confusion(confusion)
     details = {
         "cases": len(test),
         "confusion": confusion.tolist(),

@@ -44,7 +44,7 @@ def _assemble(
     frames: Mapping[str | None, pd.DataFrame] | None,
 ) -> Dataset:
     tables, problems = read_tables(spec, graded, frames)
-    tables, row_numbers, notes = select_rows(spec, tables)
+    tables, row_numbers, notes = select_rows(spec, tables, all_cases=frames is not None)
     cells = [feature_cells(spec, source, table) for source, table in tables]
     kinds = column_kinds(spec, cells) | {
         c: k for c, k in (kinds or {}).items() if c in spec._features
@@ -59,12 +59,18 @@ def _assemble(
             part.frame = part.frame.drop(columns="group", errors="ignore")
     linked = link(spec, parts, row_numbers)
     dataset = _build(spec, linked, kinds)
+    notes += [note for part in parts for note in part.notes]
     if graded:
         notes += _check_cases(spec, linked, dataset)
     problems = [problem for part in parts for problem in part.problems] + _crowded(dataset)
     if problems and (spec.invalid_rows == "fail" or not all(p.skippable for p in problems)):
         raise DataError(problems)
     faulty = linked.faulty_cases(spec)
+    if strays := linked.n_strays(spec):
+        notes.append(
+            f"{strays:,} skipped findings could not be traced to a case. If they belong to one, "
+            "its grade may be too low."
+        )
     if faulty.all() and frames is None:
         nothing = Problem(tables[0][1].file, "no usable row is left", "Check the file and `where`.")
         raise DataError([*problems, nothing])

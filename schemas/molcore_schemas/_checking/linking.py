@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -35,17 +36,31 @@ class Linked:
         for part, owner in zip(self.parts, self.owners, strict=True):
             faulty[owner[part.faulty & (owner != NO_CASE)]] = True
             if part.source.view is not None and part.table.damaged:
-                faulty[self._named_in(spec, part.table.damaged.values())] = True
+                named = self._named_in(spec, part.table.damaged.values())
+                faulty[[case for cases in named for case in cases]] = True
         return faulty
 
-    def _named_in(self, spec: Spec, rows: Iterable[list[str]]) -> list[int]:
-        """The cases whose ids occur anywhere in a damaged row, as its fields may have shifted."""
+    def n_strays(self, spec: Spec) -> int:
+        """The faulty findings that no case can be blamed for."""
+        count = 0
+        for part, owner in zip(self.parts, self.owners, strict=True):
+            if part.source.view is not None:
+                nameless = (part.frame[[f"case:{c}" for c in spec.case]] == "").any(axis=1)
+                count += int(((owner == NO_CASE) | nameless).sum())
+                count += self._named_in(spec, part.table.damaged.values()).count([])
+        return count
+
+    def _named_in(self, spec: Spec, rows: Collection[list[str]]) -> list[list[int]]:
+        """For each damaged row, the cases whose ids occur anywhere in it: fields may have moved."""
+        if not rows:
+            return []
         ids = self.facts[[f"case:{column}" for column in spec.case]].to_numpy()
         by_first = self.facts.groupby(f"case:{spec.case[0]}").indices
         found = []
         for row in rows:
-            fields = {normalize("NFC", field.strip(" \t\"'")) for field in row}
-            found += [i for f in fields for i in by_first.get(f, ()) if fields.issuperset(ids[i])]
+            pieces = [*row, *(piece for field in row for piece in re.split("[,;\t|]", field))]
+            fields = {normalize("NFC", piece.strip(" \t\"'")) for piece in pieces} - {""}
+            found += [[i for f in fields for i in by_first.get(f, ()) if fields >= set(ids[i])]]
         return found
 
 
@@ -74,18 +89,27 @@ def link(spec: Spec, parts: list[Parsed], row_numbers: np.ndarray) -> Linked:
         _gather(linked, role, blank)
     respelt = _respelt(linked) if defining is parts else np.zeros(len(first), dtype=bool)
     for part, owner in zip(parts, owners, strict=True):
-        rules = _identity_rules(spec, linked, part, owner, count)
-        rules += _grade_rules(spec, linked, part, owner)
+        misspelt, orphans = np.append(respelt, False)[owner], owner == NO_CASE
+        if orphans.any():
+            misspelt[orphans] = _loose(part.frame["key"][orphans]).isin(_loose(linked.facts["key"]))
         part.report(
-            np.append(respelt, False)[owner],
+            misspelt,
             spec.case[0] if spec.case else None,
             "another table has this id in another spelling",
-            "Spell it alike everywhere. If they are two cases, list all cases in a table of "
-            "cases (`data` at the top of the spec).",
+            "Spell it alike everywhere. If they are two cases, list both in a table of cases "
+            "(`data` at the top of the spec).",
             skippable=False,
         )
+        rules = _identity_rules(spec, linked, part, owner, count)
+        rules += _grade_rules(spec, linked, part, owner)
         enforce("across views", rules, part.frame, part)
     return linked
+
+
+def _loose(keys: pd.Series) -> pd.Series:
+    """Without letter case, and the zeros that spreadsheets add or drop."""
+    zeros = rf"(^|{JOINT})0+(\d)|(?:[.,]0+|[ t]00:00(?::00)?)({JOINT}|$)"
+    return keys.str.lower().str.replace(zeros, r"\1\2\3", regex=True)
 
 
 def _respelt(linked: Linked) -> np.ndarray:
@@ -93,9 +117,7 @@ def _respelt(linked: Linked) -> np.ndarray:
 
     With no table of cases to match against, each would be graded on half of its findings.
     """
-    loose = linked.facts["key"].str.lower()
-    loose = loose.str.replace(rf"(^|{JOINT})0+(\d)|[.,]0+({JOINT}|$)", r"\1\2\3", regex=True)
-    family = pd.factorize(loose)[0]
+    family = pd.factorize(_loose(linked.facts["key"]))[0]
     size = np.bincount(family)
     told_apart = size == 1
     for owner in linked.owners:

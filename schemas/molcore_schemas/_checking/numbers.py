@@ -26,7 +26,7 @@ def parse_numbers(spec: Spec, parsed: Parsed, columns: dict[str, Any]) -> dict[s
     results = parse.each_column(
         lambda c: parse.numbers(columns[c], decimal, read.thousands), columns
     )
-    _report_units(parsed, results)
+    _report_units(spec, parsed, results)
     for column, (_, faulty) in results.items():
         if not faulty.any():
             continue
@@ -77,7 +77,9 @@ def _decimal_mark(parsed: Parsed, columns: dict[str, Any]) -> str:
     return "."
 
 
-def _report_units(parsed: Parsed, results: dict[str, tuple[np.ndarray, np.ndarray]]) -> None:
+def _report_units(
+    spec: Spec, parsed: Parsed, results: dict[str, tuple[np.ndarray, np.ndarray]]
+) -> None:
     """A first row with words in its numeric columns, and no number."""
     if len(parsed.table) < 2:
         return
@@ -89,7 +91,7 @@ def _report_units(parsed: Parsed, results: dict[str, tuple[np.ndarray, np.ndarra
     no_number = all(np.isnan(values[0]) for values, _ in results.values())
     unnamed = not parsed.table.column(parsed.source.required[0])[0].as_py()
     if no_number and len(worded) > (0 if unnamed else 1):
-        remedy = f"If so, set read.skip_lines: [{parsed.table.lines[0]}]."
+        remedy = f"{_how_to_skip(spec, parsed, [int(parsed.table.lines[0])])}."
         parsed.report(np.array([0]), worded[0], "the row seems to hold units, not data", remedy)
         for column in worded:
             results[column][1][0] = False
@@ -106,11 +108,16 @@ def report_totals(spec: Spec, parsed: Parsed, numeric: dict[str, np.ndarray]) ->
         called = word and not (word["also_a_value"] and name_key(name) in values)
         if (called and _occurs_once(table.cells[at], text)) or _holds_sums(numeric, row):
             ends = list(range(row - len(table), 0))
-            remedy = f"If so, set read.skip_lines: {ends}, which counts rows from the end."
+            remedy = f"{_how_to_skip(spec, parsed, ends)}, which counts rows from the end."
             column = name if table.header.count(name) == 1 else None
             parsed.report(
                 np.array([row]), column, "the row seems to hold totals, not a case", remedy
             )
+
+
+def _how_to_skip(spec: Spec, parsed: Parsed, lines: list[int]) -> str:
+    setting = f"{{{parsed.table.file}: {lines}}}" if len(spec._files) > 1 else lines
+    return f"If so, remove it, or set read.skip_lines: {setting}"
 
 
 def _occurs_once(cells: Any, text: str) -> bool:

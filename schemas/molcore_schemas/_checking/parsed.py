@@ -20,6 +20,7 @@ class Parsed:
     table: TextTable
     frame: pd.DataFrame = field(default_factory=pd.DataFrame)
     problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     faulty: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:

@@ -11,13 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from molcore_schemas._checking import cells as parse
 from molcore_schemas._checking.layout import Source
 from molcore_schemas._checking.numbers import parse_numbers, report_totals
 from molcore_schemas._checking.parsed import Parsed
-from molcore_schemas._reading.table import TextTable, mask_of
+from molcore_schemas._reading.table import TextTable
 from molcore_schemas._spec.model import Spec
 
 
@@ -77,18 +76,16 @@ def _presence(spec: Spec, name: str, parsed: Parsed, columns: dict[str, Any]) ->
         # A cell that failed to parse is reported once, and not again as a missing finding.
         return filled | parsed.faulty | (not view.features)
     cells, markers = parsed.table.column(view.present), ["", *spec._markers(view.present)]
-    if "" not in (view.absent or []):
-        parsed.report(
-            filled & mask_of(pc.equal(cells, "")),
-            view.present,
-            f"it is empty, though view {name!r} has features here",
-            f'Fill it in, or list "" under views.{name}.absent if empty means no finding.',
-        )
-    if view.present == view.grade:
-        meaningful = parse.among(cells, [*spec.scale, *spec.ungraded])
-        return ~parse.among(cells, view.absent or []) & (meaningful | ~parse.among(cells, markers))
-    if view.absent is not None:
-        return ~parse.among(cells, [*markers, *view.absent])
+    meaningful = parse.among(cells, [*spec.scale, *spec.ungraded]) & (view.present == view.grade)
+    absent, empty = parse.among(cells, view.absent or []), parse.among(cells, markers) & ~meaningful
+    remedy = f'Fill it in, or list it under views.{name}.absent ("" for an empty cell).'
+    fault = f"it is empty, though view {name!r} has features here"
+    parsed.report(empty & ~absent & filled, view.present, fault, remedy)
+    if view.absent and not view.features and len(rows := np.flatnonzero(empty & ~absent)):
+        fault = f"it is empty, which is taken to mean no finding in view {name!r}"
+        parsed.notes.append(str(parsed.table.problem(rows, view.present, fault, remedy)))
+    if view.present == view.grade or view.absent is not None:
+        return ~absent & ~empty
     present = parse.among(cells, parse.YES)
     parsed.report(
         ~present & ~parse.among(cells, [*markers, *parse.NO]),

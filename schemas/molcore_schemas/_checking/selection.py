@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,7 @@ def read_tables(
         for name in source.files if frames is None else [source.view or "cases"]:
             try:
                 if frames is None:
-                    table = read_table(Path(name), source.required, source.read)
+                    table = _read_file(spec, source, name)
                 else:
                     table = read_frame(name, frames[source.view], source.required, source.read)
                 for column in [
@@ -44,21 +45,46 @@ def read_tables(
             table = tables[0][1]
             remedy = f"Add it, or correct its name in the spec.{did_you_mean(column, table.header)}"
             problems.append(Problem(table.file, "the column is missing", remedy, column))
+    for column in spec.where:
+        filtered = {source.view for source, table in tables if table.position(column) is not None}
+        remedy = "`where` needs it here too, as the files beside this one have it. Add it."
+        problems += [
+            Problem(table.file, "the column is missing", remedy, column)
+            for source, table in tables
+            if source.view in filtered and table.position(column) is None
+        ]
     return tables, problems
 
 
+def _read_file(spec: Spec, source: Source, name: str) -> TextTable:
+    path, short = Path(name), spec._short_name(name)
+    try:
+        return replace(read_table(path, source.required, source.read), file=short)
+    except DataError as error:
+        problems = [replace(p, file=short) if p.file == path.name else p for p in error._problems]
+        raise DataError(problems) from None
+
+
 def select_rows(
-    spec: Spec, tables: list[tuple[Source, TextTable]]
+    spec: Spec, tables: list[tuple[Source, TextTable]], all_cases: bool
 ) -> tuple[list[tuple[Source, TextTable]], np.ndarray, list[str]]:
-    """The rows that `where` keeps; their numbers, with damaged rows counted; and warnings."""
-    masks = [_wanted(spec, table) for _, table in tables]
+    """The rows that `where` keeps; their numbers, with damaged rows counted; and warnings.
+
+    With `all_cases`, as in a request, every row of the table of cases is kept.
+    """
+    masks = [_wanted(spec, table) | (all_cases and not source.view) for source, table in tables]
     top = [i for i, (source, _) in enumerate(tables) if source.view is None]
     if spec.where and 0 < len(top) < len(tables):  # findings leave with their cases
         keys = [_keys(spec, table) for _, table in tables]
         cases, wanted = pd.concat([keys[i] for i in top]), np.concatenate([masks[i] for i in top])
         gone = cases[~cases.isin(cases[wanted])]
         masks = [mask & ~own.isin(gone).to_numpy() for mask, own in zip(masks, keys, strict=True)]
-    kept, numbers, notes, offset = [], [np.empty(0, dtype=np.int64)], [], 1
+    kept, numbers, offset = [], [np.empty(0, dtype=np.int64)], 1
+    notes = [
+        f"No file has the column {column!r}, so `where` leaves nothing out by it."
+        for column in spec.where
+        if all(table.position(column) is None for _, table in tables)
+    ]
     for (source, table), mask in zip(tables, masks, strict=True):
         if not mask.all():
             notes.append(f"{table.file}: `where` leaves out {(~mask).sum():,} rows.")

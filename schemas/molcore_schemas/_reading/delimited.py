@@ -165,4 +165,6 @@ def csv_frame(text: str, columns: Sequence[str], options: ReadOptions) -> pd.Dat
     table = read_delimited("the request", text, columns, options)
     if table.damaged:
         raise DataError(table.damage())
-    return pa.table(table.cells, names=table.header).to_pandas()
+    frame = pa.table(table.cells, names=table.header).to_pandas()
+    frame.attrs["separator"] = table.separator  # it bears on what a point in a number means
+    return frame

@@ -29,7 +29,7 @@ def read_table(path: Path, columns: Sequence[str], options: ReadOptions) -> Text
             table = read_delimited(path.name, decode(path, options.encoding), columns, options)
     except OSError as error:
         raise unreadable(path, error) from None
-    return table.without_blank_rows().without_lines(options.skip_lines)
+    return table.without_blank_rows().without_lines(options._lines_to_skip(path))
 
 
 def unreadable(path: Path, error: OSError) -> DataError:

@@ -37,7 +37,8 @@ def read_frame(
     header = [str(column) for column in frame.columns]
     check_header(name, header, None, columns)
     cells = [_column_text(frame.iloc[:, i], options._decimal or ".") for i in range(len(header))]
-    return TextTable(name, header, cells, np.arange(len(frame)) + first, unit="row")
+    lines, separator = np.arange(len(frame)) + first, frame.attrs.get("separator")
+    return TextTable(name, header, cells, lines, unit="row", separator=separator)
 
 
 def read_parquet(path: Path, columns: Sequence[str], options: ReadOptions) -> TextTable:

@@ -61,9 +61,15 @@ def _typed(value: Any) -> Any:
     return {"true": True, "false": False, "null": None}.get(value.lower(), value)
 
 
+def _names(name: str, path: Path | str) -> bool:
+    """Whether `name` is the end of `path`."""
+    return Path(path).parts[-len(Path(name).parts) :] == Path(name).parts
+
+
 Name = Annotated[str, AfterValidator(_printable)]
 Names = Annotated[list[Name], BeforeValidator(_as_texts), AfterValidator(_distinct)]
 Values = Annotated[list[str], BeforeValidator(_as_texts)]
+Lines = Annotated[list[int], BeforeValidator(_as_list)]
 Character = Annotated[str, Field(pattern=r"^[\t -~]$")]
 Parameters = dict[str, Annotated[Any, BeforeValidator(_typed)]]
 
@@ -79,7 +85,7 @@ class ReadOptions(_Section):
     decimal: Literal[".", ","] | None = None
     thousands: Literal[".", ",", " ", "'"] | None = None
     sheet: str | None = None
-    skip_lines: Annotated[list[int], BeforeValidator(_as_list)] = []
+    skip_lines: Lines | dict[Name, Lines] = []
 
     @field_validator("separator", mode="before")
     @classmethod
@@ -99,6 +105,11 @@ class ReadOptions(_Section):
     def _decimal(self) -> str | None:
         """As declared, or as `thousands` implies."""
         return self.decimal or {",": ".", ".": ","}.get(self.thousands or "")
+
+    def _lines_to_skip(self, path: Path | str) -> list[int]:
+        if isinstance(self.skip_lines, list):
+            return self.skip_lines
+        return [n for name, lines in self.skip_lines.items() if _names(name, path) for n in lines]
 
     @model_validator(mode="after")
     def _marks_differ(self) -> Self:
@@ -228,6 +239,7 @@ class Spec(_Section):
                 yield f"view {name!r} has `absent` values but no `present` column"
             if view.read and not view.data:
                 yield f"view {name!r} has `read` options but no `data` of its own"
+        yield from self._skipping_faults()
         features = {name_key(column) for column in self._features}
         if len(features) < len(self._features):
             yield "one feature is spelt in two ways"
@@ -244,6 +256,29 @@ class Spec(_Section):
         for name in self.model.base if isinstance(self.model.base, dict) else ():
             if name not in self.views:
                 yield f"model.base names {name!r}, which is not a view"
+
+    def _skipping_faults(self) -> Any:
+        """Lines that were counted in one file would take good rows out of another."""
+        views = self.views.values()
+        usual = [*self.data, *(path for view in views if not view.read for path in view.data)]
+        for read, paths in [(self.read, usual), *((v.read, v.data) for v in views if v.read)]:
+            if isinstance(read.skip_lines, dict):
+                for name in read.skip_lines:
+                    if sum(_names(name, path) for path in set(paths)) != 1:
+                        yield f"skip_lines has {name!r}, which must name one of the files it is for"
+            elif read.skip_lines and len(set(paths)) > 1:
+                example = f"{{{self._short_name(paths[0])}: {read.skip_lines}}}"
+                yield f"there are several files, so skip_lines must name them, as in {example}"
+
+    @property
+    def _files(self) -> set[str]:
+        return {*self.data, *(path for view in self.views.values() for path in view.data)}
+
+    def _short_name(self, path: str) -> str:
+        """The file's name, with as many folders as tell it from the spec's other files."""
+        parts, others = Path(path).parts, self._files - {path}
+        endings = (Path(*parts[-n:]).as_posix() for n in range(1, len(parts) + 1))
+        return next((e for e in endings if not any(_names(e, other) for other in others)), path)
 
     @property
     def _features(self) -> list[str]:
@@ -270,3 +305,12 @@ class Spec(_Section):
             for name, view in self.views.items()
         }
         return self.model_copy(update={"data": [change(p) for p in self.data], "views": views})
+
+    def _for_other_files(self) -> Spec:
+        """The spec without the lines to skip, which were counted in its own files."""
+
+        def plain(read: ReadOptions | None) -> ReadOptions | None:
+            return read and read.model_copy(update={"skip_lines": []})
+
+        views = {n: v.model_copy(update={"read": plain(v.read)}) for n, v in self.views.items()}
+        return self.model_copy(update={"read": plain(self.read), "views": views})
