@@ -13,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    ValidationError,
     field_validator,
     model_validator,
 )
@@ -91,6 +92,14 @@ class ReadOptions(_Section):
     @classmethod
     def _tab(cls, value: Any) -> Any:
         return "\t" if value in ("tab", "\\t") else value
+
+    @field_validator("skip_lines", mode="wrap")
+    @classmethod
+    def _line_numbers(cls, value: Any, parse: Any) -> Any:
+        try:
+            return parse(value)
+        except ValidationError:
+            raise ValueError("must list line numbers, or give such a list for each file") from None
 
     @field_validator("encoding")
     @classmethod
