@@ -68,6 +68,11 @@ def test_a_finding_is_still_one_without_the_column_view(sheet):
     assert (dataset.y.codes[1], dataset.at_least[1]) == (-1, "medium")
 
 
+def test_a_damaged_key_is_reported(sheet):
+    with pytest.raises(DataError, match="line 2, column 'key'"):
+        answered(sheet.assign(key=sheet["key"] + "x"), ["low"] + [None] * 4)
+
+
 def test_a_sheet_with_no_answer_is_warned_of(sheet):
     assert answered(sheet, None).warnings == ["sheet.csv has no answer in its column 'grade'."]
 

@@ -128,7 +128,7 @@ class _Answers:
         low, high, at = self.low[case], self.high[case], None
         if self.matcher.is_about_a_finding(asked, case):
             if (found := self.matcher.finding(asked, case)) is None:
-                remedy = "Its features may have changed since. Remove the row, and suggest again."
+                remedy = "Its features or its key have changed. Remove the row, and suggest again."
                 return "key", "the case has no such finding", remedy
             view, at = found
             clash = findings[view][at] not in (UNKNOWN, rank)

@@ -62,6 +62,7 @@ class Matcher:
         alike = [
             (view, at)
             for view in views
+            if row.view
             for at, finding in enumerate(one.cases.findings(view).to_dict("records"))
             if _same_but_for_some_features(row.description, view, describe_finding(finding))
         ]
