@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import socket
@@ -5,6 +6,10 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+# As in `mol`: with these libraries loaded, the default collector takes a quarter of the time.
+gc.set_threshold(200_000)
+PREFECT = "import gc; gc.set_threshold(200_000); from prefect.cli import app; app()"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -16,6 +21,7 @@ with socket.socket() as probe:
 os.environ["PREFECT_HOME"] = str(Path(__file__).parent.parent / ".pytest_cache" / "prefect")
 # The tests already fill the cores, and each worker of a pool spends seconds on imports.
 os.environ["OMP_NUM_THREADS"] = os.environ["LOKY_MAX_CPU_COUNT"] = "1"
+os.environ["PREFECT_LOGGING_TO_API_ENABLED"] = "false"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 import molcore_flows  # noqa: E402, F401  (turns telemetry off)
@@ -56,7 +62,7 @@ def prefect_server(tmp_path_factory):
     env = {"PREFECT_HOME": str(folder), "PREFECT_SERVER_UI_ENABLED": "false"}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MOL_HOME", str(folder))
-        command = ["-m", "prefect", "server", "start", "--no-services", "--port", port]
+        command = ["-c", PREFECT, "server", "start", "--no-services", "--port", port]
         server = Server("Prefect", command, url, env)
     server.wait_until_ready()
     yield url

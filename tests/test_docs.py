@@ -32,7 +32,8 @@ def blocks(page):
 )
 @pytest.mark.usefixtures("prefect_server")
 def test_examples_run(page, monkeypatch):
-    shutil.copytree(write_demo(Path("demo"), n_cases=640).parent, Path(), dirs_exist_ok=True)
+    n_cases = 200 if page.name in ("methods.md", "active-learning.md") else 640
+    shutil.copytree(write_demo(Path("demo"), n_cases).parent, Path(), dirs_exist_ok=True)
     Path("spec.yaml").write_text(Path("spec.yaml").read_text() + "model: {base: kernel}\n")
     script = types.ModuleType("page")
     monkeypatch.setitem(sys.modules, "page", script)

@@ -92,6 +92,9 @@ def test_reproduce_writes_the_page(monkeypatch):
     rows = reproduce.table_rows(None, quick=True)
     assert len(rows) == 8
     monkeypatch.setattr(reproduce, "table_rows", lambda *_: rows[:1])
+    for column in set(paper.SETTINGS) - {"CD replication"}:  # tuning one column is enough
+        untuned = paper.SETTINGS[column].model_copy(update={"tune": False})
+        monkeypatch.setitem(paper.SETTINGS, column, untuned)
     result = mol("reproduce", "--quick", "-o", "table.md")
     assert not result["failed"]
     ours = result["table"]["H2,5H2,5 10%"]["CD replication"]

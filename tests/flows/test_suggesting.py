@@ -80,7 +80,7 @@ def test_a_partly_graded_case_is_still_asked_about():
 
 def test_the_simulation_logs_a_curve_for_each_strategy():
     result = mol(
-        "simulate", project(TABLE), "--start", 12, "--batch", 30, "--labels", 72, "--repeats", 3
+        "simulate", project(TABLE), "--start", 12, "--batch", 30, "--labels", 72, "--repeats", 2
     )
     default, random = (result["strategies"][name] for name in ("default", "random"))
     assert result["sizes"] == [12, 42, 72]

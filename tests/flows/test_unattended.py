@@ -41,7 +41,7 @@ def test_a_schedule_fires_against_a_real_mlflow_server_and_leaves_nothing(
         monkeypatch.setenv("MOL_HOME", "elsewhere")
         # The sixth field of the cron expression counts seconds.
         with running(
-            "schedule", spec, "--cron", "* * * * * */15", "--port", free_port(), **NO_PREFECT
+            "schedule", spec, "--cron", "* * * * * */20", "--port", free_port(), **NO_PREFECT
         ) as schedule:
             read_until(schedule.stdout, "Retraining wide")
             assert announced("prefect") != prefect_server
