@@ -66,7 +66,7 @@ def _assemble(
     if problems and (spec.invalid_rows == "fail" or not all(p.skippable for p in problems)):
         raise DataError(problems)
     faulty = linked.faulty_cases(spec)
-    if strays := linked.n_strays(spec):
+    if problems and (strays := linked.n_strays(spec)):
         notes.append(
             f"{strays:,} skipped findings could not be traced to a case. If they belong to one, "
             "its grade may be too low."

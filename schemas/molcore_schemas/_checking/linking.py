@@ -15,10 +15,12 @@ import pandas as pd
 from molcore._data.scale import UNKNOWN
 from molcore_schemas._checking.parsed import Parsed
 from molcore_schemas._checking.schemas import Rule, enforce
+from molcore_schemas._reading.delimited import SEPARATORS
 from molcore_schemas._spec.model import Spec
 
 JOINT = "\x1f"
 NO_CASE = -1
+_ANY_SEPARATOR = re.compile("|".join(map(re.escape, SEPARATORS)))
 
 
 @dataclass
@@ -58,7 +60,7 @@ class Linked:
         by_first = self.facts.groupby(f"case:{spec.case[0]}").indices
         found = []
         for row in rows:
-            pieces = [*row, *(piece for field in row for piece in re.split("[,;\t|]", field))]
+            pieces = [*row, *(piece for field in row for piece in _ANY_SEPARATOR.split(field))]
             fields = {normalize("NFC", piece.strip(" \t\"'")) for piece in pieces} - {""}
             found += [[i for f in fields for i in by_first.get(f, ()) if fields >= set(ids[i])]]
         return found

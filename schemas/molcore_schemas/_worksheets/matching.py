@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +32,8 @@ class Row(NamedTuple):
 class Matcher:
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
+        # Each row asks for its case several times, and cutting one out walks the whole dataset.
+        self._one = lru_cache(maxsize=1)(lambda case: dataset._take(np.array([case])))
 
     def case(self, row: Row) -> int | None:
         """The key decides, as a spreadsheet may have rewritten an id such as 007."""
@@ -67,9 +69,6 @@ class Matcher:
             if _same_but_for_some_features(row.description, view, describe_finding(finding))
         ]
         return alike[0] if len(alike) == 1 else None
-
-    def _one(self, case: int) -> Dataset:
-        return self._dataset._take(np.array([case]))
 
     @cached_property
     def _position_of_key(self) -> dict[str, int]:
