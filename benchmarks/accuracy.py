@@ -6,8 +6,8 @@ import numpy as np
 from harness import BAGS, SPECS, arguments, kept, of_simulated, print_table, real_data, timed
 
 from molcore import Cases, FlatModel, JointMOL
-from molcore._data.splits import group_folds
 from molcore.datasets import SYNTHETIC_SETS, make_synthetic
+from molcore.internal import group_folds
 from molcore_flows._training.fitting import collected_warnings
 
 TEST_CASES = 20_000

@@ -8,10 +8,8 @@ from skactiveml.pool import UncertaintySampling
 from sklearn.ensemble import RandomForestClassifier
 
 from molcore import JointMOL
-from molcore._data.splits import group_split, sample
-from molcore.active._criteria import CRITERIA
-from molcore.active._geometry import embed
 from molcore.datasets import SYNTHETIC_SETS, make_synthetic
+from molcore.internal import CRITERIA, embed, group_split, sample
 from molcore.joint import KernelScorer
 from molcore_flows._suggesting.curves import draw, learning_curve, picker, summarise
 from molcore_plugins import load_registry

@@ -17,9 +17,10 @@ import numpy as np
 import pandas as pd
 
 from molcore import Cases
-from molcore._data.knowledge import finding_ranks
+from molcore.internal import finding_ranks
 from molcore_flows._training.fitting import Examples
-from molcore_schemas import load_dataset, load_spec
+from molcore_schemas import load_spec
+from molcore_schemas.internal import load_records
 
 ROOT = Path(__file__).parent.parent
 RESULTS = Path(__file__).parent / ".results"
@@ -83,8 +84,8 @@ def real_data(name):
         cases = Cases.from_findings({"instance": table.drop(columns=0)}, 1, y.index)
         return Examples(cases, y.to_numpy(), y.to_numpy(), [0, 1])
     example, subfolder = SPECS[name]
-    dataset = load_dataset(load_spec(ROOT / "examples" / f"{example}.yaml", folder / subfolder))
-    cases, (low, high), scale = dataset.cases, dataset._bounds, dataset.spec.scale
+    dataset = load_records(load_spec(ROOT / "examples" / f"{example}.yaml", folder / subfolder))
+    cases, (low, high), scale = dataset.cases, dataset.bounds, dataset.spec.scale
     findings = finding_ranks(cases, np.array(scale))
     keep, first, last = (low == high) & (cases.counts().sum(axis=1) > 0), 0, len(scale) - 1
     if name == "cbis-ddsm":  # breasts with no finding graded 0 or 1

@@ -16,7 +16,7 @@ from molcore.ordinal import FrankHall
 from molcore_flows._training.fitting import tune
 from molcore_flows._training.recipe import Recipe
 from molcore_plugins import load_registry
-from molcore_schemas._spec.model import ModelSpec
+from molcore_schemas.internal import ModelSpec
 
 HARD, THREE_VIEWS = "H4,10H4,10", "H3,5C2,5H3,5"
 SVM = {"C": 100, "gamma": 0.2}

@@ -2,6 +2,8 @@ import gc
 import os
 import shutil
 import socket
+import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -80,3 +82,43 @@ def example_plugin(tmp_path_factory):
     from support import ROOT, pip_install
 
     return pip_install(ROOT / "examples" / "mol-forest", tmp_path_factory.mktemp("site"))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """The URL of a real PostgreSQL on loopback, whose user has a password and creates databases."""
+    from molcore_flows._runtime.servers import free_port
+    from support import needs
+
+    initdb = shutil.which("initdb") or max(
+        Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
+    )
+    needs(initdb, "PostgreSQL's initdb is not installed")
+    user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+    port, password = free_port(), "s3cret-pw-4711"
+    with tempfile.TemporaryDirectory() as folder:
+
+        def run(program, *arguments):
+            command = [Path(initdb).resolve().with_name(program), "-D", "data", *arguments]
+            subprocess.run(command, check=True, cwd=folder, user=user, stdout=subprocess.DEVNULL)
+
+        Path(folder, "password").write_text(password)
+        if user:
+            shutil.chown(folder, user)
+        run("initdb", "--no-sync", "-U", "mol", "-A", "scram-sha-256", "--pwfile", "password")
+        options = f"-h 127.0.0.1 -p {port} -k {folder} -c fsync=off"
+        run("pg_ctl", "start", "--wait", "-l", "log", "-o", options)
+        yield f"postgresql+psycopg://mol:{password}@127.0.0.1:{port}/postgres"
+        run("pg_ctl", "stop", "-m", "immediate")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """A real Chromium, driven by Playwright."""
+    from playwright.sync_api import sync_playwright
+
+    from support import needs
+
+    needs(program := shutil.which("chromium"), "chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)

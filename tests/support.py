@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
+import pytest
 
 ROOT = Path(__file__).parent.parent
 MOL = str(Path(sys.executable).with_name("mol"))
@@ -29,6 +30,12 @@ views:
   b: {features: [b1, kind]}
 """
 QUICK = "model: {base: kernel}\n"
+
+
+def needs(present, reason):
+    """Skip a test whose tool is missing. In CI nothing may be missing, so there it fails."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 def wide_table(n, seed=0, start=0):

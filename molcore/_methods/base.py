@@ -68,7 +68,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         counts = knowledge.whole.grade_weights()
         fitted = copy.copy(self)  # a fit that fails must not leave half of a model behind
         fitted.classes_ = scale
-        fitted.costs_ = loss._matrix(counts)
+        fitted.costs_ = loss.matrix(counts)
         fitted.prior_ = (counts + 1e-3) / (counts + 1e-3).sum()
         fitted.encoders_ = {
             view: ViewEncoder(view, cases.findings(view).iloc[rows])
@@ -96,7 +96,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
             raise MolError("There is nothing to score: no graded case has a finding.")
         weight = case_weights(cases, sample_weight)[both]
         confusion = confusion_of_ranks(truth[both], predicted[both], len(self.classes_), weight)
-        return -resolve_loss(self.loss)._of_confusion(confusion)
+        return -resolve_loss(self.loss).of_confusion(confusion)
 
     @abstractmethod
     def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None: ...

@@ -79,7 +79,7 @@ class IterativeMOL(MaxOfViews):
         predicted = units.worst({view: fit.ranks for view, fit in fits.items()})
         nearest_truth = np.clip(predicted, units.low, units.high)
         confusion = confusion_of_ranks(nearest_truth, predicted, units.n_grades, units.weight)
-        return resolve_loss(self.loss)._of_confusion(confusion)
+        return resolve_loss(self.loss).of_confusion(confusion)
 
 
 def _state(fits: dict[str, ViewFit]) -> bytes:

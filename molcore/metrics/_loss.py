@@ -43,9 +43,9 @@ class Loss:
     def __call__(
         self, y_true: Any, y_pred: Any, scale: Any = None, sample_weight: Any = None
     ) -> float:
-        return self._of_confusion(confusion_of_grades(y_true, y_pred, scale, sample_weight))
+        return self.of_confusion(confusion_of_grades(y_true, y_pred, scale, sample_weight))
 
-    def _matrix(self, counts: np.ndarray) -> np.ndarray:
+    def matrix(self, counts: np.ndarray) -> np.ndarray:
         """Costs of shape (K, K), rows the truth, given the number of cases of each grade."""
         truth, predicted = np.indices((len(counts), len(counts)))
         costs = np.asarray(self.cost(truth, predicted), dtype=float)
@@ -60,11 +60,11 @@ class Loss:
             costs = costs * (counts[seen].mean() / np.where(seen, counts, counts.max()))[:, None]
         return costs
 
-    def _of_confusion(self, confusion: np.ndarray) -> float:
+    def of_confusion(self, confusion: np.ndarray) -> float:
         """The loss of a confusion matrix whose rows are the truth."""
         if self.score is not None:
             return float(self.score(confusion))
-        return float((self._matrix(confusion.sum(axis=1)) * confusion).sum() / confusion.sum())
+        return float((self.matrix(confusion.sum(axis=1)) * confusion).sum() / confusion.sum())
 
 
 def confusion_of_ranks(

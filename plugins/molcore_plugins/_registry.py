@@ -9,7 +9,8 @@ from typing import Any
 
 import pluggy
 
-from molcore._errors import MolError, did_you_mean
+from molcore import MolError
+from molcore.internal import did_you_mean
 from molcore_plugins import _hooks
 
 
@@ -41,9 +42,9 @@ class Registry:
 
     def get(self, kind: str, name: str) -> Any:
         """The one offer of this kind and name."""
-        return self._entry(kind, name).offer
+        return self.entry(kind, name).offer
 
-    def _entry(self, kind: str, name: str) -> Entry:
+    def entry(self, kind: str, name: str) -> Entry:
         found = [entry for entry in self.entries if (entry.kind, entry.name) == (kind, name)]
         if len(found) > 1:
             packages = " and ".join(entry.package for entry in found)

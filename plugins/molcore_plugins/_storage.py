@@ -15,7 +15,7 @@ from typing import Any
 
 import molcore
 from molcore import MolError
-from molcore._errors import listed
+from molcore.internal import listed
 from molcore_plugins._registry import Registry
 
 _LIBRARY_PARTS = (

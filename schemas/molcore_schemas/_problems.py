@@ -67,16 +67,16 @@ class DataError(MolError):
 
     def __init__(self, problems: Sequence[Problem]) -> None:
         super().__init__(list(problems))
-        self._problems = list(problems)
+        self.problems = list(problems)
 
     def table(self) -> pd.DataFrame:
         """The columns are file, line, column, value, problem and remedy."""
-        return problem_table(self._problems)
+        return problem_table(self.problems)
 
     def __str__(self) -> str:
-        count = sum(max(1, len(problem.lines)) for problem in self._problems)
+        count = sum(max(1, len(problem.lines)) for problem in self.problems)
         head = f"The data has {count:,} problem{'s' * (count > 1)}."
-        return "\n\n".join([head, *map(str, self._problems)])
+        return "\n\n".join([head, *map(str, self.problems)])
 
 
 def _short(value: str) -> str:

@@ -62,7 +62,7 @@ def test_the_extreme_case_needs_no_single_view_cases():
     [("mae", 0, 2, [1, 1, 1, 1]), ("mae", 3, 2, [0, 0, 0, 1]), ("mse", 1, 3, [0, 3, 1, 1])],
 )
 def test_cd_examples_follow_the_costs(loss, o, y, weights):
-    above, weight = cost_examples(*np.array([[o], [y], [y]]), LOSSES[loss]._matrix(np.ones(5)))
+    above, weight = cost_examples(*np.array([[o], [y], [y]]), LOSSES[loss].matrix(np.ones(5)))
     assert weight[0].tolist() == weights
     assert above[0][weight[0] > 0].tolist() == [k < y for k in range(4) if weights[k]]
 

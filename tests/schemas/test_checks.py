@@ -49,7 +49,7 @@ def test_without_a_label_findings_give_the_grade_or_a_bound():
 def test_finding_grades_can_be_hidden_from_training():
     dataset = load(SPEC + "use_finding_grades: false")
     assert dataset.y.codes.tolist() == [1, 2, -1]
-    assert dataset._training_cases.finding_grades("mass") is None
+    assert dataset.training_cases.finding_grades("mass") is None
     assert dataset.cases.finding_grades("mass").notna().sum() == 2
 
 

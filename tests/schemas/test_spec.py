@@ -40,7 +40,6 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n" fo
         (SPEC.replace("medium", "LOW"), "a grade twice"),
         (SPEC.replace("a2", "grade"), "cannot also be a feature"),
         (SPEC.replace("wide", "a/b"), "letters, digits"),
-        (SPEC + "model: {method: svm}", "not one of joint"),
         (SPEC + "columns: {a9: number}", "neither a feature"),
         (SPEC.replace("low, medium, high", str(list(range(101)))[1:-1]), "at most 100"),
         ("views: [", "not valid YAML"),

@@ -41,7 +41,7 @@ def test_ids_cannot_become_formulas_and_still_come_back(sheet):
 
 def test_an_answer_about_one_finding_bounds_its_case(sheet):
     dataset = answered(sheet, [None] * 4 + ["medium"])
-    assert dataset._training_cases.finding_grades("b").dropna().to_dict() == {1: "medium"}
+    assert dataset.training_cases.finding_grades("b").dropna().to_dict() == {1: "medium"}
     assert dataset.at_least.codes.tolist() == [-1, 1, -1, -1, -1]
 
 

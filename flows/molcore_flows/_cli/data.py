@@ -35,7 +35,7 @@ def init(
     """
     from molcore import MolError
     from molcore_flows._runtime.output import check_outputs, write_text
-    from molcore_schemas._drafting.draft import draft_spec
+    from molcore_schemas.internal import draft_spec
 
     check_outputs([output], files)
     if output and output.exists():
@@ -74,14 +74,14 @@ def validate(spec: SpecFile, /, *, data_dir: DataDir = None, as_json: Json = Fal
         "partly_graded": partly,
         "ungraded": ungraded,
         "views": views,
-        "types": dataset._kinds,
+        "types": dataset.kinds,
         "skipped": count_skipped(dataset),
         "digest": dataset.digest,
         "warnings": dataset.warnings,
     }
     if wants_text(result, as_json):
-        categories = [column for column, kind in dataset._kinds.items() if kind == "category"]
-        n_numeric = len(dataset._kinds) - len(categories)
+        categories = [column for column, kind in dataset.kinds.items() if kind == "category"]
+        n_numeric = len(dataset.kinds) - len(categories)
         named = (
             f" ({', '.join(categories[:8])}{', ...' * (len(categories) > 8)})" if categories else ""
         )

@@ -15,7 +15,7 @@ def report(error: Exception) -> int:
     from molcore import MolError
     from molcore_flows._runtime.output import write_csv
     from molcore_schemas import DataError
-    from molcore_schemas._problems import SHOWN
+    from molcore_schemas.internal import SHOWN
 
     code, message, extra = FAILED, f"{type(error).__name__}: {error}", {}
     if isinstance(error, MolError):
@@ -36,7 +36,7 @@ def report(error: Exception) -> int:
     if isinstance(error, DataError):
         table = error.table()
         extra = {"problems": table.head(10_000).to_dict("records")}
-        if any(len(problem.lines) > SHOWN for problem in error._problems):
+        if any(len(problem.lines) > SHOWN for problem in error.problems):
             with suppress(OSError):
                 write_csv(
                     path := state_path("problems", "problems.csv"), table, for_spreadsheet=True

@@ -43,7 +43,7 @@ def predict(
     from molcore_flows._training.fitting import collected_warnings
     from molcore_flows._training.validation import noting_skips
     from molcore_schemas import load_spec
-    from molcore_schemas._checking.assembly import load_for_prediction
+    from molcore_schemas.internal import load_for_prediction
 
     declared = load_spec(spec, data_dir)
     reading = with_data(declared, data or [])
@@ -76,7 +76,8 @@ def model_name(spec_or_name: str) -> str:
 
 
 def _catalogues(spec: str | None) -> list[Any]:
-    from molcore._errors import MolError, did_you_mean
+    from molcore import MolError
+    from molcore.internal import did_you_mean
     from molcore_flows._models.catalogue import Catalogue
     from molcore_flows._runtime.tracking import Tracker
 

@@ -46,10 +46,10 @@ def check(name: str, /) -> int:
     name
         A base, scorer, loss or criterion, or a package for all that it offers.
     """
-    from molcore_plugins.testing import _run_checks
+    from molcore_plugins.internal import run_checks
 
     failed = False
-    for what, error in _run_checks(name):
+    for what, error in run_checks(name):
         show(f"FAILED  {what}: {error}" if error else f"ok      {what}")
         failed = failed or error is not None
     return int(failed)

@@ -1,6 +1,6 @@
 """What Domingues and Cardoso (2014) report: the layout and figures of their Table I."""
 
-from molcore_schemas._spec.model import ModelSpec
+from molcore_schemas.internal import ModelSpec
 
 COLUMNS = {
     "Standard": ("standard", "data-replication"),

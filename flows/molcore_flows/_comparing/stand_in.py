@@ -12,7 +12,8 @@ import pandas as pd
 from molcore import Cases
 from molcore_flows._comparing.trials import SpecSource
 from molcore_flows._training.fitting import Examples
-from molcore_schemas import Spec, load_dataset
+from molcore_schemas import Spec
+from molcore_schemas.internal import load_records
 
 TEST_SHARE = 0.25
 _FEATURES = {"mass": ["mass shape", "mass margins"], "calc": ["calc type", "calc distribution"]}
@@ -42,7 +43,7 @@ def stand_ins(folder: Path) -> dict[str, SpecSource]:
             "views": views,
         }
     )
-    arguments = spec.model_dump_json(), load_dataset(spec).digest, TEST_SHARE
+    arguments = spec.model_dump_json(), load_records(spec).digest, TEST_SHARE
     return {"projection": _PerProjection(*arguments), "breast": _PerBreast(*arguments)}
 
 

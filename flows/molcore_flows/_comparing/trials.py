@@ -12,15 +12,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from molcore import MolError
-from molcore._data.splits import group_split
 from molcore.datasets import make_synthetic
-from molcore.metrics._loss import confusion_of_ranks
-from molcore.metrics._standard import LOSSES
+from molcore.internal import LOSSES, confusion_of_ranks, group_split
 from molcore_flows._training.fitting import Examples, collected_warnings, training_sample, tune
 from molcore_flows._training.recipe import Recipe
 from molcore_plugins import load_registry
-from molcore_schemas import Dataset, Spec, load_dataset
-from molcore_schemas._spec.model import ModelSpec
+from molcore_schemas import Spec
+from molcore_schemas.internal import ModelSpec, Records, load_records
 
 
 class Source(Protocol):
@@ -41,10 +39,10 @@ class SpecSource:
     def identity(self) -> Any:
         spec = Spec.model_validate_json(self.spec_json)
         # The digest ignores the order of rows, and the splits do not.
-        order = hashlib.sha256("\n".join(self._dataset()._keys).encode()).hexdigest()
+        order = hashlib.sha256("\n".join(self._dataset().keys).encode()).hexdigest()
         return [self.digest, order, spec.use_finding_grades, spec.seed, self.test_share]
 
-    def _dataset(self) -> Dataset:
+    def _dataset(self) -> Records:
         return _dataset(self.spec_json, self.digest)
 
     def examples(self) -> Examples:
@@ -61,8 +59,8 @@ class SpecSource:
 
 
 @lru_cache(maxsize=2)
-def _dataset(spec_json: str, digest: str) -> Dataset:
-    dataset = load_dataset(Spec.model_validate_json(spec_json))
+def _dataset(spec_json: str, digest: str) -> Records:
+    dataset = load_records(Spec.model_validate_json(spec_json))
     if dataset.digest != digest:
         raise MolError("The data changed while the flow was running. Run it again.")
     return dataset
@@ -124,7 +122,7 @@ class Trial:
         confusion = confusion_of_ranks(test.ranks, predicted, len(test.scale))
         losses = {**LOSSES, recipe.loss.name: recipe.loss}
         return {
-            "losses": {name: loss._of_confusion(confusion) for name, loss in losses.items()},
+            "losses": {name: loss.of_confusion(confusion) for name, loss in losses.items()},
             "seconds": seconds,
             "choices": str(choices),
         }

@@ -20,9 +20,9 @@ from typing import Any
 import numpy as np
 
 from molcore import MolError
-from molcore.metrics._standard import resolve_loss
+from molcore.internal import resolve_loss
 from molcore_plugins import load_registry
-from molcore_plugins._storage import dump_estimator, load_estimator
+from molcore_plugins.internal import dump_estimator, load_estimator
 from molcore_schemas import Spec
 
 FORMAT = 1
@@ -41,7 +41,7 @@ class Bundle:
     grades_known: np.ndarray
 
     def save(self, folder: Path) -> None:
-        spec = self.spec._for_other_files()._with_paths(self.spec._short_name)
+        spec = self.spec.for_other_files().with_paths(self.spec.short_name)
         header = {
             "format": FORMAT,
             "written_by": version("maxordinal"),
@@ -93,7 +93,9 @@ class Bundle:
             if then != now:
                 return f"the features of view {name!r} have changed ({sorted(then ^ now)})"
         for column, kind in self.kinds.items():
-            if ((kinds or {}).get(column) or spec._column(column)._kind or kind) != kind:
+            if (
+                (kinds or {}).get(column) or spec.column_spec(column).declared_type or kind
+            ) != kind:
                 return f"the column {column!r} is no longer a {kind}"
         return None
 

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from molcore import FlatModel, MolError
-from molcore._errors import did_you_mean
+from molcore.internal import did_you_mean
 from molcore_flows._models.bundle import Bundle
-from molcore_schemas import Dataset, Spec
-from molcore_schemas._dataset import as_grades
+from molcore_schemas import Spec
+from molcore_schemas.internal import Records, as_grades
 
 DECIMALS = 10
 
 
-def case_table(bundle: Bundle, dataset: Dataset, *, with_finding: bool = False) -> pd.DataFrame:
+def case_table(bundle: Bundle, dataset: Records, *, with_finding: bool = False) -> pd.DataFrame:
     """The case columns, grade, driver, optionally the deciding finding, and probabilities."""
     model, cases = bundle.estimator, dataset.cases
     ranks, proba = model._assess(cases)
@@ -29,12 +29,12 @@ def case_table(bundle: Bundle, dataset: Dataset, *, with_finding: bool = False) 
         columns["finding"] = np.full(len(cases), None)
         for view in cases.views:
             labels = cases.findings(view).index[rows[views == view]]
-            columns["finding"][views == view] = dataset._origins[view]["line"][labels].tolist()
+            columns["finding"][views == view] = dataset.origins[view]["line"][labels].tolist()
     columns |= dict(zip(_probability_names(bundle), proba.round(DECIMALS).T, strict=True))
-    return dataset._id_table(columns).join(pd.DataFrame(columns))
+    return dataset.id_table(columns).join(pd.DataFrame(columns))
 
 
-def finding_table(bundle: Bundle, dataset: Dataset) -> pd.DataFrame:
+def finding_table(bundle: Bundle, dataset: Records) -> pd.DataFrame:
     """A row per finding, with the file and line that it came from."""
     if isinstance(bundle.estimator, FlatModel):
         raise MolError("The method 'flat' cannot grade findings. Train with 'joint', 'la' or 'cd'.")
@@ -44,10 +44,10 @@ def finding_table(bundle: Bundle, dataset: Dataset) -> pd.DataFrame:
         origin.loc[table["finding"][table["view"] == view]].set_axis(
             table.index[table["view"] == view]
         )
-        for view, origin in dataset._origins.items()
+        for view, origin in dataset.origins.items()
     ]
     table = table.join(pd.concat(places))
-    ids = dataset._id_table(table.columns).iloc[table.pop("position")]
+    ids = dataset.id_table(table.columns).iloc[table.pop("position")]
     return ids.reset_index(drop=True).join(table)
 
 
@@ -84,4 +84,4 @@ def with_data(spec: Spec, data: Sequence[str]) -> Spec:
     views = {
         name: v.model_copy(update={"data": files.get(name, [])}) for name, v in spec.views.items()
     }
-    return spec.model_copy(update={"data": files.get(None, []), "views": views})._for_other_files()
+    return spec.model_copy(update={"data": files.get(None, []), "views": views}).for_other_files()

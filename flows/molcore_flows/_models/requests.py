@@ -11,13 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from molcore._errors import MolError, did_you_mean
+from molcore import MolError
+from molcore.internal import did_you_mean
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.predicting import case_table
 from molcore_schemas import Spec
-from molcore_schemas._checking.assembly import load_for_prediction
-from molcore_schemas._checking.layout import Source, sources
-from molcore_schemas._text import name_key
+from molcore_schemas.internal import Source, load_for_prediction, name_key, sources
 
 CASES = "cases"
 Tables = dict[str | None, Any]
@@ -29,7 +28,7 @@ def answer(bundle: Bundle, request: Any) -> pd.DataFrame:
     places: dict[str, list[int]] = {}
     if None in tables:
         if len(tables) == 1 and not any(_has(tables[None], column) for column in spec.case):
-            name = "case_row" if "row" in map(name_key, spec._features) else "row"
+            name = "case_row" if "row" in map(name_key, spec.feature_names) else "row"
             spec = spec.model_copy(update={"case": [name]})
             tables[None] = _with_field(tables[None], name, range(len(tables[None])))
         places = _unnest(spec, tables)
@@ -141,7 +140,7 @@ def _reading(spec: Spec, tables: Tables) -> Spec:
     for name, view in spec.views.items():
         if name in tables:
             _refuse_columns_beside(spec, name, tables)
-            implied = view.present and not view.data and view.present not in spec._features
+            implied = view.present and not view.data and view.present not in spec.feature_names
             if implied and not _has(tables[name], view.present or ""):  # listing it says so
                 tables[name] = _with_field(tables[name], view.present, ["yes"] * len(tables[name]))
             views[name] = view.model_copy(update={"data": [name]})

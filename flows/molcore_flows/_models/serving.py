@@ -23,7 +23,7 @@ from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.requests import answer
 from molcore_flows._training.fitting import collected_warnings
 from molcore_schemas import DataError
-from molcore_schemas._reading.delimited import csv_frame
+from molcore_schemas.internal import csv_frame
 
 MAX_REQUEST_BYTES = 20_000_000
 _ENVELOPES = ("inputs", "instances", "dataframe_records")
@@ -68,7 +68,7 @@ def _parsed(body: bytes, content_type: str, bundle: Bundle) -> Any:
     try:
         text = body.decode("utf-8-sig")
         if content_type == "text/csv":
-            return csv_frame(text, bundle.spec._features, bundle.spec.read)
+            return csv_frame(text, bundle.spec.feature_names, bundle.spec.read)
         request = json.loads(text)
         if not isinstance(request, dict):
             return request

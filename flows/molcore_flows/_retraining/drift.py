@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from molcore_schemas import Dataset
+from molcore_schemas.internal import Records
 
 NOTABLE = 0.1
 """A population stability index above this is commonly read as a real shift."""
@@ -16,7 +16,7 @@ LEVEL = 0.001
 MOST_LEVELS = 20
 
 
-def profile(dataset: Dataset) -> dict[str, Any]:
+def profile(dataset: Records) -> dict[str, Any]:
     """Counts of the grades, of each view's presence, and of each feature in bins."""
     cases = dataset.cases
     features: dict[str, Any] = {}
@@ -31,7 +31,7 @@ def profile(dataset: Dataset) -> dict[str, Any]:
     return {**_case_counts(dataset), "features": features}
 
 
-def drift(before: dict[str, Any], dataset: Dataset) -> list[dict[str, Any]]:
+def drift(before: dict[str, Any], dataset: Records) -> list[dict[str, Any]]:
     """The shifts that are both large and unlikely to be chance, largest first."""
     now = _case_counts(dataset)
     pairs = {"grades": (before["grades"], now["grades"])}
@@ -46,10 +46,10 @@ def drift(before: dict[str, Any], dataset: Dataset) -> list[dict[str, Any]]:
     return sorted((s for s in shifts if s["psi"] > NOTABLE), key=lambda shift: -shift["psi"])
 
 
-def _case_counts(dataset: Dataset) -> dict[str, Any]:
+def _case_counts(dataset: Records) -> dict[str, Any]:
     present = dict(zip(dataset.cases.views, (dataset.cases.counts() > 0).T, strict=True))
     return {
-        "grades": np.bincount(dataset._ranks, minlength=len(dataset.spec.scale)).tolist(),
+        "grades": np.bincount(dataset.ranks, minlength=len(dataset.spec.scale)).tolist(),
         "views": {view: np.bincount(mask, minlength=2).tolist() for view, mask in present.items()},
     }
 

@@ -8,7 +8,7 @@ import numpy as np
 from prefect import flow
 from prefect.artifacts import create_markdown_artifact
 
-from molcore._data.splits import sample
+from molcore.internal import sample
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.catalogue import Catalogue
 from molcore_flows._retraining import contest
@@ -78,7 +78,7 @@ def _compare(
     say(f"Comparing with the champion, version {champion}")
     dataset, versions, holder = job.dataset, catalogue.versions(), catalogue.load(champion)
     by_hand = f"To replace it anyway: mol models promote {catalogue.name!r} {challenger}"
-    if change := contest.incomparable(holder, job.spec, dataset._kinds):
+    if change := contest.incomparable(holder, job.spec, dataset.kinds):
         return Verdict(False, f"The champion cannot be compared: {change}. {by_hand}"), []
     if not (job.spec.group or job.spec.case):
         job.warnings.append(
@@ -96,7 +96,7 @@ def _compare(
     fair = job.holdout & examples.scorable & ~np.isin(identity_hashes(dataset), seen).any(axis=1)
     new = examples.scorable & ~np.isin(grade_hashes(dataset), holder.grades_known)
     recent = new if new.sum() >= FEWEST_CASES else examples.scorable
-    shifts = drift(holder.profile, dataset._take(np.flatnonzero(recent)))
+    shifts = drift(holder.profile, dataset.take(np.flatnonzero(recent)))
     test = examples.only(fair)
     if len(test) < FEWEST_CASES or test.groups.max() < 1:
         need = f"Comparing needs {FEWEST_CASES} graded holdout cases, in two groups or more,"

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from molcore import MolError
-from molcore_schemas._text import defuse
+from molcore_schemas.internal import defuse
 
 if TYPE_CHECKING:
     from molcore_schemas import Spec

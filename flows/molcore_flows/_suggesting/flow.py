@@ -10,7 +10,7 @@ import pandas as pd
 from prefect import flow
 
 from molcore import Cases, MolError, active
-from molcore.active._findings import single_findings
+from molcore.internal import single_findings
 from molcore_flows._models.catalogue import Catalogue, load_bundle, resolve_uri
 from molcore_flows._runtime.orchestration import retried_step, step, tracked
 from molcore_flows._runtime.output import check_outputs, input_files, write_csv
@@ -21,9 +21,8 @@ from molcore_flows._training.holdout import in_holdout
 from molcore_flows._training.recipe import Recipe
 from molcore_flows._training.steps import fingerprint, validate
 from molcore_plugins import Criterion, Registry, load_registry
-from molcore_schemas import Dataset, load_spec
-from molcore_schemas._worksheets.answers import has_answers
-from molcore_schemas._worksheets.writing import worksheet
+from molcore_schemas import load_spec
+from molcore_schemas.internal import Records, has_answers, worksheet
 
 
 @flow(name="suggest")
@@ -66,7 +65,7 @@ def suggest(
             recipe = Recipe.of_spec(parsed, registry)
             estimator, source = _model(dataset, train, recipe, run.tracker, model)
         rows = np.flatnonzero((side == holdout) & (examples.low < examples.high))
-        picks = _pick(estimator, dataset._take(rows), train, n, options)
+        picks = _pick(estimator, dataset.take(rows), train, n, options)
         if not len(picks):
             raise MolError(
                 "There is nothing to suggest: no ungraded case with a finding fits the request."
@@ -74,7 +73,7 @@ def suggest(
         guesses = (
             _guesses(estimator, dataset.cases[rows], picks) if show_guess and estimator else None
         )
-        write_csv(path, worksheet(dataset._take(rows), picks, guesses), for_spreadsheet=True)
+        write_csv(path, worksheet(dataset.take(rows), picks, guesses), for_spreadsheet=True)
         run.log({"digest": dataset.digest, "picks": len(picks), "model": source, "query": query})
         run.log_files({}, [path])
         result = {"run_id": run.id, "worksheet": str(path), "picks": len(picks), "pool": len(rows)}
@@ -100,13 +99,13 @@ def weighted_criteria(texts: list[str] | None, registry: Registry) -> dict[Crite
 
 @retried_step
 def _model(
-    dataset: Dataset, train: Examples, recipe: Recipe, tracker: Tracker, named: str | None
+    dataset: Records, train: Examples, recipe: Recipe, tracker: Tracker, named: str | None
 ) -> tuple[Any, str]:
     """A model that knows every grade given so far, as an older one would ask the same again."""
     if named:
         uri, found_in = resolve_uri(named, dataset.spec.name)
         bundle = load_bundle(uri, found_in)
-        if change := bundle.mismatch(dataset.spec, dataset._kinds):
+        if change := bundle.mismatch(dataset.spec, dataset.kinds):
             raise MolError(f"The model {uri} does not fit the spec: {change}.")
         return bundle.estimator, uri
     catalogue, wanted = Catalogue(tracker, dataset.spec.name), fingerprint(dataset, recipe)
@@ -122,7 +121,7 @@ def _model(
 
 @step
 def _pick(
-    estimator: Any, pool: Dataset, train: Examples, n: int, options: dict[str, Any]
+    estimator: Any, pool: Records, train: Examples, n: int, options: dict[str, Any]
 ) -> pd.DataFrame:
     say(f"Choosing from {len(pool.cases):,} ungraded cases")
     graded = train.only(train.scorable).cases  # a partly graded case is still worth asking about

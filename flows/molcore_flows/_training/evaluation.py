@@ -9,15 +9,12 @@ import numpy as np
 import pandas as pd
 
 from molcore import Cases, FlatModel
-from molcore._data.knowledge import finding_ranks
-from molcore._data.scale import UNKNOWN, to_ranks
-from molcore._data.splits import sample
-from molcore.metrics._loss import Loss, confusion_of_ranks
-from molcore.metrics._standard import LOSSES
+from molcore.internal import LOSSES, UNKNOWN, confusion_of_ranks, finding_ranks, sample, to_ranks
+from molcore.metrics import Loss
 from molcore_flows._training.fitting import Examples
 from molcore_flows._training.importance import feature_importance
 from molcore_flows._training.statistics import Estimate
-from molcore_schemas._worksheets.writing import describe_finding
+from molcore_schemas.internal import describe_finding
 
 RARELY = 0.02
 FEWEST_TO_JUDGE = 20
@@ -41,7 +38,7 @@ def evaluate(
     confusion = confusion_of_ranks(truth, ranks, len(test.scale))
     errors = np.abs(ranks - truth)
     calibration = _calibration(proba, truth)
-    metrics = {name: each._of_confusion(confusion) for name, each in LOSSES.items()}
+    metrics = {name: each.of_confusion(confusion) for name, each in LOSSES.items()}
     metrics |= {
         f"{name}_mae": float(np.abs(other - truth).mean()) for name, other in rivals.items()
     }
@@ -50,7 +47,7 @@ def evaluate(
         b["count"] * abs(b["said"] - b["happened"]) for b in calibration
     ) / sum(b["count"] for b in calibration)
     taken = loss.name in metrics and loss.name not in LOSSES
-    metrics[f"{loss.name}_loss" if taken else loss.name] = loss._of_confusion(confusion)
+    metrics[f"{loss.name}_loss" if taken else loss.name] = loss.of_confusion(confusion)
     details = {
         "cases": len(test),
         "confusion": confusion.tolist(),

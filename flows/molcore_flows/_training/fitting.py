@@ -12,10 +12,9 @@ import numpy as np
 import pandas as pd
 
 from molcore import Cases, MolError, MolWarning
-from molcore._data.scale import UNKNOWN
-from molcore._data.splits import group_codes, group_folds, sample
+from molcore.internal import UNKNOWN, group_codes, group_folds, sample
 from molcore_flows._training.recipe import Choices, Recipe
-from molcore_schemas import Dataset
+from molcore_schemas.internal import Records
 
 TUNING_CASES = 3_000
 
@@ -30,8 +29,8 @@ class Examples:
     scale: list[Any]
 
     @classmethod
-    def of_dataset(cls, dataset: Dataset) -> Examples:
-        return cls(dataset._training_cases, *dataset._bounds, dataset.spec.scale)
+    def of_dataset(cls, dataset: Records) -> Examples:
+        return cls(dataset.training_cases, *dataset.bounds, dataset.spec.scale)
 
     def __len__(self) -> int:
         return len(self.cases)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from molcore_schemas import Dataset
+from molcore_schemas.internal import Records
 
 
 def id_hashes(ids: Any) -> np.ndarray:
@@ -18,19 +18,19 @@ def id_hashes(ids: Any) -> np.ndarray:
     return np.frombuffer(digests, dtype="<u8")[codes]
 
 
-def in_holdout(dataset: Dataset) -> np.ndarray:
+def in_holdout(dataset: Records) -> np.ndarray:
     seed = id_hashes(np.array([f"seed {dataset.spec.seed}"], dtype=object))
-    return _mixed(id_hashes(dataset._split_keys) ^ seed) / 2.0**64 < dataset.spec.holdout
+    return _mixed(id_hashes(dataset.split_keys) ^ seed) / 2.0**64 < dataset.spec.holdout
 
 
-def identity_hashes(dataset: Dataset) -> np.ndarray:
+def identity_hashes(dataset: Records) -> np.ndarray:
     """Shape (n_cases, 2): of each case's group and of its id, so that either may be renamed."""
-    return np.column_stack([id_hashes(dataset._split_keys), _mixed(~id_hashes(dataset._keys))])
+    return np.column_stack([id_hashes(dataset.split_keys), _mixed(~id_hashes(dataset.keys))])
 
 
-def grade_hashes(dataset: Dataset) -> np.ndarray:
+def grade_hashes(dataset: Records) -> np.ndarray:
     """A hash of each case's id with its grade, which tells new and regraded cases from old."""
-    return _mixed(id_hashes(dataset._keys) + (dataset._ranks + 1).astype(np.uint64))
+    return _mixed(id_hashes(dataset.keys) + (dataset.ranks + 1).astype(np.uint64))
 
 
 def _mixed(x: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from molcore import Cases
-from molcore._data.splits import sample
+from molcore.internal import sample
 from molcore_flows._training.fitting import Examples
 
 MOST_FINDINGS = 2_000

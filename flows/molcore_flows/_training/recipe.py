@@ -14,13 +14,13 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.svm import SVC
 
 import molcore
-from molcore._errors import MolError, did_you_mean
-from molcore._limits import check_gram_fits
+from molcore import MolError
+from molcore.internal import check_gram_fits, did_you_mean
 from molcore.ordinal import KDLOR, DataReplication
 from molcore_plugins import Loss, Registry
-from molcore_plugins._registry import Entry
+from molcore_plugins.internal import Entry
 from molcore_schemas import Spec
-from molcore_schemas._spec.model import ModelSpec
+from molcore_schemas.internal import ModelSpec
 
 ESTIMATORS: dict[str, Any] = {
     "joint": molcore.JointMOL,
@@ -67,7 +67,7 @@ class Recipe:
             bases[view] = _base(settings.method, own or shared, registry)
         if settings.method == "flat" and settings.base:
             raise MolError("The method 'flat' takes no base.")
-        recipe = cls(settings, bases, registry._entry("loss", settings.loss), scale, seed)
+        recipe = cls(settings, bases, registry.entry("loss", settings.loss), scale, seed)
         recipe._check()
         return recipe
 
@@ -172,7 +172,7 @@ def _base(method: str, name: str | None, registry: Registry) -> Entry:
     if {entry.kind for entry in registry.entries if entry.name == name} & {kind, other} == {other}:
         suited = "'la' or 'cd'" if method == "joint" else "'joint'"
         raise MolError(f"The base {name!r} is for the method {suited}, not for {method!r}.")
-    return registry._entry(kind, name)
+    return registry.entry(kind, name)
 
 
 def with_model(spec: Spec, method: str | None, base: str | None, loss: str | None) -> Spec:

@@ -12,7 +12,7 @@ import yaml
 from prefect.artifacts import create_markdown_artifact
 
 from molcore import FlatModel, MolError
-from molcore._data.splits import group_split, sample
+from molcore.internal import group_split, sample
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.catalogue import Catalogue
 from molcore_flows._report.page import render_page, render_summary
@@ -27,7 +27,8 @@ from molcore_flows._training.fitting import Examples, collected_warnings
 from molcore_flows._training.holdout import grade_hashes, identity_hashes, in_holdout
 from molcore_flows._training.recipe import Choices, Recipe
 from molcore_flows._training.validation import validated
-from molcore_schemas import Dataset, Spec
+from molcore_schemas import Spec
+from molcore_schemas.internal import Records
 
 RIVAL_CASES = 50_000
 
@@ -42,14 +43,14 @@ class Training:
     model: Any
     evaluation: evaluation.Evaluation
 
-    def __init__(self, dataset: Dataset, recipe: Recipe) -> None:
+    def __init__(self, dataset: Records, recipe: Recipe) -> None:
         self.dataset, self.recipe, self.spec = dataset, recipe, dataset.spec
         self.warnings = list(dataset.warnings)
 
 
-def fingerprint(dataset: Dataset, recipe: Recipe) -> str:
+def fingerprint(dataset: Records, recipe: Recipe) -> str:
     """Changes when the data, the meaning of the spec, or a version does."""
-    spec = dataset.spec._with_paths(lambda _: "")
+    spec = dataset.spec.with_paths(lambda _: "")
     views = dict.fromkeys(spec.views, {"data", "read"})  # noqa: RUF024
     meaning = spec.model_dump(
         mode="json", exclude={"data": True, "read": True, "worksheets": True, "views": views}
@@ -59,7 +60,7 @@ def fingerprint(dataset: Dataset, recipe: Recipe) -> str:
 
 
 @step
-def validate(spec: Spec) -> Dataset:
+def validate(spec: Spec) -> Records:
     say("Validating the data")
     return validated(spec)
 
@@ -191,8 +192,8 @@ def register(job: Training, run: Run, catalogue: Catalogue) -> int:
     needs = {e.package: e.version for e in recipe.bases.values() if e.package != "maxordinal"}
     used = ~job.holdout & Examples.of_dataset(dataset).informative
     hashes = np.unique(identity_hashes(dataset)[used]), np.unique(grade_hashes(dataset))
-    graded = dataset._take(np.flatnonzero(dataset._ranks >= 0))
-    bundle = Bundle(job.model, job.spec, dataset._kinds, needs, profile(graded), *hashes)
+    graded = dataset.take(np.flatnonzero(dataset.ranks >= 0))
+    bundle = Bundle(job.model, job.spec, dataset.kinds, needs, profile(graded), *hashes)
     return catalogue.register(bundle, run, {"fingerprint": fingerprint(dataset, recipe)})
 
 

@@ -1,6 +1,6 @@
 """MAE, MSE, AMAE and OCI."""
 
-from molcore.metrics._standard import LOSSES
+from molcore.internal import LOSSES
 from molcore_plugins import Loss, hookimpl
 
 

@@ -9,27 +9,30 @@ import numpy as np
 import pandas as pd
 
 from molcore import Cases
-from molcore._data.cases import sorted_findings
-from molcore._data.scale import UNKNOWN
-from molcore._limits import MAX_CATEGORIES
+from molcore.internal import MAX_CATEGORIES, UNKNOWN, sorted_findings
 from molcore_schemas._checking.linking import NO_CASE, Linked, case_bounds, link
 from molcore_schemas._checking.parsing import column_kinds, feature_cells, parse_table
 from molcore_schemas._checking.schemas import check_table
 from molcore_schemas._checking.selection import read_tables, select_rows
-from molcore_schemas._dataset import Dataset, as_grades, finding_bounds
+from molcore_schemas._dataset import Dataset
 from molcore_schemas._problems import DataError, Problem
+from molcore_schemas._records import Records, as_grades, finding_bounds
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._worksheets.answers import with_answers
 
 
 def load_dataset(spec: Spec) -> Dataset:
     """Read and validate everything that `spec` names. Raises `DataError` with all problems."""
+    return load_records(spec)
+
+
+def load_records(spec: Spec) -> Records:
     return with_answers(_assemble(spec, graded=True, kinds=None, frames=None))
 
 
 def load_for_prediction(
     spec: Spec, kinds: dict[str, str], frames: Mapping[str | None, pd.DataFrame] | None = None
-) -> Dataset:
+) -> Records:
     """Ungraded cases, with the column types of training, from the spec's files or from `frames`.
 
     `frames` is keyed by view, and by None for the table of cases.
@@ -42,12 +45,12 @@ def _assemble(
     graded: bool,
     kinds: dict[str, str] | None,
     frames: Mapping[str | None, pd.DataFrame] | None,
-) -> Dataset:
+) -> Records:
     tables, problems = read_tables(spec, graded, frames)
     tables, row_numbers, notes = select_rows(spec, tables, all_cases=frames is not None)
     cells = [feature_cells(spec, source, table) for source, table in tables]
     kinds = column_kinds(spec, cells) | {
-        c: k for c, k in (kinds or {}).items() if c in spec._features
+        c: k for c, k in (kinds or {}).items() if c in spec.feature_names
     }
     parts = [parse_table(spec, source, table, cells.pop(0), kinds) for source, table in tables]
     for part in parts:
@@ -74,11 +77,11 @@ def _assemble(
     if faulty.all() and frames is None:
         nothing = Problem(tables[0][1].file, "no usable row is left", "Check the file and `where`.")
         raise DataError([*problems, nothing])
-    dataset = dataset._take(np.flatnonzero(~faulty)) if faulty.any() else dataset
-    return replace(dataset, warnings=notes, _skipped=problems, _n_skipped_cases=int(faulty.sum()))
+    dataset = dataset.take(np.flatnonzero(~faulty)) if faulty.any() else dataset
+    return replace(dataset, warnings=notes, problems=problems, n_skipped_cases=int(faulty.sum()))
 
 
-def _build(spec: Spec, linked: Linked, kinds: dict[str, str]) -> Dataset:
+def _build(spec: Spec, linked: Linked, kinds: dict[str, str]) -> Records:
     facts, views, origins = linked.facts, {}, {}
     for name, view in spec.views.items():
         own = [i for i, part in enumerate(linked.parts) if name in part.source.views]
@@ -108,7 +111,7 @@ def _build(spec: Spec, linked: Linked, kinds: dict[str, str]) -> Dataset:
     )
     groups = facts["group"].to_numpy(object) if "group" in facts else None
     low, high = case_bounds(facts, len(spec.scale))
-    return Dataset(
+    return Records(
         spec, Cases(views, ids, groups), low, high, pd.Index(facts["key"]), kinds, origins
     )
 
@@ -126,7 +129,7 @@ def _case_level(linked: Linked, role: str) -> pd.Series:
     return _stacked(linked, top, role).iloc[first]
 
 
-def _check_cases(spec: Spec, linked: Linked, dataset: Dataset) -> list[str]:
+def _check_cases(spec: Spec, linked: Linked, dataset: Records) -> list[str]:
     """The checks that need all of a case's findings. Returns the warnings."""
     worst, closed = finding_bounds(dataset.cases, spec)
     empty = dataset.cases.counts().sum(axis=1) == 0
@@ -136,7 +139,7 @@ def _check_cases(spec: Spec, linked: Linked, dataset: Dataset) -> list[str]:
             graded = (part.frame[role].to_numpy() > UNKNOWN) & sound[owner]
             if spec.use_finding_grades and role != "at_most":
                 part.report(
-                    graded & (closed & (worst < dataset._low))[owner],
+                    graded & (closed & (worst < dataset.own_low))[owner],
                     column,
                     "the case is graded above all of its findings",
                     "Add the finding that set the grade, or set use_finding_grades: false.",
@@ -148,13 +151,13 @@ def _check_cases(spec: Spec, linked: Linked, dataset: Dataset) -> list[str]:
     return notes
 
 
-def _crowded(dataset: Dataset) -> list[Problem]:
+def _crowded(dataset: Records) -> list[Problem]:
     problems = []
     for view in dataset.cases.views:
         for column, values in dataset.cases.findings(view).items():
             if values.dtype == "category" and (n := len(values.cat.categories)) > MAX_CATEGORIES:
                 fault = f"it has {n:,} categories; the limit is {MAX_CATEGORIES:,}"
                 remedy = "Is it an id, a date or free text? Remove it from the features."
-                file = dataset._origins[view]["file"].iloc[0]
+                file = dataset.origins[view]["file"].iloc[0]
                 problems.append(Problem(file, fault, remedy, str(column)))
     return problems

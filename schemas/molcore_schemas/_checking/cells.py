@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from molcore._data.scale import UNKNOWN
+from molcore.internal import UNKNOWN
 from molcore_schemas._reading.table import byte_range, mask_of
 from molcore_schemas._text import NUMBER, value_key
 

@@ -12,7 +12,7 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from molcore._data.scale import UNKNOWN
+from molcore.internal import UNKNOWN
 from molcore_schemas._checking.parsed import Parsed
 from molcore_schemas._checking.schemas import Rule, enforce
 from molcore_schemas._reading.delimited import SEPARATORS

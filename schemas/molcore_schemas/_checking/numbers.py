@@ -100,7 +100,7 @@ def _report_units(
 def report_totals(spec: Spec, parsed: Parsed, numeric: dict[str, np.ndarray]) -> None:
     """A row near the end of a sheet that is called a total, or that holds the sums of the rest."""
     table = parsed.table
-    values = {name_key(column) for column in (*spec._features, *spec._grade_columns)}
+    values = {name_key(column) for column in (*spec.feature_names, *spec._grade_columns)}
     for row in range(max(2, len(table) - FOOTER_ROWS), len(table)) if table.header_line else ():
         texts = (cells[row].as_py().strip() for cells in table.cells)
         at, text = next(((i, text) for i, text in enumerate(texts) if text), (0, ""))

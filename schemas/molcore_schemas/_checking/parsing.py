@@ -22,7 +22,7 @@ from molcore_schemas._spec.model import Spec
 
 def feature_cells(spec: Spec, source: Source, table: TextTable) -> dict[str, Any]:
     def cells(column: str) -> Any:
-        allowed = {value.lower() for value in spec._column(column).values or ()}
+        allowed = {value.lower() for value in spec.column_spec(column).values or ()}
         markers = [marker for marker in spec._markers(column) if marker.lower() not in allowed]
         return parse.blanked(table.column(column), markers)
 
@@ -32,10 +32,10 @@ def feature_cells(spec: Spec, source: Source, table: TextTable) -> dict[str, Any
 def column_kinds(spec: Spec, tables: list[dict[str, Any]]) -> dict[str, str]:
     """Each feature's type: as declared, or as all the files that hold it suggest."""
     kinds = {}
-    for column in spec._features:
+    for column in spec.feature_names:
         samples = [parse.spread_sample(cells[column]) for cells in tables if column in cells]
         sample = pa.concat_arrays([pa.array([], pa.string()), *samples])
-        kinds[column] = spec._column(column)._kind or parse.kind_of(sample)
+        kinds[column] = spec.column_spec(column).declared_type or parse.kind_of(sample)
     return kinds
 
 

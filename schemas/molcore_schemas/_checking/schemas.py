@@ -11,7 +11,7 @@ import pandas as pd
 import pandera.pandas as pa
 from pandera.errors import SchemaErrors
 
-from molcore._data.scale import UNKNOWN
+from molcore.internal import UNKNOWN
 from molcore_schemas._checking.cells import OFF_SCALE, category_name
 from molcore_schemas._checking.parsed import Parsed
 from molcore_schemas._spec.model import Spec
@@ -92,7 +92,7 @@ def _on_scale(spec: Spec, role: str, column: str) -> Rule:
 
 
 def _feature_rules(spec: Spec, column: str, frame: pd.DataFrame) -> list[Rule]:
-    role, limits, rules = f"feature:{column}", spec._column(column), []
+    role, limits, rules = f"feature:{column}", spec.column_spec(column), []
 
     def add(holds: Callable[[pd.Series], Any], fault: str, key: str) -> None:
         rules.append(

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from molcore._errors import did_you_mean
+from molcore.internal import did_you_mean
 from molcore_schemas._checking.cells import among, ids
 from molcore_schemas._checking.layout import Source, sources
 from molcore_schemas._checking.linking import case_keys
@@ -39,7 +39,7 @@ def read_tables(
                     table.position(column)
                 tables.append((source, table))
             except DataError as error:
-                problems += error._problems
+                problems += error.problems
     for column in [*spec.where, *([spec.group] if spec.group else [])] if graded and tables else []:
         if all(table.position(column) is None for _, table in tables):
             table = tables[0][1]
@@ -57,11 +57,11 @@ def read_tables(
 
 
 def _read_file(spec: Spec, source: Source, name: str) -> TextTable:
-    path, short = Path(name), spec._short_name(name)
+    path, short = Path(name), spec.short_name(name)
     try:
         return replace(read_table(path, source.required, source.read), file=short)
     except DataError as error:
-        problems = [replace(p, file=short) if p.file == path.name else p for p in error._problems]
+        problems = [replace(p, file=short) if p.file == path.name else p for p in error.problems]
         raise DataError(problems) from None
 
 

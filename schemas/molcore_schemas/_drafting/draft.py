@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from molcore._errors import MolError, did_you_mean, listed
+from molcore import MolError
+from molcore.internal import did_you_mean, listed
 from molcore_schemas._drafting import guesses
 from molcore_schemas._drafting.guesses import find
 from molcore_schemas._drafting.survey import Column, Survey, survey_files
@@ -172,7 +173,7 @@ class _Draft:
     def _write_views(self) -> None:
         views: dict[str, dict[str, str]] = {}
         shared, basis = [], "one for each table of findings"
-        candidates = {survey: self._features(survey) for survey in self.surveys}
+        candidates = {survey: self.feature_names(survey) for survey in self.surveys}
         for survey in self.surveys:
             features = [column for column in candidates[survey] if column.name not in self.left_out]
             names = [
@@ -215,7 +216,7 @@ class _Draft:
             self._add("shared", "", "GUESS: these describe the whole case, so every view sees them")
             self.lines += [f"  - {_scalar(name)}" for name in shared]
 
-    def _features(self, survey: Survey) -> list[Column]:
+    def feature_names(self, survey: Survey) -> list[Column]:
         grades = self.grades[survey]
         rank = {value_key(grade): float(i) for i, grade in enumerate(self.scale)}
         ranks = [

@@ -10,8 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from molcore._errors import did_you_mean
-from molcore._limits import MAX_COLUMNS
+from molcore.internal import MAX_COLUMNS, did_you_mean
 from molcore_schemas._problems import DataError, Problem
 from molcore_schemas._text import name_key, restore
 

@@ -17,7 +17,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from molcore._errors import listed
+from molcore.internal import listed
 from molcore_schemas._problems import DataError, Problem
 from molcore_schemas._reading.table import (
     HEADER_WITHIN,

@@ -8,7 +8,8 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from molcore._errors import MolError, did_you_mean
+from molcore import MolError
+from molcore.internal import did_you_mean
 from molcore_schemas._spec import model
 from molcore_schemas._spec.model import Spec
 
@@ -20,6 +21,9 @@ _SECTIONS: dict[str, type[BaseModel]] = {
     "read": model.ReadOptions,
     "model": model.ModelSpec,
     "retrain": model.RetrainSpec,
+    "split": model.SplitSpec,
+    "decide": model.DecideSpec,
+    "notify": model.NotifySpec,
     "views": model.ViewSpec,
     "columns": model.ColumnSpec,
 }
@@ -42,7 +46,7 @@ def load_spec(path: str | Path, data_dir: str | Path | None = None) -> Spec:
         raise MolError(f"The spec {path} is not UTF-8 text. Save it as UTF-8.") from None
     spec, home = parse_spec(text, str(path)), path.absolute().parent
     folder = home if data_dir is None else Path(data_dir).absolute()
-    spec = spec._with_paths(lambda name: str(folder / name))
+    spec = spec.with_paths(lambda name: str(folder / name))
     return spec.model_copy(update={"worksheets": [str(home / name) for name in spec.worksheets]})
 
 

@@ -8,58 +8,22 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
     ValidationError,
     field_validator,
     model_validator,
 )
 
-from molcore._limits import MAX_COLUMNS, MAX_GRADES, MAX_VIEWS
-from molcore_schemas._text import NUMBER, name_key, value_key
+from molcore.internal import MAX_COLUMNS, MAX_GRADES, MAX_VIEWS
+from molcore_schemas._spec.fields import Character, Lines, Name, Names, Parameters, Section, Values
+from molcore_schemas._spec.judging import DecideSpec, RetrainSpec, SplitSpec
+from molcore_schemas._spec.notifying import NotifySpec
+from molcore_schemas._text import name_key, value_key
 
-METHODS = ("joint", "la", "cd", "standard", "tri-training", "flat")
 USUAL_MISSING = (
     *("NA", "N/A", "N.A.", "#N/A", "#NA", "<NA>", "NaN", "-NaN", "NULL", "None", "nil", "missing"),
     *("\\N", "-", "--", "\u2013", "\u2014", "?", "."),
 )
-
-
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _as_texts(value: Any) -> Any:
-    return [str(v) if isinstance(v, int | float | Path) else v for v in _as_list(value)]
-
-
-def _distinct(names: list[str]) -> list[str]:
-    seen = set()
-    for name in names:
-        if name in seen:
-            raise ValueError(f"{name!r} is listed twice")
-        seen.add(name)
-    return names
-
-
-def _printable(text: str) -> str:
-    if not name_key(text) or "\0" in text:
-        raise ValueError("must not be blank")
-    return text
-
-
-def _typed(value: Any) -> Any:
-    """The spec is read as text throughout; only a classifier's parameters need YAML's types."""
-    if isinstance(value, list):
-        return [_typed(item) for item in value]
-    if not isinstance(value, str):
-        return value
-    if re.fullmatch(NUMBER, value):
-        return int(value) if re.fullmatch(r"[-+]?\d+", value) else float(value)
-    return {"true": True, "false": False, "null": None}.get(value.lower(), value)
 
 
 def _names(name: str, path: Path | str) -> bool:
@@ -67,19 +31,7 @@ def _names(name: str, path: Path | str) -> bool:
     return Path(path).parts[-len(Path(name).parts) :] == Path(name).parts
 
 
-Name = Annotated[str, AfterValidator(_printable)]
-Names = Annotated[list[Name], BeforeValidator(_as_texts), AfterValidator(_distinct)]
-Values = Annotated[list[str], BeforeValidator(_as_texts)]
-Lines = Annotated[list[int], BeforeValidator(_as_list)]
-Character = Annotated[str, Field(pattern=r"^[\t -~]$")]
-Parameters = dict[str, Annotated[Any, BeforeValidator(_typed)]]
-
-
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class ReadOptions(_Section):
+class ReadOptions(Section):
     encoding: str = "utf-8"
     separator: Character | None = None
     quote: Character = '"'
@@ -127,7 +79,7 @@ class ReadOptions(_Section):
         return self
 
 
-class ColumnSpec(_Section):
+class ColumnSpec(Section):
     type: Literal["number", "category"] | None = None
     min: float | None = None
     max: float | None = None
@@ -154,11 +106,11 @@ class ColumnSpec(_Section):
         return self.min is not None or self.max is not None
 
     @property
-    def _kind(self) -> str | None:
+    def declared_type(self) -> str | None:
         return "number" if self._bounded else "category" if self.values else self.type
 
 
-class ViewSpec(_Section):
+class ViewSpec(Section):
     features: Annotated[Names, Field(max_length=MAX_COLUMNS)] = []
     data: Names = []
     grade: Name | None = None
@@ -168,7 +120,7 @@ class ViewSpec(_Section):
     read: ReadOptions | None = None
 
 
-class ModelSpec(_Section):
+class ModelSpec(Section):
     method: str = "joint"
     base: str | dict[str, str] | None = None
     loss: str = "mae"
@@ -176,22 +128,12 @@ class ModelSpec(_Section):
     tune: bool = True
     sample: Annotated[int, Field(ge=10)] | None = None
 
-    @field_validator("method")
-    @classmethod
-    def _known_method(cls, value: str) -> str:
-        if value not in METHODS:
-            raise ValueError(f"{value!r} is not one of {', '.join(METHODS)}")
-        return value
 
+class Spec(Section):
+    """A validated spec, with an attribute for each key. `load_spec` makes its paths absolute.
 
-class RetrainSpec(_Section):
-    margin: Annotated[float, Field(ge=0)] = 0.03
-    under_grading_margin: Annotated[float, Field(ge=0, le=1)] = 0.03
-    confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.9
-
-
-class Spec(_Section):
-    """A validated spec. `load_spec` makes its paths absolute."""
+    The keys are promised to last. Its other methods and properties serve the flows, and may change.
+    """
 
     name: Annotated[str, Field(pattern=r"^\w[\w .+-]{0,99}$")]
     data: Names = []
@@ -212,9 +154,12 @@ class Spec(_Section):
     invalid_rows: Literal["fail", "skip"] = "fail"
     worksheets: Names = []
     holdout: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    split: SplitSpec | None = None
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     model: ModelSpec = ModelSpec()
+    decide: DecideSpec = DecideSpec()
     retrain: RetrainSpec = RetrainSpec()
+    notify: NotifySpec | None = None
 
     @field_validator("scale")
     @classmethod
@@ -249,8 +194,8 @@ class Spec(_Section):
             if view.read and not view.data:
                 yield f"view {name!r} has `read` options but no `data` of its own"
         yield from self._skipping_faults()
-        features = {name_key(column) for column in self._features}
-        if len(features) < len(self._features):
+        features = {name_key(column) for column in self.feature_names}
+        if len(features) < len(self.feature_names):
             yield "one feature is spelt in two ways"
         for column in self._grade_columns:
             if name_key(column) in features:
@@ -276,21 +221,21 @@ class Spec(_Section):
                     if sum(_names(name, path) for path in set(paths)) != 1:
                         yield f"skip_lines has {name!r}, which must name one of the files it is for"
             elif read.skip_lines and len(set(paths)) > 1:
-                example = f"{{{self._short_name(paths[0])}: {read.skip_lines}}}"
+                example = f"{{{self.short_name(paths[0])}: {read.skip_lines}}}"
                 yield f"there are several files, so skip_lines must name them, as in {example}"
 
     @property
     def _files(self) -> set[str]:
         return {*self.data, *(path for view in self.views.values() for path in view.data)}
 
-    def _short_name(self, path: str) -> str:
+    def short_name(self, path: str) -> str:
         """The file's name, with as many folders as tell it from the spec's other files."""
         parts, others = Path(path).parts, self._files - {path}
         endings = (Path(*parts[-n:]).as_posix() for n in range(1, len(parts) + 1))
         return next((e for e in endings if not any(_names(e, other) for other in others)), path)
 
     @property
-    def _features(self) -> list[str]:
+    def feature_names(self) -> list[str]:
         own = (column for view in self.views.values() for column in view.features)
         return list(dict.fromkeys([*own, *self.shared]))
 
@@ -299,15 +244,15 @@ class Spec(_Section):
         graded = [view.grade for view in self.views.values()]
         return [column for column in (self.label, self.at_least, self.at_most, *graded) if column]
 
-    def _column(self, name: str) -> ColumnSpec:
+    def column_spec(self, name: str) -> ColumnSpec:
         matches = (c for key, c in self.columns.items() if name_key(key) == name_key(name))
         return self.columns.get(name) or next(matches, ColumnSpec())
 
     def _markers(self, column: str) -> list[str]:
-        own = self._column(column).missing
+        own = self.column_spec(column).missing
         return self.missing if own is None else own
 
-    def _with_paths(self, change: Any) -> Spec:
+    def with_paths(self, change: Any) -> Spec:
         """The spec with `change` applied to the path of every file."""
         views = {
             name: view.model_copy(update={"data": [change(path) for path in view.data]})
@@ -315,7 +260,7 @@ class Spec(_Section):
         }
         return self.model_copy(update={"data": [change(p) for p in self.data], "views": views})
 
-    def _for_other_files(self) -> Spec:
+    def for_other_files(self) -> Spec:
         """The spec without the lines to skip, which were counted in its own files."""
 
         def plain(read: ReadOptions | None) -> ReadOptions | None:

@@ -8,13 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from molcore._data.knowledge import finding_ranks
-from molcore._data.scale import UNKNOWN, resolve_scale
+from molcore.internal import UNKNOWN, finding_ranks, resolve_scale
 from molcore_schemas._checking.cells import OFF_SCALE, ranks
-from molcore_schemas._dataset import Dataset, as_grades
 from molcore_schemas._problems import DataError, Problem
 from molcore_schemas._reading.files import read_table
 from molcore_schemas._reading.table import TextTable
+from molcore_schemas._records import Records, as_grades
 from molcore_schemas._spec.model import ReadOptions
 from molcore_schemas._text import restore
 from molcore_schemas._worksheets.keys import RESERVED
@@ -30,7 +29,7 @@ def has_answers(path: Path) -> bool:
     return bool(table.damaged) or any(table.column("grade").to_pylist())
 
 
-def with_answers(dataset: Dataset) -> Dataset:
+def with_answers(dataset: Records) -> Records:
     """The dataset with the grades of the spec's worksheets. Conflicts are problems."""
     spec = dataset.spec
     if not spec.worksheets:
@@ -40,7 +39,7 @@ def with_answers(dataset: Dataset) -> Dataset:
         try:
             answers.add(_read(path))
         except DataError as error:
-            answers.problems += error._problems
+            answers.problems += error.problems
     problems = answers.problems
     if problems and (spec.invalid_rows == "fail" or not all(p.skippable for p in problems)):
         raise DataError(problems)
@@ -50,11 +49,11 @@ def with_answers(dataset: Dataset) -> Dataset:
     return replace(
         dataset,
         cases=cases,
-        _low=answers.low,
-        _high=answers.high,
+        own_low=answers.low,
+        own_high=answers.high,
         warnings=dataset.warnings + answers.notes,
-        _skipped=dataset._skipped + problems,
-        _answered={view: cases.findings(view).index[rows] for view, rows in answered.items()},
+        problems=dataset.problems + problems,
+        answered={view: cases.findings(view).index[rows] for view, rows in answered.items()},
     )
 
 
@@ -66,13 +65,13 @@ def _read(path: Path) -> TextTable:
         return read_table(path, ["grade"], ReadOptions())
     except DataError as error:
         remedy = 'Check its path and its column "grade", and save it as "CSV UTF-8" or xlsx.'
-        raise DataError([replace(problem, remedy=remedy) for problem in error._problems]) from None
+        raise DataError([replace(problem, remedy=remedy) for problem in error.problems]) from None
 
 
 class _Answers:
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: Records) -> None:
         self.dataset, self.scale = dataset, dataset.spec.scale
-        self.low, self.high = dataset._low.copy(), dataset._high.copy()
+        self.low, self.high = dataset.own_low.copy(), dataset.own_high.copy()
         self.known = finding_ranks(dataset.cases, resolve_scale(self.scale))
         self.answered = {
             view: np.zeros(len(found), dtype=bool) for view, found in self.known.items()
@@ -85,7 +84,7 @@ class _Answers:
         spec = self.dataset.spec
         self.problems += table.damage()
         given = ranks(table.column("grade"), self.scale, [*spec.missing, *spec.ungraded])
-        names = list(self.dataset._take(np.empty(0, dtype=int))._id_table(RESERVED))
+        names = list(self.dataset.take(np.empty(0, dtype=int)).id_table(RESERVED))
         columns = {name: table.column(name) for name in [*names, "view", "key", "findings"]}
         if columns["key"] is None and any(columns[name] is None for name in names):
             remedy = f"Keep the column 'key', or the case columns {names}."

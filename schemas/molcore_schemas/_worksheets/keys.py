@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections import Counter
 
-from molcore_schemas._dataset import Dataset
+from molcore_schemas._records import Records
 
 RESERVED = ("view", "file", "line", "findings", "reason", "guess", "grade", "key")
 
@@ -19,18 +19,18 @@ def case_key(case: str) -> str:
     return _token("k-", case)
 
 
-def finding_keys(one: Dataset, view: str) -> list[str]:
+def finding_keys(one: Records, view: str) -> list[str]:
     """Keys of one case's findings. They follow the features, so rows may move in their file."""
     keys, seen = [], Counter[str]()
     for row in one.cases.findings(view).to_dict("records"):
         own = one.spec.views[view].features if one.spec.views[view].data else []
         text = repr([view, *((name, str(row[name])) for name in sorted(own))])
         seen[text] += 1
-        keys.append(case_key(one._keys[0]) + _token("-", f"{text}{seen[text]}")[:9] + seal(one))
+        keys.append(case_key(one.keys[0]) + _token("-", f"{text}{seen[text]}")[:9] + seal(one))
     return keys
 
 
-def seal(one: Dataset) -> str:
+def seal(one: Records) -> str:
     """The end of one case's keys. A row number is no id, so there the features must match too."""
     if one.spec.case:
         return ""

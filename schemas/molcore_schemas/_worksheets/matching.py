@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from molcore_schemas._checking.linking import JOINT
-from molcore_schemas._dataset import Dataset
+from molcore_schemas._records import Records
 from molcore_schemas._worksheets.keys import case_key, finding_keys, seal
 from molcore_schemas._worksheets.writing import describe_finding
 
@@ -30,14 +30,14 @@ class Row(NamedTuple):
 
 
 class Matcher:
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: Records) -> None:
         self._dataset = dataset
         # Each row asks for its case several times, and cutting one out walks the whole dataset.
-        self._one = lru_cache(maxsize=1)(lambda case: dataset._take(np.array([case])))
+        self._one = lru_cache(maxsize=1)(lambda case: dataset.take(np.array([case])))
 
     def case(self, row: Row) -> int | None:
         """The key decides, as a spreadsheet may have rewritten an id such as 007."""
-        keys = self._dataset._keys
+        keys = self._dataset.keys
         if not row.key:
             position = keys.get_indexer([JOINT.join(row.ids)])[0]
             return None if position < 0 else int(position)
@@ -48,7 +48,7 @@ class Matcher:
         return position if all(_could_be(*column) for column in columns) else None
 
     def is_about_a_finding(self, row: Row, case: int) -> bool:
-        of_case = case_key(self._dataset._keys[case]) + seal(self._one(case))
+        of_case = case_key(self._dataset.keys[case]) + seal(self._one(case))
         return bool(row.view) or row.key not in ("", of_case)
 
     def finding(self, row: Row, case: int) -> tuple[str, int] | None:
@@ -72,11 +72,11 @@ class Matcher:
 
     @cached_property
     def _position_of_key(self) -> dict[str, int]:
-        return {case_key(case): i for i, case in enumerate(self._dataset._keys.tolist())}
+        return {case_key(case): i for i, case in enumerate(self._dataset.keys.tolist())}
 
     @cached_property
     def _ids_by_column(self) -> list[set[str]]:
-        return [set(ids.unique()) for _, ids in self._dataset._id_table().items()]
+        return [set(ids.unique()) for _, ids in self._dataset.id_table().items()]
 
 
 def _could_be(cell: str, true: str, known: set[str]) -> bool:

@@ -7,28 +7,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from molcore_schemas._dataset import Dataset
+from molcore_schemas._records import Records
 from molcore_schemas._worksheets.keys import RESERVED, case_key, finding_keys, seal
 
 
-def worksheet(dataset: Dataset, picks: pd.DataFrame, guesses: Any = None) -> pd.DataFrame:
+def worksheet(dataset: Records, picks: pd.DataFrame, guesses: Any = None) -> pd.DataFrame:
     """A row for each of `picks` (position, view, finding, reason), with an empty grade."""
     cases, rows = dataset.cases, []
     for position, view, finding in picks[["position", "view", "finding"]].itertuples(index=False):
-        one = dataset._take(np.array([position]))
+        one = dataset.take(np.array([position]))
         views = [v for v in cases.views if len(one.cases.findings(v))] if pd.isna(view) else [view]
         tables = {v: one.cases.findings(v) for v in views}
-        row = {"view": None, "file": None, "line": None, "key": case_key(one._keys[0]) + seal(one)}
+        row = {"view": None, "file": None, "line": None, "key": case_key(one.keys[0]) + seal(one)}
         if not pd.isna(view):
             at = tables[view].index.get_loc(finding)
             tables[view] = tables[view].iloc[[at]]
             row = {
                 "view": view,
-                **dataset._origins[view].loc[finding],
+                **dataset.origins[view].loc[finding],
                 "key": finding_keys(one, view)[at],
             }
         rows.append({**row, "findings": _described(tables)})
-    sheet = dataset._take(picks["position"].to_numpy())._id_table(RESERVED)
+    sheet = dataset.take(picks["position"].to_numpy()).id_table(RESERVED)
     details = pd.DataFrame(rows, columns=["view", "file", "line", "findings", "key"], dtype=object)
     shown = ["view", "file", "line"] if details["view"].notna().any() else []
     sheet[[*shown, "findings"]] = details[[*shown, "findings"]]

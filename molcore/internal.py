@@ -1,0 +1,28 @@
+"""What maxordinal's other packages need of this one. It is free to change in any release."""
+
+from molcore._data.cases import Findings, sorted_findings
+from molcore._data.knowledge import finding_ranks
+from molcore._data.scale import UNKNOWN, grade_probabilities, resolve_scale, to_grades, to_ranks
+from molcore._data.segments import Segments
+from molcore._data.splits import group_codes, group_folds, group_split, sample
+from molcore._errors import did_you_mean, listed, warn
+from molcore._lazy import lazily
+from molcore._limits import (
+    MAX_CATEGORIES,
+    MAX_COLUMNS,
+    MAX_FINDINGS_PER_CASE,
+    MAX_GRADES,
+    MAX_VIEWS,
+    check_gram_fits,
+)
+from molcore.metrics._loss import confusion_of_ranks
+from molcore.metrics._standard import LOSSES, resolve_loss
+
+# These need scikit-learn, which takes seconds to import.
+__getattr__ = lazily(
+    __name__,
+    CRITERIA="molcore.active._criteria",
+    SCORERS="molcore.joint._estimator",
+    ThresholdClassifier="molcore.ordinal._base",
+    single_findings="molcore.active._findings",
+)

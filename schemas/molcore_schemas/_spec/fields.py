@@ -1,0 +1,55 @@
+"""What the sections of a spec share. YAML's values arrive here as text."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from molcore_schemas._text import NUMBER, name_key
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _as_texts(value: Any) -> Any:
+    return [str(v) if isinstance(v, int | float | Path) else v for v in _as_list(value)]
+
+
+def _distinct(names: list[str]) -> list[str]:
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise ValueError(f"{name!r} is listed twice")
+        seen.add(name)
+    return names
+
+
+def _printable(text: str) -> str:
+    if not name_key(text) or "\0" in text:
+        raise ValueError("must not be blank")
+    return text
+
+
+def _typed(value: Any) -> Any:
+    """The spec is read as text throughout; only a classifier's parameters need YAML's types."""
+    if isinstance(value, list):
+        return [_typed(item) for item in value]
+    if not isinstance(value, str):
+        return value
+    if re.fullmatch(NUMBER, value):
+        return int(value) if re.fullmatch(r"[-+]?\d+", value) else float(value)
+    return {"true": True, "false": False, "null": None}.get(value.lower(), value)
+
+
+Name = Annotated[str, AfterValidator(_printable)]
+Names = Annotated[list[Name], BeforeValidator(_as_texts), AfterValidator(_distinct)]
+Values = Annotated[list[str], BeforeValidator(_as_texts)]
+Lines = Annotated[list[int], BeforeValidator(_as_list)]
+Character = Annotated[str, Field(pattern=r"^[\t -~]$")]
+Parameters = dict[str, Annotated[Any, BeforeValidator(_typed)]]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)

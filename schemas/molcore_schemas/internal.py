@@ -1,0 +1,12 @@
+"""What maxordinal's other packages need of this one. It is free to change in any release."""
+
+from molcore_schemas._checking.assembly import load_for_prediction, load_records
+from molcore_schemas._checking.layout import Source, sources
+from molcore_schemas._drafting.draft import draft_spec
+from molcore_schemas._problems import SHOWN
+from molcore_schemas._reading.delimited import csv_frame
+from molcore_schemas._records import Records, as_grades
+from molcore_schemas._spec.model import ModelSpec
+from molcore_schemas._text import defuse, name_key
+from molcore_schemas._worksheets.answers import has_answers
+from molcore_schemas._worksheets.writing import describe_finding, worksheet
