@@ -5,12 +5,11 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Callable
 from importlib.metadata import version
+from pkgutil import resolve_name
 
 from cyclopts import App, CycloptsError, Parameter
 
-from molcore_flows._cli import data, experiments, models, plugins, services, training
 from molcore_flows._cli.failures import report
 from molcore_flows._runtime.settings import quiet_libraries
 
@@ -21,25 +20,27 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-_COMMANDS: tuple[Callable[..., None], ...] = (
-    training.demo,
-    data.init,
-    data.validate,
-    training.train,
-    models.predict,
-    experiments.compare,
-    experiments.reproduce,
-    experiments.suggest,
-    experiments.simulate,
-    training.retrain,
-    services.schedule,
-    services.serve,
-    services.ui,
+# Each is a function, or a group of commands, in a module of this package. In the order of --help.
+_COMMANDS = (
+    "training.demo",
+    "data.init",
+    "data.validate",
+    "training.train",
+    "models.predict",
+    "experiments.compare",
+    "experiments.reproduce",
+    "experiments.suggest",
+    "experiments.simulate",
+    "training.retrain",
+    "services.schedule",
+    "services.serve",
+    "services.ui",
+    "models.app",
+    "plugins.app",
 )
-for _order, _command in enumerate(_COMMANDS):
-    app.command(_command, sort_key=_order)
-app.command(models.app)
-app.command(plugins.app)
+for _order, _path in enumerate(_COMMANDS):
+    _command = resolve_name(f"{__name__}.{_path.replace('.', ':')}")
+    app.command(_command, **({} if isinstance(_command, App) else {"sort_key": _order}))
 
 
 def main() -> None:
