@@ -7,8 +7,7 @@ from harness import BAGS, SPECS, arguments, kept, of_simulated, print_table, rea
 
 from molcore import Cases, FlatModel, JointMOL
 from molcore.datasets import SYNTHETIC_SETS, make_synthetic
-from molcore.internal import group_folds
-from molcore_flows._training.fitting import collected_warnings
+from molcore.internal import collected_warnings, group_folds
 
 TEST_CASES = 20_000
 REAL_SEEDS = {"cbis-ddsm": 3, "bridges": 1, "air-quality": 1, "musk1": 5, "musk2": 5, "elephant": 2}

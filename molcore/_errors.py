@@ -2,7 +2,9 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 
 class MolError(ValueError):
@@ -13,8 +15,25 @@ class MolWarning(UserWarning):
     """Something that may make a grade less trustworthy."""
 
 
+_collector: ContextVar[list[str] | None] = ContextVar("collector", default=None)
+
+
 def warn(message: str) -> None:
-    warnings.warn(message, MolWarning, stacklevel=3)
+    if (messages := _collector.get()) is None:
+        warnings.warn(message, MolWarning, stacklevel=3)
+    elif message not in messages:
+        messages.append(message)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Our warnings go into a list, each once, and are not shown. Other threads keep their own."""
+    messages: list[str] = []
+    token = _collector.set(messages)
+    try:
+        yield messages
+    finally:
+        _collector.reset(token)
 
 
 def listed(values: Iterable[object], most: int = 5) -> str:

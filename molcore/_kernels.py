@@ -10,12 +10,14 @@ from scipy.linalg.lapack import dpstrf
 
 from molcore._errors import MolError
 from molcore._limits import check_gram_fits
+from molcore._stored import stored
 
 KINDS = ("rbf", "linear", "poly")
 BLOCK = 2_000_000
 """Kernel values computed at a time."""
 
 
+@stored("kernel")
 @dataclass(frozen=True)
 class Kernel:
     kind: str
@@ -52,6 +54,7 @@ class Kernel:
         return self(X, X)
 
 
+@stored("expansion")
 @dataclass(frozen=True)
 class Expansion:
     """f(x) = k(x, rows) @ coef + intercept."""
@@ -66,6 +69,26 @@ class Expansion:
         starts = range(0, max(len(X), 1), step)
         parts = [self.kernel(X[i : i + step], self.rows) @ self.coef for i in starts]
         return np.concatenate(parts) + self.intercept
+
+
+@stored("nystroem")
+@dataclass(frozen=True)
+class Nystroem:
+    """Features whose inner products come close to a kernel, from its values at a few landmarks."""
+
+    name: str
+    kernel: Kernel
+    landmarks: np.ndarray
+    whitening: np.ndarray
+
+    @classmethod
+    def on(cls, name: str, kernel: Kernel, landmarks: np.ndarray) -> Nystroem:
+        values, vectors = np.linalg.eigh(kernel(landmarks, landmarks))
+        kept = values > 1e-6 * values[-1]
+        return cls(name, kernel, landmarks, vectors[:, kept] / np.sqrt(values[kept]))
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        return self.kernel(X, self.landmarks) @ self.whitening
 
 
 class GramFactor:

@@ -18,10 +18,19 @@ def check_limit(count: int, limit: int, what: str, remedy: str) -> None:
 
 def check_gram_fits(n_rows: int) -> None:
     """Refuse an exact kernel whose Gram matrix, with one working copy, exceeds the memory."""
-    needed, total = 16 * n_rows**2, psutil.virtual_memory().total
-    if needed > total:
+    remedy = "Use the method 'joint' (JointMOL), or the base 'frank-hall-boosting'"
+    _check_memory(16 * n_rows**2, f"An exact kernel on {n_rows:,} findings", remedy)
+
+
+def check_replicas_fit(n_replicas: int, width: int) -> None:
+    """Refuse a table of replicas that, with two working copies, exceeds the memory."""
+    what = f"One classifier on {n_replicas:,} replicas"
+    _check_memory(24 * n_replicas * width, what, "Use the method 'joint' (JointMOL)")
+
+
+def _check_memory(needed: int, what: str, remedy: str) -> None:
+    if needed > (total := psutil.virtual_memory().total):
         raise MolError(
-            f"An exact kernel on {n_rows:,} findings needs about {needed / 1e9:,.0f} GB, and this "
-            f"machine has {total / 1e9:,.0f} GB. Use the method 'joint' (JointMOL), or the base "
-            "'frank-hall-boosting', or train on a sample (model.sample in the spec)."
+            f"{what} needs about {needed / 1e9:,.0f} GB, and this machine has {total / 1e9:,.0f} "
+            f"GB. {remedy}, or train on a sample (model.sample in the spec)."
         )

@@ -1,11 +1,13 @@
 """What maxordinal's other packages need of this one. It is free to change in any release."""
 
+from molcore._assessment import case_columns, finding_columns
 from molcore._data.cases import Findings, sorted_findings
 from molcore._data.knowledge import finding_ranks
+from molcore._data.reshaping import single_findings, with_features
 from molcore._data.scale import UNKNOWN, grade_probabilities, resolve_scale, to_grades, to_ranks
 from molcore._data.segments import Segments
 from molcore._data.splits import group_codes, group_folds, group_split, sample
-from molcore._errors import did_you_mean, listed, warn
+from molcore._errors import collected_warnings, did_you_mean, listed, warn
 from molcore._lazy import lazily
 from molcore._limits import (
     MAX_CATEGORIES,
@@ -15,6 +17,7 @@ from molcore._limits import (
     MAX_VIEWS,
     check_gram_fits,
 )
+from molcore._stored import all_kinds, kind_named, kind_of, stored
 from molcore.metrics._loss import confusion_of_ranks
 from molcore.metrics._standard import LOSSES, resolve_loss
 
@@ -24,5 +27,6 @@ __getattr__ = lazily(
     CRITERIA="molcore.active._criteria",
     SCORERS="molcore.joint._estimator",
     ThresholdClassifier="molcore.ordinal._base",
-    single_findings="molcore.active._findings",
+    adapt="molcore._methods.adapted",
+    check_bases="molcore._methods.max_of_views",
 )

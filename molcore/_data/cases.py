@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from molcore._data.alignment import require_order
+from molcore._data.frames import as_pandas
 from molcore._data.segments import gather
 from molcore._errors import MolError, did_you_mean, listed, warn
 from molcore._limits import MAX_COLUMNS, MAX_FINDINGS_PER_CASE, MAX_VIEWS, check_limit
@@ -52,7 +53,7 @@ class Cases:
     @classmethod
     def from_wide(
         cls,
-        table: pd.DataFrame,
+        table: Any,
         views: Mapping[str, Sequence[Hashable]],
         *,
         shared: Sequence[Hashable] = (),
@@ -70,6 +71,7 @@ class Cases:
         grades : for some views, a column with the known grades of their findings.
         groups : array-like of shape (n_cases,), optional
         """
+        table = as_pandas(table)
         present, grades = dict(present or {}), dict(grades or {})
         _check_views(views, [*present, *grades])
         built = {}
@@ -94,7 +96,7 @@ class Cases:
     @classmethod
     def from_findings(
         cls,
-        tables: Mapping[str, pd.DataFrame],
+        tables: Mapping[str, Any],
         case: Hashable | list[Hashable],
         ids: Any = None,
         *,
@@ -111,7 +113,7 @@ class Cases:
         grades : for some views, a column with the known grades of their findings.
         groups : array-like of shape (n_cases,), optional
         """
-        grades = dict(grades or {})
+        tables, grades = {name: as_pandas(t) for name, t in tables.items()}, dict(grades or {})
         _check_views(tables, grades)
         keys = case if isinstance(case, list) else [case]
         owners = {}
@@ -126,7 +128,11 @@ class Cases:
             _check_key_types(tables, keys)
             first, *rest = owners.values()
             ids = first.append(rest).unique()
-        ids = ids if isinstance(ids, pd.Index) else pd.Index(list(ids))
+        ids = (
+            ids
+            if isinstance(ids, pd.Index)
+            else pd.Index(list(as_pandas(ids)), name=keys[0] if len(keys) == 1 else None)
+        )
         if not ids.is_unique:
             raise MolError(f"The case ids repeat {listed(ids[ids.duplicated()].unique())}.")
         built = {}
@@ -179,9 +185,9 @@ class Cases:
                 if len(known) != len(view.case):
                     raise MolError(f"View {name!r} needs {len(view.case)} grades, one a finding.")
                 require_order(known, view.table.index, f"The Series of grades of view {name!r}")
-                known = pd.Series(known).set_axis(view.table.index)
+                known = pd.Series(as_pandas(known)).set_axis(view.table.index)
             views[name] = replace(view, grades=known)
-        regraded = Cases(views, self.ids, self.groups)
+        regraded = self._like(views, self.ids, self.groups)
         regraded._origin = self._origin
         return regraded
 
@@ -195,10 +201,16 @@ class Cases:
             key = np.asarray(key) if np.size(key) else np.empty(0, dtype=int)
         chosen = np.atleast_1d(np.arange(len(self))[key])
         views = {name: view.take(*gather(view.case, chosen)) for name, view in self._views.items()}
-        part = Cases(views, self.ids[chosen], None if self.groups is None else self.groups[chosen])
+        part = self._like(
+            views, self.ids[chosen], None if self.groups is None else self.groups[chosen]
+        )
         whole, positions = self._origin or (self.ids, None)
         part._origin = whole, chosen if positions is None else positions[chosen]
         return part
+
+    def _like(self, views: dict[str, Findings], ids: pd.Index, groups: np.ndarray | None) -> Cases:
+        """Other cases with the same columns."""
+        return Cases(views, ids, groups)
 
     def _require_order(self, values: Any, name: str) -> None:
         require_order(values, self.ids, name, self._origin)
@@ -226,13 +238,18 @@ def require_cases(cases: object, name: str = "cases") -> None:
 
 
 def _blank(table: pd.DataFrame) -> np.ndarray:
-    return (table.isna() | table.isin([""])).to_numpy(dtype=bool)
+    blank = table.isna().to_numpy(dtype=bool, copy=True)
+    for place, (_, column) in enumerate(table.items()):
+        if column.dtype.kind in "OU":
+            blank[:, place] |= column.to_numpy(object, na_value=None) == ""
+    return blank
 
 
 def _presence(column: pd.Series, filled: np.ndarray) -> np.ndarray:
     if (unsaid := column.isna() & filled).any():
         cases = listed(column.index[unsaid].tolist())
         raise MolError(f"The column {column.name!r} is empty in {cases}, whose features are not.")
+    column = column.astype(object)
     if not column.dropna().isin([True, False]).all():
         raise MolError(f"The column {column.name!r} must hold only True and False, or 1 and 0.")
     return column.isin([True]).to_numpy()
@@ -249,7 +266,9 @@ def _check_views(views: Mapping[str, Any], mentioned: Iterable[str]) -> None:
 
 def _check_columns(table: pd.DataFrame, needed: list[Hashable], view: str) -> None:
     if not isinstance(table, pd.DataFrame):
-        raise MolError(f"View {view!r} needs a pandas DataFrame, not a {type(table).__name__}.")
+        raise MolError(
+            f"View {view!r} needs a pandas, Polars or Arrow table, not a {type(table).__name__}."
+        )
     check_limit(len(set(needed)), MAX_COLUMNS, f"columns in view {view!r}", "Select fewer.")
     repeated = set(table.columns[table.columns.duplicated()])
     for column in needed:
@@ -278,7 +297,7 @@ def _check_key_types(tables: Mapping[str, pd.DataFrame], keys: list[Hashable]) -
 def _check_groups(groups: Any, ids: pd.Index) -> np.ndarray | None:
     if groups is None:
         return None
-    values = np.asarray(groups)
+    values = np.asarray(as_pandas(groups))
     if values.shape != (len(ids),) or pd.isna(values).any():
         raise MolError(f"groups must hold one value for each of the {len(ids)} cases.")
     require_order(groups, ids, "groups")

@@ -1,12 +1,14 @@
 """Per-view preprocessing: numbers, categories and empty cells become one numeric matrix."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from molcore._errors import MolError, did_you_mean, listed, warn
 from molcore._limits import MAX_CATEGORIES, check_limit
+from molcore._stored import stored
 
 OWN_COLUMN = 64
 """This many of a column's most frequent categories get an indicator each; the rest share one."""
@@ -18,10 +20,19 @@ FAR = 1e6
 """Standardised values are clipped here, so that squares and single precision stay finite."""
 
 
+@stored("number")
+@dataclass
 class _Number:
     """Standardised. An empty cell is the mean, and is flagged if training had empty cells."""
 
-    def __init__(self, values: np.ndarray) -> None:
+    unit: float = 1.0
+    mean: float = 0.0
+    spread: float = 0.0
+    range: tuple[float, float] = (0.0, 0.0)
+    flagged: bool = False
+    width: int = 1
+
+    def fit(self, values: np.ndarray) -> "_Number":
         known = values[~np.isnan(values)]
         self.unit = float(np.abs(known).max(initial=0.0)) or 1.0
         self.mean = float(np.mean(known / self.unit)) if len(known) else 0.0
@@ -30,6 +41,7 @@ class _Number:
         self.range = (float(known.min()), float(known.max())) if len(known) else (np.inf, -np.inf)
         self.flagged = len(known) < len(values)
         self.width = 1 + self.flagged
+        return self
 
     def write(self, values: np.ndarray, out: np.ndarray) -> None:
         empty = np.isnan(values)
@@ -41,13 +53,19 @@ class _Number:
             out[:, 1] = empty
 
 
+@stored("category")
+@dataclass
 class _Category:
     """One-hot. An empty cell or an unseen category sets no indicator."""
 
-    def __init__(self, codes: np.ndarray, names: list[str]) -> None:
+    names: list[str]
+    width: int
+
+    @classmethod
+    def fit(cls, codes: np.ndarray, names: list[str]) -> "_Category":
         counts = np.bincount(codes[codes >= 0], minlength=len(names))
-        self.names = [name for _, name in sorted(zip(-counts, names, strict=True))]
-        self.width = min(len(names), OWN_COLUMN + 1)
+        ordered = [name for _, name in sorted(zip(-counts, names, strict=True))]
+        return cls(ordered, min(len(names), OWN_COLUMN + 1))
 
     def write(self, codes: np.ndarray, names: list[str], out: np.ndarray) -> None:
         slot = np.append(pd.Index(self.names, dtype=object).get_indexer(names), -1)[codes]
@@ -55,19 +73,26 @@ class _Category:
         out[rows, np.minimum(slot[rows], OWN_COLUMN)] = 1.0
 
 
+@stored("view-encoder")
+@dataclass
 class ViewEncoder:
     """Learns a view's columns from its training findings, and matches them by name afterwards."""
 
-    def __init__(self, view: str, table: pd.DataFrame) -> None:
-        self.view = view
-        self.columns: list[Hashable] = table.columns.tolist()
-        self.coders = [self._coder(table[column]) for column in self.columns]
+    view: str
+    columns: list[Hashable]
+    coders: list[_Number | _Category]
+
+    @classmethod
+    def fit(cls, view: str, table: pd.DataFrame) -> "ViewEncoder":
+        encoder = cls(view, table.columns.tolist(), [])
+        encoder.coders = [encoder._coder(table[column]) for column in encoder.columns]
+        return encoder
 
     def _coder(self, column: pd.Series) -> _Number | _Category:
         if column.dtype.kind in "mM":
             raise MolError(f"{self._place(column)} holds times. Turn them into numbers first.")
         if column.dtype.kind in "iufb" or _holds_only_numbers(column):
-            return _Number(self._numbers(column))
+            return _Number().fit(self._numbers(column))
         if column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed"):
             raise MolError(
                 f"{self._place(column)} mixes numbers and text. Mend the stray values, or give "
@@ -76,7 +101,7 @@ class ViewEncoder:
         codes, names = _categories(column)
         what = f"categories in column {column.name!r}"
         check_limit(len(names), MAX_CATEGORIES, what, "Is it an id? Leave it out.")
-        return _Category(codes, names)
+        return _Category.fit(codes, names)
 
     def check(self, table: pd.DataFrame) -> None:
         """Refuse other columns than those of training; warn of values that training lacked."""

@@ -73,6 +73,13 @@ class Units:
             self.segments[view].merge_into(top, np.maximum, values)
         return top
 
+    def positions(self, cases: Cases) -> np.ndarray:
+        """The position among `cases` of the case that each unit comes from."""
+        position = np.empty(len(self), dtype=np.int64)
+        for view, rows in self.rows.items():
+            position[self.owner[view]] = cases.case_index(view)[rows]
+        return position
+
     def grade_weights(self) -> np.ndarray:
         """The total weight of the units known to have each grade."""
         return np.bincount(self.low[self.exact], self.weight[self.exact], self.n_grades)
@@ -85,6 +92,12 @@ class Knowledge:
     whole: Units
     split: Units
     has_finding_grades: bool
+
+    def exact_cases(self, method: str) -> Units:
+        """The cases whose grade is known exactly, for a method that can use no others."""
+        if not self.whole.exact.any():
+            raise MolError(f"{method} needs cases whose grade is known exactly.")
+        return self.whole.take(np.flatnonzero(self.whole.exact))
 
 
 def gather_knowledge(

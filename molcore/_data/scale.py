@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from molcore._data.frames import as_pandas
 from molcore._errors import MolError, listed
 from molcore._limits import MAX_GRADES, check_limit
 
@@ -14,7 +15,7 @@ UNKNOWN = -1
 
 def as_series(values: Any) -> pd.Series:
     """Grades as a Series; a list keeps its mixed types, which numpy would turn into text."""
-    if np.ndim(values) != 1:
+    if np.ndim(values := as_pandas(values)) != 1:
         raise MolError(f"Grades must be one-dimensional, not of shape {np.shape(values)}.")
     if isinstance(values, pd.Series | pd.Categorical | pd.Index | list | tuple):
         return pd.Series(values)

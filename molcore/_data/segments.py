@@ -34,3 +34,13 @@ class Segments:
         if self.single:
             return self.starts
         return np.lexsort((*(-key for key in reversed(keys)), self.owner))[self.starts]
+
+
+def shares_within_cases(
+    log_weight: dict[str, np.ndarray], segments: dict[str, Segments], n_cases: int
+) -> dict[str, np.ndarray]:
+    """The softmax of `log_weight` over the findings of each case."""
+    total = np.full(n_cases, -np.inf)
+    for view, values in log_weight.items():
+        segments[view].merge_into(total, np.logaddexp, values)
+    return {v: np.exp(values - total[segments[v].owner]) for v, values in log_weight.items()}

@@ -12,16 +12,22 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from molcore._assessment import Assessment, Capabilities, ViewGrades
 from molcore._data.cases import Cases, require_cases
 from molcore._data.encoding import ViewEncoder
 from molcore._data.knowledge import Knowledge, case_ranks, case_weights, gather_knowledge
 from molcore._data.scale import UNKNOWN, resolve_scale, to_grades
 from molcore._errors import MolError, did_you_mean, listed, warn
+from molcore._sorted_classes import warn_if_renumbered, warn_of_unsorted_columns
 from molcore.metrics._loss import Loss, confusion_of_ranks
 from molcore.metrics._standard import resolve_loss
 
 CHUNK = 50_000
 """Findings predicted at a time, unless one case has more."""
+
+
+Verdicts = tuple[np.ndarray, np.ndarray, dict[str, ViewGrades]]
+"""The cases' ranks and probabilities, and the grades of their findings if those were asked for."""
 
 
 class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
@@ -32,6 +38,11 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
     costs_: np.ndarray
     prior_: np.ndarray
     encoders_: dict[str, ViewEncoder]
+
+    @property
+    @abstractmethod
+    def capabilities(self) -> Capabilities:
+        """What this method can do beyond grading cases."""
 
     def fit(
         self,
@@ -55,6 +66,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
             Bounds on grades that are only partly known; missing where there is no bound.
         """
         require_cases(cases)
+        warn_if_renumbered()
         loss = resolve_loss(self.loss)
         given = [y, at_least, at_most, *(cases.finding_grades(view) for view in cases.views)]
         scale = resolve_scale(self.scale, *(grades for grades in given if grades is not None))
@@ -71,7 +83,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         fitted.costs_ = loss.matrix(counts)
         fitted.prior_ = (counts + 1e-3) / (counts + 1e-3).sum()
         fitted.encoders_ = {
-            view: ViewEncoder(view, cases.findings(view).iloc[rows])
+            view: ViewEncoder.fit(view, cases.findings(view).iloc[rows])
             for view, rows in knowledge.split.rows.items()
         }
         seed = check_random_state(self.random_state).randint(2**31 - 1)
@@ -79,18 +91,27 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         self.__dict__ = fitted.__dict__
         return self
 
+    def assess(self, cases: Cases) -> Assessment:
+        """Grades, probabilities, deciding findings and the grades of all findings, in one pass."""
+        return self._assess(cases, with_findings=True)
+
     def predict(self, cases: Cases) -> np.ndarray:
         """A value of the scale for each case; NaN or None for a case that has no finding."""
-        ranks = self._assess(cases)[0]
-        return to_grades(ranks, self.classes_)
+        return to_grades(self._assess(cases).ranks, self.classes_)
 
     def predict_proba(self, cases: Cases) -> np.ndarray:
         """Shape (n_cases, n_grades), in the scale's order; NaN for a case that has no finding."""
-        return self._assess(cases)[1]
+        proba = self._assess(cases).proba
+        warn_of_unsorted_columns(self.classes_)
+        return proba
+
+    def summary(self) -> dict[str, Any]:
+        """What fitting chose, as names and plain values that a person can read."""
+        return {"stop_reason": self.stop_reason_} if hasattr(self, "stop_reason_") else {}
 
     def score(self, cases: Cases, y: Any, sample_weight: Any = None) -> float:
         """Minus the estimator's loss, over the cases that have a grade and a finding."""
-        predicted, truth = self._assess(cases)[0], case_ranks(cases, y, self.classes_, "y")
+        predicted, truth = self._assess(cases).ranks, case_ranks(cases, y, self.classes_, "y")
         both = (predicted != UNKNOWN) & (truth != UNKNOWN)
         if not both.any():
             raise MolError("There is nothing to score: no graded case has a finding.")
@@ -102,21 +123,23 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
     def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None: ...
 
     @abstractmethod
-    def _assess_chunk(self, cases: Cases) -> tuple[np.ndarray, np.ndarray]:
-        """Ranks and probabilities. Rows of cases with no finding may hold anything."""
+    def _assess_chunk(self, cases: Cases, with_findings: bool) -> Verdicts:
+        """The rows of cases that have no finding may hold anything."""
 
-    def _assess(self, cases: Cases) -> tuple[np.ndarray, np.ndarray]:
+    def _assess(self, cases: Cases, with_findings: bool = False) -> Assessment:
         self._check(cases)
-        ranks = np.empty(len(cases), dtype=np.int64)
-        proba = np.empty((len(cases), len(self.classes_)))
-        for part, chunk in chunks(cases):
-            ranks[part], proba[part] = self._assess_chunk(chunk)
-        empty = cases.counts().sum(axis=1) == 0
+        parts = [self._assess_chunk(chunk, with_findings) for _, chunk in chunks(cases)]
+        ranks, proba = (np.concatenate([part[i] for part in parts]) for i in (0, 1))
+        by_view = {
+            view: ViewGrades(*map(np.concatenate, zip(*(p[2][view] for p in parts), strict=True)))
+            for view in parts[0][2]
+        }
+        empty = ~cases.counts().any(axis=1)
         if empty.any():
             names = listed(cases.ids[empty].tolist())
             warn(f"{empty.sum():,} cases have no finding, so they get no grade: {names}.")
             ranks[empty], proba[empty] = UNKNOWN, np.nan
-        return ranks, proba
+        return Assessment(cases, self.classes_, ranks, proba, by_view)
 
     def _check(self, cases: Cases) -> None:
         check_is_fitted(self)

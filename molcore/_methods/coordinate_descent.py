@@ -1,17 +1,22 @@
 """MOL.CD (Domingues and Cardoso, 2014)."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from molcore._assessment import Capabilities
 from molcore._data.knowledge import Units
 from molcore._errors import MolError
 from molcore._methods.iterative import IterativeMOL
 from molcore._methods.refitting import Refitter, ViewFit
+from molcore._stored import stored
 from molcore.ordinal._base import ThresholdClassifier, threshold_examples
+from molcore.ordinal._frank_hall import last_step
 
 
+@stored("cd", without=("base",))
 class CoordinateDescentMOL(IterativeMOL):
     """Refits one view at a time, against the costs that the other views leave it.
 
@@ -24,11 +29,15 @@ class CoordinateDescentMOL(IterativeMOL):
     The other parameters and the attributes are those of `LocalApproximationMOL`.
     """
 
+    @property
+    def capabilities(self) -> Capabilities:
+        return replace(super().capabilities, bounds=True)
+
     def _usable(self, units: Units) -> np.ndarray:
         return np.ones(len(units), dtype=bool)
 
     def _check_base(self, view: str, base: Any) -> None:
-        if not isinstance(base, ThresholdClassifier):
+        if not isinstance(last_step(base), ThresholdClassifier):
             raise MolError(
                 f"MOL.CD needs a base that takes a weight per threshold, and {type(base).__name__} "
                 f"(view {view!r}) does not. Use FrankHall over any binary classifier "

@@ -5,12 +5,13 @@ from typing import Any
 import lightgbm as lgb
 import numpy as np
 
+from molcore._assessment import Capabilities
 from molcore._data.cases import Cases
 from molcore._data.knowledge import Knowledge
 from molcore._data.segments import Segments
 from molcore._data.splits import group_folds, sample
-from molcore._errors import MolError
-from molcore._methods.base import CaseEstimator
+from molcore._methods.base import CaseEstimator, Verdicts
+from molcore._stored import stored
 from molcore._threads import boosting_threads
 from molcore.metrics._loss import Loss
 
@@ -19,6 +20,7 @@ TUNING_CASES = 20_000
 MAX_ROUNDS = 1_000
 
 
+@stored("flat")
 class FlatModel(CaseEstimator):
     """Multiclass LightGBM on all views side by side. It cannot grade findings.
 
@@ -36,15 +38,14 @@ class FlatModel(CaseEstimator):
         self.loss = loss
         self.random_state = random_state
 
+    @property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(weights=True)
+
     def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
-        units = knowledge.whole.take(np.flatnonzero(knowledge.whole.exact))
-        if not len(units):
-            raise MolError("FlatModel needs cases whose grade is known exactly.")
-        position = np.empty(len(units), dtype=np.int64)
-        for view, rows in units.rows.items():
-            position[units.owner[view]] = cases.case_index(view)[rows]
+        units = knowledge.exact_cases("FlatModel")
         self.summarised_ = [view for view, s in units.segments.items() if not s.single]
-        X = self._side_by_side(cases[position])
+        X = self._side_by_side(cases[units.positions(cases)])
         params = {
             "objective": "multiclass",
             "num_class": units.n_grades,
@@ -65,13 +66,13 @@ class FlatModel(CaseEstimator):
         data = lgb.Dataset(X, units.low, weight=units.weight)
         self.booster_ = lgb.train(params, data, rounds).model_to_string()
 
-    def _assess_chunk(self, cases: Cases) -> tuple[np.ndarray, np.ndarray]:
+    def _assess_chunk(self, cases: Cases, with_findings: bool) -> Verdicts:
         X = self._side_by_side(cases)
         proba = np.empty((0, len(self.classes_)))
         if len(X):
             booster = lgb.Booster(model_str=self.booster_)
             proba = np.asarray(booster.predict(X, num_threads=boosting_threads(20 * len(X))))
-        return self._least_expected_loss(proba), proba
+        return self._least_expected_loss(proba), proba, {}
 
     def _side_by_side(self, cases: Cases) -> np.ndarray:
         blocks = []

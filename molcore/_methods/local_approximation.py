@@ -7,8 +7,10 @@ import numpy as np
 from molcore._data.knowledge import Units
 from molcore._methods.iterative import IterativeMOL
 from molcore._methods.refitting import Refitter, ViewFit
+from molcore._stored import stored
 
 
+@stored("la", without=("base",))
 class LocalApproximationMOL(IterativeMOL):
     """Gives each case to the finding that is predicted highest, refits, and repeats.
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import expit, log_expit
+from scipy.special import log_expit
 from sklearn.base import is_regressor
 from sklearn.svm import SVC
 
+from molcore._assessment import Capabilities
 from molcore._data.cases import Cases
 from molcore._data.knowledge import Knowledge, Units
-from molcore._data.scale import grade_probabilities
 from molcore._errors import MolError
-from molcore._methods.per_finding import Graded, PerFindingEstimator, shares_within_cases
+from molcore._methods.per_finding import PerFindingEstimator
 from molcore._methods.refitting import Refitter, ViewFit
 from molcore.metrics._loss import Loss
 from molcore.ordinal import FrankHall
@@ -38,6 +38,10 @@ class MaxOfViews(PerFindingEstimator):
         self.loss = loss
         self.random_state = random_state
 
+    @property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(findings=True, weights=True, monotone=True)
+
     @abstractmethod
     def _fit_views(
         self, refitters: dict[str, Refitter], units: Units, rng: np.random.Generator
@@ -57,8 +61,7 @@ class MaxOfViews(PerFindingEstimator):
 
     def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
         bases = self._per_view(FrankHall(SVC(C=10)) if self.base is None else self.base)
-        for view, base in bases.items():
-            self._check_base(view, base)
+        check_bases(self, bases)
         units = knowledge.split.take(np.flatnonzero(self._usable(knowledge.split)))
         if not units.exact.any():
             raise MolError(f"{type(self).__name__} finds no grade that it can learn from here.")
@@ -75,22 +78,11 @@ class MaxOfViews(PerFindingEstimator):
         ranks, margins = grader(X)
         return ranks, margins if grader.gives_log_odds else self.slope_ * margins
 
-    def _pool(self, graded: Graded) -> tuple[np.ndarray, np.ndarray]:
-        ranks = np.zeros(graded.n_cases, dtype=np.int64)
-        logits = np.full((graded.n_cases, len(self.classes_) - 1), -np.inf)
-        for view, segments in graded.segments.items():
-            segments.merge_into(ranks, np.maximum, graded.ranks[view])
-            segments.merge_into(logits, np.maximum, graded.logits[view])
-        return ranks, grade_probabilities(expit(logits))
 
-    def _responsibilities(self, graded: Graded, ranks: np.ndarray) -> dict[str, np.ndarray]:
-        """The findings that have the case's grade share it, by how surely they reach it."""
-        log_weight = {}
-        for view, own in graded.ranks.items():
-            sureness = log_expit(graded.logits[view][np.arange(len(own)), np.maximum(own - 1, 0)])
-            deciding = own == ranks[graded.segments[view].owner]
-            log_weight[view] = np.where(deciding, sureness, -np.inf)
-        return shares_within_cases(log_weight, graded.segments, graded.n_cases)
+def check_bases(method: Any, bases: dict[str, Any]) -> None:
+    """Refuse a base that `method` cannot use. It needs no data, so flows can do it first."""
+    for view, base in bases.items() if isinstance(method, MaxOfViews) else ():
+        method._check_base(view, base)
 
 
 def _calibrate(fits: dict[str, ViewFit], units: Units) -> float:

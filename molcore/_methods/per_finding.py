@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
+from scipy.special import expit, log_expit, logit
 
+from molcore._assessment import Capabilities, ViewGrades, finding_columns
 from molcore._data.cases import Cases
 from molcore._data.knowledge import Units
 from molcore._data.scale import grade_probabilities
-from molcore._data.segments import Segments
+from molcore._data.segments import Segments, shares_within_cases
 from molcore._errors import MolError, did_you_mean, listed, warn
-from molcore._methods.base import CaseEstimator, chunks
+from molcore._methods.base import CaseEstimator, Verdicts
 
 
 @dataclass(frozen=True)
@@ -32,69 +33,50 @@ class Graded:
 class PerFindingEstimator(CaseEstimator):
     models_: dict[str, Any]
 
+    @property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(findings=True, bounds=True, weights=True, monotone=True)
+
     def explain(self, cases: Cases) -> pd.DataFrame:
-        """A row per finding, sorted by case.
-
-        The columns are `case`, `view`, `finding` (the row's index label in its own table),
-        `grade`, `responsibility` (its share in the case's grade; a case's shares sum to 1), and
-        a probability `p_<grade>` for each grade.
-        """
-        table = self._explain(cases)
-        table.insert(0, "case", cases.ids.to_flat_index()[table.pop("position")])
-        return table
-
-    def _explain(self, cases: Cases) -> pd.DataFrame:
-        """As `explain`, with the case's `position` in place of its id."""
-        self._check(cases)
-        names = [f"p_{grade}" for grade in self.classes_.tolist()]
-        parts = []
-        for part, chunk in chunks(cases):
-            graded = self._grade_findings(chunk)
-            shares = self._responsibilities(graded, self._pool(graded)[0])
-            for view, logits in graded.logits.items():
-                columns = {
-                    "position": chunk.case_index(view) + part.start,
-                    "view": view,
-                    "finding": chunk.findings(view).index.to_flat_index(),
-                    "grade": self.classes_[graded.ranks[view]],
-                    "responsibility": shares[view],
-                    **dict(zip(names, grade_probabilities(expit(logits)).T, strict=True)),
-                }
-                parts.append(pd.DataFrame(columns))
-        table = pd.concat([part for part in parts if len(part)] or parts[:1])
-        return table.sort_values("position", kind="stable", ignore_index=True)
-
-    def _drivers(self, cases: Cases) -> tuple[np.ndarray, np.ndarray]:
-        """Each case's most responsible finding: its view, and its row in that view's findings.
-
-        They are None and -1 for a case that has no finding.
-        """
-        views, rows = np.full(len(cases), None), np.full(len(cases), -1)
-        most = np.full(len(cases), -1.0)
-        for part, chunk in chunks(cases):
-            graded = self._grade_findings(chunk)
-            for view, share in self._responsibilities(graded, self._pool(graded)[0]).items():
-                segments = graded.segments[view]
-                leaders, owners = segments.leaders(share), segments.owners + part.start
-                wins = share[leaders] > most[owners]
-                offset = np.searchsorted(cases.case_index(view), part.start)
-                views[owners[wins]], rows[owners[wins]] = view, offset + leaders[wins]
-                most[owners[wins]] = share[leaders[wins]]
-        return views, rows
+        """`assess(cases).findings`, with each case's id in the one column `case`."""
+        columns, position = finding_columns(self.assess(cases))
+        columns["grade"] = self.classes_[columns["grade"].codes]
+        return pd.DataFrame({"case": cases.ids.to_flat_index()[position], **columns})
 
     @abstractmethod
     def _grade_view(self, view: str, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Ranks, and non-increasing logits of shape (n_findings, K-1)."""
 
-    @abstractmethod
     def _pool(self, graded: Graded) -> tuple[np.ndarray, np.ndarray]:
-        """The cases' ranks and probabilities."""
+        """The cases' ranks and probabilities: by default, those of their highest findings."""
+        ranks = np.zeros(graded.n_cases, dtype=np.int64)
+        logits = np.full((graded.n_cases, len(self.classes_) - 1), -np.inf)
+        for view, segments in graded.segments.items():
+            segments.merge_into(ranks, np.maximum, graded.ranks[view])
+            segments.merge_into(logits, np.maximum, graded.logits[view])
+        return ranks, grade_probabilities(expit(logits))
 
-    @abstractmethod
-    def _responsibilities(self, graded: Graded, ranks: np.ndarray) -> dict[str, np.ndarray]: ...
+    def _responsibilities(self, graded: Graded, ranks: np.ndarray) -> dict[str, np.ndarray]:
+        """The findings that have the case's grade share it, by how surely they reach it."""
+        log_weight = {}
+        for view, own in graded.ranks.items():
+            sureness = log_expit(graded.logits[view][np.arange(len(own)), np.maximum(own - 1, 0)])
+            deciding = own == ranks[graded.segments[view].owner]
+            log_weight[view] = np.where(deciding, sureness, -np.inf)
+        return shares_within_cases(log_weight, graded.segments, graded.n_cases)
 
-    def _assess_chunk(self, cases: Cases) -> tuple[np.ndarray, np.ndarray]:
-        return self._pool(self._grade_findings(cases))
+    def _assess_chunk(self, cases: Cases, with_findings: bool) -> Verdicts:
+        graded = self._grade_findings(cases)
+        ranks, proba = self._pool(graded)
+        return ranks, proba, self._by_view(graded, ranks) if with_findings else {}
+
+    def _by_view(self, graded: Graded, ranks: np.ndarray) -> dict[str, ViewGrades]:
+        return {
+            view: ViewGrades(
+                graded.ranks[view], grade_probabilities(expit(graded.logits[view])), share
+            )
+            for view, share in self._responsibilities(graded, ranks).items()
+        }
 
     def _grade_findings(self, cases: Cases) -> Graded:
         ranks, logits = {}, {}
@@ -141,13 +123,3 @@ class PerFindingEstimator(CaseEstimator):
         if missing := [view for view in self.encoders_ if view not in base]:
             raise MolError(f"base has no entry for the views {listed(missing)}.")
         return {view: base[view] for view in self.encoders_}
-
-
-def shares_within_cases(
-    log_weight: dict[str, np.ndarray], segments: dict[str, Segments], n_cases: int
-) -> dict[str, np.ndarray]:
-    """The softmax of `log_weight` over the findings of each case."""
-    total = np.full(n_cases, -np.inf)
-    for view, values in log_weight.items():
-        segments[view].merge_into(total, np.logaddexp, values)
-    return {v: np.exp(values - total[segments[v].owner]) for v, values in log_weight.items()}

@@ -8,8 +8,10 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.special import expit, logit
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
 
 from molcore._data.scale import in_order
+from molcore._stored import stored
 from molcore.ordinal._base import (
     Margins,
     OrdinalClassifier,
@@ -17,7 +19,7 @@ from molcore.ordinal._base import (
     solve_thresholds,
     threshold_examples,
 )
-from molcore.ordinal._frank_hall import fit_weighted
+from molcore.ordinal._frank_hall import fit_weighted, last_step, leading_steps
 
 
 class ViewGrader(Protocol):
@@ -28,6 +30,7 @@ class ViewGrader(Protocol):
         """Ranks, and non-increasing margins of shape (n, K-1)."""
 
 
+@stored("threshold-grader")
 @dataclass(frozen=True)
 class ThresholdGrader:
     """The rank is the number of thresholds passed."""
@@ -40,6 +43,7 @@ class ThresholdGrader:
         return (margins > 0).sum(axis=1), margins
 
 
+@stored("classifier-grader")
 @dataclass(frozen=True)
 class ClassifierGrader:
     """Any classifier that was fitted on ranks; without one, the constant `rank`."""
@@ -78,15 +82,30 @@ class ViewFit:
         return expit(self.margins).sum(axis=1)
 
 
+@stored("after-steps")
+@dataclass(frozen=True)
+class AfterSteps:
+    """Margins of the rows as the leading steps of a Pipeline transform them."""
+
+    steps: Any
+    margins: Margins
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        return self.margins(self.steps.transform(X))
+
+
 class Refitter:
     def __init__(self, base: Any, X: np.ndarray, n_grades: int, seed: int) -> None:
-        self._base, self._X, self._n_grades = _prepared(base, seed), X, n_grades
-        if isinstance(self._base, ThresholdClassifier):
-            self._solver = self._base._solver(X)
+        self._base, self._X, self._n_grades = seeded(base, seed), X, n_grades
+        self._last = last_step(self._base)
+        if isinstance(self._last, OrdinalClassifier):  # it learns ranks, whatever its own scale
+            self._last.set_params(scale=None)
 
     def fit(self, ranks: np.ndarray, weight: np.ndarray) -> ViewFit:
         """Fit on the findings that have weight; there must be one."""
-        if isinstance(self._base, ThresholdClassifier):
+        if isinstance(self._last, ThresholdClassifier):
+            if not hasattr(self, "_solver"):
+                self._prepare_solver(ranks, weight > 0)
             return self.fit_thresholds(*threshold_examples(ranks, weight, self._n_grades))
         seen = np.unique(ranks[weight > 0])
         if len(seen) == 1:
@@ -97,17 +116,24 @@ class Refitter:
         return ViewFit(grader, *grader(self._X))
 
     def fit_thresholds(self, above: np.ndarray, weight: np.ndarray) -> ViewFit:
-        margins, on_rows = solve_thresholds(self._solver, above, weight)
-        grader = ThresholdGrader(margins, self._base._gives_log_odds())
+        """Fit on binary examples for each threshold. `fit` must have come first."""
+        padded, on_rows = solve_thresholds(self._solver, above, weight)
+        margins = padded if self._steps is None else AfterSteps(self._steps, padded)
+        grader = ThresholdGrader(margins, self._last._gives_log_odds())
         return ViewFit(grader, (on_rows > 0).sum(axis=1), in_order(on_rows))
 
+    def _prepare_solver(self, ranks: np.ndarray, used: np.ndarray) -> None:
+        """A Pipeline's leading steps are fitted once, as the solver keeps its rows."""
+        X, self._steps = self._X, None
+        if steps := leading_steps(self._base):
+            self._steps = make_pipeline(*steps).fit(X[used], ranks[used])
+            X = self._steps.transform(X)
+        self._solver = self._last._solver(X)
 
-def _prepared(base: Any, seed: int) -> Any:
-    """A seeded clone that learns ranks, whatever scale it was given."""
+
+def seeded(base: Any, seed: int) -> Any:
+    """A clone in which every `random_state` that was left at None is `seed`."""
     base = clone(base)
     params = base.get_params()
     unseeded = [p for p in params if p.split("__")[-1] == "random_state" and params[p] is None]
-    base.set_params(**dict.fromkeys(unseeded, seed))
-    if isinstance(base, OrdinalClassifier):
-        base.set_params(scale=None)
-    return base
+    return base.set_params(**dict.fromkeys(unseeded, seed))

@@ -6,8 +6,10 @@ from molcore._data.knowledge import Units
 from molcore._errors import MolError
 from molcore._methods.max_of_views import MaxOfViews
 from molcore._methods.refitting import Refitter, ViewFit
+from molcore._stored import stored
 
 
+@stored("standard", without=("base",))
 class StandardModel(MaxOfViews):
     """Trains each view only on findings whose grade is known: those alone in their case.
 

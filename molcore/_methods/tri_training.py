@@ -9,10 +9,12 @@ from molcore._data.knowledge import Units
 from molcore._methods.max_of_views import MaxOfViews
 from molcore._methods.refitting import Refitter, ViewFit, ViewGrader
 from molcore._methods.standard import labelled_units
+from molcore._stored import stored
 
 MAX_ROUNDS = 20
 
 
+@stored("tri-training", without=("base",))
 class TriTraining(MaxOfViews):
     """Treats findings that are alone in their case as labelled, and the rest as unlabelled.
 
@@ -107,6 +109,7 @@ class _Trio:
         return np.abs(self.vote().ranks - self.ranks)[self.labelled]
 
 
+@stored("vote")
 @dataclass(frozen=True)
 class _Vote:
     graders: list[ViewGrader]

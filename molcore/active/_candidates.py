@@ -9,15 +9,8 @@ import numpy as np
 
 from molcore._data.cases import Cases
 from molcore._data.encoding import ViewEncoder
-from molcore._methods.base import chunks
-from molcore._methods.per_finding import Graded, PerFindingEstimator
-from molcore.active._findings import single_findings
+from molcore._data.reshaping import single_findings
 from molcore.active._geometry import embed, nearest_distance
-from molcore.joint._estimator import JointMOL
-from molcore.joint._likelihood import Pooled
-
-UNTRAINED_VARIANCE = 25.0
-"""Of the logits of a view that training had no finding in."""
 
 
 class Candidates:
@@ -86,52 +79,21 @@ class Candidates:
     @cached_property
     def _assessed(self) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities, and the chance that two draws by responsibility name two findings."""
-        n_grades = 1 if self.model is None else len(self.model.classes_)
-        proba, doubt = np.full((len(self), n_grades), np.nan), np.full(len(self), np.nan)
-        for part, chunk in chunks(self.cases) if self.model is not None else ():
-            if not isinstance(self.model, PerFindingEstimator):
-                proba[part] = self.model._assess_chunk(chunk)[1]
-                continue
-            graded = self.model._grade_findings(chunk)
-            ranks, proba[part] = self.model._pool(graded)
-            shares = self.model._responsibilities(graded, ranks)
-            doubt[part] = 1 - _per_case(graded, {view: share**2 for view, share in shares.items()})
+        doubt = np.full(len(self), np.nan)
+        proba = doubt[:, None]
+        if self.model is not None:
+            result = self.model.assess(self.cases)
+            proba = result.proba
+            if self.model.capabilities.findings:
+                squares = (
+                    np.bincount(self.cases.case_index(view), own.responsibility**2, len(self))
+                    for view, own in result.by_view.items()
+                )
+                doubt = 1 - np.sum(list(squares), axis=0)
         return proba, np.where(np.isnan(self._share), doubt, 2 * self._share * (1 - self._share))
 
     @cached_property
     def _information(self) -> np.ndarray:
-        """Half the log of 1 + sum_ik F_ik s_ik^2: what a grade would tell the Laplace posterior.
-
-        s_ik^2 is the variance of the logit z_ik and F_ik its Fisher information, taken at logits
-        that are moderated by that variance, so that a confident guess far from data still counts.
-        """
-        model, gain = self.model, np.full(len(self), np.nan)
-        if not _has_posterior(model):
-            return gain
-        for part, chunk in chunks(self.cases):
-            graded, variance, logits = model._grade_findings(chunk), {}, {}
-            for view, z in graded.logits.items():
-                variance[view] = np.full(z.shape, UNTRAINED_VARIANCE)
-                if view in model.models_ and len(z):
-                    X = model.encoders_[view].transform(chunk.findings(view), np.float32)
-                    variance[view] = np.maximum(model.models_[view].variance(X), 0.0)
-                logits[view] = z / np.sqrt(1 + np.pi / 8 * variance[view])
-            shape = len(chunk), len(model.classes_) - 1
-            pooled = Pooled(logits, graded.segments, shape, model.dependence_)
-            per_case, terms = pooled.T * pooled.T_over_expm1, {}
-            for view, share in pooled.share.items():
-                fisher = share**2 * per_case[graded.segments[view].owner]
-                terms[view] = (fisher * variance[view]).sum(axis=1)
-            gain[part] = np.log1p(_per_case(graded, terms)) / 2
-        return gain
-
-
-def _has_posterior(model: Any) -> bool:
-    return isinstance(model, JointMOL) and all(
-        hasattr(m, "variance") for m in model.models_.values()
-    )
-
-
-def _per_case(graded: Graded, values: dict[str, np.ndarray]) -> np.ndarray:
-    parts = (np.bincount(graded.segments[v].owner, x, graded.n_cases) for v, x in values.items())
-    return np.sum(list(parts), axis=0)
+        if self.model is None or not self.model.capabilities.posterior:
+            return np.full(len(self), np.nan)
+        return np.asarray(self.model.information_gain(self.cases))

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from molcore._data.cases import Cases
+from molcore._data.reshaping import single_findings
 from molcore._errors import MolError
-from molcore.active._findings import joined, responsibilities, single_findings, ungraded_findings
+from molcore.active._findings import joined, responsibilities, ungraded_findings
 
 QUERIES = ("case", "finding", "mixed")
 COSTS = {"case": 1.0, "finding": 0.5}

@@ -69,9 +69,9 @@ def suggest(
         raise MolError("n and budget must be positive.")
     rng = np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
     if model is None:
-        encoders = {view: ViewEncoder(view, pool.findings(view)) for view in pool.views}
+        encoders = {view: ViewEncoder.fit(view, pool.findings(view)) for view in pool.views}
     else:
-        model._check(pool)
+        model.assess(pool[:0])  # refuses other views than the model's
         encoders = model.encoders_
     queries, cases, share = open_queries(model, pool, graded, query, costs)
     if graded is not None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from molcore._stored import stored
 from molcore.joint._kernel import KernelModel, KernelScorer, held_out_logits
 from molcore.joint._problem import JointProblem, Logits
 from molcore.joint._scorer import Scorer, ScorerFit, ViewModels
@@ -62,6 +63,7 @@ def _mix(smooth: Logits, rough: Logits, share: float) -> Logits:
     return {view: (1 - share) * smooth[view] + share * rough[view] for view in smooth}
 
 
+@stored("mixture")
 @dataclass(frozen=True)
 class Blend:
     """Logits are averaged finding by finding, so the max rule still holds exactly."""

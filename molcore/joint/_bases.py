@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from molcore._kernels import Kernel, distinct_rows
+from molcore._kernels import Kernel, Nystroem, distinct_rows
+from molcore._stored import stored
 
 MOST_TERMS = 220
 """A polynomial with more terms than this is approximated through its kernel."""
@@ -20,6 +21,7 @@ HEAVY_TAIL = 8.0
 """A column whose kurtosis exceeds this is compressed by asinh."""
 
 
+@stored("kernel-inputs")
 @dataclass(frozen=True)
 class Inputs:
     """Tames a view's columns: heavy tails are compressed, and values far outside the training
@@ -51,6 +53,7 @@ class Inputs:
         return np.clip(X, -1.2 * self.radius, 1.2 * self.radius, out=X)
 
 
+@stored("polynomial-basis")
 @dataclass(frozen=True)
 class Polynomial:
     """Products of Legendre polynomials, which are nearly uncorrelated over the training range.
@@ -76,17 +79,7 @@ class Polynomial:
         return replace(self, columns=self.columns[terms], degrees=self.degrees[terms])
 
 
-@dataclass(frozen=True)
-class Nystroem:
-    name: str
-    kernel: Kernel
-    landmarks: np.ndarray
-    whitening: np.ndarray
-
-    def __call__(self, X: np.ndarray) -> np.ndarray:
-        return self.kernel(X, self.landmarks) @ self.whitening
-
-
+@stored("linear-basis")
 @dataclass(frozen=True)
 class Linear:
     name: str = "linear"
@@ -113,7 +106,7 @@ def candidate_bases(
     bases: list[Basis] = [
         Linear()
         if X.shape[1] <= max(MOST_TERMS, n_landmarks)
-        else _nystroem("linear", Kernel("linear", 1), landmarks)
+        else Nystroem.on("linear", Kernel("linear", 1), landmarks)
     ]
     two_valued = _two_valued(X)
     for degree in DEGREES:
@@ -122,9 +115,11 @@ def candidate_bases(
             bases.append(_polynomial(name, degree, varying, two_valued, radius))
         elif degree == DEGREES[0] or len(varying) <= 20:
             kernel = Kernel("poly", 1 / (X**2).mean(axis=0).sum(), degree)
-            bases.append(_nystroem(name, kernel, landmarks))
+            bases.append(Nystroem.on(name, kernel, landmarks))
     for width in WIDTHS:
-        bases.append(_nystroem(f"rbf {width:g}", Kernel("rbf", width / (2 * variance)), landmarks))
+        bases.append(
+            Nystroem.on(f"rbf {width:g}", Kernel("rbf", width / (2 * variance)), landmarks)
+        )
     return bases
 
 
@@ -140,12 +135,6 @@ def _polynomial(
                 columns.append([*powers, *padding])
                 degrees.append([*powers.values(), *padding])
     return Polynomial(name, np.where(radius > 0, radius, 1.0), np.array(columns), np.array(degrees))
-
-
-def _nystroem(name: str, kernel: Kernel, landmarks: np.ndarray) -> Nystroem:
-    values, vectors = np.linalg.eigh(kernel(landmarks, landmarks))
-    kept = values > 1e-6 * values[-1]
-    return Nystroem(name, kernel, landmarks, vectors[:, kept] / np.sqrt(values[kept]))
 
 
 def _two_valued(X: np.ndarray) -> np.ndarray:

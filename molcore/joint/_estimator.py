@@ -8,13 +8,18 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from molcore._assessment import Capabilities
 from molcore._data.cases import Cases
 from molcore._data.knowledge import Knowledge, Units
 from molcore._data.scale import grade_probabilities, in_order
+from molcore._data.segments import shares_within_cases
 from molcore._data.splits import sample
 from molcore._errors import MolError, did_you_mean
-from molcore._methods.per_finding import Graded, PerFindingEstimator, shares_within_cases
+from molcore._methods.base import chunks
+from molcore._methods.per_finding import Graded, PerFindingEstimator
+from molcore._stored import stored
 from molcore.joint._auto import AutoScorer
+from molcore.joint._doubt import information_gain
 from molcore.joint._kernel import KernelScorer
 from molcore.joint._likelihood import Pooled, log_softplus
 from molcore.joint._problem import JointProblem
@@ -26,6 +31,7 @@ SCORERS = {"auto": AutoScorer, "kernel": KernelScorer, "trees": TreeScorer}
 LARGEST_LOGIT = 1e6
 
 
+@stored("joint", without=("base",))
 class JointMOL(PerFindingEstimator):
     """Learns all views at once, from the closed-form distribution of a case's worst grade.
 
@@ -75,6 +81,21 @@ class JointMOL(PerFindingEstimator):
         self.loss = loss
         self.dependence = dependence
         self.random_state = random_state
+
+    @property
+    def capabilities(self) -> Capabilities:
+        doubtful = all(
+            hasattr(model, "variance") for model in getattr(self, "models_", {}).values()
+        )
+        return replace(super().capabilities, posterior=doubtful)
+
+    def summary(self) -> dict[str, Any]:
+        scorers = {f"scorer {view}": words for view, words in self.scorers_.items()}
+        return scorers | {"dependence": self.dependence_} | super().summary()
+
+    def information_gain(self, cases: Cases) -> np.ndarray:
+        """For each case, how much its grade would tell the model, in nats."""
+        return np.concatenate([information_gain(self, chunk) for _, chunk in chunks(cases)])
 
     def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
         auto = self.dependence == "auto"

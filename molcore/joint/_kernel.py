@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from molcore._stored import stored
 from molcore._threads import one_blas_thread
 from molcore.joint._bases import Basis, Inputs, Polynomial, candidate_bases
 from molcore.joint._laplace import (
@@ -149,6 +150,7 @@ def _best_dependence(problem: JointProblem, start: Posterior) -> tuple[float, Po
     return walk_dependences(attempt, margin=2.0)
 
 
+@stored("kernel-model")
 @dataclass(frozen=True)
 class KernelModel:
     """One view's score. `covariance` is the posterior's, of w and theta."""

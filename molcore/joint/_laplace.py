@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import cho_solve, cholesky
 from scipy.linalg.lapack import dtrtri
 
+from molcore._stored import stored
 from molcore.joint._bases import Basis, Polynomial
 from molcore.joint._linear_system import LinearSystem
 from molcore.joint._problem import Evaluation, JointProblem
@@ -21,6 +22,7 @@ RELEVANCE = 3.0
 """A sparse polynomial keeps a term whose squared z-score exceeds this."""
 
 
+@stored("kernel-weights")
 @dataclass(frozen=True)
 class ViewState:
     """One view's parameters. Its features are phi(x) = (basis(x) - mean) / norm.

@@ -10,6 +10,7 @@ from typing import Any
 import lightgbm as lgb
 import numpy as np
 
+from molcore._stored import stored
 from molcore._threads import boosting_threads
 from molcore.joint._problem import JointProblem, Logits
 from molcore.joint._scorer import Scorer, ScorerFit, ViewModels, held_out_dependence
@@ -165,6 +166,7 @@ class Run:
     losses: list[float]
 
 
+@stored("tree-model")
 @dataclass(frozen=True)
 class TreeModel:
     """The mean of the folds' boosters. An empty text is a booster with no trees."""

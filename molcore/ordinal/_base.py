@@ -15,6 +15,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from molcore._data.scale import in_order, resolve_scale, to_ranks
+from molcore._sorted_classes import warn_if_renumbered, warn_of_unsorted_columns
+from molcore._stored import stored
 
 Margins = Callable[[np.ndarray], np.ndarray]
 """Rows -> shape (n, thresholds); positive means "above the threshold"."""
@@ -28,6 +30,7 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit on X of shape (n_samples, n_features) and grades y of shape (n_samples,)."""
+        warn_if_renumbered()
         ordered = getattr(getattr(y, "dtype", None), "ordered", False)
         scale = list(y.dtype.categories) if ordered and self.scale is None else self.scale
         X, y = validate_data(self, X, y, dtype=np.float64)
@@ -45,15 +48,18 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable grade of each row."""
-        ranks = self.predict_proba(X).argmax(axis=1)
+        ranks = self._proba(X).argmax(axis=1)
         return self.classes_[ranks]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Shape (n_samples, n_grades), in the order of `classes_`.
+        """Shape (n_samples, n_grades), in the order of `classes_`."""
+        proba = self._proba(X)
+        warn_of_unsorted_columns(self.classes_)
+        return proba
 
-        Each margin is read as the log odds of two adjacent grades, so the most probable grade
-        is the number of thresholds passed.
-        """
+    def _proba(self, X: Any) -> np.ndarray:
+        """Each margin is read as the log odds of two adjacent grades, so the most probable grade
+        is the number of thresholds passed."""
         margins = self._ordered_margins(X)
         return softmax(np.cumsum(np.pad(margins, ((0, 0), (1, 0))), axis=1), axis=1)
 
@@ -88,6 +94,7 @@ class ThresholdClassifier(OrdinalClassifier):
         return solve_thresholds(self._solver(X), *examples)[0]
 
 
+@stored("padded-margins")
 @dataclass(frozen=True)
 class PaddedMargins:
     """Learned margins at `thresholds`, and constant ones elsewhere."""

@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit
+from sklearn import config_context
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
 from sklearn.utils.validation import has_fit_parameter
 
 from molcore._data.scale import grade_probabilities
 from molcore._errors import MolError
 from molcore._limits import check_gram_fits
+from molcore._stored import stored
 from molcore.ordinal._base import Margins, ThresholdClassifier, ThresholdSolver
 from molcore.ordinal._shared_gram import SharedGramSolver
 
@@ -19,6 +22,7 @@ MARGIN_TO_LOG_ODDS = 2.0
 """Puts the edge of an SVM's margin at a probability of 0.88."""
 
 
+@stored("frank-hall")
 class FrankHall(ThresholdClassifier):
     """An ordinal classifier made of K-1 binary ones, each asking "is the grade above k?".
 
@@ -40,8 +44,8 @@ class FrankHall(ThresholdClassifier):
         self.estimator = estimator
         self.scale = scale
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Shape (n_samples, n_grades): the differences of P(grade > k), once put in order."""
+    def _proba(self, X: Any) -> np.ndarray:
+        """The differences of P(grade > k), once put in order."""
         slope = 1.0 if self._gives_log_odds() else MARGIN_TO_LOG_ODDS
         return grade_probabilities(expit(slope * self._ordered_margins(X)))
 
@@ -55,12 +59,13 @@ class FrankHall(ThresholdClassifier):
         return _Refits(estimator, X)
 
 
+@stored("binary-margins")
 @dataclass(frozen=True)
 class _BinaryMargins:
     estimators: list[Any]
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
-        return np.column_stack([_margin(estimator, X) for estimator in self.estimators])
+        return np.column_stack([binary_margin(estimator, X) for estimator in self.estimators])
 
 
 class _Refits:
@@ -77,7 +82,7 @@ class _Refits:
             signed = np.where(above[:, k], weight[:, k], -weight[:, k])
             if k not in self._last or not np.array_equal(signed, self._last[k][0]):
                 fitted = fit_weighted(self._estimator, self._X, above[:, k] * 1, weight[:, k])
-                self._last[k] = signed, fitted, _margin(fitted, self._X)
+                self._last[k] = signed, fitted, binary_margin(fitted, self._X)
         _, estimators, on_rows = zip(*(self._last[k] for k in thresholds), strict=True)
         return _BinaryMargins(list(estimators)), np.column_stack(on_rows)
 
@@ -86,24 +91,44 @@ def fit_weighted(estimator: Any, X: np.ndarray, y: np.ndarray, weight: np.ndarra
     """A clone fitted on the rows that have weight."""
     used = weight > 0
     X, y, weight = X[used], y[used], weight[used]
-    if isinstance(estimator, SVC):
+    if isinstance(last_step(estimator), SVC):
         check_gram_fits(len(X))
     if (weight == 1).all():
         return clone(estimator).fit(X, y)
-    if has_fit_parameter(estimator, "sample_weight"):
-        return clone(estimator).fit(X, y, sample_weight=weight)
+    if has_fit_parameter(last_step(estimator), "sample_weight"):
+        with config_context(enable_metadata_routing=False):  # routing refuses step__parameter
+            return clone(estimator).fit(X, y, **{_weight_parameter(estimator): weight})
     for least in range(1, 11):  # whole numbers in the weights' ratios can be had by repeating rows
         exact = least * weight / weight.min()
         if np.allclose(exact, exact.round()) and exact.mean() <= 100:
             rows = np.repeat(np.arange(len(X)), exact.round().astype(int))
             return clone(estimator).fit(X[rows], y[rows])
     raise MolError(
-        f"{type(estimator).__name__} takes no sample_weight, which these weights or this loss "
-        "need. Use a classifier that does, or the loss 'mae' without weights."
+        f"{type(last_step(estimator)).__name__} takes no sample_weight, which these weights or "
+        "this loss need. Use a classifier that does, or the loss 'mae' without weights."
     )
 
 
-def _margin(estimator: Any, X: np.ndarray) -> np.ndarray:
+def last_step(estimator: Any) -> Any:
+    """The classifier at the end of a Pipeline, or else the estimator itself."""
+    return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
+
+
+def leading_steps(estimator: Any) -> list[Any]:
+    """The transformers that come before `last_step`."""
+    if not isinstance(estimator, Pipeline):
+        return []
+    return [*(step for _, step in estimator.steps[:-1]), *leading_steps(estimator[-1])]
+
+
+def _weight_parameter(estimator: Any) -> str:
+    if not isinstance(estimator, Pipeline):
+        return "sample_weight"
+    return f"{estimator.steps[-1][0]}__{_weight_parameter(estimator[-1])}"
+
+
+def binary_margin(estimator: Any, X: np.ndarray) -> np.ndarray:
+    """Positive where a fitted binary classifier says yes: log odds, if it has probabilities."""
     if hasattr(estimator, "predict_proba"):
         return logit(np.clip(estimator.predict_proba(X)[:, 1], 1e-9, 1 - 1e-9))
     if hasattr(estimator, "decision_function"):

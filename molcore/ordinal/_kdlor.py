@@ -9,9 +9,11 @@ from scipy.optimize import nnls
 
 from molcore._errors import MolError
 from molcore._kernels import Expansion, GramFactor, Kernel, distinct_rows
+from molcore._stored import stored
 from molcore.ordinal._base import CERTAIN, Margins, OrdinalClassifier, PaddedMargins
 
 
+@stored("kdlor")
 class KDLOR(OrdinalClassifier):
     """A discriminant projection that keeps the means of the grades in order.
 
@@ -93,6 +95,7 @@ class KDLOR(OrdinalClassifier):
         return w, means @ w, spread / row_mass.sum()
 
 
+@stored("cuts")
 @dataclass(frozen=True)
 class _Cuts:
     projection: Expansion

@@ -3,7 +3,7 @@
 from molcore.active import Criterion
 from molcore.metrics import Loss
 from molcore_plugins._hooks import hookimpl
-from molcore_plugins._offers import BaseClassifier, JointScorer
+from molcore_plugins._offers import BaseClassifier, JointScorer, Method
 from molcore_plugins._registry import Registry, load_registry
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "Criterion",
     "JointScorer",
     "Loss",
+    "Method",
     "Registry",
     "hookimpl",
     "load_registry",

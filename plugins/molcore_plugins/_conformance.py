@@ -13,12 +13,14 @@ from sklearn.model_selection import ParameterGrid
 from molcore import CoordinateDescentMOL, JointMOL, LocalApproximationMOL, MolError
 from molcore.active import Criterion, suggest
 from molcore.datasets import Simulated, make_synthetic
-from molcore.internal import ThresholdClassifier, did_you_mean
+from molcore.internal import ThresholdClassifier, adapt, did_you_mean, single_findings
 from molcore.metrics import Loss, mae
-from molcore_plugins._offers import BaseClassifier, JointScorer
+from molcore_plugins._hooks import KINDS
+from molcore_plugins._offers import BaseClassifier, JointScorer, Method
 from molcore_plugins._registry import Entry, Registry, load_registry
-from molcore_plugins._storage import dump_estimator, load_estimator
+from molcore_plugins._storage.values import dump_estimator, load_estimator
 
+Learner = Method | BaseClassifier | JointScorer
 _Check = tuple[str, Callable[[], None]]
 
 
@@ -52,7 +54,7 @@ def _checks(offer: Any) -> Iterator[_Check]:
         yield "drives training", partial(_drives_training, offer)
     elif isinstance(offer, Criterion):
         yield "scores every candidate, repeatably", partial(_scores_candidates, offer)
-    elif isinstance(offer, BaseClassifier | JointScorer):
+    elif isinstance(offer, Learner):
         yield "builds a new estimator that can be cloned", partial(_builds, offer)
         if isinstance(offer, BaseClassifier):
             yield "has a search space of its own parameters", partial(_searchable, offer)
@@ -60,9 +62,14 @@ def _checks(offer: Any) -> Iterator[_Check]:
         yield "learns a simple problem", lambda: _learns(fitted())
         yield "gives the same model for the same seed", lambda: _repeats(fitted(), _fitted(offer))
         yield "copes with two grades, an unseen grade and weights", partial(_copes, offer)
+        if isinstance(offer, Method):
+            yield "grades a case the same in any company", lambda: _is_case_by_case(*fitted())
+            yield "does what it declares", lambda: _keeps_its_word(*fitted())
         yield "predicts the same after being stored", lambda: _survives_storage(offer, fitted())
     else:
-        raise MolError(f"{offer!r} is not a BaseClassifier, JointScorer, Loss or Criterion.")
+        raise MolError(
+            f"{offer!r} is not a Method, BaseClassifier, JointScorer, Loss or Criterion."
+        )
 
 
 def _require(condition: Any, message: str) -> None:
@@ -76,8 +83,10 @@ def _data() -> Simulated:
     return make_synthetic("C2,5H3,5", 400, single_view=0.6, circle="literal", random_state=0)
 
 
-def _models(offer: BaseClassifier | JointScorer, **settings: Any) -> list[Any]:
+def _models(offer: Learner, **settings: Any) -> list[Any]:
     built, settings = offer.build(), {"random_state": 0, **settings}
+    if isinstance(offer, Method):
+        return [adapt(built, **{"scale": _data().scale, "loss": "mae", **settings})]
     if isinstance(offer, JointScorer):
         return [JointMOL(built, dependence=1, **settings)]
     methods = [
@@ -87,11 +96,11 @@ def _models(offer: BaseClassifier | JointScorer, **settings: Any) -> list[Any]:
     return [method(built, max_iter=2, **settings) for method in methods]
 
 
-def _fitted(offer: BaseClassifier | JointScorer) -> list[Any]:
+def _fitted(offer: Learner) -> list[Any]:
     return [model.fit(_data().cases[:300], _data().y[:300]) for model in _models(offer)]
 
 
-def _builds(offer: BaseClassifier | JointScorer) -> None:
+def _builds(offer: Learner) -> None:
     first = offer.build()
     _require(first is not offer.build(), "build must return a new object each time")
     clone(first)
@@ -115,16 +124,40 @@ def _repeats(models: list[Any], again: list[Any]) -> None:
         _require(same, "two fits differ; draw randomness from a `random_state` parameter")
 
 
-def _copes(offer: BaseClassifier | JointScorer) -> None:
+def _copes(offer: Learner) -> None:
     cases, y = _data().cases[:120], np.where(_data().y[:120] > 3, 7, 3)
     for model in _models(offer, scale=[3, 5, 7]):
-        proba = model.fit(cases, y, sample_weight=1 + np.arange(120) % 3).predict_proba(cases)
+        weight = 1 + np.arange(120) % 3 if model.capabilities.weights else None
+        proba = model.fit(cases, y, weight).predict_proba(cases)
         valid = proba.shape == (120, 3) and (proba >= 0).all() and np.allclose(proba.sum(1), 1)
         _require(valid, "its probabilities are not a distribution over the scale")
 
 
-def _survives_storage(offer: BaseClassifier | JointScorer, models: list[Any]) -> None:
-    kind = "base" if isinstance(offer, BaseClassifier) else "scorer"
+def _is_case_by_case(model: Any) -> None:
+    some = np.arange(60)[::-3]
+    alone, among = model.assess(_data().cases[some]), model.assess(_data().cases)
+    _require(np.allclose(alone.proba, among.proba[some], atol=1e-5), "other cases change its grade")
+
+
+def _keeps_its_word(model: Any) -> None:
+    cases, y, can = _data().cases[:120], _data().y[:120], model.capabilities
+    result = model.assess(cases)
+    if can.findings:
+        _require(len(result.findings) == cases.counts().sum(), "it does not grade every finding")
+    if can.monotone:
+        singles, origin = single_findings(cases)
+        not_above = model.assess(singles).proba.cumsum(axis=1)
+        never_lower = result.proba.cumsum(axis=1)[origin["position"]] <= not_above + 1e-6
+        _require(never_lower.all(), "a case is less severe than one of its findings is alone")
+    if can.posterior:
+        gain = model.information_gain(cases)
+        _require(gain.shape == (120,) and (gain >= 0).all(), "it lacks a gain for each case")
+    if can.bounds:
+        clone(model).fit(cases, np.where(np.arange(120) % 4, y, np.nan), at_least=y)
+
+
+def _survives_storage(offer: Learner, models: list[Any]) -> None:
+    kind = next(kind for kind, (_, offered) in KINDS.items() if isinstance(offer, offered))
     installed = Registry([Entry(kind, offer.name, offer, "", "")], [])
     for model in models:
         loaded = load_estimator(dump_estimator(model), installed)

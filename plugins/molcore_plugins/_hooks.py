@@ -4,11 +4,16 @@ import pluggy
 
 from molcore.active import Criterion
 from molcore.metrics import Loss
-from molcore_plugins._offers import BaseClassifier, JointScorer
+from molcore_plugins._offers import BaseClassifier, JointScorer, Method
 
 PROJECT = "molcore"
 hookspec = pluggy.HookspecMarker(PROJECT)
 hookimpl = pluggy.HookimplMarker(PROJECT)
+
+
+@hookspec
+def molcore_methods() -> list[Method]:  # type: ignore[empty-body]
+    """Ways to learn from cases."""
 
 
 @hookspec
@@ -32,6 +37,7 @@ def molcore_criteria() -> list[Criterion]:  # type: ignore[empty-body]
 
 
 KINDS: dict[str, tuple[str, type]] = {
+    "method": ("molcore_methods", Method),
     "base": ("molcore_base_classifiers", BaseClassifier),
     "scorer": ("molcore_scorers", JointScorer),
     "loss": ("molcore_losses", Loss),

@@ -1,4 +1,4 @@
-"""What the hooks for base classifiers and scorers return."""
+"""What the hooks return, but for losses and criteria, which molcore defines."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,6 +7,31 @@ from typing import Any
 from molcore.joint import Scorer
 
 Grid = Mapping[str, Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class Method:
+    """A way to learn from cases, which a spec names under `model.method`.
+
+    Parameters
+    ----------
+    name : what a spec calls it.
+    build : returns a new, unfitted scikit-learn estimator. The least it needs is `fit(cases, y)`,
+        `classes_` and `predict_proba(cases)`. Its parameters `scale`, `loss` and `random_state`
+        are set if it has them. It declares anything more as `capabilities`, a `Capabilities`.
+    trusted : classes that a fitted one holds and that may be loaded from a stored model. Those of
+        the estimators in `build()` are trusted already.
+    base : the name of its default base or scorer, if it takes one. Its parameter `base` is then
+        set to a dict with one of that kind for each view.
+    """
+
+    name: str
+    build: Callable[[], Any]
+    trusted: Sequence[type] = ()
+    base: str | None = None
+
+    def __post_init__(self) -> None:
+        _check_trusted(self.trusted)
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,11 @@ class Failure:
 
 @dataclass(frozen=True)
 class Registry:
-    """`entries` are all offers, with `kind` "base", "scorer", "loss" or "criterion"."""
+    """What the installed plugins offer, and which of them failed to load.
+
+    Each of `entries` has a `name`, the `offer` itself, its `package` and `version`, and a `kind`:
+    "method", "base", "scorer", "encoder", "loss" or "criterion".
+    """
 
     entries: list[Entry]
     failures: list[Failure]
@@ -45,6 +49,7 @@ class Registry:
         return self.entry(kind, name).offer
 
     def entry(self, kind: str, name: str) -> Entry:
+        """The one entry of this kind and name, which also says where the offer came from."""
         found = [entry for entry in self.entries if (entry.kind, entry.name) == (kind, name)]
         if len(found) > 1:
             packages = " and ".join(entry.package for entry in found)

@@ -201,10 +201,10 @@ def test_separable_data_twenty_cases_and_a_huge_bag_are_sensible(scorer):
 
 def test_chunks_change_neither_fit_nor_prediction(monkeypatch):
     whole = JointMOL("kernel", random_state=0).fit(TEST.cases, TEST.y)
-    expected = whole.explain(TRAIN.cases), whole._drivers(TRAIN.cases)[1]
+    expected = whole.explain(TRAIN.cases), whole.assess(TRAIN.cases).drivers[1]
     monkeypatch.setattr(base, "CHUNK", 97)
     monkeypatch.setattr(_kernel, "CHUNK_FINDINGS", 2500)
     pd.testing.assert_frame_equal(whole.explain(TRAIN.cases), expected[0])
-    assert np.array_equal(whole._drivers(TRAIN.cases)[1], expected[1])
+    assert np.array_equal(whole.assess(TRAIN.cases).drivers[1], expected[1])
     chunked = JointMOL("kernel", random_state=0).fit(TEST.cases, TEST.y)
     assert np.mean(chunked.predict(TRAIN.cases) == whole.predict(TRAIN.cases)) > 0.97

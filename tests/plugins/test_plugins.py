@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from molcore import LocalApproximationMOL, MolError
 from molcore.datasets import make_synthetic
 from molcore_plugins import BaseClassifier, Criterion, Loss, load_registry
-from molcore_plugins._storage import dump_estimator, load_estimator
+from molcore_plugins._storage.values import dump_estimator, load_estimator
 from molcore_plugins.testing import check_plugin
 from support import pip_install, shell
 

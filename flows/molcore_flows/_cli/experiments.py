@@ -37,7 +37,8 @@ def compare(
     Parameters
     ----------
     methods
-        Such as joint, la:kdlor, cd, flat. Default: joint, la, cd, standard and flat.
+        Such as joint, la:kdlor, cd, flat. Default: joint, la, cd, single-binary, standard
+        and flat.
     bases
         Bases to try with every method that names none.
     repeats

@@ -37,10 +37,10 @@ def predict(
         Also write a CSV file with a row per finding.
     """
     from molcore import MolError
+    from molcore.internal import collected_warnings
     from molcore_flows._models.catalogue import load_bundle, resolve_uri
     from molcore_flows._models.predicting import case_table, finding_table, with_data
     from molcore_flows._runtime.output import check_outputs, input_files, write_csv
-    from molcore_flows._training.fitting import collected_warnings
     from molcore_flows._training.validation import noting_skips
     from molcore_schemas import load_spec
     from molcore_schemas.internal import load_for_prediction
@@ -57,8 +57,9 @@ def predict(
         )
     dataset = noting_skips(load_for_prediction(reading, bundle.kinds), "not-graded")
     with collected_warnings() as warnings:
-        tables = {output: case_table(bundle, dataset)}
-        tables |= {findings: finding_table(bundle, dataset)} if findings else {}
+        assessment = bundle.estimator.assess(dataset.cases)
+        tables = {output: case_table(assessment, dataset)}
+        tables |= {findings: finding_table(assessment, dataset)} if findings else {}
     for path, table in tables.items():
         write_csv(path, table)
     graded = int(tables[output]["grade"].notna().sum())

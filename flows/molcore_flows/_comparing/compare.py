@@ -9,7 +9,6 @@ from typing import Any
 from prefect import flow
 
 from molcore import MolError
-from molcore.internal import did_you_mean
 from molcore_flows._comparing.outcomes import LEVEL, Outcome, log_child
 from molcore_flows._comparing.trials import SpecSource, trials
 from molcore_flows._runtime.cells import CellRunner, describe
@@ -17,14 +16,14 @@ from molcore_flows._runtime.orchestration import retried_step, tracked
 from molcore_flows._runtime.output import atomically
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tracking import Run
-from molcore_flows._training.recipe import ESTIMATORS as METHODS
+from molcore_flows._training.recipe import base_kind
 from molcore_flows._training.statistics import Estimate
 from molcore_flows._training.steps import validate
 from molcore_plugins import Registry, load_registry
 from molcore_schemas import Spec, load_spec
 from molcore_schemas.internal import ModelSpec
 
-DEFAULT_METHODS = ("joint", "la", "cd", "standard", "flat")
+DEFAULT_METHODS = ("joint", "la", "cd", "single-binary", "standard", "flat")
 
 
 @flow(name="compare")
@@ -83,9 +82,7 @@ def contenders_of(
     registry.get("loss", spec.model.loss)
     found = {}
     for method, _, named in (item.partition(":") for item in methods):
-        if method not in METHODS:
-            raise MolError(f"There is no method {method!r}.{did_you_mean(method, METHODS)}")
-        kind = {"joint": "scorer", "flat": None}.get(method, "base")
+        kind = base_kind(method, registry)
         common = spec.model.model_dump(include={"loss", "tune", "sample"})
         suited = [named] if named else [name for name in bases if kinds[name] == kind]
         for base in suited:

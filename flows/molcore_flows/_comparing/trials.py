@@ -13,8 +13,8 @@ import numpy as np
 
 from molcore import MolError
 from molcore.datasets import make_synthetic
-from molcore.internal import LOSSES, confusion_of_ranks, group_split
-from molcore_flows._training.fitting import Examples, collected_warnings, training_sample, tune
+from molcore.internal import LOSSES, collected_warnings, confusion_of_ranks, group_split
+from molcore_flows._training.fitting import Examples, training_sample, tune
 from molcore_flows._training.recipe import Recipe
 from molcore_plugins import load_registry
 from molcore_schemas import Spec
@@ -118,7 +118,7 @@ class Trial:
             choices = tune(recipe, train, self.n_folds)
             model = train.fit(recipe.build(choices))
             seconds = time.perf_counter() - start
-            predicted = model._assess(test.cases)[0]
+            predicted = model.assess(test.cases).ranks
         confusion = confusion_of_ranks(test.ranks, predicted, len(test.scale))
         losses = {**LOSSES, recipe.loss.name: recipe.loss}
         return {

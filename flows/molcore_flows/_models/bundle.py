@@ -1,17 +1,15 @@
 """A stored model: the estimator, and what is needed to read its input and to judge its successor.
 
-Format 1 is a folder of three files:
-
-    model.json        the format, the spec, column types, packages, and a profile of the data
-    estimator.skops   the fitted estimator
-    cases.npz         hashes of the groups and cases that it trained on, and of the grades known
+It is a folder of files, which docs/model-format.md describes.
 """
 
 from __future__ import annotations
 
-import copy
+import hashlib
+import io
 import json
 import zipfile
+import zlib
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -20,12 +18,15 @@ from typing import Any
 import numpy as np
 
 from molcore import MolError
-from molcore.internal import resolve_loss
-from molcore_plugins import load_registry
-from molcore_plugins.internal import dump_estimator, load_estimator
+from molcore_plugins.internal import dump_estimator, load_estimator, load_format_1
 from molcore_schemas import Spec
 
-FORMAT = 1
+FORMAT = 2
+HEADER, CASES = "model.json", "cases.npz"
+
+
+class DamagedModel(MolError):
+    """A stored model whose files are missing, or are not as they were written."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,7 @@ class Bundle:
 
     def save(self, folder: Path) -> None:
         spec = self.spec.for_other_files().with_paths(self.spec.short_name)
-        header = {
+        header: dict[str, Any] = {
             "format": FORMAT,
             "written_by": version("maxordinal"),
             "spec": spec.model_dump(mode="json", exclude={"worksheets"}),
@@ -50,27 +51,32 @@ class Bundle:
             "needs": self.needs,
             "profile": self.profile,
         }
-        # A loss holds functions, which are not stored. Predicting needs only its costs.
-        estimator = copy.copy(self.estimator).set_params(
-            loss=resolve_loss(self.estimator.loss).name
-        )
+        hashes = io.BytesIO()
+        np.savez(hashes, trained_on=self.trained_on, grades_known=self.grades_known)
+        files = dump_estimator(self.estimator) | {CASES: hashes.getvalue()}
+        header["files"] = {name: _checksum(content) for name, content in files.items()}
+        header["checksum"] = _header_checksum(header)
         folder.mkdir(parents=True)
-        (folder / "model.json").write_text(json.dumps(header, indent=1), encoding="utf-8")
-        (folder / "estimator.skops").write_bytes(dump_estimator(estimator))
-        np.savez(folder / "cases.npz", trained_on=self.trained_on, grades_known=self.grades_known)
+        for name, content in (files | {HEADER: json.dumps(header, indent=1).encode()}).items():
+            (folder / name).write_bytes(content)
 
     @classmethod
     def load(cls, folder: Path) -> Bundle:
+        """Raises `DamagedModel` if a file is missing, or is not as it was written."""
         try:
-            header = json.loads((folder / "model.json").read_text(encoding="utf-8"))
-            if header["format"] != FORMAT:
+            header = json.loads((folder / HEADER).read_bytes())
+            if header["format"] not in (1, FORMAT):
                 raise MolError(
                     f"The model has format {header['format']}, and this version of maxordinal "
-                    f"reads format {FORMAT}. Upgrade maxordinal."
+                    f"reads formats up to {FORMAT}. Upgrade maxordinal."
                 )
+            files = None if header["format"] == 1 else _verified(folder, header)
             _require_installed(header["needs"])
-            estimator = load_estimator((folder / "estimator.skops").read_bytes(), load_registry())
-            with np.load(folder / "cases.npz") as cases:
+            if files is None:
+                estimator = load_format_1((folder / "estimator.skops").read_bytes())
+            else:
+                estimator = load_estimator(files)
+            with np.load(folder / CASES) as cases:
                 hashes = cases["trained_on"], cases["grades_known"]
             spec = Spec.model_validate(header["spec"])
             return cls(
@@ -78,8 +84,18 @@ class Bundle:
             )
         except MolError:
             raise
-        except (OSError, KeyError, ValueError, zipfile.BadZipFile) as error:
-            raise MolError(f"This is not a maxordinal model, or it is damaged: {error!r}") from None
+        except (
+            OSError,
+            EOFError,
+            KeyError,
+            TypeError,
+            ValueError,
+            zipfile.BadZipFile,
+            zlib.error,
+        ) as error:
+            raise DamagedModel(
+                f"This is not a maxordinal model, or it is damaged: {error!r}"
+            ) from None
 
     def mismatch(self, spec: Spec, kinds: dict[str, str] | None = None) -> str | None:
         """How `spec` describes other data than the model was trained on, if it does."""
@@ -98,6 +114,26 @@ class Bundle:
             ) != kind:
                 return f"the column {column!r} is no longer a {kind}"
         return None
+
+
+def _verified(folder: Path, header: dict[str, Any]) -> dict[str, bytes]:
+    def require(name: str, sound: bool) -> None:
+        if not sound:
+            raise DamagedModel(f"The model is damaged: {name} does not match its checksum.")
+
+    require(HEADER, _header_checksum(header) == header["checksum"])
+    files = {name: (folder / Path(name).name).read_bytes() for name in header["files"]}
+    for name, content in files.items():
+        require(name, _checksum(content) == header["files"][name])
+    return files
+
+
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _header_checksum(header: dict[str, Any]) -> str:
+    return _checksum(json.dumps({k: v for k, v in header.items() if k != "checksum"}).encode())
 
 
 def _require_installed(needs: dict[str, str]) -> None:

@@ -4,55 +4,49 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from molcore import FlatModel, MolError
-from molcore.internal import did_you_mean
-from molcore_flows._models.bundle import Bundle
+from molcore import Assessment, MolError
+from molcore.internal import case_columns, did_you_mean, finding_columns
 from molcore_schemas import Spec
-from molcore_schemas.internal import Records, as_grades
+from molcore_schemas.internal import Records
 
 DECIMALS = 10
 
 
-def case_table(bundle: Bundle, dataset: Records, *, with_finding: bool = False) -> pd.DataFrame:
-    """The case columns, grade, driver, optionally the deciding finding, and probabilities."""
-    model, cases = bundle.estimator, dataset.cases
-    ranks, proba = model._assess(cases)
-    views, rows = np.full(len(cases), None), np.full(len(cases), -1)
-    if not isinstance(model, FlatModel):
-        views, rows = model._drivers(cases)
-    columns = {"grade": as_grades(ranks, bundle.spec), "driver": views}
+def case_table(result: Assessment, dataset: Records, *, with_finding: bool = False) -> pd.DataFrame:
+    """The case columns, grade, driver, optionally the deciding finding's line, and the rest."""
+    columns = _rounded(case_columns(result))
     if with_finding:
-        columns["finding"] = np.full(len(cases), None)
-        for view in cases.views:
-            labels = cases.findings(view).index[rows[views == view]]
-            columns["finding"][views == view] = dataset.origins[view]["line"][labels].tolist()
-    columns |= dict(zip(_probability_names(bundle), proba.round(DECIMALS).T, strict=True))
+        (views, rows), lines = result.drivers, np.full(len(result.ranks), None)
+        for view in result.by_view:
+            labels = dataset.cases.findings(view).index[rows[views == view]]
+            lines[views == view] = dataset.origins[view]["line"][labels].tolist()
+        columns = {"grade": columns["grade"], "driver": views, "finding": lines} | columns
     return dataset.id_table(columns).join(pd.DataFrame(columns))
 
 
-def finding_table(bundle: Bundle, dataset: Records) -> pd.DataFrame:
+def finding_table(result: Assessment, dataset: Records) -> pd.DataFrame:
     """A row per finding, with the file and line that it came from."""
-    if isinstance(bundle.estimator, FlatModel):
-        raise MolError("The method 'flat' cannot grade findings. Train with 'joint', 'la' or 'cd'.")
-    table = bundle.estimator._explain(dataset.cases)
-    table = table.round(dict.fromkeys(["responsibility", *_probability_names(bundle)], DECIMALS))
+    columns, position = finding_columns(result)
+    table = pd.DataFrame(_rounded(columns))
     places = [
-        origin.loc[table["finding"][table["view"] == view]].set_axis(
-            table.index[table["view"] == view]
-        )
-        for view, origin in dataset.origins.items()
+        dataset.origins[view].loc[own["finding"]].set_axis(own.index)
+        for view in dataset.origins
+        for own in [table[table["view"] == view]]
     ]
     table = table.join(pd.concat(places))
-    ids = dataset.id_table(table.columns).iloc[table.pop("position")]
-    return ids.reset_index(drop=True).join(table)
+    return dataset.id_table(table.columns).iloc[position].reset_index(drop=True).join(table)
 
 
-def _probability_names(bundle: Bundle) -> list[str]:
-    return [f"p_{grade}" for grade in bundle.spec.scale]
+def _rounded(columns: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: column.round(DECIMALS) if column.dtype == float else column
+        for name, column in columns.items()
+    }
 
 
 def with_data(spec: Spec, data: Sequence[str]) -> Spec:

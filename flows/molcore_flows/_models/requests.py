@@ -37,7 +37,8 @@ def answer(bundle: Bundle, request: Any) -> pd.DataFrame:
         s.view: _frame(s.view or CASES, tables[s.view], _fields(spec, s, tables[s.view]))
         for s in sources(spec, graded=False)
     }
-    reply = case_table(bundle, load_for_prediction(spec, bundle.kinds, frames), with_finding=True)
+    dataset = load_for_prediction(spec, bundle.kinds, frames)
+    reply = case_table(bundle.estimator.assess(dataset.cases), dataset, with_finding=True)
     places |= {view: [0] * len(reply) for view in spec.views if view not in tables}
     findings = [
         places[view][row] if view in places else row

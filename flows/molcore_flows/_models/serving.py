@@ -19,9 +19,9 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 from molcore import MolError
+from molcore.internal import collected_warnings
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.requests import answer
-from molcore_flows._training.fitting import collected_warnings
 from molcore_schemas import DataError
 from molcore_schemas.internal import csv_frame
 

@@ -8,7 +8,7 @@ import numpy as np
 from prefect import flow
 from prefect.artifacts import create_markdown_artifact
 
-from molcore.internal import sample
+from molcore.internal import collected_warnings, sample
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.catalogue import Catalogue
 from molcore_flows._retraining import contest
@@ -18,7 +18,7 @@ from molcore_flows._runtime.orchestration import retried_step, tracked
 from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.servers import Unavailable
 from molcore_flows._runtime.tracking import Run
-from molcore_flows._training.fitting import Examples, collected_warnings
+from molcore_flows._training.fitting import Examples
 from molcore_flows._training.holdout import grade_hashes, identity_hashes
 from molcore_flows._training.recipe import Recipe
 from molcore_flows._training.steps import Training, fingerprint, train_and_register, validate
@@ -105,9 +105,9 @@ def _compare(
         ), shifts
     with collected_warnings():
         ranks = {
-            number: bundle.estimator._assess(test.cases)[0] for number, bundle in bundles.items()
+            number: bundle.estimator.assess(test.cases).ranks for number, bundle in bundles.items()
         }
-        ranks[challenger] = job.model._assess(test.cases)[0]
+        ranks[challenger] = job.model.assess(test.cases).ranks
         if _new_grades_are_noise(holder, examples, new, fair, ranks[champion], ranks[challenger]):
             reason = (
                 f"The {new.sum():,} new grades have little to do with their findings: neither "
@@ -132,7 +132,7 @@ def _new_grades_are_noise(
     old = champion_ranks[~is_new], truth[~is_new]
     fresh = examples.only(new)
     fresh = fresh[sample(len(fresh), MOST_NEW_CASES, np.random.default_rng(0))]
-    by_champion = holder.estimator._assess(fresh.cases)[0], fresh.ranks
+    by_champion = holder.estimator.assess(fresh.cases).ranks, fresh.ranks
     return contest.is_noise(old, by_champion, (challenger_ranks[is_new], truth[is_new]))
 
 

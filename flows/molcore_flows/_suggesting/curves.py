@@ -9,7 +9,8 @@ import numpy as np
 from sklearn.base import clone
 
 from molcore import active
-from molcore_flows._training.fitting import Examples, collected_warnings
+from molcore.internal import collected_warnings
+from molcore_flows._training.fitting import Examples
 from molcore_flows._training.statistics import Estimate
 from molcore_plugins import Registry
 

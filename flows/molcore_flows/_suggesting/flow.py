@@ -10,13 +10,13 @@ import pandas as pd
 from prefect import flow
 
 from molcore import Cases, MolError, active
-from molcore.internal import single_findings
+from molcore.internal import collected_warnings, single_findings
 from molcore_flows._models.catalogue import Catalogue, load_bundle, resolve_uri
 from molcore_flows._runtime.orchestration import retried_step, step, tracked
 from molcore_flows._runtime.output import check_outputs, input_files, write_csv
 from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.tracking import Tracker
-from molcore_flows._training.fitting import Examples, collected_warnings, training_sample, tune
+from molcore_flows._training.fitting import Examples, training_sample, tune
 from molcore_flows._training.holdout import in_holdout
 from molcore_flows._training.recipe import Recipe
 from molcore_flows._training.steps import fingerprint, validate

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from molcore import Cases, FlatModel
-from molcore.internal import LOSSES, UNKNOWN, confusion_of_ranks, finding_ranks, sample, to_ranks
+from molcore import Assessment, Cases
+from molcore.internal import LOSSES, UNKNOWN, confusion_of_ranks, finding_ranks
 from molcore.metrics import Loss
 from molcore_flows._training.fitting import Examples
 from molcore_flows._training.importance import feature_importance
@@ -18,7 +18,6 @@ from molcore_schemas.internal import describe_finding
 
 RARELY = 0.02
 FEWEST_TO_JUDGE = 20
-EXPLAINED_CASES = 50_000
 WORST_SHOWN = 8
 CALIBRATION_BINS = 10
 
@@ -34,7 +33,8 @@ def evaluate(
     model: Any, test: Examples, rivals: dict[str, np.ndarray], loss: Loss, seed: int
 ) -> Evaluation:
     """`test` holds scorable cases with all their findings' grades; `rivals` are other ranks."""
-    truth, (ranks, proba) = test.ranks, model._assess(test.cases)
+    truth, result = test.ranks, model.assess(test.cases)
+    ranks, proba = result.ranks, result.proba
     confusion = confusion_of_ranks(truth, ranks, len(test.scale))
     errors = np.abs(ranks - truth)
     calibration = _calibration(proba, truth)
@@ -62,9 +62,8 @@ def evaluate(
         "views": [],
     }
     warnings = []
-    if not isinstance(model, FlatModel):
-        some = test.cases[sample(len(test), EXPLAINED_CASES, np.random.default_rng(seed))]
-        views = details["views"] = _views(model, some)
+    if model.capabilities.findings:
+        views = details["views"] = _views(result)
         if graded := [view for view in views if view["graded"]]:
             mean = np.average([v["mae"] for v in graded], weights=[v["graded"] for v in graded])
             metrics["finding_mae"] = float(mean)
@@ -122,12 +121,10 @@ def _by_views(cases: Cases, signed_errors: np.ndarray) -> list[dict[str, Any]]:
     ]
 
 
-def _views(model: Any, cases: Cases) -> list[dict[str, Any]]:
-    drivers, explained = model._drivers(cases)[0], model._explain(cases)
-    views = []
-    for view, known in finding_ranks(cases, model.classes_).items():
-        predicted = to_ranks(explained["grade"][explained["view"] == view], model.classes_)
-        errors = np.abs(predicted - known)[known != UNKNOWN]
+def _views(result: Assessment) -> list[dict[str, Any]]:
+    cases, drivers, views = result.subject, result.drivers[0], []
+    for view, known in finding_ranks(cases, result.scale).items():
+        errors = np.abs(result.by_view[view].ranks - known)[known != UNKNOWN]
         views.append(
             {
                 "name": view,
@@ -157,8 +154,8 @@ def _worst(
             ],
             columns=["view", "features"],
         )
-        if not isinstance(model, FlatModel):
-            findings = findings.join(model._explain(case)[["grade", "responsibility"]])
+        if model.capabilities.findings:
+            findings = findings.join(model.assess(case).findings[["grade", "responsibility"]])
             findings = findings.sort_values("responsibility", ascending=False, kind="stable")
         misses.append(
             {

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
 
-from molcore import Cases, MolError, MolWarning
-from molcore.internal import UNKNOWN, group_codes, group_folds, sample
+from molcore import Cases, MolError
+from molcore.internal import UNKNOWN, collected_warnings, group_codes, group_folds, sample
 from molcore_flows._training.recipe import Choices, Recipe
 from molcore_schemas.internal import Records
 
@@ -64,17 +63,8 @@ class Examples:
 
     def fit(self, estimator: Any) -> Any:
         low, high = (pd.Categorical.from_codes(r, self.scale) for r in (self.low, self.high))
-        return estimator.fit(self.cases, at_least=low, at_most=high)
-
-
-@contextmanager
-def collected_warnings() -> Iterator[list[str]]:
-    """Our own warnings, as a list that is filled when the block ends. Libraries' are dropped."""
-    messages: list[str] = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", MolWarning)
-        yield messages
-    messages += dict.fromkeys(str(w.message) for w in caught if w.category is MolWarning)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            return estimator.fit(self.cases, at_least=low, at_most=high)
 
 
 def training_sample(recipe: Recipe, examples: Examples) -> Examples:
@@ -111,7 +101,7 @@ def _held_out_loss(
     for train, test in folds:
         try:
             with collected_warnings():
-                predicted += train.fit(recipe.build(choices))._assess(test.cases)[0].tolist()
+                predicted += train.fit(recipe.build(choices)).assess(test.cases).ranks.tolist()
         except MolError:  # a fold may be too small to learn from; the real fit reports true faults
             continue
         truth += test.ranks.tolist()

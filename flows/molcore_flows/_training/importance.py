@@ -1,12 +1,11 @@
 """Which features matter in each view, by shuffling them among held-out findings."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from molcore import Cases
-from molcore.internal import sample
+from molcore.internal import sample, with_features
 from molcore_flows._training.fitting import Examples
 
 MOST_FINDINGS = 2_000
@@ -33,14 +32,14 @@ def feature_importance(
         for column in table:
             shuffled = table.copy()
             shuffled[column] = table[column].array[rng.permutation(len(table))]
-            views = own.cases._views | {view: replace(own.cases._views[view], table=shuffled)}
-            rises.append((column, _score(model, Cases(views, own.cases.ids), own.ranks) - usual))
+            changed = with_features(own.cases, view, shuffled)
+            rises.append((column, _score(model, changed, own.ranks) - usual))
         importance[view] = sorted(rises, key=lambda pair: -pair[1])
     return importance
 
 
 def _score(model: Any, cases: Cases, truth: np.ndarray) -> float:
-    not_above = np.cumsum(model._assess_chunk(cases)[1], axis=1)
+    not_above = np.cumsum(model.assess(cases).proba, axis=1)
     return float(
         ((not_above - (truth[:, None] <= np.arange(not_above.shape[1]))) ** 2).sum(axis=1).mean()
     )

@@ -15,21 +15,13 @@ from sklearn.svm import SVC
 
 import molcore
 from molcore import MolError
-from molcore.internal import check_gram_fits, did_you_mean
+from molcore.internal import adapt, check_bases, check_gram_fits, did_you_mean
 from molcore.ordinal import KDLOR, DataReplication
-from molcore_plugins import Loss, Registry
+from molcore_plugins import Loss, Registry, load_registry
 from molcore_plugins.internal import Entry
 from molcore_schemas import Spec
 from molcore_schemas.internal import ModelSpec
 
-ESTIMATORS: dict[str, Any] = {
-    "joint": molcore.JointMOL,
-    "la": molcore.LocalApproximationMOL,
-    "cd": molcore.CoordinateDescentMOL,
-    "standard": molcore.StandardModel,
-    "tri-training": molcore.TriTraining,
-    "flat": molcore.FlatModel,
-}
 LIBRARIES = ("maxordinal", "scikit-learn", "lightgbm", "numpy", "scipy", "pandas", "skops")
 
 Choices = Mapping[str, Mapping[str, Any]]
@@ -38,9 +30,10 @@ Choices = Mapping[str, Mapping[str, Any]]
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """`bases` has each view's plugin; it is empty for `flat`."""
+    """The plugins that a spec names. `bases` has each view's, if the method takes any."""
 
     settings: ModelSpec
+    method: Entry
     bases: dict[str, Entry]
     loss_entry: Entry
     scale: list[Any]
@@ -61,13 +54,13 @@ class Recipe:
         registry: Registry,
     ) -> Recipe:
         """`views` maps each view to the base that it asks for itself, if any."""
-        bases = {}
-        for view, own in views.items() if settings.method != "flat" else ():
+        method, bases = registry.entry("method", settings.method), {}
+        for view, own in views.items() if method.offer.base else ():
             shared = settings.base.get(view) if isinstance(settings.base, dict) else settings.base
             bases[view] = _base(settings.method, own or shared, registry)
-        if settings.method == "flat" and settings.base:
-            raise MolError("The method 'flat' takes no base.")
-        recipe = cls(settings, bases, registry.entry("loss", settings.loss), scale, seed)
+        if settings.base and not bases:
+            raise MolError(f"The method {method.name!r} takes no base.")
+        recipe = cls(settings, method, bases, registry.entry("loss", settings.loss), scale, seed)
         recipe._check()
         return recipe
 
@@ -84,17 +77,26 @@ class Recipe:
     @property
     def versions(self) -> dict[str, str]:
         """Of the libraries and plugins that shape the model."""
-        plugins = {
-            entry.package: entry.version for entry in (*self.bases.values(), self.loss_entry)
-        }
+        plugins = {entry.package: entry.version for entry in (*self._fitted, self.loss_entry)}
         return {name: version(name) for name in LIBRARIES} | plugins
 
+    @property
+    def needs(self) -> dict[str, str]:
+        """The plugins' packages, with versions, without which a stored model cannot be loaded."""
+        return {e.package: e.version for e in self._fitted if e.package != "maxordinal"}
+
+    @property
+    def _fitted(self) -> list[Entry]:
+        return [self.method, *self.bases.values()]
+
     def build(self, choices: Choices | None = None) -> Any:
-        estimator = ESTIMATORS[self.settings.method](
-            scale=self.scale, loss=self.loss, random_state=self.seed
-        )
+        """An unfitted model with the whole contract, whatever the method's own estimator has."""
+        estimator = self._estimator(choices)
+        return adapt(estimator, scale=self.scale, loss=self.loss, random_state=self.seed)
+
+    def _estimator(self, choices: Choices | None) -> Any:
         own = self._own_params
-        estimator.set_params(**own)
+        estimator = self.method.offer.build().set_params(**own)
         built = {}
         for view, entry in self.bases.items():
             base = entry.offer.build()
@@ -126,7 +128,7 @@ class Recipe:
     @property
     def _tunable(self) -> set[str]:
         """The estimator's parameters that the spec has no key for."""
-        names = set(ESTIMATORS[self.settings.method]().get_params())
+        names = set(self.method.offer.build().get_params())
         return names - {"base", "scale", "loss", "random_state"}
 
     def _check(self) -> None:
@@ -137,9 +139,9 @@ class Recipe:
             if name not in known:
                 hint = did_you_mean(name, known) or did_you_mean(f"estimator__{name}", known)
                 raise MolError(f"model.params: {self.label} has no parameter {name!r}.{hint}")
-        estimator = self.build()
-        for view in self.bases if hasattr(estimator, "_check_base") else ():
-            estimator._check_base(view, estimator.base[view])
+        if self.bases:
+            estimator = self._estimator(None)
+            check_bases(estimator, estimator.base)
         if self.settings.params:
             self._try_params()
 
@@ -166,25 +168,33 @@ class Recipe:
                 check_gram_fits(len(cases.findings(view)))
 
 
+def base_kind(method: str, registry: Registry) -> str | None:
+    """What the method takes as a base: "base", "scorer", or None."""
+    if (default := registry.get("method", method).base) is None:
+        return None
+    return "scorer" if "scorer" in _kinds_named(default, registry) else "base"
+
+
+def _kinds_named(name: str, registry: Registry) -> set[str]:
+    return {entry.kind for entry in registry.entries if entry.name == name} & {"base", "scorer"}
+
+
 def _base(method: str, name: str | None, registry: Registry) -> Entry:
-    kind, other = ("scorer", "base") if method == "joint" else ("base", "scorer")
-    name = name or ("auto" if method == "joint" else "frank-hall")
-    if {entry.kind for entry in registry.entries if entry.name == name} & {kind, other} == {other}:
-        suited = "'la' or 'cd'" if method == "joint" else "'joint'"
+    kind, name = base_kind(method, registry) or "", name or registry.get("method", method).base
+    if (kinds := _kinds_named(name, registry)) and kind not in kinds:
+        methods = (entry.name for entry in registry.entries if entry.kind == "method")
+        suited = " or ".join([repr(m) for m in methods if base_kind(m, registry) in kinds][:2])
         raise MolError(f"The base {name!r} is for the method {suited}, not for {method!r}.")
     return registry.entry(kind, name)
 
 
 def with_model(spec: Spec, method: str | None, base: str | None, loss: str | None) -> Spec:
-    """The spec with the command line's choices. Another method or base drops the spec's own."""
-    settings, views = spec.model.model_dump(), spec.views
-    if method is not None and method not in ESTIMATORS:
-        hint = did_you_mean(method, ESTIMATORS)
-        raise MolError(f"There is no method {method!r}.{hint} Use one of {', '.join(ESTIMATORS)}.")
-    families = {
-        name if name in ("joint", "flat") else "paper"
-        for name in (method or spec.model.method, spec.model.method)
-    }
+    """The spec with the command line's choices.
+
+    Another base, or a method that takes another kind of base, drops the spec's base and params.
+    """
+    settings, views, registry = spec.model.model_dump(), spec.views, load_registry()
+    families = {base_kind(name, registry) or name for name in (method, spec.model.method) if name}
     if base is not None or len(families) > 1:
         settings |= {"base": base, "params": {}}
         views = {name: view.model_copy(update={"base": None}) for name, view in views.items()}

@@ -12,7 +12,7 @@ import yaml
 from prefect.artifacts import create_markdown_artifact
 
 from molcore import FlatModel, MolError
-from molcore.internal import group_split, sample
+from molcore.internal import collected_warnings, group_split, sample
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.catalogue import Catalogue
 from molcore_flows._report.page import render_page, render_summary
@@ -23,7 +23,7 @@ from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tracking import Run
 from molcore_flows._training import evaluation, fitting
-from molcore_flows._training.fitting import Examples, collected_warnings
+from molcore_flows._training.fitting import Examples
 from molcore_flows._training.holdout import grade_hashes, identity_hashes, in_holdout
 from molcore_flows._training.recipe import Choices, Recipe
 from molcore_flows._training.validation import validated
@@ -112,11 +112,11 @@ def evaluate(job: Training) -> None:
         rivals = {}
         if len(graded := train.only(train.scorable)):
             rivals["median"] = np.full(len(test), np.sort(graded.ranks)[(len(graded) - 1) // 2])
-            if not isinstance(model, FlatModel):
+            if recipe.method.name != "flat":
                 flat = FlatModel(scale=recipe.scale, loss=recipe.loss, random_state=recipe.seed)
                 with collected_warnings():
                     flat = graded[sample(len(graded), RIVAL_CASES, rng)].fit(flat)
-                    rivals["flat"] = flat._assess(test.cases)[0]
+                    rivals["flat"] = flat.assess(test.cases).ranks
         job.evaluation = evaluation.evaluate(model, test, rivals, recipe.loss, recipe.seed)
     job.warnings += [*job.evaluation.warnings, *(f"Among the test cases: {w}" for w in warnings)]
 
@@ -136,12 +136,7 @@ def log(job: Training, run: Run) -> dict[str, Any]:
     say("Logging to MLflow")
     spec, model, result = job.spec, job.model, job.evaluation
     chosen = {f"{base} {k}": v for base, params in job.choices.items() for k, v in params.items()}
-    chosen |= {f"scorer {view}": text for view, text in getattr(model, "scorers_", {}).items()}
-    chosen |= {
-        name: getattr(model, f"{name}_")
-        for name in ("dependence", "stop_reason")
-        if hasattr(model, f"{name}_")
-    }
+    chosen |= model.summary()
     method, _, base = job.recipe.label.partition(":")
     params = {"method": method, "base": base or "auto", "loss": spec.model.loss, "seed": spec.seed}
     params |= {"digest": job.dataset.digest, "holdout": spec.holdout, "train_cases": len(job.train)}
@@ -189,11 +184,10 @@ def log(job: Training, run: Run) -> dict[str, Any]:
 def register(job: Training, run: Run, catalogue: Catalogue) -> int:
     say("Registering the model")
     dataset, recipe = job.dataset, job.recipe
-    needs = {e.package: e.version for e in recipe.bases.values() if e.package != "maxordinal"}
     used = ~job.holdout & Examples.of_dataset(dataset).informative
     hashes = np.unique(identity_hashes(dataset)[used]), np.unique(grade_hashes(dataset))
     graded = dataset.take(np.flatnonzero(dataset.ranks >= 0))
-    bundle = Bundle(job.model, job.spec, dataset.kinds, needs, profile(graded), *hashes)
+    bundle = Bundle(job.model, job.spec, dataset.kinds, recipe.needs, profile(graded), *hashes)
     return catalogue.register(bundle, run, {"fingerprint": fingerprint(dataset, recipe)})
 
 

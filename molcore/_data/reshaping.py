@@ -1,0 +1,26 @@
+"""Other cases made from given ones."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from molcore._data.cases import Cases
+
+
+def single_findings(cases: Cases) -> tuple[Cases, pd.DataFrame]:
+    """Each finding as a case of its own, and its `position` (of its case), `view` and `finding`."""
+    views, parts, start = {}, [], 0
+    for name, view in cases._views.items():
+        views[name] = replace(view, case=start + np.arange(len(view.case)))
+        labels = view.table.index.to_flat_index()
+        parts.append(pd.DataFrame({"position": view.case, "view": name, "finding": labels}))
+        start += len(view.case)
+    origin = pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
+    return cases._like(views, pd.RangeIndex(start), None), origin
+
+
+def with_features(cases: Cases, view: str, table: pd.DataFrame) -> Cases:
+    """The same cases, with other values in the rows of one view's findings."""
+    views = cases._views | {view: replace(cases._views[view], table=table)}
+    return cases._like(views, cases.ids, cases.groups)
