@@ -8,5 +8,13 @@ from molcore_schemas._reading.delimited import csv_frame
 from molcore_schemas._records import Records, as_grades
 from molcore_schemas._spec.model import ModelSpec
 from molcore_schemas._text import defuse, name_key
-from molcore_schemas._worksheets.answers import has_answers
-from molcore_schemas._worksheets.writing import describe_finding, worksheet
+from molcore_schemas._worksheets.answers import Answered, join_answers
+from molcore_schemas._worksheets.log import Answer, AnswerLog, Queue, Verdict, standing
+from molcore_schemas._worksheets.matching import Matcher
+from molcore_schemas._worksheets.sheets import has_answers
+from molcore_schemas._worksheets.writing import (
+    answer_sheet,
+    audit_sheet,
+    describe_finding,
+    worksheet,
+)

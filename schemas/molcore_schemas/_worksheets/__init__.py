@@ -1,1 +1,1 @@
-"""Worksheets: the sheet that an expert fills in, and how its answers join the data."""
+"""Experts' answers, from worksheets and from the review page, and how they join the data."""

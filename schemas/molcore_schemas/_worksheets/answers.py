@@ -1,146 +1,175 @@
-"""How the answers in worksheets join the data."""
+"""How the answers in worksheets and from the review page join the data."""
 
 from __future__ import annotations
 
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
-from molcore.internal import UNKNOWN, finding_ranks, resolve_scale
-from molcore_schemas._checking.cells import OFF_SCALE, ranks
-from molcore_schemas._problems import DataError, Problem
-from molcore_schemas._reading.files import read_table
-from molcore_schemas._reading.table import TextTable
-from molcore_schemas._records import Records, as_grades
-from molcore_schemas._spec.model import ReadOptions
-from molcore_schemas._text import restore
-from molcore_schemas._worksheets.keys import RESERVED
+from molcore.internal import UNKNOWN, listed
+from molcore_schemas._checking.linking import JOINT
+from molcore_schemas._problems import SHOWN, DataError
+from molcore_schemas._records import Records
+from molcore_schemas._text import value_key
+from molcore_schemas._worksheets.grades import Claim, Correction, Grades
+from molcore_schemas._worksheets.log import Answer, AnswerLog, Queue, Verdict, standing
 from molcore_schemas._worksheets.matching import Matcher, Row
+from molcore_schemas._worksheets.sheets import Sheets
 
 
-def has_answers(path: Path) -> bool:
-    """Whether the file may hold an expert's work. One that cannot be read may."""
-    try:
-        table = _read(path)
-    except DataError:
-        return path.stat().st_size > 0
-    return bool(table.damaged) or any(table.column("grade").to_pylist())
+@dataclass(frozen=True)
+class Answered:
+    """The data with all answers in it, and what became of them. Cases are named by position.
+
+    Attributes
+    ----------
+    checked : the cases whose grade an expert has confirmed or corrected.
+    disputed : the cases whose answers from the page contradict each other or the record, and
+        are therefore not used.
+    unused : why, for each answer from the page that is not used, by its id.
+    """
+
+    dataset: Records
+    checked: set[int]
+    disputed: set[int]
+    unused: dict[int | None, str]
 
 
-def with_answers(dataset: Records) -> Records:
-    """The dataset with the grades of the spec's worksheets. Conflicts are problems."""
-    spec = dataset.spec
-    if not spec.worksheets:
+def with_answers(dataset: Records, log: Path | None = None) -> Records:
+    """The dataset with the grades of the spec's worksheets, and of the review page's `log`."""
+    answers = AnswerLog(log).every() if log else []
+    if not dataset.spec.worksheets and not answers:
         return dataset
-    answers = _Answers(dataset)
-    for path in map(Path, spec.worksheets):
-        try:
-            answers.add(_read(path))
-        except DataError as error:
-            answers.problems += error.problems
-    problems = answers.problems
+    return join_answers(dataset, answers).dataset
+
+
+def join_answers(
+    dataset: Records, answers: Sequence[Answer], matcher: Matcher | None = None
+) -> Answered:
+    """Add the worksheets and `answers` to a dataset that has neither yet.
+
+    A conflict in a worksheet is a problem, as its author can mend the line. One among `answers`
+    is a warning, and is settled in the page.
+    """
+    spec, grades, matcher = dataset.spec, Grades(dataset), matcher or Matcher(dataset)
+    sheets, page = Sheets(dataset, grades, matcher), _Page(dataset, grades, matcher)
+    for path in spec.worksheets:
+        sheets.add(Path(path))
+    page.add(standing(answers))
+    corrections = [*sheets.corrections, *page.corrections]
+    applied, left = _correct(grades, corrections)
+    stale = [c for c in left if grades.rank(c.case) != c.rank]  # the rest are mended already
+    page.conclude(stale)
+    problems = sheets.problems + [sheets.corrections[c] for c in stale if c in sheets.corrections]
     if problems and (spec.invalid_rows == "fail" or not all(p.skippable for p in problems)):
         raise DataError(problems)
-    grades = {view: as_grades(found, spec) for view, found in answers.known.items()}
-    cases = dataset.cases.with_finding_grades(grades)
-    answered = {view: np.flatnonzero(mask) for view, mask in answers.answered.items()}
-    return replace(
-        dataset,
-        cases=cases,
-        own_low=answers.low,
-        own_high=answers.high,
-        warnings=dataset.warnings + answers.notes,
-        problems=dataset.problems + problems,
-        answered={view: cases.findings(view).index[rows] for view, rows in answered.items()},
+    notes = [*sheets.notes, *_changes(dataset, applied), *page.notes()]
+    joined = replace(
+        grades.records(), warnings=dataset.warnings + notes, problems=dataset.problems + problems
     )
+    checked = {c.case for c in corrections if c not in stale}
+    return Answered(joined, checked, page.disputed, page.unused)
 
 
-def _read(path: Path) -> TextTable:
-    """Worksheets are written as UTF-8, so the `read` options of the data do not apply."""
-    with suppress(DataError):  # another sheet, such as a legend, may have a "grade" too
-        return read_table(path, ["grade", "key"], ReadOptions())
-    try:
-        return read_table(path, ["grade"], ReadOptions())
-    except DataError as error:
-        remedy = 'Check its path and its column "grade", and save it as "CSV UTF-8" or xlsx.'
-        raise DataError([replace(problem, remedy=remedy) for problem in error.problems]) from None
+def _correct(grades: Grades, left: list[Correction]) -> tuple[list[Correction], list[Correction]]:
+    """Apply each correction unless a grade stands that its expert did not see: (applied, left).
+
+    One correction may build on another, whichever of the two is listed first.
+    """
+    applied: list[Correction] = []
+    while True:
+        pending, left = left, []
+        for correction in pending:
+            if grades.rank(correction.case) in (correction.recorded, UNKNOWN):
+                grades.correct(correction.case, correction.rank)
+                applied.append(correction)
+            else:
+                left.append(correction)
+        if len(left) == len(pending):
+            return applied, left
 
 
-class _Answers:
-    def __init__(self, dataset: Records) -> None:
-        self.dataset, self.scale = dataset, dataset.spec.scale
-        self.low, self.high = dataset.own_low.copy(), dataset.own_high.copy()
-        self.known = finding_ranks(dataset.cases, resolve_scale(self.scale))
-        self.answered = {
-            view: np.zeros(len(found), dtype=bool) for view, found in self.known.items()
-        }
-        self.problems: list[Problem] = []
-        self.notes: list[str] = []
-        self.matcher = Matcher(dataset)
+def _changes(dataset: Records, applied: list[Correction]) -> list[str]:
+    """A note that says which grades on record were replaced, and on whose word."""
+    scale = dataset.spec.scale
+    lines = [
+        f"    {_name(dataset.keys[c.case])}: {scale[c.recorded]} to {scale[c.rank]} ({c.source})"
+        for c in applied
+        if c.recorded not in (UNKNOWN, c.rank)
+    ]
+    head = f"Experts have corrected {len(lines):,} of the grades on record:"
+    more = [f"    and {len(lines) - SHOWN:,} more"] * (len(lines) > SHOWN)
+    return ["\n".join([head, *lines[:SHOWN], *more])] if lines else []
 
-    def add(self, table: TextTable) -> None:
-        spec = self.dataset.spec
-        self.problems += table.damage()
-        given = ranks(table.column("grade"), self.scale, [*spec.missing, *spec.ungraded])
-        names = list(self.dataset.take(np.empty(0, dtype=int)).id_table(RESERVED))
-        columns = {name: table.column(name) for name in [*names, "view", "key", "findings"]}
-        if columns["key"] is None and any(columns[name] is None for name in names):
-            remedy = f"Keep the column 'key', or the case columns {names}."
-            raise DataError([Problem(table.file, "nothing says which case a row is", remedy)])
-        if (given == UNKNOWN).all():
-            self.notes.append(f"{table.file} has no answer in its column 'grade'.")
-        faults: dict[tuple[str, str, str], list[int]] = {}
-        for row in np.flatnonzero(given != UNKNOWN).tolist():
-            cells = {name: "" if c is None else c[row].as_py() for name, c in columns.items()}
-            ids = [restore(cells[name]) for name in names]
-            asked = Row(
-                ids, restore(cells["view"]), cells["key"].lower(), restore(cells["findings"])
-            )
-            if fault := self._answer(asked, given[row]):
-                column = names[0] if fault[0] == "case" else fault[0]
-                faults.setdefault((column, *fault[1:]), []).append(row)
-        self.problems += [table.problem(np.array(rows), *fault) for fault, rows in faults.items()]
 
-    def _answer(self, asked: Row, rank: int) -> tuple[str, str, str] | None:
-        """Record one answer, or return its column, fault and remedy."""
-        if rank == OFF_SCALE:
-            return (
-                "grade",
-                f"the grade is not on the scale {self.scale}",
-                "Correct it, or clear it.",
-            )
-        case = self.matcher.case(asked)
-        if case is None:
-            return (
-                "case",
-                "the data has no such case, or the row's key is another case's",
-                "Restore the row's ids and key. With no `case` in the spec, rows must not move "
-                "and features must not change.",
-            )
-        cases = self.dataset.cases
-        spans = {
-            v: slice(*np.searchsorted(cases.case_index(v), [case, case + 1])) for v in cases.views
-        }
-        findings = {v: self.known[v][span].copy() for v, span in spans.items()}
-        low, high, at = self.low[case], self.high[case], None
-        if self.matcher.is_about_a_finding(asked, case):
-            if (found := self.matcher.finding(asked, case)) is None:
-                remedy = "Its features or its key have changed. Remove the row, and suggest again."
-                return "key", "the case has no such finding", remedy
-            view, at = found
-            clash = findings[view][at] not in (UNKNOWN, rank)
-            findings[view][at] = rank
+def _name(case_id: str) -> str:
+    return case_id.replace(JOINT, " ")
+
+
+class _Page:
+    """Adds the page's answers to `grades`, a case at a time, and collects its corrections."""
+
+    def __init__(self, dataset: Records, grades: Grades, matcher: Matcher) -> None:
+        self._keys, self._grades, self._matcher = dataset.keys, grades, matcher
+        self._rank_of = {value_key(grade): rank for rank, grade in enumerate(dataset.spec.scale)}
+        self._claims: dict[int, dict[Answer, Claim]] = {}
+        self._strays: list[Answer] = []
+        self.corrections: dict[Correction, Answer] = {}
+        self.disputed: set[int] = set()
+        self.unused: dict[int | None, str] = {}
+
+    def add(self, answers: list[Answer]) -> None:
+        for answer in answers:
+            if answer.verdict in (Verdict.GRADE, Verdict.AT_LEAST) and not self._read(answer):
+                self._strays.append(answer)
+                self.unused[answer.id] = "not in the data"
+        for case, claims in self._claims.items():
+            if not self._grades.add(case, claims.values()):
+                self.disputed.add(case)
+                self.unused |= {answer.id: "disputed" for answer in claims}
+
+    def _read(self, answer: Answer) -> bool:
+        """Whether the data still has the answer's case and finding, and the scale its grade."""
+        rank, finding = self._rank_of.get(value_key(answer.grade)), None
+        asked = Row([], answer.view, answer.key, answer.findings)
+        if rank is None or (case := self._matcher.position(answer.key)) is None:
+            return False
+        if answer.view and (finding := self._matcher.finding(asked, case)) is None:
+            return False
+        if answer.queue != Queue.NEW:
+            recorded = self._rank_of.get(value_key(answer.recorded), UNKNOWN)
+            source = f"{answer.grader}, {answer.time}, answer {answer.id}"
+            self.corrections[Correction(case, recorded, rank, source)] = answer
         else:
-            clash, low, high = not low <= rank <= high, rank, rank
-        together = np.concatenate(list(findings.values()))
-        worst = together.max(initial=UNKNOWN)
-        if clash or worst > high or (len(together) and together.min() != UNKNOWN and worst < low):
-            fault = "the answer conflicts with a grade in the data or in an earlier answer"
-            return "grade", fault, "Decide which is right, and correct or clear the other."
-        self.low[case], self.high[case] = low, high
-        if at is not None:
-            self.known[view][spans[view].start + at] = rank
-            self.answered[view][spans[view].start + at] = True
-        return None
+            floor = Claim(rank, len(self._rank_of) - 1)
+            claim = Claim(rank, rank, finding) if answer.verdict == Verdict.GRADE else floor
+            self._claims.setdefault(case, {})[answer] = claim
+        return True
+
+    def conclude(self, stale: list[Correction]) -> None:
+        """The latest word on a case decides whether it is settled or disputed."""
+        for correction, answer in self.corrections.items():
+            case, claims = correction.case, self._claims.get(correction.case, {})
+            if correction in stale:
+                self.disputed.add(case)
+                self.unused[answer.id] = "disputed"
+            elif all((earlier.id or 0) < (answer.id or 0) for earlier in claims):
+                if case in self.disputed or correction.recorded != correction.rank:
+                    self.unused |= {earlier.id: "superseded" for earlier in claims}
+                self.disputed.discard(case)
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self.disputed:
+            names = listed(_name(self._keys[case]) for case in sorted(self.disputed))
+            notes.append(
+                f"The answers about the cases {names} disagree with each other or with the "
+                "record, so they are not used. Settle them in `mol review`."
+            )
+        if self._strays:
+            names = listed(dict.fromkeys(_name(answer.case_id) for answer in self._strays))
+            notes.append(
+                f"The answers from `mol review` about the cases {names} are not used: their "
+                "case, finding or grade is no longer in the data or on the scale."
+            )
+        return notes

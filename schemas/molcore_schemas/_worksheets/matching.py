@@ -21,7 +21,7 @@ _EXACT_DIGITS = 14
 
 
 class Row(NamedTuple):
-    """A cell is empty where the sheet has lost its column."""
+    """What a row says of its question. A cell is empty where the sheet has lost its column."""
 
     ids: list[str]
     view: str
@@ -30,10 +30,14 @@ class Row(NamedTuple):
 
 
 class Matcher:
+    """Finds the case and finding of a row in one dataset."""
+
     def __init__(self, dataset: Records) -> None:
         self._dataset = dataset
         # Each row asks for its case several times, and cutting one out walks the whole dataset.
         self._one = lru_cache(maxsize=1)(lambda case: dataset.take(np.array([case])))
+        self._findings: dict[int, dict[str, tuple[str, int]]] = {}
+        self._seals: dict[int, str] = {}
 
     def case(self, row: Row) -> int | None:
         """The key decides, as a spreadsheet may have rewritten an id such as 007."""
@@ -41,21 +45,27 @@ class Matcher:
         if not row.key:
             position = keys.get_indexer([JOINT.join(row.ids)])[0]
             return None if position < 0 else int(position)
-        position = self._position_of_key.get(row.key[:16])
-        if position is None or not row.key.endswith(seal(self._one(position))):
+        if (position := self.position(row.key)) is None:
             return None
         columns = zip(row.ids, keys[position].split(JOINT), self._ids_by_column, strict=False)
         return position if all(_could_be(*column) for column in columns) else None
 
+    def position(self, key: str) -> int | None:
+        """The case that a key names, be it the case's own key or that of one of its findings."""
+        position = self._position_of_key.get(key[:16])
+        return position if position is not None and key.endswith(self._seal(position)) else None
+
+    def key(self, case: int) -> str:
+        """The key of a question about the whole case."""
+        return case_key(self._dataset.keys[case]) + self._seal(case)
+
     def is_about_a_finding(self, row: Row, case: int) -> bool:
-        of_case = case_key(self._dataset.keys[case]) + seal(self._one(case))
-        return bool(row.view) or row.key not in ("", of_case)
+        return bool(row.view) or row.key not in ("", self.key(case))
 
     def finding(self, row: Row, case: int) -> tuple[str, int] | None:
         """Its view, and its place among the case's findings in that view."""
-        one = self._one(case)
-        views = [view for view in one.cases.views if row.view in ("", view)]
-        keys = {key: (v, at) for v in views for at, key in enumerate(finding_keys(one, v))}
+        views = [view for view in self._dataset.cases.views if row.view in ("", view)]
+        keys = {key: place for key, place in self.findings(case).items() if place[0] in views}
         if row.key in keys:
             return keys[row.key]
         if not row.key and len(keys) == 1:
@@ -65,10 +75,26 @@ class Matcher:
             (view, at)
             for view in views
             if row.view
-            for at, finding in enumerate(one.cases.findings(view).to_dict("records"))
+            for at, finding in enumerate(self._one(case).cases.findings(view).to_dict("records"))
             if _same_but_for_some_features(row.description, view, describe_finding(finding))
         ]
         return alike[0] if len(alike) == 1 else None
+
+    def findings(self, case: int) -> dict[str, tuple[str, int]]:
+        """By its key, each finding's view and its place among the case's findings in that view."""
+        if case not in self._findings:
+            one = self._one(case)
+            self._findings[case] = {
+                key: (view, at)
+                for view in one.cases.views
+                for at, key in enumerate(finding_keys(one, view))
+            }
+        return self._findings[case]
+
+    def _seal(self, case: int) -> str:
+        if not self._dataset.spec.case and case not in self._seals:
+            self._seals[case] = seal(self._one(case))
+        return self._seals.get(case, "")
 
     @cached_property
     def _position_of_key(self) -> dict[str, int]:

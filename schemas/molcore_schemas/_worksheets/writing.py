@@ -1,14 +1,22 @@
-"""The sheet that an expert fills in."""
+"""The sheets that an expert fills in, and the sheet of the answers given in the page."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from molcore_schemas._records import Records
+from molcore_schemas._checking.linking import JOINT
+from molcore_schemas._records import Records, as_grades
 from molcore_schemas._worksheets.keys import RESERVED, case_key, finding_keys, seal
+from molcore_schemas._worksheets.log import Answer, Verdict, standing
+
+ANSWER_COLUMNS = (
+    *("view", "findings", "verdict", "said", "recorded", "note", "grader", "time", "queue"),
+    *("saw_guess", "status", "at_least", "grade", "answer", "key"),
+)
 
 
 def worksheet(dataset: Records, picks: pd.DataFrame, guesses: Any = None) -> pd.DataFrame:
@@ -36,6 +44,60 @@ def worksheet(dataset: Records, picks: pd.DataFrame, guesses: Any = None) -> pd.
     if guesses is not None:
         sheet["guess"] = guesses
     return sheet.assign(grade=None, key=details["key"])
+
+
+def audit_sheet(dataset: Records, suspects: pd.DataFrame) -> pd.DataFrame:
+    """A row for each of `suspects`, with the grade on record and an empty one to replace it.
+
+    `suspects` has the columns position, predicted (a rank), probability (of the grade on record),
+    holdout, and the deciding finding's view (driver) and row in that view (driver_row).
+    """
+    positions, deciding = suspects["position"].to_numpy(), []
+    for view, row in suspects[["driver", "driver_row"]].itertuples(index=False):
+        if pd.isna(view):
+            deciding.append({})
+            continue
+        table = dataset.cases.findings(view).iloc[[row]]
+        place = dataset.origins[view].loc[table.index[0]]
+        deciding.append({"finding": _described({view: table}), **place})
+    asked = worksheet(dataset, suspects[["position"]].assign(view=None, finding=None, reason=""))
+    columns = {
+        "recorded": as_grades(dataset.ranks[positions], dataset.spec),
+        "predicted": as_grades(suspects["predicted"].to_numpy(), dataset.spec),
+        "driver": suspects["driver"].to_numpy(),
+        "probability": suspects["probability"].to_numpy().round(6),
+        "holdout": suspects["holdout"].to_numpy(),
+        **pd.DataFrame(deciding, columns=["finding", "file", "line"], dtype=object),
+        **asked[["findings", "grade", "key"]],
+    }
+    return dataset.take(positions).id_table([*RESERVED, *columns]).assign(**columns)
+
+
+def answer_sheet(
+    dataset: Records, answers: Sequence[Answer], unused: Mapping[int | None, str]
+) -> pd.DataFrame:
+    """Every answer from the page, oldest first, and what became of it.
+
+    Only those in use fill the columns grade and at_least, so the sheet also works as a worksheet.
+    """
+    stands, rows = {answer.id for answer in standing(answers)}, []
+    for answer in answers:
+        graded = answer.verdict in (Verdict.GRADE, Verdict.AT_LEAST)
+        status = unused.get(answer.id, "used" if graded else "no grade")
+        if answer.id not in stands:
+            status = "undone" if answer.undone else "replaced"
+        used = answer.grade if status == "used" else ""
+        rows.append(
+            [
+                *(answer.view, answer.findings, answer.verdict, answer.grade, answer.recorded),
+                *(answer.note, answer.grader, answer.time, answer.queue, bool(answer.saw_guess)),
+                *(status, *(("", used) if answer.verdict == Verdict.GRADE else (used, ""))),
+                *(answer.id, answer.key),
+            ]
+        )
+    names = list(dataset.take(np.empty(0, dtype=int)).id_table([*RESERVED, *ANSWER_COLUMNS]))
+    ids = [dict(zip(names, answer.case_id.split(JOINT), strict=False)) for answer in answers]
+    return pd.DataFrame(ids, columns=names).join(pd.DataFrame(rows, columns=ANSWER_COLUMNS))
 
 
 def _described(tables: dict[str, pd.DataFrame]) -> str:

@@ -1,0 +1,139 @@
+"""Reads the answers out of filled-in worksheets and audit sheets."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from molcore.internal import UNKNOWN
+from molcore_schemas._checking.cells import OFF_SCALE, ranks
+from molcore_schemas._problems import DataError, Problem
+from molcore_schemas._reading.files import read_table
+from molcore_schemas._reading.table import TextTable
+from molcore_schemas._records import Records
+from molcore_schemas._spec.model import ReadOptions
+from molcore_schemas._text import restore
+from molcore_schemas._worksheets.grades import Claim, Correction, Grades
+from molcore_schemas._worksheets.keys import RESERVED
+from molcore_schemas._worksheets.matching import Matcher, Row
+
+Fault = tuple[str, str, str]
+"""The column, what is wrong with it, and the remedy."""
+
+CONFLICT: Fault = (
+    "grade",
+    "the answer conflicts with a grade in the data or in an earlier answer",
+    "Decide which is right, and correct or clear the other. To replace a grade on record, give "
+    "the sheet a column 'recorded' that holds it, as the sheets of `mol audit` have.",
+)
+
+
+def has_answers(path: Path) -> bool:
+    """Whether the file may hold an expert's work. One that cannot be read may."""
+    try:
+        table = read_sheet(path)
+    except DataError:
+        return path.stat().st_size > 0
+    columns = (table.column(name) for name in ("grade", "at_least"))
+    return bool(table.damaged) or any(c is not None and any(c.to_pylist()) for c in columns)
+
+
+def read_sheet(path: Path) -> TextTable:
+    """Worksheets are written as UTF-8, so the `read` options of the data do not apply."""
+    with suppress(DataError):  # another sheet, such as a legend, may have a "grade" too
+        return read_table(path, ["grade", "key"], ReadOptions())
+    try:
+        return read_table(path, ["grade"], ReadOptions())
+    except DataError as error:
+        remedy = 'Check its path and its column "grade", and save it as "CSV UTF-8" or xlsx.'
+        raise DataError([replace(problem, remedy=remedy) for problem in error.problems]) from None
+
+
+class Sheets:
+    """Adds the answers of sheets to `grades`, and collects their corrections and faults.
+
+    Each correction comes with the problem to report if it turns out not to fit the record.
+    """
+
+    def __init__(self, dataset: Records, grades: Grades, matcher: Matcher) -> None:
+        self._spec, self._grades, self._matcher = dataset.spec, grades, matcher
+        self._ids = list(dataset.take(np.empty(0, dtype=int)).id_table(RESERVED))
+        self.corrections: dict[Correction, Problem] = {}
+        self.problems: list[Problem] = []
+        self.notes: list[str] = []
+
+    def add(self, path: Path) -> None:
+        try:
+            self._add(read_sheet(path))
+        except DataError as error:
+            self.problems += error.problems
+
+    def _add(self, table: TextTable) -> None:
+        self.problems += table.damage()
+        # Audit sheets and exports have more columns of their own, and rename an id that clashes.
+        ids = [n if table.position(f"case_{n}") is None else f"case_{n}" for n in self._ids]
+        columns = {name: table.column(name) for name in [*ids, "view", "key", "findings"]}
+        if columns["key"] is None and any(columns[name] is None for name in ids):
+            remedy = f"Keep the column 'key', or the case columns {ids}."
+            raise DataError([Problem(table.file, "nothing says which case a row is", remedy)])
+        given = {name: self._ranks(table, name, ids) for name in ("grade", "at_least", "recorded")}
+        answered = np.flatnonzero((given["grade"] != UNKNOWN) | (given["at_least"] != UNKNOWN))
+        if not len(answered):
+            self.notes.append(f"{table.file} has no answer in its column 'grade'.")
+        faults: dict[Fault, list[int]] = {}
+        for row in answered.tolist():
+            cells = {name: "" if c is None else c[row].as_py() for name, c in columns.items()}
+            asked = Row(
+                [restore(cells[name]) for name in ids],
+                restore(cells["view"]),
+                cells["key"].lower(),
+                restore(cells["findings"]),
+            )
+            if fault := self._answer(table, row, asked, {n: int(r[row]) for n, r in given.items()}):
+                column = ids[0] if fault[0] == "case" else fault[0]
+                faults.setdefault((column, *fault[1:]), []).append(row)
+        self.problems += [table.problem(np.array(rows), *fault) for fault, rows in faults.items()]
+
+    def _ranks(self, table: TextTable, name: str, ids: list[str]) -> np.ndarray:
+        spec, cells = self._spec, table.column(name)
+        if cells is None or name in ids:
+            return np.full(len(table), UNKNOWN)
+        return ranks(cells, spec.scale, [*spec.missing, *spec.ungraded])
+
+    def _answer(
+        self, table: TextTable, row: int, asked: Row, given: dict[str, int]
+    ) -> Fault | None:
+        """Record one answer, or return its fault."""
+        scale, grade = self._spec.scale, given["grade"]
+        for column, rank in given.items():
+            if rank == OFF_SCALE:
+                return column, f"the grade is not on the scale {scale}", "Correct it, or clear it."
+        case = self._matcher.case(asked)
+        if case is None:
+            return (
+                "case",
+                "the data has no such case, or the row's key is another case's",
+                "Restore the row's ids and key. With no `case` in the spec, rows must not move "
+                "and features must not change.",
+            )
+        finding = None
+        if self._matcher.is_about_a_finding(asked, case):
+            if (finding := self._matcher.finding(asked, case)) is None:
+                remedy = "Its features or its key have changed. Remove the row, and suggest again."
+                return "key", "the case has no such finding", remedy
+        elif UNKNOWN not in (grade, given["recorded"]):
+            source = f"{table.file}, {table.unit} {table.lines[row]}"
+            self.corrections[Correction(case, given["recorded"], grade, source)] = table.problem(
+                np.array([row]),
+                "recorded",
+                "the case has another grade on record by now",
+                "Look at the case again, and put its present grade here or clear the answer.",
+            )
+            return None
+        # A finding that is at least some grade makes its case so too.
+        claims = [Claim(max(given["at_least"], 0), len(scale) - 1)]
+        claims += [Claim(grade, grade, finding)] if grade != UNKNOWN else []
+        return None if self._grades.add(case, claims) else CONFLICT
