@@ -3,6 +3,25 @@
 The flows are in `molcore_flows.flows`. Importing this package imports neither Prefect nor MLflow.
 """
 
+from typing import TYPE_CHECKING, Any
+
 from molcore_flows._runtime.settings import apply_defaults as _apply_defaults
 
+if TYPE_CHECKING:
+    from molcore_flows._models.loaded import load_model
+
+__all__ = ["load_model"]
+
 _apply_defaults()
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from molcore_flows._models.loaded import load_model  # it needs pandas, which takes a second
+
+    return load_model
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -9,18 +9,18 @@ from mlflow.protos.databricks_pb2 import INVALID_PARAMETER_VALUE
 
 from molcore import MolError
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._models.requests import answer
+from molcore_flows._models.loaded import Model
 
 __all__: list[str] = []
 
 
 class _Model:
     def __init__(self, bundle: Bundle) -> None:
-        self.bundle = bundle
+        self.model = Model(bundle)
 
     def predict(self, model_input: Any, params: Any = None) -> pd.DataFrame:
         try:
-            return answer(self.bundle, model_input)
+            return self.model.predict(model_input)
         except MolError as error:
             raise _BadRequest(str(error)) from None
 

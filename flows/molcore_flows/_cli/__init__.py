@@ -1,7 +1,6 @@
 """The command `mol`. Each command imports what it needs when it runs, so `--help` is quick."""
 
 import gc
-import logging
 import os
 import signal
 import sys
@@ -11,6 +10,7 @@ from pkgutil import resolve_name
 from cyclopts import App, CycloptsError, Parameter
 
 from molcore_flows._cli.failures import report
+from molcore_flows._runtime.progress import log_to_stderr
 from molcore_flows._runtime.settings import quiet_libraries
 
 app = App(
@@ -48,10 +48,7 @@ def main() -> None:
     quiet_libraries()
     # With the default, collecting garbage takes a quarter of the time of the imports.
     gc.set_threshold(200_000)
-    progress = logging.getLogger("molcore")
-    progress.addHandler(logging.StreamHandler())
-    progress.setLevel(logging.INFO)
-    progress.propagate = False
+    log_to_stderr()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         code = app(exit_on_error=False)

@@ -29,7 +29,7 @@ def show_json(result: Any) -> None:
 
 
 def wants_text(result: dict[str, Any], as_json: bool) -> bool:
-    """Prints the warnings and, if asked, the result as JSON. Says whether text is still wanted."""
+    """Prints the warnings, and the links or the result as JSON. Says if text is still wanted."""
     warnings = result.get("warnings", [])
     for warning in warnings[:WARNINGS_SHOWN]:
         tell(f"Warning: {warning}")
@@ -38,7 +38,21 @@ def wants_text(result: dict[str, Any], as_json: bool) -> bool:
         tell(f"There are {len(warnings) - WARNINGS_SHOWN} more warnings; {where} them all.")
     if as_json:
         show_json(result)
+    else:
+        tell_links(result.get("links", {}))
     return not as_json
+
+
+def tell_links(links: dict[str, str]) -> None:
+    """Where MLflow and Prefect show what a command did."""
+    from molcore_flows._runtime.servers import announced
+
+    if links:
+        served = os.environ.get("MLFLOW_TRACKING_URI", "").startswith("http")
+        served = served or any(map(announced, ("mlflow", "mlflow-configured")))
+        tell("See:" if served else "With `mol ui` running, see:")
+    for name, url in sorted(links.items(), reverse=True):
+        tell(f"  {name.replace('_', ' '):<8} {url}")
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

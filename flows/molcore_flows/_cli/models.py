@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import App, Parameter
+from cyclopts.validators import Number
 
-from molcore_flows._cli.console import show, show_table, wants_text
+from molcore_flows._cli.console import show, show_table, tell_links, wants_text
 from molcore_flows._cli.options import DataDir, Json, Model, Output, SpecFile
 
 SpecOrName = Annotated[str, Parameter(help="A spec, or a model's name.")]
 
-app = App(name="models", help="List the versions of models, promote one, or roll back.")
+app = App(name="models", help="List the versions of models, promote one, roll back, or prune.")
 
 
 def predict(
@@ -69,21 +70,15 @@ def predict(
         show(*(f"  {path}: {len(table):,} rows" for path, table in tables.items()))
 
 
-def model_name(spec_or_name: str) -> str:
-    from molcore_schemas import load_spec
-
-    is_spec = Path(spec_or_name).is_file() or spec_or_name.endswith((".yaml", ".yml"))
-    return load_spec(spec_or_name).name if is_spec else spec_or_name
-
-
 def _catalogues(spec: str | None) -> list[Any]:
     from molcore import MolError
     from molcore.internal import did_you_mean
     from molcore_flows._models.catalogue import Catalogue
-    from molcore_flows._runtime.tracking import Tracker
+    from molcore_flows._models.loaded import model_name
+    from molcore_flows._runtime.tracking import Tracker, every_page
 
     name, tracker = spec and model_name(spec), Tracker()
-    known = [model.name for model in tracker.client.search_registered_models(max_results=1000)]
+    known = [model.name for model in every_page(tracker.client.search_registered_models)]
     if name and name not in known:
         raise MolError(f"There is no trained model named {name!r}.{did_you_mean(name, known)}")
     return [Catalogue(tracker, each) for each in ([name] if name else known)]
@@ -107,7 +102,8 @@ def list_versions(spec: str | None = None, /, *, as_json: Json = False) -> None:
     losses = ["mae", "mse", "amae", "oci", "under_grading"]
     rows = (
         [
-            *(v["name"], v["version"], "champion" if v["champion"] else "", v["method"]),
+            *(v["name"], v["version"], " ".join(k for k in ("champion", "damaged") if v[k])),
+            v["method"],
             f"{datetime.fromisoformat(v['created']).astimezone():%Y-%m-%d %H:%M}",
             *(v["metrics"].get(name, "") for name in losses),
             v["decision"] or "",
@@ -115,21 +111,69 @@ def list_versions(spec: str | None = None, /, *, as_json: Json = False) -> None:
         for v in versions
     )
     show_table(["model", "version", "", "method", "trained", *losses, "retraining"], rows)
+    tell_links({v["name"]: v["url"] for v in versions if v["champion"]})
 
 
 @app.command
-def promote(spec: SpecOrName, number: Annotated[int, Parameter(name="version")], /) -> None:
-    """Make a version the champion, without any test."""
+def promote(
+    spec: SpecOrName, number: Annotated[int, Parameter(name="version")], /, *, reason: str = ""
+) -> None:
+    """Make a version the champion, without any test.
+
+    Parameters
+    ----------
+    reason
+        Why. It is kept in the version's description.
+    """
     from molcore_flows._retraining.contest import MEASURES
 
     (catalogue,) = _catalogues(spec)
     catalogue.load(number)  # a champion must at least load
-    catalogue.promote(number, {f"anchor_{measure}": number for measure in MEASURES})
+    anchors = {f"anchor_{measure}": number for measure in MEASURES}
+    catalogue.promote(number, anchors, f"By hand, with no test. {reason}")
     show(f"Version {number} is now the champion of {catalogue.name}.")
+    tell_links({"version": catalogue.url(number)})
 
 
 @app.command
 def rollback(spec: SpecOrName, /) -> None:
     """Go back to the champion before this one."""
     (catalogue,) = _catalogues(spec)
-    show(f"Version {catalogue.roll_back()} is the champion of {catalogue.name} again.")
+    number = catalogue.roll_back()
+    show(f"Version {number} is the champion of {catalogue.name} again.")
+    tell_links({"version": catalogue.url(number)})
+
+
+@app.command
+def prune(
+    spec: SpecOrName,
+    /,
+    *,
+    keep: Annotated[int, Parameter(validator=Number(gte=0))] = 3,
+    days: Annotated[float, Parameter(validator=Number(gte=0))] = 30,
+    dry_run: bool = False,
+    as_json: Json = False,
+) -> None:
+    """Remove old versions and cached files; never the champion, its anchors or the one before it.
+
+    Parameters
+    ----------
+    keep
+        How many of the newest versions stay too.
+    days
+        Cached files go once they have not been used for this long.
+    dry_run
+        Only say what would go.
+    """
+    from molcore_flows._models.pruning import prune_caches, prune_versions
+
+    (catalogue,) = _catalogues(spec)
+    result = prune_versions(catalogue, keep, dry_run)
+    cache = prune_caches(days, dry_run)
+    if wants_text(result | {"cache": cache, "dry_run": dry_run}, as_json):
+        numbers = ", ".join(map(str, sorted(result["removed"]))) or "none"
+        show(
+            f"{'Would remove' if dry_run else 'Removed'} versions of {catalogue.name}: {numbers}; "
+            f"and {cache['files']:,} cached files ({cache['bytes'] / 1e6:,.1f} MB).",
+            *(f"  version {number} stays: {why}" for number, why in result["kept"].items()),
+        )

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from molcore_flows._runtime.links import collected_links
 from molcore_flows._runtime.servers import prefect_coming_up
 
 SpecFile = Annotated[Path, Parameter(help="The YAML file that says what the data means.")]
@@ -35,10 +36,14 @@ def absolute(parameters: dict[str, Any]) -> dict[str, Any]:
 
 
 def run_flow(module: str, name: str, **parameters: Any) -> dict[str, Any]:
-    with prefect_coming_up():
+    """Run a flow of this package, on a temporary Prefect server if none is running."""
+    from molcore_flows._runtime.notifying import failure_told
+
+    with failure_told(name, parameters.get("spec")), prefect_coming_up():
         if "spec" in parameters:  # a faulty spec is reported without waiting for the server
             from molcore_schemas import load_spec
 
             load_spec(parameters["spec"])
         flow = getattr(importlib.import_module(f"molcore_flows.{module}"), name)
-    return dict(flow(**absolute(parameters)))
+    with collected_links() as links:
+        return {**flow(**absolute(parameters)), "links": links}

@@ -3,19 +3,19 @@
 import os
 import time
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
+from cyclopts.validators import Number
 
-from molcore_flows._cli.console import show
-from molcore_flows._cli.models import model_name
-from molcore_flows._cli.options import DataDir, Model, SpecFile, absolute
+from molcore_flows._cli.console import show, tell
+from molcore_flows._cli.options import DataDir, Model, OptionalOutput, SpecFile, absolute
 from molcore_flows._runtime import servers
-from molcore_flows._runtime.servers import LOOPBACK
-from molcore_flows._runtime.settings import home
+from molcore_flows._runtime.servers import LOOPBACK, MLFLOW_PORT, PREFECT_PORT
+from molcore_flows._runtime.settings import home, without_password
 
-Host = Annotated[str, Parameter(help="The address to listen on. There is no authentication.")]
-PREFECT_PORT, MLFLOW_PORT = 4200, 5000
+Host = Annotated[str, Parameter(help="The address to listen on. Default: this machine only.")]
 
 
 def ui(
@@ -30,11 +30,13 @@ def ui(
     prefect_port
         Default: 4200, or any free port if that is taken.
     """
-    from molcore_flows._runtime.tracking import local_store, without_password
+    from molcore_flows._runtime.store import configured_store
+    from molcore_flows._runtime.tracking import Tracker, local_store
 
+    _warn_if_open(host, "read, change and delete runs and models, and start flows")
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         own = {}
-        mlflow = os.environ.get("MLFLOW_TRACKING_URI") or servers.announced("mlflow")
+        mlflow = configured_store() or servers.announced("mlflow")
         if not (mlflow or "").startswith("http"):
             port = servers.free_port(mlflow_port or MLFLOW_PORT, host, or_any=mlflow_port is None)
             server = servers.start_mlflow(host, port, mlflow or local_store())
@@ -47,8 +49,10 @@ def ui(
         for name, server in own.items():
             server.wait_until_ready()
             stack.enter_context(servers.announcing(name, server.url))
-        prefect = os.environ["PREFECT_API_URL"].removesuffix("/api")
+        prefect = os.environ.get("PREFECT_UI_URL") or os.environ["PREFECT_API_URL"]
+        prefect = prefect.removesuffix("/api")
         show(f"MLflow   {without_password(mlflow or '')}", f"Prefect  {without_password(prefect)}")
+        show(*(f"Runs of {name}: {url}" for name, url in Tracker().latest_experiments().items()))
         if own:
             print("Press Ctrl-C to stop.", flush=True)
         while own:
@@ -64,41 +68,81 @@ def schedule(
     spec: SpecFile,
     /,
     *,
-    cron: str,
+    cron: str | None = None,
+    predict_cron: str | None = None,
+    output: OptionalOutput = None,
+    data: list[str] | None = None,
     timezone: str = "UTC",
     data_dir: DataDir = None,
     port: int | None = None,
 ) -> None:
-    """Retrain on a schedule, one run at a time, until interrupted.
+    """Retrain and grade new cases on a schedule, one run at a time, until interrupted.
 
     Parameters
     ----------
     cron
-        When, such as "0 3 * * *" for every night at three.
+        When to retrain, such as "0 3 * * *" for every night at three.
+    predict_cron
+        When to grade the cases that are new.
+    output
+        The CSV file that their grades are added to. Default: predictions/NAME.csv in MOL_HOME.
+    data
+        Where new cases arrive, if not in the spec's files. As for `mol predict`.
     timezone
-        Of the cron expression, such as Europe/Lisbon.
+        Of the cron expressions, such as Europe/Lisbon.
     port
         For Prefect's server, if none is configured. Default: 4200, or any free port.
     """
+    from molcore import MolError
+    from molcore_flows._runtime.store import configured_store
     from molcore_schemas import load_spec
 
-    name = load_spec(spec, data_dir).name
+    if not (cron or predict_cron):
+        raise MolError(
+            'Say when: --cron "0 3 * * *" retrains, and --predict-cron grades new cases.'
+        )
+    if (output or data) and not predict_cron:
+        raise MolError("--output and --data are for grading new cases. Add --predict-cron.")
+    parsed = load_spec(spec, data_dir)
+    if parsed.notify and not os.environ.get(parsed.notify.url_env):
+        tell(f"Warning: {parsed.notify.url_env} is not set, so nobody will be told of the runs.")
     os.environ["MOL_HOME"] = str(home())  # runs start in another folder
+    for variable in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
+        if uri := configured_store(variable):
+            os.environ[variable] = uri
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         if not servers.use_running_prefect():
             server = servers.start_prefect(
                 LOOPBACK, servers.free_port(port or PREFECT_PORT, or_any=port is None)
             )
             stack.enter_context(servers.announcing("prefect", server.url))
-        from molcore_flows._retraining.scheduling import serve_retraining
+        from molcore_flows._retraining.scheduling import serve_schedules
 
-        serve_retraining(name, cron, timezone, absolute({"spec": spec, "data_dir": data_dir}))
+        shared = absolute({"spec": spec, "data_dir": data_dir})
+        grading = absolute({"output": output}) | {"data": data and list(map(_anchored, data))}
+        plans = {"retrain": (cron, shared), "predict": (predict_cron, shared | grading)}
+        serve_schedules(parsed.name, timezone, plans)
+
+
+def _anchored(item: str) -> str:
+    """FILE or VIEW=FILE, with an absolute path."""
+    view, equals, path = ("", "", item) if Path(item).exists() else item.partition("=")
+    return f"{view}={Path(path).absolute()}" if equals else str(Path(item).absolute())
 
 
 def serve(
-    spec: str | None = None, /, *, model: Model = None, host: Host = LOOPBACK, port: int = 5001
+    spec: str | None = None,
+    /,
+    *,
+    model: Model = None,
+    host: Host = LOOPBACK,
+    port: int = 5001,
+    workers: Annotated[int, Parameter(validator=Number(gte=1, lte=256))] = 1,
+    drain: Annotated[float, Parameter(validator=Number(gte=0, lte=600))] = 0,
 ) -> None:
-    """Answer requests for grades over HTTP, at /invocations.
+    """Answer requests for grades over HTTP, with whichever version is the champion.
+
+    If MOL_SERVE_TOKEN is set, requests must carry it as a bearer token.
 
     Parameters
     ----------
@@ -106,17 +150,32 @@ def serve(
         A spec, or a model's name.
     port
         The port to listen on.
+    workers
+        How many processes answer. Each uses a core, and holds its own copy of the model.
+    drain
+        After SIGTERM, go on answering for this many seconds, while /ready says no.
     """
-    import uvicorn
-
     from molcore import MolError
-    from molcore_flows._models.catalogue import load_bundle, resolve_uri
-    from molcore_flows._models.serving import application
+    from molcore_flows._models.catalogue import CHAMPION, resolve_uri
+    from molcore_flows._models.loaded import model_name
+    from molcore_flows._serving import running
+    from molcore_flows._serving.following import Follower
 
     if spec is None and model is None:
         raise MolError("Name a spec, or give --model.")
-    uri, tracker = resolve_uri(model, spec and model_name(spec))
-    app, port = application(load_bundle(uri, tracker)), servers.free_port(port, host)
-    print(f"Serving {uri} at http://{host}:{port}/invocations. Press Ctrl-C to stop.", flush=True)
-    with suppress(KeyboardInterrupt):
-        uvicorn.run(app, host=host, port=port, log_level="warning")
+    token, name = running.token(), spec and model_name(spec)
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "15")  # a hung registry is soon noticed
+    uri, tracker = resolve_uri(model, name)
+    follower = Follower(uri if model else f"models:/{name}@{CHAMPION}", tracker)
+    port = servers.free_port(port, host)
+    if token is None:
+        _warn_if_open(host, f"ask for grades. Set {running.TOKEN} to require a token")
+    url = f"{servers.address(host, port)}/invocations"
+    print(f"Serving {follower.model.uri} at {url}. Press Ctrl-C to stop.", flush=True)
+    running.run(follower, host, port, workers, drain)
+
+
+def _warn_if_open(host: str, harm: str) -> None:
+    if not servers.is_loopback(host):
+        warning = f"WARNING: no authentication. Anyone who can reach {host} can {harm}."
+        tell("\n".join(["!" * 80, warning, "!" * 80]))

@@ -7,128 +7,180 @@ by moving an alias. So a run can die at any point without harm to the champion.
 from __future__ import annotations
 
 import hashlib
-import re
 import tempfile
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from importlib.metadata import version as installed
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
-import mlflow.artifacts
-import mlflow.pyfunc
 from filelock import FileLock
-from mlflow.exceptions import MlflowException
 
 from molcore import MolError
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._runtime.settings import state_path
-from molcore_flows._runtime.tracking import Run, Tracker, already_there, without_password
+from molcore_flows._models.fetching import DATA, aliased, load_bundle
+from molcore_flows._runtime.links import note_links
+from molcore_flows._runtime.settings import state_path, without_password
+from molcore_flows._runtime.tracking import Run, Tracker, already_there, every_page, unless_missing
+
+__all__ = ["CHAMPION", "Catalogue", "load_bundle", "resolve_uri"]
 
 CHAMPION = "champion"
-_DATA = "bundle"
+LONGEST_DESCRIPTION = 4000
 
 
 class Catalogue:
+    """The versions of the model `name`. Runs that share a home take turns by `lock`.
+
+    A version's tag `replaced` names the champion before it, which a rollback goes back to.
+    """
+
     def __init__(self, tracker: Tracker, name: str) -> None:
-        self.tracker, self.client, self.name = tracker, tracker.client, name
+        self.tracker, self.name = tracker, name
         key = hashlib.sha256(name.encode()).hexdigest()[:16]
         self.lock = FileLock(
             state_path("locks", f"model-{key}.lock"), thread_local=False, is_singleton=True
         )
 
+    @property
+    def client(self) -> Any:
+        return self.tracker.client
+
     def uri(self, number: int) -> str:
         return f"models:/{self.name}/{number}"
 
+    def url(self, number: int) -> str:
+        """The version's page in MLflow."""
+        return self.tracker.page(f"models/{quote(self.name, safe='')}/versions/{number}")
+
     def champion(self) -> int | None:
-        try:
-            alias = self.client.get_registered_model(self.name).aliases.get(CHAMPION)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-                raise
-            return None
-        return None if alias is None else int(alias)
+        return aliased(self.tracker, self.name, CHAMPION)
+
+    def load(self, number: int) -> Bundle:
+        return load_bundle(self.uri(number), self.tracker)
 
     def versions(self) -> dict[int, Any]:
-        """Newest first."""
-        found, token = [], None
-        while True:
-            page = self.client.search_model_versions(
-                f"name = '{self.name}'", 1000, page_token=token
-            )
-            found += page
-            if not (token := page.token):
-                return {int(v.version): v for v in sorted(found, key=lambda v: -int(v.version))}
+        """MLflow's record of each version, newest first."""
+        # MLflow's filters cannot escape a quote, so a name that has one is matched here.
+        query = None if {"'", '"', "\\"} & set(self.name) else f"name = '{self.name}'"
+        found = every_page(self.client.search_model_versions, query)
+        mine = {int(version.version): version for version in found if version.name == self.name}
+        return dict(sorted(mine.items(), reverse=True))
 
     def described(self) -> list[dict[str, Any]]:
+        """A row for each version, as `mol models` lists them."""
         champion, rows = self.champion(), []
         for number, version in self.versions().items():
-            data = self.client.get_run(version.run_id).data if version.run_id else None
+            data = None
+            with unless_missing():  # its run may have been deleted
+                data = self.client.get_run(version.run_id).data if version.run_id else None
+            created = datetime.fromtimestamp(version.creation_timestamp // 1000, UTC)
             rows.append(
                 {
                     "name": self.name,
                     "version": number,
                     "champion": number == champion,
-                    "created": datetime.fromtimestamp(
-                        version.creation_timestamp // 1000, UTC
-                    ).isoformat(),
+                    "created": created.isoformat(),
                     "method": data.params.get("method", "") if data else "",
                     "metrics": data.metrics if data else {},
                     "decision": version.tags.get("decision"),
+                    "damaged": "damaged" in version.tags,
+                    "description": version.description or "",
                     "run_id": version.run_id,
+                    "url": self.url(number),
                 }
             )
         return rows
 
     def register(self, bundle: Bundle, run: Run, tags: Mapping[str, Any]) -> int:
-        requirements = [
-            f"{name}=={v}"
-            for name, v in {"maxordinal": installed("maxordinal"), **bundle.needs}.items()
-        ]
+        """Store the model in its run, and make it the next version. Returns its number."""
+        import mlflow.pyfunc
+
+        packages = {"maxordinal": installed("maxordinal"), **bundle.needs}
         with tempfile.TemporaryDirectory() as scratch:
-            data, model = Path(scratch, _DATA), Path(scratch, "model")
+            data, model = Path(scratch, DATA), Path(scratch, "model")
             bundle.save(data)
             Bundle.load(data)  # a model that cannot be loaded must never become a version
             mlflow.pyfunc.save_model(
                 str(model),
                 loader_module="molcore_flows.pyfunc",
                 data_path=str(data),
-                pip_requirements=requirements,
+                pip_requirements=[f"{name}=={version}" for name, version in packages.items()],
             )
             self.client.log_artifacts(run.id, str(model), "model")
         with already_there():
-            self.client.create_registered_model(self.name)
-        texts = {key: str(value) for key, value in tags.items()}
-        source = f"{run.artifact_uri}/model"
-        return int(self.client.create_model_version(self.name, source, run.id, texts).version)
+            self.client.create_registered_model(self.name, description=_purpose(bundle))
+        logged = self.client.get_run(run.id)
+        version = self.client.create_model_version(
+            self.name,
+            f"{run.artifact_uri}/model",
+            run.id,
+            {key: str(value) for key, value in tags.items()},
+            description=_summary(logged.data),
+        )
+        number = int(version.version)
+        title = f"{logged.info.run_name}, version {number}"
+        run.tag({"mlflow.runName": title, "mlflow.note.content": version.description})
+        note_links(version=self.url(number))
+        return number
 
     def tag(self, number: int, tags: Mapping[str, Any]) -> None:
         for key, value in tags.items():
             self.client.set_model_version_tag(self.name, str(number), key, str(value))
 
-    def promote(self, number: int, anchors: Mapping[str, int]) -> None:
+    def explain(self, number: int, reason: str) -> None:
+        """Add a dated line to the description that MLflow shows on the version's page."""
+        before = self.client.get_model_version(self.name, str(number)).description or ""
+        text = f"{before}\n\n{datetime.now(UTC):%Y-%m-%d %H:%M} UTC: {reason}".strip()
+        self.client.update_model_version(self.name, str(number), text[-LONGEST_DESCRIPTION:])
+
+    def promote(self, number: int, anchors: Mapping[str, int], reason: str = "") -> None:
         """`anchors` are the versions that later challengers must also match, as tags."""
         with self.lock:
             if number not in self.versions():
                 raise MolError(f"The model {self.name!r} has no version {number}.")
             former = self.champion()
-            self.tag(
-                number,
-                {**anchors, **({"replaced": former} if former not in (None, number) else {})},
-            )
-            self.client.set_registered_model_alias(self.name, CHAMPION, str(number))
+            replaced = {} if former in (None, number) else {"replaced": former}
+            self.tag(number, {**anchors, **replaced})
+            self.crown(number, f"Promoted. {reason}".strip())
 
     def roll_back(self) -> int:
+        """Make the champion before this one champion again. Returns its number."""
         with self.lock:
             versions, champion = self.versions(), self.champion()
-            former = versions[champion].tags.get("replaced") if champion else None
-            if former is None or int(former) not in versions:
+            former = int(versions[champion].tags.get("replaced", 0)) if champion else 0
+            if former not in versions:
                 raise MolError(f"The model {self.name!r} has no earlier champion to go back to.")
-            self.client.set_registered_model_alias(self.name, CHAMPION, former)
-            return int(former)
+            self.load(former)  # a champion must at least load
+            self.crown(former, f"Champion again, by a rollback from version {champion}.")
+            return former
 
-    def load(self, number: int) -> Bundle:
-        return load_bundle(self.uri(number), self.tracker)
+    def crown(self, number: int, reason: str) -> None:
+        """Move the alias. Deleting a version takes its alias and tags along, so a note is kept."""
+        self.explain(number, reason)
+        self.client.set_registered_model_alias(self.name, CHAMPION, str(number))
+        former = self.client.get_model_version(self.name, str(number)).tags.get("replaced", "")
+        self.client.set_registered_model_tag(self.name, "last_champions", f"{number} {former}")
+
+
+def _purpose(bundle: Bundle) -> str:
+    scale, views = (", ".join(map(str, names)) for names in (bundle.spec.scale, bundle.spec.views))
+    text = (
+        f"Grades a case by its worst finding. Grades, from least severe: {scale}. Views: {views}."
+    )
+    return text[:LONGEST_DESCRIPTION]
+
+
+def _summary(logged: Any) -> str:
+    """How a version was trained and how well it did, from what its run has logged."""
+    params, metrics = logged.params, logged.metrics
+    text = f"Method {params.get('method', 'unknown')}"
+    text += (
+        f", trained on {int(params['train_cases']):,} cases." if "train_cases" in params else "."
+    )
+    scores = [f"{name.upper()} {metrics[name]:.3f}" for name in ("mae", "rps") if name in metrics]
+    return text + (f" On unseen cases: {', '.join(scores)}." if scores else "")
 
 
 def resolve_uri(model: str | None, name: str | None) -> tuple[str, Tracker | None]:
@@ -146,29 +198,3 @@ def resolve_uri(model: str | None, name: str | None) -> tuple[str, Tracker | Non
             "`mol train` first, or set MOL_HOME or MLFLOW_TRACKING_URI as they were then."
         )
     return catalogue.uri(number), tracker
-
-
-def load_bundle(uri: str, tracker: Tracker | None) -> Bundle:
-    """Reads the model's data only. Unlike MLflow's loader, it runs no code that the model names."""
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(uri if tracker is None else _download(uri, tracker, scratch))
-        return Bundle.load(folder if (folder / "model.json").exists() else folder / "data" / _DATA)
-
-
-def _download(uri: str, tracker: Tracker, folder: str) -> str:
-    if not re.match(r"[a-z][\w+-]*:/", uri):
-        raise MolError(f"{uri!r} is neither a model's folder nor a URI such as models:/name/1.")
-    try:
-        # Left to itself, MLflow would look the name up in its process-wide default registry.
-        source, client = uri, tracker.client
-        if named := re.fullmatch(r"models:/([^/@]+)(?:/(\d+)|@(\w+))", uri):
-            name, number, alias = named.groups()
-            number = number or client.get_model_version_by_alias(name, alias).version
-            source = client.get_model_version_download_uri(name, str(number))
-        return str(
-            mlflow.artifacts.download_artifacts(source, dst_path=folder, tracking_uri=tracker.uri)
-        )
-    except MlflowException as error:
-        if "API request to" in error.message:
-            raise
-        raise MolError(f"Cannot load the model {uri}: {error.message}") from None

@@ -1,4 +1,4 @@
-"""Requests to a model, in every shape that docs/retraining-and-serving.md describes.
+"""Requests to a model, in every shape that docs/serving.md describes.
 
 They go through the same parsing and checks as files do.
 """
@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from molcore import MolError
-from molcore.internal import did_you_mean
+from molcore import Cases, MolError
+from molcore.internal import Findings, did_you_mean
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._models.predicting import case_table
+from molcore_flows._models.replies import reply_frame
 from molcore_schemas import Spec
 from molcore_schemas.internal import Source, load_for_prediction, name_key, sources
 
@@ -24,6 +24,26 @@ Tables = dict[str | None, Any]
 
 def answer(bundle: Bundle, request: Any) -> pd.DataFrame:
     """A row per case. `finding` is the deciding one's place in the list or table it came in."""
+    return reply_frame(bundle.estimator.assess(read_request(bundle, request)))
+
+
+def nested_fields(spec: Spec) -> dict[str | None, list[str]]:
+    """The fields that a case (None) and each view's findings need, when cases list findings."""
+    nested = _reading(spec, {view: [] for view in (None, *spec.views)})
+    implied = {name: [view.present] * _implied(spec, name) for name, view in spec.views.items()}
+    return {
+        source.view: [
+            column
+            for column in source.required
+            if column not in (*nested.case, *implied.get(source.view or "", ()))
+            or column in source.features
+        ]
+        for source in sources(nested, graded=False)
+    }
+
+
+def read_request(bundle: Bundle, request: Any) -> Cases:
+    """Each finding is indexed by its place in the list or table that it came in."""
     spec, tables = bundle.spec, _tables(bundle.spec, request)
     places: dict[str, list[int]] = {}
     if None in tables:
@@ -38,19 +58,13 @@ def answer(bundle: Bundle, request: Any) -> pd.DataFrame:
         for s in sources(spec, graded=False)
     }
     dataset = load_for_prediction(spec, bundle.kinds, frames)
-    reply = case_table(bundle.estimator.assess(dataset.cases), dataset, with_finding=True)
-    places |= {view: [0] * len(reply) for view in spec.views if view not in tables}
-    findings = [
-        places[view][row] if view in places else row
-        for view, row in zip(reply["driver"], reply["finding"], strict=True)
-    ]
-    return reply.assign(grade=_plain(reply["grade"]), finding=_plain(findings))
-
-
-def _plain(values: Any) -> pd.Series:
-    """With None for what is missing, so that whole numbers do not turn into floats."""
-    column = pd.Series(list(values), dtype=object)
-    return column.where(column.notna(), None) if column.hasnans else column.infer_objects()
+    cases, views = dataset.cases, {}
+    for view in cases.views:
+        table = cases.findings(view)
+        place = dataset.origins[view]["line"].to_numpy()[table.index] * (view in tables)
+        place = np.array(places[view], dtype=int)[place] if view in places else place
+        views[view] = Findings(table.set_axis(place), cases.case_index(view))
+    return Cases(views, cases.ids)
 
 
 def _with_field(table: Any, name: Any, values: Sequence[Any]) -> Any:
@@ -141,8 +155,7 @@ def _reading(spec: Spec, tables: Tables) -> Spec:
     for name, view in spec.views.items():
         if name in tables:
             _refuse_columns_beside(spec, name, tables)
-            implied = view.present and not view.data and view.present not in spec.feature_names
-            if implied and not _has(tables[name], view.present or ""):  # listing it says so
+            if _implied(spec, name) and not _has(tables[name], view.present or ""):
                 tables[name] = _with_field(tables[name], view.present, ["yes"] * len(tables[name]))
             views[name] = view.model_copy(update={"data": [name]})
             continue
@@ -161,6 +174,12 @@ def _reading(spec: Spec, tables: Tables) -> Spec:
         "invalid_rows": "fail",
     }
     return spec.model_copy(update=update)
+
+
+def _implied(spec: Spec, name: str) -> bool:
+    """Whether listing a finding says all that the view's `present` column would."""
+    view = spec.views[name]
+    return bool(view.present and not view.data and view.present not in spec.feature_names)
 
 
 def _refuse_columns_beside(spec: Spec, view: str, tables: Tables) -> None:

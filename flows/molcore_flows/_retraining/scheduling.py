@@ -1,43 +1,56 @@
-"""Serves the retraining flow on a schedule."""
+"""Runs flows on a schedule, without a work pool."""
 
 import os
 from contextlib import suppress
 from typing import Any
 
 import psutil
+from prefect import serve
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.types.entrypoint import EntrypointType
 from pydantic import ValidationError
 
 from molcore import MolError
-from molcore_flows._retraining.flow import retrain
+from molcore_flows import flows
 from molcore_flows._runtime.progress import say
-from molcore_flows._runtime.tracking import without_password
+from molcore_flows._runtime.settings import without_password
+
+_DOING = {"retrain": "Retraining", "predict": "Grading new cases of"}
 
 
-def serve_retraining(name: str, cron: str, timezone: str, parameters: dict[str, Any]) -> None:
-    try:
-        schedule = CronSchedule(cron=cron, timezone=timezone)
-    except ValidationError:
-        raise MolError(
-            f"{cron!r} in {timezone!r} is not a schedule. A cron expression has five fields, such "
-            'as "0 3 * * *", and a time zone has a name such as Europe/Lisbon.'
-        ) from None
+def serve_schedules(
+    name: str, timezone: str, plans: dict[str, tuple[str | None, dict[str, Any]]]
+) -> None:
+    """`plans` gives each flow's cron expression and parameters. One with no cron is left out."""
+    deployments, times = [], []
+    for flow, (cron, parameters) in plans.items():
+        if cron:
+            deployment = getattr(flows, flow).to_deployment(
+                name=name,
+                schedules=[_schedule(cron, timezone)],
+                parameters=parameters,
+                concurrency_limit=1,
+                entrypoint_type=EntrypointType.MODULE_PATH,
+            )
+            deployments.append(deployment)
+            times.append(f"{_DOING[flow]} {name} at {cron!r} ({timezone}).")
     server = without_password(os.environ["PREFECT_API_URL"]).removesuffix("/api")
-    say(f"Retraining {name} at {cron!r} ({timezone}). Watch it at {server}. Press Ctrl-C to stop.")
+    say(f"{' '.join(times)} Watch it at {server}/runs. Press Ctrl-C to stop.")
     servers = set(psutil.Process().children())
     try:
-        retrain.serve(
-            name=name,
-            schedules=[schedule],
-            parameters=parameters,
-            global_limit=1,
-            limit=1,
-            print_starting_message=False,
-            entrypoint_type=EntrypointType.MODULE_PATH,
-        )
+        serve(*deployments, limit=1, print_starting_message=False)
     finally:  # a run that is still going can be killed at any point without harm
         for run in set(psutil.Process().children()) - servers:
             with suppress(psutil.Error):
                 for process in [*run.children(recursive=True), run]:
                     process.kill()
+
+
+def _schedule(cron: str, timezone: str) -> CronSchedule:
+    try:
+        return CronSchedule(cron=cron, timezone=timezone)
+    except ValidationError:
+        raise MolError(
+            f"{cron!r} in {timezone!r} is not a schedule. A cron expression has five fields, such "
+            'as "0 3 * * *", and a time zone has a name such as Europe/Lisbon.'
+        ) from None

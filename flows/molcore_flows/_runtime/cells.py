@@ -4,13 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import json
-import multiprocessing
-import os
-import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
-from functools import cache
 from typing import Any, Protocol
 
 from joblib import cpu_count
@@ -22,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from molcore import MolError
 from molcore_flows._runtime.output import write_text
 from molcore_flows._runtime.progress import Counter, say
-from molcore_flows._runtime.servers import LOOPBACK
+from molcore_flows._runtime.servers import LOOPBACK, end_with_parent
 from molcore_flows._runtime.settings import state_path
 
 Result = dict[str, Any]
@@ -87,21 +83,9 @@ class _Opaque:
 
 @task(name="cell", cache_policy=NO_CACHE, persist_result=False)
 def _cell(cell: _Opaque) -> Result:
-    _end_with_parent()
+    end_with_parent()
     with threadpool_limits(1):  # the cells already fill the cores
         return cell.content.compute()
-
-
-@cache
-def _end_with_parent() -> None:
-    """A pool's workers would otherwise outlive a killed run."""
-    if parent := multiprocessing.parent_process():
-
-        def watch() -> None:
-            parent.join()
-            os._exit(1)
-
-        threading.Thread(target=watch, daemon=True).start()
 
 
 def _task_runner(dask: str | None) -> Any:

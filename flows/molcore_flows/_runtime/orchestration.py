@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from typing import Any, TypeVar, cast
 from uuid import UUID
 
 from mlflow.exceptions import MlflowException
 from prefect import get_client, task
 from prefect.cache_policies import NO_CACHE
+from prefect.context import FlowRunContext
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Crashed
 
+from molcore_flows._runtime.links import flow_run_url, note_links
 from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.tracking import Run, Tracker
 
@@ -67,5 +70,12 @@ def connect(experiment: str) -> Tracker:
 
 @contextmanager
 def tracked(experiment: str, name: str) -> Iterator[Run]:
+    """The MLflow run of a flow. The flow's own run gets a name that says what it is for."""
+    if (context := FlowRunContext.get()) and context.flow_run:
+        title = f"{name} {experiment} {datetime.now():%Y-%m-%d %H:%M}"
+        context.client.update_flow_run(context.flow_run.id, name=title)  # type: ignore[unused-coroutine]
+        note_links(flow_run=flow_run_url(context.flow_run.id))
     with connect(experiment).run(experiment, name) as run:
         yield run
+        if run.open:
+            note_links(runs=run.experiment_url, run=run.url)

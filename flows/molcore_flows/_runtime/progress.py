@@ -7,6 +7,12 @@ import time
 logger = logging.getLogger("molcore")
 
 
+def log_to_stderr() -> None:
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+
+
 def say(message: str) -> None:
     logger.info(message)
     if "prefect" in sys.modules:

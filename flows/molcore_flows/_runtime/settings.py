@@ -1,6 +1,7 @@
 """Defaults that Prefect and MLflow read when they are imported. The user's own settings win."""
 
 import os
+import re
 from pathlib import Path
 
 _DEFAULTS = {
@@ -26,11 +27,22 @@ _QUIET = {
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "DASK_LOGGING__DISTRIBUTED": "critical",
 }
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 
 
 def apply_defaults() -> None:
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
+    reach_directly("127.0.0.1", "localhost", "::1")
+
+
+def reach_directly(*hosts: str) -> None:
+    """Exempt hosts from the proxy. Prefect and MLflow would use it even for loopback."""
+    if not any(os.environ.get(name) for name in (*_PROXIES, *map(str.upper, _PROXIES))):
+        return
+    exempt = f"{os.environ.get('no_proxy', '')},{os.environ.get('NO_PROXY', '')}"
+    names = dict.fromkeys([*filter(None, map(str.strip, exempt.split(","))), *hosts])
+    os.environ["no_proxy"] = os.environ["NO_PROXY"] = "*" if "*" in names else ",".join(names)
 
 
 def quiet_libraries() -> None:
@@ -40,6 +52,7 @@ def quiet_libraries() -> None:
 
 
 def home() -> Path:
+    """The folder that holds all local state."""
     return Path(os.environ.get("MOL_HOME") or ".mol").expanduser().absolute()
 
 
@@ -48,3 +61,8 @@ def state_path(*parts: str) -> Path:
     path = home().joinpath(*parts)
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
+
+
+def without_password(text: str) -> str:
+    """The text, without the user and password of any address in it."""
+    return re.sub(r"//[^/\s]*@", "//", text)

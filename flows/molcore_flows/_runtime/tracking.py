@@ -1,97 +1,86 @@
-"""The connection to MLflow, and runs that always end with their true status."""
+"""The connection to MLflow, and runs that always end with their true status.
+
+MLflow takes seconds to import, so it is imported only when it is first needed.
+"""
 
 from __future__ import annotations
 
+import hashlib
 import json
-import os
 import re
 import socket
-import sqlite3
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import psutil
 from filelock import FileLock
-from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
-from mlflow.exceptions import MlflowException
 
 from molcore import MolError
-from molcore_flows._runtime.servers import announced
-from molcore_flows._runtime.settings import home, state_path
+from molcore_flows._runtime.servers import LOOPBACK, MLFLOW_PORT, address, announced
+from molcore_flows._runtime.settings import home, state_path, without_password
+from molcore_flows._runtime.store import LocalStore, configured_store
 
 # Without these, MLflow's UI opens on its pages for language models, which stay empty.
 _KIND = {"mlflow.experimentKind": "custom_model_development"}
 _PAGES = "workflowType=machine_learning"
+PAGE_SIZE = 1000
 
 
 def local_store() -> str:
     """The URI of the SQLite store in the home folder, created or brought up to date."""
-    database, note = state_path("mlflow.db"), state_path("location")
-    uri = f"sqlite:///{database}"
-    with FileLock(state_path("locks", "mlflow.lock")):  # two first migrations would race
-        if not database.exists():
-            _create(database)
-        elif note.exists() and (old := Path(note.read_text())) != home():
-            _relocate(database, old)
-        if not note.exists() or note.read_text() != str(home()):
-            note.write_text(str(home()))
-    return uri
-
-
-def _create(database: Path) -> None:
-    """Built aside and then renamed, as a half-migrated store could never be opened again."""
-    draft = database.with_name(f"mlflow-{os.getpid()}-{time.time_ns()}.db")
-    MlflowClient(f"sqlite:///{draft}").search_experiments(max_results=1)
-    with (
-        closing(sqlite3.connect(draft)) as source,
-        closing(sqlite3.connect(draft.with_suffix(".new"))) as target,
-    ):
-        source.backup(target)
-        with target:
-            target.execute(
-                "UPDATE experiments SET artifact_location = ?",
-                [(home() / "artifacts" / "0").as_uri()],
-            )
-    draft.with_suffix(".new").replace(database)
-    with suppress(OSError):
-        draft.unlink()
-
-
-def _relocate(database: Path, old_home: Path) -> None:
-    """MLflow stores absolute paths, which go stale when the home folder is moved or copied."""
-    columns = {
-        "experiments": ["artifact_location"],
-        "runs": ["artifact_uri"],
-        "model_versions": ["source", "storage_location"],
-    }
-    change = [f"{folder.as_uri()}/" for folder in (old_home, home())]
-    with closing(sqlite3.connect(database)) as connection, connection:
-        for table, names in columns.items():
-            for name in names:
-                connection.execute(f"UPDATE {table} SET {name} = replace({name}, ?, ?)", change)
+    return LocalStore.opened().uri
 
 
 class Tracker:
-    """MLFLOW_TRACKING_URI if it is set; else the server of `mol ui`; else the local store."""
+    """MLFLOW_TRACKING_URI if it is set; else the server of `mol ui`; else the local store.
+
+    `local` is the home folder's store, if that is where the registry of models is.
+    """
 
     def __init__(self) -> None:
-        self._configured = os.environ.get("MLFLOW_TRACKING_URI")
-        self.uri = self._configured or announced("mlflow") or local_store()
+        self._configured = configured_store()
+        self._registry = configured_store("MLFLOW_REGISTRY_URI")
+        self.local: LocalStore | None = None
+        if self._configured:
+            self.uri = self._configured
+        else:
+            store = LocalStore.opened()
+            self.uri, self.local = (
+                announced("mlflow") or store.uri,
+                None if self._registry else store,
+            )
 
     @cached_property
-    def client(self) -> MlflowClient:
+    def client(self) -> Any:
+        from mlflow import MlflowClient
+
         with FileLock(state_path("locks", "mlflow.lock")):
-            return MlflowClient(self.uri, os.environ.get("MLFLOW_REGISTRY_URI") or self.uri)
+            return MlflowClient(self.uri, self._registry or self.uri)
+
+    def page(self, path: str) -> str:
+        """A link into MLflow's UI. With no server, it is where `mol ui` will show the page."""
+        server = self.uri if self.uri.startswith("http") else announced("mlflow-configured")
+        server = without_password(server or address(LOOPBACK, MLFLOW_PORT))
+        return f"{server.rstrip('/')}/#/{path}?{_PAGES}"
+
+    def latest_experiments(self, most: int = 5) -> dict[str, str]:
+        """The page that lists the runs, for each of this project's newest experiments."""
+        ((tag, kind),) = _KIND.items()
+        found = self.client.search_experiments(
+            max_results=most, filter_string=f"tags.`{tag}` = '{kind}'"
+        )
+        return {each.name: self.page(f"experiments/{each.experiment_id}/runs") for each in found}
 
     def experiment(self, name: str) -> str:
+        """The id of the experiment of that name, which is created if need be."""
         if (found := self.client.get_experiment_by_name(name)) is None:
-            on_server = self._configured and not self._configured.startswith("sqlite")
+            # A server knows where files go. A bare database would put them in the working folder.
+            on_server = (self._configured or "").startswith(("http", "databricks"))
             location = None if on_server else (home() / "artifacts").as_uri()
             with already_there():
                 self.client.create_experiment(name, location, _KIND)
@@ -104,6 +93,7 @@ class Tracker:
 
     @contextmanager
     def run(self, experiment: str, name: str, parent: Run | None = None) -> Iterator[Run]:
+        """A run that is marked finished when the block ends, or failed if it raises."""
         run = Run(self, experiment, name, parent)
         try:
             yield run
@@ -117,7 +107,7 @@ class Tracker:
     def close_abandoned(self, experiment: str) -> list[str]:
         """Fail the runs whose process on this machine died. Returns their Prefect runs' ids."""
         ids, flow_runs = [self.experiment(experiment)], []
-        for run in self.client.search_runs(ids, "attributes.status = 'RUNNING'"):
+        for run in every_page(self.client.search_runs, ids, "attributes.status = 'RUNNING'"):
             tags = run.data.tags
             host, _, process = tags.get("process", "").partition(" ")
             if host == socket.gethostname() and not _alive(process):
@@ -135,6 +125,7 @@ class Run:
     def __init__(self, tracker: Tracker, experiment: str, name: str, parent: Run | None) -> None:
         self.tracker, self.experiment, self._name, self._parent = tracker, experiment, name, parent
         self.open = False
+        self._keys: dict[str, str] = {}
 
     @cached_property
     def _info(self) -> Any:
@@ -159,20 +150,22 @@ class Run:
 
     @property
     def url(self) -> str:
-        """Its page. For the local store, that is where `mol ui` shows it by default."""
-        server = (
-            self.tracker.uri if self.tracker.uri.startswith("http") else "http://127.0.0.1:5000"
-        )
-        page = f"experiments/{self._info.experiment_id}/runs/{self.id}?{_PAGES}"
-        return f"{without_password(server).rstrip('/')}/#/{page}"
+        return self.tracker.page(f"experiments/{self._info.experiment_id}/runs/{self.id}")
+
+    @property
+    def experiment_url(self) -> str:
+        return self.tracker.page(f"experiments/{self._info.experiment_id}/runs")
 
     def fail(self, error: str) -> None:
-        self.tag({"error": error[:4000]})
+        self.tag({"error": without_password(error)})
         self.tracker.client.set_terminated(self.id, "FAILED")
         self.open = False
 
     def tag(self, tags: Mapping[str, Any]) -> None:
-        self.tracker.client.log_batch(self.id, tags=[RunTag(k, str(v)) for k, v in tags.items()])
+        from mlflow.entities import RunTag
+
+        entries = [RunTag(key, str(value)[:4000]) for key, value in tags.items()]
+        self.tracker.client.log_batch(self.id, tags=entries)
 
     def log(
         self,
@@ -180,17 +173,27 @@ class Run:
         metrics: Mapping[str, float] | None = None,
         curves: Mapping[str, Mapping[int, float]] | None = None,
     ) -> None:
+        """`curves` are metrics with a value for each step."""
+        from mlflow.entities import Metric, Param
+
         now = int(time.time() * 1000)
         series = {**{name: {0: value} for name, value in (metrics or {}).items()}, **(curves or {})}
         self.tracker.client.log_batch(
             self.id,
             metrics=[
-                Metric(_key(name), float(value), now, step)
+                Metric(self._key(name), float(value), now, step)
                 for name, points in series.items()
                 for step, value in points.items()
             ],
-            params=[Param(_key(k), str(v)[:5000]) for k, v in (params or {}).items()],
+            params=[Param(self._key(k), str(v)[:5000]) for k, v in (params or {}).items()],
         )
+
+    def _key(self, name: str) -> str:
+        """The name in characters that MLflow allows. Two names never become one."""
+        key = re.sub(r"[^\w. -]|\.(?=\.)", "_", name)[:240]
+        if self._keys.setdefault(key, name) != name:
+            key += f"-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+        return key
 
     def log_files(self, texts: Mapping[str, Any], files: Sequence[Path] = ()) -> None:
         """`texts` maps file names to text, or to values that are written as JSON."""
@@ -203,22 +206,32 @@ class Run:
             self.tracker.client.log_artifact(self.id, str(path))
 
 
-@contextmanager
-def already_there() -> Iterator[None]:
+def every_page(search: Callable[..., Any], *arguments: Any) -> list[Any]:
+    """All the results of one of MLflow's searches, which gives them a page at a time."""
+    found = page = search(*arguments, max_results=PAGE_SIZE)
+    while page.token:
+        page = search(*arguments, max_results=PAGE_SIZE, page_token=page.token)
+        found = [*found, *page]
+    return list(found)
+
+
+def already_there() -> AbstractContextManager[None]:
     """Another run may have created the same thing a moment ago."""
+    return _ignoring("RESOURCE_ALREADY_EXISTS")
+
+
+def unless_missing() -> AbstractContextManager[None]:
+    """Leaves the block quietly if MLflow has no such thing."""
+    return _ignoring("RESOURCE_DOES_NOT_EXIST")
+
+
+@contextmanager
+def _ignoring(code: str) -> Iterator[None]:
     try:
         yield
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+    except Exception as error:
+        if getattr(error, "error_code", None) != code:
             raise
-
-
-def without_password(uri: str) -> str:
-    return re.sub(r"//[^/@]*@", "//", uri)
-
-
-def _key(name: str) -> str:
-    return re.sub(r"[^\w. -]|\.(?=\.)", "_", name)[:240]
 
 
 def _alive(process: str) -> bool:

@@ -1,0 +1,96 @@
+"""A stored model that is ready to grade requests: what the server and `load_model` both use."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from molcore import Assessment, Cases, MolError
+from molcore.internal import collected_warnings
+from molcore_flows._models.bundle import Bundle
+from molcore_flows._models.catalogue import resolve_uri
+from molcore_flows._models.fetching import REGISTERED, aliased, load_bundle
+from molcore_flows._models.replies import reply_columns, reply_frame
+from molcore_flows._models.requests import read_request
+from molcore_flows._runtime.tracking import Tracker
+from molcore_schemas import Spec, load_spec
+
+
+def load_model(model: str | Path) -> Model:
+    """A stored model, which grades data frames and requests as the server does.
+
+    Parameters
+    ----------
+    model : str or Path
+        A spec's file or a model's name, for its champion; a URI such as `models:/pipes/3` or
+        `models:/pipes@champion`; or a model's folder.
+
+    Returns
+    -------
+    An object with the methods `predict(request)` and `assess(request)`, and the attributes
+    `spec`, `uri` and `version`. It keeps the version that it was loaded with.
+    """
+    text = str(model)
+    if ":/" in text[2:] or any(Path(text, name).is_file() for name in ("MLmodel", "model.json")):
+        return Model.load(*resolve_uri(text, None))
+    return Model.load(*resolve_uri(None, model_name(text)))
+
+
+def model_name(spec_or_name: str) -> str:
+    is_spec = Path(spec_or_name).is_file() or spec_or_name.endswith((".yaml", ".yml"))
+    return load_spec(spec_or_name).name if is_spec else spec_or_name
+
+
+class Model:
+    """A request is a data frame with a row per case, a list of such rows as dicts, or a dict of
+    tables: one for each view, and "cases". It is checked as files are, by the stored spec.
+
+    Attributes
+    ----------
+    spec : Spec
+    uri : str
+    version : int, or None for a model that did not come from the registry
+    """
+
+    def __init__(self, bundle: Bundle, uri: str = "", version: int | None = None) -> None:
+        self.bundle, self.uri, self.version = bundle, uri, version
+
+    @classmethod
+    def load(cls, uri: str, tracker: Tracker | None) -> Model:
+        if not (tracker and (named := REGISTERED.fullmatch(uri))):
+            return cls(load_bundle(uri, tracker), uri)
+        number = named["number"] or aliased(tracker, named["name"], named["alias"])
+        if number is None:
+            raise MolError(f"Cannot load the model {uri}: no version has that alias.")
+        uri = f"models:/{named['name']}/{number}"
+        return cls(load_bundle(uri, tracker), uri, int(number))
+
+    @property
+    def spec(self) -> Spec:
+        return self.bundle.spec
+
+    def predict(self, request: Any) -> pd.DataFrame:
+        """A row per case: its id, `grade`, `driver`, `finding`, any decisions, and `p_<grade>`.
+
+        `finding` is the deciding finding's place in the list or table that it came in, from 0.
+        """
+        return reply_frame(self.assess(request))
+
+    def assess(self, request: Any) -> Assessment:
+        """`.cases` has a row per case, and `.findings` a row per finding with its own grade."""
+        return self.bundle.estimator.assess(self.read(request))
+
+    def read(self, request: Any) -> Cases:
+        return read_request(self.bundle, request)
+
+    def reply(self, request: Any) -> dict[str, Any]:
+        """What the server sends, in plain values."""
+        with collected_warnings() as warnings:
+            columns = reply_columns(self.assess(request))
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        return {"predictions": rows, "warnings": warnings, "model_version": self.version}
+
+    def __repr__(self) -> str:
+        return f"<Model {self.uri or self.spec.name}>"

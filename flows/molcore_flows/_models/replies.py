@@ -1,0 +1,47 @@
+"""What a request is answered with: the columns that `mol predict` writes, and `finding`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from molcore import Assessment
+from molcore_flows._models.predicting import DECIMALS
+from molcore_schemas.internal import name_key
+
+
+def reply_columns(result: Assessment) -> dict[str, list[Any]]:
+    """Lists of plain values, with None for what is missing. A data frame would cost more to build
+    than one case costs to grade."""
+    cases, scale, (views, rows) = result.subject, result.scale.tolist(), result.drivers
+    places = {view: cases.findings(view).index.tolist() for view in result.by_view}
+    columns = {
+        "grade": [scale[rank] if rank >= 0 else None for rank in result.ranks.tolist()],
+        "driver": views.tolist(),
+        "finding": [view and places[view][row] for view, row in zip(views, rows, strict=True)],
+        **{name: _plain(column) for name, column in result.decisions.items()},
+        **{f"p_{grade}": _plain(p) for grade, p in zip(scale, result.proba.T, strict=True)},
+    }
+    ids = {name: cases.ids.get_level_values(name).tolist() for name in cases.ids.names}
+    taken = set(map(name_key, columns))
+    return {f"case_{n}" if name_key(n) in taken else n: ids[n] for n in ids} | columns
+
+
+def reply_frame(result: Assessment) -> pd.DataFrame:
+    def column(name: str, values: list[Any]) -> pd.Series:
+        # Beside a None, pandas would turn whole numbers into floats.
+        if None in values and any(isinstance(value, int) for value in values):
+            return pd.Series(values, dtype=object)
+        return pd.Series(values, dtype=float if name in probabilities else None)
+
+    probabilities = {f"p_{grade}" for grade in result.scale.tolist()}
+    return pd.DataFrame({k: column(k, values) for k, values in reply_columns(result).items()})
+
+
+def _plain(column: Any) -> list[Any]:
+    if column.dtype == float:
+        return [None if value != value else value for value in np.round(column, DECIMALS).tolist()]
+    missing = np.asarray(pd.isna(column)).tolist()
+    return [None if gone else value for value, gone in zip(column.tolist(), missing, strict=True)]

@@ -1,0 +1,1 @@
+"""The flow that grades new cases unattended."""

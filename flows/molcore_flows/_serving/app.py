@@ -1,0 +1,144 @@
+"""The server's routes. Those of MLflow's model server keep their paths and shapes."""
+
+from __future__ import annotations
+
+import asyncio
+import hmac
+import threading
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from starlette.applications import Starlette
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from molcore import MolError
+from molcore_flows._runtime.progress import logger
+from molcore_flows._serving.bodies import CSV, JSON, parsed
+from molcore_flows._serving.following import Follower
+from molcore_flows._serving.metrics import Metrics
+from molcore_flows._serving.openapi import description
+
+MAX_REQUEST_BYTES = 20_000_000
+SMALL_REQUEST_BYTES = 8_000
+"""Handing a request to a thread costs as much as grading a small one."""
+
+Handler = Callable[[Request], Awaitable[Response]]
+_ERROR_CODES = {401: "UNAUTHENTICATED", 500: "INTERNAL_ERROR"}
+
+
+class Service:
+    """Answers with the follower's model. With a `token`, only the probes of health are open."""
+
+    def __init__(self, follower: Follower, token: str | None) -> None:
+        self._follower, self._token, self._metrics = follower, token, Metrics()
+        # One thread, so large requests queue in place of filling the memory side by side.
+        self._large = ThreadPoolExecutor(1)
+        self.stopping = False
+        self._note_model()
+
+    def application(self, started: Callable[[], None] = lambda: None) -> Starlette:
+        @asynccontextmanager
+        async def following(_: Starlette) -> AsyncIterator[None]:
+            stop = threading.Event()
+            arguments = stop, self._note_model
+            threading.Thread(target=self._follower.follow, args=arguments, daemon=True).start()
+            started()
+            yield
+            stop.set()
+
+        routes = [
+            Route("/invocations", self._counted(self._guarded(self._grade)), methods=["POST"]),
+            Route("/ping", self._alive),
+            Route("/health", self._alive),
+            Route("/ready", self._ready),
+            Route("/version", Response(version("mlflow"), media_type=JSON), methods=["GET"]),
+            Route("/metrics", self._guarded(self._figures)),
+            Route("/openapi.json", self._guarded(self._description)),
+            Route("/docs", RedirectResponse("openapi.json"), methods=["GET"]),
+        ]
+        return Starlette(routes=routes, lifespan=following)
+
+    def _note_model(self) -> None:
+        model = self._follower.model
+        self._metrics.set_model(model.version, model.spec.scale, bool(self._follower.problem))
+
+    def _counted(self, handler: Handler) -> Handler:
+        async def counted(request: Request) -> Response:
+            start = time.perf_counter()
+            try:
+                response = await handler(request)
+            except MolError as error:
+                response = _refusal(400, str(error).encode(errors="replace").decode())
+            except ClientDisconnect:
+                response = _refusal(400, "The client left before its request was whole.")
+            except Exception:
+                logger.exception("A request failed.")
+                response = _refusal(500, "The server failed. Its log has the details.")
+            self._metrics.count_request(response.status_code, time.perf_counter() - start)
+            return response
+
+        return counted
+
+    def _guarded(self, handler: Handler) -> Handler:
+        async def guarded(request: Request) -> Response:
+            if self._has_token(request):
+                return await handler(request)
+            response = _refusal(401, "Send the server's token, as in Authorization: Bearer TOKEN.")
+            response.headers["WWW-Authenticate"] = "Bearer"
+            return response
+
+        return guarded
+
+    def _has_token(self, request: Request) -> bool:
+        if self._token is None:
+            return True
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        matches = hmac.compare_digest(given.strip().encode("latin-1"), self._token.encode())
+        return scheme.lower() == "bearer" and matches
+
+    async def _grade(self, request: Request) -> Response:
+        content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        if content_type not in (JSON, CSV):
+            return _refusal(415, f"The Content-Type must be {JSON} or {CSV}.")
+        body = bytearray()
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > MAX_REQUEST_BYTES:
+                return _refusal(413, f"A request may hold {MAX_REQUEST_BYTES:,} bytes. Split it.")
+        if len(body) <= SMALL_REQUEST_BYTES:
+            return self._reply(bytes(body), content_type)
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._large, self._reply, bytes(body), content_type)
+
+    def _reply(self, body: bytes, content_type: str) -> Response:
+        model = self._follower.model  # one version answers the whole request
+        reply = model.reply(parsed(body, content_type, model.spec))
+        self._metrics.count_reply(reply)
+        return JSONResponse(reply)
+
+    async def _alive(self, _: Request) -> Response:
+        return Response("\n", media_type=JSON)
+
+    async def _ready(self, request: Request) -> Response:
+        """A stale model is still ready: a registry that is down must not take every server out."""
+        model, problem = self._follower.model, self._follower.problem
+        state = {"ready": not self.stopping, "model_version": model.version, "stale": bool(problem)}
+        details = {"model_uri": model.uri, "problem": problem} if self._has_token(request) else {}
+        return JSONResponse(state | details, 503 if self.stopping else 200)
+
+    async def _figures(self, request: Request) -> Response:
+        page, content_type = self._metrics.page(request.headers.get("accept", ""))
+        return Response(page, headers={"Content-Type": content_type})
+
+    async def _description(self, _: Request) -> Response:
+        return JSONResponse(description(self._follower.model, secured=self._token is not None))
+
+
+def _refusal(status: int, message: str) -> Response:
+    code = _ERROR_CODES.get(status, "BAD_REQUEST")
+    return JSONResponse({"error_code": code, "message": message}, status)

@@ -1,0 +1,100 @@
+"""Keeps a server's model the one that an alias, such as champion, points to."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+
+from molcore import MolError
+from molcore.internal import collected_warnings
+from molcore_flows._models.examples import example_request
+from molcore_flows._models.fetching import REGISTERED, aliased, source_of
+from molcore_flows._models.loaded import Model
+from molcore_flows._runtime.progress import logger
+from molcore_flows._runtime.settings import without_password
+from molcore_flows._runtime.tracking import Tracker
+
+POLL_SECONDS = 2.0
+RETRY_SECONDS = 6.0
+
+Version = tuple[str, str | None]
+"""A version's URI, and where its files are: a model that is registered anew uses old numbers."""
+
+
+class Follower:
+    """`model` is replaced in one step, and only by a model that has loaded and graded a case.
+
+    `problem` says why it may not be the version that is wanted, and is None if all is well.
+    A URI with no alias names one version for good, so there is nothing to follow.
+    `fallback` is a version to start with if the wanted one cannot be had.
+    """
+
+    def __init__(self, uri: str, tracker: Tracker | None, fallback: str | None = None) -> None:
+        self.uri, self._tracker = uri, tracker
+        named = REGISTERED.fullmatch(uri)
+        self._alias = (named["name"], named["alias"]) if named and named["alias"] else None
+        self._retry_at: dict[Version, float] = {}
+        self.problem: str | None = None
+        try:
+            self._serving = self._wanted() if self._alias else (uri, None)
+            self.model = self._tried(self._serving[0])
+        except Exception:
+            if fallback is None:
+                raise
+            self._serving, self.model = (fallback, None), self._tried(fallback)
+
+    def follow(self, stop: threading.Event, changed: Callable[[], None]) -> None:
+        """Check until `stop` is set, and call `changed` after each check."""
+        while self._alias and not stop.wait(POLL_SECONDS):
+            self.check()
+            changed()
+
+    def check(self) -> None:
+        try:
+            wanted = self._wanted()
+        except Exception as error:
+            self._set_problem(f"The registry cannot be followed: {error}")
+            return
+        if wanted == self._serving:
+            self._set_problem(None)
+        elif time.monotonic() >= self._retry_at.get(wanted, 0):
+            self._switch(wanted)
+
+    def _switch(self, wanted: Version) -> None:
+        try:
+            self.model, self._serving = self._tried(wanted[0]), wanted
+        except Exception as error:
+            self._retry_at = {wanted: time.monotonic() + RETRY_SECONDS}
+            self._set_problem(f"{wanted[0]} does not load: {error}")
+        else:
+            self.problem = None
+            logger.info(f"Now serving {self.model.uri}.")
+
+    def _wanted(self) -> Version:
+        assert self._alias
+        assert self._tracker
+        name, alias = self._alias
+        if (number := aliased(self._tracker, name, alias)) is None:
+            raise MolError(f"No version of {name!r} is the {alias}.")
+        return f"models:/{name}/{number}", source_of(self._tracker, name, number)
+
+    def _tried(self, uri: str) -> Model:
+        """Grading a made-up case shows that the model works, and does its slow first steps."""
+        model = Model.load(uri, self._tracker)
+        with collected_warnings():
+            try:
+                cases = model.read(example_request(model.bundle))
+            except MolError:  # the spec may well rule such a case out
+                return model
+            model.bundle.estimator.assess(cases)
+        return model
+
+    def _set_problem(self, problem: str | None) -> None:
+        """Said when it starts and when it ends, not at every check."""
+        problem = problem and without_password(problem)[:500].rstrip(".") + "."
+        if problem and problem[:60] != (self.problem or "")[:60]:
+            logger.warning(f"Warning: {problem} Still serving {self.model.uri}.")
+        elif self.problem and not problem:
+            logger.info(f"The registry agrees again. Still serving {self.model.uri}.")
+        self.problem = problem

@@ -1,0 +1,84 @@
+"""Starts the server's processes, and stops them without losing a request."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import json
+import os
+import signal
+import tempfile
+from contextlib import suppress
+from typing import Any
+
+import uvicorn
+from joblib import cpu_count
+
+from molcore import MolError
+from molcore_flows._runtime.progress import log_to_stderr
+from molcore_flows._runtime.servers import end_with_parent
+from molcore_flows._runtime.tracking import Tracker
+from molcore_flows._serving.app import Service
+from molcore_flows._serving.following import Follower
+from molcore_flows._serving.metrics import SHARED_FOLDER
+
+TOKEN = "MOL_SERVE_TOKEN"
+GRACE_SECONDS = 30
+_WORKER = "_MOL_SERVE_WORKER"
+
+
+def token() -> str | None:
+    value = os.environ.get(TOKEN)
+    if value is not None and not value.strip():  # as a lookup of a secret leaves it when it fails
+        raise MolError(f"{TOKEN} is empty. Set it to the token, or unset it to serve without one.")
+    return value and value.strip()
+
+
+def run(follower: Follower, host: str, port: int, workers: int, drain: float) -> None:
+    """Serve until SIGTERM or Ctrl-C. Requests that have begun are then answered."""
+    options: dict[str, Any] = {
+        "host": host,
+        "port": port,
+        "log_level": "warning",
+        "access_log": False,
+        "ws": "none",
+        "timeout_graceful_shutdown": GRACE_SECONDS,
+    }
+    if workers == 1:
+        with suppress(KeyboardInterrupt):
+            uvicorn.run(_application(follower, drain), **options)
+        return
+    with tempfile.TemporaryDirectory(prefix="mol-metrics-") as folder:
+        os.environ[SHARED_FOLDER] = folder
+        os.environ[_WORKER] = json.dumps([follower.uri, follower.model.uri, drain])
+        os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cpu_count() // workers)))
+        options |= {"factory": True, "workers": workers, "timeout_worker_healthcheck": 60}
+        uvicorn.run(f"{__name__}:{worker.__name__}", **options)
+
+
+def worker() -> Any:
+    """The application of one of several processes, each with its own copy of the model."""
+    uri, first, drain = json.loads(os.environ[_WORKER])
+    log_to_stderr()
+    end_with_parent()
+    tracker = None if os.path.isdir(uri) else Tracker()  # noqa: PTH112
+    return _application(Follower(uri, tracker, fallback=first), drain)
+
+
+def _application(follower: Follower, drain: float) -> Any:
+    service = Service(follower, token())
+
+    def drain_before_stopping() -> None:
+        """On SIGTERM, fail /ready at once, and hand the signal to uvicorn a little later."""
+        loop, stop = asyncio.get_running_loop(), signal.getsignal(signal.SIGTERM)
+
+        def drain_first(*arguments: Any) -> None:
+            service.stopping = True
+            loop.call_soon_threadsafe(loop.call_later, drain, stop, *arguments)
+
+        signal.signal(signal.SIGTERM, drain_first)
+
+    # What is loaded by now stays, so the collector need not pause requests to walk through it.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    return service.application(started=drain_before_stopping)
