@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+NO_FINDING = "cases have no finding, so they get no grade"
+
 
 class MolError(ValueError):
     """Input that cannot be used. The message says what is wrong and how to mend it."""

@@ -3,11 +3,11 @@
 from molcore._assessment import case_columns, finding_columns
 from molcore._data.cases import Findings, sorted_findings
 from molcore._data.knowledge import finding_ranks
-from molcore._data.reshaping import single_findings, with_features
+from molcore._data.reshaping import describe, single_findings, with_encoders, with_features
 from molcore._data.scale import UNKNOWN, grade_probabilities, resolve_scale, to_grades, to_ranks
 from molcore._data.segments import Segments
 from molcore._data.splits import group_codes, group_folds, group_split, sample
-from molcore._errors import collected_warnings, did_you_mean, listed, warn
+from molcore._errors import NO_FINDING, collected_warnings, did_you_mean, listed, warn
 from molcore._lazy import lazily
 from molcore._limits import (
     MAX_CATEGORIES,
@@ -25,6 +25,10 @@ from molcore.metrics._standard import LOSSES, resolve_loss
 __getattr__ = lazily(
     __name__,
     CRITERIA="molcore.active._criteria",
+    ENCODERS="molcore._encoding.embedding",
+    ViewEncoder="molcore._encoding.view",
+    cache_folder="molcore._encoding.cache",
+    is_pretrained="molcore._encoding.embedding",
     SCORERS="molcore.joint._estimator",
     ThresholdClassifier="molcore.ordinal._base",
     adapt="molcore._methods.adapted",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from molcore._data.alignment import require_order
+from molcore._data.declarations import Declarations
 from molcore._data.frames import as_pandas
 from molcore._data.segments import gather
 from molcore._errors import MolError, did_you_mean, listed, warn
@@ -40,14 +41,22 @@ class Cases:
     ids : pandas.Index of shape (n_cases,)
     groups : ndarray of shape (n_cases,), or None
         Cases of one group stay together in the splits that estimators make internally.
+    types, encoders : dict
+        For the columns that have one declared, the name of the type, and the encoder.
     """
 
     def __init__(
-        self, views: dict[str, Findings], ids: pd.Index, groups: np.ndarray | None = None
+        self,
+        views: dict[str, Findings],
+        ids: pd.Index,
+        groups: np.ndarray | None = None,
+        types: Mapping[Any, str] | None = None,
+        encoders: Mapping[Any, Any] | None = None,
     ) -> None:
         self._views = views
         self.ids = ids
         self.groups = groups
+        self.types, self.encoders = dict(types or {}), dict(encoders or {})
         self._origin: tuple[pd.Index, np.ndarray] | None = None
 
     @classmethod
@@ -60,6 +69,7 @@ class Cases:
         present: Mapping[str, Hashable] | None = None,
         grades: Mapping[str, Hashable] | None = None,
         groups: Any = None,
+        types: Mapping[Hashable, Any] | None = None,
     ) -> Cases:
         """Cases from a table with a row per case. The ids are `table.index`.
 
@@ -70,6 +80,9 @@ class Cases:
         present : for some views, a boolean column that says where the view is present.
         grades : for some views, a column with the known grades of their findings.
         groups : array-like of shape (n_cases,), optional
+        types : for some columns, "number", "category", "text", "tags", "date", "time" or "image".
+            Or a dict with that as "type", and an "encoder" (a pretrained model's name, or a
+            scikit-learn transformer) or the "separator" of tags. Other columns go by their dtype.
         """
         table = as_pandas(table)
         present, grades = dict(present or {}), dict(grades or {})
@@ -91,7 +104,7 @@ class Cases:
             rows = np.flatnonzero(exists)
             columns = list(dict.fromkeys([*own, *shared]))
             built[name] = Findings(table[columns], rows, known).take(rows, rows)
-        return cls(built, table.index, _check_groups(groups, table.index))
+        return cls._declared(built, table.index, groups, types)
 
     @classmethod
     def from_findings(
@@ -102,6 +115,7 @@ class Cases:
         *,
         grades: Mapping[str, Hashable] | None = None,
         groups: Any = None,
+        types: Mapping[Hashable, Any] | None = None,
     ) -> Cases:
         """Cases from a table per view, with a row per finding.
 
@@ -112,6 +126,7 @@ class Cases:
         ids : all cases, in the order of `y`. By default, in the order in which they appear.
         grades : for some views, a column with the known grades of their findings.
         groups : array-like of shape (n_cases,), optional
+        types : as in `from_wide`.
         """
         tables, grades = {name: as_pandas(t) for name, t in tables.items()}, dict(grades or {})
         _check_views(tables, grades)
@@ -146,14 +161,22 @@ class Cases:
             known = table[grades[name]] if name in grades else None
             features = table.drop(columns=[*keys, *([grades[name]] if name in grades else [])])
             built[name] = sorted_findings(features, owner, known)
-        return cls(built, ids, _check_groups(groups, ids))
+        return cls._declared(built, ids, groups, types)
+
+    @classmethod
+    def _declared(cls, views: dict[str, Findings], ids: pd.Index, groups: Any, types: Any) -> Cases:
+        declared = Declarations(types, {column for view in views.values() for column in view.table})
+        views = {name: replace(v, table=declared.split(v.table)) for name, v in views.items()}
+        return cls(views, ids, _check_groups(groups, ids), declared.types, declared.encoders)
 
     @property
     def views(self) -> tuple[str, ...]:
+        """The names of the views."""
         return tuple(self._views)
 
     @property
     def shape(self) -> tuple[int]:
+        """(n_cases,), which is what scikit-learn's splitters ask for."""
         return (len(self),)
 
     def findings(self, view: str) -> pd.DataFrame:
@@ -210,7 +233,7 @@ class Cases:
 
     def _like(self, views: dict[str, Findings], ids: pd.Index, groups: np.ndarray | None) -> Cases:
         """Other cases with the same columns."""
-        return Cases(views, ids, groups)
+        return Cases(views, ids, groups, self.types, self.encoders)
 
     def _require_order(self, values: Any, name: str) -> None:
         require_order(values, self.ids, name, self._origin)
@@ -241,7 +264,10 @@ def _blank(table: pd.DataFrame) -> np.ndarray:
     blank = table.isna().to_numpy(dtype=bool, copy=True)
     for place, (_, column) in enumerate(table.items()):
         if column.dtype.kind in "OU":
-            blank[:, place] |= column.to_numpy(object, na_value=None) == ""
+            cells = column.to_numpy(object, na_value=None)
+            blank[:, place] |= np.fromiter(
+                (isinstance(c, Sized) and not len(c) for c in cells), bool
+            )
     return blank
 
 

@@ -1,6 +1,8 @@
 """Other cases made from given ones."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,3 +26,15 @@ def with_features(cases: Cases, view: str, table: pd.DataFrame) -> Cases:
     """The same cases, with other values in the rows of one view's findings."""
     views = cases._views | {view: replace(cases._views[view], table=table)}
     return cases._like(views, cases.ids, cases.groups)
+
+
+def with_encoders(cases: Cases, encoders: Mapping[Any, Any]) -> Cases:
+    """The same cases, with other encoders for some columns."""
+    return Cases(cases._views, cases.ids, cases.groups, cases.types, {**cases.encoders, **encoders})
+
+
+def describe(cases: Cases, view: str) -> list[dict[Any, str]]:
+    """The filled cells of each of a view's findings, as text for people."""
+    from molcore._columns import shown  # needs SciPy, which validating data does not
+
+    return shown(cases.findings(view), cases.types)

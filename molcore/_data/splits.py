@@ -1,5 +1,7 @@
 """Seeded splits that keep each group on one side."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -40,3 +42,9 @@ def group_split(
 def sample(n: int, most: int, rng: np.random.Generator) -> np.ndarray:
     """Sorted positions of at most `most` of `n` rows."""
     return np.arange(n) if n <= most else np.sort(rng.choice(n, most, replace=False))
+
+
+def spread_over(rows: Any, most: int) -> Any:
+    """At most `most` of the rows, evenly spaced: a sample that needs no seed."""
+    n = rows.shape[0]
+    return rows if n <= most else rows[np.arange(most) * n // most]

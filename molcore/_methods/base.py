@@ -14,10 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from molcore._assessment import Assessment, Capabilities, ViewGrades
 from molcore._data.cases import Cases, require_cases
-from molcore._data.encoding import ViewEncoder
 from molcore._data.knowledge import Knowledge, case_ranks, case_weights, gather_knowledge
 from molcore._data.scale import UNKNOWN, resolve_scale, to_grades
-from molcore._errors import MolError, did_you_mean, listed, warn
+from molcore._encoding.view import ViewEncoder
+from molcore._errors import NO_FINDING, MolError, did_you_mean, listed, warn
 from molcore._sorted_classes import warn_if_renumbered, warn_of_unsorted_columns
 from molcore.metrics._loss import Loss, confusion_of_ranks
 from molcore.metrics._standard import resolve_loss
@@ -83,8 +83,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         fitted.costs_ = loss.matrix(counts)
         fitted.prior_ = (counts + 1e-3) / (counts + 1e-3).sum()
         fitted.encoders_ = {
-            view: ViewEncoder.fit(view, cases.findings(view).iloc[rows])
-            for view, rows in knowledge.split.rows.items()
+            view: ViewEncoder.fit(cases, view, rows) for view, rows in knowledge.split.rows.items()
         }
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         fitted._fit(cases, knowledge, np.random.default_rng(seed))
@@ -137,7 +136,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         empty = ~cases.counts().any(axis=1)
         if empty.any():
             names = listed(cases.ids[empty].tolist())
-            warn(f"{empty.sum():,} cases have no finding, so they get no grade: {names}.")
+            warn(f"{empty.sum():,} {NO_FINDING}: {names}.")
             ranks[empty], proba[empty] = UNKNOWN, np.nan
         return Assessment(cases, self.classes_, ranks, proba, by_view)
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from molcore._data.cases import Cases
-from molcore._data.encoding import ViewEncoder
 from molcore._data.reshaping import single_findings
+from molcore._encoding.view import ViewEncoder
 from molcore.active._geometry import embed, nearest_distance
 
 

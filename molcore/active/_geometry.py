@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from molcore._data.cases import Cases
-from molcore._data.encoding import ViewEncoder
 from molcore._data.segments import Segments
+from molcore._encoding.view import ViewEncoder
 
 BLOCK = 2_000_000
 OUTLIER = 3.0

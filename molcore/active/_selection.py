@@ -10,8 +10,8 @@ import pandas as pd
 from sklearn.utils import check_random_state
 
 from molcore._data.cases import Cases, require_cases
-from molcore._data.encoding import ViewEncoder
 from molcore._data.splits import sample
+from molcore._encoding.view import ViewEncoder
 from molcore._errors import MolError, did_you_mean
 from molcore.active._candidates import Candidates
 from molcore.active._criteria import CRITERIA, DEFAULT, WITHOUT_MODEL, Criterion
@@ -69,7 +69,7 @@ def suggest(
         raise MolError("n and budget must be positive.")
     rng = np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
     if model is None:
-        encoders = {view: ViewEncoder.fit(view, pool.findings(view)) for view in pool.views}
+        encoders = {view: ViewEncoder.fit(pool, view) for view in pool.views}
     else:
         model.assess(pool[:0])  # refuses other views than the model's
         encoders = model.encoders_

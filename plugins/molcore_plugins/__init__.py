@@ -3,12 +3,13 @@
 from molcore.active import Criterion
 from molcore.metrics import Loss
 from molcore_plugins._hooks import hookimpl
-from molcore_plugins._offers import BaseClassifier, JointScorer, Method
+from molcore_plugins._offers import BaseClassifier, Encoder, JointScorer, Method
 from molcore_plugins._registry import Registry, load_registry
 
 __all__ = [
     "BaseClassifier",
     "Criterion",
+    "Encoder",
     "JointScorer",
     "Loss",
     "Method",

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from PIL import Image
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
-from molcore import CoordinateDescentMOL, JointMOL, LocalApproximationMOL, MolError
+from molcore import Cases, CoordinateDescentMOL, JointMOL, LocalApproximationMOL, MolError
 from molcore.active import Criterion, suggest
 from molcore.datasets import Simulated, make_synthetic
-from molcore.internal import ThresholdClassifier, adapt, did_you_mean, single_findings
+from molcore.internal import ThresholdClassifier, ViewEncoder, adapt, did_you_mean, single_findings
 from molcore.metrics import Loss, mae
 from molcore_plugins._hooks import KINDS
-from molcore_plugins._offers import BaseClassifier, JointScorer, Method
+from molcore_plugins._offers import BaseClassifier, Encoder, JointScorer, Method
 from molcore_plugins._registry import Entry, Registry, load_registry
 from molcore_plugins._storage.values import dump_estimator, load_estimator
 
@@ -54,6 +57,9 @@ def _checks(offer: Any) -> Iterator[_Check]:
         yield "drives training", partial(_drives_training, offer)
     elif isinstance(offer, Criterion):
         yield "scores every candidate, repeatably", partial(_scores_candidates, offer)
+    elif isinstance(offer, Encoder):
+        yield "builds a new transformer that can be cloned", partial(_builds, offer)
+        yield "encodes a column of some type, the same after being stored", partial(_encodes, offer)
     elif isinstance(offer, Learner):
         yield "builds a new estimator that can be cloned", partial(_builds, offer)
         if isinstance(offer, BaseClassifier):
@@ -67,9 +73,7 @@ def _checks(offer: Any) -> Iterator[_Check]:
             yield "does what it declares", lambda: _keeps_its_word(*fitted())
         yield "predicts the same after being stored", lambda: _survives_storage(offer, fitted())
     else:
-        raise MolError(
-            f"{offer!r} is not a Method, BaseClassifier, JointScorer, Loss or Criterion."
-        )
+        raise MolError(f"{offer!r} is none of the things that a hook returns.")
 
 
 def _require(condition: Any, message: str) -> None:
@@ -100,7 +104,7 @@ def _fitted(offer: Learner) -> list[Any]:
     return [model.fit(_data().cases[:300], _data().y[:300]) for model in _models(offer)]
 
 
-def _builds(offer: Learner) -> None:
+def _builds(offer: Learner | Encoder) -> None:
     first = offer.build()
     _require(first is not offer.build(), "build must return a new object each time")
     clone(first)
@@ -157,12 +161,48 @@ def _keeps_its_word(model: Any) -> None:
 
 
 def _survives_storage(offer: Learner, models: list[Any]) -> None:
-    kind = next(kind for kind, (_, offered) in KINDS.items() if isinstance(offer, offered))
-    installed = Registry([Entry(kind, offer.name, offer, "", "")], [])
     for model in models:
-        loaded = load_estimator(dump_estimator(model), installed)
+        loaded = load_estimator(dump_estimator(model), _alone(offer))
         same = np.array_equal(*(m.predict_proba(_data().cases) for m in (model, loaded)))
         _require(same, "the loaded model predicts differently")
+
+
+def _encodes(offer: Encoder) -> None:
+    """An encoder does not say which type it is for, so it must take one of them."""
+    rng, errors = np.random.default_rng(0), []
+    words = rng.choice(["deep", "wide", "rusty", "crack", "dent", "leak"], (60, 3))
+    columns = {
+        "text": list(map(" ".join, words)),
+        "number": rng.normal(size=60),
+        "tags": words.tolist(),
+        "date": pd.date_range("2020-01-01", periods=60),
+        "image": [_picture(rng) for _ in range(60)],
+    }
+    for name, values in columns.items():
+        table, types = pd.DataFrame({"x": values}), {"x": {"type": name, "encoder": offer.build()}}
+        cases = Cases.from_wide(table, {"v": ["x"]}, types=types)
+        try:
+            encoder = ViewEncoder.fit(cases, "v", slice(40))
+        except Exception as error:
+            errors.append(f"as {name}: {error}")
+            continue
+        loaded = load_estimator(dump_estimator(encoder), _alone(offer))
+        same = np.allclose(loaded.transform(table[::-2]), encoder.transform(table)[::-2], atol=1e-4)
+        return _require(same, "a value is encoded differently once stored, or in other company")
+    raise AssertionError("; ".join(errors))
+
+
+def _picture(rng: np.random.Generator) -> bytes:
+    Image.fromarray(rng.integers(256, size=(32, 32), dtype=np.uint8)).save(
+        file := io.BytesIO(), "PNG"
+    )
+    return file.getvalue()
+
+
+def _alone(offer: Any) -> Registry:
+    """A registry in which nothing else vouches for any type."""
+    kind = next(kind for kind, (_, offered) in KINDS.items() if isinstance(offer, offered))
+    return Registry([Entry(kind, offer.name, offer, "", "")], [])
 
 
 def _valid_costs(loss: Loss) -> None:

@@ -4,7 +4,7 @@ import pluggy
 
 from molcore.active import Criterion
 from molcore.metrics import Loss
-from molcore_plugins._offers import BaseClassifier, JointScorer, Method
+from molcore_plugins._offers import BaseClassifier, Encoder, JointScorer, Method
 
 PROJECT = "molcore"
 hookspec = pluggy.HookspecMarker(PROJECT)
@@ -32,6 +32,11 @@ def molcore_scorers() -> list[JointScorer]:  # type: ignore[empty-body]
 
 
 @hookspec
+def molcore_encoders() -> list[Encoder]:  # type: ignore[empty-body]
+    """Ways to turn one column into numbers."""
+
+
+@hookspec
 def molcore_criteria() -> list[Criterion]:  # type: ignore[empty-body]
     """Criteria for active learning."""
 
@@ -40,6 +45,7 @@ KINDS: dict[str, tuple[str, type]] = {
     "method": ("molcore_methods", Method),
     "base": ("molcore_base_classifiers", BaseClassifier),
     "scorer": ("molcore_scorers", JointScorer),
+    "encoder": ("molcore_encoders", Encoder),
     "loss": ("molcore_losses", Loss),
     "criterion": ("molcore_criteria", Criterion),
 }

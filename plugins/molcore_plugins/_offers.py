@@ -68,6 +68,26 @@ class JointScorer:
         _check_trusted(self.trusted)
 
 
+@dataclass(frozen=True)
+class Encoder:
+    """A way to turn one column into numbers, which a spec names under `columns.<name>.encoder`.
+
+    Parameters
+    ----------
+    name : what a spec calls it.
+    build : returns a new, unfitted scikit-learn transformer from a 1-d array of values to a dense
+        or sparse matrix. It is fitted on the training findings only, and stored with the model.
+    trusted : as for a `Method`.
+    """
+
+    name: str
+    build: Callable[[], Any]
+    trusted: Sequence[type] = ()
+
+    def __post_init__(self) -> None:
+        _check_trusted(self.trusted)
+
+
 def _check_trusted(trusted: Any) -> None:
     if not isinstance(trusted, list | tuple) or not all(isinstance(c, type | str) for c in trusted):
         raise TypeError(f"trusted must be a list of classes, not {trusted!r}")

@@ -17,7 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from molcore import MolError
+from molcore import Assessment, Cases, MolError
+from molcore_flows._models.predicting import assess
 from molcore_plugins.internal import dump_estimator, load_estimator, load_format_1
 from molcore_schemas import Spec
 
@@ -40,6 +41,10 @@ class Bundle:
     profile: dict[str, Any]
     trained_on: np.ndarray
     grades_known: np.ndarray
+
+    def assess(self, cases: Cases) -> Assessment:
+        """The estimator's assessment, with the spec's rule for cases that have no finding."""
+        return assess(self.estimator, cases, self.spec)
 
     def save(self, folder: Path) -> None:
         spec = self.spec.for_other_files().with_paths(self.spec.short_name)

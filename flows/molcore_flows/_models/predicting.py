@@ -9,12 +9,34 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from molcore import Assessment, MolError
-from molcore.internal import case_columns, did_you_mean, finding_columns
+from molcore import Assessment, Cases, MolError
+from molcore.internal import (
+    NO_FINDING,
+    UNKNOWN,
+    case_columns,
+    collected_warnings,
+    did_you_mean,
+    finding_columns,
+    warn,
+)
 from molcore_schemas import Spec
 from molcore_schemas.internal import Records
 
 DECIMALS = 10
+
+
+def assess(model: Any, cases: Cases, spec: Spec) -> Assessment:
+    """Under `no_findings: lowest`, a case with no finding has the lowest grade for certain."""
+    if getattr(spec, "no_findings", None) != "lowest":
+        return model.assess(cases)
+    with collected_warnings() as warnings:
+        result = model.assess(cases)
+    for message in warnings:
+        if NO_FINDING not in message:
+            warn(message)
+    empty = result.ranks == UNKNOWN
+    result.ranks[empty], result.proba[empty] = 0, np.arange(len(spec.scale)) == 0
+    return result
 
 
 def case_table(result: Assessment, dataset: Records, *, with_finding: bool = False) -> pd.DataFrame:

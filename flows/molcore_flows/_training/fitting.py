@@ -11,8 +11,16 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from molcore import Cases, MolError
-from molcore.internal import UNKNOWN, collected_warnings, group_codes, group_folds, sample
-from molcore_flows._training.recipe import Choices, Recipe
+from molcore.internal import (
+    UNKNOWN,
+    collected_warnings,
+    group_codes,
+    group_folds,
+    sample,
+    with_encoders,
+)
+from molcore_flows._training.recipe import Choices, Recipe, encoder_entries
+from molcore_plugins import load_registry
 from molcore_schemas.internal import Records
 
 TUNING_CASES = 3_000
@@ -64,7 +72,16 @@ class Examples:
     def fit(self, estimator: Any) -> Any:
         low, high = (pd.Categorical.from_codes(r, self.scale) for r in (self.low, self.high))
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return estimator.fit(self.cases, at_least=low, at_most=high)
+            return estimator.fit(with_plugin_encoders(self.cases), at_least=low, at_most=high)
+
+
+def with_plugin_encoders(cases: Cases) -> Cases:
+    """The cases with a transformer in place of each encoder's name that a plugin offers."""
+    names = {column: name for column, name in cases.encoders.items() if isinstance(name, str)}
+    if not names:
+        return cases
+    entries = encoder_entries(names, load_registry())
+    return with_encoders(cases, {column: entry.offer.build() for column, entry in entries.items()})
 
 
 def training_sample(recipe: Recipe, examples: Examples) -> Examples:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -15,7 +15,7 @@ from sklearn.svm import SVC
 
 import molcore
 from molcore import MolError
-from molcore.internal import adapt, check_bases, check_gram_fits, did_you_mean
+from molcore.internal import adapt, check_bases, check_gram_fits, did_you_mean, is_pretrained
 from molcore.ordinal import KDLOR, DataReplication
 from molcore_plugins import Loss, Registry, load_registry
 from molcore_plugins.internal import Entry
@@ -38,11 +38,18 @@ class Recipe:
     loss_entry: Entry
     scale: list[Any]
     seed: int
+    encoders: tuple[Entry, ...] = ()
 
     @classmethod
     def of_spec(cls, spec: Spec, registry: Registry) -> Recipe:
         own = {name: view.base for name, view in spec.views.items()}
-        return cls.resolve(spec.model, own, spec.scale, spec.seed, registry)
+        names = {
+            name: e
+            for name, column in spec.columns.items()
+            if (e := getattr(column, "encoder", None))
+        }
+        recipe = cls.resolve(spec.model, own, spec.scale, spec.seed, registry)
+        return replace(recipe, encoders=tuple(encoder_entries(names, registry).values()))
 
     @classmethod
     def resolve(
@@ -87,7 +94,7 @@ class Recipe:
 
     @property
     def _fitted(self) -> list[Entry]:
-        return [self.method, *self.bases.values()]
+        return [self.method, *self.bases.values(), *self.encoders]
 
     def build(self, choices: Choices | None = None) -> Any:
         """An unfitted model with the whole contract, whatever the method's own estimator has."""
@@ -166,6 +173,13 @@ class Recipe:
             parts = [base, *base.get_params().values()]
             if any(isinstance(part, SVC | DataReplication | KDLOR) for part in parts):
                 check_gram_fits(len(cases.findings(view)))
+
+
+def encoder_entries(names: Mapping[Any, str], registry: Registry) -> dict[Any, Entry]:
+    """The plugin for each column's encoder. A pretrained model needs none."""
+    return {
+        c: registry.entry("encoder", name) for c, name in names.items() if not is_pretrained(name)
+    }
 
 
 def base_kind(method: str, registry: Registry) -> str | None:

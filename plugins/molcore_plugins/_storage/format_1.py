@@ -13,6 +13,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
+from scipy import sparse
+
 from molcore.internal import kind_named
 from molcore_plugins._storage.foreign import Gate, swapped
 
@@ -27,6 +30,24 @@ def _same(kind: str) -> Callable[[Fields], Any]:
     return restore
 
 
+def _view_encoder(old: Fields) -> Any:
+    """Its one dense matrix went column by column, and rare categories shared the last indicator."""
+    types, of_numbers, of_marks, merging = {}, [], [], []
+    for name, coder in zip(old["columns"], old["coders"], strict=True):
+        start, width = len(of_numbers) + len(of_marks), coder.pop("width")
+        is_category = "names" in coder
+        types[name] = _same("category" if is_category else "number")(coder)
+        if is_category:
+            merging += [len(of_marks) + min(i, width - 1) for i in range(len(coder["names"]))]
+        (of_marks if is_category else of_numbers).extend(range(start, start + width))
+    marks = sparse.csr_array(np.eye(len(of_marks), dtype=np.float32)[merging])
+    order = np.argsort(of_numbers + of_marks)
+    compaction = _same("compaction")({"marks": marks, "vectors": np.empty((0, 0)), "order": order})
+    return _same("view-encoder")(
+        {"view": old["view"], "types": types, "embeddings": {}, "compaction": compaction}
+    )
+
+
 _CLASSES: dict[str, Callable[[Fields], Any]] = {
     "JointMOL": _same("joint"),
     "LocalApproximationMOL": _same("la"),
@@ -34,9 +55,9 @@ _CLASSES: dict[str, Callable[[Fields], Any]] = {
     "StandardModel": _same("standard"),
     "TriTraining": _same("tri-training"),
     "FlatModel": _same("flat"),
-    "ViewEncoder": _same("view-encoder"),
-    "_Number": _same("number"),
-    "_Category": _same("category"),
+    "ViewEncoder": _view_encoder,
+    "_Number": dict,
+    "_Category": dict,
     **dict.fromkeys(["AutoScorer", "KernelScorer", "TreeScorer"], lambda _: None),
     "KernelModel": _same("kernel-model"),
     "Inputs": _same("kernel-inputs"),

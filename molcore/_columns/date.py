@@ -1,0 +1,109 @@
+"""Dates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from molcore._columns.base import ColumnType, Misfit, inferred, objects
+from molcore._columns.number import Number
+from molcore._columns.time import on_circle
+from molcore._encoding.encoded import Encoded, indicators
+from molcore._errors import listed
+from molcore._stored import stored
+
+YEAR = 365.2425
+WEEKDAYS = ["Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday"]
+"""From 1 January 1970 on."""
+ORDERS = ("%d/%m/%Y", "%m/%d/%Y")
+
+
+@stored("date")
+@dataclass(frozen=True)
+class Date(ColumnType):
+    """A trend, the season, the weekday and, if training had clock times, the time of day.
+
+    The trend stops at the ends of training: a later date is taken to be like the latest.
+
+    Attributes
+    ----------
+    trend : of the days since 1970.
+    order : the one of ORDERS that the training dates proved, if they were such texts.
+    """
+
+    name = "date"
+
+    trend: Number
+    timed: bool
+    order: str | None
+
+    @classmethod
+    def recognises(cls, column: pd.Series) -> bool:
+        return column.dtype.kind == "M" or inferred(column) in ("date", "datetime", "datetime64")
+
+    @classmethod
+    def fit(cls, column: pd.Series) -> Date:
+        days, order = _days(column, None)
+        return cls(Number.fit(pd.Series(days)), bool((days % 1 > 0).any()), order)
+
+    def values(self, column: pd.Series) -> np.ndarray:
+        """Days since 1970."""
+        return _days(column, self.order)[0]
+
+    def encode(self, values: np.ndarray) -> Encoded:
+        trend = self.trend.encode(values.clip(*self.trend.range)).numbers
+        cycles = [on_circle(values / YEAR), *([on_circle(values)] if self.timed else [])]
+        weekday = _cycle(values, 7)
+        marks = indicators(weekday >= 0, weekday[weekday >= 0], 7)
+        return Encoded.of(numbers=np.hstack([trend, *cycles]), marks=marks)
+
+    def for_encoder(self, values: np.ndarray) -> np.ndarray:
+        return np.asarray(pd.to_datetime((values * 86_400).round(), unit="s"))
+
+    def measures(self, values: np.ndarray) -> dict[str, Any]:
+        return {"trend": values, "weekday": pd.Categorical.from_codes(_cycle(values, 7), WEEKDAYS)}
+
+    @staticmethod
+    def show(value: Any) -> str:
+        return str(value).removesuffix(" 00:00:00")
+
+
+def _cycle(days: np.ndarray, length: int) -> np.ndarray:
+    return np.nan_to_num(np.floor(days) % length, nan=-1).astype(int)
+
+
+def _days(column: pd.Series, order: str | None) -> tuple[np.ndarray, str | None]:
+    if not (isinstance(column.dtype, np.dtype) and column.dtype.kind == "M"):
+        column, order = _parsed(pd.Series(objects(column), dtype=object), order)
+    seconds = column.to_numpy(dtype="datetime64[s]")
+    return (seconds - np.datetime64(0, "s")) / np.timedelta64(1, "D"), order
+
+
+def _parsed(cells: pd.Series, order: str | None) -> tuple[pd.Series, str | None]:
+    """A time zone is dropped, as the local date is what has a weekday and a season."""
+    texts = (
+        cells.dropna()
+        .astype(str)
+        .str.strip()
+        .str.replace(r"(:\d\d(\.\d+)?)(Z|[-+]\d\d:?\d\d)$", r"\1", regex=True)
+    )
+    dates = pd.to_datetime(texts, format="ISO8601", errors="coerce")
+    if len(rest := texts[dates.isna()]):
+        slashed = rest.str.replace(r"[.-]", "/", regex=True)
+        tried = {
+            f: pd.to_datetime(slashed, format=f, errors="coerce")
+            for f in ([order] if order else ORDERS)
+        }
+        fitting = [form for form, found in tried.items() if found.notna().all()]
+        if len(fitting) != 1:
+            wrong = rest if fitting else min((rest[t.isna()] for t in tried.values()), key=len)
+            fault = "could be day-first or month-first" if fitting else "cannot be read"
+            raise Misfit(
+                f"has dates that {fault}: {listed(wrong.unique(), 3)}. Write them as 2024-12-31, "
+                "or convert the column with pandas.to_datetime."
+            )
+        order, dates = fitting[0], pd.concat([dates.dropna(), tried[fitting[0]]])
+    return dates.reindex(cells.index), order

@@ -1,0 +1,1 @@
+"""From a view's table to the numbers that models learn from."""

@@ -1,0 +1,51 @@
+"""The default encoder of text."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.feature_extraction.text import CountVectorizer
+
+from molcore._data.splits import spread_over
+from molcore._stored import stored
+
+SAMPLE, MOST_TERMS = 40_000, 60_000
+_SETTINGS: dict[str, Any] = {"ngram_range": (1, 2), "token_pattern": r"\w+", "dtype": np.float32}
+
+
+@stored("word-pairs")
+class WordPairs(TransformerMixin, BaseEstimator):
+    """TF-IDF of the words and pairs of words that occur in two texts or more.
+
+    It gives what scikit-learn's `TfidfVectorizer(sublinear_tf=True)` does, but holds only its
+    terms and their weights, which can be stored as values, and copes with having no terms.
+    """
+
+    def fit(self, texts: Any, y: Any = None) -> Self:
+        texts = spread_over(np.asarray(texts, dtype=object), SAMPLE)
+        counter = CountVectorizer(min_df=2, max_features=MOST_TERMS, binary=True, **_SETTINGS)
+        try:
+            counts = np.asarray(counter.fit_transform(texts).sum(axis=0)).ravel()
+            self.terms_ = counter.get_feature_names_out().tolist()
+        except ValueError:  # no term occurs twice
+            counts, self.terms_ = np.empty(0), []
+        self.idf_ = (1 + np.log((1 + len(texts)) / (1 + counts))).astype(np.float32)
+        vars(self).pop("_counter", None)
+        return self
+
+    def transform(self, texts: Any) -> sparse.csr_array:
+        if not self.terms_:
+            return sparse.csr_array((len(texts), 0))
+        weights = sparse.csr_array(self._counter.transform(texts))
+        weights.data = (1 + np.log(weights.data)) * self.idf_[weights.indices]
+        lengths = np.sqrt(weights.power(2).sum(axis=1))
+        weights.data /= np.repeat(lengths, np.diff(weights.indptr))
+        return weights
+
+    @cached_property
+    def _counter(self) -> CountVectorizer:
+        return CountVectorizer(vocabulary=self.terms_, **_SETTINGS)
