@@ -18,7 +18,7 @@ import pandas as pd
 
 from molcore import Cases
 from molcore.internal import finding_ranks
-from molcore_flows._training.fitting import Examples
+from molcore_flows._learning.fitting import Examples
 from molcore_schemas import load_spec
 from molcore_schemas.internal import load_records
 

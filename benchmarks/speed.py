@@ -13,8 +13,8 @@ from molcore import CoordinateDescentMOL, JointMOL
 from molcore.active import suggest
 from molcore.datasets import make_synthetic
 from molcore.ordinal import FrankHall
-from molcore_flows._training.fitting import tune
-from molcore_flows._training.recipe import Recipe
+from molcore_flows._learning.fitting import tune
+from molcore_flows._learning.recipe import Recipe
 from molcore_plugins import load_registry
 from molcore_schemas.internal import ModelSpec
 

@@ -8,6 +8,18 @@ from molcore._data.scale import UNKNOWN, grade_probabilities, resolve_scale, to_
 from molcore._data.segments import Segments
 from molcore._data.splits import group_codes, group_folds, group_split, sample
 from molcore._errors import NO_FINDING, collected_warnings, did_you_mean, listed, warn
+from molcore._evaluation.agreement import Agreement, fault_of_batch
+from molcore._evaluation.drift import drift, profile
+from molcore._evaluation.importance import feature_importance
+from molcore._evaluation.scores import (
+    all_scores,
+    calibration,
+    catch_curve,
+    chances_above,
+    expected_ranks,
+    ranked_probability_scores,
+)
+from molcore._evaluation.statistics import Estimate, share_interval, upper_bound
 from molcore._lazy import lazily
 from molcore._limits import (
     MAX_CATEGORIES,
@@ -18,6 +30,10 @@ from molcore._limits import (
     check_gram_fits,
 )
 from molcore._stored import all_kinds, kind_named, kind_of, stored
+from molcore.decisions import _DECISIONS as DECISIONS
+from molcore.decisions._base import Promise, check_decision, decided, decision_scores, promises
+from molcore.decisions._cross_fitting import cross_fitted
+from molcore.decisions._unusual import unusual_among
 from molcore.metrics._loss import confusion_of_ranks
 from molcore.metrics._standard import LOSSES, resolve_loss
 

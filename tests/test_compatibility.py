@@ -13,9 +13,9 @@ import pytest
 from molcore import MolError
 from molcore_flows._cli import app
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._training.holdout import grade_hashes, in_holdout
 from molcore_plugins import _hooks, load_registry
 from molcore_schemas import Spec, load_dataset, load_spec
+from molcore_schemas.internal import grade_hashes, in_holdout
 from support import mol
 
 STORED = Path(__file__).parent / "format-1"

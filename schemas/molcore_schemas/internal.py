@@ -3,6 +3,14 @@
 from molcore_schemas._checking.assembly import load_for_prediction, load_records
 from molcore_schemas._checking.layout import Source, sources
 from molcore_schemas._drafting.draft import draft_spec
+from molcore_schemas._holdout import (
+    grade_hashes,
+    identity_hashes,
+    in_holdout,
+    known_before,
+    period_text,
+    sides,
+)
 from molcore_schemas._problems import SHOWN
 from molcore_schemas._reading.delimited import csv_frame
 from molcore_schemas._records import Records, as_grades

@@ -6,12 +6,12 @@ import psutil
 import pytest
 from scipy import stats
 
+from molcore.internal import Estimate
 from molcore_flows._comparing import paper, reproduce
 from molcore_flows._comparing.outcomes import Outcome
 from molcore_flows._comparing.stand_in import stand_ins
 from molcore_flows._comparing.table_one import Row, check_findings
 from molcore_flows._runtime.tracking import Tracker
-from molcore_flows._training.statistics import Estimate
 from support import all_ended, eventually, mol, project, running, wide_table
 
 pytestmark = pytest.mark.usefixtures("prefect_server")

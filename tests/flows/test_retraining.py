@@ -8,11 +8,8 @@ import pytest
 
 from molcore import MolError
 from molcore_flows._cli import app
-from molcore_flows._retraining.contest import is_noise, judge
 from molcore_flows._runtime.servers import free_port
 from molcore_flows._runtime.tracking import Tracker
-from molcore_flows._training.fitting import Examples
-from molcore_schemas import load_dataset, load_spec
 from support import QUICK, flow_states, kill_at, mol, project, running, shell, wide_table
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
@@ -85,41 +82,11 @@ def test_scrambled_grades_are_caught_with_few_old_ones_to_go_by():
     project(shuffled(FIRST[:200]))
     assert "little to do with their findings" in mol("retrain", spec)["reason"]
 
-    rng, none = np.random.default_rng(0), (np.empty(0), np.empty(0))
-    truth, guess = rng.integers(3, size=(2, 100))
-    assert is_noise(none, (guess, truth), (guess[:30], truth[:30]))
-    assert not is_noise(none, (guess, truth), (truth[:30], truth[:30]))
-    assert not is_noise(none, (truth, truth), (guess[:30], truth[:30]))
-
 
 def test_renamed_groups_do_not_pass_for_unseen_ones():
     mol("retrain", spec := project(FIRST.assign(site="p" + FIRST["id"]), QUICK + "group: site"))
     project(FIRST.assign(site="q" + FIRST["id"]), QUICK + "group: site")
     assert "that neither model has seen" in mol("retrain", spec)["reason"]
-
-
-def verdict(*wrong, direction=1):
-    """Versions 1 (the anchor), 2 (the champion) and 3 miss the first so many of 2,000 cases."""
-    spec = load_spec(project(wide_table(2000).assign(grade="medium")))
-    test = Examples.of_dataset(load_dataset(spec))
-    signs = (1, 1, direction)
-    ranks = {v + 1: 1 + signs[v] * (np.arange(2000) < n) for v, n in enumerate(wrong)}
-    costs = np.abs(np.subtract(*np.indices((3, 3))))
-    return judge(ranks, 3, 2, {"loss": 1, "under_grading": 1}, test, costs, spec)
-
-
-def test_small_losses_do_not_add_up():
-    one_night = verdict(200, 200, 240)
-    assert one_night.promote
-    assert one_night.anchors["anchor_loss"] != 3
-    assert "an earlier champion" in verdict(200, 240, 280).reason
-    assert not verdict(200, 240, 280).promote
-
-
-def test_an_equal_loss_that_under_grades_more_is_kept():
-    result = verdict(200, 200, 200, direction=-1)
-    assert not result.promote
-    assert "under-grading" in result.reason
 
 
 def test_a_kill_at_any_stage_leaves_the_champion_and_shows_as_failed():

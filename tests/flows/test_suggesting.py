@@ -6,8 +6,8 @@ import pytest
 
 from molcore import MolError
 from molcore_flows._runtime.tracking import Tracker
-from molcore_flows._training.holdout import in_holdout
 from molcore_schemas import load_dataset, load_spec
+from molcore_schemas.internal import in_holdout
 from support import QUICK, mol, project, wide_table
 
 pytestmark = pytest.mark.usefixtures("prefect_server")

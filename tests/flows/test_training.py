@@ -9,12 +9,12 @@ import pytest
 
 from molcore import MolError
 from molcore_flows._cli import app
+from molcore_flows._learning import fitting
+from molcore_flows._learning.recipe import Recipe
 from molcore_flows._runtime.tracking import Tracker
-from molcore_flows._training import fitting
-from molcore_flows._training.holdout import in_holdout
-from molcore_flows._training.recipe import Recipe
 from molcore_plugins import load_registry
 from molcore_schemas import load_dataset, load_spec
+from molcore_schemas.internal import in_holdout
 from support import ROOT, SCALE, flow_states, mol, project, shell, wide_table
 
 pytestmark = pytest.mark.usefixtures("prefect_server")

@@ -39,10 +39,10 @@ def predict(
     """
     from molcore import MolError
     from molcore.internal import collected_warnings
+    from molcore_flows._learning.validation import noting_skips
     from molcore_flows._models.catalogue import load_bundle, resolve_uri
     from molcore_flows._models.predicting import case_table, finding_table, with_data
     from molcore_flows._runtime.output import check_outputs, input_files, write_csv
-    from molcore_flows._training.validation import noting_skips
     from molcore_schemas import load_spec
     from molcore_schemas.internal import load_for_prediction
 

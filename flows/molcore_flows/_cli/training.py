@@ -29,6 +29,8 @@ def demo(folder: Path = Path("mol-demo"), /, *, as_json: Json = False) -> None:
             "That was simulated data. Try next:",
             f"  mol predict {path} -o grades.csv --findings findings.csv",
             f"  mol suggest {path} -n 10 -o worksheet.csv",
+            f"  mol explain {path} S0001",
+            f"  mol review {path}",
             f"  mol compare {path} --repeats 3",
             "  mol ui",
             "  mol init YOUR_TABLE.csv -o spec.yaml",
@@ -50,7 +52,7 @@ def train(
     Parameters
     ----------
     method
-        Instead of the spec's: joint, la, cd, standard, tri-training or flat.
+        Instead of the spec's: joint, blend, la, cd, flat, or any that `mol plugins` lists.
     base
         Instead of the spec's. `mol plugins` lists them.
     loss
@@ -72,24 +74,44 @@ def retrain(spec: SpecFile, /, *, data_dir: DataDir = None, as_json: Json = Fals
         show(f"{result['decision']}: {result['reason']}")
         if "metrics" in result:
             _show_training(result)
-            shifts = ", ".join(f"{s['what']} (PSI {s['psi']:.2f})" for s in result["drift"][:8])
-            show(f"  drift    {shifts or 'none found'}")
+            shifts = [
+                f"{s['what']} (PSI {s['psi']:.2f}{', ungraded cases' * (s['cases'] == 'ungraded')})"
+                for s in result["drift"][:8]
+            ]
+            show(f"  drift    {', '.join(shifts) or 'none found'}")
 
 
 def _show_training(result: dict[str, Any]) -> None:
-    metrics, cases = result["metrics"], result["cases"]
-    rivals = [
-        f"{words}: {metrics[key]:.3f}"
-        for key, words in (("median_mae", "always the median"), ("flat_mae", "flat model"))
-        if key in metrics
-    ]
-    others = [f"{name.upper()} {metrics[name]:.3f}" for name in ("mse", "amae", "oci")]
-    others += [f"MAE of findings {metrics['finding_mae']:.3f}"] if "finding_mae" in metrics else []
+    cases = result["cases"]
     show(
         f"Trained {result['method']} on {cases['train']:,} cases. On {cases['test']:,} unseen:",
-        f"  MAE      {metrics['mae']:.3f}" + (f"  ({', '.join(rivals)})" if rivals else ""),
-        f"  also     {', '.join(others)}; {metrics['under_grading']:.0%} under-graded",
+        *score_lines(result),
         f"  model    {result['model_uri']}"
         + " (champion)" * (result["champion"] == result["version"]),
         f"  report   {short(result['report'])}",
     )
+
+
+def score_lines(result: dict[str, Any]) -> list[str]:
+    """The main scores beside the rivals', and each promise beside its outcome."""
+    metrics, lines = result["metrics"], []
+    for score, plain in (("mae", "always the median"), ("rps", "ignoring the findings")):
+        rivals = [
+            f"{words}: {metrics[key]:.3f}"
+            for key, words in ((f"median_{score}", plain), (f"flat_{score}", "flat model"))
+            if key in metrics
+        ]
+        beside = f"  ({', '.join(rivals)})" if rivals else ""
+        lines.append(f"  {score.upper():9}{metrics[score]:.3f}{beside}")
+    names = {"log_loss": "log loss", "mse": "MSE", "amae": "AMAE", "oci": "OCI"}
+    names |= {"finding_mae": "MAE of findings", "cost": "cost"}
+    others = [f"{words} {metrics[key]:.3f}" for key, words in names.items() if key in metrics]
+    lines.append(f"  also     {', '.join(others)}; {metrics['under_grading']:.0%} under-graded")
+    for p in result["promises"]:
+        found = f"{p['failures'] / p['among']:.1%}" if p["among"] else "none to test"
+        price = "" if p["price"] is None else f"; {p['price_words']}: {p['price']:.2f}"
+        lines.append(
+            f"  {p['decision']:9}{p['words']}: {found} "
+            f"(promised: at most {100 * p['allowed']:g}%){price}"
+        )
+    return lines

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from molcore.internal import Estimate
 from molcore_flows._runtime.tracking import Run
-from molcore_flows._training.statistics import Estimate
 
 LEVEL = 0.01
 

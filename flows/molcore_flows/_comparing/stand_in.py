@@ -11,7 +11,7 @@ import pandas as pd
 
 from molcore import Cases
 from molcore_flows._comparing.trials import SpecSource
-from molcore_flows._training.fitting import Examples
+from molcore_flows._learning.fitting import Examples
 from molcore_schemas import Spec
 from molcore_schemas.internal import load_records
 

@@ -14,8 +14,8 @@ import numpy as np
 from molcore import MolError
 from molcore.datasets import make_synthetic
 from molcore.internal import LOSSES, collected_warnings, confusion_of_ranks, group_split
-from molcore_flows._training.fitting import Examples, training_sample, tune
-from molcore_flows._training.recipe import Recipe
+from molcore_flows._learning.fitting import Examples, training_sample, tune
+from molcore_flows._learning.recipe import Recipe
 from molcore_plugins import load_registry
 from molcore_schemas import Spec
 from molcore_schemas.internal import ModelSpec, Records, load_records

@@ -1,24 +1,29 @@
-"""Whether a challenger has earned the champion's place."""
+"""Whether a challenger has earned the champion's place, from their grades for the same cases."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from molcore_flows._models.bundle import Bundle
-from molcore_flows._training.fitting import Examples
-from molcore_flows._training.statistics import Estimate
-from molcore_schemas import Spec
+from molcore.internal import (
+    Estimate,
+    Promise,
+    ranked_probability_scores,
+    share_interval,
+    upper_bound,
+)
 
-FEWEST_CASES = 20
-STANDARD_ERRORS = 3.0
-MEASURES = ("loss", "under_grading")
-_WORDS = {"loss": "loss", "under_grading": "rate of under-grading"}
-
-Pairs = tuple[np.ndarray, np.ndarray]
-"""Predicted and true ranks."""
+MEASURES = ("loss", "under_grading", "rps")
+SURE = 0.99
+"""The confidence that it takes to hold something against a challenger."""
+_WORDS = {
+    "loss": "loss",
+    "under_grading": "rate of under-grading",
+    "rps": "ranked probability score",
+}
 
 
 @dataclass(frozen=True)
@@ -31,90 +36,129 @@ class Verdict:
     anchors: dict[str, int] = field(default_factory=dict)
 
 
-def incomparable(champion: Bundle, spec: Spec, kinds: dict[str, str]) -> str | None:
-    """Why the two cannot be scored on the same unseen cases, if they cannot."""
-    units = [[s.group] if s.group else s.case for s in (champion.spec, spec)]
-    if units[0] != units[1]:
-        return f"the holdout is now chosen by {units[1] or 'row'}, and was by {units[0] or 'row'}"
-    return champion.mismatch(spec, kinds)
+@dataclass(frozen=True, eq=False)
+class Entrant:
+    """What one version of the model says of the contest's cases."""
+
+    version: int
+    ranks: np.ndarray
+    proba: np.ndarray
+    promises: dict[str, Promise] = field(default_factory=dict)
 
 
-def judge(
-    ranks: dict[int, np.ndarray],
-    challenger: int,
-    champion: int,
-    anchors: dict[str, int],
-    test: Examples,
-    costs: np.ndarray,
-    spec: Spec,
-) -> Verdict:
-    """`ranks` holds each version's predictions for `test`.
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """Graded cases that no entrant has seen, the matrix of the loss, and the spec's `retrain`."""
 
-    The challenger must be shown no worse, within the margins, than the champion and than the
-    anchors. Without those, every night could lose just under one margin.
-    """
-    margins = {"loss": spec.retrain.margin, "under_grading": spec.retrain.under_grading_margin}
-    tests, new_anchors = [], {}
-    for measure in MEASURES:
-        values = {
-            version: costs[test.ranks, found] if measure == "loss" else (found < test.ranks) * 1.0
-            for version, found in ranks.items()
-        }
-        for rival in dict.fromkeys([champion, anchors[measure]]):
-            rise = Estimate.of_cases(values[challenger] - values[rival], test.groups)
-            bound = rise.upper(spec.retrain.confidence)
-            tests.append(
-                {
-                    "measure": measure,
-                    "against": rival,
-                    "challenger": float(values[challenger].mean()),
-                    "rival": float(values[rival].mean()),
-                    "upper_bound": bound,
-                    "margin": margins[measure],
-                    "passed": bound <= margins[measure],
-                }
+    truth: np.ndarray
+    groups: np.ndarray
+    costs: np.ndarray
+    rules: Any
+
+    def judge(self, challenger: Entrant, champion: Entrant, anchors: dict[str, Entrant]) -> Verdict:
+        """The challenger must be shown no worse, within the margins, than champion and anchors.
+
+        Without the anchors, every night could lose just under one margin.
+        """
+        tests, faults, best = [], [], {}
+        for measure in MEASURES:
+            rivals = list({e.version: e for e in (champion, anchors[measure])}.values())
+            for rival in rivals:
+                tests.append(test := self._test(measure, challenger, rival))
+                faults += [] if test["passed"] else [_in_words(test, champion.version)]
+            leader = min([challenger, *rivals], key=lambda e: self._values(measure, e).mean())
+            best[f"anchor_{measure}"] = leader.version
+        unproven = all(
+            t["passed"] or t["challenger"] <= t["rival"] + t["margin"] / 2 for t in tests
+        )
+        shown = [*self._less_informed(challenger, champion, anchors["rps"])]
+        shown += self.broken_promises(challenger, champion)
+        told = "; ".join(shown or faults[:3] or [_in_words(tests[0], champion.version)])
+        reason = f"On {len(self.truth):,} holdout cases, {told}."
+        if faults and unproven and not shown:
+            reason += (
+                " The challenger may well be as good, but the holdout is too small to show it. "
+                "More graded cases would help, or wider margins under `retrain`."
             )
-        best = min([challenger, champion, anchors[measure]], key=lambda v: values[v].mean())
-        new_anchors[f"anchor_{measure}"] = best
-    failed = [test for test in tests if not test["passed"]]
-    told = "; ".join(_in_words(test, champion) for test in failed or tests[:1])
-    reason = f"On {len(test):,} holdout cases, {told}."
-    return Verdict(not failed, reason, tests, new_anchors)
+        return Verdict(not faults and not shown, reason, tests, best)
+
+    def _values(self, measure: str, entrant: Entrant) -> np.ndarray:
+        if measure == "rps":
+            return ranked_probability_scores(entrant.proba, self.truth)
+        if measure == "loss":
+            return self.costs[self.truth, entrant.ranks]
+        return (entrant.ranks < self.truth) * 1.0
+
+    def _test(self, measure: str, challenger: Entrant, rival: Entrant) -> dict[str, Any]:
+        own, other = self._values(measure, challenger), self._values(measure, rival)
+        margin, most = {
+            "loss": (self.rules.margin, np.ptp(self.costs, axis=1).max()),
+            "under_grading": (self.rules.under_grading_margin, 1),
+            "rps": (self.rules.margin, len(self.costs) - 1),
+        }[measure]
+        bound = upper_bound(own - other, self.groups, float(most), self.rules.confidence)
+        return {
+            "measure": measure,
+            "against": rival.version,
+            "challenger": float(own.mean()),
+            "rival": float(other.mean()),
+            "upper_bound": bound,
+            "margin": margin,
+            "passed": bound <= margin,
+        }
+
+    def _less_informed(self, challenger: Entrant, *rivals: Entrant) -> Iterator[str]:
+        """With rare grades every score is small, and a model that knows nothing is within the
+        margin. So the margin also counts as a share of the rival's score."""
+        own = self._values("rps", challenger)
+        for rival in {each.version: each for each in rivals}.values():
+            other = self._values("rps", rival)
+            if self._least(own - other) > self.rules.margin * max(other.mean(), 1e-3):
+                yield (
+                    f"the challenger's probabilities are clearly worse than those of version "
+                    f"{rival.version}: its ranked probability score is {own.mean():.4f} against "
+                    f"{other.mean():.4f}"
+                )
+
+    def broken_promises(self, challenger: Entrant, champion: Entrant) -> list[str]:
+        """A promise that is clearly broken, or kept no better at a clearly higher price.
+
+        Drift breaks both models' promises, and then the one that fails less often is the better.
+        """
+        faults = []
+        for key, own in challenger.promises.items():
+            if own.price is None or not own.among.any():
+                continue
+            other = champion.promises.get(key)
+            other = other if other and other.words == own.words else None
+            rate = own.failures[own.among].mean()
+            usual = other.failures[other.among].mean() if other else 0.0
+            least = share_interval(own.failures[own.among], self.groups[own.among], SURE)[0]
+            if least > own.allowed and rate > usual:
+                faults.append(
+                    f"the challenger breaks the promise of decide.{key}: the share of {own.words} "
+                    f"is {rate:.1%}, not at most {100 * own.allowed:g}%"
+                )
+            elif other and other.price is not None and other.allowed == own.allowed:
+                dearer = self._least(own.price * 1.0 - other.price) > self.rules.margin
+                if dearer and rate >= usual:
+                    faults.append(
+                        f"under decide.{key} the challenger's {own.price_words} is "
+                        f"{own.price.mean():.3f} against {other.price.mean():.3f} for the "
+                        f"champion, with no fewer {own.words}"
+                    )
+        return faults
+
+    def _least(self, rises: np.ndarray) -> float:
+        """The mean rise is at least this, with confidence `SURE`."""
+        return Estimate.of_cases(rises, self.groups).upper(1 - SURE)
 
 
 def _in_words(test: dict[str, Any], champion: int) -> str:
     who = "the champion" if test["against"] == champion else "an earlier champion"
+    limit = "is at most {:+.3f}, within" if test["passed"] else "may be up to {:+.3f}, beyond"
     return (
         f"the challenger's {_WORDS[test['measure']]} is {test['challenger']:.3f} against "
-        f"{test['rival']:.3f} for {who} (version {test['against']}); the difference is at most "
-        f"{test['upper_bound']:+.3f}, {'within' if test['passed'] else 'beyond'} "
-        f"the margin of {test['margin']:g}"
+        f"{test['rival']:.3f} for {who} (version {test['against']}); the difference "
+        f"{limit.format(test['upper_bound'])} the margin of {test['margin']:g}"
     )
-
-
-def is_noise(old: Pairs, by_champion: Pairs, by_challenger: Pairs) -> bool:
-    """Whether new grades agree with neither model. `old` is the champion on older grades.
-
-    With too few old grades to show what agreement is usual, one of the models must agree with the
-    new ones more than chance would.
-    """
-    sizes = np.array([len(old[0]), len(by_champion[0])])
-    if sizes[1] < FEWEST_CASES:
-        return False
-    if sizes[0] < FEWEST_CASES:
-        return not any(map(_beyond_chance, (by_champion, by_challenger)))
-    before, after = _correlation(*old), _correlation(*by_champion)
-    fall = (np.arctanh(before) - np.arctanh(after)) / np.sqrt((1 / (sizes - 3)).sum())
-    recovered = len(by_challenger[0]) >= FEWEST_CASES and _correlation(*by_challenger) >= before / 2
-    return bool(after < before / 2 and fall > STANDARD_ERRORS and not recovered)
-
-
-def _beyond_chance(pairs: Pairs) -> bool:
-    freedom = len(pairs[0]) - 3
-    return freedom > 0 and np.arctanh(_correlation(*pairs)) * np.sqrt(freedom) > STANDARD_ERRORS
-
-
-def _correlation(predicted: np.ndarray, truth: np.ndarray) -> float:
-    if predicted.std() == 0 or truth.std() == 0:
-        return 0.0
-    return float(np.clip(np.corrcoef(predicted, truth)[0, 1], -0.99, 0.99))

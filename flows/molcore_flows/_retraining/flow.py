@@ -2,33 +2,31 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-from prefect import flow
 from prefect.artifacts import create_markdown_artifact
 
-from molcore.internal import collected_warnings, sample
+from molcore_flows._learning.recipe import Recipe
+from molcore_flows._learning.steps import fingerprint, train_and_register, unsearched, validate
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.catalogue import Catalogue
-from molcore_flows._retraining import contest
-from molcore_flows._retraining.contest import FEWEST_CASES, MEASURES, Verdict
-from molcore_flows._retraining.drift import drift
+from molcore_flows._models.mending import mend_champion
+from molcore_flows._retraining.contest import MEASURES, Verdict
+from molcore_flows._retraining.gate import pass_gate
+from molcore_flows._runtime.notifying import announced_flow
 from molcore_flows._runtime.orchestration import retried_step, tracked
 from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.servers import Unavailable
 from molcore_flows._runtime.tracking import Run
-from molcore_flows._training.fitting import Examples
-from molcore_flows._training.holdout import grade_hashes, identity_hashes
-from molcore_flows._training.recipe import Recipe
-from molcore_flows._training.steps import Training, fingerprint, train_and_register, validate
 from molcore_plugins import load_registry
 from molcore_schemas import load_spec
+from molcore_schemas.internal import Records
 
-MOST_NEW_CASES = 50_000
+ROWS_ONLY = "With no `case` column, the holdout stays fair only if new rows are appended."
 
 
-@flow(name="retrain")
+@announced_flow("retrain")
 def retrain(spec: str, data_dir: str | None = None) -> dict[str, Any]:
     """Train a challenger if anything has changed, and promote it only if it is not worse."""
     parsed = load_spec(spec, data_dir)
@@ -38,6 +36,7 @@ def retrain(spec: str, data_dir: str | None = None) -> dict[str, Any]:
             Catalogue(run.tracker, parsed.name),
         )
         with catalogue.lock:  # a second run waits here, and then finds nothing changed
+            notes = mend_champion(catalogue, parsed)
             dataset = validate(parsed)
             champion, same = _look_up(catalogue, fingerprint(dataset, recipe))
             if same is not None:
@@ -46,13 +45,16 @@ def retrain(spec: str, data_dir: str | None = None) -> dict[str, Any]:
                     "decision": "unchanged",
                     "reason": reason,
                     "champion": champion,
-                    "warnings": dataset.warnings,
+                    "warnings": notes + dataset.warnings,
                 }
             run.tag({"mlflow.runName": f"retrain {recipe.label}"})
-            job = Training(dataset, recipe)
-            result = train_and_register(job, run, catalogue)
-            verdict, shifts = _compare(job, catalogue, result["version"], champion)
-            return result | _decide(run, catalogue, result["version"], champion, verdict, shifts)
+            result, bundle = train_and_register(dataset, recipe, run, catalogue)
+            if champion is not None and not (parsed.group or parsed.case):
+                notes.append(ROWS_ONLY)
+            result |= {"warnings": notes + result["warnings"]}
+            numbers = result["version"], champion
+            verdict, shifts = _compare(unsearched(dataset), unsearched(bundle), catalogue, *numbers)
+            return result | _decide(run, catalogue, *numbers, verdict, shifts)
 
 
 @retried_step
@@ -71,69 +73,23 @@ def _look_up(catalogue: Catalogue, wanted: str) -> tuple[int | None, int | None]
 
 @retried_step
 def _compare(
-    job: Training, catalogue: Catalogue, challenger: int, champion: int | None
+    dataset: Records, bundle: Bundle, catalogue: Catalogue, challenger: int, champion: int | None
 ) -> tuple[Verdict, list[dict[str, Any]]]:
+    """The verdict on the challenger, whose model is `bundle`, and the drift that was found."""
     if champion is None:
         return Verdict(True, "There was no champion yet."), []
     say(f"Comparing with the champion, version {champion}")
-    dataset, versions, holder = job.dataset, catalogue.versions(), catalogue.load(champion)
-    by_hand = f"To replace it anyway: mol models promote {catalogue.name!r} {challenger}"
-    if change := contest.incomparable(holder, job.spec, dataset.kinds):
-        return Verdict(False, f"The champion cannot be compared: {change}. {by_hand}"), []
-    if not (job.spec.group or job.spec.case):
-        job.warnings.append(
-            "With no `case` column, the holdout stays fair only if new rows are appended."
-        )
-
-    bundles, anchors = {champion: holder}, {}
-    for measure in MEASURES:
-        anchor = int(versions[champion].tags.get(f"anchor_{measure}", champion))
-        if anchor in versions and anchor not in bundles:
-            bundles[anchor] = catalogue.load(anchor)
-        anchors[measure] = anchor if anchor in bundles else champion
-    examples = Examples.of_dataset(dataset)
-    seen = np.concatenate([bundle.trained_on for bundle in bundles.values()])
-    fair = job.holdout & examples.scorable & ~np.isin(identity_hashes(dataset), seen).any(axis=1)
-    new = examples.scorable & ~np.isin(grade_hashes(dataset), holder.grades_known)
-    recent = new if new.sum() >= FEWEST_CASES else examples.scorable
-    shifts = drift(holder.profile, dataset.take(np.flatnonzero(recent)))
-    test = examples.only(fair)
-    if len(test) < FEWEST_CASES or test.groups.max() < 1:
-        need = f"Comparing needs {FEWEST_CASES} graded holdout cases, in two groups or more,"
-        return Verdict(
-            False, f"{need} that neither model has seen; there are {len(test)}. {by_hand}"
-        ), shifts
-    with collected_warnings():
-        ranks = {
-            number: bundle.estimator.assess(test.cases).ranks for number, bundle in bundles.items()
-        }
-        ranks[challenger] = job.model.assess(test.cases).ranks
-        if _new_grades_are_noise(holder, examples, new, fair, ranks[champion], ranks[challenger]):
-            reason = (
-                f"The {new.sum():,} new grades have little to do with their findings: neither "
-                f"model predicts them. Check how they were recorded or joined. {by_hand}"
-            )
-            return Verdict(False, reason), shifts
-    return contest.judge(
-        ranks, challenger, champion, anchors, test, job.model.costs_, job.spec
-    ), shifts
-
-
-def _new_grades_are_noise(
-    holder: Bundle,
-    examples: Examples,
-    new: np.ndarray,
-    fair: np.ndarray,
-    champion_ranks: np.ndarray,
-    challenger_ranks: np.ndarray,
-) -> bool:
-    """Scrambled grades are in the holdout too, where they favour a model that has learned less."""
-    truth, is_new = examples.ranks[fair], new[fair]
-    old = champion_ranks[~is_new], truth[~is_new]
-    fresh = examples.only(new)
-    fresh = fresh[sample(len(fresh), MOST_NEW_CASES, np.random.default_rng(0))]
-    by_champion = holder.estimator.assess(fresh.cases).ranks, fresh.ranks
-    return contest.is_noise(old, by_champion, (challenger_ranks[is_new], truth[is_new]))
+    versions = catalogue.versions()
+    named = {m: int(versions[champion].tags.get(f"anchor_{m}", champion)) for m in MEASURES}
+    anchors = {m: number if number in versions else champion for m, number in named.items()}
+    models = {number: catalogue.load(number) for number in {champion, *anchors.values()}}
+    verdict, shifts = pass_gate(
+        dataset, models | {challenger: bundle}, challenger, champion, anchors
+    )
+    if not verdict.promote:
+        by_hand = f"To replace it anyway: mol models promote {catalogue.name!r} {challenger}"
+        verdict = replace(verdict, reason=f"{verdict.reason} {by_hand}")
+    return verdict, shifts
 
 
 @retried_step
@@ -161,6 +117,8 @@ def _decide(
         f"**{decision}**. [The reason is in MLflow.]({run.url})", description="Decision"
     )
     if verdict.promote:
-        catalogue.promote(challenger, verdict.anchors)
+        catalogue.promote(challenger, verdict.anchors, verdict.reason)
+    else:
+        catalogue.explain(challenger, f"Not promoted. {verdict.reason}")
     catalogue.tag(challenger, {"decision": decision})
     return outcome | {"champion": challenger if verdict.promote else champion}

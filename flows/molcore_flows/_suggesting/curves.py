@@ -9,9 +9,8 @@ import numpy as np
 from sklearn.base import clone
 
 from molcore import active
-from molcore.internal import collected_warnings
-from molcore_flows._training.fitting import Examples
-from molcore_flows._training.statistics import Estimate
+from molcore.internal import Estimate, collected_warnings
+from molcore_flows._learning.fitting import Examples
 from molcore_plugins import Registry
 
 Picker = Callable[[Any, Examples, Examples, int, int], np.ndarray]

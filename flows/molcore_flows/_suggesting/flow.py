@@ -11,18 +11,17 @@ from prefect import flow
 
 from molcore import Cases, MolError, active
 from molcore.internal import collected_warnings, single_findings
+from molcore_flows._learning.fitting import Examples, training_sample, tune
+from molcore_flows._learning.recipe import Recipe
+from molcore_flows._learning.steps import fingerprint, validate
 from molcore_flows._models.catalogue import Catalogue, load_bundle, resolve_uri
 from molcore_flows._runtime.orchestration import retried_step, step, tracked
 from molcore_flows._runtime.output import check_outputs, input_files, write_csv
 from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.tracking import Tracker
-from molcore_flows._training.fitting import Examples, training_sample, tune
-from molcore_flows._training.holdout import in_holdout
-from molcore_flows._training.recipe import Recipe
-from molcore_flows._training.steps import fingerprint, validate
 from molcore_plugins import Criterion, Registry, load_registry
 from molcore_schemas import load_spec
-from molcore_schemas.internal import Records, has_answers, worksheet
+from molcore_schemas.internal import Records, has_answers, in_holdout, worksheet
 
 
 @flow(name="suggest")

@@ -13,14 +13,14 @@ from prefect import flow
 
 from molcore import MolError
 from molcore_flows._comparing.trials import SpecSource
+from molcore_flows._learning.recipe import Recipe
+from molcore_flows._learning.steps import validate
 from molcore_flows._runtime.cells import CellRunner
 from molcore_flows._runtime.orchestration import retried_step, tracked
 from molcore_flows._runtime.output import atomically
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tracking import Run
 from molcore_flows._suggesting.curves import draw, learning_curve, picker, summarise
-from molcore_flows._training.recipe import Recipe
-from molcore_flows._training.steps import validate
 from molcore_plugins import load_registry
 from molcore_schemas import Spec, load_spec
 

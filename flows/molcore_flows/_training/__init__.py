@@ -1,1 +1,1 @@
-"""Split, tune, fit, evaluate and log."""
+"""The flow of `mol train`."""

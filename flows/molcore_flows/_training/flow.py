@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from prefect import flow
-
+from molcore_flows._learning.recipe import Recipe, with_model
+from molcore_flows._learning.steps import train_and_register, validate
 from molcore_flows._models.catalogue import Catalogue
+from molcore_flows._models.mending import mend_champion
+from molcore_flows._runtime.notifying import announced_flow
 from molcore_flows._runtime.orchestration import retried_step, tracked
-from molcore_flows._training.recipe import Recipe, with_model
-from molcore_flows._training.steps import Training, train_and_register, validate
 from molcore_plugins import load_registry
 from molcore_schemas import load_spec
 
 
-@flow(name="train")
+@announced_flow("train")
 def train(
     spec: str,
     data_dir: str | None = None,
@@ -28,8 +28,10 @@ def train(
             Catalogue(run.tracker, parsed.name),
         )
         run.tag({"mlflow.runName": f"train {recipe.label}"})
-        result = train_and_register(Training(validate(parsed), recipe), run, catalogue)
-        return {**result, "champion": crown_if_first(catalogue, result["version"])}
+        notes = mend_champion(catalogue, parsed)
+        result, _ = train_and_register(validate(parsed), recipe, run, catalogue)
+        champion = crown_if_first(catalogue, result["version"])
+        return result | {"champion": champion, "warnings": notes + result["warnings"]}
 
 
 @retried_step
@@ -39,5 +41,5 @@ def crown_if_first(catalogue: Catalogue, number: int) -> int:
         return champion
     with catalogue.lock:
         if catalogue.champion() is None:
-            catalogue.promote(number, {})
+            catalogue.promote(number, {}, "There was no champion yet.")
         return catalogue.champion() or number

@@ -19,7 +19,7 @@ from molcore.internal import (
     sample,
     with_encoders,
 )
-from molcore_flows._training.recipe import Choices, Recipe, encoder_entries
+from molcore_flows._learning.recipe import Choices, Recipe, encoder_entries
 from molcore_plugins import load_registry
 from molcore_schemas.internal import Records
 

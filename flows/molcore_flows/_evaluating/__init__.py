@@ -1,0 +1,1 @@
+"""Scoring a model on graded cases, for its training's report and for `mol evaluate`."""

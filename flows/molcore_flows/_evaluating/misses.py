@@ -1,0 +1,49 @@
+"""The cases that a model got most wrong, with their findings."""
+
+from typing import Any
+
+import numpy as np
+
+from molcore import Assessment
+from molcore.internal import describe
+
+SHOWN = 8
+FINDINGS_SHOWN = 4
+
+
+def worst_misses(result: Assessment, truth: np.ndarray) -> list[dict[str, Any]]:
+    """The largest errors: under-grading first among equals, then the most confident."""
+    signed, scale = result.ranks - truth, result.scale.tolist()
+    order = np.lexsort((result.proba[np.arange(len(truth)), truth], signed, -np.abs(signed)))
+    misses = []
+    for row in order[: min(SHOWN, np.count_nonzero(signed))]:
+        findings = findings_of(result, row)
+        misses.append(
+            {
+                "case": ", ".join(map(str, result.subject.ids[[row]].to_frame().iloc[0])),
+                "truth": scale[truth[row]],
+                "predicted": scale[result.ranks[row]],
+                "under": bool(signed[row] < 0),
+                "findings": findings[:FINDINGS_SHOWN],
+                "more": max(0, len(findings) - FINDINGS_SHOWN),
+            }
+        )
+    return misses
+
+
+def findings_of(result: Assessment, position: int) -> list[dict[str, Any]]:
+    """One case's findings, the most responsible first. `row` is its place in its view's table.
+
+    They have a `grade` and a `responsibility` only if the method grades findings.
+    """
+    case, findings = result.subject[[position]], []
+    for view in case.views:
+        rows = np.flatnonzero(result.subject.case_index(view) == position)
+        for row, cells in zip(rows.tolist(), describe(case, view), strict=True):
+            values = {str(column): text for column, text in cells.items()}
+            finding: dict[str, Any] = {"view": view, "row": row, "values": values}
+            if grades := result.by_view.get(view):
+                finding["grade"] = result.scale.tolist()[grades.ranks[row]]
+                finding["responsibility"] = float(grades.responsibility[row])
+            findings.append(finding)
+    return sorted(findings, key=lambda finding: -finding.get("responsibility", 0))

@@ -1,0 +1,1 @@
+"""What every flow that fits a model shares: validating, splitting, tuning, fitting and logging."""

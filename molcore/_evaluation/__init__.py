@@ -1,0 +1,1 @@
+"""Judging a model: scores, intervals, the gate between two models, drift, and explanations."""

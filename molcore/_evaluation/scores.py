@@ -1,0 +1,87 @@
+"""Every score of a model on graded cases."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from molcore._assessment import Assessment
+from molcore.metrics._loss import Loss, confusion_of_ranks
+from molcore.metrics._standard import LOSSES
+
+CALIBRATION_BINS = 10
+LEAST_PROBABILITY = 1e-15
+
+
+def all_scores(result: Assessment, truth: np.ndarray, loss: Loss | None = None) -> dict[str, float]:
+    """The scores by name. `truth` holds a rank for every case, and `loss` may be a plugin's.
+
+    `recall_<grade>` is the share of that grade's cases that got it. `auc_<grade>` is how well the
+    chance of that grade or worse ranks the cases. Each is left out where no case can show it.
+    """
+    grades = result.scale.tolist()
+    confusion = confusion_of_ranks(truth, result.ranks, len(grades))
+    given = np.maximum(result.proba[np.arange(len(truth)), truth], LEAST_PROBABILITY)
+    scores = {name: each.of_confusion(confusion) for name, each in LOSSES.items()}
+    scores["rps"] = float(ranked_probability_scores(result.proba, truth).mean())
+    scores["log_loss"] = float(-np.log(given).mean())
+    scores["under_grading"] = float((result.ranks < truth).mean())
+    gaps = [b["count"] * abs(b["said"] - b["happened"]) for b in calibration(result.proba, truth)]
+    scores["calibration_error"] = sum(gaps) / (len(truth) * (len(grades) - 1))
+    for rank, (grade, row) in enumerate(zip(grades, confusion, strict=True)):
+        if row.any():
+            scores[f"recall_{grade}"] = float(row[rank] / row.sum())
+    for rank, chance in enumerate(chances_above(result.proba).T, start=1):
+        if 0 < (truth >= rank).sum() < len(truth):
+            scores[f"auc_{grades[rank]}"] = _auc(chance, truth >= rank)
+    if loss is not None:
+        taken = loss.name in scores and loss.name not in LOSSES
+        scores[f"{loss.name}_loss" if taken else loss.name] = loss.of_confusion(confusion)
+    return scores
+
+
+def chances_above(proba: np.ndarray) -> np.ndarray:
+    """P(grade > k), of shape (n_cases, n_grades - 1)."""
+    return np.minimum(np.cumsum(proba[:, :0:-1], axis=1)[:, ::-1], 1.0)
+
+
+def expected_ranks(proba: np.ndarray) -> np.ndarray:
+    """The mean rank under each case's probabilities. It moves even where the grade does not."""
+    return proba @ np.arange(proba.shape[1])
+
+
+def ranked_probability_scores(proba: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """For each case, the squared error of P(grade > k), summed over the thresholds k."""
+    happened = truth[:, None] > np.arange(proba.shape[1] - 1)
+    return ((chances_above(proba) - happened) ** 2).sum(axis=1)
+
+
+def calibration(proba: np.ndarray, truth: np.ndarray) -> list[dict[str, Any]]:
+    """The stated chance of "above k" against how often it was so, in bins, over all thresholds."""
+    said = chances_above(proba)
+    happened = truth[:, None] > np.arange(said.shape[1])
+    bins = np.minimum(said * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    return [
+        {
+            "said": float(said[at].mean()),
+            "happened": float(happened[at].mean()),
+            "count": int(at.sum()),
+        }
+        for at in (bins == b for b in range(CALIBRATION_BINS))
+        if at.any()
+    ]
+
+
+def catch_curve(risk: np.ndarray, severe: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Inspecting from the highest risk down: the share of cases inspected, and of severe caught.
+
+    Cases of equal risk are inspected together, so the points may be joined by straight lines.
+    """
+    codes, counts = np.unique(-risk, return_inverse=True, return_counts=True)[1:]
+    caught = np.cumsum(np.bincount(codes, severe)) / severe.sum()
+    return np.append(0, np.cumsum(counts) / len(risk)), np.append(0, caught)
+
+
+def _auc(chance: np.ndarray, positive: np.ndarray) -> float:
+    ranks, n = pd.Series(chance).rank().to_numpy(), int(positive.sum())
+    return float((ranks[positive].mean() - (n + 1) / 2) / (len(chance) - n))

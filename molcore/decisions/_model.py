@@ -1,0 +1,151 @@
+"""A model together with its decisions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from molcore._assessment import Assessment
+from molcore._data.cases import Cases
+from molcore._data.knowledge import case_ranks, gather_knowledge
+from molcore._data.scale import UNKNOWN, to_grades
+from molcore._errors import MolError
+from molcore._methods.adapted import adapt
+from molcore._stored import stored
+from molcore.decisions import _DECISIONS
+from molcore.decisions._base import Decision, Evidence, decided
+
+
+@stored("deciding", without=("estimator", "decisions", "scale"))
+class DecidingModel(ClassifierMixin, BaseEstimator):
+    """Fits an estimator, and adds decisions to what it says of each case.
+
+    A decision with a promise is calibrated by cross-fitting: copies of the estimator are fitted
+    on all but one fold of the training cases, and predict that fold. Groups stay in one fold.
+    Attributes and methods that are not listed here are those of the fitted estimator.
+
+    Parameters
+    ----------
+    estimator : any estimator on `Cases` that gives probabilities
+    decisions : list of `Costs`, `Range`, `Flag` and `Unusual`, at most one of each
+    scale : sequence, optional
+        The grades from least to most severe, if the estimator does not have them.
+    random_state : int, optional
+        Chooses the folds.
+
+    Attributes
+    ----------
+    estimator_ : the estimator, fitted on all cases
+    decisions_ : dict
+        The calibrated decisions, by their keys in the spec.
+
+    Examples
+    --------
+    >>> from molcore import JointMOL
+    >>> from molcore.datasets import make_synthetic
+    >>> from molcore.decisions import Flag, Range
+    >>> data = make_synthetic("H2,5H2,5", random_state=0)
+    >>> decisions = [Range(coverage=0.9), Flag(at_least=4, miss_rate=0.1)]
+    >>> model = DecidingModel(JointMOL("kernel"), decisions).fit(data.cases[:120], data.y[:120])
+    >>> list(model.assess(data.cases[120:]).cases)[1:7]
+    ['grade', 'driver', 'low', 'high', 'risk', 'flag']
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        decisions: Sequence[Decision] = (),
+        *,
+        scale: Any = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.decisions = decisions
+        self.scale = scale
+        self.random_state = random_state
+
+    def fit(
+        self,
+        cases: Cases,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        at_least: Any = None,
+        at_most: Any = None,
+    ) -> Self:
+        """As `JointMOL.fit`. Weights shape the model; promises count every case alike."""
+        decisions = self._in_order()
+        model = self._unfitted(self.scale)
+        model.fit(cases, y, sample_weight, at_least=at_least, at_most=at_most)
+        scale = model.classes_
+        given = {"y": y, "at_least": at_least, "at_most": at_most}
+        ranks = {name: case_ranks(cases, values, scale, name) for name, values in given.items()}
+
+        def refit(rows: np.ndarray) -> Any:
+            grades = {name: to_grades(known[rows], scale) for name, known in ranks.items()}
+            weight = None if sample_weight is None else np.asarray(sample_weight)[rows]
+            return self._unfitted(scale).fit(cases[rows], sample_weight=weight, **grades)
+
+        known = gather_knowledge(cases, scale, y, sample_weight, at_least, at_most).whole
+        truth = np.full(len(cases), UNKNOWN)
+        truth[known.positions(cases)] = np.where(known.exact, known.low, UNKNOWN)
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        evidence = Evidence(model, cases, truth, refit, rng, np.zeros(len(cases), bool))
+        for decision in decisions:
+            decision._check(scale)
+        for decision in decisions:
+            decision._calibrate(evidence)
+        self.estimator_, self.decisions_ = model, {each.key: each for each in decisions}
+        self.costs_ = model.costs_ if evidence.costs is None else evidence.costs
+        return self
+
+    def assess(self, cases: Cases) -> Assessment:
+        """The estimator's assessment, with the decisions' columns in its table of cases."""
+        check_is_fitted(self)
+        return decided(self, self.estimator_.assess(cases))
+
+    def predict(self, cases: Cases) -> np.ndarray:
+        """A value of the scale for each case, chosen by `Costs` if that is among the decisions."""
+        return to_grades(self.assess(cases).ranks, self.classes_)
+
+    def predict_proba(self, cases: Cases) -> np.ndarray:
+        """The estimator's own probabilities, which no decision changes."""
+        check_is_fitted(self)
+        return np.asarray(self.estimator_.predict_proba(cases))
+
+    def score(self, cases: Cases, y: Any, sample_weight: Any = None) -> float:
+        """Minus the mean cost under `Costs`, or else the estimator's own score."""
+        if "costs" not in self.decisions_:
+            return float(self.estimator_.score(cases, y, sample_weight))
+        predicted, truth = self.assess(cases).ranks, case_ranks(cases, y, self.classes_, "y")
+        if not (both := (predicted != UNKNOWN) & (truth != UNKNOWN)).any():
+            raise MolError("There is nothing to score: no graded case has a finding.")
+        weight = None if sample_weight is None else np.asarray(sample_weight)[both]
+        return -float(np.average(self.costs_[truth[both], predicted[both]], weights=weight))
+
+    def explain(self, cases: Cases) -> Any:
+        """As `JointMOL.explain`, with the findings' grades as the decisions leave them."""
+        table = self.estimator_.explain(cases)
+        return table.assign(grade=self.assess(cases).findings["grade"].to_numpy())
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or "estimator_" not in self.__dict__:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(self.estimator_, name)
+
+    def _unfitted(self, scale: Any) -> Any:
+        return adapt(clone(self.estimator), **({} if scale is None else {"scale": scale}))
+
+    def _in_order(self) -> list[Decision]:
+        """Fresh copies, in the order in which they build on each other."""
+        kinds = [type(decision) for decision in self.decisions]
+        if not set(kinds) <= set(_DECISIONS) or len(set(kinds)) < len(kinds):
+            names = ", ".join(kind.__name__ for kind in _DECISIONS)
+            raise MolError(f"decisions must list at most one of each of {names}.")
+        return [replace(self.decisions[kinds.index(k)]) for k in _DECISIONS if k in kinds]

@@ -1,0 +1,136 @@
+"""Which cases a model may train on, and which are held out to test it.
+
+By default a seeded hash of each group's id decides, so no case ever changes side. Under `split`,
+time decides.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from molcore import MolError
+from molcore_schemas._records import Records
+from molcore_schemas._spec.judging import SplitSpec
+
+
+@dataclass(frozen=True, eq=False)
+class Sides:
+    """Masks over the cases. Under `split`, some may be on neither side; `notes` says why."""
+
+    train: np.ndarray
+    test: np.ndarray
+    notes: list[str] = field(default_factory=list)
+    start: str | None = None
+    """Where the holdout's period begins, under `split`."""
+
+
+def sides(dataset: Records) -> Sides:
+    """The training side and the holdout. No group has a case on both."""
+    if dataset.spec.split is None:
+        return Sides(~(hashed := _hashed_holdout(dataset)), hashed)
+    split, periods = dataset.spec.split, np.asarray(dataset.periods)
+    start = _start(split, periods, dataset.ranks >= 0)
+    early, late, notes = periods < start, periods >= start, []
+    if not early.any():
+        raise MolError(
+            f"split: no case has a {split.column!r} before {period_text(start)}, so there is "
+            "nothing to train on. Hold out a later or a shorter period."
+        )
+    if undated := int((~early & ~late).sum()):
+        notes.append(
+            f"{undated:,} cases have no {split.column!r}. They may be from the holdout's period, "
+            "so they are neither trained on nor tested."
+        )
+    groups = pd.factorize(dataset.split_keys)[0]
+    both = np.isin(groups, groups[early]) & np.isin(groups, groups[late])
+    # Such groups are tested, unless that takes most of the training cases away.
+    dealt = (both & early).sum() > early.sum() / 2
+    tested = _hashed_holdout(dataset) if dealt else np.ones(len(groups), bool)
+    train, test = early & ~(both & tested), late & ~(both & ~tested)
+    if both.any():
+        later = f", and {(late & ~test).sum():,} later ones are not tested" if dealt else ""
+        notes.append(
+            f"{len(np.unique(groups[both])):,} groups have cases both before and from "
+            f"{period_text(start)}, and a group stays on one side. So {(early & ~train).sum():,} "
+            f"earlier cases are not trained on{later}."
+        )
+    return Sides(train, test, notes, period_text(start))
+
+
+def in_holdout(dataset: Records) -> np.ndarray:
+    """Which cases no model may train on."""
+    return ~sides(dataset).train
+
+
+def _start(split: SplitSpec, periods: np.ndarray, graded: np.ndarray) -> Any:
+    """The first moment of the holdout's period. `latest` counts graded cases, if there are any."""
+    if split.start is None:
+        dated = pd.notna(periods)
+        known = np.sort(periods[dated & graded if (dated & graded).any() else dated])
+        if not len(known):
+            raise MolError(f"split: the column {split.column!r} is empty in every case.")
+        start = known[-max(1, round(len(known) * (split.latest or 0)))]
+        # Cases of one moment stay together, and the first moment must be left to train on.
+        return start if start > known[0] else next(iter(known[known > start]), start)
+    dates = periods.dtype.kind == "M"
+    try:
+        if dates and split.start.isdecimal() and len(split.start) != 4:
+            raise ValueError  # numpy would read 20180101 as a year
+        return np.datetime64(split.start, "s") if dates else float(split.start)
+    except ValueError:
+        kind = "dates, such as 2018-01-31" if dates else "numbers"
+        raise MolError(
+            f"split: the column {split.column!r} holds {kind}, and `from` is {split.start}."
+        ) from None
+
+
+def period_text(moment: Any) -> str:
+    """A date without a needless time of day, or a number without needless decimals."""
+    if isinstance(moment, np.datetime64):
+        return str(moment).removesuffix("T00:00:00").replace("T", " ")
+    return f"{moment:.12g}"
+
+
+def _hashed_holdout(dataset: Records) -> np.ndarray:
+    seed = id_hashes(np.array([f"seed {dataset.spec.seed}"], dtype=object))
+    return _mixed(id_hashes(dataset.split_keys) ^ seed) / 2.0**64 < dataset.spec.holdout
+
+
+def id_hashes(ids: Any) -> np.ndarray:
+    """Stored models hold these, and holdouts follow from them, so they must never change."""
+    codes, distinct = pd.factorize(ids)
+    digests = b"".join(
+        hashlib.blake2b(i.encode(), digest_size=8).digest() for i in distinct.tolist()
+    )
+    return np.frombuffer(digests, dtype="<u8")[codes]
+
+
+def identity_hashes(dataset: Records) -> np.ndarray:
+    """Shape (n_cases, 2): of each case's group and of its id, so that either may be renamed."""
+    return np.column_stack([id_hashes(dataset.split_keys), _mixed(~id_hashes(dataset.keys))])
+
+
+def grade_hashes(dataset: Records) -> np.ndarray:
+    """A hash of each case's id with its grade, which tells new and regraded cases from old."""
+    return _mixed(id_hashes(dataset.keys) + (dataset.ranks + 1).astype(np.uint64))
+
+
+def known_before(dataset: Records, grades_known: np.ndarray) -> np.ndarray:
+    """Which cases were in the data that `grade_hashes` once gave these for, with any grade."""
+    ids, found = id_hashes(dataset.keys), np.zeros(len(dataset.keys), bool)
+    known = pd.Index(np.unique(grades_known))
+    for rank in range(len(dataset.spec.scale) + 1):
+        found |= known.get_indexer(_mixed(ids + np.uint64(rank))) >= 0
+    return found
+
+
+def _mixed(x: np.ndarray) -> np.ndarray:
+    """The finaliser of SplitMix64."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        x = (x ^ (x >> np.uint64(shift))) * np.uint64(factor)
+    return x ^ (x >> np.uint64(31))
