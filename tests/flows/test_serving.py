@@ -1,12 +1,12 @@
 import json
-import urllib.error
-import urllib.request
-from contextlib import suppress
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import mlflow.pyfunc
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 from molcore import MolError
@@ -14,32 +14,10 @@ from molcore_flows._demo import write_demo
 from molcore_flows._models.catalogue import Catalogue
 from molcore_flows._models.requests import answer
 from molcore_flows._runtime.tracking import Tracker
-from support import eventually, mol, project, read_until, running, shell, wide_table
+from operating import SEVERE_CASE, address, fetch, post, registry
+from support import all_ended, eventually, mol, project, running, shell, wide_table
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-
-def post(url, body, content_type="application/json"):
-    data = (body if isinstance(body, str) else json.dumps(body)).encode()
-    try:
-        reply = DIRECT.open(urllib.request.Request(url, data, {"Content-Type": content_type}))
-    except urllib.error.HTTPError as error:
-        reply = error
-    with reply:
-        return reply.status, json.load(reply)
-
-
-def address(process):
-    url = read_until(process.stdout, "Serving").split()[3].rstrip(".")
-
-    def healthy():
-        with suppress(OSError), DIRECT.open(url.replace("invocations", "ping")):
-            return True
-        return False
-
-    eventually(healthy)
-    return url
 
 
 def records(table):
@@ -139,3 +117,48 @@ def test_the_example_plugin_trains_compares_predicts_and_serves(example_plugin, 
     assert answer(bundle, [severe]).loc[0, ["grade", "finding"]].tolist() == ["high", 1]
     with pytest.raises(MolError, match="'b1'"):
         answer(bundle, table.rename(columns={"b1": "bl"}))
+
+
+def test_promotions_and_rollbacks_under_load_fail_no_request(empty_home):
+    catalogue, done = registry(empty_home, "joint", "flat"), threading.Event()
+    seen = [[] for _ in range(3)]
+
+    def ask(replies):
+        while not done.wait(0.02) and len(replies) < 5_000:
+            status, reply = post(url, SEVERE_CASE, Authorization="Bearer sesame")
+            assert status == 200, reply
+            (case,) = reply["predictions"]
+            replies.append(reply["model_version"])
+            # Only version 1 can name a deciding view, so each reply is of the version that it says.
+            assert (case["grade"], case["driver"]) == ("high", "a" if replies[-1] == 1 else None)
+
+    def figures():
+        return fetch(url.replace("invocations", "metrics"), Authorization="Bearer sesame")[1]
+
+    def all_get(version):
+        return all(replies[-15:] == [version] * 15 for replies in seen)
+
+    options = "--port", 0, "--workers", 2, "--drain", 2
+    with running("serve", "wide", *options, MOL_SERVE_TOKEN="sesame") as process:
+        url = address(process)
+        family = psutil.Process(process.pid).children()
+        with ThreadPoolExecutor(len(seen)) as pool:
+            clients = [pool.submit(ask, replies) for replies in seen]
+            try:
+                eventually(lambda: all_get(1))
+                catalogue.promote(2, {})
+                eventually(lambda: all_get(2) and "mol_model_version 2.0" in figures(), 30)
+                catalogue.roll_back()
+                eventually(lambda: all_get(1), 30)
+            finally:
+                done.set()
+                for each in clients:
+                    each.result()
+        assert f'mol_requests_total{{status="200"}} {sum(map(len, seen))}.0' in figures()
+
+        process.terminate()
+        eventually(lambda: fetch(url.replace("invocations", "ready"))[0] == 503)
+        assert post(url, SEVERE_CASE, Authorization="Bearer sesame")[0] == 200
+        assert process.wait(60) == 0
+        assert "Now serving models:/wide/2" in process.stdout.read()
+    assert all_ended(family)

@@ -1,0 +1,162 @@
+"""The upkeep of versions, and the ways in which MLflow and Prefect may be set up."""
+
+import os
+import shutil
+import sqlite3
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from molcore import MolError
+from molcore_flows._cli import app
+from molcore_flows._models.catalogue import Catalogue
+from molcore_flows._models.mending import mend
+from molcore_flows._runtime import servers, tracking
+from molcore_flows._runtime.settings import apply_defaults
+from molcore_flows._runtime.store import configured_store
+from molcore_flows._runtime.tracking import Tracker
+from operating import damage, folder_of, registry
+from support import mol, project, shell, wide_table
+
+
+def test_a_damaged_or_deleted_champion_gives_way_to_the_one_before(empty_home):
+    catalogue = registry(empty_home, *["joint"] * 5)
+    for number in (2, 3, 4, 5):
+        catalogue.promote(number, {"anchor_loss": 1})
+    assert mend(catalogue) == []
+
+    catalogue.client.delete_model_version("wide", "5")
+    assert mend(catalogue) == [
+        "The champion, version 5, is gone from the registry.",
+        "Version 4 is the champion again.",
+    ]
+    shutil.rmtree(folder_of(catalogue, 3))
+    with pytest.raises(MolError, match="are gone"):
+        catalogue.roll_back()
+    damage(catalogue, 4)
+    damage(catalogue, 1)
+    notes, versions = mend(catalogue), catalogue.versions()
+    assert [note.split(":")[0] for note in notes] == [
+        "The champion, version 4, is damaged",
+        "An earlier champion, version 3, is damaged",
+        "Version 2 is the champion again.",
+        "Challengers no longer meet version 1, which is damaged",
+    ]
+    assert (catalogue.champion(), versions[2].tags["anchor_loss"]) == (2, "2")
+    assert versions[4].tags["fingerprint"] != "joint", "or a night would say unchanged"
+
+    damage(catalogue, 2)
+    assert "No earlier champion is left" in mend(catalogue)[-1]
+    assert (catalogue.champion(), mend(catalogue)) == (None, [])
+
+
+def test_files_on_another_machine_are_not_taken_for_damage(empty_home):
+    catalogue = registry(empty_home, "joint")
+    catalogue.client.create_model_version("wide", Path("elsewhere/run/model").absolute().as_uri())
+    catalogue.promote(2, {})
+    assert (mend(catalogue), catalogue.champion()) == ([], 2)
+    with pytest.raises(MolError, match="which this machine does not have"):
+        catalogue.load(2)
+
+
+def test_prune_spares_the_champion_its_anchors_and_the_way_back(empty_home):
+    catalogue = registry(empty_home, *["joint"] * 7)
+    catalogue.promote(3, {"anchor_loss": 3})
+    catalogue.promote(5, {"anchor_loss": 1, "anchor_under_grading": 5})
+    catalogue.client.set_registered_model_alias("wide", "audited", "4")
+    folders = {number: folder_of(catalogue, number) for number in range(1, 8)}
+    (cells := Path(".mol/cells")).mkdir()
+    for name in ("old.json", "new.json"):
+        (cells / name).write_text("{}")
+    os.utime(cells / "old.json", (0, 0))
+
+    planned = mol("models", "prune", "wide", "--keep", 1, "--dry-run")
+    assert (len(catalogue.versions()), len(list(cells.iterdir()))) == (7, 2)
+    done = mol("models", "prune", "wide", "--keep", 1)
+    assert done | {"dry_run": True} == planned
+    assert (done["removed"], list(catalogue.versions())) == ([6, 2], [7, 5, 4, 3, 1])
+    assert [number for number, folder in folders.items() if not folder.exists()] == [2, 6]
+    assert [path.name for path in cells.iterdir()] == ["new.json"]
+    assert catalogue.roll_back() == 3
+
+
+def test_versions_are_described_and_listed_whatever_else_the_registry_holds(
+    empty_home, monkeypatch
+):
+    catalogue = registry(empty_home, "joint", "flat", "joint")
+    app(["models", "promote", "wide", "2", "--reason", "The audit asked."], exit_on_error=False)
+    run = catalogue.client.get_run(catalogue.versions()[2].run_id)
+    assert run.info.run_name == "train, version 2"
+    for name in ("o'brien", "a 'b' \"c\""):
+        catalogue.client.create_registered_model(name)
+        catalogue.client.create_model_version(name, "file:///theirs", "0" * 32)  # no such run
+    monkeypatch.setattr(tracking, "PAGE_SIZE", 2)
+    versions = {(row["name"], row["version"]): row for row in mol("models")["versions"]}
+    assert len(versions) == 5
+    first, last = versions["wide", 2]["description"].split("\n\n")
+    assert first == "Method flat, trained on 1,200 cases. On unseen cases: MAE 0.250."
+    assert last.endswith("Promoted. By hand, with no test. The audit asked.")
+
+
+def test_odd_characters_in_the_home_and_in_names_of_metrics(empty_home, monkeypatch):
+    monkeypatch.setenv("MOL_HOME", "my%20runs? #1")
+    catalogue, metrics = registry(empty_home, "joint"), {"share <5mm": 1.0, "share >5mm": 2.0}
+    with catalogue.tracker.run("wide", "signs") as run:
+        run.log({name: name for name in metrics}, metrics)
+    assert sorted(catalogue.client.get_run(run.id).data.metrics.values()) == [1, 2]
+    assert catalogue.load(1).spec.name == "wide"
+    assert [path.name for path in Path().iterdir()] == ["my%20runs? #1"]
+
+
+def test_a_store_with_an_older_schema_is_copied_and_upgraded(empty_home):
+    from alembic import command
+    from mlflow.store.db.utils import _get_alembic_config
+
+    def revision(path):
+        with closing(sqlite3.connect(path)) as store:
+            return store.execute("SELECT version_num FROM alembic_version").fetchone()
+
+    uri, latest = registry(empty_home, "joint").tracker.uri, revision(".mol/mlflow.db")
+    command.downgrade(_get_alembic_config(uri), "-1")
+    older = revision(".mol/mlflow.db")
+    assert Catalogue(Tracker(), "wide").champion() == 1
+    (backup,) = Path(".mol").glob("*.backup")
+    assert revision(backup) == older != latest == revision(".mol/mlflow.db")
+
+
+def test_predicting_imports_no_server_and_no_plots(empty_home):
+    registry(empty_home, "joint")
+    script = (
+        "import atexit, sys\nheavy = {'prefect', 'mlflow', 'sqlalchemy', 'matplotlib', 'skops'}\n"
+        "atexit.register(lambda: print('imported', heavy & set(sys.modules)))\n"
+        "from molcore_flows._cli import main\nmain()"
+    )
+    command = "predict", project(wide_table(20)), "-o", "out.csv"
+    assert "imported set()" in shell("-c", script, *command, program=sys.executable).stdout
+
+
+def test_a_relative_store_is_made_absolute_for_servers_in_other_folders(monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///runs/a%3Fb.db?timeout=9")
+    assert configured_store() == f"sqlite:///{Path.cwd()}/runs/a%3Fb.db?timeout=9"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [({"NO_PROXY": "intranet"}, "intranet,127.0.0.1,localhost,::1"), ({"no_proxy": "*"}, "*")],
+)
+def test_loopback_is_exempt_from_a_proxy(before, after, monkeypatch):
+    monkeypatch.setattr(os, "environ", {"HTTP_PROXY": "http://127.0.0.1:9", **before})
+    apply_defaults()
+    assert os.environ["no_proxy"] == os.environ["NO_PROXY"] == after  # noqa: SIM112
+
+
+def test_prefects_active_profile_is_obeyed(monkeypatch):
+    url = os.environ["PREFECT_API_URL"]
+    monkeypatch.delenv("PREFECT_API_URL")
+    monkeypatch.setenv("PREFECT_HOME", str(Path.cwd()))
+    assert not servers.use_running_prefect()
+    Path("profiles.toml").write_text(f'active = "team"\n[profiles.team]\nPREFECT_API_URL = "{url}"')
+    assert servers.use_running_prefect()
+    assert os.environ["PREFECT_API_URL"] == url

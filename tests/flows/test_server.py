@@ -1,0 +1,160 @@
+"""The server's routes, and how it follows the champion. No process is started here."""
+
+import logging
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import jsonschema
+import pandas as pd
+import pytest
+from starlette.testclient import TestClient
+
+from molcore import MolError
+from molcore_flows import load_model
+from molcore_flows._cli import app
+from molcore_flows._serving import following, running
+from molcore_flows._serving.app import Service
+from molcore_flows._serving.following import Follower
+from operating import SEVERE_CASE, damage, folder_of, registry
+from support import ROOT, project, wide_table
+
+JSON = {"Content-Type": "application/json"}
+
+
+def client(token=None):
+    follower = Follower(str(ROOT / "tests" / "format-1" / "joint"), None)
+    return TestClient(Service(follower, token).application())
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        '{"cases": [{"a1": 2.5, "a1": -2, "a2": 0, "b1": null, "kind": null}]}',
+        '{"cases": [{"a": [{"a1": 2.5, "a2": 0}], "a": [], "b": []}]}',
+        '{"cases": [], "cases": []}',
+        '{"dataframe_split": {"columns": ["a1", "a1", "a2"], "data": [[2.5, -2, 0]]}}',
+    ],
+)
+def test_a_key_given_twice_is_refused(body):
+    reply = client().post("/invocations", content=body, headers=JSON)
+    assert (reply.status_code, "is given twice" in reply.json()["message"]) == (400, True)
+
+
+def test_a_token_guards_all_but_the_probes(monkeypatch):
+    server = client("open sesame")
+    for wrong in ("", "Bearer", "Bearer open", "Basic open sesame", "Bearer öpen".encode()):
+        reply = server.post("/invocations", json=SEVERE_CASE, headers={"Authorization": wrong})
+        assert (reply.status_code, reply.headers["WWW-Authenticate"]) == (401, "Bearer")
+    paths = "/ping", "/health", "/ready", "/version", "/metrics", "/openapi.json"
+    assert [server.get(path).status_code for path in paths] == [200] * 4 + [401] * 2
+    assert "model_uri" not in server.get("/ready").json()
+    server.headers["Authorization"] = "Bearer open sesame"
+    assert server.post("/invocations", json=SEVERE_CASE).status_code == 200
+    assert 'mol_requests_total{status="401"} 5.0' in server.get("/metrics").text
+    monkeypatch.setenv("MOL_SERVE_TOKEN", " ")
+    with pytest.raises(MolError, match="MOL_SERVE_TOKEN is empty"):
+        running.token()
+
+
+@pytest.mark.parametrize(
+    ("host", "token", "warned"),
+    [("0.0.0.0", None, True), ("0.0.0.0", "set", False), ("localhost", None, False)],
+)
+def test_listening_beyond_loopback_with_no_token_is_warned_of(
+    host, token, warned, monkeypatch, capsys
+):
+    monkeypatch.setattr(running, "run", lambda *_: None)  # so that nothing listens there
+    monkeypatch.setattr("molcore_flows._runtime.servers.free_port", lambda port, host: port)
+    monkeypatch.setattr("os.environ", {"MOL_SERVE_TOKEN": token} if token else {})
+    folder = str(ROOT / "tests" / "format-1" / "joint")
+    app(["serve", "--model", folder, "--host", host], exit_on_error=False)
+    assert ("WARNING: no authentication" in capsys.readouterr().err) == warned
+
+
+def test_metrics_count_requests_grades_and_warnings():
+    server, odd = client(), {"a": [], "b": [{"b1": -3, "kind": "never seen"}]}
+    for body in (SEVERE_CASE, {"cases": [odd, odd, {"a": [], "b": []}]}, {"cases": 3}):
+        warnings = server.post("/invocations", json=body).json().get("warnings")
+        assert bool(warnings) == (odd in (body["cases"] if warnings else []))
+    lines = set(server.get("/metrics").text.splitlines())
+    assert lines >= {
+        'mol_requests_total{status="200"} 2.0',
+        'mol_requests_total{status="400"} 1.0',
+        "mol_request_seconds_count 3.0",
+        'mol_grades_total{grade="high"} 1.0',
+        'mol_grades_total{grade="medium"} 0.0',
+        'mol_grades_total{grade="low"} 2.0',
+        'mol_grades_total{grade=""} 1.0',
+    }
+    assert "mol_warnings_total 0.0" not in lines
+
+
+def test_the_description_fits_this_models_requests_and_replies():
+    server = client()
+    route = server.get("/openapi.json").json()["paths"]["/invocations"]["post"]
+    request = route["requestBody"]["content"]["application/json"]
+    replies = {k: v["content"]["application/json"]["schema"] for k, v in route["responses"].items()}
+    lacking = {"cases": [{"a": [{"a1": 1}], "b": []}]}
+    for body in (request["example"], SEVERE_CASE, {"cases": [{"a": [], "b": []}]}, lacking):
+        reply = server.post("/invocations", json=body)
+        jsonschema.validate(reply.json(), replies[str(reply.status_code)])
+        fits = jsonschema.Draft202012Validator(request["schema"]).is_valid(body)
+        assert fits == (reply.status_code == 200) == (body is not lacking)
+
+
+def test_the_old_version_serves_on_through_damage_and_a_lost_registry(
+    empty_home, monkeypatch, caplog
+):
+    catalogue = registry(empty_home, "joint", "joint")
+    follower = Follower("models:/wide@champion", catalogue.tracker)
+    server = TestClient(Service(follower, None).application())
+    monkeypatch.setattr(following, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(following, "logger", logging.getLogger("test"))
+
+    def state():
+        for _ in range(2):
+            follower.check()
+        version = server.post("/invocations", json=SEVERE_CASE).json()["model_version"]
+        return version, server.get("/ready").raise_for_status().json()["problem"] or ""
+
+    (path,) = folder_of(catalogue, 2).rglob("cases.npz")
+    sound = path.read_bytes()
+    damage(catalogue, 2)
+    catalogue.promote(2, {})
+    version, problem = state()
+    assert (version, "models:/wide/2 does not load" in problem) == (1, True)
+    path.write_bytes(sound)
+    assert state() == (2, "")
+    Path(".mol/mlflow.db").rename("away.db")
+    version, problem = state()
+    assert (version, "Cannot read MLflow's store" in problem) == (2, True)
+    Path("away.db").rename(".mol/mlflow.db")
+    assert state() == (2, "")
+    with closing(sqlite3.connect(".mol/mlflow.db")) as store, store:
+        store.execute("DELETE FROM registered_model_aliases")
+    assert state()[0] == 2
+    said = [record.message for record in caplog.records if record.name == "test"]
+    assert [line.split()[-1] for line in said] == ["models:/wide/1.", *["models:/wide/2."] * 2]
+
+
+def test_load_model_grades_frames_as_the_server_does(empty_home):
+    catalogue, table = registry(empty_home, "joint", "flat"), wide_table(30)
+    spec, folder = project(table), folder_of(catalogue, 1)
+    names = spec, Path(spec), "wide", "models:/wide@champion", "models:/wide/1", folder
+    models = [load_model(name) for name in names]
+    assert [model.version for model in models] == [1] * 5 + [None]
+    headers = {"Content-Type": "text/csv"}
+    reply = client().post("/invocations", content=table.to_csv(index=False), headers=headers)
+    expected = pd.DataFrame(reply.json()["predictions"])
+    for model in models:
+        pd.testing.assert_frame_equal(model.predict(table), expected)
+    result = models[0].assess(
+        [{"id": "x", "a": [{"a1": -2, "a2": 0}, {"a1": 3, "a2": 1}], "b": []}]
+    )
+    assert result.cases.loc[0, ["id", "grade", "driver"]].tolist() == ["x", "high", "a"]
+    assert result.findings[["finding", "grade"]].to_numpy().tolist() == [[0, "low"], [1, "high"]]
+    assert load_model("models:/wide/2").predict(table)["driver"].isna().all()
+    for name, words in (("wid", "no trained model"), ("models:/wide/9", "no such version")):
+        with pytest.raises(MolError, match=words):
+            load_model(name)

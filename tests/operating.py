@@ -1,0 +1,92 @@
+"""A registry with versions in it, and clients and receivers on loopback."""
+
+import json
+import os
+import shutil
+import threading
+import urllib.error
+import urllib.request
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from molcore_flows._models.bundle import Bundle
+from molcore_flows._models.catalogue import Catalogue
+from molcore_flows._runtime.tracking import Tracker
+from support import ROOT, eventually, read_until
+
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+SEVERE_CASE = {"cases": [{"id": "007", "a": [{"a1": 2.5, "a2": 1}], "b": []}]}
+
+
+def registry(empty_home, *methods):
+    """The model `wide`, with a version of each pinned model. The first is champion."""
+    shutil.copytree(empty_home, os.environ["MOL_HOME"], dirs_exist_ok=True)
+    catalogue = Catalogue(Tracker(), "wide")
+    bundles = {name: Bundle.load(ROOT / "tests" / "format-1" / name) for name in set(methods)}
+    for method in methods:
+        with catalogue.tracker.run("wide", "train") as run:
+            run.log({"method": method, "train_cases": 1200}, {"mae": 0.25})
+            catalogue.register(bundles[method], run, {"fingerprint": method})
+    catalogue.promote(1, {})
+    return catalogue
+
+
+def folder_of(catalogue, number):
+    return Path(unquote(urlsplit(catalogue.versions()[number].source).path))
+
+
+def damage(catalogue, number):
+    (path,) = folder_of(catalogue, number).rglob("cases.npz")
+    path.write_bytes(path.read_bytes()[:40])
+
+
+def fetch(url, body=None, **headers):
+    try:
+        reply = DIRECT.open(urllib.request.Request(url, body, headers), timeout=60)
+    except urllib.error.HTTPError as error:
+        reply = error
+    with reply:
+        return reply.status, reply.read().decode()
+
+
+def post(url, body, content_type="application/json", **headers):
+    data = (body if isinstance(body, str) else json.dumps(body)).encode()
+    status, text = fetch(url, data, **{"Content-Type": content_type}, **headers)
+    return status, json.loads(text)
+
+
+def wait_for(url):
+    def answers():
+        with suppress(OSError):
+            return fetch(url)[0] == 200
+
+    eventually(answers)
+
+
+def address(process):
+    """The URL of /invocations, once `mol serve` answers."""
+    url = read_until(process.stdout, "Serving").split()[3].rstrip(".")
+    wait_for(url.replace("invocations", "ping"))
+    return url
+
+
+@contextmanager
+def webhook(status=200):
+    """A receiver's address, and the messages that it has got."""
+    messages = []
+
+    class Receiver(BaseHTTPRequestHandler):
+        def do_POST(self):
+            messages.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(status)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/hook/s3cret-path", messages
+        server.shutdown()
