@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from molcore import MolError
 
 COLUMNS = ["file", "line", "column", "value", "problem", "remedy"]
 SHOWN = 8
+_MOST_CAUSES = 50
 
 
 @dataclass(frozen=True)
@@ -40,14 +42,24 @@ class Problem:
         if len(self.lines) <= 1:
             value = f" ({values[0]})" if values[0] else ""
             return f"{', '.join(place)}: {self.fault}{value}.\n  {self.remedy}"
+        head = f"{', '.join(place)}: {self.fault}, on {len(self.lines):,} {self.unit}s."
+        return "\n".join([head, *self._examples(values), f"  {self.remedy}"])
+
+    def _examples(self, shown: list[str]) -> list[str]:
+        """The first lines; or, where a few values fill many lines, each of those values once."""
+        counts = Counter(self.values)
+        if len(self.lines) > SHOWN >= len(counts) > 0:
+            first = dict(zip(self.values[::-1], self.lines[::-1], strict=True))
+            return [
+                f"    {self.unit} {first[value]}: {_short(value)}"
+                + f", and {n - 1:,} more" * (n > 1)
+                for value, n in counts.items()
+            ]
         rows = [
             f"    {self.unit} {line}" + (f": {value}" if value else "")
-            for line, value in zip(self.lines, values, strict=False)
+            for line, value in zip(self.lines, shown, strict=False)
         ]
-        if len(self.lines) > SHOWN:
-            rows.append(f"    and {len(self.lines) - SHOWN:,} more")
-        head = f"{', '.join(place)}: {self.fault}, on {len(self.lines):,} {self.unit}s."
-        return "\n".join([head, *rows, f"  {self.remedy}"])
+        return rows + [f"    and {len(self.lines) - SHOWN:,} more"] * (len(self.lines) > SHOWN)
 
 
 def problem_table(problems: Sequence[Problem]) -> pd.DataFrame:
@@ -65,18 +77,37 @@ def problem_table(problems: Sequence[Problem]) -> pd.DataFrame:
 class DataError(MolError):
     """The data does not fit the spec. `table()` lists every problem."""
 
-    def __init__(self, problems: Sequence[Problem]) -> None:
+    def __init__(self, problems: Sequence[Problem], warnings: Sequence[Problem] = ()) -> None:
         super().__init__(list(problems))
-        self.problems = list(problems)
+        self.problems, self._warnings = list(problems), list(warnings)
 
     def table(self) -> pd.DataFrame:
         """The columns are file, line, column, value, problem and remedy."""
         return problem_table(self.problems)
 
     def __str__(self) -> str:
-        count = sum(max(1, len(problem.lines)) for problem in self.problems)
-        head = f"The data has {count:,} problem{'s' * (count > 1)}."
-        return "\n\n".join([head, *map(str, self.problems)])
+        causes = _by_cause(self.problems)
+        head = f"The data has {len(causes):,} problem{'s' * (len(causes) > 1)}."
+        warnings = [f"Warning: {warning}" for warning in self._warnings[:_MOST_CAUSES]]
+        more = [f"And {len(causes) - _MOST_CAUSES:,} more."] * (len(causes) > _MOST_CAUSES)
+        return "\n\n".join([head, *causes[:_MOST_CAUSES], *more, *warnings])
+
+
+def _by_cause(problems: Sequence[Problem]) -> list[str]:
+    """A message for each cause. One that several files share is told of the first."""
+    alike: dict[tuple[Any, ...], list[Problem]] = {}
+    for p in problems:
+        alike.setdefault((p.column, p.fault, p.remedy.replace(p.file, "")), []).append(p)
+    messages = []
+    for first, *others in alike.values():
+        places = [f"{p.file} ({_where(p)})" if p.lines else p.file for p in others if p != first]
+        messages.append(str(first) + f"\n  The same in {', '.join(places)}." * bool(places))
+    return messages
+
+
+def _where(problem: Problem) -> str:
+    more = len(problem.lines) - 1
+    return f"{problem.unit} {problem.lines[0]}" + f" and {more:,} more" * bool(more)
 
 
 def _short(value: str) -> str:

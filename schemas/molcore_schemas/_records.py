@@ -13,6 +13,7 @@ import pandas as pd
 
 from molcore import Cases
 from molcore.internal import UNKNOWN, Segments, finding_ranks, resolve_scale
+from molcore_schemas._columns import TYPES
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._problems import Problem, problem_table
 from molcore_schemas._spec.model import Spec
@@ -29,6 +30,9 @@ class Records(Dataset):
     keys : each case's id columns, joined into one text.
     kinds : the type of each feature.
     origins : per view, the file and line of each row that was read.
+    listed_in : the file of each case's row in the table of cases, if there is one.
+    periods : each case's date or number in `split.column`, if the spec has a `split`.
+    extras : a row for each case, with the further columns that were asked for, as text.
     problems : those whose rows `invalid_rows: skip` left out.
     answered : per view, the findings whose grade came from a worksheet.
     """
@@ -40,6 +44,9 @@ class Records(Dataset):
     keys: pd.Index
     kinds: dict[str, str]
     origins: dict[str, pd.DataFrame]
+    listed_in: pd.Categorical | None = None
+    periods: np.ndarray | None = None
+    extras: pd.DataFrame = field(default_factory=pd.DataFrame)
     warnings: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     n_skipped_cases: int = 0
@@ -80,7 +87,8 @@ class Records(Dataset):
     def digest(self) -> str:
         low, high = self.bounds
         groups = "" if self.cases.groups is None else self.cases.groups
-        case = _hashed(pd.DataFrame({"key": self.keys, "group": groups, "low": low, "high": high}))
+        facts = {"key": self.keys, "group": groups, "low": low, "high": high}
+        case = _hashed(pd.DataFrame(facts | ({} if self.periods is None else {"at": self.periods})))
         layout = {view: sorted(self.cases.findings(view)) for view in sorted(self.cases.views)}
         digest = hashlib.sha256(json.dumps([self.spec.scale, layout]).encode())
         digest.update(np.sort(case).astype("<u8").tobytes())
@@ -93,7 +101,9 @@ class Records(Dataset):
 
     def _feature_hashes(self, view: str) -> np.ndarray:
         table = self.cases.findings(view)
-        return _hashed(table[sorted(table)])
+        types = {c: TYPES[self.kinds[c]](c, self.spec.column_spec(c)) for c in sorted(table)}
+        contents = {column: kind.content(table[column]) for column, kind in types.items()}
+        return _hashed(pd.DataFrame(contents, copy=False))
 
     @property
     def training_cases(self) -> Cases:
@@ -119,6 +129,11 @@ class Records(Dataset):
             own_low=self.own_low[rows],
             own_high=self.own_high[rows],
             keys=self.keys[rows],
+            listed_in=None if self.listed_in is None else self.listed_in[rows],
+            periods=None if self.periods is None else self.periods[rows],
+            extras=self.extras.iloc[rows].reset_index(drop=True)
+            if self.extras.size
+            else self.extras,
         )
 
     def id_table(self, reserved: Any = ()) -> pd.DataFrame:

@@ -1,12 +1,20 @@
 """When two spellings count as the same, and how text is kept from becoming a formula."""
 
+import json
 import re
 import unicodedata
+from functools import lru_cache
 
 NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
+# Spaces and punctuation, except where they may be a sign or part of a number: -5, A-, 1.5, 1/2.
+_DECORATION = re.compile(
+    r"""(?<!\d)[\s.,;:_/'"()!\u2019]+(?!\d)|(?<=[^\W\d])[\s_]+|[\s_]+(?=[^\W\d])"""
+    r"|(?<=[^\W\d])\s*[-\u2013]\s*(?=[^\W\d])"
+)
 
 
+@lru_cache(maxsize=1 << 16)
 def name_key(name: str) -> str:
     """Names match whatever their letter case, spaces and underscores."""
     return re.sub(r"[\s_\ufeff\u200b]+", "", unicodedata.normalize("NFKC", name)).casefold()
@@ -17,6 +25,38 @@ def value_key(value: object) -> str | float:
     text = unicodedata.normalize("NFKC", str(value)).strip().replace("\u2212", "-")
     plain = text.replace(",", ".")
     return float(plain) if re.fullmatch(NUMBER, plain) else name_key(text)
+
+
+def category_name(text: str) -> str:
+    """Spreadsheets write 3 as 3.0 and true as TRUE, so those spellings are one category."""
+    if re.fullmatch(r"-?[0-9]+[.,][0-9]+", text):
+        return re.sub(r"\.00?$", "", text.replace(",", "."))
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def bare(text: str) -> str:
+    """The text without letter case, spacing and punctuation. Texts that share it look alike."""
+    words = re.sub(r"(?<=[^\W\d])\s+-\s+(?=[^\W\d])", " ", text.casefold())
+    return _DECORATION.sub("", words) or text
+
+
+def words_of(name: str) -> list[str]:
+    """The words of a column's name, in lower case: deck, cond for DECK_COND_058 or DeckCond."""
+    return [w.lower() for w in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+", name)]
+
+
+def yaml_text(value: object) -> str:
+    """A text, list or mapping on one line, as it would be typed in a spec."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{yaml_text(k)}: {yaml_text(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(yaml_text, value))}]"
+    text = str(value)
+    if text == "..." or (re.fullmatch(r"-?[\w/]([\w ./+-]*[\w.+-])?", text) and text != "null"):
+        return text
+    return json.dumps(text, ensure_ascii=not text.isprintable())
 
 
 def defuse(text: str) -> str:

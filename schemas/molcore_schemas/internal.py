@@ -1,7 +1,9 @@
 """What maxordinal's other packages need of this one. It is free to change in any release."""
 
 from molcore_schemas._checking.assembly import load_for_prediction, load_records
+from molcore_schemas._checking.fields import FieldReader, column_readers
 from molcore_schemas._checking.layout import Source, sources
+from molcore_schemas._checking.periods import as_period
 from molcore_schemas._drafting.draft import draft_spec
 from molcore_schemas._holdout import (
     grade_hashes,
@@ -11,10 +13,14 @@ from molcore_schemas._holdout import (
     period_text,
     sides,
 )
+from molcore_schemas._paths import expand, would_match
 from molcore_schemas._problems import SHOWN
+from molcore_schemas._reading.database import DatabaseDown, sqlite_file
 from molcore_schemas._reading.delimited import csv_frame
 from molcore_schemas._records import Records, as_grades
 from molcore_schemas._spec.model import ModelSpec
+from molcore_schemas._spec.notifying import NotifySpec
+from molcore_schemas._spec.queries import Query
 from molcore_schemas._text import defuse, name_key
 from molcore_schemas._worksheets.answers import Answered, join_answers
 from molcore_schemas._worksheets.log import Answer, AnswerLog, Queue, Verdict, standing

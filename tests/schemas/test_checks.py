@@ -175,7 +175,7 @@ def test_files_of_one_name_are_told_apart_and_all_need_the_column_of_where():
     Path("old").mkdir()
     Path("old/calc.csv").write_text("exam,count\ne3,1\n")
     spec = SPEC.replace("calc.csv", "[calc.csv, old/calc.csv]") + "where: {patient: [p1, p2]}"
-    with pytest.raises(DataError, match=r"old/calc\.csv, column 'patient': the column is missing"):
+    with pytest.raises(DataError, match=r"old/calc\.csv, line 1, column 'patient': .* missing"):
         load(spec)
 
 

@@ -1,15 +1,21 @@
 """Loading the data, with a file for the problems that are too many to print."""
 
 from dataclasses import replace
+from typing import Any
 
+from molcore_flows._reviewing.store import answers_file
 from molcore_flows._runtime.output import write_csv
 from molcore_flows._runtime.settings import state_path
 from molcore_schemas import Spec
 from molcore_schemas.internal import Records, load_records
 
 
-def validated(spec: Spec) -> Records:
-    return noting_skips(load_records(spec), "skipped")
+def validated(spec: Spec, **reading: Any) -> Records:
+    """The spec's own graded data, with the answers given in `mol review`.
+
+    `reading` is passed on to `load_records`: `kinds`, `also` and `trained`.
+    """
+    return noting_skips(load_records(spec, answers_file(spec.name), **reading), "skipped")
 
 
 def noting_skips(dataset: Records, suffix: str) -> Records:

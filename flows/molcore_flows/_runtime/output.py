@@ -12,15 +12,19 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from molcore import MolError
-from molcore_schemas.internal import defuse
+from molcore_schemas.internal import Query, defuse, expand, sqlite_file, would_match
 
 if TYPE_CHECKING:
     from molcore_schemas import Spec
 
 
 def input_files(spec: Spec, *others: str | Path) -> list[Path]:
-    own = [path for view in spec.views.values() for path in view.data]
-    return [Path(path) for path in (*spec.data, *own, *spec.worksheets, *others)]
+    """Every file that the spec reads, and its globs too, as a new file that matches is an input."""
+    data = [*spec.data, *(entry for view in spec.views.values() for entry in view.data)]
+    databases = [sqlite_file(entry) for entry in data if isinstance(entry, Query)]
+    worksheets = [path for entry in spec.worksheets for path in expand(entry)]
+    files = [*spec.paths(), *spec.listed_files, *filter(None, databases), *worksheets, *others]
+    return [Path(path) for path in files]
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
@@ -37,6 +41,8 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
             both_exist = path.exists() and other.exists()
             if path.samefile(other) if both_exist else path.resolve() == other.resolve():
                 raise MolError(f"{path} {why}, so it is not overwritten. Choose another name.")
+        for glob in (other for other in taken if would_match(str(other), path)):
+            raise MolError(f"{path} matches {glob}, so it would be read as data. Put it elsewhere.")
         taken[path] = "is named for two outputs"
 
 

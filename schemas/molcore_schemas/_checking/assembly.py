@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from molcore import Cases
-from molcore.internal import MAX_CATEGORIES, UNKNOWN, sorted_findings
-from molcore_schemas._checking.linking import NO_CASE, Linked, case_bounds, link
+from molcore_schemas._checking.building import build_records, check_cases, crowded
+from molcore_schemas._checking.changes import check_changes
+from molcore_schemas._checking.doubts import check_columns, check_groups
+from molcore_schemas._checking.linking import Linked, link
+from molcore_schemas._checking.opening import Opening
+from molcore_schemas._checking.overlaps import check_overlaps
 from molcore_schemas._checking.parsing import column_kinds, feature_cells, parse_table
+from molcore_schemas._checking.part import Part, by_source
+from molcore_schemas._checking.periods import case_extras, case_periods
 from molcore_schemas._checking.schemas import check_table
-from molcore_schemas._checking.selection import read_tables, select_rows
+from molcore_schemas._checking.selection import select_rows
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._problems import DataError, Problem
-from molcore_schemas._records import Records, as_grades, finding_bounds
+from molcore_schemas._records import Records
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._worksheets.answers import with_answers
 
@@ -26,138 +32,126 @@ def load_dataset(spec: Spec) -> Dataset:
     return load_records(spec)
 
 
-def load_records(spec: Spec) -> Records:
-    return with_answers(_assemble(spec, graded=True, kinds=None, frames=None))
+def load_records(
+    spec: Spec,
+    answers: Path | None = None,
+    *,
+    kinds: dict[str, str] | None = None,
+    also: Sequence[str] = (),
+    trained: Spec | None = None,
+) -> Records:
+    """Graded cases, with the answers of the spec's worksheets and of the log `answers`.
+
+    The other arguments are those of `load_for_prediction`.
+    """
+    opening = Opening(_as_trained(spec, trained), graded=True, also=also)
+    opening.read_files(may_borrow=trained is None)
+    return with_answers(_assemble(opening, kinds or {}, also, graded=True), answers)
 
 
 def load_for_prediction(
-    spec: Spec, kinds: dict[str, str], frames: Mapping[str | None, pd.DataFrame] | None = None
+    spec: Spec,
+    kinds: dict[str, str],
+    frames: Mapping[str | None, pd.DataFrame] | None = None,
+    *,
+    also: Sequence[str] = (),
+    trained: Spec | None = None,
 ) -> Records:
-    """Ungraded cases, with the column types of training, from the spec's files or from `frames`.
+    """Ungraded cases, from the spec's files or from `frames`.
 
-    `frames` is keyed by view, and by None for the table of cases.
+    Parameters
+    ----------
+    kinds : the type that each feature had in training.
+    frames : keyed by view, and by None for the table of cases.
+    also : further columns, for `Records.extras`.
+    trained : the model's spec. Each feature must then be in the table that had it in training.
     """
-    return _assemble(spec, graded=False, kinds=kinds, frames=frames)
+    opening = Opening(_as_trained(spec, trained), graded=False, also=also)
+    if frames is None:
+        opening.read_files(may_borrow=trained is None)
+    else:
+        opening.read_frames(frames)
+    return _assemble(opening, kinds, also, graded=False, request=frames is not None)
+
+
+def _as_trained(spec: Spec, trained: Spec | None) -> Spec:
+    views = {
+        name: view.model_copy(update={"from_cases": trained.views[name].from_cases})
+        for name, view in spec.views.items()
+        if trained and name in trained.views and not view.from_cases
+    }
+    return spec.model_copy(update={"views": spec.views | views}) if views else spec
 
 
 def _assemble(
-    spec: Spec,
+    opening: Opening,
+    known: dict[str, str],
+    also: Sequence[str],
     graded: bool,
-    kinds: dict[str, str] | None,
-    frames: Mapping[str | None, pd.DataFrame] | None,
+    request: bool = False,
 ) -> Records:
-    tables, problems = read_tables(spec, graded, frames)
-    tables, row_numbers, notes = select_rows(spec, tables, all_cases=frames is not None)
-    cells = [feature_cells(spec, source, table) for source, table in tables]
-    kinds = column_kinds(spec, cells) | {
-        c: k for c, k in (kinds or {}).items() if c in spec.feature_names
-    }
-    parts = [parse_table(spec, source, table, cells.pop(0), kinds) for source, table in tables]
-    for part in parts:
-        check_table(spec, part)
-    if problems:  # with a table missing, the checks across tables would only mislead
-        raise DataError(problems + [problem for part in parts for problem in part.problems])
-    if not graded:
-        for part in parts:
+    spec, parts = opening.spec, opening.parts
+    row_numbers, notes = select_rows(spec, parts, all_cases=request)
+    kinds, warnings = _parse(spec, parts, known, doubting=graded)
+    for part, numbers in zip(parts, row_numbers, strict=True):
+        if not spec.case:
+            part.frame["case:row"] = pd.Series(numbers).astype(str)
+        if not graded:
             part.frame = part.frame.drop(columns="group", errors="ignore")
-    linked = link(spec, parts, row_numbers)
-    dataset = _build(spec, linked, kinds)
-    notes += [note for part in parts for note in part.notes]
+    overlaps = []
+    for own in [] if request else by_source(parts):
+        overlaps += check_overlaps(spec, own)
+        warnings += check_changes(own, kinds)
+    problems = opening.problems + _problems(parts)
+    if opening.problems:  # with a table missing, the checks across tables would only mislead
+        raise DataError(problems, [*overlaps, *warnings])
+
+    linked = link(spec, parts)
+    records = build_records(spec, linked, kinds)
     if graded:
-        notes += _check_cases(spec, linked, dataset)
-    problems = [problem for part in parts for problem in part.problems] + _crowded(dataset)
+        records = replace(records, periods=case_periods(spec, linked, kinds))
+        check_cases(spec, linked, records)
+        warnings += check_groups(spec, linked)
+    if overlaps and spec.invalid_rows == "fail" and len(_problems(parts)) > len(problems):
+        raise DataError([*overlaps, *problems], warnings)  # the cause, without its consequences
+    problems = _problems(parts) + crowded(records)
     if problems and (spec.invalid_rows == "fail" or not all(p.skippable for p in problems)):
-        raise DataError(problems)
-    faulty = linked.faulty_cases(spec)
-    if problems and (strays := linked.n_strays(spec)):
+        raise DataError(problems, [*overlaps, *warnings])
+    notes += [note for part in parts for note in part.notes]
+    notes = list(dict.fromkeys([*map(str, overlaps), *opening.notes, *notes, *map(str, warnings)]))
+    records = replace(records, warnings=notes, problems=problems, extras=case_extras(linked, also))
+    return _without_faulty_cases(records, linked, may_be_empty=request)
+
+
+def _parse(
+    spec: Spec, parts: list[Part], known: dict[str, str], doubting: bool
+) -> tuple[dict[str, str], list[Problem]]:
+    """Parse and check each part. Returns the features' types, and warnings about their cells."""
+    cells = [feature_cells(part) for part in parts]
+    kinds = column_kinds(spec, cells, known)
+    warnings = list(check_columns(spec, parts, cells, kinds)) if doubting else []
+    for part in parts:
+        parse_table(part, cells.pop(0), kinds)
+        check_table(part, kinds)
+    return kinds, warnings
+
+
+def _problems(parts: list[Part]) -> list[Problem]:
+    """Views that share a table would each report its damaged lines."""
+    found = (problem for part in parts for problem in part.problems)
+    return list({(p.file, p.column, p.fault, tuple(p.lines)): p for p in found}.values())
+
+
+def _without_faulty_cases(records: Records, linked: Linked, may_be_empty: bool) -> Records:
+    faulty, notes = linked.faulty_cases(records.spec), list(records.warnings)
+    if records.problems and (strays := linked.n_strays(records.spec)):
         notes.append(
             f"{strays:,} skipped findings could not be traced to a case. If they belong to one, "
             "its grade may be too low."
         )
-    if faulty.all() and frames is None:
-        nothing = Problem(tables[0][1].file, "no usable row is left", "Check the file and `where`.")
-        raise DataError([*problems, nothing])
-    dataset = dataset.take(np.flatnonzero(~faulty)) if faulty.any() else dataset
-    return replace(dataset, warnings=notes, problems=problems, n_skipped_cases=int(faulty.sum()))
-
-
-def _build(spec: Spec, linked: Linked, kinds: dict[str, str]) -> Records:
-    facts, views, origins = linked.facts, {}, {}
-    for name, view in spec.views.items():
-        own = [i for i, part in enumerate(linked.parts) if name in part.source.views]
-        owner = np.concatenate([linked.owners[i] for i in own])
-        present = _stacked(linked, own, f"present:{name}").to_numpy(bool)
-        rows = np.flatnonzero(present & (owner != NO_CASE))
-        owner, columns = owner[rows], {}
-        for column in dict.fromkeys([*view.features, *spec.shared]):
-            if column in linked.parts[own[0]].source.features:
-                columns[column] = _stacked(linked, own, f"feature:{column}").array[rows]
-            else:
-                columns[column] = _case_level(linked, f"feature:{column}").array[owner]
-        grades = None
-        if name in linked.parts[own[0]].source.grades:
-            ranks = _stacked(linked, own, f"grade:{name}").to_numpy()[rows]
-            grades = pd.Series(as_grades(np.maximum(ranks, UNKNOWN), spec), index=rows)
-        views[name] = sorted_findings(pd.DataFrame(columns, index=rows, copy=False), owner, grades)
-        tables = [linked.parts[i].table for i in own]
-        files = pd.Categorical([table.file for table in tables]).repeat([len(t) for t in tables])
-        origins[name] = pd.DataFrame(
-            {"file": files, "line": np.concatenate([t.lines for t in tables])}
-        )
-
-    id_table = facts.filter(regex="^case:").rename(columns=lambda role: role[5:])
-    ids = (
-        pd.MultiIndex.from_frame(id_table) if len(spec.case) > 1 else pd.Index(id_table.iloc[:, 0])
-    )
-    groups = facts["group"].to_numpy(object) if "group" in facts else None
-    low, high = case_bounds(facts, len(spec.scale))
-    return Records(
-        spec, Cases(views, ids, groups), low, high, pd.Index(facts["key"]), kinds, origins
-    )
-
-
-def _stacked(linked: Linked, parts: list[int], role: str) -> pd.Series:
-    pieces = [linked.parts[i].frame[role] for i in parts]
-    if len(pieces) > 1 and pieces[0].dtype == "category":
-        return pd.Series(pd.api.types.union_categoricals(pieces, sort_categories=True))
-    return pd.concat(pieces, ignore_index=True)
-
-
-def _case_level(linked: Linked, role: str) -> pd.Series:
-    top = [i for i, part in enumerate(linked.parts) if part.source.view is None]
-    first = np.unique(np.concatenate([linked.owners[i] for i in top]), return_index=True)[1]
-    return _stacked(linked, top, role).iloc[first]
-
-
-def _check_cases(spec: Spec, linked: Linked, dataset: Records) -> list[str]:
-    """The checks that need all of a case's findings. Returns the warnings."""
-    worst, closed = finding_bounds(dataset.cases, spec)
-    empty = dataset.cases.counts().sum(axis=1) == 0
-    sound, notes = ~linked.faulty_cases(spec), []
-    for part, owner in zip(linked.parts, linked.owners, strict=True):
-        for role, column in part.source.labels.items():
-            graded = (part.frame[role].to_numpy() > UNKNOWN) & sound[owner]
-            if spec.use_finding_grades and role != "at_most":
-                part.report(
-                    graded & (closed & (worst < dataset.own_low))[owner],
-                    column,
-                    "the case is graded above all of its findings",
-                    "Add the finding that set the grade, or set use_finding_grades: false.",
-                )
-            if len(rows := np.flatnonzero(graded & empty[owner])):
-                fault = "the case is graded but has no finding"
-                remedy = "Such cases are left out of training and scoring. Add their findings."
-                notes.append(str(part.table.problem(rows, column, fault, remedy)))
-    return notes
-
-
-def _crowded(dataset: Records) -> list[Problem]:
-    problems = []
-    for view in dataset.cases.views:
-        for column, values in dataset.cases.findings(view).items():
-            if values.dtype == "category" and (n := len(values.cat.categories)) > MAX_CATEGORIES:
-                fault = f"it has {n:,} categories; the limit is {MAX_CATEGORIES:,}"
-                remedy = "Is it an id, a date or free text? Remove it from the features."
-                file = dataset.origins[view]["file"].iloc[0]
-                problems.append(Problem(file, fault, remedy, str(column)))
-    return problems
+    if faulty.all() and not may_be_empty:
+        file = linked.parts[0].table.file
+        nothing = Problem(file, "no usable row is left", "Check the file and `where`.")
+        raise DataError([*records.problems, nothing])
+    records = records.take(np.flatnonzero(~faulty)) if faulty.any() else records
+    return replace(records, warnings=notes, n_skipped_cases=int(faulty.sum()))

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from molcore_schemas._spec.model import ReadOptions, Spec
+from molcore_schemas._spec.files import ReadOptions
+from molcore_schemas._spec.model import Spec
+from molcore_schemas._spec.queries import Query
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,7 @@ class Source:
     """
 
     view: str | None
-    files: list[str]
+    files: list[str | Query]
     read: ReadOptions
     views: list[str]
     features: list[str]
@@ -35,13 +37,23 @@ def sources(spec: Spec, *, graded: bool) -> list[Source]:
     result = []
     for name, files, read, views in [*found, *own]:
         has_case_columns = name is None or not spec.data
-        features = [column for view in views for column in spec.views[view].features]
-        features = list(dict.fromkeys(features + (spec.shared if has_case_columns else [])))
+        features = [column for view in views for column in own_features(spec, view)]
+        features += spec.shared if has_case_columns else []
+        if name is None:
+            features += [column for view in spec.views.values() for column in view.from_cases]
+        features = list(dict.fromkeys(features))
         roles = {"label": spec.label, "at_least": spec.at_least, "at_most": spec.at_most}
         labels = {role: c for role, c in roles.items() if c and graded and has_case_columns}
         grades = {v: column for v in views if graded and (column := spec.views[v].grade)}
         present = [column for v in views if (column := spec.views[v].present)]
+        present += [column for v in views if name is None for column in spec.views[v].where]
         required = [*spec.case, *features, *present, *labels.values(), *grades.values()]
         required = list(dict.fromkeys(required))
         result.append(Source(name, files, read, views, features, labels, grades, required))
     return result
+
+
+def own_features(spec: Spec, name: str) -> list[str]:
+    """A view's features, without those that it takes from the table of cases."""
+    view = spec.views[name]
+    return [column for column in view.features if not (spec.data and column in view.from_cases)]

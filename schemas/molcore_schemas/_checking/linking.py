@@ -13,8 +13,7 @@ import numpy as np
 import pandas as pd
 
 from molcore.internal import UNKNOWN
-from molcore_schemas._checking.parsed import Parsed
-from molcore_schemas._checking.schemas import Rule, enforce
+from molcore_schemas._checking.part import Part
 from molcore_schemas._reading.delimited import SEPARATORS
 from molcore_schemas._spec.model import Spec
 
@@ -26,11 +25,13 @@ _ANY_SEPARATOR = re.compile("|".join(map(re.escape, SEPARATORS)))
 @dataclass
 class Linked:
     """`owners` gives, for each part, the case of each row. `facts` has a row per case: its id
-    columns, "key", and "group", "label", "at_least" and "at_most" where the spec has them."""
+    columns, "key", and "group", "label", "at_least" and "at_most" where the spec has them.
+    `first_rows` gives each case's first row, counted through all parts."""
 
-    parts: list[Parsed]
+    parts: list[Part]
     owners: list[np.ndarray]
     facts: pd.DataFrame
+    first_rows: np.ndarray
 
     def faulty_cases(self, spec: Spec) -> np.ndarray:
         """A case with a faulty row is faulty: without that finding, its grade could be wrong."""
@@ -66,64 +67,77 @@ class Linked:
         return found
 
 
-def case_keys(ids: list[pd.Series]) -> pd.Series:
-    return reduce(lambda first, second: first + JOINT + second, ids)
+def case_keys(ids: list[pd.Series], batch: str | None = None) -> pd.Series:
+    """One text for each row's case, from its id columns and what those are counted within."""
+    keys = reduce(lambda first, second: first + JOINT + second, ids)
+    return keys if batch is None else batch + JOINT + keys
 
 
-def link(spec: Spec, parts: list[Parsed], row_numbers: np.ndarray) -> Linked:
+def link(spec: Spec, parts: list[Part]) -> Linked:
     defining = [part for part in parts if part.source.view is None] or parts
     id_roles = [f"case:{column}" for column in spec.case] or ["case:row"]
-    if not spec.case:
-        ends = np.cumsum([len(part.frame) for part in parts])
-        for part, numbers in zip(parts, np.split(row_numbers, ends[:-1]), strict=True):
-            part.frame["case:row"] = pd.Series(numbers).astype(str)
+    batch = "case:source file" if "case:file" in id_roles else "case:file"
     for part in parts:
-        part.frame["key"] = case_keys([part.frame[role] for role in id_roles])
+        part.frame["key"] = case_keys([part.frame[role] for role in id_roles], part.batch)
+        if part.batch is not None:
+            part.frame[batch] = pd.Series(part.batch, part.frame.index, dtype="str")
+    roles = [*([] if parts[0].batch is None else [batch]), *id_roles, "key"]
 
-    rows = pd.concat([part.frame[[*id_roles, "key"]] for part in parts], ignore_index=True)
+    rows = pd.concat([part.frame[roles] for part in parts], ignore_index=True)
     codes, _ = pd.factorize(rows["key"])
     n_defining = sum(len(part.frame) for part in defining)
     _, first, count = np.unique(codes[:n_defining], return_index=True, return_counts=True)
     codes = np.where(codes < len(first), codes, NO_CASE)
     owners = np.split(codes, np.cumsum([len(part.frame) for part in parts])[:-1])
-    linked = Linked(parts, owners, rows.iloc[first].reset_index(drop=True))
+    linked = Linked(parts, owners, rows.iloc[first].reset_index(drop=True), first)
     for role, blank in (("group", ""), *((r, UNKNOWN) for r in ("label", "at_least", "at_most"))):
         _gather(linked, role, blank)
-    respelt = _respelt(linked) if defining is parts else np.zeros(len(first), dtype=bool)
+    respelt = np.zeros(len(first) + 1, dtype=bool)
+    if defining is parts and len(parts) > 1:
+        respelt[:-1] = _respelt(linked)
+    low, high = case_bounds(linked.facts, len(spec.scale))
+    low, high = np.append(low, 0), np.append(high, len(spec.scale))  # the last is for NO_CASE
     for part, owner in zip(parts, owners, strict=True):
-        misspelt, orphans = np.append(respelt, False)[owner], owner == NO_CASE
+        misspelt, orphans = respelt[owner], owner == NO_CASE
         if orphans.any():
             misspelt[orphans] = _loose(part.frame["key"][orphans]).isin(_loose(linked.facts["key"]))
-        part.report(
+        column = spec.case[0] if spec.case else None
+        part.report_broken(
             misspelt,
-            spec.case[0] if spec.case else None,
+            column,
             "another table has this id in another spelling",
             "Spell it alike everywhere. If they are two cases, list both in a table of cases "
             "(`data` at the top of the spec).",
-            skippable=False,
+            False,
         )
-        rules = _identity_rules(spec, linked, part, owner, count)
-        rules += _grade_rules(spec, linked, part, owner)
-        enforce("across views", rules, part.frame, part)
+        _check_identity(spec, linked, part, owner, count)
+        _check_grades(linked, part, owner, low[owner], high[owner])
     return linked
 
 
 def _loose(keys: pd.Series) -> pd.Series:
     """Without letter case, and the zeros that spreadsheets add or drop."""
     zeros = rf"(^|{JOINT})0+(\d)|(?:[.,]0+|[ t]00:00(?::00)?)({JOINT}|$)"
-    return keys.str.lower().str.replace(zeros, r"\1\2\3", regex=True)
+    keys = keys.str.lower()
+    # Finding the few keys that need it is far quicker than rewriting all.
+    padded = keys.str.contains(rf"(?:^|{JOINT})0|[.,:]0")
+    return keys.mask(padded, keys[padded].str.replace(zeros, r"\1\2\3", regex=True))
+
+
+def families(keys: pd.Series) -> np.ndarray:
+    """A number for each key. Those such as 7, 07 and 7.0, or q1 and Q1, share one."""
+    return np.asarray(pd.factorize(_loose(keys))[0])
 
 
 def _respelt(linked: Linked) -> np.ndarray:
-    """Cases such as 7, 07 and 7.0, or q1 and Q1, that no one table tells apart.
+    """Cases of one family that no one table tells apart.
 
     With no table of cases to match against, each would be graded on half of its findings.
     """
-    family = pd.factorize(_loose(linked.facts["key"]))[0]
-    size = np.bincount(family)
-    told_apart = size == 1
-    for owner in linked.owners:
-        told_apart |= np.bincount(family[np.unique(owner)], minlength=len(size)) > 1
+    family = families(linked.facts["key"])
+    told_apart = np.bincount(family) == 1
+    for owner in [] if told_apart.all() else linked.owners:
+        told_apart |= np.bincount(family[np.unique(owner)], minlength=len(told_apart)) > 1
     return ~told_apart[family]
 
 
@@ -145,69 +159,58 @@ def _of_case(linked: Linked, role: str, owner: np.ndarray, blank: Any) -> Any:
     return linked.facts[role].array.take(owner, allow_fill=True, fill_value=blank)
 
 
-def _identity_rules(
-    spec: Spec, linked: Linked, part: Parsed, owner: np.ndarray, count: np.ndarray
-) -> list[Rule]:
-    rules, known = [], owner != NO_CASE
-    column = spec.case[0] if spec.case else None
+def _check_identity(
+    spec: Spec, linked: Linked, part: Part, owner: np.ndarray, count: np.ndarray
+) -> None:
+    known, column = owner != NO_CASE, spec.case[0] if spec.case else None
+    named = ~part.frame["key"].isin(["", f"{part.batch}{JOINT}"]).to_numpy()
     if part.source.view is None:
         remedy = "Give each case one row, or add the columns that tell them apart to `case`."
-        unique = (count[owner] == 1) | (part.frame["key"] == "")
-        rules.append(Rule("key", column, lambda _: unique, "the case id is repeated", remedy))
+        part.report(named & (count[owner] > 1), column, "the case id is repeated", remedy)
     else:
         remedy = "Correct the id, or add the case to the table of cases."
-        named = known | (part.frame["key"] == "")
-        rules.append(Rule("key", column, lambda _: named, "the finding has no case", remedy))
-    if "group" in part.frame:
-        group = _of_case(linked, "group", owner, "")
-        rules += [
-            Rule(
-                "group",
-                spec.group,
-                lambda own: ~known | (own == "") | (own == group),
-                "the case is in more than one group",
-                "Give all rows of a case one group, or add the group's column to `case`.",
+        if len(known) > 5 and not known.any():
+            remedy = (
+                "None of these findings has. Is a file of cases missing, or are its ids others?"
             )
-        ]
-    if (
-        "group" in linked.facts
-        and part.source.labels | part.source.grades
-        and spec.group not in spec.case
-    ):
-        grouped = ~known | (_of_case(linked, "group", owner, "") != "")
-        rules.append(
-            Rule("key", spec.group, lambda _: grouped, "the case has no group", "Fill it in.")
+        part.report(named & ~known, column, "the finding has no case", remedy)
+    if "group" not in linked.facts:
+        return
+    group = _of_case(linked, "group", owner, "")
+    if "group" in part.frame:
+        own = part.frame["group"]
+        part.report(
+            known & ((own != "") & (own != group)).to_numpy(),
+            spec.group,
+            "the case is in more than one group",
+            "Give all rows of a case one group, or add the group's column to `case`.",
         )
-    return rules
+    if part.source.labels | part.source.grades and spec.group not in spec.case:
+        part.report(known & (group == ""), spec.group, "the case has no group", "Fill it in.")
 
 
-def _grade_rules(spec: Spec, linked: Linked, part: Parsed, owner: np.ndarray) -> list[Rule]:
-    low, high = case_bounds(linked.facts, len(spec.scale))
-    low, high = np.append(low, 0)[owner], np.append(high, len(spec.scale))[owner]
-    rules = []
+def _check_grades(
+    linked: Linked, part: Part, owner: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> None:
+    """`low` and `high` are the bounds of each row's case."""
     for role, column in part.source.labels.items():
-        agreed = np.asarray(_of_case(linked, role, owner, UNKNOWN))
-        rules += [
-            Rule(
-                role,
-                column,
-                lambda own, agreed=agreed: (own <= UNKNOWN) | (own == agreed),  # type: ignore[misc]
-                "the rows of one case give it different grades",
-                "Give the case one grade. For grades of single findings, use the view's `grade`.",
-            ),
-            Rule(
-                role,
-                column,
-                lambda own: (own <= UNKNOWN) | (low <= high),
-                "the case's grade and its bounds contradict each other",
-                "Correct one of them.",
-            ),
-        ]
+        own = part.frame[role].to_numpy()
+        part.report(
+            (own > UNKNOWN) & (own != np.asarray(_of_case(linked, role, owner, UNKNOWN))),
+            column,
+            "the rows of one case give it different grades",
+            "Give the case one grade. For grades of single findings, use the view's `grade`.",
+        )
+        fault = "the case's grade and its bounds contradict each other"
+        part.report((own > UNKNOWN) & (low > high), column, fault, "Correct one of them.")
     for view, column in part.source.grades.items():
-        remedy = "A case has the grade of its worst finding. Correct one of the two."
-        fault = "the finding is graded above its case"
-        rules.append(Rule(f"grade:{view}", column, lambda own: own <= high, fault, remedy))
-    return rules
+        part.report(
+            part.frame[f"grade:{view}"].to_numpy() > high,
+            column,
+            "the finding is graded above its case",
+            "A case has the grade of its worst finding. Correct one of the two, or remove the "
+            "view's `grade` if the findings' grades are not to be trusted.",
+        )
 
 
 def case_bounds(facts: pd.DataFrame, n_grades: int) -> tuple[np.ndarray, np.ndarray]:

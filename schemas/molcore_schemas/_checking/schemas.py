@@ -1,123 +1,147 @@
-"""The pandera schemas that a spec implies: one for each view, and one for a table's cases."""
+"""The pandera schema of each table of a spec. Users get the very ones that loading enforces."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pandera.pandas as pa
-from pandera.errors import SchemaErrors
 
 from molcore.internal import UNKNOWN
-from molcore_schemas._checking.cells import OFF_SCALE, category_name
-from molcore_schemas._checking.parsed import Parsed
+from molcore_schemas._checking.cells import OFF_SCALE
+from molcore_schemas._checking.layout import Source, sources
+from molcore_schemas._checking.part import Part, column_type
+from molcore_schemas._columns.base import Rule
+from molcore_schemas._records import Records
 from molcore_schemas._spec.model import Spec
+from molcore_schemas._text import value_key
+
+if TYPE_CHECKING:
+    from pandera.pandas import DataFrameSchema
+
+    from molcore_schemas._dataset import Dataset
+
+_NAMED = Rule("not_equal_to", "", "the case id is empty", "Fill it in.")
 
 
-@dataclass(frozen=True)
-class Rule:
-    """A check on the frame's column `role`, which the user knows as `column`."""
-
-    role: str
-    column: str | None
-    holds: Callable[[pd.Series], Any]
-    fault: str
-    remedy: str
+class _Column(NamedTuple):
+    dtype: Any
+    rules: list[Rule]
+    coerce: bool = False
+    nullable: bool = True
 
 
-def enforce(name: str, rules: list[Rule], frame: pd.DataFrame, parsed: Parsed) -> None:
-    """Validate `frame` against the schema of `rules`, and report each failure by its line."""
-    checks: dict[str, list[pa.Check]] = {}
-    for number, rule in enumerate(rules):
-        check = pa.Check(_aligned(rule.holds), name=str(number), ignore_na=False)
-        checks.setdefault(rule.role, []).append(check)
-    columns = {role: pa.Column(checks=found, nullable=True) for role, found in checks.items()}
-    try:
-        pa.DataFrameSchema(columns, name=name).validate(frame, lazy=True, inplace=True)
-    except SchemaErrors as errors:
-        for error in errors.schema_errors:
-            rule = rules[int(error.check.name)]
-            parsed.report(~error.check_output.to_numpy(bool), rule.column, rule.fault, rule.remedy)
+def table_schemas(spec: Spec | Dataset, *, graded: bool = True) -> dict[str, DataFrameSchema]:
+    """A pandera schema for each table: the ones that `load_dataset` enforces on parsed cells.
+
+    A schema has the table's ids, features and grades under their names in the spec, each with a
+    dtype and pandera's built-in checks, so it can be exported with `to_yaml` or `to_json`.
+    What needs several rows or tables, such as a finding having a case, is not in it.
+
+    Parameters
+    ----------
+    spec : Spec or Dataset
+        A feature whose type a spec does not declare gets no dtype. A dataset knows all types.
+    graded : bool
+        False leaves out the columns of grades, as for new cases.
+
+    Returns
+    -------
+    dict
+        Keyed by view for its own table of findings, and by "cases" for the table of cases.
+    """
+    kinds, found = (spec.kinds, spec.spec) if isinstance(spec, Records) else ({}, spec)
+    assert isinstance(found, Spec)
+    tables = sources(found, graded=graded)
+    top = "table of cases" if any(source.view == "cases" for source in tables) else "cases"
+    return {s.view or top: _schema(s.view or top, _columns(found, s, kinds)) for s in tables}
 
 
-def _aligned(holds: Callable[[pd.Series], Any]) -> Callable[[pd.Series], pd.Series]:
-    return lambda column: pd.Series(np.asarray(holds(column), dtype=bool), index=column.index)
-
-
-def check_table(spec: Spec, parsed: Parsed) -> None:
-    source, frame = parsed.source, parsed.frame
-    rules = [
-        Rule(f"case:{c}", c, lambda ids: ids != "", "the case id is empty", "Fill it in.")
-        for c in spec.case
-    ]
-    rules += [_on_scale(spec, role, column) for role, column in source.labels.items()]
-    unchecked = dict.fromkeys(source.features)
-    for view in source.views:
-        own = [column for column in spec.views[view].features if column in unchecked]
-        enforce(view, _view_rules(spec, view, own, parsed), frame, parsed)
-        for column in own:
-            del unchecked[column]
-    rules += [rule for column in unchecked for rule in _feature_rules(spec, column, frame)]
-    enforce("cases", rules, frame, parsed)
-
-
-def _view_rules(spec: Spec, view: str, features: list[str], parsed: Parsed) -> list[Rule]:
-    rules = [rule for column in features for rule in _feature_rules(spec, column, parsed.frame)]
-    if column := parsed.source.grades.get(view):
-        present = parsed.frame[f"present:{view}"]
-        rules += [
-            _on_scale(spec, f"grade:{view}", column),
-            Rule(
-                f"grade:{view}",
-                column,
-                lambda ranks: present | (ranks <= UNKNOWN),
-                f"view {view!r} has a grade but no finding",
-                "Fill in the finding's features, or clear its grade.",
-            ),
+def _columns(spec: Spec, source: Source, kinds: Mapping[str, str]) -> dict[str, _Column]:
+    columns = {column: _Column("str", [_NAMED], True, nullable=False) for column in spec.case}
+    for column in source.features:
+        if name := kinds.get(column) or spec.column_spec(column).declared_type:
+            kind = column_type(spec, column, name)
+            columns[column] = _Column(kind.dtype, kind.rules, kind.coerce)
+        else:
+            columns[column] = _Column(None, [])
+    for column in [*source.labels.values(), *source.grades.values()]:
+        absent = [
+            v for view in spec.views.values() if view.present == column for v in view.absent or ()
         ]
-    return rules
+        others = [*spec.ungraded, *absent]
+        others += [key for key in map(value_key, others) if isinstance(key, float)]  # type: ignore[misc]
+        fault = f"the grade is not on the scale {spec.scale}"
+        remedy = "Correct it, add it to `scale`, or list it under `ungraded`."
+        columns[column] = _Column(
+            "category", [Rule("isin", [*spec.scale, *others], fault, remedy)], True
+        )
+    return columns
 
 
-def _on_scale(spec: Spec, role: str, column: str) -> Rule:
-    return Rule(
-        role,
-        column,
-        lambda ranks: ranks != OFF_SCALE,
-        f"the grade is not on the scale {spec.scale}",
-        "Correct it, add it to `scale`, or list it under `ungraded`.",
+def _schema(name: str, columns: dict[str, _Column]) -> DataFrameSchema:
+    import pandera.pandas as pa
+
+    return pa.DataFrameSchema(
+        {
+            column: pa.Column(
+                own.dtype,
+                [getattr(pa.Check, rule.check)(rule.argument) for rule in own.rules],
+                nullable=own.nullable,
+                coerce=own.coerce,
+            )
+            for column, own in columns.items()
+        },
+        name=name,
     )
 
 
-def _feature_rules(spec: Spec, column: str, frame: pd.DataFrame) -> list[Rule]:
-    role, limits, rules = f"feature:{column}", spec.column_spec(column), []
+def check_table(part: Part, kinds: Mapping[str, str]) -> None:
+    """Validate the parsed table against its schema, and report each failure by its line."""
+    from pandera.config import ValidationDepth, config_context
+    from pandera.errors import SchemaErrors
 
-    def add(holds: Callable[[pd.Series], Any], fault: str, key: str) -> None:
-        rules.append(
-            Rule(role, column, holds, fault, f"Correct it, or change `{key}` in the spec.")
-        )
+    columns = _columns(part.spec, part.source, kinds)
+    schema = _schema(part.source.view or "cases", columns)
+    try:
+        # Whatever the environment says: its switches may be meant for another program.
+        with config_context(
+            validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA
+        ):
+            schema.validate(_by_name(part), lazy=True, inplace=True)
+    except SchemaErrors as errors:
+        for error in errors.schema_errors:
+            column, passed = error.schema.name, error.check_output
+            rule = next(rule for rule in columns[column].rules if rule.check == error.check.name)
+            rows = passed.index[~passed.to_numpy(bool)].to_numpy()
+            part.report(rows, column, rule.fault, rule.remedy + _recoding(part, column, rule, rows))
+    for column in set(part.spec.case) & set(part.source.features):  # the schema has the feature
+        part.report((part.frame[f"case:{column}"] == "").to_numpy(), column, *_NAMED[2:])
+    for view, column in part.source.grades.items():
+        lost = ~part.frame[f"present:{view}"] & (part.frame[f"grade:{view}"] > UNKNOWN)
+        remedy = "Fill in the finding's features, or clear its grade."
+        part.report(lost.to_numpy(), column, f"view {view!r} has a grade but no finding", remedy)
 
-    if frame[role].dtype == float:
-        add(lambda x: ~np.isinf(x), "the value is infinite", "missing")
-    if limits.min is not None:
-        add(
-            lambda x: ~(x < limits.min),
-            f"the value is below {limits.min:g}",
-            f"columns.{column}.min",
-        )
-    if limits.max is not None:
-        add(
-            lambda x: ~(x > limits.max),
-            f"the value is above {limits.max:g}",
-            f"columns.{column}.max",
-        )
-    if limits.values is not None:
-        allowed = [category_name(value) for value in limits.values]
-        add(
-            lambda x: x.isna() | x.isin(allowed),
-            "the category is not allowed",
-            f"columns.{column}.values",
-        )
-    return rules
+
+def _by_name(part: Part) -> pd.DataFrame:
+    """The parsed columns under their names in the spec, with grades in place of ranks."""
+    frame, source = part.frame, part.source
+    columns = {column: frame[f"case:{column}"] for column in part.spec.case}
+    columns |= {column: frame[f"feature:{column}"] for column in source.features}
+    roles = source.labels | {f"grade:{view}": column for view, column in source.grades.items()}
+    grades = pd.Index([*part.spec.scale, "\0 any other text"], dtype=object)
+    for column in dict.fromkeys(roles.values()):
+        ranks = frame[[role for role in roles if roles[role] == column]].to_numpy()
+        codes = np.where((ranks == OFF_SCALE).any(axis=1), len(grades) - 1, ranks.max(axis=1))
+        columns[column] = pd.Categorical.from_codes(codes, grades, validate=False)
+    return pd.DataFrame(columns, index=frame.index, copy=False)
+
+
+def _recoding(part: Part, column: str, rule: Rule, rows: np.ndarray) -> str:
+    """Where a few unknown values fill many rows, they are probably codes."""
+    if rule.check != "isin" or len(rows) < 5 or part.folder is None:
+        return ""
+    values = sorted(part.table.column(column).take(rows).unique().to_pylist())
+    setting = part.setting(column, {"map": dict.fromkeys(values, "...")})
+    return f" If these are the file's own codes, set {setting}." if len(values) <= 12 else ""

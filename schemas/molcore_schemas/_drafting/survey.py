@@ -12,11 +12,16 @@ import pandas as pd
 import pyarrow as pa
 
 from molcore import MolError
-from molcore_schemas._checking import cells as parse
+from molcore_schemas._columns.category import Category
+from molcore_schemas._columns.number import decimal_marks, is_numeric
+from molcore_schemas._columns.number import numbers as parse_numbers
 from molcore_schemas._problems import DataError
-from molcore_schemas._reading.delimited import SEPARATORS, decode, leading_rows, read_below
-from molcore_schemas._reading.files import PARQUET, UNSUPPORTED, WORKBOOK, read_table, unreadable
+from molcore_schemas._reading.arrays import spread_sample
+from molcore_schemas._reading.decoding import decode
+from molcore_schemas._reading.delimited import SEPARATORS, leading_rows, read_below
+from molcore_schemas._reading.files import is_text, read_table, unreadable
 from molcore_schemas._reading.table import TextTable
+from molcore_schemas._spec.columns import ColumnSpec
 from molcore_schemas._spec.model import USUAL_MISSING, ReadOptions
 from molcore_schemas._text import name_key
 
@@ -73,7 +78,7 @@ def survey_files(paths: list[Path], encoding: str) -> list[Survey]:
 
 
 def _read(path: Path, encoding: str) -> tuple[TextTable, str]:
-    if path.suffix.lower() in (*PARQUET, *WORKBOOK, *UNSUPPORTED):
+    if not is_text(path):
         return read_table(path, [], ReadOptions()), '"'
     try:
         text = decode(path, encoding)
@@ -113,17 +118,13 @@ def _survey(paths: list[Path], tables: list[TextTable], quotes: list[str]) -> Su
         pieces = [
             pa.array(table.column(name)[:MOST_ROWS].to_pylist(), pa.string()) for table in tables
         ]
-        cells = parse.blanked(pa.chunked_array(pieces), USUAL_MISSING)
-        sample = parse.spread_sample(cells)
-        numeric = parse.kind_of(sample) == "number"
+        cells = Category(name, ColumnSpec(), USUAL_MISSING).blanked(pa.chunked_array(pieces))
+        sample = spread_sample(cells)
+        numeric = is_numeric(sample)
         if not numeric:  # among words, these may well be the lowest grade
             markers = [marker for marker in USUAL_MISSING if marker not in ("None", "nil")]
-            cells = parse.blanked(pa.chunked_array(pieces), markers)
-        decimal = (
-            ","
-            if parse.decimal_marks(sample, ",")[0] > parse.decimal_marks(sample, ".")[0]
-            else "."
-        )
-        numbers = parse.numbers(cells, decimal, None)[0] if numeric else np.full(len(cells), np.nan)
+            cells = Category(name, ColumnSpec(), markers).blanked(pa.chunked_array(pieces))
+        decimal = "," if decimal_marks(sample, ",")[0] > decimal_marks(sample, ".")[0] else "."
+        numbers = parse_numbers(cells, decimal, None)[0] if numeric else np.full(len(cells), np.nan)
         columns[name] = Column(name, cells.to_pandas(), pd.Series(numbers), numeric)
     return Survey(paths, columns, quotes[0], sum(len(table.damaged) for table in tables))

@@ -5,9 +5,10 @@ from __future__ import annotations
 import csv
 import io
 import itertools
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,37 +17,13 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from molcore_schemas._problems import DataError, Problem
-from molcore_schemas._reading.table import (
-    HEADER_WITHIN,
-    TextTable,
-    check_header,
-    columns_of,
-    holds,
-)
-from molcore_schemas._spec.model import ReadOptions
+from molcore_schemas._reading.headers import HEADER_WITHIN, Wanted
+from molcore_schemas._reading.table import TextTable, columns_of
+from molcore_schemas._spec.files import ReadOptions
 
 SEPARATORS = (",", ";", "\t", "|")
 _HEAD = 2_000_000
 _BATCH = 50_000
-
-
-def decode(path: Path, encoding: str) -> str:
-    try:
-        return path.read_text(encoding=encoding).removeprefix("\ufeff")
-    except UnicodeError as error:
-        data, start = getattr(error, "object", b""), getattr(error, "start", 0)
-        line_start = data.rfind(b"\n", 0, start) + 1
-        problem = Problem(
-            path.name,
-            f"it is not {encoding} text at character {start - line_start + 1}",
-            "Set read.encoding to the file's encoding (Excel on Windows writes cp1252, or utf-16 "
-            'for "Unicode text"), or save it as UTF-8.',
-            lines=[data.count(b"\n", 0, start) + 1],
-            values=[
-                data[max(line_start, start - 20) : start + 20].decode("ascii", "backslashreplace")
-            ],
-        )
-        raise DataError([problem]) from None
 
 
 def leading_rows(text: str, separator: str, quote: str) -> Iterator[tuple[int, int, list[str]]]:
@@ -57,23 +34,24 @@ def leading_rows(text: str, separator: str, quote: str) -> Iterator[tuple[int, i
         yield start + 1, start + span, fields
 
 
-def read_delimited(file: str, text: str, columns: Sequence[str], options: ReadOptions) -> TextTable:
-    best: tuple[int, int, int, list[str], str] = (0, 0, 0, [], ",")
+def read_delimited(file: str, text: str, wanted: Wanted, options: ReadOptions) -> TextTable:
+    best: tuple[float, int, int, list[str], str] = (0, 0, 0, [], ",")
     for separator in [options.separator] if options.separator else SEPARATORS:
         if separator == options.quote:
             continue
         for first, last, fields in leading_rows(text, separator, options.quote):
-            found = holds(fields, columns)
+            found = wanted.fit(fields)
             if (found, -first) > (best[0], -best[1]) or not best[3]:
                 best = found, first, last, fields, separator
-            if found == len(columns):
+            if found == wanted.fit(wanted.all):
                 break
     _, first, last, header, separator = best
     if not text or text.isspace():
         raise DataError([Problem(file, "the file is empty", "Export the table again.")])
     hint = " If the file's form is unusual, set read.separator, read.quote or read.encoding."
-    check_header(file, header, first, columns, hint)
-    return read_below(file, text, header, (first, last), separator, options.quote)
+    wanted.check(file, header, first, hint)
+    table = read_below(file, text, header, (first, last), separator, options.quote)
+    return replace(table, wanted=wanted)
 
 
 def read_below(
@@ -89,7 +67,9 @@ def read_below(
         lines = np.arange(first, first + len(cells[0]))
     else:
         cells, lines, damaged = _irregular(text[start:], header, first, separator, quote)
-    return TextTable(file, header, cells, lines, span[0], separator=separator, damaged=damaged)
+    return TextTable(
+        file, header, cells, lines, header_line=span[0], separator=separator, damaged=damaged
+    )
 
 
 def _regular(text: str, start: int, width: int, separator: str, quote: str) -> list[Any] | None:
@@ -121,11 +101,12 @@ def _irregular(
     named = max((i + 1 for i, name in enumerate(header) if name.strip()), default=1)
     # Some programs end the header, or else every row, with a separator.
     usual = width if counts[width] else max(named, counts.most_common(1)[0][0])
+    spaced = any(name.startswith(" ") for name in header[1:])
     batches, rows, lines, damaged, i = [], [], [], {}, 0
     while i < len(source):
         fields, span = _record(source, i, separator, quote)
         sound = len(fields) == usual and not "".join(fields[width:]).strip()
-        if span > 1 and (not sound or _swallowed_a_row(fields, separator, width)):
+        if span > 1 and (not sound or _swallowed_a_row(fields, separator, width, spaced)):
             sound, span, fields = False, 1, _record(source[i : i + 1], 0, separator, quote)[0]
         if sound:
             rows.append(fields if usual == width else (fields + [""] * width)[:width])
@@ -153,16 +134,23 @@ def _record(lines: list[str], start: int, separator: str, quote: str) -> tuple[l
         return [lines[start]], 1
 
 
-def _swallowed_a_row(fields: list[str], separator: str, width: int) -> bool:
+def _swallowed_a_row(fields: list[str], separator: str, width: int, spaced: bool) -> bool:
     """Whether a stray quote has turned following rows into the text of one cell."""
-    later = (line for text in fields for line in text.split("\n")[1:])
-    return any(line.count(separator) >= max(1, width - 1) for line in later)
+    later = [line for text in fields for line in text.split("\n")[1:]]
+    # A sentence has commas too, but with a space after each.
+    mark = re.compile(re.escape(separator) + ("" if spaced else r"(?! )"))
+    return any(len(mark.findall(line)) >= max(1, width - 1) for line in later)
 
 
-def csv_frame(text: str, columns: Sequence[str], options: ReadOptions) -> pd.DataFrame:
+def csv_frame(
+    text: str,
+    columns: Sequence[str],
+    options: ReadOptions,
+    aliases: Mapping[str, Sequence[str]] | None = None,
+) -> pd.DataFrame:
     """The body of a request, as a frame of text. An empty row is a case, so replies line up."""
     text = io.StringIO(text, newline=None).read().rstrip("\n")
-    table = read_delimited("the request", text, columns, options)
+    table = read_delimited("the request", text, Wanted(columns, aliases=aliases), options)
     if table.damaged:
         raise DataError(table.damage())
     frame = pa.table(table.cells, names=table.header).to_pandas()

@@ -2,47 +2,62 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from molcore.internal import MAX_COLUMNS, did_you_mean
 from molcore_schemas._problems import DataError, Problem
-from molcore_schemas._text import name_key, restore
+from molcore_schemas._reading.arrays import mask_of, trimmed
+from molcore_schemas._reading.headers import Wanted
+from molcore_schemas._text import name_key
 
-HEADER_WITHIN = 100
+_LONGEST_SHOWN = 1_000
 
 
 @dataclass(frozen=True)
 class TextTable:
     """`cells` has a string array per column of `header`, and `lines` the line of each row.
 
-    `damaged` maps each line with the wrong number of fields to those fields.
+    `damaged` maps each line with the wrong number of fields to those fields. A workbook has an
+    `epoch`, and for each position in the header the lines whose formula is `uncalculated`.
     """
 
     file: str
     header: list[str]
     cells: list[Any]
     lines: np.ndarray
+    wanted: Wanted = field(default_factory=Wanted)
     header_line: int | None = None
     unit: str = "line"
     separator: str | None = None
     damaged: dict[int, list[str]] = field(default_factory=dict)
     n_blank_inside: int = 0
+    epoch: datetime | None = None
+    uncalculated: dict[int, list[int]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.lines)
 
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for i, name in enumerate(self.header):
+            positions.setdefault(self.wanted.key(name), []).append(i)
+        return positions
+
+    def has(self, column: str) -> bool:
+        return name_key(column) in self._positions
+
     def position(self, column: str) -> int | None:
-        """Where `column` is in the header. Its exact spelling wins over a variant."""
-        key = name_key(column)
-        found = [i for i, name in enumerate(self.header) if name == column] or [
-            i for i, name in enumerate(self.header) if header_key(name) == key
-        ]
+        """Where `column` is in the header. Its exact spelling wins over a variant or an alias."""
+        found = self._positions.get(name_key(column), [])
+        found = [i for i in found if self.header[i] == column] or found
         if len(found) > 1:
             fault = f"the header has it {len(found)} times"
             lines = [self.header_line] if self.header_line else []
@@ -102,60 +117,12 @@ class TextTable:
         """A fault in the given rows, with their lines and what they hold in `column`."""
         position = None if column is None else self.position(column)
         values = [] if position is None else self.cells[position].take(rows).to_pylist()
+        values = [value[:_LONGEST_SHOWN] for value in values]
         lines = self.lines[rows].tolist()
         return Problem(self.file, fault, remedy, column, lines, values, skippable, self.unit)
-
-
-def byte_range(cells: Any) -> tuple[int, int]:
-    """Bounds on the bytes in the cells. Far quicker than the passes that they can rule out."""
-    buffers = (chunk.buffers()[2] for chunk in getattr(cells, "chunks", [cells]))
-    data = [np.frombuffer(buffer, np.uint8) for buffer in buffers if buffer]
-    return min((d.min() for d in data), default=255), max((d.max() for d in data), default=0)
-
-
-def trimmed(cells: Any) -> Any:
-    low, high = byte_range(cells)
-    return cells if low > ord(" ") and high < 128 else pc.utf8_trim_whitespace(cells)
-
-
-def mask_of(flags: Any) -> np.ndarray:
-    return np.asarray(pc.fill_null(flags, False), dtype=bool)
-
-
-def header_key(name: str) -> str:
-    return name_key(restore(name))
 
 
 def columns_of(rows: list[list[str]], width: int) -> list[Any]:
     if not rows:
         return [pa.array([], pa.string())] * width
     return [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
-
-
-def holds(header: Iterable[str], columns: Sequence[str]) -> int:
-    """How many of `columns` are in `header`."""
-    keys = {header_key(name) for name in header}
-    return sum(name_key(column) in keys for column in columns)
-
-
-def check_header(
-    file: str, header: list[str], line: int | None, columns: Sequence[str], hint: str = ""
-) -> None:
-    lines = [line] if line else []
-    if len(header) > 2 * MAX_COLUMNS:
-        fault = f"it has {len(header):,} columns; the limit is {2 * MAX_COLUMNS:,}"
-        raise DataError([Problem(file, fault, "Export fewer columns.", lines=lines)])
-    keys, wanted = {header_key(name) for name in header}, {name_key(c) for c in columns}
-    others = [name for name in header if header_key(name) not in wanted]
-    remedy = "Add the column, or correct its name in the spec."
-    if columns and not keys & wanted:
-        fault = f"no header holds any of the columns {', '.join(map(repr, columns[:5]))}"
-        raise DataError([Problem(file, fault, f"{remedy}{did_you_mean(columns[0], others)}{hint}")])
-    missing = [column for column in columns if name_key(column) not in keys]
-    if missing:
-        raise DataError(
-            [
-                Problem(file, "the column is missing", remedy + did_you_mean(c, others), c, lines)
-                for c in missing[:50]
-            ]
-        )

@@ -17,6 +17,12 @@ def _as_texts(value: Any) -> Any:
     return [str(v) if isinstance(v, int | float | Path) else v for v in _as_list(value)]
 
 
+def _as_translation(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {str(k).strip(): "" if v is None else _as_texts([v])[0] for k, v in value.items()}
+
+
 def _distinct(names: list[str]) -> list[str]:
     seen = set()
     for name in names:
@@ -46,10 +52,14 @@ def _typed(value: Any) -> Any:
 Name = Annotated[str, AfterValidator(_printable)]
 Names = Annotated[list[Name], BeforeValidator(_as_texts), AfterValidator(_distinct)]
 Values = Annotated[list[str], BeforeValidator(_as_texts)]
+Translation = Annotated[dict[str, str], BeforeValidator(_as_translation)]
 Lines = Annotated[list[int], BeforeValidator(_as_list)]
 Character = Annotated[str, Field(pattern=r"^[\t -~]$")]
 Parameters = dict[str, Annotated[Any, BeforeValidator(_typed)]]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    # An error must not repeat its input, which may hold a password.
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True
+    )

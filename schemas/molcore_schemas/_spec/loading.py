@@ -3,30 +3,19 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_origin
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
 from molcore import MolError
 from molcore.internal import did_you_mean
-from molcore_schemas._spec import model
 from molcore_schemas._spec.model import Spec
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 12
 MAX_VALUES = 200_000
 
-_SECTIONS: dict[str, type[BaseModel]] = {
-    "read": model.ReadOptions,
-    "model": model.ModelSpec,
-    "retrain": model.RetrainSpec,
-    "split": model.SplitSpec,
-    "decide": model.DecideSpec,
-    "notify": model.NotifySpec,
-    "views": model.ViewSpec,
-    "columns": model.ColumnSpec,
-}
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -108,6 +97,8 @@ class _Document:
             converted = self._convert(value, (*keys, key.value))
             if key.value == "<<" and isinstance(converted, dict):
                 mapping = converted | mapping
+            elif keys[-1:] == ("map",) and "columns" in keys:
+                mapping[key.value] = "" if _is_null(value) else converted
             elif keys == ("views",) or keys[-1:] == ("params",) or not _is_null(value):
                 mapping[key.value] = converted
         return mapping
@@ -120,8 +111,7 @@ class _Document:
         if fault["type"] == "missing":
             return f"{place}: the key {name!r} is missing."
         if fault["type"] == "extra_forbidden":
-            parent = "read" if keys[-2:-1] == ("read",) else keys[0] if len(keys) > 1 else ""
-            fields = _SECTIONS.get(parent, Spec).model_fields
+            fields = _keys_at(Spec, keys[:-1])
             hint = did_you_mean(keys[-1], fields) or f" The keys here are {', '.join(fields)}."
             return f"{place}: unknown key {name!r}.{hint}"
         message = fault["msg"].removeprefix("Value error, ")
@@ -129,7 +119,19 @@ class _Document:
             message = "use up to 100 letters, digits, spaces, dots, hyphens and underscores"
         if fault["type"] == "model_type":
             message = "must hold keys and values, such as {features: [a, b]}"
-        return f"{place}: {name + ': ' if name else ''}{message}."
+        end = "" if message.endswith("?") else "."
+        return f"{place}: {name + ': ' if name else ''}{message}{end}"
+
+
+def _keys_at(kind: Any, path: tuple[Any, ...]) -> list[str]:
+    """The keys of the section that `path` leads to, starting from the type `kind`."""
+    if isinstance(kind, type) and issubclass(kind, BaseModel):
+        fields = {
+            field.alias or name: field.annotation for name, field in kind.model_fields.items()
+        }
+        return _keys_at(fields.get(path[0]), path[1:]) if path else list(fields)
+    inside = path[1:] if get_origin(kind) is dict else path
+    return [key for option in get_args(kind) for key in _keys_at(option, inside)]
 
 
 def _is_null(node: yaml.Node) -> bool:

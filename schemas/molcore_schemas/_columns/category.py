@@ -1,0 +1,86 @@
+"""Categories: words or codes that name kinds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from molcore.internal import MAX_CATEGORIES, listed
+from molcore_schemas._columns.base import ColumnType, Doubt, Origin, Proposal, Rule, Sample
+from molcore_schemas._spec.fields import Section, Values
+from molcore_schemas._text import bare, category_name, yaml_text
+
+
+class Category(ColumnType):
+    name, dtype, coerce = "category", "category", True
+
+    class Options(Section):
+        values: Values | None = None
+
+    @cached_property
+    def _blanks(self) -> set[str]:
+        """A category that is allowed by name, such as None, is no marker."""
+        return super()._blanks - {value.lower() for value in self.options.values or () if value}
+
+    @cached_property
+    def rules(self) -> list[Rule]:
+        if self.options.values is None:
+            return []
+        allowed = [category_name(value) for value in self.options.values]
+        remedy = f"Correct it, or change `columns.{self.column}.values` in the spec."
+        return [Rule("isin", allowed, "the category is not allowed", remedy)]
+
+    def value(self, text: str, origin: Origin) -> str:
+        return category_name(text)
+
+    def array(self, values: list[Any]) -> pd.Categorical:
+        codes, names = pd.factorize(np.array(values, dtype=object), sort=True)
+        return pd.Categorical.from_codes(codes, pd.Index(names, dtype=str), validate=False)
+
+    def doubts(self, cells: Any) -> Iterator[Doubt]:
+        counts = pc.value_counts(cells.drop_null())
+        if len(counts) <= MAX_CATEGORIES and (found := respellings(counts.to_pylist())):
+            shown = dict(list(found.items())[:6])
+            pairs = "; ".join(f"{rare!r} and {usual!r}" for rare, usual in shown.items())
+            fault = f"some categories differ only in letter case, spacing or punctuation: {pairs}"
+            setting = yaml_text({self.column: {"map": shown}})
+            yield Doubt(list(found), fault, f"If they are the same, set columns: {setting}.")
+
+    def change(self, before: pd.Series, after: pd.Series) -> tuple[str, dict[str, Any]] | None:
+        then, now = before.value_counts(), after.value_counts()
+        then, now = then[then > 0], now[now > 0]
+        if len(then) == len(now) == 1:  # such as the region that each file is about
+            return None
+        gone, new = _common_only_in(then, now), _common_only_in(now, then)
+        if not gone or not new:
+            return None
+        evidence = f"its coding seems to change: it has {listed(new)}, and none of {listed(gone)}"
+        return evidence, {"map": dict.fromkeys(new[:5], "...")}
+
+    @classmethod
+    def recognise(cls, sample: Sample) -> Proposal:
+        digits = sample.share(str.isdecimal) > 0.5
+        return Proposal(note="GUESS: the digits look like codes" if digits else None)
+
+
+def respellings(counts: list[dict[str, Any]]) -> dict[str, str]:
+    """Each rarer spelling of a category, with the usual one. `counts` is Arrow's value_counts."""
+    usual: dict[str, str] = {}
+    found = {}
+    for entry in sorted(counts, key=lambda entry: -entry["counts"]):
+        name = category_name(entry["values"])
+        if usual.setdefault(bare(name), name) != name:
+            found[entry["values"]] = usual[bare(name)]
+    return found
+
+
+def _common_only_in(own: pd.Series, other: pd.Series) -> list[str]:
+    """The categories that are too common in `own` for chance to keep them out of `other`."""
+    shares = own[~own.index.isin(other.index)] / own.sum()
+    common = shares[(shares * min(own.sum(), other.sum()) >= 6) & (shares >= 0.02)]
+    return common.index.tolist() if common.sum() >= 0.1 else []

@@ -1,0 +1,69 @@
+"""Names of files: globs, and names that are short but tell files apart."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path, PurePath
+
+
+def is_glob(entry: str) -> bool:
+    return any(mark in entry for mark in "*?[")
+
+
+def expand(entry: str) -> list[str]:
+    """The files that a glob matches, with 2.csv before 10.csv. Any other entry is itself.
+
+    The folders that exist are taken as they are spelt, so one may be called `data [old]`.
+    Hidden files, and the lock files of open workbooks, are passed over.
+    """
+    root, pattern = _split(entry)
+    if not is_glob(pattern):
+        return [entry]
+    try:
+        found = [str(p) for p in root.glob(pattern) if not p.name.startswith((".", "~$"))]
+    except ValueError:  # such as a**b
+        return []
+    return sorted(found, key=_in_order)
+
+
+def would_match(entry: str, path: Path) -> bool:
+    """Whether the glob would take in a file that is yet to be written."""
+    root, pattern = _split(entry)
+    root, path = root.resolve(), path.resolve()
+    if not is_glob(pattern) or not path.is_relative_to(root):
+        return False
+    rest = path.relative_to(root)
+    return ("**" in pattern or len(rest.parts) == len(Path(pattern).parts)) and names(pattern, rest)
+
+
+def names(name: str, path: PurePath | str) -> bool:
+    """Whether `name` is the end of `path`, or a glob that matches its end."""
+    parts, path = PurePath(name).parts, PurePath(path)
+    pattern = name.rpartition("**/")[2]
+    return path.parts[-len(parts) :] == parts or (is_glob(name) and path.match(pattern or "*"))
+
+
+def short_names(paths: Iterable[str]) -> dict[str, str]:
+    """Each file's name, with as many folders as tell it from the others."""
+    endings = {}
+    for path in paths:
+        parts = PurePath(path).parts
+        endings[path] = [PurePath(*parts[-n:]).as_posix() for n in range(1, len(parts) + 1)]
+    counts = Counter(ending for own in endings.values() for ending in own)
+    return {path: next((e for e in own if counts[e] == 1), path) for path, own in endings.items()}
+
+
+def _split(entry: str) -> tuple[Path, str]:
+    """The longest start of the entry that exists, and the rest."""
+    path = Path(entry)
+    try:
+        root = next((start for start in (path, *path.parents) if start.exists()), Path())
+    except OSError:
+        return path, ""
+    return root, path.relative_to(root).as_posix()
+
+
+def _in_order(path: str) -> list[str]:
+    return [piece.zfill(30) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", path)]

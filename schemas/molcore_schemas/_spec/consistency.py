@@ -1,0 +1,95 @@
+"""Keys of a spec that are each well formed, but do not fit together."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import TYPE_CHECKING
+
+from molcore_schemas._paths import names
+from molcore_schemas._text import name_key, value_key
+
+if TYPE_CHECKING:
+    from molcore_schemas._spec.model import Spec
+
+
+def faults(spec: Spec) -> Iterator[str]:
+    """A phrase for each contradiction."""
+    yield from _of_views(spec)
+    yield from _of_columns(spec)
+    yield from _of_skipped_lines(spec)
+    yield from spec.decide.faults(spec.scale)
+    for value in spec.ungraded:
+        if value_key(value) in map(value_key, spec.scale):
+            yield f"{value!r} is both on the scale and `ungraded`"
+    for name in spec.model.base if isinstance(spec.model.base, dict) else ():
+        if name not in spec.views:
+            yield f"model.base names {name!r}, which is not a view"
+    if spec.ids and not spec.case:
+        yield "`ids` is about the id columns, so `case` must name them"
+
+
+def _of_views(spec: Spec) -> Iterator[str]:
+    for name, view in spec.views.items():
+        if not view.data and not spec.data:
+            yield f"view {name!r} has no table: give it `data`, or give the spec `data`"
+        if view.data and not spec.case:
+            yield f"view {name!r} has its own table, so `case` must name the id columns"
+        if not view.features and not (spec.shared and (view.present or view.data or view.where)):
+            yield f"view {name!r} needs `features`, or else `present` and `shared` columns"
+        if view.absent is not None and not view.present:
+            yield f"view {name!r} has `absent` values but no `present` column"
+        if view.read and not view.data:
+            yield f"view {name!r} has `read` options but no `data` of its own"
+        if view.from_cases and not (view.data and spec.data):
+            yield f"view {name!r} has `from_cases`, so it and the spec must each have `data`"
+        if not set(view.from_cases) <= set(view.features):
+            yield f"`from_cases` of view {name!r} must list some of its `features`"
+
+
+def _of_columns(spec: Spec) -> Iterator[str]:
+    features = {name_key(column) for column in spec.feature_names}
+    if len(features) < len(spec.feature_names):
+        yield "one feature is spelt in two ways"
+    for column in spec._grade_columns:
+        if name_key(column) in features:
+            yield f"{column!r} holds grades, so it cannot also be a feature"
+    others = [*spec._grade_columns, *spec.case, *spec.where, spec.group]
+    others += [column for view in spec.views.values() for column in (view.present, *view.where)]
+    others += [column for own in spec.files.values() for column in own.where]
+    others += [spec.split.column] if spec.split else []
+    used = features | {name_key(column) for column in others if column}
+    described = [spec.columns, *(own.columns for own in spec.files.values())]
+    for column in (column for columns in described for column in columns):
+        if name_key(column) not in used:
+            yield f"`columns` describes {column!r}, which is neither a feature nor otherwise used"
+    claims = Counter(key for found in spec.aliases.values() for key in set(map(name_key, found)))
+    for column, aliases in spec.aliases.items():
+        for key in (key for key in map(name_key, aliases) if key != name_key(column)):
+            if key in used or claims[key] > 1:
+                yield f"an alias of {column!r} is also the name or an alias of another column"
+    for file, own in spec.files.items():
+        for column, options in own.columns.items():
+            kind = spec.column_spec(column).declared_type
+            if options.encoder or options.type not in (None, kind):
+                yield f"{file!r} gives {column!r} a type or encoder; those go under `columns`"
+            elif kind and options.declared_type not in (None, kind):
+                yield f"{file!r} gives {column!r} a key that its type, {kind}, does not take"
+
+
+def _of_skipped_lines(spec: Spec) -> Iterator[str]:
+    """Lines that were counted in one file would take good rows out of another."""
+    views = spec.views.values()
+    usual = [*spec.data, *(entry for view in views if not view.read for entry in view.data)]
+    for read, data in [(spec.read, usual), *((v.read, v.data) for v in views if v.read)]:
+        paths = list(dict.fromkeys(entry for entry in data if isinstance(entry, str)))
+        globs = [PurePath(path).name for path in paths if "*" in path]
+        if isinstance(read.skip_lines, dict):
+            for name in read.skip_lines:
+                in_a_glob = any(names(glob, name) for glob in globs)
+                if not in_a_glob and sum(names(name, path) for path in paths) != 1:
+                    yield f"skip_lines has {name!r}, which must name one of the files it is for"
+        elif read.skip_lines and (len(paths) > 1 or globs):
+            example = f"{{{'FILE' if globs else spec.short_name(paths[0])}: {read.skip_lines}}}"
+            yield f"there are several files, so skip_lines must name them, as in {example}"
