@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from molcore._assessment import Assessment
 from molcore._data.cases import Cases
 from molcore._data.reshaping import single_findings
 from molcore._encoding.view import ViewEncoder
+from molcore._evaluation.scores import chances_above
 from molcore.active._geometry import embed, nearest_distance
+from molcore.active._variance import VarianceReduction
 
 
 class Candidates:
@@ -37,17 +40,20 @@ class Candidates:
         encoders: dict[str, ViewEncoder],
         graded: Cases | None,
         share: np.ndarray,
+        typical: np.ndarray | None = None,
     ) -> None:
         self.cases, self.model = cases, model
         self._encoders, self._graded = encoders, graded
         self._share = share  # a single finding's responsibility in its case; NaN for a whole case
+        # Which candidates are a fair sample of the pool: not all, once it is cut to a shortlist.
+        self._typical = np.ones(len(cases), dtype=bool) if typical is None else typical
 
     def __len__(self) -> int:
         return len(self.cases)
 
     @property
     def proba(self) -> np.ndarray:
-        return self._assessed[0]
+        return np.full((len(self), 1), np.nan) if self.model is None else self._assessment.proba
 
     @cached_property
     def points(self) -> np.ndarray:
@@ -68,32 +74,29 @@ class Candidates:
         return distance
 
     def _note_pick(self, index: int) -> None:
-        to_pick = np.linalg.norm(self.points - self.points[index], axis=1)
-        self.distance_to_known = np.minimum(self.distance_to_known, to_pick)
+        """Update what has been read so far; `cached_property` keeps that in the instance."""
+        if "distance_to_known" in vars(self):
+            to_pick = np.linalg.norm(self.points - self.points[index], axis=1)
+            self.distance_to_known = np.minimum(self.distance_to_known, to_pick)
+        if "_variance" in vars(self):
+            self._variance.note_pick(index)
 
-    def _take(self, rows: np.ndarray) -> Candidates:
+    def _take(self, rows: np.ndarray, typical: np.ndarray) -> Candidates:
         return Candidates(
-            self.cases[rows], self.model, self._encoders, self._graded, self._share[rows]
+            self.cases[rows], self.model, self._encoders, self._graded, self._share[rows], typical
         )
 
-    @cached_property
-    def _assessed(self) -> tuple[np.ndarray, np.ndarray]:
-        """The probabilities, and the chance that two draws by responsibility name two findings."""
-        doubt = np.full(len(self), np.nan)
-        proba = doubt[:, None]
-        if self.model is not None:
-            result = self.model.assess(self.cases)
-            proba = result.proba
-            if self.model.capabilities.findings:
-                squares = (
-                    np.bincount(self.cases.case_index(view), own.responsibility**2, len(self))
-                    for view, own in result.by_view.items()
-                )
-                doubt = 1 - np.sum(list(squares), axis=0)
-        return proba, np.where(np.isnan(self._share), doubt, 2 * self._share * (1 - self._share))
+    @property
+    def _has_posterior(self) -> bool:
+        return self.model is not None and self.model.capabilities.posterior
 
     @cached_property
-    def _information(self) -> np.ndarray:
-        if self.model is None or not self.model.capabilities.posterior:
-            return np.full(len(self), np.nan)
-        return np.asarray(self.model.information_gain(self.cases))
+    def _assessment(self) -> Assessment:
+        return self.model.assess(self.cases)
+
+    @cached_property
+    def _variance(self) -> VarianceReduction:
+        """Each case's variance counts as it does in the ranked probability score: by p (1 - p)."""
+        above = chances_above(self.proba)
+        w = above * (1 - above) * self._typical[:, None] / self._typical.sum()
+        return VarianceReduction(self.model.sensitivities(self.cases), w)

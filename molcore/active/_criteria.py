@@ -38,10 +38,56 @@ class Criterion:
     screens: bool = False
 
 
+def _undefined(candidates: Candidates) -> np.ndarray:
+    return np.full(len(candidates), np.nan)
+
+
 def _expected_loss(candidates: Candidates) -> np.ndarray:
+    """What the best grade is expected to cost, under the model's loss or its decision `costs`."""
     if candidates.model is None:
-        return np.full(len(candidates), np.nan)
+        return _undefined(candidates)
     return (candidates.proba @ candidates.model.costs_).min(axis=1)
+
+
+def _information_gain(candidates: Candidates) -> np.ndarray:
+    if not candidates._has_posterior:
+        return _undefined(candidates)
+    return np.asarray(candidates.model.information_gain(candidates.cases))
+
+
+def _variance_reduction(candidates: Candidates) -> np.ndarray:
+    if not (candidates._has_posterior and hasattr(candidates.model, "sensitivities")):
+        return _undefined(candidates)
+    return candidates._variance.gains()
+
+
+def _driver_doubt(candidates: Candidates) -> np.ndarray:
+    """The chance that two draws by responsibility name two findings of the case."""
+    share, of_cases = candidates._share, _undefined(candidates)
+    if candidates.model is not None and candidates.model.capabilities.findings:
+        of_cases = np.ones(len(candidates))
+        for view, own in candidates._assessment.by_view.items():
+            owner = candidates.cases.case_index(view)
+            of_cases -= np.bincount(owner, own.responsibility**2, len(candidates))
+    return np.where(np.isnan(share), of_cases, 2 * share * (1 - share))
+
+
+def _decision_doubt(candidates: Candidates) -> np.ndarray:
+    """From 0 to 1, how open the model's decisions are: the mean over its flag, range and costs."""
+    decisions, doubts = getattr(candidates.model, "decisions_", {}), []
+    if "flag" in decisions:
+        # What a wrong flag is expected to cost, at the prices that make the threshold t the best.
+        # If all or none are flagged, severe cases are too few, and the likeliest are wanted.
+        risk, t = candidates._assessment.decisions["risk"], decisions["flag"].threshold_
+        t = t if 0 < t < 1 else 0.5
+        doubts.append(np.minimum(risk / t, (1 - risk) / (1 - t)))
+    if "range" in decisions:
+        low, high = (candidates._assessment.decisions[end].codes for end in ("low", "high"))
+        doubts.append((high - low) / (candidates.proba.shape[1] - 1))
+    if "costs" in decisions:
+        loss = _expected_loss(candidates)
+        doubts.append(loss / (loss.max() or 1.0))
+    return np.mean(doubts, axis=0) if doubts else _undefined(candidates)
 
 
 def _representativeness(candidates: Candidates) -> np.ndarray:
@@ -65,9 +111,22 @@ CRITERIA = {
         ),
         Criterion(
             "information-gain",
-            lambda candidates: candidates._information,
+            _information_gain,
             "its grade would teach the model much",
             per_cost=True,
+            screens=True,
+        ),
+        Criterion(
+            "variance-reduction",
+            _variance_reduction,
+            "its grade would settle many other cases",
+            per_pick=True,
+            per_cost=True,
+        ),
+        Criterion(
+            "decision-doubt",
+            _decision_doubt,
+            "what to do with it is a close call",
             screens=True,
         ),
         Criterion(
@@ -79,7 +138,7 @@ CRITERIA = {
         Criterion("representativeness", _representativeness, "it is typical of the ungraded cases"),
         Criterion(
             "driver-doubt",
-            lambda candidates: candidates._assessed[1],
+            _driver_doubt,
             "it is unclear which finding decides",
             screens=True,
         ),
@@ -91,5 +150,6 @@ DEFAULT = {
     "expected-loss": 0.5,
     "diversity": 0.5,
     "representativeness": 0.25,
+    "decision-doubt": 0.5,
 }
 WITHOUT_MODEL = {"diversity": 1.0, "representativeness": 0.1}

@@ -13,19 +13,18 @@ OUTLIER = 3.0
 """Standardised features are clipped here, or diversity would chase outliers."""
 
 
-def embed(
-    cases: Cases, encoders: dict[str, ViewEncoder], weights: dict[str, np.ndarray] | None = None
-) -> np.ndarray:
-    """Per view, whether it is present and its findings' mean features, scaled to equal spread."""
+def embed(cases: Cases, encoders: dict[str, ViewEncoder]) -> np.ndarray:
+    """Per view, whether it is present and its findings' mean features, scaled to equal spread.
+
+    Text and pictures count through the leading directions of what their encoders give.
+    """
     blocks = []
     for view, encoder in encoders.items():
         block = np.zeros((len(cases), encoder.width + 1), dtype=np.float32)
         segments = Segments(cases.case_index(view))
         if len(segments.owner):
-            X = np.clip(encoder.transform(cases.findings(view)), -OUTLIER, OUTLIER)
-            weight = np.ones(len(X)) if weights is None else weights[view] + 1e-9
-            total = segments.reduce(np.add, weight)[:, None]
-            mean = segments.reduce(np.add, X * weight[:, None]) / total
+            X = np.clip(encoder.transform(cases.findings(view), np.float32), -OUTLIER, OUTLIER)
+            mean = segments.reduce(np.add, X) / segments.reduce(np.add, np.ones((len(X), 1)))
             block[segments.owners, 1:] = mean / np.sqrt(max(1, len(encoder.columns)))
             block[segments.owners, 0] = 1.0
         blocks.append(block)
@@ -42,6 +41,7 @@ def squared_distances(points: np.ndarray, others: np.ndarray) -> Iterator[np.nda
 
 
 def nearest_distance(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """From each point to the nearest of `others`; infinite if there are none."""
     if not len(others) or not len(points):
         return np.full(len(points), np.inf)
     return np.sqrt(

@@ -84,8 +84,8 @@ def suggest(
 
     if len(candidates) > (size := max(SHORTLIST, 5 * n)):
         columns = {c: _score(c, candidates, queries) for c in weights if c.screens}
-        rows = _shortlist(merit(columns) if columns else None, len(candidates), size, rng)
-        candidates, queries = candidates._take(rows), queries.take(rows)
+        rows, typical = _shortlist(merit(columns) if columns else None, len(candidates), size, rng)
+        candidates, queries = candidates._take(rows, typical), queries.take(rows)
     columns = {criterion: _score(criterion, candidates, queries) for criterion in weights}
     if undefined := [c.name for c, values in columns.items() if np.isnan(values).all()]:
         if criteria is not None:
@@ -149,11 +149,16 @@ def _merit(
         return np.nan_to_num((matrix - low) / span, nan=0.0, posinf=1.0, neginf=0.0) @ weight
 
 
-def _shortlist(merit: np.ndarray | None, n: int, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Half the best by the cheap criteria; half at random, so that the others keep a choice."""
-    if merit is None:
-        return sample(n, size, rng)
-    return np.union1d(np.argpartition(-merit, size // 2)[: size // 2], sample(n, size // 2, rng))
+def _shortlist(
+    merit: np.ndarray | None, n: int, size: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Half the best by the cheap criteria; half at random, so that the others keep a choice.
+
+    Returns the rows, and a mask of those among them that were drawn at random.
+    """
+    best = np.empty(0, int) if merit is None else np.argpartition(-merit, size // 2)[: size // 2]
+    rows = np.union1d(best, drawn := sample(n, size - len(best), rng))
+    return rows, np.isin(rows, drawn)
 
 
 def _reason(columns: dict[Criterion, np.ndarray], row: int) -> str:
