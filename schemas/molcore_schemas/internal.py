@@ -30,5 +30,6 @@ from molcore_schemas._worksheets.writing import (
     answer_sheet,
     audit_sheet,
     describe_finding,
+    finding_texts,
     worksheet,
 )

@@ -30,6 +30,8 @@ _COMMANDS = (
     "experiments.compare",
     "experiments.reproduce",
     "experiments.suggest",
+    "reviewing.review",
+    "reviewing.audit",
     "experiments.simulate",
     "training.retrain",
     "services.schedule",

@@ -236,24 +236,25 @@ def simulate(
     )
     _tell_failures(result)
     if wants_text(result, as_json):
-        last = result["sizes"][-1]
+        last, loss = result["sizes"][-1], result["loss"]
         rows = (
             [
-                *(name, found["mean"][-1], "{:.3f} to {:.3f}".format(*found["interval"][-1])),
-                "never" if (n := found["labels_to_match_random"]) is None else f"{n:.0f}",
+                name,
+                *(_with_interval(s["mean"][-1], s["interval"][-1], 3) for s in (by["rps"], by)),
+                _with_interval(by["rps"]["labels_saved"], by["rps"]["labels_saved_interval"], 0),
             ]
-            for name, found in result["strategies"].items()
+            for name, by in result["strategies"].items()
         )
-        show_table(
-            [
-                "strategy",
-                f"{result['loss']} at {last}",
-                "95% interval",
-                f"labels to match random's {last}",
-            ],
-            rows,
+        show_table(["strategy", f"RPS at {last}", f"{loss} at {last}", "labels saved"], rows)
+        show(
+            f"\nIn brackets are 95% intervals over {repeats} splits. Labels saved: how much sooner",
+            "than random choice a strategy reaches the same RPS.",
+            f"Plot: {short(result['plot'])}",
         )
-        show(f"\nPlot: {short(result['plot'])}")
+
+
+def _with_interval(mean: float, interval: list[float], digits: int) -> str:
+    return f"{mean:.{digits}f} ({interval[0]:.{digits}f} to {interval[1]:.{digits}f})"
 
 
 def _p(value: float, level: float) -> str:

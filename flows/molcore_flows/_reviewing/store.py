@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from molcore import MolError
+from molcore_flows._runtime.output import check_outputs, input_files
 from molcore_flows._runtime.settings import home
 from molcore_schemas import Spec
 from molcore_schemas.internal import (
@@ -17,6 +19,7 @@ from molcore_schemas.internal import (
     AnswerLog,
     Matcher,
     answer_sheet,
+    has_answers,
     join_answers,
     load_records,
 )
@@ -25,6 +28,13 @@ from molcore_schemas.internal import (
 def answers_file(name: str) -> Path:
     """The answers about the spec of this name. The file exists once `mol review` has run."""
     return home() / "answers" / f"{name}.sqlite"
+
+
+def check_sheet(path: Path, spec: Spec, spec_file: str | Path) -> None:
+    """Refuse to write a sheet over one of the inputs, or over a file with grades in it."""
+    check_outputs([path], input_files(spec, spec_file))
+    if path.is_file() and has_answers(path):
+        raise MolError(f"{path} has grades in it, so it is not overwritten. Choose another name.")
 
 
 class Store:

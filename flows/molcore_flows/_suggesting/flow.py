@@ -9,19 +9,21 @@ import numpy as np
 import pandas as pd
 from prefect import flow
 
-from molcore import Cases, MolError, active
+from molcore import Cases, MolError
 from molcore.internal import collected_warnings, single_findings
-from molcore_flows._learning.fitting import Examples, training_sample, tune
+from molcore_flows._learning.fitting import Examples
 from molcore_flows._learning.recipe import Recipe
 from molcore_flows._learning.steps import fingerprint, validate
 from molcore_flows._models.catalogue import Catalogue, load_bundle, resolve_uri
+from molcore_flows._reviewing.store import check_sheet
 from molcore_flows._runtime.orchestration import retried_step, step, tracked
-from molcore_flows._runtime.output import check_outputs, input_files, write_csv
+from molcore_flows._runtime.output import write_csv
 from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.tracking import Tracker
+from molcore_flows._suggesting.choosing import fit_for_choosing, pick, training_side
 from molcore_plugins import Criterion, Registry, load_registry
 from molcore_schemas import load_spec
-from molcore_schemas.internal import Records, has_answers, in_holdout, worksheet
+from molcore_schemas.internal import Records, sides, worksheet
 
 
 @flow(name="suggest")
@@ -42,9 +44,7 @@ def suggest(
 ) -> dict[str, Any]:
     """Write a worksheet of the ungraded cases or findings that are most worth grading."""
     parsed, path, registry = load_spec(spec, data_dir), Path(output), load_registry()
-    check_outputs([path], input_files(parsed, spec))
-    if path.exists() and has_answers(path):
-        raise MolError(f"{path} has grades in it, so it is not overwritten. Choose another name.")
+    check_sheet(path, parsed, spec)
     if holdout and (query != "case" or criteria):
         raise MolError("--holdout picks whole cases at random, so it takes no query or criteria.")
     options = {
@@ -57,13 +57,15 @@ def suggest(
     }
     with tracked(parsed.name, "suggest") as run, collected_warnings() as warnings:
         dataset = validate(parsed)
-        examples, side = Examples.of_dataset(dataset), in_holdout(dataset)
-        train = examples.only(~side & examples.informative)
+        examples, side = Examples.of_dataset(dataset), sides(dataset)
+        train = training_side(dataset)
         estimator, source = None, "none, as holdout cases are picked at random"
         if not holdout:
             recipe = Recipe.of_spec(parsed, registry)
             estimator, source = _model(dataset, train, recipe, run.tracker, model)
-        rows = np.flatnonzero((side == holdout) & (examples.low < examples.high))
+        rows = np.flatnonzero(
+            (side.test if holdout else side.train) & (examples.low < examples.high)
+        )
         picks = _pick(estimator, dataset.take(rows), train, n, options)
         if not len(picks):
             raise MolError(
@@ -111,11 +113,10 @@ def _model(
     for number, version in catalogue.versions().items():
         if version.tags.get("fingerprint") == wanted:
             return catalogue.load(number).estimator, catalogue.uri(number)
-    if len(np.unique(train.low)) < 2:
-        return None, "none, as too little is graded; the picks are a diverse start"
     say("No registered model has seen all of the grades, so one is fitted for this worksheet")
-    train = training_sample(recipe, train)
-    return train.fit(recipe.build(tune(recipe, train))), "fitted on the present grades"
+    if (model := fit_for_choosing(dataset.spec, recipe, train)) is None:
+        return None, "none, as too little is graded; the picks are a diverse start"
+    return model, "fitted on the present grades"
 
 
 @step
@@ -123,10 +124,7 @@ def _pick(
     estimator: Any, pool: Records, train: Examples, n: int, options: dict[str, Any]
 ) -> pd.DataFrame:
     say(f"Choosing from {len(pool.cases):,} ungraded cases")
-    graded = train.only(train.scorable).cases  # a partly graded case is still worth asking about
-    return active.suggest(
-        estimator, pool.cases, n, graded=graded, random_state=pool.spec.seed, **options
-    )
+    return pick(estimator, pool, train, n, **options)
 
 
 def _guesses(estimator: Any, pool: Cases, picks: pd.DataFrame) -> list[Any]:

@@ -13,6 +13,8 @@ from prefect import flow
 
 from molcore import MolError
 from molcore_flows._comparing.trials import SpecSource
+from molcore_flows._learning.deciding import fit_deciding
+from molcore_flows._learning.fitting import Examples
 from molcore_flows._learning.recipe import Recipe
 from molcore_flows._learning.steps import validate
 from molcore_flows._runtime.cells import CellRunner
@@ -56,9 +58,8 @@ def simulate(
         sizes = (*range(start, most, batch), most)
         plugins = sorted({(entry.package, entry.version) for entry in registry.entries})
         bases = {name: view.base for name, view in parsed.views.items()}
-        context = json.dumps(
-            [source.identity(), parsed.model.model_dump(), bases, recipe.versions, plugins]
-        )
+        settings = parsed.model_dump(mode="json", include={"model", "decide", "columns"})
+        context = json.dumps([source.identity(), settings, bases, recipe.versions, plugins])
         with CellRunner(dask) as runner:
             results = runner.results(
                 [_Curve(source, n, sizes, r, context) for n in names for r in range(repeats)]
@@ -69,20 +70,24 @@ def simulate(
         }
         if "random" in failed:
             raise MolError(failed["random"])
-        curves = {
-            n: np.array([r["losses"] for r in found])
-            for n, found in by_name.items()
-            if n not in failed
-        }
+        worked = {name: found for name, found in by_name.items() if name not in failed}
+        by_loss, by_rps = (
+            summarise(
+                {n: np.array([r[score] for r in found]) for n, found in worked.items()}, sizes
+            )
+            for score in ("loss", "rps")
+        )
         summary: dict[str, Any] = {
             "loss": parsed.model.loss,
             "sizes": sizes,
-            "strategies": summarise(curves, sizes),
+            "strategies": {name: by_loss[name] | {"rps": by_rps[name]} for name in worked},
             "failed": failed,
         }
         plot = state_path("reports", f"{parsed.name}-simulate-{run.id[:8]}.png")
-        figure = Figure(figsize=(7, 4.5), layout="constrained")
-        draw(figure.subplots(), summary["strategies"], sizes, parsed.model.loss).legend()
+        figure = Figure(figsize=(11, 4.5), layout="constrained")
+        left, right = figure.subplots(1, 2)
+        draw(left, by_rps, sizes, "RPS").legend()
+        draw(right, by_loss, sizes, parsed.model.loss)
         with atomically(plot) as temporary:
             figure.savefig(temporary, dpi=130)
         _log(run, summary, plot, dataset.digest)
@@ -102,9 +107,14 @@ class _Curve:
 
     def compute(self) -> dict[str, Any]:
         pool, test = self.source.split(self.repeat)
-        recipe = Recipe.of_spec(Spec.model_validate_json(self.source.spec_json), load_registry())
-        pick, pool = picker(self.strategy, load_registry()), pool.only(pool.scorable)
-        return {"losses": learning_curve(recipe.build(), pool, test, pick, self.sizes, self.repeat)}
+        spec, registry = Spec.model_validate_json(self.source.spec_json), load_registry()
+        recipe, pick = Recipe.of_spec(spec, registry), picker(self.strategy, registry)
+
+        def fit(graded: Examples) -> Any:
+            return fit_deciding(recipe, {}, graded, spec.decide.build())
+
+        pool = pool.only(pool.scorable)
+        return learning_curve(fit, pool, test, pick, self.sizes, self.repeat, recipe.loss)
 
 
 @retried_step
@@ -113,5 +123,6 @@ def _log(run: Run, summary: dict[str, Any], plot: Path, digest: str) -> None:
     run.log_files({"simulation.json": summary}, [plot])
     for name, found in summary["strategies"].items():
         with run.tracker.run(run.experiment, name, run) as child:
-            curve = dict(zip(summary["sizes"], found["mean"], strict=True))
-            child.log({"strategy": name}, curves={summary["loss"]: curve})
+            means = {summary["loss"]: found["mean"], "rps": found["rps"]["mean"]}
+            curves = {k: dict(zip(summary["sizes"], m, strict=True)) for k, m in means.items()}
+            child.log({"strategy": name}, {"labels_saved": found["rps"]["labels_saved"]}, curves)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections import Counter
+from pathlib import Path
 
 from molcore_schemas._records import Records
 
@@ -16,6 +17,7 @@ def _token(prefix: str, text: str) -> str:
 
 
 def case_key(case: str) -> str:
+    """The key of the case with this id, which also begins the keys of its findings."""
     return _token("k-", case)
 
 
@@ -24,7 +26,7 @@ def finding_keys(one: Records, view: str) -> list[str]:
     keys, seen = [], Counter[str]()
     for row in one.cases.findings(view).to_dict("records"):
         own = one.spec.views[view].features if one.spec.views[view].data else []
-        text = repr([view, *((name, str(row[name])) for name in sorted(own))])
+        text = repr([view, *((name, _spelt(one, name, row[name])) for name in sorted(own))])
         seen[text] += 1
         keys.append(case_key(one.keys[0]) + _token("-", f"{text}{seen[text]}")[:9] + seal(one))
     return keys
@@ -35,5 +37,14 @@ def seal(one: Records) -> str:
     if one.spec.case:
         return ""
     tables = (one.cases.findings(view) for view in one.cases.views)
-    cells = {(name, str(v)) for t in tables for name, column in t.items() for v in column.dropna()}
+    filled = ((name, v) for t in tables for name, column in t.items() for v in column.dropna())
+    cells = {(name, _spelt(one, name, value)) for name, value in filled}
     return _token("-", repr(sorted(cells)))[:9]
+
+
+def _spelt(one: Records, column: str, value: object) -> str:
+    """A picture counts by its content, as its path changes when the project's folder moves."""
+    if one.kinds[column] == "image" and isinstance(value, str | bytes):
+        content = value if isinstance(value, bytes) else Path(value).read_bytes()
+        return hashlib.sha256(content).hexdigest()
+    return str(value)

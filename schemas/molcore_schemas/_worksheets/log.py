@@ -26,7 +26,7 @@ CREATE TABLE IF NOT EXISTS answers (
 );
 CREATE INDEX IF NOT EXISTS by_case ON answers (case_key);
 CREATE TABLE IF NOT EXISTS holds (
-    grader TEXT, queue TEXT, case_key TEXT, until REAL, PRIMARY KEY (grader, queue)
+    grader TEXT COLLATE NOCASE, queue TEXT, case_key TEXT, until REAL, PRIMARY KEY (grader, queue)
 );
 PRAGMA user_version = {FORMAT};
 """
@@ -122,18 +122,18 @@ class AnswerLog:
                 _hold(db, grader, last.queue, last.case_key)
             return last
 
-    def claim(self, grader: str, queue: str, offers: Iterable[tuple[str, int]]) -> str | None:
+    def claim(self, grader: str, queue: str, offers: Iterable[str], as_of: int) -> str | None:
         """Hand the grader the first of `offers` that is free, and keep it from the others.
 
-        An offer is a case's key, and the id of the last answer that its maker knew of. It is
-        free if nobody else holds the case, and nobody has finished it since.
+        An offer is a case's key. It is free if nobody else holds the case, and nobody has
+        finished it after the answer with the id `as_of`, the last that the caller knew of.
         """
         with self._writing() as db:
             others = "SELECT case_key FROM holds WHERE grader != ? AND until > ?"
             taken = {row["case_key"] for row in db.execute(others, (grader, time.time()))}
             since = "WHERE case_key = ? AND id > ? AND finishes AND NOT length(undone)"
-            for key, seen in offers:
-                if key not in taken and not _answers(db, since, key, seen):
+            for key in offers:
+                if key not in taken and not _answers(db, since, key, as_of):
                     db.execute("DELETE FROM holds WHERE case_key = ?", (key,))
                     _hold(db, grader, queue, key)
                     return key

@@ -11,7 +11,7 @@ import numpy as np
 from molcore_schemas._checking.linking import JOINT
 from molcore_schemas._records import Records
 from molcore_schemas._worksheets.keys import case_key, finding_keys, seal
-from molcore_schemas._worksheets.writing import describe_finding
+from molcore_schemas._worksheets.writing import finding_texts
 
 _REWRITTEN_BY_SPREADSHEETS = re.compile(
     r"(?i)[\d\s.,:/e+%-]+|true|false"
@@ -75,8 +75,8 @@ class Matcher:
             (view, at)
             for view in views
             if row.view
-            for at, finding in enumerate(self._one(case).cases.findings(view).to_dict("records"))
-            if _same_but_for_some_features(row.description, view, describe_finding(finding))
+            for at, text in enumerate(finding_texts(self._one(case).cases, view))
+            if _same_but_for_some_features(row.description, view, text)
         ]
         return alike[0] if len(alike) == 1 else None
 
@@ -116,5 +116,5 @@ def _could_be(cell: str, true: str, known: set[str]) -> bool:
 
 
 def _same_but_for_some_features(asked: str, view: str, present: str) -> bool:
-    then, now = (set(text.split(", ")) for text in (asked.removeprefix(f"{view}: "), present))
+    then, now = (set(text.removeprefix(f"{view}: ").split(", ")) for text in (asked, present))
     return asked.startswith(f"{view}: ") and (then <= now or now <= then)

@@ -8,11 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from molcore import Cases
+from molcore.internal import describe
 from molcore_schemas._checking.linking import JOINT
 from molcore_schemas._records import Records, as_grades
 from molcore_schemas._worksheets.keys import RESERVED, case_key, finding_keys, seal
 from molcore_schemas._worksheets.log import Answer, Verdict, standing
 
+LONGEST_CELL = 30_000
+"""Excel's cells hold 32,767 characters."""
 ANSWER_COLUMNS = (
     *("view", "findings", "verdict", "said", "recorded", "note", "grader", "time", "queue"),
     *("saw_guess", "status", "at_least", "grade", "answer", "key"),
@@ -21,21 +25,26 @@ ANSWER_COLUMNS = (
 
 def worksheet(dataset: Records, picks: pd.DataFrame, guesses: Any = None) -> pd.DataFrame:
     """A row for each of `picks` (position, view, finding, reason), with an empty grade."""
-    cases, rows = dataset.cases, []
+    rows = []
     for position, view, finding in picks[["position", "view", "finding"]].itertuples(index=False):
         one = dataset.take(np.array([position]))
-        views = [v for v in cases.views if len(one.cases.findings(v))] if pd.isna(view) else [view]
-        tables = {v: one.cases.findings(v) for v in views}
-        row = {"view": None, "file": None, "line": None, "key": case_key(one.keys[0]) + seal(one)}
-        if not pd.isna(view):
-            at = tables[view].index.get_loc(finding)
-            tables[view] = tables[view].iloc[[at]]
+        if pd.isna(view):
+            texts = [t for v in one.cases.views for t in finding_texts(one.cases, v)]
+            row = {
+                "view": None,
+                "file": None,
+                "line": None,
+                "key": case_key(one.keys[0]) + seal(one),
+            }
+        else:
+            at = one.cases.findings(view).index.get_loc(finding)
+            texts = [finding_texts(one.cases, view)[at]]
             row = {
                 "view": view,
                 **dataset.origins[view].loc[finding],
                 "key": finding_keys(one, view)[at],
             }
-        rows.append({**row, "findings": _described(tables)})
+        rows.append({**row, "findings": _in_one_cell(texts)})
     sheet = dataset.take(picks["position"].to_numpy()).id_table(RESERVED)
     details = pd.DataFrame(rows, columns=["view", "file", "line", "findings", "key"], dtype=object)
     shown = ["view", "file", "line"] if details["view"].notna().any() else []
@@ -50,16 +59,16 @@ def audit_sheet(dataset: Records, suspects: pd.DataFrame) -> pd.DataFrame:
     """A row for each of `suspects`, with the grade on record and an empty one to replace it.
 
     `suspects` has the columns position, predicted (a rank), probability (of the grade on record),
-    holdout, and the deciding finding's view (driver) and row in that view (driver_row).
+    holdout, and the deciding finding's view (driver) and place among the case's (driver_place).
     """
     positions, deciding = suspects["position"].to_numpy(), []
-    for view, row in suspects[["driver", "driver_row"]].itertuples(index=False):
+    for case, view, at in suspects[["position", "driver", "driver_place"]].itertuples(index=False):
         if pd.isna(view):
             deciding.append({})
             continue
-        table = dataset.cases.findings(view).iloc[[row]]
-        place = dataset.origins[view].loc[table.index[0]]
-        deciding.append({"finding": _described({view: table}), **place})
+        one = dataset.cases[[case]]
+        place = dataset.origins[view].loc[one.findings(view).index[at]]
+        deciding.append({"finding": _in_one_cell([finding_texts(one, view)[at]]), **place})
     asked = worksheet(dataset, suspects[["position"]].assign(view=None, finding=None, reason=""))
     columns = {
         "recorded": as_grades(dataset.ranks[positions], dataset.spec),
@@ -100,16 +109,19 @@ def answer_sheet(
     return pd.DataFrame(ids, columns=names).join(pd.DataFrame(rows, columns=ANSWER_COLUMNS))
 
 
-def _described(tables: dict[str, pd.DataFrame]) -> str:
-    parts = [
-        f"{view}: {describe_finding(row)}"
-        for view, table in tables.items()
-        for row in table.head(10).to_dict("records")
-    ]
-    text = " | ".join(parts)
-    return text if len(text) <= 500 else text[:497] + "..."
+def finding_texts(cases: Cases, view: str) -> list[str]:
+    """Each of a view's findings in one line, such as "crack: length 12, direction along"."""
+    return [f"{view}: {describe_finding(row)}" for row in describe(cases, view)]
+
+
+def _in_one_cell(texts: list[str]) -> str:
+    """All findings, as the worst may be any of them. If they do not fit, the cell says so."""
+    text = " | ".join(texts)
+    end = f"... (cut short: `mol review` shows all of the {len(texts):,} findings)"
+    return text if len(text) <= LONGEST_CELL else text[: LONGEST_CELL - len(end)] + end
 
 
 def describe_finding(row: dict[str, Any]) -> str:
+    """The filled values, each after its column's name."""
     filled = ((name, value) for name, value in row.items() if pd.notna(value))
     return ", ".join(f"{k} {v:.6g}" if isinstance(v, float) else f"{k} {v}" for k, v in filled)

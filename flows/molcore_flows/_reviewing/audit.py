@@ -1,0 +1,69 @@
+"""Finds the grades on record that a model which never saw them thinks least likely."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from molcore import MolError
+from molcore.internal import cross_fitted, sample
+from molcore_flows._learning.fitting import Examples, training_sample, tune
+from molcore_flows._learning.recipe import Recipe
+from molcore_schemas.internal import Answered, in_holdout
+
+MOST_TRAINED_ON = 50_000
+
+
+def suspects(answered: Answered, recipe: Recipe, n: int, with_holdout: bool) -> pd.DataFrame:
+    """The first `n` rows of `doubts` about the data's grades, but for those already checked."""
+    examples, holdout = Examples.of_dataset(answered.dataset), in_holdout(answered.dataset)
+    rows = np.flatnonzero(examples.informative & (with_holdout | ~holdout))
+    found = doubts(examples[rows], recipe, ~holdout[rows])
+    found["position"] = rows[found["position"]]
+    found = found[~found["position"].isin(answered.checked)].head(n).reset_index(drop=True)
+    return found.assign(holdout=holdout[found["position"]])
+
+
+def doubts(examples: Examples, recipe: Recipe, trainable: np.ndarray) -> pd.DataFrame:
+    """A row for each exactly graded case, with the least likely grade first.
+
+    Each case is predicted by a model of the `trainable` cases of other folds and groups. The
+    columns are its `position`, the `probability` of its grade, the `predicted` rank and the
+    `confidence` in that, and the deciding finding's view (`driver`) and place among the case's
+    findings in that view (`driver_place`).
+    """
+    if len(np.unique(examples.ranks[examples.scorable & trainable])) < 2:
+        raise MolError("An audit needs cases of two grades or more, outside the holdout.")
+    rng, choices = np.random.default_rng(recipe.seed), tune(recipe, examples.only(trainable))
+
+    def fit(rows: np.ndarray) -> Any:
+        rows = rows[trainable[rows]]
+        train = training_sample(recipe, examples[rows[sample(len(rows), MOST_TRAINED_ON, rng)]])
+        return train.fit(recipe.build(choices))
+
+    parts = [
+        _rows(result, examples.ranks[rows]).assign(position=rows)[examples.scorable[rows]]
+        for rows, result in cross_fitted(fit, examples.cases, rng)
+    ]
+    if not parts:
+        raise MolError("There are too few graded cases, or groups, to predict each from others.")
+    return pd.concat(parts).sort_values(["probability", "position"], ignore_index=True)
+
+
+def _rows(result: Any, recorded: np.ndarray) -> pd.DataFrame:
+    each, (views, rows) = np.arange(len(recorded)), result.drivers
+    places = rows.copy()
+    for view in result.subject.views:
+        own = views == view
+        places[own] -= np.searchsorted(result.subject.case_index(view), each[own])
+    return pd.DataFrame(
+        {
+            "probability": result.proba[each, recorded],
+            "predicted": result.ranks,
+            "confidence": result.proba[each, result.ranks],
+            "driver": views,
+            "driver_place": places,
+        }
+    )

@@ -1,0 +1,295 @@
+// The page's state and controls. The server decides what comes next; nothing counts as saved
+// until it has said so.
+
+import { caseName, drawCard, element, inWords } from "./card.js";
+import { enlarge } from "./viewer.js";
+
+const SETTLE_MS = 250; // a double tap must not grade the next case unseen
+const POLL_MS = 1500;
+const IDLE_POLL_MS = 15000;
+const CLIPPED_PX = 12; // no more than a finding's padding
+const EMPTY = {
+  new: "No ungraded case is left for you.",
+  audit: "No doubted grade is left for you.",
+  disputes: "No disagreement is waiting for you.",
+};
+
+const $ = (id) => document.getElementById(id);
+const seat = { grader: sessionStorage.grader, queue: sessionStorage.queue ?? "new" };
+let card = null; // the case on the screen
+let target = null; // the finding that the next grade is for; null for the whole case
+let scale = [];
+let sawGuess = false;
+let busy = false;
+let typed = "";
+let poll;
+
+async function ask(action, more = {}) {
+  const response = await fetch(`api/${action}`, {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify({ ...seat, ...more }),
+  }).catch(() => {
+    throw new Error("The server does not answer. Is mol review running? Then try again.");
+  });
+  const reply = await response.json().catch(() => ({ message: "The server failed; see its log." }));
+  if (!response.ok) throw new Error(reply.message);
+  return reply;
+}
+
+function tell(text, fault = false) {
+  $("message").textContent = text;
+  $("message").className = fault ? "fault" : "";
+}
+
+// Runs one exchange with the server at a time. Keys and taps in between are dropped.
+async function exchange(work, failure = "") {
+  if (busy) return;
+  busy = true;
+  $("main").ariaBusy = "true";
+  const before = card?.key;
+  try {
+    await work();
+  } catch (error) {
+    tell(failure + error.message, true);
+  }
+  showProgress();
+  if (card && card.key !== before) await new Promise((done) => setTimeout(done, SETTLE_MS));
+  busy = false;
+  $("main").ariaBusy = "false";
+}
+
+const load = () => exchange(async () => show(await ask("next")));
+
+function show(state) {
+  const same = state.card?.key === card?.key && state.queue === seat.queue;
+  if (String(scale) !== String(state.scale)) drawGrades(state.scale);
+  sessionStorage.queue = seat.queue = state.queue;
+  card = state.card;
+  document.title = `${state.name}: review`;
+  $("name").textContent = state.name;
+  $("who").textContent = state.grader;
+  for (const tab of document.querySelectorAll("[data-queue]")) {
+    tab.ariaCurrent = String(tab.dataset.queue === seat.queue);
+  }
+  const choose = canChoose() ? (key) => aim(key === target?.key ? null : key) : null;
+  $("card").replaceChildren(...(card ? drawCard(card, choose, enlarge) : [element("h1", { id: "empty" })]));
+  if (!same) {
+    sawGuess = false;
+    $("main").scrollTo(0, 0);
+  }
+  setNote("");
+  hideGuess();
+  aim(null);
+  if (card) $("main").focus();
+  showWhatIsBelow();
+}
+
+// The worst finding sets the grade, so one that is out of sight must not be overlooked.
+function showWhatIsBelow() {
+  const edge = $("main").getBoundingClientRect().bottom + CLIPPED_PX;
+  const below = [...document.querySelectorAll(".finding")]
+    .filter((finding) => finding.getBoundingClientRect().bottom > edge).length;
+  $("more").hidden = !below;
+  $("more").textContent = `↓ ${below} finding${below === 1 ? " goes" : "s go"} on below`;
+}
+
+const canChoose = () => seat.queue === "new" && card?.findings.length > 1;
+
+// Makes a finding, or with null the whole case, the thing that the next grade is for.
+function aim(key, atLeast = false) {
+  target = (canChoose() && card.findings.find((finding) => finding.key === key)) || null;
+  typed = "";
+  for (const section of document.querySelectorAll(".finding")) {
+    const chosen = section.dataset.key === target?.key;
+    section.classList.toggle("chosen", chosen);
+    section.querySelector(".choose")?.setAttribute("aria-pressed", chosen);
+    if (chosen) section.scrollIntoView({ block: "nearest" });
+  }
+  $("at-least").ariaPressed = String(atLeast);
+  $("controls").classList.toggle("partial", atLeast || Boolean(target));
+  $("prompt").textContent = target ? `Only ${target.name} is` : `The case is${atLeast ? " at least" : ""}`;
+  for (const button of $("controls").querySelectorAll("button")) {
+    button.disabled = !card && button.id !== "undo";
+  }
+  $("at-least").disabled ||= seat.queue !== "new";
+}
+
+function stepTarget(by) {
+  const keys = [null, ...card.findings.map((finding) => finding.key)];
+  aim(keys.at((keys.indexOf(target?.key ?? null) + by) % keys.length));
+}
+
+// A grade that starts with a digit has that key, as "1" for grade 0 would invite mistakes.
+// Where no one key per grade is safe, typing only moves to a grade, and Enter gives it.
+function keysOf(grades) {
+  const digits = grades.map((grade) => grade.match(/^-?[\d.]*\d/)?.[0]);
+  const keys = digits.some(Boolean) ? digits : grades.map((_, rank) => String(rank + 1));
+  const safe = keys.every((key) => key?.length === 1) && new Set(keys).size === keys.length;
+  return safe ? keys : [];
+}
+
+function drawGrades(grades) {
+  scale = grades;
+  const keys = keysOf(scale);
+  $("grades").replaceChildren(...scale.map((grade, rank) => {
+    const hint = keys[rank] && keys[rank] !== grade && element("kbd", {}, keys[rank]);
+    const button = element("button", { value: grade, onclick: () => give(grade) }, hint, hint && " ", grade);
+    if (keys[rank]) button.dataset.key = keys[rank];
+    return button;
+  }));
+}
+
+function confirmed(question) {
+  $("question").textContent = question;
+  $("confirm").returnValue = "";
+  $("confirm").showModal();
+  return new Promise((done) => ($("confirm").onclose = () => done($("confirm").returnValue === "yes")));
+}
+
+async function give(grade) {
+  if (busy) return;
+  const replace = seat.queue !== "new" && grade !== card.recorded;
+  const question = card.recorded ? `Replace ${card.recorded} with ${grade}?` : `Settle it as ${grade}?`;
+  if (replace && !(await confirmed(question))) return;
+  const verdict = $("at-least").ariaPressed === "true" ? "at least" : "grade";
+  answer({ verdict, grade, replace }, target);
+}
+
+function answer(said, finding = null) {
+  return exchange(async () => {
+    const asked = card;
+    const more = { recorded: asked.recorded, note: $("note").value, saw_guess: sawGuess };
+    show(await ask("answer", { ...said, ...more, key: (finding ?? asked).key }));
+    tell(`Saved: ${caseName(asked)}${finding ? `, ${finding.name}` : ""}: ${inWords(said)}`);
+    if (finding && card?.key === asked.key) {
+      const later = card.findings.slice(asked.findings.indexOf(finding) + 1);
+      aim(later.find((each) => !each.answer && !each.recorded)?.key);
+    }
+  }, "Not saved. ");
+}
+
+function undo() {
+  return exchange(async () => {
+    const state = await ask("undo");
+    show(state);
+    setNote(state.undone.note);
+    aim(state.undone.key);
+    tell(`Undone: ${inWords(state.undone)}`);
+  });
+}
+
+function setNote(text) {
+  $("note").value = text;
+  $("note").hidden = !text;
+}
+
+function hideGuess() {
+  $("guess").hidden = true;
+  $("ask-guess").ariaPressed = "false";
+  document.querySelector(".deciding")?.classList.remove("deciding");
+}
+
+function toggleGuess() {
+  if (!$("guess").hidden) return hideGuess();
+  exchange(async () => {
+    const guess = await ask("guess", { key: card.key });
+    const driver = card.findings.find((finding) => finding.key === guess.driver);
+    sawGuess = true;
+    $("guess").replaceChildren("The model says ", element("strong", {}, guess.grade),
+      ` (${Math.round(100 * guess.probability)}%)${driver ? `, for ${driver.name}` : ""}. `,
+      element("span", { className: "quiet" }, guess.reason && `Picked because ${guess.reason}.`));
+    $("guess").hidden = false;
+    $("ask-guess").ariaPressed = "true";
+    document.querySelector(`.finding[data-key="${guess.driver}"]`)?.classList.add("deciding");
+  });
+}
+
+async function showProgress() {
+  const progress = await ask("progress").catch(() => null);
+  const here = progress?.queues[seat.queue];
+  clearTimeout(poll);
+  poll = setTimeout(() => (card ? showProgress() : load()), !here || here.busy ? POLL_MS : IDLE_POLL_MS);
+  if (!progress) return;
+  for (const [name, { left }] of Object.entries(progress.queues)) {
+    document.querySelector(`[data-queue=${name}] small`).textContent = left?.toLocaleString() ?? "";
+  }
+  const others = here.done - here.yours;
+  $("count").textContent = `${here.yours.toLocaleString()} done${others ? `, others ${others.toLocaleString()}` : ""}`;
+  [$("batch").value, $("batch").max] = here.batch ?? [here.done, here.done + (here.left ?? 0) || 1];
+  const { cases, same, kappa } = progress.agreement ?? {};
+  const agreement = !cases ? "" : `Two graders gave the same grade in ${same} of ${cases} cases` +
+    `${kappa === null ? "" : ` (weighted kappa ${kappa.toFixed(2)})`}.`;
+  $("agreement").textContent = agreement;
+  $("status").textContent = `${here.status} ${seat.queue === "disputes" ? agreement : ""}`;
+  if ($("empty")) $("empty").textContent = here.busy && here.left === null ? "Working…" : EMPTY[seat.queue];
+}
+
+function moveAmongGrades(key) {
+  const buttons = [...$("grades").children];
+  const at = buttons.indexOf(document.activeElement);
+  if (key === "ArrowRight") return buttons[(at + 1) % buttons.length].focus();
+  if (key === "ArrowLeft") return buttons.at(Math.max(at, 0) - 1).focus();
+  const starting = (text) => buttons.find((button) => button.value === text) ??
+    buttons.find((button) => button.value.startsWith(text));
+  typed = starting(typed + key) ? typed + key : key;
+  starting(typed)?.focus();
+}
+
+function onKey(event) {
+  const inDialog = event.target.closest("dialog") || document.querySelector("dialog[open]");
+  if (inDialog || event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  const key = event.key.toLowerCase();
+  const button = [...document.querySelectorAll("button[data-key]")].find((b) => b.dataset.key === key);
+  if (event.target === $("note")) {
+    if (key !== "escape" && (key !== "enter" || event.shiftKey)) return;
+    setNote($("note").value);
+    $("main").focus();
+  } else if (button) {
+    if (!event.repeat) button.click(); // a key that is held down must not grade case after case
+  } else if (key === "?") $("menu").click();
+  else if (key === "z") enlarge(document.querySelector(".chosen img") ?? undefined);
+  else if (key === "escape") aim(null);
+  else if ((key === "j" || key === "k") && canChoose()) stepTarget(key === "j" ? 1 : -1);
+  else if (/^(arrow(left|right)|[\d.-])$/.test(key)) moveAmongGrades(event.key);
+  else return;
+  event.preventDefault();
+}
+
+function signIn() {
+  $("grader").value = localStorage.grader ?? "";
+  $("sign-in").showModal();
+  $("grader").select();
+}
+
+$("sign-in").onclose = () => {
+  if (!$("grader").value.trim()) return signIn();
+  localStorage.grader = sessionStorage.grader = seat.grader = $("grader").value.trim();
+  load();
+};
+$("menu").onclick = () => {
+  $("help").returnValue = "";
+  $("help").showModal();
+};
+$("help").onclose = () => $("help").returnValue === "change" && signIn();
+for (const tab of document.querySelectorAll("[data-queue]")) {
+  tab.onclick = () => exchange(async () => {
+    show(await ask("next", { queue: tab.dataset.queue }));
+    tell("");
+  });
+}
+$("at-least").onclick = () => aim(null, $("at-least").ariaPressed !== "true");
+$("cannot-tell").onclick = () => answer({ verdict: "cannot tell" });
+$("skip").onclick = () => answer({ verdict: "skip" });
+$("undo").onclick = undo;
+$("ask-guess").onclick = toggleGuess;
+$("add-note").onclick = () => {
+  $("note").hidden = false;
+  $("note").focus();
+};
+$("more").onclick = () => $("main").scrollBy(0, 0.85 * $("main").clientHeight);
+$("main").onscroll = showWhatIsBelow;
+for (const id of ["main", "card"]) new ResizeObserver(showWhatIsBelow).observe($(id));
+document.addEventListener("keydown", onKey);
+if (seat.grader) load();
+else signIn();

@@ -1,0 +1,213 @@
+"""The three queues of the page: which case each offers next, and what the model makes of it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from molcore import MolError
+from molcore.internal import collected_warnings
+from molcore_flows._learning.recipe import Recipe
+from molcore_flows._reviewing.audit import suspects
+from molcore_flows._reviewing.background import Job
+from molcore_flows._reviewing.ledger import Ledger
+from molcore_flows._reviewing.store import Store
+from molcore_flows._suggesting.choosing import fit_for_choosing, pick, training_side
+from molcore_schemas.internal import Queue, sides
+
+AHEAD = 100
+"""Cases that are picked beyond a batch, for the graders to go on with during the next refit."""
+AUDITED = 200
+
+
+class CaseQueue(ABC):
+    """Cases in the order in which they should be shown."""
+
+    @abstractmethod
+    def offers(self, grader: str, ledger: Ledger) -> Iterable[int]:
+        """What the grader might be given next, best first. It never waits for a model."""
+
+    @abstractmethod
+    def progress(self, ledger: Ledger) -> dict[str, Any]:
+        """`left` (None if not yet known), whether work is `busy`, and a `status` in words."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`reasons` has the picked cases, best first. `model` is None if too little is graded."""
+
+    model: Any
+    n_graded: int
+    reasons: dict[int, str]
+
+
+class NewCases(CaseQueue):
+    """The ungraded cases: the model's picks, second opinions, and the holdout's share at random.
+
+    Parameters
+    ----------
+    batch : the model is fitted again after this many more cases are done.
+    overlap : the share of cases that a second grader gets too.
+    """
+
+    def __init__(self, store: Store, recipe: Recipe, batch: int, overlap: float) -> None:
+        self._store, self._batch, self._overlap = store, batch, overlap
+        self._recipe, dataset = recipe, store.answered().dataset
+        low, high = dataset.bounds
+        self._open = (low < high) & (dataset.cases.counts().sum(axis=1) > 0)
+        ledger = Ledger(store)
+        for case, answers in ledger.by_case.items():  # an answer may yet be undone
+            self._open[case] |= any(answer.queue == Queue.NEW for answer in answers)
+        self.sides, split = sides(dataset), store.spec.split
+        self._holdout_share = (split and split.latest) or store.spec.holdout
+        self._shuffled = np.random.default_rng(store.spec.seed).permutation(len(low))
+        self._planned_at: int | None = None
+        self.planning = Job("Choosing the next batch", self._plan)
+        self._plan_if_due(len(ledger.finished(Queue.NEW)))
+
+    def offers(self, grader: str, ledger: Ledger) -> Iterable[int]:
+        finished = ledger.finished(Queue.NEW)
+        self._plan_if_due(len(finished))
+        twice = (c for c, who in finished.items() if len(who) == 1 and grader not in who)
+        second_opinions = (case for case in twice if self._is_shared(case))
+        left, side = self._left(ledger), self.sides
+        to_train, to_test = left & side.train, left & side.test
+        picked = self.planning.result.reasons if self.planning.result else {}
+        at_random = self._shuffled[to_train[self._shuffled]]
+        streams = [
+            chain(filter(to_train.__getitem__, picked), at_random),
+            self._shuffled[to_test[self._shuffled]],
+        ]
+        if side.test[list(finished)].sum() + 1 <= self._holdout_share * (len(finished) + 1):
+            streams.reverse()
+        return map(int, chain(second_opinions, *streams))
+
+    def progress(self, ledger: Ledger) -> dict[str, Any]:
+        plan, done = self.planning.result, len(ledger.finished(Queue.NEW))
+        self._plan_if_due(done)
+        status = "Cases come at random until the first batch is chosen."
+        if plan:
+            status = "Too little is graded for a model, so cases are chosen to differ."
+        if plan and plan.model is not None:
+            status = f"Cases are chosen by a model of {plan.n_graded:,} graded cases."
+        return {
+            "left": int(self._left(ledger).sum()),
+            "busy": self.planning.running,
+            "status": self.planning.error or status + " Refitting." * self.planning.running,
+            "batch": [min(max(done - (self._planned_at or 0), 0), self._batch), self._batch],
+        }
+
+    def guess(self, case: int) -> dict[str, Any]:
+        """The latest model's rank of the case, its probability, and its deciding finding."""
+        plan = self.planning.result
+        if self.sides.test[case]:
+            raise MolError("This case will score the model, so the model's guess is not shown.")
+        if plan is None or plan.model is None:
+            raise MolError("There is no model yet, so there is no guess.")
+        with collected_warnings():
+            found = plan.model.assess(self._store.unanswered.cases[[case]])
+        rank, (views, rows) = int(found.ranks[0]), found.drivers
+        return {
+            "rank": rank,
+            "probability": float(found.proba[0, rank]),
+            "driver": (views[0], int(rows[0])),
+            "reason": plan.reasons.get(case, ""),
+        }
+
+    def _left(self, ledger: Ledger) -> np.ndarray:
+        left = self._open & (self.sides.train | self.sides.test)
+        left[[*ledger.finished(Queue.NEW), *ledger.finished(Queue.DISPUTES)]] = False
+        return left
+
+    def _is_shared(self, case: int) -> bool:
+        """By the case's key, a hash, so that a restart or a second server shares the same ones."""
+        return int(self._store.matcher.key(case)[2:10], 16) / 16**8 < self._overlap
+
+    def _plan_if_due(self, done: int) -> None:
+        due = self._planned_at is None or done - self._planned_at >= self._batch
+        if due and self.planning.start():
+            self._planned_at = done
+
+    def _plan(self) -> Plan:
+        ledger = Ledger(self._store)
+        dataset = self._store.answered(ledger.every).dataset
+        self.sides = sides(dataset)  # under `split: {latest}` they follow what is graded
+        train, rows = training_side(dataset), np.flatnonzero(self._left(ledger) & self.sides.train)
+        model = fit_for_choosing(dataset.spec, self._recipe, train)
+        if not len(rows):
+            return Plan(model, len(train), {})
+        picks = pick(model, dataset.take(rows), train, self._batch + AHEAD)
+        cases = rows[picks["position"].to_numpy()].tolist()
+        return Plan(model, len(train), dict(zip(cases, picks["reason"], strict=True)))
+
+
+class Suspects(CaseQueue):
+    """The grades on record that are most likely wrong. The audit runs when it is first asked for.
+
+    Holdout cases are left out: mending just the grades that a model doubts would flatter it.
+    """
+
+    def __init__(self, store: Store, recipe: Recipe) -> None:
+        self._store, self._recipe = store, recipe
+        self.auditing = Job("The audit", self._audit)
+
+    def offers(self, grader: str, ledger: Ledger) -> Iterable[int]:
+        if self.auditing.result is None and not self.auditing.error:
+            self.auditing.start()
+        return self._left(ledger)
+
+    def progress(self, ledger: Ledger) -> dict[str, Any]:
+        status = "The grades on record that are most likely wrong come first."
+        if self.auditing.result is None:
+            status = self.auditing.error or "Predicting each graded case from the others."
+        return {
+            "left": None if self.auditing.result is None else len(self._left(ledger)),
+            "busy": self.auditing.running,
+            "status": status,
+        }
+
+    def guess(self, case: int) -> dict[str, Any]:
+        """As `NewCases.guess`, from a model that did not train on the case."""
+        if self.auditing.result is None or case not in self.auditing.result.index:
+            raise MolError("The audit has no guess for this case yet.")
+        row = self.auditing.result.loc[case]
+        return {
+            "rank": int(row["predicted"]),
+            "probability": float(row["confidence"]),
+            "driver": (row["driver"], int(row["driver_place"])),
+            "reason": f"the grade on record gets only {row['probability']:.1%}",
+        }
+
+    def _left(self, ledger: Ledger) -> list[int]:
+        finished = ledger.finished(Queue.AUDIT) | ledger.finished(Queue.DISPUTES)
+        ranked = [] if self.auditing.result is None else self.auditing.result.index.tolist()
+        return [case for case in ranked if case not in finished]
+
+    def _audit(self) -> pd.DataFrame:
+        answered = self._store.answered()
+        found = suspects(answered, self._recipe, AUDITED, with_holdout=False)
+        doubted = found["predicted"] != answered.dataset.ranks[found["position"]]
+        return found[doubted].set_index("position")
+
+
+class Disputes(CaseQueue):
+    """The cases whose answers contradict each other or the record."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def offers(self, grader: str, ledger: Ledger) -> Iterable[int]:
+        return sorted(self._store.answered(ledger.every).disputed)
+
+    def progress(self, ledger: Ledger) -> dict[str, Any]:
+        return {
+            "left": len(self._store.answered(ledger.every).disputed),
+            "busy": False,
+            "status": "Answers that disagree are not trained on until somebody settles them.",
+        }

@@ -1,0 +1,36 @@
+"""Fitting a model to choose with, and choosing. `mol suggest` and `mol review` share these."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from molcore import active
+from molcore_flows._learning.deciding import fit_deciding
+from molcore_flows._learning.fitting import Examples, training_sample, tune, with_plugin_encoders
+from molcore_flows._learning.recipe import Recipe
+from molcore_schemas import Spec
+from molcore_schemas.internal import Records, in_holdout
+
+
+def training_side(dataset: Records) -> Examples:
+    """The cases outside the holdout of which something is known."""
+    examples = Examples.of_dataset(dataset)
+    return examples.only(~in_holdout(dataset) & examples.informative)
+
+
+def fit_for_choosing(spec: Spec, recipe: Recipe, train: Examples) -> Any:
+    """A model with the spec's decisions, or None if fewer than two grades have been seen."""
+    if len(np.unique(train.low)) < 2:
+        return None
+    train = training_sample(recipe, train)
+    return fit_deciding(recipe, tune(recipe, train), train, spec.decide.build())
+
+
+def pick(model: Any, pool: Records, train: Examples, n: int, **options: Any) -> pd.DataFrame:
+    """`molcore.active.suggest`, with its `options`."""
+    graded = train.only(train.scorable).cases  # a partly graded case is still worth asking about
+    cases = with_plugin_encoders(pool.cases)
+    return active.suggest(model, cases, n, graded=graded, random_state=pool.spec.seed, **options)
