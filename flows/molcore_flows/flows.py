@@ -2,9 +2,10 @@
 
 from molcore_flows._comparing.compare import compare
 from molcore_flows._comparing.reproduce import reproduce
+from molcore_flows._predicting.flow import predict
 from molcore_flows._retraining.flow import retrain
 from molcore_flows._suggesting.flow import suggest
 from molcore_flows._suggesting.simulation import simulate
 from molcore_flows._training.flow import train
 
-__all__ = ["compare", "reproduce", "retrain", "simulate", "suggest", "train"]
+__all__ = ["compare", "predict", "reproduce", "retrain", "simulate", "suggest", "train"]

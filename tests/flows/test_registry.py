@@ -61,7 +61,8 @@ def test_files_on_another_machine_are_not_taken_for_damage(empty_home):
         catalogue.load(2)
 
 
-def test_prune_spares_the_champion_its_anchors_and_the_way_back(empty_home):
+def test_prune_spares_the_champion_its_anchors_and_the_way_back(empty_home, monkeypatch):
+    monkeypatch.setenv("MOL_CACHE", "cache")
     catalogue = registry(empty_home, *["joint"] * 7)
     catalogue.promote(3, {"anchor_loss": 3})
     catalogue.promote(5, {"anchor_loss": 1, "anchor_under_grading": 5})
@@ -70,7 +71,10 @@ def test_prune_spares_the_champion_its_anchors_and_the_way_back(empty_home):
     (cells := Path(".mol/cells")).mkdir()
     for name in ("old.json", "new.json"):
         (cells / name).write_text("{}")
-    os.utime(cells / "old.json", (0, 0))
+    (embeddings := Path("cache/embeddings/old.sqlite")).parent.mkdir(parents=True)
+    embeddings.touch()
+    for path in (cells / "old.json", embeddings):
+        os.utime(path, (0, 0))
 
     planned = mol("models", "prune", "wide", "--keep", 1, "--dry-run")
     assert (len(catalogue.versions()), len(list(cells.iterdir()))) == (7, 2)
@@ -79,6 +83,7 @@ def test_prune_spares_the_champion_its_anchors_and_the_way_back(empty_home):
     assert (done["removed"], list(catalogue.versions())) == ([6, 2], [7, 5, 4, 3, 1])
     assert [number for number, folder in folders.items() if not folder.exists()] == [2, 6]
     assert [path.name for path in cells.iterdir()] == ["new.json"]
+    assert not embeddings.exists()
     assert catalogue.roll_back() == 3
 
 

@@ -73,21 +73,21 @@ def test_listening_beyond_loopback_with_no_token_is_warned_of(
 
 
 def test_metrics_count_requests_grades_and_warnings():
-    server, odd = client(), {"a": [], "b": [{"b1": -3, "kind": "never seen"}]}
-    for body in (SEVERE_CASE, {"cases": [odd, odd, {"a": [], "b": []}]}, {"cases": 3}):
-        warnings = server.post("/invocations", json=body).json().get("warnings")
-        assert bool(warnings) == (odd in (body["cases"] if warnings else []))
+    server, odd = client(), {"a": [], "b": [{"b1": -1, "kind": "never seen"}]}
+    bodies = SEVERE_CASE, {"cases": [odd, odd, {"a": [], "b": []}]}, {"cases": 3}
+    usual, warned, _ = (server.post("/invocations", json=body).json() for body in bodies)
+    assert (usual["warnings"], "'never seen'" in str(warned["warnings"])) == ([], True)
     lines = set(server.get("/metrics").text.splitlines())
     assert lines >= {
         'mol_requests_total{status="200"} 2.0',
         'mol_requests_total{status="400"} 1.0',
         "mol_request_seconds_count 3.0",
         'mol_grades_total{grade="high"} 1.0',
-        'mol_grades_total{grade="medium"} 0.0',
-        'mol_grades_total{grade="low"} 2.0',
+        'mol_grades_total{grade="medium"} 2.0',
+        'mol_grades_total{grade="low"} 0.0',
         'mol_grades_total{grade=""} 1.0',
+        f"mol_warnings_total {len(warned['warnings'])}.0",
     }
-    assert "mol_warnings_total 0.0" not in lines
 
 
 def test_the_description_fits_this_models_requests_and_replies():

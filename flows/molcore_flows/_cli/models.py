@@ -37,28 +37,21 @@ def predict(
     findings
         Also write a CSV file with a row per finding.
     """
-    from molcore import MolError
     from molcore.internal import collected_warnings
-    from molcore_flows._learning.validation import noting_skips
     from molcore_flows._models.catalogue import load_bundle, resolve_uri
     from molcore_flows._models.predicting import case_table, finding_table, with_data
+    from molcore_flows._predicting.inputs import cases_to_grade
     from molcore_flows._runtime.output import check_outputs, input_files, write_csv
     from molcore_schemas import load_spec
-    from molcore_schemas.internal import load_for_prediction
 
     declared = load_spec(spec, data_dir)
     reading = with_data(declared, data or [])
     check_outputs([output, findings], input_files(declared, spec, *input_files(reading)))
     uri, tracker = resolve_uri(model, declared.name)
     bundle = load_bundle(uri, tracker)
-    if change := bundle.mismatch(declared):
-        raise MolError(
-            f"The model {uri} does not fit the spec: {change}. Train again, and name the new "
-            "version with --model or promote it with `mol models promote`."
-        )
-    dataset = noting_skips(load_for_prediction(reading, bundle.kinds), "not-graded")
+    dataset = cases_to_grade(reading, bundle, uri)
     with collected_warnings() as warnings:
-        assessment = bundle.estimator.assess(dataset.cases)
+        assessment = bundle.assess(dataset.cases)
         tables = {output: case_table(assessment, dataset)}
         tables |= {findings: finding_table(assessment, dataset)} if findings else {}
     for path, table in tables.items():

@@ -80,7 +80,7 @@ class Model:
 
     def assess(self, request: Any) -> Assessment:
         """`.cases` has a row per case, and `.findings` a row per finding with its own grade."""
-        return self.bundle.estimator.assess(self.read(request))
+        return self.bundle.assess(self.read(request))
 
     def read(self, request: Any) -> Cases:
         return read_request(self.bundle, request)

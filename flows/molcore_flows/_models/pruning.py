@@ -9,6 +9,7 @@ from typing import Any
 
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
+from molcore.internal import cache_folder
 from molcore_flows._models.catalogue import Catalogue
 from molcore_flows._runtime.settings import home
 from molcore_flows._runtime.tracking import every_page
@@ -68,4 +69,5 @@ def prune_caches(days: float, dry_run: bool) -> dict[str, int]:
 
 
 def _cached_files() -> Iterable[Path]:
-    return (home() / "cells").glob("*.json")
+    """The results that let `mol compare` resume, and embeddings of text and pictures."""
+    return [*(home() / "cells").glob("*.json"), *cache_folder().glob("*.sqlite")]

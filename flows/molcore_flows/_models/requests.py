@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from molcore import Cases, MolError
-from molcore.internal import Findings, did_you_mean
+from molcore.internal import did_you_mean, with_features
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.replies import reply_frame
 from molcore_schemas import Spec
@@ -24,7 +24,7 @@ Tables = dict[str | None, Any]
 
 def answer(bundle: Bundle, request: Any) -> pd.DataFrame:
     """A row per case. `finding` is the deciding one's place in the list or table it came in."""
-    return reply_frame(bundle.estimator.assess(read_request(bundle, request)))
+    return reply_frame(bundle.assess(read_request(bundle, request)))
 
 
 def nested_fields(spec: Spec) -> dict[str | None, list[str]]:
@@ -58,13 +58,13 @@ def read_request(bundle: Bundle, request: Any) -> Cases:
         for s in sources(spec, graded=False)
     }
     dataset = load_for_prediction(spec, bundle.kinds, frames)
-    cases, views = dataset.cases, {}
+    cases = dataset.cases
     for view in cases.views:
         table = cases.findings(view)
         place = dataset.origins[view]["line"].to_numpy()[table.index] * (view in tables)
         place = np.array(places[view], dtype=int)[place] if view in places else place
-        views[view] = Findings(table.set_axis(place), cases.case_index(view))
-    return Cases(views, cases.ids)
+        cases = with_features(cases, view, table.set_axis(place))
+    return cases
 
 
 def _with_field(table: Any, name: Any, values: Sequence[Any]) -> Any:

@@ -1,1 +1,1 @@
-"""The flow that grades new cases unattended."""
+"""Grading the cases in files: for `mol predict`, and unattended as a flow."""

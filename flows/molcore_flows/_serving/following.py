@@ -87,7 +87,7 @@ class Follower:
                 cases = model.read(example_request(model.bundle))
             except MolError:  # the spec may well rule such a case out
                 return model
-            model.bundle.estimator.assess(cases)
+            model.bundle.assess(cases)
         return model
 
     def _set_problem(self, problem: str | None) -> None:

@@ -1,0 +1,115 @@
+"""The flow that grades new cases with the champion."""
+
+from __future__ import annotations
+
+import hashlib
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+
+from molcore.internal import UNKNOWN, collected_warnings, drift
+from molcore_flows._learning.steps import unsearched, validate
+from molcore_flows._models.catalogue import Catalogue, resolve_uri
+from molcore_flows._models.loaded import Model
+from molcore_flows._models.mending import mend_champion
+from molcore_flows._models.predicting import case_table, with_data
+from molcore_flows._predicting.inputs import cases_to_grade
+from molcore_flows._predicting.ledger import DIGEST, Ledger, case_digests
+from molcore_flows._retraining.flow import retrain
+from molcore_flows._runtime.links import note_links
+from molcore_flows._runtime.notifying import announced_flow
+from molcore_flows._runtime.orchestration import retried_step, step, tracked
+from molcore_flows._runtime.output import check_outputs, input_files
+from molcore_flows._runtime.progress import say
+from molcore_flows._runtime.settings import state_path
+from molcore_flows._runtime.tracking import Run
+from molcore_schemas import Spec, load_spec
+from molcore_schemas.internal import Records
+
+FEWEST_FOR_DRIFT = 20
+
+
+@announced_flow("predict")
+def predict(
+    spec: str,
+    output: str | None = None,
+    data: list[str] | None = None,
+    data_dir: str | None = None,
+) -> dict[str, Any]:
+    """Grade the new cases with the champion, add them to a CSV file, and look for drift.
+
+    A case is new if `output` does not hold it yet with the same findings. Cases that have a grade
+    on record are left out. `data` names other files to read, as for `mol predict`.
+    """
+    declared = load_spec(spec, data_dir)
+    with tracked(declared.name, "predict") as run:
+        reading = with_data(declared, data or [])
+        path = Path(output or state_path("predictions", f"{declared.name}.csv")).absolute()
+        check_outputs([path], input_files(declared, spec, *input_files(reading)))
+        catalogue = Catalogue(run.tracker, declared.name)
+        notes = mend_champion(catalogue, declared)
+        if notes and catalogue.champion() is None:
+            retrain(spec, data_dir)
+        model = _load_champion(declared.name)
+        note_links(version=catalogue.url(model.version or 0))
+        dataset = _read(reading, unsearched(model))
+        wanted = np.ones(len(dataset.cases), dtype=bool)
+        if not data:
+            known = validate(declared)
+            wanted = ~dataset.keys.isin(known.keys[known.ranks != UNKNOWN])
+        result = _grade(unsearched(model), unsearched(dataset.take(np.flatnonzero(wanted))), path)
+        result["warnings"] = notes + dataset.warnings + result["warnings"]
+        if result["cases"]:
+            _log(run, result)
+        return result
+
+
+@retried_step
+def _load_champion(name: str) -> Model:
+    return Model.load(*resolve_uri(None, name))
+
+
+@retried_step
+def _read(spec: Spec, model: Model) -> Records:
+    say("Reading the cases")
+    return cases_to_grade(spec, model.bundle, model.uri)
+
+
+@step
+def _grade(model: Model, dataset: Records, path: Path) -> dict[str, Any]:
+    result: dict[str, Any] = {"champion": model.version, "model_uri": model.uri, "output": str(path)}
+    key = hashlib.sha256(bytes(path.resolve())).hexdigest()[:16]
+    with FileLock(state_path("locks", f"output-{key}.lock")), collected_warnings() as warnings:
+        ledger, digests = Ledger(path), case_digests(dataset)
+        rows = np.flatnonzero(ledger.lacks(digests))
+        say(f"Grading {len(rows):,} new cases with version {model.version}")
+        if not len(rows):
+            return result | {"cases": 0, "grades": {}, "drift": [], "warnings": []}
+        new = dataset.take(rows)
+        assessment = model.bundle.assess(new.cases)
+        enough = len(rows) >= FEWEST_FOR_DRIFT
+        shifts = drift(model.bundle.profile, model.bundle.estimator, assessment) if enough else []
+        stamps = {"model_version": model.version, "graded_at": f"{datetime.now(UTC):%FT%TZ}"}
+        stamps[DIGEST] = digests[rows]
+        table = case_table(assessment, new).rename(columns={n: f"case_{n}" for n in stamps})
+        ledger.add(table.assign(**stamps))
+    grades = {str(grade): int(n) for grade, n in table["grade"].value_counts(sort=False).items()}
+    return result | {"cases": len(rows), "grades": grades, "drift": shifts, "warnings": warnings}
+
+
+@retried_step
+def _log(run: Run, result: dict[str, Any]) -> None:
+    shifts = ", ".join(shift["what"] for shift in result["drift"]) or "none found"
+    summary = f"Graded {result['cases']:,} new cases with {result['model_uri']}. Drift: {shifts}."
+    say(summary)
+    title = f"predict with version {result['champion']}"
+    run.tag({"mlflow.runName": title, "mlflow.note.content": summary})
+    counts = {f"graded {grade}": count for grade, count in result["grades"].items()}
+    run.log(
+        {key: result[key] for key in ("model_uri", "output")},
+        {"cases": result["cases"], "shifts": len(result["drift"]), **counts},
+    )
+    run.log_files({"predictions.json": result})

@@ -1,0 +1,17 @@
+"""Reads the cases that a stored model is to grade."""
+
+from molcore import MolError
+from molcore_flows._learning.validation import noting_skips
+from molcore_flows._models.bundle import Bundle
+from molcore_schemas import Spec
+from molcore_schemas.internal import Records, load_for_prediction
+
+
+def cases_to_grade(spec: Spec, bundle: Bundle, uri: str) -> Records:
+    """The spec's cases, with the column types that the model was trained on."""
+    if change := bundle.mismatch(spec):
+        raise MolError(
+            f"The model {uri} does not fit the spec: {change}. Train again, and name the new "
+            "version with --model or promote it with `mol models promote`."
+        )
+    return noting_skips(load_for_prediction(spec, bundle.kinds), "not-graded")

@@ -1,0 +1,113 @@
+"""What an unattended run grades, and whom it tells. The flows run in this process."""
+
+import json
+import logging
+import socket
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from molcore import MolError
+from molcore_flows._cli import app
+from molcore_flows._models.catalogue import Catalogue
+from molcore_flows._runtime import notifying, progress
+from molcore_flows._runtime.tracking import Tracker
+from molcore_flows.flows import predict
+from molcore_schemas import load_spec
+from operating import damage, registry, webhook
+from support import QUICK, mol, project, wide_table
+
+NOTIFY = "notify: {url_env: MOL_NOTIFY_URL}\n"
+
+
+def written():
+    return pd.read_csv("out.csv", dtype=str).set_index("id")
+
+
+@pytest.mark.usefixtures("prefect_server")
+def test_each_new_case_is_graded_once_and_again_if_its_findings_change(empty_home, monkeypatch):
+    catalogue, table = registry(empty_home, "joint", "joint"), wide_table(130)
+    table.loc[100:, "grade"] = None
+    table.loc[101, "id"] = "=1+1"
+    spec = project(table[:110], NOTIFY)
+    with webhook() as (url, messages):
+        monkeypatch.setenv("MOL_NOTIFY_URL", url)
+        assert [predict(spec, "out.csv")["cases"] for _ in range(2)] == [10, 0]
+        before = written()
+        assert before.index[:3].tolist() == ["0100", "'=1+1", "0102"]
+
+        catalogue.promote(2, {})
+        table.loc[100, ["a1", "a2"]] = 2.5, 1
+        project(table[::-1], NOTIFY)
+        result, after = predict(spec, "out.csv"), written()
+        assert (result["cases"], result["drift"], len(after), messages) == (21, [], 30, [])
+        assert after.loc["0100", ["grade", "model_version"]].tolist() == ["high", "2"]
+        assert after[:9].equals(before[1:])
+
+        shifted = wide_table(300, seed=1, start=1000).drop(columns="grade")
+        shifted.assign(a1=shifted["a1"] + 2).to_csv("new.csv", index=False)
+        result = predict(spec, "out.csv", ["new.csv"])
+        assert (result["cases"], result["drift"][0]["what"]) == (300, "a1 in a")
+        assert [(m["event"], "a1 in a" in m["text"]) for m in messages] == [("drift", True)]
+
+        Path("mine.csv").write_text("my,notes\n")
+        with pytest.raises(MolError, match="not overwritten"):
+            predict(spec, "mine.csv")
+        assert (Path("mine.csv").read_text(), messages[1]["event"]) == ("my,notes\n", "failed")
+
+
+@pytest.mark.usefixtures("prefect_server")
+def test_a_night_that_finds_the_champion_damaged_says_so_and_trains_another(monkeypatch):
+    spec = project(wide_table(200), QUICK + NOTIFY)
+    with webhook() as (url, messages):
+        monkeypatch.setenv("MOL_NOTIFY_URL", url)
+        first = mol("retrain", spec)
+        damage(Catalogue(Tracker(), "wide"), 1)
+        result = predict(spec)
+    assert result["champion"] == 2
+    assert "The champion, version 1, is damaged" in result["warnings"][0]
+    assert [message["event"] for message in messages] == ["promoted", "failed", "promoted"]
+    assert set(first["links"]) == {"runs", "run", "version", "flow_run"}
+    kept = b"".join(path.read_bytes() for path in Path(".mol").rglob("*") if path.is_file())
+    assert b"s3cret-path" not in kept + json.dumps(first).encode()
+
+
+def test_a_spec_too_faulty_to_start_a_flow_is_told_of(monkeypatch):
+    spec = project(wide_table(5), "holdout: most\n" + NOTIFY)
+    with webhook() as (url, messages), pytest.raises(MolError, match="holdout"):  # noqa: PT012
+        monkeypatch.setenv("MOL_NOTIFY_URL", url)
+        app(["retrain", spec], exit_on_error=False)
+    assert [(m["event"], "holdout" in m["message"]) for m in messages] == [("failed", True)]
+
+
+def test_only_the_chosen_events_are_sent_and_users_text_stays_text(monkeypatch):
+    spec = load_spec(project(wide_table(5), "notify: {url_env: HOOK, when: kept}"))
+    with webhook() as (url, messages):
+        monkeypatch.setenv("HOOK", url)
+        for event in ("failed", "kept"):
+            words = f"<!channel> {{{{url}}}} {url} postgresql://me:pw@db/x " + "long " * 500
+            notifying.notify(spec.notify, "wide", event, words)
+    (message,) = messages
+    assert message["text"].startswith("wide: &lt;!channel&gt; {{url}} ... postgresql://db/x long")
+    assert len(message["message"]) == notifying.LONGEST_MESSAGE
+    with pytest.raises(MolError, match="name of an environment variable") as refusal:
+        load_spec(project(wide_table(5), f"notify: {{url_env: '{url}'}}"))
+    assert "s3cret-path" not in str(refusal.value)
+
+
+def test_a_dead_webhook_is_warned_of_without_its_address(monkeypatch, caplog):
+    settings = load_spec(project(wide_table(5), NOTIFY)).notify
+    monkeypatch.setattr(notifying, "TIMEOUT_SECONDS", 0.3)
+    monkeypatch.setattr(progress, "logger", logging.getLogger("test"))
+    caplog.set_level(logging.INFO, "test")
+    with webhook(500) as (broken, _), socket.socket() as closed, socket.socket() as silent:
+        for each in (closed, silent):
+            each.bind(("127.0.0.1", 0))
+        silent.listen()
+        dead = [f"http://127.0.0.1:{s.getsockname()[1]}/s3cret-path" for s in (closed, silent)]
+        for url in (broken, *dead, "s3cret-path", ""):
+            monkeypatch.setenv("MOL_NOTIFY_URL", url)
+            notifying.notify(settings, "wide", "failed", "words")
+    assert caplog.text.count("Warning: ") == 5
+    assert "s3cret-path" not in caplog.text
