@@ -10,9 +10,9 @@ import psutil
 import pytest
 
 from molcore_flows._models.catalogue import Catalogue
+from molcore_flows._models.mending import mend
 from molcore_flows._runtime.servers import Server, announced, free_port
 from molcore_flows._runtime.tracking import Tracker
-from molcore_flows._models.mending import mend
 from operating import SEVERE_CASE, address, fetch, post, webhook
 from support import (
     QUICK,

@@ -80,7 +80,11 @@ def _read(spec: Spec, model: Model) -> Records:
 
 @step
 def _grade(model: Model, dataset: Records, path: Path) -> dict[str, Any]:
-    result: dict[str, Any] = {"champion": model.version, "model_uri": model.uri, "output": str(path)}
+    result: dict[str, Any] = {
+        "champion": model.version,
+        "model_uri": model.uri,
+        "output": str(path),
+    }
     key = hashlib.sha256(bytes(path.resolve())).hexdigest()[:16]
     with FileLock(state_path("locks", f"output-{key}.lock")), collected_warnings() as warnings:
         ledger, digests = Ledger(path), case_digests(dataset)
