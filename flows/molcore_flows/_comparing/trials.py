@@ -16,6 +16,7 @@ from molcore.datasets import make_synthetic
 from molcore.internal import LOSSES, collected_warnings, confusion_of_ranks, group_split
 from molcore_flows._learning.fitting import Examples, training_sample, tune
 from molcore_flows._learning.recipe import Recipe
+from molcore_flows._reviewing.store import answers_file
 from molcore_plugins import load_registry
 from molcore_schemas import Spec
 from molcore_schemas.internal import ModelSpec, Records, load_records
@@ -60,7 +61,8 @@ class SpecSource:
 
 @lru_cache(maxsize=2)
 def _dataset(spec_json: str, digest: str) -> Records:
-    dataset = load_records(Spec.model_validate_json(spec_json))
+    spec = Spec.model_validate_json(spec_json)
+    dataset = load_records(spec, answers_file(spec.name))
     if dataset.digest != digest:
         raise MolError("The data changed while the flow was running. Run it again.")
     return dataset

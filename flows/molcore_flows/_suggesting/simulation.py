@@ -51,7 +51,7 @@ def simulate(
         )
     with tracked(parsed.name, "simulate") as run:
         dataset, recipe = validate(parsed), Recipe.of_spec(parsed, registry)
-        source = SpecSource(parsed.model_dump_json(), dataset.digest, TEST_SHARE)
+        source = SpecSource(parsed.json_with_secrets(), dataset.digest, TEST_SHARE)
         most = min(labels, *(int(source.split(r)[0].scorable.sum()) for r in range(repeats)))
         if most <= start:
             raise MolError(f"Only {most} graded cases are there to pick from. Lower --start.")

@@ -53,8 +53,8 @@ def join_answers(
     """
     spec, grades, matcher = dataset.spec, Grades(dataset), matcher or Matcher(dataset)
     sheets, page = Sheets(dataset, grades, matcher), _Page(dataset, grades, matcher)
-    for path in spec.worksheets:
-        sheets.add(Path(path))
+    for entry in spec.worksheets:
+        sheets.add(entry)
     page.add(standing(answers))
     corrections = [*sheets.corrections, *page.corrections]
     applied, left = _correct(grades, corrections)

@@ -10,6 +10,7 @@ import numpy as np
 
 from molcore.internal import UNKNOWN
 from molcore_schemas._checking.cells import OFF_SCALE, ranks
+from molcore_schemas._paths import expand
 from molcore_schemas._problems import DataError, Problem
 from molcore_schemas._reading.files import read_table
 from molcore_schemas._reading.table import TextTable
@@ -65,11 +66,15 @@ class Sheets:
         self.problems: list[Problem] = []
         self.notes: list[str] = []
 
-    def add(self, path: Path) -> None:
-        try:
-            self._add(read_sheet(path))
-        except DataError as error:
-            self.problems += error.problems
+    def add(self, entry: str) -> None:
+        """Read the sheet at this path, or every sheet that matches this glob."""
+        if not (paths := expand(entry)):
+            self.notes.append(f"No worksheet matches {entry}.")
+        for path in paths:
+            try:
+                self._add(read_sheet(Path(path)))
+            except DataError as error:
+                self.problems += error.problems
 
     def _add(self, table: TextTable) -> None:
         self.problems += table.damage()
