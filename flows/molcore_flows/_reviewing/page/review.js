@@ -91,7 +91,7 @@ function showWhatIsBelow() {
   const below = [...document.querySelectorAll(".finding")]
     .filter((finding) => finding.getBoundingClientRect().bottom > edge).length;
   $("more").hidden = !below;
-  $("more").textContent = `↓ ${below} finding${below === 1 ? " goes" : "s go"} on below`;
+  $("more").textContent = `↓ More below${below > 1 ? `: ${below} findings` : ""}`;
 }
 
 const canChoose = () => seat.queue === "new" && card?.findings.length > 1;
@@ -108,7 +108,7 @@ function aim(key, atLeast = false) {
   }
   $("at-least").ariaPressed = String(atLeast);
   $("controls").classList.toggle("partial", atLeast || Boolean(target));
-  $("prompt").textContent = target ? `Only ${target.name} is` : `The case is${atLeast ? " at least" : ""}`;
+  $("prompt").textContent = target ? `${target.name} alone is` : `The case is${atLeast ? " at least" : ""}`;
   for (const button of $("controls").querySelectorAll("button")) {
     button.disabled = !card && button.id !== "undo";
   }
