@@ -8,6 +8,7 @@ from molcore._errors import MolError, MolWarning
 from molcore._lazy import lazily
 
 if TYPE_CHECKING:
+    from molcore._methods.blend import BlendedMOL
     from molcore._methods.coordinate_descent import CoordinateDescentMOL
     from molcore._methods.flat import FlatModel
     from molcore._methods.local_approximation import LocalApproximationMOL
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Assessment",
+    "BlendedMOL",
     "Capabilities",
     "Cases",
     "CoordinateDescentMOL",
@@ -34,6 +36,7 @@ __all__ = [
 # scikit-learn and LightGBM take seconds to import, and validating data needs neither.
 __getattr__ = lazily(
     __name__,
+    BlendedMOL="molcore._methods.blend",
     CoordinateDescentMOL="molcore._methods.coordinate_descent",
     FlatModel="molcore._methods.flat",
     JointMOL="molcore.joint._estimator",

@@ -11,7 +11,7 @@ import pandas as pd
 from molcore._columns.base import ColumnType, Misfit, inferred, objects
 from molcore._columns.number import Number
 from molcore._columns.time import on_circle
-from molcore._encoding.encoded import Encoded, indicators
+from molcore._encoding.encoded import Encoded, mark_rows
 from molcore._errors import listed
 from molcore._stored import stored
 
@@ -56,8 +56,7 @@ class Date(ColumnType):
     def encode(self, values: np.ndarray) -> Encoded:
         trend = self.trend.encode(values.clip(*self.trend.range)).numbers
         cycles = [on_circle(values / YEAR), *([on_circle(values)] if self.timed else [])]
-        weekday = _cycle(values, 7)
-        marks = indicators(weekday >= 0, weekday[weekday >= 0], 7)
+        marks = mark_rows([*({day: 1.0} for day in range(7)), {}], 7, _cycle(values, 7))
         return Encoded.of(numbers=np.hstack([trend, *cycles]), marks=marks)
 
     def for_encoder(self, values: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from molcore._columns.base import ColumnType, objects
-from molcore._encoding.encoded import Encoded, indicators
+from molcore._encoding.encoded import Encoded, mark_rows
 from molcore._errors import listed
 from molcore._limits import MAX_CATEGORIES, check_limit
 from molcore._stored import stored
@@ -47,9 +47,10 @@ class Tags(ColumnType):
         return _tags(column)
 
     def encode(self, values: list[tuple[str, ...]]) -> Encoded:
-        known = [sorted(self._places[t] for t in tags if t in self._places) for tags in values]
-        places = [place for row in known for place in row]
-        return Encoded.of(marks=indicators(list(map(len, known)), places, len(self.names)))
+        known = (sorted(self._places[t] for t in tags if t in self._places) for tags in values)
+        return Encoded.of(
+            marks=mark_rows([dict.fromkeys(row, 1.0) for row in known], len(self.names))
+        )
 
     def for_encoder(self, values: list[tuple[str, ...]]) -> np.ndarray:
         return np.fromiter(values, object, len(values))

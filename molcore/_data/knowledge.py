@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -87,17 +87,22 @@ class Units:
 
 @dataclass(frozen=True)
 class Knowledge:
-    """`whole` has a unit per case; `split` sets each graded finding apart from its case."""
+    """`whole` has a unit per case; `split` sets each graded finding apart from its case.
+
+    `features` has, per view, the encoded findings of `split`.
+    """
 
     whole: Units
     split: Units
     has_finding_grades: bool
+    features: dict[str, Any] = field(default_factory=dict)
 
     def exact_cases(self, method: str) -> Units:
         """The cases whose grade is known exactly, for a method that can use no others."""
         if not self.whole.exact.any():
             raise MolError(f"{method} needs cases whose grade is known exactly.")
-        return self.whole.take(np.flatnonzero(self.whole.exact))
+        exact = self.whole.exact
+        return self.whole if exact.all() else self.whole.take(np.flatnonzero(exact))
 
 
 def gather_knowledge(

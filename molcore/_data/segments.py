@@ -1,6 +1,11 @@
 """Reductions over the findings of each case. `owner` is always sorted."""
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
+
+FEW = 500
 
 
 def gather(owner: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -23,11 +28,36 @@ class Segments:
 
     def reduce(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
         """One row per run."""
-        return values if self.single else operation.reduceat(values, self.starts, axis=0)
+        if self.single:
+            return values
+        if (
+            operation is np.add
+            and values.ndim == 2
+            and len(values) > FEW
+            and values.dtype.kind == "f"
+        ):
+            return self._summing @ values  # many times quicker than reduceat
+        return operation.reduceat(values, self.starts, axis=0)
 
     def merge_into(self, total: np.ndarray, operation: np.ufunc, values: np.ndarray) -> None:
         """Combine each run with its owner's row of `total`, in place."""
-        total[self.owners] = operation(total[self.owners], self.reduce(operation, values))
+        if len(self.owners) == len(total):
+            operation(total, self.reduce(operation, values), out=total)
+        elif len(self.owners):
+            rows = operation(total.take(self.owners, axis=0), self.reduce(operation, values))
+            total[self.owners] = rows
+
+    def spread(self, per_owner: np.ndarray) -> np.ndarray:
+        """Each row's copy of its owner's row."""
+        whole = self.single and len(self.owner) == len(per_owner)
+        return per_owner if whole else per_owner.take(self.owner, axis=0)
+
+    @cached_property
+    def _summing(self) -> Any:
+        from scipy.sparse import csr_array
+
+        n = len(self.owner)
+        return csr_array((np.ones(n, np.float32), np.arange(n), np.append(self.starts, n)))
 
     def leaders(self, *keys: np.ndarray) -> np.ndarray:
         """For each run, the row with the highest keys; the first key counts most."""

@@ -23,12 +23,18 @@ SAMPLE, COMMON_WORDS = 4_000, 4_000
 
 def compaction(columns: Sequence[Encoded]) -> Compaction:
     """`columns` has the training findings of each column of the view."""
-    marks = [_of_marks(column.marks) for column in columns if column.marks is not None]
+    marks = [_of_column(column) for column in columns if column.marks is not None]
     vectors = [_directions(column.vectors) for column in columns if column.vectors.shape[1]]
     return Compaction(
         sparse.csr_array(sparse.block_diag(marks) if marks else (0, 0), dtype=np.float32),
         np.asarray(block_diag(*vectors), dtype=np.float32),
     )
+
+
+def _of_column(column: Encoded) -> sparse.csr_array:
+    """Its first block says all that a cell holds. Any other only helps models that are sparse."""
+    first = sparse.eye_array(column.marks.shape[1], column.blocks[0], format="csr")
+    return first @ _of_marks(column.marks[:, : column.blocks[0]])
 
 
 def _of_marks(marks: sparse.csr_array) -> sparse.csr_array:

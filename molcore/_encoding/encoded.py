@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from molcore._data.segments import gather
 from molcore._stored import stored
 
 
@@ -23,7 +24,7 @@ class Compaction:
     order : of the columns, if it is not numbers, marks, vectors.
     """
 
-    marks: sparse.csr_array
+    marks: Any
     vectors: np.ndarray
     order: np.ndarray | None = None
 
@@ -40,19 +41,31 @@ class Encoded:
         Indicators of categories and tags, and weights of words.
     vectors : ndarray
         Centred embeddings, whose columns mean something only together.
+    blocks : tuple of int
+        The widths of the runs of marks that belong together, such as one column's categories.
     """
 
     numbers: np.ndarray
     marks: Any
     vectors: np.ndarray
+    blocks: tuple[int, ...] = ()
     compaction: Compaction | None = None
 
     @classmethod
-    def of(cls, numbers: Any = None, marks: Any = None, vectors: Any = None) -> Encoded:
+    def of(
+        cls,
+        numbers: Any = None,
+        marks: Any = None,
+        vectors: Any = None,
+        blocks: tuple[int, ...] = (),
+    ) -> Encoded:
         none = _no_columns(next(p for p in (numbers, marks, vectors) if p is not None).shape[0])
         marks = marks if marks is not None and marks.shape[1] else None
         return cls(
-            none if numbers is None else numbers, marks, none if vectors is None else vectors
+            none if numbers is None else numbers,
+            marks,
+            none if vectors is None else vectors,
+            () if marks is None else blocks or (marks.shape[1],),
         )
 
     @classmethod
@@ -63,10 +76,14 @@ class Encoded:
         )
         marks = [part.marks for part in parts if part.marks is not None]
         joined = sparse.hstack(marks, format="csr") if len(marks) > 1 else next(iter(marks), None)
-        return cls(numbers, joined, vectors)
+        return cls(numbers, joined, vectors, tuple(width for p in parts for width in p.blocks))
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (len(self),)
 
     def __getitem__(self, rows: Any) -> Encoded:
         marks = None if self.marks is None else self.marks[rows]
@@ -90,12 +107,19 @@ def as_encoded(X: Any) -> Encoded:
     return X if isinstance(X, Encoded) else Encoded.of(numbers=np.asarray(X))
 
 
-def indicators(per_row: Any, columns: Any, width: int) -> sparse.csr_array:
-    """Ones in `columns`, of which each row takes as many as `per_row` says."""
-    starts = np.zeros(len(per_row) + 1, dtype=np.int32)
-    np.cumsum(per_row, out=starts[1:])
-    structure = np.ones(len(columns), np.float32), np.asarray(columns, np.int32), starts
-    return sparse.csr_array(structure, shape=(len(per_row), width))
+def mark_rows(
+    rows: Sequence[Mapping[int, float]], width: int, chosen: np.ndarray | None = None
+) -> sparse.csr_array:
+    """A sparse matrix from each row's weights by column; of the `chosen` rows, if given."""
+    sizes = np.fromiter(map(len, rows), np.int32, len(rows))
+    columns = np.fromiter((column for row in rows for column in row), np.int32)
+    weights = np.fromiter((weight for row in rows for weight in row.values()), np.float32)
+    if chosen is not None:
+        cells = gather(np.repeat(np.arange(len(rows)), sizes), chosen % len(rows))[0]
+        sizes, columns, weights = sizes[chosen], columns[cells], weights[cells]
+    starts = np.zeros(len(sizes) + 1, dtype=np.int32)
+    np.cumsum(sizes, out=starts[1:])
+    return sparse.csr_array((weights, columns, starts), shape=(len(sizes), width))
 
 
 def _no_columns(n_rows: int) -> np.ndarray:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +15,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from molcore._assessment import Assessment, Capabilities, ViewGrades
 from molcore._data.cases import Cases, require_cases
-from molcore._data.knowledge import Knowledge, case_ranks, case_weights, gather_knowledge
+from molcore._data.knowledge import Knowledge, Units, case_ranks, case_weights, gather_knowledge
 from molcore._data.scale import UNKNOWN, resolve_scale, to_grades
+from molcore._encoding.encoded import Encoded
 from molcore._encoding.view import ViewEncoder
 from molcore._errors import NO_FINDING, MolError, did_you_mean, listed, warn
 from molcore._sorted_classes import warn_if_renumbered, warn_of_unsorted_columns
@@ -82,11 +84,14 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         fitted.classes_ = scale
         fitted.costs_ = loss.matrix(counts)
         fitted.prior_ = (counts + 1e-3) / (counts + 1e-3).sum()
-        fitted.encoders_ = {
-            view: ViewEncoder.fit(cases, view, rows) for view, rows in knowledge.split.rows.items()
-        }
+        fitted.encoders_, features = {}, {}
+        for view, rows in knowledge.split.rows.items():
+            table = cases.findings(view).iloc[rows]
+            fitted.encoders_[view], features[view] = ViewEncoder.fit_encode(
+                view, table, cases.types, cases.encoders
+            )
         seed = check_random_state(self.random_state).randint(2**31 - 1)
-        fitted._fit(cases, knowledge, np.random.default_rng(seed))
+        fitted._fit(cases, replace(knowledge, features=features), np.random.default_rng(seed))
         self.__dict__ = fitted.__dict__
         return self
 
@@ -156,13 +161,29 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
             if len(cases.findings(view)):
                 encoder.check(cases.findings(view))
 
+    def _features(self, cases: Cases) -> dict[str, Encoded]:
+        return {
+            view: encoder.encode(cases.findings(view)) for view, encoder in self.encoders_.items()
+        }
+
+    def _encode(
+        self, cases: Cases, units: Units, knowledge: Knowledge | None = None
+    ) -> dict[str, Encoded]:
+        """The features of the findings in `units`, which `knowledge` may have already."""
+        if knowledge and units is knowledge.split:
+            return knowledge.features
+        return {
+            v: self.encoders_[v].encode(cases.findings(v).iloc[rows])
+            for v, rows in units.rows.items()
+        }
+
     def _least_expected_loss(self, proba: np.ndarray) -> np.ndarray:
         return (proba @ self.costs_).argmin(axis=1)
 
 
-def chunks(cases: Cases) -> Iterator[tuple[slice, Cases]]:
-    """Runs of whole cases with about CHUNK findings each."""
+def chunks(cases: Cases, size: int | None = None) -> Iterator[tuple[slice, Cases]]:
+    """Runs of whole cases with about `size` findings each; by default CHUNK."""
     load = np.cumsum(cases.counts().sum(axis=1))
-    cuts = [0, *(np.flatnonzero(np.diff(load // CHUNK)) + 1), len(cases)]
+    cuts = [0, *(np.flatnonzero(np.diff(load // (size or CHUNK))) + 1), len(cases)]
     for part in map(slice, cuts[:-1], cuts[1:]):
         yield part, cases if len(cuts) == 2 else cases[part]

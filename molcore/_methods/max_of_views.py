@@ -14,6 +14,7 @@ from sklearn.svm import SVC
 from molcore._assessment import Capabilities
 from molcore._data.cases import Cases
 from molcore._data.knowledge import Knowledge, Units
+from molcore._encoding.encoded import Encoded
 from molcore._errors import MolError
 from molcore._methods.per_finding import PerFindingEstimator
 from molcore._methods.refitting import Refitter, ViewFit
@@ -67,15 +68,15 @@ class MaxOfViews(PerFindingEstimator):
             raise MolError(f"{type(self).__name__} finds no grade that it can learn from here.")
         refitters = {
             view: Refitter(bases[view], X, len(self.classes_), int(rng.integers(2**31 - 1)))
-            for view, X in self._encode(cases, units).items()
+            for view, X in self._matrices(cases, units, knowledge).items()
         }
         fits = self._fit_views(refitters, units, rng)
         self.models_ = {view: fit.grader for view, fit in fits.items()}
         self.slope_ = _calibrate(fits, units)
 
-    def _grade_view(self, view: str, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _grade_view(self, view: str, X: Encoded) -> tuple[np.ndarray, np.ndarray]:
         grader = self.models_[view]
-        ranks, margins = grader(X)
+        ranks, margins = grader(np.asarray(X))
         return ranks, margins if grader.gives_log_odds else self.slope_ * margins
 
 

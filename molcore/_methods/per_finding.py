@@ -13,9 +13,10 @@ from scipy.special import expit, log_expit, logit
 
 from molcore._assessment import Capabilities, ViewGrades, finding_columns
 from molcore._data.cases import Cases
-from molcore._data.knowledge import Units
+from molcore._data.knowledge import Knowledge, Units
 from molcore._data.scale import grade_probabilities
 from molcore._data.segments import Segments, shares_within_cases
+from molcore._encoding.encoded import Encoded
 from molcore._errors import MolError, did_you_mean, listed, warn
 from molcore._methods.base import CaseEstimator, Verdicts
 
@@ -44,7 +45,7 @@ class PerFindingEstimator(CaseEstimator):
         return pd.DataFrame({"case": cases.ids.to_flat_index()[position], **columns})
 
     @abstractmethod
-    def _grade_view(self, view: str, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _grade_view(self, view: str, X: Encoded) -> tuple[np.ndarray, np.ndarray]:
         """Ranks, and non-increasing logits of shape (n_findings, K-1)."""
 
     def _pool(self, graded: Graded) -> tuple[np.ndarray, np.ndarray]:
@@ -66,7 +67,7 @@ class PerFindingEstimator(CaseEstimator):
         return shares_within_cases(log_weight, graded.segments, graded.n_cases)
 
     def _assess_chunk(self, cases: Cases, with_findings: bool) -> Verdicts:
-        graded = self._grade_findings(cases)
+        graded = self._grade_findings(cases, self._features(cases))
         ranks, proba = self._pool(graded)
         return ranks, proba, self._by_view(graded, ranks) if with_findings else {}
 
@@ -78,17 +79,16 @@ class PerFindingEstimator(CaseEstimator):
             for view, share in self._responsibilities(graded, ranks).items()
         }
 
-    def _grade_findings(self, cases: Cases) -> Graded:
+    def _grade_findings(self, cases: Cases, features: dict[str, Encoded]) -> Graded:
         ranks, logits = {}, {}
-        for view, encoder in self.encoders_.items():
-            table = cases.findings(view)
-            if view in self.models_ and len(table):
-                ranks[view], logits[view] = self._grade_view(view, encoder.transform(table))
+        for view, X in features.items():
+            if view in self.models_ and len(X):
+                ranks[view], logits[view] = self._grade_view(view, X)
                 if np.isnan(logits[view]).any():
                     raise MolError(f"The model of view {view!r} gave scores that are not numbers.")
             else:
-                ranks[view] = np.repeat(self._least_expected_loss(self.prior_[None]), len(table))
-                logits[view] = np.tile(logit(1 - np.cumsum(self.prior_)[:-1]), (len(table), 1))
+                ranks[view] = np.repeat(self._least_expected_loss(self.prior_[None]), len(X))
+                logits[view] = np.tile(logit(1 - np.cumsum(self.prior_)[:-1]), (len(X), 1))
         segments = {view: Segments(cases.case_index(view)) for view in self.encoders_}
         return Graded(ranks, logits, segments, len(cases))
 
@@ -102,14 +102,10 @@ class PerFindingEstimator(CaseEstimator):
                 "get the overall distribution of grades, whatever their features."
             )
 
-    def _encode(
-        self, cases: Cases, units: Units, dtype: type = np.float64
-    ) -> dict[str, np.ndarray]:
-        """The features of the findings in `units`, for the views that have any."""
+    def _matrices(self, cases: Cases, units: Units, knowledge: Knowledge) -> dict[str, np.ndarray]:
+        """One dense matrix for each view that has findings in `units`."""
         return {
-            view: self.encoders_[view].transform(cases.findings(view).iloc[rows], dtype)
-            for view, rows in units.rows.items()
-            if len(rows)
+            v: np.asarray(X) for v, X in self._encode(cases, units, knowledge).items() if len(X)
         }
 
     def _per_view(self, base: Any) -> dict[str, Any]:

@@ -80,7 +80,7 @@ class SingleBinaryMOL(PerFindingEstimator):
     def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
         if not (self.gamma > 0 and self.C > 0 and self.max_iter >= 0):
             raise MolError("gamma and C must be positive, and max_iter must not be negative.")
-        units, features = knowledge.split, self._encode(cases, knowledge.split)
+        units, features = knowledge.split, self._matrices(cases, knowledge.split, knowledge)
         self.models_ = _replicators(features, self.gamma, units.n_grades - 1, rng)
         n_replicas = sum(map(len, features.values())) * (units.n_grades - 1)
         check_replicas_fit(n_replicas, next(iter(self.models_.values())).width)

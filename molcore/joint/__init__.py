@@ -4,6 +4,14 @@ from molcore.joint._auto import AutoScorer
 from molcore.joint._kernel import KernelScorer
 from molcore.joint._problem import JointProblem
 from molcore.joint._scorer import Scorer
+from molcore.joint._sparse import SparseLinearScorer
 from molcore.joint._trees import TreeScorer
 
-__all__ = ["AutoScorer", "JointProblem", "KernelScorer", "Scorer", "TreeScorer"]
+__all__ = [
+    "AutoScorer",
+    "JointProblem",
+    "KernelScorer",
+    "Scorer",
+    "SparseLinearScorer",
+    "TreeScorer",
+]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
@@ -46,8 +47,8 @@ class Inputs:
         least, most = X.min(axis=0), X.max(axis=0)
         return replace(inputs, centre=(least + most) / 2, radius=(most - least) / 2)
 
-    def __call__(self, X: np.ndarray) -> np.ndarray:
-        X = X.astype(np.float64)
+    def __call__(self, X: Any) -> np.ndarray:
+        X = np.array(X, dtype=np.float64)
         X[:, self.heavy] = np.arcsinh((X[:, self.heavy] - self.median) / self.spread)
         X -= self.centre
         return np.clip(X, -1.2 * self.radius, 1.2 * self.radius, out=X)

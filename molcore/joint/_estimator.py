@@ -14,20 +14,35 @@ from molcore._data.knowledge import Knowledge, Units
 from molcore._data.scale import grade_probabilities, in_order
 from molcore._data.segments import shares_within_cases
 from molcore._data.splits import sample
+from molcore._encoding.encoded import Encoded
 from molcore._errors import MolError, did_you_mean
 from molcore._methods.base import chunks
 from molcore._methods.per_finding import Graded, PerFindingEstimator
 from molcore._stored import stored
 from molcore.joint._auto import AutoScorer
-from molcore.joint._doubt import information_gain
+from molcore.joint._doubt import information_gain, sensitivities
 from molcore.joint._kernel import KernelScorer
 from molcore.joint._likelihood import Pooled, log_softplus
 from molcore.joint._problem import JointProblem
-from molcore.joint._scorer import DEPENDENCES, HELD_OUT_CASES, Scorer, ScorerFit, logits_of
+from molcore.joint._scorer import (
+    DEPENDENCES,
+    HELD_OUT_CASES,
+    Scorer,
+    ScorerFit,
+    Spare,
+    input_for,
+    logits_of,
+)
+from molcore.joint._sparse import SparseLinearScorer
 from molcore.joint._trees import TreeScorer
 from molcore.metrics._loss import Loss
 
-SCORERS = {"auto": AutoScorer, "kernel": KernelScorer, "trees": TreeScorer}
+SCORERS = {
+    "auto": AutoScorer,
+    "kernel": KernelScorer,
+    "sparse-linear": SparseLinearScorer,
+    "trees": TreeScorer,
+}
 LARGEST_LOGIT = 1e6
 
 
@@ -37,7 +52,7 @@ class JointMOL(PerFindingEstimator):
 
     Parameters
     ----------
-    base : {"auto", "kernel", "trees"}, Scorer, or dict of one per view
+    base : {"auto", "kernel", "sparse-linear", "trees"}, Scorer, or dict of one per view
     scale : sequence, optional
         The grades from least to most severe. Text grades need it.
     loss : {"mae", "mse", "amae", "oci"} or Loss
@@ -97,28 +112,49 @@ class JointMOL(PerFindingEstimator):
         """For each case, how much its grade would tell the model, in nats."""
         return np.concatenate([information_gain(self, chunk) for _, chunk in chunks(cases)])
 
+    def sensitivities(self, cases: Cases, graded: Cases | None = None) -> np.ndarray | None:
+        """How each case's logits move with the weights, once the grades of `graded` are known.
+
+        The result G has shape (n_cases, n_grades - 1, r), and G G' is the posterior covariance of
+        the cases' logits, each scaled by the root of its Fisher information. It is None for a
+        model that has no weights, such as trees alone.
+        """
+        return sensitivities(self, cases, graded)
+
     def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
+        self._fit_jointly(cases, knowledge, rng)
+
+    def _fit_jointly(
+        self,
+        cases: Cases,
+        knowledge: Knowledge,
+        rng: np.random.Generator,
+        with_spares: bool = False,
+    ) -> list[Spare]:
         auto = self.dependence == "auto"
         if not auto and (isinstance(self.dependence, str) or not 1 <= self.dependence <= 100):
             raise MolError(f"dependence must be 'auto' or from 1 to 100, not {self.dependence!r}.")
-        problem = self._problem(cases, knowledge.split)._at(1.0 if auto else float(self.dependence))
-        bases = self._per_view(self.base)
+        problem = _problem(knowledge.features, knowledge.split)._at(
+            1.0 if auto else float(self.dependence)
+        )
+        bases = {v: base for v, base in self._per_view(self.base).items() if v in problem.features}
         choose = auto and knowledge.split.sizes.max() > 1
-        fit = _fit_scorers({view: bases[view] for view in problem.features}, problem, rng, choose)
+        fit = _fit_scorers(bases, problem, rng, choose)
         self.models_, self.dependence_ = fit.models, fit.dependence
         if auto and knowledge.has_finding_grades:
             self.dependence_ = self._dependence_of_whole_cases(cases, knowledge.whole, rng)
         self.scorers_ = {view: _in_words(model) for view, model in self.models_.items()}
-        self.loss_curve_ = fit.losses or [
-            problem._at(fit.dependence).evaluate(self._logits(problem)).loss / len(problem)
-        ]
+        some = problem._at(fit.dependence)._sample(2_000, rng)
+        self.loss_curve_ = fit.losses or [some.evaluate(self._logits(some)).loss / len(some)]
         self.n_iter_ = len(self.loss_curve_) - 1
         self.stop_reason_ = "converged" if fit.converged else "max_iter"
-
-    def _problem(self, cases: Cases, units: Units) -> JointProblem:
-        # Only relative weights count: their sum would otherwise pass for the amount of data.
-        units = replace(units, weight=units.weight / units.weight.mean())
-        return JointProblem(self._encode(cases, units, np.float32), units)
+        if fit.spares or not with_spares:
+            return fit.spares
+        trial = problem._at(fit.dependence)._sample(HELD_OUT_CASES, rng)
+        return [
+            Spare(np.unique(train._units.group), _fit_scorers(bases, train, rng, False).models)
+            for train, _ in trial.folds(3, rng)
+        ]
 
     def _logits(self, problem: JointProblem) -> dict[str, np.ndarray]:
         features = {view: X for view, X in problem.features.items() if view in self.models_}
@@ -131,16 +167,18 @@ class JointMOL(PerFindingEstimator):
         several = np.flatnonzero(units.sizes > 1)
         if not len(several):
             return self.dependence_
-        problem = self._problem(
-            cases, units.take(several[sample(len(several), HELD_OUT_CASES, rng)])
-        )
+        units = units.take(several[sample(len(several), HELD_OUT_CASES, rng)])
+        problem = _problem(self._encode(cases, units), units)
         logits = self._logits(problem)
         return min(DEPENDENCES, key=lambda a: problem._at(a).evaluate(logits).loss)
 
-    def _grade_view(self, view: str, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        raw = np.asarray(self.models_[view].logits(X.astype(np.float32)), dtype=float)
-        logits = in_order(np.clip(raw, -LARGEST_LOGIT, LARGEST_LOGIT))
-        return self._least_expected_loss(grade_probabilities(expit(logits))), logits
+    def _grade_view(self, view: str, X: Encoded) -> tuple[np.ndarray, np.ndarray]:
+        raw = np.asarray(self.models_[view].logits(input_for(self.models_[view], X)), dtype=float)
+        logits = in_order(raw.clip(-LARGEST_LOGIT, LARGEST_LOGIT))
+        return self._ranks_of(logits), logits
+
+    def _ranks_of(self, logits: np.ndarray) -> np.ndarray:
+        return self._least_expected_loss(grade_probabilities(expit(logits)))
 
     def _pooled(self, graded: Graded) -> Pooled:
         shape = graded.n_cases, len(self.classes_) - 1
@@ -159,6 +197,12 @@ class JointMOL(PerFindingEstimator):
         return shares_within_cases(log_weight, graded.segments, graded.n_cases)
 
 
+def _problem(features: dict[str, Encoded], units: Units) -> JointProblem:
+    # Only relative weights count: their sum would otherwise pass for the amount of data.
+    units = replace(units, weight=units.weight / units.weight.mean())
+    return JointProblem({view: X for view, X in features.items() if len(X)}, units)
+
+
 def _fit_scorers(
     bases: dict[str, Any], problem: JointProblem, rng: np.random.Generator, choose: bool
 ) -> ScorerFit:
@@ -169,8 +213,8 @@ def _fit_scorers(
     for base in [*distinct[1:], distinct[0]] if len(distinct) > 1 else []:
         others = {v: X for v, X in problem.features.items() if repr(bases[v]) != repr(base)}
         held = problem._holding(logits_of(models, others, problem.n_thresholds))
-        models |= _resolve(base).fit_views(held, rng)
-    return replace(fit, models=models)
+        models |= _resolve(base)._fit(held, rng, choose=False).models
+    return replace(fit, models=models, spares=fit.spares if len(distinct) == 1 else [])
 
 
 def _resolve(base: Any) -> Scorer:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,14 @@ from molcore.joint._laplace import (
     symmetric,
 )
 from molcore.joint._problem import JointProblem
-from molcore.joint._scorer import Scorer, ScorerFit, ViewModels, logits_of, walk_dependences
+from molcore.joint._scorer import (
+    Attempt,
+    Scorer,
+    ScorerFit,
+    ViewModels,
+    logits_of,
+    walk_dependences,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +62,7 @@ class KernelScorer(Scorer):
         logger.info("  choosing a kernel for each view")
         with one_blas_thread():
             first = problem._sample(per_chunk, rng)
-            inputs = {v: Inputs.learn(_or_zeros(X)) for v, X in first.features.items()}
+            inputs = {v: Inputs.learn(_or_zeros(np.asarray(X))) for v, X in first.features.items()}
             small = _tamed(first._sample(SELECTION_CASES, rng), inputs)
             a, posterior = self._select(small, inputs, rng, choose)
             parts = np.array_split(rng.permutation(len(problem)), -(-len(problem) // per_chunk))
@@ -159,28 +167,48 @@ class KernelModel:
     state: ViewState
     covariance: np.ndarray
 
-    def logits(self, X: np.ndarray) -> np.ndarray:
+    def logits(self, X: Any) -> np.ndarray:
         return self.state.logits(self.inputs(X))
 
-    def variance(self, X: np.ndarray) -> np.ndarray:
+    def variance(self, X: Any) -> np.ndarray:
         phi, m = self.state.phi(self.inputs(X)), len(self.state.w)
         spread = phi @ self.covariance[:m]
         of_score = np.einsum("ij,ij->i", spread[:, :m], phi)[:, None]
         return of_score - 2 * spread[:, m:] + self.covariance.diagonal()[m:]
 
+    def gradients(self, X: Any, k: int, width: int) -> np.ndarray:
+        """Of logit k, in parameters of unit prior variance. There are few, whatever `width` is."""
+        state = self.state
+        of_theta = np.zeros((len(X), len(state.theta)))
+        of_theta[:, k] = -(state.theta_alpha**-0.5)
+        return np.hstack([state.phi(self.inputs(X)) / np.sqrt(state.alpha), of_theta])
+
     def __str__(self) -> str:
         return f"kernel: {'sparse ' * self.state.sparse}{self.state.basis.name}"
 
 
-def held_out_logits(
-    models: ViewModels, train: JointProblem, test: JointProblem
-) -> dict[str, np.ndarray]:
-    """Logits on `test` after refitting on `train` alone, with kernels and penalties kept."""
-    inputs = {view: model.inputs for view, model in models.items()}
-    states: States = {view: model.state for view, model in models.items()}
-    with one_blas_thread():
-        refitted = fit_posterior(_tamed(train, inputs), states, adapt=False).states
-        return logits_of(refitted, _tamed(test, inputs).features, test.n_thresholds)
+class TunedKernel:
+    """A fit to all cases, whose kernels and penalties are kept when it is fitted to a fold."""
+
+    def __init__(
+        self, scorer: KernelScorer, problem: JointProblem, rng: np.random.Generator, choose: bool
+    ) -> None:
+        self.fit = scorer._fit(problem, rng, choose)
+        self.dependence = self.fit.dependence
+
+    def attempt(self, train: JointProblem, test: JointProblem, bar: float) -> Attempt:
+        inputs = {view: model.inputs for view, model in self.fit.models.items()}
+        states: States = {view: model.state for view, model in self.fit.models.items()}
+        with one_blas_thread():
+            refitted = fit_posterior(
+                _tamed(train, inputs), states, adapt=False, tolerance=0.5
+            ).states
+            models = {v: replace(model, state=refitted[v]) for v, model in self.fit.models.items()}
+            logits = logits_of(models, test.features, test.n_thresholds)
+        return Attempt(models, {view: z.astype(np.float32) for view, z in logits.items()})
+
+    def finish(self, problem: JointProblem, attempts: list[Attempt]) -> ViewModels:
+        return self.fit.models
 
 
 def _models(posterior: Posterior, inputs: dict[str, Inputs]) -> ViewModels:

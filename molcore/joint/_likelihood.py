@@ -2,7 +2,8 @@
 
     u_ik = softplus(z_ik),   T_k = (sum_i u_ik^a)^(1/a),   P(case is not above k) = exp(-T_k)
 
-Everything is carried in logs, as u underflows for findings that are far below a threshold.
+Everything is carried in logs, as u underflows for findings that are far below a threshold. The
+precision is that of the logits: single is several times quicker, and enough for fitting.
 """
 
 from __future__ import annotations
@@ -15,13 +16,21 @@ from molcore._data.segments import Segments
 
 TINY = -30.0
 """Below this, log softplus(z) is z to double precision."""
+LOWEST = -1e30
+"""log T of a case with no finding."""
 
 
 def log_softplus(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """log u, and u."""
     u = np.log1p(np.exp(-np.abs(z)))
     u += np.maximum(z, 0.0)
-    return np.where(z < TINY, z, np.log(np.maximum(u, 1e-300))), u
+    return _log(u, z), u
+
+
+def _log(value: np.ndarray, if_tiny: np.ndarray) -> np.ndarray:
+    log = np.log(np.maximum(value, np.finfo(value.dtype).tiny))
+    np.copyto(log, if_tiny, where=if_tiny < TINY)
+    return log
 
 
 class Pooled:
@@ -44,13 +53,17 @@ class Pooled:
     ) -> None:
         self.logits, self.segments, self.a = logits, segments, a
         self.log_u, self._u = {}, {}
-        top = np.full(shape, -1e300) if held is None else np.maximum(held, -1e300)
+        top = np.full(
+            shape, LOWEST, np.result_type(np.float32, *{z.dtype for z in logits.values()})
+        )
+        if held is not None:
+            np.maximum(top, held, out=top)
         for view, z in logits.items():
             self.log_u[view], self._u[view] = log_softplus(z)
             segments[view].merge_into(top, np.maximum, self.log_u[view])
-        total = np.zeros(shape) if held is None else np.exp(a * (held - top))
+        total = np.zeros_like(top) if held is None else np.exp(a * (held - top), dtype=top.dtype)
         for view, log_u in self.log_u.items():
-            share = np.exp(a * (log_u - top[segments[view].owner]))
+            share = np.exp(a * (log_u - segments[view].spread(top)))
             segments[view].merge_into(total, np.add, share)
         self.log_T = top + np.log(np.maximum(total, 1.0)) / a
         self.T = np.exp(self.log_T)
@@ -62,14 +75,14 @@ class Pooled:
 
     @cached_property
     def log_above(self) -> np.ndarray:
-        return np.where(self.log_T < TINY, self.log_T, np.log(np.maximum(self.above, 1e-300)))
+        return _log(self.above, self.log_T)
 
     @cached_property
     def share(self) -> dict[str, np.ndarray]:
         """J_ik / T_k, the derivative of log T_k in z_ik. It never exceeds 1."""
         shares = {}
         for view, z in self.logits.items():
-            log_u, log_T = self.log_u[view], self.log_T[self.segments[view].owner]
+            log_u, log_T = self.log_u[view], self.segments[view].spread(self.log_T)
             log_sigmoid = z - self._u[view]
             shares[view] = np.exp(self.a * (log_u - log_T) + log_sigmoid - log_u)
         return shares

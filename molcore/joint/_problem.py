@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import logit
@@ -27,7 +28,7 @@ class JointProblem:
     dependence : float
     """
 
-    features: dict[str, np.ndarray]
+    features: dict[str, Any]
     _units: Units
     dependence: float = 1.0
     _held: np.ndarray | None = None
@@ -37,11 +38,15 @@ class JointProblem:
 
     @property
     def n_thresholds(self) -> int:
+        """One fewer than the number of grades."""
         return self._units.n_grades - 1
 
     def evaluate(self, logits: Logits) -> Evaluation:
         """The loss and its derivatives at logits of shape (n_findings, n_thresholds) per view."""
-        return Evaluation(self._pool(logits), *self._sides)
+        pooled = self._pool(logits)
+        return Evaluation(
+            pooled, *(self._single_sides if pooled.T.dtype == np.float32 else self._sides)
+        )
 
     def initial_logits(self) -> np.ndarray:
         """One logit per threshold that, given to every finding, roughly fits the grades."""
@@ -67,6 +72,14 @@ class JointProblem:
         weight = units.weight[:, None]
         return weight * (k < units.low[:, None]), weight * (k >= units.high[:, None])
 
+    @cached_property
+    def _single_sides(self) -> list[np.ndarray]:
+        return [side.astype(np.float32) for side in self._sides]
+
+    def _map(self, change: Callable[[str, Any], Any]) -> JointProblem:
+        """The problem with each view's features in another form."""
+        return replace(self, features={view: change(view, X) for view, X in self.features.items()})
+
     def _take(self, chosen: np.ndarray) -> JointProblem:
         own_rows = {view: np.arange(len(owner)) for view, owner in self._units.owner.items()}
         units = replace(self._units, rows=own_rows).take(chosen)
@@ -84,6 +97,14 @@ class JointProblem:
             if len(owners) / len(self) < 0.1:
                 parts.append(owners[sample(len(owners), most // 10, rng)])
         return self._take(np.unique(np.concatenate(parts)))
+
+    @property
+    def _n_logits(self) -> int:
+        return sum(map(len, self.features.values())) * self.n_thresholds
+
+    def _within(self, n_logits: int, rng: np.random.Generator, fewest: int = 1) -> JointProblem:
+        """A sample of the cases with about `n_logits` logits, but of `fewest` cases at least."""
+        return self._sample(max(fewest, len(self) * n_logits // max(self._n_logits, 1)), rng)
 
     def _holding(self, logits: Logits) -> JointProblem:
         """The problem of the other views, on the cases that have them, with `logits` fixed."""
@@ -108,7 +129,7 @@ class Evaluation:
 
     def __init__(self, pooled: Pooled, above: np.ndarray, below: np.ndarray) -> None:
         self._pooled, self._above, self._below = pooled, above, below
-        self.loss = float(np.vdot(below, pooled.T) - np.vdot(above, pooled.log_above))
+        self.loss = float((below * pooled.T - above * pooled.log_above).sum(dtype=float))
 
     @cached_property
     def gradient(self) -> Logits:
@@ -119,6 +140,21 @@ class Evaluation:
     def curvature(self) -> Logits:
         return {view: root**2 for view, root in self._fisher_root.items()}
 
+    def fisher_draw(self, rng: np.random.Generator) -> Logits:
+        """Random values for all logits, whose covariance is the Fisher information."""
+        return self._from_cases(rng.choice(np.float32([-1, 1]), self._pooled.T.shape))
+
+    def fisher_times(self, change: Logits) -> Logits:
+        """The Fisher information of all logits, times a change in them."""
+        per_case = np.zeros_like(self._pooled.T)
+        for view, root in self._fisher_root.items():
+            self._pooled.segments[view].merge_into(per_case, np.add, root * change[view])
+        return self._from_cases(per_case)
+
+    def _from_cases(self, per_case: np.ndarray) -> Logits:
+        segments = self._pooled.segments
+        return {v: root * segments[v].spread(per_case) for v, root in self._fisher_root.items()}
+
     @cached_property
     def _fisher_root(self) -> Logits:
         """J_ik / sqrt(expm1(T_k)): two findings of a case share the product of theirs."""
@@ -127,4 +163,4 @@ class Evaluation:
 
     def _spread(self, per_case: np.ndarray) -> Logits:
         segments = self._pooled.segments
-        return {v: share * per_case[segments[v].owner] for v, share in self._pooled.share.items()}
+        return {v: share * segments[v].spread(per_case) for v, share in self._pooled.share.items()}

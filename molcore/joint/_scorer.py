@@ -5,11 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from molcore._stored import kind_of
 from molcore.joint._problem import JointProblem, Logits
 
 DEPENDENCES = (1.0, 1.5, 2.5, 5.0, 10.0)
@@ -19,12 +20,27 @@ ViewModels = dict[str, Any]
 Found = TypeVar("Found")
 
 
+class Attempt(NamedTuple):
+    """The models of one fold, and their logits on its held-out cases."""
+
+    models: ViewModels
+    held_out: Logits
+
+
+class Spare(NamedTuple):
+    """Models that were fitted on only the groups in `seen`, and so can be tested on the others."""
+
+    seen: np.ndarray
+    models: Any
+
+
 @dataclass(frozen=True)
 class ScorerFit:
     models: ViewModels
     dependence: float
     losses: list[float] = field(default_factory=list)
     converged: bool = True
+    spares: list[Spare] = field(default_factory=list)
 
 
 class Scorer(BaseEstimator, ABC):
@@ -41,14 +57,22 @@ class Scorer(BaseEstimator, ABC):
 
     def _fit(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
         """`fit_views`, after choosing the dependence if `choose`."""
+        problem = problem._map(lambda _, X: np.asarray(X, np.float32))
         if choose:
             problem = problem._at(held_out_dependence(self.fit_views, problem, rng))
         return ScorerFit(self.fit_views(problem, rng), problem.dependence)
 
 
-def logits_of(models: ViewModels, features: dict[str, np.ndarray], n_thresholds: int) -> Logits:
+def input_for(model: Any, X: Any) -> Any:
+    """Our own models read encoded findings as they are. A plugin's get one dense matrix."""
+    return X if kind_of(model) else np.asarray(X, np.float32)
+
+
+def logits_of(models: ViewModels, features: dict[str, Any], n_thresholds: int) -> Logits:
     return {
-        view: models[view].logits(X) if len(X) else np.empty((0, n_thresholds))
+        view: models[view].logits(input_for(models[view], X))
+        if len(X)
+        else np.empty((0, n_thresholds))
         for view, X in features.items()
     }
 

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import lightgbm as lgb
 import numpy as np
 
-from molcore._stored import stored
 from molcore._threads import boosting_threads
-from molcore.joint._problem import JointProblem, Logits
-from molcore.joint._scorer import Scorer, ScorerFit, ViewModels, held_out_dependence
+from molcore.joint._problem import JointProblem
+from molcore.joint._scorer import Attempt, Scorer, ScorerFit, ViewModels, held_out_dependence
+from molcore.joint._tree_model import TreeModel, common_marks, replicated
 
 logger = logging.getLogger(__name__)
 
-MOST_CASES = 200_000
-BAGGED_CASES = 30_000
-"""Up to this many cases, the boosters of all folds are averaged; beyond, one fold suffices."""
+MOST_LOGITS = 3_000_000
+BAGGED_LOGITS = 600_000
+"""Up to this many findings times thresholds, all folds are averaged; beyond, one suffices."""
+LARGE = 10_000
+"""With more cases than this, trees get more leaves and learn faster."""
 PATIENCE = 20
 ROUNDS_WITHOUT_FOLDS = 50
 
@@ -31,7 +32,7 @@ class TreeScorer(Scorer):
 
     Parameters
     ----------
-    learning_rate, num_leaves : as in LightGBM.
+    learning_rate, num_leaves : as in LightGBM. Both grow beyond 10,000 cases.
     max_rounds : int
     n_folds : int
     """
@@ -52,91 +53,104 @@ class TreeScorer(Scorer):
         return self._fit(problem, rng, choose=False).models
 
     def _fit(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
+        booster = Booster(self, rng)
         if choose:
-            problem = problem._at(held_out_dependence(self._one_fold, problem, rng))
-        runs = [self._boost(train, test, rng) for train, test in self._splits(problem, rng)]
-        converged = all(len(run.losses) <= self.max_rounds - PATIENCE for run in runs)
-        return ScorerFit(averaged(runs), problem.dependence, runs[0].losses, converged)
+            problem = problem._at(held_out_dependence(booster.one_fold, problem, rng))
+        models = booster.finish(problem, [])
+        converged = len(booster.losses) <= self.max_rounds - PATIENCE
+        return ScorerFit(models, problem.dependence, booster.losses, converged)
 
-    def _one_fold(self, problem: JointProblem, rng: np.random.Generator) -> ViewModels:
-        return averaged([self._boost(*self._splits(problem, rng)[0], rng)])
 
-    def _splits(
-        self, problem: JointProblem, rng: np.random.Generator
-    ) -> list[tuple[JointProblem, JointProblem | None]]:
-        problem = problem._sample(MOST_CASES, rng)
-        folds = problem.folds(self.n_folds, rng)
-        if len(problem) > BAGGED_CASES:
-            return [next(folds, (problem, None))]
-        return [*folds] or [(problem, None)]
+class Booster:
+    """Grows the trees of all views together. `losses` is the held-out curve of its last fold."""
 
-    def _boost(
-        self,
-        train: JointProblem,
-        test: JointProblem | None,
-        rng: np.random.Generator,
-        rival: float = np.inf,
-    ) -> Run:
-        """Grow trees until the loss on `test` stops falling, or will clearly not near `rival`."""
+    def __init__(self, settings: TreeScorer, rng: np.random.Generator) -> None:
+        self._settings, self._rng = settings, rng
+        self.losses: list[float] = []
+
+    def attempt(
+        self, train: JointProblem, test: JointProblem | None, bar: float = np.inf
+    ) -> Attempt:
+        """Grow trees until the loss on `test` stops falling, or will clearly not near `bar`."""
         logger.info("  growing trees on one fold")
         start, watched = train.initial_logits(), train if test is None else test
-        params = self._params(train, rng)
+        params = self._params(train)
         views = {
-            view: _Booster(params, X, watched.features[view], start)
-            for view, X in train.features.items()
+            v: _ViewTrees(params, X, watched.features[v], start) for v, X in train.features.items()
         }
-        losses, best = [], (0, {view: booster.watched for view, booster in views.items()})
-        for done in range((ROUNDS_WITHOUT_FOLDS if test is None else self.max_rounds) + 1):
-            logits = {view: booster.watched for view, booster in views.items()}
+        losses, best = [], (0, {view: trees.watched for view, trees in views.items()})
+        for done in range(
+            (ROUNDS_WITHOUT_FOLDS if test is None else self._settings.max_rounds) + 1
+        ):
+            logits = {view: trees.watched for view, trees in views.items()}
             losses.append(watched.evaluate(logits).loss)
-            if losses[-1] < losses[best[0]] * (1 - 1e-4):
+            if losses[-1] < losses[best[0]] * (1 - 3e-4):
                 best = done, logits
             if done >= PATIENCE:
                 recent_gain = losses[done - PATIENCE] - losses[best[0]]
-                if done - best[0] >= PATIENCE or losses[best[0]] - 3 * recent_gain > rival:
+                if done - best[0] >= PATIENCE or losses[best[0]] - 3 * recent_gain > bar:
                     break
-            at = train.evaluate({view: booster.own for view, booster in views.items()})
-            for view, booster in views.items():
-                booster.grow(at.gradient[view], at.curvature[view])
-        texts = {view: booster.text(best[0]) for view, booster in views.items()}
-        return Run(start, texts, best[1], [loss / len(watched) for loss in losses[: best[0] + 1]])
+            at = train.evaluate({view: trees.own for view, trees in views.items()})
+            for view, trees in views.items():
+                trees.grow(at.gradient[view], at.curvature[view])
+        self.losses = [loss / len(watched) for loss in losses[: best[0] + 1]]
+        return Attempt({view: trees.model(best[0]) for view, trees in views.items()}, best[1])
 
-    def _params(self, train: JointProblem, rng: np.random.Generator) -> dict[str, Any]:
+    def finish(self, problem: JointProblem, attempts: list[Attempt]) -> ViewModels:
+        if not attempts and problem._n_logits > BAGGED_LOGITS:
+            return self.one_fold(problem._within(MOST_LOGITS, self._rng), self._rng, n_folds=10)
+        folds = problem.folds(self._settings.n_folds, self._rng)
+        attempts = (
+            attempts or [self.attempt(*fold) for fold in folds] or [self.attempt(problem, None)]
+        )
+        return {v: TreeModel.mean([a.models[v] for a in attempts]) for v in problem.features}
+
+    def one_fold(
+        self, problem: JointProblem, rng: np.random.Generator, n_folds: int = 5
+    ) -> ViewModels:
+        train, test = next(problem.folds(n_folds, rng), (problem, None))
+        return self.attempt(train, test).models
+
+    def _params(self, train: JointProblem) -> dict[str, Any]:
+        growth = max(1.0, len(train) / LARGE) ** 0.5
         return {
             "objective": "none",
             "metric": "None",
-            "learning_rate": self.learning_rate,
-            "num_leaves": self.num_leaves,
+            "learning_rate": self._settings.learning_rate * min(growth, 2.5),
+            "num_leaves": round(self._settings.num_leaves * growth),
             "min_data_in_leaf": int(np.clip(len(train) // 10, 2, 20)),
             "lambda_l2": 5.0 * float(train._units.weight.mean()),
             "max_delta_step": 4.0,
             "feature_fraction_bynode": 0.6,
             "feature_pre_filter": False,
             "deterministic": True,
-            "force_col_wise": True,
             "num_threads": boosting_threads(len(train) * train.n_thresholds),
-            "seed": int(rng.integers(2**31 - 1)),
+            "seed": int(self._rng.integers(2**31 - 1)),
             "verbose": -1,
         }
 
 
-class _Booster:
+class _ViewTrees:
     """One view's booster, with its logits on its `own` and on the `watched` findings."""
 
-    def __init__(
-        self, params: dict[str, Any], X: np.ndarray, X_watched: np.ndarray, start: np.ndarray
-    ) -> None:
-        self.start, self.booster = start, None
-        self.own, self.watched = np.tile(start, (len(X), 1)), np.tile(start, (len(X_watched), 1))
+    def __init__(self, params: dict[str, Any], X: Any, X_watched: Any, start: np.ndarray) -> None:
+        self.start, self.booster, self.marks = start.astype(np.float32), None, common_marks(X)
+        self.own, self.watched = (np.tile(self.start, (len(rows), 1)) for rows in (X, X_watched))
         self.n_trees = [0]
         if len(X) < 2:
             return
-        data = lgb.Dataset(_replicated(X, len(start)), params=params).construct()
-        if any(data.feature_num_bin(column) > 1 for column in range(X.shape[1] + 1)):
+        rows = replicated(X, self.marks, len(start))
+        wide = rows.shape[1] > 30
+        params = params | {
+            "force_row_wise" if wide else "force_col_wise": True,
+            "max_bin": 63 if wide else 255,
+        }
+        data = lgb.Dataset(rows, params=params).construct()
+        if any(data.feature_num_bin(column) > 1 for column in range(rows.shape[1])):
             self.booster = lgb.Booster(params, data)
             if len(X_watched):
-                watched = data.create_valid(_replicated(X_watched, len(start)), params=params)
-                self.booster.add_valid(watched, "watched")
+                watched = replicated(X_watched, self.marks, len(start))
+                self.booster.add_valid(data.create_valid(watched, params=params), "watched")
 
     def grow(self, gradient: np.ndarray, curvature: np.ndarray) -> None:
         if self.booster is not None:
@@ -147,59 +161,10 @@ class _Booster:
             self.n_trees.append(self.booster.num_trees())
 
     def _keep(self, name: str, scores: np.ndarray, _: lgb.Dataset) -> tuple[str, float, bool]:
-        setattr(self, name, scores.reshape(-1, len(self.start)) + self.start)
+        setattr(self, name, scores.astype(np.float32).reshape(-1, len(self.start)) + self.start)
         return name, 0.0, False
 
-    def text(self, rounds: int) -> str:
-        if self.booster is None or not self.n_trees[rounds]:
-            return ""
-        return self.booster.model_to_string(num_iteration=self.n_trees[rounds])
-
-
-@dataclass(frozen=True)
-class Run:
-    """One fold's boosters as text, and their logits and losses on its held-out cases."""
-
-    start: np.ndarray
-    texts: dict[str, str]
-    held_out: Logits
-    losses: list[float]
-
-
-@stored("tree-model")
-@dataclass(frozen=True)
-class TreeModel:
-    """The mean of the folds' boosters. An empty text is a booster with no trees."""
-
-    starts: np.ndarray
-    texts: list[str]
-
-    def _each(self, X: np.ndarray) -> np.ndarray:
-        rows = _replicated(X, self.starts.shape[1])
-        logits = np.repeat(self.starts[:, None, :], len(X), axis=1)
-        for fold, text in zip(logits, self.texts, strict=True):
-            if text:
-                booster, threads = lgb.Booster(model_str=text), boosting_threads(10 * len(rows))
-                fold += np.reshape(booster.predict(rows, num_threads=threads), fold.shape)
-        return logits
-
-    def logits(self, X: np.ndarray) -> np.ndarray:
-        return self._each(X).mean(axis=0)
-
-    def variance(self, X: np.ndarray) -> np.ndarray:
-        """The jackknife's estimate, from how much the folds disagree."""
-        return (len(self.texts) - 1) * self._each(X).var(axis=0)
-
-    def __str__(self) -> str:
-        return "trees"
-
-
-def averaged(runs: list[Run]) -> ViewModels:
-    starts = np.stack([run.start for run in runs])
-    return {view: TreeModel(starts, [run.texts[view] for run in runs]) for view in runs[0].texts}
-
-
-def _replicated(X: np.ndarray, n_thresholds: int) -> np.ndarray:
-    rows = np.empty((len(X), n_thresholds, X.shape[1] + 1), dtype=np.float32)
-    rows[:, :, :-1], rows[:, :, -1] = X[:, None, :], np.arange(n_thresholds)
-    return rows.reshape(-1, X.shape[1] + 1)
+    def model(self, rounds: int) -> TreeModel:
+        grown = self.booster is not None and self.n_trees[rounds]
+        text = self.booster.model_to_string(self.n_trees[rounds]) if self.booster and grown else ""
+        return TreeModel(self.start[None].astype(float), [text], [self.marks])

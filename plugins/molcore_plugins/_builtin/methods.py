@@ -8,6 +8,7 @@ from molcore_plugins import Method, hookimpl
 def molcore_methods() -> list[Method]:
     return [
         Method("joint", molcore.JointMOL, base="auto"),
+        Method("blend", molcore.BlendedMOL, base="auto"),
         Method("la", molcore.LocalApproximationMOL, base="frank-hall"),
         Method("cd", molcore.CoordinateDescentMOL, base="frank-hall"),
         Method("single-binary", molcore.SingleBinaryMOL),

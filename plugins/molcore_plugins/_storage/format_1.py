@@ -10,13 +10,14 @@ import io
 import json
 import zipfile
 from collections.abc import Callable
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from molcore.internal import kind_named
+from molcore.internal import kind_named, stored
 from molcore_plugins._storage.foreign import Gate, swapped
 
 Fields = dict[str, Any]
@@ -48,13 +49,62 @@ def _view_encoder(old: Fields) -> Any:
     )
 
 
+def _mixture(old: Fields) -> Any:
+    shares = [1 - old["tree_share"], old["tree_share"]]
+    return _same("mixture")({"parts": [old["kernel"], old["trees"]], "shares": shares})
+
+
+def _flat(old: Fields) -> Any:
+    model = _Multiclass(old.pop("summarised_"), old.pop("booster_"))
+    return _same("flat")(old | {"model_": model})
+
+
+@stored("multiclass-booster")
+@dataclass(frozen=True)
+class _Multiclass:
+    """The model of `flat`: each view's count and mean, and for `several` its least and largest."""
+
+    several: list[str]
+    text: str
+
+    def above(self, findings: dict[str, Any], n_cases: int) -> np.ndarray:
+        blocks = []
+        for view, (encoded, segments) in findings.items():
+            X, count = (
+                np.asarray(encoded, np.float32),
+                np.bincount(segments.owner, minlength=n_cases),
+            )
+            summaries = [np.add, np.minimum, np.maximum] if view in self.several else [np.add]
+            block = np.full((n_cases, len(summaries) * X.shape[1]), np.nan, dtype=np.float32)
+            if len(X):
+                block[segments.owners] = np.hstack([segments.reduce(op, X) for op in summaries])
+                block[:, : X.shape[1]] /= np.maximum(count, 1)[:, None]
+            blocks += [count[:, None].astype(np.float32), block]
+        rows = np.hstack(blocks)
+        proba = (
+            self._booster.predict(rows)
+            if n_cases
+            else np.empty((0, self._booster.num_model_per_iteration()))
+        )
+        return np.asarray(1 - np.cumsum(proba, axis=1)[:, :-1])
+
+    @cached_property
+    def _booster(self) -> Any:
+        import lightgbm
+
+        return lightgbm.Booster(model_str=self.text)
+
+    def __str__(self) -> str:
+        return "multiclass trees"
+
+
 _CLASSES: dict[str, Callable[[Fields], Any]] = {
     "JointMOL": _same("joint"),
     "LocalApproximationMOL": _same("la"),
     "CoordinateDescentMOL": _same("cd"),
     "StandardModel": _same("standard"),
     "TriTraining": _same("tri-training"),
-    "FlatModel": _same("flat"),
+    "FlatModel": _flat,
     "ViewEncoder": _view_encoder,
     "_Number": dict,
     "_Category": dict,
@@ -68,7 +118,7 @@ _CLASSES: dict[str, Callable[[Fields], Any]] = {
     "Kernel": _same("kernel"),
     "Expansion": _same("expansion"),
     "TreeModel": _same("tree-model"),
-    "Blend": _same("mixture"),
+    "Blend": _mixture,
     "ThresholdGrader": _same("threshold-grader"),
     "ClassifierGrader": _same("classifier-grader"),
     "_Vote": _same("vote"),

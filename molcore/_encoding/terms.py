@@ -1,0 +1,113 @@
+"""The terms of a linear model: ramps of numbers, embeddings and marks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from molcore._data.splits import spread_over
+from molcore._encoding.encoded import Encoded
+from molcore._stored import stored
+
+RAMPS, MOST_RAMPS = 12, 1_200
+RAMP_SCALE, VECTOR_SCALE = 0.5, 4.0
+SAMPLE = 50_000
+
+
+@stored("terms")
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """Turns encoded findings into a `Design`.
+
+    Attributes
+    ----------
+    column, low, high, centre : ramp j rises from 0 at low[j] to 1 at high[j] in the number
+        column[j], less centre[j]. It is 0 where the number is empty. Ramps join neighbouring
+        quantiles, so a wild value counts for no more than the largest tame one.
+    """
+
+    column: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    centre: np.ndarray
+
+    @classmethod
+    def learn(cls, X: Encoded) -> Terms:
+        X = spread_over(X, SAMPLE)
+        n_ramps = int(np.clip(MOST_RAMPS // max(X.numbers.shape[1], 1), 2, RAMPS))
+        knots = [_knots(values, n_ramps) for values in X.numbers.T]
+        column = np.repeat(np.arange(len(knots)), [max(len(k) - 1, 0) for k in knots])
+        low, high = (
+            np.concatenate([[], *(k[end] for k in knots)]).astype(np.float32)
+            for end in (slice(-1), slice(1, None))
+        )
+        risen = cls(column, low, high, np.zeros_like(low))._ramps(X.numbers)
+        filled = np.maximum((~np.isnan(X.numbers)).sum(axis=0), 1)[column]
+        return cls(column, low, high, (risen.sum(axis=0) / filled).astype(np.float32))
+
+    def __call__(self, X: Encoded) -> Design:
+        dense = np.hstack([RAMP_SCALE * self._ramps(X.numbers), VECTOR_SCALE * X.vectors])
+        none = sparse.csr_array((len(X), 0), dtype=np.float32) if X.marks is None else None
+        return Design(dense, X.marks if none is None else none)
+
+    def families(self, X: Encoded) -> np.ndarray:
+        """For each term, its family: one number's ramps, the embeddings, or a block of marks."""
+        sizes = [X.vectors.shape[1], *X.blocks]
+        return np.append(self.column, X.numbers.shape[1] + np.repeat(np.arange(len(sizes)), sizes))
+
+    def _ramps(self, numbers: np.ndarray) -> np.ndarray:
+        ramps = numbers.astype(np.float32).take(self.column, axis=1)
+        ramps -= self.low
+        ramps /= self.high - self.low
+        ramps = ramps.clip(0, 1, out=ramps) - self.centre
+        ramps[np.isnan(ramps)] = 0.0
+        return ramps
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A matrix whose first columns are dense and whose others stay sparse."""
+
+    dense: np.ndarray
+    marks: sparse.csr_array
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    def __getitem__(self, rows: Any) -> Design:
+        return Design(self.dense[rows], self.marks[rows])
+
+    @property
+    def width(self) -> int:
+        return int(self.dense.shape[1] + self.marks.shape[1])
+
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        split = self.dense.shape[1]
+        product = self.dense @ weights[:split]
+        return product + self.marks @ weights[split:] if self.marks.nnz else product
+
+    def transposed_times(self, values: np.ndarray) -> np.ndarray:
+        values = values.astype(np.float32, copy=False)
+        return np.vstack([(values.T @ self.dense).T, self._transposed @ values])
+
+    @cached_property
+    def squared(self) -> Design:
+        return Design(self.dense**2, self.marks.power(2))
+
+    @cached_property
+    def _transposed(self) -> Any:
+        return self.marks.T
+
+
+def _knots(values: np.ndarray, n_ramps: int) -> np.ndarray:
+    """Quantiles, and two more in each tail, where the worst findings are."""
+    if not len(values := values[~np.isnan(values)].astype(np.float32)):
+        return values
+    shares = np.linspace(0, 1, n_ramps + 1)
+    tails = np.array([0.1, 0.4]) / n_ramps if n_ramps == RAMPS else np.empty(0)
+    shares = np.concatenate([shares, tails, 1 - tails])
+    return np.unique(np.quantile(values, shares, method="nearest"))

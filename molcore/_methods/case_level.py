@@ -1,0 +1,113 @@
+"""A model of whole cases, which knows nothing of the max rule: `flat`, and half of `blend`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import block_diag
+from scipy.special import expit
+
+from molcore._data.knowledge import Units
+from molcore._data.scale import in_order
+from molcore._data.segments import Segments
+from molcore._encoding.encoded import Compaction, Encoded
+from molcore._stored import stored
+from molcore.joint._auto import FEWEST_CASES, race
+from molcore.joint._problem import JointProblem
+from molcore.joint._scorer import Spare
+from molcore.joint._sparse import TunedRidge
+from molcore.joint._trees import Booster, TreeScorer
+
+CASE = "case"
+
+Findings = dict[str, tuple[Encoded, Segments]]
+"""Per view, the encoded findings and the case that each belongs to."""
+
+
+@stored("case-level-model")
+@dataclass(frozen=True, eq=False)
+class CaseLevelModel:
+    """A scorer's model of one row per case.
+
+    Attributes
+    ----------
+    several : the views in which some training case had more than one finding.
+    """
+
+    several: list[str]
+    model: Any
+
+    @classmethod
+    def fit(
+        cls, features: dict[str, Encoded], units: Units, rng: np.random.Generator
+    ) -> tuple[CaseLevelModel, list[Spare]]:
+        """Also returns models that have each been fitted without some groups."""
+        several = [view for view, segments in units.segments.items() if not segments.single]
+        X = pooled({v: (X, units.segments[v]) for v, X in features.items()}, several, len(units))
+        own = {CASE: np.arange(len(units))}
+        problem = JointProblem(
+            {CASE: X},
+            replace(units, rows=own, owner=own, weight=units.weight / units.weight.mean()),
+        )
+        trees = TreeScorer()
+        contenders = [TunedRidge(problem, rng, choose=False), Booster(trees, rng)]
+        fit = race(
+            contenders[: 1 if len(units) < FEWEST_CASES / 3 else 2], problem, trees.n_folds, rng
+        )
+        spares = [Spare(spare.seen, cls(several, spare.models[CASE])) for spare in fit.spares]
+        return cls(several, fit.models[CASE]), spares
+
+    def above(self, findings: Findings, n_cases: int) -> np.ndarray:
+        """P(grade > k), shape (n_cases, K-1)."""
+        return np.asarray(
+            expit(in_order(self.model.logits(pooled(findings, self.several, n_cases))))
+        )
+
+    def __str__(self) -> str:
+        return str(self.model)
+
+
+def pooled(findings: Findings, several: list[str], n_cases: int) -> Encoded:
+    """A row per case. For each view: the count of findings, the least, mean and largest of each
+    number, the largest of each mark, and the mean embedding."""
+    parts, turns = [], []
+    for view, (X, segments) in findings.items():
+        counts = np.bincount(segments.owner, minlength=n_cases).astype(np.float32)[:, None]
+        numbers = np.full(
+            (n_cases, X.numbers.shape[1] * (3 if view in several else 1)), np.nan, np.float32
+        )
+        vectors = np.zeros((n_cases, X.vectors.shape[1]), np.float32)
+        if len(X):
+            extremes = [np.fmin, np.fmax] if view in several else []
+            summaries = [segments.reduce(extreme, X.numbers) for extreme in extremes]
+            numbers[segments.owners] = np.hstack([_mean(X.numbers, segments), *summaries])
+            vectors[segments.owners] = _mean(X.vectors, segments)
+        marks = None if X.marks is None else _largest(X.marks, segments.owner, n_cases)
+        parts.append(Encoded(np.hstack([counts, counts > 0, numbers]), marks, vectors, X.blocks))
+        turns += [X.compaction.vectors] if X.compaction and X.vectors.shape[1] else []
+    joined = Encoded.side_by_side(parts, n_cases, np.float32)
+    return replace(joined, compaction=Compaction(None, block_diag(*turns))) if turns else joined
+
+
+def _mean(values: np.ndarray, segments: Segments) -> np.ndarray:
+    if segments.single or not values.shape[1]:
+        return values[segments.starts]
+    filled = segments.reduce(np.add, (~np.isnan(values)).astype(np.float32))
+    return segments.reduce(np.add, np.nan_to_num(values)) / np.where(filled > 0, filled, np.nan)
+
+
+def _largest(marks: sparse.csr_array, owner: np.ndarray, n_cases: int) -> sparse.csr_array:
+    width = marks.shape[1]
+    cells = np.repeat(owner, np.diff(marks.indptr)) * width + marks.indices
+    order = np.argsort(cells, kind="stable")
+    runs = Segments(cells[order])
+    starts = np.searchsorted(runs.owners, np.arange(n_cases + 1) * width).astype(np.int32)
+    structure = (
+        runs.reduce(np.maximum, marks.data[order]),
+        (runs.owners % width).astype(np.int32),
+        starts,
+    )
+    return sparse.csr_array(structure, shape=(n_cases, width))
