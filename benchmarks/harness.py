@@ -8,8 +8,10 @@ import argparse
 import json
 import os
 import re
+import shutil
 import sys
 import time
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -17,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 from molcore import Cases
-from molcore.internal import finding_ranks
+from molcore.internal import finding_ranks, group_folds
 from molcore_flows._learning.fitting import Examples
 from molcore_schemas import load_spec
 from molcore_schemas.internal import load_records
@@ -29,7 +31,9 @@ SPECS = {
     "cbis-ddsm": ("mammography", "cbis_ddsm"),
     "bridges": ("bridges", "bridges"),
     "air-quality": ("air-quality", "india_aqi"),
+    **{name: (name, name) for name in ("crashes", "food", "advisories", "knees")},
 }
+RECORDS = [name for name in SPECS if name != "bridges"]
 
 
 def arguments(description, choices, seeds):
@@ -84,6 +88,11 @@ def real_data(name):
         cases = Cases.from_findings({"instance": table.drop(columns=0)}, 1, y.index)
         return Examples(cases, y.to_numpy(), y.to_numpy(), [0, 1])
     example, subfolder = SPECS[name]
+    if name == "knees":  # the pictures come in an archive
+        if not (RESULTS / "knees" / "knees.csv").exists():
+            shutil.unpack_archive(folder / "knees" / "images.zip", RESULTS / "knees")
+            shutil.copyfile(folder / "knees" / "knees.csv", RESULTS / "knees" / "knees.csv")
+        folder = RESULTS
     dataset = load_records(load_spec(ROOT / "examples" / f"{example}.yaml", folder / subfolder))
     cases, (low, high), scale = dataset.cases, dataset.bounds, dataset.spec.scale
     findings = finding_ranks(cases, np.array(scale))
@@ -94,8 +103,19 @@ def real_data(name):
             keep[cases.case_index(view)[ranks < first]] = False
     if name == "bridges":  # grades clipped to 3..8
         first, last = scale.index(8), scale.index(3)
+    if name == "advisories":  # the example leaves the flaws' grades out
+        grades = pd.read_csv(folder / subfolder / "flaws.csv")["severity"].map(scale.index)
+        findings = {"flaw": grades.to_numpy()[cases.findings("flaw").index]}
     y = np.clip(low, first, last) - first
     known = {v: np.clip(r, first, last) - first for v, r in findings.items() if (r >= 0).any()}
     return Examples(cases.with_finding_grades(known), y, y, list(range(last - first + 1))).only(
         keep
     )
+
+
+def folds_of(name, n_folds, seed):
+    """(train, test) pairs that keep groups whole. Training never sees the grades of findings."""
+    data = real_data(name)
+    hidden = replace(data, cases=data.cases.with_finding_grades(None))
+    folds = group_folds(data.groups, n_folds, np.random.default_rng(seed))
+    return [(hidden[train], data[test]) for train, test in folds]

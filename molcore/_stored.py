@@ -6,6 +6,7 @@ change what it means, takes a new format and a migration.
 
 import dataclasses
 import importlib
+import inspect
 import pkgutil
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -23,18 +24,17 @@ class Kind(NamedTuple):
     def fields(self, value: Any) -> dict[str, Any]:
         """What is stored of an object of this kind."""
         if dataclasses.is_dataclass(value):
-            return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
+            names = (f.name for f in dataclasses.fields(value) if f.init or f.name.endswith("_"))
+            return {name: getattr(value, name) for name in names}
         fitted = {name: v for name, v in vars(value).items() if name.endswith("_")}
         params = value.get_params(deep=False)
         return {name: v for name, v in params.items() if name not in self.without} | fitted
 
     def restore(self, fields: dict[str, Any]) -> Any:
-        if dataclasses.is_dataclass(self.cls):
-            return self.cls(**fields)  # type: ignore[operator]
-        fitted = {name: v for name, v in fields.items() if name.endswith("_")}
-        estimator = self.cls(**{name: v for name, v in fields.items() if name not in fitted})
-        vars(estimator).update(fitted)
-        return estimator
+        taken = inspect.signature(self.cls).parameters
+        value = self.cls(**{name: v for name, v in fields.items() if name in taken})
+        vars(value).update({name: v for name, v in fields.items() if name not in taken})
+        return value
 
 
 _BY_NAME: dict[str, Kind] = {}

@@ -44,6 +44,7 @@ __getattr__ = lazily(
     ENCODERS="molcore._encoding.embedding",
     ViewEncoder="molcore._encoding.view",
     cache_folder="molcore._encoding.cache",
+    open_picture="molcore._encoding.pictures",
     is_pretrained="molcore._encoding.embedding",
     SCORERS="molcore.joint._estimator",
     ThresholdClassifier="molcore.ordinal._base",

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from molcore._encoding.encoded import Encoded
+from molcore._errors import MolError
 
 
-class Misfit(Exception):
+class Misfit(MolError):
     """Values that a type cannot take. The message follows the words "Column 'x' of view 'y'"."""
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -13,12 +12,12 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from molcore._columns.base import Misfit
 from molcore._data.splits import spread_over
 from molcore._encoding.cache import cached_embeddings
+from molcore._encoding.pictures import open_picture, picture_bytes
 from molcore._errors import MolError
 from molcore._stored import stored
 
@@ -96,32 +95,11 @@ class PretrainedPictures(_Pretrained):
 
     def _learn(self, values: list[Any]) -> None:
         some = spread_over(np.fromiter(values, object), 50)
-        usual = np.median([max(self._picture(value).size) for value in some] or [0])
+        usual = np.median([max(open_picture(value).size) for value in some] or [0])
         self.side_ = int(np.clip(usual, *SIDES)) // 28 * 28
 
     def _content(self, value: Any) -> bytes:
-        try:
-            return value if isinstance(value, bytes) else Path(value).read_bytes()
-        except OSError as error:
-            raise Misfit(
-                f"names the picture {value}, which cannot be read: {error.strerror}."
-            ) from None
-
-    def _picture(self, value: Any) -> Image.Image:
-        content = io.BytesIO(self._content(value))
-        try:
-            picture = Image.open(content, formats=["BMP", "GIF", "JPEG", "PNG", "TIFF", "WEBP"])
-            picture = ImageOps.exif_transpose(picture)
-            if picture.mode[0] in "IF":  # converting would clip 16 bits, as of X-rays, to white
-                levels = np.asarray(picture, dtype=float)
-                picture = Image.fromarray(255 * (levels - levels.min()) / (np.ptp(levels) or 1))
-            return picture.convert("RGB")
-        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
-            which = "a picture" if isinstance(value, bytes) else f"the picture {value}"
-            raise Misfit(
-                f"has {which} that is damaged, too large, or not a JPEG, PNG, TIFF, BMP, GIF or "
-                "WebP file. Save it again."
-            ) from None
+        return picture_bytes(value)
 
     def _embed(self, values: list[Any]) -> np.ndarray:
         network = self._network()
@@ -130,7 +108,7 @@ class PretrainedPictures(_Pretrained):
         # A plain vision transformer knows the places of its patches at one size only.
         side = network.config.image_size if network.config.model_type == "vit" else self.side_
         pixels = np.stack(
-            [self._picture(v).resize((side, side), Image.Resampling.BICUBIC) for v in values]
+            [open_picture(v).resize((side, side), Image.Resampling.BICUBIC) for v in values]
         )
         mean, spread = _normalisation(self.model, self.revision_)
         batch = torch.from_numpy((pixels / 255 - mean) / spread).float().permute(0, 3, 1, 2)

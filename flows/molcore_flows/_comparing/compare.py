@@ -45,7 +45,7 @@ def compare(
     )
     with tracked(parsed.name, "compare") as run:
         dataset = validate(parsed)
-        source = SpecSource(parsed.model_dump_json(), dataset.digest, test_share)
+        source = SpecSource(parsed.json_with_secrets(), dataset.digest, test_share)
         source.split(0)
         params = {"digest": dataset.digest, "seed": parsed.seed, "loss": parsed.model.loss}
         run.log({**params, "repeats": repeats, "test_share": test_share})

@@ -47,7 +47,7 @@ class Bundle:
         return assess(self.estimator, cases, self.spec)
 
     def save(self, folder: Path) -> None:
-        spec = self.spec.for_other_files().with_paths(self.spec.short_name)
+        spec = self.spec.for_storage()
         header: dict[str, Any] = {
             "format": FORMAT,
             "written_by": version("maxordinal"),

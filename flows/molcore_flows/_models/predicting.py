@@ -15,6 +15,7 @@ from molcore.internal import (
     UNKNOWN,
     case_columns,
     collected_warnings,
+    decided,
     did_you_mean,
     finding_columns,
     warn,
@@ -27,7 +28,7 @@ DECIMALS = 10
 
 def assess(model: Any, cases: Cases, spec: Spec) -> Assessment:
     """Under `no_findings: lowest`, a case with no finding has the lowest grade for certain."""
-    if getattr(spec, "no_findings", None) != "lowest":
+    if spec.no_findings != "lowest":
         return model.assess(cases)
     with collected_warnings() as warnings:
         result = model.assess(cases)
@@ -36,7 +37,7 @@ def assess(model: Any, cases: Cases, spec: Spec) -> Assessment:
             warn(message)
     empty = result.ranks == UNKNOWN
     result.ranks[empty], result.proba[empty] = 0, np.arange(len(spec.scale)) == 0
-    return result
+    return decided(model, result) if empty.any() else result
 
 
 def case_table(result: Assessment, dataset: Records, *, with_finding: bool = False) -> pd.DataFrame:

@@ -1,0 +1,59 @@
+"""The ranked probability score of joint and blend on real records, beside the flat model's."""
+
+import numpy as np
+from harness import RECORDS, arguments, folds_of, kept, print_table, timed
+
+import molcore
+from molcore.internal import collected_warnings, finding_ranks
+
+METHODS = {"flat": "FlatModel", "joint": "JointMOL", "blend": "BlendedMOL"}
+
+
+def scores(name, method, seed, fold):
+    train, test = folds_of(name, 3, seed)[fold]
+    model = getattr(molcore, METHODS[method])(scale=train.scale, random_state=seed)
+    with collected_warnings():
+        seconds, _ = timed(train.fit, model)
+        result = model.assess(test.cases)
+    not_above = result.proba.cumsum(axis=1)
+    truth = finding_ranks(test.cases, result.scale)
+    errors = [np.abs(own.ranks - truth[v])[truth[v] >= 0] for v, own in result.by_view.items()]
+    errors = np.concatenate([[], *errors])
+    return {
+        "rps": ((not_above - (test.ranks[:, None] <= test.scale)) ** 2).sum(axis=1).mean(),
+        "mae": np.abs(result.ranks - test.ranks).mean(),
+        "findings": errors.mean() if len(errors) else np.nan,
+        "seconds": seconds,
+    }
+
+
+def mean(name, method, seeds):
+    runs = [
+        kept(("real", name, method, s, f), scores, name, method, s, f)
+        for s in seeds
+        for f in range(3)
+    ]
+    return {key: float(np.mean([run[key] for run in runs])) for key in runs[0]}
+
+
+def rows(names, seeds):
+    shares = []
+    for name in names:
+        flat, joint, blend = (mean(name, method, seeds) for method in METHODS)
+        shares.append([joint["rps"] / flat["rps"], blend["rps"] / flat["rps"]])
+        findings = "" if np.isnan(blend["findings"]) else blend["findings"]
+        yield (
+            name,
+            flat["rps"],
+            *shares[-1],
+            flat["mae"],
+            blend["mae"],
+            findings,
+            f"{blend['seconds']:.0f} s",
+        )
+    yield "Geometric mean", "", *np.exp(np.log(shares).mean(axis=0)).tolist(), "", "", "", ""
+
+
+if __name__ == "__main__":
+    header = ["Data", "Flat RPS", "Joint / flat", "Blend / flat", "Flat MAE", "Blend MAE"]
+    print_table([*header, "Blend, findings", "Blend, fit"], rows(*arguments(__doc__, RECORDS, 1)))
