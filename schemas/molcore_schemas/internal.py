@@ -1,9 +1,9 @@
 """What maxordinal's other packages need of this one. It is free to change in any release."""
 
 from molcore_schemas._checking.assembly import load_for_prediction, load_records
-from molcore_schemas._checking.fields import FieldReader, column_readers
 from molcore_schemas._checking.layout import Source, sources
 from molcore_schemas._checking.periods import as_period
+from molcore_schemas._checking.quick import QuickReader
 from molcore_schemas._drafting.draft import draft_spec
 from molcore_schemas._holdout import (
     grade_hashes,

@@ -16,12 +16,12 @@ def report(error: Exception) -> int:
     from molcore import MolError
     from molcore_flows._runtime.output import write_csv
     from molcore_schemas import DataError
-    from molcore_schemas.internal import SHOWN
+    from molcore_schemas.internal import SHOWN, DatabaseDown
 
     code, message, extra = FAILED, f"{type(error).__name__}: {error}", {}
     if isinstance(error, MolError):
         code, message = BAD_INPUT, str(error)
-    elif isinstance(error, Unavailable):
+    elif isinstance(error, Unavailable | DatabaseDown):
         message = str(error)
     elif isinstance(error, OSError) and error.filename:
         code, message = BAD_INPUT, f"Cannot use {error.filename}: {error.strerror}."

@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from molcore import Assessment, Cases, MolError
+from molcore import Assessment, MolError
 from molcore.internal import collected_warnings
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.catalogue import resolve_uri
 from molcore_flows._models.fetching import REGISTERED, aliased, load_bundle
 from molcore_flows._models.replies import reply_columns, reply_frame
-from molcore_flows._models.requests import read_request
+from molcore_flows._models.requests import RequestReader
 from molcore_flows._runtime.tracking import Tracker
 from molcore_schemas import Spec, load_spec
 
@@ -56,6 +56,7 @@ class Model:
 
     def __init__(self, bundle: Bundle, uri: str = "", version: int | None = None) -> None:
         self.bundle, self.uri, self.version = bundle, uri, version
+        self.reader = RequestReader(bundle.spec, bundle.kinds)
 
     @classmethod
     def load(cls, uri: str, tracker: Tracker | None) -> Model:
@@ -80,10 +81,7 @@ class Model:
 
     def assess(self, request: Any) -> Assessment:
         """`.cases` has a row per case, and `.findings` a row per finding with its own grade."""
-        return self.bundle.assess(self.read(request))
-
-    def read(self, request: Any) -> Cases:
-        return read_request(self.bundle, request)
+        return self.bundle.assess(self.reader.read(request))
 
     def reply(self, request: Any) -> dict[str, Any]:
         """What the server sends, in plain values."""

@@ -1,70 +1,223 @@
 """Requests to a model, in every shape that docs/serving.md describes.
 
-They go through the same parsing and checks as files do.
+Each shape is turned into tables, which go through the same parsing and checks as files do.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from molcore import Cases, MolError
 from molcore.internal import did_you_mean, with_features
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.replies import reply_frame
 from molcore_schemas import Spec
-from molcore_schemas.internal import Source, load_for_prediction, name_key, sources
+from molcore_schemas.internal import QuickReader, Source, load_for_prediction, name_key, sources
 
 CASES = "cases"
 Tables = dict[str | None, Any]
+"""Keyed by view, and by None for the table of cases. Each is a frame or a list of objects."""
+
+_PLAIN = {str, int, float, bool, type(None)}
 
 
 def answer(bundle: Bundle, request: Any) -> pd.DataFrame:
     """A row per case. `finding` is the deciding one's place in the list or table it came in."""
-    return reply_frame(bundle.assess(read_request(bundle, request)))
+    return reply_frame(bundle.assess(RequestReader(bundle.spec, bundle.kinds).read(request)))
 
 
-def nested_fields(spec: Spec) -> dict[str | None, list[str]]:
-    """The fields that a case (None) and each view's findings need, when cases list findings."""
-    nested = _reading(spec, {view: [] for view in (None, *spec.views)})
-    implied = {name: [view.present] * _implied(spec, name) for name, view in spec.views.items()}
-    return {
-        source.view: [
-            column
-            for column in source.required
-            if column not in (*nested.case, *implied.get(source.view or "", ()))
-            or column in source.features
+class RequestReader:
+    """Reads the requests to one model. Unless `quick`, all take the way that files take."""
+
+    def __init__(self, spec: Spec, kinds: dict[str, str], *, quick: bool = True) -> None:
+        self._spec, self._kinds = spec, kinds
+        self._quick = QuickReader(spec, kinds) if quick else None
+        self._aliases = {
+            name_key(alias): name_key(column)
+            for column, aliases in spec.aliases.items()
+            for alias in aliases
+        }
+
+    def read(self, request: Any) -> Cases:
+        """Each finding is indexed by its place in the list or table that it came in."""
+        spec, tables = self._spec, _tables(self._spec, request)
+        places: dict[str, np.ndarray] = {}
+        if None in tables:
+            given = self._names(tables[None])
+            if len(tables) == 1 and not any(self._key(column) in given for column in spec.case):
+                name = "case_row" if "row" in map(name_key, spec.feature_names) else "row"
+                spec = spec.model_copy(update={"case": [name]})
+                tables[None] = _with_field(tables[None], name, range(len(tables[None])))
+            places = self._unnest(spec, tables)
+        for view in spec.views.keys() - places.keys():
+            own = view in tables
+            places[view] = np.arange(len(tables.get(view if own else None, ()))) * own
+        spec = self._of_shape(spec, tables)
+        columns = {s.view: self._columns(spec, s, tables[s.view]) for s in _sources(spec)}
+        cases = self._quick and self._quick.read(spec, columns, places)
+        return self._checked_as_files(spec, columns, places) if cases is None else cases
+
+    def nested_fields(self) -> dict[str | None, list[str]]:
+        """What a case (None) and each view's findings must have, when cases list their findings."""
+        spec = self._of_shape(self._spec, {view: [] for view in (None, *self._spec.views)})
+        implied = {name: view.present for name, view in spec.views.items() if self._implied(name)}
+        return {
+            source.view: [
+                column
+                for column in source.required
+                if column in source.features
+                or column not in (*spec.case, implied.get(source.view or ""))
+            ]
+            for source in _sources(spec)
+        }
+
+    def _checked_as_files(self, spec: Spec, tables: Tables, places: dict[str, np.ndarray]) -> Cases:
+        frames = {
+            view: pd.DataFrame(table, dtype=object) if isinstance(table, dict) else table
+            for view, table in tables.items()
+        }
+        dataset = load_for_prediction(spec, self._kinds, frames)
+        cases = dataset.cases
+        for view in cases.views:
+            table = cases.findings(view)
+            rows = dataset.origins[view]["line"].to_numpy()[table.index]
+            cases = with_features(cases, view, table.set_axis(places[view][rows]))
+        return cases
+
+    def _key(self, field: Any) -> str:
+        """The same for all spellings and aliases of a column."""
+        key = name_key(str(field))
+        return self._aliases.get(key, key)
+
+    def _names(self, table: Any) -> set[str]:
+        """The keys of all the fields that a table has."""
+        is_frame = isinstance(table, pd.DataFrame)
+        fields = [*table.columns, *table.index.names] if is_frame else set().union(*table)
+        return set(map(self._key, fields))
+
+    def _unnest(self, spec: Spec, tables: Tables) -> dict[str, np.ndarray]:
+        """Move the cases' lists of findings into tables. Returns each one's place in its list."""
+        rows = tables[None]
+        if not (nested := [view for view in spec.views if self._is_nested(view, rows)]):
+            return {}
+        if isinstance(rows, pd.DataFrame):
+            rows = rows.reset_index(drop=rows.index.names == [None]).to_dict("records")
+        id_keys, places = set(map(self._key, spec.case)), {}
+        id_fields = [field for field in set().union(*rows) if self._key(field) in id_keys]
+        ids = [{field: row[field] for field in id_fields if field in row} for row in rows]
+        for view in nested:
+            if view in tables:
+                raise MolError(f"The findings of {view!r} are given both in the cases and as a table.")
+            lists = [_checked(f"{CASES}[{i}].{view}", row.get(view)) for i, row in enumerate(rows)]
+            tables[view] = [
+                {**finding, **case}
+                for case, findings in zip(ids, lists, strict=True)
+                for finding in findings
+            ]
+            places[view] = np.array([i for findings in lists for i in range(len(findings))], int)
+        tables[None] = [{k: value for k, value in row.items() if k not in nested} for row in rows]
+        return places
+
+    def _is_nested(self, view: str, cases: Any) -> bool:
+        is_frame = isinstance(cases, pd.DataFrame)
+        cells = cases.get(view, []) if is_frame else [case.get(view) for case in cases]
+        lists = [c for c in cells if c is not None and isinstance(c, list | np.ndarray | Mapping)]
+        if self._kinds.get(view) == "tags" and not any(map(_holds_objects, lists)):
+            # The view is named like a column of tags. These are its tags, if the rest is here too.
+            return not set(map(self._key, self._spec.views[view].features)) <= self._names(cases)
+        return bool(lists)
+
+    def _implied(self, name: str) -> bool:
+        """Whether listing a finding says all that the view's `present` column would."""
+        view = self._spec.views[name]
+        return bool(view.present and not view.data and view.present not in self._kinds)
+
+    def _of_shape(self, spec: Spec, tables: Tables) -> Spec:
+        """The spec that describes the request's shape, whichever shape training had."""
+        views, beside = {}, self._names(tables.get(None, []))
+        for name, view in spec.views.items():
+            if name in tables:
+                self._refuse_columns_beside(spec, name, tables, beside)
+                if self._implied(name) and self._key(view.present) not in self._names(tables[name]):
+                    tables[name] = _with_field(tables[name], view.present, ["yes"] * len(tables[name]))
+                views[name] = view.model_copy(update={"data": [name]})
+                continue
+            if None not in tables or (view.data and not self._is_in_columns(name, beside)):
+                raise MolError(f"The request lacks the field {name!r}. List its findings, or give [].")
+            views[name] = view.model_copy(update={"data": [], "read": None})
+        update = {
+            "views": views,
+            "data": [CASES] if None in tables else [],
+            "case": spec.case or ["row"],
+            "invalid_rows": "fail",
+        }
+        return spec.model_copy(update=update)
+
+    def _is_in_columns(self, name: str, given: set[str]) -> bool:
+        """Whether a case's own fields hold a finding that is surely of this view."""
+        views = self._spec.views
+        view, own = views[name], set(views[name].features) - set(views[name].from_cases)
+        others = {column for other in views if other != name for column in views[other].features}
+        told_apart = view.present or view.where or not others & own
+        return bool(told_apart) and any(self._key(column) in given for column in own)
+
+    def _refuse_columns_beside(self, spec: Spec, view: str, tables: Tables, given: set[str]) -> None:
+        """A finding in the case's own fields would be ignored in favour of the view's list."""
+        if not (found := [c for c in spec.views[view].features if self._key(c) in given]):
+            return
+        taken = {*spec.shared, *spec.case}
+        for name, other in spec.views.items():
+            taken.update(other.from_cases if name in tables else other.features)
+        for column in found:
+            if column not in taken:
+                raise MolError(f"The field {column!r} belongs in the findings of {view!r}, not beside.")
+
+    def _columns(self, spec: Spec, source: Source, table: Any) -> Any:
+        """A frame as it is; of a list of objects, the values of each field that is read."""
+        if isinstance(table, pd.DataFrame) and (len(table.columns) or len(table)):
+            return table
+        filters = [*spec.where, *spec.views[source.view].where] if source.view else []
+        given = self._names(table) if filters else set()
+        wanted = [*source.required, *(column for column in filters if self._key(column) in given)]
+        rows = table if isinstance(table, list) else []
+        return {column: self._values(source.view or CASES, rows, column, wanted) for column in wanted}
+
+    def _values(self, name: str, rows: list[Any], column: str, wanted: list[str]) -> list[Any]:
+        """Every object must have every field: one that was left out would pass for no finding."""
+        values = [
+            row[column] if column in row else self._respelt(f"{name}[{i}]", row, column, wanted)
+            for i, row in enumerate(rows)
         ]
-        for source in sources(nested, graded=False)
-    }
+        if not set(map(type, values)) <= _PLAIN:
+            for number, value in enumerate(values):
+                listed = isinstance(value, list | Mapping)
+                if listed and (self._kinds.get(column) != "tags" or _holds_objects(value, list)):
+                    what = "a list of texts" if self._kinds.get(column) == "tags" else "a single value"
+                    raise MolError(f"{name}[{number}]: the field {column!r} must be {what}.")
+        return values
+
+    def _respelt(self, place: str, row: Mapping[Any, Any], column: str, wanted: list[str]) -> Any:
+        found = [field for field in row if self._key(field) == self._key(column)]
+        if not found:
+            known = set(map(self._key, wanted))
+            hint = did_you_mean(column, [field for field in row if self._key(field) not in known])
+            raise MolError(f"{place} lacks the field {column!r}. Give null if it is empty.{hint}")
+        if len(found) > 1:
+            raise MolError(f"{place}: the field {column!r} must be a single value.")
+        return row[found[0]]
 
 
-def read_request(bundle: Bundle, request: Any) -> Cases:
-    """Each finding is indexed by its place in the list or table that it came in."""
-    spec, tables = bundle.spec, _tables(bundle.spec, request)
-    places: dict[str, list[int]] = {}
-    if None in tables:
-        if len(tables) == 1 and not any(_has(tables[None], column) for column in spec.case):
-            name = "case_row" if "row" in map(name_key, spec.feature_names) else "row"
-            spec = spec.model_copy(update={"case": [name]})
-            tables[None] = _with_field(tables[None], name, range(len(tables[None])))
-        places = _unnest(spec, tables)
-    spec = _reading(spec, tables)
-    frames = {
-        s.view: _frame(s.view or CASES, tables[s.view], _fields(spec, s, tables[s.view]))
-        for s in sources(spec, graded=False)
-    }
-    dataset = load_for_prediction(spec, bundle.kinds, frames)
-    cases = dataset.cases
-    for view in cases.views:
-        table = cases.findings(view)
-        place = dataset.origins[view]["line"].to_numpy()[table.index] * (view in tables)
-        place = np.array(places[view], dtype=int)[place] if view in places else place
-        cases = with_features(cases, view, table.set_axis(place))
-    return cases
+def _sources(spec: Spec) -> list[Source]:
+    return sources(spec, graded=False)
+
+
+def _holds_objects(value: Iterable[Any], *others: type) -> bool:
+    return isinstance(value, Mapping) or any(isinstance(item, (Mapping, *others)) for item in value)
 
 
 def _with_field(table: Any, name: Any, values: Sequence[Any]) -> Any:
@@ -74,7 +227,6 @@ def _with_field(table: Any, name: Any, values: Sequence[Any]) -> Any:
 
 
 def _tables(spec: Spec, request: Any) -> Tables:
-    """Keyed by view, and by None for the table of cases. Each is a frame or a list of objects."""
     if not isinstance(request, Mapping):
         request = {CASES: request}
     tables: Tables = {}
@@ -93,128 +245,10 @@ def _tables(spec: Spec, request: Any) -> Tables:
 def _checked(name: str, table: Any) -> Any:
     if isinstance(table, pd.DataFrame):
         return table
+    if hasattr(table, "__arrow_c_stream__") and hasattr(table, "columns"):  # a table of Polars or Arrow
+        return pa.table(table).to_pandas(types_mapper=pd.ArrowDtype)
     if isinstance(table, np.ndarray):
         table = table.tolist()
     if not isinstance(table, list) or not all(isinstance(row, Mapping) for row in table):
         raise MolError(f"The field {name!r} must be a list of objects.")
     return table
-
-
-def _has(table: Any, column: str) -> bool:
-    names = (
-        [*table.columns, *table.index.names]
-        if isinstance(table, pd.DataFrame)
-        else {k for row in table for k in row}
-    )
-    return name_key(column) in {name_key(str(name)) for name in names}
-
-
-def _unnest(spec: Spec, tables: Tables) -> dict[str, list[int]]:
-    """Move lists of findings out of the cases into tables. Returns each one's place in its list."""
-    cases = tables[None]
-    places: dict[str, list[int]] = {}
-    columns = {
-        view: cases.get(view, [])
-        if isinstance(cases, pd.DataFrame)
-        else [c.get(view) for c in cases]
-        for view in spec.views
-    }
-    nested = [
-        v
-        for v, cells in columns.items()
-        if any(isinstance(c, list | np.ndarray | Mapping) for c in cells)
-    ]
-    if not nested:
-        return places
-    rows = (
-        cases.reset_index(drop=cases.index.names == [None]).to_dict("records")
-        if isinstance(cases, pd.DataFrame)
-        else cases
-    )
-    ids = [
-        {k: v for k, v in row.items() if name_key(str(k)) in map(name_key, spec.case)}
-        for row in rows
-    ]
-    for view in nested:
-        if view in tables:
-            raise MolError(f"The findings of {view!r} are given both in the cases and as a table.")
-        lists = [_checked(f"{CASES}[{i}].{view}", row.get(view)) for i, row in enumerate(rows)]
-        tables[view] = [
-            {**finding, **case}
-            for case, findings in zip(ids, lists, strict=True)
-            for finding in findings
-        ]
-        places[view] = [place for findings in lists for place in range(len(findings))]
-    tables[None] = [{key: value for key, value in row.items() if key not in nested} for row in rows]
-    return places
-
-
-def _reading(spec: Spec, tables: Tables) -> Spec:
-    """The spec that describes the request's shape, whichever shape training had."""
-    views = {}
-    for name, view in spec.views.items():
-        if name in tables:
-            _refuse_columns_beside(spec, name, tables)
-            if _implied(spec, name) and not _has(tables[name], view.present or ""):
-                tables[name] = _with_field(tables[name], view.present, ["yes"] * len(tables[name]))
-            views[name] = view.model_copy(update={"data": [name]})
-            continue
-        others = {
-            column for other, v in spec.views.items() if other != name for column in v.features
-        }
-        told_apart = view.present or (view.features and not others & set(view.features))
-        in_columns = None in tables and any(_has(tables[None], c) for c in view.features)
-        if None not in tables or (view.data and not (told_apart and in_columns)):
-            raise MolError(f"The request lacks the field {name!r}. List its findings, or give [].")
-        views[name] = view.model_copy(update={"data": [], "read": None})
-    update = {
-        "views": views,
-        "data": [CASES] if None in tables else [],
-        "case": spec.case or ["row"],
-        "invalid_rows": "fail",
-    }
-    return spec.model_copy(update=update)
-
-
-def _implied(spec: Spec, name: str) -> bool:
-    """Whether listing a finding says all that the view's `present` column would."""
-    view = spec.views[name]
-    return bool(view.present and not view.data and view.present not in spec.feature_names)
-
-
-def _refuse_columns_beside(spec: Spec, view: str, tables: Tables) -> None:
-    """A finding in the case's own fields would be ignored in favour of the view's list."""
-    others = (c for name, v in spec.views.items() if name not in tables for c in v.features)
-    taken = {*others, *spec.shared, *spec.case}
-    for column in spec.views[view].features if None in tables else ():
-        if column not in taken and _has(tables[None], column):
-            raise MolError(f"The field {column!r} belongs in the findings of {view!r}, not beside.")
-
-
-def _fields(spec: Spec, source: Source, table: Any) -> list[str]:
-    filters = [column for column in spec.where if source.view and _has(table, column)]
-    return list(dict.fromkeys([*source.required, *filters]))
-
-
-def _frame(name: str, table: Any, required: list[str]) -> pd.DataFrame:
-    """Every object must have every field: one that was left out would pass for an absent view."""
-    if isinstance(table, pd.DataFrame):
-        return table if len(table.columns) or len(table) else pd.DataFrame(columns=required)
-    rows: list[list[Any]] = []
-    keys = [name_key(column) for column in required]
-    for number, row in enumerate(table):
-        spellings: dict[str, list[Any]] = {}
-        for field in row:
-            spellings.setdefault(name_key(str(field)), []).append(field)
-        rows.append([])
-        for column, key in zip(required, keys, strict=True):
-            found = [column] if column in row else spellings.get(key, [])
-            if not found:
-                hint = did_you_mean(column, [k for k in row if name_key(str(k)) not in keys])
-                raise MolError(
-                    f"{name}[{number}] lacks the field {column!r}. Give null if it is empty.{hint}"
-                )
-            if len(found) > 1 or isinstance(row[found[0]], list | Mapping):
-                raise MolError(f"{name}[{number}]: the field {column!r} must be a single value.")
-            rows[-1].append(row[found[0]])
-    return pd.DataFrame(rows, columns=required, dtype=object)

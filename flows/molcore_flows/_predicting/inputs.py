@@ -14,4 +14,5 @@ def cases_to_grade(spec: Spec, bundle: Bundle, uri: str) -> Records:
             f"The model {uri} does not fit the spec: {change}. Train again, and name the new "
             "version with --model or promote it with `mol models promote`."
         )
-    return noting_skips(load_for_prediction(spec, bundle.kinds), "not-graded")
+    dataset = load_for_prediction(spec, bundle.kinds, trained=bundle.spec)
+    return noting_skips(dataset, "not-graded")

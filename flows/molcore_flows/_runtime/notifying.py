@@ -63,7 +63,7 @@ def _failed(flow: Any, flow_run: Any, state: Any) -> None:
 
 def _notify_of(path: str | Path, event: str, message: str, **facts: Any) -> None:
     """Reads only `name` and `notify`, as the rest of the spec may be what is wrong."""
-    from molcore_schemas._spec.notifying import NotifySpec
+    from molcore_schemas.internal import NotifySpec
 
     try:
         spec = yaml.load(Path(path).read_text(encoding="utf-8-sig"), yaml.BaseLoader)

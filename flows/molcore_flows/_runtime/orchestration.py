@@ -18,6 +18,7 @@ from prefect.states import Crashed
 from molcore_flows._runtime.links import flow_run_url, note_links
 from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.tracking import Run, Tracker
+from molcore_schemas.internal import DatabaseDown
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 RETRY_SECONDS = [2.0, 10.0]
@@ -30,7 +31,7 @@ def step(function: Function) -> Function:
 
 
 def retried_step(function: Function) -> Function:
-    """A task that talks to MLflow, and is tried again after a fault that may pass."""
+    """A task that talks to MLflow or a database, and is tried again after a fault that may pass."""
     options: Any = step(function)
     return cast(
         Function,
@@ -51,7 +52,8 @@ def _may_pass(_task: Any, run: Any, state: Any) -> bool:
     status = error.get_http_status_code() if isinstance(error, MlflowException) else 0
     may_pass = status >= 500 or status == 429 or isinstance(error, ConnectionError | TimeoutError)
     if may_pass and run.run_count <= len(RETRY_SECONDS):
-        say("MLflow did not answer; trying again")
+        server = "The database" if isinstance(error, DatabaseDown) else "MLflow"
+        say(f"{server} did not answer; trying again")
     return may_pass
 
 

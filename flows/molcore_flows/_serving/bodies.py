@@ -24,7 +24,7 @@ def parsed(body: bytes, content_type: str, spec: Spec) -> Any:
     try:
         text = body.decode("utf-8-sig")
         if content_type == CSV:
-            return csv_frame(text, spec.feature_names, spec.read)
+            return csv_frame(text, spec.feature_names, spec.read, spec.aliases)
         request = _DECODER.decode(text)
         if not isinstance(request, dict):
             return request

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from molcore import MolError
 from molcore.internal import collected_warnings
-from molcore_flows._models.examples import example_request
+from molcore_flows._serving.examples import example_request
 from molcore_flows._models.fetching import REGISTERED, aliased, source_of
 from molcore_flows._models.loaded import Model
 from molcore_flows._runtime.progress import logger
@@ -84,7 +84,7 @@ class Follower:
         model = Model.load(uri, self._tracker)
         with collected_warnings():
             try:
-                cases = model.read(example_request(model.bundle))
+                cases = model.reader.read(example_request(model))
             except MolError:  # the spec may well rule such a case out
                 return model
             model.bundle.assess(cases)

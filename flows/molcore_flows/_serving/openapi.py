@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._models.examples import example_request
+from molcore_flows._serving.examples import example_request
 from molcore_flows._models.loaded import Model
-from molcore_flows._models.requests import CASES, nested_fields
+from molcore_flows._models.requests import CASES
 from molcore_flows._serving.bodies import CSV, JSON
 
 Schema = dict[str, Any]
@@ -45,7 +45,7 @@ _PROBES = {
 def description(model: Model, *, secured: bool) -> Schema:
     guard: Schema = {"security": [{"bearer": []}]} if secured else {}
     refusal = _object({"error_code": {"type": "string"}, "message": {"type": "string"}})
-    request = {"schema": _request(model.bundle), "example": example_request(model.bundle)}
+    request = {"schema": _request(model), "example": example_request(model)}
     grading = {
         "operationId": "grade",
         "summary": "Grade cases.",
@@ -77,13 +77,13 @@ def description(model: Model, *, secured: bool) -> Schema:
     }
 
 
-def _request(bundle: Bundle) -> Schema:
+def _request(model: Model) -> Schema:
     fields = {
-        view: {name: _field(bundle, name) for name in names}
-        for view, names in nested_fields(bundle.spec).items()
+        view: {name: _field(model.bundle, name) for name in names}
+        for view, names in model.reader.nested_fields().items()
     }
     own = fields.pop(None) | {view: _list(_object(found)) for view, found in fields.items()}
-    return _object({CASES: _list(_object(own, optional=dict.fromkeys(bundle.spec.case, _ID)))})
+    return _object({CASES: _list(_object(own, optional=dict.fromkeys(model.spec.case, _ID)))})
 
 
 def _field(bundle: Bundle, name: str) -> Schema:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._models.requests import CASES, nested_fields
+from molcore_flows._models.loaded import Model
+from molcore_flows._models.requests import CASES
 
 # One grey pixel, as a PNG file.
 _PICTURE = (
@@ -14,11 +15,11 @@ _PICTURE = (
 _EXAMPLES = {"tags": ["example"], "date": "2024-01-31", "time": "14:30", "image": _PICTURE}
 
 
-def example_request(bundle: Bundle) -> dict[str, Any]:
+def example_request(model: Model) -> dict[str, Any]:
     """One case, with one finding in each view."""
     objects = {
-        view: {field: _example(bundle, field) for field in fields}
-        for view, fields in nested_fields(bundle.spec).items()
+        view: {field: _example(model.bundle, field) for field in fields}
+        for view, fields in model.reader.nested_fields().items()
     }
     case = objects.pop(None)
     return {CASES: [case | {view: [finding] for view, finding in objects.items()}]}
