@@ -113,7 +113,9 @@ VARIANTS = [
 
 def readers(variant):
     views = BASE["views"] | {"a": variant.get("a", BASE["views"]["a"])}
-    spec = Spec.model_validate(BASE | {k: v for k, v in variant.items() if k != "a"} | {"views": views})
+    spec = Spec.model_validate(
+        BASE | {k: v for k, v in variant.items() if k != "a"} | {"views": views}
+    )
     kinds = {column: KINDS[column] for column in spec.feature_names}
     return spec, RequestReader(spec, kinds), RequestReader(spec, kinds, quick=False)
 
@@ -164,13 +166,15 @@ def outcome(reader, request):
         (view, cases.case_index(view).tolist(), table.index.tolist(), name, cells)
         for view, table in tables.items()
         for name, column in table.items()
-        for cells in [[None if gone else repr(v) for v, gone in zip(column, column.isna(), strict=True)]]
+        for cells in [
+            [None if gone else repr(v) for v, gone in zip(column, column.isna(), strict=True)]
+        ]
     ]
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_the_quick_way_gives_the_cases_and_refusals_of_the_general_one(variant, monkeypatch):
-    """A request that the quick way gives up on is the general way's, so only the rest can differ."""
+    """What the quick way gives up on goes the general way, so only the rest can differ."""
     spec, quick, general = readers(variant)
     random, n_examples, n_quick = Random(0), int(os.environ.get("MOL_EXAMPLES", "30")), 0
     monkeypatch.setattr(quick, "_checked_as_files", lambda *_: None)

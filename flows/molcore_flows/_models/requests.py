@@ -112,7 +112,9 @@ class RequestReader:
         ids = [{field: row[field] for field in id_fields if field in row} for row in rows]
         for view in nested:
             if view in tables:
-                raise MolError(f"The findings of {view!r} are given both in the cases and as a table.")
+                raise MolError(
+                    f"The findings of {view!r} are given both in the cases and as a table."
+                )
             lists = [_checked(f"{CASES}[{i}].{view}", row.get(view)) for i, row in enumerate(rows)]
             tables[view] = [
                 {**finding, **case}
@@ -144,11 +146,15 @@ class RequestReader:
             if name in tables:
                 self._refuse_columns_beside(spec, name, tables, beside)
                 if self._implied(name) and self._key(view.present) not in self._names(tables[name]):
-                    tables[name] = _with_field(tables[name], view.present, ["yes"] * len(tables[name]))
+                    tables[name] = _with_field(
+                        tables[name], view.present, ["yes"] * len(tables[name])
+                    )
                 views[name] = view.model_copy(update={"data": [name]})
                 continue
             if None not in tables or (view.data and not self._is_in_columns(name, beside)):
-                raise MolError(f"The request lacks the field {name!r}. List its findings, or give [].")
+                raise MolError(
+                    f"The request lacks the field {name!r}. List its findings, or give []."
+                )
             views[name] = view.model_copy(update={"data": [], "read": None})
         update = {
             "views": views,
@@ -166,7 +172,9 @@ class RequestReader:
         told_apart = view.present or view.where or not others & own
         return bool(told_apart) and any(self._key(column) in given for column in own)
 
-    def _refuse_columns_beside(self, spec: Spec, view: str, tables: Tables, given: set[str]) -> None:
+    def _refuse_columns_beside(
+        self, spec: Spec, view: str, tables: Tables, given: set[str]
+    ) -> None:
         """A finding in the case's own fields would be ignored in favour of the view's list."""
         if not (found := [c for c in spec.views[view].features if self._key(c) in given]):
             return
@@ -175,7 +183,9 @@ class RequestReader:
             taken.update(other.from_cases if name in tables else other.features)
         for column in found:
             if column not in taken:
-                raise MolError(f"The field {column!r} belongs in the findings of {view!r}, not beside.")
+                raise MolError(
+                    f"The field {column!r} belongs in the findings of {view!r}, not beside."
+                )
 
     def _columns(self, spec: Spec, source: Source, table: Any) -> Any:
         """A frame as it is; of a list of objects, the values of each field that is read."""
@@ -185,7 +195,9 @@ class RequestReader:
         given = self._names(table) if filters else set()
         wanted = [*source.required, *(column for column in filters if self._key(column) in given)]
         rows = table if isinstance(table, list) else []
-        return {column: self._values(source.view or CASES, rows, column, wanted) for column in wanted}
+        return {
+            column: self._values(source.view or CASES, rows, column, wanted) for column in wanted
+        }
 
     def _values(self, name: str, rows: list[Any], column: str, wanted: list[str]) -> list[Any]:
         """Every object must have every field: one that was left out would pass for no finding."""
@@ -197,7 +209,9 @@ class RequestReader:
             for number, value in enumerate(values):
                 listed = isinstance(value, list | Mapping)
                 if listed and (self._kinds.get(column) != "tags" or _holds_objects(value, list)):
-                    what = "a list of texts" if self._kinds.get(column) == "tags" else "a single value"
+                    what = (
+                        "a list of texts" if self._kinds.get(column) == "tags" else "a single value"
+                    )
                     raise MolError(f"{name}[{number}]: the field {column!r} must be {what}.")
         return values
 
@@ -245,7 +259,9 @@ def _tables(spec: Spec, request: Any) -> Tables:
 def _checked(name: str, table: Any) -> Any:
     if isinstance(table, pd.DataFrame):
         return table
-    if hasattr(table, "__arrow_c_stream__") and hasattr(table, "columns"):  # a table of Polars or Arrow
+    if hasattr(table, "__arrow_c_stream__") and hasattr(
+        table, "columns"
+    ):  # a table of Polars or Arrow
         return pa.table(table).to_pandas(types_mapper=pd.ArrowDtype)
     if isinstance(table, np.ndarray):
         table = table.tolist()

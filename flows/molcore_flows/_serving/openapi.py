@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._serving.examples import example_request
 from molcore_flows._models.loaded import Model
 from molcore_flows._models.requests import CASES
 from molcore_flows._serving.bodies import CSV, JSON
+from molcore_flows._serving.examples import example_request
 
 Schema = dict[str, Any]
 

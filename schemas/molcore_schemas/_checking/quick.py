@@ -62,7 +62,9 @@ class QuickReader:
             found = sources(spec, graded=False)
             fields = {s.view: self._fields(spec, s, tables[s.view]) for s in found}
             ids, owners = _linked(spec, fields)
-            values = {s.view: {c: self._column(c, fields[s.view]) for c in s.features} for s in found}
+            values = {
+                s.view: {c: self._column(c, fields[s.view]) for c in s.features} for s in found
+            }
             views = {}
             for source in found:
                 own, owner = values[source.view], owners[source.view]
@@ -132,7 +134,10 @@ class QuickReader:
         return present
 
     def _among(self, cells: Sequence[Any], values: Sequence[Any]) -> np.ndarray:
-        texts, keys = [cell_text(cell, self._decimal) for cell in cells], set(map(value_key, values))
+        texts, keys = (
+            [cell_text(cell, self._decimal) for cell in cells],
+            set(map(value_key, values)),
+        )
         _require(not any("#" in text for text in texts))  # a spreadsheet's error, perhaps
         return np.array([value_key(text) in keys for text in texts], dtype=bool)
 
