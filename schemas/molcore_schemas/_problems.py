@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -45,6 +45,11 @@ class Problem:
         head = f"{', '.join(place)}: {self.fault}, on {len(self.lines):,} {self.unit}s."
         return "\n".join([head, *self._examples(values), f"  {self.remedy}"])
 
+    def brief(self) -> str:
+        """The message with only its first line of evidence."""
+        more = f", as on {len(self.lines) - 1:,} more {self.unit}s" * (len(self.lines) > 1)
+        return str(replace(self, fault=self.fault + more, lines=self.lines[:1]))
+
     def _examples(self, shown: list[str]) -> list[str]:
         """The first lines; or, where a few values fill many lines, each of those values once."""
         counts = Counter(self.values)
@@ -79,7 +84,7 @@ class DataError(MolError):
 
     def __init__(self, problems: Sequence[Problem], warnings: Sequence[Problem] = ()) -> None:
         super().__init__(list(problems))
-        self.problems, self._warnings = list(problems), list(warnings)
+        self.problems, self.warnings = list(problems), list(warnings)
 
     def table(self) -> pd.DataFrame:
         """The columns are file, line, column, value, problem and remedy."""
@@ -88,7 +93,7 @@ class DataError(MolError):
     def __str__(self) -> str:
         causes = _by_cause(self.problems)
         head = f"The data has {len(causes):,} problem{'s' * (len(causes) > 1)}."
-        warnings = [f"Warning: {warning}" for warning in self._warnings[:_MOST_CAUSES]]
+        warnings = [f"Warning: {warning}" for warning in self.warnings[:_MOST_CAUSES]]
         more = [f"And {len(causes) - _MOST_CAUSES:,} more."] * (len(causes) > _MOST_CAUSES)
         return "\n\n".join([head, *causes[:_MOST_CAUSES], *more, *warnings])
 

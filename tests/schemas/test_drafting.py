@@ -10,8 +10,8 @@ from molcore_schemas._drafting.draft import draft_spec
 from support import SCALE, shell, wide_table
 
 
-def draft(*paths, scale=None):
-    text, warnings = draft_spec(list(map(Path, paths)), Path.cwd(), None, None, scale, "utf-8")
+def draft(*paths, scale=None, **told):
+    text, warnings = draft_spec(list(map(Path, paths)), Path.cwd(), scale=scale, **told)
     Path("draft.yaml").write_text(text)
     return text, "\n".join(warnings)
 
@@ -25,7 +25,7 @@ def test_a_wide_table_gets_a_working_spec():
     assert (spec.case, spec.label, spec.scale) == (["id"], "grade", SCALE)
     assert sorted(view.features for view in spec.views.values()) == [["a1", "a2"], ["b1", "kind"]]
     assert "leak the label: 'score'" in done.stderr
-    assert "ids or free text: 'row'" in done.stderr
+    assert "look like ids: 'row'" in done.stderr
     assert "order of the grades is a guess" in done.stderr
     assert len(load_dataset(spec).cases) == 300
     assert "exists" in shell("init", "t.csv", "-o", "draft.yaml", expect=2).stderr

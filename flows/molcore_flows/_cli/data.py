@@ -1,9 +1,13 @@
 """Commands about the data alone. They need no server."""
 
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
-from molcore_flows._cli.console import show, tell, wants_text
+from molcore_flows._cli.console import show, show_table, tell, wants_text
 from molcore_flows._cli.options import DataDir, Json, OptionalOutput, SpecFile, names
+
+ROWS_SHOWN = 60
 
 
 def init(
@@ -14,14 +18,14 @@ def init(
     label: str | None = None,
     case: list[str] | None = None,
     scale: str | None = None,
-    encoding: str = "utf-8",
+    encoding: list[str] | None = None,
 ) -> None:
     """Draft a commented spec from one or more tables.
 
     Parameters
     ----------
     files
-        CSV, TSV, Parquet or xlsx files.
+        CSV, TSV, Parquet or xlsx files, or globs. Files with like columns become one table.
     output
         Where to write the spec. Default: print it.
     label
@@ -31,7 +35,8 @@ def init(
     scale
         The grades from least to most severe, with commas between.
     encoding
-        Of text files, such as cp1252 or utf-16.
+        Of text files, if not UTF-8: such as cp1252, or 2018.csv=cp1252 for one. Repeat it for
+        several.
     """
     from molcore import MolError
     from molcore_flows._runtime.output import check_outputs, write_text
@@ -50,7 +55,7 @@ def init(
     )
     if output:
         write_text(output, text)
-        show(f"Wrote {output}. Check each line marked GUESS, then run: mol validate {output}")
+        show(f"Wrote {output}. Check each GUESS and FILL IN, then run: mol validate {output}")
     else:
         show(text.rstrip())
     for warning in warnings:
@@ -61,6 +66,7 @@ def validate(spec: SpecFile, /, *, data_dir: DataDir = None, as_json: Json = Fal
     """Check the data against the spec, and summarise it."""
     from molcore_flows._learning.validation import count_skipped, validated
     from molcore_schemas import load_spec
+    from molcore_schemas.internal import column_profile, file_profile
 
     dataset = validated(load_spec(spec, data_dir))
     cases, counts = dataset.cases, dataset.y.value_counts()
@@ -75,21 +81,51 @@ def validate(spec: SpecFile, /, *, data_dir: DataDir = None, as_json: Json = Fal
         "ungraded": ungraded,
         "views": views,
         "types": dataset.kinds,
+        "files": file_profile(dataset),
+        "columns": column_profile(dataset),
         "skipped": count_skipped(dataset),
         "digest": dataset.digest,
         "warnings": dataset.warnings,
     }
     if wants_text(result, as_json):
-        categories = [column for column, kind in dataset.kinds.items() if kind == "category"]
-        n_numeric = len(dataset.kinds) - len(categories)
-        named = (
-            f" ({', '.join(categories[:8])}{', ...' * (len(categories) > 8)})" if categories else ""
-        )
+        types = Counter(dataset.kinds.values())
         show(
             f"{dataset.spec.name}: the data is valid.",
             f"  cases     {len(cases):,} ({ungraded:,} ungraded, {partly:,} partly graded)",
             "  grades    " + ", ".join(f"{grade}: {n:,}" for grade, n in grades.items()),
             "  findings  " + ", ".join(f"{view}: {n:,}" for view, n in views.items()),
-            f"  features  {n_numeric} numeric, {len(categories)} categorical{named}",
+            "  features  " + ", ".join(f"{kind}: {n:,}" for kind, n in types.items()),
             f"  digest    {dataset.digest}",
         )
+        _show_profile(result)
+
+
+def _show_profile(result: dict[str, Any]) -> None:
+    files = [
+        [
+            entry["file"],
+            entry["view"] or "(cases)",
+            f"{entry['cases']:,}",
+            "" if entry["findings"] is None else f"{entry['findings']:,}",
+            *(f"{n:,}" for n in entry["grades"].values()),
+        ]
+        for entry in result["files"]
+    ]
+    columns = [
+        [
+            entry["column"],
+            entry["type"] + " (inferred)" * (not entry["declared"]),
+            entry["of"],
+            f"{entry['empty']:.0%}",
+            entry["values"],
+        ]
+        for entry in result["columns"]
+    ]
+    for header, rows in (
+        (["file", "view", "cases", "findings", *result["grades"]], files),
+        (["column", "type", "of", "empty", "values"], columns),
+    ):
+        show("")
+        show_table(header, rows[:ROWS_SHOWN])
+        if len(rows) > ROWS_SHOWN:
+            show(f"There are {len(rows) - ROWS_SHOWN:,} more; --json lists them all.")

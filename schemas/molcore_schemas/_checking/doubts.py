@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,9 @@ def check_columns(
         for texts, fault, remedy in column_type(spec, column, kind).doubts(everywhere):
             shown = ((part, mask_of(pc.is_in(own, pa.array(texts)))) for part, own in holders)
             part, rows = next((part, rows) for part, rows in shown if rows.any())
-            yield part.table.problem(np.flatnonzero(rows)[:1], column, fault, remedy)
+            yield replace(
+                part.table.problem(np.flatnonzero(rows)[:1], column, fault, remedy), values=()
+            )
 
 
 def _undeclared(part: Part, column: str, kind: str, cells: Any) -> Problem | None:
@@ -81,4 +84,4 @@ def check_groups(spec: Spec, linked: Linked) -> Iterator[Problem]:
         setting = yaml_text({spec.group: {"map": {second: first}}})
         remedy = f"If they are the same, spell them alike, or set columns: {setting}."
         row = np.flatnonzero(part.frame["group"] == second)[:1]
-        yield part.table.problem(row, spec.group, fault, remedy)
+        yield replace(part.table.problem(row, spec.group, fault, remedy), values=())

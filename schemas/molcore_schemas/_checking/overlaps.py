@@ -141,7 +141,8 @@ class _Rows:
             own = self._span(number)
             shared, n_cases = pd.unique(self.case[own][again[own]]), len(pd.unique(self.case[own]))
             other = self._parts[self._first_part[own][again[own]][0]]
-            if len(shared) >= max(3, 0.1 * min(n_cases, len(other.table))):
+            many = len(shared) >= 0.1 * min(n_cases, len(other.table))
+            if len(shared) >= 3 and (many or self._strangers(shared)):
                 found.append((self._parts[number].table.file, other.table.file, shared, n_cases))
         if found:
             file, other_file, shared, n_cases = found[0]
@@ -157,6 +158,16 @@ class _Rows:
             spans = ", or `ids: across-files` if a case's findings lie in several files."
             remedy += spans if self._parts[0].source.view else ", or remove the outdated rows."
             yield Problem(file, fault, remedy, self._spec.case[0])
+
+    def _strangers(self, cases: np.ndarray) -> bool:
+        """Whether the rows of most of these cases disagree on what describes a whole case."""
+        roles = ["group", "label", *(f"feature:{column}" for column in self._spec.shared)]
+        chosen = np.isin(self.case, cases)
+        rows = pd.concat(
+            part.frame.filter(roles)[chosen[self._span(number)]].astype(str)
+            for number, part in enumerate(self._parts)
+        )
+        return bool((rows.groupby(self.case[chosen]).nunique() > 1).any(axis=1).mean() > 0.5)
 
     def original(self, row: int) -> str:
         """Where the values of a row first occur, with its id if possible."""

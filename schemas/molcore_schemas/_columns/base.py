@@ -138,6 +138,10 @@ class ColumnType(ABC):
         """What stands for the values in a digest."""
         return values
 
+    def summary(self, values: pd.Series) -> str:
+        """A few words on the filled values, for `mol validate`."""
+        return f"{values.nunique():,} different"
+
     def doubts(self, cells: Any) -> Iterator[Doubt]:
         """What looks like a slip among the cells of all files together."""
         return iter(())

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from molcore.internal import MAX_CATEGORIES, listed
@@ -42,9 +43,16 @@ class Category(ColumnType):
         codes, names = pd.factorize(np.array(values, dtype=object), sort=True)
         return pd.Categorical.from_codes(codes, pd.Index(names, dtype=str), validate=False)
 
+    def summary(self, values: pd.Series) -> str:
+        counts = values.value_counts()
+        return listed([name[:24] for name in counts.index[counts > 0]], 3)
+
     def doubts(self, cells: Any) -> Iterator[Doubt]:
         counts = pc.value_counts(cells.drop_null())
-        if len(counts) <= MAX_CATEGORIES and (found := respellings(counts.to_pylist())):
+        found = respellings(counts.to_pylist()) if len(counts) <= MAX_CATEGORIES else {}
+        share = pc.mean(pc.is_in(cells.drop_null(), pa.array(list(found)))).as_py() if found else 0
+        # A long list that was typed by hand always has a few, and they cost little.
+        if found and (len(counts) <= 100 or share >= 0.05):
             shown = dict(list(found.items())[:6])
             pairs = "; ".join(f"{rare!r} and {usual!r}" for rare, usual in shown.items())
             fault = f"some categories differ only in letter case, spacing or punctuation: {pairs}"

@@ -11,6 +11,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -76,6 +77,9 @@ class Date(ColumnType):
                 return np.array(pc.cast(cells, pa.timestamp("s")), dtype=self.dtype), []
         order = origin.dates or proven_order(texts.to_pylist())
         return super().read(cells, replace(origin, dates=order))
+
+    def summary(self, values: pd.Series) -> str:
+        return f"{values.min().date()} to {values.max().date()}"
 
     @classmethod
     def recognise(cls, sample: Sample) -> Proposal | None:

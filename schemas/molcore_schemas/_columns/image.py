@@ -22,7 +22,7 @@ _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "PPM", "JPEG2000")
 
 
 class Image(ColumnType):
-    name, dtype = "image", "object"
+    name, dtype, coerce = "image", "object", True
 
     def value(self, text: str, origin: Origin) -> str | bytes:
         """An absolute path, or the picture itself. A path in a request is never opened."""

@@ -108,6 +108,9 @@ class Number(ColumnType):
             f"columns: {{{self.column}: category}} if the column holds categories.",
         )
 
+    def summary(self, values: pd.Series) -> str:
+        return f"{values.min():.6g} to {values.max():.6g}"
+
     def doubts(self, cells: Any) -> Iterator[Doubt]:
         if self.options.declared_type or not matching(spread_sample(cells), r"0[0-9]+").any():
             return
@@ -158,8 +161,10 @@ class Number(ColumnType):
             return Proposal(note="percentages, read as shares of 1")
         if words and (distinct <= 20 + len(words) and faulty.mean() > 0.2):
             return None
-        markers = [*sentinels(values[~np.isnan(values)]), *words]
-        note = f"GUESS: {listed(markers)} means no value"
+        # Such as 1,234 or <5 are values, however they are to be read.
+        words = [word for word in words if len(words) <= 5 and not re.search(r"\d", word)]
+        markers = [*sentinels(values), *words]
+        note = f"GUESS: no value is written as {listed(markers)}"
         return Proposal({"missing": markers}, note) if markers else Proposal()
 
 

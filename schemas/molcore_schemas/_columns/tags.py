@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from molcore.internal import listed
 from molcore_schemas._columns.base import ColumnType, Doubt, Origin, Proposal, Sample, objects
 from molcore_schemas._reading.arrays import spread_sample
 from molcore_schemas._spec.fields import Section
@@ -20,7 +21,7 @@ USUAL_SEPARATORS = (";", "|", ",")
 
 
 class Tags(ColumnType):
-    name, dtype = "tags", "object"
+    name, dtype, coerce = "tags", "object", True
 
     class Options(Section):
         separator: Annotated[str, Field(min_length=1)] | None = None
@@ -41,6 +42,9 @@ class Tags(ColumnType):
 
     def content(self, values: pd.Series) -> pd.Series:
         return values.map("\x1f".join, na_action="ignore").astype("str")
+
+    def summary(self, values: pd.Series) -> str:
+        return listed([tag[:24] for tag in values.explode().value_counts().index], 3)
 
     def doubts(self, cells: Any) -> Iterator[Doubt]:
         texts = [text for text in spread_sample(cells).to_pylist() if _items(text) is None]

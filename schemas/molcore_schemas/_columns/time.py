@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow.compute as pc
 
 from molcore_schemas._columns.base import ColumnType, Fault, Origin, Proposal, Sample, Unreadable
@@ -55,6 +56,9 @@ class Time(ColumnType):
             fault = Fault(rows, "the value is a date with no time", "Write it as 14:30.")
             return self.array([None] * len(rows)), [fault]
         return super().read(cells, origin)
+
+    def summary(self, values: pd.Series) -> str:
+        return " to ".join(str(at.to_pytimedelta()) for at in (values.min(), values.max()))
 
     def plain(self, given: Any, origin: Origin) -> Any:
         if given is not None and ":" not in str(given):

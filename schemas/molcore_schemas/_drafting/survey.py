@@ -1,130 +1,125 @@
-"""Reads a table with no spec to name its columns, and describes each column."""
+"""A table, which may lie in several files, and what can be seen of each of its columns."""
 
 from __future__ import annotations
 
-import re
-from collections import Counter
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from molcore import MolError
-from molcore_schemas._columns.category import Category
-from molcore_schemas._columns.number import decimal_marks, is_numeric
-from molcore_schemas._columns.number import numbers as parse_numbers
-from molcore_schemas._problems import DataError
+from molcore_schemas._columns import TYPES
+from molcore_schemas._columns.base import Origin, Proposal, Sample
+from molcore_schemas._columns.number import decimal_marks, is_numeric, numbers
+from molcore_schemas._drafting.sniffing import File
 from molcore_schemas._reading.arrays import spread_sample
-from molcore_schemas._reading.decoding import decode
-from molcore_schemas._reading.delimited import SEPARATORS, leading_rows, read_below
-from molcore_schemas._reading.files import is_text, read_table, unreadable
-from molcore_schemas._reading.table import TextTable
-from molcore_schemas._spec.columns import ColumnSpec
-from molcore_schemas._spec.model import USUAL_MISSING, ReadOptions
-from molcore_schemas._text import name_key
+from molcore_schemas._spec.model import USUAL_MISSING
+from molcore_schemas._text import name_key, words_of
 
-MOST_ROWS = 50_000
+_MARKERS = {marker.lower() for marker in USUAL_MISSING}
+_ALSO_WORDS = {"none", "nil"}  # among words, these may well be the lowest grade
 
 
-@dataclass(frozen=True, eq=False)
 class Column:
-    """`text` is missing where the cell is empty; `numbers` is NaN where it is not a number."""
+    """`text` is missing where the cell is empty, and `numbers` NaN where it is no number."""
 
-    name: str
-    text: pd.Series
-    numbers: pd.Series
-    numeric: bool
+    def __init__(self, name: str, cells: pd.Series, epoch: Any = None) -> None:
+        self.name, self.words = name, words_of(name)
+        lowered = cells.str.lower()
+        self.text = cells.mask(lowered.isin({"", *_MARKERS}))
+        sample = spread_sample(self.arrow)
+        self.numeric = is_numeric(sample)
+        if not self.numeric:
+            self.text = cells.mask(lowered.isin({"", *_MARKERS - _ALSO_WORDS}))
+        self.markers = sorted(set(cells[self.text.isna()].unique()) - {""})
+        commas = decimal_marks(sample, ",")[0] > decimal_marks(sample, ".")[0]
+        self.origin = Origin("," if commas else ".", epoch=epoch)
+        self.counts = self.text.value_counts()
+        self.n_values, self.n_filled = len(self.counts), int(self.counts.sum())
 
     @property
-    def words(self) -> list[str]:
-        return [
-            word.lower()
-            for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+", self.name)
-        ]
+    def arrow(self) -> Any:
+        return pa.array(self.text, pa.string(), from_pandas=True)
+
+    @cached_property
+    def numbers(self) -> pd.Series:
+        if not self.numeric:
+            return pd.Series(np.nan, self.text.index)
+        return pd.Series(numbers(self.arrow, self.origin.decimal, None)[0], self.text.index)
+
+    @property
+    def whole(self) -> bool:
+        """Whether it holds no fractions."""
+        return not (self.numbers[np.isfinite(self.numbers)] % 1).any()
 
     @property
     def strays(self) -> list[str]:
         """The words in a numeric column."""
         return self.text[self.numbers.isna()].dropna().unique().tolist() if self.numeric else []
 
+    @cached_property
+    def drafted(self) -> tuple[str, Proposal]:
+        """The first type that recognises the column, and what that proposes."""
+        texts = spread_sample(self.arrow, 500).to_pylist()
+        if self.numeric:  # a sentinel or a stray word may be rare
+            distinct = self.numbers.dropna().drop_duplicates().sort_values().index
+            texts += [*self.text[[*distinct[:4], *distinct[-4:]]], *self.strays[:20]]
+        sample = Sample(self.name, texts, self.origin)
+        return next((name, p) for name, kind in TYPES.items() if (p := kind.recognise(sample)))
+
     @property
-    def n_values(self) -> int:
-        return int(self.text.nunique())
+    def kind(self) -> str:
+        return self.drafted[0]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Survey:
-    """One table, or several files with the same columns."""
+    """One table.
 
-    paths: list[Path]
+    Attributes
+    ----------
+    columns : those that all its files have, under one name and with one coding.
+    file_of_row : each row's place in `files`.
+    aliases : the other headers of a column.
+    maps : by file and column, the file's values with what they seem to mean, and whether that
+        is clear.
+    lacking : the columns that some files lack, with the first such file.
+    """
+
+    files: list[File]
     columns: dict[str, Column]
-    quote: str
-    n_damaged: int
+    file_of_row: np.ndarray
+    aliases: dict[str, list[str]] = field(default_factory=dict)
+    maps: dict[File, dict[str, tuple[dict[str, str], bool]]] = field(default_factory=dict)
+    lacking: dict[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
-        return len(next(iter(self.columns.values())).text)
+        return len(self.file_of_row)
+
+    def find(self, name: str) -> Column | None:
+        """The column with this name or alias, however it is spelt."""
+        for own, column in self.columns.items():
+            if name_key(name) in map(name_key, [own, *self.aliases.get(own, [])]):
+                return column
+        return None
+
+    def ids(self, case: list[str]) -> pd.Series:
+        """Each row's id, as one text. With no id columns, each row has its own."""
+        columns = [column.text.fillna("") for name in case if (column := self.find(name))]
+        if not columns:
+            return pd.Series(np.arange(len(self))).astype(str)
+        return columns[0].str.cat(columns[1:], sep="\x1f") if columns[1:] else columns[0]
+
+    def cases(self, case: list[str]) -> np.ndarray:
+        """A number for each row's case. Files are kept apart, as their ids may start again."""
+        codes = pd.factorize(self.ids(case))[0] * len(self.files) + self.file_of_row
+        return np.asarray(pd.factorize(codes)[0])
 
 
-def survey_files(paths: list[Path], encoding: str) -> list[Survey]:
-    alike: dict[frozenset[str], list[tuple[Path, TextTable, str]]] = {}
-    for path in paths:
-        table, quote = _read(path, encoding)
-        if not len(table) or not any(map(name_key, table.header)):
-            raise MolError(f"{path} has no rows under a header.")
-        alike.setdefault(frozenset(map(name_key, table.header)), []).append((path, table, quote))
-    return [_survey(*map(list, zip(*group, strict=True))) for group in alike.values()]
-
-
-def _read(path: Path, encoding: str) -> tuple[TextTable, str]:
-    if not is_text(path):
-        return read_table(path, [], ReadOptions()), '"'
-    try:
-        text = decode(path, encoding)
-    except OSError as error:
-        raise unreadable(path, error) from None
-    except LookupError:
-        raise MolError(f"{encoding!r} is not an encoding. Try cp1252, latin-1 or utf-16.") from None
-    except DataError as error:
-        raise MolError(f"{error}\n  For `mol init`, give it as in --encoding cp1252.") from None
-    # The separator is the one that cuts most of the first lines into equally many fields.
-    shapes = []
-    for separator in SEPARATORS:
-        head = text[:200_000]
-        quote = "'" if head.count(f"{separator}'") > max(10, head.count(f'{separator}"')) else '"'
-        rows = [row for row in leading_rows(text, separator, quote) if "".join(row[2]).strip()]
-        for width, count in Counter(len(fields) for _, _, fields in rows).most_common(1):
-            full = [row for row in rows if len(row[2]) == width]
-            header = next((r for r in full if sum(map(bool, r[2])) > max(1, width / 2)), full[0])
-            numeric = sum(bool(re.fullmatch(r"[-+\d.,; ]+", name)) for name in header[2])
-            shapes.append(
-                ((width > 1, numeric < width / 2, count, width), separator, quote, header)
-            )
-    if not shapes:
-        raise MolError(f"{path} is empty.")
-    (_, named, _, _), separator, quote, (first, last, header_fields) = max(
-        shapes, key=lambda s: s[0]
-    )
-    if not named:
-        raise MolError(f"{path} seems to have no header. Add a first line that names the columns.")
-    table = read_below(path.name, text, header_fields, (first, last), separator, quote)
-    return table.without_blank_rows(), quote
-
-
-def _survey(paths: list[Path], tables: list[TextTable], quotes: list[str]) -> Survey:
-    columns = {}
-    for name in (name.strip() for name in tables[0].header if name_key(name)):
-        pieces = [
-            pa.array(table.column(name)[:MOST_ROWS].to_pylist(), pa.string()) for table in tables
-        ]
-        cells = Category(name, ColumnSpec(), USUAL_MISSING).blanked(pa.chunked_array(pieces))
-        sample = spread_sample(cells)
-        numeric = is_numeric(sample)
-        if not numeric:  # among words, these may well be the lowest grade
-            markers = [marker for marker in USUAL_MISSING if marker not in ("None", "nil")]
-            cells = Category(name, ColumnSpec(), markers).blanked(pa.chunked_array(pieces))
-        decimal = "," if decimal_marks(sample, ",")[0] > decimal_marks(sample, ".")[0] else "."
-        numbers = parse_numbers(cells, decimal, None)[0] if numeric else np.full(len(cells), np.nan)
-        columns[name] = Column(name, cells.to_pandas(), pd.Series(numbers), numeric)
-    return Survey(paths, columns, quotes[0], sum(len(table.damaged) for table in tables))
+def describes_cases(column: Column, cases: np.ndarray) -> bool:
+    """Whether some cases have several rows, and those of each case agree on the column."""
+    several = np.bincount(cases) > 1
+    differing = column.text.groupby(cases).nunique(dropna=False).to_numpy() > 1
+    return bool(several.any() and not differing.any())

@@ -1,0 +1,58 @@
+"""Guesses about single columns: their keys under `columns`, and what their dates show."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pyarrow.compute as pc
+
+from molcore_schemas._columns.category import respellings
+from molcore_schemas._columns.date import needs_an_order, proven_order
+from molcore_schemas._drafting.plan import Plan
+from molcore_schemas._drafting.sniffing import File
+from molcore_schemas._drafting.survey import Column, Survey, describes_cases
+
+MOST_RESPELLINGS = 20
+FEWEST_TO_SPLIT = 200
+
+
+def typed(column: Column) -> tuple[dict[str, Any], str | None]:
+    """The column's entry under `columns`, and its comment."""
+    kind, proposal = column.drafted
+    keys, note = {"type": kind, **proposal.options}, proposal.note
+    if "missing" in keys:  # the list takes the place of the usual one
+        keys["missing"] = [*keys["missing"], *column.markers]
+    if kind == "category":
+        found = respellings(pc.value_counts(column.arrow.drop_null()).to_pylist())
+        if 0 < len(found) <= MOST_RESPELLINGS:
+            keys["map"], note = found, "GUESS: these are two spellings of one category"
+    return keys, note
+
+
+def time_column(plan: Plan) -> Column | None:
+    """The date of each case, or else its year, if the cases are spread over enough of them."""
+    survey = plan.top or plan.surveys[0]
+    cases = survey.cases(plan.case)
+    if cases.max() < FEWEST_TO_SPLIT:
+        return None
+    columns = [c for c in survey.columns.values() if c.n_filled > 0.9 * len(survey)]
+    others = {"birth", "born", "dob", "built", "due", "expiry", "next", "last"}
+    dates = [
+        c for c in columns if c.kind == "date" and c.n_values >= 10 and not others & {*c.words}
+    ]
+    years = [c for c in columns if c.words == ["year"] and c.kind == "number" and c.n_values >= 3]
+    of_cases = (c for c in years if survey is plan.top or describes_cases(c, cases))
+    return next(iter([*dates, *of_cases]), None)
+
+
+def date_orders(tables: list[Survey], dates: list[Column]) -> dict[File, str | None]:
+    """For each file whose dates need an order, the one that they show, or None."""
+    orders = {}
+    for table in tables:
+        columns = [own for column in dates if (own := table.find(column.name))]
+        for number, file in enumerate(table.files):
+            rows = table.file_of_row == number
+            texts = [text for column in columns for text in column.text[rows].dropna().unique()]
+            if needs_an_order(texts):
+                orders[file] = proven_order(texts)
+    return orders

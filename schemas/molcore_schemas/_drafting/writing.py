@@ -1,0 +1,300 @@
+"""Writes a plan out as a commented spec."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+from molcore.internal import listed
+from molcore_schemas._drafting import features
+from molcore_schemas._drafting.particulars import date_orders, time_column, typed
+from molcore_schemas._drafting.plan import Plan
+from molcore_schemas._drafting.survey import Column, Survey
+from molcore_schemas._paths import expand, short_names
+from molcore_schemas._text import name_key, value_key, yaml_text
+
+MANY_FEATURES = 50
+# A flag's threshold is set on the severe cases, so it needs a fair number of them.
+FEWEST_SEVERE = 100
+
+
+class Writer:
+    """The text of a spec that is to be saved in `folder`, and warnings for its author.
+
+    Parameters
+    ----------
+    told : the keys that the user gave, and that are therefore no guess.
+    settings : further keys that checking an earlier text has called for, each with its comment.
+        The key "grade" stands for leaving out the grades of findings.
+    unread : files of a table that could not be decoded.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        folder: Path,
+        told: set[str],
+        settings: dict[str, tuple[str, str]],
+        unread: dict[Survey, list[Path]],
+    ) -> None:
+        self.plan, self._folder, self._told, self._unread = plan, folder, told, unread
+        self._settings = settings
+        self._tables = list(
+            dict.fromkeys(filter(None, [plan.top, *(v.table for v in plan.views.values())]))
+        )
+        self._used: dict[str, Column] = {}
+        self.warnings: list[str] = []
+        self._lines = [
+            "# Drafted by `mol init`. Check each GUESS, settle any FILL IN, and run `mol validate`."
+        ]
+        self._cases()
+        self._grades()
+        self._views()
+        when = time_column(plan)
+        self._columns(when)
+        self._files(when)
+        self._judging(when)
+        self._left_out()
+        self.text = "\n".join(self._lines) + "\n"
+
+    def _add(self, key: str, value: Any = None, note: str | None = None, depth: int = 0) -> None:
+        """A line whose note starts with FILL IN or OPTIONAL is commented out."""
+        off = "# " * (note or "").startswith(("FILL IN", "OPTIONAL"))
+        line = f"{'  ' * depth}{off}{yaml_text(key)}: {'' if value is None else yaml_text(value)}"
+        note = note and " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", note).split())
+        self._lines.append(f"{line.rstrip():<38}  # {note}" if note else line.rstrip())
+        if note and note.startswith("FILL IN"):
+            self.warnings.append(
+                f"Line {len(self._lines)} ({key}) is for you to fill in{note[7:]}."
+            )
+
+    def _guess(self, key: str, note: str) -> str | None:
+        return None if key in self._told else f"GUESS: {note}"
+
+    def _cases(self) -> None:
+        plan, path = self.plan, self._tables[0].files[0].path
+        name = path.name.partition(".")[0]
+        if len(self._tables[0].files) > 1:
+            name = re.sub(r"\d+", "", name).strip("_-. ") or path.absolute().parent.name
+        if not plan.top and len(self._tables) > 1:
+            name = path.absolute().parent.name
+        self._add("name", re.sub(r"[^\w.+-]+", "-", name).strip(".+-_")[:100] or "cases")
+        if plan.top:
+            self._add("data", self._data(plan.top))
+        if damaged := sum(file.n_damaged for table in self._tables for file in table.files):
+            note = (
+                f"{damaged:,} lines have the wrong number of fields; mend them, or uncomment this"
+            )
+            self._add("invalid_rows", "skip", f"FILL IN: {note}")
+        if plan.where:
+            self._add("where", plan.where, "GUESS: the other rows only repeat these rows' ids")
+        if plan.case:
+            self._add("case", plan.case, self._guess("case", "rows that share this are one case"))
+        if plan.group:
+            self._add("group", plan.group, "GUESS: cases that share it stay on one side of a split")
+        for key, (value, note) in self._settings.items():
+            if key != "grade":
+                self._add(key, value, note)
+
+    def _grades(self) -> None:
+        plan = self.plan
+        rivals = f"; it could also be {listed(plan.rivals, 3)}" if plan.rivals else ""
+        if plan.label:
+            self._add("label", plan.label.name, self._guess("label", f"the case's grade{rivals}"))
+        if plan.ordered_by == "user":
+            self._add("scale", plan.scale)
+        elif plan.ordered_by:
+            self._add("scale", plan.scale, "GUESS: must run from least to most severe")
+            self.warnings.append(
+                f"The order of the grades is a guess: {yaml_text(plan.scale)}, least severe first. "
+                f"If {plan.scale[0]} is the worst, reverse it."
+            )
+        else:
+            note = "the order cannot be guessed; put the least severe first, and uncomment"
+            self._add("scale", plan.scale, f"FILL IN: {note}")
+        on_scale, parts = (
+            set(map(value_key, plan.scale)),
+            [v.grade for v in plan.views.values() if v.part],
+        )
+        values = {v for c in plan.grade_columns if c not in parts for v in c.counts.index}
+        ungraded = sorted(value for value in values if value_key(value) not in on_scale)
+        if ungraded:
+            self.warnings.append(f"The grades {listed(ungraded)} are taken to mean ungraded.")
+        # Where parts are graded, an empty marker would be taken for a part that is not there.
+        ungraded += sorted({marker for column in parts if column for marker in column.markers})
+        if ungraded:
+            self._add("ungraded", ungraded, "GUESS: these mean that there is no grade yet")
+
+    def _views(self) -> None:
+        self._add("views", note=f"GUESS: {self.plan.basis}")
+        for name, view in self.plan.views.items():
+            self._add(name, depth=1)
+            if view.table:
+                self._add("data", self._data(view.table), depth=2)
+            if view.features:
+                self._add("features", self._names(view.features), depth=2)
+            if view.grade:
+                note = self._settings["grade"][1] if "grade" in self._settings else None
+                self._add("grade", view.grade.name, note, depth=2)
+            if view.grade and view.part:
+                self._add("present", view.grade.name, depth=2)
+                if view.grade.strays:
+                    self._add("absent", view.grade.strays, "GUESS: there is no such part", depth=2)
+        if self.plan.shared:
+            self._add(
+                "shared", note="GUESS: these describe the whole case, so every view sees them"
+            )
+            self._lines += [f"  - {yaml_text(name)}" for name in self._names(self.plan.shared)]
+
+    def _names(self, columns: list[Column]) -> list[str]:
+        """A column that several tables have keeps one spelling."""
+        return [self._used.setdefault(name_key(column.name), column).name for column in columns]
+
+    def _described(self, when: Column | None) -> dict[str, str]:
+        """The names, by their key, of all the columns that the spec uses."""
+        plan = self.plan
+        names = [*plan.case, plan.group, *plan.where, when and when.name]
+        names += [column.name for column in [*plan.grade_columns, *self._used.values()]]
+        return {name_key(name): name for name in names if name}
+
+    def _columns(self, when: Column | None) -> None:
+        self._add("columns", note="GUESS: the type of each feature")
+        markers = []
+        for key, name in self._described(when).items():
+            column = self._used.get(key) or (when if when and when.name == name else None)
+            keys, note = typed(column) if column else ({}, None)
+            aliases = [
+                a
+                for t in self._tables
+                for n, own in t.aliases.items()
+                for a in own
+                if name_key(n) == key
+            ]
+            if aliases:
+                keys["aliases"] = list(dict.fromkeys(aliases))
+                note = f"{note or 'GUESS:'}{';' * bool(note)} some files have another header"
+            markers += [f"{listed(keys['missing'])} in {name!r}"] if "missing" in keys else []
+            if keys:
+                self._add(name, keys["type"] if list(keys) == ["type"] else keys, note, depth=1)
+        if markers:
+            self.warnings.append(f"These are taken to mean no value: {'; '.join(markers)}.")
+
+    def _files(self, when: Column | None) -> None:
+        """How to read: once for what all files share, and under `files` for what differs."""
+        used = self._described(when)
+        files = {file: table for table in self._tables for file in table.files}
+        reads = {file: dict(file.read) for file in files}
+        dates = [
+            column for column in [*self._used.values(), when] if column and column.kind == "date"
+        ]
+        orders = date_orders(self._tables, dates)
+        for file, order in orders.items():
+            reads[file] |= {"dates": order} if order else {}
+        common = dict(set.intersection(*(set(read.items()) for read in reads.values())))
+        order = next(iter(orders.values()), None)
+        if order and set(orders.values()) == {order} and not self._unread:
+            common["dates"] = order
+        if common:
+            self._add("read", dict(sorted(common.items())))
+        unread = [path for table in self._tables for path in self._unread.get(table, [])]
+        short = short_names(map(str, [*(file.path for file in files), *unread]))
+        start = len(self._lines)
+        self._add("files", note="what differs in some files")
+        for file, table in files.items():
+            own = {key: value for key, value in reads[file].items() if key not in common}
+            maps = {
+                n: found for n, found in table.maps.get(file, {}).items() if name_key(n) in used
+            }
+            is_open = file in orders and orders[file] is None
+            if own or maps or is_open:
+                self._add(short[str(file.path)], depth=1)
+                self._file(own, is_open, maps)
+        for path in unread:
+            self._add(short[str(path)], depth=1)
+            note = (
+                "it is in another encoding, so it was not examined; name that here, or draft "
+                f"again with --encoding {path.name}=cp1252"
+            )
+            self._add("read", {"encoding": "cp1252"}, f"FILL IN: {note}", depth=2)
+        if len(self._lines) == start + 1:
+            self._lines.pop()
+
+    def _file(self, read: dict[str, str], dates_open: bool, maps: dict[str, Any]) -> None:
+        if read or dates_open:
+            self._add("read", depth=2)
+        for key, value in read.items():
+            self._add(key, value, depth=3)
+        if dates_open:
+            note = (
+                "FILL IN: no date shows whether it is day-first or month-first; say, and uncomment"
+            )
+            self._add("dates", "day-first", note, depth=3)
+        if maps:
+            self._add("columns", depth=2)
+        for name, (meaning, clear) in maps.items():
+            note = "FILL IN: what these codes mean is not clear; correct this, and uncomment"
+            if clear:
+                note = "GUESS: matched by spelling, and by how common each value is"
+                self.warnings.append(
+                    f"Line {len(self._lines) + 1} guesses what codes of {name!r} mean."
+                )
+            self._add(name, {"map": meaning}, note, depth=3)
+
+    def _judging(self, when: Column | None) -> None:
+        plan = self.plan
+        if when:
+            note = "GUESS: tests on the latest cases, as the model will meet later ones"
+            if plan.group or when.n_filled < len(when.text):
+                needs = "in place of `group`" if plan.group else "once every case has a value"
+                note = f"OPTIONAL: tests on the latest cases, {needs}"
+            self._add("split", {"column": when.name, "latest": 0.2}, note)
+        severe = plan.counts[::-1].cumsum()[::-1]
+        rare = [i for i, n in enumerate(severe) if i and FEWEST_SEVERE <= n <= severe[0] / 4]
+        if rare and plan.ordered_by:
+            flag = {"flag": {"at_least": plan.scale[rare[0]], "miss_rate": 0.1}}
+            share = severe[rare[0]] / severe[0]
+            note = f"flags cases so that 9 in 10 of the most severe {share:.0%} are caught"
+            # Numbers may run either way. Severe grades are seldom the commoner ones.
+            sure = plan.ordered_by != "numbers" or plan.counts[0] > 2 * plan.counts[-1]
+            self._add("decide", flag, f"{'GUESS' if sure else 'OPTIONAL'}: {note}")
+        self._add(
+            "model",
+            {"method": "blend"},
+            "the most accurate; under `joint`, no finding can lower a grade",
+        )
+
+    def _left_out(self) -> None:
+        left_out = self.plan.left_out
+        if len(self._used) > MANY_FEATURES:
+            self.warnings.append(
+                f"The draft has {len(self._used)} features. Training is quicker, and the report "
+                "clearer, if you remove those that cannot bear on the grade."
+            )
+        if left_out:
+            self._lines.append("# Left out:")
+            self._lines += [f"#   {yaml_text(name)}: {why}" for name, why in left_out.items()]
+        for sign, what in (
+            (features.LEAK, "may leak the label"),
+            (features.ID, "look like ids"),
+            ("lacks it", "are not in every file"),
+        ):
+            if found := [name for name, why in left_out.items() if sign in why]:
+                self.warnings.append(f"Left out, as they {what}: {listed(found, 12)}.")
+        self.warnings.append("Keep only features that are known before a case is graded.")
+
+    def _data(self, table: Survey) -> str | list[str]:
+        """A glob, if one matches just these files, so that next year's is picked up too."""
+        paths = [
+            p.absolute() for p in [*(f.path for f in table.files), *self._unread.get(table, [])]
+        ]
+        names = [
+            str(p.relative_to(self._folder) if p.is_relative_to(self._folder) else p) for p in paths
+        ]
+        for digits in (r"(?<=19|20)\d\d[\d_-]*(?<=\d)", r"\d+") if len(names) > 1 else ():
+            globs = {str(Path(n).with_name(re.sub(digits, "*", Path(n).name))) for n in names}
+            if len(globs) == 1 and set(expand(str(self._folder / min(globs)))) == set(
+                map(str, paths)
+            ):
+                return min(globs)
+        return names[0] if len(names) == 1 else names
