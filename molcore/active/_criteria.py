@@ -56,9 +56,7 @@ def _information_gain(candidates: Candidates) -> np.ndarray:
 
 
 def _variance_reduction(candidates: Candidates) -> np.ndarray:
-    if not (candidates._has_posterior and hasattr(candidates.model, "sensitivities")):
-        return _undefined(candidates)
-    return candidates._variance.gains()
+    return _undefined(candidates) if candidates._variance is None else candidates._variance.gains()
 
 
 def _driver_doubt(candidates: Candidates) -> np.ndarray:
