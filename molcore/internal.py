@@ -11,6 +11,7 @@ from molcore._errors import NO_FINDING, collected_warnings, did_you_mean, listed
 from molcore._evaluation.agreement import Agreement, fault_of_batch
 from molcore._evaluation.drift import drift, profile
 from molcore._evaluation.importance import feature_importance
+from molcore._evaluation.pushes import pushes
 from molcore._evaluation.scores import (
     all_scores,
     calibration,

@@ -22,7 +22,7 @@ from molcore._evaluation.shift import Tally, p_value, stability_index
 
 NOTABLE = 0.1
 """A population stability index above this is commonly read as a real shift."""
-FALSE_ALARMS = 0.02
+FALSE_ALARMS = 0.01
 """The chance of any alarm where nothing has changed, shared among all that is watched."""
 MOST_LEVELS = 20
 

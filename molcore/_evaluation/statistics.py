@@ -6,6 +6,8 @@ import numpy as np
 
 DRAWS = 20_000
 MOST_DRAWN = 4_000_000
+DOUBT = 3
+"""It takes this many groups to half believe that their cases do not all go wrong together."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ def upper_bound(values: np.ndarray, groups: np.ndarray, most: float, confidence:
     values = values.astype(float)
     codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)[1:]
     telling, typical = len(np.unique(codes[values != 0])), (sizes**2).sum() / len(values)
-    clump = (telling * clump_size(values, codes) + typical) / (telling + 1)
+    clump = (telling * clump_size(values, codes) + DOUBT * typical) / (telling + DOUBT)
     pairs = np.column_stack([np.bincount(codes, values), sizes])
     kinds, counts = np.unique(np.vstack([pairs, [most * clump, clump]]), axis=0, return_counts=True)
     if (draws := min(DRAWS, MOST_DRAWN // len(kinds))) < DRAWS // 10:  # the mean is then normal

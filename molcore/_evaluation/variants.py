@@ -14,7 +14,7 @@ from molcore._evaluation.scores import expected_ranks
 
 MOST_CELLS = 2_000_000
 
-Change = tuple[Hashable, Any]
+Change = tuple[Hashable, pd.Series]
 """A column, and its new value in every finding of the view."""
 
 
@@ -35,7 +35,8 @@ def variants(
         table, own = copies.findings(view).copy(), cases.findings(view)
         for column in dict.fromkeys(name for name, _ in batch):
             parts = [values if name == column else own[column] for name, values in batch]
-            table[column] = pd.concat(map(pd.Series, parts)).astype(own[column].dtype).array
+            kind = "category" if own[column].dtype == "category" else own[column].dtype
+            table[column] = pd.concat(parts).astype(kind).array
         with collected_warnings():  # they would be about values that no case really has
             result = model.assess(with_features(copies, view, table))
         shape = len(batch), len(cases), -1

@@ -63,11 +63,11 @@ class Unusual(Decision):
             for place, (key, values) in enumerate(table.items()):
                 distance, new = np.zeros(len(owner)), np.zeros(len(owner), bool)
                 for part in parts:
-                    usual = Usual.of(view, place, key, values[~part])
+                    usual = Usual.of(view, place, key, values, ~part)
                     distance[part], new[part] = usual.compare(values[part])
                 Segments(owner).merge_into(worst, np.maximum, distance)
                 novel.append(np.unique(owner[new]))
-                self.usual_.append(Usual.of(view, place, key, values))
+                self.usual_.append(Usual.of(view, place, key, values, slice(None)))
         # A column in which new values are everyday, such as a street, would mark too many cases.
         allowed = max(int(self.share * (len(cases) + 1)) - 1, 0)
         marked = np.zeros(len(cases), bool)
@@ -122,7 +122,7 @@ class Usual:
     place : its position among the view's measures.
     names : the categories that occurred; None for a number.
     knots : evenly spaced quantiles of a number.
-    spread : the width of the bulk of a number's values.
+    unit : the width of the bulk of a number's values, over the number of knots.
     floor : values below this are as usual as it is.
     empty : whether it was ever empty.
     watched : whether a value of a kind that never occurred marks a case.
@@ -133,15 +133,16 @@ class Usual:
     column: str
     names: list[str] | None
     knots: np.ndarray
-    spread: float
+    unit: float
     floor: float | None
     empty: bool
     watched: bool = True
 
     @classmethod
-    def of(cls, view: str, place: int, key: tuple[Any, str], values: pd.Series) -> Usual:
-        known, where = values.dropna(), (view, place, str(key[0]))
-        empty = len(known) < len(values)
+    def of(cls, view: str, place: int, key: Any, values: pd.Series, rows: Any) -> Usual:
+        """Of some `rows` of the training values, in the unit that all of them would have."""
+        known, where = values[rows].dropna(), (view, place, str(key[0]))
+        empty = len(known) < len(values[rows])
         if known.empty or values.dtype.kind not in "iufb":
             names = [str(name) for name in known.unique()]
             return cls(*where, names, np.empty(0), 0.0, None, empty)
@@ -150,15 +151,14 @@ class Usual:
         knots = numbers[places.round().astype(int)]
         # The middle half, or a wider part where nearly all values are the same.
         widths = np.diff(np.quantile(knots, [[0.25, 0.75], [0.05, 0.95], [0, 1]])).ravel()
-        spread = float(next(iter(widths[widths > 0]), 0.0))
+        unit = float(next(iter(widths[widths > 0]), 0.0)) / min(int(values.count()), MOST_KNOTS)
         floor = float(np.median(knots)) if key[1] == UNFAMILIAR else None
-        return cls(*where, None, knots, spread, floor, empty)
+        return cls(*where, None, knots, unit, floor, empty)
 
     def compare(self, values: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         """How thinly training covers each value, and whether it never had one of that kind.
 
-        The first is the inverse of a density: the distance to the third nearest knot, in spreads,
-        times the number of knots.
+        The first is the inverse of a density: the distance to the third nearest knot, in units.
         """
         empty, none = values.isna().to_numpy(), np.zeros(len(values))
         lacking = empty & (not self.empty)
@@ -166,11 +166,11 @@ class Usual:
             return none, lacking | (~empty & ~values.astype(str).isin(self.names).to_numpy())
         x = np.where(empty, self.knots[0], values.to_numpy(float, na_value=np.nan))
         x = x if self.floor is None else np.maximum(x, self.floor)
-        if not self.spread:
+        if not self.unit:
             return none, lacking | (x != self.knots[0])
         k = min(NEIGHBOURS, len(self.knots))
         padded = np.pad(self.knots, k, constant_values=np.inf)
         near = padded[np.searchsorted(self.knots, x)[:, None] + np.arange(2 * k)]
         with np.errstate(over="ignore"):
-            reach = np.sort(np.abs(near - x[:, None]), axis=1)[:, k - 1] / self.spread
-            return np.where(empty, 0.0, np.minimum(reach * len(self.knots), NEW / 2)), lacking
+            reach = np.sort(np.abs(near - x[:, None]), axis=1)[:, k - 1] / self.unit
+            return np.where(empty, 0.0, np.minimum(reach, NEW / 2)), lacking

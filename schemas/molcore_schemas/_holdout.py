@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from molcore import MolError
+from molcore_schemas._checking.periods import as_period
 from molcore_schemas._records import Records
 from molcore_schemas._spec.judging import SplitSpec
 
@@ -41,11 +42,6 @@ def sides(dataset: Records) -> Sides:
             f"split: no case has a {split.column!r} before {period_text(start)}, so there is "
             "nothing to train on. Hold out a later or a shorter period."
         )
-    if undated := int((~early & ~late).sum()):
-        notes.append(
-            f"{undated:,} cases have no {split.column!r}. They may be from the holdout's period, "
-            "so they are neither trained on nor tested."
-        )
     groups = pd.factorize(dataset.split_keys)[0]
     both = np.isin(groups, groups[early]) & np.isin(groups, groups[late])
     # Such groups are tested, unless that takes most of the training cases away.
@@ -69,24 +65,12 @@ def in_holdout(dataset: Records) -> np.ndarray:
 
 def _start(split: SplitSpec, periods: np.ndarray, graded: np.ndarray) -> Any:
     """The first moment of the holdout's period. `latest` counts graded cases, if there are any."""
-    if split.start is None:
-        dated = pd.notna(periods)
-        known = np.sort(periods[dated & graded if (dated & graded).any() else dated])
-        if not len(known):
-            raise MolError(f"split: the column {split.column!r} is empty in every case.")
-        start = known[-max(1, round(len(known) * (split.latest or 0)))]
-        # Cases of one moment stay together, and the first moment must be left to train on.
-        return start if start > known[0] else next(iter(known[known > start]), start)
-    dates = periods.dtype.kind == "M"
-    try:
-        if dates and split.start.isdecimal() and len(split.start) != 4:
-            raise ValueError  # numpy would read 20180101 as a year
-        return np.datetime64(split.start, "s") if dates else float(split.start)
-    except ValueError:
-        kind = "dates, such as 2018-01-31" if dates else "numbers"
-        raise MolError(
-            f"split: the column {split.column!r} holds {kind}, and `from` is {split.start}."
-        ) from None
+    if split.start is not None:
+        return as_period(split.start, periods)
+    known = np.sort(periods[graded] if graded.any() else periods)
+    start = known[-max(1, round(len(known) * (split.latest or 0)))]
+    # Cases of one moment stay together, and the first moment must be left to train on.
+    return start if start > known[0] else next(iter(known[known > start]), start)
 
 
 def period_text(moment: Any) -> str:

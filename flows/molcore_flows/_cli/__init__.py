@@ -27,6 +27,8 @@ _COMMANDS = (
     "data.validate",
     "training.train",
     "models.predict",
+    "inspecting.evaluate",
+    "inspecting.explain",
     "experiments.compare",
     "experiments.reproduce",
     "experiments.suggest",

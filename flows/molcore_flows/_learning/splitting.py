@@ -43,9 +43,9 @@ def graded_cases(dataset: Records, among: np.ndarray) -> tuple[Examples, dict[st
     """The cases that can be scored, with all their findings' grades; and ways to divide them."""
     examples = replace(Examples.of_dataset(dataset), cases=dataset.cases)
     among, slices = among & examples.scorable, {}
-    if getattr(dataset, "periods", None) is not None and among.any():
-        slices["period"] = period_labels(np.asarray(dataset.periods)[among])
-    slices |= {name: np.asarray(c)[among] for name, c in getattr(dataset, "extras", {}).items()}
+    if dataset.periods is not None and among.any():
+        slices["period"] = period_labels(dataset.periods[among])
+    slices |= {name: column.to_numpy(object)[among] for name, column in dataset.extras.items()}
     return examples.only(among), slices
 
 

@@ -65,7 +65,7 @@ def fingerprint(dataset: Records, recipe: Recipe) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-@step
+@retried_step
 def validate(spec: Spec) -> Records:
     say("Validating the data")
     return validated(spec)

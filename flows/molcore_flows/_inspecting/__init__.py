@@ -1,0 +1,1 @@
+"""Questions put to a stored model: how good is it, and why this grade? They need no server."""

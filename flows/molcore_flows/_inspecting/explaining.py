@@ -1,0 +1,82 @@
+"""What `mol explain` says of one case."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from molcore import Assessment, Cases, MolError
+from molcore.internal import case_columns, did_you_mean, pushes, sample
+from molcore_flows._evaluating.misses import findings_of
+from molcore_flows._inspecting.supposing import supposed
+from molcore_flows._models.bundle import Bundle
+from molcore_schemas.internal import Records
+
+OTHERS = 40
+MOST_TRIALS = 4_000
+MOST_FINDINGS = 5
+PARTS_SHOWN = 8
+
+
+def explain_case(
+    bundle: Bundle, dataset: Records, name: Sequence[str], settings: Sequence[str]
+) -> dict[str, Any]:
+    """Its grade, its findings, what pushed the deciding one, and what `settings` would change."""
+    case = dataset.cases[[find_case(dataset.cases, name)]]
+    result = bundle.assess(case)
+    findings = findings_of(result, 0)
+    for finding in findings:
+        label = case.findings(finding["view"]).index[finding["row"]]
+        origin = dataset.origins[finding["view"]].loc[label]
+        finding |= {"file": str(origin["file"]), "line": int(origin["line"])}
+    # A method that cannot name the deciding finding is asked about each of the first few.
+    for finding in findings[: 1 if result.by_view else MOST_FINDINGS]:
+        finding["pushes"] = _pushes(bundle.estimator, case, finding, dataset.cases)
+    told = {"case": _names(case)[0], **_verdict(result), "findings": findings}
+    if settings:
+        driver = (findings[0]["view"], findings[0]["row"]) if result.by_view and findings else None
+        changed, changes = supposed(case, settings, driver, dataset.spec, bundle.kinds)
+        after = bundle.assess(changed)
+        told["what_if"] = {"set": changes, **_verdict(after), "findings": findings_of(after, 0)}
+    return told
+
+
+def find_case(cases: Cases, name: Sequence[str]) -> int:
+    """The position of the case. The parts of an id may be given apart, or with commas between."""
+    names, wanted = _names(cases), ", ".join(name)
+    for spelling in (wanted, ", ".join(part.strip() for part in wanted.split(","))):
+        if spelling in names:
+            return names.index(spelling)
+    columns = ", ".join(map(str, cases.ids.names))
+    hint = did_you_mean(wanted, names[:20_000]) or f" The first is {names[0]!r}."
+    raise MolError(f"There is no case {wanted!r} (cases are named by {columns}).{hint}")
+
+
+def _names(cases: Cases) -> list[str]:
+    if cases.ids.nlevels == 1:
+        return list(map(str, cases.ids.tolist()))
+    return [", ".join(map(str, parts)) for parts in cases.ids.tolist()]
+
+
+def _verdict(result: Assessment) -> dict[str, Any]:
+    """The case's row of `mol predict`, as JSON values."""
+    row = {name: column.tolist()[0] for name, column in case_columns(result).items()}
+    return {name: None if value != value else value for name, value in row.items()}
+
+
+def _pushes(model: Any, case: Cases, finding: dict[str, Any], data: Cases) -> list[dict[str, Any]]:
+    view, row = finding["view"], finding["row"]
+    table = data.findings(view).drop(index=case.findings(view).index)
+    most = int(np.clip(MOST_TRIALS // (table.shape[1] * case.counts().sum()), 3, OTHERS))
+    others = table.iloc[sample(len(table), most, np.random.default_rng(0))]
+    return [
+        {
+            "column": str(push.column),
+            "value": finding["values"].get(str(push.column)),
+            "steps": push.steps,
+            "words": dict(list(push.parts.items())[:PARTS_SHOWN]),
+        }
+        for push in pushes(model, case, view, row, others)
+    ]

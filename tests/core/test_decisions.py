@@ -1,0 +1,169 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.base import BaseEstimator, clone
+
+from molcore import Cases, JointMOL, MolError, MolWarning
+from molcore.decisions import Costs, DecidingModel, Flag, Range, Unusual
+from molcore.decisions._conformal import conformal_cut
+from molcore.decisions._range import _remoteness
+from molcore.internal import collected_warnings, cross_fitted
+from support import SCALE, wide_table
+
+VIEWS = {"a": ["a1", "a2"], "b": ["b1", "kind"]}
+
+
+class Overconfident(BaseEstimator):
+    """Knows its training cases by heart, and guesses the others from a blurred view of `x`."""
+
+    def fit(self, cases, y):
+        self.classes_, self.known_ = np.arange(3), dict(zip(cases.ids, y, strict=True))
+        return self
+
+    def predict_proba(self, cases):
+        x = cases.findings("v")["x"].to_numpy()
+        weight = np.exp(-2 * (x[:, None] - [-1, 0.5, 2]) ** 2) + 1e-9
+        for row, case in enumerate(cases.ids):
+            weight[row] = np.eye(3)[int(self.known_[case])] if case in self.known_ else weight[row]
+        return weight / weight.sum(axis=1, keepdims=True)
+
+
+def draw(n, seed, start=0, size=1):
+    rng, groups = np.random.default_rng(seed), np.arange(n) // size
+    table = pd.DataFrame({"x": rng.normal(size=n)}, index=range(start, start + n))
+    y = np.digitize(table["x"] + rng.normal(size=n)[groups], [0, 1.5])
+    return Cases.from_wide(table, {"v": ["x"]}, groups=groups), y
+
+
+def deciding(*decisions):
+    return DecidingModel(Overconfident(), decisions, scale=[0, 1, 2], random_state=0)
+
+
+def test_promises_hold_on_new_cases_for_a_model_that_memorises_its_own():
+    new, truth = draw(20_000, 1, start=5_000)
+    model = deciding(Flag(at_least=2, miss_rate=0.1), Range(coverage=0.9)).fit(*draw(4_000, 0))
+    table = model.assess(new).cases
+    assert 1 - table["flag"][truth == 2].mean() == pytest.approx(0.1, abs=0.03)
+    low, high = (table[name].to_numpy(int) for name in ("low", "high"))
+    assert ((low <= truth) & (truth <= high)).mean() == pytest.approx(0.9, abs=0.015)
+    assert ((table["low"] <= table["grade"]) & (table["grade"] <= table["high"])).all()
+    assert np.allclose(table["risk"], table["p_2"])
+
+    table = deciding(Flag(at_least=2, share=0.2)).fit(*draw(4_000, 0)).assess(new).cases
+    assert table["flag"].mean() == pytest.approx(0.2, abs=0.02)
+    assert table["risk"][table["flag"]].min() > table["risk"][~table["flag"]].max()
+
+
+@pytest.mark.parametrize(("n", "size"), [(9, 1), (30, 1), (200, 1), (120, 10), (600, 30)])
+def test_a_new_score_exceeds_the_cut_no_more_often_than_allowed(n, size):
+    """Scores are uniform, and equal within a group, so 1 - cut is the true rate."""
+    rng, groups = np.random.default_rng(0), np.arange(n) // size
+    rates = [1 - conformal_cut(rng.random(n)[groups], groups, 0.1).value for _ in range(600)]
+    units = n // size
+    exact = np.floor(0.1 * (units + 1)) / (units + 1)
+    assert np.mean(rates) == pytest.approx(exact, abs=0.012)
+
+
+@given(st.lists(st.floats(0.01, 1), min_size=2, max_size=6), st.floats(0, 3), st.data())
+def test_a_range_is_the_hull_of_the_prediction_and_the_grades_of_low_score(weights, cut, data):
+    proba, grades = np.array(weights) / sum(weights), np.arange(len(weights))
+    predicted = data.draw(st.sampled_from(grades.tolist()))
+    scores = [((np.cumsum(proba) - (grades >= k)) ** 2).sum().round(9) for k in grades]
+    held = [predicted, *(k for k in grades if scores[k] <= cut)]
+    inside = _remoteness(proba[None], np.array([predicted]))[0] <= cut
+    assert grades[inside].tolist() == list(range(min(held), max(held) + 1))
+
+
+def test_too_few_severe_cases_flag_everything_and_say_how_many_are_needed():
+    cases, y = draw(60, 0)
+    with pytest.warns(MolWarning, match=rf"needs at least 49 cases graded 2 .* {(y == 2).sum()}\."):
+        model = deciding(Flag(at_least=2, miss_rate=0.02)).fit(cases, y)
+    assert model.assess(draw(50, 1, start=60)[0]).cases["flag"].all()
+    with pytest.warns(MolWarning, match="needs at least 99 graded cases"):
+        model = deciding(Range(coverage=0.99)).fit(cases, y)
+    assert model.assess(cases).cases[["low", "high"]].eq([0, 2]).all(axis=None)
+
+
+def test_cross_fitting_keeps_groups_whole_and_predicts_each_case_once():
+    cases, y = draw(200, 0, size=10)
+    trained = []
+
+    def fit(rows):
+        trained.append(set(cases.groups[rows]))
+        return deciding().fit(cases[rows], y[rows])
+
+    folds = list(cross_fitted(fit, cases, np.random.default_rng(0)))
+    assert sorted(np.concatenate([rows for rows, _ in folds])) == list(range(200))
+    for seen, (rows, result) in zip(trained, folds, strict=True):
+        assert not seen & set(cases.groups[rows])
+        assert result.subject.ids.equals(cases.ids[rows])
+
+
+@pytest.fixture(scope="module")
+def cautious():
+    table = wide_table(600)
+    decisions = [Unusual(share=0.02), Costs(under=20)]
+    model = DecidingModel(
+        JointMOL("kernel", scale=SCALE, random_state=0), decisions, random_state=0
+    )
+    return clone(model).fit(Cases.from_wide(table, VIEWS), table["grade"])
+
+
+def test_costs_give_the_cheapest_grade_and_findings_agree_with_it(cautious):
+    table = wide_table(300, seed=1)
+    with collected_warnings():
+        result = cautious.assess(cases := Cases.from_wide(table, VIEWS))
+        plain = cautious.estimator_.assess(cases)
+        assert cautious.predict(cases).tolist() == result.cases["grade"].tolist()
+    costs = [[0, 1, 2], [20, 0, 1], [40, 20, 0]]
+    assert result.ranks.tolist() == (plain.proba @ costs).argmin(axis=1).tolist()
+    assert (result.ranks > plain.ranks).any()
+    assert result.findings.groupby("case")["grade"].max().tolist() == result.cases["grade"].tolist()
+
+
+def test_unusual_names_the_feature_and_marks_few_ordinary_cases(cautious):
+    table = wide_table(4_000, seed=1).dropna().reset_index(drop=True)
+    table.loc[0, "a2"], table.loc[1, "kind"], table.loc[2, "b1"] = -9, "spiky", np.nan
+    with collected_warnings():
+        marks = cautious.assess(Cases.from_wide(table, VIEWS)).cases["unusual"]
+    assert marks[:3].tolist() == ["a2", "kind", "b1"]
+    assert 0.003 < marks[3:].notna().mean() < 0.035
+
+
+def test_unusual_text_is_judged_against_text_that_the_vocabulary_has_not_seen():
+    def notes(n, seed):
+        rng = np.random.default_rng(seed)
+        texts = [" ".join(f"w{i}" for i in rng.zipf(1.4, 12)) for _ in range(n)]
+        return pd.DataFrame({"x": rng.normal(size=n), "note": texts}, index=np.arange(n) + seed)
+
+    def cases(table):
+        return Cases.from_wide(table, {"v": ["x", "note"]}, types={"note": "text"})
+
+    model = deciding(Unusual(share=0.03), Flag(at_least=2, share=0.1))
+    new = notes(1_000, 1_000)
+    new.iloc[0] = [-1.0, "ganz andere Worte stehen hier, die noch niemand je zuvor gelesen hat"]
+    with collected_warnings():
+        table = model.fit(cases(notes(600, 0)), draw(600, 0)[1]).assess(cases(new)).cases
+    assert table.loc[0, ["unusual", "flag"]].tolist() == ["note", True]
+    assert table["unusual"].notna().mean() < 0.05
+    assert table["flag"].mean() == pytest.approx(0.1, abs=0.035)
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: [Range(coverage=90)], "between 0 and 1"),
+        (lambda: [Flag(at_least=2)], "either `miss_rate` or `share`"),
+        (lambda: [Flag(at_least=7, share=0.1)], "not on the scale"),
+        (lambda: [Flag(at_least=0, share=0.1)], "name a more severe grade"),
+        (lambda: [Costs(matrix=[[0, 1], [1, 0]])], "3 rows of 3 costs"),
+        (lambda: [Costs(matrix=[[2, 1, 3], [1, 0, 1], [2, 1, 0]])], "must cost least"),
+        (lambda: [Costs(under=0)], "above 0"),
+        (lambda: [Unusual(), Unusual()], "at most one of each"),
+    ],
+)
+def test_impossible_decisions_are_refused(build, message):
+    with pytest.raises(MolError, match=message):
+        deciding(*build()).fit(*draw(30, 0))

@@ -1,0 +1,137 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn import metrics
+from sklearn.base import BaseEstimator
+
+from molcore import Assessment, Cases
+from molcore._evaluation.shift import Tally, p_value
+from molcore.internal import (
+    Agreement,
+    adapt,
+    all_scores,
+    catch_curve,
+    collected_warnings,
+    drift,
+    fault_of_batch,
+    feature_importance,
+    profile,
+    pushes,
+    share_interval,
+    upper_bound,
+)
+
+
+def test_scores_are_those_of_scikit_learn():
+    rng = np.random.default_rng(0)
+    proba = rng.dirichlet([2, 1, 1], 40)[rng.integers(40, size=300)]  # with ties
+    truth = (proba.cumsum(axis=1) < rng.random((300, 1))).sum(axis=1)
+    ranks, scale = proba.argmax(axis=1), np.array(["ok", "bad", "dire"])
+    scores = all_scores(Assessment(None, scale, ranks, proba, {}), truth)
+    risks = {1: 1 - proba[:, 0], 2: proba[:, 2]}
+    briers = [metrics.brier_score_loss(truth >= k, risk) for k, risk in risks.items()]
+    assert scores["rps"] == pytest.approx(sum(briers))
+    assert scores["log_loss"] == pytest.approx(metrics.log_loss(truth, proba))
+    recalls = metrics.recall_score(truth, ranks, average=None)
+    assert [scores[f"recall_{grade}"] for grade in scale] == pytest.approx(recalls)
+    for k, risk in risks.items():
+        assert scores[f"auc_{scale[k]}"] == pytest.approx(metrics.roc_auc_score(truth >= k, risk))
+    caught = metrics.roc_curve(truth == 2, risks[2], drop_intermediate=False)[1]
+    assert catch_curve(risks[2], truth == 2)[1] == pytest.approx(caught)
+
+
+@pytest.mark.parametrize(("hits", "n"), [(0, 20), (1, 100), (9, 300)])
+def test_bounds_on_a_share_are_those_of_clopper_and_pearson(hits, n):
+    values, exact = np.arange(n) < hits, stats.binomtest(hits, n).proportion_ci(0.8)
+    assert upper_bound(values, np.arange(n), 1, 0.9) == pytest.approx(exact.high, rel=0.03)
+    assert share_interval(values, np.arange(n), 0.9) == pytest.approx(tuple(exact))
+    copies = values.repeat(7), np.arange(n).repeat(7)  # a group of copies counts as one case
+    assert upper_bound(*copies, 1, 0.9) == pytest.approx(exact.high, rel=0.03)
+    assert share_interval(*copies, 0.9) == pytest.approx(tuple(exact))
+
+
+def test_without_groups_the_test_of_a_shift_is_pearsons():
+    counts = np.array([[3000, 2000, 2500, 2500], [2900, 2130, 2490, 2480]])
+    tallies = (Tally(row, row.sum()) for row in counts)
+    assert p_value(*tallies) == pytest.approx(stats.chi2_contingency(counts).pvalue, rel=0.02)
+
+
+def test_scrambled_and_reversed_batches_are_told_from_sound_hard_and_regraded_ones():
+    rng = np.random.default_rng(0)
+    risk = rng.beta(1, 9, 4_000)
+    rare, groups = 1 * (rng.random(4_000) < risk), np.arange(4_000)
+    old, unknown = Agreement.of(risk, rare, groups), Agreement()
+
+    def fault(truth, rows=slice(None), usual=old, relearned=unknown):
+        return fault_of_batch(usual, Agreement.of(risk[rows], truth[rows], groups[rows]), relearned)
+
+    assert (
+        fault(rng.permutation(rare)) == fault(rng.permutation(rare), usual=unknown) == "scrambled"
+    )
+    assert fault(1 - rare) == "reversed"
+    assert fault(1 * (rng.random(4_000) < risk)) is None
+    assert fault(rare, np.argsort(abs(risk - 0.2))[:300]) is None, "chosen for being hard"
+    assert fault(rng.permutation(rare), relearned=old) is None, "a new rule, which can be learned"
+
+
+class Rule(BaseEstimator):
+    """Severe where x is high, the surface is ice, or the note says so. `level` does nothing."""
+
+    def fit(self, cases, y):
+        self.classes_ = np.array([0, 1])
+        return self
+
+    def predict_proba(self, cases):
+        table = cases.findings("v")
+        said = table["note"].str.contains("leak", case=False).astype(float)
+        risk = stats.logistic.cdf(2 * table["x"] + 2 * (table["surface"] == "ice") + 3 * said - 2)
+        return np.column_stack([1 - risk, risk])
+
+
+def draw(seed, n=1_000, size=1, **changes):
+    rng, groups = np.random.default_rng(seed), np.arange(n) // size
+    table = pd.DataFrame({"x": rng.normal(size=n), "level": rng.normal(size=n)[groups]})
+    table["surface"] = rng.choice(["dry", "wet", "ice"], n)
+    table["note"] = [f"a {word} was seen" for word in rng.choice(["leak", "stain", "dent"], n)]
+    table = table.assign(**changes)
+    cases = Cases.from_wide(table, {"v": list(table)}, groups=groups, types={"note": "text"})
+    return cases, 1 * (rng.random(n) < Rule().predict_proba(cases)[:, 1])
+
+
+@pytest.fixture(scope="module")
+def model():
+    return adapt(Rule(), scale=[0, 1]).fit(*draw(0))
+
+
+def shifts(model, old, new):
+    with collected_warnings():
+        usual = json.loads(json.dumps(profile(model, *old, model.assess(old[0]))))
+        return {shift["what"] for shift in drift(usual, model, model.assess(new[0]))}
+
+
+def test_new_groups_are_no_drift_and_a_real_shift_is(model):
+    pairs = [(draw(seed, 500, 50), draw(seed + 50, 500, 50)) for seed in range(25)]
+    assert sum(bool(shifts(model, *pair)) for pair in pairs) <= 1
+    old = draw(0, size=100)
+    assert shifts(model, old, draw(1, size=100, level=lambda t: t.level + 4)) == {"level in v"}
+    assert shifts(model, old, draw(1, size=100, x=lambda t: t.x + 1)) == {"x in v", "predictions"}
+    assert "note in v" in shifts(model, old, draw(1, note="ganz andere Worte hier"))
+
+
+def test_importance_says_which_way_each_feature_pushes(model):
+    found = feature_importance(model, *draw(1), np.random.default_rng(0))["v"]
+    ways = {row["feature"]: (row["up"], row["down"]) for row in found}
+    assert ways["x"] == (["high values"], ["low values"])
+    assert (ways["surface"][0], ways["note"][0], ways["level"]) == (["ice"], ["leak"], ([], []))
+    assert (found[-1]["feature"], found[-1]["rise"]) == ("level", 0)
+
+
+def test_pushes_name_the_value_and_the_word(model):
+    case = draw(1, n=1, x=0.0, surface="dry", note="A Leak was seen")[0]
+    found = pushes(model, case, "v", 0, draw(2, n=40)[0].findings("v"))
+    assert found[0].column == "note"
+    assert found[0].parts == {"leak": pytest.approx(stats.logistic.cdf(1) - stats.logistic.cdf(-2))}
+    assert (found[-1].column, found[-1].steps < 0) == ("surface", True)
