@@ -5,8 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import cholesky, solve_triangular
+from sklearn.feature_extraction import FeatureHasher
 
+from molcore._columns.category import Category
 from molcore._data.cases import Cases
 from molcore._methods.base import chunks
 from molcore.joint._likelihood import Pooled
@@ -17,8 +20,9 @@ if TYPE_CHECKING:
 
 UNTRAINED_VARIANCE = 25.0
 """Of the logits of a view that training had no finding in."""
-WIDTH = 1_200
-"""The weights of sparse linear models are hashed into about this many columns in all."""
+WIDTH, NEW_WIDTH = 600, 200
+"""The weights of sparse linear models are hashed into about this many columns in all, and those
+that they would give to categories which they have not seen into this many more."""
 
 
 def information_gain(model: JointMOL, cases: Cases) -> np.ndarray:
@@ -70,10 +74,34 @@ def _under_the_prior(model: JointMOL, cases: Cases) -> np.ndarray | None:
         if not parts:
             continue
         segments, layers = pooled.segments[view], []
-        root = pooled.share[view] * segments.spread(per_case)
+        # Sums over each case's findings, with each finding's share of the root of the information.
+        where = segments.owner, np.arange(len(segments.owner))
+        root = (pooled.share[view] * segments.spread(per_case)).astype(np.float32)
+        new = _new_categories(model, cases, view, getattr(parts[0], "usual_prior", 0.0))
         for k in range(n_thresholds):
-            of_findings = parts[0].gradients(features[view], k, width) * root[:, [k]]
-            layers.append(np.zeros((len(cases), of_findings.shape[1]), np.float32))
-            segments.merge_into(layers[-1], np.add, of_findings.astype(np.float32))
+            total = sparse.csr_array((root[:, k], where), shape=(len(cases), len(root)))
+            known = total @ parts[0].gradients(features[view], k, width).astype(np.float32)
+            layers.append(np.hstack([known, (total @ new).toarray()]))
         blocks.append(np.stack(layers, axis=1))
     return np.concatenate(blocks, axis=2) if blocks else None
+
+
+def _new_categories(model: JointMOL, cases: Cases, view: str, prior: float) -> sparse.csr_array:
+    """Each finding's gradient in the weights that its unseen categories would get, hashed.
+
+    Without these the model would seem sure of just the categories that it knows nothing about.
+    """
+    encoder, table = model.encoders_[view], cases.findings(view)
+    columns = {
+        column: kind
+        for column, kind in encoder.types.items()
+        if prior and isinstance(kind, Category) and column not in encoder.embeddings
+    }
+    width = max(NEW_WIDTH // len(model.models_), 8) if columns else 0
+    total = sparse.csr_array((len(table), width), dtype=np.float32)
+    for column, kind in columns.items():
+        (codes, names), seen = kind.values(table[column]), set(kind.names)
+        unseen = [[] if name in seen else [f"{column}={name}"] for name in names]
+        hasher = FeatureHasher(width, input_type="string", dtype=np.float32)
+        total += sparse.csr_array(hasher.transform([*unseen, []]))[codes]
+    return total * np.float32(prior)

@@ -167,6 +167,12 @@ class SparseLinearModel:
         terms = sparse.hstack([sparse.csr_array(design.dense), design.marks, np.ones((len(X), 1))])
         return np.asarray((terms @ sketch).toarray())
 
+    @property
+    def usual_prior(self) -> float:
+        """The standard deviation of a typical weight before any data, as for a new category."""
+        terms = self.prior[:-1]
+        return float(np.sqrt((terms**2).sum() / max(len(terms), 1)))
+
     @cached_property
     def _precise(self) -> np.ndarray:
         """In single precision a finding's logits would depend, slightly, on its company."""
