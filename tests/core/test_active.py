@@ -7,7 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from molcore import Cases, CoordinateDescentMOL, JointMOL, LocalApproximationMOL, MolError
+from molcore import (
+    Cases,
+    CoordinateDescentMOL,
+    JointMOL,
+    LocalApproximationMOL,
+    MolError,
+    MolWarning,
+)
 from molcore.active import (
     Criterion,
     Distances,
@@ -17,7 +24,9 @@ from molcore.active import (
     suggest,
 )
 from molcore.active._criteria import CRITERIA
+from molcore.active._variance import VarianceReduction
 from molcore.datasets import make_synthetic
+from molcore.decisions import DecidingModel, Flag
 
 DATA = make_synthetic("C2,5H3,5", 500, single_view=0.4, random_state=0)
 GRADED, POOL = DATA.cases[:80], DATA.cases[80:]
@@ -96,10 +105,66 @@ def test_information_gain_prefers_the_view_with_few_grades():
 @pytest.mark.parametrize("method", [LocalApproximationMOL, CoordinateDescentMOL])
 def test_criteria_work_with_the_papers_methods_where_defined(method):
     model = method(random_state=0).fit(GRADED, DATA.y[:80] > 3)
-    for criteria in [None, *([name] for name in CRITERIA if name != "information-gain")]:
+    undefined = ("information-gain", "variance-reduction", "decision-doubt")
+    for criteria in [None, *([name] for name in CRITERIA if name not in undefined)]:
         assert suggest(model, POOL, 4, graded=GRADED, criteria=criteria)["case"].nunique() == 4
-    with pytest.raises(MolError, match="not defined for this model"):
-        suggest(model, POOL, criteria=["information-gain"])
+    for name in undefined:
+        with pytest.raises(MolError, match="not defined for this model"):
+            suggest(model, POOL, criteria=[name])
+
+
+@pytest.mark.parametrize("n_thresholds", [1, 3])
+def test_variance_reduction_equals_the_fall_in_variance_by_inverting_the_precision(n_thresholds):
+    rng = np.random.default_rng(0)
+    G, w = rng.normal(size=(12, n_thresholds, 7)), rng.random((12, n_thresholds))
+    w[:3] = 0
+
+    def variance(graded):
+        precision = np.eye(7) + sum(G[j].T @ G[j] for j in graded)
+        return np.einsum("ik,ikr,rs,iks->", w, G, np.linalg.inv(precision), G)
+
+    reduction, picks = VarianceReduction(G, w), []
+    for pick in (4, 0, 9, 4):
+        assert np.allclose(
+            reduction.gains(), [variance(picks) - variance([*picks, j]) for j in range(12)]
+        )
+        reduction.note_pick(pick)
+        picks.append(pick)
+
+
+def test_a_sample_of_a_large_pool_gives_nearly_the_same_gains(monkeypatch):
+    rng = np.random.default_rng(0)
+    G, w = rng.normal(size=(1500, 2, 6)) * np.arange(1, 7) / 9, rng.random((1500, 2)) ** 4
+    sampled = VarianceReduction(G, w).gains()
+    monkeypatch.setattr("molcore.active._variance.MOST_TARGETS", 3000)
+    assert np.allclose(sampled, VarianceReduction(G, w).gains(), rtol=0.15)
+
+
+def test_variance_reduction_covers_the_common_categories_that_are_new_once_each():
+    codes = np.array([*"ab" * 20, *"ab" * 50, *"c" * 40, *"d" * 30, *"efgh"])
+    cases = Cases.from_wide(pd.DataFrame({"code": codes}), {"v": ["code"]})
+    y = (np.arange(len(codes)) % 2 == 0) ^ (np.arange(len(codes)) % 20 == 0)
+    model = JointMOL("sparse-linear", random_state=0).fit(cases[:40], y[:40])
+    with pytest.warns(MolWarning, match="unseen in training"):
+        picks = suggest(model, cases[40:], 2, graded=cases[:40], criteria=["variance-reduction"])
+    assert sorted(codes[picks["case"]]) == ["c", "d"]
+
+
+def test_with_a_flag_the_default_moves_towards_its_threshold():
+    deciding = DecidingModel(JointMOL("kernel"), [Flag(at_least=4, share=0.3)], random_state=0)
+    deciding.fit(GRADED, DATA.y[:80])
+    risk, threshold = (
+        deciding.assess(POOL).decisions["risk"],
+        deciding.decisions_["flag"].threshold_,
+    )
+    place = pd.Series(risk).rank().to_numpy() - (risk < threshold).sum()
+    alone = suggest(deciding, POOL, 5, criteria=["decision-doubt"])
+    assert abs(place[alone["position"]]).max() <= 6
+    with_flag, without = (
+        np.median(abs(place[suggest(m, POOL, 30, graded=GRADED, random_state=0)["position"]]))
+        for m in (deciding, deciding.estimator_)
+    )
+    assert with_flag < without
 
 
 def test_with_no_model_the_start_covers_every_cluster():

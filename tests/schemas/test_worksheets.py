@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from molcore_flows._runtime.output import write_csv
 from molcore_schemas import DataError, load_dataset, load_spec
@@ -116,3 +117,57 @@ def test_without_ids_an_answer_does_not_follow_a_row_number_to_another_case():
     project(table[::-1])
     with pytest.raises(DataError, match="rows must not move"):
         load_dataset(spec)
+
+
+def test_a_sheet_may_say_at_least(sheet):
+    dataset = answered(sheet.assign(at_least=["medium"] + [None] * 4), None)
+    assert (dataset.y.codes[0], dataset.at_least[0]) == (-1, "medium")
+
+
+def corrected(rows, spec="spec.yaml"):
+    pd.DataFrame(rows, columns=["id", "recorded", "grade"]).to_csv("sheet.csv", index=False)
+    return load_dataset(load_spec(spec))
+
+
+@pytest.mark.usefixtures("sheet")
+def test_a_correction_names_the_grade_that_it_replaces_and_is_traced():
+    assert corrected([["graded", "low", None]]).y[4] == "low"
+    dataset = corrected([["graded", "medium", "high"], ["graded", "low", "medium"]])
+    assert dataset.y[4] == "high"
+    assert "graded: low to medium (sheet.csv, line 3)" in dataset.warnings[0]
+    assert "graded: medium to high (sheet.csv, line 2)" in dataset.warnings[0]
+    with pytest.raises(DataError, match="line 2, column 'recorded': the case has another grade"):
+        corrected([["graded", "medium", "high"]])
+    assert corrected([["graded", "high", "low"]]).warnings == []  # the file has been mended since
+
+
+@pytest.mark.parametrize(("grade", "left"), [(1, [1]), (2, [1, 2]), (3, [])])
+def test_a_correction_drops_the_grades_of_findings_that_contradict_it(grade, left):
+    views = "views: {v: {data: v.csv, features: [x], grade: g}}\nworksheets: sheet.csv"
+    Path("spec.yaml").write_text(f"name: n\ncase: id\nscale: [1, 2, 3]\n{views}")
+    Path("v.csv").write_text("id,x,g\nc,1,1\nc,2,2\n")
+    dataset = corrected([["c", 2, grade]])
+    assert dataset.y[0] == grade
+    assert dataset.cases.finding_grades("v").dropna().tolist() == left
+
+
+def test_findings_of_every_type_are_shown_whole_and_their_keys_outlast_a_move():
+    Path("a").mkdir()
+    for shade in (0, 99):
+        Image.new("L", (4, 4), shade).save(f"a/{shade}.png")
+    note = "rust, then a crack " * 40 + "at the weld"
+    row = {"id": "c", "note": note, "kinds": "wet;old", "seen": "2020-03-14", "at": "09:30"}
+    pd.DataFrame([row | {"photo": "0.png"}, row | {"photo": "99.png"}]).to_csv("a/v.csv")
+    Path("a/spec.yaml").write_text(
+        "name: n\ncase: id\nscale: [1, 2]\n"
+        "views: {v: {data: v.csv, features: [note, kinds, seen, at, photo]}}\n"
+        "columns: {note: text, kinds: tags, seen: date, at: time, photo: image}\n"
+    )
+    picks = pd.DataFrame({"position": [0], "view": "v", "finding": 1, "reason": ""})
+    sheet = worksheet(load_dataset(load_spec("a/spec.yaml")), picks)
+    shown = f"v: note {note}, kinds old; wet, seen 2020-03-14, at 09:30, photo 99.png"
+    assert sheet["findings"][0] == shown
+    sheet[["key"]].assign(grade=2).to_csv("a/round-1.csv", index=False)
+    spec = Path("a").rename("b") / "spec.yaml"
+    spec.write_text(spec.read_text() + "worksheets: round-*.csv")
+    assert load_dataset(load_spec(spec)).cases.finding_grades("v").dropna().to_dict() == {1: 2}

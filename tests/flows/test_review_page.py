@@ -1,0 +1,201 @@
+"""`mol review` as experts use it: a real server, and real Chromium. All data is simulated."""
+
+import re
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from molcore_flows._runtime.servers import free_port
+from support import SCALE, mol, read_until, running
+
+WORDS = ["a faint stain", "a spreading crack", "a gaping hole"]
+MARKUP = '<img src="x" onerror="alert(1)"><b>bold</b>'
+SPEC = """\
+name: walls
+data: walls.csv
+case: wall
+label: grade
+scale: [low, medium, high]
+views:
+  flaw: {data: flaws.csv, features: [note, photo, width]}
+columns:
+  note: text
+  photo: {type: image, encoder: shade}
+model: {base: kernel}
+"""
+ENCODER = """\
+import numpy as np
+from PIL import Image
+from sklearn.base import BaseEstimator, TransformerMixin
+from molcore_plugins import Encoder, hookimpl
+
+class Shade(TransformerMixin, BaseEstimator):
+    def fit(self, paths, y=None):
+        return self
+
+    def transform(self, paths):
+        return np.array([[np.mean(Image.open(path).convert("L"))] for path in paths])
+
+@hookimpl
+def molcore_encoders():
+    return [Encoder(name="shade", build=Shade, trusted=[Shade])]
+"""
+PHONE = {"viewport": {"width": 390, "height": 700}, "has_touch": True, "is_mobile": True}
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture
+def truth(monkeypatch):
+    """Writes 90 walls with two flaws each, of which 60 are graded and the first wrongly so."""
+    Path("site/shade-1.dist-info").mkdir(parents=True)  # a plugin spares the test a large model
+    Path("site/shade_encoder.py").write_text(ENCODER)
+    Path("site/shade-1.dist-info/METADATA").write_text("Name: shade\nVersion: 1\n")
+    Path("site/shade-1.dist-info/entry_points.txt").write_text("[molcore]\nshade = shade_encoder\n")
+    monkeypatch.syspath_prepend(Path("site").absolute())
+    monkeypatch.setenv("PYTHONPATH", str(Path("site").absolute()))
+    rng, walls = np.random.default_rng(0), [f"<i>{n:03d}" for n in range(90)]
+    ranks = rng.choice(3, 180, p=[0.55, 0.25, 0.2])
+    photos = [f"{n}.{('png', 'tif')[n % 2]}" for n in range(180)]
+    for photo, rank in zip(photos, ranks, strict=True):
+        Image.new("L", (40, 30), int(60 * rank + rng.integers(20))).save(photo)
+    notes = [f"{WORDS[rank]}. {MARKUP} {'More of the same. ' * 30}The end." for rank in ranks]
+    flaws = {"wall": np.repeat(walls, 2), "note": notes, "photo": photos, "width": 1234567.5}
+    pd.DataFrame(flaws).to_csv("flaws.csv", index=False)
+    grades = pd.Series(np.array(SCALE)[ranks.reshape(-1, 2).max(axis=1)], walls, name="grade")
+    recorded = grades[:60].reindex(walls).mask(grades.index == grades.eq("high").idxmax(), "low")
+    recorded.rename_axis("wall").to_csv("walls.csv")
+    Path("spec.yaml").write_text(SPEC)
+    return grades
+
+
+@contextmanager
+def serving(port):
+    with running("review", "spec.yaml", "--port", port, "--batch", 4, "--overlap", 0) as server:
+        assert f"http://127.0.0.1:{port}/" in read_until(server.stdout, "Grade at")
+        yield server
+
+
+class Grader:
+    def __init__(self, browser, port, name, **device):
+        self.page, self.faults = browser.new_page(**device), []
+        url = f"http://127.0.0.1:{port}/"
+        self.page.on("pageerror", self.faults.append)
+        self.page.on("request", lambda r: r.url.startswith(url) or self.faults.append(r.url))
+        self.page.goto(url)
+        self.page.get_by_role("textbox", name="Who is grading?").fill(name)
+        self.page.keyboard.press("Enter")
+
+    @property
+    def case(self):
+        self.wait()
+        return self.page.inner_text("#card h1").split()[-1]
+
+    def wait(self):
+        expect(self.page.locator("main")).to_have_attribute("aria-busy", "false")
+
+    def press(self, *keys):
+        for key in keys:
+            self.wait()
+            self.page.keyboard.press(key)
+
+    def tap(self, *names):
+        for name in names:
+            self.wait()
+            self.page.get_by_role("button", name=re.compile(f"^{name}")).first.tap()
+
+    def reads(self, text, where="#message"):
+        expect(self.page.locator(where)).to_contain_text(text)
+
+
+@pytest.mark.usefixtures("prefect_server")
+def test_two_graders_work_through_a_kill_and_training_uses_their_answers(browser, truth):
+    port, files = free_port(), {f: f.read_bytes() for f in Path().glob("*.csv")}
+    given = {}
+
+    def key(case):
+        return str(SCALE.index(truth[case]) + 1)
+
+    with serving(port) as server:
+        ann, bob = Grader(browser, port, "Ann"), Grader(browser, port, "<b>Bob", **PHONE)
+        assert ann.case != bob.case
+        for grader in (ann, bob):
+            page = grader.page
+            assert all(
+                MARKUP in t and t.endswith("The end.")
+                for t in page.locator(".prose").all_inner_texts()
+            )
+            assert page.locator("#card i, b, .prose *").count() == 0
+            assert "1234567.5" in page.inner_text("#card")
+            for picture in page.locator(".picture img").all():
+                expect(picture).to_have_js_property("naturalWidth", 40)
+            overflow = "[...document.querySelectorAll('body, header, main, footer')]"
+            assert not page.evaluate(overflow + ".some((e) => e.scrollWidth > e.clientWidth)")
+        bob.reads("below", "#more")
+
+        ann.press("z", "ArrowRight")
+        ann.reads("flaw 2 photo", "#caption")
+        assert ann.page.locator("#large").bounding_box()["width"] > 1000
+        ann.press("1", "Escape")  # no grade is given from behind the picture
+        first = ann.case
+        ann.press("n", *"seen 1", "Enter", "3" if truth[first] != "high" else "1")
+        ann.reads(f"Saved: {first}")
+        assert ann.case != first
+        ann.press("u")
+        assert (ann.case, ann.page.input_value("#note")) == (first, "seen 1")
+        for _ in range(4):
+            given[case := ann.case] = "Ann"
+            ann.press(key(case))
+            given[case := bob.case] = "<b>Bob"
+            bob.tap(truth[case])
+        held = ann.case
+        bob.reads(f"Saved: {case}")
+        assert len(given) == 8
+        server.kill()
+
+    ann.press(key(held))
+    ann.reads("Not saved.")
+    with serving(port):
+        ann.page.reload()
+        assert ann.case == held
+        ann.reads("4 done, others 4", "#count")
+        ann.press("j", key(held), key(held))  # each finding alone, which finishes the case
+        ann.reads(f"Saved: {held}, flaw 2")
+        given[held], floor = "Ann", bob.case
+        bob.tap("At least", "medium", "Cannot tell", "Skip", "Undo")
+        bob.reads("Undone: skipped")
+
+        ann.page.get_by_role("button", name="Audit").press("Enter")
+        ann.reads("On record: low", "#card")
+        wrong = ann.case
+        assert (truth[wrong], "The model says" in ann.page.content()) == ("high", False)
+        ann.press("g")
+        ann.reads("The model says high", "#guess")
+        ann.press("3", "Escape")
+        assert ann.case == wrong
+        ann.press("3", "Enter")
+        ann.reads(f"Saved: {wrong}: high")
+        with ann.page.expect_download() as download:
+            ann.press("?")
+            ann.page.get_by_role("link", name="Export").press("Enter")
+        export = pd.read_csv(download.value.path()).query("status == 'used'")
+
+        for path in ("pictures/flaws.csv/0", "pictures/..%2Fflaws.csv/1", "flaws.csv", "0.png"):
+            assert ann.page.request.get(ann.page.url + path).status == 404
+        text_cell = bob.page.get_attribute(".picture img", "src").removesuffix("1") + "0"
+        assert ann.page.request.get(ann.page.url + text_cell).status == 404
+    assert ann.faults == bob.faults == []
+
+    assert export.set_index("wall")["grader"].to_dict() == given | {floor: "<b>Bob", wrong: "Ann"}
+    assert export.query("saw_guess")["wall"].tolist() == [wrong]
+    summary = mol("validate", "spec.yaml")
+    expected = truth[[*truth.index[:60], *given]].value_counts().to_dict()
+    assert (summary["grades"], summary["partly_graded"]) == (expected, 1)
+    trained = mol("train", "spec.yaml")
+    assert sum(trained["cases"].values()) in (69, 70)  # a bound in the holdout cannot be scored
+    assert f"{wrong}: low to high (Ann" in "".join(trained["warnings"])
+    assert files == {f: f.read_bytes() for f in files}
