@@ -25,7 +25,7 @@ ENOUGH_CASES = 50_000
 class Decision:
     """A dataclass whose fields are its settings, and so its keys in the spec.
 
-    What it learns goes into fields whose names end in an underscore.
+    What it learns goes into fields that `__init__` does not take, named with a final underscore.
     """
 
     key: ClassVar[str]
@@ -47,10 +47,6 @@ class Decision:
     def _promise(self, result: Assessment, truth: np.ndarray) -> Promise | None:
         """How its promise fared on graded cases, if it makes one."""
         return None
-
-
-# The options of a field that calibration fills in: `cut_: float = field(**LEARNED)`.
-LEARNED: Any = {"default": None, "repr": False, "compare": False}
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from molcore._assessment import Assessment
 from molcore._data.scale import UNKNOWN
 from molcore._errors import MolError
 from molcore._stored import stored
-from molcore.decisions._base import LEARNED, Decision, Evidence
+from molcore.decisions._base import Decision, Evidence
 
 
 @stored("costs")
@@ -30,7 +30,7 @@ class Costs(Decision):
     under: float | None = None
     over: float | None = None
     matrix: list[list[float]] | None = None
-    costs_: np.ndarray = field(**LEARNED)
+    costs_: np.ndarray = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         steps = [cost for cost in (self.under, self.over) if cost is not None]

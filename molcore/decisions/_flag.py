@@ -10,7 +10,7 @@ import pandas as pd
 from molcore._assessment import Assessment
 from molcore._errors import MolError, did_you_mean, warn
 from molcore._stored import stored
-from molcore.decisions._base import LEARNED, Decision, Evidence, Promise, require_share
+from molcore.decisions._base import Decision, Evidence, Promise, require_share
 from molcore.decisions._conformal import conformal_cut, shortage
 
 DECIMALS = 10
@@ -45,8 +45,8 @@ class Flag(Decision):
     at_least: Any
     miss_rate: float | None = None
     share: float | None = None
-    rank_: int = field(**LEARNED)
-    threshold_: float = field(**LEARNED)
+    rank_: int = field(init=False, repr=False, compare=False)
+    threshold_: float = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if (self.miss_rate is None) == (self.share is None):

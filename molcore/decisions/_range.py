@@ -9,7 +9,7 @@ from molcore._assessment import Assessment
 from molcore._data.scale import UNKNOWN
 from molcore._errors import warn
 from molcore._stored import stored
-from molcore.decisions._base import LEARNED, Decision, Evidence, Promise, require_share
+from molcore.decisions._base import Decision, Evidence, Promise, require_share
 from molcore.decisions._conformal import conformal_cut, shortage
 
 
@@ -27,7 +27,7 @@ class Range(Decision):
     key = "range"
 
     coverage: float
-    cut_: float = field(**LEARNED)
+    cut_: float = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         require_share(self.coverage, "coverage")

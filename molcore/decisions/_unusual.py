@@ -14,7 +14,7 @@ from molcore._data.segments import Segments
 from molcore._data.splits import group_codes, group_folds
 from molcore._evaluation.measures import UNFAMILIAR, held_out_measures, measures
 from molcore._stored import stored
-from molcore.decisions._base import LEARNED, Decision, Evidence, Promise, require_share
+from molcore.decisions._base import Decision, Evidence, Promise, require_share
 
 FOLDS = 5
 MOST_KNOTS = 1_000
@@ -40,9 +40,9 @@ class Unusual(Decision):
     key = "unusual"
 
     share: float = 0.01
-    encoders_: dict[str, Any] = field(**LEARNED)
-    usual_: list[Usual] = field(**LEARNED)
-    cut_: float = field(**LEARNED)
+    encoders_: dict[str, Any] = field(init=False, repr=False, compare=False)
+    usual_: list[Usual] = field(init=False, repr=False, compare=False)
+    cut_: float = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         require_share(self.share, "share")

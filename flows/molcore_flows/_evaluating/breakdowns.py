@@ -11,7 +11,7 @@ from molcore_flows._evaluating.sitting import Sitting
 
 MOST_LABELS = 60
 MOST_PERIODS = 12
-MOST_PATTERNS = 12
+MOST_PATTERNS = 6
 FEWEST_ERRORS = 20
 EMPTY, OTHERS = "(empty)", "(all others)"
 

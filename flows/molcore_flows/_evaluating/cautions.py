@@ -32,7 +32,8 @@ def _broken_promises(promises: list[dict[str, Any]]) -> Iterator[str]:
             yield (
                 f"The promise of decide.{p['decision']} did not hold: the share of {p['words']} "
                 f"is {p['failures'] / p['among']:.1%}, not at most {100 * p['allowed']:g}%. These "
-                "cases differ from those of training."
+                "cases differ from those of training"
+                + (", as a few groups may by chance." if p["interval"][0] < p["allowed"] else ".")
             )
 
 

@@ -1,14 +1,17 @@
 """The cases that a model got most wrong, with their findings."""
 
+import base64
+import io
 from typing import Any
 
 import numpy as np
 
-from molcore import Assessment
-from molcore.internal import describe
+from molcore import Assessment, Cases
+from molcore.internal import describe, open_picture
 
 SHOWN = 8
 FINDINGS_SHOWN = 4
+THUMBNAIL = (192, 192)
 
 
 def worst_misses(result: Assessment, truth: np.ndarray) -> list[dict[str, Any]]:
@@ -24,7 +27,7 @@ def worst_misses(result: Assessment, truth: np.ndarray) -> list[dict[str, Any]]:
                 "truth": scale[truth[row]],
                 "predicted": scale[result.ranks[row]],
                 "under": bool(signed[row] < 0),
-                "findings": findings[:FINDINGS_SHOWN],
+                "findings": [_with_pictures(f, result.subject) for f in findings[:FINDINGS_SHOWN]],
                 "more": max(0, len(findings) - FINDINGS_SHOWN),
             }
         )
@@ -47,3 +50,17 @@ def findings_of(result: Assessment, position: int) -> list[dict[str, Any]]:
                 finding["responsibility"] = float(grades.responsibility[row])
             findings.append(finding)
     return sorted(findings, key=lambda finding: -finding.get("responsibility", 0))
+
+
+def _with_pictures(finding: dict[str, Any], cases: Cases) -> dict[str, Any]:
+    table = cases.findings(finding["view"])
+    columns = [c for c in table if cases.types.get(c) == "image" and str(c) in finding["values"]]
+    return finding | {"pictures": [_thumbnail(table[c].iloc[finding["row"]]) for c in columns]}
+
+
+def _thumbnail(path: str) -> str:
+    """A small copy as a data URL, since the report must need no other file."""
+    picture, saved = open_picture(path), io.BytesIO()
+    picture.thumbnail(THUMBNAIL)
+    picture.save(saved, "JPEG")
+    return f"data:image/jpeg;base64,{base64.b64encode(saved.getvalue()).decode()}"

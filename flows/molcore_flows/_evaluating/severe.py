@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from molcore.internal import catch_curve, chances_above, promises, share_interval
 from molcore_flows._evaluating.sitting import Sitting
@@ -33,9 +34,11 @@ def catching(sitting: Sitting) -> dict[str, Any] | None:
         return None
     picked = result.decisions.get("flag", result.ranks >= rank)
     caught, curves = int((picked & severe).sum()), {}
+    # Unusual cases are flagged whatever their risk, and the rival gets the same help.
+    first = pd.notna(result.decisions.get("unusual")) & ("flag" in result.decisions)
     for name, each in {"model": result, "flat": sitting.rivals.get("flat")}.items():
         if each is not None:
-            inspected, found = catch_curve(chances_above(each.proba)[:, rank - 1], severe)
+            inspected, found = catch_curve(chances_above(each.proba)[:, rank - 1] + first, severe)
             grid = np.linspace(0, 1, CURVE_POINTS) ** 2
             curves[name] = {
                 "points": np.column_stack([grid, np.interp(grid, inspected, found)]).tolist(),
@@ -62,14 +65,17 @@ def _inspections(inspected: np.ndarray, found: np.ndarray, aim: float) -> float:
 
 
 def kept_promises(sitting: Sitting) -> list[dict[str, Any]]:
-    """Each promise beside its outcome. The verdict is held, near, broken or untested."""
+    """Each promise beside its outcome. The verdict is held, near, broken or untested.
+
+    The verdict is about these very cases. The interval is about others, and allows for groups.
+    """
     rows = []
     for key, promise in promises(sitting.model, sitting.result, sitting.truth).items():
         failures, groups = promise.failures[promise.among], sitting.groups[promise.among]
         row = {"decision": key, "words": promise.words, "allowed": promise.allowed}
         row |= {"failures": int(failures.sum()), "among": len(failures), "verdict": "untested"}
         if len(failures):
-            broken = share_interval(failures, groups, SURE)[0] > promise.allowed
+            broken = share_interval(failures, np.arange(len(failures)), SURE)[0] > promise.allowed
             held = failures.mean() <= promise.allowed
             row["verdict"] = "held" if held else "broken" if broken else "near"
             row["interval"] = share_interval(failures, groups, 0.975)

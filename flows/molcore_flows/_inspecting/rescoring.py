@@ -29,7 +29,9 @@ NO_RIVALS = (
 def on_holdout(bundle: Bundle, spec: Spec, by: Sequence[str]) -> Evaluation:
     """The holdout is chosen as it was at training, among the spec's cases as they are now."""
     chosen_by = {key: getattr(bundle.spec, key) for key in ("holdout", "seed", "split")}
-    dataset = validated(spec.model_copy(update=chosen_by), kinds=bundle.kinds, also=by)
+    dataset = validated(
+        spec.model_copy(update=chosen_by), kinds=bundle.kinds, also=by, trained=bundle.spec
+    )
     side = sides(dataset)
     test, slices = graded_cases(dataset, side.test & ~_seen(bundle, dataset))
     if not len(test):

@@ -1,6 +1,5 @@
 """Setting a model beside its rivals, the same way at training and in `mol evaluate`."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from molcore_flows._learning.recipe import Recipe, with_model
 from molcore_plugins import load_registry
 from molcore_schemas import Spec
 
-RIVAL_CASES = 50_000
+RIVAL_CASES = 20_000
 USUAL_CASES = 20_000
 
 
@@ -40,7 +39,9 @@ def score(
     sitting = Sitting(model, result, test.ranks, test.groups, rivals, unusual, slices)
     evaluation = evaluate(sitting, load_registry().get("loss", spec.model.loss), spec.seed)
     among = [f"Among the test cases: {warning}" for warning in warnings]
-    return replace(evaluation, warnings=[*evaluation.warnings, *among])
+    n_graded = 0 if train is None else int(train.scorable.sum())
+    details = evaluation.details | {"rival_cases": [min(n_graded, RIVAL_CASES), n_graded]}
+    return Evaluation(evaluation.metrics, details, [*evaluation.warnings, *among])
 
 
 def _rivals(spec: Spec, graded: Examples, result: Assessment) -> dict[str, Assessment]:

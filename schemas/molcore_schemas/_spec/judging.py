@@ -68,7 +68,7 @@ def _section(kind: Any) -> Any:
     keys: dict[str, Any] = {
         key.name: (types[key.name], ... if key.default is dataclasses.MISSING else key.default)
         for key in dataclasses.fields(kind)
-        if not key.name.endswith("_")
+        if key.init
     }
     section = create_model(f"{kind.__name__}Spec", __base__=_DecisionSpec, **keys)
     section.kind = kind
