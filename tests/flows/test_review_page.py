@@ -178,7 +178,7 @@ def test_two_graders_work_through_a_kill_and_training_uses_their_answers(browser
         ann.press("3", "Escape")
         assert ann.case == wrong
         ann.press("3", "Enter")
-        ann.reads(f"Saved: {wrong}: high")
+        ann.reads(f"Saved: {wrong} → high")
         with ann.page.expect_download() as download:
             ann.press("?")
             ann.page.get_by_role("link", name="Export").press("Enter")

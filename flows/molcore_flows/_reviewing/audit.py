@@ -13,7 +13,7 @@ from molcore_flows._learning.fitting import Examples, training_sample, tune
 from molcore_flows._learning.recipe import Recipe
 from molcore_schemas.internal import Answered, in_holdout
 
-MOST_TRAINED_ON = 50_000
+FOLDS, MOST_TRAINED_ON = 5, 50_000
 
 
 def suspects(answered: Answered, recipe: Recipe, n: int, with_holdout: bool) -> pd.DataFrame:
@@ -45,7 +45,7 @@ def doubts(examples: Examples, recipe: Recipe, trainable: np.ndarray) -> pd.Data
 
     parts = [
         _rows(result, examples.ranks[rows]).assign(position=rows)[examples.scorable[rows]]
-        for rows, result in cross_fitted(fit, examples.cases, rng)
+        for rows, result in cross_fitted(fit, examples.cases, rng, FOLDS)
     ]
     if not parts:
         raise MolError("There are too few graded cases, or groups, to predict each from others.")

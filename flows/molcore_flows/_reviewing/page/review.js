@@ -161,7 +161,7 @@ function answer(said, finding = null) {
     const asked = card;
     const more = { recorded: asked.recorded, note: $("note").value, saw_guess: sawGuess };
     show(await ask("answer", { ...said, ...more, key: (finding ?? asked).key }));
-    tell(`Saved: ${caseName(asked)}${finding ? `, ${finding.name}` : ""}: ${inWords(said)}`);
+    tell(`Saved: ${caseName(asked)}${finding ? `, ${finding.name}` : ""} → ${inWords(said)}`);
     if (finding && card?.key === asked.key) {
       const later = card.findings.slice(asked.findings.indexOf(finding) + 1);
       aim(later.find((each) => !each.answer && !each.recorded)?.key);
