@@ -7,13 +7,13 @@ in short rounds, so other load on the machine falls on all of them alike.
 import http.client
 import json
 import os
-import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
 from itertools import cycle, islice
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -73,27 +73,32 @@ def command(name):
 @contextmanager
 def served(name):
     """The server's port and process, once it answers."""
-    port, path = free_port(), f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"  # noqa: PTH120
+    port, path = free_port(), f"{Path(MOL).parent}{os.pathsep}{os.environ['PATH']}"
     process = psutil.Popen(
         [*command(name), "--port", str(port)],
         cwd=FOLDER,
         env=os.environ | {"MOL_HOME": str(FOLDER / ".mol"), "PATH": path, "OMP_NUM_THREADS": "1"},
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
+        stdout=(log := (FOLDER / f"{port}.log").open("w")),
+        stderr=log,
     )
     try:
-        for _ in range(600):
-            with suppress(OSError):
-                client(port, bodies(1)[:1])
-                break
+        while not answers(port):
+            if process.poll() is not None:
+                sys.exit(f"{name} did not start. Its log is {log.name}")
             time.sleep(0.2)
         yield port, process
     finally:
-        family = [process, *process.children(recursive=True)]
+        log.close()
+        family = [process, *process.children(recursive=True)] if process.poll() is None else []
         for member in family:
             with suppress(psutil.Error):
                 member.terminate()
         psutil.wait_procs(family, 30)
+
+
+def answers(port):
+    with suppress(ConnectionRefusedError):
+        return client(port, bodies(1)[:1])
 
 
 def client(port, requests):

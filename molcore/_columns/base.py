@@ -23,6 +23,8 @@ class ColumnType(ABC):
     name: ClassVar[str]
     default_encoder: ClassVar[str | None] = None
     """The encoder that stands in for `encode`, if the type has none of its own."""
+    takes_floats: ClassVar[bool] = False
+    """Whether `values` leaves a column of finite or empty floats as it is."""
 
     @classmethod
     def recognises(cls, column: pd.Series) -> bool:

@@ -41,6 +41,7 @@ class Number(ColumnType):
     """
 
     name = "number"
+    takes_floats = True
 
     range: tuple[float, float]
     flagged: bool
@@ -86,7 +87,7 @@ class Number(ColumnType):
         if self.spread:
             with np.errstate(over="ignore"):
                 standard = (self._tamed(values) / self.unit - self.mean) / self.spread
-            out[:, 0] = standard.clip(-FAR, FAR)
+            np.minimum(np.maximum(standard, -FAR), FAR, out=out[:, 0])
         if self.flagged:
             out[:, 1] = np.isnan(values)
         for place, sentinel in enumerate(self.sentinels, 1 + self.flagged):
@@ -95,6 +96,8 @@ class Number(ColumnType):
 
     def doubts(self, values: np.ndarray) -> Iterator[str]:
         low, high = self.range
+        if not len(values) or (low <= values.min() and values.max() <= high):
+            return
         reach = STRANGE * (high - low) if self.spread else 0.0
         far = values[(values < low - reach) | (values > high + reach)]
         if len(far) and not self.spread:
@@ -118,7 +121,7 @@ class Number(ColumnType):
         with np.errstate(over="ignore"):
             if self.bend:
                 x = np.arcsinh((x - self.bend[0]) / self.bend[1])
-            if self.fence:
+            if self.fence and ((x < self.fence[0]) | (x > self.fence[1])).any():
                 inside, room = x.clip(*self.fence), (self.fence[1] - self.fence[0]) / 3
                 beyond = np.log1p(np.abs(x - inside) / room)
                 x = inside + np.sign(x - inside) * room * (1 - 1 / (1 + beyond))

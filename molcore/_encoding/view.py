@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -19,6 +20,8 @@ from molcore._encoding.embedding import Embedding
 from molcore._encoding.encoded import Compaction, Encoded
 from molcore._errors import MolError, did_you_mean, listed, warn
 from molcore._stored import stored
+
+FEW_FINDINGS = 32
 
 
 @stored("view-encoder")
@@ -75,8 +78,9 @@ class ViewEncoder:
 
     def check(self, table: pd.DataFrame) -> None:
         """Refuse other columns than those of training; warn of values that training lacked."""
-        missing = [column for column in self.types if column not in table.columns]
-        unseen = [column for column in table.columns if column not in self.types]
+        given = dict.fromkeys(table.columns.tolist())
+        missing = [column for column in self.types if column not in given]
+        unseen = [column for column in given if column not in self.types]
         if missing:
             hint = did_you_mean(missing[0], unseen)
             raise MolError(f"View {self.view!r} lacks the columns {listed(missing)}.{hint}")
@@ -114,7 +118,11 @@ class ViewEncoder:
         return pd.DataFrame(found, index=table.index)
 
     def _values(self, table: pd.DataFrame) -> Iterator[tuple[Hashable, ColumnType, Any]]:
+        floats = _plain_floats(table)
         for name, kind in self.types.items():
+            if kind.takes_floats and name in floats:
+                yield name, kind, floats[name]
+                continue
             with _naming(name, self.view):
                 values = kind.values(table[name])
             yield name, kind, values
@@ -127,6 +135,21 @@ class ViewEncoder:
 
     def _joined(self, parts: list[Encoded], n_rows: int, dtype: type) -> Encoded:
         return replace(Encoded.side_by_side(parts, n_rows, dtype), compaction=self.compaction)
+
+
+def _plain_floats(table: pd.DataFrame) -> dict[Hashable, np.ndarray]:
+    """Of a few findings, the columns of finite or empty floats.
+
+    Taking a column out of a data frame costs more than encoding it, so this takes all at once.
+    """
+    if not 0 < len(table) <= FEW_FINDINGS:
+        return {}
+    columns = zip(table.columns.tolist(), table.to_numpy(dtype=object).T.tolist(), strict=True)
+    return {
+        name: np.array(cells)
+        for name, cells in columns
+        if all(type(cell) is float and not math.isinf(cell) for cell in cells)
+    }
 
 
 @contextmanager

@@ -8,11 +8,13 @@ thing that is faulty or unusual it gives up, and the general way then decides.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 from unicodedata import is_normalized
 
 import numpy as np
 import pandas as pd
+from pandas.api.internals import create_dataframe_from_blocks
 
 from molcore import Cases
 from molcore.internal import MAX_CATEGORIES, Findings, sorted_findings
@@ -180,9 +182,22 @@ def _findings(
     owner: np.ndarray,
     labels: Mapping[str, np.ndarray],
 ) -> Findings:
-    index = pd.Index(labels[name][rows])
     columns = {
         column: own[column][rows] if column in own else of_cases[column][owner[rows]]
         for column in (*spec.views[name].features, *spec.shared)
     }
-    return sorted_findings(pd.DataFrame(columns, index=index, copy=False), owner[rows], None)
+    return sorted_findings(_frame(columns, labels[name][rows]), owner[rows], None)
+
+
+def _frame(columns: dict[str, Any], labels: np.ndarray) -> pd.DataFrame:
+    """As `pd.DataFrame(columns, labels)`, but without the inference that takes most of its time."""
+    blocks = [
+        (values[None] if isinstance(values, np.ndarray) else values, np.array([place]))
+        for place, values in enumerate(columns.values())
+    ]
+    return create_dataframe_from_blocks(blocks, pd.Index(labels), _header(*columns))
+
+
+@lru_cache(maxsize=1024)
+def _header(*names: str) -> pd.Index:
+    return pd.Index(names, dtype=object)
