@@ -2,8 +2,9 @@
 
     MOL_DATA=... python benchmarks/decisions.py [SET...]
 
-The model is `blend` with its defaults. Beside it stands what `flat` would need with hindsight: the
-share to flag for as few misses, and the width of ranges of the same coverage.
+The model is `blend` on the quick scorer `sparse-linear`, as each fold takes up to six fits. Beside
+it stands what `flat` would need with hindsight: the share to flag for as few misses, and the width
+of ranges of the same coverage.
 """
 
 import numpy as np
@@ -24,7 +25,8 @@ def predictions(name, fold, seed):
     decisions = [Flag(at_least=rank, miss_rate=0.1), Range(coverage=0.9)]
     settings = {"scale": train.scale, "random_state": seed}
     with collected_warnings():
-        model = train.fit(DecidingModel(BlendedMOL(**settings), decisions, random_state=seed))
+        blend = BlendedMOL("sparse-linear", **settings)
+        model = train.fit(DecidingModel(blend, decisions, random_state=seed))
         table = model.assess(test.cases).cases
         flat = train.fit(FlatModel(**settings)).assess(test.cases).proba
         unusual = unusual_among(test.cases, model, train.cases, np.random.default_rng(seed))

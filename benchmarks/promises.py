@@ -53,7 +53,7 @@ def outcomes(setting, seeds):
     rows = []
     for seed in seeds:
         rng = np.random.default_rng(seed)
-        train, test = draw(rng, **setting), draw(rng, **setting | {"n": 20_000})
+        train, test = draw(rng, **setting), draw(rng, **setting | {"n": 10_000})
 
         def scores(*decisions, seed=seed, train=train, test=test):
             with collected_warnings():
@@ -196,6 +196,6 @@ def drifts(seeds):
 
 if __name__ == "__main__":
     PARTS = {"decisions": decisions, "gate": gate, "drift": drifts}
-    names, seeds = arguments(__doc__, PARTS, 1000)
+    names, seeds = arguments(__doc__, PARTS, 500)
     for name in names:
         PARTS[name](seeds)

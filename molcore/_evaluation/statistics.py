@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-DRAWS = 20_000
+DRAWS = 5_000
 MOST_DRAWN = 4_000_000
 DOUBT = 3
 """It takes this many groups to half believe that their cases do not all go wrong together."""
@@ -100,7 +100,7 @@ def upper_bound(values: np.ndarray, groups: np.ndarray, most: float, confidence:
     clump = (telling * clump_size(values, codes) + DOUBT * typical) / (telling + DOUBT)
     pairs = np.column_stack([np.bincount(codes, values), sizes])
     kinds, counts = np.unique(np.vstack([pairs, [most * clump, clump]]), axis=0, return_counts=True)
-    if (draws := min(DRAWS, MOST_DRAWN // len(kinds))) < DRAWS // 10:  # the mean is then normal
+    if (draws := min(DRAWS, MOST_DRAWN // len(kinds))) < DRAWS // 2:  # the mean is then normal
         return Estimate.of_cases(np.append(values, most), np.append(codes, -1)).upper(confidence)
     totals, cases = (np.random.default_rng(0).gamma(counts, size=(draws, len(kinds))) @ kinds).T
     bound = float(np.quantile(totals / cases, confidence))

@@ -4,13 +4,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import BaseEstimator, clone
+from sklearn.dummy import DummyClassifier
 
 from molcore import Cases, JointMOL, MolError, MolWarning
 from molcore.decisions import Costs, DecidingModel, Flag, Range, Unusual
 from molcore.decisions._conformal import conformal_cut
 from molcore.decisions._range import _remoteness
 from molcore.internal import collected_warnings, cross_fitted
-from support import SCALE, wide_table
+from molcore_schemas import load_dataset, load_spec
+from molcore_schemas.internal import in_holdout
+from support import ROOT, SCALE, wide_table
 
 VIEWS = {"a": ["a1", "a2"], "b": ["b1", "kind"]}
 
@@ -149,6 +152,18 @@ def test_unusual_text_is_judged_against_text_that_the_vocabulary_has_not_seen():
     assert table.loc[0, ["unusual", "flag"]].tolist() == ["note", True]
     assert table["unusual"].notna().mean() < 0.05
     assert table["flag"].mean() == pytest.approx(0.1, abs=0.035)
+
+
+def test_on_the_air_example_unusual_marks_the_severe_days(public_data):
+    """The marks come from the features alone, so any model will do."""
+    data = load_dataset(load_spec(ROOT / "examples/air-quality.yaml", public_data / "india_aqi"))
+    held, graded = in_holdout(data), pd.notna(data.y) & data.cases.counts().any(axis=1)
+    model = DecidingModel(DummyClassifier(), [Unusual(share=0.01)], random_state=0)
+    with collected_warnings():
+        model.fit(data.cases[graded & ~held], data.y[graded & ~held])
+        marks = model.assess(test := data.cases[graded & held]).cases["unusual"]
+    assert (marks[data.y[graded & held] == "Severe"] == "CO").mean() >= 0.85
+    assert marks[test.groups != "Ahmedabad"].notna().mean() <= 0.02
 
 
 @pytest.mark.parametrize(

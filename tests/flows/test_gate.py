@@ -1,11 +1,21 @@
-"""The contest between two models, as plain functions."""
+"""What a challenger must pass, as plain functions."""
+
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from molcore.internal import Promise
+from molcore.internal import Promise, collected_warnings, drift
+from molcore_flows._learning import steps
+from molcore_flows._learning.recipe import Recipe
+from molcore_flows._learning.splitting import Split
+from molcore_flows._models.bundle import Bundle
 from molcore_flows._retraining.contest import MEASURES, Contest, Entrant
-from molcore_schemas import Spec
+from molcore_flows._retraining.gate import pass_gate
+from molcore_plugins import load_registry
+from molcore_schemas import Spec, load_dataset, load_spec
+from support import QUICK, ROOT, SCALE, project, wide_table
 
 RULES = Spec.model_fields["retrain"].default
 STEPS = np.abs(np.subtract(*np.indices((3, 3))))
@@ -93,3 +103,77 @@ def test_promises_count_in_the_contest(challenger, champion, words):
     verdict = judge(flagging(2, *challenger), flagging(1, *champion))
     assert verdict.promote == (words is None)
     assert (words or "") in verdict.reason
+
+
+OLD, NEW = wide_table(300), wide_table(300, seed=1, start=300)
+
+
+def trained(table, extra="", batch=None):
+    """A data set and its model. `batch` goes into a file of its own."""
+    path = Path(project(table, QUICK + extra))
+    if batch is not None:
+        batch.to_csv("2024.csv", index=False)
+        path.write_text(path.read_text().replace("cases.csv", "[cases.csv, 2024.csv]"))
+    spec = load_spec(path)
+    recipe, dataset = Recipe.of_spec(spec, load_registry()), load_dataset(spec)
+    parts = Split(dataset, recipe)
+    return dataset, steps.pack.fn(steps.fit.fn(recipe, {}, parts.train, spec)[0], recipe, parts)
+
+
+def against(champion, dataset, challenger):
+    return pass_gate(dataset, {1: champion, 2: challenger}, 2, 1, dict.fromkeys(MEASURES, 1))
+
+
+def test_a_reversed_or_scrambled_file_is_named():
+    champion, grades = trained(OLD)[1], NEW["grade"]
+    batches = {
+        "300 grades that are new in 2024.csv look reversed": grades.map(
+            dict(zip(SCALE, SCALE[::-1], strict=True))
+        ),
+        "new in 2024.csv have little to do with their findings": np.roll(grades, 1),
+    }
+    for words, batch in batches.items():
+        verdict, _ = against(champion, *trained(OLD, batch=NEW.assign(grade=batch)))
+        assert not verdict.promote
+        assert words in verdict.reason
+
+
+def test_scrambled_grades_are_caught_with_few_old_ones_to_go_by():
+    few = OLD[:200]
+    verdict, _ = against(trained(few)[1], *trained(few.assign(grade=np.roll(few["grade"], 1))))
+    assert "in cases.csv have little to do with their findings" in verdict.reason
+
+
+def test_ungraded_cases_show_drift_and_the_same_model_needs_no_contest():
+    ungraded = NEW.assign(grade=None, a1=NEW["a1"] + 2)
+    verdict, shifts = against(trained(OLD)[1], *trained(pd.concat([OLD, ungraded])))
+    assert (verdict.promote, verdict.tests) == (True, [])
+    assert {(shift["what"], shift["cases"]) for shift in shifts} == {
+        ("a1 in a", "ungraded"),
+        ("predictions", "ungraded"),
+    }
+
+
+def test_under_latest_only_cases_that_neither_model_has_seen_are_compared():
+    """A shorter holdout left the champion less to be tested on, and more to train on."""
+    table, split = OLD.assign(day=range(300)), "split: {column: day, latest: %s}"
+    champion = trained(table, split % 0.1)[1]
+    grown = pd.concat([table, NEW[:20].assign(day=range(300, 320))])
+    verdict, _ = against(champion, *trained(grown, split % 0.4))
+    assert verdict.reason.startswith("On 50 holdout cases")
+
+
+def test_renamed_groups_do_not_pass_for_unseen_ones():
+    champion = trained(OLD.assign(site="p" + OLD["id"]), "group: site")[1]
+    verdict, _ = against(champion, *trained(OLD.assign(site="q" + OLD["id"]), "group: site"))
+    assert "that neither model has seen" in verdict.reason
+
+
+def test_a_profile_of_format_1_still_shows_drift():
+    bundle = Bundle.load(ROOT / "tests/format-1/joint")
+    for move, expected in ((0, []), (2, ["b1 in b"])):
+        dataset = load_dataset(load_spec(project(NEW.assign(b1=NEW["b1"] + move))))
+        with collected_warnings():
+            result = bundle.assess(dataset.cases)
+        shifts = drift(bundle.profile, bundle.estimator, result, dataset.ranks)
+        assert [shift["what"] for shift in shifts] == expected

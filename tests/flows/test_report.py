@@ -1,29 +1,87 @@
-import shutil
 from pathlib import Path
 
-import pytest
-from playwright.sync_api import sync_playwright
+import numpy as np
 
-from support import mol, project, wide_table
+from molcore_flows._learning import steps
+from molcore_flows._learning.recipe import Recipe
+from molcore_flows._learning.splitting import Split
+from molcore_flows._report.page import percent, render_page
+from molcore_plugins import load_registry
+from molcore_schemas import load_dataset, load_spec
+from molcore_schemas.internal import in_holdout
+from support import QUICK, SCALE, project, wide_table
+
+LONG = "an_unbroken_name_that_is_far_wider_than_any_phone_could_show_on_a_line"
+OVERFLOWING = """[...document.querySelectorAll("body *")].filter(e => !e.closest(".wide thead") &&
+    (e.getBoundingClientRect().right > innerWidth || e.matches("td, th, section")
+     && e.scrollWidth > e.clientWidth + 1)).map(e => e.outerHTML.slice(0, 80))"""
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
-@pytest.mark.usefixtures("prefect_server")
-def test_the_report_opens_alone_and_shows_users_text_as_text():
-    table = wide_table(300).replace("flat", "<img src=missing.png>")
-    spec = Path(project(table.assign(id="<i>" + table["id"])))
-    spec.write_text(spec.read_text().replace("  b:", "  <b>x</b>:"))
-    url = Path(mol("train", spec)["report"]).as_uri()
-    requests, errors = [], []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: errors.append(message.text))
-        page.on("pageerror", errors.append)
-        page.goto(url)
-        assert "<b>x</b>" in page.locator("h3").all_inner_texts()
-        assert "<i>0" in page.inner_text("body")
-        assert page.locator("img, i, script").count() == 0
-        assert page.locator("h2").count() == 9
-        assert page.locator("svg circle").count() > 2
+def evaluated(spec):
+    recipe = Recipe.of_spec(spec, load_registry())
+    parts = Split(load_dataset(spec), recipe)
+    model = steps.fit.fn(recipe, {}, parts.train, spec)[0]
+    return model, steps.evaluate.fn(model, recipe, {}, parts)
+
+
+def test_the_report_opens_alone_shows_users_text_as_text_and_fits_any_page(browser):
+    table = wide_table(300).replace({"flat": "<img src=missing.png>", "medium": LONG})
+    table = table.assign(id="<i>" + table["id"] + LONG, year=2000 + table.index // 10)
+    keys = "split: {column: year, latest: 0.3}\ndecide: {range: {coverage: 0.9}, unusual: {}, "
+    path = Path(project(table, QUICK + keys + "flag: {at_least: high, miss_rate: 0.2}}"))
+    text = path.read_text().replace("  b:", "  <b>x</b>:").replace("  a:", f"  {LONG}:")
+    path.write_text(text.replace("medium", LONG))
+    model, evaluation = evaluated(spec := load_spec(path))
+    Path("report.html").write_text(render_page(evaluation, spec, model, "", {}), "utf-8")
+
+    page, url, requests, errors = (
+        browser.new_page(),
+        Path("report.html").absolute().as_uri(),
+        [],
+        [],
+    )
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: errors.append(message.text))
+    page.on("pageerror", errors.append)
+    page.goto(url)
     assert (requests, errors) == ([url], [])
+    assert "<b>x</b>" in page.locator("h3").all_inner_texts()
+    assert "<i>0" in page.inner_text("body")
+    assert page.locator("img, i, script").count() == 0
+    headings = page.locator("h2").all_inner_texts()
+    assert headings[:2] == ["How many severe cases does it catch?", "Did it keep its promises?"]
+    assert "Results by period" in headings
+    severe = int((table["grade"][210:] == "high").sum())
+    caught = round(severe * (1 - evaluation.metrics["miss_rate"]))
+    assert f"catches {caught} of the {severe}" in page.inner_text(".lead")
+    assert page.locator("polyline").count() == 2
+    for media, width in (("screen", 390), ("screen", 700), ("screen", 1280), ("print", 720)):
+        page.emulate_media(media=media)
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+        assert page.evaluate(OVERFLOWING) == [], (media, width)
+
+
+def test_a_hidden_grade_a_strange_group_and_unusual_cases_are_named():
+    table = wide_table(600).replace("high", "medium").assign(site=np.arange(600) // 30)
+    table.loc[::20, "grade"] = SCALE[-1]
+    held = in_holdout(load_dataset(load_spec(project(table, "group: site"))))
+    strange = table["site"] == (site := table["site"][held].iloc[0])
+    table.loc[strange, ["a1", "a2", "grade"]] = [-9.0, 0.0, SCALE[-1]]
+    warnings = "\n".join(evaluated(load_spec(project(table, QUICK + "group: site")))[1].warnings)
+    assert "almost never gives the grade 'high'" in warnings
+    assert "decide: {flag: {at_least: high, miss_rate: 0.1}}" in warnings
+    assert f"The group '{site}' holds" in warnings
+    assert "unlike those of training, most often in 'a1'" in warnings
+
+
+def test_a_holdout_of_one_case_still_gives_a_report():
+    table = wide_table(60).assign(day=range(60))
+    keys = "split: {column: day, from: 59}\ndecide: {flag: {at_least: high, miss_rate: 0.2}}"
+    model, evaluation = evaluated(spec := load_spec(project(table, QUICK + keys)))
+    assert "Too few groups to tell" in render_page(evaluation, spec, model, "", {})
+
+
+def test_no_share_is_rounded_to_none_or_to_all():
+    shares = [0, 0.0001, 0.014, 0.05, 0.5, 0.9999, 1]
+    assert list(map(percent, shares)) == ["0%", "0.1%", "1.4%", "5%", "50%", "99.9%", "100%"]

@@ -76,19 +76,6 @@ def test_drift_and_changes_to_the_spec_are_told():
             predictions(spec)
 
 
-def test_scrambled_grades_are_caught_with_few_old_ones_to_go_by():
-    spec = project(FIRST[:200])
-    mol("retrain", spec)
-    project(shuffled(FIRST[:200]))
-    assert "little to do with their findings" in mol("retrain", spec)["reason"]
-
-
-def test_renamed_groups_do_not_pass_for_unseen_ones():
-    mol("retrain", spec := project(FIRST.assign(site="p" + FIRST["id"]), QUICK + "group: site"))
-    project(FIRST.assign(site="q" + FIRST["id"]), QUICK + "group: site")
-    assert "that neither model has seen" in mol("retrain", spec)["reason"]
-
-
 def test_a_kill_at_any_stage_leaves_the_champion_and_shows_as_failed():
     spec = project(FIRST)
     mol("retrain", spec)

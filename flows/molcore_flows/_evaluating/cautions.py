@@ -43,7 +43,7 @@ def _hidden_grades(sitting: Sitting, confusion: np.ndarray) -> Iterator[str]:
     if not len(hidden):
         return
     grades, decisions = sitting.result.scale, getattr(sitting.model, "decisions_", {})
-    grave = hidden[hidden > recorded.argmax()]
+    grave = hidden[hidden > given.argmax()]
     remedy = "`model: {loss: amae}` makes every grade count alike."
     if len(grave) and "flag" in decisions and decisions["flag"].rank_ <= grave[0]:
         remedy = "Go by the column `flag`, or raise `under` in `decide.costs`."
