@@ -1,9 +1,11 @@
 """When two spellings count as the same, and how text is kept from becoming a formula."""
 
-import json
+import math
 import re
 import unicodedata
 from functools import lru_cache
+
+import yaml
 
 NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
@@ -56,7 +58,7 @@ def yaml_text(value: object) -> str:
     text = str(value)
     if text == "..." or (re.fullmatch(r"-?[\w/]([\w ./+-]*[\w.+-])?", text) and text != "null"):
         return text
-    return json.dumps(text, ensure_ascii=not text.isprintable())
+    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=math.inf).strip()
 
 
 def defuse(text: str) -> str:

@@ -2,7 +2,6 @@
 
 from molcore_schemas._checking.assembly import load_for_prediction, load_records
 from molcore_schemas._checking.layout import Source, sources
-from molcore_schemas._checking.periods import as_period
 from molcore_schemas._checking.quick import QuickReader
 from molcore_schemas._drafting.draft import draft_spec
 from molcore_schemas._holdout import (
@@ -22,7 +21,7 @@ from molcore_schemas._records import Records, as_grades
 from molcore_schemas._spec.model import ModelSpec
 from molcore_schemas._spec.notifying import NotifySpec
 from molcore_schemas._spec.queries import Query
-from molcore_schemas._text import defuse, name_key
+from molcore_schemas._text import defuse, name_key, restore
 from molcore_schemas._worksheets.answers import Answered, join_answers
 from molcore_schemas._worksheets.log import Answer, AnswerLog, Queue, Verdict, standing
 from molcore_schemas._worksheets.matching import Matcher

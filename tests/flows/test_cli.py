@@ -44,6 +44,11 @@ def test_validate_counts_and_saves_what_it_skips():
     Path("cases.csv").write_text(Path("cases.csv").read_text() + "a,b\n")
     result = mol("validate", spec)
     assert (result["cases"], result["skipped"], sum(result["grades"].values())) == (20, 1, 20)
+    assert [(e["view"], e["cases"]) for e in result["files"]] == [
+        (None, 20),
+        *result["views"].items(),
+    ]
+    assert [entry["type"] for entry in result["columns"]] == ["number"] * 3 + ["category"]
     assert pd.read_csv(result["warnings"][0].split()[-1])["line"].tolist() == [22]
 
 

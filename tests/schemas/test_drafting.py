@@ -1,7 +1,9 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+from PIL import Image
 
 from molcore import MolError
 from molcore_flows._demo import write_demo
@@ -72,3 +74,53 @@ def test_a_graded_table_of_cases_is_not_taken_for_a_view():
     draft("exams.csv", "masses.csv")
     spec = load_spec("draft.yaml")
     assert (spec.label, list(spec.views), spec.shared) == ("grade", ["masses"], ["a1"])
+
+
+def test_a_row_of_units_thousands_and_sentinels_are_drafted():
+    table = wide_table(90).dropna()
+    sizes = (table["a1"].abs() * 2000).round(1)
+    worn = table.assign(a1=sizes.map("{:,.1f}".format), a2=table["a2"].mask(table["b1"] > 1, 999))
+    Path("t.csv").write_text(worn.to_csv(index=False).replace("\n", "\n,mm,kg,,,\n", 1))
+    draft("t.csv")
+    dataset = load_dataset(load_spec("draft.yaml"))
+    found = dataset.cases.findings(dataset.cases.views[0])
+    assert (found["a1"].tolist(), found["a2"].max() < 9) == (sizes.tolist(), True)
+
+
+def test_the_label_is_found_among_columns_like_it_and_its_leaks_are_left_out():
+    table = wide_table(400)
+    named = table["grade"].map({"low": "3: Slight", "medium": "2: Serious", "high": "1: Fatal"})
+    table = table.drop(columns="grade").assign(
+        road_class=["A", "B"] * 200,
+        initial_severity=named.where(table.index % 4 > 0, "3: Slight"),
+        severity=named,
+        deaths=(named == "1: Fatal").astype(int),
+    )
+    table.to_csv("t.csv", index=False)
+    assert "leak the label: 'initial_severity', 'deaths'." in draft("t.csv")[1]
+    spec = load_spec("draft.yaml")
+    assert (spec.label, spec.scale[-1], "road_class" in spec.feature_names) == (
+        "severity",
+        "1: Fatal",
+        True,
+    )
+
+
+def test_pictures_and_a_repeating_patient_make_rows_findings():
+    Image.new("L", (4, 4)).save("a.png"), Image.new("L", (5, 5)).save("b.png")
+    rows = {"patient": np.arange(60) // 2 + 900, "xray": ["a.png", "b.png"] * 30}
+    pd.DataFrame(rows).assign(grade=np.arange(60) % 3).to_csv("knees.csv", index=False)
+    draft("knees.csv")
+    dataset = load_dataset(load_spec("draft.yaml"))
+    assert (len(dataset.cases), dataset.kinds) == (30, {"xray": "image"})
+
+
+def test_linked_public_tables_need_no_edit(public_data):
+    draft(*sorted((public_data / "advisories").glob("*.csv")))
+    kinds = load_dataset(load_spec("draft.yaml")).kinds
+    assert [kinds[c] for c in ("released", "sectors", "description")] == ["date", "tags", "text"]
+    draft(*sorted((public_data / "crashes").glob("*.csv")))
+    spec = load_spec("draft.yaml")
+    assert (list(spec.views), spec.decide.flag.at_least) == (["units"], "3: SI")
+    leaks = {"Total Cas", "Total Fats", "Total SI", "Total MI", "No Of Cas"}
+    assert not leaks & set(spec.feature_names)

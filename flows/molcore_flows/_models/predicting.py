@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -77,6 +78,7 @@ def with_data(spec: Spec, data: Sequence[str]) -> Spec:
     if not data:
         return spec
     own = [name for name, view in spec.views.items() if view.data]
+    one_table = not spec.data and all(spec.views[v].data == spec.views[own[0]].data for v in own)
     files: dict[str | None, list[str]] = {}
     for item in data:
         view, equals, path = item.partition("=")
@@ -87,8 +89,12 @@ def with_data(spec: Spec, data: Sequence[str]) -> Spec:
                 )
             files.setdefault(view, []).append(path)
         else:
-            files.setdefault(own[0] if len(own) == 1 and not spec.data else None, []).append(item)
-    needs_cases = bool(spec.data) and (bool(spec.shared) or len(own) < len(spec.views))
+            files.setdefault(own[0] if one_table else None, []).append(item)
+    for view, other in itertools.product(own, list(files)):  # views that share a table
+        if other and spec.views[view].where and spec.views[view].data == spec.views[other].data:
+            files.setdefault(view, files[other])
+    of_cases = spec.shared or any(view.from_cases for view in spec.views.values())
+    needs_cases = bool(spec.data) and (bool(of_cases) or len(own) < len(spec.views))
     missing = [f"--data {view}=FILE" for view in own if view not in files]
     missing += ["--data FILE"] * (needs_cases and None not in files)
     if missing:

@@ -55,16 +55,14 @@ def report_units(part: Part, results: dict[str, tuple[np.ndarray, list[Fault]]])
     unnamed = not part.table.column(part.source.required[0])[0].as_py()
     if no_number and len(worded) > (0 if unnamed else 1):
         remedy = f"{_how_to_skip(part, [int(part.table.lines[0])])}."
-        part.report(np.array([0]), worded[0], "the row seems to hold units, not data", remedy)
-        for fault in (fault for column in worded for fault in results[column][1]):
-            fault.rows[0] = False
+        part.report_no_data(0, worded[0], "the row seems to hold units, not data", remedy)
 
 
 def report_totals(part: Part, numeric: dict[str, np.ndarray]) -> None:
     """A row near the end of a sheet that is called a total, or that holds the sums of the rest."""
     spec, table = part.spec, part.table
     values = {name_key(column) for column in (*spec.feature_names, *spec._grade_columns)}
-    for row in range(max(2, len(table) - FOOTER_ROWS), len(table)) if table.header_line else ():
+    for row in range(max(2, len(table) - FOOTER_ROWS), len(table)) if part.folder else ():
         texts = (cells[row].as_py().strip() for cells in table.cells)
         at, text = next(((i, text) for i, text in enumerate(texts) if text), (0, ""))
         name, word = table.header[at], _TOTAL.fullmatch(text)
@@ -73,7 +71,7 @@ def report_totals(part: Part, numeric: dict[str, np.ndarray]) -> None:
             ends = list(range(row - len(table), 0))
             remedy = f"{_how_to_skip(part, ends)}, which counts rows from the end."
             column = name if table.header.count(name) == 1 else None
-            part.report(np.array([row]), column, "the row seems to hold totals, not a case", remedy)
+            part.report_no_data(row, column, "the row seems to hold totals, not a case", remedy)
 
 
 def _how_to_skip(part: Part, lines: list[int]) -> str:

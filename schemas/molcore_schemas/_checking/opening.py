@@ -113,7 +113,8 @@ class Opening:
             data = [*self.spec.data, *(e for view in self.spec.views.values() for e in view.data)]
             queries = list(dict.fromkeys(e for e in data if isinstance(e, Query)))
             name = f"query {queries.index(entry) + 1}" if len(queries) > 1 else "the query"
-            return read_query(name, entry, wanted, spec.read)
+            table = read_query(name, entry, wanted, spec.read)
+            return table.without_lines(spec.read._lines_to_skip(name))
         path = Path(entry)
         try:
             return replace(read_table(path, wanted, spec.read), file=short[entry])

@@ -73,8 +73,8 @@ class Part:
     ) -> None:
         """Record a problem in some rows (a mask, or positions), unless its cause is on record."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        if column in self._unreadable:
-            rows = rows[~self._unreadable[column][rows]]
+        for explained in {None, column} & set(self._unreadable):
+            rows = rows[~self._unreadable[explained][rows]]
         if len(rows):
             self.problems.append(self.table.problem(rows, column, fault, remedy, skippable))
             self.faulty[rows] = True
@@ -83,6 +83,12 @@ class Part:
         """Like `report`, for cells that hold no value. Nothing more is said of those cells."""
         self.report(rows, column, *why)
         self._unreadable[column] = rows | self._unreadable.get(column, False)
+
+    def report_no_data(self, row: int, column: str | None, fault: str, remedy: str) -> None:
+        """Like `report`, for a row of units or totals. Nothing more is said of that row."""
+        rows = np.arange(len(self.table)) == row
+        self.report(rows, column, fault, remedy)
+        self._unreadable[None] = rows | self._unreadable.get(None, False)
 
     def warn(self, rows: np.ndarray, column: str | None, fault: str, remedy: str) -> None:
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows

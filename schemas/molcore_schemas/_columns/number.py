@@ -29,6 +29,7 @@ from molcore_schemas._spec.fields import Section
 from molcore_schemas._text import NUMBER, value_key
 
 GROUPED = r"[-+]?[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{2,3}})*{mark}[0-9]{{3}}"
+MARKED = "[-+]?[0-9.,' \xa0\u202f]*[0-9]"
 CODE_WORDS = {"type", "kind", "code", "class", "category", "method", "meth", "postcode", "zip"}
 _LOOKS_NUMERIC = (
     r"(?i)^[<>=~\x{2264}\x{2265}$\x{20ac}\x{a3}( ]*[-+\x{2212}]?[$\x{20ac}\x{a3}]?"
@@ -90,7 +91,7 @@ class Number(ColumnType):
             values, faulty = numbers(bare, origin.decimal, origin.thousands)
             values = _scaled(values, 0.01)
         if faulty.any():
-            marked = faulty & matching(cells, r"[-+]?[0-9.,' \x{a0}\x{202f}]*[0-9]")
+            marked = faulty & matching(cells, MARKED)
             fault = "the number has a thousands separator, or a decimal mark other than "
             remedy = "Set read.thousands and read.decimal to the marks that the file uses."
             faults = [
@@ -156,12 +157,13 @@ class Number(ColumnType):
         padded = sample.share(lambda text: re.fullmatch(r"0\d+", text))
         if whole and (CODE_WORDS & sample.words or (padded and distinct <= 100)):
             return None  # digits that name kinds, and measure nothing
+        faulty &= ~matching(cells, MARKED)
         words = sorted({sample.texts[i] for i in np.flatnonzero(faulty)})
         if sample.share(lambda text: text.endswith("%")) == 1:
             return Proposal(note="percentages, read as shares of 1")
         if words and (distinct <= 20 + len(words) and faulty.mean() > 0.2):
             return None
-        # Such as 1,234 or <5 are values, however they are to be read.
+        # A cell such as <5 holds a value, however that is to be read.
         words = [word for word in words if len(words) <= 5 and not re.search(r"\d", word)]
         markers = [*sentinels(values), *words]
         note = f"GUESS: no value is written as {listed(markers)}"

@@ -27,7 +27,7 @@ def named_id(column: Column) -> bool:
 
 def _could_be_id(column: Column) -> bool:
     plain = column.kind in ("number", "category", "date")
-    return plain and column.n_filled >= 0.99 * len(column.text) and column.whole
+    return plain and column.n_filled >= 0.99 * len(column.text) - 1 and column.whole
 
 
 def _is_named(column: Column) -> bool:

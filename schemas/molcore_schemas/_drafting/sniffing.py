@@ -11,14 +11,23 @@ from typing import Any
 import pandas as pd
 
 from molcore import MolError
+from molcore_schemas._columns.number import GROUPED
 from molcore_schemas._reading.decoding import decode
 from molcore_schemas._reading.delimited import SEPARATORS, leading_rows, read_below
 from molcore_schemas._reading.files import is_text, read_table, unreadable
 from molcore_schemas._reading.table import TextTable
 from molcore_schemas._spec.files import ReadOptions
+from molcore_schemas._spec.model import USUAL_MISSING
 from molcore_schemas._text import name_key
 
 MOST_ROWS = 50_000
+# Numbers that can only be read with this thousands separator. 1,234 alone proves nothing.
+_THOUSANDS = {
+    ",": r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+|,\d{3})",
+    ".": r"-?[1-9]\d{0,2}(\.\d{3})+,\d+",
+    " ": "-?[1-9]\\d{0,2}([ \xa0\u202f]\\d{3})+[.,]\\d+",
+    "'": r"-?[1-9]\d{0,2}('\d{3})+([.,]\d+)?",
+}
 
 
 @dataclass(eq=False)
@@ -42,7 +51,32 @@ def sniff(path: Path, encoding: str) -> File:
     cells = pd.DataFrame({n.strip(): table.column(n)[:MOST_ROWS].to_pandas() for n in names})
     read = {"encoding": encoding} if encoding != "utf-8" and is_text(path) else {}
     read |= {"quote": quote} if quote != '"' else {}
+    if _starts_with_units(cells):
+        read["skip_lines"], cells = str(table.lines[0]), cells[1:].reset_index(drop=True)
+    for mark, proof in _THOUSANDS.items():
+        if any(own.head(2_000).str.fullmatch(proof).any() for _, own in cells.items()):
+            read["thousands"] = mark
+            cells = cells.apply(_without_thousands, mark=mark)
+            break
     return File(path, cells, read, len(table.damaged), table.epoch)
+
+
+def _starts_with_units(cells: pd.DataFrame) -> bool:
+    """Whether the first row has no digit, and words in columns that otherwise hold numbers."""
+    head = cells.head(50)
+    if len(head) < 5 or head.iloc[0].str.contains(r"\d(?:\W|$)").sum() > len(head.columns) / 10:
+        return False
+    numeric = (
+        c for _, c in head.items() if c[1:][c[1:] != ""].str.fullmatch(r"[-+\d.,]+").mean() > 0.9
+    )
+    first = [column.iloc[0] for column in numeric if column.iloc[0] not in ("", *USUAL_MISSING)]
+    return bool(first) and not any(re.fullmatch(r"[-+\d.,]+", text) for text in first)
+
+
+def _without_thousands(cells: pd.Series, mark: str) -> pd.Series:
+    pattern = "[ \xa0\u202f]" if mark == " " else re.escape(mark)
+    grouped = cells.str.fullmatch(GROUPED.format(mark=pattern) + r"(?:[.,]\d+)?")
+    return cells.mask(grouped, cells.str.replace(pattern, "", regex=True))
 
 
 def _read(path: Path, encoding: str) -> tuple[TextTable, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,7 @@ import pyarrow as pa
 
 from molcore_schemas._columns import TYPES
 from molcore_schemas._columns.base import Origin, Proposal, Sample
-from molcore_schemas._columns.number import decimal_marks, is_numeric, numbers
+from molcore_schemas._columns.number import MARKED, decimal_marks, is_numeric, numbers
 from molcore_schemas._drafting.sniffing import File
 from molcore_schemas._reading.arrays import spread_sample
 from molcore_schemas._spec.model import USUAL_MISSING
@@ -57,7 +58,8 @@ class Column:
     @property
     def strays(self) -> list[str]:
         """The words in a numeric column."""
-        return self.text[self.numbers.isna()].dropna().unique().tolist() if self.numeric else []
+        others = self.text[self.numbers.isna()].dropna().unique() if self.numeric else []
+        return [text for text in others if not re.fullmatch(MARKED, text)]
 
     @cached_property
     def drafted(self) -> tuple[str, Proposal]:

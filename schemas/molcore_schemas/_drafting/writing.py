@@ -184,14 +184,13 @@ class Writer:
         """How to read: once for what all files share, and under `files` for what differs."""
         used = self._described(when)
         files = {file: table for table in self._tables for file in table.files}
-        reads = {file: dict(file.read) for file in files}
         dates = [
             column for column in [*self._used.values(), when] if column and column.kind == "date"
         ]
         orders = date_orders(self._tables, dates)
-        for file, order in orders.items():
-            reads[file] |= {"dates": order} if order else {}
-        common = dict(set.intersection(*(set(read.items()) for read in reads.values())))
+        common = dict(set.intersection(*(set(file.read.items()) for file in files)))
+        common.pop("skip_lines", None)  # lines are counted in one file
+        # Requests and short files then need no proof of their own.
         order = next(iter(orders.values()), None)
         if order and set(orders.values()) == {order} and not self._unread:
             common["dates"] = order
@@ -202,7 +201,7 @@ class Writer:
         start = len(self._lines)
         self._add("files", note="what differs in some files")
         for file, table in files.items():
-            own = {key: value for key, value in reads[file].items() if key not in common}
+            own = {key: value for key, value in file.read.items() if key not in common}
             maps = {
                 n: found for n, found in table.maps.get(file, {}).items() if name_key(n) in used
             }

@@ -1,0 +1,230 @@
+"""Each column type: what it reads, what it refuses, and its pandera schema."""
+
+import base64
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pandera.pandas as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pandera.config import config_context
+from PIL import Image
+
+from molcore import MolError
+from molcore_schemas import DataError, load_dataset, load_spec, table_schemas
+from molcore_schemas._checking.fields import column_readers
+from molcore_schemas._spec.loading import parse_spec
+from molcore_schemas.internal import load_for_prediction, load_records
+from support import SPEC, project, wide_table
+
+ONE = "name: t\ndata: t.csv\ncase: id\nlabel: y\nscale: [0, 1]\nviews: {v: {features: [x, k]}}\n"
+
+
+def load(cells, options, extra=""):
+    pd.DataFrame({"id": range(len(cells)), "x": cells, "k": 1, "y": 0}).to_csv("t.csv", index=False)
+    Path("s.yaml").write_text(ONE + f"columns: {{x: {options}}}\n" * bool(options) + extra)
+    return load_dataset(load_spec("s.yaml"))
+
+
+def read(*arguments):
+    return load(*arguments).cases.findings("v")["x"].tolist()
+
+
+def request(fields, spec, kind):
+    frame = pd.DataFrame({"id": range(len(fields)), "x": pd.Series(fields, dtype=object), "k": 1})
+    records = load_for_prediction(spec, {"x": kind, "k": "number"}, {None: frame})
+    return records.cases.findings("v")["x"]
+
+
+def picture(shade, path=None):
+    Image.new("L", (4, 4), shade).save(stream := io.BytesIO(), "PNG")
+    if path:
+        Path(path).write_bytes(stream.getvalue())
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d/%m/%Y", "%m/%d/%Y", "%m/%d/%y", "%d.%m.%Y"),
+        *("%d-%b-%y", "%B %d, %Y", "%a, %d %b %Y", "%Y-%m-%dT00:00:00+02:00", "%m/%d/%Y 12:00 AM"),
+    ],
+)
+def test_dates_are_read_as_strftime_writes_them(form):
+    days = pd.to_datetime(["2024-02-29", "1999-03-04", "2001-12-13"])
+    assert read(days.strftime(form), "date") == days.tolist()
+
+
+def test_the_order_of_day_and_month_is_never_guessed():
+    with pytest.raises(DataError, match="whether the day or the month is first"):
+        read(["03/04/2024", "05/05/2024"], "date", "invalid_rows: skip")
+    for order, month in (("day-first", 4), ("month-first", 3)):
+        assert read(["03/04/2024"], "date", f"read: {{dates: {order}}}")[0].month == month
+    with pytest.raises(DataError, match=r"line 4.*not day-first"):
+        read(["13/04/2024", "14/04/2024", "04/15/2024"], "date")
+    with pytest.raises(DataError, match="whether the day"):  # it may be 2019
+        read(["19/03/25"], "date")
+    with pytest.raises(DataError, match="whether the day"):
+        request(["03/04/2024"], parse_spec(ONE), "date")
+    with pytest.raises(DataError, match="not a date"):
+        read(["2023-02-29"], "date")
+
+
+def test_times_of_day():
+    cells = ["14:30", "2:30 PM", "12:05 am", "1430", "5", "24:00", "2020-01-01 23:59:59.2"]
+    seconds = [52_200, 52_200, 300, 52_200, 300, 0, 86_399]
+    assert [time.total_seconds() for time in read(cells, "time")] == seconds
+    for cell, words in (("25:00", "not a time"), ("14", "several ways"), ("2020-01-01", "no time")):
+        with pytest.raises(DataError, match=words):
+            read([cell], "time")
+
+
+def test_tags_have_no_order_and_are_mapped_one_by_one():
+    cells = ["b; a;a", "['a', 'b']", "1;NA", ";"]
+    assert read(cells, "{type: tags, map: {1: 2, 2: 1}}") == [("a", "b"), ("a", "b"), ("2",), None]
+    assert read(["b|a"], "{separator: '|'}") == [("a", "b")]
+    assert 'separator: "|"' in load(["a|b", "b|c", "a|c", "a"], "tags").warnings[0]
+
+
+def test_text_is_kept_and_may_span_lines():
+    cells = ["007", "One line,\r\nand, then, a, few, more, commas", "cafe\u0301"]
+    assert read(cells, "text") == ["007", cells[1].replace("\r", ""), "caf\u00e9"]
+    assert load(cells, "{type: text, encoder: letters}").cases.encoders == {"x": "letters"}
+
+
+def test_percentages_are_shares_unless_they_are_among_plain_numbers():
+    assert read(["12.3%", "100 %"], "number") == [0.123, 1]
+    with pytest.raises(DataError, match="not a number"):
+        read(["12%", "13"], "number")
+
+
+def test_a_picture_counts_by_its_content():
+    Path("pictures").mkdir()
+    picture(1, "pictures/a.png"), picture(1, "b.png"), picture(2, "c.png")
+    assert read(["pictures\\a.png"], "image") == [str(Path("pictures/a.png").absolute())]
+    a, b, c = (load([name], "image").digest for name in ("pictures/a.png", "b.png", "c.png"))
+    assert a == b != c
+    for name, words in (("d.png", "line 3.*no such picture"), ("s.yaml", "line 3.*damaged")):
+        with pytest.raises(DataError, match=words):
+            read(["b.png", name], "image")
+
+
+def test_a_request_holds_its_pictures_and_no_path_is_opened():
+    data, spec = picture(1, "a.png"), parse_spec(ONE)
+    assert request([data, base64.b64encode(data).decode()], spec, "image").tolist() == [data, data]
+    for path in ("a.png", str(Path("a.png").absolute())):
+        with pytest.raises(DataError, match="never opened"):
+            request([path], spec, "image")
+
+
+@pytest.mark.parametrize(
+    ("cells", "words"),
+    [
+        ([f"2024-01-{day:02d}" for day in range(1, 30)], "{x: date}"),
+        ([f"A crack of {n} mm runs along the weld" for n in range(30)], "{x: text}"),
+        (["01", "1", "2"], "01 and 1"),
+        (["Wet", "Wet", "wet.", "Dry"], "{map: {wet.: Wet}}"),
+    ],
+)
+def test_an_undeclared_column_keeps_its_type_but_doubts_are_named(cells, words):
+    dataset = load(cells, None)
+    assert dataset.kinds["x"] in ("number", "category")
+    assert words in dataset.warnings[0]
+
+
+def test_signs_and_digits_tell_categories_apart():
+    assert not load(
+        ["A+", "A-", "A", "<5", ">5", "-5", "5", "1.5", "15", "1/5"], "category"
+    ).warnings
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [("txt", "Did you mean 'text'"), ("{type: date, min: 1}", "`min` is for the type number")],
+)
+def test_options_must_suit_the_type(options, words):
+    with pytest.raises(MolError, match=words):
+        load(["1"], options)
+
+
+FIELDS = st.one_of(
+    st.none() | st.booleans() | st.integers(-10, 2500) | st.floats(),
+    st.sampled_from(["NA", " a ", "a;b", "1,5", "1.0", "5%", "#REF!", "-9", "14:30", "2:30 pm"]),
+    st.sampled_from(["2024-01-31", "01/02/2024", "13/02/2024", "2024-01-31T10:00", ["b", "a"]]),
+    st.text(max_size=4),
+)
+OPTIONS = ["number", "{min: 0, missing: [-9], map: {a: 3}}", "category", "{values: [a, 1, NA]}"]
+
+
+@settings(max_examples=25)
+@given(st.lists(FIELDS, min_size=1, max_size=2), st.sampled_from(["", "read: {thousands: .}"]))
+def test_the_quick_reader_gives_what_the_general_one_does(fields, extra):
+    for options in [*OPTIONS, "text", "tags", "date", "time"]:
+        spec = parse_spec(ONE + f"columns: {{x: {options}}}\n{extra}")
+        kind = spec.columns["x"].declared_type
+        if (quick := column_readers(spec, {"x": kind})["x"].quickly(fields)) is not None:
+            general = request(fields, spec, kind)
+            pd.testing.assert_series_equal(pd.Series(quick, name="x"), general, check_index=False)
+
+
+def test_the_quick_reader_reads_plain_fields():
+    fields = {"number": 1.5, "category": "a", "text": "a b", "date": "2024-01-31", "time": "9:00"}
+    for kind, field in (fields | {"tags": ["a"], "image": picture(1)}).items():
+        reader = column_readers(parse_spec(ONE), {"x": kind})["x"]
+        assert pd.isna(reader.quickly([field, None])).tolist() == [False, True]
+
+
+def test_schemas_check_users_frames_and_can_be_exported():
+    table = wide_table(30)
+    spec = load_spec(project(table, "columns: {a1: {max: 9}, kind: {values: [round, flat]}}"))
+    assert table_schemas(spec)["cases"].columns["a2"].dtype is None
+    schema = table_schemas(load_dataset(spec))["cases"]
+    assert schema.validate(pd.read_csv("cases.csv"))["kind"].dtype == "category"
+    assert "grade" not in table_schemas(spec, graded=False)["cases"].columns
+    bad = table.assign(a1=10, a2=np.inf, kind="square", grade="worst", id="")
+    for copy in (
+        pa.DataFrameSchema.from_yaml(schema.to_yaml()),
+        schema.from_json(schema.to_json()),
+    ):
+        with pytest.raises(pa.errors.SchemaErrors) as caught:
+            copy.validate(bad, lazy=True)
+        assert {(e.schema.name, e.check.name) for e in caught.value.schema_errors} == {
+            ("id", "not_equal_to"),
+            ("a1", "less_than_or_equal_to"),
+            ("a2", "less_than"),
+            ("kind", "isin"),
+            ("grade", "isin"),
+        }
+
+
+@pytest.mark.parametrize(
+    "switch", [{"validation_enabled": False}, {"validation_depth": "SCHEMA_ONLY"}]
+)
+def test_pandera_cannot_be_switched_off_from_outside(switch):
+    with config_context(**switch), pytest.raises(DataError, match="above 1"):
+        read(["7"], "{max: 1}")
+
+
+def test_periods_and_extras_are_given_for_each_case():
+    Path("f.csv").write_text(
+        "id,x,y,seen,by\n1,1,0,2020-05-01,b\n1,2,1,2021-05-01,a\n2,1,0,2019-01-01,\n"
+    )
+    text = "name: t\ncase: id\nscale: [0, 1]\nviews: {v: {data: f.csv, features: [x], grade: y}}\n"
+    spec = parse_spec(text + "split: {column: seen, latest: 0.5}")
+    records = load_records(spec, also=["by"])
+    assert records.periods.astype("M8[Y]").astype(str).tolist() == ["2021", "2019"]
+    assert records.extras["by"].fillna("").tolist() == ["a; b", ""]
+    assert records.take(np.array([0])).extras.shape == (1, 1)
+    Path("f.csv").write_text(Path("f.csv").read_text() + "3,1,0,,\n")
+    with pytest.raises(DataError, match=r"line 5.*`split` cannot place it"):
+        load_records(spec)
+    with pytest.raises(DataError, match="Did you mean 'seen'"):
+        load_records(parse_spec(text), also=["sen"])
+
+
+def test_a_group_in_two_spellings_is_named():
+    project(wide_table(4).assign(g=["007", "7", "8", "9"]), "")
+    assert "'007' and '7'" in load_dataset(parse_spec(SPEC + "group: g")).warnings[0]

@@ -1,0 +1,287 @@
+"""Yearly files that differ: each change is named, and a key of the spec settles it."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from molcore import MolError
+from molcore_flows._models.predicting import with_data
+from molcore_flows._runtime.output import check_outputs, input_files
+from molcore_schemas import DataError, Spec, load_dataset, load_spec
+from molcore_schemas._spec.loading import parse_spec
+from molcore_schemas.internal import draft_spec, load_for_prediction
+
+SPEC = """\
+name: roads
+case: reference
+scale: [Slight, Serious, Fatal]
+shared: [seen]
+views: {casualty: {data: 20*.csv, features: [age, role], grade: severity}}
+columns:
+  seen: date
+"""
+
+
+def year(number, n=600):
+    """Simulated casualties, two to an accident."""
+    rng = np.random.default_rng(number)
+    days = pd.Timestamp(number, 1, 1) + pd.to_timedelta(rng.integers(365, size=n // 2), "D")
+    return pd.DataFrame(
+        {
+            "reference": [f"R{number}-{i // 2}" for i in range(n)],
+            "seen": days.repeat(2).strftime("%d/%m/%Y"),
+            "age": rng.uniform(18, 80, n).round(1),
+            "role": rng.choice(["Driver", "Passenger", "Piéton"], n, p=[0.62, 0.3, 0.08]),
+            "severity": rng.choice(["Slight", "Serious", "Fatal"], n, p=[0.75, 0.2, 0.05]),
+        }
+    )
+
+
+def write(tables):
+    for number, table in tables.items():
+        table.to_csv(f"{number}.csv", index=False)
+
+
+def load(text=SPEC):
+    Path("s.yaml").write_text(text)
+    return load_dataset(load_spec("s.yaml"))
+
+
+def said(text=SPEC):
+    try:
+        return "\n".join(load(text).warnings)
+    except DataError as error:
+        return str(error)
+
+
+def contents(dataset):
+    """Each case as its grade and findings, whatever its id."""
+    (view,) = dataset.cases.views
+    rows = (
+        dataset.cases.findings(view).sort_index(axis=1).astype(str).fillna("").agg("|".join, axis=1)
+    )
+    cases = rows.groupby(dataset.cases.case_index(view)).agg(lambda own: tuple(sorted(own)))
+    return sorted(zip(dataset.y.astype(str)[cases.index], cases, strict=True))
+
+
+def in_2018(column, options):
+    return f"files: {{2018.csv: {{columns: {{{column}: {options}}}}}}}"
+
+
+CODES = {"Fatal": 1, "Serious": 2, "Slight": 3}
+WORN = {
+    "header": (
+        lambda t: t.rename(columns={"reference": "Reference No"}),
+        "Did you mean 'Reference No'",
+        "  reference: {aliases: [Reference No]}",
+    ),
+    "codes of grades": (
+        lambda t: t.assign(severity=t["severity"].map(CODES)),
+        "map: {1: ..., 2: ..., 3: ...}",
+        in_2018("severity", "{map: {1: Fatal, 2: Serious, 3: Slight}}"),
+    ),
+    "renamed category": (
+        lambda t: t.replace("Driver", "Driver/Rider"),
+        "it has 'Driver/Rider', and none of 'Driver'",
+        "  role: {map: {Driver/Rider: Driver}}",
+    ),
+    "reversed grades": (
+        lambda t: t.replace({"Slight": "Fatal", "Fatal": "Slight"}),
+        "the mix of grades reverses",
+        in_2018("severity", "{map: {slight: Fatal, fatal: Slight}}"),
+    ),
+    "unit": (
+        lambda t: t.assign(age=(t["age"] * 10).round()),
+        "its unit seems to change",
+        in_2018("age", "{factor: 0.1}"),
+    ),
+    "overlap": (
+        lambda t: pd.concat([year(2017).tail(41), t]),
+        "641 rows repeat earlier ones, from line 2 on, which is the same as line 561 of 2017.csv",
+        "repeats: drop",
+    ),
+    "pasted twice": (lambda t: pd.concat([t, t.head(40)]), "40 of its 640 rows", "repeats: drop"),
+    "ids": (
+        lambda t: t.assign(reference=year(2017)["reference"]),
+        "its ids seem to start again",
+        "ids: per-file",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WORN)
+def test_a_change_is_named_once_and_a_key_settles_it(name):
+    wear, words, key = WORN[name]
+    write({number: year(number) for number in (2017, 2018, 2019)})
+    clean = load()
+    write({2018: wear(year(2018))})
+    message = said().removeprefix("The data has 1 problem.\n\n")
+    assert message.startswith("2018.csv")
+    assert words in message
+    assert len(message.splitlines()) <= 5
+    mended = load(SPEC + key)
+    assert contents(mended) == contents(clean)
+    assert [w for w in clean.warnings + mended.warnings if "leaves out" not in w] == []
+
+
+@pytest.mark.parametrize(
+    ("age", "words"), [(None, "67% of its cells are empty"), (-1, "it has -1, which may stand")]
+)
+def test_cells_that_fall_empty_are_named(age, words):
+    late = year(2018)
+    write({2017: year(2017), 2018: late.assign(age=late["age"].where(late.index % 3 == 0, age))})
+    assert words in said()
+
+
+def test_a_cause_is_not_hidden_behind_its_consequences():
+    write({2017: year(2017), 2018: year(2018).assign(reference=year(2017)["reference"])})
+    for number in (2017, 2018):
+        table = pd.read_csv(f"{number}.csv")
+        write({number: table.assign(worst=table.groupby("reference")["severity"].transform("min"))})
+    text = SPEC.replace(", grade: severity", "") + "label: worst\n"
+    assert re.fullmatch(
+        r"The data has 1 problem.\s+2018.csv.*start again.*\n.*per-file.*", said(text)
+    )
+    write({number: year(number).rename(columns={"role": "rôle"}) for number in (2017, 2018, 2019)})
+    assert re.match(r"(?s)The data has 1 problem.*The same in 2018.csv \(line 1\), 2019", said())
+
+
+def test_cases_may_span_files_if_the_spec_says_so():
+    write({2017: year(2017)[::2], 2018: year(2017)[1::2]})
+    assert "across-files" in said()
+    assert (len(load().cases), said(SPEC + "ids: across-files")) == (300, "")
+
+
+def test_what_is_said_of_files_survives_a_dump_and_applies_to_new_files():
+    text = (
+        SPEC + "read: {encoding: cp1252}\nfiles: {'new*': {read: {encoding: utf-8}, missing: [0]}}"
+    )
+    spec = Spec.model_validate_json(parse_spec(text).model_dump_json())
+    year(2020).assign(age=0).to_csv("new.csv", index=False)
+    found = load_for_prediction(with_data(spec, ["new.csv"]), {}).cases.findings("casualty")
+    assert (found["age"].isna().all(), "Piéton" in found["role"].cat.categories) == (True, True)
+    write({2017: year(2017)})
+    assert "'new*', which is none of the files" in said(text)
+    with pytest.raises(MolError, match="would be read as data"):
+        check_outputs([Path("2020.csv")], input_files(load_spec("s.yaml")))
+
+
+LINKED = """\
+name: t
+data: cases_*.csv
+case: id
+label: y
+scale: [0, 1]
+views:
+  crack: {data: defects_*.csv, where: {kind: crack}, features: [size, age]}
+  rust: {data: defects_*.csv, where: {kind: [rust, pit]}, features: [size]}
+"""
+
+
+def linked(number, defects="1,crack,5\n1,rust,6\n"):
+    Path(f"cases_{number}.csv").write_text(f"id,age,y\n1,{number - 2000},1\n2,9,\n")
+    Path(f"defects_{number}.csv").write_text(f"id,kind,size\n{defects}")
+
+
+def test_views_share_a_table_and_take_features_from_the_cases():
+    linked(2017, "1,crack,5\n1,rust,6\n1,dent,7\n")
+    dataset = load(LINKED + "no_findings: lowest")
+    assert dataset.cases.findings("crack").to_dict("records") == [{"size": 5, "age": 17}]
+    assert (dataset.cases.counts().tolist(), dataset.y.tolist()) == ([[1, 1], [0, 0]], [1, 0])
+    assert "no view takes the rows that have 'dent'" in dataset.warnings[0]
+    reading = with_data(dataset.spec, ["cases_2017.csv", "crack=defects_2017.csv"])
+    assert load_for_prediction(reading, dataset.kinds).cases.counts().sum() == 2
+
+
+def test_a_feature_must_be_in_the_table_that_had_it_in_training():
+    linked(2017)
+    trained = load(LINKED)
+    Path("cases_2017.csv").write_text("id,age,size\n1,17,99\n")
+    Path("defects_2017.csv").write_text("id,kind,length\n1,crack,5\n")
+    with pytest.raises(DataError, match=r"defects_2017\.csv, line 1, column 'size'"):
+        load_for_prediction(load_spec("s.yaml"), trained.kinds, trained=trained.spec)
+
+
+def test_ids_per_file_pair_the_tables_by_name_and_last_as_files_arrive():
+    linked(2017)
+    first = load(LINKED + "ids: per-file")
+    linked(2018, "2,crack,8\n")
+    both = load(LINKED + "ids: per-file")
+    assert both.cases.ids.tolist() == [("2017", "1"), ("2017", "2"), ("2018", "1"), ("2018", "2")]
+    assert (both.keys[:2].equals(first.keys), both.cases.case_index("crack").tolist()) == (
+        True,
+        [0, 3],
+    )
+
+
+def drafted(*files, **told):
+    return draft_spec(list(map(Path, files)), Path.cwd(), **told)[0]
+
+
+def test_init_reads_worn_exports_with_one_line_to_fill_in():
+    years = {number: year(number) for number in range(2014, 2020)}
+    write(years)
+    clean = contents(load())
+    month_first = pd.to_datetime(years[2017]["seen"], dayfirst=True).dt.strftime("%m/%d/%Y")
+    years[2014] = years[2014].rename(columns={"reference": "Ref No", "role": "Class"}).iloc[:, ::-1]
+    years[2015] = years[2015].replace({**CODES, "Driver": "Driver/Rider"})
+    years[2018]["reference"] = years[2016]["reference"]
+    years[2019] = pd.concat([years[2018].tail(50), years[2019]])
+    write(years)
+    years[2017].assign(seen=month_first).to_csv("2017.csv", index=False, encoding="cp1252")
+    text = drafted("20*.csv")
+    assert re.findall(r"# (\w+): .*# FILL IN", text) == ["read"]
+    dataset = load(text.replace("# read", "read"))
+    assert contents(dataset) == clean
+    spec = dataset.spec
+    assert (spec.split.column, spec.shared, spec.model.method) == ("seen", ["seen"], "blend")
+    assert contents(load(drafted("20*.csv", encodings=["2017.csv=cp1252"]))) == clean
+
+
+def test_init_says_so_where_it_cannot_know():
+    even = {n: year(n).assign(role=["a", "b", "c"] * 200) for n in (2017, 2018, 2019)}
+    write(even | {2018: even[2018].replace({"a": 1, "b": 2, "c": 3}).assign(seen="01/02/2018")})
+    assert re.findall(r"# (\w+): .*# FILL IN", drafted("20*.csv")) == ["dates", "role"]
+
+
+def test_food_inspections_in_worn_half_years_give_the_clean_cases(public_data):
+    table = pd.read_csv(public_data / "food" / "violations.csv", dtype=str)
+    table = table.drop(columns=["item_description", "sub_item", "violation_code"])
+    table["location"] = table["location"].replace("KITCHEN", "CAFÉ")
+    days, scale = pd.to_datetime(table["inspection_date"]), ["Core", "Foundation", "Priority"]
+    table.to_csv("clean.csv", index=False)
+    clean = load(drafted("clean.csv", scale=scale))
+    a, b, c, d, e, f = (part for _, part in table.groupby([days.dt.year, days.dt.month > 6]))
+    first_ids = a["inspectionid"].unique()
+    write(
+        {
+            "20162": a,
+            "20171": b.rename(columns={"inspectionid": "Inspection Ref", "location": "Area"}).iloc[
+                :, ::-1
+            ],
+            "20172": c.replace(
+                {"violation_type": {"Priority": "1", "Foundation": "2", "Core": "3"}}
+            ),
+            "20182": e.assign(
+                inspectionid=np.r_[first_ids, np.arange(9999)][e["inspectionid"].factorize()[0]]
+            ),
+            "20191": pd.concat([c.tail(200), f]),
+        }
+    )
+    d = d.assign(inspection_date=days[d.index].dt.strftime("%d/%m/%Y"))
+    d.to_csv("20181.csv", index=False, encoding="cp1252")
+    unaided = said(drafted("clean.csv", scale=scale).replace("clean.csv", "20*.csv"))
+    for file, words in (
+        ("20171", "Did you mean 'Inspection Ref'"),
+        ("20172", "not on the scale"),
+        ("20181", "not utf-8"),
+        ("20182", "start again"),
+    ):
+        assert re.search(rf"{file}.csv(.*\n  )?.*{words}", unaided)
+    text = drafted("20*.csv", scale=scale).replace("# read", "read")
+    assert contents(
+        load(text.replace("# violation_type: {map", "violation_type: {map"))
+    ) == contents(clean)
