@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from harness import arguments, kept, print_table
 from sklearn.base import BaseEstimator
-from sklearn.linear_model import LogisticRegression
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from molcore import Cases
 from molcore.decisions import DecidingModel, Flag, Range, Unusual
@@ -18,11 +18,11 @@ from molcore_flows._retraining.contest import MEASURES, Contest, Entrant
 from molcore_schemas import Spec
 
 
-class Logistic(BaseEstimator):
+class Linear(BaseEstimator):
     """Quick enough for thousands of fits. The promises must hold whatever the method."""
 
     def fit(self, cases, y):
-        self.model_ = LogisticRegression().fit(cases.findings("v").to_numpy(), y)
+        self.model_ = LinearDiscriminantAnalysis().fit(cases.findings("v").to_numpy(), y)
         self.classes_ = self.model_.classes_
         return self
 
@@ -57,7 +57,7 @@ def outcomes(setting, seeds):
 
         def scores(*decisions, seed=seed, train=train, test=test):
             with collected_warnings():
-                model = DecidingModel(Logistic(), decisions, scale=[0, 1, 2], random_state=seed)
+                model = DecidingModel(Linear(), decisions, scale=[0, 1, 2], random_state=seed)
                 result = model.fit(*train).assess(test[0])
             marked = pd.notna(result.decisions.get("unusual", [None])).mean()
             return decision_scores(model, result, test[1]) | {"unusual": marked}
@@ -175,7 +175,7 @@ def alarms(n_old, n_new, size, seeds):
         rng = np.random.default_rng(seed)
         cases, y = draw(rng, n_old, size)
         with collected_warnings():
-            model = adapt(Logistic(), scale=[0, 1, 2]).fit(cases, y)
+            model = adapt(Linear(), scale=[0, 1, 2]).fit(cases, y)
             usual = profile(model, cases, y, model.assess(draw(rng, n_old // 4, size)[0]))
             for place, shift in enumerate(SHIFTS.values()):
                 new, truth = draw(rng, n_new, size, **shift)
