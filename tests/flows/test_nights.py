@@ -4,16 +4,18 @@ import json
 import logging
 import socket
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
+from prefect.states import Completed
 
 from molcore import MolError
 from molcore_flows._cli import app
 from molcore_flows._models.catalogue import Catalogue
 from molcore_flows._runtime import notifying, progress
 from molcore_flows._runtime.tracking import Tracker
-from molcore_flows.flows import predict
+from molcore_flows.flows import predict, retrain
 from molcore_schemas import load_spec
 from operating import damage, registry, webhook
 from support import QUICK, mol, project, wide_table
@@ -71,6 +73,20 @@ def test_a_night_that_finds_the_champion_damaged_says_so_and_trains_another(monk
     assert set(first["links"]) == {"runs", "run", "version", "flow_run"}
     kept = b"".join(path.read_bytes() for path in Path(".mol").rglob("*") if path.is_file())
     assert b"s3cret-path" not in kept + json.dumps(first).encode()
+
+
+def test_a_kept_champion_is_told_of_and_an_unchanged_night_is_not(monkeypatch):
+    run = SimpleNamespace(id="1", parameters={"spec": project(wide_table(5), NOTIFY)})
+    (tell,) = retrain.on_completion_hooks
+    with webhook() as (url, messages):
+        monkeypatch.setenv("MOL_NOTIFY_URL", url)
+        for decision in ("unchanged", "kept"):
+            tell(
+                retrain, run, Completed(data={"decision": decision, "champion": 3, "reason": "No."})
+            )
+    assert [(m["event"], m["message"]) for m in messages] == [
+        ("kept", "version 3 stays champion. No.")
+    ]
 
 
 def test_a_spec_too_faulty_to_start_a_flow_is_told_of(monkeypatch):

@@ -40,7 +40,8 @@ def test_a_schedule_fires_against_a_real_mlflow_server_and_leaves_nothing(
     prefect_server, monkeypatch
 ):
     spec = project(wide_table(200))
-    with running("ui", "--mlflow-port", free_port()) as ui:
+    # Another address of loopback, which MLflow refuses unless it is told of it.
+    with running("ui", "--host", "127.0.0.2", "--mlflow-port", free_port()) as ui:
         url = read_until(ui.stdout, "MLflow").split()[1]
         assert Tracker().uri == url, "other commands reuse the server"
         monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
@@ -57,7 +58,7 @@ def test_a_schedule_fires_against_a_real_mlflow_server_and_leaves_nothing(
                 for top in (ui, schedule)
                 for p in psutil.Process(top.pid).children(recursive=True)
             ]
-            assert listening(p for p in family if p.is_running()) == {"127.0.0.1"}
+            assert listening(p for p in family if p.is_running()) == {"127.0.0.1", "127.0.0.2"}
         assert mol("predict", spec, "-o", "out.csv")["graded"] == 200
         ui.kill()
     assert all_ended(family)
