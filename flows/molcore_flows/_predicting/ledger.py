@@ -15,8 +15,7 @@ from pandas.util import hash_array, hash_pandas_object
 
 from molcore import MolError
 from molcore_flows._runtime.output import write_csv
-from molcore_schemas._text import restore
-from molcore_schemas.internal import Records
+from molcore_schemas.internal import Records, restore
 
 DIGEST = "digest"
 _ID = 17  # this much of a digest depends on the case's id alone
