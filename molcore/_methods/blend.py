@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +18,7 @@ from molcore._methods.base import Verdicts
 from molcore._methods.case_level import CaseLevelModel
 from molcore._methods.per_finding import Graded
 from molcore._stored import stored
+from molcore._threads import one_blas_thread
 from molcore.joint._estimator import JointMOL
 from molcore.joint._problem import JointProblem
 from molcore.joint._scorer import HELD_OUT_CASES, Spare, logits_of
@@ -54,11 +56,11 @@ class BlendedMOL(JointMOL):
         return super().summary() | case_level | {"joint share": round(self.joint_share_, 2)}
 
     def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
-        spares = self._fit_jointly(cases, knowledge, rng, with_spares=True)
+        spares = self._fit_jointly(cases, knowledge, rng)
         self.joint_share_: float = 1.0
         self.case_level_: CaseLevelModel | None = None
         units = knowledge.whole
-        if len(units) < FEWEST_CASES or not spares:
+        if len(units) < FEWEST_CASES:
             return
         features = self._encode(cases, units, knowledge)
         model, flat_spares = CaseLevelModel.fit(features, units, rng)
@@ -115,9 +117,11 @@ def _flat_above(model: CaseLevelModel, problem: JointProblem) -> np.ndarray:
     return model.above({v: (X, segments[v]) for v, X in problem.features.items()}, len(problem))
 
 
-def _held_out(problem: JointProblem, spares: list[Spare], predict: Any) -> np.ndarray:
+def _held_out(problem: JointProblem, spares: Iterable[Spare], predict: Any) -> np.ndarray:
     """P(grade > k), each from a model that has not seen the case's group; NaN if all have."""
     above = np.full((len(problem), problem.n_thresholds), np.nan)
+    with one_blas_thread():
+        spares = list(spares)
     for spare in spares:
         rows = np.flatnonzero(np.isnan(above[:, 0]) & ~np.isin(problem._units.group, spare.seen))
         if len(rows):

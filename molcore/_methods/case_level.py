@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,13 +16,15 @@ from molcore._data.scale import in_order
 from molcore._data.segments import Segments
 from molcore._encoding.encoded import Compaction, Encoded
 from molcore._stored import stored
-from molcore.joint._auto import FEWEST_CASES, race
+from molcore._threads import one_blas_thread
 from molcore.joint._problem import JointProblem
+from molcore.joint._race import Contender, Race
 from molcore.joint._scorer import Spare
 from molcore.joint._sparse import TunedRidge
 from molcore.joint._trees import Booster, TreeScorer
 
 CASE = "case"
+FEWEST_FOR_TREES = 50
 
 Findings = dict[str, tuple[Encoded, Segments]]
 """Per view, the encoded findings and the case that each belongs to."""
@@ -43,7 +46,7 @@ class CaseLevelModel:
     @classmethod
     def fit(
         cls, features: dict[str, Encoded], units: Units, rng: np.random.Generator
-    ) -> tuple[CaseLevelModel, list[Spare]]:
+    ) -> tuple[CaseLevelModel, Iterator[Spare]]:
         """Also returns models that have each been fitted without some groups."""
         several = [view for view, segments in units.segments.items() if not segments.single]
         X = pooled({v: (X, units.segments[v]) for v, X in features.items()}, several, len(units))
@@ -53,11 +56,11 @@ class CaseLevelModel:
             replace(units, rows=own, owner=own, weight=units.weight / units.weight.mean()),
         )
         trees = TreeScorer()
-        contenders = [TunedRidge(problem, rng, choose=False), Booster(trees, rng)]
-        fit = race(
-            contenders[: 1 if len(units) < FEWEST_CASES / 3 else 2], problem, trees.n_folds, rng
-        )
-        spares = [Spare(spare.seen, cls(several, spare.models[CASE])) for spare in fit.spares]
+        with one_blas_thread():
+            contenders: list[Contender] = [TunedRidge(problem, rng, choose=False)]
+            contenders += [Booster(trees, rng)] if len(units) >= FEWEST_FOR_TREES else []
+            fit = Race(problem, trees.n_folds, rng).run(contenders)
+        spares = (Spare(spare.seen, cls(several, spare.models[CASE])) for spare in fit.spares or ())
         return cls(several, fit.models[CASE]), spares
 
     def above(self, findings: Findings, n_cases: int) -> np.ndarray:
@@ -86,7 +89,14 @@ def pooled(findings: Findings, several: list[str], n_cases: int) -> Encoded:
             numbers[segments.owners] = np.hstack([_mean(X.numbers, segments), *summaries])
             vectors[segments.owners] = _mean(X.vectors, segments)
         marks = None if X.marks is None else _largest(X.marks, segments.owner, n_cases)
-        parts.append(Encoded(np.hstack([counts, counts > 0, numbers]), marks, vectors, X.blocks))
+        parts.append(
+            Encoded(
+                np.hstack([counts if view in several else counts > 0, numbers]),
+                marks,
+                vectors,
+                X.blocks,
+            )
+        )
         turns += [X.compaction.vectors] if X.compaction and X.vectors.shape[1] else []
     joined = Encoded.side_by_side(parts, n_cases, np.float32)
     return replace(joined, compaction=Compaction(None, block_diag(*turns))) if turns else joined

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -129,8 +130,8 @@ class JointMOL(PerFindingEstimator):
         cases: Cases,
         knowledge: Knowledge,
         rng: np.random.Generator,
-        with_spares: bool = False,
-    ) -> list[Spare]:
+    ) -> Iterable[Spare]:
+        """Also returns models without some groups, which are fitted only if they are read."""
         auto = self.dependence == "auto"
         if not auto and (isinstance(self.dependence, str) or not 1 <= self.dependence <= 100):
             raise MolError(f"dependence must be 'auto' or from 1 to 100, not {self.dependence!r}.")
@@ -148,13 +149,7 @@ class JointMOL(PerFindingEstimator):
         self.loss_curve_ = fit.losses or [some.evaluate(self._logits(some)).loss / len(some)]
         self.n_iter_ = len(self.loss_curve_) - 1
         self.stop_reason_ = "converged" if fit.converged else "max_iter"
-        if fit.spares or not with_spares:
-            return fit.spares
-        trial = problem._at(fit.dependence)._sample(HELD_OUT_CASES, rng)
-        return [
-            Spare(np.unique(train._units.group), _fit_scorers(bases, train, rng, False).models)
-            for train, _ in trial.folds(3, rng)
-        ]
+        return fit.spares or _spares(bases, problem._at(fit.dependence), rng)
 
     def _logits(self, problem: JointProblem) -> dict[str, np.ndarray]:
         features = {view: X for view, X in problem.features.items() if view in self.models_}
@@ -214,7 +209,14 @@ def _fit_scorers(
         others = {v: X for v, X in problem.features.items() if repr(bases[v]) != repr(base)}
         held = problem._holding(logits_of(models, others, problem.n_thresholds))
         models |= _resolve(base)._fit(held, rng, choose=False).models
-    return replace(fit, models=models, spares=fit.spares if len(distinct) == 1 else [])
+    return replace(fit, models=models, spares=fit.spares if len(distinct) == 1 else None)
+
+
+def _spares(
+    bases: dict[str, Any], problem: JointProblem, rng: np.random.Generator
+) -> Iterator[Spare]:
+    for train, _ in problem._sample(HELD_OUT_CASES, rng).folds(3, rng):
+        yield Spare(np.unique(train._units.group), _fit_scorers(bases, train, rng, False).models)
 
 
 def _resolve(base: Any) -> Scorer:

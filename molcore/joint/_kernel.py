@@ -13,7 +13,6 @@ from molcore._threads import one_blas_thread
 from molcore.joint._bases import Basis, Inputs, Polynomial, candidate_bases
 from molcore.joint._laplace import (
     Posterior,
-    States,
     ViewState,
     absorb,
     fit_posterior,
@@ -58,20 +57,10 @@ class KernelScorer(Scorer):
         return self._fit(problem, rng, choose=False).models
 
     def _fit(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
-        per_chunk = max(50, int(CHUNK_FINDINGS / problem._units.sizes.mean()))
-        logger.info("  choosing a kernel for each view")
         with one_blas_thread():
-            first = problem._sample(per_chunk, rng)
-            inputs = {v: Inputs.learn(_or_zeros(np.asarray(X))) for v, X in first.features.items()}
-            small = _tamed(first._sample(SELECTION_CASES, rng), inputs)
-            a, posterior = self._select(small, inputs, rng, choose)
-            parts = np.array_split(rng.permutation(len(problem)), -(-len(problem) // per_chunk))
-            chunks = (_tamed(problem._at(a)._take(np.sort(part)), inputs) for part in parts)
-            posterior = fit_posterior(next(chunks), posterior.states, tolerance=0.02)
-            for chunk in chunks:
-                posterior = absorb(posterior, chunk)
-        losses = [loss / len(parts[0]) for loss in posterior.losses]
-        return ScorerFit(_models(posterior, inputs), a, losses, posterior.converged)
+            tuned = TunedKernel(self, problem, rng, choose)
+            models = tuned.finish(problem._at(tuned.dependence), [])
+        return ScorerFit(models, tuned.dependence, tuned.losses, tuned.converged)
 
     def _landmarks(self, X: np.ndarray, problem: JointProblem) -> int:
         """Distances in many dimensions need more landmarks to resolve."""
@@ -188,27 +177,41 @@ class KernelModel:
 
 
 class TunedKernel:
-    """A fit to all cases, whose kernels and penalties are kept when it is fitted to a fold."""
+    """The kernels, penalties and dependence that a sample chose, ready for fits to more cases."""
 
     def __init__(
         self, scorer: KernelScorer, problem: JointProblem, rng: np.random.Generator, choose: bool
     ) -> None:
-        self.fit = scorer._fit(problem, rng, choose)
-        self.dependence = self.fit.dependence
+        logger.info("  choosing a kernel for each view")
+        self._rng = rng
+        self._per_chunk = max(50, int(CHUNK_FINDINGS / problem._units.sizes.mean()))
+        first = problem._sample(self._per_chunk, rng)
+        self._inputs = {
+            v: Inputs.learn(_or_zeros(np.asarray(X))) for v, X in first.features.items()
+        }
+        small = _tamed(first._sample(SELECTION_CASES, rng), self._inputs)
+        self.dependence, self._chosen = scorer._select(small, self._inputs, rng, choose)
+        self.losses: list[float] = []
+        self.converged = True
 
     def attempt(self, train: JointProblem, test: JointProblem, bar: float) -> Attempt:
-        inputs = {view: model.inputs for view, model in self.fit.models.items()}
-        states: States = {view: model.state for view, model in self.fit.models.items()}
-        with one_blas_thread():
-            refitted = fit_posterior(
-                _tamed(train, inputs), states, adapt=False, tolerance=0.5
-            ).states
-            models = {v: replace(model, state=refitted[v]) for v, model in self.fit.models.items()}
-            logits = logits_of(models, test.features, test.n_thresholds)
+        train = _tamed(train._sample(2 * SELECTION_CASES, np.random.default_rng(0)), self._inputs)
+        posterior = fit_posterior(train, self._chosen.states, adapt=False, tolerance=0.5)
+        models = _models(posterior, self._inputs)
+        logits = logits_of(models, test.features, test.n_thresholds)
         return Attempt(models, {view: z.astype(np.float32) for view, z in logits.items()})
 
     def finish(self, problem: JointProblem, attempts: list[Attempt]) -> ViewModels:
-        return self.fit.models
+        """Large data is read once, a chunk at a time."""
+        n_chunks = -(-len(problem) // self._per_chunk)
+        parts = np.array_split(self._rng.permutation(len(problem)), n_chunks)
+        chunks = (_tamed(problem._take(np.sort(part)), self._inputs) for part in parts)
+        posterior = fit_posterior(next(chunks), self._chosen.states, tolerance=0.02)
+        for chunk in chunks:
+            posterior = absorb(posterior, chunk)
+        self.losses = [loss / len(parts[0]) for loss in posterior.losses]
+        self.converged = posterior.converged
+        return _models(posterior, self._inputs)
 
 
 def _models(posterior: Posterior, inputs: dict[str, Inputs]) -> ViewModels:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -40,7 +40,8 @@ class ScorerFit:
     dependence: float
     losses: list[float] = field(default_factory=list)
     converged: bool = True
-    spares: list[Spare] = field(default_factory=list)
+    spares: Iterable[Spare] | None = None
+    """If the scorer has any. They may be fitted only when they are asked for."""
 
 
 class Scorer(BaseEstimator, ABC):

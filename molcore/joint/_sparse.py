@@ -40,8 +40,9 @@ class SparseLinearScorer(Scorer):
         return self._fit(problem, rng, choose=False).models
 
     def _fit(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
-        tuned = TunedRidge(problem, rng, choose)
-        return ScorerFit(tuned.finish(problem._at(tuned.dependence), []), tuned.dependence)
+        with one_blas_thread():
+            tuned = TunedRidge(problem, rng, choose)
+            return ScorerFit(tuned.finish(problem._at(tuned.dependence), []), tuned.dependence)
 
 
 class TunedRidge:
@@ -56,24 +57,21 @@ class TunedRidge:
         small = self._designed(problem._within(TUNING_LOGITS, rng, fewest=1_000))
         small = small._at(DEPENDENCES[1]) if choose else small
         self._latest, self._n_thresholds = starting_point(small), problem.n_thresholds
-        with one_blas_thread():
-            for _ in range(UPDATES):
-                self._update_penalties(small)
-            self.dependence = self._best_dependence(small) if choose else problem.dependence
-            self._update_penalties(small._at(self.dependence))
+        for _ in range(UPDATES):
+            self._update_penalties(small)
+        self.dependence = self._best_dependence(small) if choose else problem.dependence
+        self._update_penalties(small._at(self.dependence))
 
     def attempt(self, train: JointProblem, test: JointProblem, bar: float) -> Attempt:
         train = self._designed(train)
-        with one_blas_thread():
-            parameters = fit_ridge(train, self._penalties, self._start_for(train))
-            return Attempt(self._models(parameters), logits_at(self._designed(test), parameters))
+        parameters = fit_ridge(train, self._penalties, self._start_for(train))
+        return Attempt(self._models(parameters), logits_at(self._designed(test), parameters))
 
     def finish(self, problem: JointProblem, attempts: list[Attempt]) -> ViewModels:
         problem = self._designed(problem._within(MOST_FINDINGS * problem.n_thresholds, self._rng))
-        with one_blas_thread():
-            parameters = fit_ridge(problem, self._penalties, self._latest)
-            at = problem.evaluate(logits_at(problem, parameters))
-            return self._models(parameters, _ridge.fisher_diagonal(problem, at))
+        parameters = fit_ridge(problem, self._penalties, self._latest)
+        at = problem.evaluate(logits_at(problem, parameters))
+        return self._models(parameters, _ridge.fisher_diagonal(problem, at))
 
     @property
     def _penalties(self) -> Parameters:

@@ -64,8 +64,11 @@ class TreeScorer(Scorer):
 class Booster:
     """Grows the trees of all views together. `losses` is the held-out curve of its last fold."""
 
+    bags = True
+    """Its final model is the mean of its folds', so a race must give it all of them."""
+
     def __init__(self, settings: TreeScorer, rng: np.random.Generator) -> None:
-        self._settings, self._rng = settings, rng
+        self._settings, self._rng, self._seed = settings, rng, int(rng.integers(2**30))
         self.losses: list[float] = []
 
     def attempt(
@@ -124,8 +127,8 @@ class Booster:
             "feature_fraction_bynode": 0.6,
             "feature_pre_filter": False,
             "deterministic": True,
-            "num_threads": boosting_threads(len(train) * train.n_thresholds),
-            "seed": int(self._rng.integers(2**31 - 1)),
+            "num_threads": boosting_threads(train._n_logits // 3),
+            "seed": self._seed + train._n_logits,
             "verbose": -1,
         }
 
