@@ -32,7 +32,7 @@ def compaction(columns: Sequence[Encoded]) -> Compaction:
 
 
 def _of_column(column: Encoded) -> sparse.csr_array:
-    """Its first block says all that a cell holds. Any other only helps models that are sparse."""
+    """Its first block stands for it. The others, such as pairs of words, are for sparse models."""
     first = sparse.eye_array(column.marks.shape[1], column.blocks[0], format="csr")
     return first @ _of_marks(column.marks[:, : column.blocks[0]])
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,7 @@ from molcore._stored import stored
 
 RAMPS, MOST_RAMPS = 12, 1_200
 RAMP_SCALE, VECTOR_SCALE = 0.5, 4.0
-SAMPLE = 50_000
+SAMPLE = 20_000
 
 
 @stored("terms")
@@ -28,12 +28,15 @@ class Terms:
     column, low, high, centre : ramp j rises from 0 at low[j] to 1 at high[j] in the number
         column[j], less centre[j]. It is 0 where the number is empty. Ramps join neighbouring
         quantiles, so a wild value counts for no more than the largest tame one.
+    turn : turns each number's ramps to their principal axes. A ridge penalty does not notice, and
+        conjugate gradients need far fewer steps.
     """
 
     column: np.ndarray
     low: np.ndarray
     high: np.ndarray
     centre: np.ndarray
+    turn: Any
 
     @classmethod
     def learn(cls, X: Encoded) -> Terms:
@@ -45,12 +48,15 @@ class Terms:
             np.concatenate([[], *(k[end] for k in knots)]).astype(np.float32)
             for end in (slice(-1), slice(1, None))
         )
-        risen = cls(column, low, high, np.zeros_like(low))._ramps(X.numbers)
+        risen = cls(column, low, high, np.zeros_like(low), None)._ramps(X.numbers)
         filled = np.maximum((~np.isnan(X.numbers)).sum(axis=0), 1)[column]
-        return cls(column, low, high, (risen.sum(axis=0) / filled).astype(np.float32))
+        terms = cls(column, low, high, (risen.sum(axis=0) / filled).astype(np.float32), None)
+        own = np.split(terms._ramps(X.numbers), np.flatnonzero(np.diff(column)) + 1, axis=1)
+        axes = [RAMP_SCALE * np.linalg.eigh(ramps.T @ ramps)[1] for ramps in own]
+        return replace(terms, turn=sparse.csr_array(sparse.block_diag(axes), dtype=np.float32))
 
     def __call__(self, X: Encoded) -> Design:
-        dense = np.hstack([RAMP_SCALE * self._ramps(X.numbers), VECTOR_SCALE * X.vectors])
+        dense = np.hstack([self._turned(self._ramps(X.numbers)), VECTOR_SCALE * X.vectors])
         none = sparse.csr_array((len(X), 0), dtype=np.float32) if X.marks is None else None
         return Design(dense, X.marks if none is None else none)
 
@@ -58,6 +64,13 @@ class Terms:
         """For each term, its family: one number's ramps, the embeddings, or a block of marks."""
         sizes = [X.vectors.shape[1], *X.blocks]
         return np.append(self.column, X.numbers.shape[1] + np.repeat(np.arange(len(sizes)), sizes))
+
+    def _turned(self, ramps: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray((self._transposed_turn @ ramps.T).T)
+
+    @cached_property
+    def _transposed_turn(self) -> Any:
+        return self.turn.T.tocsr()
 
     def _ramps(self, numbers: np.ndarray) -> np.ndarray:
         ramps = numbers.astype(np.float32).take(self.column, axis=1)
@@ -86,13 +99,25 @@ class Design:
         return int(self.dense.shape[1] + self.marks.shape[1])
 
     def times(self, weights: np.ndarray) -> np.ndarray:
+        """`weights` has a row per column, and a last one that is added to every row."""
         split = self.dense.shape[1]
         product = self.dense @ weights[:split]
-        return product + self.marks @ weights[split:] if self.marks.nnz else product
+        if self.marks.nnz:
+            product += self.marks @ weights[split:-1]
+        product += weights[-1]
+        return product
 
     def transposed_times(self, values: np.ndarray) -> np.ndarray:
-        values = values.astype(np.float32, copy=False)
-        return np.vstack([(values.T @ self.dense).T, self._transposed @ values])
+        """The transpose of `times`, in single precision."""
+        values, split = values.astype(np.float32, copy=False), self.dense.shape[1]
+        product = np.zeros((self.width + 1, values.shape[1]), np.float32)
+        product[:split], product[-1] = (
+            self.dense.T @ values,
+            np.ones(len(values), np.float32) @ values,
+        )
+        if self.marks.nnz:
+            product[split:-1] = self._transposed @ values
+        return product
 
     @cached_property
     def squared(self) -> Design:

@@ -21,8 +21,9 @@ _SETTINGS: dict[str, Any] = {"ngram_range": (1, 2), "token_pattern": r"\w+", "dt
 class WordPairs(TransformerMixin, BaseEstimator):
     """TF-IDF of the words and pairs of words that occur in two texts or more.
 
-    It gives what scikit-learn's `TfidfVectorizer(sublinear_tf=True)` does, but holds only its
-    terms and their weights, which can be stored as values, and copes with having no terms.
+    It gives what two of scikit-learn's `TfidfVectorizer(sublinear_tf=True)` do side by side, one
+    for words and one for pairs, whose widths are `blocks_`. It holds only its terms and their
+    weights, which can be stored as values, and copes with having no terms.
     """
 
     def fit(self, texts: Any, y: Any = None) -> Self:
@@ -30,9 +31,13 @@ class WordPairs(TransformerMixin, BaseEstimator):
         counter = CountVectorizer(min_df=2, max_features=MOST_TERMS, binary=True, **_SETTINGS)
         try:
             counts = np.asarray(counter.fit_transform(texts).sum(axis=0)).ravel()
-            self.terms_ = counter.get_feature_names_out().tolist()
+            terms = counter.get_feature_names_out()
         except ValueError:  # no term occurs twice
-            counts, self.terms_ = np.empty(0), []
+            counts = terms = np.empty(0)
+        is_pair = np.array([" " in term for term in terms], dtype=bool)
+        order = np.argsort(is_pair, kind="stable")
+        self.terms_, counts = terms[order].tolist(), counts[order]
+        self.blocks_ = int((~is_pair).sum()), int(is_pair.sum())
         self.idf_ = (1 + np.log((1 + len(texts)) / (1 + counts))).astype(np.float32)
         vars(self).pop("_counter", None)
         return self
@@ -42,8 +47,9 @@ class WordPairs(TransformerMixin, BaseEstimator):
             return sparse.csr_array((len(texts), 0))
         weights = sparse.csr_array(self._counter.transform(texts))
         weights.data = (1 + np.log(weights.data)) * self.idf_[weights.indices]
-        lengths = np.sqrt(weights.power(2).sum(axis=1))
-        weights.data /= np.repeat(lengths, np.diff(weights.indptr))
+        part = np.repeat(2 * np.arange(len(texts)), np.diff(weights.indptr))
+        part += weights.indices >= self.blocks_[0]
+        weights.data /= np.sqrt(np.bincount(part, weights.data**2)).astype(np.float32)[part]
         return weights
 
     @cached_property

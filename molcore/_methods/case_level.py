@@ -21,7 +21,7 @@ from molcore.joint._problem import JointProblem
 from molcore.joint._race import Contender, Race
 from molcore.joint._scorer import Spare
 from molcore.joint._sparse import TunedRidge
-from molcore.joint._trees import Booster, TreeScorer
+from molcore.joint._trees import TreeScorer, boosters
 
 CASE = "case"
 FEWEST_FOR_TREES = 50
@@ -58,7 +58,7 @@ class CaseLevelModel:
         trees = TreeScorer()
         with one_blas_thread():
             contenders: list[Contender] = [TunedRidge(problem, rng, choose=False)]
-            contenders += [Booster(trees, rng)] if len(units) >= FEWEST_FOR_TREES else []
+            contenders += boosters(trees, problem, rng) if len(units) >= FEWEST_FOR_TREES else []
             fit = Race(problem, trees.n_folds, rng).run(contenders)
         spares = (Spare(spare.seen, cls(several, spare.models[CASE])) for spare in fit.spares or ())
         return cls(several, fit.models[CASE]), spares
@@ -75,7 +75,7 @@ class CaseLevelModel:
 
 def pooled(findings: Findings, several: list[str], n_cases: int) -> Encoded:
     """A row per case. For each view: the count of findings, the least, mean and largest of each
-    number, the largest of each mark, and the mean embedding."""
+    number, a value midway between the mean and the largest of each mark, and the mean embedding."""
     parts, turns = [], []
     for view, (X, segments) in findings.items():
         counts = np.bincount(segments.owner, minlength=n_cases).astype(np.float32)[:, None]
@@ -88,7 +88,7 @@ def pooled(findings: Findings, several: list[str], n_cases: int) -> Encoded:
             summaries = [segments.reduce(extreme, X.numbers) for extreme in extremes]
             numbers[segments.owners] = np.hstack([_mean(X.numbers, segments), *summaries])
             vectors[segments.owners] = _mean(X.vectors, segments)
-        marks = None if X.marks is None else _largest(X.marks, segments.owner, n_cases)
+        marks = None if X.marks is None else _marks(X.marks, segments.owner, counts)
         parts.append(
             Encoded(
                 np.hstack([counts if view in several else counts > 0, numbers]),
@@ -109,15 +109,15 @@ def _mean(values: np.ndarray, segments: Segments) -> np.ndarray:
     return segments.reduce(np.add, np.nan_to_num(values)) / np.where(filled > 0, filled, np.nan)
 
 
-def _largest(marks: sparse.csr_array, owner: np.ndarray, n_cases: int) -> sparse.csr_array:
-    width = marks.shape[1]
+def _marks(marks: sparse.csr_array, owner: np.ndarray, counts: np.ndarray) -> sparse.csr_array:
+    n_cases, width = len(counts), marks.shape[1]
     cells = np.repeat(owner, np.diff(marks.indptr)) * width + marks.indices
     order = np.argsort(cells, kind="stable")
     runs = Segments(cells[order])
     starts = np.searchsorted(runs.owners, np.arange(n_cases + 1) * width).astype(np.int32)
-    structure = (
-        runs.reduce(np.maximum, marks.data[order]),
-        (runs.owners % width).astype(np.int32),
-        starts,
+    largest, total = (
+        runs.reduce(operation, marks.data[order]) for operation in (np.maximum, np.add)
     )
+    midway = (largest + total / counts[runs.owners // width, 0]) / 2
+    structure = midway, (runs.owners % width).astype(np.int32), starts
     return sparse.csr_array(structure, shape=(n_cases, width))

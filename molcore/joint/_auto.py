@@ -14,7 +14,7 @@ from molcore.joint._problem import JointProblem
 from molcore.joint._race import OUTCLASSED, Race
 from molcore.joint._scorer import Scorer, ScorerFit, ViewModels
 from molcore.joint._sparse import SparseLinearScorer, TunedRidge
-from molcore.joint._trees import Booster, TreeScorer
+from molcore.joint._trees import TreeScorer, boosters
 
 FEWEST_CASES = 150
 """With fewer cases than this, held-out losses are too noisy to choose by."""
@@ -64,7 +64,7 @@ class AutoScorer(Scorer):
                 smooth.append(TunedKernel(kernel, problem, rng, choose))
             smooth = _heat([*smooth, TunedRidge(problem, rng, choose)], problem, rng)
             race = Race(problem._at(smooth[0].dependence), trees.n_folds, rng)
-            fit = race.run([*smooth, Booster(trees, rng)])
+            fit = race.run([*smooth, *boosters(trees, problem, rng)])
         if isinstance(smooth[0], TunedKernel):
             return replace(fit, losses=smooth[0].losses, converged=smooth[0].converged)
         return fit

@@ -10,23 +10,30 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from molcore._encoding.encoded import as_encoded
+from molcore._encoding.encoded import Encoded, as_encoded
 from molcore._encoding.terms import Terms
 from molcore._stored import stored
 from molcore._threads import one_blas_thread
-from molcore.joint import _ridge
 from molcore.joint._problem import JointProblem
-from molcore.joint._ridge import OWN, Parameters, fit_ridge, logits_at, starting_point
-from molcore.joint._scorer import DEPENDENCES, Attempt, Scorer, ScorerFit, ViewModels
+from molcore.joint._ridge import OWN, Ridge, per_threshold
+from molcore.joint._scorer import (
+    DEPENDENCES,
+    Attempt,
+    Scorer,
+    ScorerFit,
+    ViewModels,
+    walk_dependences,
+)
 
 logger = logging.getLogger(__name__)
 
 TUNING_LOGITS, MOST_FINDINGS = 120_000, 1_000_000
-UPDATES = 3
+FEWEST_TO_TUNE, UPDATES = 1_000, 2
 KINSHIP = 3.0
 """A family's penalty is drawn towards the common one, as if by this many well-known weights."""
 OFFSET_PENALTY = 0.01
-ROUGHLY = 1e-3
+ROUGHLY = 1e-3, 6
+"""The tolerance and the most steps of a fit that only serves to choose."""
 
 
 class SparseLinearScorer(Scorer):
@@ -52,81 +59,92 @@ class TunedRidge:
         logger.info("  choosing penalties for the sparse linear scorer")
         self._rng, encoded = rng, {view: as_encoded(X) for view, X in problem.features.items()}
         self._terms = {view: Terms.learn(X) for view, X in encoded.items()}
-        self._families = {view: self._terms[view].families(X) for view, X in encoded.items()}
-        self._of_family = {v: np.ones((f.max(initial=0) + 1, 2)) for v, f in self._families.items()}
-        small = self._designed(problem._within(TUNING_LOGITS, rng, fewest=1_000))
+        self._family, n_families = _families(self._terms, encoded)
+        self._of_family, self._n_thresholds = np.ones((n_families, 2)), problem.n_thresholds
+        small = self._designed(problem._within(TUNING_LOGITS, rng, fewest=FEWEST_TO_TUNE))
         small = small._at(DEPENDENCES[1]) if choose else small
-        self._latest, self._n_thresholds = starting_point(small), problem.n_thresholds
+        self._latest = self._ridge(small).starting_point()
         for _ in range(UPDATES):
             self._update_penalties(small)
         self.dependence = self._best_dependence(small) if choose else problem.dependence
         self._update_penalties(small._at(self.dependence))
 
     def attempt(self, train: JointProblem, test: JointProblem, bar: float) -> Attempt:
-        train = self._designed(train)
-        parameters = fit_ridge(train, self._penalties, self._start_for(train))
-        return Attempt(self._models(parameters), logits_at(self._designed(test), parameters))
+        ridge = self._ridge(self._designed(train))
+        # The latest fit is the quicker start, but many weights would remember the held-out cases.
+        parameters = ridge.fit(
+            self._latest if len(self._latest) < len(train) / 10 else ridge.starting_point(),
+            *ROUGHLY,
+        )
+        return Attempt(
+            self._models(ridge, parameters), self._ridge(self._designed(test)).logits(parameters)
+        )
 
     def finish(self, problem: JointProblem, attempts: list[Attempt]) -> ViewModels:
-        problem = self._designed(problem._within(MOST_FINDINGS * problem.n_thresholds, self._rng))
-        parameters = fit_ridge(problem, self._penalties, self._latest)
-        at = problem.evaluate(logits_at(problem, parameters))
-        return self._models(parameters, _ridge.fisher_diagonal(problem, at))
+        problem = problem._within(MOST_FINDINGS * problem.n_thresholds, self._rng)
+        ridge = self._ridge(self._designed(problem))
+        return self._models(ridge, ridge.fit(self._latest))
 
     @property
-    def _penalties(self) -> Parameters:
-        columns = [0] + [1] * self._n_thresholds
-        return {
-            view: np.vstack(
-                [self._of_family[view][family][:, columns], np.full(len(columns), OFFSET_PENALTY)]
-            )
-            for view, family in self._families.items()
-        }
+    def _penalties(self) -> np.ndarray:
+        with_offsets = np.vstack([self._of_family, [OFFSET_PENALTY] * 2])
+        return with_offsets[:, [0] + [1] * self._n_thresholds][self._family]
 
-    def _update_penalties(self, problem: JointProblem) -> None:
-        """MacKay's rule: the number of weights that the data fix, over the sum of their squares."""
-        self._latest = fit_ridge(problem, self._penalties, self._latest, ROUGHLY)
-        fixed = _ridge.determined(problem, self._penalties, self._latest, self._rng)
-        known = {view: self._by_family(view, m).clip(0) for view, m in fixed.items()}
-        squares = {view: self._by_family(view, m**2) for view, m in self._latest.items()}
-        common = (1 + sum(k.sum() for k in known.values())) / (
-            1 + sum(s.sum() for s in squares.values())
-        )
-        self._of_family = {v: (known[v] + KINSHIP) / (squares[v] + KINSHIP / common) for v in known}
-
-    def _by_family(self, view: str, matrix: np.ndarray) -> np.ndarray:
-        """Sums of shape (n_families, 2): over the shared weights, and over the thresholds' own."""
-        parts, n = (matrix[:-1, 0], matrix[:-1, 1:].sum(axis=1)), len(self._of_family[view])
-        return np.column_stack([np.bincount(self._families[view], part, n) for part in parts])
-
-    def _best_dependence(self, problem: JointProblem) -> float:
-        """By held-out loss. Each value starts from the fit of the one before."""
-        losses = np.zeros(len(DEPENDENCES))
-        for train, test in list(problem.folds(3, self._rng))[: 1 if len(problem) > 6_000 else 3]:
-            parameters = starting_point(train)
-            for place, a in enumerate(DEPENDENCES):
-                parameters = fit_ridge(train._at(a), self._penalties, parameters, ROUGHLY)
-                losses[place] += test._at(a).evaluate(logits_at(test, parameters)).loss
-        return DEPENDENCES[int(losses.argmin())]
-
-    def _start_for(self, train: JointProblem) -> Parameters:
-        """A fit to all cases is the quicker start, but many weights would remember the held-out."""
-        few = sum(X.width for X in train.features.values()) < len(train) / 10
-        return self._latest if few else starting_point(train)
+    def _ridge(self, designed: JointProblem) -> Ridge:
+        return Ridge(designed, self._penalties)
 
     def _designed(self, problem: JointProblem) -> JointProblem:
         return problem._map(lambda view, X: self._terms[view](as_encoded(X)))
 
-    def _models(self, parameters: Parameters, fisher: Parameters | None = None) -> ViewModels:
-        models = {}
-        for view, penalty in self._penalties.items():
-            doubt = _ridge.per_threshold(1 / (penalty + (fisher[view] if fisher else 0)), OWN**2)
-            prior = (penalty[:, :2] ** -0.5 * [1, OWN]).astype(np.float32)
-            weights = _ridge.per_threshold(parameters[view])
-            models[view] = SparseLinearModel(
-                self._terms[view], weights, doubt.astype(np.float32), prior
-            )
-        return models
+    def _update_penalties(self, problem: JointProblem) -> None:
+        """MacKay's rule: the number of weights that the data fix, over the sum of their squares."""
+        ridge = self._ridge(problem)
+        self._latest = ridge.fit(self._latest, *ROUGHLY)
+        known = self._by_family(ridge.determined(self._latest, self._rng)).clip(0)
+        squares = self._by_family(self._latest**2)
+        common = (1 + known.sum()) / (1 + squares.sum())
+        self._of_family = (known + KINSHIP) / (squares + KINSHIP / common)
+
+    def _by_family(self, matrix: np.ndarray) -> np.ndarray:
+        """Sums of shape (n_families, 2): over the shared weights, and over the thresholds' own."""
+        parts = matrix[:, 0], matrix[:, 1:].sum(axis=1)
+        return np.column_stack([np.bincount(self._family, part)[:-1] for part in parts])
+
+    def _best_dependence(self, problem: JointProblem) -> float:
+        """By held-out loss. Each value starts from the fits of the one before."""
+        folds = list(problem.folds(3, self._rng))[
+            : 1 if problem._n_logits > TUNING_LOGITS / 2 else 3
+        ]
+        fits = [self._ridge(train).starting_point() for train, _ in folds]
+
+        def attempt(a: float) -> tuple[float, None]:
+            loss = 0.0
+            for fold, (train, test) in enumerate(folds):
+                fits[fold] = self._ridge(train._at(a)).fit(fits[fold], *ROUGHLY)
+                loss += self._ridge(test._at(a)).evaluate(fits[fold]).loss
+            return loss, None
+
+        return walk_dependences(attempt)[0]
+
+    def _models(self, ridge: Ridge, parameters: np.ndarray) -> ViewModels:
+        prior = (self._penalties[:, :2] ** -0.5 * [1, OWN]).astype(np.float32)
+        curvature = ridge.curvature(ridge.evaluate(parameters))
+        doubt = 1 / (curvature + 1 / (prior**2).sum(axis=1, keepdims=True))
+        weights = per_threshold(parameters)
+        return {
+            view: SparseLinearModel(self._terms[view], weights[rows], doubt[rows], prior[rows])
+            for view, rows in ridge.rows.items()
+        }
+
+
+def _families(terms: dict[str, Terms], encoded: dict[str, Encoded]) -> tuple[np.ndarray, int]:
+    """The family of each row of the parameters, and how many there are. Offsets come after all."""
+    rows, start = [], 0
+    for view, X in encoded.items():
+        own = terms[view].families(X)
+        rows += [start + own, np.array([-1])]
+        start += own.max(initial=-1) + 1
+    return np.concatenate(rows) % (start + 1), int(start)
 
 
 @stored("sparse-linear-model")
@@ -146,10 +164,10 @@ class SparseLinearModel:
     prior: np.ndarray
 
     def logits(self, X: Any) -> np.ndarray:
-        return self.terms(as_encoded(X)).times(self._precise[:-1]) + self._precise[-1]
+        return self.terms(as_encoded(X)).times(self._precise)
 
     def variance(self, X: Any) -> np.ndarray:
-        return self.terms(as_encoded(X)).squared.times(self.doubt[:-1]) + self.doubt[-1]
+        return self.terms(as_encoded(X)).squared.times(self.doubt)
 
     def gradients(self, X: Any, k: int, width: int) -> np.ndarray:
         """Of logit k, in weights of unit prior variance. Those are hashed into `width` columns."""

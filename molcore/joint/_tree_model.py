@@ -21,51 +21,56 @@ DENSE_MARKS, DENSE_CELLS = 30, 200_000
 @stored("tree-model")
 @dataclass(frozen=True, eq=False)
 class TreeModel:
-    """The mean of several folds' boosters. Each attribute has an entry per fold.
+    """The mean of several folds' boosters.
 
     Attributes
     ----------
-    starts : the logits before any tree.
-    texts : LightGBM's text of the booster; empty if it has no trees.
-    marks : the marks that it reads. Where this is None, all read the view's one dense matrix.
+    starts : for each fold, the logits before any tree.
+    texts : for each fold, LightGBM's text of its booster; empty if it has no trees.
+    marks : those that the trees read. Where this is None, they read the view's one dense matrix.
     """
 
     starts: np.ndarray
     texts: list[str]
-    marks: list[np.ndarray] | None = None
+    marks: np.ndarray | None = None
 
     @classmethod
     def mean(cls, models: list[TreeModel]) -> TreeModel:
         texts = [text for model in models for text in model.texts]
-        marks = [own for model in models for own in model.marks or []]
-        return cls(np.vstack([model.starts for model in models]), texts, marks)
+        return cls(np.vstack([model.starts for model in models]), texts, models[0].marks)
 
     def logits(self, X: Any) -> np.ndarray:
-        return self._each(X).mean(axis=0)
+        return (self.starts.sum(axis=0) + self._scores(self._all_trees, X)) / len(self.texts)
 
     def variance(self, X: Any) -> np.ndarray:
         """The jackknife's estimate, from how much the folds disagree."""
-        return (len(self.texts) - 1) * self._each(X).var(axis=0)
+        pairs = zip(self.starts, self.texts, strict=True)
+        each = [start + self._scores(_joined([text]), X) for start, text in pairs]
+        return (len(self.texts) - 1) * np.var(each, axis=0)
 
-    def _each(self, X: Any) -> np.ndarray:
-        logits, rows = np.repeat(self.starts[:, None, :], len(X), axis=1), None
-        for fold, booster in enumerate(self._boosters):
-            marks = None if self.marks is None else self.marks[fold]
-            if rows is None or (marks is not None and len(marks)):
-                rows = replicated(X, marks, self.starts.shape[1])
-            if booster is not None:
-                scores = booster.predict(
-                    rows, raw_score=True, num_threads=boosting_threads(10 * rows.shape[0])
-                )
-                logits[fold] += np.reshape(scores, logits[fold].shape)
-        return logits
+    def _scores(self, booster: lgb.Booster | None, X: Any) -> np.ndarray:
+        shape = len(X), self.starts.shape[1]
+        if booster is None or not len(X):
+            return np.zeros(shape)
+        rows = replicated(X, self.marks, shape[1])
+        scores = booster.predict(rows, num_threads=boosting_threads(20 * rows.shape[0]))
+        return np.reshape(scores, shape)
 
     @cached_property
-    def _boosters(self) -> list[lgb.Booster | None]:
-        return [lgb.Booster(model_str=text) if text else None for text in self.texts]
+    def _all_trees(self) -> lgb.Booster | None:
+        return _joined(self.texts)
 
     def __str__(self) -> str:
         return "trees"
+
+
+def _joined(texts: list[str]) -> lgb.Booster | None:
+    """One booster that has all the trees: for one case, a call costs more than its trees do."""
+    if not (texts := [text for text in texts if text]):
+        return None
+    header = texts[0][: texts[0].index("tree_sizes=")]
+    trees = (text[text.index("Tree=0") : text.index("end of trees")] for text in texts)
+    return lgb.Booster(model_str=f"{header}\n{''.join(trees)}end of trees\n")
 
 
 def common_marks(X: Any) -> np.ndarray:
@@ -78,7 +83,8 @@ def common_marks(X: Any) -> np.ndarray:
 
 
 def replicated(X: Any, marks: np.ndarray | None, n_thresholds: int) -> Any:
-    """A row for each finding and threshold: numbers, compact embeddings, `marks`, the threshold."""
+    """A row for each finding and threshold: its numbers, its compact embeddings, whether it has
+    each of `marks`, and the threshold."""
     X = as_encoded(X)
     if marks is None:
         parts = [np.asarray(X, np.float32)]
@@ -88,13 +94,15 @@ def replicated(X: Any, marks: np.ndarray | None, n_thresholds: int) -> Any:
             *([X.vectors @ X.compaction.vectors] if X.vectors.shape[1] and X.compaction else []),
         ]
         if len(marks) > DENSE_MARKS and len(X) * X.marks.shape[1] > DENSE_CELLS:
-            joined = sparse.hstack([*map(sparse.csr_array, parts), X.marks[:, marks]], format="csr")
+            joined = sparse.hstack(
+                [*map(sparse.csr_array, parts), X.marks[:, marks] != 0], format="csr"
+            )
             k = sparse.csr_array(np.tile(np.arange(n_thresholds), len(X))[:, None])
             rows = sparse.hstack([joined[np.repeat(np.arange(len(X)), n_thresholds)], k])
             return sparse.csr_matrix(rows, dtype=np.float32)
         if len(marks):
             few = X.marks.shape[1] * len(X) <= DENSE_CELLS
-            parts.append(X.marks.toarray()[:, marks] if few else X.marks[:, marks].toarray())
+            parts.append((X.marks.toarray()[:, marks] if few else X.marks[:, marks].toarray()) != 0)
     dense = np.hstack(parts)
     rows = np.empty((len(X), n_thresholds, dense.shape[1] + 1), dtype=np.float32)
     rows[:, :, :-1], rows[:, :, -1] = dense[:, None, :], np.arange(n_thresholds)

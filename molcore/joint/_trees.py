@@ -9,6 +9,7 @@ from typing import Any
 import lightgbm as lgb
 import numpy as np
 
+from molcore._encoding.encoded import as_encoded
 from molcore._threads import boosting_threads
 from molcore.joint._problem import JointProblem
 from molcore.joint._scorer import Attempt, Scorer, ScorerFit, ViewModels, held_out_dependence
@@ -21,6 +22,13 @@ BAGGED_LOGITS = 600_000
 """Up to this many findings times thresholds, all folds are averaged; beyond, one suffices."""
 LARGE = 10_000
 """With more cases than this, trees get more leaves and learn faster."""
+RANDOMISED = {
+    "extra_trees": True,
+    "feature_fraction_bynode": 0.25,
+    "lambda_l2": 30.0,
+    "min_data_in_leaf": 10,
+}
+RANDOMISED_CASES, RANDOMISED_BLOCKS = 3_000, 6
 PATIENCE = 20
 ROUNDS_WITHOUT_FOLDS = 50
 
@@ -53,7 +61,7 @@ class TreeScorer(Scorer):
         return self._fit(problem, rng, choose=False).models
 
     def _fit(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
-        booster = Booster(self, rng)
+        booster = Booster(self, problem, rng)
         if choose:
             problem = problem._at(held_out_dependence(booster.one_fold, problem, rng))
         models = booster.finish(problem, [])
@@ -67,7 +75,15 @@ class Booster:
     bags = True
     """Its final model is the mean of its folds', so a race must give it all of them."""
 
-    def __init__(self, settings: TreeScorer, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        settings: TreeScorer,
+        problem: JointProblem,
+        rng: np.random.Generator,
+        randomised: bool = False,
+    ) -> None:
+        self._marks = {view: common_marks(X) for view, X in problem.features.items()}
+        self._randomised = randomised
         self._settings, self._rng, self._seed = settings, rng, int(rng.integers(2**30))
         self.losses: list[float] = []
 
@@ -79,7 +95,8 @@ class Booster:
         start, watched = train.initial_logits(), train if test is None else test
         params = self._params(train)
         views = {
-            v: _ViewTrees(params, X, watched.features[v], start) for v, X in train.features.items()
+            v: _ViewTrees(params, self._marks[v], X, watched.features[v], start)
+            for v, X in train.features.items()
         }
         losses, best = [], (0, {view: trees.watched for view, trees in views.items()})
         for done in range(
@@ -116,7 +133,7 @@ class Booster:
 
     def _params(self, train: JointProblem) -> dict[str, Any]:
         growth = max(1.0, len(train) / LARGE) ** 0.5
-        return {
+        params = {
             "objective": "none",
             "metric": "None",
             "learning_rate": self._settings.learning_rate * min(growth, 2.5),
@@ -131,13 +148,34 @@ class Booster:
             "seed": self._seed + train._n_logits,
             "verbose": -1,
         }
+        if self._randomised:
+            params |= RANDOMISED | {"num_leaves": round(2 * self._settings.num_leaves * growth)}
+        return params
+
+
+def boosters(
+    settings: TreeScorer, problem: JointProblem, rng: np.random.Generator
+) -> list[Booster]:
+    """The trees that are worth a place in a race.
+
+    Where many cases have many categories, deeper trees with random splits find more interactions.
+    """
+    n_blocks = max(len(as_encoded(X).blocks) for X in problem.features.values())
+    both = (
+        len(problem) >= RANDOMISED_CASES
+        and n_blocks >= RANDOMISED_BLOCKS
+        and problem._n_logits <= BAGGED_LOGITS
+    )
+    return [Booster(settings, problem, rng, randomised) for randomised in [False, True][: 1 + both]]
 
 
 class _ViewTrees:
     """One view's booster, with its logits on its `own` and on the `watched` findings."""
 
-    def __init__(self, params: dict[str, Any], X: Any, X_watched: Any, start: np.ndarray) -> None:
-        self.start, self.booster, self.marks = start.astype(np.float32), None, common_marks(X)
+    def __init__(
+        self, params: dict[str, Any], marks: np.ndarray, X: Any, X_watched: Any, start: np.ndarray
+    ) -> None:
+        self.start, self.booster, self.marks = start.astype(np.float32), None, marks
         self.own, self.watched = (np.tile(self.start, (len(rows), 1)) for rows in (X, X_watched))
         self.n_trees = [0]
         if len(X) < 2:
@@ -170,4 +208,4 @@ class _ViewTrees:
     def model(self, rounds: int) -> TreeModel:
         grown = self.booster is not None and self.n_trees[rounds]
         text = self.booster.model_to_string(self.n_trees[rounds]) if self.booster and grown else ""
-        return TreeModel(self.start[None].astype(float), [text], [self.marks])
+        return TreeModel(self.start[None].astype(float), [text], self.marks)
