@@ -78,8 +78,8 @@ class Candidates:
         if "distance_to_known" in vars(self):
             to_pick = np.linalg.norm(self.points - self.points[index], axis=1)
             self.distance_to_known = np.minimum(self.distance_to_known, to_pick)
-        if (variance := vars(self).get("_variance")) is not None:
-            variance.note_pick(index)
+        if "_variance" in vars(self):
+            self._variance.note_pick(index)
 
     def _take(self, rows: np.ndarray, typical: np.ndarray) -> Candidates:
         return Candidates(
@@ -91,16 +91,18 @@ class Candidates:
         return self.model is not None and self.model.capabilities.posterior
 
     @cached_property
+    def _has_weights(self) -> bool:
+        """Whether the posterior is over weights, which tie one case's logits to another's."""
+        offered = self._has_posterior and hasattr(self.model, "sensitivities")
+        return offered and self.model.sensitivities(self.cases[:1]) is not None
+
+    @cached_property
     def _assessment(self) -> Assessment:
         return self.model.assess(self.cases)
 
     @cached_property
-    def _variance(self) -> VarianceReduction | None:
+    def _variance(self) -> VarianceReduction:
         """Each case's variance counts as it does in the ranked probability score: by p (1 - p)."""
-        if not (self._has_posterior and hasattr(self.model, "sensitivities")):
-            return None
-        if (G := self.model.sensitivities(self.cases, self._graded)) is None:
-            return None
         above = chances_above(self.proba)
         w = above * (1 - above) * self._typical[:, None] / self._typical.sum()
-        return VarianceReduction(G, w)
+        return VarianceReduction(self.model.sensitivities(self.cases, self._graded), w)

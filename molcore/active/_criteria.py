@@ -56,7 +56,7 @@ def _information_gain(candidates: Candidates) -> np.ndarray:
 
 
 def _variance_reduction(candidates: Candidates) -> np.ndarray:
-    return _undefined(candidates) if candidates._variance is None else candidates._variance.gains()
+    return candidates._variance.gains() if candidates._has_weights else _undefined(candidates)
 
 
 def _driver_doubt(candidates: Candidates) -> np.ndarray:
@@ -144,10 +144,17 @@ CRITERIA = {
 }
 
 DEFAULT = {
+    "variance-reduction": 1.0,
+    "expected-loss": 0.25,
+    "diversity": 0.15,
+    "decision-doubt": 0.5,
+}
+WITHOUT_WEIGHTS = {
     "information-gain": 1.0,
     "expected-loss": 0.5,
     "diversity": 0.5,
     "representativeness": 0.25,
     "decision-doubt": 0.5,
 }
+"""For a model that has no posterior over weights, such as trees alone or the paper's methods."""
 WITHOUT_MODEL = {"diversity": 1.0, "representativeness": 0.1}

@@ -14,12 +14,14 @@ from molcore._data.splits import sample
 from molcore._encoding.view import ViewEncoder
 from molcore._errors import MolError, did_you_mean
 from molcore.active._candidates import Candidates
-from molcore.active._criteria import CRITERIA, DEFAULT, WITHOUT_MODEL, Criterion
+from molcore.active._criteria import CRITERIA, DEFAULT, WITHOUT_MODEL, WITHOUT_WEIGHTS, Criterion
 from molcore.active._dominance import Distances, dominance_indices
 from molcore.active._queries import Queries, open_queries
 
 STRATEGIES = ("dominance", "weighted-sum", "random")
 SHORTLIST = 10_000
+MOST_LOGITS = 12_000
+"""Variance reduction holds a vector for each threshold of each candidate, and at most this many."""
 MOST_GRADED = 20_000
 """Diversity is measured against a sample of this many graded cases."""
 
@@ -77,13 +79,14 @@ def suggest(
     if graded is not None:
         graded = graded[sample(len(graded), MOST_GRADED, rng)]
     candidates = Candidates(cases, model, encoders, graded, share)
-    weights = {} if strategy == "random" or not len(cases) else _weights(criteria, model)
+    weights = {} if strategy == "random" or not len(cases) else _weights(criteria, candidates)
 
     def merit(columns: dict[Criterion, np.ndarray]) -> np.ndarray:
         return _merit(columns, weights, strategy, distances)
 
-    if len(candidates) > (size := max(SHORTLIST, 5 * n)):
+    if len(candidates) > (size := _shortlist_size(n, weights, model)):
         columns = {c: _score(c, candidates, queries) for c in weights if c.screens}
+        columns = {c: values for c, values in columns.items() if not np.isnan(values).all()}
         rows, typical = _shortlist(merit(columns) if columns else None, len(candidates), size, rng)
         candidates, queries = candidates._take(rows, typical), queries.take(rows)
     columns = {criterion: _score(criterion, candidates, queries) for criterion in weights}
@@ -111,9 +114,13 @@ def suggest(
     return table.join(pd.DataFrame(notes, columns=["reason", *(c.name for c in columns)]))
 
 
-def _weights(criteria: Mapping[Any, float] | Sequence[Any] | None, model: Any) -> Weights:
-    if criteria is None:
-        criteria = WITHOUT_MODEL if model is None else DEFAULT
+def _weights(
+    criteria: Mapping[Any, float] | Sequence[Any] | None, candidates: Candidates
+) -> Weights:
+    if criteria is None and candidates.model is None:
+        criteria = WITHOUT_MODEL
+    elif criteria is None:
+        criteria = DEFAULT if candidates._has_weights else WITHOUT_WEIGHTS
     if not isinstance(criteria, Mapping):
         criteria = dict.fromkeys([criteria] if isinstance(criteria, str) else criteria, 1.0)
     if not criteria or not all(np.isfinite(weight) and weight > 0 for weight in criteria.values()):
@@ -147,6 +154,13 @@ def _merit(
     span = matrix.max(axis=0, where=finite, initial=-np.inf) - low
     with np.errstate(invalid="ignore", divide="ignore"):
         return np.nan_to_num((matrix - low) / span, nan=0.0, posinf=1.0, neginf=0.0) @ weight
+
+
+def _shortlist_size(n: int, weights: Weights, model: Any) -> int:
+    size = SHORTLIST
+    if CRITERIA["variance-reduction"] in weights and model is not None:
+        size = min(size, MOST_LOGITS // (len(model.classes_) - 1))
+    return max(size, 5 * n)
 
 
 def _shortlist(

@@ -56,7 +56,7 @@ def sensitivities(model: JointMOL, cases: Cases, graded: Cases | None) -> np.nda
         return G
     width = G.shape[2]
     precision = np.eye(width)
-    for _, chunk in chunks(graded, 3_000):
+    for _, chunk in chunks(graded, 12_000 // G.shape[1]):
         known = np.reshape(_under_the_prior(model, chunk), (-1, width))  # type: ignore[arg-type]
         precision += known.T @ known
     root = cholesky(precision + 1e-6 * np.diag(precision.diagonal()), lower=True).astype(np.float32)

@@ -170,15 +170,19 @@ class SparseLinearModel:
         return self.terms(as_encoded(X)).squared.times(self.doubt)
 
     def gradients(self, X: Any, k: int, width: int) -> np.ndarray:
-        """Of logit k, in weights of unit prior variance. Those are hashed into `width` columns."""
-        design, n = self.terms(as_encoded(X)), len(self.prior)
-        sketch = sparse.csr_array((n, width))
-        for seed, scale in ((0, self.prior[:, 0]), (k + 1, self.prior[:, 1])):
-            rng = np.random.default_rng(seed)
-            # Offsets would drown the weights that share their column, so they have their own.
-            columns = np.append(rng.integers(len(self.doubt[0]) + 1, width, size=n - 1), seed)
+        """Of logit k, in weights of unit prior variance.
+
+        If there are over twice `width` of those, they are hashed into `width` columns.
+        """
+        design, n, n_sets = self.terms(as_encoded(X)), len(self.prior), len(self.doubt[0]) + 1
+        exact = n * n_sets <= 2 * width
+        sketch = sparse.csr_array((n, n * n_sets if exact else width))
+        for which, scale in ((0, self.prior[:, 0]), (k + 1, self.prior[:, 1])):
+            rng, columns = np.random.default_rng(which), which * n + np.arange(n)
+            if not exact:  # offsets would drown the weights in their column, so they have their own
+                columns = np.append(rng.integers(n_sets, width, size=n - 1), which)
             sketch += sparse.csr_array(
-                (scale * rng.choice([-1, 1], n), (np.arange(n), columns)), (n, width)
+                (scale * rng.choice([-1, 1], n), (np.arange(n), columns)), sketch.shape
             )
         terms = sparse.hstack([sparse.csr_array(design.dense), design.marks, np.ones((len(X), 1))])
         return np.asarray((terms @ sketch).toarray())

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from molcore import (
+    BlendedMOL,
     Cases,
     CoordinateDescentMOL,
     JointMOL,
@@ -224,3 +225,23 @@ def test_a_graded_case_is_recognised_whatever_the_type_of_its_numbers():
     table = pd.DataFrame({"x": range(6)})
     pool, graded = (Cases.from_wide(t, {"v": ["x"]}) for t in (table.astype(float), table[:4]))
     assert sorted(suggest(None, pool, 6, graded=graded)["case"]) == [4, 5]
+
+
+def test_the_first_picks_cover_each_topic_of_text_beside_tags():
+    topics = ["rust on the outer pipe wall", "water leaks from a loose valve", "paint has faded"]
+    topic = np.repeat(np.arange(3), [60, 20, 10])
+    notes = [f"{topics[t]} near mark {n % 7}" for n, t in enumerate(topic)]
+    table = pd.DataFrame({"note": notes, "tags": [("old", "wet"), None] * 45})
+    cases = Cases.from_wide(table, {"v": list(table)}, types={"note": "text", "tags": "tags"})
+    picks = suggest(None, cases, 5, graded=cases[:2], query="mixed", random_state=0)
+    assert set(topic[picks["position"]]) >= {1, 2}
+    assert picks["position"].min() >= 2
+
+
+def test_the_default_criteria_follow_what_the_model_offers():
+    with_weights, trees = (
+        suggest(model.fit(GRADED, DATA.y[:80] > 3), POOL, 2, graded=GRADED)
+        for model in (BlendedMOL(random_state=0), JointMOL("trees", dependence=1, random_state=0))
+    )
+    assert (with_weights["variance-reduction"] > 0).all()
+    assert list(trees)[-3:] == ["expected-loss", "diversity", "representativeness"]

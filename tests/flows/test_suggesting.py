@@ -6,6 +6,7 @@ import pytest
 
 from molcore import MolError
 from molcore_flows._runtime.tracking import Tracker
+from molcore_flows._suggesting.curves import labels_saved
 from molcore_schemas import load_dataset, load_spec
 from molcore_schemas.internal import in_holdout
 from support import QUICK, mol, project, wide_table
@@ -86,6 +87,9 @@ def test_the_simulation_logs_a_curve_for_each_strategy():
     assert result["sizes"] == [12, 42, 72]
     assert default["mean"][0] == random["mean"][0] > default["mean"][-1]
     assert default["interval"][-1][0] < default["mean"][-1] < default["interval"][-1][1]
+    assert default["rps"]["mean"][0] == random["rps"]["mean"][0] > default["rps"]["mean"][-1]
+    low, high = default["rps"]["labels_saved_interval"]
+    assert -60 <= low <= default["rps"]["labels_saved"] <= high <= 60
     tracker = Tracker()
     (child,) = tracker.client.search_runs(
         [tracker.experiment("wide")], "params.strategy = 'default'"
@@ -94,3 +98,10 @@ def test_the_simulation_logs_a_curve_for_each_strategy():
         point.step for point in tracker.client.get_metric_history(child.info.run_id, "mae")
     ] == [12, 42, 72]
     assert Path(result["plot"]).exists()
+
+
+def test_labels_saved_are_counted_to_the_worse_of_the_two_last_scores():
+    sizes, fast, slow = (10, 20, 30), [0.5, 0.3, 0.2], [0.5, 0.45, 0.4]
+    assert labels_saved(sizes, fast, slow) == pytest.approx(15)
+    assert labels_saved(sizes, slow, fast) == pytest.approx(-15)
+    assert labels_saved(sizes, slow, slow) == 0
