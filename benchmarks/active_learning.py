@@ -1,106 +1,147 @@
 """Learning curves of each way to choose cases. Writes docs/images/active-learning.png."""
 
+from functools import cache
+
 import numpy as np
-from harness import ROOT, arguments, kept, of_simulated, print_table, real_data
+from harness import RECORDS, ROOT, arguments, kept, of_simulated, print_table, real_data
 from matplotlib.figure import Figure
 from skactiveml.classifier import SklearnClassifier
-from skactiveml.pool import UncertaintySampling
-from sklearn.ensemble import RandomForestClassifier
+from skactiveml.pool import Badge, Falcun
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
 
 from molcore import JointMOL
-from molcore.datasets import SYNTHETIC_SETS, make_synthetic
-from molcore.internal import CRITERIA, embed, group_split, sample
+from molcore.datasets import make_synthetic
+from molcore.internal import LOSSES, Segments, ViewEncoder, group_split, sample
 from molcore.joint import KernelScorer
 from molcore_flows._suggesting.curves import draw, learning_curve, picker, summarise
 from molcore_plugins import load_registry
 
-POOL = 3_000
-LONG, SHORT = (30, 50, 70, 90, 110, 130, 150, 175, 200, 250, 300), (30, 60, 100, 150, 200, 300)
-SIZES = {
-    "C2,5H3,5": LONG,
-    "H3,5C2,5H3,5": LONG,
-    "H2,5H2,5": SHORT,
-    "cbis-ddsm": (30, 100, 200, 300),
-    "air-quality": (30, 100, 200, 300),
-    "musk1": (10, 20, 35, 50),
-    "elephant": (10, 30, 60, 100),
-}
-STRATEGIES = ("default", "random", "weighted-sum", *CRITERIA, "scikit-activeml")
+SIMULATED = ("C2,5H3,5", "H3,5C2,5H3,5", "H2,5H2,5")
+MOST_CASES, FLAT_WIDTH = 2_000, 64
+REAL_SIZES, FURTHER = (50, 100, 150, 200, 250, 300), (400, 500, 600)
+SIMULATED_SIZES = (30, 60, 100, 150, 200, 300)
+SCORERS = {"air-quality": KernelScorer(40)}
+RIVALS = {"Badge": Badge, "Falcun": Falcun}
 
 
-def flat_uncertainty(model, pool, graded, n, seed):
-    """scikit-activeml's margin sampling with a random forest, on the views side by side."""
-    X = np.vstack([embed(part.cases, model.encoders_) for part in (graded, pool)])
-    y = np.append(graded.ranks, np.full(len(pool), np.nan))
-    forest = RandomForestClassifier(50, random_state=seed)
-    classifier = SklearnClassifier(forest, classes=list(range(len(pool.scale))), random_state=seed)
-    sampling = UncertaintySampling("margin_sampling", random_state=seed)
-    return sampling.query(X, y, classifier, batch_size=n) - len(graded)
-
-
+@cache
 def pool_and_test(name, seed):
-    if name in SYNTHETIC_SETS:
-        draws = ((POOL, seed), (10_000, 10_000 + seed))
+    if name in SIMULATED:
+        draws = ((3_000, seed), (10_000, 10_000 + seed))
         return [
             of_simulated(make_synthetic(name, n, single_view=0.4, random_state=s)) for n, s in draws
         ]
     data, rng = real_data(name), np.random.default_rng(seed)
-    return [data[rows[sample(len(rows), POOL, rng)]] for rows in group_split(data.groups, 0.3, rng)]
+    sides = group_split(data.groups, 0.3, rng)
+    return [data[rows[sample(len(rows), MOST_CASES, rng)]] for rows in sides]
+
+
+@cache
+def flat_features(name, seed):
+    """A row for each case of the pool: counts, and the mean and largest of each encoded feature."""
+    cases = pool_and_test(name, seed)[0].cases
+    blocks = [np.log1p(cases.counts())]
+    for view in cases.views:
+        X = ViewEncoder.fit(cases, view).transform(cases.findings(view)).clip(-3, 3)
+        findings = Segments(cases.case_index(view))
+        for pooled in (
+            findings.reduce(np.add, X) / findings.reduce(np.add, np.ones((len(X), 1))),
+            findings.reduce(np.maximum, X),
+        ):
+            blocks.append(np.zeros((len(cases), X.shape[1])))
+            blocks[-1][findings.owners] = pooled
+    X = np.hstack(blocks)
+    return PCA(min(FLAT_WIDTH, X.shape[1]), random_state=seed).fit_transform(X)
+
+
+def flat_picker(name, seed, rival):
+    """One of scikit-activeml's strategies, with a logistic regression on flat features."""
+    X, ids = flat_features(name, seed), pool_and_test(name, seed)[0].cases.ids
+
+    def pick(model, pool, graded, n, seed):
+        y = np.full(len(X), np.nan)
+        y[ids.get_indexer(graded.cases.ids)] = graded.ranks
+        classifier = SklearnClassifier(LogisticRegression(max_iter=300), classes=pool.scale)
+        picks = RIVALS[rival](random_state=seed).query(X, y, classifier, batch_size=n)
+        return pool.cases.ids.get_indexer(ids[picks])
+
+    return pick
+
+
+def sizes_of(name, strategy):
+    if name in SIMULATED:
+        return SIMULATED_SIZES
+    return REAL_SIZES + FURTHER * (strategy == "random")
 
 
 def curve(name, strategy, seed):
     pool, test = pool_and_test(name, seed)
-    pick = flat_uncertainty if strategy == "scikit-activeml" else picker(strategy, load_registry())
-    # Thousands of refits make the default scorer too slow, above all on the real data.
-    model = JointMOL(
-        KernelScorer(150 if name in SYNTHETIC_SETS else 40), scale=pool.scale, random_state=seed
+    rival = strategy in RIVALS
+    pick = flat_picker(name, seed, strategy) if rival else picker(strategy, load_registry())
+    # Hundreds of refits make the default scorer's race too slow, so this is the one it starts with.
+    scorer = "kernel" if name in SIMULATED else SCORERS.get(name, "sparse-linear")
+
+    def fit(graded):
+        return graded.fit(JointMOL(scorer, scale=pool.scale, random_state=seed))
+
+    return learning_curve(fit, pool, test, pick, sizes_of(name, strategy), seed, LOSSES["mae"])
+
+
+def curves(name, strategy, seeds, score):
+    runs = (kept(("active", name, strategy, s), curve, name, strategy, s) for s in seeds)
+    return np.array([run[score] for run in runs])
+
+
+def against_random(found):
+    return f"{found['against_random']:+.4f}" + "*" * (found["p"] < 0.05)
+
+
+def saved(found):
+    return "{:.0f} ({:.0f} to {:.0f})".format(
+        found["labels_saved"], *found["labels_saved_interval"]
     )
-    return learning_curve(model, pool, test, pick, SIZES[name], seed)
+
+
+def real_row(name, seeds, axes):
+    """The best rival is chosen on the very seeds that are shown, which favours it."""
+    found = {s: curves(name, s, seeds, "rps") for s in ("default", "random", *RIVALS)}
+    further = found["random"].mean(axis=0)
+    summary = summarise({s: rps[:, : len(REAL_SIZES)] for s, rps in found.items()}, REAL_SIZES)
+    best = min(RIVALS, key=lambda rival: summary[rival]["against_random"])
+    draw(axes, {s: summary[s] for s in ("default", "random", best)}, REAL_SIZES, "RPS").legend()
+    axes.plot(sizes_of(name, "random"), further, "k")
+    axes.set_title(name)
+    ours, theirs = summary["default"], summary[best]
+    at_300 = [summary[s]["mean"][-1] for s in ("default", best, "random")]
+    rps = [f"{value:.4f}" for value in (*at_300, further[-1])]
+    return name, *rps, against_random(ours), f"{against_random(theirs)} ({best})", saved(ours)
+
+
+def simulated_row(name, seeds):
+    found = {s: curves(name, s, seeds, "loss") for s in ("default", "random")}
+    ours, random = summarise(found, SIMULATED_SIZES).values()
+    reach = "never" if (n := ours["labels_to_match_random"]) is None else f"{n:.0f}"
+    return name, ours["mean"][-1], random["mean"][-1], against_random(ours), reach
 
 
 def main():
-    names, seeds = arguments(__doc__, list(SIZES), seeds=10)
-    summaries = {}
-    for name in names:
-        curves = {
-            strategy: np.array(
-                [kept(("active", name, strategy, s), curve, name, strategy, s) for s in seeds]
-            )
-            for strategy in STRATEGIES
-        }
-        summaries[name] = summarise(curves, SIZES[name])
-
-    def against_random(found):
-        return f"{found['against_random']:+.3f}" + "*" * (found["p"] < 0.05)
-
-    def reach(found):
-        return "never" if (n := found["labels_to_match_random"]) is None else f"{n:.0f}"
-
-    rows = (
-        [n, SIZES[n][-1], s["random"]["mean"][-1], s["default"]["mean"][-1], reach(s["default"])]
-        for n, s in summaries.items()
-    )
+    names, seeds = arguments(__doc__, [*RECORDS, *SIMULATED], seeds=5)
+    figure = Figure(figsize=(13, 7.5), layout="constrained")
+    real = [name for name in names if name in RECORDS]
     print_table(
-        ["Data", "Labels", "Random", "Default", "Labels that the default needs to match random"],
-        rows,
+        [
+            *("Data", "Default, 300", "Rival, 300", "Random, 300", "Random, 600"),
+            *("Default - random", "Rival - random", "Labels saved"),
+        ],
+        (real_row(n, seeds, a) for n, a in zip(real, figure.subplots(2, 3).flat, strict=False)),
     )
-    rows = (
-        [s, *(against_random(summaries[n][s]) for n in names)] for s in STRATEGIES if s != "random"
+    if len(real) == len(RECORDS):
+        figure.savefig(ROOT / "docs" / "images" / "active-learning.png", dpi=80)
+    print_table(
+        ["Data", "Default, 300", "Random, 300", "Default - random", "Labels to match random's 300"],
+        (simulated_row(name, seeds) for name in names if name in SIMULATED),
     )
-    print_table(["Strategy", *names], rows)
-
-    if len(names) == len(SIZES):
-        figure = Figure(figsize=(15, 7.5), layout="constrained")
-        panels = figure.subplots(2, 4).ravel()
-        for axes, name in zip(panels, names, strict=False):
-            draw(axes, summaries[name], SIZES[name], "MAE").set_title(
-                name + " (simulated)" * (name in SYNTHETIC_SETS)
-            )
-            means = np.array([found["mean"] for found in summaries[name].values()])
-            axes.set_ylim(0.9 * means.min(), min(1.05 * means.max(), 2.5 * means.min()))
-        panels[-1].axis("off")
-        panels[-1].legend(*panels[0].get_legend_handles_labels(), loc="center")
-        figure.savefig(ROOT / "docs" / "images" / "active-learning.png", dpi=75)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,43 @@
+"""With 3% of the grades made wrong, the share of them in an audit's list of that length."""
+
+from dataclasses import replace
+
+import numpy as np
+from harness import RECORDS, arguments, kept, print_table, real_data
+
+from molcore.internal import collected_warnings, sample
+from molcore_flows._learning.recipe import Recipe
+from molcore_flows._reviewing.audit import doubts
+from molcore_plugins import load_registry
+from molcore_schemas.internal import ModelSpec
+
+WRONG, MOST_CASES = 0.03, 3_000
+METHODS = ("joint", "flat")
+
+
+def spoilt(name, seed):
+    """The cases, with some given another grade at random, and the positions of those."""
+    data, rng = real_data(name), np.random.default_rng(seed)
+    data = data[sample(len(data), MOST_CASES, rng)]
+    wrong, ranks = rng.choice(len(data), round(WRONG * len(data)), replace=False), data.ranks
+    ranks[wrong] = (ranks[wrong] + rng.integers(1, len(data.scale), len(wrong))) % len(data.scale)
+    return replace(data, cases=data.cases.with_finding_grades(None), low=ranks, high=ranks), wrong
+
+
+def found(name, method, seed):
+    data, wrong = spoilt(name, seed)
+    views = dict.fromkeys(data.cases.views)
+    recipe = Recipe.resolve(ModelSpec(method=method), views, data.scale, seed, load_registry())
+    with collected_warnings():
+        listed = doubts(data, recipe, np.ones(len(data), dtype=bool))["position"][: len(wrong)]
+    return float(np.isin(wrong, listed).mean())
+
+
+def row(name, seeds):
+    shares = [[kept(("audit", name, m, s), found, name, m, s) for s in seeds] for m in METHODS]
+    return name, round(WRONG * min(len(real_data(name)), MOST_CASES)), *np.mean(shares, axis=1)
+
+
+if __name__ == "__main__":
+    names, seeds = arguments(__doc__, RECORDS, seeds=1)
+    print_table(["Data", "Wrong grades", *METHODS], (row(name, seeds) for name in names))
