@@ -1,16 +1,16 @@
-"""Test MAE of JointMOL with default settings, on simulated and real data, beside FlatModel."""
+"""Test MAE of JointMOL with default settings, on simulated data, bridges and bags."""
 
 from dataclasses import replace
 
 import numpy as np
-from harness import BAGS, SPECS, arguments, kept, of_simulated, print_table, real_data, timed
+from harness import arguments, kept, of_simulated, print_table, real_data, timed
 
-from molcore import Cases, FlatModel, JointMOL
+from molcore import BlendedMOL, Cases, FlatModel, JointMOL
 from molcore.datasets import SYNTHETIC_SETS, make_synthetic
 from molcore.internal import collected_warnings, group_folds
 
 TEST_CASES = 20_000
-REAL_SEEDS = {"cbis-ddsm": 3, "bridges": 1, "air-quality": 1, "musk1": 5, "musk2": 5, "elephant": 2}
+REAL_SEEDS = {"bridges": 1, "musk1": 5, "musk2": 5, "elephant": 2}
 
 
 def simulated(name, single_view, seed, turned):
@@ -20,9 +20,11 @@ def simulated(name, single_view, seed, turned):
     cases = test.cases
     if turned:
         train, cases = replace(train, cases=rotated(train.cases)), rotated(cases)
-    models = {"joint": JointMOL(scale=data.scale), "flat": FlatModel(scale=data.scale)}
-    if turned:
-        del models["flat"]
+    models = {
+        "joint": JointMOL(scale=data.scale),
+    }
+    if not turned:
+        models |= {"blend": BlendedMOL(scale=data.scale), "flat": FlatModel(scale=data.scale)}
     fits = {key: train.fit(model.set_params(random_state=seed)) for key, model in models.items()}
     return {"floor": test.bayes_floor, **{k: -m.score(cases, test.y) for k, m in fits.items()}}
 
@@ -64,8 +66,8 @@ def simulated_rows(names, seeds):
                 [kept(("accuracy", name, share, s, t), simulated, name, share, s, t) for s in seeds]
                 for t in (False, True)
             )
-            floor, joint, flat = (
-                np.mean([r[key] for r in plain]) for key in ("floor", "joint", "flat")
+            floor, joint, blend, flat = (
+                np.mean([r[key] for r in plain]) for key in ("floor", "joint", "blend", "flat")
             )
             yield (
                 name,
@@ -74,6 +76,7 @@ def simulated_rows(names, seeds):
                 joint,
                 f"{joint / floor:.2f}",
                 np.mean([r["joint"] for r in turned]),
+                blend,
                 flat,
             )
 
@@ -101,8 +104,17 @@ def pooled(results, what):
 
 
 if __name__ == "__main__":
-    names, seeds = arguments(__doc__, [*SYNTHETIC_SETS, *SPECS, *BAGS], seeds=10)
-    header = ["Set", "Single-view", "Floor", "Joint", "Joint / floor", "Joint, rotated", "Flat"]
+    names, seeds = arguments(__doc__, [*SYNTHETIC_SETS, *REAL_SEEDS], seeds=10)
+    header = [
+        "Set",
+        "Single-view",
+        "Floor",
+        "Joint",
+        "Joint / floor",
+        "Joint, rotated",
+        "Blend",
+        "Flat",
+    ]
     print_table(header, simulated_rows([n for n in names if n in SYNTHETIC_SETS], seeds))
     header = ["Data", "Cases", "Repeats", "Joint", "Flat", "Joint, findings"]
     print_table(header, real_rows([n for n in names if n not in SYNTHETIC_SETS], seeds))

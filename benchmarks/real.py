@@ -6,7 +6,12 @@ from harness import RECORDS, arguments, folds_of, kept, print_table, timed
 import molcore
 from molcore.internal import collected_warnings, finding_ranks
 
-METHODS = {"flat": "FlatModel", "joint": "JointMOL", "blend": "BlendedMOL"}
+METHODS = {"flat": "FlatModel", "blend": "BlendedMOL"}
+
+
+def rps(result, test):
+    not_above = test.ranks[:, None] <= test.scale
+    return ((result.proba.cumsum(axis=1) - not_above) ** 2).sum(axis=1).mean()
 
 
 def scores(name, method, seed, fold):
@@ -14,13 +19,16 @@ def scores(name, method, seed, fold):
     model = getattr(molcore, METHODS[method])(scale=train.scale, random_state=seed)
     with collected_warnings():
         seconds, _ = timed(train.fit, model)
-        result = model.assess(test.cases)
-    not_above = result.proba.cumsum(axis=1)
+        result = alone = model.assess(test.cases)
+        if method == "blend":  # its joint part is what the method joint fits
+            model.joint_share_ = 1.0
+            alone = model.assess(test.cases)
     truth = finding_ranks(test.cases, result.scale)
     errors = [np.abs(own.ranks - truth[v])[truth[v] >= 0] for v, own in result.by_view.items()]
     errors = np.concatenate([[], *errors])
     return {
-        "rps": ((not_above - (test.ranks[:, None] <= test.scale)) ** 2).sum(axis=1).mean(),
+        "rps": rps(result, test),
+        "joint": rps(alone, test),
         "mae": np.abs(result.ranks - test.ranks).mean(),
         "findings": errors.mean() if len(errors) else np.nan,
         "seconds": seconds,
@@ -39,8 +47,8 @@ def mean(name, method, seeds):
 def rows(names, seeds):
     shares = []
     for name in names:
-        flat, joint, blend = (mean(name, method, seeds) for method in METHODS)
-        shares.append([joint["rps"] / flat["rps"], blend["rps"] / flat["rps"]])
+        flat, blend = (mean(name, method, seeds) for method in METHODS)
+        shares.append([blend["joint"] / flat["rps"], blend["rps"] / flat["rps"]])
         findings = "" if np.isnan(blend["findings"]) else blend["findings"]
         yield (
             name,

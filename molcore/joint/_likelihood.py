@@ -57,11 +57,12 @@ class Pooled:
             shape, LOWEST, np.result_type(np.float32, *{z.dtype for z in logits.values()})
         )
         if held is not None:
+            held = held.astype(top.dtype)
             np.maximum(top, held, out=top)
         for view, z in logits.items():
             self.log_u[view], self._u[view] = log_softplus(z)
             segments[view].merge_into(top, np.maximum, self.log_u[view])
-        total = np.zeros_like(top) if held is None else np.exp(a * (held - top), dtype=top.dtype)
+        total = np.zeros_like(top) if held is None else np.exp(a * (held - top))
         for view, log_u in self.log_u.items():
             share = np.exp(a * (log_u - segments[view].spread(top)))
             segments[view].merge_into(total, np.add, share)

@@ -12,8 +12,7 @@ from molcore._stored import stored
 from molcore.joint._problem import JointProblem, Logits
 
 WORTH = 2.0
-"""A part is kept only if it lowers the held-out loss by this many nats, and by WORTH_SHARE."""
-WORTH_SHARE = 5e-4
+"""A part must lower the held-out loss by this many nats to be kept."""
 
 
 @stored("mixture")
@@ -38,22 +37,27 @@ class Mixture:
         return ", ".join(f"{share:.0%} {part}" for part, share in self._pairs)
 
 
-def best_shares(tests: list[JointProblem], held_out: list[list[Logits]]) -> np.ndarray:
-    """Each part's share, where `held_out[part][fold]` are its logits on `tests[fold]`."""
+def best_shares(
+    tests: list[JointProblem], held_out: list[list[Logits]], least_gain: float
+) -> np.ndarray:
+    """Each part's share, where `held_out[part][fold]` are its logits on `tests[fold]`.
+
+    A part gets none unless it lowers the loss by the share `least_gain`.
+    """
     used = list(range(len(held_out)))
     loss, shares = _optimum(tests, held_out)
     while len(used) > 1:
         fewer = [[part for part in used if part != gone] for gone in used]
         found = [_optimum(tests, [held_out[part] for part in parts]) for parts in fewer]
         best = int(np.argmin([each for each, _ in found]))
-        if found[best][0] > loss + max(WORTH, WORTH_SHARE * loss):
+        if found[best][0] > loss + max(WORTH, least_gain * loss):
             break
         used, (loss, shares) = fewer[best], found[best]
     return np.bincount(used, shares, len(held_out))
 
 
 def _optimum(tests: list[JointProblem], held_out: list[list[Logits]]) -> tuple[float, np.ndarray]:
-    n_cases = sum(map(len, tests))
+    unit = sum(map(len, tests)) / 50  # the optimiser's first step suits slopes of about 1
 
     def objective(shares: np.ndarray) -> tuple[float, np.ndarray]:
         loss, slope = 0.0, np.zeros(len(shares))
@@ -62,13 +66,13 @@ def _optimum(tests: list[JointProblem], held_out: list[list[Logits]]) -> tuple[f
             at = test.evaluate({v: sum(s * z[v] for s, z in pairs) for v in test.features})
             loss += at.loss
             slope += [sum(np.vdot(at.gradient[v], z[v]) for v in z) for z in parts]
-        return loss / n_cases, slope / n_cases
+        return loss / unit, slope / unit
 
     even = np.full(len(held_out), 1 / len(held_out))
     if len(held_out) == 1:
-        return objective(even)[0] * n_cases, even
+        return objective(even)[0] * unit, even
     whole = {"type": "eq", "fun": lambda s: s.sum() - 1, "jac": np.ones_like}
     found = minimize(
-        objective, even, jac=True, bounds=[(0, 1)] * len(even), constraints=whole, tol=1e-5
+        objective, even, jac=True, bounds=[(0, 1)] * len(even), constraints=whole, tol=1e-3
     )
-    return float(found.fun) * n_cases, found.x.clip(0) / found.x.clip(0).sum()
+    return float(found.fun) * unit, found.x.clip(0) / found.x.clip(0).sum()

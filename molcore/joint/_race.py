@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Protocol
 
 import numpy as np
@@ -14,6 +15,8 @@ from molcore.joint._scorer import Attempt, ScorerFit, Spare, ViewModels
 
 ALL_LOGITS, SAMPLED_LOGITS = 600_000, 100_000
 """With more logits (findings times thresholds) than the first, two folds of a sample are raced."""
+LEAST_GAIN, COSTLY_GAIN = 0.0005, 0.005
+"""The share of the loss that a scorer must save. More, if it has yet to be fitted to all."""
 BEHIND, OUTCLASSED = 1.03, 1.2
 """A scorer leaves the race once it adds nothing to the mixture and its loss is BEHIND times the
 best. Trees stop growing once they are on course for OUTCLASSED times the best."""
@@ -35,7 +38,9 @@ class Race:
     def __init__(self, problem: JointProblem, n_folds: int, rng: np.random.Generator) -> None:
         self._problem, self._whole = problem, problem._n_logits <= ALL_LOGITS
         trial = problem if self._whole else problem._within(SAMPLED_LOGITS, rng, fewest=1_000)
-        self._folds = list(trial.folds(n_folds, rng))[: None if self._whole else 2]
+        self._folds = list(
+            trial.folds(n_folds, rng) if self._whole else islice(trial.folds(3, rng), 2)
+        )
         self._attempts: dict[Contender, list[Attempt]] = {}
 
     def run(self, contenders: list[Contender]) -> ScorerFit:
@@ -58,7 +63,11 @@ class Race:
         for n_folds in sorted({1, min(3, len(self._folds)), len(self._folds)}):
             self._advance(contenders, n_folds)
             held_out = [[attempt.held_out for attempt in self._attempts[c]] for c in contenders]
-            found = best_shares([test for _, test in self._folds[:n_folds]], held_out)
+            found = best_shares(
+                [test for _, test in self._folds[:n_folds]],
+                held_out,
+                LEAST_GAIN if self._whole else COSTLY_GAIN,
+            )
             shares = {c: float(share) for c, share in zip(contenders, found, strict=True) if share}
             bar = BEHIND * min(map(self._loss, contenders))
             contenders = [c for c in contenders if c in shares or self._loss(c) < bar]

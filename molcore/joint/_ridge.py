@@ -50,7 +50,7 @@ class Ridge:
     def evaluate(self, parameters: np.ndarray) -> Evaluation:
         return self.problem.evaluate(self.logits(parameters))
 
-    def fit(self, x: np.ndarray, tolerance: float = 3e-4, most_steps: int = 20) -> np.ndarray:
+    def fit(self, x: np.ndarray, tolerance: float = 3e-4, most_steps: int = 12) -> np.ndarray:
         """From the parameters `x` on, until a step gains less than `tolerance` of the objective."""
         at = self.evaluate(x)
         value = self._objective(x, at)

@@ -112,9 +112,7 @@ class TunedRidge:
 
     def _best_dependence(self, problem: JointProblem) -> float:
         """By held-out loss. Each value starts from the fits of the one before."""
-        folds = list(problem.folds(3, self._rng))[
-            : 1 if problem._n_logits > TUNING_LOGITS / 2 else 3
-        ]
+        folds = list(problem.folds(3, self._rng))
         fits = [self._ridge(train).starting_point() for train, _ in folds]
 
         def attempt(a: float) -> tuple[float, None]:

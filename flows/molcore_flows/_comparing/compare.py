@@ -23,7 +23,7 @@ from molcore_plugins import Registry, load_registry
 from molcore_schemas import Spec, load_spec
 from molcore_schemas.internal import ModelSpec
 
-DEFAULT_METHODS = ("joint", "la", "cd", "single-binary", "standard", "flat")
+DEFAULT_METHODS = ("joint", "blend", "la", "cd", "single-binary", "standard", "flat")
 
 
 @flow(name="compare")
@@ -107,6 +107,7 @@ def summarise(outcomes: list[Outcome], overlap: float) -> dict[str, Any]:
             "mean": outcome.mean,
             "interval": Estimate.of_repeats(outcome.values(), overlap).loss_interval,
             "fit_seconds": outcome.seconds,
+            "metrics": outcome.means,
             "scores": outcome.values().tolist(),
         }
         for outcome in ranked

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from molcore.internal import Estimate
 from molcore_flows._runtime.tracking import Run
@@ -31,6 +32,12 @@ class Outcome:
     @property
     def mean(self) -> float:
         return float(self.values().mean())
+
+    @property
+    def means(self) -> dict[str, float]:
+        """Every score, over the repeats that could show it: a split may lack a rare grade."""
+        table = pd.DataFrame([result["losses"] for result in self.results])
+        return {str(name): float(mean) for name, mean in table.mean().items()}
 
     @property
     def seconds(self) -> float:
@@ -59,6 +66,5 @@ def log_child(
         if outcome.error:
             child.fail(outcome.error)
             return
-        means = {loss: outcome.values(loss).mean() for loss in outcome.results[0]["losses"]}
         curve = {f"{outcome.loss}_by_repeat": dict(enumerate(outcome.values()))}
-        child.log(metrics={**means, "fit_seconds": outcome.seconds}, curves=curve)
+        child.log(metrics={**outcome.means, "fit_seconds": outcome.seconds}, curves=curve)

@@ -13,6 +13,7 @@ COLUMNS = {
     "CD replication": ("cd", "data-replication"),
 }
 SETTINGS = {name: ModelSpec(method=method, base=base) for name, (method, base) in COLUMNS.items()}
+SETTINGS["Single binary"] = ModelSpec(method="single-binary")
 SETTINGS["Joint"] = ModelSpec()
 ORDINAL = list(COLUMNS)[3:]
 

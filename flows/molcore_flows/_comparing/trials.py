@@ -13,7 +13,7 @@ import numpy as np
 
 from molcore import MolError
 from molcore.datasets import make_synthetic
-from molcore.internal import LOSSES, collected_warnings, confusion_of_ranks, group_split
+from molcore.internal import all_scores, collected_warnings, group_split
 from molcore_flows._learning.fitting import Examples, training_sample, tune
 from molcore_flows._learning.recipe import Recipe
 from molcore_flows._reviewing.store import answers_file
@@ -106,7 +106,7 @@ class Trial:
     """The source's identity, the versions and the search space, computed once for all repeats."""
 
     def identity(self) -> Any:
-        return [self.context, self.settings.model_dump(), self.repeat, self.n_folds]
+        return ["all scores", self.context, self.settings.model_dump(), self.repeat, self.n_folds]
 
     def compute(self) -> dict[str, Any]:
         train, test = self.source.split(self.repeat)
@@ -120,11 +120,9 @@ class Trial:
             choices = tune(recipe, train, self.n_folds)
             model = train.fit(recipe.build(choices))
             seconds = time.perf_counter() - start
-            predicted = model.assess(test.cases).ranks
-        confusion = confusion_of_ranks(test.ranks, predicted, len(test.scale))
-        losses = {**LOSSES, recipe.loss.name: recipe.loss}
+            result = model.assess(test.cases)
         return {
-            "losses": {name: loss.of_confusion(confusion) for name, loss in losses.items()},
+            "losses": all_scores(result, test.ranks, recipe.loss),
             "seconds": seconds,
             "choices": str(choices),
         }
