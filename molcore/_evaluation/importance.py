@@ -35,7 +35,8 @@ def feature_importance(
     types = cases.types
     findings = MOST_RICH_FINDINGS if {"text", "image"} & set(types.values()) else MOST_FINDINGS
     rows = sample(len(cases), max(20, int(findings * len(cases) / cases.counts().sum())), rng)
-    cases, truth, importance = cases[rows], truth[rows], {}
+    cases, truth = cases[rows], truth[rows]
+    importance: dict[str, list[dict[str, Any]]] = {}
     for view in cases.views:
         if len(rows := np.unique(cases.case_index(view))) < 2:
             continue
