@@ -73,7 +73,7 @@ KINDS = {
 }
 PICTURE = _EXAMPLES["image"]
 SOUND = {
-    "number": [0, -0.0, 1.5, -3, 1e-7, 2**60, "2.50", None, "NA", -999],
+    "number": [0, -0.0, 1.5, -3, 1e-7, 2**60, "2.50", None, "NA", -999, -999.0, 0.1 + 0.2, 3.0],
     "category": ["wet", "dry", 3, 3.0, 0.5, True, " é ", None, "n/a"],
     "text": ["a long crack", "Über  ", "", None, 12],
     "tags": [["b", "a"], "a; c", [], None, [1, None]],

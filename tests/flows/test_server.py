@@ -1,5 +1,6 @@
 """The server's routes, and how it follows the champion. No process is started here."""
 
+import asyncio
 import logging
 import sqlite3
 from contextlib import closing
@@ -13,7 +14,8 @@ from starlette.testclient import TestClient
 from molcore import MolError
 from molcore_flows import load_model
 from molcore_flows._cli import app
-from molcore_flows._serving import following, running
+from molcore_flows._models.bundle import Bundle
+from molcore_flows._serving import batching, following, running
 from molcore_flows._serving.app import Service
 from molcore_flows._serving.following import Follower
 from operating import SEVERE_CASE, damage, folder_of, registry
@@ -101,6 +103,30 @@ def test_the_description_fits_this_models_requests_and_replies():
         jsonschema.validate(reply.json(), replies[str(reply.status_code)])
         fits = jsonschema.Draft202012Validator(request["schema"]).is_valid(body)
         assert fits == (reply.status_code == 200) == (body is not lacking)
+
+
+@pytest.mark.parametrize("method", ["joint", "flat"])
+def test_requests_that_are_graded_together_get_the_replies_that_they_would_alone(
+    method, monkeypatch
+):
+    model, rows = load_model(ROOT / "tests" / "format-1" / method), wide_table(12)
+    many = {"a": [{"a1": -1, "a2": 0}, {"a1": 2, "a2": 1}], "b": [{"b1": 0, "kind": "round"}]}
+    sound = [rows[:1], rows[:5], [many], SEVERE_CASE, [many, many], rows[5:]]
+    warned, sizes, assess = [{"a": [], "b": [{"b1": 0, "kind": "new"}]}], [], Bundle.assess
+
+    async def at_once(batch):
+        batcher = batching.Batcher()
+        return await asyncio.gather(*(batcher.reply(model, cases) for cases in batch))
+
+    monkeypatch.setattr(Bundle, "assess", lambda b, c: sizes.append(len(c)) or assess(b, c))
+    for requests, passes in ((sound, [17]), ([warned, [many]], [2, 1, 1])):
+        batch = [model.reader.read(request) for request in requests]
+        expected = [model.reply(cases) for cases in batch]
+        sizes.clear()
+        for reply, alone in zip(asyncio.run(at_once(batch)), expected, strict=True):
+            assert reply["warnings"] == alone["warnings"]
+            assert reply["predictions"] == [pytest.approx(row) for row in alone["predictions"]]
+        assert sizes == passes
 
 
 def test_the_old_version_serves_on_through_damage_and_a_lost_registry(

@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from molcore import Assessment, MolError
+from molcore import Assessment, Cases, MolError
 from molcore.internal import collected_warnings
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.catalogue import resolve_uri
 from molcore_flows._models.fetching import REGISTERED, aliased, load_bundle
-from molcore_flows._models.replies import reply_columns, reply_frame
+from molcore_flows._models.replies import grade_columns, reply_body, reply_frame
 from molcore_flows._models.requests import RequestReader
 from molcore_flows._runtime.tracking import Tracker
 from molcore_schemas import Spec, load_spec
@@ -83,12 +83,11 @@ class Model:
         """`.cases` has a row per case, and `.findings` a row per finding with its own grade."""
         return self.bundle.assess(self.reader.read(request))
 
-    def reply(self, request: Any) -> dict[str, Any]:
-        """What the server sends, in plain values."""
+    def reply(self, cases: Cases) -> dict[str, Any]:
+        """What the server sends for the cases that `reader` made of a request."""
         with collected_warnings() as warnings:
-            columns = reply_columns(self.assess(request))
-        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        return {"predictions": rows, "warnings": warnings, "model_version": self.version}
+            columns = grade_columns(self.bundle.assess(cases))
+        return reply_body(cases, columns, warnings, self.version)
 
     def __repr__(self) -> str:
         return f"<Model {self.uri or self.spec.name}>"

@@ -7,23 +7,37 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from molcore import Assessment
+from molcore import Assessment, Cases
 from molcore_flows._models.predicting import DECIMALS
 from molcore_schemas.internal import name_key
 
+Columns = dict[str, list[Any]]
+"""Plain values, with None for what is missing. A data frame costs more than grading a case."""
 
-def reply_columns(result: Assessment) -> dict[str, list[Any]]:
-    """Lists of plain values, with None for what is missing. A data frame would cost more to build
-    than one case costs to grade."""
+
+def grade_columns(result: Assessment) -> Columns:
+    """The columns of a reply that follow the case's id."""
     cases, scale, (views, rows) = result.subject, result.scale.tolist(), result.drivers
     places = {view: cases.findings(view).index.tolist() for view in result.by_view}
-    columns = {
+    return {
         "grade": [scale[rank] if rank >= 0 else None for rank in result.ranks.tolist()],
         "driver": views.tolist(),
         "finding": [view and places[view][row] for view, row in zip(views, rows, strict=True)],
         **{name: _plain(column) for name, column in result.decisions.items()},
         **{f"p_{grade}": _plain(p) for grade, p in zip(scale, result.proba.T, strict=True)},
     }
+
+
+def reply_body(
+    cases: Cases, columns: Columns, warnings: list[str], version: int | None
+) -> dict[str, Any]:
+    """What the server sends as JSON."""
+    columns = _with_ids(cases, columns)
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return {"predictions": rows, "warnings": warnings, "model_version": version}
+
+
+def _with_ids(cases: Cases, columns: Columns) -> Columns:
     ids = {name: cases.ids.get_level_values(name).tolist() for name in cases.ids.names}
     taken = set(map(name_key, columns))
     return {f"case_{n}" if name_key(n) in taken else n: ids[n] for n in ids} | columns
@@ -37,7 +51,8 @@ def reply_frame(result: Assessment) -> pd.DataFrame:
         return pd.Series(values, dtype=float if name in probabilities else None)
 
     probabilities = {f"p_{grade}" for grade in result.scale.tolist()}
-    return pd.DataFrame({k: column(k, values) for k, values in reply_columns(result).items()})
+    columns = _with_ids(result.subject, grade_columns(result))
+    return pd.DataFrame({name: column(name, values) for name, values in columns.items()})
 
 
 def _plain(column: Any) -> list[Any]:

@@ -16,8 +16,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from molcore import MolError
+from molcore import Cases, MolError
 from molcore_flows._runtime.progress import logger
+from molcore_flows._serving.batching import Batcher
 from molcore_flows._serving.bodies import CSV, JSON, parsed
 from molcore_flows._serving.following import Follower
 from molcore_flows._serving.metrics import Metrics
@@ -38,6 +39,7 @@ class Service:
         self._follower, self._token, self._metrics = follower, token, Metrics()
         # One thread, so large requests queue in place of filling the memory side by side.
         self._large = ThreadPoolExecutor(1)
+        self._batcher = Batcher()
         self.stopping = False
         self._note_model()
 
@@ -110,14 +112,16 @@ class Service:
             body += chunk
             if len(body) > MAX_REQUEST_BYTES:
                 return _refusal(413, f"A request may hold {MAX_REQUEST_BYTES:,} bytes. Split it.")
-        if len(body) <= SMALL_REQUEST_BYTES:
-            return self._reply(bytes(body), content_type)
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._large, self._reply, bytes(body), content_type)
-
-    def _reply(self, body: bytes, content_type: str) -> Response:
         model = self._follower.model  # one version answers the whole request
-        reply = model.reply(parsed(body, content_type, model.spec))
+
+        def read() -> Cases:
+            return model.reader.read(parsed(bytes(body), content_type, model.spec))
+
+        if len(body) <= SMALL_REQUEST_BYTES:
+            reply = await self._batcher.reply(model, read())
+        else:
+            loop = asyncio.get_running_loop()
+            reply = await loop.run_in_executor(self._large, lambda: model.reply(read()))
         self._metrics.count_reply(reply)
         return JSONResponse(reply)
 

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 
 from molcore import MolError
-from molcore.internal import collected_warnings
 from molcore_flows._models.fetching import REGISTERED, aliased, source_of
 from molcore_flows._models.loaded import Model
 from molcore_flows._runtime.progress import logger
@@ -82,12 +81,11 @@ class Follower:
     def _tried(self, uri: str) -> Model:
         """Grading a made-up case shows that the model works, and does its slow first steps."""
         model = Model.load(uri, self._tracker)
-        with collected_warnings():
-            try:
-                cases = model.reader.read(example_request(model))
-            except MolError:  # the spec may well rule such a case out
-                return model
-            model.bundle.assess(cases)
+        try:
+            cases = model.reader.read(example_request(model))
+        except MolError:  # the spec may well rule such a case out
+            return model
+        model.reply(cases)
         return model
 
     def _set_problem(self, problem: str | None) -> None:

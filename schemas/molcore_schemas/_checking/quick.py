@@ -28,6 +28,8 @@ from molcore_schemas._text import name_key, value_key
 Fields = Mapping[str, Sequence[Any]]
 """A table, as the values of each of its columns."""
 
+_FLOATS = {float, type(None)}
+
 
 class _Unusual(Exception):
     """Only the general way can say what this means."""
@@ -44,6 +46,7 @@ class QuickReader:
     def __init__(self, spec: Spec, kinds: dict[str, str]) -> None:
         self._kinds, self._readers = kinds, column_readers(spec, kinds)
         self._decimal = spec.read._decimal or "."
+        self._bare = {c for c, kind in kinds.items() if kind == "number" and _is_bare(spec, c)}
         views = spec.views.values()
         roles = [*spec.case, *spec.where, *(c for v in views for c in (v.present, *v.where) if c)]
         self._fit = not any(spec.column_spec(column).map for column in roles)
@@ -94,6 +97,10 @@ class QuickReader:
         }
 
     def _column(self, name: str, fields: Fields) -> Any:
+        if name in self._bare and set(map(type, fields[name])) <= _FLOATS:
+            column = np.array(fields[name], dtype=float) + 0.0  # as text, -0.0 becomes 0
+            _require(not np.isinf(column).any())
+            return column
         column = self._readers[name].quickly(fields[name])
         _require(column is not None)
         return column
@@ -144,6 +151,13 @@ class QuickReader:
         return np.array([value_key(text) in keys for text in texts], dtype=bool)
 
 
+def _is_bare(spec: Spec, column: str) -> bool:
+    """Whether nothing in the spec limits a column's numbers, or gives one another meaning."""
+    options = spec.column_spec(column).model_dump(exclude_defaults=True)
+    sentinels = any(isinstance(value_key(marker), float) for marker in spec._markers(column))
+    return set(options) <= {"type", "aliases", "missing", "encoder"} and not sentinels
+
+
 def _linked(
     spec: Spec, tables: Mapping[str | None, Fields]
 ) -> tuple[pd.Index, dict[str | None, np.ndarray]]:
@@ -191,9 +205,13 @@ def _findings(
 
 def _frame(columns: dict[str, Any], labels: np.ndarray) -> pd.DataFrame:
     """As `pd.DataFrame(columns, labels)`, but without the inference that takes most of its time."""
-    blocks = [
+    arrays = list(columns.values())
+    floats = [place for place, values in enumerate(arrays) if values.dtype == np.float64]
+    blocks = [(np.array([arrays[place] for place in floats]), np.array(floats))] if floats else []
+    blocks += [
         (values[None] if isinstance(values, np.ndarray) else values, np.array([place]))
-        for place, values in enumerate(columns.values())
+        for place, values in enumerate(arrays)
+        if values.dtype != np.float64
     ]
     return create_dataframe_from_blocks(blocks, pd.Index(labels), _header(*columns))
 
