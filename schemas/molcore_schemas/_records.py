@@ -86,7 +86,9 @@ class Records(Dataset):
     @cached_property
     def digest(self) -> str:
         low, high = self.bounds
-        groups = "" if self.cases.groups is None else self.cases.groups
+        groups: Any = self.cases.groups
+        if groups is None:  # as one category, the empty text is hashed only once
+            groups = pd.Categorical.from_codes(np.zeros(len(low), dtype=np.int8), [""])
         facts = {"key": self.keys, "group": groups, "low": low, "high": high}
         case = _hashed(pd.DataFrame(facts | ({} if self.periods is None else {"at": self.periods})))
         layout = {view: sorted(self.cases.findings(view)) for view in sorted(self.cases.views)}

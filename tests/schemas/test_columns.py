@@ -194,7 +194,7 @@ def test_schemas_check_users_frames_and_can_be_exported():
         assert {(e.schema.name, e.check.name) for e in caught.value.schema_errors} == {
             ("id", "not_equal_to"),
             ("a1", "less_than_or_equal_to"),
-            ("a2", "less_than"),
+            ("a2", "in_range"),
             ("kind", "isin"),
             ("grade", "isin"),
         }

@@ -18,7 +18,7 @@ from molcore_schemas._checking.overlaps import check_overlaps
 from molcore_schemas._checking.parsing import column_kinds, feature_cells, parse_table
 from molcore_schemas._checking.part import Part, by_source
 from molcore_schemas._checking.periods import case_extras, case_periods
-from molcore_schemas._checking.schemas import check_table
+from molcore_schemas._checking.schemas import check_tables
 from molcore_schemas._checking.selection import select_rows
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._problems import DataError, Problem
@@ -132,7 +132,7 @@ def _parse(
     warnings = list(check_columns(spec, parts, cells, kinds)) if doubting else []
     for part in parts:
         parse_table(part, cells.pop(0), kinds)
-        check_table(part, kinds)
+    check_tables(parts, kinds)
     return kinds, warnings
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from molcore import Cases
 from molcore.internal import MAX_CATEGORIES, UNKNOWN, sorted_findings
 from molcore_schemas._checking.linking import NO_CASE, Linked, case_bounds
+from molcore_schemas._checking.part import stacked
 from molcore_schemas._problems import Problem
 from molcore_schemas._records import Records, as_grades, finding_bounds
 from molcore_schemas._spec.model import Spec
@@ -60,10 +61,7 @@ def _origins(linked: Linked, parts: list[int]) -> pd.DataFrame:
 
 
 def _stacked(linked: Linked, parts: list[int], role: str) -> pd.Series:
-    pieces = [linked.parts[i].frame[role] for i in parts]
-    if len(pieces) > 1 and pieces[0].dtype == "category":
-        return pd.Series(pd.api.types.union_categoricals(pieces, sort_categories=True))
-    return pd.concat(pieces, ignore_index=True)
+    return stacked([linked.parts[i] for i in parts], role)
 
 
 def check_cases(spec: Spec, linked: Linked, records: Records) -> None:

@@ -12,10 +12,9 @@ from molcore_schemas._columns.base import ColumnType, Origin, Unreadable
 from molcore_schemas._spec.model import Spec
 
 # pandera's checks, on one value. Calling pandera takes longer than answering a whole request.
-_HOLDS: dict[str, Callable[[Any, Any], bool]] = {
-    "greater_than": operator.gt,
+_HOLDS: dict[str, Callable[..., bool]] = {
+    "in_range": lambda value, low, high, *_: low < value < high,  # the ends go the general way
     "greater_than_or_equal_to": operator.ge,
-    "less_than": operator.lt,
     "less_than_or_equal_to": operator.le,
     "isin": lambda value, allowed: value in allowed,
 }
@@ -37,7 +36,7 @@ class FieldReader:
             return None
         for rule in self.kind.rules:
             holds = _HOLDS.get(rule.check)
-            if not holds or not all(v is None or holds(v, rule.argument) for v in values):
+            if not holds or not all(v is None or holds(v, *rule.arguments) for v in values):
                 return None
         return self.kind.array(values)
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from molcore_schemas._checking.part import Part
 from molcore_schemas._columns.base import Fault
 from molcore_schemas._columns.number import GROUPED, decimal_marks
-from molcore_schemas._reading.arrays import mask_of, matching, spread_sample
+from molcore_schemas._reading.arrays import mask_of, matching, may_hold, spread_sample
 from molcore_schemas._text import name_key
 
 _TOTAL = re.compile(
@@ -22,6 +22,8 @@ FOOTER_ROWS = 4
 
 def decimal_mark(part: Part, columns: dict[str, Any]) -> str:
     """The mark that the file's numbers prove. 1,234 alone proves nothing, so it is reported."""
+    if part.table.separator != ";" and not any(may_hold(cells, ",") for cells in columns.values()):
+        return "."
     samples = [spread_sample(cells) for cells in columns.values()]
     (points, grouped_points), (commas, _) = (
         np.sum([(0, 0), *(decimal_marks(sample, mark) for sample in samples)], axis=0)

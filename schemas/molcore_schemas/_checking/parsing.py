@@ -21,7 +21,7 @@ from molcore_schemas._checking.numbers import decimal_mark, report_totals, repor
 from molcore_schemas._checking.part import Part, column_type
 from molcore_schemas._checking.selection import matches
 from molcore_schemas._columns.number import Number, is_numeric
-from molcore_schemas._reading.arrays import byte_range, each_column, mask_of, spread_sample
+from molcore_schemas._reading.arrays import each_column, mask_of, may_hold, spread_sample
 from molcore_schemas._spec.model import Spec
 
 SPREADSHEET_ERRORS = (
@@ -96,7 +96,7 @@ def _report_broken_cells(part: Part, column: str) -> None:
         fault = "the formula was never calculated"
         remedy = "Open the workbook in a spreadsheet program, and save it again."
         part.report_broken(np.isin(part.table.lines, lines), column, fault, remedy)
-    if byte_range(cells)[0] <= ord("#") and pc.any(pc.starts_with(cells, "#")).as_py():
+    if may_hold(cells, "#"):
         meant = [
             *part.spec._markers(column),
             *part.spec.ungraded,

@@ -110,6 +110,14 @@ def column_type(spec: Spec, column: str, kind: str) -> ColumnType:
     return TYPES[kind](column, spec.column_spec(column), spec._markers(column))
 
 
+def stacked(parts: list[Part], role: str) -> pd.Series:
+    """One parsed column of several parts, end to end."""
+    pieces = [part.frame[role] for part in parts]
+    if len(pieces) > 1 and pieces[0].dtype == "category":
+        return pd.Series(pd.api.types.union_categoricals(pieces, sort_categories=True))
+    return pd.concat(pieces, ignore_index=True) if len(pieces) > 1 else pieces[0]
+
+
 def by_source(parts: Iterable[Part]) -> list[list[Part]]:
     """The parts of each table, in their order."""
     tables: dict[str | None, list[Part]] = {}

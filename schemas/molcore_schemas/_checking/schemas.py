@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,7 +12,7 @@ import pandas as pd
 from molcore.internal import UNKNOWN
 from molcore_schemas._checking.cells import OFF_SCALE
 from molcore_schemas._checking.layout import Source, sources
-from molcore_schemas._checking.part import Part, column_type
+from molcore_schemas._checking.part import Part, by_source, column_type, stacked
 from molcore_schemas._columns.base import Rule
 from molcore_schemas._records import Records
 from molcore_schemas._spec.model import Spec
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
     from molcore_schemas._dataset import Dataset
 
-_NAMED = Rule("not_equal_to", "", "the case id is empty", "Fill it in.")
+_NAMED = Rule("not_equal_to", ("",), "the case id is empty", "Fill it in.")
 
 
 class _Column(NamedTuple):
@@ -75,7 +76,7 @@ def _columns(spec: Spec, source: Source, kinds: Mapping[str, str]) -> dict[str, 
         fault = f"the grade is not on the scale {spec.scale}"
         remedy = "Correct it, add it to `scale`, or list it under `ungraded`."
         columns[column] = _Column(
-            "category", [Rule("isin", [*spec.scale, *others], fault, remedy)], True
+            "category", [Rule("isin", ([*spec.scale, *others],), fault, remedy)], True
         )
     return columns
 
@@ -87,7 +88,7 @@ def _schema(name: str, columns: dict[str, _Column]) -> DataFrameSchema:
         {
             column: pa.Column(
                 own.dtype,
-                [getattr(pa.Check, rule.check)(rule.argument) for rule in own.rules],
+                [getattr(pa.Check, rule.check)(*rule.arguments) for rule in own.rules],
                 nullable=own.nullable,
                 coerce=own.coerce,
             )
@@ -97,25 +98,42 @@ def _schema(name: str, columns: dict[str, _Column]) -> DataFrameSchema:
     )
 
 
-def check_table(part: Part, kinds: Mapping[str, str]) -> None:
-    """Validate the parsed table against its schema, and report each failure by its line."""
+def check_tables(parts: list[Part], kinds: Mapping[str, str]) -> None:
+    """Validate the parsed tables against their schemas, and report each failure by its line."""
+    for own in by_source(parts):
+        # A validation has a fixed cost, so files that have the same limits are checked as one.
+        for _, alike in itertools.groupby(own, key=lambda part: part.spec.columns):
+            _enforce(list(alike), kinds)
+    for part in parts:
+        _check_rows(part)
+
+
+def _enforce(parts: list[Part], kinds: Mapping[str, str]) -> None:
     from pandera.config import ValidationDepth, config_context
     from pandera.errors import SchemaErrors
 
-    columns = _columns(part.spec, part.source, kinds)
-    schema = _schema(part.source.view or "cases", columns)
+    columns = _columns(parts[0].spec, parts[0].source, kinds)
+    schema = _schema(parts[0].source.view or "cases", columns)
     try:
         # Whatever the environment says: its switches may be meant for another program.
         with config_context(
             validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA
         ):
-            schema.validate(_by_name(part), lazy=True, inplace=True)
+            schema.validate(_by_name(parts), lazy=True, inplace=True)
     except SchemaErrors as errors:
         for error in errors.schema_errors:
             column, passed = error.schema.name, error.check_output
             rule = next(rule for rule in columns[column].rules if rule.check == error.check.name)
-            rows = passed.index[~passed.to_numpy(bool)].to_numpy()
-            part.report(rows, column, rule.fault, rule.remedy + _recoding(part, column, rule, rows))
+            failed = passed.index[~passed.to_numpy(bool)].to_numpy()
+            for part in parts:
+                rows = failed[failed < len(part.frame)]
+                failed = failed[len(rows) :] - len(part.frame)
+                remedy = rule.remedy + _recoding(part, column, rule, rows)
+                part.report(rows, column, rule.fault, remedy)
+
+
+def _check_rows(part: Part) -> None:
+    """What a schema cannot say of one column alone."""
     for column in set(part.spec.case) & set(part.source.features):  # the schema has the feature
         part.report((part.frame[f"case:{column}"] == "").to_numpy(), column, *_NAMED[2:])
     for view, column in part.source.grades.items():
@@ -124,18 +142,18 @@ def check_table(part: Part, kinds: Mapping[str, str]) -> None:
         part.report(lost.to_numpy(), column, f"view {view!r} has a grade but no finding", remedy)
 
 
-def _by_name(part: Part) -> pd.DataFrame:
+def _by_name(parts: list[Part]) -> pd.DataFrame:
     """The parsed columns under their names in the spec, with grades in place of ranks."""
-    frame, source = part.frame, part.source
-    columns = {column: frame[f"case:{column}"] for column in part.spec.case}
-    columns |= {column: frame[f"feature:{column}"] for column in source.features}
+    spec, source = parts[0].spec, parts[0].source
+    columns = {column: stacked(parts, f"case:{column}") for column in spec.case}
+    columns |= {column: stacked(parts, f"feature:{column}") for column in source.features}
     roles = source.labels | {f"grade:{view}": column for view, column in source.grades.items()}
-    grades = pd.Index([*part.spec.scale, "\0 any other text"], dtype=object)
+    grades = pd.Index([*spec.scale, "\0 any other text"], dtype=object)
     for column in dict.fromkeys(roles.values()):
-        ranks = frame[[role for role in roles if roles[role] == column]].to_numpy()
-        codes = np.where((ranks == OFF_SCALE).any(axis=1), len(grades) - 1, ranks.max(axis=1))
-        columns[column] = pd.Categorical.from_codes(codes, grades, validate=False)
-    return pd.DataFrame(columns, index=frame.index, copy=False)
+        ranks = np.array([stacked(parts, role) for role in roles if roles[role] == column])
+        codes = np.where(ranks.min(axis=0) == OFF_SCALE, len(grades) - 1, ranks.max(axis=0))
+        columns[column] = pd.Series(pd.Categorical.from_codes(codes, grades, validate=False))
+    return pd.DataFrame(columns, copy=False)
 
 
 def _recoding(part: Part, column: str, rule: Rule, rows: np.ndarray) -> str:

@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from molcore_schemas._reading.arrays import byte_range, factorized, rewritten
+from molcore_schemas._reading.arrays import byte_range, factorized, mask_of, rewritten
 from molcore_schemas._reading.values import cell_text
 from molcore_schemas._spec.fields import Section
 from molcore_schemas._text import words_of
@@ -54,10 +54,10 @@ class Fault(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """One of pandera's built-in checks with its argument, and what to say where it fails."""
+    """One of pandera's built-in checks with its arguments, and what to say where it fails."""
 
     check: str
-    argument: Any
+    arguments: tuple[Any, ...]
     fault: str
     remedy: str
 
@@ -157,10 +157,15 @@ class ColumnType(ABC):
     def blanked(self, cells: Any) -> Any:
         """The translated cells, null where they are empty or hold a marker in any letter case."""
         cells = rewritten(cells, self.translate) if self.options.map else cells
-        lower = pc.ascii_lower if "".join(self.markers).isascii() else pc.utf8_lower
-        lowered = cells if byte_range(cells)[1] < ord("A") else lower(cells)
-        empty = pc.is_in(lowered, pa.array(sorted(self._blanks)))
-        return pc.if_else(empty, None, cells) if pc.any(empty).as_py() else cells
+        blanks = pa.array(sorted(self._blanks))
+        if byte_range(cells)[1] < ord("A"):  # as in numbers; only the shortest need a look-up
+            longest = max(len(blank) for blank in self._blanks if max(blank, default="") < "A")
+            empty = mask_of(pc.less_equal(pc.binary_length(cells), longest)).copy()
+            empty[empty] = mask_of(pc.is_in(cells.filter(empty), blanks))
+        else:
+            lower = pc.ascii_lower if "".join(self.markers).isascii() else pc.utf8_lower
+            empty = mask_of(pc.is_in(lower(cells), blanks))
+        return pc.if_else(empty, None, cells) if empty.any() else cells
 
     @cached_property
     def _blanks(self) -> set[str]:

@@ -34,7 +34,7 @@ class Category(ColumnType):
             return []
         allowed = [category_name(value) for value in self.options.values]
         remedy = f"Correct it, or change `columns.{self.column}.values` in the spec."
-        return [Rule("isin", allowed, "the category is not allowed", remedy)]
+        return [Rule("isin", (allowed,), "the category is not allowed", remedy)]
 
     def value(self, text: str, origin: Origin) -> str:
         return category_name(text)
@@ -60,8 +60,7 @@ class Category(ColumnType):
             yield Doubt(list(found), fault, f"If they are the same, set columns: {setting}.")
 
     def change(self, before: pd.Series, after: pd.Series) -> tuple[str, dict[str, Any]] | None:
-        then, now = before.value_counts(), after.value_counts()
-        then, now = then[then > 0], now[now > 0]
+        then, now = _counts(before), _counts(after)
         if len(then) == len(now) == 1:  # such as the region that each file is about
             return None
         gone, new = _common_only_in(then, now), _common_only_in(now, then)
@@ -87,8 +86,14 @@ def respellings(counts: list[dict[str, Any]]) -> dict[str, str]:
     return found
 
 
-def _common_only_in(own: pd.Series, other: pd.Series) -> list[str]:
+def _counts(values: pd.Series) -> dict[str, int]:
+    counts = np.bincount(values.array.codes).tolist()
+    return {name: n for name, n in zip(values.array.categories.tolist(), counts, strict=False) if n}
+
+
+def _common_only_in(own: dict[str, int], other: dict[str, int]) -> list[str]:
     """The categories that are too common in `own` for chance to keep them out of `other`."""
-    shares = own[~own.index.isin(other.index)] / own.sum()
-    common = shares[(shares * min(own.sum(), other.sum()) >= 6) & (shares >= 0.02)]
-    return common.index.tolist() if common.sum() >= 0.1 else []
+    total = sum(own.values())
+    least = max(0.02, 6 / min(total, sum(other.values()))) * total
+    common = {name: n for name, n in own.items() if n >= least and name not in other}
+    return sorted(common, key=lambda name: -common[name]) * (sum(common.values()) >= 0.1 * total)

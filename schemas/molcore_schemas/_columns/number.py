@@ -37,7 +37,7 @@ _LOOKS_NUMERIC = (
     r"(?:[%)$\x{20ac}\x{a3}-]|[ \x{a0}][\pL/\x{b0}\x{b2}\x{b3}]{1,6}|[mck]?[mgl])?$"
 )
 _PERCENT = r"[ \x{a0}\x{202f}]?%$"
-_QUARTILES = [0.25, 0.5, 0.75]
+_QUARTERS = np.array([1, 2, 3])
 
 
 class Number(ColumnType):
@@ -57,14 +57,22 @@ class Number(ColumnType):
     @cached_property
     def rules(self) -> list[Rule]:
         key, low, high = f"columns.{self.column}", self.options.min, self.options.max
-        infinite = "the value is infinite", "Correct it, or change `missing` in the spec."
-        rules = [Rule("greater_than", -np.inf, *infinite), Rule("less_than", np.inf, *infinite)]
+        rules = []
+        if low is None or high is None:
+            remedy = "Correct it, or change `missing` in the spec."
+            rules += [
+                Rule("in_range", (-np.inf, np.inf, False, False), "the value is infinite", remedy)
+            ]
         if low is not None:
             remedy = f"Correct it, or change `{key}.min` in the spec."
-            rules[0] = Rule("greater_than_or_equal_to", low, f"the value is below {low:g}", remedy)
+            rules += [
+                Rule("greater_than_or_equal_to", (low,), f"the value is below {low:g}", remedy)
+            ]
         if high is not None:
             remedy = f"Correct it, or change `{key}.max` in the spec."
-            rules[1] = Rule("less_than_or_equal_to", high, f"the value is above {high:g}", remedy)
+            rules += [
+                Rule("less_than_or_equal_to", (high,), f"the value is above {high:g}", remedy)
+            ]
         return rules
 
     @cached_property
@@ -110,7 +118,7 @@ class Number(ColumnType):
         )
 
     def summary(self, values: pd.Series) -> str:
-        return f"{values.min():.6g} to {values.max():.6g}"
+        return f"{values.to_numpy().min():.6g} to {values.to_numpy().max():.6g}"
 
     def doubts(self, cells: Any) -> Iterator[Doubt]:
         if self.options.declared_type or not matching(spread_sample(cells), r"0[0-9]+").any():
@@ -129,7 +137,7 @@ class Number(ColumnType):
         then, now = (own.to_numpy()[:: 1 + len(own) // 2_000] for own in (before, after))
         if new := [v for v in sentinels(now) if not before.min() <= v <= before.max()]:
             return f"it has {listed(new)}, which may stand for no value", {"missing": new}
-        old_quartiles, new_quartiles = np.quantile(then, _QUARTILES), np.quantile(now, _QUARTILES)
+        old_quartiles, new_quartiles = (np.sort(x)[len(x) * _QUARTERS // 4] for x in (then, now))
         (low, _, high), (new_low, _, new_high) = old_quartiles, new_quartiles
         if low == high or new_low == new_high:  # such as the year itself
             return None

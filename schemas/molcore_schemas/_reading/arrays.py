@@ -13,11 +13,20 @@ import pyarrow.compute as pc
 _SAMPLE = 4_000
 
 
+def _bytes(cells: Any) -> list[np.ndarray]:
+    buffers = (chunk.buffers()[2] for chunk in getattr(cells, "chunks", [cells]))
+    return [np.frombuffer(buffer, np.uint8) for buffer in buffers if buffer]
+
+
 def byte_range(cells: Any) -> tuple[int, int]:
     """Bounds on the bytes in the cells. Far quicker than the passes that they can rule out."""
-    buffers = (chunk.buffers()[2] for chunk in getattr(cells, "chunks", [cells]))
-    data = [np.frombuffer(buffer, np.uint8) for buffer in buffers if buffer]
+    data = _bytes(cells)
     return min((d.min() for d in data), default=255), max((d.max() for d in data), default=0)
+
+
+def may_hold(cells: Any, character: str) -> bool:
+    """False only if no cell has this ASCII character. As quick as `byte_range`."""
+    return any((data == ord(character)).any() for data in _bytes(cells))
 
 
 def trimmed(cells: Any) -> Any:
@@ -58,11 +67,14 @@ def rewritten(cells: Any, change: Callable[[str], str]) -> Any:
 
 def spread_sample(cells: Any, size: int = _SAMPLE) -> Any:
     """About `size` filled cells from all over the column, or all if there are fewer."""
-    filled = np.flatnonzero(mask_of(pc.is_valid(cells)))
-    chosen = np.zeros(len(cells), dtype=bool)
-    chosen[filled[:: max(1, len(filled) // size)]] = True
-    sample = cells.filter(chosen)  # in one piece, as Arrow compiles a pattern for each
-    return sample.combine_chunks() if isinstance(sample, pa.ChunkedArray) else sample
+    n_filled, pieces, start = len(cells) - cells.null_count, [pa.array([], cells.type)], 0
+    step = max(1, n_filled // size)
+    for chunk in getattr(cells, "chunks", [cells]):
+        filled = np.arange(-start % step, len(chunk) - chunk.null_count, step)
+        rows = np.flatnonzero(mask_of(chunk.is_valid()))[filled] if chunk.null_count else filled
+        pieces.append(chunk.take(rows))
+        start += len(chunk) - chunk.null_count
+    return pa.concat_arrays(pieces)  # in one piece, as Arrow compiles a pattern for each
 
 
 def each_column(

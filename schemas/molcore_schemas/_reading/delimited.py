@@ -36,14 +36,15 @@ def leading_rows(text: str, separator: str, quote: str) -> Iterator[tuple[int, i
 
 def read_delimited(file: str, text: str, wanted: Wanted, options: ReadOptions) -> TextTable:
     best: tuple[float, int, int, list[str], str] = (0, 0, 0, [], ",")
+    perfect = wanted.fit(wanted.all)
     for separator in [options.separator] if options.separator else SEPARATORS:
-        if separator == options.quote:
+        if separator == options.quote or best[:2] == (perfect, 1):
             continue
         for first, last, fields in leading_rows(text, separator, options.quote):
             found = wanted.fit(fields)
             if (found, -first) > (best[0], -best[1]) or not best[3]:
                 best = found, first, last, fields, separator
-            if found == wanted.fit(wanted.all):
+            if found == perfect:
                 break
     _, first, last, header, separator = best
     if not text or text.isspace():
@@ -80,7 +81,9 @@ def _regular(text: str, start: int, width: int, separator: str, quote: str) -> l
             pa.py_buffer(text.encode()).slice(len(text[:start].encode())),
             arrow_csv.ReadOptions(column_names=names, block_size=8 << 20),
             arrow_csv.ParseOptions(delimiter=separator, quote_char=quote, ignore_empty_lines=False),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+            ),
         )
     except pa.ArrowInvalid:
         return None

@@ -23,6 +23,7 @@ class Wanted:
     ) -> None:
         self.required, self.all = list(required), list(dict.fromkeys([*required, *optional]))
         self.aliases = {name_key(a): name_key(c) for c, own in (aliases or {}).items() for a in own}
+        self._required_keys = {name_key(column) for column in required}
         self.keys = {name_key(column) for column in self.all}
 
     def key(self, header: str) -> str:
@@ -33,7 +34,7 @@ class Wanted:
     def fit(self, header: Iterable[str]) -> float:
         """How many of the required columns the header has. Optional ones only break a tie."""
         found = self.keys.intersection(map(self.key, header))
-        return sum(name_key(c) in found for c in self.required) + len(found) / (len(self.keys) + 1)
+        return len(found & self._required_keys) + len(found) / (len(self.keys) + 1)
 
     def check(self, file: str, header: list[str], line: int | None, hint: str = "") -> None:
         """Raises `DataError` unless the header has every required column."""
