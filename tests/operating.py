@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import threading
 import urllib.error
@@ -67,7 +68,7 @@ def wait_for(url):
 
 def address(process):
     """The URL of /invocations, once `mol serve` answers."""
-    url = read_until(process.stdout, "Serving").split()[3].rstrip(".")
+    url = re.search(r"http:\S+invocations", read_until(process.stdout, "Serving"))[0]
     wait_for(url.replace("invocations", "ping"))
     return url
 

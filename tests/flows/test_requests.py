@@ -207,6 +207,10 @@ def test_tags_are_a_list_or_a_text_and_a_picture_is_never_a_path():
         read([["a"]], None)
 
 
+def test_a_request_with_no_cases_gets_no_grades(bundle):
+    assert answer(with_spec(bundle, {"data": ["a.csv"]}), {"cases": []}).empty
+
+
 def test_tables_of_polars_and_arrow_are_graded_like_those_of_pandas(bundle):
     import polars
 

@@ -253,6 +253,8 @@ def _tables(spec: Spec, request: Any) -> Tables:
         tables[None if key == CASES else key] = _checked(key, table)
     if not tables:
         raise MolError(f"The request needs the field {CASES!r}, or a table for each view.")
+    if None in tables and not len(tables[None]) and isinstance(tables[None], list):
+        return {view: [] for view in spec.views} | tables  # no cases, so no findings to list
     return tables
 
 
