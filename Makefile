@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Where Python may not cache bytecode by itself, each start of Prefect takes many times as long.
 export UV_COMPILE_BYTECODE ?= 1
 
-.PHONY: demo test lint install
+.PHONY: demo test quick lint docs install pretrained
 
 demo: install
 	$(BIN)/mol demo
@@ -13,6 +13,12 @@ demo: install
 test: install
 	$(BIN)/pytest -n 2 --dist worksteal
 
+quick: install
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow" tests/core tests/schemas tests/plugins molcore
+
+docs: install
+	$(BIN)/python docs/generate.py
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -20,6 +26,10 @@ lint: install
 	$(BIN)/lint-imports
 
 install: .venv/installed
+
+# pip, and not uv, so that a CPU build of torch is taken where pip is set up to find one.
+pretrained: install
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt torch transformers
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

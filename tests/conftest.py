@@ -29,10 +29,17 @@ os.environ.pop("MLFLOW_TRACKING_URI", None)
 import molcore_flows  # noqa: E402, F401  (turns telemetry off)
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"prefect_server", "postgres", "browser", "public_data"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MOL_HOME", str(tmp_path / ".mol"))
+    monkeypatch.setenv("MOL_CACHE", str(tmp_path / ".cache"))
     if "prefect_server" in request.fixturenames:
         shutil.copytree(request.getfixturevalue("empty_home"), tmp_path / ".mol")
 

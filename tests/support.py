@@ -9,12 +9,14 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, redirect_stdout
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from PIL import Image
 
 ROOT = Path(__file__).parent.parent
 MOL = str(Path(sys.executable).with_name("mol"))
@@ -36,6 +38,20 @@ def needs(present, reason):
     """Skip a test whose tool is missing. In CI nothing may be missing, so there it fails."""
     if not present:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def needs_torch():
+    needs(
+        find_spec("torch") and find_spec("transformers"), "the extra `pretrained` is not installed"
+    )
+
+
+def picture(path, striped, seed):
+    """Simulated noise, with or without stripes. Returns the path as text."""
+    pixels = np.random.default_rng(seed).integers(128, size=(56, 56))
+    pixels += 127 * striped * (np.arange(56) // 4 % 2)
+    Image.fromarray(pixels.astype(np.uint8)).save(path)
+    return str(path)
 
 
 def wide_table(n, seed=0, start=0):

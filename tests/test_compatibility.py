@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from generate import MODULES
 
 from molcore import MolError
 from molcore_flows._cli import app
@@ -19,11 +20,6 @@ from molcore_schemas.internal import grade_hashes, in_holdout
 from support import mol
 
 STORED = Path(__file__).parent / "format-1"
-MODULES = [
-    "molcore",
-    *(f"molcore.{name}" for name in ("active", "datasets", "joint", "metrics", "ordinal")),
-    *("molcore_schemas", "molcore_plugins", "molcore_plugins.testing", "molcore_flows.flows"),
-]
 
 
 def python_names():
@@ -31,7 +27,15 @@ def python_names():
         for name in module.__all__:
             value = getattr(module, name)
             yield f"{module.__name__}.{name}"
-            if name in ("Spec", "Dataset", "Cases", "Candidates", "JointProblem", "DataError"):
+            if name in (
+                "Spec",
+                "Dataset",
+                "Cases",
+                "Candidates",
+                "JointProblem",
+                "DataError",
+                "Assessment",
+            ):
                 pass  # built for the user, so their constructors are not public
             elif callable(value):
                 yield from parameters(f"{module.__name__}.{name}", getattr(value, "fn", value))

@@ -8,6 +8,7 @@ import sys
 import types
 from pathlib import Path
 
+import generate
 import pytest
 import yaml
 
@@ -76,3 +77,8 @@ def test_every_key_of_the_spec_is_described():
     schema, page = Spec.model_json_schema(), (ROOT / "docs/spec.md").read_text("utf-8")
     keys = {key for part in (schema, *schema["$defs"].values()) for key in part["properties"]}
     assert not {key for key in keys if f"`{key}`" not in page}
+
+
+@pytest.mark.parametrize("name", generate.PAGES)
+def test_generated_pages_are_up_to_date(name):
+    assert (ROOT / "docs" / name).read_text("utf-8") == generate.PAGES[name](), "run: make docs"

@@ -8,6 +8,7 @@ from typing import Any
 
 import lightgbm as lgb
 import numpy as np
+from scipy import sparse
 
 from molcore._encoding.encoded import as_encoded
 from molcore._threads import boosting_threads
@@ -181,11 +182,7 @@ class _ViewTrees:
         if len(X) < 2:
             return
         rows = replicated(X, self.marks, len(start))
-        wide = rows.shape[1] > 30
-        params = params | {
-            "force_row_wise" if wide else "force_col_wise": True,
-            "max_bin": 63 if wide else 255,
-        }
+        params = params | _for_shape(rows)
         data = lgb.Dataset(rows, params=params).construct()
         if any(data.feature_num_bin(column) > 1 for column in range(rows.shape[1])):
             self.booster = lgb.Booster(params, data)
@@ -209,3 +206,18 @@ class _ViewTrees:
         grown = self.booster is not None and self.n_trees[rounds]
         text = self.booster.model_to_string(self.n_trees[rounds]) if self.booster and grown else ""
         return TreeModel(self.start[None].astype(float), [text], self.marks)
+
+
+def _for_shape(rows: Any) -> dict[str, Any]:
+    """Histograms take most of the time on wide tables, so those get fewer and smaller ones."""
+    if rows.shape[1] <= 30:
+        return {"force_col_wise": True}
+    if sparse.issparse(rows) or rows.shape[1] <= 150:
+        return {"force_row_wise": True, "max_bin": 63}
+    share = max(0.1, min(0.5, 80 / rows.shape[1]))
+    return {
+        "force_col_wise": True,
+        "max_bin": 63,
+        "feature_fraction": share,
+        "feature_fraction_bynode": 1.0,
+    }

@@ -21,6 +21,8 @@ NAMES = [
     "CoordinateDescentMOL",
     "StandardModel",
     "TriTraining",
+    "BlendedMOL",
+    "SingleBinaryMOL",
 ]
 
 

@@ -1,0 +1,72 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import logit
+
+from molcore import BlendedMOL, Cases, FlatModel, JointMOL
+from molcore._data.segments import Segments
+from molcore._encoding.view import ViewEncoder
+from molcore._methods.case_level import pooled
+from molcore.datasets import make_synthetic
+from molcore.internal import all_scores
+from molcore.joint._likelihood import Pooled
+
+
+@pytest.fixture(scope="module")
+def averaged():
+    """Simulated cases whose grade follows the mean of their findings, and not the worst."""
+    rng = np.random.default_rng(0)
+    owner = np.repeat(np.arange(900), rng.integers(1, 6, 900))
+    table = pd.DataFrame({"case": owner, "x": rng.normal(size=len(owner))})
+    y = np.searchsorted([-0.3, 0.4], table.groupby("case")["x"].mean() + rng.normal(size=900) / 8)
+    cases = Cases.from_findings({"v": table}, "case")
+    return cases[:400], y[:400], cases[400:], y[400:]
+
+
+@pytest.fixture(scope="module")
+def blend(averaged):
+    return BlendedMOL("sparse-linear", random_state=0).fit(*averaged[:2])
+
+
+def test_where_the_max_rule_fails_the_blend_is_as_good_as_flat(averaged, blend):
+    rivals = [m.fit(*averaged[:2]) for m in (JointMOL("sparse-linear"), FlatModel(random_state=0))]
+    ours, joint, flat = (
+        all_scores(m.assess(averaged[2]), averaged[3])["rps"] for m in (blend, *rivals)
+    )
+    assert ours < 1.1 * flat < 0.7 * joint
+    assert blend.joint_share_ < 0.3
+    assert not blend.capabilities.monotone
+
+
+def test_where_the_max_rule_holds_the_blend_is_the_joint_model():
+    data = make_synthetic("C2,5H3,5", 300, random_state=0)
+    blend, joint = (m(random_state=0).fit(data.cases, data.y) for m in (BlendedMOL, JointMOL))
+    assert blend.capabilities.monotone
+    assert np.allclose(blend.predict_proba(data.cases), joint.predict_proba(data.cases))
+
+
+def test_the_grades_of_findings_never_contradict_their_cases(averaged, blend):
+    result = blend.assess(averaged[2])
+    by_case = result.findings.groupby("case")
+    deciding = result.findings.loc[by_case["responsibility"].idxmax(), "grade"]
+    assert by_case["grade"].max().tolist() == deciding.tolist() == result.cases["grade"].tolist()
+    above = result.by_view["v"].proba[:, :0:-1].cumsum(axis=1)[:, ::-1].clip(1e-12, 1 - 1e-12)
+    segments = {"v": Segments(averaged[2].case_index("v"))}
+    together = Pooled({"v": logit(above)}, segments, (500, 2), blend.dependence_).above
+    assert np.abs(together - (1 - result.proba.cumsum(axis=1)[:, :-1])).mean() < 1e-3
+
+
+def test_a_cases_row_is_what_pandas_makes_of_its_findings():
+    table = pd.DataFrame({"case": [0, 0, 0, 2], "x": [1, np.nan, 4, 2], "kind": list("aabb")})
+    cases = Cases.from_findings({"v": table}, "case", ids=range(3))
+    X = ViewEncoder.fit(cases, "v").encode(cases.findings("v"))
+    row = pooled({"v": (X, Segments(cases.case_index("v")))}, ["v"], 3)
+    numbers, marks = (
+        pd.DataFrame(part).groupby(table["case"]) for part in (X.numbers, X.marks.toarray())
+    )
+    expected = pd.concat([numbers.mean(), numbers.min(), numbers.max()], axis=1).reindex(range(3))
+    assert row.numbers[:, 0].tolist() == [3, 0, 1]
+    assert np.allclose(row.numbers[:, 1:], expected, equal_nan=True, atol=1e-6)
+    assert np.allclose(
+        row.marks.toarray(), ((marks.mean() + marks.max()) / 2).reindex(range(3)).fillna(0)
+    )

@@ -1,0 +1,172 @@
+"""Each type of column, from a table to a stored model's probabilities."""
+
+import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+
+from molcore import Cases, JointMOL, LocalApproximationMOL, MolError, MolWarning
+from molcore._encoding.view import ViewEncoder
+from molcore._encoding.words import WordPairs
+from molcore.internal import describe
+from molcore.ordinal import FrankHall
+from molcore_plugins.internal import dump_estimator, load_estimator
+
+RNG = np.random.default_rng(0)
+N = 500
+WORDS = RNG.choice(["deep", "wide", "rusty", "crack", "dent", "not"], (N, 3))
+DAYS = pd.Timestamp("2015-01-01") + pd.to_timedelta(RNG.integers(2000, size=N), "D")
+HOURS = RNG.integers(24, size=N)
+LESSONS = {
+    "words": ([" ".join(row) for row in WORDS], "text", (WORDS == "deep").any(axis=1)),
+    "pairs": (
+        [" ".join(row) for row in WORDS],
+        "text",
+        ["not deep" in " ".join(row) or "not wide" in " ".join(row) for row in WORDS],
+    ),
+    "tags in lists": (WORDS.tolist(), None, (WORDS == "dent").any(axis=1)),
+    "tags in text": (
+        [" | ".join(row) for row in WORDS],
+        {"type": "tags", "separator": "|"},
+        (WORDS == "dent").any(axis=1),
+    ),
+    "trend": (DAYS.date, None, DAYS.year > 2017),
+    "season": (DAYS, None, DAYS.month.isin([11, 12, 1, 2])),
+    "weekday": (DAYS.strftime("%m/%d/%Y"), "date", DAYS.weekday > 4),
+    "night": ([datetime.time(h, 30) for h in HOURS], None, (HOURS > 20) | (HOURS < 4)),
+    "clock": ([f"{h % 12 or 12}:10 {'AP'[h // 12]}M" for h in HOURS], "time", HOURS < 6),
+}
+
+
+def cases_of(values, kind=None):
+    table = pd.DataFrame({"x": values, "other": 1.0})
+    return Cases.from_wide(table, {"v": ["x", "other"]}, types=kind and {"x": kind})
+
+
+def error(model, cases, y, cut):
+    return -model.fit(cases[:cut], y[:cut]).score(cases[cut:], y[cut:])
+
+
+@pytest.mark.parametrize("lesson", LESSONS)
+def test_what_a_type_holds_is_learned_and_survives_storage(lesson):
+    values, kind, y = LESSONS[lesson]
+    cases, model = cases_of(values, kind), JointMOL("sparse-linear", random_state=0)
+    assert error(model, cases, np.asarray(y), 400) <= 0.04
+    files = dump_estimator(model)
+    assert set(files) == {"estimator.json", "arrays.npz"}
+    assert b"molcore" not in files["estimator.json"]
+    assert np.array_equal(load_estimator(files).predict_proba(cases), model.predict_proba(cases))
+    assert np.allclose(model.predict_proba(cases[[7]]), model.predict_proba(cases)[7], atol=1e-7)
+
+
+def test_midnight_is_between_its_neighbours():
+    cases = cases_of(["23:59", "00:01", "12:00"], "time")
+    X = ViewEncoder.fit(cases, "v").transform(cases.findings("v"))
+    assert np.linalg.norm(X[0] - X[1]) < 0.02 < 2 < np.linalg.norm(X[0] - X[2])
+
+
+@pytest.mark.parametrize(
+    ("values", "kind", "message"),
+    [
+        (["01/02/2020", "03/04/2020"], "date", "day-first or month-first"),
+        (["13/02/2020", "02/13/2020"], "date", "cannot be read"),
+        (["25:00", "1:00"], "time", "times of day"),
+        ([1.5, 2.5], "image", "paths or the bytes"),
+        (["a", "b"], "txt", "Did you mean 'text'"),
+        (["a", "b"], {"type": "text", "encoder": "letters"}, "no encoder 'letters'"),
+        ([1, 2], {"type": "number", "encoder": "an/encoder"}, "only text or pictures"),
+    ],
+)
+def test_what_a_type_cannot_take_is_refused(values, kind, message):
+    with pytest.raises(MolError, match=message):
+        JointMOL().fit(cases_of(values, kind), [0, 1])
+
+
+def test_the_order_of_dates_that_training_proved_holds_for_later_ones():
+    encoder = ViewEncoder.fit(cases_of(["13/02/2020", "01/02/2020"], "date"), "v")
+    later = encoder.measures(cases_of(["03/02/2020"]).findings("v"))
+    assert later["x", "weekday"].tolist() == ["Monday"]
+
+
+def test_word_pairs_are_scikit_learns_tf_idf():
+    texts = [*LESSONS["words"][0], "", "Unheard of"]
+    settings = {"min_df": 2, "sublinear_tf": True, "token_pattern": r"\w+"}
+    parts = [TfidfVectorizer(ngram_range=(n, n), **settings).fit_transform(texts) for n in (1, 2)]
+    expected = np.hstack([part.toarray() for part in parts])
+    assert np.allclose(WordPairs().fit_transform(texts).toarray(), expected, atol=1e-6)
+    assert WordPairs().fit_transform(["one", "two"]).shape == (2, 0)
+
+
+def test_an_encoder_learns_from_training_alone_and_strange_text_is_warned_of():
+    values, _, y = LESSONS["words"]
+    cases = cases_of([*values, "zebra stripes", "zebra stripes"], "text")
+    model = JointMOL("sparse-linear").fit(cases, [*y * 1, None, None])
+    assert "zebra" not in model.encoders_["v"].embeddings["x"].transformer.terms_
+    with pytest.warns(MolWarning, match="no word that is familiar from training in 2 findings"):
+        model.predict(cases)
+
+
+@pytest.mark.parametrize(
+    "model", [JointMOL("sparse-linear"), LocalApproximationMOL(FrankHall(LogisticRegression(C=99)))]
+)
+def test_each_of_many_categories_keeps_its_own_grade(model):
+    code = np.random.default_rng(0).integers(150, size=2500)
+    assert error(model, cases_of([f"k{c}" for c in code]), code % 3, 2000) < 0.02
+
+
+def test_rare_categories_are_told_apart_in_the_dense_matrix_too():
+    cases = cases_of([f"k{c}" for c in range(900)])
+    X = ViewEncoder.fit(cases, "v").transform(cases.findings("v"))
+    assert X.shape[1] < 600
+    assert len(np.unique(X, axis=0)) == 900
+
+
+def test_a_new_category_borrows_from_those_that_share_its_words():
+    names = [f"{state} {part}" for state in ("broken", "dirty") for part in "abcdefg"] * 10
+    model = JointMOL("sparse-linear").fit(cases_of(names), ["broken" in name for name in names])
+    with pytest.warns(MolWarning, match="Only their words count"):
+        assert model.predict(cases_of(["broken z", "dirty z"])).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("base", ["kernel", None], ids=["joint", "svm"])
+@pytest.mark.parametrize("damage", ["wild", "sentinel", "skew"])
+def test_wild_values_sentinels_and_skew_cost_next_to_nothing(damage, base):
+    x = np.random.default_rng(0).random(700)
+    y = np.searchsorted([0.3, 0.7], x)
+    if damage == "skew":
+        x = np.exp(18 * x)
+    else:
+        x[: 1 if damage == "wild" else 40] = 9999999999 if damage == "wild" else -999999
+    model = JointMOL(base, random_state=0) if base else LocalApproximationMOL()
+    assert error(model, cases_of(x), y, 400) < 0.05
+
+
+@pytest.mark.parametrize(
+    "convert", [pl.from_pandas, pa.table, lambda t: t.convert_dtypes(dtype_backend="pyarrow")]
+)
+def test_polars_and_arrow_tables_give_the_same_model(convert):
+    table = pd.DataFrame({"case": np.arange(N) // 2, "n": HOURS, "kind": WORDS[:, 0], "on": DAYS})
+    table = table.assign(n=table["n"].where(HOURS > 1), kind=table["kind"].where(HOURS < 22))
+    y, found = HOURS[::2] > 9, []
+    for given in (table, convert(table)):
+        many, wide = (
+            Cases.from_findings({"v": given}, "case"),
+            Cases.from_wide(given, {"v": ["kind"]}),
+        )
+        proba = (
+            JointMOL("sparse-linear", random_state=0).fit(many, pl.Series(y)).predict_proba(many)
+        )
+        found.append(np.append(proba, wide.counts()))
+    assert np.allclose(*found)
+
+
+def test_values_are_shown_as_people_write_them():
+    row = {"n": 1 / 3, "on": DAYS[0], "at": datetime.time(9, 5), "tags": ("b", "a"), "none": None}
+    cases = Cases.from_wide(pd.DataFrame([row]), {"v": list(row)})
+    shown = {"n": "0.333333", "on": str(DAYS[0].date()), "at": "09:05", "tags": "a; b"}
+    assert describe(cases, "v") == [shown]

@@ -1,0 +1,159 @@
+"""What flows rely on in every model, a stranger's too, and how scikit-learn's tools meet ours."""
+
+import numpy as np
+import pytest
+from sklearn.base import BaseEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import cross_val_predict, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.svm import SVC
+
+import molcore
+from molcore import Capabilities, Cases, JointMOL, LocalApproximationMOL, MolError, SingleBinaryMOL
+from molcore.active import suggest
+from molcore.datasets import make_synthetic
+from molcore.internal import adapt
+from molcore.ordinal import KDLOR, DataReplication, FrankHall
+from support import SCALE, wide_table
+
+TABLE = wide_table(140).set_index("id")
+VIEWS = {"a": ["a1", "a2"], "b": ["b1", "kind"]}
+CASES, Y = Cases.from_wide(TABLE, VIEWS), TABLE["grade"]
+RANKS = Y.map(SCALE.index).to_numpy()
+
+
+def test_an_assessment_agrees_with_predict_and_explain_and_pools_once(monkeypatch):
+    model = JointMOL("kernel", scale=SCALE, random_state=0).fit(CASES, Y)
+    expected = model.predict(CASES), model.explain(CASES)
+    calls, pool = [], JointMOL._pool
+    monkeypatch.setattr(JointMOL, "_pool", lambda *given: calls.append(1) or pool(*given))
+    result = model.assess(CASES)
+    assert list(result.cases) == ["id", "grade", "driver", "p_low", "p_medium", "p_high"]
+    assert result.cases["grade"].tolist() == expected[0].tolist()
+    assert result.findings.to_numpy().tolist() == expected[1].to_numpy().tolist()
+    deciding = result.findings.loc[result.findings.groupby("id")["responsibility"].idxmax()]
+    assert deciding["view"].tolist() == result.cases["driver"].tolist()
+    assert len(calls) == 1
+
+
+class Plain(BaseEstimator):
+    """Its classes_ are in alphabetical order, as most classifiers' are."""
+
+    def fit(self, cases, y):
+        self.model_ = LogisticRegression(C=100).fit(self._worst(cases), y)
+        self.classes_ = self.model_.classes_
+        return self
+
+    def predict_proba(self, cases):
+        return self.model_.predict_proba(self._worst(cases))
+
+    def _worst(self, cases):
+        worst = np.full(len(cases), -9.0)
+        for view, score in (("a", "a1 + a2 / 2"), ("b", "b1 + 0.25")):
+            np.maximum.at(worst, cases.case_index(view), cases.findings(view).eval(score))
+        return worst[:, None]
+
+
+class ByFinding(Plain):
+    capabilities = Capabilities(findings=True)
+
+
+class Careless(Plain):
+    def predict_proba(self, cases):
+        return 2 * super().predict_proba(cases)
+
+
+def test_a_plain_estimator_gets_the_contract_in_the_order_of_the_scale():
+    model = adapt(Plain(), scale=[*SCALE, "dire"]).fit(
+        CASES, Y.mask(np.arange(140) < 9), at_least=Y.where(Y == "medium")
+    )
+    result = model.assess(CASES)
+    assert np.mean(result.ranks == RANKS) > 0.75
+    assert not result.proba[:, 3].any()
+    assert result.cases["driver"].isna().all()
+    assert len(suggest(model, CASES, 3)) == 3
+    with pytest.raises(MolError, match="cannot grade findings"):
+        _ = result.findings
+    with pytest.raises(MolError, match="does not declare that it takes weights"):
+        model.fit(CASES, Y, 1 + RANKS)
+    with pytest.raises(MolError, match="sum to 1"):
+        adapt(Careless(), scale=SCALE).fit(CASES, Y).predict(CASES)
+
+
+def test_a_plain_estimator_that_declares_it_names_the_deciding_finding():
+    drivers = adapt(ByFinding(), scale=SCALE).fit(CASES, Y).assess(CASES).cases["driver"]
+    a, b = (TABLE.eval(score).fillna(-9).to_numpy() for score in ("a1 + a2 / 2", "b1 + 0.25"))
+    assert np.mean(drivers == np.where(a > b, "a", "b")) > 0.97
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        lambda model: cross_val_score(model, CASES, Y, scoring="neg_log_loss", cv=2),
+        lambda model: log_loss(Y, model.fit(CASES, Y).predict_proba(CASES)),
+        lambda model: cross_val_predict(
+            model.set_params(scale=None), CASES, Y, method="predict_proba", cv=2
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The least populated", "default:The columns of predict_proba")
+def test_tools_that_would_sort_the_grades_are_warned_of(tool):
+    with pytest.warns(UserWarning, match=r"y.map\(scale.index\)"):
+        tool(JointMOL("sparse-linear", scale=SCALE))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_sorted_scale_is_not_warned_of():
+    assert log_loss(RANKS, JointMOL("sparse-linear").fit(CASES, RANKS).predict_proba(CASES)) < 0.5
+
+
+@pytest.mark.parametrize("method", [LocalApproximationMOL, molcore.CoordinateDescentMOL])
+def test_a_pipeline_is_a_base_inside_or_around_frank_and_hall_with_weights(method):
+    weights, same, line = (
+        np.random.default_rng(0).random(140),
+        FunctionTransformer(),
+        LogisticRegression(),
+    )
+    bases = (
+        FrankHall(line),
+        FrankHall(make_pipeline(same, line)),
+        make_pipeline(same, FrankHall(line)),
+    )
+    plain, *piped = (
+        method(b, random_state=0).fit(CASES, RANKS, weights).predict_proba(CASES) for b in bases
+    )
+    assert np.allclose(piped, plain)
+    assert not np.allclose(
+        plain, method(bases[0], random_state=0).fit(CASES, RANKS).predict_proba(CASES)
+    )
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(JointMOL(base) for base in ("kernel", "sparse-linear", "trees")),
+        *(LocalApproximationMOL(base) for base in (KDLOR(), DataReplication(), SVC(), None)),
+        *(molcore.CoordinateDescentMOL(), molcore.TriTraining(), SingleBinaryMOL()),
+        *(molcore.FlatModel(), molcore.BlendedMOL("sparse-linear")),
+    ],
+    ids=repr,
+)
+def test_a_constant_column_or_view_breaks_no_method(model):
+    table = TABLE.assign(b1=TABLE["b1"] * 0, same=1.0, word="x")
+    cases = Cases.from_wide(table, {"a": ["a1", "a2"], "b": ["b1"]}, shared=["same", "word"])
+    proba = model.set_params(random_state=0).fit(cases, RANKS).predict_proba(cases)
+    assert np.allclose(proba.sum(axis=1), 1)
+    assert -model.score(cases, RANKS) < np.abs(RANKS - np.median(RANKS)).mean()
+
+
+def test_one_binary_classifier_learns_all_views_and_thresholds():
+    train, test = (make_synthetic("H2,5H2,5", n, random_state=n) for n in (400, 2000))
+    first, model = (
+        SingleBinaryMOL(max_iter=n, random_state=0).fit(train.cases, train.y) for n in (0, 8)
+    )
+    assert model.classifier_.classes_.tolist() == [0, 1]
+    assert -model.score(test.cases, test.y) < 0.22 < -first.score(test.cases, test.y)
+    grades = model.assess(test.cases).by_view["x"].ranks + 1
+    assert np.abs(grades - test.finding_grades["x"]).mean() < 0.35

@@ -1,0 +1,97 @@
+import tracemalloc
+
+import lightgbm as lgb
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, sparse
+from sklearn.linear_model import LogisticRegression
+
+from molcore import Cases, JointMOL
+from molcore._data.knowledge import gather_knowledge
+from molcore._encoding.terms import Design
+from molcore.joint import JointProblem, TreeScorer
+from molcore.joint._mixture import best_shares
+from molcore.joint._ridge import OWN, Ridge, per_threshold
+from molcore.joint._tree_model import replicated
+
+
+def problem_of(n_grades, most, a=1.0):
+    rng = np.random.default_rng(0)
+    owner = np.repeat(np.arange(200), rng.integers(1, most + 1, 200))
+    X = np.c_[rng.normal(size=(len(owner), 2)), rng.random((len(owner), 4)) < 0.3].astype("f4")
+    scores = pd.Series(X @ [1, 0, 2, 0, -1, 0] + rng.logistic(size=len(X))).groupby(owner).max()
+    y = np.searchsorted(np.quantile(scores, np.arange(1, n_grades) / n_grades), scores)
+    cases = Cases.from_findings({"v": pd.DataFrame({"case": owner, "x": 0})}, "case")
+    units = gather_knowledge(cases, np.arange(n_grades), y, None, None, None).split
+    return JointProblem({"v": Design(X[:, :2], sparse.csr_array(X[:, 2:]))}, units, a), X, y
+
+
+def test_one_finding_and_two_grades_is_ridge_logistic_regression():
+    problem, X, y = problem_of(2, 1)
+    ridge = Ridge(problem, np.r_[np.full((6, 2), 3.0), [[1e-6, 1e-6]]])
+    weights = per_threshold(ridge.fit(ridge.starting_point(), 1e-8))[:, 0]
+    oracle = LogisticRegression(C=(1 + OWN**2) / 3, tol=1e-9).fit(X, y)
+    assert np.allclose(weights, [*oracle.coef_[0], *oracle.intercept_], atol=5e-3)
+
+
+@pytest.mark.parametrize("a", [1, 3])
+def test_it_finds_the_minimum_that_a_general_optimiser_does(a):
+    ridge = Ridge(problem_of(3, 3, a)[0], penalties := np.full((7, 3), 0.5))
+
+    def objective(x):
+        return ridge.evaluate(x.reshape(7, 3)).loss + penalties.ravel() @ x**2 / 2
+
+    oracle = optimize.minimize(objective, ridge.starting_point().ravel().astype(float))
+    ours = ridge.fit(ridge.starting_point(), 1e-8).ravel().astype(float)
+    assert objective(ours) == pytest.approx(oracle.fun, rel=1e-4)
+
+
+def test_the_count_of_determined_weights_is_the_trace_that_it_stands_for():
+    problem, X, _ = problem_of(2, 1)
+    ridge = Ridge(problem, np.full((7, 2), 20.0))
+    x, rng = ridge.fit(ridge.starting_point()), np.random.default_rng(0)
+    p, rows = ridge.evaluate(x)._pooled.above, np.kron(np.c_[X, np.ones(200)], [1, OWN])
+    fisher = rows.T @ (p * (1 - p) * rows)
+    exact = np.trace(np.linalg.solve(fisher + 20 * np.eye(14), fisher))
+    draws = [ridge.determined(x, rng).sum() for _ in range(300)]
+    assert np.mean(draws) == pytest.approx(exact, rel=0.1)
+
+
+def test_a_mixture_keeps_the_parts_that_err_differently_and_drops_noise():
+    problem, X, _ = problem_of(3, 1)
+    rng = np.random.default_rng(1)
+    truth = (X @ [1, 0, 2, 0, -1, 0])[:, None] + [0.5, -1.2]
+    error = 1.5 * rng.normal(size=(200, 1))
+    parts = [[{"v": z}] for z in (truth + error, truth - error, 5 * rng.normal(size=(200, 2)))]
+    assert best_shares([problem], parts, 0.0) == pytest.approx([0.5, 0.5, 0], abs=0.12)
+
+
+def test_the_joined_booster_is_the_mean_of_the_folds():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.random(300), "kind": rng.choice(list("abc"), 300)})
+    cases, y = (
+        Cases.from_wide(table, {"v": list(table)}),
+        (table["x"] > 0.5) + (table["kind"] == "a") * 1,
+    )
+    model = JointMOL(TreeScorer(max_rounds=10), random_state=0).fit(cases, y)
+    trees, X = model.models_["v"], model.encoders_["v"].encode(table)
+    each = [
+        lgb.Booster(model_str=text).predict(replicated(X, trees.marks, 2)) for text in trees.texts
+    ]
+    assert np.allclose(
+        trees.logits(X), np.mean(each, axis=0).reshape(-1, 2) + trees.starts.mean(axis=0)
+    )
+
+
+@pytest.mark.slow
+def test_words_stay_sparse_from_the_encoder_to_the_gradient():
+    rng = np.random.default_rng(0)
+    words = rng.integers(9000, size=(6000, 8))
+    table = pd.DataFrame({"note": [" ".join(f"w{w}" for w in row) for row in words]})
+    cases = Cases.from_wide(table, {"v": ["note"]}, types={"note": "text"})
+    tracemalloc.start()
+    model = JointMOL("sparse-linear", random_state=0).fit(cases, words.min(axis=1) < 800)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * len(table) * len(model.models_["v"].weights) / 4

@@ -1,0 +1,54 @@
+"""The rules between packages that import-linter cannot see."""
+
+import ast
+
+from support import ROOT
+
+SOURCES = [
+    path
+    for folder in ("molcore", "schemas", "plugins", "flows")
+    for path in (ROOT / folder).rglob("*.py")
+]
+
+
+def package_of(path):
+    return next(part for part in path.relative_to(ROOT).parts if part.startswith("molcore"))
+
+
+def nodes(kind):
+    for path in SOURCES:
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, kind):
+                yield path, node
+
+
+def is_private(name):
+    return name.startswith("_") and not name.startswith("__")
+
+
+def test_no_package_imports_a_private_name_of_another():
+    assert not [
+        (path.name, alias.name)
+        for path, node in nodes(ast.ImportFrom)
+        for alias in node.names
+        if node.module.startswith("molcore") and node.module.split(".")[0] != package_of(path)
+        if is_private(alias.name)
+    ]
+
+
+def test_flows_and_plugins_read_no_private_attribute_but_their_own():
+    assert not [
+        (path.name, ast.unparse(node))
+        for path, node in nodes(ast.Attribute)
+        if package_of(path) in ("molcore_flows", "molcore_plugins") and is_private(node.attr)
+        if ast.unparse(node.value) not in ("self", "cls", "os")
+    ]
+
+
+def test_no_flow_tests_a_models_class():
+    assert not [
+        (path.name, ast.unparse(node))
+        for path, node in nodes(ast.Call)
+        if package_of(path) == "molcore_flows" and ast.unparse(node.func) == "isinstance"
+        if any(word in ast.unparse(node.args[1]) for word in ("MOL", "FlatModel", "Deciding"))
+    ]
