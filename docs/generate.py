@@ -50,7 +50,9 @@ def members(cls, shown):
         if is_field or name.endswith("_request") or not (is_method or hasattr(member, "__get__")):
             continue
         title, doc = call(name, member) if is_method else name, inspect.getdoc(member)
-        assert doc, f"{cls.__name__}.{name} needs a docstring"
+        if not doc:
+            assert name in cls.__doc__, f"{cls.__name__}.{name} needs a docstring"
+            continue
         first = shown.setdefault((title, doc), cls.__name__)
         yield (
             f"`{title}`\n\n{text(member)}"

@@ -20,6 +20,8 @@ BLOCK = 2_000_000
 @stored("kernel")
 @dataclass(frozen=True)
 class Kernel:
+    """An RBF, linear or polynomial kernel, with the parameters of scikit-learn's SVC."""
+
     kind: str
     gamma: float
     degree: int = 3

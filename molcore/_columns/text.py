@@ -23,7 +23,7 @@ _WORD = re.compile(r"\w\w+")
 @stored("text")
 @dataclass(frozen=True)
 class Text(ColumnType):
-    """An encoder turns it into numbers.
+    """Free text. An encoder turns it into numbers; this only knows which words are familiar.
 
     Attributes
     ----------

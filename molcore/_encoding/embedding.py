@@ -66,6 +66,11 @@ class Embedding:
                 embedding = replace(embedding, directions=directions.T.astype(np.float16))
         return embedding, embedding._as_encoded(matrix)
 
+    @property
+    def name(self) -> str | None:
+        """Of the encoder, if it is one of ENCODERS."""
+        return next((name for name, cls in ENCODERS.items() if type(self.transformer) is cls), None)
+
     def encode(self, values: np.ndarray) -> Encoded:
         if len(values) and self.transformer is not None:
             return self._as_encoded(

@@ -67,7 +67,7 @@ class _Pretrained(TransformerMixin, BaseEstimator, ABC):
 
 @stored("pretrained-sentences")
 class PretrainedSentences(_Pretrained):
-    """The mean of the last layer over a text's first MOST_TOKENS tokens."""
+    """The mean of the last layer over a text's first 256 tokens."""
 
     def _content(self, value: str) -> bytes:
         return value.encode(errors="replace")

@@ -21,7 +21,7 @@ SAMPLE = 20_000
 @stored("terms")
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """Turns encoded findings into a `Design`.
+    """Turns encoded findings into the columns of a linear model: ramps, embeddings, then marks.
 
     Attributes
     ----------

@@ -87,7 +87,8 @@ class ViewEncoder:
         if unseen:
             raise MolError(f"View {self.view!r} was trained without the columns {listed(unseen)}.")
         for name, kind, values in self._values(table):
-            if name not in self.embeddings or kind.default_encoder:
+            # A type's doubts are about its own way of encoding.
+            if name not in self.embeddings or self.embeddings[name].name == kind.default_encoder:
                 for doubt in kind.doubts(values):
                     warn(f"Column {name!r} of view {self.view!r} {doubt}")
 

@@ -112,6 +112,8 @@ class _Trio:
 @stored("vote")
 @dataclass(frozen=True)
 class _Vote:
+    """The median of three graders."""
+
     graders: list[ViewGrader]
 
     @property

@@ -83,6 +83,8 @@ class Polynomial:
 @stored("linear-basis")
 @dataclass(frozen=True)
 class Linear:
+    """The features as they are."""
+
     name: str = "linear"
 
     def __call__(self, X: np.ndarray) -> np.ndarray:

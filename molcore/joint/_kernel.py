@@ -150,7 +150,7 @@ def _best_dependence(problem: JointProblem, start: Posterior) -> tuple[float, Po
 @stored("kernel-model")
 @dataclass(frozen=True)
 class KernelModel:
-    """One view's score. `covariance` is the posterior's, of w and theta."""
+    """One view's smooth score. `covariance` says how unsure its weights and thresholds are."""
 
     inputs: Inputs
     state: ViewState

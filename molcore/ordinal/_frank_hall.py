@@ -62,6 +62,8 @@ class FrankHall(ThresholdClassifier):
 @stored("binary-margins")
 @dataclass(frozen=True)
 class _BinaryMargins:
+    """A fitted binary classifier for each threshold."""
+
     estimators: list[Any]
 
     def __call__(self, X: np.ndarray) -> np.ndarray:

@@ -98,6 +98,8 @@ class KDLOR(OrdinalClassifier):
 @stored("cuts")
 @dataclass(frozen=True)
 class _Cuts:
+    """Margins from one projection, which is cut at the `midpoints`."""
+
     projection: Expansion
     midpoints: np.ndarray
     slope: float

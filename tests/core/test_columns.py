@@ -37,7 +37,7 @@ LESSONS = {
     ),
     "trend": (DAYS.date, None, DAYS.year > 2017),
     "season": (DAYS, None, DAYS.month.isin([11, 12, 1, 2])),
-    "weekday": (DAYS.strftime("%m/%d/%Y"), "date", DAYS.weekday > 4),
+    "weekday": (DAYS.strftime("%m/%d/%Y"), "date", DAYS.day_of_week > 4),
     "night": ([datetime.time(h, 30) for h in HOURS], None, (HOURS > 20) | (HOURS < 4)),
     "clock": ([f"{h % 12 or 12}:10 {'AP'[h // 12]}M" for h in HOURS], "time", HOURS < 6),
 }
