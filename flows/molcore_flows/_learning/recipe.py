@@ -145,7 +145,8 @@ class Recipe:
         if self.bases:
             estimator = self._estimator(None)
             check_bases(estimator, estimator.base)
-        if self.settings.params:
+        # A plugin's method may need the user's own columns, which a toy lacks.
+        if self.settings.params and self.method.package == "maxordinal":
             self._try_params()
 
     def _try_params(self) -> None:

@@ -51,7 +51,7 @@ class Bundle:
         header: dict[str, Any] = {
             "format": FORMAT,
             "written_by": version("maxordinal"),
-            "spec": spec.model_dump(mode="json", exclude={"worksheets"}),
+            "spec": spec.model_dump(mode="json"),
             "kinds": self.kinds,
             "needs": self.needs,
             "profile": self.profile,

@@ -41,15 +41,9 @@ def assess(model: Any, cases: Cases, spec: Spec) -> Assessment:
     return decided(model, result) if empty.any() else result
 
 
-def case_table(result: Assessment, dataset: Records, *, with_finding: bool = False) -> pd.DataFrame:
-    """The case columns, grade, driver, optionally the deciding finding's line, and the rest."""
+def case_table(result: Assessment, dataset: Records) -> pd.DataFrame:
+    """A row per case: the columns of its id, and all that the model says of it."""
     columns = _rounded(case_columns(result))
-    if with_finding:
-        (views, rows), lines = result.drivers, np.full(len(result.ranks), None)
-        for view in result.by_view:
-            labels = dataset.cases.findings(view).index[rows[views == view]]
-            lines[views == view] = dataset.origins[view]["line"][labels].tolist()
-        columns = {"grade": columns["grade"], "driver": views, "finding": lines} | columns
     return dataset.id_table(columns).join(pd.DataFrame(columns))
 
 
