@@ -31,11 +31,16 @@ MODELS = {"kernel": ("joint", "kernel"), "trees": ("joint", "trees"), "blend": (
 
 @cache
 def table():
+    """Grades also rise with a sum across views, or `blend` would drop its case-level model."""
     FOLDER.mkdir(parents=True, exist_ok=True)
     write_wide(FOLDER, CASES)
-    return pd.read_csv(FOLDER / f"{CASES}.csv")
+    rows = pd.read_csv(path := FOLDER / f"{CASES}.csv")
+    rows["grade"] = (rows["grade"] + np.sign(rows[["a3", "b3", "c3"]].sum(axis=1))).clip(0, 4)
+    rows.to_csv(path, index=False)
+    return rows
 
 
+@cache
 def bodies(size):
     """Of cases that have all three views, which is the most work for us."""
     rows = table().drop(columns=["id", "grade"]).dropna().to_dict("records")[: max(300, size)]

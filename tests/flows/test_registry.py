@@ -21,6 +21,7 @@ from operating import damage, folder_of, registry
 from support import mol, project, shell, wide_table
 
 
+@pytest.mark.slow
 def test_a_damaged_or_deleted_champion_gives_way_to_the_one_before(empty_home):
     catalogue = registry(empty_home, *["joint"] * 5)
     for number in (2, 3, 4, 5):
@@ -52,6 +53,7 @@ def test_a_damaged_or_deleted_champion_gives_way_to_the_one_before(empty_home):
     assert (catalogue.champion(), mend(catalogue)) == (None, [])
 
 
+@pytest.mark.slow
 def test_files_on_another_machine_are_not_taken_for_damage(empty_home):
     catalogue = registry(empty_home, "joint")
     catalogue.client.create_model_version("wide", Path("elsewhere/run/model").absolute().as_uri())
@@ -61,6 +63,7 @@ def test_files_on_another_machine_are_not_taken_for_damage(empty_home):
         catalogue.load(2)
 
 
+@pytest.mark.slow
 def test_prune_spares_the_champion_its_anchors_and_the_way_back(empty_home, monkeypatch):
     monkeypatch.setenv("MOL_CACHE", "cache")
     catalogue = registry(empty_home, *["joint"] * 7)
@@ -87,6 +90,7 @@ def test_prune_spares_the_champion_its_anchors_and_the_way_back(empty_home, monk
     assert catalogue.roll_back() == 3
 
 
+@pytest.mark.slow
 def test_versions_are_described_and_listed_whatever_else_the_registry_holds(
     empty_home, monkeypatch
 ):
@@ -105,6 +109,7 @@ def test_versions_are_described_and_listed_whatever_else_the_registry_holds(
     assert last.endswith("Promoted. By hand, with no test. The audit asked.")
 
 
+@pytest.mark.slow
 def test_odd_characters_in_the_home_and_in_names_of_metrics(empty_home, monkeypatch):
     monkeypatch.setenv("MOL_HOME", "my%20runs? #1")
     catalogue, metrics = registry(empty_home, "joint"), {"share <5mm": 1.0, "share >5mm": 2.0}
@@ -115,6 +120,7 @@ def test_odd_characters_in_the_home_and_in_names_of_metrics(empty_home, monkeypa
     assert [path.name for path in Path().iterdir()] == ["my%20runs? #1"]
 
 
+@pytest.mark.slow
 def test_a_store_with_an_older_schema_is_copied_and_upgraded(empty_home):
     from alembic import command
     from mlflow.store.db.utils import _get_alembic_config
@@ -131,6 +137,7 @@ def test_a_store_with_an_older_schema_is_copied_and_upgraded(empty_home):
     assert revision(backup) == older != latest == revision(".mol/mlflow.db")
 
 
+@pytest.mark.slow
 def test_predicting_imports_no_server_and_no_plots(empty_home):
     registry(empty_home, "joint")
     script = (
@@ -154,9 +161,10 @@ def test_a_relative_store_is_made_absolute_for_servers_in_other_folders(monkeypa
 def test_loopback_is_exempt_from_a_proxy(before, after, monkeypatch):
     monkeypatch.setattr(os, "environ", {"HTTP_PROXY": "http://127.0.0.1:9", **before})
     apply_defaults()
-    assert os.environ["no_proxy"] == os.environ["NO_PROXY"] == after  # noqa: SIM112
+    assert os.environ["no_proxy"] == os.environ["NO_PROXY"] == after
 
 
+@pytest.mark.slow
 def test_prefects_active_profile_is_obeyed(monkeypatch):
     url = os.environ["PREFECT_API_URL"]
     monkeypatch.delenv("PREFECT_API_URL")

@@ -172,6 +172,7 @@ def outcome(reader, request):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_the_quick_way_gives_the_cases_and_refusals_of_the_general_one(variant, monkeypatch):
     """What the quick way gives up on goes the general way, so only the rest can differ."""

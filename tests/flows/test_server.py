@@ -129,6 +129,7 @@ def test_requests_that_are_graded_together_get_the_replies_that_they_would_alone
         assert sizes == passes
 
 
+@pytest.mark.slow
 def test_the_old_version_serves_on_through_damage_and_a_lost_registry(
     empty_home, monkeypatch, caplog
 ):
@@ -164,6 +165,7 @@ def test_the_old_version_serves_on_through_damage_and_a_lost_registry(
     assert [line.split()[-1] for line in said] == ["models:/wide/1.", *["models:/wide/2."] * 2]
 
 
+@pytest.mark.slow
 def test_load_model_grades_frames_as_the_server_does(empty_home):
     catalogue, table = registry(empty_home, "joint", "flat"), wide_table(30)
     spec, folder = project(table), folder_of(catalogue, 1)

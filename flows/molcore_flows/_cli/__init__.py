@@ -44,7 +44,10 @@ _COMMANDS = (
 )
 for _order, _path in enumerate(_COMMANDS):
     _command = resolve_name(f"{__name__}.{_path.replace('.', ':')}")
-    app.command(_command, **({} if isinstance(_command, App) else {"sort_key": _order}))
+    if isinstance(_command, App):
+        app.command(_command)
+    else:
+        app.command(_command, sort_key=_order)
 
 
 def main() -> None:

@@ -59,7 +59,7 @@ class RequestReader:
             places[view] = np.arange(len(tables.get(view if own else None, ()))) * own
         spec = self._of_shape(spec, tables)
         columns = {s.view: self._columns(spec, s, tables[s.view]) for s in _sources(spec)}
-        cases = self._quick and self._quick.read(spec, columns, places)
+        cases = self._quick.read(spec, columns, places) if self._quick else None
         return self._checked_as_files(spec, columns, places) if cases is None else cases
 
     def nested_fields(self) -> dict[str | None, list[str]]:

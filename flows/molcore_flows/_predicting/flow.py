@@ -96,8 +96,8 @@ def _grade(model: Model, dataset: Records, path: Path) -> dict[str, Any]:
         assessment = model.bundle.assess(new.cases)
         enough = len(rows) >= FEWEST_FOR_DRIFT
         shifts = drift(model.bundle.profile, model.bundle.estimator, assessment) if enough else []
-        stamps = {"model_version": model.version, "graded_at": f"{datetime.now(UTC):%FT%TZ}"}
-        stamps[DIGEST] = digests[rows]
+        now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        stamps = {"model_version": model.version, "graded_at": now, DIGEST: digests[rows]}
         table = case_table(assessment, new).rename(columns={n: f"case_{n}" for n in stamps})
         ledger.add(table.assign(**stamps))
     grades = {str(grade): int(n) for grade, n in table["grade"].value_counts(sort=False).items()}

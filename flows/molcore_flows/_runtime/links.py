@@ -12,7 +12,8 @@ _links: ContextVar[dict[str, str]] = ContextVar("links")
 @contextmanager
 def collected_links() -> Iterator[dict[str, str]]:
     """The links that are noted while the block runs, by name."""
-    token = _links.set(links := {})
+    links: dict[str, str] = {}
+    token = _links.set(links)
     try:
         yield links
     finally:

@@ -101,6 +101,8 @@ def _post(url: str, body: dict[str, Any]) -> None:
         url="{{url}}",
         json_data={key: "{{" + key + "}}" for key in body},
         secrets={"url": url, **body},  # type: ignore[arg-type]
+        headers=None,
+        cookies=None,
         timeout=TIMEOUT_SECONDS,
     )
     webhook.notify("", _sync=True)  # type: ignore[call-arg]

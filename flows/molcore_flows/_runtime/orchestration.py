@@ -75,7 +75,7 @@ def tracked(experiment: str, name: str) -> Iterator[Run]:
     """The MLflow run of a flow. The flow's own run gets a name that says what it is for."""
     if (context := FlowRunContext.get()) and context.flow_run:
         title = f"{name} {experiment} {datetime.now():%Y-%m-%d %H:%M}"
-        context.client.update_flow_run(context.flow_run.id, name=title)  # type: ignore[unused-coroutine]
+        context.client.update_flow_run(context.flow_run.id, name=title)
         note_links(flow_run=flow_run_url(context.flow_run.id))
     with connect(experiment).run(experiment, name) as run:
         yield run

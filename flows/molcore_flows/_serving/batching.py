@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import suppress
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, zip_longest
 from typing import Any
 
 import numpy as np
@@ -32,11 +32,12 @@ class Batcher:
         return await answered or model.reply(cases)
 
     def _grade(self, model: Model) -> None:
+        """A request that gets None is then graded alone."""
         batch, futures = zip(*self._waiting.pop(model), strict=True)
         replies = None
         with suppress(Exception):  # graded alone, the request that is at fault raises it again
             replies = replies_together(model, list(batch)) if len(batch) > 1 else None
-        for future, reply in zip(futures, replies or [None] * len(batch), strict=True):
+        for future, reply in zip_longest(futures, replies or ()):
             if not future.cancelled():
                 future.set_result(reply)
 

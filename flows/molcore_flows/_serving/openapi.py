@@ -82,7 +82,7 @@ def _request(model: Model) -> Schema:
         view: {name: _field(model.bundle, name) for name in names}
         for view, names in model.reader.nested_fields().items()
     }
-    own = fields.pop(None) | {view: _list(_object(found)) for view, found in fields.items()}
+    own = fields[None] | {view: _list(_object(fields[view])) for view in model.spec.views}
     return _object({CASES: _list(_object(own, optional=dict.fromkeys(model.spec.case, _ID)))})
 
 
@@ -100,7 +100,7 @@ def _field(bundle: Bundle, name: str) -> Schema:
 def _reply(model: Model) -> Schema:
     spec, share = model.spec, {"type": ["number", "null"], "minimum": 0, "maximum": 1}
     grade = {"enum": [*spec.scale, None]}
-    decided = {
+    decided: dict[str, dict[str, Schema]] = {
         "range": {"low": grade, "high": grade},
         "flag": {"risk": share, "flag": {"type": ["boolean", "null"]}},
         "unusual": {"unusual": _TEXT | {"description": "The feature that is unlike training."}},

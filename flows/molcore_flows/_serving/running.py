@@ -70,11 +70,12 @@ def _application(follower: Follower, drain: float) -> Any:
 
     def drain_before_stopping() -> None:
         """On SIGTERM, fail /ready at once, and hand the signal to uvicorn a little later."""
-        loop, stop = asyncio.get_running_loop(), signal.getsignal(signal.SIGTERM)
+        loop = asyncio.get_running_loop()
+        stop: Any = signal.getsignal(signal.SIGTERM)
 
         def drain_first(*arguments: Any) -> None:
             service.stopping = True
-            loop.call_soon_threadsafe(loop.call_later, drain, stop, *arguments)
+            loop.call_soon_threadsafe(lambda: loop.call_later(drain, stop, *arguments))
 
         signal.signal(signal.SIGTERM, drain_first)
 
