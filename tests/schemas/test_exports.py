@@ -217,6 +217,22 @@ def test_ids_per_file_pair_the_tables_by_name_and_last_as_files_arrive():
     )
 
 
+def test_a_missing_year_of_findings_is_named_when_predicting_too():
+    for number in (2017, 2018):
+        ids = pd.Series(range(30)) + 100 * number
+        pd.DataFrame({"id": ids, "age": 1, "y": 1}).to_csv(f"cases_{number}.csv", index=False)
+    pd.DataFrame({"id": ids, "kind": "crack", "size": 1}).to_csv("defects_2018.csv", index=False)
+    (warning,) = load_for_prediction(parse_spec(LINKED), {}).warnings
+    assert warning.startswith("cases_2017.csv: none of its 30 cases has a finding in view 'crack'")
+
+
+def test_a_case_that_is_listed_twice_can_be_read_once():
+    linked(2017)
+    Path("cases_2017.csv").write_text("id,age,y\n1,5,1\n1,5.0,1\n")
+    assert "the case id is repeated" in said(LINKED)
+    assert len(load(LINKED + "repeats: drop").cases) == 1
+
+
 def drafted(*files, **told):
     return draft_spec(list(map(Path, files)), Path.cwd(), **told)[0]
 
@@ -239,6 +255,13 @@ def test_init_reads_worn_exports_with_one_line_to_fill_in():
     spec = dataset.spec
     assert (spec.split.column, spec.shared, spec.model.method) == ("seen", ["seen"], "blend")
     assert contents(load(drafted("20*.csv", encodings=["2017.csv=cp1252"]))) == clean
+
+
+def test_init_joins_exports_whose_names_changed_too():
+    renamed = year(2018).rename(columns={"reference": "Accident Fields_Reference"})
+    write({2017: year(2017), "roads 2018 final": renamed.assign(area="north")})
+    dataset = load(drafted("*.csv"))
+    assert (len(dataset.cases), len(dataset.cases.views)) == (600, 1)
 
 
 def test_init_says_so_where_it_cannot_know():

@@ -19,6 +19,7 @@ import sqlalchemy
 from molcore import MolError
 from molcore_flows._runtime.servers import free_port
 from molcore_schemas import DataError, Spec, load_dataset, load_spec
+from molcore_schemas._drafting.sniffing import sniff
 from molcore_schemas.internal import DatabaseDown
 
 SPEC = """\
@@ -125,6 +126,10 @@ def test_a_workbook_with_two_header_rows(digest):
     below = [None, "size", "kind", "seen", "at", None, None]
     workbook(above, below, *ROWS, merges=["A1:A2", "B1:C1", "D1:E1", "F1:F2", "G1:G2"])
     assert load("t.xlsx").digest == digest
+    assert list(sniff(Path("t.xlsx"), "utf-8").cells) == HEADER
+    workbook(["", "size"], [HEADER[0], "length", *HEADER[2:]], *ROWS)
+    with pytest.raises(DataError, match="'size': the column is missing"):  # a title is no header
+        load("t.xlsx")
     workbook(above, [None, "size", "kind", "size", "at"], *ROWS, merges=["B1:C1", "D1:E1"])
     aliases = "{size: {aliases: [Defect size]}, seen: {aliases: [Visit size]}}"
     assert load("t.xlsx", f"files: {{t.xlsx: {{columns: {aliases}}}}}").digest == digest

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from molcore_schemas._checking.building import build_records, check_cases, crowded
-from molcore_schemas._checking.changes import check_changes
+from molcore_schemas._checking.changes import check_changes, check_coverage
 from molcore_schemas._checking.doubts import check_columns, check_groups
 from molcore_schemas._checking.linking import Linked, link
 from molcore_schemas._checking.opening import Opening
@@ -108,6 +108,7 @@ def _assemble(
 
     linked = link(spec, parts)
     records = build_records(spec, linked, kinds)
+    warnings += check_coverage(records)
     if graded:
         records = replace(records, periods=case_periods(spec, linked, kinds))
         check_cases(spec, linked, records)

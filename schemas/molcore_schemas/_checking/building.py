@@ -28,7 +28,7 @@ def build_records(spec: Spec, linked: Linked, kinds: dict[str, str]) -> Records:
         else pd.Index(id_table.iloc[:, 0])
     )
     groups = facts["group"].to_numpy(object) if "group" in facts else None
-    encoders = {c: name for c in kinds if (name := spec.column_spec(c).encoder)}
+    encoders = {c: encoder for c in kinds if (encoder := spec.column_spec(c).encoder)}
     cases = Cases(views, ids, groups, kinds, encoders)
     low, high = case_bounds(facts, len(spec.scale))
     if spec.no_findings == "lowest":

@@ -12,6 +12,7 @@ from molcore.internal import UNKNOWN, listed
 from molcore_schemas._checking.part import Part, column_type
 from molcore_schemas._columns.base import ColumnType
 from molcore_schemas._problems import Problem
+from molcore_schemas._records import Records
 
 FEWEST_ROWS = 20
 # The evidence, and the options that would mend the column in one file.
@@ -34,6 +35,28 @@ def check_changes(parts: list[Part], kinds: dict[str, str]) -> Iterator[Problem]
     for column, role in roles.items():
         ranks = {part: part.frame[role][part.frame[role] > UNKNOWN] for part in parts}
         yield from _jumps(column, ranks, partial(_of_grades, spec.scale))
+
+
+def check_coverage(records: Records) -> Iterator[Problem]:
+    """Files of cases that have no finding of a view which is common in the others.
+
+    If a year's file of findings is missing, its cases would be graded too low.
+    """
+    files, own = records.listed_in, [n for n, view in records.spec.views.items() if view.data]
+    if files is None or len(files.categories) < 2:
+        return
+    n_cases = np.bincount(files.codes, minlength=len(files.categories))
+    for view in own:
+        owners = files.codes[np.unique(records.cases.case_index(view))]
+        found = np.bincount(owners, minlength=len(n_cases))
+        share = found.sum() / max(1, n_cases[found > 0].sum())
+        for i in np.flatnonzero((found == 0) & (share * n_cases >= FEWEST_ROWS / 2)):
+            fault = (
+                f"none of its {n_cases[i]:,} cases has a finding in view {view!r}, against "
+                f"{share:.0%} of those in other files"
+            )
+            remedy = f"If a file of findings is missing, add it to views.{view}.data."
+            yield Problem(files.categories[i], fault, remedy)
 
 
 def _jumps(

@@ -88,6 +88,10 @@ class _Rows:
         comes_back = np.count_nonzero(np.diff(self.case)) > self.case.max(initial=0)
         if comes_back:  # some case's rows are not all together
             copied |= self._pasted_again()
+        if (
+            self._spec.repeats == "drop" and self._parts[0].source.view is None
+        ):  # a case has one row
+            copied |= pd.DataFrame({"hash": self._whole, "part": self.part}).duplicated().to_numpy()
         if (self._first_part == self.part).all():
             return copied
         # Two alike findings of a case in one file repeat another file only if that has two.

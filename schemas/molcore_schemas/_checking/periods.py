@@ -40,8 +40,8 @@ def case_periods(spec: Spec, linked: Linked, kinds: dict[str, str]) -> np.ndarra
     periods = pd.concat(pieces).groupby(level=0).max().reindex(linked.facts.index).to_numpy()
     undated = np.append(pd.isna(periods) & ~linked.faulty_cases(spec), False)
     for part, owner in [*holders, *zip(linked.parts, linked.owners, strict=True)]:
-        fault = f"the case has no value in {column!r}, so `split` cannot place it"
-        part.report(undated[owner], column, fault, "Fill it in, or set invalid_rows: skip.")
+        why = f"the case has no value in {column!r}, so `split` cannot place it"
+        part.report(undated[owner], column, why, "Fill it in, or set invalid_rows: skip.")
         undated[owner] = False
     return periods
 

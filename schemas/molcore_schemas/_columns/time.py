@@ -27,7 +27,7 @@ class Time(ColumnType):
     name, dtype = "time", "timedelta64[s]"
 
     def value(self, text: str, origin: Origin) -> timedelta:
-        text = text.replace("\u202f", " ").replace("\xa0", " ")
+        text = text.replace("\u202f", " ").replace("\xa0", " ").removeprefix("0 days ")
         if origin.epoch and re.fullmatch(r"0[.,][0-9]+", text):  # a workbook's share of a day
             return timedelta(seconds=round(float(text.replace(",", ".")) * DAY) % DAY)
         if re.fullmatch(r"[0-9]{3,4}|0", text):

@@ -83,7 +83,9 @@ def _survey(
 ) -> tuple[list[Survey], dict[Survey, list[Path]]]:
     """The tables; and the files of each, by their names, that are in an unknown encoding."""
     files, failures = [], {}
-    for path in dict.fromkeys(Path(p) for entry in paths for p in expand(str(entry)) or [entry]):
+    for path in dict.fromkeys(
+        Path(p) for entry in paths for p in expand(str(entry)) or [str(entry)]
+    ):
         given = [entry.rpartition("=") for entry in encodings]
         fitting = [name for file, _, name in sorted(given) if not file or names(file, path)]
         try:

@@ -71,7 +71,7 @@ def leak(
 def guess_views(features: list[Column]) -> tuple[dict[str, list[str]], list[str], str]:
     """Views, shared columns, and what the guess rests on."""
     prefixes = Counter(
-        column.words[0] for column in features if len(column.words) > 1 or column.name[-1].isdigit()
+        c.words[0] for c in features if len(c.words) > 1 or (c.words and c.name[-1].isdigit())
     )
     keys: dict[str, Any] = {}
     for column in features:

@@ -7,6 +7,7 @@ import itertools
 import numpy as np
 import pandas as pd
 
+from molcore_schemas._drafting.grades import GRADE_WORDS
 from molcore_schemas._drafting.survey import Column, Survey, describes_cases
 
 ID_WORDS = {"id", "key", "case", "number", "no", "num", "nr", "serial", "uuid", "accession"}
@@ -26,7 +27,7 @@ def named_id(column: Column) -> bool:
 
 
 def _could_be_id(column: Column) -> bool:
-    plain = column.kind in ("number", "category", "date")
+    plain = column.kind in ("number", "category", "date") and column.name.lower() not in GRADE_WORDS
     return plain and column.n_filled >= 0.99 * len(column.text) - 1 and column.whole
 
 
@@ -41,6 +42,7 @@ def guess_case(surveys: list[Survey]) -> list[str]:
         return _case_in(surveys[0])
     first = surveys[0].columns.values()
     common = [c for c in first if _could_be_id(c) and all(s.find(c.name) for s in surveys)]
+    common = [column for column in common if column.kind != "date"]
     named = [c for c in common if _is_named(c) and c.n_values >= FEWEST_CASES]
     return [c.name for c in sorted(named or common, key=lambda c: -c.n_values)[:1]]
 
@@ -61,7 +63,7 @@ def _case_in(survey: Survey) -> list[str]:
         if not few_rows or column.kind == "date":
             continue
         of_people = bool(GROUP_WORDS & set(column.words))
-        together = np.count_nonzero(np.diff(cases[column])) < 1.05 * count[column]
+        together = int(np.count_nonzero(np.diff(cases[column]))) < 1.05 * count[column]
         others = (c for c in survey.columns.values() if c is not column and c.n_values > 1)
         if any(map(_is_named, unique)):  # that may be the id of a finding
             likely = column in named and not of_people and together

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from difflib import SequenceMatcher
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,9 +17,9 @@ from molcore_schemas._text import bare, category_name, name_key, value_key
 MOST_CODES = 30
 
 
-def series_of(path: object) -> str:
+def series_of(path: Path) -> str:
     """What the names of yearly or monthly exports have in common: all but digits and ending."""
-    return re.sub(r"\d+", "", str(getattr(path, "name", path)).lower().partition(".")[0])
+    return re.sub(r"\d+", "", path.name.lower().partition(".")[0])
 
 
 def tables_of(files: list[File]) -> list[Survey]:
@@ -28,7 +29,7 @@ def tables_of(files: list[File]) -> list[Survey]:
     tables: dict[File, dict[File, dict[str, str]]] = {}
     for file in sorted(files, key=lambda file: -usual[headers[file]]):
         for model, members in tables.items():
-            if (names := _same_table(model, file)) is not None:
+            if (names := _same_table(model, file, _one_series(model, file, files))) is not None:
                 members[file] = names
                 break
         else:
@@ -39,11 +40,23 @@ def tables_of(files: list[File]) -> list[Survey]:
     return sorted(surveys, key=lambda survey: files.index(survey.files[0]))
 
 
-def _same_table(model: File, file: File) -> dict[str, str] | None:
+def _one_series(a: File, b: File, files: list[File]) -> bool:
+    """Whether the names differ only in digits; or, as when exports are renamed, have years that
+    the files named like the other lack."""
+    years: dict[str, set[str]] = {}
+    for file in files:
+        found = re.findall(r"(?<!\d)(?:19|20)\d\d", file.path.name)
+        years.setdefault(series_of(file.path), set()).update(found)
+    ours, theirs = years[series_of(a.path)], years[series_of(b.path)]
+    shared = set(map(name_key, a.cells)) & set(map(name_key, b.cells))
+    renamed = ours and theirs and not ours & theirs and len(shared) > 0.6 * a.cells.shape[1]
+    return ours is theirs or bool(renamed)
+
+
+def _same_table(model: File, file: File, one_series: bool) -> dict[str, str] | None:
     """The file's header for each of the model's columns, if the two are parts of one table."""
     by_key = {name_key(name): name for name in file.cells}
     names = {name: by_key[name_key(name)] for name in model.cells if name_key(name) in by_key}
-    one_series = series_of(model.path) == series_of(file.path)
     width = max(model.cells.shape[1], file.cells.shape[1])
     if not one_series and len(names) < 0.5 * width:
         return None

@@ -30,8 +30,6 @@ def cell_text(value: Any, decimal: str = ".") -> str:
         return str(int(value)) if whole else str(value).replace(".", decimal)
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
-    if isinstance(value, datetime.timedelta) and value.days == 0:
-        return str(datetime.timedelta(seconds=value.total_seconds()))
     if isinstance(value, np.ndarray | tuple | set | frozenset):
         value = value.tolist() if isinstance(value, np.ndarray) else list(value)
     if isinstance(value, bytes | bytearray | memoryview):

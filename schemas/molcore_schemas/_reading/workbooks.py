@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 import warnings
 import zipfile
@@ -74,39 +73,37 @@ def _header(sheet: _Sheet, wanted: Wanted) -> tuple[float, int, list[str]]:
     """How well the best header fits, the last row that it takes, and its names."""
     head = sheet.rows[:HEADER_WITHIN]
     if not wanted.all:
-        at = max(range(len(head)), key=lambda i: len(set(head[i]) - {""}) >= _usual_width(head))
-        at += any(top == at < bottom for top, bottom, _, _ in sheet.merges)
-        at += any(top == bottom == at < len(head) - 1 for top, bottom, _, _ in sheet.merges)
-        at = min(at, len(sheet.rows) - 1)
-        header = _joined(sheet.rows[at - 1], sheet.rows[at], wanted) if at else head[0]
+        # A header has most of its cells filled, where a title has one or two.
+        filled = [sum(map(bool, row)) for row in head]
+        at = next(i for i, n in enumerate(filled) if n >= 0.7 * max(filled))
+        at += at < len(head) - 1 and any(top == at for top, *_ in sheet.merges)  # two rows
+        header = _joined(head[at - 1], head[at], wanted) if at else head[0]
         return len(set(header) - {""}), at, header
     options = [(wanted.fit(row), at, row) for at, row in enumerate(head)]
     best = max(options, key=lambda option: option[0])
     for at in range(1, len(head)):
-        header = _joined(head[at - 1], head[at], wanted)
-        score = wanted.fit(header)
-        # A header cell that is merged downwards shows that the next row is not yet data.
-        continues = at == best[1] + 1 and any(
+        # A header cell that is merged downwards shows that this row is not yet data.
+        tall = any(
             top < at == bottom and wanted.key(head[at][left]) in wanted.keys
             for top, bottom, left, _ in sheet.merges
         )
-        if score > best[0] or (score == best[0] and continues):
+        header = _joined(head[at - 1], head[at], wanted, tall)
+        score = wanted.fit(header)
+        if score > best[0] or (score == best[0] and tall and at == best[1] + 1):
             best = score, at, header
     return best
 
 
-def _usual_width(rows: list[list[str]]) -> float:
-    """A header has most of its cells filled, where a title has one or two."""
-    return 0.7 * max(len(set(row) - {""}) for row in rows)
+def _joined(above: list[str], below: list[str], wanted: Wanted, tall: bool = False) -> list[str]:
+    """One name for each column from two rows: the lower, the upper, or both, as is wanted.
 
-
-def _joined(above: list[str], below: list[str], wanted: Wanted) -> list[str]:
-    """One name for each column from two rows: the lower, the upper, or both, as is wanted."""
-    groups = itertools.accumulate(above, lambda last, name: name or last)
-    repeats, header = Counter(below), []
-    for own, group, name in zip(above, groups, below, strict=True):
+    Unless the header is known to be `tall`, the upper row may be a title, and never wins alone.
+    """
+    repeats, header, group = Counter(below), [], ""
+    for own, name in zip(above, below, strict=True):
+        group = own or group
         both = f"{group} {name}".strip() if name and name != group else own
-        options = [both, name, own if above.count(own) == 1 else ""]
+        options = [both, name, own if tall and above.count(own) == 1 else ""]
         usual = name if name and repeats[name] == 1 else both
         header.append(next((o for o in options if o and wanted.key(o) in wanted.keys), usual))
     return header
