@@ -112,6 +112,7 @@ def shifts(model, old, new):
         return {shift["what"] for shift in drift(usual, model, model.assess(new[0]))}
 
 
+@pytest.mark.slow
 def test_new_groups_are_no_drift_and_a_real_shift_is(model):
     pairs = [(draw(seed, 500, 50), draw(seed + 50, 500, 50)) for seed in range(25)]
     assert sum(bool(shifts(model, *pair)) for pair in pairs) <= 1

@@ -126,7 +126,9 @@ def test_decisions_reach_every_command_and_evaluate_repeats_the_training(capsys)
     assert (told["what_if"]["grade"], told["what_if"]["flag"]) == ("low", False)
     only_b = table["id"][table["a1"].isna() & (table["grade"] == "low")].iloc[0]
     app(["explain", spec, only_b, "--set", "a1=3", "--set", "a2=1"], exit_on_error=False)
-    assert "in a new finding of a and a2 = 1: high, set by a" in capsys.readouterr().out
+    assert (
+        "in a new finding of a\nWith a2 = 1\nIt would be high, set by a" in capsys.readouterr().out
+    )
     for arguments, message in (
         (["9999"], "There is no case '9999'"),
         (["0001", "--set", "a1=much"], "--set a1=much"),

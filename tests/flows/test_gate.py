@@ -124,6 +124,7 @@ def against(champion, dataset, challenger):
     return pass_gate(dataset, {1: champion, 2: challenger}, 2, 1, dict.fromkeys(MEASURES, 1))
 
 
+@pytest.mark.slow
 def test_a_reversed_or_scrambled_file_is_named():
     champion, grades = trained(OLD)[1], NEW["grade"]
     batches = {
@@ -169,6 +170,7 @@ def test_renamed_groups_do_not_pass_for_unseen_ones():
     assert "that neither model has seen" in verdict.reason
 
 
+@pytest.mark.slow
 def test_a_profile_of_format_1_still_shows_drift():
     bundle = Bundle.load(ROOT / "tests/format-1/joint")
     for move, expected in ((0, []), (2, ["b1 in b"])):

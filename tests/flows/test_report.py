@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from molcore_flows._learning import steps
 from molcore_flows._learning.recipe import Recipe
@@ -62,6 +63,7 @@ def test_the_report_opens_alone_shows_users_text_as_text_and_fits_any_page(brows
         assert page.evaluate(OVERFLOWING) == [], (media, width)
 
 
+@pytest.mark.slow
 def test_a_hidden_grade_a_strange_group_and_unusual_cases_are_named():
     table = wide_table(600).replace("high", "medium").assign(site=np.arange(600) // 30)
     table.loc[::20, "grade"] = SCALE[-1]
@@ -75,6 +77,7 @@ def test_a_hidden_grade_a_strange_group_and_unusual_cases_are_named():
     assert "unlike those of training, most often in 'a1'" in warnings
 
 
+@pytest.mark.slow
 def test_a_holdout_of_one_case_still_gives_a_report():
     table = wide_table(60).assign(day=range(60))
     keys = "split: {column: day, from: 59}\ndecide: {flag: {at_least: high, miss_rate: 0.2}}"

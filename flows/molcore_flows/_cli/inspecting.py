@@ -108,8 +108,8 @@ def explain(
     for finding in (finding for finding in told["findings"] if "pushes" in finding):
         _show_pushes(finding)
     if what_if := told.get("what_if"):
-        show("")
-        _show_verdict(f"With {' and '.join(what_if['set'])}:", what_if, declared.scale)
+        show("", *(f"With {change}" for change in what_if["set"]))
+        _show_verdict("It would be", what_if, declared.scale)
 
 
 def _fitting_model(spec: Path, data_dir: Path | None, model: str | None) -> tuple[Any, str, Any]:
@@ -145,7 +145,7 @@ def _show_findings(findings: list[dict[str, Any]]) -> None:
     for f in findings[:FINDINGS_SHOWN]:
         graded = f": {f['grade']}, {f['responsibility']:.0%} responsible" if "grade" in f else ""
         values = "; ".join(f"{name} = {_brief(text)}" for name, text in f["values"].items())
-        show("", f"{f['view']} ({f['file']}, line {f['line']}){graded}", f"  {_brief(values, 400)}")
+        show("", f"{f['view']} ({f['file']}, line {f['line']}){graded}", f"  {_brief(values, 600)}")
     if len(findings) > FINDINGS_SHOWN:
         show("", f"There are {len(findings) - FINDINGS_SHOWN:,} more findings; --json lists them.")
 

@@ -47,7 +47,7 @@ def supposed(
         value = _parsed(column, text, spec, kinds)
         for row in targets:
             row[column] = value
-        changes.append(f"{column} = {text.strip() or '(empty)'}{where}")
+        changes.append(f"{column} = {text.strip() or '(empty)'}{where and ','}{where}")
     views = {view: _findings(own, case.findings(view), spec, view) for view, own in rows.items()}
     return Cases(views, case.ids, None, case.types), changes
 
@@ -66,13 +66,14 @@ def _column_and_text(setting: str, spec: Spec) -> tuple[str, str]:
 
 def _parsed(column: str, text: str, spec: Spec, kinds: dict[str, str]) -> Any:
     """By the rules for a file's cells: it is read as a table of one column and one row."""
+    if kinds[column] == "image":
+        return str(Path(text).resolve(strict=True)) if text else None
     keys = {"name": spec.name, "data": "--set", "scale": spec.scale, "missing": spec.missing}
     alone = Spec.model_validate(keys | {"views": {"set": {"features": [column]}}}).model_copy(
         update={"read": spec.for_other_files().read, "columns": {column: spec.column_spec(column)}}
     )
-    cell = Path(text).read_bytes() if kinds[column] == "image" and text else text
     try:
-        cases = load_for_prediction(alone, kinds, {None: pd.DataFrame({column: [cell]})}).cases
+        cases = load_for_prediction(alone, kinds, {None: pd.DataFrame({column: [text]})}).cases
     except DataError as error:
         problem = error.problems[0]
         raise MolError(f"--set {column}={text}: {problem.fault}.") from None
