@@ -124,7 +124,11 @@ def test_a_share_is_graded_twice_blindly_and_disagreements_wait_to_be_settled():
     assert set(grades()) == set(first) - {disputed}
     assert disputed in validated(load_spec("spec.yaml")).warnings[0]
 
-    assert [said["grader"] for said in card(desk, "cy", "disputes")["said"]] == ["ann", "bob"]
+    assert say(desk, grader="bob", queue="disputes", verdict="cannot tell") == disputed
+    assert card(desk, "bob", "disputes") is None
+    assert name(card(desk, "ann", "disputes")) == disputed
+    card(desk, "ann", "new")  # which leaves the dispute to others
+    assert [said["grader"] for said in card(desk, "cy", "disputes")["said"][:2]] == ["ann", "bob"]
     with pytest.raises(MolError, match="needs your word"):
         say(desk, other, "cy", "disputes")
     say(desk, other, "cy", "disputes", replace=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from molcore_flows._reviewing.background import Job
 from molcore_flows._reviewing.ledger import Ledger
 from molcore_flows._reviewing.store import Store
 from molcore_flows._suggesting.choosing import fit_for_choosing, pick, training_side
-from molcore_schemas.internal import Queue, sides
+from molcore_schemas.internal import Queue, Verdict, sides
 
 AHEAD = 100
 """Cases that are picked beyond a batch, for the graders to go on with during the next refit."""
@@ -63,7 +63,7 @@ class NewCases(CaseQueue):
         self._open = (low < high) & (dataset.cases.counts().sum(axis=1) > 0)
         ledger = Ledger(store)
         for case, answers in ledger.by_case.items():  # an answer may yet be undone
-            self._open[case] |= any(answer.queue == Queue.NEW for answer in answers)
+            self._open[case] |= any(a.queue == Queue.NEW and a.grade for a in answers)
         self.sides, split = sides(dataset), store.spec.split
         self._holdout_share = (split and split.latest) or store.spec.holdout
         self._shuffled = np.random.default_rng(store.spec.seed).permutation(len(low))
@@ -203,7 +203,11 @@ class Disputes(CaseQueue):
         self._store = store
 
     def offers(self, grader: str, ledger: Ledger) -> Iterable[int]:
-        return sorted(self._store.answered(ledger.every).disputed)
+        def gave_up(case: int) -> bool:
+            said = [(a.grader, a.queue, a.verdict) for a in ledger.by_case.get(case, [])]
+            return (grader, Queue.DISPUTES, Verdict.CANNOT_TELL) in said
+
+        return filterfalse(gave_up, sorted(self._store.answered(ledger.every).disputed))
 
     def progress(self, ledger: Ledger) -> dict[str, Any]:
         return {

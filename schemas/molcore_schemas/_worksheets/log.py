@@ -140,8 +140,13 @@ class AnswerLog:
         return None
 
     def held(self, grader: str, queue: str) -> str | None:
-        """The case that the grader was last handed, unless it has since passed to another."""
+        """The case that the grader was last handed, unless it has since passed to another.
+
+        A mere look at the audit or the disputes keeps no case from others once the grader leaves.
+        """
         with self._writing() as db:
+            left = "DELETE FROM holds WHERE grader = ? AND queue NOT IN (?, ?)"
+            db.execute(left, (grader, queue, Queue.NEW))
             mine = "SELECT case_key FROM holds WHERE grader = ? AND queue = ?"
             if row := db.execute(mine, (grader, queue)).fetchone():
                 _hold(db, grader, queue, row["case_key"])
