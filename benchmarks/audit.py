@@ -11,8 +11,8 @@ from molcore_flows._reviewing.audit import doubts
 from molcore_plugins import load_registry
 from molcore_schemas.internal import ModelSpec
 
-WRONG, MOST_CASES = 0.03, 3_000
-METHODS = ("joint", "flat")
+WRONG, MOST_CASES = 0.03, 2_000
+SETTINGS = ModelSpec(base="sparse-linear")  # the default scorer takes many times as long
 
 
 def spoilt(name, seed):
@@ -24,20 +24,16 @@ def spoilt(name, seed):
     return replace(data, cases=data.cases.with_finding_grades(None), low=ranks, high=ranks), wrong
 
 
-def found(name, method, seed):
+def found(name, seed):
     data, wrong = spoilt(name, seed)
     views = dict.fromkeys(data.cases.views)
-    recipe = Recipe.resolve(ModelSpec(method=method), views, data.scale, seed, load_registry())
+    recipe = Recipe.resolve(SETTINGS, views, data.scale, seed, load_registry())
     with collected_warnings():
         listed = doubts(data, recipe, np.ones(len(data), dtype=bool))["position"][: len(wrong)]
     return float(np.isin(wrong, listed).mean())
 
 
-def row(name, seeds):
-    shares = [[kept(("audit", name, m, s), found, name, m, s) for s in seeds] for m in METHODS]
-    return name, round(WRONG * min(len(real_data(name)), MOST_CASES)), *np.mean(shares, axis=1)
-
-
 if __name__ == "__main__":
     names, seeds = arguments(__doc__, RECORDS, seeds=1)
-    print_table(["Data", "Wrong grades", *METHODS], (row(name, seeds) for name in names))
+    rows = ((n, np.mean([kept(("audit", n, s), found, n, s) for s in seeds])) for n in names)
+    print_table(["Data", "Share of the wrong grades that is listed"], rows)

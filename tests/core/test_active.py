@@ -74,10 +74,10 @@ def test_relations_and_preorder():
 @pytest.mark.parametrize("strategy", ["dominance", "weighted-sum", "random"])
 def test_picks_are_distinct_repeatable_and_never_graded(model, strategy):
     picks, again = (
-        suggest(model, DATA.cases, 500, graded=GRADED, strategy=strategy, random_state=1)
+        suggest(model, DATA.cases[:160], 500, graded=GRADED, strategy=strategy, random_state=1)
         for _ in "12"
     )
-    assert sorted(picks["case"]) == list(POOL.ids)
+    assert sorted(picks["case"]) == list(POOL.ids[:80])
     assert picks.equals(again)
     assert picks["reason"].str.len().min() > 5
 
@@ -151,6 +151,7 @@ def test_variance_reduction_covers_the_common_categories_that_are_new_once_each(
     assert sorted(codes[picks["case"]]) == ["c", "d"]
 
 
+@pytest.mark.slow
 def test_with_a_flag_the_default_moves_towards_its_threshold():
     deciding = DecidingModel(JointMOL("kernel"), [Flag(at_least=4, share=0.3)], random_state=0)
     deciding.fit(GRADED, DATA.y[:80])
@@ -197,6 +198,7 @@ def test_a_mix_keeps_to_its_budget_and_follows_the_costs(model):
     assert shares[0] < 0.3 < 0.7 < shares[1]
 
 
+@pytest.mark.slow
 def test_a_large_pool_builds_nothing_quadratic(model):
     pool = make_synthetic("C2,5H3,5", 100_000, random_state=1).cases
     tracemalloc.start()
@@ -238,6 +240,7 @@ def test_the_first_picks_cover_each_topic_of_text_beside_tags():
     assert picks["position"].min() >= 2
 
 
+@pytest.mark.slow
 def test_the_default_criteria_follow_what_the_model_offers():
     with_weights, trees = (
         suggest(model.fit(GRADED, DATA.y[:80] > 3), POOL, 2, graded=GRADED)

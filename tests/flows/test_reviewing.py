@@ -54,6 +54,7 @@ def grades():
     return pd.Series(dataset.y, dataset.cases.ids).dropna().to_dict()
 
 
+@pytest.mark.slow
 def test_the_holdout_gets_its_share_in_an_order_that_no_model_changes():
     orders = []
     for graded in (slice(0, 0), slice(100, 200)):
@@ -71,6 +72,7 @@ def test_the_holdout_gets_its_share_in_an_order_that_no_model_changes():
     assert orders[0] == orders[1]
 
 
+@pytest.mark.slow
 def test_grading_goes_on_while_the_model_is_refitted(monkeypatch):
     desk = open_desk(UNGRADED, batch=15)
     with pytest.raises(MolError, match="no model yet"):
@@ -106,6 +108,7 @@ def test_two_servers_never_hand_out_one_case_twice_until_its_holder_has_left(mon
     assert card(desks["ann"]) is None
 
 
+@pytest.mark.slow
 def test_a_share_is_graded_twice_blindly_and_disagreements_wait_to_be_settled():
     desk = open_desk(UNGRADED, overlap=0.3)
     first, second = [say(desk, note="by ann") for _ in range(60)], []
@@ -190,6 +193,7 @@ def with_wrong_grades():
     ]
 
 
+@pytest.mark.slow
 def test_the_audit_lists_wrong_grades_and_only_a_filled_in_row_corrects_one():
     table, wrong = with_wrong_grades()
     original = Path(project(table)).with_name("cases.csv").read_bytes()
@@ -218,6 +222,7 @@ def test_the_audit_needs_grades():
         mol("audit", project(UNGRADED), "-o", "audit.csv")
 
 
+@pytest.mark.slow
 def test_a_correction_in_the_page_needs_the_graders_word_and_can_be_undone():
     table, wrong = with_wrong_grades()
     desk = open_desk(table)

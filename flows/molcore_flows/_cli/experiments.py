@@ -37,8 +37,8 @@ def compare(
     Parameters
     ----------
     methods
-        Such as joint, la:kdlor, cd, flat. Default: joint, la, cd, single-binary, standard
-        and flat.
+        Such as joint, la:kdlor, cd, flat. Default: joint, blend, la, cd, single-binary,
+        standard and flat.
     bases
         Bases to try with every method that names none.
     repeats
@@ -65,6 +65,7 @@ def compare(
     rows = (
         [
             *(row["method"], row["mean"], "{:.3f} to {:.3f}".format(*row["interval"])),
+            row["metrics"].get("rps", ""),
             f"{row['fit_seconds']:.1f} s",
             *(
                 _p(tests[row["method"]][k], result["level"]) if row["method"] in tests else ""
@@ -73,7 +74,7 @@ def compare(
         ]
         for row in result["methods"]
     )
-    show_table(["method", result["loss"], "95% interval", "fit", "p", "corrected p"], rows)
+    show_table(["method", result["loss"], "95% interval", "RPS", "fit", "p", "corrected p"], rows)
     show(
         f"\nEach p is a paired t-test against {best} over {repeats} splits; * means below 1%.",
         "The splits overlap, so trust the corrected one.",

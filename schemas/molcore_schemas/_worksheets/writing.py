@@ -61,7 +61,8 @@ def audit_sheet(dataset: Records, suspects: pd.DataFrame) -> pd.DataFrame:
     `suspects` has the columns position, predicted (a rank), probability (of the grade on record),
     holdout, and the deciding finding's view (driver) and place among the case's (driver_place).
     """
-    positions, deciding = suspects["position"].to_numpy(), []
+    positions = suspects["position"].to_numpy()
+    deciding: list[dict[str, Any]] = []
     for case, view, at in suspects[["position", "driver", "driver_place"]].itertuples(index=False):
         if pd.isna(view):
             deciding.append({})
