@@ -1,4 +1,4 @@
-"""Guesses about single columns: their keys under `columns`, and what their dates show."""
+"""Guesses that follow from a plan: each column's keys, the order of dates, a split and a flag."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from molcore_schemas._drafting.survey import Column, Survey, describes_cases
 
 MOST_RESPELLINGS = 20
 FEWEST_TO_SPLIT = 200
+# A flag's threshold is set on the severe cases, so it needs many, from many groups.
+FEWEST_SEVERE, FEWEST_GROUPS = 100, 50
 
 
 def typed(column: Column) -> tuple[dict[str, Any], str | None]:
@@ -43,6 +45,22 @@ def time_column(plan: Plan) -> Column | None:
     years = [c for c in columns if c.words == ["year"] and c.kind == "number" and c.n_values >= 3]
     of_cases = (c for c in years if survey is plan.top or describes_cases(c, cases))
     return next(iter([*dates, *of_cases]), None)
+
+
+def flag_for(plan: Plan) -> tuple[str, str] | None:
+    """The grade from which cases are rare, yet enough to set a flag on; and the line's comment."""
+    severe = plan.counts[::-1].cumsum()[::-1]
+    rare = [i for i, n in enumerate(severe) if i and FEWEST_SEVERE <= n <= severe[0] / 4]
+    if not rare or not plan.ordered_by:
+        return None
+    share = severe[rare[0]] / severe[0]
+    note = f"flags cases so that 9 in 10 of the most severe {share:.0%} are caught"
+    group = plan.group and (plan.top or plan.surveys[0]).find(plan.group)
+    if group and group.n_values < FEWEST_GROUPS:
+        return plan.scale[rare[0]], f"OPTIONAL: {note}; with so few groups, more may be missed"
+    # Numbers may run either way. Severe grades are seldom the commoner ones.
+    sure = plan.ordered_by != "numbers" or plan.counts[0] > 2 * plan.counts[-1]
+    return plan.scale[rare[0]], f"{'GUESS' if sure else 'OPTIONAL'}: {note}"
 
 
 def date_orders(tables: list[Survey], dates: list[Column]) -> dict[File, str | None]:

@@ -8,15 +8,13 @@ from typing import Any
 
 from molcore.internal import listed
 from molcore_schemas._drafting import features
-from molcore_schemas._drafting.particulars import date_orders, time_column, typed
+from molcore_schemas._drafting.particulars import date_orders, flag_for, time_column, typed
 from molcore_schemas._drafting.plan import Plan
 from molcore_schemas._drafting.survey import Column, Survey
 from molcore_schemas._paths import expand, short_names
 from molcore_schemas._text import name_key, value_key, yaml_text
 
 MANY_FEATURES = 50
-# A flag's threshold is set on the severe cases, so it needs a fair number of them.
-FEWEST_SEVERE = 100
 
 
 class Writer:
@@ -248,15 +246,8 @@ class Writer:
                 needs = "in place of `group`" if plan.group else "once every case has a value"
                 note = f"OPTIONAL: tests on the latest cases, {needs}"
             self._add("split", {"column": when.name, "latest": 0.2}, note)
-        severe = plan.counts[::-1].cumsum()[::-1]
-        rare = [i for i, n in enumerate(severe) if i and FEWEST_SEVERE <= n <= severe[0] / 4]
-        if rare and plan.ordered_by:
-            flag = {"flag": {"at_least": plan.scale[rare[0]], "miss_rate": 0.1}}
-            share = severe[rare[0]] / severe[0]
-            note = f"flags cases so that 9 in 10 of the most severe {share:.0%} are caught"
-            # Numbers may run either way. Severe grades are seldom the commoner ones.
-            sure = plan.ordered_by != "numbers" or plan.counts[0] > 2 * plan.counts[-1]
-            self._add("decide", flag, f"{'GUESS' if sure else 'OPTIONAL'}: {note}")
+        if flag := flag_for(plan):
+            self._add("decide", {"flag": {"at_least": flag[0], "miss_rate": 0.1}}, flag[1])
         self._add(
             "model",
             {"method": "blend"},
