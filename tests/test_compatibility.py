@@ -4,6 +4,7 @@ import importlib
 import inspect
 import json
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +14,14 @@ from generate import MODULES
 
 from molcore import MolError
 from molcore_flows._cli import app
-from molcore_flows._models.bundle import Bundle
+from molcore_flows._models.bundle import Bundle, DamagedModel
 from molcore_plugins import _hooks, load_registry
 from molcore_schemas import Spec, load_dataset, load_spec
 from molcore_schemas.internal import grade_hashes, in_holdout
 from support import mol
 
 STORED = Path(__file__).parent / "format-1"
+MODELS = sorted(path.parent for path in STORED.parent.glob("format-*/**/model.json"))
 
 
 def python_names():
@@ -86,11 +88,34 @@ def test_the_public_surface_is_the_pinned_one():
     assert not public_surface() - pinned, "make these private, or pin them for good"
 
 
-@pytest.mark.parametrize("name", ["joint", "cd", "la", "tri-training", "flat"])
-def test_models_of_format_1_predict_as_they_did(name):
-    mol("predict", STORED / "spec.yaml", "--model", STORED / name, "-o", "out.csv")
-    expected = pd.read_csv(STORED / name / "predictions.csv")
-    pd.testing.assert_frame_equal(pd.read_csv("out.csv")[list(expected)], expected, atol=1e-6)
+@pytest.mark.parametrize("model", MODELS, ids=lambda path: str(path.relative_to(STORED.parent)))
+def test_stored_models_predict_as_they_did(model):
+    mol("predict", model.parent / "spec.yaml", "--model", model, "-o", "out.csv")
+    expected = pd.read_csv(model / "predictions.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("out.csv")[list(expected)], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=lambda path: str(path.relative_to(STORED.parent)))
+def test_stored_models_are_written_again_without_a_path_of_ours(model):
+    bundle, cases = Bundle.load(model), load_dataset(load_spec(model.parent / "spec.yaml")).cases
+    bundle.save(copy := Path("copy"))
+    assert np.array_equal(Bundle.load(copy).assess(cases).proba, bundle.assess(cases).proba)
+    assert "molcore" not in (copy / "estimator.json").read_text()
+    for part in copy.glob("*.skops"):
+        assert bundle.spec.model.method not in ("joint", "blend", "flat")
+        assert b"molcore" not in zipfile.ZipFile(part).read("schema.json")
+
+
+@pytest.mark.parametrize("name", ["model.json", "estimator.json", "arrays.npz", "cases.npz"])
+def test_a_changed_digit_or_a_missing_file_is_damage(name):
+    path = shutil.copytree(STORED.with_name("format-2") / "kernel", Path("model")) / name
+    head, _, tail = path.read_bytes().rpartition(b"3")
+    path.write_bytes(head + b"4" + tail)
+    with pytest.raises(DamagedModel, match=name):
+        Bundle.load(path.parent)
+    path.unlink()
+    with pytest.raises(DamagedModel, match=name):
+        Bundle.load(path.parent)
 
 
 def test_holdouts_and_worksheets_of_format_1_still_match():

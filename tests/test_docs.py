@@ -75,6 +75,8 @@ def test_the_tutorial_shows_the_example_plugin_as_it_is():
 
 def test_every_key_of_the_spec_is_described():
     schema, page = Spec.model_json_schema(), (ROOT / "docs/spec.md").read_text("utf-8")
+    for linked in set(re.findall(r"\]\(([\w-]+\.md)", page)):
+        page += (ROOT / "docs" / linked).read_text("utf-8")
     keys = {key for part in (schema, *schema["$defs"].values()) for key in part["properties"]}
     assert not {key for key in keys if f"`{key}`" not in page}
 
