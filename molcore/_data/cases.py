@@ -69,7 +69,7 @@ class Cases:
         present: Mapping[str, Hashable] | None = None,
         grades: Mapping[str, Hashable] | None = None,
         groups: Any = None,
-        types: Mapping[Hashable, Any] | None = None,
+        types: Mapping[Any, Any] | None = None,
     ) -> Cases:
         """Cases from a table with a row per case. The ids are `table.index`.
 
@@ -115,7 +115,7 @@ class Cases:
         *,
         grades: Mapping[str, Hashable] | None = None,
         groups: Any = None,
-        types: Mapping[Hashable, Any] | None = None,
+        types: Mapping[Any, Any] | None = None,
     ) -> Cases:
         """Cases from a table per view, with a row per finding.
 

@@ -13,9 +13,7 @@ OPTIONS = ("type", "encoder", "separator")
 class Declarations:
     """Each column's type and encoder, from a type's name or a dict of OPTIONS."""
 
-    def __init__(
-        self, declared: Mapping[Hashable, Any] | None, features: Collection[Hashable]
-    ) -> None:
+    def __init__(self, declared: Mapping[Any, Any] | None, features: Collection[Hashable]) -> None:
         options = {c: _checked(c, given, features) for c, given in (declared or {}).items()}
         self.types, self.encoders, self._separators = (
             {column: given[key] for column, given in options.items() if key in given}

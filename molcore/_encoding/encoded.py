@@ -70,7 +70,9 @@ class Encoded:
 
     @classmethod
     def side_by_side(cls, parts: Sequence[Encoded], n_rows: int, dtype: type) -> Encoded:
-        numbers = np.concatenate([_no_columns(n_rows), *(p.numbers for p in parts)], 1, dtype=dtype)
+        numbers: np.ndarray = np.concatenate(
+            [_no_columns(n_rows), *(p.numbers for p in parts)], 1, dtype=dtype
+        )
         vectors = np.concatenate(
             [_no_columns(n_rows), *(p.vectors for p in parts)], 1, dtype=np.float32
         )

@@ -23,8 +23,8 @@ def open_picture(value: Any) -> Image.Image:
     """The picture at a path or in some bytes, upright and in RGB."""
     content = io.BytesIO(picture_bytes(value))
     try:
-        picture = Image.open(content, formats=["BMP", "GIF", "JPEG", "PNG", "TIFF", "WEBP"])
-        picture = ImageOps.exif_transpose(picture)
+        file = Image.open(content, formats=["BMP", "GIF", "JPEG", "PNG", "TIFF", "WEBP"])
+        picture = ImageOps.exif_transpose(file)
         if picture.mode[0] in "IF":  # converting would clip 16 bits, as of X-rays, to white
             levels = np.asarray(picture, dtype=float)
             picture = Image.fromarray(255 * (levels - levels.min()) / (np.ptp(levels) or 1))

@@ -107,7 +107,7 @@ class PretrainedPictures(_Pretrained):
 
         # A plain vision transformer knows the places of its patches at one size only.
         side = network.config.image_size if network.config.model_type == "vit" else self.side_
-        pixels = np.stack(
+        pixels = np.array(
             [open_picture(v).resize((side, side), Image.Resampling.BICUBIC) for v in values]
         )
         mean, spread = _normalisation(self.model, self.revision_)

@@ -108,7 +108,7 @@ class ViewEncoder:
 
     def measures(self, table: pd.DataFrame) -> pd.DataFrame:
         """Numbers and categories that sum up each finding, keyed by (column, aspect)."""
-        found = {}
+        found: dict[tuple[Hashable, str], Any] = {}
         for name, kind, values in self._values(table):
             measures = kind.measures(values)
             if not measures and name in self.embeddings:

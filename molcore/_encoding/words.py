@@ -39,7 +39,7 @@ class WordPairs(TransformerMixin, BaseEstimator):
         self.terms_, counts = terms[order].tolist(), counts[order]
         self.blocks_ = int((~is_pair).sum()), int(is_pair.sum())
         self.idf_ = (1 + np.log((1 + len(texts)) / (1 + counts))).astype(np.float32)
-        vars(self).pop("_counter", None)
+        self.__dict__.pop("_counter", None)
         return self
 
     def transform(self, texts: Any) -> sparse.csr_array:

@@ -63,7 +63,8 @@ def _optimum(tests: list[JointProblem], held_out: list[list[Logits]]) -> tuple[f
         loss, slope = 0.0, np.zeros(len(shares))
         for test, parts in zip(tests, zip(*held_out, strict=False), strict=False):
             pairs = list(zip(shares.tolist(), parts, strict=True))
-            at = test.evaluate({v: sum(s * z[v] for s, z in pairs) for v in test.features})
+            mixed = {v: np.asarray(sum(s * z[v] for s, z in pairs)) for v in test.features}
+            at = test.evaluate(mixed)
             loss += at.loss
             slope += [sum(np.vdot(at.gradient[v], z[v]) for v in z) for z in parts]
         return loss / unit, slope / unit

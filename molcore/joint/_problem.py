@@ -142,7 +142,7 @@ class Evaluation:
 
     def fisher_draw(self, rng: np.random.Generator) -> Logits:
         """Random values for all logits, whose covariance is the Fisher information."""
-        return self._from_cases(rng.choice(np.float32([-1, 1]), self._pooled.T.shape))
+        return self._from_cases(rng.choice(np.array([-1, 1], np.float32), self._pooled.T.shape))
 
     def fisher_times(self, change: Logits) -> Logits:
         """The Fisher information of all logits, times a change in them."""

@@ -79,7 +79,8 @@ def _read(bundle: Bundle, reading: Spec, by: Sequence[str]) -> Records:
 
 
 def _seen(bundle: Bundle, dataset: Records, by_id: bool = True) -> np.ndarray:
-    return np.isin(identity_hashes(dataset)[:, : 1 + by_id], bundle.trained_on).any(axis=1)
+    known = np.isin(identity_hashes(dataset)[:, : 1 + by_id], bundle.trained_on)
+    return np.asarray(known.any(axis=1))
 
 
 def _training_cases(bundle: Bundle, dataset: Records) -> Examples | None:

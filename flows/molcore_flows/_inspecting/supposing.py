@@ -48,8 +48,8 @@ def supposed(
         for row in targets:
             row[column] = value
         changes.append(f"{column} = {text.strip() or '(empty)'}{where and ','}{where}")
-    views = {view: _findings(own, case.findings(view), spec, view) for view, own in rows.items()}
-    return Cases(views, case.ids, None, case.types), changes
+    changed = {view: _findings(own, case.findings(view), spec, view) for view, own in rows.items()}
+    return Cases(changed, case.ids, None, case.types), changes
 
 
 def _column_and_text(setting: str, spec: Spec) -> tuple[str, str]:

@@ -42,7 +42,7 @@ def card(store: Store, ledger: Ledger, case: int, grader: str, queue: Queue) -> 
     about = _take_out_shared(findings, store.spec.shared)
     low, high = (int(bound[0]) for bound in one.bounds)
     rank = UNKNOWN if queue == Queue.NEW else store.answered(ledger.every).dataset.ranks[case]
-    names = {finding["key"]: finding["name"] for finding in findings}
+    names = {str(finding["key"]): str(finding["name"]) for finding in findings}
     return {
         "key": store.matcher.key(case),
         "ids": [[str(name), str(value)] for name, value in one.id_table().iloc[0].items()],
@@ -61,7 +61,7 @@ def _field(
 ) -> dict[str, Any]:
     """`text` is None for an empty value. A picture is asked for by its place, never its path."""
     empty = not isinstance(value, tuple) and pd.isna(value)
-    field = {"name": name, "type": kind, "text": None if empty else shown.get(name)}
+    field: dict[str, Any] = {"name": name, "type": kind, "text": None if empty else shown.get(name)}
     if kind == "number" and not empty:
         field["text"] = f"{value:.15g}"  # there is room for every digit
     if kind == "image" and not empty:

@@ -105,7 +105,7 @@ def _reply(model: Model) -> Schema:
         "flag": {"risk": share, "flag": {"type": ["boolean", "null"]}},
         "unusual": {"unusual": _TEXT | {"description": "The feature that is unlike training."}},
     }
-    columns = {
+    columns: dict[str, Any] = {
         "grade": grade | {"description": "From least to most severe. Null with no finding."},
         "driver": {"enum": [*spec.views, None], "description": "The deciding finding's view."},
         "finding": {"type": ["integer", "null"], "description": "Its place in its list, from 0."},

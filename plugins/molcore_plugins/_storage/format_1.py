@@ -33,7 +33,9 @@ def _same(kind: str) -> Callable[[Fields], Any]:
 
 def _view_encoder(old: Fields) -> Any:
     """Its one dense matrix went column by column, and rare categories shared the last indicator."""
-    types, of_numbers, of_marks, merging = {}, [], [], []
+    types, merging = {}, []
+    of_numbers: list[int] = []
+    of_marks: list[int] = []
     for name, coder in zip(old["columns"], old["coders"], strict=True):
         start, width = len(of_numbers) + len(of_marks), coder.pop("width")
         is_category = "names" in coder
