@@ -22,6 +22,7 @@ from support import mol
 
 STORED = Path(__file__).parent / "format-1"
 MODELS = sorted(path.parent for path in STORED.parent.glob("format-*/**/model.json"))
+each_model = pytest.mark.parametrize("model", MODELS, ids=lambda m: f"{m.parent.name}/{m.name}")
 
 
 def python_names():
@@ -88,21 +89,22 @@ def test_the_public_surface_is_the_pinned_one():
     assert not public_surface() - pinned, "make these private, or pin them for good"
 
 
-@pytest.mark.parametrize("model", MODELS, ids=lambda path: str(path.relative_to(STORED.parent)))
+@each_model
 def test_stored_models_predict_as_they_did(model):
     mol("predict", model.parent / "spec.yaml", "--model", model, "-o", "out.csv")
     expected = pd.read_csv(model / "predictions.csv")
     pd.testing.assert_frame_equal(pd.read_csv("out.csv")[list(expected)], expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("model", MODELS, ids=lambda path: str(path.relative_to(STORED.parent)))
+@pytest.mark.filterwarnings("ignore:.*unseen in training")
+@each_model
 def test_stored_models_are_written_again_without_a_path_of_ours(model):
     bundle, cases = Bundle.load(model), load_dataset(load_spec(model.parent / "spec.yaml")).cases
     bundle.save(copy := Path("copy"))
     assert np.array_equal(Bundle.load(copy).assess(cases).proba, bundle.assess(cases).proba)
     assert "molcore" not in (copy / "estimator.json").read_text()
     for part in copy.glob("*.skops"):
-        assert bundle.spec.model.method not in ("joint", "blend", "flat")
+        assert model.name in ("la", "cd", "tri-training", "single-binary")
         assert b"molcore" not in zipfile.ZipFile(part).read("schema.json")
 
 

@@ -99,7 +99,7 @@ class Bundle:
             zlib.error,
         ) as error:
             raise DamagedModel(
-                f"This is not a maxordinal model, or it is damaged: {error!r}"
+                f"This is not a maxordinal model, or it is damaged: {type(error).__name__}: {error}"
             ) from None
 
     def mismatch(self, spec: Spec, kinds: dict[str, str] | None = None) -> str | None:
