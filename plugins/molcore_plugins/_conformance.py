@@ -16,6 +16,7 @@ from sklearn.model_selection import ParameterGrid
 from molcore import Cases, CoordinateDescentMOL, JointMOL, LocalApproximationMOL, MolError
 from molcore.active import Criterion, suggest
 from molcore.datasets import Simulated, make_synthetic
+from molcore.decisions import Costs, DecidingModel
 from molcore.internal import ThresholdClassifier, ViewEncoder, adapt, did_you_mean, single_findings
 from molcore.metrics import Loss, mae
 from molcore_plugins._hooks import KINDS
@@ -224,7 +225,8 @@ def _drives_training(loss: Loss) -> None:
 
 def _scores_candidates(criterion: Criterion) -> None:
     graded, pool = _data().cases[:100], _data().cases[100:]
-    model = JointMOL("kernel", random_state=0).fit(graded, _data().y[:100])
+    model = DecidingModel(JointMOL("kernel", random_state=0), [Costs(under=2)])
+    model.fit(graded, _data().y[:100])
     for query in ("case", "finding"):
         first, second = (
             suggest(

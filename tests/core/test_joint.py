@@ -97,6 +97,7 @@ def test_extreme_logits_stay_finite(a):
     [("auto", 0.11), ("trees", 0.45), ({"x": "trees", "z": "kernel"}, 0.25)],
     ids=str,
 )
+@pytest.mark.slow
 def test_each_scorer_learns(base, most):
     model = JointMOL(base, dependence=1, random_state=0).fit(TRAIN.cases, TRAIN.y)
     assert -model.score(TEST.cases, TEST.y) < most
@@ -110,6 +111,7 @@ def test_it_recovers_the_hidden_grades_of_findings():
         assert np.abs(table["grade"][table["view"] == view] - hidden).mean() < 0.25
 
 
+@pytest.mark.slow
 def test_auto_turns_to_trees_where_the_truth_is_a_staircase():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.random((900, 5)))

@@ -67,13 +67,16 @@ def test_an_unknown_name_gets_close_matches():
 @pytest.mark.parametrize(
     "name", [e.name for e in load_registry().entries if e.package == "maxordinal"]
 )
+@pytest.mark.slow
 def test_every_built_in_conforms(name):
     assert check_plugin(name) is None
 
 
+@pytest.mark.slow
 def test_the_example_plugin_conforms(example_plugin):
     lines = shell("plugins", "check", "mol-forest", PYTHONPATH=example_plugin).stdout.splitlines()
-    assert {tuple(line.split()[:2]) for line in lines} == {("ok", "forest"), ("ok", "cautious")}
+    offers = ("forest", "cautious", "case-forest", "trigrams")
+    assert {tuple(line.split()[:2]) for line in lines} == {("ok", name) for name in offers}
 
 
 @pytest.mark.parametrize(

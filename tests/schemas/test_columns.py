@@ -161,6 +161,7 @@ OPTIONS = ["number", "{min: 0, missing: [-9], map: {a: 3}}", "category", "{value
 
 @settings(max_examples=25)
 @given(st.lists(FIELDS, min_size=1, max_size=2), st.sampled_from(["", "read: {thousands: .}"]))
+@pytest.mark.slow
 def test_the_quick_reader_gives_what_the_general_one_does(fields, extra):
     for options in [*OPTIONS, "text", "tags", "date", "time"]:
         spec = parse_spec(ONE + f"columns: {{x: {options}}}\n{extra}")
