@@ -27,8 +27,8 @@ Coded = tuple[np.ndarray, list[str]]
 class Category(ColumnType):
     """An indicator for each of `names`, the most frequent first. An empty cell sets none.
 
-    Names that are phrases also get a mark for each of their `words` that other names have too, so
-    that a rare or new category can borrow from its like.
+    A name also gets a mark for each of its `words` that other names have too, so that a rare or new
+    category, such as "oval-lobulated", can borrow from its like.
     """
 
     name = "category"
@@ -51,7 +51,7 @@ class Category(ColumnType):
         remedy = "Is it an id? Leave it out. Is it free text? Give it the type 'text'."
         check_limit(len(names), MAX_CATEGORIES, f"categories in column {column.name!r}", remedy)
         counts = np.bincount(codes[codes >= 0], minlength=len(names))
-        uses = Counter(word for name in names if " " in name for word in _words(name))
+        uses = Counter(word for name in names for word in _words(name))
         words = sorted(word for word, n in uses.items() if 1 < n < len(names))
         return cls([name for _, name in sorted(zip(-counts, names, strict=True))], words)
 

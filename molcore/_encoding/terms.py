@@ -14,6 +14,8 @@ from molcore._encoding.encoded import Encoded
 from molcore._stored import stored
 
 RAMPS, MOST_RAMPS = 12, 1_200
+FINE_RAMPS, FINE_FINDINGS = 48, 3_000
+"""A view's only number gets finer ramps, if it has this many findings."""
 RAMP_SCALE, VECTOR_SCALE = 0.5, 4.0
 SAMPLE = 20_000
 
@@ -42,6 +44,7 @@ class Terms:
     def learn(cls, X: Encoded) -> Terms:
         X = spread_over(X, SAMPLE)
         n_ramps = int(np.clip(MOST_RAMPS // max(X.numbers.shape[1], 1), 2, RAMPS))
+        n_ramps = FINE_RAMPS if is_one_number(X) and len(X) >= FINE_FINDINGS else n_ramps
         knots = [_knots(values, n_ramps) for values in X.numbers.T]
         column = np.repeat(np.arange(len(knots)), [max(len(k) - 1, 0) for k in knots])
         low, high = (
@@ -52,7 +55,8 @@ class Terms:
         filled = np.maximum((~np.isnan(X.numbers)).sum(axis=0), 1)[column]
         terms = cls(column, low, high, (risen.sum(axis=0) / filled).astype(np.float32), None)
         own = np.split(terms._ramps(X.numbers), np.flatnonzero(np.diff(column)) + 1, axis=1)
-        axes = [RAMP_SCALE * np.linalg.eigh(ramps.T @ ramps)[1] for ramps in own]
+        scale = RAMP_SCALE * min(1.0, RAMPS / n_ramps) ** 0.5
+        axes = [scale * np.linalg.eigh(ramps.T @ ramps)[1] for ramps in own]
         return replace(terms, turn=sparse.csr_array(sparse.block_diag(axes), dtype=np.float32))
 
     def __call__(self, X: Encoded) -> Design:
@@ -128,11 +132,15 @@ class Design:
         return self.marks.T
 
 
+def is_one_number(X: Encoded) -> bool:
+    return bool(X.numbers.shape[1] == 1 and len(X.blocks) == X.vectors.shape[1] == 0)
+
+
 def _knots(values: np.ndarray, n_ramps: int) -> np.ndarray:
     """Quantiles, and two more in each tail, where the worst findings are."""
     if not len(values := values[~np.isnan(values)].astype(np.float32)):
         return values
     shares = np.linspace(0, 1, n_ramps + 1)
-    tails = np.array([0.1, 0.4]) / n_ramps if n_ramps == RAMPS else np.empty(0)
+    tails = np.array([0.1, 0.4]) / n_ramps if n_ramps >= RAMPS else np.empty(0)
     shares = np.concatenate([shares, tails, 1 - tails])
     return np.unique(np.quantile(values, shares, method="nearest"))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from molcore._encoding.encoded import as_encoded
+from molcore._encoding.terms import FINE_FINDINGS, is_one_number
 from molcore._threads import one_blas_thread
 from molcore.joint._kernel import KernelScorer, TunedKernel
 from molcore.joint._problem import JointProblem
@@ -19,8 +20,6 @@ from molcore.joint._trees import TreeScorer, boosters
 FEWEST_CASES = 150
 """With fewer cases than this, held-out losses are too noisy to choose by."""
 FEW_MARKS, KERNEL_MARKS, KERNEL_VIEWS = 40, 300, 12
-RAMPS_SUFFICE = 3_000
-"""With this many cases, ramps fit a view of one column as well as any kernel."""
 HEAT_LOGITS = 60_000
 
 
@@ -28,7 +27,8 @@ class AutoScorer(Scorer):
     """Races the kernel, sparse linear and tree scorers on held-out cases, and mixes their logits.
 
     A scorer that is behind after a fold is dropped, and large data is raced on a sample. The kernel
-    stays out where there are hundreds of categories or words, or more than a dozen views.
+    stays out where there are hundreds of categories or words, or more than a dozen views. It also
+    does where each view is one number, which fine ramps fit as well.
 
     Parameters
     ----------
@@ -53,11 +53,8 @@ class AutoScorer(Scorer):
                 problem, rng, choose
             )
 
-        simple = all(
-            X.numbers.shape[1] == 1 and len(X.blocks) == X.vectors.shape[1] == 0 for X in encoded
-        )
         left_out = widest > KERNEL_MARKS or len(encoded) > KERNEL_VIEWS
-        left_out |= simple and len(problem) >= RAMPS_SUFFICE
+        left_out |= all(map(is_one_number, encoded)) and len(problem) >= FINE_FINDINGS
         with one_blas_thread():
             smooth: list[TunedKernel | TunedRidge] = []
             if self.kernel or not left_out:

@@ -20,6 +20,8 @@ LEAST_GAIN, COSTLY_GAIN = 0.0005, 0.005
 BEHIND, OUTCLASSED = 1.03, 1.2
 """A scorer leaves the race once it adds nothing to the mixture and its loss is BEHIND times the
 best. Trees stop growing once they are on course for OUTCLASSED times the best."""
+DECISIVE_CASES = 2_000
+"""With this many held-out cases, a scorer that adds nothing leaves however close it is."""
 
 
 class Contender(Protocol):
@@ -69,7 +71,8 @@ class Race:
                 LEAST_GAIN if self._whole else COSTLY_GAIN,
             )
             shares = {c: float(share) for c, share in zip(contenders, found, strict=True) if share}
-            bar = BEHIND * min(map(self._loss, contenders))
+            tested = sum(len(test) for _, test in self._folds[:n_folds])
+            bar = BEHIND * min(map(self._loss, contenders)) if tested < DECISIVE_CASES else 0.0
             contenders = [c for c in contenders if c in shares or self._loss(c) < bar]
             if len(contenders) == 1:
                 break

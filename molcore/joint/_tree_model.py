@@ -16,6 +16,9 @@ from molcore._threads import boosting_threads
 
 MOST_MARKS, FEWEST_ROWS = 600, 5
 DENSE_MARKS, DENSE_CELLS = 30, 200_000
+MANY_ROWS, CACHED_TREES = 300, 40
+"""Many rows meet a few trees at a time. Those stay in the processor's cache, which saves more than
+reading the rows again costs, unless the rows are wide."""
 
 
 @stored("tree-model")
@@ -53,7 +56,12 @@ class TreeModel:
         if booster is None or not len(X):
             return np.zeros(shape)
         rows = replicated(X, self.marks, shape[1])
-        scores = booster.predict(rows, num_threads=boosting_threads(20 * rows.shape[0]))
+        n_rows, n_trees = rows.shape[0], booster.num_trees()
+        step = n_trees if n_rows < MANY_ROWS else max(CACHED_TREES, rows.size // n_rows)
+        scores = sum(
+            booster.predict(rows, first, step, num_threads=boosting_threads(20 * n_rows))
+            for first in range(0, n_trees, step)
+        )
         return np.reshape(scores, shape)
 
     @cached_property
