@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from molcore._assessment import Assessment
 from molcore._data.cases import Cases
-from molcore._data.knowledge import case_ranks, gather_knowledge
+from molcore._data.knowledge import case_ranks, case_weights, gather_knowledge
 from molcore._data.scale import UNKNOWN, to_grades
 from molcore._errors import MolError
 from molcore._methods.adapted import adapt
@@ -126,7 +126,7 @@ class DecidingModel(ClassifierMixin, BaseEstimator):
         predicted, truth = self.assess(cases).ranks, case_ranks(cases, y, self.classes_, "y")
         if not (both := (predicted != UNKNOWN) & (truth != UNKNOWN)).any():
             raise MolError("There is nothing to score: no graded case has a finding.")
-        weight = None if sample_weight is None else np.asarray(sample_weight)[both]
+        weight = case_weights(cases, sample_weight)[both]
         return -float(np.average(self.costs_[truth[both], predicted[both]], weights=weight))
 
     def explain(self, cases: Cases) -> Any:

@@ -57,7 +57,8 @@ class Registry:
         if not found:
             names = sorted({entry.name for entry in self.entries if entry.kind == kind})
             message = f"There is no {kind} {name!r}.{did_you_mean(name, names)}"
-            installed = f"{message} Installed: {', '.join(names)}."
+            offered = ", ".join(names) or "none. Install maxordinal again, to register its own"
+            installed = f"{message} Installed: {offered}."
             raise MolError("\n".join([installed, *map(str, self.failures)]))
         return found[0]
 
