@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
-from molcore import CoordinateDescentMOL, JointMOL
+from molcore import BlendedMOL, CoordinateDescentMOL, JointMOL
 from molcore.active import suggest
 from molcore.datasets import make_synthetic
 from molcore.ordinal import FrankHall
@@ -85,6 +85,8 @@ def million():
     found["gigabytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     found["predict"], grades = timed(model.predict, test.cases)
     found["excess"] = np.abs(grades - test.y).mean() / np.abs(test.bayes_grades - test.y).mean()
+    found["blend"], blend = timed(BlendedMOL(random_state=0).fit, train.cases, train.y)
+    found["blend_excess"] = blend.score(test.cases, test.y) / -np.abs(grades - test.y).mean()
     found["proba"], _ = timed(model.predict_proba, test.cases)
     found["suggest"], _ = timed(lambda: suggest(model, test.cases, 100, graded=train.cases[:1000]))
     params = {"objective": "multiclass", "num_class": len(train.scale), "verbose": -1}
@@ -101,7 +103,9 @@ def rows(names, seeds):
         yield "Predict 1M cases / that LightGBM model", ratio(r["predict"], r["rival_predict"]), "1"
         yield "Fit on 1M cases / on 100,000", ratio(r["fit"], r["tenth"]), "12"
         yield "MAE after 1M cases / the floor", f"{r['excess']:.3f}", "1.03"
-        yield "Peak memory of that fit, with 2M cases held", f"{r['gigabytes']:.1f} GB", "3 GB"
+        yield "Fit of blend on 1M cases / LightGBM's", ratio(r["blend"], r["rival_fit"]), "0.5"
+        yield "MAE of blend after 1M cases / joint's", f"{r['blend_excess']:.3f}", "1.03"
+        yield "Peak memory of joint's fit, with 2M cases held", f"{r['gigabytes']:.1f} GB", "3 GB"
         yield "Suggest 100 of 1M / predict_proba", ratio(r["suggest"], r["proba"]), "20"
     with threadpool_limits(1):
         for early in (False, True) if "descent" in names else ():

@@ -10,7 +10,7 @@ import numpy as np
 
 from molcore._assessment import Capabilities, most_responsible
 from molcore._data.cases import Cases
-from molcore._data.knowledge import Knowledge, Units
+from molcore._data.knowledge import Knowledge
 from molcore._data.scale import grade_probabilities, in_order
 from molcore._data.segments import Segments
 from molcore._data.splits import sample
@@ -20,12 +20,16 @@ from molcore._methods.per_finding import Graded
 from molcore._stored import stored
 from molcore._threads import one_blas_thread
 from molcore.joint._estimator import JointMOL
+from molcore.joint._likelihood import Pooled
 from molcore.joint._problem import JointProblem
 from molcore.joint._scorer import HELD_OUT_CASES, Spare, logits_of
 
 FEWEST_CASES = 50
-STANDARD_ERRORS = 0.5
-"""The case-level model gets a share only if its gain is this many standard errors."""
+USUAL_SHARE, USUAL_SPREAD, LEAST_SHARE = 0.4, 0.2, 0.1
+"""The prior's mean and deviation for the case-level model's share, and the least it is given."""
+TRIAL_CASES, OUTCLASSED = 10_000, 1.3
+"""With over three times this many cases, the case-level model is first tried on a sample. It is
+not fitted to all if its score there is OUTCLASSED times the joint model's."""
 
 
 @stored("blend", without=("base",))
@@ -36,8 +40,8 @@ class BlendedMOL(JointMOL):
     than either part. The weight comes from held-out loss, so where the rule does hold, the joint
     model gets all of it. The price is that adding a finding can lower a case's grade.
 
-    Findings are graded by the joint part, and then moved together until they add up to the case's
-    probabilities. The deciding finding has the case's grade, and no finding has a higher one.
+    Findings are graded by the joint part, and then follow the case as far as they are responsible
+    for it. The deciding finding has the case's grade, and no finding has a higher one.
 
     The parameters are those of `JointMOL`.
 
@@ -63,12 +67,17 @@ class BlendedMOL(JointMOL):
         if len(units) < FEWEST_CASES:
             return
         features = self._encode(cases, units, knowledge)
-        model, flat_spares = CaseLevelModel.fit(features, units, rng)
-        problem = JointProblem(features, units, self.dependence_)
-        problem = problem._take(sample(len(problem), HELD_OUT_CASES, rng))
-        joint = _held_out(problem, spares, _joint_above)
-        flat = _held_out(problem, flat_spares, _flat_above)
-        self.joint_share_ = _best_share(joint, flat, problem._units)
+        whole = JointProblem(features, units, self.dependence_)
+        test = whole._take(sample(len(whole), HELD_OUT_CASES, rng))
+        joint = _misses(test, spares, _joint_above)
+        trials = [whole._sample(TRIAL_CASES, rng)] if len(whole) > 3 * TRIAL_CASES else []
+        for train in [*trials, whole]:
+            model, flat_spares = CaseLevelModel.fit(train.features, train._units, rng)
+            flat = _misses(test, flat_spares, _flat_above)
+            both = ~np.isnan(joint + flat).any(axis=1)
+            if (flat[both] ** 2).sum() > OUTCLASSED * (joint[both] ** 2).sum():
+                return
+        self.joint_share_ = _best_share(joint[both], flat[both], test._units.group[both])
         self.case_level_ = model if self.joint_share_ < 1 else None
 
     def _assess_chunk(self, cases: Cases, with_findings: bool) -> Verdicts:
@@ -85,7 +94,7 @@ class BlendedMOL(JointMOL):
         if not with_findings:
             return ranks, proba, {}
         if self.case_level_ is not None:
-            graded = self._adding_up(graded, pooled.log_u, pooled.log_T, above)
+            graded = self._following(graded, pooled, above)
         by_view = self._by_view(graded, ranks)
         views, rows = most_responsible(cases, {v: own.responsibility for v, own in by_view.items()})
         for view, own in by_view.items():
@@ -93,15 +102,17 @@ class BlendedMOL(JointMOL):
             own.ranks[rows[views == view]] = ranks[views == view]
         return ranks, proba, by_view
 
-    def _adding_up(
-        self, graded: Graded, log_u: dict[str, np.ndarray], log_T: np.ndarray, above: np.ndarray
-    ) -> Graded:
-        """The findings with each u_ik scaled so that, pooled, they give `above`."""
-        scaling = np.log(-np.log1p(-above.clip(1e-200, 1 - 1e-15))) - log_T
+    def _following(self, graded: Graded, pooled: Pooled, above: np.ndarray) -> Graded:
+        """Each log u_ik takes its share of the move in log T_k, and never exceeds the new one.
+
+        To move all findings in full would wreck those of large cases, whose T_k is vast.
+        """
+        log_T = np.log(-np.log1p(-above.clip(1e-200, 1 - 1e-15)))
         ranks, logits = {}, {}
         for view, segments in graded.segments.items():
-            u = np.exp((log_u[view] + segments.spread(scaling)).clip(-500, None))
-            logits[view] = in_order(np.log(np.expm1(u)))
+            log_u, old, new = pooled.log_u[view], *map(segments.spread, (pooled.log_T, log_T))
+            moved = log_u + np.exp(pooled.a * (log_u - old)) * (new - old)
+            logits[view] = in_order(np.log(np.expm1(np.exp(moved.clip(-500, new)))))
             ranks[view] = self._ranks_of(logits[view])
         return replace(graded, ranks=ranks, logits=logits)
 
@@ -117,8 +128,11 @@ def _flat_above(model: CaseLevelModel, problem: JointProblem) -> np.ndarray:
     return model.above({v: (X, segments[v]) for v, X in problem.features.items()}, len(problem))
 
 
-def _held_out(problem: JointProblem, spares: Iterable[Spare], predict: Any) -> np.ndarray:
-    """P(grade > k), each from a model that has not seen the case's group; NaN if all have."""
+def _misses(problem: JointProblem, spares: Iterable[Spare], predict: Any) -> np.ndarray:
+    """Weighted errors of P(grade > k), whose squares sum to the ranked probability score.
+
+    Each is that of a model that has not seen the case's group; NaN if all have.
+    """
     above = np.full((len(problem), problem.n_thresholds), np.nan)
     with one_blas_thread():
         spares = list(spares)
@@ -126,21 +140,17 @@ def _held_out(problem: JointProblem, spares: Iterable[Spare], predict: Any) -> n
         rows = np.flatnonzero(np.isnan(above[:, 0]) & ~np.isin(problem._units.group, spare.seen))
         if len(rows):
             above[rows] = predict(spare.models, problem._take(rows))
-    return above
+    is_above, is_not = problem._sides
+    return np.asarray(np.sqrt(is_above + is_not) * (above - (is_above > 0)))
 
 
-def _best_share(joint: np.ndarray, flat: np.ndarray, units: Units) -> float:
-    """The joint model's share at the least ranked probability score."""
-    used, k = ~np.isnan(joint + flat).any(axis=1), np.arange(joint.shape[1])
-    if used.sum() < FEWEST_CASES:
+def _best_share(joint: np.ndarray, flat: np.ndarray, group: np.ndarray) -> float:
+    """The joint model's share at the least score, drawn to the usual one as far as it is unsure."""
+    step = flat - joint
+    if len(step) < FEWEST_CASES or not (curvature := (step**2).sum()):
         return 1.0
-    truth = k < units.low[used, None]
-    weight = units.weight[used, None] * (truth | (k >= units.high[used, None]))
-    miss, step = joint[used] - truth, flat[used] - joint[used]
-    flat_share = np.clip(-(weight * miss * step).sum() / ((weight * step**2).sum() + 1e-12), 0, 1)
-    gain = (weight * (miss**2 - (miss + flat_share * step) ** 2)).sum(axis=1)
-    return (
-        float(1 - flat_share)
-        if gain.sum() > STANDARD_ERRORS * gain.std() * np.sqrt(len(gain))
-        else 1.0
-    )
+    best = -(joint * step).sum() / curvature
+    slopes = np.bincount(group, ((joint + best * step) * step).sum(axis=1))
+    trust = USUAL_SPREAD**2 / (USUAL_SPREAD**2 + (slopes**2).sum() / curvature**2)
+    flat_share = trust * best + (1 - trust) * USUAL_SHARE
+    return 1.0 if flat_share < LEAST_SHARE else float(max(1 - flat_share, 0))

@@ -13,6 +13,7 @@ from molcore.joint._problem import JointProblem, Logits
 
 WORTH = 2.0
 """A part must lower the held-out loss by this many nats to be kept."""
+LARGE_SHARE = 0.15
 
 
 @stored("mixture")
@@ -38,16 +39,17 @@ class Mixture:
 
 
 def best_shares(
-    tests: list[JointProblem], held_out: list[list[Logits]], least_gain: float
+    tests: list[JointProblem], held_out: list[list[Logits]], least_gain: float, cheap: bool = False
 ) -> np.ndarray:
     """Each part's share, where `held_out[part][fold]` are its logits on `tests[fold]`.
 
-    A part gets none unless it lowers the loss by the share `least_gain`.
+    A part gets none unless it lowers the loss by the share `least_gain`. If parts are `cheap`, one
+    with a LARGE_SHARE stays regardless: few cases cannot show the gain of a mean, but it is there.
     """
     used = list(range(len(held_out)))
     loss, shares = _optimum(tests, held_out)
-    while len(used) > 1:
-        fewer = [[part for part in used if part != gone] for gone in used]
+    while len(used) > 1 and (spare := np.compress(~(cheap & (shares >= LARGE_SHARE)), used)).size:
+        fewer = [[part for part in used if part != gone] for gone in spare]
         found = [_optimum(tests, [held_out[part] for part in parts]) for parts in fewer]
         best = int(np.argmin([each for each, _ in found]))
         if found[best][0] > loss + max(WORTH, least_gain * loss):

@@ -65,13 +65,14 @@ class Race:
         for n_folds in sorted({1, min(3, len(self._folds)), len(self._folds)}):
             self._advance(contenders, n_folds)
             held_out = [[attempt.held_out for attempt in self._attempts[c]] for c in contenders]
+            tested = sum(len(test) for _, test in self._folds[:n_folds])
             found = best_shares(
                 [test for _, test in self._folds[:n_folds]],
                 held_out,
                 LEAST_GAIN if self._whole else COSTLY_GAIN,
+                cheap=tested < DECISIVE_CASES,
             )
             shares = {c: float(share) for c, share in zip(contenders, found, strict=True) if share}
-            tested = sum(len(test) for _, test in self._folds[:n_folds])
             bar = BEHIND * min(map(self._loss, contenders)) if tested < DECISIVE_CASES else 0.0
             contenders = [c for c in contenders if c in shares or self._loss(c) < bar]
             if len(contenders) == 1:

@@ -83,6 +83,7 @@ class Booster:
         rng: np.random.Generator,
         randomised: bool = False,
     ) -> None:
+        logger.info("  growing randomised trees" if randomised else "  growing trees")
         self._marks = {view: common_marks(X) for view, X in problem.features.items()}
         self._randomised = randomised
         self._settings, self._rng, self._seed = settings, rng, int(rng.integers(2**30))
@@ -92,7 +93,6 @@ class Booster:
         self, train: JointProblem, test: JointProblem | None, bar: float = np.inf
     ) -> Attempt:
         """Grow trees until the loss on `test` stops falling, or will clearly not near `bar`."""
-        logger.info("  growing trees on one fold")
         start, watched = train.initial_logits(), train if test is None else test
         params = self._params(train)
         views = {

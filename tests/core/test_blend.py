@@ -1,15 +1,16 @@
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import logit
 
 from molcore import BlendedMOL, Cases, FlatModel, JointMOL
 from molcore._data.segments import Segments
 from molcore._encoding.view import ViewEncoder
-from molcore._methods.case_level import pooled
+from molcore._methods.blend import _best_share
+from molcore._methods.case_level import CaseLevelModel, pooled
 from molcore.datasets import make_synthetic
 from molcore.internal import all_scores
-from molcore.joint._likelihood import Pooled
 
 
 @pytest.fixture(scope="module")
@@ -50,10 +51,43 @@ def test_the_grades_of_findings_never_contradict_their_cases(averaged, blend):
     by_case = result.findings.groupby("case")
     deciding = result.findings.loc[by_case["responsibility"].idxmax(), "grade"]
     assert by_case["grade"].max().tolist() == deciding.tolist() == result.cases["grade"].tolist()
-    above = result.by_view["v"].proba[:, :0:-1].cumsum(axis=1)[:, ::-1].clip(1e-12, 1 - 1e-12)
-    segments = {"v": Segments(averaged[2].case_index("v"))}
-    together = Pooled({"v": logit(above)}, segments, (500, 2), blend.dependence_).above
-    assert np.abs(together - (1 - result.proba.cumsum(axis=1)[:, :-1])).mean() < 1e-3
+    own, owner = result.by_view["v"].proba, averaged[2].case_index("v")
+    assert (own.cumsum(axis=1) > result.proba.cumsum(axis=1)[owner] - 1e-9).all()
+    alone = np.bincount(owner)[owner] == 1
+    assert np.allclose(own[alone], result.proba[owner[alone]])
+
+
+def test_the_size_of_a_case_does_not_drag_its_findings_down(blend):
+    """The joint part is all but sure of the large case, and the case-level part is not."""
+    table = pd.DataFrame({"case": 0, "x": [2.0] * 30 + [-2.0] * 200})
+    cases, joint = Cases.from_findings({"v": table}, "case"), copy.copy(blend)
+    joint.case_level_, mostly_joint = None, copy.copy(blend)
+    mostly_joint.joint_share_ = 0.9
+    before, after = (model.assess(cases).by_view["v"].proba for model in (joint, mostly_joint))
+    assert np.abs(after - before).max() < 0.11
+
+
+@pytest.mark.parametrize(("n_groups", "least", "most"), [(4_000, 0.2, 0.3), (4, 0.35, 0.6)])
+def test_the_share_is_nearer_the_usual_one_the_fewer_groups_say_otherwise(n_groups, least, most):
+    group = np.arange(4_000) % n_groups
+    step = np.random.default_rng(0).normal(size=(4_000, 1))
+    best_flat_share = 0.75 + np.where(group % 2, 0.6, -0.6)[:, None]
+    joint = -best_flat_share * step
+    assert least < _best_share(joint, joint + step, group) < most
+
+
+def test_a_case_level_model_that_is_outclassed_on_a_sample_is_not_fitted_to_all(monkeypatch):
+    sizes, fit = [], CaseLevelModel.fit
+
+    def counted(features, units, rng):
+        sizes.append(len(units))
+        return fit(features, units, rng)
+
+    monkeypatch.setattr("molcore._methods.blend.TRIAL_CASES", 200)
+    monkeypatch.setattr(CaseLevelModel, "fit", counted)
+    data = make_synthetic("C2,5H3,5", 700, random_state=0)
+    assert BlendedMOL("kernel", random_state=0).fit(data.cases, data.y).joint_share_ == 1
+    assert sizes == [200]
 
 
 def test_a_cases_row_is_what_pandas_makes_of_its_findings():

@@ -126,8 +126,9 @@ def test_rare_categories_are_told_apart_in_the_dense_matrix_too():
     assert len(np.unique(X, axis=0)) == 900
 
 
-def test_a_new_category_borrows_from_those_that_share_its_words():
-    names = [f"{state} {part}" for state in ("broken", "dirty") for part in "abcdefg"] * 10
+@pytest.mark.parametrize("gap", " -")
+def test_a_new_category_borrows_from_those_that_share_its_words(gap):
+    names = [state + gap + part for state in ("broken", "dirty") for part in "abcdefg"] * 10
     model = JointMOL("sparse-linear").fit(cases_of(names), ["broken" in name for name in names])
     with pytest.warns(MolWarning, match="Only their words count"):
         assert model.predict(cases_of(["broken z", "dirty z"])).tolist() == [True, False]

@@ -67,6 +67,20 @@ def test_a_mixture_keeps_the_parts_that_err_differently_and_drops_noise():
     assert best_shares([problem], parts, 0.0) == pytest.approx([0.5, 0.5, 0], abs=0.12)
 
 
+def test_a_cheap_part_with_a_large_share_stays_though_its_gain_is_unproven():
+    problem, X, _ = problem_of(3, 1)
+    truth = (X @ [1, 0, 2, 0, -1, 0])[:, None] + [0.5, -1.2]
+    parts = [[{"v": truth}], [{"v": truth}]]
+    assert sorted(best_shares([problem], parts, 0.0)) == [0, 1]
+    assert best_shares([problem], parts, 0.0, cheap=True) == pytest.approx([0.5, 0.5])
+
+
+def test_a_lone_number_is_fitted_to_a_cut_between_the_usual_ramps():
+    x = np.random.default_rng(0).random(4_000)
+    cases, y = Cases.from_wide(pd.DataFrame({"x": x}), {"v": ["x"]}), (x > 0.52) & (x < 0.57)
+    assert JointMOL("sparse-linear", random_state=0).fit(cases, y).score(cases, y) > -0.02
+
+
 def test_the_joined_booster_is_the_mean_of_the_folds():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"x": rng.random(300), "kind": rng.choice(list("abc"), 300)})
@@ -74,7 +88,7 @@ def test_the_joined_booster_is_the_mean_of_the_folds():
         Cases.from_wide(table, {"v": list(table)}),
         (table["x"] > 0.5) + (table["kind"] == "a") * 1,
     )
-    model = JointMOL(TreeScorer(max_rounds=10), random_state=0).fit(cases, y)
+    model = JointMOL(TreeScorer(max_rounds=25), random_state=0).fit(cases, y)
     trees, X = model.models_["v"], model.encoders_["v"].encode(table)
     each = [
         lgb.Booster(model_str=text).predict(replicated(X, trees.marks, 2)) for text in trees.texts
