@@ -90,13 +90,14 @@ class PretrainedPictures(_Pretrained):
     """The patches' mean and spread, and the mean of the middle ones, at four depths.
 
     The last layer knows what a picture shows; a grade often lies in texture, which the earlier
-    layers keep. Pictures are scaled to squares of `side_`: their usual size, within SIDES.
+    layers keep. Pictures are scaled to squares of `side_`, within SIDES. Small ones are enlarged
+    by half, so that a patch covers finer texture.
     """
 
     def _learn(self, values: list[Any]) -> None:
         some = spread_over(np.fromiter(values, object), 50)
         usual = np.median([max(open_picture(value).size) for value in some] or [0])
-        self.side_ = int(np.clip(usual, *SIDES)) // 28 * 28
+        self.side_ = int(np.clip(1.5 * usual, *SIDES)) // 28 * 28
 
     def _content(self, value: Any) -> bytes:
         return picture_bytes(value)

@@ -45,6 +45,15 @@ def test_pictures_are_learned_from_and_each_is_embedded_once(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("size", "side"), [((8, 8), 56), ((112, 90), 168), ((600, 900), 224)])
+def test_small_pictures_are_enlarged_and_large_ones_reduced(size, side):
+    needs_torch()
+    Image.new("L", size).save("plain.png")
+    encoder = pretrained.PretrainedPictures("facebook/dinov2-small").fit(["plain.png"])
+    assert encoder.side_ == side
+
+
+@pytest.mark.slow
 def test_sentence_embeddings_carry_over_to_words_that_training_lacked():
     needs_torch()
     harmless = ["a small scratch", "a faint stain", "slightly dusty", "a tiny chip", "faded paint"]
