@@ -58,11 +58,10 @@ class TreeModel:
         rows = replicated(X, self.marks, shape[1])
         n_rows, n_trees = rows.shape[0], booster.num_trees()
         step = n_trees if n_rows < MANY_ROWS else max(CACHED_TREES, rows.size // n_rows)
-        scores = sum(
-            booster.predict(rows, first, step, num_threads=boosting_threads(20 * n_rows))
-            for first in range(0, n_trees, step)
-        )
-        return np.reshape(scores, shape)
+        scores = np.zeros(n_rows)
+        for first in range(0, n_trees, step):
+            scores += booster.predict(rows, first, step, num_threads=boosting_threads(20 * n_rows))
+        return scores.reshape(shape)
 
     @cached_property
     def _all_trees(self) -> lgb.Booster | None:
