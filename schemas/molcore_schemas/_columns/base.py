@@ -96,7 +96,7 @@ class Proposal:
 
 
 class ColumnType(ABC):
-    """Reads one column. A subclass needs `name`, `dtype`, `value` and `recognise`.
+    """Reads one column. A subclass needs `name`, `dtype` and `value`.
 
     Parameters
     ----------
@@ -121,9 +121,9 @@ class ColumnType(ABC):
         """The value of one filled cell, or None if it means no value. Raises `Unreadable`."""
 
     @classmethod
-    @abstractmethod
     def recognise(cls, sample: Sample) -> Proposal | None:
         """What to draft if the column seems to have this type, and None otherwise."""
+        return None
 
     @cached_property
     def rules(self) -> list[Rule]:
