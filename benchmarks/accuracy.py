@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from harness import arguments, kept, of_simulated, print_table, real_data, timed
+from harness import arguments, fitted, kept, of_simulated, print_table, real_data, timed
 
 from molcore import BlendedMOL, Cases, FlatModel, JointMOL
 from molcore.datasets import SYNTHETIC_SETS, make_synthetic
@@ -25,7 +25,9 @@ def simulated(name, single_view, seed, turned):
     }
     if not turned:
         models |= {"blend": BlendedMOL(scale=data.scale), "flat": FlatModel(scale=data.scale)}
-    fits = {key: train.fit(model.set_params(random_state=seed)) for key, model in models.items()}
+    fits = {
+        key: fitted(train, model.set_params(random_state=seed)) for key, model in models.items()
+    }
     return {"floor": test.bayes_floor, **{k: -m.score(cases, test.y) for k, m in fits.items()}}
 
 
@@ -43,7 +45,7 @@ def real(name, method, seed, fold):
     """One of five folds, by group, with the grades of findings hidden from training."""
     data = real_data(name)
     train, test = (
-        data[rows] for rows in group_folds(data.groups, 5, np.random.default_rng(seed))[fold]
+        data[rows] for rows in group_folds(data.group_codes, 5, np.random.default_rng(seed))[fold]
     )
     train = replace(train, cases=train.cases.with_finding_grades(None))
     model = {"joint": JointMOL, "flat": FlatModel}[method](scale=data.scale, random_state=seed)

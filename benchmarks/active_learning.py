@@ -3,7 +3,7 @@
 from functools import cache
 
 import numpy as np
-from harness import RECORDS, ROOT, arguments, kept, of_simulated, print_table, real_data
+from harness import RECORDS, ROOT, arguments, fitted, kept, of_simulated, print_table, real_data
 from matplotlib.figure import Figure
 from skactiveml.classifier import SklearnClassifier
 from skactiveml.pool import Badge, Falcun
@@ -33,7 +33,7 @@ def pool_and_test(name, seed):
             of_simulated(make_synthetic(name, n, single_view=0.4, random_state=s)) for n, s in draws
         ]
     data, rng = real_data(name), np.random.default_rng(seed)
-    sides = group_split(data.groups, 0.3, rng)
+    sides = group_split(data.group_codes, 0.3, rng)
     return [data[rows[sample(len(rows), MOST_CASES, rng)]] for rows in sides]
 
 
@@ -83,7 +83,7 @@ def curve(name, strategy, seed):
     scorer = "kernel" if name in SIMULATED else SCORERS.get(name, "sparse-linear")
 
     def fit(graded):
-        return graded.fit(JointMOL(scorer, scale=pool.scale, random_state=seed))
+        return fitted(graded, JointMOL(scorer, scale=pool.scale, random_state=seed))
 
     return learning_curve(fit, pool, test, pick, sizes_of(name, strategy), seed, LOSSES["mae"])
 

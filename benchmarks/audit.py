@@ -6,7 +6,7 @@ import numpy as np
 from harness import RECORDS, arguments, kept, print_table, real_data
 
 from molcore.internal import collected_warnings, sample
-from molcore_flows._learning.recipe import Recipe
+from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._reviewing.audit import doubts
 from molcore_plugins import load_registry
 from molcore_schemas.internal import ModelSpec

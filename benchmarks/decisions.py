@@ -9,7 +9,7 @@ of ranges of the same coverage.
 
 import numpy as np
 import pandas as pd
-from harness import SPECS, arguments, folds_of, kept, print_table
+from harness import SPECS, arguments, fitted, folds_of, kept, print_table
 
 from molcore import BlendedMOL, FlatModel
 from molcore.decisions import DecidingModel, Flag, Range
@@ -26,9 +26,9 @@ def predictions(name, fold, seed):
     settings = {"scale": train.scale, "random_state": seed}
     with collected_warnings():
         blend = BlendedMOL("sparse-linear", **settings)
-        model = train.fit(DecidingModel(blend, decisions, random_state=seed))
+        model = fitted(train, DecidingModel(blend, decisions, random_state=seed))
         table = model.assess(test.cases).cases
-        flat = train.fit(FlatModel(**settings)).assess(test.cases).proba
+        flat = fitted(train, FlatModel(**settings)).assess(test.cases).proba
         unusual = unusual_among(test.cases, model, train.cases, np.random.default_rng(seed))
     columns = {column: table[column].astype(int) for column in ("flag", "low", "high")}
     columns |= {"truth": test.ranks, "unusual": pd.notna(unusual), "flat": chances_above(flat)}

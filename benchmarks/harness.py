@@ -20,8 +20,7 @@ import pandas as pd
 
 from molcore import Cases
 from molcore.internal import finding_ranks, group_folds
-from molcore_flows._learning.fitting import Examples
-from molcore_schemas import load_spec
+from molcore_schemas import Dataset, load_spec
 from molcore_schemas.internal import load_records
 
 ROOT = Path(__file__).parent.parent
@@ -74,8 +73,12 @@ def print_table(header, rows):
         print("| " + " | ".join(cells) + " |", flush=True)
 
 
+def fitted(train, estimator):
+    return estimator.fit(train.training_cases, train.y)
+
+
 def of_simulated(data):
-    return Examples(data.cases, data.y - 1, data.y - 1, data.scale)
+    return Dataset.from_cases(data.cases, data.y - 1, data.y - 1, data.scale)
 
 
 @cache
@@ -86,7 +89,7 @@ def real_data(name):
         table = pd.read_csv(folder / "mil" / f"{name}.csv", header=None)
         y = table.groupby(1)[0].max().clip(lower=0)
         cases = Cases.from_findings({"instance": table.drop(columns=0)}, 1, y.index)
-        return Examples(cases, y.to_numpy(), y.to_numpy(), [0, 1])
+        return Dataset.from_cases(cases, y.to_numpy(), y.to_numpy(), [0, 1])
     example, subfolder = SPECS[name]
     if name == "knees":  # the pictures come in an archive
         if not (RESULTS / "knees" / "knees.csv").exists():
@@ -108,14 +111,14 @@ def real_data(name):
         findings = {"flaw": grades.to_numpy()[cases.findings("flaw").index]}
     y = np.clip(low, first, last) - first
     known = {v: np.clip(r, first, last) - first for v, r in findings.items() if (r >= 0).any()}
-    return Examples(cases.with_finding_grades(known), y, y, list(range(last - first + 1))).only(
-        keep
-    )
+    return Dataset.from_cases(
+        cases.with_finding_grades(known), y, y, list(range(last - first + 1))
+    )[keep]
 
 
 def folds_of(name, n_folds, seed):
     """(train, test) pairs that keep groups whole. Training never sees the grades of findings."""
     data = real_data(name)
     hidden = replace(data, cases=data.cases.with_finding_grades(None))
-    folds = group_folds(data.groups, n_folds, np.random.default_rng(seed))
+    folds = group_folds(data.group_codes, n_folds, np.random.default_rng(seed))
     return [(hidden[train], data[test]) for train, test in folds]

@@ -13,8 +13,8 @@ from molcore import BlendedMOL, CoordinateDescentMOL, JointMOL
 from molcore.active import suggest
 from molcore.datasets import make_synthetic
 from molcore.ordinal import FrankHall
-from molcore_flows._learning.fitting import tune
-from molcore_flows._learning.recipe import Recipe
+from molcore_flows._fitting.fitting import fit, tune
+from molcore_flows._fitting.recipe import Recipe
 from molcore_plugins import load_registry
 from molcore_schemas.internal import ModelSpec
 
@@ -68,7 +68,7 @@ def joint(seed):
     examples, views = of_simulated(train), dict.fromkeys(train.cases.views)
     recipe = Recipe.resolve(ModelSpec(method="cd"), views, train.scale, seed, load_registry())
     ours, _ = timed(JointMOL(random_state=seed).fit, train.cases, train.y)
-    return [ours, timed(lambda: examples.fit(recipe.build(tune(recipe, examples, n_folds=2))))[0]]
+    return [ours, timed(lambda: fit(recipe, tune(recipe, examples, n_folds=2), examples))[0]]
 
 
 def side_by_side(cases):

@@ -24,6 +24,8 @@ BUILT_FOR_THE_USER = (
     "JointProblem",
     "Spec",
 )
+# These have further members, which serve the flows and may change.
+ONLY = {"Spec": (), "Dataset": ("at_least", "at_most", "digest", "skipped", "y")}
 KINDS = "| Kind | Fields | Holds |\n|---|---|---|\n"
 
 
@@ -44,6 +46,8 @@ def members(cls, shown):
     """Each public method and property that this project defines; once only, if it is inherited."""
     owners = [owner for owner in cls.__mro__ if owner.__module__.startswith("molcore")]
     for name in sorted({name for owner in owners for name in vars(owner) if name[0] != "_"}):
+        if name not in ONLY.get(cls.__name__, [name]):
+            continue
         member = getattr(cls, name)
         is_method = inspect.ismethod(member) or inspect.isfunction(member)
         is_field = name in getattr(cls, "__dataclass_fields__", ())
@@ -77,7 +81,7 @@ def api():
                 inspect.isclass(value) and issubclass(value, Exception)
             )
             parts += [f"### {name}\n", *([] if bare else [f"`{call(name, value)}`\n"]), text(value)]
-            parts += members(value, shown) if inspect.isclass(value) and name != "Spec" else []
+            parts += members(value, shown) if inspect.isclass(value) else []
     return "\n".join(parts)
 
 

@@ -5,32 +5,69 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-
-NO_FINDING = "cases have no finding, so they get no grade"
+from typing import Self
 
 
 class MolError(ValueError):
-    """Input that cannot be used. The message says what is wrong and how to mend it."""
+    """Input that cannot be used. The message says what is wrong and how to mend it.
+
+    Attributes
+    ----------
+    code : str
+        A stable name for the kind of problem. Programs match this, and not the message.
+    """
+
+    code = "invalid-input"
+
+    def __init__(self, *args: object, code: str | None = None, shareable: str | None = None):
+        super().__init__(*args)
+        self.code, self._shareable = code or self.code, shareable
+
+    @property
+    def shareable(self) -> str:
+        """The message without any id or value of a single case, for logs and notifications."""
+        return self._shareable or str(self)
+
+
+class Notice(str):
+    """The text of a warning, with a `code` and a `shareable` form as `MolError` has them."""
+
+    code: str
+    shareable: str
+
+    def __new__(cls, text: str, code: str = "", shareable: str | None = None) -> Self:
+        notice = super().__new__(cls, text)
+        notice.code, notice.shareable = code, shareable or str(text)
+        return notice
 
 
 class MolWarning(UserWarning):
-    """Something that may make a grade less trustworthy."""
+    """Something worth knowing that does not make the result wrong. `code` names its kind."""
+
+    @property
+    def code(self) -> str:
+        return str(self.args[0].code)
 
 
-_collector: ContextVar[list[str] | None] = ContextVar("collector", default=None)
+_collector: ContextVar[list[Notice] | None] = ContextVar("collector", default=None)
 
 
-def warn(message: str) -> None:
-    if (messages := _collector.get()) is None:
-        warnings.warn(message, MolWarning, stacklevel=3)
-    elif message not in messages:
-        messages.append(message)
+def warn(code: str, message: str, private: str = "") -> None:
+    """`private` follows the message. Ids and values of single cases belong there."""
+    issue(Notice(f"{message} {private}".strip(), code, message))
+
+
+def issue(notice: Notice) -> None:
+    if (notices := _collector.get()) is None:
+        warnings.warn(notice, MolWarning, stacklevel=4)
+    elif notice not in notices:
+        notices.append(notice)
 
 
 @contextmanager
-def collected_warnings() -> Iterator[list[str]]:
+def collected_warnings() -> Iterator[list[Notice]]:
     """Our warnings go into a list, each once, and are not shown. Other threads keep their own."""
-    messages: list[str] = []
+    messages: list[Notice] = []
     token = _collector.set(messages)
     try:
         yield messages

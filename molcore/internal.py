@@ -7,7 +7,7 @@ from molcore._data.reshaping import describe, single_findings, with_encoders, wi
 from molcore._data.scale import UNKNOWN, grade_probabilities, resolve_scale, to_grades, to_ranks
 from molcore._data.segments import Segments
 from molcore._data.splits import group_codes, group_folds, group_split, sample
-from molcore._errors import NO_FINDING, collected_warnings, did_you_mean, listed, warn
+from molcore._errors import Notice, collected_warnings, did_you_mean, issue, listed, warn
 from molcore._evaluation.agreement import Agreement, fault_of_batch
 from molcore._evaluation.drift import drift, profile
 from molcore._evaluation.importance import feature_importance

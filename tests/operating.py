@@ -13,7 +13,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._models.catalogue import Catalogue
+from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._runtime.tracking import Tracker
 from support import ROOT, eventually, read_until
 
@@ -24,7 +24,7 @@ SEVERE_CASE = {"cases": [{"id": "007", "a": [{"a1": 2.5, "a2": 1}], "b": []}]}
 def registry(empty_home, *methods):
     """The model `wide`, with a version of each pinned model. The first is champion."""
     shutil.copytree(empty_home, os.environ["MOL_HOME"], dirs_exist_ok=True)
-    catalogue = Catalogue(Tracker(), "wide")
+    catalogue = ModelRegistry(Tracker(), "wide")
     bundles = {name: Bundle.load(ROOT / "tests" / "format-1" / name) for name in set(methods)}
     for method in methods:
         with catalogue.tracker.run("wide", "train") as run:

@@ -14,7 +14,7 @@ import yaml
 
 from molcore_flows._cli import app
 from molcore_flows._demo import write_demo
-from molcore_flows._models.catalogue import Catalogue
+from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._models.requests import answer
 from molcore_flows._runtime.tracking import Tracker
 from molcore_schemas import Spec
@@ -55,7 +55,7 @@ def test_examples_run(page, monkeypatch):
         elif language == "yaml":
             assert set(yaml.safe_load(code)) <= set(Spec.model_fields)
         elif language == "json":
-            reply = answer(Catalogue(Tracker(), "demo").load(1), json.loads(code))
+            reply = answer(ModelRegistry(Tracker(), "demo").load(1), json.loads(code))
             assert reply.loc[0, ["grade", "driver", "finding"]].tolist() == ["replace", "crack", 1]
 
 

@@ -98,8 +98,9 @@ class Cases:
                 exists = _presence(table[present[name]], exists)
             elif known is not None and (lost := int((known.notna() & ~exists).sum())):
                 warn(
+                    "grade-without-features",
                     f"View {name!r} has a grade but no features in {lost:,} cases, where it counts "
-                    "as absent. Pass present= to say where it is there."
+                    "as absent. Pass present= to say where it is there.",
                 )
             rows = np.flatnonzero(exists)
             columns = list(dict.fromkeys([*own, *shared]))

@@ -118,7 +118,10 @@ def gather_knowledge(
     _refuse(cases, low > high, "have a grade, at_least and at_most that contradict each other")
     empty = cases.counts().sum(axis=1) == 0
     if ignored := int((empty & (grade != UNKNOWN)).sum()):
-        warn(f"{ignored:,} graded cases have no finding, so nothing is learned from them.")
+        warn(
+            "graded-without-finding",
+            f"{ignored:,} graded cases have no finding, so nothing is learned from them.",
+        )
 
     owner = {view: cases.case_index(view) for view in cases.views}
     rows = {view: np.arange(len(case)) for view, case in owner.items()}

@@ -18,7 +18,7 @@ from molcore._data.cases import Cases
 from molcore._encoding.compacting import compaction
 from molcore._encoding.embedding import Embedding
 from molcore._encoding.encoded import Compaction, Encoded
-from molcore._errors import MolError, did_you_mean, listed, warn
+from molcore._errors import MolError, Notice, did_you_mean, issue, listed
 from molcore._stored import stored
 
 FEW_FINDINGS = 32
@@ -90,7 +90,14 @@ class ViewEncoder:
             # A type's doubts are about its own way of encoding.
             if name not in self.embeddings or self.embeddings[name].name == kind.default_encoder:
                 for doubt in kind.doubts(values):
-                    warn(f"Column {name!r} of view {self.view!r} {doubt}")
+                    subject = f"Column {name!r} of view {self.view!r}"
+                    issue(
+                        Notice(
+                            f"{subject} {doubt}",
+                            "unseen-values",
+                            f"{subject} has values unlike training.",
+                        )
+                    )
 
     def encode(self, table: pd.DataFrame, dtype: type = np.float64) -> Encoded:
         parts = [self._encode(name, kind, values) for name, kind, values in self._values(table)]

@@ -19,7 +19,7 @@ from molcore._data.knowledge import Knowledge, Units, case_ranks, case_weights, 
 from molcore._data.scale import UNKNOWN, resolve_scale, to_grades
 from molcore._encoding.encoded import Encoded
 from molcore._encoding.view import ViewEncoder
-from molcore._errors import NO_FINDING, MolError, did_you_mean, listed, warn
+from molcore._errors import MolError, did_you_mean, listed, warn
 from molcore._sorted_classes import warn_if_renumbered, warn_of_unsorted_columns
 from molcore.metrics._loss import Loss, confusion_of_ranks
 from molcore.metrics._standard import resolve_loss
@@ -141,7 +141,8 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         empty = ~cases.counts().any(axis=1)
         if empty.any():
             names = listed(cases.ids[empty].tolist())
-            warn(f"{empty.sum():,} {NO_FINDING}: {names}.")
+            message = f"{empty.sum():,} cases have no finding, so they get no grade."
+            warn("no-finding", message, f"They are {names}.")
             ranks[empty], proba[empty] = UNKNOWN, np.nan
         return Assessment(cases, self.classes_, ranks, proba, by_view)
 

@@ -98,8 +98,9 @@ class PerFindingEstimator(CaseEstimator):
             v for v in cases.views if v not in self.models_ and len(cases.findings(v))
         ]:
             warn(
+                "untrained-view",
                 f"Training had no usable finding in the views {listed(untrained)}. Their findings "
-                "get the overall distribution of grades, whatever their features."
+                "get the overall distribution of grades, whatever their features.",
             )
 
     def _matrices(self, cases: Cases, units: Units, knowledge: Knowledge) -> dict[str, np.ndarray]:

@@ -69,17 +69,24 @@ class Flag(Decision):
             if cut.value == np.inf:
                 what = f"cases graded {scale[self.rank_]} or worse"
                 lack = shortage(cut, int(severe.sum()), self.miss_rate, what)
-                warn(f"A miss rate of {self.miss_rate:g} {lack}. So every case is flagged.")
+                warn(
+                    "too-few-to-promise",
+                    f"A miss rate of {self.miss_rate:g} {lack}. So every case is flagged.",
+                )
         elif self.share is not None:
             cut = conformal_cut(risk, held.groups, self.share)
             self.threshold_ = min(cut.value, 1.0) + 10.0**-DECIMALS / 2
             if cut.value == np.inf:
                 lack = shortage(cut, len(risk), self.share, "graded cases")
-                warn(f"Flagging a share of {self.share:g} {lack}. So no risk is flagged.")
+                warn(
+                    "too-few-to-promise",
+                    f"Flagging a share of {self.share:g} {lack}. So no risk is flagged.",
+                )
             elif (flagged := (risk >= self.threshold_).mean()) < self.share / 2:
                 warn(
+                    "tied-risks",
                     f"Only about {flagged:.1%} of cases are flagged, where {self.share:.1%} may "
-                    "be: the next riskiest are too many to add, and their risks are alike."
+                    "be: the next riskiest are too many to add, and their risks are alike.",
                 )
 
     def _risk(self, proba: np.ndarray) -> np.ndarray:

@@ -39,7 +39,10 @@ class Range(Decision):
         self.cut_ = min(cut.value, float(held.proba.shape[1]))  # no score reaches that
         if cut.value == np.inf:
             lack = shortage(cut, len(scores), allowed, "graded cases")
-            warn(f"A coverage of {self.coverage:g} {lack}. So each range is the whole scale.")
+            warn(
+                "too-few-to-promise",
+                f"A coverage of {self.coverage:g} {lack}. So each range is the whole scale.",
+            )
 
     def _apply(self, result: Assessment) -> Assessment:
         inside = _remoteness(result.proba, result.ranks) <= self.cut_

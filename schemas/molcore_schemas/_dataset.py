@@ -1,17 +1,29 @@
-"""Validated data, as users see it."""
+"""Validated data: the cases, what is known of their grades, and where they came from."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+import hashlib
+import json
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from molcore import Cases
+from molcore.internal import UNKNOWN, Segments, finding_ranks, group_codes, resolve_scale
+from molcore_schemas._columns import TYPES
+from molcore_schemas._problems import Problem, problem_table
 from molcore_schemas._spec.model import Spec
+from molcore_schemas._text import name_key
 
 
-class Dataset(ABC):
+@dataclass(frozen=True, eq=False)
+class Dataset:
     """The validated cases of a spec, and what is known of their grades. `load_dataset` makes it.
+
+    It has a length, and is indexed by positions or by a mask.
 
     Attributes
     ----------
@@ -23,29 +35,168 @@ class Dataset(ABC):
 
     spec: Spec
     cases: Cases
-    warnings: list[str]
+    # The lowest and highest rank that each case's own columns allow.
+    own_low: np.ndarray
+    own_high: np.ndarray
+    keys: pd.Index  # each case's id columns, joined into one text
+    kinds: dict[str, str]  # the type of each feature
+    origins: dict[str, pd.DataFrame]  # per view, the file and line of each row that was read
+    listed_in: pd.Categorical | None = None  # the file of each row of the table of cases
+    periods: np.ndarray | None = None  # each case's value of `split.column`
+    extras: pd.DataFrame = field(default_factory=pd.DataFrame)  # further columns, a row per case
+    warnings: list[str] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)  # what `invalid_rows: skip` left out
+    n_skipped_cases: int = 0
+    answered: dict[str, pd.Index] = field(default_factory=dict)  # findings graded in worksheets
+
+    @classmethod
+    def from_cases(cls, cases: Cases, low: Any, high: Any, scale: list[Any]) -> Dataset:
+        """Cases that were made in memory, such as simulated ones, with bounds on their ranks."""
+        views = {view: {"features": list(map(str, cases.findings(view)))} for view in cases.views}
+        spec = Spec.model_validate({"name": "memory", "data": "-", "scale": scale, "views": views})
+        return cls(spec, cases, low, high, pd.RangeIndex(len(cases)).astype(str), {}, {})
+
+    @cached_property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The cases' own bounds, narrowed by the grades of their findings where that is needed."""
+        worst, closed = finding_bounds(self.cases, self.spec)
+        low = np.maximum(self.own_low, worst)
+        return low, np.where(closed & (self.own_low < self.own_high), low, self.own_high)
 
     @property
-    @abstractmethod
+    def ranks(self) -> np.ndarray:
+        low, high = self.bounds
+        return np.where(low == high, low, UNKNOWN)
+
+    @property
     def y(self) -> pd.Categorical:
         """Each case's grade, ordered by the scale; missing where it is not known exactly."""
+        return as_grades(self.ranks, self.spec)
 
     @property
-    @abstractmethod
     def at_least(self) -> pd.Categorical:
         """The least severe grade that a partly graded case may have; missing for the others."""
+        low, high = self.bounds
+        return as_grades(np.where((low > 0) & (low < high), low, UNKNOWN), self.spec)
 
     @property
-    @abstractmethod
     def at_most(self) -> pd.Categorical:
         """The most severe grade that a partly graded case may have; missing for the others."""
+        low, high = self.bounds
+        partly = (high < len(self.spec.scale) - 1) & (low < high)
+        return as_grades(np.where(partly, high, UNKNOWN), self.spec)
 
     @property
-    @abstractmethod
     def skipped(self) -> pd.DataFrame:
         """A row for each problem whose line `invalid_rows: skip` left out."""
+        return problem_table(self.problems)
 
-    @property
-    @abstractmethod
+    @cached_property
     def digest(self) -> str:
         """A hash of the values. The form of the files and the order of rows do not change it."""
+        low, high = self.bounds
+        groups: Any = self.cases.groups
+        if groups is None:  # as one category, the empty text is hashed only once
+            groups = pd.Categorical.from_codes(np.zeros(len(low), dtype=np.int8), [""])
+        facts = {"key": self.keys, "group": groups, "low": low, "high": high}
+        case = _hashed(pd.DataFrame(facts | ({} if self.periods is None else {"at": self.periods})))
+        layout = {view: sorted(self.cases.findings(view)) for view in sorted(self.cases.views)}
+        digest = hashlib.sha256(json.dumps([self.spec.scale, layout]).encode())
+        digest.update(np.sort(case).astype("<u8").tobytes())
+        ranks = finding_ranks(self.cases, resolve_scale(self.spec.scale))
+        for view in layout:
+            parts = {"case": case[self.cases.case_index(view)], "grade": ranks[view]}
+            rows = _hashed(pd.DataFrame({**parts, "features": self._feature_hashes(view)}))
+            digest.update(np.sort(rows).astype("<u8").tobytes())
+        return digest.hexdigest()[:32]
+
+    def _feature_hashes(self, view: str) -> np.ndarray:
+        table = self.cases.findings(view)
+        types = {c: TYPES[self.kinds[c]](c, self.spec.column_spec(c)) for c in sorted(table)}
+        contents = {column: kind.content(table[column]) for column, kind in types.items()}
+        return _hashed(pd.DataFrame(contents, copy=False))
+
+    @property
+    def training_cases(self) -> Cases:
+        """Under `use_finding_grades: false`, only the answers of worksheets are left in."""
+        if self.spec.use_finding_grades:
+            return self.cases
+        answers = {
+            view: grades.where(grades.index.isin(labels))
+            for view, labels in self.answered.items()
+            if (grades := self.cases.finding_grades(view)) is not None
+        }
+        return self.cases.with_finding_grades(answers)
+
+    @property
+    def split_keys(self) -> Any:
+        """What decides each case's side of the holdout: its group, or else its id."""
+        return self.keys if self.cases.groups is None else self.cases.groups
+
+    @property
+    def scale(self) -> list[Any]:
+        return self.spec.scale
+
+    @property
+    def group_codes(self) -> np.ndarray:
+        return group_codes(self.cases.groups, len(self))
+
+    @property
+    def scorable(self) -> np.ndarray:
+        """Which cases have a finding and an exact grade."""
+        return (self.ranks != UNKNOWN) & self.cases.counts().any(axis=1)
+
+    @property
+    def informative(self) -> np.ndarray:
+        """Which cases have a finding, and something known of their grade or a finding's."""
+        (low, high), cases = self.bounds, self.training_cases
+        known = (low > 0) | (high < len(self.spec.scale) - 1)
+        for view in cases.views:
+            if (grades := cases.finding_grades(view)) is not None:
+                known[cases.case_index(view)[grades.notna().to_numpy()]] = True
+        return known & cases.counts().any(axis=1)
+
+    def __len__(self) -> int:
+        return len(self.cases)
+
+    def __getitem__(self, rows: np.ndarray) -> Dataset:
+        if rows.dtype == bool and rows.all():
+            return self
+        return replace(
+            self,
+            cases=self.cases[rows],
+            own_low=self.own_low[rows],
+            own_high=self.own_high[rows],
+            keys=self.keys[rows],
+            listed_in=None if self.listed_in is None else self.listed_in[rows],
+            periods=None if self.periods is None else self.periods[rows],
+            extras=self.extras.iloc[rows].reset_index(drop=True)
+            if self.extras.size
+            else self.extras,
+        )
+
+    def id_table(self, reserved: Any = ()) -> pd.DataFrame:
+        """The case columns. One that is named like a `reserved` column gets "case_" in front."""
+        taken = {name_key(name) for name in reserved}
+        table = self.cases.ids.to_frame(index=False)
+        return table.rename(
+            columns=lambda name: f"case_{name}" if name_key(name) in taken else name
+        )
+
+
+def as_grades(ranks: np.ndarray, spec: Spec) -> pd.Categorical:
+    return pd.Categorical.from_codes(ranks, spec.scale, ordered=True)
+
+
+def finding_bounds(cases: Cases, spec: Spec) -> tuple[np.ndarray, np.ndarray]:
+    """Each case's highest known rank of a finding, and whether all its findings are graded."""
+    worst, least = np.full(len(cases), UNKNOWN), np.zeros(len(cases), dtype=np.int64)
+    for view, ranks in finding_ranks(cases, resolve_scale(spec.scale)).items():
+        segments = Segments(cases.case_index(view))
+        segments.merge_into(worst, np.maximum, ranks)
+        segments.merge_into(least, np.minimum, ranks)
+    return worst, (least != UNKNOWN) & (worst != UNKNOWN)
+
+
+def _hashed(table: pd.DataFrame) -> np.ndarray:
+    return pd.util.hash_pandas_object(table, index=False, categorize=False).to_numpy()

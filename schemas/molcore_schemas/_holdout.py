@@ -15,7 +15,7 @@ import pandas as pd
 
 from molcore import MolError
 from molcore_schemas._checking.periods import as_period
-from molcore_schemas._records import Records
+from molcore_schemas._dataset import Dataset
 from molcore_schemas._spec.judging import SplitSpec
 
 
@@ -30,7 +30,7 @@ class Sides:
     """Where the holdout's period begins, under `split`."""
 
 
-def sides(dataset: Records) -> Sides:
+def sides(dataset: Dataset) -> Sides:
     """The training side and the holdout. No group has a case on both."""
     if dataset.spec.split is None:
         return Sides(~(hashed := _hashed_holdout(dataset)), hashed)
@@ -58,7 +58,7 @@ def sides(dataset: Records) -> Sides:
     return Sides(train, test, notes, period_text(start))
 
 
-def in_holdout(dataset: Records) -> np.ndarray:
+def in_holdout(dataset: Dataset) -> np.ndarray:
     """Which cases no model may train on."""
     return ~sides(dataset).train
 
@@ -80,7 +80,7 @@ def period_text(moment: Any) -> str:
     return f"{moment:.12g}"
 
 
-def _hashed_holdout(dataset: Records) -> np.ndarray:
+def _hashed_holdout(dataset: Dataset) -> np.ndarray:
     seed = id_hashes(np.array([f"seed {dataset.spec.seed}"], dtype=object))
     return _mixed(id_hashes(dataset.split_keys) ^ seed) / 2.0**64 < dataset.spec.holdout
 
@@ -94,17 +94,17 @@ def id_hashes(ids: Any) -> np.ndarray:
     return np.frombuffer(digests, dtype="<u8")[codes]
 
 
-def identity_hashes(dataset: Records) -> np.ndarray:
+def identity_hashes(dataset: Dataset) -> np.ndarray:
     """Shape (n_cases, 2): of each case's group and of its id, so that either may be renamed."""
     return np.column_stack([id_hashes(dataset.split_keys), _mixed(~id_hashes(dataset.keys))])
 
 
-def grade_hashes(dataset: Records) -> np.ndarray:
+def grade_hashes(dataset: Dataset) -> np.ndarray:
     """A hash of each case's id with its grade, which tells new and regraded cases from old."""
     return _mixed(id_hashes(dataset.keys) + (dataset.ranks + 1).astype(np.uint64))
 
 
-def known_before(dataset: Records, grades_known: np.ndarray) -> np.ndarray:
+def known_before(dataset: Dataset, grades_known: np.ndarray) -> np.ndarray:
     """Which cases were in the data that `grade_hashes` once gave these for, with any grade."""
     ids, found = id_hashes(dataset.keys), np.zeros(len(dataset.keys), bool)
     known = pd.Index(np.unique(grades_known))

@@ -9,10 +9,10 @@ import pandas as pd
 
 from molcore.internal import UNKNOWN
 from molcore_schemas._columns import TYPES
-from molcore_schemas._records import Records
+from molcore_schemas._dataset import Dataset
 
 
-def file_profile(records: Records) -> list[dict[str, Any]]:
+def file_profile(records: Dataset) -> list[dict[str, Any]]:
     """An entry for each file of the table of cases (view None), and for each view in each file."""
     ranks, scale, entries = records.ranks, records.spec.scale, []
 
@@ -45,7 +45,7 @@ def _rows_by_file(files: pd.Categorical) -> list[tuple[str, np.ndarray]]:
     return list(zip(files.categories, np.split(order, ends.cumsum()), strict=False))
 
 
-def column_profile(records: Records) -> list[dict[str, Any]]:
+def column_profile(records: Dataset) -> list[dict[str, Any]]:
     """An entry for each feature: its type, its share of empty cells, and what it holds."""
     spec, entries = records.spec, []
     for column, kind in records.kinds.items():

@@ -3,6 +3,7 @@
 from molcore_schemas._checking.assembly import load_for_prediction, load_records
 from molcore_schemas._checking.layout import Source, sources
 from molcore_schemas._checking.quick import QuickReader
+from molcore_schemas._dataset import as_grades
 from molcore_schemas._drafting.draft import draft_spec
 from molcore_schemas._holdout import (
     grade_hashes,
@@ -17,7 +18,6 @@ from molcore_schemas._problems import SHOWN
 from molcore_schemas._profile import column_profile, file_profile
 from molcore_schemas._reading.database import DatabaseDown, sqlite_file
 from molcore_schemas._reading.delimited import csv_frame
-from molcore_schemas._records import Records, as_grades
 from molcore_schemas._spec.model import ModelSpec
 from molcore_schemas._spec.notifying import NotifySpec
 from molcore_schemas._spec.queries import Query

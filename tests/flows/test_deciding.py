@@ -9,10 +9,10 @@ import pytest
 from molcore import MolError
 from molcore_flows import load_model
 from molcore_flows._cli import app
-from molcore_flows._learning import steps
-from molcore_flows._learning.recipe import Recipe
-from molcore_flows._learning.splitting import Split
+from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._fitting.splitting import Split
 from molcore_flows._runtime.tracking import Tracker
+from molcore_flows._training import tasks
 from molcore_plugins import load_registry
 from molcore_schemas import Spec, load_dataset, load_spec
 from molcore_schemas.internal import sides
@@ -49,7 +49,7 @@ def test_nothing_is_learned_from_the_holdouts_period():
         recipe = Recipe.of_spec(spec, load_registry())
         parts = Split(load_dataset(spec), recipe)
         assert (len(parts.train), len(parts.test)) == (100, 50)
-        said.append(steps.fit.fn(recipe, {}, parts.train, spec)[0].assess(probe).cases)
+        said.append(tasks.fit_model.fn(recipe, {}, parts.train, spec)[0].assess(probe).cases)
     pd.testing.assert_frame_equal(*said, check_exact=True)
 
 

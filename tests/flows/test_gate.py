@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 
 from molcore.internal import Promise, collected_warnings, drift
-from molcore_flows._learning import steps
-from molcore_flows._learning.recipe import Recipe
-from molcore_flows._learning.splitting import Split
+from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._fitting.splitting import Split
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._retraining.contest import MEASURES, Contest, Entrant
-from molcore_flows._retraining.gate import pass_gate
+from molcore_flows._promotion.comparison import MEASURES, Contest, Entrant
+from molcore_flows._promotion.gate import pass_gate
+from molcore_flows._training import tasks
 from molcore_plugins import load_registry
 from molcore_schemas import Spec, load_dataset, load_spec
 from support import QUICK, ROOT, SCALE, project, wide_table
@@ -117,7 +117,9 @@ def trained(table, extra="", batch=None):
     spec = load_spec(path)
     recipe, dataset = Recipe.of_spec(spec, load_registry()), load_dataset(spec)
     parts = Split(dataset, recipe)
-    return dataset, steps.pack.fn(steps.fit.fn(recipe, {}, parts.train, spec)[0], recipe, parts)
+    return dataset, tasks.pack.fn(
+        tasks.fit_model.fn(recipe, {}, parts.train, spec)[0], recipe, parts
+    )
 
 
 def against(champion, dataset, challenger):

@@ -12,7 +12,7 @@ from prefect.states import Completed
 
 from molcore import MolError
 from molcore_flows._cli import app
-from molcore_flows._models.catalogue import Catalogue
+from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._runtime import notifying, progress
 from molcore_flows._runtime.tracking import Tracker
 from molcore_flows.flows import predict, retrain
@@ -65,7 +65,7 @@ def test_a_night_that_finds_the_champion_damaged_says_so_and_trains_another(monk
     with webhook() as (url, messages):
         monkeypatch.setenv("MOL_NOTIFY_URL", url)
         first = mol("retrain", spec)
-        damage(Catalogue(Tracker(), "wide"), 1)
+        damage(ModelRegistry(Tracker(), "wide"), 1)
         result = predict(spec)
     assert result["champion"] == 2
     assert "The champion, version 1, is damaged" in result["warnings"][0]

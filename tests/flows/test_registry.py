@@ -11,8 +11,8 @@ import pytest
 
 from molcore import MolError
 from molcore_flows._cli import app
-from molcore_flows._models.catalogue import Catalogue
-from molcore_flows._models.mending import mend
+from molcore_flows._models.recovery import mend
+from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._runtime import servers, tracking
 from molcore_flows._runtime.settings import apply_defaults
 from molcore_flows._runtime.store import configured_store
@@ -132,7 +132,7 @@ def test_a_store_with_an_older_schema_is_copied_and_upgraded(empty_home):
     uri, latest = registry(empty_home, "joint").tracker.uri, revision(".mol/mlflow.db")
     command.downgrade(_get_alembic_config(uri), "-1")
     older = revision(".mol/mlflow.db")
-    assert Catalogue(Tracker(), "wide").champion() == 1
+    assert ModelRegistry(Tracker(), "wide").champion() == 1
     (backup,) = Path(".mol").glob("*.backup")
     assert revision(backup) == older != latest == revision(".mol/mlflow.db")
 

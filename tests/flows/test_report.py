@@ -3,10 +3,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from molcore_flows._learning import steps
-from molcore_flows._learning.recipe import Recipe
-from molcore_flows._learning.splitting import Split
+from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._fitting.splitting import Split
 from molcore_flows._report.page import percent, render_page
+from molcore_flows._training import tasks
 from molcore_plugins import load_registry
 from molcore_schemas import load_dataset, load_spec
 from molcore_schemas.internal import in_holdout
@@ -21,8 +21,8 @@ OVERFLOWING = """[...document.querySelectorAll("body *")].filter(e => !e.closest
 def evaluated(spec):
     recipe = Recipe.of_spec(spec, load_registry())
     parts = Split(load_dataset(spec), recipe)
-    model = steps.fit.fn(recipe, {}, parts.train, spec)[0]
-    return model, steps.evaluate.fn(model, recipe, {}, parts)
+    model = tasks.fit_model.fn(recipe, {}, parts.train, spec)[0]
+    return model, tasks.evaluate.fn(model, recipe, {}, parts)
 
 
 def test_the_report_opens_alone_shows_users_text_as_text_and_fits_any_page(browser):

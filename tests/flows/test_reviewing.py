@@ -9,8 +9,8 @@ from starlette.testclient import TestClient
 
 from molcore import MolError
 from molcore_flows._cli import app
-from molcore_flows._learning.recipe import Recipe
-from molcore_flows._learning.validation import validated
+from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._loading import validated
 from molcore_flows._reviewing.desk import Desk, Question, Reply, Seat
 from molcore_flows._reviewing.server import application
 from molcore_flows._reviewing.store import Store, answers_file

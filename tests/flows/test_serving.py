@@ -11,7 +11,7 @@ import pytest
 
 from molcore import MolError
 from molcore_flows._demo import write_demo
-from molcore_flows._models.catalogue import Catalogue
+from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._models.requests import answer
 from molcore_flows._runtime.tracking import Tracker
 from operating import SEVERE_CASE, address, fetch, post, registry
@@ -103,7 +103,7 @@ def test_the_example_plugin_trains_compares_predicts_and_serves(example_plugin, 
         compared = mol("compare", spec, "--methods", "la:forest", "joint", "--repeats", 2)
         assert (compared["loss"], len(compared["methods"])) == ("cautious", 2)
         mol("predict", spec, "-o", "out.csv")
-        bundle = Catalogue(Tracker(), "wide").load(1)
+        bundle = ModelRegistry(Tracker(), "wide").load(1)
         with running("serve", spec, "--port", 0) as process:
             _, reply = post(address(process), Path("cases.csv").read_text(), "text/csv")
     expected = pd.read_csv("out.csv", dtype=str)[["id", "grade"]]

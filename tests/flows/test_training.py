@@ -9,8 +9,8 @@ import pytest
 
 from molcore import MolError
 from molcore_flows._cli import app
-from molcore_flows._learning import fitting
-from molcore_flows._learning.recipe import Recipe
+from molcore_flows._fitting import fitting
+from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._runtime.tracking import Tracker
 from molcore_plugins import load_registry
 from molcore_schemas import load_dataset, load_spec
@@ -125,9 +125,7 @@ def test_tuning_folds_respect_groups(monkeypatch):
     monkeypatch.setattr(
         fitting, "_held_out_loss", lambda recipe, choices, folds: seen.extend(folds) or 0
     )
-    fitting.tune(
-        Recipe.of_spec(spec, load_registry()), fitting.Examples.of_dataset(load_dataset(spec))
-    )
+    fitting.tune(Recipe.of_spec(spec, load_registry()), load_dataset(spec))
     assert seen
     assert not any(set(train.cases.groups) & set(test.cases.groups) for train, test in seen)
 

@@ -9,8 +9,8 @@ import pandas as pd
 import psutil
 import pytest
 
-from molcore_flows._models.catalogue import Catalogue
-from molcore_flows._models.mending import mend
+from molcore_flows._models.recovery import mend
+from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._runtime.servers import Server, announced, free_port
 from molcore_flows._runtime.tracking import Tracker
 from operating import SEVERE_CASE, address, fetch, post, webhook
@@ -52,7 +52,7 @@ def test_a_schedule_fires_against_a_real_mlflow_server_and_leaves_nothing(
         ) as schedule:
             read_until(schedule.stdout, "Retraining wide")
             assert announced("prefect") != prefect_server
-            assert eventually(Catalogue(Tracker(), "wide").champion, 180) == 1
+            assert eventually(ModelRegistry(Tracker(), "wide").champion, 180) == 1
             family = [
                 p
                 for top in (ui, schedule)
@@ -120,7 +120,7 @@ def test_a_teams_night_from_a_new_file_to_predictions_and_then_a_night_that_fail
         (failure,) = eventually(lambda: messages[1:])
         assert (failure["event"], "cases-2.csv" in failure["text"]) == ("failed", True)
 
-        catalogue = Catalogue(Tracker(), "wide")
+        catalogue = ModelRegistry(Tracker(), "wide")
         assert "Promoted. " in catalogue.versions()[2].description
         run = catalogue.versions()[2].run_id
         shutil.rmtree(next(Path().rglob(f"{run}/artifacts/model")))

@@ -218,7 +218,7 @@ def test_periods_and_extras_are_given_for_each_case():
     records = load_records(spec, also=["by"])
     assert records.periods.astype("M8[Y]").astype(str).tolist() == ["2021", "2019"]
     assert records.extras["by"].fillna("").tolist() == ["a; b", ""]
-    assert records.take(np.array([0])).extras.shape == (1, 1)
+    assert records[np.array([0])].extras.shape == (1, 1)
     Path("f.csv").write_text(Path("f.csv").read_text() + "3,1,0,,\n")
     with pytest.raises(DataError, match=r"line 5.*`split` cannot place it"):
         load_records(spec)

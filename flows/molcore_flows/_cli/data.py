@@ -64,7 +64,7 @@ def init(
 
 def validate(spec: SpecFile, /, *, data_dir: DataDir = None, as_json: Json = False) -> None:
     """Check the data against the spec, and summarise it."""
-    from molcore_flows._learning.validation import count_skipped, validated
+    from molcore_flows._loading import count_skipped, validated
     from molcore_schemas import load_spec
     from molcore_schemas.internal import column_profile, file_profile
 

@@ -115,7 +115,7 @@ def explain(
 def _fitting_model(spec: Path, data_dir: Path | None, model: str | None) -> tuple[Any, str, Any]:
     """The spec, and the model's URI and bundle. It must be a model of such data."""
     from molcore import MolError
-    from molcore_flows._models.catalogue import load_bundle, resolve_uri
+    from molcore_flows._models.registry import load_bundle, resolve_uri
     from molcore_schemas import load_spec
 
     declared = load_spec(spec, data_dir)

@@ -38,8 +38,8 @@ def predict(
         Also write a CSV file with a row per finding.
     """
     from molcore.internal import collected_warnings
-    from molcore_flows._models.catalogue import load_bundle, resolve_uri
     from molcore_flows._models.predicting import case_table, finding_table, with_data
+    from molcore_flows._models.registry import load_bundle, resolve_uri
     from molcore_flows._predicting.inputs import cases_to_grade
     from molcore_flows._runtime.output import check_outputs, input_files, write_csv
     from molcore_schemas import load_spec
@@ -63,18 +63,18 @@ def predict(
         show(*(f"  {path}: {len(table):,} rows" for path, table in tables.items()))
 
 
-def _catalogues(spec: str | None) -> list[Any]:
+def _registries(spec: str | None) -> list[Any]:
     from molcore import MolError
     from molcore.internal import did_you_mean
-    from molcore_flows._models.catalogue import Catalogue
     from molcore_flows._models.loaded import model_name
+    from molcore_flows._models.registry import ModelRegistry
     from molcore_flows._runtime.tracking import Tracker, every_page
 
     name, tracker = spec and model_name(spec), Tracker()
     known = [model.name for model in every_page(tracker.client.search_registered_models)]
     if name and name not in known:
         raise MolError(f"There is no trained model named {name!r}.{did_you_mean(name, known)}")
-    return [Catalogue(tracker, each) for each in ([name] if name else known)]
+    return [ModelRegistry(tracker, each) for each in ([name] if name else known)]
 
 
 @app.default
@@ -86,7 +86,7 @@ def list_versions(spec: str | None = None, /, *, as_json: Json = False) -> None:
     spec
         A spec, or a model's name. Default: all models.
     """
-    versions = [row for catalogue in _catalogues(spec) for row in catalogue.described()]
+    versions = [row for models in _registries(spec) for row in models.described()]
     if not wants_text({"versions": versions}, as_json):
         return
     if not versions:
@@ -118,23 +118,23 @@ def promote(
     reason
         Why. It is kept in the version's description.
     """
-    from molcore_flows._retraining.contest import MEASURES
+    from molcore_flows._promotion.comparison import MEASURES
 
-    (catalogue,) = _catalogues(spec)
-    catalogue.load(number)  # a champion must at least load
+    (models,) = _registries(spec)
+    models.load(number)  # a champion must at least load
     anchors = {f"anchor_{measure}": number for measure in MEASURES}
-    catalogue.promote(number, anchors, f"By hand, with no test. {reason}")
-    show(f"Version {number} is now the champion of {catalogue.name}.")
-    tell_links({"version": catalogue.url(number)})
+    models.promote(number, anchors, f"By hand, with no test. {reason}")
+    show(f"Version {number} is now the champion of {models.name}.")
+    tell_links({"version": models.url(number)})
 
 
 @app.command
 def rollback(spec: SpecOrName, /) -> None:
     """Go back to the champion before this one."""
-    (catalogue,) = _catalogues(spec)
-    number = catalogue.roll_back()
-    show(f"Version {number} is the champion of {catalogue.name} again.")
-    tell_links({"version": catalogue.url(number)})
+    (models,) = _registries(spec)
+    number = models.roll_back()
+    show(f"Version {number} is the champion of {models.name} again.")
+    tell_links({"version": models.url(number)})
 
 
 @app.command
@@ -160,13 +160,13 @@ def prune(
     """
     from molcore_flows._models.pruning import prune_caches, prune_versions
 
-    (catalogue,) = _catalogues(spec)
-    result = prune_versions(catalogue, keep, dry_run)
+    (models,) = _registries(spec)
+    result = prune_versions(models, keep, dry_run)
     cache = prune_caches(days, dry_run)
     if wants_text(result | {"cache": cache, "dry_run": dry_run}, as_json):
         numbers = ", ".join(map(str, sorted(result["removed"]))) or "none"
         show(
-            f"{'Would remove' if dry_run else 'Removed'} versions of {catalogue.name}: {numbers}; "
+            f"{'Would remove' if dry_run else 'Removed'} versions of {models.name}: {numbers}; "
             f"and {cache['files']:,} cached files ({cache['bytes'] / 1e6:,.1f} MB).",
             *(f"  version {number} stays: {why}" for number, why in result["kept"].items()),
         )

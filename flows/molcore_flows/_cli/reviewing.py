@@ -63,7 +63,7 @@ def review(
 
     import uvicorn
 
-    from molcore_flows._learning.recipe import Recipe
+    from molcore_flows._fitting.recipe import Recipe
     from molcore_flows._reviewing.desk import Desk
     from molcore_flows._reviewing.server import LOOPBACK_NAMES, application
     from molcore_flows._runtime.progress import logger
@@ -107,7 +107,7 @@ def audit(
         Leave the holdout out. Mending only the grades that a model doubts flatters its scores.
     """
     from molcore import MolError
-    from molcore_flows._learning.recipe import Recipe
+    from molcore_flows._fitting.recipe import Recipe
     from molcore_flows._reviewing.audit import suspects
     from molcore_flows._reviewing.store import Store, check_sheet
     from molcore_flows._runtime.output import write_csv

@@ -116,7 +116,7 @@ def schedule(
                 LOOPBACK, servers.free_port(port or PREFECT_PORT, or_any=port is None)
             )
             stack.enter_context(servers.announcing("prefect", server.url))
-        from molcore_flows._retraining.scheduling import serve_schedules
+        from molcore_flows._scheduling import serve_schedules
 
         shared = absolute({"spec": spec, "data_dir": data_dir})
         grading = absolute({"output": output}) | {"data": data and list(map(_anchored, data))}
@@ -156,8 +156,8 @@ def serve(
         After SIGTERM, go on answering for this many seconds, while /ready says no.
     """
     from molcore import MolError
-    from molcore_flows._models.catalogue import CHAMPION, resolve_uri
     from molcore_flows._models.loaded import model_name
+    from molcore_flows._models.registry import CHAMPION, resolve_uri
     from molcore_flows._serving import running
     from molcore_flows._serving.following import Follower
 

@@ -20,7 +20,7 @@ def demo(folder: Path = Path("mol-demo"), /, *, as_json: Json = False) -> None:
 
     spec = write_demo(folder)
     tell(f"{folder} holds simulated inspections of pipes. None of the data is real.")
-    result = run_flow("_training.flow", "train", spec=spec)
+    result = run_flow("_training.train", "train", spec=spec)
     if wants_text(result | {"spec": str(spec), "simulated": True}, as_json):
         _show_training(result)
         path = shlex.quote(str(spec))
@@ -59,7 +59,7 @@ def train(
         Instead of the spec's: mae, mse, amae, oci, or a plugin's.
     """
     choices = {"method": method, "base": base, "loss": loss}
-    result = run_flow("_training.flow", "train", spec=spec, data_dir=data_dir, **choices)
+    result = run_flow("_training.train", "train", spec=spec, data_dir=data_dir, **choices)
     if wants_text(result, as_json):
         _show_training(result)
         if result["champion"] != result["version"]:
@@ -69,7 +69,7 @@ def train(
 
 def retrain(spec: SpecFile, /, *, data_dir: DataDir = None, as_json: Json = False) -> None:
     """Train a challenger if anything has changed, and promote it only if it is not worse."""
-    result = run_flow("_retraining.flow", "retrain", spec=spec, data_dir=data_dir)
+    result = run_flow("_training.retrain", "retrain", spec=spec, data_dir=data_dir)
     if wants_text(result, as_json):
         show(f"{result['decision']}: {result['reason']}")
         if "metrics" in result:

@@ -11,8 +11,7 @@ import pandas as pd
 
 from molcore import Cases
 from molcore_flows._comparing.trials import SpecSource
-from molcore_flows._learning.fitting import Examples
-from molcore_schemas import Spec
+from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import load_records
 
 TEST_SHARE = 0.25
@@ -49,9 +48,9 @@ def stand_ins(folder: Path) -> dict[str, SpecSource]:
 
 @dataclass(frozen=True)
 class _PerProjection(SpecSource):
-    def examples(self) -> Examples:
+    def examples(self) -> Dataset:
         examples = super().examples()
-        return examples.only(examples.scorable)
+        return examples[examples.scorable]
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ class _PerBreast(SpecSource):
     def identity(self) -> Any:
         return [super().identity(), "per breast"]
 
-    def examples(self) -> Examples:
+    def examples(self) -> Dataset:
         projections = super().examples()
         cases = projections.cases
         breast, _ = cases.ids.droplevel(-1).factorize()
@@ -72,13 +71,13 @@ class _PerBreast(SpecSource):
             table = cases.findings(view).assign(breast=breast[owner])
             tables |= {f"{view} {name}": table[angle[owner] == name] for name in sorted(set(angle))}
         frame = pd.DataFrame(
-            {"low": projections.low, "high": projections.high, "group": cases.groups}
+            {"low": projections.bounds[0], "high": projections.bounds[1], "group": cases.groups}
         )
         worst = frame.groupby(breast).max()
         breasts = Cases.from_findings(
             tables, "breast", np.arange(len(worst)), groups=worst["group"]
         )
-        examples = Examples(
+        examples = Dataset.from_cases(
             breasts, worst["low"].to_numpy(), worst["high"].to_numpy(), projections.scale
         )
-        return examples.only(examples.scorable)
+        return examples[examples.scorable]

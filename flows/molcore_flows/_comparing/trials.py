@@ -14,12 +14,12 @@ import numpy as np
 from molcore import MolError
 from molcore.datasets import make_synthetic
 from molcore.internal import all_scores, collected_warnings, group_split
-from molcore_flows._learning.fitting import Examples, training_sample, tune
-from molcore_flows._learning.recipe import Recipe
+from molcore_flows._fitting.fitting import fit, training_sample, tune
+from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._reviewing.store import answers_file
 from molcore_plugins import load_registry
-from molcore_schemas import Spec
-from molcore_schemas.internal import ModelSpec, Records, load_records
+from molcore_schemas import Dataset, Spec
+from molcore_schemas.internal import ModelSpec, load_records
 
 
 class Source(Protocol):
@@ -27,7 +27,7 @@ class Source(Protocol):
 
     def identity(self) -> Any: ...
 
-    def split(self, repeat: int) -> tuple[Examples, Examples]:
+    def split(self, repeat: int) -> tuple[Dataset, Dataset]:
         """The same training and test cases for every method."""
 
 
@@ -43,24 +43,24 @@ class SpecSource:
         order = hashlib.sha256("\n".join(self._dataset().keys).encode()).hexdigest()
         return [self.digest, order, spec.use_finding_grades, spec.seed, self.test_share]
 
-    def _dataset(self) -> Records:
+    def _dataset(self) -> Dataset:
         return _dataset(self.spec_json, self.digest)
 
-    def examples(self) -> Examples:
-        return Examples.of_dataset(self._dataset())
+    def examples(self) -> Dataset:
+        return self._dataset()
 
-    def split(self, repeat: int) -> tuple[Examples, Examples]:
+    def split(self, repeat: int) -> tuple[Dataset, Dataset]:
         examples = self.examples()
-        examples = examples.only(examples.informative)
-        if len(examples) < 2 or examples.groups.max() < 1:
+        examples = examples[examples.informative]
+        if len(examples) < 2 or examples.group_codes.max() < 1:
             raise MolError("Splitting needs graded cases in at least two groups.")
         rng = np.random.default_rng([self._dataset().spec.seed, repeat])
-        train, test = group_split(examples.groups, self.test_share, rng)
-        return examples[train], examples[test].only(examples[test].scorable)
+        train, test = group_split(examples.group_codes, self.test_share, rng)
+        return examples[train], examples[test][examples[test].scorable]
 
 
 @lru_cache(maxsize=2)
-def _dataset(spec_json: str, digest: str) -> Records:
+def _dataset(spec_json: str, digest: str) -> Dataset:
     spec = Spec.model_validate_json(spec_json)
     dataset = load_records(spec, answers_file(spec.name))
     if dataset.digest != digest:
@@ -84,9 +84,9 @@ class SyntheticSource:
             self.name, single_view=self.single_view, circle=self.circle, random_state=repeat
         )
 
-    def split(self, repeat: int) -> tuple[Examples, Examples]:
+    def split(self, repeat: int) -> tuple[Dataset, Dataset]:
         data = self._draw(repeat)
-        examples = Examples(data.cases, data.y - 1, data.y - 1, data.scale)
+        examples = Dataset.from_cases(data.cases, data.y - 1, data.y - 1, data.scale)
         train, test = np.array_split(np.arange(len(examples)), 2)
         return examples[train], examples[test]
 
@@ -118,7 +118,7 @@ class Trial:
         with collected_warnings():
             train = training_sample(recipe, train)
             choices = tune(recipe, train, self.n_folds)
-            model = train.fit(recipe.build(choices))
+            model = fit(recipe, choices, train)
             seconds = time.perf_counter() - start
             result = model.assess(test.cases)
         return {

@@ -10,9 +10,9 @@ import numpy as np
 from molcore import Assessment, Cases, MolError
 from molcore.internal import case_columns, did_you_mean, pushes, sample
 from molcore_flows._evaluating.misses import findings_of
-from molcore_flows._inspecting.supposing import supposed
+from molcore_flows._inspecting.what_if import with_values
 from molcore_flows._models.bundle import Bundle
-from molcore_schemas.internal import Records
+from molcore_schemas import Dataset
 
 OTHERS = 40
 MOST_TRIALS = 4_000
@@ -21,7 +21,7 @@ PARTS_SHOWN = 8
 
 
 def explain_case(
-    bundle: Bundle, dataset: Records, name: Sequence[str], settings: Sequence[str]
+    bundle: Bundle, dataset: Dataset, name: Sequence[str], settings: Sequence[str]
 ) -> dict[str, Any]:
     """Its grade, its findings, what pushed the deciding one, and what `settings` would change."""
     case = dataset.cases[[find_case(dataset.cases, name)]]
@@ -37,7 +37,7 @@ def explain_case(
     told = {"case": _names(case)[0], **_verdict(result), "findings": findings}
     if settings:
         driver = (findings[0]["view"], findings[0]["row"]) if result.by_view and findings else None
-        changed, changes = supposed(case, settings, driver, dataset.spec, bundle.kinds)
+        changed, changes = with_values(case, settings, driver, dataset.spec, bundle.kinds)
         after = bundle.assess(changed)
         told["what_if"] = {"set": changes, **_verdict(after), "findings": findings_of(after, 0)}
     return told

@@ -9,15 +9,15 @@ import numpy as np
 
 from molcore import MolError
 from molcore_flows._evaluating.evaluation import Evaluation
-from molcore_flows._learning.fitting import Examples, training_sample
-from molcore_flows._learning.recipe import Recipe
-from molcore_flows._learning.scoring import score
-from molcore_flows._learning.splitting import graded_cases
-from molcore_flows._learning.validation import noting_skips, validated
+from molcore_flows._fitting.fitting import training_sample
+from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._fitting.scoring import score
+from molcore_flows._fitting.splitting import graded_cases
+from molcore_flows._loading import noting_skips, validated
 from molcore_flows._models.bundle import Bundle
 from molcore_plugins import load_registry
-from molcore_schemas import DataError, Spec
-from molcore_schemas.internal import Records, identity_hashes, load_records, sides
+from molcore_schemas import DataError, Dataset, Spec
+from molcore_schemas.internal import identity_hashes, load_records, sides
 
 NEARLY_ALL = 0.95
 NO_RIVALS = (
@@ -67,7 +67,7 @@ def on_files(bundle: Bundle, spec: Spec, reading: Spec, by: Sequence[str]) -> Ev
     return replace(evaluation, warnings=[*notes, *evaluation.warnings])
 
 
-def _read(bundle: Bundle, reading: Spec, by: Sequence[str]) -> Records:
+def _read(bundle: Bundle, reading: Spec, by: Sequence[str]) -> Dataset:
     """The column of `split` gives results by period if it is sound, and is not needed."""
     reading = reading.model_copy(update={"worksheets": []})
     try:
@@ -78,15 +78,15 @@ def _read(bundle: Bundle, reading: Spec, by: Sequence[str]) -> Records:
         return _read(bundle, reading.model_copy(update={"split": None}), by)
 
 
-def _seen(bundle: Bundle, dataset: Records, by_id: bool = True) -> np.ndarray:
+def _seen(bundle: Bundle, dataset: Dataset, by_id: bool = True) -> np.ndarray:
     known = np.isin(identity_hashes(dataset)[:, : 1 + by_id], bundle.trained_on)
     return np.asarray(known.any(axis=1))
 
 
-def _training_cases(bundle: Bundle, dataset: Records) -> Examples | None:
+def _training_cases(bundle: Bundle, dataset: Dataset) -> Dataset | None:
     """None if many of them are gone: a rival that learned from less would flatter the model."""
-    hashes, examples = identity_hashes(dataset), Examples.of_dataset(dataset)
-    used = np.isin(hashes[:, 1], bundle.trained_on) & examples.informative
+    hashes = identity_hashes(dataset)
+    used = np.isin(hashes[:, 1], bundle.trained_on) & dataset.informative
     if np.isin(bundle.trained_on, hashes[used]).mean() < NEARLY_ALL:
         return None
-    return training_sample(Recipe.of_spec(bundle.spec, load_registry()), examples.only(used))
+    return training_sample(Recipe.of_spec(bundle.spec, load_registry()), dataset[used])

@@ -10,8 +10,8 @@ import pandas as pd
 from molcore import Assessment, Cases, MolError
 from molcore.internal import collected_warnings
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._models.catalogue import resolve_uri
 from molcore_flows._models.fetching import REGISTERED, aliased, load_bundle
+from molcore_flows._models.registry import resolve_uri
 from molcore_flows._models.replies import grade_columns, reply_body, reply_frame
 from molcore_flows._models.requests import RequestReader
 from molcore_flows._runtime.tracking import Tracker

@@ -12,17 +12,15 @@ import pandas as pd
 
 from molcore import Assessment, Cases, MolError
 from molcore.internal import (
-    NO_FINDING,
     UNKNOWN,
     case_columns,
     collected_warnings,
     decided,
     did_you_mean,
     finding_columns,
-    warn,
+    issue,
 )
-from molcore_schemas import Spec
-from molcore_schemas.internal import Records
+from molcore_schemas import Dataset, Spec
 
 DECIMALS = 10
 
@@ -34,20 +32,20 @@ def assess(model: Any, cases: Cases, spec: Spec) -> Assessment:
     with collected_warnings() as warnings:
         result = model.assess(cases)
     for message in warnings:
-        if NO_FINDING not in message:
-            warn(message)
+        if message.code != "no-finding":
+            issue(message)
     empty = result.ranks == UNKNOWN
     result.ranks[empty], result.proba[empty] = 0, np.arange(len(spec.scale)) == 0
     return decided(model, result) if empty.any() else result
 
 
-def case_table(result: Assessment, dataset: Records) -> pd.DataFrame:
+def case_table(result: Assessment, dataset: Dataset) -> pd.DataFrame:
     """A row per case: the columns of its id, and all that the model says of it."""
     columns = _rounded(case_columns(result))
     return dataset.id_table(columns).join(pd.DataFrame(columns))
 
 
-def finding_table(result: Assessment, dataset: Records) -> pd.DataFrame:
+def finding_table(result: Assessment, dataset: Dataset) -> pd.DataFrame:
     """A row per finding, with the file and line that it came from."""
     columns, position = finding_columns(result)
     table = pd.DataFrame(_rounded(columns))

@@ -10,27 +10,27 @@ from typing import Any
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from molcore.internal import cache_folder
-from molcore_flows._models.catalogue import Catalogue
+from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._runtime.settings import home
 from molcore_flows._runtime.tracking import every_page
 
 
-def prune_versions(catalogue: Catalogue, keep: int, dry_run: bool) -> dict[str, Any]:
+def prune_versions(models: ModelRegistry, keep: int, dry_run: bool) -> dict[str, Any]:
     """The versions that go, and why each of the others stays. Their runs and scores all stay."""
-    with catalogue.lock:
-        versions = catalogue.versions()
-        kept = _reasons_to_keep(catalogue, versions, keep)
+    with models.lock:
+        versions = models.versions()
+        kept = _reasons_to_keep(models, versions, keep)
         removed = [number for number in versions if number not in kept]
         for number in [] if dry_run else removed:
-            _remove(catalogue, versions[number])
-    return {"name": catalogue.name, "removed": removed, "kept": dict(sorted(kept.items()))}
+            _remove(models, versions[number])
+    return {"name": models.name, "removed": removed, "kept": dict(sorted(kept.items()))}
 
 
-def _reasons_to_keep(catalogue: Catalogue, versions: dict[int, Any], keep: int) -> dict[int, str]:
-    model, reasons = catalogue.client.get_registered_model(catalogue.name), []
+def _reasons_to_keep(models: ModelRegistry, versions: dict[int, Any], keep: int) -> dict[int, str]:
+    model, reasons = models.client.get_registered_model(models.name), []
     # With the champion gone, the next run goes back to the one before it.
     noted = [int(number) for number in model.tags.get("last_champions", "").split()]
-    if champion := catalogue.champion() or next((n for n in noted if n in versions), None):
+    if champion := models.champion() or next((n for n in noted if n in versions), None):
         former = int(versions[champion].tags.get("replaced", 0))
         reasons += [(champion, "the champion"), (former, "the rollback target")]
         for number in filter(versions.__contains__, (champion, former)):
@@ -45,16 +45,16 @@ def _reasons_to_keep(catalogue: Catalogue, versions: dict[int, Any], keep: int) 
     return {number: why for number, why in reversed(reasons) if number in versions}
 
 
-def _remove(catalogue: Catalogue, version: Any) -> None:
+def _remove(models: ModelRegistry, version: Any) -> None:
     """The record goes first, so that a kill leaves no version without its files."""
-    catalogue.client.delete_model_version(catalogue.name, str(version.version))
+    models.client.delete_model_version(models.name, str(version.version))
     if not version.run_id:  # not ours, so neither are its files
         return
-    (home() / "reports" / f"{catalogue.name}-{version.run_id[:8]}.html").unlink(missing_ok=True)
+    (home() / "reports" / f"{models.name}-{version.run_id[:8]}.html").unlink(missing_ok=True)
     folder, _, last = version.source.rpartition("/")
-    others = every_page(catalogue.client.search_model_versions, f"run_id = '{version.run_id}'")
+    others = every_page(models.client.search_model_versions, f"run_id = '{version.run_id}'")
     if last == "model" and version.run_id in folder and not others:
-        get_artifact_repository(folder, catalogue.tracker.uri).delete_artifacts(last)
+        get_artifact_repository(folder, models.tracker.uri).delete_artifacts(last)
 
 
 def prune_caches(days: float, dry_run: bool) -> dict[str, int]:

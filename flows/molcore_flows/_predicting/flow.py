@@ -11,14 +11,12 @@ import numpy as np
 from filelock import FileLock
 
 from molcore.internal import UNKNOWN, collected_warnings, drift
-from molcore_flows._learning.steps import unsearched, validate
-from molcore_flows._models.catalogue import Catalogue, resolve_uri
 from molcore_flows._models.loaded import Model
-from molcore_flows._models.mending import mend_champion
 from molcore_flows._models.predicting import case_table, with_data
+from molcore_flows._models.recovery import recover_champion
+from molcore_flows._models.registry import ModelRegistry, resolve_uri
+from molcore_flows._predicting.grade_file import DIGEST, Ledger, case_digests
 from molcore_flows._predicting.inputs import cases_to_grade
-from molcore_flows._predicting.ledger import DIGEST, Ledger, case_digests
-from molcore_flows._retraining.flow import retrain
 from molcore_flows._runtime.links import note_links
 from molcore_flows._runtime.notifying import announced_flow
 from molcore_flows._runtime.orchestration import retried_step, step, tracked
@@ -26,8 +24,9 @@ from molcore_flows._runtime.output import check_outputs, input_files
 from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tracking import Run
-from molcore_schemas import Spec, load_spec
-from molcore_schemas.internal import Records
+from molcore_flows._training.retrain import retrain
+from molcore_flows._training.tasks import unsearched, validate
+from molcore_schemas import Dataset, Spec, load_spec
 
 FEWEST_FOR_DRIFT = 20
 
@@ -49,18 +48,18 @@ def predict(
         reading = with_data(declared, data or [])
         path = Path(output or state_path("predictions", f"{declared.name}.csv")).absolute()
         check_outputs([path], input_files(declared, spec, *input_files(reading)))
-        catalogue = Catalogue(run.tracker, declared.name)
-        notes = mend_champion(catalogue, declared)
-        if notes and catalogue.champion() is None:
+        models = ModelRegistry(run.tracker, declared.name)
+        notes = recover_champion(models, declared)
+        if notes and models.champion() is None:
             retrain(spec, data_dir)
         model = _load_champion(declared.name)
-        note_links(version=catalogue.url(model.version or 0))
+        note_links(version=models.url(model.version or 0))
         dataset = _read(reading, unsearched(model))
         wanted = np.ones(len(dataset.cases), dtype=bool)
         if not data:
             known = validate(declared)
             wanted = ~dataset.keys.isin(known.keys[known.ranks != UNKNOWN])
-        result = _grade(unsearched(model), unsearched(dataset.take(np.flatnonzero(wanted))), path)
+        result = _grade(unsearched(model), unsearched(dataset[np.flatnonzero(wanted)]), path)
         result["warnings"] = notes + dataset.warnings + result["warnings"]
         if result["cases"]:
             _log(run, result)
@@ -73,13 +72,13 @@ def _load_champion(name: str) -> Model:
 
 
 @retried_step
-def _read(spec: Spec, model: Model) -> Records:
+def _read(spec: Spec, model: Model) -> Dataset:
     say("Reading the cases")
     return cases_to_grade(spec, model.bundle, model.uri)
 
 
 @step
-def _grade(model: Model, dataset: Records, path: Path) -> dict[str, Any]:
+def _grade(model: Model, dataset: Dataset, path: Path) -> dict[str, Any]:
     result: dict[str, Any] = {
         "champion": model.version,
         "model_uri": model.uri,
@@ -92,7 +91,7 @@ def _grade(model: Model, dataset: Records, path: Path) -> dict[str, Any]:
         say(f"Grading {len(rows):,} new cases with version {model.version}")
         if not len(rows):
             return result | {"cases": 0, "grades": {}, "drift": [], "warnings": []}
-        new = dataset.take(rows)
+        new = dataset[rows]
         assessment = model.bundle.assess(new.cases)
         enough = len(rows) >= FEWEST_FOR_DRIFT
         shifts = drift(model.bundle.profile, model.bundle.estimator, assessment) if enough else []

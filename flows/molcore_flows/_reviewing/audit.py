@@ -9,8 +9,9 @@ import pandas as pd
 
 from molcore import MolError
 from molcore.internal import cross_fitted, sample
-from molcore_flows._learning.fitting import Examples, training_sample, tune
-from molcore_flows._learning.recipe import Recipe
+from molcore_flows._fitting.fitting import fit, training_sample, tune
+from molcore_flows._fitting.recipe import Recipe
+from molcore_schemas import Dataset
 from molcore_schemas.internal import Answered, in_holdout
 
 FOLDS, MOST_TRAINED_ON = 5, 50_000
@@ -18,7 +19,7 @@ FOLDS, MOST_TRAINED_ON = 5, 50_000
 
 def suspects(answered: Answered, recipe: Recipe, n: int, with_holdout: bool) -> pd.DataFrame:
     """The first `n` rows of `doubts` about the data's grades, but for those already checked."""
-    examples, holdout = Examples.of_dataset(answered.dataset), in_holdout(answered.dataset)
+    examples, holdout = answered.dataset, in_holdout(answered.dataset)
     rows = np.flatnonzero(examples.informative & (with_holdout | ~holdout))
     found = doubts(examples[rows], recipe, ~holdout[rows])
     found["position"] = rows[found["position"]]
@@ -26,7 +27,7 @@ def suspects(answered: Answered, recipe: Recipe, n: int, with_holdout: bool) -> 
     return found.assign(holdout=holdout[found["position"]])
 
 
-def doubts(examples: Examples, recipe: Recipe, trainable: np.ndarray) -> pd.DataFrame:
+def doubts(examples: Dataset, recipe: Recipe, trainable: np.ndarray) -> pd.DataFrame:
     """A row for each exactly graded case, with the least likely grade first.
 
     Each case is predicted by a model of the `trainable` cases of other folds and groups. The
@@ -36,16 +37,16 @@ def doubts(examples: Examples, recipe: Recipe, trainable: np.ndarray) -> pd.Data
     """
     if len(np.unique(examples.ranks[examples.scorable & trainable])) < 2:
         raise MolError("An audit needs cases of two grades or more, outside the holdout.")
-    rng, choices = np.random.default_rng(recipe.seed), tune(recipe, examples.only(trainable))
+    rng, choices = np.random.default_rng(recipe.seed), tune(recipe, examples[trainable])
 
-    def fit(rows: np.ndarray) -> Any:
+    def fit_on(rows: np.ndarray) -> Any:
         rows = rows[trainable[rows]]
         train = training_sample(recipe, examples[rows[sample(len(rows), MOST_TRAINED_ON, rng)]])
-        return train.fit(recipe.build(choices))
+        return fit(recipe, choices, train)
 
     parts = [
         _rows(result, examples.ranks[rows]).assign(position=rows)[examples.scorable[rows]]
-        for rows, result in cross_fitted(fit, examples.cases, rng, FOLDS)
+        for rows, result in cross_fitted(fit_on, examples.cases, rng, FOLDS)
     ]
     if not parts:
         raise MolError("There are too few graded cases, or groups, to predict each from others.")

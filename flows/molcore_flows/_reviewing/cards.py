@@ -15,7 +15,7 @@ from molcore_schemas.internal import Answer, Queue, Verdict
 
 def card(store: Store, ledger: Ledger, case: int, grader: str, queue: Queue) -> dict[str, Any]:
     """What the grader may see of a case. Of a new one, that is nobody else's answer."""
-    one, scale = store.unanswered.take(np.array([case])), store.spec.scale
+    one, scale = store.unanswered[np.array([case])], store.spec.scale
     answers = ledger.by_case.get(case, [])
     own = [answer for answer in answers if (answer.grader, answer.queue) == (grader, queue)]
     given = {a.key: a.grade for a in own if ledger.rank(a) is not None}

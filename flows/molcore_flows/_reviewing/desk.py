@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from molcore import MolError
-from molcore_flows._learning.recipe import Recipe
+from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._reviewing.cards import card
 from molcore_flows._reviewing.ledger import Ledger
 from molcore_flows._reviewing.queues import CaseQueue, Disputes, NewCases, Suspects

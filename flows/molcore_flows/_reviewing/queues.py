@@ -13,7 +13,7 @@ import pandas as pd
 
 from molcore import MolError
 from molcore.internal import collected_warnings
-from molcore_flows._learning.recipe import Recipe
+from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._reviewing.audit import suspects
 from molcore_flows._reviewing.background import Job
 from molcore_flows._reviewing.ledger import Ledger
@@ -142,7 +142,7 @@ class NewCases(CaseQueue):
         model = fit_for_choosing(dataset.spec, self._recipe, train)
         if not len(rows):
             return Plan(model, len(train), {})
-        picks = pick(model, dataset.take(rows), train, self._batch + AHEAD)
+        picks = pick(model, dataset[rows], train, self._batch + AHEAD)
         cases = rows[picks["position"].to_numpy()].tolist()
         return Plan(model, len(train), dict(zip(cases, picks["reason"], strict=True)))
 

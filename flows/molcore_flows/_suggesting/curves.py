@@ -9,10 +9,10 @@ import numpy as np
 
 from molcore import active
 from molcore.internal import Estimate, collected_warnings, ranked_probability_scores
-from molcore_flows._learning.fitting import Examples
 from molcore_plugins import Loss, Registry
+from molcore_schemas import Dataset
 
-Picker = Callable[[Any, Examples, Examples, int, int], np.ndarray]
+Picker = Callable[[Any, Dataset, Dataset, int, int], np.ndarray]
 """(model, pool, graded, how many, seed) -> positions in the pool. It must not read their grades."""
 
 COMBINED = {"default": "dominance", "weighted-sum": "weighted-sum", "random": "random"}
@@ -22,7 +22,7 @@ def picker(name: str, registry: Registry) -> Picker:
     """`name` is one of COMBINED, or a criterion to be used alone."""
     criteria = None if name in COMBINED else [registry.get("criterion", name)]
 
-    def pick(model: Any, pool: Examples, graded: Examples, n: int, seed: int) -> np.ndarray:
+    def pick(model: Any, pool: Dataset, graded: Dataset, n: int, seed: int) -> np.ndarray:
         options: dict[str, Any] = {
             "criteria": criteria,
             "strategy": COMBINED.get(name, "dominance"),
@@ -36,22 +36,22 @@ def picker(name: str, registry: Registry) -> Picker:
 
 
 def learning_curve(
-    fit: Callable[[Examples], Any],
-    pool: Examples,
-    test: Examples,
+    fit: Callable[[Dataset], Any],
+    pool: Dataset,
+    test: Dataset,
     pick: Picker,
     sizes: Sequence[int],
     seed: int,
     loss: Loss,
 ) -> dict[str, list[float]]:
     """The test `loss` and `rps` at each of `sizes` graded cases. The first follow `seed` alone."""
-    pool = Examples(pool.cases.with_finding_grades(None), pool.low, pool.high, pool.scale)
+    pool = Dataset.from_cases(pool.cases.with_finding_grades(None), *pool.bounds, pool.scale)
     known = np.zeros(len(pool), dtype=bool)
     known[np.random.default_rng(seed).choice(len(pool), sizes[0], replace=False)] = True
     curve: dict[str, list[float]] = {"loss": [], "rps": []}
     with collected_warnings():
         for size, next_size in zip(sizes, [*sizes[1:], None], strict=True):
-            graded, rest = pool.only(known), np.flatnonzero(~known)
+            graded, rest = pool[known], np.flatnonzero(~known)
             result = (model := fit(graded)).assess(test.cases)
             curve["loss"].append(loss(test.ranks, result.ranks, range(len(pool.scale))))
             curve["rps"].append(float(ranked_probability_scores(result.proba, test.ranks).mean()))

@@ -11,19 +11,18 @@ from prefect import flow
 
 from molcore import Cases, MolError
 from molcore.internal import collected_warnings, single_findings
-from molcore_flows._learning.fitting import Examples
-from molcore_flows._learning.recipe import Recipe
-from molcore_flows._learning.steps import fingerprint, validate
-from molcore_flows._models.catalogue import Catalogue, load_bundle, resolve_uri
+from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._models.registry import ModelRegistry, load_bundle, resolve_uri
 from molcore_flows._reviewing.store import check_sheet
 from molcore_flows._runtime.orchestration import retried_step, step, tracked
 from molcore_flows._runtime.output import write_csv
 from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.tracking import Tracker
 from molcore_flows._suggesting.choosing import fit_for_choosing, pick, training_side
+from molcore_flows._training.tasks import fingerprint, validate
 from molcore_plugins import Criterion, Registry, load_registry
-from molcore_schemas import load_spec
-from molcore_schemas.internal import Records, sides, worksheet
+from molcore_schemas import Dataset, load_spec
+from molcore_schemas.internal import sides, worksheet
 
 
 @flow(name="suggest")
@@ -57,16 +56,14 @@ def suggest(
     }
     with tracked(parsed.name, "suggest") as run, collected_warnings() as warnings:
         dataset = validate(parsed)
-        examples, side = Examples.of_dataset(dataset), sides(dataset)
+        side = sides(dataset)
         train = training_side(dataset)
         estimator, source = None, "none, as holdout cases are picked at random"
         if not holdout:
             recipe = Recipe.of_spec(parsed, registry)
             estimator, source = _model(dataset, train, recipe, run.tracker, model)
-        rows = np.flatnonzero(
-            (side.test if holdout else side.train) & (examples.low < examples.high)
-        )
-        picks = _pick(estimator, dataset.take(rows), train, n, options)
+        rows = np.flatnonzero((side.test if holdout else side.train) & (dataset.low < dataset.high))
+        picks = _pick(estimator, dataset[rows], train, n, options)
         if not len(picks):
             raise MolError(
                 "There is nothing to suggest: no ungraded case with a finding fits the request."
@@ -74,7 +71,7 @@ def suggest(
         guesses = (
             _guesses(estimator, dataset.cases[rows], picks) if show_guess and estimator else None
         )
-        write_csv(path, worksheet(dataset.take(rows), picks, guesses), for_spreadsheet=True)
+        write_csv(path, worksheet(dataset[rows], picks, guesses), for_spreadsheet=True)
         run.log({"digest": dataset.digest, "picks": len(picks), "model": source, "query": query})
         run.log_files({}, [path])
         result = {"run_id": run.id, "worksheet": str(path), "picks": len(picks), "pool": len(rows)}
@@ -100,7 +97,7 @@ def weighted_criteria(texts: list[str] | None, registry: Registry) -> dict[Crite
 
 @retried_step
 def _model(
-    dataset: Records, train: Examples, recipe: Recipe, tracker: Tracker, named: str | None
+    dataset: Dataset, train: Dataset, recipe: Recipe, tracker: Tracker, named: str | None
 ) -> tuple[Any, str]:
     """A model that knows every grade given so far, as an older one would ask the same again."""
     if named:
@@ -109,10 +106,10 @@ def _model(
         if change := bundle.mismatch(dataset.spec, dataset.kinds):
             raise MolError(f"The model {uri} does not fit the spec: {change}.")
         return bundle.estimator, uri
-    catalogue, wanted = Catalogue(tracker, dataset.spec.name), fingerprint(dataset, recipe)
-    for number, version in catalogue.versions().items():
+    models, wanted = ModelRegistry(tracker, dataset.spec.name), fingerprint(dataset, recipe)
+    for number, version in models.versions().items():
         if version.tags.get("fingerprint") == wanted:
-            return catalogue.load(number).estimator, catalogue.uri(number)
+            return models.load(number).estimator, models.uri(number)
     say("No registered model has seen all of the grades, so one is fitted for this worksheet")
     if (model := fit_for_choosing(dataset.spec, recipe, train)) is None:
         return None, "none, as too little is graded; the picks are a diverse start"
@@ -121,7 +118,7 @@ def _model(
 
 @step
 def _pick(
-    estimator: Any, pool: Records, train: Examples, n: int, options: dict[str, Any]
+    estimator: Any, pool: Dataset, train: Dataset, n: int, options: dict[str, Any]
 ) -> pd.DataFrame:
     say(f"Choosing from {len(pool.cases):,} ungraded cases")
     return pick(estimator, pool, train, n, **options)

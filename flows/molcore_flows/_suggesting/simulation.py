@@ -13,18 +13,17 @@ from prefect import flow
 
 from molcore import MolError
 from molcore_flows._comparing.trials import SpecSource
-from molcore_flows._learning.deciding import fit_deciding
-from molcore_flows._learning.fitting import Examples
-from molcore_flows._learning.recipe import Recipe
-from molcore_flows._learning.steps import validate
+from molcore_flows._fitting.fitting import fit
+from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._runtime.cells import CellRunner
 from molcore_flows._runtime.orchestration import retried_step, tracked
 from molcore_flows._runtime.output import atomically
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tracking import Run
 from molcore_flows._suggesting.curves import draw, learning_curve, picker, summarise
+from molcore_flows._training.tasks import validate
 from molcore_plugins import load_registry
-from molcore_schemas import Spec, load_spec
+from molcore_schemas import Dataset, Spec, load_spec
 
 TEST_SHARE = 0.3
 
@@ -110,11 +109,11 @@ class _Curve:
         spec, registry = Spec.model_validate_json(self.source.spec_json), load_registry()
         recipe, pick = Recipe.of_spec(spec, registry), picker(self.strategy, registry)
 
-        def fit(graded: Examples) -> Any:
-            return fit_deciding(recipe, {}, graded, spec.decide.build())
+        def fit_on(graded: Dataset) -> Any:
+            return fit(recipe, {}, graded, spec.decide.build())
 
-        pool = pool.only(pool.scorable)
-        return learning_curve(fit, pool, test, pick, self.sizes, self.repeat, recipe.loss)
+        pool = pool[pool.scorable]
+        return learning_curve(fit_on, pool, test, pick, self.sizes, self.repeat, recipe.loss)
 
 
 @retried_step

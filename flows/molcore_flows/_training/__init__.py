@@ -1,1 +1,1 @@
-"""The flow of `mol train`."""
+"""The flows `train` and `retrain`, and their tasks."""

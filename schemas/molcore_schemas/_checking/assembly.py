@@ -22,7 +22,6 @@ from molcore_schemas._checking.schemas import check_tables
 from molcore_schemas._checking.selection import select_rows
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._problems import DataError, Problem
-from molcore_schemas._records import Records
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._worksheets.answers import with_answers
 
@@ -39,7 +38,7 @@ def load_records(
     kinds: dict[str, str] | None = None,
     also: Sequence[str] = (),
     trained: Spec | None = None,
-) -> Records:
+) -> Dataset:
     """Graded cases, with the answers of the spec's worksheets and of the log `answers`.
 
     The other arguments are those of `load_for_prediction`.
@@ -56,14 +55,14 @@ def load_for_prediction(
     *,
     also: Sequence[str] = (),
     trained: Spec | None = None,
-) -> Records:
+) -> Dataset:
     """Ungraded cases, from the spec's files or from `frames`.
 
     Parameters
     ----------
     kinds : the type that each feature had in training.
     frames : keyed by view, and by None for the table of cases.
-    also : further columns, for `Records.extras`.
+    also : further columns, for `Dataset.extras`.
     trained : the model's spec. Each feature must then be in the table that had it in training.
     """
     opening = Opening(_as_trained(spec, trained), graded=False, also=also)
@@ -89,7 +88,7 @@ def _assemble(
     also: Sequence[str],
     graded: bool,
     request: bool = False,
-) -> Records:
+) -> Dataset:
     spec, parts = opening.spec, opening.parts
     row_numbers, notes = select_rows(spec, parts, all_cases=request)
     kinds, warnings = _parse(spec, parts, known, doubting=graded)
@@ -143,7 +142,7 @@ def _problems(parts: list[Part]) -> list[Problem]:
     return list({(p.file, p.column, p.fault, tuple(p.lines)): p for p in found}.values())
 
 
-def _without_faulty_cases(records: Records, linked: Linked, may_be_empty: bool) -> Records:
+def _without_faulty_cases(records: Dataset, linked: Linked, may_be_empty: bool) -> Dataset:
     faulty, notes = linked.faulty_cases(records.spec), list(records.warnings)
     if records.problems and (strays := linked.n_strays(records.spec)):
         notes.append(
@@ -154,5 +153,5 @@ def _without_faulty_cases(records: Records, linked: Linked, may_be_empty: bool) 
         file = linked.parts[0].table.file
         nothing = Problem(file, "no usable row is left", "Check the file and `where`.")
         raise DataError([*records.problems, nothing])
-    records = records.take(np.flatnonzero(~faulty)) if faulty.any() else records
+    records = records[np.flatnonzero(~faulty)] if faulty.any() else records
     return replace(records, warnings=notes, n_skipped_cases=int(faulty.sum()))

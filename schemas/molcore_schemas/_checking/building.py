@@ -1,4 +1,4 @@
-"""From linked tables to `Records`, and the checks that need whole cases."""
+"""From linked tables to `Dataset`, and the checks that need whole cases."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from molcore import Cases
 from molcore.internal import MAX_CATEGORIES, UNKNOWN, sorted_findings
 from molcore_schemas._checking.linking import NO_CASE, Linked, case_bounds
 from molcore_schemas._checking.part import stacked
+from molcore_schemas._dataset import Dataset, as_grades, finding_bounds
 from molcore_schemas._problems import Problem
-from molcore_schemas._records import Records, as_grades, finding_bounds
 from molcore_schemas._spec.model import Spec
 
 
-def build_records(spec: Spec, linked: Linked, kinds: dict[str, str]) -> Records:
+def build_records(spec: Spec, linked: Linked, kinds: dict[str, str]) -> Dataset:
     facts, views, origins = linked.facts, {}, {}
     for name in spec.views:
         own = [i for i, part in enumerate(linked.parts) if name in part.source.views]
@@ -35,7 +35,7 @@ def build_records(spec: Spec, linked: Linked, kinds: dict[str, str]) -> Records:
         high = np.where((cases.counts().sum(axis=1) == 0) & (low == 0), 0, high)
     top = [i for i, part in enumerate(linked.parts) if part.source.view is None]
     listed_in = _origins(linked, top)["file"].array[linked.first_rows] if top else None
-    return Records(spec, cases, low, high, pd.Index(facts["key"]), kinds, origins, listed_in)
+    return Dataset(spec, cases, low, high, pd.Index(facts["key"]), kinds, origins, listed_in)
 
 
 def _findings(spec: Spec, name: str, linked: Linked, own: list[int]) -> Any:
@@ -64,7 +64,7 @@ def _stacked(linked: Linked, parts: list[int], role: str) -> pd.Series:
     return stacked([linked.parts[i] for i in parts], role)
 
 
-def check_cases(spec: Spec, linked: Linked, records: Records) -> None:
+def check_cases(spec: Spec, linked: Linked, records: Dataset) -> None:
     """The checks that need all of a case's findings."""
     worst, closed = finding_bounds(records.cases, spec)
     sound, empty = ~linked.faulty_cases(spec), records.cases.counts().sum(axis=1) == 0
@@ -88,7 +88,7 @@ def check_cases(spec: Spec, linked: Linked, records: Records) -> None:
             part.warn(graded & empty[owner], column, fault, f"{remedy}.")
 
 
-def crowded(records: Records) -> list[Problem]:
+def crowded(records: Dataset) -> list[Problem]:
     """Columns with more categories than a model can take."""
     problems = []
     for view in records.cases.views:

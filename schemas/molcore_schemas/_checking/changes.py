@@ -11,8 +11,8 @@ import pandas as pd
 from molcore.internal import UNKNOWN, listed
 from molcore_schemas._checking.part import Part, column_type
 from molcore_schemas._columns.base import ColumnType
+from molcore_schemas._dataset import Dataset
 from molcore_schemas._problems import Problem
-from molcore_schemas._records import Records
 
 FEWEST_ROWS = 20
 # The evidence, and the options that would mend the column in one file.
@@ -37,7 +37,7 @@ def check_changes(parts: list[Part], kinds: dict[str, str]) -> Iterator[Problem]
         yield from _jumps(column, ranks, partial(_of_grades, spec.scale))
 
 
-def check_coverage(records: Records) -> Iterator[Problem]:
+def check_coverage(records: Dataset) -> Iterator[Problem]:
     """Files of cases that have no finding of a view which is common in the others.
 
     If a year's file of findings is missing, its cases would be graded too low.

@@ -14,7 +14,7 @@ from molcore_schemas._checking.cells import OFF_SCALE
 from molcore_schemas._checking.layout import Source, sources
 from molcore_schemas._checking.part import Part, by_source, column_type, stacked
 from molcore_schemas._columns.base import Rule
-from molcore_schemas._records import Records
+from molcore_schemas._dataset import Dataset
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._text import value_key
 
@@ -52,7 +52,7 @@ def table_schemas(spec: Spec | Dataset, *, graded: bool = True) -> dict[str, Dat
     dict
         Keyed by view for its own table of findings, and by "cases" for the table of cases.
     """
-    kinds, found = (spec.kinds, spec.spec) if isinstance(spec, Records) else ({}, spec)
+    kinds, found = (spec.kinds, spec.spec) if isinstance(spec, Dataset) else ({}, spec)
     assert isinstance(found, Spec)
     tables = sources(found, graded=graded)
     top = "table of cases" if any(source.view == "cases" for source in tables) else "cases"

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from molcore.internal import UNKNOWN, listed
 from molcore_schemas._checking.linking import JOINT
+from molcore_schemas._dataset import Dataset
 from molcore_schemas._problems import SHOWN, DataError
-from molcore_schemas._records import Records
 from molcore_schemas._text import value_key
 from molcore_schemas._worksheets.grades import Claim, Correction, Grades
 from molcore_schemas._worksheets.log import Answer, AnswerLog, Queue, Verdict, standing
@@ -29,13 +29,13 @@ class Answered:
     unused : why, for each answer from the page that is not used, by its id.
     """
 
-    dataset: Records
+    dataset: Dataset
     checked: set[int]
     disputed: set[int]
     unused: dict[int | None, str]
 
 
-def with_answers(dataset: Records, log: Path | None = None) -> Records:
+def with_answers(dataset: Dataset, log: Path | None = None) -> Dataset:
     """The dataset with the grades of the spec's worksheets, and of the review page's `log`."""
     answers = AnswerLog(log).every() if log else []
     if not dataset.spec.worksheets and not answers:
@@ -44,7 +44,7 @@ def with_answers(dataset: Records, log: Path | None = None) -> Records:
 
 
 def join_answers(
-    dataset: Records, answers: Sequence[Answer], matcher: Matcher | None = None
+    dataset: Dataset, answers: Sequence[Answer], matcher: Matcher | None = None
 ) -> Answered:
     """Add the worksheets and `answers` to a dataset that has neither yet.
 
@@ -89,7 +89,7 @@ def _correct(grades: Grades, left: list[Correction]) -> tuple[list[Correction], 
             return applied, left
 
 
-def _changes(dataset: Records, applied: list[Correction]) -> list[str]:
+def _changes(dataset: Dataset, applied: list[Correction]) -> list[str]:
     """A note that says which grades on record were replaced, and on whose word."""
     scale = dataset.spec.scale
     lines = [
@@ -109,7 +109,7 @@ def _name(case_id: str) -> str:
 class _Page:
     """Adds the page's answers to `grades`, a case at a time, and collects its corrections."""
 
-    def __init__(self, dataset: Records, grades: Grades, matcher: Matcher) -> None:
+    def __init__(self, dataset: Dataset, grades: Grades, matcher: Matcher) -> None:
         self._keys, self._grades, self._matcher = dataset.keys, grades, matcher
         self._rank_of = {value_key(grade): rank for rank, grade in enumerate(dataset.spec.scale)}
         self._claims: dict[int, dict[Answer, Claim]] = {}

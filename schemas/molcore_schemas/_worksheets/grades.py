@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from molcore.internal import UNKNOWN, finding_ranks, resolve_scale
-from molcore_schemas._records import Records, as_grades
+from molcore_schemas._dataset import Dataset, as_grades
 
 
 class Claim(NamedTuple):
@@ -36,7 +36,7 @@ class Correction(NamedTuple):
 class Grades:
     """A copy of the dataset's grades that answers may narrow, and corrections replace."""
 
-    def __init__(self, dataset: Records) -> None:
+    def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
         self._low, self._high = dataset.own_low.copy(), dataset.own_high.copy()
         self._known = finding_ranks(dataset.cases, resolve_scale(dataset.spec.scale))
@@ -81,7 +81,7 @@ class Grades:
         for ranks in findings.values():
             ranks[(ranks > rank) | all_too_low] = UNKNOWN
 
-    def records(self) -> Records:
+    def records(self) -> Dataset:
         """The dataset with these grades."""
         dataset = self._dataset
         grades = {view: as_grades(ranks, dataset.spec) for view, ranks in self._known.items()}

@@ -6,7 +6,7 @@ import hashlib
 from collections import Counter
 from pathlib import Path
 
-from molcore_schemas._records import Records
+from molcore_schemas._dataset import Dataset
 
 RESERVED = ("view", "file", "line", "findings", "reason", "guess", "grade", "key")
 
@@ -21,7 +21,7 @@ def case_key(case: str) -> str:
     return _token("k-", case)
 
 
-def finding_keys(one: Records, view: str) -> list[str]:
+def finding_keys(one: Dataset, view: str) -> list[str]:
     """Keys of one case's findings. They follow the features, so rows may move in their file."""
     keys, seen = [], Counter[str]()
     for row in one.cases.findings(view).to_dict("records"):
@@ -32,7 +32,7 @@ def finding_keys(one: Records, view: str) -> list[str]:
     return keys
 
 
-def seal(one: Records) -> str:
+def seal(one: Dataset) -> str:
     """The end of one case's keys. A row number is no id, so there the features must match too."""
     if one.spec.case:
         return ""
@@ -42,7 +42,7 @@ def seal(one: Records) -> str:
     return _token("-", repr(sorted(cells)))[:9]
 
 
-def _spelt(one: Records, column: str, value: object) -> str:
+def _spelt(one: Dataset, column: str, value: object) -> str:
     """A picture counts by its content, as its path changes when the project's folder moves."""
     if one.kinds[column] == "image" and isinstance(value, str | bytes):
         content = value if isinstance(value, bytes) else Path(value).read_bytes()

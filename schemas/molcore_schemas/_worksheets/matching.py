@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from molcore_schemas._checking.linking import JOINT
-from molcore_schemas._records import Records
+from molcore_schemas._dataset import Dataset
 from molcore_schemas._worksheets.keys import case_key, finding_keys, seal
 from molcore_schemas._worksheets.writing import finding_texts
 
@@ -32,10 +32,10 @@ class Row(NamedTuple):
 class Matcher:
     """Finds the case and finding of a row in one dataset."""
 
-    def __init__(self, dataset: Records) -> None:
+    def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
         # Each row asks for its case several times, and cutting one out walks the whole dataset.
-        self._one = lru_cache(maxsize=1)(lambda case: dataset.take(np.array([case])))
+        self._one = lru_cache(maxsize=1)(lambda case: dataset[np.array([case])])
         self._findings: dict[int, dict[str, tuple[str, int]]] = {}
         self._seals: dict[int, str] = {}
 

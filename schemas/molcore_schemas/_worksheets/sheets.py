@@ -10,11 +10,11 @@ import numpy as np
 
 from molcore.internal import UNKNOWN
 from molcore_schemas._checking.cells import OFF_SCALE, ranks
+from molcore_schemas._dataset import Dataset
 from molcore_schemas._paths import expand
 from molcore_schemas._problems import DataError, Problem
 from molcore_schemas._reading.files import read_table
 from molcore_schemas._reading.table import TextTable
-from molcore_schemas._records import Records
 from molcore_schemas._spec.model import ReadOptions
 from molcore_schemas._text import restore
 from molcore_schemas._worksheets.grades import Claim, Correction, Grades
@@ -59,9 +59,9 @@ class Sheets:
     Each correction comes with the problem to report if it turns out not to fit the record.
     """
 
-    def __init__(self, dataset: Records, grades: Grades, matcher: Matcher) -> None:
+    def __init__(self, dataset: Dataset, grades: Grades, matcher: Matcher) -> None:
         self._spec, self._grades, self._matcher = dataset.spec, grades, matcher
-        self._ids = list(dataset.take(np.empty(0, dtype=int)).id_table(RESERVED))
+        self._ids = list(dataset[np.empty(0, dtype=int)].id_table(RESERVED))
         self.corrections: dict[Correction, Problem] = {}
         self.problems: list[Problem] = []
         self.notes: list[str] = []

@@ -11,7 +11,7 @@ import pandas as pd
 from molcore import Cases
 from molcore.internal import describe
 from molcore_schemas._checking.linking import JOINT
-from molcore_schemas._records import Records, as_grades
+from molcore_schemas._dataset import Dataset, as_grades
 from molcore_schemas._worksheets.keys import RESERVED, case_key, finding_keys, seal
 from molcore_schemas._worksheets.log import Answer, Verdict, standing
 
@@ -23,11 +23,11 @@ ANSWER_COLUMNS = (
 )
 
 
-def worksheet(dataset: Records, picks: pd.DataFrame, guesses: Any = None) -> pd.DataFrame:
+def worksheet(dataset: Dataset, picks: pd.DataFrame, guesses: Any = None) -> pd.DataFrame:
     """A row for each of `picks` (position, view, finding, reason), with an empty grade."""
     rows = []
     for position, view, finding in picks[["position", "view", "finding"]].itertuples(index=False):
-        one = dataset.take(np.array([position]))
+        one = dataset[np.array([position])]
         if pd.isna(view):
             texts = [t for v in one.cases.views for t in finding_texts(one.cases, v)]
             row = {
@@ -45,7 +45,7 @@ def worksheet(dataset: Records, picks: pd.DataFrame, guesses: Any = None) -> pd.
                 "key": finding_keys(one, view)[at],
             }
         rows.append({**row, "findings": _in_one_cell(texts)})
-    sheet = dataset.take(picks["position"].to_numpy()).id_table(RESERVED)
+    sheet = dataset[picks["position"].to_numpy()].id_table(RESERVED)
     details = pd.DataFrame(rows, columns=["view", "file", "line", "findings", "key"], dtype=object)
     shown = ["view", "file", "line"] if details["view"].notna().any() else []
     sheet[[*shown, "findings"]] = details[[*shown, "findings"]]
@@ -55,7 +55,7 @@ def worksheet(dataset: Records, picks: pd.DataFrame, guesses: Any = None) -> pd.
     return sheet.assign(grade=None, key=details["key"])
 
 
-def audit_sheet(dataset: Records, suspects: pd.DataFrame) -> pd.DataFrame:
+def audit_sheet(dataset: Dataset, suspects: pd.DataFrame) -> pd.DataFrame:
     """A row for each of `suspects`, with the grade on record and an empty one to replace it.
 
     `suspects` has the columns position, predicted (a rank), probability (of the grade on record),
@@ -80,11 +80,11 @@ def audit_sheet(dataset: Records, suspects: pd.DataFrame) -> pd.DataFrame:
         **pd.DataFrame(deciding, columns=["finding", "file", "line"], dtype=object),
         **asked[["findings", "grade", "key"]],
     }
-    return dataset.take(positions).id_table([*RESERVED, *columns]).assign(**columns)
+    return dataset[positions].id_table([*RESERVED, *columns]).assign(**columns)
 
 
 def answer_sheet(
-    dataset: Records, answers: Sequence[Answer], unused: Mapping[int | None, str]
+    dataset: Dataset, answers: Sequence[Answer], unused: Mapping[int | None, str]
 ) -> pd.DataFrame:
     """Every answer from the page, oldest first, and what became of it.
 
@@ -105,7 +105,7 @@ def answer_sheet(
                 *(answer.id, answer.key),
             ]
         )
-    names = list(dataset.take(np.empty(0, dtype=int)).id_table([*RESERVED, *ANSWER_COLUMNS]))
+    names = list(dataset[np.empty(0, dtype=int)].id_table([*RESERVED, *ANSWER_COLUMNS]))
     ids = [dict(zip(names, answer.case_id.split(JOINT), strict=False)) for answer in answers]
     return pd.DataFrame(ids, columns=names).join(pd.DataFrame(rows, columns=ANSWER_COLUMNS))
 

@@ -8,11 +8,10 @@ from molcore import Assessment
 from molcore.internal import collected_warnings, sample, unusual_among
 from molcore_flows._evaluating.evaluation import Evaluation, evaluate
 from molcore_flows._evaluating.sitting import Sitting
-from molcore_flows._learning.deciding import fit_deciding
-from molcore_flows._learning.fitting import Examples
-from molcore_flows._learning.recipe import Recipe, with_model
+from molcore_flows._fitting.fitting import fit
+from molcore_flows._fitting.recipe import Recipe, with_model
 from molcore_plugins import load_registry
-from molcore_schemas import Spec
+from molcore_schemas import Dataset, Spec
 
 RIVAL_CASES = 20_000
 USUAL_CASES = 20_000
@@ -21,8 +20,8 @@ USUAL_CASES = 20_000
 def score(
     model: Any,
     spec: Spec,
-    train: Examples | None,
-    test: Examples,
+    train: Dataset | None,
+    test: Dataset,
     slices: dict[str, np.ndarray],
 ) -> Evaluation:
     """The evaluation on `test`. `spec` and `train` are the model's own; rivals need the latter."""
@@ -31,12 +30,12 @@ def score(
     rivals, unusual = {}, result.decisions.get("unusual")
     if train is not None:
         with collected_warnings():
-            rivals = _rivals(spec, train.only(train.scorable), result)
+            rivals = _rivals(spec, train[train.scorable], result)
             if unusual is None:
                 rng = np.random.default_rng(spec.seed)
                 usual = train.cases[sample(len(train), USUAL_CASES, rng)]
                 unusual = unusual_among(test.cases, model, usual, rng)
-    sitting = Sitting(model, result, test.ranks, test.groups, rivals, unusual, slices)
+    sitting = Sitting(model, result, test.ranks, test.group_codes, rivals, unusual, slices)
     evaluation = evaluate(sitting, load_registry().get("loss", spec.model.loss), spec.seed)
     among = [f"Among the test cases: {warning}" for warning in warnings]
     n_graded = 0 if train is None else int(train.scorable.sum())
@@ -44,7 +43,7 @@ def score(
     return Evaluation(evaluation.metrics, details, [*evaluation.warnings, *among])
 
 
-def _rivals(spec: Spec, graded: Examples, result: Assessment) -> dict[str, Assessment]:
+def _rivals(spec: Spec, graded: Dataset, result: Assessment) -> dict[str, Assessment]:
     """`median` knows only how common each grade is. `flat` has the model's loss and costs."""
     if not len(graded):
         return {}
@@ -60,5 +59,5 @@ def _rivals(spec: Spec, graded: Examples, result: Assessment) -> dict[str, Asses
         recipe = Recipe.of_spec(with_model(spec, "flat", None, None), load_registry())
         some = graded[sample(len(graded), RIVAL_CASES, np.random.default_rng(spec.seed))]
         costs = [decision for decision in spec.decide.build() if decision.key == "costs"]
-        rivals["flat"] = fit_deciding(recipe, {}, some, costs).assess(result.subject)
+        rivals["flat"] = fit(recipe, {}, some, costs).assess(result.subject)
     return rivals

@@ -9,15 +9,16 @@ import numpy as np
 
 from molcore.internal import collected_warnings, group_codes, promises
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._retraining.contest import Contest, Entrant, Verdict
-from molcore_flows._retraining.news import FEWEST_CASES, News
-from molcore_schemas.internal import Records, sides
+from molcore_flows._promotion.comparison import Contest, Entrant, Verdict
+from molcore_flows._promotion.new_data import FEWEST_CASES, NewData
+from molcore_schemas import Dataset
+from molcore_schemas.internal import sides
 
 COMPARED_CASES = 5_000
 
 
 def pass_gate(
-    dataset: Records,
+    dataset: Dataset,
     models: Mapping[int, Bundle],
     challenger: int,
     champion: int,
@@ -27,14 +28,14 @@ def pass_gate(
     if change := _incomparable(models[champion], dataset):
         return Verdict(False, f"The champion cannot be compared: {change}."), []
     with collected_warnings():
-        news = News(dataset, models[champion])
-        if fault := news.faulty_batch(models[challenger]):
-            return Verdict(False, fault), news.shifts()
-        fair = np.flatnonzero(sides(dataset).test & news.unseen_by(*models.values()))
-        return _contest(dataset, fair, models, challenger, champion, anchors), news.shifts()
+        new = NewData(dataset, models[champion])
+        if fault := new.faulty_batch(models[challenger]):
+            return Verdict(False, fault), new.shifts()
+        fair = np.flatnonzero(sides(dataset).test & new.unseen_by(*models.values()))
+        return _contest(dataset, fair, models, challenger, champion, anchors), new.shifts()
 
 
-def _incomparable(champion: Bundle, dataset: Records) -> str | None:
+def _incomparable(champion: Bundle, dataset: Dataset) -> str | None:
     """Why the two cannot be scored on the same unseen cases, if they cannot."""
     units = [[s.group] if s.group else s.case for s in (champion.spec, dataset.spec)]
     if units[0] != units[1]:
@@ -43,7 +44,7 @@ def _incomparable(champion: Bundle, dataset: Records) -> str | None:
 
 
 def _contest(
-    dataset: Records,
+    dataset: Dataset,
     fair: np.ndarray,
     models: Mapping[int, Bundle],
     challenger: int,
@@ -81,7 +82,7 @@ def _costs(model: Any) -> np.ndarray:
     return regret / (np.mean([regret.diagonal(1), regret.diagonal(-1)]) or regret.max())
 
 
-def _same_model(first: Bundle, second: Bundle, dataset: Records) -> bool:
+def _same_model(first: Bundle, second: Bundle, dataset: Dataset) -> bool:
     """As when only ungraded cases came in, or a flag was added to the spec."""
     if first.spec.model != second.spec.model:
         return False

@@ -6,11 +6,11 @@ from typing import Any
 from molcore_flows._reviewing.store import answers_file
 from molcore_flows._runtime.output import write_csv
 from molcore_flows._runtime.settings import state_path
-from molcore_schemas import Spec
-from molcore_schemas.internal import Records, load_records
+from molcore_schemas import Dataset, Spec
+from molcore_schemas.internal import load_records
 
 
-def validated(spec: Spec, **reading: Any) -> Records:
+def validated(spec: Spec, **reading: Any) -> Dataset:
     """The spec's own graded data, with the answers given in `mol review`.
 
     `reading` is passed on to `load_records`: `kinds`, `also` and `trained`.
@@ -18,7 +18,7 @@ def validated(spec: Spec, **reading: Any) -> Records:
     return noting_skips(load_records(spec, answers_file(spec.name), **reading), "skipped")
 
 
-def noting_skips(dataset: Records, suffix: str) -> Records:
+def noting_skips(dataset: Dataset, suffix: str) -> Dataset:
     """Saves what `invalid_rows: skip` left out, and says so among the warnings."""
     if not dataset.problems:
         return dataset
@@ -29,5 +29,5 @@ def noting_skips(dataset: Records, suffix: str) -> Records:
     return replace(dataset, warnings=[*dataset.warnings, note])
 
 
-def count_skipped(dataset: Records) -> int:
+def count_skipped(dataset: Dataset) -> int:
     return len({(problem.file, line) for problem in dataset.problems for line in problem.lines})

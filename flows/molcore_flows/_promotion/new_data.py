@@ -17,7 +17,8 @@ from molcore.internal import (
     sample,
 )
 from molcore_flows._models.bundle import Bundle
-from molcore_schemas.internal import Records, grade_hashes, identity_hashes, known_before
+from molcore_schemas import Dataset
+from molcore_schemas.internal import grade_hashes, identity_hashes, known_before
 
 FEWEST_CASES = 20
 MOST_CASES = 50_000
@@ -33,10 +34,10 @@ _FAULTS = {
 }
 
 
-class News:
+class NewData:
     """The cases of a data set, as they stand to the champion."""
 
-    def __init__(self, dataset: Records, champion: Bundle) -> None:
+    def __init__(self, dataset: Dataset, champion: Bundle) -> None:
         self.dataset, self.champion = dataset, champion
         self._truth, self._filled = dataset.ranks, dataset.cases.counts().any(axis=1)
         self._identities = identity_hashes(dataset)

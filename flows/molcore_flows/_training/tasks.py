@@ -14,40 +14,39 @@ from prefect.utilities.annotations import quote
 
 from molcore.internal import collected_warnings, profile, sample
 from molcore_flows._evaluating.evaluation import Evaluation
-from molcore_flows._learning import fitting
-from molcore_flows._learning.deciding import fit_deciding
-from molcore_flows._learning.fitting import Examples
-from molcore_flows._learning.recipe import Choices, Recipe
-from molcore_flows._learning.scoring import score
-from molcore_flows._learning.splitting import Split, inner_split
-from molcore_flows._learning.validation import validated
+from molcore_flows._fitting import fitting
+from molcore_flows._fitting.fitting import fit
+from molcore_flows._fitting.recipe import Choices, Recipe
+from molcore_flows._fitting.scoring import score
+from molcore_flows._fitting.splitting import Split, inner_split
+from molcore_flows._loading import validated
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._models.catalogue import Catalogue
+from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._report.page import render_page, render_summary
 from molcore_flows._runtime.orchestration import retried_step, step
 from molcore_flows._runtime.output import write_text
 from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tracking import Run
-from molcore_schemas import Spec
-from molcore_schemas.internal import Records, grade_hashes, identity_hashes
+from molcore_schemas import Dataset, Spec
+from molcore_schemas.internal import grade_hashes, identity_hashes
 
 PROFILED_CASES = 50_000
 
 
 def train_and_register(
-    dataset: Records, recipe: Recipe, run: Run, catalogue: Catalogue
+    dataset: Dataset, recipe: Recipe, run: Run, models: ModelRegistry
 ) -> tuple[dict[str, Any], Bundle]:
     """Returns what the flows report, and the model as it was registered."""
     parts = split(unsearched(dataset), recipe)
     choices = tune(recipe, parts.train)
-    model, warnings = fit(recipe, choices, parts.train, dataset.spec)
+    model, warnings = fit_model(recipe, choices, parts.train, dataset.spec)
     evaluation = evaluate(model, recipe, choices, parts)
     evaluation = replace(evaluation, warnings=[*parts.warnings, *warnings, *evaluation.warnings])
     result = log(run, model, recipe, choices, parts, unsearched(evaluation))
     bundle = pack(model, recipe, parts)
-    number = register(unsearched(bundle), fingerprint(dataset, recipe), run, catalogue)
-    return {**result, "version": number, "model_uri": catalogue.uri(number)}, bundle
+    number = register(unsearched(bundle), fingerprint(dataset, recipe), run, models)
+    return {**result, "version": number, "model_uri": models.uri(number)}, bundle
 
 
 def unsearched(value: Any) -> Any:
@@ -55,7 +54,7 @@ def unsearched(value: Any) -> Any:
     return quote(value)
 
 
-def fingerprint(dataset: Records, recipe: Recipe) -> str:
+def fingerprint(dataset: Dataset, recipe: Recipe) -> str:
     """Changes when the data, the meaning of the spec, or a version does."""
     spec = dataset.spec.with_paths(lambda _: "")
     idle: dict[str, Any] = dict.fromkeys(["data", "read", "worksheets", "notify"], True)
@@ -66,13 +65,13 @@ def fingerprint(dataset: Records, recipe: Recipe) -> str:
 
 
 @retried_step
-def validate(spec: Spec) -> Records:
+def validate(spec: Spec) -> Dataset:
     say("Validating the data")
     return validated(spec)
 
 
 @step
-def split(dataset: Records, recipe: Recipe) -> Split:
+def split(dataset: Dataset, recipe: Recipe) -> Split:
     parts = Split(dataset, recipe)
     since = f" from {parts.start}" if parts.start else ""
     say(f"Splitting: {len(parts.train):,} cases to train on, {len(parts.test):,} held out{since}")
@@ -80,18 +79,20 @@ def split(dataset: Records, recipe: Recipe) -> Split:
 
 
 @step
-def tune(recipe: Recipe, train: Examples) -> Choices:
+def tune(recipe: Recipe, train: Dataset) -> Choices:
     if n := sum(map(len, recipe.search().values())):
         say(f"Tuning: {n} candidates, by three folds")
     return fitting.tune(recipe, train)
 
 
 @step
-def fit(recipe: Recipe, choices: Choices, train: Examples, spec: Spec) -> tuple[Any, list[str]]:
+def fit_model(
+    recipe: Recipe, choices: Choices, train: Dataset, spec: Spec
+) -> tuple[Any, list[str]]:
     """The model with its decisions calibrated, and the warnings that fitting gave."""
     say(f"Fitting {recipe.label}")
     with collected_warnings() as warnings:
-        return fit_deciding(recipe, choices, train, spec.decide.build()), warnings
+        return fit(recipe, choices, train, spec.decide.build()), warnings
 
 
 @step
@@ -102,7 +103,7 @@ def evaluate(model: Any, recipe: Recipe, choices: Choices, parts: Split) -> Eval
         return score(model, spec, parts.train, parts.test, parts.slices)
     train, test = inner_split(parts.train, spec.seed)
     with collected_warnings():
-        second = fit_deciding(recipe, choices, train, spec.decide.build())
+        second = fit(recipe, choices, train, spec.decide.build())
     evaluation = score(second, spec, train, test, {})
     note = (
         "No holdout case is graded, so the scores are of a second model, on a quarter of the "
@@ -173,6 +174,6 @@ def pack(model: Any, recipe: Recipe, parts: Split) -> Bundle:
 
 
 @retried_step
-def register(bundle: Bundle, fingerprint: str, run: Run, catalogue: Catalogue) -> int:
+def register(bundle: Bundle, fingerprint: str, run: Run, models: ModelRegistry) -> int:
     say("Registering the model")
-    return catalogue.register(bundle, run, {"fingerprint": fingerprint})
+    return models.register(bundle, run, {"fingerprint": fingerprint})

@@ -24,13 +24,13 @@ from molcore_flows._runtime.links import note_links
 from molcore_flows._runtime.settings import state_path, without_password
 from molcore_flows._runtime.tracking import Run, Tracker, already_there, every_page, unless_missing
 
-__all__ = ["CHAMPION", "Catalogue", "load_bundle", "resolve_uri"]
+__all__ = ["CHAMPION", "ModelRegistry", "load_bundle", "resolve_uri"]
 
 CHAMPION = "champion"
 LONGEST_DESCRIPTION = 4000
 
 
-class Catalogue:
+class ModelRegistry:
     """The versions of the model `name`. Runs that share a home take turns by `lock`.
 
     A version's tag `replaced` names the champion before it, which a rollback goes back to.
@@ -190,11 +190,11 @@ def resolve_uri(model: str | None, name: str | None) -> tuple[str, Tracker | Non
     tracker = Tracker()
     if model and not (name and model.isdecimal()):
         return model, tracker
-    catalogue = Catalogue(tracker, name or "")
-    number = int(model) if model else catalogue.champion()
+    models = ModelRegistry(tracker, name or "")
+    number = int(model) if model else models.champion()
     if number is None:
         raise MolError(
             f"There is no trained model named {name!r} in {without_password(tracker.uri)}. Run "
             "`mol train` first, or set MOL_HOME or MLFLOW_TRACKING_URI as they were then."
         )
-    return catalogue.uri(number), tracker
+    return models.uri(number), tracker

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from molcore_flows._learning.recipe import Recipe, with_model
-from molcore_flows._learning.steps import train_and_register, validate
-from molcore_flows._models.catalogue import Catalogue
-from molcore_flows._models.mending import mend_champion
+from molcore_flows._fitting.recipe import Recipe, with_model
+from molcore_flows._models.recovery import recover_champion
+from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._runtime.notifying import announced_flow
 from molcore_flows._runtime.orchestration import retried_step, tracked
+from molcore_flows._training.tasks import train_and_register, validate
 from molcore_plugins import load_registry
 from molcore_schemas import load_spec
 
@@ -23,23 +23,23 @@ def train(
     """Validate, split, tune, fit, evaluate, log and register. The first model becomes champion."""
     parsed = with_model(load_spec(spec, data_dir), method, base, loss)
     with tracked(parsed.name, "train") as run:
-        recipe, catalogue = (
+        recipe, models = (
             Recipe.of_spec(parsed, load_registry()),
-            Catalogue(run.tracker, parsed.name),
+            ModelRegistry(run.tracker, parsed.name),
         )
         run.tag({"mlflow.runName": f"train {recipe.label}"})
-        notes = mend_champion(catalogue, parsed)
-        result, _ = train_and_register(validate(parsed), recipe, run, catalogue)
-        champion = crown_if_first(catalogue, result["version"])
+        notes = recover_champion(models, parsed)
+        result, _ = train_and_register(validate(parsed), recipe, run, models)
+        champion = crown_if_first(models, result["version"])
         return result | {"champion": champion, "warnings": notes + result["warnings"]}
 
 
 @retried_step
-def crown_if_first(catalogue: Catalogue, number: int) -> int:
+def crown_if_first(models: ModelRegistry, number: int) -> int:
     """Returns the champion's version."""
-    if (champion := catalogue.champion()) is not None:
+    if (champion := models.champion()) is not None:
         return champion
-    with catalogue.lock:
-        if catalogue.champion() is None:
-            catalogue.promote(number, {}, "There was no champion yet.")
-        return catalogue.champion() or number
+    with models.lock:
+        if models.champion() is None:
+            models.promote(number, {}, "There was no champion yet.")
+        return models.champion() or number

@@ -17,7 +17,7 @@ from molcore_schemas.internal import load_for_prediction, name_key
 Rows = dict[str, list[dict[str, Any]]]
 
 
-def supposed(
+def with_values(
     case: Cases,
     settings: Sequence[str],
     driver: tuple[str, int] | None,

@@ -15,7 +15,8 @@ from pandas.util import hash_array, hash_pandas_object
 
 from molcore import MolError
 from molcore_flows._runtime.output import write_csv
-from molcore_schemas.internal import Records, restore
+from molcore_schemas import Dataset
+from molcore_schemas.internal import restore
 
 DIGEST = "digest"
 _ID = 17  # this much of a digest depends on the case's id alone
@@ -50,7 +51,7 @@ class Ledger:
         write_csv(self._path, self._rows)
 
 
-def case_digests(dataset: Records) -> np.ndarray:
+def case_digests(dataset: Dataset) -> np.ndarray:
     """The order of a case's findings does not change its digest."""
     cases, content = dataset.cases, np.zeros(len(dataset.cases), dtype=np.uint64)
     for view in cases.views:

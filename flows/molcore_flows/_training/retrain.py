@@ -7,21 +7,20 @@ from typing import Any
 
 from prefect.artifacts import create_markdown_artifact
 
-from molcore_flows._learning.recipe import Recipe
-from molcore_flows._learning.steps import fingerprint, train_and_register, unsearched, validate
+from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._models.catalogue import Catalogue
-from molcore_flows._models.mending import mend_champion
-from molcore_flows._retraining.contest import MEASURES, Verdict
-from molcore_flows._retraining.gate import pass_gate
+from molcore_flows._models.recovery import recover_champion
+from molcore_flows._models.registry import ModelRegistry
+from molcore_flows._promotion.comparison import MEASURES, Verdict
+from molcore_flows._promotion.gate import pass_gate
 from molcore_flows._runtime.notifying import announced_flow
 from molcore_flows._runtime.orchestration import retried_step, tracked
 from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.servers import Unavailable
 from molcore_flows._runtime.tracking import Run
+from molcore_flows._training.tasks import fingerprint, train_and_register, unsearched, validate
 from molcore_plugins import load_registry
-from molcore_schemas import load_spec
-from molcore_schemas.internal import Records
+from molcore_schemas import Dataset, load_spec
 
 ROWS_ONLY = "With no `case` column, the holdout stays fair only if new rows are appended."
 
@@ -31,14 +30,14 @@ def retrain(spec: str, data_dir: str | None = None) -> dict[str, Any]:
     """Train a challenger if anything has changed, and promote it only if it is not worse."""
     parsed = load_spec(spec, data_dir)
     with tracked(parsed.name, "retrain") as run:
-        recipe, catalogue = (
+        recipe, models = (
             Recipe.of_spec(parsed, load_registry()),
-            Catalogue(run.tracker, parsed.name),
+            ModelRegistry(run.tracker, parsed.name),
         )
-        with catalogue.lock:  # a second run waits here, and then finds nothing changed
-            notes = mend_champion(catalogue, parsed)
+        with models.lock:  # a second run waits here, and then finds nothing changed
+            notes = recover_champion(models, parsed)
             dataset = validate(parsed)
-            champion, same = _look_up(catalogue, fingerprint(dataset, recipe))
+            champion, same = _look_up(models, fingerprint(dataset, recipe))
             if same is not None:
                 reason = f"The data, spec and versions are those of version {same}."
                 return {
@@ -48,22 +47,22 @@ def retrain(spec: str, data_dir: str | None = None) -> dict[str, Any]:
                     "warnings": notes + dataset.warnings,
                 }
             run.tag({"mlflow.runName": f"retrain {recipe.label}"})
-            result, bundle = train_and_register(dataset, recipe, run, catalogue)
+            result, bundle = train_and_register(dataset, recipe, run, models)
             if champion is not None and not (parsed.group or parsed.case):
                 notes.append(ROWS_ONLY)
             result |= {"warnings": notes + result["warnings"]}
             numbers = result["version"], champion
-            verdict, shifts = _compare(unsearched(dataset), unsearched(bundle), catalogue, *numbers)
-            return result | _decide(run, catalogue, *numbers, verdict, shifts)
+            verdict, shifts = _compare(unsearched(dataset), unsearched(bundle), models, *numbers)
+            return result | _decide(run, models, *numbers, verdict, shifts)
 
 
 @retried_step
-def _look_up(catalogue: Catalogue, wanted: str) -> tuple[int | None, int | None]:
+def _look_up(models: ModelRegistry, wanted: str) -> tuple[int | None, int | None]:
     """The champion, and the version that has already answered this very question, if any.
 
     That may be the last challenger, so a rejection or a rollback stands until something changes.
     """
-    versions, champion = catalogue.versions(), catalogue.champion()
+    versions, champion = models.versions(), models.champion()
     judged = next((number for number, v in versions.items() if "decision" in v.tags), None)
     settled = [number for number in (champion, judged) if champion and number]
     return champion, next(
@@ -73,21 +72,21 @@ def _look_up(catalogue: Catalogue, wanted: str) -> tuple[int | None, int | None]
 
 @retried_step
 def _compare(
-    dataset: Records, bundle: Bundle, catalogue: Catalogue, challenger: int, champion: int | None
+    dataset: Dataset, bundle: Bundle, models: ModelRegistry, challenger: int, champion: int | None
 ) -> tuple[Verdict, list[dict[str, Any]]]:
     """The verdict on the challenger, whose model is `bundle`, and the drift that was found."""
     if champion is None:
         return Verdict(True, "There was no champion yet."), []
     say(f"Comparing with the champion, version {champion}")
-    versions = catalogue.versions()
+    versions = models.versions()
     named = {m: int(versions[champion].tags.get(f"anchor_{m}", champion)) for m in MEASURES}
     anchors = {m: number if number in versions else champion for m, number in named.items()}
-    models = {number: catalogue.load(number) for number in {champion, *anchors.values()}}
+    models = {number: models.load(number) for number in {champion, *anchors.values()}}
     verdict, shifts = pass_gate(
         dataset, models | {challenger: bundle}, challenger, champion, anchors
     )
     if not verdict.promote:
-        by_hand = f"To replace it anyway: mol models promote {catalogue.name!r} {challenger}"
+        by_hand = f"To replace it anyway: mol models promote {models.name!r} {challenger}"
         verdict = replace(verdict, reason=f"{verdict.reason} {by_hand}")
     return verdict, shifts
 
@@ -95,14 +94,14 @@ def _compare(
 @retried_step
 def _decide(
     run: Run,
-    catalogue: Catalogue,
+    models: ModelRegistry,
     challenger: int,
     champion: int | None,
     verdict: Verdict,
     shifts: list[dict[str, Any]],
 ) -> dict[str, Any]:
     say("Deciding")
-    if catalogue.champion() not in (champion, challenger):  # another machine shares the registry
+    if models.champion() not in (champion, challenger):  # another machine shares the registry
         raise Unavailable("The champion changed while the challenger was training. Run again.")
     decision = "promoted" if verdict.promote else "kept"
     outcome = {
@@ -117,8 +116,8 @@ def _decide(
         f"**{decision}**. [The reason is in MLflow.]({run.url})", description="Decision"
     )
     if verdict.promote:
-        catalogue.promote(challenger, verdict.anchors, verdict.reason)
+        models.promote(challenger, verdict.anchors, verdict.reason)
     else:
-        catalogue.explain(challenger, f"Not promoted. {verdict.reason}")
-    catalogue.tag(challenger, {"decision": decision})
+        models.explain(challenger, f"Not promoted. {verdict.reason}")
+    models.tag(challenger, {"decision": decision})
     return outcome | {"champion": challenger if verdict.promote else champion}

@@ -1,1 +1,0 @@
-"""What every flow that fits a model shares: validating, splitting, tuning, fitting and logging."""

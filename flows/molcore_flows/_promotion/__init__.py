@@ -1,0 +1,1 @@
+"""The gate: whether a newly trained model may replace the champion."""

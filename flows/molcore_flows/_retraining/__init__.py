@@ -1,1 +1,0 @@
-"""Champion against challenger."""
