@@ -20,7 +20,6 @@ from molcore._evaluation.scores import (
     expected_ranks,
     ranked_probability_scores,
 )
-from molcore._evaluation.statistics import Estimate, share_interval, upper_bound
 from molcore._lazy import lazily
 from molcore._limits import (
     MAX_CATEGORIES,
@@ -30,6 +29,7 @@ from molcore._limits import (
     MAX_VIEWS,
     check_gram_fits,
 )
+from molcore._statistics import Estimate, share_interval, upper_bound
 from molcore._stored import all_kinds, kind_named, kind_of, stored
 from molcore.decisions import _DECISIONS as DECISIONS
 from molcore.decisions._base import Promise, check_decision, decided, decision_scores, promises

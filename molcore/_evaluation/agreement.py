@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from molcore._evaluation.statistics import clump_size
+from molcore._statistics import clump_size
 
 FEWEST_CASES = 20
 STANDARD_ERRORS = 3.0

@@ -16,9 +16,9 @@ import pandas as pd
 from molcore._assessment import Assessment
 from molcore._data.cases import Cases
 from molcore._data.splits import group_codes
-from molcore._evaluation.measures import UNFAMILIAR, measures
 from molcore._evaluation.scores import expected_ranks
 from molcore._evaluation.shift import Tally, p_value, stability_index
+from molcore._measures import UNFAMILIAR, measures
 
 NOTABLE = 0.1
 """A population stability index above this is commonly read as a real shift."""
