@@ -14,7 +14,7 @@ from molcore_schemas._holdout import (
     sides,
 )
 from molcore_schemas._paths import expand, would_match
-from molcore_schemas._problems import SHOWN
+from molcore_schemas._problems import SHOWN, Problem, refuse
 from molcore_schemas._profile import column_profile, file_profile
 from molcore_schemas._reading.database import DatabaseDown, sqlite_file
 from molcore_schemas._reading.delimited import csv_frame

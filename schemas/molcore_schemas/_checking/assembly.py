@@ -103,7 +103,7 @@ def _assemble(
         warnings += check_changes(own, kinds)
     problems = opening.problems + _problems(parts)
     if opening.problems:  # with a table missing, the checks across tables would only mislead
-        raise DataError(problems, [*overlaps, *warnings])
+        raise DataError([*problems, *overlaps, *warnings])
 
     linked = link(spec, parts)
     records = build_records(spec, linked, kinds)
@@ -113,10 +113,10 @@ def _assemble(
         check_cases(spec, linked, records)
         warnings += check_groups(spec, linked)
     if overlaps and spec.invalid_rows == "fail" and len(_problems(parts)) > len(problems):
-        raise DataError([*overlaps, *problems], warnings)  # the cause, without its consequences
+        raise DataError([*overlaps, *problems, *warnings])  # the cause, without its consequences
     problems = _problems(parts) + crowded(records)
     if problems and (spec.invalid_rows == "fail" or not all(p.skippable for p in problems)):
-        raise DataError(problems, [*overlaps, *warnings])
+        raise DataError([*problems, *overlaps, *warnings])
     notes += [note for part in parts for note in part.notes]
     notes = list(dict.fromkeys([*map(str, overlaps), *opening.notes, *notes, *map(str, warnings)]))
     records = replace(records, warnings=notes, problems=problems, extras=case_extras(linked, also))

@@ -111,7 +111,7 @@ def _try(text: str, folder: Path) -> tuple[list[str], list[str]]:
         spec = parse_spec(filled, "The draft").with_paths(lambda name: str(folder / name))
         return [], load_records(spec).warnings
     except DataError as error:
-        return _in_short(error.problems), list(map(str, error.warnings))
+        return _in_short(error.problems), []
     except MolError as error:
         return [str(error)], []
 

@@ -109,7 +109,9 @@ class TextTable:
         values = [
             f"{len(row)} fields: {','.join(row[:4])[:40]}..." for row in self.damaged.values()
         ]
-        return [Problem(self.file, fault, remedy, None, list(self.damaged), values, skippable=True)]
+        return [
+            Problem(self.file, fault, remedy, None, list(self.damaged), values, code="damaged-row")
+        ]
 
     def problem(
         self, rows: np.ndarray, column: str | None, fault: str, remedy: str, skippable: bool = True
@@ -119,7 +121,8 @@ class TextTable:
         values = [] if position is None else self.cells[position].take(rows).to_pylist()
         values = [value[:_LONGEST_SHOWN] for value in values]
         lines = self.lines[rows].tolist()
-        return Problem(self.file, fault, remedy, column, lines, values, skippable, self.unit)
+        code = "bad-value" if skippable else "invalid-input"
+        return Problem(self.file, fault, remedy, column, lines, values, code=code, unit=self.unit)
 
 
 def columns_of(rows: list[list[str]], width: int) -> list[Any]:

@@ -30,6 +30,15 @@ def faults(spec: Spec) -> Iterator[str]:
         yield "`ids` is about the id columns, so `case` must name them"
 
 
+def used_columns(spec: Spec) -> set[str]:
+    """The `name_key` of every column that has a role."""
+    used = [*spec.feature_names, *spec._grade_columns, *spec.case, *spec.where, spec.group]
+    used += [column for view in spec.views.values() for column in (view.present, *view.where)]
+    used += [column for own in spec.files.values() for column in own.where]
+    used += [spec.split.column] if spec.split else []
+    return {name_key(column) for column in used if column}
+
+
 def _of_views(spec: Spec) -> Iterator[str]:
     for name, view in spec.views.items():
         if not view.data and not spec.data:
@@ -55,11 +64,7 @@ def _of_columns(spec: Spec) -> Iterator[str]:
     for column in spec._grade_columns:
         if name_key(column) in features:
             yield f"{column!r} holds grades, so it cannot also be a feature"
-    others = [*spec._grade_columns, *spec.case, *spec.where, spec.group]
-    others += [column for view in spec.views.values() for column in (view.present, *view.where)]
-    others += [column for own in spec.files.values() for column in own.where]
-    others += [spec.split.column] if spec.split else []
-    used = features | {name_key(column) for column in others if column}
+    used = used_columns(spec)
     described = [spec.columns, *(own.columns for own in spec.files.values())]
     for column in (column for columns in described for column in columns):
         if name_key(column) not in used:

@@ -2,10 +2,11 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from molcore import MolError
 from molcore_schemas._text import NUMBER, name_key
 
 
@@ -63,3 +64,17 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True
     )
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other values for some keys. It is checked as if it had been read."""
+        given = {key: getattr(self, key) for key in self.model_fields_set}
+        try:
+            return self.model_validate(given | changes, by_name=True)
+        except ValidationError as error:
+            faults = (": ".join([*map(str, e["loc"][:1]), reason(e)]) for e in error.errors())
+            raise MolError(f"{'; '.join(faults)}.", code="invalid-spec") from None
+
+
+def reason(error: Any) -> str:
+    """What one of pydantic's errors says."""
+    return str(error["msg"]).removeprefix("Value error, ").removesuffix(".")

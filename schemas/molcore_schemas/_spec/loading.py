@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from molcore import MolError
 from molcore.internal import did_you_mean
+from molcore_schemas._spec.fields import reason
 from molcore_schemas._spec.model import Spec
 
 MAX_BYTES = 1_000_000
@@ -36,13 +37,17 @@ def load_spec(path: str | Path, data_dir: str | Path | None = None) -> Spec:
     spec, home = parse_spec(text, str(path)), path.absolute().parent
     folder = home if data_dir is None else Path(data_dir).absolute()
     spec = spec.with_paths(lambda name: str(folder / name))
-    return spec.model_copy(update={"worksheets": [str(home / name) for name in spec.worksheets]})
+    return spec.replace(
+        worksheets=[str(home / name) for name in spec.worksheets], path=str(path.absolute())
+    )
 
 
 def parse_spec(text: str, source: str = "the spec") -> Spec:
     document = _Document(text, source)
     if not isinstance(document.value, dict):
         raise MolError(f"{source} must hold keys such as name, data, scale and views.")
+    if "path" in document.value:
+        raise MolError(f"{source}: unknown key 'path'. Name the files under `data`.")
     try:
         return Spec.model_validate(document.value)
     except ValidationError as error:
@@ -114,7 +119,7 @@ class _Document:
             fields = _keys_at(Spec, keys[:-1])
             hint = did_you_mean(keys[-1], fields) or f" The keys here are {', '.join(fields)}."
             return f"{place}: unknown key {name!r}.{hint}"
-        message = fault["msg"].removeprefix("Value error, ")
+        message = reason(fault)
         if keys == ("name",):
             message = "use up to 100 letters, digits, spaces, dots, hyphens and underscores"
         if fault["type"] == "model_type":
@@ -127,7 +132,9 @@ def _keys_at(kind: Any, path: tuple[Any, ...]) -> list[str]:
     """The keys of the section that `path` leads to, starting from the type `kind`."""
     if isinstance(kind, type) and issubclass(kind, BaseModel):
         fields = {
-            field.alias or name: field.annotation for name, field in kind.model_fields.items()
+            field.alias or name: field.annotation
+            for name, field in kind.model_fields.items()
+            if not field.exclude
         }
         return _keys_at(fields.get(path[0]), path[1:]) if path else list(fields)
     inside = path[1:] if get_origin(kind) is dict else path

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
-from molcore.internal import MAX_COLUMNS, MAX_GRADES, MAX_VIEWS
+from molcore.internal import MAX_COLUMNS, MAX_GRADES, MAX_VIEWS, did_you_mean
+from molcore_schemas._codes import ACCEPTABLE, MEANINGS
 from molcore_schemas._paths import expand, names, short_names
 from molcore_schemas._spec.columns import ColumnSpec
-from molcore_schemas._spec.consistency import faults
+from molcore_schemas._spec.consistency import faults, used_columns
 from molcore_schemas._spec.fields import Name, Names, Parameters, Section, Values
 from molcore_schemas._spec.files import FileSpec, ReadOptions
 from molcore_schemas._spec.judging import DecideSpec, RetrainSpec, SplitSpec
@@ -48,6 +51,10 @@ class ModelSpec(Section):
     sample: Annotated[int, Field(ge=10)] | None = None
 
 
+class ReportSpec(Section):
+    records: bool = False
+
+
 class Spec(Section):
     """A validated spec, with an attribute for each key. `load_spec` makes its paths absolute.
 
@@ -75,14 +82,30 @@ class Spec(Section):
     read: ReadOptions = ReadOptions()
     files: dict[Name, FileSpec] = {}
     invalid_rows: Literal["fail", "skip"] = "fail"
+    accept: Values = []
     worksheets: Names = []
+    answers: Name | None = None
     holdout: Annotated[float, Field(gt=0, lt=1)] = 0.2
     split: SplitSpec | None = None
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     model: ModelSpec = ModelSpec()
+    refit: bool = True
     decide: DecideSpec = DecideSpec()
     retrain: RetrainSpec = RetrainSpec()
+    report: ReportSpec = ReportSpec()
     notify: NotifySpec | None = None
+    # The file that `load_spec` read. It is no key, and a stored spec has none.
+    path: Annotated[SkipJsonSchema[str | None], Field(exclude=True, repr=False)] = None
+
+    @field_validator("accept")
+    @classmethod
+    def _known_codes(cls, entries: list[str]) -> list[str]:
+        for code in (entry.partition(":")[0].strip() for entry in entries):
+            if code not in ACCEPTABLE:
+                why = "cannot be accepted" if code in MEANINGS else "is not a code"
+                hint = did_you_mean(code, ACCEPTABLE) or f" These can: {', '.join(ACCEPTABLE)}"
+                raise ValueError(f"{code!r} {why}.{hint}")
+        return list(dict.fromkeys(entries))
 
     @field_validator("scale")
     @classmethod
@@ -103,6 +126,26 @@ class Spec(Section):
         if found := list(faults(self)):
             raise ValueError("; ".join(found))
         return self
+
+    def accepts(self, code: str, column: str | None = None) -> bool:
+        """Whether `accept` lists the code, alone or with this column."""
+        return any(
+            own.strip() == code and name_key(name) in ("", name_key(column or ""))
+            for own, _, name in (entry.partition(":") for entry in self.accept)
+        )
+
+    def replace(self, **changes: Any) -> Self:
+        """What `columns` and `files` say of a column goes when the column loses its role."""
+        spec = self.model_copy(update=dict.fromkeys(k for k, v in changes.items() if v is None))
+        spec = spec.model_copy(update={k: v for k, v in changes.items() if v == []})
+        gone = used_columns(self) - used_columns(spec)
+
+        def kept(columns: dict[str, ColumnSpec]) -> dict[str, ColumnSpec]:
+            return {name: own for name, own in columns.items() if name_key(name) not in gone}
+
+        files = {name: own.replace(columns=kept(own.columns)) for name, own in self.files.items()}
+        pruned = {"columns": kept(self.columns), "files": files} if gone else {}
+        return super().replace(**pruned | changes)
 
     @property
     def feature_names(self) -> list[str]:
@@ -165,24 +208,35 @@ class Spec(Section):
     def with_paths(self, change: Callable[[str], str]) -> Spec:
         """The spec with `change` applied to the path of every file, and each query's folder."""
 
-        def changed(data: list[str | Query]) -> dict[str, Any]:
-            return {
-                "data": [change(e) if isinstance(e, str) else e.with_folder(change) for e in data]
-            }
+        def changed(data: list[str | Query]) -> list[str | Query]:
+            found = (
+                change(e) if isinstance(e, str) else e.replace(folder=change(e.folder))
+                for e in data
+            )
+            return list(dict.fromkeys(found))
 
-        views = {
-            name: view.model_copy(update=changed(view.data)) for name, view in self.views.items()
-        }
-        return self.model_copy(update={**changed(self.data), "views": views})
+        views = {name: view.replace(data=changed(view.data)) for name, view in self.views.items()}
+        return self.replace(data=changed(self.data), views=views)
 
-    def for_other_files(self) -> Spec:
-        """The spec without the lines to skip, which were counted in its own files."""
+    def for_other_files(self, files: Mapping[str | None, Sequence[str]] | None = None) -> Spec:
+        """The spec without what belongs to its own files: lines to skip, and experts' answers.
+
+        `files` take their place, by view and under None for the table of cases.
+        """
 
         def plain(read: ReadOptions | None) -> ReadOptions | None:
-            return read and read.model_copy(update={"skip_lines": []})
+            return read and read.replace(skip_lines=[])
 
-        views = {n: v.model_copy(update={"read": plain(v.read)}) for n, v in self.views.items()}
-        return self.model_copy(update={"read": plain(self.read), "views": views})
+        def data(view: str | None, own: list[str | Query]) -> Sequence[str | Query]:
+            return own if files is None else files.get(view, [])
+
+        views = {
+            name: view.replace(read=plain(view.read), data=data(name, view.data))
+            for name, view in self.views.items()
+        }
+        return self.replace(
+            data=data(None, self.data), views=views, read=plain(self.read), answers=None, path=None
+        )
 
     def for_storage(self) -> Spec:
         """The spec that a model keeps: nothing in it is secret or belongs to one machine."""
@@ -192,4 +246,5 @@ class Spec(Section):
 
     def json_with_secrets(self) -> str:
         """For a worker that must read the data. Every other dump hides a database's password."""
-        return self.model_dump_json(context=WITH_SECRETS, by_alias=True)
+        keys = self.model_dump(mode="json", context=WITH_SECRETS, by_alias=True)
+        return json.dumps(keys | {"path": self.path})

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import (
@@ -55,9 +54,6 @@ class Query(Section):
         if self.url is None and not os.environ.get(self.url_env or ""):
             raise ValueError(f"the environment variable {self.url_env} is not set")
         return parse_url(self.url or os.environ[self.url_env or ""])
-
-    def with_folder(self, change: Callable[[str], str]) -> Query:
-        return self.model_copy(update={"folder": change(self.folder)})
 
 
 def parse_url(text: str) -> URL:
