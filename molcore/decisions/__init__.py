@@ -3,18 +3,39 @@
 from typing import TYPE_CHECKING
 
 from molcore._lazy import lazily
+from molcore.decisions._base import Column, Decision, Promise, Score, Selection, decisions_of
 from molcore.decisions._costs import Costs
+from molcore.decisions._evidence import Evidence
 from molcore.decisions._flag import Flag
 from molcore.decisions._range import Range
+from molcore.decisions._registry import DECISIONS, decision_type, register
 from molcore.decisions._unusual import Unusual
 
 if TYPE_CHECKING:
     from molcore.decisions._model import DecidingModel
 
-__all__ = ["Costs", "DecidingModel", "Flag", "Range", "Unusual"]
+__all__ = [
+    "DECISIONS",
+    "Column",
+    "Costs",
+    "DecidingModel",
+    "Decision",
+    "Evidence",
+    "Flag",
+    "Promise",
+    "Range",
+    "Score",
+    "Selection",
+    "Unusual",
+    "decision_type",
+    "decisions_of",
+    "register",
+]
 
-# Each becomes a key of the spec's `decide`. They are applied in this order.
-_DECISIONS = (Costs, Unusual, Range, Flag)
+for _kind in (Costs, Unusual, Range, Flag):  # they are applied in this order
+    register(_kind, stored_as=_kind.key)
+
+_DECISIONS = tuple(DECISIONS.values())
 
 # It needs scikit-learn, which takes seconds to import, and reading a spec does not.
 __getattr__ = lazily(__name__, DecidingModel="molcore.decisions._model")

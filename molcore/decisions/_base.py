@@ -1,52 +1,44 @@
-"""What every decision shares: how it is calibrated, applied, and held to its promise."""
+"""What a decision declares, and what the rest of the product may ask of a model's decisions."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from molcore._assessment import Assessment
-from molcore._data.cases import Cases
-from molcore._data.scale import UNKNOWN
-from molcore._data.splits import group_codes
 from molcore._errors import MolError
-from molcore.decisions._cross_fitting import cross_fitted, fold_count
-
-ENOUGH_CASES = 50_000
-"""No further fold is fitted once this many cases have been predicted."""
+from molcore.decisions._evidence import Evidence
 
 
-@dataclass
-class Decision:
-    """A dataclass whose fields are its settings, and so its keys in the spec.
+class Column(NamedTuple):
+    """A column that a decision adds to the predictions. Any of its cells may be empty."""
 
-    What it learns goes into fields that `__init__` does not take, named with a final underscore.
+    name: str
+    holds: Literal["grade", "probability", "boolean", "number", "text"]
+    description: str
+
+
+class Score(NamedTuple):
+    """How a report shows one of a decision's scores. A share is shown as a percentage."""
+
+    label: str
+    is_share: bool = False
+
+
+class Selection(NamedTuple):
+    """The cases that a decision picks for inspection, as they may have the `rank` or a worse one.
+
+    `picked` and `first` are boolean masks. The cases in `first` are picked whatever their risk.
     """
 
-    key: ClassVar[str]
-
-    def _check(self, scale: np.ndarray) -> None:
-        """Raise a MolError if the settings do not suit this scale."""
-
-    def _calibrate(self, evidence: Evidence) -> None:
-        """Learn whatever `_apply` needs."""
-
-    def _apply(self, result: Assessment) -> Assessment:
-        """The assessment with this decision's columns added to its `decisions`."""
-        raise NotImplementedError
-
-    def _scores(self, result: Assessment, truth: np.ndarray) -> dict[str, float]:
-        """Figures on graded cases, for MLflow and `mol evaluate`."""
-        return {}
-
-    def _promise(self, result: Assessment, truth: np.ndarray) -> Promise | None:
-        """How its promise fared on graded cases, if it makes one."""
-        return None
+    rank: int
+    picked: np.ndarray
+    first: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -59,6 +51,9 @@ class Promise:
     among, failures : boolean arrays of shape (n_cases,)
     price : what keeping the promise costs on each case; None if models are not judged by it.
     price_words : what the mean of `price` is, such as "share of cases flagged".
+    binding : whether too many failures are a fault of the model.
+    if_broken : what a report says if there are too many failures.
+    parts : kinds of case, by name, for each of which the promise is also made, as boolean masks.
     """
 
     words: str
@@ -67,58 +62,63 @@ class Promise:
     failures: np.ndarray
     price: np.ndarray | None = None
     price_words: str = ""
+    binding: bool = True
+    if_broken: str = "Did not hold"
+    parts: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 @dataclass
-class Evidence:
-    """The training cases, from which decisions are calibrated.
+class Decision:
+    """The base of a decision. A subclass is a dataclass whose fields are its keys in the spec.
+
+    What it learns goes into fields that `__init__` does not take, named with a final underscore.
+    It needs `key` and `apply`, and `register` makes it known.
 
     Attributes
     ----------
-    model : the estimator, fitted on all of them.
-    truth : each case's rank; -1 where it is not known exactly.
-    refit : fits the same estimator on the cases at some positions.
-    costs : the matrix by which grades are chosen, if a decision has replaced the model's own.
-    doubtful : which cases are marked as unusual by a model that has not seen them.
+    key : its name under `decide` in the spec.
+    columns : the columns that `apply` adds.
+    score_labels : how reports show the figures that `scores` returns, by their names.
+    sets_grades : whether `apply` changes the grades. Such a decision is applied first.
+    shorthand : the setting that a spec may give alone, without its key.
     """
 
-    model: Any
-    cases: Cases
-    truth: np.ndarray
-    refit: Callable[[np.ndarray], Any]
-    rng: np.random.Generator
-    doubtful: np.ndarray
-    costs: np.ndarray | None = None
+    key: ClassVar[str]
+    columns: ClassVar[tuple[Column, ...]] = ()
+    score_labels: ClassVar[Mapping[str, Score]] = {}
+    sets_grades: ClassVar[bool] = False
+    shorthand: ClassVar[str | None] = None
 
-    @cached_property
-    def held_out(self) -> HeldOut:
-        """Predictions by models that did not train on the case. Only this costs further fits."""
-        ranks = np.full(len(self.cases), UNKNOWN)
-        proba = np.zeros((len(self.cases), len(self.model.classes_)))
-        for rows, result in cross_fitted(self.refit, self.cases, self.rng, fold_count(len(ranks))):
-            ranks[rows], proba[rows] = result.ranks, result.proba
-            if (ranks != UNKNOWN).sum() >= ENOUGH_CASES:
-                break
-        rows = np.flatnonzero((ranks != UNKNOWN) & (self.truth != UNKNOWN))
-        ranks, proba = ranks[rows], proba[rows]
-        return HeldOut(
-            ranks if self.costs is None else (proba @ self.costs).argmin(axis=1),
-            proba,
-            self.truth[rows],
-            group_codes(self.cases.groups, len(self.cases))[rows],
-            self.doubtful[rows],
-        )
+    def check(self, scale: np.ndarray, features: list[str]) -> None:
+        """Raise a MolError if the settings do not suit this scale and these features."""
 
+    def calibrate(self, evidence: Evidence) -> None:
+        """Learn whatever `apply` needs from the training cases."""
 
-@dataclass(frozen=True)
-class HeldOut:
-    """Predicted ranks and probabilities beside the true ranks, a row per graded case."""
+    def apply(self, result: Assessment) -> Assessment:
+        """The assessment with this decision's columns added to its `decisions`."""
+        raise NotImplementedError
 
-    ranks: np.ndarray
-    proba: np.ndarray
-    truth: np.ndarray
-    groups: np.ndarray
-    doubtful: np.ndarray
+    def describe(self, row: Mapping[str, Any]) -> str | None:
+        """What was decided of one case, in a few words. `row` has None for an empty cell."""
+        names = (column.name for column in self.columns)
+        return ", ".join(f"{name} {row[name]}" for name in names if row[name] is not None) or None
+
+    def scores(self, result: Assessment, truth: np.ndarray) -> dict[str, float]:
+        """Figures on graded cases, for MLflow and the report. `truth` has their ranks."""
+        return {}
+
+    def promise(self, result: Assessment, truth: np.ndarray) -> Promise | None:
+        """How its promise fared on graded cases, if it makes one."""
+        return None
+
+    def selection(self, result: Assessment) -> Selection | None:
+        """The cases that it picks for inspection, if that is what it does."""
+        return None
+
+    def unlike_training(self, result: Assessment) -> np.ndarray | None:
+        """For each case None, or the feature that is unlike training, if it looks for those."""
+        return None
 
 
 def require_share(value: Any, name: str) -> None:
@@ -126,26 +126,53 @@ def require_share(value: Any, name: str) -> None:
         raise MolError(f"{name} must lie between 0 and 1, as 0.1 does for 10%, and is {value!r}")
 
 
+def marked(result: Assessment, column: str) -> np.ndarray:
+    """The cases that have something in a column of `result.decisions`, which may be absent."""
+    if column not in result.decisions:
+        return np.zeros(len(result.ranks), bool)
+    return np.asarray(pd.notna(result.decisions[column]))
+
+
+def doubtful(result: Assessment) -> np.ndarray:
+    """The cases on which the model cannot be trusted. No decision may make them look safe."""
+    return marked(result, "doubt")
+
+
 def check_decision(decision: Decision, scale: np.ndarray) -> None:
-    """Raise a MolError if a decision's settings do not suit the scale."""
-    decision._check(scale)
+    decision.check(scale, [])
+
+
+def decisions_of(model: Any) -> list[Decision]:
+    """A fitted model's calibrated decisions, in the order in which they are applied."""
+    return list(getattr(model, "decisions_", {}).values())
 
 
 def decided(model: Any, result: Assessment) -> Assessment:
     """The assessment after a model's decisions; the same one if it has none."""
-    for decision in getattr(model, "decisions_", {}).values():
-        result = decision._apply(result)
+    for decision in decisions_of(model):
+        result = decision.apply(result)
     return result
 
 
 def decision_scores(model: Any, result: Assessment, truth: np.ndarray) -> dict[str, float]:
     """The figures of a model's decisions on graded cases; none if it has no decisions."""
-    decisions = getattr(model, "decisions_", {}).values()
-    return {name: v for each in decisions for name, v in each._scores(result, truth).items()}
+    each = (decision.scores(result, truth) for decision in decisions_of(model))
+    return {name: value for scores in each for name, value in scores.items()}
 
 
 def promises(model: Any, result: Assessment, truth: np.ndarray) -> dict[str, Promise]:
     """How each promise of a model fared on graded cases, by its decision's key."""
-    decisions = getattr(model, "decisions_", {})
-    made = {key: decision._promise(result, truth) for key, decision in decisions.items()}
+    made = {decision.key: decision.promise(result, truth) for decision in decisions_of(model)}
     return {key: promise for key, promise in made.items() if promise is not None}
+
+
+def selection(model: Any, result: Assessment) -> Selection | None:
+    """The cases that the model picks for inspection, if one of its decisions does that."""
+    each = (decision.selection(result) for decision in decisions_of(model))
+    return next((found for found in each if found is not None), None)
+
+
+def unlike_training(model: Any, result: Assessment) -> np.ndarray | None:
+    """Each case's feature that is unlike training, if one of the decisions looks for those."""
+    each = (decision.unlike_training(result) for decision in decisions_of(model))
+    return next((found for found in each if found is not None), None)

@@ -1,17 +1,17 @@
 """The decision `costs`."""
 
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import numpy as np
 
 from molcore._assessment import Assessment
 from molcore._data.scale import UNKNOWN
 from molcore._errors import MolError
-from molcore._stored import stored
-from molcore.decisions._base import Decision, Evidence
+from molcore.decisions._base import Decision, Score
+from molcore.decisions._evidence import Evidence
 
 
-@stored("costs")
 @dataclass(kw_only=True)
 class Costs(Decision):
     """Gives each case the grade whose expected cost is least. The probabilities stay as they are.
@@ -25,7 +25,8 @@ class Costs(Decision):
         grade given, in the order of the scale.
     """
 
-    key = "costs"
+    key, sets_grades, shorthand = "costs", True, "matrix"
+    score_labels: ClassVar = {"cost": Score("Mean cost")}
 
     under: float | None = None
     over: float | None = None
@@ -39,7 +40,7 @@ class Costs(Decision):
         if not all(0 < cost < np.inf for cost in steps):
             raise MolError("`under` and `over` must be above 0")
 
-    def _check(self, scale: np.ndarray) -> None:
+    def check(self, scale: np.ndarray, features: list[str]) -> None:
         if self.matrix is None:
             return
         if [np.size(row) for row in self.matrix] != [n := len(scale)] * n:
@@ -50,14 +51,14 @@ class Costs(Decision):
         if (costs.diagonal() > costs.min(axis=1)).any():
             raise MolError("in each row of the matrix, the correct grade must cost least")
 
-    def _calibrate(self, evidence: Evidence) -> None:
+    def calibrate(self, evidence: Evidence) -> None:
         ranks = np.arange(len(evidence.model.classes_), dtype=float)
         short = ranks[:, None] - ranks
         by_steps = np.where(short > 0, (self.under or 1) * short, (self.over or 1) * -short)
         self.costs_ = by_steps if self.matrix is None else np.array(self.matrix, dtype=float)
-        evidence.costs = self.costs_
+        evidence.costs, evidence.grade = self.costs_, self._cheapest
 
-    def _apply(self, result: Assessment) -> Assessment:
+    def apply(self, result: Assessment) -> Assessment:
         """Findings get the same costs. None is above its case, and the deciding one equals it."""
         ranks = np.where(result.ranks == UNKNOWN, UNKNOWN, self._cheapest(result.proba))
         by_view = {}
@@ -71,5 +72,5 @@ class Costs(Decision):
     def _cheapest(self, proba: np.ndarray) -> np.ndarray:
         return (proba @ self.costs_).argmin(axis=1)
 
-    def _scores(self, result: Assessment, truth: np.ndarray) -> dict[str, float]:
+    def scores(self, result: Assessment, truth: np.ndarray) -> dict[str, float]:
         return {"cost": float(self.costs_[truth, result.ranks].mean())}

@@ -1,27 +1,39 @@
 """The decision `flag`."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from molcore._assessment import Assessment
+from molcore._data.scale import UNKNOWN
 from molcore._errors import MolError, did_you_mean, warn
-from molcore._stored import stored
-from molcore.decisions._base import Decision, Evidence, Promise, require_share
-from molcore.decisions._conformal import conformal_cut, shortage
+from molcore.decisions._base import (
+    Column,
+    Decision,
+    Promise,
+    Score,
+    Selection,
+    doubtful,
+    marked,
+    require_share,
+)
+from molcore.decisions._conformal import conformal_cut, has_few_groups, shortage
+from molcore.decisions._evidence import Evidence
+from molcore.decisions._unusual import Unusual
 
 DECIMALS = 10
 
 
-@stored("flag")
 @dataclass(kw_only=True)
 class Flag(Decision):
     """Adds the columns `risk`, the chance that a case is severe, and `flag`: whether to inspect it.
 
-    Cases that `Unusual` marks are flagged too.
+    Cases that `Unusual` marks, and those on which the model cannot be trusted, are flagged too.
+    Under `miss_rate`, so is every case with a severe grade. A case with no grade has an empty flag.
 
     Parameters
     ----------
@@ -41,12 +53,23 @@ class Flag(Decision):
     """
 
     key = "flag"
+    columns = (
+        Column("risk", "probability", "The chance that the case is severe."),
+        Column("flag", "boolean", "Whether to inspect the case. Empty if it has no grade."),
+    )
+    score_labels: ClassVar = {
+        "flagged_share": Score("Flagged", is_share=True),
+        "miss_rate": Score("Severe missed", is_share=True),
+    }
 
     at_least: Any
     miss_rate: float | None = None
     share: float | None = None
     rank_: int = field(init=False, repr=False, compare=False)
     threshold_: float = field(init=False, repr=False, compare=False)
+    # Models of format 2 lack the fields below, and flag by the one threshold alone.
+    by_grade_: bool = field(default=False, init=False, repr=False, compare=False)
+    guard_: Unusual | None = field(default=None, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if (self.miss_rate is None) == (self.share is None):
@@ -54,16 +77,22 @@ class Flag(Decision):
         name = "share" if self.miss_rate is None else "miss_rate"
         require_share(getattr(self, name), name)
 
-    def _check(self, scale: np.ndarray) -> None:
+    def check(self, scale: np.ndarray, features: list[str]) -> None:
         if _rank_of(self.at_least, scale) == 0:
             raise MolError(f"every case is at least {self.at_least!r}; name a more severe grade")
 
-    def _calibrate(self, evidence: Evidence) -> None:
+    def calibrate(self, evidence: Evidence) -> None:
         held, scale = evidence.held_out, evidence.model.classes_
         self.rank_ = _rank_of(self.at_least, scale)
-        risk = np.where(held.doubtful, 1.0, self._risk(held.proba))
+        self.by_grade_, severe = self.miss_rate is not None, held.truth >= self.rank_
+        if self.by_grade_ and evidence.unusual is None and has_few_groups(held.groups[severe]):
+            # A few groups say little of the next one, which may lie where none of them did.
+            self.guard_ = Unusual()
+            self.guard_.calibrate(evidence)
+        risk = self._risk(held.proba)
+        if evidence.unusual is not None:
+            risk[evidence.unusual[held.rows]] = 1.0
         if self.miss_rate is not None:
-            severe = held.truth >= self.rank_
             cut = conformal_cut(-risk[severe], held.groups[severe], self.miss_rate)
             self.threshold_ = max(-cut.value, 0.0)
             if cut.value == np.inf:
@@ -92,20 +121,31 @@ class Flag(Decision):
     def _risk(self, proba: np.ndarray) -> np.ndarray:
         return np.minimum(proba[:, self.rank_ :].sum(axis=1), 1.0).round(DECIMALS)
 
-    def _apply(self, result: Assessment) -> Assessment:
+    def apply(self, result: Assessment) -> Assessment:
         risk = self._risk(result.proba)
-        flag = risk >= self.threshold_
-        if "unusual" in result.decisions:
-            flag |= pd.notna(result.decisions["unusual"])
-        return replace(result, decisions=result.decisions | {"risk": risk, "flag": flag})
+        flag = (risk >= self.threshold_) | _distrusted(result)
+        if self.by_grade_:
+            flag |= result.ranks >= self.rank_
+        if self.guard_ is not None:
+            flag |= pd.notna(self.guard_.features(result.subject))
+        flags = pd.arrays.BooleanArray(flag, mask=~flag & (result.ranks == UNKNOWN))
+        return replace(result, decisions=result.decisions | {"risk": risk, "flag": flags})
 
-    def _scores(self, result: Assessment, truth: np.ndarray) -> dict[str, float]:
-        flag, severe = result.decisions["flag"], truth >= self.rank_
+    def describe(self, row: Mapping[str, Any]) -> str | None:
+        if row["risk"] is None:
+            return None
+        return f"{'yes' if row['flag'] else 'no'}, at a risk of {row['risk']:.1%}"
+
+    def selection(self, result: Assessment) -> Selection:
+        return Selection(self.rank_, _flagged(result), _distrusted(result))
+
+    def scores(self, result: Assessment, truth: np.ndarray) -> dict[str, float]:
+        flag, severe = _flagged(result), truth >= self.rank_
         missed = {"miss_rate": float((~flag[severe]).mean())} if severe.any() else {}
         return {"flagged_share": float(flag.mean()), **missed}
 
-    def _promise(self, result: Assessment, truth: np.ndarray) -> Promise:
-        flag, severe = result.decisions["flag"], truth >= self.rank_
+    def promise(self, result: Assessment, truth: np.ndarray) -> Promise:
+        flag, severe = _flagged(result), truth >= self.rank_
         missed = f"cases graded {result.scale[self.rank_]} or worse that are not flagged"
         if self.miss_rate is not None:
             return Promise(missed, self.miss_rate, severe, ~flag, flag, "share of cases flagged")
@@ -113,6 +153,14 @@ class Flag(Decision):
         return Promise(
             "cases flagged", self.share or 0, everyone, flag, price, f"share of {missed}"
         )
+
+
+def _distrusted(result: Assessment) -> np.ndarray:
+    return doubtful(result) | marked(result, "unusual")
+
+
+def _flagged(result: Assessment) -> np.ndarray:
+    return np.asarray(result.decisions["flag"].to_numpy(bool, na_value=False))
 
 
 def _rank_of(grade: Any, scale: np.ndarray) -> int:

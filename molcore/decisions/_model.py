@@ -18,8 +18,9 @@ from molcore._data.scale import UNKNOWN, to_grades
 from molcore._errors import MolError
 from molcore._methods.adapted import adapt
 from molcore._stored import stored
-from molcore.decisions import _DECISIONS
-from molcore.decisions._base import Decision, Evidence, decided
+from molcore.decisions._base import Decision, decided, decisions_of
+from molcore.decisions._evidence import Evidence
+from molcore.decisions._registry import DECISIONS
 
 
 @stored("deciding", without=("estimator", "decisions", "scale"))
@@ -33,7 +34,8 @@ class DecidingModel(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     estimator : any estimator on `Cases` that gives probabilities
-    decisions : list of `Costs`, `Range`, `Flag` and `Unusual`, at most one of each
+    decisions : list of `Decision`
+        At most one of each kind, such as `Costs`, `Range`, `Flag` and `Unusual`.
     scale : sequence, optional
         The grades from least to most severe, if the estimator does not have them.
     random_state : int, optional
@@ -96,11 +98,12 @@ class DecidingModel(ClassifierMixin, BaseEstimator):
         truth = np.full(len(cases), UNKNOWN)
         truth[known.positions(cases)] = np.where(known.exact, known.low, UNKNOWN)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        evidence = Evidence(model, cases, truth, refit, rng, np.zeros(len(cases), bool))
+        evidence = Evidence(model, cases, truth, refit, rng)
+        features = [str(column) for view in cases.views for column in cases.findings(view)]
         for decision in decisions:
-            decision._check(scale)
+            decision.check(scale, features)
         for decision in decisions:
-            decision._calibrate(evidence)
+            decision.calibrate(evidence)
         self.estimator_, self.decisions_ = model, {each.key: each for each in decisions}
         self.costs_ = model.costs_ if evidence.costs is None else evidence.costs
         return self
@@ -121,7 +124,7 @@ class DecidingModel(ClassifierMixin, BaseEstimator):
 
     def score(self, cases: Cases, y: Any, sample_weight: Any = None) -> float:
         """Minus the mean cost under `Costs`, or else the estimator's own score."""
-        if "costs" not in self.decisions_:
+        if not any(decision.sets_grades for decision in decisions_of(self)):
             return float(self.estimator_.score(cases, y, sample_weight))
         predicted, truth = self.assess(cases).ranks, case_ranks(cases, y, self.classes_, "y")
         if not (both := (predicted != UNKNOWN) & (truth != UNKNOWN)).any():
@@ -144,8 +147,9 @@ class DecidingModel(ClassifierMixin, BaseEstimator):
 
     def _in_order(self) -> list[Decision]:
         """Fresh copies, in the order in which they build on each other."""
-        kinds = [type(decision) for decision in self.decisions]
-        if not set(kinds) <= set(_DECISIONS) or len(set(kinds)) < len(kinds):
-            names = ", ".join(kind.__name__ for kind in _DECISIONS)
+        given = {type(decision): decision for decision in self.decisions}
+        kinds = sorted(DECISIONS.values(), key=lambda kind: not kind.sets_grades)
+        if not set(given) <= set(kinds) or len(given) < len(self.decisions):
+            names = ", ".join(kind.__name__ for kind in kinds)
             raise MolError(f"decisions must list at most one of each of {names}.")
-        return [replace(self.decisions[kinds.index(k)]) for k in _DECISIONS if k in kinds]
+        return [replace(given[kind]) for kind in kinds if kind in given]

@@ -1,6 +1,8 @@
 """The decision `range`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -8,15 +10,16 @@ import pandas as pd
 from molcore._assessment import Assessment
 from molcore._data.scale import UNKNOWN
 from molcore._errors import warn
-from molcore._stored import stored
-from molcore.decisions._base import Decision, Evidence, Promise, require_share
+from molcore.decisions._base import Column, Decision, Promise, Score, doubtful, require_share
 from molcore.decisions._conformal import conformal_cut, shortage
+from molcore.decisions._evidence import Evidence
 
 
-@stored("range")
 @dataclass(kw_only=True)
 class Range(Decision):
     """Adds the columns `low` and `high`: a run of grades that is likely to hold the true one.
+
+    A case on which the model cannot be trusted gets the whole scale.
 
     Parameters
     ----------
@@ -25,6 +28,14 @@ class Range(Decision):
     """
 
     key = "range"
+    columns = (
+        Column("low", "grade", "The least severe grade of the case's likely range."),
+        Column("high", "grade", "The most severe grade of that range."),
+    )
+    score_labels: ClassVar = {
+        "coverage": Score("In range", is_share=True),
+        "range_width": Score("Grades in a range"),
+    }
 
     coverage: float
     cut_: float = field(init=False, repr=False, compare=False)
@@ -32,7 +43,7 @@ class Range(Decision):
     def __post_init__(self) -> None:
         require_share(self.coverage, "coverage")
 
-    def _calibrate(self, evidence: Evidence) -> None:
+    def calibrate(self, evidence: Evidence) -> None:
         held, allowed = evidence.held_out, 1 - self.coverage
         scores = _remoteness(held.proba, held.ranks)[np.arange(len(held.truth)), held.truth]
         cut = conformal_cut(scores, held.groups, allowed)
@@ -44,8 +55,9 @@ class Range(Decision):
                 f"A coverage of {self.coverage:g} {lack}. So each range is the whole scale.",
             )
 
-    def _apply(self, result: Assessment) -> Assessment:
+    def apply(self, result: Assessment) -> Assessment:
         inside = _remoteness(result.proba, result.ranks) <= self.cut_
+        inside[doubtful(result)] = True
         low = inside.argmax(axis=1)
         ends = {"low": low, "high": low + inside.sum(axis=1) - 1}
         scale, graded = pd.Index(result.scale, tupleize_cols=False), result.ranks != UNKNOWN
@@ -55,11 +67,14 @@ class Range(Decision):
         }
         return replace(result, decisions=result.decisions | columns)
 
-    def _scores(self, result: Assessment, truth: np.ndarray) -> dict[str, float]:
+    def describe(self, row: Mapping[str, Any]) -> str | None:
+        return None if row["low"] is None else f"{row['low']} to {row['high']}"
+
+    def scores(self, result: Assessment, truth: np.ndarray) -> dict[str, float]:
         outside, width = _outside_and_width(result, truth)
         return {"coverage": 1 - float(outside.mean()), "range_width": float(width.mean())}
 
-    def _promise(self, result: Assessment, truth: np.ndarray) -> Promise:
+    def promise(self, result: Assessment, truth: np.ndarray) -> Promise:
         outside, width = _outside_and_width(result, truth)
         everyone, allowed = np.ones(len(truth), bool), round(1 - self.coverage, 12)
         words = "cases outside their range"

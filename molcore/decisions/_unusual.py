@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,9 +13,10 @@ from molcore._assessment import Assessment
 from molcore._data.cases import Cases
 from molcore._data.segments import Segments
 from molcore._data.splits import group_codes, group_folds
-from molcore._evaluation.measures import UNFAMILIAR, held_out_measures, measures
+from molcore._measures import UNFAMILIAR, held_out_measures, measures
 from molcore._stored import stored
-from molcore.decisions._base import Decision, Evidence, Promise, require_share
+from molcore.decisions._base import Column, Decision, Promise, marked, require_share
+from molcore.decisions._evidence import Evidence
 
 FOLDS = 5
 MOST_KNOTS = 1_000
@@ -23,7 +25,6 @@ NEW = 1e300
 """The strangeness of a kind of value that training never had, which outranks any distance."""
 
 
-@stored("unusual")
 @dataclass(kw_only=True)
 class Unusual(Decision):
     """Adds the column `unusual`: the feature in which a case is unlike training, or None.
@@ -38,6 +39,7 @@ class Unusual(Decision):
     """
 
     key = "unusual"
+    columns = (Column("unusual", "text", "The feature in which the case is unlike training."),)
 
     share: float = 0.01
     encoders_: dict[str, Any] = field(init=False, repr=False, compare=False)
@@ -47,8 +49,8 @@ class Unusual(Decision):
     def __post_init__(self) -> None:
         require_share(self.share, "share")
 
-    def _calibrate(self, evidence: Evidence) -> None:
-        evidence.doubtful = self._learn(evidence.model, evidence.cases, evidence.rng)
+    def calibrate(self, evidence: Evidence) -> None:
+        evidence.unusual = self._learn(evidence.model, evidence.cases, evidence.rng)
 
     def _learn(self, model: Any, cases: Cases, rng: np.random.Generator) -> np.ndarray:
         """Measures each fold against the others, as new cases will be. Returns those it marks."""
@@ -70,14 +72,15 @@ class Unusual(Decision):
                 self.usual_.append(Usual.of(view, place, key, values, slice(None)))
         # A column in which new values are everyday, such as a street, would mark too many cases.
         allowed = max(int(self.share * (len(cases) + 1)) - 1, 0)
-        marked = np.zeros(len(cases), bool)
+        chosen = np.zeros(len(cases), bool)
         for i in np.argsort(list(map(len, novel)), kind="stable"):
-            self.usual_[i].watched = bool(marked.sum() + len(novel[i]) <= (allowed + 1) // 2)
-            marked[novel[i]] |= self.usual_[i].watched
-        self.cut_ = float(np.sort(np.where(marked, NEW, worst))[-1 - allowed])
-        return marked | (worst > self.cut_)
+            self.usual_[i].watched = bool(chosen.sum() + len(novel[i]) <= (allowed + 1) // 2)
+            chosen[novel[i]] |= self.usual_[i].watched
+        self.cut_ = float(np.sort(np.where(chosen, NEW, worst))[-1 - allowed])
+        return chosen | (worst > self.cut_)
 
-    def _marks(self, cases: Cases) -> np.ndarray:
+    def features(self, cases: Cases) -> np.ndarray:
+        """For each case None, or the feature in which it is most unlike training."""
         tables = {
             view: measures(encoder, cases.findings(view))
             for view, encoder in self.encoders_.items()
@@ -94,13 +97,25 @@ class Unusual(Decision):
                 names[owner[beyond]] = usual.column
         return names
 
-    def _apply(self, result: Assessment) -> Assessment:
-        marks = self._marks(result.subject)
-        return replace(result, decisions=result.decisions | {"unusual": marks})
+    def apply(self, result: Assessment) -> Assessment:
+        features = self.features(result.subject)
+        return replace(result, decisions=result.decisions | {"unusual": features})
 
-    def _promise(self, result: Assessment, truth: np.ndarray) -> Promise:
-        marked = pd.notna(result.decisions["unusual"])
-        return Promise("cases marked as unusual", self.share, np.ones(len(truth), bool), marked)
+    def describe(self, row: Mapping[str, Any]) -> str | None:
+        return row["unusual"] and f"{row['unusual']} is unlike training, so distrust the grade"
+
+    def promise(self, result: Assessment, truth: np.ndarray) -> Promise:
+        return Promise(
+            "cases marked as unusual",
+            self.share,
+            among=np.ones(len(truth), bool),
+            failures=marked(result, "unusual"),
+            binding=False,
+            if_broken="More: they are unlike training",
+        )
+
+    def unlike_training(self, result: Assessment) -> np.ndarray:
+        return np.asarray(result.decisions["unusual"])
 
 
 def unusual_among(
@@ -109,7 +124,7 @@ def unusual_among(
     """The column that `Unusual()` would add for `cases`, had the model been given that decision."""
     decision = Unusual()
     decision._learn(model, training, rng)
-    return decision._marks(cases)
+    return decision.features(cases)
 
 
 @stored("usual-values")
