@@ -62,7 +62,7 @@ def suggest(
         if not holdout:
             recipe = Recipe.of_spec(parsed, registry)
             estimator, source = _model(dataset, train, recipe, run.tracker, model)
-        rows = np.flatnonzero((side.test if holdout else side.train) & (dataset.low < dataset.high))
+        rows = np.flatnonzero((side.test if holdout else side.train) & (np.less(*dataset.bounds)))
         picks = _pick(estimator, dataset[rows], train, n, options)
         if not len(picks):
             raise MolError(
