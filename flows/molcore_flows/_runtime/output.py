@@ -1,21 +1,36 @@
-"""Files that we write: atomic, never over an input, and safe to open in a spreadsheet."""
+"""The files that a user names as outputs. They replace nothing but our own, unchanged output."""
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
-import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
+from zipfile import BadZipFile
 
 import pandas as pd
 
 from molcore import MolError
-from molcore_schemas.internal import Query, defuse, expand, sqlite_file, would_match
+from molcore_flows._runtime.files import atomically, write_text
+from molcore_flows._runtime.settings import home, state_path
+from molcore_flows._runtime.tables import header_of, save_table
+from molcore_flows._runtime.tables import write_table as write_csv  # noqa: F401
+from molcore_schemas import Spec
+from molcore_schemas.internal import Query, expand, sqlite_file, would_match
 
-if TYPE_CHECKING:
-    from molcore_schemas import Spec
+# These come and go with the model, as the columns p_<grade> do.
+_OPTIONAL = {"doubt", "points", "low", "high", "risk", "flag", "unusual"}
+
+
+class Output(NamedTuple):
+    """What is to be written. `purpose` says what it is, such as "grades" or "worksheet"."""
+
+    purpose: str
+    content: pd.DataFrame | str | bytes
+    for_spreadsheet: bool = False
 
 
 def input_files(spec: Spec, *others: str | Path) -> list[Path]:
@@ -28,55 +43,77 @@ def input_files(spec: Spec, *others: str | Path) -> list[Path]:
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
-    """Refuse early what could not be written, or would destroy something."""
+    """Refuse, before any work, what could not be written or would destroy an input."""
     taken = dict.fromkeys(inputs, "is one of the inputs")
     for path in filter(None, outputs):
         if path.is_dir() or not path.absolute().parent.is_dir():
             raise MolError(f"Cannot write {path}: it must be a file in a folder that exists.")
-        if path.suffix.lower() in (".xlsx", ".xls", ".parquet"):
-            raise MolError(
-                f"Cannot write {path}: the output is text. Give it an ending such as .csv."
-            )
+        if path.suffix.lower() in (".xls", ".xlsm", ".ods"):
+            raise MolError(f"Cannot write {path}. Give it the ending .csv, .xlsx or .parquet.")
         for other, why in taken.items():
             both_exist = path.exists() and other.exists()
             if path.samefile(other) if both_exist else path.resolve() == other.resolve():
-                raise MolError(f"{path} {why}, so it is not overwritten. Choose another name.")
+                raise _in_the_way(path, why)
         for glob in (other for other in taken if would_match(str(other), path)):
             raise MolError(f"{path} matches {glob}, so it would be read as data. Put it elsewhere.")
         taken[path] = "is named for two outputs"
 
 
-@contextmanager
-def atomically(path: Path) -> Iterator[Path]:
-    """A temporary path that takes the place of `path` once it is wholly written."""
-    path = path.resolve()
-    if path.exists() and not path.is_file():  # a device or pipe must not be replaced
-        yield path
-        return
-    temporary = path.with_name(f".{uuid.uuid4().hex[:12]}{path.suffix}")
-    try:
-        yield temporary
-        with temporary.open("rb+") as written:
-            os.fsync(written.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+def publish(outputs: Mapping[Path, Output]) -> None:
+    """Write all of them, or none."""
+    with ExitStack() as drafts:
+        for path, output in outputs.items():
+            before = _checksum_if_replaceable(path, output)
+            draft = drafts.enter_context(atomically(path))
+            if isinstance(content := output.content, pd.DataFrame):
+                save_table(draft, content, output.for_spreadsheet)
+            else:
+                draft.write_bytes(content.encode() if isinstance(content, str) else content)
+            if draft.is_file():  # both count as ours, since a kill may leave either in place
+                note = {"purpose": output.purpose, "checksums": [before, _checksum(draft)]}
+                write_text(_note_of(path), json.dumps(note))
 
 
-def write_text(path: Path, text: str) -> None:
-    with atomically(path) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+def _checksum_if_replaceable(path: Path, output: Output) -> str | None:
+    """The home folder notes what we wrote. A file of which it knows nothing goes by its header."""
+    if not path.is_file() or not path.stat().st_size:
+        return None
+    checksum = _checksum(path)
+    if not (noted := _note_of(path)).exists():
+        if not _looks_like(path, output.content):
+            raise _in_the_way(path, f"is not a file of {output.purpose} that mol wrote")
+    elif checksum not in (note := json.loads(noted.read_text()))["checksums"]:
+        raise _in_the_way(path, "has been changed since mol wrote it")
+    elif note["purpose"] != output.purpose:
+        raise _in_the_way(path, f"holds {note['purpose']}, not {output.purpose}")
+    return checksum
 
 
-def write_csv(path: Path, table: pd.DataFrame, *, for_spreadsheet: bool = False) -> None:
-    """`for_spreadsheet` adds the byte-order mark without which Excel misreads UTF-8."""
-    safe = table.copy()
-    for name, column in table.items():
-        if column.dtype.kind not in "iufb":
-            risky = {v: defuse(v) for v in column.dropna().unique().tolist() if isinstance(v, str)}
-            if any(text != changed for text, changed in risky.items()):
-                safe[name] = column.astype(object).map(lambda v, risky=risky: risky.get(v, v))
-    with atomically(path) as temporary:
-        safe.rename(columns=defuse).to_csv(
-            temporary, index=False, encoding="utf-8-sig" if for_spreadsheet else "utf-8"
-        )
+def _looks_like(path: Path, content: pd.DataFrame | str | bytes) -> bool:
+    def fixed(header: Iterable[str]) -> list[str]:
+        return [name for name in header if name not in _OPTIONAL and not name.startswith("p_")]
+
+    with suppress(ValueError, BadZipFile):
+        if isinstance(content, pd.DataFrame):
+            return fixed(header_of(path)) == fixed(map(str, content.columns))
+        if isinstance(content, str):
+            return path.read_text("utf-8")[:100] == content[:100]
+    return False
+
+
+def _note_of(path: Path) -> Path:
+    """By the way from the home folder, so that a project may be moved as a whole."""
+    way = os.path.relpath(path.resolve(), home().resolve())
+    return state_path("outputs", f"{hashlib.sha256(os.fsencode(way)).hexdigest()[:32]}.json")
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _in_the_way(path: Path, why: str) -> MolError:
+    return MolError(
+        f"{path} {why}, so it is not overwritten. Choose another name, or move the file away.",
+        code="output-exists",
+    )
