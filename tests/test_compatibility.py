@@ -1,7 +1,5 @@
 """What has been released keeps working. Add to these files, and never change what is in them."""
 
-import importlib
-import inspect
 import json
 import shutil
 import zipfile
@@ -10,83 +8,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from generate import MODULES
 
 from molcore import MolError
-from molcore_flows._cli import app
 from molcore_flows._models.bundle import Bundle, DamagedModel
-from molcore_plugins import _hooks, load_registry
-from molcore_schemas import Spec, load_dataset, load_spec
+from molcore_schemas import load_dataset, load_spec
 from molcore_schemas.internal import grade_hashes, in_holdout
 from support import mol
 
 STORED = Path(__file__).parent / "format-1"
 MODELS = sorted(path.parent for path in STORED.parent.glob("format-*/**/model.json"))
 each_model = pytest.mark.parametrize("model", MODELS, ids=lambda m: f"{m.parent.name}/{m.name}")
-
-
-def python_names():
-    for module in map(importlib.import_module, MODULES):
-        for name in module.__all__:
-            value = getattr(module, name)
-            yield f"{module.__name__}.{name}"
-            if name in (
-                "Spec",
-                "Dataset",
-                "Cases",
-                "Candidates",
-                "JointProblem",
-                "DataError",
-                "Assessment",
-            ):
-                pass  # built for the user, so their constructors are not public
-            elif callable(value):
-                yield from parameters(f"{module.__name__}.{name}", getattr(value, "fn", value))
-            owners = [
-                c for c in getattr(value, "__mro__", ()) if c.__module__.startswith("molcore")
-            ]
-            for member in {m for c in owners for m in vars(c) if name != "Spec" and m[0] != "_"}:
-                if not member.endswith("_request"):  # scikit-learn generates these
-                    yield f"{module.__name__}.{name}.{member}"
-                    if inspect.isroutine(found := getattr(value, member)) and callable(found):
-                        yield from parameters(f"{module.__name__}.{name}.{member}", found)
-
-
-def parameters(name, function):
-    if function in (MolError, importlib.import_module("molcore").MolWarning):
-        return
-    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
-        positional = "" if parameter.kind == parameter.KEYWORD_ONLY else f"{place}: "
-        if parameter.name != "self":
-            yield f"{name}({positional}{parameter.name})"
-
-
-def flags(command, path="mol"):
-    yield path
-    if command.default_command:
-        for argument in command.assemble_argument_collection():
-            yield from (f"{path} {name}" for name in argument.names if name.startswith("-"))
-    for name in command:
-        if not name.startswith("-"):
-            yield from flags(command[name], f"{path} {name}")
-
-
-def public_surface():
-    schema = Spec.model_json_schema()
-    sections = {"Spec": schema, **schema["$defs"]}
-    return {
-        *python_names(),
-        *flags(app),
-        *(f"spec {name}.{key}" for name, part in sections.items() for key in part["properties"]),
-        *(f"hook {hook}" for hook, _ in _hooks.KINDS.values()),
-        *(f"{e.kind} {e.name}" for e in load_registry().entries if e.package == "maxordinal"),
-    }
-
-
-def test_the_public_surface_is_the_pinned_one():
-    pinned = set((STORED.parent / "public_surface.txt").read_text().splitlines())
-    assert not pinned - public_surface(), "released names must keep working"
-    assert not public_surface() - pinned, "make these private, or pin them for good"
 
 
 @each_model

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from molcore import MolError
-from molcore_flows._runtime.output import write_csv, write_text
+from molcore_flows._runtime.files import write_text
+from molcore_flows._runtime.tables import write_table
 
 SCALE = ["sound", "monitor", "repair", "replace"]
 SPEC = """\
@@ -36,7 +37,7 @@ def write_demo(folder: Path, n_cases: int = 900, seed: int = 0) -> Path:
         raise MolError(f"{folder} already holds something else. Name another folder for the demo.")
     folder.mkdir(parents=True, exist_ok=True)
     for name, table in simulate_tables(n_cases, seed).items():
-        write_csv(folder / name, table)
+        write_table(folder / name, table)
     write_text(spec, SPEC)
     return spec
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from molcore_flows._reviewing.store import answers_file
-from molcore_flows._runtime.output import write_csv
 from molcore_flows._runtime.settings import state_path
+from molcore_flows._runtime.tables import write_table
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import load_records
 
@@ -23,7 +23,7 @@ def noting_skips(dataset: Dataset, suffix: str) -> Dataset:
     if not dataset.problems:
         return dataset
     path, table = state_path("problems", f"{dataset.spec.name}-{suffix}.csv"), dataset.skipped
-    write_csv(path, table, for_spreadsheet=True)
+    write_table(path, table, for_spreadsheet=True)
     cases = f", and with them {dataset.n_skipped_cases:,} cases" if dataset.n_skipped_cases else ""
     note = f"Skipped {count_skipped(dataset):,} faulty lines{cases}. They are listed in {path}"
     return replace(dataset, warnings=[*dataset.warnings, note])

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from molcore import MolError
-from molcore_flows._runtime.output import atomically, write_csv
+from molcore_flows._runtime.files import atomically
+from molcore_flows._runtime.tables import write_table
 from support import mol, project, shell, wide_table
 
 IMPORTED = (
@@ -69,5 +70,5 @@ def test_a_failed_write_leaves_the_old_file():
 
 def test_text_in_a_csv_cannot_become_a_formula():
     table = pd.DataFrame({"=h": pd.Categorical(["=A1", "-2"]), "n": [-1, 2], "t": ["@x", None]})
-    write_csv(Path("out.csv"), table)
+    write_table(Path("out.csv"), table)
     assert Path("out.csv").read_text().splitlines() == ["'=h,n,t", "'=A1,-1,'@x", "-2,2,"]

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from molcore_flows._runtime.output import write_csv
+from molcore_flows._runtime.tables import write_table
 from molcore_schemas import DataError, load_dataset, load_spec
 from molcore_schemas._text import defuse, restore
 from molcore_schemas._worksheets.writing import worksheet
@@ -23,7 +23,7 @@ def sheet():
     )
     dataset = load_dataset(load_spec(project(table)))
     picks = {"position": [0, 2, 3, 4, 1], "view": [None] * 4 + ["b"], "finding": [None] * 4 + [1]}
-    write_csv(Path("sheet.csv"), worksheet(dataset, pd.DataFrame(picks).assign(reason="why")))
+    write_table(Path("sheet.csv"), worksheet(dataset, pd.DataFrame(picks).assign(reason="why")))
     project(table, "worksheets: [sheet.csv]")
     return pd.read_csv("sheet.csv", dtype=str)
 
@@ -111,7 +111,7 @@ def test_without_ids_an_answer_does_not_follow_a_row_number_to_another_case():
     table = wide_table(3).assign(grade=None)
     spec = load_spec(project(table)).model_copy(update={"case": []})
     picks = pd.DataFrame({"position": [0], "view": None, "finding": None, "reason": ""})
-    write_csv(Path("sheet.csv"), worksheet(load_dataset(spec), picks).assign(grade="high"))
+    write_table(Path("sheet.csv"), worksheet(load_dataset(spec), picks).assign(grade="high"))
     spec = spec.model_copy(update={"worksheets": ["sheet.csv"]})
     assert load_dataset(spec).y.codes.tolist() == [2, -1, -1]
     project(table[::-1])

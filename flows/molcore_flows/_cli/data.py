@@ -39,7 +39,8 @@ def init(
         several.
     """
     from molcore import MolError
-    from molcore_flows._runtime.output import check_outputs, write_text
+    from molcore_flows._runtime.files import write_text
+    from molcore_flows._runtime.output import check_outputs
     from molcore_schemas.internal import draft_spec
 
     check_outputs([output], files)

@@ -14,7 +14,7 @@ BAD_INPUT, FAILED = 2, 1
 def report(error: Exception) -> int:
     """Print what went wrong, with no password in it. Returns the exit code."""
     from molcore import MolError
-    from molcore_flows._runtime.output import write_csv
+    from molcore_flows._runtime.tables import write_table
     from molcore_schemas import DataError
     from molcore_schemas.internal import SHOWN, DatabaseDown
 
@@ -40,7 +40,7 @@ def report(error: Exception) -> int:
         extra = {"problems": table.head(10_000).to_dict("records")}
         if any(len(problem.lines) > SHOWN for problem in error.problems):
             with suppress(OSError):
-                write_csv(
+                write_table(
                     path := state_path("problems", "problems.csv"), table, for_spreadsheet=True
                 )
                 message += f"\n\nEvery line is listed in {path}"

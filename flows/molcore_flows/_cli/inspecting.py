@@ -36,7 +36,7 @@ def evaluate(
     from molcore_flows._inspecting.rescoring import on_files, on_holdout
     from molcore_flows._models.predicting import with_data
     from molcore_flows._report.page import render_page
-    from molcore_flows._runtime.output import write_text
+    from molcore_flows._runtime.files import write_text
     from molcore_flows._runtime.settings import state_path
 
     declared, uri, bundle = _fitting_model(spec, data_dir, model)

@@ -8,7 +8,7 @@ from cyclopts import App, Parameter
 from cyclopts.validators import Number
 
 from molcore_flows._cli.console import show, show_table, tell_links, wants_text
-from molcore_flows._cli.options import DataDir, Json, Model, Output, SpecFile
+from molcore_flows._cli.options import DataDir, Json, Model, OutputFile, SpecFile
 
 SpecOrName = Annotated[str, Parameter(help="A spec, or a model's name.")]
 
@@ -19,7 +19,7 @@ def predict(
     spec: SpecFile,
     /,
     *,
-    output: Output,
+    output: OutputFile,
     model: Model = None,
     data: list[str] | None = None,
     findings: Path | None = None,
@@ -41,7 +41,7 @@ def predict(
     from molcore_flows._models.predicting import case_table, finding_table, with_data
     from molcore_flows._models.registry import load_bundle, resolve_uri
     from molcore_flows._predicting.inputs import cases_to_grade
-    from molcore_flows._runtime.output import check_outputs, input_files, write_csv
+    from molcore_flows._runtime.output import Output, check_outputs, input_files, publish
     from molcore_schemas import load_spec
 
     declared = load_spec(spec, data_dir)
@@ -54,8 +54,8 @@ def predict(
         assessment = bundle.assess(dataset.cases)
         tables = {output: case_table(assessment, dataset)}
         tables |= {findings: finding_table(assessment, dataset)} if findings else {}
-    for path, table in tables.items():
-        write_csv(path, table)
+    purposes = {output: "grades", findings: "findings"}
+    publish({path: Output(purposes[path], table) for path, table in tables.items()})
     graded = int(tables[output]["grade"].notna().sum())
     result = {"model_uri": uri, "cases": len(dataset.cases), "graded": graded}
     if wants_text(result | {"warnings": dataset.warnings + warnings}, as_json):

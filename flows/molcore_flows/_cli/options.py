@@ -14,7 +14,7 @@ DataDir = Annotated[
     Path | None, Parameter(help="Where the data files are, if not beside the spec.")
 ]
 Json = Annotated[bool, Parameter(name="--json", help="Print the result as JSON.")]
-Output = Annotated[Path, Parameter(name=["--output", "-o"])]
+OutputFile = Annotated[Path, Parameter(name=["--output", "-o"])]
 OptionalOutput = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 Model = Annotated[
     str | None, Parameter(help="A model's URI, folder or version. Default: the champion.")

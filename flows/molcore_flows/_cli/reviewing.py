@@ -11,7 +11,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from molcore_flows._cli.console import short, show, show_table, tell, wants_text
-from molcore_flows._cli.options import DataDir, Json, Output, SpecFile
+from molcore_flows._cli.options import DataDir, Json, OutputFile, SpecFile
 from molcore_flows._runtime.servers import LOOPBACK, free_port
 
 PORT = 5002
@@ -46,7 +46,7 @@ def review(
     """
     from molcore import MolError
     from molcore_flows._reviewing.store import Store, check_sheet
-    from molcore_flows._runtime.output import write_csv
+    from molcore_flows._runtime.tables import write_table
     from molcore_schemas import load_spec
 
     if batch < 1 or not 0 <= overlap <= 1:
@@ -57,7 +57,7 @@ def review(
     store = Store(parsed)
     wants_text({"warnings": store.answered().dataset.warnings}, as_json=False)
     if export:
-        write_csv(export, answers := store.exported(), for_spreadsheet=True)
+        write_table(export, answers := store.exported(), for_spreadsheet=True)
         show(f"Wrote {len(answers):,} answers from {short(store.log.path)} to {export}.")
         return
 
@@ -89,7 +89,7 @@ def audit(
     spec: SpecFile,
     /,
     *,
-    output: Output,
+    output: OutputFile,
     n: Annotated[int, Parameter(name=["--number", "-n"])] = 50,
     data_dir: DataDir = None,
     training_only: bool = False,
@@ -110,7 +110,7 @@ def audit(
     from molcore_flows._fitting.recipe import Recipe
     from molcore_flows._reviewing.audit import suspects
     from molcore_flows._reviewing.store import Store, check_sheet
-    from molcore_flows._runtime.output import write_csv
+    from molcore_flows._runtime.tables import write_table
     from molcore_plugins import load_registry
     from molcore_schemas import load_spec
     from molcore_schemas.internal import audit_sheet
@@ -122,7 +122,7 @@ def audit(
     recipe, answered = Recipe.of_spec(parsed, load_registry()), Store(parsed).answered()
     found = suspects(answered, recipe, n, with_holdout=not training_only)
     sheet = audit_sheet(answered.dataset, found)
-    write_csv(output, sheet, for_spreadsheet=True)
+    write_table(output, sheet, for_spreadsheet=True)
     result = {
         "output": str(output.absolute()),
         "listed": len(sheet),

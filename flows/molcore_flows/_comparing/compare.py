@@ -14,8 +14,8 @@ from molcore_flows._comparing.outcomes import LEVEL, Outcome, log_child
 from molcore_flows._comparing.trials import SpecSource, trials
 from molcore_flows._fitting.recipe import base_kind
 from molcore_flows._runtime.cells import CellRunner, describe
+from molcore_flows._runtime.files import atomically
 from molcore_flows._runtime.orchestration import retried_step, tracked
-from molcore_flows._runtime.output import atomically
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tracking import Run
 from molcore_flows._training.tasks import validate

@@ -15,7 +15,7 @@ from molcore_flows._comparing.table_one import Row, render
 from molcore_flows._comparing.trials import SyntheticSource, trials
 from molcore_flows._runtime.cells import CellRunner
 from molcore_flows._runtime.orchestration import retried_step, tracked
-from molcore_flows._runtime.output import write_text
+from molcore_flows._runtime.output import Output, publish
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tracking import Run
 
@@ -55,7 +55,7 @@ def reproduce(
                     counts[row.title, column] = wanted[row.title]
         _fill(rows, counts, runner)
         page, path = render(rows), Path(output or state_path("reports", "table-1.md"))
-        write_text(path, page)
+        publish({path: Output("Table I", page)})
         _log(run, rows, page)
         table = {
             row.title: {name: None if cell.error else cell.mean for name, cell in row.cells.items()}

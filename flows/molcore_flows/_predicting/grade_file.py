@@ -14,7 +14,7 @@ import pandas as pd
 from pandas.util import hash_array, hash_pandas_object
 
 from molcore import MolError
-from molcore_flows._runtime.output import write_csv
+from molcore_flows._runtime.tables import write_table
 from molcore_schemas import Dataset
 from molcore_schemas.internal import restore
 
@@ -48,7 +48,7 @@ class Ledger:
         old = self._rows[~self._rows[DIGEST].str[:_ID].isin(new[DIGEST].str[:_ID])]
         columns = list(dict.fromkeys([*new, *old]))
         self._rows = pd.concat([old, new], ignore_index=True)[columns]
-        write_csv(self._path, self._rows)
+        write_table(self._path, self._rows)
 
 
 def case_digests(dataset: Dataset) -> np.ndarray:

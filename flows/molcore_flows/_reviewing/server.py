@@ -22,7 +22,7 @@ from starlette.types import ASGIApp
 from molcore import MolError
 from molcore_flows._reviewing.desk import Desk, Question, Reply, Seat
 from molcore_flows._reviewing.pictures import picture
-from molcore_flows._runtime.output import write_csv
+from molcore_flows._runtime.tables import write_table
 
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
 MAX_REQUEST_BYTES = 100_000
@@ -52,7 +52,7 @@ def application(desk: Desk, token: str | None = None) -> Starlette:
     def export(_: Request) -> Response:
         saved_as = {"Content-Disposition": 'attachment; filename="answers.csv"'}
         with TemporaryDirectory() as folder:
-            write_csv(path := Path(folder, "a.csv"), desk.store.exported(), for_spreadsheet=True)
+            write_table(path := Path(folder, "a.csv"), desk.store.exported(), for_spreadsheet=True)
             return Response(path.read_bytes(), headers=saved_as, media_type="text/csv")
 
     return Starlette(

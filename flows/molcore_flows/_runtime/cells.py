@@ -16,7 +16,7 @@ from prefect.task_runners import ProcessPoolTaskRunner
 from threadpoolctl import threadpool_limits
 
 from molcore import MolError
-from molcore_flows._runtime.output import write_text
+from molcore_flows._runtime.files import write_text
 from molcore_flows._runtime.progress import Counter, say
 from molcore_flows._runtime.servers import LOOPBACK, end_with_parent
 from molcore_flows._runtime.settings import state_path

@@ -17,7 +17,6 @@ from molcore import MolError
 from molcore_flows._runtime.files import atomically, write_text
 from molcore_flows._runtime.settings import home, state_path
 from molcore_flows._runtime.tables import header_of, save_table
-from molcore_flows._runtime.tables import write_table as write_csv  # noqa: F401
 from molcore_schemas import Spec
 from molcore_schemas.internal import Query, expand, sqlite_file, would_match
 

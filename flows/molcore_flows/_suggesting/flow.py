@@ -15,8 +15,8 @@ from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._models.registry import ModelRegistry, load_bundle, resolve_uri
 from molcore_flows._reviewing.store import check_sheet
 from molcore_flows._runtime.orchestration import retried_step, step, tracked
-from molcore_flows._runtime.output import write_csv
 from molcore_flows._runtime.progress import say
+from molcore_flows._runtime.tables import write_table
 from molcore_flows._runtime.tracking import Tracker
 from molcore_flows._suggesting.choosing import fit_for_choosing, pick, training_side
 from molcore_flows._training.tasks import fingerprint, validate
@@ -71,7 +71,7 @@ def suggest(
         guesses = (
             _guesses(estimator, dataset.cases[rows], picks) if show_guess and estimator else None
         )
-        write_csv(path, worksheet(dataset[rows], picks, guesses), for_spreadsheet=True)
+        write_table(path, worksheet(dataset[rows], picks, guesses), for_spreadsheet=True)
         run.log({"digest": dataset.digest, "picks": len(picks), "model": source, "query": query})
         run.log_files({}, [path])
         result = {"run_id": run.id, "worksheet": str(path), "picks": len(picks), "pool": len(rows)}

@@ -16,8 +16,8 @@ from molcore_flows._comparing.trials import SpecSource
 from molcore_flows._fitting.fitting import fit
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._runtime.cells import CellRunner
+from molcore_flows._runtime.files import atomically
 from molcore_flows._runtime.orchestration import retried_step, tracked
-from molcore_flows._runtime.output import atomically
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tracking import Run
 from molcore_flows._suggesting.curves import draw, learning_curve, picker, summarise

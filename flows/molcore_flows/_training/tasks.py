@@ -23,8 +23,8 @@ from molcore_flows._loading import validated
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._report.page import render_page, render_summary
+from molcore_flows._runtime.files import write_text
 from molcore_flows._runtime.orchestration import retried_step, step
-from molcore_flows._runtime.output import write_text
 from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tracking import Run
