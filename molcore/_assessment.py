@@ -68,6 +68,9 @@ class Assessment:
         `subject.findings(view)`. It is empty if the method cannot grade findings.
     decisions : dict of arrays of shape (n_cases,)
         Further columns of `cases`, which decisions add.
+    doubts : dict of boolean arrays of shape (n_cases,)
+        The cases whose grade cannot be trusted, for each reason that some case has. A reason is a
+        code and a column or view, such as "out-of-range:depth".
     """
 
     subject: Cases
@@ -76,6 +79,7 @@ class Assessment:
     proba: np.ndarray
     by_view: dict[str, ViewGrades]
     decisions: dict[str, Any] = field(default_factory=dict)
+    doubts: dict[str, np.ndarray] = field(default_factory=dict)
 
     @cached_property
     def drivers(self) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ from scipy.linalg.lapack import dpstrf
 
 from molcore._errors import MolError
 from molcore._limits import check_gram_fits
-from molcore._stored import stored
+from molcore._storage import stored
 
 KINDS = ("rbf", "linear", "poly")
 BLOCK = 2_000_000

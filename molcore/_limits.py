@@ -9,11 +9,14 @@ MAX_VIEWS = 200
 MAX_COLUMNS = 10_000
 MAX_CATEGORIES = 10_000
 MAX_FINDINGS_PER_CASE = 100_000
+MAX_PIXELS = 170_000_000
+MAX_EMBEDDED_CHARACTERS = 1_000_000
 
 
 def check_limit(count: int, limit: int, what: str, remedy: str) -> None:
     if count > limit:
-        raise MolError(f"There are {count:,} {what}; the limit is {limit:,}. {remedy}")
+        message = f"There are {count:,} {what}; the limit is {limit:,}. {remedy}"
+        raise MolError(message, code="over-limit")
 
 
 def check_gram_fits(n_rows: int) -> None:

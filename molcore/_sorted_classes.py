@@ -1,9 +1,16 @@
-"""Warnings for where scikit-learn's tools would take the grades to be in sorted order."""
+"""scikit-learn's tools take grades to be in sorted order, and ours are in that of the scale.
+
+Nothing in the arguments of `fit` or `predict_proba` shows which tool is asking, so that is read
+from the callers' frames.
+"""
 
 import inspect
 import warnings
+from typing import Any
 
 import numpy as np
+
+from molcore._errors import MolError
 
 
 class GradeOrderWarning(UserWarning):
@@ -13,33 +20,48 @@ class GradeOrderWarning(UserWarning):
     """
 
 
-def warn_of_unsorted_columns(scale: np.ndarray) -> None:
-    """`log_loss` and `roc_auc_score` never see the estimator, so only a warning can reach them."""
+def in_callers_order(proba: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """The probabilities; with sorted columns if they go to one of scikit-learn's own scorers."""
     grades = scale.tolist()
-    if len({isinstance(grade, str) for grade in grades}) > 1 or grades != sorted(grades):
-        warnings.warn(
-            f"The columns of predict_proba follow the order of the scale, {grades}, and "
-            "scikit-learn's log_loss, roc_auc and cross_val_predict take them to be sorted. For "
-            "those, fit on ranks: y.map(scale.index). assess(cases).proba gives the same columns "
-            "without this warning.",
-            GradeOrderWarning,
-            stacklevel=3,
+    order = sorted(range(len(grades)), key=lambda k: (isinstance(grades[k], str), grades[k]))
+    if order == list(range(len(grades))):
+        return proba
+    scorer = _locals_of("sklearn.metrics._scorer", "_score").get("self")
+    if getattr(getattr(scorer, "_score_func", None), "__module__", "").startswith("sklearn."):
+        # With `pos_label`, the scorer looks the column up in `classes_`.
+        return proba if "pos_label" in getattr(scorer, "_kwargs", ()) else proba[:, order]
+    warnings.warn(
+        f"The columns of predict_proba follow the order of the scale, {grades}, and "
+        "scikit-learn's log_loss and roc_auc_score take them to be sorted. To call those, fit on "
+        "ranks: y.map(scale.index). assess(cases).proba gives the same columns without this "
+        "warning.",
+        GradeOrderWarning,
+        stacklevel=3,
+    )
+    return proba
+
+
+def refuse_renumbered_grades(scale: Any) -> None:
+    """For probabilities, `cross_val_predict` swaps each grade for its sorted place before `fit`."""
+    module = "sklearn.model_selection._validation"
+    if _locals_of(module, "_fit_and_predict").get("method", "predict") == "predict":
+        return
+    renumbering = _locals_of(module, "cross_val_predict").get(
+        "le"
+    )  # a worker process cannot see it
+    given = scale if renumbering is None else renumbering.classes_.tolist()
+    if given is None or any(isinstance(grade, str) for grade in given):
+        raise MolError(
+            "cross_val_predict numbers the grades in sorted order, which need not be their order "
+            "of severity. Give it ranks, y.map(scale.index), and an estimator whose scale is "
+            "those ranks.",
+            code="grades-renumbered",
         )
 
 
-def warn_if_renumbered() -> None:
-    """For probabilities, `cross_val_predict` swaps the grades for their sorted places before `fit`.
-
-    Nothing in the arguments shows that, so it is read from the callers.
-    """
+def _locals_of(module: str, function: str) -> dict[str, Any]:
+    """The variables of the nearest caller of this name; empty if there is none."""
     frame = inspect.currentframe()
-    while frame and frame.f_code.co_name != "_fit_and_predict":
+    while frame and (frame.f_globals.get("__name__"), frame.f_code.co_name) != (module, function):
         frame = frame.f_back
-    if frame and frame.f_locals.get("method", "predict") != "predict":
-        warnings.warn(
-            "cross_val_predict numbers the grades in sorted order before fitting. Unless that is "
-            "their order from least to most severe, give it ranks, y.map(scale.index), and an "
-            "estimator whose scale is those ranks.",
-            GradeOrderWarning,
-            stacklevel=3,
-        )
+    return frame.f_locals if frame else {}

@@ -1,11 +1,11 @@
 """How many threads fitting uses, and for what."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import TypeVar
 
+from joblib import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
 Job = TypeVar("Job")
@@ -27,13 +27,11 @@ def boosting_threads(n_rows: int) -> int:
     return 1 if n_rows < 200_000 else 0
 
 
-def side_by_side(function: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+def in_threads(function: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
     """The results in order, from as many threads as OpenMP is allowed.
 
     NumPy and LightGBM work outside the interpreter's lock. The jobs must share no random state.
     """
     allowed = [library["num_threads"] for library in _controller().select(user_api="openmp").info()]
-    if (workers := min(len(jobs), *allowed or [1])) < 2:
-        return [function(job) for job in jobs]
-    with ThreadPoolExecutor(workers) as pool:
-        return list(pool.map(function, jobs))
+    workers = max(1, min(len(jobs), *allowed or [1]))
+    return list(Parallel(workers, backend="threading")(map(delayed(function), jobs)))

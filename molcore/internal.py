@@ -1,8 +1,10 @@
 """What maxordinal's other packages need of this one. It is free to change in any release."""
 
+import lazy_loader
+
 from molcore._assessment import case_columns, finding_columns
 from molcore._data.cases import Findings, sorted_findings
-from molcore._data.knowledge import finding_ranks
+from molcore._data.knowledge import finding_bounds, finding_ranks
 from molcore._data.reshaping import describe, single_findings, with_encoders, with_features
 from molcore._data.scale import UNKNOWN, grade_probabilities, resolve_scale, to_grades, to_ranks
 from molcore._data.segments import Segments
@@ -20,7 +22,6 @@ from molcore._evaluation.scores import (
     expected_ranks,
     ranked_probability_scores,
 )
-from molcore._lazy import lazily
 from molcore._limits import (
     MAX_CATEGORIES,
     MAX_COLUMNS,
@@ -29,8 +30,11 @@ from molcore._limits import (
     MAX_VIEWS,
     check_gram_fits,
 )
+from molcore._pictures import open_picture
+from molcore._spelling import category_key, words
 from molcore._statistics import Estimate, share_interval, upper_bound
-from molcore._stored import all_kinds, kind_named, kind_of, stored
+from molcore._storage.kinds import all_kinds
+from molcore._storage.values import dump_estimator, load_estimator
 from molcore.decisions import _DECISIONS as DECISIONS
 from molcore.decisions._base import Promise, check_decision, decided, decision_scores, promises
 from molcore.decisions._cross_fitting import cross_fitted
@@ -39,16 +43,17 @@ from molcore.metrics._loss import confusion_of_ranks
 from molcore.metrics._standard import LOSSES, resolve_loss
 
 # These need scikit-learn, which takes seconds to import.
-__getattr__ = lazily(
-    __name__,
-    CRITERIA="molcore.active._criteria",
-    ENCODERS="molcore._encoding.embedding",
-    ViewEncoder="molcore._encoding.view",
-    cache_folder="molcore._encoding.cache",
-    open_picture="molcore._encoding.pictures",
-    is_pretrained="molcore._encoding.embedding",
-    SCORERS="molcore.joint._estimator",
-    ThresholdClassifier="molcore.ordinal._base",
-    adapt="molcore._methods.adapted",
-    check_bases="molcore._methods.max_of_views",
+__getattr__, _, _ = lazy_loader.attach(
+    "molcore",
+    submod_attrs={
+        "_encoding.cache": ["cache_folder"],
+        "_encoding.embedding": ["ENCODERS"],
+        "_encoding.hub": ["is_pretrained"],
+        "_encoding.view": ["ViewEncoder"],
+        "_methods.adapted": ["adapt"],
+        "_methods.joint": ["SCORERS"],
+        "_methods.max_of_views": ["check_bases"],
+        "active._criteria": ["CRITERIA"],
+        "ordinal._base": ["ThresholdClassifier"],
+    },
 )

@@ -13,7 +13,7 @@ from molcore._data.alignment import require_order
 from molcore._data.declarations import Declarations
 from molcore._data.frames import as_pandas
 from molcore._data.segments import gather
-from molcore._errors import MolError, did_you_mean, listed, warn
+from molcore._errors import MolError, did_you_mean, listed
 from molcore._limits import MAX_COLUMNS, MAX_FINDINGS_PER_CASE, MAX_VIEWS, check_limit
 
 
@@ -97,10 +97,10 @@ class Cases:
             if name in present:
                 exists = _presence(table[present[name]], exists)
             elif known is not None and (lost := int((known.notna() & ~exists).sum())):
-                warn(
-                    "grade-without-features",
-                    f"View {name!r} has a grade but no features in {lost:,} cases, where it counts "
-                    "as absent. Pass present= to say where it is there.",
+                raise MolError(
+                    f"View {name!r} has a grade but no features in {lost:,} cases. Pass present= "
+                    "to say where the view is there.",
+                    code="grade-without-features",
                 )
             rows = np.flatnonzero(exists)
             columns = list(dict.fromkeys([*own, *shared]))
@@ -217,6 +217,13 @@ class Cases:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        raise TypeError(
+            "Cases cannot be turned into an array, as each case has any number of findings. Give "
+            "them straight to a molcore estimator, which does its own preprocessing. To transform "
+            "a column, name an encoder in `types`; for a view's table, call findings(view)."
+        )
 
     def __getitem__(self, key: Any) -> Cases:
         if isinstance(key, tuple) and key[1:] == (Ellipsis,):  # how scikit-learn indexes

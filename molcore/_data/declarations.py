@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from molcore._errors import MolError, did_you_mean
+from molcore.columns._registry import type_named
 
 OPTIONS = ("type", "encoder", "separator")
 
@@ -33,17 +34,11 @@ class Declarations:
 
 
 def _checked(column: Hashable, given: Any, features: Collection[Hashable]) -> Mapping[str, Any]:
-    from molcore._columns import TYPES  # needs SciPy, which validating data does not
-
     options = given if isinstance(given, Mapping) else {"type": given}
     if column not in features:
         hint = did_you_mean(column, features)
         raise MolError(f"types names the column {column!r}, which is not a feature.{hint}")
     if not set(options) <= set(OPTIONS):
         raise MolError(f"The entry of {column!r} in types takes the keys {', '.join(OPTIONS)}.")
-    if not isinstance(name := options.get("type"), str) or name not in TYPES:
-        raise MolError(
-            f"There is no column type {name!r}.{did_you_mean(name, TYPES)} "
-            f"Use one of {', '.join(TYPES)}."
-        )
+    type_named(options.get("type"))
     return options

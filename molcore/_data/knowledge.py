@@ -126,13 +126,8 @@ def gather_knowledge(
     owner = {view: cases.case_index(view) for view in cases.views}
     rows = {view: np.arange(len(case)) for view, case in owner.items()}
     weight, group = case_weights(cases, sample_weight), group_codes(cases.groups, n)
-    known = finding_ranks(cases, scale)
-    worst_known, n_open = np.full(n, UNKNOWN), np.zeros(n, dtype=np.int64)
-    for view, ranks in known.items():
-        Segments(owner[view]).merge_into(worst_known, np.maximum, ranks)
-        n_open += np.bincount(owner[view][ranks == UNKNOWN], minlength=n)
+    worst_known, closed = finding_bounds(cases, scale)
     _refuse(cases, worst_known > high, "have a finding that is graded above the case")
-    closed = (n_open == 0) & ~empty
     _refuse(cases, closed & (worst_known < low), "are graded above all of their findings")
 
     bounds = np.maximum(low, worst_known), np.where(closed, worst_known, high)
@@ -143,7 +138,7 @@ def gather_knowledge(
     # Where a graded finding accounts for the case's grade, only the ceiling holds for the rest.
     lows, highs, parents = [np.where(worst_known >= low, 0, low)], [high], [np.arange(n)]
     rows, units = {}, {}
-    for view, ranks in known.items():
+    for view, ranks in finding_ranks(cases, scale).items():
         graded = ranks != UNKNOWN
         unit = owner[view].copy()
         unit[graded] = sum(map(len, lows)) + np.arange(graded.sum())
@@ -156,6 +151,16 @@ def gather_knowledge(
     bounds = np.concatenate(lows), np.concatenate(highs)
     split = Units(len(scale), rows, units, *bounds, weight[parent], group[parent])
     return Knowledge(whole, split.informative(), has_finding_grades=True)
+
+
+def finding_bounds(cases: Cases, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each case's highest known rank of a finding or UNKNOWN, and whether all of them are known."""
+    worst, least = np.full(len(cases), UNKNOWN), np.zeros(len(cases), dtype=np.int64)
+    for view, ranks in finding_ranks(cases, scale).items():
+        segments = Segments(cases.case_index(view))
+        segments.merge_into(worst, np.maximum, ranks)
+        segments.merge_into(least, np.minimum, ranks)
+    return worst, (least != UNKNOWN) & (worst != UNKNOWN)
 
 
 def finding_ranks(cases: Cases, scale: np.ndarray) -> dict[str, np.ndarray]:
@@ -185,4 +190,8 @@ def case_weights(cases: Cases, sample_weight: Any) -> np.ndarray:
 
 def _refuse(cases: Cases, faulty: np.ndarray, fault: str) -> None:
     if faulty.any():
-        raise MolError(f"The cases {listed(cases.ids[faulty].tolist())} {fault}.")
+        raise MolError(
+            f"The cases {listed(cases.ids[faulty].tolist())} {fault}.",
+            code="contradictory-grades",
+            shareable=f"{faulty.sum():,} cases {fault}.",
+        )

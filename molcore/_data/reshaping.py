@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from molcore._data.cases import Cases
+from molcore.columns._base import objects
+from molcore.columns._registry import type_of
 
 
 def single_findings(cases: Cases) -> tuple[Cases, pd.DataFrame]:
@@ -35,6 +37,11 @@ def with_encoders(cases: Cases, encoders: Mapping[Any, Any]) -> Cases:
 
 def describe(cases: Cases, view: str) -> list[dict[Any, str]]:
     """The filled cells of each of a view's findings, as text for people."""
-    from molcore._columns import shown  # needs SciPy, which validating data does not
-
-    return shown(cases.findings(view), cases.types)
+    table = cases.findings(view)
+    rows: list[dict[Any, str]] = [{} for _ in range(len(table))]
+    for name, column in table.items():
+        show = type_of(column, cases.types).show
+        for row, cell in zip(rows, objects(column), strict=True):
+            if cell is not None:
+                row[name] = show(cell)
+    return rows

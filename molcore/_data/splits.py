@@ -1,7 +1,5 @@
 """Seeded splits that keep each group on one side."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -10,41 +8,31 @@ def group_codes(groups: np.ndarray | None, n: int) -> np.ndarray:
     return np.arange(n) if groups is None else pd.factorize(groups)[0]
 
 
-def _position(codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """With groups laid end to end in random order, the midpoint of each row's group, in (0, 1)."""
-    sizes = np.bincount(codes)
-    order = rng.permutation(len(sizes))
-    middle = np.empty(len(sizes))
-    middle[order] = (np.cumsum(sizes[order]) - sizes[order] / 2) / len(codes)
-    return middle[codes]
-
-
 def group_folds(
     codes: np.ndarray, n_folds: int, rng: np.random.Generator
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """(train, test) positions of up to `n_folds` folds; none if there is only one group."""
-    fold = (_position(codes, rng) * n_folds).astype(int)
-    used = np.unique(fold)
-    if len(used) < 2:
+    from sklearn.model_selection import GroupKFold  # slow to import, and validating needs no folds
+
+    if (n_folds := min(n_folds, len(pd.unique(codes)))) < 2:
         return []
-    return [(np.flatnonzero(fold != f), np.flatnonzero(fold == f)) for f in used]
+    folds = GroupKFold(n_folds, shuffle=True, random_state=int(rng.integers(2**31 - 1)))
+    return list(folds.split(codes, groups=codes))
 
 
 def group_split(
     codes: np.ndarray, test_share: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(train, test) positions. Neither is empty if there are two groups or more."""
-    position = _position(codes, rng)
-    test = (position <= max(test_share, position.min())) & (position < position.max())
-    return np.flatnonzero(~test), np.flatnonzero(test)
+    """(train, test) positions, by the share of groups. A single group is all for training."""
+    from sklearn.model_selection import GroupShuffleSplit
+
+    if (n_groups := len(pd.unique(codes))) < 2:
+        return np.arange(len(codes)), np.arange(0)
+    n_test = int(np.clip(round(test_share * n_groups), 1, n_groups - 1))
+    split = GroupShuffleSplit(1, test_size=n_test, random_state=int(rng.integers(2**31 - 1)))
+    return next(split.split(codes, groups=codes))
 
 
 def sample(n: int, most: int, rng: np.random.Generator) -> np.ndarray:
     """Sorted positions of at most `most` of `n` rows."""
     return np.arange(n) if n <= most else np.sort(rng.choice(n, most, replace=False))
-
-
-def spread_over(rows: Any, most: int) -> Any:
-    """At most `most` of the rows, evenly spaced: a sample that needs no seed."""
-    n = rows.shape[0]
-    return rows if n <= most else rows[np.arange(most) * n // most]

@@ -1,4 +1,4 @@
-"""Embeddings kept on disk by the content that they came from, so each is computed once."""
+"""Embeddings kept on disk by the content that they came from, so that each is computed once."""
 
 from __future__ import annotations
 
@@ -7,16 +7,20 @@ import logging
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import diskcache
 import numpy as np
 
 logger = logging.getLogger(__name__)
 
-BATCH = 32
+BATCH = 16
+MOST_BYTES = 20 * 2**30
+"""Beyond this the oldest embeddings are dropped."""
 SECONDS_BETWEEN_REPORTS = 10
 
 
@@ -26,47 +30,47 @@ def cache_folder() -> Path:
     return Path(os.environ.get("MOL_CACHE") or usual).expanduser() / "embeddings"
 
 
-def cached_embeddings(
-    identity: str,
-    items: Sequence[Any],
-    content: Callable[[Any], bytes],
-    embed: Callable[[list[Any]], np.ndarray],
-) -> np.ndarray:
-    """A row for each item. `identity` names the model and all else that the rows depend on.
+class EmbeddingCache:
+    """The embeddings by one model, which `identity` names with all else that they depend on.
 
-    Rows have half precision, whether they are new or kept, so that the two give equal grades.
+    They have half precision, whether they are new or kept, so that the two give equal grades.
     """
-    keys = [hashlib.sha256(content(item)).digest() for item in items]
-    with closing(_connect(identity)) as store:
-        query = "SELECT embedding FROM embeddings WHERE content = ?"
-        rows = {key: row[0] for key in set(keys) if (row := store.execute(query, [key]).fetchone())}
-        missing = [
-            *{key: item for key, item in zip(keys, items, strict=True) if key not in rows}.items()
-        ]
+
+    def __init__(self, identity: str, content: Callable[[Any], bytes]) -> None:
+        self._identity, self._content = identity.encode(), content
+        self._store = _open(cache_folder())
+
+    def embeddings(
+        self, items: Sequence[Any], embed: Callable[[list[Any]], Any]
+    ) -> Iterator[np.ndarray]:
+        """A flat array for each item, in order. Those that are not kept come from `embed`."""
         reported = time.monotonic()
-        for start in range(0, len(missing), BATCH):
-            new_keys, batch = zip(*missing[start : start + BATCH], strict=True)
-            new = dict(
-                zip(new_keys, map(bytes, embed(list(batch)).astype("<f2", "C")), strict=True)
-            )
-            with suppress(sqlite3.OperationalError), store:  # a full disk only loses the saving
-                store.executemany("INSERT OR IGNORE INTO embeddings VALUES (?, ?)", new.items())
-            rows |= new
+        for start in range(0, len(items), BATCH):
+            batch = items[start : start + BATCH]
+            keys = list(map(self._key, batch))
+            found = {key: self._store.get(key, retry=True) for key in keys}
+            if missing := {k: item for k, item in zip(keys, batch, strict=True) if not found[k]}:
+                found |= self._keep(list(missing), embed(list(missing.values())))
+            yield from (np.frombuffer(found[key], "<f2") for key in keys)
             if time.monotonic() - reported > SECONDS_BETWEEN_REPORTS:
                 reported = time.monotonic()
-                logger.info("  embedding: %s of %s", f"{start + len(new):,}", f"{len(missing):,}")
-    return np.frombuffer(b"".join(rows[key] for key in keys), "<f2").reshape(len(keys), -1)
+                logger.info("  embedding: %s of %s", f"{start + len(batch):,}", f"{len(items):,}")
+
+    def _keep(self, keys: list[bytes], embeddings: Any) -> dict[bytes, bytes]:
+        new = {k: np.asarray(e, "<f2").tobytes() for k, e in zip(keys, embeddings, strict=True)}
+        with suppress(OSError, sqlite3.OperationalError):  # a full disk only loses the saving
+            for key, embedding in new.items():
+                self._store.set(key, embedding, retry=True)
+        return new
+
+    def _key(self, item: Any) -> bytes:
+        return hashlib.sha256(self._identity + self._content(item)).digest()
 
 
-def _connect(identity: str) -> sqlite3.Connection:
-    """Where the folder cannot be written, as on some servers, nothing is kept."""
-    create = "CREATE TABLE IF NOT EXISTS embeddings (content BLOB PRIMARY KEY, embedding BLOB)"
-    path = cache_folder() / f"{hashlib.sha256(identity.encode()).hexdigest()[:24]}.sqlite"
+@cache
+def _open(folder: Path) -> diskcache.Cache:
+    """Where the folder cannot be written, as on some servers, a temporary one stands in."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        store = sqlite3.connect(path, timeout=60)
-        store.execute(create)
+        return diskcache.Cache(folder, size_limit=MOST_BYTES)
     except (OSError, sqlite3.DatabaseError):
-        store = sqlite3.connect(":memory:")
-        store.execute(create)
-    return store
+        return diskcache.Cache()

@@ -1,4 +1,4 @@
-"""Chooses the dense columns that stand for a view's marks and vectors."""
+"""Chooses the dense columns that stand for a view's indicators and vectors."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from scipy import sparse
 from scipy.linalg import block_diag
 from sklearn.utils.extmath import randomized_svd
 
-from molcore._data.splits import spread_over
-from molcore._encoding.encoded import Compaction, Encoded
+from molcore._sampling import spread_over
+from molcore.columns._encoded import Compaction, Encoded
 
 OWN_COLUMNS = 64, 512
 CELLS = 30_000_000
@@ -23,28 +23,28 @@ SAMPLE, COMMON_WORDS = 4_000, 4_000
 
 def compaction(columns: Sequence[Encoded]) -> Compaction:
     """`columns` has the training findings of each column of the view."""
-    marks = [_of_column(column) for column in columns if column.marks is not None]
+    indicators = [_of_column(column) for column in columns if column.indicators is not None]
     vectors = [_directions(column.vectors) for column in columns if column.vectors.shape[1]]
     return Compaction(
-        sparse.csr_array(sparse.block_diag(marks) if marks else (0, 0), dtype=np.float32),
+        sparse.csr_array(sparse.block_diag(indicators) if indicators else (0, 0), dtype=np.float32),
         np.asarray(block_diag(*vectors), dtype=np.float32),
     )
 
 
 def _of_column(column: Encoded) -> sparse.csr_array:
     """Its first block stands for it. The others, such as pairs of words, are for sparse models."""
-    first = sparse.eye_array(column.marks.shape[1], column.blocks[0], format="csr")
-    return first @ _of_marks(column.marks[:, : column.blocks[0]])
+    first = sparse.eye_array(column.indicators.shape[1], column.blocks[0], format="csr")
+    return first @ _of_indicators(column.indicators[:, : column.blocks[0]])
 
 
-def _of_marks(marks: sparse.csr_array) -> sparse.csr_array:
-    n_rows, width = marks.shape
+def _of_indicators(indicators: sparse.csr_array) -> sparse.csr_array:
+    n_rows, width = indicators.shape
     own = int(np.clip(CELLS // max(n_rows, 1), *OWN_COLUMNS))
-    by_frequency = np.argsort(-np.bincount(marks.indices, minlength=width), kind="stable")
+    by_frequency = np.argsort(-np.bincount(indicators.indices, minlength=width), kind="stable")
     identity = sparse.eye_array(width, format="csc")
-    if (marks.data != 1).any() and width > COMPONENTS:  # weights of words, not categories
+    if (indicators.data != 1).any() and width > COMPONENTS:  # weights of words, not categories
         common = identity[:, by_frequency[:COMMON_WORDS]]
-        return common @ sparse.csr_array(_directions(spread_over(marks, SAMPLE) @ common))
+        return common @ sparse.csr_array(_directions(spread_over(indicators, SAMPLE) @ common))
     if width <= own + CODE:
         return identity
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (width - own, CODE)) / np.sqrt(CODE)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,22 +11,19 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.extmath import randomized_svd
 
-from molcore._columns.base import Misfit
-from molcore._data.splits import spread_over
-from molcore._encoding.encoded import Encoded
-from molcore._encoding.pretrained import PretrainedPictures, PretrainedSentences
+from molcore._encoding.hub import is_pretrained, located
+from molcore._encoding.sentences import PretrainedSentences
+from molcore._encoding.vision import PretrainedPictures
 from molcore._encoding.words import WordPairs
 from molcore._errors import MolError, did_you_mean
-from molcore._stored import stored
+from molcore._sampling import spread_over
+from molcore._storage import stored
+from molcore.columns._base import ColumnError
+from molcore.columns._encoded import Encoded, EncodedColumn
 
 ENCODERS = {"word-pairs": WordPairs}
 WIDEST = 768
 PRETRAINED = {"text": PretrainedSentences, "image": PretrainedPictures}
-
-
-def is_pretrained(name: str) -> bool:
-    """Whether it names a model on Hugging Face, as owner/model, or a folder that holds one."""
-    return "/" in name or Path(name).is_absolute()
 
 
 @stored("embedding")
@@ -60,16 +56,18 @@ class Embedding:
             embedding = replace(embedding, centre=filled.mean(axis=0), spread=spread)
             if matrix.shape[1] > WIDEST:
                 some = embedding._as_encoded(spread_over(filled, 5_000)).vectors
-                directions = randomized_svd(some, min(WIDEST, len(some)), n_iter=1, random_state=0)[
-                    2
-                ]
+                *_, directions = randomized_svd(
+                    some, min(WIDEST, len(some)), n_iter=1, random_state=0
+                )
                 embedding = replace(embedding, directions=directions.T.astype(np.float16))
         return embedding, embedding._as_encoded(matrix)
 
     @property
     def name(self) -> str | None:
         """Of the encoder, if it is one of ENCODERS."""
-        return next((name for name, cls in ENCODERS.items() if type(self.transformer) is cls), None)
+        return next(
+            (name for name, cls in ENCODERS.items() if isinstance(self.transformer, cls)), None
+        )
 
     def encode(self, values: np.ndarray) -> Encoded:
         if len(values) and self.transformer is not None:
@@ -79,6 +77,12 @@ class Embedding:
         shape = len(values), self.width
         return self._as_encoded(sparse.csr_array(shape) if self.centre is None else np.zeros(shape))
 
+    def encoded_columns(self) -> list[EncodedColumn]:
+        if self.centre is None and hasattr(self.transformer, "get_feature_names_out"):
+            return [EncodedColumn(str(t), "word") for t in self.transformer.get_feature_names_out()]
+        width = self.width if self.directions is None else self.directions.shape[1]
+        return [EncodedColumn(str(place), "embedding") for place in range(width)]
+
     def novelty(self, encoded: Encoded) -> np.ndarray:
         """The distance from the training mean, about 1 for the usual; NaN for an empty cell."""
         distance = np.linalg.norm(encoded.vectors, axis=1).astype(float)
@@ -86,7 +90,7 @@ class Embedding:
 
     def _as_encoded(self, matrix: Any) -> Encoded:
         if self.centre is None:
-            return Encoded.of(marks=matrix, blocks=getattr(self.transformer, "blocks_", ()))
+            return Encoded.of(indicators=matrix, blocks=getattr(self.transformer, "blocks_", ()))
         standard = np.nan_to_num((matrix - self.centre) / self.spread)
         standard = (standard / np.sqrt(self.width)).astype(np.float32)
         return Encoded.of(vectors=standard if self.directions is None else standard @ self._turn)
@@ -99,8 +103,10 @@ class Embedding:
 def _named(name: str, type_name: str) -> Any:
     if is_pretrained(name):
         if type_name not in PRETRAINED:
-            raise Misfit(f"is of the type {type_name!r}, and {name} encodes only text or pictures.")
-        return PRETRAINED[type_name](name)
+            raise ColumnError(
+                f"is of the type {type_name!r}, and {name} encodes only text or pictures."
+            )
+        return PRETRAINED[type_name](located(name))
     if name not in ENCODERS:
         raise MolError(
             f"There is no encoder {name!r}.{did_you_mean(name, ENCODERS)} Name a pretrained model "
@@ -115,7 +121,7 @@ def _checked(matrix: Any, n_rows: int, transformer: Any) -> Any:
     matrix = (sparse.csr_array if is_sparse else np.asarray)(matrix, dtype=np.float32)
     broken = ~np.isfinite(matrix.data) if is_sparse else np.isinf(matrix)
     if matrix.ndim != 2 or matrix.shape[0] != n_rows or broken.any():
-        raise Misfit(
+        raise ColumnError(
             f"has the encoder {type(transformer).__name__}, which must give a row of finite "
             "numbers for each value."
         )

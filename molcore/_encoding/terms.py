@@ -1,4 +1,4 @@
-"""The terms of a linear model: ramps of numbers, embeddings and marks."""
+"""The terms of a linear model: ramps of numbers, embeddings and indicators."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from molcore._data.splits import spread_over
-from molcore._encoding.encoded import Encoded
-from molcore._stored import stored
+from molcore._sampling import spread_over
+from molcore._storage import stored
+from molcore.columns._encoded import Encoded
 
 RAMPS, MOST_RAMPS = 12, 1_200
 FINE_RAMPS, FINE_FINDINGS = 48, 3_000
@@ -23,7 +23,7 @@ SAMPLE = 20_000
 @stored("terms")
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """Turns encoded findings into the columns of a linear model: ramps, embeddings, then marks.
+    """Turns encoded findings into the columns of a linear model: ramps, embeddings, indicators.
 
     Attributes
     ----------
@@ -61,11 +61,11 @@ class Terms:
 
     def __call__(self, X: Encoded) -> Design:
         dense = np.hstack([self._turned(self._ramps(X.numbers)), VECTOR_SCALE * X.vectors])
-        none = sparse.csr_array((len(X), 0), dtype=np.float32) if X.marks is None else None
-        return Design(dense, X.marks if none is None else none)
+        none = sparse.csr_array((len(X), 0), dtype=np.float32) if X.indicators is None else None
+        return Design(dense, X.indicators if none is None else none)
 
     def families(self, X: Encoded) -> np.ndarray:
-        """For each term, its family: one number's ramps, the embeddings, or a block of marks."""
+        """Each term's family: one number's ramps, the embeddings, or a block of indicators."""
         sizes = [X.vectors.shape[1], *X.blocks]
         return np.append(self.column, X.numbers.shape[1] + np.repeat(np.arange(len(sizes)), sizes))
 
@@ -90,24 +90,24 @@ class Design:
     """A matrix whose first columns are dense and whose others stay sparse."""
 
     dense: np.ndarray
-    marks: sparse.csr_array
+    indicators: sparse.csr_array
 
     def __len__(self) -> int:
         return len(self.dense)
 
     def __getitem__(self, rows: Any) -> Design:
-        return Design(self.dense[rows], self.marks[rows])
+        return Design(self.dense[rows], self.indicators[rows])
 
     @property
     def width(self) -> int:
-        return int(self.dense.shape[1] + self.marks.shape[1])
+        return int(self.dense.shape[1] + self.indicators.shape[1])
 
     def times(self, weights: np.ndarray) -> np.ndarray:
         """`weights` has a row per column, and a last one that is added to every row."""
         split = self.dense.shape[1]
         product = self.dense @ weights[:split]
-        if self.marks.nnz:
-            product += self.marks @ weights[split:-1]
+        if self.indicators.nnz:
+            product += self.indicators @ weights[split:-1]
         product += weights[-1]
         return product
 
@@ -119,17 +119,17 @@ class Design:
             self.dense.T @ values,
             np.ones(len(values), np.float32) @ values,
         )
-        if self.marks.nnz:
+        if self.indicators.nnz:
             product[split:-1] = self._transposed @ values
         return product
 
     @cached_property
     def squared(self) -> Design:
-        return Design(self.dense**2, self.marks.power(2))
+        return Design(self.dense**2, self.indicators.power(2))
 
     @cached_property
     def _transposed(self) -> Any:
-        return self.marks.T
+        return self.indicators.T
 
 
 def is_one_number(X: Encoded) -> bool:

@@ -5,23 +5,27 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from molcore._columns import ColumnType, type_of
-from molcore._columns.base import Misfit
 from molcore._data.cases import Cases
 from molcore._encoding.compacting import compaction
 from molcore._encoding.embedding import Embedding
-from molcore._encoding.encoded import Compaction, Encoded
-from molcore._errors import MolError, Notice, did_you_mean, issue, listed
-from molcore._stored import stored
+from molcore._errors import MolError, did_you_mean, listed, warn
+from molcore._pictures import UnusablePicture
+from molcore._storage import stored
+from molcore.columns import ColumnError, ColumnType, Doubt, EncodedColumn
+from molcore.columns._encoded import Compaction, Encoded
+from molcore.columns._registry import type_of
 
 FEW_FINDINGS = 32
+ENOUGH_TO_JUDGE = 50
+"""With fewer training findings than this, no value is surprising."""
+RARELY = 0.001
 
 
 @stored("view-encoder")
@@ -33,12 +37,17 @@ class ViewEncoder:
     ----------
     types : each column's fitted type.
     embeddings : for the columns that an encoder turns into numbers, that encoder.
+    always_filled : the columns that had no empty cell in training.
+    predictable : the columns in which training shows that new values are rare. A new city or
+        street is ordinary, and a new kind of road surface is not.
     """
 
     view: str
     types: dict[Hashable, ColumnType]
     embeddings: dict[Hashable, Embedding]
     compaction: Compaction
+    always_filled: list[Hashable] = field(default_factory=list)
+    predictable: list[Hashable] = field(default_factory=list)
 
     @classmethod
     def fit(cls, cases: Cases, view: str, rows: Any = slice(None)) -> ViewEncoder:
@@ -51,19 +60,30 @@ class ViewEncoder:
         table: pd.DataFrame,
         declared: Mapping[Any, str],
         encoders: Mapping[Any, Any],
+        groups: np.ndarray | None = None,
     ) -> tuple[ViewEncoder, Encoded]:
-        """The encoder, and what it makes of its own training findings."""
-        types, embeddings, parts = {}, {}, []
+        """The encoder, and what it makes of its own training findings.
+
+        With each finding's group in `groups`, it also learns which values would be surprising.
+        """
+        types, embeddings, parts, filled, predictable = {}, {}, [], [], []
         for name, column in table.items():
             with _naming(name, view):
                 kind = types[name] = type_of(column, declared).fit(column)
                 values = kind.values(column)
                 if (encoder := encoders.get(name, kind.default_encoder)) is None:
-                    parts.append(kind.encode(values))
-                    continue
-                embeddings[name], part = Embedding.fit(encoder, kind.name, kind.for_encoder(values))
-                parts.append(part)
-        fitted = cls(view, types, embeddings, compaction(parts))
+                    part = kind.encode(values)
+                else:
+                    embeddings[name], part = Embedding.fit(
+                        encoder, kind.name, kind.for_encoder(values)
+                    )
+            parts.append(part)
+            if groups is not None and len(table) >= ENOUGH_TO_JUDGE:
+                new = [doubt.rows.mean() for doubt in kind.doubts(values) if doubt.rows is not None]
+                new += [] if name in embeddings else [_share_with_own_values(part, groups)]
+                filled += [] if kind.is_empty(values).any() else [name]
+                predictable += [name] if sum(new) < RARELY else []
+        fitted = cls(view, types, embeddings, compaction(parts), filled, predictable)
         return fitted, fitted._joined(parts, len(table), np.float64)
 
     def refitted(self, table: pd.DataFrame) -> ViewEncoder:
@@ -76,8 +96,23 @@ class ViewEncoder:
     def columns(self) -> list[Hashable]:
         return list(self.types)
 
-    def check(self, table: pd.DataFrame) -> None:
-        """Refuse other columns than those of training; warn of values that training lacked."""
+    def encoded_columns(self) -> dict[str, list[EncodedColumn]]:
+        """What each column of the "numbers", "indicators" and "vectors" of `encode` stands for."""
+        found: dict[str, list[EncodedColumn]] = {"numbers": [], "indicators": [], "vectors": []}
+        for name, kind, values in self._values(self._no_findings):
+            encoded = self._encode(name, kind, values)
+            widths = encoded.numbers.shape[1], sum(encoded.blocks), encoded.vectors.shape[1]
+            known = iter(self.embeddings.get(name, kind).encoded_columns())
+            for columns, width in zip(found.values(), widths, strict=True):
+                own = (next(known, EncodedColumn(str(place), "")) for place in range(width))
+                columns += [column._replace(column=name) for column in own]
+        return found
+
+    def check(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
+        """Refuse other columns than those of training, and warn of values that training lacked.
+
+        Returns a mask of the findings that cannot be trusted for each reason, as "code:column".
+        """
         given = dict.fromkeys(table.columns.tolist())
         missing = [column for column in self.types if column not in given]
         unseen = [column for column in given if column not in self.types]
@@ -86,18 +121,26 @@ class ViewEncoder:
             raise MolError(f"View {self.view!r} lacks the columns {listed(missing)}.{hint}")
         if unseen:
             raise MolError(f"View {self.view!r} was trained without the columns {listed(unseen)}.")
+        doubtful = {}
         for name, kind, values in self._values(table):
-            # A type's doubts are about its own way of encoding.
-            if name not in self.embeddings or self.embeddings[name].name == kind.default_encoder:
-                for doubt in kind.doubts(values):
-                    subject = f"Column {name!r} of view {self.view!r}"
-                    issue(
-                        Notice(
-                            f"{subject} {doubt}",
-                            "unseen-values",
-                            f"{subject} has values unlike training.",
-                        )
-                    )
+            for doubt in self._doubts(name, kind, values):
+                warn(
+                    doubt.code,
+                    f"Column {name!r} of view {self.view!r} {doubt.message}",
+                    doubt.private,
+                )
+                surprising = doubt.code == "column-empty" or name in self.predictable
+                if doubt.rows is not None and surprising:
+                    doubtful[f"{doubt.code}:{name}"] = doubt.rows
+        return doubtful
+
+    def _doubts(self, name: Hashable, kind: ColumnType, values: Any) -> Iterator[Doubt]:
+        # A type's doubts are about its own way of encoding.
+        if name not in self.embeddings or self.embeddings[name].name == kind.default_encoder:
+            yield from kind.doubts(values)
+        if name in self.always_filled and (empty := kind.is_empty(values)).any():
+            message = f"is empty in {empty.sum():,} findings, and never was in training."
+            yield Doubt("column-empty", message, empty)
 
     def encode(self, table: pd.DataFrame, dtype: type = np.float64) -> Encoded:
         parts = [self._encode(name, kind, values) for name, kind, values in self._values(table)]
@@ -109,9 +152,11 @@ class ViewEncoder:
 
     @cached_property
     def width(self) -> int:
-        return self.transform(
-            pd.DataFrame(columns=pd.Index(self.columns, tupleize_cols=False))
-        ).shape[1]
+        return self.transform(self._no_findings).shape[1]
+
+    @property
+    def _no_findings(self) -> pd.DataFrame:
+        return pd.DataFrame(columns=pd.Index(self.columns, tupleize_cols=False))
 
     def measures(self, table: pd.DataFrame) -> pd.DataFrame:
         """Numbers and categories that sum up each finding, keyed by (column, aspect)."""
@@ -145,6 +190,17 @@ class ViewEncoder:
         return replace(Encoded.side_by_side(parts, n_rows, dtype), compaction=self.compaction)
 
 
+def _share_with_own_values(column: Encoded, groups: np.ndarray) -> float:
+    """The share of findings whose category or tag no other group has (Good-Turing's estimate)."""
+    if column.indicators is None:
+        return 0.0
+    rows, values = column.indicators[:, : column.blocks[0]].nonzero()
+    some_group = np.empty(column.blocks[0], groups.dtype)
+    some_group[values] = groups[rows]
+    in_others = np.bincount(values, groups[rows] != some_group[values], column.blocks[0])
+    return float((in_others[values] == 0).sum() / len(groups))
+
+
 def _plain_floats(table: pd.DataFrame) -> dict[Hashable, np.ndarray]:
     """Of a few findings, the columns of finite or empty floats.
 
@@ -164,5 +220,7 @@ def _plain_floats(table: pd.DataFrame) -> dict[Hashable, np.ndarray]:
 def _naming(column: Hashable, view: str) -> Iterator[None]:
     try:
         yield
-    except Misfit as misfit:
-        raise MolError(f"Column {column!r} of view {view!r} {misfit}") from None
+    except (ColumnError, UnusablePicture) as error:
+        subject = f"Column {column!r} of view {view!r}" + ":" * isinstance(error, UnusablePicture)
+        shareable = f"{subject} {error.shareable}"
+        raise MolError(f"{subject} {error}", code=error.code, shareable=shareable) from None

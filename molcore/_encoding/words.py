@@ -10,14 +10,14 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.feature_extraction.text import CountVectorizer
 
-from molcore._data.splits import spread_over
-from molcore._stored import stored
+from molcore._sampling import spread_over
+from molcore._spelling import words
+from molcore._storage import stored
 
 SAMPLE, MOST_TERMS = 40_000, 60_000
-_SETTINGS: dict[str, Any] = {"ngram_range": (1, 2), "token_pattern": r"\w+", "dtype": np.float32}
 
 
-@stored("word-pairs")
+@stored("word-weights")
 class WordPairs(TransformerMixin, BaseEstimator):
     """TF-IDF of the words and pairs of words that occur in two texts or more.
 
@@ -26,9 +26,11 @@ class WordPairs(TransformerMixin, BaseEstimator):
     weights, which can be stored as values, and copes with having no terms.
     """
 
+    _words = staticmethod(words)
+
     def fit(self, texts: Any, y: Any = None) -> Self:
         texts = spread_over(np.asarray(texts, dtype=object), SAMPLE)
-        counter = CountVectorizer(min_df=2, max_features=MOST_TERMS, binary=True, **_SETTINGS)
+        counter = self._vectorizer(min_df=2, max_features=MOST_TERMS, binary=True)
         try:
             counts = np.asarray(counter.fit_transform(texts).sum(axis=0)).ravel()
             terms = counter.get_feature_names_out()
@@ -42,6 +44,9 @@ class WordPairs(TransformerMixin, BaseEstimator):
         self.__dict__.pop("_counter", None)
         return self
 
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return np.array(self.terms_, dtype=object)
+
     def transform(self, texts: Any) -> sparse.csr_array:
         if not self.terms_:
             return sparse.csr_array((len(texts), 0))
@@ -54,4 +59,8 @@ class WordPairs(TransformerMixin, BaseEstimator):
 
     @cached_property
     def _counter(self) -> CountVectorizer:
-        return CountVectorizer(vocabulary=self.terms_, **_SETTINGS)
+        return self._vectorizer(vocabulary=self.terms_)
+
+    def _vectorizer(self, **settings: Any) -> CountVectorizer:
+        own = {"tokenizer": self._words, "token_pattern": None, "lowercase": False}
+        return CountVectorizer(ngram_range=(1, 2), dtype=np.float32, **own, **settings)

@@ -14,8 +14,8 @@ from molcore._data.reshaping import single_findings
 from molcore._data.scale import UNKNOWN, to_grades, to_ranks
 from molcore._data.segments import Segments, shares_within_cases
 from molcore._errors import MolError
-from molcore._methods.base import CaseEstimator, Verdicts
-from molcore._stored import stored
+from molcore._methods.base import CaseEstimator, Predictions
+from molcore._storage import stored
 from molcore.metrics._loss import Loss
 
 
@@ -63,7 +63,7 @@ class Adapted(CaseEstimator):
         self.estimator_ = clone(self.estimator)
         self.estimator_.fit(cases[units.positions(cases)], y, **extra)
 
-    def _assess_chunk(self, cases: Cases, with_findings: bool) -> Verdicts:
+    def _assess_chunk(self, cases: Cases, with_findings: bool) -> Predictions:
         proba = np.zeros((len(cases), len(self.classes_)))
         filled = cases.counts().any(axis=1)
         proba[filled] = self._proba(cases[filled])

@@ -4,31 +4,33 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from molcore._assessment import Assessment, Capabilities, ViewGrades
 from molcore._data.cases import Cases, require_cases
+from molcore._data.grading import grade_by, is_monotone, monotone_cuts
 from molcore._data.knowledge import Knowledge, Units, case_ranks, case_weights, gather_knowledge
 from molcore._data.scale import UNKNOWN, resolve_scale, to_grades
-from molcore._encoding.encoded import Encoded
-from molcore._encoding.view import ViewEncoder
-from molcore._errors import MolError, did_you_mean, listed, warn
-from molcore._sorted_classes import warn_if_renumbered, warn_of_unsorted_columns
+from molcore._data.splits import sample
+from molcore._encoding.view import ENOUGH_TO_JUDGE, ViewEncoder
+from molcore._errors import MolError, collected_warnings, did_you_mean, listed, warn
+from molcore._sorted_classes import in_callers_order, refuse_renumbered_grades
+from molcore.columns._encoded import Encoded
 from molcore.metrics._loss import Loss, confusion_of_ranks
 from molcore.metrics._standard import resolve_loss
 
 CHUNK = 50_000
 """Findings predicted at a time, unless one case has more."""
+CUT_CASES = 10_000
 
-
-Verdicts = tuple[np.ndarray, np.ndarray, dict[str, ViewGrades]]
+Predictions = tuple[np.ndarray, np.ndarray, dict[str, ViewGrades]]
 """The cases' ranks and probabilities, and the grades of their findings if those were asked for."""
 
 
@@ -40,6 +42,8 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
     costs_: np.ndarray
     prior_: np.ndarray
     encoders_: dict[str, ViewEncoder]
+    cuts_: np.ndarray | None = None
+    always_present_: Sequence[str] = ()
 
     @property
     @abstractmethod
@@ -68,7 +72,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
             Bounds on grades that are only partly known; missing where there is no bound.
         """
         require_cases(cases)
-        warn_if_renumbered()
+        refuse_renumbered_grades(self.scale)
         loss = resolve_loss(self.loss)
         given = [y, at_least, at_most, *(cases.finding_grades(view) for view in cases.views)]
         scale = resolve_scale(self.scale, *(grades for grades in given if grades is not None))
@@ -81,17 +85,28 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
             raise MolError("There is nothing to learn from: no graded case has a finding.")
         counts = knowledge.whole.grade_weights()
         fitted = copy.copy(self)  # a fit that fails must not leave half of a model behind
-        fitted.classes_ = scale
+        fitted.classes_, fitted.cuts_ = scale, None
         fitted.costs_ = loss.matrix(counts)
         fitted.prior_ = (counts + 1e-3) / (counts + 1e-3).sum()
         fitted.encoders_, features = {}, {}
         for view, rows in knowledge.split.rows.items():
             table = cases.findings(view).iloc[rows]
+            groups = knowledge.split.group[knowledge.split.owner[view]]
             fitted.encoders_[view], features[view] = ViewEncoder.fit_encode(
-                view, table, cases.types, cases.encoders
+                view, table, cases.types, cases.encoders, groups
             )
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
-        fitted._fit(cases, replace(knowledge, features=features), np.random.default_rng(seed))
+        fitted.always_present_ = [
+            view
+            for view, segments in knowledge.whole.segments.items()
+            if len(segments.owners) == len(knowledge.whole) >= ENOUGH_TO_JUDGE
+        ]
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        fitted._fit(cases, replace(knowledge, features=features), rng)
+        if fitted.capabilities.monotone and not is_monotone(fitted.costs_):
+            known = knowledge.whole.positions(cases)
+            with collected_warnings():
+                proba = fitted._assess(cases[known[sample(len(known), CUT_CASES, rng)]]).proba
+            fitted.cuts_ = monotone_cuts(fitted.costs_, proba)
         self.__dict__ = fitted.__dict__
         return self
 
@@ -105,9 +120,11 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
 
     def predict_proba(self, cases: Cases) -> np.ndarray:
         """Shape (n_cases, n_grades), in the scale's order; NaN for a case that has no finding."""
-        proba = self._assess(cases).proba
-        warn_of_unsorted_columns(self.classes_)
-        return proba
+        return in_callers_order(self._assess(cases).proba, self.classes_)
+
+    def with_same_choices(self) -> Self:
+        """An unfitted estimator that repeats what this one chose in fitting, without searching."""
+        return clone(self)
 
     def summary(self) -> dict[str, Any]:
         """What fitting chose, as names and plain values that a person can read."""
@@ -127,11 +144,11 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
     def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None: ...
 
     @abstractmethod
-    def _assess_chunk(self, cases: Cases, with_findings: bool) -> Verdicts:
+    def _assess_chunk(self, cases: Cases, with_findings: bool) -> Predictions:
         """The rows of cases that have no finding may hold anything."""
 
     def _assess(self, cases: Cases, with_findings: bool = False) -> Assessment:
-        self._check(cases)
+        doubts = self._check(cases)
         parts = [self._assess_chunk(chunk, with_findings) for _, chunk in chunks(cases)]
         ranks, proba = (np.concatenate([part[i] for part in parts]) for i in (0, 1))
         by_view = {
@@ -144,9 +161,10 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
             message = f"{empty.sum():,} cases have no finding, so they get no grade."
             warn("no-finding", message, f"They are {names}.")
             ranks[empty], proba[empty] = UNKNOWN, np.nan
-        return Assessment(cases, self.classes_, ranks, proba, by_view)
+        return Assessment(cases, self.classes_, ranks, proba, by_view, doubts=doubts)
 
-    def _check(self, cases: Cases) -> None:
+    def _check(self, cases: Cases) -> dict[str, np.ndarray]:
+        """Refuse cases of another layout. Returns `Assessment.doubts`."""
         check_is_fitted(self)
         require_cases(cases)
         unknown = [view for view in cases.views if view not in self.encoders_]
@@ -158,9 +176,17 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
                 )
         if unknown:
             raise MolError(f"The model was trained without the views {listed(unknown)}.")
+        doubts: dict[str, np.ndarray] = {}
+        present = dict(zip(cases.views, cases.counts().T > 0, strict=True))
         for view, encoder in self.encoders_.items():
-            if len(cases.findings(view)):
-                encoder.check(cases.findings(view))
+            if len(owner := cases.case_index(view)):
+                for reason, rows in encoder.check(cases.findings(view)).items():
+                    doubts.setdefault(reason, np.zeros(len(cases), bool))[owner[rows]] = True
+            if view in self.always_present_ and not present[view].all():
+                doubts[f"column-empty:{view}"] = (
+                    np.any([*present.values()], axis=0) & ~present[view]
+                )
+        return {reason: marked for reason, marked in doubts.items() if marked.any()}
 
     def _features(self, cases: Cases) -> dict[str, Encoded]:
         return {
@@ -179,7 +205,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         }
 
     def _least_expected_loss(self, proba: np.ndarray) -> np.ndarray:
-        return (proba @ self.costs_).argmin(axis=1)
+        return grade_by(proba, self.costs_, self.cuts_)
 
 
 def chunks(cases: Cases, size: int | None = None) -> Iterator[tuple[slice, Cases]]:

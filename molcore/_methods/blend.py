@@ -14,15 +14,15 @@ from molcore._data.knowledge import Knowledge
 from molcore._data.scale import grade_probabilities, in_order
 from molcore._data.segments import Segments
 from molcore._data.splits import sample
-from molcore._methods.base import Verdicts
+from molcore._methods.base import Predictions
 from molcore._methods.case_level import CaseLevelModel
-from molcore._methods.per_finding import Graded
-from molcore._stored import stored
+from molcore._methods.joint import JointMOL
+from molcore._methods.per_finding import FindingScores
+from molcore._storage import stored
 from molcore._threads import one_blas_thread
-from molcore.joint._estimator import JointMOL
 from molcore.joint._likelihood import Pooled
 from molcore.joint._problem import JointProblem
-from molcore.joint._scorer import HELD_OUT_CASES, Spare, logits_of
+from molcore.joint._scorer import HELD_OUT_CASES, FoldModels, logits_of
 
 FEWEST_CASES = 50
 USUAL_SHARE, USUAL_SPREAD, LEAST_SHARE = 0.4, 0.2, 0.1
@@ -60,7 +60,7 @@ class BlendedMOL(JointMOL):
         return super().summary() | case_level | {"joint share": round(self.joint_share_, 2)}
 
     def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
-        spares = self._fit_jointly(cases, knowledge, rng)
+        fold_models = self._fit_jointly(cases, knowledge, rng)
         self.joint_share_: float = 1.0
         self.case_level_: CaseLevelModel | None = None
         units = knowledge.whole
@@ -69,18 +69,18 @@ class BlendedMOL(JointMOL):
         features = self._encode(cases, units, knowledge)
         whole = JointProblem(features, units, self.dependence_)
         test = whole._take(sample(len(whole), HELD_OUT_CASES, rng))
-        joint = _misses(test, spares, _joint_above)
+        joint = _misses(test, fold_models, _joint_above)
         trials = [whole._sample(TRIAL_CASES, rng)] if len(whole) > 3 * TRIAL_CASES else []
         for train in [*trials, whole]:
-            model, flat_spares = CaseLevelModel.fit(train.features, train._units, rng)
-            flat = _misses(test, flat_spares, _flat_above)
+            model, flat_folds = CaseLevelModel.fit(train.features, train._units, rng)
+            flat = _misses(test, flat_folds, _flat_above)
             both = ~np.isnan(joint + flat).any(axis=1)
             if (flat[both] ** 2).sum() > OUTCLASSED * (joint[both] ** 2).sum():
                 return
         self.joint_share_ = _best_share(joint[both], flat[both], test._units.group[both])
         self.case_level_ = model if self.joint_share_ < 1 else None
 
-    def _assess_chunk(self, cases: Cases, with_findings: bool) -> Verdicts:
+    def _assess_chunk(self, cases: Cases, with_findings: bool) -> Predictions:
         features = self._features(cases)
         graded = self._grade_findings(cases, features)
         pooled = self._pooled(graded)
@@ -102,7 +102,7 @@ class BlendedMOL(JointMOL):
             own.ranks[rows[views == view]] = ranks[views == view]
         return ranks, proba, by_view
 
-    def _following(self, graded: Graded, pooled: Pooled, above: np.ndarray) -> Graded:
+    def _following(self, graded: FindingScores, pooled: Pooled, above: np.ndarray) -> FindingScores:
         """Each log u_ik takes its share of the move in log T_k, and never exceeds the new one.
 
         To move all findings in full would wreck those of large cases, whose T_k is vast.
@@ -128,15 +128,15 @@ def _flat_above(model: CaseLevelModel, problem: JointProblem) -> np.ndarray:
     return model.above({v: (X, segments[v]) for v, X in problem.features.items()}, len(problem))
 
 
-def _misses(problem: JointProblem, spares: Iterable[Spare], predict: Any) -> np.ndarray:
+def _misses(problem: JointProblem, fold_models: Iterable[FoldModels], predict: Any) -> np.ndarray:
     """Weighted errors of P(grade > k), whose squares sum to the ranked probability score.
 
     Each is that of a model that has not seen the case's group; NaN if all have.
     """
     above = np.full((len(problem), problem.n_thresholds), np.nan)
     with one_blas_thread():
-        spares = list(spares)
-    for spare in spares:
+        fold_models = list(fold_models)
+    for spare in fold_models:
         rows = np.flatnonzero(np.isnan(above[:, 0]) & ~np.isin(problem._units.group, spare.seen))
         if len(rows):
             above[rows] = predict(spare.models, problem._take(rows))

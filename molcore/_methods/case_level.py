@@ -14,12 +14,12 @@ from scipy.special import expit
 from molcore._data.knowledge import Units
 from molcore._data.scale import in_order
 from molcore._data.segments import Segments
-from molcore._encoding.encoded import Compaction, Encoded
-from molcore._stored import stored
+from molcore._storage import stored
 from molcore._threads import one_blas_thread
+from molcore.columns._encoded import Compaction, Encoded
 from molcore.joint._problem import JointProblem
 from molcore.joint._race import Contender, Race
-from molcore.joint._scorer import Spare
+from molcore.joint._scorer import FoldModels
 from molcore.joint._sparse import TunedRidge
 from molcore.joint._trees import TreeScorer, boosters
 
@@ -46,7 +46,7 @@ class CaseLevelModel:
     @classmethod
     def fit(
         cls, features: dict[str, Encoded], units: Units, rng: np.random.Generator
-    ) -> tuple[CaseLevelModel, Iterator[Spare]]:
+    ) -> tuple[CaseLevelModel, Iterator[FoldModels]]:
         """Also returns models that have each been fitted without some groups."""
         several = [view for view, segments in units.segments.items() if not segments.single]
         X = pooled({v: (X, units.segments[v]) for v, X in features.items()}, several, len(units))
@@ -60,8 +60,11 @@ class CaseLevelModel:
             contenders: list[Contender] = [TunedRidge(problem, rng, choose=False)]
             contenders += boosters(trees, problem, rng) if len(units) >= FEWEST_FOR_TREES else []
             fit = Race(problem, trees.n_folds, rng).run(contenders)
-        spares = (Spare(spare.seen, cls(several, spare.models[CASE])) for spare in fit.spares or ())
-        return cls(several, fit.models[CASE]), spares
+        fold_models = (
+            FoldModels(spare.seen, cls(several, spare.models[CASE]))
+            for spare in fit.fold_models or ()
+        )
+        return cls(several, fit.models[CASE]), fold_models
 
     def above(self, findings: Findings, n_cases: int) -> np.ndarray:
         """P(grade > k), shape (n_cases, K-1)."""
@@ -88,11 +91,13 @@ def pooled(findings: Findings, several: list[str], n_cases: int) -> Encoded:
             summaries = [segments.reduce(extreme, X.numbers) for extreme in extremes]
             numbers[segments.owners] = np.hstack([_mean(X.numbers, segments), *summaries])
             vectors[segments.owners] = _mean(X.vectors, segments)
-        marks = None if X.marks is None else _marks(X.marks, segments.owner, counts)
+        indicators = (
+            None if X.indicators is None else _indicators(X.indicators, segments.owner, counts)
+        )
         parts.append(
             Encoded(
                 np.hstack([counts if view in several else counts > 0, numbers]),
-                marks,
+                indicators,
                 vectors,
                 X.blocks,
             )
@@ -109,14 +114,16 @@ def _mean(values: np.ndarray, segments: Segments) -> np.ndarray:
     return segments.reduce(np.add, np.nan_to_num(values)) / np.where(filled > 0, filled, np.nan)
 
 
-def _marks(marks: sparse.csr_array, owner: np.ndarray, counts: np.ndarray) -> sparse.csr_array:
-    n_cases, width = len(counts), marks.shape[1]
-    cells = np.repeat(owner, np.diff(marks.indptr)) * width + marks.indices
+def _indicators(
+    indicators: sparse.csr_array, owner: np.ndarray, counts: np.ndarray
+) -> sparse.csr_array:
+    n_cases, width = len(counts), indicators.shape[1]
+    cells = np.repeat(owner, np.diff(indicators.indptr)) * width + indicators.indices
     order = np.argsort(cells, kind="stable")
     runs = Segments(cells[order])
     starts = np.searchsorted(runs.owners, np.arange(n_cases + 1) * width).astype(np.int32)
     largest, total = (
-        runs.reduce(operation, marks.data[order]) for operation in (np.maximum, np.add)
+        runs.reduce(operation, indicators.data[order]) for operation in (np.maximum, np.add)
     )
     midway = (largest + total / counts[runs.owners // width, 0]) / 2
     structure = midway, (runs.owners % width).astype(np.int32), starts

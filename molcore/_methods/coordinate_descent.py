@@ -11,7 +11,7 @@ from molcore._data.knowledge import Units
 from molcore._errors import MolError
 from molcore._methods.iterative import IterativeMOL
 from molcore._methods.refitting import Refitter, ViewFit
-from molcore._stored import stored
+from molcore._storage import stored
 from molcore.ordinal._base import ThresholdClassifier, threshold_examples
 from molcore.ordinal._frank_hall import last_step
 

@@ -9,9 +9,9 @@ from molcore._data.cases import Cases
 from molcore._data.knowledge import Knowledge
 from molcore._data.scale import grade_probabilities
 from molcore._data.segments import Segments
-from molcore._methods.base import CaseEstimator, Verdicts
+from molcore._methods.base import CaseEstimator, Predictions
 from molcore._methods.case_level import CaseLevelModel
-from molcore._stored import stored
+from molcore._storage import stored
 from molcore.metrics._loss import Loss
 
 
@@ -45,7 +45,7 @@ class FlatModel(CaseEstimator):
         units = knowledge.exact_cases("FlatModel")
         self.model_ = CaseLevelModel.fit(self._encode(cases, units, knowledge), units, rng)[0]
 
-    def _assess_chunk(self, cases: Cases, with_findings: bool) -> Verdicts:
+    def _assess_chunk(self, cases: Cases, with_findings: bool) -> Predictions:
         features = self._features(cases)
         findings = {view: (X, Segments(cases.case_index(view))) for view, X in features.items()}
         proba = grade_probabilities(self.model_.above(findings, len(cases)))

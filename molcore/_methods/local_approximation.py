@@ -7,7 +7,7 @@ import numpy as np
 from molcore._data.knowledge import Units
 from molcore._methods.iterative import IterativeMOL
 from molcore._methods.refitting import Refitter, ViewFit
-from molcore._stored import stored
+from molcore._storage import stored
 
 
 @stored("la", without=("base",))

@@ -14,10 +14,10 @@ from sklearn.svm import SVC
 from molcore._assessment import Capabilities
 from molcore._data.cases import Cases
 from molcore._data.knowledge import Knowledge, Units
-from molcore._encoding.encoded import Encoded
 from molcore._errors import MolError
 from molcore._methods.per_finding import PerFindingEstimator
 from molcore._methods.refitting import Refitter, ViewFit
+from molcore.columns._encoded import Encoded
 from molcore.metrics._loss import Loss
 from molcore.ordinal import FrankHall
 

@@ -16,13 +16,13 @@ from molcore._data.cases import Cases
 from molcore._data.knowledge import Knowledge, Units
 from molcore._data.scale import grade_probabilities
 from molcore._data.segments import Segments, shares_within_cases
-from molcore._encoding.encoded import Encoded
 from molcore._errors import MolError, did_you_mean, listed, warn
-from molcore._methods.base import CaseEstimator, Verdicts
+from molcore._methods.base import CaseEstimator, Predictions
+from molcore.columns._encoded import Encoded
 
 
 @dataclass(frozen=True)
-class Graded:
+class FindingScores:
     """Per view, the findings' ranks and their non-increasing logits of "above k"."""
 
     ranks: dict[str, np.ndarray]
@@ -48,7 +48,7 @@ class PerFindingEstimator(CaseEstimator):
     def _grade_view(self, view: str, X: Encoded) -> tuple[np.ndarray, np.ndarray]:
         """Ranks, and non-increasing logits of shape (n_findings, K-1)."""
 
-    def _pool(self, graded: Graded) -> tuple[np.ndarray, np.ndarray]:
+    def _pool(self, graded: FindingScores) -> tuple[np.ndarray, np.ndarray]:
         """The cases' ranks and probabilities: by default, those of their highest findings."""
         ranks = np.zeros(graded.n_cases, dtype=np.int64)
         logits = np.full((graded.n_cases, len(self.classes_) - 1), -np.inf)
@@ -57,7 +57,7 @@ class PerFindingEstimator(CaseEstimator):
             segments.merge_into(logits, np.maximum, graded.logits[view])
         return ranks, grade_probabilities(expit(logits))
 
-    def _responsibilities(self, graded: Graded, ranks: np.ndarray) -> dict[str, np.ndarray]:
+    def _responsibilities(self, graded: FindingScores, ranks: np.ndarray) -> dict[str, np.ndarray]:
         """The findings that have the case's grade share it, by how surely they reach it."""
         log_weight = {}
         for view, own in graded.ranks.items():
@@ -66,12 +66,12 @@ class PerFindingEstimator(CaseEstimator):
             log_weight[view] = np.where(deciding, sureness, -np.inf)
         return shares_within_cases(log_weight, graded.segments, graded.n_cases)
 
-    def _assess_chunk(self, cases: Cases, with_findings: bool) -> Verdicts:
+    def _assess_chunk(self, cases: Cases, with_findings: bool) -> Predictions:
         graded = self._grade_findings(cases, self._features(cases))
         ranks, proba = self._pool(graded)
         return ranks, proba, self._by_view(graded, ranks) if with_findings else {}
 
-    def _by_view(self, graded: Graded, ranks: np.ndarray) -> dict[str, ViewGrades]:
+    def _by_view(self, graded: FindingScores, ranks: np.ndarray) -> dict[str, ViewGrades]:
         return {
             view: ViewGrades(
                 graded.ranks[view], grade_probabilities(expit(graded.logits[view])), share
@@ -79,7 +79,7 @@ class PerFindingEstimator(CaseEstimator):
             for view, share in self._responsibilities(graded, ranks).items()
         }
 
-    def _grade_findings(self, cases: Cases, features: dict[str, Encoded]) -> Graded:
+    def _grade_findings(self, cases: Cases, features: dict[str, Encoded]) -> FindingScores:
         ranks, logits = {}, {}
         for view, X in features.items():
             if view in self.models_ and len(X):
@@ -90,18 +90,20 @@ class PerFindingEstimator(CaseEstimator):
                 ranks[view] = np.repeat(self._least_expected_loss(self.prior_[None]), len(X))
                 logits[view] = np.tile(logit(1 - np.cumsum(self.prior_)[:-1]), (len(X), 1))
         segments = {view: Segments(cases.case_index(view)) for view in self.encoders_}
-        return Graded(ranks, logits, segments, len(cases))
+        return FindingScores(ranks, logits, segments, len(cases))
 
-    def _check(self, cases: Cases) -> None:
-        super()._check(cases)
-        if untrained := [
-            v for v in cases.views if v not in self.models_ and len(cases.findings(v))
-        ]:
-            warn(
-                "untrained-view",
-                f"Training had no usable finding in the views {listed(untrained)}. Their findings "
-                "get the overall distribution of grades, whatever their features.",
-            )
+    def _check(self, cases: Cases) -> dict[str, np.ndarray]:
+        doubts = super()._check(cases)
+        for view in cases.views:
+            if view not in self.models_ and len(owner := cases.case_index(view)):
+                warn(
+                    "untrained-view",
+                    f"Training had no usable finding in the view {view!r}. Its findings get the "
+                    "overall distribution of grades, whatever their features.",
+                )
+                if "cuts_" in vars(self):  # models of formats 1 and 2 grade these cases as they did
+                    doubts[f"untrained-view:{view}"] = np.bincount(owner, minlength=len(cases)) > 0
+        return doubts
 
     def _matrices(self, cases: Cases, units: Units, knowledge: Knowledge) -> dict[str, np.ndarray]:
         """One dense matrix for each view that has findings in `units`."""

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 from molcore._data.scale import in_order
-from molcore._stored import stored
+from molcore._storage import stored
 from molcore.ordinal._base import (
     Margins,
     OrdinalClassifier,

@@ -18,7 +18,7 @@ from molcore._kernels import Kernel, Nystroem, distinct_rows
 from molcore._limits import check_replicas_fit
 from molcore._methods.per_finding import PerFindingEstimator
 from molcore._methods.refitting import seeded
-from molcore._stored import stored
+from molcore._storage import stored
 from molcore._threads import one_blas_thread
 from molcore.metrics._loss import Loss
 from molcore.ordinal._frank_hall import binary_margin, fit_weighted

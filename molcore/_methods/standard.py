@@ -6,7 +6,7 @@ from molcore._data.knowledge import Units
 from molcore._errors import MolError
 from molcore._methods.max_of_views import MaxOfViews
 from molcore._methods.refitting import Refitter, ViewFit
-from molcore._stored import stored
+from molcore._storage import stored
 
 
 @stored("standard", without=("base",))

@@ -9,7 +9,7 @@ from molcore._data.knowledge import Units
 from molcore._methods.max_of_views import MaxOfViews
 from molcore._methods.refitting import Refitter, ViewFit, ViewGrader
 from molcore._methods.standard import labelled_units
-from molcore._stored import stored
+from molcore._storage import stored
 
 MAX_ROUNDS = 20
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from molcore._assessment import Assessment
 from molcore._data.cases import Cases
+from molcore._data.grading import chances_above
 from molcore._data.reshaping import single_findings
 from molcore._encoding.view import ViewEncoder
-from molcore._evaluation.scores import chances_above
 from molcore.active._geometry import embed, nearest_distance
 from molcore.active._variance import VarianceReduction
 

@@ -71,8 +71,8 @@ def _targets(G: np.ndarray, w: np.ndarray) -> np.ndarray:
     size = weight * np.einsum("ij,ij->i", rows, rows)
     if len(kept) > MOST_TARGETS and size.any():
         step = size.sum() / MOST_TARGETS
-        marks = (np.arange(MOST_TARGETS) + 0.5) * step
-        kept, times = np.unique(np.searchsorted(np.cumsum(size), marks), return_counts=True)
+        points = (np.arange(MOST_TARGETS) + 0.5) * step
+        kept, times = np.unique(np.searchsorted(np.cumsum(size), points), return_counts=True)
         weight[kept] *= times * step / size[kept]
     return rows[kept] * np.sqrt(weight[kept, None]).astype(G.dtype)
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from molcore._encoding.encoded import as_encoded
 from molcore._encoding.terms import FINE_FINDINGS, is_one_number
 from molcore._threads import one_blas_thread
+from molcore.columns._encoded import as_encoded
 from molcore.joint._kernel import KernelScorer, TunedKernel
 from molcore.joint._problem import JointProblem
 from molcore.joint._race import OUTCLASSED, Race
@@ -19,8 +19,8 @@ from molcore.joint._trees import TreeScorer, boosters
 
 FEWEST_CASES = 150
 """With fewer cases than this, held-out losses are too noisy to choose by."""
-FEW_MARKS, KERNEL_MARKS, KERNEL_VIEWS = 40, 300, 12
-HEAT_LOGITS = 60_000
+FEW_INDICATORS, KERNEL_INDICATORS, KERNEL_VIEWS = 40, 300, 12
+SHORTLIST_LOGITS = 60_000
 
 
 class AutoScorer(Scorer):
@@ -48,18 +48,18 @@ class AutoScorer(Scorer):
         widest = max(sum(X.blocks) + X.vectors.shape[1] for X in encoded)
         kernel, trees = self.kernel or KernelScorer(), self.trees or TreeScorer()
         if len(problem) < FEWEST_CASES:
-            few = widest <= FEW_MARKS and len(encoded) <= KERNEL_VIEWS
+            few = widest <= FEW_INDICATORS and len(encoded) <= KERNEL_VIEWS
             return (kernel if few or self.kernel else SparseLinearScorer())._fit(
                 problem, rng, choose
             )
 
-        left_out = widest > KERNEL_MARKS or len(encoded) > KERNEL_VIEWS
+        left_out = widest > KERNEL_INDICATORS or len(encoded) > KERNEL_VIEWS
         left_out |= all(map(is_one_number, encoded)) and len(problem) >= FINE_FINDINGS
         with one_blas_thread():
             smooth: list[TunedKernel | TunedRidge] = []
             if self.kernel or not left_out:
                 smooth.append(TunedKernel(kernel, problem, rng, choose))
-            smooth = _heat([*smooth, TunedRidge(problem, rng, choose)], problem, rng)
+            smooth = _shortlist([*smooth, TunedRidge(problem, rng, choose)], problem, rng)
             race = Race(problem._at(smooth[0].dependence), trees.n_folds, rng)
             fit = race.run([*smooth, *boosters(trees, problem, rng)])
         if isinstance(smooth[0], TunedKernel):
@@ -67,9 +67,9 @@ class AutoScorer(Scorer):
         return fit
 
 
-def _heat(contenders: list[Any], problem: JointProblem, rng: np.random.Generator) -> list[Any]:
+def _shortlist(contenders: list[Any], problem: JointProblem, rng: np.random.Generator) -> list[Any]:
     """Those that are not outclassed on a small fold, each at its own dependence; best first."""
-    fold = next(problem._within(HEAT_LOGITS, rng, fewest=1_000).folds(3, rng), None)
+    fold = next(problem._within(SHORTLIST_LOGITS, rng, fewest=1_000).folds(3, rng), None)
     if fold is None or len(contenders) == 1:
         return contenders
     losses = {}

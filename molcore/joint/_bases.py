@@ -11,7 +11,7 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 
 from molcore._kernels import Kernel, Nystroem, distinct_rows
-from molcore._stored import stored
+from molcore._storage import stored
 
 MOST_TERMS = 220
 """A polynomial with more terms than this is approximated through its kernel."""

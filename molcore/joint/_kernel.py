@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from molcore._stored import stored
+from molcore._storage import stored
 from molcore._threads import one_blas_thread
 from molcore.joint._bases import Basis, Inputs, Polynomial, candidate_bases
 from molcore.joint._laplace import (

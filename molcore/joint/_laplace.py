@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import cho_solve, cholesky
 from scipy.linalg.lapack import dtrtri
 
-from molcore._stored import stored
+from molcore._storage import stored
 from molcore.joint._bases import Basis, Polynomial
 from molcore.joint._linear_system import LinearSystem
 from molcore.joint._problem import Evaluation, JointProblem

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
-from molcore._stored import stored
+from molcore._storage import stored
 from molcore.joint._problem import JointProblem, Logits
 
 WORTH = 2.0
@@ -48,8 +48,10 @@ def best_shares(
     """
     used = list(range(len(held_out)))
     loss, shares = _optimum(tests, held_out)
-    while len(used) > 1 and (spare := np.compress(~(cheap & (shares >= LARGE_SHARE)), used)).size:
-        fewer = [[part for part in used if part != gone] for gone in spare]
+    while (
+        len(used) > 1 and (optional := np.compress(~(cheap & (shares >= LARGE_SHARE)), used)).size
+    ):
+        fewer = [[part for part in used if part != gone] for gone in optional]
         found = [_optimum(tests, [held_out[part] for part in parts]) for parts in fewer]
         best = int(np.argmin([each for each, _ in found]))
         if found[best][0] > loss + max(WORTH, least_gain * loss):

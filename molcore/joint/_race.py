@@ -8,10 +8,10 @@ from typing import Protocol
 
 import numpy as np
 
-from molcore._threads import side_by_side
+from molcore._threads import in_threads
 from molcore.joint._mixture import Mixture, best_shares
 from molcore.joint._problem import JointProblem
-from molcore.joint._scorer import Attempt, ScorerFit, Spare, ViewModels
+from molcore.joint._scorer import Attempt, FoldModels, ScorerFit, ViewModels
 
 ALL_LOGITS, SAMPLED_LOGITS = 600_000, 100_000
 """With more logits (findings times thresholds) than the first, two folds of a sample are raced."""
@@ -55,7 +55,7 @@ class Race:
             for c in shares
         ]
         models = _mixed(finals, shares.values())
-        return ScorerFit(models, self._problem.dependence, spares=self._spares(shares))
+        return ScorerFit(models, self._problem.dependence, fold_models=self._fold_models(shares))
 
     def _shares(self, contenders: list[Contender]) -> dict[Contender, float]:
         bar = np.inf
@@ -86,7 +86,7 @@ class Race:
             for c in contenders
             for fold in self._folds[len(self._attempts.get(c, [])) : n_folds]
         ]
-        done = side_by_side(lambda job: job[0].attempt(*job[1], np.inf), jobs)
+        done = in_threads(lambda job: job[0].attempt(*job[1], np.inf), jobs)
         for (contender, _), attempt in zip(jobs, done, strict=True):
             self._attempts[contender].append(attempt)
 
@@ -94,11 +94,11 @@ class Race:
         pairs = zip(self._folds, self._attempts[contender], strict=False)
         return sum(test.evaluate(attempt.held_out).loss for (_, test), attempt in pairs)
 
-    def _spares(self, shares: dict[Contender, float]) -> Iterator[Spare]:
+    def _fold_models(self, shares: dict[Contender, float]) -> Iterator[FoldModels]:
         self._advance(shares, len(self._folds))
         for fold, (train, _) in enumerate(self._folds):
             parts = [self._attempts[contender][fold].models for contender in shares]
-            yield Spare(np.unique(train._units.group), _mixed(parts, shares.values()))
+            yield FoldModels(np.unique(train._units.group), _mixed(parts, shares.values()))
 
 
 def _mixed(parts: list[ViewModels], shares: Iterable[float]) -> ViewModels:

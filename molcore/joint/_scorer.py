@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from molcore._stored import kind_of
+from molcore._storage import kind_of
 from molcore.joint._problem import JointProblem, Logits
 
 DEPENDENCES = (1.0, 1.5, 2.5, 5.0, 10.0)
@@ -27,7 +27,7 @@ class Attempt(NamedTuple):
     held_out: Logits
 
 
-class Spare(NamedTuple):
+class FoldModels(NamedTuple):
     """Models that were fitted on only the groups in `seen`, and so can be tested on the others."""
 
     seen: np.ndarray
@@ -40,7 +40,7 @@ class ScorerFit:
     dependence: float
     losses: list[float] = field(default_factory=list)
     converged: bool = True
-    spares: Iterable[Spare] | None = None
+    fold_models: Iterable[FoldModels] | None = None
     """If the scorer has any. They may be fitted only when they are asked for."""
 
 

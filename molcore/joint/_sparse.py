@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from molcore._encoding.encoded import Encoded, as_encoded
 from molcore._encoding.terms import Terms
-from molcore._stored import stored
+from molcore._storage import stored
 from molcore._threads import one_blas_thread
+from molcore.columns._encoded import Encoded, as_encoded
 from molcore.joint._problem import JointProblem
 from molcore.joint._ridge import OWN, Ridge, per_threshold
 from molcore.joint._scorer import (
@@ -127,10 +127,10 @@ class TunedRidge:
     def _models(self, ridge: Ridge, parameters: np.ndarray) -> ViewModels:
         prior = (self._penalties[:, :2] ** -0.5 * [1, OWN]).astype(np.float32)
         curvature = ridge.curvature(ridge.evaluate(parameters))
-        doubt = 1 / (curvature + 1 / (prior**2).sum(axis=1, keepdims=True))
+        variances = 1 / (curvature + 1 / (prior**2).sum(axis=1, keepdims=True))
         weights = per_threshold(parameters)
         return {
-            view: SparseLinearModel(self._terms[view], weights[rows], doubt[rows], prior[rows])
+            view: SparseLinearModel(self._terms[view], weights[rows], variances[rows], prior[rows])
             for view, rows in ridge.rows.items()
         }
 
@@ -145,34 +145,34 @@ def _families(terms: dict[str, Terms], encoded: dict[str, Encoded]) -> tuple[np.
     return np.concatenate(rows) % (start + 1), int(start)
 
 
-@stored("sparse-linear-model")
+@stored("sparse-linear-model", renamed={"doubt": "variances"})
 @dataclass(frozen=True, eq=False)
 class SparseLinearModel:
     """One view's score. Each matrix has a row per term, and a last one for the offsets.
 
     Attributes
     ----------
-    weights, doubt : for each threshold, the weights and their variances.
+    weights, variances : for each threshold, the weights and their variances.
     prior : the standard deviation, before any data, of the shared and of each threshold's weight.
     """
 
     terms: Terms
     weights: np.ndarray
-    doubt: np.ndarray
+    variances: np.ndarray
     prior: np.ndarray
 
     def logits(self, X: Any) -> np.ndarray:
         return self.terms(as_encoded(X)).times(self._precise)
 
     def variance(self, X: Any) -> np.ndarray:
-        return self.terms(as_encoded(X)).squared.times(self.doubt)
+        return self.terms(as_encoded(X)).squared.times(self.variances)
 
     def gradients(self, X: Any, k: int, width: int) -> np.ndarray:
         """Of logit k, in weights of unit prior variance.
 
         If there are over twice `width` of those, they are hashed into `width` columns.
         """
-        design, n, n_sets = self.terms(as_encoded(X)), len(self.prior), len(self.doubt[0]) + 1
+        design, n, n_sets = self.terms(as_encoded(X)), len(self.prior), len(self.variances[0]) + 1
         exact = n * n_sets <= 2 * width
         sketch = sparse.csr_array((n, n * n_sets if exact else width))
         for which, scale in ((0, self.prior[:, 0]), (k + 1, self.prior[:, 1])):
@@ -182,7 +182,9 @@ class SparseLinearModel:
             sketch += sparse.csr_array(
                 (scale * rng.choice([-1, 1], n), (np.arange(n), columns)), sketch.shape
             )
-        terms = sparse.hstack([sparse.csr_array(design.dense), design.marks, np.ones((len(X), 1))])
+        terms = sparse.hstack(
+            [sparse.csr_array(design.dense), design.indicators, np.ones((len(X), 1))]
+        )
         return np.asarray((terms @ sketch).toarray())
 
     @property

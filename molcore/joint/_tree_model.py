@@ -10,18 +10,18 @@ import lightgbm as lgb
 import numpy as np
 from scipy import sparse
 
-from molcore._encoding.encoded import as_encoded
-from molcore._stored import stored
+from molcore._storage import stored
 from molcore._threads import boosting_threads
+from molcore.columns._encoded import as_encoded
 
-MOST_MARKS, FEWEST_ROWS = 600, 5
-DENSE_MARKS, DENSE_CELLS = 30, 200_000
+MOST_INDICATORS, FEWEST_ROWS = 600, 5
+DENSE_INDICATORS, DENSE_CELLS = 30, 200_000
 MANY_ROWS, CACHED_TREES = 300, 40
 """Many rows meet a few trees at a time. Those stay in the processor's cache, which saves more than
 reading the rows again costs, unless the rows are wide."""
 
 
-@stored("tree-model")
+@stored("tree-model", renamed={"marks": "indicators"})
 @dataclass(frozen=True, eq=False)
 class TreeModel:
     """The mean of several folds' boosters.
@@ -30,17 +30,17 @@ class TreeModel:
     ----------
     starts : for each fold, the logits before any tree.
     texts : for each fold, LightGBM's text of its booster; empty if it has no trees.
-    marks : those that the trees read. Where this is None, they read the view's one dense matrix.
+    indicators : those that the trees read. If it is None, they read the view's one dense matrix.
     """
 
     starts: np.ndarray
     texts: list[str]
-    marks: np.ndarray | None = None
+    indicators: np.ndarray | None = None
 
     @classmethod
     def mean(cls, models: list[TreeModel]) -> TreeModel:
         texts = [text for model in models for text in model.texts]
-        return cls(np.vstack([model.starts for model in models]), texts, models[0].marks)
+        return cls(np.vstack([model.starts for model in models]), texts, models[0].indicators)
 
     def logits(self, X: Any) -> np.ndarray:
         return (self.starts.sum(axis=0) + self._scores(self._all_trees, X)) / len(self.texts)
@@ -55,7 +55,7 @@ class TreeModel:
         shape = len(X), self.starts.shape[1]
         if booster is None or not len(X):
             return np.zeros(shape)
-        rows = replicated(X, self.marks, shape[1])
+        rows = replicated(X, self.indicators, shape[1])
         n_rows, n_trees = rows.shape[0], booster.num_trees()
         step = n_trees if n_rows < MANY_ROWS else max(CACHED_TREES, rows.size // n_rows)
         scores = np.zeros(n_rows)
@@ -80,36 +80,43 @@ def _joined(texts: list[str]) -> lgb.Booster | None:
     return lgb.Booster(model_str=f"{header}\n{''.join(trees)}end of trees\n")
 
 
-def common_marks(X: Any) -> np.ndarray:
-    """The marks that enough findings have for a tree to use."""
-    if (marks := as_encoded(X).marks) is None:
+def common_indicators(X: Any) -> np.ndarray:
+    """The indicators that enough findings have for a tree to use."""
+    if (indicators := as_encoded(X).indicators) is None:
         return np.empty(0, dtype=np.int64)
-    counts = np.bincount(marks.indices, minlength=marks.shape[1])
-    enough = np.count_nonzero(counts >= min(FEWEST_ROWS, marks.shape[0] // 20 + 1))
-    return np.sort(np.argsort(-counts, kind="stable")[: min(MOST_MARKS, enough)])
+    counts = np.bincount(indicators.indices, minlength=indicators.shape[1])
+    enough = np.count_nonzero(counts >= min(FEWEST_ROWS, indicators.shape[0] // 20 + 1))
+    return np.sort(np.argsort(-counts, kind="stable")[: min(MOST_INDICATORS, enough)])
 
 
-def replicated(X: Any, marks: np.ndarray | None, n_thresholds: int) -> Any:
+def replicated(X: Any, indicators: np.ndarray | None, n_thresholds: int) -> Any:
     """A row for each finding and threshold: its numbers, its compact embeddings, whether it has
-    each of `marks`, and the threshold."""
+    each of `indicators`, and the threshold."""
     X = as_encoded(X)
-    if marks is None:
+    if indicators is None:
         parts = [np.asarray(X, np.float32)]
     else:
         parts = [
             X.numbers,
             *([X.vectors @ X.compaction.vectors] if X.vectors.shape[1] and X.compaction else []),
         ]
-        if len(marks) > DENSE_MARKS and len(X) * X.marks.shape[1] > DENSE_CELLS:
+        if len(indicators) > DENSE_INDICATORS and len(X) * X.indicators.shape[1] > DENSE_CELLS:
             joined = sparse.hstack(
-                [*map(sparse.csr_array, parts), X.marks[:, marks] != 0], format="csr"
+                [*map(sparse.csr_array, parts), X.indicators[:, indicators] != 0], format="csr"
             )
             k = sparse.csr_array(np.tile(np.arange(n_thresholds), len(X))[:, None])
             rows = sparse.hstack([joined[np.repeat(np.arange(len(X)), n_thresholds)], k])
             return sparse.csr_matrix(rows, dtype=np.float32)
-        if len(marks):
-            few = X.marks.shape[1] * len(X) <= DENSE_CELLS
-            parts.append((X.marks.toarray()[:, marks] if few else X.marks[:, marks].toarray()) != 0)
+        if len(indicators):
+            few = X.indicators.shape[1] * len(X) <= DENSE_CELLS
+            parts.append(
+                (
+                    X.indicators.toarray()[:, indicators]
+                    if few
+                    else X.indicators[:, indicators].toarray()
+                )
+                != 0
+            )
     dense = np.hstack(parts)
     rows = np.empty((len(X), n_thresholds, dense.shape[1] + 1), dtype=np.float32)
     rows[:, :, :-1], rows[:, :, -1] = dense[:, None, :], np.arange(n_thresholds)

@@ -10,11 +10,11 @@ import lightgbm as lgb
 import numpy as np
 from scipy import sparse
 
-from molcore._encoding.encoded import as_encoded
 from molcore._threads import boosting_threads
+from molcore.columns._encoded import as_encoded
 from molcore.joint._problem import JointProblem
 from molcore.joint._scorer import Attempt, Scorer, ScorerFit, ViewModels, held_out_dependence
-from molcore.joint._tree_model import TreeModel, common_marks, replicated
+from molcore.joint._tree_model import TreeModel, common_indicators, replicated
 
 logger = logging.getLogger(__name__)
 
@@ -84,7 +84,7 @@ class Booster:
         randomised: bool = False,
     ) -> None:
         logger.info("  growing randomised trees" if randomised else "  growing trees")
-        self._marks = {view: common_marks(X) for view, X in problem.features.items()}
+        self._indicators = {view: common_indicators(X) for view, X in problem.features.items()}
         self._randomised = randomised
         self._settings, self._rng, self._seed = settings, rng, int(rng.integers(2**30))
         self.losses: list[float] = []
@@ -96,7 +96,7 @@ class Booster:
         start, watched = train.initial_logits(), train if test is None else test
         params = self._params(train)
         views = {
-            v: _ViewTrees(params, self._marks[v], X, watched.features[v], start)
+            v: _ViewTrees(params, self._indicators[v], X, watched.features[v], start)
             for v, X in train.features.items()
         }
         losses, best = [], (0, {view: trees.watched for view, trees in views.items()})
@@ -174,20 +174,25 @@ class _ViewTrees:
     """One view's booster, with its logits on its `own` and on the `watched` findings."""
 
     def __init__(
-        self, params: dict[str, Any], marks: np.ndarray, X: Any, X_watched: Any, start: np.ndarray
+        self,
+        params: dict[str, Any],
+        indicators: np.ndarray,
+        X: Any,
+        X_watched: Any,
+        start: np.ndarray,
     ) -> None:
-        self.start, self.booster, self.marks = start.astype(np.float32), None, marks
+        self.start, self.booster, self.indicators = start.astype(np.float32), None, indicators
         self.own, self.watched = (np.tile(self.start, (len(rows), 1)) for rows in (X, X_watched))
         self.n_trees = [0]
         if len(X) < 2:
             return
-        rows = replicated(X, self.marks, len(start))
+        rows = replicated(X, self.indicators, len(start))
         params = params | _for_shape(rows)
         data = lgb.Dataset(rows, params=params).construct()
         if any(data.feature_num_bin(column) > 1 for column in range(rows.shape[1])):
             self.booster = lgb.Booster(params, data)
             if len(X_watched):
-                watched = replicated(X_watched, self.marks, len(start))
+                watched = replicated(X_watched, self.indicators, len(start))
                 self.booster.add_valid(data.create_valid(watched, params=params), "watched")
 
     def grow(self, gradient: np.ndarray, curvature: np.ndarray) -> None:
@@ -205,7 +210,7 @@ class _ViewTrees:
     def model(self, rounds: int) -> TreeModel:
         grown = self.booster is not None and self.n_trees[rounds]
         text = self.booster.model_to_string(self.n_trees[rounds]) if self.booster and grown else ""
-        return TreeModel(self.start[None].astype(float), [text], self.marks)
+        return TreeModel(self.start[None].astype(float), [text], self.indicators)
 
 
 def _for_shape(rows: Any) -> dict[str, Any]:

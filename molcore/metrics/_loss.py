@@ -35,6 +35,8 @@ class Loss:
     2.0
     """
 
+    _stored_by_name = True  # it holds functions, and predicting needs only its costs
+
     name: str
     cost: Callable[[np.ndarray, np.ndarray], np.ndarray]
     balanced: bool = False

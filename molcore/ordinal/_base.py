@@ -15,8 +15,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from molcore._data.scale import in_order, resolve_scale, to_ranks
-from molcore._sorted_classes import warn_if_renumbered, warn_of_unsorted_columns
-from molcore._stored import stored
+from molcore._sorted_classes import in_callers_order, refuse_renumbered_grades
+from molcore._storage import stored
 
 Margins = Callable[[np.ndarray], np.ndarray]
 """Rows -> shape (n, thresholds); positive means "above the threshold"."""
@@ -30,7 +30,7 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit on X of shape (n_samples, n_features) and grades y of shape (n_samples,)."""
-        warn_if_renumbered()
+        refuse_renumbered_grades(self.scale)
         ordered = getattr(getattr(y, "dtype", None), "ordered", False)
         scale = list(y.dtype.categories) if ordered and self.scale is None else self.scale
         X, y = validate_data(self, X, y, dtype=np.float64)
@@ -53,9 +53,7 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Shape (n_samples, n_grades), in the order of `classes_`."""
-        proba = self._proba(X)
-        warn_of_unsorted_columns(self.classes_)
-        return proba
+        return in_callers_order(self._proba(X), self.classes_)
 
     def _proba(self, X: Any) -> np.ndarray:
         """Each margin is read as the log odds of two adjacent grades, so the most probable grade

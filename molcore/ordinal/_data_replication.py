@@ -6,7 +6,7 @@ import numpy as np
 
 from molcore._errors import MolError
 from molcore._kernels import GramFactor, Kernel, distinct_rows
-from molcore._stored import stored
+from molcore._storage import stored
 from molcore.ordinal._base import Margins, ThresholdClassifier, ThresholdSolver, merge_examples
 from molcore.ordinal._replica_svm import solve_replica_svm
 

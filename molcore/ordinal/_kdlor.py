@@ -9,7 +9,7 @@ from scipy.optimize import nnls
 
 from molcore._errors import MolError
 from molcore._kernels import Expansion, GramFactor, Kernel, distinct_rows
-from molcore._stored import stored
+from molcore._storage import stored
 from molcore.ordinal._base import CERTAIN, Margins, OrdinalClassifier, PaddedMargins
 
 

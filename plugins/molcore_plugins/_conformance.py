@@ -17,12 +17,18 @@ from molcore import Cases, CoordinateDescentMOL, JointMOL, LocalApproximationMOL
 from molcore.active import Criterion, suggest
 from molcore.datasets import Simulated, make_synthetic
 from molcore.decisions import Costs, DecidingModel
-from molcore.internal import ThresholdClassifier, ViewEncoder, adapt, did_you_mean, single_findings
+from molcore.internal import (
+    ThresholdClassifier,
+    ViewEncoder,
+    adapt,
+    did_you_mean,
+    dump_estimator,
+    load_estimator,
+    single_findings,
+)
 from molcore.metrics import Loss, mae
-from molcore_plugins._hooks import KINDS
 from molcore_plugins._offers import BaseClassifier, Encoder, JointScorer, Method
-from molcore_plugins._registry import Entry, Registry, load_registry
-from molcore_plugins._storage.values import dump_estimator, load_estimator
+from molcore_plugins._registry import Entry, Registry, load_registry, trusted_types
 
 Learner = Method | BaseClassifier | JointScorer
 _Check = tuple[str, Callable[[], None]]
@@ -163,7 +169,7 @@ def _keeps_its_word(model: Any) -> None:
 
 def _survives_storage(offer: Learner, models: list[Any]) -> None:
     for model in models:
-        loaded = load_estimator(dump_estimator(model), _alone(offer))
+        loaded = _reloaded(model, offer)
         same = np.array_equal(*(m.predict_proba(_data().cases) for m in (model, loaded)))
         _require(same, "the loaded model predicts differently")
 
@@ -187,7 +193,7 @@ def _encodes(offer: Encoder) -> None:
         except Exception as error:
             errors.append(f"as {name}: {error}")
             continue
-        loaded = load_estimator(dump_estimator(encoder), _alone(offer))
+        loaded = _reloaded(encoder, offer)
         same = np.allclose(loaded.transform(table[::-2]), encoder.transform(table)[::-2], atol=1e-4)
         return _require(same, "a value is encoded differently once stored, or in other company")
     raise AssertionError("; ".join(errors))
@@ -200,10 +206,10 @@ def _picture(rng: np.random.Generator) -> bytes:
     return file.getvalue()
 
 
-def _alone(offer: Any) -> Registry:
-    """A registry in which nothing else vouches for any type."""
-    kind = next(kind for kind, (_, offered) in KINDS.items() if isinstance(offer, offered))
-    return Registry([Entry(kind, offer.name, offer, "", "")], [])
+def _reloaded(fitted: Any, offer: Any) -> Any:
+    """Stored, and loaded where no other plugin vouches for any type."""
+    alone = Registry([Entry("", offer.name, offer, "", "")], [])
+    return load_estimator(dump_estimator(fitted), partial(trusted_types, alone))
 
 
 def _valid_costs(loss: Loss) -> None:

@@ -9,8 +9,19 @@ from molcore.joint import Scorer
 Grid = Mapping[str, Sequence[Any]]
 
 
+class _Offer:
+    trusted: Sequence[type]
+
+    def __post_init__(self) -> None:
+        trusted = self.trusted
+        if not isinstance(trusted, list | tuple) or not all(
+            isinstance(c, type | str) for c in trusted
+        ):
+            raise TypeError(f"trusted must be a list of classes, not {trusted!r}")
+
+
 @dataclass(frozen=True)
-class Method:
+class Method(_Offer):
     """A way to learn from cases, which a spec names under `model.method`.
 
     Parameters
@@ -30,12 +41,9 @@ class Method:
     trusted: Sequence[type] = ()
     base: str | None = None
 
-    def __post_init__(self) -> None:
-        _check_trusted(self.trusted)
-
 
 @dataclass(frozen=True)
-class BaseClassifier:
+class BaseClassifier(_Offer):
     """A base for the methods `la`, `cd`, `standard` and `tri-training`.
 
     Parameters
@@ -52,24 +60,18 @@ class BaseClassifier:
     search: Grid | Sequence[Grid] = field(default_factory=dict)
     trusted: Sequence[type] = ()
 
-    def __post_init__(self) -> None:
-        _check_trusted(self.trusted)
-
 
 @dataclass(frozen=True)
-class JointScorer:
+class JointScorer(_Offer):
     """A base for the method `joint`. `trusted` lists the classes of its per-view models."""
 
     name: str
     build: Callable[[], Scorer]
     trusted: Sequence[type] = ()
 
-    def __post_init__(self) -> None:
-        _check_trusted(self.trusted)
-
 
 @dataclass(frozen=True)
-class Encoder:
+class Encoder(_Offer):
     """A way to turn one column into numbers, which a spec names under `columns.<name>.encoder`.
 
     Parameters
@@ -83,11 +85,3 @@ class Encoder:
     name: str
     build: Callable[[], Any]
     trusted: Sequence[type] = ()
-
-    def __post_init__(self) -> None:
-        _check_trusted(self.trusted)
-
-
-def _check_trusted(trusted: Any) -> None:
-    if not isinstance(trusted, list | tuple) or not all(isinstance(c, type | str) for c in trusted):
-        raise TypeError(f"trusted must be a list of classes, not {trusted!r}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
@@ -69,6 +70,18 @@ def load_registry() -> Registry:
     for point in sorted(entry_points(group=_hooks.PROJECT), key=lambda p: (_origin(p), p.name)):
         _load(point, registry)
     return registry
+
+
+def trusted_types(registry: Registry | None = None) -> set[str]:
+    """The full names of the types that the installed plugins build, or declare as `trusted`."""
+    classes: list[Any] = []
+    for entry in (registry or load_registry()).entries:
+        classes += getattr(entry.offer, "trusted", ())
+        with suppress(Exception):  # a plugin that cannot build vouches for nothing more
+            built = entry.offer.build()
+            parts = [built, *built.get_params().values()]
+            classes += [type(part) for part in parts if hasattr(part, "get_params")]
+    return {c if isinstance(c, str) else f"{c.__module__}.{c.__name__}" for c in classes}
 
 
 def _load(point: EntryPoint, registry: Registry) -> None:

@@ -95,12 +95,13 @@ def test_a_cases_row_is_what_pandas_makes_of_its_findings():
     cases = Cases.from_findings({"v": table}, "case", ids=range(3))
     X = ViewEncoder.fit(cases, "v").encode(cases.findings("v"))
     row = pooled({"v": (X, Segments(cases.case_index("v")))}, ["v"], 3)
-    numbers, marks = (
-        pd.DataFrame(part).groupby(table["case"]) for part in (X.numbers, X.marks.toarray())
+    numbers, indicators = (
+        pd.DataFrame(part).groupby(table["case"]) for part in (X.numbers, X.indicators.toarray())
     )
     expected = pd.concat([numbers.mean(), numbers.min(), numbers.max()], axis=1).reindex(range(3))
     assert row.numbers[:, 0].tolist() == [3, 0, 1]
     assert np.allclose(row.numbers[:, 1:], expected, equal_nan=True, atol=1e-6)
     assert np.allclose(
-        row.marks.toarray(), ((marks.mean() + marks.max()) / 2).reindex(range(3)).fillna(0)
+        row.indicators.toarray(),
+        ((indicators.mean() + indicators.max()) / 2).reindex(range(3)).fillna(0),
     )

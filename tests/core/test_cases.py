@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from molcore import Cases, MolError, MolWarning
+from molcore import Cases, MolError
 from molcore._data.splits import group_folds, group_split
 
 MASSES = pd.DataFrame({"exam": ["c", "a", "c"], "size": [1.0, 2.0, 3.0]}, index=[10, 11, 12])
@@ -75,9 +75,14 @@ def test_bad_tables_are_refused(build, message):
         build()
 
 
-def test_a_grade_of_an_absent_finding_is_warned_of():
-    with pytest.warns(MolWarning, match="a grade but no features in 3 cases"):
+def test_a_grade_of_an_absent_finding_is_refused():
+    with pytest.raises(MolError, match="a grade but no features in 3 cases"):
         Cases.from_wide(MASSES.assign(x=None), {"m": ["x"]}, grades={"m": "size"})
+
+
+def test_tools_that_want_an_array_are_refused_at_once():
+    with pytest.raises(TypeError, match="Cases cannot be turned into an array"):
+        np.asarray(Cases.from_wide(MASSES, {"m": ["size"]}))
 
 
 def test_splits_keep_groups_whole():

@@ -1,6 +1,7 @@
 """Each type of column, from a table to a stored model's probabilities."""
 
 import datetime
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,9 @@ from sklearn.linear_model import LogisticRegression
 from molcore import Cases, JointMOL, LocalApproximationMOL, MolError, MolWarning
 from molcore._encoding.view import ViewEncoder
 from molcore._encoding.words import WordPairs
-from molcore.internal import describe
+from molcore.columns import TYPES, ColumnType, Encoded, register
+from molcore.internal import describe, dump_estimator, load_estimator
 from molcore.ordinal import FrankHall
-from molcore_plugins.internal import dump_estimator, load_estimator
 
 RNG = np.random.default_rng(0)
 N = 500
@@ -171,3 +172,94 @@ def test_values_are_shown_as_people_write_them():
     cases = Cases.from_wide(pd.DataFrame([row]), {"v": list(row)})
     shown = {"n": "0.333333", "on": str(DAYS[0].date()), "at": "09:05", "tags": "a; b"}
     assert describe(cases, "v") == [shown]
+
+
+@pytest.mark.parametrize(
+    ("others", "keys", "gap"),
+    [
+        ("管道 阀门 表面 检查 今天", "完好 锈蚀 断裂", ""),
+        ("配管 を 点検 した バルブ", "正常 さび 亀裂", ""),
+        ("ท่อ วาล์ว ตรวจ วันนี้ ผนัง", "ปกติ สนิม แตก", ""),
+        ("पाइप सतह जाँच आज दीवार", "नाली नीला नाला", " "),
+        ("குழாய் சுவர் இன்று", "பல பால் பலி", " "),
+    ],
+    ids=["Chinese", "Japanese", "Thai", "Hindi", "Tamil"],
+)
+def test_a_word_is_learned_in_any_script(others, keys, gap):
+    rng, y = np.random.default_rng(0), np.arange(300) % 3
+    texts = [
+        gap.join(rng.permutation([*rng.choice(others.split(), 5), keys.split()[k]])) for k in y
+    ]
+    assert error(JointMOL("sparse-linear", random_state=0), cases_of(texts, "text"), y, 200) < 0.05
+
+
+@pytest.mark.parametrize("kind", ["category", "tags"])
+def test_another_spelling_is_the_category_of_training(kind):
+    names = ["Black ice", "01", "Aa", "AA"]
+    model = JointMOL("sparse-linear").fit(cases_of(names * 20, kind), [0, 1, 2, 3] * 20)
+    assert model.predict(cases_of(["BLACK  ICE", "1", "Aa", "AA"], kind)).tolist() == [0, 1, 2, 3]
+
+
+def test_only_what_training_makes_surprising_marks_a_case():
+    n = np.arange(200)
+    table = pd.DataFrame(
+        {
+            "surface": np.where(n % 2, "wet", "dry"),
+            "city": [f"c{i // 20}" for i in n],
+            "depth": n % 7 * 1.0,
+            "year": 2018 + n % 2,
+            "width": n % 5 * 1.0,
+        }
+    )
+    views = {"v": ["surface", "city", "depth", "year"], "w": ["width"]}
+    model = JointMOL("sparse-linear").fit(Cases.from_wide(table, views, groups=n // 20), n % 2)
+    new = table[:7].assign(city="elsewhere", year=2030)
+    new.loc[0, "surface"], new.loc[1, "surface"] = "icy", None
+    new.loc[2, "depth"], new.loc[3, "depth"], new.loc[4, "width"] = 700, np.nan, np.nan
+    with pytest.warns(MolWarning):
+        doubts = model.assess(Cases.from_wide(new, views)).doubts
+    assert {reason: np.flatnonzero(marked).tolist() for reason, marked in doubts.items()} == {
+        "new-category:surface": [0],
+        "column-empty:surface": [1],
+        "out-of-range:depth": [2],
+        "column-empty:depth": [3],
+        "column-empty:w": [4],
+    }
+
+
+def test_encoded_columns_know_their_source_and_unit():
+    table = pd.DataFrame(
+        {"depth": [1, 30, np.nan], "on": DAYS[:3], "kind": list("aab"), "note": ["x y", "x", "z"]}
+    )
+    encoder = ViewEncoder.fit(
+        Cases.from_wide(table, {"v": list(table)}, types={"note": "text"}), "v"
+    )
+    X, columns = encoder.encode(table), encoder.encoded_columns()
+    numbers, indicators = (
+        [(c.column, c.value) for c in columns[p]] for p in ("numbers", "indicators")
+    )
+    assert numbers == [("depth", ""), ("depth", "empty"), ("on", "trend"), *2 * [("on", "season")]]
+    assert columns["numbers"][0].encode(np.array([30.0])) == X.numbers[1, 0]
+    first = [indicators[j] for j in X.indicators[[0]].indices]
+    assert first == [("on", DAYS[0].day_name()), ("kind", "a"), ("note", "x")]
+
+
+def test_a_type_from_outside_is_registered_in_one_call(monkeypatch):
+    @dataclass
+    class Bearing(ColumnType):
+        name = "bearing"
+
+        @classmethod
+        def fit(cls, column):
+            return cls()
+
+        def values(self, column):
+            return column.map({"N": 0, "E": 90, "S": 180, "W": 270}).to_numpy(float)
+
+        def encode(self, values):
+            return Encoded.of(numbers=np.cos(np.radians(values))[:, None])
+
+    monkeypatch.setitem(TYPES, "bearing", None)  # so that it is gone after the test
+    register(Bearing)
+    model = JointMOL("kernel").fit(cases_of(list("NS" * 9), "bearing"), [0, 1] * 9)
+    assert load_estimator(dump_estimator(model)).predict(cases_of(list("SN"))).tolist() == [1, 0]

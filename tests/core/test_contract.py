@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator
+from sklearn.inspection import permutation_importance
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
-from sklearn.model_selection import cross_val_predict, cross_val_score
+from sklearn.metrics import get_scorer, log_loss
+from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 
 import molcore
@@ -88,20 +89,34 @@ def test_a_plain_estimator_that_declares_it_names_the_deciding_finding():
     assert np.mean(drivers == np.where(a > b, "a", "b")) > 0.97
 
 
-@pytest.mark.parametrize(
-    "tool",
-    [
-        lambda model: cross_val_score(model, CASES, Y, scoring="neg_log_loss", cv=2),
-        lambda model: log_loss(Y, model.fit(CASES, Y).predict_proba(CASES)),
-        lambda model: cross_val_predict(
-            model.set_params(scale=None), CASES, Y, method="predict_proba", cv=2
-        ),
-    ],
-)
-@pytest.mark.filterwarnings("ignore:The least populated", "default:The columns of predict_proba")
-def test_tools_that_would_sort_the_grades_are_warned_of(tool):
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "roc_auc_ovr", "roc_auc"])
+def test_scikit_learns_scorers_give_words_the_score_of_their_ranks(scoring):
+    scale = ["low", "high"] if scoring == "roc_auc" else SCALE
+    ranks = np.minimum(RANKS, len(scale) - 1)
+    of_words, of_ranks = (
+        get_scorer(scoring)(
+            JointMOL("sparse-linear", scale=s, random_state=0).fit(CASES, y), CASES, y
+        )
+        for s, y in ((scale, np.array(scale)[ranks]), (None, ranks))
+    )
+    assert of_words == pytest.approx(of_ranks)
+
+
+def test_tools_that_would_get_it_wrong_are_refused_or_warned():
+    model = JointMOL("sparse-linear", scale=SCALE).fit(CASES, Y)
     with pytest.warns(UserWarning, match=r"y.map\(scale.index\)"):
-        tool(JointMOL("sparse-linear", scale=SCALE))
+        log_loss(Y, model.predict_proba(CASES))
+    with pytest.raises(TypeError, match="Cases cannot"):
+        permutation_importance(model, CASES, Y)
+    with pytest.raises(TypeError, match="Cases cannot"):
+        make_pipeline(StandardScaler(), model).fit(CASES, Y)
+    assert make_pipeline(model).score(CASES, Y) == model.score(CASES, Y)
+    settings = {"method": "predict_proba", "cv": 2}
+    with pytest.raises(MolError, match="numbers the grades in sorted order"):
+        cross_val_predict(JointMOL("sparse-linear"), CASES, Y, **settings)
+    proba = cross_val_predict(JointMOL("sparse-linear"), CASES, RANKS, **settings)
+    assert log_loss(RANKS, proba) < 0.7
 
 
 @pytest.mark.filterwarnings("error")

@@ -103,7 +103,7 @@ def test_a_missing_column_is_an_error_and_not_an_absent_view(fitted, views, mess
 
 
 def test_an_unseen_category_predicts_with_a_warning(fitted):
-    with pytest.warns(MolWarning, match="unseen in training: 'oval'"):
+    with pytest.warns(MolWarning, match="unseen in training.*'oval'"):
         predicted = fitted.predict(Cases.from_wide(TABLE.replace("flat", "oval"), VIEWS))
     assert set(predicted) <= set(SCALE)
 
@@ -180,7 +180,7 @@ def test_a_regressor_or_an_unordered_scale_is_refused(settings, message):
 def test_a_column_that_never_varied_is_warned_of_once_it_does(model, value):
     model.fit(Cases.from_wide(TABLE.assign(b1=TABLE["b1"] * 0 + value), VIEWS), RANKS)
     with pytest.warns(MolWarning, match="'b1' of view 'b' never varied"):
-        model.predict(Cases.from_wide(TABLE.assign(b1=2.0), VIEWS))
+        model.predict(Cases.from_wide(TABLE.dropna().assign(b1=2.0), VIEWS))
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -200,7 +200,7 @@ def test_a_view_that_training_never_saw_is_warned_of(name):
     model = getattr(molcore, name)(random_state=0).fit(CASES[without], RANKS[without])
     with pytest.warns(MolWarning) as caught:
         assert len(model.predict(CASES)) == 140
-    assert any("no usable finding in the views 'b'" in str(w.message) for w in caught)
+    assert any("no usable finding in the view 'b'" in str(w.message) for w in caught)
 
 
 def test_scikit_learns_model_selection_takes_cases():

@@ -1,6 +1,7 @@
 """Real models from Hugging Face, on simulated pictures and sentences."""
 
 import importlib.util
+import json
 import re
 from pathlib import Path
 
@@ -10,12 +11,20 @@ import pytest
 from PIL import Image
 
 from molcore import Cases, JointMOL, MolError
-from molcore._encoding import pretrained
-from molcore._encoding.pictures import open_picture
-from molcore_plugins.internal import dump_estimator, load_estimator
+from molcore._encoding import hub
+from molcore._encoding.format_2 import OpaquePictures, TruncatedSentences
+from molcore._encoding.sentences import PretrainedSentences
+from molcore._encoding.vision import PretrainedPictures
+from molcore.internal import dump_estimator, load_estimator
 from support import needs_torch, picture
 
 SENTENCES = "sentence-transformers/all-MiniLM-L6-v2"
+SMALL = {
+    "hidden_size": 16,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "intermediate_size": 16,
+}
 
 
 def cases_of(values, kind, **options):
@@ -36,10 +45,10 @@ def test_pictures_are_learned_from_and_each_is_embedded_once(monkeypatch):
 
     Path("broken.png").write_bytes(Path(paths[0]).read_bytes()[:80])
     for name, words in (("broken.png", "is damaged"), ("gone.png", "cannot be read")):
-        with pytest.raises(MolError, match=f"Column 'x' of view 'v' .*{name}.* {words}"):
+        with pytest.raises(MolError, match=f"Column 'x' of view 'v'.*{name}.* {words}"):
             model.predict(cases_of([name], "image"))
 
-    monkeypatch.setattr(pretrained, "_load", None)  # so any new embedding would fail
+    monkeypatch.setattr(hub, "load", None)  # so any new embedding would fail
     as_bytes = cases_of([*(Path(path).read_bytes() for path in paths[:-1]), None], "image")
     assert np.array_equal(load_estimator(files).predict_proba(as_bytes), model.predict_proba(cases))
 
@@ -49,7 +58,7 @@ def test_pictures_are_learned_from_and_each_is_embedded_once(monkeypatch):
 def test_small_pictures_are_enlarged_and_large_ones_reduced(size, side):
     needs_torch()
     Image.new("L", size).save("plain.png")
-    encoder = pretrained.PretrainedPictures("facebook/dinov2-small").fit(["plain.png"])
+    encoder = PretrainedPictures("facebook/dinov2-small").fit(["plain.png"])
     assert encoder.side_ == side
 
 
@@ -84,11 +93,91 @@ def test_a_model_that_cannot_be_loaded_is_named(tmp_path):
 
 def test_without_the_extra_the_message_says_what_to_install(monkeypatch):
     absent = lambda name: None if name == "torch" else importlib.util.find_spec(name)  # noqa: E731
-    monkeypatch.setattr(pretrained, "find_spec", absent)
+    monkeypatch.setattr(hub, "find_spec", absent)
     with pytest.raises(MolError, match="its extra `pretrained`"):
         JointMOL().fit(cases_of(["a", "b"], "text", encoder="some/model"), [0, 1])
 
 
-def test_a_picture_of_sixteen_bits_is_not_clipped_to_white():
-    Image.fromarray(np.array([[1000, 2000, 3000]], dtype=np.uint16)).save("deep.png")
-    assert np.asarray(open_picture("deep.png"))[0, :, 0].tolist() == [0, 127, 255]
+def tiny_encoder(folder, seed=0, **files):
+    """A BERT with random weights, whose tokenizer has no token for padding."""
+    import tokenizers
+    import torch
+    import transformers
+
+    names = ["?", "query", ":", "rust", "dent", "wall"]
+    words = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({w: i for i, w in enumerate(names)}, "?")
+    )
+    words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(folder)
+    torch.manual_seed(seed)
+    network = transformers.BertModel(transformers.BertConfig(vocab_size=6, **SMALL)).eval()
+    network.save_pretrained(folder)
+    for name, content in files.items():
+        Path(folder, name).parent.mkdir(exist_ok=True)
+        Path(folder, f"{name}.json").write_text(json.dumps(content))
+    return lambda *ids: network(torch.tensor([ids])).last_hidden_state[0].detach().numpy()
+
+
+@pytest.mark.slow
+def test_a_text_gets_the_pooling_and_prefix_that_its_model_names():
+    needs_torch()
+    files = {
+        "modules": [{"type": "sentence_transformers.models.Pooling", "path": "1_Pooling"}],
+        "1_Pooling/config": {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False},
+        "config_sentence_transformers": {"prompts": {"query": "wall "}},
+    }
+    own, e5 = tiny_encoder("own", **files), tiny_encoder("tiny-e5-base")
+    for name, expected in (("own", own(5, 3)[0]), ("tiny-e5-base", e5(1, 2, 3).mean(axis=0))):
+        rows = PretrainedSentences(name).fit_transform(["rust", "a much longer dent"])
+        assert np.allclose(rows[0], expected, atol=3e-3)
+
+
+@pytest.mark.slow
+def test_the_end_of_a_long_text_counts_and_did_not_in_format_2():
+    needs_torch()
+    texts = ["the crew walked along the wall " * 60 + end for end in ("all fine", "burst pipe")]
+    new, old = (
+        np.ptp(kind(SENTENCES).fit_transform(texts), axis=0).max()
+        for kind in (PretrainedSentences, TruncatedSentences)
+    )
+    assert old < 1e-3 < 0.03 < new
+
+
+@pytest.mark.slow
+def test_an_encoder_in_a_folder_is_pinned_by_its_content(monkeypatch):
+    needs_torch()
+    tiny_encoder("encoder")
+    cases = cases_of(["rust", "dent"] * 4, "text", encoder="./encoder")
+    model = JointMOL("sparse-linear").fit(cases, [0, 1] * 4)
+    monkeypatch.chdir("encoder")
+    tiny_encoder(".")
+    assert model.predict(cases).tolist() == [0, 1] * 4
+    tiny_encoder(".", seed=1)
+    with pytest.raises(MolError, match="encoder no longer holds") as refusal:
+        model.predict(cases)
+    assert refusal.value.code == "encoder-changed"
+
+
+@pytest.mark.slow
+def test_a_network_of_a_fixed_size_gets_that_size():
+    needs_torch()
+    import transformers
+
+    config = transformers.CLIPConfig(text_config=SMALL, vision_config=SMALL | {"image_size": 64})
+    transformers.AutoModel.from_config(config).save_pretrained("clip")
+    rows = PretrainedPictures("clip").fit_transform([picture("a.png", True, 0)])
+    assert rows.shape == (1, 12 * 16)
+
+
+@pytest.mark.slow
+def test_the_level_of_deep_pictures_counts_and_did_not_in_format_2():
+    needs_torch()
+    noise = np.random.default_rng(0).integers(1000, size=(30, 30))
+    for name, level in (("cold.png", 10_000), ("hot.png", 40_000)):
+        Image.fromarray((noise + level).astype(np.uint16)).save(name)
+    new, old = (
+        np.ptp(kind("facebook/dinov2-small").fit_transform(["cold.png", "hot.png"]), axis=0).max()
+        for kind in (PretrainedPictures, OpaquePictures)
+    )
+    assert old < 1e-2 < 0.5 < new

@@ -91,7 +91,8 @@ def test_the_joined_booster_is_the_mean_of_the_folds():
     model = JointMOL(TreeScorer(max_rounds=25), random_state=0).fit(cases, y)
     trees, X = model.models_["v"], model.encoders_["v"].encode(table)
     each = [
-        lgb.Booster(model_str=text).predict(replicated(X, trees.marks, 2)) for text in trees.texts
+        lgb.Booster(model_str=text).predict(replicated(X, trees.indicators, 2))
+        for text in trees.texts
     ]
     assert np.allclose(
         trees.logits(X), np.mean(each, axis=0).reshape(-1, 2) + trees.starts.mean(axis=0)

@@ -9,8 +9,9 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from molcore import LocalApproximationMOL, MolError
 from molcore.datasets import make_synthetic
+from molcore.internal import dump_estimator, load_estimator
 from molcore_plugins import BaseClassifier, Criterion, Loss, load_registry
-from molcore_plugins._storage.values import dump_estimator, load_estimator
+from molcore_plugins.internal import trusted_types
 from molcore_plugins.testing import check_plugin
 from support import pip_install, shell
 
@@ -101,7 +102,7 @@ class Stranger(ClassifierMixin, BaseEstimator):
 def test_a_type_is_not_trusted_because_the_file_lists_it(monkeypatch):
     monkeypatch.setitem(sys.modules, Stranger.__module__, sys.modules.get(__name__))
     with pytest.raises(MolError, match="Stranger"):
-        load_estimator(dump_estimator(Stranger()), load_registry())
+        load_estimator(dump_estimator(Stranger()), trusted_types)
     assert not Path("ran").exists()
 
 
@@ -112,7 +113,8 @@ def test_a_malformed_list_of_trusted_types_fails_in_its_own_plugin():
 
 def test_a_base_that_takes_no_weights_gets_repeated_rows():
     data = make_synthetic("H2,5H2,5", 120, random_state=0)
-    weights, model = np.arange(120) % 2 + 2, LocalApproximationMOL(KNeighborsClassifier())
+    weights = np.arange(120) % 2 + 2
+    model = LocalApproximationMOL(KNeighborsClassifier(), random_state=0)
     whole, scaled = (
         model.fit(data.cases, data.y, w).predict_proba(data.cases) for w in (weights, weights / 7)
     )

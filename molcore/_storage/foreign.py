@@ -1,7 +1,7 @@
 """Other people's objects, which skops stores.
 
 The types that may be loaded come from the installed code, never from the file: the parts of
-scikit-learn's fitted models, and what installed plugins build or declare.
+scikit-learn's fitted models, and those that the caller passes in.
 """
 
 from __future__ import annotations
@@ -10,13 +10,12 @@ import io
 import pickle
 import zipfile
 from collections.abc import Callable, Collection
-from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
-from molcore import MolError
-from molcore.internal import listed
-from molcore_plugins._registry import Registry, load_registry
+from molcore._errors import MolError, listed
+
+Trusted = Callable[[], Collection[str]]
+"""Gives the full names of further trusted types. It is called only if a model needs skops."""
 
 _LIBRARY_PARTS = (
     "collections.OrderedDict",
@@ -43,35 +42,18 @@ def dumps(value: Any) -> bytes:
     return skops.io.dumps(value, compression=zipfile.ZIP_DEFLATED)
 
 
-class Gate:
-    """Loads what skops has stored, if every type in it is vouched for."""
+def loads(data: bytes, trusted: Collection[str]) -> Any:
+    """What skops has stored, if every type in it is one of the libraries' parts or is `trusted`."""
+    import skops.io
 
-    def __init__(self, registry: Registry | None) -> None:
-        self._registry = registry
-
-    def loads(self, data: bytes, also: Collection[str] = ()) -> Any:
-        import skops.io
-
-        listed_in_file = skops.io.get_untrusted_types(data=data)
-        if strangers := sorted(set(listed_in_file) - self._trusted - set(also)):
-            raise MolError(
-                f"The model holds types that no installed plugin vouches for: {listed(strangers)}. "
-                "A plugin declares its types in `trusted`."
-            )
-        return skops.io.loads(data, trusted=listed_in_file)
-
-    @cached_property
-    def _trusted(self) -> set[str]:
-        classes: list[Any] = []
-        for entry in (self._registry or load_registry()).entries:
-            if hasattr(entry.offer, "build"):
-                classes += entry.offer.trusted
-                with suppress(Exception):  # a plugin that cannot build vouches for nothing more
-                    built = entry.offer.build()
-                    parts = [built, *built.get_params().values()]
-                    classes += [type(part) for part in parts if hasattr(part, "get_params")]
-        names = (c if isinstance(c, str) else f"{c.__module__}.{c.__name__}" for c in classes)
-        return {*_LIBRARY_PARTS, *names}
+    listed_in_file = skops.io.get_untrusted_types(data=data)
+    if strangers := sorted(set(listed_in_file) - {*_LIBRARY_PARTS, *trusted}):
+        raise MolError(
+            f"The model holds types that no installed plugin vouches for: {listed(strangers)}. "
+            "A plugin declares its types in `trusted`.",
+            code="untrusted-type",
+        )
+    return skops.io.loads(data, trusted=listed_in_file)
 
 
 def swapped(value: Any, chosen: Callable[[Any], bool], replacement: Callable[[Any], Any]) -> Any:

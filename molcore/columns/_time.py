@@ -5,24 +5,27 @@ from __future__ import annotations
 import datetime
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from molcore._columns.base import ColumnType, Misfit, inferred, objects
-from molcore._encoding.encoded import Encoded
-from molcore._stored import stored
+from molcore.columns._base import ColumnError, ColumnType, inferred, objects
+from molcore.columns._encoded import Encoded, EncodedColumn
 
 _CLOCK = re.compile(r"(?i)\s*(\d\d?):([0-5]\d)(?::([0-5]\d)(?:\.\d+)?)?\s*(?:([ap])\.?m\.?)?\s*")
 
 
-@stored("time")
 @dataclass(frozen=True)
 class Time(ColumnType):
     """A point on a circle, so that 23:59 is next to 00:00."""
 
     name = "time"
+    json_schema: ClassVar = {
+        "type": ["string", "null"],
+        "description": "A time of day, such as 14:30.",
+    }
+    example = "14:30"
 
     @classmethod
     def recognises(cls, column: pd.Series) -> bool:
@@ -41,6 +44,9 @@ class Time(ColumnType):
 
     def encode(self, values: np.ndarray) -> Encoded:
         return Encoded.of(numbers=on_circle(values / 24))
+
+    def encoded_columns(self) -> list[EncodedColumn]:
+        return 2 * [EncodedColumn("time of day", "cycle")]
 
     def measures(self, values: np.ndarray) -> dict[str, Any]:
         quarters = ["night", "morning", "afternoon", "evening"]
@@ -69,6 +75,6 @@ def _hours(cell: Any) -> float:
         return cell.hour + cell.minute / 60 + cell.second / 3600
     match = _CLOCK.fullmatch(str(cell))
     if not match or int(match[1]) > (12 if match[4] else 24):
-        raise Misfit(f"needs times of day such as 14:30 or 2:30 PM, not {str(cell)!r}.")
+        raise ColumnError(f"needs times of day such as 14:30 or 2:30 PM, not {str(cell)!r}.")
     hour = int(match[1]) % 12 + 12 * (match[4].lower() == "p") if match[4] else int(match[1])
     return (hour + int(match[2]) / 60 + int(match[3] or 0) / 3600) % 24

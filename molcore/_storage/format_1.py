@@ -9,7 +9,7 @@ from __future__ import annotations
 import io
 import json
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from molcore.internal import kind_named, stored
-from molcore_plugins._storage.foreign import Gate, swapped
+from molcore._storage.foreign import loads, swapped
+from molcore._storage.kinds import kind_named, stored
 
 Fields = dict[str, Any]
 
@@ -35,17 +35,19 @@ def _view_encoder(old: Fields) -> Any:
     """Its one dense matrix went column by column, and rare categories shared the last indicator."""
     types, merging = {}, []
     of_numbers: list[int] = []
-    of_marks: list[int] = []
+    of_indicators: list[int] = []
     for name, coder in zip(old["columns"], old["coders"], strict=True):
-        start, width = len(of_numbers) + len(of_marks), coder.pop("width")
+        start, width = len(of_numbers) + len(of_indicators), coder.pop("width")
         is_category = "names" in coder
         types[name] = _same("category" if is_category else "number")(coder)
         if is_category:
-            merging += [len(of_marks) + min(i, width - 1) for i in range(len(coder["names"]))]
-        (of_marks if is_category else of_numbers).extend(range(start, start + width))
-    marks = sparse.csr_array(np.eye(len(of_marks), dtype=np.float32)[merging])
-    order = np.argsort(of_numbers + of_marks)
-    compaction = _same("compaction")({"marks": marks, "vectors": np.empty((0, 0)), "order": order})
+            merging += [len(of_indicators) + min(i, width - 1) for i in range(len(coder["names"]))]
+        (of_indicators if is_category else of_numbers).extend(range(start, start + width))
+    indicators = sparse.csr_array(np.eye(len(of_indicators), dtype=np.float32)[merging])
+    order = np.argsort(of_numbers + of_indicators)
+    compaction = _same("compaction")(
+        {"indicators": indicators, "vectors": np.empty((0, 0)), "order": order}
+    )
     return _same("view-encoder")(
         {"view": old["view"], "types": types, "embeddings": {}, "compaction": compaction}
     )
@@ -145,10 +147,10 @@ def __getattr__(name: str) -> type:
     return type(name, (_StandIn,), {"__module__": __name__})
 
 
-def load_format_1(data: bytes) -> Any:
+def load_format_1(data: bytes, trusted: Collection[str]) -> Any:
     """The estimator in a file `estimator.skops`."""
     stand_ins = [f"{__name__}.{name}" for name in _CLASSES]
-    return _upgraded(Gate(None).loads(_redirected(data), also=stand_ins))
+    return _upgraded(loads(_redirected(data), [*trusted, *stand_ins]))
 
 
 def _upgraded(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Format 2: an estimator as JSON and arrays. docs/model-format.md describes it."""
+"""An estimator as JSON and arrays. docs/model-format.md describes it."""
 
 from __future__ import annotations
 
@@ -6,17 +6,17 @@ import io
 import json
 import math
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from molcore.internal import kind_named, kind_of
-from molcore.metrics import Loss
-from molcore_plugins._registry import Registry
-from molcore_plugins._storage import foreign
+from molcore._storage import foreign
+from molcore._storage.format_1 import load_format_1
+from molcore._storage.kinds import kind_named, kind_of
 
-TREE, ARRAYS = "estimator.json", "arrays.npz"
+TREE, ARRAYS, FORMAT_1 = "estimator.json", "arrays.npz", "estimator.skops"
 _HELD = "\0held "
 
 
@@ -28,10 +28,16 @@ def dump_estimator(estimator: Any) -> dict[str, bytes]:
     return {TREE: tree, ARRAYS: arrays.getvalue(), **writer.files}
 
 
-def load_estimator(files: Mapping[str, bytes], registry: Registry | None = None) -> Any:
-    """`registry` vouches for others' types. By default it is that of the installed plugins."""
+def load_estimator(files: Mapping[str, bytes], trusted: foreign.Trusted = tuple) -> Any:
+    """The estimator in the files of any format. `trusted` vouches for the types of plugins."""
+    if FORMAT_1 in files:
+        return load_format_1(files[FORMAT_1], trusted())
     with np.load(io.BytesIO(files[ARRAYS])) as arrays:
-        return _Reader(files, arrays, foreign.Gate(registry)).read(json.loads(files[TREE]))
+        return _Reader(files, arrays, cache(trusted)).read(json.loads(files[TREE]))
+
+
+def _is_stored_by_name(value: Any) -> bool:
+    return getattr(type(value), "_stored_by_name", False)
 
 
 class _Writer:
@@ -46,7 +52,7 @@ class _Writer:
             return {"$float": str(value)}
         if value is None or type(value) in (bool, int, float, str):
             return value
-        if isinstance(value, Loss):  # it holds functions, and predicting needs only its costs
+        if _is_stored_by_name(value):
             return value.name
         if type(value) in (list, range):
             return [self.write(item) for item in value]
@@ -79,15 +85,15 @@ class _Writer:
             return f"{_HELD}{len(held) - 1}"
 
         rest = foreign.swapped(
-            value, lambda part: bool(kind_of(part)) or isinstance(part, Loss), lift
+            value, lambda part: bool(kind_of(part)) or _is_stored_by_name(part), lift
         )
         self.files[name := f"part-{len(self.files)}.skops"] = foreign.dumps(rest)
         return {"$skops": name, "holds": self.write(held)}
 
 
 class _Reader:
-    def __init__(self, files: Mapping[str, bytes], arrays: Any, gate: foreign.Gate) -> None:
-        self._files, self._arrays, self._gate = files, arrays, gate
+    def __init__(self, files: Mapping[str, bytes], arrays: Any, trusted: foreign.Trusted) -> None:
+        self._files, self._arrays, self._trusted = files, arrays, trusted
 
     def read(self, node: Any) -> Any:
         if isinstance(node, list):
@@ -111,7 +117,7 @@ class _Reader:
                 return kind_named(kind).restore(fields)
             case {"$skops": name, "holds": held}:
                 return foreign.swapped(
-                    self._gate.loads(self._files[name]),
+                    foreign.loads(self._files[name], self._trusted()),
                     lambda part: type(part) is str and part.startswith(_HELD),
                     lambda mark: held[int(mark.removeprefix(_HELD))],
                 )

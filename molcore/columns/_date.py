@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from molcore._columns.base import ColumnType, Misfit, inferred, objects
-from molcore._columns.number import Number
-from molcore._columns.time import on_circle
-from molcore._encoding.encoded import Encoded, mark_rows
 from molcore._errors import listed
-from molcore._stored import stored
+from molcore.columns._base import ColumnError, ColumnType, inferred, objects
+from molcore.columns._encoded import Encoded, EncodedColumn, indicator_rows
+from molcore.columns._number import Number
+from molcore.columns._time import on_circle
 
 YEAR = 365.2425
 WEEKDAYS = ["Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday"]
@@ -21,7 +20,6 @@ WEEKDAYS = ["Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "We
 ORDERS = ("%d/%m/%Y", "%m/%d/%Y")
 
 
-@stored("date")
 @dataclass(frozen=True)
 class Date(ColumnType):
     """A trend, the season, the weekday and, if training had clock times, the time of day.
@@ -35,6 +33,8 @@ class Date(ColumnType):
     """
 
     name = "date"
+    json_schema: ClassVar = {"type": ["string", "null"], "format": "date"}
+    example = "2024-01-31"
 
     trend: Number
     timed: bool
@@ -56,8 +56,15 @@ class Date(ColumnType):
     def encode(self, values: np.ndarray) -> Encoded:
         trend = self.trend.encode(values.clip(*self.trend.range)).numbers
         cycles = [on_circle(values / YEAR), *([on_circle(values)] if self.timed else [])]
-        marks = mark_rows([*({day: 1.0} for day in range(7)), {}], 7, _cycle(values, 7))
-        return Encoded.of(numbers=np.hstack([trend, *cycles]), marks=marks)
+        indicators = indicator_rows([*({day: 1.0} for day in range(7)), {}], 7, _cycle(values, 7))
+        return Encoded.of(numbers=np.hstack([trend, *cycles]), indicators=indicators)
+
+    def encoded_columns(self) -> list[EncodedColumn]:
+        states = self.trend.encoded_columns()[1:]
+        trend = EncodedColumn("trend", "days", lambda days: self.encode(days).numbers[:, 0])
+        cycles = 2 * ["season"] + 2 * self.timed * ["time of day"]
+        weekdays = [EncodedColumn(day, "category") for day in WEEKDAYS]
+        return [trend, *states, *(EncodedColumn(cycle, "cycle") for cycle in cycles), *weekdays]
 
     def for_encoder(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(pd.to_datetime((values * 86_400).round(), unit="s"))
@@ -100,7 +107,7 @@ def _parsed(cells: pd.Series, order: str | None) -> tuple[pd.Series, str | None]
         if len(fitting) != 1:
             wrong = rest if fitting else min((rest[t.isna()] for t in tried.values()), key=len)
             fault = "could be day-first or month-first" if fitting else "cannot be read"
-            raise Misfit(
+            raise ColumnError(
                 f"has dates that {fault}: {listed(wrong.unique(), 3)}. Write them as 2024-12-31, "
                 "or convert the column with pandas.to_datetime."
             )

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from molcore._columns.base import ColumnType, Misfit, inferred, objects
-from molcore._data.splits import spread_over
-from molcore._encoding.encoded import Encoded
 from molcore._errors import listed
-from molcore._stored import stored
+from molcore._sampling import spread_over
+from molcore.columns._base import ColumnError, ColumnType, Doubt, inferred, objects
+from molcore.columns._encoded import Encoded, EncodedColumn
 
 STRANGE = 2.0
-"""A value this many widths beyond the training range is warned of."""
+"""A value this many widths beyond the training range is doubtful. It must also be a
+twentieth beyond, which the years to come are not."""
 FAR = 1e6
 """Standardised values are clipped here, so that squares and single precision stay finite."""
 SKEWED = 0.1
@@ -24,7 +24,6 @@ SKEWED = 0.1
 SENTINEL_CELLS, MOST_SENTINELS = 3, 4
 
 
-@stored("number")
 @dataclass(frozen=True)
 class Number(ColumnType):
     """Standardised, after a monotone taming that leaves a well-behaved column as it is.
@@ -41,6 +40,8 @@ class Number(ColumnType):
     """
 
     name = "number"
+    json_schema: ClassVar = {"type": ["number", "null"]}
+    example = 1.5
     takes_floats = True
 
     range: tuple[float, float]
@@ -94,21 +95,22 @@ class Number(ColumnType):
             out[values == sentinel, 0], out[:, place] = np.nan, values == sentinel
         return Encoded.of(numbers=out)
 
-    def doubts(self, values: np.ndarray) -> Iterator[str]:
+    def encoded_columns(self) -> list[EncodedColumn]:
+        states = ["empty"] * self.flagged + [f"{sentinel:g}" for sentinel in self.sentinels]
+        own = EncodedColumn("", "own", lambda values: self.encode(values).numbers[:, 0])
+        return [own, *(EncodedColumn(state, "state") for state in states)]
+
+    def doubts(self, values: np.ndarray) -> Iterator[Doubt]:
         low, high = self.range
         if not len(values) or (low <= values.min() and values.max() <= high):
             return
-        reach = STRANGE * (high - low) if self.spread else 0.0
-        far = values[(values < low - reach) | (values > high + reach)]
-        if len(far) and not self.spread:
-            yield "never varied in training, so its new values are ignored."
-        elif len(far) and (n := np.isin(far, self.sentinels, invert=True).sum()):
-            yield (
-                f"is far outside the range of training, {low:g} to {high:g}, in {n:,} findings. "
-                "Check its unit, and distrust their grades."
-            )
-        if self.spread and not self.flagged and (n := np.isnan(values).sum()):
-            yield f"is empty in {n:,} findings, and never was in training. Its mean stands in."
+        reach = max(STRANGE * (high - low), abs(high) / 20) if self.spread else 0.0
+        far = ((values < low - reach) | (values > high + reach)) & ~np.isin(values, self.sentinels)
+        if far.any() and not self.spread:
+            yield Doubt("constant-column", "never varied in training, so it is ignored.")
+        elif far.any():
+            message = f"is far outside the range of training in {far.sum():,} findings."
+            yield Doubt("out-of-range", message, far, f"That range is {low:g} to {high:g}.")
 
     def measures(self, values: np.ndarray) -> dict[str, Any]:
         return {"": values}
@@ -166,8 +168,9 @@ def _numbers(column: pd.Series) -> np.ndarray:
         cells = pd.Series(objects(column), dtype=object)
         column = pd.to_numeric(cells, errors="coerce")
         if len(stray := cells[column.isna() & cells.notna()]):
-            raise Misfit(f"needs numbers, not {listed(stray.astype(str).unique())}.")
+            message = f"needs numbers, not {listed(stray.astype(str).unique())}."
+            raise ColumnError(message, shareable="needs numbers.")
     values = column.to_numpy(dtype=float, na_value=np.nan)
     if np.isinf(values).any():
-        raise Misfit("holds an infinity. Use a number or NaN.")
+        raise ColumnError("holds an infinity. Use a number or NaN.")
     return values

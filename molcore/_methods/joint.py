@@ -15,22 +15,22 @@ from molcore._data.knowledge import Knowledge, Units
 from molcore._data.scale import grade_probabilities, in_order
 from molcore._data.segments import shares_within_cases
 from molcore._data.splits import sample
-from molcore._encoding.encoded import Encoded
 from molcore._errors import MolError, did_you_mean
 from molcore._methods.base import chunks
-from molcore._methods.per_finding import Graded, PerFindingEstimator
-from molcore._stored import stored
+from molcore._methods.per_finding import FindingScores, PerFindingEstimator
+from molcore._methods.posterior import information_gain, sensitivities
+from molcore._storage import stored
+from molcore.columns._encoded import Encoded
 from molcore.joint._auto import AutoScorer
-from molcore.joint._doubt import information_gain, sensitivities
 from molcore.joint._kernel import KernelScorer
 from molcore.joint._likelihood import Pooled, log_softplus
 from molcore.joint._problem import JointProblem
 from molcore.joint._scorer import (
     DEPENDENCES,
     HELD_OUT_CASES,
+    FoldModels,
     Scorer,
     ScorerFit,
-    Spare,
     input_for,
     logits_of,
 )
@@ -130,7 +130,7 @@ class JointMOL(PerFindingEstimator):
         cases: Cases,
         knowledge: Knowledge,
         rng: np.random.Generator,
-    ) -> Iterable[Spare]:
+    ) -> Iterable[FoldModels]:
         """Also returns models without some groups, which are fitted only if they are read."""
         auto = self.dependence == "auto"
         if not auto and (isinstance(self.dependence, str) or not 1 <= self.dependence <= 100):
@@ -149,7 +149,7 @@ class JointMOL(PerFindingEstimator):
         self.loss_curve_ = fit.losses or [some.evaluate(self._logits(some)).loss / len(some)]
         self.n_iter_ = len(self.loss_curve_) - 1
         self.stop_reason_ = "converged" if fit.converged else "max_iter"
-        return fit.spares or _spares(bases, problem._at(fit.dependence), rng)
+        return fit.fold_models or _fold_models(bases, problem._at(fit.dependence), rng)
 
     def _logits(self, problem: JointProblem) -> dict[str, np.ndarray]:
         features = {view: X for view, X in problem.features.items() if view in self.models_}
@@ -175,15 +175,15 @@ class JointMOL(PerFindingEstimator):
     def _ranks_of(self, logits: np.ndarray) -> np.ndarray:
         return self._least_expected_loss(grade_probabilities(expit(logits)))
 
-    def _pooled(self, graded: Graded) -> Pooled:
+    def _pooled(self, graded: FindingScores) -> Pooled:
         shape = graded.n_cases, len(self.classes_) - 1
         return Pooled(graded.logits, graded.segments, shape, self.dependence_)
 
-    def _pool(self, graded: Graded) -> tuple[np.ndarray, np.ndarray]:
+    def _pool(self, graded: FindingScores) -> tuple[np.ndarray, np.ndarray]:
         proba = grade_probabilities(self._pooled(graded).above)
         return self._least_expected_loss(proba), proba
 
-    def _responsibilities(self, graded: Graded, ranks: np.ndarray) -> dict[str, np.ndarray]:
+    def _responsibilities(self, graded: FindingScores, ranks: np.ndarray) -> dict[str, np.ndarray]:
         """u_ik^a / sum_j u_jk^a, at the threshold just under the case's grade."""
         k, log_weight = np.maximum(ranks - 1, 0), {}
         for view, z in graded.logits.items():
@@ -209,14 +209,16 @@ def _fit_scorers(
         others = {v: X for v, X in problem.features.items() if repr(bases[v]) != repr(base)}
         held = problem._holding(logits_of(models, others, problem.n_thresholds))
         models |= _resolve(base)._fit(held, rng, choose=False).models
-    return replace(fit, models=models, spares=fit.spares if len(distinct) == 1 else None)
+    return replace(fit, models=models, fold_models=fit.fold_models if len(distinct) == 1 else None)
 
 
-def _spares(
+def _fold_models(
     bases: dict[str, Any], problem: JointProblem, rng: np.random.Generator
-) -> Iterator[Spare]:
+) -> Iterator[FoldModels]:
     for train, _ in problem._sample(HELD_OUT_CASES, rng).folds(3, rng):
-        yield Spare(np.unique(train._units.group), _fit_scorers(bases, train, rng, False).models)
+        yield FoldModels(
+            np.unique(train._units.group), _fit_scorers(bases, train, rng, False).models
+        )
 
 
 def _resolve(base: Any) -> Scorer:

@@ -5,23 +5,30 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from molcore._columns.base import ColumnType, Misfit, objects
 from molcore._errors import listed
-from molcore._stored import stored
+from molcore.columns._base import ColumnError, ColumnType, objects
 
 
-@stored("image")
 @dataclass(frozen=True)
 class Image(ColumnType):
     """A cell is the path of a picture's file, or its bytes. An encoder turns it into numbers."""
 
     name = "image"
     default_encoder = "facebook/dinov2-small"
+    display = "picture"
+    json_schema: ClassVar = {
+        "type": ["string", "null"],
+        "contentEncoding": "base64",
+        "description": "A picture's file, not its path.",
+    }
+    example = (  # one grey pixel, as a PNG file
+        "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNoAAAAggCBd81ytgAAAABJRU5ErkJggg=="
+    )
 
     @classmethod
     def fit(cls, column: pd.Series) -> Image:
@@ -30,11 +37,9 @@ class Image(ColumnType):
     def values(self, column: pd.Series) -> np.ndarray:
         cells = objects(column)
         if stray := [c for c in cells if not isinstance(c, str | os.PathLike | bytes | None)]:
-            raise Misfit(f"needs the paths or the bytes of pictures, not {listed(stray)}.")
+            need = "needs the paths or the bytes of pictures"
+            raise ColumnError(f"{need}, not {listed(stray)}.", shareable=f"{need}.")
         return cells
-
-    def measures(self, values: np.ndarray) -> dict[str, Any]:
-        return {}  # all that is known of a picture comes from its encoder
 
     @staticmethod
     def show(value: Any) -> str:

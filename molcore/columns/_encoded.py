@@ -2,29 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy  # its modules load when first used, and validating data uses none
 
-from molcore._data.segments import gather
-from molcore._stored import stored
+from molcore._storage import stored
 
 
-@stored("compaction")
+class EncodedColumn(NamedTuple):
+    """What one column of `Encoded` stands for, in the user's own terms.
+
+    Parameters
+    ----------
+    value : the category, tag or word that it indicates, or the aspect that it measures, such as
+        "season". It is empty for a number itself.
+    unit : what kind of thing that is: "category", "tag", "word", "state" (such as being empty),
+        "own" (the unit of the user's column), "days", "cycle" or "embedding".
+    encode : for a number, the rising function from values in `unit` to this column.
+    column : the user's column. The view's encoder fills it in.
+    """
+
+    value: str
+    unit: str
+    encode: Callable[[np.ndarray], np.ndarray] | None = None
+    column: Hashable = None
+
+
+@stored("compaction", renamed={"marks": "indicators"})
 @dataclass(frozen=True)
 class Compaction:
-    """How marks and vectors become a few dense columns, for models that take one plain matrix.
+    """How indicators and vectors become a few dense columns, for models that take one plain matrix.
 
     Attributes
     ----------
-    marks, vectors : the matrices that each is multiplied by.
-    order : of the columns, if it is not numbers, marks, vectors.
+    indicators, vectors : the matrices that each is multiplied by.
+    order : of the columns, if it is not numbers, indicators, vectors.
     """
 
-    marks: Any
+    indicators: Any
     vectors: np.ndarray
     order: np.ndarray | None = None
 
@@ -37,16 +55,16 @@ class Encoded:
     ----------
     numbers : ndarray
         Standardised values, each with a meaning of its own. NaN where a cell is empty.
-    marks : csr_array, or None if there are none
+    indicators : csr_array, or None if there are none
         Indicators of categories and tags, and weights of words.
     vectors : ndarray
         Centred embeddings, whose columns mean something only together.
     blocks : tuple of int
-        The widths of the runs of marks that belong together, such as one column's categories.
+        The widths of the runs of indicators that belong together, such as one column's categories.
     """
 
     numbers: np.ndarray
-    marks: Any
+    indicators: Any
     vectors: np.ndarray
     blocks: tuple[int, ...] = ()
     compaction: Compaction | None = None
@@ -55,29 +73,37 @@ class Encoded:
     def of(
         cls,
         numbers: Any = None,
-        marks: Any = None,
+        indicators: Any = None,
         vectors: Any = None,
         blocks: tuple[int, ...] = (),
     ) -> Encoded:
-        none = _no_columns(next(p for p in (numbers, marks, vectors) if p is not None).shape[0])
-        marks = marks if marks is not None and marks.shape[1] else None
+        """From whichever of the parts a column has."""
+        none = _no_columns(
+            next(p for p in (numbers, indicators, vectors) if p is not None).shape[0]
+        )
+        indicators = indicators if indicators is not None and indicators.shape[1] else None
         return cls(
             none if numbers is None else numbers,
-            marks,
+            indicators,
             none if vectors is None else vectors,
-            () if marks is None else blocks or (marks.shape[1],),
+            () if indicators is None else blocks or (indicators.shape[1],),
         )
 
     @classmethod
     def side_by_side(cls, parts: Sequence[Encoded], n_rows: int, dtype: type) -> Encoded:
+        """The columns of all parts, with numbers of this `dtype`."""
         numbers: np.ndarray = np.concatenate(
             [_no_columns(n_rows), *(p.numbers for p in parts)], 1, dtype=dtype
         )
         vectors = np.concatenate(
             [_no_columns(n_rows), *(p.vectors for p in parts)], 1, dtype=np.float32
         )
-        marks = [part.marks for part in parts if part.marks is not None]
-        joined = sparse.hstack(marks, format="csr") if len(marks) > 1 else next(iter(marks), None)
+        indicators = [part.indicators for part in parts if part.indicators is not None]
+        joined = (
+            scipy.sparse.hstack(indicators, format="csr")
+            if len(indicators) > 1
+            else next(iter(indicators), None)
+        )
         return cls(numbers, joined, vectors, tuple(width for p in parts for width in p.blocks))
 
     def __len__(self) -> int:
@@ -85,17 +111,20 @@ class Encoded:
 
     @property
     def shape(self) -> tuple[int]:
+        """(n_findings,)"""
         return (len(self),)
 
     def __getitem__(self, rows: Any) -> Encoded:
-        marks = None if self.marks is None else self.marks[rows]
-        return replace(self, numbers=self.numbers[rows], marks=marks, vectors=self.vectors[rows])
+        indicators = None if self.indicators is None else self.indicators[rows]
+        return replace(
+            self, numbers=self.numbers[rows], indicators=indicators, vectors=self.vectors[rows]
+        )
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         """Nothing is missing: an empty number is its mean. There is at least one column."""
         parts, how = [np.where(np.isnan(self.numbers), 0, self.numbers)], self.compaction
-        if how and self.marks is not None:
-            parts.append((self.marks @ how.marks).toarray())
+        if how and self.indicators is not None:
+            parts.append((self.indicators @ how.indicators).toarray())
         if how and self.vectors.shape[1]:
             parts.append(self.vectors @ how.vectors)
         dense = np.concatenate(parts, 1, dtype=dtype or self.numbers.dtype)
@@ -109,19 +138,20 @@ def as_encoded(X: Any) -> Encoded:
     return X if isinstance(X, Encoded) else Encoded.of(numbers=np.asarray(X))
 
 
-def mark_rows(
+def indicator_rows(
     rows: Sequence[Mapping[int, float]], width: int, chosen: np.ndarray | None = None
-) -> sparse.csr_array:
+) -> Any:
     """A sparse matrix from each row's weights by column; of the `chosen` rows, if given."""
     sizes = np.fromiter(map(len, rows), np.int32, len(rows))
     columns = np.fromiter((column for row in rows for column in row), np.int32)
     weights = np.fromiter((weight for row in rows for weight in row.values()), np.float32)
     if chosen is not None:
-        cells = gather(np.repeat(np.arange(len(rows)), sizes), chosen % len(rows))[0]
-        sizes, columns, weights = sizes[chosen], columns[cells], weights[cells]
+        ends, sizes = np.cumsum(sizes)[chosen], sizes[chosen]
+        cells = np.arange(sizes.sum()) + np.repeat(ends - np.cumsum(sizes), sizes)
+        columns, weights = columns[cells], weights[cells]
     starts = np.zeros(len(sizes) + 1, dtype=np.int32)
     np.cumsum(sizes, out=starts[1:])
-    return sparse.csr_array((weights, columns, starts), shape=(len(sizes), width))
+    return scipy.sparse.csr_array((weights, columns, starts), shape=(len(sizes), width))
 
 
 def _no_columns(n_rows: int) -> np.ndarray:

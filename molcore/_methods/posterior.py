@@ -9,14 +9,14 @@ from scipy import sparse
 from scipy.linalg import cholesky, solve_triangular
 from sklearn.feature_extraction import FeatureHasher
 
-from molcore._columns.category import Category
 from molcore._data.cases import Cases
 from molcore._methods.base import chunks
+from molcore.columns._category import Category
 from molcore.joint._likelihood import Pooled
 from molcore.joint._scorer import input_for
 
 if TYPE_CHECKING:
-    from molcore.joint._estimator import JointMOL
+    from molcore._methods.joint import JointMOL
 
 UNTRAINED_VARIANCE = 25.0
 """Of the logits of a view that training had no finding in."""

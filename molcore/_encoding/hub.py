@@ -1,0 +1,129 @@
+"""Finds, pins and loads pretrained models, from Hugging Face or from a folder."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from molcore._errors import MolError
+
+CONTENT = "sha256:"
+"""Starts the revision of a model in a folder. That of a model on the hub is its commit."""
+
+
+def is_pretrained(name: str) -> bool:
+    """Whether it names a model on Hugging Face, as owner/model, or a folder that holds one."""
+    return "/" in name or Path(name).is_absolute()
+
+
+def located(model: str) -> str:
+    """A folder's absolute path, so that it is found from anywhere; any other name as it is."""
+    return str(Path(model).resolve()) if Path(model).is_dir() else model
+
+
+def current_revision(model: str) -> str:
+    if not (folder := Path(model)).is_dir():
+        return _commit(model)
+    files = (path for path in sorted(folder.rglob("*")) if _counts(path.relative_to(folder), path))
+    return _digest(folder, tuple((p, p.stat().st_size, p.stat().st_ctime_ns) for p in files))
+
+
+def require_revision(model: str, revision: str | None) -> None:
+    """The hub serves any commit that is asked for, but a folder holds only its present files."""
+    if revision and revision.startswith(CONTENT):
+        if Path(model).is_dir() and current_revision(model) == revision:
+            return
+        raise MolError(
+            f"The folder {model} no longer holds the encoder that the model was trained with. "
+            "Put that encoder back, or train again with `mol train`.",
+            code="encoder-changed",
+            shareable="The folder of a pretrained encoder has changed since training.",
+        )
+
+
+@cache
+def load(part: str, model: str, revision: str | None) -> Any:
+    """`part` is "AutoModel" or "AutoTokenizer"."""
+    with _fetching(model):
+        import transformers
+
+        transformers.logging.disable_progress_bar()
+        options = {"dtype": "float32"} if part == "AutoModel" else {}
+        loader = getattr(transformers, part).from_pretrained
+        return loader(model, revision=revision, trust_remote_code=False, **options)
+
+
+@cache
+def settings(model: str, revision: str | None, name: str) -> Any:
+    """The content of one of the model's JSON files; empty if it has no such file."""
+    with _fetching(model):
+        from transformers.utils import cached_file
+
+        optional = {"_raise_exceptions_for_missing_entries": False}
+        path = cached_file(model, name, revision=revision, **optional)
+        return json.loads(Path(path).read_bytes()) if path else {}
+
+
+@contextmanager
+def running(model: str, what: str) -> Iterator[None]:
+    import torch
+
+    try:
+        with torch.inference_mode():
+            yield
+    except MolError:
+        raise
+    except (TypeError, ValueError, AttributeError, IndexError, RuntimeError) as error:
+        message = f"The pretrained model {model} cannot embed {what}: {error}"
+        raise MolError(message, code="unusable-encoder") from None
+
+
+@contextmanager
+def _fetching(model: str) -> Iterator[None]:
+    if not (find_spec("torch") and find_spec("transformers")):
+        raise MolError(
+            f"The encoder {model} needs torch and transformers. Install maxordinal with its extra "
+            '`pretrained`, as in: pip install ".[pretrained]"',
+            code="missing-extra",
+        )
+    try:
+        yield
+    except Exception as error:  # the hub's client and transformers raise errors of many types
+        raise MolError(
+            f"Cannot load the pretrained model {model}. Check its name, and that Hugging Face can "
+            "be reached or the model is in its cache. A model that brings code of its own is not "
+            f"run. {type(error).__name__}: {str(error).strip().splitlines()[0][:200]}",
+            code="unusable-encoder",
+        ) from None
+
+
+@cache
+def _commit(model: str) -> str:
+    """The hub's cache keeps each commit's files in a folder of its name."""
+    with _fetching(model):
+        from huggingface_hub import hf_hub_download
+
+        return Path(hf_hub_download(model, "config.json")).parent.name
+
+
+def _counts(relative: Path, path: Path) -> bool:
+    """Hidden files, such as those of git, and notes are no part of a model."""
+    hidden = any(part.startswith(".") for part in relative.parts)
+    return path.is_file() and not hidden and path.suffix != ".md"
+
+
+@cache
+def _digest(folder: Path, files: tuple[tuple[Path, int, int], ...]) -> str:
+    """The files are read again only if the size or the time of one has changed."""
+    digest = hashlib.sha256()
+    for path, _, _ in files:
+        with path.open("rb") as file:
+            digest.update(path.relative_to(folder).as_posix().encode())
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return CONTENT + digest.hexdigest()

@@ -1,1 +1,0 @@
-"""Fitted models as files, without pickle."""
