@@ -21,7 +21,7 @@ import psutil
 from commands import MOL, run, write_wide
 from harness import RESULTS, arguments, kept, print_table, timed
 
-from molcore_flows._runtime.servers import LOOPBACK, free_port
+from molcore_flows._runtime.addresses import LOOPBACK, free_port
 
 FOLDER = RESULTS.absolute() / "serving"
 CASES, CLIENTS, ROUNDS, SOAK = 4_000, 8, 6, 50_000

@@ -30,7 +30,7 @@ from molcore._limits import (
     MAX_VIEWS,
     check_gram_fits,
 )
-from molcore._pictures import open_picture
+from molcore._pictures import common_levels, open_picture
 from molcore._spelling import category_key, words
 from molcore._statistics import Estimate, share_interval, upper_bound
 from molcore._storage.kinds import all_kinds

@@ -64,7 +64,7 @@ def public_data():
 
 @pytest.fixture(scope="session")
 def prefect_server(tmp_path_factory):
-    from molcore_flows._runtime.servers import Server
+    from molcore_flows._runtime.processes import Server
 
     url, folder = os.environ["PREFECT_API_URL"], tmp_path_factory.mktemp("prefect")
     port = url.split(":")[2].removesuffix("/api")
@@ -94,7 +94,7 @@ def example_plugin(tmp_path_factory):
 @pytest.fixture(scope="session")
 def postgres():
     """The URL of a real PostgreSQL on loopback, whose user has a password and creates databases."""
-    from molcore_flows._runtime.servers import free_port
+    from molcore_flows._runtime.addresses import free_port
     from support import needs
 
     initdb = shutil.which("initdb") or max(

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from molcore_flows._reviewing.store import answers_file
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tables import write_table
 from molcore_schemas import Dataset, Spec
@@ -15,7 +14,7 @@ def validated(spec: Spec, **reading: Any) -> Dataset:
 
     `reading` is passed on to `load_records`: `kinds`, `also` and `trained`.
     """
-    return noting_skips(load_records(spec, answers_file(spec.name), **reading), "skipped")
+    return noting_skips(load_records(spec, **reading), "skipped")
 
 
 def noting_skips(dataset: Dataset, suffix: str) -> Dataset:

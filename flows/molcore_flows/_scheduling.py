@@ -8,9 +8,7 @@ import psutil
 from prefect import serve
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.types.entrypoint import EntrypointType
-from pydantic import ValidationError
 
-from molcore import MolError
 from molcore_flows import flows
 from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.settings import without_password
@@ -27,7 +25,7 @@ def serve_schedules(
         if cron:
             deployment = getattr(flows, flow).to_deployment(
                 name=name,
-                schedules=[_schedule(cron, timezone)],
+                schedules=[CronSchedule(cron=cron, timezone=timezone)],
                 parameters=parameters,
                 concurrency_limit=1,
                 entrypoint_type=EntrypointType.MODULE_PATH,
@@ -44,13 +42,3 @@ def serve_schedules(
             with suppress(psutil.Error):
                 for process in [*run.children(recursive=True), run]:
                     process.kill()
-
-
-def _schedule(cron: str, timezone: str) -> CronSchedule:
-    try:
-        return CronSchedule(cron=cron, timezone=timezone)
-    except ValidationError:
-        raise MolError(
-            f"{cron!r} in {timezone!r} is not a schedule. A cron expression has five fields, such "
-            'as "0 3 * * *", and a time zone has a name such as Europe/Lisbon.'
-        ) from None

@@ -55,6 +55,8 @@ ACCEPTABLE = {
     "time-zone": "times in UTC cannot be brought to the clock of the others",
     "spec-changed": "the spec reads the column otherwise than when the model was trained",
     "shared-name": "another spec with this name reads other records",
+    "other-records": "the experts' answers were given about other records with the same ids",
+    "unread-answers": "a file beside the spec has answers about these records, and is not read",
     "grade-change": "the grades of one file seem to be reversed, or coded otherwise",
     "label-leak": "the feature is the grade in other words",
     "spelling-conflict": "two spellings of a category go with different grades",
@@ -74,6 +76,10 @@ WARNINGS = {
     "no-finding": "graded cases have no finding, so they are not trained on or scored",
     "unused-key": "a key of `files`, `where` or `map` matches nothing",
     "row-numbers": "blank rows are not counted in the numbers of the cases",
+    "no-answers": "a worksheet or a file of answers is empty, or does not exist yet",
+    "corrected-grades": "experts have corrected grades on record",
+    "disputed-answers": "answers that contradict each other are not used until they are settled",
+    "stray-answers": "answers are not used, as the data no longer has their cases",
 }
 
 MEANINGS = ERRORS | FAULTY_ROWS | ACCEPTABLE | WARNINGS

@@ -23,7 +23,9 @@ from molcore_schemas._spec.notifying import NotifySpec
 from molcore_schemas._spec.queries import Query
 from molcore_schemas._text import defuse, name_key, restore
 from molcore_schemas._worksheets.answers import Answered, join_answers
-from molcore_schemas._worksheets.log import Answer, AnswerLog, Queue, Verdict, standing
+from molcore_schemas._worksheets.fingerprints import fingerprints
+from molcore_schemas._worksheets.location import open_answers
+from molcore_schemas._worksheets.log import Answer, AnswerKind, AnswerLog, Queue, standing
 from molcore_schemas._worksheets.matching import Matcher
 from molcore_schemas._worksheets.sheets import has_answers
 from molcore_schemas._worksheets.writing import (

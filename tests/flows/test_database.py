@@ -7,7 +7,7 @@ import httpx
 import pytest
 import sqlalchemy
 
-from molcore_flows._runtime.servers import free_port
+from molcore_flows._runtime.addresses import free_port
 from molcore_schemas.internal import DatabaseDown
 from support import QUICK, SPEC, mol, wide_table
 

@@ -13,7 +13,7 @@ from molcore import MolError
 from molcore_flows._cli import app
 from molcore_flows._models.recovery import mend
 from molcore_flows._models.registry import ModelRegistry
-from molcore_flows._runtime import servers, tracking
+from molcore_flows._runtime import prefect_server, tracking
 from molcore_flows._runtime.settings import apply_defaults
 from molcore_flows._runtime.store import configured_store
 from molcore_flows._runtime.tracking import Tracker
@@ -169,7 +169,7 @@ def test_prefects_active_profile_is_obeyed(monkeypatch):
     url = os.environ["PREFECT_API_URL"]
     monkeypatch.delenv("PREFECT_API_URL")
     monkeypatch.setenv("PREFECT_HOME", str(Path.cwd()))
-    assert not servers.use_running_prefect()
+    assert not prefect_server.use_running_prefect()
     Path("profiles.toml").write_text(f'active = "team"\n[profiles.team]\nPREFECT_API_URL = "{url}"')
-    assert servers.use_running_prefect()
+    assert prefect_server.use_running_prefect()
     assert os.environ["PREFECT_API_URL"] == url

@@ -8,7 +8,7 @@ import pytest
 
 from molcore import MolError
 from molcore_flows._cli import app
-from molcore_flows._runtime.servers import free_port
+from molcore_flows._runtime.addresses import free_port
 from molcore_flows._runtime.tracking import Tracker
 from support import QUICK, flow_states, kill_at, mol, project, running, shell, wide_table
 

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from molcore_flows._runtime.servers import free_port
+from molcore_flows._runtime.addresses import free_port
 from support import SCALE, mol, read_until, running
 
 WORDS = ["a faint stain", "a spreading crack", "a gaping hole"]

@@ -1,5 +1,6 @@
 """The review's logic, its requests and the audit, without a browser. All data is simulated."""
 
+import random
 from pathlib import Path
 
 import numpy as np
@@ -10,47 +11,61 @@ from starlette.testclient import TestClient
 from molcore import MolError
 from molcore_flows._cli import app
 from molcore_flows._fitting.recipe import Recipe
-from molcore_flows._loading import validated
-from molcore_flows._reviewing.desk import Desk, Question, Reply, Seat
+from molcore_flows._reviewing.data import ReviewData
+from molcore_flows._reviewing.overview import overview
 from molcore_flows._reviewing.server import application
-from molcore_flows._reviewing.store import Store, answers_file
+from molcore_flows._reviewing.service import (
+    AnswerRequest,
+    CaseRequest,
+    GraderRequest,
+    NeedsConfirmation,
+    ReviewService,
+    UndoRequest,
+)
 from molcore_plugins import load_registry
 from molcore_schemas import load_dataset, load_spec
-from molcore_schemas.internal import in_holdout
+from molcore_schemas.internal import in_holdout, standing
 from support import SCALE, eventually, mol, project, wide_table
 
 TABLE = wide_table(300)
 TRUTH = TABLE.set_index("id")["grade"]
+ANSWERS = Path("spec.answers.sqlite")
 UNGRADED = TABLE.assign(grade=None)[:60]
 
 
-def open_desk(table=None, batch=1000, overlap=0.0):
+def open_review(table=None, batch=1000, overlap=0.0):
     spec = load_spec("spec.yaml" if table is None else project(table))
-    desk = Desk(Store(spec), Recipe.of_spec(spec, load_registry()), batch, overlap)
-    eventually(lambda: not desk.new.planning.running)
-    assert not desk.new.planning.error
-    return desk
+    review = ReviewService(ReviewData(spec), Recipe.of_spec(spec, load_registry()), batch, overlap)
+    eventually(lambda: not review.new.planning.running)
+    assert not review.new.planning.error
+    return review
 
 
-def card(desk, grader="ann", queue="new"):
-    return desk.next(Seat(grader=grader, queue=queue))["card"]
+def card(review, grader="ann", queue="new"):
+    return review.next(GraderRequest(grader=grader, queue=queue))["card"]
 
 
 def name(shown):
     return shown["ids"][0][1]
 
 
-def say(desk, grade=None, grader="ann", queue="new", verdict="grade", **more):
+def say(review, grade=None, grader="ann", queue="new", verdict="grade", **more):
     """Answers the grader's case, truly by default, and returns its id."""
-    shown = card(desk, grader, queue)
+    state = review.next(GraderRequest(grader=grader, queue=queue))
+    shown = state["card"]
     grade = grade or (TRUTH[name(shown)] if verdict == "grade" else "")
-    said = {"key": shown["key"], "recorded": shown["recorded"]} | more
-    desk.answer(Reply(grader=grader, queue=queue, verdict=verdict, grade=grade, **said))
+    said = {"key": shown["key"], "recorded": shown["recorded"], "as_of": state["as_of"]} | more
+    review.answer(AnswerRequest(grader=grader, queue=queue, verdict=verdict, grade=grade, **said))
     return name(shown)
 
 
+def undo(review, grader="ann", back=0):
+    answer = review.next(GraderRequest(grader=grader))["history"][back]["id"]
+    return review.undo(UndoRequest(grader=grader, answer=answer))
+
+
 def grades():
-    dataset = validated(load_spec("spec.yaml"))
+    dataset = load_dataset(load_spec("spec.yaml"))
     return pd.Series(dataset.y, dataset.cases.ids).dropna().to_dict()
 
 
@@ -58,14 +73,14 @@ def grades():
 def test_the_holdout_gets_its_share_in_an_order_that_no_model_changes():
     orders = []
     for graded in (slice(0, 0), slice(100, 200)):
-        answers_file("wide").unlink(missing_ok=True)
+        ANSWERS.unlink(missing_ok=True)
         table = TABLE.assign(grade=None)
         dataset = load_dataset(load_spec(project(table)))
         held_out = set(TABLE["id"][in_holdout(dataset)])
         table["grade"] = TABLE["grade"][graded].mask(TABLE["id"].isin(held_out))
-        desk = open_desk(table)
-        planned = [TABLE["id"][case] for case in desk.new.planning.result.reasons]
-        asked = [say(desk) for _ in range(20)]
+        review = open_review(table)
+        planned = [TABLE["id"][case] for case in review.new.planning.result.reasons]
+        asked = [say(review) for _ in range(20)]
         assert [case for case in asked if case not in held_out] == planned[:16]
         assert not held_out & set(planned)
         orders.append([case for case in asked if case in held_out])
@@ -74,88 +89,89 @@ def test_the_holdout_gets_its_share_in_an_order_that_no_model_changes():
 
 @pytest.mark.slow
 def test_grading_goes_on_while_the_model_is_refitted(monkeypatch):
-    desk = open_desk(UNGRADED, batch=15)
+    review = open_review(UNGRADED, batch=15)
     with pytest.raises(MolError, match="no model yet"):
-        desk.guess(Question(grader="ann", key=card(desk)["key"]))
-    with desk.store._joining:  # the refit cannot get at the data
-        asked = [say(desk) for _ in range(20)]
-        assert desk.new.planning.running
+        review.guess(CaseRequest(grader="ann", key=card(review)["key"]))
+    with review.data._joining:  # the refit cannot get at the data
+        asked = [say(review) for _ in range(20)]
+        assert review.new.planning.running
     assert len(set(asked)) == 20
-    assert eventually(lambda: desk.new.planning.result.model) is not None
-    guess = desk.guess(Question(grader="ann", key=(shown := card(desk))["key"]))
+    assert eventually(lambda: review.new.planning.result.model) is not None
+    guess = review.guess(CaseRequest(grader="ann", key=(shown := card(review))["key"]))
     assert guess["grade"] in SCALE
     assert guess["driver"] in [finding["key"] for finding in shown["findings"]]
     with pytest.raises(MolError, match="will score the model"):
-        desk.new.guess(int(desk.new.sides.test.argmax()))
+        review.new.guess(int(review.new.sides.test.argmax()))
 
     monkeypatch.setattr("molcore_flows._reviewing.queues.pick", lambda *_: 1 / 0)
-    asked += [say(desk) for _ in range(40)]
-    assert "division by zero" in eventually(lambda: desk.new.planning.error)
-    assert card(desk) is None
+    asked += [say(review) for _ in range(40)]
+    assert "division by zero" in eventually(lambda: review.new.planning.error)
+    assert card(review) is None
     assert grades() == TRUTH[:60].to_dict()
 
 
 def test_two_servers_never_hand_out_one_case_twice_until_its_holder_has_left(monkeypatch):
-    desks = {"ann": open_desk(UNGRADED[:9]), "bob": open_desk()}
-    held = name(card(desks["ann"]))
-    asked = [say(desks["bob"], grader="bob") for _ in range(8)]
+    reviews = {"ann": open_review(UNGRADED[:9]), "bob": open_review()}
+    held = name(card(reviews["ann"]))
+    asked = [say(reviews["bob"], grader="bob") for _ in range(8)]
     assert len({held, *asked}) == 9
-    assert card(desks["bob"], "bob") is None
+    assert card(reviews["bob"], "bob") is None
     with monkeypatch.context() as long_ago:
         long_ago.setattr("molcore_schemas._worksheets.log.HELD_SECONDS", -1)
-        assert name(card(desks["ann"], " ANN ")) == held
-    assert name(card(desks["bob"], "bob")) == held
-    assert card(desks["ann"]) is None
+        assert name(card(reviews["ann"], " ANN ")) == held
+    assert name(card(reviews["bob"], "bob")) == held
+    assert card(reviews["ann"]) is None
 
 
 @pytest.mark.slow
 def test_a_share_is_graded_twice_blindly_and_disagreements_wait_to_be_settled():
-    desk = open_desk(UNGRADED, overlap=0.3)
-    first, second = [say(desk, note="by ann") for _ in range(60)], []
-    assert "ann" not in str(card(desk, "bob"))
-    other = next(grade for grade in SCALE if grade != TRUTH[name(card(desk, "bob"))])
-    disputed = say(desk, other, "bob")
-    while card(desk, "bob"):
-        second.append(say(desk, grader="bob"))
+    review = open_review(UNGRADED, overlap=0.3)
+    first, second = [say(review, note="by ann") for _ in range(60)], []
+    assert "ann" not in str(card(review, "bob"))
+    other = next(grade for grade in SCALE if grade != TRUTH[name(card(review, "bob"))])
+    disputed = say(review, other, "bob")
+    while card(review, "bob"):
+        second.append(say(review, grader="bob"))
     assert 10 < len(second) < 26
-    assert card(desk, "cy") is None
-    progress = desk.progress(Seat(grader="bob"))
+    assert card(review, "cy") is None
+    progress = review.progress(GraderRequest(grader="bob"))
     agreement = progress["agreement"]
     assert (agreement["cases"], agreement["same"]) == (len(second) + 1, len(second))
     assert 0.7 < agreement["kappa"] < 1
     assert progress["queues"]["disputes"]["left"] == 1
     assert set(grades()) == set(first) - {disputed}
-    assert disputed in validated(load_spec("spec.yaml")).warnings[0]
+    assert disputed in load_dataset(load_spec("spec.yaml")).warnings[0]
 
-    assert say(desk, grader="bob", queue="disputes", verdict="cannot tell") == disputed
-    assert card(desk, "bob", "disputes") is None
-    assert name(card(desk, "ann", "disputes")) == disputed
-    card(desk, "ann", "new")  # which leaves the dispute to others
-    assert [said["grader"] for said in card(desk, "cy", "disputes")["said"][:2]] == ["ann", "bob"]
-    with pytest.raises(MolError, match="needs your word"):
-        say(desk, other, "cy", "disputes")
-    say(desk, other, "cy", "disputes", replace=True)
-    assert (grades()[disputed], card(desk, "cy", "disputes")) == (other, None)
-    assert not validated(load_spec("spec.yaml")).warnings
+    assert say(review, grader="bob", queue="disputes", verdict="cannot tell") == disputed
+    assert card(review, "bob", "disputes") is None
+    assert name(card(review, "ann", "disputes")) == disputed
+    assert [said["grader"] for said in card(review, "cy", "disputes")["said"][:2]] == ["ann", "bob"]
+    with pytest.raises(NeedsConfirmation, match=r"(Replace low with|Settle it as) \w+\?"):
+        say(review, other, "cy", "disputes")
+    say(review, other, "cy", "disputes", replace=True)
+    assert (grades()[disputed], card(review, "cy", "disputes")) == (other, None)
+    assert not load_dataset(load_spec("spec.yaml")).warnings
 
 
 def test_each_kind_of_answer_reaches_the_data_and_the_export_is_a_worksheet():
-    desk = open_desk(UNGRADED.dropna(subset=["a1", "b1"])[:6])
-    skipped, floor = say(desk, verdict="skip"), say(desk, "medium", verdict="at least")
-    unknown = say(desk, verdict="cannot tell", note="=1+1")
-    keys = [finding["key"] for finding in card(desk)["findings"]]
-    by_findings = say(desk, "medium", key=keys[0])
+    review = open_review(UNGRADED.dropna(subset=["a1", "b1"])[:6])
+    skipped, floor = say(review, verdict="skip"), say(review, "medium", verdict="at least")
+    unknown = say(review, verdict="cannot tell", note="=1+1")
+    keys = [finding["key"] for finding in card(review)["findings"]]
+    by_findings = say(review, "medium", key=keys[0])
     with pytest.raises(MolError, match="at least that"):
-        say(desk, "low")
-    assert say(desk, "low", key=keys[1]) == by_findings
-    undone = say(desk, "low", key=(key := card(desk)["key"]))
-    desk.answer(Reply(grader="ann", key=key, verdict="grade", grade="low"))  # as if sent again
-    assert name(desk.undo(Seat(grader="ann"))["card"]) == undone
-    assert say(desk, "high") == undone
-    last = say(desk)
-    assert (name(card(desk)), card(desk)["skipped"]) == (skipped, True)
+        say(review, "low")
+    assert say(review, "low", key=keys[1]) == by_findings
+    undone = say(review, "low", key=(key := card(review)["key"]))
+    review.answer(
+        AnswerRequest(grader="ann", key=key, verdict="grade", grade="low")
+    )  # as if sent again
+    assert name(undo(review)["card"]) == undone
+    assert say(review, "high") == undone
+    last = say(review)
+    assert (name(card(review)), card(review)["skipped"]) == (skipped, True)
     assert grades() == {by_findings: "medium", undone: "high", last: TRUTH[last]}
-    dataset = validated(load_spec("spec.yaml"))
+    dataset = load_dataset(load_spec("spec.yaml"))
     assert dataset.at_least[dataset.cases.ids.get_loc(floor)] == "medium"
 
     app(["review", "spec.yaml", "--export", "answers.csv"])
@@ -165,23 +181,153 @@ def test_each_kind_of_answer_reaches_the_data_and_the_export_is_a_worksheet():
     ]
     assert export.loc[2, ["id", "grader", "note"]].tolist() == [unknown, "ann", "'=1+1"]
     assert (pd.Timestamp.now("UTC") - pd.to_datetime(export["time"])).max().seconds < 600
-    Path("spec.yaml").write_text(Path("spec.yaml").read_text() + "worksheets: answers.csv")
-    assert load_dataset(load_spec("spec.yaml")).digest == dataset.digest
+    assert_the_export_is_a_worksheet(review)
+
+
+def assert_the_export_is_a_worksheet(review):
+    """Beside the answers, and in their place."""
+    spec, export = load_spec("spec.yaml"), review.data.exported()
+    export.to_csv("export.csv", index=False)
+    for path in (spec.path, None):
+        with_export = load_dataset(spec.replace(worksheets=["export.csv"], path=path))
+        assert with_export.digest == load_dataset(spec).digest
+    return export
+
+
+BOTH_VIEWS = UNGRADED.dropna(subset=["a1", "b1"])
+
+
+def say_of_findings(review, grader, *given):
+    keys = [finding["key"] for finding in card(review, grader)["findings"]]
+    for key, grade in zip(keys, given, strict=True):
+        case = say(review, grade, grader, key=key)
+    return case
+
+
+def test_agreement_counts_findings_and_a_lesser_finding_does_not_cost_the_case():
+    review = open_review(BOTH_VIEWS[:3], overlap=1)
+    same, lesser, other = (say_of_findings(review, "ann", "medium", "low") for _ in range(3))
+    second = {same: ("medium", "low"), lesser: ("medium", "medium"), other: ("low", "low")}
+    while shown := card(review, "bob"):
+        say_of_findings(review, "bob", *second[name(shown)])
+    agreement = review.progress(GraderRequest(grader="cy"))["agreement"]
+    assert (agreement["same"], agreement["cases"]) == (2, 3)
+    assert grades() == {same: "medium", lesser: "medium"}
+    known = load_dataset(load_spec("spec.yaml")).cases.finding_grades
+    assert (known("a").count(), known("b").count()) == (2, 1)
+    assert_the_export_is_a_worksheet(review)
+
+    card(review, "cy", "disputes")
+    found = mol("review", "spec.yaml", "--status")
+    assert [(g["grader"], g["graded"]) for g in found["graders"]] == [("ann", 3), ("bob", 3)]
+    assert found["pairs"] == [{"graders": ["ann", "bob"], **agreement}]
+    assert [(row["case"], row["status"][:6]) for row in found["disagreements"]] == [
+        *((other, "waitin"), (lesser, "agreed"))
+    ]
+    assert found["disagreements"][0]["answers"][0] == "ann, a: medium"
+    assert [(hold["grader"], hold["case"]) for hold in found["holds"]] == [("cy", other)]
+
+
+def test_after_a_correction_a_second_opinion_and_a_settlement_one_answer_is_used():
+    review = open_review(UNGRADED[:1], overlap=1)
+    key, case = card(review)["key"], say(review, "low")
+    correction = {"key": key, "verdict": "grade", "grade": "high", "recorded": "low"}
+    review.answer(AnswerRequest(grader="cy", queue="audit", replace=True, **correction))
+    assert grades() == {case: "high"}
+    say(review, "medium", "bob")
+    assert (grades(), set(review.data.exported()["status"])) == ({}, {"disputed"})
+    say(review, "medium", "cy", "disputes", replace=True)
+    assert grades() == {case: "medium"}
+    export = assert_the_export_is_a_worksheet(review)
+    assert export["status"].tolist() == ["superseded"] * 3 + ["used"]
+    assert overview(review.data)["disagreements"][0]["status"] == "settled as medium by cy"
+
+
+def test_the_grader_is_asked_before_an_answer_is_replaced_or_left_unused():
+    table = UNGRADED[:2].assign(floor="medium")
+    project(table, "at_least: floor")
+    review = open_review()
+    with pytest.raises(NeedsConfirmation, match="low contradicts what is on record"):
+        say(review, "low")
+    assert not review.data.log.every()
+    first = {"grader": "ann", "key": card(review)["key"], "verdict": "grade"}
+    case = say(review, "high")
+    with pytest.raises(NeedsConfirmation, match=r"already answered this case \(high\)"):
+        review.answer(AnswerRequest(**first, grade="medium"))
+    assert not review.answer(AnswerRequest(**first, grade="medium", replace=True))["unused"]
+    assert grades() == {case: "medium"}
+    assert review.answer(AnswerRequest(**first, grade="low", replace=True))["unused"]
+
+
+def test_an_audit_that_lacked_grades_runs_once_there_are_some():
+    review = open_review(UNGRADED)
+    assert card(review, queue="audit") is None
+    assert "two grades or more" in eventually(lambda: review.audit.auditing.error)
+    for _ in range(30):
+        say(review)
+    card(review, queue="audit")
+    eventually(lambda: not review.audit.auditing.running)
+    assert review.audit.auditing.result is not None
+
+
+@pytest.mark.parametrize(("seed", "overlap"), [(0, 0), (1, 0.5), (2, 1)])
+def test_two_graders_who_undo_skip_reload_and_lose_replies(seed, overlap):
+    """A random walk. After each step, the file must hold what the graders believe that it does."""
+    rng, review = random.Random(seed), open_review(BOTH_VIEWS[:4], overlap=overlap)
+    pages = {who: review.next(GraderRequest(grader=who)) for who in ("ann", "bob")}
+    believed = {who: [] for who in pages}
+    for step in range(70):
+        who, page = rng.choice(list(pages.items()))
+        shown = page["card"]
+        move = rng.choice(["grade", "finding", "finding", "skip", "undo", "earlier", "reload"])
+        if step == 35:
+            review = open_review(overlap=overlap)
+        if move in ("undo", "earlier") and page["history"]:
+            answer = page["history"][0] if move == "undo" else rng.choice(page["history"])
+            send, request = review.undo, UndoRequest(grader=who, answer=answer["id"])
+            believed[who] = [said for said in believed[who] if said[0] != answer["id"]]
+        elif move in ("grade", "finding", "skip") and shown:
+            said = {"verdict": "skip"} if move == "skip" else {"verdict": "grade", "grade": "high"}
+            key = shown["key"]
+            if move == "finding":
+                key, said["grade"] = rng.choice(shown["findings"])["key"], rng.choice(SCALE)
+            request = AnswerRequest(grader=who, key=key, as_of=page["as_of"], **said)
+            send = review.answer
+            believed[who].append((len(review.data.log.every()) + 1, key, request.grade))
+        else:
+            send, request = review.next, GraderRequest(grader=who)
+        for _ in range(rng.choice([1, 1, 2])):  # the first of two replies is lost
+            pages[who] = send(request)
+
+        stored = [answer for answer in review.data.log.every() if not answer.undone]
+        done = {(a.grader, a.case_key) for a in standing(stored) if a.finishes and a.grade}
+        for grader, own in pages.items():
+            assert [(a.id, a.key, a.grade) for a in stored if a.grader == grader] == believed[
+                grader
+            ]
+            assert not own["card"] or (grader, own["card"]["key"]) not in done
+        if not overlap:
+            on_screens = [own["card"]["key"] for own in pages.values() if own["card"]]
+            taken = [*on_screens, *(key for _, key in done)]
+            assert len(set(taken)) == len(taken), "a case is with two graders"
+            assert pages[who]["card"] or len(taken) == 4, "a free case is not handed out"
+        if pages[who]["card"]:
+            assert not all(finding["answer"] for finding in pages[who]["card"]["findings"])
 
 
 def test_an_answer_never_overrides_a_later_record_nor_outlives_its_case_in_silence():
-    desk = open_desk(UNGRADED)
-    recorded, gone = say(desk, "low"), say(desk)
+    review = open_review(UNGRADED)
+    recorded, gone = say(review, "low"), say(review)
     table = UNGRADED.assign(grade=np.where(UNGRADED["id"] == recorded, "high", None))
     project(table[table["id"] != gone])
-    disputed, stray = validated(load_spec("spec.yaml")).warnings
+    disputed, stray = load_dataset(load_spec("spec.yaml")).warnings
     assert (recorded in disputed, gone in stray, grades()) == (True, True, {recorded: "high"})
-    assert card(open_desk(), queue="disputes")["recorded"] == "high"
+    assert card(open_review(), queue="disputes")["recorded"] == "high"
 
 
 def test_a_damaged_file_of_answers_stops_training():
-    say(open_desk(UNGRADED))
-    answers_file("wide").write_bytes(b"not a database, " * 20)
+    say(open_review(UNGRADED))
+    ANSWERS.write_bytes(b"not a database, " * 20)
     with pytest.raises(MolError, match="Cannot use the experts' answers"):
         grades()
 
@@ -225,17 +371,20 @@ def test_the_audit_needs_grades():
 @pytest.mark.slow
 def test_a_correction_in_the_page_needs_the_graders_word_and_can_be_undone():
     table, wrong = with_wrong_grades()
-    desk = open_desk(table)
-    shown = eventually(lambda: card(desk, queue="audit"))
+    review = open_review(table)
+    shown = eventually(lambda: card(review, queue="audit"))
     assert (name(shown) in set(wrong), shown["recorded"]) == (True, "low")
-    assert not desk.new.sides.test[desk.suspects.auditing.result.index].any()
-    assert desk.guess(Question(grader="ann", queue="audit", key=shown["key"]))["grade"] == "high"
-    with pytest.raises(MolError, match="needs your word"):
-        say(desk, queue="audit")
-    case = say(desk, queue="audit", replace=True)
+    assert not review.new.sides.test[review.audit.auditing.result.index].any()
+    assert (
+        review.guess(CaseRequest(grader="ann", queue="audit", key=shown["key"]))["grade"] == "high"
+    )
+    with pytest.raises(NeedsConfirmation, match=r"(Replace low with|Settle it as) \w+\?"):
+        say(review, queue="audit")
+    case = say(review, queue="audit", replace=True)
+    assert review.data.exported()["saw_guess"].tolist() == [True]
     assert grades()[case] == "high"
-    assert f"{case}: low to high (ann, 20" in validated(load_spec("spec.yaml")).warnings[0]
-    assert desk.undo(Seat(grader="ann"))["queue"] == "audit"
+    assert f"{case}: low to high (ann, 20" in load_dataset(load_spec("spec.yaml")).warnings[0]
+    assert undo(review)["queue"] == "audit"
     assert grades()[case] == "low"
 
 
@@ -255,15 +404,15 @@ def test_a_correction_in_the_page_needs_the_graders_word_and_can_be_undone():
     ],
 )
 def test_only_sound_requests_from_the_page_itself_are_stored(headers, body, status):
-    desk = open_desk(UNGRADED[:3])
-    client = TestClient(application(desk), "http://127.0.0.1:5002")
-    reply = {"grader": "ann", "key": card(desk)["key"], "verdict": "grade", "grade": "low"} | body
+    review = open_review(UNGRADED[:3])
+    client = TestClient(application(review), "http://127.0.0.1:5002")
+    reply = {"grader": "ann", "key": card(review)["key"], "verdict": "grade", "grade": "low"} | body
     assert client.post("/api/answer", json=reply, headers=headers).status_code == status
-    assert len(desk.store.log.every()) == (status == 200)
+    assert len(review.data.log.every()) == (status == 200)
 
 
 def test_with_a_token_nothing_is_shown_until_it_is_given():
-    client = TestClient(application(open_desk(UNGRADED[:3]), "secret"), "http://desk.test:5002")
+    client = TestClient(application(open_review(UNGRADED[:3]), "secret"), "http://desk.test:5002")
     assert {client.get(path).status_code for path in ("/", "/answers.csv", "/?token=é")} == {403}
     assert "Who is grading?" in client.get("/?token=secret").text
     assert client.get("/answers.csv").text.startswith("\ufeffid,view,")

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import jsonschema
@@ -15,6 +15,7 @@ from molcore import MolError
 from molcore_flows import load_model
 from molcore_flows._cli import app
 from molcore_flows._models.bundle import Bundle
+from molcore_flows._runtime.access import token_in
 from molcore_flows._serving import batching, following, running
 from molcore_flows._serving.app import Service
 from molcore_flows._serving.following import Follower
@@ -56,22 +57,22 @@ def test_a_token_guards_all_but_the_probes(monkeypatch):
     assert 'mol_requests_total{status="401"} 5.0' in server.get("/metrics").text
     monkeypatch.setenv("MOL_SERVE_TOKEN", " ")
     with pytest.raises(MolError, match="MOL_SERVE_TOKEN is empty"):
-        running.token()
+        token_in(running.TOKEN)
 
 
 @pytest.mark.parametrize(
-    ("host", "token", "warned"),
+    ("host", "token", "refused"),
     [("0.0.0.0", None, True), ("0.0.0.0", "set", False), ("localhost", None, False)],
 )
-def test_listening_beyond_loopback_with_no_token_is_warned_of(
-    host, token, warned, monkeypatch, capsys
-):
-    monkeypatch.setattr(running, "run", lambda *_: None)  # so that nothing listens there
-    monkeypatch.setattr("molcore_flows._runtime.servers.free_port", lambda port, host: port)
+def test_listening_beyond_loopback_needs_a_token(host, token, refused, monkeypatch):
+    started = []
+    monkeypatch.setattr(running, "run", lambda *_: started.append(1))  # nothing listens there
+    monkeypatch.setattr("molcore_flows._cli.services.free_port", lambda port, host: port)
     monkeypatch.setattr("os.environ", {"MOL_SERVE_TOKEN": token} if token else {})
     folder = str(ROOT / "tests" / "format-1" / "joint")
-    app(["serve", "--model", folder, "--host", host], exit_on_error=False)
-    assert ("WARNING: no authentication" in capsys.readouterr().err) == warned
+    with pytest.raises(MolError, match="MOL_SERVE_TOKEN") if refused else nullcontext():
+        app(["serve", "--model", folder, "--host", host], exit_on_error=False)
+    assert bool(started) != refused
 
 
 def test_metrics_count_requests_grades_and_warnings():

@@ -11,7 +11,9 @@ import pytest
 
 from molcore_flows._models.recovery import mend
 from molcore_flows._models.registry import ModelRegistry
-from molcore_flows._runtime.servers import Server, announced, free_port
+from molcore_flows._runtime.addresses import free_port
+from molcore_flows._runtime.announcements import announced
+from molcore_flows._runtime.processes import Server
 from molcore_flows._runtime.tracking import Tracker
 from operating import SEVERE_CASE, address, fetch, post, webhook
 from support import (
@@ -42,13 +44,12 @@ def test_a_schedule_fires_against_a_real_mlflow_server_and_leaves_nothing(
     spec = project(wide_table(200))
     # Another address of loopback, which MLflow refuses unless it is told of it.
     with running("ui", "--host", "127.0.0.2", "--mlflow-port", free_port()) as ui:
-        url = read_until(ui.stdout, "MLflow").split()[1]
+        url = read_until(ui.stdout, "MLflow").split()[1].partition("/#")[0]
         assert Tracker().uri == url, "other commands reuse the server"
         monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
         monkeypatch.setenv("MOL_HOME", "elsewhere")
-        # The sixth field of the cron expression counts seconds.
         with running(
-            "schedule", spec, "--cron", "* * * * * */20", "--port", free_port(), **NO_PREFECT
+            "schedule", spec, "--cron", "* * * * *", "--port", free_port(), **NO_PREFECT
         ) as schedule:
             read_until(schedule.stdout, "Retraining wide")
             assert announced("prefect") != prefect_server

@@ -17,7 +17,7 @@ import pytest
 import sqlalchemy
 
 from molcore import MolError
-from molcore_flows._runtime.servers import free_port
+from molcore_flows._runtime.addresses import free_port
 from molcore_schemas import DataError, Spec, load_dataset, load_spec
 from molcore_schemas._drafting.sniffing import sniff
 from molcore_schemas.internal import DatabaseDown

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from molcore_flows._runtime.links import collected_links
-from molcore_flows._runtime.servers import prefect_coming_up
+from molcore_flows._runtime.prefect_server import prefect_coming_up
 
 SpecFile = Annotated[Path, Parameter(help="The YAML file that says what the data means.")]
 DataDir = Annotated[

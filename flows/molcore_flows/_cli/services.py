@@ -11,9 +11,17 @@ from cyclopts.validators import Number
 
 from molcore_flows._cli.console import show, tell
 from molcore_flows._cli.options import DataDir, Model, OptionalOutput, SpecFile, absolute
-from molcore_flows._runtime import servers
-from molcore_flows._runtime.servers import LOOPBACK, MLFLOW_PORT, PREFECT_PORT
-from molcore_flows._runtime.settings import home, without_password
+from molcore_flows._runtime.addresses import (
+    LOOPBACK,
+    PREFECT_PORT,
+    Unavailable,
+    address,
+    free_port,
+    is_loopback,
+)
+from molcore_flows._runtime.announcements import announcing
+from molcore_flows._runtime.prefect_server import start_prefect, use_running_prefect
+from molcore_flows._runtime.settings import home
 
 Host = Annotated[str, Parameter(help="The address to listen on. Default: this machine only.")]
 
@@ -23,6 +31,8 @@ def ui(
 ) -> None:
     """Show runs and models in MLflow, and flows in Prefect. Other commands reuse these servers.
 
+    Beyond loopback, the pages need a token: MOL_UI_TOKEN, or else a new one that is printed.
+
     Parameters
     ----------
     mlflow_port
@@ -30,38 +40,23 @@ def ui(
     prefect_port
         Default: 4200, or any free port if that is taken.
     """
-    from molcore_flows._runtime.store import configured_store
-    from molcore_flows._runtime.tracking import Tracker, local_store
+    from molcore_flows._serving.dashboards import running_dashboards
 
-    _warn_if_open(host, "read, change and delete runs and models, and start flows")
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
-        own = {}
-        mlflow = configured_store() or servers.announced("mlflow")
-        if not (mlflow or "").startswith("http"):
-            port = servers.free_port(mlflow_port or MLFLOW_PORT, host, or_any=mlflow_port is None)
-            server = servers.start_mlflow(host, port, mlflow or local_store())
-            own["mlflow" if mlflow is None else "mlflow-configured"], mlflow = server, server.url
-        if not servers.use_running_prefect():
-            port = servers.free_port(
-                prefect_port or PREFECT_PORT, host, or_any=prefect_port is None
+    with suppress(KeyboardInterrupt), running_dashboards(host, mlflow_port, prefect_port) as found:
+        links, servers = found
+        width = max(map(len, links))
+        show(*(f"{name:<{width}}  {url}" for name, url in links.items()))
+        if servers and not is_loopback(host):
+            tell(
+                "Warning: whoever has these addresses can change runs and models, and start "
+                "flows. The traffic is not encrypted."
             )
-            own["prefect"] = servers.start_prefect(host, port)
-        for name, server in own.items():
-            server.wait_until_ready()
-            stack.enter_context(servers.announcing(name, server.url))
-        prefect = os.environ.get("PREFECT_UI_URL") or os.environ["PREFECT_API_URL"]
-        prefect = prefect.removesuffix("/api")
-        show(f"MLflow   {without_password(mlflow or '')}", f"Prefect  {without_password(prefect)}")
-        show(*(f"Runs of {name}: {url}" for name, url in Tracker().latest_experiments().items()))
-        if own:
+        if servers:
             print("Press Ctrl-C to stop.", flush=True)
-        while own:
+        while servers:
             time.sleep(1)
-            for server in own.values():
-                if not server.running:
-                    raise servers.Unavailable(
-                        f"The {server.name} server stopped. Its log is {server.log}."
-                    )
+            for server in (each for each in servers if not each.running):
+                raise Unavailable(f"The {server.name} server stopped. Its log is {server.log}.")
 
 
 def schedule(
@@ -94,6 +89,7 @@ def schedule(
         For Prefect's server, if none is configured. Default: 4200, or any free port.
     """
     from molcore import MolError
+    from molcore_flows._runtime.cron import check_schedule
     from molcore_flows._runtime.store import configured_store
     from molcore_schemas import load_spec
 
@@ -103,6 +99,8 @@ def schedule(
         )
     if (output or data) and not predict_cron:
         raise MolError("--output and --data are for grading new cases. Add --predict-cron.")
+    for expression in filter(None, (cron, predict_cron)):
+        check_schedule(expression, timezone)
     parsed = load_spec(spec, data_dir)
     if parsed.notify and not os.environ.get(parsed.notify.url_env):
         tell(f"Warning: {parsed.notify.url_env} is not set, so nobody will be told of the runs.")
@@ -111,11 +109,9 @@ def schedule(
         if uri := configured_store(variable):
             os.environ[variable] = uri
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        if not servers.use_running_prefect():
-            server = servers.start_prefect(
-                LOOPBACK, servers.free_port(port or PREFECT_PORT, or_any=port is None)
-            )
-            stack.enter_context(servers.announcing("prefect", server.url))
+        if not use_running_prefect():
+            server = start_prefect(LOOPBACK, free_port(port or PREFECT_PORT, or_any=port is None))
+            stack.enter_context(announcing("prefect", server.url))
         from molcore_flows._scheduling import serve_schedules
 
         shared = absolute({"spec": spec, "data_dir": data_dir})
@@ -142,7 +138,7 @@ def serve(
 ) -> None:
     """Answer requests for grades over HTTP, with whichever version is the champion.
 
-    If MOL_SERVE_TOKEN is set, requests must carry it as a bearer token.
+    If MOL_SERVE_TOKEN is set, requests must carry it as a bearer token. Beyond loopback it must be.
 
     Parameters
     ----------
@@ -158,24 +154,23 @@ def serve(
     from molcore import MolError
     from molcore_flows._models.loaded import model_name
     from molcore_flows._models.registry import CHAMPION, resolve_uri
+    from molcore_flows._runtime.access import token_in
     from molcore_flows._serving import running
     from molcore_flows._serving.following import Follower
 
     if spec is None and model is None:
         raise MolError("Name a spec, or give --model.")
-    token, name = running.token(), spec and model_name(spec)
+    if token_in(running.TOKEN) is None and not is_loopback(host):
+        raise MolError(
+            f"Anyone who can reach {host} could ask for grades. Set {running.TOKEN} to a long, "
+            "random text, and send it with each request as a bearer token.",
+            code="token-needed",
+        )
+    name = spec and model_name(spec)
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "15")  # a hung registry is soon noticed
     uri, tracker = resolve_uri(model, name)
     follower = Follower(uri if model else f"models:/{name}@{CHAMPION}", tracker)
-    port = servers.free_port(port, host)
-    if token is None:
-        _warn_if_open(host, f"ask for grades. Set {running.TOKEN} to require a token")
-    url = f"{servers.address(host, port)}/invocations"
+    port = free_port(port, host)
+    url = f"{address(host, port)}/invocations"
     print(f"Serving {follower.model.uri} at {url}. Press Ctrl-C to stop.", flush=True)
     running.run(follower, host, port, workers, drain)
-
-
-def _warn_if_open(host: str, harm: str) -> None:
-    if not servers.is_loopback(host):
-        warning = f"WARNING: no authentication. Anyone who can reach {host} can {harm}."
-        tell("\n".join(["!" * 80, warning, "!" * 80]))

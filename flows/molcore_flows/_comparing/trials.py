@@ -16,7 +16,6 @@ from molcore.datasets import make_synthetic
 from molcore.internal import all_scores, collected_warnings, group_split
 from molcore_flows._fitting.fitting import fit, training_sample, tune
 from molcore_flows._fitting.recipe import Recipe
-from molcore_flows._reviewing.store import answers_file
 from molcore_plugins import load_registry
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import ModelSpec, load_records
@@ -62,7 +61,7 @@ class SpecSource:
 @lru_cache(maxsize=2)
 def _dataset(spec_json: str, digest: str) -> Dataset:
     spec = Spec.model_validate_json(spec_json)
-    dataset = load_records(spec, answers_file(spec.name))
+    dataset = load_records(spec)
     if dataset.digest != digest:
         raise MolError("The data changed while the flow was running. Run it again.")
     return dataset

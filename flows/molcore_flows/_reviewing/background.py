@@ -14,7 +14,7 @@ logger = logging.getLogger("molcore")
 Result = TypeVar("Result")
 
 
-class Job(Generic[Result]):
+class BackgroundJob(Generic[Result]):
     """Runs `work` in a thread, one run at a time, and keeps the result of the last good run.
 
     The thread is a daemon, unlike an executor's, so that Ctrl-C does not wait for a fit to end.

@@ -7,19 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from molcore.columns import TYPES
 from molcore.internal import UNKNOWN, describe
-from molcore_flows._reviewing.ledger import Ledger
-from molcore_flows._reviewing.store import Store
-from molcore_schemas.internal import Answer, Queue, Verdict
+from molcore_flows._reviewing.data import ReviewData
+from molcore_flows._reviewing.snapshot import Snapshot
+from molcore_schemas.internal import Answer, AnswerKind, Queue
 
 
-def card(store: Store, ledger: Ledger, case: int, grader: str, queue: Queue) -> dict[str, Any]:
+def card(
+    data: ReviewData, snapshot: Snapshot, case: int, grader: str, queue: Queue
+) -> dict[str, Any]:
     """What the grader may see of a case. Of a new one, that is nobody else's answer."""
-    one, scale = store.unanswered[np.array([case])], store.spec.scale
-    answers = ledger.by_case.get(case, [])
-    own = [answer for answer in answers if (answer.grader, answer.queue) == (grader, queue)]
-    given = {a.key: a.grade for a in own if ledger.rank(a) is not None}
-    places = {place: key for key, place in store.matcher.findings(case).items()}
+    one, scale, names = data.recorded[np.array([case])], data.scale, data.finding_names(case)
+    answers, own = snapshot.by_case.get(case, []), snapshot.own(case, grader, queue)
+    given = {answer.key: answer.grade for answer in own if answer.grade in scale}
+    places = {place: key for key, place in data.matcher.findings(case).items()}
     findings = []
     for view in one.cases.views:
         table, recorded = one.cases.findings(view), one.cases.finding_grades(view)
@@ -29,7 +31,7 @@ def card(store: Store, ledger: Ledger, case: int, grader: str, queue: Queue) -> 
             findings.append(
                 {
                     "key": key,
-                    "name": view if len(table) == 1 else f"{view} {at + 1}",
+                    "name": names[key],
                     "place": f"{origin['file']}, line {origin['line']}",
                     "fields": [
                         _field(str(column), one.kinds[column], values.iloc[at], shown, key, number)
@@ -39,20 +41,19 @@ def card(store: Store, ledger: Ledger, case: int, grader: str, queue: Queue) -> 
                     "answer": given.get(key, ""),
                 }
             )
-    about = _take_out_shared(findings, store.spec.shared)
+    about = _take_out_shared(findings, data.spec.shared)
     low, high = (int(bound[0]) for bound in one.bounds)
-    rank = UNKNOWN if queue == Queue.NEW else store.answered(ledger.every).dataset.ranks[case]
-    names = {str(finding["key"]): str(finding["name"]) for finding in findings}
+    rank = UNKNOWN if queue == Queue.NEW else data.answered(snapshot.every).dataset.ranks[case]
     return {
-        "key": store.matcher.key(case),
+        "key": data.matcher.key(case),
         "ids": [[str(name), str(value)] for name, value in one.id_table().iloc[0].items()],
         "about": about,
         "findings": findings,
         "recorded": "" if rank == UNKNOWN else str(scale[rank]),
         "at_least": str(scale[low]) if 0 < low < high else "",
         "at_most": str(scale[high]) if low < high < len(scale) - 1 else "",
-        "skipped": any(answer.verdict == Verdict.SKIP for answer in own),
-        "said": [_said(answer, names) for answer in (own if queue == Queue.NEW else answers)],
+        "skipped": any(answer.verdict == AnswerKind.SKIP for answer in own),
+        "said": [summary(data, answer) for answer in (own if queue == Queue.NEW else answers)],
     }
 
 
@@ -61,13 +62,16 @@ def _field(
 ) -> dict[str, Any]:
     """`text` is None for an empty value. A picture is asked for by its place, never its path."""
     empty = not isinstance(value, tuple) and pd.isna(value)
-    field: dict[str, Any] = {"name": name, "type": kind, "text": None if empty else shown.get(name)}
-    if kind == "number" and not empty:
+    display = TYPES[kind].display
+    field: dict[str, Any] = {"name": name, "display": display, "text": shown.get(name)}
+    if empty:
+        return field
+    if isinstance(value, float) and field["text"] == f"{value:.6g}":
         field["text"] = f"{value:.15g}"  # there is room for every digit
-    if kind == "image" and not empty:
+    if display == "picture":
         field["picture"] = f"pictures/{key}/{number}"
-    if kind == "tags" and not empty:
-        field["tags"] = list(value)
+    if display == "list":
+        field["parts"] = TYPES[kind].parts(value)
     return field
 
 
@@ -83,6 +87,11 @@ def _take_out_shared(findings: list[dict[str, Any]], shared: list[str]) -> list[
     return about
 
 
-def _said(answer: Answer, names: dict[str, str]) -> dict[str, Any]:
-    said = {name: getattr(answer, name) for name in ("grader", "time", "verdict", "grade", "note")}
-    return said | {"finding": names.get(answer.key, answer.view)}
+def summary(data: ReviewData, answer: Answer) -> dict[str, Any]:
+    """An answer as the page lists it."""
+    case = data.matcher.position(answer.key) if answer.view else None
+    names = {} if case is None else data.finding_names(case)
+    kept = ("id", "grader", "time", "verdict", "grade", "note", "key", "case_key", "case_name")
+    return {name: getattr(answer, name) for name in kept} | {
+        "finding": names.get(answer.key, answer.view)
+    }

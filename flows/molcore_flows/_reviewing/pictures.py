@@ -1,48 +1,45 @@
-"""The pictures that the data names, in a form that a browser shows."""
+"""The pictures that the data names, as the model sees them and in a form that a browser shows."""
 
 from __future__ import annotations
 
 import io
-from pathlib import Path
+from contextlib import suppress
+from functools import cache
+from typing import Any
 
-import numpy as np
-from PIL import Image, ImageOps
+from molcore import MolError
+from molcore.columns import TYPES
+from molcore.internal import common_levels, open_picture
+from molcore_flows._reviewing.data import ReviewData
 
-from molcore_flows._reviewing.store import Store
+LEVELS_FROM = 50
+"""The pictures of a column that set its scale of greys, if they have more than 8 bits."""
 
-SHOWN_AS_THEY_ARE = ("JPEG", "PNG", "GIF", "WEBP")
 
+class Pictures:
+    """Only cells of picture columns are served, whatever a request or a table names."""
 
-def picture(store: Store, key: str, column: int) -> tuple[bytes, str] | None:
-    """The picture in a column of the finding with this key, and its media type.
+    def __init__(self, data: ReviewData) -> None:
+        self._data, self._levels = data, cache(self._common_levels)
 
-    None if there is no such cell, or if its file cannot be read as a picture. So no other file
-    is ever served, whatever a request or a table names.
-    """
-    case = store.matcher.position(key)
-    if case is None or key not in (findings := store.matcher.findings(case)):
+    def png(self, key: str, column: int) -> bytes | None:
+        """The picture in a column of the finding with this key. None if there is none to show."""
+        matcher, dataset = self._data.matcher, self._data.unanswered
+        if (case := matcher.position(key)) is None or key not in matcher.findings(case):
+            return None
+        view, at = matcher.findings(case)[key]
+        table = dataset.cases[[case]].findings(view)
+        if column >= table.shape[1] or table.iloc[:, column].isna().iloc[at]:
+            return None
+        if TYPES[dataset.kinds[table.columns[column]]].display == "picture":
+            with suppress(MolError):
+                picture = open_picture(table.iloc[at, column], self._levels(view, column))
+                picture.save(file := io.BytesIO(), "PNG", compress_level=1)
+                return file.getvalue()
         return None
-    view, at = findings[key]
-    table = store.unanswered.cases[[case]].findings(view)
-    if column >= table.shape[1] or store.unanswered.kinds[table.columns[column]] != "image":
-        return None
-    if not isinstance(path := table.iloc[at, column], str):
-        return None
-    try:
-        return _for_browsers(Path(path).read_bytes())
-    except (OSError, ValueError, Image.DecompressionBombError):
-        return None
 
-
-def _for_browsers(content: bytes) -> tuple[bytes, str]:
-    with Image.open(io.BytesIO(content)) as image:
-        deep = image.mode.startswith(("I", "F"))
-        if image.format in SHOWN_AS_THEY_ARE and not deep:
-            return content, Image.MIME[image.format]
-        shown = ImageOps.exif_transpose(image)
-        if deep:  # a scan of 12 bits in 16 would look black
-            levels = np.nan_to_num(np.asarray(shown, dtype=float))
-            levels = (levels - levels.min()) * 255 / (np.ptp(levels) or 1)
-            shown = Image.fromarray(levels.round().astype(np.uint8))
-        shown.convert("RGBA").save(converted := io.BytesIO(), "PNG")
-    return converted.getvalue(), "image/png"
+    def _common_levels(self, view: str, column: int) -> Any:
+        cells = self._data.unanswered.cases.findings(view).iloc[:, column].dropna()
+        with suppress(MolError):  # one file that has gone since must not hide the others
+            return common_levels(cells.iloc[:: len(cells) // LEVELS_FROM + 1])
+        return None

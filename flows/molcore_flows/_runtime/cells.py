@@ -16,9 +16,10 @@ from prefect.task_runners import ProcessPoolTaskRunner
 from threadpoolctl import threadpool_limits
 
 from molcore import MolError
+from molcore_flows._runtime.addresses import LOOPBACK
 from molcore_flows._runtime.files import write_text
+from molcore_flows._runtime.processes import end_with_parent
 from molcore_flows._runtime.progress import Counter, say
-from molcore_flows._runtime.servers import LOOPBACK, end_with_parent
 from molcore_flows._runtime.settings import state_path
 
 Result = dict[str, Any]

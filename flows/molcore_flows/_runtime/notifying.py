@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import html
+import logging
 import os
+import re
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +21,8 @@ from molcore_flows._runtime.settings import without_password
 ANNOUNCED = ("train", "retrain", "predict")
 LONGEST_MESSAGE = 600
 TIMEOUT_SECONDS = 10
+_FOLDERS = re.compile(r"(?<![^\s'\"(])/(?:[^/\s]+/)+")
+"""All of a local path but the file's name."""
 
 
 def announced_flow(name: str) -> Callable[[Callable[..., Any]], Any]:
@@ -37,7 +42,8 @@ def failure_told(flow: str, spec: str | Path | None) -> Iterator[None]:
         yield
     except Exception as error:
         if flow in ANNOUNCED and spec:
-            _notify_of(spec, "failed", f"{flow} could not start. {error}")
+            cause = getattr(error, "shareable", type(error).__name__)
+            _notify_of(spec, "failed", f"{flow} could not start. {cause}")
         raise
 
 
@@ -70,7 +76,7 @@ def _notify_of(path: str | Path, event: str, message: str, **facts: Any) -> None
         settings = NotifySpec.model_validate(spec["notify"])
     except (OSError, ValueError, KeyError, TypeError, RecursionError, yaml.YAMLError):
         return
-    notify(settings, str(spec.get("name", path)), event, message, **facts)
+    notify(settings, str(spec.get("name", Path(path).name)), event, message, **facts)
 
 
 def notify(settings: Any, model: str, event: str, message: str, **facts: Any) -> None:
@@ -80,7 +86,8 @@ def notify(settings: Any, model: str, event: str, message: str, **facts: Any) ->
     if not (url := os.environ.get(settings.url_env, "").strip()):
         say(f"Warning: {settings.url_env} is not set, so nobody was told ({event}).")
         return
-    message = " ".join(without_password(message.replace(url, "...")).split())
+    message = _FOLDERS.sub("", without_password(message.replace(url, "...")))
+    message = " ".join(message.split())
     if len(message) > LONGEST_MESSAGE:
         message = message[: LONGEST_MESSAGE - 3] + "..."
     # Chat services show `text`, and would take <...> in a user's data for a link or a mention.
@@ -93,16 +100,17 @@ def notify(settings: Any, model: str, event: str, message: str, **facts: Any) ->
 
 
 def _post(url: str, body: dict[str, Any]) -> None:
-    from prefect.blocks.notifications import CustomWebhookNotificationBlock
+    import httpx
 
-    # The block fills in {{templates}}. Given as its secrets, users' words are not read as such.
-    webhook = CustomWebhookNotificationBlock(
-        name="notify",
-        url="{{url}}",
-        json_data={key: "{{" + key + "}}" for key in body},
-        secrets={"url": url, **body},  # type: ignore[arg-type]
-        headers=None,
-        cookies=None,
-        timeout=TIMEOUT_SECONDS,
-    )
-    webhook.notify("", _sync=True)  # type: ignore[call-arg]
+    def keeps_the_secret(record: logging.LogRecord) -> bool:
+        return record.thread != thread  # httpx logs each request's whole address
+
+    thread, log = threading.get_ident(), logging.getLogger("httpx")
+    log.addFilter(keeps_the_secret)
+    try:
+        reply = httpx.post(url, json=body, timeout=TIMEOUT_SECONDS)
+        if reply.status_code == 400:  # as Google Chat answers to a field that it does not know
+            reply = httpx.post(url, json={"text": body["text"]}, timeout=TIMEOUT_SECONDS)
+        reply.raise_for_status()
+    finally:
+        log.removeFilter(keeps_the_secret)

@@ -1,1 +1,1 @@
-"""The HTTP server of `mol serve`."""
+"""The HTTP servers of `mol serve` and `mol ui`."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import hmac
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -17,6 +16,7 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from molcore import Cases, MolError
+from molcore_flows._runtime.access import has_bearer
 from molcore_flows._runtime.progress import logger
 from molcore_flows._serving.batching import Batcher
 from molcore_flows._serving.bodies import CSV, JSON, parsed
@@ -97,11 +97,7 @@ class Service:
         return guarded
 
     def _has_token(self, request: Request) -> bool:
-        if self._token is None:
-            return True
-        scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        matches = hmac.compare_digest(given.strip().encode("latin-1"), self._token.encode())
-        return scheme.lower() == "bearer" and matches
+        return self._token is None or has_bearer(request, self._token)
 
     async def _grade(self, request: Request) -> Response:
         content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()

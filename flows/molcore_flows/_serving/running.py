@@ -14,9 +14,9 @@ from typing import Any
 import uvicorn
 from joblib import cpu_count
 
-from molcore import MolError
+from molcore_flows._runtime.access import token_in
+from molcore_flows._runtime.processes import end_with_parent
 from molcore_flows._runtime.progress import log_to_stderr
-from molcore_flows._runtime.servers import end_with_parent
 from molcore_flows._runtime.tracking import Tracker
 from molcore_flows._serving.app import Service
 from molcore_flows._serving.following import Follower
@@ -25,13 +25,6 @@ from molcore_flows._serving.metrics import SHARED_FOLDER
 TOKEN = "MOL_SERVE_TOKEN"
 GRACE_SECONDS = 30
 _WORKER = "_MOL_SERVE_WORKER"
-
-
-def token() -> str | None:
-    value = os.environ.get(TOKEN)
-    if value is not None and not value.strip():  # as a lookup of a secret leaves it when it fails
-        raise MolError(f"{TOKEN} is empty. Set it to the token, or unset it to serve without one.")
-    return value and value.strip()
 
 
 def run(follower: Follower, host: str, port: int, workers: int, drain: float) -> None:
@@ -66,7 +59,7 @@ def worker() -> Any:
 
 
 def _application(follower: Follower, drain: float) -> Any:
-    service = Service(follower, token())
+    service = Service(follower, token_in(TOKEN))
 
     def drain_before_stopping() -> None:
         """On SIGTERM, fail /ready at once, and hand the signal to uvicorn a little later."""

@@ -13,12 +13,11 @@ from molcore import Cases, MolError
 from molcore.internal import collected_warnings, single_findings
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._models.registry import ModelRegistry, load_bundle, resolve_uri
-from molcore_flows._reviewing.store import check_sheet
 from molcore_flows._runtime.orchestration import retried_step, step, tracked
 from molcore_flows._runtime.progress import say
-from molcore_flows._runtime.tables import write_table
 from molcore_flows._runtime.tracking import Tracker
 from molcore_flows._suggesting.choosing import fit_for_choosing, pick, training_side
+from molcore_flows._suggesting.sheets import check_sheet, write_sheet
 from molcore_flows._training.tasks import fingerprint, validate
 from molcore_plugins import Criterion, Registry, load_registry
 from molcore_schemas import Dataset, load_spec
@@ -43,7 +42,7 @@ def suggest(
 ) -> dict[str, Any]:
     """Write a worksheet of the ungraded cases or findings that are most worth grading."""
     parsed, path, registry = load_spec(spec, data_dir), Path(output), load_registry()
-    check_sheet(path, parsed, spec)
+    check_sheet(path, parsed)
     if holdout and (query != "case" or criteria):
         raise MolError("--holdout picks whole cases at random, so it takes no query or criteria.")
     options = {
@@ -71,9 +70,11 @@ def suggest(
         guesses = (
             _guesses(estimator, dataset.cases[rows], picks) if show_guess and estimator else None
         )
-        write_table(path, worksheet(dataset[rows], picks, guesses), for_spreadsheet=True)
-        run.log({"digest": dataset.digest, "picks": len(picks), "model": source, "query": query})
-        run.log_files({}, [path])
+        write_sheet(path, parsed, "cases to grade", worksheet(dataset[rows], picks, guesses))
+        shared = Path(source).name if Path(source).is_absolute() else source
+        run.log({"digest": dataset.digest, "picks": len(picks), "model": shared, "query": query})
+        if parsed.report.records:
+            run.log_files({}, [path])
         result = {"run_id": run.id, "worksheet": str(path), "picks": len(picks), "pool": len(rows)}
     return {
         **result,

@@ -13,10 +13,10 @@ from molcore_flows._models.recovery import recover_champion
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._promotion.comparison import MEASURES, Verdict
 from molcore_flows._promotion.gate import pass_gate
+from molcore_flows._runtime.addresses import Unavailable
 from molcore_flows._runtime.notifying import announced_flow
 from molcore_flows._runtime.orchestration import retried_step, tracked
 from molcore_flows._runtime.progress import say
-from molcore_flows._runtime.servers import Unavailable
 from molcore_flows._runtime.tracking import Run
 from molcore_flows._training.tasks import fingerprint, train_and_register, unsearched, validate
 from molcore_plugins import load_registry

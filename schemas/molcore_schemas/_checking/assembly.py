@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -33,19 +32,18 @@ def load_dataset(spec: Spec) -> Dataset:
 
 def load_records(
     spec: Spec,
-    answers: Path | None = None,
     *,
     kinds: dict[str, str] | None = None,
     also: Sequence[str] = (),
     trained: Spec | None = None,
 ) -> Dataset:
-    """Graded cases, with the answers of the spec's worksheets and of the log `answers`.
+    """Graded cases, with the answers of the spec's worksheets and of its grading page.
 
     The other arguments are those of `load_for_prediction`.
     """
     opening = Opening(_as_trained(spec, trained), graded=True, also=also)
     opening.read_files(may_borrow=trained is None)
-    return with_answers(_assemble(opening, kinds or {}, also, graded=True), answers)
+    return with_answers(_assemble(opening, kinds or {}, also, graded=True))
 
 
 def load_for_prediction(

@@ -25,10 +25,10 @@ class Claim(NamedTuple):
 
 
 class Correction(NamedTuple):
-    """An expert saw the rank `recorded` (UNKNOWN if there was none), and says that it is `rank`."""
+    """An expert says that the case has `rank`, in place of the ranks that they have `seen`."""
 
     case: int
-    recorded: int
+    seen: frozenset[int]
     rank: int
     source: str
 
@@ -48,6 +48,21 @@ class Grades:
         low = max(self._low[case], findings.max(initial=UNKNOWN))
         all_graded = len(findings) and findings.min() != UNKNOWN
         return int(low) if all_graded or low >= self._high[case] else UNKNOWN
+
+    def implied(self, case: int, claims: Iterable[Claim]) -> tuple[int, int]:
+        """The case's lowest and highest rank by one grader's claims. Nothing is changed."""
+        findings = {view: ranks.copy() for view, ranks in self._findings(case).items()}
+        low, high = 0, len(self._dataset.spec.scale) - 1
+        for claim in claims:
+            low = max(low, claim.low)
+            if claim.finding is None:
+                high = min(high, claim.high)
+            else:
+                findings[claim.finding[0]][claim.finding[1]] = claim.low
+        together = np.concatenate(list(findings.values()))
+        if len(together) and together.min() != UNKNOWN and low < high:
+            low = high = max(low, int(together.max()))
+        return low, high
 
     def add(self, case: int, claims: Iterable[Claim]) -> bool:
         """Take all of the claims, or none if they contradict each other or what is known."""
@@ -81,7 +96,7 @@ class Grades:
         for ranks in findings.values():
             ranks[(ranks > rank) | all_too_low] = UNKNOWN
 
-    def records(self) -> Dataset:
+    def dataset(self) -> Dataset:
         """The dataset with these grades."""
         dataset = self._dataset
         grades = {view: as_grades(ranks, dataset.spec) for view, ranks in self._known.items()}

@@ -26,7 +26,7 @@ def finding_keys(one: Dataset, view: str) -> list[str]:
     keys, seen = [], Counter[str]()
     for row in one.cases.findings(view).to_dict("records"):
         own = one.spec.views[view].features if one.spec.views[view].data else []
-        text = repr([view, *((name, _spelt(one, name, row[name])) for name in sorted(own))])
+        text = repr([view, *((name, cell_text(one, name, row[name])) for name in sorted(own))])
         seen[text] += 1
         keys.append(case_key(one.keys[0]) + _token("-", f"{text}{seen[text]}")[:9] + seal(one))
     return keys
@@ -38,11 +38,11 @@ def seal(one: Dataset) -> str:
         return ""
     tables = (one.cases.findings(view) for view in one.cases.views)
     filled = ((name, v) for t in tables for name, column in t.items() for v in column.dropna())
-    cells = {(name, _spelt(one, name, value)) for name, value in filled}
+    cells = {(name, cell_text(one, name, value)) for name, value in filled}
     return _token("-", repr(sorted(cells)))[:9]
 
 
-def _spelt(one: Dataset, column: str, value: object) -> str:
+def cell_text(one: Dataset, column: str, value: object) -> str:
     """A picture counts by its content, as its path changes when the project's folder moves."""
     if one.kinds[column] == "image" and isinstance(value, str | bytes):
         content = value if isinstance(value, bytes) else Path(value).read_bytes()

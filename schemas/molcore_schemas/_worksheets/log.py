@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import json
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from molcore import MolError
+from molcore_schemas._checking.linking import JOINT
 
-FORMAT = 1
+FORMAT = 2
 HELD_SECONDS = 30 * 60
 """How long a case that was shown to one grader is kept from the others."""
 
@@ -28,6 +30,10 @@ CREATE INDEX IF NOT EXISTS by_case ON answers (case_key);
 CREATE TABLE IF NOT EXISTS holds (
     grader TEXT COLLATE NOCASE, queue TEXT, case_key TEXT, until REAL, PRIMARY KEY (grader, queue)
 );
+CREATE TABLE IF NOT EXISTS fingerprints (case_key TEXT PRIMARY KEY, columns TEXT);
+CREATE TABLE IF NOT EXISTS guesses (
+    grader TEXT COLLATE NOCASE, case_key TEXT, PRIMARY KEY (grader, case_key)
+);
 PRAGMA user_version = {FORMAT};
 """
 
@@ -40,7 +46,7 @@ class Queue(StrEnum):
     DISPUTES = "disputes"
 
 
-class Verdict(StrEnum):
+class AnswerKind(StrEnum):
     GRADE = "grade"
     AT_LEAST = "at least"
     CANNOT_TELL = "cannot tell"
@@ -53,7 +59,7 @@ class Answer:
 
     Attributes
     ----------
-    queue, verdict : a value of `Queue` and of `Verdict`.
+    queue, verdict : a value of `Queue` and of `AnswerKind`.
     case_id : the case's id columns, joined.
     case_key, key : the worksheet keys of the case, and of the case or finding that was graded.
     view, findings : for a finding, its view and its values as a worksheet shows them.
@@ -79,6 +85,19 @@ class Answer:
     time: str = ""
     undone: str = ""
 
+    @property
+    def case_name(self) -> str:
+        return self.case_id.replace(JOINT, " ")
+
+
+class Hold(NamedTuple):
+    """A case that is on a grader's screen. `until` is in seconds since 1970."""
+
+    grader: str
+    queue: str
+    case_key: str
+    until: float
+
 
 class AnswerLog:
     """Several threads and processes may use one file. A call returns once its work is on disk."""
@@ -87,54 +106,76 @@ class AnswerLog:
         self.path = path
 
     def create(self) -> None:
-        """Make the file if it is not there yet, which also proves that it can be written."""
-        self.path.parent.mkdir(parents=True, exist_ok=True)
+        """Make the file, or bring it to this format, which also proves that it can be written."""
         with self._connection() as db:
             db.executescript(_TABLES)
 
     def every(self) -> list[Answer]:
         """All that was ever said, oldest first."""
-        if not self.path.exists() or not self.path.stat().st_size:
-            return []
-        with self._connection() as db:
-            return _answers(db, "ORDER BY id")
+        return [Answer(**row) for row in self._rows("answers")]
+
+    def holds(self) -> list[Hold]:
+        return [Hold(**row) for row in self._rows("holds") if row["until"] > time.time()]
+
+    def fingerprints(self) -> dict[str, dict[str, str]]:
+        """By its key, what each case's columns held when it was last answered."""
+        return {row["case_key"]: json.loads(row["columns"]) for row in self._rows("fingerprints")}
+
+    def remember(self, fingerprints: Mapping[str, Mapping[str, str]]) -> None:
+        rows = [(key, json.dumps(columns)) for key, columns in fingerprints.items()]
+        with self._writing() as db:
+            db.executemany("INSERT OR REPLACE INTO fingerprints VALUES (?, ?)", rows)
+
+    def note_guess(self, grader: str, case_key: str) -> None:
+        """From now on, the grader's answers about this case say that they saw the guess."""
+        with self._writing() as db:
+            db.execute("INSERT OR IGNORE INTO guesses VALUES (?, ?)", (grader, case_key))
 
     def add(self, answer: Answer) -> None:
-        """Sending the same answer twice in a row, as after a lost reply, stores it once."""
+        """Store an answer, with its time and whether its grader has seen the model's guess."""
+        whose = (answer.grader, answer.case_key)
         with self._writing() as db:
-            last = self._last(db, answer.grader)
-            repeated = last is not None and replace(last, id=None, time="") == answer
-            if not repeated or answer.verdict == Verdict.SKIP:  # a skip also moves the case back
-                row = asdict(replace(answer, time=_now()))
-                marks = ", ".join(f":{name}" for name in row)
-                db.execute(f"INSERT INTO answers ({', '.join(row)}) VALUES ({marks})", row)
+            seen = db.execute("SELECT 1 FROM guesses WHERE grader = ? AND case_key = ?", whose)
+            _insert(db, replace(answer, time=_now(), saw_guess=bool(seen.fetchone())))
             if answer.finishes:
-                db.execute(
-                    "DELETE FROM holds WHERE grader = ? AND queue = ? AND case_key = ?",
-                    (answer.grader, answer.queue, answer.case_key),
-                )
+                held = "grader = ? AND case_key = ? AND queue = ?"
+                db.execute(f"DELETE FROM holds WHERE {held}", (*whose, answer.queue))
 
-    def undo(self, grader: str) -> Answer | None:
-        """Take back the grader's latest answer, and hand its case to them again."""
+    def merge(self, answers: Iterable[Answer]) -> None:
+        """Add those answers of another file that this one lacks. It can safely be done twice."""
         with self._writing() as db:
-            if last := self._last(db, grader):
-                db.execute("UPDATE answers SET undone = ? WHERE id = ?", (_now(), last.id))
-                _hold(db, grader, last.queue, last.case_key)
-            return last
+            rows = db.execute("SELECT * FROM answers")
+            known = {replace(Answer(**row), id=None, undone="") for row in rows}
+            for answer in answers:
+                if replace(answer, id=None, undone="") not in known:
+                    _insert(db, answer)
 
-    def claim(self, grader: str, queue: str, offers: Iterable[str], as_of: int) -> str | None:
-        """Hand the grader the first of `offers` that is free, and keep it from the others.
+    def undo(self, answer: Answer) -> None:
+        """Take an answer back. A case that was graded finding by finding is then open again."""
+        with self._writing() as db:
+            db.execute("UPDATE answers SET undone = ? WHERE id = ?", (_now(), answer.id))
+            if answer.view:
+                own = "grader = ? AND case_key = ? AND length(view)"
+                whose = (answer.grader, answer.case_key)
+                db.execute(f"UPDATE answers SET finishes = 0 WHERE {own}", whose)
 
-        An offer is a case's key. It is free if nobody else holds the case, and nobody has
-        finished it after the answer with the id `as_of`, the last that the caller knew of.
+    def claim(
+        self, grader: str, queue: str, offers: Iterable[str], as_of: int, *, alone: bool = True
+    ) -> str | None:
+        """Hand the grader the first of `offers` that is free, in place of what they held.
+
+        An offer is a case's key. It is free if nobody has finished it after the answer with the
+        id `as_of`, the last that the caller knew of, and if `alone`, nobody else holds it.
         """
         with self._writing() as db:
-            others = "SELECT case_key FROM holds WHERE grader != ? AND until > ?"
-            taken = {row["case_key"] for row in db.execute(others, (grader, time.time()))}
-            since = "WHERE case_key = ? AND id > ? AND finishes AND NOT length(undone)"
+            others = "SELECT case_key FROM holds WHERE grader != ? AND queue = ? AND until > ?"
+            taken = {row["case_key"] for row in db.execute(others, (grader, queue, time.time()))}
+            since = "SELECT case_key FROM answers WHERE id > ? AND finishes AND NOT length(undone)"
+            finished = {row["case_key"] for row in db.execute(since, (as_of,))}
             for key in offers:
-                if key not in taken and not _answers(db, since, key, as_of):
-                    db.execute("DELETE FROM holds WHERE case_key = ?", (key,))
+                if key not in finished and not (alone and key in taken):
+                    expired = "DELETE FROM holds WHERE case_key = ? AND until <= ?"
+                    db.execute(expired, (key, time.time()))
                     _hold(db, grader, queue, key)
                     return key
         return None
@@ -142,7 +183,7 @@ class AnswerLog:
     def held(self, grader: str, queue: str) -> str | None:
         """The case that the grader was last handed, unless it has since passed to another.
 
-        A mere look at the audit or the disputes keeps no case from others once the grader leaves.
+        A mere look at the audit keeps no case from others once the grader leaves.
         """
         with self._writing() as db:
             left = "DELETE FROM holds WHERE grader = ? AND queue NOT IN (?, ?)"
@@ -152,10 +193,17 @@ class AnswerLog:
                 _hold(db, grader, queue, row["case_key"])
             return row["case_key"] if row else None
 
-    @staticmethod
-    def _last(db: sqlite3.Connection, grader: str) -> Answer | None:
-        latest = "WHERE grader = ? AND NOT length(undone) ORDER BY id DESC LIMIT 1"
-        return next(iter(_answers(db, latest, grader)), None)
+    def release(self, grader: str, queue: str) -> None:
+        with self._writing() as db:
+            db.execute("DELETE FROM holds WHERE grader = ? AND queue = ?", (grader, queue))
+
+    def _rows(self, table: str) -> list[sqlite3.Row]:
+        """No rows if there is no file yet, or if it is of a format without this table."""
+        if not self.path.exists():
+            return []
+        with self._connection() as db:
+            exists = db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (table,)).fetchone()
+            return db.execute(f"SELECT * FROM {table} ORDER BY rowid").fetchall() if exists else []
 
     @contextmanager
     def _writing(self) -> Iterator[sqlite3.Connection]:
@@ -171,12 +219,15 @@ class AnswerLog:
                 db.row_factory = sqlite3.Row
                 db.execute("PRAGMA synchronous = EXTRA")
                 if db.execute("PRAGMA user_version").fetchone()[0] > FORMAT:
-                    raise MolError(f"A later version wrote {self.path}. Upgrade maxordinal.")
+                    raise MolError(f"A later version wrote {self.path.name}. Upgrade maxordinal.")
                 yield db
         except sqlite3.Error as error:
             raise MolError(
                 f"Cannot use the experts' answers in {self.path}: {error}. Check that the disk "
-                "has room and may be written to, or restore the file from a backup."
+                "has room and may be written to, or restore the file from a backup. The spec's "
+                "key `answers` can name a file in another folder.",
+                code="unreadable-file",
+                shareable=f"Cannot use the experts' answers in {self.path.name}: {error}.",
             ) from None
 
 
@@ -186,15 +237,17 @@ def standing(answers: Iterable[Answer]) -> list[Answer]:
     for answer in answers:
         if not answer.undone:
             # Each check of a grade builds on the one before, so none replaces another.
-            checks = answer.queue != Queue.NEW and answer.verdict == Verdict.GRADE
+            checks = answer.queue != Queue.NEW and answer.verdict == AnswerKind.GRADE
             question = answer.id if checks else (answer.grader, answer.queue, answer.key)
             latest.pop(question, None)
             latest[question] = answer
     return list(latest.values())
 
 
-def _answers(db: sqlite3.Connection, clause: str, *values: Any) -> list[Answer]:
-    return [Answer(**row) for row in db.execute(f"SELECT * FROM answers {clause}", values)]
+def _insert(db: sqlite3.Connection, answer: Answer) -> None:
+    row = asdict(replace(answer, id=None))
+    places = ", ".join(f":{name}" for name in row)
+    db.execute(f"INSERT INTO answers ({', '.join(row)}) VALUES ({places})", row)
 
 
 def _hold(db: sqlite3.Connection, grader: str, queue: str, case_key: str) -> None:

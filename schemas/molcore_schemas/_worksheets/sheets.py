@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from molcore.internal import UNKNOWN
+from molcore.internal import UNKNOWN, Notice
 from molcore_schemas._checking.cells import OFF_SCALE, ranks
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._paths import expand
@@ -64,17 +64,20 @@ class Sheets:
         self._ids = list(dataset[np.empty(0, dtype=int)].id_table(RESERVED))
         self.corrections: dict[Correction, Problem] = {}
         self.problems: list[Problem] = []
-        self.notes: list[str] = []
+        self.notices: list[Notice] = []
 
     def add(self, entry: str) -> None:
         """Read the sheet at this path, or every sheet that matches this glob."""
         if not (paths := expand(entry)):
-            self.notes.append(f"No worksheet matches {entry}.")
+            self._no_answers("No worksheet matches {}.", entry)
         for path in paths:
             try:
                 self._add(read_sheet(Path(path)))
             except DataError as error:
                 self.problems += error.problems
+
+    def _no_answers(self, words: str, path: str) -> None:
+        self.notices.append(Notice(words.format(path), "no-answers", words.format(Path(path).name)))
 
     def _add(self, table: TextTable) -> None:
         self.problems += table.damage()
@@ -87,7 +90,7 @@ class Sheets:
         given = {name: self._ranks(table, name, ids) for name in ("grade", "at_least", "recorded")}
         answered = np.flatnonzero((given["grade"] != UNKNOWN) | (given["at_least"] != UNKNOWN))
         if not len(answered):
-            self.notes.append(f"{table.file} has no answer in its column 'grade'.")
+            self._no_answers("{} has no answer in its column 'grade'.", table.file)
         faults: dict[Fault, list[int]] = {}
         for row in answered.tolist():
             cells = {name: "" if c is None else c[row].as_py() for name, c in columns.items()}
@@ -131,7 +134,8 @@ class Sheets:
                 return "key", "the case has no such finding", remedy
         elif UNKNOWN not in (grade, given["recorded"]):
             source = f"{table.file}, {table.unit} {table.lines[row]}"
-            self.corrections[Correction(case, given["recorded"], grade, source)] = table.problem(
+            seen = frozenset([given["recorded"]])
+            self.corrections[Correction(case, seen, grade, source)] = table.problem(
                 np.array([row]),
                 "recorded",
                 "the case has another grade on record by now",

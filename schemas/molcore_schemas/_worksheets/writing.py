@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from molcore.internal import describe
 from molcore_schemas._checking.linking import JOINT
 from molcore_schemas._dataset import Dataset, as_grades
 from molcore_schemas._worksheets.keys import RESERVED, case_key, finding_keys, seal
-from molcore_schemas._worksheets.log import Answer, Verdict, standing
+from molcore_schemas._worksheets.log import Answer, AnswerKind
 
 LONGEST_CELL = 30_000
 """Excel's cells hold 32,767 characters."""
@@ -83,31 +83,26 @@ def audit_sheet(dataset: Dataset, suspects: pd.DataFrame) -> pd.DataFrame:
     return dataset[positions].id_table([*RESERVED, *columns]).assign(**columns)
 
 
-def answer_sheet(
-    dataset: Dataset, answers: Sequence[Answer], unused: Mapping[int | None, str]
-) -> pd.DataFrame:
-    """Every answer from the page, oldest first, and what became of it.
+def answer_sheet(dataset: Dataset, outcomes: Sequence[tuple[Answer, str]]) -> pd.DataFrame:
+    """A row for each answer from the page, with its status.
 
     Only those in use fill the columns grade and at_least, so the sheet also works as a worksheet.
     """
-    stands, rows = {answer.id for answer in standing(answers)}, []
-    for answer in answers:
-        graded = answer.verdict in (Verdict.GRADE, Verdict.AT_LEAST)
-        status = unused.get(answer.id, "used" if graded else "no grade")
-        if answer.id not in stands:
-            status = "undone" if answer.undone else "replaced"
+    rows = []
+    for answer, status in outcomes:
         used = answer.grade if status == "used" else ""
         rows.append(
             [
                 *(answer.view, answer.findings, answer.verdict, answer.grade, answer.recorded),
                 *(answer.note, answer.grader, answer.time, answer.queue, bool(answer.saw_guess)),
-                *(status, *(("", used) if answer.verdict == Verdict.GRADE else (used, ""))),
+                *(status, *(("", used) if answer.verdict == AnswerKind.GRADE else (used, ""))),
                 *(answer.id, answer.key),
             ]
         )
     names = list(dataset[np.empty(0, dtype=int)].id_table([*RESERVED, *ANSWER_COLUMNS]))
-    ids = [dict(zip(names, answer.case_id.split(JOINT), strict=False)) for answer in answers]
-    return pd.DataFrame(ids, columns=names).join(pd.DataFrame(rows, columns=ANSWER_COLUMNS))
+    ids = [dict(zip(names, answer.case_id.split(JOINT), strict=False)) for answer, _ in outcomes]
+    said = pd.DataFrame(rows, columns=ANSWER_COLUMNS).astype({"answer": "Int64"})
+    return pd.DataFrame(ids, columns=names).join(said)
 
 
 def finding_texts(cases: Cases, view: str) -> list[str]:

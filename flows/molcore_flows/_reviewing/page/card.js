@@ -12,6 +12,13 @@ export function inWords({ verdict, grade }) {
   return { grade, "at least": `at least ${grade}`, skip: "skipped" }[verdict] ?? verdict;
 }
 
+// An answer with the case, and the finding, that it is about.
+export const withItsCase = (answer) =>
+  `${answer.case_name}${answer.finding ? `, ${answer.finding}` : ""} → ${inWords(answer)}`;
+
+export const dateAndTime = (time) =>
+  new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+
 // `choose(key)` is called to pick a finding; it is null where findings cannot be graded alone.
 export function drawCard(card, choose, enlarge) {
   const ids = card.ids.flatMap(([name, value]) => [element("small", {}, name), ` ${value} `]);
@@ -23,7 +30,7 @@ export function drawCard(card, choose, enlarge) {
     card.skipped && "You skipped this before",
   ].filter(Boolean);
   const fields = card.findings.flatMap((finding) => finding.fields);
-  const kind = ["text", "image"].find((type) => fields.some((field) => field.type === type));
+  const kind = ["text", "picture"].find((display) => fields.some((field) => field.display === display));
   const said = card.said.filter((answer) => answer.note || !choose);
   return [
     element("div", { className: "title" },
@@ -32,17 +39,16 @@ export function drawCard(card, choose, enlarge) {
       ...badges.map((text) => element("span", { className: "badge record" }, text))),
     said.length && element("ul", { className: "said" }, ...said.map(drawSaid)),
     card.about.length && element("section", { className: "about" }, ...drawFields(card.about, "", enlarge)),
-    element("div", { className: `findings ${kind ?? ""}` },
+    element("div", { className: `findings with-${kind ?? "values"}` },
       ...card.findings.map((finding) => drawFinding(finding, choose, enlarge))),
   ].filter(Boolean);
 }
 
 function drawSaid(answer) {
-  const when = new Date(answer.time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   return element("li", {},
     `${answer.grader}${answer.finding ? `, of ${answer.finding}` : ""}: `,
     element("strong", {}, inWords(answer)), " ",
-    element("small", {}, when),
+    element("small", {}, dateAndTime(answer.time)),
     answer.note && element("q", {}, answer.note));
 }
 
@@ -64,7 +70,7 @@ function drawFinding(finding, choose, enlarge) {
 
 // Short values come first, as a list; then whole texts; then pictures.
 function drawFields(fields, owner, enlarge) {
-  const texts = fields.filter((field) => field.type === "text" && field.text);
+  const texts = fields.filter((field) => field.display === "text" && field.text);
   const pictures = fields.filter((field) => field.picture);
   const short = fields.filter((field) => !texts.includes(field) && !pictures.includes(field));
   return [
@@ -81,7 +87,7 @@ function drawFields(fields, owner, enlarge) {
 }
 
 function drawValue(field) {
-  if (field.tags) return field.tags.map((tag) => element("span", { className: "tag" }, tag));
+  if (field.parts) return field.parts.map((tag) => element("span", { className: "tag" }, tag));
   return [field.text ?? element("i", { className: "quiet" }, "empty")];
 }
 

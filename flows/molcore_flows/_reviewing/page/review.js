@@ -1,10 +1,10 @@
 // The page's state and controls. The server decides what comes next; nothing counts as saved
 // until it has said so.
 
-import { caseName, drawCard, element, inWords } from "./card.js";
+import { caseName, dateAndTime, drawCard, element, withItsCase } from "./card.js";
 import { enlarge } from "./viewer.js";
 
-const SETTLE_MS = 250; // a double tap must not grade the next case unseen
+const SETTLE_MS = 350; // a double tap must not grade the next case or finding unseen
 const POLL_MS = 1500;
 const IDLE_POLL_MS = 15000;
 const CLIPPED_PX = 12; // no more than a finding's padding
@@ -15,11 +15,13 @@ const EMPTY = {
 };
 
 const $ = (id) => document.getElementById(id);
-const seat = { grader: sessionStorage.grader, queue: sessionStorage.queue ?? "new" };
+const session = { grader: sessionStorage.grader, queue: sessionStorage.queue ?? "new" };
 let card = null; // the case on the screen
+let asOf = 0; // the last answer, of anybody, that the server had when it sent that case
+let latest = []; // this grader's answers, newest first
 let target = null; // the finding that the next grade is for; null for the whole case
 let scale = [];
-let sawGuess = false;
+let auditing = false;
 let busy = false;
 let typed = "";
 let poll;
@@ -28,12 +30,12 @@ async function ask(action, more = {}) {
   const response = await fetch(`api/${action}`, {
     method: "POST",
     headers: { "Content-Type": "application/json" },
-    body: JSON.stringify({ ...seat, ...more }),
+    body: JSON.stringify({ ...session, ...more }),
   }).catch(() => {
     throw new Error("The server does not answer. Is mol review running? Then try again.");
   });
   const reply = await response.json().catch(() => ({ message: "The server failed; see its log." }));
-  if (!response.ok) throw new Error(reply.message);
+  if (!response.ok) throw Object.assign(new Error(reply.message), { isQuestion: response.status === 409 });
   return reply;
 }
 
@@ -47,14 +49,15 @@ async function exchange(work, failure = "") {
   if (busy) return;
   busy = true;
   $("main").ariaBusy = "true";
-  const before = card?.key;
+  const before = [card?.key, asOf, latest[0]?.id].join();
   try {
     await work();
   } catch (error) {
     tell(failure + error.message, true);
   }
   showProgress();
-  if (card && card.key !== before) await new Promise((done) => setTimeout(done, SETTLE_MS));
+  const changed = [card?.key, asOf, latest[0]?.id].join() !== before;
+  if (changed) await new Promise((done) => setTimeout(done, SETTLE_MS));
   busy = false;
   $("main").ariaBusy = "false";
 }
@@ -62,23 +65,24 @@ async function exchange(work, failure = "") {
 const load = () => exchange(async () => show(await ask("next")));
 
 function show(state) {
-  const same = state.card?.key === card?.key && state.queue === seat.queue;
+  const same = state.card?.key === card?.key && state.queue === session.queue;
   if (String(scale) !== String(state.scale)) drawGrades(state.scale);
-  sessionStorage.queue = seat.queue = state.queue;
-  card = state.card;
+  sessionStorage.queue = session.queue = state.queue;
+  ({ card, as_of: asOf, history: latest } = state);
   document.title = `${state.name}: review`;
   $("name").textContent = state.name;
   $("who").textContent = state.grader;
   for (const tab of document.querySelectorAll("[data-queue]")) {
-    tab.ariaCurrent = String(tab.dataset.queue === seat.queue);
+    tab.ariaCurrent = String(tab.dataset.queue === session.queue);
   }
   const choose = canChoose() ? (key) => aim(key === target?.key ? null : key) : null;
-  $("card").replaceChildren(...(card ? drawCard(card, choose, enlarge) : [element("h1", { id: "empty" })]));
-  if (!same) {
-    sawGuess = false;
-    $("main").scrollTo(0, 0);
-  }
-  setNote("");
+  $("card").replaceChildren(...(card ? drawCard(card, choose, enlarge) : [
+    element("h1", { id: "empty" }),
+    element("button", { id: "resume", className: "primary", hidden: true, onclick: load }, "Show it"),
+  ]));
+  $("undo").title = latest.length ? `Undo ${withItsCase(latest[0])}` : "";
+  if (!same) $("main").scrollTo(0, 0);
+  setNote((card && sessionStorage[noteKey(card)]) ?? "");
   hideGuess();
   aim(null);
   if (card) $("main").focus();
@@ -94,7 +98,7 @@ function showWhatIsBelow() {
   $("more").textContent = `↓ More below${below > 1 ? `: ${below} findings` : ""}`;
 }
 
-const canChoose = () => seat.queue === "new" && card?.findings.length > 1;
+const canChoose = () => session.queue === "new" && card?.findings.length > 1;
 
 // Makes a finding, or with null the whole case, the thing that the next grade is for.
 function aim(key, atLeast = false) {
@@ -109,10 +113,11 @@ function aim(key, atLeast = false) {
   $("at-least").ariaPressed = String(atLeast);
   $("controls").classList.toggle("partial", atLeast || Boolean(target));
   $("prompt").textContent = target ? `${target.name} alone is` : `The case is${atLeast ? " at least" : ""}`;
+  $("viewer-keys").textContent = keysOf(scale).length ? `${$("prompt").textContent}: press ${keysOf(scale).join(", ")}` : "";
   for (const button of $("controls").querySelectorAll("button")) {
-    button.disabled = !card && button.id !== "undo";
+    button.disabled = ["undo", "open-history"].includes(button.id) ? !latest.length : !card;
   }
-  $("at-least").disabled ||= seat.queue !== "new";
+  $("at-least").disabled ||= session.queue !== "new";
 }
 
 function stepTarget(by) {
@@ -147,21 +152,33 @@ function confirmed(question) {
   return new Promise((done) => ($("confirm").onclose = () => done($("confirm").returnValue === "yes")));
 }
 
-async function give(grade) {
-  if (busy) return;
-  const replace = seat.queue !== "new" && grade !== card.recorded;
-  const question = card.recorded ? `Replace ${card.recorded} with ${grade}?` : `Settle it as ${grade}?`;
-  if (replace && !(await confirmed(question))) return;
-  const verdict = $("at-least").ariaPressed === "true" ? "at least" : "grade";
-  answer({ verdict, grade, replace }, target);
+function give(grade) {
+  answer({ verdict: $("at-least").ariaPressed === "true" ? "at least" : "grade", grade }, target);
+}
+
+// The server says when a grader must be asked first. Returns null if they then say no.
+async function send(request) {
+  try {
+    return await ask("answer", request);
+  } catch (error) {
+    if (!error.isQuestion) throw error;
+    return (await confirmed(error.message)) ? ask("answer", { ...request, replace: true }) : null;
+  }
 }
 
 function answer(said, finding = null) {
   return exchange(async () => {
     const asked = card;
-    const more = { recorded: asked.recorded, note: $("note").value, saw_guess: sawGuess };
-    show(await ask("answer", { ...said, ...more, key: (finding ?? asked).key }));
-    tell(`Saved: ${caseName(asked)}${finding ? `, ${finding.name}` : ""} → ${inWords(said)}`);
+    const about = { key: (finding ?? asked).key, recorded: asked.recorded, as_of: asOf };
+    const state = await send({ ...said, ...about, note: $("note").value });
+    if (!state) {
+      show(await ask("next"));
+      return tell("Not saved.");
+    }
+    sessionStorage.removeItem(noteKey(asked));
+    show(state);
+    const words = withItsCase({ ...said, case_name: caseName(asked), finding: finding?.name });
+    tell(`${state.unused ? "Kept as a disagreement, and not used yet" : "Saved"}: ${words}`, state.unused);
     if (finding && card?.key === asked.key) {
       const later = card.findings.slice(asked.findings.indexOf(finding) + 1);
       aim(later.find((each) => !each.answer && !each.recorded)?.key);
@@ -169,17 +186,32 @@ function answer(said, finding = null) {
   }, "Not saved. ");
 }
 
-function undo() {
+function undo(earlier) {
   return exchange(async () => {
-    const state = await ask("undo");
-    show(state);
-    setNote(state.undone.note);
-    aim(state.undone.key);
-    tell(`Undone: ${inWords(state.undone)}`);
-  });
+    show(await ask("undo", { answer: earlier.id }));
+    const isBack = card?.key === earlier.case_key;
+    if (isBack) {
+      setNote($("note").value || earlier.note);
+      aim(earlier.key);
+    }
+    tell(`Undone: ${withItsCase(earlier)}${isBack ? "" : ". That case is with another grader, or has another answer."}`);
+  }, "Not undone. ");
 }
 
-function setNote(text) {
+function showHistory() {
+  $("history-list").replaceChildren(...latest.map((earlier) => element("li", {},
+    element("span", {}, withItsCase(earlier), element("small", {}, dateAndTime(earlier.time))),
+    element("button", { ariaLabel: `Undo ${withItsCase(earlier)}`, onclick: () => undo(earlier) }, "Undo"))));
+  $("history").showModal();
+}
+
+// A note stays with its case, through a change of tab or a reload, until it is saved.
+const noteKey = ({ key }) => `note ${session.grader} ${key}`;
+
+function setNote(text, typing = false) {
+  if (card && text) sessionStorage[noteKey(card)] = text;
+  else if (card) sessionStorage.removeItem(noteKey(card));
+  if (typing) return;
   $("note").value = text;
   $("note").hidden = !text;
 }
@@ -195,7 +227,6 @@ function toggleGuess() {
   exchange(async () => {
     const guess = await ask("guess", { key: card.key });
     const driver = card.findings.find((finding) => finding.key === guess.driver);
-    sawGuess = true;
     $("guess").replaceChildren("The model says ", element("strong", {}, guess.grade),
       ` (${Math.round(100 * guess.probability)}%)${driver ? `, for ${driver.name}` : ""}. `,
       element("span", { className: "quiet" }, guess.reason && `Picked because ${guess.reason}.`));
@@ -207,9 +238,9 @@ function toggleGuess() {
 
 async function showProgress() {
   const progress = await ask("progress").catch(() => null);
-  const here = progress?.queues[seat.queue];
+  const here = progress?.queues[session.queue];
   clearTimeout(poll);
-  poll = setTimeout(() => (card ? showProgress() : load()), !here || here.busy ? POLL_MS : IDLE_POLL_MS);
+  poll = setTimeout(showProgress, !here || here.busy ? POLL_MS : IDLE_POLL_MS);
   if (!progress) return;
   for (const [name, { left }] of Object.entries(progress.queues)) {
     document.querySelector(`[data-queue=${name}] small`).textContent = left?.toLocaleString() ?? "";
@@ -221,8 +252,18 @@ async function showProgress() {
   const agreement = !cases ? "" : `Two graders gave the same grade in ${same} of ${cases} cases` +
     `${kappa === null ? "" : ` (weighted kappa ${kappa.toFixed(2)})`}.`;
   $("agreement").textContent = agreement;
-  $("status").textContent = `${here.status} ${seat.queue === "disputes" ? agreement : ""}`;
-  if ($("empty")) $("empty").textContent = here.busy && here.left === null ? "Working…" : EMPTY[seat.queue];
+  $("status").textContent = `${here.status} ${session.queue === "disputes" ? agreement : ""}`;
+  if (!card && $("empty")) showEmpty(here, progress.waiting);
+}
+
+// A page that nobody looks at must take no case, so one that turns up later is only announced.
+function showEmpty(here, waiting) {
+  const awaited = auditing;
+  auditing = here.left === null && here.busy;
+  const unknown = auditing ? "Working…" : "The audit cannot run yet.";
+  $("empty").textContent = waiting ? "A case is waiting." : here.left === null ? unknown : EMPTY[session.queue];
+  $("resume").hidden = !waiting;
+  if (waiting && awaited) load();
 }
 
 function moveAmongGrades(key) {
@@ -237,10 +278,11 @@ function moveAmongGrades(key) {
 }
 
 function onKey(event) {
-  const inDialog = event.target.closest("dialog") || document.querySelector("dialog[open]");
-  if (inDialog || event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
   const key = event.key.toLowerCase();
   const button = [...document.querySelectorAll("button[data-key]")].find((b) => b.dataset.key === key);
+  if ($("viewer").open && button && !event.repeat && !busy) $("viewer").close();
+  else if (event.target.closest("dialog") || document.querySelector("dialog[open]")) return;
   if (event.target === $("note")) {
     if (key !== "escape" && (key !== "enter" || event.shiftKey)) return;
     setNote($("note").value);
@@ -262,11 +304,11 @@ function signIn() {
   $("grader").select();
 }
 
-$("sign-in").onclose = () => {
-  if (!$("grader").value.trim()) return signIn();
-  localStorage.grader = sessionStorage.grader = seat.grader = $("grader").value.trim();
+$("sign-in").onsubmit = () => {
+  localStorage.grader = sessionStorage.grader = session.grader = $("grader").value.trim();
   load();
 };
+$("sign-in").onclose = () => session.grader || signIn();
 $("menu").onclick = () => {
   $("help").returnValue = "";
   $("help").showModal();
@@ -281,7 +323,9 @@ for (const tab of document.querySelectorAll("[data-queue]")) {
 $("at-least").onclick = () => aim(null, $("at-least").ariaPressed !== "true");
 $("cannot-tell").onclick = () => answer({ verdict: "cannot tell" });
 $("skip").onclick = () => answer({ verdict: "skip" });
-$("undo").onclick = undo;
+$("undo").onclick = () => undo(latest[0]);
+$("open-history").onclick = showHistory;
+$("note").oninput = () => setNote($("note").value, true);
 $("ask-guess").onclick = toggleGuess;
 $("add-note").onclick = () => {
   $("note").hidden = false;
@@ -291,5 +335,5 @@ $("more").onclick = () => $("main").scrollBy(0, 0.85 * $("main").clientHeight);
 $("main").onscroll = showWhatIsBelow;
 for (const id of ["main", "card"]) new ResizeObserver(showWhatIsBelow).observe($(id));
 document.addEventListener("keydown", onKey);
-if (seat.grader) load();
+if (session.grader) load();
 else signIn();

@@ -1,0 +1,112 @@
+"""How the grading is going, for the team's lead. It takes no case and changes nothing."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from molcore_flows._reviewing.data import ReviewData
+from molcore_flows._reviewing.snapshot import Snapshot
+from molcore_schemas.internal import Answer, Answered, AnswerKind, Queue, standing
+
+BREAK_SECONDS = 15 * 60
+"""A longer pause between two cases does not count towards a grader's pace."""
+
+
+def overview(data: ReviewData) -> dict[str, Any]:
+    """Counts and pace by grader, agreement by pair, all disagreements, and who holds what."""
+    snapshot, by_grader, by_pair = Snapshot(data), defaultdict(list), defaultdict(list)
+    answered = data.answered(snapshot.every)
+    for answer in snapshot.every:
+        by_grader[answer.grader].append(answer)
+    for opinions in answered.opinions.values():
+        for pair in combinations(sorted(opinions), 2):
+            by_pair[pair].append([opinions[grader] for grader in pair])
+    return {
+        "name": data.spec.name,
+        "graders": [_work(grader, answers) for grader, answers in sorted(by_grader.items())],
+        "pairs": [
+            {"graders": list(pair), **agreement(ranks, len(data.scale))}
+            for pair, ranks in sorted(by_pair.items())
+        ],
+        "disagreements": _disagreements(data, snapshot, answered),
+        "holds": [
+            {
+                "grader": hold.grader,
+                "queue": hold.queue,
+                "case": data.case_name(case),
+                "minutes_left": round((hold.until - time.time()) / 60),
+            }
+            for hold in data.log.holds()
+            if (case := data.matcher.position(hold.case_key)) is not None
+        ],
+    }
+
+
+def agreement(pairs: list[list[int]], n_grades: int) -> dict[str, Any]:
+    """`kappa` is Cohen's, with linear weights. It is None if all the ranks are the same."""
+    from sklearn.metrics import cohen_kappa_score
+
+    kappa = None
+    if pairs and np.ptp(pairs):
+        ranks = np.transpose(pairs)
+        kappa = float(cohen_kappa_score(*ranks, labels=range(n_grades), weights="linear"))
+    return {"cases": len(pairs), "same": sum(a == b for a, b in pairs), "kappa": kappa}
+
+
+def _work(grader: str, answers: list[Answer]) -> dict[str, Any]:
+    done = [answer for answer in standing(answers) if answer.finishes]
+
+    def cases(queues: set[Queue], *kinds: AnswerKind) -> int:
+        return len({a.case_key for a in done if a.queue in queues and a.verdict in kinds})
+
+    times = pd.Series(pd.to_datetime([a.time for a in done if a.verdict != AnswerKind.SKIP]))
+    gaps = times.diff().dt.total_seconds()
+    gaps = gaps[gaps <= BREAK_SECONDS]
+    return {
+        "grader": grader,
+        "graded": cases({Queue.NEW}, AnswerKind.GRADE, AnswerKind.AT_LEAST),
+        "audited": cases({Queue.AUDIT}, AnswerKind.GRADE),
+        "settled": cases({Queue.DISPUTES}, AnswerKind.GRADE),
+        "cannot_tell": cases(set(Queue), AnswerKind.CANNOT_TELL),
+        "skipped": cases(set(Queue), AnswerKind.SKIP),
+        "undone": sum(bool(answer.undone) for answer in answers),
+        "saw_guess": len({answer.case_key for answer in done if answer.saw_guess}),
+        "seconds_per_case": float(gaps.median()) if len(gaps) else None,
+        "last_answer": answers[-1].time,
+    }
+
+
+def _disagreements(
+    data: ReviewData, snapshot: Snapshot, answered: Answered
+) -> list[dict[str, Any]]:
+    """Those that wait come first."""
+    on_findings = {answer.case_key for answer, status in answered.outcomes if status == "differs"}
+    rows = []
+    for case, answers in snapshot.by_case.items():
+        said = [answer for answer in answers if answer.grade]
+        checks = [answer for answer in said if answer.queue != Queue.NEW]
+        differ = len(set(answered.opinions.get(case, {}).values())) > 1
+        if case in answered.disputed:
+            status = "waiting"
+        elif checks and (differ or any(answer.queue == Queue.DISPUTES for answer in checks)):
+            status = f"settled as {checks[-1].grade} by {checks[-1].grader}"
+        elif answers[0].case_key in on_findings:
+            status = "agreed on the case, but not on a finding"
+        else:
+            continue
+        words = [_in_words(data, case, answer) for answer in said]
+        rows.append({"case": data.case_name(case), "status": status, "answers": words})
+    return sorted(rows, key=lambda row: row["status"] != "waiting")
+
+
+def _in_words(data: ReviewData, case: int, answer: Answer) -> str:
+    finding = f", {data.finding_names(case).get(answer.key, answer.view)}" if answer.view else ""
+    at_least = "at least " * (answer.verdict == AnswerKind.AT_LEAST)
+    note = f" ({answer.note})" * bool(answer.note)
+    return f"{answer.grader}{finding}: {at_least}{answer.grade}{note}"

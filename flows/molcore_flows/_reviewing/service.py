@@ -1,0 +1,244 @@
+"""What the page can ask for: the next case, an answer, an undo, a guess. No HTTP is in here."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+from molcore import MolError
+from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._reviewing.cards import card, summary
+from molcore_flows._reviewing.data import ReviewData
+from molcore_flows._reviewing.overview import agreement
+from molcore_flows._reviewing.queues import AuditCases, CaseQueue, Disputes, NewCases
+from molcore_flows._reviewing.snapshot import Snapshot
+from molcore_schemas.internal import Answer, AnswerKind, Queue, finding_texts, standing
+
+MAX_NOTE = 5_000
+HISTORY = 100
+"""How many of a grader's latest answers the page lists."""
+
+
+class GraderRequest(BaseModel):
+    """Who asks, and in which queue."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+    grader: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80)]
+    queue: Queue = Queue.NEW
+
+
+class CaseRequest(GraderRequest):
+    """`key` is that of a case or, to grade one finding, that finding's."""
+
+    key: str
+
+
+class AnswerRequest(CaseRequest):
+    """A grader's answer. Grades are sent as text, so a page left open cannot shift them.
+
+    `recorded` is the grade on record that the page showed, and `as_of` the last answer that it
+    knew of. `replace` is the grader's yes to the question of `NeedsConfirmation`.
+    """
+
+    verdict: AnswerKind
+    grade: str = ""
+    recorded: str = ""
+    as_of: int = 0
+    replace: bool = False
+    note: Annotated[str, Field(max_length=MAX_NOTE)] = ""
+
+
+class UndoRequest(GraderRequest):
+    """It names its answer, so that sending it twice undoes no second one."""
+
+    answer: int
+
+
+class NeedsConfirmation(MolError):
+    """An answer that is stored only once its grader has said yes. The message is the question."""
+
+
+class ReviewService:
+    """One spec's review, for any number of graders. All that must last is in the answers' file."""
+
+    def __init__(self, data: ReviewData, recipe: Recipe, batch: int, overlap: float) -> None:
+        data.log.create()
+        self.data, self._answering = data, threading.Lock()
+        self.new, self.audit = NewCases(data, recipe, batch, overlap), AuditCases(data, recipe)
+        self._queues: dict[str, CaseQueue] = {
+            Queue.NEW: self.new,
+            Queue.AUDIT: self.audit,
+            Queue.DISPUTES: Disputes(data),
+        }
+
+    def next(self, request: GraderRequest) -> dict[str, Any]:
+        """The case that the grader holds or, if there is none, the next one for them."""
+        data, snapshot = self.data, Snapshot(self.data)
+        grader, queue = snapshot.spelling(request.grader), self._queues[request.queue]
+        offers, key = queue.offers(grader, snapshot), data.log.held(grader, request.queue)
+        case = data.matcher.position(key or "")
+        if case is None or not queue.is_open(case, grader, snapshot):
+            data.log.release(grader, request.queue)
+            cases = _skipped_last(offers, snapshot.skipped(grader, request.queue))
+            keys, alone = map(data.matcher.key, cases), request.queue != Queue.DISPUTES
+            key = data.log.claim(grader, request.queue, keys, snapshot.last_id, alone=alone)
+            case = data.matcher.position(key or "")
+        own = [answer for answer in standing(snapshot.every) if answer.grader == grader]
+        return {
+            "name": data.spec.name,
+            "scale": data.scale,
+            "grader": grader,
+            "queue": request.queue,
+            "as_of": snapshot.last_id,
+            "card": None if case is None else card(data, snapshot, case, grader, request.queue),
+            "history": [summary(data, answer) for answer in reversed(own[-HISTORY:])],
+        }
+
+    def answer(self, request: AnswerRequest) -> dict[str, Any]:
+        """Store the answer, and only then return what to show next."""
+        with self._answering:
+            snapshot, case = Snapshot(self.data), self._case(request.key)
+            answer = self._as_answer(request, case, snapshot)
+            own = snapshot.own(case, answer.grader, answer.queue)
+            unused = answer.queue == Queue.NEW and bool(answer.grade)
+            unused = unused and self.data.contradicts_record(case, [*own, answer])
+            unseen = [a for a in snapshot.by_case.get(case, []) if (a.id or 0) > request.as_of]
+            # The same answer comes again when its reply was lost.
+            if not any(replace(a, id=None, time="", saw_guess=False) == answer for a in unseen):
+                if not request.replace and (asked := list(_questions(answer, unseen, unused))):
+                    raise NeedsConfirmation(" ".join(asked), code="needs-confirmation")
+                self.data.save(case, answer)
+        return self.next(request) | {"unused": unused}
+
+    def undo(self, request: UndoRequest) -> dict[str, Any]:
+        """Take back one of the grader's answers, and show its case again if that is still free."""
+        data, snapshot = self.data, Snapshot(self.data)
+        grader = snapshot.spelling(request.grader)
+        own = (a for a in snapshot.every if (a.id, a.grader) == (request.answer, grader))
+        if (answer := next(own, None)) is None:
+            raise MolError("You gave no such answer. Load the page again.")
+        if not answer.undone:
+            data.log.undo(answer)
+        snapshot, queue = Snapshot(data), self._queues[answer.queue]
+        case = data.matcher.position(answer.case_key)
+        if case is not None and queue.is_open(case, grader, snapshot):
+            alone = answer.verdict == AnswerKind.SKIP or not queue.is_shared(case)
+            data.log.claim(grader, answer.queue, [answer.case_key], snapshot.last_id, alone=alone)
+        shown = self.next(GraderRequest(grader=grader, queue=Queue(answer.queue)))
+        return shown | {"undone": summary(data, answer)}
+
+    def guess(self, request: CaseRequest) -> dict[str, Any]:
+        """What the model makes of a case. It is not sent to the page until it is asked for."""
+        data, case = self.data, self._case(request.key)
+        found = (self.audit if request.queue == Queue.AUDIT else self.new).guess(case)
+        data.log.note_guess(Snapshot(data).spelling(request.grader), data.matcher.key(case))
+        keys = {place: key for key, place in data.matcher.findings(case).items()}
+        return found | {"grade": data.scale[found["rank"]], "driver": keys.get(found["driver"])}
+
+    def progress(self, request: GraderRequest) -> dict[str, Any]:
+        """`waiting` says whether a case is free for the grader. None is taken."""
+        data, snapshot, queues = self.data, Snapshot(self.data), {}
+        grader = snapshot.spelling(request.grader)
+        offers = self._queues[request.queue].offers(grader, snapshot)
+        for name, queue in self._queues.items():
+            finished = snapshot.finished(name)
+            yours = sum(grader in graders for graders in finished.values())
+            queues[name] = {"done": len(finished), "yours": yours, **queue.progress(snapshot)}
+        holds = (hold for hold in data.log.holds() if hold.queue == request.queue != Queue.DISPUTES)
+        taken = {hold.case_key for hold in holds if hold.grader != grader}
+        opinions = data.answered(snapshot.every).opinions.values()
+        pairs = [list(ranks.values())[:2] for ranks in opinions if len(ranks) > 1]
+        return {
+            "queues": queues,
+            "waiting": any(data.matcher.key(case) not in taken for case in offers),
+            "agreement": agreement(pairs, len(data.scale)) if pairs else None,
+        }
+
+    def _case(self, key: str) -> int:
+        if (case := self.data.matcher.position(key)) is None:
+            raise MolError("The data no longer has this case. Load the page again.")
+        return case
+
+    def _as_answer(self, request: AnswerRequest, case: int, snapshot: Snapshot) -> Answer:
+        data, grader = self.data, snapshot.spelling(request.grader)
+        findings = card(data, snapshot, case, grader, request.queue)["findings"]
+        finding = data.matcher.findings(case).get(request.key)
+        if finding is None and request.key != data.matcher.key(case):
+            raise MolError("The case no longer has this finding. Load the page again.")
+        self._check(request, finding is not None, [f["answer"] for f in findings if f["answer"]])
+        view, described, still_open = "", "", []
+        if finding is not None:
+            view, at = finding
+            described = finding_texts(data.unanswered.cases[[case]], view)[at]
+            still_open = [f for f in findings if not (f["answer"] or f["recorded"])]
+        return Answer(
+            grader,
+            request.queue,
+            data.unanswered.keys[case],
+            data.matcher.key(case),
+            request.key,
+            request.verdict,
+            view,
+            described,
+            request.grade,
+            request.recorded if request.queue != Queue.NEW else "",
+            request.note.strip(),
+            finishes=all(f["key"] == request.key for f in still_open),
+        )
+
+    def _check(self, request: AnswerRequest, of_finding: bool, finding_grades: list[str]) -> None:
+        """`finding_grades` are those that this grader has given to the case's findings."""
+        kind, scale, is_new = request.verdict, self.data.scale, request.queue == Queue.NEW
+        graded = kind in (AnswerKind.GRADE, AnswerKind.AT_LEAST)
+        if request.grade not in (scale if graded else [""]):
+            raise MolError(f"The verdict '{kind}' cannot have the grade {request.grade!r}.")
+        if of_finding and (kind != AnswerKind.GRADE or not is_new):
+            raise MolError("A single finding takes an exact grade, and only in a new case.")
+        if kind == AnswerKind.AT_LEAST and not is_new:
+            raise MolError("Only an exact grade can confirm or replace another.")
+        if kind == AnswerKind.GRADE and is_new and not of_finding:
+            worst = max(finding_grades, key=scale.index, default=request.grade)
+            if scale.index(worst) > scale.index(request.grade):
+                raise MolError(
+                    f"You graded one of its findings {worst}, so the case is at least that. "
+                    "Grade that finding again, or undo it."
+                )
+
+
+def _questions(answer: Answer, unseen: list[Answer], unused: bool) -> Iterator[str]:
+    """What the grader must be asked first. `unseen` came after their page showed the case."""
+    for other in unseen:
+        said = other.grade or other.verdict
+        if other.verdict == AnswerKind.SKIP or other.queue != answer.queue:
+            continue
+        if other.grader == answer.grader and (other.finishes or other.key == answer.key):
+            yield f"You have already answered this case ({said}), perhaps on another device."
+        elif other.grade and answer.queue != Queue.NEW:
+            yield f"{other.grader} has meanwhile graded this case {said}."
+        else:
+            continue
+        yield f"Save {answer.grade or answer.verdict} all the same?"
+        break
+    if unused:
+        yield (
+            f"{answer.grade} contradicts what is on record, so it is not used until somebody "
+            "settles the case under Disagreements. Save it?"
+        )
+    elif answer.queue != Queue.NEW and answer.grade not in ("", answer.recorded):
+        change = f"Replace {answer.recorded} with" if answer.recorded else "Settle it as"
+        yield f"{change} {answer.grade}?"
+
+
+def _skipped_last(offers: Iterable[int], skipped: list[int]) -> Iterator[int]:
+    """The offers, with those that were skipped at the end, in the order of `skipped`."""
+    on_offer = dict.fromkeys(skipped, False)
+    for case in offers:
+        if case in on_offer:
+            on_offer[case] = True
+        else:
+            yield case
+    yield from filter(on_offer.__getitem__, skipped)

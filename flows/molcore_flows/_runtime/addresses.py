@@ -1,0 +1,59 @@
+"""Hosts, ports and the addresses of servers."""
+
+from __future__ import annotations
+
+import ipaddress
+import socket
+from pathlib import Path
+from urllib.parse import quote
+
+LOOPBACK = "127.0.0.1"
+PREFECT_PORT, MLFLOW_PORT = 4200, 5000
+
+
+class Unavailable(RuntimeError):
+    """A server did not start or does not answer. The input is not at fault."""
+
+
+def listening(host: str, port: int) -> socket.socket:
+    """A socket that listens there. The port 0 asks for any free one."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family)
+    except (OSError, OverflowError) as error:
+        raise Unavailable(f"Cannot listen on {host}:{port}: {error}.") from None
+
+
+def free_port(wanted: int = 0, host: str = LOOPBACK, *, or_any: bool = False) -> int:
+    """`wanted` if nothing listens there. 0 asks for any free port."""
+    try:
+        with listening(host, wanted) as probe:
+            return int(probe.getsockname()[1])
+    except Unavailable:
+        if or_any:
+            return free_port(0, host)
+        raise
+
+
+def is_loopback(host: str) -> bool:
+    """Whether only this machine can reach what listens on `host`."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def address(host: str, port: int) -> str:
+    """The URL by which this machine reaches a server that listens on `host`."""
+    host = {"0.0.0.0": LOOPBACK, "": LOOPBACK, "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def public_address(host: str, port: int) -> str:
+    """The URL by which other machines reach it."""
+    return address(socket.gethostname() if host in ("0.0.0.0", "", "::") else host, port)
+
+
+def sqlite_uri(database: Path, driver: str = "sqlite") -> str:
+    """SQLAlchemy gives `%` and `?` a meaning, so a path must be quoted."""
+    return f"{driver}:///{quote(database.as_posix(), safe='/: ')}"

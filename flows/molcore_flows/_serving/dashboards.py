@@ -1,0 +1,106 @@
+"""The servers of `mol ui`, and the links to the pages in them that are worth opening."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from urllib.parse import quote
+
+from molcore_flows._models.registry import CHAMPION
+from molcore_flows._runtime.access import token_in
+from molcore_flows._runtime.addresses import (
+    LOOPBACK,
+    MLFLOW_PORT,
+    PREFECT_PORT,
+    address,
+    free_port,
+    is_loopback,
+    public_address,
+)
+from molcore_flows._runtime.announcements import announced, announcing
+from molcore_flows._runtime.prefect_server import start_prefect, use_running_prefect
+from molcore_flows._runtime.processes import Server
+from molcore_flows._runtime.settings import home, without_password
+from molcore_flows._runtime.store import configured_store
+from molcore_flows._runtime.tracking import Tracker, local_store
+from molcore_flows._serving.proxy import proxying
+
+TOKEN = "MOL_UI_TOKEN"
+MOST_MODELS = 5
+
+
+@contextmanager
+def running_dashboards(
+    host: str, mlflow_port: int | None, prefect_port: int | None
+) -> Iterator[tuple[dict[str, str], list[Server]]]:
+    """Starts those of the two servers that are not running. Yields the links, and those servers.
+
+    Neither has a login, so both stay on loopback. On any other `host`, a proxy asks for a token.
+    """
+    own_token = token_in(TOKEN)
+    token, public = own_token or secrets.token_urlsafe(16), {}
+
+    def place(wanted: int | None, usual: int) -> tuple[str, int]:
+        port = free_port(wanted or usual, host, or_any=wanted is None)
+        if is_loopback(host):
+            return host, port
+        target = address(LOOPBACK, inner := free_port())
+        stack.enter_context(proxying(target, host, port, token))
+        shown = f"${TOKEN}" if own_token else token
+        public[target] = f"{public_address(host, port)}/?token={shown}"
+        return LOOPBACK, inner
+
+    def for_visitors(url: str) -> str:
+        server, _, page = without_password(url).partition("/#")
+        return (
+            public[server] + f"#{page}" * bool(page) if server in public else without_password(url)
+        )
+
+    with ExitStack() as stack:
+        own, mlflow = {}, configured_store() or announced("mlflow")
+        if not (mlflow or "").startswith("http"):
+            server = _start_mlflow(*place(mlflow_port, MLFLOW_PORT), mlflow or local_store())
+            own["mlflow" if mlflow is None else "mlflow-configured"] = server
+        if not use_running_prefect():
+            own["prefect"] = start_prefect(*place(prefect_port, PREFECT_PORT))
+        for name, server in own.items():
+            server.wait_until_ready()
+            stack.enter_context(announcing(name, server.url))
+        prefect = os.environ.get("PREFECT_UI_URL") or os.environ["PREFECT_API_URL"]
+        links = mlflow_links(Tracker()) | {"Prefect": prefect.removesuffix("/api")}
+        yield {name: for_visitors(url) for name, url in links.items()}, list(own.values())
+
+
+def mlflow_links(tracker: Tracker) -> dict[str, str]:
+    """The champion, its report and the runs of each of the newest models."""
+    links, client = {}, tracker.client
+    newest = ["last_updated_timestamp DESC"]
+    for model in client.search_registered_models(max_results=MOST_MODELS, order_by=newest):
+        if (number := model.aliases.get(CHAMPION)) is None:
+            continue
+        page = f"models/{quote(model.name)}/versions/{number}"
+        links[f"Champion of {model.name}"] = tracker.page(page)
+        if run_id := client.get_model_version(model.name, str(number)).run_id:
+            run = f"experiments/{client.get_run(run_id).info.experiment_id}/runs/{run_id}"
+            links[f"Report of {model.name}"] = tracker.page(f"{run}/artifacts/report.html")
+    links |= {f"Runs of {name}": url for name, url in tracker.latest_experiments().items()}
+    return links | {"MLflow": tracker.page("experiments")}
+
+
+def _start_mlflow(host: str, port: int, store: str) -> Server:
+    """MLflow's server and UI over the database `store`, with the files in the home folder."""
+    artifacts, url = (home() / "artifacts").as_uri(), address(host, port)
+    arguments = [
+        *("-m", "mlflow", "server", "--host", host, "--port", str(port), "--workers", "1"),
+        *("--backend-store-uri", store, "--artifacts-destination", artifacts),
+    ]
+    env = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    if host not in (LOOPBACK, "localhost"):  # MLflow answers 403 to a name that it was not told of
+        env["MLFLOW_SERVER_ALLOWED_HOSTS"] = url.removeprefix("http://")
+        env["MLFLOW_SERVER_CORS_ALLOWED_ORIGINS"] = url
+    server = Server("MLflow", arguments, url, env)
+    atexit.register(server.stop)
+    return server
