@@ -13,8 +13,16 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from molcore import Cases
 from molcore.decisions import DecidingModel, Flag, Range, Unusual
-from molcore.internal import adapt, collected_warnings, decision_scores, drift, profile
-from molcore_flows._promotion.comparison import MEASURES, Contest, Entrant
+from molcore.internal import (
+    MEASURES,
+    Contest,
+    Entrant,
+    adapt,
+    collected_warnings,
+    decision_scores,
+    drift,
+    profile,
+)
 from molcore_schemas import Spec
 
 

@@ -17,4 +17,3 @@ columns:
   description: text           # or {type: text, encoder: sentence-transformers/all-MiniLM-L6-v2}
   released: date
   sectors: {type: tags, separator: ";"}
-model: {method: blend}

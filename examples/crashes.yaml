@@ -25,4 +25,3 @@ shared:
 columns:
   Stats Area: category
   Time: time
-model: {method: blend}

@@ -13,4 +13,3 @@ views:
     data: violations.csv      # `violation_code` all but gives the grade away
     features: [item_description, sub_item, problem_description, location]
     grade: violation_type
-model: {method: blend}

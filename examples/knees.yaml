@@ -11,4 +11,3 @@ views:
   knee: {data: knees.csv, features: [xray], grade: grade}
 columns:
   xray: image                 # embedded by facebook/dinov2-small, unless `encoder` names another
-model: {method: blend}

@@ -41,6 +41,11 @@ class Notice(str):
         return notice
 
 
+def shareable(warnings: Iterable[str]) -> list[str]:
+    """The warnings without what they say of single cases."""
+    return [each.shareable if isinstance(each, Notice) else each for each in warnings]
+
+
 class MolWarning(UserWarning):
     """Something worth knowing that does not make the result wrong. `code` names its kind."""
 

@@ -4,24 +4,14 @@ import lazy_loader
 
 from molcore._assessment import case_columns, finding_columns
 from molcore._data.cases import Findings, sorted_findings
+from molcore._data.grading import chances_above, expected_ranks
 from molcore._data.knowledge import finding_bounds, finding_ranks
 from molcore._data.reshaping import describe, single_findings, with_encoders, with_features
 from molcore._data.scale import UNKNOWN, grade_probabilities, resolve_scale, to_grades, to_ranks
 from molcore._data.segments import Segments
 from molcore._data.splits import group_codes, group_folds, group_split, sample
-from molcore._errors import Notice, collected_warnings, did_you_mean, issue, listed, warn
-from molcore._evaluation.agreement import Agreement, fault_of_batch
-from molcore._evaluation.drift import drift, profile
-from molcore._evaluation.importance import feature_importance
-from molcore._evaluation.pushes import pushes
-from molcore._evaluation.scores import (
-    all_scores,
-    calibration,
-    catch_curve,
-    chances_above,
-    expected_ranks,
-    ranked_probability_scores,
-)
+from molcore._errors import Notice, collected_warnings, did_you_mean, issue, listed, shareable, warn
+from molcore._evaluation.expectations import Surprise, expectations, surprises
 from molcore._limits import (
     MAX_CATEGORIES,
     MAX_COLUMNS,
@@ -50,6 +40,13 @@ __getattr__, _, _ = lazy_loader.attach(
         "_encoding.embedding": ["ENCODERS"],
         "_encoding.hub": ["is_pretrained"],
         "_encoding.view": ["ViewEncoder"],
+        "_evaluation.agreement": ["Agreement", "fault_of_batch"],
+        "_evaluation.comparison": ["MEASURES", "Contest", "Entrant", "GateResult"],
+        "_evaluation.drift": ["drift", "profile"],
+        "_evaluation.evaluation": ["Evaluation", "evaluate"],
+        "_evaluation.misses": ["findings_of"],
+        "_evaluation.scores": ["all_scores", "ranked_probability_scores"],
+        "_evaluation.totals": ["expected_totals"],
         "_methods.adapted": ["adapt"],
         "_methods.joint": ["SCORERS"],
         "_methods.max_of_views": ["check_bases"],

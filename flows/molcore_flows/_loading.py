@@ -1,12 +1,30 @@
 """Loading the data, with a file for the problems that are too many to print."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from molcore.internal import Notice
+from molcore_flows._namesakes import check_name
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tables import write_table
-from molcore_schemas import Dataset, Spec
+from molcore_schemas import Dataset, Spec, load_spec
 from molcore_schemas.internal import load_records
+
+
+def open_spec(
+    path: str | Path,
+    data_dir: str | Path | None = None,
+    accept: Sequence[str] | None = None,
+    *,
+    to_train: bool = False,
+) -> Spec:
+    """The spec of a command that uses its model, with the entries of `--accept` added."""
+    spec = load_spec(path, data_dir)
+    spec = spec.replace(accept=[*spec.accept, *accept]) if accept else spec
+    check_name(spec, data_dir, claim=to_train)
+    return spec
 
 
 def validated(spec: Spec, **reading: Any) -> Dataset:
@@ -24,7 +42,8 @@ def noting_skips(dataset: Dataset, suffix: str) -> Dataset:
     path, table = state_path("problems", f"{dataset.spec.name}-{suffix}.csv"), dataset.skipped
     write_table(path, table, for_spreadsheet=True)
     cases = f", and with them {dataset.n_skipped_cases:,} cases" if dataset.n_skipped_cases else ""
-    note = f"Skipped {count_skipped(dataset):,} faulty lines{cases}. They are listed in {path}"
+    words = f"Skipped {count_skipped(dataset):,} faulty lines{cases}."
+    note = Notice(f"{words} They are listed in {path}", "rows-skipped", words)
     return replace(dataset, warnings=[*dataset.warnings, note])
 
 

@@ -1,1 +1,1 @@
-"""Judging a model: scores, intervals, the gate between two models, drift, and explanations."""
+"""Judging a model: scores, weak spots, totals, drift, and champion against challenger."""

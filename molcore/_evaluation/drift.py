@@ -15,8 +15,8 @@ import pandas as pd
 
 from molcore._assessment import Assessment
 from molcore._data.cases import Cases
+from molcore._data.grading import expected_ranks
 from molcore._data.splits import group_codes
-from molcore._evaluation.scores import expected_ranks
 from molcore._evaluation.shift import Tally, p_value, stability_index
 from molcore._measures import UNFAMILIAR, measures
 

@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from sklearn.metrics import roc_auc_score
 
 from molcore._assessment import Assessment
+from molcore._data.grading import chances_above
 from molcore.metrics._loss import Loss, confusion_of_ranks
 from molcore.metrics._standard import LOSSES
 
@@ -33,21 +34,11 @@ def all_scores(result: Assessment, truth: np.ndarray, loss: Loss | None = None) 
             scores[f"recall_{grade}"] = float(row[rank] / row.sum())
     for rank, chance in enumerate(chances_above(result.proba).T, start=1):
         if 0 < (truth >= rank).sum() < len(truth):
-            scores[f"auc_{grades[rank]}"] = _auc(chance, truth >= rank)
+            scores[f"auc_{grades[rank]}"] = float(roc_auc_score(truth >= rank, chance))
     if loss is not None:
         taken = loss.name in scores and loss.name not in LOSSES
         scores[f"{loss.name}_loss" if taken else loss.name] = loss.of_confusion(confusion)
     return scores
-
-
-def chances_above(proba: np.ndarray) -> np.ndarray:
-    """P(grade > k), of shape (n_cases, n_grades - 1)."""
-    return np.minimum(np.cumsum(proba[:, :0:-1], axis=1)[:, ::-1], 1.0)
-
-
-def expected_ranks(proba: np.ndarray) -> np.ndarray:
-    """The mean rank under each case's probabilities. It moves even where the grade does not."""
-    return proba @ np.arange(proba.shape[1])
 
 
 def ranked_probability_scores(proba: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -80,8 +71,3 @@ def catch_curve(risk: np.ndarray, severe: np.ndarray) -> tuple[np.ndarray, np.nd
     codes, counts = np.unique(-risk, return_inverse=True, return_counts=True)[1:]
     caught = np.cumsum(np.bincount(codes, severe)) / severe.sum()
     return np.append(0, np.cumsum(counts) / len(risk)), np.append(0, caught)
-
-
-def _auc(chance: np.ndarray, positive: np.ndarray) -> float:
-    ranks, n = pd.Series(chance).rank().to_numpy(), int(positive.sum())
-    return float((ranks[positive].mean() - (n + 1) / 2) / (len(chance) - n))

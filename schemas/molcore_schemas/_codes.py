@@ -57,6 +57,7 @@ ACCEPTABLE = {
     "shared-name": "another spec with this name reads other records",
     "other-records": "the experts' answers were given about other records with the same ids",
     "unread-answers": "a file beside the spec has answers about these records, and is not read",
+    "seen-cases": "the cases to score a model on are those that it was trained on",
     "grade-change": "the grades of one file seem to be reversed, or coded otherwise",
     "label-leak": "the feature is the grade in other words",
     "spelling-conflict": "two spellings of a category go with different grades",

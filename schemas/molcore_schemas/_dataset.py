@@ -106,15 +106,16 @@ class Dataset:
         ranks = finding_ranks(self.cases, resolve_scale(self.spec.scale))
         for view in layout:
             parts = {"case": case[self.cases.case_index(view)], "grade": ranks[view]}
-            rows = _hashed(pd.DataFrame({**parts, "features": self._feature_hashes(view)}))
+            rows = _hashed(pd.DataFrame({**parts, "features": _hashed(self.contents(view))}))
             digest.update(np.sort(rows).astype("<u8").tobytes())
         return digest.hexdigest()[:32]
 
-    def _feature_hashes(self, view: str) -> np.ndarray:
+    def contents(self, view: str) -> pd.DataFrame:
+        """A view's findings as they are hashed: a picture by its content, and not by its path."""
         table = self.cases.findings(view)
         types = {c: TYPES[self.kinds[c]](c, self.spec.column_spec(c)) for c in sorted(table)}
         contents = {column: kind.content(table[column]) for column, kind in types.items()}
-        return _hashed(pd.DataFrame(contents, copy=False))
+        return pd.DataFrame(contents, copy=False)
 
     @property
     def training_cases(self) -> Cases:

@@ -104,11 +104,11 @@ def grade_hashes(dataset: Dataset) -> np.ndarray:
     return _mixed(id_hashes(dataset.keys) + (dataset.ranks + 1).astype(np.uint64))
 
 
-def known_before(dataset: Dataset, grades_known: np.ndarray) -> np.ndarray:
-    """Which cases were in the data that `grade_hashes` once gave these for, with any grade."""
+def known_before(dataset: Dataset, grades_known: np.ndarray, graded: bool = False) -> np.ndarray:
+    """Which cases were in the data that `grade_hashes` gave these for, or even `graded` there."""
     ids, found = id_hashes(dataset.keys), np.zeros(len(dataset.keys), bool)
     known = pd.Index(np.unique(grades_known))
-    for rank in range(len(dataset.spec.scale) + 1):
+    for rank in range(graded, len(dataset.spec.scale) + 1):
         found |= known.get_indexer(_mixed(ids + np.uint64(rank))) >= 0
     return found
 

@@ -8,18 +8,17 @@ from sklearn import metrics
 from sklearn.base import BaseEstimator
 
 from molcore import Assessment, Cases
+from molcore._evaluation.scores import catch_curve
 from molcore._evaluation.shift import Tally, p_value
+from molcore.inspection import attributions, feature_effects, plot_effects
 from molcore.internal import (
     Agreement,
     adapt,
     all_scores,
-    catch_curve,
     collected_warnings,
     drift,
     fault_of_batch,
-    feature_importance,
     profile,
-    pushes,
     share_interval,
     upper_bound,
 )
@@ -122,17 +121,27 @@ def test_new_groups_are_no_drift_and_a_real_shift_is(model):
     assert "note in v" in shifts(model, old, draw(1, note="ganz andere Worte hier"))
 
 
-def test_importance_says_which_way_each_feature_pushes(model):
-    found = feature_importance(model, *draw(1), np.random.default_rng(0))["v"]
-    ways = {row["feature"]: (row["up"], row["down"]) for row in found}
-    assert ways["x"] == (["high values"], ["low values"])
-    assert (ways["surface"][0], ways["note"][0], ways["level"]) == (["ice"], ["leak"], ([], []))
-    assert (found[-1]["feature"], found[-1]["rise"]) == ("level", 0)
+def test_effects_are_the_partial_dependence_in_the_users_units(model):
+    cases = draw(1, n=120)[0]
+    effects, table = feature_effects(model, cases), cases.findings("v")
+    for row in effects.query("feature in ('x', 'surface')").itertuples():
+        changed = Cases.from_wide(table.assign(**{row.feature: row.value}), {"v": list(table)})
+        assert row.chance == pytest.approx(Rule().predict_proba(changed)[:, 1].mean())
+    words = effects.query("feature == 'note'").set_index("value")["chance"]
+    assert words.idxmax() == "leak"
+    assert effects.iloc[-1][["feature", "strength"]].tolist() == ["level", pytest.approx(0)]
+    assert [axes.get_title() for axes in plot_effects(effects).axes][-1] == "level"
 
 
-def test_pushes_name_the_value_and_the_word(model):
+def test_effects_never_show_a_rare_value(model):
+    cases = draw(1, n=200, surface=lambda t: t.surface.mask(t.index < 9, "Ada's lane"))[0]
+    rows = feature_effects(model, cases).query("feature == 'surface'")
+    assert (set(rows["value"]), set(rows["omitted"])) == ({"dry", "wet", "ice"}, {1})
+
+
+def test_attributions_name_the_value_and_the_word(model):
     case = draw(1, n=1, x=0.0, surface="dry", note="A Leak was seen")[0]
-    found = pushes(model, case, "v", 0, draw(2, n=40)[0].findings("v"))
+    found = attributions(model, case, "v", 0, draw(2, n=40)[0].findings("v"))
     assert found[0].column == "note"
     assert found[0].parts == {"leak": pytest.approx(stats.logistic.cdf(1) - stats.logistic.cdf(-2))}
     assert (found[-1].column, found[-1].steps < 0) == ("surface", True)

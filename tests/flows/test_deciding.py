@@ -84,7 +84,7 @@ def test_faulty_keys_are_named(keys, message):
 
 def test_the_keys_survive_being_stored():
     spec = load_spec(project(dated(9), LATER + "decide: {costs: [[0,1,1], [3,0,1], [9,3,0]]}"))
-    assert Spec.model_validate_json(spec.model_dump_json()) == spec
+    assert Spec.model_validate_json(spec.model_dump_json()) == spec.replace(path=None)
     assert spec.decide.build()[0].matrix[2] == [9, 3, 0]
 
 
@@ -102,7 +102,9 @@ def test_decisions_reach_every_command_and_evaluate_repeats_the_training(capsys)
     served = load_model(spec).predict(table.drop(columns=["grade", "seen", "shift"]))
     for column in ("grade", "low", "high", "flag"):
         assert served[column].tolist() == written[column].tolist()
-    severe = written[300:][table["grade"][300:] == "high"]
+    scored = load_model(spec).bundle.scored.assess(load_dataset(load_spec(spec)).cases).cases
+    assert not np.allclose(scored["risk"], written["risk"]), "the served model has learned more"
+    severe = scored[300:][table["grade"][300:] == "high"]
     assert trained["metrics"]["miss_rate"] == pytest.approx(1 - severe["flag"].mean())
 
     again = mol("evaluate", spec, "--by", "shift")
@@ -122,7 +124,7 @@ def test_decisions_reach_every_command_and_evaluate_repeats_the_training(capsys)
     told = mol("explain", spec, table["id"][row], "--set", "a1=-2", "--set", "A2=0")
     assert (told["grade"], told["driver"], told["flag"]) == ("high", "a", True)
     assert told["p_high"] == pytest.approx(written["p_high"][row])
-    assert told["findings"][0]["pushes"][0]["column"] == "a1"
+    assert told["findings"][0]["attributions"][0]["column"] == "a1"
     assert (told["what_if"]["grade"], told["what_if"]["flag"]) == ("low", False)
     only_b = table["id"][table["a1"].isna() & (table["grade"] == "low")].iloc[0]
     app(["explain", spec, only_b, "--set", "a1=3", "--set", "a2=1"], exit_on_error=False)

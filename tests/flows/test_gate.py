@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from molcore.internal import Promise, collected_warnings, drift
+from molcore.internal import MEASURES, Contest, Entrant, Promise, collected_warnings, drift
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._fitting.splitting import Split
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._promotion.comparison import MEASURES, Contest, Entrant
 from molcore_flows._promotion.gate import pass_gate
 from molcore_flows._training import tasks
+from molcore_flows._training.packing import pack
 from molcore_plugins import load_registry
 from molcore_schemas import Spec, load_dataset, load_spec
 from support import QUICK, ROOT, SCALE, project, wide_table
@@ -117,9 +117,8 @@ def trained(table, extra="", batch=None):
     spec = load_spec(path)
     recipe, dataset = Recipe.of_spec(spec, load_registry()), load_dataset(spec)
     parts = Split(dataset, recipe)
-    return dataset, tasks.pack.fn(
-        tasks.fit_model.fn(recipe, {}, parts.train, spec)[0], recipe, parts
-    )
+    model = tasks.fit_model.fn(recipe, {}, parts.train, spec)[0]
+    return dataset, pack(model, model, recipe, parts, {})
 
 
 def against(champion, dataset, challenger):

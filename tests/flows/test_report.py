@@ -5,7 +5,8 @@ import pytest
 
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._fitting.splitting import Split
-from molcore_flows._report.page import percent, render_page
+from molcore_flows._report.page import Subject, render_page
+from molcore_flows._report.wording import percent
 from molcore_flows._training import tasks
 from molcore_plugins import load_registry
 from molcore_schemas import load_dataset, load_spec
@@ -13,7 +14,8 @@ from molcore_schemas.internal import in_holdout
 from support import QUICK, SCALE, project, wide_table
 
 LONG = "an_unbroken_name_that_is_far_wider_than_any_phone_could_show_on_a_line"
-OVERFLOWING = """[...document.querySelectorAll("body *")].filter(e => !e.closest(".wide thead") &&
+OVERFLOWING = """[...document.querySelectorAll("body *")].filter(e =>
+    !e.closest(".wide thead, svg *") &&
     (e.getBoundingClientRect().right > innerWidth || e.matches("td, th, section")
      && e.scrollWidth > e.clientWidth + 1)).map(e => e.outerHTML.slice(0, 80))"""
 
@@ -30,10 +32,11 @@ def test_the_report_opens_alone_shows_users_text_as_text_and_fits_any_page(brows
     table = table.assign(id="<i>" + table["id"] + LONG, year=2000 + table.index // 10)
     keys = "split: {column: year, latest: 0.3}\ndecide: {range: {coverage: 0.9}, unusual: {}, "
     path = Path(project(table, QUICK + keys + "flag: {at_least: high, miss_rate: 0.2}}"))
+    path.write_text(path.read_text() + "\nreport: {records: true}")
     text = path.read_text().replace("  b:", "  <b>x</b>:").replace("  a:", f"  {LONG}:")
     path.write_text(text.replace("medium", LONG))
     model, evaluation = evaluated(spec := load_spec(path))
-    Path("report.html").write_text(render_page(evaluation, spec, model, "", {}), "utf-8")
+    Path("report.html").write_text(render_page(evaluation, Subject(spec, model)), "utf-8")
 
     page, url, requests, errors = (
         browser.new_page(),
@@ -46,17 +49,18 @@ def test_the_report_opens_alone_shows_users_text_as_text_and_fits_any_page(brows
     page.on("pageerror", errors.append)
     page.goto(url)
     assert (requests, errors) == ([url], [])
-    assert "<b>x</b>" in page.locator("h3").all_inner_texts()
+    assert page.inner_text("body").startswith("This page shows the records of single cases")
+    assert "<b>x</b>" in page.locator("th").all_inner_texts()
     assert "<i>0" in page.inner_text("body")
     assert page.locator("img, i, script").count() == 0
     headings = page.locator("h2").all_inner_texts()
-    assert headings[:2] == ["How many severe cases does it catch?", "Did it keep its promises?"]
+    assert headings[:2] == ["How good is it?", "Where does it fail?"]
     assert "Results by period" in headings
     severe = int((table["grade"][210:] == "high").sum())
     caught = round(severe * (1 - evaluation.metrics["miss_rate"]))
-    assert f"catches {caught} of the {severe}" in page.inner_text(".lead")
-    assert page.locator("polyline").count() == 2
-    for media, width in (("screen", 390), ("screen", 700), ("screen", 1280), ("print", 720)):
+    assert f"catches {caught} of the {severe}" in page.inner_text(".verdict")
+    assert "The chance rises from" in page.inner_text(".charts")
+    for media, width in (("screen", 320), ("screen", 700), ("screen", 1280), ("print", 720)):
         page.emulate_media(media=media)
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") == width
@@ -82,7 +86,7 @@ def test_a_holdout_of_one_case_still_gives_a_report():
     table = wide_table(60).assign(day=range(60))
     keys = "split: {column: day, from: 59}\ndecide: {flag: {at_least: high, miss_rate: 0.2}}"
     model, evaluation = evaluated(spec := load_spec(project(table, QUICK + keys)))
-    assert "Too few groups to tell" in render_page(evaluation, spec, model, "", {})
+    assert "Too few groups to tell" in render_page(evaluation, Subject(spec, model))
 
 
 def test_no_share_is_rounded_to_none_or_to_all():

@@ -30,14 +30,16 @@ def show_json(result: Any) -> None:
 
 def wants_text(result: dict[str, Any], as_json: bool) -> bool:
     """Prints the warnings, and the links or the result as JSON. Says if text is still wanted."""
-    warnings = result.get("warnings", [])
+    failed = [f"{name} failed: {error}" for name, error in result.get("failed", {}).items()]
+    warnings = failed + result.get("warnings", [])
     for warning in warnings[:WARNINGS_SHOWN]:
         tell(f"Warning: {warning}")
     if len(warnings) > WARNINGS_SHOWN:
         where = "the report lists" if "report" in result else "--json lists"
         tell(f"There are {len(warnings) - WARNINGS_SHOWN} more warnings; {where} them all.")
     if as_json:
-        show_json(result)
+        codes = [getattr(warning, "code", "") for warning in result.get("warnings", [])]
+        show_json(result | ({"warning_codes": codes} if "warnings" in result else {}))
     else:
         tell_links(result.get("links", {}))
     return not as_json

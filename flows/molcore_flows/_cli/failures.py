@@ -18,9 +18,10 @@ def report(error: Exception) -> int:
     from molcore_schemas import DataError
     from molcore_schemas.internal import SHOWN, DatabaseDown
 
-    code, message, extra = FAILED, f"{type(error).__name__}: {error}", {}
+    code, message = FAILED, f"{type(error).__name__}: {error}"
+    extra: dict[str, object] = {}
     if isinstance(error, MolError):
-        code, message = BAD_INPUT, str(error)
+        code, message, extra = BAD_INPUT, str(error), {"code": error.code}
     elif isinstance(error, Unavailable | DatabaseDown):
         message = str(error)
     elif isinstance(error, OSError) and error.filename:
@@ -37,7 +38,7 @@ def report(error: Exception) -> int:
             message += f"\nThe details are in {log}"
     if isinstance(error, DataError):
         table = error.table()
-        extra = {"problems": table.head(10_000).to_dict("records")}
+        extra |= {"problems": table.head(10_000).to_dict("records")}
         if any(len(problem.lines) > SHOWN for problem in error.problems):
             with suppress(OSError):
                 write_table(

@@ -1,17 +1,16 @@
 """Commands that put questions to a stored model. They start no server."""
 
+import csv
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
-
-from cyclopts import Parameter
+from typing import Any
 
 from molcore_flows._cli.console import short, show, show_table, wants_text
-from molcore_flows._cli.options import DataDir, Json, Model, SpecFile
+from molcore_flows._cli.options import Accept, DataDir, Json, Model, Settings, SpecFile
 from molcore_flows._cli.training import score_lines
 
 FINDINGS_SHOWN = 12
-PUSHES_SHOWN = 8
+ATTRIBUTIONS_SHOWN = 8
 
 
 def evaluate(
@@ -21,6 +20,7 @@ def evaluate(
     model: Model = None,
     data: list[str] | None = None,
     by: list[str] | None = None,
+    accept: Accept = None,
     data_dir: DataDir = None,
     as_json: Json = False,
 ) -> None:
@@ -32,40 +32,58 @@ def evaluate(
         Graded cases, instead of the holdout: FILE, or VIEW=FILE for each view with its own table.
     by
         Also score the cases apart for each value of this column, which need not be a feature.
+        A,B crosses two columns. It may be given several times.
     """
     from molcore_flows._inspecting.rescoring import on_files, on_holdout
+    from molcore_flows._loading import open_spec
     from molcore_flows._models.predicting import with_data
-    from molcore_flows._report.page import render_page
+    from molcore_flows._predicting.inputs import model_for
+    from molcore_flows._report.page import Subject, render_page
     from molcore_flows._runtime.files import write_text
     from molcore_flows._runtime.settings import state_path
 
-    declared, uri, bundle = _fitting_model(spec, data_dir, model)
+    declared = open_spec(spec, data_dir, accept)
+    stored, tables = model_for(declared, model), {name: _columns(name) for name in by or []}
     if data:
-        evaluation = on_files(bundle, declared, with_data(declared, data), by or [])
+        evaluation = on_files(stored.bundle, declared, with_data(declared, data), tables)
     else:
-        evaluation = on_holdout(bundle, declared, by or [])
-    details, where = evaluation.details, ", ".join(data or ["its holdout"])
-    about = f"The model {uri}, tested on {where}."
-    page = render_page(evaluation, bundle.spec, bundle.estimator, about, bundle.estimator.summary())
+        evaluation = on_holdout(stored.bundle, declared, tables)
+    details, where = evaluation.shown(records=True), ", ".join(data or ["its holdout"])
+    files = ", ".join(Path(name).name for name in data or ["its holdout"])
+    about = f"It was tested on {details['cases']:,} cases of {files}, which it did not learn from."
+    shown, scored = stored.spec.replace(report=declared.report), stored.bundle.scored
+    page = render_page(evaluation, Subject(shown, scored, stored.version, about, scored.summary()))
     path = state_path("reports", f"{declared.name}-{datetime.now():%Y%m%d-%H%M%S-%f}.html")
     write_text(path, page)
-    result = {"model_uri": uri, "cases": {"test": details["cases"]}, "metrics": evaluation.metrics}
-    result |= {"promises": details["promises"], "by": details["by"], "report": str(path)}
-    if not wants_text(result | {"warnings": evaluation.warnings}, as_json):
-        return
-    show(f"{uri} on {details['cases']:,} cases of {where}:", *score_lines(result))
-    show(f"  report   {short(path)}", "")
+    result = {"model_uri": stored.uri, "cases": {"test": details["cases"]}, **evaluation.summary()}
+    if wants_text(result | {"by": details["by"], "report": str(path)}, as_json):
+        show(f"{stored.uri} on {details['cases']:,} cases of {where}:", *score_lines(result))
+        show(f"  report   {short(path)}", "")
+        _show_tables(evaluation.metrics, details)
+
+
+def _columns(name: str) -> list[str]:
+    """Commas part the columns to cross. A name that has one is given in double quotes."""
+    return [column.strip() for column in next(csv.reader([name]))]
+
+
+def _show_tables(metrics: dict[str, float], details: dict[str, Any]) -> None:
     rows = (
-        [grade, sum(row), *(evaluation.metrics.get(f"{s}_{grade}", "") for s in ("recall", "auc"))]
-        for grade, row in zip(declared.scale, details["confusion"], strict=True)
+        [t["grade"], t["recorded"], f"{t['expected']:.0f}"]
+        + [metrics.get(f"{score}_{t['grade']}", "") for score in ("recall", "auc")]
+        for t in details["totals"]
     )
-    show_table(["grade", "cases", "recall", "AUC of this or worse"], rows)
-    scores = ["mae", "rps", "log_loss", "under_grading", "flagged_share", "miss_rate", "coverage"]
-    scores = [name for name in scores if name in evaluation.metrics]
+    show_table(["grade", "cases", "expected", "recall", "AUC of this or worse"], rows)
+    scores = ["mae", "rps", "under_grading"]
     for name, parts in details["by"].items():
         show("")
-        rows = ([p["value"], p["cases"], *(p["metrics"].get(s, "") for s in scores)] for p in parts)
-        show_table([name, "cases", *scores], rows)
+        rows = (
+            [p[key] for key in ("value", "cases", "severe", "missed")]
+            + ["{:.0%} to {:.0%}".format(*p["missed_interval"]) if p["severe"] else ""]
+            + [p["metrics"][score] for score in scores]
+            for p in parts
+        )
+        show_table([name, "cases", "severe", "missed", "95% interval", *scores], rows)
 
 
 def explain(
@@ -73,9 +91,10 @@ def explain(
     case: list[str],
     /,
     *,
-    settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
+    settings: Settings = None,
     model: Model = None,
     data: list[str] | None = None,
+    accept: Accept = None,
     data_dir: DataDir = None,
     as_json: Json = False,
 ) -> None:
@@ -92,76 +111,63 @@ def explain(
     """
     from molcore.internal import collected_warnings
     from molcore_flows._inspecting.explaining import explain_case
+    from molcore_flows._loading import open_spec
     from molcore_flows._models.predicting import with_data
-    from molcore_flows._predicting.inputs import cases_to_grade
+    from molcore_flows._predicting.inputs import cases_to_grade, model_for
 
-    declared, uri, bundle = _fitting_model(spec, data_dir, model)
-    dataset = cases_to_grade(with_data(declared, data or []), bundle, uri)
+    declared = open_spec(spec, data_dir, accept)
+    stored = model_for(declared, model)
+    bundle, dataset = stored.bundle, cases_to_grade(with_data(declared, data or []), stored.bundle)
     with collected_warnings() as warnings:
         told = explain_case(bundle, dataset, case, settings or [])
-    if not wants_text({"model_uri": uri, **told, "warnings": warnings}, as_json):
+    if not wants_text({"model_uri": stored.uri, **told, "warnings": warnings}, as_json):
         return
     _show_verdict(f"{told['case']}:", told, declared.scale)
     if told["findings"] and not bundle.estimator.capabilities.findings:
         show("", "This model's method cannot grade findings, or name the one that decides.")
     _show_findings(told["findings"])
-    for finding in (finding for finding in told["findings"] if "pushes" in finding):
-        _show_pushes(finding)
+    for finding in (finding for finding in told["findings"] if "attributions" in finding):
+        _show_attributions(finding)
     if what_if := told.get("what_if"):
         show("", *(f"With {change}" for change in what_if["set"]))
         _show_verdict("It would be", what_if, declared.scale)
 
 
-def _fitting_model(spec: Path, data_dir: Path | None, model: str | None) -> tuple[Any, str, Any]:
-    """The spec, and the model's URI and bundle. It must be a model of such data."""
-    from molcore import MolError
-    from molcore_flows._models.registry import load_bundle, resolve_uri
-    from molcore_schemas import load_spec
-
-    declared = load_spec(spec, data_dir)
-    uri, tracker = resolve_uri(model, declared.name)
-    bundle = load_bundle(uri, tracker)
-    if change := bundle.mismatch(declared):
-        raise MolError(f"The model {uri} does not fit the spec: {change}. Name another: --model.")
-    return declared, uri, bundle
-
-
 def _show_verdict(heading: str, row: dict[str, Any], scale: list[Any]) -> None:
-    if row["grade"] is None:
+    if row[f"p_{scale[0]}"] is None:
         show(f"{heading} no finding, so no grade.")
         return
-    show(f"{heading} {row['grade']}" + (f", set by {row['driver']}" if row["driver"] else ""))
+    grade = "no grade, as it could be too low" if row["grade"] is None else row["grade"]
+    show(f"{heading} {grade}" + (f", set by {row['driver']}" if row["driver"] else ""))
     chances = [f"{g} {row[f'p_{g}']:.0%}" for g in scale if row[f"p_{g}"] >= 0.005]
     show(f"  chances  {', '.join(chances)}")
-    if row.get("low") is not None:
-        show(f"  range    {row['low']} to {row['high']}")
-    if row.get("risk") is not None:
-        show(f"  flag     {'yes' if row['flag'] else 'no'}, at a risk of {row['risk']:.1%}")
-    if row.get("unusual"):
-        show(f"  unusual  {row['unusual']} is unlike training, so distrust the grade")
+    for key, words in row["decided"].items():
+        show(f"  {key:8} {words}")
 
 
 def _show_findings(findings: list[dict[str, Any]]) -> None:
     for f in findings[:FINDINGS_SHOWN]:
-        graded = f": {f['grade']}, {f['responsibility']:.0%} responsible" if "grade" in f else ""
+        graded = f": {f['grade']}, {f['responsibility']:.0%} of the weight" if "grade" in f else ""
         values = "; ".join(f"{name} = {_brief(text)}" for name, text in f["values"].items())
         show("", f"{f['view']} ({f['file']}, line {f['line']}){graded}", f"  {_brief(values, 600)}")
     if len(findings) > FINDINGS_SHOWN:
         show("", f"There are {len(findings) - FINDINGS_SHOWN:,} more findings; --json lists them.")
 
 
-def _show_pushes(finding: dict[str, Any]) -> None:
+def _show_attributions(finding: dict[str, Any]) -> None:
     subject = "its" if "grade" in finding else "the case's"
     show(
         "",
         f"What moves {finding['view']} (line {finding['line']}), in steps of {subject} expected "
         "grade, against other findings' values:",
     )
-    strongest = sorted(finding["pushes"], key=lambda push: -abs(push["steps"]))[:PUSHES_SHOWN]
-    for push in (push for push in finding["pushes"] if push in strongest):
-        show(f"  {push['steps']:+.2f}  {push['column']} = {_brief(push['value'] or '(empty)')}")
-        if push["words"]:
-            show(f"         raised most by: {', '.join(push['words'])}")
+    strongest = sorted(finding["attributions"], key=lambda each: -abs(each["steps"]))[
+        :ATTRIBUTIONS_SHOWN
+    ]
+    for each in (each for each in finding["attributions"] if each in strongest):
+        show(f"  {each['steps']:+.2f}  {each['column']} = {_brief(each['value'] or '(empty)')}")
+        if each["words"]:
+            show(f"         raised most by: {', '.join(each['words'])}")
 
 
 def _brief(text: str, width: int = 80) -> str:

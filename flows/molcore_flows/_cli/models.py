@@ -1,66 +1,17 @@
-"""Commands that use or manage registered models. They start no server."""
+"""Commands that manage registered models. They start no server."""
 
 from datetime import datetime
-from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 from cyclopts.validators import Number
 
 from molcore_flows._cli.console import show, show_table, tell_links, wants_text
-from molcore_flows._cli.options import DataDir, Json, Model, OutputFile, SpecFile
+from molcore_flows._cli.options import Json
 
 SpecOrName = Annotated[str, Parameter(help="A spec, or a model's name.")]
 
 app = App(name="models", help="List the versions of models, promote one, roll back, or prune.")
-
-
-def predict(
-    spec: SpecFile,
-    /,
-    *,
-    output: OutputFile,
-    model: Model = None,
-    data: list[str] | None = None,
-    findings: Path | None = None,
-    data_dir: DataDir = None,
-    as_json: Json = False,
-) -> None:
-    """Grade cases, and say which view set each grade.
-
-    Parameters
-    ----------
-    output
-        The CSV file to write, with a row per case.
-    data
-        New cases, instead of the spec's: FILE, or VIEW=FILE for each view with its own table.
-    findings
-        Also write a CSV file with a row per finding.
-    """
-    from molcore.internal import collected_warnings
-    from molcore_flows._models.predicting import case_table, finding_table, with_data
-    from molcore_flows._models.registry import load_bundle, resolve_uri
-    from molcore_flows._predicting.inputs import cases_to_grade
-    from molcore_flows._runtime.output import Output, check_outputs, input_files, publish
-    from molcore_schemas import load_spec
-
-    declared = load_spec(spec, data_dir)
-    reading = with_data(declared, data or [])
-    check_outputs([output, findings], input_files(declared, spec, *input_files(reading)))
-    uri, tracker = resolve_uri(model, declared.name)
-    bundle = load_bundle(uri, tracker)
-    dataset = cases_to_grade(reading, bundle, uri)
-    with collected_warnings() as warnings:
-        assessment = bundle.assess(dataset.cases)
-        tables = {output: case_table(assessment, dataset)}
-        tables |= {findings: finding_table(assessment, dataset)} if findings else {}
-    purposes = {output: "grades", findings: "findings"}
-    publish({path: Output(purposes[path], table) for path, table in tables.items()})
-    graded = int(tables[output]["grade"].notna().sum())
-    result = {"model_uri": uri, "cases": len(dataset.cases), "graded": graded}
-    if wants_text(result | {"warnings": dataset.warnings + warnings}, as_json):
-        show(f"Graded {graded:,} of {len(dataset.cases):,} cases with {uri}.")
-        show(*(f"  {path}: {len(table):,} rows" for path, table in tables.items()))
 
 
 def _registries(spec: str | None) -> list[Any]:
@@ -118,7 +69,7 @@ def promote(
     reason
         Why. It is kept in the version's description.
     """
-    from molcore_flows._promotion.comparison import MEASURES
+    from molcore.internal import MEASURES
 
     (models,) = _registries(spec)
     models.load(number)  # a champion must at least load

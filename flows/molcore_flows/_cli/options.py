@@ -20,6 +20,11 @@ Model = Annotated[
     str | None, Parameter(help="A model's URI, folder or version. Default: the champion.")
 ]
 Dask = Annotated[str | None, Parameter(help='Run on Dask: "local", or a scheduler\'s address.')]
+Accept = Annotated[
+    list[str] | None,
+    Parameter(help="CODE or CODE:COLUMN of a refusal: say that it is meant, as `accept` does."),
+]
+Settings = Annotated[list[str] | None, Parameter(name="--set")]
 Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
 

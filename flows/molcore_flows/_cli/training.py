@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from molcore_flows._cli.console import short, show, tell, wants_text
-from molcore_flows._cli.options import DataDir, Json, SpecFile, run_flow
+from molcore_flows._cli.options import Accept, DataDir, Json, SpecFile, run_flow
 
 
 def demo(folder: Path = Path("mol-demo"), /, *, as_json: Json = False) -> None:
@@ -45,6 +45,7 @@ def train(
     method: str | None = None,
     base: str | None = None,
     loss: str | None = None,
+    accept: Accept = None,
     as_json: Json = False,
 ) -> None:
     """Train a model, score it on the holdout, and register it.
@@ -58,7 +59,7 @@ def train(
     loss
         Instead of the spec's: mae, mse, amae, oci, or a plugin's.
     """
-    choices = {"method": method, "base": base, "loss": loss}
+    choices = {"method": method, "base": base, "loss": loss, "accept": accept}
     result = run_flow("_training.train", "train", spec=spec, data_dir=data_dir, **choices)
     if wants_text(result, as_json):
         _show_training(result)
@@ -67,9 +68,11 @@ def train(
             show(f"Version {result['champion']} is still the champion. To replace it: {command}")
 
 
-def retrain(spec: SpecFile, /, *, data_dir: DataDir = None, as_json: Json = False) -> None:
+def retrain(
+    spec: SpecFile, /, *, data_dir: DataDir = None, accept: Accept = None, as_json: Json = False
+) -> None:
     """Train a challenger if anything has changed, and promote it only if it is not worse."""
-    result = run_flow("_training.retrain", "retrain", spec=spec, data_dir=data_dir)
+    result = run_flow("_training.retrain", "retrain", spec=spec, data_dir=data_dir, accept=accept)
     if wants_text(result, as_json):
         show(f"{result['decision']}: {result['reason']}")
         if "metrics" in result:
@@ -82,12 +85,13 @@ def retrain(spec: SpecFile, /, *, data_dir: DataDir = None, as_json: Json = Fals
 
 
 def _show_training(result: dict[str, Any]) -> None:
-    cases = result["cases"]
+    cases, served = result["cases"], result["served_cases"]
     show(
         f"Trained {result['method']} on {cases['train']:,} cases. On {cases['test']:,} unseen:",
         *score_lines(result),
         f"  model    {result['model_uri']}"
-        + " (champion)" * (result["champion"] == result["version"]),
+        + " (champion)" * (result["champion"] == result["version"])
+        + f", fitted again on {served:,} cases" * (served != cases["train"]),
         f"  report   {short(result['report'])}",
     )
 
@@ -114,4 +118,7 @@ def score_lines(result: dict[str, Any]) -> list[str]:
             f"  {p['decision']:9}{p['words']}: {found} "
             f"(promised: at most {100 * p['allowed']:g}%){price}"
         )
+    for spot in result["weak_spots"]:
+        missed = f"{spot['missed']:,} of {spot['severe']:,} severe cases"
+        lines.append(f"  weak     misses {missed} where {spot['where']}")
     return lines

@@ -6,16 +6,14 @@ import itertools
 from pathlib import Path
 from typing import Any
 
-from prefect import flow
-
 from molcore import MolError
 from molcore.internal import Estimate
 from molcore_flows._comparing.outcomes import LEVEL, Outcome, log_child
 from molcore_flows._comparing.trials import SpecSource, trials
-from molcore_flows._fitting.recipe import base_kind
+from molcore_flows._fitting.bases import base_kind
 from molcore_flows._runtime.cells import CellRunner, describe
 from molcore_flows._runtime.files import atomically
-from molcore_flows._runtime.orchestration import retried_step, tracked
+from molcore_flows._runtime.orchestration import flow, retried_step, tracked
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tracking import Run
 from molcore_flows._training.tasks import validate

@@ -5,8 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from prefect import flow
-
 from molcore import MolError
 from molcore_flows._comparing import paper
 from molcore_flows._comparing.outcomes import Outcome, log_child
@@ -14,7 +12,7 @@ from molcore_flows._comparing.stand_in import stand_ins
 from molcore_flows._comparing.table_one import Row, render
 from molcore_flows._comparing.trials import SyntheticSource, trials
 from molcore_flows._runtime.cells import CellRunner
-from molcore_flows._runtime.orchestration import retried_step, tracked
+from molcore_flows._runtime.orchestration import flow, retried_step, tracked
 from molcore_flows._runtime.output import Output, publish
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tracking import Run

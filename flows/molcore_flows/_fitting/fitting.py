@@ -27,7 +27,15 @@ TUNING_CASES = 3_000
 
 def fit(recipe: Recipe, choices: Choices, train: Dataset, decisions: Sequence[Any] = ()) -> Any:
     """The recipe's model, fitted. `decisions` are those of `spec.decide.build()`."""
-    model = recipe.build(choices)
+    return _fitted(recipe.build(choices), recipe, train, decisions)
+
+
+def refit(model: Any, recipe: Recipe, train: Dataset, decisions: Sequence[Any]) -> Any:
+    """Another model with the choices of a fitted one, and with its decisions calibrated anew."""
+    return _fitted(model.with_same_choices(), recipe, train, decisions)
+
+
+def _fitted(model: Any, recipe: Recipe, train: Dataset, decisions: Sequence[Any]) -> Any:
     if decisions:
         model = DecidingModel(model, decisions, random_state=recipe.seed)
     low, high = (pd.Categorical.from_codes(ranks, recipe.scale) for ranks in train.bounds)

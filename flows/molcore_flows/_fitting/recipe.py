@@ -17,7 +17,8 @@ import molcore
 from molcore import MolError
 from molcore.internal import adapt, check_bases, check_gram_fits, did_you_mean, is_pretrained
 from molcore.ordinal import KDLOR, DataReplication
-from molcore_plugins import Loss, Registry, load_registry
+from molcore_flows._fitting.bases import base_entry
+from molcore_plugins import Loss, Registry
 from molcore_plugins.internal import Entry
 from molcore_schemas import Spec
 from molcore_schemas.internal import ModelSpec
@@ -60,7 +61,7 @@ class Recipe:
         method, bases = registry.entry("method", settings.method), {}
         for view, own in views.items() if method.offer.base else ():
             shared = settings.base.get(view) if isinstance(settings.base, dict) else settings.base
-            bases[view] = _base(settings.method, own or shared, registry)
+            bases[view] = base_entry(settings.method, own or shared, registry)
         if settings.base and not bases:
             raise MolError(f"The method {method.name!r} takes no base.")
         recipe = cls(settings, method, bases, registry.entry("loss", settings.loss), scale, seed)
@@ -126,7 +127,8 @@ class Recipe:
 
     @property
     def _own_params(self) -> dict[str, Any]:
-        return {k: v for k, v in self.settings.params.items() if k in self._tunable}
+        keys = self.settings.model_dump(exclude_none=True)  # such as `lines`
+        return {k: v for k, v in (keys | self.settings.params).items() if k in self._tunable}
 
     @property
     def _tunable(self) -> set[str]:
@@ -177,37 +179,3 @@ def encoder_entries(names: Mapping[Any, str], registry: Registry) -> dict[Any, E
     return {
         c: registry.entry("encoder", name) for c, name in names.items() if not is_pretrained(name)
     }
-
-
-def base_kind(method: str, registry: Registry) -> str | None:
-    """What the method takes as a base: "base", "scorer", or None."""
-    if (default := registry.get("method", method).base) is None:
-        return None
-    return "scorer" if "scorer" in _kinds_named(default, registry) else "base"
-
-
-def _kinds_named(name: str, registry: Registry) -> set[str]:
-    return {entry.kind for entry in registry.entries if entry.name == name} & {"base", "scorer"}
-
-
-def _base(method: str, name: str | None, registry: Registry) -> Entry:
-    kind, name = base_kind(method, registry) or "", name or registry.get("method", method).base
-    if (kinds := _kinds_named(name, registry)) and kind not in kinds:
-        methods = (entry.name for entry in registry.entries if entry.kind == "method")
-        suited = " or ".join([repr(m) for m in methods if base_kind(m, registry) in kinds][:2])
-        raise MolError(f"The base {name!r} is for the method {suited}, not for {method!r}.")
-    return registry.entry(kind, name)
-
-
-def with_model(spec: Spec, method: str | None, base: str | None, loss: str | None) -> Spec:
-    """The spec with the command line's choices.
-
-    Another base, or a method that takes another kind of base, drops the spec's base and params.
-    """
-    settings, views, registry = spec.model.model_dump(), spec.views, load_registry()
-    families = {base_kind(name, registry) or name for name in (method, spec.model.method) if name}
-    if base is not None or len(families) > 1:
-        settings |= {"base": base, "params": {}}
-        views = {name: view.model_copy(update={"base": None}) for name, view in views.items()}
-    settings |= {key: value for key, value in (("method", method), ("loss", loss)) if value}
-    return spec.model_copy(update={"model": ModelSpec(**settings), "views": views})

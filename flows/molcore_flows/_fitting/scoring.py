@@ -1,20 +1,40 @@
 """Setting a model beside its rivals, the same way at training and in `mol evaluate`."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from molcore import Assessment
-from molcore.internal import collected_warnings, sample, unusual_among
-from molcore_flows._evaluating.evaluation import Evaluation, evaluate
-from molcore_flows._evaluating.sitting import Sitting
+from molcore import Assessment, Cases
+from molcore.inspection import values_by_case
+from molcore.internal import Evaluation, Notice, collected_warnings, evaluate, sample
 from molcore_flows._fitting.fitting import fit
-from molcore_flows._fitting.recipe import Recipe, with_model
+from molcore_flows._fitting.overrides import with_model
+from molcore_flows._fitting.recipe import Choices, Recipe
+from molcore_flows._fitting.splitting import Split, inner_split
 from molcore_plugins import load_registry
 from molcore_schemas import Dataset, Spec
 
 RIVAL_CASES = 20_000
-USUAL_CASES = 20_000
+SECOND_MODEL = Notice(
+    "No holdout case is graded, so the scores are of a second model, on a quarter of the training "
+    "cases. `mol suggest --holdout` picks holdout cases to grade.",
+    "no-holdout",
+)
+
+
+def score_holdout(model: Any, recipe: Recipe, choices: Choices, parts: Split) -> Evaluation:
+    """The evaluation of a model that was fitted on `parts.train`."""
+    spec = parts.dataset.spec
+    if len(parts.test):
+        return score(model, spec, parts.train, parts.test)
+    train, test = inner_split(parts.train, spec.seed)
+    with collected_warnings():
+        second = fit(recipe, choices, train, spec.decide.build())
+    evaluation = score(second, spec, train, test)
+    return replace(evaluation, warnings=[SECOND_MODEL, *evaluation.warnings])
 
 
 def score(
@@ -22,42 +42,43 @@ def score(
     spec: Spec,
     train: Dataset | None,
     test: Dataset,
-    slices: dict[str, np.ndarray],
+    by: Mapping[str, Sequence[str]] | None = None,
 ) -> Evaluation:
-    """The evaluation on `test`. `spec` and `train` are the model's own; rivals need the latter."""
-    with collected_warnings() as warnings:
-        result = model.assess(test.cases)
-    rivals, unusual = {}, result.decisions.get("unusual")
-    if train is not None:
-        with collected_warnings():
-            rivals = _rivals(spec, train[train.scorable], result)
-            if unusual is None:
-                rng = np.random.default_rng(spec.seed)
-                usual = train.cases[sample(len(train), USUAL_CASES, rng)]
-                unusual = unusual_among(test.cases, model, usual, rng)
-    sitting = Sitting(model, result, test.ranks, test.group_codes, rivals, unusual, slices)
-    evaluation = evaluate(sitting, load_registry().get("loss", spec.model.loss), spec.seed)
-    among = [f"Among the test cases: {warning}" for warning in warnings]
-    n_graded = 0 if train is None else int(train.scorable.sum())
-    details = evaluation.details | {"rival_cases": [min(n_graded, RIVAL_CASES), n_graded]}
-    return Evaluation(evaluation.metrics, details, [*evaluation.warnings, *among])
-
-
-def _rivals(spec: Spec, graded: Dataset, result: Assessment) -> dict[str, Assessment]:
-    """`median` knows only how common each grade is. `flat` has the model's loss and costs."""
-    if not len(graded):
-        return {}
-    n, shares = (
-        len(result.ranks),
-        np.bincount(graded.ranks, minlength=len(spec.scale)) / len(graded),
+    """`spec` and `train` are the model's own. `by` names the columns of each table by value."""
+    graded = None if train is None else train[train.scorable]
+    tables = {} if test.periods is None else {"period": [pd.Series(test.periods)]}
+    tables |= {name: [_values(test, c) for c in columns] for name, columns in (by or {}).items()}
+    evaluation = evaluate(
+        model,
+        (test.cases, test.ranks),
+        (graded.cases, graded.ranks) if graded else None,
+        rivals=_rivals(spec, graded, test.cases) if graded else {},
+        by=tables,
+        loss=load_registry().get("loss", spec.model.loss),
+        seed=spec.seed,
     )
-    median = np.full(n, np.sort(graded.ranks)[(len(graded) - 1) // 2])
-    rivals = {
-        "median": Assessment(result.subject, result.scale, median, np.tile(shares, (n, 1)), {})
-    }
-    if spec.model.method != "flat":
-        recipe = Recipe.of_spec(with_model(spec, "flat", None, None), load_registry())
-        some = graded[sample(len(graded), RIVAL_CASES, np.random.default_rng(spec.seed))]
-        costs = [decision for decision in spec.decide.build() if decision.key == "costs"]
-        rivals["flat"] = fit(recipe, {}, some, costs).assess(result.subject)
+    n_graded = len(graded or ())
+    details = evaluation.details | {"rival_cases": [min(n_graded, RIVAL_CASES), n_graded]}
+    return replace(evaluation, details=details)
+
+
+def _values(dataset: Dataset, column: str) -> pd.Series:
+    return (
+        dataset.extras[column]
+        if column in dataset.extras
+        else values_by_case(dataset.cases, column)
+    )
+
+
+def _rivals(spec: Spec, graded: Dataset, cases: Cases) -> dict[str, Assessment]:
+    """A flat model, and beside a points table also the default method, with the same costs."""
+    methods = {"flat": "flat"} | ({"default": "joint"} if spec.model.method == "points" else {})
+    some = graded[sample(len(graded), RIVAL_CASES, np.random.default_rng(spec.seed))]
+    costs = [decision for decision in spec.decide.build() if decision.sets_grades]
+    rivals = {}
+    for name, method in methods.items():
+        if method != spec.model.method:
+            recipe = Recipe.of_spec(with_model(spec, method, None, None), load_registry())
+            with collected_warnings():
+                rivals[name] = fit(recipe, {}, some, costs).assess(cases)
     return rivals

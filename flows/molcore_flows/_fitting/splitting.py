@@ -3,8 +3,7 @@
 import numpy as np
 
 from molcore import MolError
-from molcore.internal import group_split
-from molcore_flows._evaluating.breakdowns import period_labels
+from molcore.internal import Notice, group_split
 from molcore_flows._fitting.fitting import training_sample
 from molcore_flows._fitting.recipe import Recipe
 from molcore_schemas import Dataset
@@ -12,13 +11,13 @@ from molcore_schemas.internal import sides
 
 
 class Split:
-    """The two sides of a data set. It is no dataclass, as Prefect would search it for futures.
+    """The two sides of a data set.
 
     Attributes
     ----------
     used : which cases of `dataset` are on the training side, and have something to teach.
     train : those, or the sample of them that the recipe asks for.
-    test, slices : as `graded_cases` gives them, for the holdout.
+    test : the cases of the holdout that can be scored.
     start : where the holdout's period begins, under `split`.
     """
 
@@ -32,19 +31,11 @@ class Split:
                 "views' `grade`; with no grades yet, `mol suggest` picks the first cases to grade."
             )
         self.train = training_sample(recipe, dataset[self.used])
-        self.test, self.slices = graded_cases(dataset, side.test)
+        self.test = dataset[side.test & dataset.scorable]
         self.warnings = [*dataset.warnings, *side.notes]
         if len(self.train) < (usable := self.used.sum()):
-            self.warnings.append(f"Trained on a sample of {len(self.train):,} of {usable:,} cases.")
-
-
-def graded_cases(dataset: Dataset, among: np.ndarray) -> tuple[Dataset, dict[str, np.ndarray]]:
-    """The cases that can be scored, with all their findings' grades; and ways to divide them."""
-    among, slices = among & dataset.scorable, {}
-    if dataset.periods is not None and among.any():
-        slices["period"] = period_labels(dataset.periods[among])
-    slices |= {name: column.to_numpy(object)[among] for name, column in dataset.extras.items()}
-    return dataset[among], slices
+            words = f"Trained on a sample of {len(self.train):,} of {usable:,} cases."
+            self.warnings.append(Notice(words, "sampled"))
 
 
 def inner_split(examples: Dataset, seed: int) -> tuple[Dataset, Dataset]:

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from molcore import Assessment, Cases, MolError
-from molcore.internal import case_columns, did_you_mean, pushes, sample
-from molcore_flows._evaluating.misses import findings_of
+from molcore.decisions import decisions_of
+from molcore.inspection import attributions
+from molcore.internal import case_columns, did_you_mean, findings_of, sample
 from molcore_flows._inspecting.what_if import with_values
 from molcore_flows._models.bundle import Bundle
 from molcore_schemas import Dataset
@@ -23,7 +25,7 @@ PARTS_SHOWN = 8
 def explain_case(
     bundle: Bundle, dataset: Dataset, name: Sequence[str], settings: Sequence[str]
 ) -> dict[str, Any]:
-    """Its grade, its findings, what pushed the deciding one, and what `settings` would change."""
+    """Its grade, its findings, what drives the deciding one, and what `settings` would change."""
     case = dataset.cases[[find_case(dataset.cases, name)]]
     result = bundle.assess(case)
     findings = findings_of(result, 0)
@@ -33,13 +35,17 @@ def explain_case(
         finding |= {"file": str(origin["file"]), "line": int(origin["line"])}
     # A method that cannot name the deciding finding is asked about each of the first few.
     for finding in findings[: 1 if result.by_view else MOST_FINDINGS]:
-        finding["pushes"] = _pushes(bundle.estimator, case, finding, dataset.cases)
-    told = {"case": _names(case)[0], **_verdict(result), "findings": findings}
+        finding["attributions"] = _attributions(bundle.estimator, case, finding, dataset.cases)
+    told = {"case": _names(case)[0], **_verdict(bundle, result), "findings": findings}
     if settings:
         driver = (findings[0]["view"], findings[0]["row"]) if result.by_view and findings else None
         changed, changes = with_values(case, settings, driver, dataset.spec, bundle.kinds)
         after = bundle.assess(changed)
-        told["what_if"] = {"set": changes, **_verdict(after), "findings": findings_of(after, 0)}
+        told["what_if"] = {
+            "set": changes,
+            **_verdict(bundle, after),
+            "findings": findings_of(after, 0),
+        }
     return told
 
 
@@ -60,23 +66,28 @@ def _names(cases: Cases) -> list[str]:
     return [", ".join(map(str, parts)) for parts in cases.ids.tolist()]
 
 
-def _verdict(result: Assessment) -> dict[str, Any]:
-    """The case's row of `mol predict`, as JSON values."""
+def _verdict(bundle: Bundle, result: Assessment) -> dict[str, Any]:
+    """The case's row of `mol predict` as JSON values, and its decisions in words."""
     row = {name: column.tolist()[0] for name, column in case_columns(result).items()}
-    return {name: None if value != value else value for name, value in row.items()}
+    row = {name: None if pd.isna(value) else value for name, value in row.items()}
+    words = {each.key: each.describe(row) for each in decisions_of(bundle.estimator)}
+    words["doubt"] = row.get("doubt")
+    return row | {"decided": {key: text for key, text in words.items() if text}}
 
 
-def _pushes(model: Any, case: Cases, finding: dict[str, Any], data: Cases) -> list[dict[str, Any]]:
+def _attributions(
+    model: Any, case: Cases, finding: dict[str, Any], data: Cases
+) -> list[dict[str, Any]]:
     view, row = finding["view"], finding["row"]
     table = data.findings(view).drop(index=case.findings(view).index)
     most = int(np.clip(MOST_TRIALS // (table.shape[1] * case.counts().sum()), 3, OTHERS))
     others = table.iloc[sample(len(table), most, np.random.default_rng(0))]
     return [
         {
-            "column": str(push.column),
-            "value": finding["values"].get(str(push.column)),
-            "steps": push.steps,
-            "words": dict(list(push.parts.items())[:PARTS_SHOWN]),
+            "column": str(each.column),
+            "value": finding["values"].get(str(each.column)),
+            "steps": each.steps,
+            "words": dict(list(each.parts.items())[:PARTS_SHOWN]),
         }
-        for push in pushes(model, case, view, row, others)
+        for each in attributions(model, case, view, row, others)
     ]

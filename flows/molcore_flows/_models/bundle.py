@@ -10,7 +10,9 @@ import io
 import json
 import zipfile
 import zlib
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
@@ -18,12 +20,14 @@ from typing import Any
 import numpy as np
 
 from molcore import Assessment, Cases, MolError
-from molcore_flows._models.predicting import assess
+from molcore_flows._models.grading import assess
 from molcore_plugins.internal import dump_estimator, load_estimator, load_format_1
 from molcore_schemas import Spec
 
-FORMAT = 2
-HEADER, CASES = "model.json", "cases.npz"
+FORMAT = 3
+HEADER, CASES, SCORED = "model.json", "cases.npz", "scored-"
+FACTS = ("kinds", "needs", "profile", "expectations", "calibration")
+"""The fields that stand in the header as they are. Those that an older format lacks are empty."""
 
 
 class DamagedModel(MolError):
@@ -32,19 +36,42 @@ class DamagedModel(MolError):
 
 @dataclass(frozen=True, eq=False)
 class Bundle:
-    """`needs` are the plugins' packages, with versions, without which it cannot be loaded."""
+    """A model with all that is stored beside it.
+
+    Attributes
+    ----------
+    estimator : the one that grades new cases. Unless `refit` is off, it has seen the holdout.
+    needs : the plugins' packages, with versions, without which it cannot be loaded.
+    profile, expectations, calibration : for drift, for the checks of new cases, and for totals.
+    trained_on : hashes of the cases that the scored model learned from.
+    grades_known : hashes of all cases with their grades, as they were at training.
+    scored_files : the estimator that was scored, if that is another.
+    """
 
     estimator: Any
     spec: Spec
+    trained_on: np.ndarray
+    grades_known: np.ndarray
+    _: KW_ONLY
     kinds: dict[str, str]
     needs: dict[str, str]
     profile: dict[str, Any]
-    trained_on: np.ndarray
-    grades_known: np.ndarray
+    expectations: dict[str, Any]
+    calibration: dict[str, Any]
+    scored_files: dict[str, bytes]
 
-    def assess(self, cases: Cases) -> Assessment:
-        """The estimator's assessment, with the spec's rule for cases that have no finding."""
-        return assess(self.estimator, cases, self.spec)
+    @cached_property
+    def scored(self) -> Any:
+        """The estimator that has not seen the holdout, and so can be judged on it."""
+        return load_estimator(self.scored_files) if self.scored_files else self.estimator
+
+    def accepting(self, entries: Iterable[str]) -> Bundle:
+        """The model under this `accept`. What was meant at training need not be meant now."""
+        return replace(self, spec=self.spec.replace(accept=list(entries)))
+
+    def assess(self, cases: Cases, new: np.ndarray | None = None) -> Assessment:
+        """Raises `DataError` if the cases, or the `new` ones, were recorded unlike training's."""
+        return assess(self.estimator, self.expectations, cases, self.spec, new)
 
     def save(self, folder: Path) -> None:
         spec = self.spec.for_storage()
@@ -52,13 +79,12 @@ class Bundle:
             "format": FORMAT,
             "written_by": version("maxordinal"),
             "spec": spec.model_dump(mode="json"),
-            "kinds": self.kinds,
-            "needs": self.needs,
-            "profile": self.profile,
+            **{key: getattr(self, key) for key in FACTS},
         }
         hashes = io.BytesIO()
         np.savez(hashes, trained_on=self.trained_on, grades_known=self.grades_known)
         files = dump_estimator(self.estimator) | {CASES: hashes.getvalue()}
+        files |= {SCORED + name: content for name, content in self.scored_files.items()}
         header["files"] = {name: _checksum(content) for name, content in files.items()}
         header["checksum"] = _header_checksum(header)
         folder.mkdir(parents=True)
@@ -70,23 +96,23 @@ class Bundle:
         """Raises `DamagedModel` if a file is missing, or is not as it was written."""
         try:
             header = json.loads((folder / HEADER).read_bytes())
-            if header["format"] not in (1, FORMAT):
+            if header["format"] not in range(1, FORMAT + 1):
                 raise MolError(
                     f"The model has format {header['format']}, and this version of maxordinal "
                     f"reads formats up to {FORMAT}. Upgrade maxordinal."
                 )
-            files = None if header["format"] == 1 else _verified(folder, header)
+            files = {} if header["format"] == 1 else _verified(folder, header)
+            scored = {n.removeprefix(SCORED): files.pop(n) for n in list(files) if SCORED in n}
             _require_installed(header["needs"])
-            if files is None:
+            if not files:
                 estimator = load_format_1((folder / "estimator.skops").read_bytes())
             else:
                 estimator = load_estimator(files)
             with np.load(folder / CASES) as cases:
                 hashes = cases["trained_on"], cases["grades_known"]
             spec = Spec.model_validate(header["spec"])
-            return cls(
-                estimator, spec, header["kinds"], header["needs"], header["profile"], *hashes
-            )
+            facts = {key: header.get(key, {}) for key in FACTS}
+            return cls(estimator, spec, *hashes, **facts, scored_files=scored)
         except MolError:
             raise
         except (

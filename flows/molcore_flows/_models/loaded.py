@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +10,17 @@ import pandas as pd
 
 from molcore import Assessment, Cases, MolError
 from molcore.internal import collected_warnings
+from molcore_flows._loading import open_spec
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.fetching import REGISTERED, aliased, load_bundle
 from molcore_flows._models.registry import resolve_uri
 from molcore_flows._models.replies import grade_columns, reply_body, reply_frame
 from molcore_flows._models.requests import RequestReader
 from molcore_flows._runtime.tracking import Tracker
-from molcore_schemas import Spec, load_spec
+from molcore_schemas import Spec
 
 
-def load_model(model: str | Path) -> Model:
+def load_model(model: str | Path, accept: Sequence[str] = ()) -> Model:
     """A stored model, which grades data frames and requests as the server does.
 
     Parameters
@@ -26,6 +28,8 @@ def load_model(model: str | Path) -> Model:
     model : str or Path
         A spec's file or a model's name, for its champion; a URI such as `models:/pipes/3` or
         `models:/pipes@champion`; or a model's folder.
+    accept : list of str
+        Codes of refusals that are meant, beside those of the spec.
 
     Returns
     -------
@@ -34,13 +38,21 @@ def load_model(model: str | Path) -> Model:
     """
     text = str(model)
     if ":/" in text[2:] or any(Path(text, name).is_file() for name in ("MLmodel", "model.json")):
-        return Model.load(*resolve_uri(text, None))
-    return Model.load(*resolve_uri(None, model_name(text)))
+        found = Model.load(*resolve_uri(text, None))
+    elif _is_spec(text):
+        spec = open_spec(text, accept=accept)
+        return Model.load(*resolve_uri(None, spec.name), spec.accept)
+    else:
+        found = Model.load(*resolve_uri(None, text))
+    return Model(found.bundle.accepting([*found.spec.accept, *accept]), found.uri, found.version)
 
 
 def model_name(spec_or_name: str) -> str:
-    is_spec = Path(spec_or_name).is_file() or spec_or_name.endswith((".yaml", ".yml"))
-    return load_spec(spec_or_name).name if is_spec else spec_or_name
+    return open_spec(spec_or_name).name if _is_spec(spec_or_name) else spec_or_name
+
+
+def _is_spec(text: str) -> bool:
+    return Path(text).is_file() or text.endswith((".yaml", ".yml"))
 
 
 class Model:
@@ -59,14 +71,17 @@ class Model:
         self.reader = RequestReader(bundle.spec, bundle.kinds)
 
     @classmethod
-    def load(cls, uri: str, tracker: Tracker | None) -> Model:
-        if not (tracker and (named := REGISTERED.fullmatch(uri))):
-            return cls(load_bundle(uri, tracker), uri)
-        number = named["number"] or aliased(tracker, named["name"], named["alias"])
-        if number is None:
-            raise MolError(f"Cannot load the model {uri}: no version has that alias.")
-        uri = f"models:/{named['name']}/{number}"
-        return cls(load_bundle(uri, tracker), uri, int(number))
+    def load(cls, uri: str, tracker: Tracker | None, accept: Sequence[str] | None = None) -> Model:
+        """`accept` takes the place of the stored spec's."""
+        number = None
+        if tracker and (named := REGISTERED.fullmatch(uri)):
+            number = named["number"] or aliased(tracker, named["name"], named["alias"])
+            if number is None:
+                raise MolError(f"Cannot load the model {uri}: no version has that alias.")
+            uri = f"models:/{named['name']}/{number}"
+        bundle = load_bundle(uri, tracker)
+        bundle = bundle if accept is None else bundle.accepting(accept)
+        return cls(bundle, uri, int(number or 0) or None)
 
     @property
     def spec(self) -> Spec:

@@ -7,36 +7,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from molcore import Assessment, Cases, MolError
+from molcore import Assessment, MolError
 from molcore.internal import (
-    UNKNOWN,
     case_columns,
-    collected_warnings,
-    decided,
     did_you_mean,
     finding_columns,
-    issue,
 )
 from molcore_schemas import Dataset, Spec
 
 DECIMALS = 10
-
-
-def assess(model: Any, cases: Cases, spec: Spec) -> Assessment:
-    """Under `no_findings: lowest`, a case with no finding has the lowest grade for certain."""
-    if spec.no_findings != "lowest":
-        return model.assess(cases)
-    with collected_warnings() as warnings:
-        result = model.assess(cases)
-    for message in warnings:
-        if message.code != "no-finding":
-            issue(message)
-    empty = result.ranks == UNKNOWN
-    result.ranks[empty], result.proba[empty] = 0, np.arange(len(spec.scale)) == 0
-    return decided(model, result) if empty.any() else result
 
 
 def case_table(result: Assessment, dataset: Dataset) -> pd.DataFrame:

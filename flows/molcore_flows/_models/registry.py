@@ -28,6 +28,18 @@ __all__ = ["CHAMPION", "ModelRegistry", "load_bundle", "resolve_uri"]
 
 CHAMPION = "champion"
 LONGEST_DESCRIPTION = 4000
+TAGS = """
+
+The version with the alias `champion` is the one in use. The tags mean:
+
+- `decision`: whether retraining promoted or rejected the version, or it was rolled back.
+- `replaced`: the champion before it, which a rollback goes back to.
+- `anchor_loss`, `anchor_rps`, `anchor_under_grading`: the best champion so far by that measure.
+  A challenger must match it too.
+- `fingerprint`: a hash of the data, spec and libraries. While it stays, nothing is retrained.
+- `damaged`: what is wrong with the version's files.
+- `last_champions`: the champion and the one before it, in case the former is deleted.
+"""
 
 
 class ModelRegistry:
@@ -138,12 +150,15 @@ class ModelRegistry:
     def promote(self, number: int, anchors: Mapping[str, int], reason: str = "") -> None:
         """`anchors` are the versions that later challengers must also match, as tags."""
         with self.lock:
-            if number not in self.versions():
+            if number not in (versions := self.versions()):
                 raise MolError(f"The model {self.name!r} has no version {number}.")
             former = self.champion()
             replaced = {} if former in (None, number) else {"replaced": former}
-            self.tag(number, {**anchors, **replaced})
+            decided = {"decision": "promoted"} if "decision" in versions[number].tags else {}
+            self.tag(number, {**anchors, **replaced, **decided})
             self.crown(number, f"Promoted. {reason}".strip())
+            if former and replaced:
+                self.explain(former, f"No longer champion: version {number} was promoted.")
 
     def roll_back(self) -> int:
         """Make the champion before this one champion again. Returns its number."""
@@ -154,6 +169,8 @@ class ModelRegistry:
                 raise MolError(f"The model {self.name!r} has no earlier champion to go back to.")
             self.load(former)  # a champion must at least load
             self.crown(former, f"Champion again, by a rollback from version {champion}.")
+            self.explain(champion or 0, f"No longer champion: rolled back to version {former}.")
+            self.tag(champion or 0, {"decision": "rolled back"})
             return former
 
     def crown(self, number: int, reason: str) -> None:
@@ -166,10 +183,8 @@ class ModelRegistry:
 
 def _purpose(bundle: Bundle) -> str:
     scale, views = (", ".join(map(str, names)) for names in (bundle.spec.scale, bundle.spec.views))
-    text = (
-        f"Grades a case by its worst finding. Grades, from least severe: {scale}. Views: {views}."
-    )
-    return text[:LONGEST_DESCRIPTION]
+    text = f"Grades a case by its worst finding. Grades, from least severe: {scale}. Views: {views}"
+    return f"{text[: LONGEST_DESCRIPTION - len(TAGS) - 1]}.{TAGS}"
 
 
 def _summary(logged: Any) -> str:

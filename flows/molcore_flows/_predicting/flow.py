@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from molcore.internal import UNKNOWN, collected_warnings, drift
+from molcore.internal import UNKNOWN, collected_warnings, drift, shareable
+from molcore_flows._loading import open_spec
 from molcore_flows._models.loaded import Model
 from molcore_flows._models.predicting import case_table, with_data
 from molcore_flows._models.recovery import recover_champion
-from molcore_flows._models.registry import ModelRegistry, resolve_uri
-from molcore_flows._predicting.grade_file import DIGEST, Ledger, case_digests
-from molcore_flows._predicting.inputs import cases_to_grade
+from molcore_flows._models.registry import ModelRegistry
+from molcore_flows._predicting.grade_file import DIGEST, GradeFile, case_digests
+from molcore_flows._predicting.inputs import cases_to_grade, model_for
 from molcore_flows._runtime.links import note_links
 from molcore_flows._runtime.notifying import announced_flow
 from molcore_flows._runtime.orchestration import retried_step, step, tracked
@@ -25,8 +26,8 @@ from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tracking import Run
 from molcore_flows._training.retrain import retrain
-from molcore_flows._training.tasks import unsearched, validate
-from molcore_schemas import Dataset, Spec, load_spec
+from molcore_flows._training.tasks import validate
+from molcore_schemas import Dataset, Spec
 
 FEWEST_FOR_DRIFT = 20
 
@@ -37,13 +38,14 @@ def predict(
     output: str | None = None,
     data: list[str] | None = None,
     data_dir: str | None = None,
+    accept: list[str] | None = None,
 ) -> dict[str, Any]:
     """Grade the new cases with the champion, add them to a CSV file, and look for drift.
 
     A case is new if `output` does not hold it yet with the same findings. Cases that have a grade
     on record are left out. `data` names other files to read, as for `mol predict`.
     """
-    declared = load_spec(spec, data_dir)
+    declared = open_spec(spec, data_dir, accept)
     with tracked(declared.name, "predict") as run:
         reading = with_data(declared, data or [])
         path = Path(output or state_path("predictions", f"{declared.name}.csv")).absolute()
@@ -51,34 +53,34 @@ def predict(
         models = ModelRegistry(run.tracker, declared.name)
         notes = recover_champion(models, declared)
         if notes and models.champion() is None:
-            retrain(spec, data_dir)
-        model = _load_champion(declared.name)
+            retrain(spec, data_dir, accept)
+        model = _load_champion(declared)
         note_links(version=models.url(model.version or 0))
-        dataset = _read(reading, unsearched(model))
+        dataset = _read(reading, model)
         wanted = np.ones(len(dataset.cases), dtype=bool)
         if not data:
             known = validate(declared)
             wanted = ~dataset.keys.isin(known.keys[known.ranks != UNKNOWN])
-        result = _grade(unsearched(model), unsearched(dataset[np.flatnonzero(wanted)]), path)
+        result = _grade(model, dataset[wanted], path, by_id=bool(declared.case or not data))
         result["warnings"] = notes + dataset.warnings + result["warnings"]
         if result["cases"]:
-            _log(run, result)
+            _log(run, result, declared.report.records)
         return result
 
 
 @retried_step
-def _load_champion(name: str) -> Model:
-    return Model.load(*resolve_uri(None, name))
+def _load_champion(spec: Spec) -> Model:
+    return model_for(spec)
 
 
 @retried_step
 def _read(spec: Spec, model: Model) -> Dataset:
     say("Reading the cases")
-    return cases_to_grade(spec, model.bundle, model.uri)
+    return cases_to_grade(spec, model.bundle)
 
 
 @step
-def _grade(model: Model, dataset: Dataset, path: Path) -> dict[str, Any]:
+def _grade(model: Model, dataset: Dataset, path: Path, by_id: bool) -> dict[str, Any]:
     result: dict[str, Any] = {
         "champion": model.version,
         "model_uri": model.uri,
@@ -86,25 +88,25 @@ def _grade(model: Model, dataset: Dataset, path: Path) -> dict[str, Any]:
     }
     key = hashlib.sha256(bytes(path.resolve())).hexdigest()[:16]
     with FileLock(state_path("locks", f"output-{key}.lock")), collected_warnings() as warnings:
-        ledger, digests = Ledger(path), case_digests(dataset)
-        rows = np.flatnonzero(ledger.lacks(digests))
+        file, digests = GradeFile(path), case_digests(dataset)
+        rows = np.flatnonzero(file.lacks(digests, model.version))
         say(f"Grading {len(rows):,} new cases with version {model.version}")
         if not len(rows):
             return result | {"cases": 0, "grades": {}, "drift": [], "warnings": []}
         new = dataset[rows]
         assessment = model.bundle.assess(new.cases)
         enough = len(rows) >= FEWEST_FOR_DRIFT
-        shifts = drift(model.bundle.profile, model.bundle.estimator, assessment) if enough else []
+        shifts = drift(model.bundle.profile, model.bundle.scored, assessment) if enough else []
         now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
         stamps = {"model_version": model.version, "graded_at": now, DIGEST: digests[rows]}
         table = case_table(assessment, new).rename(columns={n: f"case_{n}" for n in stamps})
-        ledger.add(table.assign(**stamps))
+        file.add(table.assign(**stamps), by_id=by_id)
     grades = {str(grade): int(n) for grade, n in table["grade"].value_counts(sort=False).items()}
     return result | {"cases": len(rows), "grades": grades, "drift": shifts, "warnings": warnings}
 
 
 @retried_step
-def _log(run: Run, result: dict[str, Any]) -> None:
+def _log(run: Run, result: dict[str, Any], records: bool) -> None:
     shifts = ", ".join(shift["what"] for shift in result["drift"]) or "none found"
     summary = f"Graded {result['cases']:,} new cases with {result['model_uri']}. Drift: {shifts}."
     say(summary)
@@ -115,4 +117,5 @@ def _log(run: Run, result: dict[str, Any]) -> None:
         {key: result[key] for key in ("model_uri", "output")},
         {"cases": result["cases"], "shifts": len(result["drift"]), **counts},
     )
-    run.log_files({"predictions.json": result})
+    warnings = result["warnings"] if records else shareable(result["warnings"])
+    run.log_files({"predictions.json": result | {"warnings": warnings}})

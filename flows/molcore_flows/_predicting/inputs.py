@@ -1,18 +1,34 @@
-"""Reads the cases that a stored model is to grade."""
+"""The model that a spec's commands use, and the cases that it is to grade."""
+
+import numpy as np
 
 from molcore import MolError
 from molcore_flows._loading import noting_skips
 from molcore_flows._models.bundle import Bundle
+from molcore_flows._models.loaded import Model
+from molcore_flows._models.registry import resolve_uri
 from molcore_schemas import Dataset, Spec
-from molcore_schemas.internal import load_for_prediction
+from molcore_schemas.internal import known_before, load_for_prediction
 
 
-def cases_to_grade(spec: Spec, bundle: Bundle, uri: str) -> Dataset:
-    """The spec's cases, with the column types that the model was trained on."""
-    if change := bundle.mismatch(spec):
+def model_for(spec: Spec, uri: str | None = None) -> Model:
+    """The champion, or the model that `--model` names, under the spec's present `accept`."""
+    model = Model.load(*resolve_uri(uri, spec.name), accept=spec.accept)
+    if change := model.bundle.mismatch(spec):
         raise MolError(
-            f"The model {uri} does not fit the spec: {change}. Train again, and name the new "
-            "version with --model or promote it with `mol models promote`."
+            f"The model {model.uri} does not fit the spec: {change}. Train again, and name the new "
+            "version with --model or promote it with `mol models promote`.",
+            code="model-mismatch",
         )
+    return model
+
+
+def cases_to_grade(spec: Spec, bundle: Bundle) -> Dataset:
+    """The spec's cases, read as those were that the model was trained on."""
     dataset = load_for_prediction(spec, bundle.kinds, trained=bundle.spec)
     return noting_skips(dataset, "not-graded")
+
+
+def new_among(dataset: Dataset, bundle: Bundle) -> np.ndarray:
+    """Which cases had no grade on record when the model was trained."""
+    return ~known_before(dataset, bundle.grades_known, graded=True)

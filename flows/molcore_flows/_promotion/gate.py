@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from molcore.internal import collected_warnings, group_codes, promises
+from molcore.decisions import decisions_of
+from molcore.internal import Contest, Entrant, GateResult, collected_warnings, group_codes, promises
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._promotion.comparison import Contest, Entrant, Verdict
 from molcore_flows._promotion.new_data import FEWEST_CASES, NewData
 from molcore_schemas import Dataset
 from molcore_schemas.internal import sides
@@ -23,14 +23,14 @@ def pass_gate(
     challenger: int,
     champion: int,
     anchors: Mapping[str, int],
-) -> tuple[Verdict, list[dict[str, Any]]]:
+) -> tuple[GateResult, list[dict[str, Any]]]:
     """The verdict, and the drift that was found. `models` has each version that is named."""
     if change := _incomparable(models[champion], dataset):
-        return Verdict(False, f"The champion cannot be compared: {change}."), []
+        return GateResult(False, f"The champion cannot be compared: {change}."), []
     with collected_warnings():
         new = NewData(dataset, models[champion])
         if fault := new.faulty_batch(models[challenger]):
-            return Verdict(False, fault), new.shifts()
+            return GateResult(False, fault), new.shifts()
         fair = np.flatnonzero(sides(dataset).test & new.unseen_by(*models.values()))
         return _contest(dataset, fair, models, challenger, champion, anchors), new.shifts()
 
@@ -50,24 +50,25 @@ def _contest(
     challenger: int,
     champion: int,
     anchors: Mapping[str, int],
-) -> Verdict:
+) -> GateResult:
     cases, truth, entrants = dataset.cases[fair], dataset.ranks[fair], {}
     groups = group_codes(cases.groups, len(cases))
-    contest = Contest(truth, groups, _costs(models[challenger].estimator), dataset.spec.retrain)
+    contest = Contest(truth, groups, _costs(models[challenger].scored), dataset.spec.retrain)
     for version, bundle in models.items() if len(fair) else ():
-        result = bundle.estimator.assess(cases)
-        made = promises(bundle.estimator, result, truth)
+        result = bundle.scored.assess(cases)
+        made = promises(bundle.scored, result, truth)
         entrants[version] = Entrant(version, result.ranks, result.proba, made)
     if _same_model(models[challenger], models[champion], dataset):
         # No holdout could show it to be as good, and none is needed.
         broken = entrants and contest.broken_promises(entrants[challenger], entrants[champion])
         if broken:
-            return Verdict(False, f"On {len(fair):,} holdout cases, {'; '.join(broken)}.")
-        reason = "The challenger learned from the same cases as the champion, and grades alike."
-        return Verdict(True, reason, [], {f"anchor_{m}": v for m, v in anchors.items()})
+            return GateResult(False, f"On {len(fair):,} holdout cases, {'; '.join(broken)}.")
+        reason = "The challenger has the champion's training side, and grades the holdout alike."
+        reason += " It has also learned from the holdout as it is now." * dataset.spec.refit
+        return GateResult(True, reason, [], {f"anchor_{m}": v for m, v in anchors.items()})
     if len(fair) < FEWEST_CASES or groups.max() < 1:
         need = f"Comparing needs {FEWEST_CASES} graded holdout cases, in two groups or more,"
-        return Verdict(False, f"{need} that neither model has seen; there are {len(fair)}.")
+        return GateResult(False, f"{need} that neither model has seen; there are {len(fair)}.")
     best = {measure: entrants[version] for measure, version in anchors.items()}
     return contest.judge(entrants[challenger], entrants[champion], best)
 
@@ -76,19 +77,19 @@ def _costs(model: Any) -> np.ndarray:
     """The model's loss. Under `decide.costs`, a mistake of one step is made to cost 1 on average,
     so that the margin means the same whatever the unit of the costs."""
     costs = np.asarray(model.costs_, dtype=float)
-    if "costs" not in getattr(model, "decisions_", {}):
+    if not any(decision.sets_grades for decision in decisions_of(model)):
         return costs
     regret = costs - costs.diagonal()[:, None]
     return regret / (np.mean([regret.diagonal(1), regret.diagonal(-1)]) or regret.max())
 
 
 def _same_model(first: Bundle, second: Bundle, dataset: Dataset) -> bool:
-    """As when only ungraded cases came in, or a flag was added to the spec."""
+    """As when only ungraded or holdout cases came in, or a flag was added to the spec."""
     if first.spec.model != second.spec.model:
         return False
     if not np.array_equal(first.trained_on, second.trained_on):
         return False
     cases = dataset.cases[:: max(1, len(dataset.cases) // COMPARED_CASES)]
-    one, other = (bundle.estimator.assess(cases) for bundle in (first, second))
+    one, other = (bundle.scored.assess(cases) for bundle in (first, second))
     same = np.allclose(one.proba, other.proba, atol=1e-6, equal_nan=True)
     return same and np.array_equal(one.ranks, other.ranks)

@@ -15,8 +15,10 @@ from molcore.internal import (
     fault_of_batch,
     group_codes,
     sample,
+    surprises,
 )
 from molcore_flows._models.bundle import Bundle
+from molcore_flows._models.grading import refuse_surprises
 from molcore_schemas import Dataset
 from molcore_schemas.internal import grade_hashes, identity_hashes, known_before
 
@@ -50,6 +52,21 @@ class NewData:
         seen = np.concatenate([model.trained_on for model in models])
         return self.graded & ~np.isin(self._identities, seen).any(axis=1)
 
+    def refuse_other_recording(self) -> None:
+        """Refuse newly graded cases that were recorded unlike the old ones, as in another unit.
+
+        What the old cases show as well comes from a change to all records, or to the spec.
+        """
+        dataset, champion, new = self.dataset, self.champion, self.graded & ~self._known
+        if new.sum() < FEWEST_CASES or champion.mismatch(dataset.spec, dataset.kinds):
+            return
+        old, found = (
+            list(surprises(champion.expectations, champion.estimator, dataset.cases[mask]))
+            for mask in (self.graded & self._known, new)
+        )
+        found = [each for each in found if each.column not in {other.column for other in old}]
+        refuse_surprises(dataset.spec, found if self._known.any() else [], new.sum())
+
     def shifts(self) -> list[dict[str, Any]]:
         """Drift among the newly graded cases, and among the new cases that have no grade yet.
 
@@ -68,7 +85,7 @@ class NewData:
                 rows, result = self._assessed(self.champion, mask)
                 shifts = drift(
                     self.champion.profile,
-                    self.champion.estimator,
+                    self.champion.scored,
                     result,
                     self._truth[rows] if name == "graded" else None,
                     new=not self._known[rows].any(),
@@ -119,4 +136,4 @@ class NewData:
     def _assessed(self, model: Bundle, mask: np.ndarray) -> tuple[np.ndarray, Assessment]:
         rows = np.flatnonzero(mask)
         rows = rows[sample(len(rows), MOST_CASES, np.random.default_rng(0))]
-        return rows, model.estimator.assess(self.dataset.cases[rows])
+        return rows, model.scored.assess(self.dataset.cases[rows])

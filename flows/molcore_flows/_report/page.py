@@ -1,63 +1,84 @@
 """Renders an evaluation for people."""
 
+from datetime import date
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+import numpy as np
+import yaml
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from molcore_flows._evaluating.evaluation import Evaluation
+from molcore.decisions import decisions_of
+from molcore.internal import Evaluation
+from molcore_flows._report import charts
+from molcore_flows._report.effects import described
+from molcore_flows._report.wording import MODEL_NAMES, percent
 from molcore_schemas import Spec
 
-NAMES = {
-    "model": "This model",
-    "flat": "Flat model",
-    "median": "Ignoring the findings",
-}
+
+class Subject(NamedTuple):
+    """The model that a report is about.
+
+    `about` says in a sentence or two what was tested on what, and `settings` are listed at the end.
+    """
+
+    spec: Spec
+    model: Any
+    version: int | None = None
+    about: str = ""
+    settings: dict[str, Any] | None = None
 
 
 @cache
-def _template() -> Template:
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
     )
-    environment.filters |= {"percent": percent, "figure": "{:.3f}".format, "count": "{:,}".format}
-    environment.globals["names"] = NAMES
-    return environment.get_template("report.html.j2")
+    environment.filters |= {
+        "percent": percent,
+        "figure": "{:.3f}".format,
+        "count": "{:,.0f}".format,
+    }
+    environment.filters["named"] = MODEL_NAMES.get
+    environment.globals |= {"names": MODEL_NAMES, "charts": charts}
+    return environment
 
 
-def percent(share: float) -> str:
-    """In whole points, but with a decimal where that would round a share to none or to all."""
-    near_end = 0 < share < 0.0995 or 0.99 < share < 1
+def render_page(evaluation: Evaluation, subject: Subject) -> str:
+    """One HTML page that needs no other file, runs no script and makes no request."""
+    spec, confusion = subject.spec, np.array(evaluation.details["confusion"])
+    labels = (decision.score_labels for decision in decisions_of(subject.model))
     return (
-        f"{min(max(share, 0.001), 0.999):.1%}".replace(".0%", "%") if near_end else f"{share:.0%}"
+        _environment()
+        .get_template("report.html.j2")
+        .render(
+            **evaluation.shown(spec.report.records),
+            **subject._asdict(),
+            metrics=evaluation.metrics,
+            recorded=confusion.sum(axis=1).tolist(),
+            given=confusion.sum(axis=0).tolist(),
+            right=confusion.diagonal().tolist(),
+            effects=described(evaluation.effects),
+            score_labels={name: label for own in labels for name, label in own.items()},
+            spec_text=spec_text(spec),
+            today=date.today(),
+        )
     )
 
 
-def render_page(
-    evaluation: Evaluation, spec: Spec, model: Any, about: str, record: dict[str, Any]
-) -> str:
-    """One HTML page that needs no other file, runs no script and makes no request.
-
-    `about` says in a sentence what was tested on what, and `record` is listed at the end.
-    """
-    return _template().render(
-        **evaluation.details,
-        metrics=evaluation.metrics,
-        warnings=evaluation.warnings,
-        spec=spec,
-        capabilities=model.capabilities,
-        about=about,
-        record=record,
-    )
+def spec_text(spec: Spec) -> str:
+    """As YAML, without folders or secrets."""
+    keys = spec.for_storage().model_dump(mode="json", exclude_defaults=True, by_alias=True)
+    return yaml.safe_dump(keys, sort_keys=False, allow_unicode=True, default_flow_style=None)
 
 
 def render_summary(evaluation: Evaluation, url: str) -> str:
     """Markdown for Prefect's UI. It holds no text of the user's, so nothing needs escaping."""
     rows = [
-        f"| {NAMES[name]} | {e['mae']['mean']:.3f} | {e['rps']['mean']:.3f} |"
+        f"| {MODEL_NAMES[name]} | {e['mae']['mean']:.3f} | {e['rps']['mean']:.3f} |"
         for name, e in evaluation.details["errors"].items()
     ]
     head = [f"| On {evaluation.details['cases']:,} unseen cases | MAE | RPS |", "|---|---|---|"]

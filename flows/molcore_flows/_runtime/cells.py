@@ -13,6 +13,7 @@ from joblib import cpu_count
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.task_runners import ProcessPoolTaskRunner
+from prefect.utilities.annotations import opaque
 from threadpoolctl import threadpool_limits
 
 from molcore import MolError
@@ -68,25 +69,18 @@ class CellRunner(ExitStack):
         with ThreadPoolExecutor(ahead) as waiters:
             while waiting or pending:
                 while waiting and len(pending) < ahead:
-                    future = runner.submit(_cell, {"cell": _Opaque(cells[waiting[-1]])})
+                    future = runner.submit(_cell, {"cell": opaque(cells[waiting[-1]])})
                     pending[waiters.submit(future.result)] = waiting.pop()
                 for done in wait(pending, return_when=FIRST_COMPLETED).done:
                     error = done.exception()
                     yield pending.pop(done), {"error": describe(error)} if error else done.result()
 
 
-class _Opaque:
-    """Keeps Prefect from walking through a cell in search of futures."""
-
-    def __init__(self, content: Cell) -> None:
-        self.content = content
-
-
 @task(name="cell", cache_policy=NO_CACHE, persist_result=False)
-def _cell(cell: _Opaque) -> Result:
+def _cell(cell: Cell) -> Result:
     end_with_parent()
     with threadpool_limits(1):  # the cells already fill the cores
-        return cell.content.compute()
+        return cell.compute()
 
 
 def _task_runner(dask: str | None) -> Any:
@@ -111,7 +105,7 @@ def _task_runner(dask: str | None) -> Any:
 
 
 def describe(error: BaseException) -> str:
-    return str(error) if isinstance(error, MolError) else f"{type(error).__name__}: {error}"
+    return error.shareable if isinstance(error, MolError) else f"{type(error).__name__}: {error}"
 
 
 def _key(cell: Cell) -> str:

@@ -30,7 +30,7 @@ def announced_flow(name: str) -> Callable[[Callable[..., Any]], Any]:
 
     The flow has the parameter `spec`. Its result may hold `decision`, `reason` and `drift`.
     """
-    from prefect import flow
+    from molcore_flows._runtime.orchestration import flow
 
     return flow(name=name, on_completion=[_completed], on_failure=[_failed], on_crashed=[_failed])
 

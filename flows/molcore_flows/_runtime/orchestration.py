@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import wraps
 from typing import Any, TypeVar, cast
 from uuid import UUID
 
 from mlflow.exceptions import MlflowException
-from prefect import get_client, task
+from prefect import Flow, Task, get_client
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Crashed
+from prefect.utilities.annotations import opaque
 
+from molcore import MolError
 from molcore_flows._runtime.links import flow_run_url, note_links
 from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.tracking import Run, Tracker
@@ -24,23 +27,61 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 RETRY_SECONDS = [2.0, 10.0]
 
 
-def step(function: Function) -> Function:
-    """A task that is neither cached (that would hash every input) nor retried."""
+class Refusal(MolError):
+    """What Prefect gets to log and store of one of our errors. The caller gets `full` instead."""
+
+    full: MolError
+
+
+def _redacting(function: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(function)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except MolError as error:
+            refusal = Refusal(error.shareable, code=error.code)
+            refusal.full = error
+            raise refusal from None
+
+    return run
+
+
+@contextmanager
+def _in_full() -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        raise refusal.full from None
+
+
+class _Flow(Flow):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with _in_full():
+            return super().__call__(*args, **kwargs)
+
+
+class _Task(Task):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with _in_full():  # `opaque` spares Prefect a slow search of the data for futures
+            return super().__call__(*map(opaque, args), **kwargs)
+
+
+def flow(name: str, **options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Prefect's decorator, for a flow whose logs and states hold no value of a single case."""
+    return lambda function: _Flow(_redacting(function), name=name, **options)
+
+
+def step(function: Function, **options: Any) -> Function:
+    """A task that is not cached, as that would hash every input. Its errors are as a flow's."""
     name = function.__name__.strip("_").replace("_", "-")
-    return cast(Function, task(name=name, cache_policy=NO_CACHE, persist_result=False)(function))
+    options |= {"name": name, "cache_policy": NO_CACHE, "persist_result": False}
+    return cast(Function, _Task(_redacting(function), **options))
 
 
 def retried_step(function: Function) -> Function:
     """A task that talks to MLflow or a database, and is tried again after a fault that may pass."""
-    options: Any = step(function)
-    return cast(
-        Function,
-        options.with_options(
-            retries=len(RETRY_SECONDS),
-            retry_delay_seconds=RETRY_SECONDS,
-            retry_condition_fn=_may_pass,
-        ),
-    )
+    retrying = {"retries": len(RETRY_SECONDS), "retry_delay_seconds": RETRY_SECONDS}
+    return step(function, retry_condition_fn=_may_pass, **retrying)
 
 
 def _may_pass(_task: Any, run: Any, state: Any) -> bool:

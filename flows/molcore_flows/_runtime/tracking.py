@@ -100,7 +100,7 @@ class Tracker:
             yield run
         except BaseException as error:
             with suppress(Exception):  # if MLflow is what failed, the next run records this one
-                run.fail(f"{type(error).__name__}: {error}")
+                run.fail(f"{type(error).__name__}: {getattr(error, 'shareable', error)}")
             raise
         if run.open:
             self.client.set_terminated(run.id)

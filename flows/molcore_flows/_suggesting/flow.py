@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from prefect import flow
 
 from molcore import Cases, MolError
 from molcore.internal import collected_warnings, single_findings
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._models.registry import ModelRegistry, load_bundle, resolve_uri
-from molcore_flows._runtime.orchestration import retried_step, step, tracked
+from molcore_flows._runtime.orchestration import flow, retried_step, step, tracked
 from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.tracking import Tracker
 from molcore_flows._suggesting.choosing import fit_for_choosing, pick, training_side

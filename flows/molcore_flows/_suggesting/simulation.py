@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from prefect import flow
 
 from molcore import MolError
 from molcore_flows._comparing.trials import SpecSource
@@ -17,7 +16,7 @@ from molcore_flows._fitting.fitting import fit
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._runtime.cells import CellRunner
 from molcore_flows._runtime.files import atomically
-from molcore_flows._runtime.orchestration import retried_step, tracked
+from molcore_flows._runtime.orchestration import flow, retried_step, tracked
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tracking import Run
 from molcore_flows._suggesting.curves import draw, learning_curve, picker, summarise

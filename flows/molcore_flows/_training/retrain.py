@@ -7,28 +7,35 @@ from typing import Any
 
 from prefect.artifacts import create_markdown_artifact
 
+from molcore.internal import MEASURES, GateResult, Notice
 from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._loading import open_spec
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.recovery import recover_champion
 from molcore_flows._models.registry import ModelRegistry
-from molcore_flows._promotion.comparison import MEASURES, Verdict
 from molcore_flows._promotion.gate import pass_gate
+from molcore_flows._promotion.new_data import NewData
 from molcore_flows._runtime.addresses import Unavailable
 from molcore_flows._runtime.notifying import announced_flow
 from molcore_flows._runtime.orchestration import retried_step, tracked
 from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.tracking import Run
-from molcore_flows._training.tasks import fingerprint, train_and_register, unsearched, validate
+from molcore_flows._training.packing import fingerprint
+from molcore_flows._training.tasks import train_and_register, validate
 from molcore_plugins import load_registry
-from molcore_schemas import Dataset, load_spec
+from molcore_schemas import Dataset
 
-ROWS_ONLY = "With no `case` column, the holdout stays fair only if new rows are appended."
+ROWS_ONLY = Notice(
+    "With no `case` column, the holdout stays fair only if new rows are appended.", "no-ids"
+)
 
 
 @announced_flow("retrain")
-def retrain(spec: str, data_dir: str | None = None) -> dict[str, Any]:
+def retrain(
+    spec: str, data_dir: str | None = None, accept: list[str] | None = None
+) -> dict[str, Any]:
     """Train a challenger if anything has changed, and promote it only if it is not worse."""
-    parsed = load_spec(spec, data_dir)
+    parsed = open_spec(spec, data_dir, accept, to_train=True)
     with tracked(parsed.name, "retrain") as run:
         recipe, models = (
             Recipe.of_spec(parsed, load_registry()),
@@ -47,12 +54,14 @@ def retrain(spec: str, data_dir: str | None = None) -> dict[str, Any]:
                     "warnings": notes + dataset.warnings,
                 }
             run.tag({"mlflow.runName": f"retrain {recipe.label}"})
-            result, bundle = train_and_register(dataset, recipe, run, models)
+            if champion is not None:
+                _check_new_cases(dataset, models, champion)
+            result, bundle = train_and_register(dataset, recipe, run, models, accept)
             if champion is not None and not (parsed.group or parsed.case):
                 notes.append(ROWS_ONLY)
             result |= {"warnings": notes + result["warnings"]}
             numbers = result["version"], champion
-            verdict, shifts = _compare(unsearched(dataset), unsearched(bundle), models, *numbers)
+            verdict, shifts = _compare(dataset, bundle, models, *numbers)
             return result | _decide(run, models, *numbers, verdict, shifts)
 
 
@@ -71,20 +80,24 @@ def _look_up(models: ModelRegistry, wanted: str) -> tuple[int | None, int | None
 
 
 @retried_step
+def _check_new_cases(dataset: Dataset, models: ModelRegistry, champion: int) -> None:
+    NewData(dataset, models.load(champion)).refuse_other_recording()
+
+
+@retried_step
 def _compare(
     dataset: Dataset, bundle: Bundle, models: ModelRegistry, challenger: int, champion: int | None
-) -> tuple[Verdict, list[dict[str, Any]]]:
+) -> tuple[GateResult, list[dict[str, Any]]]:
     """The verdict on the challenger, whose model is `bundle`, and the drift that was found."""
     if champion is None:
-        return Verdict(True, "There was no champion yet."), []
+        return GateResult(True, "There was no champion yet."), []
     say(f"Comparing with the champion, version {champion}")
     versions = models.versions()
     named = {m: int(versions[champion].tags.get(f"anchor_{m}", champion)) for m in MEASURES}
     anchors = {m: number if number in versions else champion for m, number in named.items()}
-    models = {number: models.load(number) for number in {champion, *anchors.values()}}
-    verdict, shifts = pass_gate(
-        dataset, models | {challenger: bundle}, challenger, champion, anchors
-    )
+    bundles = {number: models.load(number) for number in {champion, *anchors.values()}}
+    bundles[challenger] = bundle
+    verdict, shifts = pass_gate(dataset, bundles, challenger, champion, anchors)
     if not verdict.promote:
         by_hand = f"To replace it anyway: mol models promote {models.name!r} {challenger}"
         verdict = replace(verdict, reason=f"{verdict.reason} {by_hand}")
@@ -97,7 +110,7 @@ def _decide(
     models: ModelRegistry,
     challenger: int,
     champion: int | None,
-    verdict: Verdict,
+    verdict: GateResult,
     shifts: list[dict[str, Any]],
 ) -> dict[str, Any]:
     say("Deciding")
@@ -110,7 +123,9 @@ def _decide(
         "tests": verdict.tests,
         "drift": shifts,
     }
-    run.tag({"decision": decision, "reason": verdict.reason})
+    # The flow's `decision` says what became of the champion, and the tag what became of this model.
+    tag = {"decision": "promoted" if verdict.promote else "rejected"}
+    run.tag(tag | {"reason": verdict.reason})
     run.log_files({"decision.json": outcome})
     create_markdown_artifact(
         f"**{decision}**. [The reason is in MLflow.]({run.url})", description="Decision"
@@ -119,5 +134,5 @@ def _decide(
         models.promote(challenger, verdict.anchors, verdict.reason)
     else:
         models.explain(challenger, f"Not promoted. {verdict.reason}")
-    models.tag(challenger, {"decision": decision})
+    models.tag(challenger, tag)
     return outcome | {"champion": challenger if verdict.promote else champion}

@@ -2,66 +2,65 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import yaml
 from prefect.artifacts import create_markdown_artifact
-from prefect.utilities.annotations import quote
 
-from molcore.internal import collected_warnings, profile, sample
-from molcore_flows._evaluating.evaluation import Evaluation
+from molcore.internal import Evaluation, Notice, collected_warnings
 from molcore_flows._fitting import fitting
-from molcore_flows._fitting.fitting import fit
 from molcore_flows._fitting.recipe import Choices, Recipe
-from molcore_flows._fitting.scoring import score
-from molcore_flows._fitting.splitting import Split, inner_split
+from molcore_flows._fitting.scoring import score_holdout
+from molcore_flows._fitting.splitting import Split
 from molcore_flows._loading import validated
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.registry import ModelRegistry
-from molcore_flows._report.page import render_page, render_summary
+from molcore_flows._report.page import Subject, render_page, render_summary, spec_text
 from molcore_flows._runtime.files import write_text
 from molcore_flows._runtime.orchestration import retried_step, step
 from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tracking import Run
+from molcore_flows._training.packing import fingerprint, pack
 from molcore_schemas import Dataset, Spec
-from molcore_schemas.internal import grade_hashes, identity_hashes
-
-PROFILED_CASES = 50_000
 
 
 def train_and_register(
-    dataset: Dataset, recipe: Recipe, run: Run, models: ModelRegistry
+    dataset: Dataset, recipe: Recipe, run: Run, models: ModelRegistry, accept: list[str] | None
 ) -> tuple[dict[str, Any], Bundle]:
-    """Returns what the flows report, and the model as it was registered."""
-    parts = split(unsearched(dataset), recipe)
+    """Returns what the flows report, and the model as it was registered.
+
+    `accept` has the entries that hold for this run alone, so the model does not keep them.
+    """
+    parts = split(dataset, recipe)
     choices = tune(recipe, parts.train)
-    model, warnings = fit_model(recipe, choices, parts.train, dataset.spec)
-    evaluation = evaluate(model, recipe, choices, parts)
+    scored, warnings = fit_model(recipe, choices, parts.train, dataset.spec)
+    evaluation = evaluate(scored, recipe, choices, parts)
+    served, n_served, warnings = refit(scored, recipe, parts, warnings)
     evaluation = replace(evaluation, warnings=[*parts.warnings, *warnings, *evaluation.warnings])
-    result = log(run, model, recipe, choices, parts, unsearched(evaluation))
-    bundle = pack(model, recipe, parts)
-    number = register(unsearched(bundle), fingerprint(dataset, recipe), run, models)
-    return {**result, "version": number, "model_uri": models.uri(number)}, bundle
+    bundle = pack(scored, served, recipe, parts, evaluation.calibration)
+    bundle = bundle.accepting(each for each in dataset.spec.accept if each not in (accept or ()))
 
-
-def unsearched(value: Any) -> Any:
-    """A task's argument that Prefect passes on as it is, without a slow search for futures."""
-    return quote(value)
-
-
-def fingerprint(dataset: Dataset, recipe: Recipe) -> str:
-    """Changes when the data, the meaning of the spec, or a version does."""
-    spec = dataset.spec.with_paths(lambda _: "")
-    idle: dict[str, Any] = dict.fromkeys(["data", "read", "worksheets", "notify"], True)
-    idle["views"] = {view: {"data", "read"} for view in spec.views}
-    meaning = spec.model_dump(mode="json", exclude=idle)
-    text = json.dumps([dataset.digest, meaning, recipe.versions], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    settings = _settings(recipe, choices, parts) | {"served_cases": n_served} | scored.summary()
+    log(run, settings, evaluation, scored)
+    number = register(bundle, fingerprint(dataset, recipe), run, models)
+    sizes = {"train": len(parts.train), "test": evaluation.details["cases"]}
+    about = "It learned from {train:,} cases, and was tested on {test:,} others".format(**sizes)
+    about += f", from {parts.start} onward." if parts.start and len(parts.test) else "."
+    about += f" The model in use was then fitted again on all {n_served:,}." * (
+        served is not scored
+    )
+    subject = Subject(dataset.spec, scored, number, about, {"MLflow run": run.id} | settings)
+    return {
+        "run_id": run.id,
+        "method": recipe.label,
+        "cases": sizes,
+        "served_cases": n_served,
+        **evaluation.summary(),
+        "report": write_report(run, evaluation, subject),
+        "version": number,
+        "model_uri": models.uri(number),
+    }, bundle
 
 
 @retried_step
@@ -88,92 +87,71 @@ def tune(recipe: Recipe, train: Dataset) -> Choices:
 @step
 def fit_model(
     recipe: Recipe, choices: Choices, train: Dataset, spec: Spec
-) -> tuple[Any, list[str]]:
+) -> tuple[Any, list[Notice]]:
     """The model with its decisions calibrated, and the warnings that fitting gave."""
     say(f"Fitting {recipe.label}")
     with collected_warnings() as warnings:
-        return fit(recipe, choices, train, spec.decide.build()), warnings
+        return fitting.fit(recipe, choices, train, spec.decide.build()), warnings
 
 
 @step
 def evaluate(model: Any, recipe: Recipe, choices: Choices, parts: Split) -> Evaluation:
     say("Evaluating")
-    spec = parts.dataset.spec
-    if len(parts.test):
-        return score(model, spec, parts.train, parts.test, parts.slices)
-    train, test = inner_split(parts.train, spec.seed)
-    with collected_warnings():
-        second = fit(recipe, choices, train, spec.decide.build())
-    evaluation = score(second, spec, train, test, {})
-    note = (
-        "No holdout case is graded, so the scores are of a second model, on a quarter of the "
-        "training cases. `mol suggest --holdout` picks holdout cases to grade."
-    )
-    return replace(evaluation, warnings=[note, *evaluation.warnings])
+    return score_holdout(model, recipe, choices, parts)
 
 
-@retried_step
-def log(
-    run: Run, model: Any, recipe: Recipe, choices: Choices, parts: Split, evaluation: Evaluation
-) -> dict[str, Any]:
-    """Logs everything but the model, and writes the report. Returns what the flows report."""
-    say("Logging to MLflow")
-    spec, details = parts.dataset.spec, evaluation.details
-    method, _, base = recipe.label.partition(":")
+@step
+def refit(
+    scored: Any, recipe: Recipe, parts: Split, warnings: list[Notice]
+) -> tuple[Any, int, list[Notice]]:
+    """The model to serve, the number of cases that it learned from, and its fit's warnings."""
+    dataset = parts.dataset
+    if not dataset.spec.refit or dataset.informative.sum() == parts.used.sum():
+        return scored, len(parts.train), warnings
+    everything = fitting.training_sample(recipe, dataset)
+    say(f"Fitting again, on {len(everything):,} cases")
+    with collected_warnings() as warnings:
+        served = fitting.refit(scored, recipe, everything, dataset.spec.decide.build())
+    return served, len(everything), warnings
+
+
+def _settings(recipe: Recipe, choices: Choices, parts: Split) -> dict[str, Any]:
+    spec, (method, _, base) = parts.dataset.spec, recipe.label.partition(":")
     params = {"method": method, "base": base or "auto", "loss": spec.model.loss, "seed": spec.seed}
     params |= {"digest": parts.dataset.digest, "train_cases": len(parts.train)}
     params["holdout"] = f"from {parts.start}" if parts.start else spec.holdout
     params |= {f"decide {k}": v for k, v in spec.decide.model_dump(exclude_none=True).items()}
     params |= {f"version {name}": version for name, version in recipe.versions.items()}
-    params |= {f"{base} {k}": v for base, chosen in choices.items() for k, v in chosen.items()}
-    params |= model.summary()
+    return params | {f"{base} {k}": v for base, own in choices.items() for k, v in own.items()}
+
+
+@retried_step
+def log(run: Run, settings: dict[str, Any], evaluation: Evaluation, model: Any) -> None:
+    say("Logging to MLflow")
     curve = dict(enumerate(getattr(model, "loss_curve_", [])))
-    run.log(params, evaluation.metrics, {"iteration_loss": curve})
-
-    held_out = f" from {parts.start} onward" if parts.start and len(parts.test) else ""
-    about = f"Trained on {len(parts.train):,} cases, and tested on other cases{held_out}."
-    page = render_page(evaluation, spec, model, about, {"MLflow run": run.id, **params})
-    write_text(path := state_path("reports", f"{spec.name}-{run.id[:8]}.html"), page)
-    declared = spec.model_dump(mode="json", exclude_defaults=True)
-    run.log_files(
-        {
-            "report.html": page,
-            "spec.yaml": yaml.safe_dump(declared, sort_keys=False, allow_unicode=True),
-            "confusion.json": {
-                "rows": "truth",
-                "scale": spec.scale,
-                "matrix": details["confusion"],
-            },
-            "evaluation.json": details,
-        }
-    )
-    create_markdown_artifact(render_summary(evaluation, run.url), description="Training summary")
-    return {
-        "run_id": run.id,
-        "method": recipe.label,
-        "cases": {"train": len(parts.train), "test": details["cases"]},
-        "metrics": evaluation.metrics,
-        "promises": details["promises"],
-        "report": str(path),
-        "warnings": evaluation.warnings,
-    }
-
-
-@step
-def pack(model: Any, recipe: Recipe, parts: Split) -> Bundle:
-    """The model, with what it takes to notice drift and to judge its successor fairly."""
-    dataset, rng = parts.dataset, np.random.default_rng(recipe.seed)
-    graded = np.flatnonzero(dataset.ranks >= 0)
-    graded = graded[sample(len(graded), PROFILED_CASES, rng)]
-    with collected_warnings():
-        test = parts.test.cases[sample(len(parts.test), PROFILED_CASES, rng)]
-        unseen = model.assess(test) if len(test) else None
-        usual = profile(model, dataset.cases[graded], dataset.ranks[graded], unseen)
-    hashes = np.unique(identity_hashes(dataset)[parts.used]), np.unique(grade_hashes(dataset))
-    return Bundle(model, dataset.spec, dataset.kinds, recipe.needs, usual, *hashes)
+    run.log(settings, evaluation.metrics, {"iteration_loss": curve})
 
 
 @retried_step
 def register(bundle: Bundle, fingerprint: str, run: Run, models: ModelRegistry) -> int:
     say("Registering the model")
     return models.register(bundle, run, {"fingerprint": fingerprint})
+
+
+@retried_step
+def write_report(run: Run, evaluation: Evaluation, subject: Subject) -> str:
+    """To the home folder, and with its tables to MLflow. Returns the former's path."""
+    spec, page = subject.spec, render_page(evaluation, subject)
+    details = evaluation.shown(spec.report.records)
+    write_text(path := state_path("reports", f"{spec.name}-{run.id[:8]}.html"), page)
+    confusion = {"rows": "truth", "scale": spec.scale, "matrix": details["confusion"]}
+    run.log_files(
+        {
+            "report.html": page,
+            "spec.yaml": spec_text(spec),
+            "confusion.json": confusion,
+            "evaluation.json": details,
+        }
+    )
+    create_markdown_artifact(render_summary(evaluation, run.url), description="Training summary")
+    return str(path)

@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from molcore_flows._fitting.recipe import Recipe, with_model
+from molcore_flows._fitting.overrides import with_model
+from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._loading import open_spec
 from molcore_flows._models.recovery import recover_champion
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._runtime.notifying import announced_flow
 from molcore_flows._runtime.orchestration import retried_step, tracked
 from molcore_flows._training.tasks import train_and_register, validate
 from molcore_plugins import load_registry
-from molcore_schemas import load_spec
 
 
 @announced_flow("train")
@@ -19,9 +20,10 @@ def train(
     method: str | None = None,
     base: str | None = None,
     loss: str | None = None,
+    accept: list[str] | None = None,
 ) -> dict[str, Any]:
-    """Validate, split, tune, fit, evaluate, log and register. The first model becomes champion."""
-    parsed = with_model(load_spec(spec, data_dir), method, base, loss)
+    """Validate, split, fit, evaluate, refit and register. The first model becomes champion."""
+    parsed = with_model(open_spec(spec, data_dir, accept, to_train=True), method, base, loss)
     with tracked(parsed.name, "train") as run:
         recipe, models = (
             Recipe.of_spec(parsed, load_registry()),
@@ -29,7 +31,7 @@ def train(
         )
         run.tag({"mlflow.runName": f"train {recipe.label}"})
         notes = recover_champion(models, parsed)
-        result, _ = train_and_register(validate(parsed), recipe, run, models)
+        result, _ = train_and_register(validate(parsed), recipe, run, models, accept)
         champion = crown_if_first(models, result["version"])
         return result | {"champion": champion, "warnings": notes + result["warnings"]}
 

@@ -8,13 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from molcore.internal import (
-    Estimate,
-    Promise,
-    ranked_probability_scores,
-    share_interval,
-    upper_bound,
-)
+from molcore._evaluation.scores import ranked_probability_scores
+from molcore._statistics import Estimate, share_interval, upper_bound
+from molcore.decisions._base import Promise
 
 MEASURES = ("loss", "under_grading", "rps")
 SURE = 0.99
@@ -27,7 +23,7 @@ _WORDS = {
 
 
 @dataclass(frozen=True)
-class Verdict:
+class GateResult:
     """`anchors` names, per measure, the best champion so far, should the challenger be promoted."""
 
     promote: bool
@@ -55,7 +51,9 @@ class Contest:
     costs: np.ndarray
     rules: Any
 
-    def judge(self, challenger: Entrant, champion: Entrant, anchors: dict[str, Entrant]) -> Verdict:
+    def judge(
+        self, challenger: Entrant, champion: Entrant, anchors: dict[str, Entrant]
+    ) -> GateResult:
         """The challenger must be shown no worse, within the margins, than champion and anchors.
 
         Without the anchors, every night could lose just under one margin.
@@ -80,7 +78,7 @@ class Contest:
                 " The challenger may well be as good, but the holdout is too small to show it. "
                 "More graded cases would help, or wider margins under `retrain`."
             )
-        return Verdict(not faults and not shown, reason, tests, best)
+        return GateResult(not faults and not shown, reason, tests, best)
 
     def _values(self, measure: str, entrant: Entrant) -> np.ndarray:
         if measure == "rps":

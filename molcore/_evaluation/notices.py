@@ -1,12 +1,12 @@
-"""The warnings that an evaluation gives rise to."""
+"""The warnings that an evaluation gives rise to. They say where a sound model is weak."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from molcore.internal import listed
-from molcore_flows._evaluating.sitting import Sitting
+from molcore._errors import Notice, listed
+from molcore._evaluation.predictions import Predictions
 
 RARELY = 0.02
 FEWEST_TO_JUDGE = 20
@@ -16,71 +16,73 @@ ALMOST_NEVER = 0.15
 MANY_UNUSUAL = 0.05
 
 
-def of_evaluation(sitting: Sitting, details: dict[str, Any]) -> list[str]:
+def notices(test: Predictions, details: dict[str, Any], worst_group: str) -> list[Notice]:
     """The gravest first."""
     return [
         *_broken_promises(details["promises"]),
-        *_hidden_grades(sitting, np.array(details["confusion"])),
-        *_uneven(sitting, details),
+        *_hidden_grades(test, np.array(details["confusion"])),
+        *_uneven(details, worst_group),
         *_idle_views(details["views"]),
     ]
 
 
-def _broken_promises(promises: list[dict[str, Any]]) -> Iterator[str]:
+def _broken_promises(promises: list[dict[str, Any]]) -> Iterator[Notice]:
     for p in promises:
-        if p["verdict"] == "broken" and p["decision"] != "unusual":
-            yield (
+        if p["verdict"] == "broken" and p["binding"] and not p["part"]:
+            yield Notice(
                 f"The promise of decide.{p['decision']} did not hold: the share of {p['words']} "
                 f"is {p['failures'] / p['among']:.1%}, not at most {100 * p['allowed']:g}%. These "
                 "cases differ from those of training"
-                + (", as a few groups may by chance." if p["interval"][0] < p["allowed"] else ".")
+                + (", as a few groups may by chance." if p["interval"][0] < p["allowed"] else "."),
+                "promise-broken",
             )
 
 
-def _hidden_grades(sitting: Sitting, confusion: np.ndarray) -> Iterator[str]:
+def _hidden_grades(test: Predictions, confusion: np.ndarray) -> Iterator[Notice]:
     recorded, given = confusion.sum(axis=1), confusion.sum(axis=0)
     hidden = np.flatnonzero((recorded >= FEWEST_OF_A_GRADE) & (given < ALMOST_NEVER * recorded))
     if not len(hidden):
         return
-    grades, decisions = sitting.result.scale, getattr(sitting.model, "decisions_", {})
-    grave = hidden[hidden > given.argmax()]
+    grades, grave = test.result.scale, hidden[hidden > given.argmax()]
     remedy = "`model: {loss: amae}` makes every grade count alike."
-    if len(grave) and "flag" in decisions and decisions["flag"].rank_ <= grave[0]:
+    if len(grave) and test.flagging and test.severe_rank <= grave[0]:
         remedy = "Go by the column `flag`, or raise `under` in `decide.costs`."
     elif len(grave):
         remedy = (
             f"To catch such cases, add `decide: {{flag: {{at_least: {grades[grave[0]]}, "
             "miss_rate: 0.1}}`, or make under-grading dearer with `decide.costs`."
         )
-    yield (
+    yield Notice(
         f"The model almost never gives the grade{'s' * (len(hidden) > 1)} "
         f"{listed(grades[hidden].tolist())}: to {given[hidden].sum():,} test cases, where the "
-        f"records have {recorded[hidden].sum():,}. {remedy}"
+        f"records have {recorded[hidden].sum():,}. {remedy}",
+        "grade-rarely-given",
     )
 
 
-def _uneven(sitting: Sitting, details: dict[str, Any]) -> Iterator[str]:
+def _uneven(details: dict[str, Any], name: str) -> Iterator[Notice]:
     if group := details["worst_group"]:
-        yield (
-            f"The group {group['name']!r} holds {group['error_share']:.0%} of the error, with "
-            f"{group['case_share']:.0%} of the test cases."
+        shares = (
+            f"holds {group['error_share']:.0%} of the error, with {group['case_share']:.0%} of the "
+            "test cases."
         )
-    decision, unusual = getattr(sitting.model, "decisions_", {}).get("unusual"), details["unusual"]
-    many = max(MANY_UNUSUAL, 2 * decision.share if decision else 0) * details["cases"]
-    if unusual and unusual["cases"] >= max(many, FEWEST_OF_A_GRADE):
-        remedy = "" if decision else " `decide: {unusual: {share: 0.01}}` marks such cases."
-        yield (
+        yield Notice(f"The group {name!r} {shares}", "uneven-groups", f"One group {shares}")
+    unusual, many = details["unusual"], max(MANY_UNUSUAL * details["cases"], FEWEST_OF_A_GRADE)
+    if unusual and unusual["cases"] >= many:
+        yield Notice(
             f"{unusual['cases']:,} of the {details['cases']:,} test cases are unlike those of "
             f"training, most often in {unusual['features'][0][0]!r}. They hold "
-            f"{unusual['error_share']:.0%} of the error.{remedy}"
+            f"{unusual['error_share']:.0%} of the error. `decide.unusual` marks such cases.",
+            "many-unusual",
         )
 
 
-def _idle_views(views: list[dict[str, Any]]) -> Iterator[str]:
+def _idle_views(views: list[dict[str, Any]]) -> Iterator[Notice]:
     for v in views:
         if v["present"] >= FEWEST_TO_JUDGE and v["decides"] < RARELY * v["present"]:
-            yield (
+            yield Notice(
                 f"View {v['name']!r} decides only {v['decides']} of the {v['present']:,} test "
                 "cases that have it. Little can be learned about such a view, so distrust its "
-                "grades."
+                "grades.",
+                "idle-view",
             )

@@ -6,27 +6,33 @@ from typing import Any
 
 import numpy as np
 
-from molcore import Assessment, Cases
-from molcore.internal import describe, open_picture
+from molcore._assessment import Assessment
+from molcore._data.cases import Cases
+from molcore._data.reshaping import describe
+from molcore._evaluation.predictions import Predictions
+from molcore._pictures import open_picture
+from molcore.columns import TYPES
 
 SHOWN = 8
 FINDINGS_SHOWN = 4
 THUMBNAIL = (192, 192)
 
 
-def worst_misses(result: Assessment, truth: np.ndarray) -> list[dict[str, Any]]:
-    """The largest errors: under-grading first among equals, then the most confident."""
+def worst_misses(test: Predictions) -> list[dict[str, Any]]:
+    """Missed severe cases come first, then the largest errors, then the most confident."""
+    result, truth = test.result, test.truth
     signed, scale = result.ranks - truth, result.scale.tolist()
-    order = np.lexsort((result.proba[np.arange(len(truth)), truth], signed, -np.abs(signed)))
+    confidence = result.proba[np.arange(len(truth)), truth]
+    order = np.lexsort((confidence, signed, -np.abs(signed), ~test.missed))
     misses = []
-    for row in order[: min(SHOWN, np.count_nonzero(signed))]:
+    for row in order[: min(SHOWN, np.count_nonzero(test.missed | (signed != 0)))]:
         findings = findings_of(result, row)
         misses.append(
             {
                 "case": ", ".join(map(str, result.subject.ids[[row]].to_frame().iloc[0])),
                 "truth": scale[truth[row]],
                 "predicted": scale[result.ranks[row]],
-                "under": bool(signed[row] < 0),
+                "missed": bool(test.missed[row]),
                 "findings": [_with_pictures(f, result.subject) for f in findings[:FINDINGS_SHOWN]],
                 "more": max(0, len(findings) - FINDINGS_SHOWN),
             }
@@ -54,7 +60,8 @@ def findings_of(result: Assessment, position: int) -> list[dict[str, Any]]:
 
 def _with_pictures(finding: dict[str, Any], cases: Cases) -> dict[str, Any]:
     table = cases.findings(finding["view"])
-    columns = [c for c in table if cases.types.get(c) == "image" and str(c) in finding["values"]]
+    columns = [c for c in table if c in cases.types and str(c) in finding["values"]]
+    columns = [c for c in columns if TYPES[cases.types[c]].display == "picture"]
     return finding | {"pictures": [_thumbnail(table[c].iloc[finding["row"]]) for c in columns]}
 
 

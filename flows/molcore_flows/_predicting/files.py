@@ -1,0 +1,46 @@
+"""What `mol predict` does: grade the cases in files, and write the results."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from molcore.internal import UNKNOWN, collected_warnings, expected_totals
+from molcore_flows._models.predicting import case_table, finding_table, with_data
+from molcore_flows._predicting.inputs import cases_to_grade, model_for, new_among
+from molcore_flows._runtime.output import Output, check_outputs, input_files, publish
+from molcore_schemas import Spec
+
+NO_CAUSE = (
+    "This is what the model would say of such records. It does not show what the change would "
+    "cause, as the model has only learned what goes together."
+)
+
+
+def grade_files(
+    spec: Spec,
+    data: Sequence[str],
+    uri: str | None,
+    output: Path,
+    findings: Path | None,
+    settings: Sequence[str],
+) -> dict[str, Any]:
+    """Returns what the command reports. `uri` is as `--model`, and `settings` are as `--set`."""
+    reading = with_data(spec, data)
+    check_outputs([output, findings], input_files(spec, str(spec.path), *input_files(reading)))
+    model = model_for(spec, uri)
+    bundle, dataset = model.bundle, cases_to_grade(reading, model.bundle)
+    result: dict[str, Any] = {"model_uri": model.uri, "cases": len(dataset)}
+    with collected_warnings() as warnings:
+        assessment = bundle.assess(dataset.cases, new_among(dataset, bundle))
+    tables = {output: Output("grades", case_table(assessment, dataset))}
+    if findings:
+        tables[findings] = Output("findings", finding_table(assessment, dataset))
+    publish(tables)
+    return result | {
+        "graded": int((assessment.ranks != UNKNOWN).sum()),
+        "rows": {str(path): len(table.content) for path, table in tables.items()},
+        "totals": expected_totals(assessment, bundle.calibration),
+        "warnings": dataset.warnings + warnings,
+    }

@@ -1,0 +1,55 @@
+"""What is stored with a trained model, and how a training is recognised again."""
+
+import hashlib
+import json
+from typing import Any
+
+import numpy as np
+
+from molcore.internal import collected_warnings, dump_estimator, expectations, profile, sample
+from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._fitting.splitting import Split
+from molcore_flows._models.bundle import Bundle
+from molcore_schemas import Dataset
+from molcore_schemas.internal import grade_hashes, identity_hashes
+
+PROFILED_CASES = 50_000
+IDLE_KEYS = ("data", "read", "worksheets", "answers", "notify", "accept", "report")
+
+
+def pack(
+    scored: Any, served: Any, recipe: Recipe, parts: Split, calibration: dict[str, Any]
+) -> Bundle:
+    """`scored` is the model of the training side, and `served` the one that grades new cases."""
+    dataset, rng = parts.dataset, np.random.default_rng(recipe.seed)
+
+    def some(among: np.ndarray) -> Dataset:
+        rows = np.flatnonzero(among)
+        return dataset[np.sort(rows[sample(len(rows), PROFILED_CASES, rng)])]
+
+    graded, learned = some(dataset.ranks >= 0), some((dataset.ranks >= 0) | dataset.informative)
+    with collected_warnings():
+        test = parts.test.cases[sample(len(parts.test), PROFILED_CASES, rng)]
+        usual = profile(scored, graded.cases, graded.ranks, scored.assess(test) if test else None)
+    return Bundle(
+        served,
+        dataset.spec,
+        trained_on=np.unique(identity_hashes(dataset)[parts.used]),
+        grades_known=np.unique(grade_hashes(dataset)),
+        kinds=dataset.kinds,
+        needs=recipe.needs,
+        profile=usual,
+        expectations=expectations(served, learned.cases, learned.periods),
+        calibration=calibration,
+        scored_files={} if served is scored else dump_estimator(scored),
+    )
+
+
+def fingerprint(dataset: Dataset, recipe: Recipe) -> str:
+    """Changes when the data, the meaning of the spec, or a version does."""
+    spec = dataset.spec
+    idle: dict[str, Any] = dict.fromkeys(IDLE_KEYS, True)
+    idle["views"] = {view: {"data", "read"} for view in spec.views}
+    meaning = spec.model_dump(mode="json", exclude=idle)
+    text = json.dumps([dataset.digest, meaning, recipe.versions], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]

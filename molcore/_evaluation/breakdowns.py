@@ -1,0 +1,127 @@
+"""The scores of parts of the cases: by the values of columns, by group, and the unusual apart."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from molcore._evaluation.predictions import Predictions
+from molcore._evaluation.scores import all_scores
+from molcore._statistics import share_interval
+from molcore.decisions._base import decision_scores
+from molcore.inspection._values import EMPTY, is_ordered, label_of, round_quantiles
+
+MOST_LABELS = 60
+MOST_BINS = 12
+MOST_PATTERNS = 6
+FEWEST_ERRORS = 20
+OTHERS = "(all others)"
+
+
+def by_values(test: Predictions, columns: Sequence[pd.Series], fewest: int) -> list[dict[str, Any]]:
+    """A row for each value of a column, or each combination of several columns' values.
+
+    A column is indexed by the position of the case, which counts under each value that it has.
+    Values of under `fewest` cases, and the rarest beyond `MOST_LABELS`, are put together.
+    """
+    everyone = pd.DataFrame(index=pd.RangeIndex(len(test.truth)))
+    labels = [_binned(column).rename(i) for i, column in enumerate(columns)]
+    table = reduce(pd.DataFrame.join, labels, everyone).fillna(EMPTY)
+    parts = {
+        " & ".join(key): own.index.unique()
+        for key, own in table.groupby(list(table), observed=True)
+    }
+    by_size = sorted(parts, key=lambda name: -len(parts[name]))
+    shown = {name for name in by_size[:MOST_LABELS] if len(parts[name]) >= fewest}
+    if rare := [parts.pop(name) for name in by_size if name not in shown]:
+        parts[OTHERS] = np.unique(np.concatenate(rare))
+    return [{"value": name, **_part(test, np.asarray(rows))} for name, rows in parts.items()]
+
+
+def _binned(values: pd.Series) -> pd.Series:
+    """Labels in their own order. Dates go by day, month, quarter or year, and numbers by range."""
+    values = values.explode().dropna() if values.dtype == object else values.dropna()
+    if values.dtype.kind == "M":
+        for unit in "DMQY":
+            if (periods := values.dt.to_period(unit)).nunique() <= MOST_BINS:
+                break
+        labels = periods.astype("category").cat.rename_categories(str)
+    elif not is_ordered(values):
+        labels = values.astype(str).astype("category")
+    elif values.nunique() <= MOST_BINS:
+        labels = values.astype("category").cat.rename_categories(label_of)
+    else:
+        edges = round_quantiles(values, np.arange(1, 6) / 6)
+        ends = list(map(label_of, edges))
+        ranges = [f"{start} to under {end}" for start, end in pairwise(ends)]
+        names = [f"under {ends[0]}", *ranges, f"{ends[-1]} or more"]
+        places = pd.Series(edges).searchsorted(values, side="right")
+        labels = pd.Series(pd.Categorical.from_codes(places, names), values.index)
+    return labels.cat.set_categories(list(dict.fromkeys([*labels.cat.categories, EMPTY])))
+
+
+def by_views(test: Predictions) -> list[dict[str, Any]]:
+    """A row for each of the commonest combinations of views."""
+    cases = test.result.subject
+    present = cases.counts() > 0
+    packed = np.ascontiguousarray(np.packbits(present, axis=1))
+    patterns = packed.view(f"V{packed.shape[1]}").ravel()  # far quicker than unique(axis=0)
+    _, first, which, counts = np.unique_all(patterns)
+    return [
+        {"value": ", ".join(np.array(cases.views)[present[first[p]]]), **_part(test, which == p)}
+        for p in np.argsort(-counts, kind="stable")[:MOST_PATTERNS]
+    ]
+
+
+def unusual_apart(test: Predictions, unusual: np.ndarray) -> dict[str, Any]:
+    """The cases that are unlike training, their features, and the scores with and without them."""
+    marked = pd.notna(unusual)
+    features = pd.Series(unusual[marked], dtype=object).value_counts().head(5)
+    parts = {"Unusual cases": marked, "The others": ~marked}
+    return {
+        "cases": int(marked.sum()),
+        "features": [[name, int(count)] for name, count in features.items()],
+        "error_share": _share_of_error(test, marked),
+        "parts": [{"value": name, **_part(test, at)} for name, at in parts.items() if at.any()],
+    }
+
+
+def worst_group(test: Predictions) -> tuple[str, dict[str, Any] | None]:
+    """The name and figures of a group that holds most of the error, far beyond its share."""
+    names, errors = test.result.subject.groups, np.abs(test.result.ranks - test.truth)
+    if names is None or np.count_nonzero(errors) < FEWEST_ERRORS:
+        return "", None
+    inside = test.groups == np.bincount(test.groups, errors).argmax()
+    share = _share_of_error(test, inside)
+    if share <= 0.5 or inside.all() or errors[inside].mean() < 2 * errors[~inside].mean():
+        return "", None
+    parts = {"That group": inside, "The others": ~inside}
+    return str(names[inside][0]), {
+        "error_share": share,
+        "case_share": float(inside.mean()),
+        "parts": [{"value": label, **_part(test, at)} for label, at in parts.items()],
+    }
+
+
+def _share_of_error(test: Predictions, mask: np.ndarray) -> float:
+    errors = np.abs(test.result.ranks - test.truth)
+    return float(errors[mask].sum() / (errors.sum() or 1))
+
+
+def _part(test: Predictions, rows: np.ndarray) -> dict[str, Any]:
+    """The scores need only these arrays, so the cases themselves are not cut out."""
+    whole, truth, severe = test.result, test.truth[rows], test.severe[rows]
+    decisions = {name: column[rows] for name, column in whole.decisions.items()}
+    part = replace(whole, ranks=whole.ranks[rows], proba=whole.proba[rows], decisions=decisions)
+    missed, groups = test.missed[rows][severe], test.groups[rows][severe]
+    return {
+        "cases": len(truth),
+        "severe": len(missed),
+        "missed": int(missed.sum()),
+        "missed_interval": share_interval(missed, groups, 0.975) if len(missed) else None,
+        "metrics": all_scores(part, truth) | decision_scores(test.model, part, truth),
+    }

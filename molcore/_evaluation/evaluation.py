@@ -1,0 +1,198 @@
+"""How good a model is on cases that it has not seen, as plain values for MLflow and the report."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from molcore._assessment import Assessment
+from molcore._data.cases import Cases
+from molcore._data.knowledge import finding_ranks
+from molcore._data.scale import UNKNOWN
+from molcore._data.splits import sample
+from molcore._errors import Notice, collected_warnings, shareable
+from molcore._evaluation import breakdowns, severe
+from molcore._evaluation.misses import worst_misses
+from molcore._evaluation.notices import notices
+from molcore._evaluation.predictions import Predictions
+from molcore._evaluation.scores import all_scores, calibration, ranked_probability_scores
+from molcore._evaluation.totals import against_records, calibration_doubt
+from molcore._evaluation.weak_spots import weak_spots
+from molcore._statistics import Estimate
+from molcore.decisions._base import decision_scores, unlike_training
+from molcore.decisions._unusual import unusual_among
+from molcore.inspection._effects import COLUMNS, MOST_FEATURES, feature_effects
+from molcore.inspection._values import FEWEST_CASES, columns_of
+from molcore.metrics._loss import Loss, confusion_of_ranks
+
+TRAINING_CASES = 20_000
+SEARCHED_FEATURES = 60
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Every figure about a model on graded cases.
+
+    Attributes
+    ----------
+    details : the report's tables, as JSON values. They hold nothing of a single case.
+    records : further tables, which do. They take the place of those of the same name.
+    effects : the table of `feature_effects`.
+    calibration : what `expected_totals` needs to know of the model.
+    """
+
+    metrics: dict[str, float]
+    details: dict[str, Any]
+    records: dict[str, Any]
+    effects: pd.DataFrame
+    calibration: dict[str, Any]
+    warnings: list[Notice]
+
+    def shown(self, records: bool) -> dict[str, Any]:
+        """The tables and warnings for a report, with or without what they say of single cases."""
+        warnings = self.warnings if records else shareable(self.warnings)
+        return self.details | (self.records if records else {}) | {"warnings": warnings}
+
+    def summary(self) -> dict[str, Any]:
+        """What commands and flows return."""
+        tables = {key: self.details[key] for key in ("promises", "weak_spots", "totals")}
+        return {"metrics": self.metrics, **tables, "warnings": self.warnings}
+
+
+def evaluate(
+    model: Any,
+    test: tuple[Cases, np.ndarray],
+    train: tuple[Cases, np.ndarray] | None,
+    *,
+    rivals: Mapping[str, Assessment],
+    by: Mapping[str, Sequence[pd.Series]],
+    loss: Loss,
+    seed: int,
+) -> Evaluation:
+    """Score a model on the `test` cases, whose ranks are given with them.
+
+    Parameters
+    ----------
+    train : the cases that the model learned from, if they are at hand, with their ranks.
+    rivals : other models' assessments of the test cases, by name.
+    by : for each table of scores by value, its columns as `by_values` takes them.
+    """
+    rng, (cases, truth) = np.random.default_rng(seed), test
+    with collected_warnings() as among:
+        result = model.assess(cases)
+    tested, unusual = Predictions.of(model, result, truth), unlike_training(model, result)
+    trained, spots, doubt = None, None, {}
+    with collected_warnings():
+        if train is not None and len(rows := sample(len(train[0]), TRAINING_CASES, rng)):
+            trained = Predictions(
+                model, model.assess(train[0][rows]), train[1][rows], tested.severe_rank
+            )
+        effects = _effects(trained or tested, seed)
+        if trained:
+            usual = trained.result.subject
+            unusual = unusual_among(cases, model, usual, rng) if unusual is None else unusual
+            strongest = set(effects["feature"].unique()[:SEARCHED_FEATURES])
+            spots = weak_spots(
+                trained, tested, [c for c in columns_of(usual) if str(c) in strongest]
+            )
+            doubt = calibration_doubt(trained, tested)
+            rivals = {"median": _ignoring_findings(trained.truth, result), **rivals}
+
+    group_name, worst_group = breakdowns.worst_group(tested)
+    details = {
+        "cases": len(truth),
+        "confusion": confusion_of_ranks(truth, result.ranks, len(result.scale)).tolist(),
+        "calibration": calibration(result.proba, truth),
+        "totals": against_records(tested),
+        "errors": _beside_rivals(tested, rivals),
+        "severe": severe.catching(tested, {k: r for k, r in rivals.items() if k != "median"}),
+        "searched": trained is not None,
+        "weak_spots": spots,
+        "promises": severe.kept_promises(tested, bool(spots)),
+        "by": {name: breakdowns.by_values(tested, own, FEWEST_CASES) for name, own in by.items()},
+        "by_views": breakdowns.by_views(tested),
+        "unusual": None if unusual is None else breakdowns.unusual_apart(tested, unusual),
+        "worst_group": worst_group,
+        "views": _views(result),
+    }
+    records = {
+        "by": {name: breakdowns.by_values(tested, own, 1) for name, own in by.items()},
+        "worst_group_name": group_name,
+        "worst": worst_misses(tested),
+    }
+    warnings = notices(tested, details, group_name)
+    prefix = "Among the test cases: "
+    warnings += [Notice(prefix + w, w.code, prefix + w.shareable) for w in among]
+    return Evaluation(_metrics(tested, details, loss), details, records, effects, doubt, warnings)
+
+
+def _effects(each: Predictions, seed: int) -> pd.DataFrame:
+    cases, grade = each.result.subject, each.result.scale.tolist()[each.severe_rank]
+    if len(columns_of(cases)) > MOST_FEATURES:
+        return pd.DataFrame(columns=COLUMNS)
+    return feature_effects(each.model, cases, grade, random_state=seed)
+
+
+def _ignoring_findings(training_ranks: np.ndarray, result: Assessment) -> Assessment:
+    """What a model would say that knows only how common each grade is."""
+    n, ranks = len(result.ranks), np.sort(training_ranks)
+    shares = np.bincount(ranks, minlength=len(result.scale)) / len(ranks)
+    median = np.full(n, ranks[(len(ranks) - 1) // 2])
+    return Assessment(result.subject, result.scale, median, np.tile(shares, (n, 1)), {})
+
+
+def _metrics(test: Predictions, details: dict[str, Any], loss: Loss) -> dict[str, float]:
+    metrics = all_scores(test.result, test.truth, loss)
+    metrics |= decision_scores(test.model, test.result, test.truth)
+    for name, errors in details["errors"].items():
+        metrics |= {f"{name}_{s}": errors[s]["mean"] for s in errors if name != "model"}
+    if graded := [view for view in details["views"] if view["graded"]]:
+        mean = np.average([v["mae"] for v in graded], weights=[v["graded"] for v in graded])
+        metrics["finding_mae"] = float(mean)
+    if details["unusual"]:
+        metrics["unusual_share"] = details["unusual"]["cases"] / len(test.truth)
+    return metrics
+
+
+def _beside_rivals(test: Predictions, rivals: Mapping[str, Assessment]) -> dict[str, Any]:
+    """Each model's MAE and RPS. `lead` bounds how much lower ours is; None with only one group."""
+    truth, groups = test.truth, test.groups
+    losses = {
+        name: {"mae": np.abs(r.ranks - truth), "rps": ranked_probability_scores(r.proba, truth)}
+        for name, r in {"model": test.result, **rivals}.items()
+    }
+
+    def summary(values: np.ndarray, ours: np.ndarray) -> dict[str, Any]:
+        error, lead = (Estimate.of_cases(each, groups) for each in (values, values - ours))
+        bounded = np.isfinite(error.error)
+        return {
+            "mean": error.mean,
+            "interval": error.loss_interval if bounded else None,
+            "lead": lead.interval if bounded else None,
+        }
+
+    return {
+        name: {score: summary(values, losses["model"][score]) for score, values in own.items()}
+        for name, own in losses.items()
+    }
+
+
+def _views(result: Assessment) -> list[dict[str, Any]]:
+    """How often each view decides, and the error on those of its findings that have a grade."""
+    cases, views = result.subject, []
+    for view, known in finding_ranks(cases, result.scale).items() if result.by_view else ():
+        errors = np.abs(result.by_view[view].ranks - known)[known != UNKNOWN]
+        views.append(
+            {
+                "name": view,
+                "present": len(np.unique(cases.case_index(view))),
+                "decides": int((result.drivers[0] == view).sum()),
+                "graded": len(errors),
+                "mae": float(errors.mean()) if len(errors) else None,
+            }
+        )
+    return views

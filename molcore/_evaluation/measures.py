@@ -1,1 +1,0 @@
-from molcore._measures import *  # noqa: F403

@@ -1,1 +1,0 @@
-from molcore._statistics import *  # noqa: F403

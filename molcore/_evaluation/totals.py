@@ -1,0 +1,89 @@
+"""How many cases of each grade to expect, and how far off that may be.
+
+A total errs by the cases' own chance, by groups that fare better or worse as wholes, and by an
+error of calibration that all cases share. docs/evaluation.md gives the formula.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from molcore._assessment import Assessment
+from molcore._data.splits import group_codes
+from molcore._evaluation.predictions import Predictions
+
+COVERAGE = 0.9
+
+
+class _Sums(NamedTuple):
+    """For each grade: the sum of some values, of their squares, and of products within groups."""
+
+    total: np.ndarray
+    squares: np.ndarray
+    pairs: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, groups: np.ndarray) -> "_Sums":
+        by_group = np.column_stack([np.bincount(groups, column) for column in values.T])
+        squares = (values**2).sum(axis=0)
+        return cls(values.sum(axis=0), squares, (by_group**2).sum(axis=0) - squares)
+
+
+def calibration_doubt(train: Predictions, test: Predictions) -> dict[str, Any]:
+    """What `expected_totals` needs to know of a model, as JSON values.
+
+    For each grade, these are variances of an error in the log-odds: `between` of one that a group
+    shares, and `common` of one that all cases share.
+    """
+    errors, spreads = zip(*map(_errors_and_spreads, (train, test)), strict=True)
+    pairs = sum(spread.pairs for spread in spreads)
+    between = np.maximum(sum(error.pairs for error in errors), 0) / np.maximum(pairs, 1e-9)
+    learned, noise = ((s.total + between * s.pairs) / np.maximum(s.total, 1) ** 2 for s in spreads)
+    bias = errors[1].total / np.maximum(spreads[1].total, 1)
+    return {
+        "between": between.tolist(),
+        "common": (learned + np.maximum(bias**2 - noise, 0)).tolist(),
+        "groups": int(train.groups.max() + test.groups.max() + 2),
+    }
+
+
+def _errors_and_spreads(each: Predictions) -> tuple[_Sums, _Sums]:
+    proba = each.result.proba
+    happened = each.truth[:, None] == np.arange(proba.shape[1])
+    return _Sums.of(happened - proba, each.groups), _Sums.of(proba * (1 - proba), each.groups)
+
+
+def expected_totals(result: Assessment, doubt: Mapping[str, Any]) -> dict[str, dict[str, float]]:
+    """For each grade, the `expected` number of cases, and `low` and `high` of a 90% interval.
+
+    Cases with no probabilities are left out. With an empty `doubt`, only chance counts.
+    """
+    known = ~np.isnan(result.proba).any(axis=1)
+    proba, groups = result.proba[known], group_codes(result.subject.groups, len(known))[known]
+    spread, expected = _Sums.of(proba * (1 - proba), groups), proba.sum(axis=0)
+    between, common = (np.array(doubt.get(key, 0.0)) for key in ("between", "common"))
+    variance = spread.total + between * np.maximum(spread.pairs, 0) + common * spread.total**2
+    reach = stdtrit(max(doubt.get("groups", 1e9) - 1, 1), (1 + COVERAGE) / 2) * np.sqrt(variance)
+    low, high = np.clip([expected - reach, expected + reach], 0, len(proba)).round(1).tolist()
+    return {
+        str(grade): {"expected": round(float(expected[k]), 3), "low": low[k], "high": high[k]}
+        for k, grade in enumerate(result.scale.tolist())
+    }
+
+
+def against_records(test: Predictions) -> list[dict[str, Any]]:
+    """For each grade, the `expected` and `recorded` totals, and whether chance explains the gap."""
+    errors, spreads = _errors_and_spreads(test)
+    variance = spreads.total + np.maximum(errors.pairs - errors.total**2 / len(test.truth), 0)
+    reach = stdtrit(max(test.groups.max(), 1), 0.975) * np.sqrt(variance)
+    return [
+        {
+            "grade": grade,
+            "expected": float(test.result.proba[:, k].sum()),
+            "recorded": int((test.truth == k).sum()),
+            "clear": bool(abs(errors.total[k]) > max(reach[k], 1)),
+        }
+        for k, grade in enumerate(test.result.scale.tolist())
+    ]

@@ -1,0 +1,185 @@
+"""The kinds of case in which severe ones are missed clearly more often.
+
+They are searched for among the training cases, and tested on the test cases, which the search
+never saw. docs/evaluation.md gives the method.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import hypergeom
+
+from molcore._data.cases import Cases
+from molcore._evaluation.predictions import Predictions
+from molcore._statistics import clump_size
+from molcore.inspection._values import (
+    FEWEST_CASES,
+    common_values,
+    is_free,
+    is_ordered,
+    label_of,
+    round_quantiles,
+    values_by_case,
+)
+
+LEVEL = 0.05
+MOST_SPOTS, MOST_CONDITIONS, MOST_VALUES = 4, 3, 30
+LEAST_Z, LEAST_GAIN = 3.0, 1.15
+"""The evidence that a kind needs in training, and the factor by which a condition must raise it."""
+CLEARLY = 1.5
+"""A weak spot's severe cases are missed at least this many times as often as the others."""
+MILDER = 0.8
+"""A range of a number is passed over if its cases' mean risk is under this share of the others'."""
+
+
+@dataclass(frozen=True)
+class Condition:
+    """That some finding passes a test, or with `none` that no finding does.
+
+    `test` is "is", ">=", "<" or "empty", of a column; or "has", of a view.
+    """
+
+    subject: Hashable
+    test: str
+    value: Any = None
+    none: bool = False
+
+    def holds(self, cases: Cases, cells: pd.Series | None = None) -> np.ndarray:
+        """`cells` are those of `values_by_case`, if they are at hand."""
+        found = np.zeros(len(cases), bool)
+        if self.test == "has":
+            found[cases.case_index(str(self.subject))] = True
+        else:
+            cells = _cells(cases, self.subject) if cells is None else cells
+            found[cells.index[self._passes(cells).to_numpy(bool)]] = True
+        return found != self.none
+
+    def _passes(self, cells: pd.Series) -> pd.Series:
+        if self.test == "empty":
+            return cells.isna()
+        if self.test == "is":
+            return cells.isin([self.value])
+        return cells >= self.value if self.test == ">=" else cells < self.value
+
+    def words(self, cases: Cases) -> str:
+        if self.test == "has":
+            return f"there is {'no' if self.none else 'a'} finding of {self.subject}"
+        cells, value = _cells(cases, self.subject), label_of(self.value)
+        state = {"is": value, ">=": f"{value} or more", "<": f"under {value}", "empty": "empty"}
+        if cells.groupby(level=0).nunique(dropna=False).max() == 1:  # one value for each case
+            return f"{self.subject} is {'not ' * self.none}{state[self.test]}"
+        return f"{'no' if self.none else 'some'} {self.subject} is {state[self.test]}"
+
+
+def weak_spots(
+    train: Predictions, test: Predictions, columns: Sequence[Hashable]
+) -> list[dict[str, Any]]:
+    """Worst first: `where`, and the numbers of its test `cases`, `severe` cases and `missed` ones.
+
+    `other_severe` and `other_missed` count those elsewhere.
+    """
+    severe, missed = test.severe, test.missed
+    if not 0 < missed.sum() < severe.sum() or train.severe.sum() < 2 * FEWEST_CASES:
+        return []
+    kinds = _search(train, missed.sum() / severe.sum(), columns)
+    cases, clump = test.result.subject, clump_size(missed[severe] * 1.0, test.groups[severe])
+    tests = []
+    for kind in kinds:
+        inside = np.all([condition.holds(cases) for condition in kind], axis=0)
+        counts = [int(n.sum()) for at in (inside, ~inside) for n in (severe & at, missed & at)]
+        where = " and ".join(condition.words(train.result.subject) for condition in kind)
+        spot = dict(zip(("severe", "missed", "other_severe", "other_missed"), counts, strict=True))
+        tests.append(
+            (_p_value(*counts, clump), {"where": where, "cases": int(inside.sum())} | spot)
+        )
+
+    confirmed = []
+    for place, (p, spot) in enumerate(sorted(tests, key=lambda pair: pair[0])):
+        if p > LEVEL / (len(tests) - place):  # Holm's correction
+            break
+        if spot["missed"] * spot["other_severe"] >= CLEARLY * spot["other_missed"] * spot["severe"]:
+            confirmed.append(spot)
+    return confirmed
+
+
+def _p_value(severe: int, missed: int, others: int, others_missed: int, clump: float) -> float:
+    """Fisher's exact test, one-sided, on the number of independent cases that these are worth."""
+    n, k, m, j = (round(count / clump) for count in (severe, missed, others, others_missed))
+    return float(hypergeom.sf(k - 1, n + m, k + j, n)) if n and m else 1.0
+
+
+def _search(train: Predictions, rate: float, columns: Sequence[Hashable]) -> list[list[Condition]]:
+    """Greedily: the best condition, narrowed by further ones; then again among the other cases.
+
+    A model misses fewer of its own training cases. So the severe ones of least priority count as
+    missed, as many of them as on the test cases.
+    """
+    conditions, rows = [], []
+    for condition, holds in _conditions(train, columns):
+        conditions.append(condition)
+        rows.append(holds[train.severe])
+    if not conditions:
+        return []
+    table, priority = np.array(rows), train.priority()[train.severe]
+    missed, left, kinds = priority <= np.quantile(priority, rate), np.ones(len(priority), bool), []
+    while len(kinds) < MOST_SPOTS:
+        kind: list[Condition] = []
+        inside, needed = left, LEAST_Z
+        while len(kind) < MOST_CONDITIONS:
+            z = _excess(table & inside, missed, left)
+            if z[best := int(z.argmax())] < needed:
+                break
+            kind.append(conditions[best])
+            inside, needed = inside & table[best], z[best] * LEAST_GAIN
+        if not kind:
+            break
+        kinds.append(kind)
+        left = left & ~inside
+    return kinds
+
+
+def _excess(inside: np.ndarray, missed: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """For each row of `inside`, its misses beyond the usual rate, in standard errors."""
+    n, total, rate = inside.sum(axis=1), among.sum(), missed[among].mean()
+    variance = n * (1 - n / total) * rate * (1 - rate)
+    usable = (n >= FEWEST_CASES) & (n <= total - FEWEST_CASES) & (variance > 0)
+    excess = inside[:, missed].sum(axis=1) - n * rate
+    return np.where(usable, excess / np.sqrt(np.where(usable, variance, 1)), 0)
+
+
+def _conditions(
+    train: Predictions, columns: Sequence[Hashable]
+) -> Iterator[tuple[Condition, np.ndarray]]:
+    cases, risk = train.result.subject, train.priority()
+    candidates: list[tuple[Condition, Any]] = [(Condition(v, "has"), None) for v in cases.views]
+    for column in (column for column in columns if not is_free(cases, column)):
+        cells = _cells(cases, column)
+        tests: list[tuple[str, Any]] = [("empty", None)]
+        if is_ordered(cells) and cells.nunique() > 2:
+            edges = round_quantiles(cells, [0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9])
+            tests += [(test, edge) for edge in edges for test in (">=", "<")]
+        else:
+            tests += [("is", v) for v in common_values(cells, train.groups).index[:MOST_VALUES]]
+        candidates += [(Condition(column, *test), cells) for test in tests]
+
+    # Those with `none` come last, so that the plainer wording wins a tie.
+    found = [(condition, condition.holds(cases, cells)) for condition, cells in candidates]
+    for condition, holds in [*found, *((replace(c, none=True), ~holds) for c, holds in found)]:
+        if holds.any() and not holds.all():
+            # Every model misses the severe cases whose measurements look mild. That is no news.
+            mild = (
+                condition.test in (">=", "<") and risk[holds].mean() < MILDER * risk[~holds].mean()
+            )
+            if not mild:
+                yield condition, holds
+
+
+def _cells(cases: Cases, column: Hashable) -> pd.Series:
+    """Each of a cell's tags stands alone."""
+    cells = values_by_case(cases, column)
+    return cells.explode() if cells.dtype == object else cells

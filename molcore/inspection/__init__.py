@@ -1,0 +1,16 @@
+"""What drives a model's grades, as data frames and plots."""
+
+from molcore.inspection._attributions import attributions
+from molcore.inspection._effects import feature_effects
+from molcore.inspection._plots import draw_effect, plot_effects
+from molcore.inspection._values import values_by_case
+from molcore.inspection._worst_case import could_be_worse
+
+__all__ = [
+    "attributions",
+    "could_be_worse",
+    "draw_effect",
+    "feature_effects",
+    "plot_effects",
+    "values_by_case",
+]

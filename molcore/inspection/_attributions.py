@@ -1,0 +1,65 @@
+"""Which values and words make one finding severe, found by changing each and assessing again."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from molcore._data.cases import Cases
+from molcore._data.grading import expected_ranks
+from molcore.inspection._values import parts_of, without_part
+from molcore.inspection._variants import variants
+
+MOST_PARTS = 200
+SMALLEST = 1e-9
+
+
+class Attribution(NamedTuple):
+    """By how many steps a column raises the expected grade, and how much each of its parts does.
+
+    The parts are the words of a text, or the tags of a list.
+    """
+
+    column: Hashable
+    steps: float
+    parts: dict[str, float]
+
+
+def attributions(
+    model: Any, case: Cases, view: str, row: int, others: pd.DataFrame
+) -> list[Attribution]:
+    """For the finding at `row` of one case's view, its columns from the strongest down.
+
+    A value is set against those of `others`, which are ordinary findings of the same view; a word
+    or tag against the same cell without it.
+    """
+    table = case.findings(view)
+    trials: list[tuple[Hashable, str | None, Any]] = []
+    for column, values in table.items():
+        cell, kind = values.iloc[row], case.types.get(column)
+        trials += [(column, None, other) for other in others[column].tolist() or [None]]
+        parts = parts_of(cell, kind)[:MOST_PARTS]
+        trials += [(column, part, without_part(cell, kind, part)) for part in parts]
+
+    changes = [
+        {(view, column): [*table[column].iloc[:row], value, *table[column].iloc[row + 1 :]]}
+        for column, _, value in trials
+    ]
+    # A method that cannot grade findings is judged by its grade for the case.
+    actual, *changed = (
+        expected_ranks(found.by_view[view])[row]
+        if found.by_view
+        else expected_ranks(found.proba)[0]
+        for found in variants(model, case, [{}, *changes])
+    )
+    drops: dict[Hashable, dict[str | None, list[float]]] = {column: {} for column in table}
+    for (column, part, _), severity in zip(trials, changed, strict=True):
+        drops[column].setdefault(part, []).append(float(actual - severity))
+
+    found = []
+    for column, own in drops.items():
+        steps = float(np.mean(own.pop(None)))
+        raising = {str(part): drop for part, (drop,) in own.items() if drop > SMALLEST}
+        found.append(Attribution(column, steps, dict(sorted(raising.items(), key=lambda p: -p[1]))))
+    return sorted(found, key=lambda each: -each.steps)

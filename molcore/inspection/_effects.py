@@ -1,0 +1,191 @@
+"""The chance of a severe grade as one feature changes: its partial dependence."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from molcore._data.cases import Cases, require_cases
+from molcore._data.grading import expected_ranks
+from molcore._data.splits import group_codes, sample
+from molcore._errors import MolError, did_you_mean
+from molcore.inspection._values import (
+    FEWEST_CASES,
+    columns_of,
+    common_values,
+    is_free,
+    is_ordered,
+    label_of,
+    parts_of,
+    round_quantiles,
+    values_by_case,
+    views_with,
+)
+from molcore.inspection._variants import Change, variants
+
+COLUMNS = ["feature", "shape", "value", "label", "cases", "chance", "rank", "strength", "omitted"]
+MOST_FEATURES = 300
+MOST_VALUES = 30
+MOST_PARTS = 12
+DESCRIBED_CASES = 20_000
+FINDINGS, FREE_FINDINGS = 60_000, 6_000
+"""About this many changed findings are assessed. Texts and pictures take longer to encode."""
+FEWEST_TRIED, MOST_TRIED = 20, 400
+SWAPS = 4
+GRID = np.array([0.03, 0.12, 0.25, 0.38, 0.5, 0.62, 0.75, 0.88, 0.97])
+
+
+def feature_effects(
+    model: Any, cases: Cases, at_least: Any = None, *, random_state: int | None = 0
+) -> pd.DataFrame:
+    """For each feature, the chance of a severe grade if the cases had each of its values.
+
+    A value is given to every finding that has the feature, and all else stays as it is. Texts,
+    tags and pictures are swapped between cases instead, and the words or tags that go with the
+    highest and lowest chances are listed. This describes the model, and need not be a cause.
+
+    Parameters
+    ----------
+    model : any fitted estimator on `Cases`
+    cases : Cases
+        The values are taken from these, and the chance is averaged over a sample of them.
+    at_least : a grade, optional
+        The least severe grade that counts as severe. Default: the most severe grade.
+
+    Returns
+    -------
+    A row for each value of each feature, the strongest feature first. `shape` is "curve" or
+    "bars". `cases` counts those with the value, or nearest to it, and `rank` is their expected
+    place on the scale. `strength` is the standard deviation of the chance over the feature's
+    values. `omitted` counts the values that are left out, as those of under 10 cases are.
+
+    Examples
+    --------
+    >>> from molcore import Cases, JointMOL
+    >>> table = pd.DataFrame({"depth": np.arange(200.0), "side": ["left", "right"] * 100})
+    >>> cases = Cases.from_wide(table, {"crack": ["depth", "side"]})
+    >>> model = JointMOL("sparse-linear").fit(cases, table["depth"] > 150)
+    >>> feature_effects(model, cases)["feature"].unique().tolist()
+    ['depth', 'side']
+    """
+    require_cases(cases)
+    scale, rng = model.classes_.tolist(), np.random.default_rng(random_state)
+    if at_least is not None and at_least not in scale[1:]:
+        raise MolError(f"at_least must be one of {scale[1:]}.{did_you_mean(at_least, scale)}")
+    if len(columns := columns_of(cases)) > MOST_FEATURES:
+        raise MolError(f"Effects are measured for at most {MOST_FEATURES} features.")
+    severe = len(scale) - 1 if at_least is None else scale.index(at_least)
+    cases = cases[sample(len(cases), DESCRIBED_CASES, rng)]
+    features = [feature for column in columns if (feature := _Feature.of(cases, column))]
+
+    budget = FREE_FINDINGS if any(is_free(cases, column) for column in columns) else FINDINGS
+    load = sum(f.n_changes for f in features) * cases.counts().sum() / max(len(cases), 1)
+    size = int(np.clip(budget / max(load, 1), FEWEST_TRIED, MOST_TRIED))
+    tables = [feature.effects(model, severe, size, rng) for feature in features]
+    tables.sort(key=lambda table: -table["strength"].iloc[0])
+    return (
+        pd.concat(tables, ignore_index=True)[COLUMNS] if tables else pd.DataFrame(columns=COLUMNS)
+    )
+
+
+@dataclass
+class _Feature:
+    """`counts` has the cases of each value to try. It is empty where cells are swapped."""
+
+    cases: Cases
+    column: Hashable
+    cells: pd.Series
+    counts: pd.Series
+    shape: str = "bars"
+    omitted: int = 0
+
+    @classmethod
+    def of(cls, cases: Cases, column: Hashable) -> _Feature | None:
+        cells, groups = values_by_case(cases, column), group_codes(cases.groups, len(cases))
+        if not len(filled := cells.dropna()):
+            return None
+        if is_free(cases, column) or isinstance(filled.iloc[0], tuple):
+            return cls(cases, column, filled, pd.Series([], dtype=int))
+        if is_ordered(cells) and len(grid := round_quantiles(cells, _grid(len(filled)))) > 1:
+            middles = pd.Series(grid[:-1]) + pd.Series(grid).diff().iloc[1:].to_numpy() / 2
+            nearest = pd.Series(middles.searchsorted(filled), filled.index)
+            counts = nearest.index.to_series().groupby(nearest.to_numpy()).nunique()
+            counts = counts.reindex(range(len(grid)), fill_value=0).set_axis(grid)
+            feature = cls(cases, column, cells, counts, "curve")
+        else:
+            counts = common_values(cells, groups).head(MOST_VALUES)
+            feature = cls(cases, column, cells, counts, "bars", filled.nunique() - len(counts))
+        if len(counts) and (empty := cells.index[cells.isna()].nunique()) >= FEWEST_CASES:
+            feature.counts = pd.Series([*counts, empty], pd.Index([*counts.index, None], object))
+        return feature
+
+    @property
+    def n_changes(self) -> int:
+        return len(self.counts) or SWAPS
+
+    def effects(self, model: Any, severe: int, size: int, rng: np.random.Generator) -> pd.DataFrame:
+        holders = self.cells.index.unique().to_numpy()
+        size = size if len(self.counts) else max(size, MOST_TRIED // SWAPS)
+        tried = self.cases[np.sort(holders[sample(len(holders), size, rng)])]
+        donors = self.cells.iloc[rng.integers(len(self.cells), size=SWAPS * len(tried))]
+        values = [[v] * len(tried) for v in self.counts.index.tolist()] or [
+            donors.iloc[i::SWAPS].tolist() for i in range(SWAPS)
+        ]
+        found = [v.proba for v in variants(model, tried, [self._set(tried, v) for v in values])]
+        chance = np.array([proba[:, severe:].sum(axis=1) for proba in found])
+        rank = np.array([expected_ranks(proba) for proba in found])
+        table = (
+            self._by_value(chance, rank)
+            if len(self.counts)
+            else self._by_part(donors, chance, rank)
+        )
+        labels = [label_of(value) for value in table["value"]]
+        return table.assign(feature=str(self.column), shape=self.shape, label=labels)
+
+    def _set(self, tried: Cases, values: list[Any]) -> Change:
+        """Every finding of a case gets that case's entry in `values`."""
+        return {
+            (view, self.column): [values[case] for case in tried.case_index(view)]
+            for view in views_with(tried, self.column)
+        }
+
+    def _by_value(self, chance: np.ndarray, rank: np.ndarray) -> pd.DataFrame:
+        means, weights = chance.mean(axis=1), self.counts.to_numpy()
+        spread = np.average((means - np.average(means, weights=weights)) ** 2, weights=weights)
+        values = pd.Series(self.counts.index.tolist(), dtype=object)
+        table = pd.DataFrame({"value": values, "cases": weights, "chance": means})
+        return table.assign(rank=rank.mean(axis=1), strength=spread**0.5, omitted=self.omitted)
+
+    def _by_part(self, donors: pd.Series, chance: np.ndarray, rank: np.ndarray) -> pd.DataFrame:
+        """A first row for any cell, and then the parts whose cells move the chance most surely."""
+        kind, groups = self.cases.types.get(self.column), self.cases.groups
+        parts = donors.map(lambda cell: parts_of(cell, kind)).reset_index(drop=True).explode()
+        owners = donors.index[parts.index]
+        common = common_values(parts.set_axis(owners), group_codes(groups, len(self.cases)))
+
+        def moves(found: np.ndarray) -> np.ndarray:
+            """Each swap against the same case's other swaps, in the order of `donors`."""
+            return np.asarray((found - found.mean(axis=0)).T.ravel() * SWAPS / (SWAPS - 1))
+
+        swaps = pd.DataFrame({"chance": moves(chance), "rank": moves(rank)}).iloc[parts.index]
+        means = swaps.groupby(parts.to_numpy(object)).mean().loc[common.index]
+        surest = (means["chance"].abs() * common**0.5).nlargest(MOST_PARTS).index
+        rows = means.loc[surest].assign(value=surest, cases=common[surest])
+        any_cell = {"value": "(any)", "cases": donors.index.nunique(), "chance": 0.0, "rank": 0.0}
+        table = pd.DataFrame([any_cell, *rows.to_dict("records")])
+        return table.assign(
+            chance=(table["chance"] + chance.mean()).clip(0, 1),
+            rank=table["rank"] + rank.mean(),
+            strength=chance.var(axis=0, ddof=1).mean() ** 0.5,
+            omitted=self.omitted or parts.nunique() - len(rows),
+        )
+
+
+def _grid(n: int) -> np.ndarray:
+    """The quantiles of a curve. With few values its ends move inward, away from single cases."""
+    least = min(FEWEST_CASES / 2 / n, 0.25)
+    return GRID.clip(least, 1 - least)
