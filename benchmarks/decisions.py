@@ -2,7 +2,7 @@
 
     MOL_DATA=... python benchmarks/decisions.py [SET...]
 
-The model is `blend` on the quick scorer `sparse-linear`, as each fold takes up to six fits. Beside
+The model is `joint` on the quick scorer `sparse-linear`, as each fold takes up to six fits. Beside
 it stands what `flat` would need with hindsight: the share to flag for as few misses, and the width
 of ranges of the same coverage.
 """
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from harness import SPECS, arguments, fitted, folds_of, kept, print_table
 
-from molcore import BlendedMOL, FlatModel
+from molcore import FlatModel, JointMOL
 from molcore.decisions import DecidingModel, Flag, Range
 from molcore.internal import chances_above, collected_warnings, unusual_among
 
@@ -25,13 +25,14 @@ def predictions(name, fold, seed):
     decisions = [Flag(at_least=rank, miss_rate=0.1), Range(coverage=0.9)]
     settings = {"scale": train.scale, "random_state": seed}
     with collected_warnings():
-        blend = BlendedMOL("sparse-linear", **settings)
-        model = fitted(train, DecidingModel(blend, decisions, random_state=seed))
+        joint = JointMOL("sparse-linear", **settings)
+        model = fitted(train, DecidingModel(joint, decisions, random_state=seed))
         table = model.assess(test.cases).cases
         flat = fitted(train, FlatModel(**settings)).assess(test.cases).proba
         unusual = unusual_among(test.cases, model, train.cases, np.random.default_rng(seed))
     columns = {column: table[column].astype(int) for column in ("flag", "low", "high")}
     columns |= {"truth": test.ranks, "unusual": pd.notna(unusual), "flat": chances_above(flat)}
+    columns["group"] = (test.group_codes * 3 + fold) * 1000 + seed
     return {column: values.tolist() for column, values in columns.items()}
 
 
@@ -54,6 +55,7 @@ def row(name, seeds):
         name,
         f"{severe.sum() // len(seeds):,} of {len(truth) // len(seeds):,}",
         misses / severe.sum(),
+        1 - pd.Series(got["flag"][severe]).groupby(got["group"][severe]).mean().mean(),
         got["flag"].mean(),
         (risk >= np.sort(risk[severe])[misses]).mean(),
         inside.mean(),
@@ -65,6 +67,6 @@ def row(name, seeds):
 
 if __name__ == "__main__":
     names, seeds = arguments(__doc__, SPECS, 1)
-    header = ["Set", "Severe", "Missed (0.1)", "Flagged", "`flat` needs", "Coverage (0.9)"]
-    header += ["Width", "`flat` needs", "Unusual (0.01)"]
+    header = ["Set", "Severe", "Missed (0.1)", "In the average group", "Flagged", "`flat` needs"]
+    header += ["Coverage (0.9)", "Width", "`flat` needs", "Unusual (0.01)"]
     print_table(header, (row(name, seeds) for name in names))

@@ -1,6 +1,6 @@
 """Seeded simulations of the three promises: of decisions, of the gate, and of drift's alarms.
 
-    python benchmarks/promises.py [decisions] [gate] [drift] [--seeds N]
+    python benchmarks/promises.py [decisions] [within] [gate] [drift] [--seeds N]
 
 All of the data is simulated.
 """
@@ -86,6 +86,59 @@ def decisions(seeds):
         (
             [name, *kept(("promises", name, len(seeds)), outcomes, setting, seeds)]
             for name, setting in SETTINGS.items()
+        ),
+    )
+
+
+DISTRICTS = {"centre": 0.62, "hills": 0.15, "coast": 0.15} | dict.fromkeys(
+    map(str, range(40)), 0.002
+)
+
+
+def in_districts(rng, n):
+    """In the hills, cases are more severe than they look. A third span two districts."""
+    cases, _ = draw(rng, n)
+    owners = np.concatenate([np.arange(n), np.flatnonzero(rng.random(n) < 1 / 3)])
+    district = pd.Series(
+        rng.choice(list(DISTRICTS), len(owners), p=list(DISTRICTS.values())), owners
+    )
+    hidden = rng.normal(size=n) + 1.5 * np.isin(np.arange(n), owners[district == "hills"])
+    y = np.digitize(cases.findings("v").to_numpy() @ [1.2, 0.7, 0] + hidden, (0.0, 2.2))
+    return cases.with_extras({"district": district}), y
+
+
+def misses_by_district(n, column, seeds):
+    rows = []
+    for seed in seeds:
+        rng = np.random.default_rng(seed)
+        train, (cases, truth) = in_districts(rng, n), in_districts(rng, 10_000)
+        flag = Flag(at_least=2, miss_rate=0.1, within=column)
+        with collected_warnings():
+            model = DecidingModel(Linear(), [flag], scale=[0, 1, 2], random_state=seed).fit(*train)
+            flagged = model.assess(cases).cases["flag"].to_numpy(bool)
+        district = cases.extras["district"].replace(r"^\d+$", "small", regex=True)
+        parts = [district.index[district == name] for name in ("centre", "hills", "coast", "small")]
+        severe = [
+            np.intersect1d(own, np.flatnonzero(truth == 2)) for own in [*parts, district.index]
+        ]
+        rows.append([*(1 - flagged[own].mean() for own in severe), flagged.mean()])
+    means, errors = np.mean(rows, axis=0), np.std(rows, axis=0) / len(rows) ** 0.5
+    return [f"{mean:.3f} ± {error:.3f}" for mean, error in zip(means, errors, strict=True)]
+
+
+def within(seeds):
+    seeds = seeds[: max(len(seeds) // 5, 2)]
+    missed = ["Missed in the centre", "In the hills", "On the coast", "In 40 small ones", "In all"]
+    print_table(
+        ["Cases", "`within`", *missed, "Flagged"],
+        (
+            [
+                n,
+                column or "",
+                *kept(("within", n, column, len(seeds)), misses_by_district, n, column, seeds),
+            ]
+            for n in (500, 3000)
+            for column in (None, "district")
         ),
     )
 
@@ -203,7 +256,7 @@ def drifts(seeds):
 
 
 if __name__ == "__main__":
-    PARTS = {"decisions": decisions, "gate": gate, "drift": drifts}
+    PARTS = {"decisions": decisions, "within": within, "gate": gate, "drift": drifts}
     names, seeds = arguments(__doc__, PARTS, 500)
     for name in names:
         PARTS[name](seeds)

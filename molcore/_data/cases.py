@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -57,6 +58,7 @@ class Cases:
         self.ids = ids
         self.groups = groups
         self.types, self.encoders = dict(types or {}), dict(encoders or {})
+        self.extras: dict[str, pd.Series] = {}
         self._origin: tuple[pd.Index, np.ndarray] | None = None
 
     @classmethod
@@ -215,6 +217,15 @@ class Cases:
         regraded._origin = self._origin
         return regraded
 
+    def with_extras(self, extras: Mapping[str, pd.Series]) -> Cases:
+        """The same cases, with columns that decisions may read and that models do not see.
+
+        Each is indexed by the positions of the cases, and a case may have any number of values.
+        """
+        cases = copy(self)
+        cases.extras = {name: own.sort_index(kind="stable") for name, own in extras.items()}
+        return cases
+
     def __len__(self) -> int:
         return len(self.ids)
 
@@ -235,13 +246,18 @@ class Cases:
         part = self._like(
             views, self.ids[chosen], None if self.groups is None else self.groups[chosen]
         )
+        for name, values in self.extras.items():
+            rows, owners = gather(values.index.to_numpy(), chosen)
+            part.extras[name] = values.iloc[rows].set_axis(owners)
         whole, positions = self._origin or (self.ids, None)
         part._origin = whole, chosen if positions is None else positions[chosen]
         return part
 
     def _like(self, views: dict[str, Findings], ids: pd.Index, groups: np.ndarray | None) -> Cases:
         """Other cases with the same columns."""
-        return Cases(views, ids, groups, self.types, self.encoders)
+        cases = Cases(views, ids, groups, self.types, self.encoders)
+        cases.extras = dict(self.extras) if ids is self.ids else {}
+        return cases
 
     def _require_order(self, values: Any, name: str) -> None:
         require_order(values, self.ids, name, self._origin)

@@ -32,7 +32,9 @@ def with_features(cases: Cases, view: str, table: pd.DataFrame) -> Cases:
 
 def with_encoders(cases: Cases, encoders: Mapping[Any, Any]) -> Cases:
     """The same cases, with other encoders for some columns."""
-    return Cases(cases._views, cases.ids, cases.groups, cases.types, {**cases.encoders, **encoders})
+    same = cases._like(cases._views, cases.ids, cases.groups)
+    same.encoders |= encoders
+    return same
 
 
 def describe(cases: Cases, view: str) -> list[dict[Any, str]]:

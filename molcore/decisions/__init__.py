@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from molcore._lazy import lazily
+import lazy_loader
+
 from molcore.decisions._base import Column, Decision, Promise, Score, Selection, decisions_of
 from molcore.decisions._costs import Costs
 from molcore.decisions._evidence import Evidence
@@ -35,7 +36,5 @@ __all__ = [
 for _kind in (Costs, Unusual, Range, Flag):  # they are applied in this order
     register(_kind, stored_as=_kind.key)
 
-_DECISIONS = tuple(DECISIONS.values())
-
 # It needs scikit-learn, which takes seconds to import, and reading a spec does not.
-__getattr__ = lazily(__name__, DecidingModel="molcore.decisions._model")
+__getattr__, _, _ = lazy_loader.attach(__name__, submod_attrs={"_model": ["DecidingModel"]})

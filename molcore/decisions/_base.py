@@ -89,8 +89,12 @@ class Decision:
     sets_grades: ClassVar[bool] = False
     shorthand: ClassVar[str | None] = None
 
-    def check(self, scale: np.ndarray, features: list[str]) -> None:
-        """Raise a MolError if the settings do not suit this scale and these features."""
+    def needs(self) -> list[str]:
+        """The columns that it reads. Those that are no features come in `Cases.extras`."""
+        return []
+
+    def check(self, scale: np.ndarray) -> None:
+        """Raise a MolError if the settings do not suit this scale."""
 
     def calibrate(self, evidence: Evidence) -> None:
         """Learn whatever `apply` needs from the training cases."""
@@ -136,10 +140,6 @@ def marked(result: Assessment, column: str) -> np.ndarray:
 def doubtful(result: Assessment) -> np.ndarray:
     """The cases on which the model cannot be trusted. No decision may make them look safe."""
     return marked(result, "doubt")
-
-
-def check_decision(decision: Decision, scale: np.ndarray) -> None:
-    decision.check(scale, [])
 
 
 def decisions_of(model: Any) -> list[Decision]:

@@ -40,7 +40,7 @@ class Costs(Decision):
         if not all(0 < cost < np.inf for cost in steps):
             raise MolError("`under` and `over` must be above 0")
 
-    def check(self, scale: np.ndarray, features: list[str]) -> None:
+    def check(self, scale: np.ndarray) -> None:
         if self.matrix is None:
             return
         if [np.size(row) for row in self.matrix] != [n := len(scale)] * n:

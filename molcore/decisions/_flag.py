@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from molcore._assessment import Assessment
+from molcore._data.cases import Cases
 from molcore._data.scale import UNKNOWN
-from molcore._errors import MolError, did_you_mean, warn
+from molcore._errors import MolError, did_you_mean, listed, warn
 from molcore.decisions._base import (
     Column,
     Decision,
@@ -21,9 +22,10 @@ from molcore.decisions._base import (
     marked,
     require_share,
 )
-from molcore.decisions._conformal import conformal_cut, has_few_groups, shortage
+from molcore.decisions._conformal import Cut, conformal_cut, has_few_groups, shortage
 from molcore.decisions._evidence import Evidence
 from molcore.decisions._unusual import Unusual
+from molcore.decisions._within import memberships
 
 DECIMALS = 10
 
@@ -43,13 +45,18 @@ class Flag(Decision):
         On average, at most this share of severe cases like those of training go unflagged.
     share : float, optional
         In its place: flag the riskiest cases, on average at most this share of all.
+    within : str, optional
+        A column. `miss_rate` then also holds for each of its values. A case has every value that
+        one of its findings has. Values with too few severe cases are pooled.
 
     Attributes
     ----------
     rank_ : int
         The place of `at_least` on the scale, from 0.
     threshold_ : float
-        A case is flagged if its risk is at least this.
+        A case is flagged if its risk is at least this. Under `within`, it is for the pooled values.
+    thresholds_ : dict, or None
+        Under `within`, the same for each of the other values. A case takes the lowest of its own.
     """
 
     key = "flag"
@@ -65,10 +72,14 @@ class Flag(Decision):
     at_least: Any
     miss_rate: float | None = None
     share: float | None = None
+    within: str | None = None
     rank_: int = field(init=False, repr=False, compare=False)
     threshold_: float = field(init=False, repr=False, compare=False)
     # Models of format 2 lack the fields below, and flag by the one threshold alone.
     by_grade_: bool = field(default=False, init=False, repr=False, compare=False)
+    thresholds_: dict[str, float] | None = field(
+        default=None, init=False, repr=False, compare=False
+    )
     guard_: Unusual | None = field(default=None, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -76,8 +87,13 @@ class Flag(Decision):
             raise MolError("give either `miss_rate` or `share`")
         name = "share" if self.miss_rate is None else "miss_rate"
         require_share(getattr(self, name), name)
+        if self.within is not None and self.miss_rate is None:
+            raise MolError("`within` goes with `miss_rate`, and not with `share`")
 
-    def check(self, scale: np.ndarray, features: list[str]) -> None:
+    def needs(self) -> list[str]:
+        return [] if self.within is None else [self.within]
+
+    def check(self, scale: np.ndarray) -> None:
         if _rank_of(self.at_least, scale) == 0:
             raise MolError(f"every case is at least {self.at_least!r}; name a more severe grade")
 
@@ -92,38 +108,95 @@ class Flag(Decision):
         risk = self._risk(held.proba)
         if evidence.unusual is not None:
             risk[evidence.unusual[held.rows]] = 1.0
-        if self.miss_rate is not None:
-            cut = conformal_cut(-risk[severe], held.groups[severe], self.miss_rate)
-            self.threshold_ = max(-cut.value, 0.0)
-            if cut.value == np.inf:
-                what = f"cases graded {scale[self.rank_]} or worse"
-                lack = shortage(cut, int(severe.sum()), self.miss_rate, what)
-                warn(
-                    "too-few-to-promise",
-                    f"A miss rate of {self.miss_rate:g} {lack}. So every case is flagged.",
-                )
-        elif self.share is not None:
-            cut = conformal_cut(risk, held.groups, self.share)
-            self.threshold_ = min(cut.value, 1.0) + 10.0**-DECIMALS / 2
-            if cut.value == np.inf:
-                lack = shortage(cut, len(risk), self.share, "graded cases")
-                warn(
-                    "too-few-to-promise",
-                    f"Flagging a share of {self.share:g} {lack}. So no risk is flagged.",
-                )
-            elif (flagged := (risk >= self.threshold_).mean()) < self.share / 2:
-                warn(
-                    "tied-risks",
-                    f"Only about {flagged:.1%} of cases are flagged, where {self.share:.1%} may "
-                    "be: the next riskiest are too many to add, and their risks are alike.",
-                )
+        if self.share is not None:
+            self._limit_share(risk, held.groups, self.share)
+        elif self.miss_rate is not None:
+            what = f"cases graded {scale[self.rank_]} or worse"
+            cases = evidence.cases[held.rows[severe]]
+            self._limit_misses(cases, risk[severe], held.groups[severe], self.miss_rate, what)
+
+    def _limit_misses(
+        self, severe: Cases, risk: np.ndarray, groups: np.ndarray, rate: float, what: str
+    ) -> None:
+        """`what` says in words which cases are severe."""
+        pooled, who = np.ones(len(risk), bool), "every case is"
+        if self.within is not None:
+            pooled = self._cut_each_value(severe, risk, groups, rate)
+            what += f" among the rare values of {self.within!r}"
+            who = "every case with a rare or new value is"
+        cut = conformal_cut(-risk[pooled], groups[pooled], rate)
+        self.threshold_ = _threshold(cut)
+        if cut.value == np.inf and (pooled.any() or not self.thresholds_):
+            lack = shortage(cut, int(pooled.sum()), rate, what)
+            warn("too-few-to-promise", f"A miss rate of {rate:g} {lack}. So {who} flagged.")
+        if self.thresholds_:
+            # Where cases have several values, the promise for each does not imply that for all.
+            excess = max(conformal_cut(self._thresholds(severe) - risk, groups, rate).value, 0)
+            self.threshold_ = max(self.threshold_ - excess, 0)
+            self.thresholds_ = {key: max(own - excess, 0) for key, own in self.thresholds_.items()}
+
+    def _cut_each_value(
+        self, severe: Cases, risk: np.ndarray, groups: np.ndarray, rate: float
+    ) -> np.ndarray:
+        """Returns which of the cases have a value that is too rare for a threshold of its own."""
+        self.thresholds_, pooled, rare = {}, np.zeros(len(risk), bool), []
+        for key, own in memberships(severe, self.within or "").groupby("key"):
+            rows = own["case"].to_numpy()
+            if (cut := conformal_cut(-risk[rows], groups[rows], rate)).value < np.inf:
+                self.thresholds_[str(key)] = _threshold(cut)
+            else:
+                pooled[rows] = True
+                rare.append(own["name"].iloc[0])
+        if rare:
+            warn(
+                "pooled-values",
+                f"{len(rare):,} of the values of {self.within!r} have too few severe cases for a "
+                "promise of their own, so the miss rate holds for them together.",
+                f"They are {listed(rare)}.",
+            )
+        return pooled
+
+    def _limit_share(self, risk: np.ndarray, groups: np.ndarray, share: float) -> None:
+        cut = conformal_cut(risk, groups, share)
+        self.threshold_ = min(cut.value, 1.0) + 10.0**-DECIMALS / 2
+        if cut.value == np.inf:
+            lack = shortage(cut, len(risk), share, "graded cases")
+            warn(
+                "too-few-to-promise",
+                f"Flagging a share of {share:g} {lack}. So no risk is flagged.",
+            )
+        elif (flagged := (risk >= self.threshold_).mean()) < share / 2:
+            warn(
+                "tied-risks",
+                f"Only about {flagged:.1%} of cases are flagged, where {share:.1%} may be: the "
+                "next riskiest are too many to add, and their risks are alike.",
+            )
+
+    def _thresholds(self, cases: Cases) -> Any:
+        """One for all, or one for each case."""
+        if self.within is None:
+            return self.threshold_
+        rows = memberships(cases, self.within)
+        own = rows["key"].map(self.thresholds_).astype(float).fillna(self.threshold_)
+        return own.groupby(rows["case"]).min().to_numpy()
+
+    def _parts(self, cases: Cases) -> dict[str, np.ndarray]:
+        """The kinds of case for which the promise is also made. No rare value is named."""
+        if self.within is None:
+            return {}
+        rows, parts = memberships(cases, self.within), {}
+        common = rows["key"].isin(list(self.thresholds_ or ()))
+        for key, own in rows.groupby(rows["key"].where(common), dropna=False):
+            value = "a rare or new value" if pd.isna(key) else own["name"].iloc[0]
+            parts[f"{self.within} is {value}"] = np.isin(np.arange(len(cases)), own["case"])
+        return parts
 
     def _risk(self, proba: np.ndarray) -> np.ndarray:
         return np.minimum(proba[:, self.rank_ :].sum(axis=1), 1.0).round(DECIMALS)
 
     def apply(self, result: Assessment) -> Assessment:
         risk = self._risk(result.proba)
-        flag = (risk >= self.threshold_) | _distrusted(result)
+        flag = (risk >= self._thresholds(result.subject)) | _distrusted(result)
         if self.by_grade_:
             flag |= result.ranks >= self.rank_
         if self.guard_ is not None:
@@ -148,11 +221,17 @@ class Flag(Decision):
         flag, severe = _flagged(result), truth >= self.rank_
         missed = f"cases graded {result.scale[self.rank_]} or worse that are not flagged"
         if self.miss_rate is not None:
-            return Promise(missed, self.miss_rate, severe, ~flag, flag, "share of cases flagged")
+            made = Promise(missed, self.miss_rate, severe, ~flag, flag, "share of cases flagged")
+            return replace(made, parts=self._parts(result.subject))
         everyone, price = np.ones(len(truth), bool), (severe & ~flag) / (severe.mean() or 1)
         return Promise(
             "cases flagged", self.share or 0, everyone, flag, price, f"share of {missed}"
         )
+
+
+def _threshold(cut: Cut) -> float:
+    """Of a cut on minus the risks."""
+    return max(-cut.value, 0.0)
 
 
 def _distrusted(result: Assessment) -> np.ndarray:

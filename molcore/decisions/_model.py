@@ -17,7 +17,7 @@ from molcore._data.knowledge import case_ranks, case_weights, gather_knowledge
 from molcore._data.scale import UNKNOWN, to_grades
 from molcore._errors import MolError
 from molcore._methods.adapted import adapt
-from molcore._stored import stored
+from molcore._storage.kinds import stored
 from molcore.decisions._base import Decision, decided, decisions_of
 from molcore.decisions._evidence import Evidence
 from molcore.decisions._registry import DECISIONS
@@ -83,7 +83,9 @@ class DecidingModel(ClassifierMixin, BaseEstimator):
     ) -> Self:
         """As `JointMOL.fit`. Weights shape the model; promises count every case alike."""
         decisions = self._in_order()
-        model = self._unfitted(self.scale)
+        model = adapt(
+            clone(self.estimator), **({} if self.scale is None else {"scale": self.scale})
+        )
         model.fit(cases, y, sample_weight, at_least=at_least, at_most=at_most)
         scale = model.classes_
         given = {"y": y, "at_least": at_least, "at_most": at_most}
@@ -92,21 +94,28 @@ class DecidingModel(ClassifierMixin, BaseEstimator):
         def refit(rows: np.ndarray) -> Any:
             grades = {name: to_grades(known[rows], scale) for name, known in ranks.items()}
             weight = None if sample_weight is None else np.asarray(sample_weight)[rows]
-            return self._unfitted(scale).fit(cases[rows], sample_weight=weight, **grades)
+            again = adapt(model.with_same_choices(), scale=scale)
+            return again.fit(cases[rows], sample_weight=weight, **grades)
 
         known = gather_knowledge(cases, scale, y, sample_weight, at_least, at_most).whole
         truth = np.full(len(cases), UNKNOWN)
         truth[known.positions(cases)] = np.where(known.exact, known.low, UNKNOWN)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
         evidence = Evidence(model, cases, truth, refit, rng)
-        features = [str(column) for view in cases.views for column in cases.findings(view)]
         for decision in decisions:
-            decision.check(scale, features)
+            decision.check(scale)
         for decision in decisions:
             decision.calibrate(evidence)
         self.estimator_, self.decisions_ = model, {each.key: each for each in decisions}
         self.costs_ = model.costs_ if evidence.costs is None else evidence.costs
         return self
+
+    def with_same_choices(self) -> Self:
+        """An unfitted copy with the estimator's choices. Its decisions are calibrated anew."""
+        check_is_fitted(self)
+        decisions = [replace(decision) for decision in decisions_of(self)]
+        estimator = self.estimator_.with_same_choices()
+        return type(self)(estimator, decisions, scale=self.classes_, random_state=self.random_state)
 
     def assess(self, cases: Cases) -> Assessment:
         """The estimator's assessment, with the decisions' columns in its table of cases."""
@@ -141,9 +150,6 @@ class DecidingModel(ClassifierMixin, BaseEstimator):
         if name.startswith("_") or "estimator_" not in self.__dict__:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return getattr(self.estimator_, name)
-
-    def _unfitted(self, scale: Any) -> Any:
-        return adapt(clone(self.estimator), **({} if scale is None else {"scale": scale}))
 
     def _in_order(self) -> list[Decision]:
         """Fresh copies, in the order in which they build on each other."""

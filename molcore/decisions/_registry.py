@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from molcore._errors import MolError, did_you_mean
 from molcore._extensions import import_plugins
-from molcore._stored import stored
+from molcore._storage.kinds import stored
 from molcore.decisions._base import Decision
 
 Kind = TypeVar("Kind", bound=type[Decision])

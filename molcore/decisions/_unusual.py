@@ -14,7 +14,7 @@ from molcore._data.cases import Cases
 from molcore._data.segments import Segments
 from molcore._data.splits import group_codes, group_folds
 from molcore._measures import UNFAMILIAR, held_out_measures, measures
-from molcore._stored import stored
+from molcore._storage.kinds import stored
 from molcore.decisions._base import Column, Decision, Promise, marked, require_share
 from molcore.decisions._evidence import Evidence
 

@@ -89,6 +89,50 @@ def test_too_few_severe_cases_flag_everything_and_say_how_many_are_needed():
     assert model.assess(cases).cases[["low", "high"]].eq([0, 2]).all(axis=None)
 
 
+def sites(n, seed, start=0):
+    """The model cannot see that cases in the north are more severe than they look."""
+    rng = np.random.default_rng(seed)
+    site = rng.choice(["north", "south", *map(str, range(500))], n, p=[0.15, 0.6, *[5e-4] * 500])
+    table = pd.DataFrame({"x": rng.normal(size=n), "site": site}, index=range(start, start + n))
+    return table, np.digitize(table["x"] + rng.normal(size=n) + 1.2 * (site == "north"), [0, 1.5])
+
+
+@pytest.mark.parametrize("is_feature", [True, False])
+def test_within_keeps_the_promise_for_each_value_and_pools_the_rare_ones(is_feature):
+    def cases(table):
+        plain = Cases.from_wide(table, {"v": ["x", "site"][: 1 + is_feature]})
+        return plain if is_feature else plain.with_extras({"site": pd.Series(table["site"].array)})
+
+    (train, y), (new, truth) = sites(12_000, 0), sites(20_000, 1, start=12_000)
+    missed = {}
+    for within in (None, "site"):
+        with collected_warnings() as warnings:
+            model = deciding(Flag(at_least=2, miss_rate=0.1, within=within)).fit(cases(train), y)
+            result = model.assess(cases(new.assign(site=new["site"].str.upper())))
+        promise = model.decisions_["flag"].promise(result, truth)
+        missed[within] = promise.failures[promise.among & (new["site"] == "north")].mean()
+    assert missed[None] > 0.15
+    assert "pooled-values" in [warning.code for warning in warnings]
+    assert {"site is NORTH", "site is SOUTH", "site is a rare or new value"} == set(promise.parts)
+    for part in promise.parts.values():
+        assert promise.failures[promise.among & part].mean() == pytest.approx(0.1, abs=0.05)
+
+
+def test_a_case_with_several_values_takes_the_lowest_threshold_and_a_new_value_the_pooled_one():
+    flag = Flag(at_least=2, miss_rate=0.1, within="kind")
+    flag.threshold_, flag.thresholds_ = 0.3, {"a": 0.5, "b": 0.2, "": 0.4}
+    findings = pd.DataFrame({"id": [0, 0, 1, 2, 3], "kind": ["a", "b", "A", "new", None]})
+    cases = Cases.from_findings({"v": findings}, "id")
+    assert flag._thresholds(cases).tolist() == [0.2, 0.5, 0.3, 0.4]
+    assert flag._thresholds(cases[[3, 0]]).tolist() == [0.4, 0.2]
+
+
+def test_a_copy_with_the_same_choices_calibrates_the_same_decisions():
+    model = deciding(Flag(at_least=2, miss_rate=0.1)).fit(*draw(500, 0))
+    again = model.with_same_choices().fit(*draw(500, 0))
+    assert again.decisions_["flag"].threshold_ == model.decisions_["flag"].threshold_
+
+
 def test_cross_fitting_keeps_groups_whole_and_predicts_each_case_once():
     cases, y = draw(200, 0, size=10)
     trained = []
@@ -175,6 +219,8 @@ def test_on_the_air_example_unusual_marks_the_severe_days(public_data):
         (lambda: [Flag(at_least=0, share=0.1)], "name a more severe grade"),
         (lambda: [Costs(matrix=[[0, 1], [1, 0]])], "3 rows of 3 costs"),
         (lambda: [Costs(matrix=[[2, 1, 3], [1, 0, 1], [2, 1, 0]])], "must cost least"),
+        (lambda: [Flag(at_least=2, share=0.1, within="x")], "goes with `miss_rate`"),
+        (lambda: [Flag(at_least=2, miss_rate=0.1, within="z")], "these cases do not have"),
         (lambda: [Costs(under=0)], "above 0"),
         (lambda: [Unusual(), Unusual()], "at most one of each"),
     ],

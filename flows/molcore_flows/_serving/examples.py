@@ -4,15 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from molcore.columns import TYPES, ColumnType
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.loaded import Model
 from molcore_flows._models.requests import CASES
-
-# One grey pixel, as a PNG file.
-_PICTURE = (
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNoAAAAggCBd81ytgAAAABJRU5ErkJggg=="
-)
-_EXAMPLES = {"tags": ["example"], "date": "2024-01-31", "time": "14:30", "image": _PICTURE}
 
 
 def example_request(model: Model) -> dict[str, Any]:
@@ -25,10 +20,14 @@ def example_request(model: Model) -> dict[str, Any]:
     return {CASES: [case | {view: [finding] for view, finding in objects.items()}]}
 
 
+def field_type(bundle: Bundle, field: str) -> type[ColumnType]:
+    """A field that is no feature has the base class, which takes any single value."""
+    return TYPES[bundle.kinds[field]] if field in bundle.kinds else ColumnType
+
+
 def _example(bundle: Bundle, field: str) -> Any:
-    kind, limits = bundle.kinds.get(field), bundle.spec.column_spec(field)
-    if kind is None:  # a column that says whether the finding is there
+    if any(field == view.present for view in bundle.spec.views.values()):
         return "yes"
-    if kind == "number":
-        return next(value for value in (limits.min, limits.max, 1.5) if value is not None)
-    return limits.values[0] if limits.values else _EXAMPLES.get(kind, "example")
+    limits = bundle.spec.column_spec(field)
+    allowed = [*(limits.values or ()), limits.min, limits.max, field_type(bundle, field).example]
+    return next(value for value in allowed if value is not None)

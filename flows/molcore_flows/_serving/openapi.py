@@ -4,29 +4,24 @@ from __future__ import annotations
 
 from typing import Any
 
+from fastapi import FastAPI, Security
+from fastapi.security import HTTPBearer
+
+from molcore.decisions import decisions_of
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.loaded import Model
 from molcore_flows._models.requests import CASES
 from molcore_flows._serving.bodies import CSV, JSON
-from molcore_flows._serving.examples import example_request
+from molcore_flows._serving.examples import example_request, field_type
 
 Schema = dict[str, Any]
 
-_TEXT: Schema = {"type": ["string", "null"]}
-_LABEL: Schema = {"type": ["string", "number", "boolean", "null"]}
 _ID: Schema = {"type": ["string", "number"]}
-_FIELDS: dict[str, Schema] = {
+_HOLDS: dict[str, Schema] = {
+    "probability": {"type": ["number", "null"], "minimum": 0, "maximum": 1},
+    "boolean": {"type": ["boolean", "null"]},
     "number": {"type": ["number", "null"]},
-    "text": _TEXT,
-    "tags": {
-        "type": ["array", "string", "null"],
-        "items": {"type": "string"},
-        "description": "A list, or one text with the spec's separator between the tags.",
-    },
-    "date": _TEXT | {"format": "date"},
-    "time": _TEXT | {"description": "A time of day, such as 14:30."},
-    "image": _TEXT
-    | {"contentEncoding": "base64", "description": "A picture's file, not its path."},
+    "text": {"type": ["string", "null"]},
 }
 _REFUSALS = {
     400: "The request does not fit the model. The message names the field.",
@@ -34,7 +29,8 @@ _REFUSALS = {
     413: "The request is too large.",
     415: "The Content-Type is neither JSON nor CSV.",
 }
-_PROBES = {
+_PAGES = {
+    "/metrics": "Figures for Prometheus.",
     "/ping": "200 while the process answers.",
     "/health": "The same as /ping.",
     "/ready": "200 with the version that is served, or 503 once the server is stopping.",
@@ -43,38 +39,29 @@ _PROBES = {
 
 
 def description(model: Model, *, secured: bool) -> Schema:
-    guard: Schema = {"security": [{"bearer": []}]} if secured else {}
+    """FastAPI writes it, from routes that are never served."""
+    page = FastAPI(title=model.spec.name, version=str(model.version or model.uri))
+    guard = [Security(HTTPBearer(scheme_name="bearer"))] * secured
     refusal = _object({"error_code": {"type": "string"}, "message": {"type": "string"}})
     request = {"schema": _request(model), "example": example_request(model)}
-    grading = {
-        "operationId": "grade",
-        "summary": "Grade cases.",
-        "description": "Every field must be given: null if it is empty, and [] for a view with no "
+    content = {JSON: request, CSV: {"schema": {"type": "string"}}}
+    page.post(
+        "/invocations",
+        operation_id="grade",
+        summary="Grade cases.",
+        description="Every field must be given: null if it is empty, and [] for a view with no "
         "findings. A row per case, a table per view, and MLflow's envelopes are taken too.",
-        "requestBody": {
-            "required": True,
-            "content": {JSON: request, CSV: {"schema": {"type": "string"}}},
+        dependencies=guard,
+        openapi_extra={"requestBody": {"required": True, "content": content}},
+        responses={
+            200: _response("A prediction for each case, in order.", _reply(model)),
+            **{n: _response(text, refusal) for n, text in _REFUSALS.items() if secured or n != 401},
         },
-        "responses": {
-            "200": _response("A prediction for each case, in order.", _reply(model)),
-            **{
-                str(status): _response(text, refusal)
-                for status, text in _REFUSALS.items()
-                if secured or status != 401
-            },
-        },
-    }
-    schemes = {"bearer": {"type": "http", "scheme": "bearer"}} if secured else {}
-    return {
-        "openapi": "3.1.0",
-        "info": {"title": model.spec.name, "version": str(model.version or model.uri)},
-        "paths": {
-            "/invocations": {"post": grading | guard},
-            "/metrics": {"get": _page("Figures for Prometheus.") | guard},
-            **{path: {"get": _page(text)} for path, text in _PROBES.items()},
-        },
-        "components": {"securitySchemes": schemes},
-    }
+    )(lambda: None)
+    for path, text in _PAGES.items():
+        needs = guard if path == "/metrics" else []
+        page.get(path, operation_id=path[1:], summary=text, dependencies=needs)(lambda: None)
+    return page.openapi()
 
 
 def _request(model: Model) -> Schema:
@@ -94,33 +81,25 @@ def _field(bundle: Bundle, name: str) -> Schema:
         "enum": limits.values and [*limits.values, None],
     }
     stated = {key: value for key, value in keywords.items() if value is not None}
-    return _FIELDS.get(bundle.kinds.get(name, ""), _LABEL) | stated
+    return field_type(bundle, name).json_schema | stated
 
 
 def _reply(model: Model) -> Schema:
-    spec, share = model.spec, {"type": ["number", "null"], "minimum": 0, "maximum": 1}
-    grade = {"enum": [*spec.scale, None]}
-    decided: dict[str, dict[str, Schema]] = {
-        "range": {"low": grade, "high": grade},
-        "flag": {"risk": share, "flag": {"type": ["boolean", "null"]}},
-        "unusual": {"unusual": _TEXT | {"description": "The feature that is unlike training."}},
-    }
-    columns: dict[str, Any] = {
-        "grade": grade | {"description": "From least to most severe. Null with no finding."},
+    spec, holds = model.spec, _HOLDS | {"grade": {"enum": [*model.spec.scale, None]}}
+    decided = (column for each in decisions_of(model.bundle.estimator) for column in each.columns)
+    columns: dict[str, Schema] = {
+        "grade": holds["grade"]
+        | {"description": "From least to most severe. Null if it has none."},
         "driver": {"enum": [*spec.views, None], "description": "The deciding finding's view."},
         "finding": {"type": ["integer", "null"], "description": "Its place in its list, from 0."},
-        **{
-            name: schema
-            for key, added in decided.items()
-            if getattr(spec.decide, key, None)
-            for name, schema in added.items()
-        },
-        **{f"p_{value}": share for value in spec.scale},
+        **{name: holds[kind] | {"description": text} for name, kind, text in decided},
+        **{f"p_{value}": holds["probability"] for value in spec.scale},
     }
-    ids = {name: {"type": "string"} for name in spec.case if name not in columns}
+    optional: dict[str, Schema] = {name: {"type": "string"} for name in spec.case}
+    optional["doubt"] = holds["text"] | {"description": "Why the model cannot be trusted on it."}
     return _object(
         {
-            "predictions": _list(_object(columns, optional=ids)),
+            "predictions": _list(_object(columns, optional)),
             "warnings": _list({"type": "string"}),
             "model_version": {"type": ["integer", "null"]},
         }
@@ -137,7 +116,3 @@ def _list(items: Schema) -> Schema:
 
 def _response(text: str, schema: Schema) -> Schema:
     return {"description": text, "content": {JSON: {"schema": schema}}}
-
-
-def _page(text: str) -> Schema:
-    return {"summary": text, "responses": {"200": {"description": "OK"}}}

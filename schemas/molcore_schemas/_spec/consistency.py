@@ -36,6 +36,7 @@ def used_columns(spec: Spec) -> set[str]:
     used += [column for view in spec.views.values() for column in (view.present, *view.where)]
     used += [column for own in spec.files.values() for column in own.where]
     used += [spec.split.column] if spec.split else []
+    used += spec.decide.needs
     return {name_key(column) for column in used if column}
 
 
@@ -64,6 +65,11 @@ def _of_columns(spec: Spec) -> Iterator[str]:
     for column in spec._grade_columns:
         if name_key(column) in features:
             yield f"{column!r} holds grades, so it cannot also be a feature"
+    for column in spec.decide.needs:
+        if name_key(column) in map(name_key, spec._grade_columns):
+            yield f"{column!r} holds grades, which new cases lack, so a decision cannot read it"
+        elif name_key(column) in features and column not in spec.feature_names:
+            yield f"`decide` must spell {column!r} as the features do"
     used = used_columns(spec)
     described = [spec.columns, *(own.columns for own in spec.files.values())]
     for column in (column for columns in described for column in columns):

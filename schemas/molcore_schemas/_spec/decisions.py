@@ -45,11 +45,16 @@ class DecideSpec(Section):
         """The decisions that are asked for, not yet calibrated."""
         return [decision_type(key)(**dict(settings)) for key, settings in self]
 
-    def faults(self, scale: list[Any], features: list[str]) -> Iterator[str]:
-        """The ways in which they do not suit the rest of the spec."""
+    @property
+    def needs(self) -> list[str]:
+        """The columns that the decisions read."""
+        return list(dict.fromkeys(name for each in self.build() for name in each.needs()))
+
+    def faults(self, scale: list[Any]) -> Iterator[str]:
+        """The ways in which they do not suit the scale."""
         for decision in self.build():
             try:
-                decision.check(resolve_scale(scale), features)
+                decision.check(resolve_scale(scale))
             except MolError as error:
                 yield f"decide.{decision.key}: {str(error).removesuffix('.')}"
 

@@ -16,9 +16,10 @@ from molcore_schemas._codes import ACCEPTABLE, MEANINGS
 from molcore_schemas._paths import expand, names, short_names
 from molcore_schemas._spec.columns import ColumnSpec
 from molcore_schemas._spec.consistency import faults, used_columns
+from molcore_schemas._spec.decisions import DecideSpec
 from molcore_schemas._spec.fields import Name, Names, Parameters, Section, Values
 from molcore_schemas._spec.files import FileSpec, ReadOptions
-from molcore_schemas._spec.judging import DecideSpec, RetrainSpec, SplitSpec
+from molcore_schemas._spec.judging import RetrainSpec, SplitSpec
 from molcore_schemas._spec.notifying import NotifySpec
 from molcore_schemas._spec.queries import WITH_SECRETS, Data, Query
 from molcore_schemas._text import name_key, value_key

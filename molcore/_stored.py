@@ -1,1 +1,0 @@
-from molcore._storage import stored  # noqa: F401
