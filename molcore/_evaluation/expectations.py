@@ -69,7 +69,9 @@ class _Usual(NamedTuple):
             return 0.0
         size = min(n, self.group_size)
         size = size if groups is None else (np.bincount(groups[known]) ** 2).sum() / n
-        batch = (1 + (size - 1) * self.in_groups) / n + self.in_runs
+        # A sensor fails at one site, but a season moves the numbers of all sites together.
+        together = size / n if share and self.group_size >= RUN else 1
+        batch = (1 + (size - 1) * self.in_groups) / n + self.in_runs * together
         independent = 1 / (batch + (1 + (self.group_size - 1) * self.in_groups) / self.n)
         mean = values[known].mean()
         if not share:

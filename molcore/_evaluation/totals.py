@@ -83,7 +83,7 @@ def against_records(test: Predictions) -> list[dict[str, Any]]:
             "grade": grade,
             "expected": float(test.result.proba[:, k].sum()),
             "recorded": int((test.truth == k).sum()),
-            "clear": bool(abs(errors.total[k]) > max(reach[k], 1)),
+            "significant": bool(abs(errors.total[k]) > max(reach[k], 1)),
         }
         for k, grade in enumerate(test.result.scale.tolist())
     ]

@@ -29,7 +29,7 @@ from molcore.inspection._values import (
 
 LEVEL = 0.05
 MOST_SPOTS, MOST_CONDITIONS, MOST_VALUES = 4, 3, 30
-LEAST_Z, LEAST_GAIN = 3.0, 1.15
+LEAST_Z, LEAST_GAIN = 3.0, 1.25
 """The evidence that a kind needs in training, and the factor by which a condition must raise it."""
 CLEARLY = 1.5
 """A weak spot's severe cases are missed at least this many times as often as the others."""
@@ -70,7 +70,12 @@ class Condition:
         if self.test == "has":
             return f"there is {'no' if self.none else 'a'} finding of {self.subject}"
         cells, value = _cells(cases, self.subject), label_of(self.value)
-        state = {"is": value, ">=": f"{value} or more", "<": f"under {value}", "empty": "empty"}
+        state = {
+            "is": f'"{value}"',
+            ">=": f"{value} or more",
+            "<": f"under {value}",
+            "empty": "empty",
+        }
         if cells.groupby(level=0).nunique(dropna=False).max() == 1:  # one value for each case
             return f"{self.subject} is {'not ' * self.none}{state[self.test]}"
         return f"{'no' if self.none else 'some'} {self.subject} is {state[self.test]}"

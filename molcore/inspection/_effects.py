@@ -12,7 +12,7 @@ import pandas as pd
 from molcore._data.cases import Cases, require_cases
 from molcore._data.grading import expected_ranks
 from molcore._data.splits import group_codes, sample
-from molcore._errors import MolError, did_you_mean
+from molcore._errors import MolError, collected_warnings, did_you_mean
 from molcore.inspection._values import (
     FEWEST_CASES,
     columns_of,
@@ -34,7 +34,7 @@ MOST_PARTS = 12
 DESCRIBED_CASES = 20_000
 FINDINGS, FREE_FINDINGS = 60_000, 6_000
 """About this many changed findings are assessed. Texts and pictures take longer to encode."""
-FEWEST_TRIED, MOST_TRIED = 20, 400
+FEWEST_TRIED, MOST_TRIED, POOL = 20, 400, 3_000
 SWAPS = 4
 GRID = np.array([0.03, 0.12, 0.25, 0.38, 0.5, 0.62, 0.75, 0.88, 0.97])
 
@@ -85,7 +85,10 @@ def feature_effects(
     budget = FREE_FINDINGS if any(is_free(cases, column) for column in columns) else FINDINGS
     load = sum(f.n_changes for f in features) * cases.counts().sum() / max(len(cases), 1)
     size = int(np.clip(budget / max(load, 1), FEWEST_TRIED, MOST_TRIED))
-    tables = [feature.effects(model, severe, size, rng) for feature in features]
+    pool = sample(len(cases), POOL, rng)
+    with collected_warnings():
+        pool = pool[np.argsort(expected_ranks(model.assess(cases[pool]).proba))]
+    tables = [feature.effects(model, severe, pool, size, rng) for feature in features]
     tables.sort(key=lambda table: -table["strength"].iloc[0])
     return (
         pd.concat(tables, ignore_index=True)[COLUMNS] if tables else pd.DataFrame(columns=COLUMNS)
@@ -127,10 +130,14 @@ class _Feature:
     def n_changes(self) -> int:
         return len(self.counts) or SWAPS
 
-    def effects(self, model: Any, severe: int, size: int, rng: np.random.Generator) -> pd.DataFrame:
-        holders = self.cells.index.unique().to_numpy()
-        size = size if len(self.counts) else max(size, MOST_TRIED // SWAPS)
-        tried = self.cases[np.sort(holders[sample(len(holders), size, rng)])]
+    def effects(
+        self, model: Any, severe: int, pool: np.ndarray, size: int, rng: np.random.Generator
+    ) -> pd.DataFrame:
+        """`pool` has cases from mild to severe. Even steps through it stand well for all."""
+        holders = pool[np.isin(pool, self.cells.index)]
+        holders = holders if len(holders) else self.cells.index.unique().to_numpy()
+        size = min(size if len(self.counts) else max(size, MOST_TRIED // SWAPS), len(holders))
+        tried = self.cases[holders[((np.arange(size) + 0.5) * len(holders) / size).astype(int)]]
         donors = self.cells.iloc[rng.integers(len(self.cells), size=SWAPS * len(tried))]
         values = [[v] * len(tried) for v in self.counts.index.tolist()] or [
             donors.iloc[i::SWAPS].tolist() for i in range(SWAPS)

@@ -42,7 +42,7 @@ def test_a_planted_weak_spot_is_named_and_none_is_invented(factor, least, most):
         for _ in range(20)
     ]
     assert least <= sum(map(bool, runs)) <= most
-    assert all("no unit is other" in spots[0]["where"] for spots in runs if spots and factor > 1)
+    assert all('no unit is "other"' in spots[0]["where"] for spots in runs if spots and factor > 1)
 
 
 def sites(rng, n, spread, bias=0.0):
@@ -66,7 +66,11 @@ def test_the_interval_of_a_total_covers_nine_in_ten(spread):
 def test_a_gap_in_the_totals_is_clear_only_if_chance_does_not_explain_it():
     rng = np.random.default_rng(0)
     fair, low = (against_records(sites(rng, 3000, 0, bias))[1] for bias in (0, 0.3))
-    assert (fair["clear"], low["clear"], low["expected"] < low["recorded"]) == (False, True, True)
+    assert (fair["significant"], low["significant"], low["expected"] < low["recorded"]) == (
+        False,
+        True,
+        True,
+    )
 
 
 def test_results_by_value_bin_cross_and_count_a_case_under_each_of_its_values():
