@@ -19,12 +19,11 @@ from molcore._errors import MolError, did_you_mean, listed, warn
 from molcore._pictures import UnusablePicture
 from molcore._storage import stored
 from molcore.columns import ColumnError, ColumnType, Doubt, EncodedColumn
+from molcore.columns._base import ENOUGH_TO_JUDGE
 from molcore.columns._encoded import Compaction, Encoded
 from molcore.columns._registry import type_of
 
 FEW_FINDINGS = 32
-ENOUGH_TO_JUDGE = 50
-"""With fewer training findings than this, no value is surprising."""
 RARELY = 0.001
 
 

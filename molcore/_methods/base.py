@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
@@ -19,9 +20,10 @@ from molcore._data.grading import grade_by, is_monotone, monotone_cuts
 from molcore._data.knowledge import Knowledge, Units, case_ranks, case_weights, gather_knowledge
 from molcore._data.scale import UNKNOWN, resolve_scale, to_grades
 from molcore._data.splits import sample
-from molcore._encoding.view import ENOUGH_TO_JUDGE, ViewEncoder
+from molcore._encoding.view import ViewEncoder
 from molcore._errors import MolError, collected_warnings, did_you_mean, listed, warn
 from molcore._sorted_classes import in_callers_order, refuse_renumbered_grades
+from molcore.columns._base import ENOUGH_TO_JUDGE
 from molcore.columns._encoded import Encoded
 from molcore.metrics._loss import Loss, confusion_of_ranks
 from molcore.metrics._standard import resolve_loss
@@ -44,6 +46,10 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
     encoders_: dict[str, ViewEncoder]
     cuts_: np.ndarray | None = None
     always_present_: Sequence[str] = ()
+    _choices: dict[str, Any]
+    """What fitting chose by searching. It is not stored."""
+    _given: Mapping[str, Any] = MappingProxyType({})
+    """The `_choices` of another fit, which this one repeats."""
 
     @property
     @abstractmethod
@@ -85,7 +91,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
             raise MolError("There is nothing to learn from: no graded case has a finding.")
         counts = knowledge.whole.grade_weights()
         fitted = copy.copy(self)  # a fit that fails must not leave half of a model behind
-        fitted.classes_, fitted.cuts_ = scale, None
+        fitted.classes_, fitted.cuts_, fitted._choices = scale, None, {}
         fitted.costs_ = loss.matrix(counts)
         fitted.prior_ = (counts + 1e-3) / (counts + 1e-3).sum()
         fitted.encoders_, features = {}, {}
@@ -123,8 +129,26 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         return in_callers_order(self._assess(cases).proba, self.classes_)
 
     def with_same_choices(self) -> Self:
-        """An unfitted estimator that repeats what this one chose in fitting, without searching."""
-        return clone(self)
+        """An unfitted estimator that repeats what this one chose in fitting, without searching.
+
+        It takes over the scorers, their shares and penalties, and the dependence. It takes over
+        no weights, so it can be tested on cases that only this one has seen. The copy of a model
+        that was loaded from a file searches again.
+        """
+        again = clone(self)
+        again._given = dict(getattr(self, "_choices", {}))
+        return again
+
+    def __sklearn_clone__(self) -> Self:
+        twin: Self = super().__sklearn_clone__()
+        twin._given = dict(self._given)
+        return twin
+
+    def set_params(self, **params: Any) -> Self:
+        if params.keys() - {"scale", "loss", "random_state"}:
+            self._given = {}  # they were chosen under the old parameters
+        super().set_params(**params)
+        return self
 
     def summary(self) -> dict[str, Any]:
         """What fitting chose, as names and plain values that a person can read."""

@@ -64,21 +64,26 @@ class BlendedMOL(JointMOL):
         self.joint_share_: float = 1.0
         self.case_level_: CaseLevelModel | None = None
         units = knowledge.whole
-        if len(units) < FEWEST_CASES:
+        if len(units) < FEWEST_CASES or (self._given and "case-level" not in self._given):
             return
         features = self._encode(cases, units, knowledge)
+        if self._given:
+            scorer, self.joint_share_ = self._choices["case-level"] = self._given["case-level"]
+            self.case_level_ = CaseLevelModel.fit(features, units, rng, scorer)[0]
+            return
         whole = JointProblem(features, units, self.dependence_)
         test = whole._take(sample(len(whole), HELD_OUT_CASES, rng))
         joint = _misses(test, fold_models, _joint_above)
         trials = [whole._sample(TRIAL_CASES, rng)] if len(whole) > 3 * TRIAL_CASES else []
         for train in [*trials, whole]:
-            model, flat_folds = CaseLevelModel.fit(train.features, train._units, rng)
-            flat = _misses(test, flat_folds, _flat_above)
+            model, fit = CaseLevelModel.fit(train.features, train._units, rng)
+            flat = _misses(test, fit.fold_models or (), _flat_above)
             both = ~np.isnan(joint + flat).any(axis=1)
             if (flat[both] ** 2).sum() > OUTCLASSED * (joint[both] ** 2).sum():
                 return
         self.joint_share_ = _best_share(joint[both], flat[both], test._units.group[both])
-        self.case_level_ = model if self.joint_share_ < 1 else None
+        if self.joint_share_ < 1:
+            self.case_level_, self._choices["case-level"] = model, (fit.again, self.joint_share_)
 
     def _assess_chunk(self, cases: Cases, with_findings: bool) -> Predictions:
         features = self._features(cases)
@@ -136,10 +141,10 @@ def _misses(problem: JointProblem, fold_models: Iterable[FoldModels], predict: A
     above = np.full((len(problem), problem.n_thresholds), np.nan)
     with one_blas_thread():
         fold_models = list(fold_models)
-    for spare in fold_models:
-        rows = np.flatnonzero(np.isnan(above[:, 0]) & ~np.isin(problem._units.group, spare.seen))
+    for fold in fold_models:
+        rows = np.flatnonzero(np.isnan(above[:, 0]) & ~np.isin(problem._units.group, fold.seen))
         if len(rows):
-            above[rows] = predict(spare.models, problem._take(rows))
+            above[rows] = predict(fold.models, problem._take(rows))
     is_above, is_not = problem._sides
     return np.asarray(np.sqrt(is_above + is_not) * (above - (is_above > 0)))
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,11 +14,10 @@ from molcore._data.knowledge import Units
 from molcore._data.scale import in_order
 from molcore._data.segments import Segments
 from molcore._storage import stored
-from molcore._threads import one_blas_thread
 from molcore.columns._encoded import Compaction, Encoded
 from molcore.joint._problem import JointProblem
-from molcore.joint._race import Contender, Race
-from molcore.joint._scorer import FoldModels
+from molcore.joint._scorer import FoldModels, Scorer, ScorerFit, SearchingScorer
+from molcore.joint._selection import Selection
 from molcore.joint._sparse import TunedRidge
 from molcore.joint._trees import TreeScorer, boosters
 
@@ -28,6 +26,13 @@ FEWEST_FOR_TREES = 50
 
 Findings = dict[str, tuple[Encoded, Segments]]
 """Per view, the encoded findings and the case that each belongs to."""
+
+
+class LinearAndTrees(SearchingScorer):
+    def _search(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
+        trees, linear = TreeScorer(), TunedRidge(problem, rng)
+        grown = boosters(trees, problem, rng) if len(problem) >= FEWEST_FOR_TREES else []
+        return Selection(problem, trees.n_folds, rng).run([linear, *grown])
 
 
 @stored("case-level-model")
@@ -45,9 +50,13 @@ class CaseLevelModel:
 
     @classmethod
     def fit(
-        cls, features: dict[str, Encoded], units: Units, rng: np.random.Generator
-    ) -> tuple[CaseLevelModel, Iterator[FoldModels]]:
-        """Also returns models that have each been fitted without some groups."""
+        cls,
+        features: dict[str, Encoded],
+        units: Units,
+        rng: np.random.Generator,
+        scorer: Scorer | None = None,
+    ) -> tuple[CaseLevelModel, ScorerFit]:
+        """Also returns the scorer's fit, whose fold models are of this class too."""
         several = [view for view, segments in units.segments.items() if not segments.single]
         X = pooled({v: (X, units.segments[v]) for v, X in features.items()}, several, len(units))
         own = {CASE: np.arange(len(units))}
@@ -55,16 +64,11 @@ class CaseLevelModel:
             {CASE: X},
             replace(units, rows=own, owner=own, weight=units.weight / units.weight.mean()),
         )
-        trees = TreeScorer()
-        with one_blas_thread():
-            contenders: list[Contender] = [TunedRidge(problem, rng, choose=False)]
-            contenders += boosters(trees, problem, rng) if len(units) >= FEWEST_FOR_TREES else []
-            fit = Race(problem, trees.n_folds, rng).run(contenders)
+        fit = (scorer or LinearAndTrees())._fit(problem, rng, choose=False)
         fold_models = (
-            FoldModels(spare.seen, cls(several, spare.models[CASE]))
-            for spare in fit.fold_models or ()
+            FoldModels(fold.seen, cls(several, fold.models[CASE])) for fold in fit.fold_models or ()
         )
-        return cls(several, fit.models[CASE]), fold_models
+        return cls(several, fit.models[CASE]), replace(fit, fold_models=fold_models)
 
     def above(self, findings: Findings, n_cases: int) -> np.ndarray:
         """P(grade > k), shape (n_cases, K-1)."""
@@ -78,7 +82,8 @@ class CaseLevelModel:
 
 def pooled(findings: Findings, several: list[str], n_cases: int) -> Encoded:
     """A row per case. For each view: the count of findings, the least, mean and largest of each
-    number, a value midway between the mean and the largest of each mark, and the mean embedding."""
+    number, a value midway between the mean and the largest of each indicator, and the mean
+    embedding."""
     parts, turns = [], []
     for view, (X, segments) in findings.items():
         counts = np.bincount(segments.owner, minlength=n_cases).astype(np.float32)[:, None]

@@ -43,7 +43,9 @@ class FlatModel(CaseEstimator):
 
     def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
         units = knowledge.exact_cases("FlatModel")
-        self.model_ = CaseLevelModel.fit(self._encode(cases, units, knowledge), units, rng)[0]
+        features = self._encode(cases, units, knowledge)
+        self.model_, fit = CaseLevelModel.fit(features, units, rng, self._given.get("case-level"))
+        self._choices["case-level"] = fit.again
 
     def _assess_chunk(self, cases: Cases, with_findings: bool) -> Predictions:
         features = self._features(cases)

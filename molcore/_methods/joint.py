@@ -135,12 +135,14 @@ class JointMOL(PerFindingEstimator):
         auto = self.dependence == "auto"
         if not auto and (isinstance(self.dependence, str) or not 1 <= self.dependence <= 100):
             raise MolError(f"dependence must be 'auto' or from 1 to 100, not {self.dependence!r}.")
-        problem = _problem(knowledge.features, knowledge.split)._at(
-            1.0 if auto else float(self.dependence)
-        )
-        bases = {v: base for v, base in self._per_view(self.base).items() if v in problem.features}
-        choose = auto and knowledge.split.sizes.max() > 1
+        dependence = self._given.get("dependence", 1.0 if auto else float(self.dependence))
+        problem = _problem(knowledge.features, knowledge.split)._at(dependence)
+        given = self._per_view(self._given.get("base", self.base))
+        bases = {view: base for view, base in given.items() if view in problem.features}
+        choose = auto and not self._given and knowledge.split.sizes.max() > 1
         fit = _fit_scorers(bases, problem, rng, choose)
+        alike = len(set(map(repr, bases.values()))) == 1
+        self._choices |= {"dependence": fit.dependence, "base": fit.again if alike else self.base}
         self.models_, self.dependence_ = fit.models, fit.dependence
         if auto and knowledge.has_finding_grades:
             self.dependence_ = self._dependence_of_whole_cases(cases, knowledge.whole, rng)

@@ -12,6 +12,9 @@ import pandas as pd
 from molcore._errors import MolError
 from molcore.columns._encoded import Encoded, EncodedColumn
 
+ENOUGH_TO_JUDGE = 50
+"""With fewer training findings than this, no value is surprising."""
+
 
 class ColumnError(MolError):
     """Values that a type cannot take. The message follows the words "Column 'x' of view 'y'"."""

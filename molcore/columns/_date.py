@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from molcore._errors import listed
-from molcore.columns._base import ColumnError, ColumnType, inferred, objects
+from molcore.columns._base import ENOUGH_TO_JUDGE, ColumnError, ColumnType, Doubt, inferred, objects
 from molcore.columns._encoded import Encoded, EncodedColumn, indicator_rows
 from molcore.columns._number import Number
 from molcore.columns._time import on_circle
@@ -30,6 +31,7 @@ class Date(ColumnType):
     ----------
     trend : of the days since 1970.
     order : the one of ORDERS that the training dates proved, if they were such texts.
+    always_timed : whether training had many dates, and none of them at midnight.
     """
 
     name = "date"
@@ -39,6 +41,7 @@ class Date(ColumnType):
     trend: Number
     timed: bool
     order: str | None
+    always_timed: bool = False
 
     @classmethod
     def recognises(cls, column: pd.Series) -> bool:
@@ -47,7 +50,9 @@ class Date(ColumnType):
     @classmethod
     def fit(cls, column: pd.Series) -> Date:
         days, order = _days(column, None)
-        return cls(Number.fit(pd.Series(days)), bool((days % 1 > 0).any()), order)
+        timed = int((days % 1 > 0).sum())
+        always = timed >= ENOUGH_TO_JUDGE and not (days % 1 == 0).any()
+        return cls(Number.fit(pd.Series(days)), timed > 0, order, always)
 
     def values(self, column: pd.Series) -> np.ndarray:
         """Days since 1970."""
@@ -68,6 +73,11 @@ class Date(ColumnType):
 
     def for_encoder(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(pd.to_datetime((values * 86_400).round(), unit="s"))
+
+    def doubts(self, values: np.ndarray) -> Iterator[Doubt]:
+        if self.always_timed and (bare := values % 1 == 0).any():
+            message = f"has no time of day in {bare.sum():,} findings, and always had in training."
+            yield Doubt("times-gone", message, bare)
 
     def measures(self, values: np.ndarray) -> dict[str, Any]:
         return {"trend": values, "weekday": pd.Categorical.from_codes(_cycle(values, 7), WEEKDAYS)}

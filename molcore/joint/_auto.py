@@ -1,4 +1,4 @@
-"""The default scorer: a race of the others on held-out cases, and a mixture of those that help."""
+"""The default scorer: the others are cross-validated, and those that help are mixed."""
 
 from __future__ import annotations
 
@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from molcore._encoding.terms import FINE_FINDINGS, is_one_number
-from molcore._threads import one_blas_thread
 from molcore.columns._encoded import as_encoded
 from molcore.joint._kernel import KernelScorer, TunedKernel
 from molcore.joint._problem import JointProblem
-from molcore.joint._race import OUTCLASSED, Race
-from molcore.joint._scorer import Scorer, ScorerFit, ViewModels
+from molcore.joint._scorer import ScorerFit, SearchingScorer
+from molcore.joint._selection import OUTCLASSED, Selection
 from molcore.joint._sparse import SparseLinearScorer, TunedRidge
 from molcore.joint._trees import TreeScorer, boosters
 
@@ -23,12 +22,12 @@ FEW_INDICATORS, KERNEL_INDICATORS, KERNEL_VIEWS = 40, 300, 12
 SHORTLIST_LOGITS = 60_000
 
 
-class AutoScorer(Scorer):
-    """Races the kernel, sparse linear and tree scorers on held-out cases, and mixes their logits.
+class AutoScorer(SearchingScorer):
+    """Cross-validates the kernel, sparse linear and tree scorers, and mixes their logits.
 
-    A scorer that is behind after a fold is dropped, and large data is raced on a sample. The kernel
-    stays out where there are hundreds of categories or words, or more than a dozen views. It also
-    does where each view is one number, which fine ramps fit as well.
+    A scorer that is behind after a fold is dropped, and large data is judged on a sample. The
+    kernel is not tried where there are hundreds of categories or words, or more than a dozen
+    views. Nor is it where each view is one number, which fine ramps fit as well.
 
     Parameters
     ----------
@@ -40,10 +39,7 @@ class AutoScorer(Scorer):
         self.kernel = kernel
         self.trees = trees
 
-    def fit_views(self, problem: JointProblem, rng: np.random.Generator) -> ViewModels:
-        return self._fit(problem, rng, choose=False).models
-
-    def _fit(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
+    def _search(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
         encoded = [as_encoded(X) for X in problem.features.values()]
         widest = max(sum(X.blocks) + X.vectors.shape[1] for X in encoded)
         kernel, trees = self.kernel or KernelScorer(), self.trees or TreeScorer()
@@ -55,26 +51,25 @@ class AutoScorer(Scorer):
 
         left_out = widest > KERNEL_INDICATORS or len(encoded) > KERNEL_VIEWS
         left_out |= all(map(is_one_number, encoded)) and len(problem) >= FINE_FINDINGS
-        with one_blas_thread():
-            smooth: list[TunedKernel | TunedRidge] = []
-            if self.kernel or not left_out:
-                smooth.append(TunedKernel(kernel, problem, rng, choose))
-            smooth = _shortlist([*smooth, TunedRidge(problem, rng, choose)], problem, rng)
-            race = Race(problem._at(smooth[0].dependence), trees.n_folds, rng)
-            fit = race.run([*smooth, *boosters(trees, problem, rng)])
+        smooth: list[TunedKernel | TunedRidge] = []
+        if self.kernel or not left_out:
+            smooth.append(TunedKernel(kernel, problem, rng, choose))
+        smooth = _shortlist([*smooth, TunedRidge(problem, rng, choose)], problem, rng)
+        selection = Selection(problem._at(smooth[0].dependence), trees.n_folds, rng)
+        fit = selection.run([*smooth, *boosters(trees, problem, rng)])
         if isinstance(smooth[0], TunedKernel):
             return replace(fit, losses=smooth[0].losses, converged=smooth[0].converged)
         return fit
 
 
-def _shortlist(contenders: list[Any], problem: JointProblem, rng: np.random.Generator) -> list[Any]:
+def _shortlist(candidates: list[Any], problem: JointProblem, rng: np.random.Generator) -> list[Any]:
     """Those that are not outclassed on a small fold, each at its own dependence; best first."""
     fold = next(problem._within(SHORTLIST_LOGITS, rng, fewest=1_000).folds(3, rng), None)
-    if fold is None or len(contenders) == 1:
-        return contenders
+    if fold is None or len(candidates) == 1:
+        return candidates
     losses = {}
-    for contender in contenders:
-        train, test = (part._at(contender.dependence) for part in fold)
-        losses[contender] = test.evaluate(contender.attempt(train, test, np.inf).held_out).loss
+    for candidate in candidates:
+        train, test = (part._at(candidate.dependence) for part in fold)
+        losses[candidate] = test.evaluate(candidate.attempt(train, test, np.inf).held_out).loss
     bar = OUTCLASSED * min(losses.values())
-    return sorted((c for c in contenders if losses[c] <= bar), key=losses.__getitem__)
+    return sorted((c for c in candidates if losses[c] <= bar), key=losses.__getitem__)

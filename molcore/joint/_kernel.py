@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import logging
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from molcore._storage import stored
-from molcore._threads import one_blas_thread
 from molcore.joint._bases import Basis, Inputs, Polynomial, candidate_bases
 from molcore.joint._laplace import (
     Posterior,
@@ -21,9 +21,11 @@ from molcore.joint._laplace import (
 from molcore.joint._problem import JointProblem
 from molcore.joint._scorer import (
     Attempt,
-    Scorer,
+    Recipe,
     ScorerFit,
+    SearchingScorer,
     ViewModels,
+    fit_alone,
     logits_of,
     walk_dependences,
 )
@@ -37,7 +39,7 @@ CONTENDER = 15.0
 """A basis within this many nats of the best gets a second trial, against better fellow views."""
 
 
-class KernelScorer(Scorer):
+class KernelScorer(SearchingScorer):
     """Smooth scores, with the kernel and penalty of each view chosen by Laplace evidence.
 
     The candidates are linear, polynomials of degree 2 to 4, a sparse polynomial, and RBF
@@ -53,14 +55,9 @@ class KernelScorer(Scorer):
     def __init__(self, n_landmarks: int = 150) -> None:
         self.n_landmarks = n_landmarks
 
-    def fit_views(self, problem: JointProblem, rng: np.random.Generator) -> ViewModels:
-        return self._fit(problem, rng, choose=False).models
-
-    def _fit(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
-        with one_blas_thread():
-            tuned = TunedKernel(self, problem, rng, choose)
-            models = tuned.finish(problem._at(tuned.dependence), [])
-        return ScorerFit(models, tuned.dependence, tuned.losses, tuned.converged)
+    def _search(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
+        tuned = TunedKernel(self, problem, rng, choose)
+        return fit_alone(tuned, problem._at(tuned.dependence))
 
     def _landmarks(self, X: np.ndarray, problem: JointProblem) -> int:
         """Distances in many dimensions need more landmarks to resolve."""
@@ -73,17 +70,13 @@ class KernelScorer(Scorer):
         inputs: dict[str, Inputs],
         rng: np.random.Generator,
         choose: bool,
+        names: dict[str, str],
     ) -> tuple[float, Posterior]:
-        candidates = {
-            view: candidate_bases(
-                _or_zeros(X),
-                problem._units.owner[view],
-                inputs[view].radius,
-                self._landmarks(X, problem),
-                rng,
-            )
-            for view, X in problem.features.items()
-        }
+        candidates = {}
+        for view, X in problem.features.items():
+            owner, n_landmarks = problem._units.owner[view], self._landmarks(X, problem)
+            bases = candidate_bases(_or_zeros(X), owner, inputs[view].radius, n_landmarks, rng)
+            candidates[view] = [basis for basis in bases if basis.name == names.get(view)] or bases
         theta = -problem.initial_logits()
         states = {
             v: ViewState.start(candidates[v][0], X, theta) for v, X in problem.features.items()
@@ -177,22 +170,36 @@ class KernelModel:
 
 
 class TunedKernel:
-    """The kernels, penalties and dependence that a sample chose, ready for fits to more cases."""
+    """The kernels, penalties and dependence that a sample chose, ready for fits to more cases.
+
+    `names` has the basis of each view for which that is already chosen.
+    """
 
     def __init__(
-        self, scorer: KernelScorer, problem: JointProblem, rng: np.random.Generator, choose: bool
+        self,
+        scorer: KernelScorer,
+        problem: JointProblem,
+        rng: np.random.Generator,
+        choose: bool = False,
+        names: dict[str, str] | None = None,
     ) -> None:
-        logger.info("  choosing a kernel for each view")
-        self._rng = rng
+        logger.info("  fitting kernels" if names else "  choosing a kernel for each view")
+        self._scorer, self._rng = scorer, rng
         self._per_chunk = max(50, int(CHUNK_FINDINGS / problem._units.sizes.mean()))
         first = problem._sample(self._per_chunk, rng)
         self._inputs = {
             v: Inputs.learn(_or_zeros(np.asarray(X))) for v, X in first.features.items()
         }
         small = _tamed(first._sample(SELECTION_CASES, rng), self._inputs)
-        self.dependence, self._chosen = scorer._select(small, self._inputs, rng, choose)
+        self.dependence, self._chosen = scorer._select(
+            small, self._inputs, rng, choose, names or {}
+        )
         self.losses: list[float] = []
         self.converged = True
+
+    def recipe(self) -> Recipe:
+        names = {view: state.basis.name for view, state in self._chosen.states.items()}
+        return partial(TunedKernel, self._scorer, names=names)
 
     def attempt(self, train: JointProblem, test: JointProblem, bar: float) -> Attempt:
         train = _tamed(train._sample(2 * SELECTION_CASES, np.random.default_rng(0)), self._inputs)

@@ -38,6 +38,13 @@ class Mixture:
         return ", ".join(f"{share:.0%} {part}" for part, share in self._pairs)
 
 
+def mixed(parts: list[dict[str, Any]], shares: list[float]) -> dict[str, Any]:
+    """For each view, the mixture of the parts' models."""
+    if len(parts) == 1:
+        return parts[0]
+    return {view: Mixture([part[view] for part in parts], shares) for view in parts[0]}
+
+
 def best_shares(
     tests: list[JointProblem], held_out: list[list[Logits]], least_gain: float, cheap: bool = False
 ) -> np.ndarray:

@@ -3,16 +3,20 @@
 Each step of Fisher scoring is solved by conjugate gradients, which need only products with the
 design. The parameters are one matrix. View after view, it has a row per term and then one for b.
 Its first column is w, and the others are the v_k.
+
+`fisher_scoring` knows the cases only through `Sums`, so they may as well lie in several partitions.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from molcore.joint._problem import Evaluation, JointProblem, Logits
+from molcore.joint._problem import JointProblem, Logits
 
 OWN = 0.7
 """How freely a threshold's weights may differ from those that all thresholds share."""
@@ -22,6 +26,52 @@ INNER_STEPS = 15
 def per_threshold(parameters: np.ndarray, own: float = OWN) -> np.ndarray:
     """Each threshold's weights and offset, shape (n_rows, K-1)."""
     return parameters[:, :1] + own * parameters[:, 1:]
+
+
+class Sums(Protocol):
+    """The loss at some parameters, and its derivatives in them. Each is a sum over the cases."""
+
+    @property
+    def loss(self) -> float: ...
+
+    @property
+    def gradient(self) -> np.ndarray: ...
+
+    @property
+    def curvature(self) -> np.ndarray:
+        """The Fisher information of each weight in `per_threshold`, finding by finding."""
+
+    def fisher_times(self, change: np.ndarray) -> np.ndarray:
+        """The Fisher information of the parameters, times a change in them."""
+
+
+def fisher_scoring(
+    sums_at: Callable[[np.ndarray], Sums],
+    penalties: np.ndarray,
+    x: np.ndarray,
+    tolerance: float,
+    most_steps: int,
+) -> np.ndarray:
+    """From the parameters `x` on, until a step gains less than `tolerance` of the objective."""
+
+    def objective(point: np.ndarray, sums: Sums) -> float:
+        return sums.loss + float(np.vdot(penalties * point, point)) / 2
+
+    value = objective(x, at := sums_at(x))
+    for _ in range(most_steps):
+        slope = at.gradient + penalties * x
+        direction = _solve(at, penalties, -slope, 0.15)
+        for length in (0.5**halvings for halvings in range(10)):
+            trial = sums_at(point := x + length * direction)
+            gain = value - objective(point, trial)
+            if gain > -0.1 * length * np.vdot(slope, direction):
+                break
+        if not gain > 0:
+            break
+        x, at, value = point, trial, value - gain
+        if gain < tolerance * value:
+            break
+    return x
 
 
 class Ridge:
@@ -47,27 +97,11 @@ class Ridge:
         weights = per_threshold(parameters)
         return {v: X.times(weights[self.rows[v]]) for v, X in self.problem.features.items()}
 
-    def evaluate(self, parameters: np.ndarray) -> Evaluation:
-        return self.problem.evaluate(self.logits(parameters))
+    def at(self, parameters: np.ndarray) -> SumsInMemory:
+        return SumsInMemory(self, parameters)
 
     def fit(self, x: np.ndarray, tolerance: float = 3e-4, most_steps: int = 12) -> np.ndarray:
-        """From the parameters `x` on, until a step gains less than `tolerance` of the objective."""
-        at = self.evaluate(x)
-        value = self._objective(x, at)
-        for _ in range(most_steps):
-            slope = self._pull_back(at.gradient) + self._penalties * x
-            direction = self._solve(at, -slope, 0.15)
-            for length in (0.5**halvings for halvings in range(10)):
-                trial = self.evaluate(point := x + length * direction)
-                gain = value - self._objective(point, trial)
-                if gain > -0.1 * length * np.vdot(slope, direction):
-                    break
-            if not gain > 0:
-                break
-            x, at, value = point, trial, value - gain
-            if gain < tolerance * value:
-                break
-        return x
+        return fisher_scoring(self.at, self._penalties, x, tolerance, most_steps)
 
     def determined(self, parameters: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Random numbers whose sum over many parameters is close to how many of them the data fix.
@@ -75,45 +109,58 @@ class Ridge:
         With F the Fisher information and H = F + penalties, that is a trace of H^-1 F. For b drawn
         with covariance F, it is the mean of b * H^-1 b.
         """
-        at = self.evaluate(parameters)
-        b = self._pull_back(at.fisher_draw(rng))
-        return b * self._solve(at, b, 0.05)
+        at = self.at(parameters)
+        b = at.fisher_draw(rng)
+        return b * _solve(at, self._penalties, b, 0.05)
 
-    def curvature(self, at: Evaluation) -> np.ndarray:
-        """The Fisher information of each weight in `per_threshold`, finding by finding."""
-        features = self.problem.features
-        return np.vstack([X.squared.transposed_times(at.curvature[v]) for v, X in features.items()])
 
-    def _objective(self, x: np.ndarray, at: Evaluation) -> float:
-        return at.loss + float(np.vdot(self._penalties * x, x)) / 2
+class SumsInMemory:
+    """The `Sums` over the cases of one `Ridge`."""
 
-    def _pull_back(self, per_logit: Logits) -> np.ndarray:
+    def __init__(self, ridge: Ridge, parameters: np.ndarray) -> None:
+        self._ridge, self._designs = ridge, ridge.problem.features
+        self._at = ridge.problem.evaluate(ridge.logits(parameters))
+        self.loss = self._at.loss
+
+    @cached_property
+    def gradient(self) -> np.ndarray:
+        return self._pulled_back(self._at.gradient)
+
+    @cached_property
+    def curvature(self) -> np.ndarray:
+        own = self._at.curvature
+        return np.vstack([X.squared.transposed_times(own[v]) for v, X in self._designs.items()])
+
+    def fisher_times(self, change: np.ndarray) -> np.ndarray:
+        return self._pulled_back(self._at.fisher_times(self._ridge.logits(change)))
+
+    def fisher_draw(self, rng: np.random.Generator) -> np.ndarray:
+        return self._pulled_back(self._at.fisher_draw(rng))
+
+    def _pulled_back(self, per_logit: Logits) -> np.ndarray:
         """From derivatives in the logits to those in the parameters."""
-        own = np.vstack(
-            [X.transposed_times(per_logit[v]) for v, X in self.problem.features.items()]
-        )
+        own = np.vstack([X.transposed_times(per_logit[v]) for v, X in self._designs.items()])
         return np.column_stack([_row_sums(own), OWN * own])
 
-    def _solve(self, at: Evaluation, target: np.ndarray, tolerance: float) -> np.ndarray:
-        """H^-1 target. Each term's own small block of H, solved exactly, is the preconditioner."""
-        penalties, h = self._penalties, self.curvature(at)
-        own = OWN**2 * h + penalties[:, 1:]
-        coupling, shared = OWN * h / own, penalties[:, 0] + _row_sums(h * penalties[:, 1:] / own)
 
-        def times(flat: np.ndarray) -> np.ndarray:
-            x = flat.reshape(target.shape)
-            return (self._pull_back(at.fisher_times(self.logits(x))) + penalties * x).ravel()
+def _solve(at: Sums, penalties: np.ndarray, target: np.ndarray, tolerance: float) -> np.ndarray:
+    """H^-1 target. Each term's own small block of H, solved exactly, is the preconditioner."""
+    h = at.curvature
+    own = OWN**2 * h + penalties[:, 1:]
+    coupling, shared = OWN * h / own, penalties[:, 0] + _row_sums(h * penalties[:, 1:] / own)
 
-        def roughly_solve(flat: np.ndarray) -> np.ndarray:
-            r = flat.reshape(target.shape)
-            w = (r[:, 0] - _row_sums(coupling * r[:, 1:])) / shared
-            return np.column_stack([w, r[:, 1:] / own - coupling * w[:, None]]).ravel()
+    def times(flat: np.ndarray) -> np.ndarray:
+        x = flat.reshape(target.shape)
+        return (at.fisher_times(x) + penalties * x).ravel()
 
-        H, M = (
-            LinearOperator((target.size,) * 2, f, dtype=np.float32) for f in (times, roughly_solve)
-        )
-        solution = cg(H, target.ravel(), rtol=tolerance, maxiter=INNER_STEPS, M=M)[0]
-        return np.reshape(solution, target.shape)
+    def roughly_solve(flat: np.ndarray) -> np.ndarray:
+        r = flat.reshape(target.shape)
+        w = (r[:, 0] - _row_sums(coupling * r[:, 1:])) / shared
+        return np.column_stack([w, r[:, 1:] / own - coupling * w[:, None]]).ravel()
+
+    H, M = (LinearOperator((target.size,) * 2, f, dtype=np.float32) for f in (times, roughly_solve))
+    solution = cg(H, target.ravel(), rtol=tolerance, maxiter=INNER_STEPS, M=M)[0]
+    return np.reshape(solution, target.shape)
 
 
 def _row_sums(matrix: np.ndarray) -> np.ndarray:

@@ -5,12 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from molcore._storage import kind_of
+from molcore._threads import one_blas_thread
+from molcore.joint._mixture import mixed
 from molcore.joint._problem import JointProblem, Logits
 
 DEPENDENCES = (1.0, 1.5, 2.5, 5.0, 10.0)
@@ -34,14 +36,33 @@ class FoldModels(NamedTuple):
     models: Any
 
 
+class Candidate(Protocol):
+    """A scorer whose settings are chosen, and that can be fitted again and again."""
+
+    def attempt(self, train: JointProblem, test: JointProblem, bar: float) -> Attempt:
+        """Fit to one fold. It may give up early if its loss on `test` will not come near `bar`."""
+
+    def finish(self, problem: JointProblem, attempts: list[Attempt]) -> ViewModels:
+        """The models for all cases. `attempts` are its own on the first folds of `problem`."""
+
+    def recipe(self) -> Recipe:
+        """Makes a candidate with the same settings for other cases."""
+
+
+Recipe = Callable[[JointProblem, np.random.Generator], Candidate]
+"""It holds settings and no fitted weights, so a fit by it knows nothing of the earlier cases."""
+
+
 @dataclass(frozen=True)
 class ScorerFit:
+    """`fold_models` may be fitted only when they are read. `again` repeats what was chosen."""
+
     models: ViewModels
     dependence: float
+    again: Scorer
     losses: list[float] = field(default_factory=list)
     converged: bool = True
     fold_models: Iterable[FoldModels] | None = None
-    """If the scorer has any. They may be fitted only when they are asked for."""
 
 
 class Scorer(BaseEstimator, ABC):
@@ -61,7 +82,41 @@ class Scorer(BaseEstimator, ABC):
         problem = problem._map(lambda _, X: np.asarray(X, np.float32))
         if choose:
             problem = problem._at(held_out_dependence(self.fit_views, problem, rng))
-        return ScorerFit(self.fit_views(problem, rng), problem.dependence)
+        return ScorerFit(self.fit_views(problem, rng), problem.dependence, self)
+
+
+class SearchingScorer(Scorer):
+    """A scorer that chooses its dependence together with its other settings."""
+
+    def fit_views(self, problem: JointProblem, rng: np.random.Generator) -> ViewModels:
+        return self._fit(problem, rng, choose=False).models
+
+    def _fit(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
+        with one_blas_thread():
+            return self._search(problem, rng, choose)
+
+    @abstractmethod
+    def _search(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
+        """Choose the settings, the dependence too if `choose`, and fit all cases."""
+
+
+class Chosen(SearchingScorer):
+    """Fits the scorers that a search has chosen, and mixes them in the same shares."""
+
+    def __init__(self, recipes: list[Recipe], shares: list[float]) -> None:
+        self.recipes = recipes
+        self.shares = shares
+
+    def _search(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
+        parts = [recipe(problem, rng).finish(problem, []) for recipe in self.recipes]
+        return ScorerFit(mixed(parts, self.shares), problem.dependence, self)
+
+
+def fit_alone(candidate: Any, problem: JointProblem) -> ScorerFit:
+    """The fit of one candidate, which may keep its `losses` and whether it `converged`."""
+    models = candidate.finish(problem, [])
+    curve = getattr(candidate, "losses", []), getattr(candidate, "converged", True)
+    return ScorerFit(models, problem.dependence, Chosen([candidate.recipe()], [1.0]), *curve)
 
 
 def input_for(model: Any, X: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,17 @@ from scipy import sparse
 
 from molcore._encoding.terms import Terms
 from molcore._storage import stored
-from molcore._threads import one_blas_thread
 from molcore.columns._encoded import Encoded, as_encoded
 from molcore.joint._problem import JointProblem
 from molcore.joint._ridge import OWN, Ridge, per_threshold
 from molcore.joint._scorer import (
     DEPENDENCES,
     Attempt,
-    Scorer,
+    Recipe,
     ScorerFit,
+    SearchingScorer,
     ViewModels,
+    fit_alone,
     walk_dependences,
 )
 
@@ -36,38 +37,52 @@ ROUGHLY = 1e-3, 6
 """The tolerance and the most steps of a fit that only serves to choose."""
 
 
-class SparseLinearScorer(Scorer):
+class SparseLinearScorer(SearchingScorer):
     """A linear score over indicators, words, embeddings and ramps of numbers.
 
     It suits text and columns with many categories, which stay sparse throughout. Each column gets
     a ridge penalty of its own from MacKay's update, so those that say nothing do little harm.
     """
 
-    def fit_views(self, problem: JointProblem, rng: np.random.Generator) -> ViewModels:
-        return self._fit(problem, rng, choose=False).models
-
-    def _fit(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
-        with one_blas_thread():
-            tuned = TunedRidge(problem, rng, choose)
-            return ScorerFit(tuned.finish(problem._at(tuned.dependence), []), tuned.dependence)
+    def _search(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
+        tuned = TunedRidge(problem, rng, choose)
+        return fit_alone(tuned, problem._at(tuned.dependence))
 
 
 class TunedRidge:
-    """The terms, penalties and dependence that suit a problem, ready for fits to its folds."""
+    """The terms, penalties and dependence that suit a problem, ready for fits to its folds.
 
-    def __init__(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> None:
-        logger.info("  choosing penalties for the sparse linear scorer")
+    `penalties` has those of each family of terms, if they are already chosen. They are chosen
+    afresh if these cases have other families, as when a column first has empty cells.
+    """
+
+    def __init__(
+        self,
+        problem: JointProblem,
+        rng: np.random.Generator,
+        choose: bool = False,
+        penalties: np.ndarray | None = None,
+    ) -> None:
         self._rng, encoded = rng, {view: as_encoded(X) for view, X in problem.features.items()}
         self._terms = {view: Terms.learn(X) for view, X in encoded.items()}
         self._family, n_families = _families(self._terms, encoded)
         self._of_family, self._n_thresholds = np.ones((n_families, 2)), problem.n_thresholds
         small = self._designed(problem._within(TUNING_LOGITS, rng, fewest=FEWEST_TO_TUNE))
         small = small._at(DEPENDENCES[1]) if choose else small
-        self._latest = self._ridge(small).starting_point()
+        self._latest, self.dependence = self._ridge(small).starting_point(), problem.dependence
+        if penalties is not None and len(penalties) == n_families:
+            logger.info("  fitting the sparse linear scorer")
+            self._of_family = penalties
+            self._latest = self._ridge(small).fit(self._latest, *ROUGHLY)
+            return
+        logger.info("  choosing penalties for the sparse linear scorer")
         for _ in range(UPDATES):
             self._update_penalties(small)
         self.dependence = self._best_dependence(small) if choose else problem.dependence
         self._update_penalties(small._at(self.dependence))
+
+    def recipe(self) -> Recipe:
+        return partial(TunedRidge, penalties=self._of_family)
 
     def attempt(self, train: JointProblem, test: JointProblem, bar: float) -> Attempt:
         ridge = self._ridge(self._designed(train))
@@ -111,22 +126,26 @@ class TunedRidge:
         return np.column_stack([np.bincount(self._family, part)[:-1] for part in parts])
 
     def _best_dependence(self, problem: JointProblem) -> float:
-        """By held-out loss. Each value starts from the fits of the one before."""
+        """By held-out loss. Each value starts from the fits of the one before.
+
+        The first starts from a rough fit too, or it would lose for having had fewer steps.
+        """
         folds = list(problem.folds(3, self._rng))
-        fits = [self._ridge(train).starting_point() for train, _ in folds]
+        ridges = (self._ridge(train) for train, _ in folds)
+        fits = [ridge.fit(ridge.starting_point(), *ROUGHLY) for ridge in ridges]
 
         def attempt(a: float) -> tuple[float, None]:
             loss = 0.0
             for fold, (train, test) in enumerate(folds):
                 fits[fold] = self._ridge(train._at(a)).fit(fits[fold], *ROUGHLY)
-                loss += self._ridge(test._at(a)).evaluate(fits[fold]).loss
+                loss += self._ridge(test._at(a)).at(fits[fold]).loss
             return loss, None
 
         return walk_dependences(attempt)[0]
 
     def _models(self, ridge: Ridge, parameters: np.ndarray) -> ViewModels:
         prior = (self._penalties[:, :2] ** -0.5 * [1, OWN]).astype(np.float32)
-        curvature = ridge.curvature(ridge.evaluate(parameters))
+        curvature = ridge.at(parameters).curvature
         variances = 1 / (curvature + 1 / (prior**2).sum(axis=1, keepdims=True))
         weights = per_threshold(parameters)
         return {

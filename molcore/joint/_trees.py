@@ -10,10 +10,18 @@ import lightgbm as lgb
 import numpy as np
 from scipy import sparse
 
-from molcore._threads import boosting_threads
+from molcore._threads import boosting_threads, in_threads
 from molcore.columns._encoded import as_encoded
 from molcore.joint._problem import JointProblem
-from molcore.joint._scorer import Attempt, Scorer, ScorerFit, ViewModels, held_out_dependence
+from molcore.joint._scorer import (
+    Attempt,
+    Recipe,
+    ScorerFit,
+    SearchingScorer,
+    ViewModels,
+    fit_alone,
+    held_out_dependence,
+)
 from molcore.joint._tree_model import TreeModel, common_indicators, replicated
 
 logger = logging.getLogger(__name__)
@@ -34,7 +42,7 @@ PATIENCE = 20
 ROUNDS_WITHOUT_FOLDS = 50
 
 
-class TreeScorer(Scorer):
+class TreeScorer(SearchingScorer):
     """Gradient-boosted trees on findings replicated per threshold, with the threshold as a feature.
 
     Each fold stops early on its held-out cases, and the folds' boosters are averaged.
@@ -58,23 +66,18 @@ class TreeScorer(Scorer):
         self.max_rounds = max_rounds
         self.n_folds = n_folds
 
-    def fit_views(self, problem: JointProblem, rng: np.random.Generator) -> ViewModels:
-        return self._fit(problem, rng, choose=False).models
-
-    def _fit(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
+    def _search(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
         booster = Booster(self, problem, rng)
         if choose:
             problem = problem._at(held_out_dependence(booster.one_fold, problem, rng))
-        models = booster.finish(problem, [])
-        converged = len(booster.losses) <= self.max_rounds - PATIENCE
-        return ScorerFit(models, problem.dependence, booster.losses, converged)
+        return fit_alone(booster, problem)
 
 
 class Booster:
     """Grows the trees of all views together. `losses` is the held-out curve of its last fold."""
 
     bags = True
-    """Its final model is the mean of its folds', so a race must give it all of them."""
+    """Its final model is the mean of its folds', so it must be fitted to all of them."""
 
     def __init__(
         self,
@@ -88,6 +91,13 @@ class Booster:
         self._randomised = randomised
         self._settings, self._rng, self._seed = settings, rng, int(rng.integers(2**30))
         self.losses: list[float] = []
+
+    @property
+    def converged(self) -> bool:
+        return len(self.losses) <= self._settings.max_rounds - PATIENCE
+
+    def recipe(self) -> Recipe:
+        return partial(Booster, self._settings, randomised=self._randomised)
 
     def attempt(
         self, train: JointProblem, test: JointProblem | None, bar: float = np.inf
@@ -120,10 +130,9 @@ class Booster:
     def finish(self, problem: JointProblem, attempts: list[Attempt]) -> ViewModels:
         if not attempts and problem._n_logits > BAGGED_LOGITS:
             return self.one_fold(problem._within(MOST_LOGITS, self._rng), self._rng, n_folds=10)
-        folds = problem.folds(self._settings.n_folds, self._rng)
-        attempts = (
-            attempts or [self.attempt(*fold) for fold in folds] or [self.attempt(problem, None)]
-        )
+        if not attempts:
+            folds = list(problem.folds(self._settings.n_folds, self._rng)) or [(problem, None)]
+            attempts = in_threads(lambda fold: self.attempt(*fold), folds)
         return {v: TreeModel.mean([a.models[v] for a in attempts]) for v in problem.features}
 
     def one_fold(
@@ -157,7 +166,7 @@ class Booster:
 def boosters(
     settings: TreeScorer, problem: JointProblem, rng: np.random.Generator
 ) -> list[Booster]:
-    """The trees that are worth a place in a race.
+    """The kinds of trees that are worth trying.
 
     Where many cases have many categories, deeper trees with random splits find more interactions.
     """

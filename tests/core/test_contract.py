@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.inspection import permutation_importance
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer, log_loss
@@ -172,3 +172,25 @@ def test_one_binary_classifier_learns_all_views_and_thresholds():
     assert -model.score(test.cases, test.y) < 0.22 < -first.score(test.cases, test.y)
     grades = model.assess(test.cases).by_view["x"].ranks + 1
     assert np.abs(grades - test.finding_grades["x"]).mean() < 0.35
+
+
+@pytest.mark.parametrize(
+    "model", [JointMOL(), JointMOL("kernel"), molcore.BlendedMOL(), molcore.FlatModel()], ids=repr
+)
+def test_a_fit_with_the_same_choices_does_not_search_and_is_as_good(model, caplog):
+    train, test = (make_synthetic("H2,5H2,5", n, random_state=n) for n in (300, 1000))
+    first = model.set_params(random_state=0).fit(train.cases[:260], train.y[:260])
+    with caplog.at_level("INFO", "molcore"):
+        again = clone(first.with_same_choices()).fit(train.cases, train.y)
+    assert caplog.text
+    assert "choosing" not in caplog.text
+    assert again.get_params() == first.get_params()
+    assert str(again.summary()).replace("sparse p", "p") == str(first.summary()).replace(
+        "sparse p", "p"
+    )
+    assert again.score(test.cases, test.y) > first.score(test.cases, test.y) - 0.03
+
+
+def test_another_base_drops_the_choices_that_were_made_under_the_old_one():
+    again = JointMOL("kernel").fit(CASES, RANKS).with_same_choices()
+    assert again.set_params(base="sparse-linear").fit(CASES, RANKS).scorers_["a"] == "sparse linear"

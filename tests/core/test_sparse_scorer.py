@@ -40,7 +40,7 @@ def test_it_finds_the_minimum_that_a_general_optimiser_does(a):
     ridge = Ridge(problem_of(3, 3, a)[0], penalties := np.full((7, 3), 0.5))
 
     def objective(x):
-        return ridge.evaluate(x.reshape(7, 3)).loss + penalties.ravel() @ x**2 / 2
+        return ridge.at(x.reshape(7, 3)).loss + penalties.ravel() @ x**2 / 2
 
     oracle = optimize.minimize(objective, ridge.starting_point().ravel().astype(float))
     ours = ridge.fit(ridge.starting_point(), 1e-8).ravel().astype(float)
@@ -51,7 +51,10 @@ def test_the_count_of_determined_weights_is_the_trace_that_it_stands_for():
     problem, X, _ = problem_of(2, 1)
     ridge = Ridge(problem, np.full((7, 2), 20.0))
     x, rng = ridge.fit(ridge.starting_point()), np.random.default_rng(0)
-    p, rows = ridge.evaluate(x)._pooled.above, np.kron(np.c_[X, np.ones(200)], [1, OWN])
+    p, rows = (
+        problem.evaluate(ridge.logits(x))._pooled.above,
+        np.kron(np.c_[X, np.ones(200)], [1, OWN]),
+    )
     fisher = rows.T @ (p * (1 - p) * rows)
     exact = np.trace(np.linalg.solve(fisher + 20 * np.eye(14), fisher))
     draws = [ridge.determined(x, rng).sum() for _ in range(300)]
