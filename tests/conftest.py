@@ -120,12 +120,24 @@ def postgres():
 
 
 @pytest.fixture(scope="module")
-def browser():
-    """A real Chromium, driven by Playwright."""
+def playwright():
     from playwright.sync_api import sync_playwright
 
+    with sync_playwright() as driver:
+        yield driver
+
+
+@pytest.fixture(scope="module")
+def browser(playwright, request):
+    """A real Chromium, or Firefox if a test's parameter says so, driven by Playwright."""
     from support import needs
 
-    needs(program := shutil.which("chromium"), "chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+    if getattr(request, "param", "chromium") == "firefox":
+        program = shutil.which("firefox-esr") or shutil.which("firefox")
+        needs(program, "firefox is not on PATH")
+        started = playwright.firefox.launch(channel="moz-firefox", executable_path=program)
+    else:
+        needs(program := shutil.which("chromium"), "chromium is not on PATH")
+        started = playwright.chromium.launch(executable_path=program)
+    yield started
+    started.close()

@@ -1,17 +1,29 @@
-"""`mol review` as experts use it: a real server, and real Chromium. All data is simulated."""
+"""`mol review` as experts use it: a real server, and real browsers. All data is simulated."""
 
+import io
+import os
 import re
+import signal
+import threading
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import uvicorn
 from PIL import Image
 from playwright.sync_api import expect
 
-from molcore_flows._runtime.addresses import free_port
-from support import SCALE, mol, read_until, running
+from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._reviewing.data import ReviewData
+from molcore_flows._reviewing.server import application
+from molcore_flows._reviewing.service import ReviewService
+from molcore_flows._runtime.addresses import LOOPBACK, free_port, listening
+from molcore_plugins import load_registry
+from molcore_schemas import load_spec
+from operating import wait_for
+from support import SCALE, mol, needs_torch, read_until, running
 
 WORDS = ["a faint stain", "a spreading crack", "a gaping hole"]
 MARKUP = '<img src="x" onerror="alert(1)"><b>bold</b>'
@@ -46,7 +58,7 @@ def molcore_encoders():
     return [Encoder(name="shade", build=Shade, trusted=[Shade])]
 """
 PHONE = {"viewport": {"width": 390, "height": 700}, "has_touch": True, "is_mobile": True}
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=20_000)
 
 
 @pytest.fixture
@@ -57,7 +69,7 @@ def truth(monkeypatch):
     Path("site/shade-1.dist-info/METADATA").write_text("Name: shade\nVersion: 1\n")
     Path("site/shade-1.dist-info/entry_points.txt").write_text("[molcore]\nshade = shade_encoder\n")
     monkeypatch.syspath_prepend(Path("site").absolute())
-    monkeypatch.setenv("PYTHONPATH", str(Path("site").absolute()))
+    monkeypatch.setenv("PYTHONPATH", str(Path("site").absolute()), prepend=os.pathsep)
     rng, walls = np.random.default_rng(0), [f"<i>{n:03d}" for n in range(90)]
     ranks = rng.choice(3, 180, p=[0.55, 0.25, 0.2])
     photos = [f"{n}.{('png', 'tif')[n % 2]}" for n in range(180)]
@@ -84,7 +96,7 @@ class Grader:
     def __init__(self, browser, port, name, **device):
         self.page, self.faults = browser.new_page(**device), []
         url = f"http://127.0.0.1:{port}/"
-        self.page.on("pageerror", self.faults.append)
+        self.page.on("pageerror", lambda error: self.faults.append(error))
         self.page.on("request", lambda r: r.url.startswith(url) or self.faults.append(r.url))
         self.page.goto(url)
         self.page.get_by_role("textbox", name="Who is grading?").fill(name)
@@ -102,6 +114,16 @@ class Grader:
         for key in keys:
             self.wait()
             self.page.keyboard.press(key)
+
+    def answers(self, key, question, reply):
+        self.press(key)
+        expect(self.page.locator("#question")).to_be_visible()
+        self.reads(question, "#question")
+        self.page.keyboard.press(reply)
+
+    def click(self, name):
+        self.wait()
+        self.page.get_by_role("button", name=re.compile(f"^{name}")).first.click()
 
     def tap(self, *names):
         for name in names:
@@ -140,7 +162,7 @@ def test_two_graders_work_through_a_kill_and_training_uses_their_answers(browser
         ann.press("z", "ArrowRight")
         ann.reads("flaw 2 photo", "#caption")
         assert ann.page.locator("#large").bounding_box()["width"] > 1000
-        ann.press("1", "Escape")  # no grade is given from behind the picture
+        ann.press("Escape")
         first = ann.case
         ann.press("n", *"seen 1", "Enter", "3" if truth[first] != "high" else "1")
         ann.reads(f"Saved: {first}")
@@ -167,7 +189,7 @@ def test_two_graders_work_through_a_kill_and_training_uses_their_answers(browser
         ann.reads(f"Saved: {held}, flaw 2")
         given[held], floor = "Ann", bob.case
         bob.tap("At least", "medium", "Cannot tell", "Skip", "Undo")
-        bob.reads("Undone: skipped")
+        bob.reads(re.compile("Undone: <i>.* → skipped"))
 
         ann.page.get_by_role("button", name="Audit").press("Enter")
         ann.reads("On record: low", "#card")
@@ -175,9 +197,10 @@ def test_two_graders_work_through_a_kill_and_training_uses_their_answers(browser
         assert (truth[wrong], "The model says" in ann.page.content()) == ("high", False)
         ann.press("g")
         ann.reads("The model says high", "#guess")
-        ann.press("3", "Escape")
+        ann.answers("3", "Replace low with high?", "Escape")
         assert ann.case == wrong
-        ann.press("3", "Enter")
+        ann.page.reload()  # which does not undo that the guess was seen
+        ann.answers("3", "Replace low with high?", "Enter")
         ann.reads(f"Saved: {wrong} → high")
         with ann.page.expect_download() as download:
             ann.press("?")
@@ -199,3 +222,153 @@ def test_two_graders_work_through_a_kill_and_training_uses_their_answers(browser
     assert sum(trained["cases"].values()) in (69, 70)  # a bound in the holdout cannot be scored
     assert f"{wrong}: low to high (Ann" in "".join(trained["warnings"])
     assert files == {f: f.read_bytes() for f in files}
+
+
+@pytest.fixture
+def review():
+    """Four walls with two flaws each, and a server in this process. Returns its port and data."""
+    walls = [f"w{n}" for n in range(4)]
+    drawing = Image.new("RGBA", (40, 30))
+    drawing.paste("black", (0, 10, 40, 12))
+    drawing.save(photo := io.BytesIO(), "PNG")
+    flaws = {"wall": np.repeat(walls, 2), "width": np.arange(8.0), "photo": photo.getvalue()}
+    pd.DataFrame(flaws).to_parquet("flaws.parquet")
+    pd.DataFrame({"wall": walls, "floor": "medium"}).to_csv("walls.csv", index=False)
+    Path("spec.yaml").write_text(
+        "name: walls\ndata: walls.csv\ncase: wall\nat_least: floor\nscale: [low, medium, high]\n"
+        "views: {flaw: {data: flaws.parquet, features: [width, photo]}}\ncolumns: {photo: image}"
+    )
+    data = ReviewData(spec := load_spec("spec.yaml"))
+    with pytest.MonkeyPatch.context() as patch, listening(LOOPBACK, 0) as socket:
+        patch.setattr("molcore_flows._reviewing.queues.NewCases._plan_if_due", lambda *_: None)
+        service = ReviewService(data, Recipe.of_spec(spec, load_registry()), 100, 0)
+        server = uvicorn.Server(
+            uvicorn.Config(application(service), log_level="error", lifespan="off")
+        )
+        (thread := threading.Thread(target=server.run, args=([socket],))).start()
+        yield socket.getsockname()[1], data
+        server.should_exit = server.force_exit = True
+        thread.join()
+
+
+def in_force(data):
+    return [a.grade or a.verdict for a in data.log.every() if not a.undone]
+
+
+# The server gets the next undo, but its reply never arrives.
+LOSE_A_REPLY = """() => {
+    const real = window.fetch;
+    window.fetch = async (url, options) => {
+        const reply = await real(url, options);
+        if (!url.endsWith("undo")) return reply;
+        window.fetch = real;
+        throw new TypeError("lost");
+    };
+}"""
+DOUBLE_TAP = """(button) => new Promise((done) => {
+    button.click();
+    setTimeout(() => done(button.click()), 150);
+})"""
+
+
+@pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
+def test_slips_of_the_hand_and_of_the_network_lose_and_add_nothing(browser, review):
+    port, data = review
+    ann = Grader(browser, port, "Ann")
+    first, page = ann.case, ann.page
+    expect(page.locator(".picture img").first).to_have_js_property("naturalWidth", 40)
+    shown = page.request.get(page.url + page.get_attribute(".picture img", "src")).body()
+    assert Image.open(io.BytesIO(shown)).getpixel((0, 0)) == (255, 255, 255)
+
+    ann.press("n", *"odd", "Enter")
+    ann.click("Audit")
+    ann.reads("The audit cannot run yet", "#empty")
+    ann.click("Grade")
+    assert (ann.case, page.input_value("#note")) == (first, "odd")
+    ann.press("?")
+    ann.click("Change grader")
+    page.get_by_role("textbox", name="Who is grading?").fill("Bo")
+    page.keyboard.press("Escape")
+    page.reload()
+    assert (ann.case, page.inner_text("#who"), page.input_value("#note")) == (first, "Ann", "odd")
+
+    ann.press("j")
+    page.get_by_role("button", name="high").evaluate(DOUBLE_TAP)
+    ann.reads(f"Saved: {first}, flaw 1")
+    ann.wait()
+    assert in_force(data) == ["high"]
+    ann.press("z", "2")  # from the enlarged picture
+    ann.reads(f"Saved: {first}, flaw 2 → medium")
+    second = ann.case
+    ann.answers("1", "low contradicts what is on record", "Escape")
+    assert (ann.case, in_force(data)) == (second, ["high", "medium"])
+
+    tablet = Grader(browser, port, "ann")
+    assert tablet.case == second
+    ann.press("3")
+    third = ann.case
+    tablet.answers("2", "already answered this case (high)", "Escape")
+    assert tablet.case == third
+    ann.press("3")
+    ann.wait()
+    page.evaluate(LOSE_A_REPLY)
+    ann.press("u")
+    ann.reads("Not undone.")
+    ann.press("u")
+    ann.reads(f"Undone: {third} → high")
+    ann.press("h")
+    ann.click(f"Undo {first}, flaw 1")
+    ann.reads(f"Undone: {first}, flaw 1 → high")
+    assert (ann.case, in_force(data)) == (first, ["medium", "high"])
+    assert ann.faults == tablet.faults == []
+
+
+@pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
+def test_no_case_is_with_two_graders_and_idle_pages_and_the_lead_take_none(browser, review):
+    port, data = review
+    ann = Grader(browser, port, "Ann")
+    skipped = ann.case
+    ann.press("s")
+    ann.wait()
+    bob = Grader(browser, port, "<b>Bob", viewport={"width": 390, "height": 700})
+    assert bob.case == skipped
+    ann.press("u")
+    ann.reads("That case is with another grader")
+    assert ann.case != skipped
+    border = "(menu) => getComputedStyle(menu).borderTopColor"
+    assert bob.page.locator("#menu").evaluate(border) != "rgba(0, 0, 0, 0)"
+
+    bob.page.clock.install()
+    bob.click("Disagreements")
+    bob.reads("No disagreement", "#empty")
+    disputed = ann.case
+    ann.answers("1", "low contradicts", "Enter")
+    ann.reads("not used yet")
+    bob.page.clock.fast_forward(20_000)
+    bob.reads("A case is waiting", "#empty")
+    holds = data.log.holds()
+    assert {hold.queue for hold in holds} == {"new"}
+
+    lead = browser.new_page(viewport={"width": 320, "height": 700})
+    lead.goto(f"http://127.0.0.1:{port}/")
+    lead.get_by_role("link", name="Only look").click()
+    expect(lead.locator("#disagreements")).to_contain_text(f"{disputed}waitingAnn: low")
+    expect(lead.locator("#holds")).to_contain_text(f"<b>Bob{skipped}")
+    assert lead.evaluate("document.body.scrollWidth") <= 320
+    assert data.log.holds() == holds
+    assert ann.faults == bob.faults == []
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("truth")
+def test_ctrl_c_during_a_refit_ends_quietly():
+    needs_torch()  # a thread that is inside it aborts the process when Python shuts down
+    busy = "import torch; print('embedding', flush=True)\n"
+    busy += "        while True: torch.ones(99, 99).exp()"
+    Path("site/shade_encoder.py").write_text(ENCODER.replace("return self", busy))
+    with running("review", "spec.yaml", "--port", port := free_port()) as server:
+        read_until(server.stdout, "embedding")
+        wait_for(f"http://127.0.0.1:{port}/")
+        server.send_signal(signal.SIGINT)
+        assert server.wait(60) == 0
+        assert not re.search("terminate|Traceback|Abort", server.stdout.read())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import httpx
 import uvicorn
@@ -49,8 +50,10 @@ def application(target: str, token: str) -> Starlette:
 @contextmanager
 def proxying(target: str, host: str, port: int, token: str) -> Iterator[None]:
     """`target` is the server's address, with no path."""
-    plain = {"server_header": False, "date_header": False, "proxy_headers": False}
-    config = uvicorn.Config(application(target, token), log_level="error", ws="none", **plain)  # type: ignore[arg-type]
+    plain: dict[str, Any] = {"server_header": False, "date_header": False, "proxy_headers": False}
+    config = uvicorn.Config(
+        application(target, token), log_level="error", ws="none", lifespan="off", **plain
+    )
     server = uvicorn.Server(config)
     with listening(host, port) as socket:
         thread = threading.Thread(target=server.run, args=([socket],), daemon=True)
