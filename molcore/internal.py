@@ -11,7 +11,7 @@ from molcore._data.scale import UNKNOWN, grade_probabilities, resolve_scale, to_
 from molcore._data.segments import Segments
 from molcore._data.splits import group_codes, group_folds, group_split, sample
 from molcore._errors import Notice, collected_warnings, did_you_mean, issue, listed, shareable, warn
-from molcore._evaluation.expectations import Surprise, expectations, surprises
+from molcore._evaluation.expectations import FEWEST_CASES, Surprise, expectations, surprises
 from molcore._limits import (
     MAX_CATEGORIES,
     MAX_COLUMNS,

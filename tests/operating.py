@@ -24,22 +24,22 @@ SEVERE_CASE = {"cases": [{"id": "007", "a": [{"a1": 2.5, "a2": 1}], "b": []}]}
 def registry(empty_home, *methods):
     """The model `wide`, with a version of each pinned model. The first is champion."""
     shutil.copytree(empty_home, os.environ["MOL_HOME"], dirs_exist_ok=True)
-    catalogue = ModelRegistry(Tracker(), "wide")
+    models = ModelRegistry(Tracker(), "wide")
     bundles = {name: Bundle.load(ROOT / "tests" / "format-1" / name) for name in set(methods)}
     for method in methods:
-        with catalogue.tracker.run("wide", "train") as run:
+        with models.tracker.run("wide", "train") as run:
             run.log({"method": method, "train_cases": 1200}, {"mae": 0.25})
-            catalogue.register(bundles[method], run, {"fingerprint": method})
-    catalogue.promote(1, {})
-    return catalogue
+            models.register(bundles[method], run, {"fingerprint": method})
+    models.promote(1, {})
+    return models
 
 
-def folder_of(catalogue, number):
-    return Path(unquote(urlsplit(catalogue.versions()[number].source).path))
+def folder_of(models, number):
+    return Path(unquote(urlsplit(models.versions()[number].source).path))
 
 
-def damage(catalogue, number):
-    (path,) = folder_of(catalogue, number).rglob("cases.npz")
+def damage(models, number):
+    (path,) = folder_of(models, number).rglob("cases.npz")
     path.write_bytes(path.read_bytes()[:40])
 
 
@@ -74,14 +74,16 @@ def address(process):
 
 
 @contextmanager
-def webhook(status=200):
-    """A receiver's address, and the messages that it has got."""
+def webhook(status=200, fields=None):
+    """A receiver's address, and the messages that it has got. It may know only some `fields`."""
     messages = []
 
     class Receiver(BaseHTTPRequestHandler):
         def do_POST(self):
-            messages.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(status)
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            known = set(body) <= set(fields or body)
+            messages.extend([body] * known)
+            self.send_response(status if known else 400)
             self.end_headers()
 
         def log_message(self, *_):

@@ -14,6 +14,7 @@ from molcore import MolError
 from molcore_flows._cli import app
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._runtime import notifying, progress
+from molcore_flows._runtime.cron import check_schedule
 from molcore_flows._runtime.tracking import Tracker
 from molcore_flows.flows import predict, retrain
 from molcore_schemas import load_spec
@@ -110,6 +111,34 @@ def test_only_the_chosen_events_are_sent_and_users_text_stays_text(monkeypatch):
     with pytest.raises(MolError, match="name of an environment variable") as refusal:
         load_spec(project(wide_table(5), f"notify: {{url_env: '{url}'}}"))
     assert "s3cret-path" not in str(refusal.value)
+
+
+def test_a_strict_chat_service_is_told_and_no_address_or_folder_gets_out(monkeypatch, caplog):
+    settings = load_spec(project(wide_table(5), NOTIFY)).notify
+    caplog.set_level(logging.DEBUG)
+    with webhook(fields=["text"]) as (url, messages):  # as Google Chat is
+        monkeypatch.setenv("MOL_NOTIFY_URL", url)
+        notifying.notify(settings, "wide", "failed", "Cannot read /home/ann/a.csv (models:/w/1).")
+    assert messages == [{"text": "wide: Cannot read a.csv (models:/w/1)."}]
+    assert "s3cret-path" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("cron", "zone", "words"),
+    [
+        ("0 0 3 * * *", "UTC", "has 6 fields"),
+        ("0 3 30 2 *", "UTC", "never"),
+        ("0 3 31 4,6 *", "UTC", "never"),
+        ("0 3 * *", "UTC", "five fields"),
+        ("R 3 * * *", "UTC", "random"),
+        ("0 3 * * *", "Europe/Lisboa", "not a time zone"),
+    ],
+)
+def test_a_schedule_that_misleads_or_never_fires_is_refused_at_once(cron, zone, words):
+    with pytest.raises(MolError, match=words):
+        app(["schedule", "spec.yaml", "--cron", cron, "--timezone", zone], exit_on_error=False)
+    for sound in ("0 3 29 2 *", "*/5 * * * mon-fri", "@daily"):
+        check_schedule(sound, "Europe/Lisbon")
 
 
 def test_a_dead_webhook_is_warned_of_without_its_address(monkeypatch, caplog):

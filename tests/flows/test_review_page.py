@@ -116,6 +116,7 @@ class Grader:
             self.page.keyboard.press(key)
 
     def answers(self, key, question, reply):
+        self.page.bring_to_front()
         self.press(key)
         expect(self.page.locator("#question")).to_be_visible()
         self.reads(question, "#question")

@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing, nullcontext
 from pathlib import Path
 
+import httpx
 import jsonschema
 import pandas as pd
 import pytest
@@ -16,10 +17,13 @@ from molcore_flows import load_model
 from molcore_flows._cli import app
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._runtime.access import token_in
+from molcore_flows._runtime.addresses import LOOPBACK, free_port
 from molcore_flows._serving import batching, following, running
 from molcore_flows._serving.app import Service
+from molcore_flows._serving.dashboards import mlflow_links
 from molcore_flows._serving.following import Follower
-from operating import SEVERE_CASE, damage, folder_of, registry
+from molcore_flows._serving.proxy import proxying
+from operating import SEVERE_CASE, damage, folder_of, registry, webhook
 from support import ROOT, project, wide_table
 
 JSON = {"Content-Type": "application/json"}
@@ -75,6 +79,31 @@ def test_listening_beyond_loopback_needs_a_token(host, token, refused, monkeypat
     assert bool(started) != refused
 
 
+def test_the_proxy_of_mol_ui_passes_on_only_what_comes_with_the_token():
+    port = free_port()
+    with webhook() as (hook, got), proxying(hook.partition("/hook")[0], LOOPBACK, port, "sesame"):
+        url = f"http://{LOOPBACK}:{port}"
+        with httpx.Client(base_url=url, trust_env=False) as browser:
+            assert browser.post("/a", json={"n": 0}).status_code == 403
+            assert browser.get("/?token=wrong").status_code == 403
+            bearer = {"Authorization": "Bearer sesame"}
+            assert browser.post("/a", json={"n": 1}, headers=bearer).status_code == 200
+            assert browser.get("/?token=sesame").status_code == 303
+            assert browser.post("/a", json={"n": 2}, headers={"Origin": url}).status_code == 200
+            foreign = {"Origin": "http://other.test"}
+            assert browser.post("/a", json={"n": 3}, headers=foreign).status_code == 403
+    assert got == [{"n": 1}, {"n": 2}]
+
+
+@pytest.mark.slow
+def test_mol_ui_links_to_the_champion_and_its_report(empty_home):
+    models = registry(empty_home, "joint", "joint")
+    links = mlflow_links(models.tracker)
+    assert "/#/models/wide/versions/1?" in links["Champion of wide"]
+    assert f"/runs/{models.versions()[1].run_id}/artifacts/report.html" in links["Report of wide"]
+    assert all(url.endswith("workflowType=machine_learning") for url in links.values())
+
+
 def test_metrics_count_requests_grades_and_warnings():
     server, odd = client(), {"a": [], "b": [{"b1": -1, "kind": "never seen"}]}
     bodies = SEVERE_CASE, {"cases": [odd, odd, {"a": [], "b": []}]}, {"cases": 3}
@@ -120,7 +149,7 @@ def test_requests_that_are_graded_together_get_the_replies_that_they_would_alone
         return await asyncio.gather(*(batcher.reply(model, cases) for cases in batch))
 
     monkeypatch.setattr(Bundle, "assess", lambda b, c: sizes.append(len(c)) or assess(b, c))
-    for requests, passes in ((sound, [17]), ([warned, [many]], [2, 1, 1])):
+    for requests, passes in ((sound, [5, 7, 5]), ([warned, [many]], [2, 1, 1])):
         batch = [model.reader.read(request) for request in requests]
         expected = [model.reply(cases) for cases in batch]
         sizes.clear()
@@ -134,8 +163,8 @@ def test_requests_that_are_graded_together_get_the_replies_that_they_would_alone
 def test_the_old_version_serves_on_through_damage_and_a_lost_registry(
     empty_home, monkeypatch, caplog
 ):
-    catalogue = registry(empty_home, "joint", "joint")
-    follower = Follower("models:/wide@champion", catalogue.tracker)
+    versions = registry(empty_home, "joint", "joint")
+    follower = Follower("models:/wide@champion", versions.tracker)
     server = TestClient(Service(follower, None).application())
     monkeypatch.setattr(following, "RETRY_SECONDS", 0)
     monkeypatch.setattr(following, "logger", logging.getLogger("test"))
@@ -146,10 +175,10 @@ def test_the_old_version_serves_on_through_damage_and_a_lost_registry(
         version = server.post("/invocations", json=SEVERE_CASE).json()["model_version"]
         return version, server.get("/ready").raise_for_status().json()["problem"] or ""
 
-    (path,) = folder_of(catalogue, 2).rglob("cases.npz")
+    (path,) = folder_of(versions, 2).rglob("cases.npz")
     sound = path.read_bytes()
-    damage(catalogue, 2)
-    catalogue.promote(2, {})
+    damage(versions, 2)
+    versions.promote(2, {})
     version, problem = state()
     assert (version, "models:/wide/2 does not load" in problem) == (1, True)
     path.write_bytes(sound)
@@ -168,8 +197,8 @@ def test_the_old_version_serves_on_through_damage_and_a_lost_registry(
 
 @pytest.mark.slow
 def test_load_model_grades_frames_as_the_server_does(empty_home):
-    catalogue, table = registry(empty_home, "joint", "flat"), wide_table(30)
-    spec, folder = project(table), folder_of(catalogue, 1)
+    versions, table = registry(empty_home, "joint", "flat"), wide_table(30)
+    spec, folder = project(table), folder_of(versions, 1)
     names = spec, Path(spec), "wide", "models:/wide@champion", "models:/wide/1", folder
     models = [load_model(name) for name in names]
     assert [model.version for model in models] == [1] * 5 + [None]

@@ -120,7 +120,7 @@ def test_the_example_plugin_trains_compares_predicts_and_serves(example_plugin, 
 
 
 def test_promotions_and_rollbacks_under_load_fail_no_request(empty_home):
-    catalogue, done = registry(empty_home, "joint", "flat"), threading.Event()
+    versions, done = registry(empty_home, "joint", "flat"), threading.Event()
     seen = [[] for _ in range(3)]
 
     def ask(replies):
@@ -146,9 +146,9 @@ def test_promotions_and_rollbacks_under_load_fail_no_request(empty_home):
             clients = [pool.submit(ask, replies) for replies in seen]
             try:
                 eventually(lambda: all_get(1))
-                catalogue.promote(2, {})
+                versions.promote(2, {})
                 eventually(lambda: all_get(2) and "mol_model_version 2.0" in figures(), 30)
-                catalogue.roll_back()
+                versions.roll_back()
                 eventually(lambda: all_get(1), 30)
             finally:
                 done.set()

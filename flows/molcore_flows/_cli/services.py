@@ -10,7 +10,7 @@ from cyclopts import Parameter
 from cyclopts.validators import Number
 
 from molcore_flows._cli.console import show, tell
-from molcore_flows._cli.options import DataDir, Model, OptionalOutput, SpecFile, absolute
+from molcore_flows._cli.options import Accept, DataDir, Model, OptionalOutput, SpecFile, absolute
 from molcore_flows._runtime.addresses import (
     LOOPBACK,
     PREFECT_PORT,
@@ -135,6 +135,7 @@ def serve(
     port: int = 5001,
     workers: Annotated[int, Parameter(validator=Number(gte=1, lte=256))] = 1,
     drain: Annotated[float, Parameter(validator=Number(gte=0, lte=600))] = 0,
+    accept: Accept = None,
 ) -> None:
     """Answer requests for grades over HTTP, with whichever version is the champion.
 
@@ -152,6 +153,7 @@ def serve(
         After SIGTERM, go on answering for this many seconds, while /ready says no.
     """
     from molcore import MolError
+    from molcore_flows._loading import open_spec
     from molcore_flows._models.loaded import model_name
     from molcore_flows._models.registry import CHAMPION, resolve_uri
     from molcore_flows._runtime.access import token_in
@@ -167,9 +169,10 @@ def serve(
             code="token-needed",
         )
     name = spec and model_name(spec)
+    meant = open_spec(spec, accept=accept).accept if spec and Path(spec).is_file() else accept
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "15")  # a hung registry is soon noticed
     uri, tracker = resolve_uri(model, name)
-    follower = Follower(uri if model else f"models:/{name}@{CHAMPION}", tracker)
+    follower = Follower(uri if model else f"models:/{name}@{CHAMPION}", tracker, meant)
     port = free_port(port, host)
     url = f"{address(host, port)}/invocations"
     print(f"Serving {follower.model.uri} at {url}. Press Ctrl-C to stop.", flush=True)

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
+import orjson
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
@@ -119,7 +120,7 @@ class Service:
             loop = asyncio.get_running_loop()
             reply = await loop.run_in_executor(self._large, lambda: model.reply(read()))
         self._metrics.count_reply(reply)
-        return JSONResponse(reply)
+        return Response(orjson.dumps(reply), media_type=JSON)
 
     async def _alive(self, _: Request) -> Response:
         return Response("\n", media_type=JSON)

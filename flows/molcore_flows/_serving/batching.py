@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from molcore import Cases
-from molcore.internal import Findings, collected_warnings
+from molcore.internal import FEWEST_CASES, Findings, collected_warnings
 from molcore_flows._models.loaded import Model
 from molcore_flows._models.replies import grade_columns, reply_body
 
@@ -25,6 +25,8 @@ class Batcher:
         self._waiting: dict[Model, list[tuple[Cases, asyncio.Future[Reply | None]]]] = {}
 
     async def reply(self, model: Model, cases: Cases) -> Reply:
+        if len(cases) >= FEWEST_CASES:  # it is held against the training data, as a batch by itself
+            return model.reply(cases)
         loop = asyncio.get_running_loop()
         if model not in self._waiting:
             loop.call_soon(self._grade, model)
@@ -43,7 +45,7 @@ class Batcher:
 
 
 def replies_together(model: Model, batch: list[Cases]) -> list[Reply] | None:
-    """None if there is a warning, as that would speak of other clients' cases."""
+    """None if there is a warning or a doubt, as that may come from other clients' cases."""
     ends = list(accumulate(map(len, batch), initial=0))
     views = {}
     for view in batch[0].views:
@@ -51,10 +53,17 @@ def replies_together(model: Model, batch: list[Cases]) -> list[Reply] | None:
         owners = [cases.case_index(view) + end for cases, end in zip(batch, ends, strict=False)]
         filled = [table for table in tables if len(table)] or tables[:1]
         views[view] = Findings(pd.concat(filled), np.concatenate(owners))
+    extras = {
+        name: pd.concat(
+            cases.extras[name].set_axis(cases.extras[name].index + end)
+            for cases, end in zip(batch, ends, strict=False)
+        )
+        for name in batch[0].extras
+    }
     with collected_warnings() as warnings:
-        together = Cases(views, pd.RangeIndex(ends[-1]), None, batch[0].types)
+        together = Cases(views, pd.RangeIndex(ends[-1]), None, batch[0].types).with_extras(extras)
         columns = grade_columns(model.bundle.assess(together))
-    if warnings:
+    if warnings or "doubt" in columns:
         return None
     return [
         reply_body(

@@ -26,11 +26,18 @@ class Follower:
 
     `problem` says why it may not be the version that is wanted, and is None if all is well.
     A URI with no alias names one version for good, so there is nothing to follow.
-    `fallback` is a version to start with if the wanted one cannot be had.
+    `fallback` is a version to start with if the wanted one cannot be had, and `accept` takes the
+    place of the stored spec's.
     """
 
-    def __init__(self, uri: str, tracker: Tracker | None, fallback: str | None = None) -> None:
-        self.uri, self._tracker = uri, tracker
+    def __init__(
+        self,
+        uri: str,
+        tracker: Tracker | None,
+        accept: list[str] | None = None,
+        fallback: str | None = None,
+    ) -> None:
+        self.uri, self.accept, self._tracker = uri, accept, tracker
         named = REGISTERED.fullmatch(uri)
         self._alias = (named["name"], named["alias"]) if named and named["alias"] else None
         self._retry_at: dict[Version, float] = {}
@@ -80,7 +87,7 @@ class Follower:
 
     def _tried(self, uri: str) -> Model:
         """Grading a made-up case shows that the model works, and does its slow first steps."""
-        model = Model.load(uri, self._tracker)
+        model = Model.load(uri, self._tracker, self.accept)
         try:
             cases = model.reader.read(example_request(model))
         except MolError:  # the spec may well rule such a case out

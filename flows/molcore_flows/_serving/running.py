@@ -43,7 +43,7 @@ def run(follower: Follower, host: str, port: int, workers: int, drain: float) ->
         return
     with tempfile.TemporaryDirectory(prefix="mol-metrics-") as folder:
         os.environ[SHARED_FOLDER] = folder
-        os.environ[_WORKER] = json.dumps([follower.uri, follower.model.uri, drain])
+        os.environ[_WORKER] = json.dumps([follower.uri, follower.accept, follower.model.uri, drain])
         os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cpu_count() // workers)))
         options |= {"factory": True, "workers": workers, "timeout_worker_healthcheck": 60}
         uvicorn.run(f"{__name__}:{worker.__name__}", **options)
@@ -51,11 +51,11 @@ def run(follower: Follower, host: str, port: int, workers: int, drain: float) ->
 
 def worker() -> Any:
     """The application of one of several processes, each with its own copy of the model."""
-    uri, first, drain = json.loads(os.environ[_WORKER])
+    uri, accept, first, drain = json.loads(os.environ[_WORKER])
     log_to_stderr()
     end_with_parent()
     tracker = None if os.path.isdir(uri) else Tracker()  # noqa: PTH112
-    return _application(Follower(uri, tracker, fallback=first), drain)
+    return _application(Follower(uri, tracker, accept, fallback=first), drain)
 
 
 def _application(follower: Follower, drain: float) -> Any:

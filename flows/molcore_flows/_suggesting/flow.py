@@ -11,6 +11,7 @@ import pandas as pd
 from molcore import Cases, MolError
 from molcore.internal import collected_warnings, single_findings
 from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._loading import open_spec
 from molcore_flows._models.registry import ModelRegistry, load_bundle, resolve_uri
 from molcore_flows._runtime.orchestration import flow, retried_step, step, tracked
 from molcore_flows._runtime.progress import say
@@ -19,7 +20,7 @@ from molcore_flows._suggesting.choosing import fit_for_choosing, pick, training_
 from molcore_flows._suggesting.sheets import check_sheet, write_sheet
 from molcore_flows._training.tasks import fingerprint, validate
 from molcore_plugins import Criterion, Registry, load_registry
-from molcore_schemas import Dataset, load_spec
+from molcore_schemas import Dataset
 from molcore_schemas.internal import sides, worksheet
 
 
@@ -40,7 +41,7 @@ def suggest(
     holdout: bool = False,
 ) -> dict[str, Any]:
     """Write a worksheet of the ungraded cases or findings that are most worth grading."""
-    parsed, path, registry = load_spec(spec, data_dir), Path(output), load_registry()
+    parsed, path, registry = open_spec(spec, data_dir), Path(output), load_registry()
     check_sheet(path, parsed)
     if holdout and (query != "case" or criteria):
         raise MolError("--holdout picks whole cases at random, so it takes no query or criteria.")
@@ -105,11 +106,11 @@ def _model(
         bundle = load_bundle(uri, found_in)
         if change := bundle.mismatch(dataset.spec, dataset.kinds):
             raise MolError(f"The model {uri} does not fit the spec: {change}.")
-        return bundle.estimator, uri
+        return bundle.scored, uri
     models, wanted = ModelRegistry(tracker, dataset.spec.name), fingerprint(dataset, recipe)
     for number, version in models.versions().items():
         if version.tags.get("fingerprint") == wanted:
-            return models.load(number).estimator, models.uri(number)
+            return models.load(number).scored, models.uri(number)
     say("No registered model has seen all of the grades, so one is fitted for this worksheet")
     if (model := fit_for_choosing(dataset.spec, recipe, train)) is None:
         return None, "none, as too little is graded; the picks are a diverse start"
