@@ -6,10 +6,24 @@ from molcore._assessment import case_columns, finding_columns
 from molcore._data.cases import Findings, sorted_findings
 from molcore._data.grading import chances_above, expected_ranks
 from molcore._data.knowledge import finding_bounds, finding_ranks
-from molcore._data.reshaping import describe, single_findings, with_encoders, with_features
+from molcore._data.reshaping import (
+    describe,
+    single_findings,
+    with_encoders,
+    with_features,
+    with_findings,
+)
 from molcore._data.scale import UNKNOWN, grade_probabilities, resolve_scale, to_grades, to_ranks
 from molcore._data.segments import Segments
 from molcore._data.splits import group_codes, group_folds, group_split, sample
+from molcore._dates import (
+    date_parts,
+    needs_an_order,
+    parse_date,
+    parse_offset,
+    parse_time,
+    proven_order,
+)
 from molcore._errors import Notice, collected_warnings, did_you_mean, issue, listed, shareable, warn
 from molcore._evaluation.expectations import FEWEST_CASES, Surprise, expectations, surprises
 from molcore._limits import (

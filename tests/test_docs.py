@@ -14,8 +14,8 @@ import yaml
 
 from molcore_flows._cli import app
 from molcore_flows._demo import write_demo
+from molcore_flows._models.loaded import Model
 from molcore_flows._models.registry import ModelRegistry
-from molcore_flows._models.requests import answer
 from molcore_flows._runtime.tracking import Tracker
 from molcore_schemas import Spec
 from molcore_schemas._columns import base as columns
@@ -55,7 +55,7 @@ def test_examples_run(page, monkeypatch):
         elif language == "yaml":
             assert set(yaml.safe_load(code)) <= set(Spec.model_fields)
         elif language == "json":
-            reply = answer(ModelRegistry(Tracker(), "demo").load(1), json.loads(code))
+            reply = Model(ModelRegistry(Tracker(), "demo").load(1)).predict(json.loads(code))
             assert reply.loc[0, ["grade", "driver", "finding"]].tolist() == ["replace", "crack", 1]
 
 
@@ -77,7 +77,7 @@ def test_the_tutorial_shows_the_example_plugin_as_it_is():
 def test_the_column_type_of_the_architecture_page_is_complete():
     (code,) = (c for _, c in blocks(ROOT / "docs/architecture.md") if c.startswith("class Bearing"))
     exec(code, names := dict(vars(columns)))
-    assert names["Bearing"]("wind", None).value("270°", columns.Origin()) == 270
+    assert names["Bearing"]("wind").value("270°") == 270
 
 
 def test_every_key_of_the_spec_is_described():

@@ -20,6 +20,8 @@ def check_name(spec: Spec, data_dir: str | Path | None, claim: bool) -> None:
     The home folder notes the specs that trained under each name, by their way from it, so that a
     project may be moved. A spec that has been deleted or renamed since has given up the name.
     """
+    if not claim and not home().exists():
+        return
     note = state_path("names", f"{hashlib.sha256(spec.name.encode()).hexdigest()[:16]}.json")
     owners: dict[str, str | None] = json.loads(note.read_text()) if note.exists() else {}
     if (way := _way(str(spec.path))) not in owners:

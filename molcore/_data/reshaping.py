@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from molcore._data.cases import Cases
+from molcore._data.cases import Cases, Findings
 from molcore.columns._base import objects
 from molcore.columns._registry import type_of
 
@@ -27,6 +27,11 @@ def single_findings(cases: Cases) -> tuple[Cases, pd.DataFrame]:
 def with_features(cases: Cases, view: str, table: pd.DataFrame) -> Cases:
     """The same cases, with other values in the rows of one view's findings."""
     views = cases._views | {view: replace(cases._views[view], table=table)}
+    return cases._like(views, cases.ids, cases.groups)
+
+
+def with_findings(cases: Cases, views: dict[str, Findings]) -> Cases:
+    """The same cases, with other findings."""
     return cases._like(views, cases.ids, cases.groups)
 
 

@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from molcore._errors import listed
+from molcore._dates import DAY_FIRST, MONTH_FIRST, parse_date, proven_order
+from molcore._errors import MolError
 from molcore.columns._base import ENOUGH_TO_JUDGE, ColumnError, ColumnType, Doubt, inferred, objects
 from molcore.columns._encoded import Encoded, EncodedColumn, indicator_rows
 from molcore.columns._number import Number
@@ -18,7 +19,7 @@ from molcore.columns._time import on_circle
 YEAR = 365.2425
 WEEKDAYS = ["Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday"]
 """From 1 January 1970 on."""
-ORDERS = ("%d/%m/%Y", "%m/%d/%Y")
+ORDERS = {"%d/%m/%Y": DAY_FIRST, "%m/%d/%Y": MONTH_FIRST}
 
 
 @dataclass(frozen=True)
@@ -100,26 +101,17 @@ def _days(column: pd.Series, order: str | None) -> tuple[np.ndarray, str | None]
 
 def _parsed(cells: pd.Series, order: str | None) -> tuple[pd.Series, str | None]:
     """A time zone is dropped, as the local date is what has a weekday and a season."""
-    texts = (
-        cells.dropna()
-        .astype(str)
-        .str.strip()
-        .str.replace(r"(:\d\d(\.\d+)?)(Z|[-+]\d\d:?\d\d)$", r"\1", regex=True)
-    )
-    dates = pd.to_datetime(texts, format="ISO8601", errors="coerce")
-    if len(rest := texts[dates.isna()]):
-        slashed = rest.str.replace(r"[.-]", "/", regex=True)
-        tried = {
-            f: pd.to_datetime(slashed, format=f, errors="coerce")
-            for f in ([order] if order else ORDERS)
-        }
-        fitting = [form for form, found in tried.items() if found.notna().all()]
-        if len(fitting) != 1:
-            wrong = rest if fitting else min((rest[t.isna()] for t in tried.values()), key=len)
-            fault = "could be day-first or month-first" if fitting else "cannot be read"
+    codes, distinct = pd.factorize(cells)
+    texts, dates = [str(cell).strip() for cell in distinct], []
+    order = order or {name: form for form, name in ORDERS.items()}.get(proven_order(texts) or "")
+    for text in texts:
+        try:
+            dates.append(parse_date(text, ORDERS.get(order or "")).replace(tzinfo=None))
+        except MolError as error:
+            unproven = error.code == "date-order" and not order
+            fault = "could be day-first or month-first" if unproven else "cannot be read"
             raise ColumnError(
-                f"has dates that {fault}: {listed(wrong.unique(), 3)}. Write them as 2024-12-31, "
-                "or convert the column with pandas.to_datetime."
-            )
-        order, dates = fitting[0], pd.concat([dates.dropna(), tried[fitting[0]]])
-    return dates.reindex(cells.index), order
+                f"has dates that {fault}, such as {text!r}. Write them as 2024-12-31, or convert "
+                "the column with pandas.to_datetime."
+            ) from None
+    return pd.Series(np.array([*dates, None], dtype="datetime64[s]")[codes]), order

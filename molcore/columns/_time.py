@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import datetime
-import re
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
+from molcore._dates import parse_time
+from molcore._errors import MolError
 from molcore.columns._base import ColumnError, ColumnType, inferred, objects
 from molcore.columns._encoded import Encoded, EncodedColumn
-
-_CLOCK = re.compile(r"(?i)\s*(\d\d?):([0-5]\d)(?::([0-5]\d)(?:\.\d+)?)?\s*(?:([ap])\.?m\.?)?\s*")
 
 
 @dataclass(frozen=True)
@@ -71,10 +70,9 @@ def on_circle(turns: np.ndarray) -> np.ndarray:
 def _hours(cell: Any) -> float:
     if isinstance(cell, datetime.timedelta | np.timedelta64):
         return float(pd.Timedelta(cell).total_seconds() / 3600 % 24)
-    if isinstance(cell, datetime.time | datetime.datetime):
-        return cell.hour + cell.minute / 60 + cell.second / 3600
-    match = _CLOCK.fullmatch(str(cell))
-    if not match or int(match[1]) > (12 if match[4] else 24):
-        raise ColumnError(f"needs times of day such as 14:30 or 2:30 PM, not {str(cell)!r}.")
-    hour = int(match[1]) % 12 + 12 * (match[4].lower() == "p") if match[4] else int(match[1])
-    return (hour + int(match[2]) / 60 + int(match[3] or 0) / 3600) % 24
+    if not isinstance(cell, datetime.time | datetime.datetime):
+        try:
+            cell = parse_time(str(cell).strip())
+        except MolError:
+            raise ColumnError(f"needs times of day such as 14:30, not {str(cell)!r}.") from None
+    return float(cell.hour + cell.minute / 60 + cell.second / 3600)

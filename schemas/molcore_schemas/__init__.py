@@ -1,6 +1,6 @@
 """From a spec and the user's tables to validated `Cases`."""
 
-from molcore_schemas._checking.assembly import load_dataset
+from molcore_schemas._checking.reader import load_dataset
 from molcore_schemas._checking.schemas import table_schemas
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._problems import DataError

@@ -13,10 +13,15 @@ import pandas as pd
 
 from molcore import Cases
 from molcore.internal import UNKNOWN, Segments, finding_ranks, group_codes, resolve_scale
-from molcore_schemas._columns import TYPES
+from molcore_schemas._columns import reader_of
+from molcore_schemas._columns.base import Convention
+from molcore_schemas._hashing import row_hashes
 from molcore_schemas._problems import Problem, problem_table
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._text import name_key
+
+JOINT = "\x1f"
+"""Between the id columns in a case's key."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +48,7 @@ class Dataset:
     origins: dict[str, pd.DataFrame]  # per view, the file and line of each row that was read
     listed_in: pd.Categorical | None = None  # the file of each row of the table of cases
     periods: np.ndarray | None = None  # each case's value of `split.column`
-    extras: pd.DataFrame = field(default_factory=pd.DataFrame)  # further columns, a row per case
+    conventions: dict[str, Convention] = field(default_factory=dict)  # how each column is written
     warnings: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)  # what `invalid_rows: skip` left out
     n_skipped_cases: int = 0
@@ -94,28 +99,27 @@ class Dataset:
     @cached_property
     def digest(self) -> str:
         """A hash of the values. The form of the files and the order of rows do not change it."""
-        low, high = self.bounds
-        groups: Any = self.cases.groups
-        if groups is None:  # as one category, the empty text is hashed only once
-            groups = pd.Categorical.from_codes(np.zeros(len(low), dtype=np.int8), [""])
-        facts = {"key": self.keys, "group": groups, "low": low, "high": high}
-        case = _hashed(pd.DataFrame(facts | ({} if self.periods is None else {"at": self.periods})))
-        layout = {view: sorted(self.cases.findings(view)) for view in sorted(self.cases.views)}
-        digest = hashlib.sha256(json.dumps([self.spec.scale, layout]).encode())
-        digest.update(np.sort(case).astype("<u8").tobytes())
-        ranks = finding_ranks(self.cases, resolve_scale(self.spec.scale))
-        for view in layout:
-            parts = {"case": case[self.cases.case_index(view)], "grade": ranks[view]}
-            rows = _hashed(pd.DataFrame({**parts, "features": _hashed(self.contents(view))}))
-            digest.update(np.sort(rows).astype("<u8").tobytes())
-        return digest.hexdigest()[:32]
+        cases, groups = self.cases, self.cases.groups
+        facts = [self.keys.array, *self.bounds, *([] if self.periods is None else [self.periods])]
+        case = row_hashes(facts + ([] if groups is None else [pd.array(groups, "str")]), len(self))
+        sums, ranks = [int(case.sum())], finding_ranks(cases, resolve_scale(self.spec.scale))
+        layout = {view: sorted(cases.findings(view)) for view in sorted(cases.views)}
+        for view, columns in layout.items():
+            table, owner = self.contents(view), case[cases.case_index(view)]
+            contents = (table[column].array for column in columns)
+            sums.append(int(row_hashes([owner, ranks[view], *contents], len(table)).sum()))
+        return hashlib.sha256(json.dumps([self.spec.scale, layout, sums]).encode()).hexdigest()[:32]
 
     def contents(self, view: str) -> pd.DataFrame:
         """A view's findings as they are hashed: a picture by its content, and not by its path."""
         table = self.cases.findings(view)
-        types = {c: TYPES[self.kinds[c]](c, self.spec.column_spec(c)) for c in sorted(table)}
-        contents = {column: kind.content(table[column]) for column, kind in types.items()}
+        contents = {c: reader_of(self.kinds[c])(c).content(table[c]) for c in sorted(table)}
         return pd.DataFrame(contents, copy=False)
+
+    @property
+    def extras(self) -> dict[str, pd.Series]:
+        """Further columns, typed. Each is indexed by case, with an entry per different value."""
+        return self.cases.extras
 
     @property
     def training_cases(self) -> Cases:
@@ -171,9 +175,6 @@ class Dataset:
             keys=self.keys[rows],
             listed_in=None if self.listed_in is None else self.listed_in[rows],
             periods=None if self.periods is None else self.periods[rows],
-            extras=self.extras.iloc[rows].reset_index(drop=True)
-            if self.extras.size
-            else self.extras,
         )
 
     def id_table(self, reserved: Any = ()) -> pd.DataFrame:
@@ -197,7 +198,3 @@ def finding_bounds(cases: Cases, spec: Spec) -> tuple[np.ndarray, np.ndarray]:
         segments.merge_into(worst, np.maximum, ranks)
         segments.merge_into(least, np.minimum, ranks)
     return worst, (least != UNKNOWN) & (worst != UNKNOWN)
-
-
-def _hashed(table: pd.DataFrame) -> np.ndarray:
-    return pd.util.hash_pandas_object(table, index=False, categorize=False).to_numpy()

@@ -14,8 +14,9 @@ import numpy as np
 import pandas as pd
 
 from molcore import MolError
-from molcore_schemas._checking.periods import as_period
+from molcore.internal import parse_date
 from molcore_schemas._dataset import Dataset
+from molcore_schemas._hashing import mixed
 from molcore_schemas._spec.judging import SplitSpec
 
 
@@ -66,11 +67,23 @@ def in_holdout(dataset: Dataset) -> np.ndarray:
 def _start(split: SplitSpec, periods: np.ndarray, graded: np.ndarray) -> Any:
     """The first moment of the holdout's period. `latest` counts graded cases, if there are any."""
     if split.start is not None:
-        return as_period(split.start, periods)
+        return _as_period(split.start, periods)
     known = np.sort(periods[graded] if graded.any() else periods)
     start = known[-max(1, round(len(known) * (split.latest or 0)))]
     # Cases of one moment stay together, and the first moment must be left to train on.
     return start if start > known[0] else next(iter(known[known > start]), start)
+
+
+def _as_period(text: str, like: np.ndarray) -> Any:
+    """`split.from`, typed as the periods `like`. A year is its first day."""
+    try:
+        if like.dtype.kind == "f":
+            return float(text)
+        date = parse_date(f"{text}-01-01" if len(text) == 4 and text.isdecimal() else text)
+        return np.datetime64(date.replace(tzinfo=None), "s")
+    except ValueError:
+        kind = "number" if like.dtype.kind == "f" else "date such as 2024-01-31"
+        raise MolError(f"{text!r} must be a {kind}, as the values of split.column are.") from None
 
 
 def period_text(moment: Any) -> str:
@@ -82,7 +95,7 @@ def period_text(moment: Any) -> str:
 
 def _hashed_holdout(dataset: Dataset) -> np.ndarray:
     seed = id_hashes(np.array([f"seed {dataset.spec.seed}"], dtype=object))
-    return _mixed(id_hashes(dataset.split_keys) ^ seed) / 2.0**64 < dataset.spec.holdout
+    return mixed(id_hashes(dataset.split_keys) ^ seed) / 2.0**64 < dataset.spec.holdout
 
 
 def id_hashes(ids: Any) -> np.ndarray:
@@ -96,12 +109,12 @@ def id_hashes(ids: Any) -> np.ndarray:
 
 def identity_hashes(dataset: Dataset) -> np.ndarray:
     """Shape (n_cases, 2): of each case's group and of its id, so that either may be renamed."""
-    return np.column_stack([id_hashes(dataset.split_keys), _mixed(~id_hashes(dataset.keys))])
+    return np.column_stack([id_hashes(dataset.split_keys), mixed(~id_hashes(dataset.keys))])
 
 
 def grade_hashes(dataset: Dataset) -> np.ndarray:
     """A hash of each case's id with its grade, which tells new and regraded cases from old."""
-    return _mixed(id_hashes(dataset.keys) + (dataset.ranks + 1).astype(np.uint64))
+    return mixed(id_hashes(dataset.keys) + (dataset.ranks + 1).astype(np.uint64))
 
 
 def known_before(dataset: Dataset, grades_known: np.ndarray, graded: bool = False) -> np.ndarray:
@@ -109,12 +122,5 @@ def known_before(dataset: Dataset, grades_known: np.ndarray, graded: bool = Fals
     ids, found = id_hashes(dataset.keys), np.zeros(len(dataset.keys), bool)
     known = pd.Index(np.unique(grades_known))
     for rank in range(graded, len(dataset.spec.scale) + 1):
-        found |= known.get_indexer(_mixed(ids + np.uint64(rank))) >= 0
+        found |= known.get_indexer(mixed(ids + np.uint64(rank))) >= 0
     return found
-
-
-def _mixed(x: np.ndarray) -> np.ndarray:
-    """The finaliser of SplitMix64."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        x = (x ^ (x >> np.uint64(shift))) * np.uint64(factor)
-    return x ^ (x >> np.uint64(31))

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from molcore.internal import UNKNOWN
-from molcore_schemas._columns import TYPES
+from molcore_schemas._columns import reader_of
 from molcore_schemas._dataset import Dataset
 
 
-def file_profile(records: Dataset) -> list[dict[str, Any]]:
+def file_profile(dataset: Dataset) -> list[dict[str, Any]]:
     """An entry for each file of the table of cases (view None), and for each view in each file."""
-    ranks, scale, entries = records.ranks, records.spec.scale, []
+    ranks, scale, entries = dataset.ranks, dataset.spec.scale, []
 
     def add(file: str, view: str | None, cases: np.ndarray, n_findings: int | None) -> None:
         counts = np.bincount(ranks[cases] - UNKNOWN, minlength=len(scale) + 1)[1:].tolist()
@@ -29,13 +29,13 @@ def file_profile(records: Dataset) -> list[dict[str, Any]]:
             }
         )
 
-    if records.listed_in is not None:
-        for file, rows in _rows_by_file(records.listed_in):
+    if dataset.listed_in is not None:
+        for file, rows in _rows_by_file(dataset.listed_in):
             add(file, None, rows, None)
-    for view in records.cases.views:
-        files = records.origins[view]["file"].array[records.cases.findings(view).index]
+    for view in dataset.cases.views:
+        files = dataset.origins[view]["file"].array[dataset.cases.findings(view).index]
         for file, rows in _rows_by_file(files):
-            cases = records.cases.case_index(view)[rows]  # sorted
+            cases = dataset.cases.case_index(view)[rows]  # sorted
             add(file, view, cases[np.diff(cases, prepend=-1) > 0], len(rows))
     return entries
 
@@ -45,11 +45,11 @@ def _rows_by_file(files: pd.Categorical) -> list[tuple[str, np.ndarray]]:
     return list(zip(files.categories, np.split(order, ends.cumsum()), strict=False))
 
 
-def column_profile(records: Dataset) -> list[dict[str, Any]]:
+def column_profile(dataset: Dataset) -> list[dict[str, Any]]:
     """An entry for each feature: its type, its share of empty cells, and what it holds."""
-    spec, entries = records.spec, []
-    for column, kind in records.kinds.items():
-        tables = (records.cases.findings(view) for view in records.cases.views)
+    spec, entries = dataset.spec, []
+    for column, kind in dataset.kinds.items():
+        tables = (dataset.cases.findings(view) for view in dataset.cases.views)
         pieces = [table[column] for table in tables if column in table]
         values = pieces[0] if len(pieces) == 1 else pd.concat(pieces, ignore_index=True)
         filled = values.dropna() if values.hasnans else values
@@ -62,7 +62,7 @@ def column_profile(records: Dataset) -> list[dict[str, Any]]:
                 "declared": options.declared_type is not None,
                 "of": "case" if of_cases else "finding",
                 "empty": 1 - len(filled) / len(values) if len(values) else 1.0,
-                "values": TYPES[kind](column, options).summary(filled) if len(filled) else "",
+                "values": reader_of(kind)(column, options).summary(filled) if len(filled) else "",
             }
         )
     return entries

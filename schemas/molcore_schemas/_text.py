@@ -7,6 +7,8 @@ from functools import lru_cache
 
 import yaml
 
+from molcore.internal import category_key
+
 NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 # Spaces and punctuation, except where they may be a sign or part of a number: -5, A-, 1.5, 1/2.
@@ -38,9 +40,10 @@ def category_name(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
-def bare(text: str) -> str:
-    """The text without letter case, spacing and punctuation. Texts that share it look alike."""
-    words = re.sub(r"(?<=[^\W\d])\s+-\s+(?=[^\W\d])", " ", text.casefold())
+@lru_cache(maxsize=1 << 16)
+def spelling_key(text: str) -> str:
+    """The same for categories that differ only in letter case, spacing, punctuation or zeros."""
+    words = re.sub(r"(?<=[^\W\d])\s+-\s+(?=[^\W\d])", " ", category_key(text))
     return _DECORATION.sub("", words) or text
 
 

@@ -1,8 +1,8 @@
 """What maxordinal's other packages need of this one. It is free to change in any release."""
 
-from molcore_schemas._checking.assembly import load_for_prediction, load_records
-from molcore_schemas._checking.layout import Source, sources
-from molcore_schemas._checking.quick import QuickReader
+from molcore_schemas._checking.reader import load_for_prediction, load_records
+from molcore_schemas._checking.requests import CASES, RequestReader
+from molcore_schemas._checking.what_if import with_values
 from molcore_schemas._dataset import as_grades
 from molcore_schemas._drafting.draft import draft_spec
 from molcore_schemas._holdout import (
@@ -18,9 +18,10 @@ from molcore_schemas._problems import SHOWN, Problem, refuse
 from molcore_schemas._profile import column_profile, file_profile
 from molcore_schemas._reading.database import DatabaseDown, sqlite_file
 from molcore_schemas._reading.delimited import csv_frame
+from molcore_schemas._reading.queries import Query
 from molcore_schemas._spec.model import ModelSpec
+from molcore_schemas._spec.new_cases import spec_changes, with_data
 from molcore_schemas._spec.notifying import NotifySpec
-from molcore_schemas._spec.queries import Query
 from molcore_schemas._text import defuse, name_key, restore
 from molcore_schemas._worksheets.answers import Answered, join_answers
 from molcore_schemas._worksheets.fingerprints import fingerprints

@@ -150,7 +150,7 @@ def test_requests_that_are_graded_together_get_the_replies_that_they_would_alone
 
     monkeypatch.setattr(Bundle, "assess", lambda b, c: sizes.append(len(c)) or assess(b, c))
     for requests, passes in ((sound, [5, 7, 5]), ([warned, [many]], [2, 1, 1])):
-        batch = [model.reader.read(request) for request in requests]
+        batch = [model.reader.read(request).cases for request in requests]
         expected = [model.reply(cases) for cases in batch]
         sizes.clear()
         for reply, alone in zip(asyncio.run(at_once(batch)), expected, strict=True):

@@ -11,8 +11,8 @@ import pytest
 
 from molcore import MolError
 from molcore_flows._demo import write_demo
+from molcore_flows._models.loaded import Model
 from molcore_flows._models.registry import ModelRegistry
-from molcore_flows._models.requests import answer
 from molcore_flows._runtime.tracking import Tracker
 from operating import SEVERE_CASE, address, fetch, post, registry
 from support import all_ended, eventually, mol, project, running, shell, wide_table
@@ -114,9 +114,9 @@ def test_the_example_plugin_trains_compares_predicts_and_serves(example_plugin, 
 
     # A model trained on a wide table takes lists of findings too.
     severe = {"id": "x", "a": [{"a1": -2, "a2": 0}, {"a1": 2.5, "a2": 1}], "b": []}
-    assert answer(bundle, [severe]).loc[0, ["grade", "finding"]].tolist() == ["high", 1]
+    assert Model(bundle).predict([severe]).loc[0, ["grade", "finding"]].tolist() == ["high", 1]
     with pytest.raises(MolError, match="'b1'"):
-        answer(bundle, table.rename(columns={"b1": "bl"}))
+        Model(bundle).predict(table.rename(columns={"b1": "bl"}))
 
 
 def test_promotions_and_rollbacks_under_load_fail_no_request(empty_home):

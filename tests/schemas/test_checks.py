@@ -32,6 +32,12 @@ def load(spec=WITH_CASES, **more):
     return load_dataset(load_spec("spec.yaml"))
 
 
+def refusal(*spec, **more):
+    with pytest.raises(DataError) as caught:
+        load(*spec, **more)
+    return caught.value.code
+
+
 def test_the_two_shapes_mix():
     dataset = load()
     assert dataset.y.codes.tolist() == [2, 1, -1]
@@ -118,8 +124,8 @@ def test_air_quality_loads_as_published(public_data):
 
 def test_damaged_bridges_are_refused_or_skipped(public_data):
     spec = load_spec(ROOT / "examples/bridges.yaml", public_data / "bridges")
-    with pytest.raises(DataError, match=r"133 fields, on 1,335 lines\.\n +line 78"):
-        load_dataset(spec.model_copy(update={"invalid_rows": "fail"}))
+    with pytest.raises(DataError, match=r"133 fields, on 1,335 lines\. \[damaged-row\]\n +line 78"):
+        load_dataset(spec.replace(invalid_rows="fail"))
     assert load_dataset(spec).skipped["problem"].str.contains("133 fields").sum() == 1335
 
 
@@ -128,9 +134,27 @@ def test_damaged_bridges_are_refused_or_skipped(public_data):
     [("7", "7.0"), ("007", "7"), ("q1", "Q1"), ("2024-01-05", "2024-01-05 00:00:00")],
 )
 def test_an_id_in_two_spellings_does_not_split_its_case(first, second):
-    with pytest.raises(DataError, match="another spelling"):
-        load(SPEC, mass=f"{first},p5,1,1\n", calc=f"{second},p5,1\n")
-    assert len(load(SPEC, mass=f"{first},p5,1,1\n{second},p5,1,1\n").cases) == 5
+    clean = load(SPEC, mass=f"{first},p5,1,1\n{first},p5,2,1\n", calc=f"{first},p5,1\n")
+    worn = {"mass": f"{second},p5,1,1\n{first},p5,2,1\n", "calc": f"{second},p5,1\n"}
+    assert load(SPEC, **worn).digest == clean.digest
+    assert len(load(SPEC + "accept: id-spelling", **worn).cases) == 5
+
+
+def test_the_table_of_cases_says_how_an_id_is_spelt():
+    assert load(calc="E1,P1,9\n").digest == load(calc="e1,p1,9\n").digest
+    assert len(load(exams="07,p7,1,\n007,p7,1,\n")) == 5
+    assert refusal(exams="07,p7,1,\n007,p7,1,\n", calc="7,p7,1\n") == "ambiguous-id"
+
+
+def test_ids_in_which_letter_case_counts_are_not_merged():
+    assert refusal(SPEC, calc="aB3x,p5,1\nAb3X,p5,1\n") == "id-spelling"
+
+
+@pytest.mark.parametrize(
+    "ids", [["2.02401E+12"], ["2,02401E+12"], [f"1234567890123{n}000" for n in range(10, 15)]]
+)
+def test_ids_that_a_spreadsheet_has_rounded_are_refused(ids):
+    assert refusal(SPEC, calc="".join(f'"{own}",p5,1\n' for own in ids)) == "rounded-ids"
 
 
 def test_a_row_with_only_an_id_is_no_finding():
@@ -156,9 +180,10 @@ def test_nor_is_a_missing_marker_unless_it_is_listed(marker):
     assert load(listed, mass=f"e2,p1,9,{marker}\n").cases[0].counts().tolist() == [[1, 0]]
 
 
-def test_a_blank_where_absence_has_its_own_mark_is_warned_of():
+def test_a_blank_where_absence_has_its_own_mark_is_refused():
     spec = WITH_CASES.replace("views:", "views:\n  skin: {present: grade, absent: [N]}")
-    assert "line 4, column 'grade': it is empty, which is taken" in load(spec).warnings[0]
+    assert refusal(spec) == "empty-presence"
+    assert load(spec + "accept: empty-presence").cases.counts()[:, 0].tolist() == [1, 1, 0]
 
 
 def test_lines_are_skipped_only_in_the_file_that_has_them():
@@ -181,7 +206,6 @@ def test_files_of_one_name_are_told_apart_and_all_need_the_column_of_where():
 
 def test_skipping_never_takes_a_finding_from_its_case_unnoticed():
     spec = WITH_CASES + "invalid_rows: skip"
-    with pytest.raises(DataError, match="another spelling"):
-        load(spec, calc="E1,p1,9\n")
     for line in (",p1,9\n", "e9,p1,9\n", "torn\n"):
-        assert "1 skipped findings could not be traced" in load(spec, calc=line).warnings[0]
+        assert refusal(spec, calc=line) == "lost-findings"
+        assert len(load(spec + "\naccept: lost-findings", calc=line)) == 3

@@ -8,16 +8,13 @@ import numpy as np
 import pandas as pd
 import pandera.pandas as pa
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from pandera.config import config_context
 from PIL import Image
 
 from molcore import MolError
 from molcore_schemas import DataError, load_dataset, load_spec, table_schemas
-from molcore_schemas._checking.fields import column_readers
 from molcore_schemas._spec.loading import parse_spec
-from molcore_schemas.internal import load_for_prediction, load_records
+from molcore_schemas.internal import RequestReader, load_records
 from support import SPEC, project, wide_table
 
 ONE = "name: t\ndata: t.csv\ncase: id\nlabel: y\nscale: [0, 1]\nviews: {v: {features: [x, k]}}\n"
@@ -33,10 +30,10 @@ def read(*arguments):
     return load(*arguments).cases.findings("v")["x"].tolist()
 
 
-def request(fields, spec, kind):
-    frame = pd.DataFrame({"id": range(len(fields)), "x": pd.Series(fields, dtype=object), "k": 1})
-    records = load_for_prediction(spec, {"x": kind, "k": "number"}, {None: frame})
-    return records.cases.findings("v")["x"]
+def request(fields, spec, kind, conventions=None):
+    rows = [{"id": number, "x": field, "k": 1} for number, field in enumerate(fields)]
+    reader = RequestReader(spec, {"x": kind, "k": "number"}, conventions)
+    return reader.read(rows).cases.findings("v")["x"]
 
 
 def picture(shade, path=None):
@@ -86,7 +83,8 @@ def test_tags_have_no_order_and_are_mapped_one_by_one():
     cells = ["b; a;a", "['a', 'b']", "1;NA", ";"]
     assert read(cells, "{type: tags, map: {1: 2, 2: 1}}") == [("a", "b"), ("a", "b"), ("2",), None]
     assert read(["b|a"], "{separator: '|'}") == [("a", "b")]
-    assert 'separator: "|"' in load(["a|b", "b|c", "a|c", "a"], "tags").warnings[0]
+    assert read(["a|b", "b|c", "a|c", "A"], "tags")[::3] == [("a", "b"), ("a",)]
+    assert read(['{b,"a c"}'], "tags") == [("a c", "b")]
 
 
 def test_text_is_kept_and_may_span_lines():
@@ -120,25 +118,16 @@ def test_a_request_holds_its_pictures_and_no_path_is_opened():
             request([path], spec, "image")
 
 
-@pytest.mark.parametrize(
-    ("cells", "words"),
-    [
-        ([f"2024-01-{day:02d}" for day in range(1, 30)], "{x: date}"),
-        ([f"A crack of {n} mm runs along the weld" for n in range(30)], "{x: text}"),
-        (["01", "1", "2"], "01 and 1"),
-        (["Wet", "Wet", "wet.", "Dry"], "{map: {wet.: Wet}}"),
-    ],
-)
-def test_an_undeclared_column_keeps_its_type_but_doubts_are_named(cells, words):
-    dataset = load(cells, None)
-    assert dataset.kinds["x"] in ("number", "category")
-    assert words in dataset.warnings[0]
+def test_undeclared_dates_are_dates_and_prose_is_named():
+    assert load([f"2024-01-{day:02d}" for day in range(1, 30)], None).kinds["x"] == "date"
+    assert load([f"8:{minute:02d}:00" for minute in range(30)], None).kinds["x"] == "time"
+    (warning,) = load([f"A crack of {n} mm runs along the weld" for n in range(30)], None).warnings
+    assert (warning.code, "{x: text}" in warning) == ("undeclared-type", True)
 
 
 def test_signs_and_digits_tell_categories_apart():
-    assert not load(
-        ["A+", "A-", "A", "<5", ">5", "-5", "5", "1.5", "15", "1/5"], "category"
-    ).warnings
+    cells = ["A+", "A-", "A", "<5", ">5", "-5", "5", "1.5", "15", "1/5"]
+    assert read(cells, "category") == cells
 
 
 @pytest.mark.parametrize(
@@ -148,34 +137,6 @@ def test_signs_and_digits_tell_categories_apart():
 def test_options_must_suit_the_type(options, words):
     with pytest.raises(MolError, match=words):
         load(["1"], options)
-
-
-FIELDS = st.one_of(
-    st.none() | st.booleans() | st.integers(-10, 2500) | st.floats(),
-    st.sampled_from(["NA", " a ", "a;b", "1,5", "1.0", "5%", "#REF!", "-9", "14:30", "2:30 pm"]),
-    st.sampled_from(["2024-01-31", "01/02/2024", "13/02/2024", "2024-01-31T10:00", ["b", "a"]]),
-    st.text(max_size=4),
-)
-OPTIONS = ["number", "{min: 0, missing: [-9], map: {a: 3}}", "category", "{values: [a, 1, NA]}"]
-
-
-@settings(max_examples=25)
-@given(st.lists(FIELDS, min_size=1, max_size=2), st.sampled_from(["", "read: {thousands: .}"]))
-@pytest.mark.slow
-def test_the_quick_reader_gives_what_the_general_one_does(fields, extra):
-    for options in [*OPTIONS, "text", "tags", "date", "time"]:
-        spec = parse_spec(ONE + f"columns: {{x: {options}}}\n{extra}")
-        kind = spec.columns["x"].declared_type
-        if (quick := column_readers(spec, {"x": kind})["x"].quickly(fields)) is not None:
-            general = request(fields, spec, kind)
-            pd.testing.assert_series_equal(pd.Series(quick, name="x"), general, check_index=False)
-
-
-def test_the_quick_reader_reads_plain_fields():
-    fields = {"number": 1.5, "category": "a", "text": "a b", "date": "2024-01-31", "time": "9:00"}
-    for kind, field in (fields | {"tags": ["a"], "image": picture(1)}).items():
-        reader = column_readers(parse_spec(ONE), {"x": kind})["x"]
-        assert pd.isna(reader.quickly([field, None])).tolist() == [False, True]
 
 
 def test_schemas_check_users_frames_and_can_be_exported():
@@ -217,8 +178,10 @@ def test_periods_and_extras_are_given_for_each_case():
     spec = parse_spec(text + "split: {column: seen, latest: 0.5}")
     records = load_records(spec, also=["by"])
     assert records.periods.astype("M8[Y]").astype(str).tolist() == ["2021", "2019"]
-    assert records.extras["by"].fillna("").tolist() == ["a; b", ""]
-    assert records[np.array([0])].extras.shape == (1, 1)
+    assert list(records.extras["by"].items()) == [(0, "b"), (0, "a")]
+    assert list(records[np.array([1, 0])].extras["by"].items()) == [(1, "b"), (1, "a")]
+    typed = load_records(spec, also=["x", "by"]).extras
+    assert (typed["x"].tolist(), typed["by"].dtype) == ([1, 2, 1], "category")
     Path("f.csv").write_text(Path("f.csv").read_text() + "3,1,0,,\n")
     with pytest.raises(DataError, match=r"line 5.*`split` cannot place it"):
         load_records(spec)
@@ -226,6 +189,7 @@ def test_periods_and_extras_are_given_for_each_case():
         load_records(parse_spec(text), also=["sen"])
 
 
-def test_a_group_in_two_spellings_is_named():
-    project(wide_table(4).assign(g=["007", "7", "8", "9"]), "")
-    assert "'007' and '7'" in load_dataset(parse_spec(SPEC + "group: g")).warnings[0]
+def test_a_group_in_two_spellings_is_one_group():
+    project(wide_table(5).assign(g=["7", "007", "p8", "P8", "p9"]), "")
+    groups = load_dataset(parse_spec(SPEC + "group: g")).cases.groups
+    assert groups.tolist() == ["007", "007", "p8", "p8", "p9"]

@@ -8,11 +8,10 @@ import pandas as pd
 import pytest
 
 from molcore import MolError
-from molcore_flows._models.predicting import with_data
 from molcore_flows._runtime.output import check_outputs, input_files
 from molcore_schemas import DataError, Spec, load_dataset, load_spec
 from molcore_schemas._spec.loading import parse_spec
-from molcore_schemas.internal import draft_spec, load_for_prediction
+from molcore_schemas.internal import draft_spec, load_for_prediction, with_data
 
 SPEC = """\
 name: roads
@@ -118,10 +117,10 @@ def test_a_change_is_named_once_and_a_key_settles_it(name):
     write({number: year(number) for number in (2017, 2018, 2019)})
     clean = load()
     write({2018: wear(year(2018))})
-    message = said().removeprefix("The data has 1 problem.\n\n")
-    assert message.startswith("2018.csv")
+    message = said()
+    assert message.startswith("The data has 1 problem.\n\n2018.csv")
     assert words in message
-    assert len(message.splitlines()) <= 5
+    assert len(message.splitlines()) <= 7
     mended = load(SPEC + key)
     assert contents(mended) == contents(clean)
     assert [w for w in clean.warnings + mended.warnings if "leaves out" not in w] == []
@@ -152,7 +151,7 @@ def test_a_cause_is_not_hidden_behind_its_consequences():
 def test_cases_may_span_files_if_the_spec_says_so():
     write({2017: year(2017)[::2], 2018: year(2017)[1::2]})
     assert "across-files" in said()
-    assert (len(load().cases), said(SPEC + "ids: across-files")) == (300, "")
+    assert len(load(SPEC + "ids: across-files")) == 300
 
 
 def test_what_is_said_of_files_survives_a_dump_and_applies_to_new_files():
@@ -188,10 +187,10 @@ def linked(number, defects="1,crack,5\n1,rust,6\n"):
 
 def test_views_share_a_table_and_take_features_from_the_cases():
     linked(2017, "1,crack,5\n1,rust,6\n1,dent,7\n")
-    dataset = load(LINKED + "no_findings: lowest")
+    assert "no view takes the rows that have 'dent'" in said(LINKED)
+    dataset = load(LINKED + "no_findings: lowest\naccept: unclaimed-rows")
     assert dataset.cases.findings("crack").to_dict("records") == [{"size": 5, "age": 17}]
     assert (dataset.cases.counts().tolist(), dataset.y.tolist()) == ([[1, 1], [0, 0]], [1, 0])
-    assert "no view takes the rows that have 'dent'" in dataset.warnings[0]
     reading = with_data(dataset.spec, ["cases_2017.csv", "crack=defects_2017.csv"])
     assert load_for_prediction(reading, dataset.kinds).cases.counts().sum() == 2
 
@@ -222,8 +221,8 @@ def test_a_missing_year_of_findings_is_named_when_predicting_too():
         ids = pd.Series(range(30)) + 100 * number
         pd.DataFrame({"id": ids, "age": 1, "y": 1}).to_csv(f"cases_{number}.csv", index=False)
     pd.DataFrame({"id": ids, "kind": "crack", "size": 1}).to_csv("defects_2018.csv", index=False)
-    (warning,) = load_for_prediction(parse_spec(LINKED), {}).warnings
-    assert warning.startswith("cases_2017.csv: none of its 30 cases has a finding in view 'crack'")
+    with pytest.raises(DataError, match=r"cases_2017\.csv: none of its 30 cases has a finding"):
+        load_for_prediction(parse_spec(LINKED), {})
 
 
 def test_a_case_that_is_listed_twice_can_be_read_once():
@@ -253,7 +252,7 @@ def test_init_reads_worn_exports_with_one_line_to_fill_in():
     dataset = load(text.replace("# read", "read"))
     assert contents(dataset) == clean
     spec = dataset.spec
-    assert (spec.split.column, spec.shared, spec.model.method) == ("seen", ["seen"], "blend")
+    assert (spec.split.column, spec.shared, spec.model.method) == ("seen", ["seen"], "joint")
     assert contents(load(drafted("20*.csv", encodings=["2017.csv=cp1252"]))) == clean
 
 

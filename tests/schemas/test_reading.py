@@ -90,11 +90,11 @@ def test_accents_in_ids_match_however_they_are_stored():
     assert composed == apart
 
 
-def test_a_category_called_none_can_be_kept():
+def test_none_is_a_category_unless_numbers_are_left_out_so_too():
     text = CLEAN.replace("flat", "None")
-    assert load(text).cases.findings("b")["kind"].isna().sum() == 1
-    for extra in ("missing: [NA]", "columns: {kind: {missing: []}}"):
-        assert "None" in load(text, extra).cases.findings("b")["kind"].tolist()
+    assert "None" in load(text).cases.findings("b")["kind"].tolist()
+    for other in (load(text, "missing: [None]"), load(text.replace("9,,,", "9,None,None,"))):
+        assert other.cases.findings("b")["kind"].isna().sum() == 1
 
 
 WHOLE = re.sub(r"\.\d+", "", CLEAN)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from molcore_flows._cli.console import show, show_table, tell, wants_text
-from molcore_flows._cli.options import DataDir, Json, OptionalOutput, SpecFile, names
+from molcore_flows._cli.options import Accept, DataDir, Json, OptionalOutput, SpecFile, names
 
 ROWS_SHOWN = 60
 
@@ -63,13 +63,14 @@ def init(
         tell(f"Warning: {warning}")
 
 
-def validate(spec: SpecFile, /, *, data_dir: DataDir = None, as_json: Json = False) -> None:
+def validate(
+    spec: SpecFile, /, *, data_dir: DataDir = None, accept: Accept = None, as_json: Json = False
+) -> None:
     """Check the data against the spec, and summarise it."""
-    from molcore_flows._loading import count_skipped, validated
-    from molcore_schemas import load_spec
+    from molcore_flows._loading import count_skipped, open_spec, validated
     from molcore_schemas.internal import column_profile, file_profile
 
-    dataset = validated(load_spec(spec, data_dir))
+    dataset = validated(open_spec(spec, data_dir, accept))
     cases, counts = dataset.cases, dataset.y.value_counts()
     partly = int((dataset.at_least.notna() | dataset.at_most.notna()).sum())
     grades = {str(grade): int(counts[grade]) for grade in dataset.spec.scale}

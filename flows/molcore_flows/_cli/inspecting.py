@@ -36,11 +36,11 @@ def evaluate(
     """
     from molcore_flows._inspecting.rescoring import on_files, on_holdout
     from molcore_flows._loading import open_spec
-    from molcore_flows._models.predicting import with_data
     from molcore_flows._predicting.inputs import model_for
     from molcore_flows._report.page import Subject, render_page
     from molcore_flows._runtime.files import write_text
     from molcore_flows._runtime.settings import state_path
+    from molcore_schemas.internal import with_data
 
     declared = open_spec(spec, data_dir, accept)
     stored, tables = model_for(declared, model), {name: _columns(name) for name in by or []}
@@ -112,8 +112,8 @@ def explain(
     from molcore.internal import collected_warnings
     from molcore_flows._inspecting.explaining import explain_case
     from molcore_flows._loading import open_spec
-    from molcore_flows._models.predicting import with_data
     from molcore_flows._predicting.inputs import cases_to_grade, model_for
+    from molcore_schemas.internal import with_data
 
     declared = open_spec(spec, data_dir, accept)
     stored = model_for(declared, model)

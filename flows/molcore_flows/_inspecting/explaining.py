@@ -12,9 +12,9 @@ from molcore import Assessment, Cases, MolError
 from molcore.decisions import decisions_of
 from molcore.inspection import attributions
 from molcore.internal import case_columns, did_you_mean, findings_of, sample
-from molcore_flows._inspecting.what_if import with_values
 from molcore_flows._models.bundle import Bundle
 from molcore_schemas import Dataset
+from molcore_schemas.internal import with_values
 
 OTHERS = 40
 MOST_TRIALS = 4_000
@@ -26,7 +26,8 @@ def explain_case(
     bundle: Bundle, dataset: Dataset, name: Sequence[str], settings: Sequence[str]
 ) -> dict[str, Any]:
     """Its grade, its findings, what drives the deciding one, and what `settings` would change."""
-    case = dataset.cases[[find_case(dataset.cases, name)]]
+    one = dataset[np.array([find_case(dataset.cases, name)])]
+    case = one.cases
     result = bundle.assess(case)
     findings = findings_of(result, 0)
     for finding in findings:
@@ -39,8 +40,8 @@ def explain_case(
     told = {"case": _names(case)[0], **_verdict(bundle, result), "findings": findings}
     if settings:
         driver = (findings[0]["view"], findings[0]["row"]) if result.by_view and findings else None
-        changed, changes = with_values(case, settings, driver, dataset.spec, bundle.kinds)
-        after = bundle.assess(changed)
+        changed, changes = with_values(one, settings, driver)
+        after = bundle.assess(changed.cases)
         told["what_if"] = {
             "set": changes,
             **_verdict(bundle, after),

@@ -32,9 +32,7 @@ def on_holdout(bundle: Bundle, spec: Spec, by: By) -> Evaluation:
     """The holdout is chosen as it was at training, among the spec's cases as they are now."""
     chosen_by = {key: getattr(bundle.spec, key) for key in ("holdout", "seed", "split")}
     also = _not_features(spec, by)
-    dataset = validated(
-        spec.replace(**chosen_by), kinds=bundle.kinds, also=also, trained=bundle.spec
-    )
+    dataset = validated(spec.replace(**chosen_by), also=also, **bundle.reading)
     side = sides(dataset)
     test = dataset[side.test & dataset.scorable & ~_seen(bundle, dataset)]
     if not len(test):
@@ -60,7 +58,7 @@ def on_files(bundle: Bundle, spec: Spec, reading: Spec, by: By) -> Evaluation:
         words = f"{seen.sum():,} cases have the id or group of a training case, and are left out."
         test, notes = test[~seen], [Notice(words, "seen-cases")]
     try:
-        train = _training_cases(bundle, validated(spec, kinds=bundle.kinds))
+        train = _training_cases(bundle, validated(spec, **bundle.reading))
     except MolError:
         train = None
     return _scored(bundle, train, test, by, notes)
@@ -83,7 +81,7 @@ def _read(bundle: Bundle, reading: Spec, also: Sequence[str]) -> Dataset:
     """The column of `split` gives results by period if it is sound, and is not needed."""
     reading = reading.replace(worksheets=[])
     try:
-        return load_records(reading, kinds=bundle.kinds, also=also, trained=bundle.spec)
+        return load_records(reading, also=also, **bundle.reading)
     except DataError:
         if reading.split is None:
             raise

@@ -26,7 +26,7 @@ from molcore_schemas import Spec
 
 FORMAT = 3
 HEADER, CASES, SCORED = "model.json", "cases.npz", "scored-"
-FACTS = ("kinds", "needs", "profile", "expectations", "calibration")
+FACTS = ("kinds", "conventions", "needs", "profile", "expectations", "calibration")
 """The fields that stand in the header as they are. Those that an older format lacks are empty."""
 
 
@@ -41,6 +41,7 @@ class Bundle:
     Attributes
     ----------
     estimator : the one that grades new cases. Unless `refit` is off, it has seen the holdout.
+    kinds, conventions : each feature's type, and how training's files wrote it.
     needs : the plugins' packages, with versions, without which it cannot be loaded.
     profile, expectations, calibration : for drift, for the checks of new cases, and for totals.
     trained_on : hashes of the cases that the scored model learned from.
@@ -54,6 +55,7 @@ class Bundle:
     grades_known: np.ndarray
     _: KW_ONLY
     kinds: dict[str, str]
+    conventions: dict[str, Any]
     needs: dict[str, str]
     profile: dict[str, Any]
     expectations: dict[str, Any]
@@ -64,6 +66,11 @@ class Bundle:
     def scored(self) -> Any:
         """The estimator that has not seen the holdout, and so can be judged on it."""
         return load_estimator(self.scored_files) if self.scored_files else self.estimator
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The arguments by which other cases are read as those of training were."""
+        return {"kinds": self.kinds, "conventions": self.conventions, "trained": self.spec}
 
     def accepting(self, entries: Iterable[str]) -> Bundle:
         """The model under this `accept`. What was meant at training need not be meant now."""

@@ -15,9 +15,9 @@ from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.fetching import REGISTERED, aliased, load_bundle
 from molcore_flows._models.registry import resolve_uri
 from molcore_flows._models.replies import grade_columns, reply_body, reply_frame
-from molcore_flows._models.requests import RequestReader
 from molcore_flows._runtime.tracking import Tracker
 from molcore_schemas import Spec
+from molcore_schemas.internal import RequestReader
 
 
 def load_model(model: str | Path, accept: Sequence[str] = ()) -> Model:
@@ -68,7 +68,7 @@ class Model:
 
     def __init__(self, bundle: Bundle, uri: str = "", version: int | None = None) -> None:
         self.bundle, self.uri, self.version = bundle, uri, version
-        self.reader = RequestReader(bundle.spec, bundle.kinds)
+        self.reader = RequestReader(bundle.spec, bundle.kinds, bundle.conventions)
 
     @classmethod
     def load(cls, uri: str, tracker: Tracker | None, accept: Sequence[str] | None = None) -> Model:
@@ -96,7 +96,7 @@ class Model:
 
     def assess(self, request: Any) -> Assessment:
         """`.cases` has a row per case, and `.findings` a row per finding with its own grade."""
-        return self.bundle.assess(self.reader.read(request))
+        return self.bundle.assess(self.reader.read(request).cases)
 
     def reply(self, cases: Cases) -> dict[str, Any]:
         """What the server sends for the cases that `reader` made of a request."""

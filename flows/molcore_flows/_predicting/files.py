@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from molcore.internal import UNKNOWN, collected_warnings, expected_totals
-from molcore_flows._models.predicting import case_table, finding_table, with_data
+from molcore_flows._models.predicting import case_table, finding_table
 from molcore_flows._predicting.inputs import cases_to_grade, model_for, new_among
 from molcore_flows._runtime.output import Output, check_outputs, input_files, publish
 from molcore_schemas import Spec
+from molcore_schemas.internal import with_data
 
 NO_CAUSE = (
     "This is what the model would say of such records. It does not show what the change would "

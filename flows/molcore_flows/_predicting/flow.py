@@ -13,7 +13,7 @@ from filelock import FileLock
 from molcore.internal import UNKNOWN, collected_warnings, drift, shareable
 from molcore_flows._loading import open_spec
 from molcore_flows._models.loaded import Model
-from molcore_flows._models.predicting import case_table, with_data
+from molcore_flows._models.predicting import case_table
 from molcore_flows._models.recovery import recover_champion
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._predicting.grade_file import DIGEST, GradeFile, case_digests
@@ -28,6 +28,7 @@ from molcore_flows._runtime.tracking import Run
 from molcore_flows._training.retrain import retrain
 from molcore_flows._training.tasks import validate
 from molcore_schemas import Dataset, Spec
+from molcore_schemas.internal import with_data
 
 FEWEST_FOR_DRIFT = 20
 

@@ -8,7 +8,7 @@ from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.loaded import Model
 from molcore_flows._models.registry import resolve_uri
 from molcore_schemas import Dataset, Spec
-from molcore_schemas.internal import known_before, load_for_prediction
+from molcore_schemas.internal import known_before, load_for_prediction, refuse, spec_changes
 
 
 def model_for(spec: Spec, uri: str | None = None) -> Model:
@@ -20,12 +20,13 @@ def model_for(spec: Spec, uri: str | None = None) -> Model:
             "version with --model or promote it with `mol models promote`.",
             code="model-mismatch",
         )
+    refuse(spec, spec_changes(spec, **model.bundle.reading))
     return model
 
 
 def cases_to_grade(spec: Spec, bundle: Bundle) -> Dataset:
     """The spec's cases, read as those were that the model was trained on."""
-    dataset = load_for_prediction(spec, bundle.kinds, trained=bundle.spec)
+    dataset = load_for_prediction(spec, **bundle.reading)
     return noting_skips(dataset, "not-graded")
 
 

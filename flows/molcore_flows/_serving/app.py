@@ -112,7 +112,7 @@ class Service:
         model = self._follower.model  # one version answers the whole request
 
         def read() -> Cases:
-            return model.reader.read(parsed(bytes(body), content_type, model.spec))
+            return model.reader.read(parsed(bytes(body), content_type, model.spec)).cases
 
         if len(body) <= SMALL_REQUEST_BYTES:
             reply = await self._batcher.reply(model, read())

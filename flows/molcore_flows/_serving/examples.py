@@ -7,7 +7,7 @@ from typing import Any
 from molcore.columns import TYPES, ColumnType
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.loaded import Model
-from molcore_flows._models.requests import CASES
+from molcore_schemas.internal import CASES
 
 
 def example_request(model: Model) -> dict[str, Any]:

@@ -10,9 +10,9 @@ from fastapi.security import HTTPBearer
 from molcore.decisions import decisions_of
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.loaded import Model
-from molcore_flows._models.requests import CASES
 from molcore_flows._serving.bodies import CSV, JSON
 from molcore_flows._serving.examples import example_request, field_type
+from molcore_schemas.internal import CASES
 
 Schema = dict[str, Any]
 

@@ -37,6 +37,7 @@ def pack(
         trained_on=np.unique(identity_hashes(dataset)[parts.used]),
         grades_known=np.unique(grade_hashes(dataset)),
         kinds=dataset.kinds,
+        conventions=dataset.conventions,
         needs=recipe.needs,
         profile=usual,
         expectations=expectations(served, learned.cases, learned.periods),

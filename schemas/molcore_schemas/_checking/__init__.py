@@ -1,1 +1,1 @@
-"""From tables of text to validated cases."""
+"""From tables to validated cases. `reader` shows the steps in their order."""

@@ -1,104 +1,75 @@
-"""From linked tables to `Dataset`, and the checks that need whole cases."""
+"""From linked tables to the parts of a `Dataset`."""
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
+from pandas.api.internals import create_dataframe_from_blocks
 
-from molcore import Cases
-from molcore.internal import MAX_CATEGORIES, UNKNOWN, sorted_findings
-from molcore_schemas._checking.linking import NO_CASE, Linked, case_bounds
-from molcore_schemas._checking.part import stacked
-from molcore_schemas._dataset import Dataset, as_grades, finding_bounds
-from molcore_schemas._problems import Problem
+from molcore.internal import Findings, sorted_findings
+from molcore_schemas._checking.linking import NO_CASE, Links
+from molcore_schemas._checking.parsed import ParsedTable, stacked
+from molcore_schemas._dataset import JOINT, as_grades
 from molcore_schemas._spec.model import Spec
 
-
-def build_records(spec: Spec, linked: Linked, kinds: dict[str, str]) -> Dataset:
-    facts, views, origins = linked.facts, {}, {}
-    for name in spec.views:
-        own = [i for i, part in enumerate(linked.parts) if name in part.source.views]
-        views[name], origins[name] = _findings(spec, name, linked, own), _origins(linked, own)
-    id_table = facts.filter(regex="^case:").rename(columns=lambda role: role[5:])
-    ids = (
-        pd.MultiIndex.from_frame(id_table)
-        if id_table.shape[1] > 1
-        else pd.Index(id_table.iloc[:, 0])
-    )
-    groups = facts["group"].to_numpy(object) if "group" in facts else None
-    encoders = {c: encoder for c in kinds if (encoder := spec.column_spec(c).encoder)}
-    cases = Cases(views, ids, groups, kinds, encoders)
-    low, high = case_bounds(facts, len(spec.scale))
-    if spec.no_findings == "lowest":
-        high = np.where((cases.counts().sum(axis=1) == 0) & (low == 0), 0, high)
-    top = [i for i, part in enumerate(linked.parts) if part.source.view is None]
-    listed_in = _origins(linked, top)["file"].array[linked.first_rows] if top else None
-    return Dataset(spec, cases, low, high, pd.Index(facts["key"]), kinds, origins, listed_in)
+_TEXT = pd.StringDtype(na_value=np.nan)
 
 
-def _findings(spec: Spec, name: str, linked: Linked, own: list[int]) -> Any:
-    source, owner = linked.parts[own[0]].source, np.concatenate([linked.owners[i] for i in own])
-    present = _stacked(linked, own, f"present:{name}").to_numpy(bool)
-    rows = np.flatnonzero(present & (owner != NO_CASE))
-    owner, columns = owner[rows], {}
-    top = [i for i, part in enumerate(linked.parts) if part.source.view is None]
-    for column in dict.fromkeys([*spec.views[name].features, *spec.shared]):
-        holders, at = (own, rows) if column in source.features else (top, linked.first_rows[owner])
-        columns[column] = _stacked(linked, holders, f"feature:{column}").iloc[at].set_axis(rows)
-    grades = None
-    if name in source.grades:
-        ranks = _stacked(linked, own, f"grade:{name}").to_numpy()[rows]
-        grades = pd.Series(as_grades(np.maximum(ranks, UNKNOWN), spec), index=rows)
-    return sorted_findings(pd.DataFrame(columns, index=rows, copy=False), owner, grades)
+def case_ids(links: Links) -> tuple[pd.Index, pd.Index]:
+    """The cases' ids, and the same as one text each."""
+
+    def index(texts: Any, name: str) -> pd.Index:
+        return pd.Index(pd.arrays.ArrowStringArray(texts, dtype=_TEXT), name=name, copy=False)
+
+    ids = [index(texts, name) for name, texts in links.ids.items()]
+    if len(ids) == 1:
+        return ids[0], ids[0]
+    keys = pc.binary_join_element_wise(*links.ids.values(), JOINT)
+    return pd.MultiIndex.from_arrays(ids), index(keys, "key")
 
 
-def _origins(linked: Linked, parts: list[int]) -> pd.DataFrame:
-    tables = [linked.parts[i].table for i in parts]
-    files = pd.Categorical([table.file for table in tables]).repeat([len(t) for t in tables])
-    return pd.DataFrame({"file": files, "line": np.concatenate([t.lines for t in tables])})
+def findings(spec: Spec, links: Links, view: str) -> Findings:
+    """They are indexed by their row among all that were read, or by their place in a request."""
+    tables = [own for own in links.tables if view in own.layout.views]
+    case = stacked([own.case for own in tables])
+    rows = np.flatnonzero(stacked([own.present[view] for own in tables]) & (case != NO_CASE))
+    rows = rows[np.argsort(case[rows], kind="stable")]
+    case, columns, grades = case[rows], {}, None
+    for column in dict.fromkeys([*spec.views[view].features, *spec.shared]):
+        of_case = column not in tables[0].values
+        holders, at = (links.listing, links.first_rows[case]) if of_case else (tables, rows)
+        columns[column] = stacked([own.values[column] for own in holders]), at
+    labels = pd.Index(rows if tables[0].places is None else tables[0].places[rows], copy=False)
+    if view in tables[0].layout.grades:
+        ranks = stacked([own.ranks[f"grade:{view}"] for own in tables])[rows]
+        grades = pd.Series(as_grades(ranks, spec), index=labels)
+    return sorted_findings(_frame(columns, labels), case, grades)
 
 
-def _stacked(linked: Linked, parts: list[int], role: str) -> pd.Series:
-    return stacked([linked.parts[i] for i in parts], role)
+def _frame(columns: dict[str, tuple[Any, np.ndarray]], labels: pd.Index) -> pd.DataFrame:
+    """A frame of each array's given rows, without the inference that takes pandas most time."""
+    arrays, blocks = list(columns.values()), []
+    if floats := [place for place, (values, _) in enumerate(arrays) if values.dtype == np.float64]:
+        blocks += [(block := np.empty((len(floats), len(labels))), np.array(floats))]
+        for place, row in zip(floats, block, strict=True):
+            np.take(*arrays[place], out=row, mode="clip")
+    for place, (values, rows) in enumerate(arrays):
+        if place not in floats:
+            own = values[rows]
+            blocks += [(own[None] if isinstance(own, np.ndarray) else own, np.array([place]))]
+    return create_dataframe_from_blocks(blocks, labels, _header(*columns).view())
 
 
-def check_cases(spec: Spec, linked: Linked, records: Dataset) -> None:
-    """The checks that need all of a case's findings."""
-    worst, closed = finding_bounds(records.cases, spec)
-    sound, empty = ~linked.faulty_cases(spec), records.cases.counts().sum(axis=1) == 0
-    remedy = "Such cases are left out of training and scoring. Add their findings"
-    if spec.no_findings == "lowest":
-        empty &= records.own_low > 0
-    elif empty.any() and (records.own_low[empty] == 0).all():
-        remedy += ", or set `no_findings: lowest` if having none means the lowest grade"
-    too_high = closed & (worst < records.own_low)
-    for part, owner in zip(linked.parts, linked.owners, strict=True):
-        for role, column in part.source.labels.items():
-            graded = (part.frame[role].to_numpy() > UNKNOWN) & sound[owner]
-            if spec.use_finding_grades and role != "at_most":
-                part.report(
-                    graded & too_high[owner],
-                    column,
-                    "the case is graded above all of its findings",
-                    "Add the finding that set the grade, or set use_finding_grades: false.",
-                )
-            fault = "the case is graded but has no finding"
-            part.warn(graded & empty[owner], column, fault, f"{remedy}.")
+@lru_cache(maxsize=1024)
+def _header(*names: str) -> pd.Index:
+    return pd.Index(names, dtype=object)
 
 
-def crowded(records: Dataset) -> list[Problem]:
-    """Columns with more categories than a model can take."""
-    problems = []
-    for view in records.cases.views:
-        for column, values in records.cases.findings(view).items():
-            if values.dtype == "category" and (n := len(values.cat.categories)) > MAX_CATEGORIES:
-                fault = f"it has {n:,} categories; the limit is {MAX_CATEGORIES:,}"
-                remedy = (
-                    "If it holds dates or free text, declare its type under `columns`. "
-                    "If it is an id, remove it from the features."
-                )
-                file = records.origins[view]["file"].iloc[0]
-                problems.append(Problem(file, fault, remedy, str(column)))
-    return problems
+def origins(tables: list[ParsedTable]) -> pd.DataFrame:
+    """The file and line of each row."""
+    files = pd.Categorical([own.table.file for own in tables]).repeat(list(map(len, tables)))
+    return pd.DataFrame({"file": files, "line": stacked([own.table.lines for own in tables])})

@@ -1,4 +1,4 @@
-"""Warnings where one of a table's files is written unlike the one before it."""
+"""Evidence that one of a table's files is written unlike the one before it."""
 
 from __future__ import annotations
 
@@ -9,46 +9,44 @@ import numpy as np
 import pandas as pd
 
 from molcore.internal import UNKNOWN, listed
-from molcore_schemas._checking.part import Part, column_type
-from molcore_schemas._columns.base import ColumnType
-from molcore_schemas._dataset import Dataset
+from molcore_schemas._checking.columns import Columns
+from molcore_schemas._checking.ids import GROUP
+from molcore_schemas._checking.linking import NO_CASE, Links
+from molcore_schemas._checking.parsed import ParsedTable, stacked
+from molcore_schemas._columns.base import Change
 from molcore_schemas._problems import Problem
 
 FEWEST_ROWS = 20
-# The evidence, and the options that would mend the column in one file.
-Change = tuple[str, dict[str, object]] | None
+Comparison = Callable[[ParsedTable, ParsedTable], Change | None]
 
 
-def check_changes(parts: list[Part], kinds: dict[str, str]) -> Iterator[Problem]:
+def check_changes(tables: list[ParsedTable], columns: Columns) -> Iterator[Problem]:
     """Jumps in a column's coding, unit or share of empty cells, and in the mix of grades."""
-    if len(parts) < 2:
+    if len(tables := [own for own in tables if (~own.faulty).sum() >= FEWEST_ROWS]) < 2:
         return
-    spec, source = parts[0].spec, parts[0].source
-    for column in source.features:
-        values = {p: p.frame[f"feature:{column}"] for p in parts if len(p.table) >= FEWEST_ROWS}
-        values = {p: own[~p.faulty] if p.faulty.any() else own for p, own in values.items()}
-        yield from _jumps(
-            column, values, partial(_of_feature, column_type(spec, column, kinds[column]))
-        )
-    roles = {column: f"grade:{view}" for view, column in source.grades.items()}
-    roles |= {column: role for role, column in source.labels.items() if role == "label"}
+    layout = tables[0].layout
+    for column in layout.features:
+        yield from _jumps(column, tables, partial(_of_feature, columns, column))
+    roles = {column: f"grade:{view}" for view, column in layout.grades.items()}
+    roles |= {column: role for role, column in layout.labels.items() if role == "label"}
     for column, role in roles.items():
-        ranks = {part: part.frame[role][part.frame[role] > UNKNOWN] for part in parts}
-        yield from _jumps(column, ranks, partial(_of_grades, spec.scale))
+        graded = [own for own in tables if (own.ranks[role] != UNKNOWN).sum() >= FEWEST_ROWS]
+        yield from _jumps(column, graded, partial(_of_grades, role))
 
 
-def check_coverage(records: Dataset) -> Iterator[Problem]:
+def check_coverage(links: Links) -> Iterator[Problem]:
     """Files of cases that have no finding of a view which is common in the others.
 
     If a year's file of findings is missing, its cases would be graded too low.
     """
-    files, own = records.listed_in, [n for n, view in records.spec.views.items() if view.data]
-    if files is None or len(files.categories) < 2:
+    files = links.listing
+    if len(files) < 2 or files[0].layout.view:
         return
-    n_cases = np.bincount(files.codes, minlength=len(files.categories))
-    for view in own:
-        owners = files.codes[np.unique(records.cases.case_index(view))]
-        found = np.bincount(owners, minlength=len(n_cases))
+    file_of_case = np.repeat(np.arange(len(files)), list(map(len, files)))[links.first_rows]
+    n_cases = np.bincount(file_of_case, minlength=len(files))
+    for view in dict.fromkeys(own.layout.view for own in links.tables if own.layout.view):
+        cases = stacked([t.case[t.present[view]] for t in links.tables if t.layout.view == view])
+        found = np.bincount(file_of_case[pd.unique(cases[cases != NO_CASE])], None, len(files))
         share = found.sum() / max(1, n_cases[found > 0].sum())
         for i in np.flatnonzero((found == 0) & (share * n_cases >= FEWEST_ROWS / 2)):
             fault = (
@@ -56,61 +54,98 @@ def check_coverage(records: Dataset) -> Iterator[Problem]:
                 f"{share:.0%} of those in other files"
             )
             remedy = f"If a file of findings is missing, add it to views.{view}.data."
-            yield Problem(files.categories[i], fault, remedy)
+            yield Problem(files[i].table.file, fault, remedy, code="missing-findings")
 
 
-def _jumps(
-    column: str, values: dict[Part, pd.Series], compare: Callable[[pd.Series, pd.Series], Change]
-) -> Iterator[Problem]:
+def _jumps(column: str, tables: list[ParsedTable], compare: Comparison) -> Iterator[Problem]:
     """Each file is held against the last one that was usual, so slow trends raise no alarm."""
-    parts = [part for part, own in values.items() if len(own) >= FEWEST_ROWS]
 
-    def odd_ones(order: list[Part]) -> list[tuple[Part, Part, str, dict[str, object]]]:
+    def odd_ones(order: list[ParsedTable]) -> list[tuple[ParsedTable, ParsedTable, Change]]:
         found, usual = [], order[0]
-        for part in order[1:]:
-            if change := compare(values[usual], values[part]):
-                found.append((part, usual, *change))
+        for own in order[1:]:
+            if change := compare(usual, own):
+                found.append((own, usual, change))
             else:
-                usual = part
+                usual = own
         return found
 
-    found = odd_ones(parts) if parts else []
-    if len(found) > len(parts) / 2:  # then it is rather the first files that are unusual
-        found = min(found, odd_ones(parts[::-1]) or found, key=len)
-    for options in dict.fromkeys(tuple(change[3]) for change in found):
-        (part, usual, evidence, setting), *more = (c for c in found if tuple(c[3]) == options)
-        fault = f"beside {usual.table.file}, {evidence}"
-        fault += f"; likewise {listed([c[0].table.file for c in more], 50)}" if more else ""
-        remedy = f"If the file means the same, set {part.setting(column, setting)}."
-        yield Problem(part.table.file, fault, remedy, column)
+    found = odd_ones(tables) if tables else []
+    if len(found) > len(tables) / 2:  # then it is rather the first files that are unusual
+        found = min(found, odd_ones(tables[::-1]) or found, key=len)
+    for code in dict.fromkeys(change.code for _, _, change in found):
+        (own, usual, change), *more = (entry for entry in found if entry[2].code == code)
+        fault = f"beside {usual.table.file}, {change.evidence}"
+        fault += f"; likewise {listed([entry[0].table.file for entry in more], 50)}" * bool(more)
+        remedy = f"If the file means the same, set {own.setting(column, change.options)}."
+        yield Problem(own.table.file, fault, remedy, column, code=code)
 
 
-def _of_feature(kind: ColumnType, before: pd.Series, after: pd.Series) -> Change:
-    then, now = (own.dropna() if own.hasnans else own for own in (before, after))
-    if min(len(then), len(now)) >= FEWEST_ROWS and (change := kind.change(then, now)):
-        return change
-    shares = 1 - len(then) / len(before), 1 - len(now) / len(after)
-    low, high = sorted(shares)
-    if high - low > 0.7 or (low < 0.05 and high > 0.35 + 1 / np.sqrt(min(len(before), len(after)))):
+def _of_other_places(before: ParsedTable, after: ParsedTable) -> bool:
+    """Whether each file is about its own few groups, such as cities. Those differ by nature."""
+    if GROUP not in before.ids or GROUP not in after.ids:
+        return False
+    then, now = pd.unique(before.ids[GROUP]), pd.unique(after.ids[GROUP])
+    return min(len(then), len(now)) <= 3 and not np.isin(now, then).any()
+
+
+def _of_feature(
+    columns: Columns, column: str, before: ParsedTable, after: ParsedTable
+) -> Change | None:
+    values = [own.values[column][~own.faulty] for own in (before, after)]
+    then, now = (own[pd.notna(own)] for own in values)
+    enough = min(len(then), len(now)) >= FEWEST_ROWS
+    change = columns.reader(after, column).change(then, now) if enough else None
+    shares = 1 - len(then) / len(values[0]), 1 - len(now) / len(values[1])
+    (low, high), chance = sorted(shares), 1 / np.sqrt(min(map(len, values)))
+    if not change and (high - low > 0.7 or (low < 0.05 and high > 0.35 + chance)):
         evidence = f"{shares[1]:.0%} of its cells are empty, against {shares[0]:.0%}"
-        return evidence, {"missing": ["..."]} if shares[1] < shares[0] else {"aliases": ["..."]}
-    return None
+        key = "missing" if shares[1] < shares[0] else "aliases"
+        change = Change("column-empty", evidence, {key: ["..."]})
+    natural = change and change.code != "missing-marker" and _of_other_places(before, after)
+    return None if natural else change
 
 
-def _of_grades(scale: list[object], before: pd.Series, after: pd.Series) -> Change:
-    then, now = (np.bincount(own, minlength=len(scale)) / len(own) for own in (before, after))
+def _of_grades(role: str, before: ParsedTable, after: ParsedTable) -> Change | None:
+    scale = before.spec.scale
+    ranks = [own.ranks[role][own.ranks[role] != UNKNOWN] for own in (before, after)]
+    then, now = (np.bincount(own, minlength=len(scale)) / len(own) for own in ranks)
     # Distances are the share of cases that would need another grade; chance alone gives some.
     moved, if_reversed = np.abs(now - then).sum() / 2, np.abs(now[::-1] - then).sum() / 2
-    chance = np.sqrt(len(scale) * (1 / len(before) + 1 / len(after))) / 2
-    reverses = moved > 0.12 + chance and if_reversed < moved / 3
-    if not reverses and moved < 0.3 + chance:
+    chance = np.sqrt(len(scale) * (1 / len(ranks[0]) + 1 / len(ranks[1]))) / 2
+    agreement, shift = _trend(role, before, after)
+    reverses = agreement < 0 or (
+        not agreement and moved > 0.12 + chance and if_reversed < moved / 3
+    )
+    explained = agreement > 0 and shift * (ranks[1].mean() - ranks[0].mean()) > 0
+    if not reverses and (moved < 0.3 + chance or explained or _of_other_places(before, after)):
         return None
     mixes = [
         ", ".join(f"{grade} {share:.0%}" for grade, share in zip(scale, mix, strict=True) if share)
         for mix in (now, then)
     ]
-    evidence = (
-        f"the mix of grades {'reverses' if reverses else 'jumps'}: {mixes[0]}, against {mixes[1]}"
-    )
+    what = "the mix of grades " + ("reverses" if reverses else "jumps")
+    what = "the grades run the other way with the features" if agreement < 0 else what
     meant = scale[::-1] if reverses else ["..."] * len(scale)
-    return evidence, {"map": dict(zip(scale, meant, strict=True))}
+    evidence = f"{what}: {mixes[0]}, against {mixes[1]}"
+    return Change("grade-change", evidence, {"map": dict(zip(scale, meant, strict=True))})
+
+
+def _trend(role: str, before: ParsedTable, after: ParsedTable) -> tuple[int, float]:
+    """Whether the number that best follows the grades does so in the same direction in both
+    files (1), in opposite ones (-1) or not clearly (0); and how far it moves toward severe."""
+    best, numeric = (4.0, 0, 0.0), [c for c, v in before.values.items() if v.dtype == np.float64]
+    for column in numeric:
+        pairs = []
+        for own in (before, after):
+            x, y = (v[:: 1 + len(own) // 2_000] for v in (own.values[column], own.ranks[role]))
+            pairs.append((x[known := np.isfinite(x) & (y != UNKNOWN)], y[known]))
+        if all(len(x) >= FEWEST_ROWS and np.ptp(x) and np.ptp(y) for x, y in pairs):
+            r = [np.corrcoef(pd.Series(x).rank(), y)[0, 1] for x, y in pairs]
+            strength = min(
+                abs(r[i]) * np.sqrt(len(pairs[i][0])) * (abs(r[i]) > 0.15) for i in (0, 1)
+            )
+            shift = (pairs[1][0].mean() - pairs[0][0].mean()) / pairs[0][0].std()
+            best = max(
+                best, (strength, np.sign(r[0] * r[1]), shift * np.sign(r[0]) * (abs(shift) > 0.2))
+            )
+    return best[1], best[2]

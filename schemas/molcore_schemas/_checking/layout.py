@@ -2,42 +2,55 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from molcore_schemas._spec.files import ReadOptions
 from molcore_schemas._spec.model import Spec
-from molcore_schemas._spec.queries import Query
 
 
-@dataclass(frozen=True)
-class Source:
-    """The table of cases (`view` is None), or one view's table of findings.
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The columns of the table of cases (`view` is None), or of one view's table of findings.
 
-    `views` are those whose findings it holds. `labels` maps "label", "at_least" and "at_most"
-    to columns, and `grades` maps views to columns.
+    Attributes
+    ----------
+    case : the id columns.
+    views : the views whose findings it holds, each with the features that make a row a finding.
+    labels : its columns for the roles "label", "at_least" and "at_most".
+    grades : its columns of the findings' grades, by view.
     """
 
     view: str | None
-    files: list[str | Query]
-    read: ReadOptions
-    views: list[str]
+    case: Sequence[str]
+    views: dict[str, list[str]]
     features: list[str]
     labels: dict[str, str]
     grades: dict[str, str]
     required: list[str]
 
 
-def sources(spec: Spec, *, graded: bool) -> list[Source]:
-    """The table of cases comes first. Unless `graded`, grades and groups are not looked for."""
-    wide = [name for name, view in spec.views.items() if not view.data]
-    found = [(None, spec.data, spec.read, wide)] if spec.data else []
-    own = [
-        (n, view.data, view.read or spec.read, [n]) for n, view in spec.views.items() if view.data
-    ]
-    result = []
-    for name, files, read, views in [*found, *own]:
-        has_case_columns = name is None or not spec.data
-        features = [column for view in views for column in own_features(spec, view)]
+def layouts(
+    spec: Spec,
+    *,
+    graded: bool,
+    tables: Collection[str | None] | None = None,
+    case: Sequence[str] | None = None,
+) -> list[Layout]:
+    """The table of cases comes first. Unless `graded`, grades are not looked for.
+
+    A request may have other `tables` and `case` columns than the spec's own files have.
+    """
+    if tables is None:
+        tables = [name for name, own in [(None, spec), *spec.views.items()] if own.data]
+    case, found = spec.case if case is None else case, []
+    for name in (name for name in (None, *spec.views) if name in tables):
+        views = {
+            view: [c for c in own.features if not (None in tables and c in own.from_cases)]
+            for view, own in spec.views.items()
+            if view == name or (name is None and view not in tables)
+        }
+        has_case_columns = name is None or None not in tables
+        features = [column for own in views.values() for column in own]
         features += spec.shared if has_case_columns else []
         if name is None:
             features += [column for view in spec.views.values() for column in view.from_cases]
@@ -47,13 +60,6 @@ def sources(spec: Spec, *, graded: bool) -> list[Source]:
         grades = {v: column for v in views if graded and (column := spec.views[v].grade)}
         present = [column for v in views if (column := spec.views[v].present)]
         present += [column for v in views if name is None for column in spec.views[v].where]
-        required = [*spec.case, *features, *present, *labels.values(), *grades.values()]
-        required = list(dict.fromkeys(required))
-        result.append(Source(name, files, read, views, features, labels, grades, required))
-    return result
-
-
-def own_features(spec: Spec, name: str) -> list[str]:
-    """A view's features, without those that it takes from the table of cases."""
-    view = spec.views[name]
-    return [column for column in view.features if not (spec.data and column in view.from_cases)]
+        required = [*case, *features, *present, *labels.values(), *grades.values()]
+        found += [Layout(name, case, views, features, labels, grades, [*dict.fromkeys(required)])]
+    return found

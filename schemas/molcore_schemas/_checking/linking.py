@@ -1,11 +1,8 @@
-"""Joins the rows of all tables to their cases, and checks what must hold across views."""
+"""Joins the rows of all tables to their cases, and checks what must hold across tables."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 from unicodedata import normalize
 
@@ -13,214 +10,144 @@ import numpy as np
 import pandas as pd
 
 from molcore.internal import UNKNOWN
-from molcore_schemas._checking.part import Part
+from molcore_schemas._checking.ids import GROUP
+from molcore_schemas._checking.parsed import ParsedTable, stacked
 from molcore_schemas._reading.delimited import SEPARATORS
 from molcore_schemas._spec.model import Spec
 
-JOINT = "\x1f"
 NO_CASE = -1
 _ANY_SEPARATOR = re.compile("|".join(map(re.escape, SEPARATORS)))
 
 
-@dataclass
-class Linked:
-    """`owners` gives, for each part, the case of each row. `facts` has a row per case: its id
-    columns, "key", and "group", "label", "at_least" and "at_most" where the spec has them.
-    `first_rows` gives each case's first row, counted through all parts."""
+class Links:
+    """Fills in each table's `case`. `texts` are those that `number_ids` gave.
 
-    parts: list[Part]
-    owners: list[np.ndarray]
-    facts: pd.DataFrame
-    first_rows: np.ndarray
+    Attributes
+    ----------
+    listing : the tables that say which cases there are: those of the cases, or else all.
+    first_rows : each case's first row, counted through those tables.
+    ids : each case's text in each id column, as Arrow strings.
+    groups : each case's group, by its number; None if no table has groups.
+    low, high : the lowest and highest rank that each case's own columns allow.
+    """
 
-    def faulty_cases(self, spec: Spec) -> np.ndarray:
-        """A case with a faulty row is faulty: without that finding, its grade could be wrong."""
-        faulty = np.zeros(len(self.facts), dtype=bool)
-        for part, owner in zip(self.parts, self.owners, strict=True):
-            faulty[owner[part.faulty & (owner != NO_CASE)]] = True
-            if part.source.view is not None and part.table.damaged:
-                named = self._named_in(spec, part.table.damaged.values())
-                faulty[[case for cases in named for case in cases]] = True
-        return faulty
+    def __init__(self, spec: Spec, tables: list[ParsedTable], texts: dict[str, Any]) -> None:
+        self._spec, self.tables = spec, tables
+        self.listing = [own for own in tables if own.layout.view is None] or tables
+        keys = stacked([own.key for own in self.listing])
+        rows, n_keys = np.arange(len(keys)), max(own.key.max(initial=0) for own in tables) + 1
+        first = np.full(n_keys, len(keys))
+        np.minimum.at(first, keys, rows)
+        self.first_rows = np.flatnonzero(first[keys] == rows)
+        case_of_key = np.full(n_keys, NO_CASE)
+        case_of_key[keys[self.first_rows]] = np.arange(len(self))
+        for own in tables:
+            own.case = case_of_key[own.key]
+        self.ids = {
+            name: own.take(stacked([t.ids[name] for t in self.listing])[self.first_rows])
+            for name, own in texts.items()
+        }
+        self.groups = self._first_known([own.ids.get(GROUP) for own in tables])
+        self.low = np.zeros(len(self), dtype=np.int64)
+        self.high = np.full(len(self), len(spec.scale) - 1)
+        for role in tables[0].layout.labels:
+            self._narrow(role)
+        for own in tables:
+            self._check_ids(own, repeated=len(keys) > len(self))
+            self._check_grades(own)
 
-    def n_strays(self, spec: Spec) -> int:
-        """The faulty findings that no case can be blamed for."""
-        count = 0
-        for part, owner in zip(self.parts, self.owners, strict=True):
-            if part.source.view is not None:
-                nameless = (part.frame[[f"case:{c}" for c in spec.case]] == "").any(axis=1)
-                count += int(((owner == NO_CASE) | nameless).sum())
-                count += self._named_in(spec, part.table.damaged.values()).count([])
-        return count
+    def __len__(self) -> int:
+        return len(self.first_rows)
 
-    def _named_in(self, spec: Spec, rows: Collection[list[str]]) -> list[list[int]]:
-        """For each damaged row, the cases whose ids occur anywhere in it: fields may have moved."""
-        if not rows:
-            return []
-        ids = self.facts[[f"case:{column}" for column in spec.case]].to_numpy()
-        by_first = self.facts.groupby(f"case:{spec.case[0]}").indices
-        found = []
-        for row in rows:
-            pieces = [*row, *(piece for field in row for piece in _ANY_SEPARATOR.split(field))]
-            fields = {normalize("NFC", piece.strip(" \t\"'")) for piece in pieces} - {""}
-            found += [[i for f in fields for i in by_first.get(f, ()) if fields >= set(ids[i])]]
+    def _first_known(self, columns: list[np.ndarray | None]) -> Any:
+        """Each case's first value that is known, and UNKNOWN at the end for NO_CASE."""
+        if all(values is None for values in columns):
+            return None
+        found = np.full(len(self) + 1, UNKNOWN)
+        for own, values in reversed(list(zip(self.tables, columns, strict=True))):
+            if values is not None:
+                rows = np.flatnonzero((values != UNKNOWN) & (own.case != NO_CASE))[::-1]
+                found[own.case[rows]] = values[rows]  # of several, the last is assigned
         return found
 
+    def _narrow(self, role: str) -> None:
+        ranks = self._first_known([own.ranks.get(role) for own in self.tables])
+        if role != "at_most":
+            self.low = np.maximum(self.low, ranks[:-1])
+        if role != "at_least":
+            self.high = np.where(
+                ranks[:-1] == UNKNOWN, self.high, np.minimum(self.high, ranks[:-1])
+            )
+        fault = "the rows of one case give it different grades"
+        remedy = "Give the case one grade. For grades of single findings, use the view's `grade`."
+        for own in self.listing:
+            rows = (own.ranks[role] != UNKNOWN) & (own.ranks[role] != ranks[own.case])
+            own.report(rows, own.layout.labels[role], fault, remedy, "grade-conflict")
 
-def case_keys(ids: list[pd.Series], batch: str | None = None) -> pd.Series:
-    """One text for each row's case, from its id columns and what those are counted within."""
-    keys = reduce(lambda first, second: first + JOINT + second, ids)
-    return keys if batch is None else batch + JOINT + keys
-
-
-def link(spec: Spec, parts: list[Part]) -> Linked:
-    defining = [part for part in parts if part.source.view is None] or parts
-    id_roles = [f"case:{column}" for column in spec.case] or ["case:row"]
-    batch = "case:source file" if "case:file" in id_roles else "case:file"
-    for part in parts:
-        part.frame["key"] = case_keys([part.frame[role] for role in id_roles], part.batch)
-        if part.batch is not None:
-            part.frame[batch] = pd.Series(part.batch, part.frame.index, dtype="str")
-    roles = [*([] if parts[0].batch is None else [batch]), *id_roles, "key"]
-
-    rows = pd.concat([part.frame[roles] for part in parts], ignore_index=True)
-    codes, _ = pd.factorize(rows["key"])
-    n_defining = sum(len(part.frame) for part in defining)
-    _, first, count = np.unique(codes[:n_defining], return_index=True, return_counts=True)
-    codes = np.where(codes < len(first), codes, NO_CASE)
-    owners = np.split(codes, np.cumsum([len(part.frame) for part in parts])[:-1])
-    linked = Linked(parts, owners, rows.iloc[first].reset_index(drop=True), first)
-    for role, blank in (("group", ""), *((r, UNKNOWN) for r in ("label", "at_least", "at_most"))):
-        _gather(linked, role, blank)
-    respelt = np.zeros(len(first) + 1, dtype=bool)
-    if defining is parts and len(parts) > 1:
-        respelt[:-1] = _respelt(linked)
-    low, high = case_bounds(linked.facts, len(spec.scale))
-    low, high = np.append(low, 0), np.append(high, len(spec.scale))  # the last is for NO_CASE
-    for part, owner in zip(parts, owners, strict=True):
-        misspelt, orphans = respelt[owner], owner == NO_CASE
-        if orphans.any():
-            misspelt[orphans] = _loose(part.frame["key"][orphans]).isin(_loose(linked.facts["key"]))
-        column = spec.case[0] if spec.case else None
-        part.report_broken(
-            misspelt,
-            column,
-            "another table has this id in another spelling",
-            "Spell it alike everywhere. If they are two cases, list both in a table of cases "
-            "(`data` at the top of the spec).",
-            False,
-        )
-        _check_identity(spec, linked, part, owner, count)
-        _check_grades(linked, part, owner, low[owner], high[owner])
-    return linked
-
-
-def _loose(keys: pd.Series) -> pd.Series:
-    """Without letter case, and the zeros that spreadsheets add or drop."""
-    zeros = rf"(^|{JOINT})0+(\d)|(?:[.,]0+|[ t]00:00(?::00)?)({JOINT}|$)"
-    keys = keys.str.lower()
-    # Finding the few keys that need it is far quicker than rewriting all.
-    padded = keys.str.contains(rf"(?:^|{JOINT})0|[.,:]0")
-    return keys.mask(padded, keys[padded].str.replace(zeros, r"\1\2\3", regex=True))
-
-
-def families(keys: pd.Series) -> np.ndarray:
-    """A number for each key. Those such as 7, 07 and 7.0, or q1 and Q1, share one."""
-    return np.asarray(pd.factorize(_loose(keys))[0])
-
-
-def _respelt(linked: Linked) -> np.ndarray:
-    """Cases of one family that no one table tells apart.
-
-    With no table of cases to match against, each would be graded on half of its findings.
-    """
-    family = families(linked.facts["key"])
-    told_apart = np.bincount(family) == 1
-    for owner in [] if told_apart.all() else linked.owners:
-        told_apart |= np.bincount(family[np.unique(owner)], minlength=len(told_apart)) > 1
-    return ~told_apart[family]
-
-
-def _gather(linked: Linked, role: str, blank: Any) -> None:
-    """Each case's first value for `role`, from whichever rows have one."""
-    found = []
-    for part, owner in zip(linked.parts, linked.owners, strict=True):
-        if role in part.frame:
-            values = part.frame[role]
-            filled = ((values != "") if blank == "" else (values > UNKNOWN)) & (owner != NO_CASE)
-            found.append(values.set_axis(owner)[filled.to_numpy()])
-    if found:
-        values = pd.concat(found)
-        values = values[~values.index.duplicated()]
-        linked.facts[role] = values.reindex(linked.facts.index, fill_value=blank)
-
-
-def _of_case(linked: Linked, role: str, owner: np.ndarray, blank: Any) -> Any:
-    return linked.facts[role].array.take(owner, allow_fill=True, fill_value=blank)
-
-
-def _check_identity(
-    spec: Spec, linked: Linked, part: Part, owner: np.ndarray, count: np.ndarray
-) -> None:
-    known, column = owner != NO_CASE, spec.case[0] if spec.case else None
-    named = ~part.frame["key"].isin(["", f"{part.batch}{JOINT}"]).to_numpy()
-    if part.source.view is None:
-        remedy = "Give each case one row, or add the columns that tell them apart to `case`."
-        part.report(named & (count[owner] > 1), column, "the case id is repeated", remedy)
-    else:
+    def _check_ids(self, own: ParsedTable, repeated: bool) -> None:
+        known, column = own.case != NO_CASE, next(iter(own.layout.case), None)
+        if own.layout.view is None and repeated:
+            counts = np.bincount(stacked([table.case for table in self.listing]))
+            remedy = "Give each case one row, or add the columns that tell them apart to `case`."
+            own.report(
+                counts[own.case] > 1, column, "the case id is repeated", remedy, "repeated-id"
+            )
         remedy = "Correct the id, or add the case to the table of cases."
         if len(known) > 5 and not known.any():
             remedy = (
                 "None of these findings has. Is a file of cases missing, or are its ids others?"
             )
-        part.report(named & ~known, column, "the finding has no case", remedy)
-    if "group" not in linked.facts:
-        return
-    group = _of_case(linked, "group", owner, "")
-    if "group" in part.frame:
-        own = part.frame["group"]
-        part.report(
-            known & ((own != "") & (own != group)).to_numpy(),
-            spec.group,
-            "the case is in more than one group",
-            "Give all rows of a case one group, or add the group's column to `case`.",
-        )
-    if part.source.labels | part.source.grades and spec.group not in spec.case:
-        part.report(known & (group == ""), spec.group, "the case has no group", "Fill it in.")
+        own.report(~known, column, "the finding has no case", remedy, "unknown-case")
+        if self.groups is None or not any(table.ranks for table in self.tables):
+            return  # new cases need no group
+        group, column = self.groups[own.case], self._spec.group
+        if GROUP in own.ids:
+            rows = known & (own.ids[GROUP] != UNKNOWN) & (own.ids[GROUP] != group)
+            remedy = "Give all rows of a case one group, or add the group's column to `case`."
+            own.report(rows, column, "the case is in more than one group", remedy, "group-conflict")
+        if own.ranks and column not in own.layout.case:
+            rows = known & (group == UNKNOWN)
+            own.report(rows, column, "the case has no group", "Fill it in.", "group-conflict")
 
+    def _check_grades(self, own: ParsedTable) -> None:
+        for role, column in own.layout.labels.items():
+            rows = (own.ranks[role] != UNKNOWN) & (self.low > self.high)[own.case]
+            fault = "the case's grade and its bounds contradict each other"
+            own.report(rows, column, fault, "Correct one of them.", "grade-conflict")
+        for view, column in own.layout.grades.items():
+            rows = (
+                own.ranks[f"grade:{view}"] > np.append(self.high, len(self._spec.scale))[own.case]
+            )
+            remedy = (
+                "A case has the grade of its worst finding. Correct one of the two, or remove the "
+                "view's `grade` if the findings' grades are not to be trusted."
+            )
+            fault = "the finding is graded above its case"
+            own.report(rows, column, fault, remedy, "finding-above-case")
 
-def _check_grades(
-    linked: Linked, part: Part, owner: np.ndarray, low: np.ndarray, high: np.ndarray
-) -> None:
-    """`low` and `high` are the bounds of each row's case."""
-    for role, column in part.source.labels.items():
-        own = part.frame[role].to_numpy()
-        part.report(
-            (own > UNKNOWN) & (own != np.asarray(_of_case(linked, role, owner, UNKNOWN))),
-            column,
-            "the rows of one case give it different grades",
-            "Give the case one grade. For grades of single findings, use the view's `grade`.",
-        )
-        fault = "the case's grade and its bounds contradict each other"
-        part.report((own > UNKNOWN) & (low > high), column, fault, "Correct one of them.")
-    for view, column in part.source.grades.items():
-        part.report(
-            part.frame[f"grade:{view}"].to_numpy() > high,
-            column,
-            "the finding is graded above its case",
-            "A case has the grade of its worst finding. Correct one of the two, or remove the "
-            "view's `grade` if the findings' grades are not to be trusted.",
-        )
+    def faulty_cases(self) -> np.ndarray:
+        """A case with a faulty row is faulty: without that finding, its grade could be wrong."""
+        faulty = np.zeros(len(self) + 1, dtype=bool)
+        for own in self.tables:
+            faulty[own.case[own.faulty]] = True
+            faulty[[case for cases in self._named_in_damage(own) for case in cases]] = True
+        return faulty[:-1]
 
+    def n_strays(self, own: ParsedTable) -> int:
+        """The table's faulty findings that no case can be blamed for."""
+        if own.layout.view is None:
+            return 0
+        nameless = np.any([own.cells(column).among([""]) for column in own.layout.case], axis=0)
+        return int(((own.case == NO_CASE) | nameless).sum()) + self._named_in_damage(own).count([])
 
-def case_bounds(facts: pd.DataFrame, n_grades: int) -> tuple[np.ndarray, np.ndarray]:
-    """The lowest and highest rank that each case's own columns allow."""
-    low, high = np.zeros(len(facts), dtype=np.int64), np.full(len(facts), n_grades - 1)
-    for role in ("label", "at_least", "at_most"):
-        if role in facts:
-            ranks = facts[role].to_numpy()
-            if role != "at_most":
-                low = np.maximum(low, ranks)
-            if role != "at_least":
-                high = np.minimum(high, np.where(ranks == UNKNOWN, high, ranks))
-    return low, high
+    def _named_in_damage(self, own: ParsedTable) -> list[list[int]]:
+        """For each damaged finding, the cases whose ids occur anywhere in its row."""
+        if own.layout.view is None or not own.table.damaged:
+            return []
+        ids = pd.DataFrame({c: self.ids[c].to_pandas().str.lower() for c in own.layout.case})
+        by_first, ids, found = ids.groupby(own.layout.case[0]).indices, ids.to_numpy(), []
+        for row in own.table.damaged.values():
+            pieces = [*row, *(piece for field in row for piece in _ANY_SEPARATOR.split(field))]
+            fields = {normalize("NFC", piece.strip(" \t\"'")).lower() for piece in pieces} - {""}
+            found += [[i for f in fields for i in by_first.get(f, ()) if fields >= set(ids[i])]]
+        return found

@@ -1,173 +1,161 @@
-"""Opens every file, query or frame of a spec, and sees that each has the columns it needs."""
+"""Opens every file and query of a spec, and sees that each has the columns it needs."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 
-import pandas as pd
-
-from molcore_schemas._checking.layout import Source, sources
-from molcore_schemas._checking.part import Part, by_source
+from molcore_schemas._checking.layout import Layout, layouts
+from molcore_schemas._checking.parsed import ParsedTable, by_layout
 from molcore_schemas._paths import expand, names, short_names
 from molcore_schemas._problems import DataError, Problem
 from molcore_schemas._reading.database import read_query
 from molcore_schemas._reading.decoding import COMPRESSED
 from molcore_schemas._reading.files import read_table
 from molcore_schemas._reading.headers import Wanted
-from molcore_schemas._reading.table import TextTable
-from molcore_schemas._reading.typed import read_frame
+from molcore_schemas._reading.options import ReadOptions
+from molcore_schemas._reading.queries import Query
+from molcore_schemas._reading.table import Table
 from molcore_schemas._spec.model import Spec
-from molcore_schemas._spec.queries import Query
 
 
-class Opening:
-    """The tables of a spec, as text.
+class SpecFiles:
+    """The tables that a spec names.
 
     Parameters
     ----------
-    graded : whether grades, groups and the column of the split are needed.
-    also : further columns that some table must have.
+    graded : whether grades and groups are needed.
+    extras : further columns that some table must have.
+    trained : the model's spec, which says which table each feature must be in. Without it, a
+        view takes from the table of cases the features that its own files all lack.
 
     Attributes
     ----------
-    spec : the spec, with `from_cases` filled in where the tables show it.
-    parts : the tables that could be read. `problems` says why the others could not.
+    spec : the spec, with `from_cases` filled in.
+    tables : those that could be read. `problems` says why the others could not.
     """
 
-    def __init__(self, spec: Spec, graded: bool, also: Sequence[str] = ()) -> None:
-        self.spec, self._graded = spec, graded
-        self.parts: list[Part] = []
+    def __init__(
+        self, spec: Spec, graded: bool, extras: Sequence[str], trained: Spec | None
+    ) -> None:
+        self.spec, self._graded, self._extras = spec, graded, extras
+        self.tables: list[ParsedTable] = []
         self.problems: list[Problem] = []
-        self.notes: list[str] = []
-        split = [spec.split.column] if spec.split else []
-        self._anywhere = [*also, *filter(None, [spec.group, *split] if graded else [])]
-        self._shared: dict[tuple[str, str], TextTable] = {}
-
-    def read_frames(self, frames: Mapping[str | None, pd.DataFrame]) -> None:
-        for source in sources(self.spec, graded=self._graded):
-            spec, name = self.spec.for_file(None, source.read), source.view or "cases"
-            try:
-                wanted = Wanted(source.required, aliases=spec.aliases)
-                table = read_frame(name, frames[source.view], wanted, spec.read)
-                self.parts.append(Part(source, spec, table))
-            except DataError as error:
-                self.problems += error.problems
-        self._check_columns(in_files=False)
-
-    def read_files(self, *, may_borrow: bool) -> None:
-        """If it `may_borrow`, a view takes from the table of cases what its own files all lack."""
-        listed = [(s, self._entries(s)) for s in sources(self.spec, graded=self._graded)]
-        short = short_names({e for _, entries in listed for e in entries if isinstance(e, str)})
-        for source, entries in listed:
+        self._shared: dict[tuple[str, str], Table] = {}
+        if trained:
+            self._borrow({name: view.from_cases for name, view in trained.views.items()})
+        listed = [(own, self._entries(own)) for own in layouts(self.spec, graded=graded)]
+        self._names = _names([entry for _, entries in listed for entry in entries])
+        for layout, entries in listed:
             for entry in entries:
                 try:
-                    self.parts.append(self._read(source, entry, short, may_borrow))
+                    self.tables.append(self._open(layout, entry, lenient=trained is None))
                 except DataError as error:
                     self.problems += error.problems
-        if may_borrow and self.spec.data:
-            self._borrow()
-        self._check_columns(in_files=True)
-        if self.spec.ids == "per-file":
-            self.problems += _name_batches(self.parts)
-        self.notes += [
-            f"`files` describes {name!r}, which is none of the files that were read."
-            for name in self.spec.files
-            if may_borrow and self._graded and not any(names(name, path) for path in short)
-        ]
+        if not trained:
+            self._borrow({name: self._only_of_cases(name) for name in spec.views})
+        self._check_columns()
+        if spec.ids == "per-file":
+            self.problems += _name_scopes(self.tables)
+        for name in spec.files if graded and not trained and self.tables else ():
+            if not any(isinstance(path, str) and names(name, path) for path in self._names):
+                fault = f"`files` describes {name!r}, which is none of the files that were read"
+                self.tables[0].notes.append(Problem("the spec", fault, "", code="unused-key"))
 
-    def _entries(self, source: Source) -> list[str | Query]:
+    def _entries(self, layout: Layout) -> list[str | Query]:
         entries: list[str | Query] = []
-        for entry in source.files:
-            found = [entry] if isinstance(entry, Query) else expand(entry)
-            if not found:
+        for entry in self.spec.views[layout.view].data if layout.view else self.spec.data:
+            if not (found := [entry] if isinstance(entry, Query) else expand(entry)):
                 remedy = "Correct the glob. It is relative to the spec, or to --data-dir."
-                self.problems.append(Problem(str(entry), "no file matches it", remedy))
+                fault, code = "no file matches it", "unreadable-file"
+                self.problems.append(Problem(str(entry), fault, remedy, code=code))
             entries += found
         return list(dict.fromkeys(entries))
 
-    def _read(
-        self, source: Source, entry: str | Query, short: dict[str, str], lenient: bool
-    ) -> Part:
-        spec = self.spec.for_file(entry if isinstance(entry, str) else None, source.read)
-        unsure = source.features if lenient and source.view and spec.data else []
-        required = [c for c in source.required if c not in unsure or c in spec.case]
-        optional = [*unsure, *spec.where, *self._view_filter(source), *self._anywhere]
-        wanted = Wanted(required, optional, spec.aliases)
+    def _open(self, layout: Layout, entry: str | Query, lenient: bool) -> ParsedTable:
+        spec, path = self.spec, entry if isinstance(entry, str) else ""
+        settings, filters = spec.for_file(layout.view, path), self._view_filter(layout)
+        unsure = layout.features if lenient and layout.view and spec.data else []
+        required = [c for c in layout.required if c not in unsure or c in spec.case]
+        optional = [*unsure, *settings.where, *filters, *self._extras, *filter(None, [spec.group])]
+        wanted = Wanted(required, optional, settings.aliases)
         # Views that pick their rows from one table read it once.
-        key = repr(entry) + str(getattr(entry, "url", "")), repr(spec.read)
-        table = self._shared.get(key) if self._view_filter(source) else None
+        key = self._names[entry], repr(settings.read)
+        table = self._shared.get(key) if filters else None
         if table is None or table.epoch or any(table.position(c) is None for c in required):
-            table = self._table(source, entry, short, wanted, spec)
-        if self._view_filter(source):
+            table = _read(entry, self._names[entry], wanted, settings.read)
+        if filters:
             self._shared[key] = table
         folder = Path(entry.folder) if isinstance(entry, Query) else Path(entry).parent
-        return Part(source, spec, replace(table, wanted=wanted), folder.absolute())
+        own = ParsedTable(spec, layout, settings, replace(table, wanted=wanted), folder.absolute())
+        own.path = path
+        return own
 
-    def _table(
-        self, source: Source, entry: str | Query, short: dict[str, str], wanted: Wanted, spec: Spec
-    ) -> TextTable:
-        if isinstance(entry, Query):
-            data = [*self.spec.data, *(e for view in self.spec.views.values() for e in view.data)]
-            queries = list(dict.fromkeys(e for e in data if isinstance(e, Query)))
-            name = f"query {queries.index(entry) + 1}" if len(queries) > 1 else "the query"
-            table = read_query(name, entry, wanted, spec.read)
-            return table.without_lines(spec.read._lines_to_skip(name))
-        path = Path(entry)
-        try:
-            return replace(read_table(path, wanted, spec.read), file=short[entry])
-        except DataError as error:
-            named = (
-                replace(p, file=short[entry]) if p.file == path.name else p for p in error.problems
-            )
-            raise DataError(list(named)) from None
+    def _view_filter(self, layout: Layout) -> list[str]:
+        return list(self.spec.views[layout.view].where) if layout.view else []
 
-    def _view_filter(self, source: Source) -> list[str]:
-        return list(self.spec.views[source.view].where) if source.view else []
+    def _only_of_cases(self, view: str) -> list[str]:
+        def holders(column: str) -> set[str | None]:
+            return {own.layout.view for own in self.tables if own.table.has(column)} & {None, view}
 
-    def _borrow(self) -> None:
+        opened = any(own.layout.view == view for own in self.tables)
+        return [c for c in self.spec.views[view].features if opened and holders(c) == {None}]
+
+    def _borrow(self, borrowed: dict[str, list[str]]) -> None:
+        """Let the views take these features from the table of cases."""
         views = dict(self.spec.views)
-        for own in by_source(self.parts):
-            if name := own[0].source.view:
-                borrowed = [
-                    column
-                    for column in views[name].features
-                    if column in views[name].from_cases
-                    or {p.source.view for p in self.parts if p.table.has(column)} & {None, name}
-                    == {None}
-                ]
-                views[name] = views[name].model_copy(update={"from_cases": borrowed})
+        for name, view in views.items():
+            if view.data and self.spec.data and (more := borrowed.get(name)):
+                columns = [c for c in view.features if c in view.from_cases or c in more]
+                views[name] = view.replace(from_cases=columns)
         if views != self.spec.views:
-            self.spec = self.spec.model_copy(update={"views": views})
-            found = {source.view: source for source in sources(self.spec, graded=self._graded)}
-            for part in self.parts:
-                part.source = found[part.source.view]
-                part.spec = part.spec.model_copy(update={"views": views})
+            self.spec = self.spec.replace(views=views)
+            found = {own.view: own for own in layouts(self.spec, graded=self._graded)}
+            for own in self.tables:
+                own.spec, own.layout = self.spec, found[own.layout.view]
 
-    def _check_columns(self, *, in_files: bool) -> None:
-        """Leaves out the parts that lack a column, or have it twice."""
-        sound, unread = [], bool(self.problems)
-        filters = [column for column in self.spec.where if self._graded]
-        for own in by_source(self.parts):
+    def _check_columns(self) -> None:
+        """Leaves out the tables that lack a column, or have it twice."""
+        spec, sound, all_read = self.spec, [], self.tables and not self.problems
+        for files in by_layout(self.tables):
             # A column that some of a table's files have is needed in all of them.
-            common = [*self.spec.where, *(c for c in self._anywhere if c != self.spec.group)]
-            needed = [column for column in common if any(p.table.has(column) for p in own)]
-            needed += self._view_filter(own[0].source) if in_files else []
-            for part in own:
-                its_own = [c for c in part.spec.where if c not in self.spec.where]
-                found = list(_missing(part, [*part.source.required, *needed, *its_own]))
-                self.problems += found
-                sound += [] if found else [part]
-        for column in [*filters, *self._anywhere] if self.parts and not unread else []:
-            if not any(part.table.has(column) for part in self.parts):
-                self.problems += _missing(self.parts[0], [column])
-        self.parts = sound
+            common = [c for c in [*spec.where, *self._extras] if any(f.table.has(c) for f in files)]
+            for own in files:
+                its_own = [column for column in own.settings.where if column not in spec.where]
+                needed = [*own.layout.required, *common, *self._view_filter(own.layout), *its_own]
+                self.problems += (found := list(_missing(own.table, needed)))
+                sound += [] if found else [own]
+        somewhere = filter(None, [*spec.where, spec.group] if self._graded else [])
+        for column in [*somewhere, *self._extras] if all_read else []:
+            if not any(own.table.has(column) for own in self.tables):
+                self.problems += _missing(self.tables[0].table, [column])
+        self.tables = sound
 
 
-def _missing(part: Part, columns: list[str]) -> Iterator[Problem]:
-    table = part.table
+def _names(entries: list[str | Query]) -> dict[str | Query, str]:
+    """What messages call each file and query."""
+    queries = list(dict.fromkeys(entry for entry in entries if isinstance(entry, Query)))
+    found: dict[str | Query, str] = {
+        query: f"query {n}" if len(queries) > 1 else "the query"
+        for n, query in enumerate(queries, 1)
+    }
+    found.update(short_names({entry for entry in entries if isinstance(entry, str)}).items())
+    return found
+
+
+def _read(entry: str | Query, name: str, wanted: Wanted, options: ReadOptions) -> Table:
+    if isinstance(entry, Query):
+        return read_query(name, entry, wanted, options).without_lines(options._lines_to_skip(name))
+    try:
+        return replace(read_table(path := Path(entry), wanted, options), file=name)
+    except DataError as error:
+        named = [replace(p, file=name) if p.file == path.name else p for p in error.problems]
+        raise DataError(named) from None
+
+
+def _missing(table: Table, columns: list[str]) -> Iterator[Problem]:
     for column in dict.fromkeys(columns):
         try:
             if table.position(column) is None:
@@ -176,27 +164,27 @@ def _missing(part: Part, columns: list[str]) -> Iterator[Problem]:
             yield from error.problems
 
 
-def _name_batches(parts: list[Part]) -> Iterator[Problem]:
+def _name_scopes(files: list[ParsedTable]) -> Iterator[Problem]:
     """Under `ids: per-file`, name what each file's ids are counted within.
 
     That is the file's name without the words that name its table, so crashes_2017.csv and
     units_2017.csv are both "2017". It stays the same as further files arrive.
     """
-    words = {part: _words(part.table.file) for part in parts}
-    tables = by_source(parts)
+    words = {file: _words(file.table.file) for file in files}
+    tables = by_layout(files)
     everywhere = set.intersection(*({w for p in own for w in words[p]} for own in tables or [[]]))
     for own in tables:
-        of_table = set.intersection(*(set(words[part]) for part in own)) - everywhere
-        for part in own:
-            part.batch = "-".join(word for word in words[part] if word not in of_table)
+        of_table = set.intersection(*(set(words[file]) for file in own)) - everywhere
+        for file in own:
+            file.scope = "-".join(word for word in words[file] if word not in of_table)
     for own in tables:
-        batches = [part.batch for part in own]
-        others = {part.batch for part in parts if part not in own}
-        for part in own:
-            if batches.count(part.batch) > 1 or (others and not others & set(batches)):
+        scopes = [file.scope for file in own]
+        others = {file.scope for file in files if file not in own}
+        for file in own:
+            if scopes.count(file.scope) > 1 or (others and not others & set(scopes)):
                 fault = "under `ids: per-file`, its name does not show whose ids it shares"
                 remedy = "Name files that belong together alike: cases_2017.csv, cracks_2017.csv."
-                yield Problem(part.table.file, fault, remedy)
+                yield Problem(file.table.file, fault, remedy, code="file-names")
 
 
 def _words(file: str) -> list[str]:

@@ -9,127 +9,134 @@ import numpy as np
 import pandas as pd
 
 from molcore.internal import listed
-from molcore_schemas._checking.linking import JOINT, case_keys
-from molcore_schemas._checking.part import Part
+from molcore_schemas._checking.ids import GROUP
+from molcore_schemas._checking.parsed import ParsedTable
+from molcore_schemas._hashing import row_hashes
 from molcore_schemas._problems import Problem
+from molcore_schemas._reading.cells import Cells
 from molcore_schemas._spec.model import Spec
 
 # So many rows in a row are the same as earlier ones only if they are a copy. A power of two.
 RUN = 16
-_MIX = np.uint64(0x9E3779B97F4A7C15)
-_REMEDY = (
-    "Set `repeats: drop` to read such rows once, or `repeats: keep` if they are all different "
-    "findings."
-)
+_REMEDY = "Set `repeats: drop` to read such rows once, or `repeats: keep` if they all count."
 
 
-def check_overlaps(spec: Spec, parts: list[Part]) -> list[Problem]:
-    """Warnings about the parts of one table. Under `repeats: drop`, the repeats are left out."""
-    if len(parts) == 1 and parts[0].source.view is None and spec.repeats != "drop":
-        return []
-    rows, warnings = _Rows(spec, parts), []
-    copied = np.zeros(len(rows.part), dtype=bool) if spec.repeats == "keep" else rows.copied()
+def check_overlaps(spec: Spec, tables: list[ParsedTable]) -> list[Problem]:
+    """The problems of one layout's files. Under `repeats: drop`, the repeats are left out."""
+    of_cases = tables[0].layout.view is None
+    if of_cases and len(tables) == 1 and spec.case and spec.repeats != "drop":
+        return []  # a repeated row has a repeated id
+    rows, problems = _Rows(spec, tables), []
+    # A new case with no id that comes twice is only graded twice.
+    harmless = spec.repeats == "keep" or not (spec.case or spec.repeats or tables[0].ranks)
+    copied = np.zeros(len(rows.file), dtype=bool) if harmless else rows.copied()
     restarts = list(rows.restarts(copied)) if spec.ids is None else []
-    if spec.repeats != "keep" and len(parts) > 1 and (restarts or not rows.ids_last):
-        copied |= rows.runs(rows.values, across=True)
-    for number, part in enumerate(parts):
-        own = copied[rows.part == number] if copied.any() else copied[:0]
+    if not harmless and len(tables) > 1 and (restarts or not rows.ids_last):
+        copied |= rows.runs(rows.values, across=True) | rows.saved_again()
+    for number, table in enumerate(tables if copied.any() else []):
+        own = copied[rows.file == number]
         if spec.repeats == "drop" and own.any():
-            part.notes.append(f"{part.table.file}: `repeats` leaves out {own.sum():,} rows.")
-            part.keep(~own)
+            table.note("rows-left-out", f"`repeats` leaves out {own.sum():,} rows")
         elif own.sum() >= min(3, len(own) or 3):
-            first = np.flatnonzero(copied & (rows.part == number))[0]
-            lines = part.table.lines[own]
+            first, lines = np.flatnonzero(copied & (rows.file == number))[0], table.table.lines[own]
             fault = (
                 f"{len(lines):,} of its {len(own):,} rows repeat earlier ones, from "
-                f"{part.table.unit} {lines[0]} on, which is the same as {rows.original(first)}"
+                f"{table.table.unit} {lines[0]} on, which is the same as {rows.original(first)}"
             )
-            warnings.append(Problem(part.table.file, fault, _REMEDY))
-    return [*warnings, *restarts]
+            problems.append(Problem(table.table.file, fault, _REMEDY, code="repeated-rows"))
+        if spec.repeats == "drop":
+            table.keep(~own)
+    return [*problems, *restarts]
 
 
 class _Rows:
-    """All the parts' rows: the `part` of each, its `case`, and a hash of its `values`."""
+    """All the tables' rows: the `file` of each, its `case`, and a hash of its `values`."""
 
-    def __init__(self, spec: Spec, parts: list[Part]) -> None:
-        self._spec, self._parts = spec, parts
-        self.part = np.repeat(np.arange(len(parts)), [len(part.table) for part in parts])
-        self._starts = np.searchsorted(self.part, np.arange(len(parts) + 1))
+    def __init__(self, spec: Spec, tables: list[ParsedTable]) -> None:
+        self._spec, self._tables = spec, tables
+        self.file = np.repeat(np.arange(len(tables)), list(map(len, tables)))
+        self._starts = np.cumsum([0, *map(len, tables)])
         self.ids_last = bool(spec.case) and spec.ids != "per-file"
-        roles = [f"case:{column}" for column in spec.case]
-        if roles:
-            keys = [case_keys([part.frame[role] for role in roles]) for part in parts]
-            self.case, self._keys = pd.factorize(pd.concat(keys, ignore_index=True))
-        else:
-            self.case = np.arange(len(self.part))
-        first = np.full(len(self.case) and self.case.max() + 1, len(parts))
-        np.minimum.at(first, self.case, self.part)
-        self._first_part = first[self.case]  # in which each row's case first occurs
+        self.case = np.concatenate([table.id for table in tables])
+        first = np.full(self.case.max(initial=0) + 1, len(tables))
+        for number, table in reversed(list(enumerate(tables))):
+            first[table.id] = number
+        self._n_cases = np.count_nonzero(first < len(tables))
+        self._first_file = first[self.case]  # in which each row's case first occurs
 
     @cached_property
     def values(self) -> np.ndarray:
-        hashes = []
-        for part in self._parts:
-            total = np.zeros(len(part.frame), dtype=np.uint64)
-            for role, column in part.frame.items():
-                if not str(role).startswith(("case:", "present:", "group")):
-                    plain = column.map(repr) if column.dtype == object else column
-                    total = total * _MIX + pd.util.hash_pandas_object(plain, index=False).to_numpy()
-            hashes.append(total)
-        return np.concatenate(hashes)
+        own = (row_hashes([*t.values.values(), *t.ranks.values()], len(t)) for t in self._tables)
+        return np.concatenate(list(own))
 
     @cached_property
     def _whole(self) -> np.ndarray:
-        return self.values * _MIX + pd.util.hash_array(self.case)
+        return row_hashes([self.values, self.case], len(self.case))
 
     def copied(self) -> np.ndarray:
         """The rows that have the id and the values of an earlier row, and not by chance."""
-        copied = np.zeros(len(self.part), dtype=bool)
-        comes_back = np.count_nonzero(np.diff(self.case)) > self.case.max(initial=0)
-        if comes_back:  # some case's rows are not all together
+        copied = np.zeros(len(self.file), dtype=bool)
+        comes_back = np.count_nonzero(np.diff(self.case)) >= self._n_cases
+        if comes_back or not self._spec.case:  # some case's rows are not all together
             copied |= self._pasted_again()
-        if (
-            self._spec.repeats == "drop" and self._parts[0].source.view is None
-        ):  # a case has one row
-            copied |= pd.DataFrame({"hash": self._whole, "part": self.part}).duplicated().to_numpy()
-        if (self._first_part == self.part).all():
+        if self._spec.repeats == "drop" and self._tables[0].layout.view is None:  # one row each
+            copied |= pd.DataFrame({"hash": self._whole, "file": self.file}).duplicated().to_numpy()
+        if (self._first_file == self.file).all():
             return copied
         # Two alike findings of a case in one file repeat another file only if that has two.
-        rows = pd.DataFrame({"hash": self._whole, "part": self.part})
-        rows["nth"] = rows.groupby(["part", "hash"]).cumcount()
-        earlier = rows.groupby(["hash", "nth"])["part"].transform("first").to_numpy()
-        for number in np.unique(self.part[earlier < self.part]):
+        rows = pd.DataFrame({"hash": self._whole, "file": self.file})
+        rows["nth"] = rows.groupby(["file", "hash"]).cumcount()
+        earlier = rows.groupby(["hash", "nth"])["file"].transform("first").to_numpy()
+        for number in np.unique(self.file[earlier < self.file]):
             own = self._span(number)
             others, counts = np.unique(earlier[own][earlier[own] < number], return_counts=True)
             for other in others[np.argsort(-counts)[:3]]:
                 same = earlier[own] == other
                 shared = np.isin(self.case[own], self.case[self._span(other)])
-                distinctive = len(np.unique(self.values[own])) > 0.95 * len(same) > 20
+                distinctive = self._distinctive(own)
                 chosen = self._spec.repeats == "drop" and self.ids_last
                 if chosen or same.sum() >= 0.8 * shared.sum() or (distinctive and same.sum() >= 10):
                     copied[own] |= same
         return copied
 
+    def _distinctive(self, rows: slice) -> bool:
+        return len(np.unique(self.values[rows])) > 0.95 * len(self.values[rows]) > 20
+
+    def saved_again(self) -> np.ndarray:
+        """The rows of a file that are nearly all an earlier file's, in whatever order."""
+        found, files = np.zeros(len(self.file), dtype=bool), len(self._tables)
+        codes = pd.factorize(self.values)[0]
+        first = np.full(len(codes), files)
+        np.minimum.at(first, codes, self.file)
+        for number in range(1, files):
+            earlier = first[codes[own := self._span(number)]] < number
+            if earlier.sum() > 0.8 * len(earlier) and self._distinctive(own):
+                found[own] = earlier
+        return found
+
     def _pasted_again(self) -> np.ndarray:
         """Runs of rows that one file holds twice, in all its columns."""
-        pasted = self.runs(self._whole, across=False)
-        for number in np.unique(self.part[pasted]):
-            table = self._parts[number].table
-            cells = pd.DataFrame({i: column.to_pandas() for i, column in enumerate(table.cells)})
+        hashes = self._whole if self._spec.case else self.values
+        if np.count_nonzero(np.diff(np.sort(hashes)) == 0) < RUN:
+            return np.zeros(len(hashes), dtype=bool)
+        pasted = self.runs(hashes, across=False)
+        for number in np.unique(self.file[pasted]):
+            arrays = self._tables[number].table.arrays
+            cells = pd.DataFrame({i: Cells(array).encoded()[0] for i, array in enumerate(arrays)})
             pasted[self._span(number)] &= cells.duplicated().to_numpy()
         return pasted
 
     def runs(self, hashes: np.ndarray, *, across: bool) -> np.ndarray:
-        """Rows in varied runs that occur before: in another part if `across`, else in theirs."""
+        """Rows in varied runs that occur before: in another file if `across`, else in theirs."""
         windows, width = hashes, 1
         while width < RUN:
-            windows = pd.util.hash_array(windows[:-width]) + windows[width:] * _MIX
+            windows = row_hashes([windows[:-width], windows[width:]], len(windows[width:]))
             width *= 2
         codes = pd.factorize(windows)[0]
         first = np.full(len(codes), len(codes))
         np.minimum.at(first, codes, np.arange(len(codes)))
         starts = np.flatnonzero(first[codes] + RUN <= np.arange(len(codes)))
-        starts = starts[(self.part[first[codes[starts]]] != self.part[starts]) == across]
+        starts = starts[(self.file[first[codes[starts]]] != self.file[starts]) == across]
         inside = starts[:, None] + np.arange(RUN)
         varied = np.count_nonzero(np.diff(np.sort(hashes[inside]), axis=1), axis=1) >= RUN // 4
         found = np.zeros(len(hashes), dtype=bool)
@@ -137,48 +144,50 @@ class _Rows:
         return found
 
     def restarts(self, copied: np.ndarray) -> Iterator[Problem]:
-        """A warning for the files in which many ids of earlier files have other rows."""
-        if self._parts[0].source.view and self._spec.data:  # the table of cases settles it
+        """A problem for the files in which many ids of earlier files have other rows."""
+        if self._tables[0].layout.view and self._spec.data:  # the table of cases settles it
             return
-        again, found = (self._first_part < self.part) & ~copied, []
-        for number in np.unique(self.part[again]):
+        again, found = (self._first_file < self.file) & ~copied, []
+        for number in np.unique(self.file[again]):
             own = self._span(number)
             shared, n_cases = pd.unique(self.case[own][again[own]]), len(pd.unique(self.case[own]))
-            other = self._parts[self._first_part[own][again[own]][0]]
+            other = self._tables[self._first_file[own][again[own]][0]]
             many = len(shared) >= 0.1 * min(n_cases, len(other.table))
             if len(shared) >= 3 and (many or self._strangers(shared)):
-                found.append((self._parts[number].table.file, other.table.file, shared, n_cases))
+                found.append((self._tables[number], other.table.file, shared, n_cases))
         if found:
-            file, other_file, shared, n_cases = found[0]
-            examples = [key.replace(JOINT, ", ") for key in self._keys[shared[:3]]]
+            first, other_file, shared, n_cases = found[0]
+            rows = [np.argmax(first.id == case) for case in shared[:3]]
+            texts = [first.cells(column).text.take(rows).to_pylist() for column in self._spec.case]
+            examples = map(", ".join, zip(*texts, strict=True))
             fault = (
                 f"its ids seem to start again: {len(shared):,} of its {n_cases:,} cases, such as "
                 f"{listed(examples)}, have other rows in {other_file}"
             )
-            fault += (
-                f"; so do those of {listed([f[0] for f in found[1:]], 50)}" if found[1:] else ""
-            )
+            others = [own.table.file for own, *_ in found[1:]]
+            fault += f"; so do those of {listed(others, 50)}" if others else ""
             remedy = "Set `ids: per-file` if they are different cases"
             spans = ", or `ids: across-files` if a case's findings lie in several files."
-            remedy += spans if self._parts[0].source.view else ", or remove the outdated rows."
-            yield Problem(file, fault, remedy, self._spec.case[0])
+            remedy += spans if self._tables[0].layout.view else ", or remove the outdated rows."
+            yield Problem(first.table.file, fault, remedy, self._spec.case[0], code="restarted-ids")
 
     def _strangers(self, cases: np.ndarray) -> bool:
         """Whether the rows of most of these cases disagree on what describes a whole case."""
-        roles = ["group", "label", *(f"feature:{column}" for column in self._spec.shared)]
-        chosen = np.isin(self.case, cases)
-        rows = pd.concat(
-            part.frame.filter(roles)[chosen[self._span(number)]].astype(str)
-            for number, part in enumerate(self._parts)
-        )
+        chosen, pieces = np.isin(self.case, cases), []
+        for number, table in enumerate(self._tables):
+            facts = {c: v for c, v in table.values.items() if c in self._spec.shared}
+            facts |= {k: v for k, v in (table.ids | table.ranks).items() if k in (GROUP, "label")}
+            own = pd.DataFrame(facts, index=range(len(table)))
+            pieces.append(own[chosen[self._span(number)]].astype(str))
+        rows = pd.concat(pieces)
         return bool((rows.groupby(self.case[chosen]).nunique() > 1).any(axis=1).mean() > 0.5)
 
     def original(self, row: int) -> str:
         """Where the values of a row first occur, with its id if possible."""
         hashes = self._whole if (self._whole[:row] == self._whole[row]).any() else self.values
         first = int(np.argmax(hashes == hashes[row]))
-        table = self._parts[self.part[first]].table
-        return f"{table.unit} {table.lines[first - self._starts[self.part[first]]]} of {table.file}"
+        table = self._tables[self.file[first]].table
+        return f"{table.unit} {table.lines[first - self._starts[self.file[first]]]} of {table.file}"
 
     def _span(self, number: int) -> slice:
         return slice(self._starts[number], self._starts[number + 1])

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from molcore.internal import UNKNOWN
-from molcore_schemas._checking.cells import OFF_SCALE
-from molcore_schemas._checking.layout import Source, sources
-from molcore_schemas._checking.part import Part, by_source, column_type, stacked
-from molcore_schemas._columns.base import Rule
+from molcore_schemas._checking.layout import Layout, layouts
+from molcore_schemas._checking.parsed import ParsedTable
+from molcore_schemas._columns import reader_of
+from molcore_schemas._columns.base import CellReader, Rule
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._text import value_key
@@ -21,9 +19,7 @@ from molcore_schemas._text import value_key
 if TYPE_CHECKING:
     from pandera.pandas import DataFrameSchema
 
-    from molcore_schemas._dataset import Dataset
-
-_NAMED = Rule("not_equal_to", ("",), "the case id is empty", "Fill it in.")
+_NAMED = Rule("not_equal_to", ("",), "", "")
 
 
 class _Column(NamedTuple):
@@ -54,30 +50,27 @@ def table_schemas(spec: Spec | Dataset, *, graded: bool = True) -> dict[str, Dat
     """
     kinds, found = (spec.kinds, spec.spec) if isinstance(spec, Dataset) else ({}, spec)
     assert isinstance(found, Spec)
-    tables = sources(found, graded=graded)
-    top = "table of cases" if any(source.view == "cases" for source in tables) else "cases"
+    tables = layouts(found, graded=graded)
+    top = "table of cases" if any(layout.view == "cases" for layout in tables) else "cases"
     return {s.view or top: _schema(s.view or top, _columns(found, s, kinds)) for s in tables}
 
 
-def _columns(spec: Spec, source: Source, kinds: Mapping[str, str]) -> dict[str, _Column]:
+def _columns(spec: Spec, layout: Layout, kinds: Mapping[str, str]) -> dict[str, _Column]:
     columns = {column: _Column("str", [_NAMED], True, nullable=False) for column in spec.case}
-    for column in source.features:
+    for column in layout.features:
         if name := kinds.get(column) or spec.column_spec(column).declared_type:
-            kind = column_type(spec, column, name)
+            kind = reader_of(name)(column, spec.column_spec(column))
             columns[column] = _Column(kind.dtype, kind.rules, kind.coerce)
         else:
             columns[column] = _Column(None, [])
-    for column in [*source.labels.values(), *source.grades.values()]:
+    for column in [*layout.labels.values(), *layout.grades.values()]:
         absent = [
             v for view in spec.views.values() if view.present == column for v in view.absent or ()
         ]
         others = [*spec.ungraded, *absent]
         others += [key for key in map(value_key, others) if isinstance(key, float)]  # type: ignore[misc]
-        fault = f"the grade is not on the scale {spec.scale}"
-        remedy = "Correct it, add it to `scale`, or list it under `ungraded`."
-        columns[column] = _Column(
-            "category", [Rule("isin", ([*spec.scale, *others],), fault, remedy)], True
-        )
+        on_scale = Rule("isin", ([*spec.scale, *others],), "", "")
+        columns[column] = _Column("category", [on_scale], True)
     return columns
 
 
@@ -98,68 +91,34 @@ def _schema(name: str, columns: dict[str, _Column]) -> DataFrameSchema:
     )
 
 
-def check_tables(parts: list[Part], kinds: Mapping[str, str]) -> None:
-    """Validate the parsed tables against their schemas, and report each failure by its line."""
-    for own in by_source(parts):
-        # A validation has a fixed cost, so files that have the same limits are checked as one.
-        for _, alike in itertools.groupby(own, key=lambda part: part.spec.columns):
-            _enforce(list(alike), kinds)
-    for part in parts:
-        _check_rows(part)
-
-
-def _enforce(parts: list[Part], kinds: Mapping[str, str]) -> None:
+def enforce(own: ParsedTable, readers: list[CellReader]) -> None:
+    """Validate the table's values against its schema, and report each failure by its line."""
+    doubted = [r for r in readers if not all(rule.holds(own.values[r.column]) for rule in r.rules)]
+    if not doubted:
+        return
     from pandera.config import ValidationDepth, config_context
     from pandera.errors import SchemaErrors
 
-    columns = _columns(parts[0].spec, parts[0].source, kinds)
-    schema = _schema(parts[0].source.view or "cases", columns)
+    columns = {reader.column: _Column(reader.dtype, reader.rules) for reader in doubted}
+    frame = pd.DataFrame({column: own.values[column] for column in columns}, copy=False)
     try:
         # Whatever the environment says: its switches may be meant for another program.
-        with config_context(
-            validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA
-        ):
-            schema.validate(_by_name(parts), lazy=True, inplace=True)
+        depth = ValidationDepth.SCHEMA_AND_DATA
+        with config_context(validation_enabled=True, validation_depth=depth):
+            _schema(own.table.file, columns).validate(frame, lazy=True, inplace=True)
     except SchemaErrors as errors:
         for error in errors.schema_errors:
             column, passed = error.schema.name, error.check_output
             rule = next(rule for rule in columns[column].rules if rule.check == error.check.name)
-            failed = passed.index[~passed.to_numpy(bool)].to_numpy()
-            for part in parts:
-                rows = failed[failed < len(part.frame)]
-                failed = failed[len(rows) :] - len(part.frame)
-                remedy = rule.remedy + _recoding(part, column, rule, rows)
-                part.report(rows, column, rule.fault, remedy)
+            rows = np.isin(frame.index, passed.index[~passed.to_numpy(bool)])
+            remedy = rule.remedy + (recoding(own, column, rows) if rule.check == "isin" else "")
+            own.report(rows, column, rule.fault, remedy, "not-allowed")
 
 
-def _check_rows(part: Part) -> None:
-    """What a schema cannot say of one column alone."""
-    for column in set(part.spec.case) & set(part.source.features):  # the schema has the feature
-        part.report((part.frame[f"case:{column}"] == "").to_numpy(), column, *_NAMED[2:])
-    for view, column in part.source.grades.items():
-        lost = ~part.frame[f"present:{view}"] & (part.frame[f"grade:{view}"] > UNKNOWN)
-        remedy = "Fill in the finding's features, or clear its grade."
-        part.report(lost.to_numpy(), column, f"view {view!r} has a grade but no finding", remedy)
-
-
-def _by_name(parts: list[Part]) -> pd.DataFrame:
-    """The parsed columns under their names in the spec, with grades in place of ranks."""
-    spec, source = parts[0].spec, parts[0].source
-    columns = {column: stacked(parts, f"case:{column}") for column in spec.case}
-    columns |= {column: stacked(parts, f"feature:{column}") for column in source.features}
-    roles = source.labels | {f"grade:{view}": column for view, column in source.grades.items()}
-    grades = pd.Index([*spec.scale, "\0 any other text"], dtype=object)
-    for column in dict.fromkeys(roles.values()):
-        ranks = np.array([stacked(parts, role) for role in roles if roles[role] == column])
-        codes = np.where(ranks.min(axis=0) == OFF_SCALE, len(grades) - 1, ranks.max(axis=0))
-        columns[column] = pd.Series(pd.Categorical.from_codes(codes, grades, validate=False))
-    return pd.DataFrame(columns, copy=False)
-
-
-def _recoding(part: Part, column: str, rule: Rule, rows: np.ndarray) -> str:
+def recoding(own: ParsedTable, column: str, rows: np.ndarray) -> str:
     """Where a few unknown values fill many rows, they are probably codes."""
-    if rule.check != "isin" or len(rows) < 5 or part.folder is None:
+    if rows.sum() < 5 or own.places is not None:
         return ""
-    values = sorted(part.table.column(column).take(rows).unique().to_pylist())
-    setting = part.setting(column, {"map": dict.fromkeys(values, "...")})
+    values = sorted(own.raw(column).text.filter(rows).unique().to_pylist())
+    setting = own.setting(column, {"map": dict.fromkeys(values, "...")})
     return f" If these are the file's own codes, set {setting}." if len(values) <= 12 else ""

@@ -2,87 +2,62 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import defaultdict
 
 import numpy as np
-import pandas as pd
 
 from molcore.internal import listed
-from molcore_schemas._checking.cells import among, ids
-from molcore_schemas._checking.linking import case_keys
-from molcore_schemas._checking.part import Part
+from molcore_schemas._checking.parsed import ParsedTable
 from molcore_schemas._spec.model import Spec
 
+_FEWEST_TO_MISS = 20
 
-def select_rows(
-    spec: Spec, parts: list[Part], all_cases: bool
-) -> tuple[list[np.ndarray], list[str]]:
-    """Cuts the parts down. Returns their rows' numbers, with damaged rows counted, and warnings.
 
-    With `all_cases`, as in a request, every row of the table of cases is kept.
-    """
-    masks = [matches(p, p.spec.where) | (all_cases and not p.source.view) for p in parts]
-    top = [i for i, part in enumerate(parts) if part.source.view is None]
-    if 0 < len(top) < len(parts) and not all(masks[i].all() for i in top):
-        keys = [_keys(part) for part in parts]  # findings leave with their cases
-        cases, wanted = pd.concat([keys[i] for i in top]), np.concatenate([masks[i] for i in top])
-        gone = cases[~cases.isin(cases[wanted])]
-        masks = [mask & ~own.isin(gone).to_numpy() for mask, own in zip(masks, keys, strict=True)]
-    notes = [
-        f"No file has the column {column!r}, so `where` leaves nothing out by it."
-        for column in spec.where
-        if not any(part.has(column) for part in parts)
+def select_rows(spec: Spec, tables: list[ParsedTable]) -> None:
+    """Cuts the tables down. Every case of a request is kept, so that replies line up."""
+    if not any(own.settings.where or _of_view(own) for own in tables):
+        return
+    masks = [
+        t.matches(t.settings.where) | (t.places is not None and not t.layout.view) for t in tables
     ]
-    notes += _unclaimed(spec, parts, masks)
-    numbers, offset = [], 1
-    for part, mask in zip(parts, masks, strict=True):
-        table = part.table
+    top = [(t.key, mask) for t, mask in zip(tables, masks, strict=True) if not t.layout.view]
+    if 0 < len(top) < len(tables):  # findings leave with their cases
+        keys, wanted = (np.concatenate(own) for own in zip(*top, strict=True))
+        gone = np.setdiff1d(keys[~wanted], keys[wanted])
+        masks = [mask & ~np.isin(t.key, gone) for t, mask in zip(tables, masks, strict=True)]
+    for column in spec.where:
+        if not any(own.table.has(column) for own in tables):
+            fault = f"no file has the column {column!r}, so `where` leaves nothing out by it"
+            tables[0].note("unused-key", fault)
+    taken = [own.matches(_of_view(own)) for own in tables]
+    _report_unclaimed(tables, masks, taken)
+    for own, mask, of_view in zip(tables, masks, taken, strict=True):
         if not mask.all():
-            notes.append(f"{table.file}: `where` leaves out {(~mask).sum():,} rows.")
-        if table.n_blank_inside and not spec.case:
-            notes.append(
-                f"{table.file}: {table.n_blank_inside:,} blank rows are not counted as cases, so "
-                "`row` is not the row of the file. Name an id column under `case`."
-            )
-        if part.source.view:
-            mask = mask & matches(part, spec.views[part.source.view].where)
-        damaged_before = np.searchsorted(np.array(list(table.damaged), dtype=np.int64), table.lines)
-        numbers.append((offset + np.arange(len(table)) + damaged_before)[mask])
-        offset += len(table) + len(table.damaged)
-        part.keep(mask)
-    return numbers, notes
+            own.note("rows-left-out", f"`where` leaves out {(~mask).sum():,} rows")
+        own.keep(mask & of_view)
 
 
-def matches(part: Part, where: Mapping[str, list[str]]) -> np.ndarray:
-    """The rows that have one of the values, in each of these columns that the table has."""
-    mask = np.ones(len(part.table), dtype=bool)
-    for column, values in where.items():
-        if part.has(column):
-            mask &= among(part.text(column), values)
-    return mask
+def _of_view(table: ParsedTable) -> dict[str, list[str]]:
+    return table.spec.views[table.layout.view].where if table.layout.view else {}
 
 
-def _unclaimed(spec: Spec, parts: list[Part], masks: list[np.ndarray]) -> list[str]:
-    """Rows of a shared table that no view takes: a new kind of finding would vanish unseen."""
-    left: dict[str, tuple[Part, np.ndarray]] = {}
-    for part, mask in zip(parts, masks, strict=True):
-        if part.source.view:
-            first, rows = left.get(part.table.file, (part, mask))
-            if len(rows) == len(mask):  # or else they are two sheets of one workbook
-                taken = matches(part, spec.views[part.source.view].where)
-                left[part.table.file] = first, rows & ~taken
-    notes = []
-    for part, rows in left.values():
-        if rows.any():
-            column = next(c for c in spec.views[part.source.view or ""].where if part.has(c))
-            values = part.text(column).filter(rows).unique().to_pylist()
-            fault = f"no view takes the rows that have {listed(values)}, so they are no findings"
-            remedy = (
-                "Add the values to a view's `where`, or leave them out with the spec's `where`."
-            )
-            notes.append(str(part.table.problem(np.flatnonzero(rows), column, fault, remedy)))
-    return notes
-
-
-def _keys(part: Part) -> pd.Series:
-    return case_keys([ids(part.text(column)) for column in part.spec.case], part.batch)
+def _report_unclaimed(
+    tables: list[ParsedTable], masks: list[np.ndarray], taken: list[np.ndarray]
+) -> None:
+    """Rows that no view takes. Where views share a table, a new kind of finding would vanish."""
+    sharing = defaultdict(list)
+    for i, own in enumerate(tables):
+        if own.layout.view:  # two sheets of one workbook have the same name
+            sharing[own.table.file, own.settings.read.sheet, len(own)].append(i)
+    for views in sharing.values():
+        first, rows = tables[views[0]], masks[views[0]] & ~np.any([taken[i] for i in views], axis=0)
+        if not rows.any():
+            continue
+        column = next(column for column in _of_view(first) if first.table.has(column))
+        values = first.cells(column).text.filter(rows).unique().to_pylist()
+        fault = f"no view takes the rows that have {listed(values)}, so they are no findings"
+        remedy = "Add the values to a view's `where`, or leave them out with the spec's `where`."
+        is_filter = len(views) == 1 and (taken[views[0]].any() or len(rows) < _FEWEST_TO_MISS)
+        first.report(
+            rows, column, fault, remedy, "rows-left-out" if is_filter else "unclaimed-rows"
+        )

@@ -1,6 +1,9 @@
-"""The column types. Each is one class in one file here, and one entry in `TYPES`."""
+"""How the cells of each type of column are read. `molcore.columns` says how they are learned."""
 
-from molcore_schemas._columns.base import ColumnType
+from functools import cache
+from typing import Any
+
+from molcore_schemas._columns.base import CellReader, Unreadable
 from molcore_schemas._columns.category import Category
 from molcore_schemas._columns.date import Date
 from molcore_schemas._columns.image import Image
@@ -10,6 +13,32 @@ from molcore_schemas._columns.text import Text
 from molcore_schemas._columns.time import Time
 
 # `mol init` gives a column the first of these that recognises it.
-TYPES: dict[str, type[ColumnType]] = {
+READERS: dict[str, type[CellReader]] = {
     kind.name: kind for kind in (Image, Date, Time, Number, Tags, Text, Category)
 }
+
+
+def registered_types() -> dict[str, Any]:
+    from molcore.columns import TYPES  # needs SciPy, which validating the built-in types does not
+
+    return TYPES
+
+
+def reader_of(kind: str) -> type[CellReader]:
+    return READERS.get(kind) or _reader_of_registered(registered_types()[kind])
+
+
+@cache
+def _reader_of_registered(kind: Any) -> type[CellReader]:
+    """A type that was added to `molcore.columns` reads a cell with its own `parse`."""
+
+    class Registered(CellReader):
+        name, dtype = kind.name, None
+
+        def value(self, text: str) -> Any:
+            try:
+                return kind.parse(text)
+            except ValueError as error:
+                raise Unreadable(f"the value is not of the type {kind.name}", f"{error}") from None
+
+    return Registered

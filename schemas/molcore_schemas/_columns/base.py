@@ -1,47 +1,66 @@
-"""What every column type does: turn cells into values, check them, and recognise its columns."""
+"""What the reader of every column type does: turn cells into values, and check them."""
 
 from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from molcore_schemas._reading.arrays import byte_range, factorized, mask_of, rewritten
-from molcore_schemas._reading.values import cell_text
-from molcore_schemas._spec.fields import Section
+from molcore_schemas._fields import Section
+from molcore_schemas._reading.cells import Cells
+from molcore_schemas._reading.options import ReadOptions
 from molcore_schemas._text import words_of
 
+USUAL_MISSING = (
+    *("NA", "N/A", "N.A.", "#N/A", "#NA", "<NA>", "NaN", "-NaN", "NULL", "None", "nil", "missing"),
+    *("\\N", "-", "--", "\u2013", "\u2014", "?", "."),
+)
+Convention = dict[str, Any]
+"""What all of training's files showed of how one column is written. It is stored as JSON."""
 
-@dataclass(frozen=True)
-class Origin:
-    """What is known of the table that cells came from.
 
-    `folder` is where its relative paths start; a request has none. `epoch` is the day from which
-    a workbook counts dates. `dates` is "day-first" or "month-first".
+class TableFormat(NamedTuple):
+    """How the table that cells came from is written.
+
+    Attributes
+    ----------
+    decimal, thousands, dates, first_year, zone : as under the spec's `read`.
+    folder : where its relative paths start. A request has none.
+    epoch : the day from which a workbook counts dates.
+    instants : whether its times have no clock of their own, as in a database.
+    blanks : in lower case, what its numeric columns have in place of a number.
     """
 
     decimal: str = "."
     thousands: str | None = None
     dates: str | None = None
+    first_year: int | None = None
+    zone: str | None = None
     folder: Path | None = None
     epoch: datetime | None = None
+    instants: bool = False
+    blanks: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, read: ReadOptions, *more: Any) -> TableFormat:
+        return cls(
+            read._decimal or ".", read.thousands, read.dates, read.first_year, read.zone, *more
+        )
 
 
 class Unreadable(Exception):
-    """A cell that holds no value of its type. If not `skippable`, the whole file may be misread."""
+    """A cell that holds no value of its type."""
 
-    def __init__(self, fault: str, remedy: str, skippable: bool = True) -> None:
-        super().__init__(fault, remedy, skippable)
+    def __init__(self, fault: str, remedy: str, code: str = "bad-value") -> None:
+        super().__init__(fault, remedy, code)
 
 
 class Fault(NamedTuple):
@@ -50,24 +69,29 @@ class Fault(NamedTuple):
     rows: np.ndarray
     fault: str
     remedy: str
-    skippable: bool = True
+    code: str = "bad-value"
 
 
 class Rule(NamedTuple):
-    """One of pandera's built-in checks with its arguments, and what to say where it fails."""
+    """One of pandera's built-in checks with its arguments, and what to say where it fails.
+
+    `holds` is a quick test that no value can fail. A call of pandera takes milliseconds, so it
+    is spared where that is so.
+    """
 
     check: str
     arguments: tuple[Any, ...]
     fault: str
     remedy: str
+    holds: Callable[[Any], Any] = lambda values: False
 
 
-class Doubt(NamedTuple):
-    """Something that is read, but may not be what was meant. `texts` are the cells that show it."""
+class Change(NamedTuple):
+    """How one file's values are written unlike another's, and the options that would mend it."""
 
-    texts: list[str]
-    fault: str
-    remedy: str
+    code: str
+    evidence: str
+    options: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -76,7 +100,7 @@ class Sample:
 
     name: str
     texts: list[str]
-    origin: Origin
+    format: TableFormat
 
     @property
     def words(self) -> set[str]:
@@ -95,30 +119,72 @@ class Proposal:
     note: str | None = None
 
 
-class ColumnType(ABC):
-    """Reads one column. A subclass needs `name`, `dtype` and `value`.
+@dataclass(eq=False)
+class CellReader(ABC):
+    """Reads one column of one table. A subclass needs `name`, `dtype` and `value`.
 
-    Parameters
+    Attributes
     ----------
     column : the column's name in the spec.
     options : its entry under `columns`, which has the keys of every type's `Options`.
     markers : the texts that mean "no value".
+    convention : what `learn` gave in training. It is None for a model that was stored without
+        one, and such a model's cells are read as they were when it was trained.
+    accepts : whether the spec accepts a code for this column.
     """
 
     name: ClassVar[str]
     dtype: ClassVar[Any]
     # Whether the pandera schema converts a user's column to `dtype`. Not where that means guessing.
     coerce: ClassVar[bool] = False
+    takes_lists: ClassVar[bool] = False
+
+    column: str
+    options: Any = None
+    markers: Sequence[str] = ()
+    format: TableFormat = field(default_factory=TableFormat)
+    convention: Convention | None = None
+    accepts: Callable[[str], bool] = lambda code: False
 
     class Options(Section):
         """The keys under `columns` that only this type takes. Giving one implies the type."""
 
-    def __init__(self, column: str, options: Any, markers: Sequence[str] = ()) -> None:
-        self.column, self.options, self.markers = column, options, markers
-
     @abstractmethod
-    def value(self, text: str, origin: Origin) -> Any:
+    def value(self, text: str) -> Any:
         """The value of one filled cell, or None if it means no value. Raises `Unreadable`."""
+
+    def read(self, cells: Cells) -> tuple[Any, list[Fault]]:
+        """The values, which are empty where a cell is faulty, and the faults."""
+        codes, texts = cells.distinct
+        values: list[Any] = [None] * len(texts)
+        faulty: dict[tuple[Any, ...], list[int]] = {}
+        for code, text in enumerate(texts):
+            try:
+                values[code] = None if text.lower() in self.blanks else self.value(text)
+            except Unreadable as error:
+                faulty.setdefault(error.args, []).append(code)
+        faults = [Fault(np.isin(codes, found), *why) for why, found in faulty.items()]
+        return self.array(values, codes), faults
+
+    def array(self, values: list[Any], codes: np.ndarray) -> Any:
+        """The column of a table of findings that has these `values` at the places `codes`."""
+        if self.dtype is None:  # floats if the values are floats, and otherwise objects
+            return pd.Series(values).to_numpy()[codes]
+        if self.dtype == "object":
+            return np.fromiter(values, dtype=object, count=len(values))[codes]
+        return np.array(values, dtype=self.dtype)[codes]
+
+    @classmethod
+    def learn(cls, files: list[tuple[Self, Cells]]) -> Convention:
+        """The convention that the column's cells in all files show. All are then read by it."""
+        return {}
+
+    def learned(self, key: str, default: Any = None) -> Any:
+        return (self.convention or {}).get(key, default)
+
+    def was_value(self, text: str) -> bool:
+        """Whether the convention shows that training read such a cell as a value."""
+        return False
 
     @classmethod
     def recognise(cls, sample: Sample) -> Proposal | None:
@@ -130,10 +196,6 @@ class ColumnType(ABC):
         """The checks that the values must pass."""
         return []
 
-    def array(self, values: list[Any]) -> Any:
-        """Values, with None for empty cells, as a column of a table of findings."""
-        return pd.array(values, dtype=self.dtype)
-
     def content(self, values: pd.Series) -> pd.Series:
         """What stands for the values in a digest."""
         return values
@@ -142,58 +204,21 @@ class ColumnType(ABC):
         """A few words on the filled values, for `mol validate`."""
         return f"{values.nunique():,} different"
 
-    def doubts(self, cells: Any) -> Iterator[Doubt]:
-        """What looks like a slip among the cells of all files together."""
-        return iter(())
-
-    def change(self, before: pd.Series, after: pd.Series) -> tuple[str, dict[str, Any]] | None:
-        """How one file's values are written unlike another's, and the options that mend it."""
+    def change(self, before: Any, after: Any) -> Change | None:
+        """Evidence that the filled values of two files are not written alike."""
         return None
 
-    def translate(self, text: str) -> str:
-        """A cell after the column's `map`."""
-        return str(self.options.translate(text))
+    def conflict(self, cells: Cells, ranks: np.ndarray) -> str | None:
+        """Evidence, from the rows' grades, that cells which are read as one value are not one."""
+        return None
 
-    def blanked(self, cells: Any) -> Any:
-        """The translated cells, null where they are empty or hold a marker in any letter case."""
-        cells = rewritten(cells, self.translate) if self.options.map else cells
-        blanks = pa.array(sorted(self._blanks))
-        if byte_range(cells)[1] < ord("A"):  # as in numbers; only the shortest need a look-up
-            longest = max(len(blank) for blank in self._blanks if max(blank, default="") < "A")
-            empty = mask_of(pc.less_equal(pc.binary_length(cells), longest)).copy()
-            empty[empty] = mask_of(pc.is_in(cells.filter(empty), blanks))
-        else:
-            lower = pc.ascii_lower if "".join(self.markers).isascii() else pc.utf8_lower
-            empty = mask_of(pc.is_in(lower(cells), blanks))
-        return pc.if_else(empty, None, cells) if empty.any() else cells
+    def translated(self, cells: Cells) -> Cells:
+        """The cells after the column's `map`."""
+        return cells.mapped(self.options.translate) if self.options.map else cells
 
     @cached_property
-    def _blanks(self) -> set[str]:
+    def blanks(self) -> set[str]:
+        """The texts that mean no value, in lower case."""
         blanks = {"", *(marker.strip().lower() for marker in self.markers)}
         whole = [blank for blank in blanks if re.fullmatch(r"-?\d+", blank)]
         return blanks | {blank + end for blank in whole for end in (".0", ",0", ".00", ",00")}
-
-    def read(self, cells: Any, origin: Origin) -> tuple[Any, list[Fault]]:
-        """The values of `blanked` cells, empty where a cell is faulty, and the faults."""
-        codes, texts = factorized(cells)
-        values: list[Any] = [None] * (len(texts) + 1)  # the last is that of the code -1
-        faulty: dict[tuple[Any, ...], list[int]] = {}
-        for code, text in enumerate(texts):
-            try:
-                values[code] = self.value(text, origin)
-            except Unreadable as error:
-                faulty.setdefault(error.args, []).append(code)
-        faults = [Fault(np.isin(codes, found), *why) for why, found in faulty.items()]
-        return self.array(values)[codes], faults
-
-    def plain(self, given: Any, origin: Origin) -> Any:
-        """The value of one field of a request, without Arrow or pandera. Raises `Unreadable`."""
-        text = self.translate(cell_text(given, origin.decimal).strip())
-        if text.startswith("#") or (not text.isascii() and text.lower() in self._blanks):
-            raise Unreadable("it needs the checks of a whole table", "")
-        return None if text.lower() in self._blanks else self.value(text, origin)
-
-
-def objects(values: list[Any]) -> np.ndarray:
-    """A 1-d array of the values as they are, be they tuples or bytes."""
-    return np.fromiter(values, dtype=object, count=len(values))

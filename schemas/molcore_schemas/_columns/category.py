@@ -2,64 +2,102 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import cached_property
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from molcore.internal import MAX_CATEGORIES, listed
-from molcore_schemas._columns.base import ColumnType, Doubt, Origin, Proposal, Rule, Sample
-from molcore_schemas._spec.fields import Section, Values
-from molcore_schemas._text import bare, category_name, yaml_text
+from molcore.internal import listed
+from molcore_schemas._columns.base import (
+    USUAL_MISSING,
+    CellReader,
+    Change,
+    Convention,
+    Proposal,
+    Rule,
+    Sample,
+)
+from molcore_schemas._fields import Section, Values
+from molcore_schemas._reading.cells import Cells
+from molcore_schemas._text import category_name, spelling_key
 
 
-class Category(ColumnType):
+class Category(CellReader):
+    """Its convention has the usual spelling of each category under "names", and under "kept" the
+    usual markers of no value that are categories here."""
+
     name, dtype, coerce = "category", "category", True
 
     class Options(Section):
         values: Values | None = None
 
     @cached_property
-    def _blanks(self) -> set[str]:
-        """A category that is allowed by name, such as None, is no marker."""
-        return super()._blanks - {value.lower() for value in self.options.values or () if value}
+    def blanks(self) -> set[str]:
+        named = [*(self.options.values or ()), *self.learned("kept", ())]
+        return super().blanks - {name.lower() for name in named if name}
 
     @cached_property
     def rules(self) -> list[Rule]:
         if self.options.values is None:
             return []
         allowed = [category_name(value) for value in self.options.values]
+        fault = "the category is not allowed"
         remedy = f"Correct it, or change `columns.{self.column}.values` in the spec."
-        return [Rule("isin", (allowed,), "the category is not allowed", remedy)]
+        return [Rule("isin", (allowed,), fault, remedy, lambda v: {*v.categories} <= {*allowed})]
 
-    def value(self, text: str, origin: Origin) -> str:
-        return category_name(text)
+    @cached_property
+    def _spellings(self) -> Spellings:
+        allowed = map(category_name, self.options.values or ())
+        return Spellings([*allowed, *self.learned("names", ())])
 
-    def array(self, values: list[Any]) -> pd.Categorical:
-        codes, names = pd.factorize(np.array(values, dtype=object), sort=True)
-        return pd.Categorical.from_codes(codes, pd.Index(names, dtype=str), validate=False)
+    def value(self, text: str) -> str:
+        return self._spellings.usual(text)
+
+    def was_value(self, text: str) -> bool:
+        return self.value(text) in self.learned("names", ())
+
+    def array(self, values: list[Any], codes: np.ndarray) -> pd.Categorical:
+        places = {name: place for place, name in enumerate(sorted(set(values) - {None}))}
+        own = np.array([places.get(value, -1) for value in values], dtype=np.int32)[codes]
+        return pd.Categorical.from_codes(own, dtype=_dtype(*places), validate=False)
+
+    @classmethod
+    def learn(cls, files: list[tuple[Self, Cells]]) -> Convention:
+        counts, kept = Counter[str](), _words_among_markers(files)
+        for reader, cells in files:
+            blanks = reader.blanks - kept
+            for text, n in cells.counts():
+                if text.lower() not in blanks:
+                    counts[reader.value(text)] += n
+        apart = files[0][0].accepts("spelling-conflict")
+        return {"names": sorted(counts) if apart else usual_spellings(counts), "kept": sorted(kept)}
+
+    def conflict(self, cells: Cells, ranks: np.ndarray) -> str | None:
+        codes, texts = cells.distinct
+        spellings = defaultdict(list)
+        for code, text in enumerate(texts):
+            if text.lower() not in self.blanks:
+                spellings[self.value(text)].append(code)
+        if not (several := [own for own in spellings.values() if len(own) > 1]):
+            return None
+        codes, ranks = codes[ranks >= 0], ranks[ranks >= 0]
+        n, sums = (np.bincount(codes, weights, len(texts)) for weights in (None, ranks))
+        for own in several:
+            a, b = sorted(own, key=lambda code: -n[code])[:2]
+            if n[b] >= 10 and category_name(texts[a]) != category_name(texts[b]):
+                gap = abs(sums[a] / n[a] - sums[b] / n[b]) / (ranks.std() or 1)
+                if gap > max(0.5, 4.5 * np.sqrt(1 / n[a] + 1 / n[b])):
+                    return f"{texts[a]!r} and {texts[b]!r} look alike, but go with other grades"
+        return None
 
     def summary(self, values: pd.Series) -> str:
         counts = values.value_counts()
         return listed([name[:24] for name in counts.index[counts > 0]], 3)
 
-    def doubts(self, cells: Any) -> Iterator[Doubt]:
-        counts = pc.value_counts(cells.drop_null())
-        found = respellings(counts.to_pylist()) if len(counts) <= MAX_CATEGORIES else {}
-        share = pc.mean(pc.is_in(cells.drop_null(), pa.array(list(found)))).as_py() if found else 0
-        # A long list that was typed by hand always has a few, and they cost little.
-        if found and (len(counts) <= 100 or share >= 0.05):
-            shown = dict(list(found.items())[:6])
-            pairs = "; ".join(f"{rare!r} and {usual!r}" for rare, usual in shown.items())
-            fault = f"some categories differ only in letter case, spacing or punctuation: {pairs}"
-            setting = yaml_text({self.column: {"map": shown}})
-            yield Doubt(list(found), fault, f"If they are the same, set columns: {setting}.")
-
-    def change(self, before: pd.Series, after: pd.Series) -> tuple[str, dict[str, Any]] | None:
+    def change(self, before: Any, after: Any) -> Change | None:
         then, now = _counts(before), _counts(after)
         if len(then) == len(now) == 1:  # such as the region that each file is about
             return None
@@ -67,7 +105,7 @@ class Category(ColumnType):
         if not gone or not new:
             return None
         evidence = f"its coding seems to change: it has {listed(new)}, and none of {listed(gone)}"
-        return evidence, {"map": dict.fromkeys(new[:5], "...")}
+        return Change("category-replaced", evidence, {"map": dict.fromkeys(new[:5], "...")})
 
     @classmethod
     def recognise(cls, sample: Sample) -> Proposal:
@@ -75,20 +113,63 @@ class Category(ColumnType):
         return Proposal(note="GUESS: the digits look like codes" if digits else None)
 
 
-def respellings(counts: list[dict[str, Any]]) -> dict[str, str]:
-    """Each rarer spelling of a category, with the usual one. `counts` is Arrow's value_counts."""
-    usual: dict[str, str] = {}
-    found = {}
-    for entry in sorted(counts, key=lambda entry: -entry["counts"]):
-        name = category_name(entry["values"])
-        if usual.setdefault(bare(name), name) != name:
-            found[entry["values"]] = usual[bare(name)]
-    return found
+class Spellings:
+    """Brings a text to the one of the known names that it is another spelling of."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names = set(names)
+
+    @cached_property
+    def _by_key(self) -> dict[str, str]:
+        uses = Counter(map(spelling_key, self._names))
+        return {spelling_key(name): name for name in self._names if uses[spelling_key(name)] == 1}
+
+    def usual(self, text: str) -> str:
+        if text in self._names or (name := category_name(text)) in self._names:
+            return text if text in self._names else name
+        return self._by_key.get(spelling_key(name), name)
 
 
-def _counts(values: pd.Series) -> dict[str, int]:
-    counts = np.bincount(values.array.codes).tolist()
-    return {name: n for name, n in zip(values.array.categories.tolist(), counts, strict=False) if n}
+def usual_spellings(counts: Counter[str]) -> list[str]:
+    """One spelling of each category. Exports add capitals and lose zeros, so a spelling that
+    shows neither wins unless it is rare. It then also stays the same as such exports arrive."""
+    families = defaultdict(list)
+    for name in sorted(counts):
+        families[spelling_key(name)].append(name)
+
+    def best(names: list[str]) -> str:
+        common = [
+            name for name in names if 10 * counts[name] >= max(map(counts.__getitem__, names))
+        ]
+        return max(common, key=lambda n: (n.isdecimal() * len(n), not n.isupper(), counts[n]))
+
+    return sorted(map(best, families.values()))
+
+
+def _words_among_markers(files: list[tuple[Any, Cells]]) -> set[str]:
+    """None beside Light and Heavy, and NA beside EU and AS, are categories.
+
+    They are not if the spec lists its own markers, or if numbers are left out in the same way.
+    """
+    if any(tuple(reader.markers) != USUAL_MISSING for reader, _ in files):
+        return set()
+    texts = {text for _, cells in files for text in cells.distinct[1]}
+    others = [text for text in texts if text.lower() not in files[0][0].blanks]
+    pairs = [text for text in others if len(text) == 2 and text.isalpha()]
+    like_pairs = len(pairs) > max(1, len(others) / 2)
+    words = {text.lower() for text in texts if others} & {"none", "nil", *["na"] * like_pairs}
+    return words.difference(*(reader.format.blanks for reader, _ in files))
+
+
+@lru_cache(maxsize=256)
+def _dtype(*names: str) -> pd.CategoricalDtype:
+    """Making one takes longer than reading the rest of a small request's column."""
+    return pd.CategoricalDtype(pd.Index(names, dtype=str))
+
+
+def _counts(values: pd.Categorical) -> dict[str, int]:
+    counts = np.bincount(values.codes).tolist()
+    return {name: n for name, n in zip(values.categories.tolist(), counts, strict=False) if n}
 
 
 def _common_only_in(own: dict[str, int], other: dict[str, int]) -> list[str]:

@@ -1,134 +1,155 @@
-"""Dates, with a time of day if the cell has one. Day-first or month-first is never guessed."""
+"""Dates, with a time of day if the cell has one. What is ambiguous is never guessed."""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime, timedelta
-from typing import Any
+from datetime import UTC, datetime, timedelta
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from molcore_schemas._columns.base import ColumnType, Fault, Origin, Proposal, Sample, Unreadable
-from molcore_schemas._columns.time import CLOCK, seconds_of
-from molcore_schemas._reading.arrays import matching
-
-DAY_FIRST, MONTH_FIRST = "day-first", "month-first"
-_MONTHS = (
-    *("january", "february", "march", "april", "may", "june", "july"),
-    *("august", "september", "october", "november", "december"),
+from molcore import MolError
+from molcore.internal import date_parts, needs_an_order, parse_date, proven_order
+from molcore_schemas._columns.base import (
+    CellReader,
+    Convention,
+    Fault,
+    Proposal,
+    Sample,
+    Unreadable,
 )
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
-_DAY, _YEAR, _NAME = r"(?P<d>\d\d?)(?:st|nd|rd|th)?", r"(?P<y>\d{4}|\d\d)", r"(?P<m>[a-z]{3,9})\.?"
-# In the last form, a and b are the day and the month in either order.
-_FORMS = [
-    re.compile(rf"{_WEEKDAY}{form}(?:(?:T|,? +)(?P<clock>{CLOCK}))?", re.IGNORECASE | re.ASCII)
-    for form in (
-        r"(?P<y>\d{4})[-/.](?P<m>\d\d?)[-/.](?P<d>\d\d?)",
-        r"(?P<y>[12]\d{3})(?P<m>\d\d)(?P<d>\d\d)",
-        r"(?P<y>\d{4})-(?P<m>\d\d)",
-        rf"{_DAY}(?:\. ?|[-/ ]){_NAME}(?:, |[-/ ]){_YEAR}",
-        rf"{_NAME}[- ]{_DAY}(?:, ?|[- ]){_YEAR}",
-        rf"{_NAME}[- ](?P<y>\d{{4}})",
-        rf"(?P<a>\d\d?)(?:\. ?|[-/])(?P<b>\d\d?)(?:\. ?|[-/]){_YEAR}",
-    )
-]
+from molcore_schemas._columns.zones import zone_for, zone_shown
+from molcore_schemas._reading.cells import Cells, matching
+from molcore_schemas._reading.options import time_zone
+
+_ORDERS = ("day-first", "month-first")
 _PLAIN_ISO = r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2})?)?"
 _DATE_WORDS = {"date", "day", "dated", "datum", "when", "released", "seen", "timestamp"}
-_WHICH = (
-    "Set read: {dates: day-first} or {dates: month-first}, under `files` if the files differ; "
-    "or write dates as 2024-01-31."
-)
+_MANY = 200
+_REMEDIES = {
+    "bad-value": "Write it as 2024-01-31, or list it under `missing` if it means no value.",
+    "date-order": "Set read: {dates: day-first} or {dates: month-first}, under `files` if the "
+    "files differ; or write dates as 2024-01-31.",
+}
 
 
-class Date(ColumnType):
+class Date(CellReader):
+    """Its convention has the "zone" of its clock, the "order" of day and month, and the
+    "first_year" of the hundred in which two-digit years lie."""
+
     name, dtype = "date", "datetime64[s]"
 
-    def value(self, text: str, origin: Origin) -> datetime:
-        if origin.epoch and re.fullmatch(r"[1-9][0-9]{4}([.,][0-9]+)?", text):
-            return origin.epoch + timedelta(seconds=round(float(text.replace(",", ".")) * 86_400))
-        parts = _parts(text)
-        if "a" in parts:
-            parts["d"], parts["m"] = _day_and_month(parts, origin.dates)
-        with suppress(KeyError, ValueError, OverflowError):
-            year = int(parts["y"])
-            if len(parts["y"]) == 2:  # as strptime reads %y
-                year += 2000 if year < 69 else 1900
-            day = datetime(year, _month(parts["m"]), int(parts.get("d", 1)))
-            return day + timedelta(seconds=seconds_of(parts["clock"]) if parts["clock"] else 0)
-        raise Unreadable(
-            "the value is not a date",
-            "Write it as 2024-01-31, or list it under `missing` if it means no value.",
-        )
+    def value(self, text: str) -> Any:
+        moment = self.moment(text)
+        if (offset := moment.utcoffset()) is not None and (zone := zone_for(self, offset)):
+            moment = moment.astimezone(time_zone(zone))
+        return moment.replace(tzinfo=None)
 
-    def array(self, values: list[Any]) -> np.ndarray:
-        return np.array(values, dtype=self.dtype)
+    def moment(self, text: str) -> datetime:
+        """The cell on its own clock. Raises `Unreadable`."""
+        if (epoch := self.format.epoch) and re.fullmatch(r"[1-9][0-9]{4}([.,][0-9]+)?", text):
+            return epoch + timedelta(seconds=round(float(text.replace(",", ".")) * 86_400))
+        first_year = self.format.first_year or self.learned("first_year", 1969)
+        if first_year is None and len(date_parts(text).get("y", "")) == 2:
+            remedy = "Say which hundred years they lie in, as in read: {first_year: 1930}."
+            raise Unreadable("the century of the two-digit years is in doubt", remedy, "century")
+        try:
+            return parse_date(text, self.format.dates, first_year or 1969)
+        except MolError as error:
+            raise Unreadable(str(error), _REMEDIES[error.code], error.code) from None
 
-    def read(self, cells: Any, origin: Origin) -> tuple[np.ndarray, list[Fault]]:
-        texts = pc.unique(cells).drop_null()
-        if matching(texts, _PLAIN_ISO).all():
+    def read(self, cells: Cells) -> tuple[Any, list[Fault]]:
+        if pa.types.is_timestamp(cells.array.type) or pa.types.is_date(cells.array.type):
+            return self.timestamps(cells.array)
+        if len(cells) > _MANY and matching(cells.text, f"{_PLAIN_ISO}|").all():
             with suppress(pa.ArrowInvalid):
-                return np.array(pc.cast(cells, pa.timestamp("s")), dtype=self.dtype), []
-        order = origin.dates or proven_order(texts.to_pylist())
-        return super().read(cells, replace(origin, dates=order))
+                filled = pc.if_else(
+                    pc.is_in(cells.text, pa.array([*self.blanks])), None, cells.text
+                )
+                return self.timestamps(filled.cast(pa.timestamp("s")))
+        order = self.format.dates or proven_order(cells.distinct[1]) or self.learned("order")
+        ordered = replace(self, format=self.format._replace(dates=order)) if order else self
+        return CellReader.read(ordered, cells)
+
+    def timestamps(self, array: Any) -> tuple[np.ndarray, list[Fault]]:
+        """Arrow's dates or timestamps, on the column's clock."""
+
+        def on_clock(zone: str | None) -> np.ndarray:
+            clock = pc.local_timestamp(array.cast(pa.timestamp(array.type.unit, zone)))
+            return np.array(pc.round_temporal(clock, unit="second"), dtype=Date.dtype)
+
+        if pa.types.is_date(array.type):
+            array = array.cast(pa.timestamp("s"))
+        values, faults = on_clock(array.type.tz), []
+        offsets = values - on_clock("UTC") if array.type.tz else values[:0]
+        for offset in np.unique(offsets[~np.isnat(offsets)]):
+            try:
+                if zone := zone_for(self, offset.item()):
+                    values = np.where(offsets == offset, on_clock(zone), values)
+            except Unreadable as error:
+                faults.append(Fault(offsets == offset, *error.args))
+        return values, faults
+
+    @classmethod
+    def learn(cls, files: list[tuple[Self, Cells]]) -> Convention:
+        moments, years, orders, size = [], set(), set(), max(_MANY, 2_000 // len(files))
+        for reader, cells in files:
+            texts = cells.sample(reader.blanks, size).to_pylist()
+            years |= {parts["y"] for parts in map(date_parts, texts) if parts}
+            order = reader.format.dates or proven_order(texts)
+            orders |= {order} if needs_an_order(texts) else set()
+            moments += reader._some_moments(cells.spread(size), texts, order)
+        order = orders.pop() if len(orders) == 1 else None
+        return {"zone": zone_shown(moments), "order": order, "first_year": _first_year(years)}
+
+    def _some_moments(self, cells: Cells, texts: list[str], order: str | None) -> list[datetime]:
+        if getattr(cells.array.type, "tz", None):
+            moments = cells.array.drop_null().to_pylist()
+            return [m.astimezone(UTC) for m in moments] if self.format.instants else moments
+        moments, reader = [], replace(self, format=self.format._replace(dates=order))
+        for text in set(texts):
+            with suppress(Unreadable):
+                moments.append(reader.moment(text))
+        return moments
 
     def summary(self, values: pd.Series) -> str:
         return f"{values.min().date()} to {values.max().date()}"
 
     @classmethod
     def recognise(cls, sample: Sample) -> Proposal | None:
-        kind, named = cls(sample.name, None), bool(_DATE_WORDS & sample.words)
+        named = bool(_DATE_WORDS & sample.words)
+        form = sample.format._replace(epoch=sample.format.epoch if named else None)
+        readers = [cls(sample.name, format=form._replace(dates=order)) for order in _ORDERS]
 
         def is_date(text: str) -> bool:
-            for order in (DAY_FIRST, MONTH_FIRST) if named or not text.isdecimal() else ():
+            for reader in readers if named or not text.isdecimal() else ():
                 with suppress(Unreadable):
-                    epoch = sample.origin.epoch if named else None
-                    return 1800 < kind.value(text, Origin(dates=order, epoch=epoch)).year < 2200
+                    return 1800 < reader.moment(text).year < 2200
             return False
 
         return Proposal() if sample.share(is_date) >= 0.9 else None
 
 
-def proven_order(texts: Iterable[str]) -> str | None:
-    """The order that dates such as 31/01/2024 show; the commoner one if they show both."""
-    proofs: Counter[str] = Counter()
-    for parts in map(_parts, texts):
-        if "a" in parts:
-            a, b = int(parts["a"]), int(parts["b"])
-            if a <= 12 < b <= 31:
-                proofs[MONTH_FIRST] += 1
-            elif b <= 12 < a <= 31 and len(parts["y"]) == 4:  # 19/03/25 may start with its year
-                proofs[DAY_FIRST] += 1
-    return max(proofs, key=proofs.__getitem__, default=None)
+def _first_year(years: set[str]) -> int | None:
+    """Where the hundred years begin that hold all of these, or None if that is in doubt.
 
-
-def needs_an_order(texts: Iterable[str]) -> bool:
-    """Whether any of the dates gives its day and month as two bare numbers before the year."""
-    return any("a" in _parts(text) for text in texts)
-
-
-def _parts(text: str) -> dict[str, Any]:
-    text = text.replace("\u202f", " ").replace("\xa0", " ")
-    return next((match.groupdict() for form in _FORMS if (match := form.fullmatch(text))), {})
-
-
-def _month(text: str) -> int:
-    if text.isdecimal():
-        return int(text)
-    return next((i + 1 for i, name in enumerate(_MONTHS) if name.startswith(text.lower())), 0)
-
-
-def _day_and_month(parts: dict[str, Any], order: str | None) -> tuple[str, str]:
-    a, b = parts["a"], parts["b"]
-    if order is None and int(a) != int(b) and 0 < min(int(a), int(b)) <= 12:
-        raise Unreadable("nothing shows whether the day or the month is first", _WHICH, False)
-    day, month = (b, a) if order == MONTH_FIRST else (a, b)
-    if 0 < int(day) <= 12 < int(month) <= 31:
-        raise Unreadable(f"the date is not {order}, as the others are taken to be", _WHICH, False)
-    return day, month
+    Years of two digits run on from the widest gap between them, and end by the near future.
+    """
+    if not years:
+        return 1969
+    now, short = datetime.now().year, sorted({int(year) % 100 for year in years})
+    gaps = np.diff(short, prepend=short[-1] - 100)
+    gap, start = int(gaps.max()), short[int(gaps.argmax())]
+    full = sorted(int(year) for year in years if len(year) == 4)
+    latest = full[len(full) // 2] + 100 - gap if full else now + 15
+    end = latest - (latest - (start - gap)) % 100
+    start = end - 100 + gap
+    could_be_later = not full and start + 100 <= now + 5
+    if gap < 10 or could_be_later or (full and not start <= full[0] <= full[-1] <= end):
+        return None
+    return min(start - gap // 4, max(end, now) + 15 - 99)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Annotated, Any, Self
 
@@ -15,17 +14,18 @@ from pydantic import Field, model_validator
 
 from molcore.internal import listed
 from molcore_schemas._columns.base import (
-    ColumnType,
-    Doubt,
+    CellReader,
+    Change,
+    Convention,
     Fault,
-    Origin,
     Proposal,
     Rule,
     Sample,
     Unreadable,
 )
-from molcore_schemas._reading.arrays import mask_of, matching, spread_sample
-from molcore_schemas._spec.fields import Section
+from molcore_schemas._columns.units import SECONDS, split_unit, unit_of
+from molcore_schemas._fields import Section
+from molcore_schemas._reading.cells import Cells, byte_range, mask_of, matching
 from molcore_schemas._text import NUMBER, value_key
 
 GROUPED = r"[-+]?[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{2,3}})*{mark}[0-9]{{3}}"
@@ -36,11 +36,12 @@ _LOOKS_NUMERIC = (
     r"(?:[.,]?[0-9][0-9.,'\x{2019} \x{a0}\x{202f}]*(?:e[-+]?[0-9]+)?|inf|infinity)"
     r"(?:[%)$\x{20ac}\x{a3}-]|[ \x{a0}][\pL/\x{b0}\x{b2}\x{b3}]{1,6}|[mck]?[mgl])?$"
 )
-_PERCENT = r"[ \x{a0}\x{202f}]?%$"
 _QUARTERS = np.array([1, 2, 3])
 
 
-class Number(ColumnType):
+class Number(CellReader):
+    """Its convention has the "unit" that the cells name, if any, and their rough "range"."""
+
     name, dtype, coerce = "number", "float64", True
 
     class Options(Section):
@@ -56,23 +57,18 @@ class Number(ColumnType):
 
     @cached_property
     def rules(self) -> list[Rule]:
-        key, low, high = f"columns.{self.column}", self.options.min, self.options.max
+        low, high, change = self.options.min, self.options.max, "Correct it, or change `{}`."
         rules = []
         if low is None or high is None:
-            remedy = "Correct it, or change `missing` in the spec."
-            rules += [
-                Rule("in_range", (-np.inf, np.inf, False, False), "the value is infinite", remedy)
-            ]
+            said = "the value is infinite", change.format("missing")
+            limits = (-np.inf, np.inf, False, False)
+            rules += [Rule("in_range", limits, *said, lambda x: not np.isinf(x).any())]
         if low is not None:
-            remedy = f"Correct it, or change `{key}.min` in the spec."
-            rules += [
-                Rule("greater_than_or_equal_to", (low,), f"the value is below {low:g}", remedy)
-            ]
+            said = f"the value is below {low:g}", change.format(f"columns.{self.column}.min")
+            rules += [Rule("greater_than_or_equal_to", (low,), *said, lambda x: ~(x < low).any())]
         if high is not None:
-            remedy = f"Correct it, or change `{key}.max` in the spec."
-            rules += [
-                Rule("less_than_or_equal_to", (high,), f"the value is above {high:g}", remedy)
-            ]
+            said = f"the value is above {high:g}", change.format(f"columns.{self.column}.max")
+            rules += [Rule("less_than_or_equal_to", (high,), *said, lambda x: ~(x > high).any())]
         return rules
 
     @cached_property
@@ -80,35 +76,64 @@ class Number(ColumnType):
         """Markers that are numbers match by value: -999 is also -999.000."""
         return [key for key in map(value_key, self.markers) if isinstance(key, float)]
 
-    def value(self, text: str, origin: Origin) -> float | None:
-        """Only the plainest numbers: what the others mean depends on the rest of the table."""
-        plain = re.fullmatch(NUMBER.replace(r"\.", re.escape(origin.decimal)), text)
-        if not plain or self.options.factor or origin.decimal not in ".,":
-            raise self._not_a_number()
-        number = float(text.replace(",", ".")) + 0.0
-        return None if number in self._sentinels else number
-
-    def array(self, values: list[Any]) -> np.ndarray:
-        return np.array(values, dtype=np.float64)
-
-    def read(self, cells: Any, origin: Origin) -> tuple[np.ndarray, list[Fault]]:
-        values, faulty = numbers(cells, origin.decimal, origin.thousands)
-        faults = []
-        if faulty.any() and not np.isfinite(values).any():  # among plain numbers, 5% may mean 5
-            bare = pc.replace_substring_regex(cells, _PERCENT, "")
-            values, faulty = numbers(bare, origin.decimal, origin.thousands)
-            values = _scaled(values, 0.01)
-        if faulty.any():
-            marked = faulty & matching(cells, MARKED)
-            fault = "the number has a thousands separator, or a decimal mark other than "
-            remedy = "Set read.thousands and read.decimal to the marks that the file uses."
-            faults = [
-                Fault(marked, fault + repr(origin.decimal), remedy, skippable=False),
-                Fault(faulty & ~marked, *self._not_a_number().args),
-            ]
+    def read(self, cells: Cells) -> tuple[np.ndarray, list[Fault]]:
+        kind, faults = cells.array.type, list[Fault]()
+        if pa.types.is_floating(kind) or pa.types.is_integer(kind):
+            values = np.asarray(cells.array, dtype=np.float64) + 0.0  # -0.0 becomes 0
+        elif pa.types.is_duration(kind):
+            values = np.asarray(cells.array) / np.timedelta64(1, "s")
+        else:
+            values, faults = self._of_texts(self._filled(cells.text))
         for sentinel in self._sentinels:
             values[values == sentinel] = np.nan
         return _scaled(values, self.options.factor) if self.options.factor else values, faults
+
+    def _filled(self, texts: Any) -> Any:
+        """The texts, with null for those that mean no value."""
+        blanks = pa.array(sorted(self.blanks))
+        if byte_range(texts)[1] < ord("A"):  # then only the shortest need a look-up
+            longest = max(len(blank) for blank in self.blanks if max(blank, default="") < "A")
+            empty = np.asarray(pc.binary_length(texts)) <= longest
+            empty[empty] = mask_of(pc.is_in(texts.filter(empty), blanks))
+        else:
+            empty = mask_of(pc.is_in(pc.utf8_lower(texts), blanks))
+        return pc.if_else(empty, None, texts) if empty.any() else texts
+
+    def _of_texts(self, texts: Any) -> tuple[np.ndarray, list[Fault]]:
+        """Plain numbers are read all at once, and the rest one by one."""
+        values, others = numbers(texts, self.format.decimal, self.format.thousands)
+        if not others.any():
+            return values, []
+        rest, rows = Cells(texts.filter(others)), np.flatnonzero(others)
+        # Among plain numbers, 5% may mean 5, and nothing says what a duration is to be counted in.
+        relative = unit_of(rest.distinct[1]) in ("%", SECONDS)
+        if relative and np.isfinite(values).any():
+            return values, [Fault(others, *self._not_a_number().args)]
+        values[rows], faults = super().read(rest)
+        places = np.arange(len(values))
+        return values, [f._replace(rows=np.isin(places, rows[f.rows])) for f in faults]
+
+    def value(self, text: str) -> float:
+        """A cell that is no plain number: a percentage, an amount of money or a duration."""
+        amount, unit = split_unit(text)
+        usual = self.learned("unit") if self.convention is not None else unit
+        if unit in ("%", SECONDS):
+            if usual not in (None, unit):
+                raise self._not_a_number()
+        elif unit not in (None, usual) and not (self.options.factor or self.accepts("unit-change")):
+            fault = f"it is in {unit}, and the column's other amounts are in {usual or 'no unit'}"
+            remedy = "Convert the amounts, or give their file a `factor` under `files`."
+            raise Unreadable(fault, remedy, "unit-change")
+        if isinstance(amount, float):
+            return amount
+        (value,), _ = numbers(pa.array([amount]), self.format.decimal, self.format.thousands)
+        if unit and not np.isnan(value):
+            return float(f"{value * 0.01:.12g}" if unit == "%" else value)
+        if re.fullmatch(MARKED, amount):
+            fault = "the number has a thousands separator, or a decimal mark other than "
+            remedy = "Set read.thousands and read.decimal to the marks that the file uses."
+            raise Unreadable(fault + repr(self.format.decimal), remedy, "number-format")
+        raise self._not_a_number()
 
     def _not_a_number(self) -> Unreadable:
         return Unreadable(
@@ -120,23 +145,25 @@ class Number(ColumnType):
     def summary(self, values: pd.Series) -> str:
         return f"{values.to_numpy().min():.6g} to {values.to_numpy().max():.6g}"
 
-    def doubts(self, cells: Any) -> Iterator[Doubt]:
-        if self.options.declared_type or not matching(spread_sample(cells), r"0[0-9]+").any():
-            return
-        texts = {text for text in pc.unique(cells).drop_null().to_pylist() if text.isdecimal()}
-        short = {text: text.lstrip("0") or "0" for text in sorted(texts)}
-        if padded := [text for text in short if text != short[text] and short[text] in texts]:
-            pairs = ", ".join(f"{text} and {short[text]}" for text in padded[:4])
-            remedy = (
-                f"If they are different codes, set columns: {{{self.column}: category}}; "
-                f"if they are the same, {{{self.column}: number}}."
-            )
-            yield Doubt(padded, f"codes such as {pairs} are read as one number", remedy)
+    @classmethod
+    def learn(cls, files: list[tuple[Self, Cells]]) -> Convention:
+        texts, some = [], []
+        for reader, cells in files:
+            if cells.is_text and not reader.options.factor:
+                texts += cells.sample(reader.blanks, 100).to_pylist()
+            values = reader.read(cells.spread(1_000))[0]
+            some += values[np.isfinite(values)].tolist()
+        return {"unit": unit_of(texts, least=0), "range": [min(some), max(some)] if some else None}
 
-    def change(self, before: pd.Series, after: pd.Series) -> tuple[str, dict[str, Any]] | None:
-        then, now = (own.to_numpy()[:: 1 + len(own) // 2_000] for own in (before, after))
+    def was_value(self, text: str) -> bool:
+        number, (low, high) = value_key(text), self.learned("range") or (1, 0)
+        return isinstance(number, float) and low <= number * (self.options.factor or 1) <= high
+
+    def change(self, before: Any, after: Any) -> Change | None:
+        then, now = (own[:: 1 + len(own) // 2_000] for own in (before, after))
         if new := [v for v in sentinels(now) if not before.min() <= v <= before.max()]:
-            return f"it has {listed(new)}, which may stand for no value", {"missing": new}
+            evidence = f"it has {listed(new)}, which may stand for no value"
+            return Change("missing-marker", evidence, {"missing": new})
         old_quartiles, new_quartiles = (np.sort(x)[len(x) * _QUARTERS // 4] for x in (then, now))
         (low, _, high), (new_low, _, new_high) = old_quartiles, new_quartiles
         if low == high or new_low == new_high:  # such as the year itself
@@ -152,7 +179,7 @@ class Number(ColumnType):
                 f"its unit seems to change: the middle half runs from {new_low:.4g} to "
                 f"{new_high:.4g}, against {low:.4g} to {high:.4g}"
             )
-            return evidence, {"factor": "..."}
+            return Change("unit-change", evidence, {"factor": "..."})
         return None
 
     @classmethod
@@ -160,7 +187,9 @@ class Number(ColumnType):
         cells = pa.array(sample.texts, pa.string())
         if not is_numeric(cells):
             return None
-        values, faulty = numbers(cells, sample.origin.decimal, sample.origin.thousands)
+        if unit := unit_of(sample.texts):
+            return Proposal(note="durations, read as seconds" if unit == SECONDS else None)
+        values, faulty = numbers(cells, sample.format.decimal, sample.format.thousands)
         distinct, whole = len(set(sample.texts)), not (values[np.isfinite(values)] % 1).any()
         padded = sample.share(lambda text: re.fullmatch(r"0\d+", text))
         if whole and (CODE_WORDS & sample.words or (padded and distinct <= 100)):
@@ -183,17 +212,19 @@ def is_numeric(sample: Any) -> bool:
 
     A stray word or a unit is then reported, and does not turn the column into categories.
     """
-    return bool(matching(sample, NUMBER).all()) or any(
-        mask_of(pc.match_substring_regex(cells, _LOOKS_NUMERIC)).mean() >= 0.5
-        for cells in (sample, pc.unique(sample))
-    )
+    if matching(sample, NUMBER).all() or unit_of(sample[:200].to_pylist(), clocks=False):
+        return True
+    looks = (pc.match_substring_regex(own, _LOOKS_NUMERIC) for own in (sample, pc.unique(sample)))
+    return any(mask_of(own).mean() >= 0.5 for own in looks)
 
 
 def decimal_marks(sample: Any, mark: str) -> tuple[int, int]:
     """How many cells can only be decimals with this mark, and how many could be thousands."""
     marked = sample.filter(pc.match_substring(sample, mark))
+    if not matching(marked, MARKED).all():
+        marked = pa.array([str(split_unit(text)[0]) for text in marked[:500].to_pylist()])
     escaped = re.escape(mark)
-    decimals = matching(marked, rf"[-+]?[0-9]*{escaped}[0-9]+(?:[eE][-+]?[0-9]+| ?%)?")
+    decimals = matching(marked, rf"[-+]?[0-9]*{escaped}[0-9]+(?:[eE][-+]?[0-9]+)?")
     grouped = matching(marked, GROUPED.format(mark=escaped))
     return int((decimals & ~grouped).sum()), int(grouped.sum())
 
@@ -213,7 +244,7 @@ def numbers(cells: Any, decimal: str, thousands: str | None) -> tuple[np.ndarray
         valid = matching(cells, rf"{NUMBER}|(?i:[-+]?inf(?:inity)?)")
         values = pc.cast(pc.if_else(valid, cells, None), pa.float64())
     parsed = np.asarray(values, dtype=np.float64) + 0.0
-    return parsed, np.isnan(parsed) & mask_of(pc.is_valid(cells))
+    return parsed, np.isnan(parsed) & mask_of(cells.is_valid())
 
 
 def sentinels(values: np.ndarray) -> list[Any]:

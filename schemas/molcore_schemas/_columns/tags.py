@@ -3,56 +3,72 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+import csv
+from collections import Counter
 from contextlib import suppress
-from typing import Annotated, Any
+from dataclasses import replace
+from functools import cached_property
+from typing import Annotated, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
 from molcore.internal import listed
-from molcore_schemas._columns.base import ColumnType, Doubt, Origin, Proposal, Sample, objects
-from molcore_schemas._reading.arrays import spread_sample
-from molcore_schemas._spec.fields import Section
-from molcore_schemas._text import category_name, yaml_text
+from molcore_schemas._columns.base import CellReader, Convention, Proposal, Sample
+from molcore_schemas._columns.category import Spellings, usual_spellings
+from molcore_schemas._fields import Section
+from molcore_schemas._reading.cells import Cells
+from molcore_schemas._text import category_name
 
 USUAL_SEPARATORS = (";", "|", ",")
 
 
-class Tags(ColumnType):
-    name, dtype, coerce = "tags", "object", True
+class Tags(CellReader):
+    """Its convention has the "separator", and the usual spelling of each tag under "names"."""
+
+    name, dtype, coerce, takes_lists = "tags", "object", True, True
 
     class Options(Section):
         separator: Annotated[str, Field(min_length=1)] | None = None
 
-    def translate(self, text: str) -> str:
+    def translated(self, cells: Cells) -> Cells:
         """`map` applies to each tag, and not to the whole cell."""
-        return text
+        return cells
 
-    def value(self, text: str, origin: Origin) -> tuple[str, ...] | None:
-        pieces = _items(text)
+    @cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings(self.learned("names", ()))
+
+    def value(self, text: str) -> tuple[str, ...] | None:
+        pieces = None if self.convention is None and text[0] == "{" else _items(text)
         if pieces is None:
-            pieces = text.split(self.options.separator or ";")
+            pieces = text.split(self.options.separator or self.learned("separator", ";"))
         tags = {category_name(self.options.translate(piece.strip())) for piece in pieces}
-        return tuple(sorted(tag for tag in tags if tag.lower() not in self._blanks)) or None
+        tags = {self._spellings.usual(tag) for tag in tags if tag.lower() not in self.blanks}
+        return tuple(sorted(tags)) or None
 
-    def array(self, values: list[Any]) -> np.ndarray:
-        return objects(values)
+    def was_value(self, text: str) -> bool:
+        return self._spellings.usual(text) in self.learned("names", ())
+
+    @classmethod
+    def learn(cls, files: list[tuple[Self, Cells]]) -> Convention:
+        texts = [t for own, cells in files for t in cells.sample(own.blanks, 500).to_pylist()]
+        texts = [text for text in texts if _items(text) is None]
+        found = None if any(";" in text for text in texts) else _separator(texts)
+        convention, counts = {"separator": found or ";"}, Counter[str]()
+        for reader, cells in files:
+            reader = replace(reader, convention=convention)
+            for text, n in cells.counts():
+                if text.lower() not in reader.blanks:
+                    counts.update(dict.fromkeys(reader.value(text) or (), n))
+        return {**convention, "names": usual_spellings(counts)}
 
     def content(self, values: pd.Series) -> pd.Series:
         return values.map("\x1f".join, na_action="ignore").astype("str")
 
     def summary(self, values: pd.Series) -> str:
         return listed([tag[:24] for tag in values.explode().value_counts().index], 3)
-
-    def doubts(self, cells: Any) -> Iterator[Doubt]:
-        texts = [text for text in spread_sample(cells).to_pylist() if _items(text) is None]
-        used, found = self.options.separator or ";", _separator(texts)
-        if found and not any(used in text for text in texts):
-            setting = yaml_text({self.column: {"type": "tags", "separator": found}})
-            fault = f"no cell has the separator {used!r}, so each is one tag"
-            yield Doubt([t for t in texts if found in t], fault, f"Set columns: {setting}.")
 
     @classmethod
     def recognise(cls, sample: Sample) -> Proposal | None:
@@ -63,7 +79,9 @@ class Tags(ColumnType):
 
 
 def _items(text: str) -> list[str] | None:
-    """The items of a list as Parquet, a database, JSON or pandas gives it: ['a', 'b']."""
+    """The items of a list as JSON and pandas write it, ['a', 'b'], or as PostgreSQL does."""
+    if text[0] + text[-1] == "{}" and "\n" not in text and "\r" not in text:
+        return next(csv.reader([text[1:-1]], escapechar="\\", skipinitialspace=True), [])
     if text[0] + text[-1] == "[]":
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             if isinstance(items := ast.literal_eval(text), list):

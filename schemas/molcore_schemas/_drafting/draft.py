@@ -6,35 +6,35 @@ import re
 from pathlib import Path
 
 from molcore import MolError
-from molcore_schemas._checking.assembly import load_records
+from molcore_schemas._checking.reader import load_records
+from molcore_schemas._drafting.guesses import Guesses
 from molcore_schemas._drafting.merging import series_of, tables_of
-from molcore_schemas._drafting.plan import Plan
 from molcore_schemas._drafting.sniffing import sniff
 from molcore_schemas._drafting.survey import Survey
-from molcore_schemas._drafting.writing import Writer
+from molcore_schemas._drafting.writing import SpecWriter
 from molcore_schemas._paths import expand, names
 from molcore_schemas._problems import DataError, Problem
 from molcore_schemas._spec.loading import parse_spec
 
-# What trying a draft may say, and the key, value and comment that answer it.
+# The code of what trying a draft may show, and the key, value and comment that answer it.
 _ANSWERS = {
-    "repeat earlier ones": ("repeats", "drop", "GUESS: some rows come twice; read them once"),
-    "ids seem to start again": (
+    "repeated-rows": ("repeats", "drop", "GUESS: some rows come twice; read them once"),
+    "restarted-ids": (
         "ids",
         "per-file",
         "GUESS: ids start again; or across-files, if a case's findings lie in several files",
     ),
-    "graded above all of its findings": (
+    "case-above-findings": (
         "use_finding_grades",
         "false",
         "GUESS: some cases are graded above all of their findings",
     ),
-    "the finding is graded above its case": (
+    "finding-above-case": (
         "grade",
         "",
         "OPTIONAL: some findings are graded above their case; correct those first",
     ),
-    "set `no_findings: lowest`": (
+    "lowest-without-findings": (
         "no_findings",
         "lowest",
         "GUESS: the cases with no finding all have the lowest grade",
@@ -55,20 +55,17 @@ def draft_spec(
     Each of `encodings` is a name, for all files, or FILE=NAME.
     """
     surveys, unread = _survey(paths, encodings or [])
-    plan = Plan(surveys, label, case, scale)
+    guesses = Guesses(surveys, label, case, scale)
     told = {key for key, value in (("label", label), ("case", case)) if value}
     settings: dict[str, tuple[str, str]] = {}
     while True:
-        draft = Writer(plan, folder, told, settings, unread)
-        problems, warnings = _try(draft.text, folder)
-        said = "\n".join([*problems, *warnings])
+        draft = SpecWriter(guesses, folder, told, settings, unread)
+        problems, warnings, codes = _try(draft.text, folder)
         answers = {
-            a[0]: a[1:] for sign, a in _ANSWERS.items() if sign in said and a[0] not in settings
+            a[0]: a[1:] for code, a in _ANSWERS.items() if code in codes and a[0] not in settings
         }
-        if "has a grade but no finding" in said and plan.unshare():
+        if "empty-finding" in codes and guesses.unshare():
             continue
-        if not plan.case:
-            answers.pop("ids", None)
         if not answers:
             break
         settings |= answers
@@ -91,7 +88,7 @@ def _survey(
         try:
             files.append(sniff(path, fitting[-1] if fitting else "utf-8"))
         except DataError as error:
-            if "read.encoding" not in error.problems[0].remedy:
+            if error.code != "encoding":
                 raise
             failures[path] = error
     surveys, unread = tables_of(files), dict[Survey, list[Path]]()
@@ -104,16 +101,22 @@ def _survey(
     return surveys, unread
 
 
-def _try(text: str, folder: Path) -> tuple[list[str], list[str]]:
-    """The problems and warnings that the draft will have once its open lines are filled in."""
+def _try(text: str, folder: Path) -> tuple[list[str], list[str], set[str]]:
+    """The problems, warnings and codes that the draft has once its open lines are filled in."""
     filled = re.sub(r"(?m)^( *)# (.*  # FILL IN: .*)$", r"\1\2", text)
     try:
         spec = parse_spec(filled, "The draft").with_paths(lambda name: str(folder / name))
-        return [], load_records(spec).warnings
+        dataset = load_records(spec)
     except DataError as error:
-        return _in_short(error.problems), []
+        return _in_short(error.problems), [], {problem.code for problem in error.problems}
     except MolError as error:
-        return [str(error)], []
+        return [str(error)], [], set()
+    bare = dataset.ranks[(dataset.ranks >= 0) & ~dataset.scorable]
+    return (
+        [],
+        dataset.warnings,
+        {"lowest-without-findings"} if len(bare) and not bare.any() else set(),
+    )
 
 
 def _in_short(problems: list[Problem]) -> list[str]:

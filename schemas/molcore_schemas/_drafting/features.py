@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,15 +17,28 @@ from molcore_schemas._text import words_of
 VERDICT_WORDS = {*GRADE_WORDS, "eval", "evaluation", "status", "outcome", "result"}
 VERDICT_WORDS |= {"pathology", "diagnosis"}
 GIVES_AWAY, MARKS_A_GRADE, SUSPICIOUS = 0.96, 0.9, 0.3
-LEAK, ID = "it may leak the label", "it looks like an id"
 
 
-def unfit(column: Column) -> str | None:
+class Reason(NamedTuple):
+    """Why a column or table is left out. Those of one `kind` are named in one warning."""
+
+    words: str
+    kind: Literal["leak", "id", "lacking"] | None = None
+
+
+ID = Reason("it looks like an id", "id")
+
+
+def leaks(evidence: str) -> Reason:
+    return Reason(f"it may leak the label ({evidence})", "leak")
+
+
+def unfit(column: Column) -> Reason | None:
     """Why the column cannot be a feature, whatever the grades are."""
     n_rows, filled, plain = len(column.text), column.n_filled, column.kind in ("number", "category")
     is_a_mark = column.kind == "category" and 10 <= filled <= n_rows / 2  # such as Y or nothing
     if column.n_values < 2 and not is_a_mark:
-        return "it is constant"
+        return Reason("it is constant")
     counts_rows = column.n_values == n_rows > 20 and (column.numbers.diff()[1:] == 1).all()
     many = ID_WORDS & set(column.words) and column.whole and column.n_values > filled / 10
     if plain and (named_id(column) or counts_rows or many):
@@ -33,13 +46,13 @@ def unfit(column: Column) -> str | None:
     if column.kind == "category" and column.n_values > min(MAX_CATEGORIES, max(20, filled / 4)):
         return ID
     if column.kind == "number" and len(column.strays) > 10:
-        return "it mixes numbers with many other values"
+        return Reason("it mixes numbers with many other values")
     return None
 
 
 def leak(
     name: str, text: pd.Series, numbers: pd.Series, ranks: pd.Series, words: set[str]
-) -> str | None:
+) -> Reason | None:
     """Why the values seem to give the grades away. `words` in a name make that likelier."""
     known = ranks.notna() & text.notna()
     y, x, numbers, n = ranks[known], text[known], numbers[known], int(known.sum())
@@ -60,11 +73,11 @@ def leak(
     lookup = (hits.mean() - chance) / (1 - chance) if len(hits) > n / 4 else 0.0
     strength = float(max(correlation, lookup, 0.0))
     if strength >= GIVES_AWAY or (strength >= SUSPICIOUS and words & set(words_of(name))):
-        return f"{LEAK} (association {strength:.2f})"
+        return leaks(f"association {strength:.2f}")
     for grade in counts.columns[counts.sum() >= 10] if few else ():  # as a count of deaths does
         said, true = x[seen].map(counts[grade] > counts.sum(axis=1) / 2), y[seen] == grade
         if said.nunique() == true.nunique() == 2 and said.corr(true) >= MARKS_A_GRADE:
-            return f"{LEAK} (it all but marks one grade)"
+            return leaks("it all but marks one grade")
     return None
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from molcore_schemas._drafting.sniffing import File
+from molcore_schemas._drafting.sniffing import SampledFile
 from molcore_schemas._drafting.survey import Column, Survey
-from molcore_schemas._text import bare, category_name, name_key, value_key
+from molcore_schemas._text import category_name, name_key, spelling_key, value_key
 
 MOST_CODES = 30
 
@@ -22,11 +22,11 @@ def series_of(path: Path) -> str:
     return re.sub(r"\d+", "", path.name.lower().partition(".")[0])
 
 
-def tables_of(files: list[File]) -> list[Survey]:
+def tables_of(files: list[SampledFile]) -> list[Survey]:
     """The commonest header gives each table's columns their names."""
     headers = {file: frozenset(map(name_key, file.cells)) for file in files}
     usual = Counter(headers.values())
-    tables: dict[File, dict[File, dict[str, str]]] = {}
+    tables: dict[SampledFile, dict[SampledFile, dict[str, str]]] = {}
     for file in sorted(files, key=lambda file: -usual[headers[file]]):
         for model, members in tables.items():
             if (names := _same_table(model, file, _one_series(model, file, files))) is not None:
@@ -40,7 +40,7 @@ def tables_of(files: list[File]) -> list[Survey]:
     return sorted(surveys, key=lambda survey: files.index(survey.files[0]))
 
 
-def _one_series(a: File, b: File, files: list[File]) -> bool:
+def _one_series(a: SampledFile, b: SampledFile, files: list[SampledFile]) -> bool:
     """Whether the names differ only in digits; or, as when exports are renamed, have years that
     the files named like the other lack."""
     years: dict[str, set[str]] = {}
@@ -53,7 +53,7 @@ def _one_series(a: File, b: File, files: list[File]) -> bool:
     return ours is theirs or bool(renamed)
 
 
-def _same_table(model: File, file: File, one_series: bool) -> dict[str, str] | None:
+def _same_table(model: SampledFile, file: SampledFile, one_series: bool) -> dict[str, str] | None:
     """The file's header for each of the model's columns, if the two are parts of one table."""
     by_key = {name_key(name): name for name in file.cells}
     names = {name: by_key[name_key(name)] for name in model.cells if name_key(name) in by_key}
@@ -78,7 +78,7 @@ def _likeness(a: Column, b: Column, one_series: bool) -> float:
     names = SequenceMatcher(None, name_key(a.name), name_key(b.name)).ratio()
     if not a.n_filled or not b.n_filled:
         return names
-    shares = [c.counts.rename(bare).groupby(level=0).sum() / c.n_filled for c in (a, b)]
+    shares = [c.counts.rename(spelling_key).groupby(level=0).sum() / c.n_filled for c in (a, b)]
     values = float(pd.concat(shares, axis=1).fillna(0).min(axis=1).sum())
     if one_series and a.kind == b.kind == "number":  # one less the Kolmogorov-Smirnov distance
         x, y = (np.sort(c.numbers.dropna()) for c in (a, b))
@@ -93,7 +93,7 @@ def _likeness(a: Column, b: Column, one_series: bool) -> float:
     return 0.8 * max(values, 0.4 * recoded) + (0.7 if one_series else 0.4) * names
 
 
-def _merged(model: File, members: dict[File, dict[str, str]]) -> Survey:
+def _merged(model: SampledFile, members: dict[SampledFile, dict[str, str]]) -> Survey:
     files = list(members)
     survey = Survey(files, {}, np.repeat(np.arange(len(files)), [len(f.cells) for f in files]))
     for name in model.cells:
@@ -114,7 +114,9 @@ def _merged(model: File, members: dict[File, dict[str, str]]) -> Survey:
     return survey
 
 
-def _recodings(name: str, pieces: dict[File, pd.Series]) -> dict[File, tuple[dict[str, str], bool]]:
+def _recodings(
+    name: str, pieces: dict[SampledFile, pd.Series]
+) -> dict[SampledFile, tuple[dict[str, str], bool]]:
     """For each file that codes the column otherwise than most, what its values seem to mean."""
     if len(pieces) < 2 or not 1 < max(cells.nunique() for cells in pieces.values()) <= MOST_CODES:
         return {}
@@ -123,7 +125,7 @@ def _recodings(name: str, pieces: dict[File, pd.Series]) -> dict[File, tuple[dic
         return {}
     keys = {file: set(map(value_key, column.counts.index)) for file, column in columns.items()}
 
-    def support(file: File) -> tuple[bool, float]:  # words are preferred to codes
+    def support(file: SampledFile) -> tuple[bool, float]:  # words are preferred to codes
         overlaps = (
             len(keys[file] & other) / max(1, len(keys[file] | other)) for other in keys.values()
         )
@@ -162,5 +164,5 @@ def _matched(new: pd.Series, gone: pd.Series, n_rows: int) -> tuple[dict[str, st
 
 def _spelt_alike(a: str, b: str) -> bool:
     """Such as Driver and Driver/Rider, F and Female, or 2 and "2: Serious"."""
-    short, long = sorted((bare(category_name(text)) for text in (a, b)), key=len)
+    short, long = sorted((spelling_key(category_name(text)) for text in (a, b)), key=len)
     return long.startswith(short) and not long[len(short) : len(short) + 1].isdecimal()

@@ -11,12 +11,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from molcore_schemas._columns import TYPES
-from molcore_schemas._columns.base import Origin, Proposal, Sample
-from molcore_schemas._columns.number import MARKED, decimal_marks, is_numeric, numbers
-from molcore_schemas._drafting.sniffing import File
-from molcore_schemas._reading.arrays import spread_sample
-from molcore_schemas._spec.model import USUAL_MISSING
+from molcore_schemas._columns import READERS
+from molcore_schemas._columns.base import USUAL_MISSING, Proposal, Sample, TableFormat
+from molcore_schemas._columns.number import MARKED, Number, decimal_marks, is_numeric
+from molcore_schemas._drafting.sniffing import SampledFile
+from molcore_schemas._reading.cells import Cells
 from molcore_schemas._text import name_key, words_of
 
 _MARKERS = {marker.lower() for marker in USUAL_MISSING}
@@ -30,13 +29,13 @@ class Column:
         self.name, self.words = name, words_of(name)
         lowered = cells.str.lower()
         self.text = cells.mask(lowered.isin({"", *_MARKERS}))
-        sample = spread_sample(self.arrow)
+        sample = Cells(self.arrow).sample()
         self.numeric = is_numeric(sample)
         if not self.numeric:
             self.text = cells.mask(lowered.isin({"", *_MARKERS - _ALSO_WORDS}))
         self.markers = sorted(set(cells[self.text.isna()].unique()) - {""})
         commas = decimal_marks(sample, ",")[0] > decimal_marks(sample, ".")[0]
-        self.origin = Origin("," if commas else ".", epoch=epoch)
+        self.format = TableFormat("," if commas else ".", epoch=epoch)
         self.counts = self.text.value_counts()
         self.n_values, self.n_filled = len(self.counts), int(self.counts.sum())
 
@@ -48,7 +47,8 @@ class Column:
     def numbers(self) -> pd.Series:
         if not self.numeric:
             return pd.Series(np.nan, self.text.index)
-        return pd.Series(numbers(self.arrow, self.origin.decimal, None)[0], self.text.index)
+        reader = Number(self.name, Number.Options(), format=self.format)
+        return pd.Series(reader.read(Cells(self.arrow))[0], self.text.index)
 
     @property
     def whole(self) -> bool:
@@ -64,12 +64,12 @@ class Column:
     @cached_property
     def drafted(self) -> tuple[str, Proposal]:
         """The first type that recognises the column, and what that proposes."""
-        texts = spread_sample(self.arrow, 500).to_pylist()
+        texts = Cells(self.arrow).sample(size=500).to_pylist()
         if self.numeric:  # a sentinel or a stray word may be rare
             distinct = self.numbers.dropna().drop_duplicates().sort_values().index
             texts += [*self.text[[*distinct[:4], *distinct[-4:]]], *self.strays[:20]]
-        sample = Sample(self.name, texts, self.origin)
-        return next((name, p) for name, kind in TYPES.items() if (p := kind.recognise(sample)))
+        sample = Sample(self.name, texts, self.format)
+        return next((name, p) for name, kind in READERS.items() if (p := kind.recognise(sample)))
 
     @property
     def kind(self) -> str:
@@ -90,11 +90,11 @@ class Survey:
     lacking : the columns that some files lack, with the first such file.
     """
 
-    files: list[File]
+    files: list[SampledFile]
     columns: dict[str, Column]
     file_of_row: np.ndarray
     aliases: dict[str, list[str]] = field(default_factory=dict)
-    maps: dict[File, dict[str, tuple[dict[str, str], bool]]] = field(default_factory=dict)
+    maps: dict[SampledFile, dict[str, tuple[dict[str, str], bool]]] = field(default_factory=dict)
     lacking: dict[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:

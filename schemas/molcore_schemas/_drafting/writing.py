@@ -1,4 +1,4 @@
-"""Writes a plan out as a commented spec."""
+"""Writes the guesses out as a commented spec."""
 
 from __future__ import annotations
 
@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from molcore.internal import listed
-from molcore_schemas._drafting import features
-from molcore_schemas._drafting.particulars import date_orders, flag_for, time_column, typed
-from molcore_schemas._drafting.plan import Plan
+from molcore_schemas._drafting.guesses import Guesses
+from molcore_schemas._drafting.options import date_orders, flag_for, time_column, typed
 from molcore_schemas._drafting.survey import Column, Survey
 from molcore_schemas._paths import expand, short_names
 from molcore_schemas._text import name_key, value_key, yaml_text
@@ -17,7 +16,7 @@ from molcore_schemas._text import name_key, value_key, yaml_text
 MANY_FEATURES = 50
 
 
-class Writer:
+class SpecWriter:
     """The text of a spec that is to be saved in `folder`, and warnings for its author.
 
     Parameters
@@ -30,16 +29,16 @@ class Writer:
 
     def __init__(
         self,
-        plan: Plan,
+        guesses: Guesses,
         folder: Path,
         told: set[str],
         settings: dict[str, tuple[str, str]],
         unread: dict[Survey, list[Path]],
     ) -> None:
-        self.plan, self._folder, self._told, self._unread = plan, folder, told, unread
+        self.guesses, self._folder, self._told, self._unread = guesses, folder, told, unread
         self._settings = settings
         self._tables = list(
-            dict.fromkeys(filter(None, [plan.top, *(v.table for v in plan.views.values())]))
+            dict.fromkeys(filter(None, [guesses.top, *(v.table for v in guesses.views.values())]))
         )
         self._used: dict[str, Column] = {}
         self.warnings: list[str] = []
@@ -49,7 +48,7 @@ class Writer:
         self._cases()
         self._grades()
         self._views()
-        when = time_column(plan)
+        when = time_column(guesses)
         self._columns(when)
         self._files(when)
         self._judging(when)
@@ -71,51 +70,57 @@ class Writer:
         return None if key in self._told else f"GUESS: {note}"
 
     def _cases(self) -> None:
-        plan, path = self.plan, self._tables[0].files[0].path
+        guesses, path = self.guesses, self._tables[0].files[0].path
         name = path.name.partition(".")[0]
         if len(self._tables[0].files) > 1:
             name = re.sub(r"\d+", "", name).strip("_-. ") or path.absolute().parent.name
-        if not plan.top and len(self._tables) > 1:
+        if not guesses.top and len(self._tables) > 1:
             name = path.absolute().parent.name
         self._add("name", re.sub(r"[^\w.+-]+", "-", name).strip(".+-_")[:100] or "cases")
-        if plan.top:
-            self._add("data", self._data(plan.top))
+        if guesses.top:
+            self._add("data", self._data(guesses.top))
         if damaged := sum(file.n_damaged for table in self._tables for file in table.files):
             note = (
                 f"{damaged:,} lines have the wrong number of fields; mend them, or uncomment this"
             )
             self._add("invalid_rows", "skip", f"FILL IN: {note}")
-        if plan.where:
-            self._add("where", plan.where, "GUESS: the other rows only repeat these rows' ids")
-        if plan.case:
-            self._add("case", plan.case, self._guess("case", "rows that share this are one case"))
-        if plan.group:
-            self._add("group", plan.group, "GUESS: cases that share it stay on one side of a split")
+        if guesses.where:
+            self._add("where", guesses.where, "GUESS: the other rows only repeat these rows' ids")
+        if guesses.case:
+            self._add(
+                "case", guesses.case, self._guess("case", "rows that share this are one case")
+            )
+        if guesses.group:
+            self._add(
+                "group", guesses.group, "GUESS: cases that share it stay on one side of a split"
+            )
         for key, (value, note) in self._settings.items():
             if key != "grade":
                 self._add(key, value, note)
 
     def _grades(self) -> None:
-        plan = self.plan
-        rivals = f"; it could also be {listed(plan.rivals, 3)}" if plan.rivals else ""
-        if plan.label:
-            self._add("label", plan.label.name, self._guess("label", f"the case's grade{rivals}"))
-        if plan.ordered_by == "user":
-            self._add("scale", plan.scale)
-        elif plan.ordered_by:
-            self._add("scale", plan.scale, "GUESS: must run from least to most severe")
+        guesses = self.guesses
+        rivals = f"; it could also be {listed(guesses.rivals, 3)}" if guesses.rivals else ""
+        if guesses.label:
+            self._add(
+                "label", guesses.label.name, self._guess("label", f"the case's grade{rivals}")
+            )
+        if guesses.ordered_by == "user":
+            self._add("scale", guesses.scale)
+        elif guesses.ordered_by:
+            self._add("scale", guesses.scale, "GUESS: must run from least to most severe")
             self.warnings.append(
-                f"The order of the grades is a guess: {yaml_text(plan.scale)}, least severe first. "
-                f"If {plan.scale[0]} is the worst, reverse it."
+                f"The order of the grades is a guess: {yaml_text(guesses.scale)}, least severe "
+                f"first. If {guesses.scale[0]} is the worst, reverse it."
             )
         else:
             note = "the order cannot be guessed; put the least severe first, and uncomment"
-            self._add("scale", plan.scale, f"FILL IN: {note}")
+            self._add("scale", guesses.scale, f"FILL IN: {note}")
         on_scale, parts = (
-            set(map(value_key, plan.scale)),
-            [v.grade for v in plan.views.values() if v.part],
+            set(map(value_key, guesses.scale)),
+            [v.grade for v in guesses.views.values() if v.part],
         )
-        values = {v for c in plan.grade_columns if c not in parts for v in c.counts.index}
+        values = {v for c in guesses.grade_columns if c not in parts for v in c.counts.index}
         ungraded = sorted(value for value in values if value_key(value) not in on_scale)
         if ungraded:
             self.warnings.append(f"The grades {listed(ungraded)} are taken to mean ungraded.")
@@ -125,8 +130,8 @@ class Writer:
             self._add("ungraded", ungraded, "GUESS: these mean that there is no grade yet")
 
     def _views(self) -> None:
-        self._add("views", note=f"GUESS: {self.plan.basis}")
-        for name, view in self.plan.views.items():
+        self._add("views", note=f"GUESS: {self.guesses.basis}")
+        for name, view in self.guesses.views.items():
             self._add(name, depth=1)
             if view.table:
                 self._add("data", self._data(view.table), depth=2)
@@ -139,11 +144,11 @@ class Writer:
                 self._add("present", view.grade.name, depth=2)
                 if view.grade.strays:
                     self._add("absent", view.grade.strays, "GUESS: there is no such part", depth=2)
-        if self.plan.shared:
+        if self.guesses.shared:
             self._add(
                 "shared", note="GUESS: these describe the whole case, so every view sees them"
             )
-            self._lines += [f"  - {yaml_text(name)}" for name in self._names(self.plan.shared)]
+            self._lines += [f"  - {yaml_text(name)}" for name in self._names(self.guesses.shared)]
 
     def _names(self, columns: list[Column]) -> list[str]:
         """A column that several tables have keeps one spelling."""
@@ -151,9 +156,9 @@ class Writer:
 
     def _described(self, when: Column | None) -> dict[str, str]:
         """The names, by their key, of all the columns that the spec uses."""
-        plan = self.plan
-        names = [*plan.case, plan.group, *plan.where, when and when.name]
-        names += [column.name for column in [*plan.grade_columns, *self._used.values()]]
+        guesses = self.guesses
+        names = [*guesses.case, guesses.group, *guesses.where, when and when.name]
+        names += [column.name for column in [*guesses.grade_columns, *self._used.values()]]
         return {name_key(name): name for name in names if name}
 
     def _columns(self, when: Column | None) -> None:
@@ -239,23 +244,18 @@ class Writer:
             self._add(name, {"map": meaning}, note, depth=3)
 
     def _judging(self, when: Column | None) -> None:
-        plan = self.plan
+        guesses = self.guesses
         if when:
             note = "GUESS: tests on the latest cases, as the model will meet later ones"
-            if plan.group or when.n_filled < len(when.text):
-                needs = "in place of `group`" if plan.group else "once every case has a value"
+            if guesses.group or when.n_filled < len(when.text):
+                needs = "in place of `group`" if guesses.group else "once every case has a value"
                 note = f"OPTIONAL: tests on the latest cases, {needs}"
             self._add("split", {"column": when.name, "latest": 0.2}, note)
-        if flag := flag_for(plan):
+        if flag := flag_for(guesses):
             self._add("decide", {"flag": {"at_least": flag[0], "miss_rate": 0.1}}, flag[1])
-        self._add(
-            "model",
-            {"method": "blend"},
-            "the most accurate; under `joint`, no finding can lower a grade",
-        )
 
     def _left_out(self) -> None:
-        left_out = self.plan.left_out
+        left_out = self.guesses.left_out
         if len(self._used) > MANY_FEATURES:
             self.warnings.append(
                 f"The draft has {len(self._used)} features. Training is quicker, and the report "
@@ -263,13 +263,13 @@ class Writer:
             )
         if left_out:
             self._lines.append("# Left out:")
-            self._lines += [f"#   {yaml_text(name)}: {why}" for name, why in left_out.items()]
-        for sign, what in (
-            (features.LEAK, "may leak the label"),
-            (features.ID, "look like ids"),
-            ("lacks it", "are not in every file"),
+            self._lines += [f"#   {yaml_text(name)}: {why.words}" for name, why in left_out.items()]
+        for kind, what in (
+            ("leak", "may leak the label"),
+            ("id", "look like ids"),
+            ("lacking", "are not in every file"),
         ):
-            if found := [name for name, why in left_out.items() if sign in why]:
+            if found := [name for name, why in left_out.items() if why.kind == kind]:
                 self.warnings.append(f"Left out, as they {what}: {listed(found, 12)}.")
         self.warnings.append("Keep only features that are known before a case is graded.")
 

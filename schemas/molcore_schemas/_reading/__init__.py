@@ -1,1 +1,1 @@
-"""Files and frames, as tables of text with the line of every row."""
+"""From files, queries, frames and lists of objects to tables, with the line of every row."""

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 
-from molcore_schemas._problems import DataError, Problem
+from molcore_schemas._problems import failure
+from molcore_schemas._reading.cells import chained
 from molcore_schemas._reading.headers import Wanted
-from molcore_schemas._reading.table import TextTable, columns_of
-from molcore_schemas._reading.values import cell_text
-from molcore_schemas._spec.files import ReadOptions
-from molcore_schemas._spec.queries import Query, secrets_of, shown
+from molcore_schemas._reading.options import ReadOptions
+from molcore_schemas._reading.queries import Query, secrets_of, shown
+from molcore_schemas._reading.table import Table
+from molcore_schemas._reading.values import column_of
 
 if TYPE_CHECKING:
     from sqlalchemy import URL, Engine
@@ -31,30 +31,31 @@ class DatabaseDown(ConnectionError):
     """The database did not answer. It may later, so the flows try again."""
 
 
-def read_query(name: str, query: Query, wanted: Wanted, options: ReadOptions) -> TextTable:
+def read_query(name: str, query: Query, wanted: Wanted, options: ReadOptions) -> Table:
     """The query's rows, numbered from 1. Raises `DataError` or `DatabaseDown`."""
     from sqlalchemy import exc
 
     try:
         url = query.address()
     except ValueError as error:
-        raise DataError([Problem(name, str(error), "Correct `url` or `url_env`.")]) from None
+        raise failure("query-failed", name, str(error), "Correct `url` or `url_env`.") from None
     if not _ONLY_READS.match(query.query):
-        raise DataError([Problem(name, "a query may only read", "Give one SELECT statement.")])
-    connected, failure = False, Exception()
+        raise failure("query-failed", name, "a query may only read", "Give one SELECT statement.")
+    connected, refusal = False, Exception()
     try:
         with _engine(name, url, Path(query.folder)).connect() as connection:
             connected = True
-            header, cells = _fetch(connection, query.query, options._decimal or ".")
+            header, arrays = _fetch(connection, query.query, options._decimal or ".")
         wanted.check(name, header, None)
-        return TextTable(name, header, cells, np.arange(len(cells[0])) + 1, wanted, unit="row")
+        lines = np.arange(len(arrays[0])) + 1
+        return Table(name, header, arrays, lines, wanted, unit="row", instants=True)
     except (ImportError, exc.NoSuchModuleError):
         fault = f"no driver for {url.drivername!r} is installed"
-        remedy = "Install it. For PostgreSQL: pip install 'maxordinal[postgresql]'"
-        failure = DataError([Problem(name, fault, remedy)])
+        remedy = "Install it. For PostgreSQL: pip install 'psycopg[binary]'"
+        refusal = failure("query-failed", name, fault, remedy)
     except exc.SQLAlchemyError as error:
-        failure = _explained(name, url, error, connected)
-    raise failure  # outside the handler, so that the driver's error is not kept as its context
+        refusal = _explained(name, url, error, connected)
+    raise refusal  # outside the handler, so that the driver's error is not kept as its context
 
 
 def sqlite_file(query: Query) -> Path | None:
@@ -73,12 +74,14 @@ def _engine(name: str, url: URL, folder: Path) -> Engine:
     if url.get_backend_name() == "sqlite":
         if not (path := (folder / (url.database or "")).absolute()).is_file():
             remedy = "Correct the path. It is relative to the spec, or to --data-dir."
-            raise DataError([Problem(name, f"there is no database {path}", remedy)])
+            raise failure("unreadable-file", name, f"there is no database {path}", remedy)
         return create_engine("sqlite://", creator=lambda: _open_sqlite(path), poolclass=NullPool)
     if url.get_backend_name() in ("postgres", "postgresql"):
         driver = url.drivername.partition("+")[2] or "psycopg"
-        timeout = {"connect_timeout": str(_CONNECT_SECONDS)} if "psycopg" in driver else {}
-        url = url.set(drivername=f"postgresql+{driver}", query={**timeout, **url.query})
+        # Without an encoding, a database in SQL_ASCII gives bytes in place of text.
+        usual = {"connect_timeout": str(_CONNECT_SECONDS), "client_encoding": "utf8"}
+        options = {**(usual if "psycopg" in driver else {}), **url.query}
+        url = url.set(drivername=f"postgresql+{driver}", query=options)
     return create_engine(url, poolclass=NullPool)
 
 
@@ -95,12 +98,10 @@ def _fetch(connection: Any, sql: str, decimal: str) -> tuple[list[str], list[Any
     result = connection.exec_driver_sql(sql.rstrip("; \t\n"))
     header = list(result.keys())
     batches = [
-        columns_of([[cell_text(value, decimal) for value in row] for row in rows], len(header))
+        [column_of(values, decimal) for values in zip(*rows, strict=True)]
         for rows in result.partitions(_BATCH)
-    ]
-    return header, [
-        pa.chunked_array([b[i] for b in batches], pa.string()) for i in range(len(header))
-    ]
+    ] or [[column_of([], decimal)] * len(header)]
+    return header, [chained(arrays, decimal) for arrays in zip(*batches, strict=True)]
 
 
 def _explained(name: str, url: URL, error: Any, connected: bool) -> Exception:
@@ -114,4 +115,4 @@ def _explained(name: str, url: URL, error: Any, connected: bool) -> Exception:
     if lost or (unreachable and not _REFUSED.search(said)):
         return DatabaseDown(f"The database {shown(url)} did not answer: {said[:300]}")
     remedy = "Correct the query. It may only read." if connected else "Check the address and user."
-    return DataError([Problem(name, f"{shown(url)} refused it: {said[:300]}", remedy)])
+    return failure("query-failed", name, f"{shown(url)} refused it: {said[:300]}", remedy)

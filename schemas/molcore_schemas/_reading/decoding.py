@@ -55,6 +55,7 @@ def decode(path: Path, encoding: str) -> str:
             values=[
                 data[max(line_start, start - 20) : start + 20].decode("ascii", "backslashreplace")
             ],
+            code="encoding",
         )
         raise DataError([problem]) from None
     except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, BadZipFile) as error:

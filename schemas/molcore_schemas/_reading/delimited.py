@@ -8,69 +8,84 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from molcore_schemas._problems import DataError, Problem
+from molcore_schemas._problems import DataError, failure
 from molcore_schemas._reading.headers import HEADER_WITHIN, Wanted
-from molcore_schemas._reading.table import TextTable, columns_of
-from molcore_schemas._spec.files import ReadOptions
+from molcore_schemas._reading.options import ReadOptions
+from molcore_schemas._reading.table import Table, columns_of
 
 SEPARATORS = (",", ";", "\t", "|")
 _HEAD = 2_000_000
 _BATCH = 50_000
 
 
-def leading_rows(text: str, separator: str, quote: str) -> Iterator[tuple[int, int, list[str]]]:
-    """(first line, last line, fields) of a row starting at each of the first lines."""
-    lines = list(itertools.islice(io.StringIO(text[:_HEAD]), 2 * HEADER_WITHIN))
-    for start in range(min(len(lines), HEADER_WITHIN)):
-        fields, span = _record(lines, start, separator, quote)
-        yield start + 1, start + span, fields
+class _Header(NamedTuple):
+    first_line: int
+    last_line: int
+    fields: list[str]
+    separator: str
 
 
-def read_delimited(file: str, text: str, wanted: Wanted, options: ReadOptions) -> TextTable:
-    best: tuple[float, int, int, list[str], str] = (0, 0, 0, [], ",")
-    perfect = wanted.fit(wanted.all)
-    for separator in [options.separator] if options.separator else SEPARATORS:
-        if separator == options.quote or best[:2] == (perfect, 1):
-            continue
-        for first, last, fields in leading_rows(text, separator, options.quote):
-            found = wanted.fit(fields)
-            if (found, -first) > (best[0], -best[1]) or not best[3]:
-                best = found, first, last, fields, separator
-            if found == perfect:
-                break
-    _, first, last, header, separator = best
+def read_delimited(file: str, text: str, wanted: Wanted, options: ReadOptions) -> Table:
     if not text or text.isspace():
-        raise DataError([Problem(file, "the file is empty", "Export the table again.")])
+        raise failure("no-rows", file, "the file is empty", "Export the table again.")
+    header = _header(text, wanted, options)
     hint = " If the file's form is unusual, set read.separator, read.quote or read.encoding."
-    wanted.check(file, header, first, hint)
-    table = read_below(file, text, header, (first, last), separator, options.quote)
-    return replace(table, wanted=wanted)
-
-
-def read_below(
-    file: str, text: str, header: list[str], span: tuple[int, int], separator: str, quote: str
-) -> TextTable:
-    """The rows under a header that takes the lines `span`."""
-    start = 0
-    for _ in range(span[1]):
+    wanted.check(file, header.fields, header.first_line, hint)
+    start, first, form = 0, header.last_line + 1, (header.separator, options.quote)
+    for _ in range(header.last_line):
         start = text.find("\n", start) + 1 or len(text)
-    first = span[1] + 1
     damaged: dict[int, list[str]] = {}
-    if (cells := _regular(text, start, len(header), separator, quote)) is not None:
-        lines = np.arange(first, first + len(cells[0]))
+    if (arrays := _regular(text, start, len(header.fields), *form)) is not None:
+        lines = np.arange(first, first + len(arrays[0]))
     else:
-        cells, lines, damaged = _irregular(text[start:], header, first, separator, quote)
-    return TextTable(
-        file, header, cells, lines, header_line=span[0], separator=separator, damaged=damaged
-    )
+        arrays, lines, damaged = _irregular(text[start:], header.fields, first, *form)
+    found = {"header_line": header.first_line, "separator": header.separator, "damaged": damaged}
+    return Table(file, header.fields, arrays, lines, wanted, **found)  # type: ignore[arg-type]
+
+
+def _header(text: str, wanted: Wanted, options: ReadOptions) -> _Header:
+    """Each separator offers its likeliest row, and the best of those wins."""
+    lines = list(itertools.islice(io.StringIO(text[:_HEAD]), 2 * HEADER_WITHIN))
+    offers, perfect = [], wanted.fit(wanted.all)
+    for separator in [options.separator] if options.separator else SEPARATORS:
+        rows = _leading_rows(lines, separator, options.quote)
+        if not wanted.all:
+            offers.append(_by_shape(list(rows)))
+            continue
+        for row in rows:
+            offers.append(((wanted.fit(row.fields), -row.first_line), row))
+            if offers[-1][0] == (perfect, -1):
+                return row
+            if offers[-1][0][0] == perfect:
+                break
+    return max(offers, key=lambda offer: offer[0])[1]
+
+
+def _leading_rows(lines: list[str], separator: str, quote: str) -> Iterator[_Header]:
+    for start in range(min(len(lines), HEADER_WITHIN)):
+        fields, span = _record(lines, start, separator, quote) if separator != quote else ([""], 1)
+        yield _Header(start + 1, start + span, fields, separator)
+
+
+def _by_shape(rows: list[_Header]) -> tuple[tuple[float, ...], _Header]:
+    """With no columns to look for, the right separator cuts most lines into as many fields."""
+    rows = [row for row in rows if "".join(row.fields).strip()] or rows
+    ((width, count),) = Counter(len(row.fields) for row in rows).most_common(1)
+    full = [row for row in rows if len(row.fields) == width]
+    header = next((r for r in full if sum(map(bool, r.fields)) > max(1, width / 2)), full[0])
+    return (width > 1, has_names(header.fields), count, width), header
+
+
+def has_names(header: list[str]) -> bool:
+    """Whether most of the fields are no numbers."""
+    return sum(bool(re.fullmatch(r"[-+\d.,; ]+", name)) for name in header) < len(header) / 2
 
 
 def _regular(text: str, start: int, width: int, separator: str, quote: str) -> list[Any] | None:
@@ -156,6 +171,6 @@ def csv_frame(
     table = read_delimited("the request", text, Wanted(columns, aliases=aliases), options)
     if table.damaged:
         raise DataError(table.damage())
-    frame = pa.table(table.cells, names=table.header).to_pandas()
+    frame = pa.table(table.arrays, names=table.header).to_pandas()
     frame.attrs["separator"] = table.separator  # it bears on what a point in a number means
     return frame

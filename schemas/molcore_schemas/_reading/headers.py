@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from molcore.internal import MAX_COLUMNS, did_you_mean, listed
-from molcore_schemas._problems import DataError, Problem
+from molcore_schemas._problems import DataError, Problem, failure
 from molcore_schemas._text import name_key, restore, yaml_text
 
 HEADER_WITHIN = 100
-MISSING = "the column is missing"
+
+
+def named(header: Sequence[str]) -> list[str]:
+    """A column whose header is blank is called by its place, as in "column 3"."""
+    return [name if name.strip() else f"column {place}" for place, name in enumerate(header, 1)]
 
 
 class Wanted:
@@ -31,37 +35,32 @@ class Wanted:
         key = name_key(restore(header))
         return self.aliases.get(key, key)
 
-    def fit(self, header: Iterable[str]) -> float:
+    def fit(self, header: Sequence[str]) -> float:
         """How many of the required columns the header has. Optional ones only break a tie."""
-        found = self.keys.intersection(map(self.key, header))
+        found = self.keys.intersection(map(self.key, named(header)))
         return len(found & self._required_keys) + len(found) / (len(self.keys) + 1)
 
     def check(self, file: str, header: list[str], line: int | None, hint: str = "") -> None:
         """Raises `DataError` unless the header has every required column."""
         if len(header) > 2 * MAX_COLUMNS:
             fault = f"it has {len(header):,} columns; the limit is {2 * MAX_COLUMNS:,}"
-            raise DataError([Problem(file, fault, "Export fewer columns.", None, _lines(line))])
-        keys = set(map(self.key, header))
+            raise failure("too-large", file, fault, "Export fewer columns.")
+        keys = set(map(self.key, named(header)))
         if self.required and not keys & self.keys:
             fault = f"no header holds any of the columns {listed(self.required)}"
             close = did_you_mean(self.required[0], header)
             remedy = f"Correct the names in the spec, or list the file's under `aliases`.{close}"
-            raise DataError([Problem(file, fault, remedy + hint)])
+            raise failure("missing-column", file, fault, remedy + hint)
         if missing := [column for column in self.required if name_key(column) not in keys]:
             raise DataError([self.lacks(file, header, line, column) for column in missing[:50]])
 
     def lacks(self, file: str, header: list[str], line: int | None, column: str) -> Problem:
         """The problem of a missing column, with the headers that may be its new name."""
-        others = [
-            name.strip() for name in header if name.strip() and self.key(name) not in self.keys
-        ]
+        others = [name.strip() for name in named(header) if self.key(name) not in self.keys]
         close = [name for name in others if repr(name) in did_you_mean(column, others)]
         setting = yaml_text({column: {"aliases": close[:1] or ["..."]}})
         guess = did_you_mean(column, close)
         guess = guess or (f" The file's other columns are {listed(others, 8)}." if others else "")
         remedy = f"Add it, correct its name in the spec, or set columns: {setting}.{guess}"
-        return Problem(file, MISSING, remedy, column, _lines(line))
-
-
-def _lines(line: int | None) -> list[int]:
-    return [line] if line else []
+        lines = [line] if line else []
+        return Problem(file, "the column is missing", remedy, column, lines, code="missing-column")

@@ -1,4 +1,4 @@
-"""A table as it was written: cells of text, and where each row came from."""
+"""A table as its source gave it, and where each row came from."""
 
 from __future__ import annotations
 
@@ -13,24 +13,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from molcore_schemas._problems import DataError, Problem
-from molcore_schemas._reading.arrays import mask_of, trimmed
-from molcore_schemas._reading.headers import Wanted
+from molcore_schemas._reading.cells import Cells, mask_of
+from molcore_schemas._reading.headers import Wanted, named
 from molcore_schemas._text import name_key
 
 _LONGEST_SHOWN = 1_000
 
 
 @dataclass(frozen=True)
-class TextTable:
-    """`cells` has a string array per column of `header`, and `lines` the line of each row.
+class Table:
+    """`arrays` has an Arrow array per column of `header`, and `lines` the line of each row.
 
+    A column that is not wanted may have None. Only a database gives times with no clock of
+    their own, which are `instants`.
     `damaged` maps each line with the wrong number of fields to those fields. A workbook has an
     `epoch`, and for each position in the header the lines whose formula is `uncalculated`.
     """
 
     file: str
     header: list[str]
-    cells: list[Any]
+    arrays: list[Any]
     lines: np.ndarray
     wanted: Wanted = field(default_factory=Wanted)
     header_line: int | None = None
@@ -39,6 +41,7 @@ class TextTable:
     damaged: dict[int, list[str]] = field(default_factory=dict)
     n_blank_inside: int = 0
     epoch: datetime | None = None
+    instants: bool = False
     uncalculated: dict[int, list[int]] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -47,7 +50,7 @@ class TextTable:
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
         positions: dict[str, list[int]] = {}
-        for i, name in enumerate(self.header):
+        for i, name in enumerate(named(self.header)):
             positions.setdefault(self.wanted.key(name), []).append(i)
         return positions
 
@@ -57,37 +60,44 @@ class TextTable:
     def position(self, column: str) -> int | None:
         """Where `column` is in the header. Its exact spelling wins over a variant or an alias."""
         found = self._positions.get(name_key(column), [])
-        found = [i for i in found if self.header[i] == column] or found
+        if len(found) > 1:
+            found = [i for i in found if self.header[i] == column] or found
         if len(found) > 1:
             fault = f"the header has it {len(found)} times"
-            lines = [self.header_line] if self.header_line else []
-            remedy = "Rename or remove all but one of them."
-            raise DataError([Problem(self.file, fault, remedy, column, lines, unit=self.unit)])
+            place = column, [self.header_line] if self.header_line else []
+            remedy, code = "Rename or remove all but one of them.", "repeated-column"
+            raise DataError([Problem(self.file, fault, remedy, *place, code=code, unit=self.unit)])
         return found[0] if found else None
 
     def column(self, name: str) -> Any:
-        """Its cells without surrounding space, or None if the table lacks it."""
+        """Its cells as Arrow strings without surrounding space, or None if the table lacks it."""
         position = self.position(name)
-        return None if position is None else trimmed(self.cells[position])
+        return None if position is None else Cells(self.arrays[position]).text
 
-    def keep(self, mask: np.ndarray) -> TextTable:
+    def keep(self, mask: np.ndarray) -> Table:
         if mask.all():
             return self
-        return replace(self, cells=[c.filter(mask) for c in self.cells], lines=self.lines[mask])
+        return replace(
+            self, arrays=[a and a.filter(mask) for a in self.arrays], lines=self.lines[mask]
+        )
 
-    def without_blank_rows(self) -> TextTable:
+    def without_blank_rows(self) -> Table:
         blank = np.arange(len(self))
-        for column in self.cells:
+        for array in self.arrays:
             if len(blank):
-                cells = trimmed(column if len(blank) == len(self) else column.take(blank))
-                blank = blank[mask_of(pc.equal(cells, ""))]
+                array = array if len(blank) == len(self) else array.take(blank)
+                is_text = array.type == pa.string()
+                empty = (
+                    pc.equal(Cells(array).text, "") if is_text else array.is_null(nan_is_null=True)
+                )
+                blank = blank[mask_of(empty)]
         if not len(blank):
             return self
         filled = ~np.isin(np.arange(len(self)), blank)
         inside = np.count_nonzero(blank < np.flatnonzero(filled).max(initial=0))
         return replace(self.keep(filled), n_blank_inside=int(inside))
 
-    def without_lines(self, lines: Sequence[int]) -> TextTable:
+    def without_lines(self, lines: Sequence[int]) -> Table:
         """Negative numbers count the rows that are not blank, from the end."""
         if not lines:
             return self
@@ -114,14 +124,12 @@ class TextTable:
         ]
 
     def problem(
-        self, rows: np.ndarray, column: str | None, fault: str, remedy: str, skippable: bool = True
+        self, rows: np.ndarray, column: str | None, fault: str, remedy: str, code: str = "bad-value"
     ) -> Problem:
         """A fault in the given rows, with their lines and what they hold in `column`."""
         position = None if column is None else self.position(column)
-        values = [] if position is None else self.cells[position].take(rows).to_pylist()
-        values = [value[:_LONGEST_SHOWN] for value in values]
-        lines = self.lines[rows].tolist()
-        code = "bad-value" if skippable else "invalid-input"
+        texts = [] if position is None else Cells(self.arrays[position].take(rows)).text.to_pylist()
+        values, lines = [text[:_LONGEST_SHOWN] for text in texts], self.lines[rows].tolist()
         return Problem(self.file, fault, remedy, column, lines, values, code=code, unit=self.unit)
 
 

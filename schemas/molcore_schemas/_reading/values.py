@@ -1,12 +1,10 @@
-"""Typed values, written out as text, so that one parser and one set of checks serve every source.
-
-Numbers get the decimal mark that the parser will expect.
-"""
+"""Python's values as a column, and as the text that a CSV file would hold for them."""
 
 from __future__ import annotations
 
 import base64
 import datetime
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -16,11 +14,52 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-BYTES = "data:application/octet-stream;base64,"
+_LISTS = (list, tuple, set, frozenset, np.ndarray)
+_ARROW_TYPES = {
+    frozenset(): pa.string(),
+    frozenset([str]): pa.string(),
+    frozenset([int]): pa.int64(),
+    frozenset([float]): pa.float64(),
+    frozenset([int, float]): pa.float64(),
+    frozenset([bytes]): pa.binary(),
+    frozenset([datetime.date]): pa.date32(),
+    frozenset([datetime.timedelta]): pa.duration("us"),
+}
+
+
+def column_of(values: Sequence[Any], decimal: str) -> Any:
+    """An Arrow array of the values' own type if they all have one, and otherwise of text."""
+    types = frozenset(map(type, values)) - {type(None)}
+    try:
+        if types in _ARROW_TYPES:
+            return pa.array(values, _ARROW_TYPES[types])
+        if types == {datetime.datetime} and len({v.tzinfo for v in values if v}) == 1:
+            return pa.array(values)
+    except (pa.ArrowException, OverflowError, UnicodeError):  # too large, or half a character
+        pass
+    return pa.array([cell_text(value, decimal) for value in values], pa.string())
+
+
+def column_of_series(column: pd.Series, decimal: str) -> Any:
+    if column.dtype != object:
+        with suppress(pa.ArrowException, TypeError):  # Arrow lacks some types, such as sparse ones
+            return plain(pa.array(column, from_pandas=True))
+    return column_of(column.to_numpy(object, na_value=None).tolist(), decimal)
+
+
+def plain(array: Any) -> Any:
+    """The array in the one type that we use for its kind of value."""
+    if pa.types.is_dictionary(array.type):
+        array = array.cast(array.type.value_type)
+    if array.type in (pa.large_string(), pa.string_view(), pa.null()):
+        return array.cast(pa.string())
+    if array.type in (pa.float16(), pa.float32()):  # by way of text, so that 0.1 stays 0.1
+        return array.cast(pa.string()).cast(pa.float64())
+    return array.cast(pa.binary()) if array.type in (pa.large_binary(), pa.binary_view()) else array
 
 
 def cell_text(value: Any, decimal: str = ".") -> str:
-    """One value as a CSV file would hold it. Bytes that are not text become a data URL."""
+    """Numbers get the file's decimal mark. Bytes that are not text become a data URL."""
     if isinstance(value, str):
         return value if value.isascii() else value.encode(errors="replace").decode()
     if pd.api.types.is_scalar(value) and pd.isna(value):
@@ -30,32 +69,25 @@ def cell_text(value: Any, decimal: str = ".") -> str:
         return str(int(value)) if whole else str(value).replace(".", decimal)
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
-    if isinstance(value, np.ndarray | tuple | set | frozenset):
-        value = value.tolist() if isinstance(value, np.ndarray) else list(value)
+    if isinstance(value, _LISTS):
+        return repr([cell_text(item) for item in value if item is not None])
     if isinstance(value, bytes | bytearray | memoryview):
         with suppress(UnicodeError):
             return bytes(value).decode()
-        return BYTES + base64.b64encode(value).decode()
+        return "data:application/octet-stream;base64," + base64.b64encode(value).decode()
     return str(value).encode(errors="replace").decode()
 
 
-def column_text(column: pd.Series, decimal: str) -> Any:
-    """`cell_text` of a whole column, as an Arrow array."""
-    is_text = column.dtype != object and pd.api.types.is_string_dtype(column)
-    if is_text or column.dtype.kind in "iuf":
-        with suppress(pa.ArrowException):  # Arrow lacks some types, such as sparse ones
-            return pc.fill_null(_quickly_as_text(pa.array(column, from_pandas=True), decimal), "")
-    try:
-        return pa.array([cell_text(value, decimal) for value in column.tolist()], pa.string())
-    except (OverflowError, ValueError):  # a date that Python cannot hold
-        return pc.fill_null(pc.cast(pa.array(column), pa.string()), "")
-
-
-def _quickly_as_text(values: Any, decimal: str) -> Any:
-    if not pa.types.is_floating(values.type):
-        return pc.cast(values, pa.string())
-    values = pc.if_else(pc.is_nan(values), None, values)
-    whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**53))
-    if pc.all(whole).as_py():
-        values = pc.cast(values, pa.int64())
-    return pc.replace_substring(pc.cast(values, pa.string()), ".", decimal)
+def column_text(array: Any, decimal: str) -> Any:
+    """`cell_text` of a whole array, with "" for null."""
+    if pa.types.is_floating(array.type):
+        array = pc.if_else(pc.is_nan(array), None, array)
+        whole = pc.and_(pc.equal(pc.floor(array), array), pc.less(pc.abs(array), 2.0**53))
+        array = array.cast(pa.int64()) if pc.all(whole).as_py() else array
+        array = pc.replace_substring(array.cast(pa.string()), ".", decimal)
+    elif array.type != pa.string() and not pa.types.is_integer(array.type):
+        with suppress(OverflowError, ValueError):  # a date that Python cannot hold
+            values = pd.arrays.ArrowExtensionArray(array).tolist()
+            return pa.array([cell_text(value, decimal) for value in values], pa.string())
+    array = array if array.type == pa.string() else array.cast(pa.string())
+    return array.fill_null("") if array.null_count else array

@@ -14,12 +14,14 @@ from typing import Any
 import numpy as np
 
 from molcore.internal import listed
-from molcore_schemas._problems import DataError, Problem
+from molcore_schemas._problems import failure
 from molcore_schemas._reading.headers import HEADER_WITHIN, Wanted
-from molcore_schemas._reading.table import TextTable, columns_of
+from molcore_schemas._reading.options import ReadOptions
+from molcore_schemas._reading.table import Table, columns_of
 from molcore_schemas._reading.typed import not_readable
 from molcore_schemas._reading.values import cell_text
-from molcore_schemas._spec.files import ReadOptions
+
+_ESCAPE = re.compile(r"_x(00[01][0-9A-F])_")
 
 
 @dataclass
@@ -28,12 +30,16 @@ class _Sheet:
     `uncalculated` the (row, column) of each formula that has no value."""
 
     rows: list[list[str]]
-    merges: list[tuple[int, int, int, int]] = field(default_factory=list)
+    merges: list[tuple[int, int, int, int]]
+    visible: bool
     uncalculated: list[tuple[int, int]] = field(default_factory=list)
 
 
-def read_workbook(path: Path, wanted: Wanted, options: ReadOptions) -> TextTable:
-    """The sheet that holds the columns. If none are wanted, the one with the widest header."""
+def read_workbook(path: Path, wanted: Wanted, options: ReadOptions) -> Table:
+    """The sheet that holds the columns. If none are wanted, the one with the widest header.
+
+    A hidden sheet is often an old copy, so it is read only if `read.sheet` names it.
+    """
     try:
         with warnings.catch_warnings(action="ignore"):  # of styles and extensions that we ignore
             sheets, epoch = _sheets(path, options._decimal or ".")
@@ -41,22 +47,27 @@ def read_workbook(path: Path, wanted: Wanted, options: ReadOptions) -> TextTable
         raise
     except Exception as error:  # a damaged workbook fails anywhere in zipfile or the XML parser
         raise not_readable(path.name, "xlsx", error) from None
+    if not sheets:
+        remedy = 'Save it as "Excel Workbook", and not as "Strict Open XML Spreadsheet".'
+        raise failure("unreadable-file", path.name, "no sheet can be found in it", remedy)
     if options.sheet is not None and options.sheet not in sheets:
         remedy = f"Set read.sheet to one of {listed(sheets, 20)}."
-        raise DataError([Problem(path.name, f"it has no sheet {options.sheet!r}", remedy)])
-    names = list(sheets) if options.sheet is None else [options.sheet]
-    found = {name: _header(sheets[name], wanted) for name in names}
+        raise failure("ambiguous-sheet", path.name, f"it has no sheet {options.sheet!r}", remedy)
+    names = [options.sheet] if options.sheet else [n for n in sheets if sheets[n].visible]
+    found = {name: _header(sheets[name], wanted) for name in names or sheets}
     name = max(found, key=lambda candidate: found[candidate][0])
     score, at, header = found[name]
     rivals = [other for other in found if found[other][0] == score]
-    wanted.check(path.name, header, at + 1)
+    hidden = [other for other in sheets if not sheets[other].visible]
+    hint = f" A hidden sheet, such as {listed(hidden, 1)}, needs read.sheet." * bool(hidden)
+    wanted.check(path.name, header, at + 1, hint)
     if wanted.all and len(rivals) > 1:
         fault = f"the sheets {listed(rivals)} all hold the columns"
-        raise DataError([Problem(path.name, fault, "Set read.sheet to the one that is meant.")])
+        raise failure("ambiguous-sheet", path.name, fault, "Set read.sheet to the right one.")
     body, uncalculated = sheets[name].rows[at + 1 :], dict[int, list[int]]()
     for row, column in sheets[name].uncalculated:
         uncalculated.setdefault(column, []).append(row + 1)
-    return TextTable(
+    return Table(
         path.name,
         header,
         columns_of(body, len(header)),
@@ -118,13 +129,13 @@ def _sheets(path: Path, decimal: str) -> tuple[dict[str, _Sheet], datetime]:
         for pattern in (rb"mergeCell ", rb"<(\w+:)?f[ >]", rb'fullCalcOnLoad="(1|true)"')
     )
     # The quick, read-only mode knows nothing of merged cells.
-    values, merges, epoch = _load(path, read_only=not merged, data_only=True)
+    values, layouts, epoch = _load(path, read_only=not merged, data_only=True)
     written = _load(path, read_only=True, data_only=False)[0] if formulas else {}
     sheets = {}
     for name, cells in values.items():
         width = max(map(len, cells), default=0)
-        rows = [[cell_text(c.value, decimal) for c in r] + [""] * (width - len(r)) for r in cells]
-        sheet = sheets[name] = _Sheet(rows or [[]], merges[name])
+        rows = [[_text(c.value, decimal) for c in r] + [""] * (width - len(r)) for r in cells]
+        sheet = sheets[name] = _Sheet(rows or [[]], *layouts[name])
         sheet.uncalculated = _uncalculated(cells, written.get(name, []), stale)
         for row, column in sheet.uncalculated:
             formula = written[name][row][column].value
@@ -133,21 +144,28 @@ def _sheets(path: Path, decimal: str) -> tuple[dict[str, _Sheet], datetime]:
     return sheets, epoch
 
 
+def _text(value: Any, decimal: str) -> str:
+    """A workbook writes control characters as _x000D_, and openpyxl leaves them so."""
+    return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), cell_text(value, decimal))
+
+
 def _load(path: Path, **mode: bool) -> tuple[dict[str, Any], dict[str, Any], datetime]:
+    """Each sheet's cells; its merged areas, and whether it is visible; and the epoch."""
     import openpyxl
 
-    cells, merges = {}, {}
+    cells, layouts = {}, {}
     with path.open("rb") as stream:
         book = openpyxl.load_workbook(stream, **mode)
         for sheet in book.worksheets:
             if book.read_only:
                 sheet.reset_dimensions()  # some programs store a wrong size
             cells[sheet.title] = list(sheet.rows)
-            merges[sheet.title] = [
+            merges = [
                 (area.min_row - 1, area.max_row - 1, area.min_col - 1, area.max_col - 1)
                 for area in ([] if book.read_only else sheet.merged_cells.ranges)
             ]
-    return cells, merges, book.epoch
+            layouts[sheet.title] = merges, sheet.sheet_state == "visible"
+    return cells, layouts, book.epoch
 
 
 def _uncalculated(values: list[Any], written: list[Any], stale: bool) -> list[tuple[int, int]]:

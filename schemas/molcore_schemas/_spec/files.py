@@ -1,68 +1,25 @@
-"""The keys that say how files are read, and what differs in some of them."""
+"""The keys that say how one file is read."""
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import Any, Literal, Self
+from functools import cached_property
+from typing import Any
 
-from pydantic import ValidationError, field_serializer, field_validator, model_validator
+from pydantic import field_serializer
 
-from molcore_schemas._paths import names
+from molcore_schemas._fields import Name, Section, Values
+from molcore_schemas._reading.options import ReadOptions
 from molcore_schemas._spec.columns import ColumnSpec
-from molcore_schemas._spec.fields import Character, Lines, Name, Section, Values
+from molcore_schemas._text import name_key
 
-
-class ReadOptions(Section):
-    encoding: str = "utf-8"
-    separator: Character | None = None
-    quote: Character = '"'
-    decimal: Literal[".", ","] | None = None
-    thousands: Literal[".", ",", " ", "'"] | None = None
-    dates: Literal["day-first", "month-first"] | None = None
-    sheet: str | None = None
-    skip_lines: Lines | dict[Name, Lines] = []
-
-    @field_validator("separator", mode="before")
-    @classmethod
-    def _tab(cls, value: Any) -> Any:
-        return "\t" if value in ("tab", "\\t") else value
-
-    @field_validator("skip_lines", mode="wrap")
-    @classmethod
-    def _line_numbers(cls, value: Any, parse: Any) -> Any:
-        try:
-            return parse(value)
-        except ValidationError:
-            raise ValueError("must list line numbers, or give such a list for each file") from None
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, value: str) -> str:
-        try:
-            "a".encode(value)
-        except LookupError:
-            raise ValueError("is not an encoding; try cp1252, latin-1 or utf-16") from None
-        return value
-
-    @property
-    def _decimal(self) -> str | None:
-        """As declared, or as `thousands` implies."""
-        return self.decimal or {",": ".", ".": ","}.get(self.thousands or "")
-
-    def _lines_to_skip(self, path: Path | str) -> list[int]:
-        if isinstance(self.skip_lines, list):
-            return self.skip_lines
-        return [n for name, lines in self.skip_lines.items() if names(name, path) for n in lines]
-
-    @model_validator(mode="after")
-    def _marks_differ(self) -> Self:
-        if (self.decimal and self.decimal == self.thousands) or self.separator == self.quote:
-            raise ValueError("decimal and thousands must differ, as must separator and quote")
-        return self
+_UNDESCRIBED = ColumnSpec()
 
 
 class FileSpec(Section):
-    """Only the keys that are given take the place of the spec's own, so only those are dumped."""
+    """An entry of `files`, or all that applies to one file once `Spec.for_file` has joined them.
+
+    Only the keys that are given take the place of the spec's own, so only those are dumped.
+    """
 
     read: ReadOptions = ReadOptions()
     columns: dict[str, ColumnSpec] = {}
@@ -76,3 +33,32 @@ class FileSpec(Section):
     @field_serializer("columns")
     def _given_keys(self, columns: dict[str, ColumnSpec]) -> dict[str, Any]:
         return {name: column.model_dump(exclude_unset=True) for name, column in columns.items()}
+
+    def column(self, name: str) -> ColumnSpec:
+        return described(self.columns, name)
+
+    def markers(self, column: str) -> list[str]:
+        """The texts that mean no value in the column."""
+        own = self.column(column).missing
+        return self.missing or [] if own is None else own
+
+    @cached_property
+    def aliases(self) -> dict[str, list[str]]:
+        return {name: column.aliases for name, column in self.columns.items() if column.aliases}
+
+    def overlaid(self, own: FileSpec) -> FileSpec:
+        """With what an entry of `files` says."""
+        changed = {name: self.column(name).overlaid(keys) for name, keys in own.columns.items()}
+        taken = set(map(name_key, changed))
+        return FileSpec(
+            read=self.read.replace(**own.read.model_dump(exclude_unset=True)),
+            columns={n: c for n, c in self.columns.items() if name_key(n) not in taken} | changed,
+            missing=self.missing if own.missing is None else own.missing,
+            where=self.where | own.where,
+        )
+
+
+def described(columns: dict[str, ColumnSpec], name: str) -> ColumnSpec:
+    """A column's entry, however its name is spelt there."""
+    matches = (own for key, own in columns.items() if name_key(key) == name_key(name))
+    return columns.get(name) or next(matches, _UNDESCRIBED)

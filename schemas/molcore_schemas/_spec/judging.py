@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from molcore_schemas._spec.fields import Name, Section
+from molcore_schemas._fields import Name, Section
 from molcore_schemas._text import NUMBER
 
 

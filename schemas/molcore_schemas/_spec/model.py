@@ -13,22 +13,18 @@ from pydantic.json_schema import SkipJsonSchema
 
 from molcore.internal import MAX_COLUMNS, MAX_GRADES, MAX_VIEWS, did_you_mean
 from molcore_schemas._codes import ACCEPTABLE, MEANINGS
+from molcore_schemas._columns.base import USUAL_MISSING
+from molcore_schemas._fields import Name, Names, Parameters, Section, Values
 from molcore_schemas._paths import expand, names, short_names
+from molcore_schemas._reading.options import ReadOptions
+from molcore_schemas._reading.queries import WITH_SECRETS, Data, Query
 from molcore_schemas._spec.columns import ColumnSpec
 from molcore_schemas._spec.consistency import faults, used_columns
 from molcore_schemas._spec.decisions import DecideSpec
-from molcore_schemas._spec.fields import Name, Names, Parameters, Section, Values
-from molcore_schemas._spec.files import FileSpec, ReadOptions
+from molcore_schemas._spec.files import FileSpec, described
 from molcore_schemas._spec.judging import RetrainSpec, SplitSpec
 from molcore_schemas._spec.notifying import NotifySpec
-from molcore_schemas._spec.queries import WITH_SECRETS, Data, Query
 from molcore_schemas._text import name_key, value_key
-
-USUAL_MISSING = (
-    *("NA", "N/A", "N.A.", "#N/A", "#NA", "<NA>", "NaN", "-NaN", "NULL", "None", "nil", "missing"),
-    *("\\N", "-", "--", "\u2013", "\u2014", "?", "."),
-)
-_UNDESCRIBED = ColumnSpec()
 
 
 class ViewSpec(Section):
@@ -50,6 +46,15 @@ class ModelSpec(Section):
     params: Parameters = {}
     tune: bool = True
     sample: Annotated[int, Field(ge=10)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lines(cls, keys: Any) -> Any:
+        """`lines` is short for that parameter of the method."""
+        if isinstance(keys, dict) and "lines" in keys and isinstance(keys.get("params", {}), dict):
+            keys = {**keys, "params": keys.get("params", {}) | {"lines": keys["lines"]}}
+            del keys["lines"]
+        return keys
 
 
 class ReportSpec(Section):
@@ -159,21 +164,12 @@ class Spec(Section):
         return [column for column in (self.label, self.at_least, self.at_most, *graded) if column]
 
     def column_spec(self, name: str) -> ColumnSpec:
-        matches = (c for key, c in self.columns.items() if name_key(key) == name_key(name))
-        return self.columns.get(name) or next(matches, _UNDESCRIBED)
-
-    def _markers(self, column: str) -> list[str]:
-        own = self.column_spec(column).missing
-        return self.missing if own is None else own
+        return described(self.columns, name)
 
     @property
     def aliases(self) -> dict[str, list[str]]:
         """The other headers of the columns that have any."""
         return {name: column.aliases for name, column in self.columns.items() if column.aliases}
-
-    def spellings(self, column: str) -> list[str]:
-        """The column's name, and then its aliases."""
-        return [column, *self.column_spec(column).aliases]
 
     @property
     def listed_files(self) -> list[str]:
@@ -189,22 +185,13 @@ class Spec(Section):
         """The file's name, with as many folders as tell it from the spec's other files."""
         return short_names({*self.listed_files, path})[path]
 
-    def for_file(self, path: str | None, read: ReadOptions) -> Spec:
-        """The spec as it applies to one table: with `read`, and what `files` says of `path`."""
-        spec = self if read is self.read else self.model_copy(update={"read": read})
-        for own in (own for name, own in self.files.items() if path and names(name, path)):
-            overlaid = {name: spec.column_spec(name).overlaid(c) for name, c in own.columns.items()}
-            taken = set(map(name_key, overlaid))
-            others = {name: c for name, c in spec.columns.items() if name_key(name) not in taken}
-            options = own.read.model_dump(exclude_unset=True)
-            update = {
-                "read": spec.read.model_copy(update=options),
-                "columns": others | overlaid,
-                "missing": spec.missing if own.missing is None else own.missing,
-                "where": spec.where | own.where,
-            }
-            spec = spec.model_copy(update=update)
-        return spec
+    def for_file(self, view: str | None, path: str = "") -> FileSpec:
+        """How a view's table, or that of the cases, is read: with what `files` says of `path`."""
+        read = (self.views[view].read if view else None) or self.read
+        settings = FileSpec(read=read, columns=self.columns, missing=self.missing, where=self.where)
+        for name, own in self.files.items():
+            settings = settings.overlaid(own) if path and names(name, path) else settings
+        return settings
 
     def with_paths(self, change: Callable[[str], str]) -> Spec:
         """The spec with `change` applied to the path of every file, and each query's folder."""

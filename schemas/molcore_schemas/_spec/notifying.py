@@ -5,7 +5,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator, field_validator
 
-from molcore_schemas._spec.fields import Section
+from molcore_schemas._fields import Section
 
 Event = Literal["failed", "promoted", "kept", "drift"]
 

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from molcore.internal import UNKNOWN, Notice
-from molcore_schemas._checking.linking import JOINT
-from molcore_schemas._dataset import Dataset
+from molcore_schemas._dataset import JOINT, Dataset
 from molcore_schemas._problems import SHOWN, DataError
 from molcore_schemas._worksheets.grades import Correction, Grades
 from molcore_schemas._worksheets.location import open_answers

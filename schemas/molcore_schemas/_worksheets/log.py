@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from molcore import MolError
-from molcore_schemas._checking.linking import JOINT
+from molcore_schemas._dataset import JOINT
 
 FORMAT = 2
 HELD_SECONDS = 30 * 60

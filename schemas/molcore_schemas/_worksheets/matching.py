@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from molcore_schemas._checking.linking import JOINT
-from molcore_schemas._dataset import Dataset
+from molcore_schemas._dataset import JOINT, Dataset
 from molcore_schemas._worksheets.keys import case_key, finding_keys, seal
 from molcore_schemas._worksheets.writing import finding_texts
 

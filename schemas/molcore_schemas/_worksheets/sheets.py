@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from molcore.internal import UNKNOWN, Notice
-from molcore_schemas._checking.cells import OFF_SCALE, ranks
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._paths import expand
 from molcore_schemas._problems import DataError, Problem
+from molcore_schemas._reading.cells import OFF_SCALE, Cells
 from molcore_schemas._reading.files import read_table
-from molcore_schemas._reading.table import TextTable
-from molcore_schemas._spec.model import ReadOptions
+from molcore_schemas._reading.options import ReadOptions
+from molcore_schemas._reading.table import Table
 from molcore_schemas._text import restore
 from molcore_schemas._worksheets.grades import Claim, Correction, Grades
 from molcore_schemas._worksheets.keys import RESERVED
@@ -42,7 +42,7 @@ def has_answers(path: Path) -> bool:
     return bool(table.damaged) or any(c is not None and any(c.to_pylist()) for c in columns)
 
 
-def read_sheet(path: Path) -> TextTable:
+def read_sheet(path: Path) -> Table:
     """Worksheets are written as UTF-8, so the `read` options of the data do not apply."""
     with suppress(DataError):  # another sheet, such as a legend, may have a "grade" too
         return read_table(path, ["grade", "key"], ReadOptions())
@@ -79,7 +79,7 @@ class Sheets:
     def _no_answers(self, words: str, path: str) -> None:
         self.notices.append(Notice(words.format(path), "no-answers", words.format(Path(path).name)))
 
-    def _add(self, table: TextTable) -> None:
+    def _add(self, table: Table) -> None:
         self.problems += table.damage()
         # Audit sheets and exports have more columns of their own, and rename an id that clashes.
         ids = [n if table.position(f"case_{n}") is None else f"case_{n}" for n in self._ids]
@@ -105,15 +105,13 @@ class Sheets:
                 faults.setdefault((column, *fault[1:]), []).append(row)
         self.problems += [table.problem(np.array(rows), *fault) for fault, rows in faults.items()]
 
-    def _ranks(self, table: TextTable, name: str, ids: list[str]) -> np.ndarray:
+    def _ranks(self, table: Table, name: str, ids: list[str]) -> np.ndarray:
         spec, cells = self._spec, table.column(name)
         if cells is None or name in ids:
             return np.full(len(table), UNKNOWN)
-        return ranks(cells, spec.scale, [*spec.missing, *spec.ungraded])
+        return Cells(cells).ranks(spec.scale, [*spec.missing, *spec.ungraded])
 
-    def _answer(
-        self, table: TextTable, row: int, asked: Row, given: dict[str, int]
-    ) -> Fault | None:
+    def _answer(self, table: Table, row: int, asked: Row, given: dict[str, int]) -> Fault | None:
         """Record one answer, or return its fault."""
         scale, grade = self._spec.scale, given["grade"]
         for column, rank in given.items():

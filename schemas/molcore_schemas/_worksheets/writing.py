@@ -10,8 +10,7 @@ import pandas as pd
 
 from molcore import Cases
 from molcore.internal import describe
-from molcore_schemas._checking.linking import JOINT
-from molcore_schemas._dataset import Dataset, as_grades
+from molcore_schemas._dataset import JOINT, Dataset, as_grades
 from molcore_schemas._worksheets.keys import RESERVED, case_key, finding_keys, seal
 from molcore_schemas._worksheets.log import Answer, AnswerKind
 

@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from molcore_schemas._spec.fields import Name, Section
+from molcore_schemas._fields import Name, Section
 
 if TYPE_CHECKING:
     from sqlalchemy import URL

@@ -16,7 +16,7 @@ from molcore_schemas._text import name_key, value_key
 
 
 @dataclass
-class View:
+class GuessedView:
     """`table` is None for a view of the table of cases. With `part`, its grade marks it present."""
 
     table: Survey | None = None
@@ -25,7 +25,7 @@ class View:
     part: bool = False
 
 
-class Plan:
+class Guesses:
     """What each table and column is probably for. The arguments are what the user has told.
 
     Attributes
@@ -48,9 +48,13 @@ class Plan:
         self.case = [self._column(name).name for name in case or []] or identity.guess_case(surveys)
         if len(surveys) > 1 and not (self.case and all(s.find(self.case[0]) for s in surveys)):
             raise MolError("The tables share no id column. Give them one, and name it with --case.")
-        self.left_out = {n: f"{file} lacks it" for s in surveys for n, file in s.lacking.items()}
+        self.left_out = {
+            n: features.Reason(f"{file} lacks it", "lacking")
+            for s in surveys
+            for n, file in s.lacking.items()
+        }
         self.where: dict[str, str] = {}
-        self.views: dict[str, View] = {}
+        self.views: dict[str, GuessedView] = {}
         self.shared: list[Column] = []
         self.basis = "one for each table of findings"
         self._find_grades(label)
@@ -62,10 +66,10 @@ class Plan:
         for survey in sorted(surveys, key=lambda survey: survey is not self.top):
             self._add_cases(survey) if survey is self.top else self._add_findings(survey)
         for view in self.views.values():  # what leaks in one table is not to be trusted in another
-            leaks = {name_key(name) for name, why in self.left_out.items() if features.LEAK in why}
+            leaks = {name_key(name) for name, why in self.left_out.items() if why.kind == "leak"}
             view.features = [c for c in view.features if name_key(c.name) not in leaks]
         if not any(view.features or self.shared for view in self.views.values()):
-            reasons = "".join(f"\n  {name}: {why}" for name, why in self.left_out.items())
+            reasons = "".join(f"\n  {name}: {why.words}" for name, why in self.left_out.items())
             raise MolError(f"No column is left to be a feature.{reasons}")
 
     def _column(self, name: str) -> Column:
@@ -137,23 +141,21 @@ class Plan:
             common = set.intersection(*(set(column.words) for column in parts))
             for column in parts:
                 name = "_".join(word for word in column.words if word not in common)
-                self._add_view(name or column.name, View(grade=column, part=True))
+                self._add_view(name or column.name, GuessedView(grade=column, part=True))
         if parts or len(self.surveys) > 1:
             self.shared = columns
             return
         views, shared, self.basis = features.guess_views(columns)
         self.shared = [survey.columns[name] for name in shared]
         for name, own in views.items():
-            self._add_view(name, View(features=[survey.columns[column] for column in own]))
+            self._add_view(name, GuessedView(features=[survey.columns[column] for column in own]))
 
     def _add_findings(self, survey: Survey) -> None:
         if self.top and self.label and not self._grades[survey] and len(self.surveys) > 2:
             ranks = self._case_ranks
             has_rows = pd.Series(ranks.index.isin(survey.ids(self.case)), ranks.index)
             if features.leak("", has_rows, has_rows.astype(float), ranks, set()):
-                self.left_out[survey.files[0].path.name] = (
-                    f"{features.LEAK} (by which cases it has)"
-                )
+                self.left_out[survey.files[0].path.name] = features.leaks("by which cases it has")
                 return
         columns = self._usable(survey)
         if len(self.surveys) == 1:
@@ -166,7 +168,7 @@ class Plan:
             self.basis = f"{' and '.join(self.case)} repeats, so each row is one finding"
         self._drop_namesakes(columns)
         grade = next(iter(self._grades[survey]), None)
-        self._add_view(self._name_of(survey), View(survey, columns, grade))
+        self._add_view(self._name_of(survey), GuessedView(survey, columns, grade))
 
     def unshare(self) -> bool:
         """Make the case's columns features of the only table of findings, if there are any.
@@ -185,7 +187,7 @@ class Plan:
         keys = {name_key(column.name) for column in columns}
         self.shared = [column for column in self.shared if name_key(column.name) not in keys]
 
-    def _add_view(self, name: str, view: View) -> None:
+    def _add_view(self, name: str, view: GuessedView) -> None:
         self.views[name if name not in self.views else f"{name}-{len(self.views)}"] = view
 
     def _name_of(self, survey: Survey) -> str:
@@ -213,7 +215,7 @@ class Plan:
                     usable.append(column)
         return usable
 
-    def _leak(self, survey: Survey, column: Column, own: list[Column]) -> str | None:
+    def _leak(self, survey: Survey, column: Column, own: list[Column]) -> features.Reason | None:
         if column.kind not in ("number", "category"):
             return None
         words = features.VERDICT_WORDS | {w for c in self.grade_columns for w in c.words}

@@ -1,0 +1,139 @@
+"""The one parser of dates and times of day, for files, requests and data frames alike."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, timezone
+from typing import Any
+
+from molcore._errors import MolError
+
+DAY_FIRST, MONTH_FIRST = "day-first", "month-first"
+FIRST_YEAR = 1969
+"""Two-digit years lie in the hundred years from this one, unless another is given."""
+
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june", "july"),
+    *("august", "september", "october", "november", "december"),
+)
+_FLAGS = re.IGNORECASE | re.ASCII
+_CLOCK = (
+    r"(?P<hour>\d\d?)(?:[:.h](?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?|(?= ?[ap]))"
+    r"(?: ?(?P<half>[ap])\.?m\.?)?(?: ?(?P<zone>Z|UTC|GMT|(?:UTC|GMT)?[-+]\d\d(?::?\d\d)?))?"
+)
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
+_DAY, _YEAR, _NAME = r"(?P<d>\d\d?)(?:st|nd|rd|th)?", r"(?P<y>\d{4}|\d\d)", r"(?P<m>[a-z]{3,9})\.?"
+# In the last form, a and b are the day and the month in either order.
+_FORMS = [
+    re.compile(rf"{_WEEKDAY}{form}(?:(?:T|,? +){_CLOCK})?", _FLAGS)
+    for form in (
+        r"(?P<y>\d{4})[-/.](?P<m>\d\d?)[-/.](?P<d>\d\d?)",
+        r"(?P<y>[12]\d{3})(?P<m>\d\d)(?P<d>\d\d)",
+        r"(?P<y>\d{4})-(?P<m>\d\d)",
+        rf"{_DAY}(?:\. ?|[-/ ]){_NAME}(?:, |[-/ ]){_YEAR}",
+        rf"{_NAME}[- ]{_DAY}(?:, ?|[- ]){_YEAR}",
+        rf"{_NAME}[- ](?P<y>\d{{4}})",
+        rf"(?P<a>\d\d?)(?:\. ?|[-/])(?P<b>\d\d?)(?:\. ?|[-/]){_YEAR}",
+    )
+]
+_TIME = re.compile(rf"(?:0 days )?{_CLOCK}", _FLAGS)
+_ANY_DAY = datetime(2001, 1, 1)
+
+
+def parse_date(text: str, order: str | None = None, first_year: int = FIRST_YEAR) -> datetime:
+    """The date, with the time of day and the offset from UTC if the text gives them.
+
+    Raises `MolError` with the code "date-order" where `order` is needed or contradicted.
+
+    >>> parse_date("31 Jan 2024, 2:30 pm").isoformat()
+    '2024-01-31T14:30:00'
+    """
+    parts = date_parts(text)
+    if "a" in parts:
+        parts["d"], parts["m"] = _day_and_month(int(parts["a"]), int(parts["b"]), order)
+    with suppress(KeyError, ValueError, OverflowError):
+        year = int(parts["y"])
+        if len(parts["y"]) == 2:
+            year = first_year + (year - first_year) % 100
+        return _at(datetime(year, _month(str(parts["m"])), int(parts.get("d", 1))), parts)
+    raise MolError("the value is not a date", code="bad-value")
+
+
+def parse_time(text: str) -> datetime:
+    """A time of day, on the date that the text gives with its year first, or else on any day."""
+    parts = date_parts(text)
+    with suppress(ValueError):
+        if parts.get("hour"):
+            return _at(_ANY_DAY, parts) if "a" in parts else parse_date(text)
+        if match := _TIME.fullmatch(_plain_spaces(text)):
+            return _at(_ANY_DAY, match.groupdict())
+    raise MolError("the value is not a time of day", code="bad-value")
+
+
+def date_parts(text: str) -> dict[str, Any]:
+    """The texts of its year "y", "hour", "zone" and so on. It is empty if the text is no date."""
+    text = _plain_spaces(text)
+    return next((match.groupdict() for form in _FORMS if (match := form.fullmatch(text))), {})
+
+
+def proven_order(texts: Iterable[str]) -> str | None:
+    """The order that dates such as 31/01/2024 show; the commoner one if they show both."""
+    proofs: Counter[str] = Counter()
+    for parts in map(date_parts, texts):
+        if "a" in parts:
+            a, b = int(parts["a"]), int(parts["b"])
+            if a <= 12 < b <= 31:
+                proofs[MONTH_FIRST] += 1
+            elif b <= 12 < a <= 31 and len(parts["y"]) == 4:  # 19/03/25 may start with its year
+                proofs[DAY_FIRST] += 1
+    return max(proofs, key=proofs.__getitem__, default=None)
+
+
+def needs_an_order(texts: Iterable[str]) -> bool:
+    """Whether any of the dates gives its day and month as two bare numbers before the year."""
+    return any("a" in date_parts(text) for text in texts)
+
+
+def parse_offset(text: str) -> timezone:
+    """Z, UTC, or an offset such as +09:00. Raises ValueError."""
+    if not (offset := text.upper().removeprefix("UTC").removeprefix("GMT").removeprefix("Z")):
+        return UTC
+    digits = offset[1:].replace(":", "")
+    size = timedelta(hours=int(digits[:2]), minutes=int(digits[2:] or 0))
+    return timezone(-size if offset[0] == "-" else size)
+
+
+def _plain_spaces(text: str) -> str:
+    return text.replace("\u202f", " ").replace("\xa0", " ")
+
+
+def _month(text: str) -> int:
+    if text.isdecimal():
+        return int(text)
+    return next((i + 1 for i, name in enumerate(_MONTHS) if name.startswith(text.lower())), 0)
+
+
+def _day_and_month(a: int, b: int, order: str | None) -> tuple[int, int]:
+    if order is None and a != b and 0 < min(a, b) <= 12:
+        raise MolError("nothing shows whether the day or the month is first", code="date-order")
+    day, month = (b, a) if order == MONTH_FIRST else (a, b)
+    if 0 < day <= 12 < month <= 31:
+        raise MolError(f"the date is not {order}, as the others are taken to be", code="date-order")
+    return day, month
+
+
+def _at(day: datetime, clock: dict[str, Any]) -> datetime:
+    """The day at the time that `_CLOCK` matched, if it did. Raises ValueError."""
+    if not clock["hour"]:
+        return day
+    hour, minute, half = int(clock["hour"]), int(clock["minute"] or 0), clock["half"]
+    second = round(float((clock["second"] or "0").replace(",", ".")))
+    if half:
+        if not 1 <= hour <= 12:
+            raise ValueError(hour)
+        hour = hour % 12 + 12 * (half.lower() == "p")
+    since_midnight = timedelta(hours=hour, minutes=minute, seconds=second)
+    if minute > 59 or second > 60 or since_midnight > timedelta(days=1):
+        raise ValueError(since_midnight)
+    return (day + since_midnight).replace(tzinfo=clock["zone"] and parse_offset(clock["zone"]))

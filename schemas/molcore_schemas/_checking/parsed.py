@@ -1,0 +1,145 @@
+"""One table on its way from cells to values, with what has been noticed in it so far."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from molcore_schemas._checking.layout import Layout
+from molcore_schemas._codes import WARNINGS
+from molcore_schemas._columns.base import TableFormat
+from molcore_schemas._problems import Problem
+from molcore_schemas._reading.cells import Cells
+from molcore_schemas._reading.table import Table
+from molcore_schemas._spec.files import FileSpec
+from molcore_schemas._spec.model import Spec
+from molcore_schemas._text import yaml_text
+
+
+class ParsedTable:
+    """A file, query, frame or list of objects, as one layout reads it.
+
+    Attributes
+    ----------
+    settings : the spec's keys for reading, after what `files` says of this file.
+    path : of its file, if it is one.
+    scope : under `ids: per-file`, what its ids are counted within, such as "2017".
+    places : in a request, each row's place in the list or table that it came in.
+    faulty : marks the rows that have a problem.
+
+    The steps of reading fill in these arrays, each with an entry per row:
+
+    ids : for each id column and for the group, the number of the row's value.
+    key : the number of all its id columns together. `id` is the same without the scope.
+    values, ranks, present : each feature; each column of grades; whether it is a view's finding.
+    case : the position of its case.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        layout: Layout,
+        settings: FileSpec,
+        table: Table,
+        folder: Path | None = None,
+        places: np.ndarray | None = None,
+    ) -> None:
+        self.spec, self.layout, self.settings, self.table = spec, layout, settings, table
+        self.places, self.path, self.scope = places, "", ""
+        self.format = TableFormat.of(settings.read, folder, table.epoch, table.instants)
+        self.problems: list[Problem] = []
+        self.notes: list[Problem] = []
+        self.faulty = np.zeros(len(table), dtype=bool)
+        self.key = self.id = self.case = np.empty(0, dtype=int)
+        self.ids: dict[str, np.ndarray] = {}
+        self.values: dict[str, Any] = {}
+        self.ranks: dict[str, np.ndarray] = {}
+        self.present: dict[str, np.ndarray] = {}
+        self._cells: dict[str, Cells] = {}
+        self._explained: dict[str | None, np.ndarray] = {}
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def raw(self, column: str) -> Cells:
+        if column not in self._cells:
+            array = self.table.arrays[self.table.position(column) or 0]
+            self._cells[column] = Cells(array, self.settings.read._decimal or ".")
+        return self._cells[column]
+
+    def cells(self, column: str) -> Cells:
+        """The column after its `map`."""
+        options = self.settings.column(column)
+        return self.raw(column).mapped(options.translate) if options.map else self.raw(column)
+
+    def matches(self, where: Mapping[str, list[str]]) -> np.ndarray:
+        """The rows that have one of the values, in each of these columns that the table has."""
+        mask = np.ones(len(self), dtype=bool)
+        for column, values in where.items():
+            if self.table.has(column):
+                mask &= self.cells(column).among(values)
+        return mask
+
+    def keep(self, mask: np.ndarray) -> None:
+        """Leave out the other rows."""
+        if mask.all():
+            return
+        self.table, self._cells = self.table.keep(mask), {}
+        self.faulty, self.key, self.id = self.faulty[mask], self.key[mask], self.id[mask]
+        self.places = None if self.places is None else self.places[mask]
+        columns: Any
+        for columns in (self.ids, self.values, self.ranks, self.present, self._explained):
+            columns.update({name: column[mask] for name, column in columns.items()})
+
+    def report(
+        self, rows: np.ndarray, column: str | None, fault: str, remedy: str, code: str
+    ) -> None:
+        """Record what is noticed in the rows of a mask, unless it is accepted or explained."""
+        if not rows.any() or self.spec.accepts(code, column):
+            return
+        for explained in {None, column} & set(self._explained):
+            rows = rows & ~self._explained[explained]
+        if rows.any():
+            problem = self.table.problem(np.flatnonzero(rows), column, fault, remedy, code)
+            (self.notes if code in WARNINGS else self.problems).append(problem)
+            self.faulty |= rows & (code not in WARNINGS)
+
+    def explain(self, rows: np.ndarray, column: str | None = None) -> None:
+        """Say nothing more of these cells, or of the whole rows, as their cause is on record."""
+        self._explained[column] = rows | self._explained.get(column, False)
+
+    def note(self, code: str, text: str, remedy: str = "") -> None:
+        self.notes.append(Problem(self.table.file, text, remedy, code=code))
+
+    def setting(self, column: str, options: dict[str, Any]) -> str:
+        """The line of a spec that gives the column these options in this file alone."""
+        return f"files: {yaml_text({self.table.file: {'columns': {column: options}}})}"
+
+
+def stacked(arrays: Sequence[Any]) -> Any:
+    """One parsed column of several tables, end to end."""
+    if len(arrays) == 1:
+        return arrays[0]
+    if isinstance(arrays[0], pd.Categorical):
+        return pd.api.types.union_categoricals(arrays, sort_categories=True)
+    if isinstance(arrays[0], np.ndarray):
+        return np.concatenate(arrays)
+    return pd.concat(map(pd.Series, arrays)).array
+
+
+def by_layout(tables: Iterable[ParsedTable]) -> list[list[ParsedTable]]:
+    """The files of the table of cases and of each view, in their order."""
+    found: dict[str | None, list[ParsedTable]] = {}
+    for table in tables:
+        found.setdefault(table.layout.view, []).append(table)
+    return list(found.values())
+
+
+def holders(tables: Iterable[ParsedTable], column: str) -> list[ParsedTable]:
+    """The tables that give a further column: those of the cases, if they have it."""
+    found = [own for own in tables if own.table.has(column)]
+    return [own for own in found if own.layout.view is None] or found

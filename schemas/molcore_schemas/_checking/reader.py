@@ -1,0 +1,180 @@
+"""The one way from tables to a dataset, for files, queries, data frames and requests alike."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from molcore import Cases
+from molcore.internal import UNKNOWN
+from molcore_schemas._checking import building
+from molcore_schemas._checking.cases import check_features, check_grades
+from molcore_schemas._checking.changes import check_changes, check_coverage
+from molcore_schemas._checking.columns import Columns, each, hints
+from molcore_schemas._checking.extras import case_extras, case_periods
+from molcore_schemas._checking.formats import settle_blanks, settle_decimal_mark
+from molcore_schemas._checking.ids import number_groups, number_ids
+from molcore_schemas._checking.linking import Links
+from molcore_schemas._checking.opening import SpecFiles
+from molcore_schemas._checking.overlaps import check_overlaps
+from molcore_schemas._checking.parsed import ParsedTable, by_layout
+from molcore_schemas._checking.parsing import parse_table
+from molcore_schemas._checking.selection import select_rows
+from molcore_schemas._columns.base import Convention
+from molcore_schemas._dataset import Dataset
+from molcore_schemas._problems import DataError, Problem, unaccepted
+from molcore_schemas._spec.model import Spec
+from molcore_schemas._worksheets.answers import with_answers
+
+
+def load_dataset(spec: Spec) -> Dataset:
+    """Read and validate everything that `spec` names. Raises `DataError` with all problems."""
+    return load_records(spec)
+
+
+def load_records(
+    spec: Spec,
+    *,
+    kinds: Mapping[str, str] | None = None,
+    conventions: Mapping[str, Convention] | None = None,
+    also: Sequence[str] = (),
+    trained: Spec | None = None,
+) -> Dataset:
+    """Graded cases, with the experts' answers. The arguments are those of `load_for_prediction`."""
+    split = [spec.split.column] if spec.split else []
+    files = SpecFiles(spec, True, [*also, *split, *spec.decide.needs], trained)
+    columns = Columns(files.spec, kinds or {}, conventions or {})
+    return with_answers(read_tables(files.spec, files.tables, columns, True, also, files.problems))
+
+
+def load_for_prediction(
+    spec: Spec,
+    kinds: Mapping[str, str],
+    *,
+    conventions: Mapping[str, Convention] | None = None,
+    also: Sequence[str] = (),
+    trained: Spec | None = None,
+) -> Dataset:
+    """Ungraded cases, from the spec's files.
+
+    Parameters
+    ----------
+    kinds, conventions : those of the dataset that the model was trained on.
+    also : further columns, for `Dataset.extras`.
+    trained : the model's spec. Each feature must then be in the table that had it in training.
+    """
+    files = SpecFiles(spec, False, [*also, *spec.decide.needs], trained)
+    columns = Columns(files.spec, kinds, conventions or {})
+    return read_tables(files.spec, files.tables, columns, False, also, files.problems)
+
+
+def read_tables(
+    spec: Spec,
+    tables: list[ParsedTable],
+    columns: Columns,
+    graded: bool = False,
+    also: Sequence[str] = (),
+    unopened: Sequence[Problem] = (),
+) -> Dataset:
+    """Parse, check and link the tables. `unopened` says why further ones could not be read."""
+    if not tables:
+        raise DataError(unopened)
+    in_files, training = tables[0].places is None, graded and not columns.trained
+    ids = number_ids(tables)
+    groups = number_groups(tables, spec.group) if spec.group and in_files else None
+    select_rows(spec, tables)
+    _settle_columns(spec, tables, columns)
+    for own in tables:
+        parse_table(own, columns)
+    overlaps, evidence = [], []
+    for files in by_layout(tables) if in_files else []:
+        overlaps += unaccepted(spec, check_overlaps(spec, files))
+        evidence += unaccepted(spec, check_changes(files, columns))
+    if unopened or overlaps:  # the checks across tables would only add the consequences
+        raise DataError([*unopened, *overlaps, *_problems(tables), *evidence])
+
+    links = Links(spec, tables, ids)
+    dataset = _dataset(spec, links, columns, groups)
+    evidence += check_coverage(links)
+    if graded:
+        dataset = replace(dataset, periods=case_periods(spec, links))
+        check_grades(links, dataset)
+    if training:
+        evidence += check_features(links, dataset, columns)
+        tables[0].notes += hints(spec, tables, dataset.kinds)
+    dataset.extras.update(case_extras(spec, links, also))
+    notes = (note.notice for own in tables for note in own.notes)
+    dataset.warnings.extend(dict.fromkeys(notes))
+    problems = _problems(tables) + unaccepted(spec, evidence)
+    skipping = in_files and spec.invalid_rows == "skip"
+    if problems and not (skipping and all(problem.skippable for problem in problems)):
+        raise DataError(problems)
+    return _without_faulty_cases(dataset, links, problems) if in_files else dataset
+
+
+def _settle_columns(spec: Spec, tables: list[ParsedTable], columns: Columns) -> None:
+    """The features' types, each table's format, and the conventions that the tables show."""
+    new = [column for column in spec.feature_names if column not in columns.trained]
+    holders = {c: [own for own in tables if c in own.layout.features] for c in new}
+    for column in new:
+        columns.infer(column, holders[column])
+    for own in tables:
+        numeric = [column for column in own.layout.features if columns.kinds[column] == "number"]
+        settle_decimal_mark(own, numeric)
+        if new:
+            settle_blanks(own, numeric)
+    each(lambda column: columns.learn(column, holders[column]), new, sum(map(len, tables)))
+
+
+def _dataset(spec: Spec, links: Links, columns: Columns, names: np.ndarray | None) -> Dataset:
+    kinds = {column: columns.kinds[column] for column in spec.feature_names}
+    encoders = {c: encoder for c in kinds if (encoder := spec.column_spec(c).encoder)}
+    views = {view: building.findings(spec, links, view) for view in spec.views}
+    (ids, keys), groups = building.case_ids(links), None
+    graded = any(own.ranks for own in links.tables)
+    if names is not None and len(names) and (graded or (links.groups[:-1] != UNKNOWN).all()):
+        groups = np.append(names, "")[links.groups[:-1]]
+    cases, high = Cases(views, ids, groups, kinds, encoders), links.high
+    if spec.no_findings == "lowest":
+        high = np.where((cases.counts().sum(axis=1) == 0) & (links.low == 0), 0, high)
+    origins, listed_in = {}, None
+    if links.tables[0].places is None:
+        for view in views:
+            origins[view] = building.origins([t for t in links.tables if view in t.layout.views])
+        if links.listing[0].layout.view is None:
+            listed_in = building.origins(links.listing)["file"].array[links.first_rows]
+    return Dataset(
+        spec,
+        cases,
+        links.low,
+        high,
+        keys,
+        kinds,
+        origins,
+        listed_in,
+        conventions=columns.conventions,
+    )
+
+
+def _problems(tables: list[ParsedTable]) -> list[Problem]:
+    """Views that share a table would each report its damaged lines."""
+    found = (problem for own in tables for problem in own.problems)
+    return list({(p.file, p.column, p.fault, tuple(p.lines)): p for p in found}.values())
+
+
+def _without_faulty_cases(dataset: Dataset, links: Links, problems: list[Problem]) -> Dataset:
+    """What is left under `invalid_rows: skip`."""
+    faulty = links.faulty_cases()
+    for own in links.tables if problems and not dataset.spec.accepts("lost-findings") else []:
+        if strays := links.n_strays(own):
+            fault = (
+                f"{strays:,} faulty findings cannot be traced to a case, whose grade they may set"
+            )
+            lost = Problem(own.table.file, fault, "Mend them.", code="lost-findings")
+            raise DataError([lost, *own.problems])
+    if faulty.all():
+        file, remedy = links.tables[0].table.file, "Check the file and `where`."
+        raise DataError([*problems, Problem(file, "no usable row is left", remedy, code="no-rows")])
+    return replace(dataset[~faulty], problems=problems, n_skipped_cases=int(faulty.sum()))
