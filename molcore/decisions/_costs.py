@@ -6,8 +6,9 @@ from typing import ClassVar
 import numpy as np
 
 from molcore._assessment import Assessment
+from molcore._data.grading import grade_by, is_monotone, monotone_cuts
 from molcore._data.scale import UNKNOWN
-from molcore._errors import MolError
+from molcore._errors import MolError, collected_warnings
 from molcore.decisions._base import Decision, Score
 from molcore.decisions._evidence import Evidence
 
@@ -32,6 +33,8 @@ class Costs(Decision):
     over: float | None = None
     matrix: list[list[float]] | None = None
     costs_: np.ndarray = field(init=False, repr=False, compare=False)
+    # For a matrix under which the cheapest grade could fall as a case gets worse.
+    cuts_: np.ndarray | None = field(default=None, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         steps = [cost for cost in (self.under, self.over) if cost is not None]
@@ -56,6 +59,9 @@ class Costs(Decision):
         short = ranks[:, None] - ranks
         by_steps = np.where(short > 0, (self.under or 1) * short, (self.over or 1) * -short)
         self.costs_ = by_steps if self.matrix is None else np.array(self.matrix, dtype=float)
+        if not is_monotone(self.costs_):
+            with collected_warnings():  # fitting has given them already
+                self.cuts_ = monotone_cuts(self.costs_, evidence.model.assess(evidence.cases).proba)
         evidence.costs, evidence.grade = self.costs_, self._cheapest
 
     def apply(self, result: Assessment) -> Assessment:
@@ -70,7 +76,7 @@ class Costs(Decision):
         return replace(result, ranks=ranks, by_view=by_view)
 
     def _cheapest(self, proba: np.ndarray) -> np.ndarray:
-        return (proba @ self.costs_).argmin(axis=1)
+        return grade_by(proba, self.costs_, self.cuts_)
 
     def scores(self, result: Assessment, truth: np.ndarray) -> dict[str, float]:
         return {"cost": float(self.costs_[truth, result.ranks].mean())}

@@ -170,6 +170,16 @@ def test_costs_give_the_cheapest_grade_and_findings_agree_with_it(cautious):
     assert result.findings.groupby("case")["grade"].max().tolist() == result.cases["grade"].tolist()
 
 
+def test_under_any_matrix_a_worse_distribution_never_gets_a_lower_grade():
+    matrix = np.array([[0, 1, 1], [1, 0, 9], [1, 1, 0]])
+    costs = deciding(Costs(matrix=matrix.tolist())).fit(*draw(300, 0)).decisions_["costs"]
+    rng = np.random.default_rng(0)
+    milder = rng.dirichlet(np.ones(3), 2_000)
+    worse = milder + rng.random((2_000, 1)) * milder[:, :1] * [-1, 1, 0]
+    assert ((worse @ matrix).argmin(axis=1) < (milder @ matrix).argmin(axis=1)).any()
+    assert (costs._cheapest(worse) >= costs._cheapest(milder)).all()
+
+
 def test_unusual_names_the_feature_and_marks_few_ordinary_cases(cautious):
     table = wide_table(4_000, seed=1).dropna().reset_index(drop=True)
     table.loc[0, "a2"], table.loc[1, "kind"], table.loc[2, "b1"] = -9, "spiky", np.nan
