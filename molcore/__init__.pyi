@@ -11,3 +11,4 @@ from ._methods.local_approximation import LocalApproximationMOL as LocalApproxim
 from ._methods.single_binary import SingleBinaryMOL as SingleBinaryMOL
 from ._methods.standard import StandardModel as StandardModel
 from ._methods.tri_training import TriTraining as TriTraining
+from ._points.estimator import PointsMOL as PointsMOL

@@ -31,6 +31,8 @@ class Capabilities:
         It knows its own doubt, and has `information_gain(cases)` for active learning.
     monotone : bool
         Adding a finding to a case never makes a severe grade less likely.
+    points : bool
+        It is a points table: it has `table()` and `totals()`, and assessments have `points`.
     """
 
     findings: bool = False
@@ -38,6 +40,7 @@ class Capabilities:
     weights: bool = False
     posterior: bool = False
     monotone: bool = False
+    points: bool = False
 
 
 class ViewGrades(NamedTuple):

@@ -29,6 +29,7 @@ _COMMANDS = (
     "predicting.predict",
     "inspecting.evaluate",
     "inspecting.explain",
+    "points.points",
     "comparing.compare",
     "comparing.reproduce",
     "suggesting.suggest",

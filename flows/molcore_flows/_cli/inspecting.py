@@ -52,7 +52,10 @@ def evaluate(
     files = ", ".join(Path(name).name for name in data or ["its holdout"])
     about = f"It was tested on {details['cases']:,} cases of {files}, which it did not learn from."
     shown, scored = stored.spec.replace(report=declared.report), stored.bundle.scored
-    page = render_page(evaluation, Subject(shown, scored, stored.version, about, scored.summary()))
+    subject = Subject(
+        shown, scored, stored.version, about, scored.summary(), stored.bundle.estimator
+    )
+    page = render_page(evaluation, subject)
     path = state_path("reports", f"{declared.name}-{datetime.now():%Y%m%d-%H%M%S-%f}.html")
     write_text(path, page)
     result = {"model_uri": stored.uri, "cases": {"test": details["cases"]}, **evaluation.summary()}

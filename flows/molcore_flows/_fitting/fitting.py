@@ -27,18 +27,19 @@ TUNING_CASES = 3_000
 
 def fit(recipe: Recipe, choices: Choices, train: Dataset, decisions: Sequence[Any] = ()) -> Any:
     """The recipe's model, fitted. `decisions` are those of `spec.decide.build()`."""
-    return _fitted(recipe.build(choices), recipe, train, decisions)
-
-
-def refit(model: Any, recipe: Recipe, train: Dataset, decisions: Sequence[Any]) -> Any:
-    """Another model with the choices of a fitted one, and with its decisions calibrated anew."""
-    return _fitted(model.with_same_choices(), recipe, train, decisions)
-
-
-def _fitted(model: Any, recipe: Recipe, train: Dataset, decisions: Sequence[Any]) -> Any:
+    model = recipe.build(choices)
     if decisions:
         model = DecidingModel(model, decisions, random_state=recipe.seed)
-    low, high = (pd.Categorical.from_codes(ranks, recipe.scale) for ranks in train.bounds)
+    return _fitted(model, train)
+
+
+def refit(model: Any, train: Dataset) -> Any:
+    """Another model with the choices of a fitted one, and with its decisions calibrated anew."""
+    return _fitted(model.with_same_choices(), train)
+
+
+def _fitted(model: Any, train: Dataset) -> Any:
+    low, high = (pd.Categorical.from_codes(ranks, train.scale) for ranks in train.bounds)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return model.fit(with_plugin_encoders(train.training_cases), at_least=low, at_most=high)
 

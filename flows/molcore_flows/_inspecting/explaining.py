@@ -72,7 +72,7 @@ def _verdict(bundle: Bundle, result: Assessment) -> dict[str, Any]:
     row = {name: column.tolist()[0] for name, column in case_columns(result).items()}
     row = {name: None if pd.isna(value) else value for name, value in row.items()}
     words = {each.key: each.describe(row) for each in decisions_of(bundle.estimator)}
-    words["doubt"] = row.get("doubt")
+    words |= {name: str(row[name]) for name in ("points", "doubt") if row.get(name) is not None}
     return row | {"decided": {key: text for key, text in words.items() if text}}
 
 

@@ -12,6 +12,7 @@ from molcore.decisions import decisions_of
 from molcore.internal import Evaluation
 from molcore_flows._report import charts
 from molcore_flows._report.effects import described
+from molcore_flows._report.points import points_tables, stretches
 from molcore_flows._report.wording import MODEL_NAMES, percent
 from molcore_schemas import Spec
 
@@ -20,6 +21,7 @@ class Subject(NamedTuple):
     """The model that a report is about.
 
     `about` says in a sentence or two what was tested on what, and `settings` are listed at the end.
+    `model` is the one that was scored, and `served` the one in use, if that is another.
     """
 
     spec: Spec
@@ -27,6 +29,7 @@ class Subject(NamedTuple):
     version: int | None = None
     about: str = ""
     settings: dict[str, Any] | None = None
+    served: Any = None
 
 
 @cache
@@ -42,7 +45,7 @@ def _environment() -> Environment:
         "figure": "{:.3f}".format,
         "count": "{:,.0f}".format,
     }
-    environment.filters["named"] = MODEL_NAMES.get
+    environment.filters |= {"named": MODEL_NAMES.get, "stretches": stretches}
     environment.globals |= {"names": MODEL_NAMES, "charts": charts}
     return environment
 
@@ -51,22 +54,31 @@ def render_page(evaluation: Evaluation, subject: Subject) -> str:
     """One HTML page that needs no other file, runs no script and makes no request."""
     spec, confusion = subject.spec, np.array(evaluation.details["confusion"])
     labels = (decision.score_labels for decision in decisions_of(subject.model))
-    return (
-        _environment()
-        .get_template("report.html.j2")
-        .render(
-            **evaluation.shown(spec.report.records),
-            **subject._asdict(),
-            metrics=evaluation.metrics,
-            recorded=confusion.sum(axis=1).tolist(),
-            given=confusion.sum(axis=0).tolist(),
-            right=confusion.diagonal().tolist(),
-            effects=described(evaluation.effects),
-            score_labels={name: label for own in labels for name, label in own.items()},
-            spec_text=spec_text(spec),
-            today=date.today(),
-        )
+    served = subject.served or subject.model
+    return _render(
+        "report",
+        points=points_tables(served) if served.capabilities.points else None,
+        **evaluation.shown(spec.report.records),
+        **subject._asdict(),
+        metrics=evaluation.metrics,
+        recorded=confusion.sum(axis=1).tolist(),
+        given=confusion.sum(axis=0).tolist(),
+        right=confusion.diagonal().tolist(),
+        effects=described(evaluation.effects),
+        score_labels={name: label for own in labels for name, label in own.items()},
+        spec_text=spec_text(spec),
     )
+
+
+def render_points(tables: dict[str, Any], spec: Spec, version: int | None) -> str:
+    """A page to print, with nothing but the points table."""
+    return _render("points_page", points=tables, spec=spec, version=version)
+
+
+def _render(body: str, **values: Any) -> str:
+    page = _environment().get_template("page.html.j2")
+    title = body.removesuffix("_page")
+    return page.render(body=f"{body}.html.j2", title=title, today=date.today(), **values)
 
 
 def spec_text(spec: Spec) -> str:

@@ -96,6 +96,8 @@ def _reply(model: Model) -> Schema:
         **{f"p_{value}": holds["probability"] for value in spec.scale},
     }
     optional: dict[str, Schema] = {name: {"type": "string"} for name in spec.case}
+    if model.bundle.estimator.capabilities.points:
+        columns["points"] = {"type": ["integer", "null"], "description": "Its highest total."}
     optional["doubt"] = holds["text"] | {"description": "Why the model cannot be trusted on it."}
     return _object(
         {

@@ -50,7 +50,9 @@ def train_and_register(
     about += f" The model in use was then fitted again on all {n_served:,}." * (
         served is not scored
     )
-    subject = Subject(dataset.spec, scored, number, about, {"MLflow run": run.id} | settings)
+    subject = Subject(
+        dataset.spec, scored, number, about, {"MLflow run": run.id} | settings, served
+    )
     return {
         "run_id": run.id,
         "method": recipe.label,
@@ -111,7 +113,7 @@ def refit(
     everything = fitting.training_sample(recipe, dataset)
     say(f"Fitting again, on {len(everything):,} cases")
     with collected_warnings() as warnings:
-        served = fitting.refit(scored, recipe, everything, dataset.spec.decide.build())
+        served = fitting.refit(scored, everything)
     return served, len(everything), warnings
 
 

@@ -9,6 +9,7 @@ def molcore_methods() -> list[Method]:
     return [
         Method("joint", molcore.JointMOL, base="auto"),
         Method("blend", molcore.BlendedMOL, base="auto"),
+        Method("points", molcore.PointsMOL),
         Method("la", molcore.LocalApproximationMOL, base="frank-hall"),
         Method("cd", molcore.CoordinateDescentMOL, base="frank-hall"),
         Method("single-binary", molcore.SingleBinaryMOL),

@@ -1,0 +1,54 @@
+"""A points model's two tables, as commands and pages show them."""
+
+from itertools import groupby
+from typing import Any
+
+import pandas as pd
+
+from molcore import Assessment, MolError
+from molcore.decisions import decisions_of
+
+
+def points_tables(model: Any) -> dict[str, list[dict[str, Any]]]:
+    """`lines` and `totals` as JSON values. The grades are those that the decisions leave."""
+    if not model.capabilities.points:
+        raise MolError(
+            "This model is not a points table. Train one with `model: {method: points}` in the "
+            "spec, and name its version with --model or promote it.",
+            code="no-points",
+        )
+    totals, scale = model.totals(), model.classes_
+    ranks = pd.Index(scale).get_indexer(totals["grade"])
+    result = Assessment(None, scale, ranks, totals.iloc[:, 2:].to_numpy(), {})  # type: ignore[arg-type]
+    for decision in (each for each in decisions_of(model) if each.sets_grades):
+        result = decision.apply(result)
+    totals = totals.assign(grade=scale[result.ranks])
+    return {"lines": model.table().to_dict("records"), "totals": totals.to_dict("records")}
+
+
+def stretches(totals: list[dict[str, Any]]) -> list[list[Any]]:
+    """Totals with the same chances share a row: the totals in words, the grade, and the chances."""
+    runs = groupby(totals, lambda row: list(row.values())[1:])
+    spans = [(rest, [row["points"] for row in rows]) for rest, rows in runs]
+
+    def words(place: int, points: list[int]) -> str:
+        if len(points) == 1:
+            return str(points[0])
+        if len(spans) > 1 and place in (0, len(spans) - 1):
+            return f"{points[0]} or more" if place else f"{points[-1]} or fewer"
+        return f"{points[0]} to {points[-1]}"
+
+    return [
+        [words(place, points), grade, *(f"{chance:.1%}" for chance in chances)]
+        for place, ((grade, *chances), points) in enumerate(spans)
+    ]
+
+
+def as_one_table(tables: dict[str, list[dict[str, Any]]]) -> pd.DataFrame:
+    """For a spreadsheet. The column `table` says which of the two a row belongs to."""
+    lines = pd.DataFrame(
+        tables["lines"], columns=["view", "column", "test", "value", "points", "words"]
+    )
+    lines["value"] = lines["value"].map(lambda v: "; ".join(v) if isinstance(v, list) else v)
+    parts = {"lines": lines, "totals": pd.DataFrame(tables["totals"], dtype=object)}
+    return pd.concat(parts, names=["table"]).reset_index("table")
