@@ -1,0 +1,90 @@
+"""A decision and a column type that are defined outside, from the spec to the server."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar
+
+import jsonschema
+import numpy as np
+import pytest
+from starlette.testclient import TestClient
+
+from molcore import JointMOL, columns, decisions
+from molcore._storage import kinds
+from molcore_flows._models.bundle import Bundle
+from molcore_flows._serving.app import Service
+from molcore_flows._serving.following import Follower
+from molcore_schemas import load_dataset, load_spec
+from support import ROOT, SCALE, SPEC, wide_table
+
+
+@dataclass
+class Unsure(decisions.Decision):
+    key = "unsure"
+    columns = (decisions.Column("unsure", "boolean", "Whether no grade is likely enough."),)
+
+    below: float = 0.6
+
+    def apply(self, result):
+        unsure = result.proba.max(axis=1) < self.below
+        return replace(result, decisions=result.decisions | {"unsure": unsure})
+
+
+@dataclass(frozen=True)
+class Bearing(columns.ColumnType):
+    name, example = "bearing", "270°"
+    json_schema: ClassVar = {"type": ["string", "null"], "pattern": r"^\d+°$"}
+
+    @classmethod
+    def parse(cls, text):
+        return float(text.removesuffix("°"))
+
+    @classmethod
+    def fit(cls, column):
+        return cls()
+
+    def values(self, column):
+        return column.to_numpy(float, na_value=np.nan)
+
+    def encode(self, values):
+        return columns.Encoded.of(numbers=np.nan_to_num(np.sin(np.radians(values)))[:, None])
+
+
+@pytest.fixture
+def server():
+    registries = decisions.DECISIONS, columns.TYPES, kinds._BY_NAME, kinds._BY_CLASS
+    decisions.register(Unsure)
+    columns.register(Bearing)
+    table = wide_table(200).dropna()
+    extra = {"wind": [f"{n}°" for n in table.index], "site": np.where(table.index % 2, "N", "S")}
+    table.assign(**extra).to_csv("cases.csv", index=False)
+    Path("spec.yaml").write_text(
+        SPEC.replace("a2]", "a2, wind]") + "columns: {wind: bearing}\n"
+        "decide: {unsure: {below: 1.1}, flag: {at_least: high, miss_rate: 0.3, within: site}}"
+    )
+    data = load_dataset(spec := load_spec("spec.yaml"))
+    model = decisions.DecidingModel(JointMOL("sparse-linear", scale=SCALE), spec.decide.build())
+    changes = {"estimator": model.fit(data.cases, data.y), "spec": spec, "kinds": data.kinds}
+    replace(Bundle.load(ROOT / "tests/format-2/flat"), **changes).save(Path("model"))
+    yield TestClient(Service(Follower("model", None), None).application())
+    for registry in registries:
+        for key in {"unsure", "decision-unsure", "bearing", Unsure, Bearing} & set(registry):
+            del registry[key]
+
+
+def test_they_and_the_column_of_within_are_in_the_openapi_page_and_in_replies(server):
+    route = server.get("/openapi.json").json()["paths"]["/invocations"]["post"]
+    request = route["requestBody"]["content"]["application/json"]
+    reply = route["responses"]["200"]["content"]["application/json"]["schema"]
+    case = request["schema"]["properties"]["cases"]["items"]
+    assert case["properties"]["a"]["items"]["properties"]["wind"] == Bearing.json_schema
+    assert "site" in case["required"]
+    prediction = reply["properties"]["predictions"]["items"]["properties"]
+    assert prediction["unsure"]["description"] == Unsure.columns[0].description
+
+    jsonschema.validate(request["example"], request["schema"])
+    answer = server.post("/invocations", json=request["example"]).json()
+    jsonschema.validate(answer, reply)
+    assert answer["predictions"][0]["unsure"] is True
+    del request["example"]["cases"][0]["site"]
+    assert "site" in server.post("/invocations", json=request["example"]).json()["message"]
