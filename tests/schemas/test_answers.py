@@ -82,7 +82,11 @@ def test_other_records_with_the_same_ids_do_not_get_the_answers():
     with pytest.raises(MolError, match="given about other records") as refusal:
         grades()
     assert refusal.value.code == "other-records"
-    Path("spec.yaml").write_text(SPEC + "answers: south.answers.sqlite")
+    project(wide_table(8).rename(columns={"a1": "x"}).assign(grade=None))
+    Path("spec.yaml").write_text(SPEC.partition("views")[0] + "views: {v: {features: [x]}}")
+    with pytest.raises(MolError, match="given about other records"):
+        grades()
+    project(wide_table(8, seed=1).assign(grade=None), "answers: south.answers.sqlite")
     assert grades() == {}
 
 

@@ -41,7 +41,8 @@ def running_dashboards(
     Neither has a login, so both stay on loopback. On any other `host`, a proxy asks for a token.
     """
     own_token = token_in(TOKEN)
-    token, public = own_token or secrets.token_urlsafe(16), {}
+    token = own_token or secrets.token_urlsafe(16)
+    public: dict[str, str] = {}
 
     def place(wanted: int | None, usual: int) -> tuple[str, int]:
         port = free_port(wanted or usual, host, or_any=wanted is None)

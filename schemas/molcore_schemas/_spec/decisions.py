@@ -84,7 +84,7 @@ def _checked(key: str, given: Any) -> DecisionSpec:
 
 
 @cache
-def _section(kind: type[Decision]) -> type[Section]:
+def _section(kind: Any) -> type[Section]:
     types = get_type_hints(kind)
     keys: dict[str, Any] = {
         key.name: (types[key.name], ... if key.default is dataclasses.MISSING else key.default)

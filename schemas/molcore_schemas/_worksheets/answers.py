@@ -38,10 +38,9 @@ class Answered:
 
 def with_answers(dataset: Dataset) -> Dataset:
     """The dataset with the grades of the spec's worksheets, and of its grading page."""
-    spec, matcher, answers, notices = dataset.spec, Matcher(dataset), [], []
-    if spec.path or spec.answers:
-        log, notices = open_answers(dataset, matcher)
-        answers = log.every()
+    spec, matcher = dataset.spec, Matcher(dataset)
+    log, notices = open_answers(dataset, matcher) if spec.path or spec.answers else (None, [])
+    answers = log.every() if log else []
     if spec.worksheets or answers:
         dataset = join_answers(dataset, answers, matcher).dataset
     return replace(dataset, warnings=[*dataset.warnings, *notices]) if notices else dataset

@@ -44,6 +44,8 @@ def changed_columns(dataset: Dataset, log: AnswerLog, matcher: Matcher) -> list[
         return None
     then = pd.DataFrame([stored[case] for case in positions])
     now = pd.DataFrame(fingerprints(dataset, positions))
+    if then.columns.intersection(now.columns).empty:
+        return list(then)
     common = [c for c in then if c in now and not dataset.spec.accepts("other-records", c)]
     same = then[common].eq(now[common]) | then[common].isna()
     if same.all(axis=1).mean() >= 0.5:

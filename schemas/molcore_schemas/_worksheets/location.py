@@ -71,7 +71,7 @@ def _in_homes(spec: Spec) -> list[Path]:
     """Version 0.1 kept answers in the home folder, under the spec's name."""
     if spec.path is None:
         return []
-    homes = [os.environ.get("MOL_HOME") or ".mol", Path(spec.path).parent / ".mol"]
+    homes = [Path(os.environ.get("MOL_HOME") or ".mol"), Path(spec.path).parent / ".mol"]
     files = (Path(home, "answers", f"{spec.name}.sqlite").expanduser().resolve() for home in homes)
     return [file for file in dict.fromkeys(files) if file.is_file()]
 
