@@ -22,9 +22,12 @@ class Snapshot:
         self.every = data.log.every()
         self.last_id = max((answer.id or 0 for answer in self.every), default=0)
         self.by_case: dict[int, list[Answer]] = defaultdict(list)
+        self._finished: dict[str, dict[int, set[str]]] = defaultdict(dict)
         for answer in standing(self.every):
             if (case := data.matcher.position(answer.key)) is not None:
                 self.by_case[case].append(answer)
+                if answer.finishes and answer.verdict != AnswerKind.SKIP:
+                    self._finished[answer.queue].setdefault(case, set()).add(answer.grader)
 
     def own(self, case: int, grader: str, queue: str) -> list[Answer]:
         return [a for a in self.by_case.get(case, []) if (a.grader, a.queue) == (grader, queue)]
@@ -38,12 +41,7 @@ class Snapshot:
 
     def finished(self, queue: str) -> dict[int, set[str]]:
         """For each case that is done with in this queue, by whom."""
-        found = defaultdict(set)
-        for case, answers in self.by_case.items():
-            for answer in answers:
-                if answer.queue == queue and answer.finishes and answer.verdict != AnswerKind.SKIP:
-                    found[case].add(answer.grader)
-        return dict(found)
+        return self._finished[queue]
 
     def skipped(self, grader: str, queue: str) -> list[int]:
         """The cases that the grader has put off, the longest ago first."""

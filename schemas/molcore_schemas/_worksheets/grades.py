@@ -49,20 +49,20 @@ class Grades:
         all_graded = len(findings) and findings.min() != UNKNOWN
         return int(low) if all_graded or low >= self._high[case] else UNKNOWN
 
-    def implied(self, case: int, claims: Iterable[Claim]) -> tuple[int, int]:
+    def implied(self, case: int, claims: list[Claim]) -> tuple[int, int]:
         """The case's lowest and highest rank by one grader's claims. Nothing is changed."""
-        findings = {view: ranks.copy() for view, ranks in self._findings(case).items()}
-        low, high = 0, len(self._dataset.spec.scale) - 1
-        for claim in claims:
-            low = max(low, claim.low)
-            if claim.finding is None:
-                high = min(high, claim.high)
-            else:
-                findings[claim.finding[0]][claim.finding[1]] = claim.low
-        together = np.concatenate(list(findings.values()))
-        if len(together) and together.min() != UNKNOWN and low < high:
-            low = high = max(low, int(together.max()))
-        return low, high
+        low, top = max(claim.low for claim in claims), len(self._dataset.spec.scale) - 1
+        high = min((claim.high for claim in claims if claim.finding is None), default=top)
+        if low >= high:
+            return low, high
+        answered = {claim.finding for claim in claims}
+        others = [
+            int(rank)
+            for view, ranks in self._findings(case).items()
+            for at, rank in enumerate(ranks)
+            if (view, at) not in answered
+        ]
+        return (low, high) if UNKNOWN in others else (max([low, *others]),) * 2
 
     def add(self, case: int, claims: Iterable[Claim]) -> bool:
         """Take all of the claims, or none if they contradict each other or what is known."""

@@ -70,7 +70,7 @@ class PageAnswers:
         """Says False if the case is disputed."""
         new = {a: claim for a, claim in claims.items() if a.queue == Queue.NEW}
         bounds = {
-            grader: self._grades.implied(case, (c for a, c in new.items() if a.grader == grader))
+            grader: self._grades.implied(case, [c for a, c in new.items() if a.grader == grader])
             for grader in dict.fromkeys(a.grader for a in new)
         }
         self.opinions[case] = {who: low for who, (low, high) in bounds.items() if low == high}
