@@ -270,7 +270,7 @@ class Cases:
 def sorted_findings(table: pd.DataFrame, case: np.ndarray, grades: pd.Series | None) -> Findings:
     most = int(np.bincount(case).max(initial=0))
     check_limit(most, MAX_FINDINGS_PER_CASE, "findings in one case", "Check the case columns.")
-    if (np.diff(case) >= 0).all():
+    if (case[1:] >= case[:-1]).all():
         return Findings(table, case, grades)
     order = np.argsort(case, kind="stable")
     return Findings(table, case, grades).take(order, case[order])

@@ -16,14 +16,15 @@ from molcore_schemas._checking.parsed import ParsedTable, stacked
 from molcore_schemas._dataset import JOINT, as_grades
 from molcore_schemas._spec.model import Spec
 
-_TEXT = pd.StringDtype(na_value=np.nan)
 
 
 def case_ids(links: Links) -> tuple[pd.Index, pd.Index]:
     """The cases' ids, and the same as one text each."""
 
     def index(texts: Any, name: str) -> pd.Index:
-        return pd.Index(pd.arrays.ArrowStringArray(texts, dtype=_TEXT), name=name, copy=False)
+        if links.tables[0].places is not None:  # a request's are few, and go back as they came
+            return pd.Index(texts.to_numpy(zero_copy_only=False), object, False, name)
+        return pd.Index(pd.array(texts, "str"), name=name)
 
     ids = [index(texts, name) for name, texts in links.ids.items()]
     if len(ids) == 1:
@@ -37,26 +38,34 @@ def findings(spec: Spec, links: Links, view: str) -> Findings:
     tables = [own for own in links.tables if view in own.layout.views]
     case = stacked([own.case for own in tables])
     rows = np.flatnonzero(stacked([own.present[view] for own in tables]) & (case != NO_CASE))
-    rows = rows[np.argsort(case[rows], kind="stable")]
+    if (case[1:] < case[:-1]).any():
+        rows = rows[np.argsort(case[rows], kind="stable")]
     case, columns, grades = case[rows], {}, None
+    own_rows, of_cases = _as_slice(rows), _as_slice(links.first_rows[case])
     for column in dict.fromkeys([*spec.views[view].features, *spec.shared]):
-        of_case = column not in tables[0].values
-        holders, at = (links.listing, links.first_rows[case]) if of_case else (tables, rows)
+        holders, at = (tables, own_rows) if column in tables[0].values else (links.listing, of_cases)
         columns[column] = stacked([own.values[column] for own in holders]), at
-    labels = pd.Index(rows if tables[0].places is None else tables[0].places[rows], copy=False)
+    places = rows if tables[0].places is None else tables[0].places[rows]
+    is_range = isinstance(_as_slice(places), slice)
+    labels = pd.RangeIndex.from_range(range(len(rows))) if is_range else pd.Index(places, copy=False)
     if view in tables[0].layout.grades:
         ranks = stacked([own.ranks[f"grade:{view}"] for own in tables])[rows]
         grades = pd.Series(as_grades(ranks, spec), index=labels)
     return sorted_findings(_frame(columns, labels), case, grades)
 
 
-def _frame(columns: dict[str, tuple[Any, np.ndarray]], labels: pd.Index) -> pd.DataFrame:
+def _as_slice(rows: np.ndarray) -> slice | np.ndarray:
+    """Mostly the rows are the first ones in their order, and then nothing need be copied."""
+    return slice(len(rows)) if (rows == np.arange(len(rows))).all() else rows
+
+
+def _frame(columns: dict[str, tuple[Any, Any]], labels: pd.Index) -> pd.DataFrame:
     """A frame of each array's given rows, without the inference that takes pandas most time."""
     arrays, blocks = list(columns.values()), []
     if floats := [place for place, (values, _) in enumerate(arrays) if values.dtype == np.float64]:
         blocks += [(block := np.empty((len(floats), len(labels))), np.array(floats))]
-        for place, row in zip(floats, block, strict=True):
-            np.take(*arrays[place], out=row, mode="clip")
+        for row, (values, rows) in zip(block, (arrays[place] for place in floats), strict=True):
+            row[:] = values[rows]
     for place, (values, rows) in enumerate(arrays):
         if place not in floats:
             own = values[rows]

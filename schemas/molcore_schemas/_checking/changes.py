@@ -17,6 +17,7 @@ from molcore_schemas._columns.base import Change
 from molcore_schemas._problems import Problem
 
 FEWEST_ROWS = 20
+_SEASON = 13  # files, for monthly ones to reach back a year
 Comparison = Callable[[ParsedTable, ParsedTable], Change | None]
 
 
@@ -58,18 +59,20 @@ def check_coverage(links: Links) -> Iterator[Problem]:
 
 
 def _jumps(column: str, tables: list[ParsedTable], compare: Comparison) -> Iterator[Problem]:
-    """Each file is held against the last one that was usual, so slow trends raise no alarm."""
+    """A file is odd if it is unlike all the latest usual ones, so that slow trends and seasons
+    raise no alarm."""
 
     def odd_ones(order: list[ParsedTable]) -> list[tuple[ParsedTable, ParsedTable, Change]]:
-        found, usual = [], order[0]
+        found, usual = [], order[:1]
         for own in order[1:]:
-            if change := compare(usual, own):
-                found.append((own, usual, change))
+            change = compare(usual[-1], own)
+            if change and all(compare(earlier, own) for earlier in usual[-_SEASON:-1]):
+                found.append((own, usual[-1], change))
             else:
-                usual = own
+                usual.append(own)
         return found
 
-    found = odd_ones(tables) if tables else []
+    found = odd_ones(tables)
     if len(found) > len(tables) / 2:  # then it is rather the first files that are unusual
         found = min(found, odd_ones(tables[::-1]) or found, key=len)
     for code in dict.fromkeys(change.code for _, _, change in found):

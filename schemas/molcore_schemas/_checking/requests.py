@@ -78,7 +78,10 @@ class RequestReader:
         for layout, wanted in self._shape(frozenset(given), tuple(case)):
             own = given[layout.view]
             if own.case is not None:
-                own.added |= {column: tables[0].raw(column).array.take(own.case) for column in case}
+                for column in case:
+                    ids = tables[0].raw(column).array
+                    texts = ids.to_pylist()
+                    own.added[column] = pa.array([texts[row] for row in own.case.tolist()], ids.type)
             tables.append(self._table(layout, wanted, own))
         return read_tables(spec, tables, self._columns)
 

@@ -85,12 +85,12 @@ class Category(CellReader):
             return None
         codes, ranks = codes[ranks >= 0], ranks[ranks >= 0]
         n, sums = (np.bincount(codes, weights, len(texts)) for weights in (None, ranks))
-        for own in several:
-            a, b = sorted(own, key=lambda code: -n[code])[:2]
-            if n[b] >= 10 and category_name(texts[a]) != category_name(texts[b]):
-                gap = abs(sums[a] / n[a] - sums[b] / n[b]) / (ranks.std() or 1)
-                if gap > max(0.5, 4.5 * np.sqrt(1 / n[a] + 1 / n[b])):
-                    return f"{texts[a]!r} and {texts[b]!r} look alike, but go with other grades"
+        for usual, *others in (sorted(own, key=lambda code: -n[code]) for own in several):
+            for other in (code for code in others if n[code] >= 10):
+                gap = abs(sums[usual] / n[usual] - sums[other] / n[other]) / (ranks.std() or 1)
+                a, b = category_name(texts[usual]), category_name(texts[other])
+                if a != b and gap > max(0.5, 4.5 * np.sqrt(1 / n[usual] + 1 / n[other])):
+                    return f"{a!r} and {b!r} look alike, but go with other grades"
         return None
 
     def summary(self, values: pd.Series) -> str:

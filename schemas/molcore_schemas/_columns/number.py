@@ -78,8 +78,10 @@ class Number(CellReader):
 
     def read(self, cells: Cells) -> tuple[np.ndarray, list[Fault]]:
         kind, faults = cells.array.type, list[Fault]()
+        if cells.array.null_count == len(cells):
+            return np.full(len(cells), np.nan), faults
         if pa.types.is_floating(kind) or pa.types.is_integer(kind):
-            values = np.asarray(cells.array, dtype=np.float64) + 0.0  # -0.0 becomes 0
+            values = cells.array.to_numpy(zero_copy_only=False) + 0.0  # -0.0 becomes 0
         elif pa.types.is_duration(kind):
             values = np.asarray(cells.array) / np.timedelta64(1, "s")
         else:

@@ -33,7 +33,8 @@ class Cells:
         """Several columns, end to end."""
         if len(columns) == 1:
             return columns[0]
-        return cls(chained([own.array for own in columns]), columns[0]._decimal)
+        array = chained([own.array for own in columns], decimal := columns[0]._decimal)
+        return cls(array.combine_chunks() if len(array) < _SAMPLE else array, decimal)
 
     def __len__(self) -> int:
         return len(self.array)
@@ -117,24 +118,25 @@ def encoded(array: Any) -> tuple[np.ndarray, Any]:
     """Each value's place among the different ones, in their order of appearance, and those."""
     if not len(array):
         return np.empty(0, dtype=np.int32), pa.array([], array.type)
-    chunks = _chunks(array.dictionary_encode())
+    if isinstance(found := array.dictionary_encode(), pa.DictionaryArray):
+        return found.indices.to_numpy(), found.dictionary
+    chunks = found.chunks
     return np.concatenate([chunk.indices.to_numpy() for chunk in chunks]), chunks[-1].dictionary
 
 
-def _bytes(texts: Any) -> list[np.ndarray]:
-    buffers = (chunk.buffers()[2] for chunk in _chunks(texts))
-    return [np.frombuffer(buffer, np.uint8) for buffer in buffers if buffer]
+def _buffers(texts: Any) -> list[Any]:
+    return list(filter(None, [chunk.buffers()[2] for chunk in _chunks(texts)]))
 
 
 def byte_range(texts: Any) -> tuple[int, int]:
     """Bounds on the bytes in the texts. Far quicker than the passes that they can rule out."""
-    data = _bytes(texts)
+    data = [np.frombuffer(buffer, np.uint8) for buffer in _buffers(texts)]
     return min((d.min() for d in data), default=255), max((d.max() for d in data), default=0)
 
 
 def may_hold(texts: Any, character: str) -> bool:
     """False only if no text has this ASCII character. As quick as `byte_range`."""
-    return any((data == ord(character)).any() for data in _bytes(texts))
+    return any(ord(character) in buffer.to_pybytes() for buffer in _buffers(texts))
 
 
 def trimmed(texts: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from molcore.internal import MAX_COLUMNS, did_you_mean, listed
 from molcore_schemas._problems import DataError, Problem, failure
@@ -32,7 +33,7 @@ class Wanted:
 
     def key(self, header: str) -> str:
         """The `name_key` of the column that a header stands for."""
-        key = name_key(restore(header))
+        key = _header_key(header)
         return self.aliases.get(key, key)
 
     def fit(self, header: Sequence[str]) -> float:
@@ -64,3 +65,8 @@ class Wanted:
         remedy = f"Add it, correct its name in the spec, or set columns: {setting}.{guess}"
         lines = [line] if line else []
         return Problem(file, "the column is missing", remedy, column, lines, code="missing-column")
+
+
+@lru_cache(maxsize=1 << 16)
+def _header_key(header: str) -> str:
+    return name_key(restore(header))

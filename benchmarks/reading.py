@@ -1,0 +1,79 @@
+"""How quickly data is read, and how often sound files are refused."""
+
+import io
+import os
+import tempfile
+import time
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import pandas as pd
+from commands import write_wide
+from harness import ROOT, SPECS, arguments, print_table
+
+from molcore_flows._cli.data import validate
+from molcore_schemas import DataError, load_dataset, load_spec
+
+# For each real set: its table to cut into files, and how.
+CUTS = {
+    "air-quality": {
+        "year": lambda t: t["Date"].str[:4],
+        "month": lambda t: t["Date"].str[:7],
+        "city": lambda t: t["City"],
+    },
+    "crashes": {"month": lambda t: t["Month"], "weekday": lambda t: t["Day"]},
+    "food": {
+        "year": lambda t: pd.to_datetime(t["inspection_date"]).dt.year,
+        "month": lambda t: pd.to_datetime(t["inspection_date"]).dt.strftime("%Y-%m"),
+    },
+    "advisories": {"year": lambda t: pd.to_datetime(t["released"]).dt.year},
+}
+
+
+def seconds(function, *arguments):
+    """The best of three, on the clock and of all threads together."""
+    times = []
+    for _ in range(3):
+        start = time.perf_counter(), time.process_time()
+        with redirect_stdout(io.StringIO()):
+            function(*arguments)
+        times.append((time.perf_counter() - start[0], time.process_time() - start[1]))
+    return [min(own) for own in zip(*times, strict=True)]
+
+
+def speed(folder, n):
+    write_wide(folder, n)
+    pd.read_csv(folder / f"{n}.csv").to_parquet(folder / f"{n}.parquet")
+    text = (spec := folder / f"{n}.yaml").read_text()
+    for ending, read in (("csv", pd.read_csv), ("parquet", pd.read_parquet)):
+        spec.write_text(text.replace(".csv", f".{ending}"))
+        ours, theirs = seconds(validate, spec), seconds(read, folder / f"{n}.{ending}")
+        yield f"`mol validate` / `read_{ending}`", *(a / b for a, b in zip(ours, theirs, strict=True))
+
+
+def refusals(folder, name):
+    example, subfolder = SPECS[name]
+    spec = load_spec(ROOT / "examples" / f"{example}.yaml", Path(os.environ["MOL_DATA"], subfolder))
+    path = spec.paths()[0]
+    table = pd.read_csv(path, dtype=str, keep_default_na=False)
+    for by, key in CUTS[name].items():
+        (own := folder / f"{name}-{by}").mkdir()
+        for value, rows in table.groupby(key(table)):
+            rows.to_csv(own / f"{value}.csv", index=False)
+        try:
+            load_dataset(spec.with_paths(lambda p, own=own: f"{own}/*.csv" if p == path else p))
+            found = []
+        except DataError as error:
+            found = [f"{problem.code}:{problem.column}" for problem in error.problems]
+            print(error) if os.environ.get("MOL_VERBOSE") else None
+        yield name, by, len(list(own.iterdir())), ", ".join(found) or "none"
+
+
+if __name__ == "__main__":
+    names, _ = arguments(__doc__, ["speed", *CUTS], 1)
+    with tempfile.TemporaryDirectory() as scratch:
+        if "speed" in names:
+            rows = speed(Path(scratch), int(os.environ.get("MOL_ROWS", "1000000")))
+            print_table(["30 columns, start-up aside", "Time", "Processor time"], rows)
+        rows = (row for name in names if name in CUTS for row in refusals(Path(scratch), name))
+        print_table(["Data", "A file for each", "Files", "Refusals"], rows)
