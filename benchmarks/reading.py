@@ -48,7 +48,10 @@ def speed(folder, n):
     for ending, read in (("csv", pd.read_csv), ("parquet", pd.read_parquet)):
         spec.write_text(text.replace(".csv", f".{ending}"))
         ours, theirs = seconds(validate, spec), seconds(read, folder / f"{n}.{ending}")
-        yield f"`mol validate` / `read_{ending}`", *(a / b for a, b in zip(ours, theirs, strict=True))
+        yield (
+            f"`mol validate` / `read_{ending}`",
+            *(a / b for a, b in zip(ours, theirs, strict=True)),
+        )
 
 
 def refusals(folder, name):

@@ -100,7 +100,11 @@ class Dataset:
     def digest(self) -> str:
         """A hash of the values. The form of the files and the order of rows do not change it."""
         cases, groups = self.cases, self.cases.groups
-        facts = [pd.array(self.keys, "str"), *self.bounds, *([] if self.periods is None else [self.periods])]
+        facts = [
+            pd.array(self.keys, "str"),
+            *self.bounds,
+            *([] if self.periods is None else [self.periods]),
+        ]
         case = row_hashes(facts + ([] if groups is None else [pd.array(groups, "str")]), len(self))
         sums, ranks = [int(case.sum())], finding_ranks(cases, resolve_scale(self.spec.scale))
         layout = {view: sorted(cases.findings(view)) for view in sorted(cases.views)}
@@ -193,7 +197,8 @@ def as_grades(ranks: np.ndarray, spec: Spec) -> pd.Categorical:
 def finding_bounds(cases: Cases, spec: Spec) -> tuple[np.ndarray, np.ndarray]:
     """Each case's highest known rank of a finding, and whether all its findings are graded."""
     worst, least = np.full(len(cases), UNKNOWN), np.zeros(len(cases), dtype=np.int64)
-    for view, ranks in finding_ranks(cases, resolve_scale(spec.scale)).items():
+    graded = any(cases.finding_grades(view) is not None for view in cases.views)
+    for view, ranks in finding_ranks(cases, resolve_scale(spec.scale)).items() if graded else ():
         segments = Segments(cases.case_index(view))
         segments.merge_into(worst, np.maximum, ranks)
         segments.merge_into(least, np.minimum, ranks)

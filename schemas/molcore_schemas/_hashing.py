@@ -24,15 +24,10 @@ def row_hashes(columns: Iterable[Any], n_rows: int) -> np.ndarray:
     """A hash of each row's values in NumPy or pandas arrays."""
     total, spare = np.ones(n_rows, dtype=np.uint64), np.empty(n_rows, dtype=np.uint64)
     for column in columns:
-        _stir(total, _bits(column), spare)
-    return total
-
-
-def _stir(total: np.ndarray, bits: np.ndarray, spare: np.ndarray) -> None:
-    total ^= bits
-    for _ in range(2):
-        total ^= np.right_shift(total, np.uint64(31), out=spare)
+        total ^= _bits(column)
         total *= _ODD
+        total ^= np.right_shift(total, np.uint64(32), out=spare)
+    return mixed(total)
 
 
 def _bits(values: Any) -> np.ndarray:
@@ -42,8 +37,8 @@ def _bits(values: Any) -> np.ndarray:
         return _of_texts(pa.array(values).fill_null(""))
     if (values := np.asarray(values)).dtype == object:
         return pd.util.hash_array(np.array(list(map(repr, values)), dtype=object))
-    if values.dtype.kind == "f":  # NaN has many spellings
-        return np.where(np.isnan(values), np.nan, values.astype(float, copy=False)).view(np.uint64)
+    if values.dtype.kind == "f":  # NaN has many spellings, and no value is infinite
+        return np.fmin(values, np.inf, dtype=float).view(np.uint64)
     return values.astype(np.int64, copy=False).view(np.uint64)
 
 

@@ -52,7 +52,7 @@ def column_profile(dataset: Dataset) -> list[dict[str, Any]]:
         tables = (dataset.cases.findings(view) for view in dataset.cases.views)
         pieces = [table[column] for table in tables if column in table]
         values = pieces[0] if len(pieces) == 1 else pd.concat(pieces, ignore_index=True)
-        filled = values.dropna() if values.hasnans else values
+        filled = int(np.count_nonzero(pd.notna(values.array)))
         options = spec.column_spec(column)
         of_cases = column in spec.shared or any(column in v.from_cases for v in spec.views.values())
         entries.append(
@@ -61,8 +61,8 @@ def column_profile(dataset: Dataset) -> list[dict[str, Any]]:
                 "type": kind,
                 "declared": options.declared_type is not None,
                 "of": "case" if of_cases else "finding",
-                "empty": 1 - len(filled) / len(values) if len(values) else 1.0,
-                "values": reader_of(kind)(column, options).summary(filled) if len(filled) else "",
+                "empty": 1 - filled / len(values) if len(values) else 1.0,
+                "values": reader_of(kind)(column, options).summary(values) if filled else "",
             }
         )
     return entries

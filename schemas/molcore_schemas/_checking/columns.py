@@ -14,7 +14,7 @@ from molcore.internal import listed
 from molcore_schemas._checking.parsed import ParsedTable
 from molcore_schemas._columns import READERS, reader_of
 from molcore_schemas._columns.base import CellReader, Convention, Fault, Sample
-from molcore_schemas._columns.number import is_numeric
+from molcore_schemas._columns.number import is_numeric, is_quantity
 from molcore_schemas._paths import names
 from molcore_schemas._problems import Problem
 from molcore_schemas._reading.cells import Cells
@@ -78,6 +78,8 @@ class Columns:
 
 def _kind_shown(column: str, tables: list[ParsedTable]) -> str:
     """A number, or else a category. As categories, dates, times and pictures would all be new."""
+    if all(is_quantity(table.cells(column).array.type) for table in tables):
+        return "number"
     samples = [pa.array([], pa.string())]
     for table in tables:
         blanks = {"", *(marker.lower() for marker in table.settings.markers(column))}

@@ -81,7 +81,9 @@ class RequestReader:
                 for column in case:
                     ids = tables[0].raw(column).array
                     texts = ids.to_pylist()
-                    own.added[column] = pa.array([texts[row] for row in own.case.tolist()], ids.type)
+                    own.added[column] = pa.array(
+                        [texts[row] for row in own.case.tolist()], ids.type
+                    )
             tables.append(self._table(layout, wanted, own))
         return read_tables(spec, tables, self._columns)
 

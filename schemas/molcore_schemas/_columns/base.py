@@ -201,7 +201,7 @@ class CellReader(ABC):
         return values
 
     def summary(self, values: pd.Series) -> str:
-        """A few words on the filled values, for `mol validate`."""
+        """A few words on the values, of which some are filled, for `mol validate`."""
         return f"{values.nunique():,} different"
 
     def change(self, before: Any, after: Any) -> Change | None:

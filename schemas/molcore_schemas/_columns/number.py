@@ -36,6 +36,7 @@ _LOOKS_NUMERIC = (
     r"(?:[.,]?[0-9][0-9.,'\x{2019} \x{a0}\x{202f}]*(?:e[-+]?[0-9]+)?|inf|infinity)"
     r"(?:[%)$\x{20ac}\x{a3}-]|[ \x{a0}][\pL/\x{b0}\x{b2}\x{b3}]{1,6}|[mck]?[mgl])?$"
 )
+_QUANTITIES = (pa.types.is_floating, pa.types.is_integer, pa.types.is_duration)
 _QUARTERS = np.array([1, 2, 3])
 
 
@@ -80,10 +81,10 @@ class Number(CellReader):
         kind, faults = cells.array.type, list[Fault]()
         if cells.array.null_count == len(cells):
             return np.full(len(cells), np.nan), faults
-        if pa.types.is_floating(kind) or pa.types.is_integer(kind):
-            values = cells.array.to_numpy(zero_copy_only=False) + 0.0  # -0.0 becomes 0
-        elif pa.types.is_duration(kind):
+        if pa.types.is_duration(kind):
             values = np.asarray(cells.array) / np.timedelta64(1, "s")
+        elif is_quantity(kind):
+            values = _floats(cells.array)
         else:
             values, faults = self._of_texts(self._filled(cells.text))
         for sentinel in self._sentinels:
@@ -145,7 +146,8 @@ class Number(CellReader):
         )
 
     def summary(self, values: pd.Series) -> str:
-        return f"{values.to_numpy().min():.6g} to {values.to_numpy().max():.6g}"
+        low, high = (extreme.reduce(values.to_numpy()) for extreme in (np.fmin, np.fmax))
+        return f"{low:.6g} to {high:.6g}"
 
     @classmethod
     def learn(cls, files: list[tuple[Self, Cells]]) -> Convention:
@@ -154,7 +156,11 @@ class Number(CellReader):
             if cells.is_text and not reader.options.factor:
                 texts += cells.sample(reader.blanks, 100).to_pylist()
             values = reader.read(cells.spread(1_000))[0]
-            some += values[np.isfinite(values)].tolist()
+            some += (
+                np.sort(values[np.isfinite(values)])[[0, -1]].tolist()
+                if np.isfinite(values).any()
+                else []
+            )
         return {"unit": unit_of(texts, least=0), "range": [min(some), max(some)] if some else None}
 
     def was_value(self, text: str) -> bool:
@@ -209,6 +215,17 @@ class Number(CellReader):
         return Proposal({"missing": markers}, note) if markers else Proposal()
 
 
+def is_quantity(kind: pa.DataType) -> bool:
+    return any(test(kind) for test in _QUANTITIES)
+
+
+def _floats(array: Any) -> np.ndarray:
+    """An array of our own, in which -0.0 has become 0."""
+    values = array.to_numpy(zero_copy_only=False)
+    spare = values if values.flags.writeable and values.dtype == float else None
+    return np.asarray(np.add(values, 0.0, out=spare, dtype=float))
+
+
 def is_numeric(sample: Any) -> bool:
     """Whether half of the cells, or half of the distinct values, look like numbers.
 
@@ -245,8 +262,10 @@ def numbers(cells: Any, decimal: str, thousands: str | None) -> tuple[np.ndarray
         cells = pc.replace_substring(cells, "\u2212", "-")
         valid = matching(cells, rf"{NUMBER}|(?i:[-+]?inf(?:inity)?)")
         values = pc.cast(pc.if_else(valid, cells, None), pa.float64())
-    parsed = np.asarray(values, dtype=np.float64) + 0.0
-    return parsed, np.isnan(parsed) & mask_of(cells.is_valid())
+    parsed = _floats(values)
+    faulty = np.isnan(parsed)
+    all_null = np.count_nonzero(faulty) == cells.null_count
+    return parsed, faulty & (not all_null and mask_of(cells.is_valid()))
 
 
 def sentinels(values: np.ndarray) -> list[Any]:
