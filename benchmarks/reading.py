@@ -48,10 +48,7 @@ def speed(folder, n):
     for ending, read in (("csv", pd.read_csv), ("parquet", pd.read_parquet)):
         spec.write_text(text.replace(".csv", f".{ending}"))
         ours, theirs = seconds(validate, spec), seconds(read, folder / f"{n}.{ending}")
-        yield (
-            f"`mol validate` / `read_{ending}`",
-            *(a / b for a, b in zip(ours, theirs, strict=True)),
-        )
+        yield f"`mol validate` / `read_{ending}`", ours[0] / theirs[0], ours[1] / theirs[1]
 
 
 def refusals(folder, name):
@@ -68,7 +65,6 @@ def refusals(folder, name):
             found = []
         except DataError as error:
             found = [f"{problem.code}:{problem.column}" for problem in error.problems]
-            print(error) if os.environ.get("MOL_VERBOSE") else None
         yield name, by, len(list(own.iterdir())), ", ".join(found) or "none"
 
 

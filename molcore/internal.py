@@ -39,6 +39,7 @@ from molcore._spelling import category_key, words
 from molcore._statistics import Estimate, share_interval, upper_bound
 from molcore._storage.kinds import all_kinds
 from molcore._storage.values import dump_estimator, load_estimator
+from molcore.columns._registry import type_named
 from molcore.decisions._base import Promise, decided, decision_scores, promises
 from molcore.decisions._cross_fitting import cross_fitted
 from molcore.decisions._unusual import unusual_among

@@ -69,6 +69,11 @@ class ColumnType(ABC):
         return False
 
     @classmethod
+    def parse(cls, text: str) -> Any:
+        """For a type from outside, the value of a file's or request's cell. Raises ValueError."""
+        return text
+
+    @classmethod
     @abstractmethod
     def fit(cls, column: pd.Series) -> Self:
         """Learn from the training findings."""

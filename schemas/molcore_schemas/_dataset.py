@@ -100,11 +100,8 @@ class Dataset:
     def digest(self) -> str:
         """A hash of the values. The form of the files and the order of rows do not change it."""
         cases, groups = self.cases, self.cases.groups
-        facts = [
-            pd.array(self.keys, "str"),
-            *self.bounds,
-            *([] if self.periods is None else [self.periods]),
-        ]
+        facts = [pd.array(self.keys, "str"), *self.bounds]
+        facts += [] if self.periods is None else [self.periods]
         case = row_hashes(facts + ([] if groups is None else [pd.array(groups, "str")]), len(self))
         sums, ranks = [int(case.sum())], finding_ranks(cases, resolve_scale(self.spec.scale))
         layout = {view: sorted(cases.findings(view)) for view in sorted(cases.views)}

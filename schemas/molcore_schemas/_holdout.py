@@ -40,7 +40,7 @@ def sides(dataset: Dataset) -> Sides:
     early, late, notes = periods < start, periods >= start, []
     if not early.any():
         raise MolError(
-            f"split: no case has a {split.column!r} before {period_text(start)}, so there is "
+            f"split: no case has a {split.column!r} before {_period_text(start)}, so there is "
             "nothing to train on. Hold out a later or a shorter period."
         )
     groups = pd.factorize(dataset.split_keys)[0]
@@ -53,10 +53,10 @@ def sides(dataset: Dataset) -> Sides:
         later = f", and {(late & ~test).sum():,} later ones are not tested" if dealt else ""
         notes.append(
             f"{len(np.unique(groups[both])):,} groups have cases both before and from "
-            f"{period_text(start)}, and a group stays on one side. So {(early & ~train).sum():,} "
+            f"{_period_text(start)}, and a group stays on one side. So {(early & ~train).sum():,} "
             f"earlier cases are not trained on{later}."
         )
-    return Sides(train, test, notes, period_text(start))
+    return Sides(train, test, notes, _period_text(start))
 
 
 def in_holdout(dataset: Dataset) -> np.ndarray:
@@ -86,7 +86,7 @@ def _as_period(text: str, like: np.ndarray) -> Any:
         raise MolError(f"{text!r} must be a {kind}, as the values of split.column are.") from None
 
 
-def period_text(moment: Any) -> str:
+def _period_text(moment: Any) -> str:
     """A date without a needless time of day, or a number without needless decimals."""
     if isinstance(moment, np.datetime64):
         return str(moment).removesuffix("T00:00:00").replace("T", " ")

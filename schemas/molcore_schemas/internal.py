@@ -3,14 +3,12 @@
 from molcore_schemas._checking.reader import load_for_prediction, load_records
 from molcore_schemas._checking.requests import CASES, RequestReader
 from molcore_schemas._checking.what_if import with_values
-from molcore_schemas._dataset import as_grades
 from molcore_schemas._drafting.draft import draft_spec
 from molcore_schemas._holdout import (
     grade_hashes,
     identity_hashes,
     in_holdout,
     known_before,
-    period_text,
     sides,
 )
 from molcore_schemas._paths import expand, would_match
@@ -26,13 +24,12 @@ from molcore_schemas._text import defuse, name_key, restore
 from molcore_schemas._worksheets.answers import Answered, join_answers
 from molcore_schemas._worksheets.fingerprints import fingerprints
 from molcore_schemas._worksheets.location import open_answers
-from molcore_schemas._worksheets.log import Answer, AnswerKind, AnswerLog, Queue, standing
+from molcore_schemas._worksheets.log import Answer, AnswerKind, Queue, standing
 from molcore_schemas._worksheets.matching import Matcher
 from molcore_schemas._worksheets.sheets import has_answers
 from molcore_schemas._worksheets.writing import (
     answer_sheet,
     audit_sheet,
-    describe_finding,
     finding_texts,
     worksheet,
 )

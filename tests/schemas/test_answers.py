@@ -7,7 +7,7 @@ import pytest
 
 from molcore import MolError
 from molcore_schemas import load_dataset, load_spec
-from molcore_schemas.internal import AnswerLog
+from molcore_schemas._worksheets.log import AnswerLog
 from support import ROOT, SPEC, project, wide_table
 
 STORED = ROOT / "tests" / "format-2" / "review"

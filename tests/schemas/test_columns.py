@@ -2,6 +2,7 @@
 
 import base64
 import io
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from pandera.config import config_context
 from PIL import Image
 
 from molcore import MolError
+from molcore.columns import TYPES, ColumnType, register
 from molcore_schemas import DataError, load_dataset, load_spec, table_schemas
 from molcore_schemas._spec.loading import parse_spec
 from molcore_schemas.internal import RequestReader, load_records
@@ -193,3 +195,21 @@ def test_a_group_in_two_spellings_is_one_group():
     project(wide_table(5).assign(g=["7", "007", "p8", "P8", "p9"]), "")
     groups = load_dataset(parse_spec(SPEC + "group: g")).cases.groups
     assert groups.tolist() == ["007", "007", "p8", "p8", "p9"]
+
+
+def test_a_type_from_outside_is_one_class_and_one_registration(monkeypatch):
+    class Bearing(ColumnType):
+        name = "bearing"
+
+        @classmethod
+        def parse(cls, text):
+            return float(text.removesuffix("°"))
+
+    monkeypatch.setitem(TYPES, "bearing", None)  # so that it is gone after the test
+    register(dataclass(Bearing))
+    dataset = load(["270°", "NA", "90"], "bearing")
+    np.testing.assert_equal(dataset.cases.findings("v")["x"].to_numpy(), [270, np.nan, 90])
+    assert request(["45°"], dataset.spec, "bearing").tolist() == [45]
+    assert dataset.digest != load(["271°", "NA", "90"], "bearing").digest
+    with pytest.raises(DataError, match=r"line 2.*not of the type bearing"):
+        load(["west"], "bearing")

@@ -135,6 +135,33 @@ def test_cells_that_fall_empty_are_named(age, words):
     assert words in said()
 
 
+def by_age(number, low=18):
+    table = year(number).assign(age=lambda t: t["age"] + low - 18)
+    grades = np.array(["Slight", "Serious", "Fatal"])
+    return table.assign(severity=grades[np.digitize(table["age"], [39, 60])])
+
+
+def test_grades_that_run_against_the_features_are_refused_though_their_mix_is_even():
+    swapped = by_age(2018).replace({"Slight": "Fatal", "Fatal": "Slight"})
+    write({2017: by_age(2017), 2018: swapped})
+    assert "the grades run the other way" in said()
+    write({2018: by_age(2018, low=48)})  # the mix jumps, but so do the ages
+    assert said() == ""
+
+
+@pytest.mark.parametrize("again", ["shuffled", "pasted"])
+def test_rows_with_no_id_that_come_twice_are_refused(again):
+    text = "name: t\ndata: 20*.csv\nlabel: severity\nscale: [Slight, Serious, Fatal]\n"
+    text += "views: {v: {features: [age, seen]}}\n"
+    table = year(2017)
+    write({2017: table, 2018: table.sample(frac=1, random_state=0)})
+    if again == "pasted":
+        write({2017: pd.concat([table, table])})
+        Path("2018.csv").unlink()
+    assert "[repeated-rows]" in said(text)
+    assert len(load(text + "repeats: drop")) == pytest.approx(600, abs=3)
+
+
 def test_a_cause_is_not_hidden_behind_its_consequences():
     write({2017: year(2017), 2018: year(2018).assign(reference=year(2017)["reference"])})
     for number in (2017, 2018):

@@ -233,3 +233,36 @@ def test_a_faulty_address_is_named_but_not_shown(data, words):
     with pytest.raises(MolError, match=words) as caught:
         load(data)
     assert "ter2" not in str(caught.value)
+
+
+def test_a_hidden_sheet_is_read_only_by_name_and_escapes_are_undone(digest):
+    workbook(HEADER, *[[*row[:2], f"{row[2]}_x000D_\n", *row[3:]] for row in ROWS])
+    book = openpyxl.load_workbook("t.xlsx")
+    book.create_sheet("Current").append(["id", "size (mm)", *HEADER[2:]])
+    book.active, book["Sheet"].sheet_state = 1, "hidden"
+    book.save("t.xlsx")
+    with pytest.raises(DataError, match="'size': the column is missing"):
+        load("t.xlsx")
+    assert load("t.xlsx", "read: {sheet: Sheet}").digest == digest
+
+
+@pytest.mark.parametrize("data", ["lake", "'lake/*/*.parquet'"])
+def test_a_delta_tables_folder_is_not_read_with_its_replaced_parts(data):
+    pq.write_to_dataset(pa.table(typed()), "lake", partition_cols=["grade"])
+    Path("lake/_delta_log").mkdir()
+    with pytest.raises(DataError, match="Delta table"):
+        load(data)
+
+
+def test_postgresql_gives_instants_and_arrays_whatever_the_connection(postgres, monkeypatch):
+    monkeypatch.setenv("PYARROW_IGNORE_TIMEZONE", "1")  # as importing pandera does
+    sql = (
+        "SELECT 1 id, 1 size, 'a' kind, t seen, t AS at, ARRAY[1.0, 2.5] tags, 'low' grade "
+        "FROM (SELECT timestamptz '2024-07-01 18:30-07' t) one"
+    )
+    west = query(sql, f"{postgres}?options=-c%20timezone%3DAmerica/Los_Angeles")
+    assert load(west).digest == load(query(sql, postgres)).digest
+    row = (
+        load(query(sql, postgres), "read: {zone: America/Los_Angeles}").cases.findings("v").iloc[0]
+    )
+    assert (str(row["seen"]), row["tags"]) == ("2024-07-01 18:30:00", ("1", "2.5"))

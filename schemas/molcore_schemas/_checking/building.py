@@ -42,15 +42,12 @@ def findings(spec: Spec, links: Links, view: str) -> Findings:
     case, columns, grades = case[rows], {}, None
     own_rows, of_cases = _as_slice(rows), _as_slice(links.first_rows[case])
     for column in dict.fromkeys([*spec.views[view].features, *spec.shared]):
-        holders, at = (
-            (tables, own_rows) if column in tables[0].values else (links.listing, of_cases)
-        )
+        is_own = column in tables[0].values
+        holders, at = (tables, own_rows) if is_own else (links.listing, of_cases)
         columns[column] = stacked([own.values[column] for own in holders]), at
     places = rows if tables[0].places is None else tables[0].places[rows]
     is_range = isinstance(_as_slice(places), slice)
-    labels = (
-        pd.RangeIndex.from_range(range(len(rows))) if is_range else pd.Index(places, copy=False)
-    )
+    labels = pd.RangeIndex.from_range(range(len(rows))) if is_range else pd.Index(places)
     if view in tables[0].layout.grades:
         ranks = stacked([own.ranks[f"grade:{view}"] for own in tables])[rows]
         grades = pd.Series(as_grades(ranks, spec), index=labels)

@@ -50,9 +50,9 @@ def check_features(links: Links, dataset: Dataset, columns: Columns) -> Iterator
                 fault = f"it has {n:,} categories; the limit is {MAX_CATEGORIES:,}"
                 remedy = "If it is free text, declare its type. If it is an id, remove it."
                 yield Problem(own.table.file, fault, remedy, column, code="too-large")
-            elif fault := reader.conflict(reader.translated(own.raw(column)), targets[0]):
+            elif why := reader.conflict(reader.translated(own.raw(column)), targets[0]):
                 remedy = "If they are the same, join them with `map`."
-                yield Problem(own.table.file, fault, remedy, column, code="spelling-conflict")
+                yield Problem(own.table.file, why, remedy, column, code="spelling-conflict")
             # A sole feature that gives the grade is a rule that is to be learned.
             if len(spec.feature_names) > 1 and any(_gives_away(values, y) for y in targets):
                 fault = "its values are the grades in other words"

@@ -41,7 +41,7 @@ def layouts(
     A request may have other `tables` and `case` columns than the spec's own files have.
     """
     if tables is None:
-        tables = [name for name, own in [(None, spec), *spec.views.items()] if own.data]
+        tables = [*[None] * bool(spec.data), *(n for n, view in spec.views.items() if view.data)]
     case, found = spec.case if case is None else case, []
     for name in (name for name in (None, *spec.views) if name in tables):
         views = {

@@ -46,11 +46,7 @@ class Links:
         self.ids = {}
         for name, own in texts.items():
             codes = stacked([table.ids[name] for table in self.listing])[self.first_rows]
-            self.ids[name] = (
-                own
-                if np.array_equal(codes, rows[: len(own)]) and len(own) == len(codes)
-                else own.take(codes)
-            )
+            self.ids[name] = own if np.array_equal(codes, np.arange(len(own))) else own.take(codes)
         self.groups = self._first_known([own.ids.get(GROUP) for own in tables])
         self.low = np.zeros(len(self), dtype=np.int64)
         self.high = np.full(len(self), len(spec.scale) - 1)

@@ -80,10 +80,8 @@ class RequestReader:
             if own.case is not None:
                 for column in case:
                     ids = tables[0].raw(column).array
-                    texts = ids.to_pylist()
-                    own.added[column] = pa.array(
-                        [texts[row] for row in own.case.tolist()], ids.type
-                    )
+                    known = ids.to_pylist()
+                    own.added[column] = pa.array([known[i] for i in own.case.tolist()], ids.type)
             tables.append(self._table(layout, wanted, own))
         return read_tables(spec, tables, self._columns)
 
@@ -127,7 +125,7 @@ class RequestReader:
         if not isinstance(request, Mapping):
             given, (view, *others) = self._given(CASES, request), views
             # A frame with ids and a sole view's own columns is that view's table.
-            of_view = isinstance(given.rows, pd.DataFrame) and not others and views[view].data
+            of_view = isinstance(given.rows, pd.DataFrame) and not others and bool(views[view].data)
             of_view = of_view and {*map(self._key, self._spec.case)} <= given.fields
             return {view if of_view and not self._is_nested(view, given) else None: given}
         for key in request:

@@ -3,6 +3,7 @@
 from functools import cache
 from typing import Any
 
+from molcore.internal import type_named
 from molcore_schemas._columns.base import CellReader, Unreadable
 from molcore_schemas._columns.category import Category
 from molcore_schemas._columns.date import Date
@@ -18,14 +19,9 @@ READERS: dict[str, type[CellReader]] = {
 }
 
 
-def registered_types() -> dict[str, Any]:
-    from molcore.columns import TYPES  # needs SciPy, which validating the built-in types does not
-
-    return TYPES
-
-
 def reader_of(kind: str) -> type[CellReader]:
-    return READERS.get(kind) or _reader_of_registered(registered_types()[kind])
+    """Raises `MolError` if there is no such type."""
+    return READERS.get(kind) or _reader_of_registered(type_named(kind))
 
 
 @cache

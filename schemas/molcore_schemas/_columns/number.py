@@ -151,16 +151,12 @@ class Number(CellReader):
 
     @classmethod
     def learn(cls, files: list[tuple[Self, Cells]]) -> Convention:
-        texts, some = [], []
+        texts, some = [], list[float]()
         for reader, cells in files:
             if cells.is_text and not reader.options.factor:
                 texts += cells.sample(reader.blanks, 100).to_pylist()
             values = reader.read(cells.spread(1_000))[0]
-            some += (
-                np.sort(values[np.isfinite(values)])[[0, -1]].tolist()
-                if np.isfinite(values).any()
-                else []
-            )
+            some += values[np.isfinite(values)].tolist()
         return {"unit": unit_of(texts, least=0), "range": [min(some), max(some)] if some else None}
 
     def was_value(self, text: str) -> bool:

@@ -34,8 +34,9 @@ def column_of(values: Sequence[Any], decimal: str) -> Any:
         if types in _ARROW_TYPES:
             return pa.array(values, _ARROW_TYPES[types])
         if types == {datetime.datetime} and len({v.tzinfo for v in values if v}) == 1:
-            return pa.array(values)
-    except (pa.ArrowException, OverflowError, UnicodeError):  # too large, or half a character
+            # By way of pandas: once pandera or Spark is imported, Arrow drops Python's zones.
+            return pa.array(pd.DatetimeIndex(values))
+    except (pa.ArrowException, OverflowError, ValueError):  # too large, or half a character
         pass
     return pa.array([cell_text(value, decimal) for value in values], pa.string())
 

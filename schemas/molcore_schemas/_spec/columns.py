@@ -9,8 +9,7 @@ from typing import Any, Self
 
 from pydantic import field_validator, model_validator
 
-from molcore.internal import did_you_mean
-from molcore_schemas._columns import READERS, registered_types
+from molcore_schemas._columns import READERS, reader_of
 from molcore_schemas._fields import Name, Names, Section, Translation, Values
 from molcore_schemas._reading.options import ReadOptions
 from molcore_schemas._text import category_name, spelling_key
@@ -64,9 +63,8 @@ class ColumnSpec(_TypeOptions):
     @field_validator("type")
     @classmethod
     def _known_type(cls, name: str | None) -> str | None:
-        if name is not None and name not in READERS and name not in (known := registered_types()):
-            hint = did_you_mean(name, known)
-            raise ValueError(f"must be one of {', '.join(sorted(known))}{hint and '.' + hint}")
+        if name is not None:
+            reader_of(name)
         return name
 
     @model_validator(mode="after")
@@ -122,7 +120,7 @@ class ColumnSpec(_TypeOptions):
         keys["aliases"] = list(dict.fromkeys([*self.aliases, *own.aliases]))
         keys["map"] = {key: self.translate(text) for key, text in own.map.items()}
         keys["map"] |= {key: text for key, text in self.map.items() if own.key_for(key) is None}
-        return self.replace(**keys)  # type: ignore[no-any-return]
+        return self.replace(**keys)
 
 
 def _pattern(key: str) -> re.Pattern[str] | None:

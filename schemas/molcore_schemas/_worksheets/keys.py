@@ -9,6 +9,7 @@ from pathlib import Path
 from molcore_schemas._dataset import Dataset
 
 RESERVED = ("view", "file", "line", "findings", "reason", "guess", "grade", "key")
+_EMPTY = "nan"
 
 
 def _token(prefix: str, text: str) -> str:
@@ -39,6 +40,7 @@ def seal(one: Dataset) -> str:
     tables = (one.cases.findings(view) for view in one.cases.views)
     filled = ((name, v) for t in tables for name, column in t.items() for v in column.dropna())
     cells = {(name, cell_text(one, name, value)) for name, value in filled}
+    cells = {cell for cell in cells if cell[1] != _EMPTY}
     return _token("-", repr(sorted(cells)))[:9]
 
 
@@ -47,4 +49,6 @@ def cell_text(one: Dataset, column: str, value: object) -> str:
     if one.kinds[column] == "image" and isinstance(value, str | bytes):
         content = value if isinstance(value, bytes) else Path(value).read_bytes()
         return hashlib.sha256(content).hexdigest()
-    return str(value)
+    # Keys were stored while a category such as None was still read as an empty cell.
+    kept = one.conventions.get(column, {}).get("kept", ())
+    return _EMPTY if str(value).lower() in kept else str(value)
