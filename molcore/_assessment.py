@@ -51,7 +51,7 @@ class ViewGrades(NamedTuple):
     responsibility: np.ndarray
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Assessment:
     """All that a model says of some cases. An estimator's `assess` returns it.
 
@@ -74,6 +74,9 @@ class Assessment:
     doubts : dict of boolean arrays of shape (n_cases,)
         The cases whose grade cannot be trusted, for each reason that some case has. A reason is a
         code and a column or view, such as "out-of-range:depth".
+    by_piece : dict of data frames
+        For each view that the model cuts, a row per piece: the `row` of its finding, its `column`,
+        its own `rank`, its `share` in the finding, and its place.
     """
 
     subject: Cases
@@ -83,6 +86,17 @@ class Assessment:
     by_view: dict[str, ViewGrades]
     decisions: dict[str, Any] = field(default_factory=dict)
     doubts: dict[str, np.ndarray] = field(default_factory=dict)
+    by_piece: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        counts = np.bincount(self.ranks + 1, minlength=len(self.scale) + 1)
+        grades = [f"{grade}: {n:,}" for grade, n in zip(self.scale, counts[1:], strict=True)]
+        grades += [f"no grade: {counts[0]:,}"] if counts[0] else []
+        tables = ["cases"] + ["findings"] * bool(self.by_view) + ["pieces"] * bool(self.by_piece)
+        return (
+            f"<Assessment of {len(self.ranks):,} cases; {', '.join(grades)}; "
+            f"see {', '.join(f'.{name}' for name in tables)}>"
+        )
 
     @cached_property
     def drivers(self) -> tuple[np.ndarray, np.ndarray]:
@@ -108,6 +122,17 @@ class Assessment:
         probability `p_<grade>` for each grade.
         """
         return self._with_ids(*finding_columns(self))
+
+    @cached_property
+    def pieces(self) -> pd.DataFrame:
+        """A row per piece of a text or picture, sorted by case.
+
+        The columns are the case's id, `view`, `finding`, `column`, `grade`, `responsibility` (a
+        finding's is shared among its pieces), and the place: `start` and `end` in characters, or
+        `left`, `top`, `right` and `bottom` in pixels of the upright picture. A finding has the
+        grade of its most responsible piece, and none of its pieces has a higher one.
+        """
+        return self._with_ids(*piece_columns(self))
 
     def _with_ids(self, columns: dict[str, Any], rows: Any) -> pd.DataFrame:
         ids = self.subject.ids[rows]
@@ -170,6 +195,35 @@ def finding_columns(result: Assessment) -> tuple[dict[str, Any], np.ndarray]:
         **_probabilities(proba, result.scale),
     }
     return columns, position[order]
+
+
+def piece_columns(result: Assessment) -> tuple[dict[str, Any], np.ndarray]:
+    """The columns of `result.pieces` that follow the id, and the position of each row's case."""
+    if not result.by_piece:
+        raise MolError(
+            "This model has no pieces. Give a column of text or pictures `pieces`, and train with "
+            "the method 'joint'.",
+            code="no-pieces",
+        )
+    tables = []
+    for view, own in result.by_piece.items():
+        rows, share, finding = own["row"].to_numpy(), own["share"].to_numpy(), result.by_view[view]
+        ranks, leaders = np.minimum(own["rank"], finding.ranks[rows]), Segments(rows).leaders(share)
+        ranks.iloc[leaders] = finding.ranks[rows[leaders]]
+        columns = {
+            "position": result.subject.case_index(view)[rows],
+            "view": view,
+            "finding": result.subject.findings(view).index.to_flat_index()[rows],
+            "column": own["column"],
+            "grade": _grades(ranks.to_numpy(), result.scale),
+            "responsibility": share * finding.responsibility[rows],
+        }
+        tables.append(
+            pd.DataFrame(columns).join(own.drop(columns=["row", "column", "rank", "share"]))
+        )
+    table = pd.concat(tables).sort_values("position", kind="stable", ignore_index=True)
+    position = table.pop("position").to_numpy()
+    return {name: column.array for name, column in table.items()}, position
 
 
 def _grades(ranks: np.ndarray, scale: np.ndarray) -> pd.Categorical:

@@ -3,11 +3,12 @@
 import io
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from PIL import Image, ImageOps, ImageSequence
+from PIL import ExifTags, Image, ImageOps, ImageSequence
 
 from molcore._errors import MolError
 from molcore._limits import MAX_PIXELS
@@ -27,6 +28,22 @@ _FAULTS = {
 
 Levels = tuple[float, float]
 """The values that are shown as black and as white in a picture of more than 8 bits."""
+
+
+Box = tuple[int, int, int, int]
+"""Left, top, right and bottom, in pixels of the upright picture."""
+
+
+@dataclass(frozen=True, slots=True)
+class Patch:
+    """Number `index` of the ACROSS by ACROSS patches of a `tile`, or else of the whole picture."""
+
+    ACROSS: ClassVar[int] = 8
+
+    picture: Any
+    tile: Box | None
+    index: int
+    box: Box
 
 
 class UnusablePicture(MolError):
@@ -85,6 +102,14 @@ def open_picture(picture: Any, levels: Levels | None = None) -> Image.Image:
         if upright.has_transparency_data:
             return _on_background(upright.convert("RGBA"))
         return upright.convert("RGB")
+
+
+def upright_size(picture: Any) -> tuple[int, int]:
+    """The width and height that `open_picture` gives, without decoding the pixels."""
+    with picture_file(picture) as file:
+        # Pillow itself turns a TIFF. The base class reads only what a PNG has in its header.
+        exif = {} if file.format == "TIFF" else Image.Image.getexif(file)
+        return file.size[::-1] if exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8) else file.size
 
 
 def common_levels(pictures: Iterable[Any]) -> Levels | None:

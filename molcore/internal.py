@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-from molcore._assessment import case_columns, finding_columns
+from molcore._assessment import case_columns, finding_columns, piece_columns
 from molcore._data.cases import Findings, sorted_findings
 from molcore._data.grading import chances_above, expected_ranks
 from molcore._data.knowledge import finding_bounds, finding_ranks

@@ -1,10 +1,12 @@
+from dataclasses import dataclass
+
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from molcore.ordinal import FrankHall
-from molcore_plugins import BaseClassifier, Encoder, Loss, Method, hookimpl
+from molcore_plugins import BaseClassifier, Cutter, Encoder, Loss, Method, hookimpl
 
 
 class CaseForest(BaseEstimator):
@@ -31,6 +33,19 @@ class CaseForest(BaseEstimator):
         return np.hstack([table.reindex(range(len(cases))) for table in tables])
 
 
+@dataclass(frozen=True)
+class Windows(Cutter):
+    """Overlapping stretches of a text that has no sentences, such as a gene or a log."""
+
+    name = "windows"
+    width: int = 40
+
+    def cut(self, cell):
+        for start in range(0, max(len(cell) - self.width // 2, 1), self.width // 2):
+            end = min(start + self.width, len(cell))
+            yield (start, end), cell[start:end]
+
+
 def build() -> FrankHall:
     return FrankHall(RandomForestClassifier(n_estimators=30, min_samples_leaf=3))
 
@@ -52,6 +67,11 @@ def molcore_encoders() -> list[Encoder]:
             name="trigrams", build=lambda: TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 3))
         )
     ]
+
+
+@hookimpl
+def molcore_cutters() -> list[Cutter]:
+    return [Windows()]
 
 
 @hookimpl

@@ -16,19 +16,31 @@ from molcore._data.frames import as_pandas
 from molcore._data.segments import gather
 from molcore._errors import MolError, did_you_mean, listed
 from molcore._limits import MAX_COLUMNS, MAX_FINDINGS_PER_CASE, MAX_VIEWS, check_limit
+from molcore.pieces import cutter_for
 
 
 @dataclass(frozen=True)
 class Findings:
-    """One view's findings, sorted by case."""
+    """One view's findings, sorted by case.
+
+    Attributes
+    ----------
+    deciding : for each finding, None or the piece of it that an expert has marked.
+    parent, places : for findings that a step has made from others, the row of the one that each
+        came from, and where in it it lies.
+    """
 
     table: pd.DataFrame
     case: np.ndarray
     grades: pd.Series | None = None
+    deciding: np.ndarray | None = None
+    parent: np.ndarray | None = None
+    places: np.ndarray | None = None
 
     def take(self, rows: np.ndarray, case: np.ndarray) -> Findings:
         grades = None if self.grades is None else self.grades.iloc[rows]
-        return Findings(self.table.iloc[rows], case, grades)
+        rest = (None if a is None else a[rows] for a in (self.deciding, self.parent, self.places))
+        return Findings(self.table.iloc[rows], case, grades, *rest)
 
 
 class Cases:
@@ -42,8 +54,8 @@ class Cases:
     ids : pandas.Index of shape (n_cases,)
     groups : ndarray of shape (n_cases,), or None
         Cases of one group stay together in the splits that estimators make internally.
-    types, encoders : dict
-        For the columns that have one declared, the name of the type, and the encoder.
+    types, encoders, pieces : dict
+        For the columns that have one declared: the type's name, the encoder, and how it is cut.
     """
 
     def __init__(
@@ -53,11 +65,13 @@ class Cases:
         groups: np.ndarray | None = None,
         types: Mapping[Any, str] | None = None,
         encoders: Mapping[Any, Any] | None = None,
+        pieces: Mapping[Any, Any] | None = None,
     ) -> None:
         self._views = views
         self.ids = ids
         self.groups = groups
         self.types, self.encoders = dict(types or {}), dict(encoders or {})
+        self.pieces = dict(pieces or {})
         self.extras: dict[str, pd.Series] = {}
         self._origin: tuple[pd.Index, np.ndarray] | None = None
 
@@ -84,7 +98,8 @@ class Cases:
         groups : array-like of shape (n_cases,), optional
         types : for some columns, "number", "category", "text", "tags", "date", "time" or "image".
             Or a dict with that as "type", and an "encoder" (a pretrained model's name, or a
-            scikit-learn transformer) or the "separator" of tags. Other columns go by their dtype.
+            scikit-learn transformer), the "pieces" to cut it into ("sentences", "paragraphs",
+            "lines" or "patches") or the "separator" of tags. Other columns go by their dtype.
         """
         table = as_pandas(table)
         present, grades = dict(present or {}), dict(grades or {})
@@ -170,7 +185,8 @@ class Cases:
     def _declared(cls, views: dict[str, Findings], ids: pd.Index, groups: Any, types: Any) -> Cases:
         declared = Declarations(types, {column for view in views.values() for column in view.table})
         views = {name: replace(v, table=declared.split(v.table)) for name, v in views.items()}
-        return cls(views, ids, _check_groups(groups, ids), declared.types, declared.encoders)
+        groups = _check_groups(groups, ids)
+        return cls(views, ids, groups, declared.types, declared.encoders, declared.pieces)
 
     @property
     def views(self) -> tuple[str, ...]:
@@ -194,6 +210,10 @@ class Cases:
         """For each row of `findings(view)`, its grade where known; None if the view has none."""
         return self._views[view].grades
 
+    def deciding_pieces(self, view: str) -> np.ndarray | None:
+        """For each row of `findings(view)`, its marked piece or None; None if the view has none."""
+        return self._views[view].deciding
+
     def counts(self) -> np.ndarray:
         """Findings per case and view, shape (n_cases, n_views)."""
         return np.column_stack(
@@ -213,9 +233,37 @@ class Cases:
                 require_order(known, view.table.index, f"The Series of grades of view {name!r}")
                 known = pd.Series(as_pandas(known)).set_axis(view.table.index)
             views[name] = replace(view, grades=known)
-        regraded = self._like(views, self.ids, self.groups)
-        regraded._origin = self._origin
-        return regraded
+        return self._with_views(views)
+
+    def with_deciding_pieces(self, marks: Mapping[str, Sequence[Any]]) -> Cases:
+        """The same cases, with the pieces that experts have marked as setting the grade.
+
+        For some views, `marks` has an entry for each row of `findings(view)`. It is None, or a
+        mapping with the `column` and the place, as a row of `Assessment.pieces` has them. Training
+        takes it that the worst of the pieces which overlap a mark has the grade of their finding,
+        if that is known, and else of their case.
+        """
+        _check_views(self._views, marks)
+        views = dict(self._views)
+        for name, own in marks.items():
+            if len(own) != len(views[name].case):
+                n = len(views[name].case)
+                raise MolError(f"View {name!r} needs {n} marks or Nones, one a finding.")
+            require_order(own, views[name].table.index, f"The Series of marks of view {name!r}")
+            checked = (None if mark is None else self._checked_mark(name, mark) for mark in own)
+            views[name] = replace(views[name], deciding=np.fromiter(checked, object, len(own)))
+        return self._with_views(views)
+
+    def _checked_mark(self, view: str, mark: Any) -> dict[str, Any]:
+        column = mark.get("column") if isinstance(mark, Mapping | pd.Series) else None
+        if column not in self.pieces or column not in self.findings(view):
+            raise MolError(f"A mark must name a column of view {view!r} that has pieces.")
+        names = cutter_for(self.pieces[column], self.types[column]).place
+        place = pd.to_numeric(pd.Series([mark.get(name) for name in names]), errors="coerce")
+        low, high = place.to_numpy(float).reshape(2, -1)
+        if not (low < high).all():
+            raise MolError(f"A mark in {column!r} needs {listed(names)}, with something between.")
+        return {"column": column, **dict(zip(names, place.tolist(), strict=True))}
 
     def with_extras(self, extras: Mapping[str, pd.Series]) -> Cases:
         """The same cases, with columns that decisions may read and that models do not see.
@@ -253,9 +301,14 @@ class Cases:
         part._origin = whole, chosen if positions is None else positions[chosen]
         return part
 
+    def _with_views(self, views: dict[str, Findings]) -> Cases:
+        cases = copy(self)
+        cases._views = views
+        return cases
+
     def _like(self, views: dict[str, Findings], ids: pd.Index, groups: np.ndarray | None) -> Cases:
         """Other cases with the same columns."""
-        cases = Cases(views, ids, groups, self.types, self.encoders)
+        cases = Cases(views, ids, groups, self.types, self.encoders, self.pieces)
         cases.extras = dict(self.extras) if ids is self.ids else {}
         return cases
 

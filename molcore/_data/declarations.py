@@ -7,16 +7,17 @@ import pandas as pd
 
 from molcore._errors import MolError, did_you_mean
 from molcore.columns._registry import type_named
+from molcore.pieces import cutter_for
 
-OPTIONS = ("type", "encoder", "separator")
+OPTIONS = ("type", "encoder", "pieces", "separator")
 
 
 class Declarations:
-    """Each column's type and encoder, from a type's name or a dict of OPTIONS."""
+    """Each column's type, encoder and pieces, from a type's name or a dict of OPTIONS."""
 
     def __init__(self, declared: Mapping[Any, Any] | None, features: Collection[Hashable]) -> None:
         options = {c: _checked(c, given, features) for c, given in (declared or {}).items()}
-        self.types, self.encoders, self._separators = (
+        self.types, self.encoders, self.pieces, self._separators = (
             {column: given[key] for column, given in options.items() if key in given}
             for key in OPTIONS
         )
@@ -41,4 +42,6 @@ def _checked(column: Hashable, given: Any, features: Collection[Hashable]) -> Ma
     if not set(options) <= set(OPTIONS):
         raise MolError(f"The entry of {column!r} in types takes the keys {', '.join(OPTIONS)}.")
     type_named(options.get("type"))
+    if "pieces" in options:
+        cutter_for(options["pieces"], options["type"])
     return options

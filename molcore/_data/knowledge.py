@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from molcore._data.alignment import relative_weights
 from molcore._data.cases import Cases
@@ -79,6 +80,11 @@ class Units:
         for view, rows in self.rows.items():
             position[self.owner[view]] = cases.case_index(view)[rows]
         return position
+
+    def as_cases(self, cases: Cases) -> Cases:
+        """A case for each unit, with its findings among those of `cases`."""
+        views = {v: cases._views[v].take(rows, self.owner[v]) for v, rows in self.rows.items()}
+        return cases._like(views, pd.RangeIndex(len(self)), None)
 
     def grade_weights(self) -> np.ndarray:
         """The total weight of the units known to have each grade."""

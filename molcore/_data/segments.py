@@ -65,6 +65,11 @@ class Segments:
             return self.starts
         return np.lexsort((*(-key for key in reversed(keys)), self.owner))[self.starts]
 
+    def highest(self, key: np.ndarray, most: int) -> np.ndarray:
+        """The sorted rows that are among the `most` of highest key in their run."""
+        place = np.arange(len(key)) - np.searchsorted(self.owner, self.owner)
+        return np.sort(np.lexsort((-key, self.owner))[place < most])
+
 
 def shares_within_cases(
     log_weight: dict[str, np.ndarray], segments: dict[str, Segments], n_cases: int

@@ -56,6 +56,9 @@ class EmbeddingCache:
                 reported = time.monotonic()
                 logger.info("  embedding: %s of %s", f"{start + len(batch):,}", f"{len(items):,}")
 
+    def keep(self, items: Sequence[Any], embeddings: Any) -> None:
+        self._keep(list(map(self._key, items)), embeddings)
+
     def _keep(self, keys: list[bytes], embeddings: Any) -> dict[bytes, bytes]:
         new = {k: np.asarray(e, "<f2").tobytes() for k, e in zip(keys, embeddings, strict=True)}
         with suppress(OSError, sqlite3.OperationalError):  # a full disk only loses the saving

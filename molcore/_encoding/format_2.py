@@ -2,6 +2,7 @@
 
 import io
 import re
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,12 @@ from molcore._storage import stored
 
 @stored("word-pairs")
 class SpacedWordPairs(WordPairs):
-    """Format 2: as `word-weights`, but a word is any run of letters and digits."""
+    """Format 2: as `word-weights`, but with no stems, and a word is a run of letters and digits."""
 
     @staticmethod
-    def _words(text: str) -> list[str]:
-        return re.findall(r"\w+", text.lower())
+    def _terms(text: str) -> list[str]:
+        words = re.findall(r"\w+", text.lower())
+        return [*words, *map(" ".join, pairwise(words))]
 
 
 @stored("pretrained-sentences")

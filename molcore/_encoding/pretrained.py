@@ -33,17 +33,23 @@ class Pretrained(TransformerMixin, BaseEstimator, ABC):
     def transform(self, values: Any) -> np.ndarray:
         hub.require_revision(self.model, self.revision_)
         rows = np.full((len(values), self.width_), np.nan, dtype=np.float32)
-        filled = [i for i, value in enumerate(values) if value and self.width_]
-        filled.sort(key=lambda i: self._batch_order(values[i]))
-        embeddings = self._cache().embeddings([values[i] for i in filled], self._embed)
-        for i, embedding in zip(filled, embeddings, strict=True):
-            rows[i] = embedding
+        places: dict[Any, list[int]] = {}
+        for i, value in enumerate(values):
+            if value and self.width_:
+                places.setdefault(value, []).append(i)
+        distinct = sorted(places, key=self._batch_order)
+        embeddings = self._cache().embeddings(distinct, self._embed)
+        for value, embedding in zip(distinct, embeddings, strict=True):
+            rows[places[value]] = embedding
         return rows
 
     def _cache(self) -> EmbeddingCache:
+        return EmbeddingCache(self._identity(), self._content)
+
+    def _identity(self) -> str:
         settings = {name: v for name, v in sorted(vars(self).items()) if name != "width_"}
         revision = self.revision_ or hub.current_revision(self.model)
-        return EmbeddingCache(json.dumps([type(self).__name__, settings, revision]), self._content)
+        return json.dumps([type(self).__name__, settings, revision])
 
     def _load(self, part: str) -> Any:
         return hub.load(part, self.model, self.revision_)

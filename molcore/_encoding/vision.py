@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import hashlib
+import math
+from collections.abc import Callable
+from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from molcore._encoding import hub
+from molcore._encoding.cache import EmbeddingCache
 from molcore._encoding.pretrained import Pretrained
-from molcore._pictures import common_levels, open_picture, picture_bytes, picture_file
+from molcore._pictures import Box, Patch, common_levels, open_picture, picture_bytes, picture_file
 from molcore._sampling import spread_over
 from molcore._storage import stored
 
@@ -52,7 +58,26 @@ class PretrainedPictures(Pretrained):
         return open_picture(value, self.levels_)
 
     def _embed(self, values: list[Any]) -> np.ndarray:
-        return summarised(self._grids([self._square(self._open(value)) for value in values]))
+        grids = self._grids([self._square(self._open(value)) for value in values])
+        self._patch_cache(self._content).keep(values, patch_rows(grids[-1]))
+        return summarised(grids)
+
+    def patches(self, picture: Any, tiles: list[Box | None]) -> np.ndarray:
+        """The embeddings of a picture's patches: tiles by patches by channels.
+
+        The tile None is the whole picture, whose patches were kept when it was embedded.
+        """
+        content, opened = self._content(picture), cache(lambda: self._open(picture))
+        digest = hashlib.sha256(content).hexdigest() if any(tiles) else ""
+
+        def embed(boxes: list[Box | None]) -> np.ndarray:
+            return patch_rows(self._grids([self._square(opened().crop(box)) for box in boxes])[-1])
+
+        kept = self._patch_cache(lambda tile: f"{digest}{tile}".encode() if tile else content)
+        return np.reshape([*kept.embeddings(tiles, embed)], (len(tiles), Patch.ACROSS**2, -1))
+
+    def _patch_cache(self, content: Callable[[Any], bytes]) -> EmbeddingCache:
+        return EmbeddingCache(f"{self._identity()} patches", content)
 
     def _square(self, picture: Image.Image) -> np.ndarray:
         return np.asarray(picture.resize((self.side_, self.side_), Image.Resampling.BICUBIC))
@@ -79,6 +104,18 @@ def _as_grid(layer: np.ndarray) -> np.ndarray:
         side = int(np.sqrt(layer.shape[1]))
         grid = layer[:, -(side**2) :].reshape(len(layer), side, side, -1)
     return (grid - grid.mean(axis=3, keepdims=True)) / (grid.std(axis=3, keepdims=True) + 1e-6)
+
+
+def patch_rows(grid: np.ndarray) -> np.ndarray:
+    """For each picture, the largest of each channel within each patch, in one row.
+
+    In a mean, a flaw that fills only a corner of its patch would count for little.
+    """
+    for axis in (1, 2):
+        edges = np.arange(Patch.ACROSS + 1) * grid.shape[axis] / Patch.ACROSS
+        spans = (range(math.floor(start), math.ceil(end)) for start, end in pairwise(edges))
+        grid = np.stack([grid.take(span, axis).max(axis) for span in spans], axis)
+    return grid.reshape(len(grid), -1)
 
 
 def summarised(grids: list[np.ndarray]) -> np.ndarray:

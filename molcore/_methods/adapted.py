@@ -69,7 +69,7 @@ class Adapted(CaseEstimator):
         proba[filled] = self._proba(cases[filled])
         ranks = self._least_expected_loss(proba)
         declared = with_findings and self.capabilities.findings
-        return ranks, proba, self._grade_findings(cases, ranks) if declared else {}
+        return Predictions(ranks, proba, self._grade_findings(cases, ranks) if declared else {})
 
     def _grade_findings(self, cases: Cases, ranks: np.ndarray) -> dict[str, ViewGrades]:
         """A finding's share in its case's grade follows its chance of reaching that grade alone."""

@@ -7,9 +7,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -32,8 +33,14 @@ CHUNK = 50_000
 """Findings predicted at a time, unless one case has more."""
 CUT_CASES = 10_000
 
-Predictions = tuple[np.ndarray, np.ndarray, dict[str, ViewGrades]]
-"""The cases' ranks and probabilities, and the grades of their findings if those were asked for."""
+
+class Predictions(NamedTuple):
+    """As in `Assessment`. The grades of findings and pieces are there only if asked for."""
+
+    ranks: np.ndarray
+    proba: np.ndarray
+    by_view: Mapping[str, ViewGrades] = MappingProxyType({})
+    by_piece: Mapping[str, pd.DataFrame] = MappingProxyType({})
 
 
 class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
@@ -173,19 +180,17 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
 
     def _assess(self, cases: Cases, with_findings: bool = False) -> Assessment:
         doubts = self._check(cases)
-        parts = [self._assess_chunk(chunk, with_findings) for _, chunk in chunks(cases)]
-        ranks, proba = (np.concatenate([part[i] for part in parts]) for i in (0, 1))
-        by_view = {
-            view: ViewGrades(*map(np.concatenate, zip(*(p[2][view] for p in parts), strict=True)))
-            for view in parts[0][2]
-        }
+        parts = {at.start: self._assess_chunk(chunk, with_findings) for at, chunk in chunks(cases)}
+        ranks, proba, by_view, by_piece = _joined(parts, cases)
         empty = ~cases.counts().any(axis=1)
         if empty.any():
             names = listed(cases.ids[empty].tolist())
             message = f"{empty.sum():,} cases have no finding, so they get no grade."
             warn("no-finding", message, f"They are {names}.")
             ranks[empty], proba[empty] = UNKNOWN, np.nan
-        return Assessment(cases, self.classes_, ranks, proba, by_view, doubts=doubts)
+        return Assessment(
+            cases, self.classes_, ranks, proba, dict(by_view), {}, doubts, dict(by_piece)
+        )
 
     def _check(self, cases: Cases) -> dict[str, np.ndarray]:
         """Refuse cases of another layout. Returns `Assessment.doubts`."""
@@ -230,6 +235,24 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
 
     def _least_expected_loss(self, proba: np.ndarray) -> np.ndarray:
         return grade_by(proba, self.costs_, self.cuts_)
+
+
+def _joined(parts: dict[int, Predictions], cases: Cases) -> Predictions:
+    """The predictions of chunks, which are given by the positions of their first cases."""
+    if len(parts) == 1:
+        return parts[0]
+    ranks, proba, by_view, _ = zip(*parts.values(), strict=True)
+    findings = {
+        view: ViewGrades(*map(np.concatenate, zip(*(own[view] for own in by_view), strict=True)))
+        for view in by_view[0]
+    }
+    tables: dict[str, list[pd.DataFrame]] = {}
+    for start, part in parts.items():
+        for view, table in part.by_piece.items():
+            rows = table["row"] + np.searchsorted(cases.case_index(view), start)
+            tables.setdefault(view, []).append(table.assign(row=rows))
+    pieces = {view: pd.concat(own, ignore_index=True) for view, own in tables.items()}
+    return Predictions(np.concatenate(ranks), np.concatenate(proba), findings, pieces)
 
 
 def chunks(cases: Cases, size: int | None = None) -> Iterator[tuple[slice, Cases]]:

@@ -17,10 +17,8 @@ from molcore._data.splits import sample
 from molcore._methods.base import Predictions
 from molcore._methods.case_level import CaseLevelModel
 from molcore._methods.joint import JointMOL
-from molcore._methods.per_finding import FindingScores
 from molcore._storage import stored
 from molcore._threads import one_blas_thread
-from molcore.joint._likelihood import Pooled
 from molcore.joint._problem import JointProblem
 from molcore.joint._scorer import HELD_OUT_CASES, FoldModels, logits_of
 
@@ -43,6 +41,8 @@ class BlendedMOL(JointMOL):
     Findings are graded by the joint part, and then follow the case as far as they are responsible
     for it. The deciding finding has the case's grade, and no finding has a higher one.
 
+    With pieces it is the joint model alone, as the model of whole cases cannot read them.
+
     The parameters are those of `JointMOL`.
 
     Attributes
@@ -64,7 +64,8 @@ class BlendedMOL(JointMOL):
         self.joint_share_: float = 1.0
         self.case_level_: CaseLevelModel | None = None
         units = knowledge.whole
-        if len(units) < FEWEST_CASES or (self._given and "case-level" not in self._given):
+        unwanted = self.pieces_ or (self._given and "case-level" not in self._given)
+        if unwanted or len(units) < FEWEST_CASES:
             return
         features = self._encode(cases, units, knowledge)
         if self._given:
@@ -97,29 +98,16 @@ class BlendedMOL(JointMOL):
         proba = grade_probabilities(above)
         ranks = self._least_expected_loss(proba)
         if not with_findings:
-            return ranks, proba, {}
+            return Predictions(ranks, proba)
         if self.case_level_ is not None:
-            graded = self._following(graded, pooled, above)
+            logits = pooled.following(np.log(-np.log1p(-above.clip(1e-200, 1 - 1e-15))))
+            graded = self._with_logits(graded, logits)
         by_view = self._by_view(graded, ranks)
         views, rows = most_responsible(cases, {v: own.responsibility for v, own in by_view.items()})
         for view, own in by_view.items():
             np.minimum(own.ranks, ranks[cases.case_index(view)], out=own.ranks)
             own.ranks[rows[views == view]] = ranks[views == view]
-        return ranks, proba, by_view
-
-    def _following(self, graded: FindingScores, pooled: Pooled, above: np.ndarray) -> FindingScores:
-        """Each log u_ik takes its share of the move in log T_k, and never exceeds the new one.
-
-        To move all findings in full would wreck those of large cases, whose T_k is vast.
-        """
-        log_T = np.log(-np.log1p(-above.clip(1e-200, 1 - 1e-15)))
-        ranks, logits = {}, {}
-        for view, segments in graded.segments.items():
-            log_u, old, new = pooled.log_u[view], *map(segments.spread, (pooled.log_T, log_T))
-            moved = log_u + np.exp(pooled.a * (log_u - old)) * (new - old)
-            logits[view] = in_order(np.log(np.expm1(np.exp(moved.clip(-500, new)))))
-            ranks[view] = self._ranks_of(logits[view])
-        return replace(graded, ranks=ranks, logits=logits)
+        return Predictions(ranks, proba, by_view, self._by_piece(graded, ranks))
 
 
 def _joint_above(models: Any, problem: JointProblem) -> np.ndarray:

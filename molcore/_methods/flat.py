@@ -51,4 +51,4 @@ class FlatModel(CaseEstimator):
         features = self._features(cases)
         findings = {view: (X, Segments(cases.case_index(view))) for view, X in features.items()}
         proba = grade_probabilities(self.model_.above(findings, len(cases)))
-        return self._least_expected_loss(proba), proba, {}
+        return Predictions(self._least_expected_loss(proba), proba)

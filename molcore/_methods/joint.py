@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 from molcore._assessment import Capabilities
@@ -18,8 +20,12 @@ from molcore._data.splits import sample
 from molcore._errors import MolError, did_you_mean
 from molcore._methods.base import chunks
 from molcore._methods.per_finding import FindingScores, PerFindingEstimator
+from molcore._methods.piece_grades import graded_pieces
+from molcore._methods.piece_model import PieceModel
+from molcore._methods.piece_training import fit_pieces
 from molcore._methods.posterior import information_gain, sensitivities
 from molcore._storage import stored
+from molcore._threads import one_blas_thread
 from molcore.columns._encoded import Encoded
 from molcore.joint._auto import AutoScorer
 from molcore.joint._kernel import KernelScorer
@@ -31,6 +37,7 @@ from molcore.joint._scorer import (
     FoldModels,
     Scorer,
     ScorerFit,
+    held_out_logits,
     input_for,
     logits_of,
 )
@@ -83,6 +90,8 @@ class JointMOL(PerFindingEstimator):
     True
     """
 
+    pieces_: PieceModel | None = None
+
     def __init__(
         self,
         base: Any = "auto",
@@ -107,7 +116,8 @@ class JointMOL(PerFindingEstimator):
 
     def summary(self) -> dict[str, Any]:
         scorers = {f"scorer {view}": words for view, words in self.scorers_.items()}
-        return scorers | {"dependence": self.dependence_} | super().summary()
+        pieces = {"pieces": str(self.pieces_)} if self.pieces_ else {}
+        return scorers | pieces | {"dependence": self.dependence_} | super().summary()
 
     def information_gain(self, cases: Cases) -> np.ndarray:
         """For each case, how much its grade would tell the model, in nats."""
@@ -151,7 +161,47 @@ class JointMOL(PerFindingEstimator):
         self.loss_curve_ = fit.losses or [some.evaluate(self._logits(some)).loss / len(some)]
         self.n_iter_ = len(self.loss_curve_) - 1
         self.stop_reason_ = "converged" if fit.converged else "max_iter"
-        return fit.fold_models or _fold_models(bases, problem._at(fit.dependence), rng)
+        problem, self.pieces_ = problem._at(fit.dependence), None
+        fold_models = fit.fold_models or _fold_models(
+            dict.fromkeys(bases, fit.again) if alike else bases, problem, rng
+        )
+        if cases.pieces:
+            self._fit_pieces(knowledge.split.as_cases(cases), problem, fold_models, rng)
+        return fold_models
+
+    def _fit_pieces(
+        self,
+        cases: Cases,
+        problem: JointProblem,
+        fold_models: Iterable[FoldModels],
+        rng: np.random.Generator,
+    ) -> None:
+        held_out, given = partial(held_out_logits, fold_models), self._given.get("pieces")
+        with one_blas_thread():
+            found = fit_pieces(cases, problem, self.encoders_, self.models_, held_out, rng, given)
+        self.pieces_, self._choices["pieces"] = found or (None, None)
+
+    def _grade_findings(self, cases: Cases, features: dict[str, Encoded]) -> FindingScores:
+        graded = super()._grade_findings(cases, features)
+        if self.pieces_ is None:
+            return graded
+        scored = self.pieces_.score(cases)
+        logits = self.pieces_.combined(graded.logits, self.pieces_.pooled(scored, graded.logits))
+        return replace(self._with_logits(graded, logits), pieces=scored)
+
+    def _with_logits(self, graded: FindingScores, logits: dict[str, np.ndarray]) -> FindingScores:
+        ranks = {view: self._ranks_of(z) for view, z in logits.items()}
+        return replace(graded, ranks=ranks, logits=logits)
+
+    def _by_piece(self, graded: FindingScores, ranks: np.ndarray) -> dict[str, pd.DataFrame]:
+        if self.pieces_ is None:
+            return {}
+        tables, cuts = {}, self.pieces_.cutting.cuts
+        for view in self.pieces_.cutting.views:
+            scored = [(cut, graded.pieces[key]) for key, cut in cuts.items() if cut.view == view]
+            threshold = np.maximum(ranks - 1, 0)[graded.segments[view].owner]
+            tables[view] = graded_pieces(scored, graded.logits[view], threshold, self._ranks_of)
+        return tables
 
     def _logits(self, problem: JointProblem) -> dict[str, np.ndarray]:
         features = {view: X for view, X in problem.features.items() if view in self.models_}

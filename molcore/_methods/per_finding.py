@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ class FindingScores:
     logits: dict[str, np.ndarray]
     segments: dict[str, Segments]
     n_cases: int
+    pieces: dict[str, Any] = field(default_factory=dict)
 
 
 class PerFindingEstimator(CaseEstimator):
@@ -69,7 +70,14 @@ class PerFindingEstimator(CaseEstimator):
     def _assess_chunk(self, cases: Cases, with_findings: bool) -> Predictions:
         graded = self._grade_findings(cases, self._features(cases))
         ranks, proba = self._pool(graded)
-        return ranks, proba, self._by_view(graded, ranks) if with_findings else {}
+        if not with_findings:
+            return Predictions(ranks, proba)
+        return Predictions(
+            ranks, proba, self._by_view(graded, ranks), self._by_piece(graded, ranks)
+        )
+
+    def _by_piece(self, graded: FindingScores, ranks: np.ndarray) -> dict[str, pd.DataFrame]:
+        return {}
 
     def _by_view(self, graded: FindingScores, ranks: np.ndarray) -> dict[str, ViewGrades]:
         return {

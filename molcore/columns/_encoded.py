@@ -106,6 +106,22 @@ class Encoded:
         )
         return cls(numbers, joined, vectors, tuple(width for p in parts for width in p.blocks))
 
+    @classmethod
+    def stacked(cls, parts: Sequence[Encoded]) -> Encoded:
+        """The rows of all parts, which have the same columns."""
+        first, indicators = parts[0], [part.indicators for part in parts]
+        return replace(
+            first,
+            numbers=np.concatenate([part.numbers for part in parts]),
+            indicators=None if first.indicators is None else scipy.sparse.vstack(indicators, "csr"),
+            vectors=np.concatenate([part.vectors for part in parts]),
+        )
+
+    @property
+    def nbytes(self) -> int:
+        n_indicators = 0 if self.indicators is None else self.indicators.nnz
+        return int(self.numbers.nbytes + self.vectors.nbytes + 8 * n_indicators)
+
     def __len__(self) -> int:
         return len(self.numbers)
 

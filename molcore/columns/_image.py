@@ -11,7 +11,10 @@ import numpy as np
 import pandas as pd
 
 from molcore._errors import listed
+from molcore._pictures import Patch
 from molcore.columns._base import ColumnError, ColumnType, objects
+
+CELLS = Patch, str, bytes, type(None), os.PathLike
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Image(ColumnType):
 
     def values(self, column: pd.Series) -> np.ndarray:
         cells = objects(column)
-        if stray := [c for c in cells if not isinstance(c, str | os.PathLike | bytes | None)]:
+        if stray := [cell for cell in cells if not isinstance(cell, CELLS)]:
             need = "needs the paths or the bytes of pictures"
             raise ColumnError(f"{need}, not {listed(stray)}.", shareable=f"{need}.")
         return cells

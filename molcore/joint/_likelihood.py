@@ -12,6 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
+from molcore._data.scale import in_order
 from molcore._data.segments import Segments
 
 TINY = -30.0
@@ -25,6 +26,12 @@ def log_softplus(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     u = np.log1p(np.exp(-np.abs(z)))
     u += np.maximum(z, 0.0)
     return _log(u, z), u
+
+
+def logit_of(log_u: np.ndarray) -> np.ndarray:
+    """The inverse of `log_softplus`."""
+    u = np.exp(log_u)
+    return u + _log(-np.expm1(-u), log_u)
 
 
 def _log(value: np.ndarray, if_tiny: np.ndarray) -> np.ndarray:
@@ -47,7 +54,7 @@ class Pooled:
         self,
         logits: dict[str, np.ndarray],
         segments: dict[str, Segments],
-        shape: tuple[int, int],
+        shape: tuple[int, ...],
         a: float,
         held: np.ndarray | None = None,
     ) -> None:
@@ -68,6 +75,19 @@ class Pooled:
             segments[view].merge_into(total, np.add, share)
         self.log_T = top + np.log(np.maximum(total, 1.0)) / a
         self.T = np.exp(self.log_T)
+
+    def following(self, log_T: np.ndarray) -> dict[str, np.ndarray]:
+        """The findings' logits once their cases have moved to another log T.
+
+        Each log u_ik takes its share of the move, and never exceeds the new log T_k. To move all
+        findings in full would wreck those of large cases, whose T_k is vast.
+        """
+        logits = {}
+        for view, log_u in self.log_u.items():
+            old, new = map(self.segments[view].spread, (self.log_T, log_T))
+            moved = log_u + np.exp(self.a * (log_u - old)) * (new - old)
+            logits[view] = in_order(logit_of(np.minimum(moved, new)))
+        return logits
 
     @cached_property
     def above(self) -> np.ndarray:

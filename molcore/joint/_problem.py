@@ -88,15 +88,16 @@ class JointProblem:
         return JointProblem(features, units, self.dependence, held)
 
     def _sample(self, most: int, rng: np.random.Generator) -> JointProblem:
-        """About `most` cases. A view that is rare keeps more than its share."""
-        if len(self) <= most:
-            return self
+        return self if len(self) <= most else self._take(self._sampled(most, rng))
+
+    def _sampled(self, most: int, rng: np.random.Generator) -> np.ndarray:
+        """The positions of about `most` cases. A view that is rare keeps more than its share."""
         parts = [sample(len(self), most, rng)]
         for view in self.features:
             owners = self._units.segments[view].owners
             if len(owners) / len(self) < 0.1:
                 parts.append(owners[sample(len(owners), most // 10, rng)])
-        return self._take(np.unique(np.concatenate(parts)))
+        return np.unique(np.concatenate(parts))
 
     @property
     def _n_logits(self) -> int:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from molcore._data.scale import in_order
 from molcore._storage import kind_of
 from molcore._threads import one_blas_thread
 from molcore.joint._mixture import mixed
@@ -131,6 +132,20 @@ def logits_of(models: ViewModels, features: dict[str, Any], n_thresholds: int) -
         else np.empty((0, n_thresholds))
         for view, X in features.items()
     }
+
+
+def held_out_logits(fold_models: Iterable[FoldModels], problem: JointProblem) -> Logits:
+    """Each finding's logits by a model that has not seen its group; NaN if all have."""
+    logits = {
+        v: np.full((len(X), problem.n_thresholds), np.nan) for v, X in problem.features.items()
+    }
+    for fold in fold_models:
+        unseen = ~np.isin(problem._units.group, fold.seen)
+        for view in logits.keys() & fold.models.keys():
+            rows = np.flatnonzero(unseen[problem._units.owner[view]] & np.isnan(logits[view][:, 0]))
+            own = {view: problem.features[view][rows]}
+            logits[view][rows] = in_order(logits_of(fold.models, own, problem.n_thresholds)[view])
+    return logits
 
 
 def loss_of(models: ViewModels, problem: JointProblem) -> float:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -13,7 +15,7 @@ from scipy import sparse
 from molcore._encoding.terms import Terms
 from molcore._storage import stored
 from molcore.columns._encoded import Encoded, as_encoded
-from molcore.joint._problem import JointProblem
+from molcore.joint._problem import JointProblem, Logits
 from molcore.joint._ridge import OWN, Ridge, per_threshold
 from molcore.joint._scorer import (
     DEPENDENCES,
@@ -62,7 +64,9 @@ class TunedRidge:
         rng: np.random.Generator,
         choose: bool = False,
         penalties: np.ndarray | None = None,
+        effort: tuple[float, int] = ROUGHLY,
     ) -> None:
+        self._effort = effort
         self._rng, encoded = rng, {view: as_encoded(X) for view, X in problem.features.items()}
         self._terms = {view: Terms.learn(X) for view, X in encoded.items()}
         self._family, n_families = _families(self._terms, encoded)
@@ -73,7 +77,7 @@ class TunedRidge:
         if penalties is not None and len(penalties) == n_families:
             logger.info("  fitting the sparse linear scorer")
             self._of_family = penalties
-            self._latest = self._ridge(small).fit(self._latest, *ROUGHLY)
+            self._latest = self._ridge(small).fit(self._latest, *effort)
             return
         logger.info("  choosing penalties for the sparse linear scorer")
         for _ in range(UPDATES):
@@ -82,7 +86,23 @@ class TunedRidge:
         self._update_penalties(small._at(self.dependence))
 
     def recipe(self) -> Recipe:
-        return partial(TunedRidge, penalties=self._of_family)
+        return partial(TunedRidge, penalties=self._of_family, effort=self._effort)
+
+    def loosened(self, factor: float) -> TunedRidge:
+        """The same, with penalties that are so many times weaker."""
+        other = copy(self)
+        other._of_family = self._of_family / factor
+        return other
+
+    def path(
+        self, train: JointProblem, test: JointProblem, factors: Sequence[float]
+    ) -> Iterator[Logits]:
+        """The logits on `test` when `loosened` by each factor. A fit starts from the one before."""
+        train, test = self._designed(train), self._designed(test)
+        parameters = self._ridge(train).starting_point()
+        for factor in factors:
+            parameters = self.loosened(factor)._ridge(train).fit(parameters, *self._effort)
+            yield self._ridge(test).logits(parameters)
 
     def attempt(self, train: JointProblem, test: JointProblem, bar: float) -> Attempt:
         ridge = self._ridge(self._designed(train))
@@ -114,7 +134,7 @@ class TunedRidge:
     def _update_penalties(self, problem: JointProblem) -> None:
         """MacKay's rule: the number of weights that the data fix, over the sum of their squares."""
         ridge = self._ridge(problem)
-        self._latest = ridge.fit(self._latest, *ROUGHLY)
+        self._latest = ridge.fit(self._latest, *self._effort)
         known = self._by_family(ridge.determined(self._latest, self._rng)).clip(0)
         squares = self._by_family(self._latest**2)
         common = (1 + known.sum()) / (1 + squares.sum())

@@ -5,16 +5,18 @@ from __future__ import annotations
 import io
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from itertools import cycle, islice, pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from PIL import Image
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.model_selection import ParameterGrid
 
 from molcore import Cases, CoordinateDescentMOL, JointMOL, LocalApproximationMOL, MolError
 from molcore.active import Criterion, suggest
+from molcore.columns import TYPES
 from molcore.datasets import Simulated, make_synthetic
 from molcore.decisions import Costs, DecidingModel
 from molcore.internal import (
@@ -24,9 +26,11 @@ from molcore.internal import (
     did_you_mean,
     dump_estimator,
     load_estimator,
+    open_picture,
     single_findings,
 )
 from molcore.metrics import Loss, mae
+from molcore.pieces import Cutter
 from molcore_plugins._offers import BaseClassifier, Encoder, JointScorer, Method
 from molcore_plugins._registry import Entry, Registry, load_registry, trusted_types
 
@@ -64,6 +68,9 @@ def _checks(offer: Any) -> Iterator[_Check]:
         yield "drives training", partial(_drives_training, offer)
     elif isinstance(offer, Criterion):
         yield "scores every candidate, repeatably", partial(_scores_candidates, offer)
+    elif isinstance(offer, Cutter):
+        yield "gives pieces at valid places, repeatably", partial(_cuts, offer)
+        yield "has pieces that can be encoded, the same after being stored", partial(_serves, offer)
     elif isinstance(offer, Encoder):
         yield "builds a new transformer that can be cloned", partial(_builds, offer)
         yield "encodes a column of some type, the same after being stored", partial(_encodes, offer)
@@ -174,18 +181,69 @@ def _survives_storage(offer: Learner, models: list[Any]) -> None:
         _require(same, "the loaded model predicts differently")
 
 
-def _encodes(offer: Encoder) -> None:
-    """An encoder does not say which type it is for, so it must take one of them."""
-    rng, errors = np.random.default_rng(0), []
+@cache
+def _columns() -> dict[str, Any]:
+    """Sixty simulated cells of several types."""
+    rng = np.random.default_rng(0)
     words = rng.choice(["deep", "wide", "rusty", "crack", "dent", "leak"], (60, 3))
-    columns = {
+    return {
         "text": list(map(" ".join, words)),
         "number": rng.normal(size=60),
         "tags": words.tolist(),
         "date": pd.date_range("2020-01-01", periods=60),
         "image": [_picture(rng) for _ in range(60)],
     }
-    for name, values in columns.items():
+
+
+def _cells_for(cutter: Cutter) -> list[Any]:
+    """Sixty cells to cut: the cutter's own examples, or else some of its first type."""
+    own = list(cutter.examples) or _columns().get(cutter.types[0], [TYPES[cutter.types[0]].example])
+    if not cutter.examples and cutter.types[0] == "text":
+        own = [f"Über 😀 {a}. Then {b}!\n\n {a}\nand {b} 管道。" for a, b in pairwise(own)]
+    return list(islice(cycle(own), 60))
+
+
+def _cuts(offer: Cutter) -> None:
+    cells = np.fromiter(_cells_for(offer), object)
+    cutter, half = offer.fit(cells), len(offer.place) // 2
+    _require(half and len(offer.place) == 2 * half, "place must name lower, then upper bounds")
+    for cell in cells:
+        cutter.check(cell)
+        first, second = ([place for place, _ in cutter.cut(cell)] for _ in range(2))
+        _require(first, "a filled cell has no piece")
+        _require(np.array_equal(first, second), "two cuts of one cell differ")
+        places = np.array(first)
+        shaped = places.shape[1:] == (2 * half,) and places.dtype.kind in "iu"
+        _require(shaped, f"a place must be the whole numbers {', '.join(offer.place)}")
+        rising = (places >= 0).all() and (places[:, :half] < places[:, half:]).all()
+        _require(rising, "each upper bound must lie above its lower one, and that at 0 or above")
+        if isinstance(cell, str) and offer.place == ("start", "end"):
+            _require(places.max() <= len(cell), "a piece ends after its text")
+
+
+def _serves(offer: Cutter) -> None:
+    column = {"type": offer.types[0], "pieces": offer}
+    if column["type"] == "image":  # the default encoder would need a download
+        column["encoder"] = _Brightness()
+    table = pd.DataFrame({"x": pd.Series([*_cells_for(offer), None], dtype=object), "z": 1.0})
+    cases = Cases.from_wide(table, {"v": ["x", "z"]}, types={"x": column})
+    model = JointMOL("sparse-linear", random_state=0).fit(cases, np.arange(61) % 2)
+    loaded = _reloaded(model, Encoder("brightness", _Brightness))
+    _require(loaded.assess(cases).pieces.equals(model.assess(cases).pieces), "its pieces differ")
+
+
+class _Brightness(TransformerMixin, BaseEstimator):
+    def fit(self, pictures: Any, y: Any = None) -> _Brightness:
+        return self
+
+    def transform(self, pictures: Any) -> np.ndarray:
+        return np.array([[np.mean(open_picture(p)) if p else np.nan] for p in pictures])
+
+
+def _encodes(offer: Encoder) -> None:
+    """An encoder does not say which type it is for, so it must take one of them."""
+    errors = []
+    for name, values in _columns().items():
         table, types = pd.DataFrame({"x": values}), {"x": {"type": name, "encoder": offer.build()}}
         cases = Cases.from_wide(table, {"v": ["x"]}, types=types)
         try:

@@ -4,6 +4,7 @@ import pluggy
 
 from molcore.active import Criterion
 from molcore.metrics import Loss
+from molcore.pieces import Cutter
 from molcore_plugins._offers import BaseClassifier, Encoder, JointScorer, Method
 
 PROJECT = "molcore"
@@ -37,6 +38,11 @@ def molcore_encoders() -> list[Encoder]:  # type: ignore[empty-body]
 
 
 @hookspec
+def molcore_cutters() -> list[Cutter]:  # type: ignore[empty-body]
+    """Ways to cut a cell into pieces."""
+
+
+@hookspec
 def molcore_criteria() -> list[Criterion]:  # type: ignore[empty-body]
     """Criteria for active learning."""
 
@@ -46,6 +52,7 @@ KINDS: dict[str, tuple[str, type]] = {
     "base": ("molcore_base_classifiers", BaseClassifier),
     "scorer": ("molcore_scorers", JointScorer),
     "encoder": ("molcore_encoders", Encoder),
+    "cutter": ("molcore_cutters", Cutter),
     "loss": ("molcore_losses", Loss),
     "criterion": ("molcore_criteria", Criterion),
 }

@@ -1,4 +1,4 @@
-"""What the hooks return, but for losses and criteria, which molcore defines."""
+"""What the hooks return, but for losses, cutters and criteria, which molcore defines."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -39,7 +39,7 @@ class Registry:
     """What the installed plugins offer, and which of them failed to load.
 
     Each of `entries` has a `name`, the `offer` itself, its `package` and `version`, and a `kind`:
-    "method", "base", "scorer", "encoder", "loss" or "criterion".
+    "method", "base", "scorer", "encoder", "cutter", "loss" or "criterion".
     """
 
     entries: list[Entry]

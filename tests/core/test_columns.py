@@ -1,6 +1,7 @@
 """Each type of column, from a table to a stored model's probabilities."""
 
 import datetime
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -98,6 +99,8 @@ def test_word_pairs_are_scikit_learns_tf_idf():
     texts = [*LESSONS["words"][0], "", "Unheard of"]
     settings = {"min_df": 2, "sublinear_tf": True, "token_pattern": r"\w+"}
     parts = [TfidfVectorizer(ngram_range=(n, n), **settings).fit_transform(texts) for n in (1, 2)]
+    stems = [re.sub(r"(\w{1,5})\w*", r"\1ø", text) for text in texts]
+    parts.append(TfidfVectorizer(**settings).fit_transform(stems))
     expected = np.hstack([part.toarray() for part in parts])
     assert np.allclose(WordPairs().fit_transform(texts).toarray(), expected, atol=1e-6)
     assert WordPairs().fit_transform(["one", "two"]).shape == (2, 0)
@@ -241,7 +244,7 @@ def test_encoded_columns_know_their_source_and_unit():
     assert numbers == [("depth", ""), ("depth", "empty"), ("on", "trend"), *2 * [("on", "season")]]
     assert columns["numbers"][0].encode(np.array([30.0])) == X.numbers[1, 0]
     first = [indicators[j] for j in X.indicators[[0]].indices]
-    assert first == [("on", DAYS[0].day_name()), ("kind", "a"), ("note", "x")]
+    assert first == [("on", DAYS[0].day_name()), ("kind", "a"), ("note", "x"), ("note", "x…")]
 
 
 def test_a_type_from_outside_is_registered_in_one_call(monkeypatch):

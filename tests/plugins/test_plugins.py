@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from molcore import LocalApproximationMOL, MolError
 from molcore.datasets import make_synthetic
 from molcore.internal import dump_estimator, load_estimator
-from molcore_plugins import BaseClassifier, Criterion, Loss, load_registry
+from molcore_plugins import BaseClassifier, Criterion, Cutter, Loss, load_registry
 from molcore_plugins.internal import trusted_types
 from molcore_plugins.testing import check_plugin
 from support import pip_install, shell
@@ -76,8 +76,17 @@ def test_every_built_in_conforms(name):
 @pytest.mark.slow
 def test_the_example_plugin_conforms(example_plugin):
     lines = shell("plugins", "check", "mol-forest", PYTHONPATH=example_plugin).stdout.splitlines()
-    offers = ("forest", "cautious", "case-forest", "trigrams")
+    offers = ("forest", "cautious", "case-forest", "trigrams", "windows")
     assert {tuple(line.split()[:2]) for line in lines} == {("ok", name) for name in offers}
+
+
+class Overlong(Cutter):
+    """Counts bytes where it should count characters."""
+
+    name = "overlong"
+
+    def cut(self, cell):
+        yield (0, len(cell.encode())), cell
 
 
 @pytest.mark.parametrize(
@@ -86,6 +95,7 @@ def test_the_example_plugin_conforms(example_plugin):
         (BaseClassifier("lazy", DummyClassifier), "learns a simple problem"),
         (BaseClassifier("lost", DummyClassifier, {"depth": [1]}), "search space"),
         (Loss("odd", lambda y, k: (y - k) % 2), "must not cost less"),
+        (Overlong(), "ends after its text"),
         (Criterion("dice", lambda c: np.random.default_rng().random(len(c))), "pick differently"),
     ],
 )

@@ -1,7 +1,13 @@
-"""The encoders that need no download."""
+"""The encoders that need no download, and the ways of cutting."""
 
 from molcore.internal import ENCODERS
-from molcore_plugins import Encoder, hookimpl
+from molcore.pieces import Lines, Paragraphs, Patches, Sentences
+from molcore_plugins import Cutter, Encoder, hookimpl
+
+
+@hookimpl
+def molcore_cutters() -> list[Cutter]:
+    return [Sentences(), Paragraphs(), Lines(), Patches()]
 
 
 @hookimpl

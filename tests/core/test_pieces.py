@@ -1,0 +1,255 @@
+"""Sentences and patches as findings. All of the data is simulated."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from sklearn.preprocessing import FunctionTransformer
+
+from molcore import BlendedMOL, Cases, FlatModel, JointMOL, MolError
+from molcore._encoding.vision import PretrainedPictures
+from molcore._pictures import open_picture
+from molcore.decisions import Costs, DecidingModel
+from molcore.internal import dump_estimator, load_estimator
+from molcore.pieces import Lines, Paragraphs, Patches, Sentences, heat_map
+from support import needs_torch
+
+FILLER = [f"word{i}" for i in range(150)]
+TYPES = {"note": {"type": "text", "pieces": "sentences"}}
+
+
+def notes(n, seed):
+    """One sentence sets the grade. Its words are harmless when they are in different sentences."""
+    rng, rows = np.random.default_rng(seed), []
+    for case, grade in enumerate(rng.integers(3, size=n)):
+        sentences = [[*rng.choice(FILLER, 5)] for _ in range(rng.integers(4, 12))]
+        for word in rng.choice(["rust", "crack"], rng.integers(1, 4)):
+            sentences[rng.integers(len(sentences))].append(f"no {word}")
+        place = rng.integers(len(sentences))
+        sentences[place] = [*rng.choice(FILLER, 4), ["paint", "rust", "crack"][grade]]
+        texts = [" ".join(sentence).capitalize() + "." for sentence in sentences]
+        start = sum(len(text) + 1 for text in texts[:place])
+        rows.append([case, " ".join(texts), grade, start, start + len(texts[place])])
+    return pd.DataFrame(rows, columns=["case", "note", "y", "start", "end"])
+
+
+def cases_of(table, types=TYPES, **options):
+    features = table.drop(columns=["y", "start", "end"], errors="ignore")
+    return Cases.from_findings({"v": features}, "case", types=types, **options)
+
+
+def pointing(model, table):
+    pieces = model.assess(cases_of(table)).pieces
+    top = pieces.loc[pieces.groupby("case")["responsibility"].idxmax()]
+    return (top["start"].to_numpy(int) == table["start"])[table["y"] > 0].mean()
+
+
+TRAIN, TEST = notes(300, 0), notes(200, 1)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return JointMOL("sparse-linear", random_state=0).fit(cases_of(TRAIN), TRAIN["y"])
+
+
+@pytest.mark.parametrize(
+    ("cutter", "text", "expected"),
+    [
+        (Sentences(), "😀 Mr. Li came.  It leaks! ", ["😀 Mr. Li came.", "It leaks!"]),
+        (Sentences(), "नाला टूटा है। पानी बह रहा है।", ["नाला टूटा है।", "पानी बह रहा है।"]),
+        (Sentences(), "it leaks, e.g. here. pipe burst", ["it leaks, e.g. here.", "pipe burst"]),
+        (Sentences(), "Bolts etc. are fine. Good.", ["Bolts etc. are fine.", "Good."]),
+        (Sentences(), "6.1. Terms\nYou agree.", ["6.1. Terms", "You agree."]),
+        (Sentences(), "x" * 60 + " a\r\nwrapped line.", ["x" * 60 + " a\r\nwrapped line."]),
+        (Sentences(), "a\ud800 <b>b</b>", ["a\ud800 <b>b</b>"]),
+        (Sentences(), " \n ", []),
+        (Paragraphs(), "A.\r\nB.\r\n \r\nC.", ["A.\r\nB.", "C."]),
+        (Paragraphs(), "A. B.\nC.\n\n", ["A. B.", "C."]),
+        (Lines(), "a\r\n\nb\rc", ["a", "b", "c"]),
+    ],
+)
+def test_texts_are_cut_as_a_reader_would(cutter, text, expected):
+    assert [piece for _, piece in cutter.cut(text)] == expected
+
+
+@pytest.mark.parametrize("cutter", [Sentences(), Paragraphs(), Lines()], ids=repr)
+@given(text=st.text("aAé😀管。.!1 \n\r\u0301", max_size=60), times=st.sampled_from([1, 60]))
+def test_offsets_are_exact_and_nothing_but_space_is_lost(cutter, text, times):
+    pieces = list(cutter.cut(text := text * times))
+    assert all(text[start:end] == piece for (start, end), piece in pieces)
+    assert "".join("".join(piece for _, piece in pieces).split()) == "".join(text.split())
+
+
+@pytest.mark.parametrize("unit", ["word ", "ไทย"])
+def test_a_text_with_no_full_stop_is_cut_into_stretches(unit):
+    assert max(len(piece) for _, piece in Sentences().cut(unit * 5_000)) <= 301
+
+
+def test_sentences_grade_better_than_whole_texts_and_point_to_the_one_that_decides(model):
+    whole = JointMOL("sparse-linear").fit(cases_of(TRAIN, {"note": "text"}), TRAIN["y"])
+    ours, theirs = (-m.score(cases_of(TEST), TEST["y"]) for m in (model, whole))
+    assert ours < 0.5 * theirs
+    assert pointing(model, TEST) > 0.9
+    assert model.summary()["pieces"].startswith("sentences, with")
+
+
+@pytest.mark.parametrize("costs", [False, True])
+def test_a_finding_has_the_grade_of_its_deciding_piece_and_shares_out_its_responsibility(costs):
+    table = TRAIN.assign(case=TRAIN["case"] // 2, title="Seen. " + TEST["note"].str[:9])[:120]
+    cases = cases_of(table.fillna(""), TYPES | {"title": {"type": "text", "pieces": "lines"}})
+    model = DecidingModel(BlendedMOL("sparse-linear"), [Costs(under=9)] * costs)
+    result = model.fit(cases, table.groupby("case")["y"].max()).assess(cases)
+    pieces = result.pieces
+    assert list(pieces) == "case view finding column grade responsibility start end".split()  # noqa: SIM905
+    assert set(pieces["column"]) == {"note", "title"}
+    by_finding, findings = pieces.groupby("finding"), result.findings
+    deciding = pieces.loc[by_finding["responsibility"].idxmax(), "grade"]
+    assert by_finding["grade"].max().tolist() == deciding.tolist() == findings["grade"].tolist()
+    assert np.allclose(by_finding["responsibility"].sum(), findings["responsibility"])
+    assert "pieces" in repr(result)
+
+
+def test_a_stored_model_cuts_by_itself_in_any_company_and_any_chunks(model, monkeypatch):
+    expected = model.assess(cases_of(TEST)).pieces.query("case >= 150").reset_index(drop=True)
+    for name in ("base.CHUNK", "piece_model.CUT_AT_ONCE", "piece_model.ENCODED_AT_ONCE"):
+        monkeypatch.setattr(f"molcore._methods.{name}", {"b": 20, "p": 7}[name[0]])
+    found = load_estimator(dump_estimator(model)).assess(cases_of(TEST[150:], None)).pieces
+    pd.testing.assert_frame_equal(found, expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*(is empty in|no word that)")
+def test_an_empty_text_has_a_grade_and_no_pieces_and_a_huge_one_is_refused(model):
+    result = model.assess(cases_of(pd.DataFrame({"case": [0, 1, 2], "note": [None, " ", "Rust"]})))
+    assert not np.isnan(result.proba).any()
+    assert result.pieces[["case", "start", "end"]].to_numpy().tolist() == [[2, 0, 4]]
+    assert model.assess(cases_of(TEST)[:0]).pieces.empty
+    for text in ("Rust. " * 170_000, "Rust\n" * 100_001):
+        with pytest.raises(MolError, match=r"Column 'note' of view 'v'.*Split it") as refusal:
+            model.assess(cases_of(pd.DataFrame({"case": [0], "note": [text]})))
+        assert refusal.value.code == "over-limit"
+
+
+def test_pieces_keep_their_other_features_beside_uncut_views_and_partial_grades():
+    rng, n = np.random.default_rng(0), len(TRAIN)
+    gauge = pd.DataFrame({"case": np.arange(n + 30), "level": rng.random(n + 30)})
+    y = np.maximum(TRAIN["y"].reindex(gauge.index, fill_value=0), 2 * (gauge["level"] > 0.8))
+    table = TRAIN[["case", "note"]].assign(site=rng.choice(["a", "b"], n), own=TRAIN["y"][::9])
+    cases = Cases.from_findings({"v": table, "g": gauge}, "case", grades={"v": "own"}, types=TYPES)
+    model = JointMOL("sparse-linear", random_state=0).fit(cases, y.mask(y.index < 40), at_least=y)
+    assert "site" in model.pieces_.encoders["v/note"].columns
+    new = {"v": TEST[["case", "note"]].assign(site="a"), "g": gauge[:200]}
+    result = model.assess(Cases.from_findings(new, "case"))
+    assert (result.by_view["v"].ranks == TEST["y"]).mean() > 0.8
+    assert result.ranks[gauge["level"][:200] > 0.9].min() == 2
+
+
+def test_large_data_is_learned_from_each_findings_likeliest_pieces(monkeypatch):
+    for name, value in {"TRIAL_CASES": 200, "MOST_BYTES": 1, "FEWEST_KEPT": 7}.items():
+        monkeypatch.setattr(f"molcore._methods.piece_training.{name}", value)
+    model = JointMOL("sparse-linear", random_state=0).fit(cases_of(TRAIN), TRAIN["y"])
+    again = model.with_same_choices().fit(cases_of(TRAIN), TRAIN["y"])
+    assert again.pieces_.weights == model.pieces_.weights
+    assert min(pointing(model, TEST), pointing(again, TEST)) > 0.9
+
+
+def test_marks_teach_which_of_two_sentences_that_always_come_together_decides():
+    y = np.arange(80) % 2
+    table = pd.DataFrame({"case": range(80), "note": np.where(y, "We called. It broke.", "Fine.")})
+    for start, end in ((0, 10), (11, 20)):
+        mark = {"column": "note", "start": start + 2, "end": end - 2}
+        marks = [mark if severe and i < 20 else None for i, severe in enumerate(y)]
+        cases = cases_of(table).with_deciding_pieces({"v": marks})[::-1]
+        pieces = JointMOL("sparse-linear").fit(cases, y[::-1]).assess(cases[:1]).pieces
+        assert pieces.set_index("start")["responsibility"][start] > 0.7
+
+
+@pytest.mark.parametrize(
+    ("marks", "message"),
+    [
+        ([], "needs 1 marks"),
+        ([{"column": "other", "start": 0, "end": 1}], "must name a column"),
+        ([{"column": "note", "start": 3}], "needs 'start', 'end'"),
+    ],
+)
+def test_a_mark_that_says_no_place_is_refused(marks, message):
+    with pytest.raises(MolError, match=message):
+        cases_of(TEST[:1]).with_deciding_pieces({"v": marks})
+
+
+def test_pieces_that_do_not_suit_the_column_or_the_method_are_named():
+    for pieces, message in (("sentence", "Did you mean 'sentences'"), ("patches", "Use one of")):
+        with pytest.raises(MolError, match=message):
+            cases_of(TEST, {"note": {"type": "text", "pieces": pieces}})
+    flat = FlatModel().fit(cases_of(TEST[:30]), TEST["y"][:30])
+    with pytest.raises(MolError, match="has no pieces"):
+        _ = flat.assess(cases_of(TEST[:30])).pieces
+
+
+def saved(pixels, form="PNG", **options):
+    Image.fromarray(pixels.astype(np.uint8)).save(file := io.BytesIO(), form, **options)
+    return file.getvalue()
+
+
+def plate(rng, flawed, width=96, height=64):
+    """A grey plate, and the middle of its dark spot."""
+    pixels, x, y = rng.normal(160, 6, (height, width)), *rng.integers(4, [width - 4, height - 4])
+    pixels[y - 4 : y + 4, x - 4 : x + 4] -= 130 * flawed
+    return saved(pixels), x, y
+
+
+def darkest(pictures):
+    return np.array([[np.min(open_picture(picture))] for picture in pictures], dtype=float)
+
+
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "TIFF", "WEBP"])
+@pytest.mark.parametrize("size", [(3, 2), (90, 50), (700, 300)])
+def test_patches_cover_the_upright_picture_once(form, size):
+    (exif := Image.Exif())[274] = 6  # the camera was on its side
+    picture = saved(np.zeros(size[::-1]), form, exif=exif)
+    covered = np.zeros(open_picture(picture).size[::-1], int)
+    for (left, top, right, bottom), _ in Patches().cut(picture):
+        covered[top:bottom, left:right] += 1
+        assert 0 < right - left <= 28
+        assert 0 < bottom - top <= 28
+    assert covered.shape == size
+    assert (covered == 1).all()
+
+
+def test_a_picture_with_too_many_pixels_is_refused_from_its_header():
+    Image.new("1", (9_000, 6_000)).save("huge.png")
+    with pytest.raises(MolError, match="54,000,000 pixels"):
+        Patches().check("huge.png")
+
+
+@pytest.mark.parametrize("pretrained", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_the_patch_with_the_flaw_decides_in_small_and_in_tiled_pictures(pretrained, monkeypatch):
+    column = {"type": "image", "pieces": Patches(tile=96)}
+    passes, grids = [], PretrainedPictures._grids
+    if pretrained:
+        needs_torch()
+        monkeypatch.setattr(
+            PretrainedPictures, "_grids", lambda e, s: passes.extend(s) or grids(e, s)
+        )
+    else:
+        column["encoder"] = FunctionTransformer(darkest)
+    rng, y = np.random.default_rng(0), np.arange(16) % 2
+    table = pd.DataFrame({"case": range(16), "photo": [plate(rng, flawed)[0] for flawed in y]})
+    model = JointMOL("sparse-linear", random_state=0).fit(cases_of(table, {"photo": column}), y)
+    assert len(passes) == 16 * pretrained
+    for size in ((96, 64), (288, 192)):
+        picture, x, y = plate(rng, True, *size)
+        pieces = model.assess(cases_of(pd.DataFrame({"case": [0], "photo": [picture]}), {})).pieces
+        top = pieces.loc[pieces["responsibility"].idxmax()]
+        assert top["left"] - 6 <= x < top["right"] + 6
+        assert top["top"] - 6 <= y < top["bottom"] + 6
+    assert len(pieces) == 6 * 64
+
+    Path("plate.png").write_bytes(picture)
+    shown = np.asarray(heat_map("plate.png", pieces), dtype=int)
+    rows, columns = np.nonzero(shown[:, :, 0] - shown[:, :, 2] > 200)  # the frame
+    assert np.abs(np.array([columns.mean(), rows.mean()]) * 288 / 448 - [x, y]).max() < 16
