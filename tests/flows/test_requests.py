@@ -115,7 +115,8 @@ def test_a_file_a_frame_and_a_request_in_any_shape_give_the_same_cases(seed):
 def test_a_model_with_one_view_takes_that_views_frame():
     views = {"a": {"data": "a.csv", "features": ["x"]}}
     spec = Spec.model_validate(BASE | {"views": views, "shared": [], "data": []})
-    frame = pd.DataFrame({"id": ["p", "q", "p"], "x": [1, 2, 3]})
+    spec = spec.replace(group="site")  # a request may have the column, and it is not read
+    frame = pd.DataFrame({"id": ["p", "q", "p"], "x": [1, 2, 3], "site": "north"})
     cases = RequestReader(spec, {"x": "number"}).read(frame).cases
     assert (cases.ids.tolist(), cases.findings("a").index.tolist()) == (["p", "q"], [0, 2, 1])
 

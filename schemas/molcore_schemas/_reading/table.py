@@ -51,7 +51,8 @@ class Table:
     def _positions(self) -> dict[str, list[int]]:
         positions: dict[str, list[int]] = {}
         for i, name in enumerate(named(self.header)):
-            positions.setdefault(self.wanted.key(name), []).append(i)
+            if self.arrays[i] is not None:
+                positions.setdefault(self.wanted.key(name), []).append(i)
         return positions
 
     def has(self, column: str) -> bool:
