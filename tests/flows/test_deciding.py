@@ -16,7 +16,7 @@ from molcore_flows._training import tasks
 from molcore_plugins import load_registry
 from molcore_schemas import Spec, load_dataset, load_spec
 from molcore_schemas.internal import sides
-from support import QUICK, SCALE, mol, project, wide_table
+from support import QUICK, SCALE, SPEC, mol, project, wide_table
 
 DECIDE = """decide:
   costs: {under: 2}
@@ -91,7 +91,7 @@ def test_the_keys_survive_being_stored():
 @pytest.mark.usefixtures("prefect_server")
 def test_decisions_reach_every_command_and_evaluate_repeats_the_training(capsys):
     table = dated(450)
-    spec = project(table, QUICK + LATER + DECIDE)
+    spec = project(table, QUICK + LATER + DECIDE.replace("0.1}", "0.1, within: shift}"))
     trained = mol("train", spec)
     assert trained["cases"] == {"train": 300, "test": 150}
     logged = Tracker().client.get_run(trained["run_id"]).data.metrics
@@ -99,13 +99,15 @@ def test_decisions_reach_every_command_and_evaluate_repeats_the_training(capsys)
 
     mol("predict", spec, "-o", "out.csv")
     written = pd.read_csv("out.csv", dtype={"id": str})
-    served = load_model(spec).predict(table.drop(columns=["grade", "seen", "shift"]))
+    served = load_model(spec).predict(table.drop(columns=["grade", "seen"]))
     for column in ("grade", "low", "high", "flag"):
         assert served[column].tolist() == written[column].tolist()
     scored = load_model(spec).bundle.scored.assess(load_dataset(load_spec(spec)).cases).cases
     assert not np.allclose(scored["risk"], written["risk"]), "the served model has learned more"
     severe = scored[300:][table["grade"][300:] == "high"]
     assert trained["metrics"]["miss_rate"] == pytest.approx(1 - severe["flag"].mean())
+
+    assert "shift is night" in Path(trained["report"]).read_text()
 
     again = mol("evaluate", spec, "--by", "shift")
     assert again["metrics"] == trained["metrics"]
@@ -115,7 +117,9 @@ def test_decisions_reach_every_command_and_evaluate_repeats_the_training(capsys)
     ]
     assert [row["value"] for row in again["by"]["period"]][:2] == ["2020-01", "2020-02"]
     assert "Results by shift" in Path(again["report"]).read_text()
-    reversed_from(wide_table(200, seed=1, start=500), 0).to_csv("next.csv", index=False)
+    reversed_from(wide_table(200, seed=1, start=500), 0).assign(shift="day").to_csv(
+        "next.csv", index=False
+    )
     later = mol("evaluate", spec, "--data", "next.csv")
     assert later["metrics"]["mae"] > 1
     assert "The promise of decide.flag did not hold" in "\n".join(later["warnings"])
@@ -138,3 +142,8 @@ def test_decisions_reach_every_command_and_evaluate_repeats_the_training(capsys)
     ):
         with pytest.raises(MolError, match=message):
             mol("explain", spec, *arguments)
+    project(
+        table.assign(grade=table["grade"].mask(table.index < 30)),
+        Path(spec).read_text().removeprefix(SPEC),
+    )
+    assert mol("suggest", spec, "-n", 3, "-o", "sheet.csv", "--show-guess")["picks"] == 3
