@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 from itertools import accumulate, pairwise, zip_longest
 from typing import Any
 
@@ -45,7 +46,7 @@ class Batcher:
 
 
 def replies_together(model: Model, batch: list[Cases]) -> list[Reply] | None:
-    """None if there is a warning or a doubt, as that may come from other clients' cases."""
+    """None if there is a warning or a doubt, as that may be about other clients' cases."""
     ends = list(accumulate(map(len, batch), initial=0))
     views = {}
     for view in batch[0].views:
@@ -62,7 +63,8 @@ def replies_together(model: Model, batch: list[Cases]) -> list[Reply] | None:
     }
     with collected_warnings() as warnings:
         together = Cases(views, pd.RangeIndex(ends[-1]), None, batch[0].types).with_extras(extras)
-        columns = grade_columns(model.bundle.assess(together))
+        # Different clients' cases are no batch, so they are not held against training as one.
+        columns = grade_columns(replace(model.bundle, expectations={}).assess(together))
     if warnings or "doubt" in columns:
         return None
     return [
