@@ -20,6 +20,7 @@ PARTS = (1, 3, 10)
 
 def covered(name, fold, seed):
     (known, new), rng = folds_of(name, 3, seed)[fold], np.random.default_rng(seed)
+    new = new[new.scorable]
     sides = [known[rows] for rows in group_split(known.group_codes, 0.2, rng)]
     with collected_warnings():
         scored = fitted(sides[0], JointMOL("sparse-linear", scale=new.scale, random_state=seed))

@@ -90,6 +90,18 @@ def test_totals_are_the_sums_of_the_chances(stored):
     assert total["high"] - total["expected"] == pytest.approx(reach, abs=0.1)
 
 
+def test_a_value_for_every_case_gives_the_grades_and_totals_of_such_a_file(stored):
+    table = wide_table(400)
+    options = "--model", stored, "-o", "out.csv"
+    supposed = mol("predict", project(table, KEYS), *options, "--set", "kind=flat")
+    grades = pd.read_csv("out.csv")
+    flat = table.assign(kind="flat")
+    assert mol("predict", project(flat, KEYS), *options)["totals"] == supposed["totals"]
+    assert grades.equals(pd.read_csv("out.csv"))
+    assert supposed["totals"]["high"]["expected"] > supposed["totals_before"]["high"]["expected"]
+    assert "does not show what the change would cause" in supposed["caution"]
+
+
 def test_a_name_belongs_to_the_spec_that_trained_under_it():
     first = Path(project(wide_table(30)))
     open_spec(first, to_train=True)

@@ -33,7 +33,7 @@ def by_hand(row, lines):
 def test_the_printed_table_gives_the_products_output(capsys):
     table = wide_table(500).replace("flat", "=flat<b>")
     table.loc[::9, "a2"] = np.nan
-    keys = "model: {method: points, params: {lines: 9}}\n"
+    keys = "model: {method: points, lines: 9}\n"
     spec = project(table, keys + "decide: {costs: {under: 3}, flag: {at_least: high, share: 0.3}}")
     trained, printed = mol("train", spec), mol("points", spec)
     assert 5 <= len(printed["lines"]) <= 9

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from molcore_flows._cli.console import show, show_table, wants_text
-from molcore_flows._cli.options import Accept, DataDir, Json, Model, OutputFile, SpecFile
+from molcore_flows._cli.options import Accept, DataDir, Json, Model, OutputFile, Settings, SpecFile
 
 
 def predict(
@@ -15,6 +15,7 @@ def predict(
     model: Model = None,
     data: list[str] | None = None,
     findings: Path | None = None,
+    settings: Settings = None,
     accept: Accept = None,
     data_dir: DataDir = None,
     as_json: Json = False,
@@ -29,12 +30,14 @@ def predict(
         New cases, instead of the spec's: FILE, or VIEW=FILE for each view with its own table.
     findings
         Also write a file with a row per finding.
+    settings
+        COLUMN=VALUE: grade the cases as if all had this value. It may be given several times.
     """
     from molcore_flows._loading import open_spec
     from molcore_flows._predicting.files import grade_files
 
     declared = open_spec(spec, data_dir, accept)
-    result = grade_files(declared, data or [], model, output, findings, [])
+    result = grade_files(declared, data or [], model, output, findings, settings or [])
     if not wants_text(result, as_json):
         return
     show(f"Graded {result['graded']:,} of {result['cases']:,} cases with {result['model_uri']}.")

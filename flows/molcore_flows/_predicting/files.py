@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from molcore_flows._models.predicting import case_table, finding_table
 from molcore_flows._predicting.inputs import cases_to_grade, model_for, new_among
 from molcore_flows._runtime.output import Output, check_outputs, input_files, publish
 from molcore_schemas import Spec
-from molcore_schemas.internal import with_data
+from molcore_schemas.internal import with_data, with_values
 
 NO_CAUSE = (
     "This is what the model would say of such records. It does not show what the change would "
@@ -35,6 +36,12 @@ def grade_files(
     result: dict[str, Any] = {"model_uri": model.uri, "cases": len(dataset)}
     with collected_warnings() as warnings:
         assessment = bundle.assess(dataset.cases, new_among(dataset, bundle))
+        if settings:
+            result["totals_before"] = expected_totals(assessment, bundle.calibration)
+            dataset, result["set"] = with_values(dataset, settings)
+            # One value in every case is unlike training on purpose.
+            assessment = replace(bundle, expectations={}).assess(dataset.cases)
+            result["caution"] = NO_CAUSE
     tables = {output: Output("grades", case_table(assessment, dataset))}
     if findings:
         tables[findings] = Output("findings", finding_table(assessment, dataset))
