@@ -24,8 +24,7 @@ def mean(name, seeds):
 
 if __name__ == "__main__":
     names, seeds = arguments(__doc__, SETS, 1)
-    rows = ([name, *(mean(name, seeds) for lines in LINES)] for name in names)
-    print_table(["Data", *(f"{lines} lines" for lines in LINES)], rows)
+    print_table(["Data", "RPS with 20 lines"], ([name, mean(name, seeds)] for name in names))
     if "air-quality" in names:
         model = fitted(air := real_data("air-quality"), PointsMOL(scale=air.scale, random_state=0))
         print_table(["Line", "Points"], model.table()[["words", "points"]].to_numpy())

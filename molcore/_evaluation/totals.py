@@ -40,11 +40,12 @@ def calibration_doubt(train: Predictions, test: Predictions) -> dict[str, Any]:
     errors, spreads = zip(*map(_errors_and_spreads, (train, test)), strict=True)
     pairs = sum(spread.pairs for spread in spreads)
     between = np.maximum(sum(error.pairs for error in errors), 0) / np.maximum(pairs, 1e-9)
+    between = np.maximum(between, between.mean())  # a few groups may agree on one grade by chance
     learned, noise = ((s.total + between * s.pairs) / np.maximum(s.total, 1) ** 2 for s in spreads)
     bias = errors[1].total / np.maximum(spreads[1].total, 1)
     return {
         "between": between.tolist(),
-        "common": (learned + np.maximum(bias**2 - noise, 0)).tolist(),
+        "common": (learned + np.maximum(bias**2 - noise, bias**2 / 2)).tolist(),
         "groups": int(train.groups.max() + test.groups.max() + 2),
     }
 
