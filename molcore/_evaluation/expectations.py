@@ -129,7 +129,7 @@ class _Cells:
         """Each case's order of magnitude, and its place among those of training."""
         nonzero = self.measures[""] != 0
         logs = np.log(np.abs(self.measures[""][nonzero]))
-        places = sum(np.searchsorted(usual_logs, logs, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        places = np.searchsorted(usual_logs, logs) + np.searchsorted(usual_logs, logs, "right")
         return {"log": self.mean(logs, nonzero), "place": self.mean(places, nonzero)}
 
 

@@ -68,7 +68,12 @@ def kept_promises(test: Predictions, has_weak_spot: bool) -> list[dict[str, Any]
         promise = made[key]
         among = promise.among & promise.parts.get(part or "", True)
         failures, groups = promise.failures[among], test.groups[among]
-        row = {"decision": key, "part": part, "words": promise.words, "allowed": promise.allowed}
+        row: dict[str, Any] = {
+            "decision": key,
+            "part": part,
+            "words": promise.words,
+            "allowed": promise.allowed,
+        }
         row |= {"failures": int(failures.sum()), "among": len(failures), "verdict": "untested"}
         if len(failures):
             broken = share_interval(failures, np.arange(len(failures)), SURE)[0] > promise.allowed

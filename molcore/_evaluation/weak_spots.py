@@ -93,14 +93,16 @@ def weak_spots(
         return []
     kinds = _search(train, missed.sum() / severe.sum(), columns)
     cases, clump = test.result.subject, clump_size(missed[severe] * 1.0, test.groups[severe])
-    tests = []
+    tests: list[tuple[float, dict[str, Any]]] = []
     for kind in kinds:
         inside = np.all([condition.holds(cases) for condition in kind], axis=0)
         counts = [int(n.sum()) for at in (inside, ~inside) for n in (severe & at, missed & at)]
         where = " and ".join(condition.words(train.result.subject) for condition in kind)
-        spot = dict(zip(("severe", "missed", "other_severe", "other_missed"), counts, strict=True))
+        counted = dict(
+            zip(("severe", "missed", "other_severe", "other_missed"), counts, strict=True)
+        )
         tests.append(
-            (_p_value(*counts, clump), {"where": where, "cases": int(inside.sum())} | spot)
+            (_p_value(counts, clump), {"where": where, "cases": int(inside.sum())} | counted)
         )
 
     confirmed = []
@@ -112,9 +114,9 @@ def weak_spots(
     return confirmed
 
 
-def _p_value(severe: int, missed: int, others: int, others_missed: int, clump: float) -> float:
+def _p_value(counts: list[int], clump: float) -> float:
     """Fisher's exact test, one-sided, on the number of independent cases that these are worth."""
-    n, k, m, j = (round(count / clump) for count in (severe, missed, others, others_missed))
+    n, k, m, j = (round(count / clump) for count in counts)
     return float(hypergeom.sf(k - 1, n + m, k + j, n)) if n and m else 1.0
 
 
@@ -131,7 +133,8 @@ def _search(train: Predictions, rate: float, columns: Sequence[Hashable]) -> lis
     if not conditions:
         return []
     table, priority = np.array(rows), train.priority()[train.severe]
-    missed, left, kinds = priority <= np.quantile(priority, rate), np.ones(len(priority), bool), []
+    missed, left = priority <= np.quantile(priority, rate), np.ones(len(priority), bool)
+    kinds: list[list[Condition]] = []
     while len(kinds) < MOST_SPOTS:
         kind: list[Condition] = []
         inside, needed = left, LEAST_Z

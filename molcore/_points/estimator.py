@@ -147,7 +147,8 @@ class PointsMOL(CaseEstimator):
     def _assess_chunk(self, cases: Cases, with_findings: bool) -> Predictions:
         totals, highest = self._totals(cases)
         leading = {view: own == highest[cases.case_index(view)] for view, own in totals.items()}
-        ties = sum(np.bincount(cases.case_index(v), own, len(cases)) for v, own in leading.items())
+        counts = [np.bincount(cases.case_index(v), own, len(cases)) for v, own in leading.items()]
+        ties = np.sum(counts, axis=0)
         by_view = {
             view: ViewGrades(*self._looked_up(own), leading[view] / ties[cases.case_index(view)])
             for view, own in totals.items()

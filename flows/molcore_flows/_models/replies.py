@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ def grade_columns(result: Assessment) -> Columns:
 
 
 def reply_body(
-    cases: Cases, columns: Columns, warnings: list[str], version: int | None
+    cases: Cases, columns: Columns, warnings: Sequence[str], version: int | None
 ) -> dict[str, Any]:
     """What the server sends as JSON."""
     columns = _with_ids(cases, columns)
