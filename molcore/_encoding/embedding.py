@@ -90,7 +90,7 @@ class Embedding:
 
     def _as_encoded(self, matrix: Any) -> Encoded:
         if self.centre is None:
-            return Encoded.of(indicators=matrix, blocks=getattr(self.transformer, "blocks_", ()))
+            return Encoded.of(indicators=matrix, blocks=getattr(self.transformer, "families", ()))
         standard = np.nan_to_num((matrix - self.centre) / self.spread)
         standard = (standard / np.sqrt(self.width)).astype(np.float32)
         return Encoded.of(vectors=standard if self.directions is None else standard @ self._turn)

@@ -65,6 +65,29 @@ class WordPairs(TransformerMixin, BaseEstimator):
         weights.data /= np.sqrt(np.bincount(part, weights.data**2)).astype(np.float32)[part]
         return weights
 
+    @property
+    def families(self) -> tuple[int, ...]:
+        """The widths of the runs of terms that share a penalty."""
+        return self.blocks_
+
     @cached_property
     def _counter(self) -> CountVectorizer:
         return CountVectorizer(analyzer=self._terms, vocabulary=self.terms_, dtype=np.float32)
+
+
+@stored("phrase-weights")
+class Phrases(WordPairs):
+    """As `word-weights`, for the pieces of a text: pairs count double, and all share a penalty.
+
+    Single words tell the topic, which the harmless sentences nearby have too. It takes a phrase to
+    tell which of them sets the grade.
+    """
+
+    def transform(self, texts: Any) -> sparse.csr_array:
+        weights = super().transform(texts)
+        weights.data[np.searchsorted(np.cumsum(self.blocks_), weights.indices, "right") == 1] *= 2
+        return weights
+
+    @property
+    def families(self) -> tuple[int, ...]:
+        return ()

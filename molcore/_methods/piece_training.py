@@ -19,6 +19,7 @@ from molcore._data.segments import Segments, gather
 from molcore._data.splits import group_folds, sample
 from molcore._encoding.patches import PatchEmbedding
 from molcore._encoding.view import ViewEncoder
+from molcore._encoding.words import Phrases, WordPairs
 from molcore._methods.piece_model import PieceModel, ScoredPieces
 from molcore.columns._encoded import Encoded
 from molcore.joint._problem import JointProblem, Logits
@@ -104,6 +105,8 @@ def _fit_encoders(
         encoders = {name: embedding.transformer for name, embedding in whole.embeddings.items()}
         if isinstance(cut.cutter, Patches):
             encoders[cut.column] = PatchEmbedding(encoders[cut.column])
+        elif isinstance(encoders.get(cut.column), WordPairs):
+            encoders[cut.column] = Phrases()
         # A regular stride would pick the same few patches of every picture.
         some = sample(len(table), TRIAL_PIECES, np.random.default_rng(0))
         fitted[key], X = ViewEncoder.fit_encode(key, table.iloc[some], types, encoders)
