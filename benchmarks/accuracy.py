@@ -7,7 +7,8 @@ from harness import arguments, fitted, kept, of_simulated, print_table, real_dat
 
 from molcore import BlendedMOL, Cases, FlatModel, JointMOL
 from molcore.datasets import SYNTHETIC_SETS, make_synthetic
-from molcore.internal import collected_warnings, group_folds
+from molcore.errors import collected_warnings
+from molcore.internal import group_folds
 
 TEST_CASES = 20_000
 REAL_SEEDS = {"bridges": 1, "musk1": 5, "musk2": 5, "elephant": 2}

@@ -12,8 +12,9 @@ from sklearn.linear_model import LogisticRegression
 
 from molcore import JointMOL
 from molcore.datasets import make_synthetic
-from molcore.internal import LOSSES, Segments, ViewEncoder, group_split, sample
+from molcore.internal import Segments, ViewEncoder, group_split, sample
 from molcore.joint import KernelScorer
+from molcore.metrics import LOSSES
 from molcore_flows._suggesting.curves import draw, learning_curve, picker, summarise
 from molcore_plugins import load_registry
 

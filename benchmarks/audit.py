@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from harness import RECORDS, arguments, kept, print_table, real_data
 
-from molcore.internal import collected_warnings, sample
+from molcore.errors import collected_warnings
+from molcore.internal import sample
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._reviewing.audit import doubts
 from molcore_plugins import load_registry

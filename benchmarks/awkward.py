@@ -10,7 +10,7 @@ from harness import arguments, kept, print_table, timed
 from speed import ratio, side_by_side
 
 from molcore import Cases, JointMOL
-from molcore.internal import collected_warnings
+from molcore.errors import collected_warnings
 
 
 def rough(X):

@@ -14,7 +14,9 @@ import pandas as pd
 from harness import ROOT, SPECS, arguments, kept, print_table
 
 from molcore import Cases, JointMOL
-from molcore.internal import Findings, collected_warnings, expectations, group_folds, surprises
+from molcore.errors import collected_warnings
+from molcore.evaluation import expectations, surprises
+from molcore.internal import Findings, group_folds
 from molcore_schemas import load_dataset, load_spec
 
 SIZES, DRAWS = (20, 200, 2000), 40

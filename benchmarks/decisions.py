@@ -12,8 +12,10 @@ import pandas as pd
 from harness import SPECS, arguments, fitted, folds_of, kept, print_table
 
 from molcore import FlatModel, JointMOL
+from molcore._data.grading import chances_above
 from molcore.decisions import DecidingModel, Flag, Range
-from molcore.internal import chances_above, collected_warnings, unusual_among
+from molcore.decisions._unusual import unusual_among
+from molcore.errors import collected_warnings
 
 # The place on the scale, counted from its severe end, at which a case is severe.
 SEVERE = dict.fromkeys(SPECS, 1) | {"crashes": 2, "bridges": 2, "air-quality": 2, "knees": 2}

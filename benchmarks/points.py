@@ -4,7 +4,8 @@ import numpy as np
 from harness import arguments, fitted, folds_of, kept, print_table, real_data
 
 from molcore import PointsMOL
-from molcore.internal import collected_warnings, ranked_probability_scores
+from molcore.errors import collected_warnings
+from molcore.evaluation import ranked_probability_scores
 
 SETS = ["cbis-ddsm", "air-quality", "crashes", "food", "advisories"]
 

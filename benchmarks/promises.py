@@ -13,16 +13,10 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from molcore import Cases
 from molcore.decisions import DecidingModel, Flag, Range, Unusual
-from molcore.internal import (
-    MEASURES,
-    Contest,
-    Entrant,
-    adapt,
-    collected_warnings,
-    decision_scores,
-    drift,
-    profile,
-)
+from molcore.decisions._base import decision_scores
+from molcore.errors import collected_warnings
+from molcore.evaluation import MEASURES, Contest, Entrant, drift, profile
+from molcore.internal import adapt
 from molcore_schemas import Spec
 
 

@@ -4,7 +4,8 @@ import numpy as np
 from harness import RECORDS, arguments, folds_of, kept, print_table, timed
 
 import molcore
-from molcore.internal import collected_warnings, finding_ranks
+from molcore.errors import collected_warnings
+from molcore.internal import finding_ranks
 
 METHODS = {"flat": "FlatModel", "blend": "BlendedMOL"}
 

@@ -13,7 +13,8 @@ from harness import RECORDS, arguments, fitted, folds_of, kept, print_table
 from molcore import JointMOL
 from molcore._evaluation.predictions import Predictions
 from molcore._evaluation.totals import calibration_doubt, expected_totals
-from molcore.internal import collected_warnings, group_folds, group_split
+from molcore.errors import collected_warnings
+from molcore.internal import group_folds, group_split
 
 PARTS = (1, 3, 10)
 

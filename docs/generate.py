@@ -6,7 +6,7 @@ import inspect
 import re
 from pathlib import Path
 
-from molcore.internal import all_kinds
+from molcore._storage.kinds import all_kinds
 
 FOLDER = Path(__file__).parent
 MODULES = [
@@ -86,7 +86,6 @@ def api():
 
 
 def model_format():
-    importlib.import_module("molcore_plugins.internal")  # the migration has a kind of its own
     rows = []
     for name, kind in sorted(all_kinds().items()):
         if dataclasses.is_dataclass(kind.cls):

@@ -9,8 +9,8 @@ from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 
 from molcore._errors import MolError
-from molcore._limits import check_gram_fits
 from molcore._storage import stored
+from molcore.limits import check_gram_fits
 
 KINDS = ("rbf", "linear", "poly")
 BLOCK = 2_000_000

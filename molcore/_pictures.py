@@ -11,8 +11,8 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, ImageSequence
 
 from molcore._errors import MolError
-from molcore._limits import MAX_PIXELS
 from molcore._sampling import spread_over
+from molcore.limits import MAX_PIXELS
 
 FORMATS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "PPM", "JPEG2000")
 """Pillow knows more, but hands some of those to other programs."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from molcore.internal import Notice
+from molcore.errors import Notice
 from molcore_flows._namesakes import check_name
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tables import write_table

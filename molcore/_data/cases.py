@@ -15,7 +15,7 @@ from molcore._data.declarations import Declarations
 from molcore._data.frames import as_pandas
 from molcore._data.segments import gather
 from molcore._errors import MolError, did_you_mean, listed
-from molcore._limits import MAX_COLUMNS, MAX_FINDINGS_PER_CASE, MAX_VIEWS, check_limit
+from molcore.limits import MAX_COLUMNS, MAX_FINDINGS_PER_CASE, MAX_VIEWS, check_limit
 from molcore.pieces import cutter_for
 
 

@@ -12,9 +12,9 @@ import pandas as pd
 
 from molcore._data.cases import Cases, Findings
 from molcore._errors import MolError
-from molcore._limits import MAX_PIECES
 from molcore._storage import stored
 from molcore.columns._base import objects
+from molcore.limits import MAX_PIECES
 from molcore.pieces import Cutter, cutter_for
 
 NOWHERE = -1

@@ -8,7 +8,7 @@ import pandas as pd
 
 from molcore._data.frames import as_pandas
 from molcore._errors import MolError, listed
-from molcore._limits import MAX_GRADES, check_limit
+from molcore.limits import MAX_GRADES, check_limit
 
 UNKNOWN = -1
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from molcore._encoding import hub
 from molcore._encoding.pretrained import Pretrained
-from molcore._limits import MAX_EMBEDDED_CHARACTERS, check_limit
 from molcore._storage import stored
+from molcore.limits import MAX_EMBEDDED_CHARACTERS, check_limit
 
 MOST_TOKENS = 512
 WINDOW_TOKENS = 128

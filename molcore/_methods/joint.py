@@ -27,8 +27,7 @@ from molcore._methods.posterior import information_gain, sensitivities
 from molcore._storage import stored
 from molcore._threads import one_blas_thread
 from molcore.columns._encoded import Encoded
-from molcore.joint._auto import AutoScorer
-from molcore.joint._kernel import KernelScorer
+from molcore.joint._auto import SCORERS
 from molcore.joint._likelihood import Pooled, log_softplus
 from molcore.joint._problem import JointProblem
 from molcore.joint._scorer import (
@@ -41,16 +40,8 @@ from molcore.joint._scorer import (
     input_for,
     logits_of,
 )
-from molcore.joint._sparse import SparseLinearScorer
-from molcore.joint._trees import TreeScorer
 from molcore.metrics._loss import Loss
 
-SCORERS = {
-    "auto": AutoScorer,
-    "kernel": KernelScorer,
-    "sparse-linear": SparseLinearScorer,
-    "trees": TreeScorer,
-}
 LARGEST_LOGIT = 1e6
 
 

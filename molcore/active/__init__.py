@@ -1,11 +1,12 @@
 """Multi-criteria active learning (Wang and Kwong, 2014): what should the expert grade next?"""
 
 from molcore.active._candidates import Candidates
-from molcore.active._criteria import Criterion
+from molcore.active._criteria import CRITERIA, Criterion
 from molcore.active._dominance import Distances, dominance_indices, preference_preorder, relation
 from molcore.active._selection import suggest
 
 __all__ = [
+    "CRITERIA",
     "Candidates",
     "Criterion",
     "Distances",

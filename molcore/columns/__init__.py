@@ -1,7 +1,28 @@
-"""The types of column: how each is checked, turned into numbers, summed up and shown."""
+"""The types of column: how each is checked, turned into numbers, summed up and shown.
 
+It also has the readers of dates, words and pictures that the built-in types use.
+"""
+
+from molcore._dates import parse_date, parse_time
+from molcore._pictures import common_levels, open_picture
+from molcore._spelling import category_key, words
 from molcore.columns._base import ColumnError, ColumnType, Doubt
 from molcore.columns._encoded import Encoded, EncodedColumn
-from molcore.columns._registry import TYPES, register
+from molcore.columns._registry import TYPES, register, type_named
 
-__all__ = ["TYPES", "ColumnError", "ColumnType", "Doubt", "Encoded", "EncodedColumn", "register"]
+__all__ = [
+    "TYPES",
+    "ColumnError",
+    "ColumnType",
+    "Doubt",
+    "Encoded",
+    "EncodedColumn",
+    "category_key",
+    "common_levels",
+    "open_picture",
+    "parse_date",
+    "parse_time",
+    "register",
+    "type_named",
+    "words",
+]

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from molcore._errors import listed
-from molcore._limits import MAX_CATEGORIES, check_limit
 from molcore._spelling import category_key, words
 from molcore.columns._base import ColumnError, ColumnType, Doubt, inferred
 from molcore.columns._encoded import Encoded, EncodedColumn, indicator_rows
+from molcore.limits import MAX_CATEGORIES, check_limit
 
 Coded = tuple[np.ndarray, list[str]]
 """Each cell's place among the names that follow; -1 where it is empty."""

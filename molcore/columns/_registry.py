@@ -34,6 +34,7 @@ for built_in in (Category, Text, Image, Tags, Time, Date, Number):
 
 
 def type_named(name: Any) -> type[ColumnType]:
+    """The type of this name, be it built in or a plugin's."""
     if isinstance(name, str) and name not in TYPES:
         import_plugins()
     if not isinstance(name, str) or name not in TYPES:

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from molcore._errors import listed
-from molcore._limits import MAX_CATEGORIES, check_limit
 from molcore.columns._base import ColumnType, Doubt, objects
 from molcore.columns._category import respelled, spellings
 from molcore.columns._encoded import Encoded, EncodedColumn, indicator_rows
+from molcore.limits import MAX_CATEGORIES, check_limit
 
 SEPARATOR = ";"
 COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)

@@ -1,6 +1,6 @@
 """The scorers of `JointMOL`, and what it takes to write another."""
 
-from molcore.joint._auto import AutoScorer
+from molcore.joint._auto import SCORERS, AutoScorer
 from molcore.joint._kernel import KernelScorer
 from molcore.joint._problem import JointProblem
 from molcore.joint._scorer import Scorer
@@ -8,6 +8,7 @@ from molcore.joint._sparse import SparseLinearScorer
 from molcore.joint._trees import TreeScorer
 
 __all__ = [
+    "SCORERS",
     "AutoScorer",
     "JointProblem",
     "KernelScorer",

@@ -62,6 +62,14 @@ class AutoScorer(SearchingScorer):
         return fit
 
 
+SCORERS = {
+    "auto": AutoScorer,
+    "kernel": KernelScorer,
+    "sparse-linear": SparseLinearScorer,
+    "trees": TreeScorer,
+}
+
+
 def _shortlist(candidates: list[Any], problem: JointProblem, rng: np.random.Generator) -> list[Any]:
     """Those that are not outclassed on a small fold, each at its own dependence; best first."""
     fold = next(problem._within(SHORTLIST_LOGITS, rng, fewest=1_000).folds(3, rng), None)

@@ -131,8 +131,9 @@ class Booster:
         if not attempts and problem._n_logits > BAGGED_LOGITS:
             return self.one_fold(problem._within(MOST_LOGITS, self._rng), self._rng, n_folds=10)
         if not attempts:
-            folds = list(problem.folds(self._settings.n_folds, self._rng)) or [(problem, None)]
+            folds = list(problem.folds(self._settings.n_folds, self._rng))
             attempts = in_threads(lambda fold: self.attempt(*fold), folds)
+        attempts = attempts or [self.attempt(problem, None)]
         return {v: TreeModel.mean([a.models[v] for a in attempts]) for v in problem.features}
 
     def one_fold(

@@ -13,8 +13,8 @@ from sklearn.utils.validation import has_fit_parameter
 
 from molcore._data.scale import grade_probabilities
 from molcore._errors import MolError
-from molcore._limits import check_gram_fits
 from molcore._storage import stored
+from molcore.limits import check_gram_fits
 from molcore.ordinal._base import Margins, ThresholdClassifier, ThresholdSolver
 from molcore.ordinal._shared_gram import SharedGramSolver
 

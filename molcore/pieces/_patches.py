@@ -10,9 +10,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from molcore._limits import MAX_CUT_PIXELS, check_limit
 from molcore._pictures import Box, Patch, upright_size
 from molcore._sampling import spread_over
+from molcore.limits import MAX_CUT_PIXELS, check_limit
 from molcore.pieces._base import Cutter, Place
 
 NETWORK_SIDE = 224

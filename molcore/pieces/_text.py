@@ -9,7 +9,7 @@ from typing import Any
 
 import regex
 
-from molcore._limits import MAX_CUT_CHARACTERS, check_limit
+from molcore.limits import MAX_CUT_CHARACTERS, check_limit
 from molcore.pieces._base import Cutter, Place
 
 LONGEST_SENTENCE = 1_000

@@ -16,20 +16,13 @@ from sklearn.model_selection import ParameterGrid
 
 from molcore import Cases, CoordinateDescentMOL, JointMOL, LocalApproximationMOL, MolError
 from molcore.active import Criterion, suggest
-from molcore.columns import TYPES
+from molcore.columns import TYPES, open_picture
 from molcore.datasets import Simulated, make_synthetic
 from molcore.decisions import Costs, DecidingModel
-from molcore.internal import (
-    ThresholdClassifier,
-    ViewEncoder,
-    adapt,
-    did_you_mean,
-    dump_estimator,
-    load_estimator,
-    open_picture,
-    single_findings,
-)
+from molcore.errors import did_you_mean
+from molcore.internal import ViewEncoder, adapt, dump_estimator, load_estimator, single_findings
 from molcore.metrics import Loss, mae
+from molcore.ordinal import ThresholdClassifier
 from molcore.pieces import Cutter
 from molcore_plugins._offers import BaseClassifier, Encoder, JointScorer, Method
 from molcore_plugins._registry import Entry, Registry, load_registry, trusted_types

@@ -11,7 +11,7 @@ from typing import Any
 import pluggy
 
 from molcore import MolError
-from molcore.internal import did_you_mean
+from molcore.errors import did_you_mean
 from molcore_plugins import _hooks
 
 

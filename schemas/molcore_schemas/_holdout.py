@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from molcore import MolError
-from molcore.internal import parse_date
+from molcore.columns import parse_date
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._hashing import mixed
 from molcore_schemas._spec.judging import SplitSpec

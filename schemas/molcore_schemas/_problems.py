@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import pandas as pd
 
 from molcore import MolError
-from molcore.internal import Notice
+from molcore.errors import Notice
 from molcore_schemas._codes import ACCEPTABLE, FAULTY_ROWS, MEANINGS
 from molcore_schemas._text import yaml_text
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import yaml
 
-from molcore.internal import category_key
+from molcore.columns import category_key
 
 NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")

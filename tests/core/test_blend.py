@@ -10,7 +10,7 @@ from molcore._encoding.view import ViewEncoder
 from molcore._methods.blend import _best_share
 from molcore._methods.case_level import CaseLevelModel, pooled
 from molcore.datasets import make_synthetic
-from molcore.internal import all_scores
+from molcore.evaluation import all_scores
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,8 @@ from molcore import Cases, JointMOL, MolError, MolWarning
 from molcore.decisions import Costs, DecidingModel, Flag, Range, Unusual
 from molcore.decisions._conformal import conformal_cut
 from molcore.decisions._range import _remoteness
-from molcore.internal import collected_warnings, cross_fitted
+from molcore.errors import collected_warnings
+from molcore.internal import cross_fitted
 from molcore_schemas import load_dataset, load_spec
 from molcore_schemas.internal import in_holdout
 from support import ROOT, SCALE, wide_table

@@ -10,18 +10,11 @@ from sklearn.base import BaseEstimator
 from molcore import Assessment, Cases
 from molcore._evaluation.scores import catch_curve
 from molcore._evaluation.shift import Tally, p_value
+from molcore._statistics import share_interval, upper_bound
+from molcore.errors import collected_warnings
+from molcore.evaluation import Agreement, all_scores, drift, fault_of_batch, profile
 from molcore.inspection import attributions, feature_effects, plot_effects
-from molcore.internal import (
-    Agreement,
-    adapt,
-    all_scores,
-    collected_warnings,
-    drift,
-    fault_of_batch,
-    profile,
-    share_interval,
-    upper_bound,
-)
+from molcore.internal import adapt
 
 
 def test_scores_are_those_of_scikit_learn():

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from molcore import Cases, JointMOL
-from molcore.internal import expectations, surprises
+from molcore.evaluation import expectations, surprises
 
 
 def draw(n, seed):

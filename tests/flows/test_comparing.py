@@ -6,7 +6,7 @@ import psutil
 import pytest
 from scipy import stats
 
-from molcore.internal import Estimate
+from molcore.evaluation import Estimate
 from molcore_flows._comparing import paper, reproduce
 from molcore_flows._comparing.outcomes import Outcome
 from molcore_flows._comparing.stand_in import stand_ins

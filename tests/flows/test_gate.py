@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from molcore.internal import MEASURES, Contest, Entrant, Promise, collected_warnings, drift
+from molcore.decisions import Promise
+from molcore.errors import collected_warnings
+from molcore.evaluation import MEASURES, Contest, Entrant, drift
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._fitting.splitting import Split
 from molcore_flows._models.bundle import Bundle

@@ -112,7 +112,7 @@ def explain(
     data
         Other cases than the spec's: FILE, or VIEW=FILE for each view with its own table.
     """
-    from molcore.internal import collected_warnings
+    from molcore.errors import collected_warnings
     from molcore_flows._inspecting.explaining import explain_case
     from molcore_flows._loading import open_spec
     from molcore_flows._predicting.inputs import cases_to_grade, model_for

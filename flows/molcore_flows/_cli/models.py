@@ -16,7 +16,7 @@ app = App(name="models", help="List the versions of models, promote one, roll ba
 
 def _registries(spec: str | None) -> list[Any]:
     from molcore import MolError
-    from molcore.internal import did_you_mean
+    from molcore.errors import did_you_mean
     from molcore_flows._models.loaded import model_name
     from molcore_flows._models.registry import ModelRegistry
     from molcore_flows._runtime.tracking import Tracker, every_page
@@ -69,7 +69,7 @@ def promote(
     reason
         Why. It is kept in the version's description.
     """
-    from molcore.internal import MEASURES
+    from molcore.evaluation import MEASURES
 
     (models,) = _registries(spec)
     models.load(number)  # a champion must at least load

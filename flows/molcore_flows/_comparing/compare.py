@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from molcore import MolError
-from molcore.internal import Estimate
+from molcore.evaluation import Estimate
 from molcore_flows._comparing.outcomes import LEVEL, Outcome, log_child
 from molcore_flows._comparing.trials import SpecSource, trials
 from molcore_flows._fitting.bases import base_kind

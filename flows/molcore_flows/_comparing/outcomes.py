@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from molcore.internal import Estimate
+from molcore.evaluation import Estimate
 from molcore_flows._runtime.tracking import Run
 
 LEVEL = 0.01

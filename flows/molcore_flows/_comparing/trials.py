@@ -13,7 +13,9 @@ import numpy as np
 
 from molcore import MolError
 from molcore.datasets import make_synthetic
-from molcore.internal import all_scores, collected_warnings, group_split
+from molcore.errors import collected_warnings
+from molcore.evaluation import all_scores
+from molcore.internal import group_split
 from molcore_flows._fitting.fitting import fit, training_sample, tune
 from molcore_flows._fitting.recipe import Recipe
 from molcore_plugins import load_registry

@@ -12,12 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from molcore import Cases, MolError
 from molcore.decisions import DecidingModel
-from molcore.internal import (
-    collected_warnings,
-    group_folds,
-    sample,
-    with_encoders,
-)
+from molcore.errors import collected_warnings
+from molcore.internal import group_folds, sample, with_encoders
 from molcore_flows._fitting.recipe import Choices, Recipe, encoder_entries
 from molcore_plugins import load_registry
 from molcore_schemas import Dataset

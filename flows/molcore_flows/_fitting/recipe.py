@@ -15,7 +15,9 @@ from sklearn.svm import SVC
 
 import molcore
 from molcore import MolError
-from molcore.internal import adapt, check_bases, check_gram_fits, did_you_mean, is_pretrained
+from molcore.errors import did_you_mean
+from molcore.internal import adapt, check_bases, is_pretrained
+from molcore.limits import check_gram_fits
 from molcore.ordinal import KDLOR, DataReplication
 from molcore_flows._fitting.bases import base_entry
 from molcore_plugins import Loss, Registry

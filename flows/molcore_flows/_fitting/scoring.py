@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from molcore import Assessment, Cases
+from molcore.errors import Notice, collected_warnings
+from molcore.evaluation import Evaluation, evaluate
 from molcore.inspection import values_by_case
-from molcore.internal import Evaluation, Notice, collected_warnings, evaluate, sample
+from molcore.internal import sample
 from molcore_flows._fitting.fitting import fit
 from molcore_flows._fitting.overrides import with_model
 from molcore_flows._fitting.recipe import Choices, Recipe

@@ -3,7 +3,8 @@
 import numpy as np
 
 from molcore import MolError
-from molcore.internal import Notice, group_split
+from molcore.errors import Notice
+from molcore.internal import group_split
 from molcore_flows._fitting.fitting import training_sample
 from molcore_flows._fitting.recipe import Recipe
 from molcore_schemas import Dataset

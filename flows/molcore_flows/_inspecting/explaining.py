@@ -10,8 +10,10 @@ import pandas as pd
 
 from molcore import Assessment, Cases, MolError
 from molcore.decisions import decisions_of
+from molcore.errors import did_you_mean
+from molcore.evaluation import findings_of
 from molcore.inspection import attributions
-from molcore.internal import case_columns, did_you_mean, findings_of, sample
+from molcore.internal import case_columns, sample
 from molcore_flows._models.bundle import Bundle
 from molcore_schemas import Dataset
 from molcore_schemas.internal import with_values

@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from molcore import MolError
-from molcore.internal import Evaluation, Notice
+from molcore.errors import Notice
+from molcore.evaluation import Evaluation
 from molcore_flows._fitting.fitting import training_sample
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._fitting.scoring import score

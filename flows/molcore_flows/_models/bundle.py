@@ -20,8 +20,9 @@ from typing import Any
 import numpy as np
 
 from molcore import Assessment, Cases, MolError
+from molcore.internal import dump_estimator, load_estimator
 from molcore_flows._models.grading import assess
-from molcore_plugins.internal import dump_estimator, load_estimator, load_format_1
+from molcore_plugins.internal import trusted_types
 from molcore_schemas import Spec
 
 FORMAT = 3
@@ -65,7 +66,11 @@ class Bundle:
     @cached_property
     def scored(self) -> Any:
         """The estimator that has not seen the holdout, and so can be judged on it."""
-        return load_estimator(self.scored_files) if self.scored_files else self.estimator
+        return (
+            load_estimator(self.scored_files, trusted_types)
+            if self.scored_files
+            else self.estimator
+        )
 
     @property
     def reading(self) -> dict[str, Any]:
@@ -111,10 +116,8 @@ class Bundle:
             files = {} if header["format"] == 1 else _verified(folder, header)
             scored = {n.removeprefix(SCORED): files.pop(n) for n in list(files) if SCORED in n}
             _require_installed(header["needs"])
-            if not files:
-                estimator = load_format_1((folder / "estimator.skops").read_bytes())
-            else:
-                estimator = load_estimator(files)
+            files = files or {"estimator.skops": (folder / "estimator.skops").read_bytes()}
+            estimator = load_estimator(files, trusted_types)
             with np.load(folder / CASES) as cases:
                 hashes = cases["trained_on"], cases["grades_known"]
             spec = Spec.model_validate(header["spec"])

@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from molcore import Assessment, Cases
+from molcore.errors import collected_warnings, issue, warn
+from molcore.evaluation import Surprise, surprises
 from molcore.inspection import could_be_worse
-from molcore.internal import UNKNOWN, Surprise, collected_warnings, decided, issue, surprises, warn
+from molcore.internal import UNKNOWN, decided
 from molcore_schemas import Spec
 from molcore_schemas.internal import Problem, refuse
 

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from molcore import Assessment, Cases, MolError
-from molcore.internal import collected_warnings
+from molcore.errors import collected_warnings
 from molcore_flows._loading import open_spec
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.fetching import REGISTERED, aliased, load_bundle

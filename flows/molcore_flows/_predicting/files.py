@@ -7,7 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from molcore.internal import UNKNOWN, collected_warnings, expected_totals
+from molcore.errors import collected_warnings
+from molcore.evaluation import expected_totals
+from molcore.internal import UNKNOWN
 from molcore_flows._models.predicting import case_table, finding_table
 from molcore_flows._predicting.inputs import cases_to_grade, model_for, new_among
 from molcore_flows._runtime.output import Output, check_outputs, input_files, publish

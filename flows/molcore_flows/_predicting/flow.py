@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from molcore.internal import UNKNOWN, collected_warnings, drift, shareable
+from molcore.errors import collected_warnings, shareable
+from molcore.evaluation import drift
+from molcore.internal import UNKNOWN
 from molcore_flows._loading import open_spec
 from molcore_flows._models.loaded import Model
 from molcore_flows._models.predicting import case_table

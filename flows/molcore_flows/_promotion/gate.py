@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from molcore.decisions import decisions_of
-from molcore.internal import Contest, Entrant, GateResult, collected_warnings, group_codes, promises
+from molcore.errors import collected_warnings
+from molcore.evaluation import Contest, Entrant, GateResult
+from molcore.internal import group_codes, promises
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._promotion.new_data import FEWEST_CASES, NewData
 from molcore_schemas import Dataset

@@ -8,15 +8,8 @@ from typing import Any
 import numpy as np
 
 from molcore import Assessment
-from molcore.internal import (
-    Agreement,
-    drift,
-    expected_ranks,
-    fault_of_batch,
-    group_codes,
-    sample,
-    surprises,
-)
+from molcore.evaluation import Agreement, drift, fault_of_batch, surprises
+from molcore.internal import expected_ranks, group_codes, sample
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.grading import refuse_surprises
 from molcore_schemas import Dataset

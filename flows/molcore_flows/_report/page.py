@@ -9,7 +9,7 @@ import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from molcore.decisions import decisions_of
-from molcore.internal import Evaluation
+from molcore.evaluation import Evaluation
 from molcore_flows._report import charts
 from molcore_flows._report.effects import described
 from molcore_flows._report.points import points_tables, stretches

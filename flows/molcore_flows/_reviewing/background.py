@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from molcore import MolError
-from molcore.internal import collected_warnings
+from molcore.errors import collected_warnings
 
 logger = logging.getLogger("molcore")
 Result = TypeVar("Result")

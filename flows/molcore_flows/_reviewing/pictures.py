@@ -8,8 +8,7 @@ from functools import cache
 from typing import Any
 
 from molcore import MolError
-from molcore.columns import TYPES
-from molcore.internal import common_levels, open_picture
+from molcore.columns import TYPES, common_levels, open_picture
 from molcore_flows._reviewing.data import ReviewData
 
 LEVELS_FROM = 50

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from molcore import MolError
-from molcore.internal import collected_warnings
+from molcore.errors import collected_warnings
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._reviewing.audit import suspects
 from molcore_flows._reviewing.background import BackgroundJob

@@ -12,7 +12,9 @@ import numpy as np
 import pandas as pd
 
 from molcore import Cases
-from molcore.internal import FEWEST_CASES, Findings, collected_warnings
+from molcore.errors import collected_warnings
+from molcore.evaluation import FEWEST_CASES
+from molcore.internal import Findings
 from molcore_flows._models.loaded import Model
 from molcore_flows._models.replies import grade_columns, reply_body
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from molcore import active
-from molcore.internal import Estimate, collected_warnings, ranked_probability_scores
+from molcore.errors import collected_warnings
+from molcore.evaluation import Estimate, ranked_probability_scores
 from molcore_plugins import Loss, Registry
 from molcore_schemas import Dataset
 

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from molcore import Cases, MolError
-from molcore.internal import collected_warnings, single_findings
+from molcore.errors import collected_warnings
+from molcore.internal import single_findings
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._loading import open_spec
 from molcore_flows._models.registry import ModelRegistry, load_bundle, resolve_uri

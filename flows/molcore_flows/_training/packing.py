@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from molcore.internal import collected_warnings, dump_estimator, expectations, profile, sample
+from molcore.errors import collected_warnings
+from molcore.evaluation import expectations, profile
+from molcore.internal import dump_estimator, sample
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._fitting.splitting import Split
 from molcore_flows._models.bundle import Bundle

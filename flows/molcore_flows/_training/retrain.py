@@ -7,7 +7,8 @@ from typing import Any
 
 from prefect.artifacts import create_markdown_artifact
 
-from molcore.internal import MEASURES, GateResult, Notice
+from molcore.errors import Notice
+from molcore.evaluation import MEASURES, GateResult
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._loading import open_spec
 from molcore_flows._models.bundle import Bundle

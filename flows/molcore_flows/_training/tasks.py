@@ -7,7 +7,8 @@ from typing import Any
 
 from prefect.artifacts import create_markdown_artifact
 
-from molcore.internal import Evaluation, Notice, collected_warnings
+from molcore.errors import Notice, collected_warnings
+from molcore.evaluation import Evaluation
 from molcore_flows._fitting import fitting
 from molcore_flows._fitting.recipe import Choices, Recipe
 from molcore_flows._fitting.scoring import score_holdout

@@ -1,6 +1,6 @@
 """The criteria of active learning."""
 
-from molcore.internal import CRITERIA
+from molcore.active import CRITERIA
 from molcore_plugins import Criterion, hookimpl
 
 

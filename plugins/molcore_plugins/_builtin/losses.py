@@ -1,6 +1,6 @@
 """MAE, MSE, AMAE and OCI."""
 
-from molcore.internal import LOSSES
+from molcore.metrics import LOSSES
 from molcore_plugins import Loss, hookimpl
 
 

@@ -1,6 +1,6 @@
 """The scorers of the joint learner."""
 
-from molcore.internal import SCORERS
+from molcore.joint import SCORERS
 from molcore_plugins import JointScorer, hookimpl
 
 

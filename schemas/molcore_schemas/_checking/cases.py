@@ -7,7 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from molcore.internal import MAX_CATEGORIES, UNKNOWN
+from molcore.internal import UNKNOWN
+from molcore.limits import MAX_CATEGORIES
 from molcore_schemas._checking.columns import Columns
 from molcore_schemas._checking.linking import Links
 from molcore_schemas._dataset import Dataset, finding_bounds

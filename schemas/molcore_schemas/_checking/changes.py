@@ -8,7 +8,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from molcore.internal import UNKNOWN, listed
+from molcore.errors import listed
+from molcore.internal import UNKNOWN
 from molcore_schemas._checking.columns import Columns
 from molcore_schemas._checking.ids import GROUP
 from molcore_schemas._checking.linking import NO_CASE, Links

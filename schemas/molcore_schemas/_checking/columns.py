@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from molcore.internal import listed
+from molcore.errors import listed
 from molcore_schemas._checking.parsed import ParsedTable
 from molcore_schemas._columns import READERS, reader_of
 from molcore_schemas._columns.base import CellReader, Convention, Fault, Sample

@@ -11,7 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from molcore.internal import UNKNOWN, listed
+from molcore.errors import listed
+from molcore.internal import UNKNOWN
 from molcore_schemas._checking.parsed import ParsedTable
 from molcore_schemas._reading.cells import Cells, byte_range, encoded, mask_of, matching, may_hold
 

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from molcore.internal import listed
+from molcore.errors import listed
 from molcore_schemas._checking.ids import GROUP
 from molcore_schemas._checking.parsed import ParsedTable
 from molcore_schemas._hashing import row_hashes

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from molcore import MolError
-from molcore.internal import did_you_mean
+from molcore.errors import did_you_mean
 from molcore_schemas._checking.columns import Columns
 from molcore_schemas._checking.layout import Layout, layouts
 from molcore_schemas._checking.parsed import ParsedTable

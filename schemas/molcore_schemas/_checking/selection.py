@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from molcore.internal import listed
+from molcore.errors import listed
 from molcore_schemas._checking.parsed import ParsedTable
 from molcore_schemas._spec.model import Spec
 

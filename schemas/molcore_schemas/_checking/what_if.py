@@ -12,7 +12,8 @@ import pandas as pd
 import pyarrow as pa
 
 from molcore import MolError
-from molcore.internal import Findings, did_you_mean, with_findings
+from molcore.errors import did_you_mean
+from molcore.internal import Findings, with_findings
 from molcore_schemas._checking.parsed import stacked
 from molcore_schemas._columns import reader_of
 from molcore_schemas._columns.base import TableFormat

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from molcore.internal import type_named
+from molcore.columns import type_named
 from molcore_schemas._columns.base import CellReader, Unreadable
 from molcore_schemas._columns.category import Category
 from molcore_schemas._columns.date import Date

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from molcore.internal import listed
+from molcore.errors import listed
 from molcore_schemas._columns.base import (
     USUAL_MISSING,
     CellReader,

@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from molcore import MolError
-from molcore.internal import date_parts, needs_an_order, parse_date, proven_order
+from molcore.columns import parse_date
+from molcore.internal import date_parts, needs_an_order, proven_order
 from molcore_schemas._columns.base import (
     CellReader,
     Convention,

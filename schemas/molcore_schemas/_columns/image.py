@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from molcore import MolError
-from molcore.internal import open_picture
+from molcore.columns import open_picture
 from molcore_schemas._columns.base import CellReader, Proposal, Sample, Unreadable
 
 _ENDING = re.compile(r"\.(jpe?g|png|gif|bmp|tiff?|webp)$", re.IGNORECASE)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
-from molcore.internal import listed
+from molcore.errors import listed
 from molcore_schemas._columns.base import (
     CellReader,
     Change,

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from molcore.internal import listed
+from molcore.errors import listed
 from molcore_schemas._columns.base import CellReader, Convention, Proposal, Sample
 from molcore_schemas._columns.category import Spellings, usual_spellings
 from molcore_schemas._fields import Section

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from molcore.internal import words
+from molcore.columns import words
 from molcore_schemas._columns.base import CellReader, Proposal, Sample
 
 

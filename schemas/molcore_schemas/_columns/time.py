@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from molcore import MolError
-from molcore.internal import parse_time
+from molcore.columns import parse_time
 from molcore_schemas._columns.base import CellReader, Fault, Proposal, Sample, Unreadable
 from molcore_schemas._columns.date import Date
 from molcore_schemas._reading.cells import Cells

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from molcore.internal import MAX_CATEGORIES
+from molcore.limits import MAX_CATEGORIES
 from molcore_schemas._drafting.grades import GRADE_WORDS
 from molcore_schemas._drafting.identity import ID_WORDS, named_id
 from molcore_schemas._drafting.survey import Column

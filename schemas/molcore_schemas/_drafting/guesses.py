@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from molcore import MolError
-from molcore.internal import did_you_mean
+from molcore.errors import did_you_mean
 from molcore_schemas._drafting import features, grades, identity
 from molcore_schemas._drafting.survey import Column, Survey, describes_cases
 from molcore_schemas._text import name_key, value_key

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from molcore.internal import listed
+from molcore.errors import listed
 from molcore_schemas._drafting.guesses import Guesses
 from molcore_schemas._drafting.options import date_orders, flag_for, time_column, typed
 from molcore_schemas._drafting.survey import Column, Survey

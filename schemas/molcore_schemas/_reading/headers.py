@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-from molcore.internal import MAX_COLUMNS, did_you_mean, listed
+from molcore.errors import did_you_mean, listed
+from molcore.limits import MAX_COLUMNS
 from molcore_schemas._problems import DataError, Problem, failure
 from molcore_schemas._text import name_key, restore, yaml_text
 

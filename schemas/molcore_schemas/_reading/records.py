@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from molcore import MolError
-from molcore.internal import did_you_mean
+from molcore.errors import did_you_mean
 from molcore_schemas._reading.headers import Wanted
 from molcore_schemas._reading.options import ReadOptions
 from molcore_schemas._reading.table import Table

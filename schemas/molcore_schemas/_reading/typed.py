@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from molcore.internal import listed
+from molcore.errors import listed
 from molcore_schemas._paths import expand
 from molcore_schemas._problems import DataError, failure
 from molcore_schemas._reading.cells import chained

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from molcore.internal import listed
+from molcore.errors import listed
 from molcore_schemas._problems import failure
 from molcore_schemas._reading.headers import HEADER_WITHIN, Wanted
 from molcore_schemas._reading.options import ReadOptions

@@ -9,7 +9,8 @@ from pydantic import ConfigDict, ValidationError, create_model, model_validator
 
 from molcore import MolError
 from molcore.decisions import DECISIONS, Decision, decision_type
-from molcore.internal import did_you_mean, resolve_scale
+from molcore.errors import did_you_mean
+from molcore.internal import resolve_scale
 from molcore_schemas._fields import Section
 
 

@@ -9,7 +9,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from molcore import MolError
-from molcore.internal import did_you_mean
+from molcore.errors import did_you_mean
 from molcore_schemas._fields import reason
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._spec.references import with_references

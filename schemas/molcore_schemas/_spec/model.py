@@ -11,7 +11,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from molcore.internal import MAX_COLUMNS, MAX_GRADES, MAX_VIEWS, did_you_mean
+from molcore.errors import did_you_mean
+from molcore.limits import MAX_COLUMNS, MAX_GRADES, MAX_VIEWS
 from molcore_schemas._codes import ACCEPTABLE, MEANINGS
 from molcore_schemas._columns.base import USUAL_MISSING
 from molcore_schemas._fields import Name, Names, Parameters, Section, Values

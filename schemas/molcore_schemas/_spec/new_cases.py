@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from molcore import MolError
-from molcore.internal import did_you_mean
+from molcore.errors import did_you_mean
 from molcore_schemas._columns import reader_of
 from molcore_schemas._columns.base import Convention
 from molcore_schemas._problems import Problem

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from molcore.internal import UNKNOWN, Notice
+from molcore.errors import Notice
+from molcore.internal import UNKNOWN
 from molcore_schemas._dataset import JOINT, Dataset
 from molcore_schemas._problems import SHOWN, DataError
 from molcore_schemas._worksheets.grades import Correction, Grades

@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from molcore import MolError
-from molcore.internal import Notice, listed
+from molcore.errors import Notice, listed
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._problems import Problem, refuse
 from molcore_schemas._spec.model import Spec

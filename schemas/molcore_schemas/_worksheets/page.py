@@ -6,7 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from molcore.internal import UNKNOWN, Notice, listed
+from molcore.errors import Notice, listed
+from molcore.internal import UNKNOWN
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._text import value_key
 from molcore_schemas._worksheets.grades import Claim, Correction, Grades

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from molcore.internal import UNKNOWN, Notice
+from molcore.errors import Notice
+from molcore.internal import UNKNOWN
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._paths import expand
 from molcore_schemas._problems import DataError, Problem

@@ -1,0 +1,19 @@
+"""Judging a model: its scores, expected totals, drift, and a champion against a challenger."""
+
+import lazy_loader
+
+# Most of these need scikit-learn, which takes seconds to import.
+__getattr__, __dir__, __all__ = lazy_loader.attach(
+    "molcore",
+    submod_attrs={
+        "_evaluation.agreement": ["Agreement", "fault_of_batch"],
+        "_evaluation.comparison": ["MEASURES", "Contest", "Entrant", "GateResult"],
+        "_evaluation.drift": ["drift", "profile"],
+        "_evaluation.evaluation": ["Evaluation", "evaluate"],
+        "_evaluation.expectations": ["FEWEST_CASES", "Surprise", "expectations", "surprises"],
+        "_evaluation.misses": ["findings_of"],
+        "_evaluation.scores": ["all_scores", "ranked_probability_scores"],
+        "_evaluation.totals": ["expected_totals"],
+        "_statistics": ["Estimate"],
+    },
+)
