@@ -147,6 +147,8 @@ def test_grades_that_run_against_the_features_are_refused_though_their_mix_is_ev
     assert "the grades run the other way" in said()
     write({2018: by_age(2018, low=48)})  # the mix jumps, but so do the ages
     assert said() == ""
+    write({2018: pd.concat([by_age(2018), swapped.replace(r"R2018", "R2019", regex=True)])})
+    assert "2018.csv, column 'severity': from about line 602 to 1201" in said()
 
 
 @pytest.mark.parametrize("again", ["shuffled", "pasted"])

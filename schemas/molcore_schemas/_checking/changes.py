@@ -1,9 +1,10 @@
-"""Evidence that one of a table's files is written unlike the one before it."""
+"""Evidence that one of a table's files is written unlike those before it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ Comparison = Callable[[ParsedTable, ParsedTable], Change | None]
 
 def check_changes(tables: list[ParsedTable], columns: Columns) -> Iterator[Problem]:
     """Jumps in a column's coding, unit or share of empty cells, and in the mix of grades."""
-    if len(tables := [own for own in tables if (~own.faulty).sum() >= FEWEST_ROWS]) < 2:
+    if not (tables := [own for own in tables if (~own.faulty).sum() >= FEWEST_ROWS]):
         return
     layout = tables[0].layout
     for column in layout.features:
@@ -34,6 +35,8 @@ def check_changes(tables: list[ParsedTable], columns: Columns) -> Iterator[Probl
     for column, role in roles.items():
         graded = [own for own in tables if (own.ranks[role] != UNKNOWN).sum() >= FEWEST_ROWS]
         yield from _jumps(column, graded, partial(_of_grades, role))
+        for own in graded:
+            yield from _reversed_rows(column, role, own)
 
 
 def check_coverage(links: Links) -> Iterator[Problem]:
@@ -116,11 +119,13 @@ def _of_grades(role: str, before: ParsedTable, after: ParsedTable) -> Change | N
     # Distances are the share of cases that would need another grade; chance alone gives some.
     moved, if_reversed = np.abs(now - then).sum() / 2, np.abs(now[::-1] - then).sum() / 2
     chance = np.sqrt(len(scale) * (1 / len(ranks[0]) + 1 / len(ranks[1]))) / 2
-    agreement, shift = _trend(role, before, after)
+    graded = [(own, np.flatnonzero(own.ranks[role] != UNKNOWN)) for own in (before, after)]
+    directions, means = _trends(role, graded)
+    agreement, shift = directions.prod(), (means[1] - means[0]) * directions[0]
     reverses = agreement < 0 or (
         not agreement and moved > 0.12 + chance and if_reversed < moved / 3
     )
-    explained = agreement > 0 and shift * (ranks[1].mean() - ranks[0].mean()) > 0
+    explained = agreement > 0 and shift * np.sign(ranks[1].mean() - ranks[0].mean()) > 0.2
     if not reverses and (moved < 0.3 + chance or explained or _of_other_places(before, after)):
         return None
     mixes = [
@@ -134,22 +139,39 @@ def _of_grades(role: str, before: ParsedTable, after: ParsedTable) -> Change | N
     return Change("grade-change", evidence, {"map": dict(zip(scale, meant, strict=True))})
 
 
-def _trend(role: str, before: ParsedTable, after: ParsedTable) -> tuple[int, float]:
-    """Whether the number that best follows the grades does so in the same direction in both
-    files (1), in opposite ones (-1) or not clearly (0); and how far it moves toward severe."""
-    best, numeric = (4.0, 0, 0.0), [c for c, v in before.values.items() if v.dtype == np.float64]
-    for column in numeric:
-        pairs = []
-        for own in (before, after):
-            x, y = (v[:: 1 + len(own) // 2_000] for v in (own.values[column], own.ranks[role]))
-            pairs.append((x[known := np.isfinite(x) & (y != UNKNOWN)], y[known]))
-        if all(len(x) >= FEWEST_ROWS and np.ptp(x) and np.ptp(y) for x, y in pairs):
-            r = [np.corrcoef(pd.Series(x).rank(), y)[0, 1] for x, y in pairs]
-            strength = min(
-                abs(r[i]) * np.sqrt(len(pairs[i][0])) * (abs(r[i]) > 0.15) for i in (0, 1)
-            )
-            shift = (pairs[1][0].mean() - pairs[0][0].mean()) / pairs[0][0].std()
-            best = max(
-                best, (strength, np.sign(r[0] * r[1]), shift * np.sign(r[0]) * (abs(shift) > 0.2))
-            )
-    return best[1], best[2]
+def _reversed_rows(column: str, role: str, own: ParsedTable) -> Iterator[Problem]:
+    """A year of reversed grades may also lie within a file or a query that has all years."""
+    graded = np.flatnonzero(own.ranks[role] != UNKNOWN)
+    blocks = np.array_split(graded, np.clip(len(graded) // 100, 1, 8))
+    directions, _ = _trends(role, [(own, rows) for rows in blocks])
+    if directions.min() < 0 < directions.max():
+        odd = np.flatnonzero(directions == (-1 if directions.sum() >= 0 else 1))
+        first, last = own.table.lines[[blocks[odd[0]][0], blocks[odd[-1]][-1]]]
+        fault = f"from about {own.table.unit} {first} to {last}, the grades run the other way"
+        fault += " with the features"
+        remedy = "If they are reversed there, put those rows in a file with its own `map`."
+        yield Problem(own.table.file, fault, remedy, column, code="grade-change")
+
+
+def _trends(role: str, blocks: list[tuple[ParsedTable, np.ndarray]]) -> tuple[Any, Any]:
+    """For each block of graded rows: whether the grades rise (1) or fall (-1) with the number that
+    follows them best, or neither clearly (0); and that number's mean, in standard deviations."""
+    blocks = [(own, rows[:: 1 + len(rows) // 500]) for own, rows in blocks]
+    ends, best = np.cumsum([len(rows) for _, rows in blocks]), (0.0, *np.zeros((2, len(blocks))))
+    numeric = [column for column, values in blocks[0][0].values.items() if values.dtype == float]
+    for column in numeric if len(blocks) > 1 else ():
+        x = np.concatenate([own.values[column][rows] for own, rows in blocks])
+        x = np.where(np.isnan(x), np.nan, np.searchsorted(np.sort(x), x))  # ranks, for outliers
+        r, n, means = np.zeros((3, len(blocks)))
+        for i, ((own, rows), own_x) in enumerate(zip(blocks, np.split(x, ends[:-1]), strict=True)):
+            own_x, y = own_x[known := ~np.isnan(own_x)], own.ranks[role][rows][known]
+            if len(y) >= FEWEST_ROWS and (spread := own_x.std() * y.std()):
+                r[i], n[i] = (own_x * (y - y.mean())).mean() / spread, len(y)
+                means[i] = own_x.mean() / np.nanstd(x)
+        if (strength := np.abs(r) @ np.sqrt(n)) > best[0]:
+            best = strength, np.sign(r) * (np.abs(r) > np.maximum(0.15, 4 / np.sqrt(n + 1))), means
+    _, directions, means = best
+    if directions.min() < 0 < directions.max():
+        # Over another range of the number, the grades may well turn around.
+        directions *= abs(means[directions > 0].mean() - means[directions < 0].mean()) < 0.7
+    return directions, means
