@@ -80,6 +80,7 @@ WARNINGS = {
     "no-finding": "graded cases have no finding, so they are not trained on or scored",
     "unused-key": "a key of `files`, `where` or `map` matches nothing",
     "undeclared-type": "a column that is read as categories looks like text or tags",
+    "groups-across-split": "groups have cases on both sides of `split`, and keep to one",
     "row-numbers": "blank rows are not counted in the numbers of the cases",
     "no-answers": "a worksheet or a file of answers is empty, or does not exist yet",
     "corrected-grades": "experts have corrected grades on record",

@@ -124,3 +124,13 @@ def test_linked_public_tables_need_no_edit(public_data):
     assert (list(spec.views), spec.decide.flag.at_least) == (["units"], "3: SI")
     leaks = {"Total Cas", "Total Fats", "Total SI", "Total MI", "No Of Cas"}
     assert not leaks & set(spec.feature_names)
+
+
+def test_long_texts_are_drafted_in_sentences_and_reach_the_cases_so():
+    notes = [f"Weld {n} was checked by the crew of the day. " * 8 for n in range(60)]
+    wide_table(60).assign(note=notes).to_csv("t.csv", index=False)
+    text, _ = draft("t.csv")
+    assert load_dataset(load_spec("draft.yaml")).cases.pieces == {"note": "sentences"}
+    Path("draft.yaml").write_text(text.replace("sentences}", "patches}"))
+    with pytest.raises(MolError, match="cannot be cut into 'patches'"):
+        load_spec("draft.yaml")

@@ -26,6 +26,10 @@ def test_a_spec_survives_its_own_json():
     assert Spec.model_validate_json(spec.model_dump_json()) == spec
 
 
+def test_lines_is_a_parameter_of_the_method():
+    assert parse_spec(SPEC + "model: {method: points, lines: 20}").model.params == {"lines": 20}
+
+
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n" for i in range(1, 9))
 
 

@@ -91,7 +91,7 @@ def contenders_of(
             per_view = (
                 dict.fromkeys(spec.views, shared) if isinstance(shared, str) else shared or {}
             )
-            found[method] = spec.model.model_copy(update={"base": (per_view | own) or None})
+            found[method] = spec.model.replace(base=(per_view | own) or None)
         elif not suited:
             found[method] = ModelSpec(method=method, **common)
     return found

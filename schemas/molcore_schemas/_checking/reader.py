@@ -130,13 +130,15 @@ def _settle_columns(spec: Spec, tables: list[ParsedTable], columns: Columns) -> 
 
 def _dataset(spec: Spec, links: Links, columns: Columns, names: np.ndarray | None) -> Dataset:
     kinds = {column: columns.kinds[column] for column in spec.feature_names}
-    encoders = {c: encoder for c in kinds if (encoder := spec.column_spec(c).encoder)}
+    described = {column: spec.column_spec(column) for column in kinds if spec.columns}
+    encoders = {column: own.encoder for column, own in described.items() if own.encoder}
+    pieces = {column: own.pieces for column, own in described.items() if own.pieces}
     views = {view: building.findings(spec, links, view) for view in spec.views}
     (ids, keys), groups = building.case_ids(links), None
     graded = any(own.ranks for own in links.tables)
     if names is not None and len(names) and (graded or (links.groups[:-1] != UNKNOWN).all()):
         groups = np.append(names, "")[links.groups[:-1]]
-    cases, high = Cases(views, ids, groups, kinds, encoders), links.high
+    cases, high = Cases(views, ids, groups, kinds, encoders, pieces), links.high
     if spec.no_findings == "lowest":
         high = np.where((cases.counts().sum(axis=1) == 0) & (links.low == 0), 0, high)
     origins, listed_in = {}, None

@@ -11,6 +11,8 @@ import pandas as pd
 from molcore.columns import words
 from molcore_schemas._columns.base import CellReader, Proposal, Sample
 
+_LONG = 60  # words, which are some three sentences
+
 
 class Text(CellReader):
     name, dtype, coerce = "text", "str", True
@@ -29,4 +31,6 @@ class Text(CellReader):
         lengths = [len(t.split() if t.isascii() else words(t[:5_000])) for t in sample.texts]
         usual = np.median(lengths or [0])
         varied = len(set(sample.texts)) > max(20, len(lengths) * (0.2 if usual >= 8 else 0.5))
+        if usual >= _LONG and varied:
+            return Proposal({"pieces": "sentences"}, "GUESS: the worst sentence sets the grade")
         return Proposal() if usual >= 3 and varied else None

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from pydantic import field_validator, model_validator
 
+from molcore.pieces import cutter_for
 from molcore_schemas._columns import READERS, reader_of
 from molcore_schemas._fields import Name, Names, Section, Translation, Values
 from molcore_schemas._reading.options import ReadOptions
@@ -72,6 +73,10 @@ class ColumnSpec(_TypeOptions):
         for key, owner in self._implied.items():
             if owner != self.declared_type:
                 raise ValueError(f"`{key}` is for the type {owner}, not {self.declared_type}")
+        if self.pieces:
+            if not self.declared_type:
+                raise ValueError("`pieces` needs the column's `type`, such as text or image")
+            cutter_for(self.pieces, self.declared_type)
         return self
 
     @property
