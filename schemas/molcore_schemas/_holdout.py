@@ -15,6 +15,7 @@ import pandas as pd
 
 from molcore import MolError
 from molcore.columns import parse_date
+from molcore.errors import Notice
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._hashing import mixed
 from molcore_schemas._spec.judging import SplitSpec
@@ -37,7 +38,7 @@ def sides(dataset: Dataset) -> Sides:
         return Sides(~(hashed := _hashed_holdout(dataset)), hashed)
     split, periods = dataset.spec.split, np.asarray(dataset.periods)
     start = _start(split, periods, dataset.ranks >= 0)
-    early, late, notes = periods < start, periods >= start, []
+    early, late, notes = periods < start, periods >= start, list[str]()
     if not early.any():
         raise MolError(
             f"split: no case has a {split.column!r} before {_period_text(start)}, so there is "
@@ -51,11 +52,12 @@ def sides(dataset: Dataset) -> Sides:
     train, test = early & ~(both & tested), late & ~(both & ~tested)
     if both.any():
         later = f", and {(late & ~test).sum():,} later ones are not tested" if dealt else ""
-        notes.append(
+        words = (
             f"{len(np.unique(groups[both])):,} groups have cases both before and from "
             f"{_period_text(start)}, and a group stays on one side. So {(early & ~train).sum():,} "
             f"earlier cases are not trained on{later}."
         )
+        notes.append(Notice(words, "groups-across-split"))
     return Sides(train, test, notes, _period_text(start))
 
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from molcore.errors import listed
 from molcore_schemas._checking.parsed import ParsedTable
 from molcore_schemas._columns import READERS, reader_of
-from molcore_schemas._columns.base import CellReader, Convention, Fault, Sample
+from molcore_schemas._columns.base import CellReader, Convention, Sample
 from molcore_schemas._columns.number import is_numeric, is_quantity
 from molcore_schemas._paths import names
 from molcore_schemas._problems import Problem
@@ -60,10 +60,6 @@ class Columns:
         if key not in self._readers:
             self._readers[key] = self._new_reader(table, column)
         return self._readers[key]
-
-    def read(self, table: ParsedTable, column: str) -> tuple[Any, list[Fault]]:
-        reader = self.reader(table, column)
-        return reader.read(reader.translated(table.raw(column)))
 
     def _new_reader(self, table: ParsedTable, column: str) -> CellReader:
         return reader_of(self.kinds[column])(

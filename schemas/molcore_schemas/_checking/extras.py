@@ -26,7 +26,7 @@ def _case_values(spec: Spec, links: Links, column: str, kind: str | None) -> pd.
     tables, columns = holders(links.tables, column), Columns(spec, {}, {})
     columns.infer(column, tables, kind)
     columns.learn(column, tables)
-    arrays, faults = zip(*(columns.read(own, column) for own in tables), strict=True)
+    arrays, faults = zip(*(own.read(columns.reader(own, column)) for own in tables), strict=True)
     if kind is None and any(faults):
         return _case_values(spec, links, column, "category")
     for own, found in zip(tables, faults, strict=True):

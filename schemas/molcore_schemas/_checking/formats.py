@@ -21,7 +21,7 @@ FOOTER_ROWS = 4
 
 def settle_decimal_mark(own: ParsedTable, numeric: list[str]) -> None:
     """The mark that the file's numbers prove. 1,234 alone proves nothing, so it is reported."""
-    columns = {column: own.raw(column) for column in numeric if own.raw(column).is_text}
+    columns = {column: cells for column in numeric if (cells := own.raw(column)).is_text}
     commas_possible = own.table.separator == ";" or any(
         may_hold(c.array, ",") for c in columns.values()
     )

@@ -11,7 +11,7 @@ import pandas as pd
 
 from molcore_schemas._checking.layout import Layout
 from molcore_schemas._codes import WARNINGS
-from molcore_schemas._columns.base import TableFormat
+from molcore_schemas._columns.base import CellReader, Fault, TableFormat
 from molcore_schemas._problems import Problem
 from molcore_schemas._reading.cells import Cells
 from molcore_schemas._reading.table import Table
@@ -59,6 +59,7 @@ class ParsedTable:
         self.values: dict[str, Any] = {}
         self.ranks: dict[str, np.ndarray] = {}
         self.present: dict[str, np.ndarray] = {}
+        self._decimal = self.format.decimal  # as declared, for typed numbers that become text
         self._cells: dict[str, Cells] = {}
         self._explained: dict[str | None, np.ndarray] = {}
 
@@ -68,13 +69,16 @@ class ParsedTable:
     def raw(self, column: str) -> Cells:
         if column not in self._cells:
             array = self.table.arrays[self.table.position(column) or 0]
-            self._cells[column] = Cells(array, self.settings.read._decimal or ".")
+            self._cells[column] = Cells(array, self._decimal)
         return self._cells[column]
 
     def cells(self, column: str) -> Cells:
         """The column after its `map`."""
         options = self.settings.column(column)
         return self.raw(column).mapped(options.translate) if options.map else self.raw(column)
+
+    def read(self, reader: CellReader) -> tuple[Any, list[Fault]]:
+        return reader.read(reader.translated(self.raw(reader.column)))
 
     def matches(self, where: Mapping[str, list[str]]) -> np.ndarray:
         """The rows that have one of the values, in each of these columns that the table has."""

@@ -27,8 +27,10 @@ def parse_table(own: ParsedTable, columns: Columns) -> None:
     own.problems += own.table.damage()
     grouped = [spec.group] if spec.group and own.table.has(spec.group) else []
     for column in dict.fromkeys([*layout.required, *grouped]):
-        _report_broken_cells(own, column)
-    results = each(lambda column: columns.read(own, column), layout.features, len(own))
+        if own.raw(column).is_text:
+            _report_broken_cells(own, column)
+    readers = {column: columns.reader(own, column) for column in layout.features}
+    results = each(lambda column: own.read(readers[column]), readers, len(own))
     numeric = [column for column in results if columns.kinds[column] == "number"]
     own.values = {column: values for column, (values, _) in results.items()}
     report_units(own, {column: results[column] for column in numeric})
@@ -45,7 +47,7 @@ def parse_table(own: ParsedTable, columns: Columns) -> None:
                 mapped = own.setting(column, {"map": {"...": "..."}})
                 remedy += f" If this file alone writes the column otherwise, set {mapped}."
             own.report(rows, column, fault, remedy, code)
-    enforce(own, [columns.reader(own, column) for column in layout.features])
+    enforce(own, list(readers.values()))
     own.present = {view: _presence(own, view) for view in layout.views}
     for role, column in layout.labels.items():
         own.ranks[role] = _ranks(own, column)
@@ -63,7 +65,7 @@ def _report_broken_cells(own: ParsedTable, column: str) -> None:
         lines = own.table.uncalculated.get(own.table.position(column) or 0, [])
         remedy = "Open the workbook in a spreadsheet program, and save it again."
         found += [(np.isin(own.table.lines, lines), "the formula was never calculated", remedy)]
-    if cells.is_text and may_hold(cells.array, "#"):
+    if may_hold(cells.array, "#"):
         meant = [
             *own.settings.markers(column),
             *own.spec.ungraded,
@@ -98,8 +100,9 @@ def _presence(own: ParsedTable, name: str) -> np.ndarray:
     spec, view, features = own.spec, own.spec.views[name], own.layout.views[name]
     chosen, filled = own.matches(view.where), np.zeros(len(own), dtype=bool)
     for column in features:
-        if not filled.all():
-            filled |= pd.notna(own.values[column])
+        filled |= pd.notna(own.values[column])
+        if filled.all():
+            break
     if view.present is None:
         # A cell that failed to parse is reported once, and not again as a missing finding.
         return chosen & (filled | own.faulty | (not features))

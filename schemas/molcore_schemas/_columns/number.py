@@ -36,7 +36,6 @@ _LOOKS_NUMERIC = (
     r"(?:[.,]?[0-9][0-9.,'\x{2019} \x{a0}\x{202f}]*(?:e[-+]?[0-9]+)?|inf|infinity)"
     r"(?:[%)$\x{20ac}\x{a3}-]|[ \x{a0}][\pL/\x{b0}\x{b2}\x{b3}]{1,6}|[mck]?[mgl])?$"
 )
-_QUANTITIES = (pa.types.is_floating, pa.types.is_integer, pa.types.is_duration)
 _QUARTERS = np.array([1, 2, 3])
 
 
@@ -63,7 +62,7 @@ class Number(CellReader):
         if low is None or high is None:
             said = "the value is infinite", change.format("missing")
             limits = (-np.inf, np.inf, False, False)
-            rules += [Rule("in_range", limits, *said, lambda x: not np.isinf(x).any())]
+            rules += [Rule("in_range", limits, *said, lambda x: not np.count_nonzero(np.isinf(x)))]
         if low is not None:
             said = f"the value is below {low:g}", change.format(f"columns.{self.column}.min")
             rules += [Rule("greater_than_or_equal_to", (low,), *said, lambda x: ~(x < low).any())]
@@ -78,15 +77,16 @@ class Number(CellReader):
         return [key for key in map(value_key, self.markers) if isinstance(key, float)]
 
     def read(self, cells: Cells) -> tuple[np.ndarray, list[Fault]]:
-        kind, faults = cells.array.type, list[Fault]()
-        if cells.array.null_count == len(cells):
-            return np.full(len(cells), np.nan), faults
-        if pa.types.is_duration(kind):
-            values = np.asarray(cells.array) / np.timedelta64(1, "s")
-        elif is_quantity(kind):
-            values = _floats(cells.array)
-        else:
+        array = cells.array
+        faults: list[Fault] = []
+        if array.null_count == len(array):
+            values = np.full(len(array), np.nan)
+        elif not is_quantity(kind := array.type):
             values, faults = self._of_texts(self._filled(cells.text))
+        elif pa.types.is_duration(kind):
+            values = np.asarray(array) / np.timedelta64(1, "s")
+        else:
+            values = _floats(array)
         for sentinel in self._sentinels:
             values[values == sentinel] = np.nan
         return _scaled(values, self.options.factor) if self.options.factor else values, faults
@@ -212,14 +212,15 @@ class Number(CellReader):
 
 
 def is_quantity(kind: pa.DataType) -> bool:
-    return any(test(kind) for test in _QUANTITIES)
+    return bool(
+        pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_duration(kind)
+    )
 
 
 def _floats(array: Any) -> np.ndarray:
     """An array of our own, in which -0.0 has become 0."""
     values = array.to_numpy(zero_copy_only=False)
-    spare = values if values.flags.writeable and values.dtype == float else None
-    return np.asarray(np.add(values, 0.0, out=spare, dtype=float))
+    return np.asarray(values + 0.0)
 
 
 def is_numeric(sample: Any) -> bool:

@@ -15,6 +15,7 @@ from molcore_schemas._reading.values import column_text
 from molcore_schemas._text import value_key
 
 OFF_SCALE = -2
+_TEXT = pa.string()
 _SAMPLE = 4_000
 
 
@@ -26,7 +27,7 @@ class Cells:
     """
 
     def __init__(self, array: Any, decimal: str = ".") -> None:
-        self.array, self._decimal, self.is_text = array, decimal, array.type == pa.string()
+        self.array, self._decimal, self.is_text = array, decimal, array.type == _TEXT
 
     @classmethod
     def joined(cls, columns: Sequence[Cells]) -> Cells:

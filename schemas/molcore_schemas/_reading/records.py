@@ -28,7 +28,7 @@ def read_records(
 ) -> Table:
     """The `columns` that are not `added` as arrays must be in every object: one that was left
     out would pass for no finding. Only the columns of `lists` may hold several values."""
-    arrays = dict(added)
+    arrays, decimal = dict(added), options._decimal or "."
     for column in (column for column in columns if column not in added):
         try:
             values = [row[column] for row in rows]
@@ -40,7 +40,7 @@ def read_records(
             ):
                 what = "a list of texts" if column in lists else "a single value"
                 raise MolError(f"{name}[{i}]: the field {column!r} must be {what}.")
-        arrays[column] = column_of(values, options._decimal or ".")
+        arrays[column] = column_of(values, decimal)
     return Table(name, [*arrays], [*arrays.values()], np.arange(len(rows)), wanted, unit="row")
 
 

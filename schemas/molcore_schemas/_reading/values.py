@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+_NONE = {type(None)}
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 _ARROW_TYPES = {
     frozenset(): pa.string(),
@@ -29,10 +30,10 @@ _ARROW_TYPES = {
 
 def column_of(values: Sequence[Any], decimal: str) -> Any:
     """An Arrow array of the values' own type if they all have one, and otherwise of text."""
-    types = frozenset(map(type, values)) - {type(None)}
+    types = frozenset(map(type, values)) - _NONE
     try:
         if types in _ARROW_TYPES:
-            return pa.array(values, _ARROW_TYPES[types])
+            return pa.array(values, _ARROW_TYPES[types], from_pandas=False)
         if types == {datetime.datetime} and len({v.tzinfo for v in values if v}) == 1:
             # By way of pandas: once pandera or Spark is imported, Arrow drops Python's zones.
             return pa.array(pd.DatetimeIndex(values))
