@@ -1,10 +1,11 @@
 """Another spelling gives the clean result, in training and in new cases, or is refused by name."""
 
 import json
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -172,6 +173,21 @@ def test_durations_are_seconds(cells):
     assert values(trained) == [5400, 93_600]
     frame = pd.DataFrame({"x": pd.to_timedelta([90, None], "m"), "k": 1})
     assert values(RequestReader(trained.spec, trained.kinds).read(frame)) == [5400]
+
+
+def test_an_offset_one_hour_from_trainings_only_one_needs_the_zone():
+    trained = load(["2024-01-05T08:00+01:00"], options="date")
+    assert code(as_new, trained, ["2024-07-05T08:00+02:00"]) == "time-zone"
+
+
+def test_short_durations_in_a_workbook_are_no_times_of_day():
+    spec = spec_for([1]).replace(data=["t.xlsx"])
+    sheet = (book := openpyxl.Workbook()).active
+    sheet.append(["id", "x", "k", "y"])
+    for minutes in range(30):
+        sheet.append([minutes, timedelta(minutes=minutes), 1, 0])
+    book.save("t.xlsx")
+    assert values(load_dataset(spec)) == list(range(0, 1800, 60))
 
 
 def test_a_map_takes_patterns_and_names_the_keys_that_never_match():

@@ -11,6 +11,7 @@ from molcore.internal import UNKNOWN
 from molcore.limits import MAX_CATEGORIES
 from molcore_schemas._checking.columns import Columns
 from molcore_schemas._checking.linking import Links
+from molcore_schemas._checking.parsed import by_layout, stacked
 from molcore_schemas._dataset import Dataset, finding_bounds
 from molcore_schemas._problems import Problem
 
@@ -42,23 +43,27 @@ def check_grades(links: Links, dataset: Dataset) -> None:
 def check_features(links: Links, dataset: Dataset, columns: Columns) -> Iterator[Problem]:
     """Features that no model should be trained on as they are read."""
     spec, ranks = dataset.spec, np.append(dataset.ranks, UNKNOWN)
-    for own in links.tables:
-        graded = [own.ranks[f"grade:{view}"] for view in own.layout.grades]
-        targets = [ranks[own.case], *graded]
-        for column, values in own.values.items():
-            reader = columns.reader(own, column)
+    for tables in by_layout(links.tables):
+        file, targets = tables[0].table.file, [stacked([ranks[own.case] for own in tables])]
+        for view in tables[0].layout.grades:
+            targets.append(stacked([own.ranks[f"grade:{view}"] for own in tables]))
+        for column in tables[0].values:
+            values = stacked([own.values[column] for own in tables])
             if (n := len(getattr(values, "categories", ()))) > MAX_CATEGORIES:
                 fault = f"it has {n:,} categories; the limit is {MAX_CATEGORIES:,}"
                 remedy = "If it is free text, declare its type. If it is an id, remove it."
-                yield Problem(own.table.file, fault, remedy, column, code="too-large")
-            elif why := reader.conflict(reader.translated(own.raw(column)), targets[0]):
-                remedy = "If they are the same, join them with `map`."
-                yield Problem(own.table.file, why, remedy, column, code="spelling-conflict")
+                yield Problem(file, fault, remedy, column, code="too-large")
             # A sole feature that gives the grade is a rule that is to be learned.
-            if len(spec.feature_names) > 1 and any(_gives_away(values, y) for y in targets):
+            elif len(spec.feature_names) > 1 and any(_gives_away(values, y) for y in targets):
                 fault = "its values are the grades in other words"
                 remedy = "Remove it from the features, unless it is known before a case is graded."
-                yield Problem(own.table.file, fault, remedy, column, code="label-leak")
+                yield Problem(file, fault, remedy, column, code="label-leak")
+    for own in links.tables:  # file by file, as the grades may differ between files anyway
+        own_ranks = ranks[own.case]
+        for reader in (columns.reader(own, column) for column in own.values):
+            if why := reader.conflict(reader.translated(own.raw(reader.column)), own_ranks):
+                remedy = "If they are the same, join them with `map`."
+                yield Problem(own.table.file, why, remedy, reader.column, code="spelling-conflict")
 
 
 def _gives_away(values: np.ndarray, ranks: np.ndarray) -> bool:

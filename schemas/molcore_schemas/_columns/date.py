@@ -90,7 +90,7 @@ class Date(CellReader):
         offsets = values - on_clock("UTC") if array.type.tz else values[:0]
         for offset in np.unique(offsets[~np.isnat(offsets)]):
             try:
-                if zone := zone_for(self, offset.item()):
+                if zone := zone_for(self, offset.item(), self.format.instants):
                     values = np.where(offsets == offset, on_clock(zone), values)
             except Unreadable as error:
                 faults.append(Fault(offsets == offset, *error.args))

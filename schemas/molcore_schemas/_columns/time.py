@@ -15,6 +15,7 @@ from molcore import MolError
 from molcore.columns import parse_time
 from molcore_schemas._columns.base import CellReader, Fault, Proposal, Sample, Unreadable
 from molcore_schemas._columns.date import Date
+from molcore_schemas._columns.units import unit_of
 from molcore_schemas._reading.cells import Cells
 
 _DATE_ALONE = re.compile(r"\d{4}-\d\d-\d\d")  # how a timestamp at midnight is written
@@ -70,7 +71,7 @@ class Time(Date):
                 return ":" in text and bool(parse_time(text))
             return False
 
-        if sample.share(is_time) >= 0.9:
+        if sample.share(is_time) >= 0.9 and not unit_of(sample.texts, clocks=False):
             return Proposal()
         digits = r"([01]?\d|2[0-3])?[0-5]\d|\d|\d\d?:\d\d(:\d\d)?"
         if (

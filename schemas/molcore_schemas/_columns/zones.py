@@ -29,11 +29,14 @@ def zone_shown(moments: list[datetime]) -> str | None:
     return LOCAL if local == aware else None
 
 
-def zone_for(reader: CellReader, offset: timedelta) -> str | None:
-    """The zone to bring a time with this offset to, or None to keep its own clock."""
+def zone_for(reader: CellReader, offset: timedelta, instant: bool = False) -> str | None:
+    """The zone to bring a time with this offset to, or None to keep its own clock.
+
+    An `instant` has only the offset of a database's connection.
+    """
     if zone := reader.format.zone:
         return zone
-    zone, own_clock = reader.learned("zone"), bool(offset) and not reader.format.instants
+    zone, own_clock = reader.learned("zone"), bool(offset) and not instant
     if zone == LOCAL and not own_clock:
         fault = "the time is in UTC, and the others are on a local clock of no known zone"
     elif zone and zone[0] in "+-" and own_clock and _hours_from(zone, offset) == 1:

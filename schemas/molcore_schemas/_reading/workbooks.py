@@ -7,11 +7,12 @@ import warnings
 import zipfile
 from collections import Counter
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from molcore.errors import listed
 from molcore_schemas._problems import failure
@@ -146,6 +147,8 @@ def _sheets(path: Path, decimal: str) -> tuple[dict[str, _Sheet], datetime]:
 
 def _text(value: Any, decimal: str) -> str:
     """A workbook writes control characters as _x000D_, and openpyxl leaves them so."""
+    if isinstance(value, timedelta):  # written with its days, so that it is no time of day
+        value = pd.Timedelta(value)
     return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), cell_text(value, decimal))
 
 
