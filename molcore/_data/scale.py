@@ -76,7 +76,10 @@ def to_grades(ranks: np.ndarray, scale: np.ndarray) -> np.ndarray:
 def grade_probabilities(above: np.ndarray) -> np.ndarray:
     """P(grade = k), shape (n, K), from P(grade > k), shape (n, K-1), already non-increasing."""
     # Rounding can leave a difference just below zero.
-    return np.maximum(-np.diff(above, axis=1, prepend=1.0, append=0.0), 0.0)
+    proba = np.ones((len(above), above.shape[1] + 1))
+    proba[:, 1:] = above
+    proba[:, :-1] -= above
+    return np.maximum(proba, 0.0, out=proba)
 
 
 def in_order(scores: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ class Segments:
 
     def __init__(self, owner: np.ndarray) -> None:
         self.owner = owner
-        self.starts = np.flatnonzero(np.diff(owner, prepend=-1))
+        self.starts = (owner != np.concatenate([[-1], owner[:-1]])).nonzero()[0]
         self.owners = owner[self.starts]
         self.single = len(self.starts) == len(owner)
 

@@ -137,7 +137,7 @@ class ViewEncoder:
         # A type's doubts are about its own way of encoding.
         if name not in self.embeddings or self.embeddings[name].name == kind.default_encoder:
             yield from kind.doubts(values)
-        if name in self.always_filled and (empty := kind.is_empty(values)).any():
+        if name in self.always_filled and np.count_nonzero(empty := kind.is_empty(values)):
             message = f"is empty in {empty.sum():,} findings, and never was in training."
             yield Doubt("column-empty", message, empty)
 

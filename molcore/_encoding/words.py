@@ -18,6 +18,8 @@ from molcore._storage import stored
 SAMPLE, MOST_TERMS = 40_000, 80_000
 STEM, ENDING = 5, "…"
 """A word's stem is its first letters. That is crude, but it needs no rules of any language."""
+IN_PIECES = 1.0, 1.7, 1.4
+"""The weights of words, pairs and stems."""
 
 
 @stored("word-weights")
@@ -77,7 +79,7 @@ class WordPairs(TransformerMixin, BaseEstimator):
 
 @stored("phrase-weights")
 class Phrases(WordPairs):
-    """As `word-weights`, for the pieces of a text: pairs count double, and all share a penalty.
+    """As `word-weights`, for the pieces of a text: pairs count most, and all share a penalty.
 
     Single words tell the topic, which the harmless sentences nearby have too. It takes a phrase to
     tell which of them sets the grade.
@@ -85,7 +87,7 @@ class Phrases(WordPairs):
 
     def transform(self, texts: Any) -> sparse.csr_array:
         weights = super().transform(texts)
-        weights.data[np.searchsorted(np.cumsum(self.blocks_), weights.indices, "right") == 1] *= 2
+        weights.data *= np.repeat(np.float32(IN_PIECES), self.blocks_)[weights.indices]
         return weights
 
     @property

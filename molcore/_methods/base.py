@@ -206,15 +206,16 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         if unknown:
             raise MolError(f"The model was trained without the views {listed(unknown)}.")
         doubts: dict[str, np.ndarray] = {}
-        present = dict(zip(cases.views, cases.counts().T > 0, strict=True))
+        counts = cases.counts()
         for view, encoder in self.encoders_.items():
             if len(owner := cases.case_index(view)):
                 for reason, rows in encoder.check(cases.findings(view)).items():
                     doubts.setdefault(reason, np.zeros(len(cases), bool))[owner[rows]] = True
-            if view in self.always_present_ and not present[view].all():
-                doubts[f"column-empty:{view}"] = (
-                    np.any([*present.values()], axis=0) & ~present[view]
-                )
+            if (
+                view in self.always_present_
+                and not (own := counts[:, cases.views.index(view)]).all()
+            ):
+                doubts[f"column-empty:{view}"] = counts.any(axis=1) & (own == 0)
         return {reason: marked for reason, marked in doubts.items() if marked.any()}
 
     def _features(self, cases: Cases) -> dict[str, Encoded]:
@@ -257,7 +258,10 @@ def _joined(parts: dict[int, Predictions], cases: Cases) -> Predictions:
 
 def chunks(cases: Cases, size: int | None = None) -> Iterator[tuple[slice, Cases]]:
     """Runs of whole cases with about `size` findings each; by default CHUNK."""
+    if sum(len(cases.case_index(view)) for view in cases.views) <= (size := size or CHUNK):
+        yield slice(0, len(cases)), cases
+        return
     load = np.cumsum(cases.counts().sum(axis=1))
-    cuts = [0, *(np.flatnonzero(np.diff(load // (size or CHUNK))) + 1), len(cases)]
+    cuts = [0, *(np.flatnonzero(np.diff(load // size)) + 1), len(cases)]
     for part in map(slice, cuts[:-1], cuts[1:]):
-        yield part, cases if len(cuts) == 2 else cases[part]
+        yield part, cases[part]

@@ -24,7 +24,7 @@ def dump_estimator(estimator: Any) -> dict[str, bytes]:
     """The content of each file, by its name."""
     writer, arrays = _Writer(), io.BytesIO()
     tree = json.dumps(writer.write(estimator), allow_nan=False).encode()
-    np.savez(arrays, allow_pickle=False, **writer.arrays)
+    np.savez_compressed(arrays, allow_pickle=False, **writer.arrays)
     return {TREE: tree, ARRAYS: arrays.getvalue(), **writer.files}
 
 

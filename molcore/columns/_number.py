@@ -100,9 +100,12 @@ class Number(ColumnType):
         own = EncodedColumn("", "own", lambda values: self.encode(values).numbers[:, 0])
         return [own, *(EncodedColumn(state, "state") for state in states)]
 
+    def is_empty(self, values: np.ndarray) -> np.ndarray:
+        return np.isnan(values)
+
     def doubts(self, values: np.ndarray) -> Iterator[Doubt]:
         low, high = self.range
-        if not len(values) or (low <= values.min() and values.max() <= high):
+        if not np.count_nonzero((values < low) | (values > high)):
             return
         reach = max(STRANGE * (high - low), abs(high) / 20) if self.spread else 0.0
         far = ((values < low - reach) | (values > high + reach)) & ~np.isin(values, self.sentinels)
@@ -120,10 +123,11 @@ class Number(ColumnType):
         return f"{value:.6g}" if isinstance(value, float) else str(value)
 
     def _tamed(self, x: np.ndarray) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            if self.bend:
+        if self.bend:
+            with np.errstate(over="ignore"):
                 x = np.arcsinh((x - self.bend[0]) / self.bend[1])
-            if self.fence and ((x < self.fence[0]) | (x > self.fence[1])).any():
+        if self.fence and np.count_nonzero((x < self.fence[0]) | (x > self.fence[1])):
+            with np.errstate(over="ignore"):
                 inside, room = x.clip(*self.fence), (self.fence[1] - self.fence[0]) / 3
                 beyond = np.log1p(np.abs(x - inside) / room)
                 x = inside + np.sign(x - inside) * room * (1 - 1 / (1 + beyond))

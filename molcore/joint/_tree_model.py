@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -19,6 +20,9 @@ DENSE_INDICATORS, DENSE_CELLS = 30, 200_000
 MANY_ROWS, CACHED_TREES = 300, 40
 """Many rows meet a few trees at a time. Those stay in the processor's cache, which saves more than
 reading the rows again costs, unless the rows are wide."""
+_ONLY_FOR_FITTING = re.compile(
+    r"(?m)^(split_gain|leaf_weight|leaf_count|internal_\w+|is_linear|shrinkage)=.*\n"
+)
 
 
 @stored("tree-model", renamed={"marks": "indicators"})
@@ -69,6 +73,26 @@ class TreeModel:
 
     def __str__(self) -> str:
         return "trees"
+
+
+def compact_text(booster: lgb.Booster, n_trees: int) -> str:
+    """LightGBM's text of the first trees, less what only fitting needs and needless digits."""
+    text = booster.model_to_string(n_trees).partition("end of trees")[0]
+    text = re.sub(r"(?m)(?<=^tree_sizes=).*", "", _ONLY_FOR_FITTING.sub("", text))
+    text = re.sub(r"(?m)(?<=^leaf_value=).*", _short_values, text)
+    return re.sub(r"(?m)(?<=^threshold=).*", _short_thresholds, text) + "end of trees\n"
+
+
+def _short_values(line: re.Match[str]) -> str:
+    return " ".join(f"{float(value):.5g}" for value in line[0].split())
+
+
+def _short_thresholds(line: re.Match[str]) -> str:
+    """The trees read single precision, so any number between the same two of those splits alike."""
+    exact = np.array(line[0].split(), dtype=float).clip(-1e38, 1e38)
+    near = exact.astype(np.float32)
+    other = np.nextafter(near, np.where(near > exact, -np.inf, np.inf).astype(np.float32))
+    return " ".join(f"{middle:.9g}" for middle in (near.astype(float) + other) / 2)
 
 
 def _joined(texts: list[str]) -> lgb.Booster | None:

@@ -22,7 +22,7 @@ from molcore.joint._scorer import (
     fit_alone,
     held_out_dependence,
 )
-from molcore.joint._tree_model import TreeModel, common_indicators, replicated
+from molcore.joint._tree_model import TreeModel, common_indicators, compact_text, replicated
 
 logger = logging.getLogger(__name__)
 
@@ -219,7 +219,7 @@ class _ViewTrees:
 
     def model(self, rounds: int) -> TreeModel:
         grown = self.booster is not None and self.n_trees[rounds]
-        text = self.booster.model_to_string(self.n_trees[rounds]) if self.booster and grown else ""
+        text = compact_text(self.booster, self.n_trees[rounds]) if self.booster and grown else ""
         return TreeModel(self.start[None].astype(float), [text], self.indicators)
 
 

@@ -1,3 +1,4 @@
+import lightgbm as lgb
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +15,7 @@ from molcore.joint import JointProblem, _kernel
 from molcore.joint._laplace import symmetric
 from molcore.joint._likelihood import Pooled
 from molcore.joint._linear_system import LinearSystem
+from molcore.joint._tree_model import TreeModel, compact_text
 from molcore.metrics import Loss
 
 TRAIN, TEST = (make_synthetic("C2,5H3,5", n, random_state=n) for n in (500, 5000))
@@ -210,3 +212,14 @@ def test_chunks_change_neither_fit_nor_prediction(monkeypatch):
     assert np.array_equal(whole.assess(TRAIN.cases).drivers[1], expected[1])
     chunked = JointMOL("kernel", random_state=0).fit(TEST.cases, TEST.y)
     assert np.mean(chunked.predict(TRAIN.cases) == whole.predict(TRAIN.cases)) > 0.97
+
+
+def test_the_compact_text_of_trees_splits_as_lightgbms_own_does():
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(-60, 60, (4_000, 3)).astype(np.float32) / 7, rng.normal(size=4_000)
+    X[::9, 0] = np.nan
+    booster = lgb.train({"verbose": -1}, lgb.Dataset(X[:150], y[:150]), 30)
+    text = compact_text(booster, 30)
+    model = TreeModel(np.zeros((1, 1)), [text])
+    assert np.allclose(model._all_trees.predict(X), booster.predict(X), atol=1e-4)
+    assert len(text) < 0.4 * len(booster.model_to_string())
