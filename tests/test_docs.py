@@ -18,7 +18,6 @@ from molcore_flows._models.loaded import Model
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._runtime.tracking import Tracker
 from molcore_schemas import Spec
-from molcore_schemas._columns import base as columns
 from molcore_schemas._spec.loading import parse_spec
 from support import ROOT
 
@@ -72,12 +71,6 @@ def test_links_lead_somewhere(page):
 def test_the_tutorial_shows_the_example_plugin_as_it_is():
     source = (ROOT / "examples/mol-forest/mol_forest.py").read_text()
     assert ("python", source) in blocks(ROOT / "docs/plugins.md")
-
-
-def test_the_column_type_of_the_architecture_page_is_complete():
-    (code,) = (c for _, c in blocks(ROOT / "docs/architecture.md") if c.startswith("class Bearing"))
-    exec(code, names := dict(vars(columns)))
-    assert names["Bearing"]("wind").value("270°") == 270
 
 
 def test_every_key_of_the_spec_is_described():

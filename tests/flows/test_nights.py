@@ -13,13 +13,14 @@ from prefect.states import Completed
 from molcore import MolError
 from molcore_flows._cli import app
 from molcore_flows._models.registry import ModelRegistry
+from molcore_flows._predicting.grade_file import GradeFile, case_digests
 from molcore_flows._runtime import notifying, progress
 from molcore_flows._runtime.cron import check_schedule
 from molcore_flows._runtime.tracking import Tracker
 from molcore_flows.flows import predict, retrain
-from molcore_schemas import load_spec
+from molcore_schemas import load_dataset, load_spec
 from operating import damage, registry, webhook
-from support import QUICK, mol, project, wide_table
+from support import QUICK, mol, picture, project, wide_table
 
 NOTIFY = "notify: {url_env: MOL_NOTIFY_URL}\n"
 
@@ -47,6 +48,7 @@ def test_each_new_case_is_graded_once_and_again_if_its_findings_change(empty_hom
         assert (result["cases"], result["drift"], len(after), messages) == (21, [], 30, [])
         assert after.loc["0100", ["grade", "model_version"]].tolist() == ["high", "2"]
         assert after[:9].equals(before[1:])
+        assert pd.read_csv("out.replaced.csv", dtype=str).set_index("id").equals(before[:1])
 
         shifted = wide_table(300, seed=1, start=1000).drop(columns="grade")
         shifted.assign(a1=shifted["a1"] + 2).to_csv("new.csv", index=False)
@@ -58,6 +60,20 @@ def test_each_new_case_is_graded_once_and_again_if_its_findings_change(empty_hom
         with pytest.raises(MolError, match="not overwritten"):
             predict(spec, "mine.csv")
         assert (Path("mine.csv").read_text(), messages[1]["event"]) == ("my,notes\n", "failed")
+
+
+def test_a_picture_counts_by_its_content_and_rows_without_ids_replace_none():
+    Path("cases.csv").write_text("photo,grade\na.png,\n")
+    keys = "scale: [0, 1], views: {v: {features: [photo]}}, columns: {photo: image}"
+    Path("spec.yaml").write_text(f"{{name: t, data: cases.csv, label: grade, {keys}}}")
+    file = GradeFile(Path("out.csv"))
+    for seed in (0, 1):
+        picture(Path("a.png"), striped=False, seed=seed)
+        digests = case_digests(load_dataset(load_spec("spec.yaml")))
+        assert file.lacks(digests, 1).all()
+        file.add(pd.DataFrame({"grade": [seed], "digest": digests}), by_id=False)
+        assert not file.lacks(digests, 1).any()
+    assert pd.read_csv("out.csv")["grade"].tolist() == [0, 1]
 
 
 @pytest.mark.usefixtures("prefect_server")

@@ -1,5 +1,6 @@
-"""A decision and a column type that are defined outside, from the spec to the server."""
+"""A decision and a column type that are defined outside, from the spec to the report and server."""
 
+import inspect
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
@@ -11,7 +12,9 @@ from starlette.testclient import TestClient
 
 from molcore import JointMOL, columns, decisions
 from molcore._storage import kinds
+from molcore_flows._fitting.scoring import score
 from molcore_flows._models.bundle import Bundle
+from molcore_flows._report.page import Subject, render_page
 from molcore_flows._serving.app import Service
 from molcore_flows._serving.following import Follower
 from molcore_schemas import load_dataset, load_spec
@@ -65,6 +68,8 @@ def server():
     data = load_dataset(spec := load_spec("spec.yaml"))
     model = decisions.DecidingModel(JointMOL("sparse-linear", scale=SCALE), spec.decide.build())
     changes = {"estimator": model.fit(data.cases, data.y), "spec": spec, "kinds": data.kinds}
+    page = render_page(score(model, spec, None, data), Subject(spec, model))
+    Path("report.html").write_text(page, "utf-8")
     replace(Bundle.load(ROOT / "tests/format-2/flat"), **changes).save(Path("model"))
     yield TestClient(Service(Follower("model", None), None).application())
     for registry in registries:
@@ -72,7 +77,14 @@ def server():
             del registry[key]
 
 
-def test_they_and_the_column_of_within_are_in_the_openapi_page_and_in_replies(server):
+def test_the_manual_shows_them_as_they_are():
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    assert all(inspect.getsource(kind) in page for kind in (Unsure, Bearing))
+
+
+def test_they_are_in_the_report_the_openapi_page_and_replies(server):
+    explained, specialists = Path("report.html").read_text("utf-8").split("For specialists")
+    assert ("wind" in explained, Unsure.columns[0].description in specialists) == (True, True)
     route = server.get("/openapi.json").json()["paths"]["/invocations"]["post"]
     request = route["requestBody"]["content"]["application/json"]
     reply = route["responses"]["200"]["content"]["application/json"]["schema"]
