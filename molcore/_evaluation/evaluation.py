@@ -85,7 +85,7 @@ def evaluate(
     with collected_warnings() as among:
         result = model.assess(cases)
     tested, unusual = Predictions.of(model, result, truth), unlike_training(model, result)
-    trained, spots, doubt = None, None, {}
+    trained, spots, doubt = None, [], {}
     with collected_warnings():
         if train is not None and len(rows := sample(len(train[0]), TRAINING_CASES, rng)):
             trained = Predictions(

@@ -66,6 +66,7 @@ def render_page(evaluation: Evaluation, subject: Subject) -> str:
         right=confusion.diagonal().tolist(),
         effects=described(evaluation.effects),
         score_labels={name: label for own in labels for name, label in own.items()},
+        decided=[column for each in decisions_of(served) for column in each.columns],
         spec_text=spec_text(spec),
     )
 
