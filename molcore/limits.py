@@ -19,7 +19,7 @@ MAX_PIECES = 100_000
 def check_limit(count: int, limit: int, what: str, remedy: str) -> None:
     if count > limit:
         message = f"There are {count:,} {what}; the limit is {limit:,}. {remedy}"
-        raise MolError(message, code="over-limit")
+        raise MolError(message, code="too-large")
 
 
 def check_gram_fits(n_rows: int) -> None:

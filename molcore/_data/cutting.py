@@ -65,7 +65,7 @@ class Cut:
             if len(pieces := list(islice(self.cutter.cut(cell), MAX_PIECES + 1))) > MAX_PIECES:
                 raise MolError(
                     f"A cell has over {MAX_PIECES:,} pieces. Split it into several findings.",
-                    code="over-limit",
+                    code="too-large",
                 )
         except MolError as error:
             where = f"Column {self.column!r} of view {self.view!r}:"

@@ -125,7 +125,7 @@ def gather_knowledge(
     empty = cases.counts().sum(axis=1) == 0
     if ignored := int((empty & (grade != UNKNOWN)).sum()):
         warn(
-            "graded-without-finding",
+            "no-finding",
             f"{ignored:,} graded cases have no finding, so nothing is learned from them.",
         )
 

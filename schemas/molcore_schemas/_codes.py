@@ -20,6 +20,19 @@ ERRORS = {
     "time-format": "a number could be a time of day in several ways",
     "ambiguous-id": "the id could be that of several cases",
     "no-rows": "no usable row is left",
+    "contradictory-grades": "the grades of a case and of its findings contradict each other",
+    "grade-without-features": "a view has a grade, but none of its features",
+    "grades-renumbered": "a tool of scikit-learn has sorted the grades by the alphabet",
+    "picture-missing": "a picture cannot be read",
+    "picture-damaged": "a picture is damaged, or is no picture",
+    "picture-pages": "a picture has several pages or frames",
+    "picture-too-large": "a picture has too many pixels",
+    "missing-extra": "an optional part of maxordinal is not installed",
+    "unusable-encoder": "the pretrained encoder cannot be loaded, or cannot embed the column",
+    "encoder-changed": "the folder of a pretrained encoder has changed since training",
+    "unknown-pieces": "the column cannot be cut in this way",
+    "no-pieces": "the model cuts no column into pieces",
+    "untrusted-type": "the stored model holds a type that no installed plugin declares",
     "invalid-input": "the input cannot be used",
 }
 
@@ -78,6 +91,7 @@ ACCEPTABLE = {
 WARNINGS = {
     "rows-left-out": "`where` or `repeats` leaves out rows",
     "no-finding": "graded cases have no finding, so they are not trained on or scored",
+    "constant-column": "a column never varied in training, so the model ignores it",
     "unused-key": "a key of `files`, `where` or `map` matches nothing",
     "undeclared-type": "a column that is read as categories looks like text or tags",
     "groups-across-split": "groups have cases on both sides of `split`, and keep to one",

@@ -131,7 +131,7 @@ def test_an_empty_text_has_a_grade_and_no_pieces_and_a_huge_one_is_refused(model
     for text in ("Rust. " * 170_000, "Rust\n" * 100_001):
         with pytest.raises(MolError, match=r"Column 'note' of view 'v'.*Split it") as refusal:
             model.assess(cases_of(pd.DataFrame({"case": [0], "note": [text]})))
-        assert refusal.value.code == "over-limit"
+        assert refusal.value.code == "too-large"
 
 
 def test_pieces_keep_their_other_features_beside_uncut_views_and_partial_grades():
