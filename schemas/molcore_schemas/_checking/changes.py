@@ -157,17 +157,19 @@ def _trends(role: str, blocks: list[tuple[ParsedTable, np.ndarray]]) -> tuple[An
     """For each block of graded rows: whether the grades rise (1) or fall (-1) with the number that
     follows them best, or neither clearly (0); and that number's mean, in standard deviations."""
     blocks = [(own, rows[:: 1 + len(rows) // 500]) for own, rows in blocks]
-    ends, best = np.cumsum([len(rows) for _, rows in blocks]), (0.0, *np.zeros((2, len(blocks))))
+    ends = np.cumsum([len(rows) for _, rows in blocks])
+    best: tuple[Any, ...] = (0.0, *np.zeros((2, len(blocks))))
     numeric = [column for column, values in blocks[0][0].values.items() if values.dtype == float]
     for column in numeric if len(blocks) > 1 else ():
         x = np.concatenate([own.values[column][rows] for own, rows in blocks])
         x = np.where(np.isnan(x), np.nan, np.searchsorted(np.sort(x), x))  # ranks, for outliers
+        deviation = 0 if np.isnan(x).all() else np.nanstd(x)
         r, n, means = np.zeros((3, len(blocks)))
         for i, ((own, rows), own_x) in enumerate(zip(blocks, np.split(x, ends[:-1]), strict=True)):
             own_x, y = own_x[known := ~np.isnan(own_x)], own.ranks[role][rows][known]
             if len(y) >= FEWEST_ROWS and (spread := own_x.std() * y.std()):
                 r[i], n[i] = (own_x * (y - y.mean())).mean() / spread, len(y)
-                means[i] = own_x.mean() / np.nanstd(x)
+                means[i] = own_x.mean() / deviation
         if (strength := np.abs(r) @ np.sqrt(n)) > best[0]:
             best = strength, np.sign(r) * (np.abs(r) > np.maximum(0.15, 4 / np.sqrt(n + 1))), means
     _, directions, means = best

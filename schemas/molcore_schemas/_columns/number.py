@@ -220,6 +220,8 @@ def is_quantity(kind: pa.DataType) -> bool:
 def _floats(array: Any) -> np.ndarray:
     """An array of our own, in which -0.0 has become 0."""
     values = array.to_numpy(zero_copy_only=False)
+    if array.null_count and values.flags.writeable:  # Arrow has made a copy already
+        return np.asarray(np.add(values, 0.0, out=values))
     return np.asarray(values + 0.0)
 
 

@@ -51,6 +51,8 @@ def split_unit(text: str) -> tuple[str | float, str | None]:
 
     Any other text is returned as it is, with None.
     """
+    if text.lstrip("-").replace(".", "").isdecimal():
+        return text, None
     plain = unicodedata.normalize("NFKC", text[:100]).replace("\u2212", "-")
     if money := _MONEY.fullmatch(plain):
         return money["sign"] + money["n"], _SAME_CURRENCY.get(money["unit"], money["unit"])
