@@ -74,6 +74,22 @@ def project(table, extra=QUICK, folder=Path()):
     return str(folder / "spec.yaml")
 
 
+def store_model(spec, folder):
+    """Trains as `mol train` does, with no server. Returns the scored model and the split."""
+    from molcore_flows._fitting.recipe import Recipe
+    from molcore_flows._fitting.splitting import Split
+    from molcore_flows._training import tasks
+    from molcore_flows._training.packing import pack
+    from molcore_plugins import load_registry
+    from molcore_schemas import load_dataset
+
+    recipe = Recipe.of_spec(spec, load_registry())
+    parts = Split(load_dataset(spec), recipe)
+    scored = tasks.fit_model.fn(recipe, {}, parts.train, spec)[0]
+    pack(scored, tasks.refit.fn(scored, recipe, parts, [])[0], recipe, parts, {}).save(folder)
+    return scored, parts
+
+
 def mol(*arguments):
     """A command in this process, for speed. Returns its JSON."""
     from molcore_flows._cli import app

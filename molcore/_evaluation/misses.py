@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from molcore._assessment import Assessment
-from molcore._data.cases import Cases
 from molcore._data.reshaping import describe
 from molcore._evaluation.predictions import Predictions
 from molcore._pictures import open_picture
 from molcore.columns import TYPES
+from molcore.inspection._pieces import heat_maps, in_context, top_pieces
 
 SHOWN = 8
 FINDINGS_SHOWN = 4
@@ -33,7 +33,7 @@ def worst_misses(test: Predictions) -> list[dict[str, Any]]:
                 "truth": scale[truth[row]],
                 "predicted": scale[result.ranks[row]],
                 "missed": bool(test.missed[row]),
-                "findings": [_with_pictures(f, result.subject) for f in findings[:FINDINGS_SHOWN]],
+                "findings": [_with_pictures(f, result) for f in findings[:FINDINGS_SHOWN]],
                 "more": max(0, len(findings) - FINDINGS_SHOWN),
             }
         )
@@ -43,9 +43,10 @@ def worst_misses(test: Predictions) -> list[dict[str, Any]]:
 def findings_of(result: Assessment, position: int) -> list[dict[str, Any]]:
     """One case's findings, the most responsible first. `row` is its place in its view's table.
 
-    They have a `grade` and a `responsibility` only if the method grades findings.
+    They have a `grade` and a `responsibility` only if the method grades findings, and a `piece`
+    only if it cuts them.
     """
-    case, findings = result.subject[[position]], []
+    case, findings, pieces = result.subject[[position]], [], top_pieces(result)
     for view in case.views:
         rows = np.flatnonzero(result.subject.case_index(view) == position)
         for row, cells in zip(rows.tolist(), describe(case, view), strict=True):
@@ -54,20 +55,27 @@ def findings_of(result: Assessment, position: int) -> list[dict[str, Any]]:
             if grades := result.by_view.get(view):
                 finding["grade"] = result.scale.tolist()[grades.ranks[row]]
                 finding["responsibility"] = float(grades.responsibility[row])
+            if piece := pieces.get((view, row)):
+                cell = result.subject.findings(view)[piece["column"]].iloc[row]
+                is_text = isinstance(cell, str) and "start" in piece
+                context = in_context(cell, piece["start"], piece["end"]) if is_text else None
+                finding["piece"] = piece | {"context": context}
             findings.append(finding)
     return sorted(findings, key=lambda finding: -finding.get("responsibility", 0))
 
 
-def _with_pictures(finding: dict[str, Any], cases: Cases) -> dict[str, Any]:
+def _with_pictures(finding: dict[str, Any], result: Assessment) -> dict[str, Any]:
+    cases, maps = result.subject, heat_maps(result, finding["view"], finding["row"])
     table = cases.findings(finding["view"])
     columns = [c for c in table if c in cases.types and str(c) in finding["values"]]
     columns = [c for c in columns if TYPES[cases.types[c]].display == "picture"]
-    return finding | {"pictures": [_thumbnail(table[c].iloc[finding["row"]]) for c in columns]}
+    pictures = (maps.get(c) or open_picture(table[c].iloc[finding["row"]]) for c in columns)
+    return finding | {"pictures": list(map(_thumbnail, pictures))}
 
 
-def _thumbnail(path: str) -> str:
+def _thumbnail(picture: Any) -> str:
     """A small copy as a data URL, since the report must need no other file."""
-    picture, saved = open_picture(path), io.BytesIO()
+    saved = io.BytesIO()
     picture.thumbnail(THUMBNAIL)
     picture.save(saved, "JPEG")
     return f"data:image/jpeg;base64,{base64.b64encode(saved.getvalue()).decode()}"

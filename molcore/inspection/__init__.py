@@ -2,6 +2,7 @@
 
 from molcore.inspection._attributions import attributions
 from molcore.inspection._effects import feature_effects
+from molcore.inspection._pieces import heat_maps, top_pieces
 from molcore.inspection._plots import draw_effect, plot_effects
 from molcore.inspection._values import values_by_case
 from molcore.inspection._worst_case import could_be_worse
@@ -11,6 +12,8 @@ __all__ = [
     "could_be_worse",
     "draw_effect",
     "feature_effects",
+    "heat_maps",
     "plot_effects",
+    "top_pieces",
     "values_by_case",
 ]

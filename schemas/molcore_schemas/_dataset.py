@@ -108,7 +108,12 @@ class Dataset:
         for view, columns in layout.items():
             table, owner = self.contents(view), case[cases.case_index(view)]
             contents = (table[column].array for column in columns)
-            sums.append(int(row_hashes([owner, ranks[view], *contents], len(table)).sum()))
+            marks = cases.deciding_pieces(view)
+            known = [
+                ranks[view],
+                *([] if marks is None else [pd.array(list(map(str, marks)), "str")]),
+            ]
+            sums.append(int(row_hashes([owner, *known, *contents], len(table)).sum()))
         return hashlib.sha256(json.dumps([self.spec.scale, layout, sums]).encode()).hexdigest()[:32]
 
     def contents(self, view: str) -> pd.DataFrame:

@@ -8,15 +8,10 @@ import pytest
 
 from molcore import MolError
 from molcore_flows import load_model
-from molcore_flows._fitting.recipe import Recipe
-from molcore_flows._fitting.splitting import Split
 from molcore_flows._loading import open_spec
 from molcore_flows._promotion.new_data import NewData
-from molcore_flows._training import tasks
-from molcore_flows._training.packing import pack
-from molcore_plugins import load_registry
 from molcore_schemas import DataError, load_dataset, load_spec
-from support import QUICK, mol, project, wide_table
+from support import QUICK, mol, project, store_model, wide_table
 
 KEYS = QUICK + "decide: {flag: {at_least: high, miss_rate: 0.2}, range: {coverage: 0.8}}\n"
 pytestmark = pytest.mark.filterwarnings("ignore::molcore.MolWarning")
@@ -25,13 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::molcore.MolWarning")
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
-    spec = load_spec(project(wide_table(400), KEYS, folder))
-    recipe = Recipe.of_spec(spec, load_registry())
-    parts = Split(load_dataset(spec), recipe)
-    scored = tasks.fit_model.fn(recipe, {}, parts.train, spec)[0]
-    served, n_cases, _ = tasks.refit.fn(scored, recipe, parts, [])
-    assert n_cases == 400
-    pack(scored, served, recipe, parts, {}).save(folder / "model")
+    store_model(load_spec(project(wide_table(400), KEYS, folder)), folder / "model")
     return folder / "model"
 
 

@@ -21,7 +21,7 @@ from molcore_flows._reviewing.server import application
 from molcore_flows._reviewing.service import ReviewService
 from molcore_flows._runtime.addresses import LOOPBACK, free_port, listening
 from molcore_plugins import load_registry
-from molcore_schemas import load_spec
+from molcore_schemas import load_dataset, load_spec
 from operating import wait_for
 from support import SCALE, mol, needs_torch, read_until, running
 
@@ -239,6 +239,12 @@ def review():
         "name: walls\ndata: walls.csv\ncase: wall\nat_least: floor\nscale: [low, medium, high]\n"
         "views: {flaw: {data: flaws.parquet, features: [width, photo]}}\ncolumns: {photo: image}"
     )
+    with in_this_process() as (port, service):
+        yield port, service.data
+
+
+@contextmanager
+def in_this_process():
     data = ReviewData(spec := load_spec("spec.yaml"))
     with pytest.MonkeyPatch.context() as patch, listening(LOOPBACK, 0) as socket:
         patch.setattr("molcore_flows._reviewing.queues.NewCases._plan_if_due", lambda *_: None)
@@ -247,7 +253,7 @@ def review():
             uvicorn.Config(application(service), log_level="error", lifespan="off")
         )
         (thread := threading.Thread(target=server.run, args=([socket],))).start()
-        yield socket.getsockname()[1], data
+        yield socket.getsockname()[1], service
         server.should_exit = server.force_exit = True
         thread.join()
 
@@ -373,3 +379,39 @@ def test_ctrl_c_during_a_refit_ends_quietly():
         server.send_signal(signal.SIGINT)
         assert server.wait(60) == 0
         assert not re.search("terminate|Traceback|Abort", server.stdout.read())
+
+
+def test_the_guess_shows_its_piece_and_a_marked_one_reaches_training(browser):
+    Image.new("L", (400, 100)).save("wall.png")
+    note = f"😀 We came at nine. {MARKUP} The beam is cracked. We left."
+    pd.DataFrame({"wall": ["a", "b"], "note": note, "photo": "wall.png"}).to_csv("walls.csv")
+    Path("spec.yaml").write_text(
+        "name: walls\ndata: walls.csv\ncase: wall\nscale: [low, medium, high]\n"
+        "views: {flaw: {features: [note, photo]}}\n"
+        "columns: {note: {type: text, pieces: sentences}, photo: {type: image, pieces: patches}}"
+    )
+    last = {"column": "note", "start": note.index("We left"), "end": len(note)}
+    guess = {"rank": 0, "probability": 0.9, "driver": ("flaw", 0), "reason": "", "piece": last}
+    with in_this_process() as (port, service):
+        service.new.guess = lambda case: guess
+        ann = Grader(browser, port, "Ann")
+        first = ann.case
+        assert ann.page.inner_text(".prose") == note
+        ann.press("g")
+        ann.reads("We left.", "span.guessed")
+        ann.press("m")
+        ann.page.get_by_text("The beam is cracked.").click()
+        ann.press("3", "m")
+        box = ann.page.locator("svg.piece").bounding_box()
+        ann.page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        expect(ann.page.locator("rect.marked")).to_be_visible()
+        ann.press("2")
+        ann.wait()
+        assert ann.faults == []
+        ann.page.close()
+    marks = load_dataset(load_spec("spec.yaml")).training_cases.deciding_pieces("flaw")
+    sentence, spot = marks[:: 1 if first == "a" else -1]
+    assert note[int(sentence["start"]) : int(sentence["end"])].endswith("The beam is cracked.")
+    assert [spot[side] for side in ("left", "top", "right", "bottom")] == pytest.approx(
+        [192, 42, 208, 58], abs=1
+    )

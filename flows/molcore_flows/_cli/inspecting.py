@@ -1,12 +1,21 @@
 """Commands that put questions to a stored model. They start no server."""
 
 import csv
+import textwrap
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from molcore_flows._cli.console import short, show, show_table, wants_text
-from molcore_flows._cli.options import Accept, DataDir, Json, Model, Settings, SpecFile
+from molcore_flows._cli.options import (
+    Accept,
+    DataDir,
+    Json,
+    Model,
+    OptionalOutput,
+    Settings,
+    SpecFile,
+)
 from molcore_flows._cli.training import score_lines
 
 FINDINGS_SHOWN = 12
@@ -95,6 +104,7 @@ def explain(
     /,
     *,
     settings: Settings = None,
+    output: OptionalOutput = None,
     model: Model = None,
     data: list[str] | None = None,
     accept: Accept = None,
@@ -109,6 +119,8 @@ def explain(
         The case's id. If several columns make the id, give a value for each.
     settings
         COLUMN=VALUE: a value to try instead. It may be given several times.
+    output
+        The PNG file for the heat map of a picture with `pieces`. Default: in the home folder.
     data
         Other cases than the spec's: FILE, or VIEW=FILE for each view with its own table.
     """
@@ -116,19 +128,23 @@ def explain(
     from molcore_flows._inspecting.explaining import explain_case
     from molcore_flows._loading import open_spec
     from molcore_flows._predicting.inputs import cases_to_grade, model_for
+    from molcore_flows._runtime.output import check_outputs, input_files
     from molcore_schemas.internal import with_data
 
     declared = open_spec(spec, data_dir, accept)
+    check_outputs([output], input_files(declared, spec))
     stored = model_for(declared, model)
     bundle, dataset = stored.bundle, cases_to_grade(with_data(declared, data or []), stored.bundle)
     with collected_warnings() as warnings:
-        told = explain_case(bundle, dataset, case, settings or [])
+        told = explain_case(bundle, dataset, case, settings or [], output)
     if not wants_text({"model_uri": stored.uri, **told, "warnings": warnings}, as_json):
         return
     _show_verdict(f"{told['case']}:", told, declared.scale)
     if told["findings"] and not bundle.estimator.capabilities.findings:
         show("", "This model's method cannot grade findings, or name the one that decides.")
     _show_findings(told["findings"])
+    if "heat_map" in told:
+        show("", f"The picture with its heat map: {short(told['heat_map'])}")
     for finding in (finding for finding in told["findings"] if "attributions" in finding):
         _show_attributions(finding)
     if what_if := told.get("what_if"):
@@ -153,8 +169,18 @@ def _show_findings(findings: list[dict[str, Any]]) -> None:
         graded = f": {f['grade']}, {f['responsibility']:.0%} of the weight" if "grade" in f else ""
         values = "; ".join(f"{name} = {_brief(text)}" for name, text in f["values"].items())
         show("", f"{f['view']} ({f['file']}, line {f['line']}){graded}", f"  {_brief(values, 600)}")
+        if "piece" in f:
+            _show_piece(**f["piece"])
     if len(findings) > FINDINGS_SHOWN:
         show("", f"There are {len(findings) - FINDINGS_SHOWN:,} more findings; --json lists them.")
+
+
+def _show_piece(column: str, context: list[str] | None, **place: int) -> None:
+    where = ", ".join(f"{name} {number}" for name, number in place.items())
+    show("", f"  Its worst piece is in {column} ({where}){':' if context else '.'}")
+    for margin, text in zip(("     ", "   > ", "     "), context or (), strict=False):
+        for line in textwrap.wrap(" ".join(text.split()), 90):
+            show(margin + line)
 
 
 def _show_attributions(finding: dict[str, Any]) -> None:

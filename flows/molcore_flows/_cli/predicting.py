@@ -15,6 +15,7 @@ def predict(
     model: Model = None,
     data: list[str] | None = None,
     findings: Path | None = None,
+    pieces: Path | None = None,
     settings: Settings = None,
     accept: Accept = None,
     data_dir: DataDir = None,
@@ -30,6 +31,8 @@ def predict(
         New cases, instead of the spec's: FILE, or VIEW=FILE for each view with its own table.
     findings
         Also write a file with a row per finding.
+    pieces
+        Also write a file with a row per sentence or patch, if the spec has `pieces`.
     settings
         COLUMN=VALUE: grade the cases as if all had this value. It may be given several times.
     """
@@ -37,7 +40,7 @@ def predict(
     from molcore_flows._predicting.files import grade_files
 
     declared = open_spec(spec, data_dir, accept)
-    result = grade_files(declared, data or [], model, output, findings, settings or [])
+    result = grade_files(declared, data or [], model, output, findings, pieces, settings or [])
     if not wants_text(result, as_json):
         return
     show(f"Graded {result['graded']:,} of {result['cases']:,} cases with {result['model_uri']}.")

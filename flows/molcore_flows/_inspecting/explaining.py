@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import io
+import zlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,9 +15,11 @@ from molcore import Assessment, Cases, MolError
 from molcore.decisions import decisions_of
 from molcore.errors import did_you_mean
 from molcore.evaluation import findings_of
-from molcore.inspection import attributions
+from molcore.inspection import attributions, heat_maps
 from molcore.internal import case_columns, sample
 from molcore_flows._models.bundle import Bundle
+from molcore_flows._runtime.output import Output, publish
+from molcore_flows._runtime.settings import state_path
 from molcore_schemas import Dataset
 from molcore_schemas.internal import with_values
 
@@ -25,9 +30,16 @@ PARTS_SHOWN = 8
 
 
 def explain_case(
-    bundle: Bundle, dataset: Dataset, name: Sequence[str], settings: Sequence[str]
+    bundle: Bundle,
+    dataset: Dataset,
+    name: Sequence[str],
+    settings: Sequence[str],
+    picture: Path | None,
 ) -> dict[str, Any]:
-    """Its grade, its findings, what drives the deciding one, and what `settings` would change."""
+    """Its grade, its findings, what drives the deciding one, and what `settings` would change.
+
+    The heat map of a deciding picture goes to `picture`, or else into the home folder.
+    """
     one = dataset[np.array([find_case(dataset.cases, name)])]
     case = one.cases
     result = bundle.assess(case)
@@ -40,6 +52,8 @@ def explain_case(
     for finding in findings[: 1 if result.by_view else MOST_FINDINGS]:
         finding["attributions"] = _attributions(bundle.estimator, case, finding, dataset.cases)
     told = {"case": _names(case)[0], **_verdict(bundle, result), "findings": findings}
+    if path := _write_heat_map(result, findings, picture, dataset.spec.name):
+        told["heat_map"] = str(path)
     if settings:
         driver = (findings[0]["view"], findings[0]["row"]) if result.by_view and findings else None
         changed, changes = with_values(one, settings, driver)
@@ -50,6 +64,22 @@ def explain_case(
             "findings": findings_of(after, 0),
         }
     return told
+
+
+def _write_heat_map(
+    result: Assessment, findings: list[dict[str, Any]], path: Path | None, name: str
+) -> Path | None:
+    """That of the most responsible picture."""
+    for finding in findings:
+        if maps := heat_maps(result, finding["view"], finding["row"]):
+            picture = maps.get(finding["piece"]["column"]) or next(iter(maps.values()))
+            picture.save(file := io.BytesIO(), "PNG")
+            path = path or state_path("heat-maps", f"{name}-{zlib.crc32(file.getvalue()):08x}.png")
+            publish({path: Output("a heat map", file.getvalue())})
+            return path
+    if path:
+        raise MolError("This case has no picture that is cut into patches, so no heat map.")
+    return None
 
 
 def find_case(cases: Cases, name: Sequence[str]) -> int:

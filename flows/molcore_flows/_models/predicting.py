@@ -7,10 +7,7 @@ from typing import Any
 import pandas as pd
 
 from molcore import Assessment
-from molcore.internal import (
-    case_columns,
-    finding_columns,
-)
+from molcore.internal import case_columns, finding_columns, piece_columns
 from molcore_schemas import Dataset
 
 DECIMALS = 10
@@ -24,7 +21,20 @@ def case_table(result: Assessment, dataset: Dataset) -> pd.DataFrame:
 
 def finding_table(result: Assessment, dataset: Dataset) -> pd.DataFrame:
     """A row per finding, with the file and line that it came from."""
-    columns, position = finding_columns(result)
+    return _with_origins(*finding_columns(result), dataset)
+
+
+def piece_table(result: Assessment, dataset: Dataset) -> pd.DataFrame:
+    """A row per piece, with the file and line of its finding."""
+    table = _with_origins(*piece_columns(result), dataset)
+    place = list(table).index("finding")
+    origins = {name: table.pop(name) for name in ("finding", "file", "line")}
+    table.insert(place, "line", origins["line"])
+    table.insert(place, "file", origins["file"])
+    return table
+
+
+def _with_origins(columns: dict[str, Any], position: Any, dataset: Dataset) -> pd.DataFrame:
     table = pd.DataFrame(_rounded(columns))
     places = [
         dataset.origins[view].loc[own["finding"]].set_axis(own.index)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from molcore import Assessment, Cases
+from molcore.inspection import top_pieces
 from molcore_flows._models.predicting import DECIMALS
 from molcore_schemas.internal import name_key
 
@@ -20,10 +21,12 @@ def grade_columns(result: Assessment) -> Columns:
     """The columns of a reply that follow the case's id."""
     cases, scale, (views, rows) = result.subject, result.scale.tolist(), result.drivers
     places = {view: cases.findings(view).index.tolist() for view in result.by_view}
+    pieces, has_pieces = top_pieces(result), bool(result.by_piece)
     return {
         "grade": [scale[rank] if rank >= 0 else None for rank in result.ranks.tolist()],
         "driver": views.tolist(),
         "finding": [view and places[view][row] for view, row in zip(views, rows, strict=True)],
+        **({"piece": list(map(pieces.get, zip(views, rows, strict=True)))} if has_pieces else {}),
         **{name: _plain(column) for name, column in result.decisions.items()},
         **{f"p_{grade}": _plain(p) for grade, p in zip(scale, result.proba.T, strict=True)},
     }

@@ -10,7 +10,7 @@ from typing import Any
 from molcore.errors import collected_warnings
 from molcore.evaluation import expected_totals
 from molcore.internal import UNKNOWN
-from molcore_flows._models.predicting import case_table, finding_table
+from molcore_flows._models.predicting import case_table, finding_table, piece_table
 from molcore_flows._predicting.inputs import cases_to_grade, model_for, new_among
 from molcore_flows._runtime.output import Output, check_outputs, input_files, publish
 from molcore_schemas import Spec
@@ -28,11 +28,13 @@ def grade_files(
     uri: str | None,
     output: Path,
     findings: Path | None,
+    pieces: Path | None,
     settings: Sequence[str],
 ) -> dict[str, Any]:
     """Returns what the command reports. `uri` is as `--model`, and `settings` are as `--set`."""
     reading = with_data(spec, data)
-    check_outputs([output, findings], input_files(spec, str(spec.path), *input_files(reading)))
+    inputs = input_files(spec, str(spec.path), *input_files(reading))
+    check_outputs([output, findings, pieces], inputs)
     model = model_for(spec, uri)
     bundle, dataset = model.bundle, cases_to_grade(reading, model.bundle)
     result: dict[str, Any] = {"model_uri": model.uri, "cases": len(dataset)}
@@ -47,6 +49,8 @@ def grade_files(
     tables = {output: Output("grades", case_table(assessment, dataset))}
     if findings:
         tables[findings] = Output("findings", finding_table(assessment, dataset))
+    if pieces:
+        tables[pieces] = Output("pieces", piece_table(assessment, dataset))
     publish(tables)
     return result | {
         "graded": int((assessment.ranks != UNKNOWN).sum()),

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from molcore import MolError
+from molcore.inspection import top_pieces
 from molcore.internal import cross_fitted, sample
 from molcore_flows._fitting.fitting import fit, training_sample, tune
 from molcore_flows._fitting.recipe import Recipe
@@ -33,7 +34,7 @@ def doubts(examples: Dataset, recipe: Recipe, trainable: np.ndarray) -> pd.DataF
     Each case is predicted by a model of the `trainable` cases of other folds and groups. The
     columns are its `position`, the `probability` of its grade, the `predicted` rank and the
     `confidence` in that, and the deciding finding's view (`driver`) and place among the case's
-    findings in that view (`driver_place`).
+    findings in that view (`driver_place`), with its deciding `piece` if it has pieces.
     """
     if len(np.unique(examples.ranks[examples.scorable & trainable])) < 2:
         raise MolError("An audit needs cases of two grades or more, outside the holdout.")
@@ -66,5 +67,6 @@ def _rows(result: Any, recorded: np.ndarray) -> pd.DataFrame:
             "confidence": result.proba[each, result.ranks],
             "driver": views,
             "driver_place": places,
+            "piece": list(map(top_pieces(result).get, zip(views, rows, strict=True))),
         }
     )

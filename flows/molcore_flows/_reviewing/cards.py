@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from molcore import Cases
 from molcore.columns import TYPES
 from molcore.internal import UNKNOWN, describe
+from molcore.pieces import Cutter, Patches, cutter_for
 from molcore_flows._reviewing.data import ReviewData
 from molcore_flows._reviewing.snapshot import Snapshot
 from molcore_schemas.internal import Answer, AnswerKind, Queue
@@ -35,6 +37,7 @@ def card(
                     "place": f"{origin['file']}, line {origin['line']}",
                     "fields": [
                         _field(str(column), one.kinds[column], values.iloc[at], shown, key, number)
+                        | _markable(one.cases, column, values.iloc[at], key)
                         for number, (column, values) in enumerate(table.items())
                     ],
                     "recorded": "" if pd.isna(grade) else str(grade),
@@ -73,6 +76,24 @@ def _field(
     if display == "list":
         field["parts"] = TYPES[kind].parts(value)
     return field
+
+
+def _markable(cases: Cases, column: Any, value: Any, key: str) -> dict[str, Any]:
+    """For a cell that is cut, its finding's key. A text also comes in `stretches`, of which its
+    pieces have a place: a browser counts characters differently, so it must not cut by itself."""
+    if column not in cases.pieces or pd.isna(value):
+        return {}
+    cutter, stretches, done = cutter_for(cases.pieces[column], cases.types[column]), [], 0
+    if cutter.place == Patches.place:
+        return {"markable": key}
+    if cutter.place != Cutter.place or not isinstance(value, str):
+        return {}
+    for (start, end), _ in cutter.cut(value):
+        if start >= done:  # a plugin's pieces may overlap
+            place = {"start": start, "end": end}
+            stretches += [{"text": value[done:start]}, {"text": value[start:end], "place": place}]
+            done = end
+    return {"markable": key, "stretches": [*stretches, {"text": value[done:]}]}
 
 
 def _take_out_shared(findings: list[dict[str, Any]], shared: list[str]) -> list[dict[str, Any]]:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from molcore import MolError
 from molcore.errors import collected_warnings
+from molcore.inspection import top_pieces
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._reviewing.audit import suspects
 from molcore_flows._reviewing.background import BackgroundJob
@@ -131,6 +132,7 @@ class NewCases(CaseQueue):
             "rank": rank,
             "probability": float(found.proba[0, rank]),
             "driver": (views[0], int(rows[0])),
+            "piece": top_pieces(found).get((views[0], rows[0])),
             "reason": plan.reasons.get(case, ""),
         }
 
@@ -203,6 +205,7 @@ class AuditCases(CaseQueue):
             "rank": int(row["predicted"]),
             "probability": float(row["confidence"]),
             "driver": (row["driver"], int(row["driver_place"])),
+            "piece": row["piece"],
             "reason": f"the grade on record gets only {row['probability']:.1%}",
         }
 

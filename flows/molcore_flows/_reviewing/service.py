@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, StringConstraints
 
 from molcore import MolError
 from molcore_flows._fitting.recipe import Recipe
@@ -37,6 +38,15 @@ class CaseRequest(GraderRequest):
     key: str
 
 
+class Mark(BaseModel):
+    """The piece that a grader points to. `finding` is a key, and `place` has whole numbers."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+    finding: str
+    column: str
+    place: dict[str, NonNegativeInt]
+
+
 class AnswerRequest(CaseRequest):
     """A grader's answer. Grades are sent as text, so a page left open cannot shift them.
 
@@ -50,6 +60,7 @@ class AnswerRequest(CaseRequest):
     as_of: int = 0
     replace: bool = False
     note: Annotated[str, Field(max_length=MAX_NOTE)] = ""
+    mark: Mark | None = None
 
 
 class UndoRequest(GraderRequest):
@@ -188,7 +199,20 @@ class ReviewService:
             request.recorded if request.queue != Queue.NEW else "",
             request.note.strip(),
             finishes=all(f["key"] == request.key for f in still_open),
+            piece=self._piece(request, case),
         )
+
+    def _piece(self, request: AnswerRequest, case: int) -> str:
+        """The request's mark as it is stored, once it is known that training could use it."""
+        if (mark := request.mark) is None:
+            return ""
+        found = self.data.matcher.findings(case).get(mark.finding)
+        about = (mark.finding, self.data.matcher.key(case))
+        if found is None or request.key not in about or request.verdict != AnswerKind.GRADE:
+            raise MolError("A mark needs an exact grade, of its own finding or of the case.")
+        piece, one = mark.place | {"column": mark.column}, self.data.unanswered.cases[[case]]
+        one.with_deciding_pieces({found[0]: [piece] * len(one.findings(found[0]))})
+        return json.dumps(piece | {"finding": mark.finding})
 
     def _check(self, request: AnswerRequest, of_finding: bool, finding_grades: list[str]) -> None:
         """`finding_grades` are those that this grader has given to the case's findings."""

@@ -98,6 +98,9 @@ def _reply(model: Model) -> Schema:
     optional: dict[str, Schema] = {name: {"type": "string"} for name in spec.case}
     if model.bundle.estimator.capabilities.points:
         columns["points"] = {"type": ["integer", "null"], "description": "Its highest total."}
+    if any(column.pieces for column in spec.columns.values()):
+        place = "The deciding piece: its column, and start and end, or left, top, right and bottom."
+        optional["piece"] = {"type": ["object", "null"], "description": place}
     optional["doubt"] = holds["text"] | {"description": "Why the model cannot be trusted on it."}
     return _object(
         {

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
+
+from molcore import Cases
 from molcore.errors import Notice
 from molcore.internal import UNKNOWN
+from molcore.pieces import cutter_for
 from molcore_schemas._dataset import JOINT, Dataset
 from molcore_schemas._problems import SHOWN, DataError
 from molcore_schemas._worksheets.grades import Correction, Grades
@@ -68,10 +74,30 @@ def join_answers(
         raise DataError(problems)
     notices = [*sheets.notices, *_changes(dataset, applied), *page.notices()]
     joined = replace(
-        grades.dataset(), warnings=dataset.warnings + notices, problems=dataset.problems + problems
+        _with_marks(grades.dataset(), page.outcomes(), matcher),
+        warnings=dataset.warnings + notices,
+        problems=dataset.problems + problems,
     )
     checked = {c.case for c in corrections if c not in stale}
     return Answered(joined, checked, page.disputed, page.opinions, page.outcomes())
+
+
+def _with_marks(dataset: Dataset, outcomes: list[tuple[Answer, str]], matcher: Matcher) -> Dataset:
+    """With the pieces that the answers in use mark. A finding's key changes with its text."""
+    cases, marks = dataset.cases, {}
+    for answer in (answer for answer, status in outcomes if status == "used" and answer.piece):
+        mark, case = json.loads(answer.piece), matcher.position(answer.key) or 0
+        if (found := matcher.findings(case).get(mark["finding"])) and _is_cut(cases, mark):
+            owners = cases.case_index(found[0])
+            own = marks.setdefault(found[0], np.full(len(owners), None))
+            own[np.searchsorted(owners, case) + found[1]] = mark
+    return replace(dataset, cases=cases.with_deciding_pieces(marks)) if marks else dataset
+
+
+def _is_cut(cases: Cases, mark: dict[str, Any]) -> bool:
+    """Whether the spec still cuts the column in a way that has such places."""
+    name = cases.pieces.get(column := mark["column"])
+    return bool(name) and set(cutter_for(name, cases.types[column]).place) <= set(mark)
 
 
 def _correct(

@@ -24,7 +24,7 @@ _TABLES = f"""
 CREATE TABLE IF NOT EXISTS answers (
     id INTEGER PRIMARY KEY, time TEXT, grader TEXT, queue TEXT, case_id TEXT, case_key TEXT,
     key TEXT, view TEXT, findings TEXT, verdict TEXT, grade TEXT, recorded TEXT, note TEXT,
-    saw_guess INTEGER, finishes INTEGER, undone TEXT
+    saw_guess INTEGER, finishes INTEGER, undone TEXT, piece TEXT DEFAULT ''
 );
 CREATE INDEX IF NOT EXISTS by_case ON answers (case_key);
 CREATE TABLE IF NOT EXISTS holds (
@@ -66,6 +66,7 @@ class Answer:
     recorded : the grade on record that the grader was shown, if any.
     finishes : whether the grader is done with the case.
     time, undone : when it was given and when it was taken back, in UTC.
+    piece : the piece that was marked as deciding, as JSON: its `finding`'s key, `column` and place.
     """
 
     grader: str
@@ -84,6 +85,7 @@ class Answer:
     id: int | None = None
     time: str = ""
     undone: str = ""
+    piece: str = ""
 
     @property
     def case_name(self) -> str:
@@ -109,6 +111,8 @@ class AnswerLog:
         """Make the file, or bring it to this format, which also proves that it can be written."""
         with self._connection() as db:
             db.executescript(_TABLES)
+            if "piece" not in {row["name"] for row in db.execute("PRAGMA table_info(answers)")}:
+                db.execute("ALTER TABLE answers ADD piece TEXT DEFAULT ''")  # format 1 lacks it
 
     def every(self) -> list[Answer]:
         """All that was ever said, oldest first."""

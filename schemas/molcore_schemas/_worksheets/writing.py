@@ -18,7 +18,7 @@ LONGEST_CELL = 30_000
 """Excel's cells hold 32,767 characters."""
 ANSWER_COLUMNS = (
     *("view", "findings", "verdict", "said", "recorded", "note", "grader", "time", "queue"),
-    *("saw_guess", "status", "at_least", "grade", "answer", "key"),
+    *("saw_guess", "status", "at_least", "grade", "piece", "answer", "key"),
 )
 
 
@@ -95,7 +95,7 @@ def answer_sheet(dataset: Dataset, outcomes: Sequence[tuple[Answer, str]]) -> pd
                 *(answer.view, answer.findings, answer.verdict, answer.grade, answer.recorded),
                 *(answer.note, answer.grader, answer.time, answer.queue, bool(answer.saw_guess)),
                 *(status, *(("", used) if answer.verdict == AnswerKind.GRADE else (used, ""))),
-                *(answer.id, answer.key),
+                *(answer.piece, answer.id, answer.key),
             ]
         )
     names = list(dataset[np.empty(0, dtype=int)].id_table([*RESERVED, *ANSWER_COLUMNS]))

@@ -1,5 +1,7 @@
 // Draws one case. Users' text only ever becomes text nodes, never markup.
 
+import { asPiece, overlay } from "./pieces.js";
+
 export function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children.filter(Boolean));
@@ -80,10 +82,15 @@ function drawFields(fields, owner, enlarge) {
     ])),
     ...texts.flatMap((field) => [
       element("h3", {}, field.name),
-      element("p", { className: "prose", dir: "auto" }, field.text),
+      element("p", { className: "prose", dir: "auto" }, ...drawText(field)),
     ]),
     ...pictures.map((field) => drawPicture(field, `${owner} ${field.name}`.trim(), enlarge)),
   ];
+}
+
+function drawText(field) {
+  return (field.stretches ?? [field]).map(({ text, place }) =>
+    place ? asPiece(element("span", {}, text), field, place) : text);
 }
 
 function drawValue(field) {
@@ -95,6 +102,7 @@ function drawPicture(field, name, enlarge) {
   const image = element("img", { src: field.picture, alt: `${name}: ${field.text}` });
   const button = element("button", { className: "picture", title: "Enlarge (Z)" }, image);
   button.onclick = () => enlarge(image);
+  if (field.markable) button.append(overlay(image, field));
   image.onerror = () => button.replaceWith(
     element("p", { className: "fault" }, `The picture cannot be shown (${image.alt}).`));
   return button;

@@ -2,6 +2,7 @@
 // until it has said so.
 
 import { caseName, dateAndTime, drawCard, element, withItsCase } from "./card.js";
+import { highlight, markFrom } from "./pieces.js";
 import { enlarge } from "./viewer.js";
 
 const SETTLE_MS = 350; // a double tap must not grade the next case or finding unseen
@@ -20,6 +21,7 @@ let card = null; // the case on the screen
 let asOf = 0; // the last answer, of anybody, that the server had when it sent that case
 let latest = []; // this grader's answers, newest first
 let target = null; // the finding that the next grade is for; null for the whole case
+let mark = null; // the piece that the grader has pointed to; it is saved with the next grade
 let scale = [];
 let auditing = false;
 let busy = false;
@@ -66,6 +68,7 @@ const load = () => exchange(async () => show(await ask("next")));
 
 function show(state) {
   const same = state.card?.key === card?.key && state.queue === session.queue;
+  const before = asOf;
   if (String(scale) !== String(state.scale)) drawGrades(state.scale);
   sessionStorage.queue = session.queue = state.queue;
   ({ card, as_of: asOf, history: latest } = state);
@@ -84,6 +87,8 @@ function show(state) {
   if (!same) $("main").scrollTo(0, 0);
   setNote((card && sessionStorage[noteKey(card)]) ?? "");
   hideGuess();
+  setMark(same && state.as_of === before ? mark : null);
+  $("ask-mark").hidden = !document.querySelector(".piece");
   aim(null);
   if (card) $("main").focus();
   showWhatIsBelow();
@@ -153,7 +158,28 @@ function confirmed(question) {
 }
 
 function give(grade) {
-  answer({ verdict: $("at-least").ariaPressed === "true" ? "at least" : "grade", grade }, target);
+  answer({ verdict: $("at-least").ariaPressed === "true" ? "at least" : "grade", grade, mark }, target);
+}
+
+function setMark(piece, choosing = false) {
+  highlight("marked", (mark = piece));
+  $("ask-mark").ariaPressed = String(choosing);
+  $("card").classList.toggle("marking", choosing);
+  for (const span of document.querySelectorAll("span.piece")) span.tabIndex = choosing ? 0 : -1;
+}
+
+function toggleMarking() {
+  const choosing = $("ask-mark").ariaPressed !== "true";
+  setMark(null, choosing);
+  tell(choosing ? "Point to the sentence or the spot that sets the grade." : "");
+}
+
+function pointAt(event) {
+  const piece = $("ask-mark").ariaPressed === "true" && markFrom(event);
+  if (!piece) return;
+  event.stopPropagation(); // a picture must not be enlarged
+  setMark(piece);
+  tell("Marked. It is saved with your grade. M takes the mark away.");
 }
 
 // The server says when a grader must be asked first. Returns null if they then say no.
@@ -220,6 +246,7 @@ function hideGuess() {
   $("guess").hidden = true;
   $("ask-guess").ariaPressed = "false";
   document.querySelector(".deciding")?.classList.remove("deciding");
+  highlight("guessed", null);
 }
 
 function toggleGuess() {
@@ -233,6 +260,8 @@ function toggleGuess() {
     $("guess").hidden = false;
     $("ask-guess").ariaPressed = "true";
     document.querySelector(`.finding[data-key="${guess.driver}"]`)?.classList.add("deciding");
+    const { column, ...place } = guess.piece ?? {};
+    highlight("guessed", guess.piece && { finding: guess.driver, column, place });
   });
 }
 
@@ -327,6 +356,9 @@ $("undo").onclick = () => undo(latest[0]);
 $("open-history").onclick = showHistory;
 $("note").oninput = () => setNote($("note").value, true);
 $("ask-guess").onclick = toggleGuess;
+$("ask-mark").onclick = toggleMarking;
+$("card").addEventListener("click", pointAt, true);
+$("card").onkeydown = (event) => event.key === "Enter" && event.target.matches("span.piece") && pointAt(event);
 $("add-note").onclick = () => {
   $("note").hidden = false;
   $("note").focus();
