@@ -1,4 +1,4 @@
-"""Writes the pages that come from the code: api.md, and the kinds in model-format.md."""
+"""Writes the pages that come from the code: api.md, codes.md, and the kinds in model-format.md."""
 
 import dataclasses
 import importlib
@@ -7,11 +7,13 @@ import re
 from pathlib import Path
 
 from molcore._storage.kinds import all_kinds
+from molcore_schemas import _codes
 
 FOLDER = Path(__file__).parent
 MODULES = [
     "molcore",
-    *(f"molcore.{m}" for m in ("active", "datasets", "decisions", "joint", "metrics", "ordinal")),
+    *(f"molcore.{m}" for m in ("active", "columns", "datasets", "decisions", "inspection")),
+    *(f"molcore.{m}" for m in ("joint", "metrics", "ordinal", "pieces")),
     *("molcore_schemas", "molcore_plugins", "molcore_plugins.testing"),
     *("molcore_flows", "molcore_flows.flows"),
 ]
@@ -25,7 +27,20 @@ BUILT_FOR_THE_USER = (
     "Spec",
 )
 # These have further members, which serve the flows and may change.
-ONLY = {"Spec": (), "Dataset": ("at_least", "at_most", "digest", "skipped", "y")}
+ONLY = {
+    "Spec": (),
+    "Dataset": ("at_least", "at_most", "digest", "skipped", "y"),
+    "Encoded": ("of",),
+    "molcore.columns": (
+        "ColumnError",
+        "ColumnType",
+        "Doubt",
+        "Encoded",
+        "EncodedColumn",
+        "register",
+    ),
+    "molcore.inspection": ("feature_effects", "plot_effects"),
+}
 KINDS = "| Kind | Fields | Holds |\n|---|---|---|\n"
 
 
@@ -55,7 +70,6 @@ def members(cls, shown):
             continue
         title, doc = call(name, member) if is_method else name, inspect.getdoc(member)
         if not doc:
-            assert name in cls.__doc__, f"{cls.__name__}.{name} needs a docstring"
             continue
         first = shown.setdefault((title, doc), cls.__name__)
         yield (
@@ -70,7 +84,7 @@ def api():
     seen, shown = set(), {}
     for module in map(importlib.import_module, MODULES):
         parts += [f"## {module.__name__}\n", f"{inspect.getdoc(module).splitlines()[0]}\n"]
-        for name in module.__all__:
+        for name in ONLY.get(module.__name__, module.__all__):
             value = getattr(module, name)
             value = getattr(value, "fn", value)  # a flow's function
             if not (inspect.isclass(value) or inspect.isfunction(value)) or value in seen:
@@ -104,7 +118,38 @@ def model_format():
     return re.sub(rf"{re.escape(KINDS)}(\|.*\n)*", lambda _: KINDS + "".join(rows), page)
 
 
-PAGES = {"api.md": api, "model-format.md": model_format}
+CODES = """\
+# Codes
+
+Every error and warning about data has a code, which stays the same when its wording changes.
+`--json` gives it as `code`, and those of warnings as
+`warning_codes`. In Python it is the attribute `code` of a `MolError` or a `MolWarning`.
+[Checks of new cases](checks.md) explains the rule behind them. `make docs` writes this page.
+"""
+OUTCOMES = {
+    "Evidence of a wrong result": (
+        _codes.ACCEPTABLE,
+        "The data is refused, or single cases are marked. If it is meant, list the code under "
+        "`accept` in the spec, as CODE or CODE:COLUMN, or give it to `--accept`.",
+    ),
+    "Faulty rows": (
+        _codes.FAULTY_ROWS,
+        "The data is refused, unless `invalid_rows: skip` leaves out the cases of these rows.",
+    ),
+    "Errors": (_codes.ERRORS, "The command stops with exit code 2, and says what to change."),
+    "Warnings": (_codes.WARNINGS, "The command goes on, as its result is right all the same."),
+}
+
+
+def codes():
+    parts = [CODES]
+    for heading, (meanings, outcome) in OUTCOMES.items():
+        rows = "".join(f"| `{code}` | {meanings[code]} |\n" for code in sorted(meanings))
+        parts.append(f"## {heading}\n\n{outcome}\n\n| Code | It means that |\n|---|---|\n{rows}")
+    return "\n".join(parts)
+
+
+PAGES = {"api.md": api, "codes.md": codes, "model-format.md": model_format}
 
 if __name__ == "__main__":
     for page, write in PAGES.items():

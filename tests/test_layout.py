@@ -4,6 +4,7 @@ import ast
 import re
 from functools import cache
 
+from molcore_schemas._codes import MEANINGS
 from support import ROOT
 
 SOURCES = [
@@ -50,6 +51,18 @@ def test_flows_and_plugins_read_no_private_attribute_but_their_own():
         if package_of(path) in ("molcore_flows", "molcore_plugins") and is_private(node.attr)
         if not re.search(rf"(def |self\.|os\.| ){node.attr}\b", path.read_text("utf-8"))
     ]
+
+
+def test_every_code_has_a_meaning():
+    places = {"warn": 0, "Doubt": 0, "failure": 0, "Notice": 1}
+    given = [
+        value
+        for _, call in nodes(ast.Call)
+        for place in [places.get(ast.unparse(call.func), len(call.args))]
+        for value in call.args[place : place + 1]
+        + [k.value for k in call.keywords if k.arg == "code"]
+    ]
+    assert not {value.value for value in given if isinstance(value, ast.Constant)} - set(MEANINGS)
 
 
 def test_no_flow_tests_a_models_class():

@@ -33,6 +33,14 @@ ERRORS = {
     "unknown-pieces": "the column cannot be cut in this way",
     "no-pieces": "the model cuts no column into pieces",
     "untrusted-type": "the stored model holds a type that no installed plugin declares",
+    "invalid-spec": "the spec has a key or a value that cannot be used",
+    "invalid-value": "a column of `Cases` holds values that its type cannot take",
+    "invalid-schedule": "the cron expression has not five fields, or never fires",
+    "model-mismatch": "the model was trained with another scale, other views or other features",
+    "no-points": "the model is not a points table",
+    "output-exists": "the output would replace a file that is not ours, or that has been changed",
+    "token-needed": "a server beyond loopback has no token",
+    "needs-confirmation": "the grading page must ask the grader before it saves this answer",
     "invalid-input": "the input cannot be used",
 }
 
@@ -89,6 +97,20 @@ ACCEPTABLE = {
 
 # The result is right all the same.
 WARNINGS = {
+    "rows-skipped": "`invalid_rows: skip` has left out faulty rows and their cases",
+    "grade-withheld": "marked cases get no grade, as it could be too low",
+    "sampled": "the model was trained on a sample, as `model.sample` asks",
+    "no-holdout": "no holdout case is graded, so a second model is scored",
+    "no-rivals": "the training cases are gone, so the report has no flat model",
+    "no-ids": "with no `case` column, the holdout stays fair only if rows are appended",
+    "too-few-to-promise": "a decision has too few cases, and takes its safest setting",
+    "pooled-values": "rare values of `flag.within` share one promise",
+    "tied-risks": "fewer cases are flagged than `share` allows, as their risks are equal",
+    "promise-broken": "a promise did not hold on the test cases",
+    "grade-rarely-given": "the model almost never gives a grade that the records have",
+    "uneven-groups": "one group holds most of the error",
+    "many-unusual": "many test cases are unlike those of training",
+    "idle-view": "a view almost never sets the grade, so its findings' grades are weak",
     "rows-left-out": "`where` or `repeats` leaves out rows",
     "no-finding": "graded cases have no finding, so they are not trained on or scored",
     "constant-column": "a column never varied in training, so the model ignores it",
