@@ -19,7 +19,7 @@ ENOUGH_TO_JUDGE = 50
 class ColumnError(MolError):
     """Values that a type cannot take. The message follows the words "Column 'x' of view 'y'"."""
 
-    code = "invalid-value"
+    code = "bad-value"
 
 
 class Doubt(NamedTuple):

@@ -65,6 +65,11 @@ class JointProblem:
         shape = len(self), self.n_thresholds
         return Pooled(logits, self._units.segments, shape, self.dependence, self._held)
 
+    def _squared_error(self, logits: Logits) -> float:
+        """The ranked probability score, summed over the cases."""
+        (is_above, is_not), above = self._sides, self._pool(logits).above
+        return float((is_above * (1 - above) ** 2 + is_not * above**2).sum())
+
     @cached_property
     def _sides(self) -> tuple[np.ndarray, np.ndarray]:
         """The weight of "above k" and of "not above k". Both are 0 where neither is known."""

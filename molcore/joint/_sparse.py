@@ -146,9 +146,10 @@ class TunedRidge:
         return np.column_stack([np.bincount(self._family, part)[:-1] for part in parts])
 
     def _best_dependence(self, problem: JointProblem) -> float:
-        """By held-out loss. Each value starts from the fits of the one before.
+        """By the held-out ranked probability score: a few very large cases would set the log loss.
 
-        The first starts from a rough fit too, or it would lose for having had fewer steps.
+        Each value starts from the fits of the one before. The first starts from a rough fit too, or
+        it would lose for having had fewer steps.
         """
         folds = list(problem.folds(3, self._rng))
         ridges = (self._ridge(train) for train, _ in folds)
@@ -158,7 +159,7 @@ class TunedRidge:
             loss = 0.0
             for fold, (train, test) in enumerate(folds):
                 fits[fold] = self._ridge(train._at(a)).fit(fits[fold], *ROUGHLY)
-                loss += self._ridge(test._at(a)).at(fits[fold]).loss
+                loss += test._at(a)._squared_error(self._ridge(test).logits(fits[fold]))
             return loss, None
 
         return walk_dependences(attempt)[0]
