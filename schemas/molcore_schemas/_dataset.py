@@ -53,6 +53,7 @@ class Dataset:
     problems: list[Problem] = field(default_factory=list)  # what `invalid_rows: skip` left out
     n_skipped_cases: int = 0
     answered: dict[str, pd.Index] = field(default_factory=dict)  # findings graded in worksheets
+    placed: np.ndarray | None = None  # in a part of larger data, the masks of `sides` as columns
 
     @classmethod
     def from_cases(cls, cases: Cases, low: Any, high: Any, scale: list[Any]) -> Dataset:
@@ -99,13 +100,24 @@ class Dataset:
     @cached_property
     def digest(self) -> str:
         """A hash of the values. The form of the files and the order of rows do not change it."""
+        return self.digest_of(self.hash_sums())
+
+    def digest_of(self, sums: np.ndarray) -> str:
+        """The digest of cases with these columns, from their partitions' added `hash_sums`."""
+        described = json.dumps([self.spec.scale, self._layout, sums.tolist()])
+        return hashlib.sha256(described.encode()).hexdigest()[:32]
+
+    @property
+    def _layout(self) -> dict[str, list[str]]:
+        return {view: sorted(self.cases.findings(view)) for view in sorted(self.cases.views)}
+
+    def hash_sums(self) -> np.ndarray:
         cases, groups = self.cases, self.cases.groups
         facts = [pd.array(self.keys, "str"), *self.bounds]
         facts += [] if self.periods is None else [self.periods]
         case = row_hashes(facts + ([] if groups is None else [pd.array(groups, "str")]), len(self))
         sums, ranks = [int(case.sum())], finding_ranks(cases, resolve_scale(self.spec.scale))
-        layout = {view: sorted(cases.findings(view)) for view in sorted(cases.views)}
-        for view, columns in layout.items():
+        for view, columns in self._layout.items():
             table, owner = self.contents(view), case[cases.case_index(view)]
             contents = (table[column].array for column in columns)
             marks = cases.deciding_pieces(view)
@@ -114,7 +126,7 @@ class Dataset:
                 *([] if marks is None else [pd.array(list(map(str, marks)), "str")]),
             ]
             sums.append(int(row_hashes([owner, *known, *contents], len(table)).sum()))
-        return hashlib.sha256(json.dumps([self.spec.scale, layout, sums]).encode()).hexdigest()[:32]
+        return np.array(sums, dtype=np.uint64)
 
     def contents(self, view: str) -> pd.DataFrame:
         """A view's findings as they are hashed: a picture by its content, and not by its path."""
@@ -181,6 +193,7 @@ class Dataset:
             keys=self.keys[rows],
             listed_in=None if self.listed_in is None else self.listed_in[rows],
             periods=None if self.periods is None else self.periods[rows],
+            placed=None if self.placed is None else self.placed[rows],
         )
 
     def id_table(self, reserved: Any = ()) -> pd.DataFrame:

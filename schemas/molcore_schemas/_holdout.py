@@ -19,6 +19,7 @@ from molcore.errors import Notice
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._hashing import mixed
 from molcore_schemas._spec.judging import SplitSpec
+from molcore_schemas._spec.model import Spec
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,21 +35,32 @@ class Sides:
 
 def sides(dataset: Dataset) -> Sides:
     """The training side and the holdout. No group has a case on both."""
-    if dataset.spec.split is None:
-        return Sides(~(hashed := _hashed_holdout(dataset)), hashed)
-    split, periods = dataset.spec.split, np.asarray(dataset.periods)
-    start = _start(split, periods, dataset.ranks >= 0)
+    if dataset.placed is not None:
+        return Sides(dataset.placed[:, 0], dataset.placed[:, 1])
+    return sides_of(dataset.spec, *side_facts(dataset))
+
+
+def side_facts(dataset: Dataset) -> tuple[np.ndarray, ...]:
+    """All that `sides_of` needs of each case. Those of several partitions can be joined."""
+    periods = np.zeros(len(dataset), bool) if dataset.periods is None else dataset.periods
+    return id_hashes(dataset.split_keys), periods, dataset.ranks >= 0
+
+
+def sides_of(spec: Spec, hashes: np.ndarray, periods: np.ndarray, graded: np.ndarray) -> Sides:
+    if (split := spec.split) is None:
+        return Sides(~(hashed := _hashed_holdout(spec, hashes)), hashed)
+    start = _start(split, periods, graded)
     early, late, notes = periods < start, periods >= start, list[str]()
     if not early.any():
         raise MolError(
             f"split: no case has a {split.column!r} before {_period_text(start)}, so there is "
             "nothing to train on. Hold out a later or a shorter period."
         )
-    groups = pd.factorize(dataset.split_keys)[0]
+    groups = pd.factorize(hashes)[0]
     both = np.isin(groups, groups[early]) & np.isin(groups, groups[late])
     # Such groups are tested, unless that takes most of the training cases away.
     dealt = (both & early).sum() > early.sum() / 2
-    tested = _hashed_holdout(dataset) if dealt else np.ones(len(groups), bool)
+    tested = _hashed_holdout(spec, hashes) if dealt else np.ones(len(groups), bool)
     train, test = early & ~(both & tested), late & ~(both & ~tested)
     if both.any():
         later = f", and {(late & ~test).sum():,} later ones are not tested" if dealt else ""
@@ -95,9 +107,9 @@ def _period_text(moment: Any) -> str:
     return f"{moment:.12g}"
 
 
-def _hashed_holdout(dataset: Dataset) -> np.ndarray:
-    seed = id_hashes(np.array([f"seed {dataset.spec.seed}"], dtype=object))
-    return mixed(id_hashes(dataset.split_keys) ^ seed) / 2.0**64 < dataset.spec.holdout
+def _hashed_holdout(spec: Spec, hashes: np.ndarray) -> np.ndarray:
+    seed = id_hashes(np.array([f"seed {spec.seed}"], dtype=object))
+    return mixed(hashes ^ seed) / 2.0**64 < spec.holdout
 
 
 def id_hashes(ids: Any) -> np.ndarray:

@@ -6,6 +6,31 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path, PurePath
+from typing import cast
+
+from molcore import MolError
+
+
+def is_address(entry: str) -> bool:
+    """Whether it is an address for fsspec, such as s3://bucket/cases.parquet."""
+    return bool(re.match(r"[a-z][a-z0-9+]+://", entry))
+
+
+def location(entry: str) -> Path:
+    """A file or folder, on a disk or at an address."""
+    if not is_address(entry):
+        return Path(entry)
+    from upath import UPath  # few specs need it, and every command would wait for it
+
+    try:
+        (path := UPath(entry)).fs  # noqa: B018
+    except (ImportError, ValueError) as error:
+        raise MolError(f"Cannot read {entry}: {error}", code="missing-extra") from None
+    return cast(Path, path)
+
+
+def within(folder: Path, entry: str) -> str:
+    return entry if is_address(entry) else str(folder / entry)
 
 
 def is_glob(entry: str) -> bool:
@@ -40,7 +65,7 @@ def would_match(entry: str, path: Path) -> bool:
 
 def names(name: str, path: PurePath | str) -> bool:
     """Whether `name` is the end of `path`, or a glob that matches its end."""
-    parts, path = PurePath(name).parts, PurePath(path)
+    parts, path = PurePath(name).parts, PurePath(str(path))
     pattern = name.rpartition("**/")[2]
     return path.parts[-len(parts) :] == parts or (is_glob(name) and path.match(pattern or "*"))
 
@@ -57,6 +82,9 @@ def short_names(paths: Iterable[str]) -> dict[str, str]:
 
 def _split(entry: str) -> tuple[Path, str]:
     """The longest start of the entry that exists, and the rest."""
+    if is_address(entry):  # stores have no empty folders, and each look at one is a request
+        start = re.split(r"/[^/]*[*?[]", entry)[0]
+        return location(start), entry[len(start) + 1 :]
     path = Path(entry)
     try:
         root = next((start for start in (path, *path.parents) if start.exists()), Path())

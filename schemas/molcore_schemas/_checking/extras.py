@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from molcore_schemas._checking.columns import Columns
+from molcore_schemas._checking.ids import ROW
 from molcore_schemas._checking.linking import NO_CASE, Links
 from molcore_schemas._checking.parsed import holders, stacked
 from molcore_schemas._reading.cells import matching
@@ -18,7 +19,10 @@ def case_extras(spec: Spec, links: Links, also: Sequence[str]) -> dict[str, pd.S
     """The columns that decisions read, as categories; and `also`, in the type that each shows."""
     kinds: dict[str, str | None] = dict.fromkeys(also)
     kinds |= {c: "category" for c in spec.decide.needs if c not in spec.feature_names}
-    return {column: _case_values(spec, links, column, kind) for column, kind in kinds.items()}
+    extras = {column: _case_values(spec, links, column, kind) for column, kind in kinds.items()}
+    if ROW in links.tables[0].ids:
+        extras[ROW] = pd.Series(stacked([own.ids[ROW] for own in links.listing])[links.first_rows])
+    return extras
 
 
 def _case_values(spec: Spec, links: Links, column: str, kind: str | None) -> pd.Series:

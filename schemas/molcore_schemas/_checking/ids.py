@@ -17,6 +17,8 @@ from molcore_schemas._checking.parsed import ParsedTable
 from molcore_schemas._reading.cells import Cells, byte_range, encoded, mask_of, matching, may_hold
 
 GROUP = "\0group"
+ROW = "\0row"
+"""In a partition, `ids[ROW]` has each row's number among those of all partitions."""
 _ADDED_ZEROS = r"(?:[.,]0+|[ T]00:00(?::00)?)$"
 _EXACT_DIGITS = 15  # of a number in a spreadsheet
 
@@ -38,7 +40,7 @@ def number_ids(tables: list[ParsedTable]) -> dict[str, Any]:
                 table.report(rows, column, "the case id is empty", "Fill it in.", "empty-id")
                 table.explain(rows, case[0])
     if not case:
-        rows = _row_numbers(tables)
+        rows = row_numbers(tables)
         texts["row"] = _assign(tables, "row", np.arange(len(rows)), pa.array(rows).cast("string"))
     ids = _combined(tables, list(case) or ["row"])
     keys = ids if len(texts) <= max(1, len(case)) else _combined(tables, list(texts))
@@ -76,12 +78,13 @@ def _combined(tables: list[ParsedTable], columns: list[str]) -> list[np.ndarray]
     return _split(tables, codes)
 
 
-def _row_numbers(tables: list[ParsedTable]) -> np.ndarray:
+def row_numbers(tables: list[ParsedTable]) -> np.ndarray:
     """From 1, through all files. Damaged rows count, so that mending one moves no other."""
     numbers, first = [], 1
     for own in tables:
         damaged = np.array(list(own.table.damaged), dtype=np.int64)
-        numbers.append(first + np.arange(len(own)) + np.searchsorted(damaged, own.table.lines))
+        counted = first + np.arange(len(own)) + np.searchsorted(damaged, own.table.lines)
+        numbers.append(own.ids.get(ROW, counted))
         first += len(own) + len(damaged)
         if blank := own.table.n_blank_inside:
             fault = f"{blank:,} blank rows are not counted, so `row` is not the row of the file"
@@ -95,10 +98,8 @@ def _respelt(tables: list[ParsedTable], column: str, listing: bool) -> tuple[np.
     With a `listing`, the table of cases says which ids there are and how they are spelt.
     """
     codes, names = Cells.joined([table.cells(column) for table in tables]).encoded()
-    if byte_range(names)[1] > 127:  # accents may be stored composed in one file, apart in another
-        same, names = encoded(
-            pa.array([unicodedata.normalize("NFC", n) for n in names.to_pylist()])
-        )
+    if (normal := composed(names)) is not names:
+        same, names = encoded(normal)
         codes = same[codes]
 
     def report(marked: Any, fault: str, remedy: str, code: str) -> None:
@@ -133,14 +134,34 @@ def _respelt(tables: list[ParsedTable], column: str, listing: bool) -> tuple[np.
     return usual[codes], names
 
 
-def _families(names: Any) -> list[list[int]]:
-    """The numbers of the ids that differ only in letter case, or in zeros that programs add or
-    drop. Each costly step is taken only if some id needs it."""
-    loose = names
+def composed(names: Any) -> Any:
+    """Accents may be stored composed in one file, and apart in another."""
+    if byte_range(names)[1] < 128:
+        return names
+    return pa.array([unicodedata.normalize("NFC", name) for name in names.to_pylist()])
+
+
+def without_zeros(names: Any) -> Any:
+    """Without those that programs add or drop. A costly step is taken only if some id needs it."""
     if any(may_hold(names, mark) for mark in ".,:"):
-        loose = pc.replace_substring_regex(loose, _ADDED_ZEROS, "")
-    if pc.any(pc.starts_with(loose, "0")).as_py():
-        loose = pc.replace_substring_regex(loose, r"^0+(\d)", r"\1")
+        names = pc.replace_substring_regex(names, _ADDED_ZEROS, "")
+    if pc.any(pc.starts_with(names, "0")).as_py():
+        names = pc.replace_substring_regex(names, r"^0+(\d)", r"\1")
+    return names
+
+
+def usual_groups(names: Any) -> dict[str, str]:
+    """For the groups of several partitions, which spelling each of the others stands for."""
+    usual, capitals = {}, pc.mean(pc.utf8_is_upper(names)).as_py() > 0.5
+    for family in _families(names):
+        if not _case_counts(texts := names.take(family).to_pylist()):
+            usual |= dict.fromkeys(texts, max(texts, key=lambda text: _plainness(text, capitals)))
+    return usual
+
+
+def _families(names: Any) -> list[list[int]]:
+    """The numbers of the ids that differ only in letter case, or in zeros."""
+    loose = without_zeros(names)
     if not any(change(loose).equals(loose) for change in (pc.utf8_upper, pc.utf8_lower)):
         loose = pc.utf8_lower(loose)
     if loose.equals(names):

@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 
 from molcore_schemas._checking.layout import Layout, layouts
 from molcore_schemas._checking.parsed import ParsedTable, by_layout
-from molcore_schemas._paths import expand, names, short_names
+from molcore_schemas._paths import expand, location, names, short_names
 from molcore_schemas._problems import DataError, Problem
 from molcore_schemas._reading.database import read_query
 from molcore_schemas._reading.decoding import COMPRESSED
@@ -17,7 +17,8 @@ from molcore_schemas._reading.files import read_table
 from molcore_schemas._reading.headers import Wanted
 from molcore_schemas._reading.options import ReadOptions
 from molcore_schemas._reading.queries import Query
-from molcore_schemas._reading.table import Table
+from molcore_schemas._reading.table import Block, Table
+from molcore_schemas._spec.files import FileSpec
 from molcore_schemas._spec.model import Spec
 
 
@@ -81,17 +82,23 @@ class SpecFiles:
         required = [c for c in layout.required if c not in unsure or c in spec.case]
         optional = [*unsure, *settings.where, *filters, *self._extras, *filter(None, [spec.group])]
         wanted = Wanted(required, optional, settings.aliases)
-        # Views that pick their rows from one table read it once.
-        key = self._names[entry], repr(settings.read)
-        table = self._shared.get(key) if filters else None
-        if table is None or table.epoch or any(table.position(c) is None for c in required):
-            table = _read(entry, self._names[entry], wanted, settings.read)
-        if filters:
-            self._shared[key] = table
+        table = self._table(layout, entry, wanted, settings)
         folder = Path(entry.folder) if isinstance(entry, Query) else Path(entry).parent
         own = ParsedTable(spec, layout, settings, replace(table, wanted=wanted), folder.absolute())
         own.path = path
         return own
+
+    def _table(
+        self, layout: Layout, entry: str | Query, wanted: Wanted, settings: FileSpec
+    ) -> Table:
+        """Views that pick their rows from one table read it once."""
+        key, filters = (self._names[entry], repr(settings.read)), self._view_filter(layout)
+        table = self._shared.get(key) if filters else None
+        if table is None or table.epoch or any(table.position(c) is None for c in wanted.required):
+            table = read_entry(entry, self._names[entry], wanted, settings.read)
+        if filters:
+            self._shared[key] = table
+        return table
 
     def _view_filter(self, layout: Layout) -> list[str]:
         return list(self.spec.views[layout.view].where) if layout.view else []
@@ -145,11 +152,13 @@ def _names(entries: list[str | Query]) -> dict[str | Query, str]:
     return found
 
 
-def _read(entry: str | Query, name: str, wanted: Wanted, options: ReadOptions) -> Table:
+def read_entry(
+    entry: str | Query, name: str, wanted: Wanted, options: ReadOptions, block: Block | None = None
+) -> Table:
     if isinstance(entry, Query):
         return read_query(name, entry, wanted, options).without_lines(options._lines_to_skip(name))
     try:
-        return replace(read_table(path := Path(entry), wanted, options), file=name)
+        return replace(read_table(path := location(entry), wanted, options, block), file=name)
     except DataError as error:
         named = [replace(p, file=name) if p.file == path.name else p for p in error.problems]
         raise DataError(named) from None

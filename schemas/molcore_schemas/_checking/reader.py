@@ -85,7 +85,7 @@ def read_tables(
     ids = number_ids(tables)
     groups = number_groups(tables, spec.group) if spec.group and in_files else None
     select_rows(spec, tables)
-    _settle_columns(spec, tables, columns)
+    settle_columns(spec, tables, columns)
     for own in tables:
         parse_table(own, columns)
     overlaps, evidence = [], []
@@ -114,7 +114,7 @@ def read_tables(
     return _without_faulty_cases(dataset, links, problems) if in_files else dataset
 
 
-def _settle_columns(spec: Spec, tables: list[ParsedTable], columns: Columns) -> None:
+def settle_columns(spec: Spec, tables: list[ParsedTable], columns: Columns) -> None:
     """The features' types, each table's format, and the conventions that the tables show."""
     new = [column for column in spec.feature_names if column not in columns.trained]
     holders = {c: [own for own in tables if c in own.layout.features] for c in new}

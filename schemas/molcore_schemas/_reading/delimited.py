@@ -8,7 +8,8 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,11 +19,12 @@ from pyarrow import csv as arrow_csv
 from molcore_schemas._problems import DataError, failure
 from molcore_schemas._reading.headers import HEADER_WITHIN, Wanted
 from molcore_schemas._reading.options import ReadOptions
-from molcore_schemas._reading.table import Table, columns_of
+from molcore_schemas._reading.table import Block, Table, columns_of
 
 SEPARATORS = (",", ";", "\t", "|")
 _HEAD = 2_000_000
 _BATCH = 50_000
+_LONGEST_CELL = 20_000  # lines
 
 
 class _Header(NamedTuple):
@@ -48,6 +50,35 @@ def read_delimited(file: str, text: str, wanted: Wanted, options: ReadOptions) -
         arrays, lines, damaged = _irregular(text[start:], header.fields, first, *form)
     found = {"header_line": header.first_line, "separator": header.separator, "damaged": damaged}
     return Table(file, header.fields, arrays, lines, wanted, **found)  # type: ignore[arg-type]
+
+
+def text_blocks(path: Path, wanted: Wanted, options: ReadOptions, size: int) -> list[Block]:
+    """Each ends with a row. There are none if the bytes do not show where lines end."""
+    line_end, quote = "\n".encode(options.encoding), options.quote.encode(options.encoding)
+    if b"\0" in line_end or path.stat().st_size <= size:
+        return []
+    blocks, shift = [], 0
+    with path.open("rb") as file:
+        lines = (file.read(_HEAD) + file.readline(_HEAD)).splitlines(keepends=True)
+        text = (line.rstrip(b"\r\n").decode(options.encoding, "replace") for line in lines)
+        header = _header("\n".join(text).removeprefix("\ufeff"), wanted, options)
+        start = head = file.seek(sum(map(len, lines[: header.last_line])))
+        while data := file.read(size) + file.readline():
+            data += _rest_of_row(file, quote[-1:]) if data.count(quote[-1:]) % 2 else b""
+            blocks.append(Block(range(start, start := file.seek(start + len(data))), shift, head))
+            shift += data.count(b"\n")
+            shift += data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0
+    return blocks
+
+
+def _rest_of_row(file: IO[bytes], quote: bytes) -> bytes:
+    """The lines until an open quote closes. If it does not, it was a stray one."""
+    lines = []
+    for line in itertools.islice(iter(file.readline, b""), _LONGEST_CELL):
+        lines.append(line)
+        if line.count(quote) % 2:
+            return b"".join(lines)
+    return b""
 
 
 def _header(text: str, wanted: Wanted, options: ReadOptions) -> _Header:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,25 @@ from molcore_schemas._reading.headers import Wanted, named
 from molcore_schemas._text import name_key
 
 _LONGEST_SHOWN = 1_000
+
+
+class Block(NamedTuple):
+    """A stretch of a large file that can be read alone.
+
+    Attributes
+    ----------
+    span : its bytes in a text file, or its row groups in a Parquet file.
+    shift : what must be added to the numbers of its lines or rows, when it is read alone.
+    head : in a text file, how many bytes reach to the end of the header, which is read with it.
+    part, columns : in Parquet, the file among those of a folder, and the columns to read.
+    """
+
+    span: range
+    shift: int
+    head: int = 0
+    part: str = ""
+    columns: Sequence[str] = ()
+    is_last: bool = False
 
 
 @dataclass(frozen=True)
@@ -81,6 +100,10 @@ class Table:
         return replace(
             self, arrays=[a and a.filter(mask) for a in self.arrays], lines=self.lines[mask]
         )
+
+    def shifted(self, by: int) -> Table:
+        damaged = {line + by: fields for line, fields in self.damaged.items()}
+        return replace(self, lines=self.lines + by, damaged=damaged) if by else self
 
     def without_blank_rows(self) -> Table:
         blank = np.arange(len(self))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Collection
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -11,12 +13,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from molcore.errors import listed
-from molcore_schemas._paths import expand
+from molcore_schemas._paths import expand, location
 from molcore_schemas._problems import DataError, failure
 from molcore_schemas._reading.cells import chained
 from molcore_schemas._reading.headers import Wanted, named
 from molcore_schemas._reading.options import ReadOptions
-from molcore_schemas._reading.table import Table
+from molcore_schemas._reading.table import Block, Table
 from molcore_schemas._reading.values import column_of_series, plain
 
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -38,18 +40,17 @@ def read_frame(name: str, frame: pd.DataFrame, wanted: Wanted, options: ReadOpti
     return Table(name, header, arrays, lines, wanted, unit="row", separator=separator)
 
 
-def read_parquet(path: Path, wanted: Wanted, options: ReadOptions) -> Table:
+def read_parquet(
+    path: Path, wanted: Wanted, options: ReadOptions, block: Block | None = None
+) -> Table:
     """A file, or all the parts in a folder as one table."""
-    _refuse_versioned(path)
-    parts = _parts(path) if path.is_dir() else {path.name: _read(path, path.name)}
-    (first, header), *_ = ((name, part.column_names) for name, part in parts.items())
-    for name, part in parts.items():
-        wanted.check(name, part.column_names, None)
-        if odd := sorted(set(header) ^ set(part.column_names)):
-            fault = f"it and {first} differ in the columns {listed(odd)}"
-            remedy = 'List the parts with a glob, such as "folder/*.parquet", to read each alone.'
-            raise failure("missing-column", name, fault, remedy)
-    tables = [t if t.column_names == header else t.select(header) for t in parts.values()]
+    if block:
+        tables, header = [_read(path, location(block.part), block)], list(block.columns)
+    else:
+        parts = {_name(path, part): _read(path, part) for part in _parts(path)}
+        header = _shared_header({name: part.column_names for name, part in parts.items()}, wanted)
+        tables = list(parts.values())
+    tables = [t if t.column_names == header else t.select(header) for t in tables]
     arrays = [
         chained([plain(table.column(i)) for table in tables], options._decimal or ".")
         for i in range(len(header))
@@ -59,10 +60,53 @@ def read_parquet(path: Path, wanted: Wanted, options: ReadOptions) -> Table:
     )
 
 
+def parquet_blocks(path: Path, wanted: Wanted, size: int) -> list[Block]:
+    """Runs of row groups, of which only the wanted columns and the first one are read."""
+    parts = _parts(path)
+    empty = {_name(path, part): _read(path, part, Block(range(0), 0)) for part in parts}
+    header = _shared_header({name: part.column_names for name, part in empty.items()}, wanted)
+    columns = [c for i, c in enumerate(header) if not i or wanted.key(c) in wanted.keys]
+    if len(set(header)) < len(header) or header != named(header):  # names do not pick them
+        return []
+    blocks, shift = [], 0
+    for part in parts:
+        groups, start, n_bytes, n_rows = row_groups(part, columns), 0, 0, 0
+        for end, (rows, own_bytes) in enumerate(groups or [(0, 0)], 1):
+            n_bytes, n_rows = n_bytes + own_bytes, n_rows + rows
+            if n_bytes >= size or end >= len(groups):
+                span = range(start, min(end, len(groups)))
+                blocks.append(Block(span, shift, part=str(part), columns=columns))
+                start, shift, n_bytes, n_rows = end, shift + n_rows, 0, 0
+    return blocks
+
+
+def row_groups(file: Path, columns: Collection[str]) -> list[tuple[int, int]]:
+    """The number of rows in each, and about how many bytes these columns take once read."""
+    with file.open("rb") as stream:
+        described = pq.read_metadata(stream)
+    found = []
+    for group in map(described.row_group, range(described.num_row_groups)):
+        chunks = (group.column(i) for i in range(group.num_columns))
+        sizes = (c.total_uncompressed_size for c in chunks if c.path_in_schema in columns)
+        found.append((group.num_rows, sum(max(size, 8 * group.num_rows) for size in sizes)))
+    return found
+
+
+def _shared_header(headers: dict[str, list[str]], wanted: Wanted) -> list[str]:
+    (first, header), *_ = headers.items()
+    for name, own in headers.items():
+        wanted.check(name, own, None)
+        if odd := sorted(set(header) ^ set(own)):
+            fault = f"it and {first} differ in the columns {listed(odd)}"
+            remedy = 'List the parts with a glob, such as "folder/*.parquet", to read each alone.'
+            raise failure("missing-column", name, fault, remedy)
+    return header
+
+
 def _refuse_versioned(path: Path) -> None:
     """The table's root is the path itself, or the folder above its file and its partitions."""
     above = (folder for folder in path.absolute().parents if "=" not in folder.name)
-    for root in [path, next(above)] if path.is_dir() else [next(above)]:
+    for root in [*[path] * path.is_dir(), *itertools.islice(above, 1)]:
         for sign, kind in _TABLE_FORMATS.items():
             if any(root.glob(sign)):
                 fault = f"it belongs to a {kind} table, whose folder also holds replaced rows"
@@ -70,40 +114,58 @@ def _refuse_versioned(path: Path) -> None:
                 raise failure("unreadable-file", path.name, fault, remedy)
 
 
-def _parts(folder: Path) -> dict[str, pa.Table]:
-    """A subfolder such as year=2020 adds a column.
+def _parts(path: Path) -> list[Path]:
+    """The file itself, or the files in the folder."""
+    _refuse_versioned(path)
+    if not path.is_dir():
+        return [path]
+    parts = [
+        part
+        for part in map(location, expand(str(path / "**" / "*")))
+        if not part.is_dir()
+        and not any(step.startswith(("_", ".")) and "=" not in step for step in _steps(path, part))
+    ]
+    if not parts:
+        remedy = 'For text files or workbooks in a folder, give a glob such as "exports/*.csv".'
+        raise failure("unreadable-file", path.name, "the folder holds no Parquet file", remedy)
+    return parts
+
+
+def _steps(path: Path, part: Path) -> list[str]:
+    return [step for step in part.parts[len(list(filter(None, path.parts))) :] if step]
+
+
+def _name(path: Path, part: Path) -> str:
+    return "/".join([path.name, *_steps(path, part)])
+
+
+def _read(path: Path, part: Path, block: Block | None = None) -> pa.Table:
+    """One of the `_parts` of `path`. A subfolder such as year=2020 adds a column.
 
     Arrow's own reader would take the first part's columns for all, and turn the partition 007
     into 7, so the parts are read one by one.
     """
-    parts = {}
-    for path in map(Path, expand(str(folder / "**" / "*"))):
-        steps = path.relative_to(folder).parts
-        if path.is_dir() or any(step.startswith(("_", ".")) and "=" not in step for step in steps):
-            continue
-        part = _read(path, name := "/".join([folder.name, *steps]))
-        for key, _, value in (unquote(step).partition("=") for step in steps[:-1] if "=" in step):
-            if key not in part.column_names:
-                text = value.replace(_NO_PARTITION, "")
-                part = part.append_column(key, pa.repeat(text, len(part)))
-        parts[name] = part
-    if not parts:
-        remedy = 'For text files or workbooks in a folder, give a glob such as "exports/*.csv".'
-        raise failure("unreadable-file", folder.name, "the folder holds no Parquet file", remedy)
-    return parts
-
-
-def _read(path: Path, name: str) -> pa.Table:
     try:
-        with path.open("rb") as stream:
-            table = pq.ParquetFile(stream).read()
+        with part.open("rb") as stream:
+            file, before = pq.ParquetFile(stream), 0
+            table = (
+                file.read_row_groups(block.span, block.columns or None) if block else file.read()
+            )
+        for group in range(block.span.start if block else 0):
+            before += file.metadata.row_group(group).num_rows
         # pandas stores an index that counts evenly as a description, and not as a column.
-        for index in (table.schema.pandas_metadata or {}).get("index_columns", []):
+        for index in (file.schema_arrow.pandas_metadata or {}).get("index_columns", []):
             if isinstance(index, dict) and index["name"] not in (None, *table.column_names):
                 numbers = np.arange(index["start"], index["stop"], index["step"])
+                numbers = numbers[before : before + len(table)] if block else numbers
                 table = table.append_column(str(index["name"]), pa.array(numbers))
     except (pa.ArrowException, ValueError, TypeError) as error:
-        raise not_readable(name, "Parquet", error) from None
+        raise not_readable(_name(path, part), "Parquet", error) from None
+    for key, _, value in (unquote(s).partition("=") for s in _steps(path, part)[:-1] if "=" in s):
+        if key not in table.column_names:
+            table = table.append_column(
+                key, pa.repeat(value.replace(_NO_PARTITION, ""), len(table))
+            )
     return table
 
 

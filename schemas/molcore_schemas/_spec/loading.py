@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from molcore import MolError
 from molcore.errors import did_you_mean
 from molcore_schemas._fields import reason
+from molcore_schemas._paths import within
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._spec.references import with_references
 
@@ -37,7 +38,7 @@ def load_spec(path: str | Path, data_dir: str | Path | None = None) -> Spec:
         raise MolError(f"The spec {path} is not UTF-8 text. Save it as UTF-8.") from None
     spec, home = parse_spec(text, str(path)), path.absolute().parent
     folder = home if data_dir is None else Path(data_dir).absolute()
-    spec = with_references(spec.with_paths(lambda name: str(folder / name)), home, folder)
+    spec = with_references(spec.with_paths(lambda name: within(folder, name)), home, folder)
     return spec.replace(
         worksheets=[str(home / name) for name in spec.worksheets], path=str(path.absolute())
     )
