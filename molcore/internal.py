@@ -3,13 +3,13 @@
 import lazy_loader
 
 from molcore._assessment import case_columns, finding_columns, piece_columns
-from molcore._data.cases import Findings, sorted_findings
+from molcore._data.cases import IN_REACH, Findings, sorted_findings
 from molcore._data.grading import expected_ranks
 from molcore._data.knowledge import finding_ranks
 from molcore._data.reshaping import describe, single_findings, with_encoders, with_findings
 from molcore._data.scale import UNKNOWN, resolve_scale
 from molcore._data.segments import Segments
-from molcore._data.splits import group_codes, group_folds, group_split, sample
+from molcore._data.splits import case_folds, group_codes, group_folds, group_split, sample
 from molcore._dates import date_parts, needs_an_order, parse_offset, proven_order
 from molcore.decisions._base import decided, promises
 from molcore.decisions._cross_fitting import cross_fitted

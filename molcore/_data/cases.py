@@ -18,6 +18,9 @@ from molcore._errors import MolError, did_you_mean, listed
 from molcore.limits import MAX_COLUMNS, MAX_FINDINGS_PER_CASE, MAX_VIEWS, check_limit
 from molcore.pieces import cutter_for
 
+IN_REACH = "\0in reach of {}"
+"""The key in `extras` of the cases that could have a finding of a view, where not all could."""
+
 
 @dataclass(frozen=True)
 class Findings:
@@ -54,6 +57,8 @@ class Cases:
     ids : pandas.Index of shape (n_cases,)
     groups : ndarray of shape (n_cases,), or None
         Cases of one group stay together in the splits that estimators make internally.
+    times : ndarray of shape (n_cases,), or None
+        If they are set, those splits test each case with a model of earlier cases alone.
     types, encoders, pieces : dict
         For the columns that have one declared: the type's name, the encoder, and how it is cut.
     """
@@ -70,6 +75,7 @@ class Cases:
         self._views = views
         self.ids = ids
         self.groups = groups
+        self.times: np.ndarray | None = None
         self.types, self.encoders = dict(types or {}), dict(encoders or {})
         self.pieces = dict(pieces or {})
         self.extras: dict[str, pd.Series] = {}
@@ -294,6 +300,7 @@ class Cases:
         part = self._like(
             views, self.ids[chosen], None if self.groups is None else self.groups[chosen]
         )
+        part.times = None if self.times is None else self.times[chosen]
         for name, values in self.extras.items():
             rows, owners = gather(values.index.to_numpy(), chosen)
             part.extras[name] = values.iloc[rows].set_axis(owners)
@@ -309,7 +316,8 @@ class Cases:
     def _like(self, views: dict[str, Findings], ids: pd.Index, groups: np.ndarray | None) -> Cases:
         """Other cases with the same columns."""
         cases = Cases(views, ids, groups, self.types, self.encoders, self.pieces)
-        cases.extras = dict(self.extras) if ids is self.ids else {}
+        if ids is self.ids:
+            cases.extras, cases.times = dict(self.extras), self.times
         return cases
 
     def _require_order(self, values: Any, name: str) -> None:

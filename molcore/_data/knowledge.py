@@ -13,7 +13,7 @@ from molcore._data.alignment import relative_weights
 from molcore._data.cases import Cases
 from molcore._data.scale import UNKNOWN, to_ranks
 from molcore._data.segments import Segments, gather
-from molcore._data.splits import group_codes
+from molcore._data.splits import fold_codes
 from molcore._errors import MolError, listed, warn
 
 
@@ -28,6 +28,7 @@ class Units:
     rows : per view, the positions of the findings that are in some unit, sorted by unit.
     owner : per view, the unit of each of those findings.
     low, high, weight, group : ndarray of shape (n_units,)
+    in_time : whether the groups are moments, numbered in order.
     """
 
     n_grades: int
@@ -37,6 +38,7 @@ class Units:
     high: np.ndarray
     weight: np.ndarray
     group: np.ndarray
+    in_time: bool = False
 
     def __len__(self) -> int:
         return len(self.low)
@@ -60,7 +62,7 @@ class Units:
             kept, owner[view] = gather(self.owner[view], chosen)
             rows[view] = self.rows[view][kept]
         parts = (self.low, self.high, self.weight, self.group)
-        return Units(self.n_grades, rows, owner, *(part[chosen] for part in parts))
+        return Units(self.n_grades, rows, owner, *(part[chosen] for part in parts), self.in_time)
 
     def informative(self) -> Units:
         """Without the units that have no finding, no weight, or bounds that say nothing."""
@@ -131,13 +133,14 @@ def gather_knowledge(
 
     owner = {view: cases.case_index(view) for view in cases.views}
     rows = {view: np.arange(len(case)) for view, case in owner.items()}
-    weight, group = case_weights(cases, sample_weight), group_codes(cases.groups, n)
+    weight, group = case_weights(cases, sample_weight), fold_codes(cases)
+    in_time = cases.times is not None
     worst_known, closed = finding_bounds(cases, scale)
     _refuse(cases, worst_known > high, "have a finding that is graded above the case")
     _refuse(cases, closed & (worst_known < low), "are graded above all of their findings")
 
     bounds = np.maximum(low, worst_known), np.where(closed, worst_known, high)
-    whole = Units(len(scale), rows, owner, *bounds, weight, group).informative()
+    whole = Units(len(scale), rows, owner, *bounds, weight, group, in_time).informative()
     if (worst_known == UNKNOWN).all():
         return Knowledge(whole, whole, has_finding_grades=False)
 
@@ -155,7 +158,7 @@ def gather_knowledge(
         parents.append(owner[view][graded])
     parent = np.concatenate(parents)
     bounds = np.concatenate(lows), np.concatenate(highs)
-    split = Units(len(scale), rows, units, *bounds, weight[parent], group[parent])
+    split = Units(len(scale), rows, units, *bounds, weight[parent], group[parent], in_time)
     return Knowledge(whole, split.informative(), has_finding_grades=True)
 
 

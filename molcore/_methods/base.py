@@ -20,7 +20,7 @@ from molcore._data.cases import Cases, require_cases
 from molcore._data.grading import grade_by, is_monotone, monotone_cuts
 from molcore._data.knowledge import Knowledge, Units, case_ranks, case_weights, gather_knowledge
 from molcore._data.scale import UNKNOWN, resolve_scale, to_grades
-from molcore._data.splits import sample
+from molcore._data.splits import group_codes, sample
 from molcore._encoding.view import ViewEncoder
 from molcore._errors import MolError, collected_warnings, did_you_mean, listed, warn
 from molcore._sorted_classes import in_callers_order, refuse_renumbered_grades
@@ -104,7 +104,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         fitted.encoders_, features = {}, {}
         for view, rows in knowledge.split.rows.items():
             table = cases.findings(view).iloc[rows]
-            groups = knowledge.split.group[knowledge.split.owner[view]]
+            groups = group_codes(cases.groups, len(cases))[cases.case_index(view)[rows]]
             fitted.encoders_[view], features[view] = ViewEncoder.fit_encode(
                 view, table, cases.types, cases.encoders, groups
             )

@@ -155,7 +155,9 @@ def _problem(
     rows = {key: np.arange(len(own)) for key, own in owner.items()}
     known = (part[source] for part in (units.low, units.high, units.weight, units.group))
     held = np.where((used == source)[:, None], held[source], -np.inf)
-    return JointProblem(features, Units(units.n_grades, rows, owner, *known), 1.0, held)
+    low, high, weight, group = known
+    own = Units(units.n_grades, rows, owner, low, high, weight, group, units.in_time)
+    return JointProblem(features, own, 1.0, held)
 
 
 def _choose(
@@ -164,7 +166,8 @@ def _choose(
     """The penalties and the weights of least held-out loss. `whole` is held out already."""
     pieces, tuned = kept.problem, TunedRidge(kept.problem, rng, effort=THOROUGHLY)
     untested = findings._units.worst({view: np.isnan(z[:, 0]) for view, z in whole.items()})
-    folds, tested = group_folds(pieces._units.group, N_FOLDS, rng), np.flatnonzero(untested == 0)
+    folds = group_folds(pieces._units.group, N_FOLDS, rng, pieces._units.in_time)
+    tested = np.flatnonzero(untested == 0)
     if not folds or not len(tested):
         return tuned, model.weights
     shapes = {key: (len(X), pieces.n_thresholds) for key, X in pieces.features.items()}

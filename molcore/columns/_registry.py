@@ -11,6 +11,7 @@ from molcore._storage import stored
 from molcore.columns._base import ColumnType
 from molcore.columns._category import Category
 from molcore.columns._date import Date
+from molcore.columns._history import History
 from molcore.columns._image import Image
 from molcore.columns._number import Number
 from molcore.columns._tags import Tags
@@ -29,7 +30,7 @@ def register(kind: Class) -> Class:
 
 
 # A column of no declared type has the last registered type that recognises it.
-for built_in in (Category, Text, Image, Tags, Time, Date, Number):
+for built_in in (Category, Text, Image, Tags, Time, Date, Number, History):
     register(built_in)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from molcore._assessment import Assessment
 from molcore._data.cases import Cases
-from molcore._data.splits import group_codes, group_folds
+from molcore._data.splits import case_folds
 from molcore._errors import MolError, collected_warnings
 
 MANY_CASES = 5_000
@@ -30,8 +30,7 @@ def cross_fitted(
     `fit` takes positions and returns a fitted model. A group stays in one fold. There are no folds
     if there is only one group, and a fold is left out if the others are too few to learn from.
     """
-    groups = group_codes(cases.groups, len(cases))
-    folds = group_folds(groups, n_folds or fold_count(len(cases)), rng)
+    folds = case_folds(cases, n_folds or fold_count(len(cases)), rng)
     for number, (train, test) in enumerate(folds, start=1):
         logging.getLogger("molcore").info("Cross-fitting: fold %d of %d", number, len(folds))
         with collected_warnings():  # they would be about models that are thrown away

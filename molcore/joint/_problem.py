@@ -58,7 +58,7 @@ class JointProblem:
         self, n_folds: int, rng: np.random.Generator
     ) -> Iterator[tuple[JointProblem, JointProblem]]:
         """Up to `n_folds` (train, test) pairs that keep groups together; none for one group."""
-        for train, test in group_folds(self._units.group, n_folds, rng):
+        for train, test in group_folds(self._units.group, n_folds, rng, self._units.in_time):
             yield self._take(train), self._take(test)
 
     def _pool(self, logits: Logits) -> Pooled:

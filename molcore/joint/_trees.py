@@ -91,6 +91,7 @@ class Booster:
         self._randomised = randomised
         self._settings, self._rng, self._seed = settings, rng, int(rng.integers(2**30))
         self.losses: list[float] = []
+        self._rounds: list[int] = []
 
     @property
     def converged(self) -> bool:
@@ -100,7 +101,11 @@ class Booster:
         return partial(Booster, self._settings, randomised=self._randomised)
 
     def attempt(
-        self, train: JointProblem, test: JointProblem | None, bar: float = np.inf
+        self,
+        train: JointProblem,
+        test: JointProblem | None,
+        bar: float = np.inf,
+        rounds: int = ROUNDS_WITHOUT_FOLDS,
     ) -> Attempt:
         """Grow trees until the loss on `test` stops falling, or will clearly not near `bar`."""
         start, watched = train.initial_logits(), train if test is None else test
@@ -110,9 +115,7 @@ class Booster:
             for v, X in train.features.items()
         }
         losses, best = [], (0, {view: trees.watched for view, trees in views.items()})
-        for done in range(
-            (ROUNDS_WITHOUT_FOLDS if test is None else self._settings.max_rounds) + 1
-        ):
+        for done in range((rounds if test is None else self._settings.max_rounds) + 1):
             logits = {view: trees.watched for view, trees in views.items()}
             losses.append(watched.evaluate(logits).loss)
             if losses[-1] < losses[best[0]] * (1 - 3e-4):
@@ -125,9 +128,12 @@ class Booster:
             for view, trees in views.items():
                 trees.grow(at.gradient[view], at.curvature[view])
         self.losses = [loss / len(watched) for loss in losses[: best[0] + 1]]
+        self._rounds.append(best[0])
         return Attempt({view: trees.model(best[0]) for view, trees in views.items()}, best[1])
 
     def finish(self, problem: JointProblem, attempts: list[Attempt]) -> ViewModels:
+        if problem._units.in_time:
+            return self._of_all(problem._within(MOST_LOGITS, self._rng), len(attempts))
         if not attempts and problem._n_logits > BAGGED_LOGITS:
             return self.one_fold(problem._within(MOST_LOGITS, self._rng), self._rng, n_folds=10)
         if not attempts:
@@ -135,6 +141,13 @@ class Booster:
             attempts = in_threads(lambda fold: self.attempt(*fold), folds)
         attempts = attempts or [self.attempt(problem, None)]
         return {v: TreeModel.mean([a.models[v] for a in attempts]) for v in problem.features}
+
+    def _of_all(self, problem: JointProblem, n_attempts: int) -> ViewModels:
+        """No fold in time learns from the latest cases, so folds only say how long to grow."""
+        if not n_attempts:
+            self.one_fold(problem, self._rng, n_folds=3)
+        rounds = round(np.mean(self._rounds[-max(1, n_attempts) :]))
+        return self.attempt(problem, None, rounds=rounds).models
 
     def one_fold(
         self, problem: JointProblem, rng: np.random.Generator, n_folds: int = 5

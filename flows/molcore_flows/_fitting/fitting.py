@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from molcore import Cases, MolError
 from molcore.decisions import DecidingModel
 from molcore.errors import collected_warnings
-from molcore.internal import group_folds, sample, with_encoders
+from molcore.internal import case_folds, sample, with_encoders
 from molcore_flows._fitting.recipe import Choices, Recipe, encoder_entries
 from molcore_plugins import load_registry
 from molcore_schemas import Dataset
@@ -66,7 +66,7 @@ def tune(recipe: Recipe, examples: Dataset, n_folds: int = 3) -> Choices:
     examples = examples[sample(len(examples), TUNING_CASES, rng)]
     folds = [
         (examples[train], examples[test][examples[test].scorable])
-        for train, test in group_folds(examples.group_codes, n_folds, rng)
+        for train, test in case_folds(examples.cases, n_folds, rng)
     ]
     for name, candidates in search.items():
         losses = [_held_out_loss(recipe, {**choices, name: c}, folds) for c in candidates]

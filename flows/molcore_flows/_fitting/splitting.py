@@ -4,7 +4,7 @@ import numpy as np
 
 from molcore import MolError
 from molcore.errors import Notice
-from molcore.internal import group_split
+from molcore.internal import case_folds, group_split
 from molcore_flows._fitting.fitting import training_sample
 from molcore_flows._fitting.recipe import Recipe
 from molcore_schemas import Dataset
@@ -41,7 +41,9 @@ class Split:
 
 def inner_split(examples: Dataset, seed: int) -> tuple[Dataset, Dataset]:
     """Three quarters of the training cases and the rest, for when no holdout case is graded."""
-    rows = group_split(examples.group_codes, 0.25, np.random.default_rng(seed))
+    rows = group_split(examples.group_codes, 0.25, rng := np.random.default_rng(seed))
+    if examples.cases.times is not None:
+        rows = next(iter(case_folds(examples.cases, 2, rng)), rows)
     train, test = (examples[part] for part in rows)
     if not len(train) or not test.scorable.any():
         raise MolError(
