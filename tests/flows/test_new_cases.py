@@ -44,6 +44,14 @@ def test_new_cases_in_another_unit_are_refused_among_many_old_ones_until_accepte
     assert len(load_model(stored, accept=["unit-change"]).predict(IN_MILLIMETRES)) == 60
 
 
+def test_cases_that_were_left_ungraded_for_lack_of_values_are_marked_and_not_refused():
+    lacking = NEW.dropna().assign(grade=None, b1=np.nan, kind=None)
+    store_model(load_spec(project(pd.concat([wide_table(400), lacking]), KEYS)), Path("model"))
+    graded = predicted("model", lacking)[1]
+    assert set(graded["doubt"]) == {"column-empty:b1; column-empty:kind"}
+    assert set(graded["grade"].dropna()) <= {"high"}
+
+
 def test_retraining_refuses_newly_graded_cases_in_another_unit(stored):
     champion, old = load_model(stored).bundle, wide_table(400)
     mixed = load_dataset(load_spec(project(pd.concat([old, IN_MILLIMETRES]))))

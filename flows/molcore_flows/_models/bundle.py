@@ -21,9 +21,10 @@ import numpy as np
 
 from molcore import Assessment, Cases, MolError
 from molcore.internal import dump_estimator, load_estimator
-from molcore_flows._models.grading import assess
+from molcore_flows._models.grading import GRADED, NEW, UNGRADED, assess
 from molcore_plugins.internal import trusted_types
-from molcore_schemas import Spec
+from molcore_schemas import Dataset, Spec
+from molcore_schemas.internal import known_before
 
 FORMAT = 3
 HEADER, CASES, SCORED = "model.json", "cases.npz", "scored-"
@@ -81,9 +82,14 @@ class Bundle:
         """The model under this `accept`. What was meant at training need not be meant now."""
         return replace(self, spec=self.spec.replace(accept=list(entries)))
 
-    def assess(self, cases: Cases, new: np.ndarray | None = None) -> Assessment:
-        """Raises `DataError` if the cases, or the `new` ones, were recorded unlike training's."""
-        return assess(self.estimator, self.expectations, cases, self.spec, new)
+    def assess(self, cases: Cases, ages: np.ndarray | None = None) -> Assessment:
+        """Raises `DataError` if the cases were recorded unlike those of training."""
+        return assess(self.estimator, self.expectations, cases, self.spec, ages)
+
+    def ages(self, dataset: Dataset) -> np.ndarray:
+        """For `assess`: whether each case is new since training, or was there, or had a grade."""
+        known = [known_before(dataset, self.grades_known, graded) for graded in (True, False)]
+        return np.select(known, [GRADED, UNGRADED], NEW)
 
     def save(self, folder: Path) -> None:
         spec = self.spec.for_storage()

@@ -13,7 +13,7 @@ import numpy as np
 
 from molcore import Assessment, Cases
 from molcore.errors import collected_warnings, issue, warn
-from molcore.evaluation import Surprise, surprises
+from molcore.evaluation import FEWEST_CASES, Surprise, surprises
 from molcore.inspection import could_be_worse
 from molcore.internal import UNKNOWN, decided
 from molcore_schemas import Spec
@@ -21,6 +21,8 @@ from molcore_schemas.internal import Problem, refuse
 
 FEWEST_TO_REFUSE = 20
 """In a smaller batch, the cases that show a change of recording are marked instead."""
+NEW, UNGRADED, GRADED = range(3)
+"""What a case was when the model was trained: not in the data, there with no grade, or graded."""
 REMEDIES = {
     "column-empty": "Check the export, and whether a file of findings is missing.",
     "times-gone": "Export the dates with their times of day.",
@@ -30,13 +32,16 @@ REMEDIES = {
 
 
 def assess(
-    model: Any, expected: Mapping[str, Any], cases: Cases, spec: Spec, new: np.ndarray | None = None
+    model: Any, expected: Mapping[str, Any], cases: Cases, spec: Spec, ages: np.ndarray | None
 ) -> Assessment:
     """The model's assessment, after the checks against what it `expected` from its training.
 
-    The cases in the mask `new` are checked apart too, as many old ones would hide them.
+    `ages` says of each case whether it is `NEW`, `UNGRADED` or `GRADED`. Each of those is a batch
+    by itself, as many old cases would hide a change in the new ones.
     """
-    marks = _checked(model, expected, cases, spec, new)
+    marks = _checked(
+        model, expected, cases, spec, np.full(len(cases), NEW) if ages is None else ages
+    )
     with collected_warnings() as warnings:
         result = model.assess(cases)
     for notice in warnings:
@@ -67,13 +72,14 @@ def refuse_surprises(spec: Spec, found: list[Surprise], n_cases: int) -> None:
 
 
 def _checked(
-    model: Any, expected: Mapping[str, Any], cases: Cases, spec: Spec, new: np.ndarray | None
+    model: Any, expected: Mapping[str, Any], cases: Cases, spec: Spec, ages: np.ndarray
 ) -> dict[str, np.ndarray]:
     marks: dict[str, np.ndarray] = {}
-    batches = [np.arange(len(cases))] + ([] if new is None or new.all() else [np.flatnonzero(new)])
-    for rows in batches:
+    for age in np.unique(ages) if len(cases) >= FEWEST_CASES else ():
+        rows = np.flatnonzero(ages == age)
         found = list(surprises(expected, model, cases if len(rows) == len(cases) else cases[rows]))
-        if len(rows) >= FEWEST_TO_REFUSE:
+        # Old records often lack a grade just because they lack values. That is no faulty export.
+        if len(rows) >= FEWEST_TO_REFUSE and age != UNGRADED:
             refuse_surprises(spec, found, len(rows))
         for each in found:
             marked = marks.setdefault(f"{each.code}:{each.column}", np.zeros(len(cases), bool))

@@ -11,7 +11,7 @@ from molcore.errors import collected_warnings
 from molcore.evaluation import expected_totals
 from molcore.internal import UNKNOWN
 from molcore_flows._models.predicting import case_table, finding_table, piece_table
-from molcore_flows._predicting.inputs import cases_to_grade, model_for, new_among
+from molcore_flows._predicting.inputs import cases_to_grade, model_for
 from molcore_flows._runtime.output import Output, check_outputs, input_files, publish
 from molcore_schemas import Spec
 from molcore_schemas.internal import with_data, with_values
@@ -39,7 +39,9 @@ def grade_files(
     bundle, dataset = model.bundle, cases_to_grade(reading, model.bundle)
     result: dict[str, Any] = {"model_uri": model.uri, "cases": len(dataset)}
     with collected_warnings() as warnings:
-        assessment = bundle.assess(dataset.cases, new_among(dataset, bundle))
+        # With no ids, a row's number in another file says nothing of its case.
+        ages = bundle.ages(dataset) if spec.case or not data else None
+        assessment = bundle.assess(dataset.cases, ages)
         if settings:
             result["totals_before"] = expected_totals(assessment, bundle.calibration)
             dataset, result["set"] = with_values(dataset, settings)

@@ -97,7 +97,7 @@ def _grade(model: Model, dataset: Dataset, path: Path, by_id: bool) -> dict[str,
         if not len(rows):
             return result | {"cases": 0, "grades": {}, "drift": [], "warnings": []}
         new = dataset[rows]
-        assessment = model.bundle.assess(new.cases)
+        assessment = model.bundle.assess(new.cases, model.bundle.ages(new) if by_id else None)
         enough = len(rows) >= FEWEST_FOR_DRIFT
         shifts = drift(model.bundle.profile, model.bundle.scored, assessment) if enough else []
         now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"

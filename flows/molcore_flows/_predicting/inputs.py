@@ -1,14 +1,12 @@
 """The model that a spec's commands use, and the cases that it is to grade."""
 
-import numpy as np
-
 from molcore import MolError
 from molcore_flows._loading import noting_skips
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.loaded import Model
 from molcore_flows._models.registry import resolve_uri
 from molcore_schemas import Dataset, Spec
-from molcore_schemas.internal import known_before, load_for_prediction, refuse, spec_changes
+from molcore_schemas.internal import load_for_prediction, refuse, spec_changes
 
 
 def model_for(spec: Spec, uri: str | None = None) -> Model:
@@ -28,8 +26,3 @@ def cases_to_grade(spec: Spec, bundle: Bundle) -> Dataset:
     """The spec's cases, read as those were that the model was trained on."""
     dataset = load_for_prediction(spec, **bundle.reading)
     return noting_skips(dataset, "not-graded")
-
-
-def new_among(dataset: Dataset, bundle: Bundle) -> np.ndarray:
-    """Which cases had no grade on record when the model was trained."""
-    return ~known_before(dataset, bundle.grades_known, graded=True)
