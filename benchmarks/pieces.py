@@ -1,24 +1,67 @@
-"""The time and memory of training with pieces, and what patches add to the time of embedding.
+"""What pieces gain on real data, and what they cost in time and memory on simulated data.
 
-All of the data is simulated. Each training runs in a fresh process, to have its own peak of memory.
+The real sets are split into three folds by group. Their marks and masks serve only for scoring.
 """
 
 import io
 import os
 import resource
+import shutil
 import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from awkward import apart
-from harness import arguments, kept, print_table
+from harness import RESULTS, ROOT, arguments, kept, print_table
 from PIL import Image
 
 from molcore import Cases, JointMOL
 from molcore._encoding.vision import PretrainedPictures
+from molcore.evaluation import all_scores
+from molcore.internal import group_codes, group_folds
+from molcore_schemas import load_dataset, load_spec
 
 SENTENCES, WORDS = 50, 15
+
+
+def in_a_clause(folder, top):
+    """The share of these sentences that lie mostly within clauses that the publisher marked."""
+    pairs = top.merge(pd.read_csv(folder / "clauses.csv"), on="passage", suffixes=("", "_mark"))
+    shared = pairs[["end", "end_mark"]].min(axis=1) - pairs[["start", "start_mark"]].max(axis=1)
+    covered = (shared.clip(lower=0) / (pairs["end"] - pairs["start"])).groupby(pairs["passage"])
+    return (covered.sum() >= 0.5).sum() / len(top)
+
+
+def on_the_mask(folder, top):
+    """The share of these patches that touch a defect."""
+    masks = pd.read_csv(folder / "shots.csv", index_col="shot")["mask"][top["shot"]]
+    boxes = top[["left", "top", "right", "bottom"]].to_numpy(int).tolist()
+    crops = (Image.open(folder / m).crop(box) for m, box in zip(masks, boxes, strict=True))
+    return np.mean([np.any(crop) for crop in crops])
+
+
+POINTING = {"terms": in_a_clause, "magnets": on_the_mask}
+
+
+def accuracy(name, seed, fold):
+    """The RPS with pieces and without, and how often the deciding piece is a marked one."""
+    folder = Path(os.environ["MOL_DATA"]) / name
+    if name == "magnets":  # the pictures come in an archive
+        shutil.unpack_archive(folder / "images.zip", RESULTS / name)
+        folder = Path(shutil.copyfile(folder / "shots.csv", RESULTS / name / "shots.csv")).parent
+    dataset = load_dataset(load_spec(ROOT / "examples" / f"{name}.yaml", folder))
+    cases, ranks = dataset.cases, np.array([dataset.spec.scale.index(y) for y in dataset.y])
+    groups = group_codes(cases.groups, len(cases))
+    train, test = group_folds(groups, 3, np.random.default_rng(seed))[fold]
+    model = JointMOL(random_state=seed).fit(cases[train], ranks[train])
+    pieces = model.assess(cases[test[ranks[test] > 0]]).pieces
+    top = pieces.loc[pieces.groupby(pieces.columns[0])["responsibility"].idxmax()]
+    with_pieces = all_scores(model.assess(cases[test]), ranks[test])["rps"]
+    model.pieces_ = None  # what is left is the model that the same cases give without pieces
+    without = all_scores(model.assess(cases[test]), ranks[test])["rps"]
+    return [float(score) for score in (with_pieces, without, POINTING[name](folder, top))]
 
 
 def train(cells, y, column):
@@ -78,7 +121,13 @@ def embedding(n):
     return times
 
 
-def rows(names, _):
+def rows(names, seeds):
+    for name in (name for name in POINTING if name in names and os.environ.get("MOL_DATA")):
+        runs = [kept(("pieces", name, s, f), accuracy, name, s, f) for s in seeds for f in range(3)]
+        with_pieces, without, pointing = np.mean(runs, axis=0).tolist()
+        ratio = f"{with_pieces / without:.2f} ({with_pieces:.3f} / {without:.3f})"
+        yield f"{name}: RPS with pieces / without", ratio, ""
+        yield f"{name}: the deciding piece is a marked one", pointing, ""
     if "documents" in names:
         small, large = (kept(("pieces", "text", n), apart, documents, n) for n in (2_000, 20_000))
         yield "20,000 documents of 50 sentences: peak memory", f"{large[1]:.1f} GB", "4 GB"
@@ -93,5 +142,5 @@ def rows(names, _):
 
 
 if __name__ == "__main__":
-    names = arguments(__doc__, ["documents", "pictures", "embedding"], 1)
+    names = arguments(__doc__, [*POINTING, "documents", "pictures", "embedding"], 1)
     print_table(["What", "Measured", "Target, at most"], rows(*names))

@@ -87,7 +87,7 @@ class Phrases(WordPairs):
 
     def transform(self, texts: Any) -> sparse.csr_array:
         weights = super().transform(texts)
-        weights.data *= np.repeat(np.float32(IN_PIECES), self.blocks_)[weights.indices]
+        weights.data *= np.repeat(np.array(IN_PIECES, np.float32), self.blocks_)[weights.indices]
         return weights
 
     @property

@@ -153,7 +153,7 @@ class PointsMOL(CaseEstimator):
             view: ViewGrades(*self._looked_up(own), leading[view] / ties[cases.case_index(view)])
             for view, own in totals.items()
         }
-        return *self._looked_up(highest), by_view if with_findings else {}
+        return Predictions(*self._looked_up(highest), by_view if with_findings else {})
 
     def assess(self, cases: Cases) -> Assessment:
         """As `JointMOL.assess`, with each case's highest total in the column `points`."""

@@ -35,7 +35,7 @@ logger = logging.getLogger(__name__)
 SELECTION_CASES = 3_000
 WIDE = 60
 CHUNK_FINDINGS = 60_000
-CONTENDER = 15.0
+CLOSE = 15.0
 """A basis within this many nats of the best gets a second trial, against better fellow views."""
 
 
@@ -104,7 +104,7 @@ class KernelScorer(SearchingScorer):
 def _best_basis(
     problem: JointProblem, view: str, current: ViewState, bases: list[Basis]
 ) -> tuple[ViewState, list[Basis]]:
-    """The view's state of highest evidence while the others are held, and the contenders."""
+    """The view's state of highest evidence while the others are held, and the close ones."""
     X, theta = problem.features[view], -problem.initial_logits()
     trials: list[Posterior] = []
 
@@ -119,14 +119,14 @@ def _best_basis(
         if basis is current.basis:
             dense.append(trials[0])
         else:
-            dense.append(attempt(ViewState.start(basis, X, theta), CONTENDER))
+            dense.append(attempt(ViewState.start(basis, X, theta), CLOSE))
     polynomials = [t for t in dense if isinstance(t.states[view].basis, Polynomial)]
     if polynomials:
         state = max(polynomials, key=lambda trial: trial.evidence).states[view]
-        attempt(replace(state, sparse=True), CONTENDER)
-    bar = max(trial.evidence for trial in dense) - CONTENDER
-    contenders = [trial.states[view].basis for trial in dense if trial.evidence >= bar]
-    return max(trials, key=lambda trial: trial.evidence).states[view], contenders
+        attempt(replace(state, sparse=True), CLOSE)
+    bar = max(trial.evidence for trial in dense) - CLOSE
+    close = [trial.states[view].basis for trial in dense if trial.evidence >= bar]
+    return max(trials, key=lambda trial: trial.evidence).states[view], close
 
 
 def _best_dependence(problem: JointProblem, start: Posterior) -> tuple[float, Posterior]:

@@ -230,7 +230,7 @@ class _Brightness(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, pictures: Any) -> np.ndarray:
-        return np.array([[np.mean(open_picture(p)) if p else np.nan] for p in pictures])
+        return np.array([[np.asarray(open_picture(p)).mean() if p else np.nan] for p in pictures])
 
 
 def _encodes(offer: Encoder) -> None:
