@@ -20,8 +20,8 @@ DENSE_INDICATORS, DENSE_CELLS = 30, 200_000
 MANY_ROWS, CACHED_TREES = 300, 40
 """Many rows meet a few trees at a time. Those stay in the processor's cache, which saves more than
 reading the rows again costs, unless the rows are wide."""
-_ONLY_FOR_FITTING = re.compile(
-    r"(?m)^(split_gain|leaf_weight|leaf_count|internal_\w+|is_linear|shrinkage)=.*\n"
+_NEEDLESS = re.compile(
+    r"(?m)^(tree_sizes|split_gain|leaf_weight|leaf_count|internal_\w+|is_linear|shrinkage)=.*\n"
 )
 
 
@@ -78,8 +78,7 @@ class TreeModel:
 def compact_text(booster: lgb.Booster, n_trees: int) -> str:
     """LightGBM's text of the first trees, less what only fitting needs and needless digits."""
     text = booster.model_to_string(n_trees).partition("end of trees")[0]
-    text = re.sub(r"(?m)(?<=^tree_sizes=).*", "", _ONLY_FOR_FITTING.sub("", text))
-    text = re.sub(r"(?m)(?<=^leaf_value=).*", _short_values, text)
+    text = re.sub(r"(?m)(?<=^leaf_value=).*", _short_values, _NEEDLESS.sub("", text))
     return re.sub(r"(?m)(?<=^threshold=).*", _short_thresholds, text) + "end of trees\n"
 
 
@@ -99,7 +98,7 @@ def _joined(texts: list[str]) -> lgb.Booster | None:
     """One booster that has all the trees: for one case, a call costs more than its trees do."""
     if not (texts := [text for text in texts if text]):
         return None
-    header = texts[0][: texts[0].index("tree_sizes=")]
+    header = re.split("tree_sizes=|Tree=0", texts[0], maxsplit=1)[0]
     trees = (text[text.index("Tree=0") : text.index("end of trees")] for text in texts)
     return lgb.Booster(model_str=f"{header}\n{''.join(trees)}end of trees\n")
 
