@@ -15,6 +15,8 @@ from molcore._data.splits import group_codes
 from molcore._evaluation.predictions import Predictions
 
 COVERAGE = 0.9
+MOST_BETWEEN = 9.0
+"""One freak group must not make every interval useless."""
 
 
 class _Sums(NamedTuple):
@@ -41,8 +43,10 @@ def calibration_doubt(train: Predictions, test: Predictions) -> dict[str, Any]:
     pairs = sum(spread.pairs for spread in spreads)
     between = np.maximum(sum(error.pairs for error in errors), 0) / np.maximum(pairs, 1e-9)
     between = np.maximum(between, between.mean())  # a few groups may agree on one grade by chance
+    between = np.minimum(between, MOST_BETWEEN)
     learned, noise = ((s.total + between * s.pairs) / np.maximum(s.total, 1) ** 2 for s in spreads)
-    bias = errors[1].total / np.maximum(spreads[1].total, 1)
+    # Where a grade is rare, its total grows exponentially in the log-odds.
+    bias = np.log1p(np.abs(errors[1].total) / np.maximum(spreads[1].total, 1))
     return {
         "between": between.tolist(),
         "common": (learned + np.maximum(bias**2 - noise, bias**2 / 2)).tolist(),

@@ -11,6 +11,9 @@ from hypothesis import strategies as st
 
 from molcore import MolError
 from molcore_schemas import DataError, load_dataset, load_spec
+from molcore_schemas._reading.delimited import read_delimited
+from molcore_schemas._reading.headers import Wanted
+from molcore_schemas._reading.options import ReadOptions
 from support import SPEC
 
 CLEAN = """\
@@ -213,3 +216,14 @@ def test_totals_are_found_above_a_footnote_and_not_in_a_category():
         load(CLEAN + "Total,1,2,3,,\nSource: ours,,,,,\n")
     rows = each_line(lambda line: ",".join(line.split(",")[::-1]), CLEAN + "11,1,1,1,average,\n")
     assert len(load(rows).cases) == 5
+
+
+@pytest.mark.parametrize("after", ["", ",low"])
+def test_a_text_of_several_lines_is_told_from_rows_that_stray_quotes_have_joined(after):
+    def read(text):
+        header = "id,note" + ",grade" * bool(after)
+        return read_delimited("f", f"{header}\n{text}", Wanted(["id", "note"]), ReadOptions())
+
+    assert not read(f'1,"Fees.\n\nUp to 1,000,000,000 or so.\nNo more."{after}\n').damaged
+    for between in ("", f"2,fine{after}\n"):
+        assert read(f'1,"wide{after}\n{between}3,a gap of 2"{after}\n').damaged

@@ -21,8 +21,9 @@ from molcore_schemas.internal import Problem, refuse
 
 FEWEST_TO_REFUSE = 20
 """In a smaller batch, the cases that show a change of recording are marked instead."""
-NEW, UNGRADED, GRADED = range(3)
-"""What a case was when the model was trained: not in the data, there with no grade, or graded."""
+NEW, UNGRADED, GRADED, SUPPOSED = range(4)
+"""What a case was when the model was trained: not in the data, there with no grade, or graded.
+A supposed case has values that are unlike training on purpose, so it is in no batch."""
 REMEDIES = {
     "column-empty": "Check the export, and whether a file of findings is missing.",
     "times-gone": "Export the dates with their times of day.",
@@ -75,7 +76,7 @@ def _checked(
     model: Any, expected: Mapping[str, Any], cases: Cases, spec: Spec, ages: np.ndarray
 ) -> dict[str, np.ndarray]:
     marks: dict[str, np.ndarray] = {}
-    for age in np.unique(ages) if len(cases) >= FEWEST_CASES else ():
+    for age in np.unique(ages[ages != SUPPOSED]) if len(cases) >= FEWEST_CASES else ():
         rows = np.flatnonzero(ages == age)
         found = list(surprises(expected, model, cases if len(rows) == len(cases) else cases[rows]))
         # Old records often lack a grade just because they lack values. That is no faulty export.

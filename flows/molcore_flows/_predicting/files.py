@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from molcore.errors import collected_warnings
 from molcore.evaluation import expected_totals
 from molcore.internal import UNKNOWN
+from molcore_flows._models.grading import SUPPOSED
 from molcore_flows._models.predicting import case_table, finding_table, piece_table
 from molcore_flows._predicting.inputs import cases_to_grade, model_for
 from molcore_flows._runtime.output import Output, check_outputs, input_files, publish
@@ -45,8 +47,7 @@ def grade_files(
         if settings:
             result["totals_before"] = expected_totals(assessment, bundle.calibration)
             dataset, result["set"] = with_values(dataset, settings)
-            # One value in every case is unlike training on purpose.
-            assessment = replace(bundle, expectations={}).assess(dataset.cases)
+            assessment = bundle.assess(dataset.cases, np.full(len(dataset), SUPPOSED))
             result["caution"] = NO_CAUSE
     tables = {output: Output("grades", case_table(assessment, dataset))}
     if findings:

@@ -184,11 +184,20 @@ def _record(lines: list[str], start: int, separator: str, quote: str) -> tuple[l
 
 
 def _swallowed_a_row(fields: list[str], separator: str, width: int, spaced: bool) -> bool:
-    """Whether a stray quote has turned following rows into the text of one cell."""
-    later = [line for text in fields for line in text.split("\n")[1:]]
-    # A sentence has commas too, but with a space after each.
-    mark = re.compile(re.escape(separator) + ("" if spaced else r"(?! )"))
-    return any(len(mark.findall(line)) >= max(1, width - 1) for line in later)
+    """Whether a stray quote has turned following rows into the text of one cell.
+
+    That cell would hold the end of one row, any whole rows, and the start of another.
+    """
+    # A sentence has commas too, but with a space or a closing quote after each.
+    mark = re.compile(re.escape(separator) + ("" if spaced else r"(?![ \u2019\u201d])"))
+    for place, text in enumerate(fields):
+        first, *later = text.split("\n")
+        rows = [line for line in later[:-1] if line.strip()]
+        least = [(first, width - 1 - place), *((row, max(1, width - 1)) for row in rows)]
+        least += [(last, place) for last in later[-1:]]
+        if later and (rows or width > 1) and all(len(mark.findall(t)) >= n for t, n in least):
+            return True
+    return False
 
 
 def csv_frame(
