@@ -155,7 +155,7 @@ def _irregular(
     while i < len(source):
         fields, span = _record(source, i, separator, quote)
         sound = len(fields) == usual and not "".join(fields[width:]).strip()
-        if span > 1 and (not sound or _swallowed_a_row(fields, separator, width, spaced)):
+        if span > 1 and (not sound or _swallowed_a_row(fields, separator, usual, spaced)):
             sound, span, fields = False, 1, _record(source[i : i + 1], 0, separator, quote)[0]
         if sound:
             rows.append(fields if usual == width else (fields + [""] * width)[:width])
@@ -188,15 +188,16 @@ def _swallowed_a_row(fields: list[str], separator: str, width: int, spaced: bool
 
     That cell would hold the end of one row, any whole rows, and the start of another.
     """
-    # A sentence has commas too, but with a space or a closing quote after each.
-    mark = re.compile(re.escape(separator) + ("" if spaced else r"(?![ \u2019\u201d])"))
     for place, text in enumerate(fields):
         first, *later = text.split("\n")
-        rows = [line for line in later[:-1] if line.strip()]
-        least = [(first, width - 1 - place), *((row, max(1, width - 1)) for row in rows)]
-        least += [(last, place) for last in later[-1:]]
-        if later and (rows or width > 1) and all(len(mark.findall(t)) >= n for t, n in least):
-            return True
+        counts = [(row, width - 1) for row in later[:-1] if row.strip()]
+        counts += [(last, place) for last in later[-1:] if last or not counts]
+        # A sentence has commas too, but with a space after each.
+        if later and all(
+            line.count(separator) == n and (spaced or f"{separator} " not in line)
+            for line, n in [(first, width - 1 - place), *counts]
+        ):
+            return width > 1
     return False
 
 
