@@ -1,12 +1,11 @@
 """Time and error of JointMOL on awkward simulated data, beside 300 rounds of LightGBM."""
 
-import multiprocessing
 import resource
 
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
-from harness import arguments, kept, print_table, timed
+from harness import apart, arguments, kept, print_table, timed
 from speed import ratio, side_by_side
 
 from molcore import Cases, JointMOL
@@ -75,12 +74,6 @@ def text(n_findings):
     y = np.searchsorted(np.quantile(score, [0.4, 0.7, 0.9]), score)
     seconds, _ = timed(JointMOL(random_state=0).fit, cases, y)
     return [seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6]
-
-
-def apart(function, *args):
-    """In a fresh process, so that the peak of memory is its own."""
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(function, args)
 
 
 def rows(names, _):

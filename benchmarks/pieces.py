@@ -13,8 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from awkward import apart
-from harness import RESULTS, ROOT, arguments, kept, print_table
+from harness import RESULTS, ROOT, apart, arguments, kept, print_table
 from PIL import Image
 
 from molcore import Cases, JointMOL
