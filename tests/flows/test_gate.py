@@ -137,7 +137,9 @@ def test_a_reversed_or_scrambled_file_is_named():
         "new in 2024.csv have little to do with their findings": np.roll(grades, 1),
     }
     for words, batch in batches.items():
-        verdict, _ = against(champion, *trained(OLD, batch=NEW.assign(grade=batch)))
+        verdict, _ = against(
+            champion, *trained(OLD, "accept: grade-change", NEW.assign(grade=batch))
+        )
         assert not verdict.promote
         assert words in verdict.reason
 

@@ -24,7 +24,6 @@ def planted(n):
     table.loc[::7, "note"] = "No complaint"
     table.loc[3, ["a1", "a2", "b1", "kind"]] = np.nan  # a warning names this case
     table.loc[n - 30 :, "grade"] = None
-    table.loc[n - 1, ["b1", "kind"]] = 1, "qwerty shape"
     return table
 
 
@@ -35,8 +34,9 @@ def leaks():
 
 def test_training_scoring_and_grading_store_no_planted_id_or_name(caplog):
     keys = QUICK + "group: site\nshared: [note]\ncolumns: {note: text}\n"
-    spec = project(planted(300), keys)
-    train(spec)
+    train(spec := project(table := planted(300), keys))
+    table.loc[299, ["b1", "kind"]] = 1, "qwerty shape"  # a warning names this category
+    project(table, keys)
     by = mol("evaluate", spec, "--by", "nurse")["by"]["nurse"]
     assert any("Qwerty" in row["value"] for row in by), "the terminal shows every value"
     assert "qwerty shape" in json.dumps(predict(spec, "grades.csv")["warnings"])

@@ -46,7 +46,7 @@ def test_the_report_opens_alone_shows_users_text_as_text_and_fits_any_page(brows
     )
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: errors.append(message.text))
-    page.on("pageerror", errors.append)
+    page.on("pageerror", lambda error: errors.append(error))
     page.goto(url)
     assert (requests, errors) == ([url], [])
     assert page.inner_text("body").startswith("This page shows the records of single cases")

@@ -1,8 +1,9 @@
 """Renders an evaluation for people."""
 
+from dataclasses import dataclass
 from datetime import date
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import yaml
@@ -17,7 +18,8 @@ from molcore_flows._report.wording import MODEL_NAMES, percent
 from molcore_schemas import Spec
 
 
-class Subject(NamedTuple):
+@dataclass(frozen=True)
+class Subject:
     """The model that a report is about.
 
     `about` says in a sentence or two what was tested on what, and `settings` are listed at the end.
@@ -59,7 +61,7 @@ def render_page(evaluation: Evaluation, subject: Subject) -> str:
         "report",
         points=points_tables(served) if served.capabilities.points else None,
         **evaluation.shown(spec.report.records),
-        **subject._asdict(),
+        **vars(subject),
         metrics=evaluation.metrics,
         recorded=confusion.sum(axis=1).tolist(),
         given=confusion.sum(axis=0).tolist(),

@@ -13,7 +13,6 @@ from joblib import cpu_count
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.task_runners import ProcessPoolTaskRunner
-from prefect.utilities.annotations import opaque
 from threadpoolctl import threadpool_limits
 
 from molcore import MolError
@@ -69,18 +68,25 @@ class CellRunner(ExitStack):
         with ThreadPoolExecutor(ahead) as waiters:
             while waiting or pending:
                 while waiting and len(pending) < ahead:
-                    future = runner.submit(_cell, {"cell": opaque(cells[waiting[-1]])})
+                    future = runner.submit(_cell, {"cell": _Opaque(cells[waiting[-1]])})
                     pending[waiters.submit(future.result)] = waiting.pop()
                 for done in wait(pending, return_when=FIRST_COMPLETED).done:
                     error = done.exception()
                     yield pending.pop(done), {"error": describe(error)} if error else done.result()
 
 
+class _Opaque:
+    """Keeps Prefect from searching a cell. Dask would turn Prefect's `opaque` into a tuple."""
+
+    def __init__(self, content: Cell) -> None:
+        self.content = content
+
+
 @task(name="cell", cache_policy=NO_CACHE, persist_result=False)
-def _cell(cell: Cell) -> Result:
+def _cell(cell: _Opaque) -> Result:
     end_with_parent()
     with threadpool_limits(1):  # the cells already fill the cores
-        return cell.compute()
+        return cell.content.compute()
 
 
 def _task_runner(dask: str | None) -> Any:
