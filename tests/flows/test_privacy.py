@@ -43,7 +43,7 @@ def test_training_scoring_and_grading_store_no_planted_id_or_name(caplog):
     assert leaks() == set()
     assert not PLANTED.search(caplog.text.encode())
 
-    project(planted(300), keys + "report: {records: true}")
+    project(table.replace({"grade": {"low": "high"}}), keys + "report: {records: true}")
     assert "ZYXWV-" in Path(mol("evaluate", spec)["report"]).read_text()
 
 
