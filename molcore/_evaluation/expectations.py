@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import scipy  # its modules load when first used, and validating data uses none
 
-from molcore._data.cases import Cases
+from molcore._data.cases import IN_REACH, Cases
 from molcore._data.splits import group_codes
 from molcore._errors import listed
 from molcore._measures import TREND
@@ -100,10 +100,12 @@ class _Cells:
     case: np.ndarray
     measures: dict[str, np.ndarray]
     unseen: np.ndarray
+    possible: np.ndarray  # marks the cases that could have a cell, as a thing's first cannot
 
     def has(self, chosen: Any = slice(None)) -> np.ndarray:
-        """1 for each case that has one of the chosen cells, and 0 for the others."""
-        return (np.bincount(self.case[chosen], minlength=self.n_cases) > 0) * 1.0
+        """1 for each case that has one of the chosen cells, and 0 for the others that could."""
+        found = np.bincount(self.case[chosen], minlength=self.n_cases) > 0
+        return np.where(self.possible, found, np.nan)
 
     def mean(self, values: np.ndarray, chosen: Any = slice(None)) -> np.ndarray:
         """Each case's mean of `values`, which belong to the chosen cells; NaN if it has none."""
@@ -135,9 +137,13 @@ class _Cells:
 
 def _columns(model: Any, cases: Cases) -> dict[str, _Cells]:
     found: dict[str, list[tuple[np.ndarray, dict[str, np.ndarray], np.ndarray]]] = {}
+    possible: dict[str, np.ndarray] = {}
     for view, encoder in model.encoders_.items():
         table, owners = cases.findings(view), cases.case_index(view)
+        in_reach = cases.extras.get(IN_REACH.format(view))
         for column, kind in encoder.types.items():
+            could = possible.setdefault(str(column), np.zeros(len(cases), bool))
+            could[slice(None) if in_reach is None else in_reach.index] = True
             values, unseen = kind.values(table[column]), np.zeros(len(table), bool)
             filled, plain = ~kind.is_empty(values), kind.display == "value"
             for doubt in kind.doubts(values) if plain else ():
@@ -150,7 +156,9 @@ def _columns(model: Any, cases: Cases) -> dict[str, _Cells]:
         owners, measures, unseen = zip(*parts, strict=True)
         shared = [aspect for aspect in measures[0] if all(aspect in own for own in measures)]
         joined = {aspect: np.concatenate([own[aspect] for own in measures]) for aspect in shared}
-        columns[name] = _Cells(len(cases), np.concatenate(owners), joined, np.concatenate(unseen))
+        case, unseen = np.concatenate(owners), np.concatenate(unseen)
+        if possible[name].any():
+            columns[name] = _Cells(len(cases), case, joined, unseen, possible[name])
     return columns
 
 
@@ -194,7 +202,7 @@ def surprises(expected: Mapping[str, Any], model: Any, cases: Cases) -> Iterator
     groups = None if cases.groups is None else group_codes(cases.groups, len(cases))
     batch = _Batch(groups, np.log(len(expected) / FALSE_ALARMS))
     for name, cells in _columns(model, cases).items():
-        for code, check in _CHECKS.items():
+        for code, check in _CHECKS.items() if name in expected else ():
             if found := check(batch, cells, expected[name]):
                 yield Surprise(code, name, *found)
                 break
@@ -217,7 +225,7 @@ class _Batch:
     def gone_empty(self, cells: _Cells, expected: Mapping[str, Any]) -> _Found:
         if not self._has_halved(usual := expected["filled"], filled := cells.has()):
             return None
-        shares = f"{filled.mean():.0%} of the cases have a value, against {usual[0]:.0%}"
+        shares = f"{np.nanmean(filled):.0%} of the cases have a value, against {usual[0]:.0%}"
         return f"{shares} in training", filled == 0
 
     def times_gone(self, cells: _Cells, expected: Mapping[str, Any]) -> _Found:
@@ -247,14 +255,15 @@ class _Batch:
             return None
         present, new = set(cells.categories), pd.unique(cells.categories[cells.unseen])
         gone = {name: usual for name, usual in expected["common"].items() if name not in present}
-        unseen, none = cells.has(cells.unseen), np.zeros(cells.n_cases)
-        excess, lost = unseen.mean() - expected["unseen"][0], sum(u[0] for u in gone.values())
+        unseen, none = cells.has(cells.unseen), 0 * cells.has()
+        share = np.nanmean(unseen)
+        excess, lost = share - expected["unseen"][0], sum(u[0] for u in gone.values())
         if not gone or excess < min(lost, 1) / 2 or (len(present) == 1 and len(gone) > 1):
             return None  # the last is a batch from one new place
         vanished = max(self.evidence(usual, none) for usual in gone.values())
         if vanished < 3 or vanished + self.evidence(expected["unseen"], unseen) <= self.enough:
             return None
-        words = f"no case has {listed(gone)} any more, and {unseen.mean():.0%} have {listed(new)}"
+        words = f"no case has {listed(gone)} any more, and {share:.0%} have {listed(new)}"
         return f"{words}, which training did not", unseen == 1
 
 

@@ -31,6 +31,7 @@ ERRORS = {
     "unusable-encoder": "the pretrained encoder cannot be loaded, or cannot embed the column",
     "encoder-changed": "the folder of a pretrained encoder has changed since training",
     "unknown-pieces": "the column cannot be cut in this way",
+    "no-history": "a forecast needs the key `history`",
     "no-pieces": "the model cuts no column into pieces",
     "untrusted-type": "the stored model holds a type that no installed plugin declares",
     "invalid-spec": "the spec has a key or a value that cannot be used",
@@ -62,7 +63,8 @@ FAULTY_ROWS = {
     "case-above-findings": "the case is graded above all of its findings",
     "empty-finding": "the row has a finding's grade, but none of its features",
     "presence-conflict": "it is not clear whether the row is a finding",
-    "undated": "the case has no value by which `split` could place it",
+    "undated": "the case has no value by which `split` or `history` could place it",
+    "no-thing": "the column `history.of` names no thing for the case, or several",
 }
 
 # Evidence that the result would be wrong. It is refused, unless `accept` says that it is meant.
@@ -117,6 +119,7 @@ WARNINGS = {
     "unused-key": "a key of `files`, `where` or `map` matches nothing",
     "undeclared-type": "a column that is read as categories looks like text or tags",
     "groups-across-split": "groups have cases on both sides of `split`, and keep to one",
+    "long-history": "findings far back in a history count only through their grades and means",
     "row-numbers": "blank rows are not counted in the numbers of the cases",
     "no-answers": "a worksheet or a file of answers is empty, or does not exist yet",
     "corrected-grades": "experts have corrected grades on record",

@@ -19,6 +19,7 @@ from molcore_schemas._hashing import row_hashes
 from molcore_schemas._problems import Problem, problem_table
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._text import name_key
+from molcore_schemas._timeline import Timeline
 
 JOINT = "\x1f"
 """Between the id columns in a case's key."""
@@ -54,6 +55,9 @@ class Dataset:
     n_skipped_cases: int = 0
     answered: dict[str, pd.Index] = field(default_factory=dict)  # findings graded in worksheets
     placed: np.ndarray | None = None  # in a part of larger data, the masks of `sides` as columns
+    carried: pd.DataFrame | None = None  # columns to copy into a worklist, as they are written
+    timeline: Timeline | None = None  # under `history`
+    recorded: Dataset | None = None  # under `history`, all cases with their own findings
 
     @classmethod
     def from_cases(cls, cases: Cases, low: Any, high: Any, scale: list[Any]) -> Dataset:
@@ -73,6 +77,16 @@ class Dataset:
     def ranks(self) -> np.ndarray:
         low, high = self.bounds
         return np.where(low == high, low, UNKNOWN)
+
+    @property
+    def finding_ranks(self) -> dict[str, np.ndarray]:
+        return finding_ranks(self.cases, resolve_scale(self.spec.scale))
+
+    @property
+    def when(self) -> Timeline:
+        """The timeline of a dataset that is known to have one."""
+        assert self.timeline is not None
+        return self.timeline
 
     @property
     def y(self) -> pd.Categorical:
@@ -116,7 +130,7 @@ class Dataset:
         facts = [pd.array(self.keys, "str"), *self.bounds]
         facts += [] if self.periods is None else [self.periods]
         case = row_hashes(facts + ([] if groups is None else [pd.array(groups, "str")]), len(self))
-        sums, ranks = [int(case.sum())], finding_ranks(cases, resolve_scale(self.spec.scale))
+        sums, ranks = [int(case.sum())], self.finding_ranks
         for view, columns in self._layout.items():
             table, owner = self.contents(view), case[cases.case_index(view)]
             contents = (table[column].array for column in columns)
@@ -131,7 +145,8 @@ class Dataset:
     def contents(self, view: str) -> pd.DataFrame:
         """A view's findings as they are hashed: a picture by its content, and not by its path."""
         table = self.cases.findings(view)
-        contents = {c: reader_of(self.kinds[c])(c).content(table[c]) for c in sorted(table)}
+        kinds = self.cases.types | self.kinds
+        contents = {c: reader_of(kinds[c])(c).content(table[c]) for c in sorted(table)}
         return pd.DataFrame(contents, copy=False)
 
     @property
@@ -154,7 +169,7 @@ class Dataset:
     @property
     def split_keys(self) -> Any:
         """What decides each case's side of the holdout: its group, or else its id."""
-        return self.keys if self.cases.groups is None else self.cases.groups
+        return self.keys if self.cases.groups is None or self.spec.history else self.cases.groups
 
     @property
     def scale(self) -> list[Any]:
@@ -194,6 +209,8 @@ class Dataset:
             listed_in=None if self.listed_in is None else self.listed_in[rows],
             periods=None if self.periods is None else self.periods[rows],
             placed=None if self.placed is None else self.placed[rows],
+            carried=None if self.carried is None else self.carried.iloc[rows],
+            timeline=None if self.timeline is None else self.timeline[rows],
         )
 
     def id_table(self, reserved: Any = ()) -> pd.DataFrame:

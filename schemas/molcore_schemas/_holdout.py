@@ -20,6 +20,7 @@ from molcore_schemas._dataset import Dataset
 from molcore_schemas._hashing import mixed
 from molcore_schemas._spec.judging import SplitSpec
 from molcore_schemas._spec.model import Spec
+from molcore_schemas._timeline import moment_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class Sides:
 
 
 def sides(dataset: Dataset) -> Sides:
-    """The training side and the holdout. No group has a case on both."""
+    """The training side and the holdout. No group has a case on both, except under `history`."""
     if dataset.placed is not None:
         return Sides(dataset.placed[:, 0], dataset.placed[:, 1])
     return sides_of(dataset.spec, *side_facts(dataset))
@@ -47,13 +48,13 @@ def side_facts(dataset: Dataset) -> tuple[np.ndarray, ...]:
 
 
 def sides_of(spec: Spec, hashes: np.ndarray, periods: np.ndarray, graded: np.ndarray) -> Sides:
-    if (split := spec.split) is None:
+    if (split := spec.time_split) is None:
         return Sides(~(hashed := _hashed_holdout(spec, hashes)), hashed)
     start = _start(split, periods, graded)
     early, late, notes = periods < start, periods >= start, list[str]()
     if not early.any():
         raise MolError(
-            f"split: no case has a {split.column!r} before {_period_text(start)}, so there is "
+            f"split: no case has a {split.column!r} before {moment_text(start)}, so there is "
             "nothing to train on. Hold out a later or a shorter period."
         )
     groups = pd.factorize(hashes)[0]
@@ -66,11 +67,11 @@ def sides_of(spec: Spec, hashes: np.ndarray, periods: np.ndarray, graded: np.nda
         later = f", and {(late & ~test).sum():,} later ones are not tested" if dealt else ""
         words = (
             f"{len(np.unique(groups[both])):,} groups have cases both before and from "
-            f"{_period_text(start)}, and a group stays on one side. So {(early & ~train).sum():,} "
+            f"{moment_text(start)}, and a group stays on one side. So {(early & ~train).sum():,} "
             f"earlier cases are not trained on{later}."
         )
         notes.append(Notice(words, "groups-across-split"))
-    return Sides(train, test, notes, _period_text(start))
+    return Sides(train, test, notes, moment_text(start))
 
 
 def in_holdout(dataset: Dataset) -> np.ndarray:
@@ -81,15 +82,15 @@ def in_holdout(dataset: Dataset) -> np.ndarray:
 def _start(split: SplitSpec, periods: np.ndarray, graded: np.ndarray) -> Any:
     """The first moment of the holdout's period. `latest` counts graded cases, if there are any."""
     if split.start is not None:
-        return _as_period(split.start, periods)
+        return as_moment(split.start, periods)
     known = np.sort(periods[graded] if graded.any() else periods)
     start = known[-max(1, round(len(known) * (split.latest or 0)))]
     # Cases of one moment stay together, and the first moment must be left to train on.
     return start if start > known[0] else next(iter(known[known > start]), start)
 
 
-def _as_period(text: str, like: np.ndarray) -> Any:
-    """`split.from`, typed as the periods `like`. A year is its first day."""
+def as_moment(text: str, like: np.ndarray) -> Any:
+    """A moment that the user names, typed as the periods `like`. A year is its first day."""
     try:
         if like.dtype.kind == "f":
             return float(text)
@@ -97,14 +98,7 @@ def _as_period(text: str, like: np.ndarray) -> Any:
         return np.datetime64(date.replace(tzinfo=None), "s")
     except ValueError:
         kind = "number" if like.dtype.kind == "f" else "date such as 2024-01-31"
-        raise MolError(f"{text!r} must be a {kind}, as the values of split.column are.") from None
-
-
-def _period_text(moment: Any) -> str:
-    """A date without a needless time of day, or a number without needless decimals."""
-    if isinstance(moment, np.datetime64):
-        return str(moment).removesuffix("T00:00:00").replace("T", " ")
-    return f"{moment:.12g}"
+        raise MolError(f"{text!r} must be a {kind}, as the cases' own moments are.") from None
 
 
 def _hashed_holdout(spec: Spec, hashes: np.ndarray) -> np.ndarray:

@@ -151,7 +151,11 @@ class Bundle:
             return f"the scale has changed from {mine.scale} to {spec.scale}"
         if set(spec.views) != set(mine.views):
             return f"the views have changed from {list(mine.views)} to {list(spec.views)}"
+        if spec.history != mine.history:
+            return "`history` has changed"
         for name in spec.views:
+            if spec.views[name].earlier != mine.views[name].earlier:
+                return f"`earlier` of view {name!r} has changed"
             then, now = ({*s.views[name].features, *s.shared} for s in (mine, spec))
             if then != now:
                 return f"the features of view {name!r} have changed ({sorted(then ^ now)})"

@@ -91,6 +91,8 @@ def _checked(
 def _accepted(spec: Spec, reason: str) -> bool:
     """A reason may name a view, which any of its features then stands for."""
     code, _, name = reason.partition(":")
+    if code == "column-empty" and name in spec.earlier_views and name not in spec.feature_names:
+        return True  # a thing with no history
     names = [name, *(spec.views[name].features if name in spec.views else ())]
     return any(spec.accepts(code, each) for each in names)
 

@@ -54,6 +54,13 @@ def findings(spec: Spec, links: Links, view: str) -> Findings:
     return sorted_findings(_frame(columns, labels), case, grades)
 
 
+def shared(spec: Spec, links: Links) -> pd.DataFrame:
+    """Each case's shared features, indexed by its first row."""
+    rows = links.first_rows
+    columns = {c: (stacked([own.values[c] for own in links.listing]), rows) for c in spec.shared}
+    return _frame(columns, pd.Index(rows))
+
+
 def _as_slice(rows: np.ndarray) -> slice | np.ndarray:
     """Mostly the rows are the first ones in their order, and then nothing need be copied."""
     return slice(len(rows)) if (rows == np.arange(len(rows))).all() else rows

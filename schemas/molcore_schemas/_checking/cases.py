@@ -24,7 +24,9 @@ def check_grades(links: Links, dataset: Dataset) -> None:
     spec, (worst, closed) = dataset.spec, finding_bounds(dataset.cases, dataset.spec)
     sound, empty = ~links.faulty_cases(), dataset.cases.counts().sum(axis=1) == 0
     unused = "Such cases are left out of training and scoring. Add their findings"
-    if spec.no_findings == "lowest":
+    if spec.history:
+        empty[:] = False  # such a case has its track record
+    elif spec.no_findings == "lowest":
         empty &= dataset.own_low > 0
     elif empty.any() and (dataset.own_low[empty] == 0).all():
         unused += ", or set `no_findings: lowest` if having none means the lowest grade"
@@ -43,6 +45,8 @@ def check_grades(links: Links, dataset: Dataset) -> None:
 def check_features(links: Links, dataset: Dataset, columns: Columns) -> Iterator[Problem]:
     """Features that no model should be trained on as they are read."""
     spec, ranks = dataset.spec, np.append(dataset.ranks, UNKNOWN)
+    # A sole feature that gives the grade is a rule that is to be learned.
+    may_leak = spec.features_known_before if len(spec.feature_names) > 1 or spec.history else []
     for tables in by_layout(links.tables):
         file, targets = tables[0].table.file, [stacked([ranks[own.case] for own in tables])]
         for view in tables[0].layout.grades:
@@ -53,8 +57,7 @@ def check_features(links: Links, dataset: Dataset, columns: Columns) -> Iterator
                 fault = f"it has {n:,} categories; the limit is {MAX_CATEGORIES:,}"
                 remedy = "If it is free text, declare its type. If it is an id, remove it."
                 yield Problem(file, fault, remedy, column, code="too-large")
-            # A sole feature that gives the grade is a rule that is to be learned.
-            elif len(spec.feature_names) > 1 and any(_gives_away(values, y) for y in targets):
+            elif column in may_leak and any(_gives_away(values, y) for y in targets):
                 fault = "its values are the grades in other words"
                 remedy = "Remove it from the features, unless it is known before a case is graded."
                 yield Problem(file, fault, remedy, column, code="label-leak")

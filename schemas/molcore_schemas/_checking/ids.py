@@ -58,6 +58,26 @@ def number_groups(tables: list[ParsedTable], column: str) -> np.ndarray:
     return np.asarray(names.to_numpy(zero_copy_only=False))
 
 
+def number_things(tables: list[ParsedTable], column: str) -> tuple[list[np.ndarray], list[str]]:
+    """For each table, the number of each row's value or UNKNOWN; and the values."""
+    codes, names = _respelt(tables, column, listing=False)
+    blank = Cells(names).among(["", *tables[0].settings.markers(column)])
+    return _split(tables, np.where(blank[codes], UNKNOWN, codes)), names.to_pylist()
+
+
+def in_one_spelling(
+    known: pd.Categorical, given: pd.Categorical, exact: bool
+) -> tuple[pd.Categorical, pd.Categorical]:
+    """Both with the same categories. Unless `exact`, 7 in `given` is the 007 of `known`."""
+    known, given = known.remove_unused_categories(), given.remove_unused_categories()
+    names = known.categories.append(given.categories).unique()
+    usual = np.arange(len(names))
+    for family in [] if exact else _families(pa.array(names.tolist(), pa.string())):
+        usual[family] = family[0]
+    codes = usual[names.get_indexer(given.categories)][given.codes]
+    return known.set_categories(names), pd.Categorical.from_codes(codes, names)
+
+
 def _split(tables: list[ParsedTable], values: np.ndarray) -> list[np.ndarray]:
     start, pieces = 0, []
     for table in tables:

@@ -80,12 +80,15 @@ class SpecFiles:
         settings, filters = spec.for_file(layout.view, path), self._view_filter(layout)
         unsure = layout.features if lenient and layout.view and spec.data else []
         required = [c for c in layout.required if c not in unsure or c in spec.case]
+        spare = layout.lacking(lambda _: False)
+        required, unsure = [c for c in required if c not in spare], [*unsure, *spare]
         optional = [*unsure, *settings.where, *filters, *self._extras, *filter(None, [spec.group])]
         wanted = Wanted(required, optional, settings.aliases)
         table = self._table(layout, entry, wanted, settings)
         folder = Path(entry.folder) if isinstance(entry, Query) else Path(entry).parent
         own = ParsedTable(spec, layout, settings, replace(table, wanted=wanted), folder.absolute())
         own.path = path
+        own.fill_in(layout.lacking(own.table.has))
         return own
 
     def _table(

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from molcore_schemas._checking.layout import Layout
 from molcore_schemas._codes import WARNINGS
@@ -51,6 +53,7 @@ class ParsedTable:
         self.spec, self.layout, self.settings, self.table = spec, layout, settings, table
         self.places, self.path, self.scope = places, "", ""
         self.format = TableFormat.of(settings.read, folder, table.epoch, table.instants)
+        self.filled_in: list[str] = []
         self.problems: list[Problem] = []
         self.notes: list[Problem] = []
         self.faulty = np.zeros(len(table), dtype=bool)
@@ -65,6 +68,13 @@ class ParsedTable:
 
     def __len__(self) -> int:
         return len(self.table)
+
+    def fill_in(self, columns: list[str]) -> None:
+        """Give the table these columns, with no value in them."""
+        if columns:
+            table, self.filled_in = self.table, columns
+            arrays = [*table.arrays, *(pa.repeat("", len(table)) for _ in columns)]
+            self.table = replace(table, header=[*table.header, *columns], arrays=arrays)
 
     def raw(self, column: str) -> Cells:
         if column not in self._cells:

@@ -53,6 +53,8 @@ def parse_table(own: ParsedTable, columns: Columns) -> None:
         own.ranks[role] = _ranks(own, column)
     for view, column in layout.grades.items():
         own.ranks[f"grade:{view}"] = ranks = _ranks(own, column, view)
+        if spec.views[view].earlier and not spec.views[view].present:
+            own.present[view] |= ranks > UNKNOWN  # later cases read its grade
         fault = f"view {view!r} has a grade but no finding"
         remedy = "Fill in the finding's features, or clear its grade."
         own.report(~own.present[view] & (ranks > UNKNOWN), column, fault, remedy, "empty-finding")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from molcore_schemas._checking import building
 from molcore_schemas._checking.cases import check_features, check_grades
 from molcore_schemas._checking.changes import check_changes, check_coverage
 from molcore_schemas._checking.columns import Columns, each, hints
-from molcore_schemas._checking.extras import case_extras, case_periods
+from molcore_schemas._checking.extras import carried, case_extras, case_periods, period_kind
 from molcore_schemas._checking.formats import settle_blanks, settle_decimal_mark
 from molcore_schemas._checking.ids import number_groups, number_ids
 from molcore_schemas._checking.linking import Links
@@ -22,9 +23,12 @@ from molcore_schemas._checking.overlaps import check_overlaps
 from molcore_schemas._checking.parsed import ParsedTable, by_layout
 from molcore_schemas._checking.parsing import parse_table
 from molcore_schemas._checking.selection import select_rows
+from molcore_schemas._checking.timeline import beside_records, have_happened, read_timeline
 from molcore_schemas._columns.base import Convention
 from molcore_schemas._dataset import Dataset
+from molcore_schemas._history.describing import with_history
 from molcore_schemas._problems import DataError, Problem, unaccepted
+from molcore_schemas._spec.history import TRACK_RECORD
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._worksheets.answers import with_answers
 
@@ -43,10 +47,8 @@ def load_records(
     trained: Spec | None = None,
 ) -> Dataset:
     """Graded cases, with the experts' answers. The arguments are those of `load_for_prediction`."""
-    split = [spec.split.column] if spec.split else []
-    files = SpecFiles(spec, True, [*also, *split, *spec.decide.needs], trained)
-    columns = Columns(files.spec, kinds or {}, conventions or {})
-    return with_answers(read_tables(files.spec, files.tables, columns, True, also, files.problems))
+    reading = kinds or {}, conventions or {}, trained
+    return _with_history(load_as_recorded(spec, True, *reading, also), *reading)
 
 
 def load_for_prediction(
@@ -55,19 +57,43 @@ def load_for_prediction(
     *,
     conventions: Mapping[str, Convention] | None = None,
     also: Sequence[str] = (),
+    carry: Sequence[str] = (),
     trained: Spec | None = None,
 ) -> Dataset:
-    """Ungraded cases, from the spec's files.
+    """The cases in the spec's files. Their grades are read only under `history`.
 
     Parameters
     ----------
     kinds, conventions : those of the dataset that the model was trained on.
-    also : further columns, for `Dataset.extras`.
+    also, carry : further columns, for `Dataset.extras` and for `Dataset.carried`.
     trained : the model's spec. Each feature must then be in the table that had it in training.
     """
-    files = SpecFiles(spec, False, [*also, *spec.decide.needs], trained)
-    columns = Columns(files.spec, kinds, conventions or {})
-    return read_tables(files.spec, files.tables, columns, False, also, files.problems)
+    reading, graded = (kinds, conventions or {}, trained), spec.history and not spec.recorded_by
+    return _with_history(load_as_recorded(spec, bool(graded), *reading, also, carry), *reading)
+
+
+def load_as_recorded(
+    spec: Spec,
+    graded: bool,
+    kinds: Mapping[str, str],
+    conventions: Mapping[str, Convention],
+    trained: Spec | None,
+    also: Sequence[str] = (),
+    carry: Sequence[str] = (),
+) -> Dataset:
+    """Each case with its own findings, whatever `history` says."""
+    split = [spec.split.column] if spec.split and graded else []
+    files = SpecFiles(spec, graded, [*also, *carry, *split, *spec.decide.needs], trained)
+    columns = Columns(files.spec, kinds, conventions)
+    dataset = read_tables(files.spec, files.tables, columns, graded, also, files.problems, carry)
+    return with_answers(dataset) if graded else dataset
+
+
+def _with_history(dataset: Dataset, *reading: Any) -> Dataset:
+    """The history of cases in other files is also in the spec's own records."""
+    if own := dataset.spec.recorded_by:
+        return with_history(*beside_records(dataset, load_as_recorded(own, True, *reading)))
+    return with_history(dataset)
 
 
 def read_tables(
@@ -77,6 +103,7 @@ def read_tables(
     graded: bool = False,
     also: Sequence[str] = (),
     unopened: Sequence[Problem] = (),
+    carry: Sequence[str] = (),
 ) -> Dataset:
     """Parse, check and link the tables. `unopened` says why further ones could not be read."""
     if not tables:
@@ -98,6 +125,8 @@ def read_tables(
     links = Links(spec, tables, ids)
     dataset = _dataset(spec, links, columns, groups)
     evidence += check_coverage(links)
+    if carry:
+        dataset = replace(dataset, carried=carried(links, carry))
     if graded:
         dataset = replace(dataset, periods=case_periods(spec, links))
         check_grades(links, dataset)
@@ -119,7 +148,9 @@ def settle_columns(spec: Spec, tables: list[ParsedTable], columns: Columns) -> N
     new = [column for column in spec.feature_names if column not in columns.trained]
     holders = {c: [own for own in tables if c in own.layout.features] for c in new}
     for column in new:
-        columns.infer(column, holders[column])
+        is_moment = spec.history and spec.history.at == column
+        kind = period_kind(spec, column, holders[column]) if is_moment else None
+        columns.infer(column, holders[column], kind)
     for own in tables:
         numeric = [column for column in own.layout.features if columns.kinds[column] == "number"]
         settle_decimal_mark(own, numeric)
@@ -139,12 +170,16 @@ def _dataset(spec: Spec, links: Links, columns: Columns, names: np.ndarray | Non
     if names is not None and len(names) and (graded or (links.groups[:-1] != UNKNOWN).all()):
         groups = np.append(names, "")[links.groups[:-1]]
     cases, high = Cases(views, ids, groups, kinds, encoders, pieces), links.high
+    timeline = read_timeline(spec, links, columns) if spec.history else None
     if spec.no_findings == "lowest":
-        high = np.where((cases.counts().sum(axis=1) == 0) & (links.low == 0), 0, high)
+        clean = (cases.counts().sum(axis=1) == 0) & (links.low == 0)
+        high = np.where(clean & (timeline is None or have_happened(timeline, links)), 0, high)
     origins, listed_in = {}, None
     if links.tables[0].places is None:
         for view in views:
             origins[view] = building.origins([t for t in links.tables if view in t.layout.views])
+        if timeline:
+            origins[TRACK_RECORD] = building.origins(links.listing)
         if links.listing[0].layout.view is None:
             listed_in = building.origins(links.listing)["file"].array[links.first_rows]
     return Dataset(
@@ -157,6 +192,7 @@ def _dataset(spec: Spec, links: Links, columns: Columns, names: np.ndarray | Non
         origins,
         listed_in,
         conventions=columns.conventions,
+        timeline=timeline,
     )
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from itertools import chain
 from typing import Any
 
@@ -21,12 +21,13 @@ from molcore_schemas._checking.reader import read_tables
 from molcore_schemas._columns import reader_of
 from molcore_schemas._columns.base import Convention
 from molcore_schemas._dataset import Dataset
+from molcore_schemas._history.describing import with_history
 from molcore_schemas._reading.headers import Wanted
 from molcore_schemas._reading.records import holds_objects, read_records
 from molcore_schemas._reading.typed import read_frame
 from molcore_schemas._spec.model import Spec
 
-CASES = "cases"
+CASES, HISTORY = "cases", "history"
 
 
 @dataclass
@@ -58,21 +59,73 @@ class RequestReader:
         self._key = Wanted(aliases=spec.aliases).key
         self._lists = {column for column, kind in kinds.items() if reader_of(kind).takes_lists}
         self._settings = {view: spec.for_file(view) for view in (None, *spec.views)}
-        self._shape = cache(self._shape_of)
+        self._shape, self._names = cache(self._shape_of), [*kinds, *spec.views]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RequestReader, (self._spec, self._kinds, self._conventions)
 
     def read(self, request: Any) -> Dataset:
-        """Each finding is indexed by its place in the list or table that it came in."""
-        spec, given = self._spec, self._tables(request)
+        """Each finding is indexed by its place in the list or table that it came in.
+
+        Under `history`, each case lists its earlier cases, or else they are among the others.
+        """
+        given = self._tables(request)
+        if not self._spec.history:
+            return self._read(given)[0]
+        if None in given and HISTORY in given[None].fields - {*map(self._key, self._names)}:
+            return self._read_with_histories(given)
+        dataset, lacking = self._read(given)
+        if lacking and pd.Series(dataset.when.end).groupby(dataset.when.thing).nunique().max() > 1:
+            raise _lacks(lacking[0])
+        return with_history(dataset)
+
+    def _read_with_histories(self, given: dict[str | None, _Given]) -> Dataset:
+        """Each case is a thing of its own, so that two of them may list the same history."""
+        lists = [
+            self._given(f"{CASES}[{i}].{HISTORY}", own).rows
+            for i, own in enumerate(_cells(given[None], HISTORY))
+        ]
+        owners = np.repeat(np.arange(len(lists)), list(map(len, lists)))
+        unread = [*self._spec.features_known_before, *self._spec.decide.needs]
+        read = [c for view in self._spec.earlier_views for c in self._spec.views[view].features]
+        blanks: dict[str, Any] = dict.fromkeys(set(unread) - {*read, self._spec.timing.at})
+        blanks |= {name: [] for name, v in self._spec.views.items() if v.data and not v.earlier}
+        blanks |= dict.fromkeys(self._spec.timing.of, "thing")
+        rows = [blanks | dict(row) for row in chain.from_iterable(lists)]
+        dataset = self._read(given)[0]
+        records, lacking = self._read({None: self._given(HISTORY, rows)}, HISTORY, by_row=True)
+        if lacking and rows:
+            raise _lacks(lacking[0])
+        return with_history(
+            _as_things(dataset, np.arange(len(lists)), len(lists)),
+            _as_things(records, owners, len(lists)),
+        )
+
+    def _read(
+        self, given: dict[str | None, _Given], name: str = CASES, by_row: bool = False
+    ) -> tuple[Dataset, list[str]]:
+        """Also returns the fields that it lacks, and that earlier cases would need."""
+        spec, lacking = self._spec, []
         case, cases = spec.case or ["row"], given.get(None)
-        if cases and len(given) == 1 and not any(self._key(c) in cases.fields for c in spec.case):
+        # Under `history`, an id column may be there as the thing or the date.
+        ids = [
+            c for c in spec.case if not spec.history or c not in spec.history.columns
+        ] or spec.case
+        if (
+            cases
+            and len(given) == 1
+            and (by_row or not any(self._key(c) in cases.fields for c in ids))
+        ):
             case = ["case_row" if "row" in map(self._key, spec.feature_names) else "row"]
             cases.added[case[0]] = pa.array(np.arange(len(cases.rows)))
         if cases:
             self._unnest(cases, given)
-        for view in spec.views:
+        for view, own_spec in spec.views.items():
+            beside = cases and cases.fields & {
+                *map(self._key, set(own_spec.features) - set(own_spec.from_cases))
+            }
+            if own_spec.earlier and own_spec.data and cases and view not in given and not beside:
+                given[view], lacking = self._given(view, []), [*lacking, view]
             self._check_view(view, given)
         tables: list[ParsedTable] = []
         for layout, wanted in self._shape(frozenset(given), tuple(case)):
@@ -82,8 +135,22 @@ class RequestReader:
                     ids = tables[0].raw(column).array
                     known = ids.to_pylist()
                     own.added[column] = pa.array([known[i] for i in own.case.tolist()], ids.type)
-            tables.append(self._table(layout, wanted, own))
-        return read_tables(spec, tables, self._columns)
+            absent = layout.lacking(lambda column, own=own: self._key(column) in own.fields)  # type: ignore[misc]
+            absent = [column for column in absent if column not in own.added]
+            own.added |= {column: pa.repeat("", len(own.rows)) for column in absent}
+            tables.append(self._table(layout.view or name, layout, wanted, own))
+            tables[-1].filled_in = absent
+            lacking += [c for c in absent if len(own.rows) and c not in self._unneeded]
+        return read_tables(spec, tables, self._columns), lacking
+
+    @cached_property
+    def _unneeded(self) -> set[str | None]:
+        """The columns of grades that a history can do without."""
+        spec = self._spec
+        of_findings = [
+            view.grade for view in spec.views.values() if spec.label and not view.earlier
+        ]
+        return {spec.at_least, spec.at_most, *of_findings}
 
     def nested_fields(self) -> dict[str | None, list[str]]:
         """What a case (None) and each view's findings must have, when cases list their findings."""
@@ -104,8 +171,8 @@ class RequestReader:
             found.append((layout, Wanted(list(dict.fromkeys(required)), filters, spec.aliases)))
         return found
 
-    def _table(self, layout: Layout, wanted: Wanted, own: _Given) -> ParsedTable:
-        name, settings, rows = layout.view or CASES, self._settings[layout.view], own.rows
+    def _table(self, name: str, layout: Layout, wanted: Wanted, own: _Given) -> ParsedTable:
+        settings, rows = self._settings[layout.view], own.rows
         if isinstance(rows, pd.DataFrame) and rows.shape != (0, 0):
             rows = (
                 rows.assign(**{column: np.asarray(cells) for column, cells in own.added.items()})
@@ -206,6 +273,19 @@ class RequestReader:
                 )
         if (present := self._implied(name)) and self._key(present) not in given[name].fields:
             given[name].added[present] = pa.repeat("yes", len(given[name].rows))
+
+
+def _lacks(name: str) -> MolError:
+    return MolError(
+        f"The request has earlier cases, but lacks the field {name!r}, which a forecast reads of "
+        "them. Give null, or [] for findings, where nothing is known.",
+        code="missing-column",
+    )
+
+
+def _as_things(dataset: Dataset, codes: np.ndarray, n_things: int) -> Dataset:
+    things = pd.DataFrame({CASES: pd.Categorical.from_codes(codes, range(n_things))})
+    return replace(dataset, timeline=replace(dataset.when, things=things))
 
 
 def _cells(table: _Given, column: str) -> list[Any]:

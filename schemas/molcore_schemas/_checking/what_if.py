@@ -19,7 +19,7 @@ from molcore_schemas._columns import reader_of
 from molcore_schemas._columns.base import TableFormat
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._reading.cells import Cells
-from molcore_schemas._spec.model import Spec
+from molcore_schemas._spec.model import Spec, ViewSpec
 from molcore_schemas._text import name_key
 
 
@@ -38,6 +38,11 @@ def with_values(
     for setting in settings:
         column, text = _column_and_text(setting, spec)
         value, own = _parsed(dataset, column, text), [v for v in views if column in views[v].table]
+        if column not in spec.features_known_before:
+            raise MolError(
+                f"--set: {column!r} is read only from earlier cases."
+            )
+        own = [view for view in own if column in spec.shared or view not in spec.earlier_views]
         n_findings, where = sum(len(views[view].case) for view in own), ""
         alone = deciding and deciding[0] in own and column not in spec.shared and n_findings > 1
         if len(cases) == 1 and not n_findings:
@@ -68,8 +73,8 @@ def with_values(
 
 def _goes_by_values(spec: Spec, view: str) -> bool:
     """Whether a case has a finding of the view just where it has one of its values."""
-    own = spec.views[view]
-    return not (own.data or own.present or own.where)
+    own = spec.views.get(view, ViewSpec())
+    return bool(own and own.features) and not (own.data or own.present or own.where or own.earlier)
 
 
 def _for_all(views: dict[str, Findings], view: str, n_cases: int) -> Findings:

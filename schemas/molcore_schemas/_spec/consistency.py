@@ -8,6 +8,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from molcore_schemas._paths import names
+from molcore_schemas._spec.history import TRACK_RECORD
 from molcore_schemas._text import name_key, value_key
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ def faults(spec: Spec) -> Iterator[str]:
     """A phrase for each contradiction."""
     yield from _of_views(spec)
     yield from _of_columns(spec)
+    yield from _of_history(spec)
     yield from _of_skipped_lines(spec)
     yield from spec.decide.faults(spec.scale)
     for value in spec.ungraded:
@@ -36,6 +38,7 @@ def used_columns(spec: Spec) -> set[str]:
     used += [column for view in spec.views.values() for column in (view.present, *view.where)]
     used += [column for own in spec.files.values() for column in own.where]
     used += [spec.split.column] if spec.split else []
+    used += spec.history.columns if spec.history else []
     used += spec.decide.needs
     return {name_key(column) for column in used if column}
 
@@ -46,7 +49,8 @@ def _of_views(spec: Spec) -> Iterator[str]:
             yield f"view {name!r} has no table: give it `data`, or give the spec `data`"
         if view.data and not spec.case:
             yield f"view {name!r} has its own table, so `case` must name the id columns"
-        if not view.features and not (spec.shared and (view.present or view.data or view.where)):
+        told = (spec.shared or view.earlier) and (view.present or view.data or view.where)
+        if not view.features and not told and not (spec.history and name == TRACK_RECORD):
             yield f"view {name!r} needs `features`, or else `present` and `shared` columns"
         if view.absent is not None and not view.present:
             yield f"view {name!r} has `absent` values but no `present` column"
@@ -63,7 +67,7 @@ def _of_columns(spec: Spec) -> Iterator[str]:
     if len(features) < len(spec.feature_names):
         yield "one feature is spelt in two ways"
     for column in spec._grade_columns:
-        if name_key(column) in features:
+        if name_key(column) in map(name_key, spec.features_known_before):
             yield f"{column!r} holds grades, so it cannot also be a feature"
     for column in spec.decide.needs:
         if name_key(column) in map(name_key, spec._grade_columns):
@@ -87,6 +91,26 @@ def _of_columns(spec: Spec) -> Iterator[str]:
                 yield f"{file!r} gives {column!r} a type or encoder; those go under `columns`"
             elif kind and options.declared_type not in (None, kind):
                 yield f"{file!r} gives {column!r} a key that its type, {kind}, does not take"
+
+
+def _of_history(spec: Spec) -> Iterator[str]:
+    if spec.history is None:
+        for name in spec.earlier_views:
+            yield f"view {name!r} has `earlier`, so the spec needs history: {{of: THING, at: DATE}}"
+        return
+    at, features = spec.history.at, {name_key(column): column for column in spec.feature_names}
+    if name_key(at) in map(name_key, spec.history.of):
+        yield "`history` needs one column for the thing, and another for the date"
+    if spec.case and {*map(name_key, spec.case)} <= {*map(name_key, spec.history.of)}:
+        yield f"a thing has several cases, so `case` must tell them apart: add {at!r} to it"
+    if features.get(name_key(at), at) != at:
+        yield f"`history` must spell {at!r} as the features do"
+    if spec.column_spec(at).declared_type not in (None, "date", "number"):
+        yield f"{at!r} says when a case was, so its type must be date or number"
+    if spec.split and name_key(spec.split.column) != name_key(at):
+        yield f"with `history`, the holdout goes by {at!r}, so split.column must be that column"
+    if TRACK_RECORD in spec.views and any(spec.views[TRACK_RECORD].model_dump().values()):
+        yield f"`history` adds the view {TRACK_RECORD!r}, so yours needs another name"
 
 
 def _of_skipped_lines(spec: Spec) -> Iterator[str]:

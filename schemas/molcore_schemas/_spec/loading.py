@@ -48,8 +48,8 @@ def parse_spec(text: str, source: str = "the spec") -> Spec:
     document = _Document(text, source)
     if not isinstance(document.value, dict):
         raise MolError(f"{source} must hold keys such as name, data, scale and views.")
-    if "path" in document.value:
-        raise MolError(f"{source}: unknown key 'path'. Name the files under `data`.")
+    for key in sorted({"path", "recorded_by"} & set(document.value)):
+        raise MolError(f"{source}: unknown key {key!r}. Name the files under `data`.")
     try:
         return Spec.model_validate(document.value)
     except ValidationError as error:

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from molcore import MolError
 from molcore.errors import did_you_mean
 from molcore.limits import MAX_COLUMNS, MAX_GRADES, MAX_VIEWS
 from molcore_schemas._codes import ACCEPTABLE, MEANINGS
@@ -23,6 +24,7 @@ from molcore_schemas._spec.columns import ColumnSpec
 from molcore_schemas._spec.consistency import faults, used_columns
 from molcore_schemas._spec.decisions import DecideSpec
 from molcore_schemas._spec.files import FileSpec, described
+from molcore_schemas._spec.history import TRACK_RECORD, Earlier, HistorySpec
 from molcore_schemas._spec.judging import RetrainSpec, SplitSpec
 from molcore_schemas._spec.notifying import NotifySpec
 from molcore_schemas._text import name_key, value_key
@@ -36,6 +38,7 @@ class ViewSpec(Section):
     grade: Name | None = None
     present: Name | None = None
     absent: Values | None = None
+    earlier: Earlier | None = None
     base: str | None = None
     read: ReadOptions | None = None
 
@@ -82,6 +85,7 @@ class Spec(Section):
     no_findings: Literal["lowest"] | None = None
     views: Annotated[dict[Name, ViewSpec], Field(min_length=1, max_length=MAX_VIEWS)]
     shared: Annotated[Names, Field(max_length=MAX_COLUMNS)] = []
+    history: HistorySpec | None = None
     use_finding_grades: bool = True
     columns: dict[str, ColumnSpec] = {}
     missing: Values = list(USUAL_MISSING)
@@ -103,6 +107,16 @@ class Spec(Section):
     notify: NotifySpec | None = None
     # The file that `load_spec` read. It is no key, and a stored spec has none.
     path: Annotated[SkipJsonSchema[str | None], Field(exclude=True, repr=False)] = None
+    # In a spec that reads other files, the one whose records are their history. No key either.
+    recorded_by: Annotated[SkipJsonSchema[Any], Field(exclude=True, repr=False)] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _grades_alone(cls, keys: Any) -> Any:
+        """A forecast from earlier grades needs no view of the user's."""
+        if isinstance(keys, dict) and keys.get("history") and "views" not in keys:
+            return keys | {"views": {TRACK_RECORD: {}}}
+        return keys
 
     @field_validator("accept")
     @classmethod
@@ -158,6 +172,43 @@ class Spec(Section):
     def feature_names(self) -> list[str]:
         own = (column for view in self.views.values() for column in view.features)
         return list(dict.fromkeys([*own, *self.shared]))
+
+    @property
+    def features_known_before(self) -> list[str]:
+        """Those that are read of a case itself, and not only of the cases before it."""
+        own = (
+            column for view in self.views.values() if not view.earlier for column in view.features
+        )
+        return list(dict.fromkeys([*own, *self.shared]))
+
+    @property
+    def earlier_views(self) -> list[str]:
+        return [name for name, view in self.views.items() if view.earlier]
+
+    @property
+    def timing(self) -> HistorySpec:
+        """`history`, for what cannot do without it."""
+        if self.history is None:
+            raise MolError(
+                "A forecast needs the key `history`, as in history: {of: restaurant, at: date}. "
+                "Add it to the spec, and train again.",
+                code="no-history",
+            )
+        return self.history
+
+    @property
+    def time_split(self) -> SplitSpec | None:
+        """`split`. Under `history`, the latest cases are held out even without it."""
+        if self.split or not self.history:
+            return self.split
+        return SplitSpec(column=self.history.at, latest=self.holdout)
+
+    def without_history(self) -> Spec:
+        """The spec that grades each case by its own findings, as an expert does."""
+        if not self.history:
+            return self
+        views = {name: view.replace(earlier=None) for name, view in self.views.items()}
+        return self.replace(history=None, views=views, group=None, split=self.time_split)
 
     @property
     def _grade_columns(self) -> list[str]:

@@ -35,8 +35,10 @@ def with_data(spec: Spec, data: Sequence[str]) -> Spec:
         if other and spec.views[view].where and spec.views[view].data == spec.views[other].data:
             files.setdefault(view, files[other])
     of_cases = spec.shared or any(view.from_cases for view in spec.views.values())
-    needs_cases = bool(spec.data) and (bool(of_cases) or len(own) < len(spec.views))
-    missing = [f"--data {view}=FILE" for view in own if view not in files]
+    needs_cases = bool(spec.data) and bool(of_cases or spec.history or len(own) < len(spec.views))
+    # Cases that are yet to come have no findings for later ones to read.
+    spare = [view for view in spec.earlier_views if None in files]
+    missing = [f"--data {view}=FILE" for view in own if view not in [*files, *spare]]
     missing += ["--data FILE"] * (needs_cases and None not in files)
     if missing:
         raise MolError(
@@ -45,7 +47,10 @@ def with_data(spec: Spec, data: Sequence[str]) -> Spec:
         )
     if None in files and not spec.data:
         raise MolError("This spec has no table of cases. Name each file's view: --data VIEW=FILE.")
-    return spec.for_other_files(files)
+    if not spec.history:
+        return spec.for_other_files(files)
+    bare = {v: spec.views[v].replace(from_cases=[], read=None) for v in spare if v not in files}
+    return spec.replace(views=spec.views | bare).for_other_files(files).replace(recorded_by=spec)
 
 
 def spec_changes(

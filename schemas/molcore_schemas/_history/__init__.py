@@ -1,0 +1,1 @@
+"""Turns recorded cases into forecasts: each is described by the earlier cases of its thing."""
