@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-from molcore._assessment import case_columns, finding_columns, piece_columns
+from molcore._assessment import case_columns, finding_columns, most_responsible, piece_columns
 from molcore._data.cases import IN_REACH, Findings, sorted_findings
 from molcore._data.grading import expected_ranks
 from molcore._data.knowledge import finding_ranks

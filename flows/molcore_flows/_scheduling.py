@@ -13,7 +13,7 @@ from molcore_flows import flows
 from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.settings import without_password
 
-_DOING = {"retrain": "Retraining", "predict": "Grading new cases of"}
+_DOING = {"retrain": "Retraining", "predict": "Grading new cases of", "forecast": "Forecasting"}
 
 
 def serve_schedules(

@@ -2,10 +2,11 @@
 
 from molcore_flows._comparing.compare import compare
 from molcore_flows._comparing.reproduce import reproduce
+from molcore_flows._forecasting.flow import forecast
 from molcore_flows._predicting.flow import predict
 from molcore_flows._suggesting.flow import suggest
 from molcore_flows._suggesting.simulation import simulate
 from molcore_flows._training.retrain import retrain
 from molcore_flows._training.train import train
 
-__all__ = ["compare", "predict", "reproduce", "retrain", "simulate", "suggest", "train"]
+__all__ = ["compare", "forecast", "predict", "reproduce", "retrain", "simulate", "suggest", "train"]

@@ -16,6 +16,7 @@ from molcore._data.scale import UNKNOWN
 from molcore._data.splits import sample
 from molcore._errors import Notice, collected_warnings, shareable
 from molcore._evaluation import breakdowns, severe
+from molcore._evaluation.budget import budget
 from molcore._evaluation.misses import worst_misses
 from molcore._evaluation.notices import notices
 from molcore._evaluation.predictions import Predictions
@@ -60,6 +61,7 @@ class Evaluation:
     def summary(self) -> dict[str, Any]:
         """What commands and flows return."""
         tables = {key: self.details[key] for key in ("promises", "weak_spots", "totals")}
+        tables |= {"budget": self.details["budget"]} if self.details["budget"] else {}
         return {"metrics": self.metrics, **tables, "warnings": self.warnings}
 
 
@@ -72,6 +74,7 @@ def evaluate(
     by: Mapping[str, Sequence[pd.Series]],
     loss: Loss,
     seed: int,
+    habits: pd.DataFrame | None = None,
 ) -> Evaluation:
     """Score a model on the `test` cases, whose ranks are given with them.
 
@@ -80,6 +83,7 @@ def evaluate(
     train : the cases that the model learned from, if they are at hand, with their ranks.
     rivals : other models' assessments of the test cases, by name.
     by : for each table of scores by value, its columns as `by_values` takes them.
+    habits : for a forecast, what `budget` needs of the test cases.
     """
     rng, (cases, truth) = np.random.default_rng(seed), test
     with collected_warnings() as among:
@@ -99,7 +103,7 @@ def evaluate(
             spots = weak_spots(
                 trained, tested, [c for c in columns_of(usual) if str(c) in strongest]
             )
-            doubt = calibration_doubt(trained, tested)
+            doubt = calibration_doubt(trained, tested) | {"severe_rank": tested.severe_rank}
             rivals = {"median": _ignoring_findings(trained.truth, result), **rivals}
 
     group_name, worst_group = breakdowns.worst_group(tested)
@@ -110,6 +114,7 @@ def evaluate(
         "totals": against_records(tested),
         "errors": _beside_rivals(tested, rivals),
         "severe": severe.catching(tested, {k: r for k, r in rivals.items() if k != "median"}),
+        "budget": None if habits is None else budget(tested, habits),
         "searched": trained is not None,
         "weak_spots": spots,
         "promises": severe.kept_promises(tested, bool(spots)),

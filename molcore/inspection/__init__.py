@@ -4,6 +4,7 @@ from molcore.inspection._attributions import attributions
 from molcore.inspection._effects import feature_effects
 from molcore.inspection._pieces import heat_maps, top_pieces
 from molcore.inspection._plots import draw_effect, plot_effects
+from molcore.inspection._reasons import finding_shares, raised_by
 from molcore.inspection._values import values_by_case
 from molcore.inspection._worst_case import could_be_worse
 
@@ -12,8 +13,10 @@ __all__ = [
     "could_be_worse",
     "draw_effect",
     "feature_effects",
+    "finding_shares",
     "heat_maps",
     "plot_effects",
+    "raised_by",
     "top_pieces",
     "values_by_case",
 ]

@@ -119,6 +119,7 @@ WARNINGS = {
     "unused-key": "a key of `files`, `where` or `map` matches nothing",
     "undeclared-type": "a column that is read as categories looks like text or tags",
     "groups-across-split": "groups have cases on both sides of `split`, and keep to one",
+    "hindsight": "the model has learned from cases later than the day that it forecasts",
     "long-history": "findings far back in a history count only through their grades and means",
     "row-numbers": "blank rows are not counted in the numbers of the cases",
     "no-answers": "a worksheet or a file of answers is empty, or does not exist yet",

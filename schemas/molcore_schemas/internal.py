@@ -1,9 +1,10 @@
 """What maxordinal's other packages need of this one. It is free to change in any release."""
 
-from molcore_schemas._checking.reader import load_for_prediction, load_records
-from molcore_schemas._checking.requests import CASES, RequestReader
+from molcore_schemas._checking.reader import load_for_prediction, load_records, load_upcoming
+from molcore_schemas._checking.requests import CASES, HISTORY, RequestReader
 from molcore_schemas._checking.what_if import with_values
 from molcore_schemas._drafting.draft import draft_spec
+from molcore_schemas._history import words as history_words
 from molcore_schemas._holdout import (
     grade_hashes,
     identity_hashes,
@@ -17,10 +18,12 @@ from molcore_schemas._profile import column_profile, file_profile
 from molcore_schemas._reading.database import DatabaseDown, sqlite_file
 from molcore_schemas._reading.delimited import csv_frame
 from molcore_schemas._reading.queries import Query
+from molcore_schemas._spec.history import TRACK_RECORD
 from molcore_schemas._spec.model import ModelSpec
 from molcore_schemas._spec.new_cases import spec_changes, with_data
 from molcore_schemas._spec.notifying import NotifySpec
 from molcore_schemas._text import defuse, name_key, restore
+from molcore_schemas._timeline import moment_text
 from molcore_schemas._worksheets.answers import Answered, join_answers
 from molcore_schemas._worksheets.fingerprints import fingerprints
 from molcore_schemas._worksheets.location import open_answers

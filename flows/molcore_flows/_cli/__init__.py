@@ -27,6 +27,7 @@ _COMMANDS = (
     "data.validate",
     "training.train",
     "predicting.predict",
+    "forecasting.forecast",
     "inspecting.evaluate",
     "inspecting.explain",
     "points.points",

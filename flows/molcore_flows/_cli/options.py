@@ -25,6 +25,11 @@ Accept = Annotated[
     Parameter(help="CODE or CODE:COLUMN of a refusal: say that it is meant, as `accept` does."),
 ]
 Settings = Annotated[list[str] | None, Parameter(name="--set")]
+Top = Annotated[int | None, Parameter(help="List only so many, the riskiest first.")]
+Carry = Annotated[
+    list[str] | None,
+    Parameter(consume_multiple=True, help="Columns to copy into the list, such as an address."),
+]
 Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
 

@@ -4,7 +4,17 @@ from pathlib import Path
 from typing import Any
 
 from molcore_flows._cli.console import show, show_table, wants_text
-from molcore_flows._cli.options import Accept, DataDir, Json, Model, OutputFile, Settings, SpecFile
+from molcore_flows._cli.options import (
+    Accept,
+    Carry,
+    DataDir,
+    Json,
+    Model,
+    OutputFile,
+    Settings,
+    SpecFile,
+    Top,
+)
 
 
 def predict(
@@ -16,12 +26,16 @@ def predict(
     data: list[str] | None = None,
     findings: Path | None = None,
     pieces: Path | None = None,
+    top: Top = None,
+    carry: Carry = None,
     settings: Settings = None,
     accept: Accept = None,
     data_dir: DataDir = None,
     as_json: Json = False,
 ) -> None:
     """Grade cases, say which view set each grade, and how many of each grade to expect.
+
+    With --top or --carry the output is a worklist: the riskiest first, each with its reason.
 
     Parameters
     ----------
@@ -40,7 +54,10 @@ def predict(
     from molcore_flows._predicting.files import grade_files
 
     declared = open_spec(spec, data_dir, accept)
-    result = grade_files(declared, data or [], model, output, findings, pieces, settings or [])
+    files = output, findings, pieces
+    result = grade_files(
+        declared, data or [], model, *files, settings or [], top=top, carry=carry or []
+    )
     if not wants_text(result, as_json):
         return
     show(f"Graded {result['graded']:,} of {result['cases']:,} cases with {result['model_uri']}.")

@@ -10,7 +10,16 @@ from cyclopts import Parameter
 from cyclopts.validators import Number
 
 from molcore_flows._cli.console import show, tell
-from molcore_flows._cli.options import Accept, DataDir, Model, OptionalOutput, SpecFile, absolute
+from molcore_flows._cli.options import (
+    Accept,
+    Carry,
+    DataDir,
+    Model,
+    OptionalOutput,
+    SpecFile,
+    Top,
+    absolute,
+)
 from molcore_flows._runtime.addresses import (
     LOOPBACK,
     PREFECT_PORT,
@@ -67,6 +76,11 @@ def schedule(
     predict_cron: str | None = None,
     output: OptionalOutput = None,
     data: list[str] | None = None,
+    forecast_cron: str | None = None,
+    on: str = "tomorrow",
+    top: Top = None,
+    carry: Carry = None,
+    worklist: Path | None = None,
     timezone: str = "UTC",
     data_dir: DataDir = None,
     port: int | None = None,
@@ -83,6 +97,12 @@ def schedule(
         The CSV file that their grades are added to. Default: predictions/NAME.csv in MOL_HOME.
     data
         Where new cases arrive, if not in the spec's files. As for `mol predict`.
+    forecast_cron
+        When to write the list of `mol forecast`.
+    on
+        The day that it is for: "today", "tomorrow", or +7 for a week later.
+    worklist
+        Its file, where {date} stands for that day. Default: forecasts/NAME-DATE.csv in MOL_HOME.
     timezone
         Of the cron expressions, such as Europe/Lisbon.
     port
@@ -93,15 +113,20 @@ def schedule(
     from molcore_flows._runtime.store import configured_store
     from molcore_schemas import load_spec
 
-    if not (cron or predict_cron):
+    if not (cron or predict_cron or forecast_cron):
         raise MolError(
-            'Say when: --cron "0 3 * * *" retrains, and --predict-cron grades new cases.'
+            'Say when: --cron "0 3 * * *" retrains, --predict-cron grades new cases, and '
+            "--forecast-cron lists what to inspect next."
         )
+    if (top or carry or worklist) and not forecast_cron:
+        raise MolError("--top, --carry and --worklist are for forecasts. Add --forecast-cron.")
     if (output or data) and not predict_cron:
         raise MolError("--output and --data are for grading new cases. Add --predict-cron.")
-    for expression in filter(None, (cron, predict_cron)):
+    for expression in filter(None, (cron, predict_cron, forecast_cron)):
         check_schedule(expression, timezone)
     parsed = load_spec(spec, data_dir)
+    if forecast_cron and not parsed.history:
+        raise MolError("--forecast-cron needs a spec with the key `history`.", code="no-history")
     if parsed.notify and not os.environ.get(parsed.notify.url_env):
         tell(f"Warning: {parsed.notify.url_env} is not set, so nobody will be told of the runs.")
     os.environ["MOL_HOME"] = str(home())  # runs start in another folder
@@ -117,6 +142,8 @@ def schedule(
         shared = absolute({"spec": spec, "data_dir": data_dir})
         grading = absolute({"output": output}) | {"data": data and list(map(_anchored, data))}
         plans = {"retrain": (cron, shared), "predict": (predict_cron, shared | grading)}
+        listing = absolute({"output": worklist, "on": on, "top": top, "carry": carry})
+        plans["forecast"] = forecast_cron, shared | listing
         serve_schedules(parsed.name, timezone, plans)
 
 

@@ -89,7 +89,7 @@ def contenders_of(
             own = {name: view.base for name, view in spec.views.items() if view.base}
             shared = spec.model.base
             per_view = (
-                dict.fromkeys(spec.views, shared) if isinstance(shared, str) else shared or {}
+                dict.fromkeys(spec.model_views, shared) if isinstance(shared, str) else shared or {}
             )
             found[method] = spec.model.replace(base=(per_view | own) or None)
         elif not suited:

@@ -45,7 +45,7 @@ class Recipe:
 
     @classmethod
     def of_spec(cls, spec: Spec, registry: Registry) -> Recipe:
-        own = {name: view.base for name, view in spec.views.items()}
+        own = {name: view.base for name, view in spec.model_views.items()}
         names = {name: column.encoder for name, column in spec.columns.items() if column.encoder}
         recipe = cls.resolve(spec.model, own, spec.scale, spec.seed, registry)
         return replace(recipe, encoders=tuple(encoder_entries(names, registry).values()))

@@ -18,6 +18,7 @@ from molcore_flows._fitting.recipe import Choices, Recipe
 from molcore_flows._fitting.splitting import Split, inner_split
 from molcore_plugins import load_registry
 from molcore_schemas import Dataset, Spec
+from molcore_schemas.internal import history_words
 
 RIVAL_CASES = 20_000
 SECOND_MODEL = Notice(
@@ -58,6 +59,7 @@ def score(
         by=tables,
         loss=load_registry().get("loss", spec.model.loss),
         seed=spec.seed,
+        habits=history_words.habits(test) if spec.history else None,
     )
     n_graded = len(graded or ())
     details = evaluation.details | {"rival_cases": [min(n_graded, RIVAL_CASES), n_graded]}

@@ -14,6 +14,7 @@ from molcore.internal import UNKNOWN
 from molcore_flows._models.grading import SUPPOSED
 from molcore_flows._models.predicting import case_table, finding_table, piece_table
 from molcore_flows._predicting.inputs import cases_to_grade, model_for
+from molcore_flows._predicting.worklist import check_top, worklist
 from molcore_flows._runtime.output import Output, check_outputs, input_files, publish
 from molcore_schemas import Spec
 from molcore_schemas.internal import with_data, with_values
@@ -32,13 +33,17 @@ def grade_files(
     findings: Path | None,
     pieces: Path | None,
     settings: Sequence[str],
+    *,
+    top: int | None = None,
+    carry: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Returns what the command reports. `uri` is as `--model`, and `settings` are as `--set`."""
     reading = with_data(spec, data)
     inputs = input_files(spec, str(spec.path), *input_files(reading))
     check_outputs([output, findings, pieces], inputs)
+    check_top(top)
     model = model_for(spec, uri)
-    bundle, dataset = model.bundle, cases_to_grade(reading, model.bundle)
+    bundle, dataset = model.bundle, cases_to_grade(reading, model.bundle, carry)
     result: dict[str, Any] = {"model_uri": model.uri, "cases": len(dataset)}
     with collected_warnings() as warnings:
         # With no ids, a row's number in another file says nothing of its case.
@@ -49,7 +54,10 @@ def grade_files(
             dataset, result["set"] = with_values(dataset, settings)
             assessment = bundle.assess(dataset.cases, np.full(len(dataset), SUPPOSED))
             result["caution"] = NO_CAUSE
-    tables = {output: Output("grades", case_table(assessment, dataset))}
+    if top or carry:
+        tables = {output: Output("a worklist", worklist(bundle, assessment, dataset, top), True)}
+    else:
+        tables = {output: Output("grades", case_table(assessment, dataset))}
     if findings:
         tables[findings] = Output("findings", finding_table(assessment, dataset))
     if pieces:

@@ -1,5 +1,7 @@
 """The model that a spec's commands use, and the cases that it is to grade."""
 
+from collections.abc import Sequence
+
 from molcore import MolError
 from molcore_flows._loading import noting_skips
 from molcore_flows._models.bundle import Bundle
@@ -22,7 +24,7 @@ def model_for(spec: Spec, uri: str | None = None) -> Model:
     return model
 
 
-def cases_to_grade(spec: Spec, bundle: Bundle) -> Dataset:
+def cases_to_grade(spec: Spec, bundle: Bundle, carry: Sequence[str] = ()) -> Dataset:
     """The spec's cases, read as those were that the model was trained on."""
-    dataset = load_for_prediction(spec, **bundle.reading)
+    dataset = load_for_prediction(spec, carry=carry, **bundle.reading)
     return noting_skips(dataset, "not-graded")

@@ -18,7 +18,7 @@ from molcore_flows._runtime.links import flow_run_url
 from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.settings import without_password
 
-ANNOUNCED = ("train", "retrain", "predict")
+ANNOUNCED = ("train", "retrain", "predict", "forecast")
 LONGEST_MESSAGE = 600
 TIMEOUT_SECONDS = 10
 _FOLDERS = re.compile(r"(?<![^\s'\"(])/(?:[^/\s]+/)+")

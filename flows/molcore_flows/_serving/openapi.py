@@ -90,7 +90,10 @@ def _reply(model: Model) -> Schema:
     columns: dict[str, Schema] = {
         "grade": holds["grade"]
         | {"description": "From least to most severe. Null if it has none."},
-        "driver": {"enum": [*spec.views, None], "description": "The deciding finding's view."},
+        "driver": {
+            "enum": [*spec.model_views, None],
+            "description": "The deciding finding's view.",
+        },
         "finding": {"type": ["integer", "null"], "description": "Its place in its list, from 0."},
         **{name: holds[kind] | {"description": text} for name, kind, text in decided},
         **{f"p_{value}": holds["probability"] for value in spec.scale},

@@ -27,6 +27,8 @@ from molcore_schemas._checking.timeline import beside_records, have_happened, re
 from molcore_schemas._columns.base import Convention
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._history.describing import with_history
+from molcore_schemas._history.upcoming import upcoming
+from molcore_schemas._holdout import as_moment
 from molcore_schemas._problems import DataError, Problem, unaccepted
 from molcore_schemas._spec.history import TRACK_RECORD
 from molcore_schemas._spec.model import Spec
@@ -70,6 +72,23 @@ def load_for_prediction(
     """
     reading, graded = (kinds, conventions or {}, trained), spec.history and not spec.recorded_by
     return _with_history(load_as_recorded(spec, bool(graded), *reading, also, carry), *reading)
+
+
+def load_upcoming(
+    spec: Spec,
+    on: str,
+    since: str | None,
+    kinds: Mapping[str, str],
+    *,
+    conventions: Mapping[str, Convention],
+    carry: Sequence[str],
+    trained: Spec,
+) -> tuple[Dataset, dict[str, str]]:
+    """A case for each thing on that day, and what is assumed of it, as `upcoming` gives them."""
+    records = load_as_recorded(spec, True, kinds, conventions, trained, carry=carry)
+    days = (as_moment(text, records.when.end) if text else None for text in (on or "?", since))
+    dataset, assumed = upcoming(records, *days)
+    return with_history(dataset, records), assumed
 
 
 def load_as_recorded(

@@ -39,9 +39,7 @@ def with_values(
         column, text = _column_and_text(setting, spec)
         value, own = _parsed(dataset, column, text), [v for v in views if column in views[v].table]
         if column not in spec.features_known_before:
-            raise MolError(
-                f"--set: {column!r} is read only from earlier cases."
-            )
+            raise MolError(f"--set: {column!r} is read only from earlier cases.")
         own = [view for view in own if column in spec.shared or view not in spec.earlier_views]
         n_findings, where = sum(len(views[view].case) for view in own), ""
         alone = deciding and deciding[0] in own and column not in spec.shared and n_findings > 1

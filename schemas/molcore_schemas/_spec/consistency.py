@@ -26,7 +26,7 @@ def faults(spec: Spec) -> Iterator[str]:
         if value_key(value) in map(value_key, spec.scale):
             yield f"{value!r} is both on the scale and `ungraded`"
     for name in spec.model.base if isinstance(spec.model.base, dict) else ():
-        if name not in spec.views:
+        if name not in spec.model_views:
             yield f"model.base names {name!r}, which is not a view"
     if spec.ids and not spec.case:
         yield "`ids` is about the id columns, so `case` must name them"

@@ -182,6 +182,11 @@ class Spec(Section):
         return list(dict.fromkeys([*own, *self.shared]))
 
     @property
+    def model_views(self) -> dict[str, ViewSpec]:
+        """The views, with the one that `history` adds."""
+        return self.views | ({TRACK_RECORD: ViewSpec()} if self.history else {})
+
+    @property
     def earlier_views(self) -> list[str]:
         return [name for name, view in self.views.items() if view.earlier]
 

@@ -1,0 +1,54 @@
+"""Which finding counts most in each of many cases, and which of its values make it severe."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from molcore._assessment import Assessment
+from molcore._data.cases import Cases
+from molcore._data.grading import expected_ranks
+from molcore._data.reshaping import single_findings
+from molcore._data.segments import Segments, shares_within_cases
+from molcore._data.splits import sample
+from molcore._errors import collected_warnings
+from molcore.inspection._variants import variants
+
+MOST_TRIALS, OTHERS = 100_000, (2, 12)
+SHARPNESS = 4
+
+
+def finding_shares(model: Any, result: Assessment) -> dict[str, np.ndarray]:
+    """Each finding's share in its case's grade, by view.
+
+    A method that cannot grade findings is asked about each as a case of its own.
+    """
+    if result.by_view:
+        return {view: own.responsibility for view, own in result.by_view.items()}
+    cases, (singles, origin) = result.subject, single_findings(result.subject)
+    with collected_warnings():
+        weights = SHARPNESS * expected_ranks(model.assess(singles).proba)
+    return shares_within_cases(
+        {view: weights[origin["view"] == view] for view in cases.views},
+        {view: Segments(cases.case_index(view)) for view in cases.views},
+        len(cases),
+    )
+
+
+def raised_by(
+    model: Any, cases: Cases, view: str, rows: np.ndarray, usual: pd.DataFrame
+) -> pd.DataFrame:
+    """For some of a view's findings, by how many steps each column raises the expected grade.
+
+    A value is set against those of a few of the `usual` findings. Only their columns are tried.
+    """
+    if usual.empty or not len(rows):
+        return pd.DataFrame(0.0, rows, usual.columns)
+    singles, origin = single_findings(cases)
+    singles = singles[np.flatnonzero(origin["view"] == view)[rows]]
+    n_others = int(np.clip(MOST_TRIALS // (len(rows) * usual.shape[1]), *OTHERS))
+    others = usual.iloc[sample(len(usual), n_others, np.random.default_rng(0))]
+    changes = [{(view, c): [value] * len(rows)} for c in others for value in others[c].tolist()]
+    actual, *changed = (expected_ranks(v.proba) for v in variants(model, singles, [{}, *changes]))
+    without = np.reshape(changed, (others.shape[1], len(others), len(rows))).mean(axis=1)
+    return pd.DataFrame((actual - without).T, rows, usual.columns)
