@@ -12,8 +12,13 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "_evaluation.evaluation": ["Evaluation", "evaluate"],
         "_evaluation.expectations": ["FEWEST_CASES", "Surprise", "expectations", "surprises"],
         "_evaluation.misses": ["findings_of"],
-        "_evaluation.scores": ["all_scores", "ranked_probability_scores"],
-        "_evaluation.totals": ["expected_totals"],
+        "_evaluation.scores": [
+            "all_scores",
+            "ranked_probability_scores",
+            "score_sums",
+            "scores_of",
+        ],
+        "_evaluation.totals": ["expected_totals", "total_sums", "totals_of"],
         "_statistics": ["Estimate"],
     },
 )

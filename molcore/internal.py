@@ -23,7 +23,9 @@ __getattr__, _, _ = lazy_loader.attach(
         "_encoding.hub": ["is_pretrained"],
         "_encoding.view": ["ViewEncoder"],
         "_methods.adapted": ["adapt"],
+        "_methods.all_cases": ["carried_to_all", "problem_chunks"],
         "_methods.max_of_views": ["check_bases"],
         "_storage.values": ["dump_estimator", "load_estimator"],
+        "joint._passes": ["Totals"],
     },
 )

@@ -85,7 +85,7 @@ def store_model(spec, folder):
 
     recipe = Recipe.of_spec(spec, load_registry())
     parts = Split(load_dataset(spec), recipe)
-    scored = tasks.fit_model.fn(recipe, {}, parts.train, spec)[0]
+    scored = tasks.fit_model.fn(recipe, {}, parts)[0]
     pack(scored, tasks.refit.fn(scored, recipe, parts, [])[0], recipe, parts, {}).save(folder)
     return scored, parts
 

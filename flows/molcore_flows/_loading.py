@@ -9,8 +9,8 @@ from molcore.errors import Notice
 from molcore_flows._namesakes import check_name
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tables import write_table
-from molcore_schemas import Dataset, Spec, load_spec
-from molcore_schemas.internal import load_records
+from molcore_schemas import DataError, Dataset, Spec, load_spec
+from molcore_schemas.internal import Problem, load_records
 
 
 def open_spec(
@@ -37,15 +37,19 @@ def validated(spec: Spec, **reading: Any) -> Dataset:
 
 def noting_skips(dataset: Dataset, suffix: str) -> Dataset:
     """Saves what `invalid_rows: skip` left out, and says so among the warnings."""
-    if not dataset.problems:
-        return dataset
-    path, table = state_path("problems", f"{dataset.spec.name}-{suffix}.csv"), dataset.skipped
-    write_table(path, table, for_spreadsheet=True)
-    cases = f", and with them {dataset.n_skipped_cases:,} cases" if dataset.n_skipped_cases else ""
-    words = f"Skipped {count_skipped(dataset):,} faulty lines{cases}."
-    note = Notice(f"{words} They are listed in {path}", "rows-skipped", words)
-    return replace(dataset, warnings=[*dataset.warnings, note])
+    notes = skips_noted(dataset.spec, dataset.problems, dataset.n_skipped_cases, suffix)
+    return replace(dataset, warnings=[*dataset.warnings, *notes]) if notes else dataset
 
 
-def count_skipped(dataset: Dataset) -> int:
-    return len({(problem.file, line) for problem in dataset.problems for line in problem.lines})
+def skips_noted(spec: Spec, problems: list[Problem], n_cases: int, suffix: str) -> list[Notice]:
+    if not problems:
+        return []
+    path = state_path("problems", f"{spec.name}-{suffix}.csv")
+    write_table(path, DataError(problems).table(), for_spreadsheet=True)
+    cases = f", and with them {n_cases:,} cases" if n_cases else ""
+    words = f"Skipped {count_skipped(problems):,} faulty lines{cases}."
+    return [Notice(f"{words} They are listed in {path}", "rows-skipped", words)]
+
+
+def count_skipped(problems: list[Problem]) -> int:
+    return len({(problem.file, line) for problem in problems for line in problem.lines})

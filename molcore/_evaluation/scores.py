@@ -21,22 +21,34 @@ def all_scores(result: Assessment, truth: np.ndarray, loss: Loss | None = None) 
     chance of that grade or worse ranks the cases. Each is left out where no case can show it.
     """
     grades = result.scale.tolist()
-    confusion = confusion_of_ranks(truth, result.ranks, len(grades))
-    given = np.maximum(result.proba[np.arange(len(truth)), truth], LEAST_PROBABILITY)
-    scores = {name: each.of_confusion(confusion) for name, each in LOSSES.items()}
-    scores["rps"] = float(ranked_probability_scores(result.proba, truth).mean())
-    scores["log_loss"] = float(-np.log(given).mean())
-    scores["under_grading"] = float((result.ranks < truth).mean())
+    scores = scores_of(score_sums(result, truth), grades, loss)
     gaps = [b["count"] * abs(b["said"] - b["happened"]) for b in calibration(result.proba, truth)]
     scores["calibration_error"] = sum(gaps) / (len(truth) * (len(grades) - 1))
-    for rank, (grade, row) in enumerate(zip(grades, confusion, strict=True)):
-        if row.any():
-            scores[f"recall_{grade}"] = float(row[rank] / row.sum())
     for rank, chance in enumerate(chances_above(result.proba).T, start=1):
         if 0 < (truth >= rank).sum() < len(truth):
             scores[f"auc_{grades[rank]}"] = float(roc_auc_score(truth >= rank, chance))
+    return scores
+
+
+def score_sums(result: Assessment, truth: np.ndarray) -> np.ndarray:
+    """The RPS, the log loss and the flat confusion matrix. Those of partitions add up."""
+    given = np.maximum(result.proba[np.arange(len(truth)), truth], LEAST_PROBABILITY)
+    losses = ranked_probability_scores(result.proba, truth).sum(), -np.log(given).sum()
+    return np.append(losses, confusion_of_ranks(truth, result.ranks, len(result.scale)))
+
+
+def scores_of(sums: np.ndarray, grades: list[Any], loss: Loss | None) -> dict[str, float]:
+    """Those of `all_scores` that follow from `score_sums`."""
+    confusion, n = sums[2:].reshape(len(grades), -1), sums[2:].sum()
+    scores = {name: each.of_confusion(confusion) for name, each in LOSSES.items()}
+    scores["rps"], scores["log_loss"] = (sums[:2] / n).tolist()
+    scores["under_grading"] = float(np.tril(confusion, -1).sum() / n)
+    for rank, (grade, row) in enumerate(zip(grades, confusion, strict=True)):
+        if row.any():
+            scores[f"recall_{grade}"] = float(row[rank] / row.sum())
     if loss is not None:
         taken = loss.name in scores and loss.name not in LOSSES
+        taken |= loss.name.startswith(("auc_", "calibration_error"))
         scores[f"{loss.name}_loss" if taken else loss.name] = loss.of_confusion(confusion)
     return scores
 

@@ -4,7 +4,7 @@ A total errs by the cases' own chance, by groups that fare better or worse as wh
 error of calibration that all cases share. docs/evaluation.md gives the formula.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,16 +65,29 @@ def expected_totals(result: Assessment, doubt: Mapping[str, Any]) -> dict[str, d
 
     Cases with no probabilities are left out. With an empty `doubt`, only chance counts.
     """
+    return totals_of([total_sums(result)], result.scale.tolist(), doubt)
+
+
+def total_sums(result: Assessment) -> np.ndarray:
+    """What `totals_of` needs of one partition. It has a column for each grade."""
     known = ~np.isnan(result.proba).any(axis=1)
     proba, groups = result.proba[known], group_codes(result.subject.groups, len(known))[known]
-    spread, expected = _Sums.of(proba * (1 - proba), groups), proba.sum(axis=0)
+    return np.array([proba.sum(axis=0), *_Sums.of(proba * (1 - proba), groups)])
+
+
+def totals_of(
+    partitions: Sequence[np.ndarray], scale: list[Any], doubt: Mapping[str, Any]
+) -> dict[str, dict[str, float]]:
+    """Cases are dealt to n partitions at random, so one in n pairs of a group meets in one."""
+    expected, total, squares, pairs = np.sum(partitions, axis=0)
+    spread, n_cases = _Sums(total, squares, pairs * len(partitions)), round(expected.sum())
     between, common = (np.array(doubt.get(key, 0.0)) for key in ("between", "common"))
     variance = spread.total + between * np.maximum(spread.pairs, 0) + common * spread.total**2
     reach = stdtrit(max(doubt.get("groups", 1e9) - 1, 1), (1 + COVERAGE) / 2) * np.sqrt(variance)
-    low, high = np.clip([expected - reach, expected + reach], 0, len(proba)).round(1).tolist()
+    low, high = np.clip([expected - reach, expected + reach], 0, n_cases).round(1).tolist()
     return {
         str(grade): {"expected": round(float(expected[k]), 3), "low": low[k], "high": high[k]}
-        for k, grade in enumerate(result.scale.tolist())
+        for k, grade in enumerate(scale)
     }
 
 

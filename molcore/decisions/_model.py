@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -82,7 +82,7 @@ class DecidingModel(ClassifierMixin, BaseEstimator):
         at_most: Any = None,
     ) -> Self:
         """As `JointMOL.fit`. Weights shape the model; promises count every case alike."""
-        decisions = self._in_order()
+        self._in_order()
         model = adapt(
             clone(self.estimator), **({} if self.scale is None else {"scale": self.scale})
         )
@@ -100,10 +100,16 @@ class DecidingModel(ClassifierMixin, BaseEstimator):
         known = gather_knowledge(cases, scale, y, sample_weight, at_least, at_most).whole
         truth = np.full(len(cases), UNKNOWN)
         truth[known.positions(cases)] = np.where(known.exact, known.low, UNKNOWN)
+        return self._around(model, cases, truth, refit)
+
+    def _around(
+        self, model: Any, cases: Cases, truth: np.ndarray, refit: Callable[[np.ndarray], Any]
+    ) -> Self:
+        """Calibrate the decisions for a fitted model. The arguments are those of `Evidence`."""
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        evidence = Evidence(model, cases, truth, refit, rng)
+        decisions, evidence = self._in_order(), Evidence(model, cases, truth, refit, rng)
         for decision in decisions:
-            decision.check(scale)
+            decision.check(model.classes_)
         for decision in decisions:
             decision.calibrate(evidence)
         self.estimator_, self.decisions_ = model, {each.key: each for each in decisions}

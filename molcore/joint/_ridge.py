@@ -4,7 +4,7 @@ Each step of Fisher scoring is solved by conjugate gradients, which need only pr
 design. The parameters are one matrix. View after view, it has a row per term and then one for b.
 Its first column is w, and the others are the v_k.
 
-`fisher_scoring` knows the cases only through `Sums`, so they may as well lie in several partitions.
+`fisher_scoring` knows the cases only through `Sums`, so they may lie in partitions (_passes.py).
 """
 
 from __future__ import annotations
@@ -60,7 +60,7 @@ def fisher_scoring(
     value = objective(x, at := sums_at(x))
     for _ in range(most_steps):
         slope = at.gradient + penalties * x
-        direction = _solve(at, penalties, -slope, 0.15)
+        direction = solve(at, penalties, -slope, 0.15)
         for length in (0.5**halvings for halvings in range(10)):
             trial = sums_at(point := x + length * direction)
             gain = value - objective(point, trial)
@@ -111,7 +111,7 @@ class Ridge:
         """
         at = self.at(parameters)
         b = at.fisher_draw(rng)
-        return b * _solve(at, self._penalties, b, 0.05)
+        return b * solve(at, self._penalties, b, 0.05)
 
 
 class SumsInMemory:
@@ -143,7 +143,7 @@ class SumsInMemory:
         return np.column_stack([_row_sums(own), OWN * own])
 
 
-def _solve(at: Sums, penalties: np.ndarray, target: np.ndarray, tolerance: float) -> np.ndarray:
+def solve(at: Sums, penalties: np.ndarray, target: np.ndarray, tolerance: float) -> np.ndarray:
     """H^-1 target. Each term's own small block of H, solved exactly, is the preconditioner."""
     h = at.curvature
     own = OWN**2 * h + penalties[:, 1:]

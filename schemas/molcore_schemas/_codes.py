@@ -32,6 +32,7 @@ ERRORS = {
     "encoder-changed": "the folder of a pretrained encoder has changed since training",
     "unknown-pieces": "the column cannot be cut in this way",
     "no-history": "a forecast needs the key `history`",
+    "not-partitioned": "the method, or a key of the spec, cannot be used with `--dask`",
     "no-pieces": "the model cuts no column into pieces",
     "untrusted-type": "the stored model holds a type that no installed plugin declares",
     "invalid-spec": "the spec has a key or a value that cannot be used",
@@ -101,7 +102,7 @@ ACCEPTABLE = {
 WARNINGS = {
     "rows-skipped": "`invalid_rows: skip` has left out faulty rows and their cases",
     "grade-withheld": "marked cases get no grade, as it could be too low",
-    "sampled": "the model was trained on a sample, as `model.sample` asks",
+    "sampled": "a sample stands in for all cases, as `model.sample` asks or as `--dask` needs",
     "no-holdout": "no holdout case is graded, so a second model is scored",
     "no-rivals": "the training cases are gone, so the report has no flat model",
     "no-ids": "with no `case` column, the holdout stays fair only if rows are appended",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -10,34 +11,61 @@ import pandas as pd
 from molcore.internal import UNKNOWN
 from molcore_schemas._columns import reader_of
 from molcore_schemas._dataset import Dataset
+from molcore_schemas._spec.model import Spec
 
 
-def file_profile(dataset: Dataset) -> list[dict[str, Any]]:
-    """An entry for each file of the table of cases (view None), and for each view in each file."""
-    ranks, scale, entries = dataset.ranks, dataset.spec.scale, []
+def grade_counts(dataset: Dataset) -> Counter[Any]:
+    """All that `case_profile` shows. The counts of several partitions add up.
 
-    def add(file: str, view: str | None, cases: np.ndarray, n_findings: int | None) -> None:
-        counts = np.bincount(ranks[cases] - UNKNOWN, minlength=len(scale) + 1)[1:].tolist()
-        grades = dict(zip(map(str, scale), counts, strict=True))
-        entries.append(
+    The keys are "cases", "partly", and (file, view, what): a rank or "findings". With the file
+    None, they are of all files; with the view None, of the table of cases.
+    """
+    ranks, (low, high), top = dataset.ranks, dataset.bounds, len(dataset.spec.scale) - 1
+    partly = (low < high) & ((low > 0) | (high < top))
+    counts = Counter[Any](cases=len(dataset), partly=int(partly.sum()))
+
+    def add(file: str | None, view: str | None, own: np.ndarray) -> None:
+        for rank, n in enumerate(np.bincount(own - UNKNOWN, minlength=top + 2).tolist(), UNKNOWN):
+            counts[file, view, rank] = n
+
+    add(None, None, ranks)
+    if dataset.listed_in is not None:
+        for file, rows in _rows_by_file(dataset.listed_in):
+            add(file, None, ranks[rows])
+    for view in dataset.cases.views:
+        files = dataset.origins[view]["file"].array[dataset.cases.findings(view).index]
+        counts[None, view, "findings"] = len(files)
+        for file, rows in _rows_by_file(files):
+            cases = dataset.cases.case_index(view)[rows]  # sorted
+            add(file, view, ranks[cases[np.diff(cases, prepend=-1) > 0]])
+            counts[file, view, "findings"] = len(rows)
+    return counts
+
+
+def case_profile(spec: Spec, counts: Counter[Any]) -> dict[str, Any]:
+    """Cases and findings by grade: in all, and for each view (or None) in each file."""
+
+    def grades(file: str | None, view: str | None) -> dict[str, int]:
+        return {str(grade): counts[file, view, rank] for rank, grade in enumerate(spec.scale)}
+
+    places = dict.fromkeys(key[:2] for key in counts if isinstance(key, tuple) and key[0])
+    return {
+        "cases": counts["cases"],
+        "grades": grades(None, None),
+        "partly_graded": counts["partly"],
+        "ungraded": counts[None, None, UNKNOWN] - counts["partly"],
+        "views": {view: counts[None, view, "findings"] for view in spec.views},
+        "files": [
             {
                 "file": file,
                 "view": view,
-                "cases": len(cases),
-                "findings": n_findings,
-                "grades": grades,
+                "cases": sum(grades(file, view).values()) + counts[file, view, UNKNOWN],
+                "findings": counts[file, view, "findings"] if view else None,
+                "grades": grades(file, view),
             }
-        )
-
-    if dataset.listed_in is not None:
-        for file, rows in _rows_by_file(dataset.listed_in):
-            add(file, None, rows, None)
-    for view in dataset.cases.views:
-        files = dataset.origins[view]["file"].array[dataset.cases.findings(view).index]
-        for file, rows in _rows_by_file(files):
-            cases = dataset.cases.case_index(view)[rows]  # sorted
-            add(file, view, cases[np.diff(cases, prepend=-1) > 0], len(rows))
-    return entries
+            for file, view in places
+        ],
+    }
 
 
 def _rows_by_file(files: pd.Categorical) -> list[tuple[str, np.ndarray]]:

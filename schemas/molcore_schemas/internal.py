@@ -1,20 +1,24 @@
 """What maxordinal's other packages need of this one. It is free to change in any release."""
 
+from molcore_schemas import _partitions as partitions
 from molcore_schemas._checking.reader import load_for_prediction, load_records, load_upcoming
 from molcore_schemas._checking.requests import CASES, HISTORY, RequestReader
 from molcore_schemas._checking.what_if import with_values
 from molcore_schemas._drafting.draft import draft_spec
 from molcore_schemas._history import words as history_words
 from molcore_schemas._holdout import (
+    Sides,
     grade_hashes,
     identity_hashes,
     in_holdout,
     known_before,
+    side_facts,
     sides,
+    sides_of,
 )
 from molcore_schemas._paths import expand, would_match
 from molcore_schemas._problems import SHOWN, Problem, refuse
-from molcore_schemas._profile import column_profile, file_profile
+from molcore_schemas._profile import case_profile, column_profile, grade_counts
 from molcore_schemas._reading.database import DatabaseDown, sqlite_file
 from molcore_schemas._reading.delimited import csv_frame
 from molcore_schemas._reading.queries import Query

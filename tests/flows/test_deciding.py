@@ -49,7 +49,7 @@ def test_nothing_is_learned_from_the_holdouts_period():
         recipe = Recipe.of_spec(spec, load_registry())
         parts = Split(load_dataset(spec), recipe)
         assert (len(parts.train), len(parts.test)) == (100, 50)
-        said.append(tasks.fit_model.fn(recipe, {}, parts.train, spec)[0].assess(probe).cases)
+        said.append(tasks.fit_model.fn(recipe, {}, parts)[0].assess(probe).cases)
     pd.testing.assert_frame_equal(*said, check_exact=True)
 
 

@@ -119,7 +119,7 @@ def trained(table, extra="", batch=None):
     spec = load_spec(path)
     recipe, dataset = Recipe.of_spec(spec, load_registry()), load_dataset(spec)
     parts = Split(dataset, recipe)
-    model = tasks.fit_model.fn(recipe, {}, parts.train, spec)[0]
+    model = tasks.fit_model.fn(recipe, {}, parts)[0]
     return dataset, pack(model, model, recipe, parts, {})
 
 

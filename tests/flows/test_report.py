@@ -23,7 +23,7 @@ OVERFLOWING = """[...document.querySelectorAll("body *")].filter(e =>
 def evaluated(spec):
     recipe = Recipe.of_spec(spec, load_registry())
     parts = Split(load_dataset(spec), recipe)
-    model = tasks.fit_model.fn(recipe, {}, parts.train, spec)[0]
+    model = tasks.fit_model.fn(recipe, {}, parts)[0]
     return model, tasks.evaluate.fn(model, recipe, {}, parts)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from molcore_flows._cli.console import show, show_table, tell, wants_text
-from molcore_flows._cli.options import Accept, DataDir, Json, OptionalOutput, SpecFile, names
+from molcore_flows._cli.options import Accept, Dask, DataDir, Json, OptionalOutput, SpecFile, names
 
 ROWS_SHOWN = 60
 
@@ -64,36 +64,38 @@ def init(
 
 
 def validate(
-    spec: SpecFile, /, *, data_dir: DataDir = None, accept: Accept = None, as_json: Json = False
+    spec: SpecFile,
+    /,
+    *,
+    data_dir: DataDir = None,
+    accept: Accept = None,
+    dask: Dask = None,
+    as_json: Json = False,
 ) -> None:
     """Check the data against the spec, and summarise it."""
     from molcore_flows._loading import count_skipped, open_spec, validated
-    from molcore_schemas.internal import column_profile, file_profile
+    from molcore_schemas.internal import case_profile, column_profile, grade_counts
 
-    dataset = validated(open_spec(spec, data_dir, accept))
-    cases, counts = dataset.cases, dataset.y.value_counts()
-    partly = int((dataset.at_least.notna() | dataset.at_most.notna()).sum())
-    grades = {str(grade): int(counts[grade]) for grade in dataset.spec.scale}
-    views = {view: len(cases.findings(view)) for view in cases.views}
-    ungraded = len(cases) - sum(grades.values()) - partly
-    result = {
-        "cases": len(cases),
-        "grades": grades,
-        "partly_graded": partly,
-        "ungraded": ungraded,
-        "views": views,
+    declared = open_spec(spec, data_dir, accept)
+    if dask:
+        from molcore_flows._partitions.sampling import validated_on
+
+        dataset, counts = validated_on(dask, declared)
+    else:
+        counts = grade_counts(dataset := validated(declared))
+    result = case_profile(declared, counts) | {
         "types": dataset.kinds,
-        "files": file_profile(dataset),
         "columns": column_profile(dataset),
-        "skipped": count_skipped(dataset),
+        "skipped": count_skipped(dataset.problems),
         "digest": dataset.digest,
         "warnings": dataset.warnings,
     }
     if wants_text(result, as_json):
-        types = Counter(dataset.kinds.values())
+        types, grades, views = Counter(dataset.kinds.values()), result["grades"], result["views"]
+        sizes = "{cases:,} ({ungraded:,} ungraded, {partly_graded:,} partly graded)"
         show(
             f"{dataset.spec.name}: the data is valid.",
-            f"  cases     {len(cases):,} ({ungraded:,} ungraded, {partly:,} partly graded)",
+            f"  cases     {sizes.format(**result)}",
             "  grades    " + ", ".join(f"{grade}: {n:,}" for grade, n in grades.items()),
             "  findings  " + ", ".join(f"{view}: {n:,}" for view, n in views.items()),
             "  features  " + ", ".join(f"{kind}: {n:,}" for kind, n in types.items()),

@@ -7,6 +7,7 @@ from molcore_flows._cli.console import show, show_table, wants_text
 from molcore_flows._cli.options import (
     Accept,
     Carry,
+    Dask,
     DataDir,
     Json,
     Model,
@@ -31,6 +32,7 @@ def predict(
     settings: Settings = None,
     accept: Accept = None,
     data_dir: DataDir = None,
+    dask: Dask = None,
     as_json: Json = False,
 ) -> None:
     """Grade cases, say which view set each grade, and how many of each grade to expect.
@@ -56,7 +58,7 @@ def predict(
     declared = open_spec(spec, data_dir, accept)
     files = output, findings, pieces
     result = grade_files(
-        declared, data or [], model, *files, settings or [], top=top, carry=carry or []
+        declared, data or [], model, *files, settings or [], top=top, carry=carry or [], dask=dask
     )
     if not wants_text(result, as_json):
         return

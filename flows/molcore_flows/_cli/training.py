@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from molcore_flows._cli.console import short, show, tell, wants_text
-from molcore_flows._cli.options import Accept, DataDir, Json, SpecFile, run_flow
+from molcore_flows._cli.options import Accept, Dask, DataDir, Json, SpecFile, run_flow
 
 
 def demo(folder: Path = Path("mol-demo"), /, *, as_json: Json = False) -> None:
@@ -46,6 +46,7 @@ def train(
     base: str | None = None,
     loss: str | None = None,
     accept: Accept = None,
+    dask: Dask = None,
     as_json: Json = False,
 ) -> None:
     """Train a model, score it on the holdout, and register it.
@@ -59,7 +60,7 @@ def train(
     loss
         Instead of the spec's: mae, mse, amae, oci, or a plugin's.
     """
-    choices = {"method": method, "base": base, "loss": loss, "accept": accept}
+    choices = {"method": method, "base": base, "loss": loss, "accept": accept, "dask": dask}
     result = run_flow("_training.train", "train", spec=spec, data_dir=data_dir, **choices)
     if wants_text(result, as_json):
         _show_training(result)
@@ -69,10 +70,18 @@ def train(
 
 
 def retrain(
-    spec: SpecFile, /, *, data_dir: DataDir = None, accept: Accept = None, as_json: Json = False
+    spec: SpecFile,
+    /,
+    *,
+    data_dir: DataDir = None,
+    accept: Accept = None,
+    dask: Dask = None,
+    as_json: Json = False,
 ) -> None:
     """Train a challenger if anything has changed, and promote it only if it is not worse."""
-    result = run_flow("_training.retrain", "retrain", spec=spec, data_dir=data_dir, accept=accept)
+    result = run_flow(
+        "_training.retrain", "retrain", spec=spec, data_dir=data_dir, accept=accept, dask=dask
+    )
     if wants_text(result, as_json):
         show(f"{result['decision']}: {result['reason']}")
         if "metrics" in result:

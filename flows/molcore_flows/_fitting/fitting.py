@@ -26,15 +26,15 @@ def fit(recipe: Recipe, choices: Choices, train: Dataset, decisions: Sequence[An
     model = recipe.build(choices)
     if decisions:
         model = DecidingModel(model, decisions, random_state=recipe.seed)
-    return _fitted(model, train)
+    return fitted(model, train)
 
 
 def refit(model: Any, train: Dataset) -> Any:
     """Another model with the choices of a fitted one, and with its decisions calibrated anew."""
-    return _fitted(model.with_same_choices(), train)
+    return fitted(model.with_same_choices(), train)
 
 
-def _fitted(model: Any, train: Dataset) -> Any:
+def fitted(model: Any, train: Dataset) -> Any:
     low, high = (pd.Categorical.from_codes(ranks, train.scale) for ranks in train.bounds)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return model.fit(with_plugin_encoders(train.training_cases), at_least=low, at_most=high)

@@ -1,12 +1,15 @@
 """From validated data to the cases that a model trains on, and those that it is tested on."""
 
+from typing import Any
+
 import numpy as np
 
 from molcore import MolError
 from molcore.errors import Notice
+from molcore.evaluation import Evaluation
 from molcore.internal import case_folds, group_split
-from molcore_flows._fitting.fitting import training_sample
-from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._fitting.fitting import fit, refit, training_sample
+from molcore_flows._fitting.recipe import Choices, Recipe
 from molcore_schemas import Dataset
 from molcore_schemas.internal import sides
 
@@ -20,7 +23,11 @@ class Split:
     train : those, or the sample of them that the recipe asks for.
     test : the cases of the holdout that can be scored.
     start : where the holdout's period begins, under `split`.
+    n_used, n_train, n_test, n_informative : how many cases there are of each kind.
+    share : of all cases, how many `dataset` holds. It is less than 1 only by partition.
     """
+
+    share = 1.0
 
     def __init__(self, dataset: Dataset, recipe: Recipe) -> None:
         side = sides(dataset)
@@ -33,10 +40,27 @@ class Split:
             )
         self.train = training_sample(recipe, dataset[self.used])
         self.test = dataset[side.test & dataset.scorable]
-        self.warnings = [*dataset.warnings, *side.notes]
-        if len(self.train) < (usable := self.used.sum()):
-            words = f"Trained on a sample of {len(self.train):,} of {usable:,} cases."
-            self.warnings.append(Notice(words, "sampled"))
+        self.n_used, self.n_informative = int(self.used.sum()), int(dataset.informative.sum())
+        self.n_train, self.n_test, self.notes = len(self.train), len(self.test), side.notes
+
+    @property
+    def warnings(self) -> list[Any]:
+        words = f"Trained on a sample of {self.n_train:,} of {self.n_used:,} cases."
+        sampled = [Notice(words, "sampled")] * (self.n_train < self.n_used)
+        return [*self.dataset.warnings, *self.notes, *sampled]
+
+    def fit(self, recipe: Recipe, choices: Choices) -> Any:
+        """The model of the training side, with its decisions calibrated."""
+        return fit(recipe, choices, self.train, self.dataset.spec.decide.build())
+
+    def refit(self, scored: Any, recipe: Recipe) -> tuple[Any, int]:
+        """The model of both sides, and the number of cases that it learned from."""
+        everything = training_sample(recipe, self.dataset)
+        return refit(scored, everything), len(everything)
+
+    def on_whole_holdout(self, evaluation: Evaluation, model: Any, recipe: Recipe) -> Evaluation:
+        """From the evaluation on `test`, which is the whole holdout unless it is a sample."""
+        return evaluation
 
 
 def inner_split(examples: Dataset, seed: int) -> tuple[Dataset, Dataset]:

@@ -11,7 +11,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -28,7 +28,7 @@ from molcore_schemas.internal import known_before
 
 FORMAT = 3
 HEADER, CASES, SCORED = "model.json", "cases.npz", "scored-"
-FACTS = ("kinds", "conventions", "needs", "profile", "expectations", "calibration")
+FACTS = ("kinds", "conventions", "needs", "profile", "expectations", "calibration", "sampling")
 """The fields that stand in the header as they are. Those that an older format lacks are empty."""
 
 
@@ -48,6 +48,7 @@ class Bundle:
     profile, expectations, calibration : for drift, for the checks of new cases, and for totals.
     trained_on : hashes of the cases that the scored model learned from.
     grades_known : hashes of all cases with their grades, as they were at training.
+    sampling : if it was trained by partition, the "share" of the cases that those hashes are of.
     scored_files : the estimator that was scored, if that is another.
     """
 
@@ -63,6 +64,7 @@ class Bundle:
     expectations: dict[str, Any]
     calibration: dict[str, Any]
     scored_files: dict[str, bytes]
+    sampling: dict[str, float] = field(default_factory=dict)
 
     @cached_property
     def scored(self) -> Any:

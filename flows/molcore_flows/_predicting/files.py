@@ -6,18 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from molcore.errors import collected_warnings
-from molcore.evaluation import expected_totals
-from molcore.internal import UNKNOWN
-from molcore_flows._models.grading import SUPPOSED
-from molcore_flows._models.predicting import case_table, finding_table, piece_table
+from molcore.evaluation import totals_of
+from molcore_flows._predicting.by_partition import graded_by_partition
+from molcore_flows._predicting.grading import WORKLIST, Grading
 from molcore_flows._predicting.inputs import cases_to_grade, model_for
-from molcore_flows._predicting.worklist import check_top, worklist
+from molcore_flows._predicting.worklist import check_top
+from molcore_flows._runtime.cluster import cluster_for
 from molcore_flows._runtime.output import Output, check_outputs, input_files, publish
 from molcore_schemas import Spec
-from molcore_schemas.internal import with_data, with_values
+from molcore_schemas.internal import with_data
 
 NO_CAUSE = (
     "This is what the model would say of such records. It does not show what the change would "
@@ -36,6 +33,7 @@ def grade_files(
     *,
     top: int | None = None,
     carry: Sequence[str] = (),
+    dask: str | None = None,
 ) -> dict[str, Any]:
     """Returns what the command reports. `uri` is as `--model`, and `settings` are as `--set`."""
     reading = with_data(spec, data)
@@ -43,29 +41,31 @@ def grade_files(
     check_outputs([output, findings, pieces], inputs)
     check_top(top)
     model = model_for(spec, uri)
-    bundle, dataset = model.bundle, cases_to_grade(reading, model.bundle, carry)
-    result: dict[str, Any] = {"model_uri": model.uri, "cases": len(dataset)}
-    with collected_warnings() as warnings:
-        # With no ids, a row's number in another file says nothing of its case.
-        ages = bundle.ages(dataset) if spec.case or not data else None
-        assessment = bundle.assess(dataset.cases, ages)
-        if settings:
-            result["totals_before"] = expected_totals(assessment, bundle.calibration)
-            dataset, result["set"] = with_values(dataset, settings)
-            assessment = bundle.assess(dataset.cases, np.full(len(dataset), SUPPOSED))
-            result["caution"] = NO_CAUSE
-    if top or carry:
-        tables = {output: Output("a worklist", worklist(bundle, assessment, dataset, top), True)}
-    else:
-        tables = {output: Output("grades", case_table(assessment, dataset))}
-    if findings:
-        tables[findings] = Output("findings", finding_table(assessment, dataset))
-    if pieces:
-        tables[pieces] = Output("pieces", piece_table(assessment, dataset))
-    publish(tables)
-    return result | {
-        "graded": int((assessment.ranks != UNKNOWN).sum()),
-        "rows": {str(path): len(table.content) for path, table in tables.items()},
-        "totals": expected_totals(assessment, bundle.calibration),
-        "warnings": dataset.warnings + warnings,
+    if dask and (top or carry):
+        raise MolError("--dask cannot write a worklist (--top, --carry).", code="not-partitioned")
+    paths = {WORKLIST if top or carry else "grades": output, "findings": findings, "pieces": pieces}
+    purposes = [purpose for purpose, path in paths.items() if path]
+    # With no ids, a row's number in another file says nothing of its case.
+    job = Grading(model.bundle, purposes, settings, by_id=bool(spec.case or not data), top=top)
+    with cluster_for(dask) as cluster:
+        if cluster:
+            graded = graded_by_partition(cluster, reading, job)
+        else:
+            graded = job.on(cases_to_grade(reading, model.bundle, carry))
+        outputs = {
+            path: Output(p, graded.tables[p], p == WORKLIST) for p, path in paths.items() if path
+        }
+        publish(outputs)
+    totals = {
+        name: totals_of(sums, model.bundle.spec.scale, model.bundle.calibration)
+        for name, sums in graded.sums.items()
+    }
+    return {
+        "model_uri": model.uri,
+        "cases": graded.counts["cases"],
+        "graded": graded.counts["graded"],
+        "rows": {str(path): graded.counts[own.purpose] for path, own in outputs.items()},
+        **totals,
+        **({"set": graded.changes, "caution": NO_CAUSE} if settings else {}),
+        "warnings": graded.warnings,
     }

@@ -13,13 +13,15 @@ from filelock import FileLock
 from molcore.errors import collected_warnings, shareable
 from molcore.evaluation import drift
 from molcore.internal import UNKNOWN
-from molcore_flows._loading import open_spec
+from molcore_flows._loading import open_spec, validated
 from molcore_flows._models.loaded import Model
 from molcore_flows._models.predicting import case_table
 from molcore_flows._models.recovery import recover_champion
 from molcore_flows._models.registry import ModelRegistry
+from molcore_flows._predicting.by_partition import ungraded_cases
 from molcore_flows._predicting.grade_file import DIGEST, GradeFile, case_digests
 from molcore_flows._predicting.inputs import cases_to_grade, model_for
+from molcore_flows._runtime.cluster import cluster_for
 from molcore_flows._runtime.links import note_links
 from molcore_flows._runtime.notifying import announced_flow
 from molcore_flows._runtime.orchestration import retried_step, step, tracked
@@ -28,7 +30,6 @@ from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tracking import Run
 from molcore_flows._training.retrain import retrain
-from molcore_flows._training.tasks import validate
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import with_data
 
@@ -42,6 +43,7 @@ def predict(
     data: list[str] | None = None,
     data_dir: str | None = None,
     accept: list[str] | None = None,
+    dask: str | None = None,
 ) -> dict[str, Any]:
     """Grade the new cases with the champion, add them to a CSV file, and look for drift.
 
@@ -56,15 +58,11 @@ def predict(
         models = ModelRegistry(run.tracker, declared.name)
         notes = recover_champion(models, declared)
         if notes and models.champion() is None:
-            retrain(spec, data_dir, accept)
+            retrain(spec, data_dir, accept, dask)
         model = _load_champion(declared)
         note_links(version=models.url(model.version or 0))
-        dataset = _read(reading, model)
-        wanted = np.ones(len(dataset.cases), dtype=bool)
-        if not data:
-            known = validate(declared)
-            wanted = ~dataset.keys.isin(known.keys[known.ranks != UNKNOWN])
-        result = _grade(model, dataset[wanted], path, by_id=bool(declared.case or not data))
+        dataset = _read(reading, None if data else declared, model, dask)
+        result = _grade(model, dataset, path, by_id=bool(declared.case or not data))
         result["warnings"] = notes + dataset.warnings + result["warnings"]
         if result["cases"]:
             _log(run, result, declared.report.records)
@@ -77,9 +75,17 @@ def _load_champion(spec: Spec) -> Model:
 
 
 @retried_step
-def _read(spec: Spec, model: Model) -> Dataset:
+def _read(spec: Spec, records: Spec | None, model: Model, dask: str | None) -> Dataset:
+    """The cases of `spec`, without those that have a grade in the `records`."""
     say("Reading the cases")
-    return cases_to_grade(spec, model.bundle)
+    with cluster_for(dask) as cluster:
+        if cluster:
+            return ungraded_cases(cluster, spec, records, model.bundle)
+    dataset = cases_to_grade(spec, model.bundle)
+    if records is None:
+        return dataset
+    known = validated(records)
+    return dataset[~dataset.keys.isin(known.keys[known.ranks != UNKNOWN])]
 
 
 @step

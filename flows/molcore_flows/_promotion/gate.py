@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from molcore.errors import collected_warnings
 from molcore.evaluation import Contest, Entrant, GateResult
 from molcore.internal import group_codes, promises
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._promotion.new_data import FEWEST_CASES, NewData
+from molcore_flows._promotion.new_data import FEWEST_CASES, NewData, known_to
 from molcore_schemas import Dataset
 from molcore_schemas.internal import sides
 
@@ -29,6 +30,8 @@ def pass_gate(
     """The verdict, and the drift that was found. `models` has each version that is named."""
     if change := _incomparable(models[champion], dataset):
         return GateResult(False, f"The champion cannot be compared: {change}."), []
+    placed = np.column_stack([(side := sides(dataset)).train, side.test])
+    dataset = known_to(replace(dataset, placed=placed), *models.values())
     with collected_warnings():
         new = NewData(dataset, models[champion])
         if fault := new.faulty_batch(models[challenger]):

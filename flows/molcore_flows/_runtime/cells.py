@@ -16,7 +16,7 @@ from prefect.task_runners import ProcessPoolTaskRunner
 from threadpoolctl import threadpool_limits
 
 from molcore import MolError
-from molcore_flows._runtime.addresses import LOOPBACK
+from molcore_flows._runtime.cluster import dask_runner
 from molcore_flows._runtime.files import write_text
 from molcore_flows._runtime.processes import end_with_parent
 from molcore_flows._runtime.progress import Counter, say
@@ -90,24 +90,7 @@ def _cell(cell: _Opaque) -> Result:
 
 
 def _task_runner(dask: str | None) -> Any:
-    if dask is None:
-        return ProcessPoolTaskRunner(max_workers=cpu_count())
-    try:
-        from prefect_dask import DaskTaskRunner
-    except ImportError:
-        raise MolError("--dask needs prefect-dask: pip install prefect-dask") from None
-    if dask != "local":
-        return DaskTaskRunner(address=dask)
-    dashboard = f"{LOOPBACK}:0"
-    return DaskTaskRunner(
-        cluster_kwargs={
-            "n_workers": cpu_count(),
-            "threads_per_worker": 1,
-            "host": LOOPBACK,
-            "dashboard_address": dashboard,
-            "worker_dashboard_address": dashboard,
-        }
-    )
+    return dask_runner(dask) if dask else ProcessPoolTaskRunner(max_workers=cpu_count())
 
 
 def describe(error: BaseException) -> str:

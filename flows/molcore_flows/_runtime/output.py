@@ -16,7 +16,7 @@ import pandas as pd
 from molcore import MolError
 from molcore_flows._runtime.files import atomically, write_text
 from molcore_flows._runtime.settings import home, state_path
-from molcore_flows._runtime.tables import header_of, save_table
+from molcore_flows._runtime.tables import Batches, header_of, save_table
 from molcore_schemas import Spec
 from molcore_schemas.internal import Query, expand, sqlite_file, would_match
 
@@ -28,7 +28,7 @@ class Output(NamedTuple):
     """What is to be written. `purpose` says what it is, such as "grades" or "worksheet"."""
 
     purpose: str
-    content: pd.DataFrame | str | bytes
+    content: pd.DataFrame | Batches | str | bytes
     for_spreadsheet: bool = False
 
 
@@ -64,7 +64,7 @@ def publish(outputs: Mapping[Path, Output]) -> None:
         for path, output in outputs.items():
             before = _checksum_if_replaceable(path, output)
             draft = drafts.enter_context(atomically(path))
-            if isinstance(content := output.content, pd.DataFrame):
+            if isinstance(content := output.content, pd.DataFrame | Batches):
                 save_table(draft, content, output.for_spreadsheet)
             else:
                 draft.write_bytes(content.encode() if isinstance(content, str) else content)
@@ -88,12 +88,12 @@ def _checksum_if_replaceable(path: Path, output: Output) -> str | None:
     return checksum
 
 
-def _looks_like(path: Path, content: pd.DataFrame | str | bytes) -> bool:
+def _looks_like(path: Path, content: pd.DataFrame | Batches | str | bytes) -> bool:
     def fixed(header: Iterable[str]) -> list[str]:
         return [name for name in header if name not in _OPTIONAL and not name.startswith("p_")]
 
     with suppress(ValueError, BadZipFile):
-        if isinstance(content, pd.DataFrame):
+        if isinstance(content, pd.DataFrame | Batches):
             return fixed(header_of(path)) == fixed(map(str, content.columns))
         if isinstance(content, str):
             return path.read_text("utf-8")[:100] == content[:100]

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
+import pyarrow as pa
 
 from molcore import MolError
 from molcore_flows._runtime.files import atomically
@@ -13,20 +16,52 @@ from molcore_schemas.internal import defuse, restore
 MOST_WORKBOOK_ROWS = 1_048_575
 
 
+class Batches(NamedTuple):
+    """A table that is too large for memory, as Arrow tables with some or all of its columns."""
+
+    schema: pa.Schema
+    batches: Iterable[pa.Table]
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.schema.names)
+
+
 def write_table(path: Path, table: pd.DataFrame, *, for_spreadsheet: bool = False) -> None:
     """`for_spreadsheet` gives a CSV file the byte-order mark without which Excel misreads it."""
     with atomically(path) as draft:
         save_table(draft, table, for_spreadsheet)
 
 
-def save_table(path: Path, table: pd.DataFrame, for_spreadsheet: bool = False) -> None:
-    if path.suffix.lower() == ".parquet":
+def save_table(path: Path, table: pd.DataFrame | Batches, for_spreadsheet: bool = False) -> None:
+    if isinstance(table, Batches):
+        _save_batches(path, table)
+    elif path.suffix.lower() == ".parquet":
         table.to_parquet(path, index=False)
     elif path.suffix.lower() == ".xlsx":
         _save_workbook(path, table)
     else:
         encoding = "utf-8-sig" if for_spreadsheet else "utf-8"
         _defused(table).to_csv(path, index=False, encoding=encoding, compression=_packing(path))
+
+
+def _save_batches(path: Path, table: Batches) -> None:
+    import pyarrow.parquet
+
+    empty, ending = table.schema.empty_table(), path.suffix.lower()
+    batches = (
+        pa.concat_tables([empty, batch], promote_options="permissive") for batch in table.batches
+    )
+    if ending == ".parquet":
+        with pyarrow.parquet.ParquetWriter(path, table.schema) as writer:
+            for batch in batches:
+                writer.write_table(batch)
+    elif ending in (".xlsx", ".zip"):  # nothing can be appended to them
+        save_table(path, pa.concat_tables(batches).to_pandas())
+    else:
+        save_table(path, empty.to_pandas())
+        for batch in batches:
+            _defused(batch.to_pandas()).to_csv(path, index=False, header=False, mode="a")
 
 
 def header_of(path: Path) -> list[str]:

@@ -44,6 +44,7 @@ def pack(
         profile=usual,
         expectations=expectations(served, learned.cases, learned.periods),
         calibration=calibration,
+        sampling={"share": parts.share} if parts.share < 1 else {},
         scored_files={} if served is scored else dump_estimator(scored),
     )
 

@@ -15,8 +15,9 @@ from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.recovery import recover_champion
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._promotion.gate import pass_gate
-from molcore_flows._promotion.new_data import NewData
+from molcore_flows._promotion.new_data import NewData, known_to
 from molcore_flows._runtime.addresses import Unavailable
+from molcore_flows._runtime.cluster import cluster_for
 from molcore_flows._runtime.notifying import announced_flow
 from molcore_flows._runtime.orchestration import retried_step, tracked
 from molcore_flows._runtime.progress import say
@@ -33,18 +34,18 @@ ROWS_ONLY = Notice(
 
 @announced_flow("retrain")
 def retrain(
-    spec: str, data_dir: str | None = None, accept: list[str] | None = None
+    spec: str, data_dir: str | None = None, accept: list[str] | None = None, dask: str | None = None
 ) -> dict[str, Any]:
     """Train a challenger if anything has changed, and promote it only if it is not worse."""
     parsed = open_spec(spec, data_dir, accept, to_train=True)
-    with tracked(parsed.name, "retrain") as run:
+    with tracked(parsed.name, "retrain") as run, cluster_for(dask) as cluster:
         recipe, models = (
             Recipe.of_spec(parsed, load_registry()),
             ModelRegistry(run.tracker, parsed.name),
         )
         with models.lock:  # a second run waits here, and then finds nothing changed
             notes = recover_champion(models, parsed)
-            dataset = validate(parsed)
+            dataset = validate(parsed, cluster)
             champion, same = _look_up(models, fingerprint(dataset, recipe))
             if same is not None:
                 reason = f"The data, spec and versions are those of version {same}."
@@ -82,7 +83,8 @@ def _look_up(models: ModelRegistry, wanted: str) -> tuple[int | None, int | None
 
 @retried_step
 def _check_new_cases(dataset: Dataset, models: ModelRegistry, champion: int) -> None:
-    NewData(dataset, models.load(champion)).refuse_other_recording()
+    model = models.load(champion)
+    NewData(known_to(dataset, model), model).refuse_other_recording()
 
 
 @retried_step

@@ -13,10 +13,14 @@ from molcore_flows._fitting import fitting
 from molcore_flows._fitting.recipe import Choices, Recipe
 from molcore_flows._fitting.scoring import score_holdout
 from molcore_flows._fitting.splitting import Split
-from molcore_flows._loading import validated
+from molcore_flows._loading import noting_skips, validated
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.registry import ModelRegistry
+from molcore_flows._partitions.reading import read_partitions
+from molcore_flows._partitions.sampling import Sample, sample_of
+from molcore_flows._partitions.training import PartitionedSplit, require_partitionable
 from molcore_flows._report.page import Subject, render_page, render_summary, spec_text
+from molcore_flows._runtime.cluster import Cluster
 from molcore_flows._runtime.files import write_text
 from molcore_flows._runtime.orchestration import retried_step, step
 from molcore_flows._runtime.progress import say
@@ -35,7 +39,7 @@ def train_and_register(
     """
     parts = split(dataset, recipe)
     choices = tune(recipe, parts.train)
-    scored, warnings = fit_model(recipe, choices, parts.train, dataset.spec)
+    scored, warnings = fit_model(recipe, choices, parts)
     evaluation = evaluate(scored, recipe, choices, parts)
     served, n_served, warnings = refit(scored, recipe, parts, warnings)
     evaluation = replace(evaluation, warnings=[*parts.warnings, *warnings, *evaluation.warnings])
@@ -45,7 +49,7 @@ def train_and_register(
     settings = _settings(recipe, choices, parts) | {"served_cases": n_served} | scored.summary()
     log(run, settings, evaluation, scored)
     number = register(bundle, fingerprint(dataset, recipe), run, models)
-    sizes = {"train": len(parts.train), "test": evaluation.details["cases"]}
+    sizes = {"train": parts.n_train, "test": max(parts.n_test, evaluation.details["cases"])}
     about = "It learned from {train:,} cases, and was tested on {test:,} others".format(**sizes)
     about += f", from {parts.start} onward." if parts.start and len(parts.test) else "."
     about += f" The model in use was then fitted again on all {n_served:,}." * (
@@ -67,16 +71,22 @@ def train_and_register(
 
 
 @retried_step
-def validate(spec: Spec) -> Dataset:
+def validate(spec: Spec, cluster: Cluster | None = None) -> Dataset:
+    """On a cluster, it returns the `Sample` that stands for the data."""
     say("Validating the data")
-    return validated(spec)
+    if cluster is None:
+        return validated(spec)
+    require_partitionable(spec)
+    return noting_skips(sample_of(read_partitions(cluster, spec), spec), "skipped")
 
 
 @step
 def split(dataset: Dataset, recipe: Recipe) -> Split:
-    parts = Split(dataset, recipe)
+    parts = (
+        PartitionedSplit(dataset, recipe) if isinstance(dataset, Sample) else Split(dataset, recipe)
+    )
     since = f" from {parts.start}" if parts.start else ""
-    say(f"Splitting: {len(parts.train):,} cases to train on, {len(parts.test):,} held out{since}")
+    say(f"Splitting: {parts.n_train:,} cases to train on, {parts.n_test:,} held out{since}")
     return parts
 
 
@@ -88,19 +98,17 @@ def tune(recipe: Recipe, train: Dataset) -> Choices:
 
 
 @step
-def fit_model(
-    recipe: Recipe, choices: Choices, train: Dataset, spec: Spec
-) -> tuple[Any, list[Notice]]:
+def fit_model(recipe: Recipe, choices: Choices, parts: Split) -> tuple[Any, list[Notice]]:
     """The model with its decisions calibrated, and the warnings that fitting gave."""
     say(f"Fitting {recipe.label}")
     with collected_warnings() as warnings:
-        return fitting.fit(recipe, choices, train, spec.decide.build()), warnings
+        return parts.fit(recipe, choices), warnings
 
 
 @step
 def evaluate(model: Any, recipe: Recipe, choices: Choices, parts: Split) -> Evaluation:
     say("Evaluating")
-    return score_holdout(model, recipe, choices, parts)
+    return parts.on_whole_holdout(score_holdout(model, recipe, choices, parts), model, recipe)
 
 
 @step
@@ -108,20 +116,17 @@ def refit(
     scored: Any, recipe: Recipe, parts: Split, warnings: list[Notice]
 ) -> tuple[Any, int, list[Notice]]:
     """The model to serve, the number of cases that it learned from, and its fit's warnings."""
-    dataset = parts.dataset
-    if not dataset.spec.refit or dataset.informative.sum() == parts.used.sum():
-        return scored, len(parts.train), warnings
-    everything = fitting.training_sample(recipe, dataset)
-    say(f"Fitting again, on {len(everything):,} cases")
+    if not parts.dataset.spec.refit or parts.n_informative == parts.n_used:
+        return scored, parts.n_train, warnings
+    say("Fitting again, with the holdout")
     with collected_warnings() as warnings:
-        served = fitting.refit(scored, everything)
-    return served, len(everything), warnings
+        return *parts.refit(scored, recipe), warnings
 
 
 def _settings(recipe: Recipe, choices: Choices, parts: Split) -> dict[str, Any]:
     spec, (method, _, base) = parts.dataset.spec, recipe.label.partition(":")
     params = {"method": method, "base": base or "auto", "loss": spec.model.loss, "seed": spec.seed}
-    params |= {"digest": parts.dataset.digest, "train_cases": len(parts.train)}
+    params |= {"digest": parts.dataset.digest, "train_cases": parts.n_train}
     params["holdout"] = f"from {parts.start}" if parts.start else spec.holdout
     params |= {f"decide {k}": v for k, v in spec.decide.model_dump(exclude_none=True).items()}
     params |= {f"version {name}": version for name, version in recipe.versions.items()}

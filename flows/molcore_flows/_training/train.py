@@ -7,6 +7,7 @@ from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._loading import open_spec
 from molcore_flows._models.recovery import recover_champion
 from molcore_flows._models.registry import ModelRegistry
+from molcore_flows._runtime.cluster import cluster_for
 from molcore_flows._runtime.notifying import announced_flow
 from molcore_flows._runtime.orchestration import retried_step, tracked
 from molcore_flows._training.tasks import train_and_register, validate
@@ -21,17 +22,18 @@ def train(
     base: str | None = None,
     loss: str | None = None,
     accept: list[str] | None = None,
+    dask: str | None = None,
 ) -> dict[str, Any]:
     """Validate, split, fit, evaluate, refit and register. The first model becomes champion."""
     parsed = with_model(open_spec(spec, data_dir, accept, to_train=True), method, base, loss)
-    with tracked(parsed.name, "train") as run:
+    with tracked(parsed.name, "train") as run, cluster_for(dask) as cluster:
         recipe, models = (
             Recipe.of_spec(parsed, load_registry()),
             ModelRegistry(run.tracker, parsed.name),
         )
         run.tag({"mlflow.runName": f"train {recipe.label}"})
         notes = recover_champion(models, parsed)
-        result, _ = train_and_register(validate(parsed), recipe, run, models, accept)
+        result, _ = train_and_register(validate(parsed, cluster), recipe, run, models, accept)
         champion = crown_if_first(models, result["version"])
         return result | {"champion": champion, "warnings": notes + result["warnings"]}
 

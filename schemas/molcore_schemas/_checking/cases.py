@@ -54,9 +54,7 @@ def check_features(links: Links, dataset: Dataset, columns: Columns) -> Iterator
         for column in tables[0].values:
             values = stacked([own.values[column] for own in tables])
             if (n := len(getattr(values, "categories", ()))) > MAX_CATEGORIES:
-                fault = f"it has {n:,} categories; the limit is {MAX_CATEGORIES:,}"
-                remedy = "If it is free text, declare its type. If it is an id, remove it."
-                yield Problem(file, fault, remedy, column, code="too-large")
+                yield too_many_categories(file, column, n)
             elif column in may_leak and any(_gives_away(values, y) for y in targets):
                 fault = "its values are the grades in other words"
                 remedy = "Remove it from the features, unless it is known before a case is graded."
@@ -67,6 +65,12 @@ def check_features(links: Links, dataset: Dataset, columns: Columns) -> Iterator
             if why := reader.conflict(reader.translated(own.raw(reader.column)), own_ranks):
                 remedy = "If they are the same, join them with `map`."
                 yield Problem(own.table.file, why, remedy, reader.column, code="spelling-conflict")
+
+
+def too_many_categories(file: str, column: str, n: int) -> Problem:
+    fault = f"it has {n:,} categories; the limit is {MAX_CATEGORIES:,}"
+    remedy = "If it is free text, declare its type. If it is an id, remove it."
+    return Problem(file, fault, remedy, column, code="too-large")
 
 
 def _gives_away(values: np.ndarray, ranks: np.ndarray) -> bool:

@@ -1,0 +1,1 @@
+"""The work of `--dask`: reading, training and grading by partition."""

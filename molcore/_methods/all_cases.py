@@ -1,0 +1,111 @@
+"""From a joint model of a sample to the model of all cases, which lie in partitions."""
+
+from __future__ import annotations
+
+from copy import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from molcore._data.cases import Cases
+from molcore._data.knowledge import gather_knowledge
+from molcore._data.scale import to_grades
+from molcore._errors import collected_warnings
+from molcore._methods.base import chunks
+from molcore._methods.joint import JointMOL, _in_words
+from molcore._threads import one_blas_thread
+from molcore.joint._auto import AutoScorer
+from molcore.joint._mixture import Mixture, best_shares, mixed
+from molcore.joint._passes import Linear, Pass, fit_to_all
+from molcore.joint._problem import JointProblem
+from molcore.joint._scorer import ViewModels, logits_of
+from molcore.joint._selection import COSTLY_GAIN
+from molcore.joint._sparse import SparseLinearModel, SparseLinearScorer
+
+CHUNK_FINDINGS, STEERING_FINDINGS = 16_000, 200_000
+Graded = tuple[Cases, tuple[np.ndarray, np.ndarray]]
+"""Cases, with the lowest and highest rank that each may have."""
+
+
+class Carried(NamedTuple):
+    """The model of all cases.
+
+    Attributes
+    ----------
+    unseen : the same, had it not seen the cases that it was checked on.
+    on_sample : in words, the scorers in it that have learned from the sample alone.
+    """
+
+    model: JointMOL
+    unseen: JointMOL
+    on_sample: list[str]
+
+
+def problem_of(model: JointMOL, graded: Graded) -> JointProblem:
+    """The cases as the model's scorers see them."""
+    cases, scale = graded[0], model.classes_
+    with collected_warnings():
+        bounds = (to_grades(ranks, scale) for ranks in graded[1])
+        units = gather_knowledge(cases, scale, None, None, *bounds).split
+    features = {
+        view: model.encoders_[view].encode(cases.findings(view).iloc[units.rows[view]], np.float32)
+        for view in model.models_
+    }
+    return JointProblem(features, units, model._choices["dependence"])
+
+
+def problem_chunks(model: JointMOL, graded: Graded) -> list[JointProblem]:
+    """A partition, encoded once for all passes."""
+    cases, (low, high) = graded
+    runs = chunks(cases, CHUNK_FINDINGS) if len(cases) else ()
+    return [problem_of(model, (run, (low[at], high[at]))) for at, run in runs]
+
+
+def carried_to_all(
+    model: JointMOL, sample: Graded, one_pass: Pass, check: Graded | None
+) -> Carried:
+    """`model` was fitted to `sample`. The cases of `check` are among all, and not in the sample.
+
+    On those the scorers' shares are chosen again, as some scorers now know far more than others.
+    """
+    rng, parts = np.random.default_rng(0), _parts(model.models_)
+    problem, tests = problem_of(model, sample), [problem_of(model, check)] if check else []
+    bases = model._per_view(model.base).values()
+    free = tests and all(base == "auto" or isinstance(base, AutoScorer) for base in bases)
+    if free and not any(isinstance(m, SparseLinearModel) for own, _ in parts for m in own.values()):
+        # It gains most from more cases, so the sample's verdict on it does not hold.
+        parts.insert(0, (SparseLinearScorer()._fit(problem, rng, choose=False).models, 0.0))
+    steering = problem._within(STEERING_FINDINGS * problem.n_thresholds, rng)
+    with one_blas_thread():
+        fits = [
+            fit_to_all(own, steering, one_pass, tests) if Linear.suits(own) else (own, own)
+            for own, _ in parts
+        ]
+    shares = [share for _, share in parts]
+    if tests and len(parts) > 1:
+        logits = [[logits_of(own, tests[0].features, problem.n_thresholds)] for _, own in fits]
+        shares = best_shares(tests, logits, COSTLY_GAIN).tolist()
+    kept = [fit for fit, share in zip(fits, shares, strict=True) if share]
+    final, unseen = (
+        _with_models(model, mixed(list(own), list(filter(None, shares))))
+        for own in zip(*kept, strict=True)
+    )
+    behind = {_in_words(m) for own, _ in kept if not Linear.suits(own) for m in own.values()}
+    return Carried(final, unseen, sorted(behind))
+
+
+def _parts(models: ViewModels) -> list[tuple[ViewModels, float]]:
+    """Each scorer's models and share. Views that are mixed unlike each other stay one part."""
+    first: Any = next(iter(models.values()))
+    if not all(isinstance(own, Mixture) and own.shares == first.shares for own in models.values()):
+        return [(models, 1.0)]
+    return [
+        ({view: own.parts[place] for view, own in models.items()}, share)
+        for place, share in enumerate(first.shares)
+    ]
+
+
+def _with_models(model: JointMOL, models: ViewModels) -> JointMOL:
+    other = copy(model)
+    other.models_, other.scorers_ = models, {view: _in_words(m) for view, m in models.items()}
+    return other

@@ -1,0 +1,18 @@
+"""Reading data that is too large for one process, as plain functions that Dask can run.
+
+Files are read in blocks. Their rows are dealt to partitions by the case's id, so that a partition
+has all rows of its cases, and is then checked by the same reader as any other tables.
+"""
+
+from molcore_schemas._checking.ids import ROW
+from molcore_schemas._partitions.checking import (
+    Census,
+    Partition,
+    merged,
+    read_partition,
+    settled,
+    unsupported,
+)
+from molcore_schemas._partitions.dealing import dealt, read_block, size_of
+from molcore_schemas._partitions.samples import examples, joined, lots, regrouped
+from molcore_schemas._partitions.sources import Plan

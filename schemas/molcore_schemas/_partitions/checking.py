@@ -1,0 +1,185 @@
+"""Reads one partition, and says of all partitions together what the reader says of one dataset."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from molcore.limits import MAX_CATEGORIES
+from molcore_schemas._checking.cases import too_many_categories
+from molcore_schemas._checking.columns import Columns
+from molcore_schemas._checking.ids import ROW, number_ids, usual_groups
+from molcore_schemas._checking.opening import SpecFiles
+from molcore_schemas._checking.parsed import stacked
+from molcore_schemas._checking.reader import read_tables, settle_columns
+from molcore_schemas._checking.selection import select_rows
+from molcore_schemas._columns.category import usual_spellings
+from molcore_schemas._dataset import Dataset
+from molcore_schemas._partitions.dealing import Shard, gathered
+from molcore_schemas._partitions.sources import Plan
+from molcore_schemas._problems import DataError, Problem
+from molcore_schemas._profile import grade_counts
+from molcore_schemas._spec.model import Spec
+from molcore_schemas._worksheets.location import answers_file
+
+Settled = tuple[dict[str, str], dict[str, Any]]
+"""The kinds and conventions by which every partition is read."""
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """What was read. There is no `dataset` if the data is `refused`, or if no case is left here.
+
+    Each case's number among all rows is in `dataset.extras[ROW]`, and each finding's in
+    `dataset.origins[view][ROW]`.
+    """
+
+    dataset: Dataset | None
+    problems: list[Problem]
+    notes: list[Problem]
+    refused: bool = False
+
+
+def unsupported(spec: Spec, graded: bool) -> list[str]:
+    """What the spec has that cannot be read by partition."""
+    found = {"`history`": getattr(spec, "history", None)}
+    if graded:
+        found["`worksheets`"] = spec.worksheets
+        found[f"the answers in {answers_file(spec).name}"] = answers_file(spec).exists()
+    return [name for name, there in found.items() if there]
+
+
+def settled(plan: Plan, shards: Sequence[Shard]) -> Settled:
+    """As one partition shows them. It holds a random share of the rows of every file."""
+    files = _opened(plan, shards)
+    columns = Columns(files.spec, {}, {})
+    if files.problems:
+        raise DataError(files.problems)
+    number_ids(files.tables)
+    select_rows(files.spec, files.tables)
+    settle_columns(files.spec, files.tables, columns)
+    return columns.kinds, columns.conventions
+
+
+def read_partition(plan: Plan, shards: Sequence[Shard], how: Settled | None) -> Partition:
+    """With no `how` it settles that itself, and also judges whether the features are sound."""
+    files = _opened(plan, shards)
+    columns = Columns(files.spec, *(how or ({}, {})))
+    try:
+        dataset = read_tables(
+            files.spec, files.tables, columns, not plan.trained, (), files.problems
+        )
+    except DataError as error:
+        if error.problems[-1].code != "no-rows":
+            return Partition(None, error.problems, [], refused=True)
+        return Partition(None, error.problems[:-1], [n for t in files.tables for n in t.notes])
+    for view, origins in dataset.origins.items():
+        origins[ROW] = stacked([t.ids[ROW] for t in files.tables if view in t.layout.views])
+    notes = [note for own in files.tables for note in own.notes]
+    return Partition(replace(dataset, problems=[], warnings=[]), dataset.problems, notes)
+
+
+def _opened(plan: Plan, shards: Sequence[Shard]) -> SpecFiles:
+    whole = gathered(shards)
+    files, places = plan.opened([shard.table for shard in whole])
+    for own, place in places.items():
+        own.ids[ROW] = whole[place].numbers
+    return files
+
+
+@dataclass(eq=False)
+class Census:
+    """What partitions hold, in a form that adds up.
+
+    Attributes
+    ----------
+    counts : as `grade_counts` gives them, and the numbers of "skipped" and "informative" cases.
+    sums : `Dataset.hash_sums`.
+    categories : for each column of categories, how often each occurs.
+    groups : the names of the groups, as Arrow strings.
+    """
+
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[Problem] = field(default_factory=list)
+    refused: bool = False
+    counts: Counter[Any] = field(default_factory=Counter)
+    sums: Any = 0
+    categories: dict[str, Counter[str]] = field(default_factory=dict)
+    groups: list[Any] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, partition: Partition) -> Census:
+        census = cls(partition.problems, partition.notes, partition.refused)
+        if (dataset := partition.dataset) is None:
+            return census
+        spec, cases = dataset.spec, dataset.cases
+        census.counts, census.sums = grade_counts(dataset), dataset.hash_sums()
+        census.counts["skipped"] = dataset.n_skipped_cases
+        census.counts["informative"] = int(dataset.informative.sum())
+        for view in cases.views:
+            for column, values in cases.findings(view).items():
+                if dataset.kinds[column] == "category":
+                    counts = values.value_counts(sort=False)
+                    census.categories.setdefault(column, Counter()).update(counts.to_dict())
+        if cases.groups is not None and [spec.group] != spec.case:
+            census.groups = [pa.array(pd.unique(cases.groups), pa.string())]
+        return census
+
+    def add(self, other: Census) -> None:
+        self.problems += other.problems
+        self.notes += other.notes
+        self.refused |= other.refused
+        self.counts.update(other.counts)
+        self.sums = self.sums + other.sums
+        for column, counts in other.categories.items():
+            self.categories.setdefault(column, Counter()).update(counts)
+        self.groups += other.groups
+        if len(self.groups) > 16:
+            self.groups = [pc.unique(pa.chunked_array(self.groups))]
+
+    def respelt_groups(self) -> dict[str, str]:
+        """One partition may have only 7, and another only 007, which would split the group."""
+        return usual_groups(pc.unique(pa.chunked_array(self.groups))) if self.groups else {}
+
+    def with_all_categories(self, spec: Spec, how: Settled) -> tuple[Settled, bool]:
+        """`how` with the categories of all partitions, and whether it reads any cell otherwise."""
+        conventions, respelt = dict(how[1]), False
+        for column, counts in self.categories.items():
+            apart = spec.accepts("spelling-conflict", column)
+            names = sorted(counts) if apart else usual_spellings(counts)
+            if len(names) > MAX_CATEGORIES:
+                raise DataError([too_many_categories("the data", column, len(names))])
+            known = {*names, *conventions[column]["names"]}
+            conventions[column] = conventions[column] | {"names": sorted(known)}
+            respelt |= len(names) < len(counts)
+        return (how[0], conventions), respelt
+
+
+def merged(problems: Iterable[Problem], n_partitions: int) -> list[Problem]:
+    """Each problem once, with the lines of all partitions."""
+    alike: dict[tuple[Any, ...], list[Problem]] = {}
+    for p in problems:
+        # One that names no line may give counts, which differ from partition to partition.
+        alike.setdefault((p.file, p.column, p.code, p.fault if p.lines else p.remedy), []).append(p)
+    return [problem for own in alike.values() for problem in _as_one(own, n_partitions)]
+
+
+def _as_one(problems: list[Problem], n_partitions: int) -> list[Problem]:
+    first = problems[0]
+    if first.lines:
+        rows = {n: v for p in problems for n, v in zip(p.lines, p.values or p.lines, strict=True)}
+        lines = sorted(rows)
+        return [replace(first, lines=lines, values=[rows[n] for n in lines if first.values])]
+    faults = Counter(problem.fault for problem in problems)
+    everywhere = [fault for fault, n in faults.items() if n >= n_partitions]
+    if first.code == "unused-key":  # what one partition lacks, another may have
+        return [replace(first, fault=fault) for fault in everywhere]
+    partial = f"{first.fault} (in one of {n_partitions} partitions)"
+    exact = n_partitions == 1 or (everywhere and first.code != "rows-left-out")
+    return [replace(first, fault=fault) for fault in (everywhere if exact else [partial])]

@@ -1,0 +1,254 @@
+"""`--dask` gives what one process gives. All data here is simulated."""
+
+import logging
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+from molcore import MolError
+from molcore_flows import load_model
+from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._fitting.splitting import Split
+from molcore_flows._partitions.reading import read_partitions
+from molcore_flows._partitions.sampling import sample_of
+from molcore_flows._partitions.training import PartitionedSplit
+from molcore_flows._runtime.cluster import cluster_for
+from molcore_plugins import load_registry
+from molcore_schemas import DataError, load_dataset, load_spec
+from support import SPEC, mol, project, store_model, wide_table
+
+pytestmark = pytest.mark.slow
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+LINKED = """\
+name: pipes
+data: pipes*.csv
+case: pipe
+group: street
+label: grade
+scale: [low, medium, high]
+shared: [soil]
+views:
+  crack: {data: cracks, features: [width, kind]}
+"""
+
+
+@pytest.fixture(scope="module")
+def workers():
+    from distributed import LocalCluster
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+            patch.setenv(name, "dummy")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        with LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster:
+            yield cluster
+
+
+@pytest.fixture
+def dask(workers, monkeypatch):
+    monkeypatch.setenv("MOL_PARTITION_MB", "0.03")
+    return workers.scheduler_address
+
+
+def linked(n=900, extra="", spoil=lambda pipes, cracks: None):
+    """Two CSV files of cases, and a Parquet folder of findings in another order and spelling."""
+    rng = np.random.default_rng(0)
+    cracks = pd.DataFrame({"pipe": rng.permutation(np.arange(2 * n) % n)})
+    cracks = cracks.assign(width=rng.normal(size=2 * n), kind=rng.choice(["hair", "open"], 2 * n))
+    worst = cracks.groupby("pipe")["width"].max() + rng.normal(0, 0.3, n)
+    pipes = pd.DataFrame({"pipe": [f"{i:04d}" for i in range(n)], "street": np.arange(n) // 3})
+    pipes["grade"] = np.array(["low", "medium", "high"])[np.searchsorted([0.2, 1.1], worst)]
+    pipes["soil"] = rng.choice(["clay", 'sand, "fine"\nand wet'], n)
+    pipes["year"] = 2000 + rng.integers(20, size=n)
+    pipes = pipes.astype(object)
+    spoil(pipes, cracks)
+    pipes[: n // 2].to_csv("pipes1.csv", index=False)
+    pipes[n // 2 :].to_csv("pipes2.csv", index=False, sep=";")
+    cracks.to_parquet("cracks", partition_cols=["kind"], row_group_size=200, index=False)
+    Path("spec.yaml").write_text(LINKED + extra)
+    return "spec.yaml"
+
+
+def split_of(cluster, path):
+    spec = load_spec(path)
+    recipe = Recipe.of_spec(spec, load_registry())
+    if cluster is None:
+        return Split(load_dataset(spec), recipe), recipe
+    return PartitionedSplit(sample_of(read_partitions(cluster, spec), spec), recipe), recipe
+
+
+def test_validating_gives_the_same_summary_and_digest(dask, monkeypatch):
+    def respell(pipes, cracks):
+        pipes.loc[np.arange(0, 900, 3), "street"] = [f"00{i}" for i in range(300)]
+        pipes.loc[[5, 6, 7, 800], "soil"] = ["Peat", "Peat", "Peat", "PEAT"]
+
+    monkeypatch.setenv("MOL_PARTITION_MB", "0.01")
+    spec = linked(spoil=respell)
+    assert mol("validate", spec, "--dask", dask) == mol("validate", spec)
+
+
+def test_problems_have_the_same_codes_lines_and_words(dask, monkeypatch):
+    def spoil(pipes, cracks):
+        pipes.loc[[3, 420, 890], "grade"] = "severe"
+        pipes.loc[880, "pipe"] = "0001"
+        cracks.loc[[10, 1500], "pipe"] = 5000
+
+    monkeypatch.setenv("MOL_PARTITION_MB", "0.01")
+    spec, errors = linked(spoil=spoil), []
+    with Path("pipes1.csv").open("a") as file:
+        file.write("0999,1\n")
+    for how in ([], ["--dask", dask]):
+        with pytest.raises(DataError) as error:
+            mol("validate", spec, *how)
+        errors.append(sorted(map(str, error.value.problems)))
+    assert errors[0] == errors[1]
+    assert len(errors[0]) >= 5
+
+
+def test_rows_without_ids_keep_their_numbers_and_a_copy_is_found(dask):
+    table = wide_table(2_000).drop(columns="id")
+    table.loc[[7, 1500], "grade"] = "unknown"
+    table.to_csv("cases1.csv", index=False)
+    text = SPEC.replace("case: id\n", "invalid_rows: skip\n").replace("cases.csv", "cases*.csv")
+    Path("spec.yaml").write_text(text)
+    assert mol("validate", "spec.yaml", "--dask", dask) == mol("validate", "spec.yaml")
+    table.to_csv("cases2.csv", index=False)
+    with pytest.raises(DataError, match="repeated-rows"):
+        mol("validate", "spec.yaml", "--dask", dask)
+
+
+@pytest.mark.parametrize("extra", ["", "split: {column: year, latest: 0.2}\n"])
+def test_the_holdout_is_the_same(dask, extra):
+    spec = linked(extra=extra)
+    with cluster_for(dask) as cluster:
+        ours, theirs = split_of(cluster, spec)[0], split_of(None, spec)[0]
+    assert len(ours.data.parts) > 1
+    assert ours.test.keys.equals(theirs.test.keys)
+    assert ours.train.keys.equals(theirs.train.keys)
+    assert (ours.start, ours.warnings) == (theirs.start, theirs.warnings)
+
+
+def many_categories(n, n_makes=400, start=0):
+    rng = np.random.default_rng(start)
+    make, x = rng.integers(n_makes, size=n), rng.normal(size=n)
+    score = x / 2 + np.random.default_rng(9).normal(size=n_makes)[make] + rng.logistic(0, 0.3, n)
+    table = pd.DataFrame({"id": start + np.arange(n), "a1": x, "a2": rng.normal(size=n)})
+    table = table.assign(b1=rng.normal(size=n), kind=[f"m{i}" for i in make])
+    return table.assign(grade=np.array(["low", "medium", "high"])[np.searchsorted([0, 1], score)])
+
+
+def one_view(table, extra):
+    path = Path(project(table, extra))
+    text = path.read_text().replace("[a1, a2]}\n  b: {features: [b1, kind]}", "[a1, a2, kind]}")
+    path.write_text(text)
+    return str(path)
+
+
+@pytest.mark.parametrize("base", ["sparse-linear", "kernel"])
+def test_the_model_is_that_of_all_rows_even_if_a_worker_is_killed(dask, monkeypatch, base):
+    monkeypatch.setenv("MOL_SAMPLE_CASES", "1500")
+    monkeypatch.setenv("MOL_PARTITION_MB", "0.2")
+    table = many_categories(12_000, 400 if base == "sparse-linear" else 30)
+    spec, scores = one_view(table, f"model: {{base: {base}}}\n"), []
+    whole, recipe = split_of(None, spec)
+    with cluster_for(dask) as cluster:
+        parts = split_of(cluster, spec)[0]
+        if base == "kernel":
+            psutil.Process(min(cluster.client.run(os.getpid).values())).kill()
+        models = parts.fit(recipe, {}), whole.fit(recipe, {}), Split.fit(parts, recipe, {})
+    for model in models[:2] if base == "sparse-linear" else models:
+        proba = model.assess(whole.test.cases).proba
+        happened = whole.test.ranks[:, None] <= np.arange(3)
+        scores.append(((proba.cumsum(axis=1) - happened) ** 2).sum(axis=1).mean())
+    assert (parts.n_train, parts.n_test) == (whole.n_train, whole.n_test)
+    assert scores[0] < 1.01 * scores[1]
+    assert all(scores[0] < of_sample for of_sample in scores[2:])
+    known = [set(model.encoders_["a"].types["kind"].names) for model in models]
+    assert known[0] == known[1]
+
+
+def test_retraining_promotes_and_the_flow_grades_new_cases(dask, prefect_server, monkeypatch):
+    from molcore_flows.flows import predict, retrain
+
+    monkeypatch.setenv("MOL_SAMPLE_CASES", "5500")
+    monkeypatch.setenv("MOL_PARTITION_MB", "0.3")
+    extra = "model: {base: sparse-linear}\ndecide: {flag: {at_least: high, miss_rate: 0.1}}\n"
+    table = many_categories(16_000)
+    first = retrain(one_view(table[:9_000], extra + "refit: false\n"), dask=dask)
+    table.loc[15_950:, "grade"] = None
+    second = retrain(spec := one_view(table, extra), dask=dask)
+    assert (first["decision"], second["decision"]) == ("promoted", "promoted")
+    assert second["served_cases"] == sum(second["cases"].values()) == 15_950
+    assert "sampled" in [warning.code for warning in second["warnings"]]
+    (promise,) = second["promises"]
+    assert 0.05 < promise["failures"] / promise["among"] < 0.15
+    assert retrain(spec)["decision"] == "unchanged"
+    assert len(load_model(second["model_uri"]).predict(table[:3])) == 3
+    assert predict(spec, "grades.csv", dask=dask)["cases"] == 50
+
+
+def test_a_method_that_cannot_be_partitioned_is_refused_by_name(dask):
+    from molcore_flows._training.tasks import validate
+
+    spec = load_spec(project(wide_table(50), "model: {method: la}\n"))
+    with cluster_for(dask) as cluster, pytest.raises(MolError, match="'la'") as error:
+        validate.fn(spec, cluster)
+    assert error.value.code == "not-partitioned"
+
+
+@pytest.mark.parametrize(("ending", "read"), [("csv", pd.read_csv), ("parquet", pd.read_parquet)])
+def test_grades_are_the_same_and_in_the_same_order(dask, ending, read):
+    spec = linked(extra="model: {base: sparse-linear}\nrefit: false\n")
+    store_model(load_spec(spec), Path("model"))
+    pipes = pd.read_csv("pipes1.csv", dtype=str)
+    pipes.loc[17, "soil"] = "rock"  # so that one partition alone has the column `doubt`
+    pipes.to_csv("pipes1.csv", index=False)
+    results = [
+        mol(
+            "predict",
+            spec,
+            "--model",
+            "model",
+            "-o",
+            f"{name}.{ending}",
+            "--findings",
+            f"{name}-findings.{ending}",
+            *how,
+        )
+        for name, how in (("here", []), ("there", ["--dask", dask]))
+    ]
+    for name in (f".{ending}", f"-findings.{ending}"):
+        pd.testing.assert_frame_equal(read(f"here{name}"), read(f"there{name}"))
+    for grade, total in results[0]["totals"].items():
+        assert results[1]["totals"][grade] == pytest.approx(total, rel=0.02)
+
+
+def test_data_is_read_from_an_s3_mock(dask, workers):
+    import fsspec
+    from distributed import Client
+    from moto.server import ThreadedMotoServer
+
+    def point(settings):
+        fsspec.config.conf["s3"] = settings
+
+    expected = mol("validate", linked())
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    try:
+        url = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+        point(settings := {"endpoint_url": url, "key": "dummy", "secret": "dummy"})
+        with Client(workers, set_as_default=False) as client:
+            client.wait_for_workers(2)
+            client.run(point, settings)
+        (store := fsspec.filesystem("s3")).mkdir("city")
+        for name in ("pipes1.csv", "pipes2.csv", "cracks"):
+            store.put(name, f"city/{name}", recursive=True)
+        Path("s3.yaml").write_text(LINKED.replace("data: ", "data: s3://city/"))
+        assert mol("validate", "s3.yaml", "--dask", dask) == mol("validate", "s3.yaml") == expected
+    finally:
+        server.stop()
+        del fsspec.config.conf["s3"]
