@@ -18,7 +18,7 @@ from molcore.decisions._cross_fitting import cross_fitted
 __getattr__, _, _ = lazy_loader.attach(
     "molcore",
     submod_attrs={
-        "_encoding.cache": ["cache_folder"],
+        "_encoding.cache": ["cache_folder", "spreading"],
         "_encoding.embedding": ["ENCODERS"],
         "_encoding.hub": ["is_pretrained"],
         "_encoding.view": ["ViewEncoder"],

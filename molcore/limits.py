@@ -1,5 +1,8 @@
 """Sizes beyond which input is refused. docs/limits.md states them."""
 
+from contextlib import suppress
+from pathlib import Path
+
 import psutil
 
 from molcore._errors import MolError
@@ -34,8 +37,18 @@ def check_replicas_fit(n_replicas: int, width: int) -> None:
     _check_memory(24 * n_replicas * width, what, "Use the method 'joint' (JointMOL)")
 
 
+def memory_limit() -> int:
+    """In bytes: the machine's memory, or less if a container or `ulimit -v` allows less."""
+    limits = [psutil.virtual_memory().total]
+    with suppress(OSError, ValueError):
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    with suppress(AttributeError):  # not every system has it
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
+    return int(min(limit for limit in limits if limit > 0))
+
+
 def _check_memory(needed: int, what: str, remedy: str) -> None:
-    if needed > (total := psutil.virtual_memory().total):
+    if needed > (total := memory_limit()):
         raise MolError(
             f"{what} needs about {needed / 1e9:,.0f} GB, and this machine has {total / 1e9:,.0f} "
             f"GB. {remedy}, or train on a sample (model.sample in the spec)."

@@ -5,12 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from molcore import MolError
 from molcore.errors import Notice
+from molcore.limits import memory_limit
 from molcore_flows._namesakes import check_name
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tables import write_table
 from molcore_schemas import DataError, Dataset, Spec, load_spec
-from molcore_schemas.internal import Problem, load_records
+from molcore_schemas.internal import Problem, least_memory, load_records
 
 
 def open_spec(
@@ -32,7 +34,19 @@ def validated(spec: Spec, **reading: Any) -> Dataset:
 
     `reading` is passed on to `load_records`: `kinds`, `also` and `trained`.
     """
+    require_memory(spec)
     return noting_skips(load_records(spec, **reading), "skipped")
+
+
+def require_memory(spec: Spec) -> None:
+    """Refuse files that surely cannot be read into memory, before any time is spent on them."""
+    if (needed := least_memory(spec)) > (limit := memory_limit()):
+        raise MolError(
+            f"Reading this data takes at least {needed / 1e9:,.1f} GB of memory, and there are "
+            f"{limit / 1e9:,.1f} GB. Give `--dask local` to validate, train, retrain or predict, "
+            "which then work on one partition at a time.",
+            code="too-large",
+        )
 
 
 def noting_skips(dataset: Dataset, suffix: str) -> Dataset:

@@ -7,8 +7,9 @@ import logging
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,11 @@ BATCH = 16
 MOST_BYTES = 20 * 2**30
 """Beyond this the oldest embeddings are dropped."""
 SECONDS_BETWEEN_REPORTS = 10
+
+spreading: ContextVar[Callable[[Any, list[Any]], Iterable[Any]] | None] = ContextVar(
+    "spreading", default=None
+)
+"""A function like `map` that computes embeddings elsewhere, such as on the workers of a cluster."""
 
 
 def cache_folder() -> Path:
@@ -44,6 +50,11 @@ class EmbeddingCache:
         self, items: Sequence[Any], embed: Callable[[list[Any]], Any]
     ) -> Iterator[np.ndarray]:
         """A flat array for each item, in order. Those that are not kept come from `embed`."""
+        if len(items) > BATCH and (spread := spreading.get()):
+            missing = [item for item in items if self._key(item) not in self._store]
+            batches = [missing[start : start + BATCH] for start in range(0, len(missing), BATCH)]
+            for batch, found in zip(batches, spread(embed, batches), strict=True):
+                self.keep(batch, found)
         reported = time.monotonic()
         for start in range(0, len(items), BATCH):
             batch = items[start : start + BATCH]

@@ -16,6 +16,7 @@ from molcore_schemas._holdout import (
     sides,
     sides_of,
 )
+from molcore_schemas._partitions.sizes import least_memory
 from molcore_schemas._paths import expand, would_match
 from molcore_schemas._problems import SHOWN, Problem, refuse
 from molcore_schemas._profile import case_profile, column_profile, grade_counts

@@ -84,7 +84,7 @@ def split_of(cluster, path):
 def test_validating_gives_the_same_summary_and_digest(dask, monkeypatch):
     def respell(pipes, cracks):
         pipes.loc[np.arange(0, 900, 3), "street"] = [f"00{i}" for i in range(300)]
-        pipes.loc[[5, 6, 7, 800], "soil"] = ["Peat", "Peat", "Peat", "PEAT"]
+        pipes.loc[[5, 6, 7, 801], "soil"] = ["Peat", "Peat", "Peat", "PEAT"]
 
     monkeypatch.setenv("MOL_PARTITION_MB", "0.01")
     spec = linked(spoil=respell)
@@ -181,7 +181,7 @@ def test_retraining_promotes_and_the_flow_grades_new_cases(dask, prefect_server,
     first = retrain(one_view(table[:9_000], extra + "refit: false\n"), dask=dask)
     table.loc[15_950:, "grade"] = None
     second = retrain(spec := one_view(table, extra), dask=dask)
-    assert (first["decision"], second["decision"]) == ("promoted", "promoted")
+    assert (first["decision"], second["decision"]) == ("promoted", "promoted"), second["reason"]
     assert second["served_cases"] == sum(second["cases"].values()) == 15_950
     assert "sampled" in [warning.code for warning in second["warnings"]]
     (promise,) = second["promises"]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from molcore import MolError
 from molcore.evaluation import totals_of
 from molcore_flows._predicting.by_partition import graded_by_partition
 from molcore_flows._predicting.grading import WORKLIST, Grading

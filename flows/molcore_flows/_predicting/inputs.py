@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from molcore import MolError
-from molcore_flows._loading import noting_skips
+from molcore_flows._loading import noting_skips, require_memory
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.loaded import Model
 from molcore_flows._models.registry import resolve_uri
@@ -26,5 +26,6 @@ def model_for(spec: Spec, uri: str | None = None) -> Model:
 
 def cases_to_grade(spec: Spec, bundle: Bundle, carry: Sequence[str] = ()) -> Dataset:
     """The spec's cases, read as those were that the model was trained on."""
+    require_memory(spec)
     dataset = load_for_prediction(spec, carry=carry, **bundle.reading)
     return noting_skips(dataset, "not-graded")

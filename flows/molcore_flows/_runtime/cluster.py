@@ -12,7 +12,7 @@ from typing import Any
 import psutil
 from joblib import cpu_count
 
-from molcore import MolError
+from molcore import MolError, internal
 from molcore_flows._runtime.addresses import LOOPBACK, Unavailable
 from molcore_flows._runtime.processes import end_with_parent
 from molcore_flows._runtime.progress import Counter
@@ -81,6 +81,10 @@ class Cluster:
             counter.step()
             yield result
 
+    def embeddings(self, embed: Callable[[Any], Any], batches: list[Any]) -> Iterator[Any]:
+        """For the texts and pictures of a sample, which only this process holds."""
+        return self.results("Embedding", self.map(embed, batches))
+
     def shuffled(self, senders: list[Any], n_receivers: int) -> list[Any]:
         """Each sender is a future of a list of bytes, with an entry for each receiver.
 
@@ -141,12 +145,16 @@ def cluster_for(dask: str | None) -> Iterator[Cluster | None]:
         except (OSError, ValueError) as error:
             where = without_password(dask)
             raise Unavailable(f"No Dask scheduler answers at {where}: {error}") from None
+        cluster = Cluster(client)
+        before = internal.spreading.set(cluster.embeddings)
         try:
-            yield Cluster(client)
+            yield cluster
         except Exception as error:
             if why := _cause(error, client):
                 raise Unavailable(f"{why} Nothing was changed, so it can be run again.") from error
             raise
+        finally:
+            internal.spreading.reset(before)
 
 
 def _cause(error: BaseException, client: Any) -> str | None:

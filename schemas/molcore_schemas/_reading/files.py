@@ -25,11 +25,15 @@ def is_text(path: Path) -> bool:
     return path.suffix.lower() not in (*_READERS, *_UNSUPPORTED) and not path.is_dir()
 
 
+def is_parquet(path: Path) -> bool:
+    return _READERS.get(path.suffix.lower()) is read_parquet or path.is_dir()
+
+
 def blocks_of(path: Path, wanted: Wanted, options: ReadOptions, size: int) -> list[Block | None]:
     """Blocks of about `size` bytes. A file that can only be read whole has the one block None."""
     blocks: list[Block] = []
     with suppress(OSError, UnicodeError):  # reading it whole reports these
-        if path.is_dir() or _READERS.get(path.suffix.lower()) is read_parquet:
+        if is_parquet(path):
             blocks = parquet_blocks(path, wanted, size)
         elif is_text(path) and path.suffix.lower() not in COMPRESSED:
             blocks = text_blocks(path, wanted, options, size)

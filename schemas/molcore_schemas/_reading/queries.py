@@ -84,6 +84,15 @@ def shown(url: URL) -> str:
     return url.difference_update_query(secret).render_as_string(hide_password=True)
 
 
+def _check_address(protocol: str, password: str | None) -> None:
+    from fsspec import available_protocols
+
+    if protocol not in available_protocols():
+        raise ValueError("must list files; for a database, write {query: ..., url: ...}")
+    if password:
+        raise ValueError("must hold no password; give it to fsspec in its own settings")
+
+
 def _entries(value: Any) -> Any:
     """Each entry is checked as what it plainly is, so that a fault is reported once."""
     found: list[str | Query] = []
@@ -94,8 +103,8 @@ def _entries(value: Any) -> Any:
             raise ValueError("must list files, or hold a query")
         elif not (entry := str(entry)).strip():
             raise ValueError("must not be blank")
-        elif re.match(r"[\w+]{2,}://", entry):
-            raise ValueError("must list files; for a database, write {query: ..., url: ...}")
+        elif address := re.match(r"([\w+]{2,})://([^/]*:[^/]*@)?", entry):
+            _check_address(*address.groups())
         if entry in found:
             raise ValueError(f"{entry!r} is listed twice")
         found.append(entry)

@@ -70,7 +70,7 @@ def parquet_blocks(path: Path, wanted: Wanted, size: int) -> list[Block]:
         return []
     blocks, shift = [], 0
     for part in parts:
-        groups, start, n_bytes, n_rows = row_groups(part, columns), 0, 0, 0
+        groups, start, n_bytes, n_rows = _row_groups(part, columns), 0, 0, 0
         for end, (rows, own_bytes) in enumerate(groups or [(0, 0)], 1):
             n_bytes, n_rows = n_bytes + own_bytes, n_rows + rows
             if n_bytes >= size or end >= len(groups):
@@ -80,14 +80,21 @@ def parquet_blocks(path: Path, wanted: Wanted, size: int) -> list[Block]:
     return blocks
 
 
-def row_groups(file: Path, columns: Collection[str]) -> list[tuple[int, int]]:
+def parquet_bytes(path: Path) -> int:
+    return sum(n_bytes for part in _parts(path) for _, n_bytes in _row_groups(part))
+
+
+def _row_groups(file: Path, columns: Collection[str] | None = None) -> list[tuple[int, int]]:
     """The number of rows in each, and about how many bytes these columns take once read."""
     with file.open("rb") as stream:
         described = pq.read_metadata(stream)
     found = []
     for group in map(described.row_group, range(described.num_row_groups)):
         chunks = (group.column(i) for i in range(group.num_columns))
-        sizes = (c.total_uncompressed_size for c in chunks if c.path_in_schema in columns)
+        read = (
+            c for c in chunks if not columns or c.path_in_schema.partition(".list")[0] in columns
+        )
+        sizes = (chunk.total_uncompressed_size for chunk in read)
         found.append((group.num_rows, sum(max(size, 8 * group.num_rows) for size in sizes)))
     return found
 
