@@ -91,7 +91,8 @@ def _read(bundle: Bundle, reading: Spec, also: Sequence[str]) -> Dataset:
 
 def _seen(bundle: Bundle, dataset: Dataset, by_id: bool = True) -> np.ndarray:
     known = np.isin(identity_hashes(dataset)[:, : 1 + by_id], bundle.trained_on)
-    return np.asarray(known.any(axis=1))
+    # If a model has met some of its sample of these cases, it may have met any of the others.
+    return np.asarray(known.any(axis=1) | (known.any() & ~bundle.can_tell(dataset)))
 
 
 def _training_cases(bundle: Bundle, dataset: Dataset) -> Dataset | None:

@@ -21,10 +21,10 @@ import numpy as np
 
 from molcore import Assessment, Cases, MolError
 from molcore.internal import dump_estimator, load_estimator
-from molcore_flows._models.grading import GRADED, NEW, UNGRADED, assess
+from molcore_flows._models.grading import GRADED, NEW, UNGRADED, UNSURE, assess
 from molcore_plugins.internal import trusted_types
 from molcore_schemas import Dataset, Spec
-from molcore_schemas.internal import known_before
+from molcore_schemas.internal import known_before, partitions
 
 FORMAT = 3
 HEADER, CASES, SCORED = "model.json", "cases.npz", "scored-"
@@ -91,7 +91,13 @@ class Bundle:
     def ages(self, dataset: Dataset) -> np.ndarray:
         """For `assess`: whether each case is new since training, or was there, or had a grade."""
         known = [known_before(dataset, self.grades_known, graded) for graded in (True, False)]
-        return np.select(known, [GRADED, UNGRADED], NEW)
+        return np.select([~self.can_tell(dataset), *known], [UNSURE, GRADED, UNGRADED], NEW)
+
+    def can_tell(self, dataset: Dataset) -> np.ndarray:
+        """The cases of which its hashes say whether it has met them: all, or a sample."""
+        if not self.sampling:
+            return np.ones(len(dataset), dtype=bool)
+        return partitions.lots(dataset) < self.sampling["share"]
 
     def save(self, folder: Path) -> None:
         spec = self.spec.for_storage()

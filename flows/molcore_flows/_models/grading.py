@@ -21,8 +21,9 @@ from molcore_schemas.internal import Problem, refuse
 
 FEWEST_TO_REFUSE = 20
 """In a smaller batch, the cases that show a change of recording are marked instead."""
-NEW, UNGRADED, GRADED, SUPPOSED = range(4)
+NEW, UNGRADED, GRADED, UNSURE, SUPPOSED = range(5)
 """What a case was when the model was trained: not in the data, there with no grade, or graded.
+A model that was trained by partition can tell that only of a sample, and is unsure of the others.
 A supposed case has values that are unlike training on purpose, so it is in no batch."""
 REMEDIES = {
     "column-empty": "Check the export, and whether a file of findings is missing.",

@@ -16,6 +16,7 @@ from molcore.errors import Notice
 from molcore_flows._loading import skips_noted
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._partitions.reading import Partitioned, read_partitions, received
+from molcore_flows._partitions.sampling import sample_of
 from molcore_flows._predicting.grading import Graded, Grading
 from molcore_flows._runtime.cluster import Cluster
 from molcore_flows._runtime.tables import Batches
@@ -36,6 +37,8 @@ def partitions_to_grade(cluster: Cluster, spec: Spec, bundle: Bundle) -> Partiti
 def graded_by_partition(cluster: Cluster, spec: Spec, job: Grading) -> Graded:
     """Its tables are fetched from the cluster as they are written."""
     data = partitions_to_grade(cluster, spec, job.bundle)
+    if len(data.parts) > 1:  # one partition may hold too few of the new cases to show a fault
+        replace(job, purposes=[], settings=[]).on(sample_of(data, spec, placed=False))
     graded = cluster.map(_graded, data.parts, job=cluster.shared(job))
     parts = list(cluster.results("Grading partitions", cluster.map(_summary, graded)))
     tables = {}

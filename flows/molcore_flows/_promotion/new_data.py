@@ -13,7 +13,7 @@ from molcore.internal import expected_ranks, group_codes, sample
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.grading import refuse_surprises
 from molcore_schemas import Dataset
-from molcore_schemas.internal import grade_hashes, identity_hashes, known_before, partitions
+from molcore_schemas.internal import grade_hashes, identity_hashes, known_before
 
 FEWEST_CASES = 20
 MOST_CASES = 50_000
@@ -31,8 +31,7 @@ _FAULTS = {
 
 def known_to(dataset: Dataset, *models: Bundle) -> Dataset:
     """The cases of which every model can tell whether it has met them."""
-    share = min(model.sampling.get("share", 1.0) for model in models)
-    return dataset if share == 1 else dataset[partitions.lots(dataset) < share]
+    return dataset[np.all([model.can_tell(dataset) for model in models], axis=0)]
 
 
 class NewData:
