@@ -11,7 +11,6 @@ from molcore._data.cases import Cases
 from molcore._data.knowledge import gather_knowledge
 from molcore._data.scale import to_grades
 from molcore._errors import collected_warnings
-from molcore._methods.base import chunks
 from molcore._methods.joint import JointMOL, _in_words
 from molcore._threads import one_blas_thread
 from molcore.joint._auto import AutoScorer
@@ -55,10 +54,12 @@ def problem_of(model: JointMOL, graded: Graded) -> JointProblem:
 
 
 def problem_chunks(model: JointMOL, graded: Graded) -> list[JointProblem]:
-    """A partition, encoded once for all passes."""
-    cases, (low, high) = graded
-    runs = chunks(cases, CHUNK_FINDINGS) if len(cases) else ()
-    return [problem_of(model, (run, (low[at], high[at]))) for at, run in runs]
+    """A partition, encoded once for all passes. Small chunks stay in the processor's cache."""
+    if not len(graded[0]):
+        return []
+    problem = problem_of(model, graded)
+    ends = np.flatnonzero(np.diff(problem._units.sizes.cumsum() // CHUNK_FINDINGS)) + 1
+    return [problem._take(run) for run in np.split(np.arange(len(problem)), ends)]
 
 
 def carried_to_all(

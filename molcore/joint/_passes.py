@@ -21,7 +21,7 @@ from molcore.joint._ridge import OWN, Ridge, fisher_scoring, per_threshold, solv
 from molcore.joint._scorer import ViewModels
 from molcore.joint._sparse import SparseLinearModel
 
-TOLERANCE, MOST_STEPS = 3e-4, 8
+TOLERANCE, MOST_STEPS = 2e-3, 8
 PINNED = 1e12
 """The penalty of a parameter that a scorer does not have."""
 

@@ -114,7 +114,7 @@ class PartitionedSplit(Split):
             wanted.append(
                 np.array([case for mark, case in found.items() if mark not in known], int)
             )
-            known.update(found)
+            known.update(found.index)
         lots = self.share, self.share * (1 + CHECKED_SHARE)
         more = self.data.each("Sampling", _further, placings, wanted, low=lots[0], high=lots[1])
         examples, check = (partitions.joined(own) for own in zip(*more, strict=True))
@@ -136,8 +136,10 @@ def _counts(dataset: Dataset, placed: np.ndarray) -> np.ndarray:
     return np.sum([useful & placed[:, 0], dataset.scorable & placed[:, 1], useful], axis=1)
 
 
-def _examples(dataset: Dataset, placed: np.ndarray | None) -> dict[Any, int]:
-    return partitions.examples(_learning(dataset, placed))
+def _examples(dataset: Dataset, placed: np.ndarray | None) -> pd.Series:
+    """Dask would send a dict entry by entry."""
+    found = partitions.examples(_learning(dataset, placed))
+    return pd.Series(list(found.values()), pd.Index(list(found), tupleize_cols=False))
 
 
 def _further(
