@@ -26,6 +26,7 @@ __getattr__, _, _ = lazy_loader.attach(
         "_methods.all_cases": ["carried_to_all", "problem_chunks"],
         "_methods.max_of_views": ["check_bases"],
         "_storage.values": ["dump_estimator", "load_estimator"],
+        "decisions._model": ["with_decisions"],
         "joint._passes": ["Totals"],
     },
 )

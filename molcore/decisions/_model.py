@@ -165,3 +165,15 @@ class DecidingModel(ClassifierMixin, BaseEstimator):
             names = ", ".join(kind.__name__ for kind in kinds)
             raise MolError(f"decisions must list at most one of each of {names}.")
         return [replace(given[kind]) for kind in kinds if kind in given]
+
+
+def with_decisions(
+    model: Any,
+    decisions: Sequence[Decision],
+    seed: int,
+    cases: Cases,
+    truth: np.ndarray,
+    refit: Callable[[np.ndarray], Any],
+) -> DecidingModel:
+    """For a model that is already fitted. The last three arguments are those of `Evidence`."""
+    return DecidingModel(model, decisions, random_state=seed)._around(model, cases, truth, refit)

@@ -176,7 +176,7 @@ def test_retraining_promotes_and_the_flow_grades_new_cases(dask, prefect_server,
 
     monkeypatch.setenv("MOL_SAMPLE_CASES", "5500")
     monkeypatch.setenv("MOL_PARTITION_MB", "0.3")
-    extra = "model: {base: sparse-linear}\ndecide: {flag: {at_least: high, miss_rate: 0.1}}\n"
+    extra = "model: {base: sparse-linear}\ndecide: {flag: {at_least: medium, miss_rate: 0.1}}\n"
     table = many_categories(16_000)
     first = retrain(one_view(table[:9_000], extra + "refit: false\n"), dask=dask)
     table.loc[15_950:, "grade"] = None
@@ -252,3 +252,48 @@ def test_data_is_read_from_an_s3_mock(dask, workers):
     finally:
         server.stop()
         del fsspec.config.conf["s3"]
+
+
+def test_one_partition_from_one_block_and_a_full_disk(dask, monkeypatch):
+    monkeypatch.delenv("MOL_PARTITION_MB")
+    spec = project(wide_table(100), "model: {base: sparse-linear}\nrefit: false\n")
+    store_model(load_spec(spec), Path("model"))
+    assert mol("validate", spec, "--dask", dask) == mol("validate", spec)
+    with pytest.raises(Unavailable, match="disk is full"):
+        mol("predict", spec, "--model", "model", "-o", "/dev/full", "--dask", dask)
+
+
+def test_a_lost_scheduler_is_named():
+    from dask import config
+    from distributed import LocalCluster
+
+    with (
+        config.set({"distributed.comm.timeouts.connect": "1s"}),
+        LocalCluster(n_workers=1, processes=False, protocol="tcp://", **LOOPBACK) as own,
+    ):
+        address, spec = own.scheduler_address, linked(60)
+        with pytest.raises(Unavailable, match="scheduler was lost"), cluster_for(address) as lost:  # noqa: PT012
+            own.sync(own.scheduler.close)
+            split_of(lost, spec)
+        with pytest.raises(Unavailable, match="No Dask scheduler answers"):
+            mol("validate", spec, "--dask", address)
+
+
+def test_data_that_cannot_fit_is_refused_before_it_is_read(monkeypatch):
+    spec = linked()
+    monkeypatch.setattr("molcore_flows._loading.memory_limit", lambda: 100_000)
+    with pytest.raises(MolError, match="--dask local") as error:
+        mol("validate", spec)
+    assert error.value.code == "too-large"
+
+
+def test_embeddings_are_computed_on_the_workers(dask):
+    from molcore._encoding.cache import EmbeddingCache
+
+    def embed(texts):
+        return [[len(text), os.getpid() == here] for text in texts]
+
+    texts, here = ["a" * n for n in range(40)], os.getpid()
+    with cluster_for(dask):
+        found = np.array(list(EmbeddingCache("lengths", str.encode).embeddings(texts, embed)))
+    assert found.tolist() == [[n, False] for n in range(40)]

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from molcore import MolError, internal
-from molcore.decisions import DecidingModel
 from molcore.errors import Notice, collected_warnings, listed, warn
 from molcore.evaluation import Evaluation, score_sums, scores_of
 from molcore_flows._fitting import fitting
@@ -96,13 +95,14 @@ class PartitionedSplit(Split):
             warn("sampled", f"These scorers in the model cannot be partitioned, and {words}")
         if not (decisions := start.spec.decide.build()):
             return carried.model
-        deciding = DecidingModel(carried.model, decisions, random_state=recipe.seed)
-        if check:
-            return deciding._around(
-                carried.model, check.cases, check.ranks, lambda _: carried.unseen
-            )
-        return deciding._around(
-            carried.model, start.cases, start.ranks, lambda rows: fitting.refit(model, start[rows])
+
+        def fold_model(rows: np.ndarray) -> Any:
+            """A model that has seen no case of `held` but these."""
+            return carried.unseen if check else fitting.refit(model, start[rows])
+
+        held = check or start
+        return internal.with_decisions(
+            carried.model, decisions, recipe.seed, held.cases, held.ranks, fold_model
         )
 
     def _samples(self, placings: Sequence[Any]) -> tuple[Dataset, Dataset | None]:

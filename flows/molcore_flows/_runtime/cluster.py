@@ -15,9 +15,10 @@ from joblib import cpu_count
 from molcore import MolError, internal
 from molcore_flows._runtime.addresses import LOOPBACK, Unavailable
 from molcore_flows._runtime.processes import end_with_parent
-from molcore_flows._runtime.progress import Counter
+from molcore_flows._runtime.progress import Counter, say
 from molcore_flows._runtime.settings import without_password
 
+WORKER_SECONDS = 600
 KEPT_BYTES = 4 << 20
 """What a local worker keeps in memory. The system's own cache of files does the rest better."""
 
@@ -137,9 +138,12 @@ def cluster_for(dask: str | None) -> Iterator[Cluster | None]:
     from dask import config
 
     share = psutil.virtual_memory().total / cpu_count()
-    # A worker that paused for want of memory or disk would wait for ever.
-    memory = {"target": KEPT_BYTES / share, "pause": False}
-    with config.set({f"distributed.worker.memory.{k}": v for k, v in memory.items()}), runner:
+    settings = {
+        "worker.memory.target": KEPT_BYTES / share,
+        "worker.memory.pause": False,  # with a full disk, it would never go on
+        "admin.large-graph-warning-threshold": "1GB",  # a model is sent once, on purpose
+    }
+    with config.set({f"distributed.{key}": own for key, own in settings.items()}), runner:
         try:
             client = runner.client
         except (OSError, ValueError) as error:
@@ -148,13 +152,25 @@ def cluster_for(dask: str | None) -> Iterator[Cluster | None]:
         cluster = Cluster(client)
         before = internal.spreading.set(cluster.embeddings)
         try:
+            _await_workers(client)
             yield cluster
         except Exception as error:
-            if why := _cause(error, client):
-                raise Unavailable(f"{why} Nothing was changed, so it can be run again.") from error
+            if not isinstance(error, MolError) and (why := _cause(error, client)):
+                raise Unavailable(
+                    f"{why} The champion and the outputs are as they were."
+                ) from error
             raise
         finally:
             internal.spreading.reset(before)
+
+
+def _await_workers(client: Any) -> None:
+    if not client.nthreads():
+        say("Waiting for a worker to join the scheduler")
+        try:
+            client.wait_for_workers(1, timeout=WORKER_SECONDS)
+        except TimeoutError:
+            raise Unavailable("No worker has joined the Dask scheduler.") from None
 
 
 def _cause(error: BaseException, client: Any) -> str | None:
