@@ -61,8 +61,10 @@ class Units:
         for view in self.rows:
             kept, owner[view] = gather(self.owner[view], chosen)
             rows[view] = self.rows[view][kept]
-        parts = (self.low, self.high, self.weight, self.group)
-        return Units(self.n_grades, rows, owner, *(part[chosen] for part in parts), self.in_time)
+        low, high, weight, group = (
+            p[chosen] for p in (self.low, self.high, self.weight, self.group)
+        )
+        return Units(self.n_grades, rows, owner, low, high, weight, group, self.in_time)
 
     def informative(self) -> Units:
         """Without the units that have no finding, no weight, or bounds that say nothing."""

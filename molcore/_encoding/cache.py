@@ -51,10 +51,10 @@ class EmbeddingCache:
     ) -> Iterator[np.ndarray]:
         """A flat array for each item, in order. Those that are not kept come from `embed`."""
         if len(items) > BATCH and (spread := spreading.get()):
-            missing = [item for item in items if self._key(item) not in self._store]
-            batches = [missing[start : start + BATCH] for start in range(0, len(missing), BATCH)]
-            for batch, found in zip(batches, spread(embed, batches), strict=True):
-                self.keep(batch, found)
+            new = [item for item in items if self._key(item) not in self._store]
+            batches = [new[start : start + BATCH] for start in range(0, len(new), BATCH)]
+            for sent, embedded in zip(batches, spread(embed, batches), strict=True):
+                self.keep(sent, embedded)
         reported = time.monotonic()
         for start in range(0, len(items), BATCH):
             batch = items[start : start + BATCH]

@@ -22,7 +22,7 @@ def grade_counts(dataset: Dataset) -> Counter[Any]:
     """
     ranks, (low, high), top = dataset.ranks, dataset.bounds, len(dataset.spec.scale) - 1
     partly = (low < high) & ((low > 0) | (high < top))
-    counts = Counter[Any](cases=len(dataset), partly=int(partly.sum()))
+    counts: Counter[Any] = Counter(cases=len(dataset), partly=int(partly.sum()))
 
     def add(file: str | None, view: str | None, own: np.ndarray) -> None:
         for rank, n in enumerate(np.bincount(own - UNKNOWN, minlength=top + 2).tolist(), UNKNOWN):

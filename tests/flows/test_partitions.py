@@ -16,6 +16,7 @@ from molcore_flows._fitting.splitting import Split
 from molcore_flows._partitions.reading import read_partitions
 from molcore_flows._partitions.sampling import sample_of
 from molcore_flows._partitions.training import PartitionedSplit
+from molcore_flows._runtime.addresses import Unavailable
 from molcore_flows._runtime.cluster import cluster_for
 from molcore_plugins import load_registry
 from molcore_schemas import DataError, load_dataset, load_spec

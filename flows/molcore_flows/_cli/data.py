@@ -83,7 +83,7 @@ def validate(
         dataset, counts = validated_on(dask, declared)
     else:
         counts = grade_counts(dataset := validated(declared))
-    result = case_profile(declared, counts) | {
+    result: dict[str, Any] = case_profile(declared, counts) | {
         "types": dataset.kinds,
         "columns": column_profile(dataset),
         "skipped": count_skipped(dataset.problems),

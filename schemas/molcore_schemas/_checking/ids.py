@@ -172,7 +172,8 @@ def without_zeros(names: Any) -> Any:
 
 def usual_groups(names: Any) -> dict[str, str]:
     """For the groups of several partitions, which spelling each of the others stands for."""
-    usual, capitals = {}, pc.mean(pc.utf8_is_upper(names)).as_py() > 0.5
+    usual: dict[Any, Any] = {}
+    capitals = pc.mean(pc.utf8_is_upper(names)).as_py() > 0.5
     for family in _families(names):
         if not _case_counts(texts := names.take(family).to_pylist()):
             usual |= dict.fromkeys(texts, max(texts, key=lambda text: _plainness(text, capitals)))

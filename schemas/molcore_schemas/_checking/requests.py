@@ -105,7 +105,7 @@ class RequestReader:
         self, given: dict[str | None, _Given], name: str = CASES, by_row: bool = False
     ) -> tuple[Dataset, list[str]]:
         """Also returns the fields that it lacks, and that earlier cases would need."""
-        spec, lacking = self._spec, []
+        spec, lacking = self._spec, list[str]()
         case, cases = spec.case or ["row"], given.get(None)
         # Under `history`, an id column may be there as the thing or the date.
         ids = [

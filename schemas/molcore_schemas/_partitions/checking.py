@@ -175,7 +175,7 @@ def _as_one(problems: list[Problem], n_partitions: int) -> list[Problem]:
     if first.lines:
         rows = {n: v for p in problems for n, v in zip(p.lines, p.values or p.lines, strict=True)}
         lines = sorted(rows)
-        return [replace(first, lines=lines, values=[rows[n] for n in lines if first.values])]
+        return [replace(first, lines=lines, values=[str(rows[n]) for n in lines if first.values])]
     faults = Counter(problem.fault for problem in problems)
     everywhere = [fault for fault, n in faults.items() if n >= n_partitions]
     if first.code == "unused-key":  # what one partition lacks, another may have

@@ -31,7 +31,7 @@ def examples(dataset: Dataset) -> dict[tuple[Any, ...], int]:
 
     A model knows only the columns that it has met, so these join the sample that it starts from.
     """
-    found = {("grade", rank): case for rank, case in _firsts(dataset.ranks)}
+    found: dict[tuple[Any, ...], int] = {("grade", r): case for r, case in _firsts(dataset.ranks)}
     for view in dataset.cases.views:
         owner = dataset.cases.case_index(view)
         found |= {(view, "none", none): case for none, case in _firsts(_lacks(dataset, owner))}

@@ -34,7 +34,8 @@ class DecideSpec(Section):
 
     @classmethod
     def __get_pydantic_json_schema__(cls, _: Any, handler: Any) -> Any:
-        keys: dict[str, Any] = {k: (_section(kind) | None, None) for k, kind in DECISIONS.items()}
+        kinds: dict[str, Any] = dict(DECISIONS)
+        keys: dict[str, Any] = {k: (_section(kind) | None, None) for k, kind in kinds.items()}
         return handler(create_model(cls.__name__, **keys).__pydantic_core_schema__)
 
     def __getattr__(self, key: str) -> Any:
@@ -64,7 +65,7 @@ def _checked(key: str, given: Any) -> DecisionSpec:
     """Faults are raised with their place, by which the spec's reader finds their line."""
     place: tuple[str, ...] = (key,)
     try:
-        kind = decision_type(key)
+        kind: Any = decision_type(key)
         section = _section(kind)
         if isinstance(given, list) and kind.shorthand:
             given = {kind.shorthand: given}

@@ -84,7 +84,7 @@ def join_answers(
 
 def _with_marks(dataset: Dataset, outcomes: list[tuple[Answer, str]], matcher: Matcher) -> Dataset:
     """With the pieces that the answers in use mark. A finding's key changes with its text."""
-    cases, marks = dataset.cases, {}
+    cases, marks = dataset.cases, dict[str, Any]()
     for answer in (answer for answer, status in outcomes if status == "used" and answer.piece):
         mark, case = json.loads(answer.piece), matcher.position(answer.key) or 0
         if (found := matcher.findings(case).get(mark["finding"])) and _is_cut(cases, mark):
