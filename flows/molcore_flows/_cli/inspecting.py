@@ -19,6 +19,7 @@ from molcore_flows._cli.options import (
 from molcore_flows._cli.training import score_lines
 
 FINDINGS_SHOWN = 12
+CASES_SHOWN = 8
 ATTRIBUTIONS_SHOWN = 8
 
 
@@ -142,6 +143,8 @@ def explain(
     _show_verdict(f"{told['case']}:", told, declared.scale)
     if told["findings"] and not bundle.estimator.capabilities.findings:
         show("", "This model's method cannot grade findings, or name the one that decides.")
+    if "history" in told:
+        _show_history(told["history"])
     _show_findings(told["findings"])
     if "heat_map" in told:
         show("", f"The picture with its heat map: {short(told['heat_map'])}")
@@ -162,6 +165,16 @@ def _show_verdict(heading: str, row: dict[str, Any], scale: list[Any]) -> None:
     show(f"  chances  {', '.join(chances)}")
     for key, words in row["decided"].items():
         show(f"  {key:8} {words}")
+
+
+def _show_history(earlier: list[dict[str, Any]]) -> None:
+    if not earlier:
+        show("", "It has no earlier case, so this rests on what else is known of it.")
+        return
+    latest = f" The latest {CASES_SHOWN}:" * (len(earlier) > CASES_SHOWN)
+    show("", f"Earlier cases that counted: {len(earlier):,}.{latest}")
+    rows = [[c["at"], c["case"], c["grade"] or "", c["findings"]] for c in earlier[:CASES_SHOWN]]
+    show_table(["when", "case", "grade", "findings read"], rows)
 
 
 def _show_findings(findings: list[dict[str, Any]]) -> None:

@@ -155,7 +155,7 @@ def audit(
 
     if n < 1:
         raise MolError("-n must be at least 1.")
-    parsed = load_spec(spec, data_dir)
+    parsed = load_spec(spec, data_dir).without_history()
     check_sheet(output, parsed)
     recipe, answered = Recipe.of_spec(parsed, load_registry()), ReviewData(parsed).answered()
     found = suspects(answered, recipe, n, with_holdout=not training_only)

@@ -21,7 +21,7 @@ from molcore_flows._models.bundle import Bundle
 from molcore_flows._runtime.output import Output, publish
 from molcore_flows._runtime.settings import state_path
 from molcore_schemas import Dataset
-from molcore_schemas.internal import with_values
+from molcore_schemas.internal import history_words, with_values
 
 OTHERS = 40
 MOST_TRIALS = 4_000
@@ -52,6 +52,8 @@ def explain_case(
     for finding in findings[: 1 if result.by_view else MOST_FINDINGS]:
         finding["attributions"] = _attributions(bundle.estimator, case, finding, dataset.cases)
     told = {"case": _names(case)[0], **_verdict(bundle, result), "findings": findings}
+    if dataset.spec.history:
+        told["history"] = history_words.earlier_cases(one)
     if path := _write_heat_map(result, findings, picture, dataset.spec.name):
         told["heat_map"] = str(path)
     if settings:

@@ -31,6 +31,7 @@ class ReviewData:
     """
 
     def __init__(self, spec: Spec) -> None:
+        spec = spec.without_history()
         plain = load_dataset(spec.replace(worksheets=[], answers=None, path=None))
         self.spec = plain.spec.replace(
             worksheets=spec.worksheets, answers=spec.answers, path=spec.path

@@ -12,7 +12,7 @@ from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.loaded import Model
 from molcore_flows._serving.bodies import CSV, JSON
 from molcore_flows._serving.examples import example_request, field_type
-from molcore_schemas.internal import CASES
+from molcore_schemas.internal import CASES, HISTORY
 
 Schema = dict[str, Any]
 
@@ -65,12 +65,19 @@ def description(model: Model, *, secured: bool) -> Schema:
 
 
 def _request(model: Model) -> Schema:
+    own = _case(model, earlier=False)
+    if model.spec.history:
+        about = {"description": "The earlier cases of the same thing, in any order."}
+        own[HISTORY] = _list(_object(_case(model, earlier=True))) | about
+    return _object({CASES: _list(_object(own, optional=dict.fromkeys(model.spec.case, _ID)))})
+
+
+def _case(model: Model, earlier: bool) -> dict[str, Schema]:
     fields = {
         view: {name: _field(model.bundle, name) for name in names}
-        for view, names in model.reader.nested_fields().items()
+        for view, names in model.reader.nested_fields(earlier).items()
     }
-    own = fields[None] | {view: _list(_object(fields[view])) for view in model.spec.views}
-    return _object({CASES: _list(_object(own, optional=dict.fromkeys(model.spec.case, _ID)))})
+    return fields[None] | {view: _list(_object(own)) for view, own in fields.items() if view}
 
 
 def _field(bundle: Bundle, name: str) -> Schema:

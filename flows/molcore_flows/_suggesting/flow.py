@@ -42,7 +42,8 @@ def suggest(
     holdout: bool = False,
 ) -> dict[str, Any]:
     """Write a worksheet of the ungraded cases or findings that are most worth grading."""
-    parsed, path, registry = open_spec(spec, data_dir), Path(output), load_registry()
+    parsed = open_spec(spec, data_dir).without_history()
+    path, registry = Path(output), load_registry()
     check_sheet(path, parsed)
     if holdout and (query != "case" or criteria):
         raise MolError("--holdout picks whole cases at random, so it takes no query or criteria.")

@@ -39,7 +39,7 @@ def simulate(
     dask: str | None = None,
 ) -> dict[str, Any]:
     """Replay grading on cases that are already graded, to see what each strategy would save."""
-    parsed, registry = load_spec(spec, data_dir), load_registry()
+    parsed, registry = load_spec(spec, data_dir).without_history(), load_registry()
     names = list(dict.fromkeys([*(strategies or ["default"]), "random"]))
     for name in names:
         picker(name, registry)

@@ -25,6 +25,7 @@ from molcore_schemas._history.describing import with_history
 from molcore_schemas._reading.headers import Wanted
 from molcore_schemas._reading.records import holds_objects, read_records
 from molcore_schemas._reading.typed import read_frame
+from molcore_schemas._spec.history import TRACK_RECORD
 from molcore_schemas._spec.model import Spec
 
 CASES, HISTORY = "cases", "history"
@@ -152,12 +153,21 @@ class RequestReader:
         ]
         return {spec.at_least, spec.at_most, *of_findings}
 
-    def nested_fields(self) -> dict[str | None, list[str]]:
-        """What a case (None) and each view's findings must have, when cases list their findings."""
-        fields = {}
-        for layout, wanted in self._shape(frozenset([None, *self._spec.views]), ()):
-            implied = self._implied(layout.view) if layout.view else None
-            fields[layout.view] = [column for column in wanted.required if column != implied]
+    def nested_fields(self, earlier: bool = False) -> dict[str | None, list[str]]:
+        """What a case (None) and each view's findings must have, when cases list their findings.
+
+        With `earlier`, it is what each of the cases under its `history` must have.
+        """
+        spec, fields = self._spec, {}
+        for layout, wanted in self._shape(frozenset([None, *spec.views]), ()):
+            view = layout.view
+            if view == TRACK_RECORD or (view and earlier != (view in spec.earlier_views)):
+                continue
+            spare = {self._implied(view)} if view else set()
+            spare |= self._unneeded if earlier else {*chain.from_iterable(layout.optional)}
+            if earlier and not view:
+                spare |= {*spec.features_known_before, *spec.timing.of} - {spec.timing.at}
+            fields[view] = [column for column in wanted.required if column not in spare]
         return fields
 
     def _shape_of(

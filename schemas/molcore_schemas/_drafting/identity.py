@@ -31,7 +31,7 @@ def _could_be_id(column: Column) -> bool:
     return plain and column.n_filled >= 0.99 * len(column.text) - 1 and column.whole
 
 
-def _is_named(column: Column) -> bool:
+def is_named(column: Column) -> bool:
     counts = column.words[:2] in (["number", "of"], ["no", "of"])
     return named_id(column) or (bool(ID_WORDS & set(column.words)) and not counts)
 
@@ -43,7 +43,7 @@ def guess_case(surveys: list[Survey]) -> list[str]:
     first = surveys[0].columns.values()
     common = [c for c in first if _could_be_id(c) and all(s.find(c.name) for s in surveys)]
     common = [column for column in common if column.kind != "date"]
-    named = [c for c in common if _is_named(c) and c.n_values >= FEWEST_CASES]
+    named = [c for c in common if is_named(c) and c.n_values >= FEWEST_CASES]
     return [c.name for c in sorted(named or common, key=lambda c: -c.n_values)[:1]]
 
 
@@ -53,7 +53,7 @@ def _case_in(survey: Survey) -> list[str]:
     cases = {column: survey.cases([column.name]) for column in columns}
     count = {column: int(cases[column].max()) + 1 for column in columns}
     texts = [column for column in columns if not column.numeric]
-    named = sorted(filter(_is_named, columns), key=lambda column: -count[column])
+    named = sorted(filter(is_named, columns), key=lambda column: -count[column])
     unique = [c for c in named if count[c] >= 0.98 * len(survey)]
     unique += [c for c in texts if count[c] == len(survey)]
     for column in sorted(columns, key=lambda c: (c not in named, -count[c])):
@@ -65,7 +65,7 @@ def _case_in(survey: Survey) -> list[str]:
         of_people = bool(GROUP_WORDS & set(column.words))
         together = int(np.count_nonzero(np.diff(cases[column]))) < 1.05 * count[column]
         others = (c for c in survey.columns.values() if c is not column and c.n_values > 1)
-        if any(map(_is_named, unique)):  # that may be the id of a finding
+        if any(map(is_named, unique)):  # that may be the id of a finding
             likely = column in named and not of_people and together
             likely = likely and any(describes_cases(other, cases[column]) for other in others)
         else:

@@ -8,6 +8,7 @@ from typing import Any
 
 from molcore.errors import listed
 from molcore_schemas._drafting.guesses import Guesses
+from molcore_schemas._drafting.history import returning_thing
 from molcore_schemas._drafting.options import date_orders, flag_for, time_column, typed
 from molcore_schemas._drafting.survey import Column, Survey
 from molcore_schemas._paths import expand, short_names
@@ -45,10 +46,11 @@ class SpecWriter:
         self._lines = [
             "# Drafted by `mol init`. Check each GUESS, settle any FILL IN, and run `mol validate`."
         ]
+        when = time_column(guesses)
+        self._returning = returning_thing(guesses, when) if when else None
         self._cases()
         self._grades()
         self._views()
-        when = time_column(guesses)
         self._columns(when)
         self._files(when)
         self._judging(when)
@@ -94,6 +96,12 @@ class SpecWriter:
             self._add(
                 "group", guesses.group, "GUESS: cases that share it stay on one side of a split"
             )
+        if thing := self._returning:
+            note = (
+                f"OPTIONAL: each {thing.of} comes back, so its next grade can be forecast; set "
+                "`earlier` too, and keep under `shared` only what is known beforehand"
+            )
+            self._add("history", {"of": thing.of, "at": thing.at}, note)
         for key, (value, note) in self._settings.items():
             if key != "grade":
                 self._add(key, value, note)
@@ -144,6 +152,9 @@ class SpecWriter:
                 self._add("present", view.grade.name, depth=2)
                 if view.grade.strays:
                     self._add("absent", view.grade.strays, "GUESS: there is no such part", depth=2)
+            if self._returning:
+                note = "OPTIONAL: with `history`, reads the findings of earlier cases only"
+                self._add("earlier", self._returning.earlier, note, depth=2)
         if self.guesses.shared:
             self._add(
                 "shared", note="GUESS: these describe the whole case, so every view sees them"

@@ -212,6 +212,8 @@ class Spec(Section):
         """The spec that grades each case by its own findings, as an expert does."""
         if not self.history:
             return self
+        if TRACK_RECORD in self.views:
+            raise MolError("This spec has no findings, so there is nothing for an expert to grade.")
         views = {name: view.replace(earlier=None) for name, view in self.views.items()}
         return self.replace(history=None, views=views, group=None, split=self.time_split)
 
