@@ -55,7 +55,9 @@ class History(ColumnType):
 
     @staticmethod
     def show(value: object) -> str:
-        return Number.show(round(value, 2) if isinstance(value, float) and value > 1 else value)
+        if isinstance(value, float):
+            value = round(value, 2) if abs(value) > 1 else float(f"{value:.2g}")
+        return Number.show(value)
 
 
 def _numbers(column: pd.Series, grades: list[str]) -> np.ndarray:

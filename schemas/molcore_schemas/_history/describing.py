@@ -170,7 +170,7 @@ class History:
         return Findings(_beside(view.table.iloc[rows], added), readers)
 
     def summaries(self, views: dict[str, EarlierView]) -> dict[str, np.ndarray]:
-        spec, found = self.dataset.spec, {}
+        spec, found = self.dataset.spec.recorded_by or self.dataset.spec, {}
         for name, view in views.items():
             if spec.views[name].data or spec.views[name].present:
                 found[f"{name} count last time"], found[f"mean {name} count"] = view.counts()

@@ -33,6 +33,7 @@ def upcoming(records: Dataset, on: Any, since: Any = None) -> tuple[Dataset, dic
     if not len(latest):
         period = "" if since is None else f" and from {moment_text(since)}"
         raise MolError(f"There is no case before {moment_text(on)}{period}, so no thing is known.")
+    latest = latest[np.argsort(known.when[latest].names)]  # so the order of rows plays no part
     last, spec, assumed = known[latest], records.spec, {}
     shared = _last_known(known.when.shared, thing).iloc[latest]
     for column, values in known.when.shared.items():

@@ -1,0 +1,199 @@
+"""Forecasts and worklists, from training to the server. All data here is simulated."""
+
+from pathlib import Path
+
+import jsonschema
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from starlette.testclient import TestClient
+
+from kitchens import SPEC, project, simulated
+from molcore import MolError
+from molcore._data.splits import case_folds
+from molcore._evaluation.budget import visited
+from molcore_flows import load_model
+from molcore_flows._cli import app
+from molcore_flows._serving.app import Service
+from molcore_flows._serving.following import Follower
+from molcore_flows.flows import forecast
+from molcore_schemas import load_spec
+from support import SCALE, mol, store_model
+
+CHANCES = [f"p_{grade}" for grade in SCALE]
+NEXT_WEEK = "2021-12-08"
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """The folder of a stored model, its scored estimator and its split."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder := tmp_path_factory.mktemp("kitchens"))
+        return folder / "model", *store_model(load_spec(project(*simulated())), folder / "model")
+
+
+def listed(trained, *options, on=NEXT_WEEK, output="list.csv"):
+    result = mol("forecast", "spec.yaml", "--on", on, "-o", output, "--model", trained[0], *options)
+    return pd.read_csv(output) if output.endswith(".csv") else result
+
+
+def graded(trained, *options):
+    mol("predict", "spec.yaml", "-o", "grades.csv", "--model", trained[0], *options)
+    return pd.read_csv("grades.csv", index_col="visit")
+
+
+def test_the_holdout_and_inner_folds_are_later_and_things_return(trained):
+    train, test = trained[2].train, trained[2].test
+    assert train.when.end.max() < test.when.start.min()
+    assert len(train) + len(test) == 600
+    assert len(set(test.when.names) & set(train.when.names)) > 40
+    folds = list(case_folds(train.cases, 3, np.random.default_rng(0)))
+    assert folds
+    for early, late in folds:
+        assert train.when.end[early].max() < train.when.start[late].min()
+
+
+def test_other_grades_and_findings_from_a_day_on_move_no_forecast_of_that_day(trained):
+    visits, faults = simulated()
+    day = trained[2].test.when.start.min()
+    cases = trained[2].test.keys[trained[2].test.when.start == day]
+    later, rng = visits["day"] >= day, np.random.default_rng(0)
+    visits.loc[later, "grade"] = rng.choice(SCALE, later.sum())
+    faults.loc[faults["visit"].isin(visits["visit"][later]), "size"] *= -1
+    scored, parts = store_model(load_spec(project(visits, faults)), Path("model"))
+    chances = [
+        model.assess(split.test.cases[split.test.keys.isin(cases)]).proba
+        for model, split in (trained[1:], (scored, parts))
+    ]
+    assert len(cases) > 1
+    np.testing.assert_allclose(*chances, atol=1e-9)
+
+
+def test_a_forecast_reads_only_what_came_before_its_day(trained):
+    visits, faults = simulated()
+    project(visits, faults)
+    whole = listed(trained, on="2021-03-03")
+    visits = visits[visits["day"] < "2021-03-03"]
+    project(visits, faults[faults["visit"].isin(visits["visit"])])
+    pd.testing.assert_frame_equal(listed(trained, on="2021-03-03"), whole)
+
+
+def test_the_list_has_each_thing_once_the_riskiest_first_with_its_reason(trained):
+    visits, faults = simulated()
+    project(visits, faults)
+    table = listed(trained).set_index("kitchen")
+    assert sorted(table.index) == sorted(set(visits["kitchen"]))
+    assert table["risk"].is_monotonic_decreasing
+    severe = (visits["grade"] == "high").groupby(visits["kitchen"]).mean()
+    assert table["risk"].corr(severe) > 0.8
+    last = visits.groupby("kitchen")["day"].max()
+    for kitchen, reason in table["reason"].items():
+        assert f" on {last[kitchen]:%Y-%m-%d}" in reason
+    assert list(listed(trained, "--top", 5)["kitchen"]) == list(table.index[:5])
+    recent = listed(trained, "--since", "2021-11-01")
+    assert set(recent["kitchen"]) == set(last.index[last >= "2021-11-01"])
+
+
+def test_carried_text_stays_text_in_a_workbook(trained):
+    visits, faults = simulated()
+    project(visits.assign(owner="=1+" + visits["kitchen"].str[1:]), faults)
+    listed(trained, "--top", 3, "--carry", "owner", output="list.xlsx")
+    header, *rows = openpyxl.load_workbook("list.xlsx").active.rows
+    place = [cell.value for cell in header].index("owner")
+    assert len(rows) == 3
+    for row in rows:
+        assert (row[place].data_type, row[place].value) == ("s", f"=1+{row[0].value[1:]}")
+
+
+def test_new_cases_in_another_file_get_their_history_from_the_records(trained):
+    visits, faults = simulated()
+    new = pd.DataFrame({"visit": ["a", "b"], "kitchen": ["K7", "new"], "day": NEXT_WEEK})
+    new = new.assign(seats=visits.loc[visits["kitchen"] == "k7", "seats"].iloc[0])
+    new.to_csv("new.csv", index=False)
+    project(visits, faults)
+    chances = graded(trained, "--data", "new.csv")[CHANCES]
+    wanted = listed(trained).set_index("kitchen").loc["k7", CHANCES].to_numpy(float)
+    np.testing.assert_allclose(chances.loc["a"], wanted, atol=1e-4)
+    assert chances.loc["b"].sum() == pytest.approx(1, abs=1e-3)  # it has no history
+
+
+def request_for(case, visits, faults):
+    before = visits[(visits["kitchen"] == case["kitchen"]) & (visits["day"] < case["day"])]
+    history = [
+        {
+            "day": f"{own.day:%Y-%m-%d}",
+            "grade": own.grade,
+            "fault": faults[faults["visit"] == own.visit][["kind", "size"]].to_dict("records"),
+        }
+        for own in before.itertuples()
+    ]
+    own = {key: case[key] for key in ("visit", "kitchen", "seats")}
+    return own | {"day": f"{case['day']:%Y-%m-%d}", "history": history}
+
+
+def test_a_request_with_its_history_gets_the_grades_of_the_files(trained):
+    visits, faults = simulated()
+    project(visits, faults)
+    chosen = pd.concat([visits.nsmallest(1, "day"), visits.nlargest(8, "day")])
+    request = {"cases": [request_for(own, visits, faults) for own in chosen.to_dict("records")]}
+    wanted = graded(trained).loc[chosen["visit"], CHANCES]
+    np.testing.assert_allclose(load_model(trained[0]).predict(request)[CHANCES], wanted, atol=1e-4)
+
+    server = TestClient(Service(Follower(str(trained[0]), None), None).application())
+    reply = server.post("/invocations", json=request).json()
+    np.testing.assert_allclose(pd.DataFrame(reply["predictions"])[CHANCES], wanted, atol=1e-4)
+    body = server.get("/openapi.json").json()["paths"]["/invocations"]["post"]["requestBody"]
+    described = body["content"]["application/json"]
+    jsonschema.validate(request, described["schema"])
+    assert server.post("/invocations", json=described["example"]).status_code == 200
+
+    del request["cases"][1]["history"][0]["fault"]
+    refusal = server.post("/invocations", json=request)
+    assert (refusal.status_code, "fault" in refusal.json()["message"]) == (400, True)
+
+
+def test_explain_lists_the_cases_that_counted(trained, capsys):
+    visits, faults = simulated()
+    project(visits, faults)
+    case = visits.loc[visits["day"].idxmax()]
+    before = visits[(visits["kitchen"] == case["kitchen"]) & (visits["day"] < case["day"])]
+    command = ["explain", "spec.yaml", case["visit"], "--model", str(trained[0])]
+    told = mol(*command)["history"]
+    assert {own["case"]: own["grade"] for own in told} == dict(
+        before[["visit", "grade"]].to_numpy()
+    )
+    app(command, exit_on_error=False)
+    assert f"Earlier cases that counted: {len(before)}." in capsys.readouterr().out
+
+
+def test_a_draft_suggests_the_keys_as_a_comment():
+    visits, faults = simulated()
+    faults.merge(visits).to_csv("all.csv", index=False)
+    app(["init", "all.csv", "-o", "draft.yaml"], exit_on_error=False)
+    assert "# history: {of: kitchen, at: day}" in Path("draft.yaml").read_text()
+    assert load_spec("draft.yaml").history is None
+
+
+def test_a_forecast_needs_a_history(trained):
+    spec = SPEC.replace("history: {of: kitchen, at: day}\n", "").replace(", earlier: 400 days", "")
+    project(*simulated(), spec)
+    with pytest.raises(MolError) as raised:
+        listed(trained)
+    assert raised.value.code == "no-history"
+
+
+def test_each_round_has_its_share_of_visits_and_ties_share_theirs():
+    priority, rounds = np.array([3, 1, 1, 0, 9, 8, 7, 6]), np.repeat([0, 1], 4)
+    assert list(visited(priority, rounds, 0.5)) == [1, 0.5, 0.5, 0, 1, 1, 0, 0]
+
+
+@pytest.mark.usefixtures("prefect_server")
+def test_the_report_counts_what_a_budget_finds_and_the_flow_writes_the_list():
+    result = mol("train", project(*simulated()))
+    page = Path(result["report"]).read_text("utf-8")
+    for words in ("What does a budget of visits find?", "Same as last time", "Longest overdue"):
+        assert words in page
+    done = forecast("spec.yaml", on=NEXT_WEEK, output="list-{date}.csv", top=10)
+    assert (done["things"], len(pd.read_csv(f"list-{NEXT_WEEK}.csv"))) == (60, 10)
+    assert done["expected_severe"] > 2 * done["expected_at_random"]

@@ -1,0 +1,128 @@
+"""What a case reads of its thing's earlier cases. All data here is simulated."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kitchens import FIRST_DAY, SPEC, project, simulated
+from molcore import MolError
+from molcore_schemas import DataError, load_dataset, load_spec
+from support import SCALE
+
+
+def read(visits, faults, spec=SPEC):
+    return load_dataset(load_spec(project(visits, faults, spec)))
+
+
+def known(dataset, view):
+    """The view's findings under the ids of the cases that read them, in a fixed order."""
+    table = dataset.cases.findings(view).astype(object)
+    table = table.set_axis(dataset.keys[dataset.cases.case_index(view)].rename("reader"))
+    return table.reset_index().sort_values(["reader", *table], key=lambda c: c.astype(str))
+
+
+def assert_same(one, other, cases):
+    for view in ("track record", "fault"):
+        tables = (
+            known(own, view).query("reader in @cases", local_dict={"cases": cases})
+            for own in (one, other)
+        )
+        pd.testing.assert_frame_equal(*(own.reset_index(drop=True) for own in tables))
+
+
+@pytest.mark.parametrize("earlier", ["100 days", "all"])
+def test_a_history_is_what_a_loop_over_the_earlier_cases_finds(earlier):
+    visits, faults = simulated(6, 90)
+    dataset = read(visits, faults, SPEC.replace("400 days", earlier))
+    record = known(dataset, "track record").set_index("reader")
+    found = known(dataset, "fault")
+    visits["rank"] = visits["grade"].map(SCALE.index)
+    for case in visits.itertuples():
+        before = visits[(visits["kitchen"] == case.kitchen) & (visits["day"] < case.day)]
+        days = before.groupby("day")["rank"].max()  # cases of one day count as their worst
+        own = record.loc[case.visit]
+        assert own["earlier grades"] == len(days)
+        if len(days):
+            assert own["last grade"] == SCALE[days.iloc[-1]]
+            assert own["worst grade"] == SCALE[days.max()]
+            assert own["mean grade"] == pytest.approx(days.mean())
+            assert own["days since last grade"] == (case.day - days.index[-1]).days
+        else:
+            assert own[["last grade", "mean grade", "days since last grade"]].isna().all()
+        wanted = faults.merge(before.assign(age=(case.day - before["day"]).dt.days))
+        wanted = wanted if earlier == "all" else wanted[wanted["age"] <= 100]
+        got = found[found["reader"] == case.visit]
+        assert sorted(got[["size", "days ago"]].to_numpy().tolist()) == sorted(
+            wanted[["size", "age"]].to_numpy().tolist()
+        )
+
+
+@settings(max_examples=12)
+@given(st.integers(0, 99), st.integers(10, 90), st.sampled_from(["60 days", "2 cases", "all"]))
+def test_nothing_of_the_same_moment_or_later_reaches_a_case(seed, week, earlier):
+    spec, now = SPEC.replace("400 days", earlier), FIRST_DAY + pd.Timedelta(weeks=week)
+    visits, faults = simulated(5, 150, seed)
+    before = read(visits, faults, spec)
+    rng, changed = np.random.default_rng(seed), visits["day"] >= now
+    past = list(visits["visit"][visits["day"] <= now])
+    visits.loc[changed, "grade"] = rng.choice(SCALE, changed.sum())
+    own = faults["visit"].isin(visits["visit"][changed])
+    faults.loc[own, "size"] = rng.normal(size=own.sum())
+    kept = visits[visits["visit"].isin(past) | (rng.random(len(visits)) < 0.5)]
+    faults = faults[faults["visit"].isin(kept["visit"])]
+    shuffled = (table.sample(frac=1, random_state=seed) for table in (kept, faults))
+    assert_same(before, read(*shuffled, spec), past)
+
+
+def test_a_thing_that_is_spelt_in_two_ways_has_one_history():
+    visits, faults = simulated(6, 90)
+    clean = read(visits, faults)
+    visits.loc[::7, "kitchen"] = visits["kitchen"].str.upper() + " "
+    assert_same(clean, read(visits, faults), list(visits["visit"]))
+
+
+@pytest.mark.parametrize(("column", "code"), [("day", "undated"), ("kitchen", "no-thing")])
+def test_a_case_that_cannot_be_placed_is_refused(column, code):
+    visits, faults = simulated(6, 90)
+    visits.loc[3, column] = None
+    with pytest.raises(DataError) as raised:
+        read(visits, faults)
+    assert [(own.code, list(own.lines)) for own in raised.value.problems] == [(code, [5])]
+
+
+def test_a_wide_table_reads_earlier_rows_beside_an_ordinary_view():
+    table = pd.DataFrame({"site": list("aaabb"), "year": [2001, 2002, 2005, 2001, 2002]})
+    table = table.assign(depth=[1, 2, 3, 4, 5], rain=[9, 8, 7, 6, 5], grade=[0, 1, 1, 0, 0])
+    table.to_csv("sites.csv", index=False)
+    Path("spec.yaml").write_text(
+        "{name: sites, data: sites.csv, case: [site, year], history: {of: site, at: year},"
+        " label: grade, scale: [0, 1], columns: {depth: number, rain: number},"
+        " views: {pit: {features: depth, earlier: 3 years}, weather: {features: rain}}}"
+    )
+    cases = load_dataset(load_spec("spec.yaml")).cases
+    assert list(cases.case_index("pit")) == [1, 2, 4]
+    assert cases.findings("pit")[["depth", "time ago"]].to_numpy().tolist() == [
+        [1, 1],
+        [2, 3],
+        [4, 1],
+    ]
+    assert list(cases.findings("weather")["rain"]) == [9, 8, 7, 6, 5]
+    assert list(cases.findings("weather")["earlier grades"]) == [0, 1, 2, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("history: {of: kitchen, at: day}\n", "", "needs history"),
+        ("400 days", "a while", "730 days"),
+        ("400 days", "400", "400 days"),
+        ("case: visit", "case: kitchen", "case"),
+    ],
+)
+def test_an_unclear_spec_is_refused(old, new, words):
+    with pytest.raises(MolError, match=words):
+        read(*simulated(6, 90), SPEC.replace(old, new))
