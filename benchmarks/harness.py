@@ -10,15 +10,18 @@ import multiprocessing
 import os
 import re
 import shutil
+import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 
 from molcore import Cases
 from molcore.internal import finding_ranks, group_folds
@@ -27,6 +30,7 @@ from molcore_schemas.internal import load_records
 
 ROOT = Path(__file__).parent.parent
 RESULTS = Path(__file__).parent / ".results"
+MOL = [sys.executable, "-c", "from molcore_flows._cli import main; main()"]
 BAGS = ("musk1", "musk2", "elephant")
 SPECS = {
     "cbis-ddsm": ("mammography", "cbis_ddsm"),
@@ -72,6 +76,25 @@ def apart(function, *args):
     """In a fresh process, so that the peak of memory is its own."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *args).result()
+
+
+def measured(command, folder, **env):
+    """The command's seconds, processor seconds and peak GB, and the machine's load meanwhile."""
+    start, peak, cpu, loads = time.perf_counter(), 0, {}, []
+    env = os.environ | {"MOL_HOME": str(folder / ".mol")} | env
+    process = psutil.Popen(command, cwd=folder, env=env, stdout=sys.stderr)
+    while process.poll() is None:
+        total = 0
+        with suppress(psutil.Error):
+            for own in [process, *process.children(recursive=True)]:
+                total += own.memory_full_info().pss
+                cpu[own.pid] = sum(own.cpu_times()[:2])
+        peak, loads = max(peak, total), [*loads, os.getloadavg()[0]]
+        time.sleep(0.5)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    seconds = time.perf_counter() - start
+    return {"seconds": seconds, "cpu": sum(cpu.values()), "gb": peak / 1e9, "load": np.mean(loads)}
 
 
 def print_table(header, rows):

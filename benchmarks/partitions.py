@@ -12,17 +12,13 @@ given beside elapsed time, which counts only on an idle machine.
 import argparse
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
-from harness import ROOT, SPECS, kept, print_table
+from harness import MOL, ROOT, SPECS, kept, measured, print_table
 from scipy.special import expit
 
 N_MAKES, FILE_CASES, TEST_CASES = 9_000, 500_000, 200_000
@@ -38,7 +34,6 @@ views:
   frame: {features: [make, age, load]}
   motor: {features: [heat, noise]}
 """
-MOL = [sys.executable, "-c", "from molcore_flows._cli import main; main()"]
 
 
 def simulated(n, seed):
@@ -70,25 +65,6 @@ def above_floor(proba):
     """By how much the expected RPS on fresh cases exceeds that of the true chances."""
     above = 1 - np.cumsum(proba, axis=1)[:, :-1]
     return float(((above - simulated(TEST_CASES, 0)[1]) ** 2).sum(axis=1).mean())
-
-
-def measured(command, folder, **env):
-    """The command's seconds, processor seconds and peak GB, and the machine's load meanwhile."""
-    start, peak, cpu, loads = time.perf_counter(), 0, {}, []
-    env = os.environ | {"MOL_HOME": str(folder / ".mol")} | env
-    process = psutil.Popen(command, cwd=folder, env=env, stdout=sys.stderr)
-    while process.poll() is None:
-        total = 0
-        with suppress(psutil.Error):
-            for own in [process, *process.children(recursive=True)]:
-                total += own.memory_full_info().pss
-                cpu[own.pid] = sum(own.cpu_times()[:2])
-        peak, loads = max(peak, total), [*loads, os.getloadavg()[0]]
-        time.sleep(0.5)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    seconds = time.perf_counter() - start
-    return {"seconds": seconds, "cpu": sum(cpu.values()), "gb": peak / 1e9, "load": np.mean(loads)}
 
 
 def ours(folder, n, n_workers, grade):

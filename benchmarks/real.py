@@ -1,13 +1,13 @@
 """The ranked probability score of joint and blend on real records, beside the flat model's."""
 
 import numpy as np
-from harness import RECORDS, arguments, folds_of, kept, print_table, timed
+from harness import RECORDS, arguments, folds_of, kept, print_table
 
 import molcore
 from molcore.errors import collected_warnings
 from molcore.internal import finding_ranks
 
-METHODS = {"flat": "FlatModel", "blend": "BlendedMOL"}
+METHODS = {"flat": "FlatModel", "joint": "BlendedMOL"}
 
 
 def rps(result, test):
@@ -19,20 +19,19 @@ def scores(name, method, seed, fold):
     train, test = folds_of(name, 3, seed)[fold]
     model = getattr(molcore, METHODS[method])(scale=train.scale, random_state=seed)
     with collected_warnings():
-        seconds, _ = timed(train.fit, model)
-        result = alone = model.assess(test.cases)
-        if method == "blend":  # its joint part is what the method joint fits
+        train.fit(model)
+        result = whole = model.assess(test.cases)
+        if method == "joint":  # the joint part of a blend is what the method joint fits
             model.joint_share_ = 1.0
-            alone = model.assess(test.cases)
+            result = model.assess(test.cases)
     truth = finding_ranks(test.cases, result.scale)
     errors = [np.abs(own.ranks - truth[v])[truth[v] >= 0] for v, own in result.by_view.items()]
     errors = np.concatenate([[], *errors])
     return {
         "rps": rps(result, test),
-        "joint": rps(alone, test),
+        "blend": rps(whole, test),
         "mae": np.abs(result.ranks - test.ranks).mean(),
         "findings": errors.mean() if len(errors) else np.nan,
-        "seconds": seconds,
     }
 
 
@@ -48,21 +47,13 @@ def mean(name, method, seeds):
 def rows(names, seeds):
     shares = []
     for name in names:
-        flat, blend = (mean(name, method, seeds) for method in METHODS)
-        shares.append([blend["joint"] / flat["rps"], blend["rps"] / flat["rps"]])
-        findings = "" if np.isnan(blend["findings"]) else blend["findings"]
-        yield (
-            name,
-            flat["rps"],
-            *shares[-1],
-            flat["mae"],
-            blend["mae"],
-            findings,
-            f"{blend['seconds']:.0f} s",
-        )
-    yield "Geometric mean", "", *np.exp(np.log(shares).mean(axis=0)).tolist(), "", "", "", ""
+        flat, joint = (mean(name, method, seeds) for method in METHODS)
+        shares.append([joint["rps"] / flat["rps"], joint["blend"] / flat["rps"]])
+        findings = "" if np.isnan(joint["findings"]) else joint["findings"]
+        yield name, flat["rps"], *shares[-1], flat["mae"], joint["mae"], findings
+    yield "Geometric mean", "", *np.exp(np.log(shares).mean(axis=0)).tolist(), "", "", ""
 
 
 if __name__ == "__main__":
-    header = ["Data", "Flat RPS", "Joint / flat", "Blend / flat", "Flat MAE", "Blend MAE"]
-    print_table([*header, "Blend, findings", "Blend, fit"], rows(*arguments(__doc__, RECORDS, 1)))
+    header = ["Data", "Flat RPS", "Joint / flat", "Blend / flat", "Flat MAE", "Joint MAE"]
+    print_table([*header, "Joint, MAE of findings"], rows(*arguments(__doc__, RECORDS, 1)))

@@ -25,6 +25,8 @@ from molcore.joint._scorer import HELD_OUT_CASES, FoldModels, logits_of
 FEWEST_CASES = 50
 USUAL_SHARE, USUAL_SPREAD, LEAST_SHARE = 0.4, 0.2, 0.1
 """The prior's mean and deviation for the case-level model's share, and the least it is given."""
+USUAL_SHARE_IN_TIME = 0.75
+"""No rule says that the worst of the earlier findings sets the next grade."""
 TRIAL_CASES, OUTCLASSED = 10_000, 1.3
 """With over three times this many cases, the case-level model is first tried on a sample. It is
 not fitted to all if its score there is OUTCLASSED times the joint model's."""
@@ -82,7 +84,8 @@ class BlendedMOL(JointMOL):
             both = ~np.isnan(joint + flat).any(axis=1)
             if (flat[both] ** 2).sum() > OUTCLASSED * (joint[both] ** 2).sum():
                 return
-        self.joint_share_ = _best_share(joint[both], flat[both], test._units.group[both])
+        usual = USUAL_SHARE_IN_TIME if units.in_time else USUAL_SHARE
+        self.joint_share_ = _best_share(joint[both], flat[both], test._units.group[both], usual)
         if self.joint_share_ < 1:
             self.case_level_, self._choices["case-level"] = model, (fit.again, self.joint_share_)
 
@@ -137,7 +140,7 @@ def _misses(problem: JointProblem, fold_models: Iterable[FoldModels], predict: A
     return np.asarray(np.sqrt(is_above + is_not) * (above - (is_above > 0)))
 
 
-def _best_share(joint: np.ndarray, flat: np.ndarray, group: np.ndarray) -> float:
+def _best_share(joint: np.ndarray, flat: np.ndarray, group: np.ndarray, usual: float) -> float:
     """The joint model's share at the least score, drawn to the usual one as far as it is unsure."""
     step = flat - joint
     if len(step) < FEWEST_CASES or not (curvature := (step**2).sum()):
@@ -145,5 +148,5 @@ def _best_share(joint: np.ndarray, flat: np.ndarray, group: np.ndarray) -> float
     best = -(joint * step).sum() / curvature
     slopes = np.bincount(group, ((joint + best * step) * step).sum(axis=1))
     trust = USUAL_SPREAD**2 / (USUAL_SPREAD**2 + (slopes**2).sum() / curvature**2)
-    flat_share = trust * best + (1 - trust) * USUAL_SHARE
+    flat_share = trust * best + (1 - trust) * usual
     return 1.0 if flat_share < LEAST_SHARE else float(max(1 - flat_share, 0))

@@ -73,7 +73,7 @@ def test_the_share_is_nearer_the_usual_one_the_fewer_groups_say_otherwise(n_grou
     step = np.random.default_rng(0).normal(size=(4_000, 1))
     best_flat_share = 0.75 + np.where(group % 2, 0.6, -0.6)[:, None]
     joint = -best_flat_share * step
-    assert least < _best_share(joint, joint + step, group) < most
+    assert least < _best_share(joint, joint + step, group, 0.4) < most
 
 
 def test_a_case_level_model_that_is_outclassed_on_a_sample_is_not_fitted_to_all(monkeypatch):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from kitchens import FIRST_DAY, SPEC, project, simulated
 from molcore import MolError
 from molcore_schemas import DataError, load_dataset, load_spec
+from molcore_schemas._spec.loading import parse_spec
 from support import SCALE
 
 
@@ -126,3 +127,17 @@ def test_a_wide_table_reads_earlier_rows_beside_an_ordinary_view():
 def test_an_unclear_spec_is_refused(old, new, words):
     with pytest.raises(MolError, match=words):
         read(*simulated(6, 90), SPEC.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "method"),
+    [
+        ("", "", "blend"),
+        ("model: {", "model: {method: joint, ", "joint"),
+        ("views:", "views:\n  room: {features: area}", "joint"),
+    ],
+)
+def test_the_max_rule_is_assumed_only_where_a_case_has_findings_of_its_own(old, new, method):
+    spec = parse_spec(SPEC.replace(old, new))
+    for own in (spec, spec.replace(seed=1), spec.for_storage()):
+        assert own.model.method == method

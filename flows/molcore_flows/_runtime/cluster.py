@@ -28,7 +28,7 @@ def dask_runner(dask: str) -> Any:
     try:
         from prefect_dask import DaskTaskRunner
     except ImportError:
-        message = "--dask needs the extra `dask`: pip install 'maxordinal[dask]'"
+        message = '--dask needs the extra `dask`. In your clone, run: pip install ".[dask]"'
         raise MolError(message, code="missing-extra") from None
     if dask != "local":
         return DaskTaskRunner(address=dask)

@@ -48,7 +48,7 @@ class Partition:
 
 def unsupported(spec: Spec, graded: bool) -> list[str]:
     """What the spec has that cannot be read by partition."""
-    found = {"`history`": getattr(spec, "history", None)}
+    found: dict[str, Any] = {"`history`": spec.history}
     if graded:
         found["`worksheets`"] = spec.worksheets
         found[f"the answers in {answers_file(spec).name}"] = answers_file(spec).exists()

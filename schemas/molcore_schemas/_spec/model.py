@@ -112,11 +112,18 @@ class Spec(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _grades_alone(cls, keys: Any) -> Any:
-        """A forecast from earlier grades needs no view of the user's."""
-        if isinstance(keys, dict) and keys.get("history") and "views" not in keys:
+    def _defaults_of_forecasts(cls, keys: Any) -> Any:
+        """A forecast from earlier grades needs no view of the user's. And where a case has no
+        finding of its own, nothing says that one finding sets its grade, so `blend` is used."""
+        if not isinstance(keys, dict) or not keys.get("history"):
+            return keys
+        views, model = keys.get("views"), keys.get("model") or {}
+        if "views" not in keys:
             return keys | {"views": {TRACK_RECORD: {}}}
-        return keys
+        if not (isinstance(views, dict) and isinstance(model, dict)):
+            return keys
+        only_past = all(isinstance(own, dict) and own.get("earlier") for own in views.values())
+        return keys | {"model": {"method": "blend"} | model} if only_past else keys
 
     @field_validator("accept")
     @classmethod
