@@ -48,8 +48,9 @@ def _hidden_grades(test: Predictions, confusion: np.ndarray) -> Iterator[Notice]
     if len(grave) and test.flagging and test.severe_rank <= grave[0]:
         remedy = "Go by the column `flag`, or raise `under` in `decide.costs`."
     elif len(grave):
+        grade = grades.tolist()[grave[0]]  # quoted below, as YAML would misread "4: Fatal"
         remedy = (
-            f"To catch such cases, add `decide: {{flag: {{at_least: {grades[grave[0]]}, "
+            f"To catch such cases, add `decide: {{flag: {{at_least: {grade!r}, "
             "miss_rate: 0.1}}`, or make under-grading dearer with `decide.costs`."
         )
     yield Notice(

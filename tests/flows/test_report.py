@@ -76,7 +76,7 @@ def test_a_hidden_grade_a_strange_group_and_unusual_cases_are_named():
     table.loc[strange, ["a1", "a2", "grade"]] = [-9.0, 0.0, SCALE[-1]]
     warnings = "\n".join(evaluated(load_spec(project(table, QUICK + "group: site")))[1].warnings)
     assert "almost never gives the grade 'high'" in warnings
-    assert "decide: {flag: {at_least: high, miss_rate: 0.1}}" in warnings
+    assert "decide: {flag: {at_least: 'high', miss_rate: 0.1}}" in warnings
     assert f"The group '{site}' holds" in warnings
     assert "unlike those of training, most often in 'a1'" in warnings
 
