@@ -102,6 +102,8 @@ def api():
 def model_format():
     rows = []
     for name, kind in sorted(all_kinds().items()):
+        if not kind.cls.__module__.startswith("molcore"):  # a plugin's or a test's
+            continue
         if dataclasses.is_dataclass(kind.cls):
             fields = [
                 f"`{f.name}`"
