@@ -1,14 +1,17 @@
-"""Forecasts from history: time and memory as the cases and the histories grow.
+"""Forecasts from history: what they find on real records, and their cost on simulated ones.
 
-The cases are simulated, and `mol train` runs as a user runs it.
+`mol train` runs as a user runs it.
 """
 
+import json
+import os
+import subprocess
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import MOL, kept, measured, print_table
+from harness import MOL, ROOT, arguments, kept, measured, print_table
 
 SPEC = """\
 name: sites
@@ -21,6 +24,18 @@ views:
   reading: {features: [depth, width], earlier: all}
 """
 SIZES = [(1_000, 100), (10_000, 100), (1, 10_000), (1, 100_000)]
+EXAMPLES = {"restaurants": "food", "tomorrows-air": "india_aqi"}
+
+
+def holdout(name):
+    """The RPS of an example, and the severe cases that a quarter of the visits find."""
+    spec, data = ROOT / "examples" / f"{name}.yaml", Path(os.environ["MOL_DATA"], EXAMPLES[name])
+    with tempfile.TemporaryDirectory() as home:
+        command = [*MOL, "train", spec, "--data-dir", data, "--json"]
+        result = json.loads(subprocess.check_output(command, env=os.environ | {"MOL_HOME": home}))
+    row = next(row for row in result["budget"]["rows"] if row["share"] == 0.25)
+    counts = row["cases"], row["severe"], *row["found"].values()
+    return [name, result["metrics"]["rps"], *(f"{count:,.0f}" for count in counts)]
 
 
 def trained(n_things, n_each):
@@ -37,11 +52,19 @@ def trained(n_things, n_each):
         return measured([*MOL, "train", "spec.yaml"], Path(folder))
 
 
-if __name__ == "__main__":
-    rows = []
+def growth():
+    seconds = None
     for place, (n_things, n_each) in enumerate(SIZES):
         run = kept(("history", n_things, n_each), trained, n_things, n_each)
-        growth = f"{run['seconds'] / rows[-1][2]:.1f}" if place % 2 else ""
-        sizes = f"{n_things:,}", f"{n_things * n_each:,}"
-        rows.append([*sizes, round(run["seconds"]), growth, f"{run['gb']:.1f}"])
-    print_table(["Things", "Cases", "Seconds", "Times those of a tenth", "Peak GB"], rows)
+        ratio, seconds = f"{run['seconds'] / seconds:.1f}" if place % 2 else "", run["seconds"]
+        yield f"{n_things:,}", f"{n_things * n_each:,}", round(seconds), ratio, f"{run['gb']:.1f}"
+
+
+if __name__ == "__main__":
+    names, _ = arguments(__doc__, [*EXAMPLES, "growth"], 1)
+    if os.environ.get("MOL_DATA"):
+        ways = ["Found by the model", "Same as last time", "Longest overdue", "At random"]
+        rows = (kept(("history", name), holdout, name) for name in EXAMPLES if name in names)
+        print_table(["Example", "RPS", "Test cases", "Severe", *ways], rows)
+    if "growth" in names:
+        print_table(["Things", "Cases", "Seconds", "Times those of a tenth", "Peak GB"], growth())

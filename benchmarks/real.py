@@ -1,7 +1,7 @@
 """The ranked probability score of joint and blend on real records, beside the flat model's."""
 
 import numpy as np
-from harness import RECORDS, arguments, folds_of, kept, print_table
+from harness import RECORDS, arguments, fitted, folds_of, kept, print_table
 
 import molcore
 from molcore.errors import collected_warnings
@@ -19,7 +19,7 @@ def scores(name, method, seed, fold):
     train, test = folds_of(name, 3, seed)[fold]
     model = getattr(molcore, METHODS[method])(scale=train.scale, random_state=seed)
     with collected_warnings():
-        train.fit(model)
+        fitted(train, model)
         result = whole = model.assess(test.cases)
         if method == "joint":  # the joint part of a blend is what the method joint fits
             model.joint_share_ = 1.0
