@@ -23,7 +23,7 @@ scale: [0, 1, 2]
 views:
   reading: {features: [depth, width], earlier: all}
 """
-SIZES = [(1_000, 100), (10_000, 100), (1, 10_000), (1, 100_000)]
+TENFOLD = [((1_000, 100), (10_000, 100)), ((1, 10_000), (1, 100_000))]
 EXAMPLES = {"restaurants": "food", "tomorrows-air": "india_aqi"}
 
 
@@ -53,11 +53,12 @@ def trained(n_things, n_each):
 
 
 def growth():
-    seconds = None
-    for place, (n_things, n_each) in enumerate(SIZES):
-        run = kept(("history", n_things, n_each), trained, n_things, n_each)
-        ratio, seconds = f"{run['seconds'] / seconds:.1f}" if place % 2 else "", run["seconds"]
-        yield f"{n_things:,}", f"{n_things * n_each:,}", round(seconds), ratio, f"{run['gb']:.1f}"
+    for sizes in TENFOLD:
+        small, large = runs = [kept(("history", *size), trained, *size) for size in sizes]
+        ratios = "", f"{large['seconds'] / small['seconds']:.1f}"
+        for (n_things, n_each), run, ratio in zip(sizes, runs, ratios, strict=True):
+            counts = f"{n_things:,}", f"{n_things * n_each:,}"
+            yield *counts, round(run["seconds"]), ratio, f"{run['gb']:.1f}"
 
 
 if __name__ == "__main__":
