@@ -130,7 +130,7 @@ def on_records(name, base):
     os.environ.update(MOL_SAMPLE_CASES=str(whole.n_informative // 4), MOL_PARTITION_MB="1")
     with collected_warnings(), cluster_for("local") as cluster:
         parts = PartitionedSplit(sample_of(read_partitions(cluster, spec), spec), recipe)
-        assert parts.n_test == whole.n_test
+        assert (parts.dataset.digest, parts.n_test) == (whole.dataset.digest, whole.n_test)
         assert set(parts.test.keys) <= set(whole.test.keys)
         models = whole.fit(recipe, {}), parts.fit(recipe, {}), Split.fit(parts, recipe, {})
         probas = [model.assess(whole.test.cases).proba for model in models]

@@ -92,6 +92,20 @@ def test_validating_gives_the_same_summary_and_digest(dask, monkeypatch):
     assert mol("validate", spec, "--dask", dask) == mol("validate", spec)
 
 
+@pytest.mark.parametrize("kind", ["category", "tags"])
+def test_the_usual_spelling_is_that_of_all_partitions(dask, monkeypatch, kind):
+    def respell(pipes, cracks):
+        spellings = np.random.default_rng(1).choice(["clay", "Clay"], 900)
+        pipes["soil"] = [f"{word} {i % 40}" for i, word in enumerate(spellings)]
+
+    monkeypatch.setenv("MOL_PARTITION_MB", "0.01")
+    spec = load_spec(linked(extra=f"columns: {{soil: {kind}}}\n", spoil=respell))
+    with cluster_for(dask) as cluster:
+        sample, whole = sample_of(read_partitions(cluster, spec), spec), load_dataset(spec)
+        assert sample.conventions["soil"] == whole.conventions["soil"]
+        assert sample.digest == whole.digest
+
+
 def test_problems_have_the_same_codes_lines_and_words(dask, monkeypatch):
     def spoil(pipes, cracks):
         pipes.loc[[3, 420, 890], "grade"] = "severe"

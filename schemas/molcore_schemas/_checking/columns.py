@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -52,6 +54,18 @@ class Columns:
             readers = [self._new_reader(table, column) for table in tables]
             files = [(r, r.translated(t.raw(column))) for r, t in zip(readers, tables, strict=True)]
             self.conventions[column] = readers[0].learn(files)
+
+    def spellings(self, tables: list[ParsedTable]) -> dict[str, Counter[str]]:
+        """For each column of categories or tags, how often each spelling of a name occurs."""
+        found = {
+            column: Counter[str]() for column, own in self.conventions.items() if "names" in own
+        }
+        for column, counts in found.items():
+            for table in (own for own in tables if column in own.layout.features):
+                unnamed = self.conventions[column] | {"names": ()}
+                reader = replace(self._new_reader(table, column), convention=unnamed)
+                counts.update(reader.names(reader.translated(table.raw(column))))
+        return found
 
     def reader(self, table: ParsedTable, column: str) -> CellReader:
         if table.places is None:

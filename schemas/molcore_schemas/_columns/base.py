@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -178,6 +179,10 @@ class CellReader(ABC):
     def learn(cls, files: list[tuple[Self, Cells]]) -> Convention:
         """The convention that the column's cells in all files show. All are then read by it."""
         return {}
+
+    def names(self, cells: Cells) -> Counter[str]:
+        """How often each name occurs, for a type whose convention lists "names"."""
+        return Counter()
 
     def learned(self, key: str, default: Any = None) -> Any:
         return (self.convention or {}).get(key, default)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
 
@@ -66,14 +67,18 @@ class Category(CellReader):
 
     @classmethod
     def learn(cls, files: list[tuple[Self, Cells]]) -> Convention:
-        counts, kept = Counter[str](), _words_among_markers(files)
+        convention, counts = {"kept": sorted(_words_among_markers(files))}, Counter[str]()
         for reader, cells in files:
-            blanks = reader.blanks - kept
-            for text, n in cells.counts():
-                if text.lower() not in blanks:
-                    counts[reader.value(text)] += n
+            counts.update(replace(reader, convention=convention).names(cells))
         apart = files[0][0].accepts("spelling-conflict")
-        return {"names": sorted(counts) if apart else usual_spellings(counts), "kept": sorted(kept)}
+        return {"names": sorted(counts) if apart else usual_spellings(counts), **convention}
+
+    def names(self, cells: Cells) -> Counter[str]:
+        counts = Counter[str]()
+        for text, n in cells.counts():
+            if text.lower() not in self.blanks:
+                counts[self.value(text)] += n
+        return counts
 
     def conflict(self, cells: Cells, ranks: np.ndarray) -> str | None:
         codes, texts = cells.distinct

@@ -58,11 +58,15 @@ class Tags(CellReader):
         found = None if any(";" in text for text in texts) else _separator(texts)
         convention, counts = {"separator": found or ";"}, Counter[str]()
         for reader, cells in files:
-            reader = replace(reader, convention=convention)
-            for text, n in cells.counts():
-                if text.lower() not in reader.blanks:
-                    counts.update(dict.fromkeys(reader.value(text) or (), n))
+            counts.update(replace(reader, convention=convention).names(cells))
         return {**convention, "names": usual_spellings(counts)}
+
+    def names(self, cells: Cells) -> Counter[str]:
+        counts = Counter[str]()
+        for text, n in cells.counts():
+            if text.lower() not in self.blanks:
+                counts.update(dict.fromkeys(self.value(text) or (), n))
+        return counts
 
     def content(self, values: pd.Series) -> pd.Series:
         return values.map("\x1f".join, na_action="ignore").astype("str")

@@ -19,7 +19,7 @@ from molcore_schemas._checking.opening import SpecFiles
 from molcore_schemas._checking.parsed import stacked
 from molcore_schemas._checking.reader import read_tables, settle_columns
 from molcore_schemas._checking.selection import select_rows
-from molcore_schemas._columns.category import usual_spellings
+from molcore_schemas._columns.category import Spellings, usual_spellings
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._partitions.dealing import Shard, gathered
 from molcore_schemas._partitions.sources import Plan
@@ -44,6 +44,7 @@ class Partition:
     problems: list[Problem]
     notes: list[Problem]
     refused: bool = False
+    spellings: dict[str, Counter[str]] = field(default_factory=dict)
 
 
 def unsupported(spec: Spec, graded: bool) -> list[str]:
@@ -82,7 +83,9 @@ def read_partition(plan: Plan, shards: Sequence[Shard], how: Settled | None) -> 
     for view, origins in dataset.origins.items():
         origins[ROW] = stacked([t.ids[ROW] for t in files.tables if view in t.layout.views])
     notes = [note for own in files.tables for note in own.notes]
-    return Partition(replace(dataset, problems=[], warnings=[]), dataset.problems, notes)
+    spellings = {} if plan.trained else columns.spellings(files.tables)
+    bare = replace(dataset, problems=[], warnings=[])
+    return Partition(bare, dataset.problems, notes, spellings=spellings)
 
 
 def _opened(plan: Plan, shards: Sequence[Shard]) -> SpecFiles:
@@ -101,7 +104,7 @@ class Census:
     ----------
     counts : as `grade_counts` gives them, and the numbers of "skipped" and "informative" cases.
     sums : `Dataset.hash_sums`.
-    categories : for each column of categories, how often each occurs.
+    spellings : `Columns.spellings`.
     groups : the names of the groups, as Arrow strings.
     """
 
@@ -110,7 +113,7 @@ class Census:
     refused: bool = False
     counts: Counter[Any] = field(default_factory=Counter)
     sums: Any = 0
-    categories: dict[str, Counter[str]] = field(default_factory=dict)
+    spellings: dict[str, Counter[str]] = field(default_factory=dict)
     groups: list[Any] = field(default_factory=list)
 
     @classmethod
@@ -122,11 +125,7 @@ class Census:
         census.counts, census.sums = grade_counts(dataset), dataset.hash_sums()
         census.counts["skipped"] = dataset.n_skipped_cases
         census.counts["informative"] = int(dataset.informative.sum())
-        for view in cases.views:
-            for column, values in cases.findings(view).items():
-                if dataset.kinds[column] == "category":
-                    counts = values.value_counts(sort=False)
-                    census.categories.setdefault(column, Counter()).update(counts.to_dict())
+        census.spellings = partition.spellings
         if cases.groups is not None and [spec.group] != spec.case:
             census.groups = [pa.array(pd.unique(cases.groups), pa.string())]
         return census
@@ -137,8 +136,8 @@ class Census:
         self.refused |= other.refused
         self.counts.update(other.counts)
         self.sums = self.sums + other.sums
-        for column, counts in other.categories.items():
-            self.categories.setdefault(column, Counter()).update(counts)
+        for column, counts in other.spellings.items():
+            self.spellings.setdefault(column, Counter()).update(counts)
         self.groups += other.groups
         if len(self.groups) > 16:
             self.groups = [pc.unique(pa.chunked_array(self.groups))]
@@ -148,17 +147,18 @@ class Census:
         return usual_groups(pc.unique(pa.chunked_array(self.groups))) if self.groups else {}
 
     def with_all_categories(self, spec: Spec, how: Settled) -> tuple[Settled, bool]:
-        """`how` with the categories of all partitions, and whether it reads any cell otherwise."""
-        conventions, respelt = dict(how[1]), False
-        for column, counts in self.categories.items():
-            apart = spec.accepts("spelling-conflict", column)
+        """`how` with the names of all partitions, and whether it reads any cell otherwise."""
+        kinds, conventions, respelt = how[0], dict(how[1]), False
+        for column, counts in self.spellings.items():
+            is_category = kinds[column] == "category"
+            apart = is_category and spec.accepts("spelling-conflict", column)
             names = sorted(counts) if apart else usual_spellings(counts)
-            if len(names) > MAX_CATEGORIES:
+            if is_category and len(names) > MAX_CATEGORIES:
                 raise DataError([too_many_categories("the data", column, len(names))])
-            known = {*names, *conventions[column]["names"]}
-            conventions[column] = conventions[column] | {"names": sorted(known)}
-            respelt |= len(names) < len(counts)
-        return (how[0], conventions), respelt
+            before, after = Spellings(conventions[column]["names"]), Spellings(names)
+            respelt |= any(before.usual(name) != after.usual(name) for name in counts)
+            conventions[column] = conventions[column] | {"names": names}
+        return (kinds, conventions), respelt
 
 
 def merged(problems: Iterable[Problem], n_partitions: int) -> list[Problem]:

@@ -89,7 +89,9 @@ def column_text(array: Any, decimal: str) -> Any:
         array = pc.replace_substring(array.cast(pa.string()), ".", decimal)
     elif array.type != pa.string() and not pa.types.is_integer(array.type):
         with suppress(OverflowError, ValueError):  # a date that Python cannot hold
-            values = pd.arrays.ArrowExtensionArray(array).tolist()
-            return pa.array([cell_text(value, decimal) for value in values], pa.string())
+            distinct = pc.unique(array) if pa.types.is_primitive(array.type) else array
+            values = pd.arrays.ArrowExtensionArray(distinct).tolist()
+            texts = pa.array([cell_text(value, decimal) for value in values], pa.string())
+            return texts if distinct is array else texts.take(pc.index_in(array, distinct))
     array = array if array.type == pa.string() else array.cast(pa.string())
     return array.fill_null("") if array.null_count else array
