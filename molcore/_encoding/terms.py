@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from molcore._encoding.design import Design, Product
 from molcore._sampling import spread_over
 from molcore._storage import stored
 from molcore.columns._encoded import Encoded
@@ -60,21 +61,48 @@ class Terms:
         return replace(terms, turn=sparse.csr_array(sparse.block_diag(axes), dtype=np.float32))
 
     def __call__(self, X: Encoded) -> Design:
-        dense = np.hstack([self._turned(self._ramps(X.numbers)), VECTOR_SCALE * X.vectors])
-        none = sparse.csr_array((len(X), 0), dtype=np.float32) if X.indicators is None else None
-        return Design(dense, X.indicators if none is None else none)
+        """A number lies on one of its ramps. Its terms are those at that ramp's foot, plus a part
+        of the ramp's rise. So a design holds two entries for it, however many ramps there are."""
+        places = np.empty((len(X), len(self._runs)), np.float32)
+        for own, (column, knots) in zip(places.T, self._runs, strict=True):
+            own[:] = np.interp(X.numbers[:, column].astype(np.float32), knots, range(len(knots)))
+        filled = ~np.isnan(places)
+        places[~filled] = 0
+        first, count = self._spans
+        ramp = np.minimum(places.astype(np.int32), count - 1)
+        places -= ramp
+        ramp += first
+        starts = np.arange(len(X) + 1, dtype=np.int32) * np.int32(len(first))
+        at_foot, risen = (
+            sparse.csr_array((values.ravel(), ramp.ravel(), starts), (len(X), len(self.column)))
+            for values in (filled.astype(np.float32), places)
+        )
+        ramps = [Product(at_foot, self._feet), Product(risen, self.turn)] if len(first) else []
+        return Design(VECTOR_SCALE * X.vectors, X.indicators, ramps)
 
     def families(self, X: Encoded) -> np.ndarray:
         """Each term's family: one number's ramps, the embeddings, or a block of indicators."""
         sizes = [X.vectors.shape[1], *X.blocks]
         return np.append(self.column, X.numbers.shape[1] + np.repeat(np.arange(len(sizes)), sizes))
 
-    def _turned(self, ramps: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray((self._transposed_turn @ ramps.T).T)
+    @cached_property
+    def _spans(self) -> np.ndarray:
+        """Of each number that has ramps, the first of them and how many there are."""
+        return np.array(np.unique(self.column, True, return_counts=True)[1:], np.int32)
 
     @cached_property
-    def _transposed_turn(self) -> Any:
-        return self.turn.T.tocsr()
+    def _runs(self) -> list[tuple[int, np.ndarray]]:
+        """Each such number's column, and the ends of its ramps."""
+        return [
+            (self.column[first], np.append(self.low[first], self.high[first : first + count]))
+            for first, count in self._spans.T
+        ]
+
+    @cached_property
+    def _feet(self) -> sparse.csr_array:
+        """A row per ramp: the terms where it begins to rise."""
+        below = [np.tri(n, k=-1) - self.centre[first : first + n] for first, n in self._spans.T]
+        return sparse.csr_array(sparse.block_diag(below) @ self.turn, dtype=np.float32)
 
     def _ramps(self, numbers: np.ndarray) -> np.ndarray:
         ramps = numbers.astype(np.float32).take(self.column, axis=1)
@@ -83,53 +111,6 @@ class Terms:
         ramps = ramps.clip(0, 1, out=ramps) - self.centre
         ramps[np.isnan(ramps)] = 0.0
         return ramps
-
-
-@dataclass(frozen=True, eq=False)
-class Design:
-    """A matrix whose first columns are dense and whose others stay sparse."""
-
-    dense: np.ndarray
-    indicators: sparse.csr_array
-
-    def __len__(self) -> int:
-        return len(self.dense)
-
-    def __getitem__(self, rows: Any) -> Design:
-        return Design(self.dense[rows], self.indicators[rows])
-
-    @property
-    def width(self) -> int:
-        return int(self.dense.shape[1] + self.indicators.shape[1])
-
-    def times(self, weights: np.ndarray) -> np.ndarray:
-        """`weights` has a row per column, and a last one that is added to every row."""
-        split = self.dense.shape[1]
-        product = self.dense @ weights[:split]
-        if self.indicators.nnz:
-            product += self.indicators @ weights[split:-1]
-        product += weights[-1]
-        return product
-
-    def transposed_times(self, values: np.ndarray) -> np.ndarray:
-        """The transpose of `times`, in single precision."""
-        values, split = values.astype(np.float32, copy=False), self.dense.shape[1]
-        product = np.zeros((self.width + 1, values.shape[1]), np.float32)
-        product[:split], product[-1] = (
-            self.dense.T @ values,
-            np.ones(len(values), np.float32) @ values,
-        )
-        if self.indicators.nnz:
-            product[split:-1] = self._transposed @ values
-        return product
-
-    @cached_property
-    def squared(self) -> Design:
-        return Design(self.dense**2, self.indicators.power(2))
-
-    @cached_property
-    def _transposed(self) -> Any:
-        return self.indicators.T
 
 
 def is_one_number(X: Encoded) -> bool:

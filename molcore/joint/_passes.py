@@ -12,9 +12,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from molcore._encoding.terms import Design
+from molcore._encoding.design import Design
 from molcore.joint._kernel import KernelModel
 from molcore.joint._problem import JointProblem
 from molcore.joint._ridge import OWN, Ridge, fisher_scoring, per_threshold, solve
@@ -67,8 +66,7 @@ class _Kernel:
         self.penalties = np.vstack([shared, [PINNED, state.theta_alpha * OWN**2]])
 
     def design(self, X: Any) -> Design:
-        phi = self.model.state.phi(self.model.inputs(X)).astype(np.float32)
-        return Design(phi, sparse.csr_array((len(X), 0), dtype=np.float32))
+        return Design(self.model.state.phi(self.model.inputs(X)).astype(np.float32))
 
     def with_weights(self, weights: np.ndarray, curvature: np.ndarray, growth: float) -> Any:
         w, theta = weights[:-1].mean(axis=1, dtype=float), -weights[-1].astype(float)

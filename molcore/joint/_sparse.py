@@ -222,10 +222,7 @@ class SparseLinearModel:
             sketch += sparse.csr_array(
                 (scale * rng.choice([-1, 1], n), (np.arange(n), columns)), sketch.shape
             )
-        terms = sparse.hstack(
-            [sparse.csr_array(design.dense), design.indicators, np.ones((len(X), 1))]
-        )
-        return np.asarray((terms @ sketch).toarray())
+        return np.asarray((design.written_out() @ sketch).toarray())
 
     @property
     def usual_prior(self) -> float:

@@ -140,7 +140,7 @@ def replicated(X: Any, indicators: np.ndarray | None, n_thresholds: int) -> Any:
                 )
                 != 0
             )
-    dense = np.hstack(parts)
+    dense = np.hstack(parts) if len(parts) > 1 else parts[0]
     rows = np.empty((len(X), n_thresholds, dense.shape[1] + 1), dtype=np.float32)
     rows[:, :, :-1], rows[:, :, -1] = dense[:, None, :], np.arange(n_thresholds)
     return rows.reshape(-1, dense.shape[1] + 1)

@@ -206,7 +206,7 @@ class _ViewTrees:
     ) -> None:
         self.start, self.booster, self.indicators = start.astype(np.float32), None, indicators
         self.own, self.watched = (np.tile(self.start, (len(rows), 1)) for rows in (X, X_watched))
-        self.n_trees = [0]
+        self.n_trees, self._watches_own = [0], X_watched is X
         if len(X) < 2:
             return
         rows = replicated(X, self.indicators, len(start))
@@ -214,7 +214,7 @@ class _ViewTrees:
         data = lgb.Dataset(rows, params=params).construct()
         if any(data.feature_num_bin(column) > 1 for column in range(rows.shape[1])):
             self.booster = lgb.Booster(params, data)
-            if len(X_watched):
+            if len(X_watched) and not self._watches_own:
                 watched = replicated(X_watched, self.indicators, len(start))
                 self.booster.add_valid(data.create_valid(watched, params=params), "watched")
 
@@ -224,6 +224,7 @@ class _ViewTrees:
             # An evaluation function is the public way to read a booster's running scores.
             self.booster.eval_train(partial(self._keep, "own"))
             self.booster.eval_valid(partial(self._keep, "watched"))
+            self.watched = self.own if self._watches_own else self.watched
             self.n_trees.append(self.booster.num_trees())
 
     def _keep(self, name: str, scores: np.ndarray, _: lgb.Dataset) -> tuple[str, float, bool]:

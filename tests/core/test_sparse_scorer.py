@@ -9,7 +9,9 @@ from sklearn.linear_model import LogisticRegression
 
 from molcore import Cases, JointMOL
 from molcore._data.knowledge import gather_knowledge
-from molcore._encoding.terms import Design
+from molcore._encoding.design import Design
+from molcore._encoding.terms import Terms
+from molcore.columns import Encoded
 from molcore.joint import JointProblem, TreeScorer
 from molcore.joint._mixture import best_shares
 from molcore.joint._ridge import OWN, Ridge, per_threshold
@@ -113,3 +115,22 @@ def test_words_stay_sparse_from_the_encoder_to_the_gradient():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4 * len(table) * len(model.models_["v"].weights) / 4
+
+
+def test_a_design_is_the_ramps_written_out_but_holds_two_entries_for_a_number():
+    rng = np.random.default_rng(0)
+    numbers = np.column_stack([rng.normal(size=300), np.ones(300), rng.integers(2, size=300)])
+    numbers[::7, 0] = np.nan
+    indicators = sparse.random_array((300, 4), density=0.3, rng=rng, format="csr")
+    X = Encoded.of(numbers, indicators, rng.normal(size=(300, 2)))
+    terms = Terms.learn(X[:100])  # so that other rows lie beyond the ends
+    ramps = ((numbers[:, terms.column] - terms.low) / (terms.high - terms.low)).clip(0, 1)
+    ramps = np.nan_to_num(ramps - terms.centre) @ terms.turn.toarray()
+    full = np.hstack([ramps, 4 * X.vectors, indicators.toarray(), np.ones((300, 1))])
+    design, weights, values = terms(X), rng.normal(size=(len(full.T), 3)), rng.random((300, 3))
+    assert sum(part.rows.nnz for part in design.ramps) == 2 * 2 * 300
+    np.testing.assert_allclose(design.written_out().toarray(), full, atol=1e-5)
+    for own, matrix in ((design, full), (design.squared, full**2), (design[5:9], full[5:9])):
+        np.testing.assert_allclose(own.times(weights), matrix @ weights, atol=1e-4)
+        product = own.transposed_times(values[: len(own)])
+        np.testing.assert_allclose(product, matrix.T @ values[: len(own)], rtol=1e-4, atol=1e-4)
