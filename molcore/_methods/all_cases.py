@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from copy import copy
-from typing import Any, NamedTuple
+from itertools import compress
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -14,10 +15,10 @@ from molcore._errors import collected_warnings
 from molcore._methods.joint import JointMOL, _in_words
 from molcore._threads import one_blas_thread
 from molcore.joint._auto import AutoScorer
-from molcore.joint._mixture import Mixture, best_shares, mixed
+from molcore.joint._mixture import best_shares, mixed
 from molcore.joint._passes import Linear, Pass, fit_to_all
 from molcore.joint._problem import JointProblem
-from molcore.joint._scorer import ViewModels, logits_of
+from molcore.joint._scorer import Chosen, ViewModels, logits_of
 from molcore.joint._selection import COSTLY_GAIN
 from molcore.joint._sparse import SparseLinearModel, SparseLinearScorer
 
@@ -69,40 +70,54 @@ def carried_to_all(
 
     On those the scorers' shares are chosen again, as some scorers now know far more than others.
     """
-    rng, parts = np.random.default_rng(0), _parts(model.models_)
+    rng, parts = np.random.default_rng(0), _parts(model)
     problem, tests = problem_of(model, sample), [problem_of(model, check)] if check else []
     bases = model._per_view(model.base).values()
-    free = tests and all(base == "auto" or isinstance(base, AutoScorer) for base in bases)
-    if free and not any(isinstance(m, SparseLinearModel) for own, _ in parts for m in own.values()):
+    free = not model._given and all(b == "auto" or isinstance(b, AutoScorer) for b in bases)
+    kinds = {type(own) for part in parts for own in part.models.values()}
+    if tests and free and SparseLinearModel not in kinds:
         # It gains most from more cases, so the sample's verdict on it does not hold.
-        parts.insert(0, (SparseLinearScorer()._fit(problem, rng, choose=False).models, 0.0))
+        fit = SparseLinearScorer()._fit(problem, rng, choose=False)
+        parts.insert(0, _Part(fit.models, 0.0, cast(Chosen, fit.again).recipes[0]))
     steering = problem._within(STEERING_FINDINGS * problem.n_thresholds, rng)
     with one_blas_thread():
         fits = [
             fit_to_all(own, steering, one_pass, tests) if Linear.suits(own) else (own, own)
-            for own, _ in parts
+            for own, _, _ in parts
         ]
-    shares = [share for _, share in parts]
+    shares = [part.share for part in parts]
     if tests and len(parts) > 1:
         logits = [[logits_of(own, tests[0].features, problem.n_thresholds)] for _, own in fits]
         shares = best_shares(tests, logits, COSTLY_GAIN).tolist()
-    kept = [fit for fit, share in zip(fits, shares, strict=True) if share]
+    kept, recipes = list(compress(fits, shares)), [p.recipe for p in compress(parts, shares)]
+    shares = list(filter(None, shares))
     final, unseen = (
-        _with_models(model, mixed(list(own), list(filter(None, shares))))
-        for own in zip(*kept, strict=True)
+        _with_models(model, mixed(list(own), shares)) for own in zip(*kept, strict=True)
     )
+    if all(recipes):  # so that a refit leaves out the scorers that have lost their share
+        final._choices = model._choices | {"base": Chosen(recipes, shares)}
     behind = {_in_words(m) for own, _ in kept if not Linear.suits(own) for m in own.values()}
     return Carried(final, unseen, sorted(behind))
 
 
-def _parts(models: ViewModels) -> list[tuple[ViewModels, float]]:
-    """Each scorer's models and share. Views that are mixed unlike each other stay one part."""
-    first: Any = next(iter(models.values()))
-    if not all(isinstance(own, Mixture) and own.shares == first.shares for own in models.values()):
-        return [(models, 1.0)]
+class _Part(NamedTuple):
+    """One scorer's models and share, and the `Recipe` that fits it again, if it has one."""
+
+    models: ViewModels
+    share: float
+    recipe: Any
+
+
+def _parts(model: JointMOL) -> list[_Part]:
+    """A plugin's scorer, or a scorer for each view, makes one part."""
+    models, chosen = model.models_, model._choices["base"]
+    if not isinstance(chosen, Chosen):
+        return [_Part(models, 1.0, None)]
+    if len(chosen.shares) == 1:
+        return [_Part(models, 1.0, chosen.recipes[0])]
     return [
-        ({view: own.parts[place] for view, own in models.items()}, share)
-        for place, share in enumerate(first.shares)
+        _Part({view: own.parts[place] for view, own in models.items()}, share, recipe)
+        for place, (share, recipe) in enumerate(zip(chosen.shares, chosen.recipes, strict=True))
     ]
 
 

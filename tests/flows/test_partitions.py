@@ -186,6 +186,21 @@ def test_the_model_is_that_of_all_rows_even_if_a_worker_is_killed(dask, monkeypa
     assert known[0] == known[1]
 
 
+def test_a_refit_repeats_the_scorers_that_all_cases_chose(dask, monkeypatch, caplog):
+    monkeypatch.setenv("MOL_SAMPLE_CASES", "6000")
+    spec = one_view(many_categories(30_000, 2_000), "")
+    with cluster_for(dask) as cluster:
+        parts, recipe = split_of(cluster, spec)
+        scored = parts.fit(recipe, {})
+        with caplog.at_level(logging.INFO, "molcore"):
+            caplog.clear()
+            served, n_cases = parts.refit(scored, recipe)
+    assert (served.scorers_, n_cases) == (scored.scorers_, 30_000)
+    assert scored.scorers_ == {"a": "sparse linear"}
+    steps = [line.message.strip() for line in caplog.records if line.name.startswith("molcore.")]
+    assert steps == ["fitting the sparse linear scorer"]
+
+
 def test_retraining_promotes_and_the_flow_grades_new_cases(dask, prefect_server, monkeypatch):
     from molcore_flows.flows import predict, retrain
 
