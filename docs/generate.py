@@ -75,7 +75,7 @@ def members(cls, shown):
         yield (
             f"`{title}`\n\n{text(member)}"
             if first == cls.__name__
-            else f"`{name}` is as in `{first}`.\n"
+            else f"`{name}` is described under `{first}`.\n"
         )
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from molcore_flows._models.bundle import Bundle
+from molcore_flows._models.loaded import Model
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._runtime.tracking import Tracker
 from support import ROOT, eventually, read_until
@@ -29,7 +30,8 @@ def registry(empty_home, *methods):
     for method in methods:
         with models.tracker.run("wide", "train") as run:
             run.log({"method": method, "train_cases": 1200}, {"mae": 0.25})
-            models.register(bundles[method], run, {"fingerprint": method})
+            cases = Model(bundles[method]).reader.read(SEVERE_CASE).cases
+            models.register(bundles[method], run, {"fingerprint": method}, cases)
     models.promote(1, {})
     return models
 

@@ -78,7 +78,8 @@ def test_every_key_of_the_spec_is_described():
     for linked in set(re.findall(r"\]\(([\w-]+\.md)", page)):
         page += (ROOT / "docs" / linked).read_text("utf-8")
     keys = {key for part in (schema, *schema["$defs"].values()) for key in part["properties"]}
-    assert not {key for key in keys if f"`{key}`" not in page}
+    missing = {key for key in keys if f"`{key}`" not in page}
+    assert not missing, "describe these, in backticks, in docs/spec.md or a page that it links to"
 
 
 @pytest.mark.parametrize("name", generate.PAGES)

@@ -25,10 +25,10 @@ class Kind(NamedTuple):
 
     def fields(self, value: Any) -> dict[str, Any]:
         """What is stored of an object of this kind."""
-        if dataclasses.is_dataclass(value):
-            names = (f.name for f in dataclasses.fields(value) if f.init or f.name.endswith("_"))
-            return {name: getattr(value, name) for name in names}
         fitted = {name: v for name, v in vars(value).items() if name.endswith("_")}
+        if dataclasses.is_dataclass(value):
+            given = (field.name for field in dataclasses.fields(value) if field.init)
+            return {name: getattr(value, name) for name in given} | fitted
         params = value.get_params(deep=False)
         return {name: v for name, v in params.items() if name not in self.without} | fitted
 
@@ -49,8 +49,8 @@ def stored(
 ) -> Callable[[Class], Class]:
     """Let a class be stored as plain values.
 
-    A dataclass is stored by its fields. An estimator is stored by its attributes that end in an
-    underscore, and by its parameters but for those in `without`, which only fitting needs.
+    An object is stored by what `__init__` takes, and by its attributes that end in an underscore.
+    An estimator leaves out the parameters in `without`, which only fitting needs.
     `renamed` gives the present name of each field that earlier models stored under another.
     """
 

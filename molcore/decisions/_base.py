@@ -71,7 +71,7 @@ class Promise:
 class Decision:
     """The base of a decision. A subclass is a dataclass whose fields are its keys in the spec.
 
-    What it learns goes into fields that `__init__` does not take, named with a final underscore.
+    What it learns goes into attributes named with a final underscore, as only those are stored.
     It needs `key` and `apply`, and `register` makes it known.
 
     Attributes

@@ -34,6 +34,7 @@ ERRORS = {
     "no-history": "a forecast needs the key `history`",
     "not-partitioned": "the method, or a key of the spec, cannot be used with `--dask`",
     "no-pieces": "the model cuts no column into pieces",
+    "not-storable": "the model would grade otherwise once stored, so it is not registered",
     "untrusted-type": "the stored model holds a type that no installed plugin declares",
     "invalid-spec": "the spec has a key or a value that cannot be used",
     "invalid-value": "a column of `Cases` holds values that its type cannot take",

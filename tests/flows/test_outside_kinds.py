@@ -10,15 +10,17 @@ import numpy as np
 import pytest
 from starlette.testclient import TestClient
 
-from molcore import JointMOL, columns, decisions
+from molcore import JointMOL, MolError, columns, decisions
 from molcore._storage import kinds
 from molcore_flows._fitting.scoring import score
 from molcore_flows._models.bundle import Bundle
+from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._report.page import Subject, render_page
+from molcore_flows._runtime.tracking import Tracker
 from molcore_flows._serving.app import Service
 from molcore_flows._serving.following import Follower
 from molcore_schemas import load_dataset, load_spec
-from support import ROOT, SCALE, SPEC, wide_table
+from support import ROOT, SCALE, SPEC, mol, project, wide_table
 
 
 @dataclass
@@ -26,10 +28,13 @@ class Unsure(decisions.Decision):
     key = "unsure"
     columns = (decisions.Column("unsure", "boolean", "Whether no grade is likely enough."),)
 
-    below: float = 0.6
+    share: float = 0.1
+
+    def calibrate(self, evidence):
+        self.cut_ = float(np.quantile(evidence.held_out.proba.max(axis=1), self.share))
 
     def apply(self, result):
-        unsure = result.proba.max(axis=1) < self.below
+        unsure = result.proba.max(axis=1) < self.cut_
         return replace(result, decisions=result.decisions | {"unsure": unsure})
 
 
@@ -63,7 +68,7 @@ def server():
     table.assign(**extra).to_csv("cases.csv", index=False)
     Path("spec.yaml").write_text(
         SPEC.replace("a2]", "a2, wind]") + "columns: {wind: bearing}\n"
-        "decide: {unsure: {below: 1.1}, flag: {at_least: high, miss_rate: 0.3, within: site}}"
+        "decide: {unsure: {share: 0.5}, flag: {at_least: high, miss_rate: 0.3, within: site}}"
     )
     data = load_dataset(spec := load_spec("spec.yaml"))
     model = decisions.DecidingModel(JointMOL("sparse-linear", scale=SCALE), spec.decide.build())
@@ -75,6 +80,24 @@ def server():
     for registry in registries:
         for key in {"unsure", "decision-unsure", "bearing", Unsure, Bearing} & set(registry):
             del registry[key]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("prefect_server")
+@pytest.mark.parametrize(("default", "fault"), [({}, "AttributeError"), ({"cut": 0}, "'unsure'")])
+def test_a_decision_that_loses_what_it_learned_is_never_registered(monkeypatch, default, fault):
+    def calibrate(self, evidence):
+        self.cut = 2
+
+    members = {"calibrate": calibrate, "cut_": property(lambda self: self.cut), **default}
+    for name in ("_BY_NAME", "_BY_CLASS"):
+        monkeypatch.setattr(kinds, name, dict(kinds.all_kinds() and getattr(kinds, name)))
+    monkeypatch.setitem(decisions.DECISIONS, "unsure", None)
+    decisions.register(type("Forgetful", (Unsure,), members))
+    with pytest.raises(MolError, match=fault) as refusal:
+        mol("train", project(wide_table(200), "model: {base: sparse-linear}\ndecide: {unsure: {}}"))
+    assert refusal.value.code == "not-storable"
+    assert not ModelRegistry(Tracker(), "wide").versions()
 
 
 def test_the_manual_shows_them_as_they_are():
@@ -97,6 +120,8 @@ def test_they_are_in_the_report_the_openapi_page_and_replies(server):
     jsonschema.validate(request["example"], request["schema"])
     answer = server.post("/invocations", json=request["example"]).json()
     jsonschema.validate(answer, reply)
-    assert answer["predictions"][0]["unsure"] is True
+    cut = Bundle.load(Path("model")).estimator.decisions_["unsure"].cut_
+    (row,) = answer["predictions"]
+    assert row["unsure"] is (max(row[f"p_{grade}"] for grade in SCALE) < cut)
     del request["example"]["cases"][0]["site"]
     assert "site" in server.post("/invocations", json=request["example"]).json()["message"]

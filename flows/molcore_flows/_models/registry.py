@@ -17,9 +17,10 @@ from urllib.parse import quote
 
 from filelock import FileLock
 
-from molcore import MolError
+from molcore import Cases, MolError
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.fetching import DATA, aliased, load_bundle
+from molcore_flows._models.round_trip import require_same_grades
 from molcore_flows._runtime.links import note_links
 from molcore_flows._runtime.settings import state_path, without_password
 from molcore_flows._runtime.tracking import Run, Tracker, already_there, every_page, unless_missing
@@ -105,15 +106,18 @@ class ModelRegistry:
             )
         return rows
 
-    def register(self, bundle: Bundle, run: Run, tags: Mapping[str, Any]) -> int:
-        """Store the model in its run, and make it the next version. Returns its number."""
+    def register(self, bundle: Bundle, run: Run, tags: Mapping[str, Any], cases: Cases) -> int:
+        """Store the model in its run, and make it the next version. Returns its number.
+
+        It is first read back, and tried on some of its training `cases`.
+        """
         import mlflow.pyfunc
 
         packages = {"maxordinal": installed("maxordinal"), **bundle.needs}
         with tempfile.TemporaryDirectory() as scratch:
             data, model = Path(scratch, DATA), Path(scratch, "model")
             bundle.save(data)
-            Bundle.load(data)  # a model that cannot be loaded must never become a version
+            require_same_grades(bundle.estimator, Bundle.load(data).estimator, cases)
             mlflow.pyfunc.save_model(
                 str(model),
                 loader_module="molcore_flows.pyfunc",

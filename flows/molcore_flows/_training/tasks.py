@@ -48,7 +48,7 @@ def train_and_register(
 
     settings = _settings(recipe, choices, parts) | {"served_cases": n_served} | scored.summary()
     log(run, settings, evaluation, scored)
-    number = register(bundle, fingerprint(dataset, recipe), run, models)
+    number = register(bundle, fingerprint(dataset, recipe), run, models, parts.train)
     sizes = {"train": parts.n_train, "test": max(parts.n_test, evaluation.details["cases"])}
     about = "It learned from {train:,} cases, and was tested on {test:,} others".format(**sizes)
     about += f", from {parts.start} onward." if parts.start and len(parts.test) else "."
@@ -141,9 +141,11 @@ def log(run: Run, settings: dict[str, Any], evaluation: Evaluation, model: Any) 
 
 
 @retried_step
-def register(bundle: Bundle, fingerprint: str, run: Run, models: ModelRegistry) -> int:
+def register(
+    bundle: Bundle, fingerprint: str, run: Run, models: ModelRegistry, train: Dataset
+) -> int:
     say("Registering the model")
-    return models.register(bundle, run, {"fingerprint": fingerprint})
+    return models.register(bundle, run, {"fingerprint": fingerprint}, train.cases)
 
 
 @retried_step

@@ -69,8 +69,11 @@ def _checked(key: str, given: Any) -> DecisionSpec:
         section = _section(kind)
         if isinstance(given, list) and kind.shorthand:
             given = {kind.shorthand: given}
+        known = section.model_fields
+        if not isinstance(given, dict | Section):
+            raise MolError(f"must hold keys and values. Its keys are {', '.join(known) or 'none'}")
         for name in given if isinstance(given, dict) else ():
-            if name not in (known := section.model_fields):
+            if name not in known:
                 place = (key, name)
                 hint = did_you_mean(name, known) or f" The keys here are {', '.join(known)}"
                 raise MolError(f"unknown key.{hint}")

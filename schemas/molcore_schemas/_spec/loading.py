@@ -125,7 +125,8 @@ class _Document:
         if keys == ("name",):
             message = "use up to 100 letters, digits, spaces, dots, hyphens and underscores"
         if fault["type"] == "model_type":
-            message = "must hold keys and values, such as {features: [a, b]}"
+            fields = _keys_at(Spec, keys)
+            message = f"must hold keys and values, such as {{{[*fields, 'key'][0]}: ...}}"
         end = "" if message.endswith("?") else "."
         return f"{place}: {name + ': ' if name else ''}{message}{end}"
 
