@@ -11,7 +11,7 @@ import numpy as np
 from harness import RECORDS, arguments, fitted, folds_of, kept, print_table
 
 from molcore import JointMOL
-from molcore._evaluation.predictions import Predictions
+from molcore._evaluation.predictions import ScoredCases
 from molcore._evaluation.totals import calibration_doubt, expected_totals
 from molcore.errors import collected_warnings
 from molcore.internal import group_folds, group_split
@@ -25,7 +25,7 @@ def covered(name, fold, seed):
     sides = [known[rows] for rows in group_split(known.group_codes, 0.2, rng)]
     with collected_warnings():
         scored = fitted(sides[0], JointMOL("sparse-linear", scale=new.scale, random_state=seed))
-        tested = (Predictions.of(scored, scored.assess(s.cases), s.ranks) for s in sides)
+        tested = (ScoredCases.of(scored, scored.assess(s.cases), s.ranks) for s in sides)
         doubt, served = calibration_doubt(*tested), fitted(known, scored.with_same_choices())
         inside = {str(parts): [] for parts in PARTS}
         for parts in PARTS:

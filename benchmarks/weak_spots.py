@@ -10,7 +10,7 @@ from harness import kept, print_table
 from scipy import stats
 
 from molcore import Assessment, Cases
-from molcore._evaluation.predictions import Predictions
+from molcore._evaluation.predictions import ScoredCases
 from molcore._evaluation.weak_spots import weak_spots
 
 RUNS = 200
@@ -24,7 +24,7 @@ def simulated(rng, n_severe, factor, miss_rate):
     missed = np.where(weak, factor, 1) * miss_rate / (0.8 + 0.2 * factor)
     risk = stats.norm.cdf(rng.normal(size=n) + np.where(truth, -stats.norm.ppf(missed), -1))
     cases, proba = Cases.from_wide(table, {"v": list(table)}), np.column_stack([1 - risk, risk])
-    return Predictions(None, Assessment(cases, np.arange(2), 1 * (risk > 0.5), proba, {}), truth, 1)
+    return ScoredCases(None, Assessment(cases, np.arange(2), 1 * (risk > 0.5), proba, {}), truth, 1)
 
 
 def share_named(factor, miss_rate):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from molcore._evaluation.predictions import Predictions
+from molcore._evaluation.predictions import ScoredCases
 from molcore._evaluation.scores import all_scores
 from molcore._statistics import share_interval
 from molcore.decisions._base import decision_scores
@@ -22,7 +22,7 @@ FEWEST_ERRORS = 20
 OTHERS = "(all others)"
 
 
-def by_values(test: Predictions, columns: Sequence[pd.Series], fewest: int) -> list[dict[str, Any]]:
+def by_values(test: ScoredCases, columns: Sequence[pd.Series], fewest: int) -> list[dict[str, Any]]:
     """A row for each value of a column, or each combination of several columns' values.
 
     A column is indexed by the position of the case, which counts under each value that it has.
@@ -64,7 +64,7 @@ def _binned(values: pd.Series) -> pd.Series:
     return labels.cat.set_categories(list(dict.fromkeys([*labels.cat.categories, EMPTY])))
 
 
-def by_views(test: Predictions) -> list[dict[str, Any]]:
+def by_views(test: ScoredCases) -> list[dict[str, Any]]:
     """A row for each of the commonest combinations of views."""
     cases = test.result.subject
     present = cases.counts() > 0
@@ -77,7 +77,7 @@ def by_views(test: Predictions) -> list[dict[str, Any]]:
     ]
 
 
-def unusual_apart(test: Predictions, unusual: np.ndarray) -> dict[str, Any]:
+def unusual_apart(test: ScoredCases, unusual: np.ndarray) -> dict[str, Any]:
     """The cases that are unlike training, their features, and the scores with and without them."""
     marked = pd.notna(unusual)
     features = pd.Series(unusual[marked], dtype=object).value_counts().head(5)
@@ -90,7 +90,7 @@ def unusual_apart(test: Predictions, unusual: np.ndarray) -> dict[str, Any]:
     }
 
 
-def worst_group(test: Predictions) -> tuple[str, dict[str, Any] | None]:
+def worst_group(test: ScoredCases) -> tuple[str, dict[str, Any] | None]:
     """The name and figures of a group that holds most of the error, far beyond its share."""
     names, errors = test.result.subject.groups, np.abs(test.result.ranks - test.truth)
     if names is None or np.count_nonzero(errors) < FEWEST_ERRORS:
@@ -107,12 +107,12 @@ def worst_group(test: Predictions) -> tuple[str, dict[str, Any] | None]:
     }
 
 
-def _share_of_error(test: Predictions, mask: np.ndarray) -> float:
+def _share_of_error(test: ScoredCases, mask: np.ndarray) -> float:
     errors = np.abs(test.result.ranks - test.truth)
     return float(errors[mask].sum() / (errors.sum() or 1))
 
 
-def _part(test: Predictions, rows: np.ndarray) -> dict[str, Any]:
+def _part(test: ScoredCases, rows: np.ndarray) -> dict[str, Any]:
     """The scores need only these arrays, so the cases themselves are not cut out."""
     whole, truth, severe = test.result, test.truth[rows], test.severe[rows]
     decisions = {name: column[rows] for name, column in whole.decisions.items()}

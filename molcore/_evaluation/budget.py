@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from molcore._evaluation.predictions import Predictions
+from molcore._evaluation.predictions import ScoredCases
 from molcore._statistics import Estimate
 from molcore.inspection._values import FEWEST_CASES
 
@@ -18,7 +18,7 @@ ROUNDS = {"D": "day", "W": "week", "M": "month", "Q": "quarter", "Y": "year"}
 FEWEST_IN_ROUND = 10
 
 
-def budget(test: Predictions, habits: pd.DataFrame) -> dict[str, Any] | None:
+def budget(test: ScoredCases, habits: pd.DataFrame) -> dict[str, Any] | None:
     """It is None unless some cases are severe and some are not.
 
     `habits` has each case's `last` rank or -1, the time `since` that grade, and its `moment`.

@@ -19,7 +19,7 @@ from molcore._evaluation import breakdowns, severe
 from molcore._evaluation.budget import budget
 from molcore._evaluation.misses import worst_misses
 from molcore._evaluation.notices import notices
-from molcore._evaluation.predictions import Predictions
+from molcore._evaluation.predictions import ScoredCases
 from molcore._evaluation.scores import all_scores, calibration, ranked_probability_scores
 from molcore._evaluation.totals import against_records, calibration_doubt
 from molcore._evaluation.weak_spots import weak_spots
@@ -88,11 +88,11 @@ def evaluate(
     rng, (cases, truth) = np.random.default_rng(seed), test
     with collected_warnings() as among:
         result = model.assess(cases)
-    tested, unusual = Predictions.of(model, result, truth), unlike_training(model, result)
+    tested, unusual = ScoredCases.of(model, result, truth), unlike_training(model, result)
     trained, spots, doubt = None, [], {}
     with collected_warnings():
         if train is not None and len(rows := sample(len(train[0]), TRAINING_CASES, rng)):
-            trained = Predictions(
+            trained = ScoredCases(
                 model, model.assess(train[0][rows]), train[1][rows], tested.severe_rank
             )
         effects = _effects(trained or tested, seed)
@@ -135,7 +135,7 @@ def evaluate(
     return Evaluation(_metrics(tested, details, loss), details, records, effects, doubt, warnings)
 
 
-def _effects(each: Predictions, seed: int) -> pd.DataFrame:
+def _effects(each: ScoredCases, seed: int) -> pd.DataFrame:
     cases, grade = each.result.subject, each.result.scale.tolist()[each.severe_rank]
     if len(columns_of(cases)) > MOST_FEATURES:
         return pd.DataFrame(columns=COLUMNS)
@@ -150,7 +150,7 @@ def _ignoring_findings(training_ranks: np.ndarray, result: Assessment) -> Assess
     return Assessment(result.subject, result.scale, median, np.tile(shares, (n, 1)), {})
 
 
-def _metrics(test: Predictions, details: dict[str, Any], loss: Loss) -> dict[str, float]:
+def _metrics(test: ScoredCases, details: dict[str, Any], loss: Loss) -> dict[str, float]:
     metrics = all_scores(test.result, test.truth, loss)
     metrics |= decision_scores(test.model, test.result, test.truth)
     for name, errors in details["errors"].items():
@@ -163,7 +163,7 @@ def _metrics(test: Predictions, details: dict[str, Any], loss: Loss) -> dict[str
     return metrics
 
 
-def _beside_rivals(test: Predictions, rivals: Mapping[str, Assessment]) -> dict[str, Any]:
+def _beside_rivals(test: ScoredCases, rivals: Mapping[str, Assessment]) -> dict[str, Any]:
     """Each model's MAE and RPS. `lead` bounds how much lower ours is; None with only one group."""
     truth, groups = test.truth, test.groups
     losses = {

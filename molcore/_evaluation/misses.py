@@ -8,7 +8,7 @@ import numpy as np
 
 from molcore._assessment import Assessment
 from molcore._data.reshaping import describe
-from molcore._evaluation.predictions import Predictions
+from molcore._evaluation.predictions import ScoredCases
 from molcore._pictures import open_picture
 from molcore.columns import TYPES
 from molcore.inspection._pieces import heat_maps, in_context, top_pieces
@@ -18,7 +18,7 @@ FINDINGS_SHOWN = 4
 THUMBNAIL = (192, 192)
 
 
-def worst_misses(test: Predictions) -> list[dict[str, Any]]:
+def worst_misses(test: ScoredCases) -> list[dict[str, Any]]:
     """Missed severe cases come first, then the largest errors, then the most confident."""
     result, truth = test.result, test.truth
     signed, scale = result.ranks - truth, result.scale.tolist()

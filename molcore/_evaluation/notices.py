@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from molcore._errors import Notice, listed
-from molcore._evaluation.predictions import Predictions
+from molcore._evaluation.predictions import ScoredCases
 
 RARELY = 0.02
 FEWEST_TO_JUDGE = 20
@@ -16,7 +16,7 @@ ALMOST_NEVER = 0.15
 MANY_UNUSUAL = 0.05
 
 
-def notices(test: Predictions, details: dict[str, Any], worst_group: str) -> list[Notice]:
+def notices(test: ScoredCases, details: dict[str, Any], worst_group: str) -> list[Notice]:
     """The gravest first."""
     return [
         *_broken_promises(details["promises"]),
@@ -38,7 +38,7 @@ def _broken_promises(promises: list[dict[str, Any]]) -> Iterator[Notice]:
             )
 
 
-def _hidden_grades(test: Predictions, confusion: np.ndarray) -> Iterator[Notice]:
+def _hidden_grades(test: ScoredCases, confusion: np.ndarray) -> Iterator[Notice]:
     recorded, given = confusion.sum(axis=1), confusion.sum(axis=0)
     hidden = np.flatnonzero((recorded >= FEWEST_OF_A_GRADE) & (given < ALMOST_NEVER * recorded))
     if not len(hidden):

@@ -17,7 +17,7 @@ ENOUGH_SEVERE = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Predictions:
+class ScoredCases:
     """A model's assessment of graded cases, beside their true ranks.
 
     `severe_rank` is the least rank that counts as severe.
@@ -29,7 +29,7 @@ class Predictions:
     severe_rank: int
 
     @classmethod
-    def of(cls, model: Any, result: Assessment, truth: np.ndarray) -> Predictions:
+    def of(cls, model: Any, result: Assessment, truth: np.ndarray) -> ScoredCases:
         """Severe is what the model flags, or else the worst grade that enough cases reach."""
         if chosen := selection(model, result):
             return cls(model, result, truth, chosen.rank)

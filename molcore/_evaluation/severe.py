@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from molcore._assessment import Assessment
-from molcore._evaluation.predictions import Predictions
+from molcore._evaluation.predictions import ScoredCases
 from molcore._evaluation.scores import catch_curve
 from molcore._statistics import share_interval
 from molcore.decisions._base import promises
@@ -17,7 +17,7 @@ SURE = 0.99
 """A promise is called broken only if its failures are too many with this confidence."""
 
 
-def catching(test: Predictions, rivals: Mapping[str, Assessment]) -> dict[str, Any] | None:
+def catching(test: ScoredCases, rivals: Mapping[str, Assessment]) -> dict[str, Any] | None:
     """What the model picks out, and for each model the curve of catches against inspections.
 
     It is None unless some cases are severe and some are not.
@@ -55,7 +55,7 @@ def _inspections(inspected: np.ndarray, found: np.ndarray, aim: float) -> float:
     return float(np.interp(aim, found[end - 1 : end + 1], inspected[end - 1 : end + 1])) * (aim > 0)
 
 
-def kept_promises(test: Predictions, has_weak_spot: bool) -> list[dict[str, Any]]:
+def kept_promises(test: ScoredCases, has_weak_spot: bool) -> list[dict[str, Any]]:
     """Each promise beside its outcome. The verdict is held, uneven, near, broken or untested.
 
     The verdict is about these very cases. The interval is about others, and allows for groups.

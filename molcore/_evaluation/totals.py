@@ -12,7 +12,7 @@ from scipy.special import stdtrit
 
 from molcore._assessment import Assessment
 from molcore._data.splits import group_codes
-from molcore._evaluation.predictions import Predictions
+from molcore._evaluation.predictions import ScoredCases
 
 COVERAGE = 0.9
 MOST_BETWEEN = 9.0
@@ -33,7 +33,7 @@ class _Sums(NamedTuple):
         return cls(values.sum(axis=0), squares, (by_group**2).sum(axis=0) - squares)
 
 
-def calibration_doubt(train: Predictions, test: Predictions) -> dict[str, Any]:
+def calibration_doubt(train: ScoredCases, test: ScoredCases) -> dict[str, Any]:
     """What `expected_totals` needs to know of a model, as JSON values.
 
     For each grade, these are variances of an error in the log-odds: `between` of one that a group
@@ -54,7 +54,7 @@ def calibration_doubt(train: Predictions, test: Predictions) -> dict[str, Any]:
     }
 
 
-def _errors_and_spreads(each: Predictions) -> tuple[_Sums, _Sums]:
+def _errors_and_spreads(each: ScoredCases) -> tuple[_Sums, _Sums]:
     proba = each.result.proba
     happened = each.truth[:, None] == np.arange(proba.shape[1])
     return _Sums.of(happened - proba, each.groups), _Sums.of(proba * (1 - proba), each.groups)
@@ -91,7 +91,7 @@ def totals_of(
     }
 
 
-def against_records(test: Predictions) -> list[dict[str, Any]]:
+def against_records(test: ScoredCases) -> list[dict[str, Any]]:
     """For each grade, the `expected` and `recorded` totals, and whether chance explains the gap."""
     errors, spreads = _errors_and_spreads(test)
     variance = spreads.total + np.maximum(errors.pairs - errors.total**2 / len(test.truth), 0)

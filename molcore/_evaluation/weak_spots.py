@@ -15,7 +15,7 @@ import pandas as pd
 from scipy.stats import hypergeom
 
 from molcore._data.cases import Cases
-from molcore._evaluation.predictions import Predictions
+from molcore._evaluation.predictions import ScoredCases
 from molcore._statistics import clump_size
 from molcore.inspection._values import (
     FEWEST_CASES,
@@ -82,7 +82,7 @@ class Condition:
 
 
 def weak_spots(
-    train: Predictions, test: Predictions, columns: Sequence[Hashable]
+    train: ScoredCases, test: ScoredCases, columns: Sequence[Hashable]
 ) -> list[dict[str, Any]]:
     """Worst first: `where`, and the numbers of its test `cases`, `severe` cases and `missed` ones.
 
@@ -120,7 +120,7 @@ def _p_value(counts: list[int], clump: float) -> float:
     return float(hypergeom.sf(k - 1, n + m, k + j, n)) if n and m else 1.0
 
 
-def _search(train: Predictions, rate: float, columns: Sequence[Hashable]) -> list[list[Condition]]:
+def _search(train: ScoredCases, rate: float, columns: Sequence[Hashable]) -> list[list[Condition]]:
     """Greedily: the best condition, narrowed by further ones; then again among the other cases.
 
     A model misses fewer of its own training cases. So the severe ones of least priority count as
@@ -161,7 +161,7 @@ def _excess(inside: np.ndarray, missed: np.ndarray, among: np.ndarray) -> np.nda
 
 
 def _conditions(
-    train: Predictions, columns: Sequence[Hashable]
+    train: ScoredCases, columns: Sequence[Hashable]
 ) -> Iterator[tuple[Condition, np.ndarray]]:
     cases, risk = train.result.subject, train.priority()
     candidates: list[tuple[Condition, Any]] = [(Condition(v, "has"), None) for v in cases.views]

@@ -16,7 +16,7 @@ from molcore._methods.joint import JointMOL, _in_words
 from molcore._threads import one_blas_thread
 from molcore.joint._auto import AutoScorer
 from molcore.joint._mixture import best_shares, mixed
-from molcore.joint._passes import Linear, Pass, fit_to_all
+from molcore.joint._passes import LinearModels, Pass, fit_to_all
 from molcore.joint._problem import JointProblem
 from molcore.joint._scorer import Chosen, ViewModels, logits_of
 from molcore.joint._selection import COSTLY_GAIN
@@ -82,7 +82,7 @@ def carried_to_all(
     steering = problem._within(STEERING_FINDINGS * problem.n_thresholds, rng)
     with one_blas_thread():
         fits = [
-            fit_to_all(own, steering, one_pass, tests) if Linear.suits(own) else (own, own)
+            fit_to_all(own, steering, one_pass, tests) if LinearModels.suits(own) else (own, own)
             for own, _, _ in parts
         ]
     shares = [part.share for part in parts]
@@ -96,7 +96,7 @@ def carried_to_all(
     )
     if all(recipes):  # so that a refit leaves out the scorers that have lost their share
         final._choices = model._choices | {"base": Chosen(recipes, shares)}
-    behind = {_in_words(m) for own, _ in kept if not Linear.suits(own) for m in own.values()}
+    behind = {_in_words(m) for own, _ in kept if not LinearModels.suits(own) for m in own.values()}
     return Carried(final, unseen, sorted(behind))
 
 

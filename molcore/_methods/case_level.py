@@ -17,7 +17,7 @@ from molcore._storage import stored
 from molcore.columns._encoded import Compaction, Encoded
 from molcore.joint._problem import JointProblem
 from molcore.joint._scorer import FoldModels, Scorer, ScorerFit, SearchingScorer
-from molcore.joint._selection import Selection
+from molcore.joint._selection import ScorerSelection
 from molcore.joint._sparse import TunedRidge
 from molcore.joint._trees import TreeScorer, boosters
 
@@ -32,7 +32,7 @@ class LinearAndTrees(SearchingScorer):
     def _search(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
         trees, linear = TreeScorer(), TunedRidge(problem, rng)
         grown = boosters(trees, problem, rng) if len(problem) >= FEWEST_FOR_TREES else []
-        return Selection(problem, trees.n_folds, rng).run([linear, *grown])
+        return ScorerSelection(problem, trees.n_folds, rng).run([linear, *grown])
 
 
 @stored("case-level-model")

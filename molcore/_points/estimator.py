@@ -17,8 +17,8 @@ from molcore._data.scale import grade_probabilities
 from molcore._data.splits import sample
 from molcore._errors import MolError
 from molcore._methods.base import CaseEstimator, Predictions
-from molcore._points.lines import Cells, Line, Offer
-from molcore._points.problem import Problem
+from molcore._points.lines import Line, Offer, ViewColumn
+from molcore._points.problem import PointsProblem
 from molcore._points.rounding import chances_by_total, in_whole_points
 from molcore._points.selection import selected
 from molcore._storage import stored
@@ -111,8 +111,8 @@ class PointsMOL(CaseEstimator):
             table = cases.findings(view).iloc[rows]
             offers.append(Offer(view, None, csr_array(np.ones((len(rows), 1)))))
             for column, kind in self.encoders_[view].types.items():
-                offers.append(Offer.of(view, column, Cells.of(kind, table[column])))
-        problem = Problem.of(units, offers)
+                offers.append(Offer.of(view, column, ViewColumn.of(kind, table[column])))
+        problem = PointsProblem.of(units, offers)
         with one_blas_thread():
             fit = selected(problem, self.lines)
             choices, points = in_whole_points(problem, list(fit.choices), fit.weights)
@@ -128,11 +128,11 @@ class PointsMOL(CaseEstimator):
     def _totals(self, cases: Cases) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """Each view's findings' totals, and each case's highest."""
         totals = {view: np.zeros(len(cases.case_index(view)), np.int64) for view in self.encoders_}
-        read: dict[Any, Cells] = {}
+        read: dict[Any, ViewColumn] = {}
         for line in self.lines_:
             if line.test != "always" and (key := (line.view, line.column)) not in read:
                 kind = self.encoders_[line.view].types[line.column]
-                read[key] = Cells.of(kind, cases.findings(line.view)[line.column])
+                read[key] = ViewColumn.of(kind, cases.findings(line.view)[line.column])
             totals[line.view] += line.points * (line.test == "always" or line.passes(read[key]))
         highest = np.full(len(cases), NONE, np.int64)
         for view, own in totals.items():

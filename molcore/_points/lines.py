@@ -56,7 +56,7 @@ class Line:
             words = f"{self.column} is {forms[self.test == '<'].format(value)}"
         return vars(self) | {"value": value, "words": words}
 
-    def passes(self, cells: Cells) -> np.ndarray:
+    def passes(self, cells: ViewColumn) -> np.ndarray:
         if self.test == "in":
             return np.asarray(cells.has[:, np.isin(cells.names, self.value)].sum(axis=1) > 0)
         if self.test == "empty":
@@ -65,7 +65,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Cells:
+class ViewColumn:
     """One column of a view: its `numbers` if it has an order, or else the `names` in each cell."""
 
     empty: np.ndarray
@@ -74,7 +74,7 @@ class Cells:
     has: Any
 
     @classmethod
-    def of(cls, kind: ColumnType, column: pd.Series) -> Cells:
+    def of(cls, kind: ColumnType, column: pd.Series) -> ViewColumn:
         values = kind.values(column)
         empty, numbers = kind.is_empty(values), np.full(len(column), np.nan)
         if kind.name in ("number", "time"):
@@ -105,7 +105,7 @@ class Offer:
     names: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, view: str, column: Hashable, cells: Cells) -> Offer:
+    def of(cls, view: str, column: Hashable, cells: ViewColumn) -> Offer:
         empty = csr_array(cells.empty[:, None] * 1.0)
         filled = np.flatnonzero(~np.isnan(cells.numbers))
         if edges := round_edges(cells.numbers[filled]):

@@ -26,7 +26,7 @@ class Choice(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Problem:
+class PointsProblem:
     """`above` and `weight` have shape (n_cases, K-1). The weight is 0 where it is not known."""
 
     offers: list[Offer]
@@ -35,7 +35,7 @@ class Problem:
     weight: np.ndarray
 
     @classmethod
-    def of(cls, units: Units, offers: list[Offer]) -> Problem:
+    def of(cls, units: Units, offers: list[Offer]) -> PointsProblem:
         """Each offer has a row for each of its view's findings in `units`."""
         owner = np.concatenate(list(units.owner.values()))
         order, views = np.argsort(owner, kind="stable"), list(units.owner)

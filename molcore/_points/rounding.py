@@ -7,7 +7,7 @@ from scipy.optimize import isotonic_regression
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from molcore._points.problem import Choice, Problem
+from molcore._points.problem import Choice, PointsProblem
 
 MOST_POINTS = 10
 SWEEPS = 4
@@ -17,7 +17,7 @@ STEP = 0.001
 
 
 def in_whole_points(
-    problem: Problem, choices: list[Choice], weights: np.ndarray
+    problem: PointsProblem, choices: list[Choice], weights: np.ndarray
 ) -> tuple[list[Choice], np.ndarray]:
     """The best of several scales, and then small changes of points and edges while they help."""
     if not choices:
@@ -55,14 +55,16 @@ def _changes(choice: Choice, points: int) -> Iterator[tuple[Choice, int]]:
             yield Choice.of(choice.offer, items), points
 
 
-def _tallies(problem: Problem, highest: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _tallies(
+    problem: PointsProblem, highest: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each threshold: the weight of all cases with each total, and of those above it."""
     places = highest - highest.min()
     for weight, above in zip(problem.weight.T, problem.above.T, strict=True):
         yield np.bincount(places, weight), np.bincount(places, weight * above)
 
 
-def _error(problem: Problem, totals: np.ndarray) -> float:
+def _error(problem: PointsProblem, totals: np.ndarray) -> float:
     """The squared error of the best chances that never fall as the highest total rises."""
     error = 0.0
     for every, above in _tallies(problem, problem.highest(totals)):
@@ -72,7 +74,7 @@ def _error(problem: Problem, totals: np.ndarray) -> float:
     return float(error)
 
 
-def chances_by_total(problem: Problem, highest: np.ndarray) -> np.ndarray:
+def chances_by_total(problem: PointsProblem, highest: np.ndarray) -> np.ndarray:
     """P(grade > k), to three decimals, for each total in the range of `highest`."""
     columns = []
     for every, above in _tallies(problem, highest):

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from scipy.special import expit, logit
 
 from molcore._points.lines import Offer
-from molcore._points.problem import Choice, Problem
+from molcore._points.problem import Choice, PointsProblem
 
 SHARPNESS = (1.0, 4.0)
 """`a` for the first line and for the last. A soft start lets views show that are not yet ahead."""
@@ -29,7 +29,7 @@ STEPS = 5
 class Fit:
     """The `coefficients` are a bias for each threshold, and then a weight for each choice."""
 
-    problem: Problem
+    problem: PointsProblem
     choices: tuple[Choice, ...]
     coefficients: np.ndarray
     a: float
@@ -144,7 +144,7 @@ def _candidates(offer: Offer, score: np.ndarray, curvature: np.ndarray) -> np.nd
     return np.array(sets, dtype=float)
 
 
-def selected(problem: Problem, n_lines: int) -> Fit:
+def selected(problem: PointsProblem, n_lines: int) -> Fit:
     """Lines are added while they help. Each is then swapped for a better one, if there is one."""
     rates = ((problem.weight * problem.above).sum(axis=0) + 0.5) / (problem.weight.sum(axis=0) + 1)
     fit = Fit(problem, (), logit(rates), SHARPNESS[0]).improved()

@@ -12,14 +12,14 @@ MANY_GROUPS = 30
 
 
 @dataclass(frozen=True)
-class Cut:
+class ConformalCut:
     """`value` is infinite if there are fewer scores than the `needed` number."""
 
     value: float
     needed: int
 
 
-def conformal_cut(scores: np.ndarray, groups: np.ndarray, allowed: float) -> Cut:
+def conformal_cut(scores: np.ndarray, groups: np.ndarray, allowed: float) -> ConformalCut:
     """On average, at most the share `allowed` of new scores lie above the cut.
 
     For n independent scores it is the ceil((n + 1)(1 - allowed))-th smallest: the new case is
@@ -32,7 +32,7 @@ def conformal_cut(scores: np.ndarray, groups: np.ndarray, allowed: float) -> Cut
     if has_few_groups(groups):
         sizes = _group_sizes(groups)
         value = max(value, _weighted_cut(scores, 1 / sizes, clump / sizes.mean(), allowed))
-    return Cut(value, math.ceil(round(clump / allowed - clump, 9)))
+    return ConformalCut(value, math.ceil(round(clump / allowed - clump, 9)))
 
 
 def has_few_groups(groups: np.ndarray) -> bool:
@@ -55,7 +55,7 @@ def _weighted_cut(scores: np.ndarray, weights: np.ndarray, new: float, allowed: 
     return float(scores[order[above]]) if room >= 0 else math.inf
 
 
-def shortage(cut: Cut, n: int, allowed: float, what: str) -> str:
+def shortage(cut: ConformalCut, n: int, allowed: float, what: str) -> str:
     """Says how many cases a promise needs, and how many there are."""
     alike = ", as the cases of a group are alike" if cut.needed > 1 / allowed else ""
     return f"needs at least {cut.needed:,} {what} in training{alike}, and there are {n:,}"

@@ -22,7 +22,7 @@ from molcore.decisions._base import (
     marked,
     require_share,
 )
-from molcore.decisions._conformal import Cut, conformal_cut, has_few_groups, shortage
+from molcore.decisions._conformal import ConformalCut, conformal_cut, has_few_groups, shortage
 from molcore.decisions._evidence import Evidence
 from molcore.decisions._unusual import Unusual
 from molcore.decisions._within import memberships
@@ -229,7 +229,7 @@ class Flag(Decision):
         )
 
 
-def _threshold(cut: Cut) -> float:
+def _threshold(cut: ConformalCut) -> float:
     """Of a cut on minus the risks."""
     return max(-cut.value, 0.0)
 

@@ -12,7 +12,7 @@ from molcore.columns._encoded import as_encoded
 from molcore.joint._kernel import KernelScorer, TunedKernel
 from molcore.joint._problem import JointProblem
 from molcore.joint._scorer import ScorerFit, SearchingScorer
-from molcore.joint._selection import OUTCLASSED, Selection
+from molcore.joint._selection import OUTCLASSED, ScorerSelection
 from molcore.joint._sparse import SparseLinearScorer, TunedRidge
 from molcore.joint._trees import TreeScorer, boosters
 
@@ -55,7 +55,7 @@ class AutoScorer(SearchingScorer):
         if self.kernel or not left_out:
             smooth.append(TunedKernel(kernel, problem, rng, choose))
         smooth = _shortlist([*smooth, TunedRidge(problem, rng, choose)], problem, rng)
-        selection = Selection(problem._at(smooth[0].dependence), trees.n_folds, rng)
+        selection = ScorerSelection(problem._at(smooth[0].dependence), trees.n_folds, rng)
         fit = selection.run([*smooth, *boosters(trees, problem, rng)])
         if isinstance(smooth[0], TunedKernel):
             return replace(fit, losses=smooth[0].losses, converged=smooth[0].converged)

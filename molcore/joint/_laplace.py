@@ -12,7 +12,7 @@ from scipy.linalg.lapack import dtrtri
 from molcore._storage import stored
 from molcore.joint._bases import Basis, Polynomial
 from molcore.joint._linear_system import LinearSystem
-from molcore.joint._problem import Evaluation, JointProblem
+from molcore.joint._problem import JointLoss, JointProblem
 
 MAX_STEPS = 40
 PRIOR_SPREAD = 4.0
@@ -167,13 +167,13 @@ def _with_vector(states: States, system: LinearSystem, x: np.ndarray) -> States:
 def _line_search(
     system: LinearSystem,
     x: np.ndarray,
-    at: Evaluation,
+    at: JointLoss,
     direction: np.ndarray,
     slope: np.ndarray,
     centre: np.ndarray,
     prior: np.ndarray,
-) -> tuple[np.ndarray, Evaluation]:
-    def objective(point: np.ndarray, evaluation: Evaluation) -> float:
+) -> tuple[np.ndarray, JointLoss]:
+    def objective(point: np.ndarray, evaluation: JointLoss) -> float:
         return evaluation.loss + (point - centre) @ prior @ (point - centre) / 2
 
     start = objective(x, at)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from molcore._data.segments import Segments
-from molcore.joint._problem import Evaluation, JointProblem, Logits
+from molcore.joint._problem import JointLoss, JointProblem, Logits
 
 
 class LinearSystem:
@@ -29,16 +29,16 @@ class LinearSystem:
     def logits(self, x: np.ndarray) -> Logits:
         return {v: (phi @ x[self.w[v]])[:, None] - x[self.theta[v]] for v, phi in self.phi.items()}
 
-    def evaluate(self, x: np.ndarray) -> Evaluation:
+    def evaluate(self, x: np.ndarray) -> JointLoss:
         return self.problem.evaluate(self.logits(x))
 
-    def gradient(self, at: Evaluation) -> np.ndarray:
+    def gradient(self, at: JointLoss) -> np.ndarray:
         parts = []
         for view, phi in self.phi.items():
             parts += [at.gradient[view].sum(axis=1) @ phi, -at.gradient[view].sum(axis=0)]
         return np.concatenate(parts)
 
-    def fisher(self, at: Evaluation) -> np.ndarray:
+    def fisher(self, at: JointLoss) -> np.ndarray:
         """Its upper triangle."""
         segments, root = self.problem._units.segments, at._fisher_root
         n_cases, F = len(self.problem), np.zeros((self.size, self.size))

@@ -77,7 +77,7 @@ class _Kernel:
 _LINEAR: dict[type, Any] = {SparseLinearModel: _Sparse, KernelModel: _Kernel}
 
 
-class Linear:
+class LinearModels:
     """The models of all views, whose logits are linear in their parameters. Trees' are not."""
 
     def __init__(self, models: ViewModels) -> None:
@@ -112,8 +112,8 @@ class Linear:
         }
 
 
-Pass = Callable[[Linear, np.ndarray], Totals]
-"""Adds up `Linear.totals` at these parameters over all partitions."""
+Pass = Callable[[LinearModels, np.ndarray], Totals]
+"""Adds up `LinearModels.totals` at these parameters over all partitions."""
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ def fit_to_all(
     models: ViewModels, sample: JointProblem, one_pass: Pass, check: list[JointProblem]
 ) -> tuple[ViewModels, ViewModels]:
     """The models of all cases, and nearly those that would have been fitted without `check`."""
-    linear, visited = Linear(models), {}
+    linear, visited = LinearModels(models), {}
     on_sample = linear.ridge(sample)
 
     def sums_at(x: np.ndarray) -> _AllCases:

@@ -41,10 +41,10 @@ class JointProblem:
         """One fewer than the number of grades."""
         return self._units.n_grades - 1
 
-    def evaluate(self, logits: Logits) -> Evaluation:
+    def evaluate(self, logits: Logits) -> JointLoss:
         """The loss and its derivatives at logits of shape (n_findings, n_thresholds) per view."""
         pooled = self._pool(logits)
-        return Evaluation(
+        return JointLoss(
             pooled, *(self._single_sides if pooled.T.dtype == np.float32 else self._sides)
         )
 
@@ -123,7 +123,7 @@ class JointProblem:
         return replace(self, dependence=dependence)
 
 
-class Evaluation:
+class JointLoss:
     """The summed log loss of "is the case above k?", and its derivatives in each logit.
 
     Attributes

@@ -24,7 +24,7 @@ DECISIVE_GROUPS = 2_000
 fewer the best shares are mostly noise, so they are drawn halfway to equal ones."""
 
 
-class Selection:
+class ScorerSelection:
     """Each candidate is fitted to a fold at most once, and only if that can change the result."""
 
     def __init__(self, problem: JointProblem, n_folds: int, rng: np.random.Generator) -> None:

@@ -7,7 +7,7 @@ from scipy import stats
 
 from molcore import Assessment, Cases
 from molcore._evaluation.breakdowns import by_values
-from molcore._evaluation.predictions import Predictions
+from molcore._evaluation.predictions import ScoredCases
 from molcore._evaluation.totals import against_records, calibration_doubt, expected_totals
 from molcore._evaluation.weak_spots import weak_spots
 
@@ -16,7 +16,7 @@ SCALE = np.array([0, 1])
 
 def predictions(cases, risk, truth):
     result = Assessment(cases, SCALE, (risk > 0.5) * 1, np.column_stack([1 - risk, risk]), {})
-    return Predictions(None, result, truth, 1)
+    return ScoredCases(None, result, truth, 1)
 
 
 def crashes(rng, n_severe, factor):

@@ -10,7 +10,7 @@ from molcore.evaluation import Estimate
 from molcore_flows._comparing import paper, reproduce
 from molcore_flows._comparing.outcomes import Outcome
 from molcore_flows._comparing.stand_in import stand_ins
-from molcore_flows._comparing.table_one import Row, check_findings
+from molcore_flows._comparing.table_one import PaperRow, check_findings
 from molcore_flows._runtime.tracking import Tracker
 from support import all_ended, eventually, mol, project, running, wide_table
 
@@ -81,7 +81,8 @@ def test_the_papers_findings_are_judged_by_significance():
             for i, (name, mean) in enumerate(zip(paper.COLUMNS, means, strict=True))
         }
         return [
-            finding["holds"] for finding in check_findings([Row("r", "synthetic", None, (), cells)])
+            finding["holds"]
+            for finding in check_findings([PaperRow("r", "synthetic", None, (), cells)])
         ]
 
     assert holds([0.8, 0.9, 0.5, 0.4, 0.3, 0.3, 0.2, 0.2]) == [True] * 6

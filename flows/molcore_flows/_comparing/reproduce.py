@@ -9,7 +9,7 @@ from molcore import MolError
 from molcore_flows._comparing import paper
 from molcore_flows._comparing.outcomes import Outcome, log_child
 from molcore_flows._comparing.stand_in import stand_ins
-from molcore_flows._comparing.table_one import Row, render
+from molcore_flows._comparing.table_one import PaperRow, render
 from molcore_flows._comparing.trials import SyntheticSource, trials
 from molcore_flows._runtime.cells import CellRunner
 from molcore_flows._runtime.orchestration import flow, retried_step, tracked
@@ -65,13 +65,13 @@ def reproduce(
         return {"run_id": run.id, "page": str(path), "table": table, "failed": failed}
 
 
-def table_rows(data_dir: str | None, quick: bool) -> list[Row]:
+def table_rows(data_dir: str | None, quick: bool) -> list[PaperRow]:
     rows = [
-        Row(f"{name} {share:.0%}", "synthetic", SyntheticSource(name, share), figures)
+        PaperRow(f"{name} {share:.0%}", "synthetic", SyntheticSource(name, share), figures)
         for (name, share), figures in paper.SYNTHETIC.items()
     ]
     rows += [
-        Row(
+        PaperRow(
             f"{name} {share:.0%} literal",
             "literal",
             SyntheticSource(name, share, "literal"),
@@ -81,11 +81,11 @@ def table_rows(data_dir: str | None, quick: bool) -> list[Row]:
         if "C" in name and not quick
     ]
     for form, source in stand_ins(Path(data_dir)).items() if data_dir else ():
-        rows.append(Row(f"CBIS-DDSM per {form}", "stand-in", source, paper.INBREAST[form]))
+        rows.append(PaperRow(f"CBIS-DDSM per {form}", "stand-in", source, paper.INBREAST[form]))
     return rows
 
 
-def _fill(rows: list[Row], counts: dict[tuple[str, str], int], runner: CellRunner) -> None:
+def _fill(rows: list[PaperRow], counts: dict[tuple[str, str], int], runner: CellRunner) -> None:
     """Repeat by repeat, so that an interrupted run has the same amount of every cell."""
     planned = [
         (row, column, trial)
@@ -105,7 +105,7 @@ def _fill(rows: list[Row], counts: dict[tuple[str, str], int], runner: CellRunne
 
 
 @retried_step
-def _log(run: Run, rows: list[Row], page: str) -> None:
+def _log(run: Run, rows: list[PaperRow], page: str) -> None:
     run.log_files({"table-1.md": page})
     for row in rows:
         for column, outcome in row.cells.items():

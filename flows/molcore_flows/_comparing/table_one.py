@@ -18,7 +18,7 @@ Cells = dict[str, Outcome]
 
 
 @dataclass(frozen=True)
-class Row:
+class PaperRow:
     """`kind` is "synthetic", "literal" or "stand-in". `figures` are the paper's."""
 
     title: str
@@ -91,7 +91,7 @@ FINDINGS: list[tuple[str, Test, Test | None, str]] = [
 ]
 
 
-def check_findings(rows: list[Row]) -> list[dict[str, Any]]:
+def check_findings(rows: list[PaperRow]) -> list[dict[str, Any]]:
     """On the synthetic rows. A claim with no test of contradiction must hold in every row."""
     checked = []
     for claim, supports, contradicts, published in FINDINGS:
@@ -112,7 +112,7 @@ def check_findings(rows: list[Row]) -> list[dict[str, Any]]:
     return checked
 
 
-def render(rows: list[Row]) -> str:
+def render(rows: list[PaperRow]) -> str:
     comparable = [
         (row, column, row.cells[column].mean / row.published[column])
         for row in rows

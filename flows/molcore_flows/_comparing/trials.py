@@ -23,7 +23,7 @@ from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import ModelSpec, load_records
 
 
-class Source(Protocol):
+class TrialData(Protocol):
     """Small enough to send to a worker, which reads or simulates the data itself."""
 
     def identity(self) -> Any: ...
@@ -99,7 +99,7 @@ class SyntheticSource:
 
 @dataclass(frozen=True)
 class Trial:
-    source: Source
+    source: TrialData
     settings: ModelSpec
     repeat: int
     n_folds: int
@@ -129,7 +129,7 @@ class Trial:
         }
 
 
-def trials(source: Source, settings: ModelSpec, repeats: range, n_folds: int) -> list[Trial]:
+def trials(source: TrialData, settings: ModelSpec, repeats: range, n_folds: int) -> list[Trial]:
     train, _ = source.split(0)
     recipe = Recipe.resolve(
         settings, dict.fromkeys(train.cases.views), train.scale, 0, load_registry()

@@ -26,7 +26,7 @@ def sample_cases() -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Sample(Dataset):
+class DatasetSample(Dataset):
     """The cases of `whole` whose lots are below `share`. Its digest is that of the whole.
 
     Attributes
@@ -59,7 +59,7 @@ def validated_on(dask: str, spec: Spec) -> tuple[Dataset, Counter[Any]]:
     return noting_skips(sample, "skipped"), data.census.counts
 
 
-def sample_of(data: Partitioned, spec: Spec, placed: bool = True) -> Sample:
+def sample_of(data: Partitioned, spec: Spec, placed: bool = True) -> DatasetSample:
     """Cases with nothing to teach are thinned out further, if there are many."""
     counts, most = data.census.counts, max(sample_cases(), 2 * (spec.model.sample or 0))
     size = sum(counts[None, view, "findings"] for view in spec.views) / counts["cases"]
@@ -75,7 +75,7 @@ def sample_of(data: Partitioned, spec: Spec, placed: bool = True) -> Sample:
         n_skipped_cases=counts["skipped"],
     )
     own = {each.name: getattr(sample, each.name) for each in fields(Dataset)}
-    return Sample(**own, whole=data, share=share, placings=placings, side=side)
+    return DatasetSample(**own, whole=data, share=share, placings=placings, side=side)
 
 
 def _placings(data: Partitioned, spec: Spec) -> tuple[list[Any], Sides]:

@@ -16,7 +16,7 @@ from molcore.evaluation import Evaluation, score_sums, scores_of
 from molcore_flows._fitting import fitting
 from molcore_flows._fitting.recipe import Choices, Recipe
 from molcore_flows._fitting.splitting import Split
-from molcore_flows._partitions.sampling import Sample
+from molcore_flows._partitions.sampling import DatasetSample
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import partitions
 
@@ -41,7 +41,7 @@ def require_partitionable(spec: Spec) -> None:
 class PartitionedSplit(Split):
     """Its datasets are samples, and its counts are of all cases."""
 
-    def __init__(self, sample: Sample, recipe: Recipe) -> None:
+    def __init__(self, sample: DatasetSample, recipe: Recipe) -> None:
         super().__init__(sample, recipe)
         self.sample, self.data, self.share = sample, sample.whole, sample.share
         self.start, self.notes = sample.side.start, sample.side.notes

@@ -17,7 +17,7 @@ from molcore_flows._loading import noting_skips, validated
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._partitions.reading import read_partitions
-from molcore_flows._partitions.sampling import Sample, sample_of
+from molcore_flows._partitions.sampling import DatasetSample, sample_of
 from molcore_flows._partitions.training import PartitionedSplit, require_partitionable
 from molcore_flows._report.page import Subject, render_page, render_summary, spec_text
 from molcore_flows._runtime.cluster import Cluster
@@ -72,7 +72,7 @@ def train_and_register(
 
 @retried_step
 def validate(spec: Spec, cluster: Cluster | None = None) -> Dataset:
-    """On a cluster, it returns the `Sample` that stands for the data."""
+    """On a cluster, it returns the `DatasetSample` that stands for the data."""
     say("Validating the data")
     if cluster is None:
         return validated(spec)
@@ -83,7 +83,9 @@ def validate(spec: Spec, cluster: Cluster | None = None) -> Dataset:
 @step
 def split(dataset: Dataset, recipe: Recipe) -> Split:
     parts = (
-        PartitionedSplit(dataset, recipe) if isinstance(dataset, Sample) else Split(dataset, recipe)
+        PartitionedSplit(dataset, recipe)
+        if isinstance(dataset, DatasetSample)
+        else Split(dataset, recipe)
     )
     since = f" from {parts.start}" if parts.start else ""
     say(f"Splitting: {parts.n_train:,} cases to train on, {parts.n_test:,} held out{since}")

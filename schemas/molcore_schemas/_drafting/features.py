@@ -11,7 +11,7 @@ import pandas as pd
 from molcore.limits import MAX_CATEGORIES
 from molcore_schemas._drafting.grades import GRADE_WORDS
 from molcore_schemas._drafting.identity import ID_WORDS, named_id
-from molcore_schemas._drafting.survey import Column
+from molcore_schemas._drafting.survey import SurveyedColumn
 from molcore_schemas._text import words_of
 
 VERDICT_WORDS = {*GRADE_WORDS, "eval", "evaluation", "status", "outcome", "result"}
@@ -33,7 +33,7 @@ def leaks(evidence: str) -> Reason:
     return Reason(f"it may leak the label ({evidence})", "leak")
 
 
-def unfit(column: Column) -> Reason | None:
+def unfit(column: SurveyedColumn) -> Reason | None:
     """Why the column cannot be a feature, whatever the grades are."""
     n_rows, filled, plain = len(column.text), column.n_filled, column.kind in ("number", "category")
     is_a_mark = column.kind == "category" and 10 <= filled <= n_rows / 2  # such as Y or nothing
@@ -81,7 +81,7 @@ def leak(
     return None
 
 
-def guess_views(features: list[Column]) -> tuple[dict[str, list[str]], list[str], str]:
+def guess_views(features: list[SurveyedColumn]) -> tuple[dict[str, list[str]], list[str], str]:
     """Views, shared columns, and what the guess rests on."""
     prefixes = Counter(
         c.words[0] for c in features if len(c.words) > 1 or (c.words and c.name[-1].isdigit())

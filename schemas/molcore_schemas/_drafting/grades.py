@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from molcore_schemas._drafting.survey import Column, Survey
+from molcore_schemas._drafting.survey import Survey, SurveyedColumn
 from molcore_schemas._text import value_key
 
 # From the surest sign of a label to the weakest.
@@ -27,7 +27,7 @@ MOST_GRADES = 15
 _NUMBERED = re.compile(r"(\d+)\W+(\w.*)")
 
 
-def label_candidates(surveys: list[Survey], taken: list[str]) -> list[Column]:
+def label_candidates(surveys: list[Survey], taken: list[str]) -> list[SurveyedColumn]:
     """The columns that may be the label, the likeliest first: by their name and their values."""
     few = [
         column
@@ -39,7 +39,7 @@ def label_candidates(surveys: list[Survey], taken: list[str]) -> list[Column]:
     return named or few[-1:] * (len(surveys) == 1)
 
 
-def _evidence(column: Column) -> float:
+def _evidence(column: SurveyedColumn) -> float:
     words = set(column.words)
     place = next((i for i, word in enumerate(GRADE_WORDS) if word in words), None)
     by_name = 0 if place is None else (3 if place < _SURE else 1.5) - place / 100
@@ -48,12 +48,12 @@ def _evidence(column: Column) -> float:
     return (by_name and by_name + plain / 2) + 2 * ladder - 1.2 * bool(words & _NOT_FINAL)
 
 
-def grades_in(survey: Survey, label: Column) -> list[Column]:
+def grades_in(survey: Survey, label: SurveyedColumn) -> list[SurveyedColumn]:
     """The table's columns that are named like the label and use its grades, the label first."""
     word = next((word for word in GRADE_WORDS if word in label.words), None)
     scale, same = set(map(value_key, label.counts.index)), survey.find(label.name)
 
-    def alike(column: Column) -> bool:
+    def alike(column: SurveyedColumn) -> bool:
         named = word in column.words if same is label else bool({*column.words} & {*GRADE_WORDS})
         own = set(map(value_key, column.counts.index[: MOST_GRADES + 1]))
         enough = len(own) / 2 if same is label and label.numeric else len(own) - 1
@@ -64,14 +64,14 @@ def grades_in(survey: Survey, label: Column) -> list[Column]:
     return [same, *others] if same else others
 
 
-def are_parts(columns: list[Column]) -> bool:
+def are_parts(columns: list[SurveyedColumn]) -> bool:
     """Whether several columns of grades each grade one part, and none the whole case."""
     plain = any(set(column.words) <= {*GRADE_WORDS, *_OF_THE_WHOLE} for column in columns)
     agree = [(columns[0].text == other.text).mean() for other in columns[1:]]
     return len(columns) > 1 and not plain and min(agree) < 0.8
 
 
-def guess_scale(columns: list[Column]) -> tuple[list[str], str | None]:
+def guess_scale(columns: list[SurveyedColumn]) -> tuple[list[str], str | None]:
     """The grades, and what their order rests on: "numbers", "words" or nothing."""
     spelling = {value_key(text): text for c in columns for text in c.counts.index[::-1]}
     numbered = [_NUMBERED.fullmatch(text) for text in spelling.values()]

@@ -11,7 +11,7 @@ import pandas as pd
 from molcore import MolError
 from molcore.errors import did_you_mean
 from molcore_schemas._drafting import features, grades, identity
-from molcore_schemas._drafting.survey import Column, Survey, describes_cases
+from molcore_schemas._drafting.survey import Survey, SurveyedColumn, describes_cases
 from molcore_schemas._text import name_key, value_key
 
 
@@ -20,8 +20,8 @@ class GuessedView:
     """`table` is None for a view of the table of cases. With `part`, its grade marks it present."""
 
     table: Survey | None = None
-    features: list[Column] = field(default_factory=list)
-    grade: Column | None = None
+    features: list[SurveyedColumn] = field(default_factory=list)
+    grade: SurveyedColumn | None = None
     part: bool = False
 
 
@@ -55,7 +55,7 @@ class Guesses:
         }
         self.where: dict[str, str] = {}
         self.views: dict[str, GuessedView] = {}
-        self.shared: list[Column] = []
+        self.shared: list[SurveyedColumn] = []
         self.basis = "one for each table of findings"
         self._find_grades(label)
         self.scale, self.ordered_by = grades.guess_scale(self.grade_columns)
@@ -72,7 +72,7 @@ class Guesses:
             reasons = "".join(f"\n  {name}: {why.words}" for name, why in self.left_out.items())
             raise MolError(f"No column is left to be a feature.{reasons}")
 
-    def _column(self, name: str) -> Column:
+    def _column(self, name: str) -> SurveyedColumn:
         for survey in self.surveys:
             if column := survey.find(name):
                 return column
@@ -110,10 +110,10 @@ class Guesses:
         self.rivals = [column.name for column in ranked if name_key(column.name) not in used]
 
     @property
-    def grade_columns(self) -> list[Column]:
+    def grade_columns(self) -> list[SurveyedColumn]:
         return [*filter(None, [self.label]), *(c for own in self._grades.values() for c in own)]
 
-    def ranks(self, column: Column) -> pd.Series:
+    def ranks(self, column: SurveyedColumn) -> pd.Series:
         rank = {value_key(grade): float(i) for i, grade in enumerate(self.scale)}
         return column.text.map({v: rank.get(value_key(v)) for v in column.counts.index}).astype(
             float
@@ -182,7 +182,7 @@ class Guesses:
         self.shared = []
         return True
 
-    def _drop_namesakes(self, columns: list[Column]) -> None:
+    def _drop_namesakes(self, columns: list[SurveyedColumn]) -> None:
         """One name has one meaning in a spec, so of two namesakes the finding's own is kept."""
         keys = {name_key(column.name) for column in columns}
         self.shared = [column for column in self.shared if name_key(column.name) not in keys]
@@ -202,7 +202,7 @@ class Guesses:
         )
         return next(own, "finding")
 
-    def _usable(self, survey: Survey) -> list[Column]:
+    def _usable(self, survey: Survey) -> list[SurveyedColumn]:
         """The table's features. The reasons against the other columns go to `left_out`."""
         taken = [survey.find(name) for name in [*self.case, self.group or "", *self.where]]
         own = [column for column in self.grade_columns if column in survey.columns.values()]
@@ -215,7 +215,9 @@ class Guesses:
                     usable.append(column)
         return usable
 
-    def _leak(self, survey: Survey, column: Column, own: list[Column]) -> features.Reason | None:
+    def _leak(
+        self, survey: Survey, column: SurveyedColumn, own: list[SurveyedColumn]
+    ) -> features.Reason | None:
         if column.kind not in ("number", "category"):
             return None
         words = features.VERDICT_WORDS | {w for c in self.grade_columns for w in c.words}

@@ -8,7 +8,7 @@ import numpy as np
 
 from molcore_schemas._drafting.guesses import Guesses
 from molcore_schemas._drafting.identity import GROUP_WORDS, is_named
-from molcore_schemas._drafting.survey import Column, describes_cases
+from molcore_schemas._drafting.survey import SurveyedColumn, describes_cases
 
 FEWEST_THINGS, MANY_THINGS = 3, 30
 """A column whose name does not say that it is an id needs many values to pass for one."""
@@ -26,7 +26,7 @@ class Returning(NamedTuple):
     earlier: str = "3 cases"
 
 
-def returning_thing(guesses: Guesses, when: Column) -> Returning | None:
+def returning_thing(guesses: Guesses, when: SurveyedColumn) -> Returning | None:
     """Of several that could be the thing, it is one that is named like an id, with most values."""
     survey = guesses.top or guesses.surveys[0]
     cases = survey.cases(guesses.case)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from molcore_schemas._drafting.grades import GRADE_WORDS
-from molcore_schemas._drafting.survey import Column, Survey, describes_cases
+from molcore_schemas._drafting.survey import Survey, SurveyedColumn, describes_cases
 
 ID_WORDS = {"id", "key", "case", "number", "no", "num", "nr", "serial", "uuid", "accession"}
 ID_WORDS |= {"ref", "reference", "index"}
@@ -18,7 +18,7 @@ _END_IN_ID = ("acid", "grid", "fluid", "liquid", "humid", "solid", "valid", "pai
 FEWEST_CASES, MOST_FINDINGS = 16, 30
 
 
-def named_id(column: Column) -> bool:
+def named_id(column: SurveyedColumn) -> bool:
     """Whether "id" is a word of its name, or ends one, as in inspectionid."""
     return any(
         word == "id" or (len(word) > 5 and word.endswith("id") and not word.endswith(_END_IN_ID))
@@ -26,12 +26,12 @@ def named_id(column: Column) -> bool:
     )
 
 
-def _could_be_id(column: Column) -> bool:
+def _could_be_id(column: SurveyedColumn) -> bool:
     plain = column.kind in ("number", "category", "date") and column.name.lower() not in GRADE_WORDS
     return plain and column.n_filled >= 0.99 * len(column.text) - 1 and column.whole
 
 
-def is_named(column: Column) -> bool:
+def is_named(column: SurveyedColumn) -> bool:
     counts = column.words[:2] in (["number", "of"], ["no", "of"])
     return named_id(column) or (bool(ID_WORDS & set(column.words)) and not counts)
 
@@ -94,7 +94,7 @@ def guess_table_of_cases(surveys: list[Survey], case: list[str]) -> Survey | Non
     return listing[0] if len(listing) == 1 else None
 
 
-def guess_filter(survey: Survey, case: list[str], grades: list[Column]) -> dict[str, str]:
+def guess_filter(survey: Survey, case: list[str], grades: list[SurveyedColumn]) -> dict[str, str]:
     """A column's commonest value, if the other rows only repeat ids and have no grade."""
     cases, found = pd.Series(survey.cases(case)), []
     graded = pd.concat([column.text for column in grades], axis=1).notna().any(axis=1)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from molcore_schemas._drafting.sniffing import SampledFile
-from molcore_schemas._drafting.survey import Column, Survey
+from molcore_schemas._drafting.survey import Survey, SurveyedColumn
 from molcore_schemas._text import category_name, name_key, spelling_key, value_key
 
 MOST_CODES = 30
@@ -60,8 +60,10 @@ def _same_table(model: SampledFile, file: SampledFile, one_series: bool) -> dict
     width = max(model.cells.shape[1], file.cells.shape[1])
     if not one_series and len(names) < 0.5 * width:
         return None
-    ours = [Column(n, cells) for n, cells in model.cells.items() if n not in names]
-    theirs = [Column(n, cells) for n, cells in file.cells.items() if n not in names.values()]
+    ours = [SurveyedColumn(n, cells) for n, cells in model.cells.items() if n not in names]
+    theirs = [
+        SurveyedColumn(n, cells) for n, cells in file.cells.items() if n not in names.values()
+    ]
     pairs = [(_likeness(a, b, one_series), a.name, b.name) for a in ours for b in theirs]
     for likeness, name, other in sorted(pairs, reverse=True):
         last_pair = one_series and len(names) + 1 == width
@@ -73,7 +75,7 @@ def _same_table(model: SampledFile, file: SampledFile, one_series: bool) -> dict
     return names if covers_one and len(names) >= 0.8 * width else None
 
 
-def _likeness(a: Column, b: Column, one_series: bool) -> float:
+def _likeness(a: SurveyedColumn, b: SurveyedColumn, one_series: bool) -> float:
     """From about 0.6, two columns seem to be one: by their names, their values or both."""
     names = SequenceMatcher(None, name_key(a.name), name_key(b.name)).ratio()
     if not a.n_filled or not b.n_filled:
@@ -108,7 +110,9 @@ def _merged(model: SampledFile, members: dict[SampledFile, dict[str, str]]) -> S
             survey.maps.setdefault(file, {})[name] = meaning, clear
             pieces[file] = pieces[file].map(meaning).fillna(pieces[file]).astype("str")
         epoch = next((file.epoch for file in files if file.epoch), None)
-        survey.columns[name] = Column(name, pd.concat(pieces.values(), ignore_index=True), epoch)
+        survey.columns[name] = SurveyedColumn(
+            name, pd.concat(pieces.values(), ignore_index=True), epoch
+        )
     for file, own in members.items():
         survey.lacking |= {n: model.path.name for n in file.cells if n not in own.values()}
     return survey
@@ -120,7 +124,7 @@ def _recodings(
     """For each file that codes the column otherwise than most, what its values seem to mean."""
     if len(pieces) < 2 or not 1 < max(cells.nunique() for cells in pieces.values()) <= MOST_CODES:
         return {}
-    columns = {file: Column(name, cells) for file, cells in pieces.items()}
+    columns = {file: SurveyedColumn(name, cells) for file, cells in pieces.items()}
     if all(column.numeric for column in columns.values()):
         return {}
     keys = {file: set(map(value_key, column.counts.index)) for file, column in columns.items()}

@@ -7,14 +7,14 @@ from typing import Any
 from molcore.internal import needs_an_order, proven_order
 from molcore_schemas._drafting.guesses import Guesses
 from molcore_schemas._drafting.sniffing import SampledFile
-from molcore_schemas._drafting.survey import Column, Survey, describes_cases
+from molcore_schemas._drafting.survey import Survey, SurveyedColumn, describes_cases
 
 FEWEST_TO_SPLIT = 200
 # A flag's threshold is set on the severe cases, so it needs many, from many groups.
 FEWEST_SEVERE, FEWEST_GROUPS = 100, 50
 
 
-def typed(column: Column) -> tuple[dict[str, Any], str | None]:
+def typed(column: SurveyedColumn) -> tuple[dict[str, Any], str | None]:
     """The column's entry under `columns`, and its comment."""
     kind, proposal = column.drafted
     keys, note = {"type": kind, **proposal.options}, proposal.note
@@ -23,7 +23,7 @@ def typed(column: Column) -> tuple[dict[str, Any], str | None]:
     return keys, note
 
 
-def time_column(guesses: Guesses) -> Column | None:
+def time_column(guesses: Guesses) -> SurveyedColumn | None:
     """The date of each case, or else its year, if the cases are spread over enough of them."""
     survey = guesses.top or guesses.surveys[0]
     cases = survey.cases(guesses.case)
@@ -55,7 +55,7 @@ def flag_for(guesses: Guesses) -> tuple[str, str] | None:
     return guesses.scale[rare[0]], f"{'GUESS' if sure else 'OPTIONAL'}: {note}"
 
 
-def date_orders(tables: list[Survey], dates: list[Column]) -> dict[SampledFile, str | None]:
+def date_orders(tables: list[Survey], dates: list[SurveyedColumn]) -> dict[SampledFile, str | None]:
     """For each file whose dates need an order, the one that they show, or None."""
     orders = {}
     for table in tables:

@@ -22,7 +22,7 @@ _MARKERS = {marker.lower() for marker in USUAL_MISSING}
 _ALSO_WORDS = {"none", "nil"}  # among words, these may well be the lowest grade
 
 
-class Column:
+class SurveyedColumn:
     """`text` is missing where the cell is empty, and `numbers` NaN where it is no number."""
 
     def __init__(self, name: str, cells: pd.Series, epoch: Any = None) -> None:
@@ -91,7 +91,7 @@ class Survey:
     """
 
     files: list[SampledFile]
-    columns: dict[str, Column]
+    columns: dict[str, SurveyedColumn]
     file_of_row: np.ndarray
     aliases: dict[str, list[str]] = field(default_factory=dict)
     maps: dict[SampledFile, dict[str, tuple[dict[str, str], bool]]] = field(default_factory=dict)
@@ -100,7 +100,7 @@ class Survey:
     def __len__(self) -> int:
         return len(self.file_of_row)
 
-    def find(self, name: str) -> Column | None:
+    def find(self, name: str) -> SurveyedColumn | None:
         """The column with this name or alias, however it is spelt."""
         for own, column in self.columns.items():
             if name_key(name) in map(name_key, [own, *self.aliases.get(own, [])]):
@@ -120,7 +120,7 @@ class Survey:
         return np.asarray(pd.factorize(codes)[0])
 
 
-def describes_cases(column: Column, cases: np.ndarray) -> bool:
+def describes_cases(column: SurveyedColumn, cases: np.ndarray) -> bool:
     """Whether some cases have several rows, and those of each case agree on the column."""
     several = np.bincount(cases) > 1
     differing = column.text.groupby(cases).nunique(dropna=False).to_numpy() > 1

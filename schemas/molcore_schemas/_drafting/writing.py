@@ -10,7 +10,7 @@ from molcore.errors import listed
 from molcore_schemas._drafting.guesses import Guesses
 from molcore_schemas._drafting.history import returning_thing
 from molcore_schemas._drafting.options import date_orders, flag_for, time_column, typed
-from molcore_schemas._drafting.survey import Column, Survey
+from molcore_schemas._drafting.survey import Survey, SurveyedColumn
 from molcore_schemas._paths import expand, short_names
 from molcore_schemas._text import name_key, value_key, yaml_text
 
@@ -41,7 +41,7 @@ class SpecWriter:
         self._tables = list(
             dict.fromkeys(filter(None, [guesses.top, *(v.table for v in guesses.views.values())]))
         )
-        self._used: dict[str, Column] = {}
+        self._used: dict[str, SurveyedColumn] = {}
         self.warnings: list[str] = []
         self._lines = [
             "# Drafted by `mol init`. Check each GUESS, settle any FILL IN, and run `mol validate`."
@@ -161,18 +161,18 @@ class SpecWriter:
             )
             self._lines += [f"  - {yaml_text(name)}" for name in self._names(self.guesses.shared)]
 
-    def _names(self, columns: list[Column]) -> list[str]:
+    def _names(self, columns: list[SurveyedColumn]) -> list[str]:
         """A column that several tables have keeps one spelling."""
         return [self._used.setdefault(name_key(column.name), column).name for column in columns]
 
-    def _described(self, when: Column | None) -> dict[str, str]:
+    def _described(self, when: SurveyedColumn | None) -> dict[str, str]:
         """The names, by their key, of all the columns that the spec uses."""
         guesses = self.guesses
         names = [*guesses.case, guesses.group, *guesses.where, when and when.name]
         names += [column.name for column in [*guesses.grade_columns, *self._used.values()]]
         return {name_key(name): name for name in names if name}
 
-    def _columns(self, when: Column | None) -> None:
+    def _columns(self, when: SurveyedColumn | None) -> None:
         self._add("columns", note="GUESS: the type of each feature")
         markers = []
         for key, name in self._described(when).items():
@@ -194,7 +194,7 @@ class SpecWriter:
         if markers:
             self.warnings.append(f"These are taken to mean no value: {'; '.join(markers)}.")
 
-    def _files(self, when: Column | None) -> None:
+    def _files(self, when: SurveyedColumn | None) -> None:
         """How to read: once for what all files share, and under `files` for what differs."""
         used = self._described(when)
         files = {file: table for table in self._tables for file in table.files}
@@ -254,7 +254,7 @@ class SpecWriter:
                 )
             self._add(name, {"map": meaning}, note, depth=3)
 
-    def _judging(self, when: Column | None) -> None:
+    def _judging(self, when: SurveyedColumn | None) -> None:
         guesses = self.guesses
         if when:
             note = "GUESS: tests on the latest cases, as the model will meet later ones"

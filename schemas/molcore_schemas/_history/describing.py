@@ -35,7 +35,7 @@ def with_history(dataset: Dataset, records: Dataset | None = None) -> Dataset:
     if dataset.timeline is None:
         return dataset
     records = dataset if records is None else records
-    spec, old, history = dataset.spec, dataset.cases, History(dataset, records)
+    spec, old, history = dataset.spec, dataset.cases, EarlierCases(dataset, records)
     earlier = {view: history.reading(view) for view in spec.earlier_views}
     learned = dataset.conventions[TRACK_RECORD]
     depth = learned.get("depth") or _depth(list(earlier.values()))
@@ -71,7 +71,7 @@ def with_history(dataset: Dataset, records: Dataset | None = None) -> Dataset:
 
 
 @dataclass(frozen=True, eq=False)
-class History:
+class EarlierCases:
     """What the cases of `dataset` may read of `records`."""
 
     dataset: Dataset

@@ -9,7 +9,7 @@ import pandas as pd
 
 from molcore.columns import TYPES
 from molcore_schemas._dataset import JOINT, Dataset
-from molcore_schemas._history.describing import AGO, GRADE_THEN, History, age_name
+from molcore_schemas._history.describing import AGO, GRADE_THEN, EarlierCases, age_name
 from molcore_schemas._history.grades import COUNT, LAST_GRADES, MEAN, RECENT, SINCE, WORST
 from molcore_schemas._spec.history import TRACK_RECORD
 from molcore_schemas._timeline import SECONDS_A_DAY, moment_text
@@ -62,7 +62,7 @@ def _moments_back(dataset: Dataset, cases: np.ndarray, ages: pd.Series) -> list[
 def earlier_cases(one: Dataset) -> list[dict[str, Any]]:
     """The history of a single case, the latest first, with the number of findings that it read."""
     records = one.recorded or one
-    history = History(one, records)
+    history = EarlierCases(one, records)
     run = history.lookup.first(one.when.thing), history.lookup.until(one.when.thing, history.moment)
     rows, read = history.order[run[0][0] : run[1][0]][::-1], np.zeros(len(records), int)
     for view in one.spec.earlier_views:
