@@ -69,6 +69,13 @@ def row(name, seeds):
 
 if __name__ == "__main__":
     names, seeds = arguments(__doc__, SPECS, 1)
-    header = ["Set", "Severe", "Missed (0.1)", "In the average group", "Flagged", "`flat` needs"]
-    header += ["Coverage (0.9)", "Width", "`flat` needs", "Unusual (0.01)"]
+    header = [
+        "Set",
+        "Severe",
+        "Missed (0.1)",
+        "In the average group",
+        "Flagged",
+        "`flat`, with hindsight",
+    ]
+    header += ["Coverage (0.9)", "Width", "`flat`, with hindsight", "Unusual (0.01)"]
     print_table(header, (row(name, seeds) for name in names))

@@ -68,4 +68,4 @@ if __name__ == "__main__":
         rows = (kept(("history", name), holdout, name) for name in EXAMPLES if name in names)
         print_table(["Example", "RPS", "Test cases", "Severe", *ways], rows)
     if "growth" in names:
-        print_table(["Things", "Cases", "Seconds", "Times those of a tenth", "Peak GB"], growth())
+        print_table(["Things", "Cases", "Seconds", "Growth in time", "Peak GB"], growth())

@@ -66,7 +66,7 @@ def _flat(old: Fields) -> Any:
 @stored("multiclass-booster")
 @dataclass(frozen=True)
 class _Multiclass:
-    """The model of `flat`: each view's count and mean, and for `several` its least and largest."""
+    """`flat` of format 1. It reads each view's count and mean, and the extremes of `several`."""
 
     several: list[str]
     text: str

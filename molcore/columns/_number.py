@@ -26,7 +26,7 @@ SENTINEL_CELLS, MOST_SENTINELS = 3, 4
 
 @dataclass(frozen=True)
 class Number(ColumnType):
-    """Standardised, after a monotone taming that leaves a well-behaved column as it is.
+    """A standardised number. Skewed and outlying values are first drawn in, keeping their order.
 
     Attributes
     ----------

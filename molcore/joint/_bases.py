@@ -25,8 +25,8 @@ HEAVY_TAIL = 8.0
 @stored("kernel-inputs")
 @dataclass(frozen=True)
 class Inputs:
-    """Tames a view's columns: heavy tails are compressed, and values far outside the training
-    range are pulled back to just outside it, where polynomials are still sane."""
+    """Rescales a view's columns: heavy tails are compressed, and values far outside the training
+    range are pulled back to just outside it, so that polynomials do not explode."""
 
     heavy: np.ndarray
     median: np.ndarray
