@@ -51,7 +51,7 @@ def real(name, method, seed, fold):
     train = replace(train, cases=train.cases.with_finding_grades(None))
     model = {"joint": JointMOL, "flat": FlatModel}[method](scale=data.scale, random_state=seed)
     with collected_warnings():
-        seconds, _ = timed(train.fit, model)
+        seconds, _ = timed(fitted, train, model)
         errors = {"cases": np.abs(model.predict(test.cases) - test.ranks), "findings": np.empty(0)}
         for view in test.cases.views if method == "joint" else ():
             if (truth := test.cases.finding_grades(view)) is not None:
