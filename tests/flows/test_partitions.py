@@ -293,6 +293,16 @@ def test_one_partition_from_one_block_and_a_full_disk(dask, monkeypatch):
         mol("predict", spec, "--model", "model", "-o", "/dev/full", "--dask", dask)
 
 
+def test_dask_knows_the_size_of_a_partition_and_so_can_spill_it(dask, monkeypatch):
+    monkeypatch.setenv("MOL_PARTITION_MB", "1")
+    with cluster_for(dask) as cluster:
+        spec = load_spec(one_view(many_categories(10_000), ""))
+        (part,) = read_partitions(cluster, spec).parts
+        part.result()
+        (size,) = cluster.client.nbytes([part.key], summary=False).values()
+    assert 10_000 * 2 * 8 < size < 10_000 * 200
+
+
 def test_a_lost_scheduler_is_named():
     from dask import config
     from distributed import LocalCluster

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import logging
 import os
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -66,13 +67,13 @@ class Cluster:
 
     def shared(self, value: Any) -> Any:
         """A future of the value. Unlike a scattered one, it outlives the workers that hold it."""
-        return self.submit(_Holder(value))
+        return self.client.submit(_Holder(value), pure=False)
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        return self.client.submit(function, *arguments, pure=False)
+        return self.client.submit(_Weighed(function), *arguments, pure=False)
 
     def map(self, function: Callable[..., Any], *each: Sequence[Any], **same: Any) -> list[Any]:
-        return list(self.client.map(function, *each, pure=False, **same))
+        return list(self.client.map(_Weighed(function), *each, pure=False, **same))
 
     def results(self, what: str, futures: list[Any]) -> Iterator[Any]:
         """In their order, so that sums repeat exactly. It empties the list, to free each one."""
@@ -109,6 +110,32 @@ class _Holder:
 
     def __call__(self) -> Any:
         return self._value
+
+
+class _Weighed:
+    """A function whose results Dask knows the size of.
+
+    By itself it takes any object of ours for a few bytes, and so would keep them all in memory.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function, self.__name__ = function, getattr(function, "__name__", "task")
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        from dask.sizeof import sizeof
+
+        result = self._function(*arguments, **named)
+        for kind in set(map(type, result if isinstance(result, list) else [result])):
+            if kind.__module__.startswith("molcore"):
+                sizeof.register(kind, _pickled_bytes)
+        return result
+
+
+def _pickled_bytes(value: Any) -> int:
+    """Arrays are counted without being copied."""
+    arrays: list[Any] = []
+    rest = pickle.dumps(value, protocol=5, buffer_callback=arrays.append)
+    return len(rest) + sum(memoryview(array).nbytes for array in arrays)
 
 
 def _lazily(function: Callable[..., Any], *arguments: Any) -> Any:
