@@ -102,7 +102,9 @@ class Terms:
     def _feet(self) -> sparse.csr_array:
         """A row per ramp: the terms where it begins to rise."""
         below = [np.tri(n, k=-1) - self.centre[first : first + n] for first, n in self._spans.T]
-        return sparse.csr_array(sparse.block_diag(below) @ self.turn, dtype=np.float32)
+        feet = sparse.csr_array(sparse.block_diag(below) @ self.turn, dtype=np.float32)
+        feet.sum_duplicates()  # or SciPy would reorder it later, and sums would round otherwise
+        return feet
 
     def _ramps(self, numbers: np.ndarray) -> np.ndarray:
         ramps = numbers.astype(np.float32).take(self.column, axis=1)
