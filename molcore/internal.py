@@ -11,8 +11,19 @@ from molcore._data.scale import UNKNOWN, resolve_scale
 from molcore._data.segments import Segments
 from molcore._data.splits import case_folds, group_codes, group_folds, group_split, sample
 from molcore._dates import date_parts, needs_an_order, parse_offset, proven_order
+from molcore._registry import (
+    ENTRY_POINT_GROUP,
+    Entry,
+    Failure,
+    Plugin,
+    Registry,
+    import_plugins,
+    temporary_registrations,
+)
+from molcore._storage import FORMAT
 from molcore.decisions._base import decided, promises
 from molcore.decisions._cross_fitting import cross_fitted
+from molcore.decisions._registry import decision_types
 
 # These need SciPy or scikit-learn, which take seconds to import.
 __getattr__, _, _ = lazy_loader.attach(
@@ -25,6 +36,7 @@ __getattr__, _, _ = lazy_loader.attach(
         "_methods.adapted": ["adapt"],
         "_methods.all_cases": ["carried_to_all", "problem_chunks"],
         "_methods.max_of_views": ["check_bases"],
+        "_storage.migrations": ["upgraded_header"],
         "_storage.values": ["dump_estimator", "load_estimator"],
         "decisions._model": ["with_decisions"],
         "joint._passes": ["Totals"],

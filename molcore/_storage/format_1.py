@@ -19,14 +19,15 @@ from scipy import sparse
 
 from molcore._storage.foreign import loads, swapped
 from molcore._storage.kinds import kind_named, stored
+from molcore._storage.migrations import restore_old
 
 Fields = dict[str, Any]
 
 
 def _same(kind: str) -> Callable[[Fields], Any]:
     def restore(fields: Fields) -> Any:
-        today = kind_named(kind)
-        return today.restore({k: v for k, v in fields.items() if k not in today.without})
+        left_out = kind_named(kind).without
+        return restore_old(kind, {k: v for k, v in fields.items() if k not in left_out})
 
     return restore
 

@@ -1,7 +1,7 @@
 """The names under which fitted objects are stored, so that their classes are free to move.
 
 docs/model-format.md lists each kind with its fields. Those are the format: to rename a field, or
-change what it means, takes an entry in `renamed` or a new kind.
+to change what it means, takes a new format and an entry in `migrations.py`.
 """
 
 import dataclasses
@@ -11,74 +11,114 @@ import pkgutil
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from molcore._errors import MolError
-from molcore._extensions import import_plugins
+from molcore._registry import Offers
+
+FORMAT = 4
+"""The format in which models are written. All earlier ones are still read."""
 
 Class = TypeVar("Class", bound=type)
+Fields = dict[str, Any]
+
+_MODULES = {
+    "molcore._data.cutting": "cut cutting",
+    "molcore._encoding.embedding": "embedding",
+    "molcore._encoding.format_2": "word-pairs pretrained-sentences pretrained-pictures",
+    "molcore._encoding.patches": "patch-embedding",
+    "molcore._encoding.sentences": "text-embedding",
+    "molcore._encoding.terms": "terms",
+    "molcore._encoding.view": "view-encoder",
+    "molcore._encoding.vision": "picture-embedding",
+    "molcore._encoding.words": "word-weights phrase-weights",
+    "molcore._storage.format_1": "multiclass-booster",
+    "molcore._methods.adapted": "adapted",
+    "molcore.decisions._model": "deciding costs flag range unusual usual-values",
+}
+"""Where the kinds lie that the estimators do not import themselves."""
+
+
+class StoredByName:
+    """The base of a class of which a model stores only the `name`, and so gets back a text."""
+
+    name: str
 
 
 class Kind(NamedTuple):
+    """A class that is stored under `name`, less its parameters in `without`."""
+
     name: str
     cls: Any
     without: tuple[str, ...]
-    renamed: dict[str, str]
 
-    def fields(self, value: Any) -> dict[str, Any]:
-        """What is stored of an object of this kind."""
-        fitted = {name: v for name, v in vars(value).items() if name.endswith("_")}
+    def fields(self, value: Any) -> Fields:
+        """What is stored of an object of this kind: its parameters, and what it has learned."""
         if dataclasses.is_dataclass(value):
-            given = (field.name for field in dataclasses.fields(value) if field.init)
-            return {name: getattr(value, name) for name in given} | fitted
-        params = value.get_params(deep=False)
-        return {name: v for name, v in params.items() if name not in self.without} | fitted
+            names = [field.name for field in dataclasses.fields(value) if field.init]
+            parameters = {name: getattr(value, name) for name in names}
+        else:
+            parameters = value.get_params(deep=False)
+        needed = {name: item for name, item in parameters.items() if name not in self.without}
+        learned = {name: item for name, item in vars(value).items() if name.endswith("_")}
+        return needed | learned
 
-    def restore(self, fields: dict[str, Any]) -> Any:
-        fields = {self.renamed.get(name, name): v for name, v in fields.items()}
-        taken = inspect.signature(self.cls).parameters
-        value = self.cls(**{name: v for name, v in fields.items() if name in taken})
-        vars(value).update({name: v for name, v in fields.items() if name not in taken})
+    def restore(self, fields: Fields) -> Any:
+        """The object that has these stored fields."""
+        parameters = inspect.signature(self.cls).parameters
+        value = self.cls(**{name: item for name, item in fields.items() if name in parameters})
+        # Not by setattr, which a frozen dataclass refuses.
+        vars(value).update({name: item for name, item in fields.items() if name not in parameters})
         return value
 
 
-_BY_NAME: dict[str, Kind] = {}
-_BY_CLASS: dict[type, Kind] = {}
+_classes = Offers[type]("stored kind")
+_kinds: dict[type, Kind] = {}
+_BY_NAME: dict[Any, Any] = {}  # HANDOVER
+_BY_CLASS: dict[Any, Any] = {}  # HANDOVER
 
 
 def stored(
-    name: str, without: tuple[str, ...] = (), renamed: dict[str, str] | None = None
+    name: str,
+    without: tuple[str, ...] = (),
+    renamed: object = None,  # HANDOVER: ignored
 ) -> Callable[[Class], Class]:
     """Let a class be stored as plain values.
 
     An object is stored by what `__init__` takes, and by its attributes that end in an underscore.
     An estimator leaves out the parameters in `without`, which only fitting needs.
-    `renamed` gives the present name of each field that earlier models stored under another.
     """
 
     def register(cls: Class) -> Class:
-        _BY_NAME[name] = _BY_CLASS[cls] = Kind(name, cls, without, renamed or {})
+        _classes.add(name, cls)
+        _kinds[cls] = Kind(name, cls, without)
         return cls
 
     return register
 
 
-def kind_of(value: Any) -> Kind | None:
-    return _BY_CLASS.get(type(value))
+def kind_of(value: object) -> Kind | None:
+    """The kind under which this object is stored, or None if it is someone else's."""
+    return _kinds.get(type(value))
 
 
 def kind_named(name: str) -> Kind:
-    if name not in _BY_NAME and name not in all_kinds():
-        import_plugins()
-    if name not in _BY_NAME:
-        raise MolError(
+    """The kind of this name. A kind is known once the module of its class has been imported."""
+    if name not in _classes.known:
+        for module, names in _MODULES.items():
+            if name in names.split():
+                importlib.import_module(module)
+    if name not in _classes.known:  # HANDOVER: until the modules have settled
+        all_kinds()
+    cls = _classes.find(name)
+    if cls is None:
+        raise _classes.missing(
             f"The model has a part of the unknown kind {name!r}. Upgrade maxordinal, or install "
             "the plugin that it was trained with."
         )
-    return _BY_NAME[name]
+    return _kinds[cls]
 
 
 def all_kinds() -> dict[str, Kind]:
-    """A kind is known once its module is imported, so this imports all of ours."""
+    """Every kind, for the manual and for tests. This imports all of molcore."""
     package = importlib.import_module("molcore")
     for module in pkgutil.walk_packages(package.__path__, "molcore."):
         importlib.import_module(module.name)
-    return _BY_NAME
+    return {name: _kinds[cls] for name, cls in _classes.known.items()}

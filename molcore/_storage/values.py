@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
@@ -13,36 +13,62 @@ import numpy as np
 from scipy import sparse
 
 from molcore._storage import foreign
-from molcore._storage.format_1 import load_format_1
-from molcore._storage.kinds import kind_named, kind_of
+from molcore._storage.kinds import FORMAT, Fields, StoredByName, kind_named, kind_of
 
-TREE, ARRAYS, FORMAT_1 = "estimator.json", "arrays.npz", "estimator.skops"
-_HELD = "\0held "
+TREE_FILE = "estimator.json"
+ARRAYS_FILE = "arrays.npz"
+FORMAT_1_FILE = "estimator.skops"
+
+_FORMAT_KEY = "$format"
+"""Stands at the root of the tree since format 4."""
+
+_PLACEHOLDER = "\0held "
+"""With a number, it stands in a skops file for one of our objects, which is stored in the tree."""
 
 
-def dump_estimator(estimator: Any) -> dict[str, bytes]:
-    """The content of each file, by its name."""
-    writer, arrays = _Writer(), io.BytesIO()
-    tree = json.dumps(writer.write(estimator), allow_nan=False).encode()
+def dump_estimator(estimator: object) -> dict[str, bytes]:
+    """The files that hold a fitted estimator: the content of each, by its name."""
+    writer = _Writer()
+    tree = {_FORMAT_KEY: FORMAT, "estimator": writer.write(estimator)}
+    arrays = io.BytesIO()
     np.savez_compressed(arrays, allow_pickle=False, **writer.arrays)
-    return {TREE: tree, ARRAYS: arrays.getvalue(), **writer.files}
+    return {
+        TREE_FILE: json.dumps(tree, allow_nan=False).encode(),
+        ARRAYS_FILE: arrays.getvalue(),
+        **writer.files,
+    }
 
 
 def load_estimator(files: Mapping[str, bytes], trusted: foreign.Trusted = tuple) -> Any:
     """The estimator in the files of any format. `trusted` vouches for the types of plugins."""
-    if FORMAT_1 in files:
-        return load_format_1(files[FORMAT_1], trusted())
-    with np.load(io.BytesIO(files[ARRAYS])) as arrays:
-        return _Reader(files, arrays, cache(trusted)).read(json.loads(files[TREE]))
+    if FORMAT_1_FILE in files:
+        from molcore._storage.format_1 import load_format_1
+
+        return load_format_1(files[FORMAT_1_FILE], trusted())
+
+    tree = json.loads(files[TREE_FILE])
+    if _FORMAT_KEY in tree:
+        tree, restore = tree["estimator"], _restore
+    else:
+        from molcore._storage.migrations import restore_old as restore
+
+    with np.load(io.BytesIO(files[ARRAYS_FILE])) as arrays:
+        return _Reader(files, arrays, cache(trusted), restore).read(tree)
 
 
-def _is_stored_by_name(value: Any) -> bool:
-    return getattr(type(value), "_stored_by_name", False)
+def _restore(kind: str, fields: Fields) -> Any:
+    return kind_named(kind).restore(fields)
+
+
+def _is_ours(value: object) -> bool:
+    return kind_of(value) is not None or isinstance(value, StoredByName)
 
 
 class _Writer:
+    """Turns values into JSON's, and collects the arrays and skops files that those refer to."""
+
     def __init__(self) -> None:
-        self.arrays: dict[str, Any] = {}
+        self.arrays: dict[str, np.ndarray] = {}
         self.files: dict[str, bytes] = {}
 
     def write(self, value: Any) -> Any:
@@ -52,50 +78,65 @@ class _Writer:
             return {"$float": str(value)}
         if value is None or type(value) in (bool, int, float, str):
             return value
-        if _is_stored_by_name(value):
+        if isinstance(value, StoredByName):
             return value.name
         if type(value) in (list, range):
             return [self.write(item) for item in value]
         if type(value) is tuple:
             return {"$tuple": self.write(list(value))}
         if type(value) is dict:
-            if all(type(key) is str and not key.startswith("$") for key in value):
-                return {key: self.write(item) for key, item in value.items()}
-            return {"$pairs": self.write([list(pair) for pair in value.items()])}
+            return self._write_dict(value)
         if type(value) is np.ndarray:
-            return self._array(value)
+            return self._write_array(value)
         if type(value) is sparse.csr_array:
             return {"$sparse": self.write([value.data, value.indices, value.indptr, value.shape])}
-        if kind := kind_of(value):
+        kind = kind_of(value)
+        if kind is not None:
             return {"$kind": kind.name, **self.write(kind.fields(value))}
-        return self._foreign(value)
+        return self._write_foreign(value)
 
-    def _array(self, array: np.ndarray) -> Any:
+    def _write_dict(self, mapping: dict[object, object]) -> object:
+        if all(type(key) is str and not key.startswith("$") for key in mapping):
+            return {key: self.write(item) for key, item in mapping.items()}
+        return {"$pairs": self.write([list(pair) for pair in mapping.items()])}
+
+    def _write_array(self, array: np.ndarray) -> object:
         if array.dtype == object:
             return {"$objects": self.write(array.tolist())}
-        self.arrays[name := str(len(self.arrays))] = array
+        name = str(len(self.arrays))
+        self.arrays[name] = array
         return {"$array": name}
 
-    def _foreign(self, value: Any) -> Any:
-        """Our own objects inside it are lifted out, so that their paths are not stored either."""
-        held: list[Any] = []
+    def _write_foreign(self, value: object) -> object:
+        """Store it with skops. Our objects inside it are lifted out, to keep their paths out."""
+        held: list[object] = []
 
-        def lift(ours: Any) -> str:
+        def lift_out(ours: object) -> str:
             held.append(ours)
-            return f"{_HELD}{len(held) - 1}"
+            return f"{_PLACEHOLDER}{len(held) - 1}"
 
-        rest = foreign.swapped(
-            value, lambda part: bool(kind_of(part)) or _is_stored_by_name(part), lift
-        )
-        self.files[name := f"part-{len(self.files)}.skops"] = foreign.dumps(rest)
+        rest = foreign.swapped(value, chosen=_is_ours, replacement=lift_out)
+        name = f"part-{len(self.files)}.skops"
+        self.files[name] = foreign.dumps(rest)
         return {"$skops": name, "holds": self.write(held)}
 
 
 class _Reader:
-    def __init__(self, files: Mapping[str, bytes], arrays: Any, trusted: foreign.Trusted) -> None:
-        self._files, self._arrays, self._trusted = files, arrays, trusted
+    """The reverse of `_Writer`. `restore` builds an object from its kind and its fields."""
 
-    def read(self, node: Any) -> Any:
+    def __init__(
+        self,
+        files: Mapping[str, bytes],
+        arrays: Mapping[str, np.ndarray],
+        trusted: foreign.Trusted,
+        restore: Callable[[str, Fields], object],
+    ) -> None:
+        self._files = files
+        self._arrays = arrays
+        self._trusted = trusted
+        self._restore = restore
+
+    def read(self, node: object) -> Any:
         if isinstance(node, list):
             return [self.read(item) for item in node]
         if not isinstance(node, dict):
@@ -114,12 +155,15 @@ class _Reader:
             case {"$sparse": [*parts, shape]}:
                 return sparse.csr_array(tuple(parts), shape)
             case {"$kind": kind, **fields}:
-                return kind_named(kind).restore(fields)
+                return self._restore(kind, fields)
             case {"$skops": name, "holds": held}:
-                return foreign.swapped(
-                    foreign.loads(self._files[name], self._trusted()),
-                    lambda part: type(part) is str and part.startswith(_HELD),
-                    lambda mark: held[int(mark.removeprefix(_HELD))],
-                )
+                return self._read_foreign(name, held)
             case plain:
                 return plain
+
+    def _read_foreign(self, file_name: str, held: list[object]) -> object:
+        return foreign.swapped(
+            foreign.loads(self._files[file_name], self._trusted()),
+            chosen=lambda part: type(part) is str and part.startswith(_PLACEHOLDER),
+            replacement=lambda placeholder: held[int(placeholder.removeprefix(_PLACEHOLDER))],
+        )

@@ -20,7 +20,7 @@ from molcore._methods.adapted import adapt
 from molcore._storage.kinds import stored
 from molcore.decisions._base import Decision, decided, decisions_of
 from molcore.decisions._evidence import Evidence
-from molcore.decisions._registry import DECISIONS
+from molcore.decisions._registry import decision_types
 
 
 @stored("deciding", without=("estimator", "decisions", "scale"))
@@ -160,7 +160,7 @@ class DecidingModel(ClassifierMixin, BaseEstimator):
     def _in_order(self) -> list[Decision]:
         """Fresh copies, in the order in which they build on each other."""
         given = {type(decision): decision for decision in self.decisions}
-        kinds = sorted(DECISIONS.values(), key=lambda kind: not kind.sets_grades)
+        kinds = sorted(decision_types.known.values(), key=lambda kind: not kind.sets_grades)
         if not set(given) <= set(kinds) or len(given) < len(self.decisions):
             names = ", ".join(kind.__name__ for kind in kinds)
             raise MolError(f"decisions must list at most one of each of {names}.")

@@ -3,12 +3,13 @@
 from typing import TypeVar
 
 from molcore._errors import MolError, did_you_mean
-from molcore._extensions import import_plugins
+from molcore._registry import Offers
 from molcore._storage.kinds import stored
 from molcore.decisions._base import Decision
 
 Kind = TypeVar("Kind", bound=type[Decision])
-DECISIONS: dict[str, type[Decision]] = {}
+decision_types = Offers[type[Decision]]("decision")
+DECISIONS = decision_types._by_name  # HANDOVER
 
 
 def register(kind: Kind, stored_as: str | None = None) -> Kind:
@@ -16,18 +17,18 @@ def register(kind: Kind, stored_as: str | None = None) -> Kind:
 
     It works as a decorator. Decisions are applied in the order in which they were registered.
     """
-    taken = DECISIONS.get(kind.key)
+    taken = decision_types.known.get(kind.key)
     if taken is not None and taken.__module__ != kind.__module__:
         raise MolError(f"The decision {kind.key!r} is already defined in {taken.__module__}.")
-    DECISIONS[kind.key] = kind
+    decision_types.add(kind.key, kind)
     return stored(stored_as or f"decision-{kind.key}")(kind)
 
 
 def decision_type(key: str) -> type[Decision]:
     """The class of the decision with this key, be it built in or from an installed plugin."""
-    if key not in DECISIONS:
-        import_plugins()
-    if key not in DECISIONS:
-        hint = did_you_mean(key, DECISIONS) or f" The decisions are {', '.join(DECISIONS)}."
-        raise MolError(f"there is no decision {key!r}.{hint}".removesuffix("."))
-    return DECISIONS[key]
+    kind = decision_types.find(key)
+    if kind is None:
+        keys = decision_types.known
+        hint = did_you_mean(key, keys) or f" The decisions are {', '.join(keys)}"
+        raise decision_types.missing(f"there is no decision {key!r}.{hint}")
+    return kind

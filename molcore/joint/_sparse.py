@@ -185,7 +185,7 @@ def _families(terms: dict[str, Terms], encoded: dict[str, Encoded]) -> tuple[np.
     return np.concatenate(rows) % (start + 1), int(start)
 
 
-@stored("sparse-linear-model", renamed={"doubt": "variances"})
+@stored("sparse-linear-model")
 @dataclass(frozen=True, eq=False)
 class SparseLinearModel:
     """One view's score. Each matrix has a row per term, and a last one for the offsets.

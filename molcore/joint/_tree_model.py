@@ -25,7 +25,7 @@ _NEEDLESS = re.compile(
 )
 
 
-@stored("tree-model", renamed={"marks": "indicators"})
+@stored("tree-model")
 @dataclass(frozen=True, eq=False)
 class TreeModel:
     """The mean of several folds' boosters.

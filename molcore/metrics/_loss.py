@@ -10,10 +10,11 @@ import pandas as pd
 from molcore._data.alignment import relative_weights, require_order
 from molcore._data.scale import UNKNOWN, resolve_scale, to_ranks
 from molcore._errors import MolError
+from molcore._storage import StoredByName
 
 
 @dataclass(frozen=True)
-class Loss:
+class Loss(StoredByName):
     """A loss that can drive training, selection and prediction.
 
     Parameters
@@ -34,8 +35,6 @@ class Loss:
     >>> cautious([2, 0], [1, 1], scale=[0, 1, 2])
     2.0
     """
-
-    _stored_by_name = True  # it holds functions, and predicting needs only its costs
 
     name: str
     cost: Callable[[np.ndarray, np.ndarray], np.ndarray]

@@ -3,11 +3,12 @@
 import pluggy
 
 from molcore.active import Criterion
+from molcore.internal import ENTRY_POINT_GROUP
 from molcore.metrics import Loss
 from molcore.pieces import Cutter
 from molcore_plugins._offers import BaseClassifier, Encoder, JointScorer, Method
 
-PROJECT = "molcore"
+PROJECT = ENTRY_POINT_GROUP
 hookspec = pluggy.HookspecMarker(PROJECT)
 hookimpl = pluggy.HookimplMarker(PROJECT)
 
