@@ -21,7 +21,8 @@ class MolError(ValueError):
 
     def __init__(self, *args: object, code: str | None = None, shareable: str | None = None):
         super().__init__(*args)
-        self.code, self._shareable = code or self.code, shareable
+        self.code = code or self.code
+        self._shareable = shareable
 
     @property
     def shareable(self) -> str:
@@ -30,14 +31,22 @@ class MolError(ValueError):
 
 
 class Notice(str):
-    """The text of a warning, with a `code` and a `shareable` form as `MolError` has them."""
+    """The text of a warning, with a `code` and a `shareable` form as `MolError` has them.
+
+    `about` names the column or view that it concerns, which tells warnings of one code apart.
+    """
 
     code: str
     shareable: str
+    about: str
 
-    def __new__(cls, text: str, code: str = "", shareable: str | None = None) -> Self:
+    def __new__(
+        cls, text: str, code: str = "", shareable: str | None = None, about: str = ""
+    ) -> Self:
         notice = super().__new__(cls, text)
-        notice.code, notice.shareable = code, shareable or str(text)
+        notice.code = code
+        notice.shareable = shareable or str(text)
+        notice.about = about
         return notice
 
 
@@ -57,13 +66,15 @@ class MolWarning(UserWarning):
 _collector: ContextVar[list[Notice] | None] = ContextVar("collector", default=None)
 
 
-def warn(code: str, message: str, private: str = "") -> None:
-    """`private` follows the message. Ids and values of single cases belong there."""
-    issue(Notice(f"{message} {private}".strip(), code, message))
+def warn(code: str, message: str, private: str = "", *, about: str = "") -> None:
+    """Give a warning. Ids and values of single cases belong in `private`, which follows it."""
+    issue(Notice(f"{message} {private}".strip(), code, shareable=message, about=about))
 
 
 def issue(notice: Notice) -> None:
-    if (notices := _collector.get()) is None:
+    """Show a warning, or add it to the list of `collected_warnings` if one is open."""
+    notices = _collector.get()
+    if notices is None:
         warnings.warn(notice, MolWarning, stacklevel=4)
     elif notice not in notices:
         notices.append(notice)

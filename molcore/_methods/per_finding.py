@@ -108,6 +108,7 @@ class PerFindingEstimator(CaseEstimator):
                     "untrained-view",
                     f"Training had no usable finding in the view {view!r}. Its findings get the "
                     "overall distribution of grades, whatever their features.",
+                    about=view,
                 )
                 if "cuts_" in vars(self):  # models of formats 1 and 2 grade these cases as they did
                     doubts[f"untrained-view:{view}"] = np.bincount(owner, minlength=len(cases)) > 0
