@@ -4,11 +4,11 @@ from ._data.cases import Cases as Cases
 from ._errors import MolError as MolError
 from ._errors import MolWarning as MolWarning
 from ._methods.blend import BlendedMOL as BlendedMOL
-from ._methods.coordinate_descent import CoordinateDescentMOL as CoordinateDescentMOL
-from ._methods.flat import FlatModel as FlatModel
+from ._methods.iterative import CoordinateDescentMOL as CoordinateDescentMOL
+from ._methods.case_level import FlatModel as FlatModel
 from ._methods.joint import JointMOL as JointMOL
-from ._methods.local_approximation import LocalApproximationMOL as LocalApproximationMOL
+from ._methods.iterative import LocalApproximationMOL as LocalApproximationMOL
 from ._methods.single_binary import SingleBinaryMOL as SingleBinaryMOL
-from ._methods.standard import StandardModel as StandardModel
-from ._methods.tri_training import TriTraining as TriTraining
+from ._methods.baselines import StandardModel as StandardModel
+from ._methods.baselines import TriTraining as TriTraining
 from ._points.estimator import PointsMOL as PointsMOL

@@ -4,13 +4,13 @@ import lazy_loader
 
 from molcore._assessment import case_columns, finding_columns, most_responsible, piece_columns
 from molcore._data.cases import IN_REACH, Findings, sorted_findings
-from molcore._data.grading import expected_ranks
+from molcore._data.derived import describe, single_findings, with_encoders, with_findings
 from molcore._data.knowledge import finding_ranks
-from molcore._data.reshaping import describe, single_findings, with_encoders, with_findings
-from molcore._data.scale import UNKNOWN, resolve_scale
+from molcore._data.scale import UNKNOWN, expected_ranks, resolve_scale
 from molcore._data.segments import Segments
 from molcore._data.splits import case_folds, group_codes, group_folds, group_split, sample
 from molcore._dates import date_parts, needs_an_order, parse_offset, proven_order
+from molcore._out_of_fold import cross_fitted
 from molcore._registry import (
     ENTRY_POINT_GROUP,
     Entry,
@@ -21,9 +21,7 @@ from molcore._registry import (
     temporary_registrations,
 )
 from molcore._storage import FORMAT
-from molcore.decisions._base import decided, promises
-from molcore.decisions._cross_fitting import cross_fitted
-from molcore.decisions._registry import decision_types
+from molcore.decisions._base import decided, decision_types, promises
 
 # These need SciPy or scikit-learn, which take seconds to import.
 __getattr__, _, _ = lazy_loader.attach(
@@ -34,11 +32,10 @@ __getattr__, _, _ = lazy_loader.attach(
         "_encoding.hub": ["is_pretrained"],
         "_encoding.view": ["ViewEncoder"],
         "_methods.adapted": ["adapt"],
-        "_methods.all_cases": ["carried_to_all", "problem_chunks"],
+        "_methods.all_cases": ["Totals", "carried_to_all", "problem_chunks"],
         "_methods.max_of_views": ["check_bases"],
         "_storage.migrations": ["upgraded_header"],
         "_storage.values": ["dump_estimator", "load_estimator"],
         "decisions._model": ["with_decisions"],
-        "joint._passes": ["Totals"],
     },
 )

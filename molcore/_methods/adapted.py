@@ -9,14 +9,14 @@ from sklearn.base import clone
 
 from molcore._assessment import Capabilities, ViewGrades
 from molcore._data.cases import Cases
+from molcore._data.derived import single_findings
 from molcore._data.knowledge import Knowledge
-from molcore._data.reshaping import single_findings
 from molcore._data.scale import UNKNOWN, to_grades, to_ranks
 from molcore._data.segments import Segments, shares_within_cases
 from molcore._errors import MolError
 from molcore._methods.base import CaseEstimator, Predictions
 from molcore._storage import stored
-from molcore.metrics._loss import Loss
+from molcore.metrics import Loss
 
 
 def adapt(estimator: Any, **settings: Any) -> CaseEstimator:

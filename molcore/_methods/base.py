@@ -17,17 +17,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from molcore._assessment import Assessment, Capabilities, ViewGrades
 from molcore._data.cases import Cases, require_cases
-from molcore._data.grading import grade_by, is_monotone, monotone_cuts
 from molcore._data.knowledge import Knowledge, Units, case_ranks, case_weights, gather_knowledge
-from molcore._data.scale import UNKNOWN, resolve_scale, to_grades
+from molcore._data.scale import (
+    UNKNOWN,
+    grade_by,
+    is_monotone,
+    monotone_cuts,
+    resolve_scale,
+    to_grades,
+)
 from molcore._data.splits import group_codes, sample
 from molcore._encoding.view import ViewEncoder
 from molcore._errors import MolError, collected_warnings, did_you_mean, listed, warn
 from molcore._sorted_classes import in_callers_order, refuse_renumbered_grades
 from molcore.columns._base import ENOUGH_TO_JUDGE
 from molcore.columns._encoded import Encoded
-from molcore.metrics._loss import Loss, confusion_of_ranks
-from molcore.metrics._standard import resolve_loss
+from molcore.metrics import Loss, confusion_of_ranks, resolve_loss
 
 CHUNK = 50_000
 """Findings predicted at a time, unless one case has more."""

@@ -10,16 +10,20 @@ from scipy import sparse
 from scipy.linalg import block_diag
 from scipy.special import expit
 
-from molcore._data.knowledge import Units
-from molcore._data.scale import in_order
+from molcore._assessment import Capabilities
+from molcore._data.cases import Cases
+from molcore._data.knowledge import Knowledge, Units
+from molcore._data.scale import grade_probabilities, in_order
 from molcore._data.segments import Segments
+from molcore._methods.base import CaseEstimator, Predictions
 from molcore._storage import stored
 from molcore.columns._encoded import Compaction, Encoded
+from molcore.joint._auto import ScorerSelection
 from molcore.joint._problem import JointProblem
 from molcore.joint._scorer import FoldModels, Scorer, ScorerFit, SearchingScorer
-from molcore.joint._selection import ScorerSelection
 from molcore.joint._sparse import TunedRidge
 from molcore.joint._trees import TreeScorer, boosters
+from molcore.metrics import Loss
 
 CASE = "case"
 FEWEST_FOR_TREES = 50
@@ -133,3 +137,42 @@ def _indicators(
     midway = (largest + total / counts[runs.owners // width, 0]) / 2
     structure = midway, (runs.owners % width).astype(np.int32), starts
     return sparse.csr_array(structure, shape=(n_cases, width))
+
+
+@stored("flat")
+class FlatModel(CaseEstimator):
+    """One row per case, with all views side by side. It cannot grade findings.
+
+    Several findings of a view become their count, the least, mean and largest of each number,
+    which categories and words any of them has, and their mean embedding. Boosted trees and a
+    sparse linear model learn from that row, and are mixed as held-out groups prefer. The
+    prediction is the grade of least expected loss.
+
+    `scale`, `loss` and `random_state` are as in `JointMOL`.
+    """
+
+    def __init__(
+        self, *, scale: Any = None, loss: str | Loss = "mae", random_state: Any = None
+    ) -> None:
+        self.scale = scale
+        self.loss = loss
+        self.random_state = random_state
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(weights=True)
+
+    def summary(self) -> dict[str, Any]:
+        return {"case-level model": str(self.model_)}
+
+    def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
+        units = knowledge.exact_cases("FlatModel")
+        features = self._encode(cases, units, knowledge)
+        self.model_, fit = CaseLevelModel.fit(features, units, rng, self._given.get("case-level"))
+        self._choices["case-level"] = fit.again
+
+    def _assess_chunk(self, cases: Cases, with_findings: bool) -> Predictions:
+        features = self._features(cases)
+        findings = {view: (X, Segments(cases.case_index(view))) for view, X in features.items()}
+        proba = grade_probabilities(self.model_.above(findings, len(cases)))
+        return Predictions(self._least_expected_loss(proba), proba)

@@ -20,16 +20,14 @@ from molcore._data.splits import sample
 from molcore._errors import MolError, did_you_mean
 from molcore._methods.base import chunks
 from molcore._methods.per_finding import FindingScores, PerFindingEstimator
-from molcore._methods.piece_grades import graded_pieces
-from molcore._methods.piece_model import PieceModel
+from molcore._methods.piece_model import PieceModel, graded_pieces
 from molcore._methods.piece_training import fit_pieces
 from molcore._methods.posterior import information_gain, sensitivities
 from molcore._storage import stored
 from molcore._threads import one_blas_thread
 from molcore.columns._encoded import Encoded
 from molcore.joint._auto import SCORERS
-from molcore.joint._likelihood import Pooled, log_softplus
-from molcore.joint._problem import JointProblem
+from molcore.joint._problem import JointProblem, Pooled, log_softplus
 from molcore.joint._scorer import (
     DEPENDENCES,
     HELD_OUT_CASES,
@@ -40,7 +38,7 @@ from molcore.joint._scorer import (
     input_for,
     logits_of,
 )
-from molcore.metrics._loss import Loss
+from molcore.metrics import Loss
 
 LARGEST_LOGIT = 1e6
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 
 from molcore._data.cases import Cases
-from molcore._data.cutting import LENGTH, Cutting
+from molcore._data.derived import LENGTH, Cutting
 from molcore._data.knowledge import Units
 from molcore._data.scale import in_order
 from molcore._data.segments import Segments, gather

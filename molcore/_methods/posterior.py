@@ -12,7 +12,7 @@ from sklearn.feature_extraction import FeatureHasher
 from molcore._data.cases import Cases
 from molcore._methods.base import chunks
 from molcore.columns._category import Category
-from molcore.joint._likelihood import Pooled
+from molcore.joint._problem import Pooled
 from molcore.joint._scorer import input_for
 
 if TYPE_CHECKING:

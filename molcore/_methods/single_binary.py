@@ -15,12 +15,12 @@ from molcore._data.scale import in_order
 from molcore._data.splits import sample
 from molcore._errors import MolError
 from molcore._kernels import Kernel, Nystroem, distinct_rows
+from molcore._methods.max_of_views import seeded
 from molcore._methods.per_finding import PerFindingEstimator
-from molcore._methods.refitting import seeded
 from molcore._storage import stored
 from molcore._threads import one_blas_thread
 from molcore.limits import check_replicas_fit
-from molcore.metrics._loss import Loss
+from molcore.metrics import Loss
 from molcore.ordinal._frank_hall import binary_margin, fit_weighted
 
 LANDMARKS = 100

@@ -18,13 +18,11 @@ from molcore._data.splits import sample
 from molcore._errors import MolError
 from molcore._methods.base import CaseEstimator, Predictions
 from molcore._points.lines import Line, Offer, ViewColumn
-from molcore._points.problem import PointsProblem
-from molcore._points.rounding import chances_by_total, in_whole_points
-from molcore._points.selection import selected
+from molcore._points.search import PointsProblem, chances_by_total, in_whole_points, selected
 from molcore._storage import stored
 from molcore._threads import one_blas_thread
 from molcore.columns import TYPES
-from molcore.metrics._loss import Loss
+from molcore.metrics import Loss
 
 MOST_LINES = 100
 SEARCHED_CASES = 30_000

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from molcore.active._candidates import Candidates
-from molcore.active._geometry import squared_distances
+from molcore.active._candidates import Candidates, squared_distances
 
 REFERENCE_POINTS = 500
 

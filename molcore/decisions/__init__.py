@@ -4,12 +4,21 @@ from typing import TYPE_CHECKING
 
 import lazy_loader
 
-from molcore.decisions._base import Column, Decision, Promise, Score, Selection, decisions_of
+from molcore.decisions._base import (
+    DECISIONS,
+    Column,
+    Decision,
+    Evidence,
+    Promise,
+    Score,
+    Selection,
+    decision_type,
+    decisions_of,
+    register,
+)
 from molcore.decisions._costs import Costs
-from molcore.decisions._evidence import Evidence
 from molcore.decisions._flag import Flag
 from molcore.decisions._range import Range
-from molcore.decisions._registry import DECISIONS, decision_type, register
 from molcore.decisions._unusual import Unusual
 
 if TYPE_CHECKING:

@@ -1,18 +1,80 @@
-"""What a decision declares, and what the rest of the product may ask of a model's decisions."""
+"""The training cases from which decisions are calibrated, and predictions that did not see them."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Real
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from molcore._assessment import Assessment
-from molcore._errors import MolError
-from molcore.decisions._evidence import Evidence
+from molcore._data.cases import Cases
+from molcore._data.scale import UNKNOWN
+from molcore._data.splits import group_codes
+from molcore._errors import MolError, did_you_mean
+from molcore._out_of_fold import cross_fitted
+from molcore._registry import Offers
+from molcore._storage.kinds import stored
+
+ENOUGH_CASES = 50_000
+"""No further fold is fitted once this many cases have been predicted."""
+
+
+@dataclass
+class Evidence:
+    """The training cases, from which decisions are calibrated.
+
+    Attributes
+    ----------
+    model : the estimator, fitted on all of them.
+    cases : Cases
+    truth : each case's rank; -1 where it is not known exactly.
+    refit : fits the same estimator on the cases at some positions.
+    rng : a seeded generator.
+    unusual : which cases are unlike those of the other folds, if a decision has looked.
+    costs : the matrix by which grades are chosen, if a decision has replaced the model's own.
+    grade : turns probabilities into ranks, if a decision has replaced the model's own rule.
+    """
+
+    model: Any
+    cases: Cases
+    truth: np.ndarray
+    refit: Callable[[np.ndarray], Any]
+    rng: np.random.Generator
+    unusual: np.ndarray | None = None
+    costs: np.ndarray | None = None
+    grade: Callable[[np.ndarray], np.ndarray] | None = None
+
+    @cached_property
+    def held_out(self) -> HeldOut:
+        """Predictions by models that did not train on the case. Only this costs further fits.
+
+        It has `rows` (positions in `cases`), `ranks`, `proba`, `truth` and `groups`, each with an
+        entry for every exactly graded case that was predicted.
+        """
+        ranks = np.full(len(self.cases), UNKNOWN)
+        proba = np.zeros((len(self.cases), len(self.model.classes_)))
+        for rows, result in cross_fitted(self.refit, self.cases, self.rng):
+            ranks[rows], proba[rows] = result.ranks, result.proba
+            if (ranks != UNKNOWN).sum() >= ENOUGH_CASES:
+                break
+        rows = np.flatnonzero((ranks != UNKNOWN) & (self.truth != UNKNOWN))
+        ranks = ranks[rows] if self.grade is None else self.grade(proba[rows])
+        groups = group_codes(self.cases.groups, len(self.cases))
+        return HeldOut(rows, ranks, proba[rows], self.truth[rows], groups[rows])
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    rows: np.ndarray
+    ranks: np.ndarray
+    proba: np.ndarray
+    truth: np.ndarray
+    groups: np.ndarray
 
 
 class Column(NamedTuple):
@@ -176,3 +238,30 @@ def unlike_training(model: Any, result: Assessment) -> np.ndarray | None:
     """Each case's feature that is unlike training, if one of the decisions looks for those."""
     each = (decision.unlike_training(result) for decision in decisions_of(model))
     return next((found for found in each if found is not None), None)
+
+
+Kind = TypeVar("Kind", bound=type[Decision])
+decision_types = Offers[type[Decision]]("decision")
+DECISIONS = decision_types._by_name  # HANDOVER
+
+
+def register(kind: Kind, stored_as: str | None = None) -> Kind:
+    """Make a subclass of `Decision` a key of the spec's `decide`, and let models store it.
+
+    It works as a decorator. Decisions are applied in the order in which they were registered.
+    """
+    taken = decision_types.known.get(kind.key)
+    if taken is not None and taken.__module__ != kind.__module__:
+        raise MolError(f"The decision {kind.key!r} is already defined in {taken.__module__}.")
+    decision_types.add(kind.key, kind)
+    return stored(stored_as or f"decision-{kind.key}")(kind)
+
+
+def decision_type(key: str) -> type[Decision]:
+    """The class of the decision with this key, be it built in or from an installed plugin."""
+    kind = decision_types.find(key)
+    if kind is None:
+        keys = decision_types.known
+        hint = did_you_mean(key, keys) or f" The decisions are {', '.join(keys)}"
+        raise decision_types.missing(f"there is no decision {key!r}.{hint}")
+    return kind

@@ -6,11 +6,9 @@ from typing import ClassVar
 import numpy as np
 
 from molcore._assessment import Assessment
-from molcore._data.grading import grade_by, is_monotone, monotone_cuts
-from molcore._data.scale import UNKNOWN
+from molcore._data.scale import UNKNOWN, grade_by, is_monotone, monotone_cuts
 from molcore._errors import MolError, collected_warnings
-from molcore.decisions._base import Decision, Score
-from molcore.decisions._evidence import Evidence
+from molcore.decisions._base import Decision, Evidence, Score
 
 
 @dataclass(kw_only=True)

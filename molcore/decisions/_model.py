@@ -18,9 +18,7 @@ from molcore._data.scale import UNKNOWN, to_grades
 from molcore._errors import MolError
 from molcore._methods.adapted import adapt
 from molcore._storage.kinds import stored
-from molcore.decisions._base import Decision, decided, decisions_of
-from molcore.decisions._evidence import Evidence
-from molcore.decisions._registry import decision_types
+from molcore.decisions._base import Decision, Evidence, decided, decision_types, decisions_of
 
 
 @stored("deciding", without=("estimator", "decisions", "scale"))

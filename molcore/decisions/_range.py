@@ -10,9 +10,16 @@ import pandas as pd
 from molcore._assessment import Assessment
 from molcore._data.scale import UNKNOWN
 from molcore._errors import warn
-from molcore.decisions._base import Column, Decision, Promise, Score, doubtful, require_share
-from molcore.decisions._conformal import conformal_cut, shortage
-from molcore.decisions._evidence import Evidence
+from molcore._statistics import conformal_cut, shortage
+from molcore.decisions._base import (
+    Column,
+    Decision,
+    Evidence,
+    Promise,
+    Score,
+    doubtful,
+    require_share,
+)
 
 
 @dataclass(kw_only=True)

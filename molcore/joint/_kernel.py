@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from molcore._kernels import Basis, Inputs, Polynomial, candidate_bases
 from molcore._storage import stored
-from molcore.joint._bases import Basis, Inputs, Polynomial, candidate_bases
 from molcore.joint._laplace import (
     Posterior,
     ViewState,

@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 
 from molcore._errors import MolError
 from molcore._kernels import GramFactor, Kernel, distinct_rows
 from molcore._storage import stored
 from molcore.ordinal._base import Margins, ThresholdClassifier, ThresholdSolver, merge_examples
-from molcore.ordinal._replica_svm import solve_replica_svm
 
 
 @stored("data-replication")
@@ -89,3 +89,97 @@ class _ReplicaSolver:
         on_rows = (L @ w)[self._inverse, None] + offsets
         self._last = thresholds, merged, (self._factor.expansion(w[:, None], offsets), on_rows)
         return self._last[2]
+
+
+MAX_STEPS = 80
+GAP = 1e-3
+"""Stop when the duality gap is this share of the objective."""
+
+
+class _Replicas:
+    """The matrix A whose row j maps the parameters (w, one offset per q) to a signed margin."""
+
+    def __init__(
+        self, L: np.ndarray, row: np.ndarray, q: np.ndarray, sign: np.ndarray, n_offsets: int
+    ) -> None:
+        used, row = np.unique(row, return_inverse=True)
+        self.L, self.row, self.q, self.sign = L[used], row, q, sign
+        self.cell, self.shape = row * n_offsets + q, (len(used), n_offsets)
+
+    def _table(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.cell, values, self.shape[0] * self.shape[1]).reshape(self.shape)
+
+    def times(self, x: np.ndarray) -> np.ndarray:
+        rank = self.L.shape[1]
+        return self.sign * ((self.L @ x[:rank])[self.row] + x[rank:][self.q])
+
+    def transposed_times(self, values: np.ndarray) -> np.ndarray:
+        signed = self.sign * values
+        per_offset = np.bincount(self.q, signed, self.shape[1])
+        return np.concatenate([np.bincount(self.row, signed) @ self.L, per_offset])
+
+    def weighted_square(self, theta: np.ndarray) -> np.ndarray:
+        """The upper triangle of A' diag(theta) A."""
+        table, rank = self._table(theta), self.L.shape[1]
+        scaled = self.L * np.sqrt(np.bincount(self.row, theta))[:, None]
+        square = np.diag(np.concatenate([np.zeros(rank), table.sum(axis=0)]))
+        square[:rank, :rank] = scaled.T @ scaled
+        square[:rank, rank:] = self.L.T @ table
+        return square
+
+
+def solve_replica_svm(
+    L: np.ndarray,
+    row: np.ndarray,
+    q: np.ndarray,
+    sign: np.ndarray,
+    cost: np.ndarray,
+    n_offsets: int,
+    h: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weights w, and the offset b + h v[q] of each threshold."""
+    A, rank = _Replicas(L, row, q, sign, n_offsets), L.shape[1]
+    to_v = (np.eye(n_offsets)[1:] - np.eye(n_offsets)[0]) / h
+    penalty = np.eye(rank + n_offsets)
+    penalty[rank:, rank:] = to_v.T @ to_v + 1e-10 * np.eye(n_offsets)
+
+    x = np.zeros(rank + n_offsets)
+    dual = np.stack([0.1 * cost, 0.9 * cost])  # the multipliers of s and of xi
+    slack = np.stack([np.full(len(cost), 9.0), np.full(len(cost), 10.0)])
+    for _ in range(MAX_STEPS):
+        residual = penalty @ x - A.transposed_times(dual[0])
+        objective, gap = x @ penalty @ x / 2 + cost @ slack[1], np.vdot(dual, slack)
+        if gap < GAP * objective and np.linalg.norm(residual) < 1e-3 * (1 + np.linalg.norm(x)):
+            break
+        try:
+            step, d_dual, d_slack = _mehrotra_step(A, penalty, residual, dual, slack)
+        except np.linalg.LinAlgError:  # rounding has caught up with the barrier
+            break
+        length = min(1.0, 0.99 * _room(dual, slack, d_dual, d_slack))
+        x, dual, slack = x + length * step, dual + length * d_dual, slack + length * d_slack
+    return x[:rank], x[rank:]
+
+
+def _mehrotra_step(
+    A: _Replicas, penalty: np.ndarray, residual: np.ndarray, dual: np.ndarray, slack: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    ratio = slack / dual
+    theta = 1 / (ratio[0] + ratio[1])
+    factor = cho_factor(penalty + A.weighted_square(theta), check_finite=False)
+
+    def direction(pull: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        shortfall = theta * (pull[0] - pull[1])
+        step = cho_solve(factor, A.transposed_times(shortfall) - residual, check_finite=False)
+        d_alpha = shortfall - theta * A.times(step)
+        d_dual = np.stack([d_alpha, -d_alpha])
+        return step, d_dual, pull - ratio * d_dual
+
+    _, d_dual, d_slack = direction(-slack)
+    length, gap = min(1.0, _room(dual, slack, d_dual, d_slack)), np.vdot(dual, slack)
+    centring = (np.vdot(dual + length * d_dual, slack + length * d_slack) / gap) ** 3
+    return direction((centring * gap / dual.size - d_dual * d_slack) / dual - slack)
+
+
+def _room(dual: np.ndarray, slack: np.ndarray, d_dual: np.ndarray, d_slack: np.ndarray) -> float:
+    """The longest step that keeps every variable positive."""
+    return 1 / max(-(d_dual / dual).min(), -(d_slack / slack).min(), 1e-12)

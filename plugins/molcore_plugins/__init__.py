@@ -3,8 +3,7 @@
 from molcore.active import Criterion
 from molcore.metrics import Loss
 from molcore.pieces import Cutter
-from molcore_plugins._hooks import hookimpl
-from molcore_plugins._offers import BaseClassifier, Encoder, JointScorer, Method
+from molcore_plugins._hooks import BaseClassifier, Encoder, JointScorer, Method, hookimpl
 from molcore_plugins._registry import Registry, load_registry
 
 __all__ = [

@@ -1,12 +1,97 @@
-"""The hooks. Each returns a list of what the plugin offers."""
+"""What the hooks return, but for losses, cutters and criteria, which molcore defines."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import pluggy
 
 from molcore.active import Criterion
 from molcore.internal import ENTRY_POINT_GROUP
+from molcore.joint import Scorer
 from molcore.metrics import Loss
 from molcore.pieces import Cutter
-from molcore_plugins._offers import BaseClassifier, Encoder, JointScorer, Method
+
+Grid = Mapping[str, Sequence[Any]]
+
+
+class _Offer:
+    trusted: Sequence[type]
+
+    def __post_init__(self) -> None:
+        trusted = self.trusted
+        if not isinstance(trusted, list | tuple) or not all(
+            isinstance(c, type | str) for c in trusted
+        ):
+            raise TypeError(f"trusted must be a list of classes, not {trusted!r}")
+
+
+@dataclass(frozen=True)
+class Method(_Offer):
+    """A way to learn from cases, which a spec names under `model.method`.
+
+    Parameters
+    ----------
+    name : what a spec calls it.
+    build : returns a new, unfitted scikit-learn estimator. The least it needs is `fit(cases, y)`,
+        `classes_` and `predict_proba(cases)`. Its parameters `scale`, `loss` and `random_state`
+        are set if it has them. It declares anything more as `capabilities`, a `Capabilities`.
+    trusted : classes that a fitted one holds and that may be loaded from a stored model. Those of
+        the estimators in `build()` are trusted already.
+    base : the name of its default base or scorer, if it takes one. Its parameter `base` is then
+        set to a dict with one of that kind for each view.
+    """
+
+    name: str
+    build: Callable[[], Any]
+    trusted: Sequence[type] = ()
+    base: str | None = None
+
+
+@dataclass(frozen=True)
+class BaseClassifier(_Offer):
+    """A base for the methods `la`, `cd`, `standard` and `tri-training`.
+
+    Parameters
+    ----------
+    name : what a spec calls it.
+    build : returns a new, unfitted scikit-learn classifier.
+    search : a grid of its parameters, or a list of grids, as for `GridSearchCV`.
+    trusted : classes that a fitted one holds and that may be loaded from a stored model. Those of
+        the estimators in `build()` are trusted already.
+    """
+
+    name: str
+    build: Callable[[], Any]
+    search: Grid | Sequence[Grid] = field(default_factory=dict)
+    trusted: Sequence[type] = ()
+
+
+@dataclass(frozen=True)
+class JointScorer(_Offer):
+    """A base for the method `joint`. `trusted` lists the classes of its per-view models."""
+
+    name: str
+    build: Callable[[], Scorer]
+    trusted: Sequence[type] = ()
+
+
+@dataclass(frozen=True)
+class Encoder(_Offer):
+    """A way to turn one column into numbers, which a spec names under `columns.<name>.encoder`.
+
+    Parameters
+    ----------
+    name : what a spec calls it.
+    build : returns a new, unfitted scikit-learn transformer from a 1-d array of values to a dense
+        or sparse matrix. It is fitted on the training findings only, and stored with the model.
+    trusted : as for a `Method`.
+    """
+
+    name: str
+    build: Callable[[], Any]
+    trusted: Sequence[type] = ()
+
 
 PROJECT = ENTRY_POINT_GROUP
 hookspec = pluggy.HookspecMarker(PROJECT)

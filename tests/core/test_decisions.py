@@ -7,8 +7,8 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.dummy import DummyClassifier
 
 from molcore import Cases, JointMOL, MolError, MolWarning
+from molcore._statistics import conformal_cut
 from molcore.decisions import Costs, DecidingModel, Flag, Range, Unusual
-from molcore.decisions._conformal import conformal_cut
 from molcore.decisions._range import _remoteness
 from molcore.errors import collected_warnings
 from molcore.internal import cross_fitted

@@ -12,9 +12,8 @@ from molcore._data.segments import Segments
 from molcore._methods import base
 from molcore.datasets import make_synthetic
 from molcore.joint import JointProblem, _kernel
-from molcore.joint._laplace import symmetric
-from molcore.joint._likelihood import Pooled
-from molcore.joint._linear_system import LinearSystem
+from molcore.joint._laplace import LinearSystem, symmetric
+from molcore.joint._problem import Pooled
 from molcore.joint._tree_model import TreeModel, compact_text
 from molcore.metrics import Loss
 

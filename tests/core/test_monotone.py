@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from molcore import Cases, JointMOL
-from molcore._data.grading import chances_above
+from molcore._data.scale import chances_above
 from molcore.decisions import Costs, DecidingModel, Flag
 from molcore.errors import collected_warnings
 

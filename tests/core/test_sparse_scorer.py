@@ -13,8 +13,8 @@ from molcore._encoding.design import Design
 from molcore._encoding.terms import Terms
 from molcore.columns import Encoded
 from molcore.joint import JointProblem, TreeScorer
-from molcore.joint._mixture import best_shares
 from molcore.joint._ridge import OWN, Ridge, per_threshold
+from molcore.joint._scorer import best_shares
 from molcore.joint._tree_model import replicated
 
 
