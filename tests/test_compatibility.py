@@ -1,6 +1,7 @@
 """What has been released keeps working. Add to these files, and never change what is in them."""
 
 import json
+import re
 import shutil
 import zipfile
 from pathlib import Path
@@ -13,14 +14,40 @@ from molcore import MolError
 from molcore_flows._models.bundle import Bundle, DamagedModel
 from molcore_schemas import load_dataset, load_spec
 from molcore_schemas.internal import grade_hashes, in_holdout
-from support import mol
+from support import ROOT, mol, needs_torch
 
 STORED = Path(__file__).parent / "format-1"
 MODELS = sorted(path.parent for path in STORED.parent.glob("format-*/**/model.json"))
-each_model = pytest.mark.parametrize("model", MODELS, ids=lambda m: f"{m.parent.name}/{m.name}")
+WITH_CLASSIFIERS = {
+    "la",
+    "cd",
+    "standard",
+    "tri-training",
+    "single-binary",
+    "adapted",
+    "pipeline",
+    "bagged",
+}
+# Only models of formats 1 and 2 hold these.
+OLDER_KINDS = {"multiclass-booster", "word-pairs", "pretrained-pictures", "pretrained-sentences"}
 
 
-@each_model
+@pytest.fixture(params=MODELS, ids=lambda path: path.relative_to(STORED.parent).as_posix())
+def model(request):
+    if request.param.parent.name == "pretrained":
+        needs_torch()
+    return request.param
+
+
+def test_every_kind_is_pinned():
+    page = (ROOT / "docs/model-format.md").read_text("utf-8").partition("| Kind |")[2]
+    listed = set(re.findall(r"(?m)^\| `([a-z-]+)` \|", page))
+    texts = [path.read_text() for path in STORED.parent.glob("format-*/**/estimator.json")]
+    pinned = set(re.findall(r'"\$kind": ?"([a-z-]+)"', "".join(texts)))
+    assert len(listed) > 50
+    assert listed - pinned <= OLDER_KINDS
+
+
 def test_stored_models_predict_as_they_did(model):
     mol("predict", model.parent / "spec.yaml", "--model", model, "-o", "out.csv")
     expected = pd.read_csv(model / "predictions.csv")
@@ -28,14 +55,13 @@ def test_stored_models_predict_as_they_did(model):
 
 
 @pytest.mark.filterwarnings("ignore:.*unseen in training")
-@each_model
 def test_stored_models_are_written_again_without_a_path_of_ours(model):
     bundle, cases = Bundle.load(model), load_dataset(load_spec(model.parent / "spec.yaml")).cases
     bundle.save(copy := Path("copy"))
     assert np.array_equal(Bundle.load(copy).assess(cases).proba, bundle.assess(cases).proba)
     assert "molcore" not in (copy / "estimator.json").read_text()
     for part in copy.glob("*.skops"):
-        assert model.name in ("la", "cd", "tri-training", "single-binary")
+        assert model.name in WITH_CLASSIFIERS
         assert b"molcore" not in zipfile.ZipFile(part).read("schema.json")
 
 
