@@ -12,7 +12,7 @@ from molcore._data.scale import UNKNOWN, resolve_scale, to_ranks
 from molcore._errors import MolError, did_you_mean
 from molcore._storage import StoredByName
 
-__all__ = ["LOSSES", "Loss", "amae", "mae", "mse", "oci"]
+__all__ = ["LOSSES", "Loss", "amae", "confusion_of_ranks", "mae", "mse", "oci"]
 
 
 @dataclass(frozen=True)
