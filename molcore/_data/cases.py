@@ -10,10 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from molcore._data.alignment import require_order
-from molcore._data.declarations import Declarations
-from molcore._data.frames import as_pandas
-from molcore._data.segments import gather
+from molcore._data.findings import gather
+from molcore._data.inputs import Declarations, as_pandas, require_order
 from molcore._errors import MolError, did_you_mean, listed
 from molcore.limits import MAX_COLUMNS, MAX_FINDINGS_PER_CASE, MAX_VIEWS, check_limit
 from molcore.pieces import cutter_for

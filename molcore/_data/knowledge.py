@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from molcore._data.alignment import relative_weights
 from molcore._data.cases import Cases
+from molcore._data.findings import Segments, gather
+from molcore._data.inputs import relative_weights
 from molcore._data.scale import UNKNOWN, to_ranks
-from molcore._data.segments import Segments, gather
 from molcore._data.splits import fold_codes
 from molcore._errors import MolError, listed, warn
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from molcore._data.frames import as_pandas
+from molcore._data.inputs import as_pandas
 from molcore._errors import MolError, listed
 from molcore.limits import MAX_GRADES, check_limit
 

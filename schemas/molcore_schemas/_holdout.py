@@ -16,11 +16,10 @@ import pandas as pd
 from molcore import MolError
 from molcore.columns import parse_date
 from molcore.errors import Notice
-from molcore_schemas._dataset import Dataset
+from molcore_schemas._dataset import Dataset, moment_text
 from molcore_schemas._hashing import mixed
 from molcore_schemas._spec.judging import SplitSpec
 from molcore_schemas._spec.model import Spec
-from molcore_schemas._timeline import moment_text
 
 
 @dataclass(frozen=True, eq=False)

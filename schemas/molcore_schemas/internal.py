@@ -3,7 +3,8 @@
 from molcore_schemas import _partitions as partitions
 from molcore_schemas._checking.reader import load_for_prediction, load_records, load_upcoming
 from molcore_schemas._checking.requests import CASES, HISTORY, RequestReader
-from molcore_schemas._checking.what_if import with_values
+from molcore_schemas._checking.supposed import with_values
+from molcore_schemas._dataset import moment_text
 from molcore_schemas._drafting.draft import draft_spec
 from molcore_schemas._history import words as history_words
 from molcore_schemas._holdout import (
@@ -16,28 +17,25 @@ from molcore_schemas._holdout import (
     sides,
     sides_of,
 )
-from molcore_schemas._partitions.sizes import least_memory
+from molcore_schemas._partitions.dealing import least_memory
 from molcore_schemas._paths import expand, would_match
 from molcore_schemas._problems import SHOWN, Problem, refuse
 from molcore_schemas._profile import case_profile, column_profile, grade_counts
-from molcore_schemas._reading.database import DatabaseDown, sqlite_file
 from molcore_schemas._reading.delimited import csv_frame
-from molcore_schemas._reading.queries import Query
+from molcore_schemas._reading.options import Query
+from molcore_schemas._reading.sources import DatabaseDown, sqlite_file
 from molcore_schemas._spec.history import TRACK_RECORD
 from molcore_schemas._spec.model import ModelSpec
 from molcore_schemas._spec.new_cases import spec_changes, with_data
 from molcore_schemas._spec.notifying import NotifySpec
 from molcore_schemas._text import defuse, name_key, restore
-from molcore_schemas._timeline import moment_text
-from molcore_schemas._worksheets.answers import Answered, join_answers
-from molcore_schemas._worksheets.fingerprints import fingerprints
-from molcore_schemas._worksheets.location import open_answers
+from molcore_schemas._worksheets.answers import Answered, join_answers, open_answers
 from molcore_schemas._worksheets.log import Answer, AnswerKind, Queue, standing
-from molcore_schemas._worksheets.matching import Matcher
-from molcore_schemas._worksheets.sheets import has_answers
-from molcore_schemas._worksheets.writing import (
+from molcore_schemas._worksheets.matching import Matcher, fingerprints
+from molcore_schemas._worksheets.sheets import (
     answer_sheet,
     audit_sheet,
     finding_texts,
+    has_answers,
     worksheet,
 )

@@ -12,7 +12,7 @@ from PIL import Image
 from sklearn.preprocessing import FunctionTransformer
 
 from molcore import BlendedMOL, Cases, FlatModel, JointMOL, MolError
-from molcore._encoding.vision import PretrainedPictures
+from molcore._encoding.pretrained import PretrainedPictures
 from molcore._pictures import open_picture
 from molcore.decisions import Costs, DecidingModel
 from molcore.internal import dump_estimator, load_estimator

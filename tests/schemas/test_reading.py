@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from molcore import MolError
 from molcore_schemas import DataError, load_dataset, load_spec
 from molcore_schemas._reading.delimited import read_delimited
-from molcore_schemas._reading.headers import Wanted
 from molcore_schemas._reading.options import ReadOptions
+from molcore_schemas._reading.table import Wanted
 from support import SPEC
 
 CLEAN = """\

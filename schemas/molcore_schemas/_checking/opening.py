@@ -7,17 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 
-from molcore_schemas._checking.layout import Layout, layouts
-from molcore_schemas._checking.parsed import ParsedTable, by_layout
+from molcore_schemas._checking.parsed import Layout, ParsedTable, by_layout, layouts
 from molcore_schemas._paths import expand, location, names, short_names
 from molcore_schemas._problems import DataError, Problem
-from molcore_schemas._reading.database import read_query
-from molcore_schemas._reading.decoding import COMPRESSED
-from molcore_schemas._reading.files import read_table
-from molcore_schemas._reading.headers import Wanted
-from molcore_schemas._reading.options import ReadOptions
-from molcore_schemas._reading.queries import Query
-from molcore_schemas._reading.table import Block, Table
+from molcore_schemas._reading.delimited import COMPRESSED
+from molcore_schemas._reading.options import Query, ReadOptions
+from molcore_schemas._reading.sources import read_query, read_table
+from molcore_schemas._reading.table import Block, Table, Wanted
 from molcore_schemas._spec.files import FileSpec
 from molcore_schemas._spec.model import Spec
 

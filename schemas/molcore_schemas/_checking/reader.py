@@ -11,23 +11,28 @@ import numpy as np
 from molcore import Cases
 from molcore.internal import UNKNOWN
 from molcore_schemas._checking import building
-from molcore_schemas._checking.cases import check_features, check_grades
+from molcore_schemas._checking.building import (
+    beside_records,
+    carried,
+    case_extras,
+    case_periods,
+    have_happened,
+    period_kind,
+    read_timeline,
+)
 from molcore_schemas._checking.changes import check_changes, check_coverage
 from molcore_schemas._checking.columns import Columns, each, hints
-from molcore_schemas._checking.extras import carried, case_extras, case_periods, period_kind
 from molcore_schemas._checking.formats import settle_blanks, settle_decimal_mark
 from molcore_schemas._checking.ids import number_groups, number_ids
-from molcore_schemas._checking.linking import Links
+from molcore_schemas._checking.linking import Links, check_features, check_grades
 from molcore_schemas._checking.opening import SpecFiles
-from molcore_schemas._checking.overlaps import check_overlaps
 from molcore_schemas._checking.parsed import ParsedTable, by_layout
 from molcore_schemas._checking.parsing import parse_table
-from molcore_schemas._checking.selection import select_rows
-from molcore_schemas._checking.timeline import beside_records, have_happened, read_timeline
+from molcore_schemas._checking.rows import check_overlaps, select_rows
+from molcore_schemas._checking.supposed import upcoming
 from molcore_schemas._columns.base import Convention
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._history.describing import with_history
-from molcore_schemas._history.upcoming import upcoming
 from molcore_schemas._holdout import as_moment
 from molcore_schemas._problems import DataError, Problem, unaccepted
 from molcore_schemas._spec.history import TRACK_RECORD

@@ -15,16 +15,14 @@ import pyarrow as pa
 from molcore import MolError
 from molcore.errors import did_you_mean
 from molcore_schemas._checking.columns import Columns
-from molcore_schemas._checking.layout import Layout, layouts
-from molcore_schemas._checking.parsed import ParsedTable
+from molcore_schemas._checking.parsed import Layout, ParsedTable, layouts
 from molcore_schemas._checking.reader import read_tables
 from molcore_schemas._columns import reader_of
 from molcore_schemas._columns.base import Convention
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._history.describing import with_history
-from molcore_schemas._reading.headers import Wanted
-from molcore_schemas._reading.records import holds_objects, read_records
-from molcore_schemas._reading.typed import read_frame
+from molcore_schemas._reading.table import Wanted
+from molcore_schemas._reading.typed import holds_objects, read_frame, read_records
 from molcore_schemas._spec.history import TRACK_RECORD
 from molcore_schemas._spec.model import Spec
 

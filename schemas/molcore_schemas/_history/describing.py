@@ -12,13 +12,18 @@ import pandas as pd
 from molcore import Cases, MolError
 from molcore.errors import Notice
 from molcore.internal import IN_REACH, UNKNOWN, Findings
-from molcore_schemas._dataset import Dataset, as_grades
+from molcore_schemas._dataset import SECONDS_A_DAY, Dataset, Timeline, as_grades, as_numbers
 from molcore_schemas._hashing import row_hashes
-from molcore_schemas._history.earlier import EarlierView
-from molcore_schemas._history.grades import COUNT, LAST_GRADES, MEAN, SINCE, grade_features
-from molcore_schemas._history.lookup import Lookup
+from molcore_schemas._history.earlier import (
+    COUNT,
+    LAST_GRADES,
+    MEAN,
+    SINCE,
+    EarlierView,
+    Lookup,
+    grade_features,
+)
 from molcore_schemas._spec.history import TRACK_RECORD, Reach
-from molcore_schemas._timeline import SECONDS_A_DAY, Timeline, as_numbers
 
 DEPTHS = (100, 50, 30, 20, 10, 7, 5, 3, 2, 1)
 MOST_FINDINGS = 3_000_000

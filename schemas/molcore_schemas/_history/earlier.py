@@ -1,14 +1,87 @@
-"""An `earlier` view: the findings of a thing's earlier cases, and figures that sum them up."""
+"""Finds the earlier cases of a thing. Nothing else decides what a case may read."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from molcore_schemas._history.lookup import Lookup, spans
+
+class Lookup:
+    """Entries that are sorted by thing and then by moment, so that a history is a run of them."""
+
+    def __init__(self, thing: np.ndarray, moment: np.ndarray) -> None:
+        self.thing, self.moment = thing, moment
+        self._things, self._moments = pd.Index(pd.unique(thing)), np.unique(moment)
+        self._places = self._place(thing, moment)
+
+    def __len__(self) -> int:
+        return len(self.thing)
+
+    def until(self, thing: np.ndarray, moment: np.ndarray | float) -> np.ndarray:
+        """Where the entries of each thing end that lie strictly before its moment."""
+        return np.searchsorted(self._places, self._place(thing, moment))
+
+    def first(self, thing: np.ndarray) -> np.ndarray:
+        """Where the entries of each thing begin."""
+        return self.until(thing, -np.inf)
+
+    @property
+    def opens_moment(self) -> np.ndarray:
+        """Marks the first of the entries that have the same thing and moment."""
+        return np.diff(self._places, prepend=-1) > 0
+
+    def _place(self, thing: np.ndarray, moment: np.ndarray | float) -> np.ndarray:
+        """A thing with no entry lies before all of them."""
+        earlier = np.searchsorted(self._moments, moment)
+        return np.asarray(self._things.get_indexer(thing) * (len(self._moments) + 1) + earlier)
+
+
+def spans(first: np.ndarray, until: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """All positions of each run from `first` to `until`, and the run that each is in."""
+    sizes = until - first
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    return np.arange(len(owners)) + (first - sizes.cumsum() + sizes)[owners], owners
+
+
+LAST_GRADES = ("last grade", "grade before last", "third last grade")
+WORST, MEAN, COUNT = "worst grade", "mean grade", "earlier grades"
+RECENT = {"mean of last 7 grades": 7, "mean of last 30 grades": 30}
+SINCE = "since last grade"
+
+
+def grade_features(
+    cases: Lookup, ranks: np.ndarray, thing: np.ndarray, moment: np.ndarray
+) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """Ranks, with -1 for none, and numbers, with NaN, for each `thing` at its `moment`.
+
+    `ranks` are those of `cases`. Cases of one moment have no order, so they count as one, with
+    the worst of their grades.
+    """
+    opens = np.flatnonzero(cases.opens_moment)
+    visits, ranks = (
+        Lookup(cases.thing[opens], cases.moment[opens]),
+        np.maximum.reduceat(ranks, opens),
+    )
+    first, until = visits.first(thing), visits.until(thing, moment)
+    count, totals = until - first, np.append(0, ranks.cumsum())
+
+    def back(values: np.ndarray, n: int, none: float) -> np.ndarray:
+        return np.append(values, none)[np.where(count >= n, until - n, -1)]
+
+    def mean(n: np.ndarray) -> np.ndarray:
+        return np.asarray((totals[until] - totals[until - n]) / np.where(n, n, np.nan))
+
+    # Each thing's ranks are lifted above those before it, so that one running maximum serves all.
+    lift = visits.first(visits.thing) * (ranks.max(initial=0) + 1)
+    grades = {name: back(ranks, n, -1) for n, name in enumerate(LAST_GRADES, 1)}
+    grades[WORST] = back(np.maximum.accumulate(ranks + lift) - lift, 1, -1)
+    numbers = {name: mean(np.minimum(count, n)) for name, n in RECENT.items()}
+    numbers |= {MEAN: mean(count), COUNT: count.astype(float)}
+    return grades, numbers | {SINCE: moment - back(visits.moment, 1, np.nan)}
 
 
 @dataclass(frozen=True, eq=False)

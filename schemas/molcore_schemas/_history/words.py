@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from molcore.columns import TYPES
-from molcore_schemas._dataset import JOINT, Dataset
+from molcore_schemas._dataset import JOINT, SECONDS_A_DAY, Dataset, moment_text
 from molcore_schemas._history.describing import AGO, GRADE_THEN, EarlierCases, age_name
-from molcore_schemas._history.grades import COUNT, LAST_GRADES, MEAN, RECENT, SINCE, WORST
+from molcore_schemas._history.earlier import COUNT, LAST_GRADES, MEAN, RECENT, SINCE, WORST
 from molcore_schemas._spec.history import TRACK_RECORD
-from molcore_schemas._timeline import SECONDS_A_DAY, moment_text
 
 
 def last_grades(dataset: Dataset) -> list[str]:

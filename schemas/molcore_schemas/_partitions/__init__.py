@@ -8,11 +8,13 @@ from molcore_schemas._checking.ids import ROW
 from molcore_schemas._partitions.checking import (
     Census,
     Partition,
+    examples,
+    joined,
+    lots,
     merged,
     read_partition,
+    regrouped,
     settled,
     unsupported,
 )
-from molcore_schemas._partitions.dealing import dealt, read_block, size_of
-from molcore_schemas._partitions.samples import examples, joined, lots, regrouped
-from molcore_schemas._partitions.sources import Plan
+from molcore_schemas._partitions.dealing import Plan, dealt, read_block, size_of

@@ -16,9 +16,8 @@ import pandas as pd
 
 from molcore.errors import listed
 from molcore_schemas._problems import failure
-from molcore_schemas._reading.headers import HEADER_WITHIN, Wanted
 from molcore_schemas._reading.options import ReadOptions
-from molcore_schemas._reading.table import Table, columns_of
+from molcore_schemas._reading.table import HEADER_WITHIN, Table, Wanted, columns_of
 from molcore_schemas._reading.typed import not_readable
 from molcore_schemas._reading.values import cell_text
 

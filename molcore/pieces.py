@@ -1,0 +1,265 @@
+"""What a way of cutting must do, and those that are known by name."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise, product
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+import regex
+from PIL import Image, ImageDraw, ImageFilter
+
+from molcore._errors import MolError, did_you_mean
+from molcore._extensions import import_plugins
+from molcore._pictures import Box, Levels, Patch, open_picture, upright_size
+from molcore._sampling import spread_over
+from molcore._storage import stored
+from molcore.limits import MAX_CUT_CHARACTERS, MAX_CUT_PIXELS, check_limit
+
+CUTTERS: dict[str, type[Cutter]] = {}
+Place = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Cutter(ABC):
+    """Cuts a cell into pieces. A subclass needs `name` and `cut`.
+
+    Its settings are the fields of a frozen dataclass, with defaults, and are stored with the model.
+
+    Attributes
+    ----------
+    name : what a spec, or `types` in `Cases`, calls it under `pieces`.
+    types : the types of column that it can cut.
+    place : the names of the whole numbers that say where a piece lies. The first half are its
+        lower bounds, and the second half its upper bounds, which are excluded.
+    examples : cells for the conformance kit to cut, if not every cell of its type will do.
+    """
+
+    name: ClassVar[str]
+    types: ClassVar[tuple[str, ...]] = ("text",)
+    place: ClassVar[tuple[str, ...]] = ("start", "end")
+    examples: ClassVar[tuple[Any, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            CUTTERS[cls.name] = stored(f"{cls.name}-cutter")(cls)
+
+    def fit(self, cells: np.ndarray) -> Self:
+        """A cutter whose settings suit these filled cells of the training findings."""
+        return self
+
+    def check(self, cell: Any) -> None:
+        """Raise a `MolError`, quickly, if the cell is too large to cut."""
+        return
+
+    @abstractmethod
+    def cut(self, cell: Any) -> Iterable[tuple[Place, Any]]:
+        """The place and the value of each piece of a filled cell.
+
+        A value is of the column's own type, and is encoded as the column is.
+        """
+
+
+def cutter_for(pieces: Any, type_name: str) -> Cutter:
+    """The cutter that `pieces` names or is, if it can cut a column of this type."""
+    if isinstance(pieces, str) and pieces not in CUTTERS:
+        import_plugins()
+    cutter = CUTTERS[pieces]() if isinstance(pieces, str) and pieces in CUTTERS else pieces
+    if isinstance(cutter, Cutter) and type_name in cutter.types:
+        return cutter
+    names = [name for name, kind in CUTTERS.items() if type_name in kind.types]
+    remedy = f"Use one of {', '.join(names)}." if names else "Only text and pictures have pieces."
+    raise MolError(
+        f"A column of the type {type_name!r} cannot be cut into {pieces!r}."
+        f"{did_you_mean(pieces, names)} {remedy}",
+        code="unknown-pieces",
+    )
+
+
+LONGEST_SENTENCE = 1_000
+_STRETCH = regex.compile(r"(?s).{1,300}\Z|.{150,300}\s|.{1,150}\X")
+_NEWLINE = r"(?>\r\n|[\n\r\v\f\x85\u2028])"
+_PARAGRAPH_END = regex.compile(rf"{_NEWLINE}(?:[^\S\n\r]*{_NEWLINE})+|\u2029")
+_WRAPPED = regex.compile(r"\r?\n(?<=[^\n]{40}[^\n\r.!?;:]\r?\n)(?=[ \t]*\p{Ll}{2})")
+_NUMBERING = regex.compile(r"(?m)(?:^[ \t]*\d[\d.]{0,10}|\b(?:Art|Dr|Fig|Nr|Sec))\.(?= )")
+_SURROGATE = regex.compile("[\ud800-\udfff]")
+_CAPITAL_AFTER_STOP = regex.compile(r"\.\s+\p{Lu}")
+_SMALL_AFTER_STOP = regex.compile(r"(?<=\w{3}\. +)\p{Ll}")
+
+
+class _TextCutter(Cutter):
+    def check(self, cell: Any) -> None:
+        remedy = "Split it into several findings."
+        check_limit(len(str(cell)), MAX_CUT_CHARACTERS, "characters in a text to cut", remedy)
+
+    def cut(self, cell: Any) -> Iterator[tuple[Place, str]]:
+        """The white space around a piece is no part of it."""
+        text = str(cell)
+        for start, end in pairwise([0, *self._breaks(text), len(text)]):
+            if piece := text[start:end].strip():
+                start = text.index(piece, start)
+                yield (start, start + len(piece)), piece
+
+    @abstractmethod
+    def _breaks(self, text: str) -> Iterable[int]:
+        """The offsets at which pieces end, in order."""
+
+
+class Sentences(_TextCutter):
+    """Sentences by Unicode's rules, in any script. A very long one is cut at spaces.
+
+    >>> [piece for _, piece in Sentences().cut("Dr. Li came. 管道断裂。已修复。")]
+    ['Dr. Li came.', '管道断裂。', '已修复。']
+    """
+
+    name = "sentences"
+
+    def _breaks(self, text: str) -> Iterator[int]:
+        from icu4py.breakers import SentenceBreaker  # it loads 40 MB of tables
+
+        end = 0
+        # ICU's own offsets count UTF-16 units. "ss" keeps abbreviations such as "Mr." whole.
+        for sentence in SentenceBreaker(_conventional(text), "en@ss=standard"):
+            if len(sentence) > LONGEST_SENTENCE:
+                yield from (end + stretch.end() for stretch in _STRETCH.finditer(sentence))
+            yield (end := end + len(sentence))
+
+
+class Paragraphs(_TextCutter):
+    """The stretches between empty lines. In a text that has none, each line is a paragraph."""
+
+    name = "paragraphs"
+
+    def _breaks(self, text: str) -> Iterable[int]:
+        if not _PARAGRAPH_END.search(text.strip()):
+            return Lines()._breaks(_unwrapped(text))
+        return [gap.end() for gap in _PARAGRAPH_END.finditer(text)]
+
+
+class Lines(_TextCutter):
+    """The lines that are not empty."""
+
+    name = "lines"
+
+    def _breaks(self, text: str) -> Iterable[int]:
+        return [newline.end() for newline in regex.finditer(_NEWLINE, text)]
+
+
+def _conventional(text: str) -> str:
+    """A text of the same length, written as Unicode's rules expect.
+
+    Those end a sentence at every line break and after the number of a clause, and never before a
+    small letter, which is how some people start all of theirs.
+    """
+    text = _unwrapped(_SURROGATE.sub("\ufffd", text))
+    text = _NUMBERING.sub(lambda number: "X" * len(number[0]), text)
+    return text if _CAPITAL_AFTER_STOP.search(text) else _SMALL_AFTER_STOP.sub("A", text)
+
+
+def _unwrapped(text: str) -> str:
+    """With spaces for the line breaks that only wrap a long line."""
+    return _WRAPPED.sub(lambda newline: " " * len(newline[0]), text)
+
+
+NETWORK_SIDE = 224
+LARGE = 3 * NETWORK_SIDE
+"""Beyond this a small flaw would not survive the scaling of its picture to the network's size."""
+SIZE_SAMPLE = 200
+
+
+@dataclass(frozen=True)
+class Patches(Cutter):
+    """Eight by eight patches of a picture or, if it is over twice `tile` long, of each tile.
+
+    Where the training pictures are large, tiles are read at their own resolution. Otherwise a
+    tile is as long as a usual training picture, so a flaw looks the same size in both.
+    """
+
+    name = "patches"
+    types = ("image",)
+    place = ("left", "top", "right", "bottom")
+
+    tile: int = NETWORK_SIDE
+
+    def fit(self, cells: np.ndarray) -> Self:
+        usual = np.median(
+            [max(upright_size(cell)) for cell in spread_over(cells, SIZE_SAMPLE)] or [0]
+        )
+        return replace(self, tile=max(self.tile, int(usual))) if usual <= LARGE else self
+
+    def check(self, cell: Any) -> None:
+        remedy = "Reduce it, or split it into several findings."
+        check_limit(
+            math.prod(upright_size(cell)), MAX_CUT_PIXELS, "pixels in a picture to cut", remedy
+        )
+
+    def cut(self, cell: Any) -> Iterator[tuple[Place, Patch]]:
+        width, height = upright_size(cell)
+        whole, tiled = (0, 0, width, height), max(width, height) > 2 * self.tile
+        counts = (math.ceil(width / self.tile), math.ceil(height / self.tile)) if tiled else (1, 1)
+        for tile in _grid(whole, *counts):
+            for index, box in enumerate(_grid(tile, Patch.ACROSS, Patch.ACROSS)):
+                if box[0] < box[2] and box[1] < box[3]:  # a tiny picture has fewer patches
+                    yield box, Patch(cell, tile if tiled else None, index, box)
+
+
+def _grid(box: Box, n_columns: int, n_rows: int) -> list[Box]:
+    """Equal parts of a box, row by row."""
+    left, top, right, bottom = box
+    xs = [left + (right - left) * i // n_columns for i in range(n_columns + 1)]
+    ys = [top + (bottom - top) * i // n_rows for i in range(n_rows + 1)]
+    return [(x0, y0, x1, y1) for (y0, y1), (x0, x1) in product(pairwise(ys), pairwise(xs))]
+
+
+SIDES = 448, 1_600
+COLOUR, MOST_OPAQUE = (255, 64, 0), 0.45
+
+
+def heat_map(picture: Any, pieces: pd.DataFrame, levels: Levels | None = None) -> Image.Image:
+    """The upright picture, tinted by responsibility, with a frame around the deciding patch.
+
+    Parameters
+    ----------
+    picture : a path, or the bytes of a file.
+    pieces : the rows of `Assessment.pieces` that belong to this picture.
+    levels : the values to show as black and as white, in a picture of more than 8 bits.
+
+    Returns
+    -------
+    A Pillow image, scaled so that its longer side has from 448 to 1,600 pixels.
+    """
+    shown = open_picture(picture, levels)
+    scale = min(max(max(shown.size), SIDES[0]), SIDES[1]) / max(shown.size)
+    shown = shown.resize((max(1, round(shown.width * scale)), max(1, round(shown.height * scale))))
+    if not len(pieces):
+        return shown
+    boxes = pieces[list(Patches.place)].to_numpy(float) * scale
+    shares = pieces["responsibility"].to_numpy(float)
+    mask = Image.new("L", shown.size)
+    pen = ImageDraw.Draw(mask)
+    for box, share in zip(boxes.tolist(), shares / (shares.max() or 1), strict=True):
+        pen.rectangle(box, fill=round(255 * MOST_OPAQUE * share))
+    top = boxes[shares.argmax()]
+    blur = ImageFilter.GaussianBlur(float(min(top[2:] - top[:2])) / 6)
+    shown.paste(COLOUR, mask=mask.filter(blur))
+    line = max(2, max(shown.size) // 300)
+    frame = (top + line * np.array([-1, -1, 1, 1])).clip(0, [shown.width - 1, shown.height - 1] * 2)
+    ImageDraw.Draw(shown).rectangle(frame.tolist(), outline=COLOUR, width=line)
+    return shown
+
+
+__all__ = [
+    "CUTTERS",
+    "Cutter",
+    "Lines",
+    "Paragraphs",
+    "Patches",
+    "Sentences",
+    "cutter_for",
+    "heat_map",
+]
