@@ -114,6 +114,11 @@ class Offers(Generic[Offer]):
         """Those registered so far, in the order of registration. No plugin is imported."""
         return MappingProxyType(self._by_name)
 
+    def all(self) -> Mapping[str, Offer]:
+        """Those that are built in, and those of other packages, whose plugins this imports."""
+        import_plugins(built_in=False)
+        return self.known
+
     def find(self, name: str) -> Offer | None:
         """The class of this name, if any. The plugins are imported only if it is not known yet."""
         if name not in self._by_name:
@@ -130,13 +135,16 @@ class Offers(Generic[Offer]):
         return MolError(_with_failures(message, _import_failures), code=code)
 
 
-def import_plugins() -> tuple[list[tuple[Plugin, object]], list[Failure]]:
+def import_plugins(*, built_in: bool = True) -> tuple[list[tuple[Plugin, object]], list[Failure]]:
     """Import every installed plugin. This takes seconds, and one that fails stops no other.
 
     Returns each plugin that could be imported with its module, and the failures of the rest.
+    Unless `built_in`, maxordinal's own are left out.
     """
     imported, failures = [], []
     for plugin in _installed_plugins():
+        if plugin.package == DISTRIBUTION and not built_in:
+            continue
         try:
             imported.append((plugin, plugin.point.load()))
         except (Exception, SystemExit) as error:
