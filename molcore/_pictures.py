@@ -5,18 +5,20 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, ImageSequence
 
 from molcore._errors import MolError
-from molcore._sampling import spread_over
+from molcore._statistics import spread_over
 from molcore.limits import MAX_PIXELS
 
 FORMATS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "PPM", "JPEG2000")
 """Pillow knows more, but hands some of those to other programs."""
 NEARLY_WHITE = 230
+SIDEWAYS = (5, 6, 7, 8)
+"""The EXIF orientations that swap width and height."""
 SUBFILE_TYPE, REDUCED_OR_MASK = 254, 0b101
 """The TIFF tag, and its bits, that tell a thumbnail or a mask from a page."""
 _FAULTS = {
@@ -26,10 +28,10 @@ _FAULTS = {
     "picture-too-large": (f"has over {MAX_PIXELS:,} pixels", "Reduce it, or cut it into parts."),
 }
 
+Picture = str | Path | bytes
+"""A path, or the bytes of a file."""
 Levels = tuple[float, float]
 """The values that are shown as black and as white in a picture of more than 8 bits."""
-
-
 Box = tuple[int, int, int, int]
 """Left, top, right and bottom, in pixels of the upright picture."""
 
@@ -40,7 +42,7 @@ class Patch:
 
     ACROSS: ClassVar[int] = 8
 
-    picture: Any
+    picture: Picture
     tile: Box | None
     index: int
     box: Box
@@ -50,7 +52,7 @@ class UnusablePicture(MolError):
     """A picture that cannot be used. `fault` and `remedy` say why without naming its file."""
 
     @classmethod
-    def of(cls, picture: Any, code: str) -> "UnusablePicture":
+    def of(cls, picture: Picture, code: str) -> "UnusablePicture":
         fault, remedy = _FAULTS[code]
         which = "A picture" if isinstance(picture, bytes) else f"The picture {picture}"
         return cls(f"{which} {fault}. {remedy}", code=code, shareable=f"A picture {fault}.")
@@ -64,7 +66,8 @@ class UnusablePicture(MolError):
         return _FAULTS[self.code][1]
 
 
-def picture_bytes(picture: Any) -> bytes:
+def picture_bytes(picture: Picture) -> bytes:
+    """The content of the picture's file. Raises `UnusablePicture`."""
     try:
         return picture if isinstance(picture, bytes) else Path(picture).read_bytes()
     except (OSError, ValueError):
@@ -72,7 +75,7 @@ def picture_bytes(picture: Any) -> bytes:
 
 
 @contextmanager
-def picture_file(picture: Any) -> Iterator[Image.Image]:
+def picture_file(picture: Picture) -> Iterator[Image.Image]:
     """The picture at a path or in some bytes, of which only the header has been decoded."""
     content = io.BytesIO(picture_bytes(picture))
     try:
@@ -90,7 +93,7 @@ def picture_file(picture: Any) -> Iterator[Image.Image]:
         raise UnusablePicture.of(picture, "picture-damaged") from None
 
 
-def open_picture(picture: Any, levels: Levels | None = None) -> Image.Image:
+def open_picture(picture: Picture, levels: Levels | None = None) -> Image.Image:
     """The whole picture, upright and in RGB. Raises `UnusablePicture`.
 
     A picture of 16 bits or of floats is shown on the scale `levels`, or else on its own.
@@ -104,15 +107,17 @@ def open_picture(picture: Any, levels: Levels | None = None) -> Image.Image:
         return upright.convert("RGB")
 
 
-def upright_size(picture: Any) -> tuple[int, int]:
+def upright_size(picture: Picture) -> tuple[int, int]:
     """The width and height that `open_picture` gives, without decoding the pixels."""
     with picture_file(picture) as file:
         # Pillow itself turns a TIFF. The base class reads only what a PNG has in its header.
         exif = {} if file.format == "TIFF" else Image.Image.getexif(file)
-        return file.size[::-1] if exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8) else file.size
+        if exif.get(ExifTags.Base.Orientation) in SIDEWAYS:
+            return file.height, file.width
+        return file.size
 
 
-def common_levels(pictures: Iterable[Any]) -> Levels | None:
+def common_levels(pictures: Iterable[Picture]) -> Levels | None:
     """One scale for those of the pictures that have more than 8 bits; None if none has."""
     pixels = []
     for picture in pictures:
@@ -127,8 +132,8 @@ def common_levels(pictures: Iterable[Any]) -> Levels | None:
     return float(np.floor(low / step) * step), float(np.ceil(high / step) * step)
 
 
-def _has_several_pages(file: Any) -> bool:
-    """The further frames of a phone's JPEG, and a TIFF's thumbnails, show the same picture."""
+def _has_several_pages(file: Image.Image) -> bool:
+    """Whether it holds several pictures. A phone's further frames, and thumbnails, do not count."""
     if file.format == "MPO" or not getattr(file, "is_animated", False):
         return False
     if file.format != "TIFF":
@@ -139,6 +144,7 @@ def _has_several_pages(file: Any) -> bool:
 
 
 def _is_deep(picture: Image.Image) -> bool:
+    """Whether it has more than 8 bits: its mode is one of integers or of floats."""
     return picture.mode[0] in "IF"
 
 
@@ -153,16 +159,21 @@ def _levels_of(pixels: np.ndarray) -> Levels:
 
 
 def _in_eight_bits(pixels: np.ndarray, levels: Levels | None) -> Image.Image:
-    """A pixel without a value takes the picture's median, so that it does not look like a flaw."""
+    """Scale the pixels to 256 shades.
+
+    A pixel without a value takes the picture's median, so that it does not look like a flaw.
+    """
     low, high = levels or _levels_of(spread_over(pixels.ravel(), 1_000_003))
     shades = (pixels.clip(low, high) - low) * (255 / (high - low))
-    if (missing := np.isnan(shades)).any():
+    missing = np.isnan(shades)
+    if missing.any():
         shades[missing] = 0 if missing.all() else np.median(shades[~missing])
     return Image.fromarray(shades.round().astype(np.uint8))
 
 
 def _on_background(picture: Image.Image) -> Image.Image:
-    """On white, or on black if all that is drawn is itself white."""
-    darkest = np.asarray(picture.convert("L"))[np.asarray(picture)[:, :, 3] > 0].min(initial=255)
+    """Lay a transparent picture on white, or on black if all that is drawn is itself white."""
+    is_drawn = np.asarray(picture)[:, :, 3] > 0
+    darkest = np.asarray(picture.convert("L"))[is_drawn].min(initial=255)
     background = Image.new("RGBA", picture.size, "black" if darkest >= NEARLY_WHITE else "white")
     return Image.alpha_composite(background, picture).convert("RGB")

@@ -3,11 +3,20 @@
 import lazy_loader
 
 from molcore._assessment import case_columns, finding_columns, most_responsible, piece_columns
-from molcore._data.cases import IN_REACH, Findings, sorted_findings
+from molcore._data.cases import IN_REACH, case_prefixed
 from molcore._data.derived import describe, single_findings, with_encoders, with_findings
-from molcore._data.knowledge import finding_ranks
+from molcore._data.findings import (
+    Array,
+    FeatureTable,
+    Findings,
+    Segments,
+    array_of,
+    concat_arrays,
+    series_of,
+    spans,
+)
+from molcore._data.knowledge import finding_bounds, finding_ranks
 from molcore._data.scale import UNKNOWN, expected_ranks, resolve_scale
-from molcore._data.segments import Segments
 from molcore._data.splits import case_folds, group_codes, group_folds, group_split, sample
 from molcore._dates import date_parts, needs_an_order, parse_offset, proven_order
 from molcore._out_of_fold import cross_fitted

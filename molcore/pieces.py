@@ -1,4 +1,4 @@
-"""What a way of cutting must do, and those that are known by name."""
+"""Ways to cut a cell into pieces, such as the sentences of a text or the patches of a picture."""
 
 from __future__ import annotations
 
@@ -14,15 +14,37 @@ import pandas as pd
 import regex
 from PIL import Image, ImageDraw, ImageFilter
 
-from molcore._errors import MolError, did_you_mean
-from molcore._extensions import import_plugins
-from molcore._pictures import Box, Levels, Patch, open_picture, upright_size
-from molcore._sampling import spread_over
+from molcore._errors import did_you_mean
+from molcore._pictures import Box, Levels, Patch, Picture, open_picture, upright_size
+from molcore._registry import Offers
+from molcore._statistics import spread_over
 from molcore._storage import stored
 from molcore.limits import MAX_CUT_CHARACTERS, MAX_CUT_PIXELS, check_limit
 
-CUTTERS: dict[str, type[Cutter]] = {}
+__all__ = ["Cutter", "Lines", "Paragraphs", "Patches", "Sentences", "cutter_for", "heat_map"]
+
 Place = tuple[int, ...]
+cutter_classes = Offers[type["Cutter"]]("cutter class")
+
+LONGEST_SENTENCE = 1_000
+_STRETCH = regex.compile(r"(?s).{1,300}\Z|.{150,300}\s|.{1,150}\X")
+_NEWLINE = r"(?>\r\n|[\n\r\v\f\x85\u2028])"
+_PARAGRAPH_END = regex.compile(rf"{_NEWLINE}(?:[^\S\n\r]*{_NEWLINE})+|\u2029")
+_WRAPPED = regex.compile(r"\r?\n(?<=[^\n]{40}[^\n\r.!?;:]\r?\n)(?=[ \t]*\p{Ll}{2})")
+_NUMBERING = regex.compile(r"(?m)(?:^[ \t]*\d[\d.]{0,10}|\b(?:Art|Dr|Fig|Nr|Sec))\.(?= )")
+_SURROGATE = regex.compile("[\ud800-\udfff]")
+_CAPITAL_AFTER_STOP = regex.compile(r"\.\s+\p{Lu}")
+_SMALL_AFTER_STOP = regex.compile(r"(?<=\w{3}\. +)\p{Ll}")
+
+NETWORK_SIDE = 224
+LARGE_SIDE = 3 * NETWORK_SIDE
+"""Beyond this a small flaw would not survive the scaling of its picture to the network's size."""
+SIZE_SAMPLE = 200
+
+SHORTEST_SHOWN, LONGEST_SHOWN = 448, 1_600
+"""Bounds on the longer side of a heat map, in pixels."""
+TINT = (255, 64, 0)
+MOST_OPAQUE = 0.45
 
 
 @dataclass(frozen=True)
@@ -43,11 +65,11 @@ class Cutter(ABC):
     name: ClassVar[str]
     types: ClassVar[tuple[str, ...]] = ("text",)
     place: ClassVar[tuple[str, ...]] = ("start", "end")
-    examples: ClassVar[tuple[Any, ...]] = ()
+    examples: ClassVar[tuple[object, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
-            CUTTERS[cls.name] = stored(f"{cls.name}-cutter")(cls)
+            cutter_classes.add(cls.name, stored(f"{cls.name}-cutter")(cls))
 
     def fit(self, cells: np.ndarray) -> Self:
         """A cutter whose settings suit these filled cells of the training findings."""
@@ -58,50 +80,41 @@ class Cutter(ABC):
         return
 
     @abstractmethod
-    def cut(self, cell: Any) -> Iterable[tuple[Place, Any]]:
+    def cut(self, cell: Any) -> Iterable[tuple[Place, object]]:
         """The place and the value of each piece of a filled cell.
 
         A value is of the column's own type, and is encoded as the column is.
         """
 
 
-def cutter_for(pieces: Any, type_name: str) -> Cutter:
+def cutter_for(pieces: object, type_name: str) -> Cutter:
     """The cutter that `pieces` names or is, if it can cut a column of this type."""
-    if isinstance(pieces, str) and pieces not in CUTTERS:
-        import_plugins()
-    cutter = CUTTERS[pieces]() if isinstance(pieces, str) and pieces in CUTTERS else pieces
+    named_class = cutter_classes.find(pieces) if isinstance(pieces, str) else None
+    cutter = pieces if named_class is None else named_class()
     if isinstance(cutter, Cutter) and type_name in cutter.types:
         return cutter
-    names = [name for name, kind in CUTTERS.items() if type_name in kind.types]
+    names = [name for name, kind in cutter_classes.known.items() if type_name in kind.types]
     remedy = f"Use one of {', '.join(names)}." if names else "Only text and pictures have pieces."
-    raise MolError(
+    raise cutter_classes.missing(
         f"A column of the type {type_name!r} cannot be cut into {pieces!r}."
         f"{did_you_mean(pieces, names)} {remedy}",
         code="unknown-pieces",
     )
 
 
-LONGEST_SENTENCE = 1_000
-_STRETCH = regex.compile(r"(?s).{1,300}\Z|.{150,300}\s|.{1,150}\X")
-_NEWLINE = r"(?>\r\n|[\n\r\v\f\x85\u2028])"
-_PARAGRAPH_END = regex.compile(rf"{_NEWLINE}(?:[^\S\n\r]*{_NEWLINE})+|\u2029")
-_WRAPPED = regex.compile(r"\r?\n(?<=[^\n]{40}[^\n\r.!?;:]\r?\n)(?=[ \t]*\p{Ll}{2})")
-_NUMBERING = regex.compile(r"(?m)(?:^[ \t]*\d[\d.]{0,10}|\b(?:Art|Dr|Fig|Nr|Sec))\.(?= )")
-_SURROGATE = regex.compile("[\ud800-\udfff]")
-_CAPITAL_AFTER_STOP = regex.compile(r"\.\s+\p{Lu}")
-_SMALL_AFTER_STOP = regex.compile(r"(?<=\w{3}\. +)\p{Ll}")
-
-
 class _TextCutter(Cutter):
-    def check(self, cell: Any) -> None:
+    """Cuts a text at its `_breaks`. A place counts characters, as a Python slice does."""
+
+    def check(self, cell: object) -> None:
         remedy = "Split it into several findings."
         check_limit(len(str(cell)), MAX_CUT_CHARACTERS, "characters in a text to cut", remedy)
 
-    def cut(self, cell: Any) -> Iterator[tuple[Place, str]]:
+    def cut(self, cell: object) -> Iterator[tuple[Place, str]]:
         """The white space around a piece is no part of it."""
         text = str(cell)
         for start, end in pairwise([0, *self._breaks(text), len(text)]):
-            if piece := text[start:end].strip():
+            piece = text[start:end].strip()
+            if piece:
                 start = text.index(piece, start)
                 yield (start, start + len(piece)), piece
 
@@ -127,7 +140,8 @@ class Sentences(_TextCutter):
         for sentence in SentenceBreaker(_conventional(text), "en@ss=standard"):
             if len(sentence) > LONGEST_SENTENCE:
                 yield from (end + stretch.end() for stretch in _STRETCH.finditer(sentence))
-            yield (end := end + len(sentence))
+            end += len(sentence)
+            yield end
 
 
 class Paragraphs(_TextCutter):
@@ -137,7 +151,7 @@ class Paragraphs(_TextCutter):
 
     def _breaks(self, text: str) -> Iterable[int]:
         if not _PARAGRAPH_END.search(text.strip()):
-            return Lines()._breaks(_unwrapped(text))
+            return _line_ends(_unwrapped(text))
         return [gap.end() for gap in _PARAGRAPH_END.finditer(text)]
 
 
@@ -147,7 +161,11 @@ class Lines(_TextCutter):
     name = "lines"
 
     def _breaks(self, text: str) -> Iterable[int]:
-        return [newline.end() for newline in regex.finditer(_NEWLINE, text)]
+        return _line_ends(text)
+
+
+def _line_ends(text: str) -> list[int]:
+    return [newline.end() for newline in regex.finditer(_NEWLINE, text)]
 
 
 def _conventional(text: str) -> str:
@@ -158,18 +176,14 @@ def _conventional(text: str) -> str:
     """
     text = _unwrapped(_SURROGATE.sub("\ufffd", text))
     text = _NUMBERING.sub(lambda number: "X" * len(number[0]), text)
-    return text if _CAPITAL_AFTER_STOP.search(text) else _SMALL_AFTER_STOP.sub("A", text)
+    if _CAPITAL_AFTER_STOP.search(text):
+        return text
+    return _SMALL_AFTER_STOP.sub("A", text)
 
 
 def _unwrapped(text: str) -> str:
     """With spaces for the line breaks that only wrap a long line."""
     return _WRAPPED.sub(lambda newline: " " * len(newline[0]), text)
-
-
-NETWORK_SIDE = 224
-LARGE = 3 * NETWORK_SIDE
-"""Beyond this a small flaw would not survive the scaling of its picture to the network's size."""
-SIZE_SAMPLE = 200
 
 
 @dataclass(frozen=True)
@@ -187,25 +201,29 @@ class Patches(Cutter):
     tile: int = NETWORK_SIDE
 
     def fit(self, cells: np.ndarray) -> Self:
-        usual = np.median(
-            [max(upright_size(cell)) for cell in spread_over(cells, SIZE_SAMPLE)] or [0]
-        )
-        return replace(self, tile=max(self.tile, int(usual))) if usual <= LARGE else self
+        sides = [max(upright_size(cell)) for cell in spread_over(cells, SIZE_SAMPLE)]
+        usual_side = np.median(sides or [0])
+        if usual_side > LARGE_SIDE:
+            return self
+        return replace(self, tile=max(self.tile, int(usual_side)))
 
-    def check(self, cell: Any) -> None:
+    def check(self, cell: Picture) -> None:
+        n_pixels = math.prod(upright_size(cell))
         remedy = "Reduce it, or split it into several findings."
-        check_limit(
-            math.prod(upright_size(cell)), MAX_CUT_PIXELS, "pixels in a picture to cut", remedy
-        )
+        check_limit(n_pixels, MAX_CUT_PIXELS, "pixels in a picture to cut", remedy)
 
-    def cut(self, cell: Any) -> Iterator[tuple[Place, Patch]]:
+    def cut(self, cell: Picture) -> Iterator[tuple[Place, Patch]]:
         width, height = upright_size(cell)
-        whole, tiled = (0, 0, width, height), max(width, height) > 2 * self.tile
-        counts = (math.ceil(width / self.tile), math.ceil(height / self.tile)) if tiled else (1, 1)
-        for tile in _grid(whole, *counts):
+        whole = (0, 0, width, height)
+        is_tiled = max(width, height) > 2 * self.tile
+        tiles = [whole]
+        if is_tiled:
+            tiles = _grid(whole, math.ceil(width / self.tile), math.ceil(height / self.tile))
+        for tile in tiles:
             for index, box in enumerate(_grid(tile, Patch.ACROSS, Patch.ACROSS)):
-                if box[0] < box[2] and box[1] < box[3]:  # a tiny picture has fewer patches
-                    yield box, Patch(cell, tile if tiled else None, index, box)
+                left, top, right, bottom = box
+                if left < right and top < bottom:  # a tiny picture has fewer patches
+                    yield box, Patch(cell, tile if is_tiled else None, index, box)
 
 
 def _grid(box: Box, n_columns: int, n_rows: int) -> list[Box]:
@@ -216,11 +234,7 @@ def _grid(box: Box, n_columns: int, n_rows: int) -> list[Box]:
     return [(x0, y0, x1, y1) for (y0, y1), (x0, x1) in product(pairwise(ys), pairwise(xs))]
 
 
-SIDES = 448, 1_600
-COLOUR, MOST_OPAQUE = (255, 64, 0), 0.45
-
-
-def heat_map(picture: Any, pieces: pd.DataFrame, levels: Levels | None = None) -> Image.Image:
+def heat_map(picture: Picture, pieces: pd.DataFrame, levels: Levels | None = None) -> Image.Image:
     """The upright picture, tinted by responsibility, with a frame around the deciding patch.
 
     Parameters
@@ -234,32 +248,25 @@ def heat_map(picture: Any, pieces: pd.DataFrame, levels: Levels | None = None) -
     A Pillow image, scaled so that its longer side has from 448 to 1,600 pixels.
     """
     shown = open_picture(picture, levels)
-    scale = min(max(max(shown.size), SIDES[0]), SIDES[1]) / max(shown.size)
+    longer_side = max(shown.size)
+    scale = min(max(longer_side, SHORTEST_SHOWN), LONGEST_SHOWN) / longer_side
     shown = shown.resize((max(1, round(shown.width * scale)), max(1, round(shown.height * scale))))
     if not len(pieces):
         return shown
     boxes = pieces[list(Patches.place)].to_numpy(float) * scale
     shares = pieces["responsibility"].to_numpy(float)
-    mask = Image.new("L", shown.size)
-    pen = ImageDraw.Draw(mask)
+    deciding = boxes[shares.argmax()]
+
+    opacity = Image.new("L", shown.size)
+    pen = ImageDraw.Draw(opacity)
     for box, share in zip(boxes.tolist(), shares / (shares.max() or 1), strict=True):
         pen.rectangle(box, fill=round(255 * MOST_OPAQUE * share))
-    top = boxes[shares.argmax()]
-    blur = ImageFilter.GaussianBlur(float(min(top[2:] - top[:2])) / 6)
-    shown.paste(COLOUR, mask=mask.filter(blur))
-    line = max(2, max(shown.size) // 300)
-    frame = (top + line * np.array([-1, -1, 1, 1])).clip(0, [shown.width - 1, shown.height - 1] * 2)
-    ImageDraw.Draw(shown).rectangle(frame.tolist(), outline=COLOUR, width=line)
+    patch_side = float(min(deciding[2:] - deciding[:2]))
+    shown.paste(TINT, mask=opacity.filter(ImageFilter.GaussianBlur(patch_side / 6)))
+
+    line_width = max(2, max(shown.size) // 300)
+    frame = deciding + line_width * np.array([-1, -1, 1, 1])
+    last_x, last_y = shown.width - 1, shown.height - 1
+    frame = frame.clip(0, [last_x, last_y, last_x, last_y])
+    ImageDraw.Draw(shown).rectangle(frame.tolist(), outline=TINT, width=line_width)
     return shown
-
-
-__all__ = [
-    "CUTTERS",
-    "Cutter",
-    "Lines",
-    "Paragraphs",
-    "Patches",
-    "Sentences",
-    "cutter_for",
-    "heat_map",
-]

@@ -2,46 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from molcore._data.findings import gather
-from molcore._data.inputs import Declarations, as_pandas, require_order
-from molcore._errors import MolError, did_you_mean, listed
-from molcore.limits import MAX_COLUMNS, MAX_FINDINGS_PER_CASE, MAX_VIEWS, check_limit
+from molcore._data import inputs
+from molcore._data.findings import (
+    FeatureTable,
+    Findings,
+    array_of,
+    concat_arrays,
+    gather,
+    series_of,
+)
+from molcore._data.inputs import ByColumn, Declarations, Selection, TableLike, as_pandas
+from molcore._errors import MolError, listed
 from molcore.pieces import cutter_for
 
-IN_REACH = "\0in reach of {}"
-"""The key in `extras` of the cases that could have a finding of a view, where not all could."""
-
-
-@dataclass(frozen=True)
-class Findings:
-    """One view's findings, sorted by case.
-
-    Attributes
-    ----------
-    deciding : for each finding, None or the piece of it that an expert has marked.
-    parent, places : for findings that a step has made from others, the row of the one that each
-        came from, and where in it it lies.
-    """
-
-    table: pd.DataFrame
-    case: np.ndarray
-    grades: pd.Series | None = None
-    deciding: np.ndarray | None = None
-    parent: np.ndarray | None = None
-    places: np.ndarray | None = None
-
-    def take(self, rows: np.ndarray, case: np.ndarray) -> Findings:
-        grades = None if self.grades is None else self.grades.iloc[rows]
-        rest = (None if a is None else a[rows] for a in (self.deciding, self.parent, self.places))
-        return Findings(self.table.iloc[rows], case, grades, *rest)
+IN_REACH = "\0in reach of {}"  # HANDOVER: now `Cases.in_reach`
 
 
 class Cases:
@@ -66,30 +50,33 @@ class Cases:
         views: dict[str, Findings],
         ids: pd.Index,
         groups: np.ndarray | None = None,
-        types: Mapping[Any, str] | None = None,
-        encoders: Mapping[Any, Any] | None = None,
-        pieces: Mapping[Any, Any] | None = None,
+        types: ByColumn | None = None,
+        encoders: ByColumn | None = None,
+        pieces: ByColumn | None = None,
     ) -> None:
-        self._views = views
+        self.by_view = views
         self.ids = ids
         self.groups = groups
         self.times: np.ndarray | None = None
-        self.types, self.encoders = dict(types or {}), dict(encoders or {})
+        self.types = dict(types or {})
+        self.encoders = dict(encoders or {})
         self.pieces = dict(pieces or {})
         self.extras: dict[str, pd.Series] = {}
-        self._origin: tuple[pd.Index, np.ndarray] | None = None
+        # For the views that not every case could have a finding of, a mask of those that could.
+        self.in_reach: dict[str, np.ndarray] = {}
+        self._selection: Selection | None = None
 
     @classmethod
     def from_wide(
         cls,
-        table: Any,
+        table: TableLike,
         views: Mapping[str, Sequence[Hashable]],
         *,
         shared: Sequence[Hashable] = (),
         present: Mapping[str, Hashable] | None = None,
         grades: Mapping[str, Hashable] | None = None,
-        groups: Any = None,
-        types: Mapping[Any, Any] | None = None,
+        groups: ArrayLike | None = None,
+        types: ByColumn | None = None,
     ) -> Cases:
         """Cases from a table with a row per case. The ids are `table.index`.
 
@@ -105,39 +92,36 @@ class Cases:
             scikit-learn transformer), the "pieces" to cut it into ("sentences", "paragraphs",
             "lines" or "patches") or the "separator" of tags. Other columns go by their dtype.
         """
-        table = as_pandas(table)
-        present, grades = dict(present or {}), dict(grades or {})
-        _check_views(views, [*present, *grades])
-        built = {}
-        for name, features in views.items():
-            own = [features] if isinstance(features, str) else list(features)
-            extra = [source[name] for source in (present, grades) if name in source]
-            _check_columns(table, [*own, *shared, *extra], name)
-            exists = np.asarray(~_blank(table[own]).all(axis=1))
-            known = table[grades[name]] if name in grades else None
-            if name in present:
-                exists = _presence(table[present[name]], exists)
-            elif known is not None and (lost := int((known.notna() & ~exists).sum())):
-                raise MolError(
-                    f"View {name!r} has a grade but no features in {lost:,} cases. Pass present= "
-                    "to say where the view is there.",
-                    code="grade-without-features",
-                )
+        frame = as_pandas(table)
+        present = dict(present or {})
+        grades = dict(grades or {})
+        inputs.check_views(views, [*present, *grades])
+        by_view = {}
+        for view, columns in views.items():
+            features = [columns] if isinstance(columns, str) else list(columns)
+            others = [roles[view] for roles in (present, grades) if view in roles]
+            inputs.check_columns(frame, [*features, *shared, *others], view)
+            exists = inputs.filled_rows(frame[features])
+            known = frame[grades[view]] if view in grades else None
+            if view in present:
+                exists = inputs.present_rows(frame[present[view]], exists)
+            elif known is not None:
+                _refuse_lost_grades(view, known, exists)
+            every_row = FeatureTable.of(frame[list(dict.fromkeys([*features, *shared]))])
             rows = np.flatnonzero(exists)
-            columns = list(dict.fromkeys([*own, *shared]))
-            built[name] = Findings(table[columns], rows, known).take(rows, rows)
-        return cls._declared(built, table.index, groups, types)
+            by_view[view] = Findings(every_row, np.arange(len(frame)), known).take(rows, rows)
+        return cls._with_declared_types(by_view, frame.index, groups, types)
 
     @classmethod
     def from_findings(
         cls,
-        tables: Mapping[str, Any],
+        tables: Mapping[str, TableLike],
         case: Hashable | list[Hashable],
-        ids: Any = None,
+        ids: ArrayLike | None = None,
         *,
         grades: Mapping[str, Hashable] | None = None,
-        groups: Any = None,
-        types: Mapping[Any, Any] | None = None,
+        groups: ArrayLike | None = None,
+        types: ByColumn | None = None,
     ) -> Cases:
         """Cases from a table per view, with a row per finding.
 
@@ -150,52 +134,78 @@ class Cases:
         groups : array-like of shape (n_cases,), optional
         types : as in `from_wide`.
         """
-        tables, grades = {name: as_pandas(t) for name, t in tables.items()}, dict(grades or {})
-        _check_views(tables, grades)
+        frames = {view: as_pandas(table) for view, table in tables.items()}
+        grades = dict(grades or {})
+        inputs.check_views(frames, grades)
         keys = case if isinstance(case, list) else [case]
+        not_features = {view: [*keys, grades[view]] if view in grades else keys for view in frames}
         owners = {}
-        for name, table in tables.items():
-            _check_columns(
-                table, [*table, *keys, *([grades[name]] if name in grades else [])], name
-            )
-            if table[keys].isna().any(axis=None):
-                raise MolError(f"Some findings of view {name!r} have no case in {listed(keys)}.")
-            owners[name] = table[keys].set_index(keys).index
+        for view, frame in frames.items():
+            inputs.check_columns(frame, [*frame, *not_features[view]], view)
+            if frame[keys].isna().any(axis=None):
+                raise MolError(f"Some findings of view {view!r} have no case in {listed(keys)}.")
+            owners[view] = frame[keys].set_index(keys).index
         if ids is None:
-            _check_key_types(tables, keys)
-            first, *rest = owners.values()
-            ids = first.append(rest).unique()
-        ids = (
-            ids
-            if isinstance(ids, pd.Index)
-            else pd.Index(list(as_pandas(ids)), name=keys[0] if len(keys) == 1 else None)
-        )
-        if not ids.is_unique:
-            raise MolError(f"The case ids repeat {listed(ids[ids.duplicated()].unique())}.")
-        built = {}
-        for name, table in tables.items():
-            owner = ids.get_indexer(owners[name])
-            if (owner < 0).any():
-                raise MolError(
-                    f"View {name!r} has findings of the cases "
-                    f"{listed(owners[name][owner < 0].unique().tolist())}, which are not in ids."
-                )
-            known = table[grades[name]] if name in grades else None
-            features = table.drop(columns=[*keys, *([grades[name]] if name in grades else [])])
-            built[name] = sorted_findings(features, owner, known)
-        return cls._declared(built, ids, groups, types)
+            inputs.check_key_types(frames, keys)
+            first, *others = owners.values()
+            ids = first.append(others).unique()
+        index = _unique_index(ids, name=keys[0] if len(keys) == 1 else None)
+        by_view = {}
+        for view, frame in frames.items():
+            by_view[view] = Findings.sorted_by_case(
+                FeatureTable.of(frame.drop(columns=not_features[view])),
+                case=_positions_of_owners(view, owners[view], index),
+                grades=frame[grades[view]] if view in grades else None,
+            )
+        return cls._with_declared_types(by_view, index, groups, types)
 
     @classmethod
-    def _declared(cls, views: dict[str, Findings], ids: pd.Index, groups: Any, types: Any) -> Cases:
-        declared = Declarations(types, {column for view in views.values() for column in view.table})
-        views = {name: replace(v, table=declared.split(v.table)) for name, v in views.items()}
-        groups = _check_groups(groups, ids)
-        return cls(views, ids, groups, declared.types, declared.encoders, declared.pieces)
+    def _with_declared_types(
+        cls,
+        by_view: dict[str, Findings],
+        ids: pd.Index,
+        groups: ArrayLike | None,
+        types: ByColumn | None,
+    ) -> Cases:
+        features = {name for findings in by_view.values() for name in findings.features.names}
+        declared = Declarations(types, features)
+        by_view = {
+            view: replace(findings, features=FeatureTable.of(declared.split_tags(findings.table)))
+            for view, findings in by_view.items()
+        }
+        checked_groups = inputs.checked_groups(groups, ids)
+        return cls(by_view, ids, checked_groups, declared.types, declared.encoders, declared.pieces)
+
+    @classmethod
+    def concat(cls, parts: Sequence[Cases]) -> Cases:
+        """Join several sets of cases with the same views, end to end.
+
+        Ids and the labels of findings stay as they are, so they may repeat. Groups and times are
+        kept if every part has them. The declared types are those of the first part.
+        """
+        first = parts[0]
+        starts = list(accumulate((len(part) for part in parts[:-1]), initial=0))
+        whole = first.like(
+            {
+                view: Findings.concat([part.by_view[view] for part in parts], starts)
+                for view in first.views
+            },
+            ids=first.ids.append([part.ids for part in parts[1:]]),
+            groups=_concat_if_all([part.groups for part in parts]),
+        )
+        whole.times = _concat_if_all([part.times for part in parts])
+        for view in first.in_reach:
+            if all(view in part.in_reach for part in parts):
+                whole.in_reach[view] = np.concatenate([part.in_reach[view] for part in parts])
+        for name in first.extras:
+            if all(name in part.extras for part in parts):
+                whole.extras[name] = _concat_extra([part.extras[name] for part in parts], starts)
+        return whole
 
     @property
     def views(self) -> tuple[str, ...]:
         """The names of the views."""
-        return tuple(self._views)
+        return tuple(self.by_view)
 
     @property
     def shape(self) -> tuple[int]:
@@ -204,42 +214,43 @@ class Cases:
 
     def findings(self, view: str) -> pd.DataFrame:
         """A view's features, a row per finding, sorted by case and indexed as in their table."""
-        return self._views[view].table
+        return self.by_view[view].table
 
     def case_index(self, view: str) -> np.ndarray:
         """For each row of `findings(view)`, the position of its case."""
-        return self._views[view].case
+        return self.by_view[view].case
 
     def finding_grades(self, view: str) -> pd.Series | None:
         """For each row of `findings(view)`, its grade where known; None if the view has none."""
-        return self._views[view].grades
+        return self.by_view[view].grades
 
     def deciding_pieces(self, view: str) -> np.ndarray | None:
         """For each row of `findings(view)`, its marked piece or None; None if the view has none."""
-        return self._views[view].deciding
+        return self.by_view[view].deciding
 
     def counts(self) -> np.ndarray:
         """Findings per case and view, shape (n_cases, n_views)."""
         return np.column_stack(
-            [np.bincount(view.case, minlength=len(self)) for view in self._views.values()]
+            [np.bincount(findings.case, minlength=len(self)) for findings in self.by_view.values()]
         )
 
-    def with_finding_grades(self, grades: Mapping[str, Any] | None) -> Cases:
+    def with_finding_grades(self, grades: Mapping[str, ArrayLike] | None) -> Cases:
         """The same cases with other known grades of findings. None hides them all."""
         grades = grades or {}
-        _check_views(self._views, grades)
-        views = {}
-        for name, view in self._views.items():
-            known = grades.get(name)
+        inputs.check_views(self.by_view, grades)
+        by_view = {}
+        for view, findings in self.by_view.items():
+            known = as_pandas(grades.get(view))
             if known is not None:
-                if len(known) != len(view.case):
-                    raise MolError(f"View {name!r} needs {len(view.case)} grades, one a finding.")
-                require_order(known, view.table.index, f"The Series of grades of view {name!r}")
-                known = pd.Series(as_pandas(known)).set_axis(view.table.index)
-            views[name] = replace(view, grades=known)
-        return self._with_views(views)
+                labels = findings.features.labels
+                if len(known) != len(labels):
+                    raise MolError(f"View {view!r} needs {len(labels)} grades, one a finding.")
+                inputs.require_order(grades[view], labels, f"The Series of grades of view {view!r}")
+                known = pd.Series(known).set_axis(labels)
+            by_view[view] = replace(findings, grades=known)
+        return self.with_views(by_view)
 
-    def with_deciding_pieces(self, marks: Mapping[str, Sequence[Any]]) -> Cases:
+    def with_deciding_pieces(self, marks: Mapping[str, Sequence[object] | np.ndarray]) -> Cases:
         """The same cases, with the pieces that experts have marked as setting the grade.
 
         For some views, `marks` has an entry for each row of `findings(view)`. It is None, or a
@@ -247,23 +258,24 @@ class Cases:
         takes it that the worst of the pieces which overlap a mark has the grade of their finding,
         if that is known, and else of their case.
         """
-        _check_views(self._views, marks)
-        views = dict(self._views)
-        for name, own in marks.items():
-            if len(own) != len(views[name].case):
-                n = len(views[name].case)
-                raise MolError(f"View {name!r} needs {n} marks or Nones, one a finding.")
-            require_order(own, views[name].table.index, f"The Series of marks of view {name!r}")
-            checked = (None if mark is None else self._checked_mark(name, mark) for mark in own)
-            views[name] = replace(views[name], deciding=np.fromiter(checked, object, len(own)))
-        return self._with_views(views)
+        inputs.check_views(self.by_view, marks)
+        by_view = dict(self.by_view)
+        for view, given in marks.items():
+            labels = self.features(view).labels
+            if len(given) != len(labels):
+                raise MolError(f"View {view!r} needs {len(labels)} marks or Nones, one a finding.")
+            inputs.require_order(given, labels, f"The Series of marks of view {view!r}")
+            checked = (None if mark is None else self._checked_mark(view, mark) for mark in given)
+            by_view[view] = replace(by_view[view], deciding=np.fromiter(checked, object))
+        return self.with_views(by_view)
 
-    def _checked_mark(self, view: str, mark: Any) -> dict[str, Any]:
-        column = mark.get("column") if isinstance(mark, Mapping | pd.Series) else None
-        if column not in self.pieces or column not in self.findings(view):
+    def _checked_mark(self, view: str, mark: object) -> dict[str, object]:
+        fields = dict(mark) if isinstance(mark, Mapping | pd.Series) else {}
+        column = fields.get("column")
+        if column not in self.pieces or column not in self.features(view).names:
             raise MolError(f"A mark must name a column of view {view!r} that has pieces.")
         names = cutter_for(self.pieces[column], self.types[column]).place
-        place = pd.to_numeric(pd.Series([mark.get(name) for name in names]), errors="coerce")
+        place = pd.to_numeric(pd.Series([fields.get(name) for name in names]), errors="coerce")
         low, high = place.to_numpy(float).reshape(2, -1)
         if not (low < high).all():
             raise MolError(f"A mark in {column!r} needs {listed(names)}, with something between.")
@@ -275,13 +287,41 @@ class Cases:
         Each is indexed by the positions of the cases, and a case may have any number of values.
         """
         cases = copy(self)
-        cases.extras = {name: own.sort_index(kind="stable") for name, own in extras.items()}
+        cases.extras = {name: values.sort_index(kind="stable") for name, values in extras.items()}
         return cases
+
+    # The next four are for maxordinal's own use. Without docstrings, they stay out of the manual.
+
+    def features(self, view: str) -> FeatureTable:
+        # As `findings`, but it builds no data frame.
+        return self.by_view[view].features
+
+    def with_views(self, views: dict[str, Findings]) -> Cases:
+        # The same cases, with other findings.
+        cases = copy(self)
+        cases.by_view = views
+        return cases
+
+    def like(self, views: dict[str, Findings], ids: pd.Index, groups: np.ndarray | None) -> Cases:
+        # Other cases, whose columns are declared as these are.
+        cases = Cases(views, ids, groups, self.types, self.encoders, self.pieces)
+        if ids is self.ids:
+            cases.times = self.times
+            cases.extras = dict(self.extras)
+            cases.in_reach = dict(self.in_reach)
+        return cases
+
+    def require_order(self, values: object, name: str) -> None:
+        # Refuses a Series with a value for each case, if its index shows that it is out of order.
+        inputs.require_order(values, self.ids, name, self._selection)
+
+    _like, _with_views, _require_order = like, with_views, require_order  # HANDOVER
+    _views = property(lambda self: self.by_view)  # HANDOVER
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise TypeError(
             "Cases cannot be turned into an array, as each case has any number of findings. Give "
             "them straight to a molcore estimator, which does its own preprocessing. To transform "
@@ -293,46 +333,29 @@ class Cases:
             key = key[0]
         if not isinstance(key, slice):
             key = np.asarray(key) if np.size(key) else np.empty(0, dtype=int)
-        chosen = np.atleast_1d(np.arange(len(self))[key])
-        views = {name: view.take(*gather(view.case, chosen)) for name, view in self._views.items()}
-        part = self._like(
-            views, self.ids[chosen], None if self.groups is None else self.groups[chosen]
-        )
+        return self._take(np.atleast_1d(np.arange(len(self))[key]))
+
+    def _take(self, chosen: np.ndarray) -> Cases:
+        by_view = {}
+        for view, findings in self.by_view.items():
+            rows, case = gather(findings.case, chosen)
+            by_view[view] = findings.take(rows, case)
+        groups = None if self.groups is None else self.groups[chosen]
+        part = self.like(by_view, self.ids[chosen], groups)
         part.times = None if self.times is None else self.times[chosen]
+        part.in_reach = {view: mask[chosen] for view, mask in self.in_reach.items()}
         for name, values in self.extras.items():
-            rows, owners = gather(values.index.to_numpy(), chosen)
-            part.extras[name] = values.iloc[rows].set_axis(owners)
-        whole, positions = self._origin or (self.ids, None)
-        part._origin = whole, chosen if positions is None else positions[chosen]
+            rows, case = gather(values.index.to_numpy(), chosen)
+            part.extras[name] = values.iloc[rows].set_axis(case)
+        if self._selection is None:
+            part._selection = Selection(self.ids, chosen)
+        else:
+            part._selection = Selection(self._selection.ids, self._selection.positions[chosen])
         return part
 
-    def _with_views(self, views: dict[str, Findings]) -> Cases:
-        cases = copy(self)
-        cases._views = views
-        return cases
-
-    def _like(self, views: dict[str, Findings], ids: pd.Index, groups: np.ndarray | None) -> Cases:
-        """Other cases with the same columns."""
-        cases = Cases(views, ids, groups, self.types, self.encoders, self.pieces)
-        if ids is self.ids:
-            cases.extras, cases.times = dict(self.extras), self.times
-        return cases
-
-    def _require_order(self, values: Any, name: str) -> None:
-        require_order(values, self.ids, name, self._origin)
-
     def __repr__(self) -> str:
-        sizes = ", ".join(f"{name}: {len(view.case):,}" for name, view in self._views.items())
+        sizes = ", ".join(f"{view}: {len(self.case_index(view)):,}" for view in self.views)
         return f"<Cases: {len(self):,} cases; findings per view: {sizes}>"
-
-
-def sorted_findings(table: pd.DataFrame, case: np.ndarray, grades: pd.Series | None) -> Findings:
-    most = int(np.bincount(case).max(initial=0))
-    check_limit(most, MAX_FINDINGS_PER_CASE, "findings in one case", "Check the case columns.")
-    if (case[1:] >= case[:-1]).all():
-        return Findings(table, case, grades)
-    order = np.argsort(case, kind="stable")
-    return Findings(table, case, grades).take(order, case[order])
 
 
 def require_cases(cases: object, name: str = "cases") -> None:
@@ -343,71 +366,53 @@ def require_cases(cases: object, name: str = "cases") -> None:
         )
 
 
-def _blank(table: pd.DataFrame) -> np.ndarray:
-    blank = table.isna().to_numpy(dtype=bool, copy=True)
-    for place, (_, column) in enumerate(table.items()):
-        if column.dtype.kind in "OU":
-            cells = column.to_numpy(object, na_value=None)
-            blank[:, place] |= np.fromiter(
-                (isinstance(c, Sized) and not len(c) for c in cells), bool
-            )
-    return blank
+def case_prefixed(
+    names: Iterable[Any], reserved: Iterable[str], key: Callable[[str], str] | None = None
+) -> list[Any]:
+    """Head a table's columns of ids: "case_" goes before a name that is also a `reserved` one.
+
+    With `key`, two names are the same if their keys are.
+    """
+    same = key or (lambda name: name)
+    taken = {same(name) for name in reserved}
+    return [f"case_{name}" if same(name) in taken else name for name in names]
 
 
-def _presence(column: pd.Series, filled: np.ndarray) -> np.ndarray:
-    if (unsaid := column.isna() & filled).any():
-        cases = listed(column.index[unsaid].tolist())
-        raise MolError(f"The column {column.name!r} is empty in {cases}, whose features are not.")
-    column = column.astype(object)
-    if not column.dropna().isin([True, False]).all():
-        raise MolError(f"The column {column.name!r} must hold only True and False, or 1 and 0.")
-    return column.isin([True]).to_numpy()
-
-
-def _check_views(views: Mapping[str, Any], mentioned: Iterable[str]) -> None:
-    if not views:
-        raise MolError("There must be at least one view.")
-    check_limit(len(views), MAX_VIEWS, "views", "Put findings of one kind in one view.")
-    for name in mentioned:
-        if name not in views:
-            raise MolError(f"There is no view {name!r}.{did_you_mean(name, views)}")
-
-
-def _check_columns(table: pd.DataFrame, needed: list[Hashable], view: str) -> None:
-    if not isinstance(table, pd.DataFrame):
+def _refuse_lost_grades(view: str, grades: pd.Series, exists: np.ndarray) -> None:
+    n_lost = int((grades.notna() & ~exists).sum())
+    if n_lost:
         raise MolError(
-            f"View {view!r} needs a pandas, Polars or Arrow table, not a {type(table).__name__}."
+            f"View {view!r} has a grade but no features in {n_lost:,} cases. Pass present= "
+            "to say where the view is there.",
+            code="grade-without-features",
         )
-    check_limit(len(set(needed)), MAX_COLUMNS, f"columns in view {view!r}", "Select fewer.")
-    repeated = set(table.columns[table.columns.duplicated()])
-    for column in needed:
-        if column not in table.columns:
-            hint = did_you_mean(column, table.columns)
-            raise MolError(f"View {view!r} needs the column {column!r}, which is missing.{hint}")
-        if column in repeated:
-            raise MolError(f"The table of view {view!r} has two columns named {column!r}.")
 
 
-def _check_key_types(tables: Mapping[str, pd.DataFrame], keys: list[Hashable]) -> None:
-    """1 and "1" would be two cases, each graded without the other's findings."""
-    for key in keys:
-        is_text = {
-            name: pd.api.types.infer_dtype(np.asarray(table[key].unique())) == "string"
-            for name, table in tables.items()
-            if len(table)
-        }
-        if 0 < len(text := [name for name in is_text if is_text[name]]) < len(is_text):
-            raise MolError(
-                f"The column {key!r} is text in the views {listed(text)} but not in the others. "
-                "Give it one type."
-            )
+def _unique_index(ids: ArrayLike, name: Hashable) -> pd.Index:
+    index = ids if isinstance(ids, pd.Index) else pd.Index(list(as_pandas(ids)), name=name)
+    if not index.is_unique:
+        raise MolError(f"The case ids repeat {listed(index[index.duplicated()].unique())}.")
+    return index
 
 
-def _check_groups(groups: Any, ids: pd.Index) -> np.ndarray | None:
-    if groups is None:
-        return None
-    values = np.asarray(as_pandas(groups))
-    if values.shape != (len(ids),) or pd.isna(values).any():
-        raise MolError(f"groups must hold one value for each of the {len(ids)} cases.")
-    require_order(groups, ids, "groups")
-    return values
+def _positions_of_owners(view: str, owners: pd.Index, ids: pd.Index) -> np.ndarray:
+    """For each finding, the position among `ids` of the case that it names."""
+    positions = ids.get_indexer(owners)
+    if (positions < 0).any():
+        strangers = listed(owners[positions < 0].unique().tolist())
+        raise MolError(
+            f"View {view!r} has findings of the cases {strangers}, which are not in ids."
+        )
+    return positions
+
+
+def _concat_if_all(arrays: Sequence[np.ndarray | None]) -> np.ndarray | None:
+    given = [array for array in arrays if array is not None]
+    return concat_arrays(given) if len(given) == len(arrays) else None
+
+
+def _concat_extra(parts: Sequence[pd.Series], starts: Sequence[int]) -> pd.Series:
+    """Each part is indexed by the positions of its own cases, which begin at `starts`."""
+    case = [part.index.to_numpy() + start for part, start in zip(parts, starts, strict=True)]
+    values = concat_arrays([array_of(part) for part in parts])
+    return series_of(values, index=pd.Index(np.concatenate(case)), name=parts[0].name)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from molcore._data.cases import Cases
 from molcore._data.findings import Segments, gather
@@ -15,6 +16,9 @@ from molcore._data.inputs import relative_weights
 from molcore._data.scale import UNKNOWN, to_ranks
 from molcore._data.splits import fold_codes
 from molcore._errors import MolError, listed, warn
+
+if TYPE_CHECKING:
+    from molcore.columns import Encoded
 
 
 @dataclass(frozen=True)
@@ -50,24 +54,33 @@ class Units:
     @cached_property
     def sizes(self) -> np.ndarray:
         """The number of findings in each unit."""
-        return np.sum([np.bincount(o, minlength=len(self)) for o in self.owner.values()], axis=0)
+        by_view = [np.bincount(owner, minlength=len(self)) for owner in self.owner.values()]
+        return np.sum(by_view, axis=0)
 
     @property
     def exact(self) -> np.ndarray:
+        """A mask of the units whose rank is known exactly."""
         return self.low == self.high
 
     def take(self, chosen: np.ndarray) -> Units:
-        rows, owner = {}, {}
+        """Select units by position."""
+        rows = {}
+        owner = {}
         for view in self.rows:
             kept, owner[view] = gather(self.owner[view], chosen)
             rows[view] = self.rows[view][kept]
-        low, high, weight, group = (
-            p[chosen] for p in (self.low, self.high, self.weight, self.group)
+        return replace(
+            self,
+            rows=rows,
+            owner=owner,
+            low=self.low[chosen],
+            high=self.high[chosen],
+            weight=self.weight[chosen],
+            group=self.group[chosen],
         )
-        return Units(self.n_grades, rows, owner, low, high, weight, group, self.in_time)
 
     def informative(self) -> Units:
-        """Without the units that have no finding, no weight, or bounds that say nothing."""
+        """Drop the units that have no finding, no weight, or bounds that say nothing."""
         bounded = (self.low > 0) | (self.high < self.n_grades - 1)
         return self.take(np.flatnonzero(bounded & (self.weight > 0) & (self.sizes > 0)))
 
@@ -87,8 +100,11 @@ class Units:
 
     def as_cases(self, cases: Cases) -> Cases:
         """A case for each unit, with its findings among those of `cases`."""
-        views = {v: cases._views[v].take(rows, self.owner[v]) for v, rows in self.rows.items()}
-        return cases._like(views, pd.RangeIndex(len(self)), None)
+        views = {
+            view: cases.by_view[view].take(rows, self.owner[view])
+            for view, rows in self.rows.items()
+        }
+        return cases.like(views, ids=pd.RangeIndex(len(self)), groups=None)
 
     def grade_weights(self) -> np.ndarray:
         """The total weight of the units known to have each grade."""
@@ -97,76 +113,123 @@ class Units:
 
 @dataclass(frozen=True)
 class Knowledge:
-    """`whole` has a unit per case; `split` sets each graded finding apart from its case.
+    """All that a learner is told of the grades.
 
-    `features` has, per view, the encoded findings of `split`.
+    Attributes
+    ----------
+    whole : a unit for each case.
+    split : the same, but each graded finding is set apart from its case, as a unit of its own.
+    features : per view, the encoded findings of `split`.
     """
 
     whole: Units
     split: Units
     has_finding_grades: bool
-    features: dict[str, Any] = field(default_factory=dict)
+    features: dict[str, Encoded] = field(default_factory=dict)
 
     def exact_cases(self, method: str) -> Units:
         """The cases whose grade is known exactly, for a method that can use no others."""
-        if not self.whole.exact.any():
-            raise MolError(f"{method} needs cases whose grade is known exactly.")
         exact = self.whole.exact
+        if not exact.any():
+            raise MolError(f"{method} needs cases whose grade is known exactly.")
         return self.whole if exact.all() else self.whole.take(np.flatnonzero(exact))
 
 
 def gather_knowledge(
-    cases: Cases, scale: np.ndarray, y: Any, sample_weight: Any, at_least: Any, at_most: Any
+    cases: Cases,
+    scale: np.ndarray,
+    y: ArrayLike | None,
+    sample_weight: ArrayLike | None,
+    at_least: ArrayLike | None,
+    at_most: ArrayLike | None,
 ) -> Knowledge:
-    n, top = len(cases), len(scale) - 1
-    grade, floor, ceiling = (
-        case_ranks(cases, values, scale, name)
-        for name, values in (("y", y), ("at_least", at_least), ("at_most", at_most))
-    )
-    low = np.maximum(np.maximum(grade, floor), 0)
-    high = np.minimum(*(np.where(r == UNKNOWN, top, r) for r in (grade, ceiling)))
-    _refuse(cases, low > high, "have a grade, at_least and at_most that contradict each other")
-    empty = cases.counts().sum(axis=1) == 0
-    if ignored := int((empty & (grade != UNKNOWN)).sum()):
-        warn(
-            "no-finding",
-            f"{ignored:,} graded cases have no finding, so nothing is learned from them.",
-        )
-
+    """Turn the arguments of `fit` into bounds. Refuses grades that contradict each other."""
+    low, high = _given_bounds(cases, scale, y, at_least, at_most)
     owner = {view: cases.case_index(view) for view in cases.views}
-    rows = {view: np.arange(len(case)) for view, case in owner.items()}
-    weight, group = case_weights(cases, sample_weight), fold_codes(cases)
-    in_time = cases.times is not None
-    worst_known, closed = finding_bounds(cases, scale)
-    _refuse(cases, worst_known > high, "have a finding that is graded above the case")
-    _refuse(cases, closed & (worst_known < low), "are graded above all of their findings")
+    as_given = Units(
+        n_grades=len(scale),
+        rows={view: np.arange(len(case)) for view, case in owner.items()},
+        owner=owner,
+        low=low,
+        high=high,
+        weight=case_weights(cases, sample_weight),
+        group=fold_codes(cases),
+        in_time=cases.times is not None,
+    )
+    worst, all_graded = finding_bounds(cases, scale)
+    _refuse(cases, worst > high, "have a finding that is graded above the case")
+    _refuse(cases, all_graded & (worst < low), "are graded above all of their findings")
 
-    bounds = np.maximum(low, worst_known), np.where(closed, worst_known, high)
-    whole = Units(len(scale), rows, owner, *bounds, weight, group, in_time).informative()
-    if (worst_known == UNKNOWN).all():
-        return Knowledge(whole, whole, has_finding_grades=False)
-
+    narrowed = replace(as_given, low=np.maximum(low, worst), high=np.where(all_graded, worst, high))
+    whole = narrowed.informative()
+    if (worst == UNKNOWN).all():
+        return Knowledge(whole, split=whole, has_finding_grades=False)
     # Where a graded finding accounts for the case's grade, only the ceiling holds for the rest.
-    lows, highs, parents = [np.where(worst_known >= low, 0, low)], [high], [np.arange(n)]
-    rows, units = {}, {}
-    for view, ranks in finding_ranks(cases, scale).items():
-        graded = ranks != UNKNOWN
-        unit = owner[view].copy()
-        unit[graded] = sum(map(len, lows)) + np.arange(graded.sum())
+    the_rest = replace(as_given, low=np.where(worst >= low, 0, low))
+    split = _with_graded_findings_apart(the_rest, finding_ranks(cases, scale))
+    return Knowledge(whole, split=split.informative(), has_finding_grades=True)
+
+
+def _given_bounds(
+    cases: Cases,
+    scale: np.ndarray,
+    y: ArrayLike | None,
+    at_least: ArrayLike | None,
+    at_most: ArrayLike | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and the highest rank that each case may have."""
+    grade = case_ranks(cases, y, scale, "y")
+    floor = case_ranks(cases, at_least, scale, "at_least")
+    ceiling = case_ranks(cases, at_most, scale, "at_most")
+    top = len(scale) - 1
+    low = np.maximum(np.maximum(grade, floor), 0)
+    high = np.minimum(
+        np.where(grade == UNKNOWN, top, grade), np.where(ceiling == UNKNOWN, top, ceiling)
+    )
+    _refuse(cases, low > high, "have a grade, at_least and at_most that contradict each other")
+    n_ignored = int((~cases.counts().any(axis=1) & (grade != UNKNOWN)).sum())
+    if n_ignored:
+        message = f"{n_ignored:,} graded cases have no finding, so nothing is learned from them."
+        warn("no-finding", message)
+    return low, high
+
+
+def _with_graded_findings_apart(cases: Units, ranks_by_view: dict[str, np.ndarray]) -> Units:
+    """Add a unit for each graded finding, with the weight and the group of its case."""
+    lows = [cases.low]
+    highs = [cases.high]
+    parents = [np.arange(len(cases))]
+    n_units = len(cases)
+    rows = {}
+    owner = {}
+    for view, ranks in ranks_by_view.items():
+        graded = np.flatnonzero(ranks != UNKNOWN)
+        unit = cases.owner[view].copy()
+        unit[graded] = n_units + np.arange(len(graded))
+        n_units += len(graded)
         rows[view] = np.argsort(unit, kind="stable")
-        units[view] = unit[rows[view]]
+        owner[view] = unit[rows[view]]
         lows.append(ranks[graded])
         highs.append(ranks[graded])
-        parents.append(owner[view][graded])
+        parents.append(cases.owner[view][graded])
     parent = np.concatenate(parents)
-    bounds = np.concatenate(lows), np.concatenate(highs)
-    split = Units(len(scale), rows, units, *bounds, weight[parent], group[parent], in_time)
-    return Knowledge(whole, split.informative(), has_finding_grades=True)
+    return replace(
+        cases,
+        rows=rows,
+        owner=owner,
+        low=np.concatenate(lows),
+        high=np.concatenate(highs),
+        weight=cases.weight[parent],
+        group=cases.group[parent],
+    )
 
 
 def finding_bounds(cases: Cases, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each case's highest known rank of a finding or UNKNOWN, and whether all of them are known."""
-    worst, least = np.full(len(cases), UNKNOWN), np.zeros(len(cases), dtype=np.int64)
+    worst = np.full(len(cases), UNKNOWN)
+    if all(cases.finding_grades(view) is None for view in cases.views):
+        return worst, np.zeros(len(cases), dtype=bool)
+    least = np.zeros(len(cases), dtype=np.int64)
     for view, ranks in finding_ranks(cases, scale).items():
         segments = Segments(cases.case_index(view))
         segments.merge_into(worst, np.maximum, ranks)
@@ -176,26 +239,30 @@ def finding_bounds(cases: Cases, scale: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 def finding_ranks(cases: Cases, scale: np.ndarray) -> dict[str, np.ndarray]:
     """Per view, each finding's known rank or UNKNOWN."""
-    return {
-        view: np.full(len(cases.case_index(view)), UNKNOWN)
-        if (grades := cases.finding_grades(view)) is None
-        else to_ranks(grades, scale, f"grades of view {view!r}")
-        for view in cases.views
-    }
+    ranks = {}
+    for view, findings in cases.by_view.items():
+        if findings.grades is None:
+            ranks[view] = np.full(len(findings.case), UNKNOWN)
+        else:
+            ranks[view] = to_ranks(findings.grades, scale, f"grades of view {view!r}")
+    return ranks
 
 
-def case_ranks(cases: Cases, values: Any, scale: np.ndarray, name: str) -> np.ndarray:
-    if values is None:
+def case_ranks(cases: Cases, grades: ArrayLike | None, scale: np.ndarray, name: str) -> np.ndarray:
+    """The ranks of an argument with a grade for each case. `name` is what messages call it."""
+    if grades is None:
         return np.full(len(cases), UNKNOWN)
-    if len(values) != len(cases):
-        raise MolError(f"{name} has {len(values):,} values for {len(cases):,} cases.")
-    cases._require_order(values, name)
-    return to_ranks(values, scale)
+    n_given = len(grades)  # type: ignore[arg-type]
+    if n_given != len(cases):
+        raise MolError(f"{name} has {n_given:,} values for {len(cases):,} cases.")
+    cases.require_order(grades, name)
+    return to_ranks(grades, scale)
 
 
-def case_weights(cases: Cases, sample_weight: Any) -> np.ndarray:
+def case_weights(cases: Cases, sample_weight: ArrayLike | None) -> np.ndarray:
+    """The checked weight of each case."""
     weight = relative_weights(sample_weight, len(cases))
-    cases._require_order(sample_weight, "sample_weight")
+    cases.require_order(sample_weight, "sample_weight")
     return weight
 
 

@@ -1,11 +1,12 @@
-"""The default encoder of text."""
+"""A scikit-learn transformer as the encoder of one column, and the default one for text."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -16,17 +17,27 @@ from sklearn.utils.extmath import randomized_svd
 from molcore._encoding.hub import is_pretrained, located
 from molcore._encoding.pretrained import PretrainedPictures, PretrainedSentences
 from molcore._errors import MolError, did_you_mean
-from molcore._sampling import spread_over
 from molcore._spelling import words
+from molcore._statistics import spread_over
 from molcore._storage import stored
 from molcore.columns._base import ColumnError
 from molcore.columns._encoded import Encoded, EncodedColumn
 
-VOCABULARY_SAMPLE, MOST_TERMS = 40_000, 80_000
-STEM, ENDING = 5, "…"
+Matrix: TypeAlias = "np.ndarray | sparse.csr_array"
+Texts = Sequence[str] | np.ndarray
+
+VOCABULARY_SAMPLE = 40_000
+MOST_TERMS = 80_000
+STEM_LETTERS, STEM_ENDING = 5, "…"
 """A word's stem is its first letters. That is crude, but it needs no rules of any language."""
-IN_PIECES = 1.0, 1.7, 1.4
-"""The weights of words, pairs and stems."""
+WEIGHTS_IN_PIECES = 1.0, 1.7, 1.4
+"""Of words, pairs and stems."""
+
+WIDEST = 768
+"""A wider embedding is reduced to this many principal directions."""
+SCALING_SAMPLE = 20_000
+DIRECTIONS_SAMPLE = 5_000
+PRETRAINED = {"text": PretrainedSentences, "image": PretrainedPictures}
 
 
 @stored("word-weights")
@@ -40,10 +51,12 @@ class WordPairs(TransformerMixin, BaseEstimator):
 
     @staticmethod
     def _terms(text: str) -> list[str]:
-        own = words(text)
-        return [*own, *map(" ".join, pairwise(own)), *[word[:STEM] + ENDING for word in own]]
+        singles = words(text)
+        pairs = map(" ".join, pairwise(singles))
+        stems = [word[:STEM_LETTERS] + STEM_ENDING for word in singles]
+        return [*singles, *pairs, *stems]
 
-    def fit(self, texts: Any, y: Any = None) -> Self:
+    def fit(self, texts: Texts, y: object = None) -> Self:
         texts = spread_over(np.asarray(texts, dtype=object), VOCABULARY_SAMPLE)
         counter = CountVectorizer(
             analyzer=self._terms, min_df=2, max_features=MOST_TERMS, binary=True
@@ -53,25 +66,28 @@ class WordPairs(TransformerMixin, BaseEstimator):
             terms = counter.get_feature_names_out()
         except ValueError:  # no term occurs twice
             counts = terms = np.empty(0)
-        block = np.array([(" " in term) + 2 * term.endswith(ENDING) for term in terms], dtype=int)
+        block = np.array([_block_of(term) for term in terms], dtype=int)
         order = np.argsort(block, kind="stable")
-        self.terms_, counts = terms[order].tolist(), counts[order]
+        self.terms_ = terms[order].tolist()
         self.blocks_ = tuple(np.bincount(block, minlength=3).tolist())
-        self.idf_ = (1 + np.log((1 + len(texts)) / (1 + counts))).astype(np.float32)
-        self.__dict__.pop("_counter", None)
+        self.idf_ = (1 + np.log((1 + len(texts)) / (1 + counts[order]))).astype(np.float32)
+        self.__dict__.pop("_counter", None)  # of an earlier fit
         return self
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
         return np.array(self.terms_, dtype=object)
 
-    def transform(self, texts: Any) -> sparse.csr_array:
+    def transform(self, texts: Texts) -> sparse.csr_array:
         if not self.terms_:
             return sparse.csr_array((len(texts), 0))
         weights = sparse.csr_array(self._counter.transform(texts))
         weights.data = (1 + np.log(weights.data)) * self.idf_[weights.indices]
-        part = np.repeat(len(self.blocks_) * np.arange(len(texts)), np.diff(weights.indptr))
-        part += np.searchsorted(np.cumsum(self.blocks_), weights.indices, side="right")
-        weights.data /= np.sqrt(np.bincount(part, weights.data**2)).astype(np.float32)[part]
+        # Each block of each text is scaled to a length of 1.
+        text = np.repeat(np.arange(len(texts)), np.diff(weights.indptr))
+        block = np.searchsorted(np.cumsum(self.blocks_), weights.indices, side="right")
+        part = text * len(self.blocks_) + block
+        lengths = np.sqrt(np.bincount(part, weights=weights.data**2)).astype(np.float32)
+        weights.data /= lengths[part]
         return weights
 
     @property
@@ -84,6 +100,12 @@ class WordPairs(TransformerMixin, BaseEstimator):
         return CountVectorizer(analyzer=self._terms, vocabulary=self.terms_, dtype=np.float32)
 
 
+def _block_of(term: str) -> int:
+    """0 for a word, 1 for a pair of words, and 2 for a stem."""
+    block = 1 if " " in term else 0
+    return block + 2 if term.endswith(STEM_ENDING) else block
+
+
 @stored("phrase-weights")
 class Phrases(WordPairs):
     """As `word-weights`, for the pieces of a text: pairs count most, and all share a penalty.
@@ -92,9 +114,10 @@ class Phrases(WordPairs):
     tell which of them sets the grade.
     """
 
-    def transform(self, texts: Any) -> sparse.csr_array:
+    def transform(self, texts: Texts) -> sparse.csr_array:
         weights = super().transform(texts)
-        weights.data *= np.repeat(np.array(IN_PIECES, np.float32), self.blocks_)[weights.indices]
+        factors = np.repeat(np.array(WEIGHTS_IN_PIECES, np.float32), self.blocks_)
+        weights.data *= factors[weights.indices]
         return weights
 
     @property
@@ -103,8 +126,6 @@ class Phrases(WordPairs):
 
 
 ENCODERS = {"word-pairs": WordPairs}
-WIDEST = 768
-PRETRAINED = {"text": PretrainedSentences, "image": PretrainedPictures}
 
 
 @stored("embedding")
@@ -116,51 +137,63 @@ class Embedding:
     then turned to that many principal `directions`.
     """
 
-    transformer: Any
+    transformer: BaseEstimator
     width: int
     centre: np.ndarray | None = None
     spread: np.ndarray | None = None
     directions: np.ndarray | None = None
 
     @classmethod
-    def fit(cls, encoder: Any, type_name: str, values: np.ndarray) -> tuple[Embedding, Encoded]:
-        """`encoder` is a name or an unfitted transformer. Also returns the encoded `values`."""
+    def fit(
+        cls, encoder: str | BaseEstimator, type_name: str, values: np.ndarray
+    ) -> tuple[Embedding, Encoded]:
+        """Fit the encoder of this name, or a clone of it. Also returns the encoded `values`."""
         if not len(values):
-            return cls(None, 0), Encoded.of(numbers=np.empty((0, 0)))
+            return cls(transformer=None, width=0), Encoded.of(numbers=np.empty((0, 0)))
         transformer = _named(encoder, type_name) if isinstance(encoder, str) else clone(encoder)
         matrix = _checked(transformer.fit_transform(values), len(values), transformer)
-        embedding = cls(transformer, matrix.shape[1])
-        if not sparse.issparse(matrix):
-            filled = spread_over(matrix[~np.isnan(matrix).any(axis=1)], 20_000)
-            filled = filled if len(filled) else np.zeros((1, matrix.shape[1]), np.float32)
-            spread = np.where(np.ptp(filled, axis=0) > 0, filled.std(axis=0), np.inf)
-            embedding = replace(embedding, centre=filled.mean(axis=0), spread=spread)
-            if matrix.shape[1] > WIDEST:
-                some = embedding._as_encoded(spread_over(filled, 5_000)).vectors
-                *_, directions = randomized_svd(
-                    some, min(WIDEST, len(some)), n_iter=1, random_state=0
-                )
-                embedding = replace(embedding, directions=directions.T.astype(np.float16))
-        return embedding, embedding._as_encoded(matrix)
+        if sparse.issparse(matrix):
+            embedding = cls(transformer, width=matrix.shape[1])
+        else:
+            embedding = cls._of_dense(transformer, matrix)
+        return embedding, embedding.standardised(matrix)
+
+    @classmethod
+    def _of_dense(cls, transformer: BaseEstimator, matrix: np.ndarray) -> Embedding:
+        width = matrix.shape[1]
+        filled = spread_over(matrix[~np.isnan(matrix).any(axis=1)], SCALING_SAMPLE)
+        if not len(filled):
+            filled = np.zeros((1, width), np.float32)
+        spread = np.where(np.ptp(filled, axis=0) > 0, filled.std(axis=0), np.inf)
+        embedding = cls(transformer, width, centre=filled.mean(axis=0), spread=spread)
+        if width <= WIDEST:
+            return embedding
+        some = embedding.standardised(spread_over(filled, DIRECTIONS_SAMPLE)).vectors
+        _, _, directions = randomized_svd(some, min(WIDEST, len(some)), n_iter=1, random_state=0)
+        return replace(embedding, directions=directions.T.astype(np.float16))
 
     @property
     def name(self) -> str | None:
-        """Of the encoder, if it is one of ENCODERS."""
-        return next(
-            (name for name, cls in ENCODERS.items() if isinstance(self.transformer, cls)), None
-        )
+        """The encoder's name, if it is one of ENCODERS."""
+        for name, kind in ENCODERS.items():
+            if isinstance(self.transformer, kind):
+                return name
+        return None
 
     def encode(self, values: np.ndarray) -> Encoded:
+        shape = (len(values), self.width)
         if len(values) and self.transformer is not None:
-            return self._as_encoded(
-                _checked(self.transformer.transform(values), len(values), self.transformer)
-            )
-        shape = len(values), self.width
-        return self._as_encoded(sparse.csr_array(shape) if self.centre is None else np.zeros(shape))
+            matrix = _checked(self.transformer.transform(values), len(values), self.transformer)
+        elif self.centre is None:
+            matrix = sparse.csr_array(shape)
+        else:
+            matrix = np.zeros(shape)
+        return self.standardised(matrix)
 
     def encoded_columns(self) -> list[EncodedColumn]:
         if self.centre is None and hasattr(self.transformer, "get_feature_names_out"):
-            return [EncodedColumn(str(t), "word") for t in self.transformer.get_feature_names_out()]
+            terms = self.transformer.get_feature_names_out()
+            return [EncodedColumn(str(term), "word") for term in terms]
         width = self.width if self.directions is None else self.directions.shape[1]
         return [EncodedColumn(str(place), "embedding") for place in range(width)]
 
@@ -169,7 +202,8 @@ class Embedding:
         distance = np.linalg.norm(encoded.vectors, axis=1).astype(float)
         return np.where(distance > 0, distance, np.nan)
 
-    def _as_encoded(self, matrix: Any) -> Encoded:
+    def standardised(self, matrix: Matrix) -> Encoded:
+        """Turn the transformer's results into indicators, if they are sparse, or else vectors."""
         if self.centre is None:
             return Encoded.of(indicators=matrix, blocks=getattr(self.transformer, "families", ()))
         standard = np.nan_to_num((matrix - self.centre) / self.spread)
@@ -181,7 +215,7 @@ class Embedding:
         return np.asarray(self.directions, dtype=np.float32)
 
 
-def _named(name: str, type_name: str) -> Any:
+def _named(name: str, type_name: str) -> BaseEstimator:
     if is_pretrained(name):
         if type_name not in PRETRAINED:
             raise ColumnError(
@@ -197,10 +231,14 @@ def _named(name: str, type_name: str) -> Any:
     return ENCODERS[name]()
 
 
-def _checked(matrix: Any, n_rows: int, transformer: Any) -> Any:
-    is_sparse = sparse.issparse(matrix)
-    matrix = (sparse.csr_array if is_sparse else np.asarray)(matrix, dtype=np.float32)
-    broken = ~np.isfinite(matrix.data) if is_sparse else np.isinf(matrix)
+def _checked(result: Matrix, n_rows: int, transformer: BaseEstimator) -> Matrix:
+    """A transformer's result in single precision. Only a dense one may have NaN, for no value."""
+    if sparse.issparse(result):
+        matrix = sparse.csr_array(result, dtype=np.float32)
+        broken = ~np.isfinite(matrix.data)
+    else:
+        matrix = np.asarray(result, dtype=np.float32)
+        broken = np.isinf(matrix)
     if matrix.ndim != 2 or matrix.shape[0] != n_rows or broken.any():
         raise ColumnError(
             f"has the encoder {type(transformer).__name__}, which must give a row of finite "

@@ -1,4 +1,8 @@
-"""Finds, pins and loads pretrained models, from Hugging Face or from a folder."""
+"""What pretrained encoders keep outside a model: their networks, and a cache of embeddings.
+
+A network comes from Hugging Face or from a folder. Nothing here imports scikit-learn or torch until
+it is used, so commands can name an encoder or prune the cache at no cost.
+"""
 
 from __future__ import annotations
 
@@ -24,6 +28,22 @@ from molcore._errors import MolError
 CONTENT = "sha256:"
 """Starts the revision of a model in a folder. That of a model on the hub is its commit."""
 
+BATCH = 16
+MOST_BYTES = 20 * 2**30
+"""Beyond this the oldest embeddings are dropped."""
+SECONDS_BETWEEN_REPORTS = 10
+
+Embeddings = Sequence[np.ndarray] | np.ndarray
+Embed = Callable[[list[Any]], Embeddings]
+"""Gives an embedding for each item of a batch."""
+
+spreading: ContextVar[Callable[[Embed, list[Any]], Iterable[Embeddings]] | None] = ContextVar(
+    "spreading", default=None
+)
+"""A function like `map` that computes embeddings elsewhere, such as on the workers of a cluster."""
+
+logger = logging.getLogger(__name__)
+
 
 def is_pretrained(name: str) -> bool:
     """Whether it names a model on Hugging Face, as owner/model, or a folder that holds one."""
@@ -36,28 +56,32 @@ def located(model: str) -> str:
 
 
 def current_revision(model: str) -> str:
-    if not (folder := Path(model)).is_dir():
+    """The commit of a model on the hub, or the checksum of a folder's files."""
+    folder = Path(model)
+    if not folder.is_dir():
         return _commit(model)
-    files = (path for path in sorted(folder.rglob("*")) if _counts(path.relative_to(folder), path))
-    return _digest(folder, tuple((p, p.stat().st_size, p.stat().st_ctime_ns) for p in files))
+    files = [path for path in sorted(folder.rglob("*")) if _is_part_of_model(path, folder)]
+    stamps = tuple((path, path.stat().st_size, path.stat().st_ctime_ns) for path in files)
+    return _digest(folder, stamps)
 
 
 def require_revision(model: str, revision: str | None) -> None:
-    """The hub serves any commit that is asked for, but a folder holds only its present files."""
-    if revision and revision.startswith(CONTENT):
-        if Path(model).is_dir() and current_revision(model) == revision:
-            return
-        raise MolError(
-            f"The folder {model} no longer holds the encoder that the model was trained with. "
-            "Put that encoder back, or train again with `mol train`.",
-            code="encoder-changed",
-            shareable="The folder of a pretrained encoder has changed since training.",
-        )
+    """Refuse a folder whose files have changed. The hub serves any commit that is asked for."""
+    if not (revision and revision.startswith(CONTENT)):
+        return
+    if Path(model).is_dir() and current_revision(model) == revision:
+        return
+    raise MolError(
+        f"The folder {model} no longer holds the encoder that the model was trained with. "
+        "Put that encoder back, or train again with `mol train`.",
+        code="encoder-changed",
+        shareable="The folder of a pretrained encoder has changed since training.",
+    )
 
 
 @cache
 def load(part: str, model: str, revision: str | None) -> Any:
-    """`part` is "AutoModel" or "AutoTokenizer"."""
+    """Load a `part` of a model, which is "AutoModel" or "AutoTokenizer"."""
     with _fetching(model):
         import transformers
 
@@ -80,6 +104,7 @@ def settings(model: str, revision: str | None, name: str) -> Any:
 
 @contextmanager
 def running(model: str, what: str) -> Iterator[None]:
+    """Run a network without gradients, and explain its failure to embed `what`."""
     import torch
 
     try:
@@ -94,6 +119,7 @@ def running(model: str, what: str) -> Iterator[None]:
 
 @contextmanager
 def _fetching(model: str) -> Iterator[None]:
+    """Explain any failure to get a model's files."""
     if not (find_spec("torch") and find_spec("transformers")):
         raise MolError(
             f"The encoder {model} needs torch and transformers. Install maxordinal with its extra "
@@ -113,41 +139,28 @@ def _fetching(model: str) -> Iterator[None]:
 
 @cache
 def _commit(model: str) -> str:
-    """The hub's cache keeps each commit's files in a folder of its name."""
+    """The model's latest commit. The hub's cache keeps its files in a folder of that name."""
     with _fetching(model):
         from huggingface_hub import hf_hub_download
 
         return Path(hf_hub_download(model, "config.json")).parent.name
 
 
-def _counts(relative: Path, path: Path) -> bool:
+def _is_part_of_model(path: Path, folder: Path) -> bool:
     """Hidden files, such as those of git, and notes are no part of a model."""
-    hidden = any(part.startswith(".") for part in relative.parts)
+    hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
     return path.is_file() and not hidden and path.suffix != ".md"
 
 
 @cache
 def _digest(folder: Path, files: tuple[tuple[Path, int, int], ...]) -> str:
-    """The files are read again only if the size or the time of one has changed."""
+    """Hash the files. Each comes with its size and time, so that a change misses the cache."""
     digest = hashlib.sha256()
     for path, _, _ in files:
         with path.open("rb") as file:
             digest.update(path.relative_to(folder).as_posix().encode())
             digest.update(hashlib.file_digest(file, "sha256").digest())
     return CONTENT + digest.hexdigest()
-
-
-logger = logging.getLogger(__name__)
-
-BATCH = 16
-MOST_BYTES = 20 * 2**30
-"""Beyond this the oldest embeddings are dropped."""
-SECONDS_BETWEEN_REPORTS = 10
-
-spreading: ContextVar[Callable[[Any, list[Any]], Iterable[Any]] | None] = ContextVar(
-    "spreading", default=None
-)
-"""A function like `map` that computes embeddings elsewhere, such as on the workers of a cluster."""
 
 
 def cache_folder() -> Path:
@@ -163,47 +176,61 @@ class EmbeddingCache:
     """
 
     def __init__(self, identity: str, content: Callable[[Any], bytes]) -> None:
-        self._identity, self._content = identity.encode(), content
+        self._identity = identity.encode()
+        self._content = content
         self._store = _open(cache_folder())
 
-    def embeddings(
-        self, items: Sequence[Any], embed: Callable[[list[Any]], Any]
-    ) -> Iterator[np.ndarray]:
-        """A flat array for each item, in order. Those that are not kept come from `embed`."""
-        if len(items) > BATCH and (spread := spreading.get()):
-            new = [item for item in items if self._key(item) not in self._store]
-            batches = [new[start : start + BATCH] for start in range(0, len(new), BATCH)]
-            for sent, embedded in zip(batches, spread(embed, batches), strict=True):
-                self.keep(sent, embedded)
+    def embeddings(self, items: Sequence[object], embed: Embed) -> Iterator[np.ndarray]:
+        """Yield a flat array for each item, in order. Those that are not kept come from `embed`."""
+        if len(items) > BATCH:
+            self._embed_elsewhere(items, embed)
         reported = time.monotonic()
         for start in range(0, len(items), BATCH):
             batch = items[start : start + BATCH]
-            keys = list(map(self._key, batch))
-            found = {key: self._store.get(key, retry=True) for key in keys}
-            if missing := {k: item for k, item in zip(keys, batch, strict=True) if not found[k]}:
-                found |= self._keep(list(missing), embed(list(missing.values())))
-            yield from (np.frombuffer(found[key], "<f2") for key in keys)
+            yield from self._of_batch(batch, embed)
             if time.monotonic() - reported > SECONDS_BETWEEN_REPORTS:
                 reported = time.monotonic()
                 logger.info("  embedding: %s of %s", f"{start + len(batch):,}", f"{len(items):,}")
 
-    def keep(self, items: Sequence[Any], embeddings: Any) -> None:
-        self._keep(list(map(self._key, items)), embeddings)
+    def keep(self, items: Sequence[object], embeddings: Embeddings) -> None:
+        """Store embeddings that were computed anyway."""
+        self._keep([self._key(item) for item in items], embeddings)
 
-    def _keep(self, keys: list[bytes], embeddings: Any) -> dict[bytes, bytes]:
-        new = {k: np.asarray(e, "<f2").tobytes() for k, e in zip(keys, embeddings, strict=True)}
+    def _embed_elsewhere(self, items: Sequence[object], embed: Embed) -> None:
+        """Fill the cache through `spreading`, if that is set."""
+        spread = spreading.get()
+        if spread is None:
+            return
+        new = [item for item in items if self._key(item) not in self._store]
+        batches = [new[start : start + BATCH] for start in range(0, len(new), BATCH)]
+        for batch, embeddings in zip(batches, spread(embed, batches), strict=True):
+            self.keep(batch, embeddings)
+
+    def _of_batch(self, batch: Sequence[object], embed: Embed) -> list[np.ndarray]:
+        keys = [self._key(item) for item in batch]
+        found = {key: self._store.get(key, retry=True) for key in keys}
+        missing = {key: item for key, item in zip(keys, batch, strict=True) if not found[key]}
+        if missing:
+            found |= self._keep(list(missing), embed(list(missing.values())))
+        return [np.frombuffer(found[key], "<f2") for key in keys]
+
+    def _keep(self, keys: list[bytes], embeddings: Embeddings) -> dict[bytes, bytes]:
+        new = {
+            key: np.asarray(embedding, "<f2").tobytes()
+            for key, embedding in zip(keys, embeddings, strict=True)
+        }
         with suppress(OSError, sqlite3.OperationalError):  # a full disk only loses the saving
             for key, embedding in new.items():
                 self._store.set(key, embedding, retry=True)
         return new
 
-    def _key(self, item: Any) -> bytes:
+    def _key(self, item: object) -> bytes:
         return hashlib.sha256(self._identity + self._content(item)).digest()
 
 
 @cache
 def _open(folder: Path) -> diskcache.Cache:
-    """Where the folder cannot be written, as on some servers, a temporary one stands in."""
+    """Open the cache. If the folder cannot be written, as on some servers, use a temporary one."""
     try:
         return diskcache.Cache(folder, size_limit=MOST_BYTES)
     except (OSError, sqlite3.DatabaseError):

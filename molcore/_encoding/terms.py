@@ -1,26 +1,36 @@
-"""The matrix of a linear model, which is multiplied without ever being written out."""
+"""The terms of a linear model, and their matrix, which is multiplied but never written out."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from molcore._sampling import spread_over
+from molcore._data.findings import Rows
+from molcore._statistics import spread_over
 from molcore._storage import stored
 from molcore.columns._encoded import Encoded
+
+RAMPS = 12
+"""The usual number of ramps for each number."""
+MOST_RAMPS = 1_200
+"""For all numbers of a view together."""
+FINE_RAMPS, FINE_FINDINGS = 48, 3_000
+"""A view's only number gets finer ramps, if it has this many findings."""
+RAMP_SCALE = 0.5
+VECTOR_SCALE = 4.0
+SAMPLE = 20_000
 
 
 @dataclass(frozen=True, eq=False)
 class Product:
     """The matrix `rows @ table`. Both are sparse, and the table is small."""
 
-    rows: Any
-    table: Any
+    rows: sparse.csr_array
+    table: sparse.csr_array
 
     def times(self, weights: np.ndarray) -> np.ndarray:
         return np.asarray(self.rows @ (self.table @ weights))
@@ -30,28 +40,28 @@ class Product:
         return np.asarray(table @ (rows @ values))
 
     @cached_property
-    def _transposed(self) -> tuple[Any, Any]:
+    def _transposed(self) -> tuple[sparse.csc_array, sparse.csc_array]:
         return self.rows.T, self.table.T
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """Its columns are those of the ramps, then the dense ones, then the indicators.
+    """The matrix of a linear model: the columns of the ramps, the dense ones, and the indicators.
 
     Attributes
     ----------
-    indicators : csr_array, or None if there are none
+    indicators : None if there are none.
     ramps : the matrices whose sum gives the first columns. See `Terms`.
     """
 
     dense: np.ndarray
-    indicators: Any = None
+    indicators: sparse.csr_array | None = None
     ramps: Sequence[Product] = ()
 
     def __len__(self) -> int:
         return len(self.dense)
 
-    def __getitem__(self, rows: Any) -> Design:
+    def __getitem__(self, rows: Rows) -> Design:
         indicators = None if self.indicators is None else self.indicators[rows]
         ramps = [Product(part.rows[rows], part.table) for part in self.ramps]
         return Design(self.dense[rows], indicators, ramps)
@@ -68,60 +78,59 @@ class Design:
         return self._ends[-1]
 
     def times(self, weights: np.ndarray) -> np.ndarray:
-        """`weights` has a row per column, and a last one that is added to every row."""
-        first, second, _ = self._ends
-        product = self.dense @ weights[first:second]
+        """Multiply by `weights`, which has a row per column, and a last one for the intercept."""
+        ramps_end, dense_end, _ = self._ends
+        product = self.dense @ weights[ramps_end:dense_end]
         for part in self.ramps:
-            product += part.times(weights[:first])
+            product += part.times(weights[:ramps_end])
         if self.indicators is not None:
-            product += self.indicators @ weights[second:-1]
+            product += self.indicators @ weights[dense_end:-1]
         product += weights[-1]
         return np.asarray(product)
 
     def transposed_times(self, values: np.ndarray) -> np.ndarray:
         """The transpose of `times`, in single precision."""
-        values, (first, second, _) = values.astype(np.float32, copy=False), self._ends
+        values = values.astype(np.float32, copy=False)
+        ramps_end, dense_end, _ = self._ends
         product = np.zeros((self.width + 1, values.shape[1]), np.float32)
         for part in self.ramps:
-            product[:first] += part.transposed_times(values)
-        product[first:second] = self.dense.T @ values
-        if self.indicators is not None:
-            product[second:-1] = self._transposed @ values
+            product[:ramps_end] += part.transposed_times(values)
+        product[ramps_end:dense_end] = self.dense.T @ values
+        if self._transposed_indicators is not None:
+            product[dense_end:-1] = self._transposed_indicators @ values
         product[-1] = np.ones(len(values), np.float32) @ values
         return product
 
     @cached_property
     def squared(self) -> Design:
-        """Entry by entry. A ramp's is (foot + part * rise)^2, which has three summands."""
+        """The square of each entry. A ramp's is (foot + part * rise)^2, with three summands."""
         ramps = []
         if self.ramps:
             foot, rise = self.ramps
-            parts = rise.rows.data**2, rise.rows.indices, rise.rows.indptr  # `power` copies all
+            parts = rise.rows
+            # By hand, as `power` would copy the indices too.
+            squares = sparse.csr_array((parts.data**2, parts.indices, parts.indptr), parts.shape)
             ramps = [
                 Product(foot.rows, foot.table.power(2)),
-                Product(rise.rows, 2 * foot.table.multiply(rise.table)),
-                Product(sparse.csr_array(parts, rise.rows.shape), rise.table.power(2)),
+                Product(parts, 2 * foot.table.multiply(rise.table)),
+                Product(squares, rise.table.power(2)),
             ]
         indicators = None if self.indicators is None else self.indicators.power(2)
         return Design(self.dense**2, indicators, ramps)
 
-    def written_out(self) -> Any:
-        """As one sparse matrix, with a last column of ones."""
-        ramps = [sum(part.rows @ part.table for part in self.ramps)] if self.ramps else []
-        indicators = [] if self.indicators is None else [self.indicators]
-        ones = np.ones((len(self), 1))
-        return sparse.hstack([*ramps, sparse.csr_array(self.dense), *indicators, ones])
+    def written_out(self) -> sparse.csr_array:
+        """The same as one sparse matrix, with a last column of ones."""
+        blocks = []
+        if self.ramps:
+            blocks.append(sum(part.rows @ part.table for part in self.ramps))
+        blocks.append(sparse.csr_array(self.dense))
+        if self.indicators is not None:
+            blocks.append(self.indicators)
+        return sparse.hstack([*blocks, np.ones((len(self), 1))])
 
     @cached_property
-    def _transposed(self) -> Any:
-        return self.indicators.T
-
-
-RAMPS, MOST_RAMPS = 12, 1_200
-FINE_RAMPS, FINE_FINDINGS = 48, 3_000
-"""A view's only number gets finer ramps, if it has this many findings."""
-RAMP_SCALE, VECTOR_SCALE = 0.5, 4.0
-SAMPLE = 20_000
+    def _transposed_indicators(self) -> sparse.csc_array | None:
+        return None if self.indicators is None else self.indicators.T
 
 
 @stored("terms")
@@ -142,45 +151,58 @@ class Terms:
     low: np.ndarray
     high: np.ndarray
     centre: np.ndarray
-    turn: Any
+    turn: sparse.csr_array
 
     @classmethod
     def learn(cls, X: Encoded) -> Terms:
+        """Place the ramps of each number, centre them, and find their principal axes."""
         X = spread_over(X, SAMPLE)
-        n_ramps = int(np.clip(MOST_RAMPS // max(X.numbers.shape[1], 1), 2, RAMPS))
-        n_ramps = FINE_RAMPS if is_one_number(X) and len(X) >= FINE_FINDINGS else n_ramps
-        knots = [_knots(values, n_ramps) for values in X.numbers.T]
-        column = np.repeat(np.arange(len(knots)), [max(len(k) - 1, 0) for k in knots])
-        low, high = (
-            np.concatenate([[], *(k[end] for k in knots)]).astype(np.float32)
-            for end in (slice(-1), slice(1, None))
-        )
-        risen = cls(column, low, high, np.zeros_like(low), None)._ramps(X.numbers)
-        filled = np.maximum((~np.isnan(X.numbers)).sum(axis=0), 1)[column]
-        terms = cls(column, low, high, (risen.sum(axis=0) / filled).astype(np.float32), None)
-        own = np.split(terms._ramps(X.numbers), np.flatnonzero(np.diff(column)) + 1, axis=1)
+        if is_one_number(X) and len(X) >= FINE_FINDINGS:
+            n_ramps = FINE_RAMPS
+        else:
+            n_ramps = int(np.clip(MOST_RAMPS // max(X.numbers.shape[1], 1), 2, RAMPS))
+        all_knots = [_knots(values, n_ramps) for values in X.numbers.T]
+        column = np.repeat(np.arange(len(all_knots)), [len(knots[1:]) for knots in all_knots])
+        low = np.concatenate([[], *(knots[:-1] for knots in all_knots)]).astype(np.float32)
+        high = np.concatenate([[], *(knots[1:] for knots in all_knots)]).astype(np.float32)
+
+        uncentred = _ramps(X.numbers, column, low, high, centre=np.zeros_like(low))
+        n_filled = np.maximum((~np.isnan(X.numbers)).sum(axis=0), 1)[column]
+        centre = (uncentred.sum(axis=0) / n_filled).astype(np.float32)
+
+        centred = _ramps(X.numbers, column, low, high, centre)
+        by_number = np.split(centred, np.flatnonzero(np.diff(column)) + 1, axis=1)
         scale = RAMP_SCALE * min(1.0, RAMPS / n_ramps) ** 0.5
-        axes = [scale * np.linalg.eigh(ramps.T @ ramps)[1] for ramps in own]
-        return replace(terms, turn=sparse.csr_array(sparse.block_diag(axes), dtype=np.float32))
+        axes = [scale * np.linalg.eigh(ramps.T @ ramps).eigenvectors for ramps in by_number]
+        turn = sparse.csr_array(sparse.block_diag(axes), dtype=np.float32)
+        return cls(column, low, high, centre, turn)
 
     def __call__(self, X: Encoded) -> Design:
-        """A number lies on one of its ramps. Its terms are those at that ramp's foot, plus a part
-        of the ramp's rise. So a design holds two entries for it, however many ramps there are."""
+        """Build the matrix of these findings.
+
+        A number lies on one of its ramps. Its terms are those at that ramp's foot, plus a part of
+        the ramp's rise. So a design holds two entries for it, however many ramps there are.
+        """
+        # The whole part of a place counts the ramps below a number, and the rest is its part.
         places = np.empty((len(X), len(self._runs)), np.float32)
-        for own, (column, knots) in zip(places.T, self._runs, strict=True):
-            own[:] = np.interp(X.numbers[:, column].astype(np.float32), knots, range(len(knots)))
+        for number, (column, knots) in enumerate(self._runs):
+            values = X.numbers[:, column].astype(np.float32)
+            places[:, number] = np.interp(values, knots, range(len(knots)))
         filled = ~np.isnan(places)
         places[~filled] = 0
-        first, count = self._spans
-        ramp = np.minimum(places.astype(np.int32), count - 1)
+        first_ramp, n_ramps = self._spans
+        ramp = np.minimum(places.astype(np.int32), n_ramps - 1)
         places -= ramp
-        ramp += first
-        starts = np.arange(len(X) + 1, dtype=np.int32) * np.int32(len(first))
-        at_foot, risen = (
-            sparse.csr_array((values.ravel(), ramp.ravel(), starts), (len(X), len(self.column)))
-            for values in (filled.astype(np.float32), places)
-        )
-        ramps = [Product(at_foot, self._feet), Product(risen, self.turn)] if len(first) else []
+        ramp += first_ramp
+
+        ramps = []
+        if len(first_ramp):
+            starts = np.arange(len(X) + 1, dtype=np.int32) * np.int32(len(first_ramp))
+            shape = (len(X), len(self.column))
+            ones = filled.astype(np.float32)
+            at_foot = sparse.csr_array((ones.ravel(), ramp.ravel(), starts), shape)
+            risen = sparse.csr_array((places.ravel(), ramp.ravel(), starts), shape)
+            ramps = [Product(at_foot, self._feet), Product(risen, self.turn)]
         return Design(VECTOR_SCALE * X.vectors, X.indicators, ramps)
 
     def families(self, X: Encoded) -> np.ndarray:
@@ -191,7 +213,8 @@ class Terms:
     @cached_property
     def _spans(self) -> np.ndarray:
         """Of each number that has ramps, the first of them and how many there are."""
-        return np.array(np.unique(self.column, True, return_counts=True)[1:], np.int32)
+        _, first, count = np.unique(self.column, return_index=True, return_counts=True)
+        return np.array([first, count], np.int32)
 
     @cached_property
     def _runs(self) -> list[tuple[int, np.ndarray]]:
@@ -209,24 +232,29 @@ class Terms:
         feet.sum_duplicates()  # or SciPy would reorder it later, and sums would round otherwise
         return feet
 
-    def _ramps(self, numbers: np.ndarray) -> np.ndarray:
-        ramps = numbers.astype(np.float32).take(self.column, axis=1)
-        ramps -= self.low
-        ramps /= self.high - self.low
-        ramps = ramps.clip(0, 1, out=ramps) - self.centre
-        ramps[np.isnan(ramps)] = 0.0
-        return ramps
-
 
 def is_one_number(X: Encoded) -> bool:
-    return bool(X.numbers.shape[1] == 1 and len(X.blocks) == X.vectors.shape[1] == 0)
+    """Whether the findings have a single number, and nothing else."""
+    return bool(X.numbers.shape[1] == 1 and not X.blocks and not X.vectors.shape[1])
+
+
+def _ramps(
+    numbers: np.ndarray, column: np.ndarray, low: np.ndarray, high: np.ndarray, centre: np.ndarray
+) -> np.ndarray:
+    """Write out the value of every ramp, as `Terms` defines them, for each finding."""
+    ramps = numbers.astype(np.float32).take(column, axis=1)
+    ramps -= low
+    ramps /= high - low
+    ramps = ramps.clip(0, 1, out=ramps) - centre
+    ramps[np.isnan(ramps)] = 0.0
+    return ramps
 
 
 def _knots(values: np.ndarray, n_ramps: int) -> np.ndarray:
-    """Quantiles, and two more in each tail, where the worst findings are."""
-    if not len(values := values[~np.isnan(values)].astype(np.float32)):
+    """The ends of ramps: quantiles, and two more in each tail, where the worst findings are."""
+    values = values[~np.isnan(values)].astype(np.float32)
+    if not len(values):
         return values
-    shares = np.linspace(0, 1, n_ramps + 1)
     tails = np.array([0.1, 0.4]) / n_ramps if n_ramps >= RAMPS else np.empty(0)
-    shares = np.concatenate([shares, tails, 1 - tails])
+    shares = np.concatenate([np.linspace(0, 1, n_ramps + 1), tails, 1 - tails])
     return np.unique(np.quantile(values, shares, method="nearest"))

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,18 +15,49 @@ from scipy.linalg import block_diag
 from sklearn.utils.extmath import randomized_svd
 
 from molcore._data.cases import Cases
+from molcore._data.findings import Array, FeatureTable, Rows, series_of
+from molcore._data.inputs import ByColumn
 from molcore._encoding.embedding import Embedding
 from molcore._errors import MolError, did_you_mean, listed, warn
 from molcore._pictures import UnusablePicture
-from molcore._sampling import spread_over
+from molcore._statistics import spread_over
 from molcore._storage import stored
 from molcore.columns import ColumnError, ColumnType, Doubt, EncodedColumn
 from molcore.columns._base import ENOUGH_TO_JUDGE
 from molcore.columns._encoded import Compaction, Encoded
 from molcore.columns._registry import type_of
 
-FEW_FINDINGS = 32
 RARELY = 0.001
+"""New values are surprising in a column if a smaller share of its training findings had one."""
+MOST_REMEMBERED = 50_000
+"""More findings than this are encoded in chunks, so their converted columns would not be reused."""
+
+FEWEST_KEPT, MOST_KEPT = 64, 512
+MOST_CELLS = 30_000_000
+"""Frequent categories keep a dense column each while the matrix has fewer cells than this."""
+CODE_WIDTH = 32
+"""The other categories are told apart by this many columns of random signs."""
+N_COMPONENTS = 32
+"""The number of principal directions that stand for an embedding, or for the weights of words."""
+SAMPLE = 4_000
+N_COMMON_WORDS = 4_000
+
+
+class _Column(NamedTuple):
+    """A column whose cells its type has converted to `values`."""
+
+    name: Hashable
+    kind: ColumnType
+    values: Any
+
+
+def reading_once(cases: Cases) -> Cases:
+    """The same cases, whose columns an encoder converts once for both `check` and `encode`."""
+    views = dict(cases.by_view)
+    for view, findings in views.items():
+        if len(findings.case) <= MOST_REMEMBERED:
+            views[view] = replace(findings, features=findings.features.remembering())
+    return cases.with_views(views)
 
 
 @stored("view-encoder")
@@ -52,194 +82,221 @@ class ViewEncoder:
     predictable: list[Hashable] = field(default_factory=list)
 
     @classmethod
-    def fit(cls, cases: Cases, view: str, rows: Any = slice(None)) -> ViewEncoder:
-        return cls.fit_encode(view, cases.findings(view).iloc[rows], cases.types, cases.encoders)[0]
+    def fit(cls, cases: Cases, view: str, rows: Rows = slice(None)) -> ViewEncoder:
+        """Learn from these rows of a view's findings."""
+        table = cases.features(view).take(rows)
+        encoder, _ = cls.fit_encode(view, table, cases.types, cases.encoders)
+        return encoder
 
     @classmethod
     def fit_encode(
         cls,
         view: str,
-        table: pd.DataFrame,
-        declared: Mapping[Any, str],
-        encoders: Mapping[Any, Any],
+        table: FeatureTable | pd.DataFrame,
+        declared: ByColumn,
+        encoders: ByColumn,
         groups: np.ndarray | None = None,
     ) -> tuple[ViewEncoder, Encoded]:
-        """The encoder, and what it makes of its own training findings.
+        """Learn from the training findings. Returns the encoder, and those findings encoded.
 
         With each finding's group in `groups`, it also learns which values would be surprising.
         """
-        types, embeddings, parts, filled, predictable = {}, {}, [], [], []
-        for name, column in table.items():
+        types: dict[Hashable, ColumnType] = {}
+        embeddings: dict[Hashable, Embedding] = {}
+        parts: list[Encoded] = []
+        always_filled: list[Hashable] = []
+        predictable: list[Hashable] = []
+        for name, column in FeatureTable.of(table).frame.items():
             with _naming(name, view):
-                kind = types[name] = type_of(column, declared).fit(column)
+                kind = type_of(column, declared).fit(column)
                 values = kind.values(column)
-                if (encoder := encoders.get(name, kind.default_encoder)) is None:
+                encoder = encoders.get(name, kind.default_encoder)
+                if encoder is None:
                     part = kind.encode(values)
                 else:
-                    embeddings[name], part = Embedding.fit(
-                        encoder, kind.name, kind.for_encoder(values)
-                    )
+                    cells = kind.for_encoder(values)
+                    embeddings[name], part = Embedding.fit(encoder, kind.name, cells)
+            types[name] = kind
             parts.append(part)
-            if groups is not None and len(table) >= ENOUGH_TO_JUDGE:
-                new = [doubt.rows.mean() for doubt in kind.doubts(values) if doubt.rows is not None]
-                new += [] if name in embeddings else [_share_with_own_values(part, groups)]
-                filled += [] if kind.is_empty(values).any() else [name]
-                predictable += [name] if sum(new) < RARELY else []
-        fitted = cls(view, types, embeddings, compaction(parts), filled, predictable)
-        return fitted, fitted._joined(parts, len(table), np.float64)
+            if groups is None or len(table) < ENOUGH_TO_JUDGE:
+                continue
+            if not kind.is_empty(values).any():
+                always_filled.append(name)
+            share_new = sum(
+                doubt.rows.mean() for doubt in kind.doubts(values) if doubt.rows is not None
+            )
+            if name not in embeddings:
+                share_new += _share_found_in_one_group(part, groups)
+            if share_new < RARELY:
+                predictable.append(name)
+        fitted = cls(view, types, embeddings, compaction(parts), always_filled, predictable)
+        return fitted, _side_by_side(parts, len(table), np.float64, fitted.compaction)
 
-    def refitted(self, table: pd.DataFrame) -> ViewEncoder:
+    def refitted(self, table: FeatureTable | pd.DataFrame) -> ViewEncoder:
         """An encoder with the same types and encoders, that has learned from `table` alone."""
         declared = {name: kind.name for name, kind in self.types.items()}
         encoders = {name: embedding.transformer for name, embedding in self.embeddings.items()}
-        return self.fit_encode(self.view, table, declared, encoders)[0]
+        encoder, _ = self.fit_encode(self.view, table, declared, encoders)
+        return encoder
 
     @property
     def columns(self) -> list[Hashable]:
         return list(self.types)
 
+    @cached_property
+    def width(self) -> int:
+        """The number of columns that `transform` gives."""
+        return self.transform(self._no_findings).shape[1]
+
+    def encode(self, table: FeatureTable | pd.DataFrame, dtype: type = np.float64) -> Encoded:
+        """Turn findings into numbers, indicators and vectors."""
+        parts = [self._encode(column) for column in self._converted(table)]
+        return _side_by_side(parts, len(table), dtype, self.compaction)
+
+    def transform(self, table: FeatureTable | pd.DataFrame, dtype: type = np.float64) -> np.ndarray:
+        """Turn findings into one dense matrix of shape (n_findings, width), with no NaN."""
+        return np.asarray(self.encode(table, dtype))
+
     def encoded_columns(self) -> dict[str, list[EncodedColumn]]:
         """What each column of the "numbers", "indicators" and "vectors" of `encode` stands for."""
         found: dict[str, list[EncodedColumn]] = {"numbers": [], "indicators": [], "vectors": []}
-        for name, kind, values in self._values(self._no_findings):
-            encoded = self._encode(name, kind, values)
-            widths = encoded.numbers.shape[1], sum(encoded.blocks), encoded.vectors.shape[1]
-            known = iter(self.embeddings.get(name, kind).encoded_columns())
-            for columns, width in zip(found.values(), widths, strict=True):
-                own = (next(known, EncodedColumn(str(place), "")) for place in range(width))
-                columns += [column._replace(column=name) for column in own]
+        for column in self._converted(self._no_findings):
+            encoded = self._encode(column)
+            widths = {
+                "numbers": encoded.numbers.shape[1],
+                "indicators": sum(encoded.blocks),
+                "vectors": encoded.vectors.shape[1],
+            }
+            described = iter(self.embeddings.get(column.name, column.kind).encoded_columns())
+            for part, width in widths.items():
+                for place in range(width):
+                    meaning = next(described, EncodedColumn(str(place), ""))
+                    found[part].append(meaning._replace(column=column.name))
         return found
 
-    def check(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
+    def check(self, table: FeatureTable | pd.DataFrame) -> dict[str, np.ndarray]:
         """Refuse other columns than those of training, and warn of values that training lacked.
 
         Returns a mask of the findings that cannot be trusted for each reason, as "code:column".
         """
-        given = dict.fromkeys(table.columns.tolist())
-        missing = [column for column in self.types if column not in given]
-        unseen = [column for column in given if column not in self.types]
+        self._require_same_columns(FeatureTable.of(table).names)
+        doubtful = {}
+        for column in self._converted(table):
+            for doubt in self._doubts(column):
+                message = f"Column {column.name!r} of view {self.view!r} {doubt.message}"
+                warn(doubt.code, message, doubt.private, about=f"{self.view}: {column.name}")
+                is_surprising = doubt.code == "column-empty" or column.name in self.predictable
+                if doubt.rows is not None and is_surprising:
+                    doubtful[f"{doubt.code}:{column.name}"] = doubt.rows
+        return doubtful
+
+    def measures(self, table: FeatureTable | pd.DataFrame) -> pd.DataFrame:
+        """Numbers and categories that sum up each finding, keyed by (column, aspect)."""
+        found = {}
+        for column in self._converted(table):
+            measures = column.kind.measures(column.values)
+            if not measures and column.name in self.embeddings:
+                novelty = self.embeddings[column.name].novelty(self._encode(column))
+                measures = {"unfamiliar": novelty}
+            for aspect, measure in measures.items():
+                found[column.name, aspect] = measure
+        return pd.DataFrame(found, index=FeatureTable.of(table).labels)
+
+    @property
+    def _no_findings(self) -> FeatureTable:
+        return FeatureTable({name: np.empty(0, object) for name in self.types}, pd.RangeIndex(0))
+
+    def _require_same_columns(self, names: list[Hashable]) -> None:
+        given = dict.fromkeys(names)
+        missing = [name for name in self.types if name not in given]
+        unseen = [name for name in given if name not in self.types]
         if missing:
             hint = did_you_mean(missing[0], unseen)
             raise MolError(f"View {self.view!r} lacks the columns {listed(missing)}.{hint}")
         if unseen:
             raise MolError(f"View {self.view!r} was trained without the columns {listed(unseen)}.")
-        doubtful = {}
-        for name, kind, values in self._values(table):
-            for doubt in self._doubts(name, kind, values):
-                warn(
-                    doubt.code,
-                    f"Column {name!r} of view {self.view!r} {doubt.message}",
-                    doubt.private,
-                )
-                surprising = doubt.code == "column-empty" or name in self.predictable
-                if doubt.rows is not None and surprising:
-                    doubtful[f"{doubt.code}:{name}"] = doubt.rows
-        return doubtful
 
-    def _doubts(self, name: Hashable, kind: ColumnType, values: Any) -> Iterator[Doubt]:
-        # A type's doubts are about its own way of encoding.
-        if name not in self.embeddings or self.embeddings[name].name == kind.default_encoder:
-            yield from kind.doubts(values)
-        if name in self.always_filled and np.count_nonzero(empty := kind.is_empty(values)):
-            message = f"is empty in {empty.sum():,} findings, and never was in training."
-            yield Doubt("column-empty", message, empty)
-
-    def encode(self, table: pd.DataFrame, dtype: type = np.float64) -> Encoded:
-        parts = [self._encode(name, kind, values) for name, kind, values in self._values(table)]
-        return self._joined(parts, len(table), dtype)
-
-    def transform(self, table: pd.DataFrame, dtype: type = np.float64) -> np.ndarray:
-        """One dense matrix of shape (n_findings, width), with nothing missing."""
-        return np.asarray(self.encode(table, dtype))
-
-    @cached_property
-    def width(self) -> int:
-        return self.transform(self._no_findings).shape[1]
-
-    @property
-    def _no_findings(self) -> pd.DataFrame:
-        return pd.DataFrame(columns=pd.Index(self.columns, tupleize_cols=False))
-
-    def measures(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Numbers and categories that sum up each finding, keyed by (column, aspect)."""
-        found: dict[tuple[Hashable, str], Any] = {}
-        for name, kind, values in self._values(table):
-            measures = kind.measures(values)
-            if not measures and name in self.embeddings:
-                measures = {
-                    "unfamiliar": self.embeddings[name].novelty(self._encode(name, kind, values))
-                }
-            found |= {(name, aspect): measure for aspect, measure in measures.items()}
-        return pd.DataFrame(found, index=table.index)
-
-    def _values(self, table: pd.DataFrame) -> Iterator[tuple[Hashable, ColumnType, Any]]:
-        floats = _plain_floats(table)
+    def _converted(self, table: FeatureTable | pd.DataFrame) -> Iterator[_Column]:
+        """Convert the columns one by one, unless the table remembers them already."""
+        features = FeatureTable.of(table)
+        memory = features.converted
         for name, kind in self.types.items():
-            if kind.takes_floats and name in floats:
-                yield name, kind, floats[name]
+            if memory is not None and (self, name) in memory:
+                yield _Column(name, kind, memory[self, name])
                 continue
             with _naming(name, self.view):
-                values = kind.values(table[name])
-            yield name, kind, values
+                values = _values_of_array(kind, features.array(name), name)
+            if memory is not None:
+                memory[self, name] = values
+            yield _Column(name, kind, values)
 
-    def _encode(self, name: Hashable, kind: ColumnType, values: Any) -> Encoded:
-        if name not in self.embeddings:
-            return kind.encode(values)
-        with _naming(name, self.view):
-            return self.embeddings[name].encode(kind.for_encoder(values))
+    def _encode(self, column: _Column) -> Encoded:
+        embedding = self.embeddings.get(column.name)
+        if embedding is None:
+            return column.kind.encode(column.values)
+        with _naming(column.name, self.view):
+            return embedding.encode(column.kind.for_encoder(column.values))
 
-    def _joined(self, parts: list[Encoded], n_rows: int, dtype: type) -> Encoded:
-        return replace(Encoded.side_by_side(parts, n_rows, dtype), compaction=self.compaction)
+    def _doubts(self, column: _Column) -> Iterator[Doubt]:
+        # A type's doubts are about its own way of encoding, and not about another encoder's.
+        embedding = self.embeddings.get(column.name)
+        if embedding is None or embedding.name == column.kind.default_encoder:
+            yield from column.kind.doubts(column.values)
+        if column.name in self.always_filled:
+            empty = column.kind.is_empty(column.values)
+            n_empty = np.count_nonzero(empty)
+            if n_empty:
+                message = f"is empty in {n_empty:,} findings, and never was in training."
+                yield Doubt("column-empty", message, empty)
 
 
-def _share_with_own_values(column: Encoded, groups: np.ndarray) -> float:
-    """The share of findings whose category or tag no other group has (Good-Turing's estimate)."""
-    if column.indicators is None:
-        return 0.0
-    rows, values = column.indicators[:, : column.blocks[0]].nonzero()
-    some_group = np.empty(column.blocks[0], groups.dtype)
-    some_group[values] = groups[rows]
-    in_others = np.bincount(values, groups[rows] != some_group[values], column.blocks[0])
-    return float((in_others[values] == 0).sum() / len(groups))
-
-
-def _plain_floats(table: pd.DataFrame) -> dict[Hashable, np.ndarray]:
-    """Of a few findings, the columns of finite or empty floats.
-
-    Taking a column out of a data frame costs more than encoding it, so this takes all at once.
-    """
-    if not 0 < len(table) <= FEW_FINDINGS:
-        return {}
-    columns = zip(table.columns.tolist(), table.to_numpy(dtype=object).T.tolist(), strict=True)
-    return {
-        name: np.array(cells)
-        for name, cells in columns
-        if all(type(cell) is float and not math.isinf(cell) for cell in cells)
-    }
+def _values_of_array(kind: Any, cells: Array, name: Hashable) -> Any:  # HANDOVER
+    if hasattr(kind, "values_of_array"):
+        return kind.values_of_array(cells, name)
+    if kind.takes_floats and cells.dtype == np.float64 and not np.isinf(cells).any():
+        return cells
+    return kind.values(series_of(cells, name=name))
 
 
 @contextmanager
 def _naming(column: Hashable, view: str) -> Iterator[None]:
+    """Put the names of the column and the view in front of an error about some cells."""
     try:
         yield
     except (ColumnError, UnusablePicture) as error:
-        subject = f"Column {column!r} of view {view!r}" + ":" * isinstance(error, UnusablePicture)
+        subject = f"Column {column!r} of view {view!r}"
+        if isinstance(error, UnusablePicture):  # its message is a whole sentence
+            subject += ":"
         shareable = f"{subject} {error.shareable}"
         raise MolError(f"{subject} {error}", code=error.code, shareable=shareable) from None
 
 
-OWN_COLUMNS = 64, 512
-CELLS = 30_000_000
-"""Frequent categories keep a column each while the matrix has fewer cells than this, within
-OWN_COLUMNS. The others are told apart by CODE columns of random signs."""
-CODE = 32
-COMPONENTS = 32
-SAMPLE, COMMON_WORDS = 4_000, 4_000
+def _side_by_side(parts: list[Encoded], n_rows: int, dtype: type, dense: Compaction) -> Encoded:
+    return replace(Encoded.side_by_side(parts, n_rows, dtype), compaction=dense)
+
+
+def _share_found_in_one_group(column: Encoded, groups: np.ndarray) -> float:
+    """The share of findings whose category or tag no other group has.
+
+    This is Good and Turing's estimate of how often a new group brings a new value.
+    """
+    if column.indicators is None:
+        return 0.0
+    n_values = column.blocks[0]
+    rows, values = column.indicators[:, :n_values].nonzero()
+    some_group = np.empty(n_values, groups.dtype)
+    some_group[values] = groups[rows]
+    in_other_group = groups[rows] != some_group[values]
+    n_in_others = np.bincount(values, weights=in_other_group, minlength=n_values)
+    return float((n_in_others[values] == 0).sum() / len(groups))
 
 
 def compaction(columns: Sequence[Encoded]) -> Compaction:
-    """`columns` has the training findings of each column of the view."""
-    indicators = [_of_column(column) for column in columns if column.indicators is not None]
+    """Choose the dense columns that stand for a view's indicators and vectors.
+
+    `columns` has the encoded training findings of each column of the view.
+    """
+    indicators = [_for_column(column) for column in columns if column.indicators is not None]
     vectors = [_directions(column.vectors) for column in columns if column.vectors.shape[1]]
     return Compaction(
         sparse.csr_array(sparse.block_diag(indicators) if indicators else (0, 0), dtype=np.float32),
@@ -247,33 +304,37 @@ def compaction(columns: Sequence[Encoded]) -> Compaction:
     )
 
 
-def _of_column(column: Encoded) -> sparse.csr_array:
-    """Its first block stands for it. The others, such as pairs of words, are for sparse models."""
-    first = sparse.eye_array(column.indicators.shape[1], column.blocks[0], format="csr")
-    return first @ _of_indicators(column.indicators[:, : column.blocks[0]])
+def _for_column(column: Encoded) -> sparse.csr_array:
+    """The matrix that takes one column's indicators to dense columns.
+
+    Only the first block counts. The others, such as pairs of words, are for sparse models.
+    """
+    n_first = column.blocks[0]
+    first_block = sparse.eye_array(column.indicators.shape[1], n_first, format="csr")
+    return first_block @ _for_indicators(column.indicators[:, :n_first])
 
 
-def _of_indicators(indicators: sparse.csr_array) -> sparse.csr_array:
+def _for_indicators(indicators: sparse.csr_array) -> sparse.csr_array:
     n_rows, width = indicators.shape
-    own = int(np.clip(CELLS // max(n_rows, 1), *OWN_COLUMNS))
     by_frequency = np.argsort(-np.bincount(indicators.indices, minlength=width), kind="stable")
     identity = sparse.eye_array(width, format="csc")
-    if (indicators.data != 1).any() and width > COMPONENTS:  # weights of words, not categories
-        common = identity[:, by_frequency[:COMMON_WORDS]]
+    are_word_weights = (indicators.data != 1).any()
+    if are_word_weights and width > N_COMPONENTS:
+        common = identity[:, by_frequency[:N_COMMON_WORDS]]
         return common @ sparse.csr_array(_directions(spread_over(indicators, SAMPLE) @ common))
-    if width <= own + CODE:
+    n_kept = int(np.clip(MOST_CELLS // max(n_rows, 1), FEWEST_KEPT, MOST_KEPT))
+    if width <= n_kept + CODE_WIDTH:
         return identity
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], (width - own, CODE)) / np.sqrt(CODE)
-    codes = identity[:, by_frequency[own:]] @ sparse.csr_array(signs)
-    return sparse.hstack([identity[:, by_frequency[:own]], codes])
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (width - n_kept, CODE_WIDTH))
+    codes = identity[:, by_frequency[n_kept:]] @ sparse.csr_array(signs / np.sqrt(CODE_WIDTH))
+    return sparse.hstack([identity[:, by_frequency[:n_kept]], codes])
 
 
 def _directions(X: np.ndarray | sparse.csr_array) -> np.ndarray:
     """The leading principal directions, scaled so that together they weigh as a few numbers do."""
     X = spread_over(X, SAMPLE)
-    if X.shape[1] <= COMPONENTS or not X.shape[0]:
-        return np.eye(X.shape[1], min(X.shape[1], COMPONENTS))
-    _, lengths, directions = randomized_svd(
-        X, min(COMPONENTS, X.shape[0]), n_iter=3, random_state=0
-    )
-    return directions.T * np.sqrt(4 * X.shape[0] / max((lengths**2).sum(), 1e-12))
+    n_rows, width = X.shape
+    if width <= N_COMPONENTS or not n_rows:
+        return np.eye(width, min(width, N_COMPONENTS))
+    _, lengths, directions = randomized_svd(X, min(N_COMPONENTS, n_rows), n_iter=3, random_state=0)
+    return directions.T * np.sqrt(4 * n_rows / max((lengths**2).sum(), 1e-12))

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from pandas.api.internals import create_dataframe_from_blocks
 
 from molcore import Cases
-from molcore.internal import Findings, sorted_findings
+from molcore.internal import Findings
 from molcore_schemas._checking.columns import Columns
 from molcore_schemas._checking.ids import ROW, in_one_spelling, number_things
 from molcore_schemas._checking.linking import NO_CASE, Links
@@ -59,7 +59,7 @@ def findings(spec: Spec, links: Links, view: str) -> Findings:
     if view in tables[0].layout.grades:
         ranks = stacked([own.ranks[f"grade:{view}"] for own in tables])[rows]
         grades = pd.Series(as_grades(ranks, spec), index=labels)
-    return sorted_findings(_frame(columns, labels), case, grades)
+    return Findings.sorted_by_case(_frame(columns, labels), case, grades)
 
 
 def shared(spec: Spec, links: Links) -> pd.DataFrame:

@@ -1,3 +1,0 @@
-# FORWARD molcore._data.inputs
-# ruff: noqa
-from molcore._data.inputs import *
