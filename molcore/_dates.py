@@ -2,16 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta, timezone
-from typing import Any
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
 
 from molcore._errors import MolError
 
-DAY_FIRST, MONTH_FIRST = "day-first", "month-first"
+DAY_FIRST = "day-first"
+MONTH_FIRST = "month-first"
 FIRST_YEAR = 1969
 """Two-digit years lie in the hundred years from this one, unless another is given."""
+LOCAL = "local"
+"""In place of a zone: the times were on local clocks, and nothing showed which."""
 
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july"),
@@ -23,7 +27,9 @@ _CLOCK = (
     r"(?: ?(?P<half>[ap])\.?m\.?)?(?: ?(?P<zone>Z|UTC|GMT|(?:UTC|GMT)?[-+]\d\d(?::?\d\d)?))?"
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
-_DAY, _YEAR, _NAME = r"(?P<d>\d\d?)(?:st|nd|rd|th)?", r"(?P<y>\d{4}|\d\d)", r"(?P<m>[a-z]{3,9})\.?"
+_DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
+_YEAR = r"(?P<y>\d{4}|\d\d)"
+_NAME = r"(?P<m>[a-z]{3,9})\.?"
 # In the last form, a and b are the day and the month in either order.
 _FORMS = [
     re.compile(rf"{_WEEKDAY}{form}(?:(?:T|,? +){_CLOCK})?", _FLAGS)
@@ -51,12 +57,14 @@ def parse_date(text: str, order: str | None = None, first_year: int = FIRST_YEAR
     """
     parts = date_parts(text)
     if "a" in parts:
-        parts["d"], parts["m"] = _day_and_month(int(parts["a"]), int(parts["b"]), order)
+        day, month = _day_and_month(int(parts["a"]), int(parts["b"]), order)
+        parts |= {"d": str(day), "m": str(month)}
     with suppress(KeyError, ValueError, OverflowError):
         year = int(parts["y"])
         if len(parts["y"]) == 2:
             year = first_year + (year - first_year) % 100
-        return _at(datetime(year, _month(str(parts["m"])), int(parts.get("d", 1))), parts)
+        midnight = datetime(year, _month(parts["m"]), int(parts.get("d", 1)))
+        return _at(midnight, parts)
     raise MolError("the value is not a date", code="bad-value")
 
 
@@ -67,14 +75,17 @@ def parse_time(text: str) -> datetime:
         if parts.get("hour"):
             return _at(_ANY_DAY, parts) if "a" in parts else parse_date(text)
         if match := _TIME.fullmatch(_plain_spaces(text)):
-            return _at(_ANY_DAY, match.groupdict())
+            return _at(_ANY_DAY, match.groupdict(""))
     raise MolError("the value is not a time of day", code="bad-value")
 
 
-def date_parts(text: str) -> dict[str, Any]:
+def date_parts(text: str) -> dict[str, str]:
     """The texts of its year "y", "hour", "zone" and so on. It is empty if the text is no date."""
     text = _plain_spaces(text)
-    return next((match.groupdict() for form in _FORMS if (match := form.fullmatch(text))), {})
+    for form in _FORMS:
+        if match := form.fullmatch(text):
+            return match.groupdict("")
+    return {}
 
 
 def proven_order(texts: Iterable[str]) -> str | None:
@@ -90,6 +101,16 @@ def proven_order(texts: Iterable[str]) -> str | None:
     return max(proofs, key=proofs.__getitem__, default=None)
 
 
+def orders_shown(texts: Collection[str], declared: str | None = None) -> set[str | None]:
+    """The order in which one file's dates are written, as a set that several files' can join.
+
+    It is empty if the dates need no order, and holds None if they need one and prove none.
+    """
+    if not needs_an_order(texts):
+        return set()
+    return {declared or proven_order(texts)}
+
+
 def needs_an_order(texts: Iterable[str]) -> bool:
     """Whether any of the dates gives its day and month as two bare numbers before the year."""
     return any("a" in date_parts(text) for text in texts)
@@ -97,11 +118,43 @@ def needs_an_order(texts: Iterable[str]) -> bool:
 
 def parse_offset(text: str) -> timezone:
     """Z, UTC, or an offset such as +09:00. Raises ValueError."""
-    if not (offset := text.upper().removeprefix("UTC").removeprefix("GMT").removeprefix("Z")):
+    offset = text.upper().removeprefix("UTC").removeprefix("GMT").removeprefix("Z")
+    if not offset:
         return UTC
     digits = offset[1:].replace(":", "")
     size = timedelta(hours=int(digits[:2]), minutes=int(digits[2:] or 0))
     return timezone(-size if offset[0] == "-" else size)
+
+
+@cache
+def time_zone(name: str) -> tzinfo:
+    """The zone with a name such as Europe/Lisbon, UTC or +09:00."""
+    return parse_offset(name) if name.startswith(("+", "-")) else ZoneInfo(name)
+
+
+def zone_shown(moments: list[datetime]) -> str | None:
+    """The zone whose clock these times are on. Times in UTC beside others are on no clock."""
+    aware = [moment for moment in moments if moment.tzinfo]
+    local = [moment for moment in aware if moment.utcoffset()]
+    if not local:
+        if any(not moment.tzinfo and (moment.hour or moment.minute) for moment in moments):
+            return LOCAL
+        return "UTC" if aware else None
+    for chosen in (aware, local):  # in Lisbon, UTC is the clock of the winter
+        if zone := _zone_of_all(chosen):
+            return zone
+    return LOCAL if local == aware else None
+
+
+def _zone_of_all(moments: list[datetime]) -> str | None:
+    """The one offset that all have, or else the first zone that has each one's at its time."""
+    if len({moment.utcoffset() for moment in moments}) == 1:
+        return moments[0].isoformat()[-6:]
+    for name in sorted(available_timezones()):
+        zone = time_zone(name)
+        if all(moment.astimezone(zone).utcoffset() == moment.utcoffset() for moment in moments):
+            return name
+    return None
 
 
 def _plain_spaces(text: str) -> str:
@@ -111,7 +164,10 @@ def _plain_spaces(text: str) -> str:
 def _month(text: str) -> int:
     if text.isdecimal():
         return int(text)
-    return next((i + 1 for i, name in enumerate(_MONTHS) if name.startswith(text.lower())), 0)
+    for number, name in enumerate(_MONTHS, 1):
+        if name.startswith(text.lower()):
+            return number
+    raise ValueError(text)
 
 
 def _day_and_month(a: int, b: int, order: str | None) -> tuple[int, int]:
@@ -123,17 +179,19 @@ def _day_and_month(a: int, b: int, order: str | None) -> tuple[int, int]:
     return day, month
 
 
-def _at(day: datetime, clock: dict[str, Any]) -> datetime:
+def _at(day: datetime, clock: Mapping[str, str]) -> datetime:
     """The day at the time that `_CLOCK` matched, if it did. Raises ValueError."""
     if not clock["hour"]:
         return day
-    hour, minute, half = int(clock["hour"]), int(clock["minute"] or 0), clock["half"]
+    hour = int(clock["hour"])
+    minute = int(clock["minute"] or 0)
     second = round(float((clock["second"] or "0").replace(",", ".")))
-    if half:
+    if clock["half"]:
         if not 1 <= hour <= 12:
             raise ValueError(hour)
-        hour = hour % 12 + 12 * (half.lower() == "p")
+        hour = hour % 12 + (12 if clock["half"].lower() == "p" else 0)
     since_midnight = timedelta(hours=hour, minutes=minute, seconds=second)
     if minute > 59 or second > 60 or since_midnight > timedelta(days=1):
         raise ValueError(since_midnight)
-    return (day + since_midnight).replace(tzinfo=clock["zone"] and parse_offset(clock["zone"]))
+    zone = parse_offset(clock["zone"]) if clock["zone"] else None
+    return (day + since_midnight).replace(tzinfo=zone)

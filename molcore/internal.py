@@ -18,7 +18,14 @@ from molcore._data.findings import (
 from molcore._data.knowledge import finding_bounds, finding_ranks
 from molcore._data.scale import UNKNOWN, expected_ranks, resolve_scale
 from molcore._data.splits import case_folds, group_codes, group_folds, group_split, sample
-from molcore._dates import date_parts, needs_an_order, parse_offset, proven_order
+from molcore._dates import (
+    date_parts,
+    needs_an_order,
+    orders_shown,
+    parse_offset,
+    proven_order,
+    time_zone,
+)
 from molcore._out_of_fold import cross_fitted
 from molcore._registry import (
     ENTRY_POINT_GROUP,
@@ -29,7 +36,43 @@ from molcore._registry import (
     import_plugins,
     temporary_registrations,
 )
+from molcore._spelling import (
+    NUMBER,
+    Spellings,
+    category_name,
+    name_key,
+    spelling_key,
+    usual_spellings,
+    value_key,
+    words_of,
+)
 from molcore._storage import FORMAT
+from molcore.columns._cells import (
+    OFF_SCALE,
+    Arrow,
+    byte_range,
+    cell_text,
+    chained,
+    column_of,
+    column_of_series,
+    column_text,
+    encoded,
+    mask_of,
+    matching,
+    may_hold,
+    plain,
+    trimmed,
+)
+from molcore.columns._numerals import (
+    GROUPED,
+    MARKED,
+    DecimalEvidence,
+    is_numeric,
+    is_quantity,
+    without_sentinel_grades,
+)
+from molcore.columns._reading import USUAL_MISSING, Array, accepts_nothing
+from molcore.columns._registry import BUILT_IN_TYPES, column_types, guess_type
 from molcore.decisions._base import decided, decision_types, promises
 
 # These need SciPy or scikit-learn, which take seconds to import.

@@ -1,13 +1,79 @@
 """Column types and their summaries as formats 1 to 3 stored them."""
 
+import re
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
-from molcore._storage.kinds import Fields
+from molcore._dates import DAY_FIRST, MONTH_FIRST
+from molcore._spelling import Spellings
+from molcore._storage.kinds import Fields, stored
+from molcore.columns._category import Category
+from molcore.columns._tags import Tags
+from molcore.columns._text import Text
 
-MIGRATIONS: dict[str, Callable[[Fields], tuple[str, Fields]]] = {}
+_DATE_ORDERS = {"%d/%m/%Y": DAY_FIRST, "%m/%d/%Y": MONTH_FIRST}
+
+
+@stored("category-as-spelt")
+@dataclass(frozen=True)
+class CategoryAsSpelt(Category):
+    """Formats 1 and 2: as `category`, but another spelling is another category."""
+
+    @staticmethod
+    def _words_in(name: str) -> set[str]:
+        return set(re.findall(r"[^\W_]+", name.lower()))
+
+    @cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings((), exported=False)
+
+
+@stored("tags-as-spelt")
+@dataclass(frozen=True)
+class TagsAsSpelt(Tags):
+    """Format 2: as `tags`, but another spelling is another tag."""
+
+    @cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings((), exported=False)
+
+
+@stored("text-of-runs")
+@dataclass(frozen=True)
+class TextOfRuns(Text):
+    """Format 2: as `text`, but a word is a run of letters and digits."""
+
+    @staticmethod
+    def _words_in(text: str) -> set[str]:
+        return set(re.findall(r"\w\w+", text.lower()))
+
+
+def _by_flag(flag: str, *, today: str, before: str) -> Callable[[Fields], tuple[str, Fields]]:
+    """Format 3 set a flag on the objects that behave as today's do."""
+
+    def migrate(fields: Fields) -> tuple[str, Fields]:
+        kept = {name: value for name, value in fields.items() if name != flag}
+        return today if fields.get(flag) else before, kept
+
+    return migrate
+
+
+def _date(fields: Fields) -> tuple[str, Fields]:
+    return "date", fields | {"order": _DATE_ORDERS.get(fields["order"])}
+
+
+MIGRATIONS: dict[str, Callable[[Fields], tuple[str, Fields]]] = {
+    "category": _by_flag("any_spelling", today="category", before="category-as-spelt"),
+    "tags": _by_flag("any_spelling", today="tags", before="tags-as-spelt"),
+    "text": _by_flag("any_script", today="text", before="text-of-runs"),
+    "date": _date,
+}
 """For each old kind, what turns its stored fields into today's kind and fields."""
 
 
 def upgraded_header(header: Fields) -> Fields:
     """An old `model.json` with its conventions, profile and expectations in today's form."""
-    return header
+    # Before conventions were learned, {a,b} was no list of tags.
+    tags = {column: {"braces": False} for column, kind in header["kinds"].items() if kind == "tags"}
+    return header | {"conventions": tags | header["conventions"]}

@@ -1,4 +1,4 @@
-"""The types of column: how each is checked, turned into numbers, summed up and shown.
+"""The types of column: how each is recognised, read, turned into numbers, summed up and shown.
 
 It also has the readers of dates, words and pictures that the built-in types use.
 """
@@ -7,16 +7,38 @@ from molcore._dates import parse_date, parse_time
 from molcore._pictures import common_levels, open_picture
 from molcore._spelling import category_key, words
 from molcore.columns._base import ColumnError, ColumnType, Doubt
+from molcore.columns._cells import Cells
 from molcore.columns._encoded import Encoded, EncodedColumn
+from molcore.columns._reading import (
+    Change,
+    ColumnReader,
+    Convention,
+    Fault,
+    Proposal,
+    Rule,
+    Sample,
+    TableFormat,
+    Unreadable,
+)
 from molcore.columns._registry import TYPES, register, type_named
 
 __all__ = [
-    "TYPES",
+    "TYPES",  # HANDOVER
+    "Cells",
+    "Change",
     "ColumnError",
+    "ColumnReader",
     "ColumnType",
+    "Convention",
     "Doubt",
     "Encoded",
     "EncodedColumn",
+    "Fault",
+    "Proposal",
+    "Rule",
+    "Sample",
+    "TableFormat",
+    "Unreadable",
     "category_key",
     "common_levels",
     "open_picture",

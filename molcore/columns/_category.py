@@ -1,42 +1,66 @@
-"""Categories."""
+"""Categories: words or codes that name kinds."""
 
 from __future__ import annotations
 
-import re
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
 
 from molcore._errors import listed
-from molcore._spelling import category_key, words
+from molcore._spelling import Spellings, category_name, usual_spellings, words
 from molcore.columns._base import ColumnError, ColumnType, Doubt, inferred
+from molcore.columns._cells import Cells
 from molcore.columns._encoded import Encoded, EncodedColumn, indicator_rows
+from molcore.columns._reading import (
+    USUAL_MISSING,
+    Array,
+    Change,
+    ColumnReader,
+    Convention,
+    Proposal,
+    Rule,
+    Sample,
+)
 from molcore.limits import MAX_CATEGORIES, check_limit
 
 Coded = tuple[np.ndarray, list[str]]
 """Each cell's place among the names that follow; -1 where it is empty."""
 
+_FEWEST_TO_CONFLICT = 10
+"""A spelling in fewer graded cells says nothing of its grades."""
+_LEAST_REPLACED = 0.1
+"""The share of a file's cells that must have other categories for its coding to be in doubt."""
+
 
 @dataclass(frozen=True)
-class Category(ColumnType):
+class CategoryOptions:
+    """`values` lists the categories that are allowed."""
+
+    values: list[str] | None = None
+
+
+@dataclass(frozen=True)
+class Category(ColumnType[Coded]):
     """An indicator for each of `names`, the most frequent first. An empty cell sets none.
 
     A name also gets an indicator for each of its `words` that other names have too, so that a rare
     or new category, such as "oval-lobulated", can borrow from its like. A new name that differs
     from a known one only in letter case, spacing or leading zeros is read as the known one.
-    That is so if `any_spelling`, which models of formats 1 and 2 lack.
     """
 
     name = "category"
+    Options = CategoryOptions
+    parsed_dtype = "category"
+    coerce_frames = True
 
     names: list[str]
     words: list[str] = field(default_factory=list)
-    any_spelling: bool = False
+
+    # Recognising. Whatever no other type takes is a category.
 
     @classmethod
     def recognises(cls, column: pd.Series) -> bool:
@@ -48,25 +72,92 @@ class Category(ColumnType):
         return True
 
     @classmethod
+    def guess_from(cls, sample: Sample) -> Proposal:
+        if sample.share(str.isdecimal) > 0.5:
+            return Proposal(note="GUESS: the digits look like codes")
+        return Proposal()
+
+    # Reading.
+
+    @classmethod
+    def read_cell(cls, text: str, reader: ColumnReader) -> str:
+        return reader.spellings.usual(text)
+
+    @classmethod
+    def to_array(cls, values: Sequence[str | None], codes: np.ndarray) -> pd.Categorical:
+        names = sorted({value for value in values if value is not None})
+        places: dict[str | None, int] = {name: place for place, name in enumerate(names)}
+        recoded = np.array([places.get(value, -1) for value in values], dtype=np.int32)[codes]
+        return pd.Categorical.from_codes(recoded, dtype=_dtype(*names), validate=False)
+
+    @classmethod
+    def value_rules(cls, reader: ColumnReader) -> list[Rule]:
+        if reader.options.values is None:
+            return []
+        allowed = [category_name(value) for value in reader.options.values]
+        remedy = f"Correct it, or change `columns.{reader.column}.values` in the spec."
+        return [Rule("isin", (allowed,), "the category is not allowed", remedy)]
+
+    @classmethod
+    def learn_convention(cls, files: Sequence[tuple[ColumnReader, Cells]]) -> Convention:
+        convention = {"kept": sorted(_markers_that_are_categories(files))}
+        counts = Counter[str]()
+        for reader, cells in files:
+            counts.update(cls.count_names(cells, replace(reader, convention=convention)))
+        first_reader, _ = files[0]
+        return {"names": cls.usual_names(counts, first_reader.accepts), **convention}
+
+    @classmethod
+    def declared_names(cls, options: CategoryOptions) -> Sequence[str]:
+        return options.values or ()
+
+    @classmethod
+    def count_names(cls, cells: Cells, reader: ColumnReader) -> Counter[str]:
+        counts = Counter[str]()
+        for text, n in cells.counts():
+            if not reader.is_blank(text):
+                counts[cls.read_cell(text, reader)] += n
+        return counts
+
+    @classmethod
+    def usual_names(cls, counts: Counter[str], accepts: Callable[[str], bool]) -> list[str]:
+        kept_apart = accepts("spelling-conflict")
+        return sorted(counts) if kept_apart else usual_spellings(counts)
+
+    @classmethod
+    def was_value(cls, text: str, reader: ColumnReader) -> bool:
+        return reader.spellings.usual(text) in reader.convention.get("names", ())
+
+    @classmethod
+    def changed_options(cls, trained: ColumnReader, options: CategoryOptions) -> list[str]:
+        return []  # `values` only refuses cells
+
+    # Fitting and encoding.
+
+    @classmethod
     def fit(cls, column: pd.Series) -> Category:
-        codes, names = _coded(column, {})
+        codes, names = _coded(column.array, str)
         remedy = "Is it an id? Leave it out. Is it free text? Give it the type 'text'."
         check_limit(len(names), MAX_CATEGORIES, f"categories in column {column.name!r}", remedy)
         counts = np.bincount(codes[codes >= 0], minlength=len(names))
-        uses = Counter(word for name in names for word in _words(name))
-        return cls(
-            [name for _, name in sorted(zip(-counts, names, strict=True))],
-            sorted(word for word, n in uses.items() if 1 < n < len(names)),
-            any_spelling=True,
-        )
+        by_frequency = [name for _, name in sorted(zip(-counts, names, strict=True))]
+        uses = Counter(word for name in names for word in cls._words_in(name))
+        shared_words = sorted(word for word, n in uses.items() if 1 < n < len(names))
+        return cls(by_frequency, shared_words)
 
     def values(self, column: pd.Series) -> Coded:
-        return _coded(column, self._spellings)
+        return _coded(column.array, self._spellings.usual)
+
+    def values_of(self, cells: Array, name: Hashable = None) -> Coded:
+        if isinstance(cells, pd.Categorical):
+            return _coded(cells, self._spellings.usual)
+        return super().values_of(cells, name)
 
     def encode(self, values: Coded) -> Encoded:
         codes, names = values
         rows = [self._indicators.get(name) or self._word_weights(name) for name in names]
-        indicators = indicator_rows([*rows, {}], len(self.names) + len(self.words), codes)
+        rows.append({})  # for the code -1
+        indicators = indicator_rows(rows, len(self.names) + len(self.words), chosen=codes)
         return Encoded.of(indicators=indicators, blocks=(len(self.names), len(self.words)))
 
     def encoded_columns(self) -> list[EncodedColumn]:
@@ -74,63 +165,146 @@ class Category(ColumnType):
         return [EncodedColumn(name, "category") for name in self.names] + shared
 
     def for_encoder(self, values: Coded) -> np.ndarray:
-        return np.array([*values[1], ""], dtype=object)[values[0]]
-
-    def is_empty(self, values: Coded) -> np.ndarray:
-        return values[0] < 0
-
-    def doubts(self, values: Coded) -> Iterator[Doubt]:
         codes, names = values
-        if new := [code for code, name in enumerate(names) if name not in self._indicators]:
-            as_what = "Only their words count." if self.words else "They count as empty cells."
-            yield Doubt(
-                "new-category",
-                f"has categories unseen in training. {as_what}",
-                np.isin(codes, new),
-                f"They are {listed(sorted(names[code] for code in new))}.",
-            )
+        return np.array([*names, ""], dtype=object)[codes]
 
-    def measures(self, values: Coded) -> dict[str, Any]:
-        return {"": pd.Categorical.from_codes(*values)}
+    @staticmethod
+    def _words_in(name: str) -> set[str]:
+        return set(words(name.replace("_", " ")))
 
     @cached_property
-    def _spellings(self) -> dict[str, str]:
-        return spellings(self.names) if self.any_spelling else {}
+    def _spellings(self) -> Spellings:
+        return Spellings(self.names, exported=False)
 
     @cached_property
     def _indicators(self) -> dict[str, dict[int, float]]:
+        """For each known name, the weights of the indicators that it sets."""
         return {name: {i: 1.0} | self._word_weights(name) for i, name in enumerate(self.names)}
 
     def _word_weights(self, name: str) -> dict[int, float]:
-        own = _words(name) if self.any_spelling else set(re.findall(r"[^\W_]+", name.lower()))
-        places = sorted(self._word_places[word] for word in own if word in self._word_places)
+        found = self._words_in(name)
+        places = sorted(self._word_places[word] for word in found if word in self._word_places)
         return dict.fromkeys(places, (len(places) + 1) ** -0.5)
 
     @cached_property
     def _word_places(self) -> dict[str, int]:
         return {word: place for place, word in enumerate(self.words, len(self.names))}
 
+    # Summing up and comparing.
 
-def spellings(names: list[str]) -> dict[str, str]:
-    """Each of the names under itself, and the most frequent under each `category_key`."""
-    return {category_key(name): name for name in reversed(names)} | {name: name for name in names}
+    def is_empty(self, values: Coded) -> np.ndarray:
+        codes, _ = values
+        return codes < 0
+
+    def doubts(self, values: Coded) -> Iterator[Doubt]:
+        codes, names = values
+        unseen = [code for code, name in enumerate(names) if name not in self._indicators]
+        if not unseen:
+            return
+        consequence = "Only their words count." if self.words else "They count as empty cells."
+        yield Doubt(
+            "new-category",
+            f"has categories unseen in training. {consequence}",
+            rows=np.isin(codes, unseen),
+            private=f"They are {listed(sorted(names[code] for code in unseen))}.",
+        )
+
+    def measures(self, values: Coded) -> dict[str, Array]:
+        return {"": pd.Categorical.from_codes(*values)}
+
+    @classmethod
+    def summarise(cls, column: pd.Series) -> str:
+        counts = column.value_counts()
+        return listed([name[:24] for name in counts.index[counts > 0]], 3)
+
+    @classmethod
+    def compare_files(cls, before: pd.Categorical, after: pd.Categorical) -> Change | None:
+        then, now = _counts(before), _counts(after)
+        if len(then) == len(now) == 1:  # such as the region that each file is about
+            return None
+        gone = _common_only_in(then, other=now)
+        new = _common_only_in(now, other=then)
+        if not gone or not new:
+            return None
+        evidence = f"its coding seems to change: it has {listed(new)}, and none of {listed(gone)}"
+        return Change("category-replaced", evidence, {"map": dict.fromkeys(new[:5], "...")})
+
+    @classmethod
+    def spelling_conflict(cls, cells: Cells, ranks: np.ndarray, reader: ColumnReader) -> str | None:
+        codes, texts = cells.distinct
+        codes_by_name = defaultdict(list)
+        for code, text in enumerate(texts):
+            if not reader.is_blank(text):
+                codes_by_name[cls.read_cell(text, reader)].append(code)
+        families = [family for family in codes_by_name.values() if len(family) > 1]
+        if not families:
+            return None
+        graded = ranks >= 0
+        n = np.bincount(codes[graded], minlength=len(texts))
+        sums = np.bincount(codes[graded], weights=ranks[graded], minlength=len(texts))
+        for family in families:
+            usual, *others = sorted(family, key=lambda code: -n[code])
+            for other in others:
+                first, second = category_name(texts[usual]), category_name(texts[other])
+                if n[other] < _FEWEST_TO_CONFLICT or first == second:
+                    continue
+                gap = abs(sums[usual] / n[usual] - sums[other] / n[other])
+                standard_error = np.sqrt(1 / n[usual] + 1 / n[other])
+                if gap / (ranks[graded].std() or 1) > max(0.5, 4.5 * standard_error):
+                    return f"{first!r} and {second!r} look alike, but go with other grades"
+        return None
 
 
-def respelled(text: str, known: dict[str, str]) -> str:
-    """The spelling that training had for this text, among the `spellings`; else the text."""
-    return known.get(text) or known.get(category_key(text), text) if known else text
+def _coded(cells: Array, spelt: Callable[[str], str]) -> Coded:
+    """The cells by their names, as `spelt` gives them. 3 and 3.0 are one, whatever the dtype."""
+    codes, distinct = pd.factorize(cells)
+    texts = []
+    for value in distinct.tolist():
+        whole = isinstance(value, float) and value.is_integer()
+        texts.append(spelt(str(int(value) if whole else value)))
+    names = list(dict.fromkeys(text for text in texts if text))
+    places = {name: place for place, name in enumerate(names)}
+    recoding = np.array([*(places.get(text, -1) for text in texts), -1])
+    return recoding[codes], names
 
 
-def _words(name: str) -> set[str]:
-    return set(words(name.replace("_", " ")))
+@lru_cache(maxsize=256)
+def _dtype(*names: str) -> pd.CategoricalDtype:
+    """The dtype of these categories. Making one takes longer than reading a small request's."""
+    return pd.CategoricalDtype(pd.Index(names, dtype=str))
 
 
-def _coded(column: pd.Series, known: dict[str, str]) -> Coded:
-    """3 and 3.0 are one category, whatever the dtype."""
-    codes, values = pd.factorize(column.array)
-    texts = [
-        respelled(str(int(v) if isinstance(v, float) and v.is_integer() else v), known)
-        for v in values.tolist()
-    ]
-    places = {text: place for place, text in enumerate(dict.fromkeys(filter(None, texts)))}
-    return np.array([*(places.get(text, -1) for text in texts), -1])[codes], list(places)
+def _markers_that_are_categories(files: Sequence[tuple[ColumnReader, Cells]]) -> set[str]:
+    """The usual markers of no value that are categories here, in lower case.
+
+    Such are None beside Light and Heavy, and NA beside EU and AS. They are not if the spec lists
+    its own markers, or if numbers are left out in the same way.
+    """
+    readers = [reader for reader, _ in files]
+    if any(tuple(reader.markers) != USUAL_MISSING for reader in readers):
+        return set()
+    texts = {text for _, cells in files for text in cells.distinct[1]}
+    categories = [text for text in texts if not readers[0].is_blank(text)]
+    if not categories:
+        return set()
+    candidates = {"none", "nil"}
+    two_letters = [text for text in categories if len(text) == 2 and text.isalpha()]
+    if len(two_letters) > max(1, len(categories) / 2):
+        candidates.add("na")
+    found = candidates & {text.lower() for text in texts}
+    return found.difference(*(reader.format.blanks for reader in readers))
+
+
+def _counts(values: pd.Categorical) -> dict[str, int]:
+    counts = np.bincount(values.codes).tolist()
+    return {name: n for name, n in zip(values.categories.tolist(), counts, strict=False) if n}
+
+
+def _common_only_in(counts: dict[str, int], other: dict[str, int]) -> list[str]:
+    """The categories that are too common in `counts` for chance to keep them out of `other`."""
+    total = sum(counts.values())
+    least = max(0.02, 6 / min(total, sum(other.values()))) * total
+    common = {name: n for name, n in counts.items() if n >= least and name not in other}
+    if sum(common.values()) < _LEAST_REPLACED * total:
+        return []
+    return sorted(common, key=lambda name: -common[name])

@@ -1,29 +1,133 @@
-"""Dates."""
+"""Dates, with a time of day if the cell has one. What is ambiguous is never guessed."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from datetime import UTC, datetime, timedelta
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from molcore._dates import DAY_FIRST, MONTH_FIRST, parse_date, proven_order
+from molcore._dates import (
+    DAY_FIRST,
+    FIRST_YEAR,
+    LOCAL,
+    MONTH_FIRST,
+    date_parts,
+    orders_shown,
+    parse_date,
+    proven_order,
+    time_zone,
+    zone_shown,
+)
 from molcore._errors import MolError
 from molcore.columns._base import ENOUGH_TO_JUDGE, ColumnError, ColumnType, Doubt, inferred, objects
+from molcore.columns._cells import Arrow, Cells, matching
 from molcore.columns._encoded import Encoded, EncodedColumn, indicator_rows
 from molcore.columns._number import Number
-from molcore.columns._time import on_circle
+from molcore.columns._reading import (
+    Array,
+    ColumnReader,
+    Convention,
+    Fault,
+    Proposal,
+    Sample,
+    Unreadable,
+)
 
 YEAR = 365.2425
+SECONDS_A_DAY = 86_400
 WEEKDAYS = ["Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday"]
 """From 1 January 1970 on."""
-ORDERS = {"%d/%m/%Y": DAY_FIRST, "%m/%d/%Y": MONTH_FIRST}
+
+_PLAIN_ISO = r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2})?)?"
+_WORKBOOK_DAYS = r"[1-9][0-9]{4}([.,][0-9]+)?"
+_DATE_WORDS = {"date", "day", "dated", "datum", "when", "released", "seen", "timestamp"}
+_MANY = 200
+_REMEDIES = {
+    "bad-value": "Write it as 2024-01-31, or list it under `missing` if it means no value.",
+    "date-order": "Set read: {dates: day-first} or {dates: month-first}, under `files` if the "
+    "files differ; or write dates as 2024-01-31.",
+}
+
+
+class MomentType(ColumnType[np.ndarray]):
+    """How dates and times of day are read: both come to one clock, as the local hour matters.
+
+    The convention has the "zone" of that clock, the "order" of day and month, and the
+    "first_year" of the hundred in which two-digit years lie.
+    """
+
+    @classmethod
+    @abstractmethod
+    def moment(cls, text: str, reader: ColumnReader) -> datetime:
+        """The cell on its own clock. Raises `Unreadable`."""
+
+    @classmethod
+    def local_moment(cls, text: str, reader: ColumnReader) -> datetime:
+        """The cell on the column's clock, with no zone."""
+        moment = cls.moment(text, reader)
+        offset = moment.utcoffset()
+        if offset is not None and (zone := _zone_for(offset, reader)):
+            moment = moment.astimezone(time_zone(zone))
+        return moment.replace(tzinfo=None)
+
+    @classmethod
+    def local_timestamps(cls, array: Arrow, reader: ColumnReader) -> tuple[np.ndarray, list[Fault]]:
+        """Arrow's dates or timestamps on the column's clock, and those that cannot be put there."""
+        if pa.types.is_date(array.type):
+            array = array.cast(pa.timestamp("s"))
+        values = _on_clock(array, array.type.tz)
+        if not array.type.tz:
+            return values, []
+        faults = []
+        offsets = values - _on_clock(array, "UTC")
+        for offset in np.unique(offsets[~np.isnat(offsets)]):
+            try:
+                zone = _zone_for(offset.item(), reader, instant=reader.format.instants)
+            except Unreadable as error:
+                faults.append(Fault(offsets == offset, *error.args))
+                continue
+            if zone:
+                values = np.where(offsets == offset, _on_clock(array, zone), values)
+        return values, faults
+
+    @classmethod
+    def learn_convention(cls, files: Sequence[tuple[ColumnReader, Cells]]) -> Convention:
+        size = max(_MANY, 2_000 // len(files))
+        moments: list[datetime] = []
+        years: set[str] = set()
+        orders: set[str | None] = set()
+        for reader, cells in files:
+            texts = cells.sample(reader.blanks, size).to_pylist()
+            years |= {parts["y"] for parts in map(date_parts, texts) if parts}
+            shown = orders_shown(texts, declared=reader.format.dates)
+            orders |= shown
+            if getattr(cells.array.type, "tz", None):
+                moments += _typed_moments(cells.spread(size), reader)
+            else:
+                moments += cls._readable(texts, reader.with_date_order(next(iter(shown), None)))
+        order = orders.pop() if len(orders) == 1 else None
+        return {"zone": zone_shown(moments), "order": order, "first_year": _first_year(years)}
+
+    @classmethod
+    def _readable(cls, texts: list[str], reader: ColumnReader) -> list[datetime]:
+        moments = []
+        for text in set(texts):
+            with suppress(Unreadable):
+                moments.append(cls.moment(text, reader))
+        return moments
 
 
 @dataclass(frozen=True)
-class Date(ColumnType):
+class Date(MomentType):
     """A trend, the season, the weekday and, if training had clock times, the time of day.
 
     The trend stops at the ends of training: a later date is taken to be like the latest.
@@ -31,87 +135,233 @@ class Date(ColumnType):
     Attributes
     ----------
     trend : of the days since 1970.
-    order : the one of ORDERS that the training dates proved, if they were such texts.
+    order : "day-first" or "month-first", if the training dates were texts that proved it.
     always_timed : whether training had many dates, and none of them at midnight.
     """
 
     name = "date"
     json_schema: ClassVar = {"type": ["string", "null"], "format": "date"}
     example = "2024-01-31"
+    parsed_dtype = "datetime64[s]"
 
     trend: Number
     timed: bool
     order: str | None
     always_timed: bool = False
 
+    # Recognising.
+
     @classmethod
     def recognises(cls, column: pd.Series) -> bool:
         return column.dtype.kind == "M" or inferred(column) in ("date", "datetime", "datetime64")
 
     @classmethod
+    def guess_from(cls, sample: Sample) -> Proposal | None:
+        # Bare numbers, such as 20240131 or a workbook's 45322, need a name that speaks of dates.
+        named = bool(_DATE_WORDS & sample.words)
+        form = sample.format if named else sample.format._replace(epoch=None)
+        reader = ColumnReader(cls, sample.name, format=form)
+        readers = [reader.with_date_order(order) for order in (DAY_FIRST, MONTH_FIRST)]
+
+        def is_date(text: str) -> bool:
+            if text.isdecimal() and not named:
+                return False
+            for reader in readers:
+                with suppress(Unreadable):
+                    return 1800 < cls.moment(text, reader).year < 2200
+            return False
+
+        return Proposal() if sample.share(is_date) >= 0.9 else None
+
+    # Reading.
+
+    @classmethod
+    def read_cells(cls, cells: Cells, reader: ColumnReader) -> tuple[Array, list[Fault]]:
+        if pa.types.is_timestamp(cells.array.type) or pa.types.is_date(cells.array.type):
+            return cls.local_timestamps(cells.array, reader)
+        if len(cells) > _MANY and matching(cells.text, f"{_PLAIN_ISO}|").all():
+            with suppress(pa.ArrowInvalid):  # such as 30 February, which is reported below
+                is_blank = pc.is_in(cells.text, pa.array([*reader.blanks]))
+                filled = pc.if_else(is_blank, None, cells.text)
+                return cls.local_timestamps(filled.cast(pa.timestamp("s")), reader)
+        _, texts = cells.distinct
+        order = reader.format.dates or proven_order(texts) or reader.convention.get("order")
+        return super().read_cells(cells, reader.with_date_order(order) if order else reader)
+
+    @classmethod
+    def read_cell(cls, text: str, reader: ColumnReader) -> datetime:
+        return cls.local_moment(text, reader)
+
+    @classmethod
+    def moment(cls, text: str, reader: ColumnReader) -> datetime:
+        if reader.format.epoch and re.fullmatch(_WORKBOOK_DAYS, text):
+            return reader.format.epoch + workbook_span(text)
+        first_year = reader.format.first_year or reader.convention.get("first_year", FIRST_YEAR)
+        if first_year is None and len(date_parts(text).get("y", "")) == 2:
+            remedy = "Say which hundred years they lie in, as in read: {first_year: 1930}."
+            raise Unreadable("the century of the two-digit years is in doubt", remedy, "century")
+        try:
+            return parse_date(text, reader.format.dates, first_year or FIRST_YEAR)
+        except MolError as error:
+            raise Unreadable(str(error), _REMEDIES[error.code], error.code) from None
+
+    # Fitting and encoding.
+
+    @classmethod
     def fit(cls, column: pd.Series) -> Date:
-        days, order = _days(column, None)
-        timed = int((days % 1 > 0).sum())
-        always = timed >= ENOUGH_TO_JUDGE and not (days % 1 == 0).any()
-        return cls(Number.fit(pd.Series(days)), timed > 0, order, always)
+        days, order = _days(column, order=None)
+        n_timed = int((days % 1 > 0).sum())
+        always_timed = n_timed >= ENOUGH_TO_JUDGE and not (days % 1 == 0).any()
+        trend = Number.fit(pd.Series(days))
+        return cls(trend, timed=n_timed > 0, order=order, always_timed=always_timed)
 
     def values(self, column: pd.Series) -> np.ndarray:
         """Days since 1970."""
-        return _days(column, self.order)[0]
+        days, _ = _days(column, self.order)
+        return days
 
     def encode(self, values: np.ndarray) -> Encoded:
         trend = self.trend.encode(values.clip(*self.trend.range)).numbers
-        cycles = [on_circle(values / YEAR), *([on_circle(values)] if self.timed else [])]
-        indicators = indicator_rows([*({day: 1.0} for day in range(7)), {}], 7, _cycle(values, 7))
-        return Encoded.of(numbers=np.hstack([trend, *cycles]), indicators=indicators)
+        numbers = [trend, on_circle(values / YEAR)]
+        if self.timed:
+            numbers.append(on_circle(values))
+        rows = [*({day: 1.0} for day in range(7)), {}]  # the last is for the code -1
+        indicators = indicator_rows(rows, width=7, chosen=_weekdays(values))
+        return Encoded.of(numbers=np.hstack(numbers), indicators=indicators)
 
     def encoded_columns(self) -> list[EncodedColumn]:
-        states = self.trend.encoded_columns()[1:]
         trend = EncodedColumn("trend", "days", lambda days: self.encode(days).numbers[:, 0])
-        cycles = 2 * ["season"] + 2 * self.timed * ["time of day"]
-        weekdays = [EncodedColumn(day, "category") for day in WEEKDAYS]
-        return [trend, *states, *(EncodedColumn(cycle, "cycle") for cycle in cycles), *weekdays]
+        columns = [trend, *self.trend.encoded_columns()[1:]]
+        columns += circle_columns("season")
+        if self.timed:
+            columns += circle_columns("time of day")
+        return columns + [EncodedColumn(day, "category") for day in WEEKDAYS]
 
     def for_encoder(self, values: np.ndarray) -> np.ndarray:
-        return np.asarray(pd.to_datetime((values * 86_400).round(), unit="s"))
+        return np.asarray(pd.to_datetime((values * SECONDS_A_DAY).round(), unit="s"))
+
+    # Summing up and showing.
 
     def doubts(self, values: np.ndarray) -> Iterator[Doubt]:
-        if self.always_timed and (bare := values % 1 == 0).any():
+        if not self.always_timed:
+            return
+        bare = values % 1 == 0
+        if bare.any():
             message = f"has no time of day in {bare.sum():,} findings, and always had in training."
-            yield Doubt("times-gone", message, bare)
+            yield Doubt("times-gone", message, rows=bare)
 
-    def measures(self, values: np.ndarray) -> dict[str, Any]:
-        return {"trend": values, "weekday": pd.Categorical.from_codes(_cycle(values, 7), WEEKDAYS)}
+    def measures(self, values: np.ndarray) -> dict[str, Array]:
+        return {"trend": values, "weekday": pd.Categorical.from_codes(_weekdays(values), WEEKDAYS)}
+
+    @classmethod
+    def summarise(cls, column: pd.Series) -> str:
+        return f"{column.min().date()} to {column.max().date()}"
 
     @staticmethod
-    def show(value: Any) -> str:
+    def show(value: object) -> str:
         return str(value).removesuffix(" 00:00:00")
 
 
-def _cycle(days: np.ndarray, length: int) -> np.ndarray:
-    return np.nan_to_num(np.floor(days) % length, nan=-1).astype(int)
+def on_circle(turns: np.ndarray) -> np.ndarray:
+    """Two columns of unit variance for a share of a full turn."""
+    angle = 2 * np.pi * turns
+    return np.sqrt(2) * np.column_stack([np.sin(angle), np.cos(angle)])
+
+
+def circle_columns(aspect: str) -> list[EncodedColumn]:
+    """What the two columns of `on_circle` stand for."""
+    return 2 * [EncodedColumn(aspect, "cycle")]
+
+
+def workbook_span(text: str) -> timedelta:
+    """A number of days, as workbooks count them, to the second."""
+    return timedelta(seconds=round(float(text.replace(",", ".")) * SECONDS_A_DAY))
+
+
+def _on_clock(timestamps: Arrow, zone: str | None) -> np.ndarray:
+    clock = pc.local_timestamp(timestamps.cast(pa.timestamp(timestamps.type.unit, zone)))
+    return np.array(pc.round_temporal(clock, unit="second"), dtype="datetime64[s]")
+
+
+def _typed_moments(cells: Cells, reader: ColumnReader) -> list[datetime]:
+    moments = cells.array.drop_null().to_pylist()
+    return [moment.astimezone(UTC) for moment in moments] if reader.format.instants else moments
+
+
+def _zone_for(offset: timedelta, reader: ColumnReader, instant: bool = False) -> str | None:
+    """The zone to bring a time with this offset to, or None to keep its own clock.
+
+    An `instant` has only the offset of a database's connection.
+    """
+    if reader.format.zone:
+        return reader.format.zone
+    zone = reader.convention.get("zone")
+    has_clock = bool(offset) and not instant
+    if zone == LOCAL and not has_clock:
+        fault = "the time is in UTC, and the others are on a local clock of no known zone"
+    elif zone and zone[0] in "+-" and has_clock and _hours_from(zone, offset) == 1:
+        fault = f"the others are at {zone}, so this may be summer time or another zone"
+    else:
+        return None if zone == LOCAL else zone
+    if reader.accepts("time-zone"):
+        return None
+    remedy = "Name the zone of the local clock, as in read: {zone: Europe/Lisbon}."
+    raise Unreadable(fault, remedy, "time-zone")
+
+
+def _hours_from(zone: str, offset: timedelta) -> float:
+    return abs((time_zone(zone).utcoffset(None) or timedelta()) - offset) / timedelta(hours=1)
+
+
+def _first_year(years: set[str]) -> int | None:
+    """Where the hundred years begin that hold all of these, or None if that is in doubt.
+
+    Years of two digits run on from the widest gap between them, and end by the near future.
+    """
+    if not years:
+        return FIRST_YEAR
+    now = datetime.now().year
+    short = sorted({int(year) % 100 for year in years})
+    full = sorted(int(year) for year in years if len(year) == 4)
+    gaps = np.diff(short, prepend=short[-1] - 100)
+    gap = int(gaps.max())
+    last_digits = short[int(gaps.argmax())] - gap
+    latest = full[len(full) // 2] + 100 - gap if full else now + 15
+    end = latest - (latest - last_digits) % 100
+    start = end - 100 + gap
+    could_be_later = not full and start + 100 <= now + 5
+    leaves_some_out = bool(full) and not start <= full[0] <= full[-1] <= end
+    if gap < 10 or could_be_later or leaves_some_out:
+        return None
+    return min(start - gap // 4, max(end, now) + 15 - 99)
+
+
+def _weekdays(days: np.ndarray) -> np.ndarray:
+    """Each day's place in WEEKDAYS; -1 where it is empty."""
+    return np.nan_to_num(np.floor(days) % 7, nan=-1).astype(int)
 
 
 def _days(column: pd.Series, order: str | None) -> tuple[np.ndarray, str | None]:
-    if not (isinstance(column.dtype, np.dtype) and column.dtype.kind == "M"):
-        column, order = _parsed(pd.Series(objects(column), dtype=object), order)
-    seconds = column.to_numpy(dtype="datetime64[s]")
-    return (seconds - np.datetime64(0, "s")) / np.timedelta64(1, "D"), order
+    """The days since 1970, and `order` or else the one that the column's texts prove."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind == "M":
+        moments = column.to_numpy(dtype="datetime64[s]")
+    else:
+        codes, distinct = pd.factorize(objects(column))
+        texts = [str(cell).strip() for cell in distinct]
+        order = order or proven_order(texts)
+        dates = [_local_date(text, order) for text in texts]
+        moments = np.array([*dates, None], dtype="datetime64[s]")[codes]
+    return (moments - np.datetime64(0, "s")) / np.timedelta64(1, "D"), order
 
 
-def _parsed(cells: pd.Series, order: str | None) -> tuple[pd.Series, str | None]:
-    """A time zone is dropped, as the local date is what has a weekday and a season."""
-    codes, distinct = pd.factorize(cells)
-    texts, dates = [str(cell).strip() for cell in distinct], []
-    order = order or {name: form for form, name in ORDERS.items()}.get(proven_order(texts) or "")
-    for text in texts:
-        try:
-            dates.append(parse_date(text, ORDERS.get(order or "")).replace(tzinfo=None))
-        except MolError as error:
-            unproven = error.code == "date-order" and not order
-            fault = "could be day-first or month-first" if unproven else "cannot be read"
-            raise ColumnError(
-                f"has dates that {fault}, such as {text!r}. Write them as 2024-12-31, or convert "
-                "the column with pandas.to_datetime."
-            ) from None
-    return pd.Series(np.array([*dates, None], dtype="datetime64[s]")[codes]), order
+def _local_date(text: str, order: str | None) -> datetime:
+    """The date without its time zone, as the local date is what has a weekday and a season."""
+    try:
+        return parse_date(text, order).replace(tzinfo=None)
+    except MolError as error:
+        unproven = error.code == "date-order" and not order
+        fault = "could be day-first or month-first" if unproven else "cannot be read"
+        raise ColumnError(
+            f"has dates that {fault}, such as {text!r}. Write them as 2024-12-31, or convert "
+            "the column with pandas.to_datetime."
+        ) from None

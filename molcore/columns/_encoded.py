@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import scipy  # its modules load when first used, and validating data uses none
 
 from molcore._storage import stored
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
+    from scipy.sparse import csr_array
 
 
 class EncodedColumn(NamedTuple):
@@ -31,7 +35,7 @@ class EncodedColumn(NamedTuple):
     column: Hashable = None
 
 
-@stored("compaction", renamed={"marks": "indicators"})
+@stored("compaction")
 @dataclass(frozen=True)
 class Compaction:
     """How indicators and vectors become a few dense columns, for models that take one plain matrix.
@@ -42,7 +46,7 @@ class Compaction:
     order : of the columns, if it is not numbers, indicators, vectors.
     """
 
-    indicators: Any
+    indicators: csr_array
     vectors: np.ndarray
     order: np.ndarray | None = None
 
@@ -64,7 +68,7 @@ class Encoded:
     """
 
     numbers: np.ndarray
-    indicators: Any
+    indicators: csr_array
     vectors: np.ndarray
     blocks: tuple[int, ...] = ()
     compaction: Compaction | None = None
@@ -72,48 +76,51 @@ class Encoded:
     @classmethod
     def of(
         cls,
-        numbers: Any = None,
-        indicators: Any = None,
-        vectors: Any = None,
+        numbers: np.ndarray | None = None,
+        indicators: csr_array | None = None,
+        vectors: np.ndarray | None = None,
         blocks: tuple[int, ...] = (),
     ) -> Encoded:
         """From whichever of the parts a column has."""
-        none = _no_columns(
-            next(p for p in (numbers, indicators, vectors) if p is not None).shape[0]
-        )
-        indicators = indicators if indicators is not None and indicators.shape[1] else None
+        given = next(part for part in (numbers, indicators, vectors) if part is not None)
+        nothing = _no_columns(given.shape[0])
+        if indicators is None or not indicators.shape[1]:
+            indicators, blocks = None, ()
+        elif not blocks:
+            blocks = (indicators.shape[1],)
         return cls(
-            none if numbers is None else numbers,
-            indicators,
-            none if vectors is None else vectors,
-            () if indicators is None else blocks or (indicators.shape[1],),
+            numbers=nothing if numbers is None else numbers,
+            indicators=indicators,
+            vectors=nothing if vectors is None else vectors,
+            blocks=blocks,
         )
 
     @classmethod
     def side_by_side(cls, parts: Sequence[Encoded], n_rows: int, dtype: type) -> Encoded:
         """The columns of all parts, with numbers of this `dtype`."""
-        numbers: np.ndarray = np.concatenate(
-            [_no_columns(n_rows), *(p.numbers for p in parts)], 1, dtype=dtype
-        )
-        vectors = np.concatenate(
-            [_no_columns(n_rows), *(p.vectors for p in parts)], 1, dtype=np.float32
-        )
+        nothing = _no_columns(n_rows)
+        numbers = [nothing, *(part.numbers for part in parts)]
+        vectors = [nothing, *(part.vectors for part in parts)]
         indicators = [part.indicators for part in parts if part.indicators is not None]
-        joined = (
-            scipy.sparse.hstack(indicators, format="csr")
-            if len(indicators) > 1
-            else next(iter(indicators), None)
+        if len(indicators) > 1:
+            indicators = [scipy.sparse.hstack(indicators, format="csr")]
+        return cls(
+            numbers=np.concatenate(numbers, axis=1, dtype=dtype),
+            indicators=indicators[0] if indicators else None,
+            vectors=np.concatenate(vectors, axis=1, dtype=np.float32),
+            blocks=tuple(width for part in parts for width in part.blocks),
         )
-        return cls(numbers, joined, vectors, tuple(width for p in parts for width in p.blocks))
 
     @classmethod
     def stacked(cls, parts: Sequence[Encoded]) -> Encoded:
         """The rows of all parts, which have the same columns."""
-        first, indicators = parts[0], [part.indicators for part in parts]
+        indicators = None
+        if parts[0].indicators is not None:
+            indicators = scipy.sparse.vstack([part.indicators for part in parts], format="csr")
         return replace(
-            first,
+            parts[0],
             numbers=np.concatenate([part.numbers for part in parts]),
-            indicators=None if first.indicators is None else scipy.sparse.vstack(indicators, "csr"),
+            indicators=indicators,
             vectors=np.concatenate([part.vectors for part in parts]),
         )
 
@@ -130,39 +137,41 @@ class Encoded:
         """(n_findings,)"""
         return (len(self),)
 
-    def __getitem__(self, rows: Any) -> Encoded:
+    def __getitem__(self, rows: np.ndarray | slice | list[int]) -> Encoded:
         indicators = None if self.indicators is None else self.indicators[rows]
         return replace(
             self, numbers=self.numbers[rows], indicators=indicators, vectors=self.vectors[rows]
         )
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
-        """Nothing is missing: an empty number is its mean. There is at least one column."""
-        parts, how = [np.where(np.isnan(self.numbers), 0, self.numbers)], self.compaction
-        if how and self.indicators is not None:
-            parts.append((self.indicators @ how.indicators).toarray())
-        if how and self.vectors.shape[1]:
-            parts.append(self.vectors @ how.vectors)
-        dense = np.concatenate(parts, 1, dtype=dtype or self.numbers.dtype)
-        if how and how.order is not None:
-            dense = dense[:, how.order]
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        """One dense matrix of at least one column, in which an empty number is its mean."""
+        compaction = self.compaction
+        parts = [np.where(np.isnan(self.numbers), 0, self.numbers)]
+        if compaction and self.indicators is not None:
+            parts.append((self.indicators @ compaction.indicators).toarray())
+        if compaction and self.vectors.shape[1]:
+            parts.append(self.vectors @ compaction.vectors)
+        dense = np.concatenate(parts, axis=1, dtype=dtype or self.numbers.dtype)
+        if compaction and compaction.order is not None:
+            dense = dense[:, compaction.order]
         return dense if dense.shape[1] else np.zeros((len(self), 1), dense.dtype)
 
 
-def as_encoded(X: Any) -> Encoded:
-    """A plugin's scorer may hand one of ours the plain matrix that it was given."""
+def as_encoded(X: Encoded | ArrayLike) -> Encoded:
+    """`X` as `Encoded`. A plugin's scorer may hand one of ours a plain matrix."""
     return X if isinstance(X, Encoded) else Encoded.of(numbers=np.asarray(X))
 
 
 def indicator_rows(
     rows: Sequence[Mapping[int, float]], width: int, chosen: np.ndarray | None = None
-) -> Any:
+) -> csr_array:
     """A sparse matrix from each row's weights by column; of the `chosen` rows, if given."""
     sizes = np.fromiter(map(len, rows), np.int32, len(rows))
     columns = np.fromiter((column for row in rows for column in row), np.int32)
     weights = np.fromiter((weight for row in rows for weight in row.values()), np.float32)
     if chosen is not None:
-        ends, sizes = np.cumsum(sizes)[chosen], sizes[chosen]
+        ends = np.cumsum(sizes)[chosen]
+        sizes = sizes[chosen]
         cells = np.arange(sizes.sum()) + np.repeat(ends - np.cumsum(sizes), sizes)
         columns, weights = columns[cells], weights[cells]
     starts = np.zeros(len(sizes) + 1, dtype=np.int32)

@@ -1,13 +1,13 @@
-"""Free text."""
+"""Free text, such as a description or a note."""
 
 from __future__ import annotations
 
-import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -15,36 +15,59 @@ import pandas as pd
 from molcore._sampling import spread_over
 from molcore._spelling import words
 from molcore.columns._base import ColumnType, Doubt, objects
+from molcore.columns._reading import Array, ColumnReader, Proposal, Sample
 
 SAMPLE = 10_000
+# Lengths in words. The last is some three sentences.
+_PHRASE = 3
+_SENTENCE = 8
+_PASSAGE = 60
 
 
 @dataclass(frozen=True)
-class Text(ColumnType):
+class Text(ColumnType[np.ndarray]):
     """Free text. An encoder turns it into numbers; this only knows which words are familiar.
 
     Attributes
     ----------
     familiar : the words of two or more training texts.
     usually_strange : whether over a twentieth of the training texts had none of those.
-    any_script : False in models of format 2, whose words are runs of letters and digits.
     """
 
     name = "text"
     default_encoder = "word-pairs"
     display = "text"
     json_schema: ClassVar = {"type": ["string", "null"]}
+    parsed_dtype = "str"
+    coerce_frames = True
 
     familiar: list[str]
     usually_strange: bool = True
-    any_script: bool = False
+
+    @classmethod
+    def guess_from(cls, sample: Sample) -> Proposal | None:
+        """Text is phrases that seldom repeat. Those picked from a list do better as categories."""
+        usual_length = np.median([_length(text) for text in sample.texts] or [0])
+        least_share = 0.2 if usual_length >= _SENTENCE else 0.5
+        varied = len(set(sample.texts)) > max(20, len(sample.texts) * least_share)
+        if not varied or usual_length < _PHRASE:
+            return None
+        if usual_length >= _PASSAGE:
+            return Proposal({"pieces": "sentences"}, "GUESS: the worst sentence sets the grade")
+        return Proposal()
+
+    @classmethod
+    def read_cell(cls, text: str, reader: ColumnReader) -> str:
+        """The text with one form of accents and line breaks, which programs store differently."""
+        return unicodedata.normalize("NFC", "\n".join(text.splitlines()))
 
     @classmethod
     def fit(cls, column: pd.Series) -> Text:
-        texts = [_words(text) for text in spread_over(_texts(column), SAMPLE) if text]
-        counts = Counter(word for own in texts for word in own)
+        texts = [cls._words_in(text) for text in spread_over(_texts(column), SAMPLE) if text]
+        counts = Counter(word for text in texts for word in text)
         familiar = {word for word, count in counts.items() if count > 1}
-        return cls(sorted(familiar), sum(map(familiar.isdisjoint, texts)) > len(texts) / 20, True)
+        n_strange = sum(familiar.isdisjoint(text) for text in texts)
+        return cls(sorted(familiar), usually_strange=n_strange > len(texts) / 20)
 
     def values(self, column: pd.Series) -> np.ndarray:
         return _texts(column)
@@ -56,28 +79,34 @@ class Text(ColumnType):
         if self.usually_strange:
             return
         strange = np.array([bool(text) and self._is_strange(text) for text in values], dtype=bool)
-        if n := strange.sum():
-            message = f"has no word that is familiar from training in {n:,} findings."
-            yield Doubt("unfamiliar-text", message, strange)
+        if strange.any():
+            message = f"has no word that is familiar from training in {strange.sum():,} findings."
+            yield Doubt("unfamiliar-text", message, rows=strange)
 
-    def measures(self, values: np.ndarray) -> dict[str, Any]:
-        texts = [_words(text, self.any_script) for text in values]
-        length = np.array([len(own) or np.nan for own in texts])
-        unfamiliar = np.array([len(own - self._familiar) for own in texts])
+    def measures(self, values: np.ndarray) -> dict[str, Array]:
+        texts = [self._words_in(text) for text in values]
+        length = np.array([len(text) or np.nan for text in texts])
+        unfamiliar = np.array([len(text - self._familiar) for text in texts])
         return {"unfamiliar": unfamiliar / (length + 1), "length": length}
 
     @staticmethod
-    def parts(value: Any) -> list[str]:
+    def parts(value: object) -> list[str]:
         return list(dict.fromkeys(words(str(value))))
 
     @staticmethod
-    def without(value: Any, part: str) -> str:
+    def without(value: object, part: str) -> str:
         return " ".join(word for word in words(str(value)) if word != part)
 
+    @staticmethod
+    def _words_in(text: str) -> set[str]:
+        """The words that say something of a language or a topic: no lone Latin letter or digit."""
+        return {word for word in words(text) if len(word) > 1 or not word.isascii()}
+
     def _is_strange(self, text: str) -> bool:
-        """The start of a text nearly always settles it."""
-        parts = text[:80].rpartition(" ")[0], text
-        return all(self._familiar.isdisjoint(_words(part, self.any_script)) for part in parts)
+        """Whether no word of the text is familiar. Its start nearly always settles that."""
+        start = text[:80].rpartition(" ")[0]
+        parts = (start, text)
+        return all(self._familiar.isdisjoint(self._words_in(part)) for part in parts)
 
     @cached_property
     def _familiar(self) -> frozenset[str]:
@@ -88,8 +117,6 @@ def _texts(column: pd.Series) -> np.ndarray:
     return np.array(["" if cell is None else str(cell) for cell in objects(column)], dtype=object)
 
 
-def _words(text: str, any_script: bool = True) -> set[str]:
-    """A lone Latin letter or digit says nothing of a text's language or topic."""
-    if not any_script:
-        return set(re.findall(r"\w\w+", text.lower()))
-    return {word for word in words(text) if len(word) > 1 or not word.isascii()}
+def _length(text: str) -> int:
+    """The number of words. In ASCII only spaces part them, as an id such as A-1-2 is one word."""
+    return len(text.split() if text.isascii() else words(text[:5_000]))

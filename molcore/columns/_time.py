@@ -1,22 +1,33 @@
-"""Times of day."""
+"""Times of day. A table holds each as the time since midnight."""
 
 from __future__ import annotations
 
-import datetime
+import re
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from datetime import datetime, time, timedelta
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from molcore._dates import parse_time
 from molcore._errors import MolError
-from molcore.columns._base import ColumnError, ColumnType, inferred, objects
+from molcore.columns._base import ColumnError, inferred, objects
+from molcore.columns._cells import Cells
+from molcore.columns._date import MomentType, circle_columns, on_circle, workbook_span
 from molcore.columns._encoded import Encoded, EncodedColumn
+from molcore.columns._numerals import unit_of
+from molcore.columns._reading import Array, ColumnReader, Fault, Proposal, Sample, Unreadable
+
+QUARTERS = ["night", "morning", "afternoon", "evening"]
+_DATE_ALONE = re.compile(r"\d{4}-\d\d-\d\d")  # how a timestamp at midnight is written
+_DIGITS_OR_CLOCK = re.compile(r"([01]?\d|2[0-3])?[0-5]\d|\d|\d\d?:\d\d(:\d\d)?")
+_MIDNIGHT = parse_time("0:00")
 
 
 @dataclass(frozen=True)
-class Time(ColumnType):
+class Time(MomentType):
     """A point on a circle, so that 23:59 is next to 00:00."""
 
     name = "time"
@@ -25,10 +36,67 @@ class Time(ColumnType):
         "description": "A time of day, such as 14:30.",
     }
     example = "14:30"
+    parsed_dtype = "timedelta64[s]"
+
+    # Recognising.
 
     @classmethod
     def recognises(cls, column: pd.Series) -> bool:
         return inferred(column) == "time"
+
+    @classmethod
+    def guess_from(cls, sample: Sample) -> Proposal | None:
+        if sample.share(_is_time) >= 0.9 and not unit_of(sample.texts, clocks=False):
+            return Proposal()
+        if (
+            "time" in sample.words
+            and sample.share(_DIGITS_OR_CLOCK.fullmatch) == 1
+            and sample.share(lambda text: len(text) >= 4) > 0.3
+        ):
+            return Proposal(note="GUESS: 1430 means 14:30")
+        return None
+
+    # Reading.
+
+    @classmethod
+    def read_cells(cls, cells: Cells, reader: ColumnReader) -> tuple[Array, list[Fault]]:
+        if pa.types.is_timestamp(cells.array.type):
+            moments, faults = cls.local_timestamps(cells.array, reader)
+            since_midnight = moments - moments.astype("M8[D]")
+            if since_midnight[~np.isnat(since_midnight)].any():
+                return since_midnight, faults
+        texts = [text for text in cells.distinct[1] if not reader.is_blank(text)]
+        if any(re.fullmatch("[0-9]{3,4}", text) for text in texts):  # beside 1430, 55 is 0:55
+            short = {text for text in texts if text.isdecimal() and len(text) < 3}
+            cells = cells.mapped(lambda text: text.zfill(4) if text in short else text)
+        values, faults = super().read_cells(cells, reader)
+        if texts and all(map(_DATE_ALONE.fullmatch, texts)):
+            faults = [Fault(~np.isnat(values), "it is a date with no time", "Write it as 14:30.")]
+        return values, faults
+
+    @classmethod
+    def read_cell(cls, text: str, reader: ColumnReader) -> timedelta:
+        moment = cls.local_moment(text, reader)
+        return timedelta(hours=moment.hour, minutes=moment.minute, seconds=moment.second)
+
+    @classmethod
+    def moment(cls, text: str, reader: ColumnReader) -> datetime:
+        if reader.format.epoch and re.fullmatch(r"0[.,][0-9]+", text):  # a share of a day
+            return _MIDNIGHT + workbook_span(text)
+        if _DATE_ALONE.fullmatch(text):
+            return _MIDNIGHT
+        if re.fullmatch(r"[0-9]{3,4}|0", text):
+            text = f"{int(text) // 100}:{int(text) % 100:02d}"
+        elif re.fullmatch(r"[0-9]{1,2}([.,][0-9]+)?", text):
+            remedy = "Write times as 14:30, or make the column a number."
+            raise Unreadable("the number could be a time in several ways", remedy, "time-format")
+        try:
+            return parse_time(text)
+        except MolError as error:
+            remedy = "Write it as 14:30, or list it under `missing` if it means no value."
+            raise Unreadable(str(error), remedy) from None
+
+    # Fitting and encoding.
 
     @classmethod
     def fit(cls, column: pd.Series) -> Time:
@@ -45,32 +113,39 @@ class Time(ColumnType):
         return Encoded.of(numbers=on_circle(values / 24))
 
     def encoded_columns(self) -> list[EncodedColumn]:
-        return 2 * [EncodedColumn("time of day", "cycle")]
+        return circle_columns("time of day")
 
-    def measures(self, values: np.ndarray) -> dict[str, Any]:
-        quarters = ["night", "morning", "afternoon", "evening"]
-        return {
-            "": pd.Categorical.from_codes(np.nan_to_num(values // 6, nan=-1).astype(int), quarters)
-        }
+    # Summing up and showing.
+
+    def measures(self, values: np.ndarray) -> dict[str, Array]:
+        quarters = np.nan_to_num(values // 6, nan=-1).astype(int)
+        return {"": pd.Categorical.from_codes(quarters, QUARTERS)}
+
+    @classmethod
+    def summarise(cls, column: pd.Series) -> str:
+        return f"{column.min().to_pytimedelta()} to {column.max().to_pytimedelta()}"
 
     @staticmethod
-    def show(value: Any) -> str:
+    def show(value: object) -> str:
         seconds = round(_hours(value) * 3600)
-        return f"{seconds // 3600:02d}:{seconds // 60 % 60:02d}:{seconds % 60:02d}".removesuffix(
-            ":00"
-        )
+        clock = f"{seconds // 3600:02d}:{seconds // 60 % 60:02d}:{seconds % 60:02d}"
+        return clock.removesuffix(":00")
 
 
-def on_circle(turns: np.ndarray) -> np.ndarray:
-    """Two columns of unit variance for a share of a full turn."""
-    angle = 2 * np.pi * turns
-    return np.sqrt(2) * np.column_stack([np.sin(angle), np.cos(angle)])
+def _is_time(text: str) -> bool:
+    if ":" not in text:
+        return False
+    try:
+        parse_time(text)
+    except MolError:
+        return False
+    return True
 
 
-def _hours(cell: Any) -> float:
-    if isinstance(cell, datetime.timedelta | np.timedelta64):
+def _hours(cell: object) -> float:
+    if isinstance(cell, timedelta | np.timedelta64):
         return float(pd.Timedelta(cell).total_seconds() / 3600 % 24)
-    if not isinstance(cell, datetime.time | datetime.datetime):
+    if not isinstance(cell, time | datetime):
         try:
             cell = parse_time(str(cell).strip())
         except MolError:

@@ -5,23 +5,32 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import ErrorDetails
 
 from molcore import MolError
-from molcore_schemas._text import NUMBER, name_key
+from molcore.internal import NUMBER, name_key
 
 
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
+def _as_list(value: object) -> list[object]:
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _as_texts(value: Any) -> Any:
-    return [str(v) if isinstance(v, int | float | Path) else v for v in _as_list(value)]
+def _as_text(value: object) -> object:
+    """Plain values become text. Anything else is left for pydantic to refuse."""
+    return str(value) if isinstance(value, int | float | Path) else value
 
 
-def _as_translation(value: Any) -> Any:
+def _as_texts(value: object) -> list[object]:
+    return [_as_text(item) for item in _as_list(value)]
+
+
+def _as_translation(value: object) -> object:
     if not isinstance(value, dict):
         return value
-    return {str(k).strip(): "" if v is None else _as_texts([v])[0] for k, v in value.items()}
+    return {
+        str(code).strip(): "" if meaning is None else _as_text(meaning)
+        for code, meaning in value.items()
+    }
 
 
 def _distinct(names: list[str]) -> list[str]:
@@ -39,8 +48,8 @@ def _printable(text: str) -> str:
     return text
 
 
-def _typed(value: Any) -> Any:
-    """The spec is read as text throughout; only a classifier's parameters need YAML's types."""
+def _typed(value: object) -> object:
+    """The value with YAML's types, which only a classifier's parameters need."""
     if isinstance(value, list):
         return [_typed(item) for item in value]
     if not isinstance(value, str):
@@ -60,21 +69,31 @@ Parameters = dict[str, Annotated[Any, BeforeValidator(_typed)]]
 
 
 class Section(BaseModel):
+    """Some keys of a spec. It cannot be changed, and refuses keys that it does not know."""
+
     # An error must not repeat its input, which may hold a password.
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True
     )
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: object) -> Self:
         """A copy with other values for some keys. It is checked as if it had been read."""
-        given = {key: getattr(self, key) for key in self.model_fields_set}
         try:
-            return self.model_validate(given | changes, by_name=True)
+            return self.model_validate(given_keys(self) | changes, by_name=True)
         except ValidationError as error:
-            faults = (": ".join([*map(str, e["loc"][:1]), reason(e)]) for e in error.errors())
+            faults = []
+            for fault in error.errors():
+                faults.append(
+                    f"{fault['loc'][0]}: {reason(fault)}" if fault["loc"] else reason(fault)
+                )
             raise MolError(f"{'; '.join(faults)}.", code="invalid-spec") from None
 
 
-def reason(error: Any) -> str:
+def given_keys(section: Section) -> dict[str, Any]:
+    """The keys that were given, and not left to their defaults, with their values."""
+    return {key: value for key, value in section if key in section.model_fields_set}
+
+
+def reason(fault: ErrorDetails) -> str:
     """What one of pydantic's errors says."""
-    return str(error["msg"]).removeprefix("Value error, ").removesuffix(".")
+    return fault["msg"].removeprefix("Value error, ").removesuffix(".")

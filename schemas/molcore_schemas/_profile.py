@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from molcore.columns import type_named
 from molcore.internal import UNKNOWN
-from molcore_schemas._columns import reader_of
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._spec.model import Spec
 
@@ -90,7 +90,7 @@ def column_profile(dataset: Dataset) -> list[dict[str, Any]]:
                 "declared": options.declared_type is not None,
                 "of": "case" if of_cases else "finding",
                 "empty": 1 - filled / len(values) if len(values) else 1.0,
-                "values": reader_of(kind)(column, options).summary(values) if filled else "",
+                "values": type_named(kind).summarise(values) if filled else "",
             }
         )
     return entries

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from molcore.columns import Change, type_named
 from molcore.errors import listed
 from molcore.internal import UNKNOWN
 from molcore_schemas._checking.columns import Columns
 from molcore_schemas._checking.ids import GROUP
 from molcore_schemas._checking.linking import NO_CASE, Links
 from molcore_schemas._checking.parsed import ParsedTable, stacked
-from molcore_schemas._columns.base import Change
 from molcore_schemas._problems import Problem
 
 FEWEST_ROWS = 20
@@ -101,7 +101,7 @@ def _of_feature(
     values = [own.values[column][~own.faulty] for own in (before, after)]
     then, now = (own[pd.notna(own)] for own in values)
     enough = min(len(then), len(now)) >= FEWEST_ROWS
-    change = columns.reader(after, column).change(then, now) if enough else None
+    change = type_named(columns.kinds[column]).compare_files(then, now) if enough else None
     shares = 1 - len(then) / len(values[0]), 1 - len(now) / len(values[1])
     (low, high), chance = sorted(shares), 1 / np.sqrt(min(map(len, values)))
     if not change and (high - low > 0.7 or (low < 0.05 and high > 0.35 + chance)):

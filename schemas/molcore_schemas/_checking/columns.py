@@ -7,23 +7,29 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from molcore.columns import Cells, ColumnReader, Convention, Sample, TableFormat, type_named
 from molcore.errors import listed
+from molcore.internal import guess_type, is_numeric, is_quantity
 from molcore_schemas._checking.parsed import ParsedTable
-from molcore_schemas._columns import READERS, reader_of
-from molcore_schemas._columns.base import CellReader, Convention, Sample
-from molcore_schemas._columns.number import is_numeric, is_quantity
 from molcore_schemas._paths import names
 from molcore_schemas._problems import Problem
-from molcore_schemas._reading.cells import Cells
+from molcore_schemas._spec.columns import ColumnSpec
 from molcore_schemas._spec.model import Spec
 
 _MANY_ROWS = 4_000
 _FEW_CATEGORIES = 20
+# Only built-in types are given to a column unasked, so that installing a plugin changes no model.
+_NEVER_CATEGORIES = ("image", "date", "time")
+"""As categories, their values would all be new. So a column that looks like one gets that type."""
+_POOR_CATEGORIES = ("tags", "text")
+"""A column that looks like one of these stays a category, with a warning."""
+
+Result = TypeVar("Result")
 
 
 class Columns:
@@ -32,16 +38,18 @@ class Columns:
     Attributes
     ----------
     kinds : the type of each column that is read.
-    conventions : what `CellReader.learn` gave for each. Those of `trained` columns are never
-        learned again, so that new cases, and each partition of a table, are read alike.
+    conventions : what the type's `learn_convention` gave for each. Those of `trained` columns are
+        never learned again, so that new cases, and each partition of a table, are read alike.
     """
 
     def __init__(
         self, spec: Spec, kinds: Mapping[str, str], conventions: Mapping[str, Convention]
     ) -> None:
-        self._spec, self.kinds, self.conventions = spec, dict(kinds), dict(conventions)
+        self.kinds = dict(kinds)
+        self.conventions = dict(conventions)
         self.trained = frozenset(kinds)
-        self._readers: dict[tuple[Any, ...], CellReader] = {}
+        self._spec = spec
+        self._readers: dict[tuple[str | None, str, TableFormat], ColumnReader] = {}
 
     def infer(self, column: str, tables: list[ParsedTable], kind: str | None = None) -> None:
         """Settle the type of a column that training did not have."""
@@ -50,85 +58,117 @@ class Columns:
 
     def learn(self, column: str, tables: list[ParsedTable]) -> None:
         """Settle the convention of a column that training did not have."""
-        if tables:
-            readers = [self._new_reader(table, column) for table in tables]
-            files = [(r, r.translated(t.raw(column))) for r, t in zip(readers, tables, strict=True)]
-            self.conventions[column] = readers[0].learn(files)
+        files = []
+        for table in tables:
+            reader = self._new_reader(table, column)
+            files.append((reader, reader.translated(table.raw(column))))
+        if files:
+            self.conventions[column] = type_named(self.kinds[column]).learn_convention(files)
+
+    def numeric(self, table: ParsedTable) -> list[str]:
+        """The table's features that hold numbers."""
+        features = table.layout.features
+        return [column for column in features if type_named(self.kinds[column]).holds_numbers]
 
     def spellings(self, tables: list[ParsedTable]) -> dict[str, Counter[str]]:
         """For each column of categories or tags, how often each spelling of a name occurs."""
-        found = {
-            column: Counter[str]() for column, own in self.conventions.items() if "names" in own
-        }
-        for column, counts in found.items():
-            for table in (own for own in tables if column in own.layout.features):
-                unnamed = self.conventions[column] | {"names": ()}
-                reader = replace(self._new_reader(table, column), convention=unnamed)
-                counts.update(reader.names(reader.translated(table.raw(column))))
+        found = {}
+        for column, convention in self.conventions.items():
+            if "names" not in convention:
+                continue
+            found[column] = counts = Counter[str]()
+            without_names = convention | {"names": ()}
+            for table in tables:
+                if column in table.layout.features:
+                    reader = replace(self._new_reader(table, column), convention=without_names)
+                    cells = reader.translated(table.raw(column))
+                    counts.update(reader.kind.count_names(cells, reader))
         return found
 
-    def reader(self, table: ParsedTable, column: str) -> CellReader:
+    def reader(self, table: ParsedTable, column: str) -> ColumnReader:
+        """The reader of one of the table's columns. That of a request is kept for the next."""
         if table.places is None:
             return self._new_reader(table, column)
-        key = table.layout.view, column, table.format  # the next request will need it too
+        key = table.layout.view, column, table.format
         if key not in self._readers:
             self._readers[key] = self._new_reader(table, column)
         return self._readers[key]
 
-    def _new_reader(self, table: ParsedTable, column: str) -> CellReader:
-        return reader_of(self.kinds[column])(
-            *(column, table.settings.column(column), table.settings.markers(column)),
-            *(
-                table.format,
-                self.conventions.get(column),
-                partial(self._spec.accepts, column=column),
-            ),
+    def _new_reader(self, table: ParsedTable, column: str) -> ColumnReader:
+        return table.settings.reader(
+            column,
+            self.kinds[column],
+            format=table.format,
+            convention=self.conventions.get(column),
+            accepts=partial(self._spec.accepts, column=column),
         )
 
 
 def _kind_shown(column: str, tables: list[ParsedTable]) -> str:
-    """A number, or else a category. As categories, dates, times and pictures would all be new."""
+    """The type of a column that the spec does not declare: mostly a number or a category."""
     if all(is_quantity(table.cells(column).array.type) for table in tables):
         return "number"
     samples = [pa.array([], pa.string())]
     for table in tables:
         blanks = {"", *(marker.lower() for marker in table.settings.markers(column))}
-        samples.append(table.cells(column).sample(blanks, max(200, 2_000 // len(tables))))
-    if is_numeric(sample := pa.concat_arrays(samples)):
+        samples.append(table.cells(column).sample(blanks, size=max(200, 2_000 // len(tables))))
+    sample = pa.concat_arrays(samples)
+    if is_numeric(sample):
         return "number"
-    if len(pc.unique(sample)) > _FEW_CATEGORIES:
-        texts = Sample(column, Cells(sample).spread(200).array.to_pylist(), tables[0].format)
-        return next(
-            (k for k in ("image", "date", "time") if READERS[k].recognise(texts)), "category"
-        )
-    return "category"
+    if len(pc.unique(sample)) <= _FEW_CATEGORIES:
+        return "category"
+    texts = Cells(sample).spread(200).array.to_pylist()
+    guess = guess_type(Sample(column, texts, tables[0].format), among=_NEVER_CATEGORIES)
+    return guess[0] if guess else "category"
 
 
 def hints(spec: Spec, tables: list[ParsedTable], kinds: Mapping[str, str]) -> Iterator[Problem]:
-    """Warnings about keys of `map` that match no cell, and about categories that are prose."""
+    """Warnings about categories that are prose or lists, and keys of `map` that match no cell."""
     for column, kind in kinds.items():
-        own = [table for table in tables if column in table.layout.features]
-        if own and kind == "category" and not spec.column_spec(column).declared_type:
-            texts = Sample(column, own[0].raw(column).sample(size=300).to_pylist(), own[0].format)
-            if other := next((k for k in ("tags", "text") if READERS[k].recognise(texts)), None):
-                fault = f"it looks like the type {other}, but is read as a category"
-                remedy = f"Set columns: {{{column}: {other}}}, or category to leave it so."
-                yield Problem(own[0].table.file, fault, remedy, column, code="undeclared-type")
-    for name, described in [("*", spec.columns), *((n, f.columns) for n, f in spec.files.items())]:
-        for column, options in described.items():
-            own = [t for t in tables if t.table.has(column) and names(name, t.path or "query")]
-            if own and options.map and not options.codebook and kinds.get(column) != "tags":
-                cells = (text for table in own for text in table.raw(column).distinct[1])
-                passed_on = (v for f in spec.files.values() for v in f.column(column).map.values())
-                found = {
-                    options.key_for(text) for text in {*cells, *(passed_on if name == "*" else ())}
-                }
-                if unused := [key for key in options.map if key not in found]:
-                    fault = f"no cell matches {listed(unused)} in its `map`"
-                    yield Problem(own[0].table.file, fault, "", column, code="unused-key")
+        if kind == "category" and not spec.column_spec(column).declared_type:
+            yield from _undeclared_type(column, tables)
+    described = [("*", spec.columns), *((name, file.columns) for name, file in spec.files.items())]
+    for name, columns in described:
+        files = [table for table in tables if names(name, table.path or "query")]
+        for column, keys in columns.items():
+            passed_on = _given_by_files(spec, column) if name == "*" else []
+            yield from _unused_keys(column, keys, kinds.get(column), files, passed_on)
 
 
-def each(function: Callable[[str], Any], columns: Collection[str], n_rows: int) -> dict[str, Any]:
+def _given_by_files(spec: Spec, column: str) -> list[str]:
+    """What the maps of single files turn cells into. The spec's own `map` then applies to that."""
+    return [text for file in spec.files.values() for text in file.column(column).map.values()]
+
+
+def _undeclared_type(column: str, tables: list[ParsedTable]) -> Iterator[Problem]:
+    table = next((table for table in tables if column in table.layout.features), None)
+    if table is None:
+        return
+    sample = Sample(column, table.raw(column).sample(size=300).to_pylist(), table.format)
+    if guess := guess_type(sample, among=_POOR_CATEGORIES):
+        kind, _ = guess
+        fault = f"it looks like the type {kind}, but is read as a category"
+        remedy = f"Set columns: {{{column}: {kind}}}, or category to leave it so."
+        yield Problem(table.table.file, fault, remedy, column, code="undeclared-type")
+
+
+def _unused_keys(
+    column: str, keys: ColumnSpec, kind: str | None, tables: list[ParsedTable], passed_on: list[str]
+) -> Iterator[Problem]:
+    if not keys.map or keys.codebook or (kind and type_named(kind).takes_lists):
+        return
+    tables = [table for table in tables if table.table.has(column)]
+    texts = {text for table in tables for text in table.raw(column).distinct[1]}
+    used = {keys.key_for(text) for text in texts.union(passed_on)}
+    unused = [key for key in keys.map if key not in used]
+    if tables and unused:
+        fault = f"no cell matches {listed(unused)} in its `map`"
+        yield Problem(tables[0].table.file, fault, "", column, code="unused-key")
+
+
+def each(
+    function: Callable[[str], Result], columns: Collection[str], n_rows: int
+) -> dict[str, Result]:
     """`function` of each name. Arrow frees the interpreter's lock, so long columns use threads."""
     if n_rows < _MANY_ROWS:
         return {name: function(name) for name in columns}

@@ -2,29 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from types import ModuleType
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from molcore_schemas._checking.layout import Layout, layouts
-from molcore_schemas._checking.parsed import ParsedTable
-from molcore_schemas._columns import reader_of
-from molcore_schemas._columns.base import CellReader, Rule
+from molcore.columns import ColumnReader, Rule
+from molcore.internal import UNKNOWN, Array, value_key
+from molcore_schemas._checking.parsed import Layout, ParsedTable, layouts
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._spec.model import Spec
-from molcore_schemas._text import value_key
 
 if TYPE_CHECKING:
-    from pandera.pandas import DataFrameSchema
+    from pandera.pandas import Check, DataFrameSchema
 
-_NAMED = Rule("not_equal_to", ("",), "", "")
+_NAMED = Rule("not_equal_to", ("",), "the case id is empty", "Fill it in.")
+# pandera's predicates for these use only operators, so they need no Series.
+_COMPARISONS = frozenset({"in_range", "greater_than_or_equal_to", "less_than_or_equal_to"})
+
+
+class Failure(NamedTuple):
+    """The rows, as a mask, in which a column breaks a rule."""
+
+    column: str
+    rule: Rule
+    rows: np.ndarray
 
 
 class _Column(NamedTuple):
-    dtype: Any
-    rules: list[Rule]
+    """One column of a schema, as plain data."""
+
+    dtype: str | None
+    rules: Sequence[Rule] = ()
     coerce: bool = False
     nullable: bool = True
 
@@ -48,77 +61,159 @@ def table_schemas(spec: Spec | Dataset, *, graded: bool = True) -> dict[str, Dat
     dict
         Keyed by view for its own table of findings, and by "cases" for the table of cases.
     """
-    kinds, found = (spec.kinds, spec.spec) if isinstance(spec, Dataset) else ({}, spec)
-    assert isinstance(found, Spec)
-    tables = layouts(found, graded=graded)
-    top = "table of cases" if any(layout.view == "cases" for layout in tables) else "cases"
-    return {s.view or top: _schema(s.view or top, _columns(found, s, kinds)) for s in tables}
+    kinds: Mapping[str, str] = {}
+    if isinstance(spec, Dataset):
+        kinds = spec.kinds
+        spec = spec.spec
+    settings = spec.for_file(None)
+    readers = {}
+    for column in spec.feature_names:
+        if kind := kinds.get(column) or spec.column_spec(column).declared_type:
+            readers[column] = settings.reader(column, kind)
+    tables = layouts(spec, graded=graded)
+    of_cases = "table of cases" if any(layout.view == "cases" for layout in tables) else "cases"
+    schemas = {}
+    for layout in tables:
+        name = layout.view or of_cases
+        schemas[name] = _schema(name, _columns(spec, layout, readers))
+    return schemas
 
 
-def _columns(spec: Spec, layout: Layout, kinds: Mapping[str, str]) -> dict[str, _Column]:
-    columns = {column: _Column("str", [_NAMED], True, nullable=False) for column in spec.case}
-    for column in layout.features:
-        if name := kinds.get(column) or spec.column_spec(column).declared_type:
-            kind = reader_of(name)(column, spec.column_spec(column))
-            columns[column] = _Column(kind.dtype, kind.rules, kind.coerce)
+def failures(
+    table: ParsedTable, readers: Mapping[str, ColumnReader], grades: Mapping[str, np.ndarray]
+) -> list[Failure]:
+    """Where a table's parsed values break its schema. `grades` has the ranks in each such column.
+
+    pandera validates every file, query and frame. That takes milliseconds however few the rows, so
+    a JSON request is put to the schema's checks directly.
+    """
+    validated: dict[str, list[Failure]] = {}
+    if table.places is None:
+        validated = _validate(table, readers, grades)
+    found = []
+    for column, reader in readers.items():
+        # A schema shows a feature that is also a grade as a grade, without its rules as a feature.
+        if column not in validated or column in grades:
+            found += broken_rules(reader, table.values[column])
+        found += validated.pop(column, [])
+    # Empty ids are on record already, as they were needed before anything was parsed.
+    for of_column in validated.values():
+        found += [Failure(column, rule, rows & ~table.faulty) for column, rule, rows in of_column]
+    return found
+
+
+def broken_rules(reader: ColumnReader, values: Array) -> list[Failure]:
+    """Where one column's values break its rules, by pandera's own predicates and no schema."""
+    found = []
+    for rule in reader.rules:
+        comparison = rule.check in _COMPARISONS and values.dtype == np.float64
+        if comparison or (rule.check == "isin" and isinstance(values, pd.Categorical)):
+            passed = _predicate(rule.check)(values, *rule.arguments)
         else:
-            columns[column] = _Column(None, [])
-    for column in [*layout.labels.values(), *layout.grades.values()]:
-        absent = [
-            v for view in spec.views.values() if view.present == column for v in view.absent or ()
-        ]
-        others = [*spec.ungraded, *absent]
-        others += [key for key in map(value_key, others) if isinstance(key, float)]  # type: ignore[misc]
-        on_scale = Rule("isin", ([*spec.scale, *others],), "", "")
-        columns[column] = _Column("category", [on_scale], True)
+            passed = _check(rule)(pd.Series(values)).check_output.to_numpy(bool)
+        if np.count_nonzero(passed) == len(passed):
+            continue
+        rows = ~passed & pd.notna(values)
+        if rows.any():
+            found.append(Failure(reader.column, rule, rows))
+    return found
+
+
+def _columns(spec: Spec, layout: Layout, readers: Mapping[str, ColumnReader]) -> dict[str, _Column]:
+    """A table's ids, features and grades. A feature with no reader is of an unknown type."""
+    columns = dict.fromkeys(layout.case, _Column("str", [_NAMED], coerce=True, nullable=False))
+    for name in layout.features:
+        if reader := readers.get(name):
+            kind = reader.kind
+            columns[name] = _Column(kind.parsed_dtype, reader.rules, coerce=kind.coerce_frames)
+        else:
+            columns[name] = _Column(dtype=None)
+    for name in [*layout.labels.values(), *layout.grades.values()]:
+        columns[name] = _Column("category", [_on_scale(spec, name)], coerce=True)
     return columns
 
 
-def _schema(name: str, columns: dict[str, _Column]) -> DataFrameSchema:
-    import pandera.pandas as pa
-
-    return pa.DataFrameSchema(
-        {
-            column: pa.Column(
-                own.dtype,
-                [getattr(pa.Check, rule.check)(*rule.arguments) for rule in own.rules],
-                nullable=own.nullable,
-                coerce=own.coerce,
-            )
-            for column, own in columns.items()
-        },
-        name=name,
-    )
+def _on_scale(spec: Spec, column: str) -> Rule:
+    no_grade = list(spec.ungraded)
+    for view in spec.views.values():
+        if view.present == column:
+            no_grade += view.absent or []
+    as_numbers = [key for key in map(value_key, no_grade) if isinstance(key, float)]
+    return Rule("isin", ([*spec.scale, *no_grade, *as_numbers],))
 
 
-def enforce(own: ParsedTable, readers: list[CellReader]) -> None:
-    """Validate the table's values against its schema, and report each failure by its line."""
-    doubted = [r for r in readers if not all(rule.holds(own.values[r.column]) for rule in r.rules)]
-    if not doubted:
-        return
+def _validate(
+    table: ParsedTable, readers: Mapping[str, ColumnReader], grades: Mapping[str, np.ndarray]
+) -> dict[str, list[Failure]]:
+    """Have pandera validate the table. Returns the failures of each column of its schema."""
+    pandera = _pandera()
     from pandera.config import ValidationDepth, config_context
-    from pandera.errors import SchemaErrors
 
-    columns = {reader.column: _Column(reader.dtype, reader.rules) for reader in doubted}
-    frame = pd.DataFrame({column: own.values[column] for column in columns}, copy=False)
+    columns = _columns(table.spec, table.layout, readers)
+    found: dict[str, list[Failure]] = {name: [] for name in columns}
+    # Whatever the environment says: its switches may be meant for another program.
+    depth = ValidationDepth.SCHEMA_AND_DATA
     try:
-        # Whatever the environment says: its switches may be meant for another program.
-        depth = ValidationDepth.SCHEMA_AND_DATA
         with config_context(validation_enabled=True, validation_depth=depth):
-            _schema(own.table.file, columns).validate(frame, lazy=True, inplace=True)
-    except SchemaErrors as errors:
+            schema = _schema(table.table.file, columns)
+            schema.validate(_frame(table, grades), lazy=True, inplace=True)
+    except pandera.errors.SchemaErrors as errors:
         for error in errors.schema_errors:
-            column, passed = error.schema.name, error.check_output
-            rule = next(rule for rule in columns[column].rules if rule.check == error.check.name)
-            rows = np.isin(frame.index, passed.index[~passed.to_numpy(bool)])
-            remedy = rule.remedy + (recoding(own, column, rows) if rule.check == "isin" else "")
-            own.report(rows, column, rule.fault, remedy, "not-allowed")
+            name = error.schema.name
+            if error.check_index is None or error.check_output is None:
+                raise TypeError(f"The column {name!r} was not read as its type says.") from errors
+            passed = error.check_output
+            rows = np.zeros(len(table), dtype=bool)
+            rows[passed.index[~passed.to_numpy(bool)]] = True
+            found[name].append(Failure(name, columns[name].rules[error.check_index], rows))
+    return found
 
 
-def recoding(own: ParsedTable, column: str, rows: np.ndarray) -> str:
-    """Where a few unknown values fill many rows, they are probably codes."""
-    if rows.sum() < 5 or own.places is not None:
-        return ""
-    values = sorted(own.raw(column).text.filter(rows).unique().to_pylist())
-    setting = own.setting(column, {"map": dict.fromkeys(values, "...")})
-    return f" If these are the file's own codes, set {setting}." if len(values) <= 12 else ""
+def _frame(table: ParsedTable, grades: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """The table as it was parsed. A cell that could not be is empty, and is reported elsewhere."""
+    arrays = {name: pd.array(table.cells(name).text, "str") for name in table.layout.case}
+    arrays |= table.values
+    for name, ranks in grades.items():
+        arrays[name] = pd.Categorical.from_codes(np.maximum(ranks, UNKNOWN), table.spec.scale)
+    series = {name: pd.Series(a, dtype=a.dtype, copy=False) for name, a in arrays.items()}
+    return pd.DataFrame(series, copy=False)
+
+
+def _schema(name: str, columns: Mapping[str, _Column]) -> DataFrameSchema:
+    pandera = _pandera()
+    components = {}
+    for column_name, column in columns.items():
+        components[column_name] = pandera.Column(
+            column.dtype,
+            checks=[_check(rule) for rule in column.rules],
+            nullable=column.nullable,
+            coerce=column.coerce,
+        )
+    return pandera.DataFrameSchema(components, name=name)
+
+
+def _check(rule: Rule) -> Check:
+    return getattr(_pandera().Check, rule.check)(*rule.arguments)
+
+
+@cache
+def _predicate(check: str) -> Callable[..., np.ndarray]:
+    """The function behind one of pandera's built-in checks."""
+    _pandera()
+    from pandera.backends.pandas import builtin_checks
+
+    return getattr(builtin_checks, check)
+
+
+@cache
+def _pandera() -> ModuleType:
+    """Import pandera, and take back the variables that it sets for Spark's sake.
+
+    One of them would make Arrow drop the zones of dates, in the user's own program too.
+    """
+    unset = {"PYARROW_IGNORE_TIMEZONE", "SPARK_LOCAL_IP"} - os.environ.keys()
+    import pandera.pandas
+
+    for variable in unset:
+        os.environ.pop(variable, None)
+    return pandera.pandas

@@ -11,8 +11,7 @@ from typing import Any
 import pandas as pd
 
 from molcore import MolError
-from molcore_schemas._columns.base import USUAL_MISSING
-from molcore_schemas._columns.number import GROUPED
+from molcore.internal import GROUPED, USUAL_MISSING
 from molcore_schemas._reading.cells import Cells
 from molcore_schemas._reading.delimited import has_names
 from molcore_schemas._reading.files import is_text, read_table

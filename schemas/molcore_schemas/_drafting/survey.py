@@ -11,9 +11,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from molcore_schemas._columns import READERS
-from molcore_schemas._columns.base import USUAL_MISSING, Proposal, Sample, TableFormat
-from molcore_schemas._columns.number import MARKED, Number, decimal_marks, is_numeric
+from molcore.columns import ColumnReader, Proposal, Sample, TableFormat, type_named
+from molcore.internal import (
+    MARKED,
+    USUAL_MISSING,
+    DecimalEvidence,
+    column_types,
+    guess_type,
+    is_numeric,
+)
 from molcore_schemas._drafting.sniffing import SampledFile
 from molcore_schemas._reading.cells import Cells
 from molcore_schemas._text import name_key, words_of
@@ -34,8 +40,7 @@ class SurveyedColumn:
         if not self.numeric:
             self.text = cells.mask(lowered.isin({"", *_MARKERS - _ALSO_WORDS}))
         self.markers = sorted(set(cells[self.text.isna()].unique()) - {""})
-        commas = decimal_marks(sample, ",")[0] > decimal_marks(sample, ".")[0]
-        self.format = TableFormat("," if commas else ".", epoch=epoch)
+        self.format = TableFormat(DecimalEvidence.of([sample]).mark, epoch=epoch)
         self.counts = self.text.value_counts()
         self.n_values, self.n_filled = len(self.counts), int(self.counts.sum())
 
@@ -47,7 +52,7 @@ class SurveyedColumn:
     def numbers(self) -> pd.Series:
         if not self.numeric:
             return pd.Series(np.nan, self.text.index)
-        reader = Number(self.name, Number.Options(), format=self.format)
+        reader = ColumnReader(type_named("number"), self.name, format=self.format)
         return pd.Series(reader.read(Cells(self.arrow))[0], self.text.index)
 
     @property
@@ -69,7 +74,7 @@ class SurveyedColumn:
             distinct = self.numbers.dropna().drop_duplicates().sort_values().index
             texts += [*self.text[[*distinct[:4], *distinct[-4:]]], *self.strays[:20]]
         sample = Sample(self.name, texts, self.format)
-        return next((name, p) for name, kind in READERS.items() if (p := kind.recognise(sample)))
+        return guess_type(sample, among=column_types.known) or ("category", Proposal())
 
     @property
     def kind(self) -> str:

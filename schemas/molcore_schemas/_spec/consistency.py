@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
+from molcore.columns import type_named
 from molcore_schemas._paths import names
 from molcore_schemas._spec.history import TRACK_RECORD
 from molcore_schemas._text import name_key, value_key
@@ -34,7 +35,7 @@ def faults(spec: Spec) -> Iterator[str]:
 
 def used_columns(spec: Spec) -> set[str]:
     """The `name_key` of every column that has a role."""
-    used = [*spec.feature_names, *spec._grade_columns, *spec.case, *spec.where, spec.group]
+    used = [*spec.feature_names, *spec.grade_columns, *spec.case, *spec.where, spec.group]
     used += [column for view in spec.views.values() for column in (view.present, *view.where)]
     used += [column for own in spec.files.values() for column in own.where]
     used += [spec.split.column] if spec.split else []
@@ -66,11 +67,11 @@ def _of_columns(spec: Spec) -> Iterator[str]:
     features = {name_key(column) for column in spec.feature_names}
     if len(features) < len(spec.feature_names):
         yield "one feature is spelt in two ways"
-    for column in spec._grade_columns:
+    for column in spec.grade_columns:
         if name_key(column) in map(name_key, spec.features_known_before):
             yield f"{column!r} holds grades, so it cannot also be a feature"
     for column in spec.decide.needs:
-        if name_key(column) in map(name_key, spec._grade_columns):
+        if name_key(column) in map(name_key, spec.grade_columns):
             yield f"{column!r} holds grades, which new cases lack, so a decision cannot read it"
         elif name_key(column) in features and column not in spec.feature_names:
             yield f"`decide` must spell {column!r} as the features do"
@@ -89,7 +90,7 @@ def _of_columns(spec: Spec) -> Iterator[str]:
             kind = spec.column_spec(column).declared_type
             if options.encoder or options.type not in (None, kind):
                 yield f"{file!r} gives {column!r} a type or encoder; those go under `columns`"
-            elif kind and options.declared_type not in (None, kind):
+            elif kind and not options.suits(type_named(kind)):
                 yield f"{file!r} gives {column!r} a key that its type, {kind}, does not take"
 
 

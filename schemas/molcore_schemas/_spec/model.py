@@ -13,9 +13,9 @@ from pydantic.json_schema import SkipJsonSchema
 
 from molcore import MolError
 from molcore.errors import did_you_mean
+from molcore.internal import USUAL_MISSING
 from molcore.limits import MAX_COLUMNS, MAX_GRADES, MAX_VIEWS
 from molcore_schemas._codes import ACCEPTABLE, MEANINGS
-from molcore_schemas._columns.base import USUAL_MISSING
 from molcore_schemas._fields import Name, Names, Parameters, Section, Values
 from molcore_schemas._paths import expand, names, short_names
 from molcore_schemas._reading.options import ReadOptions
@@ -225,7 +225,11 @@ class Spec(Section):
         return self.replace(history=None, views=views, group=None, split=self.time_split)
 
     @property
-    def _grade_columns(self) -> list[str]:
+    def _grade_columns(self) -> list[str]:  # HANDOVER
+        return self.grade_columns
+
+    @property
+    def grade_columns(self) -> list[str]:
         graded = [view.grade for view in self.views.values()]
         return [column for column in (self.label, self.at_least, self.at_most, *graded) if column]
 

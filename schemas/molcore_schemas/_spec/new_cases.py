@@ -7,39 +7,67 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from molcore import MolError
+from molcore.columns import Convention
 from molcore.errors import did_you_mean
-from molcore_schemas._columns import reader_of
-from molcore_schemas._columns.base import Convention
 from molcore_schemas._problems import Problem
 from molcore_schemas._spec.model import Spec
+
+_Files = dict[str | None, list[str]]
+"""Paths by view, and under None those of the table of cases."""
 
 
 def with_data(spec: Spec, data: Sequence[str]) -> Spec:
     """The spec reading other files: FILE for the table of cases, VIEW=FILE for a view's own."""
     if not data:
         return spec
-    own = [name for name, view in spec.views.items() if view.data]
-    one_table = not spec.data and all(spec.views[v].data == spec.views[own[0]].data for v in own)
-    files: dict[str | None, list[str]] = {}
+    files = _files_by_view(spec, data)
+    # Cases that are yet to come have no findings for later ones to read.
+    unneeded = spec.earlier_views if None in files else []
+    _require_all_tables(spec, files, unneeded)
+    if not spec.history:
+        return spec.for_other_files(files)
+    views = dict(spec.views)
+    for name in unneeded:
+        if name not in files:
+            views[name] = views[name].replace(from_cases=[], read=None)
+    return spec.replace(views=views).for_other_files(files).replace(recorded_by=spec)
+
+
+def _views_with_tables(spec: Spec) -> list[str]:
+    return [name for name, view in spec.views.items() if view.data]
+
+
+def _files_by_view(spec: Spec, data: Sequence[str]) -> _Files:
+    views = _views_with_tables(spec)
+    tables = [spec.views[view].data for view in views]
+    one_table = not spec.data and all(table == tables[0] for table in tables)
+    files: _Files = {}
     for item in data:
         view, equals, path = item.partition("=")
-        if equals and not Path(item).exists():
-            if view not in own:
-                raise MolError(
-                    f"--data: no view {view!r} has its own table.{did_you_mean(view, own)}"
-                )
+        if not equals or Path(item).exists():
+            files.setdefault(views[0] if one_table else None, []).append(item)
+        elif view in views:
             files.setdefault(view, []).append(path)
         else:
-            files.setdefault(own[0] if one_table else None, []).append(item)
-    for view, other in itertools.product(own, list(files)):  # views that share a table
-        if other and spec.views[view].where and spec.views[view].data == spec.views[other].data:
-            files.setdefault(view, files[other])
-    of_cases = spec.shared or any(view.from_cases for view in spec.views.values())
-    needs_cases = bool(spec.data) and bool(of_cases or spec.history or len(own) < len(spec.views))
-    # Cases that are yet to come have no findings for later ones to read.
-    spare = [view for view in spec.earlier_views if None in files]
-    missing = [f"--data {view}=FILE" for view in own if view not in [*files, *spare]]
-    missing += ["--data FILE"] * (needs_cases and None not in files)
+            hint = did_you_mean(view, views)
+            raise MolError(f"--data: no view {view!r} has its own table.{hint}")
+    for view, given in itertools.product(views, list(files)):  # views that share a table
+        if given and spec.views[view].where and spec.views[view].data == spec.views[given].data:
+            files.setdefault(view, files[given])
+    return files
+
+
+def _require_all_tables(spec: Spec, files: _Files, unneeded: list[str]) -> None:
+    views = _views_with_tables(spec)
+    missing = [f"--data {view}=FILE" for view in views if view not in [*files, *unneeded]]
+    reads_cases = (
+        spec.shared
+        or spec.history
+        or len(views) < len(spec.views)
+        or any(view.from_cases for view in spec.views.values())
+    )
+    if spec.data and reads_cases and None not in files:
+        missing.append("--data FILE")
     if missing:
         raise MolError(
             "New cases need all their tables, or findings would be missed. "
@@ -47,10 +75,6 @@ def with_data(spec: Spec, data: Sequence[str]) -> Spec:
         )
     if None in files and not spec.data:
         raise MolError("This spec has no table of cases. Name each file's view: --data VIEW=FILE.")
-    if not spec.history:
-        return spec.for_other_files(files)
-    bare = {v: spec.views[v].replace(from_cases=[], read=None) for v in spare if v not in files}
-    return spec.replace(views=spec.views | bare).for_other_files(files).replace(recorded_by=spec)
 
 
 def spec_changes(
@@ -61,39 +85,41 @@ def spec_changes(
     A key that only brings a new spelling to a known value is no change, and neither is anything
     under `files` or `read`, as those describe the new files.
     """
-    found = [
-        (column, what)
-        for column, kind in kinds.items()
-        for what in _of_column(spec, trained, column, kind, conventions.get(column))
-    ]
+    changes = []
+    for column, kind in kinds.items():
+        keys = _changed_keys(spec, trained, column, kind, conventions.get(column))
+        changes += [(column, f"its `{key}`") for key in keys]
     for name, then in trained.views.items():
         now = spec.views.get(name, then)
         if now.present != then.present or not set(then.absent or ()) <= set(now.absent or ()):
-            found += [(then.present or now.present or name, f"`present` or `absent` of {name!r}")]
+            column = then.present or now.present or name
+            changes.append((column, f"`present` or `absent` of {name!r}"))
     remedy = "Train again, or put the key under `files` if only the new files need it."
     return [
         Problem("the spec", f"{what} is not as in training", remedy, column, code="spec-changed")
-        for column, what in found
+        for column, what in changes
     ]
 
 
-def _of_column(
+def _changed_keys(
     spec: Spec, trained: Spec, column: str, kind: str, convention: Convention | None
 ) -> Iterator[str]:
     then, now = trained.column_spec(column), spec.column_spec(column)
-    markers, new_markers = (own.for_file(None).markers(column) for own in (trained, spec))
-    reader = reader_of(kind)(column, then, markers, convention=convention)
-    if (then.factor or 1) != (now.factor or 1):
-        yield "its `factor`"
-    if len({own.separator or reader.learned("separator", ";") for own in (then, now)}) > 1:
-        yield "its `separator`"
-    known = [*then.map, *reader.learned("names", ()), *filter(reader.was_value, now.map)]
+    reader = trained.for_file(None).reader(column, kind, convention=convention)
+
+    def was_value(text: str) -> bool:
+        return reader.kind.was_value(text, reader)
+
+    yield from reader.kind.changed_options(reader, now.options_for(reader.kind))
+
+    known = [*then.map, *reader.convention.get("names", ()), *filter(was_value, now.map)]
     if any(now.translate(text) != then.translate(text) for text in known):
-        yield "its `map`"
-    added = [text for text in new_markers if text.lower() not in reader.blanks]
-    dropped = {text.lower() for text in markers} - {text.lower() for text in new_markers}
+        yield "map"
+
+    markers = spec.for_file(None).markers(column)
+    added = {text for text in markers if not reader.is_blank(text)} - set(reader.markers)
+    dropped = {text.lower() for text in reader.markers} - {text.lower() for text in markers}
     # A dropped word would be refused among numbers, or marked as a new category.
-    if any(map(reader.was_value, set(added) - set(markers))) or any(
-        any(map(str.isdecimal, text)) for text in dropped
-    ):
-        yield "its `missing`"
+    dropped_number = any(character.isdecimal() for text in dropped for character in text)
+    if any(map(was_value, added)) or dropped_number:
+        yield "missing"
