@@ -74,7 +74,7 @@ class SurveyedColumn:
             distinct = self.numbers.dropna().drop_duplicates().sort_values().index
             texts += [*self.text[[*distinct[:4], *distinct[-4:]]], *self.strays[:20]]
         sample = Sample(self.name, texts, self.format)
-        return guess_type(sample, among=column_types.known) or ("category", Proposal())
+        return guess_type(sample, among=column_types.all()) or ("category", Proposal())
 
     @property
     def kind(self) -> str:

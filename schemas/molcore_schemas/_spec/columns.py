@@ -212,7 +212,7 @@ class ColumnSpec(_ColumnKeys):
 
 def _checked_outside_keys(keys: dict[str, object]) -> dict[str, object]:
     """The values of the keys that plugins' types take. Any other unknown key is refused."""
-    column_types.find("")  # HANDOVER: .all()
+    column_types.all()
     unknown = [key for key in keys if key not in _ColumnKeys.model_fields]
     owners = {key: _owner_of(key, keys.get("type")) for key in unknown}
     _ColumnKeys.model_validate({key: keys[key] for key in keys if not owners.get(key)})
