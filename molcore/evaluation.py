@@ -6,11 +6,11 @@ import lazy_loader
 __getattr__, __dir__, __all__ = lazy_loader.attach(
     "molcore",
     submod_attrs={
-        "_evaluation.agreement": ["Agreement", "fault_of_batch"],
+        "_monitoring.grades": ["Agreement", "fault_of_batch"],
         "_evaluation.comparison": ["MEASURES", "Contest", "Entrant", "GateResult"],
-        "_evaluation.drift": ["drift", "profile"],
+        "_monitoring.drift": ["drift", "profile"],
         "_evaluation.evaluation": ["Evaluation", "evaluate"],
-        "_evaluation.expectations": ["FEWEST_CASES", "Surprise", "expectations", "surprises"],
+        "_monitoring.expectations": ["FEWEST_CASES", "Surprise", "expectations", "surprises"],
         "_evaluation.misses": ["findings_of"],
         "_evaluation.scores": [
             "all_scores",

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from molcore._errors import listed
-from molcore._sampling import spread_over
 from molcore._spelling import value_key
+from molcore._statistics import spread_over
 from molcore.columns._base import ColumnError, ColumnType, Doubt, inferred, objects
 from molcore.columns._cells import Arrow, Cells, byte_range, mask_of, matching
 from molcore.columns._encoded import Encoded, EncodedColumn

@@ -12,8 +12,8 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from molcore._sampling import spread_over
 from molcore._spelling import words
+from molcore._statistics import spread_over
 from molcore.columns._base import ColumnType, Doubt, objects
 from molcore.columns._reading import Array, ColumnReader, Proposal, Sample
 

@@ -11,12 +11,11 @@ import pandas as pd
 
 from molcore._assessment import Assessment
 from molcore._data.cases import Cases
-from molcore._data.segments import Segments
+from molcore._data.findings import Segments
 from molcore._data.splits import group_codes, group_folds
-from molcore._measures import UNFAMILIAR, held_out_measures, measures
+from molcore._monitoring.measures import UNFAMILIAR, held_out_measures, measures
 from molcore._storage.kinds import stored
-from molcore.decisions._base import Column, Decision, Promise, marked, require_share
-from molcore.decisions._evidence import Evidence
+from molcore.decisions._base import Column, Decision, Evidence, Promise, marked, require_share
 
 FOLDS = 5
 MOST_KNOTS = 1_000

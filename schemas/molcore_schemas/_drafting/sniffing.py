@@ -14,10 +14,9 @@ from molcore import MolError
 from molcore.internal import GROUPED, USUAL_MISSING
 from molcore_schemas._reading.cells import Cells
 from molcore_schemas._reading.delimited import has_names
-from molcore_schemas._reading.files import is_text, read_table
-from molcore_schemas._reading.headers import named
 from molcore_schemas._reading.options import ReadOptions
-from molcore_schemas._reading.table import Table
+from molcore_schemas._reading.sources import is_text, read_table
+from molcore_schemas._reading.table import Table, named
 from molcore_schemas._text import name_key
 
 MOST_ROWS = 50_000

@@ -15,15 +15,13 @@ from molcore import MolError
 from molcore.errors import did_you_mean
 from molcore.internal import USUAL_MISSING
 from molcore.limits import MAX_COLUMNS, MAX_GRADES, MAX_VIEWS
-from molcore_schemas._codes import ACCEPTABLE, MEANINGS
 from molcore_schemas._fields import Name, Names, Parameters, Section, Values
 from molcore_schemas._paths import expand, names, short_names
-from molcore_schemas._reading.options import ReadOptions
-from molcore_schemas._reading.queries import WITH_SECRETS, Data, Query
-from molcore_schemas._spec.columns import ColumnSpec
+from molcore_schemas._problems import ACCEPTABLE, MEANINGS
+from molcore_schemas._reading.options import WITH_SECRETS, Data, Query, ReadOptions
+from molcore_schemas._spec.columns import ColumnSpec, FileSpec, described
 from molcore_schemas._spec.consistency import faults, used_columns
 from molcore_schemas._spec.decisions import DecideSpec
-from molcore_schemas._spec.files import FileSpec, described
 from molcore_schemas._spec.history import TRACK_RECORD, Earlier, HistorySpec
 from molcore_schemas._spec.judging import RetrainSpec, SplitSpec
 from molcore_schemas._spec.notifying import NotifySpec

@@ -8,8 +8,8 @@ import numpy as np
 
 from molcore_schemas._problems import DataError, failure
 from molcore_schemas._reading.cells import Cells
-from molcore_schemas._reading.files import read_table
-from molcore_schemas._reading.headers import named
+from molcore_schemas._reading.sources import read_table
+from molcore_schemas._reading.table import named
 from molcore_schemas._spec.columns import Codebook, ColumnSpec
 from molcore_schemas._spec.model import Spec
 

@@ -18,7 +18,7 @@ import scipy  # its modules load when first used, and validating data uses none
 from molcore._data.cases import IN_REACH, Cases
 from molcore._data.splits import group_codes
 from molcore._errors import listed
-from molcore._measures import TREND
+from molcore._monitoring.measures import TREND
 
 FEWEST_CASES = 5
 FALSE_ALARMS = 1e-3
