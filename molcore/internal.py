@@ -26,6 +26,15 @@ from molcore._dates import (
     proven_order,
     time_zone,
 )
+from molcore._monitoring.files import (
+    FileRows,
+    Jump,
+    feature_jumps,
+    files_without_findings,
+    grade_jumps,
+)
+from molcore._monitoring.grades import reversed_stretch
+from molcore._monitoring.measures import FEWEST_TO_COMPARE
 from molcore._out_of_fold import cross_fitted
 from molcore._registry import (
     ENTRY_POINT_GROUP,
@@ -71,7 +80,7 @@ from molcore.columns._numerals import (
     is_quantity,
     without_sentinel_grades,
 )
-from molcore.columns._reading import USUAL_MISSING, Array, accepts_nothing
+from molcore.columns._reading import USUAL_MISSING, accepts_nothing
 from molcore.columns._registry import BUILT_IN_TYPES, column_types, guess_type
 from molcore.decisions._base import decided, decision_types, promises
 

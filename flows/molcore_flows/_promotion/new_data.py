@@ -1,4 +1,7 @@
-"""What has come in since the champion was trained: whether it has drifted, or makes no sense."""
+"""What has come in since the champion was trained: whether it has drifted, or makes no sense.
+
+This chooses the cases to look at, and names their files. The detectors are molcore's.
+"""
 
 from __future__ import annotations
 
@@ -8,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from molcore import Assessment
-from molcore.evaluation import Agreement, drift, fault_of_batch, surprises
-from molcore.internal import expected_ranks, group_codes, sample
+from molcore.evaluation import Agreement, Surprise, drift, fault_of_batch, surprises
+from molcore.internal import FEWEST_TO_COMPARE, expected_ranks, group_codes, sample
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.grading import refuse_surprises
 from molcore_schemas import Dataset
 from molcore_schemas.internal import grade_hashes, identity_hashes, known_before
 
-FEWEST_CASES = 20
+FEWEST_CASES = FEWEST_TO_COMPARE  # HANDOVER
 MOST_CASES = 50_000
 _FAULTS = {
     "scrambled": (
@@ -35,14 +38,22 @@ def known_to(dataset: Dataset, *models: Bundle) -> Dataset:
 
 
 class NewData:
-    """The cases of a data set, as they stand to the champion."""
+    """The cases of a data set, as they stand to the champion.
+
+    Attributes
+    ----------
+    graded : marks the cases that have a finding and a grade.
+    new_grades : marks those of them that the champion did not know with this grade.
+    """
 
     def __init__(self, dataset: Dataset, champion: Bundle) -> None:
-        self.dataset, self.champion = dataset, champion
-        self._truth, self._filled = dataset.ranks, dataset.cases.counts().any(axis=1)
+        self.dataset = dataset
+        self.champion = champion
+        self._ranks = dataset.ranks
+        self._has_findings = dataset.cases.counts().any(axis=1)
         self._identities = identity_hashes(dataset)
-        self._known = known_before(dataset, champion.grades_known)
-        self.graded = self._filled & (self._truth >= 0)
+        self._old_cases = known_before(dataset, champion.grades_known)
+        self.graded = self._has_findings & (self._ranks >= 0)
         self.new_grades = self.graded & ~np.isin(grade_hashes(dataset), champion.grades_known)
 
     def unseen_by(self, *models: Bundle) -> np.ndarray:
@@ -55,15 +66,15 @@ class NewData:
 
         What the old cases show as well comes from a change to all records, or to the spec.
         """
-        dataset, champion, new = self.dataset, self.champion, self.graded & ~self._known
-        if new.sum() < FEWEST_CASES or champion.mismatch(dataset.spec, dataset.kinds):
+        spec = self.dataset.spec
+        new = self.graded & ~self._old_cases
+        if new.sum() < FEWEST_TO_COMPARE or not self._old_cases.any():
             return
-        old, found = (
-            list(surprises(champion.expectations, champion.estimator, dataset.cases[mask]))
-            for mask in (self.graded & self._known, new)
-        )
-        found = [each for each in found if each.column not in {other.column for other in old}]
-        refuse_surprises(dataset.spec, found if self._known.any() else [], new.sum())
+        if self.champion.mismatch(spec, self.dataset.kinds):
+            return
+        everywhere = {found.column for found in self._surprises(self.graded & self._old_cases)}
+        only_in_new = [found for found in self._surprises(new) if found.column not in everywhere]
+        refuse_surprises(spec, only_in_new, new.sum())
 
     def shifts(self) -> list[dict[str, Any]]:
         """Drift among the newly graded cases, and among the new cases that have no grade yet.
@@ -71,37 +82,37 @@ class NewData:
         With few new grades all graded cases are looked at, as their values may have been changed.
         Old cases that were graded since are left out, as they may have been chosen for it.
         """
-        chosen = self.new_grades & self._known
-        recent = self.new_grades & ~self._known
-        parts = {
-            "graded": recent if recent.sum() >= FEWEST_CASES else self.graded & ~chosen,
-            "ungraded": self._filled & ~self.graded & ~self._known,
-        }
+        graded = self.new_grades & ~self._old_cases
+        if graded.sum() < FEWEST_TO_COMPARE:
+            graded = self.graded & ~(self.new_grades & self._old_cases)
+        ungraded = self._has_findings & ~self.graded & ~self._old_cases
         found = []
-        for name, mask in parts.items():
-            if mask.sum() >= FEWEST_CASES:
-                rows, result = self._assessed(self.champion, mask)
-                shifts = drift(
-                    self.champion.profile,
-                    self.champion.scored,
-                    result,
-                    self._truth[rows] if name == "graded" else None,
-                    new=not self._known[rows].any(),
-                )
-                found += [shift | {"cases": name} for shift in shifts]
+        for name, cases in (("graded", graded), ("ungraded", ungraded)):
+            if cases.sum() < FEWEST_TO_COMPARE:
+                continue
+            rows, result = self._assessed(self.champion, cases)
+            shifts = drift(
+                self.champion.profile,
+                self.champion.scored,
+                result,
+                truth=self._ranks[rows] if name == "graded" else None,
+                new=not self._old_cases[rows].any(),
+            )
+            found += [shift | {"cases": name} for shift in shifts]
         return sorted(found, key=lambda shift: -shift["psi"])
 
     def faulty_batch(self, challenger: Bundle) -> str | None:
-        """Names new grades that are scrambled or reversed, if there are any.
+        """A message on new grades that are scrambled or reversed, if there are any.
 
         Such grades reach the holdout too, where they favour a model that has learned less.
         """
-        unseen, fair = self.unseen_by(self.champion), self.unseen_by(challenger)
+        old_holdout = self.unseen_by(self.champion) & ~self.new_grades
+        new_holdout = self.unseen_by(challenger)
         for place, batch in self._batches():
             fault = fault_of_batch(
-                self._agreement(self.champion, unseen & ~self.new_grades & ~batch),
-                self._agreement(self.champion, batch),
-                self._agreement(challenger, batch & fair),
+                old=self._agreement(self.champion, old_holdout & ~batch),
+                new=self._agreement(self.champion, batch),
+                relearned=self._agreement(challenger, new_holdout & batch),
             )
             if fault:
                 return f"The {batch.sum():,} grades {place} {_FAULTS[fault]}"
@@ -109,29 +120,41 @@ class NewData:
 
     def _batches(self) -> Iterator[tuple[str, np.ndarray]]:
         """Each file in which many grades are new or changed; and then all such grades together."""
-        cases, files = self.dataset.cases, np.full(len(self._truth), None)
-        for view in reversed(cases.views):
-            origins = self.dataset.origins[view]["file"]
-            files[cases.case_index(view)] = origins[cases.findings(view).index].to_numpy(object)
+        files = self._file_of_each_case()
         names = list(dict.fromkeys(files[self.new_grades]))
         for name in names:
-            inside = self.graded & (files == name)
-            changed = inside & self.new_grades & self._known
-            if changed.sum() > inside.sum() / 4:  # the changed ones alone would look reversed
-                yield f"in {name}", inside
-            if (new := inside & self.new_grades).sum() >= FEWEST_CASES:
+            in_file = self.graded & (files == name)
+            new = in_file & self.new_grades
+            changed = new & self._old_cases
+            if changed.sum() > in_file.sum() / 4:  # the changed ones alone would look reversed
+                yield f"in {name}", in_file
+            if new.sum() >= FEWEST_TO_COMPARE:
                 yield f"that are new in {name}", new
         if len(names) > 1:
             yield f"that are new in {len(names)} files", self.new_grades
 
-    def _agreement(self, model: Bundle, mask: np.ndarray) -> Agreement:
-        if mask.sum() < FEWEST_CASES:
-            return Agreement()
-        rows, result = self._assessed(model, mask)
-        groups = group_codes(result.subject.groups, len(rows))
-        return Agreement.of(expected_ranks(result.proba), self._truth[rows], groups)
+    def _file_of_each_case(self) -> np.ndarray:
+        """The file of a finding of each case, in the first view that has one."""
+        cases = self.dataset.cases
+        files = np.full(len(cases), None)
+        for view in reversed(cases.views):
+            of_rows = self.dataset.origins[view]["file"]
+            files[cases.case_index(view)] = of_rows[cases.features(view).labels].to_numpy(object)
+        return files
 
-    def _assessed(self, model: Bundle, mask: np.ndarray) -> tuple[np.ndarray, Assessment]:
-        rows = np.flatnonzero(mask)
+    def _surprises(self, cases: np.ndarray) -> Iterator[Surprise]:
+        champion = self.champion
+        return surprises(champion.expectations, champion.estimator, self.dataset.cases[cases])
+
+    def _agreement(self, model: Bundle, cases: np.ndarray) -> Agreement:
+        if cases.sum() < FEWEST_TO_COMPARE:
+            return Agreement()
+        rows, result = self._assessed(model, cases)
+        groups = group_codes(result.subject.groups, len(rows))
+        return Agreement.of(expected_ranks(result.proba), self._ranks[rows], groups)
+
+    def _assessed(self, model: Bundle, cases: np.ndarray) -> tuple[np.ndarray, Assessment]:
+        """The positions of the marked cases, or of a sample of them, and their assessment."""
+        rows = np.flatnonzero(cases)
         rows = rows[sample(len(rows), MOST_CASES, np.random.default_rng(0))]
         return rows, model.scored.assess(self.dataset.cases[rows])
