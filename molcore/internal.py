@@ -6,7 +6,6 @@ from molcore._assessment import case_columns, finding_columns, most_responsible,
 from molcore._data.cases import IN_REACH, case_prefixed
 from molcore._data.derived import describe, single_findings, with_encoders, with_findings
 from molcore._data.findings import (
-    Array,
     FeatureTable,
     Findings,
     Segments,

@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 import pandas as pd
 
+from molcore.columns._reading import Array
 from molcore.limits import MAX_FINDINGS_PER_CASE, check_limit
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-Array: TypeAlias = "np.ndarray | pd.api.extensions.ExtensionArray"
-"""The cells of one column."""
 Rows: TypeAlias = np.ndarray | slice
 """Positions, a mask or a slice."""
 

@@ -15,7 +15,7 @@ from scipy.linalg import block_diag
 from sklearn.utils.extmath import randomized_svd
 
 from molcore._data.cases import Cases
-from molcore._data.findings import Array, FeatureTable, Rows, series_of
+from molcore._data.findings import FeatureTable, Rows
 from molcore._data.inputs import ByColumn
 from molcore._encoding.embedding import Embedding
 from molcore._errors import MolError, did_you_mean, listed, warn
@@ -225,7 +225,7 @@ class ViewEncoder:
                 yield _Column(name, kind, memory[self, name])
                 continue
             with _naming(name, self.view):
-                values = _values_of_array(kind, features.array(name), name)
+                values = kind.values_of(features.array(name), name)
             if memory is not None:
                 memory[self, name] = values
             yield _Column(name, kind, values)
@@ -248,14 +248,6 @@ class ViewEncoder:
             if n_empty:
                 message = f"is empty in {n_empty:,} findings, and never was in training."
                 yield Doubt("column-empty", message, empty)
-
-
-def _values_of_array(kind: Any, cells: Array, name: Hashable) -> Any:  # HANDOVER
-    if hasattr(kind, "values_of_array"):
-        return kind.values_of_array(cells, name)
-    if kind.takes_floats and cells.dtype == np.float64 and not np.isinf(cells).any():
-        return cells
-    return kind.values(series_of(cells, name=name))
 
 
 @contextmanager

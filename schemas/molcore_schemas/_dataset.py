@@ -1,10 +1,12 @@
-"""Which thing each case is of, and when it was."""
+"""Validated data: the cases, what is known of their grades, and where they came from."""
 
 from __future__ import annotations
 
 import hashlib
 import json
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,20 +14,56 @@ import numpy as np
 import pandas as pd
 
 from molcore import Cases
-from molcore.internal import UNKNOWN, Segments, finding_ranks, group_codes, resolve_scale
-from molcore_schemas._columns import reader_of
-from molcore_schemas._columns.base import Convention
+from molcore.columns import Convention, type_named
+from molcore.internal import (
+    UNKNOWN,
+    FeatureTable,
+    case_prefixed,
+    concat_arrays,
+    finding_bounds,
+    finding_ranks,
+    group_codes,
+    name_key,
+    resolve_scale,
+)
 from molcore_schemas._hashing import row_hashes
 from molcore_schemas._problems import Problem, problem_table
+from molcore_schemas._spec.history import TRACK_RECORD
 from molcore_schemas._spec.model import Spec
-from molcore_schemas._text import name_key
 
+JOINT = "\x1f"
+"""Between the id columns in a case's key."""
 SECONDS_A_DAY = 86_400
+
+Grade = str | int | float
+Moment = np.datetime64 | float
+"""A date, or a number such as a year."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    """How a model's training data was read, so that other cases are read alike.
+
+    The default, which holds nothing, stands for data that no model has been trained on yet.
+
+    Attributes
+    ----------
+    kinds : the type of each feature.
+    conventions : how each column is written.
+    spec : the model's spec. Each feature must then be in the table that had it in training.
+    """
+
+    kinds: Mapping[str, str] = field(default_factory=dict)
+    conventions: Mapping[str, Convention] = field(default_factory=dict)
+    spec: Spec | None = None
+
+    def __getitem__(self, place: int) -> Any:  # HANDOVER: `how` was a tuple
+        return (self.kinds, self.conventions)[place]
 
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """Each attribute has an entry per case.
+    """Which thing each case is of, and when it was. Each attribute has an entry per case.
 
     Attributes
     ----------
@@ -38,14 +76,26 @@ class Timeline:
     things: pd.DataFrame
     start: np.ndarray
     end: np.ndarray
-    shared: pd.DataFrame
+    shared: FeatureTable
+
+    @classmethod
+    def concat(cls, parts: Sequence[Timeline]) -> Timeline:
+        """Join timelines. If their things have the same categories, these stay as they are."""
+        return cls(
+            things=pd.concat([part.things for part in parts]).astype("category"),
+            start=np.concatenate([part.start for part in parts]),
+            end=np.concatenate([part.end for part in parts]),
+            shared=FeatureTable.concat([part.shared for part in parts]),
+        )
 
     def __getitem__(self, rows: np.ndarray) -> Timeline:
-        things, shared = self.things.iloc[rows], self.shared.iloc[rows]
-        return Timeline(things, self.start[rows], self.end[rows], shared)
+        return Timeline(
+            self.things.iloc[rows], self.start[rows], self.end[rows], self.shared.take(rows)
+        )
 
     @property
     def is_dated(self) -> bool:
+        """Whether the moments are dates, and not numbers."""
         return self.start.dtype.kind == "M"
 
     @cached_property
@@ -58,29 +108,78 @@ class Timeline:
     @property
     def names(self) -> np.ndarray:
         """Each case's thing, as one text."""
-        _, first, each = np.unique(self.thing, return_index=True, return_inverse=True)
-        texts = [" ".join(map(str, row)) for row in self.things.iloc[first].to_numpy(object)]
-        return np.array(texts, dtype=object)[each]
-
-
-def as_numbers(moments: np.ndarray) -> np.ndarray:
-    """Dates become seconds, which floats hold exactly."""
-    return moments.astype(np.int64).astype(float) if moments.dtype.kind == "M" else moments
-
-
-def moment_text(moment: Any) -> str:
-    """A date without a needless time of day, or a number without needless decimals."""
-    if isinstance(moment, np.datetime64):
-        return str(moment.astype("M8[s]")).removesuffix("T00:00:00").replace("T", " ")
-    return f"{moment:.12g}"
-
-
-JOINT = "\x1f"
-"""Between the id columns in a case's key."""
+        _, first_cases, thing = np.unique(self.thing, return_index=True, return_inverse=True)
+        rows = self.things.iloc[first_cases].to_numpy(object)
+        return np.array([" ".join(map(str, row)) for row in rows], dtype=object)[thing]
 
 
 @dataclass(frozen=True, eq=False)
-class Dataset:
+class CaseFacts:
+    """A table with a row for each case. A further fact needs only a field here.
+
+    Attributes
+    ----------
+    keys : the case's id columns, joined into one text.
+    own_low, own_high : the lowest and highest rank that the case's own columns allow.
+    listed_in : the file whose table of cases has it.
+    row_numbers : in a partition, the number of its first row among those of all partitions.
+    periods : its value of `split.column`, or its moment under `history`.
+    placed : in a part of larger data, the masks of `sides` as columns.
+    carried : columns to copy into a worklist, as they are written.
+    timeline : under `history`, its thing and its moment.
+    """
+
+    keys: pd.Index
+    own_low: np.ndarray
+    own_high: np.ndarray
+    listed_in: pd.Categorical | None = None
+    row_numbers: np.ndarray | None = None
+    periods: np.ndarray | None = None
+    placed: np.ndarray | None = None
+    carried: pd.DataFrame | None = None
+    timeline: Timeline | None = None
+
+    @classmethod
+    def concat(cls, parts: Sequence[CaseFacts]) -> CaseFacts:
+        """Join tables of facts. A fact is kept if every part has it."""
+        by_part = [part.known() for part in parts]
+        shared_names = [name for name in by_part[0] if all(name in facts for facts in by_part)]
+        return cls(**{name: _joined([facts[name] for facts in by_part]) for name in shared_names})
+
+    def known(self) -> dict[str, Any]:
+        """The facts that it has, by name."""
+        every = {fact.name: getattr(self, fact.name) for fact in fields(self)}
+        return {name: values for name, values in every.items() if values is not None}
+
+    def __getitem__(self, rows: np.ndarray) -> CaseFacts:
+        chosen = {
+            name: values.iloc[rows] if isinstance(values, pd.DataFrame) else values[rows]
+            for name, values in self.known().items()
+        }
+        return CaseFacts(**chosen)
+
+
+def _joined(parts: list[Any]) -> Any:
+    """One fact of several tables, end to end."""
+    first, *others = parts
+    if isinstance(first, Timeline):
+        return Timeline.concat(parts)
+    if isinstance(first, pd.DataFrame):
+        return pd.concat(parts, ignore_index=True)
+    if isinstance(first, pd.Index):
+        return first.append(others)
+    return concat_arrays(parts)
+
+
+class _TakesPlaced(type):  # HANDOVER: for `replace(dataset, placed=...)`
+    def __call__(cls, *args: Any, **given: Any) -> Any:
+        if "placed" in given:
+            given["facts"] = replace(given["facts"], placed=given.pop("placed"))
+        return super().__call__(*args, **given)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset(metaclass=_TakesPlaced):
     """The validated cases of a spec, and what is known of their grades. `load_dataset` makes it.
 
     It has a length, and is indexed by positions or by a mask.
@@ -95,52 +194,150 @@ class Dataset:
 
     spec: Spec
     cases: Cases
-    # The lowest and highest rank that each case's own columns allow.
-    own_low: np.ndarray
-    own_high: np.ndarray
-    keys: pd.Index  # each case's id columns, joined into one text
-    kinds: dict[str, str]  # the type of each feature
-    origins: dict[str, pd.DataFrame]  # per view, the file and line of each row that was read
-    listed_in: pd.Categorical | None = None  # the file of each row of the table of cases
-    periods: np.ndarray | None = None  # each case's value of `split.column`
-    conventions: dict[str, Convention] = field(default_factory=dict)  # how each column is written
+    facts: CaseFacts
+    kinds: dict[str, str] = field(default_factory=dict)
+    """The type of each feature."""
+    conventions: dict[str, Convention] = field(default_factory=dict)
+    """How each column is written."""
+    origins: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """Per view, the file and line of each row that was read. A finding's label is its row here."""
+    answered: dict[str, pd.Index] = field(default_factory=dict)
+    """Per view, the labels of the findings that experts have graded."""
+    recorded: Dataset | None = None
+    """Under `history`, all cases with their own findings."""
     warnings: list[str] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)  # what `invalid_rows: skip` left out
+    problems: list[Problem] = field(default_factory=list)
+    """What `invalid_rows: skip` left out."""
     n_skipped_cases: int = 0
-    answered: dict[str, pd.Index] = field(default_factory=dict)  # findings graded in worksheets
-    placed: np.ndarray | None = None  # in a part of larger data, the masks of `sides` as columns
-    carried: pd.DataFrame | None = None  # columns to copy into a worklist, as they are written
-    timeline: Timeline | None = None  # under `history`
-    recorded: Dataset | None = None  # under `history`, all cases with their own findings
 
     @classmethod
-    def from_cases(cls, cases: Cases, low: Any, high: Any, scale: list[Any]) -> Dataset:
-        """Cases that were made in memory, such as simulated ones, with bounds on their ranks."""
-        views = {view: {"features": list(map(str, cases.findings(view)))} for view in cases.views}
+    def from_cases(
+        cls, cases: Cases, low: np.ndarray, high: np.ndarray, scale: Sequence[Grade]
+    ) -> Dataset:
+        """Wrap cases that were made in memory, such as simulated ones, with bounds on the ranks."""
+        views = {
+            view: {"features": [str(name) for name in cases.features(view).names]}
+            for view in cases.views
+        }
         spec = Spec.model_validate({"name": "memory", "data": "-", "scale": scale, "views": views})
-        return cls(spec, cases, low, high, pd.RangeIndex(len(cases)).astype(str), {}, {})
+        keys = pd.RangeIndex(len(cases)).astype(str)
+        return cls(spec, cases, CaseFacts(keys, own_low=low, own_high=high))
+
+    @classmethod
+    def concat(cls, parts: Sequence[Dataset]) -> Dataset:
+        """Join datasets that were read alike, end to end. Warnings and problems are the first's.
+
+        The first one's findings keep their labels. The others' follow their rows in `origins`.
+        """
+        n_rows_before = Counter[str]()
+        shifted = []
+        for part in parts:
+            shifted.append(_with_shifted_labels(part, n_rows_before))
+            n_rows_before.update({view: len(rows) for view, rows in part.origins.items()})
+        origins = {}
+        for view in parts[0].origins:
+            table = FeatureTable.concat([FeatureTable.of(part.origins[view]) for part in parts])
+            origins[view] = pd.DataFrame(table.arrays())
+        answered: dict[str, pd.Index] = {}
+        for part in shifted:
+            for view, labels in part.answered.items():
+                answered[view] = answered[view].append(labels) if view in answered else labels
+        return replace(
+            parts[0],
+            cases=Cases.concat([part.cases for part in shifted]),
+            facts=CaseFacts.concat([part.facts for part in shifted]),
+            origins=origins,
+            answered=answered,
+            recorded=None,
+        )
+
+    def __len__(self) -> int:
+        return len(self.cases)
+
+    def __getitem__(self, rows: np.ndarray) -> Dataset:
+        if rows.dtype == bool and rows.all():
+            return self
+        return replace(self, cases=self.cases[rows], facts=self.facts[rows])
+
+    def with_facts(self, **facts: Any) -> Dataset:
+        """The same dataset, with other values of these fields of `CaseFacts`."""
+        return replace(self, facts=replace(self.facts, **facts))
+
+    @property
+    def keys(self) -> pd.Index:
+        return self.facts.keys
+
+    @property
+    def own_low(self) -> np.ndarray:
+        return self.facts.own_low
+
+    @property
+    def own_high(self) -> np.ndarray:
+        return self.facts.own_high
+
+    @property
+    def listed_in(self) -> pd.Categorical | None:
+        return self.facts.listed_in
+
+    @property
+    def row_numbers(self) -> np.ndarray:
+        """Of a dataset that is known to be a partition, or to come from partitions."""
+        assert self.facts.row_numbers is not None
+        return self.facts.row_numbers
+
+    @property
+    def periods(self) -> np.ndarray | None:
+        return self.facts.periods
+
+    @property
+    def placed(self) -> np.ndarray | None:
+        return self.facts.placed
+
+    @property
+    def carried(self) -> pd.DataFrame | None:
+        return self.facts.carried
+
+    @property
+    def timeline(self) -> Timeline | None:
+        return self.facts.timeline
+
+    @property
+    def when(self) -> Timeline:
+        """The timeline of a dataset that is known to have one."""
+        assert self.facts.timeline is not None
+        return self.facts.timeline
+
+    @property
+    def extras(self) -> dict[str, pd.Series]:
+        """Further columns, typed. Each is indexed by case, with an entry per different value."""
+        return self.cases.extras
+
+    @property
+    def scale(self) -> list[Grade]:
+        return self.spec.scale
+
+    @property
+    def trained(self) -> Trained:
+        """How to read other cases for a model that is trained on these."""
+        return Trained(self.kinds, self.conventions, self.spec)
 
     @cached_property
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """The cases' own bounds, narrowed by the grades of their findings where that is needed."""
-        worst, closed = finding_bounds(self.cases, self.spec)
+        worst, all_graded = finding_bounds(self.cases, resolve_scale(self.scale))
         low = np.maximum(self.own_low, worst)
-        return low, np.where(closed & (self.own_low < self.own_high), low, self.own_high)
+        return low, np.where(all_graded & (self.own_low < self.own_high), low, self.own_high)
 
     @property
     def ranks(self) -> np.ndarray:
+        """Each case's rank, or UNKNOWN if it is not known exactly."""
         low, high = self.bounds
         return np.where(low == high, low, UNKNOWN)
 
     @property
     def finding_ranks(self) -> dict[str, np.ndarray]:
-        return finding_ranks(self.cases, resolve_scale(self.spec.scale))
-
-    @property
-    def when(self) -> Timeline:
-        """The timeline of a dataset that is known to have one."""
-        assert self.timeline is not None
-        return self.timeline
+        """Per view, each finding's known rank or UNKNOWN."""
+        return finding_ranks(self.cases, resolve_scale(self.scale))
 
     @property
     def y(self) -> pd.Categorical:
@@ -151,87 +348,15 @@ class Dataset:
     def at_least(self) -> pd.Categorical:
         """The least severe grade that a partly graded case may have; missing for the others."""
         low, high = self.bounds
-        return as_grades(np.where((low > 0) & (low < high), low, UNKNOWN), self.spec)
+        has_floor = (low > 0) & (low < high)
+        return as_grades(np.where(has_floor, low, UNKNOWN), self.spec)
 
     @property
     def at_most(self) -> pd.Categorical:
         """The most severe grade that a partly graded case may have; missing for the others."""
         low, high = self.bounds
-        partly = (high < len(self.spec.scale) - 1) & (low < high)
-        return as_grades(np.where(partly, high, UNKNOWN), self.spec)
-
-    @property
-    def skipped(self) -> pd.DataFrame:
-        """A row for each problem whose line `invalid_rows: skip` left out."""
-        return problem_table(self.problems)
-
-    @cached_property
-    def digest(self) -> str:
-        """A hash of the values. The form of the files and the order of rows do not change it."""
-        return self.digest_of(self.hash_sums())
-
-    def digest_of(self, sums: np.ndarray) -> str:
-        """The digest of cases with these columns, from their partitions' added `hash_sums`."""
-        described = json.dumps([self.spec.scale, self._layout, sums.tolist()])
-        return hashlib.sha256(described.encode()).hexdigest()[:32]
-
-    @property
-    def _layout(self) -> dict[str, list[str]]:
-        return {view: sorted(self.cases.findings(view)) for view in sorted(self.cases.views)}
-
-    def hash_sums(self) -> np.ndarray:
-        cases, groups = self.cases, self.cases.groups
-        facts = [pd.array(self.keys, "str"), *self.bounds]
-        facts += [] if self.periods is None else [self.periods]
-        case = row_hashes(facts + ([] if groups is None else [pd.array(groups, "str")]), len(self))
-        sums, ranks = [int(case.sum())], self.finding_ranks
-        for view, columns in self._layout.items():
-            table, owner = self.contents(view), case[cases.case_index(view)]
-            contents = (table[column].array for column in columns)
-            marks = cases.deciding_pieces(view)
-            known = [
-                ranks[view],
-                *([] if marks is None else [pd.array(list(map(str, marks)), "str")]),
-            ]
-            sums.append(int(row_hashes([owner, *known, *contents], len(table)).sum()))
-        return np.array(sums, dtype=np.uint64)
-
-    def contents(self, view: str) -> pd.DataFrame:
-        """A view's findings as they are hashed: a picture by its content, and not by its path."""
-        table = self.cases.findings(view)
-        kinds = self.cases.types | self.kinds
-        contents = {c: reader_of(kinds[c])(c).content(table[c]) for c in sorted(table)}
-        return pd.DataFrame(contents, copy=False)
-
-    @property
-    def extras(self) -> dict[str, pd.Series]:
-        """Further columns, typed. Each is indexed by case, with an entry per different value."""
-        return self.cases.extras
-
-    @property
-    def training_cases(self) -> Cases:
-        """Under `use_finding_grades: false`, only the answers of worksheets are left in."""
-        if self.spec.use_finding_grades:
-            return self.cases
-        answers = {
-            view: grades.where(grades.index.isin(labels))
-            for view, labels in self.answered.items()
-            if (grades := self.cases.finding_grades(view)) is not None
-        }
-        return self.cases.with_finding_grades(answers)
-
-    @property
-    def split_keys(self) -> Any:
-        """What decides each case's side of the holdout: its group, or else its id."""
-        return self.keys if self.cases.groups is None or self.spec.history else self.cases.groups
-
-    @property
-    def scale(self) -> list[Any]:
-        return self.spec.scale
-
-    @property
-    def group_codes(self) -> np.ndarray:
-        return group_codes(self.cases.groups, len(self))
+        has_ceiling = (high < len(self.scale) - 1) & (low < high)
+        return as_grades(np.where(has_ceiling, high, UNKNOWN), self.spec)
 
     @property
     def scorable(self) -> np.ndarray:
@@ -241,51 +366,126 @@ class Dataset:
     @property
     def informative(self) -> np.ndarray:
         """Which cases have a finding, and something known of their grade or a finding's."""
-        (low, high), cases = self.bounds, self.training_cases
-        known = (low > 0) | (high < len(self.spec.scale) - 1)
-        for view in cases.views:
-            if (grades := cases.finding_grades(view)) is not None:
-                known[cases.case_index(view)[grades.notna().to_numpy()]] = True
-        return known & cases.counts().any(axis=1)
+        low, high = self.bounds
+        known = (low > 0) | (high < len(self.scale) - 1)
+        for findings in self.training_cases.by_view.values():
+            if findings.grades is not None:
+                known[findings.case[findings.grades.notna().to_numpy()]] = True
+        return known & self.cases.counts().any(axis=1)
 
-    def __len__(self) -> int:
-        return len(self.cases)
+    @property
+    def training_cases(self) -> Cases:
+        """What to learn from. Under `use_finding_grades: false`, only answers grade findings."""
+        if self.spec.use_finding_grades:
+            return self.cases
+        answers = {}
+        for view, labels in self.answered.items():
+            grades = self.cases.finding_grades(view)
+            if grades is not None:
+                answers[view] = grades.where(grades.index.isin(labels))
+        return self.cases.with_finding_grades(answers)
 
-    def __getitem__(self, rows: np.ndarray) -> Dataset:
-        if rows.dtype == bool and rows.all():
-            return self
-        return replace(
-            self,
-            cases=self.cases[rows],
-            own_low=self.own_low[rows],
-            own_high=self.own_high[rows],
-            keys=self.keys[rows],
-            listed_in=None if self.listed_in is None else self.listed_in[rows],
-            periods=None if self.periods is None else self.periods[rows],
-            placed=None if self.placed is None else self.placed[rows],
-            carried=None if self.carried is None else self.carried.iloc[rows],
-            timeline=None if self.timeline is None else self.timeline[rows],
-        )
+    @property
+    def split_keys(self) -> pd.Index | np.ndarray:
+        """What decides each case's side of the holdout: its group, or else its id."""
+        if self.cases.groups is None or self.spec.history:
+            return self.keys
+        return self.cases.groups
 
-    def id_table(self, reserved: Any = ()) -> pd.DataFrame:
-        """The case columns. One that is named like a `reserved` column gets "case_" in front."""
-        taken = {name_key(name) for name in reserved}
+    @property
+    def group_codes(self) -> np.ndarray:
+        """A number for each case's group."""
+        return group_codes(self.cases.groups, len(self))
+
+    @property
+    def skipped(self) -> pd.DataFrame:
+        """A row for each problem whose line `invalid_rows: skip` left out."""
+        return problem_table(self.problems)
+
+    def id_table(self, reserved: Iterable[str] = ()) -> pd.DataFrame:
+        """The id columns of the cases, headed so that none is named like a `reserved` column."""
         table = self.cases.ids.to_frame(index=False)
-        return table.rename(
-            columns=lambda name: f"case_{name}" if name_key(name) in taken else name
-        )
+        return table.set_axis(case_headings(table.columns, reserved), axis=1)
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the values. The form of the files and the order of rows do not change it."""
+        return self.digest_of(self.hash_sums())
+
+    def digest_of(self, sums: np.ndarray) -> str:
+        """The digest of cases with these columns, from their partitions' added `hash_sums`."""
+        columns = {view: self._sorted_columns(view) for view in sorted(self.cases.views)}
+        described = json.dumps([self.scale, columns, sums.tolist()])
+        return hashlib.sha256(described.encode()).hexdigest()[:32]
+
+    def hash_sums(self) -> np.ndarray:
+        """The sum of a hash of each case, and for each view that of a hash of each finding."""
+        of_cases = [pd.array(self.keys, "str"), *self.bounds]
+        if self.periods is not None:
+            of_cases.append(self.periods)
+        if self.cases.groups is not None:
+            of_cases.append(pd.array(self.cases.groups, "str"))
+        case_hashes = row_hashes(of_cases, len(self))
+        sums = [int(case_hashes.sum())]
+        ranks = self.finding_ranks
+        for view, findings in sorted(self.cases.by_view.items()):
+            of_findings = [case_hashes[findings.case], ranks[view]]
+            if findings.deciding is not None:
+                of_findings.append(pd.array([str(mark) for mark in findings.deciding], "str"))
+            of_findings += [column.array for _, column in self.contents(view).items()]
+            sums.append(int(row_hashes(of_findings, len(findings.case)).sum()))
+        return np.array(sums, dtype=np.uint64)
+
+    def contents(self, view: str) -> pd.DataFrame:
+        """A view's findings as they are hashed: a picture by its content, and not by its path."""
+        table = self.cases.findings(view)
+        kinds = self.cases.types | self.kinds
+        contents = {
+            column: type_named(kinds[column]).for_digest(table[column])
+            for column in self._sorted_columns(view)
+        }
+        return pd.DataFrame(contents, copy=False)
+
+    def _sorted_columns(self, view: str) -> list[str]:
+        return sorted(self.cases.features(view).names, key=str)  # type: ignore[arg-type]
+
+
+def _with_shifted_labels(dataset: Dataset, by: Counter[str]) -> Dataset:
+    """Add a number, for each view, to everything that names rows of `origins`."""
+    if not by.total():
+        return dataset
+
+    def shifted(table: FeatureTable, view: str) -> FeatureTable:
+        return FeatureTable(table.arrays(), table.labels + by[view])
+
+    views = {
+        view: replace(findings, features=shifted(findings.features, view))
+        for view, findings in dataset.cases.by_view.items()
+    }
+    if dataset.timeline is not None:
+        shared = shifted(dataset.timeline.shared, TRACK_RECORD)
+        dataset = dataset.with_facts(timeline=replace(dataset.timeline, shared=shared))
+    answered = {view: labels + by[view] for view, labels in dataset.answered.items()}
+    return replace(dataset, cases=dataset.cases.with_views(views), answered=answered)
+
+
+def case_headings(names: Iterable[str], reserved: Iterable[str]) -> list[str]:
+    """Put "case_" before each name that a reader would take for one of the `reserved` ones."""
+    return case_prefixed(names, reserved, key=name_key)
 
 
 def as_grades(ranks: np.ndarray, spec: Spec) -> pd.Categorical:
+    """The grades of these ranks, ordered by the scale, and missing for UNKNOWN."""
     return pd.Categorical.from_codes(ranks, spec.scale, ordered=True)
 
 
-def finding_bounds(cases: Cases, spec: Spec) -> tuple[np.ndarray, np.ndarray]:
-    """Each case's highest known rank of a finding, and whether all its findings are graded."""
-    worst, least = np.full(len(cases), UNKNOWN), np.zeros(len(cases), dtype=np.int64)
-    graded = any(cases.finding_grades(view) is not None for view in cases.views)
-    for view, ranks in finding_ranks(cases, resolve_scale(spec.scale)).items() if graded else ():
-        segments = Segments(cases.case_index(view))
-        segments.merge_into(worst, np.maximum, ranks)
-        segments.merge_into(least, np.minimum, ranks)
-    return worst, (least != UNKNOWN) & (worst != UNKNOWN)
+def as_numbers(moments: np.ndarray) -> np.ndarray:
+    """Turn dates into seconds, which floats hold exactly. Numbers stay as they are."""
+    return moments.astype(np.int64).astype(float) if moments.dtype.kind == "M" else moments
+
+
+def moment_text(moment: Moment) -> str:
+    """A date without a needless time of day, or a number without needless decimals."""
+    if isinstance(moment, np.datetime64):
+        return str(moment.astype("M8[s]")).removesuffix("T00:00:00").replace("T", " ")
+    return f"{moment:.12g}"

@@ -1,11 +1,17 @@
 """What maxordinal's other packages need of this one. It is free to change in any release."""
 
+from molcore.internal import name_key
 from molcore_schemas import _partitions as partitions
-from molcore_schemas._checking.reader import load_for_prediction, load_records, load_upcoming
-from molcore_schemas._checking.requests import CASES, HISTORY, RequestReader
+from molcore_schemas._checking.requests import CASES, HISTORY
 from molcore_schemas._checking.supposed import with_values
-from molcore_schemas._dataset import moment_text
+from molcore_schemas._dataset import Trained, case_headings, moment_text
 from molcore_schemas._drafting.draft import draft_spec
+from molcore_schemas._handover import (
+    RequestReader,
+    load_for_prediction,
+    load_records,
+    load_upcoming,
+)
 from molcore_schemas._history import words as history_words
 from molcore_schemas._holdout import (
     Sides,
@@ -28,7 +34,7 @@ from molcore_schemas._spec.history import TRACK_RECORD
 from molcore_schemas._spec.model import ModelSpec
 from molcore_schemas._spec.new_cases import spec_changes, with_data
 from molcore_schemas._spec.notifying import NotifySpec
-from molcore_schemas._text import defuse, name_key, restore
+from molcore_schemas._text import defuse, restore
 from molcore_schemas._worksheets.answers import Answered, join_answers, open_answers
 from molcore_schemas._worksheets.log import Answer, AnswerKind, Queue, standing
 from molcore_schemas._worksheets.matching import Matcher, fingerprints

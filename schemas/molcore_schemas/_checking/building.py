@@ -1,37 +1,72 @@
-"""From linked tables to the parts of a `Dataset`."""
+"""Builds a `Dataset` from linked tables: its findings, and the facts of each case."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Sequence
 from datetime import date
-from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
-from pandas.api.internals import create_dataframe_from_blocks
 
 from molcore import Cases
-from molcore.internal import Findings
+from molcore.internal import UNKNOWN, Array, FeatureTable, Findings, concat_arrays, matching
 from molcore_schemas._checking.columns import Columns
-from molcore_schemas._checking.ids import ROW, in_one_spelling, number_things
+from molcore_schemas._checking.ids import number_things
 from molcore_schemas._checking.linking import NO_CASE, Links
-from molcore_schemas._checking.parsed import ParsedTable, holders, stacked
-from molcore_schemas._dataset import JOINT, Dataset, Timeline, as_grades
-from molcore_schemas._reading.cells import matching
+from molcore_schemas._checking.parsed import ParsedTable, holders
+from molcore_schemas._dataset import JOINT, CaseFacts, Dataset, Timeline, as_grades
 from molcore_schemas._spec.history import TRACK_RECORD
 from molcore_schemas._spec.model import Spec
 
+_NUMBER = r"[-+]?[0-9]*[.,]?[0-9]+"
+_DAY_AS_DIGITS = r"(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])[0-3][0-9]"
+_FILL_IN = "Fill it in, or set invalid_rows: skip."
 
-def case_ids(links: Links) -> tuple[pd.Index, pd.Index]:
+
+def build_dataset(
+    spec: Spec, links: Links, columns: Columns, group_names: np.ndarray | None
+) -> Dataset:
+    """Build the cases and the facts that every reading needs, faulty cases included."""
+    kinds = {column: columns.kinds[column] for column in spec.feature_names}
+    options = {column: spec.column_spec(column) for column in kinds if spec.columns}
+    ids, keys = _ids_and_keys(links)
+    cases = Cases(
+        {view: _findings(spec, links, view) for view in spec.views},
+        ids,
+        groups=_groups(links, group_names),
+        types=kinds,
+        encoders={column: given.encoder for column, given in options.items() if given.encoder},
+        pieces={column: given.pieces for column, given in options.items() if given.pieces},
+    )
+    timeline = _timeline(spec, links, columns) if spec.history else None
+    high = links.high
+    if spec.no_findings == "lowest":
+        is_clean = ~cases.counts().any(axis=1) & (links.low == 0)
+        if timeline:
+            is_clean &= _have_happened(timeline, links)
+        high = np.where(is_clean, 0, high)
+    facts = CaseFacts(
+        keys,
+        own_low=links.low,
+        own_high=high,
+        listed_in=_listed_in(links),
+        row_numbers=_row_numbers(links),
+        timeline=timeline,
+    )
+    origins = _origins(spec, links) if links.tables[0].in_file else {}
+    return Dataset(spec, cases, facts, kinds, columns.conventions, origins)
+
+
+def _ids_and_keys(links: Links) -> tuple[pd.Index, pd.Index]:
     """The cases' ids, and the same as one text each."""
 
-    def index(texts: Any, name: str) -> pd.Index:
-        if links.tables[0].places is not None:  # a request's are few, and go back as they came
-            return pd.Index(texts.to_numpy(zero_copy_only=False), object, False, name)
-        return pd.Index(pd.array(texts, "str"), name=name)
+    def index(texts: pa.Array, name: str) -> pd.Index:
+        if links.tables[0].in_file:
+            return pd.Index(pd.array(texts, "str"), name=name)
+        # A request's ids are few, and go back as the Python texts that they came as.
+        return pd.Index(texts.to_numpy(zero_copy_only=False), dtype=object, copy=False, name=name)
 
     ids = [index(texts, name) for name, texts in links.ids.items()]
     if len(ids) == 1:
@@ -40,248 +75,236 @@ def case_ids(links: Links) -> tuple[pd.Index, pd.Index]:
     return pd.MultiIndex.from_arrays(ids), index(keys, "key")
 
 
-def findings(spec: Spec, links: Links, view: str) -> Findings:
-    """They are indexed by their row among all that were read, or by their place in a request."""
-    tables = [own for own in links.tables if view in own.layout.views]
-    case = stacked([own.case for own in tables])
-    rows = np.flatnonzero(stacked([own.present[view] for own in tables]) & (case != NO_CASE))
-    if (case[1:] < case[:-1]).any():
-        rows = rows[np.argsort(case[rows], kind="stable")]
-    case, columns, grades = case[rows], {}, None
-    own_rows, of_cases = _as_slice(rows), _as_slice(links.first_rows[case])
+def _groups(links: Links, names: np.ndarray | None) -> np.ndarray | None:
+    """Each case's group. New cases need none, so theirs count only if all have one."""
+    if names is None or links.groups is None or not len(names):
+        return None
+    if not links.has_grades and (links.groups == UNKNOWN).any():
+        return None
+    return np.append(names, "")[links.groups]
+
+
+def _findings(spec: Spec, links: Links, view: str) -> Findings:
+    """Build one view's findings, sorted by case.
+
+    Each is labelled by its row among all that were read, or by its place in a request.
+    """
+    tables = [table for table in links.tables if view in table.layout.views]
+    first = tables[0]
+    case_of_row = concat_arrays([table.case for table in tables])
+    is_present = concat_arrays([table.present[view] for table in tables])
+    positions = np.flatnonzero(is_present & (case_of_row != NO_CASE))
+    is_sorted = (case_of_row[1:] >= case_of_row[:-1]).all()
+    if not is_sorted:
+        positions = positions[np.argsort(case_of_row[positions], kind="stable")]
+    takes_all = is_sorted and len(positions) == len(case_of_row)
+    rows = slice(None) if takes_all else positions  # a slice copies nothing
+    case = case_of_row[rows]
+
+    arrays: dict[Hashable, Array] = {}
     for column in dict.fromkeys([*spec.views[view].features, *spec.shared]):
-        is_own = column in tables[0].values
-        holders, at = (tables, own_rows) if is_own else (links.listing, of_cases)
-        columns[column] = stacked([own.values[column] for own in holders]), at
-    places = rows if tables[0].places is None else tables[0].places[rows]
-    is_range = isinstance(_as_slice(places), slice)
-    labels = pd.RangeIndex.from_range(range(len(rows))) if is_range else pd.Index(places)
-    if view in tables[0].layout.grades:
-        ranks = stacked([own.ranks[f"grade:{view}"] for own in tables])[rows]
+        if column in first.values:
+            arrays[column] = _values(tables, column)[rows]
+        else:
+            arrays[column] = _values(links.listing, column)[links.first_rows[case]]
+    if first.places is not None:
+        labels = pd.Index(first.places[rows])
+    else:
+        labels = pd.RangeIndex(len(case)) if takes_all else pd.Index(positions)
+    grades = None
+    if view in first.layout.grades:
+        ranks = concat_arrays([table.finding_ranks[view] for table in tables])[rows]
         grades = pd.Series(as_grades(ranks, spec), index=labels)
-    return Findings.sorted_by_case(_frame(columns, labels), case, grades)
+    return Findings.sorted_by_case(FeatureTable(arrays, labels), case, grades)
 
 
-def shared(spec: Spec, links: Links) -> pd.DataFrame:
-    """Each case's shared features, indexed by its first row."""
+def _values(tables: list[ParsedTable], column: str) -> Array:
+    return concat_arrays([table.values[column] for table in tables])
+
+
+def _files(tables: list[ParsedTable]) -> pd.Categorical:
+    """The name of each row's file."""
+    names = pd.Categorical([table.table.file for table in tables])
+    return names.repeat([len(table) for table in tables])
+
+
+def _origins(spec: Spec, links: Links) -> dict[str, pd.DataFrame]:
+    """Per view, the file and the line of each row."""
+    tables_of = {
+        view: [table for table in links.tables if view in table.layout.views] for view in spec.views
+    }
+    if spec.history:
+        tables_of[TRACK_RECORD] = links.listing
+    origins = {}
+    for view, tables in tables_of.items():
+        lines = concat_arrays([table.table.lines for table in tables])
+        origins[view] = pd.DataFrame({"file": _files(tables), "line": lines})
+    return origins
+
+
+def _listed_in(links: Links) -> pd.Categorical | None:
+    first = links.listing[0]
+    if not first.in_file or first.layout.view is not None:
+        return None
+    return _files(links.listing)[links.first_rows]
+
+
+def _row_numbers(links: Links) -> np.ndarray | None:
+    numbers = [table.row_numbers for table in links.listing if table.row_numbers is not None]
+    return concat_arrays(numbers)[links.first_rows] if numbers else None
+
+
+def _timeline(spec: Spec, links: Links, columns: Columns) -> Timeline:
+    """Read the columns that `history` names.
+
+    A case with no thing or no moment is faulty, as it would be missing from a history.
+    """
+    things = pd.DataFrame({column: _things(links, column) for column in spec.timing.of})
+    start, end = _moments(spec, links, columns)
     rows = links.first_rows
-    columns = {c: (stacked([own.values[c] for own in links.listing]), rows) for c in spec.shared}
-    return _frame(columns, pd.Index(rows))
+    shared: dict[Hashable, Array] = {
+        column: _values(links.listing, column)[rows] for column in spec.shared
+    }
+    return Timeline(things, start, end, FeatureTable(shared, pd.Index(rows)))
 
 
-def _as_slice(rows: np.ndarray) -> slice | np.ndarray:
-    """Mostly the rows are the first ones in their order, and then nothing need be copied."""
-    return slice(len(rows)) if (rows == np.arange(len(rows))).all() else rows
+def _things(links: Links, column: str) -> pd.Categorical:
+    """Each case's value in one column of `history.of`."""
+    tables = links.listing
+    by_table, names = number_things(tables, column)
+    of_case = np.full(len(links), UNKNOWN)
+    np.maximum.at(of_case, concat_arrays([table.case for table in tables]), concat_arrays(by_table))
+    for table, of_row in zip(tables, by_table, strict=True):
+        expected = of_case[table.case]
+        fault = "it is empty, so the case belongs to no history"
+        table.report(expected == UNKNOWN, column, fault, _FILL_IN, code="no-thing")
+        differs = (of_row != UNKNOWN) & (of_row != expected)
+        fault = "the rows of one case name different things"
+        table.report(differs, column, fault, "Correct one of them.", code="no-thing")
+    return pd.Categorical.from_codes(of_case, pd.Index(names, dtype=object))
 
 
-def _frame(columns: dict[str, tuple[Any, Any]], labels: pd.Index) -> pd.DataFrame:
-    """A frame of each array's given rows, without the inference that takes pandas most time."""
-    arrays, blocks = list(columns.values()), []
-    if floats := [place for place, (values, _) in enumerate(arrays) if values.dtype == np.float64]:
-        blocks += [(block := np.empty((len(floats), len(labels))), np.array(floats))]
-        for row, (values, rows) in zip(block, (arrays[place] for place in floats), strict=True):
-            row[:] = values[rows]
-    for place, (values, rows) in enumerate(arrays):
-        if place not in floats:
-            own = values[rows]
-            blocks += [(own[None] if isinstance(own, np.ndarray) else own, np.array([place]))]
-    return create_dataframe_from_blocks(blocks, labels, _header(*columns).view())
+def _moments(spec: Spec, links: Links, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
+    """Each case's first and last moment. New cases' are read as those of training were."""
+    at = spec.timing.at
+    tables = links.listing
+    learned = columns.conventions.setdefault(TRACK_RECORD, {})
+    if at not in columns.kinds:
+        columns.kinds[at] = learned.get("at") or period_kind(spec, at, tables)
+        if "at" not in learned:
+            columns.learn(at, tables)
+    learned["at"] = columns.kinds[at]
+
+    by_table = []
+    for table in tables:
+        if at in table.values:
+            by_table.append(table.values[at])
+            continue
+        values, faults = table.read(columns.reader(table, at))
+        by_table.append(values)
+        for rows, fault, remedy, code in faults:
+            table.report(rows, at, fault, remedy, code)
+
+    moments = concat_arrays(by_table)
+    case = concat_arrays([table.case for table in tables])
+    start = moments[links.first_rows]
+    end = start.copy()
+    np.fmin.at(start, case, moments)
+    np.fmax.at(end, case, moments)
+    fault = "it is empty, so it is not known which cases came before this one"
+    for table in tables:
+        is_undated = pd.isna(start)[table.case] & ~table.faulty
+        table.report(is_undated, at, fault, _FILL_IN, code="undated")
+    return start, end
 
 
-@lru_cache(maxsize=1024)
-def _header(*names: str) -> pd.Index:
-    return pd.Index(names, dtype=object)
-
-
-def origins(tables: list[ParsedTable]) -> pd.DataFrame:
-    """The file and line of each row."""
-    files = pd.Categorical([own.table.file for own in tables]).repeat(list(map(len, tables)))
-    return pd.DataFrame({"file": files, "line": stacked([own.table.lines for own in tables])})
-
-
-_DAY_AS_DIGITS = r"(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])[0-3][0-9]"
-
-
-def case_extras(spec: Spec, links: Links, also: Sequence[str]) -> dict[str, pd.Series]:
-    """The columns that decisions read, as categories; and `also`, in the type that each shows."""
-    kinds: dict[str, str | None] = dict.fromkeys(also)
-    kinds |= {c: "category" for c in spec.decide.needs if c not in spec.feature_names}
-    extras = {column: _case_values(spec, links, column, kind) for column, kind in kinds.items()}
-    if ROW in links.tables[0].ids:
-        extras[ROW] = pd.Series(stacked([own.ids[ROW] for own in links.listing])[links.first_rows])
-    return extras
-
-
-def _case_values(spec: Spec, links: Links, column: str, kind: str | None) -> pd.Series:
-    """Each different value that a case or one of its findings has, indexed by the case."""
-    tables, columns = holders(links.tables, column), Columns(spec, {}, {})
-    columns.infer(column, tables, kind)
-    columns.learn(column, tables)
-    arrays, faults = zip(*(own.read(columns.reader(own, column)) for own in tables), strict=True)
-    if kind is None and any(faults):
-        return _case_values(spec, links, column, "category")
-    for own, found in zip(tables, faults, strict=True):
-        for rows, *why in found:
-            own.report(rows & ~own.faulty, column, *why)
-    rows = pd.DataFrame({"case": stacked([own.case for own in tables]), "value": stacked(arrays)})
-    rows = rows[rows["case"] != NO_CASE].dropna()
-    if tables[0].layout.view:
-        rows = rows.drop_duplicates().sort_values("case", kind="stable")
-    return rows.set_index("case")["value"].rename(column)
-
-
-def carried(links: Links, columns: Sequence[str]) -> pd.DataFrame | None:
-    """Cells as they are written, a row per case. If its findings differ, a case has them all."""
-    found = {}
-    for column in columns:
-        tables = holders(links.tables, column)
-        texts = stacked([pd.array(own.raw(column).text, "str") for own in tables])
-        rows = pd.DataFrame({"case": stacked([own.case for own in tables]), "text": texts})
-        rows = rows[rows["text"] != ""].drop_duplicates().set_index("case")["text"]
-        several = rows.index.duplicated(keep=False)
-        rows = pd.concat([rows[~several], rows[several].groupby(level=0).agg("; ".join)])
-        found[column] = rows.reindex(range(len(links)))
-    return pd.DataFrame(found) if found else None
+def _have_happened(timeline: Timeline, links: Links) -> np.ndarray:
+    """Which cases have been looked at, so that having no finding says something of them."""
+    if any(set(table.filled_in) & set(table.layout.features) for table in links.tables):
+        return np.zeros(len(links), dtype=bool)
+    if timeline.is_dated:
+        return timeline.end < np.datetime64(date.today())
+    return np.ones(len(links), dtype=bool)
 
 
 def period_kind(spec: Spec, column: str, tables: list[ParsedTable]) -> str:
-    """Whether a column of moments holds dates, or numbers such as years."""
-    if (kind := spec.column_spec(column).declared_type) in ("date", "number"):
-        return str(kind)
-    samples = [own.cells(column).sample(size=500) for own in tables]
-    numbers = stacked([matching(sample, r"[-+]?[0-9]*[.,]?[0-9]+") for sample in samples])
-    days = stacked([matching(sample, _DAY_AS_DIGITS) for sample in samples])
-    are_days = spec.history and days.sum() > len(days) / 2
-    return "number" if numbers.sum() > len(numbers) / 2 and not are_days else "date"
+    """Whether a column of moments holds a "date", or a "number" such as a year."""
+    declared = spec.column_spec(column).declared_type
+    if declared in ("date", "number"):
+        return str(declared)
+    samples = [table.cells(column).sample(size=500) for table in tables]
+
+    def mostly(pattern: str) -> bool:
+        matches = np.concatenate([matching(sample, pattern) for sample in samples])
+        return bool(matches.sum() > len(matches) / 2)
+
+    if spec.history and mostly(_DAY_AS_DIGITS):
+        return "date"
+    return "number" if mostly(_NUMBER) else "date"
 
 
 def case_periods(spec: Spec, links: Links) -> np.ndarray | None:
     """Each case's date or number in `split.column`: the latest, if it is in its findings."""
     if spec.split is None or spec.history:
         return None
-    column, tables = spec.split.column, holders(links.tables, spec.split.column)
+    column = spec.split.column
+    tables = holders(links.tables, column)
     values = _case_values(spec, links, column, period_kind(spec, column, tables))
     periods = values.groupby(level=0).max().reindex(range(len(links))).to_numpy()
-    undated = np.append(pd.isna(periods) & ~links.faulty_cases(), False)
+    to_report = np.append(pd.isna(periods) & ~links.faulty_cases(), False)
     fault = f"the case has no value in {column!r}, so `split` cannot place it"
-    for own in [*tables, *links.tables]:
-        remedy = "Fill it in, or set invalid_rows: skip."
-        own.report(undated[own.case], column, fault, remedy, "undated")
-        undated[own.case] = False
+    for table in [*tables, *links.tables]:  # once each, if possible in a table with the column
+        table.report(to_report[table.case], column, fault, _FILL_IN, code="undated")
+        to_report[table.case] = False
     return np.asarray(periods)
 
 
-def read_timeline(spec: Spec, links: Links, columns: Columns) -> Timeline:
-    """A case with no thing or no moment is faulty: it would be missing from a history."""
-    things = pd.DataFrame({column: _things(links, column) for column in spec.timing.of})
-    return Timeline(things, *_moments(spec, spec.timing.at, links, columns), shared(spec, links))
+def case_extras(spec: Spec, links: Links, also: Sequence[str]) -> dict[str, pd.Series]:
+    """Read the columns that decisions need, as categories; and `also`, in the type each shows."""
+    kinds: dict[str, str | None] = dict.fromkeys(also)
+    for column in spec.decide.needs:
+        if column not in spec.feature_names:
+            kinds[column] = "category"
+    return {column: _case_values(spec, links, column, kind) for column, kind in kinds.items()}
 
 
-def _things(links: Links, column: str) -> pd.Categorical:
-    codes, names = number_things(links.listing, column)
-    of_case = np.full(len(links), -1)
-    np.maximum.at(of_case, stacked([own.case for own in links.listing]), stacked(codes))
-    for own, found in zip(links.listing, codes, strict=True):
-        fault = "it is empty, so the case belongs to no history"
-        remedy = "Fill it in, or set invalid_rows: skip."
-        own.report(of_case[own.case] < 0, column, fault, remedy, "no-thing")
-        fault, remedy = "the rows of one case name different things", "Correct one of them."
-        own.report((found >= 0) & (found != of_case[own.case]), column, fault, remedy, "no-thing")
-    return pd.Categorical.from_codes(of_case, pd.Index(names, dtype=object))
+def _case_values(spec: Spec, links: Links, column: str, kind: str | None) -> pd.Series:
+    """Each different value that a case or one of its findings has, indexed by the case.
 
-
-def _moments(spec: Spec, at: str, links: Links, columns: Columns) -> tuple[Any, Any]:
-    """Each case's first and last moment. New cases' are read as those of training were."""
-    tables, learned = links.listing, columns.conventions.setdefault(TRACK_RECORD, {})
-    if at not in columns.kinds:
-        columns.kinds[at] = learned.get("at") or period_kind(spec, at, tables)
-        if "at" not in learned:
-            columns.learn(at, tables)
-    learned["at"], arrays = columns.kinds[at], []
-    for own in tables:
-        values, faults = (
-            (own.values[at], []) if at in own.values else own.read(columns.reader(own, at))
-        )
-        arrays.append(values)
-        for rows, *why in faults:
-            own.report(rows, at, *why)
-    start, end = (stacked(arrays)[links.first_rows] for _ in range(2))
-    for extreme, moments in ((np.fmin, start), (np.fmax, end)):
-        extreme.at(moments, stacked([own.case for own in tables]), stacked(arrays))
-    for own in tables:
-        fault = "it is empty, so it is not known which cases came before this one"
-        remedy = "Fill it in, or set invalid_rows: skip."
-        own.report(pd.isna(start)[own.case] & ~own.faulty, at, fault, remedy, "undated")
-    return start, end
-
-
-def have_happened(timeline: Timeline, links: Links) -> np.ndarray:
-    """Which cases have been looked at, so that having no finding says something of them."""
-    listed = not any(set(own.filled_in) & set(own.layout.features) for own in links.tables)
-    past = timeline.end < np.datetime64(date.today()) if timeline.is_dated else True
-    return np.full(len(links), listed) & past
-
-
-def beside_records(new: Dataset, records: Dataset) -> tuple[Dataset, Dataset]:
-    """The new cases, and all cases that may be their history, with their things spelt alike.
-
-    Of a case that is in both, the new version counts unless it says less.
+    Without a `kind`, a column whose cells do not all fit the type that it shows has categories.
     """
-    known, given = records.when.things.copy(), new.when.things.copy()
-    for column in known:
-        exact = new.spec.accepts("id-spelling", column)
-        known[column], given[column] = in_one_spelling(
-            known[column].array, given[column].array, exact
-        )
-    records = replace(records, timeline=replace(records.when, things=known))
-    new = replace(new, timeline=replace(new.when, things=given))
-    old_ids, new_ids = _identities(records), _identities(new)
-    replaced = old_ids.isin(new_ids[new.ranks >= 0])
-    kept = ~replaced & (
-        (records.ranks >= 0) | ~old_ids.isin(new_ids[new.cases.counts().any(axis=1)])
+    tables = holders(links.tables, column)
+    columns = Columns(spec, {}, {})
+    columns.infer(column, tables, kind)
+    columns.learn(column, tables)
+    results = [table.read(columns.reader(table, column)) for table in tables]
+    if kind is None and any(faults for _, faults in results):
+        return _case_values(spec, links, column, "category")
+    for table, (_, faults) in zip(tables, results, strict=True):
+        for rows, fault, remedy, code in faults:
+            table.report(rows & ~table.faulty, column, fault, remedy, code)
+    found = pd.DataFrame(
+        {
+            "case": concat_arrays([table.case for table in tables]),
+            "value": concat_arrays([values for values, _ in results]),
+        }
     )
-    joined = _joined(new[~new_ids.isin(old_ids[kept])], records[kept])
-    return replace(new, origins=joined.origins), joined
+    found = found[found["case"] != NO_CASE].dropna()
+    if tables[0].layout.view:
+        found = found.drop_duplicates().sort_values("case", kind="stable")
+    return found.set_index("case")["value"].rename(column)
 
 
-def _identities(dataset: Dataset) -> pd.Index:
-    """Numbers of rows say nothing in another file, and ids may start again in it."""
-    spec = dataset.spec
-    ids = (
-        [dataset.keys.str.lower().str.lstrip("0")]
-        if set(spec.case) - set(spec.timing.columns)
-        else []
-    )
-    return pd.MultiIndex.from_arrays([dataset.when.thing, dataset.when.end, *ids])
-
-
-def _joined(first: Dataset, second: Dataset) -> Dataset:
-    """The rows that `first` was read from keep their numbers."""
-
-    def rows(one: pd.DataFrame, other: pd.DataFrame, offset: int = 0) -> pd.DataFrame:
-        columns = {c: stacked([_array(one[c]), _array(other[c])]) for c in one}
-        return pd.DataFrame(columns, np.append(one.index, other.index + offset))
-
-    views, origins = {}, {}
-    for view, own in first.origins.items():
-        origins[view] = rows(own, second.origins[view], len(own))
-    for view in first.cases.views:
-        one, other = first.cases, second.cases
-        table = rows(one.findings(view), other.findings(view), len(first.origins[view]))
-        owners = np.append(one.case_index(view), other.case_index(view) + len(first))
-        ranks = np.append(first.finding_ranks[view], second.finding_ranks[view])
-        views[view] = Findings(table, owners, pd.Series(as_grades(ranks, first.spec), table.index))
-    early, late, keys = first.when, second.when, first.keys.append(second.keys)
-    timeline = Timeline(
-        pd.concat([early.things, late.things]),
-        np.append(early.start, late.start),
-        np.append(early.end, late.end),
-        rows(early.shared, late.shared, len(first.origins[TRACK_RECORD])),
-    )
-    low, high = map(np.append, first.bounds, second.bounds)
-    cases = Cases(views, keys, None, first.cases.types)
-    return Dataset(first.spec, cases, low, high, keys, first.kinds, origins, timeline=timeline)
-
-
-def _array(column: pd.Series) -> Any:
-    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+def carried_cells(links: Links, columns: Sequence[str]) -> pd.DataFrame:
+    """Cells as they are written, a row per case. If its findings differ, a case has them all."""
+    carried = {}
+    for column in columns:
+        tables = holders(links.tables, column)
+        case = concat_arrays([table.case for table in tables])
+        text = concat_arrays([pd.array(table.raw(column).text, "str") for table in tables])
+        rows = pd.DataFrame({"case": case, "text": text})
+        texts = rows[rows["text"] != ""].drop_duplicates().set_index("case")["text"]
+        has_several = texts.index.duplicated(keep=False)
+        joined = texts[has_several].groupby(level=0).agg("; ".join)
+        carried[column] = pd.concat([texts[~has_several], joined]).reindex(range(len(links)))
+    return pd.DataFrame(carried)

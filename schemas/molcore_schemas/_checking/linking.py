@@ -1,219 +1,271 @@
-"""Joins the rows of all tables to their cases, and checks what must hold across tables."""
+"""Joins the rows of all tables to their cases, and runs the checks that need whole cases."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any
 from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from molcore.internal import UNKNOWN
+from molcore.internal import UNKNOWN, concat_arrays, finding_bounds, resolve_scale
 from molcore.limits import MAX_CATEGORIES
 from molcore_schemas._checking.columns import Columns
-from molcore_schemas._checking.ids import GROUP
-from molcore_schemas._checking.parsed import ParsedTable, by_layout, stacked
-from molcore_schemas._dataset import Dataset, finding_bounds
+from molcore_schemas._checking.parsed import ParsedTable, by_layout
+from molcore_schemas._dataset import Dataset
 from molcore_schemas._problems import Problem
 from molcore_schemas._reading.delimited import SEPARATORS
 from molcore_schemas._spec.model import Spec
 
 NO_CASE = -1
+"""The case of a finding whose id no case has.
+
+Arrays that are looked up by the rows' cases have one more entry at their end, which it selects.
+"""
 _ANY_SEPARATOR = re.compile("|".join(map(re.escape, SEPARATORS)))
 
 
 class Links:
-    """Fills in each table's `case`. `texts` are those that `number_ids` gave.
+    """Fills in each table's `case`, and reports the rows that contradict their case.
+
+    `texts` are those that `number_ids` gave. Its length is the number of cases.
 
     Attributes
     ----------
     listing : the tables that say which cases there are: those of the cases, or else all.
     first_rows : each case's first row, counted through those tables.
-    ids : each case's text in each id column, as Arrow strings.
-    groups : each case's group, by its number; None if no table has groups.
+    ids : each case's text in each id column.
+    groups : the number of each case's group, or UNKNOWN. None if no table has groups.
     low, high : the lowest and highest rank that each case's own columns allow.
     """
 
-    def __init__(self, spec: Spec, tables: list[ParsedTable], texts: dict[str, Any]) -> None:
-        self._spec, self.tables = spec, tables
-        self.listing = [own for own in tables if own.layout.view is None] or tables
-        keys = stacked([own.key for own in self.listing])
-        rows, n_keys = np.arange(len(keys)), max(own.key.max(initial=0) for own in tables) + 1
-        first = np.full(n_keys, len(keys))
-        np.minimum.at(first, keys, rows)
-        self.first_rows = np.flatnonzero(first[keys] == rows)
-        case_of_key = np.full(n_keys, NO_CASE)
-        case_of_key[keys[self.first_rows]] = np.arange(len(self))
-        for own in tables:
-            own.case = case_of_key[own.key]
-        self.ids = {}
-        for name, own in texts.items():
-            codes = stacked([table.ids[name] for table in self.listing])[self.first_rows]
-            self.ids[name] = own if np.array_equal(codes, np.arange(len(own))) else own.take(codes)
-        self.groups = self._first_known([own.ids.get(GROUP) for own in tables])
+    def __init__(self, spec: Spec, tables: list[ParsedTable], texts: dict[str, pa.Array]) -> None:
+        self._spec = spec
+        self.tables = tables
+        self.listing = [table for table in tables if table.layout.view is None] or tables
+        self.first_rows = self._number_cases()
+        self.ids = {column: self._ids_of_cases(column, names) for column, names in texts.items()}
+        self.groups = None
+        if any(table.groups is not None for table in tables):
+            self.groups = self._first_known([table.groups for table in tables])
         self.low = np.zeros(len(self), dtype=np.int64)
         self.high = np.full(len(self), len(spec.scale) - 1)
         for role in tables[0].layout.labels:
             self._narrow(role)
-        for own in tables:
-            self._check_ids(own, repeated=len(keys) > len(self))
-            self._check_grades(own)
+        for table in tables:
+            self._check_ids(table)
+            self._check_groups(table)
+            self._check_bounds(table)
 
     def __len__(self) -> int:
         return len(self.first_rows)
 
-    def _first_known(self, columns: list[np.ndarray | None]) -> Any:
-        """Each case's first value that is known, and UNKNOWN at the end for NO_CASE."""
-        if all(values is None for values in columns):
-            return None
-        found = np.full(len(self) + 1, UNKNOWN)
-        for own, values in reversed(list(zip(self.tables, columns, strict=True))):
+    @property
+    def has_grades(self) -> bool:
+        """Whether any table's grades are read."""
+        return any(table.has_grades for table in self.tables)
+
+    def faulty_cases(self) -> np.ndarray:
+        """Mark the cases that have a faulty row. Without that finding, a grade could be wrong."""
+        faulty = np.zeros(len(self) + 1, dtype=bool)
+        for table in self.tables:
+            faulty[table.case[table.faulty]] = True
+            for cases in self._named_in_damage(table):
+                faulty[cases] = True
+        return faulty[:-1]
+
+    def n_strays(self, table: ParsedTable) -> int:
+        """Count the table's faulty findings that no case can be blamed for."""
+        if table.layout.view is None:
+            return 0
+        is_stray = table.case == NO_CASE
+        for column in table.layout.case:
+            is_stray |= table.cells(column).among([""])
+        return int(is_stray.sum()) + self._named_in_damage(table).count([])
+
+    def _number_cases(self) -> np.ndarray:
+        """Number the cases as they first appear in the listing. Returns the first row of each."""
+        keys = concat_arrays([table.key for table in self.listing])
+        rows = np.arange(len(keys))
+        n_keys = max(table.key.max(initial=0) for table in self.tables) + 1
+        first_row_of_key = np.full(n_keys, len(keys))
+        np.minimum.at(first_row_of_key, keys, rows)
+        first_rows = np.flatnonzero(first_row_of_key[keys] == rows)
+        case_of_key = np.full(n_keys, NO_CASE)
+        case_of_key[keys[first_rows]] = np.arange(len(first_rows))
+        for table in self.tables:
+            table.case = case_of_key[table.key]
+        return first_rows
+
+    def _ids_of_cases(self, column: str, names: pa.Array) -> pa.Array:
+        codes = concat_arrays([table.ids[column] for table in self.listing])[self.first_rows]
+        return names if np.array_equal(codes, np.arange(len(names))) else names.take(codes)
+
+    def _first_known(self, by_table: list[np.ndarray | None]) -> np.ndarray:
+        """Each case's first value that is not UNKNOWN, among the rows of all tables."""
+        found = np.full(len(self), UNKNOWN)
+        # Backwards, as of several values for one case the last is assigned.
+        for table, values in zip(self.tables[::-1], by_table[::-1], strict=True):
             if values is not None:
-                rows = np.flatnonzero((values != UNKNOWN) & (own.case != NO_CASE))[::-1]
-                found[own.case[rows]] = values[rows]  # of several, the last is assigned
+                rows = np.flatnonzero((values != UNKNOWN) & (table.case != NO_CASE))[::-1]
+                found[table.case[rows]] = values[rows]
         return found
 
     def _narrow(self, role: str) -> None:
-        ranks = self._first_known([own.ranks.get(role) for own in self.tables])
+        """Narrow the cases' bounds by the column of this role."""
+        ranks = self._first_known([table.label_ranks.get(role) for table in self.tables])
         if role != "at_most":
-            self.low = np.maximum(self.low, ranks[:-1])
+            self.low = np.maximum(self.low, ranks)
         if role != "at_least":
-            self.high = np.where(
-                ranks[:-1] == UNKNOWN, self.high, np.minimum(self.high, ranks[:-1])
-            )
+            self.high = np.where(ranks == UNKNOWN, self.high, np.minimum(self.high, ranks))
         fault = "the rows of one case give it different grades"
         remedy = "Give the case one grade. For grades of single findings, use the view's `grade`."
-        for own in self.listing:
-            rows = (own.ranks[role] != UNKNOWN) & (own.ranks[role] != ranks[own.case])
-            own.report(rows, own.layout.labels[role], fault, remedy, "grade-conflict")
+        for table in self.listing:
+            of_rows = table.label_ranks[role]
+            differs = (of_rows != UNKNOWN) & (of_rows != ranks[table.case])
+            table.report(differs, table.layout.labels[role], fault, remedy, code="grade-conflict")
 
-    def _check_ids(self, own: ParsedTable, repeated: bool) -> None:
-        known, column = own.case != NO_CASE, next(iter(own.layout.case), None)
-        if own.layout.view is None and repeated:
-            counts = np.bincount(stacked([table.case for table in self.listing]))
+    def _check_ids(self, table: ParsedTable) -> None:
+        column = next(iter(table.layout.case), None)
+        if table.layout.view is None and sum(map(len, self.listing)) > len(self):
+            n_rows = np.bincount(concat_arrays([listed.case for listed in self.listing]))
+            fault = "the case id is repeated"
             remedy = "Give each case one row, or add the columns that tell them apart to `case`."
-            own.report(
-                counts[own.case] > 1, column, "the case id is repeated", remedy, "repeated-id"
-            )
-        remedy = "Correct the id, or add the case to the table of cases."
-        if len(known) > 5 and not known.any():
+            table.report(n_rows[table.case] > 1, column, fault, remedy, code="repeated-id")
+        has_no_case = table.case == NO_CASE
+        if len(table) > 5 and has_no_case.all():
             remedy = (
                 "None of these findings has. Is a file of cases missing, or are its ids others?"
             )
-        own.report(~known, column, "the finding has no case", remedy, "unknown-case")
-        if self.groups is None or not any(table.ranks for table in self.tables):
-            return  # new cases need no group
-        group, column = self.groups[own.case], self._spec.group
-        if GROUP in own.ids:
-            rows = known & (own.ids[GROUP] != UNKNOWN) & (own.ids[GROUP] != group)
-            remedy = "Give all rows of a case one group, or add the group's column to `case`."
-            own.report(rows, column, "the case is in more than one group", remedy, "group-conflict")
-        if own.ranks and column not in own.layout.case:
-            rows = known & (group == UNKNOWN)
-            own.report(rows, column, "the case has no group", "Fill it in.", "group-conflict")
+        else:
+            remedy = "Correct the id, or add the case to the table of cases."
+        table.report(has_no_case, column, "the finding has no case", remedy, code="unknown-case")
 
-    def _check_grades(self, own: ParsedTable) -> None:
-        for role, column in own.layout.labels.items():
-            rows = (own.ranks[role] != UNKNOWN) & (self.low > self.high)[own.case]
+    def _check_groups(self, table: ParsedTable) -> None:
+        if self.groups is None or not self.has_grades:
+            return  # new cases need no group
+        column = self._spec.group
+        has_case = table.case != NO_CASE
+        group_of_case = np.append(self.groups, UNKNOWN)[table.case]
+        if table.groups is not None:
+            differs = has_case & (table.groups != UNKNOWN) & (table.groups != group_of_case)
+            fault = "the case is in more than one group"
+            remedy = "Give all rows of a case one group, or add the group's column to `case`."
+            table.report(differs, column, fault, remedy, code="group-conflict")
+        if table.has_grades and column not in table.layout.case:
+            has_none = has_case & (group_of_case == UNKNOWN)
+            fault = "the case has no group"
+            table.report(has_none, column, fault, "Fill it in.", code="group-conflict")
+
+    def _check_bounds(self, table: ParsedTable) -> None:
+        for role, column in table.layout.labels.items():
+            rows = (table.label_ranks[role] != UNKNOWN) & (self.low > self.high)[table.case]
             fault = "the case's grade and its bounds contradict each other"
-            own.report(rows, column, fault, "Correct one of them.", "grade-conflict")
-        for view, column in own.layout.grades.items():
-            rows = (
-                own.ranks[f"grade:{view}"] > np.append(self.high, len(self._spec.scale))[own.case]
-            )
+            table.report(rows, column, fault, "Correct one of them.", code="grade-conflict")
+        for view, column in table.layout.grades.items():
+            ceiling = np.append(self.high, len(self._spec.scale))[table.case]
+            fault = "the finding is graded above its case"
             remedy = (
                 "A case has the grade of its worst finding. Correct one of the two, or remove the "
                 "view's `grade` if the findings' grades are not to be trusted."
             )
-            fault = "the finding is graded above its case"
-            own.report(rows, column, fault, remedy, "finding-above-case")
+            rows = table.finding_ranks[view] > ceiling
+            table.report(rows, column, fault, remedy, code="finding-above-case")
 
-    def faulty_cases(self) -> np.ndarray:
-        """A case with a faulty row is faulty: without that finding, its grade could be wrong."""
-        faulty = np.zeros(len(self) + 1, dtype=bool)
-        for own in self.tables:
-            faulty[own.case[own.faulty]] = True
-            faulty[[case for cases in self._named_in_damage(own) for case in cases]] = True
-        return faulty[:-1]
-
-    def n_strays(self, own: ParsedTable) -> int:
-        """The table's faulty findings that no case can be blamed for."""
-        if own.layout.view is None:
-            return 0
-        nameless = np.any([own.cells(column).among([""]) for column in own.layout.case], axis=0)
-        return int(((own.case == NO_CASE) | nameless).sum()) + self._named_in_damage(own).count([])
-
-    def _named_in_damage(self, own: ParsedTable) -> list[list[int]]:
+    def _named_in_damage(self, table: ParsedTable) -> list[list[int]]:
         """For each damaged finding, the cases whose ids occur anywhere in its row."""
-        if own.layout.view is None or not own.table.damaged:
+        if table.layout.view is None or not table.table.damaged:
             return []
-        ids = pd.DataFrame({c: self.ids[c].to_pandas().str.lower() for c in own.layout.case})
-        by_first, ids, found = ids.groupby(own.layout.case[0]).indices, ids.to_numpy(), []
-        for row in own.table.damaged.values():
-            pieces = [*row, *(piece for field in row for piece in _ANY_SEPARATOR.split(field))]
-            fields = {normalize("NFC", piece.strip(" \t\"'")).lower() for piece in pieces} - {""}
-            found += [[i for f in fields for i in by_first.get(f, ()) if fields >= set(ids[i])]]
+        columns = table.layout.case
+        ids = pd.DataFrame({column: self.ids[column].to_pandas().str.lower() for column in columns})
+        cases_by_first_id = ids.groupby(columns[0]).indices
+        ids_of_case = ids.to_numpy()
+        found = []
+        for row in table.table.damaged.values():
+            texts = _possible_ids(row)
+            candidates = [case for text in texts for case in cases_by_first_id.get(text, ())]
+            found.append([case for case in candidates if texts.issuperset(ids_of_case[case])])
         return found
 
 
-_FEWEST_TO_JUDGE, _MOST_TO_JUDGE = 50, 5_000
-_GIVES_AWAY = 0.97
+def _possible_ids(row: list[str]) -> set[str]:
+    """The fields of a damaged row, and their parts under any other separator, in lower case."""
+    parts = [part for field in row for part in _ANY_SEPARATOR.split(field)]
+    return {normalize("NFC", text.strip(" \t\"'")).lower() for text in [*row, *parts]} - {""}
 
 
 def check_grades(links: Links, dataset: Dataset) -> None:
-    """Cases whose grade none of their findings accounts for."""
-    spec, (worst, closed) = dataset.spec, finding_bounds(dataset.cases, dataset.spec)
-    sound, empty = ~links.faulty_cases(), dataset.cases.counts().sum(axis=1) == 0
-    unused = "Such cases are left out of training and scoring. Add their findings"
+    """Report the cases whose grade none of their findings accounts for."""
+    spec = dataset.spec
+    worst, all_graded = finding_bounds(dataset.cases, resolve_scale(spec.scale))
+    above_findings = all_graded & (worst < dataset.own_low) & spec.use_finding_grades
+    has_no_finding = ~dataset.cases.counts().any(axis=1)
+    advice = "Such cases are left out of training and scoring. Add their findings"
     if spec.history:
-        empty[:] = False  # such a case has its track record
+        has_no_finding[:] = False  # such a case has its track record
     elif spec.no_findings == "lowest":
-        empty &= dataset.own_low > 0
-    elif empty.any() and (dataset.own_low[empty] == 0).all():
-        unused += ", or set `no_findings: lowest` if having none means the lowest grade"
-    too_high = closed & (worst < dataset.own_low) & spec.use_finding_grades
-    for own in links.listing:
-        for role, column in own.layout.labels.items():
-            graded = (own.ranks[role] != UNKNOWN) & sound[own.case]
-            fault = "the case is graded above all of its findings"
-            remedy = "Add the finding that set the grade, or set use_finding_grades: false."
-            rows = graded & too_high[own.case] & (role != "at_most")
-            own.report(rows, column, fault, remedy, "case-above-findings")
+        has_no_finding &= dataset.own_low > 0
+    elif has_no_finding.any() and (dataset.own_low[has_no_finding] == 0).all():
+        advice += ", or set `no_findings: lowest` if having none means the lowest grade"
+
+    is_sound = ~links.faulty_cases()
+    for table in links.listing:
+        for role, column in table.layout.labels.items():
+            is_graded = (table.label_ranks[role] != UNKNOWN) & is_sound[table.case]
+            if role != "at_most":
+                fault = "the case is graded above all of its findings"
+                remedy = "Add the finding that set the grade, or set use_finding_grades: false."
+                rows = is_graded & above_findings[table.case]
+                table.report(rows, column, fault, remedy, code="case-above-findings")
             fault = "the case is graded but has no finding"
-            own.report(graded & empty[own.case], column, fault, f"{unused}.", "no-finding")
+            rows = is_graded & has_no_finding[table.case]
+            table.report(rows, column, fault, f"{advice}.", code="no-finding")
 
 
 def check_features(links: Links, dataset: Dataset, columns: Columns) -> Iterator[Problem]:
-    """Features that no model should be trained on as they are read."""
-    spec, ranks = dataset.spec, np.append(dataset.ranks, UNKNOWN)
+    """Find the features that no model should be trained on as they are read."""
+    case_ranks = np.append(dataset.ranks, UNKNOWN)
+    for files in by_layout(links.tables):
+        yield from _unusable_features(dataset.spec, files, case_ranks)
+    for table in links.tables:  # file by file, as the grades may differ between files anyway
+        ranks = case_ranks[table.case]
+        for column in table.values:
+            reader = columns.reader(table, column)
+            fault = reader.conflict(reader.translated(table.raw(column)), ranks)
+            if fault:
+                remedy = "If they are the same, join them with `map`."
+                yield Problem(table.table.file, fault, remedy, column, code="spelling-conflict")
+
+
+def _unusable_features(
+    spec: Spec, files: list[ParsedTable], case_ranks: np.ndarray
+) -> Iterator[Problem]:
+    """Find the features of one layout that have too many categories, or give the grade away."""
     # A sole feature that gives the grade is a rule that is to be learned.
     may_leak = spec.features_known_before if len(spec.feature_names) > 1 or spec.history else []
-    for tables in by_layout(links.tables):
-        file, targets = tables[0].table.file, [stacked([ranks[own.case] for own in tables])]
-        for view in tables[0].layout.grades:
-            targets.append(stacked([own.ranks[f"grade:{view}"] for own in tables]))
-        for column in tables[0].values:
-            values = stacked([own.values[column] for own in tables])
-            if (n := len(getattr(values, "categories", ()))) > MAX_CATEGORIES:
-                yield too_many_categories(file, column, n)
-            elif column in may_leak and any(_gives_away(values, y) for y in targets):
-                fault = "its values are the grades in other words"
-                remedy = "Remove it from the features, unless it is known before a case is graded."
-                yield Problem(file, fault, remedy, column, code="label-leak")
-    for own in links.tables:  # file by file, as the grades may differ between files anyway
-        own_ranks = ranks[own.case]
-        for reader in (columns.reader(own, column) for column in own.values):
-            if why := reader.conflict(reader.translated(own.raw(reader.column)), own_ranks):
-                remedy = "If they are the same, join them with `map`."
-                yield Problem(own.table.file, why, remedy, reader.column, code="spelling-conflict")
+    targets = [concat_arrays([case_ranks[file.case] for file in files])]
+    for view in files[0].layout.grades:
+        targets.append(concat_arrays([file.finding_ranks[view] for file in files]))
+    name = files[0].table.file
+    for column in files[0].values:
+        values = concat_arrays([file.values[column] for file in files])
+        if isinstance(values, pd.Categorical) and len(values.categories) > MAX_CATEGORIES:
+            yield too_many_categories(name, column, len(values.categories))
+        elif column in may_leak and any(_gives_away(values, ranks) for ranks in targets):
+            fault = "its values are the grades in other words"
+            remedy = "Remove it from the features, unless it is known before a case is graded."
+            yield Problem(name, fault, remedy, column, code="label-leak")
 
 
-def too_many_categories(file: str, column: str, n: int) -> Problem:
-    fault = f"it has {n:,} categories; the limit is {MAX_CATEGORIES:,}"
+def too_many_categories(file: str, column: str, n_categories: int) -> Problem:
+    fault = f"it has {n_categories:,} categories; the limit is {MAX_CATEGORIES:,}"
     remedy = "If it is free text, declare its type. If it is an id, remove it."
     return Problem(file, fault, remedy, column, code="too-large")
+
+
+_FEWEST_TO_JUDGE, _MOST_TO_JUDGE, _GIVES_AWAY = 50, 5_000, 0.97  # HANDOVER, with `_gives_away`
 
 
 def _gives_away(values: np.ndarray, ranks: np.ndarray) -> bool:

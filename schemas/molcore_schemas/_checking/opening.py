@@ -3,19 +3,54 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
+from typing import NamedTuple
 
-from molcore_schemas._checking.parsed import Layout, ParsedTable, by_layout, layouts
+from molcore_schemas._checking.parsed import Layout, ParsedTable, Source, by_layout, layouts
 from molcore_schemas._paths import expand, location, names, short_names
 from molcore_schemas._problems import DataError, Problem
 from molcore_schemas._reading.delimited import COMPRESSED
-from molcore_schemas._reading.options import Query, ReadOptions
-from molcore_schemas._reading.sources import read_query, read_table
+from molcore_schemas._reading.options import Query
+from molcore_schemas._reading.sources import blocks_of, read_query, read_table
 from molcore_schemas._reading.table import Block, Table, Wanted
-from molcore_schemas._spec.files import FileSpec
+from molcore_schemas._spec.columns import FileSpec
 from molcore_schemas._spec.model import Spec
+
+Entry = str | Query
+"""The path of one file, or a query."""
+
+
+class SpecFile(NamedTuple):
+    """A file or query, as one layout reads it. `name` is what messages call it."""
+
+    layout: Layout
+    entry: Entry
+    name: str
+    wanted: Wanted
+    settings: FileSpec
+
+    def blocks(self, size: int) -> list[Block | None]:
+        """Divide it into blocks of about `size` bytes. The one block None is all of it."""
+        if isinstance(self.entry, Query):
+            return [None]
+        return blocks_of(location(self.entry), self.wanted, self.settings.read, size)
+
+    def read(self, block: Block | None = None) -> Table:
+        options = self.settings.read
+        if isinstance(self.entry, Query):
+            table = read_query(self.name, self.entry, self.wanted, options)
+            return table.without_lines(options.lines_to_skip(self.name))
+        path = location(self.entry)
+        try:
+            return replace(read_table(path, self.wanted, options, block), file=self.name)
+        except DataError as error:
+            renamed = [
+                replace(problem, file=self.name) if problem.file == path.name else problem
+                for problem in error.problems
+            ]
+            raise DataError(renamed) from None
 
 
 class SpecFiles:
@@ -27,6 +62,8 @@ class SpecFiles:
     extras : further columns that some table must have.
     trained : the model's spec, which says which table each feature must be in. Without it, a
         view takes from the table of cases the features that its own files all lack.
+    listed : the files, if the spec's globs have been expanded before.
+    read : gives each file's table, in place of reading it whole.
 
     Attributes
     ----------
@@ -35,135 +72,183 @@ class SpecFiles:
     """
 
     def __init__(
-        self, spec: Spec, graded: bool, extras: Sequence[str], trained: Spec | None
+        self,
+        spec: Spec,
+        *,
+        graded: bool,
+        extras: Sequence[str] = (),
+        trained: Spec | None = None,
+        listed: Sequence[SpecFile] | None = None,
+        read: Callable[[SpecFile], Table] | None = None,
     ) -> None:
-        self.spec, self._graded, self._extras = spec, graded, extras
+        self.spec = spec
         self.tables: list[ParsedTable] = []
         self.problems: list[Problem] = []
+        self._graded = graded
+        self._trained = trained
+        split = [spec.split.column] if spec.split and graded else []
+        self._extras = [*extras, *split, *spec.decide.needs]
         self._shared: dict[tuple[str, str], Table] = {}
+
         if trained:
             self._borrow({name: view.from_cases for name, view in trained.views.items()})
-        listed = [(own, self._entries(own)) for own in layouts(self.spec, graded=graded)]
-        self._names = _names([entry for _, entries in listed for entry in entries])
-        for layout, entries in listed:
-            for entry in entries:
-                try:
-                    self.tables.append(self._open(layout, entry, lenient=trained is None))
-                except DataError as error:
-                    self.problems += error.problems
+        files = self._list() if listed is None else listed
+        for file in files:
+            try:
+                self.tables.append(self._opened(file, read or self._read))
+            except DataError as error:
+                self.problems += error.problems
         if not trained:
-            self._borrow({name: self._only_of_cases(name) for name in spec.views})
+            self._borrow({view: self._only_in_table_of_cases(view) for view in spec.views})
         self._check_columns()
         if spec.ids == "per-file":
             self.problems += _name_scopes(self.tables)
-        for name in spec.files if graded and not trained and self.tables else ():
-            if not any(isinstance(path, str) and names(name, path) for path in self._names):
-                fault = f"`files` describes {name!r}, which is none of the files that were read"
-                self.tables[0].notes.append(Problem("the spec", fault, "", code="unused-key"))
+        if graded and not trained and self.tables:
+            self.tables[0].notes += _unused_keys(spec, files)
 
-    def _entries(self, layout: Layout) -> list[str | Query]:
-        entries: list[str | Query] = []
+    def _list(self) -> list[SpecFile]:
+        """Every file and query, once for each layout that reads it."""
+        found = [
+            (layout, entry)
+            for layout in layouts(self.spec, graded=self._graded)
+            for entry in self._entries(layout)
+        ]
+        name_of = _names([entry for _, entry in found])
+        files = []
+        for layout, entry in found:
+            settings = self.spec.for_file(layout.view, entry if isinstance(entry, str) else "")
+            wanted = self._wanted(layout, settings)
+            files.append(SpecFile(layout, entry, name_of[entry], wanted, settings))
+        return files
+
+    def _entries(self, layout: Layout) -> list[Entry]:
+        """The layout's files and queries, with its globs expanded."""
+        entries: list[Entry] = []
         for entry in self.spec.views[layout.view].data if layout.view else self.spec.data:
-            if not (found := [entry] if isinstance(entry, Query) else expand(entry)):
+            matching = [entry] if isinstance(entry, Query) else expand(entry)
+            if not matching:
+                fault = "no file matches it"
                 remedy = "Correct the glob. It is relative to the spec, or to --data-dir."
-                fault, code = "no file matches it", "unreadable-file"
-                self.problems.append(Problem(str(entry), fault, remedy, code=code))
-            entries += found
+                self.problems.append(Problem(str(entry), fault, remedy, code="unreadable-file"))
+            entries += matching
         return list(dict.fromkeys(entries))
 
-    def _open(self, layout: Layout, entry: str | Query, lenient: bool) -> ParsedTable:
-        spec, path = self.spec, entry if isinstance(entry, str) else ""
-        settings, filters = spec.for_file(layout.view, path), self._view_filter(layout)
-        unsure = layout.features if lenient and layout.view and spec.data else []
-        required = [c for c in layout.required if c not in unsure or c in spec.case]
-        spare = layout.lacking(lambda _: False)
-        required, unsure = [c for c in required if c not in spare], [*unsure, *spare]
-        optional = [*unsure, *settings.where, *filters, *self._extras, *filter(None, [spec.group])]
-        wanted = Wanted(required, optional, settings.aliases)
-        table = self._table(layout, entry, wanted, settings)
-        folder = Path(entry.folder) if isinstance(entry, Query) else Path(entry).parent
-        own = ParsedTable(spec, layout, settings, replace(table, wanted=wanted), folder.absolute())
-        own.path = path
-        own.fill_in(layout.lacking(own.table.has))
-        return own
+    def _wanted(self, layout: Layout, settings: FileSpec) -> Wanted:
+        spec = self.spec
+        # Until all files are open, a view's features may turn out to be in the table of cases.
+        may_borrow = self._trained is None and layout.view and spec.data
+        unsure = layout.features if may_borrow else []
+        required = [
+            column
+            for column in layout.required
+            if (column not in unsure or column in spec.case)
+            and column not in layout.optional_columns
+        ]
+        optional = [*unsure, *layout.optional_columns, *settings.where]
+        optional += [*self._view_filter(layout), *self._extras]
+        if spec.group:
+            optional.append(spec.group)
+        return Wanted(required, optional, settings.aliases)
 
-    def _table(
-        self, layout: Layout, entry: str | Query, wanted: Wanted, settings: FileSpec
-    ) -> Table:
-        """Views that pick their rows from one table read it once."""
-        key, filters = (self._names[entry], repr(settings.read)), self._view_filter(layout)
-        table = self._shared.get(key) if filters else None
-        if table is None or table.epoch or any(table.position(c) is None for c in wanted.required):
-            table = read_entry(entry, self._names[entry], wanted, settings.read)
-        if filters:
-            self._shared[key] = table
+    def _opened(self, file: SpecFile, read: Callable[[SpecFile], Table]) -> ParsedTable:
+        entry = file.entry
+        folder = Path(entry.folder) if isinstance(entry, Query) else Path(entry).parent
+        table = ParsedTable(
+            self.spec,
+            file.layout,
+            file.settings,
+            replace(read(file), wanted=file.wanted),
+            source=Source.FILE,
+            folder=folder.absolute(),
+            path="" if isinstance(entry, Query) else entry,
+        )
+        table.fill_in(file.layout.lacking(table.table.has))
+        return table
+
+    def _read(self, file: SpecFile) -> Table:
+        """Read a whole file. Views that pick their rows from one table read it only once."""
+        if not self._view_filter(file.layout):
+            return file.read()
+        key = (file.name, repr(file.settings.read))
+        table = self._shared.get(key)
+        # In a workbook, which has an epoch, the wanted columns choose the sheet.
+        if table is None or table.epoch or None in map(table.position, file.wanted.required):
+            table = self._shared[key] = file.read()
         return table
 
     def _view_filter(self, layout: Layout) -> list[str]:
+        """The columns by which a view picks its rows."""
         return list(self.spec.views[layout.view].where) if layout.view else []
 
-    def _only_of_cases(self, view: str) -> list[str]:
-        def holders(column: str) -> set[str | None]:
-            return {own.layout.view for own in self.tables if own.table.has(column)} & {None, view}
-
-        opened = any(own.layout.view == view for own in self.tables)
-        return [c for c in self.spec.views[view].features if opened and holders(c) == {None}]
+    def _only_in_table_of_cases(self, view: str) -> list[str]:
+        """The view's features that the table of cases has, and none of the view's own files."""
+        of_view = [table.table for table in self.tables if table.layout.view == view]
+        of_cases = [table.table for table in self.tables if table.layout.view is None]
+        if not of_view:
+            return []
+        return [
+            column
+            for column in self.spec.views[view].features
+            if any(table.has(column) for table in of_cases)
+            and not any(table.has(column) for table in of_view)
+        ]
 
     def _borrow(self, borrowed: dict[str, list[str]]) -> None:
         """Let the views take these features from the table of cases."""
         views = dict(self.spec.views)
         for name, view in views.items():
-            if view.data and self.spec.data and (more := borrowed.get(name)):
-                columns = [c for c in view.features if c in view.from_cases or c in more]
-                views[name] = view.replace(from_cases=columns)
-        if views != self.spec.views:
-            self.spec = self.spec.replace(views=views)
-            found = {own.view: own for own in layouts(self.spec, graded=self._graded)}
-            for own in self.tables:
-                own.spec, own.layout = self.spec, found[own.layout.view]
+            if view.data and self.spec.data and borrowed.get(name):
+                taken = {*view.from_cases, *borrowed[name]}
+                from_cases = [column for column in view.features if column in taken]
+                views[name] = view.replace(from_cases=from_cases)
+        if views == self.spec.views:
+            return
+        self.spec = self.spec.replace(views=views)
+        layout_of = {layout.view: layout for layout in layouts(self.spec, graded=self._graded)}
+        for table in self.tables:
+            table.spec = self.spec
+            table.layout = layout_of[table.layout.view]
 
     def _check_columns(self) -> None:
-        """Leaves out the tables that lack a column, or have it twice."""
-        spec, sound, all_read = self.spec, [], self.tables and not self.problems
+        """Report the tables that lack a column, or have it twice, and leave them out."""
+        spec = self.spec
+        all_were_read = bool(self.tables) and not self.problems
+        sound = []
         for files in by_layout(self.tables):
             # A column that some of a table's files have is needed in all of them.
-            common = [c for c in [*spec.where, *self._extras] if any(f.table.has(c) for f in files)]
-            for own in files:
-                its_own = [column for column in own.settings.where if column not in spec.where]
-                needed = [*own.layout.required, *common, *self._view_filter(own.layout), *its_own]
-                self.problems += (found := list(_missing(own.table, needed)))
-                sound += [] if found else [own]
-        somewhere = filter(None, [*spec.where, spec.group] if self._graded else [])
-        for column in [*somewhere, *self._extras] if all_read else []:
-            if not any(own.table.has(column) for own in self.tables):
-                self.problems += _missing(self.tables[0].table, [column])
+            common = [column for column in [*spec.where, *self._extras] if _any_has(files, column)]
+            for file in files:
+                needed = [*file.layout.required, *common, *self._view_filter(file.layout)]
+                needed += [column for column in file.settings.where if column not in spec.where]
+                problems = list(_missing(file.table, needed))
+                self.problems += problems
+                if not problems:
+                    sound.append(file)
+        if all_were_read:
+            somewhere = [*spec.where, spec.group] if self._graded else []
+            for column in [*somewhere, *self._extras]:
+                if column and not _any_has(self.tables, column):
+                    self.problems += _missing(self.tables[0].table, [column])
         self.tables = sound
 
 
-def _names(entries: list[str | Query]) -> dict[str | Query, str]:
+def _any_has(tables: list[ParsedTable], column: str) -> bool:
+    return any(table.table.has(column) for table in tables)
+
+
+def _names(entries: list[Entry]) -> dict[Entry, str]:
     """What messages call each file and query."""
     queries = list(dict.fromkeys(entry for entry in entries if isinstance(entry, Query)))
-    found: dict[str | Query, str] = {
-        query: f"query {n}" if len(queries) > 1 else "the query"
-        for n, query in enumerate(queries, 1)
+    found: dict[Entry, str] = {
+        query: f"query {number}" if len(queries) > 1 else "the query"
+        for number, query in enumerate(queries, 1)
     }
     found.update(short_names({entry for entry in entries if isinstance(entry, str)}).items())
     return found
 
 
-def read_entry(
-    entry: str | Query, name: str, wanted: Wanted, options: ReadOptions, block: Block | None = None
-) -> Table:
-    if isinstance(entry, Query):
-        return read_query(name, entry, wanted, options).without_lines(options._lines_to_skip(name))
-    try:
-        return replace(read_table(path := location(entry), wanted, options, block), file=name)
-    except DataError as error:
-        named = [replace(p, file=name) if p.file == path.name else p for p in error.problems]
-        raise DataError(named) from None
-
-
 def _missing(table: Table, columns: list[str]) -> Iterator[Problem]:
+    """A problem for each of these columns that the table does not have exactly once."""
     for column in dict.fromkeys(columns):
         try:
             if table.position(column) is None:
@@ -172,30 +257,49 @@ def _missing(table: Table, columns: list[str]) -> Iterator[Problem]:
             yield from error.problems
 
 
-def _name_scopes(files: list[ParsedTable]) -> Iterator[Problem]:
+def _unused_keys(spec: Spec, files: Sequence[SpecFile]) -> Iterator[Problem]:
+    paths = [file.entry for file in files if isinstance(file.entry, str)]
+    for name in spec.files:
+        if not any(names(name, path) for path in paths):
+            fault = f"`files` describes {name!r}, which is none of the files that were read"
+            yield Problem("the spec", fault, "", code="unused-key")
+
+
+def _name_scopes(files: list[ParsedTable]) -> list[Problem]:
     """Under `ids: per-file`, name what each file's ids are counted within.
 
     That is the file's name without the words that name its table, so crashes_2017.csv and
     units_2017.csv are both "2017". It stays the same as further files arrive.
     """
+    if not files:
+        return []
     words = {file: _words(file.table.file) for file in files}
     tables = by_layout(files)
-    everywhere = set.intersection(*({w for p in own for w in words[p]} for own in tables or [[]]))
-    for own in tables:
-        of_table = set.intersection(*(set(words[file]) for file in own)) - everywhere
-        for file in own:
-            file.scope = "-".join(word for word in words[file] if word not in of_table)
-    for own in tables:
-        scopes = [file.scope for file in own]
-        others = {file.scope for file in files if file not in own}
-        for file in own:
-            if scopes.count(file.scope) > 1 or (others and not others & set(scopes)):
-                fault = "under `ids: per-file`, its name does not show whose ids it shares"
-                remedy = "Name files that belong together alike: cases_2017.csv, cracks_2017.csv."
-                yield Problem(file.table.file, fault, remedy, code="file-names")
+    in_every_table = set.intersection(
+        *({word for file in of_table for word in words[file]} for of_table in tables)
+    )
+    for of_table in tables:
+        in_every_file = set.intersection(*(set(words[file]) for file in of_table))
+        naming_the_table = in_every_file - in_every_table
+        for file in of_table:
+            file.scope = "-".join(word for word in words[file] if word not in naming_the_table)
+
+    problems = []
+    fault = "under `ids: per-file`, its name does not show whose ids it shares"
+    remedy = "Name files that belong together alike: cases_2017.csv, cracks_2017.csv."
+    for of_table in tables:
+        scopes = [file.scope for file in of_table]
+        other_scopes = {file.scope for file in files if file not in of_table}
+        matches_no_other = other_scopes and other_scopes.isdisjoint(scopes)
+        for file in of_table:
+            if scopes.count(file.scope) > 1 or matches_no_other:
+                problems.append(Problem(file.table.file, fault, remedy, code="file-names"))
+    return problems
 
 
 def _words(file: str) -> list[str]:
+    """The words and numbers in a file's name, without its endings."""
     path = PurePath(file.lower())
-    path = path.with_suffix("") if path.suffix in COMPRESSED else path
+    if path.suffix in COMPRESSED:
+        path = path.with_suffix("")
     return re.findall(r"\d+|[^\W\d_]+", str(path.with_suffix("")))

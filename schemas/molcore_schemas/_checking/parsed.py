@@ -1,23 +1,32 @@
-"""Which tables a spec has, and which columns each must hold."""
+"""One table on its way from cells to values: its columns, and what is noticed in it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from enum import Enum
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
-from molcore_schemas._columns.base import CellReader, Fault, TableFormat
+from molcore.columns import Cells, ColumnReader, Fault
+from molcore.internal import Array, concat_arrays
 from molcore_schemas._problems import WARNINGS, Problem
-from molcore_schemas._reading.cells import Cells
 from molcore_schemas._reading.table import Table
-from molcore_schemas._spec.files import FileSpec
+from molcore_schemas._spec.columns import FileSpec
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._text import yaml_text
+
+stacked = concat_arrays  # HANDOVER
+
+
+class Source(Enum):
+    """What a table was read from."""
+
+    FILE = "a file or a query that the spec names"
+    FRAME = "a data frame that is given to a model"
+    REQUEST = "a list of objects that is given to a model, as JSON has them"
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +50,16 @@ class Layout:
     labels: dict[str, str]
     grades: dict[str, str]
     required: list[str]
-    optional: list[list[str]]
+    optional: list[list[str]] = field(default_factory=list)
+
+    @property
+    def optional_columns(self) -> list[str]:
+        return [column for columns in self.optional for column in columns]
 
     def lacking(self, has: Callable[[str], bool]) -> list[str]:
-        """The columns that a table may do without, if it `has` only some."""
-        return [column for own in self.optional if not any(map(has, own)) for column in own]
+        """The columns of those `optional` sets of which a table `has` none."""
+        absent_sets = [columns for columns in self.optional if not any(map(has, columns))]
+        return [column for columns in absent_sets for column in columns]
 
 
 def layouts(
@@ -55,46 +69,82 @@ def layouts(
     tables: Collection[str | None] | None = None,
     case: Sequence[str] | None = None,
 ) -> list[Layout]:
-    """The table of cases comes first. Unless `graded`, grades are read only as history.
+    """The layout of each of a spec's tables, with that of the cases first.
 
-    A request may have other `tables` and `case` columns than the spec's own files have.
+    Unless `graded`, grades are read only as history. A request may have other `tables` and `case`
+    columns than the spec's own files have. Among `tables`, None is the table of cases.
     """
     if tables is None:
-        tables = [*[None] * bool(spec.data), *(n for n, view in spec.views.items() if view.data)]
-    case, found = spec.case if case is None else case, []
-    for name in (name for name in (None, *spec.views) if name in tables):
-        views = {
-            view: [c for c in own.features if not (None in tables and c in own.from_cases)]
-            for view, own in spec.views.items()
-            if view == name or (name is None and view not in tables)
-        }
-        has_case_columns = name is None or None not in tables
-        features = [column for own in views.values() for column in own]
-        features += spec.shared if has_case_columns else []
-        if name is None:
-            features += [column for view in spec.views.values() for column in view.from_cases]
-        features = list(dict.fromkeys(features))
+        with_data: list[str | None] = [name for name, view in spec.views.items() if view.data]
+        tables = [None, *with_data] if spec.data else with_data
+    return [
+        _layout(spec, table, tables, spec.case if case is None else case, graded)
+        for table in (None, *spec.views)
+        if table in tables
+    ]
+
+
+def _layout(
+    spec: Spec, table: str | None, tables: Collection[str | None], case: Sequence[str], graded: bool
+) -> Layout:
+    has_table_of_cases = None in tables
+    # Without a table of cases, each table of findings repeats what describes a whole case.
+    describes_cases = table is None or not has_table_of_cases
+    held_views = [name for name in spec.views if name not in tables] if table is None else [table]
+
+    views = {}
+    for name in held_views:
+        borrowed = spec.views[name].from_cases if has_table_of_cases else []
+        views[name] = [column for column in spec.views[name].features if column not in borrowed]
+    features = [column for columns in views.values() for column in columns]
+    if describes_cases:
+        features += spec.shared
+    if table is None:
+        features += [column for view in spec.views.values() for column in view.from_cases]
+
+    labels = {}
+    grades = {}
+    if graded or spec.history:
         roles = {"label": spec.label, "at_least": spec.at_least, "at_most": spec.at_most}
-        reads = graded or spec.history
-        labels = {role: c for role, c in roles.items() if c and reads and has_case_columns}
-        grades = {v: column for v in views if reads and (column := spec.views[v].grade)}
-        present = [column for v in views if (column := spec.views[v].present)]
-        present += [column for v in views if name is None for column in spec.views[v].where]
-        required = [*case, *features, *present, *labels.values(), *grades.values()]
-        required += spec.history.columns if spec.history and has_case_columns else []
-        layout = Layout(name, case, views, features, labels, grades, [*dict.fromkeys(required)], [])
-        layout.optional.extend(_optional(spec, layout) if spec.history and not graded else [])
-        found.append(layout)
-    return found
+        labels = {role: column for role, column in roles.items() if column and describes_cases}
+        of_views = {name: spec.views[name].grade for name in views}
+        grades = {name: column for name, column in of_views.items() if column}
+
+    required = [*case, *features, *filter(None, (spec.views[name].present for name in views))]
+    if table is None:
+        required += [column for name in views for column in spec.views[name].where]
+    required += [*labels.values(), *grades.values()]
+    if spec.history and describes_cases:
+        required += spec.history.columns
+
+    layout = Layout(
+        view=table,
+        case=case,
+        views=views,
+        features=list(dict.fromkeys(features)),
+        labels=labels,
+        grades=grades,
+        required=list(dict.fromkeys(required)),
+    )
+    if spec.history and not graded:
+        return replace(layout, optional=_not_known_beforehand(spec, layout))
+    return layout
 
 
-def _optional(spec: Spec, layout: Layout) -> list[list[str]]:
+def _not_known_beforehand(spec: Spec, layout: Layout) -> list[list[str]]:
+    """The sets of columns that cases lack while they are yet to come.
+
+    Each column of grades may be absent alone. What only earlier cases have is absent together.
+    """
     needed = {*layout.case, *spec.timing.columns, *spec.features_known_before}
-    needed |= {own.present for own in spec.views.values() if own.present and not own.earlier}
-    sets = [[column] for column in layout.labels.values()]
-    sets += [[c] for view, c in layout.grades.items() if view not in spec.earlier_views]
-    sets.append([c for c in layout.required if [c] not in sets])
-    return [kept for own in sets if (kept := [c for c in own if c not in needed])]
+    needed |= {view.present for view in spec.views.values() if view.present and not view.earlier}
+    of_grades = list(layout.labels.values())
+    of_grades += [
+        column for view, column in layout.grades.items() if view not in spec.earlier_views
+    ]
+    sets = [[column] for column in of_grades if column not in needed]
+    the_rest = [column for column in layout.required if column not in {*of_grades, *needed}]
+    return [*sets, the_rest] if the_rest else sets
 
 
 class ParsedTable:
@@ -102,17 +152,25 @@ class ParsedTable:
 
     Attributes
     ----------
+    source : which of those it is.
     settings : the spec's keys for reading, after what `files` says of this file.
     path : of its file, if it is one.
     scope : under `ids: per-file`, what its ids are counted within, such as "2017".
-    places : in a request, each row's place in the list or table that it came in.
-    faulty : marks the rows that have a problem.
+    filled_in : the optional columns that it lacked, and was given empty.
+    problems, notes : the errors and the warnings that have been noticed so far.
 
-    The steps of reading fill in these arrays, each with an entry per row:
+    These arrays have an entry per row. The steps of reading fill them in.
 
-    ids : for each id column and for the group, the number of the row's value.
+    places : in a frame or a request, the row's place in the list or table that it came in.
+    row_numbers : in a partition, its number among the rows of all partitions.
+    faulty : whether it has a problem.
+    ids : for each id column, the number of its value.
     key : the number of all its id columns together. `id` is the same without the scope.
-    values, ranks, present : each feature; each column of grades; whether it is a view's finding.
+    groups : the number of its group, or UNKNOWN. None if the table has no groups.
+    values : for each feature, its value.
+    label_ranks : for each role in `layout.labels`, its rank.
+    finding_ranks : for each view in `layout.grades`, the rank of its finding.
+    present : for each view, whether it is a finding.
     case : the position of its case.
     """
 
@@ -122,39 +180,67 @@ class ParsedTable:
         layout: Layout,
         settings: FileSpec,
         table: Table,
+        *,
+        source: Source,
         folder: Path | None = None,
+        path: str = "",
         places: np.ndarray | None = None,
     ) -> None:
-        self.spec, self.layout, self.settings, self.table = spec, layout, settings, table
-        self.places, self.path, self.scope = places, "", ""
-        self.format = TableFormat.of(settings.read, folder, table.epoch, table.instants)
+        self.spec = spec
+        self.layout = layout
+        self.settings = settings
+        self.table = table
+        self.source = source
+        self.path = path
+        self.scope = ""
+        self.format = settings.table_format(folder, table.epoch, table.instants)
         self.filled_in: list[str] = []
         self.problems: list[Problem] = []
         self.notes: list[Problem] = []
+
+        self.places = places
+        self.row_numbers: np.ndarray | None = None
         self.faulty = np.zeros(len(table), dtype=bool)
-        self.key = self.id = self.case = np.empty(0, dtype=int)
         self.ids: dict[str, np.ndarray] = {}
-        self.values: dict[str, Any] = {}
-        self.ranks: dict[str, np.ndarray] = {}
+        self.key = self.id = self.case = np.empty(0, dtype=int)
+        self.groups: np.ndarray | None = None
+        self.values: dict[str, Array] = {}
+        self.label_ranks: dict[str, np.ndarray] = {}
+        self.finding_ranks: dict[str, np.ndarray] = {}
+        self.ranks: dict[str, np.ndarray] = {}  # HANDOVER
         self.present: dict[str, np.ndarray] = {}
-        self._decimal = self.format.decimal  # as declared, for typed numbers that become text
+
+        self._declared_decimal = self.format.decimal  # for typed numbers that become text
         self._cells: dict[str, Cells] = {}
         self._explained: dict[str | None, np.ndarray] = {}
 
     def __len__(self) -> int:
         return len(self.table)
 
+    @property
+    def in_file(self) -> bool:
+        """Whether it is a file or a query, and not something that is given to a model."""
+        return self.source is Source.FILE
+
+    @property
+    def has_grades(self) -> bool:
+        """Whether some column of grades is read from it."""
+        return bool(self.layout.labels or self.layout.grades)
+
     def fill_in(self, columns: list[str]) -> None:
         """Give the table these columns, with no value in them."""
-        if columns:
-            table, self.filled_in = self.table, columns
-            arrays = [*table.arrays, *(pa.repeat("", len(table)) for _ in columns)]
-            self.table = replace(table, header=[*table.header, *columns], arrays=arrays)
+        if not columns:
+            return
+        self.filled_in = columns
+        header = [*self.table.header, *columns]
+        arrays = [*self.table.arrays, *(pa.repeat("", len(self)) for _ in columns)]
+        self.table = replace(self.table, header=header, arrays=arrays)
 
     def raw(self, column: str) -> Cells:
+        """The column as it is written."""
         if column not in self._cells:
             array = self.table.arrays[self.table.position(column) or 0]
-            self._cells[column] = Cells(array, self._decimal)
+            self._cells[column] = Cells(array, self._declared_decimal)
         return self._cells[column]
 
     def cells(self, column: str) -> Cells:
@@ -162,7 +248,8 @@ class ParsedTable:
         options = self.settings.column(column)
         return self.raw(column).mapped(options.translate) if options.map else self.raw(column)
 
-    def read(self, reader: CellReader) -> tuple[Any, list[Fault]]:
+    def read(self, reader: ColumnReader) -> tuple[Array, list[Fault]]:
+        """Parse the reader's column. Also returns why some cells could not be parsed."""
         return reader.read(reader.translated(self.raw(reader.column)))
 
     def matches(self, where: Mapping[str, list[str]]) -> np.ndarray:
@@ -174,15 +261,28 @@ class ParsedTable:
         return mask
 
     def keep(self, mask: np.ndarray) -> None:
-        """Leave out the other rows."""
+        """Leave out the other rows. It is done before the rows are linked to their cases."""
         if mask.all():
             return
-        self.table, self._cells = self.table.keep(mask), {}
-        self.faulty, self.key, self.id = self.faulty[mask], self.key[mask], self.id[mask]
-        self.places = None if self.places is None else self.places[mask]
-        columns: Any
-        for columns in (self.ids, self.values, self.ranks, self.present, self._explained):
-            columns.update({name: column[mask] for name, column in columns.items()})
+
+        def kept(array: np.ndarray | None) -> np.ndarray | None:
+            return None if array is None else array[mask]
+
+        def keep_in(arrays: dict) -> None:
+            arrays.update({name: array[mask] for name, array in arrays.items()})
+
+        self.table = self.table.keep(mask)
+        self._cells = {}
+        self.faulty = self.faulty[mask]
+        self.key = self.key[mask]
+        self.id = self.id[mask]
+        self.places = kept(self.places)
+        self.row_numbers = kept(self.row_numbers)
+        self.groups = kept(self.groups)
+        for arrays in (self.ids, self.values, self.label_ranks, self.finding_ranks, self.present):
+            keep_in(arrays)
+        keep_in(self._explained)
+        keep_in(self.ranks)  # HANDOVER
 
     def report(
         self, rows: np.ndarray, column: str | None, fault: str, remedy: str, code: str
@@ -192,36 +292,30 @@ class ParsedTable:
             return
         for explained in {None, column} & set(self._explained):
             rows = rows & ~self._explained[explained]
-        if rows.any():
-            problem = self.table.problem(np.flatnonzero(rows), column, fault, remedy, code)
-            (self.notes if code in WARNINGS else self.problems).append(problem)
-            self.faulty |= rows & (code not in WARNINGS)
+        if not rows.any():
+            return
+        problem = self.table.problem(np.flatnonzero(rows), column, fault, remedy, code)
+        if code in WARNINGS:
+            self.notes.append(problem)
+        else:
+            self.problems.append(problem)
+            self.faulty |= rows
 
     def explain(self, rows: np.ndarray, column: str | None = None) -> None:
         """Say nothing more of these cells, or of the whole rows, as their cause is on record."""
         self._explained[column] = rows | self._explained.get(column, False)
 
     def note(self, code: str, text: str, remedy: str = "") -> None:
+        """Record a warning about the whole table."""
         self.notes.append(Problem(self.table.file, text, remedy, code=code))
 
-    def setting(self, column: str, options: dict[str, Any]) -> str:
+    def setting(self, column: str, options: Mapping[str, object]) -> str:
         """The line of a spec that gives the column these options in this file alone."""
         return f"files: {yaml_text({self.table.file: {'columns': {column: options}}})}"
 
 
-def stacked(arrays: Sequence[Any]) -> Any:
-    """One parsed column of several tables, end to end."""
-    if len(arrays) == 1:
-        return arrays[0]
-    if isinstance(arrays[0], pd.Categorical):
-        return pd.api.types.union_categoricals(arrays, sort_categories=True)
-    if isinstance(arrays[0], np.ndarray):
-        return np.concatenate(arrays)
-    return pd.concat(map(pd.Series, arrays)).array
-
-
 def by_layout(tables: Iterable[ParsedTable]) -> list[list[ParsedTable]]:
-    """The files of the table of cases and of each view, in their order."""
+    """Group the files of the table of cases, and those of each view, in their order."""
     found: dict[str | None, list[ParsedTable]] = {}
     for table in tables:
         found.setdefault(table.layout.view, []).append(table)
@@ -230,5 +324,5 @@ def by_layout(tables: Iterable[ParsedTable]) -> list[list[ParsedTable]]:
 
 def holders(tables: Iterable[ParsedTable], column: str) -> list[ParsedTable]:
     """The tables that give a further column: those of the cases, if they have it."""
-    found = [own for own in tables if own.table.has(column)]
-    return [own for own in found if own.layout.view is None] or found
+    with_column = [table for table in tables if table.table.has(column)]
+    return [table for table in with_column if table.layout.view is None] or with_column

@@ -2,42 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
+import pandas as pd
 
-from molcore import Cases
-from molcore.internal import UNKNOWN
 from molcore_schemas._checking import building
-from molcore_schemas._checking.building import (
-    beside_records,
-    carried,
-    case_extras,
-    case_periods,
-    have_happened,
-    period_kind,
-    read_timeline,
-)
 from molcore_schemas._checking.changes import check_changes, check_coverage
 from molcore_schemas._checking.columns import Columns, each, hints
 from molcore_schemas._checking.formats import settle_blanks, settle_decimal_mark
-from molcore_schemas._checking.ids import number_groups, number_ids
+from molcore_schemas._checking.ids import in_one_spelling, number_groups, number_ids
 from molcore_schemas._checking.linking import Links, check_features, check_grades
 from molcore_schemas._checking.opening import SpecFiles
 from molcore_schemas._checking.parsed import ParsedTable, by_layout
 from molcore_schemas._checking.parsing import parse_table
 from molcore_schemas._checking.rows import check_overlaps, select_rows
 from molcore_schemas._checking.supposed import upcoming
-from molcore_schemas._columns.base import Convention
-from molcore_schemas._dataset import Dataset
+from molcore_schemas._dataset import Dataset, Trained
 from molcore_schemas._history.describing import with_history
 from molcore_schemas._holdout import as_moment
 from molcore_schemas._problems import DataError, Problem, unaccepted
-from molcore_schemas._spec.history import TRACK_RECORD
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._worksheets.answers import with_answers
+
+UNTRAINED = Trained()
 
 
 def load_dataset(spec: Spec) -> Dataset:
@@ -45,198 +33,210 @@ def load_dataset(spec: Spec) -> Dataset:
     return load_records(spec)
 
 
-def load_records(
-    spec: Spec,
-    *,
-    kinds: Mapping[str, str] | None = None,
-    conventions: Mapping[str, Convention] | None = None,
-    also: Sequence[str] = (),
-    trained: Spec | None = None,
-) -> Dataset:
-    """Graded cases, with the experts' answers. The arguments are those of `load_for_prediction`."""
-    reading = kinds or {}, conventions or {}, trained
-    return _with_history(load_as_recorded(spec, True, *reading, also), *reading)
+def load_records(spec: Spec, trained: Trained = UNTRAINED, *, also: Sequence[str] = ()) -> Dataset:
+    """Read graded cases, with the experts' answers. `also` names columns for `Dataset.extras`."""
+    return _with_history(_read_files(spec, trained, graded=True, also=also), trained)
 
 
 def load_for_prediction(
-    spec: Spec,
-    kinds: Mapping[str, str],
-    *,
-    conventions: Mapping[str, Convention] | None = None,
-    also: Sequence[str] = (),
-    carry: Sequence[str] = (),
-    trained: Spec | None = None,
+    spec: Spec, trained: Trained, *, also: Sequence[str] = (), carry: Sequence[str] = ()
 ) -> Dataset:
-    """The cases in the spec's files. Their grades are read only under `history`.
+    """Read the cases in the spec's files. Their grades are read only under `history`.
 
-    Parameters
-    ----------
-    kinds, conventions : those of the dataset that the model was trained on.
-    also, carry : further columns, for `Dataset.extras` and for `Dataset.carried`.
-    trained : the model's spec. Each feature must then be in the table that had it in training.
+    `also` and `carry` name further columns, for `Dataset.extras` and for `Dataset.carried`.
     """
-    reading, graded = (kinds, conventions or {}, trained), spec.history and not spec.recorded_by
-    return _with_history(load_as_recorded(spec, bool(graded), *reading, also, carry), *reading)
+    is_own_history = bool(spec.history) and not spec.recorded_by
+    dataset = _read_files(spec, trained, graded=is_own_history, also=also, carry=carry)
+    return _with_history(dataset, trained)
 
 
 def load_upcoming(
-    spec: Spec,
-    on: str,
-    since: str | None,
-    kinds: Mapping[str, str],
-    *,
-    conventions: Mapping[str, Convention],
-    carry: Sequence[str],
-    trained: Spec,
+    spec: Spec, trained: Trained, *, on: str, since: str | None = None, carry: Sequence[str] = ()
 ) -> tuple[Dataset, dict[str, str]]:
-    """A case for each thing on that day, and what is assumed of it, as `upcoming` gives them."""
-    records = load_as_recorded(spec, True, kinds, conventions, trained, carry=carry)
-    days = (as_moment(text, records.when.end) if text else None for text in (on or "?", since))
-    dataset, assumed = upcoming(records, *days)
+    """Make a case for each thing on that day, and say what is assumed of it, as `upcoming` does."""
+    records = _read_files(spec, trained, graded=True, carry=carry)
+    day = as_moment(on or "?", like=records.when.end)
+    first_day = as_moment(since, like=records.when.end) if since else None
+    dataset, assumed = upcoming(records, on=day, since=first_day)
     return with_history(dataset, records), assumed
 
 
-def load_as_recorded(
+def _read_files(
     spec: Spec,
+    trained: Trained,
+    *,
     graded: bool,
-    kinds: Mapping[str, str],
-    conventions: Mapping[str, Convention],
-    trained: Spec | None,
     also: Sequence[str] = (),
     carry: Sequence[str] = (),
 ) -> Dataset:
-    """Each case with its own findings, whatever `history` says."""
-    split = [spec.split.column] if spec.split and graded else []
-    files = SpecFiles(spec, graded, [*also, *carry, *split, *spec.decide.needs], trained)
-    columns = Columns(files.spec, kinds, conventions)
-    dataset = read_tables(files.spec, files.tables, columns, graded, also, files.problems, carry)
+    """Read each case with its own findings, whatever `history` says."""
+    files = SpecFiles(spec, graded=graded, extras=[*also, *carry], trained=trained.spec)
+    dataset = read_tables(
+        files.spec,
+        files.tables,
+        Columns(files.spec, trained.kinds, trained.conventions),
+        graded=graded,
+        also=also,
+        carry=carry,
+        unopened=files.problems,
+    )
     return with_answers(dataset) if graded else dataset
-
-
-def _with_history(dataset: Dataset, *reading: Any) -> Dataset:
-    """The history of cases in other files is also in the spec's own records."""
-    if own := dataset.spec.recorded_by:
-        return with_history(*beside_records(dataset, load_as_recorded(own, True, *reading)))
-    return with_history(dataset)
 
 
 def read_tables(
     spec: Spec,
     tables: list[ParsedTable],
     columns: Columns,
+    *,
     graded: bool = False,
     also: Sequence[str] = (),
-    unopened: Sequence[Problem] = (),
     carry: Sequence[str] = (),
+    unopened: Sequence[Problem] = (),
 ) -> Dataset:
     """Parse, check and link the tables. `unopened` says why further ones could not be read."""
     if not tables:
         raise DataError(unopened)
-    in_files, training = tables[0].places is None, graded and not columns.trained
+    in_files = tables[0].in_file
+    is_training = graded and not columns.trained
+
     ids = number_ids(tables)
-    groups = number_groups(tables, spec.group) if spec.group and in_files else None
+    group_names = number_groups(tables, spec.group) if spec.group and in_files else None
     select_rows(spec, tables)
     settle_columns(spec, tables, columns)
-    for own in tables:
-        parse_table(own, columns)
-    overlaps, evidence = [], []
-    for files in by_layout(tables) if in_files else []:
-        overlaps += unaccepted(spec, check_overlaps(spec, files))
-        evidence += unaccepted(spec, check_changes(files, columns))
+    for table in tables:
+        parse_table(table, columns)
+        for role, ranks in table.ranks.items():  # HANDOVER
+            if role.startswith("grade:"):
+                table.finding_ranks[role.removeprefix("grade:")] = ranks
+            else:
+                table.label_ranks[role] = ranks
+
+    overlaps: list[Problem] = []
+    evidence: list[Problem] = []
+    if in_files:
+        for files in by_layout(tables):
+            overlaps += unaccepted(spec, check_overlaps(spec, files))
+            evidence += unaccepted(spec, check_changes(files, columns))
     if unopened or overlaps:  # the checks across tables would only add the consequences
         raise DataError([*unopened, *overlaps, *_problems(tables), *evidence])
 
     links = Links(spec, tables, ids)
-    dataset = _dataset(spec, links, columns, groups)
+    dataset = building.build_dataset(spec, links, columns, group_names)
     evidence += check_coverage(links)
     if carry:
-        dataset = replace(dataset, carried=carried(links, carry))
+        dataset = dataset.with_facts(carried=building.carried_cells(links, carry))
     if graded:
-        dataset = replace(dataset, periods=case_periods(spec, links))
+        dataset = dataset.with_facts(periods=building.case_periods(spec, links))
         check_grades(links, dataset)
-    if training:
+    if is_training:
         evidence += check_features(links, dataset, columns)
         tables[0].notes += hints(spec, tables, dataset.kinds)
-    dataset.extras.update(case_extras(spec, links, also))
-    notes = (note.notice for own in tables for note in own.notes)
-    dataset.warnings.extend(dict.fromkeys(notes))
+    dataset.extras.update(building.case_extras(spec, links, also))
+    notices = [note.notice for table in tables for note in table.notes]
+    dataset.warnings.extend(dict.fromkeys(notices))
+
     problems = _problems(tables) + unaccepted(spec, evidence)
-    skipping = in_files and spec.invalid_rows == "skip"
-    if problems and not (skipping and all(problem.skippable for problem in problems)):
+    may_skip = in_files and spec.invalid_rows == "skip"
+    if problems and not (may_skip and all(problem.skippable for problem in problems)):
         raise DataError(problems)
     return _without_faulty_cases(dataset, links, problems) if in_files else dataset
 
 
 def settle_columns(spec: Spec, tables: list[ParsedTable], columns: Columns) -> None:
-    """The features' types, each table's format, and the conventions that the tables show."""
-    new = [column for column in spec.feature_names if column not in columns.trained]
-    holders = {c: [own for own in tables if c in own.layout.features] for c in new}
-    for column in new:
+    """Settle the features' types, each table's format, and the conventions that the tables show."""
+    tables_with = {
+        column: [table for table in tables if column in table.layout.features]
+        for column in spec.feature_names
+        if column not in columns.trained
+    }
+    for column, holders in tables_with.items():
         is_moment = spec.history and spec.history.at == column
-        kind = period_kind(spec, column, holders[column]) if is_moment else None
-        columns.infer(column, holders[column], kind)
-    for own in tables:
-        numeric = [column for column in own.layout.features if columns.kinds[column] == "number"]
-        settle_decimal_mark(own, numeric)
-        if new:
-            settle_blanks(own, numeric)
-    each(lambda column: columns.learn(column, holders[column]), new, sum(map(len, tables)))
-
-
-def _dataset(spec: Spec, links: Links, columns: Columns, names: np.ndarray | None) -> Dataset:
-    kinds = {column: columns.kinds[column] for column in spec.feature_names}
-    described = {column: spec.column_spec(column) for column in kinds if spec.columns}
-    encoders = {column: own.encoder for column, own in described.items() if own.encoder}
-    pieces = {column: own.pieces for column, own in described.items() if own.pieces}
-    views = {view: building.findings(spec, links, view) for view in spec.views}
-    (ids, keys), groups = building.case_ids(links), None
-    graded = any(own.ranks for own in links.tables)
-    if names is not None and len(names) and (graded or (links.groups[:-1] != UNKNOWN).all()):
-        groups = np.append(names, "")[links.groups[:-1]]
-    cases, high = Cases(views, ids, groups, kinds, encoders, pieces), links.high
-    timeline = read_timeline(spec, links, columns) if spec.history else None
-    if spec.no_findings == "lowest":
-        clean = (cases.counts().sum(axis=1) == 0) & (links.low == 0)
-        high = np.where(clean & (timeline is None or have_happened(timeline, links)), 0, high)
-    origins, listed_in = {}, None
-    if links.tables[0].places is None:
-        for view in views:
-            origins[view] = building.origins([t for t in links.tables if view in t.layout.views])
-        if timeline:
-            origins[TRACK_RECORD] = building.origins(links.listing)
-        if links.listing[0].layout.view is None:
-            listed_in = building.origins(links.listing)["file"].array[links.first_rows]
-    return Dataset(
-        spec,
-        cases,
-        links.low,
-        high,
-        keys,
-        kinds,
-        origins,
-        listed_in,
-        conventions=columns.conventions,
-        timeline=timeline,
-    )
+        kind = building.period_kind(spec, column, holders) if is_moment else None
+        columns.infer(column, holders, kind)
+    for table in tables:
+        numeric = columns.numeric(table)
+        settle_decimal_mark(table, numeric)
+        if tables_with:
+            settle_blanks(table, numeric)
+    n_rows = sum(map(len, tables))
+    each(lambda column: columns.learn(column, tables_with[column]), tables_with, n_rows)
 
 
 def _problems(tables: list[ParsedTable]) -> list[Problem]:
-    """Views that share a table would each report its damaged lines."""
-    found = (problem for own in tables for problem in own.problems)
-    return list({(p.file, p.column, p.fault, tuple(p.lines)): p for p in found}.values())
+    """The tables' problems, each once. Views that share a table all report its damaged lines."""
+    distinct = {
+        (problem.file, problem.column, problem.fault, tuple(problem.lines)): problem
+        for table in tables
+        for problem in table.problems
+    }
+    return list(distinct.values())
 
 
 def _without_faulty_cases(dataset: Dataset, links: Links, problems: list[Problem]) -> Dataset:
     """What is left under `invalid_rows: skip`."""
+    if problems and not dataset.spec.accepts("lost-findings"):
+        _refuse_lost_findings(links)
     faulty = links.faulty_cases()
-    for own in links.tables if problems and not dataset.spec.accepts("lost-findings") else []:
-        if strays := links.n_strays(own):
-            fault = (
-                f"{strays:,} faulty findings cannot be traced to a case, whose grade they may set"
-            )
-            lost = Problem(own.table.file, fault, "Mend them.", code="lost-findings")
-            raise DataError([lost, *own.problems])
     if faulty.all():
-        file, remedy = links.tables[0].table.file, "Check the file and `where`."
+        file = links.tables[0].table.file
+        remedy = "Check the file and `where`."
         raise DataError([*problems, Problem(file, "no usable row is left", remedy, code="no-rows")])
     return replace(dataset[~faulty], problems=problems, n_skipped_cases=int(faulty.sum()))
+
+
+def _refuse_lost_findings(links: Links) -> None:
+    for table in links.tables:
+        n_strays = links.n_strays(table)
+        if n_strays:
+            fault = f"{n_strays:,} faulty findings cannot be traced to a case"
+            fault += ", whose grade they may set"
+            lost = Problem(table.table.file, fault, "Mend them.", code="lost-findings")
+            raise DataError([lost, *table.problems])
+
+
+def _with_history(dataset: Dataset, trained: Trained) -> Dataset:
+    """Describe the cases by their history. That of new files is also in the spec's own records."""
+    if dataset.spec.recorded_by is None:
+        return with_history(dataset)
+    records = _read_files(dataset.spec.recorded_by, trained, graded=True)
+    dataset, records = _with_things_spelt_alike(dataset, records)
+    records = _merged(dataset, records)
+    return with_history(replace(dataset, origins=records.origins), records)
+
+
+def _with_things_spelt_alike(new: Dataset, records: Dataset) -> tuple[Dataset, Dataset]:
+    known = records.when.things.copy()
+    given = new.when.things.copy()
+    for column in known:
+        exact = new.spec.accepts("id-spelling", column)
+        known[column], given[column] = in_one_spelling(
+            known[column].array, given[column].array, exact
+        )
+    return (
+        new.with_facts(timeline=replace(new.when, things=given)),
+        records.with_facts(timeline=replace(records.when, things=known)),
+    )
+
+
+def _merged(new: Dataset, records: Dataset) -> Dataset:
+    """All cases that may be the new ones' history, themselves among them.
+
+    Of a case that is in both, the new version counts unless it says less.
+    """
+    old_ids = _identities(records)
+    new_ids = _identities(new)
+    is_graded_anew = old_ids.isin(new_ids[new.ranks >= 0])
+    has_new_findings = old_ids.isin(new_ids[new.cases.counts().any(axis=1)])
+    is_kept = ~is_graded_anew & ((records.ranks >= 0) | ~has_new_findings)
+    return Dataset.concat([new[~new_ids.isin(old_ids[is_kept])], records[is_kept]])
+
+
+def _identities(dataset: Dataset) -> pd.Index:
+    """What tells a case in any file: its thing, its moment, and any id that says more.
+
+    Numbers of rows say nothing in another file, and ids may start again in it.
+    """
+    parts = [dataset.when.thing, dataset.when.end]
+    if set(dataset.spec.case) - set(dataset.spec.timing.columns):
+        parts.append(dataset.keys.str.lower().str.lstrip("0"))
+    return pd.MultiIndex.from_arrays(parts)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import chain
@@ -13,274 +13,386 @@ import pandas as pd
 import pyarrow as pa
 
 from molcore import MolError
+from molcore.columns import type_named
 from molcore.errors import did_you_mean
 from molcore_schemas._checking.columns import Columns
-from molcore_schemas._checking.parsed import Layout, ParsedTable, layouts
+from molcore_schemas._checking.parsed import Layout, ParsedTable, Source, layouts
 from molcore_schemas._checking.reader import read_tables
-from molcore_schemas._columns import reader_of
-from molcore_schemas._columns.base import Convention
-from molcore_schemas._dataset import Dataset
+from molcore_schemas._dataset import Dataset, Trained, case_headings
 from molcore_schemas._history.describing import with_history
 from molcore_schemas._reading.table import Wanted
 from molcore_schemas._reading.typed import holds_objects, read_frame, read_records
 from molcore_schemas._spec.history import TRACK_RECORD
-from molcore_schemas._spec.model import Spec
 
 CASES, HISTORY = "cases", "history"
 
 
 @dataclass
 class _Given:
-    """One table of a request: a frame or a list of objects.
+    """One table of a request.
 
-    `fields` are the keys of its columns, and `added` has those that the request only implies.
-    Findings that were listed in their cases have the row of their `case`, and their `places`.
+    Attributes
+    ----------
+    rows : a data frame, or a list of objects.
+    fields : the keys of its columns.
+    added : the columns that the request only implies.
+    case, places : for findings that were listed in their cases, the row of each one's case, and
+        its place in that case's list.
     """
 
     rows: Any
     fields: set[str]
-    added: dict[str, Any] = field(default_factory=dict)
+    added: dict[str, pa.Array] = field(default_factory=dict)
     case: np.ndarray | None = None
     places: np.ndarray | None = None
 
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def cells(self, column: str) -> list[Any]:
+        if isinstance(self.rows, pd.DataFrame):
+            return list(self.rows.get(column, []))
+        return [row.get(column) for row in self.rows]
+
+
+_Tables = dict[str | None, _Given]
+"""The tables of a request: that of the cases under None, and those of findings by view."""
+
 
 class RequestReader:
-    """Reads the requests to one model. The arguments are those of its training dataset."""
+    """Reads the requests to one model."""
 
-    def __init__(
-        self,
-        spec: Spec,
-        kinds: Mapping[str, str],
-        conventions: Mapping[str, Convention] | None = None,
-    ) -> None:
-        self._spec, self._kinds, self._conventions = spec, kinds, conventions or {}
-        self._columns = Columns(spec, kinds, self._conventions)
+    def __init__(self, trained: Trained) -> None:
+        assert trained.spec is not None
+        spec = trained.spec
+        self._trained = trained
+        self._spec = spec
+        self._columns = Columns(spec, trained.kinds, trained.conventions)
         self._key = Wanted(aliases=spec.aliases).key
-        self._lists = {column for column, kind in kinds.items() if reader_of(kind).takes_lists}
+        self._list_columns = {
+            column for column, kind in trained.kinds.items() if type_named(kind).takes_lists
+        }
         self._settings = {view: spec.for_file(view) for view in (None, *spec.views)}
-        self._shape, self._names = cache(self._shape_of), [*kinds, *spec.views]
+        self._layouts = cache(self._layouts_of)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return RequestReader, (self._spec, self._kinds, self._conventions)
+    def __reduce__(self) -> tuple[type, tuple[Trained]]:
+        return RequestReader, (self._trained,)
 
-    def read(self, request: Any) -> Dataset:
-        """Each finding is indexed by its place in the list or table that it came in.
+    def read(self, request: object) -> Dataset:
+        """Check a request, and build its cases.
 
-        Under `history`, each case lists its earlier cases, or else they are among the others.
+        Each finding is labelled by its place in the list or table that it came in. Under
+        `history`, each case lists its earlier cases, or else they are among the others.
         """
         given = self._tables(request)
-        if not self._spec.history:
-            return self._read(given)[0]
-        if None in given and HISTORY in given[None].fields - {*map(self._key, self._names)}:
+        if self._spec.history and self._lists_histories(given):
             return self._read_with_histories(given)
         dataset, lacking = self._read(given)
-        if lacking and pd.Series(dataset.when.end).groupby(dataset.when.thing).nunique().max() > 1:
+        if lacking and _has_earlier_cases(dataset):
             raise _lacks(lacking[0])
         return with_history(dataset)
-
-    def _read_with_histories(self, given: dict[str | None, _Given]) -> Dataset:
-        """Each case is a thing of its own, so that two of them may list the same history."""
-        lists = [
-            self._given(f"{CASES}[{i}].{HISTORY}", own).rows
-            for i, own in enumerate(_cells(given[None], HISTORY))
-        ]
-        owners = np.repeat(np.arange(len(lists)), list(map(len, lists)))
-        unread = [*self._spec.features_known_before, *self._spec.decide.needs]
-        read = [c for view in self._spec.earlier_views for c in self._spec.views[view].features]
-        blanks: dict[str, Any] = dict.fromkeys(set(unread) - {*read, self._spec.timing.at})
-        blanks |= {name: [] for name, v in self._spec.views.items() if v.data and not v.earlier}
-        blanks |= dict.fromkeys(self._spec.timing.of, "thing")
-        rows = [blanks | dict(row) for row in chain.from_iterable(lists)]
-        dataset = self._read(given)[0]
-        records, lacking = self._read({None: self._given(HISTORY, rows)}, HISTORY, by_row=True)
-        if lacking and rows:
-            raise _lacks(lacking[0])
-        return with_history(
-            _as_things(dataset, np.arange(len(lists)), len(lists)),
-            _as_things(records, owners, len(lists)),
-        )
-
-    def _read(
-        self, given: dict[str | None, _Given], name: str = CASES, by_row: bool = False
-    ) -> tuple[Dataset, list[str]]:
-        """Also returns the fields that it lacks, and that earlier cases would need."""
-        spec, lacking = self._spec, list[str]()
-        case, cases = spec.case or ["row"], given.get(None)
-        # Under `history`, an id column may be there as the thing or the date.
-        ids = [
-            c for c in spec.case if not spec.history or c not in spec.history.columns
-        ] or spec.case
-        if (
-            cases
-            and len(given) == 1
-            and (by_row or not any(self._key(c) in cases.fields for c in ids))
-        ):
-            case = ["case_row" if "row" in map(self._key, spec.feature_names) else "row"]
-            cases.added[case[0]] = pa.array(np.arange(len(cases.rows)))
-        if cases:
-            self._unnest(cases, given)
-        for view, own_spec in spec.views.items():
-            beside = cases and cases.fields & {
-                *map(self._key, set(own_spec.features) - set(own_spec.from_cases))
-            }
-            if own_spec.earlier and own_spec.data and cases and view not in given and not beside:
-                given[view], lacking = self._given(view, []), [*lacking, view]
-            self._check_view(view, given)
-        tables: list[ParsedTable] = []
-        for layout, wanted in self._shape(frozenset(given), tuple(case)):
-            own = given[layout.view]
-            if own.case is not None:
-                for column in case:
-                    ids = tables[0].raw(column).array
-                    known = ids.to_pylist()
-                    own.added[column] = pa.array([known[i] for i in own.case.tolist()], ids.type)
-            absent = layout.lacking(lambda column, own=own: self._key(column) in own.fields)  # type: ignore[misc]
-            absent = [column for column in absent if column not in own.added]
-            own.added |= {column: pa.repeat("", len(own.rows)) for column in absent}
-            tables.append(self._table(layout.view or name, layout, wanted, own))
-            tables[-1].filled_in = absent
-            lacking += [c for c in absent if len(own.rows) and c not in self._unneeded]
-        return read_tables(spec, tables, self._columns), lacking
-
-    @cached_property
-    def _unneeded(self) -> set[str | None]:
-        """The columns of grades that a history can do without."""
-        spec = self._spec
-        of_findings = [
-            view.grade for view in spec.views.values() if spec.label and not view.earlier
-        ]
-        return {spec.at_least, spec.at_most, *of_findings}
 
     def nested_fields(self, earlier: bool = False) -> dict[str | None, list[str]]:
         """What a case (None) and each view's findings must have, when cases list their findings.
 
         With `earlier`, it is what each of the cases under its `history` must have.
         """
-        spec, fields = self._spec, {}
-        for layout, wanted in self._shape(frozenset([None, *spec.views]), ()):
+        spec = self._spec
+        fields = {}
+        for layout, wanted in self._layouts(frozenset([None, *spec.views]), ()):
             view = layout.view
             if view == TRACK_RECORD or (view and earlier != (view in spec.earlier_views)):
                 continue
-            spare = {self._implied(view)} if view else set()
-            spare |= self._unneeded if earlier else {*chain.from_iterable(layout.optional)}
-            if earlier and not view:
+            spare = set(self._unneeded_grades if earlier else layout.optional_columns)
+            if view:
+                spare.add(self._implied_column(view))
+            elif earlier:
                 spare |= {*spec.features_known_before, *spec.timing.of} - {spec.timing.at}
             fields[view] = [column for column in wanted.required if column not in spare]
         return fields
 
-    def _shape_of(
-        self, tables: frozenset[str | None], case: Sequence[str]
-    ) -> list[tuple[Layout, Wanted]]:
-        spec, found = self._spec, []
-        needs = [column for column in spec.decide.needs if column not in self._kinds]
-        for layout in layouts(spec, graded=False, tables=tables, case=case):
-            filters = [*spec.where, *spec.views[layout.view].where] if layout.view else []
-            required = [*layout.required, *(needs if not layout.view or None not in tables else [])]
-            found.append((layout, Wanted(list(dict.fromkeys(required)), filters, spec.aliases)))
-        return found
+    def _keys(self, columns: Iterable[str]) -> set[str]:
+        return {self._key(column) for column in columns}
 
-    def _table(self, name: str, layout: Layout, wanted: Wanted, own: _Given) -> ParsedTable:
-        settings, rows = self._settings[layout.view], own.rows
-        if isinstance(rows, pd.DataFrame) and rows.shape != (0, 0):
-            rows = (
-                rows.assign(**{column: np.asarray(cells) for column, cells in own.added.items()})
-                if own.added
-                else rows
-            )
-            table = read_frame(name, rows, wanted, settings.read)
-        else:
-            columns = [c for c in wanted.all if c in wanted.required or self._key(c) in own.fields]
-            rows = rows if len(rows) else []
-            table = read_records(name, rows, columns, own.added, self._lists, wanted, settings.read)
-        places = table.lines * bool(layout.view) if own.places is None else own.places
-        return ParsedTable(self._spec, layout, settings, table, places=places)
-
-    def _tables(self, request: Any) -> dict[str | None, _Given]:
+    def _tables(self, request: object) -> _Tables:
         views = self._spec.views
         if not isinstance(request, Mapping):
-            given, (view, *others) = self._given(CASES, request), views
-            # A frame with ids and a sole view's own columns is that view's table.
-            of_view = isinstance(given.rows, pd.DataFrame) and not others and bool(views[view].data)
-            of_view = of_view and {*map(self._key, self._spec.case)} <= given.fields
-            return {view if of_view and not self._is_nested(view, given) else None: given}
-        for key in request:
-            if key != CASES and key not in views:
-                hint = did_you_mean(key, [CASES, *views])
-                raise MolError(
-                    f"The request has the field {key!r}, which is not {CASES!r} or a view.{hint}"
-                )
+            table = self._given(CASES, request)
+            return {self._view_of_sole_table(table): table}
         if not request:
             raise MolError(f"The request needs the field {CASES!r}, or a table for each view.")
+        for name in request:
+            if name != CASES and name not in views:
+                hint = did_you_mean(name, [CASES, *views])
+                raise MolError(
+                    f"The request has the field {name!r}, which is not {CASES!r} or a view.{hint}"
+                )
         return {
-            None if key == CASES else key: self._given(key, own) for key, own in request.items()
+            None if name == CASES else name: self._given(name, rows)
+            for name, rows in request.items()
         }
 
     def _given(self, name: str, rows: Any) -> _Given:
+        """Check that the field `name` holds a table."""
         if isinstance(rows, np.ndarray):
             rows = rows.tolist()
-        if isinstance(rows, list) and all(issubclass(t, Mapping) for t in set(map(type, rows))):
-            return _Given(rows, {self._key(str(name)) for name in set().union(*rows)})
-        if not isinstance(rows, pd.DataFrame):
-            if not (hasattr(rows, "__arrow_c_stream__") and hasattr(rows, "columns")):
-                raise MolError(f"The field {name!r} must be a list of objects.")
-            rows = pa.table(rows).to_pandas(types_mapper=pd.ArrowDtype)  # of Polars or Arrow
-        return _Given(rows, {self._key(str(name)) for name in (*rows.columns, *rows.index.names)})
+        if isinstance(rows, list):
+            if all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
+                return _Given(rows, self._keys(map(str, set().union(*rows))))
+        elif isinstance(rows, pd.DataFrame):
+            return _Given(rows, self._keys(map(str, [*rows.columns, *rows.index.names])))
+        elif hasattr(rows, "__arrow_c_stream__") and hasattr(rows, "columns"):  # Polars or Arrow
+            return self._given(name, pa.table(rows).to_pandas(types_mapper=pd.ArrowDtype))
+        raise MolError(f"The field {name!r} must be a list of objects.")
 
-    def _unnest(self, cases: _Given, given: dict[str | None, _Given]) -> None:
+    def _view_of_sole_table(self, table: _Given) -> str | None:
+        """A frame with ids is the table of the only view, if that has one. Else it is of cases."""
+        spec = self._spec
+        view, *others = spec.views
+        if others or not spec.views[view].data or not isinstance(table.rows, pd.DataFrame):
+            return None
+        has_ids = self._keys(spec.case) <= table.fields
+        return view if has_ids and not self._is_nested(view, table) else None
+
+    def _lists_histories(self, given: _Tables) -> bool:
+        if None not in given or HISTORY not in given[None].fields:
+            return False
+        return HISTORY not in self._keys([*self._trained.kinds, *self._spec.views])
+
+    def _read_with_histories(self, given: _Tables) -> Dataset:
+        """Make each case a thing of its own, so that two of them may list the same history."""
+        histories = self._checked_lists(HISTORY, given[None].cells(HISTORY))
+        n_cases = len(histories)
+        owners = np.repeat(np.arange(n_cases), [len(history) for history in histories])
+        rows = [self._defaults_of_earlier_cases | dict(row) for row in chain(*histories)]
+        dataset, _ = self._read(given)
+        earlier: _Tables = {None: self._given(HISTORY, rows)}
+        records, lacking = self._read(earlier, name=HISTORY, by_row=True)
+        if lacking and rows:
+            raise _lacks(lacking[0])
+        return with_history(
+            _as_things(dataset, np.arange(n_cases), n_cases), _as_things(records, owners, n_cases)
+        )
+
+    @cached_property
+    def _defaults_of_earlier_cases(self) -> dict[str, object]:
+        """The fields that an earlier case may leave out, as no forecast reads them of it."""
+        spec = self._spec
+        read = {column for view in spec.earlier_views for column in spec.views[view].features}
+        unread = {*spec.features_known_before, *spec.decide.needs} - {*read, spec.timing.at}
+        defaults: dict[str, object] = dict.fromkeys(unread)
+        defaults |= {
+            name: [] for name, view in spec.views.items() if view.data and not view.earlier
+        }
+        return defaults | dict.fromkeys(spec.timing.of, "thing")
+
+    @cached_property
+    def _unneeded_grades(self) -> set[str | None]:
+        """The columns of grades that a history can do without."""
+        spec = self._spec
+        columns = {spec.at_least, spec.at_most}
+        if spec.label:
+            columns |= {view.grade for view in spec.views.values() if not view.earlier}
+        return columns
+
+    def _read(
+        self, given: _Tables, name: str = CASES, by_row: bool = False
+    ) -> tuple[Dataset, list[str]]:
+        """Read the tables as recorded. Also returns the absent fields that earlier cases need.
+
+        `name` is what messages call the table of cases. With `by_row`, any ids in it are ignored.
+        """
+        id_columns = self._id_columns(given, by_row)
+        if None in given:
+            self._unnest(given)
+        lacking = []
+        for view in self._spec.views:
+            if self._lacks_earlier_findings(view, given):
+                given[view] = self._given(view, [])
+                lacking.append(view)
+            self._check_view(view, given)
+
+        tables: list[ParsedTable] = []
+        for layout, wanted in self._layouts(frozenset(given), tuple(id_columns)):
+            table = given[layout.view]
+            if table.case is not None:  # listed findings get the ids of their cases
+                for column in id_columns:
+                    table.added[column] = tables[0].raw(column).array.take(table.case)
+            absent = self._add_absent_columns(layout, table)
+            if len(table):
+                lacking += [column for column in absent if column not in self._unneeded_grades]
+            parsed = self._opened(layout.view or name, layout, wanted, table)
+            parsed.filled_in = absent
+            tables.append(parsed)
+        return read_tables(self._spec, tables, self._columns), lacking
+
+    def _id_columns(self, given: _Tables, by_row: bool) -> list[str]:
+        """The columns that name the cases. A sole table of cases without ids gets row numbers."""
+        spec = self._spec
+        if list(given) != [None]:
+            return spec.case or ["row"]
+        # Under `history`, an id column may be there as the thing or the date.
+        of_history = spec.history.columns if spec.history else []
+        only_ids = [column for column in spec.case if column not in of_history] or spec.case
+        cases = given[None]
+        if not by_row and self._keys(only_ids) & cases.fields:
+            return spec.case
+        (column,) = case_headings(["row"], reserved=self._keys(spec.feature_names))
+        cases.added[column] = pa.array(np.arange(len(cases)))
+        return [column]
+
+    def _add_absent_columns(self, layout: Layout, table: _Given) -> list[str]:
+        """Add the optional columns that the table lacks, with no value. Returns their names."""
+        lacking = layout.lacking(lambda column: self._key(column) in table.fields)
+        absent = [column for column in lacking if column not in table.added]
+        table.added |= {column: pa.repeat("", len(table)) for column in absent}
+        return absent
+
+    def _layouts_of(
+        self, tables: frozenset[str | None], id_columns: Sequence[str]
+    ) -> list[tuple[Layout, Wanted]]:
+        """The layout of each table in a request that has these, and the columns to look for."""
+        spec = self._spec
+        for_decisions = [
+            column for column in spec.decide.needs if column not in self._trained.kinds
+        ]
+        found = []
+        for layout in layouts(spec, graded=False, tables=tables, case=id_columns):
+            required = list(layout.required)
+            if layout.view is None or None not in tables:
+                required += for_decisions
+            filters = [*spec.where, *spec.views[layout.view].where] if layout.view else []
+            found.append((layout, Wanted(list(dict.fromkeys(required)), filters, spec.aliases)))
+        return found
+
+    def _opened(self, name: str, layout: Layout, wanted: Wanted, given: _Given) -> ParsedTable:
+        settings = self._settings[layout.view]
+        if isinstance(given.rows, pd.DataFrame) and given.rows.shape != (0, 0):
+            source = Source.FRAME
+            added = {column: np.asarray(cells) for column, cells in given.added.items()}
+            frame = given.rows.assign(**added) if added else given.rows
+            table = read_frame(name, frame, wanted, settings.read)
+        else:
+            source = Source.REQUEST
+            columns = [
+                column
+                for column in wanted.all
+                if column in wanted.required or self._key(column) in given.fields
+            ]
+            table = read_records(
+                name,
+                given.rows if len(given) else [],
+                wanted,
+                settings.read,
+                columns=columns,
+                added=given.added,
+                list_columns=self._list_columns,
+            )
+        places = given.places
+        if places is None:  # in a row of the table of cases, a finding is the first of its view
+            places = table.lines if layout.view else np.zeros_like(table.lines)
+        return ParsedTable(self._spec, layout, settings, table, source=source, places=places)
+
+    def _unnest(self, given: _Tables) -> None:
         """Make a table of the findings that the cases list for each view."""
+        cases = given[None]
         for view in self._spec.views:
             if isinstance(cases.rows, list) and not cases.rows:
                 given.setdefault(view, self._given(view, []))
-            elif self._is_nested(view, cases):
-                if view in given:
-                    raise MolError(
-                        f"The findings of {view!r} are given both in the cases and as a table."
-                    )
-                lists = _cells(cases, view)
-                if set(map(type, lists)) != {list}:
-                    lists = [
-                        self._given(f"{CASES}[{i}].{view}", x).rows for i, x in enumerate(lists)
-                    ]
-                given[view] = own = self._given(view, list(chain.from_iterable(lists)))
-                own.case = np.repeat(np.arange(len(lists)), list(map(len, lists)))
-                own.places = np.arange(len(own.case)) - np.searchsorted(own.case, own.case)
-                cases.fields.discard(self._key(view))
+                continue
+            if not self._is_nested(view, cases):
+                continue
+            if view in given:
+                raise MolError(
+                    f"The findings of {view!r} are given both in the cases and as a table."
+                )
+            lists = cases.cells(view)
+            if set(map(type, lists)) != {list}:
+                lists = self._checked_lists(view, lists)
+            findings = self._given(view, list(chain.from_iterable(lists)))
+            findings.case = np.repeat(np.arange(len(lists)), [len(listed) for listed in lists])
+            first_of_case = np.searchsorted(findings.case, findings.case)
+            findings.places = np.arange(len(findings)) - first_of_case
+            given[view] = findings
+            cases.fields.discard(self._key(view))
+
+    def _checked_lists(self, name: str, cells: list[Any]) -> list[Any]:
+        """The objects that each case lists in its field `name`."""
+        return [self._given(f"{CASES}[{row}].{name}", cell).rows for row, cell in enumerate(cells)]
 
     def _is_nested(self, view: str, cases: _Given) -> bool:
-        cells = _cells(cases, view) if self._key(view) in cases.fields else []
-        lists = (cell for cell in cells if isinstance(cell, list | np.ndarray | dict))
-        if view in self._lists and not any(map(holds_objects, lists := list(lists))):  # type: ignore[assignment]
-            # The view is named like a column of tags. These are its tags, if the rest is here too.
-            return not set(map(self._key, self._spec.views[view].features)) <= cases.fields
-        return next(iter(lists), None) is not None
+        """Whether the cases list their findings of this view."""
+        if self._key(view) not in cases.fields:
+            return False
+        lists = (cell for cell in cases.cells(view) if isinstance(cell, list | np.ndarray | dict))
+        if view not in self._list_columns:
+            return next(lists, None) is not None
+        if any(map(holds_objects, lists)):
+            return True
+        # The view is named like a column of tags. These are its tags, if the rest is here too.
+        return not self._keys(self._spec.views[view].features) <= cases.fields
 
-    def _implied(self, name: str) -> str | None:
+    def _implied_column(self, name: str) -> str | None:
         """The view's `present` column, if listing a finding says all that it would."""
         view = self._spec.views[name]
-        return view.present if not view.data and view.present not in self._kinds else None
+        return None if view.data or view.present in self._trained.kinds else view.present
 
-    def _check_view(self, name: str, given: dict[str | None, _Given]) -> None:
-        """Its findings must be in exactly one place, or some would be ignored."""
-        spec, view = self._spec, self._spec.views[name]
-        beside = given[None].fields if None in given else set()
-        found = [c for c in view.features if self._key(c) in beside and c not in view.from_cases]
+    def _features_beside(self, name: str, given: _Tables) -> list[str]:
+        """The features of a view's own findings that stand in the table of cases."""
+        view = self._spec.views[name]
+        fields = given[None].fields if None in given else set()
+        return [
+            column
+            for column in view.features
+            if self._key(column) in fields and column not in view.from_cases
+        ]
+
+    def _lacks_earlier_findings(self, name: str, given: _Tables) -> bool:
+        """Whether the cases say nothing of an `earlier` view, as cases that are to come do not."""
+        view = self._spec.views[name]
+        if not (view.earlier and view.data) or name in given or None not in given:
+            return False
+        return not self._features_beside(name, given)
+
+    def _check_view(self, name: str, given: _Tables) -> None:
+        """See that the view's findings are in exactly one place, or some would be ignored."""
+        spec = self._spec
+        beside = self._features_beside(name, given)
         if name not in given:
-            others = {c for other, own in spec.views.items() if other != name for c in own.features}
-            own = set(view.features) - set(view.from_cases)
-            told_apart = view.present or view.where or not others & own
-            if None not in given or (view.data and not (found and told_apart)):
-                raise MolError(
-                    f"The request lacks the field {name!r}. List its findings, or give []."
-                )
-            return
-        for column in found:
-            uses = (v.from_cases if n in given else v.features for n, v in spec.views.items())
-            if column not in chain(spec.shared, spec.case, *uses):
+            if None in given and (
+                not spec.views[name].data or (beside and self._is_distinct(name))
+            ):
+                return
+            raise MolError(f"The request lacks the field {name!r}. List its findings, or give [].")
+        for column in beside:
+            if column not in self._read_from_cases(given):
                 raise MolError(
                     f"The field {column!r} belongs in the findings of {name!r}, not beside."
                 )
-        if (present := self._implied(name)) and self._key(present) not in given[name].fields:
-            given[name].added[present] = pa.repeat("yes", len(given[name].rows))
+        present = self._implied_column(name)
+        if present and self._key(present) not in given[name].fields:
+            given[name].added[present] = pa.repeat("yes", len(given[name]))
+
+    def _is_distinct(self, name: str) -> bool:
+        """Whether a row of a wide table shows if it has a finding of this view, or of another."""
+        views = self._spec.views
+        view = views[name]
+        of_others = {column for other in views if other != name for column in views[other].features}
+        of_its_findings = set(view.features) - set(view.from_cases)
+        return bool(view.present or view.where or of_others.isdisjoint(of_its_findings))
+
+    def _read_from_cases(self, given: _Tables) -> set[str]:
+        """The ids and features that belong in the table of cases, beside these tables."""
+        columns = {*self._spec.shared, *self._spec.case}
+        for name, view in self._spec.views.items():
+            columns.update(view.from_cases if name in given else view.features)
+        return columns
+
+
+def _has_earlier_cases(dataset: Dataset) -> bool:
+    """Whether some thing has cases at several moments."""
+    n_moments = pd.Series(dataset.when.end).groupby(dataset.when.thing).nunique()
+    return bool(n_moments.max() > 1)
 
 
 def _lacks(name: str) -> MolError:
@@ -291,12 +403,7 @@ def _lacks(name: str) -> MolError:
     )
 
 
-def _as_things(dataset: Dataset, codes: np.ndarray, n_things: int) -> Dataset:
-    things = pd.DataFrame({CASES: pd.Categorical.from_codes(codes, range(n_things))})
-    return replace(dataset, timeline=replace(dataset.when, things=things))
-
-
-def _cells(table: _Given, column: str) -> list[Any]:
-    if isinstance(table.rows, pd.DataFrame):
-        return list(table.rows.get(column, []))
-    return [row.get(column) for row in table.rows]
+def _as_things(dataset: Dataset, thing: np.ndarray, n_things: int) -> Dataset:
+    """The same cases, as those of the things with these numbers."""
+    things = pd.DataFrame({CASES: pd.Categorical.from_codes(thing, range(n_things))})
+    return dataset.with_facts(timeline=replace(dataset.when, things=things))

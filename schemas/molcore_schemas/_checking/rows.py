@@ -1,247 +1,339 @@
-"""Keeps the rows that `where` asks for, in the spec and in its views."""
+"""Which rows count: those that `where` asks for, and none that only repeat earlier ones.
+
+Rows that come twice, and ids that start again, would both put wrong findings in a case.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from molcore.columns import Cells
 from molcore.errors import listed
-from molcore_schemas._checking.ids import GROUP
 from molcore_schemas._checking.parsed import ParsedTable
 from molcore_schemas._hashing import row_hashes
 from molcore_schemas._problems import Problem
-from molcore_schemas._reading.cells import Cells
 from molcore_schemas._spec.model import Spec
 
 _FEWEST_TO_MISS = 20
+"""A view that takes none of this many rows seems to have a wrong `where`."""
+RUN = 16
+"""So many rows in a row are the same as earlier ones only if they are a copy. A power of two."""
+_FEWEST_REPEATS = 3
+"""Fewer repeated rows or ids than this are taken for chance."""
+_MOST_ROWS = 0.8
+"""If this share of the rows that could be repeats are so, they are a copy."""
+_FEWEST_DISTINCTIVE_REPEATS = 10
+"""Among rows that are nearly all different, this many repeats are a copy."""
 
 
 def select_rows(spec: Spec, tables: list[ParsedTable]) -> None:
-    """Cuts the tables down. Every case of a request is kept, so that replies line up."""
-    if not any(own.settings.where or _of_view(own) for own in tables):
+    """Keep the rows that `where` asks for, in the spec and in its views."""
+    if not any(table.settings.where or _view_filter(table) for table in tables):
         return
-    masks = [
-        t.matches(t.settings.where) | (t.places is not None and not t.layout.view) for t in tables
-    ]
-    top = [(t.key, mask) for t, mask in zip(tables, masks, strict=True) if not t.layout.view]
-    if 0 < len(top) < len(tables):  # findings leave with their cases
-        keys, wanted = (np.concatenate(own) for own in zip(*top, strict=True))
-        gone = np.setdiff1d(keys[~wanted], keys[wanted])
-        masks = [mask & ~np.isin(t.key, gone) for t, mask in zip(tables, masks, strict=True)]
+    wanted = _wanted_by_spec(tables)
     for column in spec.where:
-        if not any(own.table.has(column) for own in tables):
+        if not any(table.table.has(column) for table in tables):
             fault = f"no file has the column {column!r}, so `where` leaves nothing out by it"
             tables[0].note("unused-key", fault)
-    taken = [own.matches(_of_view(own)) for own in tables]
-    _report_unclaimed(tables, masks, taken)
-    for own, mask, of_view in zip(tables, masks, taken, strict=True):
-        if not mask.all():
-            own.note("rows-left-out", f"`where` leaves out {(~mask).sum():,} rows")
-        own.keep(mask & of_view)
+    taken = [table.matches(_view_filter(table)) for table in tables]
+    _report_unclaimed(tables, wanted, taken)
+    for table, by_spec, by_view in zip(tables, wanted, taken, strict=True):
+        if not by_spec.all():
+            table.note("rows-left-out", f"`where` leaves out {(~by_spec).sum():,} rows")
+        table.keep(by_spec & by_view)
 
 
-def _of_view(table: ParsedTable) -> dict[str, list[str]]:
+def _view_filter(table: ParsedTable) -> dict[str, list[str]]:
     return table.spec.views[table.layout.view].where if table.layout.view else {}
 
 
+def _wanted_by_spec(tables: list[ParsedTable]) -> list[np.ndarray]:
+    """For each table, a mask of the rows that the spec's `where` keeps."""
+    masks = {}
+    for table in tables:
+        if table.in_file or table.layout.view:
+            masks[table] = table.matches(table.settings.where)
+        else:  # every case of a request is kept, so that replies line up
+            masks[table] = np.ones(len(table), dtype=bool)
+    of_cases = [table for table in tables if table.layout.view is None]
+    if 0 < len(of_cases) < len(tables):  # findings leave with their cases
+        keys = np.concatenate([table.key for table in of_cases])
+        kept = np.concatenate([masks[table] for table in of_cases])
+        gone = np.setdiff1d(keys[~kept], keys[kept])
+        return [masks[table] & ~np.isin(table.key, gone) for table in tables]
+    return list(masks.values())
+
+
 def _report_unclaimed(
-    tables: list[ParsedTable], masks: list[np.ndarray], taken: list[np.ndarray]
+    tables: list[ParsedTable], wanted: list[np.ndarray], taken: list[np.ndarray]
 ) -> None:
-    """Rows that no view takes. Where views share a table, a new kind of finding would vanish."""
-    sharing = defaultdict(list)
-    for i, own in enumerate(tables):
-        if own.layout.view:  # two sheets of one workbook have the same name
-            sharing[own.table.file, own.settings.read.sheet, len(own)].append(i)
-    for views in sharing.values():
-        first, rows = tables[views[0]], masks[views[0]] & ~np.any([taken[i] for i in views], axis=0)
+    """Report rows that no view takes. Where views share a table, a new kind would vanish."""
+    readers_of_table = defaultdict(list)
+    for number, table in enumerate(tables):
+        if table.layout.view:  # two sheets of one workbook have the same name
+            readers_of_table[table.table.file, table.settings.read.sheet, len(table)].append(number)
+    for numbers in readers_of_table.values():
+        table = tables[numbers[0]]
+        claimed = np.any([taken[number] for number in numbers], axis=0)
+        rows = wanted[numbers[0]] & ~claimed
         if not rows.any():
             continue
-        column = next(column for column in _of_view(first) if first.table.has(column))
-        values = first.cells(column).text.filter(rows).unique().to_pylist()
+        column = next(column for column in _view_filter(table) if table.table.has(column))
+        values = table.cells(column).text.filter(rows).unique().to_pylist()
         fault = f"no view takes the rows that have {listed(values)}, so they are no findings"
         remedy = "Add the values to a view's `where`, or leave them out with the spec's `where`."
-        is_filter = len(views) == 1 and (taken[views[0]].any() or len(rows) < _FEWEST_TO_MISS)
-        first.report(
-            rows, column, fault, remedy, "rows-left-out" if is_filter else "unclaimed-rows"
-        )
-
-
-# So many rows in a row are the same as earlier ones only if they are a copy. A power of two.
-RUN = 16
-_REMEDY = "Set `repeats: drop` to read such rows once, or `repeats: keep` if they all count."
+        is_filter = len(numbers) == 1 and (claimed.any() or len(table) < _FEWEST_TO_MISS)
+        code = "rows-left-out" if is_filter else "unclaimed-rows"
+        table.report(rows, column, fault, remedy, code)
 
 
 def check_overlaps(spec: Spec, tables: list[ParsedTable]) -> list[Problem]:
-    """The problems of one layout's files. Under `repeats: drop`, the repeats are left out."""
-    of_cases = tables[0].layout.view is None
-    if of_cases and len(tables) == 1 and spec.case and spec.repeats != "drop":
-        return []  # a repeated row has a repeated id
-    rows, problems = _Rows(spec, tables), []
+    """Find repeated rows and restarted ids in one layout's files.
+
+    Under `repeats: drop`, the repeated rows are left out instead.
+    """
+    if tables[0].layout.view is None and len(tables) == 1 and spec.case and spec.repeats != "drop":
+        return []  # a repeated row has a repeated id, which is reported as such
+    rows = _Rows(spec, tables)
     # A new case with no id that comes twice is only graded twice.
-    harmless = spec.repeats == "keep" or not (spec.case or spec.repeats or tables[0].ranks)
-    copied = np.zeros(len(rows.file), dtype=bool) if harmless else rows.copied()
-    restarts = list(rows.restarts(copied)) if spec.ids is None else []
-    if not harmless and len(tables) > 1 and (restarts or not rows.ids_last):
-        copied |= rows.runs(rows.values, across=True) | rows.saved_again()
-    for number, table in enumerate(tables if copied.any() else []):
-        own = copied[rows.file == number]
-        if spec.repeats == "drop" and own.any():
-            table.note("rows-left-out", f"`repeats` leaves out {own.sum():,} rows")
-        elif own.sum() >= min(3, len(own) or 3):
-            first, lines = np.flatnonzero(copied & (rows.file == number))[0], table.table.lines[own]
-            fault = (
-                f"{len(lines):,} of its {len(own):,} rows repeat earlier ones, from "
-                f"{table.table.unit} {lines[0]} on, which is the same as {rows.original(first)}"
-            )
-            problems.append(Problem(table.table.file, fault, _REMEDY, code="repeated-rows"))
+    is_harmless = spec.repeats == "keep" or not (spec.case or spec.repeats or tables[0].has_grades)
+    copied = np.zeros(len(rows.file), dtype=bool) if is_harmless else rows.copied()
+    restarts = rows.restarts(copied) if spec.ids is None else []
+    if not is_harmless and len(tables) > 1 and (restarts or not rows.ids_span_files):
+        copied |= rows.copied_under_other_ids()
+    if not copied.any():
+        return restarts
+
+    problems = []
+    for number, table in enumerate(tables):
+        repeats = copied[rows.span(number)]
+        if not repeats.any():
+            continue
         if spec.repeats == "drop":
-            table.keep(~own)
+            table.note("rows-left-out", f"`repeats` leaves out {repeats.sum():,} rows")
+            table.keep(~repeats)
+        elif repeats.sum() >= min(_FEWEST_REPEATS, len(table)):
+            problems.append(rows.repeated(number, repeats))
     return [*problems, *restarts]
 
 
+class _Restart(NamedTuple):
+    """A file of `n_cases` cases, of which the `shared` ones have other rows in an earlier file."""
+
+    table: ParsedTable
+    earlier_file: str
+    shared: np.ndarray
+    n_cases: int
+
+
 class _Rows:
-    """All the tables' rows: the `file` of each, its `case`, and a hash of its `values`."""
+    """The rows of one layout's files, end to end.
+
+    Attributes
+    ----------
+    file, case : the number of each row's file, and of its id.
+    ids_span_files : whether an id means the same case in every file.
+    """
 
     def __init__(self, spec: Spec, tables: list[ParsedTable]) -> None:
-        self._spec, self._tables = spec, tables
-        self.file = np.repeat(np.arange(len(tables)), list(map(len, tables)))
-        self._starts = np.cumsum([0, *map(len, tables)])
-        self.ids_last = bool(spec.case) and spec.ids != "per-file"
+        self._spec = spec
+        self._tables = tables
+        sizes = [len(table) for table in tables]
+        self._starts = np.cumsum([0, *sizes])
+        self.file = np.repeat(np.arange(len(tables)), sizes)
         self.case = np.concatenate([table.id for table in tables])
-        first = np.full(self.case.max(initial=0) + 1, len(tables))
-        for number, table in reversed(list(enumerate(tables))):
-            first[table.id] = number
-        self._n_cases = np.count_nonzero(first < len(tables))
-        self._first_file = first[self.case]  # in which each row's case first occurs
+        self.ids_span_files = bool(spec.case) and spec.ids != "per-file"
+        first_file = np.full(self.case.max(initial=0) + 1, len(tables))
+        for number in reversed(range(len(tables))):
+            first_file[tables[number].id] = number
+        self._n_cases = np.count_nonzero(first_file < len(tables))
+        self._first_file = first_file[self.case]  # in which each row's case first occurs
+
+    def span(self, number: int) -> slice:
+        """The rows of one file."""
+        return slice(self._starts[number], self._starts[number + 1])
 
     @cached_property
-    def values(self) -> np.ndarray:
-        own = (row_hashes([*t.values.values(), *t.ranks.values()], len(t)) for t in self._tables)
-        return np.concatenate(list(own))
+    def _values(self) -> np.ndarray:
+        """A hash of each row's features and grades."""
+        hashes = []
+        for table in self._tables:
+            ranks = [*table.label_ranks.values(), *table.finding_ranks.values()]
+            hashes.append(row_hashes([*table.values.values(), *ranks], len(table)))
+        return np.concatenate(hashes)
 
     @cached_property
     def _whole(self) -> np.ndarray:
-        return row_hashes([self.values, self.case], len(self.case))
+        """A hash of each row's features, grades and id."""
+        return row_hashes([self._values, self.case], len(self.case))
 
     def copied(self) -> np.ndarray:
-        """The rows that have the id and the values of an earlier row, and not by chance."""
+        """Mark the rows that have the id and the values of an earlier row, and not by chance."""
         copied = np.zeros(len(self.file), dtype=bool)
-        comes_back = np.count_nonzero(np.diff(self.case)) >= self._n_cases
-        if comes_back or not self._spec.case:  # some case's rows are not all together
+        some_case_comes_back = np.count_nonzero(np.diff(self.case)) >= self._n_cases
+        if some_case_comes_back or not self._spec.case:
             copied |= self._pasted_again()
         if self._spec.repeats == "drop" and self._tables[0].layout.view is None:  # one row each
             copied |= pd.DataFrame({"hash": self._whole, "file": self.file}).duplicated().to_numpy()
-        if (self._first_file == self.file).all():
-            return copied
+        if (self._first_file != self.file).any():
+            copied |= self._in_earlier_files()
+        return copied
+
+    def copied_under_other_ids(self) -> np.ndarray:
+        """Mark the rows whose values alone show that they are a copy from an earlier file."""
+        return self._in_repeated_runs(self._values, across_files=True) | self._saved_again()
+
+    def _in_earlier_files(self) -> np.ndarray:
+        copied = np.zeros(len(self.file), dtype=bool)
         # Two alike findings of a case in one file repeat another file only if that has two.
         rows = pd.DataFrame({"hash": self._whole, "file": self.file})
         rows["nth"] = rows.groupby(["file", "hash"]).cumcount()
-        earlier = rows.groupby(["hash", "nth"])["file"].transform("first").to_numpy()
-        for number in np.unique(self.file[earlier < self.file]):
-            own = self._span(number)
-            others, counts = np.unique(earlier[own][earlier[own] < number], return_counts=True)
-            for other in others[np.argsort(-counts)[:3]]:
-                same = earlier[own] == other
-                shared = np.isin(self.case[own], self.case[self._span(other)])
-                distinctive = self._distinctive(own)
-                chosen = self._spec.repeats == "drop" and self.ids_last
-                if chosen or same.sum() >= 0.8 * shared.sum() or (distinctive and same.sum() >= 10):
-                    copied[own] |= same
+        first_in = rows.groupby(["hash", "nth"])["file"].transform("first").to_numpy()
+        drops_all = self._spec.repeats == "drop" and self.ids_span_files
+        for number in np.unique(self.file[first_in < self.file]):
+            span = self.span(number)
+            sources = first_in[span]
+            earlier_files, n_repeats = np.unique(sources[sources < number], return_counts=True)
+            for earlier in earlier_files[np.argsort(-n_repeats)[:3]]:
+                same = sources == earlier
+                of_shared_cases = np.isin(self.case[span], self.case[self.span(earlier)])
+                if (
+                    drops_all
+                    or same.sum() >= _MOST_ROWS * of_shared_cases.sum()
+                    or (same.sum() >= _FEWEST_DISTINCTIVE_REPEATS and self._are_distinctive(span))
+                ):
+                    copied[span] |= same
         return copied
 
-    def _distinctive(self, rows: slice) -> bool:
-        return len(np.unique(self.values[rows])) > 0.95 * len(self.values[rows]) > 20
+    def _are_distinctive(self, rows: slice) -> bool:
+        """Whether the rows are many, and nearly all differ in their values."""
+        values = self._values[rows]
+        nearly_all = 0.95 * len(values)
+        return nearly_all > 20 and len(np.unique(values)) > nearly_all
 
-    def saved_again(self) -> np.ndarray:
-        """The rows of a file that are nearly all an earlier file's, in whatever order."""
-        found, files = np.zeros(len(self.file), dtype=bool), len(self._tables)
-        codes = pd.factorize(self.values)[0]
-        first = np.full(len(codes), files)
-        np.minimum.at(first, codes, self.file)
-        for number in range(1, files):
-            earlier = first[codes[own := self._span(number)]] < number
-            if earlier.sum() > 0.8 * len(earlier) and self._distinctive(own):
-                found[own] = earlier
-        return found
+    def _saved_again(self) -> np.ndarray:
+        """Mark the rows of a file that are nearly all an earlier file's, in whatever order."""
+        copied = np.zeros(len(self.file), dtype=bool)
+        codes, _ = pd.factorize(self._values)
+        first_file = np.full(len(codes), len(self._tables))
+        np.minimum.at(first_file, codes, self.file)
+        for number in range(1, len(self._tables)):
+            span = self.span(number)
+            came_before = first_file[codes[span]] < number
+            if came_before.sum() > _MOST_ROWS * len(came_before) and self._are_distinctive(span):
+                copied[span] = came_before
+        return copied
 
     def _pasted_again(self) -> np.ndarray:
-        """Runs of rows that one file holds twice, in all its columns."""
-        hashes = self._whole if self._spec.case else self.values
+        """Mark the runs of rows that one file holds twice, in all its columns."""
+        hashes = self._whole if self._spec.case else self._values
         if np.count_nonzero(np.diff(np.sort(hashes)) == 0) < RUN:
             return np.zeros(len(hashes), dtype=bool)
-        pasted = self.runs(hashes, across=False)
+        pasted = self._in_repeated_runs(hashes, across_files=False)
         for number in np.unique(self.file[pasted]):
-            arrays = self._tables[number].table.arrays
-            cells = pd.DataFrame({i: Cells(array).encoded()[0] for i, array in enumerate(arrays)})
-            pasted[self._span(number)] &= cells.duplicated().to_numpy()
+            codes = [Cells(array).encoded()[0] for array in self._tables[number].table.arrays]
+            all_cells = pd.DataFrame(dict(enumerate(codes)))
+            pasted[self.span(number)] &= all_cells.duplicated().to_numpy()
         return pasted
 
-    def runs(self, hashes: np.ndarray, *, across: bool) -> np.ndarray:
-        """Rows in varied runs that occur before: in another file if `across`, else in theirs."""
-        windows, width = hashes, 1
+    def _in_repeated_runs(self, hashes: np.ndarray, *, across_files: bool) -> np.ndarray:
+        """Mark the rows in varied runs that occur before: in another file, or else in their own."""
+        # Each doubling of the width hashes two neighbouring windows together.
+        windows = hashes
+        width = 1
         while width < RUN:
             windows = row_hashes([windows[:-width], windows[width:]], len(windows[width:]))
             width *= 2
-        codes = pd.factorize(windows)[0]
-        first = np.full(len(codes), len(codes))
-        np.minimum.at(first, codes, np.arange(len(codes)))
-        starts = np.flatnonzero(first[codes] + RUN <= np.arange(len(codes)))
-        starts = starts[(self.file[first[codes[starts]]] != self.file[starts]) == across]
-        inside = starts[:, None] + np.arange(RUN)
-        varied = np.count_nonzero(np.diff(np.sort(hashes[inside]), axis=1), axis=1) >= RUN // 4
+        codes, _ = pd.factorize(windows)
+        positions = np.arange(len(codes))
+        first_start = np.full(len(codes), len(codes))
+        np.minimum.at(first_start, codes, positions)
+        original = first_start[codes]
+
+        starts = np.flatnonzero(original + RUN <= positions)
+        in_other_file = self.file[original[starts]] != self.file[starts]
+        runs = starts[in_other_file == across_files, None] + np.arange(RUN)
+        n_changes = np.count_nonzero(np.diff(np.sort(hashes[runs]), axis=1), axis=1)
         found = np.zeros(len(hashes), dtype=bool)
-        found[inside[varied]] = True
+        found[runs[n_changes >= RUN // 4]] = True
         return found
 
-    def restarts(self, copied: np.ndarray) -> Iterator[Problem]:
-        """A problem for the files in which many ids of earlier files have other rows."""
-        if self._tables[0].layout.view and self._spec.data:  # the table of cases settles it
-            return
-        again, found = (self._first_file < self.file) & ~copied, []
-        for number in np.unique(self.file[again]):
-            own = self._span(number)
-            shared, n_cases = pd.unique(self.case[own][again[own]]), len(pd.unique(self.case[own]))
-            other = self._tables[self._first_file[own][again[own]][0]]
-            many = len(shared) >= 0.1 * min(n_cases, len(other.table))
-            if len(shared) >= 3 and (many or self._strangers(shared)):
-                found.append((self._tables[number], other.table.file, shared, n_cases))
-        if found:
-            first, other_file, shared, n_cases = found[0]
-            rows = [np.argmax(first.id == case) for case in shared[:3]]
-            texts = [first.cells(column).text.take(rows).to_pylist() for column in self._spec.case]
-            examples = map(", ".join, zip(*texts, strict=True))
-            fault = (
-                f"its ids seem to start again: {len(shared):,} of its {n_cases:,} cases, such as "
-                f"{listed(examples)}, have other rows in {other_file}"
-            )
-            others = [own.table.file for own, *_ in found[1:]]
-            fault += f"; so do those of {listed(others, 50)}" if others else ""
-            remedy = "Set `ids: per-file` if they are different cases"
-            spans = ", or `ids: across-files` if a case's findings lie in several files."
-            remedy += spans if self._tables[0].layout.view else ", or remove the outdated rows."
-            yield Problem(first.table.file, fault, remedy, self._spec.case[0], code="restarted-ids")
+    def repeated(self, number: int, repeats: np.ndarray) -> Problem:
+        """The problem of a file whose rows in the mask `repeats` are copies."""
+        table = self._tables[number].table
+        first = int(np.argmax(repeats))
+        fault = (
+            f"{repeats.sum():,} of its {len(table):,} rows repeat earlier ones, from {table.unit} "
+            f"{table.lines[first]} on, which is the same as "
+            f"{self._original(self._starts[number] + first)}"
+        )
+        remedy = "Set `repeats: drop` to read such rows once, or `repeats: keep` if they all count."
+        return Problem(table.file, fault, remedy, code="repeated-rows")
 
-    def _strangers(self, cases: np.ndarray) -> bool:
-        """Whether the rows of most of these cases disagree on what describes a whole case."""
-        chosen, pieces = np.isin(self.case, cases), []
-        for number, table in enumerate(self._tables):
-            facts = {c: v for c, v in table.values.items() if c in self._spec.shared}
-            facts |= {k: v for k, v in (table.ids | table.ranks).items() if k in (GROUP, "label")}
-            own = pd.DataFrame(facts, index=range(len(table)))
-            pieces.append(own[chosen[self._span(number)]].astype(str))
-        rows = pd.concat(pieces)
-        return bool((rows.groupby(self.case[chosen]).nunique() > 1).any(axis=1).mean() > 0.5)
-
-    def original(self, row: int) -> str:
-        """Where the values of a row first occur, with its id if possible."""
-        hashes = self._whole if (self._whole[:row] == self._whole[row]).any() else self.values
+    def _original(self, row: int) -> str:
+        """Say where the values of a row first occur, with its id if possible."""
+        hashes = self._whole if (self._whole[:row] == self._whole[row]).any() else self._values
         first = int(np.argmax(hashes == hashes[row]))
-        table = self._tables[self.file[first]].table
-        return f"{table.unit} {table.lines[first - self._starts[self.file[first]]]} of {table.file}"
+        number = self.file[first]
+        table = self._tables[number].table
+        return f"{table.unit} {table.lines[first - self._starts[number]]} of {table.file}"
 
-    def _span(self, number: int) -> slice:
-        return slice(self._starts[number], self._starts[number + 1])
+    def restarts(self, copied: np.ndarray) -> list[Problem]:
+        """One problem, if there are files in which many ids of earlier files have other rows."""
+        if self._tables[0].layout.view and self._spec.data:  # the table of cases settles it
+            return []
+        came_before = (self._first_file < self.file) & ~copied
+        found = []
+        for number in np.unique(self.file[came_before]):
+            span = self.span(number)
+            shared = pd.unique(self.case[span][came_before[span]])
+            n_cases = len(pd.unique(self.case[span]))
+            earlier = self._tables[self._first_file[span][came_before[span]][0]]
+            are_many = len(shared) >= 0.1 * min(n_cases, len(earlier))
+            if len(shared) >= _FEWEST_REPEATS and (are_many or self._mostly_disagree(shared)):
+                found.append(_Restart(self._tables[number], earlier.table.file, shared, n_cases))
+        return [_restarted_ids(self._spec, found)] if found else []
+
+    def _mostly_disagree(self, cases: np.ndarray) -> bool:
+        """Whether the rows of most of these cases disagree on what describes a whole case."""
+        chosen = np.isin(self.case, cases)
+        parts = []
+        for number, table in enumerate(self._tables):
+            facts = {
+                f"feature {column}": values
+                for column, values in table.values.items()
+                if column in self._spec.shared
+            }
+            if table.groups is not None:
+                facts["group"] = table.groups
+            if "label" in table.label_ranks:
+                facts["label"] = table.label_ranks["label"]
+            rows = pd.DataFrame(facts, index=range(len(table)))
+            parts.append(rows[chosen[self.span(number)]].astype(str))
+        n_values = pd.concat(parts).groupby(self.case[chosen]).nunique()
+        return bool((n_values > 1).any(axis=1).mean() > 0.5)
+
+
+def _restarted_ids(spec: Spec, restarts: list[_Restart]) -> Problem:
+    """Tell of the first file in full, and name the others."""
+    (table, earlier_file, shared, n_cases), *others = restarts
+    rows = [np.argmax(table.id == case) for case in shared[:3]]
+    texts = [table.cells(column).text.take(rows).to_pylist() for column in spec.case]
+    examples = [", ".join(id_cells) for id_cells in zip(*texts, strict=True)]
+    fault = (
+        f"its ids seem to start again: {len(shared):,} of its {n_cases:,} cases, such as "
+        f"{listed(examples)}, have other rows in {earlier_file}"
+    )
+    if others:
+        fault += f"; so do those of {listed([other.table.table.file for other in others], 50)}"
+    remedy = "Set `ids: per-file` if they are different cases"
+    if table.layout.view:
+        remedy += ", or `ids: across-files` if a case's findings lie in several files."
+    else:
+        remedy += ", or remove the outdated rows."
+    return Problem(table.table.file, fault, remedy, spec.case[0], code="restarted-ids")

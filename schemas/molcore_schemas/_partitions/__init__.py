@@ -4,8 +4,8 @@ Files are read in blocks. Their rows are dealt to partitions by the case's id, s
 has all rows of its cases, and is then checked by the same reader as any other tables.
 """
 
-from molcore_schemas._checking.ids import ROW
 from molcore_schemas._partitions.checking import (
+    ROW,
     Census,
     Partition,
     examples,
@@ -17,4 +17,4 @@ from molcore_schemas._partitions.checking import (
     settled,
     unsupported,
 )
-from molcore_schemas._partitions.dealing import Plan, dealt, read_block, size_of
+from molcore_schemas._partitions.dealing import Plan, Shard, dealt, read_block, size_of

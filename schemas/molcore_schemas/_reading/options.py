@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from datetime import tzinfo
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
-from zoneinfo import ZoneInfo
 
 from pydantic import (
     BeforeValidator,
@@ -20,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from molcore.internal import parse_offset
+from molcore.internal import time_zone
 from molcore_schemas._fields import Character, Lines, Name, Section
 from molcore_schemas._paths import names
 
@@ -68,25 +65,24 @@ class ReadOptions(Section):
             raise ValueError("is not a time zone such as Europe/Lisbon, UTC or +09:00") from None
 
     @property
-    def _decimal(self) -> str | None:
+    def decimal_mark(self) -> str | None:
         """As declared, or as `thousands` implies."""
         return self.decimal or {",": ".", ".": ","}.get(self.thousands or "")
 
-    def _lines_to_skip(self, path: Path | str) -> list[int]:
+    def lines_to_skip(self, path: Path | str) -> list[int]:
         if isinstance(self.skip_lines, list):
             return self.skip_lines
         return [n for name, lines in self.skip_lines.items() if names(name, path) for n in lines]
+
+    @property
+    def _decimal(self) -> str | None:  # HANDOVER
+        return self.decimal_mark
 
     @model_validator(mode="after")
     def _marks_differ(self) -> Self:
         if (self.decimal and self.decimal == self.thousands) or self.separator == self.quote:
             raise ValueError("decimal and thousands must differ, as must separator and quote")
         return self
-
-
-@cache
-def time_zone(name: str) -> tzinfo:
-    return parse_offset(name) if name.startswith(("+", "-")) else ZoneInfo(name)
 
 
 if TYPE_CHECKING:

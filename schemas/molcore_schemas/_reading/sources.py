@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from molcore.internal import chained, column_of
 from molcore_schemas._problems import failure
-from molcore_schemas._reading.cells import chained
 from molcore_schemas._reading.delimited import COMPRESSED, decode, read_delimited, text_blocks
 from molcore_schemas._reading.options import Query, ReadOptions, secrets_of, shown
 from molcore_schemas._reading.table import Block, Table, Wanted
 from molcore_schemas._reading.typed import parquet_blocks, read_parquet
-from molcore_schemas._reading.values import column_of
 from molcore_schemas._reading.workbooks import read_workbook
 
 _READERS = {
@@ -71,7 +70,7 @@ def read_table(
         fault = f"cannot read it: {error.strerror or 'no such file'}"
         remedy = "Correct the path. It is relative to the spec, or to --data-dir."
         raise failure("unreadable-file", str(path), fault, remedy) from None
-    skipped = [n for n in options._lines_to_skip(path) if n > 0 or not block or block.is_last]
+    skipped = [n for n in options.lines_to_skip(path) if n > 0 or not block or block.is_last]
     return table.shifted(block.shift if block else 0).without_blank_rows().without_lines(skipped)
 
 
@@ -103,7 +102,7 @@ def read_query(name: str, query: Query, wanted: Wanted, options: ReadOptions) ->
     try:
         with _engine(name, url, Path(query.folder)).connect() as connection:
             connected = True
-            header, arrays = _fetch(connection, query.query, options._decimal or ".")
+            header, arrays = _fetch(connection, query.query, options.decimal_mark or ".")
         wanted.check(name, header, None)
         lines = np.arange(len(arrays[0])) + 1
         return Table(name, header, arrays, lines, wanted, unit="row", instants=True)

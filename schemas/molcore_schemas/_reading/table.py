@@ -12,11 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from molcore.columns import Cells
 from molcore.errors import did_you_mean, listed
+from molcore.internal import mask_of, name_key
 from molcore.limits import MAX_COLUMNS
 from molcore_schemas._problems import DataError, Problem, failure
-from molcore_schemas._reading.cells import Cells, mask_of
-from molcore_schemas._text import name_key, restore, yaml_text
+from molcore_schemas._text import restore, yaml_text
 
 HEADER_WITHIN = 100
 

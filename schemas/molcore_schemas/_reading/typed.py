@@ -15,12 +15,11 @@ import pyarrow.parquet as pq
 
 from molcore import MolError
 from molcore.errors import did_you_mean, listed
+from molcore.internal import chained, column_of, column_of_series, plain
 from molcore_schemas._paths import expand, location
 from molcore_schemas._problems import DataError, failure
-from molcore_schemas._reading.cells import chained
 from molcore_schemas._reading.options import ReadOptions
 from molcore_schemas._reading.table import Block, Table, Wanted, named
-from molcore_schemas._reading.values import column_of, column_of_series, plain
 
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # These formats leave replaced parts on the disk, and only their logs say which are current.
@@ -34,7 +33,7 @@ def read_frame(name: str, frame: pd.DataFrame, wanted: Wanted, options: ReadOpti
     header = [str(column) for column in frame.columns]
     wanted.check(name, header, None)
     arrays = [
-        column_of_series(column, options._decimal or ".") if key in wanted.keys else None
+        column_of_series(column, options.decimal_mark or ".") if key in wanted.keys else None
         for key, (_, column) in zip(map(wanted.key, named(header)), frame.items(), strict=True)
     ]
     lines, separator = np.arange(len(frame)), frame.attrs.get("separator")
@@ -53,7 +52,7 @@ def read_parquet(
         tables = list(parts.values())
     tables = [t if t.column_names == header else t.select(header) for t in tables]
     arrays = [
-        chained([plain(table.column(i)) for table in tables], options._decimal or ".")
+        chained([plain(table.column(i)) for table in tables], options.decimal_mark or ".")
         for i in range(len(header))
     ]
     return Table(
@@ -188,15 +187,16 @@ _PLAIN = {str, int, float, bool, type(None)}
 def read_records(
     name: str,
     rows: list[Mapping[Any, Any]],
-    columns: list[str],
-    added: Mapping[str, Any],
-    lists: Collection[str],
     wanted: Wanted,
     options: ReadOptions,
+    *,
+    columns: list[str],
+    added: Mapping[str, Any],
+    list_columns: Collection[str],
 ) -> Table:
     """The `columns` that are not `added` as arrays must be in every object: one that was left
     out would pass for no finding. Only the columns of `lists` may hold several values."""
-    arrays, decimal = dict(added), options._decimal or "."
+    arrays, decimal = dict(added), options.decimal_mark or "."
     for column in (column for column in columns if column not in added):
         try:
             values = [row[column] for row in rows]
@@ -204,9 +204,9 @@ def read_records(
             values = [_field(f"{name}[{i}]", row, column, wanted) for i, row in enumerate(rows)]
         for i, value in enumerate([] if set(map(type, values)) <= _PLAIN else values):
             if isinstance(value, list | Mapping) and (
-                column not in lists or holds_objects(value, list)
+                column not in list_columns or holds_objects(value, list)
             ):
-                what = "a list of texts" if column in lists else "a single value"
+                what = "a list of texts" if column in list_columns else "a single value"
                 raise MolError(f"{name}[{i}]: the field {column!r} must be {what}.")
         arrays[column] = column_of(values, decimal)
     return Table(name, [*arrays], [*arrays.values()], np.arange(len(rows)), wanted, unit="row")

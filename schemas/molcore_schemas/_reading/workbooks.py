@@ -15,11 +15,11 @@ import numpy as np
 import pandas as pd
 
 from molcore.errors import listed
+from molcore.internal import cell_text
 from molcore_schemas._problems import failure
 from molcore_schemas._reading.options import ReadOptions
 from molcore_schemas._reading.table import HEADER_WITHIN, Table, Wanted, columns_of
 from molcore_schemas._reading.typed import not_readable
-from molcore_schemas._reading.values import cell_text
 
 _ESCAPE = re.compile(r"_x(00[01][0-9A-F])_")
 
@@ -42,7 +42,7 @@ def read_workbook(path: Path, wanted: Wanted, options: ReadOptions) -> Table:
     """
     try:
         with warnings.catch_warnings(action="ignore"):  # of styles and extensions that we ignore
-            sheets, epoch = _sheets(path, options._decimal or ".")
+            sheets, epoch = _sheets(path, options.decimal_mark or ".")
     except OSError:
         raise
     except Exception as error:  # a damaged workbook fails anywhere in zipfile or the XML parser

@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from molcore.errors import Notice, listed
-from molcore.internal import UNKNOWN, finding_ranks, resolve_scale
+from molcore.internal import UNKNOWN, finding_ranks, resolve_scale, value_key
 from molcore_schemas._dataset import Dataset, as_grades
-from molcore_schemas._text import value_key
 from molcore_schemas._worksheets.log import Answer, AnswerKind, Queue, standing
 from molcore_schemas._worksheets.matching import Matcher, Row
 
@@ -107,9 +106,8 @@ class Grades:
         grades = {view: as_grades(ranks, dataset.spec) for view, ranks in self._known.items()}
         cases = dataset.cases.with_finding_grades(grades)
         answered = {view: cases.findings(view).index[mask] for view, mask in self._answered.items()}
-        return replace(
-            dataset, cases=cases, own_low=self._low, own_high=self._high, answered=answered
-        )
+        narrowed = dataset.with_facts(own_low=self._low, own_high=self._high)
+        return replace(narrowed, cases=cases, answered=answered)
 
     def _span(self, view: str, case: int) -> slice:
         return slice(*np.searchsorted(self._dataset.cases.case_index(view), [case, case + 1]))

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from molcore.columns import Cells
 from molcore.errors import Notice
-from molcore.internal import UNKNOWN
+from molcore.internal import OFF_SCALE, UNKNOWN
 from molcore_schemas._dataset import JOINT, Dataset, as_grades
 from molcore_schemas._paths import expand
 from molcore_schemas._problems import DataError, Problem
-from molcore_schemas._reading.cells import OFF_SCALE, Cells
 from molcore_schemas._reading.options import ReadOptions
 from molcore_schemas._reading.sources import read_table
 from molcore_schemas._reading.table import Table
