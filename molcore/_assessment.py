@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,9 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from molcore._data.cases import Cases
-from molcore._data.segments import Segments
+from molcore._data.cases import Cases, case_prefixed
+from molcore._data.findings import Segments
 from molcore._errors import MolError
+
+Columns = dict[str, Any]
+"""The columns of a table by name: arrays of NumPy or pandas, all of one length."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +54,13 @@ class ViewGrades(NamedTuple):
     proba: np.ndarray
     responsibility: np.ndarray
 
+    @classmethod
+    def concat(cls, parts: Sequence[ViewGrades]) -> ViewGrades:
+        return cls(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+
+    def with_ranks(self, ranks: np.ndarray) -> ViewGrades:
+        return self._replace(ranks=ranks)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Assessment:
@@ -84,18 +95,23 @@ class Assessment:
     ranks: np.ndarray
     proba: np.ndarray
     by_view: dict[str, ViewGrades]
-    decisions: dict[str, Any] = field(default_factory=dict)
+    decisions: Columns = field(default_factory=dict)
     doubts: dict[str, np.ndarray] = field(default_factory=dict)
     by_piece: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def __repr__(self) -> str:
-        counts = np.bincount(self.ranks + 1, minlength=len(self.scale) + 1)
-        grades = [f"{grade}: {n:,}" for grade, n in zip(self.scale, counts[1:], strict=True)]
-        grades += [f"no grade: {counts[0]:,}"] if counts[0] else []
-        tables = ["cases"] + ["findings"] * bool(self.by_view) + ["pieces"] * bool(self.by_piece)
+        n_ungraded, *counts = np.bincount(self.ranks + 1, minlength=len(self.scale) + 1)
+        grades = [f"{grade}: {n:,}" for grade, n in zip(self.scale, counts, strict=True)]
+        if n_ungraded:
+            grades.append(f"no grade: {n_ungraded:,}")
+        tables = [".cases"]
+        if self.by_view:
+            tables.append(".findings")
+        if self.by_piece:
+            tables.append(".pieces")
         return (
             f"<Assessment of {len(self.ranks):,} cases; {', '.join(grades)}; "
-            f"see {', '.join(f'.{name}' for name in tables)}>"
+            f"see {', '.join(tables)}>"
         )
 
     @cached_property
@@ -104,9 +120,7 @@ class Assessment:
 
         They are None and -1 where the case has no finding, or the method cannot grade findings.
         """
-        return most_responsible(
-            self.subject, {v: g.responsibility for v, g in self.by_view.items()}
-        )
+        return _drivers(self.subject, self.by_view)
 
     @cached_property
     def cases(self) -> pd.DataFrame:
@@ -134,70 +148,86 @@ class Assessment:
         """
         return self._with_ids(*piece_columns(self))
 
-    def _with_ids(self, columns: dict[str, Any], rows: Any) -> pd.DataFrame:
-        ids = self.subject.ids[rows]
-        unnamed = ["case"] if ids.nlevels == 1 else [f"case_{i}" for i in range(ids.nlevels)]
+    def _with_ids(self, columns: Columns, positions: np.ndarray | slice) -> pd.DataFrame:
+        """The columns as a table, after the ids of the cases at these positions."""
+        ids = self.subject.ids[positions]
+        defaults = ["case"] if ids.nlevels == 1 else [f"case_{i}" for i in range(ids.nlevels)]
         names = [
-            other if name is None else name for name, other in zip(ids.names, unnamed, strict=True)
+            default if name is None else name
+            for name, default in zip(ids.names, defaults, strict=True)
         ]
-        table = ids.to_frame(index=False).set_axis(
-            [f"case_{n}" if n in columns else n for n in names], axis=1
-        )
+        table = ids.to_frame(index=False).set_axis(case_prefixed(names, columns), axis=1)
         return table.join(pd.DataFrame(columns))
 
 
 def most_responsible(cases: Cases, shares: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The view and row of each case's largest share. Among equals, the first."""
-    views, rows, most = (
-        np.full(len(cases), None),
-        np.full(len(cases), -1),
-        np.full(len(cases), -1.0),
-    )
+    views = np.full(len(cases), None)
+    rows = np.full(len(cases), -1)
+    largest = np.full(len(cases), -1.0)
     for view, share in shares.items():
         segments = Segments(cases.case_index(view))
         leaders = segments.leaders(share)
-        wins = share[leaders] > most[segments.owners]
-        won, leaders = segments.owners[wins], leaders[wins]
-        views[won], rows[won], most[won] = view, leaders, share[leaders]
+        is_larger = share[leaders] > largest[segments.owners]
+        positions = segments.owners[is_larger]
+        views[positions] = view
+        rows[positions] = leaders[is_larger]
+        largest[positions] = share[leaders[is_larger]]
     return views, rows
 
 
-def case_columns(result: Assessment) -> dict[str, Any]:
+def agreeing_with_cases(
+    by_view: dict[str, ViewGrades], cases: Cases, case_ranks: np.ndarray
+) -> dict[str, ViewGrades]:
+    """The findings' grades, so that none is above its case and the deciding one equals it."""
+    deciding_view, deciding_row = _drivers(cases, by_view)
+    agreeing = {}
+    for view, grades in by_view.items():
+        ranks = np.minimum(grades.ranks, case_ranks[cases.case_index(view)])
+        is_decided_here = deciding_view == view
+        ranks[deciding_row[is_decided_here]] = case_ranks[is_decided_here]
+        agreeing[view] = grades.with_ranks(ranks)
+    return agreeing
+
+
+def case_columns(result: Assessment) -> Columns:
     """The columns of `result.cases` that follow the id."""
+    deciding_view, _ = result.drivers
     return {
-        "grade": _grades(result.ranks, result.scale),
-        "driver": result.drivers[0],
+        "grade": as_grades(result.ranks, result.scale),
+        "driver": deciding_view,
         **result.decisions,
         **_probabilities(result.proba, result.scale),
     }
 
 
-def finding_columns(result: Assessment) -> tuple[dict[str, Any], np.ndarray]:
+def finding_columns(result: Assessment) -> tuple[Columns, np.ndarray]:
     """The columns of `result.findings` that follow the id, and the position of each row's case."""
     if not result.by_view:
         raise MolError(
             "This model's method cannot grade findings. Train with one that can, such as 'joint' "
             "or 'blend'."
         )
-    cases, views = result.subject, list(result.by_view)
-    owners = [cases.case_index(view) for view in views]
-    order = np.argsort(position := np.concatenate(owners), kind="stable")
-    ranks, proba, shares = (
-        np.concatenate(p)[order] for p in zip(*result.by_view.values(), strict=True)
-    )
-    labels = [cases.findings(view).index.to_flat_index() for view in views]
+    views = list(result.by_view)
+    owners = [result.subject.case_index(view) for view in views]
+    position = np.concatenate(owners)
+    order = np.argsort(position, kind="stable")
+    grades = ViewGrades.concat(list(result.by_view.values()))
+
+    labels = [_finding_labels(result.subject, view) for view in views]
+    # An empty index has a type too, which would change that of the others.
     first, *rest = [index for index in labels if len(index)] or labels
     columns = {
-        "view": np.repeat(np.array(views, dtype=object), list(map(len, owners)))[order],
+        "view": np.repeat(np.array(views, dtype=object), [len(owner) for owner in owners])[order],
         "finding": first.append(rest)[order],
-        "grade": _grades(ranks, result.scale),
-        "responsibility": shares,
-        **_probabilities(proba, result.scale),
+        "grade": as_grades(grades.ranks[order], result.scale),
+        "responsibility": grades.responsibility[order],
+        **_probabilities(grades.proba[order], result.scale),
     }
     return columns, position[order]
 
 
-def piece_columns(result: Assessment) -> tuple[dict[str, Any], np.ndarray]:
+def piece_columns(result: Assessment) -> tuple[Columns, np.ndarray]:
     """The columns of `result.pieces` that follow the id, and the position of each row's case."""
     if not result.by_piece:
         raise MolError(
@@ -205,29 +235,47 @@ def piece_columns(result: Assessment) -> tuple[dict[str, Any], np.ndarray]:
             "the method 'joint'.",
             code="no-pieces",
         )
-    tables = []
-    for view, own in result.by_piece.items():
-        rows, share, finding = own["row"].to_numpy(), own["share"].to_numpy(), result.by_view[view]
-        ranks, leaders = np.minimum(own["rank"], finding.ranks[rows]), Segments(rows).leaders(share)
-        ranks.iloc[leaders] = finding.ranks[rows[leaders]]
-        columns = {
-            "position": result.subject.case_index(view)[rows],
-            "view": view,
-            "finding": result.subject.findings(view).index.to_flat_index()[rows],
-            "column": own["column"],
-            "grade": _grades(ranks.to_numpy(), result.scale),
-            "responsibility": share * finding.responsibility[rows],
-        }
-        tables.append(
-            pd.DataFrame(columns).join(own.drop(columns=["row", "column", "rank", "share"]))
-        )
-    table = pd.concat(tables).sort_values("position", kind="stable", ignore_index=True)
+    table = pd.concat([_pieces_of_view(result, view) for view in result.by_piece])
+    table = table.sort_values("position", kind="stable", ignore_index=True)
     position = table.pop("position").to_numpy()
     return {name: column.array for name, column in table.items()}, position
 
 
-def _grades(ranks: np.ndarray, scale: np.ndarray) -> pd.Categorical:
+def _pieces_of_view(result: Assessment, view: str) -> pd.DataFrame:
+    pieces = result.by_piece[view]
+    findings = result.by_view[view]
+    rows = pieces["row"].to_numpy()
+    share = pieces["share"].to_numpy()
+
+    # No piece is above its finding, and the most responsible one equals it.
+    ranks = np.minimum(pieces["rank"].to_numpy(), findings.ranks[rows])
+    leaders = Segments(rows).leaders(share)
+    ranks[leaders] = findings.ranks[rows[leaders]]
+
+    columns = {
+        "position": result.subject.case_index(view)[rows],
+        "view": view,
+        "finding": _finding_labels(result.subject, view)[rows],
+        "column": pieces["column"],
+        "grade": as_grades(ranks, result.scale),
+        "responsibility": share * findings.responsibility[rows],
+    }
+    places = pieces.drop(columns=["row", "column", "rank", "share"])
+    return pd.DataFrame(columns).join(places)
+
+
+def as_grades(ranks: np.ndarray, scale: np.ndarray) -> pd.Categorical:
+    """The ranks as an ordered column of grades, which is empty where a rank is -1."""
     return pd.Categorical.from_codes(ranks, pd.Index(scale, tupleize_cols=False), ordered=True)
+
+
+def _drivers(cases: Cases, by_view: dict[str, ViewGrades]) -> tuple[np.ndarray, np.ndarray]:
+    shares = {view: grades.responsibility for view, grades in by_view.items()}
+    return most_responsible(cases, shares)
+
+
+def _finding_labels(cases: Cases, view: str) -> pd.Index:
+    return cases.features(view).labels.to_flat_index()
 
 
 def _probabilities(proba: np.ndarray, scale: np.ndarray) -> dict[str, np.ndarray]:

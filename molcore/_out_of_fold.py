@@ -1,8 +1,11 @@
 """Predictions for training cases by models that did not train on them."""
 
+from __future__ import annotations
+
 import logging
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from itertools import count
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -11,32 +14,94 @@ from molcore._data.cases import Cases
 from molcore._data.splits import case_folds
 from molcore._errors import MolError, collected_warnings
 
+logger = logging.getLogger("molcore")
+
 MANY_CASES = 5_000
+"""From this size on three folds suffice. With fewer cases, a model of two thirds of them is too
+unlike the model of all, so there are five."""
+
+Part = TypeVar("Part")
+Model = TypeVar("Model")
+Result = TypeVar("Result")
 
 
-def fold_count(n_cases: int) -> int:
-    """With few cases, a model of two thirds of them is too unlike the model of all."""
-    return 5 if n_cases < MANY_CASES else 3
+class Fold(NamedTuple, Generic[Part, Model]):
+    """A model, the cases that it was fitted to, and those that it can be tested on."""
+
+    train: Part
+    test: Part
+    model: Model
+
+
+class OutOfFold(Generic[Part, Model]):
+    """A model for each fold, fitted when it is first needed and shared by all who read it.
+
+    A fold is left out if `fit` refuses its training cases, as when they are too few. Warnings are
+    not shown, as they would be about models that are thrown away.
+
+    Parameters
+    ----------
+    folds : (train, test) pairs, in whatever form `fit` takes: positions, datasets or problems.
+    fit : returns the model of one fold's training cases.
+    """
+
+    def __init__(self, folds: Iterable[tuple[Part, Part]], fit: Callable[[Part], Model]) -> None:
+        self._waiting = iter(folds)
+        self._fit = fit
+        self._fitted: list[Fold[Part, Model]] = []
+
+    def __iter__(self) -> Iterator[Fold[Part, Model]]:
+        for number in count():
+            if number == len(self._fitted) and not self._fit_next():
+                return
+            yield self._fitted[number]
+
+    def predictions(
+        self, predict: Callable[[Model, Part], Result]
+    ) -> Iterator[tuple[Part, Result]]:
+        """Each fold's test cases, and what `predict` makes of them with that fold's model."""
+        for fold in self:
+            with collected_warnings():
+                result = predict(fold.model, fold.test)
+            yield fold.test, result
+
+    def _fit_next(self) -> bool:
+        """Fit the next fold that can be fitted, and say whether there was one."""
+        for train, test in self._waiting:
+            try:
+                with collected_warnings():
+                    model = self._fit(train)
+            except MolError:
+                continue
+            self._fitted.append(Fold(train, test, model))
+            return True
+        return False
+
+
+class Assessor(Protocol):
+    """A fitted model."""
+
+    def assess(self, cases: Cases) -> Assessment: ...
 
 
 def cross_fitted(
-    fit: Callable[[np.ndarray], Any],
+    fit: Callable[[np.ndarray], Assessor],
     cases: Cases,
     rng: np.random.Generator,
     n_folds: int | None = None,
 ) -> Iterator[tuple[np.ndarray, Assessment]]:
     """Each fold's positions in `cases`, and its assessment by a model of the other folds.
 
-    `fit` takes positions and returns a fitted model. A group stays in one fold. There are no folds
-    if there is only one group, and a fold is left out if the others are too few to learn from.
+    `fit` takes positions and returns a fitted model. A group stays in one fold, so there are no
+    folds if there is only one group.
     """
-    folds = case_folds(cases, n_folds or fold_count(len(cases)), rng)
-    for number, (train, test) in enumerate(folds, start=1):
-        logging.getLogger("molcore").info("Cross-fitting: fold %d of %d", number, len(folds))
-        with collected_warnings():  # they would be about models that are thrown away
-            try:
-                model = fit(train)
-            except MolError:
-                continue
-            result = model.assess(cases[test])
-        yield test, result
+    usual_count = 5 if len(cases) < MANY_CASES else 3
+    folds = case_folds(cases, n_folds or usual_count, rng)
+    models = OutOfFold(_with_progress(folds), fit)
+    return models.predictions(lambda model, rows: model.assess(cases[rows]))
+
+
+def _with_progress(folds: list[Part]) -> Iterator[Part]:
+    for number, fold in enumerate(folds, start=1):
+        logger.info("Cross-fitting: fold %d of %d", number, len(folds))
+        yield fold

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from types import MappingProxyType
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from molcore._assessment import Assessment, Capabilities, ViewGrades
@@ -27,16 +27,25 @@ from molcore._data.scale import (
     to_grades,
 )
 from molcore._data.splits import group_codes, sample
-from molcore._encoding.view import ViewEncoder
+from molcore._encoding.view import ViewEncoder, reading_once
 from molcore._errors import MolError, collected_warnings, did_you_mean, listed, warn
 from molcore._sorted_classes import in_callers_order, refuse_renumbered_grades
+from molcore._statistics import Seed, seeded_generator
 from molcore.columns._base import ENOUGH_TO_JUDGE
 from molcore.columns._encoded import Encoded
-from molcore.metrics import Loss, confusion_of_ranks, resolve_loss
+from molcore.metrics import Loss, Scale, confusion_of_ranks, resolve_loss
+
+if TYPE_CHECKING:
+    from molcore._methods.joint import JointBase
+    from molcore._methods.piece_training import PieceChoices
+    from molcore.joint import Scorer
 
 CHUNK = 50_000
 """Findings predicted at a time, unless one case has more."""
 CUT_CASES = 10_000
+"""The cases on which `cuts_` are set."""
+PRIOR_WEIGHT = 1e-3
+"""Added to each grade's count, so that none has a probability of 0."""
 
 
 class Predictions(NamedTuple):
@@ -48,34 +57,74 @@ class Predictions(NamedTuple):
     by_piece: Mapping[str, pd.DataFrame] = MappingProxyType({})
 
 
+@dataclass(frozen=True)
+class Choices:
+    """What a fit chose by searching, in a form that another fit can repeat. It holds no weights.
+
+    Attributes
+    ----------
+    base, dependence : the scorer of the joint model, and its dependence.
+    pieces : the settings of the model of pieces, if there is one.
+    case_level, joint_share : the scorer of the model of whole cases, if there is one, and the
+        weight of the joint model beside it.
+    """
+
+    base: JointBase = "auto"
+    dependence: float = 1.0
+    pieces: PieceChoices | None = None
+    case_level: Scorer | None = None
+    joint_share: float = 1.0
+
+
 class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
-    scale: Any
+    """The base of the methods. A subclass writes `capabilities`, `_fit` and `_assess_chunk`.
+
+    Attributes
+    ----------
+    classes_ : the scale.
+    costs_ : the cost of each mistake, with a row for each true grade.
+    cuts_ : if the grade of least expected cost could fall as a case gets worse, the cuts on
+        P(grade > k) that give the grade instead; else None.
+    prior_ : the distribution of grades in training.
+    encoders_ : each view's encoder.
+    always_present_ : the views that every training case had.
+    choices : what fitting chose, if it searched. It is not stored.
+    repeated : the `choices` of another fit, if this one is to repeat them.
+    """
+
+    scale: Scale | None
     loss: str | Loss
-    random_state: Any
+    random_state: Seed
     classes_: np.ndarray
     costs_: np.ndarray
+    cuts_: np.ndarray | None
     prior_: np.ndarray
     encoders_: dict[str, ViewEncoder]
-    cuts_: np.ndarray | None = None
-    always_present_: Sequence[str] = ()
-    _choices: dict[str, Any]
-    """What fitting chose by searching. It is not stored."""
-    _given: Mapping[str, Any] = MappingProxyType({})
-    """The `_choices` of another fit, which this one repeats."""
+    always_present_: list[str]
+    choices: Choices | None = None
+    repeated: Choices | None = None
 
     @property
     @abstractmethod
     def capabilities(self) -> Capabilities:
         """What this method can do beyond grading cases."""
 
+    @abstractmethod
+    def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
+        """Learn the method's own part. The attributes above are set already."""
+
+    @abstractmethod
+    def _assess_chunk(self, cases: Cases, with_findings: bool) -> Predictions:
+        """Grade some cases. The rows of cases that have no finding may hold anything."""
+
     def fit(
         self,
         cases: Cases,
-        y: Any = None,
-        sample_weight: Any = None,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
         *,
-        at_least: Any = None,
-        at_most: Any = None,
+        at_least: ArrayLike | None = None,
+        at_most: ArrayLike | None = None,
     ) -> Self:
         """Learn from the grades of cases, and from the grades of findings that `cases` holds.
 
@@ -101,31 +150,13 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         knowledge = gather_knowledge(cases, scale, y, sample_weight, at_least, at_most)
         if not len(knowledge.split):
             raise MolError("There is nothing to learn from: no graded case has a finding.")
-        counts = knowledge.whole.grade_weights()
-        fitted = copy.copy(self)  # a fit that fails must not leave half of a model behind
-        fitted.classes_, fitted.cuts_, fitted._choices = scale, None, {}
-        fitted.costs_ = loss.matrix(counts)
-        fitted.prior_ = (counts + 1e-3) / (counts + 1e-3).sum()
-        fitted.encoders_, features = {}, {}
-        for view, rows in knowledge.split.rows.items():
-            table = cases.findings(view).iloc[rows]
-            groups = group_codes(cases.groups, len(cases))[cases.case_index(view)[rows]]
-            fitted.encoders_[view], features[view] = ViewEncoder.fit_encode(
-                view, table, cases.types, cases.encoders, groups
-            )
-        fitted.always_present_ = [
-            view
-            for view, segments in knowledge.whole.segments.items()
-            if len(segments.owners) == len(knowledge.whole) >= ENOUGH_TO_JUDGE
-        ]
-        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        fitted._fit(cases, replace(knowledge, features=features), rng)
-        if fitted.capabilities.monotone and not is_monotone(fitted.costs_):
-            known = knowledge.whole.positions(cases)
-            with collected_warnings():
-                proba = fitted._assess(cases[known[sample(len(known), CUT_CASES, rng)]]).proba
-            fitted.cuts_ = monotone_cuts(fitted.costs_, proba)
-        self.__dict__ = fitted.__dict__
+
+        before = dict(self.__dict__)
+        try:
+            self._learn(cases, knowledge, scale, loss)
+        except BaseException:  # a fit that fails must not leave half of a model behind
+            self.__dict__ = before
+            raise
         return self
 
     def assess(self, cases: Cases) -> Assessment:
@@ -140,6 +171,16 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         """Shape (n_cases, n_grades), in the scale's order; NaN for a case that has no finding."""
         return in_callers_order(self._assess(cases).proba, self.classes_)
 
+    def score(self, cases: Cases, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Minus the estimator's loss, over the cases that have a grade and a finding."""
+        truth, predicted, weight = scorable(self._assess(cases), y, sample_weight)
+        confusion = confusion_of_ranks(truth, predicted, len(self.classes_), weight)
+        return -resolve_loss(self.loss).of_confusion(confusion)
+
+    def summary(self) -> dict[str, object]:
+        """What fitting chose, as names and plain values that a person can read."""
+        return {"stop_reason": self.stop_reason_} if hasattr(self, "stop_reason_") else {}
+
     def with_same_choices(self) -> Self:
         """An unfitted estimator that repeats what this one chose in fitting, without searching.
 
@@ -148,59 +189,77 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         that was loaded from a file searches again.
         """
         again = clone(self)
-        again._given = dict(getattr(self, "_choices", {}))
+        again.repeated = self.choices
         return again
 
     def __sklearn_clone__(self) -> Self:
         twin: Self = super().__sklearn_clone__()
-        twin._given = dict(self._given)
+        twin.repeated = self.repeated
         return twin
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: object) -> Self:
         if params.keys() - {"scale", "loss", "random_state"}:
-            self._given = {}  # they were chosen under the old parameters
+            self.repeated = None  # they were chosen under the old parameters
         super().set_params(**params)
         return self
 
-    def summary(self) -> dict[str, Any]:
-        """What fitting chose, as names and plain values that a person can read."""
-        return {"stop_reason": self.stop_reason_} if hasattr(self, "stop_reason_") else {}
+    def _learn(self, cases: Cases, knowledge: Knowledge, scale: np.ndarray, loss: Loss) -> None:
+        """Set what all methods have, let `_fit` do the rest, and set the cuts if any are needed."""
+        units = knowledge.whole
+        counts = units.grade_weights()
+        self.classes_ = scale
+        self.costs_ = loss.matrix(counts)
+        self.cuts_ = None
+        self.choices = None
+        self.prior_ = (counts + PRIOR_WEIGHT) / (counts + PRIOR_WEIGHT).sum()
+        self.encoders_, features = _fit_encoders(cases, knowledge.split)
+        self.always_present_ = [
+            view
+            for view, segments in units.segments.items()
+            if len(segments.owners) == len(units) >= ENOUGH_TO_JUDGE
+        ]
 
-    def score(self, cases: Cases, y: Any, sample_weight: Any = None) -> float:
-        """Minus the estimator's loss, over the cases that have a grade and a finding."""
-        predicted, truth = self._assess(cases).ranks, case_ranks(cases, y, self.classes_, "y")
-        both = (predicted != UNKNOWN) & (truth != UNKNOWN)
-        if not both.any():
-            raise MolError("There is nothing to score: no graded case has a finding.")
-        weight = case_weights(cases, sample_weight)[both]
-        confusion = confusion_of_ranks(truth[both], predicted[both], len(self.classes_), weight)
-        return -resolve_loss(self.loss).of_confusion(confusion)
+        rng = seeded_generator(self.random_state)
+        self._fit(cases, replace(knowledge, features=features), rng)
 
-    @abstractmethod
-    def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None: ...
-
-    @abstractmethod
-    def _assess_chunk(self, cases: Cases, with_findings: bool) -> Predictions:
-        """The rows of cases that have no finding may hold anything."""
+        if self.capabilities.monotone and not is_monotone(self.costs_):
+            graded = units.positions(cases)
+            some = cases[graded[sample(len(graded), CUT_CASES, rng)]]
+            with collected_warnings():
+                proba = self._assess(some).proba
+            self.cuts_ = monotone_cuts(self.costs_, proba)
 
     def _assess(self, cases: Cases, with_findings: bool = False) -> Assessment:
-        doubts = self._check(cases)
-        parts = {at.start: self._assess_chunk(chunk, with_findings) for at, chunk in chunks(cases)}
-        ranks, proba, by_view, by_piece = _joined(parts, cases)
-        empty = ~cases.counts().any(axis=1)
-        if empty.any():
-            names = listed(cases.ids[empty].tolist())
-            message = f"{empty.sum():,} cases have no finding, so they get no grade."
-            warn("no-finding", message, f"They are {names}.")
-            ranks[empty], proba[empty] = UNKNOWN, np.nan
-        return Assessment(
-            cases, self.classes_, ranks, proba, dict(by_view), {}, doubts, dict(by_piece)
-        )
-
-    def _check(self, cases: Cases) -> dict[str, np.ndarray]:
-        """Refuse cases of another layout. Returns `Assessment.doubts`."""
         check_is_fitted(self)
         require_cases(cases)
+        self._require_same_views(cases)
+        read = reading_once(cases)
+        doubts = self._doubts(read)
+        parts = {
+            span.start: self._assess_chunk(chunk, with_findings) for span, chunk in chunks(read)
+        }
+        ranks, proba, by_view, by_piece = _joined(parts, cases)
+
+        empty = ~cases.counts().any(axis=1)
+        if empty.any():
+            warn(
+                "no-finding",
+                f"{empty.sum():,} cases have no finding, so they get no grade.",
+                private=f"They are {listed(cases.ids[empty].tolist())}.",
+            )
+            ranks[empty] = UNKNOWN
+            proba[empty] = np.nan
+        return Assessment(
+            subject=cases,
+            scale=self.classes_,
+            ranks=ranks,
+            proba=proba,
+            by_view=dict(by_view),
+            doubts=doubts,
+            by_piece=dict(by_piece),
+        )
+
+    def _require_same_views(self, cases: Cases) -> None:
         unknown = [view for view in cases.views if view not in self.encoders_]
         for view in self.encoders_:
             if view not in cases.views:
@@ -210,63 +269,99 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
                 )
         if unknown:
             raise MolError(f"The model was trained without the views {listed(unknown)}.")
+
+    def _doubts(self, cases: Cases) -> dict[str, np.ndarray]:
+        """`Assessment.doubts`. The encoders also refuse other columns than those of training."""
         doubts: dict[str, np.ndarray] = {}
         counts = cases.counts()
         for view, encoder in self.encoders_.items():
-            if len(owner := cases.case_index(view)):
-                for reason, rows in encoder.check(cases.findings(view)).items():
-                    doubts.setdefault(reason, np.zeros(len(cases), bool))[owner[rows]] = True
-            if (
-                view in self.always_present_
-                and not (own := counts[:, cases.views.index(view)]).all()
-            ):
-                doubts[f"column-empty:{view}"] = counts.any(axis=1) & (own == 0)
-        return {reason: marked for reason, marked in doubts.items() if marked.any()}
+            owner = cases.case_index(view)
+            if len(owner):
+                for reason, rows in encoder.check(cases.features(view)).items():
+                    doubted = doubts.setdefault(reason, np.zeros(len(cases), bool))
+                    doubted[owner[rows]] = True
+            if view in self.always_present_:
+                lacks_view = counts[:, cases.views.index(view)] == 0
+                if lacks_view.any():
+                    doubts[f"column-empty:{view}"] = lacks_view & counts.any(axis=1)
+        return {reason: doubted for reason, doubted in doubts.items() if doubted.any()}
 
-    def _features(self, cases: Cases) -> dict[str, Encoded]:
+    def _encode_all(self, cases: Cases) -> dict[str, Encoded]:
+        """The features of all findings."""
         return {
-            view: encoder.encode(cases.findings(view)) for view, encoder in self.encoders_.items()
+            view: encoder.encode(cases.features(view)) for view, encoder in self.encoders_.items()
         }
 
-    def _encode(
-        self, cases: Cases, units: Units, knowledge: Knowledge | None = None
-    ) -> dict[str, Encoded]:
+    def _encode_units(self, cases: Cases, units: Units, knowledge: Knowledge) -> dict[str, Encoded]:
         """The features of the findings in `units`, which `knowledge` may have already."""
-        if knowledge and units is knowledge.split:
+        if units is knowledge.split:
             return knowledge.features
         return {
-            v: self.encoders_[v].encode(cases.findings(v).iloc[rows])
-            for v, rows in units.rows.items()
+            view: self.encoders_[view].encode(cases.features(view).take(rows))
+            for view, rows in units.rows.items()
         }
 
     def _least_expected_loss(self, proba: np.ndarray) -> np.ndarray:
+        """The rank that the model gives to each row of probabilities."""
         return grade_by(proba, self.costs_, self.cuts_)
 
 
-def _joined(parts: dict[int, Predictions], cases: Cases) -> Predictions:
-    """The predictions of chunks, which are given by the positions of their first cases."""
-    if len(parts) == 1:
-        return parts[0]
-    ranks, proba, by_view, _ = zip(*parts.values(), strict=True)
-    findings = {
-        view: ViewGrades(*map(np.concatenate, zip(*(own[view] for own in by_view), strict=True)))
-        for view in by_view[0]
-    }
-    tables: dict[str, list[pd.DataFrame]] = {}
-    for start, part in parts.items():
-        for view, table in part.by_piece.items():
-            rows = table["row"] + np.searchsorted(cases.case_index(view), start)
-            tables.setdefault(view, []).append(table.assign(row=rows))
-    pieces = {view: pd.concat(own, ignore_index=True) for view, own in tables.items()}
-    return Predictions(np.concatenate(ranks), np.concatenate(proba), findings, pieces)
+def scorable(
+    result: Assessment, y: ArrayLike, sample_weight: ArrayLike | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The true ranks, predicted ranks and weights of the cases that have a grade and a finding."""
+    truth = case_ranks(result.subject, y, result.scale, "y")
+    both = (result.ranks != UNKNOWN) & (truth != UNKNOWN)
+    if not both.any():
+        raise MolError("There is nothing to score: no graded case has a finding.")
+    return truth[both], result.ranks[both], case_weights(result.subject, sample_weight)[both]
 
 
 def chunks(cases: Cases, size: int | None = None) -> Iterator[tuple[slice, Cases]]:
-    """Runs of whole cases with about `size` findings each; by default CHUNK."""
-    if sum(len(cases.case_index(view)) for view in cases.views) <= (size := size or CHUNK):
+    """Runs of whole cases with about `size` findings each, by default CHUNK, and where they lie."""
+    size = size or CHUNK
+    if sum(len(cases.case_index(view)) for view in cases.views) <= size:
         yield slice(0, len(cases)), cases
         return
-    load = np.cumsum(cases.counts().sum(axis=1))
-    cuts = [0, *(np.flatnonzero(np.diff(load // size)) + 1), len(cases)]
-    for part in map(slice, cuts[:-1], cuts[1:]):
-        yield part, cases[part]
+    findings_so_far = np.cumsum(cases.counts().sum(axis=1))
+    starts = np.flatnonzero(np.diff(findings_so_far // size)) + 1
+    for start, stop in pairwise([0, *starts, len(cases)]):
+        yield slice(start, stop), cases[start:stop]
+
+
+def _fit_encoders(cases: Cases, units: Units) -> tuple[dict[str, ViewEncoder], dict[str, Encoded]]:
+    """Each view's encoder, learned from the findings in `units`, and those findings encoded."""
+    groups = group_codes(cases.groups, len(cases))
+    encoders, features = {}, {}
+    for view, rows in units.rows.items():
+        encoders[view], features[view] = ViewEncoder.fit_encode(
+            view,
+            cases.findings(view).iloc[rows],
+            cases.types,
+            cases.encoders,
+            groups=groups[cases.case_index(view)[rows]],
+        )
+    return encoders, features
+
+
+def _joined(parts: dict[int, Predictions], cases: Cases) -> Predictions:
+    """The predictions of all chunks as one. `parts` is keyed by each chunk's first case."""
+    if len(parts) == 1:
+        return parts[0]
+    by_view = {
+        view: ViewGrades.concat([part.by_view[view] for part in parts.values()])
+        for view in parts[0].by_view
+    }
+    piece_tables: dict[str, list[pd.DataFrame]] = {}
+    for start, part in parts.items():
+        for view, table in part.by_piece.items():
+            first_row = np.searchsorted(cases.case_index(view), start)
+            piece_tables.setdefault(view, []).append(table.assign(row=table["row"] + first_row))
+    return Predictions(
+        ranks=np.concatenate([part.ranks for part in parts.values()]),
+        proba=np.concatenate([part.proba for part in parts.values()]),
+        by_view=by_view,
+        by_piece={
+            view: pd.concat(tables, ignore_index=True) for view, tables in piece_tables.items()
+        },
+    )

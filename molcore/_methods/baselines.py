@@ -1,4 +1,6 @@
-"""The paper's first baseline."""
+"""The paper's two baselines, which take their labels from cases that have a single finding."""
+
+from __future__ import annotations
 
 import math
 from dataclasses import dataclass
@@ -10,6 +12,8 @@ from molcore._errors import MolError
 from molcore._methods.max_of_views import MaxOfViews, Refitter, ViewFit, ViewGrader
 from molcore._storage import stored
 
+MAX_ROUNDS = 20
+
 
 @stored("standard", without=("base",))
 class StandardModel(MaxOfViews):
@@ -19,7 +23,7 @@ class StandardModel(MaxOfViews):
     """
 
     def _usable(self, units: Units) -> np.ndarray:
-        return labelled_units(units, self)
+        return _labelled_units(units, self)
 
     def _fit_views(
         self, refitters: dict[str, Refitter], units: Units, rng: np.random.Generator
@@ -30,25 +34,12 @@ class StandardModel(MaxOfViews):
         }
 
 
-def labelled_units(units: Units, method: MaxOfViews) -> np.ndarray:
-    labelled = units.exact & (units.sizes == 1)
-    if not labelled.any():
-        raise MolError(
-            f"{type(method).__name__} learns from cases with a single finding, and there are "
-            "none. Use the method 'joint', 'la' or 'cd'."
-        )
-    return labelled
-
-
-MAX_ROUNDS = 20
-
-
 @stored("tri-training", without=("base",))
 class TriTraining(MaxOfViews):
     """Treats findings that are alone in their case as labelled, and the rest as unlabelled.
 
     Three classifiers per view start from bootstrap samples. Where two agree on an unlabelled
-    finding they teach the third, as long as Zhou and Li's error-rate conditions hold.
+    finding they teach the third, as long as the error-rate conditions of Zhou and Li (2005) hold.
 
     `base`, `scale` and `random_state` are as in `LocalApproximationMOL`; `loss` is used by `score`.
 
@@ -64,23 +55,52 @@ class TriTraining(MaxOfViews):
     def _fit_views(
         self, refitters: dict[str, Refitter], units: Units, rng: np.random.Generator
     ) -> dict[str, ViewFit]:
-        labelled = labelled_units(units, self)
-        trios = {
-            view: _Trio(refitter, units.low[owner], units.weight[owner], labelled[owner], rng)
-            for view, refitter in refitters.items()
-            if labelled[owner := units.owner[view]].any()
-        }
-        self.loss_curve_, self.stop_reason_ = [], "max_iter"
-        for self.n_iter_ in range(MAX_ROUNDS + 1):
-            errors = np.concatenate([trio.errors() for trio in trios.values()])
-            self.loss_curve_.append(float(errors.mean()))
-            if self.n_iter_ < MAX_ROUNDS and not sum(trio.teach() for trio in trios.values()):
+        labelled = _labelled_units(units, self)
+        trios = {}
+        for view, refitter in refitters.items():
+            owner = units.owner[view]
+            if labelled[owner].any():
+                ranks, weight = units.low[owner], units.weight[owner]
+                trios[view] = _Trio(refitter, ranks, weight, labelled[owner], rng)
+
+        def training_loss() -> float:
+            return float(np.concatenate([trio.errors() for trio in trios.values()]).mean())
+
+        self.loss_curve_ = [training_loss()]
+        self.stop_reason_ = "max_iter"
+        for _ in range(MAX_ROUNDS):
+            has_changed = [trio.teach() for trio in trios.values()]
+            if not any(has_changed):
                 self.stop_reason_ = "fixed_point"
                 break
+            self.loss_curve_.append(training_loss())
+        self.n_iter_ = len(self.loss_curve_) - 1
         return {view: trio.vote() for view, trio in trios.items()}
 
 
+def _labelled_units(units: Units, method: MaxOfViews) -> np.ndarray:
+    """A mask of the units that have one finding and an exact grade. There must be one."""
+    labelled = units.exact & (units.sizes == 1)
+    if not labelled.any():
+        raise MolError(
+            f"{type(method).__name__} learns from cases with a single finding, and there are "
+            "none. Use the method 'joint', 'la' or 'cd'."
+        )
+    return labelled
+
+
+@dataclass
+class _Pupil:
+    """One of the three classifiers, with the error and the size of its last lesson."""
+
+    fit: ViewFit
+    last_error: float = 0.5
+    last_size: int = 0
+
+
 class _Trio:
+    """The three classifiers of one view. `ranks` count only where the finding is `labelled`."""
+
     def __init__(
         self,
         refitter: Refitter,
@@ -89,53 +109,63 @@ class _Trio:
         labelled: np.ndarray,
         rng: np.random.Generator,
     ) -> None:
-        self.refitter, self.ranks, self.weight = refitter, ranks, weight
-        self.labelled, self.rng = labelled, rng
+        self._refitter = refitter
+        self._ranks = ranks
+        self._weight = weight
+        self._labelled = labelled
+        self._rng = rng
+        self._pupils = []
         rows = np.flatnonzero(labelled)
-        draws = (np.bincount(rng.choice(rows, len(rows)), minlength=len(ranks)) for _ in range(3))
-        self.fits = [refitter.fit(ranks, weight * drawn) for drawn in draws]
-        self.last_error, self.last_size = [0.5] * 3, [0] * 3
+        for _ in range(3):
+            times_drawn = np.bincount(rng.choice(rows, len(rows)), minlength=len(ranks))
+            self._pupils.append(_Pupil(refitter.fit(ranks, weight * times_drawn)))
 
     def teach(self) -> bool:
         """One round. Says whether any classifier was refitted."""
-        lessons = [self._lesson(i) for i in range(3)]
-        for i, lesson in enumerate(lessons):
+        lessons = [self._lesson(pupil) for pupil in self._pupils]
+        for pupil, lesson in zip(self._pupils, lessons, strict=True):
             if lesson is not None:
-                self.fits[i] = self.refitter.fit(*lesson)
+                pupil.fit = self._refitter.fit(*lesson)
         return any(lesson is not None for lesson in lessons)
 
-    def _lesson(self, i: int) -> tuple[np.ndarray, np.ndarray] | None:
-        first, second = (fit.ranks for j, fit in enumerate(self.fits) if j != i)
-        checked = (first == second) & self.labelled
+    def _lesson(self, pupil: _Pupil) -> tuple[np.ndarray, np.ndarray] | None:
+        """The ranks and weights that the other two give it, if they would lower its error."""
+        first, second = (other.fit.ranks for other in self._pupils if other is not pupil)
+        agreed = first == second
+        checked = agreed & self._labelled
         if not checked.any():
             return None
-        error, last_error = (
-            float(np.mean(first[checked] != self.ranks[checked])),
-            self.last_error[i],
-        )
-        if error >= last_error:
+        error = float(np.mean(first[checked] != self._ranks[checked]))
+        if error >= pupil.last_error:
             return None
-        taught = np.flatnonzero((first == second) & ~self.labelled)
-        least = error / (last_error - error)
-        last_size = self.last_size[i] = self.last_size[i] or math.floor(least + 1)
-        if len(taught) <= last_size:
+
+        # The lesson must grow, while its expected number of errors falls.
+        least_size = error / (pupil.last_error - error)
+        if not pupil.last_size:
+            pupil.last_size = math.floor(least_size + 1)
+        taught = np.flatnonzero(agreed & ~self._labelled)
+        if len(taught) <= pupil.last_size:
             return None
-        if error * len(taught) >= last_error * last_size:
-            if last_size <= least:
+        last_errors = pupil.last_error * pupil.last_size
+        if error * len(taught) >= last_errors:
+            if pupil.last_size <= least_size:
                 return None
-            size = math.ceil(last_error * last_size / error - 1)
-            taught = self.rng.choice(taught, size, replace=False)
-        self.last_error[i], self.last_size[i] = error, len(taught)
-        used = self.labelled.copy()
+            taught = self._rng.choice(taught, math.ceil(last_errors / error - 1), replace=False)
+
+        pupil.last_error = error
+        pupil.last_size = len(taught)
+        used = self._labelled.copy()
         used[taught] = True
-        return np.where(self.labelled, self.ranks, first), self.weight * used
+        return np.where(self._labelled, self._ranks, first), np.where(used, self._weight, 0.0)
 
     def vote(self) -> ViewFit:
-        votes = [(fit.ranks, fit.margins) for fit in self.fits]
-        return ViewFit(_Vote([fit.grader for fit in self.fits]), *_medians(votes))
+        fits = [pupil.fit for pupil in self._pupils]
+        ranks, margins = _medians([(fit.ranks, fit.margins) for fit in fits])
+        return ViewFit(_Vote([fit.grader for fit in fits]), ranks, margins)
 
     def errors(self) -> np.ndarray:
-        return np.abs(self.vote().ranks - self.ranks)[self.labelled]
+        """The distance of the vote from the truth, for each labelled finding."""
+        return np.abs(self.vote().ranks - self._ranks)[self._labelled]
 
 
 @stored("vote")
@@ -154,6 +184,6 @@ class _Vote:
 
 
 def _medians(votes: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-    """The median of three is their majority, where there is one."""
+    """Of three graders' ranks and margins. The median is their majority, where there is one."""
     ranks, margins = zip(*votes, strict=True)
     return np.sort(ranks, axis=0)[1], np.sort(margins, axis=0)[1]

@@ -1,35 +1,45 @@
-"""The joint model, blended with a model of whole cases as far as held-out cases gain."""
+"""The method `blend`: the joint model, mixed with one of whole cases as far as that helps."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from molcore._assessment import Capabilities, most_responsible
+from molcore._assessment import Capabilities, agreeing_with_cases
 from molcore._data.cases import Cases
 from molcore._data.knowledge import Knowledge
 from molcore._data.scale import grade_probabilities, in_order
-from molcore._data.segments import Segments
 from molcore._data.splits import sample
-from molcore._methods.base import Predictions
+from molcore._methods.base import Choices, Predictions
 from molcore._methods.case_level import CaseLevelModel
 from molcore._methods.joint import JointMOL
 from molcore._storage import stored
 from molcore._threads import one_blas_thread
-from molcore.joint._problem import JointProblem
-from molcore.joint._scorer import HELD_OUT_CASES, FoldModels, logits_of
+from molcore.joint._problem import Problem
+from molcore.joint._scorer import (
+    HELD_OUT_CASES,
+    FoldModels,
+    Scorer,
+    ViewModels,
+    logits_of,
+    with_unseen_cases,
+)
 
 FEWEST_CASES = 50
-USUAL_SHARE, USUAL_SPREAD, LEAST_SHARE = 0.4, 0.2, 0.1
-"""The prior's mean and deviation for the case-level model's share, and the least it is given."""
+USUAL_SHARE = 0.4
+USUAL_SPREAD = 0.2
+"""The mean and the deviation of the prior on the case-level model's share."""
 USUAL_SHARE_IN_TIME = 0.75
 """No rule says that the worst of the earlier findings sets the next grade."""
-TRIAL_CASES, OUTCLASSED = 10_000, 1.3
-"""With over three times this many cases, the case-level model is first tried on a sample. It is
-not fitted to all if its score there is OUTCLASSED times the joint model's."""
+LEAST_SHARE = 0.1
+"""A case-level model with a smaller share is left out."""
+TRIAL_CASES = 10_000
+"""With over three times this many cases, the case-level model is first tried on a sample."""
+OUTCLASSED = 1.3
+"""It is given up if its held-out score is this many times the joint model's."""
 
 
 @stored("blend", without=("base",))
@@ -53,100 +63,132 @@ class BlendedMOL(JointMOL):
         The joint model's weight, from 0 to 1.
     """
 
+    joint_share_: float
+    case_level_: CaseLevelModel | None
+
     @property
     def capabilities(self) -> Capabilities:
-        return replace(super().capabilities, monotone=getattr(self, "joint_share_", 0) == 1)
+        is_joint_alone = getattr(self, "joint_share_", None) == 1
+        return replace(super().capabilities, monotone=is_joint_alone)
 
-    def summary(self) -> dict[str, Any]:
-        case_level = {"case-level model": str(self.case_level_)} if self.case_level_ else {}
-        return super().summary() | case_level | {"joint share": round(self.joint_share_, 2)}
+    def summary(self) -> dict[str, object]:
+        summary = super().summary()
+        if self.case_level_ is not None:
+            summary["case-level model"] = str(self.case_level_)
+        summary["joint share"] = round(self.joint_share_, 2)
+        return summary
 
-    def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
-        fold_models = self._fit_jointly(cases, knowledge, rng)
-        self.joint_share_: float = 1.0
-        self.case_level_: CaseLevelModel | None = None
+    def _fit_models(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
+        joint_folds = self._fit_jointly(cases, knowledge, rng)
+        self.joint_share_ = 1.0
+        self.case_level_ = None
         units = knowledge.whole
-        unwanted = self.pieces_ or (self._given and "case-level" not in self._given)
-        if unwanted or len(units) < FEWEST_CASES:
+        if self.pieces_ is not None or len(units) < FEWEST_CASES:
             return
-        features = self._encode(cases, units, knowledge)
-        if self._given:
-            scorer, self.joint_share_ = self._choices["case-level"] = self._given["case-level"]
-            self.case_level_ = CaseLevelModel.fit(features, units, rng, scorer)[0]
+        if self.repeated and self.repeated.case_level is None:
             return
-        whole = JointProblem(features, units, self.dependence_)
-        test = whole._take(sample(len(whole), HELD_OUT_CASES, rng))
-        joint = _misses(test, fold_models, _joint_above)
-        trials = [whole._sample(TRIAL_CASES, rng)] if len(whole) > 3 * TRIAL_CASES else []
-        for train in [*trials, whole]:
-            model, fit = CaseLevelModel.fit(train.features, train._units, rng)
-            flat = _misses(test, fit.fold_models or (), _flat_above)
-            both = ~np.isnan(joint + flat).any(axis=1)
-            if (flat[both] ** 2).sum() > OUTCLASSED * (joint[both] ** 2).sum():
+
+        features = self._encode_units(cases, units, knowledge)
+        if self.repeated:
+            scorer = self.repeated.case_level
+            model, _ = CaseLevelModel.fit(features, units, rng, scorer)
+            self._mix_in(model, scorer, self.repeated.joint_share)
+        else:
+            self._choose_case_level(Problem(features, units, self.dependence_), joint_folds, rng)
+
+    def _choose_case_level(
+        self, whole: Problem, joint_folds: Iterable[FoldModels], rng: np.random.Generator
+    ) -> None:
+        """Fit a model of whole cases, and mix it in as far as held-out cases gain by it."""
+        test = whole.take(sample(len(whole), HELD_OUT_CASES, rng))
+        joint_errors = _held_out_errors(test, joint_folds, _joint_above)
+        stages = [whole]
+        if len(whole) > 3 * TRIAL_CASES:
+            stages.insert(0, whole.sample(TRIAL_CASES, rng))
+
+        for train in stages:
+            model, fit = CaseLevelModel.fit(train.features, train.units, rng)
+            flat_errors = _held_out_errors(test, fit.fold_models or (), partial(_flat_above, model))
+            by_both = ~np.isnan(joint_errors + flat_errors).any(axis=1)
+            joint, flat = joint_errors[by_both], flat_errors[by_both]
+            if (flat**2).sum() > OUTCLASSED * (joint**2).sum():
                 return
-        usual = USUAL_SHARE_IN_TIME if units.in_time else USUAL_SHARE
-        self.joint_share_ = _best_share(joint[both], flat[both], test._units.group[both], usual)
-        if self.joint_share_ < 1:
-            self.case_level_, self._choices["case-level"] = model, (fit.again, self.joint_share_)
+
+        usual = USUAL_SHARE_IN_TIME if whole.units.in_time else USUAL_SHARE
+        joint_share = best_joint_share(joint, flat, test.units.group[by_both], usual)
+        if joint_share < 1:
+            self._mix_in(model, fit.again, joint_share)
+
+    def _mix_in(self, model: CaseLevelModel, scorer: Scorer | None, joint_share: float) -> None:
+        self.case_level_ = model
+        self.joint_share_ = joint_share
+        self.choices = replace(
+            self.choices or Choices(), case_level=scorer, joint_share=joint_share
+        )
 
     def _assess_chunk(self, cases: Cases, with_findings: bool) -> Predictions:
-        features = self._features(cases)
+        features = self._encode_all(cases)
         graded = self._grade_findings(cases, features)
         pooled = self._pooled(graded)
         above = pooled.above
         if self.case_level_ is not None:
-            findings = {view: (X, Segments(cases.case_index(view))) for view, X in features.items()}
+            findings = {view: (X, graded.segments[view]) for view, X in features.items()}
             flat = self.case_level_.above(findings, len(cases))
             above = self.joint_share_ * above + (1 - self.joint_share_) * flat
         proba = grade_probabilities(above)
         ranks = self._least_expected_loss(proba)
         if not with_findings:
             return Predictions(ranks, proba)
+
         if self.case_level_ is not None:
-            logits = pooled.following(np.log(-np.log1p(-above.clip(1e-200, 1 - 1e-15))))
-            graded = self._with_logits(graded, logits)
+            log_T = np.log(-np.log1p(-above.clip(1e-200, 1 - 1e-15)))
+            graded = self._with_logits(graded, pooled.following(log_T))
         by_view = self._by_view(graded, ranks)
-        views, rows = most_responsible(cases, {v: own.responsibility for v, own in by_view.items()})
-        for view, own in by_view.items():
-            np.minimum(own.ranks, ranks[cases.case_index(view)], out=own.ranks)
-            own.ranks[rows[views == view]] = ranks[views == view]
+        by_view = agreeing_with_cases(by_view, cases, ranks)
         return Predictions(ranks, proba, by_view, self._by_piece(graded, ranks))
 
 
-def _joint_above(models: Any, problem: JointProblem) -> np.ndarray:
+def _joint_above(models: ViewModels, problem: Problem) -> np.ndarray:
     features = {view: X for view, X in problem.features.items() if view in models}
     logits = logits_of(models, features, problem.n_thresholds)
-    return problem._pool({view: in_order(z) for view, z in logits.items()}).above
+    return problem.pool({view: in_order(z) for view, z in logits.items()}).above
 
 
-def _flat_above(model: CaseLevelModel, problem: JointProblem) -> np.ndarray:
-    segments = problem._units.segments
-    return model.above({v: (X, segments[v]) for v, X in problem.features.items()}, len(problem))
+def _flat_above(model: CaseLevelModel, models: ViewModels, problem: Problem) -> np.ndarray:
+    findings = {view: (X, problem.units.segments[view]) for view, X in problem.features.items()}
+    return model.with_models(models).above(findings, len(problem))
 
 
-def _misses(problem: JointProblem, fold_models: Iterable[FoldModels], predict: Any) -> np.ndarray:
+def _held_out_errors(
+    problem: Problem,
+    fold_models: Iterable[FoldModels],
+    predict_above: Callable[[ViewModels, Problem], np.ndarray],
+) -> np.ndarray:
     """Weighted errors of P(grade > k), whose squares sum to the ranked probability score.
 
     Each is that of a model that has not seen the case's group; NaN if all have.
     """
-    above = np.full((len(problem), problem.n_thresholds), np.nan)
     with one_blas_thread():
-        fold_models = list(fold_models)
-    for fold in fold_models:
-        rows = np.flatnonzero(np.isnan(above[:, 0]) & ~np.isin(problem._units.group, fold.seen))
-        if len(rows):
-            above[rows] = predict(fold.models, problem._take(rows))
-    is_above, is_not = problem._sides
-    return np.asarray(np.sqrt(is_above + is_not) * (above - (is_above > 0)))
+        fold_models = list(fold_models)  # this fits those that the search did not need
+    above = np.full((len(problem), problem.n_thresholds), np.nan)
+    for models, unseen in with_unseen_cases(fold_models, problem):
+        above[unseen] = predict_above(models, problem.take(np.flatnonzero(unseen)))
+    weight = problem.sides.above + problem.sides.below
+    truth = problem.sides.above > 0
+    return np.asarray(np.sqrt(weight) * (above - truth))
 
 
-def _best_share(joint: np.ndarray, flat: np.ndarray, group: np.ndarray, usual: float) -> float:
+def best_joint_share(
+    joint_errors: np.ndarray, flat_errors: np.ndarray, group: np.ndarray, usual_flat_share: float
+) -> float:
     """The joint model's share at the least score, drawn to the usual one as far as it is unsure."""
-    step = flat - joint
-    if len(step) < FEWEST_CASES or not (curvature := (step**2).sum()):
+    step = flat_errors - joint_errors
+    curvature = (step**2).sum()
+    if len(step) < FEWEST_CASES or not curvature:
         return 1.0
-    best = -(joint * step).sum() / curvature
-    slopes = np.bincount(group, ((joint + best * step) * step).sum(axis=1))
-    trust = USUAL_SPREAD**2 / (USUAL_SPREAD**2 + (slopes**2).sum() / curvature**2)
-    flat_share = trust * best + (1 - trust) * usual
+    best = -(joint_errors * step).sum() / curvature
+    slope_by_group = np.bincount(group, ((joint_errors + best * step) * step).sum(axis=1))
+    variance_of_best = (slope_by_group**2).sum() / curvature**2
+    trust = USUAL_SPREAD**2 / (USUAL_SPREAD**2 + variance_of_best)
+    flat_share = trust * best + (1 - trust) * usual_flat_share
     return 1.0 if flat_share < LEAST_SHARE else float(max(1 - flat_share, 0))

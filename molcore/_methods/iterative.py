@@ -1,4 +1,4 @@
-"""The loop that MOL.LA and MOL.CD share."""
+"""MOL.LA and MOL.CD (Domingues and Cardoso, 2014), and the loop that they share."""
 
 from __future__ import annotations
 
@@ -6,30 +6,35 @@ import itertools
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from molcore._assessment import Capabilities
 from molcore._data.knowledge import Units
 from molcore._errors import MolError
-from molcore._methods.max_of_views import MaxOfViews, Refitter, ViewFit
+from molcore._methods.max_of_views import Bases, MaxOfViews, Refitter, ViewFit
+from molcore._statistics import Seed
 from molcore._storage import stored
-from molcore.metrics import Loss, confusion_of_ranks, resolve_loss
+from molcore.metrics import Loss, Scale, confusion_of_ranks, resolve_loss
 from molcore.ordinal._base import ThresholdClassifier, threshold_examples
 from molcore.ordinal._frank_hall import last_step
 
+Fits = dict[str, ViewFit]
+
 
 class IterativeMOL(MaxOfViews):
+    """Starts by giving every finding its case's grade, iterates, and keeps the best iteration."""
+
     def __init__(
         self,
-        base: Any = None,
+        base: Bases | None = None,
         *,
-        scale: Any = None,
+        scale: Scale | None = None,
         loss: str | Loss = "mae",
         max_iter: int = 20,
         n_iter_no_change: int | None = 3,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         super().__init__(base, scale=scale, loss=loss, random_state=random_state)
         self.max_iter = max_iter
@@ -37,55 +42,64 @@ class IterativeMOL(MaxOfViews):
 
     @abstractmethod
     def _iterates(
-        self,
-        fits: dict[str, ViewFit],
-        refitters: dict[str, Refitter],
-        units: Units,
-        rng: np.random.Generator,
-    ) -> Iterator[dict[str, ViewFit]]:
+        self, fits: Fits, refitters: dict[str, Refitter], units: Units, rng: np.random.Generator
+    ) -> Iterator[Fits]:
         """The fits after each iteration, starting from `fits`."""
 
     def _fit_views(
         self, refitters: dict[str, Refitter], units: Units, rng: np.random.Generator
-    ) -> dict[str, ViewFit]:
+    ) -> Fits:
         if self.max_iter < 0:
             raise MolError(f"max_iter must not be negative, and is {self.max_iter}.")
-        best = {}
-        for view, refitter in refitters.items():
-            owner = units.owner[view]
-            best[view] = refitter.fit(units.low[owner], (units.weight * units.exact)[owner])
+        best = {
+            view: refitter.fit(*_starting_examples(units, view))
+            for view, refitter in refitters.items()
+        }
         self.loss_curve_ = [self._training_loss(best, units)]
-        self.best_iter_, self.n_iter_, self.stop_reason_ = 0, 0, "max_iter"
+        self.best_iter_ = 0
+        self.n_iter_ = 0
+        self.stop_reason_ = "max_iter"
+
         states = [_state(best)]
-        iterates = self._iterates(best, refitters, units, rng)
-        for fits in itertools.islice(iterates, self.max_iter):
+        for fits in itertools.islice(self._iterates(best, refitters, units, rng), self.max_iter):
             self.n_iter_ += 1
             self.loss_curve_.append(self._training_loss(fits, units))
             # At equal loss the later iterate wins: the first blames every finding for its case.
             if self.loss_curve_[-1] <= self.loss_curve_[self.best_iter_]:
-                best, self.best_iter_ = fits, self.n_iter_
+                best = fits
+                self.best_iter_ = self.n_iter_
             states.append(_state(fits))
-            if reason := self._reason_to_stop(states):
+            reason = self._reason_to_stop(states)
+            if reason is not None:
                 self.stop_reason_ = reason
                 break
         return best
 
     def _reason_to_stop(self, states: list[bytes]) -> str | None:
+        if states[-1] == states[-2]:
+            return "fixed_point"
         if states[-1] in states[:-1]:
-            return "fixed_point" if states[-1] == states[-2] else "cycle"
-        stalled = self.n_iter_ - int(np.argmin(self.loss_curve_))
-        if self.n_iter_no_change is not None and stalled >= self.n_iter_no_change:
+            return "cycle"
+        n_without_gain = self.n_iter_ - int(np.argmin(self.loss_curve_))
+        if self.n_iter_no_change is not None and n_without_gain >= self.n_iter_no_change:
             return "no_improvement"
         return None
 
-    def _training_loss(self, fits: dict[str, ViewFit], units: Units) -> float:
+    def _training_loss(self, fits: Fits, units: Units) -> float:
         predicted = units.worst({view: fit.ranks for view, fit in fits.items()})
         nearest_truth = np.clip(predicted, units.low, units.high)
         confusion = confusion_of_ranks(nearest_truth, predicted, units.n_grades, units.weight)
         return resolve_loss(self.loss).of_confusion(confusion)
 
 
-def _state(fits: dict[str, ViewFit]) -> bytes:
+def _starting_examples(units: Units, view: str) -> tuple[np.ndarray, np.ndarray]:
+    """The rank and weight of each finding: those of its case, if that is graded exactly."""
+    owner = units.owner[view]
+    return units.low[owner], np.where(units.exact, units.weight, 0.0)[owner]
+
+
+def _state(fits: Fits) -> bytes:
+    """The ranks of all training findings, to tell whether the iteration has been here before."""
     return np.concatenate([fit.ranks for fit in fits.values()]).astype(np.int8).tobytes()
 
 
@@ -118,33 +132,36 @@ class LocalApproximationMOL(IterativeMOL):
     """
 
     def _iterates(
-        self,
-        fits: dict[str, ViewFit],
-        refitters: dict[str, Refitter],
-        units: Units,
-        rng: np.random.Generator,
-    ) -> Iterator[dict[str, ViewFit]]:
+        self, fits: Fits, refitters: dict[str, Refitter], units: Units, rng: np.random.Generator
+    ) -> Iterator[Fits]:
         # Drawn once, as fresh draws would keep the iteration from ever settling.
         tie_break = {view: rng.random(len(units)) for view in fits}
-        weights = {view: units.weight[units.owner[view]] for view in fits}
+        last_weights = {view: units.weight[units.owner[view]] for view in fits}
         while True:
-            claims = {v: fit.ranks + tie_break[v][units.owner[v]] for v, fit in fits.items()}
-            highest = np.zeros(len(units))
-            for view, claim in claims.items():
-                units.segments[view].merge_into(highest, np.maximum, claim)
             fits = dict(fits)
-            for view, fit in fits.items():
+            for view, rows in _highest_findings(fits, units, tie_break).items():
                 owner = units.owner[view]
-                leaders = units.segments[view].leaders(fit.ranks, fit.severity)
-                witnesses = leaders[claims[view][leaders] == highest[owner[leaders]]]
                 weight = np.zeros(len(owner))
-                weight[witnesses] = units.weight[owner[witnesses]]
-                if len(witnesses) and not np.array_equal(weight, weights[view]):
-                    fits[view], weights[view] = (
-                        refitters[view].fit(units.low[owner], weight),
-                        weight,
-                    )
+                weight[rows] = units.weight[owner[rows]]
+                if len(rows) and not np.array_equal(weight, last_weights[view]):
+                    fits[view] = refitters[view].fit(units.low[owner], weight)
+                    last_weights[view] = weight
             yield fits
+
+
+def _highest_findings(
+    fits: Fits, units: Units, tie_break: dict[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """For each view, the rows of the findings that are predicted highest in their case."""
+    claims = {view: fit.ranks + tie_break[view][units.owner[view]] for view, fit in fits.items()}
+    highest = np.zeros(len(units))
+    for view, claim in claims.items():
+        units.segments[view].merge_into(highest, np.maximum, claim)
+    rows = {}
+    for view, fit in fits.items():
+        leaders = units.segments[view].leaders(fit.ranks, fit.severity)
+        rows[view] = leaders[claims[view][leaders] == highest[units.owner[view][leaders]]]
+    return rows
 
 
 @stored("cd", without=("base",))
@@ -164,10 +181,7 @@ class CoordinateDescentMOL(IterativeMOL):
     def capabilities(self) -> Capabilities:
         return replace(super().capabilities, bounds=True)
 
-    def _usable(self, units: Units) -> np.ndarray:
-        return np.ones(len(units), dtype=bool)
-
-    def _check_base(self, view: str, base: Any) -> None:
+    def check_base(self, view: str, base: BaseEstimator) -> None:
         if not isinstance(last_step(base), ThresholdClassifier):
             raise MolError(
                 f"MOL.CD needs a base that takes a weight per threshold, and {type(base).__name__} "
@@ -175,23 +189,26 @@ class CoordinateDescentMOL(IterativeMOL):
                 "('frank-hall') or DataReplication ('data-replication'), or the method 'la'."
             )
 
+    def _usable(self, units: Units) -> np.ndarray:
+        return np.ones(len(units), dtype=bool)
+
     def _fit_views(
         self, refitters: dict[str, Refitter], units: Units, rng: np.random.Generator
-    ) -> dict[str, ViewFit]:
+    ) -> Fits:
         # A view starts from exact grades, so one that has only bounds cannot be learned.
-        startable = {v: r for v, r in refitters.items() if units.exact[units.owner[v]].any()}
+        startable = {
+            view: refitter
+            for view, refitter in refitters.items()
+            if units.exact[units.owner[view]].any()
+        }
         return super()._fit_views(startable, units, rng)
 
     def _iterates(
-        self,
-        fits: dict[str, ViewFit],
-        refitters: dict[str, Refitter],
-        units: Units,
-        rng: np.random.Generator,
-    ) -> Iterator[dict[str, ViewFit]]:
-        examples = {
-            view: threshold_examples(units.low[o], (units.weight * units.exact)[o], units.n_grades)
-            for view, o in units.owner.items()
+        self, fits: Fits, refitters: dict[str, Refitter], units: Units, rng: np.random.Generator
+    ) -> Iterator[Fits]:
+        last_examples = {
+            view: threshold_examples(*_starting_examples(units, view), units.n_grades)
+            for view in fits
         }
         while True:
             fits = dict(fits)
@@ -200,24 +217,32 @@ class CoordinateDescentMOL(IterativeMOL):
                 o = fellows_rank(view, fits, units)
                 above, weight = cost_examples(o, units.low[owner], units.high[owner], self.costs_)
                 weight *= units.weight[owner, None]
-                idle = ~weight.any(axis=0)  # nothing is at stake there, so it stays as it was
-                above[:, idle], weight[:, idle] = (last[:, idle] for last in examples[view])
-                examples[view] = above, weight
+
+                # A threshold at which nothing is at stake keeps the examples that it had.
+                idle = ~weight.any(axis=0)
+                last_above, last_weight = last_examples[view]
+                above[:, idle] = last_above[:, idle]
+                weight[:, idle] = last_weight[:, idle]
+
+                last_examples[view] = (above, weight)
                 fits[view] = refitters[view].fit_thresholds(above, weight)
             yield fits
 
 
-def fellows_rank(view: str, fits: dict[str, ViewFit], units: Units) -> np.ndarray:
+def fellows_rank(view: str, fits: Fits, units: Units) -> np.ndarray:
     """For each finding of `view`, the highest rank o that its fellow findings can answer for.
 
     Findings of the view being refitted move together, so they must not excuse each other. Only
     a case's highest excuses the rest, and only up to the case's true grade.
     """
-    fit, segments = fits[view], units.segments[view]
-    others = units.worst({v: other.ranks for v, other in fits.items() if v != view})
-    own = np.minimum(units.worst({view: fit.ranks}), units.high)[segments.owner]
-    own[segments.leaders(fit.ranks, fit.severity)] = 0
-    return np.maximum(others[segments.owner], own)
+    fit = fits[view]
+    segments = units.segments[view]
+    in_other_views = units.worst(
+        {name: other.ranks for name, other in fits.items() if name != view}
+    )
+    in_this_view = np.minimum(units.worst({view: fit.ranks}), units.high)[segments.owner]
+    in_this_view[segments.leaders(fit.ranks, fit.severity)] = 0
+    return np.maximum(in_other_views[segments.owner], in_this_view)
 
 
 def cost_examples(

@@ -1,11 +1,10 @@
-"""The joint learner."""
+"""The method `joint`, which learns all views at once."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,34 +12,43 @@ from scipy.special import expit
 
 from molcore._assessment import Capabilities
 from molcore._data.cases import Cases
+from molcore._data.findings import shares_within_cases
 from molcore._data.knowledge import Knowledge, Units
 from molcore._data.scale import grade_probabilities, in_order
-from molcore._data.segments import shares_within_cases
 from molcore._data.splits import sample
 from molcore._errors import MolError, did_you_mean
-from molcore._methods.base import chunks
-from molcore._methods.per_finding import FindingScores, PerFindingEstimator
+from molcore._methods import posterior
+from molcore._methods.base import Choices, chunks
+from molcore._methods.per_finding import FindingScores, PerFindingEstimator, per_view
 from molcore._methods.piece_model import PieceModel, graded_pieces
 from molcore._methods.piece_training import fit_pieces
-from molcore._methods.posterior import information_gain, sensitivities
+from molcore._out_of_fold import OutOfFold
+from molcore._statistics import Seed
 from molcore._storage import stored
 from molcore._threads import one_blas_thread
 from molcore.columns._encoded import Encoded
 from molcore.joint._auto import SCORERS
-from molcore.joint._problem import JointProblem, Pooled, log_softplus
+from molcore.joint._problem import Logits, Pooled, Problem, log_softplus, with_relative_weights
 from molcore.joint._scorer import (
     DEPENDENCES,
     HELD_OUT_CASES,
     FoldModels,
     Scorer,
     ScorerFit,
+    ViewModels,
+    fit_scorer,
     held_out_logits,
     input_for,
     logits_of,
 )
-from molcore.metrics import Loss
+from molcore.metrics import Loss, Scale
+
+JointBase = str | Scorer | Mapping[str, str | Scorer]
 
 LARGEST_LOGIT = 1e6
+LARGEST_DEPENDENCE = 100
+LOSS_CASES = 2_000
+"""The sample on which the loss is given, if the scorer has kept no curve of it."""
 
 
 @stored("joint", without=("base",))
@@ -79,16 +87,16 @@ class JointMOL(PerFindingEstimator):
     True
     """
 
-    pieces_: PieceModel | None = None
+    pieces_: PieceModel | None
 
     def __init__(
         self,
-        base: Any = "auto",
+        base: JointBase = "auto",
         *,
-        scale: Any = None,
+        scale: Scale | None = None,
         loss: str | Loss = "mae",
         dependence: float | str = "auto",
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.base = base
         self.scale = scale
@@ -98,19 +106,27 @@ class JointMOL(PerFindingEstimator):
 
     @property
     def capabilities(self) -> Capabilities:
-        doubtful = all(
-            hasattr(model, "variance") for model in getattr(self, "models_", {}).values()
-        )
-        return replace(super().capabilities, posterior=doubtful)
+        models = getattr(self, "models_", {})
+        has_variances = all(hasattr(model, "variance") for model in models.values())
+        return replace(super().capabilities, posterior=has_variances)
 
-    def summary(self) -> dict[str, Any]:
-        scorers = {f"scorer {view}": words for view, words in self.scorers_.items()}
-        pieces = {"pieces": str(self.pieces_)} if self.pieces_ else {}
-        return scorers | pieces | {"dependence": self.dependence_} | super().summary()
+    def summary(self) -> dict[str, object]:
+        summary: dict[str, object] = {}
+        for view, words in self.scorers_.items():
+            summary[f"scorer {view}"] = words
+        if self.pieces_ is not None:
+            summary["pieces"] = str(self.pieces_)
+        summary["dependence"] = self.dependence_
+        return summary | super().summary()
 
     def information_gain(self, cases: Cases) -> np.ndarray:
         """For each case, how much its grade would tell the model, in nats."""
-        return np.concatenate([information_gain(self, chunk) for _, chunk in chunks(cases)])
+        gains = []
+        for _, chunk in chunks(cases):
+            features = self._encode_all(chunk)
+            pooled = self._pooled(self._grade_findings(chunk, features))
+            gains.append(posterior.information_gain(self.models_, features, pooled))
+        return np.concatenate(gains)
 
     def sensitivities(self, cases: Cases, graded: Cases | None = None) -> np.ndarray | None:
         """How each case's logits move with the weights, once the grades of `graded` are known.
@@ -119,150 +135,206 @@ class JointMOL(PerFindingEstimator):
         the cases' logits, each scaled by the root of its Fisher information. It is None for a
         model that has no weights, such as trees alone.
         """
-        return sensitivities(self, cases, graded)
+        if not posterior.has_weights(self.models_):
+            return None
+        under_prior = self._prior_sensitivities(cases)
+        if graded is None or not len(graded):
+            return under_prior
+        return posterior.given_grades(under_prior, graded, self._prior_sensitivities)
 
-    def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
+    def _prior_sensitivities(self, cases: Cases) -> np.ndarray:
+        features = self._encode_all(cases)
+        pooled = self._pooled(self._grade_findings(cases, features))
+        return posterior.prior_sensitivities(self.models_, self.encoders_, cases, features, pooled)
+
+    def _fit_models(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
         self._fit_jointly(cases, knowledge, rng)
 
     def _fit_jointly(
-        self,
-        cases: Cases,
-        knowledge: Knowledge,
-        rng: np.random.Generator,
+        self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator
     ) -> Iterable[FoldModels]:
-        """Also returns models without some groups, which are fitted only if they are read."""
-        auto = self.dependence == "auto"
-        if not auto and (isinstance(self.dependence, str) or not 1 <= self.dependence <= 100):
-            raise MolError(f"dependence must be 'auto' or from 1 to 100, not {self.dependence!r}.")
-        dependence = self._given.get("dependence", 1.0 if auto else float(self.dependence))
-        problem = _problem(knowledge.features, knowledge.split)._at(dependence)
-        given = self._per_view(self._given.get("base", self.base))
+        """Fit the model. Returns the same fit on folds, which are fitted only if they are read."""
+        dependence = self._starting_dependence()
+        problem = _problem(knowledge.features, knowledge.split).with_dependence(dependence)
+        given = per_view(self.repeated.base if self.repeated else self.base, self.encoders_)
         bases = {view: base for view, base in given.items() if view in problem.features}
-        choose = auto and not self._given and knowledge.split.sizes.max() > 1
-        fit = _fit_scorers(bases, problem, rng, choose)
-        alike = len(set(map(repr, bases.values()))) == 1
-        self._choices |= {"dependence": fit.dependence, "base": fit.again if alike else self.base}
-        self.models_, self.dependence_ = fit.models, fit.dependence
-        if auto and knowledge.has_finding_grades:
-            self.dependence_ = self._dependence_of_whole_cases(cases, knowledge.whole, rng)
-        self.scorers_ = {view: _in_words(model) for view, model in self.models_.items()}
-        some = problem._at(fit.dependence)._sample(2_000, rng)
+        is_auto = self.dependence == "auto"
+        has_several_findings = bool(knowledge.split.sizes.max() > 1)
+        choose_dependence = is_auto and not self.repeated and has_several_findings
+
+        fit = _fit_scorers(bases, problem, rng, choose_dependence=choose_dependence)
+        problem = problem.with_dependence(fit.dependence)
+        self.models_ = fit.models
+        self.scorers_ = scorers_in_words(fit.models)
+        self.dependence_ = fit.dependence
+        if is_auto and knowledge.has_finding_grades:
+            self.dependence_ = self._dependence_of_whole_cases(cases, knowledge, rng)
+        self._record_progress(fit, problem.sample(LOSS_CASES, rng))
+
+        has_one_scorer = len(_distinct(bases)) == 1
+        self.choices = Choices(fit.again if has_one_scorer else self.base, fit.dependence)
+        if has_one_scorer:
+            bases = dict.fromkeys(bases, fit.again)
+        fold_models = fit.fold_models or _fold_models(bases, problem, rng)
+
+        self.pieces_ = None
+        if cases.pieces:
+            with one_blas_thread():
+                found = fit_pieces(
+                    knowledge.split.as_cases(cases),
+                    problem,
+                    encoders=self.encoders_,
+                    models=self.models_,
+                    held_out=partial(held_out_logits, fold_models),
+                    rng=rng,
+                    repeated=self.repeated.pieces if self.repeated else None,
+                )
+            if found is not None:
+                self.pieces_, piece_choices = found
+                self.choices = replace(self.choices, pieces=piece_choices)
+        return fold_models
+
+    def _starting_dependence(self) -> float:
+        if self.dependence == "auto":
+            asked = DEPENDENCES[0]
+        elif not isinstance(self.dependence, str) and 1 <= self.dependence <= LARGEST_DEPENDENCE:
+            asked = float(self.dependence)
+        else:
+            raise MolError(
+                f"dependence must be 'auto' or from 1 to {LARGEST_DEPENDENCE}, "
+                f"not {self.dependence!r}."
+            )
+        return self.repeated.dependence if self.repeated else asked
+
+    def _record_progress(self, fit: ScorerFit, some: Problem) -> None:
         self.loss_curve_ = fit.losses or [some.evaluate(self._logits(some)).loss / len(some)]
         self.n_iter_ = len(self.loss_curve_) - 1
         self.stop_reason_ = "converged" if fit.converged else "max_iter"
-        problem, self.pieces_ = problem._at(fit.dependence), None
-        fold_models = fit.fold_models or _fold_models(
-            dict.fromkeys(bases, fit.again) if alike else bases, problem, rng
-        )
-        if cases.pieces:
-            self._fit_pieces(knowledge.split.as_cases(cases), problem, fold_models, rng)
-        return fold_models
 
-    def _fit_pieces(
-        self,
-        cases: Cases,
-        problem: JointProblem,
-        fold_models: Iterable[FoldModels],
-        rng: np.random.Generator,
-    ) -> None:
-        held_out, given = partial(held_out_logits, fold_models), self._given.get("pieces")
-        with one_blas_thread():
-            found = fit_pieces(cases, problem, self.encoders_, self.models_, held_out, rng, given)
-        self.pieces_, self._choices["pieces"] = found or (None, None)
+    def _dependence_of_whole_cases(
+        self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator
+    ) -> float:
+        """Graded findings are learned one by one, which says nothing of how they combine."""
+        several = np.flatnonzero(knowledge.whole.sizes > 1)
+        if not len(several):
+            return self.dependence_
+        units = knowledge.whole.take(several[sample(len(several), HELD_OUT_CASES, rng)])
+        problem = _problem(self._encode_units(cases, units, knowledge), units)
+        logits = self._logits(problem)
+        return min(DEPENDENCES, key=lambda a: problem.with_dependence(a).evaluate(logits).loss)
+
+    def _logits(self, problem: Problem) -> Logits:
+        features = {view: X for view, X in problem.features.items() if view in self.models_}
+        return logits_of(self.models_, features, problem.n_thresholds)
+
+    def _grade_view(self, view: str, X: Encoded) -> tuple[np.ndarray, np.ndarray]:
+        model = self.models_[view]
+        raw = np.asarray(model.logits(input_for(model, X)), dtype=float)
+        logits = in_order(raw.clip(-LARGEST_LOGIT, LARGEST_LOGIT))
+        return self._ranks_of(logits), logits
 
     def _grade_findings(self, cases: Cases, features: dict[str, Encoded]) -> FindingScores:
         graded = super()._grade_findings(cases, features)
         if self.pieces_ is None:
             return graded
         scored = self.pieces_.score(cases)
-        logits = self.pieces_.combined(graded.logits, self.pieces_.pooled(scored, graded.logits))
+        by_pieces = self.pieces_.pooled(scored, graded.logits)
+        logits = self.pieces_.combined(graded.logits, by_pieces)
         return replace(self._with_logits(graded, logits), pieces=scored)
 
-    def _with_logits(self, graded: FindingScores, logits: dict[str, np.ndarray]) -> FindingScores:
+    def _with_logits(self, graded: FindingScores, logits: Logits) -> FindingScores:
         ranks = {view: self._ranks_of(z) for view, z in logits.items()}
         return replace(graded, ranks=ranks, logits=logits)
-
-    def _by_piece(self, graded: FindingScores, ranks: np.ndarray) -> dict[str, pd.DataFrame]:
-        if self.pieces_ is None:
-            return {}
-        tables, cuts = {}, self.pieces_.cutting.cuts
-        for view in self.pieces_.cutting.views:
-            scored = [(cut, graded.pieces[key]) for key, cut in cuts.items() if cut.view == view]
-            threshold = np.maximum(ranks - 1, 0)[graded.segments[view].owner]
-            tables[view] = graded_pieces(scored, graded.logits[view], threshold, self._ranks_of)
-        return tables
-
-    def _logits(self, problem: JointProblem) -> dict[str, np.ndarray]:
-        features = {view: X for view, X in problem.features.items() if view in self.models_}
-        return logits_of(self.models_, features, problem.n_thresholds)
-
-    def _dependence_of_whole_cases(
-        self, cases: Cases, units: Units, rng: np.random.Generator
-    ) -> float:
-        """Graded findings are learned one by one, which says nothing of how they combine."""
-        several = np.flatnonzero(units.sizes > 1)
-        if not len(several):
-            return self.dependence_
-        units = units.take(several[sample(len(several), HELD_OUT_CASES, rng)])
-        problem = _problem(self._encode(cases, units), units)
-        logits = self._logits(problem)
-        return min(DEPENDENCES, key=lambda a: problem._at(a).evaluate(logits).loss)
-
-    def _grade_view(self, view: str, X: Encoded) -> tuple[np.ndarray, np.ndarray]:
-        raw = np.asarray(self.models_[view].logits(input_for(self.models_[view], X)), dtype=float)
-        logits = in_order(raw.clip(-LARGEST_LOGIT, LARGEST_LOGIT))
-        return self._ranks_of(logits), logits
 
     def _ranks_of(self, logits: np.ndarray) -> np.ndarray:
         return self._least_expected_loss(grade_probabilities(expit(logits)))
 
     def _pooled(self, graded: FindingScores) -> Pooled:
-        shape = graded.n_cases, len(self.classes_) - 1
+        shape = (graded.n_cases, len(self.classes_) - 1)
         return Pooled(graded.logits, graded.segments, shape, self.dependence_)
 
     def _pool(self, graded: FindingScores) -> tuple[np.ndarray, np.ndarray]:
         proba = grade_probabilities(self._pooled(graded).above)
         return self._least_expected_loss(proba), proba
 
-    def _responsibilities(self, graded: FindingScores, ranks: np.ndarray) -> dict[str, np.ndarray]:
-        """u_ik^a / sum_j u_jk^a, at the threshold just under the case's grade."""
-        k, log_weight = np.maximum(ranks - 1, 0), {}
+    def _responsibilities(
+        self, graded: FindingScores, case_ranks: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """u_ik^a / sum_j u_jk^a, at the threshold k just under the case's grade."""
+        k = np.maximum(case_ranks - 1, 0)
+        log_weight = {}
         for view, z in graded.logits.items():
             log_u, _ = log_softplus(z[np.arange(len(z)), k[graded.segments[view].owner]])
             log_weight[view] = self.dependence_ * log_u
         return shares_within_cases(log_weight, graded.segments, graded.n_cases)
 
+    def _by_piece(self, graded: FindingScores, case_ranks: np.ndarray) -> dict[str, pd.DataFrame]:
+        if self.pieces_ is None:
+            return {}
+        cuts = self.pieces_.cutting.cuts
+        k = np.maximum(case_ranks - 1, 0)
+        return {
+            view: graded_pieces(
+                cuts={key: cut for key, cut in cuts.items() if cut.view == view},
+                scored=graded.pieces,
+                finding_logits=graded.logits[view],
+                threshold=k[graded.segments[view].owner],
+                ranks_of=self._ranks_of,
+            )
+            for view in self.pieces_.cutting.views
+        }
 
-def _problem(features: dict[str, Encoded], units: Units) -> JointProblem:
-    # Only relative weights count: their sum would otherwise pass for the amount of data.
-    units = replace(units, weight=units.weight / units.weight.mean())
-    return JointProblem({view: X for view, X in features.items() if len(X)}, units)
+
+def scorers_in_words(models: ViewModels) -> dict[str, str]:
+    """Each view's model as it describes itself, or else by the name of its class."""
+    return {
+        view: type(model).__name__ if type(model).__str__ is object.__str__ else str(model)
+        for view, model in models.items()
+    }
+
+
+def _problem(features: dict[str, Encoded], units: Units) -> Problem:
+    with_findings = {view: X for view, X in features.items() if len(X)}
+    return Problem(with_findings, with_relative_weights(units))
+
+
+def _distinct(bases: Mapping[str, str | Scorer]) -> list[str | Scorer]:
+    """Two scorers are the same if their settings are."""
+    return list({repr(base): base for base in bases.values()}.values())
 
 
 def _fit_scorers(
-    bases: dict[str, Any], problem: JointProblem, rng: np.random.Generator, choose: bool
+    bases: Mapping[str, str | Scorer],
+    problem: Problem,
+    rng: np.random.Generator,
+    *,
+    choose_dependence: bool = False,
 ) -> ScorerFit:
     """The first scorer fits all views. If there are others, each refits its own, the rest held."""
-    distinct = list({repr(base): base for base in bases.values()}.values())
-    fit = _resolve(distinct[0])._fit(problem, rng, choose)
-    problem, models = problem._at(fit.dependence), dict(fit.models)
-    for base in [*distinct[1:], distinct[0]] if len(distinct) > 1 else []:
-        others = {v: X for v, X in problem.features.items() if repr(bases[v]) != repr(base)}
-        held = problem._holding(logits_of(models, others, problem.n_thresholds))
-        models |= _resolve(base)._fit(held, rng, choose=False).models
-    return replace(fit, models=models, fold_models=fit.fold_models if len(distinct) == 1 else None)
+    first, *others = _distinct(bases)
+    fit = fit_scorer(_resolve(first), problem, rng, choose_dependence=choose_dependence)
+    if not others:
+        return fit
+
+    problem = problem.with_dependence(fit.dependence)
+    models = dict(fit.models)
+    for base in [*others, first]:
+        fixed = {view: X for view, X in problem.features.items() if repr(bases[view]) != repr(base)}
+        rest = problem.holding(logits_of(models, fixed, problem.n_thresholds))
+        models |= fit_scorer(_resolve(base), rest, rng).models
+    return replace(fit, models=models, fold_models=None)
 
 
 def _fold_models(
-    bases: dict[str, Any], problem: JointProblem, rng: np.random.Generator
+    bases: Mapping[str, str | Scorer], problem: Problem, rng: np.random.Generator
 ) -> Iterator[FoldModels]:
-    for train, _ in problem._sample(HELD_OUT_CASES, rng).folds(3, rng):
-        yield FoldModels(
-            np.unique(train._units.group), _fit_scorers(bases, train, rng, False).models
-        )
+    """For a scorer whose search has left no folds behind."""
+    folds = problem.sample(HELD_OUT_CASES, rng).folds(3, rng)
+    for fold in OutOfFold(folds, fit=lambda train: _fit_scorers(bases, train, rng)):
+        yield FoldModels.fitted_to(fold.train, fold.model.models)
 
 
-def _resolve(base: Any) -> Scorer:
+def _resolve(base: object) -> Scorer:
     if isinstance(base, Scorer):
         return base
     if not isinstance(base, str) or base not in SCORERS:
@@ -271,7 +343,3 @@ def _resolve(base: Any) -> Scorer:
             f"Use one of {', '.join(SCORERS)}, or a molcore.joint.Scorer."
         )
     return SCORERS[base]()
-
-
-def _in_words(model: Any) -> str:
-    return type(model).__name__ if type(model).__str__ is object.__str__ else str(model)

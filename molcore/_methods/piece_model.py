@@ -1,26 +1,32 @@
-"""The part of the joint learner that scores pieces. docs/mathematics.md has the formulas."""
+"""The part of the joint learner that scores and grades pieces.
+
+docs/mathematics.md has the formulas.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from molcore._data.cases import Cases
 from molcore._data.derived import NOWHERE, Cut, Cutting
+from molcore._data.findings import Segments, shares_within_cases
 from molcore._data.scale import in_order
-from molcore._data.segments import Segments, shares_within_cases
 from molcore._encoding.view import ViewEncoder
 from molcore._methods.base import chunks
 from molcore._storage import stored
 from molcore.columns._encoded import Encoded
 from molcore.joint._problem import Logits, Pooled, log_softplus, logit_of
+from molcore.joint._scorer import ViewModels
 
-CUT_AT_ONCE, ENCODED_AT_ONCE = 250, 10_000
-"""Findings, and pieces."""
+CUT_AT_ONCE = 250
+"""Findings."""
+ENCODED_AT_ONCE = 10_000
+"""Pieces."""
 
 
 class ScoredPieces(NamedTuple):
@@ -29,6 +35,24 @@ class ScoredPieces(NamedTuple):
     parent: np.ndarray
     places: np.ndarray
     logits: np.ndarray
+
+    @classmethod
+    def concat(cls, parts: Sequence[ScoredPieces]) -> ScoredPieces:
+        return cls(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+
+    def with_a_place(self) -> ScoredPieces:
+        """Without the placeholders that stand for empty cells."""
+        is_real = self.places[:, 0] != NOWHERE
+        return ScoredPieces(self.parent[is_real], self.places[is_real], self.logits[is_real])
+
+
+class EncodedPieces(NamedTuple):
+    """Some pieces of the cut column that has this `key`, as in `ScoredPieces`."""
+
+    key: str
+    parent: np.ndarray
+    places: np.ndarray
+    features: Encoded
 
 
 @stored("piece-model")
@@ -45,81 +69,93 @@ class PieceModel:
 
     cutting: Cutting
     encoders: dict[str, ViewEncoder]
-    models: dict[str, Any]
+    models: ViewModels
     weights: list[float]
 
+    def encoded(self, cases: Cases) -> Iterator[EncodedPieces]:
+        """The pieces of all cases, a few at a time, as they take much memory."""
+        for span, some in chunks(cases, CUT_AT_ONCE):
+            for _, cut_cases in chunks(self.cutting(some), ENCODED_AT_ONCE):
+                for key, pieces in cut_cases.by_view.items():
+                    owner = cases.case_index(self.cutting.cuts[key].view)
+                    parent = pieces.parent + np.searchsorted(owner, span.start)
+                    X = self.encoders[key].encode(pieces.features, np.float32)
+                    yield EncodedPieces(key, parent, np.asarray(pieces.places), X)
+
     def score(self, cases: Cases) -> dict[str, ScoredPieces]:
+        """The pieces of each cut column, with their logits."""
         parts: dict[str, list[ScoredPieces]] = {key: [] for key in self.models}
-        for key, parent, places, X in self.encoded(cases):
-            logits = in_order(self.models[key].logits(X))
-            parts[key].append(ScoredPieces(parent, places, logits))
-        return {
-            key: ScoredPieces(*map(np.concatenate, zip(*own, strict=True)))
-            for key, own in parts.items()
-        }
+        for pieces in self.encoded(cases):
+            logits = in_order(self.models[pieces.key].logits(pieces.features))
+            parts[pieces.key].append(ScoredPieces(pieces.parent, pieces.places, logits))
+        return {key: ScoredPieces.concat(of_column) for key, of_column in parts.items()}
 
     def pooled(self, scored: dict[str, ScoredPieces], whole: Logits) -> Logits:
         """For each view that has pieces, the logits of its findings by their pieces alone."""
-        found = {}
+        logits = {}
         for view in self.cutting.views:
-            keys = [key for key, cut in self.cutting.cuts.items() if cut.view == view]
-            logits = {key: scored[key].logits for key in keys}
-            segments = {key: Segments(scored[key].parent) for key in keys}
-            found[view] = logit_of(Pooled(logits, segments, whole[view].shape, 1.0).log_T)
-        return found
+            cuts = self.cutting.cuts.items()
+            of_view = {key: scored[key] for key, cut in cuts if cut.view == view}
+            logits[view] = logit_of(_pool(of_view, whole[view].shape).log_T)
+        return logits
 
     def combined(self, whole: Logits, pooled: Logits) -> Logits:
+        """The findings' final logits, from those of the whole findings and of their pieces."""
         of_whole, of_pieces, offset = self.weights
-        return whole | {v: of_whole * whole[v] + of_pieces * z + offset for v, z in pooled.items()}
-
-    def encoded(self, cases: Cases) -> Iterator[tuple[str, np.ndarray, np.ndarray, Encoded]]:
-        """For a few cases at a time: a key, and its pieces' parents, places and features."""
-        for part, some in chunks(cases, CUT_AT_ONCE):
-            for _, fewer in chunks(self.cutting(some), ENCODED_AT_ONCE):
-                for key, pieces in fewer._views.items():
-                    owner = cases.case_index(self.cutting.cuts[key].view)
-                    parent = pieces.parent + np.searchsorted(owner, part.start)
-                    X = self.encoders[key].encode(pieces.table, np.float32)
-                    yield key, parent, np.asarray(pieces.places), X
+        return whole | {
+            view: of_whole * whole[view] + of_pieces * z + offset for view, z in pooled.items()
+        }
 
     def __str__(self) -> str:
-        names = ", ".join(dict.fromkeys(cut.cutter.name for cut in self.cutting.cuts.values()))
-        return f"{names}, with {self.weights[1] / (sum(self.weights[:2]) or 1):.0%} of the weight"
+        names = dict.fromkeys(cut.cutter.name for cut in self.cutting.cuts.values())
+        of_whole, of_pieces, _ = self.weights
+        share = of_pieces / ((of_whole + of_pieces) or 1)
+        return f"{', '.join(names)}, with {share:.0%} of the weight"
 
 
 def graded_pieces(
-    scored: list[tuple[Cut, ScoredPieces]],
-    findings: np.ndarray,
+    *,
+    cuts: dict[str, Cut],
+    scored: dict[str, ScoredPieces],
+    finding_logits: np.ndarray,
     threshold: np.ndarray,
     ranks_of: Callable[[np.ndarray], np.ndarray],
 ) -> pd.DataFrame:
     """One view's entry in `Assessment.by_piece`.
 
-    `findings` has the final logits of the view's findings, which the pieces follow. A piece's share
-    is taken at its finding's `threshold`.
+    Parameters
+    ----------
+    cuts : the view's cut columns, by their keys in `scored`.
+    finding_logits : the final logits of the view's findings, which the pieces follow.
+    threshold : for each finding, the threshold at which its pieces' shares are taken.
+    ranks_of : turns logits into ranks.
     """
-    cuts = {str(i): cut for i, (cut, _) in enumerate(scored)}
-    pieces = {
-        key: ScoredPieces(*(part[own.places[:, 0] != NOWHERE] for part in own))
-        for key, (_, own) in zip(cuts, scored, strict=True)
-    }
-    segments = {key: Segments(own.parent) for key, own in pieces.items()}
-    pooled = Pooled({key: own.logits for key, own in pieces.items()}, segments, findings.shape, 1.0)
-    moved = pooled.following(log_softplus(findings)[0])
+    scored = {key: scored[key].with_a_place() for key in cuts}
+    pooled = _pool(scored, finding_logits.shape)
+    log_u_of_findings, _ = log_softplus(finding_logits)
+    logits = pooled.following(log_u_of_findings)
     log_weight = {
-        key: log_u[np.arange(len(log_u)), threshold[pieces[key].parent]]
+        key: log_u[np.arange(len(log_u)), threshold[scored[key].parent]]
         for key, log_u in pooled.log_u.items()
     }
-    shares = shares_within_cases(log_weight, segments, len(findings))
-    tables = [
-        pd.DataFrame(
-            {
-                "row": own.parent,
-                "column": pd.Series([cuts[key].column] * len(own.parent), dtype=object),
-            }
-            | {"rank": ranks_of(moved[key]), "share": shares[key]}
-            | dict(zip(cuts[key].cutter.place, map(pd.array, own.places.T), strict=True))
-        )
-        for key, own in pieces.items()
-    ]
+    shares = shares_within_cases(log_weight, pooled.segments, len(finding_logits))
+
+    tables = []
+    for key, pieces in scored.items():
+        columns = {
+            "row": pieces.parent,
+            "column": pd.Series([cuts[key].column] * len(pieces.parent), dtype=object),
+            "rank": ranks_of(logits[key]),
+            "share": shares[key],
+        }
+        for name, values in zip(cuts[key].cutter.place, pieces.places.T, strict=True):
+            columns[name] = pd.array(values)
+        tables.append(pd.DataFrame(columns))
     return pd.concat(tables).sort_values("row", kind="stable", ignore_index=True)
+
+
+def _pool(scored: dict[str, ScoredPieces], shape: tuple[int, ...]) -> Pooled:
+    """Pieces make a finding as independent findings make a case."""
+    logits = {key: pieces.logits for key, pieces in scored.items()}
+    segments = {key: Segments(pieces.parent) for key, pieces in scored.items()}
+    return Pooled(logits, segments, shape, a=1.0)

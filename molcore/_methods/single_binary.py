@@ -1,12 +1,16 @@
-"""The whole problem as one binary classifier. The paper suggests it; the construction is ours."""
+"""The method `single-binary`: the whole problem as one binary classifier.
+
+The paper suggests it, and the construction is ours.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_expit
+from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
 
 from molcore._data.cases import Cases
@@ -17,10 +21,12 @@ from molcore._errors import MolError
 from molcore._kernels import Kernel, Nystroem, distinct_rows
 from molcore._methods.max_of_views import seeded
 from molcore._methods.per_finding import PerFindingEstimator
+from molcore._statistics import Seed
 from molcore._storage import stored
 from molcore._threads import one_blas_thread
+from molcore.columns._encoded import Encoded
 from molcore.limits import check_replicas_fit
-from molcore.metrics import Loss
+from molcore.metrics import Loss, Scale
 from molcore.ordinal._frank_hall import binary_margin, fit_weighted
 
 LANDMARKS = 100
@@ -60,14 +66,14 @@ class SingleBinaryMOL(PerFindingEstimator):
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: BaseEstimator | None = None,
         *,
         gamma: float = 0.4,
         C: float = 1000.0,
         max_iter: int = 8,
-        scale: Any = None,
+        scale: Scale | None = None,
         loss: str | Loss = "mae",
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
         self.gamma = gamma
@@ -77,38 +83,52 @@ class SingleBinaryMOL(PerFindingEstimator):
         self.loss = loss
         self.random_state = random_state
 
-    def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
+    def _fit_models(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
         if not (self.gamma > 0 and self.C > 0 and self.max_iter >= 0):
             raise MolError("gamma and C must be positive, and max_iter must not be negative.")
-        units, features = knowledge.split, self._matrices(cases, knowledge.split, knowledge)
-        self.models_ = _replicators(features, self.gamma, units.n_grades - 1, rng)
-        n_replicas = sum(map(len, features.values())) * (units.n_grades - 1)
-        check_replicas_fit(n_replicas, next(iter(self.models_.values())).width)
-        replicas = np.vstack([self.models_[view](X) for view, X in features.items()])
-        bag, positive, weight = _bags(units, list(features))
-        if len(set(positive[weight > 0])) < 2:
-            raise MolError("The method 'single-binary' needs cases on both sides of a threshold.")
-        base = self.estimator or LogisticRegression(C=self.C, solver="newton-cholesky", tol=1e-3)
-        base = seeded(base, int(rng.integers(2**31 - 1)))
+        units = knowledge.split
+        n_thresholds = units.n_grades - 1
+        features = self._dense_features(cases, units, knowledge)
+        self.models_ = _replicators(features, self.gamma, n_thresholds, rng)
 
-        stands, self.loss_curve_, self.stop_reason_ = np.ones(len(bag), bool), [], "max_iter"
+        n_replicas = sum(len(X) for X in features.values()) * n_thresholds
+        check_replicas_fit(n_replicas, width=next(iter(self.models_.values())).width)
+        replicas = np.vstack([self.models_[view](X) for view, X in features.items()])
+        bags = _Bags.of(units, views=list(features))
+        if len(set(bags.is_positive[bags.weight > 0])) < 2:
+            raise MolError("The method 'single-binary' needs cases on both sides of a threshold.")
+
+        base = self.estimator or LogisticRegression(C=self.C, solver="newton-cholesky", tol=1e-3)
+        self._fit_classifier(seeded(base, rng), replicas, bags, n_cases=len(units))
+
+    def _fit_classifier(
+        self, base: BaseEstimator, replicas: np.ndarray, bags: _Bags, n_cases: int
+    ) -> None:
+        """Fit, and choose the highest replica of each positive bag, until the choice settles."""
+        labels = bags.is_positive.astype(int)
+        is_example = np.ones(len(replicas), dtype=bool)
+        self.loss_curve_ = []
+        self.stop_reason_ = "max_iter"
         for _ in range(self.max_iter + 1):
             with one_blas_thread():
-                self.classifier_ = fit_weighted(base, replicas, positive * 1, weight * stands)
+                weight = np.where(is_example, bags.weight, 0.0)
+                self.classifier_ = fit_weighted(base, replicas, labels, weight)
             margin = binary_margin(self.classifier_, replicas)
-            order = np.lexsort((-margin, bag))
-            highest = order[np.flatnonzero(np.diff(bag[order], prepend=-1))]
-            signed = np.where(positive, margin, -margin)[highest]
-            self.loss_curve_.append(float(-log_expit(signed) @ weight[highest] / len(units)))
-            before, stands = stands, ~positive
-            stands[highest] = True
-            if np.array_equal(before, stands):
+            highest = bags.highest(margin)
+            signed = np.where(bags.is_positive, margin, -margin)[highest]
+            self.loss_curve_.append(float(-log_expit(signed) @ bags.weight[highest] / n_cases))
+
+            was_example = is_example
+            is_example = ~bags.is_positive
+            is_example[highest] = True
+            if np.array_equal(was_example, is_example):
                 self.stop_reason_ = "fixed_point"
                 break
         self.n_iter_ = len(self.loss_curve_) - 1
 
-    def _grade_view(self, view: str, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        margins = binary_margin(self.classifier_, self.models_[view](X)).reshape(len(X), -1)
+    def _grade_view(self, view: str, X: Encoded) -> tuple[np.ndarray, np.ndarray]:
+        replicas = self.models_[view](X)
+        margins = binary_margin(self.classifier_, replicas).reshape(len(X), -1)
         return (margins > 0).sum(axis=1), in_order(margins)
 
 
@@ -122,7 +142,7 @@ class Replicator:
     start: int
     width: int
 
-    def __call__(self, X: Any) -> np.ndarray:
+    def __call__(self, X: Encoded | np.ndarray) -> np.ndarray:
         phi = self.basis(np.asarray(X, dtype=float))
         middle = self.start + phi.shape[1]
         replicas = np.zeros((len(phi), self.n_thresholds, self.width))
@@ -132,26 +152,36 @@ class Replicator:
 
 
 def _replicators(
-    features: dict[str, Any], gamma: float, n_thresholds: int, rng: np.random.Generator
+    features: dict[str, np.ndarray], gamma: float, n_thresholds: int, rng: np.random.Generator
 ) -> dict[str, Replicator]:
-    bases = {}
+    bases, starts = {}, {}
+    width = 0
     for view, X in features.items():
-        rows = distinct_rows(np.asarray(X, dtype=float))[0]
-        kernel = Kernel("rbf", gamma / max(rows.var(axis=0).sum(), 1e-9))
+        rows, _ = distinct_rows(np.asarray(X, dtype=float))
+        kernel = Kernel("rbf", gamma=gamma / max(rows.var(axis=0).sum(), 1e-9))
         bases[view] = Nystroem.on("rbf", kernel, rows[sample(len(rows), LANDMARKS, rng)])
-    starts = np.cumsum([0, *(b.whitening.shape[1] + n_thresholds for b in bases.values())]).tolist()
-    return {
-        view: Replicator(basis, n_thresholds, start, starts[-1])
-        for (view, basis), start in zip(bases.items(), starts, strict=False)
-    }
+        starts[view] = width
+        width += bases[view].whitening.shape[1] + n_thresholds
+    return {view: Replicator(bases[view], n_thresholds, starts[view], width) for view in features}
 
 
-def _bags(units: Units, views: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+class _Bags(NamedTuple):
     """For each replica: its bag, whether that is positive, and its weight (0 if not known)."""
-    owner, k = (
-        np.concatenate([units.owner[v] for v in views])[:, None],
-        np.arange(units.n_grades - 1),
-    )
-    positive = k < units.low[owner]
-    weight = units.weight[owner] * (positive | (k >= units.high[owner]))
-    return (owner * len(k) + k).ravel(), positive.ravel(), weight.ravel()
+
+    bag: np.ndarray
+    is_positive: np.ndarray
+    weight: np.ndarray
+
+    @classmethod
+    def of(cls, units: Units, views: list[str]) -> _Bags:
+        owner = np.concatenate([units.owner[view] for view in views])[:, None]
+        k = np.arange(units.n_grades - 1)
+        is_positive = k < units.low[owner]
+        is_known = is_positive | (k >= units.high[owner])
+        weight = np.where(is_known, units.weight[owner], 0.0)
+        return cls((owner * len(k) + k).ravel(), is_positive.ravel(), weight.ravel())
+
+    def highest(self, margin: np.ndarray) -> np.ndarray:
+        """The replica of highest margin in each bag."""
+        order = np.lexsort((-margin, self.bag))
+        return order[np.flatnonzero(np.diff(self.bag[order], prepend=-1))]

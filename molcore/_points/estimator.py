@@ -1,32 +1,36 @@
-"""The method `points`."""
+"""The method `points`: a table that people can add up by hand."""
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import replace
+from functools import cache
 from numbers import Integral
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from molcore._assessment import Assessment, Capabilities, ViewGrades
-from molcore._data.cases import Cases
-from molcore._data.knowledge import Knowledge
+from molcore._data.cases import Cases, require_cases
+from molcore._data.knowledge import Knowledge, Units
 from molcore._data.scale import grade_probabilities
 from molcore._data.splits import sample
 from molcore._errors import MolError
 from molcore._methods.base import CaseEstimator, Predictions
-from molcore._points.lines import Line, Offer, ViewColumn
+from molcore._points.lines import Offer, ViewColumn
 from molcore._points.search import PointsProblem, chances_by_total, in_whole_points, selected
+from molcore._statistics import Seed
 from molcore._storage import stored
 from molcore._threads import one_blas_thread
-from molcore.columns import TYPES
-from molcore.metrics import Loss
+from molcore.columns import type_named
+from molcore.metrics import Loss, Scale
 
 MOST_LINES = 100
 SEARCHED_CASES = 30_000
-NONE = np.iinfo(np.int32).min
+NO_TOTAL = np.iinfo(np.int32).min
 """The highest total of a case that has no finding."""
 
 
@@ -66,102 +70,134 @@ class PointsMOL(CaseEstimator):
         self,
         lines: int = 20,
         *,
-        scale: Any = None,
+        scale: Scale | None = None,
         loss: str | Loss = "mae",
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.lines = lines
         self.scale = scale
         self.loss = loss
         self.random_state = random_state
 
-    def fit(self, cases: Cases, *arguments: Any, **bounds: Any) -> Self:
+    def fit(
+        self,
+        cases: Cases,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        at_least: ArrayLike | None = None,
+        at_most: ArrayLike | None = None,
+    ) -> Self:
         """As `JointMOL.fit`."""
         if not isinstance(self.lines, Integral) or not 1 <= self.lines <= MOST_LINES:
             raise MolError(f"lines must be a whole number from 1 to {MOST_LINES}.")
-        for column, kind in getattr(cases, "types", {}).items():
-            if TYPES[kind].display == "picture":
+        require_cases(cases)
+        for column, kind in cases.types.items():
+            if type_named(kind).display == "picture":
                 raise MolError(f"A points table cannot read the pictures of {column!r}.")
-        return super().fit(cases, *arguments, **bounds)
+        return super().fit(cases, y, sample_weight, at_least=at_least, at_most=at_most)
+
+    def assess(self, cases: Cases) -> Assessment:
+        """As `JointMOL.assess`, with each case's highest total in the column `points`."""
+        result = super().assess(cases)
+        highest = _highest(cases, self._finding_totals(cases))
+        points = pd.arrays.IntegerArray(highest, mask=highest == NO_TOTAL)
+        return replace(result, decisions={"points": points})
 
     def table(self) -> pd.DataFrame:
         """The first table: `view`, `column`, `test`, `value`, `points`, and the line in `words`."""
-        kinds = (self.encoders_[line.view].types.get(line.column) for line in self.lines_)
+        rows = [
+            line.shown(self.encoders_[line.view].types.get(line.column)) for line in self.lines_
+        ]
         columns = ["view", "column", "test", "value", "points", "words"]
-        return pd.DataFrame(list(map(Line.shown, self.lines_, kinds)), None, columns, object)
+        return pd.DataFrame(rows, columns=columns, dtype=object)
 
     def totals(self) -> pd.DataFrame:
         """The second table: `points`, `grade` and `p_<grade>` for every total that could occur."""
-        lines = pd.DataFrame([(line.view, line.points) for line in self.lines_], columns=[0, 1])
-        ends = [lines[1].clip(*sign).groupby(lines[0]).sum() for sign in ((None, 0), (0, None))]
-        points = np.arange(min([0, *ends[0]]), max([0, *ends[1]]) + 1)
-        ranks, proba = self._looked_up(points)
-        table = pd.DataFrame(proba, columns=[f"p_{grade}" for grade in self.classes_.tolist()])
-        return pd.DataFrame({"points": points, "grade": self.classes_[ranks]}).join(table)
+        lowest = highest = 0
+        for view in self.encoders_:
+            of_view = [line.points for line in self.lines_ if line.view == view]
+            lowest = min(lowest, sum(number for number in of_view if number < 0))
+            highest = max(highest, sum(number for number in of_view if number > 0))
+        points = np.arange(lowest, highest + 1)
+        ranks, proba = self._look_up(points)
+        chances = pd.DataFrame(proba, columns=[f"p_{grade}" for grade in self.classes_.tolist()])
+        return pd.DataFrame({"points": points, "grade": self.classes_[ranks]}).join(chances)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, object]:
         return {"lines": len(self.lines_)}
 
     def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
-        units = knowledge.split.take(np.sort(sample(len(knowledge.split), SEARCHED_CASES, rng)))
+        units = knowledge.split.take(sample(len(knowledge.split), SEARCHED_CASES, rng))
+        problem = PointsProblem.of(units, self._offers(cases, units))
+        with one_blas_thread():
+            fit = selected(problem, self.lines)
+            chosen = in_whole_points(problem, fit)
+
+        chosen.sort(key=lambda line: (problem.offers.index(line.choice.offer), line.place))
+        self.lines_ = [choice.offer.line(choice.items, points) for choice, points in chosen]
+        totals = np.zeros(len(problem.segments.owner), np.int64)
+        for choice, points in chosen:
+            totals += points * choice.passing.astype(np.int64)
+        highest = problem.highest(totals)
+        self.lowest_ = int(highest.min())
+        self.above_ = chances_by_total(problem, highest)
+
+    def _offers(self, cases: Cases, units: Units) -> list[Offer]:
+        """What each view as a whole, and each of its columns, offers for lines to test."""
         offers = []
         for view, rows in units.rows.items():
             table = cases.findings(view).iloc[rows]
-            offers.append(Offer(view, None, csr_array(np.ones((len(rows), 1)))))
+            offers.append(Offer(view, column=None, has=csr_array(np.ones((len(rows), 1)))))
             for column, kind in self.encoders_[view].types.items():
                 offers.append(Offer.of(view, column, ViewColumn.of(kind, table[column])))
-        problem = PointsProblem.of(units, offers)
-        with one_blas_thread():
-            fit = selected(problem, self.lines)
-            choices, points = in_whole_points(problem, list(fit.choices), fit.weights)
-        chosen = sorted(
-            zip(choices, points.tolist(), strict=True),
-            key=lambda pair: (problem.offers.index(pair[0].offer), _place(*pair)),
-        )
-        self.lines_ = [choice.offer.line(choice.items, number) for choice, number in chosen]
-        totals = sum((c.passing * n for c, n in chosen), np.zeros(len(problem.segments.owner)))
-        highest = problem.highest(totals.astype(np.int64))
-        self.lowest_, self.above_ = int(highest.min()), chances_by_total(problem, highest)
+        return offers
 
-    def _totals(self, cases: Cases) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        """Each view's findings' totals, and each case's highest."""
+    def _finding_totals(self, cases: Cases) -> dict[str, np.ndarray]:
+        """For each view, the total of each finding."""
+
+        @cache
+        def cells(view: str, column: Hashable) -> ViewColumn:
+            return ViewColumn.of(self.encoders_[view].types[column], cases.findings(view)[column])
+
         totals = {view: np.zeros(len(cases.case_index(view)), np.int64) for view in self.encoders_}
-        read: dict[Any, ViewColumn] = {}
         for line in self.lines_:
-            if line.test != "always" and (key := (line.view, line.column)) not in read:
-                kind = self.encoders_[line.view].types[line.column]
-                read[key] = ViewColumn.of(kind, cases.findings(line.view)[line.column])
-            totals[line.view] += line.points * (line.test == "always" or line.passes(read[key]))
-        highest = np.full(len(cases), NONE, np.int64)
-        for view, own in totals.items():
-            np.maximum.at(highest, cases.case_index(view), own)
-        return totals, highest
+            if line.test == "always":
+                totals[line.view] += line.points
+            else:
+                totals[line.view][line.passes(cells(line.view, line.column))] += line.points
+        return totals
 
-    def _looked_up(self, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _look_up(self, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The ranks and the chances that the second table gives to these totals."""
         proba = grade_probabilities(self.above_).round(3)
         rows = (totals - self.lowest_).clip(0, len(proba) - 1)
         return self._least_expected_loss(proba)[rows], proba[rows]
 
     def _assess_chunk(self, cases: Cases, with_findings: bool) -> Predictions:
-        totals, highest = self._totals(cases)
-        leading = {view: own == highest[cases.case_index(view)] for view, own in totals.items()}
-        counts = [np.bincount(cases.case_index(v), own, len(cases)) for v, own in leading.items()]
-        ties = np.sum(counts, axis=0)
-        by_view = {
-            view: ViewGrades(*self._looked_up(own), leading[view] / ties[cases.case_index(view)])
-            for view, own in totals.items()
-        }
-        return Predictions(*self._looked_up(highest), by_view if with_findings else {})
+        by_view = self._finding_totals(cases)
+        highest = _highest(cases, by_view)
+        ranks, proba = self._look_up(highest)
+        if not with_findings:
+            return Predictions(ranks, proba)
 
-    def assess(self, cases: Cases) -> Assessment:
-        """As `JointMOL.assess`, with each case's highest total in the column `points`."""
-        result, highest = super().assess(cases), self._totals(cases)[1]
-        return replace(
-            result, decisions={"points": pd.arrays.IntegerArray(highest, highest == NONE)}
-        )
+        # The findings that have their case's highest total share it equally.
+        is_highest = {}
+        n_tied = np.zeros(len(cases))
+        for view, totals in by_view.items():
+            owner = cases.case_index(view)
+            is_highest[view] = totals == highest[owner]
+            n_tied += np.bincount(owner, is_highest[view], minlength=len(cases))
+        grades = {}
+        for view, totals in by_view.items():
+            responsibility = is_highest[view] / n_tied[cases.case_index(view)]
+            grades[view] = ViewGrades(*self._look_up(totals), responsibility)
+        return Predictions(ranks, proba, grades)
 
 
-def _place(choice: Any, points: int) -> tuple[int, int]:
-    """A column's lines go by their edges, or from the most points down."""
-    edge = choice.items.sum() if choice.items[0] else choice.items.argmax()
-    return int(edge) * bool(choice.offer.edges), -points
+def _highest(cases: Cases, finding_totals: dict[str, np.ndarray]) -> np.ndarray:
+    """Each case's highest total."""
+    highest = np.full(len(cases), NO_TOTAL, np.int64)
+    for view, totals in finding_totals.items():
+        np.maximum.at(highest, cases.case_index(view), totals)
+    return highest

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -20,6 +19,9 @@ FEWEST_FINDINGS = 10
 """A line never names a value that fewer findings have."""
 MOST_ITEMS = 1_000
 QUANTILES = np.r_[0.002, 0.005, 0.01, np.arange(1, 40) / 40, 0.985, 0.99, 0.995, 0.998]
+
+_VERY_ROUND = re.compile(r"-?\d\.[05]0+e")
+"""In scientific notation: one digit, or one and a half."""
 
 
 @stored("points-line")
@@ -40,59 +42,89 @@ class Line:
     value: Any
     points: int
 
-    def shown(self, kind: ColumnType | None) -> dict[str, Any]:
-        """The fields as people write them, and the test as a sentence."""
-        value, words = self.value, f"{self.column} is empty" if kind else "Every finding"
-        if kind and self.test == "in":
-            *others, last = (f'"{name}"' for name in value)
+    def shown(self, kind: ColumnType | None) -> dict[str, object]:
+        """The fields as people write them, and the test in `words`. A whole view has no `kind`."""
+        value = self.value
+        if kind is None:
+            words = "Every finding"
+        elif self.test == "empty":
+            words = f"{self.column} is empty"
+        elif self.test == "in":
             verb = "is" if kind.display == "value" else "has"
-            words = f"{self.column} {verb} {', '.join(others)}{' or ' * bool(others)}{last}"
-        elif kind and self.test != "empty":
-            is_time = kind.name == "time"
-            value = kind.show(pd.Timedelta(hours=value)) if is_time else value
-            forms = (
-                ("{} or later", "before {}") if is_time else ("{:.14g} or more", "under {:.14g}")
-            )
-            words = f"{self.column} is {forms[self.test == '<'].format(value)}"
-        return vars(self) | {"value": value, "words": words}
+            words = f"{self.column} {verb} {_any_of(value)}"
+        elif kind.name == "time":
+            value = kind.show(pd.Timedelta(hours=value))
+            side = f"before {value}" if self.test == "<" else f"{value} or later"
+            words = f"{self.column} is {side}"
+        else:
+            side = f"under {value:.14g}" if self.test == "<" else f"{value:.14g} or more"
+            words = f"{self.column} is {side}"
+        return {
+            "view": self.view,
+            "column": self.column,
+            "test": self.test,
+            "value": value,
+            "points": self.points,
+            "words": words,
+        }
 
     def passes(self, cells: ViewColumn) -> np.ndarray:
+        """A mask of the findings whose cell passes the test."""
         if self.test == "in":
             return np.asarray(cells.has[:, np.isin(cells.names, self.value)].sum(axis=1) > 0)
         if self.test == "empty":
             return cells.empty
-        return cells.numbers >= self.value if self.test == ">=" else cells.numbers < self.value
+        if self.test == ">=":
+            return cells.numbers >= self.value
+        return cells.numbers < self.value
+
+
+def _any_of(names: list[str]) -> str:
+    *others, last = (f'"{name}"' for name in names)
+    return f"{', '.join(others)} or {last}" if others else last
 
 
 @dataclass(frozen=True)
 class ViewColumn:
-    """One column of a view: its `numbers` if it has an order, or else the `names` in each cell."""
+    """One column of a view, as lines test it.
+
+    Attributes
+    ----------
+    empty : a mask of the empty cells.
+    numbers : the cells, if the column has an order; else NaN.
+    names : the categories, tags or words in it, if it has no order.
+    has : which of `names` each cell has.
+    """
 
     empty: np.ndarray
     numbers: np.ndarray
     names: np.ndarray
-    has: Any
+    has: csr_array
 
     @classmethod
     def of(cls, kind: ColumnType, column: pd.Series) -> ViewColumn:
         values = kind.values(column)
-        empty, numbers = kind.is_empty(values), np.full(len(column), np.nan)
+        empty = kind.is_empty(values)
+        numbers = np.full(len(column), np.nan)
         if kind.name in ("number", "time"):
-            numbers, items = values, pd.Series([], dtype=object)
+            numbers = values
+            items = pd.Series([], dtype=object)
         elif kind.display == "value":
             items = pd.Series(kind.measures(values).get("", []))
         else:
-            cells = pd.Series(column.to_numpy(object))[~empty]
-            items = cells.map(kind.parts).explode()
-        codes, names = pd.factorize(items := items.dropna())
-        places = items.index.to_numpy(int), codes
-        has = csr_array((np.ones(len(codes)), places), shape=(len(column), len(names)))
+            filled = pd.Series(column.to_numpy(object))[~empty]
+            items = filled.map(kind.parts).explode()
+
+        items = items.dropna()  # they are indexed by their finding's row
+        codes, names = pd.factorize(items)
+        cells = (items.index.to_numpy(int), codes)
+        has = csr_array((np.ones(len(codes)), cells), shape=(len(column), len(names)))
         return cls(empty, numbers, np.array([str(name) for name in names], dtype=object), has)
 
 
 @dataclass(frozen=True, eq=False)
 class Offer:
-    """The items that lines can choose among: the stretches between `edges`, or the `names`.
+    """The items that a column's lines can choose among: stretches between `edges`, or `names`.
 
     `has` says which items each finding has. The last item is the empty cell, and for a whole view,
     which has no `column`, it is being a finding of that view.
@@ -100,60 +132,77 @@ class Offer:
 
     view: str
     column: Hashable
-    has: Any
+    has: csr_array
     edges: tuple[float, ...] = ()
     names: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, view: str, column: Hashable, cells: ViewColumn) -> Offer:
-        empty = csr_array(cells.empty[:, None] * 1.0)
+        empty = csr_array(cells.empty[:, None].astype(float))
         filled = np.flatnonzero(~np.isnan(cells.numbers))
-        if edges := round_edges(cells.numbers[filled]):
-            places = filled, np.searchsorted(edges, cells.numbers[filled], side="right")
-            has = csr_array((np.ones(len(filled)), places), shape=(empty.shape[0], len(edges) + 1))
-            return cls(view, column, hstack([has, empty], "csr"), edges=edges)
-        counts = Counter(dict(enumerate(cells.has.sum(axis=0).tolist()))).most_common(MOST_ITEMS)
-        common = [item for item, count in counts if count >= FEWEST_FINDINGS]
-        has = hstack([cells.has[:, common], empty], "csr")
+        edges = round_edges(cells.numbers[filled])
+        if edges:
+            stretch = np.searchsorted(edges, cells.numbers[filled], side="right")
+            shape = (len(cells.empty), len(edges) + 1)
+            has = csr_array((np.ones(len(filled)), (filled, stretch)), shape=shape)
+            return cls(view, column, hstack([has, empty], format="csr"), edges=edges)
+
+        counts = cells.has.sum(axis=0)
+        commonest = np.argsort(-counts, kind="stable")[:MOST_ITEMS]
+        common = commonest[counts[commonest] >= FEWEST_FINDINGS]
+        has = hstack([cells.has[:, common], empty], format="csr")
         return cls(view, column, has, names=tuple(cells.names[common]))
 
     def passing(self, items: np.ndarray) -> np.ndarray:
-        """1 for each finding that has one of the items in this mask."""
-        return np.minimum(self.has @ (items * 1.0), 1.0)
+        """1 for each finding that has one of the items in this mask, and 0 for the others."""
+        return np.minimum(self.has @ items.astype(float), 1.0)
 
     def line(self, items: np.ndarray, points: int) -> Line:
-        value: Any = None
+        """The line that gives points to the items in this mask."""
+        value: list[str] | float | None = None
         if items[-1]:
             test = "always" if self.column is None else "empty"
-        elif not self.edges:
-            test, value = "in", sorted(np.array(self.names)[items[:-1]].tolist())
-        elif items[0]:
-            test, value = "<", self.edges[items.sum() - 1]
+        elif self.edges:
+            test = "<" if items[0] else ">="
+            value = self.edges[cut_of(items) - 1]
         else:
-            test, value = ">=", self.edges[items.argmax() - 1]
+            test = "in"
+            value = sorted(np.array(self.names)[items[:-1]].tolist())
         return Line(self.view, self.column, test, value, points)
+
+
+def cut_of(items: np.ndarray) -> int:
+    """For a mask of the stretches on one side of an edge, how many stretches lie below that."""
+    return int(items.sum() if items[0] else items.argmax())
 
 
 def round_edges(numbers: np.ndarray) -> tuple[float, ...]:
     """Near each of many quantiles a round number, and any such as 250 that lies between two."""
     if len(numbers) < 2 * FEWEST_FINDINGS:
         return ()
-    at = np.unique(np.quantile(numbers, QUANTILES, method="nearest"))
-    spans = zip(at[:-1], at[1:], np.append(at[2:], at[-1]), strict=False)
-    few = len(np.unique(numbers)) <= len(QUANTILES) / 2  # then each value is worth an edge
-    near = [_roundest(low, middle, middle if few else high) for low, middle, high in spans]
-    between = (_roundest(low, high, high) for low, high in pairwise(at))
-    edges = np.unique([*near, *(x for x in between if re.match(r"-?\d\.[05]0+e", f"{x:e}"))])
-    below = np.searchsorted(np.sort(numbers), edges)
-    return tuple(edges[np.minimum(below, len(numbers) - below) >= FEWEST_FINDINGS].tolist())
+    quantiles = np.unique(np.quantile(numbers, QUANTILES, method="nearest"))
+    each_value_counts = len(np.unique(numbers)) <= len(QUANTILES) / 2
+    found = []
+    for place, (below, quantile) in enumerate(pairwise(quantiles)):
+        above = quantiles[min(place + 2, len(quantiles) - 1)]
+        found.append(_roundest(below, quantile, quantile if each_value_counts else above))
+        between = _roundest(below, quantile, quantile)
+        if _VERY_ROUND.match(f"{between:e}"):
+            found.append(between)
+
+    edges = np.unique(found)
+    n_below = np.searchsorted(np.sort(numbers), edges)
+    on_smaller_side = np.minimum(n_below, len(numbers) - n_below)
+    return tuple(edges[on_smaller_side >= FEWEST_FINDINGS].tolist())
 
 
 def _roundest(low: float, near: float, high: float) -> float:
     """Above `low` and at most `high`: the multiple of the largest step, nearest to `near`."""
-    largest = int(np.log10(max(abs(low), abs(high)))) + 1
-    for step in (m * 10.0**power for power in range(largest, largest - 16, -1) for m in (1, 0.5)):
-        for multiple in (round(near / step), np.floor(near / step), np.ceil(near / step)):
-            number = float(f"{multiple * step:.14g}")
-            if low < number <= high:
-                return number
+    largest_power = int(np.log10(max(abs(low), abs(high)))) + 1
+    for power in range(largest_power, largest_power - 16, -1):
+        for step in (10.0**power, 0.5 * 10.0**power):
+            for multiple in (round(near / step), np.floor(near / step), np.ceil(near / step)):
+                number = float(f"{multiple * step:.14g}")
+                if low < number <= high:
+                    return number
     return near

@@ -36,18 +36,20 @@ _LIBRARY_PARTS = (
 )
 
 
-def dumps(value: Any) -> bytes:
+def dumps(value: object) -> bytes:
+    """The object as a skops file."""
     import skops.io  # takes seconds, as it imports all of scikit-learn
 
     return skops.io.dumps(value, compression=zipfile.ZIP_DEFLATED)
 
 
-def loads(data: bytes, trusted: Collection[str]) -> Any:
+def loads(data: bytes, trusted: Collection[str]) -> object:
     """What skops has stored, if every type in it is one of the libraries' parts or is `trusted`."""
     import skops.io
 
     listed_in_file = skops.io.get_untrusted_types(data=data)
-    if strangers := sorted(set(listed_in_file) - {*_LIBRARY_PARTS, *trusted}):
+    strangers = sorted(set(listed_in_file) - {*_LIBRARY_PARTS, *trusted})
+    if strangers:
         raise MolError(
             f"The model holds types that no installed plugin vouches for: {listed(strangers)}. "
             "A plugin declares its types in `trusted`.",
@@ -56,26 +58,29 @@ def loads(data: bytes, trusted: Collection[str]) -> Any:
     return skops.io.loads(data, trusted=listed_in_file)
 
 
-def swapped(value: Any, chosen: Callable[[Any], bool], replacement: Callable[[Any], Any]) -> Any:
+def swapped(
+    value: object, *, chosen: Callable[[object], bool], replacement: Callable[[Any], object]
+) -> Any:
     """`value`, copied if need be, with each chosen part replaced, however deep it lies.
 
     pickle is the one thing that can walk any object. Its bytes never leave this function.
     """
-    parts: list[Any] = []
+    parts: list[object] = []
 
     class Walker(pickle.Pickler):
-        def persistent_id(self, part: Any) -> int | None:
+        def persistent_id(self, part: object) -> int | None:
             if not chosen(part):
                 return None
             parts.append(part)
             return len(parts) - 1
 
     class Builder(pickle.Unpickler):
-        def persistent_load(self, place: int) -> Any:
+        def persistent_load(self, place: int) -> object:
             return replacement(parts[place])
 
+    buffer = io.BytesIO()
     try:
-        Walker(buffer := io.BytesIO()).dump(value)
+        Walker(buffer).dump(value)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise MolError(
             f"A {type(value).__name__} cannot be stored: {error}. A fitted model may hold only "

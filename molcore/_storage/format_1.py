@@ -11,161 +11,77 @@ import json
 import zipfile
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
+import lightgbm
 import numpy as np
 from scipy import sparse
 
+from molcore._methods.case_level import EncodedFindings
 from molcore._storage.foreign import loads, swapped
-from molcore._storage.kinds import kind_named, stored
-from molcore._storage.migrations import restore_old
-
-Fields = dict[str, Any]
-
-
-def _same(kind: str) -> Callable[[Fields], Any]:
-    def restore(fields: Fields) -> Any:
-        left_out = kind_named(kind).without
-        return restore_old(kind, {k: v for k, v in fields.items() if k not in left_out})
-
-    return restore
+from molcore._storage.kinds import Fields, kind_named, stored
+from molcore._storage.migrations import restore_old, upgraded_foreign
+from molcore.joint._scorer import Features
+from molcore.joint._tree_model import Rows, TreeModel, replicated_dense
 
 
-def _view_encoder(old: Fields) -> Any:
-    """Its one dense matrix went column by column, and rare categories shared the last indicator."""
-    types, merging = {}, []
-    of_numbers: list[int] = []
-    of_indicators: list[int] = []
-    for name, coder in zip(old["columns"], old["coders"], strict=True):
-        start, width = len(of_numbers) + len(of_indicators), coder.pop("width")
-        is_category = "names" in coder
-        types[name] = _same("category" if is_category else "number")(coder)
-        if is_category:
-            merging += [len(of_indicators) + min(i, width - 1) for i in range(len(coder["names"]))]
-        (of_indicators if is_category else of_numbers).extend(range(start, start + width))
-    indicators = sparse.csr_array(np.eye(len(of_indicators), dtype=np.float32)[merging])
-    order = np.argsort(of_numbers + of_indicators)
-    compaction = _same("compaction")(
-        {"indicators": indicators, "vectors": np.empty((0, 0)), "order": order}
-    )
-    return _same("view-encoder")(
-        {"view": old["view"], "types": types, "embeddings": {}, "compaction": compaction}
-    )
+@stored("dense-tree-model")
+class DenseTreeModel(TreeModel):
+    """Format 1: as `tree-model`, but the trees read the view's one dense matrix."""
 
-
-def _mixture(old: Fields) -> Any:
-    shares = [1 - old["tree_share"], old["tree_share"]]
-    return _same("mixture")({"parts": [old["kernel"], old["trees"]], "shares": shares})
-
-
-def _flat(old: Fields) -> Any:
-    model = _Multiclass(old.pop("summarised_"), old.pop("booster_"))
-    return _same("flat")(old | {"model_": model})
+    def _rows(self, X: Features) -> Rows:
+        return replicated_dense([np.asarray(X, np.float32)], n_thresholds=self.starts.shape[1])
 
 
 @stored("multiclass-booster")
 @dataclass(frozen=True)
-class _Multiclass:
+class MulticlassBooster:
     """`flat` of format 1. It reads each view's count and mean, and the extremes of `several`."""
 
     several: list[str]
     text: str
 
-    def above(self, findings: dict[str, Any], n_cases: int) -> np.ndarray:
-        blocks = []
-        for view, (encoded, segments) in findings.items():
-            X, count = (
-                np.asarray(encoded, np.float32),
-                np.bincount(segments.owner, minlength=n_cases),
-            )
-            summaries = [np.add, np.minimum, np.maximum] if view in self.several else [np.add]
-            block = np.full((n_cases, len(summaries) * X.shape[1]), np.nan, dtype=np.float32)
-            if len(X):
-                block[segments.owners] = np.hstack([segments.reduce(op, X) for op in summaries])
-                block[:, : X.shape[1]] /= np.maximum(count, 1)[:, None]
-            blocks += [count[:, None].astype(np.float32), block]
-        rows = np.hstack(blocks)
-        proba = (
-            self._booster.predict(rows)
-            if n_cases
-            else np.empty((0, self._booster.num_model_per_iteration()))
-        )
+    def above(self, findings: EncodedFindings, n_cases: int) -> np.ndarray:
+        """P(grade > k), shape (n_cases, K-1)."""
+        if not n_cases:
+            return np.empty((0, self._booster.num_model_per_iteration() - 1))
+        proba = self._booster.predict(self._case_rows(findings, n_cases))
         return np.asarray(1 - np.cumsum(proba, axis=1)[:, :-1])
 
-    @cached_property
-    def _booster(self) -> Any:
-        import lightgbm
+    def _case_rows(self, findings: EncodedFindings, n_cases: int) -> np.ndarray:
+        blocks = []
+        for view, (encoded, segments) in findings.items():
+            X = np.asarray(encoded, np.float32)
+            count = np.bincount(segments.owner, minlength=n_cases)
+            operations = [np.add, np.minimum, np.maximum] if view in self.several else [np.add]
+            block = np.full((n_cases, len(operations) * X.shape[1]), np.nan, dtype=np.float32)
+            if len(X):
+                block[segments.owners] = np.hstack([segments.reduce(op, X) for op in operations])
+                block[:, : X.shape[1]] /= np.maximum(count, 1)[:, None]  # sums become means
+            blocks += [count[:, None].astype(np.float32), block]
+        return np.hstack(blocks)
 
+    @cached_property
+    def _booster(self) -> lightgbm.Booster:
         return lightgbm.Booster(model_str=self.text)
 
     def __str__(self) -> str:
         return "multiclass trees"
 
 
-_CLASSES: dict[str, Callable[[Fields], Any]] = {
-    "JointMOL": _same("joint"),
-    "LocalApproximationMOL": _same("la"),
-    "CoordinateDescentMOL": _same("cd"),
-    "StandardModel": _same("standard"),
-    "TriTraining": _same("tri-training"),
-    "FlatModel": _flat,
-    "ViewEncoder": _view_encoder,
-    "_Number": dict,
-    "_Category": dict,
-    **dict.fromkeys(["AutoScorer", "KernelScorer", "TreeScorer"], lambda _: None),
-    "KernelModel": _same("kernel-model"),
-    "Inputs": _same("kernel-inputs"),
-    "ViewState": _same("kernel-weights"),
-    "Linear": _same("linear-basis"),
-    "Polynomial": _same("polynomial-basis"),
-    "Nystroem": _same("nystroem"),
-    "Kernel": _same("kernel"),
-    "Expansion": _same("expansion"),
-    "TreeModel": _same("tree-model"),
-    "Blend": _mixture,
-    "ThresholdGrader": _same("threshold-grader"),
-    "ClassifierGrader": _same("classifier-grader"),
-    "_Vote": _same("vote"),
-    "PaddedMargins": _same("padded-margins"),
-    "_BinaryMargins": _same("binary-margins"),
-    "_Cuts": _same("cuts"),
-    "FrankHall": _same("frank-hall"),
-    "DataReplication": _same("data-replication"),
-    "KDLOR": _same("kdlor"),
-}
-
-
-class _StandIn:
-    pass
-
-
-@cache
-def __getattr__(name: str) -> type:
-    """skops looks the stand-ins up here, by the names of the old classes."""
-    if name not in _CLASSES:
-        raise AttributeError(name)
-    return type(name, (_StandIn,), {"__module__": __name__})
-
-
-def load_format_1(data: bytes, trusted: Collection[str]) -> Any:
+def load_format_1(data: bytes, trusted: Collection[str]) -> object:
     """The estimator in a file `estimator.skops`."""
-    stand_ins = [f"{__name__}.{name}" for name in _CLASSES]
-    return _upgraded(loads(_redirected(data), [*trusted, *stand_ins]))
-
-
-def _upgraded(value: Any) -> Any:
-    return swapped(
-        value,
-        lambda part: isinstance(part, _StandIn),
-        lambda old: _CLASSES[type(old).__name__](_upgraded(vars(old))),
-    )
+    stand_ins = [f"{__name__}.{name}" for name in _UPGRADES]
+    return upgraded_foreign(_upgraded(loads(_redirected(data), [*trusted, *stand_ins])))
 
 
 def _redirected(data: bytes) -> bytes:
+    """The skops file, with this module in place of each module of ours that it names."""
+
     def redirect(node: Fields) -> Fields:
-        ours = str(node.get("__module__")).startswith("molcore.")
-        return node | {"__module__": __name__} if ours else node
+        is_ours = str(node.get("__module__")).startswith("molcore.")
+        return node | {"__module__": __name__} if is_ours else node
 
     buffer = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(buffer, "w") as new:
@@ -175,3 +91,113 @@ def _redirected(data: bytes) -> bytes:
                 content = json.dumps(json.loads(content, object_hook=redirect)).encode()
             new.writestr(name, content)
     return buffer.getvalue()
+
+
+class _StandIn:
+    """The base of the empty classes that old objects are loaded into."""
+
+
+@cache
+def __getattr__(name: str) -> type:
+    """skops looks the stand-ins up here, by the names of the old classes."""
+    if name not in _UPGRADES:
+        raise AttributeError(name)
+    return type(name, (_StandIn,), {"__module__": __name__})
+
+
+def _upgraded(value: object) -> Any:
+    """The value with today's object in place of each stand-in, the innermost first."""
+    return swapped(
+        value,
+        chosen=lambda part: isinstance(part, _StandIn),
+        replacement=lambda old: _UPGRADES[type(old).__name__](_upgraded(vars(old))),
+    )
+
+
+def _restore(kind: str, fields: Fields) -> object:
+    """An object whose fields were those that format 2 stores, and those that it leaves out."""
+    left_out = kind_named(kind).without
+    return restore_old(kind, {name: item for name, item in fields.items() if name not in left_out})
+
+
+def _view_encoder(old: Fields) -> object:
+    """Its one dense matrix went column by column, and rare categories shared the last indicator."""
+    types = {}
+    number_columns: list[int] = []
+    indicator_columns: list[int] = []
+    indicator_of_category = []
+    for name, coder in zip(old["columns"], old["coders"], strict=True):
+        start = len(number_columns) + len(indicator_columns)
+        width = coder.pop("width")
+        if "names" in coder:
+            types[name] = _restore("category", coder)
+            places = np.minimum(np.arange(len(coder["names"])), width - 1)
+            indicator_of_category += (len(indicator_columns) + places).tolist()
+            indicator_columns += range(start, start + width)
+        else:
+            types[name] = _restore("number", coder)
+            number_columns += range(start, start + width)
+
+    merging = np.eye(len(indicator_columns), dtype=np.float32)[indicator_of_category]
+    compaction = {
+        "indicators": sparse.csr_array(merging),
+        "vectors": np.empty((0, 0)),
+        "order": np.argsort(number_columns + indicator_columns),
+    }
+    fields = {"view": old["view"], "types": types, "embeddings": {}}
+    return _restore("view-encoder", fields | {"compaction": _restore("compaction", compaction)})
+
+
+def _mixture(old: Fields) -> object:
+    shares = [1 - old["tree_share"], old["tree_share"]]
+    return _restore("mixture", {"parts": [old["kernel"], old["trees"]], "shares": shares})
+
+
+def _flat(old: Fields) -> object:
+    model = MulticlassBooster(several=old.pop("summarised_"), text=old.pop("booster_"))
+    return _restore("flat", old | {"model_": model})
+
+
+def _only_for_fitting(_: Fields) -> None:
+    return None
+
+
+_KINDS = {
+    "JointMOL": "joint",
+    "LocalApproximationMOL": "la",
+    "CoordinateDescentMOL": "cd",
+    "StandardModel": "standard",
+    "TriTraining": "tri-training",
+    "KernelModel": "kernel-model",
+    "Inputs": "kernel-inputs",
+    "ViewState": "kernel-weights",
+    "Linear": "linear-basis",
+    "Polynomial": "polynomial-basis",
+    "Nystroem": "nystroem",
+    "Kernel": "kernel",
+    "Expansion": "expansion",
+    "TreeModel": "tree-model",
+    "ThresholdGrader": "threshold-grader",
+    "ClassifierGrader": "classifier-grader",
+    "_Vote": "vote",
+    "PaddedMargins": "padded-margins",
+    "_BinaryMargins": "binary-margins",
+    "_Cuts": "cuts",
+    "FrankHall": "frank-hall",
+    "DataReplication": "data-replication",
+    "KDLOR": "kdlor",
+}
+"""The old classes whose attributes are the fields of a kind."""
+
+_UPGRADES: dict[str, Callable[[Fields], object]] = {
+    **{name: partial(_restore, kind) for name, kind in _KINDS.items()},
+    "FlatModel": _flat,
+    "Blend": _mixture,
+    "ViewEncoder": _view_encoder,
+    "_Number": dict,
+    "_Category": dict,
+    "AutoScorer": _only_for_fitting,
+    "KernelScorer": _only_for_fitting,
+    "TreeScorer": _only_for_fitting,
+}
+"""For each old class, what turns its attributes into today's object."""

@@ -20,18 +20,7 @@ Class = TypeVar("Class", bound=type)
 Fields = dict[str, Any]
 
 _MODULES = {
-    "molcore._data.cutting": "cut cutting",
-    "molcore._encoding.embedding": "embedding",
-    "molcore._encoding.format_2": "word-pairs pretrained-sentences pretrained-pictures",
-    "molcore._encoding.patches": "patch-embedding",
-    "molcore._encoding.sentences": "text-embedding",
-    "molcore._encoding.terms": "terms",
-    "molcore._encoding.view": "view-encoder",
-    "molcore._encoding.vision": "picture-embedding",
-    "molcore._encoding.words": "word-weights phrase-weights",
-    "molcore._storage.format_1": "multiclass-booster",
-    "molcore._methods.adapted": "adapted",
-    "molcore.decisions._model": "deciding costs flag range unusual usual-values",
+    "molcore._storage.format_1": "dense-tree-model multiclass-booster",
 }
 """Where the kinds lie that the estimators do not import themselves."""
 
@@ -78,7 +67,6 @@ _BY_CLASS: dict[Any, Any] = {}  # HANDOVER
 def stored(
     name: str,
     without: tuple[str, ...] = (),
-    renamed: object = None,  # HANDOVER: ignored
 ) -> Callable[[Class], Class]:
     """Let a class be stored as plain values.
 

@@ -5,7 +5,7 @@ does, its migration stores a setting that says so, or names a class that only ol
 """
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 from molcore._storage import old_columns
 from molcore._storage.kinds import Fields, kind_named
@@ -13,14 +13,34 @@ from molcore._storage.kinds import Fields, kind_named
 Migration = Callable[[Fields], tuple[str, Fields]]
 """Takes the stored fields of an old object, and returns today's kind and fields."""
 
+_METHODS = (
+    "adapted",
+    "blend",
+    "cd",
+    "flat",
+    "joint",
+    "la",
+    "points",
+    "single-binary",
+    "standard",
+    "tri-training",
+)
 _FACTS_ADDED_SINCE_FORMAT_1 = ("conventions", "expectations", "calibration", "sampling")
 
 
-def restore_old(kind: str, fields: Fields) -> Any:
+def restore_old(kind: str, fields: Fields) -> object:
     """The object that a model of format 1, 2 or 3 stored with this kind and these fields."""
     if kind in _MIGRATIONS:
         kind, fields = _MIGRATIONS[kind](fields)
     return kind_named(kind).restore(fields)
+
+
+def upgraded_foreign(value: object) -> object:
+    """An old object that skops stored. It may be a plugin's subclass of one of our methods."""
+    fields = getattr(value, "__dict__", {})
+    if {"classes_", "costs_", "prior_", "encoders_"} <= fields.keys():
+        fields.update(_method_fields(fields))
+    return value
 
 
 def upgraded_header(header: Fields) -> Fields:
@@ -29,16 +49,51 @@ def upgraded_header(header: Fields) -> Fields:
     return old_columns.upgraded_header(empty | header)
 
 
-def _renaming(kind: str, *, old: str, new: str) -> Migration:
-    def migrate(fields: Fields) -> tuple[str, Fields]:
-        return kind, {new if name == old else name: value for name, value in fields.items()}
+def _method(kind: str, fields: Fields) -> tuple[str, Fields]:
+    return kind, _method_fields(fields)
 
-    return migrate
+
+def _method_fields(old: Fields) -> Fields:
+    """Cuts, pieces and all doubts came with format 3, which `cuts_` therefore tells."""
+    added: Fields = {"cuts_": None, "always_present_": []}
+    if "dependence_" in old:
+        added["pieces_"] = None
+    if "models_" in old:
+        untrained = [view for view in old["encoders_"] if view not in old["models_"]]
+        added["doubted_views_"] = untrained if "cuts_" in old else []
+    return added | old
+
+
+def _flag(fields: Fields) -> tuple[str, Fields]:
+    """Format 2 flags by its one threshold alone."""
+    return "flag", {"by_grade_": False, "thresholds_": None, "guard_": None} | fields
+
+
+def _tree_model(fields: Fields) -> tuple[str, Fields]:
+    """The trees of format 1 read no indicators, but the view's one dense matrix."""
+    fields = _renamed(fields, old="marks", new="indicators")
+    if fields.get("indicators") is None:
+        return "dense-tree-model", fields | {"indicators": None}
+    return "tree-model", fields
+
+
+def _compaction(fields: Fields) -> tuple[str, Fields]:
+    return "compaction", _renamed(fields, old="marks", new="indicators")
+
+
+def _sparse_linear_model(fields: Fields) -> tuple[str, Fields]:
+    return "sparse-linear-model", _renamed(fields, old="doubt", new="variances")
+
+
+def _renamed(fields: Fields, *, old: str, new: str) -> Fields:
+    return {new if name == old else name: value for name, value in fields.items()}
 
 
 _MIGRATIONS: dict[str, Migration] = {
-    "compaction": _renaming("compaction", old="marks", new="indicators"),
-    "sparse-linear-model": _renaming("sparse-linear-model", old="doubt", new="variances"),
-    "tree-model": _renaming("tree-model", old="marks", new="indicators"),
+    "compaction": _compaction,
+    "flag": _flag,
+    "sparse-linear-model": _sparse_linear_model,
+    "tree-model": _tree_model,
+    **{kind: partial(_method, kind) for kind in _METHODS},
     **old_columns.MIGRATIONS,
 }

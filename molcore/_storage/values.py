@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -42,22 +42,15 @@ def dump_estimator(estimator: object) -> dict[str, bytes]:
 def load_estimator(files: Mapping[str, bytes], trusted: foreign.Trusted = tuple) -> Any:
     """The estimator in the files of any format. `trusted` vouches for the types of plugins."""
     if FORMAT_1_FILE in files:
-        from molcore._storage.format_1 import load_format_1
+        from molcore._storage.format_1 import load_format_1  # only old models pay for it
 
         return load_format_1(files[FORMAT_1_FILE], trusted())
 
     tree = json.loads(files[TREE_FILE])
-    if _FORMAT_KEY in tree:
-        tree, restore = tree["estimator"], _restore
-    else:
-        from molcore._storage.migrations import restore_old as restore
-
     with np.load(io.BytesIO(files[ARRAYS_FILE])) as arrays:
-        return _Reader(files, arrays, cache(trusted), restore).read(tree)
-
-
-def _restore(kind: str, fields: Fields) -> Any:
-    return kind_named(kind).restore(fields)
+        if _FORMAT_KEY in tree:
+            return _Reader(files, arrays, cache(trusted)).read(tree["estimator"])
+        return _OldReader(files, arrays, cache(trusted)).read(tree)
 
 
 def _is_ours(value: object) -> bool:
@@ -122,19 +115,17 @@ class _Writer:
 
 
 class _Reader:
-    """The reverse of `_Writer`. `restore` builds an object from its kind and its fields."""
+    """The reverse of `_Writer`."""
 
     def __init__(
         self,
         files: Mapping[str, bytes],
         arrays: Mapping[str, np.ndarray],
         trusted: foreign.Trusted,
-        restore: Callable[[str, Fields], object],
     ) -> None:
         self._files = files
         self._arrays = arrays
         self._trusted = trusted
-        self._restore = restore
 
     def read(self, node: object) -> Any:
         if isinstance(node, list):
@@ -155,11 +146,14 @@ class _Reader:
             case {"$sparse": [*parts, shape]}:
                 return sparse.csr_array(tuple(parts), shape)
             case {"$kind": kind, **fields}:
-                return self._restore(kind, fields)
+                return self._read_kind(kind, fields)
             case {"$skops": name, "holds": held}:
                 return self._read_foreign(name, held)
             case plain:
                 return plain
+
+    def _read_kind(self, kind: str, fields: Fields) -> object:
+        return kind_named(kind).restore(fields)
 
     def _read_foreign(self, file_name: str, held: list[object]) -> object:
         return foreign.swapped(
@@ -167,3 +161,17 @@ class _Reader:
             chosen=lambda part: type(part) is str and part.startswith(_PLACEHOLDER),
             replacement=lambda placeholder: held[int(placeholder.removeprefix(_PLACEHOLDER))],
         )
+
+
+class _OldReader(_Reader):
+    """Reads formats 2 and 3. It imports the migrations itself, so that new models never do."""
+
+    def _read_kind(self, kind: str, fields: Fields) -> object:
+        from molcore._storage.migrations import restore_old
+
+        return restore_old(kind, fields)
+
+    def _read_foreign(self, file_name: str, held: list[object]) -> object:
+        from molcore._storage.migrations import upgraded_foreign
+
+        return upgraded_foreign(super()._read_foreign(file_name, held))

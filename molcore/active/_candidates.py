@@ -1,19 +1,27 @@
-"""The alternatives of the decision matrix, as a criterion sees them."""
+"""What could be graded next, as a criterion sees it: predictions, distances and variances."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from molcore._assessment import Assessment
 from molcore._data.cases import Cases
 from molcore._data.derived import single_findings
+from molcore._data.findings import Segments
 from molcore._data.scale import chances_above
-from molcore._data.segments import Segments
 from molcore._encoding.view import ViewEncoder
+
+BLOCK = 2_000_000
+"""Distances computed at a time."""
+OUTLIER = 3.0
+"""Standardised features are clipped here, or diversity would chase outliers."""
+MOST_THRESHOLDS = 8
+MOST_TARGETS = 1_000
+"""Rows of the sensitivities that stand for the pool."""
 
 
 class Candidates:
@@ -36,107 +44,129 @@ class Candidates:
     def __init__(
         self,
         cases: Cases,
-        model: Any,
+        *,
+        model: BaseEstimator | None,
         encoders: dict[str, ViewEncoder],
         graded: Cases | None,
-        share: np.ndarray,
+        responsibility: np.ndarray,
         typical: np.ndarray | None = None,
     ) -> None:
-        self.cases, self.model = cases, model
-        self._encoders, self._graded = encoders, graded
-        self._share = share  # a single finding's responsibility in its case; NaN for a whole case
+        self.cases = cases
+        self.model = model
+        # That of a single finding in its case; NaN for a whole case.
+        self.responsibility = responsibility
+        self._encoders = encoders
+        self._graded = graded
         # Which candidates are a fair sample of the pool: not all, once it is cut to a shortlist.
         self._typical = np.ones(len(cases), dtype=bool) if typical is None else typical
+        # These two change with each pick, once they have been read.
+        self._distance_to_known: np.ndarray | None = None
+        self._variance: VarianceReduction | None = None
 
     def __len__(self) -> int:
         return len(self.cases)
 
     @property
     def proba(self) -> np.ndarray:
-        return np.full((len(self), 1), np.nan) if self.model is None else self._assessment.proba
+        return np.full((len(self), 1), np.nan) if self.model is None else self.assessment.proba
 
     @cached_property
     def points(self) -> np.ndarray:
         return embed(self.cases, self._encoders)
 
-    @cached_property
-    def distance_to_known(self) -> np.ndarray:
-        distance = np.full(len(self), np.inf)
-        if self._graded is not None and len(self._graded):
-            single = ~np.isnan(self._share)
-            for which, known in (
-                (~single, self._graded),
-                (single, single_findings(self._graded)[0]),
-            ):
-                if which.any():
-                    others = embed(known, self._encoders)
-                    distance[which] = nearest_distance(self.points[which], others)
-        return distance
-
-    def _note_pick(self, index: int) -> None:
-        """Update what has been read so far; `cached_property` keeps that in the instance."""
-        if "distance_to_known" in vars(self):
-            to_pick = np.linalg.norm(self.points - self.points[index], axis=1)
-            self.distance_to_known = np.minimum(self.distance_to_known, to_pick)
-        if "_variance" in vars(self):
-            self._variance.note_pick(index)
-
-    def _take(self, rows: np.ndarray, typical: np.ndarray) -> Candidates:
-        return Candidates(
-            self.cases[rows], self.model, self._encoders, self._graded, self._share[rows], typical
-        )
-
     @property
-    def _has_posterior(self) -> bool:
-        return self.model is not None and self.model.capabilities.posterior
+    def distance_to_known(self) -> np.ndarray:
+        if self._distance_to_known is None:
+            self._distance_to_known = self._distance_to_graded()
+        return self._distance_to_known
+
+    # The rest serves `suggest` and the built-in criteria.
 
     @cached_property
-    def _has_weights(self) -> bool:
-        """Whether the posterior is over weights, which tie one case's logits to another's."""
-        offered = self._has_posterior and hasattr(self.model, "sensitivities")
-        return offered and self.model.sensitivities(self.cases[:1]) is not None
-
-    @cached_property
-    def _assessment(self) -> Assessment:
+    def assessment(self) -> Assessment:
+        assert self.model is not None
         return self.model.assess(self.cases)
 
     @cached_property
-    def _variance(self) -> VarianceReduction:
-        """Each case's variance counts as it does in the ranked probability score: by p (1 - p)."""
-        above = chances_above(self.proba)
-        w = above * (1 - above) * self._typical[:, None] / self._typical.sum()
-        return VarianceReduction(self.model.sensitivities(self.cases, self._graded), w)
+    def has_weights(self) -> bool:
+        # Whether the model's posterior is over weights, which tie one case's logits to another's.
+        if self.model is None or not self.model.capabilities.posterior:
+            return False
+        if not hasattr(self.model, "sensitivities"):
+            return False
+        return self.model.sensitivities(self.cases[:1]) is not None
 
+    @property
+    def variance(self) -> VarianceReduction:
+        if self._variance is None:
+            assert self.model is not None
+            # A case's variance counts as it does in the ranked probability score: by p (1 - p).
+            above = chances_above(self.proba)
+            weight = np.where(self._typical[:, None], above * (1 - above), 0) / self._typical.sum()
+            sensitivities = self.model.sensitivities(self.cases, self._graded)
+            self._variance = VarianceReduction(sensitivities, weight)
+        return self._variance
 
-BLOCK = 2_000_000
-OUTLIER = 3.0
-"""Standardised features are clipped here, or diversity would chase outliers."""
+    def note_pick(self, index: int) -> None:
+        if self._distance_to_known is not None:
+            to_pick = np.linalg.norm(self.points - self.points[index], axis=1)
+            self._distance_to_known = np.minimum(self._distance_to_known, to_pick)
+        if self._variance is not None:
+            self._variance.note_pick(index)
+
+    def shortlisted(self, rows: np.ndarray, typical: np.ndarray) -> Candidates:
+        return Candidates(
+            self.cases[rows],
+            model=self.model,
+            encoders=self._encoders,
+            graded=self._graded,
+            responsibility=self.responsibility[rows],
+            typical=typical,
+        )
+
+    def _distance_to_graded(self) -> np.ndarray:
+        """A whole case is compared with the graded cases, and a finding with their findings."""
+        distance = np.full(len(self), np.inf)
+        if self._graded is None or not len(self._graded):
+            return distance
+        is_whole = np.isnan(self.responsibility)
+        if is_whole.any():
+            known = embed(self._graded, self._encoders)
+            distance[is_whole] = nearest_distance(self.points[is_whole], known)
+        if not is_whole.all():
+            graded_findings, _ = single_findings(self._graded)
+            known = embed(graded_findings, self._encoders)
+            distance[~is_whole] = nearest_distance(self.points[~is_whole], known)
+        return distance
 
 
 def embed(cases: Cases, encoders: dict[str, ViewEncoder]) -> np.ndarray:
-    """Per view, whether it is present and its findings' mean features, scaled to equal spread.
+    """Cases as points: per view, whether it is present, and its findings' mean features.
 
-    Text and pictures count through the leading directions of what their encoders give.
+    Each view is scaled to the same spread. Text and pictures count through the leading directions
+    of what their encoders give.
     """
     blocks = []
     for view, encoder in encoders.items():
         block = np.zeros((len(cases), encoder.width + 1), dtype=np.float32)
         segments = Segments(cases.case_index(view))
         if len(segments.owner):
-            X = np.clip(encoder.transform(cases.findings(view), np.float32), -OUTLIER, OUTLIER)
+            X = np.clip(encoder.transform(cases.features(view), np.float32), -OUTLIER, OUTLIER)
             mean = segments.reduce(np.add, X) / segments.reduce(np.add, np.ones((len(X), 1)))
-            block[segments.owners, 1:] = mean / np.sqrt(max(1, len(encoder.columns)))
             block[segments.owners, 0] = 1.0
+            block[segments.owners, 1:] = mean / np.sqrt(max(1, len(encoder.columns)))
         blocks.append(block)
     return np.hstack(blocks)
 
 
 def squared_distances(points: np.ndarray, others: np.ndarray) -> Iterator[np.ndarray]:
-    """Blocks of rows of the matrix of squared distances."""
-    step, norms = max(1, BLOCK // max(1, len(others))), np.einsum("ij,ij->i", others, others)
-    for start in range(0, len(points), step):
-        block = points[start : start + step]
-        squares = np.einsum("ij,ij->i", block, block)[:, None] + norms - 2 * block @ others.T
+    """The matrix of squared distances, a block of rows at a time, as all of it may be vast."""
+    n_rows = max(1, BLOCK // max(1, len(others)))
+    norms_of_others = np.einsum("ij,ij->i", others, others)
+    for start in range(0, len(points), n_rows):
+        block = points[start : start + n_rows]
+        norms = np.einsum("ij,ij->i", block, block)
+        squares = norms[:, None] + norms_of_others - 2 * block @ others.T
         yield np.maximum(squares, 0.0, out=squares)
 
 
@@ -144,18 +174,21 @@ def nearest_distance(points: np.ndarray, others: np.ndarray) -> np.ndarray:
     """From each point to the nearest of `others`; infinite if there are none."""
     if not len(others) or not len(points):
         return np.full(len(points), np.inf)
-    return np.sqrt(
-        np.concatenate([block.min(axis=1) for block in squared_distances(points, others)])
-    )
-
-
-MOST_THRESHOLDS = 8
-MOST_TARGETS = 1_000
-"""Rows of G that stand for the pool."""
+    least = [block.min(axis=1) for block in squared_distances(points, others)]
+    return np.sqrt(np.concatenate(least))
 
 
 class VarianceReduction:
-    """The gain of each case, kept up to date as cases are picked.
+    """How far each case's grade would lower the model's doubt about the pool, as cases are picked.
+
+    G_j holds case j's sensitivities, a row per threshold, in weights whose posterior covariance C
+    starts as the identity. With K_ij = G_i C G_j', grading j lowers the pool's weighted variance by
+
+        trace((I + K_jj)^-1 S_j),   S_j = sum_i K_ji w_i K_ij = G_j C M C G_j',
+        M = sum_i G_i' w_i G_i
+
+    and takes U U' off C, where U = C G_j' (I + K_jj)^(-1/2). None of this depends on what the grade
+    turns out to be. Only the small blocks K_jj and S_j are kept, and no matrix of all pairs.
 
     Parameters
     ----------
@@ -166,10 +199,11 @@ class VarianceReduction:
 
     def __init__(self, G: np.ndarray, w: np.ndarray) -> None:
         self._R = _targets(G, w)  # M = R' R
-        self._G = G = _with_few_thresholds(G)
+        G = _with_few_thresholds(G)
+        self._G = G
         self._U = np.empty((G.shape[2], 0), G.dtype)  # C = I - U U'
         self._K = _outer(G, G)
-        blocks = (self._times(self._R.T, rows) for rows in np.array_split(G, len(G) // 500 + 1))
+        blocks = (_each_times(some, self._R.T) for some in np.array_split(G, len(G) // 500 + 1))
         self._S = np.concatenate([_outer(block, block) for block in blocks])
 
     def gains(self) -> np.ndarray:
@@ -178,33 +212,37 @@ class VarianceReduction:
         return np.maximum(np.trace(solved, axis1=1, axis2=2), 0.0)
 
     def note_pick(self, j: int) -> None:
+        """Update every K_ii and S_i, as if case j had been graded."""
         values, vectors = np.linalg.eigh(self._K[j])
-        root = vectors / np.sqrt(1 + np.maximum(values, 0.0))
-        U = self._covariance_times(self._G[j].T) @ root.astype(self._G.dtype)
+        inverse_root = vectors / np.sqrt(1 + np.maximum(values, 0.0))
+        U = self._covariance_times(self._G[j].T) @ inverse_root.astype(self._G.dtype)
         MU = self._R.T @ (self._R @ U)
-        both = self._times(np.hstack([U, self._covariance_times(MU)]), self._G).astype(float)
-        A, E = np.split(both, 2, axis=2)
-        half = _outer(E - A @ (U.T @ MU) / 2, A)
-        self._K -= _outer(A, A)
+        both = _each_times(self._G, np.hstack([U, self._covariance_times(MU)])).astype(float)
+        GU, GCMU = np.split(both, 2, axis=2)
+        half = _outer(GCMU - GU @ (U.T @ MU) / 2, GU)
+        self._K -= _outer(GU, GU)
         self._S -= half + half.transpose(0, 2, 1)
         self._U = np.hstack([self._U, U])
 
     def _covariance_times(self, X: np.ndarray) -> np.ndarray:
         return X - self._U @ (self._U.T @ X)
 
-    @staticmethod
-    def _times(X: np.ndarray, G: np.ndarray) -> np.ndarray:
-        """G_j X for each j, as one product of matrices."""
-        return (G.reshape(-1, G.shape[2]) @ X).reshape(*G.shape[:2], X.shape[1])
+
+def _each_times(G: np.ndarray, X: np.ndarray) -> np.ndarray:
+    """G_j X for each j, as one product of matrices."""
+    n_cases, n_thresholds, n_weights = G.shape
+    return (G.reshape(-1, n_weights) @ X).reshape(n_cases, n_thresholds, X.shape[1])
 
 
 def _outer(A: np.ndarray, B: np.ndarray) -> np.ndarray:
+    """A_j B_j' for each j."""
     return (A @ B.transpose(0, 2, 1)).astype(float)
 
 
 def _targets(G: np.ndarray, w: np.ndarray) -> np.ndarray:
     """R, such that R' R is M. With many rows, each is kept with a chance that follows its size."""
-    rows, weight = G.reshape(-1, G.shape[2]), w.ravel().astype(float)
+    rows = G.reshape(-1, G.shape[2])
+    weight = w.ravel().astype(float)
     kept = np.flatnonzero(weight)
     size = weight * np.einsum("ij,ij->i", rows, rows)
     if len(kept) > MOST_TARGETS and size.any():

@@ -1,5 +1,6 @@
 """The built-in criteria. Larger values are preferred."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ import numpy as np
 from molcore.active._candidates import Candidates, squared_distances
 
 REFERENCE_POINTS = 500
+"""The candidates from which the pool's density is estimated."""
 
 
 @dataclass(frozen=True)
@@ -49,37 +51,42 @@ def _expected_loss(candidates: Candidates) -> np.ndarray:
 
 
 def _information_gain(candidates: Candidates) -> np.ndarray:
-    if not candidates._has_posterior:
+    if candidates.model is None or not candidates.model.capabilities.posterior:
         return _undefined(candidates)
     return np.asarray(candidates.model.information_gain(candidates.cases))
 
 
 def _variance_reduction(candidates: Candidates) -> np.ndarray:
-    return candidates._variance.gains() if candidates._has_weights else _undefined(candidates)
+    return candidates.variance.gains() if candidates.has_weights else _undefined(candidates)
 
 
 def _driver_doubt(candidates: Candidates) -> np.ndarray:
     """The chance that two draws by responsibility name two findings of the case."""
-    share, of_cases = candidates._share, _undefined(candidates)
+    of_cases = _undefined(candidates)
     if candidates.model is not None and candidates.model.capabilities.findings:
         of_cases = np.ones(len(candidates))
-        for view, own in candidates._assessment.by_view.items():
+        for view, grades in candidates.assessment.by_view.items():
             owner = candidates.cases.case_index(view)
-            of_cases -= np.bincount(owner, own.responsibility**2, len(candidates))
+            of_cases -= np.bincount(owner, grades.responsibility**2, minlength=len(candidates))
+    share = candidates.responsibility
     return np.where(np.isnan(share), of_cases, 2 * share * (1 - share))
 
 
 def _decision_doubt(candidates: Candidates) -> np.ndarray:
     """From 0 to 1, how open the model's decisions are: the mean over its flag, range and costs."""
-    decisions, doubts = getattr(candidates.model, "decisions_", {}), []
+    decisions = getattr(candidates.model, "decisions_", {})
+    doubts = []
     if "flag" in decisions:
         # What a wrong flag is expected to cost, at the prices that make the threshold t the best.
         # If all or none are flagged, severe cases are too few, and the likeliest are wanted.
-        risk, t = candidates._assessment.decisions["risk"], decisions["flag"].threshold_
-        t = t if 0 < t < 1 else 0.5
+        risk = candidates.assessment.decisions["risk"]
+        t = decisions["flag"].threshold_
+        if not 0 < t < 1:
+            t = 0.5
         doubts.append(np.minimum(risk / t, (1 - risk) / (1 - t)))
     if "range" in decisions:
-        low, high = (candidates._assessment.decisions[end].codes for end in ("low", "high"))
+        low = candidates.assessment.decisions["low"].codes
+        high = candidates.assessment.decisions["high"].codes
         doubts.append((high - low) / (candidates.proba.shape[1] - 1))
     if "costs" in decisions:
         loss = _expected_loss(candidates)
@@ -90,7 +97,7 @@ def _decision_doubt(candidates: Candidates) -> np.ndarray:
 def _representativeness(candidates: Candidates) -> np.ndarray:
     """A kernel estimate of the pool's density, from evenly spaced candidates."""
     points = candidates.points
-    reference = points[:: -(-len(points) // REFERENCE_POINTS)]
+    reference = points[:: math.ceil(len(points) / REFERENCE_POINTS)]
     width = max(float(points.var(axis=0).sum()), 1e-9)
     blocks = squared_distances(points, reference)
     return np.concatenate([np.exp(-block / width).mean(axis=1) for block in blocks])
@@ -142,6 +149,7 @@ CRITERIA = {
     )
 }
 
+# The criteria that are used unless others are asked for, with their weights.
 DEFAULT = {
     "variance-reduction": 1.0,
     "expected-loss": 0.25,

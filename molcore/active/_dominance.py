@@ -1,13 +1,13 @@
-"""Definitions 1 to 4 of Wang and Kwong (2014), by sorting.
+"""Ranks alternatives by several criteria at once: definitions 1 to 4 of Wang and Kwong (2014).
 
 A decision matrix has a row per alternative and a column per criterion. Larger values are
 preferred, equal values are indifferent, and NaN is incomparable.
 """
 
 from dataclasses import astuple, dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from molcore._errors import MolError
 
@@ -29,23 +29,26 @@ def relation(first: float, second: float) -> str:
     """How two values of one criterion relate: ">", "<", "~" (indifferent) or "?"."""
     if np.isnan(first) or np.isnan(second):
         return "?"
-    return ">" if first > second else "<" if first < second else "~"
+    if first == second:
+        return "~"
+    return ">" if first > second else "<"
 
 
-def preference_preorder(values: Any) -> list[list[int]]:
+def preference_preorder(values: ArrayLike) -> list[list[int]]:
     """The alternatives in classes of indifference, best first, without the incomparable ones.
 
     >>> preference_preorder([2, 3, float("nan"), 2])
     [[1], [0, 3]]
     """
     values = np.asarray(values, dtype=float)
-    order = np.argsort(-values, kind="stable")[: np.count_nonzero(~np.isnan(values))]
+    n_comparable = np.count_nonzero(~np.isnan(values))
+    order = np.argsort(-values, kind="stable")[:n_comparable]  # NaN sorts last
     cuts = np.flatnonzero(values[order][1:] != values[order][:-1]) + 1
     return [tied.tolist() for tied in np.split(order, cuts) if len(tied)]
 
 
 def dominance_indices(
-    matrix: Any, weights: Any = None, distances: Distances | None = None
+    matrix: ArrayLike, weights: ArrayLike | None = None, distances: Distances | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each alternative's dominated and dominating index. Lower and higher are better.
 
@@ -61,7 +64,8 @@ def dominance_indices(
     >>> int((dominated - dominating).argmin())
     2
     """
-    matrix, d = np.asarray(matrix, dtype=float), distances or Distances()
+    matrix = np.asarray(matrix, dtype=float)
+    d = distances or Distances()
     if matrix.ndim != 2 or not matrix.shape[1]:
         raise MolError(
             "The decision matrix needs a row per alternative and a column per criterion."
@@ -70,10 +74,12 @@ def dominance_indices(
     weights = np.full(m, 1 / m) if weights is None else np.asarray(weights, dtype=float)
     if weights.shape != (m,) or not (np.isfinite(weights) & (weights >= 0)).all():
         raise MolError(f"weights must be {m} finite numbers, none of them negative.")
-    dominated, dominating = np.zeros(n), np.zeros(n)
+    dominated = np.zeros(n)
+    dominating = np.zeros(n)
     for weight, column in zip(weights, matrix.T, strict=True):
         worse, tied, better = _standing(column)
-        neither = d.indifferent * tied + d.incomparable * (n - 1 - worse - tied - better)
+        incomparable = n - 1 - worse - tied - better
+        neither = d.indifferent * tied + d.incomparable * incomparable
         dominated += weight * (neither + d.opposite * better)
         dominating += weight * (neither + d.opposite * worse)
     return dominated, dominating

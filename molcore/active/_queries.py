@@ -1,15 +1,15 @@
-"""The three kinds of query: whole cases, single findings, or a mix."""
+"""What the expert may be asked about: whole cases, single findings, or a mix."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
-from molcore._data.cases import Cases, Findings
+from molcore._data.cases import Cases
 from molcore._data.derived import single_findings
 from molcore._errors import MolError
 
@@ -20,7 +20,14 @@ WHOLE = -1
 
 @dataclass(frozen=True)
 class Queries:
-    """`position` is each query's case in the pool; `finding` its row of `findings`, or WHOLE."""
+    """Questions to the expert.
+
+    Attributes
+    ----------
+    position : of each query's case in the pool.
+    finding : each query's row of `findings`, or WHOLE if it is about the whole case.
+    findings : the `view` and the label (`finding`) of all the pool's findings, view after view.
+    """
 
     position: np.ndarray
     finding: np.ndarray
@@ -31,9 +38,11 @@ class Queries:
         return Queries(self.position[rows], self.finding[rows], self.cost[rows], self.findings)
 
     def overlapping(self, pick: int) -> np.ndarray:
-        """The pick itself and, between a case and its own findings, whichever it is not."""
-        related = (self.finding == WHOLE) | (self.finding == self.finding[pick])
-        return (self.position == self.position[pick]) & (related | (self.finding[pick] == WHOLE))
+        """A mask of the pick itself, and of its case's findings or of its finding's case."""
+        same_case = self.position == self.position[pick]
+        if self.finding[pick] == WHOLE:
+            return same_case
+        return same_case & ((self.finding == WHOLE) | (self.finding == self.finding[pick]))
 
     def table(self, pool: Cases) -> pd.DataFrame:
         named = self.findings[["view", "finding"]].astype(object).reindex(self.finding)
@@ -43,7 +52,11 @@ class Queries:
 
 
 def open_queries(
-    model: Any, pool: Cases, graded: Cases | None, query: str, costs: Mapping[str, float] | None
+    model: BaseEstimator | None,
+    pool: Cases,
+    graded: Cases | None,
+    query: str,
+    costs: Mapping[str, float] | None,
 ) -> tuple[Queries, Cases, np.ndarray]:
     """What may be asked, each as a case, and each single finding's responsibility (else NaN)."""
     if query not in QUERIES:
@@ -51,28 +64,58 @@ def open_queries(
     costs = COSTS | dict(costs or {})
     if costs.keys() != COSTS.keys() or not all(0 < cost < np.inf for cost in costs.values()):
         raise MolError("costs takes a positive number for 'case' and for 'finding'.")
-    owner, ungraded = (
-        np.concatenate([pool.case_index(v) for v in pool.views]),
-        ungraded_findings(pool),
-    )
-    is_open = (np.bincount(owner[ungraded], minlength=len(pool)) > 0) & ~_among(pool, graded)
-    whole = np.flatnonzero(is_open & (query != "finding"))
+
+    owner = np.concatenate([pool.case_index(view) for view in pool.views])
+    is_ungraded = _ungraded_findings(pool)
+    has_ungraded = np.bincount(owner[is_ungraded], minlength=len(pool)) > 0
+    is_open = has_ungraded & ~_among(pool, graded)
+
+    whole = np.empty(0, dtype=int) if query == "finding" else np.flatnonzero(is_open)
     cases = pool if len(whole) == len(pool) else pool[whole]
-    rows, share = np.empty(0, dtype=int), np.empty(0)
+    singles = np.empty(0, dtype=int)
     findings = pd.DataFrame(columns=["view", "finding"])
+    responsibility = np.full(len(whole), np.nan)
     if query != "case":
-        # In a mix, a case's only finding is the case itself, and is not offered twice.
-        offered = is_open & ((query == "finding") | (np.bincount(owner, minlength=len(pool)) > 1))
-        rows = np.flatnonzero(ungraded & offered[owner])
-        singles, findings = single_findings(pool)
-        cases, share = joined(cases, singles[rows]), responsibilities(model, pool)[rows]
+        if query == "mixed":  # a case's only finding is the case itself, and is not offered twice
+            is_open &= np.bincount(owner, minlength=len(pool)) > 1
+        singles = np.flatnonzero(is_ungraded & is_open[owner])
+        as_cases, findings = single_findings(pool)
+        cases = _numbered(Cases.concat([cases, as_cases[singles]]))
+        responsibility = np.append(responsibility, _responsibilities(model, pool)[singles])
+
     queries = Queries(
-        np.concatenate([whole, owner[rows]]),
-        np.concatenate([np.full(len(whole), WHOLE), rows]),
-        np.repeat([costs["case"], costs["finding"]], [len(whole), len(rows)]),
-        findings,
+        position=np.concatenate([whole, owner[singles]]),
+        finding=np.concatenate([np.full(len(whole), WHOLE), singles]),
+        cost=np.repeat([costs["case"], costs["finding"]], [len(whole), len(singles)]),
+        findings=findings,
     )
-    return queries, cases, np.concatenate([np.full(len(whole), np.nan), share])
+    return queries, cases, responsibility
+
+
+def _numbered(cases: Cases) -> Cases:
+    """With row numbers for ids, as those of cases and of single findings may collide."""
+    return cases.like(cases.by_view, ids=pd.RangeIndex(len(cases)), groups=None)
+
+
+def _ungraded_findings(cases: Cases) -> np.ndarray:
+    """A mask over the findings, view after view."""
+    masks = []
+    for view in cases.views:
+        grades = cases.finding_grades(view)
+        if grades is None:
+            masks.append(np.ones(len(cases.case_index(view)), dtype=bool))
+        else:
+            masks.append(grades.isna().to_numpy())
+    return np.concatenate(masks)
+
+
+def _responsibilities(model: BaseEstimator | None, cases: Cases) -> np.ndarray:
+    """Each finding's share in its case's grade, view after view; equal shares without a model."""
+    if model is not None and model.capabilities.findings:
+        by_view = model.assess(cases).by_view
+        return np.concatenate([by_view[view].responsibility for view in cases.views])
+    sizes = cases.counts().sum(axis=1)
+    return np.concatenate([1 / sizes[cases.case_index(view)] for view in cases.views])
 
 
 def _among(pool: Cases, graded: Cases | None) -> np.ndarray:
@@ -82,48 +125,18 @@ def _among(pool: Cases, graded: Cases | None) -> np.ndarray:
         return found
     rows = np.flatnonzero(pool.ids.isin(graded.ids))
     if len(rows):
-        namesakes = graded[np.flatnonzero(graded.ids.isin(pool.ids[rows]))]
-        found[rows] = np.isin(_fingerprints(pool[rows]), _fingerprints(namesakes))
+        with_same_ids = graded[np.flatnonzero(graded.ids.isin(pool.ids[rows]))]
+        found[rows] = np.isin(_fingerprints(pool[rows]), _fingerprints(with_same_ids))
     return found
 
 
 def _fingerprints(cases: Cases) -> np.ndarray:
+    """A hash of each case's id and findings, whatever the order of rows and of columns."""
     total = pd.util.hash_pandas_object(cases.ids).to_numpy().copy()
     for view in cases.views:
         table = cases.findings(view)
         if table.shape[1]:
-            alike = table.astype(dict.fromkeys(table.select_dtypes("number"), float))
-            rows = pd.util.hash_pandas_object(alike[sorted(table, key=str)], index=False)
-            np.add.at(total, cases.case_index(view), rows.to_numpy())
+            as_floats = table.astype(dict.fromkeys(table.select_dtypes("number"), float))
+            hashes = pd.util.hash_pandas_object(as_floats[sorted(table, key=str)], index=False)
+            np.add.at(total, cases.case_index(view), hashes.to_numpy())
     return total
-
-
-def joined(first: Cases, second: Cases) -> Cases:
-    views = {
-        view: Findings(
-            pd.concat([first.findings(view), second.findings(view)]),
-            np.concatenate([first.case_index(view), len(first) + second.case_index(view)]),
-        )
-        for view in first.views
-    }
-    return first._like(views, pd.RangeIndex(len(first) + len(second)), None)
-
-
-def ungraded_findings(cases: Cases) -> np.ndarray:
-    """A mask over the findings, view after view."""
-    masks = [
-        np.ones(len(cases.case_index(view)), dtype=bool)
-        if (grades := cases.finding_grades(view)) is None
-        else grades.isna().to_numpy()
-        for view in cases.views
-    ]
-    return np.concatenate(masks)
-
-
-def responsibilities(model: Any, cases: Cases) -> np.ndarray:
-    """Each finding's share in its case's grade, view after view; equal shares without a model."""
-    if model is not None and model.capabilities.findings:
-        by_view = model.assess(cases).by_view
-        return np.concatenate([by_view[view].responsibility for view in cases.views])
-    sizes = cases.counts().sum(axis=1)
-    return np.concatenate([1 / sizes[cases.case_index(view)] for view in cases.views])

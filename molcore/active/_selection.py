@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_random_state
+from sklearn.base import BaseEstimator
 
 from molcore._data.cases import Cases, require_cases
 from molcore._data.splits import sample
 from molcore._encoding.view import ViewEncoder
 from molcore._errors import MolError, did_you_mean
+from molcore._statistics import Seed, seeded_generator
 from molcore.active._candidates import Candidates
 from molcore.active._criteria import CRITERIA, DEFAULT, WITHOUT_MODEL, WITHOUT_WEIGHTS, Criterion
 from molcore.active._dominance import Distances, dominance_indices
@@ -20,27 +22,31 @@ from molcore.active._queries import Queries, open_queries
 
 STRATEGIES = ("dominance", "weighted-sum", "random")
 SHORTLIST = 10_000
+"""A pool with more candidates is first cut down to this many."""
 MOST_LOGITS = 12_000
 """Variance reduction holds a vector for each threshold of each candidate, and at most this many."""
 MOST_GRADED = 20_000
 """Diversity is measured against a sample of this many graded cases."""
 
-Weights = dict[Criterion, float]
+Criteria = Mapping[Any, float] | Sequence[str | Criterion]
+"""Names or `Criterion` objects, or a dict that gives each of those a weight."""
+Matrix = dict[Criterion, np.ndarray]
+"""The decision matrix: each criterion's value for each candidate."""
 
 
 def suggest(
-    model: Any,
+    model: BaseEstimator | None,
     pool: Cases,
     n: int = 10,
     *,
     graded: Cases | None = None,
-    criteria: Mapping[Any, float] | Sequence[Any] | None = None,
+    criteria: Criteria | None = None,
     strategy: str = "dominance",
     query: str = "case",
     budget: float | None = None,
     costs: Mapping[str, float] | None = None,
     distances: Distances | None = None,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> pd.DataFrame:
     """The queries most worth an expert's time, best first.
 
@@ -69,94 +75,138 @@ def suggest(
         raise MolError(f"strategy must be one of {', '.join(STRATEGIES)}, not {strategy!r}.")
     if n < 1 or (budget is not None and not budget > 0):
         raise MolError("n and budget must be positive.")
-    rng = np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
-    if model is None:
-        encoders = {view: ViewEncoder.fit(pool, view) for view in pool.views}
-    else:
-        model.assess(pool[:0])  # refuses other views than the model's
-        encoders = model.encoders_
-    queries, cases, share = open_queries(model, pool, graded, query, costs)
+
+    rng = seeded_generator(random_state)
+    encoders = _encoders(model, pool)
+    queries, cases, responsibility = open_queries(model, pool, graded, query, costs)
     if graded is not None:
         graded = graded[sample(len(graded), MOST_GRADED, rng)]
-    candidates = Candidates(cases, model, encoders, graded, share)
+    candidates = Candidates(
+        cases, model=model, encoders=encoders, graded=graded, responsibility=responsibility
+    )
     weights = {} if strategy == "random" or not len(cases) else _weights(criteria, candidates)
+    ranking = _Ranking(weights, strategy, distances)
 
-    def merit(columns: dict[Criterion, np.ndarray]) -> np.ndarray:
-        return _merit(columns, weights, strategy, distances)
+    size = _shortlist_size(n, weights, model)
+    if len(candidates) > size:
+        rows, typical = _shortlist(candidates, queries, ranking, size, rng)
+        candidates = candidates.shortlisted(rows, typical)
+        queries = queries.take(rows)
 
-    if len(candidates) > (size := _shortlist_size(n, weights, model)):
-        columns = {c: _score(c, candidates, queries) for c in weights if c.screens}
-        columns = {c: values for c, values in columns.items() if not np.isnan(values).all()}
-        rows, typical = _shortlist(merit(columns) if columns else None, len(candidates), size, rng)
-        candidates, queries = candidates._take(rows, typical), queries.take(rows)
-    columns = {criterion: _score(criterion, candidates, queries) for criterion in weights}
-    if undefined := [c.name for c, values in columns.items() if np.isnan(values).all()]:
-        if criteria is not None:
-            raise MolError(f"The criterion {undefined[0]!r} is not defined for this model.")
-        columns = {c: values for c, values in columns.items() if c.name not in undefined}
+    matrix = _scores(list(weights), candidates, queries)
+    defined = _without_undefined(matrix)
+    if criteria is not None and len(defined) < len(matrix):
+        name = next(criterion.name for criterion in matrix if criterion not in defined)
+        raise MolError(f"The criterion {name!r} is not defined for this model.")
 
+    picks, notes = _pick(candidates, queries, defined, ranking, n=n, budget=budget, rng=rng)
+    return queries.take(picks).table(pool).join(notes)
+
+
+@dataclass(frozen=True)
+class _Ranking:
+    """How the criteria are combined."""
+
+    weights: dict[Criterion, float]
+    strategy: str
+    distances: Distances | None
+
+    def merit(self, matrix: Matrix) -> np.ndarray:
+        """A value for each candidate. Larger is better."""
+        values = np.column_stack(list(matrix.values()))
+        weight = np.array([self.weights[criterion] for criterion in matrix])
+        if self.strategy == "dominance":
+            dominated, dominating = dominance_indices(values, weight / weight.sum(), self.distances)
+            return dominating - dominated
+
+        finite = np.isfinite(values)
+        lowest = values.min(axis=0, where=finite, initial=np.inf)
+        highest = values.max(axis=0, where=finite, initial=-np.inf)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            scaled = (values - lowest) / (highest - lowest)
+        return np.nan_to_num(scaled, nan=0.0, posinf=1.0, neginf=0.0) @ weight
+
+
+def _pick(
+    candidates: Candidates,
+    queries: Queries,
+    matrix: Matrix,
+    ranking: _Ranking,
+    *,
+    n: int,
+    budget: float | None,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, pd.DataFrame]:
+    """The rows of the picks, best first, and a table with the reason and the values of each."""
+    changing = [criterion for criterion in matrix if criterion.per_pick]
+    order = rng.permutation(len(candidates))  # it breaks ties
+    is_open = np.ones(len(candidates), dtype=bool)
+    budget_left = np.inf if budget is None else budget
     picks: list[int] = []
-    notes, order = [], rng.permutation(len(candidates))  # the order breaks ties
-    available, left = np.ones(len(candidates), dtype=bool), np.inf if budget is None else budget
-    while len(picks) < n and len(rows := order[(available & (queries.cost <= left + 1e-9))[order]]):
-        remaining = {criterion: values[rows] for criterion, values in columns.items()}
-        best = int(merit(remaining).argmax()) if columns else 0
-        picks.append(pick := rows[best])
-        notes.append(
-            {"reason": _reason(remaining, best), **{c.name: v[pick] for c, v in columns.items()}}
-        )
-        left -= queries.cost[pick]
-        available &= ~queries.overlapping(pick)
-        if changing := [criterion for criterion in columns if criterion.per_pick]:
-            candidates._note_pick(pick)
-            columns |= {criterion: _score(criterion, candidates, queries) for criterion in changing}
-    table = queries.take(np.array(picks, dtype=int)).table(pool)
-    return table.join(pd.DataFrame(notes, columns=["reason", *(c.name for c in columns)]))
+    notes = []
+    while len(picks) < n:
+        is_affordable = queries.cost <= budget_left + 1e-9
+        rows = order[(is_open & is_affordable)[order]]
+        if not len(rows):
+            break
+        remaining = {criterion: values[rows] for criterion, values in matrix.items()}
+        best = int(ranking.merit(remaining).argmax()) if matrix else 0
+        pick = rows[best]
+        picks.append(pick)
+        notes.append([_reason(remaining, best), *(values[pick] for values in matrix.values())])
+
+        budget_left -= queries.cost[pick]
+        is_open &= ~queries.overlapping(pick)
+        if changing:
+            candidates.note_pick(pick)
+            matrix = matrix | _scores(changing, candidates, queries)
+    columns = ["reason", *(criterion.name for criterion in matrix)]
+    return np.array(picks, dtype=int), pd.DataFrame(notes, columns=columns)
 
 
-def _weights(
-    criteria: Mapping[Any, float] | Sequence[Any] | None, candidates: Candidates
-) -> Weights:
+def _encoders(model: BaseEstimator | None, pool: Cases) -> dict[str, ViewEncoder]:
+    if model is None:
+        return {view: ViewEncoder.fit(pool, view) for view in pool.views}
+    model.assess(pool[:0])  # refuses other views than the model's
+    return model.encoders_
+
+
+def _weights(criteria: Criteria | None, candidates: Candidates) -> dict[Criterion, float]:
+    """The criteria that were asked for, or else those that suit the model, with their weights."""
     if criteria is None and candidates.model is None:
         criteria = WITHOUT_MODEL
     elif criteria is None:
-        criteria = DEFAULT if candidates._has_weights else WITHOUT_WEIGHTS
+        criteria = DEFAULT if candidates.has_weights else WITHOUT_WEIGHTS
     if not isinstance(criteria, Mapping):
         criteria = dict.fromkeys([criteria] if isinstance(criteria, str) else criteria, 1.0)
     if not criteria or not all(np.isfinite(weight) and weight > 0 for weight in criteria.values()):
         raise MolError("There must be at least one criterion, and each needs a positive weight.")
-    for name in criteria:
-        if not isinstance(name, Criterion) and name not in CRITERIA:
-            raise MolError(f"There is no criterion {name!r}.{did_you_mean(name, CRITERIA)}")
-    return {CRITERIA.get(name, name): weight for name, weight in criteria.items()}
+    return {_resolve(criterion): weight for criterion, weight in criteria.items()}
 
 
-def _score(criterion: Criterion, candidates: Candidates, queries: Queries) -> np.ndarray:
-    values = np.asarray(criterion.score(candidates), dtype=float)
-    if values.shape != (len(candidates),):
-        raise MolError(f"The criterion {criterion.name!r} must give one value per candidate.")
-    return values / queries.cost if criterion.per_cost else values
+def _resolve(criterion: str | Criterion) -> Criterion:
+    if isinstance(criterion, Criterion):
+        return criterion
+    if criterion not in CRITERIA:
+        raise MolError(f"There is no criterion {criterion!r}.{did_you_mean(criterion, CRITERIA)}")
+    return CRITERIA[criterion]
 
 
-def _merit(
-    columns: dict[Criterion, np.ndarray],
-    weights: Weights,
-    strategy: str,
-    distances: Distances | None,
-) -> np.ndarray:
-    matrix = np.column_stack(list(columns.values()))
-    weight = np.array([weights[criterion] for criterion in columns])
-    if strategy == "dominance":
-        dominated, dominating = dominance_indices(matrix, weight / weight.sum(), distances)
-        return dominating - dominated
-    finite = np.isfinite(matrix)
-    low = matrix.min(axis=0, where=finite, initial=np.inf)
-    span = matrix.max(axis=0, where=finite, initial=-np.inf) - low
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return np.nan_to_num((matrix - low) / span, nan=0.0, posinf=1.0, neginf=0.0) @ weight
+def _scores(criteria: list[Criterion], candidates: Candidates, queries: Queries) -> Matrix:
+    matrix = {}
+    for criterion in criteria:
+        values = np.asarray(criterion.score(candidates), dtype=float)
+        if values.shape != (len(candidates),):
+            raise MolError(f"The criterion {criterion.name!r} must give one value per candidate.")
+        matrix[criterion] = values / queries.cost if criterion.per_cost else values
+    return matrix
 
 
-def _shortlist_size(n: int, weights: Weights, model: Any) -> int:
+def _without_undefined(matrix: Matrix) -> Matrix:
+    return {criterion: values for criterion, values in matrix.items() if not np.isnan(values).all()}
+
+
+def _shortlist_size(n: int, weights: dict[Criterion, float], model: BaseEstimator | None) -> int:
     size = SHORTLIST
     if CRITERIA["variance-reduction"] in weights and model is not None:
         size = min(size, MOST_LOGITS // (len(model.classes_) - 1))
@@ -164,22 +214,35 @@ def _shortlist_size(n: int, weights: Weights, model: Any) -> int:
 
 
 def _shortlist(
-    merit: np.ndarray | None, n: int, size: int, rng: np.random.Generator
+    candidates: Candidates, queries: Queries, ranking: _Ranking, size: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Half the best by the cheap criteria; half at random, so that the others keep a choice.
 
     Returns the rows, and a mask of those among them that were drawn at random.
     """
-    best = np.empty(0, int) if merit is None else np.argpartition(-merit, size // 2)[: size // 2]
-    rows = np.union1d(best, drawn := sample(n, size - len(best), rng))
+    cheap = [criterion for criterion in ranking.weights if criterion.screens]
+    matrix = _without_undefined(_scores(cheap, candidates, queries))
+    best = np.empty(0, int)
+    if matrix:
+        best = np.argpartition(-ranking.merit(matrix), size // 2)[: size // 2]
+    drawn = sample(len(candidates), size - len(best), rng)
+    rows = np.union1d(best, drawn)
     return rows, np.isin(rows, drawn)
 
 
-def _reason(columns: dict[Criterion, np.ndarray], row: int) -> str:
-    """The two criteria on which the pick stands highest."""
-    if not columns:
+def _reason(matrix: Matrix, row: int) -> str:
+    """In words, the two criteria on which the pick stands highest."""
+    if not matrix:
         return "picked at random"
-    ahead = {c: float(np.mean(values > values[row])) for c, values in columns.items()}
-    ranked = sorted((c for c in columns if not np.isnan(columns[c][row])), key=ahead.__getitem__)
-    strong = [c for c in ranked[:2] if ahead[c] < 0.5] or ranked[:1]
-    return "; ".join(f"{c.reason or c.name} (top {max(1, round(100 * ahead[c]))}%)" for c in strong)
+    share_ahead = {
+        criterion: float(np.mean(values > values[row]))
+        for criterion, values in matrix.items()
+        if not np.isnan(values[row])
+    }
+    ranked = sorted(share_ahead, key=lambda criterion: share_ahead[criterion])
+    strong = [criterion for criterion in ranked[:2] if share_ahead[criterion] < 0.5] or ranked[:1]
+    reasons = []
+    for criterion in strong:
+        top = max(1, round(100 * share_ahead[criterion]))
+        reasons.append(f"{criterion.reason or criterion.name} (top {top}%)")
+    return "; ".join(reasons)

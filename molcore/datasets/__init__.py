@@ -14,7 +14,9 @@ from molcore._errors import MolError, did_you_mean
 __all__ = ["SYNTHETIC_SETS", "Simulated", "make_synthetic"]
 
 
+VIEW_NAMES = "xzw"
 NOISE = 0.125
+# The limits between five grades, between ten, and between the five rings of the circle.
 FIVE = (-1.0, -0.1, 0.25, 1.0)
 TEN = (-5.0, -2.5, -1.0, -0.4, 0.1, 0.5, 1.1, 3.0, 6.0)
 RINGS = tuple(k / 5 * np.sqrt(2) / 2 for k in range(1, 5))
@@ -22,7 +24,9 @@ RINGS = tuple(k / 5 * np.sqrt(2) / 2 for k in range(1, 5))
 
 @dataclass(frozen=True)
 class _View:
-    dim: int
+    """Points in the unit cube, graded by cutting a noisy score at fixed limits."""
+
+    n_features: int
     score: Callable[[np.ndarray], np.ndarray]
     limits: tuple[float, ...]
     noise: float
@@ -36,8 +40,11 @@ _CIRCLES = {
     "centred": _View(2, lambda x: np.linalg.norm(x - 0.5, axis=1), RINGS, NOISE**2),
     "literal": _View(2, lambda x: np.linalg.norm(x, axis=1), RINGS, NOISE),
 }
-_H25, _H35, _H410 = _hyperbola(2, FIVE), _hyperbola(3, FIVE), _hyperbola(4, TEN)
-_SETS: dict[str, tuple[int, tuple[_View | None, ...]]] = {  # None is the circle
+_H25 = _hyperbola(2, FIVE)
+_H35 = _hyperbola(3, FIVE)
+_H410 = _hyperbola(4, TEN)
+# Each set's size in the paper, and its views. None stands for the circle.
+_SETS: dict[str, tuple[int, tuple[_View | None, ...]]] = {
     "H2,5H2,5": (1000, (_H25, _H25)),
     "C2,5H3,5": (1000, (None, _H35)),
     "H4,10H4,10": (2000, (_H410, _H410)),
@@ -105,22 +112,31 @@ def make_synthetic(
         raise MolError(f"There is no set {name!r}.{did_you_mean(name, _SETS)}")
     if circle not in _CIRCLES or not 0 <= single_view <= 1:
         raise MolError("circle must be 'centred' or 'literal', and single_view from 0 to 1.")
-    n = _SETS[name][0] if n_cases is None else n_cases
-    views = [view or _CIRCLES[circle] for view in _SETS[name][1]]
+    usual_size, views = _SETS[name]
+    n_cases = usual_size if n_cases is None else n_cases
     rng = np.random.default_rng(random_state)
-    place = rng.permutation(n)
-    has_all = place >= round(single_view * n)
-    y, not_above = np.ones(n, dtype=np.int64), np.ones((n, len(views[0].limits)))
-    tables, hidden = {}, {}
-    for v, (label, view) in enumerate(zip("xzw", views, strict=False)):
-        owner = np.flatnonzero(has_all | (place % len(views) == v))
-        x = rng.random((len(owner), view.dim))
+    place = rng.permutation(n_cases)
+    has_all_views = place >= round(single_view * n_cases)
+
+    chosen = [view or _CIRCLES[circle] for view in views]
+    y = np.ones(n_cases, dtype=np.int64)
+    not_above = np.ones((n_cases, len(chosen[0].limits)))
+    tables, finding_grades = {}, {}
+    for number, view in enumerate(chosen):
+        label = VIEW_NAMES[number]
+        owner = np.flatnonzero(has_all_views | (place % len(chosen) == number))
+        x = rng.random((len(owner), view.n_features))
         score = view.score(x)
-        hidden[label] = 1 + np.searchsorted(view.limits, rng.normal(score, view.noise))
-        y[owner] = np.maximum(y[owner], hidden[label])
+        finding_grades[label] = 1 + np.searchsorted(view.limits, rng.normal(score, view.noise))
+        y[owner] = np.maximum(y[owner], finding_grades[label])
         not_above[owner] *= ndtr((np.array(view.limits) - score[:, None]) / view.noise)
-        columns = [f"{label}{i + 1}" for i in range(view.dim)]
+        columns = [f"{label}{i + 1}" for i in range(view.n_features)]
         tables[label] = pd.DataFrame(x, index=owner, columns=columns).assign(case=owner)
-    cases = Cases.from_findings(tables, case="case", ids=pd.RangeIndex(n))
-    scale = list(range(1, not_above.shape[1] + 2))
-    return Simulated(cases, y, scale, hidden, grade_probabilities(1 - not_above))
+
+    return Simulated(
+        cases=Cases.from_findings(tables, case="case", ids=pd.RangeIndex(n_cases)),
+        y=y,
+        scale=list(range(1, not_above.shape[1] + 2)),
+        finding_grades=finding_grades,
+        proba=grade_probabilities(1 - not_above),
+    )

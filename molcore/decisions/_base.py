@@ -1,4 +1,4 @@
-"""The training cases from which decisions are calibrated, and predictions that did not see them."""
+"""What a decision declares and learns from, and what others may ask of a model's decisions."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
-from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,63 +18,16 @@ from molcore._data.splits import group_codes
 from molcore._errors import MolError, did_you_mean
 from molcore._out_of_fold import cross_fitted
 from molcore._registry import Offers
-from molcore._storage.kinds import stored
+from molcore._storage import stored
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 ENOUGH_CASES = 50_000
 """No further fold is fitted once this many cases have been predicted."""
 
-
-@dataclass
-class Evidence:
-    """The training cases, from which decisions are calibrated.
-
-    Attributes
-    ----------
-    model : the estimator, fitted on all of them.
-    cases : Cases
-    truth : each case's rank; -1 where it is not known exactly.
-    refit : fits the same estimator on the cases at some positions.
-    rng : a seeded generator.
-    unusual : which cases are unlike those of the other folds, if a decision has looked.
-    costs : the matrix by which grades are chosen, if a decision has replaced the model's own.
-    grade : turns probabilities into ranks, if a decision has replaced the model's own rule.
-    """
-
-    model: Any
-    cases: Cases
-    truth: np.ndarray
-    refit: Callable[[np.ndarray], Any]
-    rng: np.random.Generator
-    unusual: np.ndarray | None = None
-    costs: np.ndarray | None = None
-    grade: Callable[[np.ndarray], np.ndarray] | None = None
-
-    @cached_property
-    def held_out(self) -> HeldOut:
-        """Predictions by models that did not train on the case. Only this costs further fits.
-
-        It has `rows` (positions in `cases`), `ranks`, `proba`, `truth` and `groups`, each with an
-        entry for every exactly graded case that was predicted.
-        """
-        ranks = np.full(len(self.cases), UNKNOWN)
-        proba = np.zeros((len(self.cases), len(self.model.classes_)))
-        for rows, result in cross_fitted(self.refit, self.cases, self.rng):
-            ranks[rows], proba[rows] = result.ranks, result.proba
-            if (ranks != UNKNOWN).sum() >= ENOUGH_CASES:
-                break
-        rows = np.flatnonzero((ranks != UNKNOWN) & (self.truth != UNKNOWN))
-        ranks = ranks[rows] if self.grade is None else self.grade(proba[rows])
-        groups = group_codes(self.cases.groups, len(self.cases))
-        return HeldOut(rows, ranks, proba[rows], self.truth[rows], groups[rows])
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    rows: np.ndarray
-    ranks: np.ndarray
-    proba: np.ndarray
-    truth: np.ndarray
-    groups: np.ndarray
+Row = Mapping[str, Any]
+"""One case's cells in the table of predictions, with None for an empty one."""
 
 
 class Column(NamedTuple):
@@ -165,10 +118,11 @@ class Decision:
         """The assessment with this decision's columns added to its `decisions`."""
         raise NotImplementedError
 
-    def describe(self, row: Mapping[str, Any]) -> str | None:
+    def describe(self, row: Row) -> str | None:
         """What was decided of one case, in a few words. `row` has None for an empty cell."""
         names = (column.name for column in self.columns)
-        return ", ".join(f"{name} {row[name]}" for name in names if row[name] is not None) or None
+        filled = [f"{name} {row[name]}" for name in names if row[name] is not None]
+        return ", ".join(filled) or None
 
     def scores(self, result: Assessment, truth: np.ndarray) -> dict[str, float]:
         """Figures on graded cases, for MLflow and the report. `truth` has their ranks."""
@@ -187,57 +141,64 @@ class Decision:
         return None
 
 
-def require_share(value: Any, name: str) -> None:
-    if not isinstance(value, Real) or not 0 < float(value) < 1:
-        raise MolError(f"{name} must lie between 0 and 1, as 0.1 does for 10%, and is {value!r}")
+@dataclass
+class Evidence:
+    """The training cases, from which decisions are calibrated.
+
+    Attributes
+    ----------
+    model : the estimator, fitted on all of them.
+    cases : Cases
+    truth : each case's rank; -1 where it is not known exactly.
+    refit : fits the same estimator on the cases at some positions.
+    rng : a seeded generator.
+    unusual : which cases are unlike those of the other folds, if a decision has looked.
+    costs : the matrix by which grades are chosen, if a decision has replaced the model's own.
+    grade : turns probabilities into ranks, if a decision has replaced the model's own rule.
+    """
+
+    model: BaseEstimator
+    cases: Cases
+    truth: np.ndarray
+    refit: Callable[[np.ndarray], BaseEstimator]
+    rng: np.random.Generator
+    unusual: np.ndarray | None = None
+    costs: np.ndarray | None = None
+    grade: Callable[[np.ndarray], np.ndarray] | None = None
+
+    @cached_property
+    def held_out(self) -> HeldOut:
+        """Predictions by models that did not train on the case. Only this costs further fits.
+
+        It has `rows` (positions in `cases`), `ranks`, `proba`, `truth` and `groups`, each with an
+        entry for every exactly graded case that was predicted.
+        """
+        ranks = np.full(len(self.cases), UNKNOWN)
+        proba = np.zeros((len(self.cases), len(self.model.classes_)))
+        for rows, result in cross_fitted(self.refit, self.cases, self.rng):
+            ranks[rows] = result.ranks
+            proba[rows] = result.proba
+            if (ranks != UNKNOWN).sum() >= ENOUGH_CASES:
+                break
+        rows = np.flatnonzero((ranks != UNKNOWN) & (self.truth != UNKNOWN))
+        return HeldOut(
+            rows=rows,
+            ranks=ranks[rows] if self.grade is None else self.grade(proba[rows]),
+            proba=proba[rows],
+            truth=self.truth[rows],
+            groups=group_codes(self.cases.groups, len(self.cases))[rows],
+        )
 
 
-def marked(result: Assessment, column: str) -> np.ndarray:
-    """The cases that have something in a column of `result.decisions`, which may be absent."""
-    if column not in result.decisions:
-        return np.zeros(len(result.ranks), bool)
-    return np.asarray(pd.notna(result.decisions[column]))
+@dataclass(frozen=True)
+class HeldOut:
+    """See `Evidence.held_out`."""
 
-
-def doubtful(result: Assessment) -> np.ndarray:
-    """The cases on which the model cannot be trusted. No decision may make them look safe."""
-    return marked(result, "doubt")
-
-
-def decisions_of(model: Any) -> list[Decision]:
-    """A fitted model's calibrated decisions, in the order in which they are applied."""
-    return list(getattr(model, "decisions_", {}).values())
-
-
-def decided(model: Any, result: Assessment) -> Assessment:
-    """The assessment after a model's decisions; the same one if it has none."""
-    for decision in decisions_of(model):
-        result = decision.apply(result)
-    return result
-
-
-def decision_scores(model: Any, result: Assessment, truth: np.ndarray) -> dict[str, float]:
-    """The figures of a model's decisions on graded cases; none if it has no decisions."""
-    each = (decision.scores(result, truth) for decision in decisions_of(model))
-    return {name: value for scores in each for name, value in scores.items()}
-
-
-def promises(model: Any, result: Assessment, truth: np.ndarray) -> dict[str, Promise]:
-    """How each promise of a model fared on graded cases, by its decision's key."""
-    made = {decision.key: decision.promise(result, truth) for decision in decisions_of(model)}
-    return {key: promise for key, promise in made.items() if promise is not None}
-
-
-def selection(model: Any, result: Assessment) -> Selection | None:
-    """The cases that the model picks for inspection, if one of its decisions does that."""
-    each = (decision.selection(result) for decision in decisions_of(model))
-    return next((found for found in each if found is not None), None)
-
-
-def unlike_training(model: Any, result: Assessment) -> np.ndarray | None:
-    """Each case's feature that is unlike training, if one of the decisions looks for those."""
-    each = (decision.unlike_training(result) for decision in decisions_of(model))
-    return next((found for found in each if found is not None), None)
+    rows: np.ndarray
+    ranks: np.ndarray
+    proba: np.ndarray
+    truth: np.ndarray
+    groups: np.ndarray
 
 
 Kind = TypeVar("Kind", bound=type[Decision])
@@ -265,3 +226,65 @@ def decision_type(key: str) -> type[Decision]:
         hint = did_you_mean(key, keys) or f" The decisions are {', '.join(keys)}"
         raise decision_types.missing(f"there is no decision {key!r}.{hint}")
     return kind
+
+
+def require_share(value: object, name: str) -> None:
+    """Refuse a setting that is not a number between 0 and 1."""
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise MolError(f"{name} must lie between 0 and 1, as 0.1 does for 10%, and is {value!r}")
+
+
+def marked(result: Assessment, column: str) -> np.ndarray:
+    """The cases that have something in a column of `result.decisions`, which may be absent."""
+    if column not in result.decisions:
+        return np.zeros(len(result.ranks), bool)
+    return np.asarray(pd.notna(result.decisions[column]))
+
+
+def doubtful(result: Assessment) -> np.ndarray:
+    """The cases on which the model cannot be trusted. No decision may make them look safe."""
+    return marked(result, "doubt")
+
+
+def decisions_of(model: object) -> list[Decision]:
+    """A fitted model's calibrated decisions, in the order in which they are applied."""
+    return list(getattr(model, "decisions_", {}).values())
+
+
+def decided(model: object, result: Assessment) -> Assessment:
+    """The assessment after a model's decisions; the same one if it has none."""
+    for decision in decisions_of(model):
+        result = decision.apply(result)
+    return result
+
+
+def decision_scores(model: object, result: Assessment, truth: np.ndarray) -> dict[str, float]:
+    """The figures of a model's decisions on graded cases; none if it has no decisions."""
+    scores: dict[str, float] = {}
+    for decision in decisions_of(model):
+        scores |= decision.scores(result, truth)
+    return scores
+
+
+def promises(model: object, result: Assessment, truth: np.ndarray) -> dict[str, Promise]:
+    """How each promise of a model fared on graded cases, by its decision's key."""
+    made = {decision.key: decision.promise(result, truth) for decision in decisions_of(model)}
+    return {key: promise for key, promise in made.items() if promise is not None}
+
+
+def selection(model: object, result: Assessment) -> Selection | None:
+    """The cases that the model picks for inspection, if one of its decisions does that."""
+    for decision in decisions_of(model):
+        picked = decision.selection(result)
+        if picked is not None:
+            return picked
+    return None
+
+
+def unlike_training(model: object, result: Assessment) -> np.ndarray | None:
+    """Each case's feature that is unlike training, if one of the decisions looks for those."""
+    for decision in decisions_of(model):
+        features = decision.unlike_training(result)
+        if features is not None:
+            return features
+    return None

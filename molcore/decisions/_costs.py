@@ -1,11 +1,11 @@
-"""The decision `costs`."""
+"""The decision `costs`: the grade whose mistakes cost least."""
 
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
 
-from molcore._assessment import Assessment
+from molcore._assessment import Assessment, agreeing_with_cases
 from molcore._data.scale import UNKNOWN, grade_by, is_monotone, monotone_cuts
 from molcore._errors import MolError, collected_warnings
 from molcore.decisions._base import Decision, Evidence, Score
@@ -24,7 +24,9 @@ class Costs(Decision):
         grade given, in the order of the scale.
     """
 
-    key, sets_grades, shorthand = "costs", True, "matrix"
+    key = "costs"
+    sets_grades = True
+    shorthand = "matrix"
     score_labels: ClassVar = {"cost": Score("Mean cost")}
 
     under: float | None = None
@@ -44,7 +46,8 @@ class Costs(Decision):
     def check(self, scale: np.ndarray) -> None:
         if self.matrix is None:
             return
-        if [np.size(row) for row in self.matrix] != [n := len(scale)] * n:
+        n = len(scale)
+        if len(self.matrix) != n or any(np.size(row) != n for row in self.matrix):
             raise MolError(f"the matrix needs {n} rows of {n} costs, one for each grade")
         costs = np.array(self.matrix, dtype=float)
         if not np.isfinite(costs).all() or costs.min() < 0 or not costs.any():
@@ -53,28 +56,34 @@ class Costs(Decision):
             raise MolError("in each row of the matrix, the correct grade must cost least")
 
     def calibrate(self, evidence: Evidence) -> None:
-        ranks = np.arange(len(evidence.model.classes_), dtype=float)
-        short = ranks[:, None] - ranks
-        by_steps = np.where(short > 0, (self.under or 1) * short, (self.over or 1) * -short)
-        self.costs_ = by_steps if self.matrix is None else np.array(self.matrix, dtype=float)
+        self.costs_ = self._as_matrix(n_grades=len(evidence.model.classes_))
         if not is_monotone(self.costs_):
             with collected_warnings():  # fitting has given them already
-                self.cuts_ = monotone_cuts(self.costs_, evidence.model.assess(evidence.cases).proba)
-        evidence.costs, evidence.grade = self.costs_, self._cheapest
+                proba = evidence.model.assess(evidence.cases).proba
+            self.cuts_ = monotone_cuts(self.costs_, proba)
+        evidence.costs = self.costs_
+        evidence.grade = self._cheapest
 
     def apply(self, result: Assessment) -> Assessment:
         """Findings get the same costs. None is above its case, and the deciding one equals it."""
         ranks = np.where(result.ranks == UNKNOWN, UNKNOWN, self._cheapest(result.proba))
-        by_view = {}
-        for view, grades in result.by_view.items():
-            own = np.minimum(self._cheapest(grades.proba), ranks[result.subject.case_index(view)])
-            decides = result.drivers[0] == view
-            own[result.drivers[1][decides]] = ranks[decides]
-            by_view[view] = grades._replace(ranks=own)
+        by_view = {
+            view: grades.with_ranks(self._cheapest(grades.proba))
+            for view, grades in result.by_view.items()
+        }
+        by_view = agreeing_with_cases(by_view, result.subject, ranks)
         return replace(result, ranks=ranks, by_view=by_view)
-
-    def _cheapest(self, proba: np.ndarray) -> np.ndarray:
-        return grade_by(proba, self.costs_, self.cuts_)
 
     def scores(self, result: Assessment, truth: np.ndarray) -> dict[str, float]:
         return {"cost": float(self.costs_[truth, result.ranks].mean())}
+
+    def _as_matrix(self, n_grades: int) -> np.ndarray:
+        if self.matrix is not None:
+            return np.array(self.matrix, dtype=float)
+        ranks = np.arange(n_grades, dtype=float)
+        too_low_by = ranks[:, None] - ranks
+        under, over = self.under or 1, self.over or 1
+        return np.where(too_low_by > 0, under * too_low_by, over * -too_low_by)
+
+    def _cheapest(self, proba: np.ndarray) -> np.ndarray:
+        return grade_by(proba, self.costs_, self.cuts_)

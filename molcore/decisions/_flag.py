@@ -1,9 +1,7 @@
-"""The decision `flag`."""
+"""The decision `flag`: which cases to inspect."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -15,12 +13,13 @@ from molcore._data.cases import Cases
 from molcore._data.scale import UNKNOWN
 from molcore._errors import MolError, did_you_mean, listed, warn
 from molcore._spelling import category_key
-from molcore._statistics import ConformalCut, conformal_cut, has_few_groups, shortage
+from molcore._statistics import ConformalCut, conformal_cut, has_few_groups
 from molcore.decisions._base import (
     Column,
     Decision,
     Evidence,
     Promise,
+    Row,
     Score,
     Selection,
     doubtful,
@@ -30,6 +29,9 @@ from molcore.decisions._base import (
 from molcore.decisions._unusual import Unusual
 
 DECIMALS = 10
+"""Risks are rounded, so that equal ones tie whatever batch they are predicted in."""
+EMPTY = "empty"
+"""The name of the value of a case that has none in the column `within`."""
 
 
 @dataclass(kw_only=True)
@@ -59,6 +61,10 @@ class Flag(Decision):
         A case is flagged if its risk is at least this. Under `within`, it is for the pooled values.
     thresholds_ : dict, or None
         Under `within`, the same for each of the other values. A case takes the lowest of its own.
+    by_grade_ : bool
+        Whether a case with a severe grade is flagged whatever its risk.
+    guard_ : Unusual, or None
+        If the severe cases of training came from few groups, this flags cases unlike training.
     """
 
     key = "flag"
@@ -77,8 +83,7 @@ class Flag(Decision):
     within: str | None = None
     rank_: int = field(init=False, repr=False, compare=False)
     threshold_: float = field(init=False, repr=False, compare=False)
-    # Models of format 2 lack the fields below, and flag by the one threshold alone.
-    by_grade_: bool = field(default=False, init=False, repr=False, compare=False)
+    by_grade_: bool = field(init=False, repr=False, compare=False)
     thresholds_: dict[str, float] | None = field(
         default=None, init=False, repr=False, compare=False
     )
@@ -100,101 +105,29 @@ class Flag(Decision):
             raise MolError(f"every case is at least {self.at_least!r}; name a more severe grade")
 
     def calibrate(self, evidence: Evidence) -> None:
-        held, scale = evidence.held_out, evidence.model.classes_
+        held = evidence.held_out
+        scale = evidence.model.classes_
         self.rank_ = _rank_of(self.at_least, scale)
-        self.by_grade_, severe = self.miss_rate is not None, held.truth >= self.rank_
+        self.by_grade_ = self.miss_rate is not None
+        severe = held.truth >= self.rank_
         if self.by_grade_ and evidence.unusual is None and has_few_groups(held.groups[severe]):
             # A few groups say little of the next one, which may lie where none of them did.
             self.guard_ = Unusual()
             self.guard_.calibrate(evidence)
+
         risk = self._risk(held.proba)
         if evidence.unusual is not None:
-            risk[evidence.unusual[held.rows]] = 1.0
+            risk[evidence.unusual[held.rows]] = 1.0  # they are flagged anyway
         if self.share is not None:
             self._limit_share(risk, held.groups, self.share)
         elif self.miss_rate is not None:
-            what = f"cases graded {scale[self.rank_]} or worse"
-            cases = evidence.cases[held.rows[severe]]
-            self._limit_misses(cases, risk[severe], held.groups[severe], self.miss_rate, what)
-
-    def _limit_misses(
-        self, severe: Cases, risk: np.ndarray, groups: np.ndarray, rate: float, what: str
-    ) -> None:
-        """`what` says in words which cases are severe."""
-        pooled, who = np.ones(len(risk), bool), "every case is"
-        if self.within is not None:
-            pooled = self._cut_each_value(severe, risk, groups, rate)
-            what += f" among the rare values of {self.within!r}"
-            who = "every case with a rare or new value is"
-        cut = conformal_cut(-risk[pooled], groups[pooled], rate)
-        self.threshold_ = _threshold(cut)
-        if cut.value == np.inf and (pooled.any() or not self.thresholds_):
-            lack = shortage(cut, int(pooled.sum()), rate, what)
-            warn("too-few-to-promise", f"A miss rate of {rate:g} {lack}. So {who} flagged.")
-        if self.thresholds_:
-            # Where cases have several values, the promise for each does not imply that for all.
-            excess = max(conformal_cut(self._thresholds(severe) - risk, groups, rate).value, 0)
-            self.threshold_ = max(self.threshold_ - excess, 0)
-            self.thresholds_ = {key: max(own - excess, 0) for key, own in self.thresholds_.items()}
-
-    def _cut_each_value(
-        self, severe: Cases, risk: np.ndarray, groups: np.ndarray, rate: float
-    ) -> np.ndarray:
-        """Returns which of the cases have a value that is too rare for a threshold of its own."""
-        self.thresholds_, pooled, rare = {}, np.zeros(len(risk), bool), []
-        for key, own in memberships(severe, self.within or "").groupby("key"):
-            rows = own["case"].to_numpy()
-            if (cut := conformal_cut(-risk[rows], groups[rows], rate)).value < np.inf:
-                self.thresholds_[str(key)] = _threshold(cut)
-            else:
-                pooled[rows] = True
-                rare.append(own["name"].iloc[0])
-        if rare:
-            warn(
-                "pooled-values",
-                f"{len(rare):,} of the values of {self.within!r} have too few severe cases for a "
-                "promise of their own, so the miss rate holds for them together.",
-                f"They are {listed(rare)}.",
+            self._limit_misses(
+                evidence.cases[held.rows[severe]],
+                risk=risk[severe],
+                groups=held.groups[severe],
+                rate=self.miss_rate,
+                described=f"cases graded {scale[self.rank_]} or worse",
             )
-        return pooled
-
-    def _limit_share(self, risk: np.ndarray, groups: np.ndarray, share: float) -> None:
-        cut = conformal_cut(risk, groups, share)
-        self.threshold_ = min(cut.value, 1.0) + 10.0**-DECIMALS / 2
-        if cut.value == np.inf:
-            lack = shortage(cut, len(risk), share, "graded cases")
-            warn(
-                "too-few-to-promise",
-                f"Flagging a share of {share:g} {lack}. So no risk is flagged.",
-            )
-        elif (flagged := (risk >= self.threshold_).mean()) < share / 2:
-            warn(
-                "tied-risks",
-                f"Only about {flagged:.1%} of cases are flagged, where {share:.1%} may be: the "
-                "next riskiest are too many to add, and their risks are alike.",
-            )
-
-    def _thresholds(self, cases: Cases) -> Any:
-        """One for all, or one for each case."""
-        if self.within is None:
-            return self.threshold_
-        rows = memberships(cases, self.within)
-        own = rows["key"].map(self.thresholds_).astype(float).fillna(self.threshold_)
-        return own.groupby(rows["case"]).min().to_numpy()
-
-    def _parts(self, cases: Cases) -> dict[str, np.ndarray]:
-        """The kinds of case for which the promise is also made. No rare value is named."""
-        if self.within is None:
-            return {}
-        rows, parts = memberships(cases, self.within), {}
-        common = rows["key"].isin(list(self.thresholds_ or ()))
-        for key, own in rows.groupby(rows["key"].where(common), dropna=False):
-            value = "a rare or new value" if pd.isna(key) else own["name"].iloc[0]
-            parts[f"{self.within} is {value}"] = np.isin(np.arange(len(cases)), own["case"])
-        return parts
-
-    def _risk(self, proba: np.ndarray) -> np.ndarray:
-        return np.minimum(proba[:, self.rank_ :].sum(axis=1), 1.0).round(DECIMALS)
 
     def apply(self, result: Assessment) -> Assessment:
         risk = self._risk(result.proba)
@@ -206,33 +139,140 @@ class Flag(Decision):
         flags = pd.arrays.BooleanArray(flag, mask=~flag & (result.ranks == UNKNOWN))
         return replace(result, decisions=result.decisions | {"risk": risk, "flag": flags})
 
-    def describe(self, row: Mapping[str, Any]) -> str | None:
+    def describe(self, row: Row) -> str | None:
         if row["risk"] is None:
             return None
         return f"{'yes' if row['flag'] else 'no'}, at a risk of {row['risk']:.1%}"
 
     def selection(self, result: Assessment) -> Selection:
-        return Selection(self.rank_, _flagged(result), _distrusted(result))
+        return Selection(self.rank_, picked=_flagged(result), first=_distrusted(result))
 
     def scores(self, result: Assessment, truth: np.ndarray) -> dict[str, float]:
-        flag, severe = _flagged(result), truth >= self.rank_
-        missed = {"miss_rate": float((~flag[severe]).mean())} if severe.any() else {}
-        return {"flagged_share": float(flag.mean()), **missed}
+        flagged = _flagged(result)
+        severe = truth >= self.rank_
+        scores = {"flagged_share": float(flagged.mean())}
+        if severe.any():
+            scores["miss_rate"] = float((~flagged[severe]).mean())
+        return scores
 
     def promise(self, result: Assessment, truth: np.ndarray) -> Promise:
-        flag, severe = _flagged(result), truth >= self.rank_
+        flagged = _flagged(result)
+        severe = truth >= self.rank_
         missed = f"cases graded {result.scale[self.rank_]} or worse that are not flagged"
         if self.miss_rate is not None:
-            made = Promise(missed, self.miss_rate, severe, ~flag, flag, "share of cases flagged")
-            return replace(made, parts=self._parts(result.subject))
-        everyone, price = np.ones(len(truth), bool), (severe & ~flag) / (severe.mean() or 1)
+            return Promise(
+                missed,
+                allowed=self.miss_rate,
+                among=severe,
+                failures=~flagged,
+                price=flagged,
+                price_words="share of cases flagged",
+                parts=self._parts(result.subject),
+            )
         return Promise(
-            "cases flagged", self.share or 0, everyone, flag, price, f"share of {missed}"
+            "cases flagged",
+            allowed=self.share or 0,
+            among=np.ones(len(truth), bool),
+            failures=flagged,
+            price=(severe & ~flagged) / (severe.mean() or 1),
+            price_words=f"share of {missed}",
         )
 
+    def _risk(self, proba: np.ndarray) -> np.ndarray:
+        return np.minimum(proba[:, self.rank_ :].sum(axis=1), 1.0).round(DECIMALS)
 
-def _threshold(cut: ConformalCut) -> float:
-    """Of a cut on minus the risks."""
+    def _limit_share(self, risk: np.ndarray, groups: np.ndarray, share: float) -> None:
+        """Set the threshold just above the cut that at most `share` of the risks exceed."""
+        cut = conformal_cut(risk, groups, share)
+        self.threshold_ = min(cut.value, 1.0) + 10.0**-DECIMALS / 2
+        if not cut.exists:
+            warn(
+                "too-few-to-promise",
+                f"Flagging a share of {share:g} {cut.shortage('graded cases')}. "
+                "So no risk is flagged.",
+            )
+            return
+        flagged_share = (risk >= self.threshold_).mean()
+        if flagged_share < share / 2:
+            warn(
+                "tied-risks",
+                f"Only about {flagged_share:.1%} of cases are flagged, where {share:.1%} may be: "
+                "the next riskiest are too many to add, and their risks are alike.",
+            )
+
+    def _limit_misses(
+        self, severe: Cases, *, risk: np.ndarray, groups: np.ndarray, rate: float, described: str
+    ) -> None:
+        """Set the thresholds that miss at most `rate` of these severe cases, `described` so."""
+        pooled = np.ones(len(risk), bool)
+        everyone = "every case"
+        if self.within is not None:
+            pooled = self._cut_each_value(memberships(severe, self.within), risk, groups, rate)
+            described += f" among the rare values of {self.within!r}"
+            everyone = "every case with a rare or new value"
+
+        cut = conformal_cut(-risk[pooled], groups[pooled], rate)
+        self.threshold_ = _as_threshold(cut)
+        if not cut.exists and (pooled.any() or not self.thresholds_):
+            warn(
+                "too-few-to-promise",
+                f"A miss rate of {rate:g} {cut.shortage(described)}. So {everyone} is flagged.",
+            )
+        if self.thresholds_:
+            # Where cases have several values, the promise for each does not imply that for all.
+            excess = max(conformal_cut(self._thresholds(severe) - risk, groups, rate).value, 0)
+            self.threshold_ = max(self.threshold_ - excess, 0)
+            self.thresholds_ = {
+                key: max(threshold - excess, 0) for key, threshold in self.thresholds_.items()
+            }
+
+    def _cut_each_value(
+        self, members: pd.DataFrame, risk: np.ndarray, groups: np.ndarray, rate: float
+    ) -> np.ndarray:
+        """Set `thresholds_`. Returns a mask of the cases with a value that is too rare for one."""
+        self.thresholds_ = {}
+        pooled = np.zeros(len(risk), bool)
+        rare_values = []
+        for key, with_value in members.groupby("key"):
+            rows = with_value["case"].to_numpy()
+            cut = conformal_cut(-risk[rows], groups[rows], rate)
+            if cut.exists:
+                self.thresholds_[str(key)] = _as_threshold(cut)
+            else:
+                pooled[rows] = True
+                rare_values.append(with_value["name"].iloc[0])
+        if rare_values:
+            warn(
+                "pooled-values",
+                f"{len(rare_values):,} of the values of {self.within!r} have too few severe cases "
+                "for a promise of their own, so the miss rate holds for them together.",
+                private=f"They are {listed(rare_values)}.",
+            )
+        return pooled
+
+    def _thresholds(self, cases: Cases) -> float | np.ndarray:
+        """One for all cases or, under `within`, one for each."""
+        if self.within is None:
+            return self.threshold_
+        members = memberships(cases, self.within)
+        of_value = members["key"].map(self.thresholds_).astype(float).fillna(self.threshold_)
+        return np.asarray(of_value.groupby(members["case"]).min())
+
+    def _parts(self, cases: Cases) -> dict[str, np.ndarray]:
+        """The kinds of case for which the promise is also made. No rare value is named."""
+        if self.within is None:
+            return {}
+        members = memberships(cases, self.within)
+        common_key = members["key"].where(members["key"].isin(list(self.thresholds_ or ())))
+        parts = {}
+        for key, with_value in members.groupby(common_key, dropna=False):
+            value = "a rare or new value" if pd.isna(key) else with_value["name"].iloc[0]
+            parts[f"{self.within} is {value}"] = np.isin(np.arange(len(cases)), with_value["case"])
+        return parts
+
+
+def _as_threshold(cut: ConformalCut) -> float:
+    """From a cut on minus the risks."""
     return max(-cut.value, 0.0)
 
 
@@ -244,23 +284,22 @@ def _flagged(result: Assessment) -> np.ndarray:
     return np.asarray(result.decisions["flag"].to_numpy(bool, na_value=False))
 
 
-def _rank_of(grade: Any, scale: np.ndarray) -> int:
+def _rank_of(grade: object, scale: np.ndarray) -> int:
     """A spec gives every grade as text, so "2" stands for 2, and letter case does not count."""
     grades = scale.tolist()
     if grade in grades:
         return int(grades.index(grade))
-    if (key := _key(grade)) in (keys := list(map(_key, grades))):
-        return keys.index(key)
+    keys = [_grade_key(each) for each in grades]
+    if _grade_key(grade) in keys:
+        return keys.index(_grade_key(grade))
     raise MolError(f"{grade!r} is not on the scale {grades}.{did_you_mean(grade, grades)}")
 
 
-def _key(grade: Any) -> float | str:
-    with suppress(TypeError, ValueError):
+def _grade_key(grade: Any) -> float | str:
+    try:
         return float(grade)
-    return " ".join(str(grade).casefold().split())
-
-
-EMPTY = "empty"
+    except (TypeError, ValueError):
+        return " ".join(str(grade).casefold().split())
 
 
 def memberships(cases: Cases, column: str) -> pd.DataFrame:
@@ -268,26 +307,32 @@ def memberships(cases: Cases, column: str) -> pd.DataFrame:
 
     A case has every value that one of its findings has. One with none has the key "".
     """
-    found = [
-        cases.findings(view)[column].set_axis(cases.case_index(view))
-        for view in cases.views
-        if column in cases.findings(view)
-    ]
-    if not found and column not in cases.extras:
-        features = [name for view in cases.views for name in cases.findings(view)]
-        hint = did_you_mean(column, features)
-        raise MolError(f"`within` names {column!r}, which these cases do not have.{hint}")
-    values = pd.concat([own.astype(object) for own in found or [cases.extras[column]]])
-    values = values.explode().dropna()  # each of a finding's tags is a value
+    values = _cells_by_case(cases, column).explode().dropna()  # each of a finding's tags is one
     codes, distinct = pd.factorize(values)
-    names = np.array([*map(_name, distinct), EMPTY], dtype=object)
-    keys = np.array([*map(category_key, names[:-1]), ""], dtype=object)
-    without = np.setdiff1d(np.arange(len(cases)), values.index)
-    codes = np.concatenate([codes, np.full(len(without), -1)])
-    owners = np.concatenate([values.index.to_numpy(int), without])
-    rows = pd.DataFrame({"case": owners, "key": keys[codes], "name": names[codes]})
-    return rows.drop_duplicates(["case", "key"])
+    names = [f"{value:.15g}" if isinstance(value, float) else str(value) for value in distinct]
+    keys = [category_key(name) for name in names]
+
+    without_value = np.setdiff1d(np.arange(len(cases)), values.index)
+    codes = np.concatenate([codes, np.full(len(without_value), len(distinct))])
+    members = {
+        "case": np.concatenate([values.index.to_numpy(int), without_value]),
+        "key": np.array([*keys, ""], dtype=object)[codes],
+        "name": np.array([*names, EMPTY], dtype=object)[codes],
+    }
+    return pd.DataFrame(members).drop_duplicates(["case", "key"])
 
 
-def _name(value: Any) -> str:
-    return f"{value:.15g}" if isinstance(value, float) else str(value)
+def _cells_by_case(cases: Cases, column: str) -> pd.Series:
+    """The column's cells in all views, or else among the extras, indexed by their case."""
+    found = [
+        cases.findings(view)[column].set_axis(cases.case_index(view)).astype(object)
+        for view in cases.views
+        if column in cases.features(view).names
+    ]
+    if found:
+        return pd.concat(found)
+    if column in cases.extras:
+        return cases.extras[column].astype(object)
+    features = [name for view in cases.views for name in cases.features(view).names]
+    hint = did_you_mean(column, features)
+    raise MolError(f"`within` names {column!r}, which these cases do not have.{hint}")

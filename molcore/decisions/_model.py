@@ -7,18 +7,21 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from molcore._assessment import Assessment
 from molcore._data.cases import Cases
-from molcore._data.knowledge import case_ranks, case_weights, gather_knowledge
+from molcore._data.knowledge import case_ranks, gather_knowledge
 from molcore._data.scale import UNKNOWN, to_grades
 from molcore._errors import MolError
 from molcore._methods.adapted import adapt
-from molcore._storage.kinds import stored
+from molcore._methods.base import scorable
+from molcore._statistics import Seed, seeded_generator
+from molcore._storage import stored
 from molcore.decisions._base import Decision, Evidence, decided, decision_types, decisions_of
+from molcore.metrics import Scale
 
 
 @stored("deciding", without=("estimator", "decisions", "scale"))
@@ -57,13 +60,17 @@ class DecidingModel(ClassifierMixin, BaseEstimator):
     ['grade', 'driver', 'low', 'high', 'risk', 'flag']
     """
 
+    estimator_: BaseEstimator
+    decisions_: dict[str, Decision]
+    costs_: np.ndarray
+
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: BaseEstimator | None = None,
         decisions: Sequence[Decision] = (),
         *,
-        scale: Any = None,
-        random_state: Any = None,
+        scale: Scale | None = None,
+        random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
         self.decisions = decisions
@@ -73,45 +80,33 @@ class DecidingModel(ClassifierMixin, BaseEstimator):
     def fit(
         self,
         cases: Cases,
-        y: Any = None,
-        sample_weight: Any = None,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
         *,
-        at_least: Any = None,
-        at_most: Any = None,
+        at_least: ArrayLike | None = None,
+        at_most: ArrayLike | None = None,
     ) -> Self:
         """As `JointMOL.fit`. Weights shape the model; promises count every case alike."""
-        self._in_order()
-        model = adapt(
-            clone(self.estimator), **({} if self.scale is None else {"scale": self.scale})
-        )
+        decisions = _in_order(self.decisions)
+        settings = {} if self.scale is None else {"scale": self.scale}
+        model = adapt(clone(self.estimator), **settings)
         model.fit(cases, y, sample_weight, at_least=at_least, at_most=at_most)
+
         scale = model.classes_
         given = {"y": y, "at_least": at_least, "at_most": at_most}
-        ranks = {name: case_ranks(cases, values, scale, name) for name, values in given.items()}
+        ranks = {name: case_ranks(cases, grades, scale, name) for name, grades in given.items()}
 
-        def refit(rows: np.ndarray) -> Any:
-            grades = {name: to_grades(known[rows], scale) for name, known in ranks.items()}
+        def refit(rows: np.ndarray) -> BaseEstimator:
+            grades = {name: to_grades(of_all[rows], scale) for name, of_all in ranks.items()}
             weight = None if sample_weight is None else np.asarray(sample_weight)[rows]
             again = adapt(model.with_same_choices(), scale=scale)
             return again.fit(cases[rows], sample_weight=weight, **grades)
 
-        known = gather_knowledge(cases, scale, y, sample_weight, at_least, at_most).whole
+        units = gather_knowledge(cases, scale, y, sample_weight, at_least, at_most).whole
         truth = np.full(len(cases), UNKNOWN)
-        truth[known.positions(cases)] = np.where(known.exact, known.low, UNKNOWN)
-        return self._around(model, cases, truth, refit)
-
-    def _around(
-        self, model: Any, cases: Cases, truth: np.ndarray, refit: Callable[[np.ndarray], Any]
-    ) -> Self:
-        """Calibrate the decisions for a fitted model. The arguments are those of `Evidence`."""
-        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        decisions, evidence = self._in_order(), Evidence(model, cases, truth, refit, rng)
-        for decision in decisions:
-            decision.check(model.classes_)
-        for decision in decisions:
-            decision.calibrate(evidence)
-        self.estimator_, self.decisions_ = model, {each.key: each for each in decisions}
-        self.costs_ = model.costs_ if evidence.costs is None else evidence.costs
+        truth[units.positions(cases)] = np.where(units.exact, units.low, UNKNOWN)
+        evidence = Evidence(model, cases, truth, refit, seeded_generator(self.random_state))
+        _calibrate(self, decisions, evidence)
         return self
 
     def with_same_choices(self) -> Self:
@@ -135,43 +130,50 @@ class DecidingModel(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return np.asarray(self.estimator_.predict_proba(cases))
 
-    def score(self, cases: Cases, y: Any, sample_weight: Any = None) -> float:
+    def score(self, cases: Cases, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Minus the mean cost under `Costs`, or else the estimator's own score."""
         if not any(decision.sets_grades for decision in decisions_of(self)):
             return float(self.estimator_.score(cases, y, sample_weight))
-        predicted, truth = self.assess(cases).ranks, case_ranks(cases, y, self.classes_, "y")
-        if not (both := (predicted != UNKNOWN) & (truth != UNKNOWN)).any():
-            raise MolError("There is nothing to score: no graded case has a finding.")
-        weight = case_weights(cases, sample_weight)[both]
-        return -float(np.average(self.costs_[truth[both], predicted[both]], weights=weight))
-
-    def explain(self, cases: Cases) -> Any:
-        """As `JointMOL.explain`, with the findings' grades as the decisions leave them."""
-        table = self.estimator_.explain(cases)
-        return table.assign(grade=self.assess(cases).findings["grade"].to_numpy())
+        truth, predicted, weight = scorable(self.assess(cases), y, sample_weight)
+        return -float(np.average(self.costs_[truth, predicted], weights=weight))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or "estimator_" not in self.__dict__:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return getattr(self.estimator_, name)
 
-    def _in_order(self) -> list[Decision]:
-        """Fresh copies, in the order in which they build on each other."""
-        given = {type(decision): decision for decision in self.decisions}
-        kinds = sorted(decision_types.known.values(), key=lambda kind: not kind.sets_grades)
-        if not set(given) <= set(kinds) or len(given) < len(self.decisions):
-            names = ", ".join(kind.__name__ for kind in kinds)
-            raise MolError(f"decisions must list at most one of each of {names}.")
-        return [replace(given[kind]) for kind in kinds if kind in given]
-
 
 def with_decisions(
-    model: Any,
+    model: BaseEstimator,
     decisions: Sequence[Decision],
     seed: int,
     cases: Cases,
     truth: np.ndarray,
-    refit: Callable[[np.ndarray], Any],
+    refit: Callable[[np.ndarray], BaseEstimator],
 ) -> DecidingModel:
-    """For a model that is already fitted. The last three arguments are those of `Evidence`."""
-    return DecidingModel(model, decisions, random_state=seed)._around(model, cases, truth, refit)
+    """Add decisions to a model that is fitted already. The last three are as in `Evidence`."""
+    deciding = DecidingModel(model, decisions, random_state=seed)
+    evidence = Evidence(model, cases, truth, refit, seeded_generator(seed))
+    _calibrate(deciding, _in_order(decisions), evidence)
+    return deciding
+
+
+def _calibrate(deciding: DecidingModel, decisions: list[Decision], evidence: Evidence) -> None:
+    """Calibrate the decisions, and make them and the evidence's model the fitted parts."""
+    for decision in decisions:
+        decision.check(evidence.model.classes_)
+    for decision in decisions:
+        decision.calibrate(evidence)
+    deciding.estimator_ = evidence.model
+    deciding.decisions_ = {decision.key: decision for decision in decisions}
+    deciding.costs_ = evidence.model.costs_ if evidence.costs is None else evidence.costs
+
+
+def _in_order(decisions: Sequence[Decision]) -> list[Decision]:
+    """Fresh copies, in the order in which they build on each other."""
+    given = {type(decision): decision for decision in decisions}
+    kinds = sorted(decision_types.known.values(), key=lambda kind: not kind.sets_grades)
+    if not set(given) <= set(kinds) or len(given) < len(decisions):
+        names = ", ".join(kind.__name__ for kind in kinds)
+        raise MolError(f"decisions must list at most one of each of {names}.")
+    return [replace(given[kind]) for kind in kinds if kind in given]

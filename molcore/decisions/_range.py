@@ -1,21 +1,20 @@
-"""The decision `range`."""
+"""The decision `range`: a run of grades that is likely to hold the true one."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
-import pandas as pd
 
-from molcore._assessment import Assessment
+from molcore._assessment import Assessment, as_grades
 from molcore._data.scale import UNKNOWN
 from molcore._errors import warn
-from molcore._statistics import conformal_cut, shortage
+from molcore._statistics import conformal_cut
 from molcore.decisions._base import (
     Column,
     Decision,
     Evidence,
     Promise,
+    Row,
     Score,
     doubtful,
     require_share,
@@ -51,30 +50,31 @@ class Range(Decision):
         require_share(self.coverage, "coverage")
 
     def calibrate(self, evidence: Evidence) -> None:
-        held, allowed = evidence.held_out, 1 - self.coverage
-        scores = _remoteness(held.proba, held.ranks)[np.arange(len(held.truth)), held.truth]
-        cut = conformal_cut(scores, held.groups, allowed)
-        self.cut_ = min(cut.value, float(held.proba.shape[1]))  # no score reaches that
-        if cut.value == np.inf:
-            lack = shortage(cut, len(scores), allowed, "graded cases")
+        held = evidence.held_out
+        of_truth = remoteness(held.proba, held.ranks)[np.arange(len(held.truth)), held.truth]
+        cut = conformal_cut(of_truth, held.groups, allowed=1 - self.coverage)
+        beyond_any_score = float(held.proba.shape[1])
+        self.cut_ = min(cut.value, beyond_any_score)
+        if not cut.exists:
             warn(
                 "too-few-to-promise",
-                f"A coverage of {self.coverage:g} {lack}. So each range is the whole scale.",
+                f"A coverage of {self.coverage:g} {cut.shortage('graded cases')}. "
+                "So each range is the whole scale.",
             )
 
     def apply(self, result: Assessment) -> Assessment:
-        inside = _remoteness(result.proba, result.ranks) <= self.cut_
+        inside = remoteness(result.proba, result.ranks) <= self.cut_
         inside[doubtful(result)] = True
         low = inside.argmax(axis=1)
-        ends = {"low": low, "high": low + inside.sum(axis=1) - 1}
-        scale, graded = pd.Index(result.scale, tupleize_cols=False), result.ranks != UNKNOWN
+        high = low + inside.sum(axis=1) - 1
+        has_grade = result.ranks != UNKNOWN
         columns = {
-            name: pd.Categorical.from_codes(np.where(graded, ranks, UNKNOWN), scale, ordered=True)
-            for name, ranks in ends.items()
+            "low": as_grades(np.where(has_grade, low, UNKNOWN), result.scale),
+            "high": as_grades(np.where(has_grade, high, UNKNOWN), result.scale),
         }
         return replace(result, decisions=result.decisions | columns)
 
-    def describe(self, row: Mapping[str, Any]) -> str | None:
+    def describe(self, row: Row) -> str | None:
         return None if row["low"] is None else f"{row['low']} to {row['high']}"
 
     def scores(self, result: Assessment, truth: np.ndarray) -> dict[str, float]:
@@ -83,17 +83,23 @@ class Range(Decision):
 
     def promise(self, result: Assessment, truth: np.ndarray) -> Promise:
         outside, width = _outside_and_width(result, truth)
-        everyone, allowed = np.ones(len(truth), bool), round(1 - self.coverage, 12)
-        words = "cases outside their range"
-        return Promise(words, allowed, everyone, outside, width, "number of grades in a range")
+        return Promise(
+            "cases outside their range",
+            allowed=round(1 - self.coverage, 12),
+            among=np.ones(len(truth), bool),
+            failures=outside,
+            price=width,
+            price_words="number of grades in a range",
+        )
 
 
 def _outside_and_width(result: Assessment, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    low, high = (result.decisions[name].codes.astype(int) for name in ("low", "high"))
+    low = result.decisions["low"].codes.astype(int)
+    high = result.decisions["high"].codes.astype(int)
     return (truth < low) | (truth > high), high - low + 1
 
 
-def _remoteness(proba: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+def remoteness(proba: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     """For each case and grade, the least cut at which the case's range holds that grade.
 
     That is the ranked probability score that the prediction would get if the grade were true,
@@ -103,8 +109,11 @@ def _remoteness(proba: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     scores = np.zeros(proba.shape)
     scores[:, 1:] = np.cumsum(2 * not_above - 1, axis=1)
     scores += ((1 - not_above) ** 2).sum(axis=1, keepdims=True)
-    offset = np.arange(proba.shape[1]) - ranks[:, None]
-    from_below = np.minimum.accumulate(scores, axis=1)
-    from_above = np.minimum.accumulate(scores[:, ::-1], axis=1)[:, ::-1]
+
+    steps_above_predicted = np.arange(proba.shape[1]) - ranks[:, None]
+    least_from_below = np.minimum.accumulate(scores, axis=1)
+    least_from_above = np.minimum.accumulate(scores[:, ::-1], axis=1)[:, ::-1]
+    without_gaps = np.where(steps_above_predicted < 0, least_from_below, least_from_above)
+    without_gaps[steps_above_predicted == 0] = -1.0
     # Rounded, so that cases with equal probabilities tie whatever batch they are predicted in.
-    return np.where(offset == 0, -1.0, np.where(offset < 0, from_below, from_above)).round(9)
+    return without_gaps.round(9)

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
 from molcore._encoding.terms import FINE_FINDINGS, is_one_number
 from molcore._threads import in_threads
-from molcore.columns._encoded import as_encoded
+from molcore.columns._encoded import Encoded, as_encoded
 from molcore.joint._kernel import KernelScorer, TunedKernel
-from molcore.joint._problem import JointProblem
+from molcore.joint._problem import Problem
 from molcore.joint._scorer import (
     Attempt,
     Candidate,
@@ -22,6 +21,7 @@ from molcore.joint._scorer import (
     ScorerFit,
     SearchingScorer,
     best_shares,
+    fit_scorer,
     mixed,
 )
 from molcore.joint._sparse import SparseLinearScorer, TunedRidge
@@ -29,8 +29,31 @@ from molcore.joint._trees import TreeScorer, boosters
 
 FEWEST_CASES = 150
 """With fewer cases than this, held-out losses are too noisy to choose by."""
-FEW_INDICATORS, KERNEL_INDICATORS, KERNEL_VIEWS = 40, 300, 12
+FEW_INDICATORS = 40
+"""With so few cases, the kernel is used up to this many indicators in a view."""
+KERNEL_INDICATORS = 300
+KERNEL_VIEWS = 12
+"""The kernel is not tried where a view has more indicators, or where there are more views."""
+
 SHORTLIST_LOGITS = 60_000
+ALL_LOGITS = 600_000
+"""With more logits than this, scorers are judged on two folds of a sample."""
+SAMPLED_LOGITS = 100_000
+FEWEST_SAMPLED_CASES = 1_000
+
+LEAST_GAIN = 0.0005
+"""The share of the loss that a scorer must save."""
+COSTLY_GAIN = 0.005
+"""The same, for a scorer that has yet to be fitted to all cases."""
+BEHIND = 1.05
+"""A scorer is dropped once it adds nothing to the mixture and its loss is this times the best."""
+OUTCLASSED = 1.2
+"""Trees stop growing once they are on course for this times the best loss."""
+DECISIVE_GROUPS = 2_000
+"""With this many held-out groups, a scorer that adds nothing is dropped however close it is. With
+fewer the best shares are mostly noise, so they are drawn halfway to equal ones."""
+
+Smooth = TunedKernel | TunedRidge
 
 
 class AutoScorer(SearchingScorer):
@@ -50,27 +73,27 @@ class AutoScorer(SearchingScorer):
         self.kernel = kernel
         self.trees = trees
 
-    def _search(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
-        encoded = [as_encoded(X) for X in problem.features.values()]
-        widest = max(sum(X.blocks) + X.vectors.shape[1] for X in encoded)
-        kernel, trees = self.kernel or KernelScorer(), self.trees or TreeScorer()
+    def search(
+        self, problem: Problem, rng: np.random.Generator, *, choose_dependence: bool
+    ) -> ScorerFit:
+        kernel = self.kernel or KernelScorer()
+        trees = self.trees or TreeScorer()
+        tries_kernel = self.kernel is not None or _suits_kernel(problem)
         if len(problem) < FEWEST_CASES:
-            few = widest <= FEW_INDICATORS and len(encoded) <= KERNEL_VIEWS
-            return (kernel if few or self.kernel else SparseLinearScorer())._fit(
-                problem, rng, choose
-            )
+            only = kernel if tries_kernel else SparseLinearScorer()
+            return fit_scorer(only, problem, rng, choose_dependence=choose_dependence)
 
-        left_out = widest > KERNEL_INDICATORS or len(encoded) > KERNEL_VIEWS
-        left_out |= all(map(is_one_number, encoded)) and len(problem) >= FINE_FINDINGS
-        smooth: list[TunedKernel | TunedRidge] = []
-        if self.kernel or not left_out:
-            smooth.append(TunedKernel(kernel, problem, rng, choose))
-        smooth = _shortlist([*smooth, TunedRidge(problem, rng, choose)], problem, rng)
-        selection = ScorerSelection(problem._at(smooth[0].dependence), trees.n_folds, rng)
+        smooth: list[Smooth] = []
+        if tries_kernel:
+            smooth.append(TunedKernel(kernel, problem, rng, choose_dependence=choose_dependence))
+        smooth.append(TunedRidge(problem, rng, choose_dependence=choose_dependence))
+        smooth = _shortlist(smooth, problem, rng)
+        favourite = smooth[0]
+
+        problem_of_favourite = problem.with_dependence(favourite.dependence)
+        selection = ScorerSelection(problem_of_favourite, trees.n_folds, rng)
         fit = selection.run([*smooth, *boosters(trees, problem, rng)])
-        if isinstance(smooth[0], TunedKernel):
-            return replace(fit, losses=smooth[0].losses, converged=smooth[0].converged)
-        return fit
+        return replace(fit, losses=favourite.losses, converged=favourite.converged)
 
 
 SCORERS = {
@@ -81,92 +104,124 @@ SCORERS = {
 }
 
 
-def _shortlist(candidates: list[Any], problem: JointProblem, rng: np.random.Generator) -> list[Any]:
+def _suits_kernel(problem: Problem) -> bool:
+    views: list[Encoded] = [as_encoded(X) for X in problem.features.values()]
+    widest = max(sum(X.blocks) + X.vectors.shape[1] for X in views)
+    if len(views) > KERNEL_VIEWS:
+        return False
+    if len(problem) < FEWEST_CASES:
+        return widest <= FEW_INDICATORS
+    ramps_suffice = all(map(is_one_number, views)) and len(problem) >= FINE_FINDINGS
+    return widest <= KERNEL_INDICATORS and not ramps_suffice
+
+
+def _shortlist(
+    candidates: list[Smooth], problem: Problem, rng: np.random.Generator
+) -> list[Smooth]:
     """Those that are not outclassed on a small fold, each at its own dependence; best first."""
-    fold = next(problem._within(SHORTLIST_LOGITS, rng, fewest=1_000).folds(3, rng), None)
+    small = problem.sample_logits(SHORTLIST_LOGITS, rng, fewest_cases=FEWEST_SAMPLED_CASES)
+    fold = next(small.folds(3, rng), None)
     if fold is None or len(candidates) == 1:
         return candidates
     losses = {}
     for candidate in candidates:
-        train, test = (part._at(candidate.dependence) for part in fold)
-        losses[candidate] = test.evaluate(candidate.attempt(train, test, np.inf).held_out).loss
+        train, test = (part.with_dependence(candidate.dependence) for part in fold)
+        losses[candidate] = test.evaluate(candidate.attempt(train, test).held_out).loss
     bar = OUTCLASSED * min(losses.values())
-    return sorted((c for c in candidates if losses[c] <= bar), key=losses.__getitem__)
-
-
-ALL_LOGITS, SAMPLED_LOGITS = 600_000, 100_000
-"""With more logits (findings times thresholds) than the first, two folds of a sample are used."""
-LEAST_GAIN, COSTLY_GAIN = 0.0005, 0.005
-"""The share of the loss that a scorer must save. More, if it has yet to be fitted to all."""
-BEHIND, OUTCLASSED = 1.05, 1.2
-"""A scorer is dropped once it adds nothing to the mixture and its loss is BEHIND times the
-best. Trees stop growing once they are on course for OUTCLASSED times the best."""
-DECISIVE_GROUPS = 2_000
-"""With this many held-out groups, a scorer that adds nothing is dropped however close it is. With
-fewer the best shares are mostly noise, so they are drawn halfway to equal ones."""
+    kept = [candidate for candidate in candidates if losses[candidate] <= bar]
+    return sorted(kept, key=lambda candidate: losses[candidate])
 
 
 class ScorerSelection:
-    """Each candidate is fitted to a fold at most once, and only if that can change the result."""
+    """Cross-validates candidates on held-out groups, drops the poor ones early, and mixes the rest.
 
-    def __init__(self, problem: JointProblem, n_folds: int, rng: np.random.Generator) -> None:
-        self._problem, self._whole = problem, problem._n_logits <= ALL_LOGITS
-        trial = problem if self._whole else problem._within(SAMPLED_LOGITS, rng, fewest=1_000)
-        self._folds = list(
-            trial.folds(n_folds, rng) if self._whole else islice(trial.folds(3, rng), 2)
-        )
+    Each candidate is fitted to a fold at most once, and only if that can change the result.
+    """
+
+    def __init__(self, problem: Problem, n_folds: int, rng: np.random.Generator) -> None:
+        self._problem = problem
+        self._uses_all_cases = problem.n_logits <= ALL_LOGITS
+        if self._uses_all_cases:
+            self._folds = list(problem.folds(n_folds, rng))
+        else:
+            some = problem.sample_logits(SAMPLED_LOGITS, rng, fewest_cases=FEWEST_SAMPLED_CASES)
+            self._folds = list(islice(some.folds(3, rng), 2))
         self._attempts: dict[Candidate, list[Attempt]] = {}
 
-    def run(self, candidates: list[Candidate]) -> ScorerFit:
-        """The first candidate is the favourite, and wins if there is nothing to test on."""
-        shares = self._shares(candidates) if self._folds else {candidates[0]: 1.0}
-        bagging = [candidate for candidate in shares if getattr(candidate, "bags", False)]
-        self._advance(bagging if self._whole else [], len(self._folds))
-        finals = [
-            c.finish(self._problem, self._attempts.get(c, []) if self._whole else [])
-            for c in shares
-        ]
-        again = Chosen([candidate.recipe() for candidate in shares], list(shares.values()))
-        models, fold_models = mixed(finals, again.shares), self._fold_models(shares)
-        return ScorerFit(models, self._problem.dependence, again, fold_models=fold_models)
+    def run(self, candidates: Sequence[Candidate]) -> ScorerFit:
+        """The fit of the best mixture. The first candidate wins if there is nothing to test on."""
+        shares = self._choose_shares(candidates) if self._folds else {candidates[0]: 1.0}
+        if self._uses_all_cases:
+            averaging = [candidate for candidate in shares if candidate.averages_folds]
+            self._attempt_folds(averaging, len(self._folds))
 
-    def _shares(self, candidates: list[Candidate]) -> dict[Candidate, float]:
+        finals = []
+        for candidate in shares:
+            attempts = self._attempts.get(candidate, []) if self._uses_all_cases else []
+            finals.append(candidate.finish(self._problem, attempts))
+        again = Chosen([candidate.recipe() for candidate in shares], list(shares.values()))
+        return ScorerFit(
+            mixed(finals, again.shares),
+            self._problem.dependence,
+            again,
+            fold_models=self._fold_models(shares),
+        )
+
+    def _choose_shares(self, candidates: Sequence[Candidate]) -> dict[Candidate, float]:
+        """Judge the candidates after one fold, after three and after all, until one is left."""
         bar = np.inf
         for candidate in candidates:
             self._attempts[candidate] = [candidate.attempt(*self._folds[0], bar)]
-            bar = min(bar, OUTCLASSED * self._loss(candidate))
+            bar = min(bar, OUTCLASSED * self._held_out_loss(candidate))
+
         for n_folds in sorted({1, min(3, len(self._folds)), len(self._folds)}):
-            self._advance(candidates, n_folds)
-            tests = [test for _, test in self._folds[:n_folds]]
-            held_out = [[attempt.held_out for attempt in self._attempts[c]] for c in candidates]
-            unsure = sum(len(np.unique(test._units.group)) for test in tests) < DECISIVE_GROUPS
-            found = best_shares(tests, held_out, LEAST_GAIN if self._whole else COSTLY_GAIN, unsure)
-            if unsure and self._whole:
-                losses = np.array(list(map(self._loss, candidates)))
-                close = losses <= BEHIND * losses.min()
-                found = (found + close / close.sum()) / 2
-            shares = {c: float(share) for c, share in zip(candidates, found, strict=True) if share}
-            if len(candidates := list(shares)) == 1:
+            self._attempt_folds(candidates, n_folds)
+            shares = self._shares_after(candidates, n_folds)
+            candidates = list(shares)
+            if len(candidates) == 1:
                 break
         return shares
 
-    def _advance(self, candidates: Iterable[Candidate], n_folds: int) -> None:
-        """Fit each candidate to the first folds that it has not had yet."""
-        jobs = [
-            (c, fold)
-            for c in candidates
-            for fold in self._folds[len(self._attempts.get(c, [])) : n_folds]
+    def _shares_after(
+        self, candidates: Sequence[Candidate], n_folds: int
+    ) -> dict[Candidate, float]:
+        """The candidates that have a share by the first folds, with that share."""
+        tests = [test for _, test in self._folds[:n_folds]]
+        held_out = [
+            [attempt.held_out for attempt in self._attempts[candidate]] for candidate in candidates
         ]
-        done = in_threads(lambda job: job[0].attempt(*job[1], np.inf), jobs)
-        for (candidate, _), attempt in zip(jobs, done, strict=True):
+        is_noisy = sum(len(np.unique(test.units.group)) for test in tests) < DECISIVE_GROUPS
+        least_gain = LEAST_GAIN if self._uses_all_cases else COSTLY_GAIN
+        shares = best_shares(tests, held_out, least_gain, keep_large=is_noisy)
+        if is_noisy and self._uses_all_cases:
+            losses = np.array([self._held_out_loss(candidate) for candidate in candidates])
+            is_close = losses <= BEHIND * losses.min()
+            shares = (shares + is_close / is_close.sum()) / 2
+        pairs = zip(candidates, shares, strict=True)
+        return {candidate: float(share) for candidate, share in pairs if share}
+
+    def _attempt_folds(self, candidates: Iterable[Candidate], n_folds: int) -> None:
+        """Fit each candidate to those of the first folds that it has not had yet."""
+        jobs = []
+        for candidate in candidates:
+            n_done = len(self._attempts.get(candidate, []))
+            jobs += [(candidate, train, test) for train, test in self._folds[n_done:n_folds]]
+
+        def run(job: tuple[Candidate, Problem, Problem]) -> Attempt:
+            candidate, train, test = job
+            return candidate.attempt(train, test)
+
+        for (candidate, _, _), attempt in zip(jobs, in_threads(run, jobs), strict=True):
             self._attempts[candidate].append(attempt)
 
-    def _loss(self, candidate: Candidate) -> float:
+    def _held_out_loss(self, candidate: Candidate) -> float:
+        """Summed over the folds that it has had."""
         pairs = zip(self._folds, self._attempts[candidate], strict=False)
         return sum(test.evaluate(attempt.held_out).loss for (_, test), attempt in pairs)
 
     def _fold_models(self, shares: dict[Candidate, float]) -> Iterator[FoldModels]:
-        self._advance(shares, len(self._folds))
-        for fold, (train, _) in enumerate(self._folds):
-            parts = [self._attempts[candidate][fold].models for candidate in shares]
-            yield FoldModels(np.unique(train._units.group), mixed(parts, list(shares.values())))
+        """The chosen mixture on each fold, from the attempts that chose it as far as they go."""
+        self._attempt_folds(shares, len(self._folds))
+        for number, (train, _) in enumerate(self._folds):
+            parts = [self._attempts[candidate][number].models for candidate in shares]
+            yield FoldModels.fitted_to(train, mixed(parts, list(shares.values())))

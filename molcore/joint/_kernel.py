@@ -3,29 +3,24 @@
 from __future__ import annotations
 
 import logging
+import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from molcore._kernels import Basis, Inputs, Polynomial, candidate_bases
+from molcore._kernels import Basis, Kernel, Linear, Nystroem, Polynomial, distinct_rows
 from molcore._storage import stored
-from molcore.joint._laplace import (
-    Posterior,
-    ViewState,
-    absorb,
-    fit_posterior,
-    symmetric,
-)
-from molcore.joint._problem import JointProblem
+from molcore.joint._laplace import Posterior, ViewState, absorb, fit_posterior, symmetric
+from molcore.joint._problem import Problem
 from molcore.joint._scorer import (
     Attempt,
+    Candidate,
+    Features,
     Recipe,
     ScorerFit,
     SearchingScorer,
     ViewModels,
-    fit_alone,
     logits_of,
     walk_dependences,
 )
@@ -33,10 +28,23 @@ from molcore.joint._scorer import (
 logger = logging.getLogger(__name__)
 
 SELECTION_CASES = 3_000
-WIDE = 60
+"""The size of the sample on which the bases are chosen."""
 CHUNK_FINDINGS = 60_000
+WIDE = 60
+"""A view with more features than this gets more landmarks."""
 CLOSE = 15.0
 """A basis within this many nats of the best gets a second trial, against better fellow views."""
+
+DEGREES = (2, 3, 4)
+MOST_TERMS = 220
+"""A polynomial with more terms than this is approximated through its kernel."""
+MOST_COLUMNS_FOR_HIGH_DEGREES = 20
+RBF_GAMMAS = (0.25, 1.0, 4.0)
+"""In units of 1 / (mean squared distance between findings)."""
+HEAVY_TAIL = 8.0
+"""A column whose kurtosis exceeds this is compressed by asinh."""
+REACH = 1.2
+"""Values are clipped at this many times the training range's radius."""
 
 
 class KernelScorer(SearchingScorer):
@@ -55,89 +63,48 @@ class KernelScorer(SearchingScorer):
     def __init__(self, n_landmarks: int = 150) -> None:
         self.n_landmarks = n_landmarks
 
-    def _search(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
-        tuned = TunedKernel(self, problem, rng, choose)
-        return fit_alone(tuned, problem._at(tuned.dependence))
-
-    def _landmarks(self, X: np.ndarray, problem: JointProblem) -> int:
-        """Distances in many dimensions need more landmarks to resolve."""
-        ample = 4 * self.n_landmarks // len(problem.features) if X.shape[1] > WIDE else 0
-        return max(self.n_landmarks, ample)
-
-    def _select(
-        self,
-        problem: JointProblem,
-        inputs: dict[str, Inputs],
-        rng: np.random.Generator,
-        choose: bool,
-        names: dict[str, str],
-    ) -> tuple[float, Posterior]:
-        candidates = {}
-        for view, X in problem.features.items():
-            owner, n_landmarks = problem._units.owner[view], self._landmarks(X, problem)
-            bases = candidate_bases(_or_zeros(X), owner, inputs[view].radius, n_landmarks, rng)
-            candidates[view] = [basis for basis in bases if basis.name == names.get(view)] or bases
-        theta = -problem.initial_logits()
-        states = {
-            v: ViewState.start(candidates[v][0], X, theta) for v, X in problem.features.items()
-        }
-        posterior = fit_posterior(problem, states, tolerance=1.0)
-        for second_pass in (False, True):
-            states = dict(posterior.states)
-            for view in states:
-                if len(problem.features[view]):
-                    fixed = {
-                        v: s.logits(problem.features[v]) for v, s in states.items() if v != view
-                    }
-                    states[view], candidates[view] = _best_basis(
-                        problem._holding(fixed), view, states[view], candidates[view]
-                    )
-            posterior = fit_posterior(problem, states, tolerance=0.3)
-            if choose and not second_pass:
-                a, posterior = _best_dependence(problem, posterior)
-                problem = problem._at(a)
-            if len(states) == 1 and problem.dependence == 1:
-                break
-        return problem.dependence, posterior
+    def search(
+        self, problem: Problem, rng: np.random.Generator, *, choose_dependence: bool
+    ) -> ScorerFit:
+        tuned = TunedKernel(self, problem, rng, choose_dependence=choose_dependence)
+        return tuned.fit_alone(problem.with_dependence(tuned.dependence))
 
 
-def _best_basis(
-    problem: JointProblem, view: str, current: ViewState, bases: list[Basis]
-) -> tuple[ViewState, list[Basis]]:
-    """The view's state of highest evidence while the others are held, and the close ones."""
-    X, theta = problem.features[view], -problem.initial_logits()
-    trials: list[Posterior] = []
+@stored("kernel-inputs")
+@dataclass(frozen=True)
+class Inputs:
+    """Rescales a view's columns: heavy tails are compressed, and values far outside the training
+    range are pulled back to just outside it, so that polynomials do not explode."""
 
-    def attempt(state: ViewState, handicap: float) -> Posterior:
-        rival = max((trial.evidence for trial in trials), default=-np.inf) - handicap
-        trials.append(fit_posterior(problem, {view: state}, tolerance=0.5, rival=rival))
-        return trials[-1]
+    heavy: np.ndarray
+    median: np.ndarray
+    spread: np.ndarray
+    centre: np.ndarray
+    radius: np.ndarray
 
-    attempt(current, 0.0)
-    dense = []
-    for basis in bases:
-        if basis is current.basis:
-            dense.append(trials[0])
-        else:
-            dense.append(attempt(ViewState.start(basis, X, theta), CLOSE))
-    polynomials = [t for t in dense if isinstance(t.states[view].basis, Polynomial)]
-    if polynomials:
-        state = max(polynomials, key=lambda trial: trial.evidence).states[view]
-        attempt(replace(state, sparse=True), CLOSE)
-    bar = max(trial.evidence for trial in dense) - CLOSE
-    close = [trial.states[view].basis for trial in dense if trial.evidence >= bar]
-    return max(trials, key=lambda trial: trial.evidence).states[view], close
+    @classmethod
+    def learn(cls, X: np.ndarray) -> Inputs:
+        X = X.astype(np.float64)
+        deviation = X - X.mean(axis=0)
+        kurtosis = (deviation**4).mean(axis=0) / np.maximum(X.var(axis=0), 1e-30) ** 2
+        low, median, high = np.quantile(X, [0.1, 0.5, 0.9], axis=0)
+        heavy = np.flatnonzero((kurtosis > HEAVY_TAIL) & (high > low) & ~_is_two_valued(X))
+        compressing = cls(
+            heavy=heavy,
+            median=median[heavy],
+            spread=(high - low)[heavy] / 2.5,
+            centre=np.zeros(X.shape[1]),
+            radius=np.full(X.shape[1], np.inf),
+        )
+        X = compressing(X)
+        least, most = X.min(axis=0), X.max(axis=0)
+        return replace(compressing, centre=(least + most) / 2, radius=(most - least) / 2)
 
-
-def _best_dependence(problem: JointProblem, start: Posterior) -> tuple[float, Posterior]:
-    found = [start]
-
-    def attempt(a: float) -> tuple[float, Posterior]:
-        if a != problem.dependence:
-            found.append(fit_posterior(problem._at(a), found[-1].states, tolerance=0.3))
-        return -found[-1].evidence, found[-1]
-
-    return walk_dependences(attempt, margin=2.0)
+    def __call__(self, features: Features) -> np.ndarray:
+        X = np.array(features, dtype=np.float64)
+        X[:, self.heavy] = np.arcsinh((X[:, self.heavy] - self.median) / self.spread)
+        X -= self.centre
+        return np.clip(X, -REACH * self.radius, REACH * self.radius, out=X)
 
 
 @stored("kernel-model")
@@ -149,90 +116,251 @@ class KernelModel:
     state: ViewState
     covariance: np.ndarray
 
-    def logits(self, X: Any) -> np.ndarray:
+    def logits(self, X: Features) -> np.ndarray:
         return self.state.logits(self.inputs(X))
 
-    def variance(self, X: Any) -> np.ndarray:
-        phi, m = self.state.phi(self.inputs(X)), len(self.state.w)
-        spread = phi @ self.covariance[:m]
-        of_score = np.einsum("ij,ij->i", spread[:, :m], phi)[:, None]
-        return of_score - 2 * spread[:, m:] + self.covariance.diagonal()[m:]
+    def variance(self, X: Features) -> np.ndarray:
+        """var(w . phi) - 2 cov(w . phi, theta_k) + var(theta_k)."""
+        phi = self.state.phi(self.inputs(X))
+        n_weights = len(self.state.w)
+        with_parameters = phi @ self.covariance[:n_weights]
+        of_score = np.einsum("ij,ij->i", with_parameters[:, :n_weights], phi)[:, None]
+        of_thresholds = self.covariance.diagonal()[n_weights:]
+        return of_score - 2 * with_parameters[:, n_weights:] + of_thresholds
 
-    def gradients(self, X: Any, k: int, width: int) -> np.ndarray:
+    def gradients(self, X: Features, k: int, width: int) -> np.ndarray:
         """Of logit k, in parameters of unit prior variance. There are few, whatever `width` is."""
         state = self.state
-        of_theta = np.zeros((len(X), len(state.theta)))
-        of_theta[:, k] = -(state.theta_alpha**-0.5)
-        return np.hstack([state.phi(self.inputs(X)) / np.sqrt(state.alpha), of_theta])
+        in_theta = np.zeros((len(X), len(state.theta)))
+        in_theta[:, k] = -(state.theta_alpha**-0.5)
+        return np.hstack([state.phi(self.inputs(X)) / np.sqrt(state.alpha), in_theta])
 
     def __str__(self) -> str:
-        return f"kernel: {'sparse ' * self.state.sparse}{self.state.basis.name}"
+        name = self.state.basis.name
+        return f"kernel: sparse {name}" if self.state.sparse else f"kernel: {name}"
 
 
-class TunedKernel:
+class TunedKernel(Candidate):
     """The kernels, penalties and dependence that a sample chose, ready for fits to more cases.
 
-    `names` has the basis of each view for which that is already chosen.
+    `basis_names` has the basis of each view for which that is already chosen.
     """
 
     def __init__(
         self,
         scorer: KernelScorer,
-        problem: JointProblem,
+        problem: Problem,
         rng: np.random.Generator,
-        choose: bool = False,
-        names: dict[str, str] | None = None,
+        *,
+        choose_dependence: bool = False,
+        basis_names: dict[str, str] | None = None,
     ) -> None:
-        logger.info("  fitting kernels" if names else "  choosing a kernel for each view")
-        self._scorer, self._rng = scorer, rng
-        self._per_chunk = max(50, int(CHUNK_FINDINGS / problem._units.sizes.mean()))
-        first = problem._sample(self._per_chunk, rng)
+        super().__init__()
+        logger.info("  fitting kernels" if basis_names else "  choosing a kernel for each view")
+        self._scorer = scorer
+        self._rng = rng
+        self._cases_per_chunk = max(50, int(CHUNK_FINDINGS / problem.units.sizes.mean()))
+
+        chunk = problem.sample(self._cases_per_chunk, rng)
         self._inputs = {
-            v: Inputs.learn(_or_zeros(np.asarray(X))) for v, X in first.features.items()
+            view: Inputs.learn(_at_least_one_row(np.asarray(X)))
+            for view, X in chunk.features.items()
         }
-        small = _tamed(first._sample(SELECTION_CASES, rng), self._inputs)
-        self.dependence, self._chosen = scorer._select(
-            small, self._inputs, rng, choose, names or {}
-        )
-        self.losses: list[float] = []
-        self.converged = True
+        small = self._rescaled(chunk.sample(SELECTION_CASES, rng))
+        bases = self._bases_to_try(small, basis_names or {})
+        self.dependence, self._chosen = _select(small, bases, choose_dependence)
 
     def recipe(self) -> Recipe:
         names = {view: state.basis.name for view, state in self._chosen.states.items()}
-        return partial(TunedKernel, self._scorer, names=names)
+        return partial(TunedKernel, self._scorer, basis_names=names)
 
-    def attempt(self, train: JointProblem, test: JointProblem, bar: float) -> Attempt:
-        train = _tamed(train._sample(2 * SELECTION_CASES, np.random.default_rng(0)), self._inputs)
+    def attempt(self, train: Problem, test: Problem, bar: float = np.inf) -> Attempt:
+        train = self._rescaled(train.sample(2 * SELECTION_CASES, np.random.default_rng(0)))
         posterior = fit_posterior(train, self._chosen.states, adapt=False, tolerance=0.5)
-        models = _models(posterior, self._inputs)
+        models = self._models(posterior)
         logits = logits_of(models, test.features, test.n_thresholds)
         return Attempt(models, {view: z.astype(np.float32) for view, z in logits.items()})
 
-    def finish(self, problem: JointProblem, attempts: list[Attempt]) -> ViewModels:
+    def finish(self, problem: Problem, attempts: list[Attempt]) -> ViewModels:
         """Large data is read once, a chunk at a time."""
-        n_chunks = -(-len(problem) // self._per_chunk)
+        n_chunks = math.ceil(len(problem) / self._cases_per_chunk)
         parts = np.array_split(self._rng.permutation(len(problem)), n_chunks)
-        chunks = (_tamed(problem._take(np.sort(part)), self._inputs) for part in parts)
+        chunks = (self._rescaled(problem.take(np.sort(part))) for part in parts)
         posterior = fit_posterior(next(chunks), self._chosen.states, tolerance=0.02)
         for chunk in chunks:
             posterior = absorb(posterior, chunk)
         self.losses = [loss / len(parts[0]) for loss in posterior.losses]
         self.converged = posterior.converged
-        return _models(posterior, self._inputs)
+        return self._models(posterior)
+
+    def _rescaled(self, problem: Problem) -> Problem:
+        return problem.map_features(lambda view, X: self._inputs[view](X))
+
+    def _bases_to_try(self, problem: Problem, names: dict[str, str]) -> dict[str, list[Basis]]:
+        """Each view's candidates, or only the one that `names` gives, if it is among them."""
+        bases = {}
+        for view, X in problem.features.items():
+            n_landmarks = self._scorer.n_landmarks
+            if X.shape[1] > WIDE:  # distances in many dimensions need more landmarks to resolve
+                n_landmarks = max(n_landmarks, 4 * n_landmarks // len(problem.features))
+            candidates = candidate_bases(
+                _at_least_one_row(X),
+                owner=problem.units.owner[view],
+                radius=self._inputs[view].radius,
+                n_landmarks=n_landmarks,
+                rng=self._rng,
+            )
+            named = [basis for basis in candidates if basis.name == names.get(view)]
+            bases[view] = named or candidates
+        return bases
+
+    def _models(self, posterior: Posterior) -> ViewModels:
+        covariance = np.linalg.inv(symmetric(posterior.precision))
+        models = {}
+        start = 0
+        for view, state in posterior.states.items():
+            block = slice(start, start + len(state.w) + len(state.theta))
+            models[view] = KernelModel(self._inputs[view], state, covariance[block, block].copy())
+            start = block.stop
+        return models
 
 
-def _models(posterior: Posterior, inputs: dict[str, Inputs]) -> ViewModels:
-    covariance, start, models = np.linalg.inv(symmetric(posterior.precision)), 0, {}
-    for view, state in posterior.states.items():
-        block = slice(start, start + len(state.w) + len(state.theta))
-        models[view] = KernelModel(inputs[view], state, covariance[block, block].copy())
-        start = block.stop
-    return models
+def _select(
+    problem: Problem, bases: dict[str, list[Basis]], choose_dependence: bool
+) -> tuple[float, Posterior]:
+    """The dependence, and the fit with each view's best basis.
+
+    Each view is tried with the others held. A second pass lets it meet their better fits.
+    """
+    theta = -problem.initial_logits()
+    start = {
+        view: ViewState.start(bases[view][0], X, theta) for view, X in problem.features.items()
+    }
+    posterior = fit_posterior(problem, start, tolerance=1.0)
+    posterior, close_bases = _improve_each_view(problem, posterior, bases)
+    if choose_dependence:
+        dependence, posterior = _best_dependence(problem, posterior)
+        problem = problem.with_dependence(dependence)
+    if len(problem.features) > 1 or problem.dependence != 1:
+        posterior, _ = _improve_each_view(problem, posterior, close_bases)
+    return problem.dependence, posterior
 
 
-def _tamed(problem: JointProblem, inputs: dict[str, Inputs]) -> JointProblem:
-    return replace(problem, features={v: inputs[v](X) for v, X in problem.features.items()})
+def _improve_each_view(
+    problem: Problem, posterior: Posterior, bases: dict[str, list[Basis]]
+) -> tuple[Posterior, dict[str, list[Basis]]]:
+    """The fit after one pass over the views, and each view's bases that came close to the best."""
+    states = dict(posterior.states)
+    close_bases = dict(bases)
+    for view in states:
+        if not len(problem.features[view]):
+            continue
+        others = {
+            other: state.logits(problem.features[other])
+            for other, state in states.items()
+            if other != view
+        }
+        states[view], close_bases[view] = _best_basis(
+            problem.holding(others), view, states[view], bases[view]
+        )
+    return fit_posterior(problem, states, tolerance=0.3), close_bases
 
 
-def _or_zeros(X: np.ndarray) -> np.ndarray:
+def _best_basis(
+    problem: Problem, view: str, current: ViewState, bases: list[Basis]
+) -> tuple[ViewState, list[Basis]]:
+    """The view's state of highest evidence while the others are held, and the close bases."""
+    X = problem.features[view]
+    theta = -problem.initial_logits()
+    trials: list[Posterior] = []
+
+    def attempt(state: ViewState) -> Posterior:
+        best = max((trial.evidence for trial in trials), default=-np.inf)
+        trials.append(fit_posterior(problem, {view: state}, tolerance=0.5, rival=best - CLOSE))
+        return trials[-1]
+
+    with_current = attempt(current)
+    dense = [
+        with_current if basis is current.basis else attempt(ViewState.start(basis, X, theta))
+        for basis in bases
+    ]
+    polynomials = [trial for trial in dense if isinstance(trial.states[view].basis, Polynomial)]
+    if polynomials:
+        attempt(replace(_most_evident(polynomials).states[view], sparse=True))
+
+    bar = _most_evident(dense).evidence - CLOSE
+    close = [trial.states[view].basis for trial in dense if trial.evidence >= bar]
+    return _most_evident(trials).states[view], close
+
+
+def _most_evident(trials: list[Posterior]) -> Posterior:
+    return max(trials, key=lambda trial: trial.evidence)
+
+
+def _best_dependence(problem: Problem, start: Posterior) -> tuple[float, Posterior]:
+    """By evidence. Each value starts from the fit of the one before."""
+    latest = start
+
+    def attempt(dependence: float) -> tuple[float, Posterior]:
+        nonlocal latest
+        if dependence != problem.dependence:
+            changed = problem.with_dependence(dependence)
+            latest = fit_posterior(changed, latest.states, tolerance=0.3)
+        return -latest.evidence, latest
+
+    return walk_dependences(attempt, margin=2.0)
+
+
+def candidate_bases(
+    X: np.ndarray,
+    *,
+    owner: np.ndarray,
+    radius: np.ndarray,
+    n_landmarks: int,
+    rng: np.random.Generator,
+) -> list[Basis]:
+    """Feature maps for the rescaled inputs X, the simplest first. `owner` is each row's case."""
+    varying = np.flatnonzero(X.min(axis=0) < X.max(axis=0))
+    if not len(varying):
+        return [Linear()]
+    landmarks = _draw_landmarks(X, owner, n_landmarks, rng)
+
+    bases: list[Basis] = []
+    if X.shape[1] <= max(MOST_TERMS, n_landmarks):
+        bases.append(Linear())
+    else:
+        bases.append(Nystroem.on("linear", Kernel("linear", gamma=1), landmarks))
+
+    two_valued = _is_two_valued(X)
+    for degree in DEGREES:
+        name = f"polynomial {degree}"
+        n_terms = math.comb(len(varying) + degree, degree) - 1
+        if n_terms <= MOST_TERMS:
+            bases.append(Polynomial.of_degree(name, degree, varying, two_valued, radius))
+        elif degree == DEGREES[0] or len(varying) <= MOST_COLUMNS_FOR_HIGH_DEGREES:
+            kernel = Kernel("poly", gamma=1 / (X**2).mean(axis=0).sum(), degree=degree)
+            bases.append(Nystroem.on(name, kernel, landmarks))
+
+    mean_squared_distance = 2 * X.var(axis=0).sum()
+    for gamma in RBF_GAMMAS:
+        kernel = Kernel("rbf", gamma=gamma / mean_squared_distance)
+        bases.append(Nystroem.on(f"rbf {gamma:g}", kernel, landmarks))
+    return bases
+
+
+def _draw_landmarks(
+    X: np.ndarray, owner: np.ndarray, n_landmarks: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Distinct rows. Each case weighs the same, so that a few large ones do not take them all."""
+    rows, inverse = distinct_rows(X)
+    weight = np.bincount(inverse, 1 / np.bincount(owner)[owner])
+    size = min(len(rows), n_landmarks)
+    return rows[rng.choice(len(rows), size, replace=False, p=weight / weight.sum())]
+
+
+def _is_two_valued(X: np.ndarray) -> np.ndarray:
+    return ((X.min(axis=0) == X) | (X.max(axis=0) == X)).all(axis=0)
+
+
+def _at_least_one_row(X: np.ndarray) -> np.ndarray:
     return X if len(X) else np.zeros((1, X.shape[1]))

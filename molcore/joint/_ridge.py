@@ -2,30 +2,41 @@
 
 Each step of Fisher scoring is solved by conjugate gradients, which need only products with the
 design. The parameters are one matrix. View after view, it has a row per term and then one for b.
-Its first column is w, and the others are the v_k.
+Its first column is w, which all thresholds share, and the others are the v_k.
 
-`fisher_scoring` knows the cases only through `Sums`, so they may lie in partitions (_passes.py).
+`fisher_scoring` knows the cases only through `Sums`, so they may lie in partitions.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from molcore.joint._problem import JointProblem, Logits
+from molcore.joint._problem import Logits, Problem
 
 OWN = 0.7
 """How freely a threshold's weights may differ from those that all thresholds share."""
 INNER_STEPS = 15
+"""The most steps of conjugate gradients."""
 
 
-def per_threshold(parameters: np.ndarray, own: float = OWN) -> np.ndarray:
+class Effort(NamedTuple):
+    """A fit ends after `most_steps`, or when a step gains under `tolerance` of the objective."""
+
+    tolerance: float
+    most_steps: int = 12
+
+
+FINAL_EFFORT = Effort(tolerance=3e-4)
+
+
+def per_threshold(parameters: np.ndarray) -> np.ndarray:
     """Each threshold's weights and offset, shape (n_rows, K-1)."""
-    return parameters[:, :1] + own * parameters[:, 1:]
+    return parameters[:, :1] + OWN * parameters[:, 1:]
 
 
 class Sums(Protocol):
@@ -46,30 +57,30 @@ class Sums(Protocol):
 
 
 def fisher_scoring(
-    sums_at: Callable[[np.ndarray], Sums],
-    penalties: np.ndarray,
-    x: np.ndarray,
-    tolerance: float,
-    most_steps: int,
+    sums_at: Callable[[np.ndarray], Sums], penalties: np.ndarray, x: np.ndarray, effort: Effort
 ) -> np.ndarray:
-    """From the parameters `x` on, until a step gains less than `tolerance` of the objective."""
+    """The parameters of least penalised loss, starting from `x`."""
 
     def objective(point: np.ndarray, sums: Sums) -> float:
         return sums.loss + float(np.vdot(penalties * point, point)) / 2
 
-    value = objective(x, at := sums_at(x))
-    for _ in range(most_steps):
+    at = sums_at(x)
+    value = objective(x, at)
+    for _ in range(effort.most_steps):
         slope = at.gradient + penalties * x
-        direction = solve(at, penalties, -slope, 0.15)
-        for length in (0.5**halvings for halvings in range(10)):
-            trial = sums_at(point := x + length * direction)
-            gain = value - objective(point, trial)
-            if gain > -0.1 * length * np.vdot(slope, direction):
+        direction = solve(at, penalties, -slope, tolerance=0.15)
+        for halvings in range(10):
+            length = 0.5**halvings
+            point = x + length * direction
+            at_point = sums_at(point)
+            gain = value - objective(point, at_point)
+            if gain > -0.1 * length * np.vdot(slope, direction):  # Armijo's rule
                 break
-        if not gain > 0:
+        if not gain > 0:  # written so that NaN ends it too
             break
-        x, at, value = point, trial, value - gain
-        if gain < tolerance * value:
+        x, at = point, at_point
+        value -= gain
+        if gain < effort.tolerance * value:
             break
     return x
 
@@ -77,31 +88,39 @@ def fisher_scoring(
 class Ridge:
     """A problem whose features are a `Design` per view, and a penalty for each parameter."""
 
-    def __init__(self, problem: JointProblem, penalties: np.ndarray) -> None:
-        self.problem, self._penalties = problem, penalties.astype(np.float32)
+    def __init__(self, problem: Problem, penalties: np.ndarray) -> None:
+        self.problem = problem
+        self._penalties = penalties.astype(np.float32)
 
     @cached_property
     def rows(self) -> dict[str, slice]:
         """Each view's rows of the parameters."""
-        ends = np.cumsum([X.width + 1 for X in self.problem.features.values()]).tolist()
-        return dict(zip(self.problem.features, map(slice, [0, *ends], ends), strict=False))
+        rows = {}
+        start = 0
+        for view, design in self.problem.features.items():
+            rows[view] = slice(start, start + design.width + 1)
+            start = rows[view].stop
+        return rows
 
     def starting_point(self) -> np.ndarray:
+        """Weights of zero, and offsets that roughly fit the grades."""
         start = np.zeros_like(self._penalties)
-        start[[rows.stop - 1 for rows in self.rows.values()], 1:] = (
-            self.problem.initial_logits() / OWN
-        )
+        offset_rows = [rows.stop - 1 for rows in self.rows.values()]
+        start[offset_rows, 1:] = self.problem.initial_logits() / OWN
         return start
 
     def logits(self, parameters: np.ndarray) -> Logits:
         weights = per_threshold(parameters)
-        return {v: X.times(weights[self.rows[v]]) for v, X in self.problem.features.items()}
+        return {
+            view: design.times(weights[self.rows[view]])
+            for view, design in self.problem.features.items()
+        }
 
     def at(self, parameters: np.ndarray) -> SumsInMemory:
         return SumsInMemory(self, parameters)
 
-    def fit(self, x: np.ndarray, tolerance: float = 3e-4, most_steps: int = 12) -> np.ndarray:
-        return fisher_scoring(self.at, self._penalties, x, tolerance, most_steps)
+    def fit(self, start: np.ndarray, effort: Effort = FINAL_EFFORT) -> np.ndarray:
+        return fisher_scoring(self.at, self._penalties, start, effort)
 
     def determined(self, parameters: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Random numbers whose sum over many parameters is close to how many of them the data fix.
@@ -111,55 +130,68 @@ class Ridge:
         """
         at = self.at(parameters)
         b = at.fisher_draw(rng)
-        return b * solve(at, self._penalties, b, 0.05)
+        return b * solve(at, self._penalties, b, tolerance=0.05)
 
 
 class SumsInMemory:
     """The `Sums` over the cases of one `Ridge`."""
 
     def __init__(self, ridge: Ridge, parameters: np.ndarray) -> None:
-        self._ridge, self._designs = ridge, ridge.problem.features
+        self._ridge = ridge
+        self._designs = ridge.problem.features
         self._at = ridge.problem.evaluate(ridge.logits(parameters))
         self.loss = self._at.loss
 
     @cached_property
     def gradient(self) -> np.ndarray:
-        return self._pulled_back(self._at.gradient)
+        return self._in_parameters(self._at.gradient)
 
     @cached_property
     def curvature(self) -> np.ndarray:
-        own = self._at.curvature
-        return np.vstack([X.squared.transposed_times(own[v]) for v, X in self._designs.items()])
+        by_view = [
+            design.squared.transposed_times(self._at.curvature[view])
+            for view, design in self._designs.items()
+        ]
+        return np.vstack(by_view)
 
     def fisher_times(self, change: np.ndarray) -> np.ndarray:
-        return self._pulled_back(self._at.fisher_times(self._ridge.logits(change)))
+        return self._in_parameters(self._at.fisher_times(self._ridge.logits(change)))
 
     def fisher_draw(self, rng: np.random.Generator) -> np.ndarray:
-        return self._pulled_back(self._at.fisher_draw(rng))
+        return self._in_parameters(self._at.fisher_draw(rng))
 
-    def _pulled_back(self, per_logit: Logits) -> np.ndarray:
+    def _in_parameters(self, in_logits: Logits) -> np.ndarray:
         """From derivatives in the logits to those in the parameters."""
-        own = np.vstack([X.transposed_times(per_logit[v]) for v, X in self._designs.items()])
-        return np.column_stack([_row_sums(own), OWN * own])
+        in_weights = np.vstack(
+            [design.transposed_times(in_logits[view]) for view, design in self._designs.items()]
+        )
+        return np.column_stack([_row_sums(in_weights), OWN * in_weights])
 
 
 def solve(at: Sums, penalties: np.ndarray, target: np.ndarray, tolerance: float) -> np.ndarray:
-    """H^-1 target. Each term's own small block of H, solved exactly, is the preconditioner."""
-    h = at.curvature
-    own = OWN**2 * h + penalties[:, 1:]
-    coupling, shared = OWN * h / own, penalties[:, 0] + _row_sums(h * penalties[:, 1:] / own)
+    """H^-1 target, where H is the Fisher information plus the penalties.
+
+    The preconditioner solves each term's small block of H exactly, by eliminating its v_k.
+    """
+    curvature = at.curvature
+    v_diagonal = OWN**2 * curvature + penalties[:, 1:]
+    coupling = OWN * curvature / v_diagonal
+    w_diagonal = penalties[:, 0] + _row_sums(curvature * penalties[:, 1:] / v_diagonal)
 
     def times(flat: np.ndarray) -> np.ndarray:
         x = flat.reshape(target.shape)
         return (at.fisher_times(x) + penalties * x).ravel()
 
-    def roughly_solve(flat: np.ndarray) -> np.ndarray:
-        r = flat.reshape(target.shape)
-        w = (r[:, 0] - _row_sums(coupling * r[:, 1:])) / shared
-        return np.column_stack([w, r[:, 1:] / own - coupling * w[:, None]]).ravel()
+    def precondition(flat: np.ndarray) -> np.ndarray:
+        residual = flat.reshape(target.shape)
+        w = (residual[:, 0] - _row_sums(coupling * residual[:, 1:])) / w_diagonal
+        v = residual[:, 1:] / v_diagonal - coupling * w[:, None]
+        return np.column_stack([w, v]).ravel()
 
-    H, M = (LinearOperator((target.size,) * 2, f, dtype=np.float32) for f in (times, roughly_solve))
-    solution = cg(H, target.ravel(), rtol=tolerance, maxiter=INNER_STEPS, M=M)[0]
+    shape = (target.size, target.size)
+    H = LinearOperator(shape, times, dtype=np.float32)
+    M = LinearOperator(shape, precondition, dtype=np.float32)
+    solution, _ = cg(H, target.ravel(), rtol=tolerance, maxiter=INNER_STEPS, M=M)
     return np.reshape(solution, target.shape)
 
 

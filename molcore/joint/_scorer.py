@@ -1,11 +1,11 @@
-"""The contract of a scorer, and the choice of dependence that works for any scorer."""
+"""The contract of a scorer, and what works for any: mixing them, and choosing the dependence."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from scipy.optimize import minimize
@@ -14,56 +14,24 @@ from sklearn.base import BaseEstimator
 from molcore._data.scale import in_order
 from molcore._storage import kind_of, stored
 from molcore._threads import one_blas_thread
-from molcore.joint._problem import JointProblem, Logits
+from molcore.columns._encoded import Encoded
+from molcore.joint._problem import JointProblem, Logits, Problem
 
 DEPENDENCES = (1.0, 1.5, 2.5, 5.0, 10.0)
+"""The values that are tried."""
 HELD_OUT_CASES = 20_000
+"""The most cases on which a choice is made by held-out loss."""
+LEAST_GAIN_IN_NATS = 2.0
+"""A part of a mixture must lower the held-out loss by this much to be kept."""
+LARGE_SHARE = 0.15
+
+Features = Encoded | np.ndarray
+"""One view's findings, a row each."""
 
 ViewModels = dict[str, Any]
+"""A model for each view. All have `logits(X)`; `Scorer.fit_views` says what else they may have."""
+
 Found = TypeVar("Found")
-
-
-class Attempt(NamedTuple):
-    """The models of one fold, and their logits on its held-out cases."""
-
-    models: ViewModels
-    held_out: Logits
-
-
-class FoldModels(NamedTuple):
-    """Models that were fitted on only the groups in `seen`, and so can be tested on the others."""
-
-    seen: np.ndarray
-    models: Any
-
-
-class Candidate(Protocol):
-    """A scorer whose settings are chosen, and that can be fitted again and again."""
-
-    def attempt(self, train: JointProblem, test: JointProblem, bar: float) -> Attempt:
-        """Fit to one fold. It may give up early if its loss on `test` will not come near `bar`."""
-
-    def finish(self, problem: JointProblem, attempts: list[Attempt]) -> ViewModels:
-        """The models for all cases. `attempts` are its own on the first folds of `problem`."""
-
-    def recipe(self) -> Recipe:
-        """Makes a candidate with the same settings for other cases."""
-
-
-Recipe = Callable[[JointProblem, np.random.Generator], Candidate]
-"""It holds settings and no fitted weights, so a fit by it knows nothing of the earlier cases."""
-
-
-@dataclass(frozen=True)
-class ScorerFit:
-    """`fold_models` may be fitted only when they are read. `again` repeats what was chosen."""
-
-    models: ViewModels
-    dependence: float
-    again: Scorer
-    losses: list[float] = field(default_factory=list)
-    converged: bool = True
-    fold_models: Iterable[FoldModels] | None = None
 
 
 class Scorer(BaseEstimator, ABC):
@@ -78,27 +46,108 @@ class Scorer(BaseEstimator, ABC):
         those logits. A view may have no findings in `problem`.
         """
 
-    def _fit(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
-        """`fit_views`, after choosing the dependence if `choose`."""
-        problem = problem._map(lambda _, X: np.asarray(X, np.float32))
-        if choose:
-            problem = problem._at(held_out_dependence(self.fit_views, problem, rng))
-        return ScorerFit(self.fit_views(problem, rng), problem.dependence, self)
-
 
 class SearchingScorer(Scorer):
-    """A scorer that chooses its dependence together with its other settings."""
+    """One of our scorers. They read encoded findings, and choose the dependence themselves."""
 
     def fit_views(self, problem: JointProblem, rng: np.random.Generator) -> ViewModels:
-        return self._fit(problem, rng, choose=False).models
-
-    def _fit(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
-        with one_blas_thread():
-            return self._search(problem, rng, choose)
+        return fit_scorer(self, cast(Problem, problem), rng).models
 
     @abstractmethod
-    def _search(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
-        """Choose the settings, the dependence too if `choose`, and fit all cases."""
+    def search(
+        self, problem: Problem, rng: np.random.Generator, *, choose_dependence: bool
+    ) -> ScorerFit:
+        """Choose the settings, and fit all cases with them."""
+
+
+class FoldModels(NamedTuple):
+    """Models that were fitted on only the groups in `seen`, and so can be tested on the others."""
+
+    seen: np.ndarray
+    models: ViewModels
+
+    @classmethod
+    def fitted_to(cls, train: Problem, models: ViewModels) -> FoldModels:
+        return cls(np.unique(train.units.group), models)
+
+
+@dataclass(frozen=True)
+class ScorerFit:
+    """What fitting a scorer gives.
+
+    Attributes
+    ----------
+    again : a scorer that repeats what was chosen, without searching.
+    losses : the loss per case at each step of the last optimisation, if it had steps.
+    fold_models : the same fit on each fold, if the search made folds. They may be fitted only
+        when they are read, and can be read once.
+    """
+
+    models: ViewModels
+    dependence: float
+    again: Scorer
+    losses: list[float] = field(default_factory=list)
+    converged: bool = True
+    fold_models: Iterable[FoldModels] | None = None
+
+
+def fit_scorer(
+    scorer: Scorer, problem: Problem, rng: np.random.Generator, *, choose_dependence: bool = False
+) -> ScorerFit:
+    """Fit any scorer, ours or a plugin's."""
+    if isinstance(scorer, SearchingScorer):
+        with one_blas_thread():
+            return scorer.search(problem, rng, choose_dependence=choose_dependence)
+
+    problem = problem.map_features(lambda _, X: np.asarray(X, np.float32))
+    if choose_dependence:
+        problem = problem.with_dependence(held_out_dependence(scorer.fit_views, problem, rng))
+    return ScorerFit(scorer.fit_views(problem, rng), problem.dependence, again=scorer)
+
+
+class Attempt(NamedTuple):
+    """The models of one fold, and their logits on its held-out cases."""
+
+    models: ViewModels
+    held_out: Logits
+
+
+class Candidate(ABC):
+    """A scorer whose settings are chosen, and that can be fitted again and again.
+
+    Attributes
+    ----------
+    losses, converged : how its latest optimisation went, as in `ScorerFit`.
+    averages_folds : whether its final model is the mean of its folds', so that it needs them all.
+    """
+
+    averages_folds = False
+
+    def __init__(self) -> None:
+        self.losses: list[float] = []
+        self.converged = True
+
+    @abstractmethod
+    def attempt(self, train: Problem, test: Problem, bar: float = np.inf) -> Attempt:
+        """Fit to one fold. It may give up early if its loss on `test` will not come near `bar`."""
+
+    @abstractmethod
+    def finish(self, problem: Problem, attempts: list[Attempt]) -> ViewModels:
+        """The models for all cases. `attempts` are those that it made on folds of `problem`."""
+
+    @abstractmethod
+    def recipe(self) -> Recipe:
+        """What makes a candidate with the same settings for other cases."""
+
+    def fit_alone(self, problem: Problem) -> ScorerFit:
+        """The fit of this candidate, with no other mixed in."""
+        models = self.finish(problem, attempts=[])
+        again = Chosen([self.recipe()], shares=[1.0])
+        return ScorerFit(models, problem.dependence, again, self.losses, self.converged)
+
+
+Recipe = Callable[[Problem, np.random.Generator], Candidate]
+"""It holds settings and no fitted weights, so a fit by it knows nothing of the earlier cases."""
 
 
 class Chosen(SearchingScorer):
@@ -108,108 +157,116 @@ class Chosen(SearchingScorer):
         self.recipes = recipes
         self.shares = shares
 
-    def _search(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
-        parts = [recipe(problem, rng).finish(problem, []) for recipe in self.recipes]
-        return ScorerFit(mixed(parts, self.shares), problem.dependence, self)
+    def search(
+        self, problem: Problem, rng: np.random.Generator, *, choose_dependence: bool
+    ) -> ScorerFit:
+        parts = [recipe(problem, rng).finish(problem, attempts=[]) for recipe in self.recipes]
+        return ScorerFit(mixed(parts, self.shares), problem.dependence, again=self)
 
 
-def fit_alone(candidate: Any, problem: JointProblem) -> ScorerFit:
-    """The fit of one candidate, which may keep its `losses` and whether it `converged`."""
-    models = candidate.finish(problem, [])
-    curve = getattr(candidate, "losses", []), getattr(candidate, "converged", True)
-    return ScorerFit(models, problem.dependence, Chosen([candidate.recipe()], [1.0]), *curve)
-
-
-def input_for(model: Any, X: Any) -> Any:
+def input_for(model: object, X: Features) -> Features:
     """Our own models read encoded findings as they are. A plugin's get one dense matrix."""
     return X if kind_of(model) else np.asarray(X, np.float32)
 
 
-def logits_of(models: ViewModels, features: dict[str, Any], n_thresholds: int) -> Logits:
-    return {
-        view: models[view].logits(input_for(models[view], X))
-        if len(X)
-        else np.empty((0, n_thresholds))
-        for view, X in features.items()
-    }
-
-
-def held_out_logits(fold_models: Iterable[FoldModels], problem: JointProblem) -> Logits:
-    """Each finding's logits by a model that has not seen its group; NaN if all have."""
-    logits = {
-        v: np.full((len(X), problem.n_thresholds), np.nan) for v, X in problem.features.items()
-    }
-    for fold in fold_models:
-        unseen = ~np.isin(problem._units.group, fold.seen)
-        for view in logits.keys() & fold.models.keys():
-            rows = np.flatnonzero(unseen[problem._units.owner[view]] & np.isnan(logits[view][:, 0]))
-            own = {view: problem.features[view][rows]}
-            logits[view][rows] = in_order(logits_of(fold.models, own, problem.n_thresholds)[view])
+def logits_of(models: ViewModels, features: Mapping[str, Features], n_thresholds: int) -> Logits:
+    """The logits of the findings in `features`, each view's by its model."""
+    logits = {}
+    for view, X in features.items():
+        if len(X):
+            logits[view] = models[view].logits(input_for(models[view], X))
+        else:
+            logits[view] = np.empty((0, n_thresholds))
     return logits
 
 
-def loss_of(models: ViewModels, problem: JointProblem) -> float:
-    return problem.evaluate(logits_of(models, problem.features, problem.n_thresholds)).loss
+def with_unseen_cases(
+    fold_models: Iterable[FoldModels], problem: Problem
+) -> Iterator[tuple[ViewModels, np.ndarray]]:
+    """Gives each case to the first fold that has not seen its group.
+
+    Yields the models of each fold, with a mask of its cases. A case that all have seen is in none.
+    """
+    waiting = np.ones(len(problem), dtype=bool)
+    for fold in fold_models:
+        unseen = waiting & ~np.isin(problem.units.group, fold.seen)
+        waiting &= ~unseen
+        if unseen.any():
+            yield fold.models, unseen
+
+
+def held_out_logits(fold_models: Iterable[FoldModels], problem: Problem) -> Logits:
+    """Each finding's logits by a model that has not seen its group; NaN if all have."""
+    n_thresholds = problem.n_thresholds
+    logits = {view: np.full((len(X), n_thresholds), np.nan) for view, X in problem.features.items()}
+    for models, unseen in with_unseen_cases(fold_models, problem):
+        rows = {view: np.flatnonzero(unseen[problem.units.owner[view]]) for view in logits}
+        features = {view: X[rows[view]] for view, X in problem.features.items() if view in models}
+        for view, z in logits_of(models, features, n_thresholds).items():
+            logits[view][rows[view]] = in_order(z)
+    return logits
 
 
 def walk_dependences(
     attempt: Callable[[float], tuple[float, Found]], margin: float = 0.0
 ) -> tuple[float, Found]:
-    """Raise the dependence from 1 for as long as the cost falls by more than `margin`."""
-    best_a, (best_cost, best) = DEPENDENCES[0], attempt(DEPENDENCES[0])
-    for a in DEPENDENCES[1:]:
-        cost, found = attempt(a)
+    """Raise the dependence from 1 for as long as the cost falls by more than `margin`.
+
+    `attempt` returns the cost at a dependence, and anything else that it found there. This returns
+    the best dependence, and what was found at it.
+    """
+    best_dependence = DEPENDENCES[0]
+    best_cost, best_found = attempt(best_dependence)
+    for dependence in DEPENDENCES[1:]:
+        cost, found = attempt(dependence)
         if cost > best_cost:
             break
         if cost < best_cost - margin:
-            best_a, best_cost, best = a, cost, found
-    return best_a, best
+            best_dependence, best_cost, best_found = dependence, cost, found
+    return best_dependence, best_found
 
 
 def held_out_dependence(
-    fit: Callable[[JointProblem, np.random.Generator], ViewModels],
-    problem: JointProblem,
+    fit: Callable[[Problem, np.random.Generator], ViewModels],
+    problem: Problem,
     rng: np.random.Generator,
 ) -> float:
-    split = next(problem._sample(HELD_OUT_CASES, rng).folds(3, rng), None)
-    if split is None:
+    """The dependence at which `fit` has the least loss on a third of the cases."""
+    fold = next(problem.sample(HELD_OUT_CASES, rng).folds(3, rng), None)
+    if fold is None:
         return DEPENDENCES[0]
-    (train, test), seed = split, rng.integers(2**31 - 1)
+    train, test = fold
+    seed = rng.integers(2**31 - 1)
 
-    def attempt(a: float) -> tuple[float, None]:
-        return loss_of(fit(train._at(a), np.random.default_rng(seed)), test._at(a)), None
+    def attempt(dependence: float) -> tuple[float, None]:
+        models = fit(train.with_dependence(dependence), np.random.default_rng(seed))
+        logits = logits_of(models, test.features, test.n_thresholds)
+        return test.with_dependence(dependence).evaluate(logits).loss, None
 
     return walk_dependences(attempt)[0]
-
-
-WORTH = 2.0
-"""A part must lower the held-out loss by this many nats to be kept."""
-LARGE_SHARE = 0.15
 
 
 @stored("mixture")
 @dataclass(frozen=True)
 class Mixture:
-    """Logits are averaged finding by finding, so the max rule still holds exactly."""
+    """A weighted mean of models' logits, finding by finding, so the max rule still holds."""
 
     parts: list[Any]
     shares: list[float]
 
-    def logits(self, X: Any) -> np.ndarray:
-        return np.sum([share * part.logits(X) for part, share in self._pairs], axis=0)
+    def logits(self, X: Features) -> np.ndarray:
+        pairs = zip(self.parts, self.shares, strict=True)
+        return np.sum([share * part.logits(X) for part, share in pairs], axis=0)
 
-    def variance(self, X: Any) -> np.ndarray:
+    def variance(self, X: Features) -> np.ndarray:
         return np.asarray(self.parts[0].variance(X))
 
-    @property
-    def _pairs(self) -> list[tuple[Any, float]]:
-        return list(zip(self.parts, self.shares, strict=True))
-
     def __str__(self) -> str:
-        return ", ".join(f"{share:.0%} {part}" for part, share in self._pairs)
+        pairs = zip(self.parts, self.shares, strict=True)
+        return ", ".join(f"{share:.0%} {part}" for part, share in pairs)
 
 
-def mixed(parts: list[dict[str, Any]], shares: list[float]) -> dict[str, Any]:
+def mixed(parts: list[ViewModels], shares: list[float]) -> ViewModels:
     """For each view, the mixture of the parts' models."""
     if len(parts) == 1:
         return parts[0]
@@ -217,45 +274,70 @@ def mixed(parts: list[dict[str, Any]], shares: list[float]) -> dict[str, Any]:
 
 
 def best_shares(
-    tests: list[JointProblem], held_out: list[list[Logits]], least_gain: float, cheap: bool = False
+    tests: list[Problem],
+    held_out: list[list[Logits]],
+    least_gain: float,
+    *,
+    keep_large: bool = False,
 ) -> np.ndarray:
-    """Each part's share, where `held_out[part][fold]` are its logits on `tests[fold]`.
+    """Each part's share in the mixture of least held-out loss.
 
-    A part gets none unless it lowers the loss by the share `least_gain`. If parts are `cheap`, one
-    with a LARGE_SHARE stays regardless: few cases cannot show the gain of a mean, but it is there.
+    Parameters
+    ----------
+    held_out : `held_out[part][fold]` are that part's logits on `tests[fold]`.
+    least_gain : a part gets no share unless it lowers the loss by this fraction.
+    keep_large : whether a part with a LARGE_SHARE stays regardless. Few cases cannot show the gain
+        of a mean, but it is there.
     """
     used = list(range(len(held_out)))
-    loss, shares = _optimum(tests, held_out)
-    while (
-        len(used) > 1 and (optional := np.compress(~(cheap & (shares >= LARGE_SHARE)), used)).size
-    ):
-        fewer = [[part for part in used if part != gone] for gone in optional]
-        found = [_optimum(tests, [held_out[part] for part in parts]) for parts in fewer]
-        best = int(np.argmin([each for each, _ in found]))
-        if found[best][0] > loss + max(WORTH, least_gain * loss):
+    best = _optimum(tests, held_out)
+    while len(used) > 1:
+        stays = keep_large & (best.shares >= LARGE_SHARE)
+        droppable = np.compress(~stays, used)
+        if not len(droppable):
             break
-        used, (loss, shares) = fewer[best], found[best]
-    return np.bincount(used, shares, len(held_out))
+        subsets = [[part for part in used if part != dropped] for dropped in droppable]
+        optima = [_optimum(tests, [held_out[part] for part in subset]) for subset in subsets]
+        least = int(np.argmin([optimum.loss for optimum in optima]))
+        if optima[least].loss > best.loss + max(LEAST_GAIN_IN_NATS, least_gain * best.loss):
+            break
+        used = subsets[least]
+        best = optima[least]
+    return np.bincount(used, best.shares, minlength=len(held_out))
 
 
-def _optimum(tests: list[JointProblem], held_out: list[list[Logits]]) -> tuple[float, np.ndarray]:
+class _Optimum(NamedTuple):
+    loss: float
+    shares: np.ndarray
+
+
+def _optimum(tests: list[Problem], held_out: list[list[Logits]]) -> _Optimum:
+    """The shares of all these parts at which the held-out loss is least."""
     unit = sum(map(len, tests)) / 50  # the optimiser's first step suits slopes of about 1
 
     def objective(shares: np.ndarray) -> tuple[float, np.ndarray]:
-        loss, slope = 0.0, np.zeros(len(shares))
-        for test, parts in zip(tests, zip(*held_out, strict=False), strict=False):
+        loss = 0.0
+        slope = np.zeros(len(shares))
+        for fold, test in enumerate(tests):
+            parts = [of_part[fold] for of_part in held_out]
             pairs = list(zip(shares.tolist(), parts, strict=True))
-            mixed = {v: np.asarray(sum(s * z[v] for s, z in pairs)) for v in test.features}
-            at = test.evaluate(mixed)
+            mixture = {
+                view: np.asarray(sum(share * part[view] for share, part in pairs))
+                for view in test.features
+            }
+            at = test.evaluate(mixture)
             loss += at.loss
-            slope += [sum(np.vdot(at.gradient[v], z[v]) for v in z) for z in parts]
+            slope += [
+                sum(np.vdot(at.gradient[view], part[view]) for view in part) for part in parts
+            ]
         return loss / unit, slope / unit
 
-    even = np.full(len(held_out), 1 / len(held_out))
+    equal = np.full(len(held_out), 1 / len(held_out))
     if len(held_out) == 1:
-        return objective(even)[0] * unit, even
-    whole = {"type": "eq", "fun": lambda s: s.sum() - 1, "jac": np.ones_like}
+        return _Optimum(objective(equal)[0] * unit, equal)
+    sum_to_one = {"type": "eq", "fun": lambda shares: shares.sum() - 1, "jac": np.ones_like}
     found = minimize(
-        objective, even, jac=True, bounds=[(0, 1)] * len(even), constraints=whole, tol=1e-3
+        objective, equal, jac=True, bounds=[(0, 1)] * len(equal), constraints=sum_to_one, tol=1e-3
     )
-    return float(found.fun) * unit, found.x.clip(0) / found.x.clip(0).sum()
+    shares = found.x.clip(0)
+    return _Optimum(float(found.fun) * unit, shares / shares.sum())

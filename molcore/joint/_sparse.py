@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,28 +14,33 @@ from scipy import sparse
 from molcore._encoding.terms import Terms
 from molcore._storage import stored
 from molcore.columns._encoded import Encoded, as_encoded
-from molcore.joint._problem import JointProblem, Logits
-from molcore.joint._ridge import OWN, Ridge, per_threshold
+from molcore.joint._problem import Logits, Problem
+from molcore.joint._ridge import OWN, Effort, Ridge, per_threshold
 from molcore.joint._scorer import (
     DEPENDENCES,
     Attempt,
+    Candidate,
+    Features,
     Recipe,
     ScorerFit,
     SearchingScorer,
     ViewModels,
-    fit_alone,
     walk_dependences,
 )
 
 logger = logging.getLogger(__name__)
 
-TUNING_LOGITS, MOST_FINDINGS = 120_000, 1_000_000
-FEWEST_TO_TUNE, UPDATES = 1_000, 2
+TUNING_LOGITS = 120_000
+FEWEST_TO_TUNE = 1_000
+"""The penalties are chosen on a sample of so many logits, but of at least so many cases."""
+MOST_FINDINGS = 1_000_000
+UPDATES = 2
+"""Of the penalties, before the dependence is chosen. One more follows."""
 KINSHIP = 3.0
 """A family's penalty is drawn towards the common one, as if by this many well-known weights."""
 OFFSET_PENALTY = 0.01
-ROUGHLY = 1e-3, 6
-"""The tolerance and the most steps of a fit that only serves to choose."""
+ROUGHLY = Effort(tolerance=1e-3, most_steps=6)
+"""For a fit that only serves to choose."""
 
 
 class SparseLinearScorer(SearchingScorer):
@@ -46,128 +50,155 @@ class SparseLinearScorer(SearchingScorer):
     a ridge penalty of its own from MacKay's update, so those that say nothing do little harm.
     """
 
-    def _search(self, problem: JointProblem, rng: np.random.Generator, choose: bool) -> ScorerFit:
-        tuned = TunedRidge(problem, rng, choose)
-        return fit_alone(tuned, problem._at(tuned.dependence))
+    def search(
+        self, problem: Problem, rng: np.random.Generator, *, choose_dependence: bool
+    ) -> ScorerFit:
+        tuned = TunedRidge(problem, rng, choose_dependence=choose_dependence)
+        return tuned.fit_alone(problem.with_dependence(tuned.dependence))
 
 
-class TunedRidge:
+class TunedRidge(Candidate):
     """The terms, penalties and dependence that suit a problem, ready for fits to its folds.
 
-    `penalties` has those of each family of terms, if they are already chosen. They are chosen
-    afresh if these cases have other families, as when a column first has empty cells.
+    A family is the terms that come from one column, and they share their penalties.
+
+    Parameters
+    ----------
+    penalties : ndarray of shape (n_families, 2), if they are already chosen
+        Those of each family's shared weights, and of its thresholds' weights. They are chosen
+        afresh if these cases have other families, as when a column first has empty cells.
     """
 
     def __init__(
         self,
-        problem: JointProblem,
+        problem: Problem,
         rng: np.random.Generator,
-        choose: bool = False,
+        *,
+        choose_dependence: bool = False,
         penalties: np.ndarray | None = None,
-        effort: tuple[float, int] = ROUGHLY,
+        effort: Effort = ROUGHLY,
     ) -> None:
+        super().__init__()
         self._effort = effort
-        self._rng, encoded = rng, {view: as_encoded(X) for view, X in problem.features.items()}
+        self._rng = rng
+        self._n_thresholds = problem.n_thresholds
+        encoded = {view: as_encoded(X) for view, X in problem.features.items()}
         self._terms = {view: Terms.learn(X) for view, X in encoded.items()}
         self._family, n_families = _families(self._terms, encoded)
-        self._of_family, self._n_thresholds = np.ones((n_families, 2)), problem.n_thresholds
-        small = self._designed(problem._within(TUNING_LOGITS, rng, fewest=FEWEST_TO_TUNE))
-        small = small._at(DEPENDENCES[1]) if choose else small
-        self._latest, self.dependence = self._ridge(small).starting_point(), problem.dependence
+        self.penalties = np.ones((n_families, 2))
+        self.dependence = problem.dependence
+
+        small = problem.sample_logits(TUNING_LOGITS, rng, fewest_cases=FEWEST_TO_TUNE)
+        small = self._designed(small)
+        if choose_dependence:
+            small = small.with_dependence(DEPENDENCES[1])
+        self._latest = self._ridge(small).starting_point()
+
         if penalties is not None and len(penalties) == n_families:
             logger.info("  fitting the sparse linear scorer")
-            self._of_family = penalties
-            self._latest = self._ridge(small).fit(self._latest, *effort)
+            self.penalties = penalties
+            self._latest = self._ridge(small).fit(self._latest, effort)
             return
+
         logger.info("  choosing penalties for the sparse linear scorer")
         for _ in range(UPDATES):
             self._update_penalties(small)
-        self.dependence = self._best_dependence(small) if choose else problem.dependence
-        self._update_penalties(small._at(self.dependence))
+        if choose_dependence:
+            self.dependence = self._best_dependence(small)
+        self._update_penalties(small.with_dependence(self.dependence))
 
     def recipe(self) -> Recipe:
-        return partial(TunedRidge, penalties=self._of_family, effort=self._effort)
+        return partial(TunedRidge, penalties=self.penalties, effort=self._effort)
+
+    def attempt(self, train: Problem, test: Problem, bar: float = np.inf) -> Attempt:
+        ridge = self._ridge(self._designed(train))
+        # The latest fit is the quicker start, but many weights would remember the held-out cases.
+        has_few_weights = len(self._latest) < len(train) / 10
+        start = self._latest if has_few_weights else ridge.starting_point()
+        parameters = ridge.fit(start, ROUGHLY)
+        held_out = self._ridge(self._designed(test)).logits(parameters)
+        return Attempt(self._models(ridge, parameters), held_out)
+
+    def finish(self, problem: Problem, attempts: list[Attempt]) -> ViewModels:
+        problem = problem.sample_logits(MOST_FINDINGS * problem.n_thresholds, self._rng)
+        ridge = self._ridge(self._designed(problem))
+        return self._models(ridge, ridge.fit(self._latest))
 
     def loosened(self, factor: float) -> TunedRidge:
         """The same, with penalties that are so many times weaker."""
         other = copy(self)
-        other._of_family = self._of_family / factor
+        other.penalties = self.penalties / factor
         return other
 
-    def path(
-        self, train: JointProblem, test: JointProblem, factors: Sequence[float]
-    ) -> Iterator[Logits]:
-        """The logits on `test` when `loosened` by each factor. A fit starts from the one before."""
-        train, test = self._designed(train), self._designed(test)
+    def fit_path(self, train: Problem, factors: Sequence[float]) -> list[np.ndarray]:
+        """The parameters when `loosened` by each factor. A fit starts from the one before."""
+        train = self._designed(train)
         parameters = self._ridge(train).starting_point()
+        path = []
         for factor in factors:
-            parameters = self.loosened(factor)._ridge(train).fit(parameters, *self._effort)
-            yield self._ridge(test).logits(parameters)
+            ridge = Ridge(train, self._for_each_parameter(self.penalties / factor))
+            parameters = ridge.fit(parameters, self._effort)
+            path.append(parameters)
+        return path
 
-    def attempt(self, train: JointProblem, test: JointProblem, bar: float) -> Attempt:
-        ridge = self._ridge(self._designed(train))
-        # The latest fit is the quicker start, but many weights would remember the held-out cases.
-        parameters = ridge.fit(
-            self._latest if len(self._latest) < len(train) / 10 else ridge.starting_point(),
-            *ROUGHLY,
-        )
-        return Attempt(
-            self._models(ridge, parameters), self._ridge(self._designed(test)).logits(parameters)
-        )
+    def path_logits(self, path: list[np.ndarray], test: Problem) -> list[Logits]:
+        """The logits on `test` under each of the parameters that `fit_path` gave."""
+        ridge = self._ridge(self._designed(test))
+        return [ridge.logits(parameters) for parameters in path]
 
-    def finish(self, problem: JointProblem, attempts: list[Attempt]) -> ViewModels:
-        problem = problem._within(MOST_FINDINGS * problem.n_thresholds, self._rng)
-        ridge = self._ridge(self._designed(problem))
-        return self._models(ridge, ridge.fit(self._latest))
+    def _designed(self, problem: Problem) -> Problem:
+        """The problem with a `Design` for each view."""
+        return problem.map_features(lambda view, X: self._terms[view](as_encoded(X)))
 
-    @property
-    def _penalties(self) -> np.ndarray:
-        with_offsets = np.vstack([self._of_family, [OFFSET_PENALTY] * 2])
-        return with_offsets[:, [0] + [1] * self._n_thresholds][self._family]
+    def _ridge(self, designed: Problem) -> Ridge:
+        return Ridge(designed, self._for_each_parameter(self.penalties))
 
-    def _ridge(self, designed: JointProblem) -> Ridge:
-        return Ridge(designed, self._penalties)
+    def _for_each_parameter(self, penalties: np.ndarray) -> np.ndarray:
+        """The families' penalties, in the shape of the parameters."""
+        with_offsets = np.vstack([penalties, [OFFSET_PENALTY, OFFSET_PENALTY]])
+        columns = np.append(0, np.ones(self._n_thresholds, dtype=int))
+        return with_offsets[:, columns][self._family]
 
-    def _designed(self, problem: JointProblem) -> JointProblem:
-        return problem._map(lambda view, X: self._terms[view](as_encoded(X)))
-
-    def _update_penalties(self, problem: JointProblem) -> None:
+    def _update_penalties(self, designed: Problem) -> None:
         """MacKay's rule: the number of weights that the data fix, over the sum of their squares."""
-        ridge = self._ridge(problem)
-        self._latest = ridge.fit(self._latest, *self._effort)
-        known = self._by_family(ridge.determined(self._latest, self._rng)).clip(0)
-        squares = self._by_family(self._latest**2)
-        common = (1 + known.sum()) / (1 + squares.sum())
-        self._of_family = (known + KINSHIP) / (squares + KINSHIP / common)
+        ridge = self._ridge(designed)
+        self._latest = ridge.fit(self._latest, self._effort)
+        determined = self._sums_by_family(ridge.determined(self._latest, self._rng)).clip(0)
+        squares = self._sums_by_family(self._latest**2)
+        common = (1 + determined.sum()) / (1 + squares.sum())
+        self.penalties = (determined + KINSHIP) / (squares + KINSHIP / common)
 
-    def _by_family(self, matrix: np.ndarray) -> np.ndarray:
-        """Sums of shape (n_families, 2): over the shared weights, and over the thresholds' own."""
-        parts = matrix[:, 0], matrix[:, 1:].sum(axis=1)
-        return np.column_stack([np.bincount(self._family, part)[:-1] for part in parts])
+    def _sums_by_family(self, per_parameter: np.ndarray) -> np.ndarray:
+        """Shape (n_families, 2): over the shared weights, and over the thresholds' weights."""
+        of_shared = np.bincount(self._family, per_parameter[:, 0])
+        of_thresholds = np.bincount(self._family, per_parameter[:, 1:].sum(axis=1))
+        return np.column_stack([of_shared[:-1], of_thresholds[:-1]])  # the last is the offsets'
 
-    def _best_dependence(self, problem: JointProblem) -> float:
+    def _best_dependence(self, designed: Problem) -> float:
         """By the held-out ranked probability score: a few very large cases would set the log loss.
 
         Each value starts from the fits of the one before. The first starts from a rough fit too, or
         it would lose for having had fewer steps.
         """
-        folds = list(problem.folds(3, self._rng))
-        ridges = (self._ridge(train) for train, _ in folds)
-        fits = [ridge.fit(ridge.starting_point(), *ROUGHLY) for ridge in ridges]
+        folds = list(designed.folds(3, self._rng))
+        ridges = [self._ridge(train) for train, _ in folds]
+        fits = [ridge.fit(ridge.starting_point(), ROUGHLY) for ridge in ridges]
 
-        def attempt(a: float) -> tuple[float, None]:
+        def attempt(dependence: float) -> tuple[float, None]:
             loss = 0.0
-            for fold, (train, test) in enumerate(folds):
-                fits[fold] = self._ridge(train._at(a)).fit(fits[fold], *ROUGHLY)
-                loss += test._at(a)._squared_error(self._ridge(test).logits(fits[fold]))
+            for number, (train, test) in enumerate(folds):
+                ridge = self._ridge(train.with_dependence(dependence))
+                fits[number] = ridge.fit(fits[number], ROUGHLY)
+                logits = self._ridge(test).logits(fits[number])
+                loss += test.with_dependence(dependence).squared_error(logits)
             return loss, None
 
         return walk_dependences(attempt)[0]
 
     def _models(self, ridge: Ridge, parameters: np.ndarray) -> ViewModels:
-        prior = (self._penalties[:, :2] ** -0.5 * [1, OWN]).astype(np.float32)
-        curvature = ridge.at(parameters).curvature
-        variances = 1 / (curvature + 1 / (prior**2).sum(axis=1, keepdims=True))
+        penalties = self._for_each_parameter(self.penalties)[:, :2]
+        prior = (penalties**-0.5 * np.array([1, OWN])).astype(np.float32)
+        variances = weight_variances(ridge.at(parameters).curvature, prior)
         weights = per_threshold(parameters)
         return {
             view: SparseLinearModel(self._terms[view], weights[rows], variances[rows], prior[rows])
@@ -175,14 +206,22 @@ class TunedRidge:
         }
 
 
+def weight_variances(curvature: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """The posterior variance of each weight, taken alone. `prior` is as in `SparseLinearModel`."""
+    return 1 / (curvature + 1 / (prior**2).sum(axis=1, keepdims=True))
+
+
 def _families(terms: dict[str, Terms], encoded: dict[str, Encoded]) -> tuple[np.ndarray, int]:
     """The family of each row of the parameters, and how many there are. Offsets come after all."""
-    rows, start = [], 0
+    offset = -1
+    rows = []
+    n_families = 0
     for view, X in encoded.items():
-        own = terms[view].families(X)
-        rows += [start + own, np.array([-1])]
-        start += own.max(initial=-1) + 1
-    return np.concatenate(rows) % (start + 1), int(start)
+        in_view = terms[view].families(X)
+        rows += [n_families + in_view, np.array([offset])]
+        n_families += int(in_view.max(initial=-1)) + 1
+    family = np.concatenate(rows)
+    return np.where(family == offset, n_families, family), n_families
 
 
 @stored("sparse-linear-model")
@@ -201,37 +240,41 @@ class SparseLinearModel:
     variances: np.ndarray
     prior: np.ndarray
 
-    def logits(self, X: Any) -> np.ndarray:
-        return self.terms(as_encoded(X)).times(self._precise)
+    def logits(self, X: Features) -> np.ndarray:
+        return self.terms(as_encoded(X)).times(self._float64_weights)
 
-    def variance(self, X: Any) -> np.ndarray:
+    def variance(self, X: Features) -> np.ndarray:
         return self.terms(as_encoded(X)).squared.times(self.variances)
 
-    def gradients(self, X: Any, k: int, width: int) -> np.ndarray:
+    def gradients(self, X: Features, k: int, width: int) -> np.ndarray:
         """Of logit k, in weights of unit prior variance.
 
-        If there are over twice `width` of those, they are hashed into `width` columns.
+        The weights come in sets: the shared ones, and those of each threshold. If there are over
+        twice `width` in all, they are hashed into `width` columns.
         """
-        design, n, n_sets = self.terms(as_encoded(X)), len(self.prior), len(self.variances[0]) + 1
-        exact = n * n_sets <= 2 * width
-        sketch = sparse.csr_array((n, n * n_sets if exact else width))
-        for which, scale in ((0, self.prior[:, 0]), (k + 1, self.prior[:, 1])):
-            rng, columns = np.random.default_rng(which), which * n + np.arange(n)
-            if not exact:  # offsets would drown the weights in their column, so they have their own
-                columns = np.append(rng.integers(n_sets, width, size=n - 1), which)
-            sketch += sparse.csr_array(
-                (scale * rng.choice([-1, 1], n), (np.arange(n), columns)), sketch.shape
-            )
+        n_rows = len(self.prior)
+        n_sets = self.variances.shape[1] + 1
+        is_hashed = n_rows * n_sets > 2 * width
+        sketch = sparse.csr_array((n_rows, width if is_hashed else n_rows * n_sets))
+        for weight_set, deviation in ((0, self.prior[:, 0]), (k + 1, self.prior[:, 1])):
+            rng = np.random.default_rng(weight_set)
+            if is_hashed:  # an offset would drown the weights in its column, so it stands alone
+                columns = np.append(rng.integers(n_sets, width, size=n_rows - 1), weight_set)
+            else:
+                columns = weight_set * n_rows + np.arange(n_rows)
+            entries = deviation * rng.choice([-1, 1], n_rows)
+            sketch += sparse.csr_array((entries, (np.arange(n_rows), columns)), sketch.shape)
+        design = self.terms(as_encoded(X))
         return np.asarray((design.written_out() @ sketch).toarray())
 
     @property
     def usual_prior(self) -> float:
         """The standard deviation of a typical weight before any data, as for a new category."""
-        terms = self.prior[:-1]
-        return float(np.sqrt((terms**2).sum() / max(len(terms), 1)))
+        of_terms = self.prior[:-1]
+        return float(np.sqrt((of_terms**2).sum() / max(len(of_terms), 1)))
 
     @cached_property
-    def _precise(self) -> np.ndarray:
+    def _float64_weights(self) -> np.ndarray:
         """In single precision a finding's logits would depend, slightly, on its company."""
         return self.weights.astype(float)
 

@@ -1,11 +1,12 @@
 """Losses on an ordinal scale. Distances are in ranks; lower is better."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from molcore._data.inputs import relative_weights, require_order
 from molcore._data.scale import UNKNOWN, resolve_scale, to_ranks
@@ -13,6 +14,8 @@ from molcore._errors import MolError, did_you_mean
 from molcore._storage import StoredByName
 
 __all__ = ["LOSSES", "Loss", "amae", "confusion_of_ranks", "mae", "mse", "oci"]
+
+Scale = Sequence[Any] | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,11 @@ class Loss(StoredByName):
     score: Callable[[np.ndarray], float] | None = None
 
     def __call__(
-        self, y_true: Any, y_pred: Any, scale: Any = None, sample_weight: Any = None
+        self,
+        y_true: ArrayLike,
+        y_pred: ArrayLike,
+        scale: Scale | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> float:
         return self.of_confusion(confusion_of_grades(y_true, y_pred, scale, sample_weight))
 
@@ -52,15 +59,17 @@ class Loss(StoredByName):
         """Costs of shape (K, K), rows the truth, given the number of cases of each grade."""
         truth, predicted = np.indices((len(counts), len(counts)))
         costs = np.asarray(self.cost(truth, predicted), dtype=float)
-        valid = costs.shape == truth.shape and np.isfinite(costs).all() and (costs >= 0).all()
-        if not valid or costs.diagonal().any():
+        is_valid = costs.shape == truth.shape and np.isfinite(costs).all() and (costs >= 0).all()
+        if not is_valid or costs.diagonal().any():
             raise MolError(
                 f"The loss {self.name!r} must give one finite cost for each pair of ranks, never "
                 "negative, and zero for a correct grade."
             )
-        if self.balanced and (seen := counts > 0).any():
+        seen = counts > 0
+        if self.balanced and seen.any():
             # An unseen grade is weighted as the commonest is, so that it attracts no prediction.
-            costs = costs * (counts[seen].mean() / np.where(seen, counts, counts.max()))[:, None]
+            weights = counts[seen].mean() / np.where(seen, counts, counts.max())
+            costs = costs * weights[:, None]
         return costs
 
     def of_confusion(self, confusion: np.ndarray) -> float:
@@ -73,14 +82,21 @@ class Loss(StoredByName):
 def confusion_of_ranks(
     truth: np.ndarray, predicted: np.ndarray, n_grades: int, weight: np.ndarray | None = None
 ) -> np.ndarray:
-    return np.bincount(truth * n_grades + predicted, weight, n_grades**2).reshape(n_grades, -1)
+    """The confusion matrix, with a row for each true rank."""
+    cells = truth * n_grades + predicted
+    return np.bincount(cells, weight, minlength=n_grades**2).reshape(n_grades, n_grades)
 
 
-def confusion_of_grades(y_true: Any, y_pred: Any, scale: Any, sample_weight: Any) -> np.ndarray:
-    if len(y_true) != len(y_pred) or not len(y_true):
-        raise MolError(f"Cannot score {len(y_pred):,} predictions against {len(y_true):,} grades.")
+def confusion_of_grades(
+    y_true: ArrayLike, y_pred: ArrayLike, scale: Scale | None, sample_weight: ArrayLike | None
+) -> np.ndarray:
+    """The same from values of the scale, which it checks."""
+    n_true, n_predicted = len(y_true), len(y_pred)  # type: ignore[arg-type]
+    if n_true != n_predicted or not n_true:
+        raise MolError(f"Cannot score {n_predicted:,} predictions against {n_true:,} grades.")
     scale = resolve_scale(scale, y_true, y_pred)
-    truth, predicted = to_ranks(y_true, scale), to_ranks(y_pred, scale, "predictions")
+    truth = to_ranks(y_true, scale)
+    predicted = to_ranks(y_pred, scale, "predictions")
     if (truth == UNKNOWN).any() or (predicted == UNKNOWN).any():
         raise MolError("Some grades or predictions are missing. Leave those cases out.")
     weight = relative_weights(sample_weight, len(truth))
@@ -99,11 +115,14 @@ def _squared(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
 
 
 def _oci(confusion: np.ndarray, beta: float = 0.75, gamma: float = 1.0) -> float:
-    K, N = len(confusion), confusion.sum()
+    """The cost of the cheapest monotone path through the matrix. The names are the paper's."""
+    K = len(confusion)
+    N = confusion.sum()
     if K == 1:
         return 0.0
     spread = confusion * _absolute(*np.indices((K, K))).astype(float) ** gamma
-    M, b = spread.sum() ** (1 / gamma), beta / (N * (K - 1) ** gamma)
+    M = spread.sum() ** (1 / gamma)
+    b = beta / (N * (K - 1) ** gamma)
     step = b * spread - confusion / (N + M)
     cheapest = np.full((K + 1, K + 1), np.inf)
     cheapest[0, 0] = 1.0
@@ -125,6 +144,7 @@ LOSSES = {
 
 
 def resolve_loss(loss: str | Loss) -> Loss:
+    """The built-in loss of this name, or the `Loss` itself."""
     if isinstance(loss, Loss):
         return loss
     if not isinstance(loss, str) or loss not in LOSSES:
@@ -135,7 +155,13 @@ def resolve_loss(loss: str | Loss) -> Loss:
     return LOSSES[loss]
 
 
-def mae(y_true: Any, y_pred: Any, scale: Any = None, *, sample_weight: Any = None) -> float:
+def mae(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    scale: Scale | None = None,
+    *,
+    sample_weight: ArrayLike | None = None,
+) -> float:
     """Mean absolute error, in ranks. Without `scale`, the grades that occur are the scale.
 
     >>> mae([3, 7], [5, 3], scale=[3, 5, 7])
@@ -144,22 +170,34 @@ def mae(y_true: Any, y_pred: Any, scale: Any = None, *, sample_weight: Any = Non
     return LOSSES["mae"](y_true, y_pred, scale, sample_weight)
 
 
-def mse(y_true: Any, y_pred: Any, scale: Any = None, *, sample_weight: Any = None) -> float:
+def mse(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    scale: Scale | None = None,
+    *,
+    sample_weight: ArrayLike | None = None,
+) -> float:
     """Mean squared error, in ranks."""
     return LOSSES["mse"](y_true, y_pred, scale, sample_weight)
 
 
-def amae(y_true: Any, y_pred: Any, scale: Any = None, *, sample_weight: Any = None) -> float:
+def amae(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    scale: Scale | None = None,
+    *,
+    sample_weight: ArrayLike | None = None,
+) -> float:
     """The MAE of each grade that occurs in `y_true`, averaged over those grades."""
     return LOSSES["amae"](y_true, y_pred, scale, sample_weight)
 
 
 def oci(
-    y_true: Any,
-    y_pred: Any,
-    scale: Any = None,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    scale: Scale | None = None,
     *,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     beta: float = 0.75,
     gamma: float = 1.0,
 ) -> float:

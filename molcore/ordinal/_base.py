@@ -5,10 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Protocol, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
@@ -17,56 +18,68 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 from molcore._data.scale import in_order, resolve_scale, to_ranks
 from molcore._sorted_classes import in_callers_order, refuse_renumbered_grades
 from molcore._storage import stored
+from molcore.metrics import Scale
 
 Margins = Callable[[np.ndarray], np.ndarray]
-"""Rows -> shape (n, thresholds); positive means "above the threshold"."""
+"""From rows to an array of shape (n_rows, n_thresholds), in which positive means "above"."""
 
 CERTAIN = 30.0
 """The margin of a threshold whose examples are all on one side."""
 
 
 class OrdinalClassifier(ClassifierMixin, BaseEstimator, ABC):
-    scale: Any
+    """The base of the ordinal classifiers. A subclass writes `_fit_margins`."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    scale: Scale | None
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit on X of shape (n_samples, n_features) and grades y of shape (n_samples,)."""
         refuse_renumbered_grades(self.scale)
-        ordered = getattr(getattr(y, "dtype", None), "ordered", False)
-        scale = list(y.dtype.categories) if ordered and self.scale is None else self.scale
-        X, y = validate_data(self, X, y, dtype=np.float64)
+        scale = self.scale
+        dtype = getattr(y, "dtype", None)
+        if scale is None and isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+            scale = list(dtype.categories)
+        rows, grades = validate_data(self, X, y, dtype=np.float64)
         if scale is None:
-            check_classification_targets(y)
-            if len(pd.unique(y)) <= 2:  # two classes give the same model in either order
-                scale = np.unique(y)
-        self.classes_ = resolve_scale(scale, y)
-        if y.dtype.kind == "U":
+            check_classification_targets(grades)
+            if len(pd.unique(grades)) <= 2:  # two classes give the same model in either order
+                scale = np.unique(grades)
+        self.classes_ = resolve_scale(scale, grades)
+        if grades.dtype.kind == "U":
             self.classes_ = self.classes_.astype(str)
-        weight = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+
+        weight = _check_sample_weight(
+            sample_weight, rows, dtype=np.float64, ensure_non_negative=True
+        )
+        ranks = to_ranks(grades, self.classes_)
         used = weight > 0
-        self.margins_ = self._fit_margins(X[used], to_ranks(y, self.classes_)[used], weight[used])
+        self.margins_ = self._fit_margins(rows[used], ranks[used], weight[used])
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         """The most probable grade of each row."""
         ranks = self._proba(X).argmax(axis=1)
         return self.classes_[ranks]
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Shape (n_samples, n_grades), in the order of `classes_`."""
         return in_callers_order(self._proba(X), self.classes_)
 
-    def _proba(self, X: Any) -> np.ndarray:
-        """Each margin is read as the log odds of two adjacent grades, so the most probable grade
-        is the number of thresholds passed."""
-        margins = self._ordered_margins(X)
-        return softmax(np.cumsum(np.pad(margins, ((0, 0), (1, 0))), axis=1), axis=1)
+    def _proba(self, X: ArrayLike) -> np.ndarray:
+        """Reads each margin as the log odds of two adjacent grades.
 
-    def _ordered_margins(self, X: Any) -> np.ndarray:
+        The most probable grade is then the number of thresholds passed.
+        """
+        steps = np.pad(self._ordered_margins(X), ((0, 0), (1, 0)))
+        return softmax(np.cumsum(steps, axis=1), axis=1)
+
+    def _ordered_margins(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         return in_order(self.margins_(validate_data(self, X, dtype=np.float64, reset=False)))
 
     @abstractmethod
-    def _fit_margins(self, X: np.ndarray, ranks: np.ndarray, weight: np.ndarray) -> Margins: ...
+    def _fit_margins(self, X: np.ndarray, ranks: np.ndarray, weight: np.ndarray) -> Margins:
+        """Learn from rows that all have weight."""
 
 
 class ThresholdSolver(Protocol):
@@ -82,14 +95,18 @@ class ThresholdClassifier(OrdinalClassifier):
     """Learns from binary examples with a weight per row and threshold, as MOL.CD needs."""
 
     @abstractmethod
-    def _solver(self, X: np.ndarray) -> ThresholdSolver: ...
+    def threshold_solver(self, X: np.ndarray) -> ThresholdSolver:
+        """What fits this classifier to the rows X, under whatever labels and weights."""
 
-    def _gives_log_odds(self) -> bool:
+    @property
+    def gives_log_odds(self) -> bool:
+        """Whether its margins are log odds."""
         return False
 
     def _fit_margins(self, X: np.ndarray, ranks: np.ndarray, weight: np.ndarray) -> Margins:
-        examples = threshold_examples(ranks, weight, len(self.classes_))
-        return solve_thresholds(self._solver(X), *examples)[0]
+        above, weight = threshold_examples(ranks, weight, len(self.classes_))
+        margins, _ = solve_thresholds(self.threshold_solver(X), above, weight)
+        return margins
 
 
 @stored("padded-margins")
@@ -111,6 +128,7 @@ class PaddedMargins:
 def threshold_examples(
     ranks: np.ndarray, weight: np.ndarray, n_grades: int
 ) -> tuple[np.ndarray, np.ndarray]:
+    """For each row and threshold, whether the row is above it, and its weight."""
     above = ranks[:, None] > np.arange(n_grades - 1)
     return above, np.repeat(weight[:, None], n_grades - 1, axis=1)
 
@@ -119,10 +137,12 @@ def solve_thresholds(
     solver: ThresholdSolver, above: np.ndarray, weight: np.ndarray
 ) -> tuple[PaddedMargins, np.ndarray]:
     """Solve the thresholds that have examples on both sides; the others are constant."""
-    some_above, some_below = (((weight > 0) & side).any(axis=0) for side in (above, ~above))
+    some_above = (above & (weight > 0)).any(axis=0)
+    some_below = (~above & (weight > 0)).any(axis=0)
     constants = np.where(some_above, CERTAIN, -CERTAIN)
     thresholds = np.flatnonzero(some_above & some_below)
-    learned, on_rows = None, np.tile(constants, (len(above), 1))
+    learned = None
+    on_rows = np.tile(constants, (len(above), 1))
     if len(thresholds):
         learned, on_rows[:, thresholds] = solver(above, weight, thresholds)
     return PaddedMargins(constants, thresholds, learned), on_rows
@@ -132,4 +152,5 @@ def merge_examples(
     inverse: np.ndarray, n_distinct: int, above: np.ndarray, weight: np.ndarray
 ) -> np.ndarray:
     """One threshold's total weight below and above, shape (2, n_distinct), over equal rows."""
-    return np.bincount(inverse + n_distinct * above, weight, 2 * n_distinct).reshape(2, -1)
+    cells = np.where(above, n_distinct + inverse, inverse)
+    return np.bincount(cells, weight, minlength=2 * n_distinct).reshape(2, n_distinct)

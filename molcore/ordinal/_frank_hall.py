@@ -1,12 +1,15 @@
 """Frank and Hall (2001): one binary classifier for each threshold."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 from sklearn import config_context
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
 from sklearn.utils.validation import has_fit_parameter
@@ -16,10 +19,17 @@ from molcore._errors import MolError
 from molcore._kernels import KINDS, Expansion, Kernel, distinct_rows
 from molcore._storage import stored
 from molcore.limits import check_gram_fits
+from molcore.metrics import Scale
 from molcore.ordinal._base import Margins, ThresholdClassifier, ThresholdSolver, merge_examples
 
 MARGIN_TO_LOG_ODDS = 2.0
 """Puts the edge of an SVM's margin at a probability of 0.88."""
+MOST_ROWS = 8_000
+"""Of a Gram matrix that is kept for all refits."""
+NEAR = 2.0
+"""An example whose signed margin was below this in the last solution may be a support vector."""
+MOST_MEAN_REPEATS = 100
+"""Of rows that are repeated in place of weights."""
 
 
 @stored("frank-hall")
@@ -40,19 +50,22 @@ class FrankHall(ThresholdClassifier):
     ['mid']
     """
 
-    def __init__(self, estimator: Any = None, *, scale: Any = None) -> None:
+    def __init__(
+        self, estimator: BaseEstimator | None = None, *, scale: Scale | None = None
+    ) -> None:
         self.estimator = estimator
         self.scale = scale
 
-    def _proba(self, X: Any) -> np.ndarray:
+    def _proba(self, X: ArrayLike) -> np.ndarray:
         """The differences of P(grade > k), once put in order."""
-        slope = 1.0 if self._gives_log_odds() else MARGIN_TO_LOG_ODDS
+        slope = 1.0 if self.gives_log_odds else MARGIN_TO_LOG_ODDS
         return grade_probabilities(expit(slope * self._ordered_margins(X)))
 
-    def _gives_log_odds(self) -> bool:
+    @property
+    def gives_log_odds(self) -> bool:
         return hasattr(self.estimator, "predict_proba")
 
-    def _solver(self, X: np.ndarray) -> ThresholdSolver:
+    def threshold_solver(self, X: np.ndarray) -> ThresholdSolver:
         estimator = SVC() if self.estimator is None else self.estimator
         if SharedGramSolver.suits(estimator, X):
             return SharedGramSolver(estimator, X)
@@ -64,72 +77,95 @@ class FrankHall(ThresholdClassifier):
 class _BinaryMargins:
     """A fitted binary classifier for each threshold."""
 
-    estimators: list[Any]
+    estimators: list[BaseEstimator]
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         return np.column_stack([binary_margin(estimator, X) for estimator in self.estimators])
 
 
-class _Refits:
-    """Refits only the thresholds whose examples changed."""
+class _ThresholdFit(NamedTuple):
+    """One threshold's classifier, the weights that it had (negative below), and its margins."""
 
-    def __init__(self, estimator: Any, X: np.ndarray) -> None:
-        self._estimator, self._X = estimator, X
-        self._last: dict[int, tuple[np.ndarray, Any, np.ndarray]] = {}
+    estimator: BaseEstimator
+    signed_weight: np.ndarray
+    on_rows: np.ndarray
+
+
+class _Refits:
+    """The solver for any binary classifier. It refits only thresholds whose examples changed."""
+
+    def __init__(self, estimator: BaseEstimator, X: np.ndarray) -> None:
+        self._estimator = estimator
+        self._X = X
+        self._last: dict[int, _ThresholdFit] = {}
 
     def __call__(
         self, above: np.ndarray, weight: np.ndarray, thresholds: np.ndarray
     ) -> tuple[Margins, np.ndarray]:
         for k in thresholds:
             signed = np.where(above[:, k], weight[:, k], -weight[:, k])
-            if k not in self._last or not np.array_equal(signed, self._last[k][0]):
-                fitted = fit_weighted(self._estimator, self._X, above[:, k] * 1, weight[:, k])
-                self._last[k] = signed, fitted, binary_margin(fitted, self._X)
-        _, estimators, on_rows = zip(*(self._last[k] for k in thresholds), strict=True)
-        return _BinaryMargins(list(estimators)), np.column_stack(on_rows)
+            if k in self._last and np.array_equal(signed, self._last[k].signed_weight):
+                continue
+            fitted = fit_weighted(self._estimator, self._X, above[:, k].astype(int), weight[:, k])
+            self._last[k] = _ThresholdFit(fitted, signed, binary_margin(fitted, self._X))
+        fits = [self._last[k] for k in thresholds]
+        margins = _BinaryMargins([fit.estimator for fit in fits])
+        return margins, np.column_stack([fit.on_rows for fit in fits])
 
 
-def fit_weighted(estimator: Any, X: np.ndarray, y: np.ndarray, weight: np.ndarray) -> Any:
+def fit_weighted(
+    estimator: BaseEstimator, X: np.ndarray, y: np.ndarray, weight: np.ndarray
+) -> BaseEstimator:
     """A clone fitted on the rows that have weight."""
     used = weight > 0
     X, y, weight = X[used], y[used], weight[used]
-    if isinstance(last_step(estimator), SVC):
+    classifier = last_step(estimator)
+    if isinstance(classifier, SVC):
         check_gram_fits(len(X))
     if (weight == 1).all():
         return clone(estimator).fit(X, y)
-    if has_fit_parameter(last_step(estimator), "sample_weight"):
+    if has_fit_parameter(classifier, "sample_weight"):
         with config_context(enable_metadata_routing=False):  # routing refuses step__parameter
             return clone(estimator).fit(X, y, **{_weight_parameter(estimator): weight})
-    for least in range(1, 11):  # whole numbers in the weights' ratios can be had by repeating rows
-        exact = least * weight / weight.min()
-        if np.allclose(exact, exact.round()) and exact.mean() <= 100:
-            rows = np.repeat(np.arange(len(X)), exact.round().astype(int))
-            return clone(estimator).fit(X[rows], y[rows])
-    raise MolError(
-        f"{type(last_step(estimator)).__name__} takes no sample_weight, which these weights or "
-        "this loss need. Use a classifier that does, or the loss 'mae' without weights."
-    )
+
+    repeats = _as_repeats(weight)
+    if repeats is None:
+        raise MolError(
+            f"{type(classifier).__name__} takes no sample_weight, which these weights or "
+            "this loss need. Use a classifier that does, or the loss 'mae' without weights."
+        )
+    rows = np.repeat(np.arange(len(X)), repeats)
+    return clone(estimator).fit(X[rows], y[rows])
 
 
-def last_step(estimator: Any) -> Any:
+def _as_repeats(weight: np.ndarray) -> np.ndarray | None:
+    """Small whole numbers in the ratios of the weights, if there are any."""
+    for least in range(1, 11):
+        repeats = least * weight / weight.min()
+        if np.allclose(repeats, repeats.round()) and repeats.mean() <= MOST_MEAN_REPEATS:
+            return np.asarray(repeats.round().astype(int))
+    return None
+
+
+def last_step(estimator: BaseEstimator) -> BaseEstimator:
     """The classifier at the end of a Pipeline, or else the estimator itself."""
     return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
 
 
-def leading_steps(estimator: Any) -> list[Any]:
+def leading_steps(estimator: BaseEstimator) -> list[BaseEstimator]:
     """The transformers that come before `last_step`."""
     if not isinstance(estimator, Pipeline):
         return []
     return [*(step for _, step in estimator.steps[:-1]), *leading_steps(estimator[-1])]
 
 
-def _weight_parameter(estimator: Any) -> str:
+def _weight_parameter(estimator: BaseEstimator) -> str:
     if not isinstance(estimator, Pipeline):
         return "sample_weight"
     return f"{estimator.steps[-1][0]}__{_weight_parameter(estimator[-1])}"
 
 
-def binary_margin(estimator: Any, X: np.ndarray) -> np.ndarray:
+def binary_margin(estimator: BaseEstimator, X: np.ndarray) -> np.ndarray:
     """Positive where a fitted binary classifier says yes: log odds, if it has probabilities."""
     if hasattr(estimator, "predict_proba"):
         return logit(np.clip(estimator.predict_proba(X)[:, 1], 1e-9, 1 - 1e-9))
@@ -138,13 +174,8 @@ def binary_margin(estimator: Any, X: np.ndarray) -> np.ndarray:
     return 2.0 * estimator.predict(X) - 1.0
 
 
-MOST_ROWS = 8_000
-NEAR = 2.0
-"""An example whose signed margin was below this in the last solution may be a support vector."""
-
-
 class SharedGramSolver:
-    """Gives the solutions of plain refits, to the SVC's tolerance.
+    """The solver for an SVC. It gives the solutions of plain refits, to the SVC's tolerance.
 
     Equal rows are merged (also for gamma="scale"), and all thresholds and refits share one Gram
     matrix. A threshold's last solution is kept while it still meets the optimality conditions.
@@ -153,7 +184,7 @@ class SharedGramSolver:
     """
 
     @staticmethod
-    def suits(estimator: Any, X: np.ndarray) -> bool:
+    def suits(estimator: BaseEstimator, X: np.ndarray) -> bool:
         return (
             type(estimator) is SVC
             and estimator.kernel in KINDS
@@ -177,46 +208,51 @@ class SharedGramSolver:
             merged = merge_examples(self._inverse, len(self._rows), above[:, k], weight[:, k])
             self._last[k] = self._solve(merged, self._last.get(k))
         solutions = [self._last[k] for k in thresholds]
-        coef = np.column_stack([s.alpha[1] - s.alpha[0] for s in solutions])
+        coef = np.column_stack([each.alpha[1] - each.alpha[0] for each in solutions])
         support = coef.any(axis=1)
-        intercept = np.array([s.intercept for s in solutions])
-        on_rows = np.column_stack([s.margin for s in solutions])[self._inverse]
+        intercept = np.array([each.intercept for each in solutions])
+        on_rows = np.column_stack([each.margin for each in solutions])[self._inverse]
         return Expansion(self._kernel, self._rows[support], coef[support], intercept), on_rows
 
-    def _solve(self, weight: np.ndarray, last: "_Solution | None") -> "_Solution":
-        active = examples = weight > 0
+    def _solve(self, weight: np.ndarray, last: _Solution | None) -> _Solution:
+        """One threshold's solution, starting from the examples that mattered in the `last`."""
+        violation = 1 - self._svc.tol
+        examples = weight > 0
+        active = examples
         if last is not None:
-            changed = weight != last.weight
-            if not (changed & ((last.alpha > 0) | last.within(1 - self._svc.tol))).any():
+            mattered = (last.alpha > 0) | last.within(violation)
+            if not (mattered & (weight != last.weight)).any():
                 return last
             near = examples & last.within(NEAR)
-            if near.any(axis=1).all():
+            if near.any(axis=1).all():  # on both sides
                 active = near
         while True:
             solution = self._fit(weight, active)
-            if not (examples & ~active & solution.within(1 - self._svc.tol)).any():
+            if not (examples & ~active & solution.within(violation)).any():
                 return solution
             active = active | (examples & solution.within(NEAR))
 
-    def _fit(self, weight: np.ndarray, active: np.ndarray) -> "_Solution":
+    def _fit(self, weight: np.ndarray, active: np.ndarray) -> _Solution:
         side, rows = np.nonzero(active)
         with config_context(assume_finite=True, skip_parameter_validation=bool(self._last)):
             gram = self._gram[rows].take(rows, axis=1)
             svc = self._svc.fit(gram, side, sample_weight=weight[active])
-        support, coef = rows[svc.support_], svc.dual_coef_[0]
+        support = rows[svc.support_]
+        coef = svc.dual_coef_[0]
         alpha = np.zeros_like(weight)
         alpha[side[svc.support_], support] = np.abs(coef)
         intercept = float(svc.intercept_[0])
-        return _Solution(weight, alpha, intercept, coef @ self._gram[support] + intercept)
+        return _Solution(weight, alpha, intercept, margin=coef @ self._gram[support] + intercept)
 
 
-class _Solution:
+class _Solution(NamedTuple):
     """`weight` and the dual variables `alpha` have shape (2, n_rows): below, then above."""
 
-    def __init__(
-        self, weight: np.ndarray, alpha: np.ndarray, intercept: float, margin: np.ndarray
-    ) -> None:
-        self.weight, self.alpha, self.intercept, self.margin = weight, alpha, intercept, margin
+    weight: np.ndarray
+    alpha: np.ndarray
+    intercept: float
+    margin: np.ndarray
 
     def within(self, distance: float) -> np.ndarray:
+        """Which examples have a signed margin of less than this."""
         return np.stack([-self.margin, self.margin]) < distance

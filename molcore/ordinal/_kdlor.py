@@ -1,7 +1,6 @@
 """Kernel discriminant learning for ordinal regression (Sun et al., 2010)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
@@ -10,6 +9,7 @@ from scipy.optimize import nnls
 from molcore._errors import MolError
 from molcore._kernels import Expansion, GramFactor, Kernel, distinct_rows
 from molcore._storage import stored
+from molcore.metrics import Scale
 from molcore.ordinal._base import CERTAIN, Margins, OrdinalClassifier, PaddedMargins
 
 
@@ -40,7 +40,7 @@ class KDLOR(OrdinalClassifier):
         coef0: float = 1.0,
         u: float = 1e-3,
         C: float = 1.0,
-        scale: Any = None,
+        scale: Scale | None = None,
     ) -> None:
         self.kernel = kernel
         self.gamma = gamma
@@ -64,8 +64,8 @@ class KDLOR(OrdinalClassifier):
         kernel = Kernel.for_rows(rows, self.kernel, self.gamma, self.degree, self.coef0)
         # The ridge silences directions in which the Gram matrix is far below its root.
         factor = GramFactor(kernel, rows, 1e-3 * np.sqrt(self.u))
-        mass = np.bincount(label * len(rows) + inverse, weight, len(seen) * len(rows))
-        mass = mass.reshape(len(seen), -1)
+        cells = label * len(rows) + inverse
+        mass = np.bincount(cells, weight, minlength=len(seen) * len(rows)).reshape(len(seen), -1)
         w, means, variance = self._project(factor.features, mass)
 
         # Between two grades that training saw, each threshold is their midpoint.
@@ -75,21 +75,27 @@ class KDLOR(OrdinalClassifier):
         return PaddedMargins(constants, thresholds, _Cuts(factor.expansion(w), midpoints, slope))
 
     def _project(self, L: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        """The projection of L, the projected means, and the variance around them."""
-        # With L'L = B B', the rows of L B are the Gram columns in an orthonormal basis.
-        row_mass, class_mass = mass.sum(axis=0), mass.sum(axis=1)
+        """The projection of the features L, the projected means, and the variance around them.
+
+        `mass` has the weight of each grade (a row) at each distinct training row (a column).
+        """
+        row_mass = mass.sum(axis=0)
+        class_mass = mass.sum(axis=1)
         square = (L.T * row_mass) @ L
         means = mass @ L / class_mass[:, None]
         scatter = square - (means.T * class_mass) @ means
         size = square.trace()
+
+        # With L'L = B B', the rows of L B are the Gram columns in an orthonormal basis.
         B = cholesky(square + 1e-15 * size * np.eye(len(square)), lower=True)
         H = B.T @ scatter @ B
         ridge = max(self.u, 1e-14 * size**2)  # anything smaller is lost to rounding
         root = cholesky(H + ridge * np.eye(len(H)), lower=True)
         R = solve_triangular(root, (np.diff(means, axis=0) @ B).T, lower=True)
+
         # The least a' R'R a on the simplex is a multiple of this least-squares solution.
         system = np.vstack([R / (np.abs(R).max() or 1.0), np.ones(R.shape[1])])
-        a = nnls(system, np.append(np.zeros(len(R)), 1.0))[0]
+        a, _ = nnls(system, np.append(np.zeros(len(R)), 1.0))
         w = B @ solve_triangular(root, R @ (self.C * a / a.sum()), lower=True, trans="T")
         spread = max(w @ scatter @ w, 1e-6 * (w @ square @ w), 1e-200)
         return w, means @ w, spread / row_mass.sum()

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from molcore import BlendedMOL, Cases, FlatModel, JointMOL
-from molcore._data.segments import Segments
+from molcore._data.findings import Segments
 from molcore._encoding.view import ViewEncoder
-from molcore._methods.blend import _best_share
-from molcore._methods.case_level import CaseLevelModel, pooled
+from molcore._methods.blend import best_joint_share
+from molcore._methods.case_level import CaseLevelModel, case_rows
 from molcore.datasets import make_synthetic
 from molcore.evaluation import all_scores
 
@@ -73,7 +73,7 @@ def test_the_share_is_nearer_the_usual_one_the_fewer_groups_say_otherwise(n_grou
     step = np.random.default_rng(0).normal(size=(4_000, 1))
     best_flat_share = 0.75 + np.where(group % 2, 0.6, -0.6)[:, None]
     joint = -best_flat_share * step
-    assert least < _best_share(joint, joint + step, group, 0.4) < most
+    assert least < best_joint_share(joint, joint + step, group, 0.4) < most
 
 
 def test_a_case_level_model_that_is_outclassed_on_a_sample_is_not_fitted_to_all(monkeypatch):
@@ -94,7 +94,7 @@ def test_a_cases_row_is_what_pandas_makes_of_its_findings():
     table = pd.DataFrame({"case": [0, 0, 0, 2], "x": [1, np.nan, 4, 2], "kind": list("aabb")})
     cases = Cases.from_findings({"v": table}, "case", ids=range(3))
     X = ViewEncoder.fit(cases, "v").encode(cases.findings("v"))
-    row = pooled({"v": (X, Segments(cases.case_index("v")))}, ["v"], 3)
+    row = case_rows({"v": (X, Segments(cases.case_index("v")))}, ["v"], 3)
     numbers, indicators = (
         pd.DataFrame(part).groupby(table["case"]) for part in (X.numbers, X.indicators.toarray())
     )

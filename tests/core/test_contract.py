@@ -25,9 +25,9 @@ CASES, Y = Cases.from_wide(TABLE, VIEWS), TABLE["grade"]
 RANKS = Y.map(SCALE.index).to_numpy()
 
 
-def test_an_assessment_agrees_with_predict_and_explain_and_pools_once(monkeypatch):
+def test_an_assessment_agrees_with_predict_and_pools_once(monkeypatch):
     model = JointMOL("kernel", scale=SCALE, random_state=0).fit(CASES, Y)
-    expected = model.predict(CASES), model.explain(CASES)
+    expected = model.predict(CASES), model.assess(CASES).findings
     calls, pool = [], JointMOL._pool
     monkeypatch.setattr(JointMOL, "_pool", lambda *given: calls.append(1) or pool(*given))
     result = model.assess(CASES)

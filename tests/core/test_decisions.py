@@ -9,7 +9,7 @@ from sklearn.dummy import DummyClassifier
 from molcore import Cases, JointMOL, MolError, MolWarning
 from molcore._statistics import conformal_cut
 from molcore.decisions import Costs, DecidingModel, Flag, Range, Unusual
-from molcore.decisions._range import _remoteness
+from molcore.decisions._range import remoteness
 from molcore.errors import collected_warnings
 from molcore.internal import cross_fitted
 from molcore_schemas import load_dataset, load_spec
@@ -76,7 +76,7 @@ def test_a_range_is_the_hull_of_the_prediction_and_the_grades_of_low_score(weigh
     predicted = data.draw(st.sampled_from(grades.tolist()))
     scores = [((np.cumsum(proba) - (grades >= k)) ** 2).sum().round(9) for k in grades]
     held = [predicted, *(k for k in grades if scores[k] <= cut)]
-    inside = _remoteness(proba[None], np.array([predicted]))[0] <= cut
+    inside = remoteness(proba[None], np.array([predicted]))[0] <= cut
     assert grades[inside].tolist() == list(range(min(held), max(held) + 1))
 
 

@@ -184,9 +184,9 @@ def test_a_column_that_never_varied_is_warned_of_once_it_does(model, value):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_explain_shares_each_case_among_its_findings(name):
+def test_an_assessment_shares_each_case_among_its_findings(name):
     model = getattr(molcore, name)(random_state=0).fit(CASES, RANKS)
-    table = model.explain(CASES)
+    table = model.assess(CASES).findings.astype({"grade": int})
     assert list(table)[:5] == ["case", "view", "finding", "grade", "responsibility"]
     assert (table["finding"] == table["case"]).all()
     assert len(table) == CASES.counts().sum()

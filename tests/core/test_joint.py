@@ -7,14 +7,14 @@ from scipy.stats import levy_stable
 from statsmodels.discrete.discrete_model import Logit
 
 from molcore import Cases, JointMOL, MolError, MolWarning
+from molcore._data.findings import Segments
 from molcore._data.knowledge import gather_knowledge
-from molcore._data.segments import Segments
 from molcore._methods import base
 from molcore.datasets import make_synthetic
-from molcore.joint import JointProblem, _kernel
+from molcore.joint import _kernel
 from molcore.joint._laplace import LinearSystem, symmetric
-from molcore.joint._problem import Pooled
-from molcore.joint._tree_model import TreeModel, compact_text
+from molcore.joint._problem import Pooled, Problem
+from molcore.joint._tree_model import compact_text, joined_booster
 from molcore.metrics import Loss
 
 TRAIN, TEST = (make_synthetic("C2,5H3,5", n, random_state=n) for n in (500, 5000))
@@ -31,7 +31,7 @@ def random_cases(rng, n, most):
 def system_of(cases, a, y=None, weight=None, at_least=None):
     units = gather_knowledge(cases, np.arange(4), y, weight, at_least, None).split
     features = {view: cases.findings(view).to_numpy()[rows] for view, rows in units.rows.items()}
-    return LinearSystem(JointProblem(features, units, a), features)
+    return LinearSystem(Problem(features, units, a), features)
 
 
 @pytest.mark.parametrize("a", [1, 2.5, 10])
@@ -55,7 +55,7 @@ def test_fisher_information_is_the_expected_square_of_the_score(most):
     x = rng.normal(size=system.size)
 
     def above(point):
-        return system.evaluate(point)._pooled.above.ravel()
+        return system.problem.pool(system.logits(point)).above.ravel()
 
     slopes = np.array([(above(x + h) - above(x - h)) / 2e-6 for h in 1e-6 * np.eye(system.size)])
     expected = slopes / (above(x) * (1 - above(x))) @ slopes.T
@@ -107,9 +107,9 @@ def test_each_scorer_learns(base, most):
 
 
 def test_it_recovers_the_hidden_grades_of_findings():
-    table = JointMOL(random_state=0).fit(TRAIN.cases, TRAIN.y).explain(TEST.cases)
+    table = JointMOL(random_state=0).fit(TRAIN.cases, TRAIN.y).assess(TEST.cases).findings
     for view, hidden in TEST.finding_grades.items():
-        assert np.abs(table["grade"][table["view"] == view] - hidden).mean() < 0.25
+        assert np.abs(table["grade"][table["view"] == view].astype(int) - hidden).mean() < 0.25
 
 
 @pytest.mark.slow
@@ -204,10 +204,10 @@ def test_separable_data_twenty_cases_and_a_huge_bag_are_sensible(scorer):
 
 def test_chunks_change_neither_fit_nor_prediction(monkeypatch):
     whole = JointMOL("kernel", random_state=0).fit(TEST.cases, TEST.y)
-    expected = whole.explain(TRAIN.cases), whole.assess(TRAIN.cases).drivers[1]
+    expected = whole.assess(TRAIN.cases).findings, whole.assess(TRAIN.cases).drivers[1]
     monkeypatch.setattr(base, "CHUNK", 97)
     monkeypatch.setattr(_kernel, "CHUNK_FINDINGS", 2500)
-    pd.testing.assert_frame_equal(whole.explain(TRAIN.cases), expected[0])
+    pd.testing.assert_frame_equal(whole.assess(TRAIN.cases).findings, expected[0])
     assert np.array_equal(whole.assess(TRAIN.cases).drivers[1], expected[1])
     chunked = JointMOL("kernel", random_state=0).fit(TEST.cases, TEST.y)
     assert np.mean(chunked.predict(TRAIN.cases) == whole.predict(TRAIN.cases)) > 0.97
@@ -219,6 +219,5 @@ def test_the_compact_text_of_trees_splits_as_lightgbms_own_does():
     X[::9, 0] = np.nan
     booster = lgb.train({"verbose": -1}, lgb.Dataset(X[:150], y[:150]), 30)
     text = compact_text(booster, 30)
-    model = TreeModel(np.zeros((1, 1)), [text])
-    assert np.allclose(model._all_trees.predict(X), booster.predict(X), atol=1e-4)
+    assert np.allclose(joined_booster([text]).predict(X), booster.predict(X), atol=1e-4)
     assert len(text) < 0.4 * len(booster.model_to_string())

@@ -60,7 +60,7 @@ def test_frank_hall_repairs_crossing_thresholds():
 def test_shared_gram_refits_equal_plain_svc_fits(table):
     X, y, unseen = table
     rng, svc = np.random.default_rng(0), SVC(C=10, gamma=0.5, tol=1e-6)
-    solver, above = FrankHall(svc)._solver(X), y[:, None] > np.arange(1, 5)
+    solver, above = FrankHall(svc).threshold_solver(X), y[:, None] > np.arange(1, 5)
     for kept in (1.0, 0.7, 0.99, 0.4):
         weight = (rng.random(above.shape) < kept) * 2.0
         margins, _ = solver(above, weight, np.arange(4))

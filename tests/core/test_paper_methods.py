@@ -102,7 +102,7 @@ def test_multiple_instance_learning_finds_the_witnesses(method):
     table = pd.DataFrame({"bag": np.repeat(np.arange(120), 4), "x": rng.random(480)})
     cases = Cases.from_findings({"v": table}, "bag")
     model = method(random_state=0).fit(cases, table.groupby("bag")["x"].max() > 0.85)
-    assert np.mean(model.explain(cases)["grade"] == (table["x"] > 0.85)) > 0.95
+    assert np.mean(model.assess(cases).findings["grade"].astype(int) == (table["x"] > 0.85)) > 0.95
 
 
 @pytest.mark.parametrize("method", ITERATIVE)

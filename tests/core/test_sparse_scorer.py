@@ -9,11 +9,11 @@ from sklearn.linear_model import LogisticRegression
 
 from molcore import Cases, JointMOL
 from molcore._data.knowledge import gather_knowledge
-from molcore._encoding.design import Design
-from molcore._encoding.terms import Terms
+from molcore._encoding.terms import Design, Terms
 from molcore.columns import Encoded
-from molcore.joint import JointProblem, TreeScorer
-from molcore.joint._ridge import OWN, Ridge, per_threshold
+from molcore.joint import TreeScorer
+from molcore.joint._problem import Problem
+from molcore.joint._ridge import OWN, Effort, Ridge, per_threshold
 from molcore.joint._scorer import best_shares
 from molcore.joint._tree_model import replicated
 
@@ -26,13 +26,13 @@ def problem_of(n_grades, most, a=1.0):
     y = np.searchsorted(np.quantile(scores, np.arange(1, n_grades) / n_grades), scores)
     cases = Cases.from_findings({"v": pd.DataFrame({"case": owner, "x": 0})}, "case")
     units = gather_knowledge(cases, np.arange(n_grades), y, None, None, None).split
-    return JointProblem({"v": Design(X[:, :2], sparse.csr_array(X[:, 2:]))}, units, a), X, y
+    return Problem({"v": Design(X[:, :2], sparse.csr_array(X[:, 2:]))}, units, a), X, y
 
 
 def test_one_finding_and_two_grades_is_ridge_logistic_regression():
     problem, X, y = problem_of(2, 1)
     ridge = Ridge(problem, np.r_[np.full((6, 2), 3.0), [[1e-6, 1e-6]]])
-    weights = per_threshold(ridge.fit(ridge.starting_point(), 1e-8))[:, 0]
+    weights = per_threshold(ridge.fit(ridge.starting_point(), Effort(1e-8)))[:, 0]
     oracle = LogisticRegression(C=(1 + OWN**2) / 3, tol=1e-9).fit(X, y)
     assert np.allclose(weights, [*oracle.coef_[0], *oracle.intercept_], atol=5e-3)
 
@@ -45,7 +45,7 @@ def test_it_finds_the_minimum_that_a_general_optimiser_does(a):
         return ridge.at(x.reshape(7, 3)).loss + penalties.ravel() @ x**2 / 2
 
     oracle = optimize.minimize(objective, ridge.starting_point().ravel().astype(float))
-    ours = ridge.fit(ridge.starting_point(), 1e-8).ravel().astype(float)
+    ours = ridge.fit(ridge.starting_point(), Effort(1e-8)).ravel().astype(float)
     assert objective(ours) == pytest.approx(oracle.fun, rel=1e-4)
 
 
@@ -54,7 +54,7 @@ def test_the_count_of_determined_weights_is_the_trace_that_it_stands_for():
     ridge = Ridge(problem, np.full((7, 2), 20.0))
     x, rng = ridge.fit(ridge.starting_point()), np.random.default_rng(0)
     p, rows = (
-        problem.evaluate(ridge.logits(x))._pooled.above,
+        problem.pool(ridge.logits(x)).above,
         np.kron(np.c_[X, np.ones(200)], [1, OWN]),
     )
     fisher = rows.T @ (p * (1 - p) * rows)
@@ -77,7 +77,7 @@ def test_a_cheap_part_with_a_large_share_stays_though_its_gain_is_unproven():
     truth = (X @ [1, 0, 2, 0, -1, 0])[:, None] + [0.5, -1.2]
     parts = [[{"v": truth}], [{"v": truth}]]
     assert sorted(best_shares([problem], parts, 0.0)) == [0, 1]
-    assert best_shares([problem], parts, 0.0, cheap=True) == pytest.approx([0.5, 0.5])
+    assert best_shares([problem], parts, 0.0, keep_large=True) == pytest.approx([0.5, 0.5])
 
 
 def test_a_lone_number_is_fitted_to_a_cut_between_the_usual_ramps():
