@@ -79,7 +79,7 @@ from molcore.columns._numerals import (
     is_quantity,
     without_sentinel_grades,
 )
-from molcore.columns._reading import USUAL_MISSING, accepts_nothing
+from molcore.columns._reading import USUAL_MISSING, Array, accepts_nothing
 from molcore.columns._registry import BUILT_IN_TYPES, column_types, guess_type
 from molcore.decisions._base import decided, decision_types, promises
 
@@ -87,9 +87,8 @@ from molcore.decisions._base import decided, decision_types, promises
 __getattr__, _, _ = lazy_loader.attach(
     "molcore",
     submod_attrs={
-        "_encoding.cache": ["cache_folder", "spreading"],
         "_encoding.embedding": ["ENCODERS"],
-        "_encoding.hub": ["is_pretrained"],
+        "_encoding.hub": ["cache_folder", "spreading", "is_pretrained"],
         "_encoding.view": ["ViewEncoder"],
         "_methods.adapted": ["adapt"],
         "_methods.all_cases": ["Totals", "carried_to_all", "problem_chunks"],
