@@ -23,11 +23,12 @@ from molcore._storage.foreign import loads, swapped
 from molcore._storage.kinds import Fields, kind_named, stored
 from molcore._storage.migrations import restore_old, upgraded_foreign
 from molcore.joint._scorer import Features
-from molcore.joint._tree_model import Rows, TreeModel, replicated_dense
+from molcore.joint._tree_model import Rows, replicated_dense
+from molcore.joint._tree_model import TreeModel as TodaysTreeModel
 
 
 @stored("dense-tree-model")
-class DenseTreeModel(TreeModel):
+class DenseTreeModel(TodaysTreeModel):
     """Format 1: as `tree-model`, but the trees read the view's one dense matrix."""
 
     def _rows(self, X: Features) -> Rows:
@@ -99,7 +100,10 @@ class _StandIn:
 
 @cache
 def __getattr__(name: str) -> type:
-    """skops looks the stand-ins up here, by the names of the old classes."""
+    """skops looks the stand-ins up here, by the names of the old classes.
+
+    So this module must not define or import anything under one of those names.
+    """
     if name not in _UPGRADES:
         raise AttributeError(name)
     return type(name, (_StandIn,), {"__module__": __name__})
