@@ -34,7 +34,7 @@ from molcore._monitoring.files import (
 )
 from molcore._monitoring.grades import reversed_stretch
 from molcore._monitoring.measures import FEWEST_TO_COMPARE
-from molcore._out_of_fold import cross_fitted
+from molcore._out_of_fold import OutOfFold, cross_fitted
 from molcore._registry import (
     ENTRY_POINT_GROUP,
     Entry,
@@ -91,10 +91,18 @@ __getattr__, _, _ = lazy_loader.attach(
         "_encoding.hub": ["cache_folder", "spreading", "is_pretrained"],
         "_encoding.view": ["ViewEncoder"],
         "_methods.adapted": ["adapt"],
-        "_methods.all_cases": ["Totals", "carried_to_all", "problem_chunks"],
+        "_methods.all_cases": [
+            "Graded",
+            "LinearModels",
+            "Totals",
+            "carried_to_all",
+            "problem_chunks",
+        ],
+        "_methods.base": ["CaseEstimator"],
         "_methods.max_of_views": ["check_bases"],
         "_storage.migrations": ["upgraded_header"],
         "_storage.values": ["dump_estimator", "load_estimator"],
         "decisions._model": ["with_decisions"],
+        "joint._problem": ["Problem"],
     },
 )

@@ -1,2 +1,0 @@
-# HANDOVER
-from molcore._registry import import_plugins  # noqa: F401
