@@ -1,6 +1,7 @@
 """The ordered grades: from grades to ranks 0..K-1 and back, and from probabilities to a rank."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ from molcore.limits import MAX_GRADES, check_limit
 
 UNKNOWN = -1
 """The rank of a grade that is not known."""
+Scale = Sequence[Any] | np.ndarray
+"""The grades, least severe first."""
 
 
 def as_series(grades: ArrayLike) -> pd.Series:
@@ -24,7 +27,7 @@ def as_series(grades: ArrayLike) -> pd.Series:
     return pd.Series(np.asarray(values))
 
 
-def resolve_scale(scale: Sequence[Hashable] | np.ndarray | None, *grades: ArrayLike) -> np.ndarray:
+def resolve_scale(scale: Scale | None, *grades: ArrayLike) -> np.ndarray:
     """Check the declared scale or, if there is none, find the one that `grades` imply."""
     if isinstance(scale, set | frozenset | str):
         raise MolError(f"The scale must be a list from least to most severe, not {scale!r}.")

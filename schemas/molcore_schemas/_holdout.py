@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,8 @@ import pandas as pd
 from molcore import MolError
 from molcore.columns import parse_date
 from molcore.errors import Notice
-from molcore_schemas._dataset import Dataset, moment_text
+from molcore.internal import UNKNOWN
+from molcore_schemas._dataset import Dataset, Moment, moment_text
 from molcore_schemas._hashing import mixed
 from molcore_schemas._spec.judging import SplitSpec
 from molcore_schemas._spec.model import Spec
@@ -34,7 +34,7 @@ class Sides:
 
 
 def sides(dataset: Dataset) -> Sides:
-    """The training side and the holdout. No group has a case on both, except under `history`."""
+    """Divide the cases into training and holdout. No group is in both, except under `history`."""
     if dataset.placed is not None:
         return Sides(dataset.placed[:, 0], dataset.placed[:, 1])
     return sides_of(dataset.spec, *side_facts(dataset))
@@ -47,30 +47,35 @@ def side_facts(dataset: Dataset) -> tuple[np.ndarray, ...]:
 
 
 def sides_of(spec: Spec, hashes: np.ndarray, periods: np.ndarray, graded: np.ndarray) -> Sides:
-    if (split := spec.time_split) is None:
-        return Sides(~(hashed := _hashed_holdout(spec, hashes)), hashed)
-    start = _start(split, periods, graded)
-    early, late, notes = periods < start, periods >= start, list[str]()
+    """Divide cases by the hashes of their groups or, under `split`, by their periods."""
+    if spec.time_split is None:
+        held_out = _hashed_holdout(spec, hashes)
+        return Sides(train=~held_out, test=held_out)
+    start = _start(spec.time_split, periods, graded)
+    early = periods < start
+    late = periods >= start
     if not early.any():
         raise MolError(
-            f"split: no case has a {split.column!r} before {moment_text(start)}, so there is "
-            "nothing to train on. Hold out a later or a shorter period."
+            f"split: no case has a {spec.time_split.column!r} before {moment_text(start)}, so "
+            "there is nothing to train on. Hold out a later or a shorter period."
         )
-    groups = pd.factorize(hashes)[0]
-    both = np.isin(groups, groups[early]) & np.isin(groups, groups[late])
-    # Such groups are tested, unless that takes most of the training cases away.
-    dealt = (both & early).sum() > early.sum() / 2
-    tested = _hashed_holdout(spec, hashes) if dealt else np.ones(len(groups), bool)
-    train, test = early & ~(both & tested), late & ~(both & ~tested)
-    if both.any():
-        later = f", and {(late & ~test).sum():,} later ones are not tested" if dealt else ""
-        words = (
-            f"{len(np.unique(groups[both])):,} groups have cases both before and from "
-            f"{moment_text(start)}, and a group stays on one side. So {(early & ~train).sum():,} "
-            f"earlier cases are not trained on{later}."
-        )
-        notes.append(Notice(words, "groups-across-split"))
-    return Sides(train, test, notes, moment_text(start))
+    groups, _ = pd.factorize(hashes)
+    straddles = np.isin(groups, groups[early]) & np.isin(groups, groups[late])
+    if not straddles.any():
+        return Sides(train=early, test=late, start=moment_text(start))
+
+    # Such groups are tested. If that takes most training cases away, the hash deals them out.
+    are_dealt = (straddles & early).sum() > early.sum() / 2
+    is_tested = _hashed_holdout(spec, hashes) if are_dealt else np.ones(len(groups), bool)
+    train = early & ~(straddles & is_tested)
+    test = late & ~(straddles & ~is_tested)
+    untested = f", and {(late & ~test).sum():,} later ones are not tested" if are_dealt else ""
+    message = (
+        f"{len(np.unique(groups[straddles])):,} groups have cases both before and from "
+        f"{moment_text(start)}, and a group stays on one side. So {(early & ~train).sum():,} "
+        f"earlier cases are not trained on{untested}."
+    )
+    return Sides(train, test, [Notice(message, "groups-across-split")], moment_text(start))
 
 
 def in_holdout(dataset: Dataset) -> np.ndarray:
@@ -78,22 +83,25 @@ def in_holdout(dataset: Dataset) -> np.ndarray:
     return ~sides(dataset).train
 
 
-def _start(split: SplitSpec, periods: np.ndarray, graded: np.ndarray) -> Any:
+def _start(split: SplitSpec, periods: np.ndarray, graded: np.ndarray) -> Moment:
     """The first moment of the holdout's period. `latest` counts graded cases, if there are any."""
     if split.start is not None:
         return as_moment(split.start, periods)
     known = np.sort(periods[graded] if graded.any() else periods)
-    start = known[-max(1, round(len(known) * (split.latest or 0)))]
+    n_latest = max(1, round(len(known) * (split.latest or 0)))
+    start = known[-n_latest]
     # Cases of one moment stay together, and the first moment must be left to train on.
-    return start if start > known[0] else next(iter(known[known > start]), start)
+    later = known[known > start]
+    return later[0] if start == known[0] and len(later) else start
 
 
-def as_moment(text: str, like: np.ndarray) -> Any:
-    """A moment that the user names, typed as the periods `like`. A year is its first day."""
+def as_moment(text: str, like: np.ndarray) -> Moment:
+    """Parse a moment that the user names, typed as the periods `like`. A year is its first day."""
     try:
         if like.dtype.kind == "f":
             return float(text)
-        date = parse_date(f"{text}-01-01" if len(text) == 4 and text.isdecimal() else text)
+        is_year = len(text) == 4 and text.isdecimal()
+        date = parse_date(f"{text}-01-01" if is_year else text)
         return np.datetime64(date.replace(tzinfo=None), "s")
     except ValueError:
         kind = "number" if like.dtype.kind == "f" else "date such as 2024-01-31"
@@ -105,17 +113,15 @@ def _hashed_holdout(spec: Spec, hashes: np.ndarray) -> np.ndarray:
     return mixed(hashes ^ seed) / 2.0**64 < spec.holdout
 
 
-def id_hashes(ids: Any) -> np.ndarray:
-    """Stored models hold these, and holdouts follow from them, so they must never change."""
+def id_hashes(ids: pd.Index | np.ndarray) -> np.ndarray:
+    """Hash each text. Stored models and holdouts follow from these, so they must never change."""
     codes, distinct = pd.factorize(ids)
-    digests = b"".join(
-        hashlib.blake2b(i.encode(), digest_size=8).digest() for i in distinct.tolist()
-    )
-    return np.frombuffer(digests, dtype="<u8")[codes]
+    digests = [hashlib.blake2b(text.encode(), digest_size=8).digest() for text in distinct.tolist()]
+    return np.frombuffer(b"".join(digests), dtype="<u8")[codes]
 
 
 def identity_hashes(dataset: Dataset) -> np.ndarray:
-    """Shape (n_cases, 2): of each case's group and of its id, so that either may be renamed."""
+    """Hash each case's group and its id, shape (n_cases, 2), so that either may be renamed."""
     return np.column_stack([id_hashes(dataset.split_keys), mixed(~id_hashes(dataset.keys))])
 
 
@@ -126,8 +132,9 @@ def grade_hashes(dataset: Dataset) -> np.ndarray:
 
 def known_before(dataset: Dataset, grades_known: np.ndarray, graded: bool = False) -> np.ndarray:
     """Which cases were in the data that `grade_hashes` gave these for, or even `graded` there."""
-    ids, found = id_hashes(dataset.keys), np.zeros(len(dataset.keys), bool)
+    ids = id_hashes(dataset.keys)
     known = pd.Index(np.unique(grades_known))
-    for rank in range(graded, len(dataset.spec.scale) + 1):
-        found |= known.get_indexer(mixed(ids + np.uint64(rank))) >= 0
+    found = np.zeros(len(ids), bool)
+    for rank in range(0 if graded else UNKNOWN, len(dataset.scale)):
+        found |= known.get_indexer(mixed(ids + np.uint64(rank + 1))) >= 0
     return found

@@ -23,13 +23,15 @@ def location(entry: str) -> Path:
     from upath import UPath  # few specs need it, and every command would wait for it
 
     try:
-        (path := UPath(entry)).fs  # noqa: B018
+        path = UPath(entry)
+        _ = path.fs  # imports the package of its protocol
     except (ImportError, ValueError) as error:
         raise MolError(f"Cannot read {entry}: {error}", code="missing-extra") from None
     return cast(Path, path)
 
 
 def within(folder: Path, entry: str) -> str:
+    """The entry's path if it is relative to `folder`. An address stays as it is."""
     return entry if is_address(entry) else str(folder / entry)
 
 
@@ -47,37 +49,45 @@ def expand(entry: str) -> list[str]:
     if not is_glob(pattern):
         return [entry]
     try:
-        found = [str(p) for p in root.glob(pattern) if not p.name.startswith((".", "~$"))]
+        found = [str(path) for path in root.glob(pattern) if not path.name.startswith((".", "~$"))]
     except ValueError:  # such as a**b
         return []
-    return sorted(found, key=_in_order)
+    return sorted(found, key=_natural_order)
 
 
 def would_match(entry: str, path: Path) -> bool:
     """Whether the glob would take in a file that is yet to be written."""
     root, pattern = _split(entry)
-    root, path = root.resolve(), path.resolve()
+    root = root.resolve()
+    path = path.resolve()
     if not is_glob(pattern) or not path.is_relative_to(root):
         return False
     rest = path.relative_to(root)
-    return ("**" in pattern or len(rest.parts) == len(Path(pattern).parts)) and names(pattern, rest)
+    is_as_deep = "**" in pattern or len(rest.parts) == len(Path(pattern).parts)
+    return is_as_deep and names(pattern, rest)
 
 
 def names(name: str, path: PurePath | str) -> bool:
     """Whether `name` is the end of `path`, or a glob that matches its end."""
-    parts, path = PurePath(name).parts, PurePath(str(path))
-    pattern = name.rpartition("**/")[2]
-    return path.parts[-len(parts) :] == parts or (is_glob(name) and path.match(pattern or "*"))
+    path = PurePath(str(path))
+    parts = PurePath(name).parts
+    if path.parts[-len(parts) :] == parts:
+        return True
+    last_pattern = name.rpartition("**/")[2]
+    return is_glob(name) and path.match(last_pattern or "*")
 
 
 def short_names(paths: Iterable[str]) -> dict[str, str]:
     """Each file's name, with as many folders as tell it from the others."""
-    endings = {}
+    endings_of = {}
     for path in paths:
         parts = PurePath(path).parts
-        endings[path] = [PurePath(*parts[-n:]).as_posix() for n in range(1, len(parts) + 1)]
-    counts = Counter(ending for own in endings.values() for ending in own)
-    return {path: next((e for e in own if counts[e] == 1), path) for path, own in endings.items()}
+        endings_of[path] = [PurePath(*parts[-n:]).as_posix() for n in range(1, len(parts) + 1)]
+    n_paths_with = Counter(ending for endings in endings_of.values() for ending in endings)
+    return {
+        path: next((ending for ending in endings if n_paths_with[ending] == 1), path)
+        for path, endings in endings_of.items()
+    }
 
 
 def _split(entry: str) -> tuple[Path, str]:
@@ -93,5 +103,6 @@ def _split(entry: str) -> tuple[Path, str]:
     return root, path.relative_to(root).as_posix()
 
 
-def _in_order(path: str) -> list[str]:
+def _natural_order(path: str) -> list[str]:
+    """A key by which the numbers in a path sort by their value."""
     return [piece.zfill(30) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", path)]

@@ -1,7 +1,7 @@
-"""The code of everything that can be noticed about data, with what it means.
+"""What can be wrong with the data: each code's meaning, and the problems that one run collects.
 
-These meanings hold no value of a case, so they are what reports and logs show. docs/codes.md
-lists them for users.
+The meanings hold no value of a case, so they are what reports and logs show. docs/codes.md lists
+them for users.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import PurePath
-from typing import Any, Protocol
+from typing import Protocol
 
 import pandas as pd
 
@@ -149,7 +149,9 @@ MEANINGS = ERRORS | FAULTY_ROWS | ACCEPTABLE | WARNINGS
 
 COLUMNS = ["file", "line", "column", "value", "problem", "remedy", "code"]
 SHOWN = 8
+"""A message lists this many lines."""
 _MOST_CAUSES = 50
+_LONGEST_VALUE = 60
 
 
 @dataclass(frozen=True)
@@ -185,60 +187,76 @@ class Problem:
     @property
     def shareable(self) -> str:
         """The message without any value, id, line or folder."""
-        count = f", on {len(self.lines):,} {self.unit}s" * (len(self.lines) > 1)
-        place = replace(self, file=PurePath(self.file).name, lines=())._place
-        return f"{place}: {MEANINGS.get(self.code, 'it has a problem')}{count}. [{self.code}]"
+        place = replace(self, file=PurePath(self.file).name, lines=()).place
+        meaning = MEANINGS.get(self.code, "it has a problem")
+        return f"{place}: {meaning}{self._how_often}. [{self.code}]"
 
     @property
     def notice(self) -> Notice:
         """The problem as a warning."""
         return Notice(str(self), self.code, self.shareable)
 
+    @property
+    def place(self) -> str:
+        """The file, the line if there is only one, and the column."""
+        parts = [self.file]
+        if len(self.lines) == 1:
+            parts.append(f"{self.unit} {self.lines[0]}")
+        if self.column is not None:
+            parts.append(f"column {self.column!r}")
+        return ", ".join(parts)
+
     def __str__(self) -> str:
-        values = [_short(value) for value in self.values[:SHOWN]] or [""] * SHOWN
+        detail = self._how_often
+        if not detail and self.values:
+            detail = f" ({_short(self.values[0])})"
+        lines = [f"{self.place}: {self.fault}{detail}. [{self.code}]"]
         if len(self.lines) > 1:
-            head, examples = f", on {len(self.lines):,} {self.unit}s", self._examples(values)
-        else:
-            head, examples = f" ({values[0]})" if values[0] else "", []
-        advice = [f"  {self.advice}"] if self.advice else []
-        return "\n".join([f"{self._place}: {self.fault}{head}. [{self.code}]", *examples, *advice])
+            lines += [f"    {example}" for example in self._examples()]
+        if self.advice:
+            lines.append(f"  {self.advice}")
+        return "\n".join(lines)
 
     def brief(self) -> str:
         """The message with only its first line of evidence."""
-        more = f", as on {len(self.lines) - 1:,} more {self.unit}s" * (len(self.lines) > 1)
-        return str(replace(self, fault=self.fault + more, lines=self.lines[:1]))
+        fault = self.fault
+        if len(self.lines) > 1:
+            fault += f", as on {len(self.lines) - 1:,} more {self.unit}s"
+        return str(replace(self, fault=fault, lines=self.lines[:1]))
 
     @property
-    def _place(self) -> str:
-        line = [f"{self.unit} {self.lines[0]}"] if len(self.lines) == 1 else []
-        column = [] if self.column is None else [f"column {self.column!r}"]
-        return ", ".join([self.file, *line, *column])
+    def _how_often(self) -> str:
+        return f", on {len(self.lines):,} {self.unit}s" if len(self.lines) > 1 else ""
 
-    def _examples(self, shown: list[str]) -> list[str]:
+    def _examples(self) -> list[str]:
         """The first lines; or, where a few values fill many lines, each of those values once."""
+        n_unshown = len(self.lines) - SHOWN
         counts = Counter(self.values)
-        if len(self.lines) > SHOWN >= len(counts) > 0:
-            first = dict(zip(self.values[::-1], self.lines[::-1], strict=True))
-            return [
-                f"    {self.unit} {first[value]}: {_short(value)}"
-                + f", and {n - 1:,} more" * (n > 1)
-                for value, n in counts.items()
-            ]
-        rows = [
-            f"    {self.unit} {line}" + (f": {value}" if value else "")
-            for line, value in zip(self.lines, shown, strict=False)
-        ]
-        return rows + [f"    and {len(self.lines) - SHOWN:,} more"] * (len(self.lines) > SHOWN)
+        if n_unshown > 0 and 0 < len(counts) <= SHOWN:
+            first_line = dict(zip(self.values[::-1], self.lines[::-1], strict=True))
+            examples = []
+            for value, count in counts.items():
+                others = f", and {count - 1:,} more" if count > 1 else ""
+                examples.append(f"{self.unit} {first_line[value]}: {_short(value)}{others}")
+            return examples
+        examples = [f"{self.unit} {line}" for line in self.lines[:SHOWN]]
+        if self.values:
+            pairs = zip(examples, self.values, strict=False)
+            examples = [f"{place}: {_short(value)}" for place, value in pairs]
+        if n_unshown > 0:
+            examples.append(f"and {n_unshown:,} more")
+        return examples
 
 
 def problem_table(problems: Sequence[Problem]) -> pd.DataFrame:
     """A row for each line of each problem."""
-    rows: list[tuple[Any, ...]] = []
-    for p in problems:
-        lines: Sequence[int | None] = p.lines or [None]
-        values: Sequence[str | None] = p.values or [None] * len(lines)
-        said = p.fault, p.advice, p.code
-        rows += [(p.file, n, p.column, v, *said) for n, v in zip(lines, values, strict=True)]
+    rows = []
+    for problem in problems:
+        lines: Sequence[int | None] = problem.lines or [None]
+        values: Sequence[str | None] = problem.values or [None] * len(lines)
+        words = [problem.fault, problem.advice, problem.code]
+        for line, value in zip(lines, values, strict=True):
+            rows.append([problem.file, line, problem.column, value, *words])
     return pd.DataFrame(rows, columns=COLUMNS, dtype=object)
 
 
@@ -254,11 +272,12 @@ class DataError(MolError):
         return problem_table(self.problems)
 
     def __str__(self) -> str:
-        return _summary(_by_cause(self.problems), "\n\n")
+        return _summary(_by_cause(self.problems), between="\n\n")
 
     @property
     def shareable(self) -> str:
-        return _summary(list(dict.fromkeys(p.shareable for p in self.problems)), "\n")
+        causes = dict.fromkeys(problem.shareable for problem in self.problems)
+        return _summary(list(causes), between="\n")
 
 
 class _Accepting(Protocol):
@@ -272,7 +291,8 @@ def unaccepted(spec: _Accepting, problems: Iterable[Problem]) -> list[Problem]:
 
 def refuse(spec: _Accepting, problems: Iterable[Problem]) -> None:
     """Raise a `DataError` with the problems that the spec does not accept, if there are any."""
-    if found := unaccepted(spec, problems):
+    found = unaccepted(spec, problems)
+    if found:
         raise DataError(found)
 
 
@@ -282,27 +302,35 @@ def failure(code: str, file: str, fault: str, remedy: str) -> DataError:
 
 
 def _summary(causes: list[str], between: str) -> str:
-    head = f"The data has {len(causes):,} problem{'s' * (len(causes) > 1)}."
-    more = [f"And {len(causes) - _MOST_CAUSES:,} more."] * (len(causes) > _MOST_CAUSES)
-    return between.join([head, *causes[:_MOST_CAUSES], *more])
+    noun = "problems" if len(causes) > 1 else "problem"
+    parts = [f"The data has {len(causes):,} {noun}.", *causes[:_MOST_CAUSES]]
+    if len(causes) > _MOST_CAUSES:
+        parts.append(f"And {len(causes) - _MOST_CAUSES:,} more.")
+    return between.join(parts)
 
 
 def _by_cause(problems: Sequence[Problem]) -> list[str]:
     """A message for each cause. One that several files share is told of the first."""
-    alike: dict[tuple[Any, ...], list[Problem]] = {}
-    for p in problems:
-        alike.setdefault((p.code, p.column, p.fault), []).append(p)
+    alike: dict[tuple[str, str | None, str], list[Problem]] = {}
+    for problem in problems:
+        alike.setdefault((problem.code, problem.column, problem.fault), []).append(problem)
     messages = []
     for first, *others in alike.values():
-        places = [f"{p.file} ({_where(p)})" if p.lines else p.file for p in others if p != first]
-        messages.append(str(first) + f"\n  The same in {', '.join(places)}." * bool(places))
+        message = str(first)
+        places = [_file_and_lines(other) for other in others if other != first]
+        if places:
+            message += f"\n  The same in {', '.join(places)}."
+        messages.append(message)
     return messages
 
 
-def _where(problem: Problem) -> str:
-    more = len(problem.lines) - 1
-    return f"{problem.unit} {problem.lines[0]}" + f" and {more:,} more" * bool(more)
+def _file_and_lines(problem: Problem) -> str:
+    if not problem.lines:
+        return problem.file
+    n_more = len(problem.lines) - 1
+    more = f" and {n_more:,} more" if n_more else ""
+    return f"{problem.file} ({problem.unit} {problem.lines[0]}{more})"
 
 
 def _short(value: str) -> str:
-    return repr(value if len(value) <= 60 else value[:57] + "...")
+    return repr(value if len(value) <= _LONGEST_VALUE else value[: _LONGEST_VALUE - 3] + "...")

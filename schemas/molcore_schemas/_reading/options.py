@@ -1,17 +1,18 @@
-"""The key `read`: how a file is written."""
+"""What a spec says of its sources: how a file is written (`read`), and its queries (`data`)."""
 
 from __future__ import annotations
 
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import (
     BeforeValidator,
     Field,
     SerializationInfo,
     ValidationError,
+    ValidatorFunctionWrapHandler,
     field_serializer,
     field_validator,
     model_validator,
@@ -20,6 +21,13 @@ from pydantic import (
 from molcore.internal import time_zone
 from molcore_schemas._fields import Character, Lines, Name, Section
 from molcore_schemas._paths import names
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL
+
+WITH_SECRETS = {"secrets": True}
+_SECRET_OPTION = re.compile(r"(?i)pass|pwd|secret|token|credential|key|odbc|dsn|conninfo")
+_ADDRESS = re.compile(r"(?P<protocol>[\w+]{2,})://(?P<password>[^/]*:[^/]*@)?")
 
 
 class ReadOptions(Section):
@@ -36,12 +44,12 @@ class ReadOptions(Section):
 
     @field_validator("separator", mode="before")
     @classmethod
-    def _tab(cls, value: Any) -> Any:
+    def _tab(cls, value: object) -> object:
         return "\t" if value in ("tab", "\\t") else value
 
     @field_validator("skip_lines", mode="wrap")
     @classmethod
-    def _line_numbers(cls, value: Any, parse: Any) -> Any:
+    def _line_numbers(cls, value: object, parse: ValidatorFunctionWrapHandler) -> object:
         try:
             return parse(value)
         except ValidationError:
@@ -60,19 +68,23 @@ class ReadOptions(Section):
     @classmethod
     def _known_zone(cls, name: str | None) -> str | None:
         try:
-            return name if name is None or time_zone(name) else None
+            if name is not None:
+                time_zone(name)
         except (KeyError, ValueError, OSError):
             raise ValueError("is not a time zone such as Europe/Lisbon, UTC or +09:00") from None
+        return name
 
     @property
     def decimal_mark(self) -> str | None:
-        """As declared, or as `thousands` implies."""
+        """The decimal mark as it is declared, or as `thousands` implies it."""
         return self.decimal or {",": ".", ".": ","}.get(self.thousands or "")
 
     def lines_to_skip(self, path: Path | str) -> list[int]:
+        """What `skip_lines` says of this file."""
         if isinstance(self.skip_lines, list):
             return self.skip_lines
-        return [n for name, lines in self.skip_lines.items() if names(name, path) for n in lines]
+        applying = [lines for name, lines in self.skip_lines.items() if names(name, path)]
+        return [line for lines in applying for line in lines]
 
     @property
     def _decimal(self) -> str | None:  # HANDOVER
@@ -83,13 +95,6 @@ class ReadOptions(Section):
         if (self.decimal and self.decimal == self.thousands) or self.separator == self.quote:
             raise ValueError("decimal and thousands must differ, as must separator and quote")
         return self
-
-
-if TYPE_CHECKING:
-    from sqlalchemy import URL
-
-WITH_SECRETS = {"secrets": True}
-_SECRET_OPTION = re.compile(r"(?i)pass|pwd|secret|token|credential|key|odbc|dsn|conninfo")
 
 
 class Query(Section):
@@ -118,7 +123,7 @@ class Query(Section):
         return url if url is None or info.context == WITH_SECRETS else shown(parse_url(url))
 
     def address(self) -> URL:
-        """Raises ValueError, with a message that does not repeat the address."""
+        """The database's address. Raises ValueError, with a message that does not repeat it."""
         if self.url is None and not os.environ.get(self.url_env or ""):
             raise ValueError(f"the environment variable {self.url_env} is not set")
         return parse_url(self.url or os.environ[self.url_env or ""])
@@ -141,6 +146,7 @@ def parse_url(text: str) -> URL:
 
 
 def secrets_of(url: URL) -> list[str]:
+    """The texts in an address that no message may show."""
     options = url.normalized_query
     hidden = [value for key in options if _SECRET_OPTION.search(key) for value in options[key]]
     return list(filter(None, [url.password, *hidden]))
@@ -161,22 +167,28 @@ def _check_address(protocol: str, password: str | None) -> None:
         raise ValueError("must hold no password; give it to fsspec in its own settings")
 
 
-def _entries(value: Any) -> Any:
-    """Each entry is checked as what it plainly is, so that a fault is reported once."""
-    found: list[str | Query] = []
-    for entry in value if isinstance(value, list | tuple) else [value]:
-        if isinstance(entry, dict | Query):
-            entry = Query.model_validate(entry)
-        elif not isinstance(entry, str | int | float | os.PathLike) or "\0" in str(entry):
-            raise ValueError("must list files, or hold a query")
-        elif not (entry := str(entry)).strip():
-            raise ValueError("must not be blank")
-        elif address := re.match(r"([\w+]{2,})://([^/]*:[^/]*@)?", entry):
-            _check_address(*address.groups())
-        if entry in found:
+def _entries(value: object) -> list[str | Query]:
+    """Check each entry as what it plainly is, so that a fault is reported once."""
+    entries: list[str | Query] = []
+    for given in value if isinstance(value, list | tuple) else [value]:
+        entry = Query.model_validate(given) if isinstance(given, dict | Query) else _file(given)
+        if entry in entries:
             raise ValueError(f"{entry!r} is listed twice")
-        found.append(entry)
-    return found
+        entries.append(entry)
+    return entries
+
+
+def _file(given: object) -> str:
+    """Check a path, a glob or an address."""
+    entry = str(given)
+    if not isinstance(given, str | int | float | os.PathLike) or "\0" in entry:
+        raise ValueError("must list files, or hold a query")
+    if not entry.strip():
+        raise ValueError("must not be blank")
+    address = _ADDRESS.match(entry)
+    if address:
+        _check_address(address["protocol"], address["password"])
+    return entry
 
 
 Data = Annotated[list[str | Query], BeforeValidator(_entries)]

@@ -1,4 +1,7 @@
-"""Picks a file's reader by its ending."""
+"""Opens a source: a file, by the reader that its ending names, or a query, through SQLAlchemy.
+
+A query can only read, and no message holds its password.
+"""
 
 from __future__ import annotations
 
@@ -7,9 +10,10 @@ import sqlite3
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 
 from molcore.internal import chained, column_of
 from molcore_schemas._problems import failure
@@ -19,20 +23,29 @@ from molcore_schemas._reading.table import Block, Table, Wanted
 from molcore_schemas._reading.typed import parquet_blocks, read_parquet
 from molcore_schemas._reading.workbooks import read_workbook
 
-_READERS = {
-    **dict.fromkeys([".parquet", ".pq"], read_parquet),
-    **dict.fromkeys([".xlsx", ".xlsm"], read_workbook),
-}
+if TYPE_CHECKING:
+    from sqlalchemy import URL, Connection, Engine
+
+_PARQUET = (".parquet", ".pq")
+_WORKBOOKS = (".xlsx", ".xlsm")
 _UNSUPPORTED = (".xls", ".xlsb", ".ods", ".json", ".db", ".sqlite", ".sqlite3")
+
+_BATCH = 50_000
+_CONNECT_SECONDS = 10
+_ONLY_READS = re.compile(r"(?is)(?:[\s(]|--[^\n]*\n|/\*.*?\*/)*+(?:select|with|values|table)\b")
+# Drivers give no code for a failure to connect, and share none for an interruption.
+_REFUSED = re.compile(r"(?i)authenticat|password|does not exist|denied|pg_hba|unknown database")
+_INTERRUPTED = re.compile(r"(?i)is locked|deadlock|could not serialize|conflict with recovery")
 
 
 def is_text(path: Path) -> bool:
     """Whether the file is read as CSV or TSV, be it compressed or not."""
-    return path.suffix.lower() not in (*_READERS, *_UNSUPPORTED) and not path.is_dir()
+    return path.suffix.lower() not in (*_PARQUET, *_WORKBOOKS, *_UNSUPPORTED) and not path.is_dir()
 
 
 def is_parquet(path: Path) -> bool:
-    return _READERS.get(path.suffix.lower()) is read_parquet or path.is_dir()
+    """Whether it is read as Parquet, as every folder is."""
+    return path.suffix.lower() in _PARQUET or path.is_dir()
 
 
 def blocks_of(path: Path, wanted: Wanted, options: ReadOptions, size: int) -> list[Block | None]:
@@ -43,13 +56,15 @@ def blocks_of(path: Path, wanted: Wanted, options: ReadOptions, size: int) -> li
             blocks = parquet_blocks(path, wanted, size)
         elif is_text(path) and path.suffix.lower() not in COMPRESSED:
             blocks = text_blocks(path, wanted, options, size)
-    return [*blocks[:-1], blocks[-1]._replace(is_last=True)] if blocks else [None]
+    if not blocks:
+        return [None]
+    return [*blocks[:-1], blocks[-1]._replace(is_last=True)]
 
 
 def read_table(
     path: Path, columns: Wanted | Sequence[str], options: ReadOptions, block: Block | None = None
 ) -> Table:
-    """The table in `path` that holds `columns`, without its blank and skipped rows.
+    """Read the table in `path` that holds `columns`, without its blank and skipped rows.
 
     If no column is named, it is the table that the file's shape suggests.
     """
@@ -62,26 +77,20 @@ def read_table(
         if is_text(path):
             text = decode(path, options.encoding, block)
             table = read_delimited(path.name, text, wanted, options)
-        elif block:
+        elif is_parquet(path):
             table = read_parquet(path, wanted, options, block)
         else:
-            table = (read_parquet if path.is_dir() else _READERS[ending])(path, wanted, options)
+            table = read_workbook(path, wanted, options)
     except OSError as error:
         fault = f"cannot read it: {error.strerror or 'no such file'}"
         remedy = "Correct the path. It is relative to the spec, or to --data-dir."
         raise failure("unreadable-file", str(path), fault, remedy) from None
-    skipped = [n for n in options.lines_to_skip(path) if n > 0 or not block or block.is_last]
-    return table.shifted(block.shift if block else 0).without_blank_rows().without_lines(skipped)
-
-
-if TYPE_CHECKING:
-    from sqlalchemy import URL, Engine
-
-_BATCH = 50_000
-_CONNECT_SECONDS = 10
-_ONLY_READS = re.compile(r"(?is)(?:[\s(]|--[^\n]*\n|/\*.*?\*/)*+(?:select|with|values|table)\b")
-_REFUSED = re.compile(r"(?i)authenticat|password|does not exist|denied|pg_hba|unknown database")
-_INTERRUPTED = re.compile(r"(?i)is locked|deadlock|could not serialize|conflict with recovery")
+    skipped = options.lines_to_skip(path)
+    if block:
+        table = table.shifted(block.shift)
+        if not block.is_last:  # negative numbers count from the end of the file
+            skipped = [line for line in skipped if line > 0]
+    return table.without_blank_rows().without_lines(skipped)
 
 
 class DatabaseDown(ConnectionError):
@@ -98,12 +107,13 @@ def read_query(name: str, query: Query, wanted: Wanted, options: ReadOptions) ->
         raise failure("query-failed", name, str(error), "Correct `url` or `url_env`.") from None
     if not _ONLY_READS.match(query.query):
         raise failure("query-failed", name, "a query may only read", "Give one SELECT statement.")
-    connected, refusal = False, Exception()
+    connected = False
+    refusal: Exception
     try:
         with _engine(name, url, Path(query.folder)).connect() as connection:
             connected = True
             header, arrays = _fetch(connection, query.query, options.decimal_mark or ".")
-        wanted.check(name, header, None)
+        wanted.check(name, header, line=None)
         lines = np.arange(len(arrays[0])) + 1
         return Table(name, header, arrays, lines, wanted, unit="row", instants=True)
     except (ImportError, exc.NoSuchModuleError):
@@ -129,7 +139,8 @@ def _engine(name: str, url: URL, folder: Path) -> Engine:
     from sqlalchemy import NullPool, create_engine
 
     if url.get_backend_name() == "sqlite":
-        if not (path := (folder / (url.database or "")).absolute()).is_file():
+        path = (folder / (url.database or "")).absolute()
+        if not path.is_file():
             remedy = "Correct the path. It is relative to the spec, or to --data-dir."
             raise failure("unreadable-file", name, f"there is no database {path}", remedy)
         return create_engine("sqlite://", creator=lambda: _open_sqlite(path), poolclass=NullPool)
@@ -137,7 +148,7 @@ def _engine(name: str, url: URL, folder: Path) -> Engine:
         driver = url.drivername.partition("+")[2] or "psycopg"
         # Without an encoding, a database in SQL_ASCII gives bytes in place of text.
         usual = {"connect_timeout": str(_CONNECT_SECONDS), "client_encoding": "utf8"}
-        options = {**(usual if "psycopg" in driver else {}), **url.query}
+        options = {**usual, **url.query} if "psycopg" in driver else url.query
         url = url.set(drivername=f"postgresql+{driver}", query=options)
     return create_engine(url, poolclass=NullPool)
 
@@ -146,9 +157,10 @@ def _open_sqlite(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)
 
 
-def _fetch(connection: Any, sql: str, decimal: str) -> tuple[list[str], list[Any]]:
-    """The text goes to the driver as it is, in a read-only transaction that is never committed.
+def _fetch(connection: Connection, sql: str, decimal: str) -> tuple[list[str], list[pa.Array]]:
+    """Run a query, and return its header and its columns.
 
+    The text goes to the driver as it is, in a read-only transaction that is never committed.
     PostgreSQL gets it as a cursor's query, which cannot be several statements.
     """
     connection.execution_options(no_parameters=True, stream_results=True, postgresql_readonly=True)
@@ -157,11 +169,14 @@ def _fetch(connection: Any, sql: str, decimal: str) -> tuple[list[str], list[Any
     batches = [
         [column_of(values, decimal) for values in zip(*rows, strict=True)]
         for rows in result.partitions(_BATCH)
-    ] or [[column_of([], decimal)] * len(header)]
+    ]
+    if not batches:
+        batches = [[column_of([], decimal) for _ in header]]
     return header, [chained(arrays, decimal) for arrays in zip(*batches, strict=True)]
 
 
-def _explained(name: str, url: URL, error: Any, connected: bool) -> Exception:
+def _explained(name: str, url: URL, error: Exception, connected: bool) -> Exception:
+    """Our own error for a driver's, without the secrets of the address."""
     from sqlalchemy import exc
 
     said = str(getattr(error, "orig", None) or error).strip().split("\n")[0]

@@ -1,4 +1,4 @@
-"""Finding the header: it is the row that holds the columns that the spec asks for."""
+"""A table as its source gave it, and the columns by which its header is found."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,10 +20,13 @@ from molcore_schemas._problems import DataError, Problem, failure
 from molcore_schemas._text import restore, yaml_text
 
 HEADER_WITHIN = 100
+"""The header must be among this many first rows."""
+_MOST_MISSING = 50
+_LONGEST_SHOWN = 1_000
 
 
 def named(header: Sequence[str]) -> list[str]:
-    """A column whose header is blank is called by its place, as in "column 3"."""
+    """Name each column. One whose header is blank is called by its place, as in "column 3"."""
     return [name if name.strip() else f"column {place}" for place, name in enumerate(header, 1)]
 
 
@@ -36,8 +39,13 @@ class Wanted:
         optional: Sequence[str] = (),
         aliases: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
-        self.required, self.all = list(required), list(dict.fromkeys([*required, *optional]))
-        self.aliases = {name_key(a): name_key(c) for c, own in (aliases or {}).items() for a in own}
+        self.required = list(required)
+        self.all = list(dict.fromkeys([*required, *optional]))
+        self.aliases = {
+            name_key(alias): name_key(column)
+            for column, of_column in (aliases or {}).items()
+            for alias in of_column
+        }
         self._required_keys = {name_key(column) for column in required}
         self.keys = {name_key(column) for column in self.all}
 
@@ -62,17 +70,20 @@ class Wanted:
             close = did_you_mean(self.required[0], header)
             remedy = f"Correct the names in the spec, or list the file's under `aliases`.{close}"
             raise failure("missing-column", file, fault, remedy + hint)
-        if missing := [column for column in self.required if name_key(column) not in keys]:
-            raise DataError([self.lacks(file, header, line, column) for column in missing[:50]])
+        missing = [column for column in self.required if name_key(column) not in keys]
+        if missing:
+            shown = missing[:_MOST_MISSING]
+            raise DataError([self.lacks(file, header, line, column) for column in shown])
 
     def lacks(self, file: str, header: list[str], line: int | None, column: str) -> Problem:
         """The problem of a missing column, with the headers that may be its new name."""
         others = [name.strip() for name in named(header) if self.key(name) not in self.keys]
         close = [name for name in others if repr(name) in did_you_mean(column, others)]
         setting = yaml_text({column: {"aliases": close[:1] or ["..."]}})
-        guess = did_you_mean(column, close)
-        guess = guess or (f" The file's other columns are {listed(others, 8)}." if others else "")
-        remedy = f"Add it, correct its name in the spec, or set columns: {setting}.{guess}"
+        hint = did_you_mean(column, close)
+        if not hint and others:
+            hint = f" The file's other columns are {listed(others, 8)}."
+        remedy = f"Add it, correct its name in the spec, or set columns: {setting}.{hint}"
         lines = [line] if line else []
         return Problem(file, "the column is missing", remedy, column, lines, code="missing-column")
 
@@ -80,9 +91,6 @@ class Wanted:
 @lru_cache(maxsize=1 << 16)
 def _header_key(header: str) -> str:
     return name_key(restore(header))
-
-
-_LONGEST_SHOWN = 1_000
 
 
 class Block(NamedTuple):
@@ -106,17 +114,23 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    """`arrays` has an Arrow array per column of `header`, and `lines` the line of each row.
+    """The cells of a file, a query, a frame or a list of objects.
 
-    A column that is not wanted may have None. Only a database gives times with no clock of
-    their own, which are `instants`.
-    `damaged` maps each line with the wrong number of fields to those fields. A workbook has an
-    `epoch`, and for each position in the header the lines whose formula is `uncalculated`.
+    Attributes
+    ----------
+    file : what messages call it.
+    arrays : an Arrow array for each column of `header`. One that is not wanted may have None.
+    lines : the number of each row in its source, which calls a row a `unit`.
+    damaged : the fields of each line that has the wrong number of them.
+    n_blank_inside : how many blank rows were left out before the last filled one.
+    epoch : in a workbook, the day from which dates are counted.
+    instants : whether its times have no clock of their own, as in a database.
+    uncalculated : in a workbook, for each column, the lines whose formula has no value.
     """
 
     file: str
     header: list[str]
-    arrays: list[Any]
+    arrays: list[pa.Array]
     lines: np.ndarray
     wanted: Wanted = field(default_factory=Wanted)
     header_line: int | None = None
@@ -134,9 +148,9 @@ class Table:
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
         positions: dict[str, list[int]] = {}
-        for i, name in enumerate(named(self.header)):
-            if self.arrays[i] is not None:
-                positions.setdefault(self.wanted.key(name), []).append(i)
+        for position, name in enumerate(named(self.header)):
+            if self.arrays[position] is not None:
+                positions.setdefault(self.wanted.key(name), []).append(position)
         return positions
 
     def has(self, column: str) -> bool:
@@ -146,58 +160,63 @@ class Table:
         """Where `column` is in the header. Its exact spelling wins over a variant or an alias."""
         found = self._positions.get(name_key(column), [])
         if len(found) > 1:
-            found = [i for i in found if self.header[i] == column] or found
+            found = [position for position in found if self.header[position] == column] or found
         if len(found) > 1:
-            fault = f"the header has it {len(found)} times"
-            place = column, [self.header_line] if self.header_line else []
-            remedy, code = "Rename or remove all but one of them.", "repeated-column"
-            raise DataError([Problem(self.file, fault, remedy, *place, code=code, unit=self.unit)])
+            problem = Problem(
+                self.file,
+                fault=f"the header has it {len(found)} times",
+                remedy="Rename or remove all but one of them.",
+                column=column,
+                lines=[self.header_line] if self.header_line else [],
+                code="repeated-column",
+                unit=self.unit,
+            )
+            raise DataError([problem])
         return found[0] if found else None
 
-    def column(self, name: str) -> Any:
+    def column(self, name: str) -> pa.Array | None:
         """Its cells as Arrow strings without surrounding space, or None if the table lacks it."""
         position = self.position(name)
         return None if position is None else Cells(self.arrays[position]).text
 
     def keep(self, mask: np.ndarray) -> Table:
+        """The table with only the rows of this mask."""
         if mask.all():
             return self
-        return replace(
-            self, arrays=[a and a.filter(mask) for a in self.arrays], lines=self.lines[mask]
-        )
+        arrays = [None if array is None else array.filter(mask) for array in self.arrays]
+        return replace(self, arrays=arrays, lines=self.lines[mask])
 
     def shifted(self, by: int) -> Table:
+        """The table with this added to the numbers of its lines."""
+        if not by:
+            return self
         damaged = {line + by: fields for line, fields in self.damaged.items()}
-        return replace(self, lines=self.lines + by, damaged=damaged) if by else self
+        return replace(self, lines=self.lines + by, damaged=damaged)
 
     def without_blank_rows(self) -> Table:
         blank = np.arange(len(self))
-        for array in self.arrays:
-            if len(blank):
-                array = array if len(blank) == len(self) else array.take(blank)
-                is_text = array.type == pa.string()
-                empty = (
-                    pc.equal(Cells(array).text, "") if is_text else array.is_null(nan_is_null=True)
-                )
-                blank = blank[mask_of(empty)]
+        for array in self.arrays:  # each is looked at only in the rows that are blank so far
+            if not len(blank):
+                break
+            blank = blank[_is_empty(array if len(blank) == len(self) else array.take(blank))]
         if not len(blank):
             return self
-        filled = ~np.isin(np.arange(len(self)), blank)
-        inside = np.count_nonzero(blank < np.flatnonzero(filled).max(initial=0))
-        return replace(self.keep(filled), n_blank_inside=int(inside))
+        is_filled = ~np.isin(np.arange(len(self)), blank)
+        n_inside = np.count_nonzero(blank < np.flatnonzero(is_filled).max(initial=0))
+        return replace(self.keep(is_filled), n_blank_inside=int(n_inside))
 
     def without_lines(self, lines: Sequence[int]) -> Table:
-        """Negative numbers count the rows that are not blank, from the end."""
+        """Leave out these lines. Negative numbers count the filled rows, from the end."""
         if not lines:
             return self
-        rows = sorted([*self.lines.tolist(), *self.damaged])
-        gone = {rows[n] if -len(rows) <= n < 0 else n for n in lines}
+        every = sorted([*self.lines.tolist(), *self.damaged])
+        gone = {every[line] if -len(every) <= line < 0 else line for line in lines}
         damaged = {line: fields for line, fields in self.damaged.items() if line not in gone}
-        return replace(
-            self.keep(~np.isin(self.lines, [n for n in gone if 0 < n < 2**62])), damaged=damaged
-        )
+        is_gone = np.isin(self.lines, [line for line in gone if 0 < line < 2**62])
+        return replace(self.keep(~is_gone), damaged=damaged)
 
     def damage(self) -> list[Problem]:
+        """The problem of its damaged rows, if it has any."""
         if not self.damaged:
             return []
         fault = f"the row does not have the header's {len(self.header)} fields"
@@ -205,24 +224,37 @@ class Table:
             "Mend the line, or set read.quote if cells are quoted with another character. "
             "read.skip_lines leaves out given lines, and invalid_rows: skip all faulty ones."
         )
+        lines = list(self.damaged)
         values = [
             f"{len(row)} fields: {','.join(row[:4])[:40]}..." for row in self.damaged.values()
         ]
-        return [
-            Problem(self.file, fault, remedy, None, list(self.damaged), values, code="damaged-row")
-        ]
+        return [Problem(self.file, fault, remedy, lines=lines, values=values, code="damaged-row")]
 
     def problem(
         self, rows: np.ndarray, column: str | None, fault: str, remedy: str, code: str = "bad-value"
     ) -> Problem:
-        """A fault in the given rows, with their lines and what they hold in `column`."""
+        """A fault in the rows at these positions, with their lines and their cells in `column`."""
         position = None if column is None else self.position(column)
         texts = [] if position is None else Cells(self.arrays[position].take(rows)).text.to_pylist()
-        values, lines = [text[:_LONGEST_SHOWN] for text in texts], self.lines[rows].tolist()
+        values = [text[:_LONGEST_SHOWN] for text in texts]
+        lines = self.lines[rows].tolist()
         return Problem(self.file, fault, remedy, column, lines, values, code=code, unit=self.unit)
 
 
-def columns_of(rows: list[list[str]], width: int) -> list[Any]:
+def _is_empty(array: pa.Array) -> np.ndarray:
+    if array.type == pa.string():
+        return mask_of(pc.equal(Cells(array).text, ""))
+    return mask_of(array.is_null(nan_is_null=True))
+
+
+def columns_of(rows: list[list[str]], width: int) -> list[pa.Array]:
+    """Turn rows of `width` texts into columns."""
     if not rows:
         return [pa.array([], pa.string())] * width
     return [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
+
+
+def not_readable(file: str, kind: str, error: Exception) -> DataError:
+    """The error for a file that is not what its ending says."""
+    fault = f"it is not a readable {kind} file ({str(error)[:100]})"
+    return failure("unreadable-file", file, fault, "Export it again, or give it its true ending.")

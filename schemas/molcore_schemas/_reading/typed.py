@@ -1,11 +1,10 @@
-"""Data frames, Parquet files and folders of them. Their columns keep their types."""
+"""Sources whose columns have types: data frames, lists of objects, and Parquet files."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
@@ -17,103 +16,196 @@ from molcore import MolError
 from molcore.errors import did_you_mean, listed
 from molcore.internal import chained, column_of, column_of_series, plain
 from molcore_schemas._paths import expand, location
-from molcore_schemas._problems import DataError, failure
+from molcore_schemas._problems import failure
 from molcore_schemas._reading.options import ReadOptions
-from molcore_schemas._reading.table import Block, Table, Wanted, named
+from molcore_schemas._reading.table import Block, Table, Wanted, named, not_readable
 
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # These formats leave replaced parts on the disk, and only their logs say which are current.
 _TABLE_FORMATS = {"_delta_log": "Delta", "metadata/*.metadata.json": "Iceberg", ".hoodie": "Hudi"}
+_PLAIN_TYPES = {str, int, float, bool, type(None)}
+
+Record = Mapping[Any, object]
+"""An object, as JSON gives it."""
 
 
 def read_frame(name: str, frame: pd.DataFrame, wanted: Wanted, options: ReadOptions) -> Table:
-    """The frame's rows are numbered from 0. A named index counts among its columns."""
+    """Read a data frame. Its rows are numbered from 0, and a named index is among its columns."""
     if any(level is not None and level not in frame.columns for level in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     header = [str(column) for column in frame.columns]
-    wanted.check(name, header, None)
+    wanted.check(name, header, line=None)
+    decimal = options.decimal_mark or "."
     arrays = [
-        column_of_series(column, options.decimal_mark or ".") if key in wanted.keys else None
-        for key, (_, column) in zip(map(wanted.key, named(header)), frame.items(), strict=True)
+        column_of_series(column, decimal) if wanted.key(heading) in wanted.keys else None
+        for heading, (_, column) in zip(named(header), frame.items(), strict=True)
     ]
-    lines, separator = np.arange(len(frame)), frame.attrs.get("separator")
+    lines = np.arange(len(frame))
+    separator = frame.attrs.get("separator")
     return Table(name, header, arrays, lines, wanted, unit="row", separator=separator)
+
+
+def read_records(
+    name: str,
+    rows: Sequence[Record],
+    wanted: Wanted,
+    options: ReadOptions,
+    *,
+    columns: list[str],
+    added: Mapping[str, pa.Array],
+    list_columns: Collection[str],
+) -> Table:
+    """Read a list of objects.
+
+    Those `columns` that are not `added` as arrays must be in every object, as one that was left
+    out would pass for no finding. Only the `list_columns` may hold several values.
+    """
+    arrays = dict(added)
+    decimal = options.decimal_mark or "."
+    for column in columns:
+        if column in added:
+            continue
+        try:
+            values = [row[column] for row in rows]
+        except KeyError:
+            values = [_field(f"{name}[{at}]", row, column, wanted) for at, row in enumerate(rows)]
+        if not set(map(type, values)) <= _PLAIN_TYPES:
+            _refuse_nesting(name, column, values, takes_lists=column in list_columns)
+        arrays[column] = column_of(values, decimal)
+    lines = np.arange(len(rows))
+    return Table(name, list(arrays), list(arrays.values()), lines, wanted, unit="row")
+
+
+def holds_objects(value: Iterable[object]) -> bool:
+    """Whether it is an object, or a list with one in it."""
+    return isinstance(value, Mapping) or any(isinstance(item, Mapping) for item in value)
+
+
+def _refuse_nesting(name: str, column: str, values: list[object], takes_lists: bool) -> None:
+    for at, value in enumerate(values):
+        if not isinstance(value, list | Mapping):
+            continue
+        if not takes_lists:
+            raise MolError(f"{name}[{at}]: the field {column!r} must be a single value.")
+        if holds_objects(value) or any(isinstance(item, list) for item in value):
+            raise MolError(f"{name}[{at}]: the field {column!r} must be a list of texts.")
+
+
+def _field(place: str, row: Record, column: str, wanted: Wanted) -> object:
+    """An object's value in a column. Its exact spelling wins over a variant or an alias."""
+    if column in row:
+        return row[column]
+    found = [field for field in row if wanted.key(str(field)) == wanted.key(column)]
+    if not found:
+        unused = [field for field in row if wanted.key(str(field)) not in wanted.keys]
+        hint = did_you_mean(column, unused)
+        message = f"{place} lacks the field {column!r}. Give null if it is empty.{hint}"
+        raise MolError(message, code="missing-column")
+    if len(found) > 1:
+        raise MolError(f"{place}: the field {column!r} must be a single value.")
+    return row[found[0]]
 
 
 def read_parquet(
     path: Path, wanted: Wanted, options: ReadOptions, block: Block | None = None
 ) -> Table:
-    """A file, or all the parts in a folder as one table."""
+    """Read a file, or all the parts in a folder as one table, or one block of either."""
     if block:
-        tables, header = [_read(path, location(block.part), block)], list(block.columns)
+        tables = [_read_part(path, location(block.part), block)]
+        header = list(block.columns)
     else:
-        parts = {_name(path, part): _read(path, part) for part in _parts(path)}
-        header = _shared_header({name: part.column_names for name, part in parts.items()}, wanted)
-        tables = list(parts.values())
-    tables = [t if t.column_names == header else t.select(header) for t in tables]
+        by_name = {_name(path, part): _read_part(path, part) for part in _parts(path)}
+        tables = list(by_name.values())
+        header = _shared_header(by_name, wanted)
+    tables = [table if table.column_names == header else table.select(header) for table in tables]
+    decimal = options.decimal_mark or "."
     arrays = [
-        chained([plain(table.column(i)) for table in tables], options.decimal_mark or ".")
-        for i in range(len(header))
+        chained([plain(table.column(at)) for table in tables], decimal) for at in range(len(header))
     ]
-    return Table(
-        path.name, header, arrays, np.arange(sum(map(len, tables))) + 1, wanted, unit="row"
-    )
+    lines = np.arange(sum(map(len, tables))) + 1
+    return Table(path.name, header, arrays, lines, wanted, unit="row")
 
 
 def parquet_blocks(path: Path, wanted: Wanted, size: int) -> list[Block]:
-    """Runs of row groups, of which only the wanted columns and the first one are read."""
+    """Divide it into runs of row groups, of which the wanted columns and the first are read."""
     parts = _parts(path)
-    empty = {_name(path, part): _read(path, part, Block(range(0), 0)) for part in parts}
-    header = _shared_header({name: part.column_names for name, part in empty.items()}, wanted)
-    columns = [c for i, c in enumerate(header) if not i or wanted.key(c) in wanted.keys]
-    if len(set(header)) < len(header) or header != named(header):  # names do not pick them
+    no_rows = Block(span=range(0), shift=0)
+    header = _shared_header(
+        {_name(path, part): _read_part(path, part, no_rows) for part in parts}, wanted
+    )
+    if len(set(header)) < len(header) or header != named(header):  # names do not pick the columns
         return []
-    blocks, shift = [], 0
+    columns = [name for at, name in enumerate(header) if at == 0 or wanted.key(name) in wanted.keys]
+    blocks = []
+    n_rows_before = 0
     for part in parts:
-        groups, start, n_bytes, n_rows = _row_groups(part, columns), 0, 0, 0
-        for end, (rows, own_bytes) in enumerate(groups or [(0, 0)], 1):
-            n_bytes, n_rows = n_bytes + own_bytes, n_rows + rows
-            if n_bytes >= size or end >= len(groups):
-                span = range(start, min(end, len(groups)))
-                blocks.append(Block(span, shift, part=str(part), columns=columns))
-                start, shift, n_bytes, n_rows = end, shift + n_rows, 0, 0
+        groups = _row_groups(part, columns)
+        for span in _runs_of_size(groups, size):
+            blocks.append(Block(span, n_rows_before, part=str(part), columns=columns))
+            n_rows_before += sum(groups[at].n_rows for at in span)
     return blocks
 
 
 def parquet_bytes(path: Path) -> int:
-    return sum(n_bytes for part in _parts(path) for _, n_bytes in _row_groups(part))
+    """About how many bytes the table takes once it is read."""
+    return sum(group.n_bytes for part in _parts(path) for group in _row_groups(part))
 
 
-def _row_groups(file: Path, columns: Collection[str] | None = None) -> list[tuple[int, int]]:
-    """The number of rows in each, and about how many bytes these columns take once read."""
+class _RowGroup(NamedTuple):
+    n_rows: int
+    n_bytes: int
+
+
+def _row_groups(file: Path, columns: Collection[str] | None = None) -> list[_RowGroup]:
+    """The size of each of a file's row groups, once these columns of it are read."""
     with file.open("rb") as stream:
-        described = pq.read_metadata(stream)
+        metadata = pq.read_metadata(stream)
     found = []
-    for group in map(described.row_group, range(described.num_row_groups)):
-        chunks = (group.column(i) for i in range(group.num_columns))
-        read = (
-            c for c in chunks if not columns or c.path_in_schema.partition(".list")[0] in columns
-        )
-        sizes = (chunk.total_uncompressed_size for chunk in read)
-        found.append((group.num_rows, sum(max(size, 8 * group.num_rows) for size in sizes)))
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        n_bytes = 0
+        for chunk in map(group.column, range(group.num_columns)):
+            if not columns or chunk.path_in_schema.partition(".list")[0] in columns:
+                n_bytes += max(chunk.total_uncompressed_size, 8 * group.num_rows)
+        found.append(_RowGroup(group.num_rows, n_bytes))
     return found
 
 
-def _shared_header(headers: dict[str, list[str]], wanted: Wanted) -> list[str]:
-    (first, header), *_ = headers.items()
-    for name, own in headers.items():
-        wanted.check(name, own, None)
-        if odd := sorted(set(header) ^ set(own)):
-            fault = f"it and {first} differ in the columns {listed(odd)}"
+def _runs_of_size(groups: list[_RowGroup], size: int) -> list[range]:
+    """Cut row groups into runs of at least `size` bytes, and a last one. There is always one."""
+    runs = []
+    start = 0
+    n_bytes = 0
+    for end, group in enumerate(groups[:-1], 1):
+        n_bytes += group.n_bytes
+        if n_bytes >= size:
+            runs.append(range(start, end))
+            start = end
+            n_bytes = 0
+    return [*runs, range(start, len(groups))]
+
+
+def _shared_header(parts: dict[str, pa.Table], wanted: Wanted) -> list[str]:
+    """The first part's columns, if all parts have the same."""
+    first = next(iter(parts))
+    header = parts[first].column_names
+    for name, part in parts.items():
+        wanted.check(name, part.column_names, line=None)
+        differing = sorted(set(header) ^ set(part.column_names))
+        if differing:
+            fault = f"it and {first} differ in the columns {listed(differing)}"
             remedy = 'List the parts with a glob, such as "folder/*.parquet", to read each alone.'
             raise failure("missing-column", name, fault, remedy)
     return header
 
 
 def _refuse_versioned(path: Path) -> None:
-    """The table's root is the path itself, or the folder above its file and its partitions."""
-    above = (folder for folder in path.absolute().parents if "=" not in folder.name)
-    for root in [*[path] * path.is_dir(), *itertools.islice(above, 1)]:
+    """Refuse a table whose folder also holds replaced rows.
+
+    The table's root is the path itself, or the folder above its file and its partitions.
+    """
+    roots = [path] if path.is_dir() else []
+    roots += [folder for folder in path.absolute().parents if "=" not in folder.name][:1]
+    for root in roots:
         for sign, kind in _TABLE_FORMATS.items():
             if any(root.glob(sign)):
                 fault = f"it belongs to a {kind} table, whose folder also holds replaced rows"
@@ -129,8 +221,7 @@ def _parts(path: Path) -> list[Path]:
     parts = [
         part
         for part in map(location, expand(str(path / "**" / "*")))
-        if not part.is_dir()
-        and not any(step.startswith(("_", ".")) and "=" not in step for step in _steps(path, part))
+        if not part.is_dir() and not any(map(_is_hidden, _steps(path, part)))
     ]
     if not parts:
         remedy = 'For text files or workbooks in a folder, give a glob such as "exports/*.csv".'
@@ -138,93 +229,51 @@ def _parts(path: Path) -> list[Path]:
     return parts
 
 
+def _is_hidden(name: str) -> bool:
+    """Whether it is a writer's own, such as _SUCCESS, and no partition, such as _year=2020."""
+    return name.startswith(("_", ".")) and "=" not in name
+
+
 def _steps(path: Path, part: Path) -> list[str]:
-    return [step for step in part.parts[len(list(filter(None, path.parts))) :] if step]
+    """The names on the way from a folder down to one of its parts."""
+    depth = len([step for step in path.parts if step])
+    return [step for step in part.parts[depth:] if step]
 
 
 def _name(path: Path, part: Path) -> str:
     return "/".join([path.name, *_steps(path, part)])
 
 
-def _read(path: Path, part: Path, block: Block | None = None) -> pa.Table:
-    """One of the `_parts` of `path`. A subfolder such as year=2020 adds a column.
+def _read_part(path: Path, part: Path, block: Block | None = None) -> pa.Table:
+    """Read one of the `_parts` of `path`. A subfolder such as year=2020 adds a column.
 
     Arrow's own reader would take the first part's columns for all, and turn the partition 007
     into 7, so the parts are read one by one.
     """
     try:
         with part.open("rb") as stream:
-            file, before = pq.ParquetFile(stream), 0
+            file = pq.ParquetFile(stream)
             table = (
                 file.read_row_groups(block.span, block.columns or None) if block else file.read()
             )
-        for group in range(block.span.start if block else 0):
-            before += file.metadata.row_group(group).num_rows
-        # pandas stores an index that counts evenly as a description, and not as a column.
-        for index in (file.schema_arrow.pandas_metadata or {}).get("index_columns", []):
-            if isinstance(index, dict) and index["name"] not in (None, *table.column_names):
-                numbers = np.arange(index["start"], index["stop"], index["step"])
-                numbers = numbers[before : before + len(table)] if block else numbers
-                table = table.append_column(str(index["name"]), pa.array(numbers))
+        table = _with_range_index(table, file, block)
     except (pa.ArrowException, ValueError, TypeError) as error:
         raise not_readable(_name(path, part), "Parquet", error) from None
-    for key, _, value in (unquote(s).partition("=") for s in _steps(path, part)[:-1] if "=" in s):
-        if key not in table.column_names:
-            table = table.append_column(
-                key, pa.repeat(value.replace(_NO_PARTITION, ""), len(table))
-            )
+    for folder in _steps(path, part)[:-1]:
+        column, _, value = unquote(folder).partition("=")
+        if "=" in folder and column not in table.column_names:
+            cells = pa.repeat(value.replace(_NO_PARTITION, ""), len(table))
+            table = table.append_column(column, cells)
     return table
 
 
-def not_readable(file: str, kind: str, error: Exception) -> DataError:
-    fault = f"it is not a readable {kind} file ({str(error)[:100]})"
-    return failure("unreadable-file", file, fault, "Export it again, or give it its true ending.")
-
-
-_PLAIN = {str, int, float, bool, type(None)}
-
-
-def read_records(
-    name: str,
-    rows: list[Mapping[Any, Any]],
-    wanted: Wanted,
-    options: ReadOptions,
-    *,
-    columns: list[str],
-    added: Mapping[str, Any],
-    list_columns: Collection[str],
-) -> Table:
-    """The `columns` that are not `added` as arrays must be in every object: one that was left
-    out would pass for no finding. Only the columns of `lists` may hold several values."""
-    arrays, decimal = dict(added), options.decimal_mark or "."
-    for column in (column for column in columns if column not in added):
-        try:
-            values = [row[column] for row in rows]
-        except KeyError:
-            values = [_field(f"{name}[{i}]", row, column, wanted) for i, row in enumerate(rows)]
-        for i, value in enumerate([] if set(map(type, values)) <= _PLAIN else values):
-            if isinstance(value, list | Mapping) and (
-                column not in list_columns or holds_objects(value, list)
-            ):
-                what = "a list of texts" if column in list_columns else "a single value"
-                raise MolError(f"{name}[{i}]: the field {column!r} must be {what}.")
-        arrays[column] = column_of(values, decimal)
-    return Table(name, [*arrays], [*arrays.values()], np.arange(len(rows)), wanted, unit="row")
-
-
-def holds_objects(value: Iterable[Any], *others: type) -> bool:
-    return isinstance(value, Mapping) or any(isinstance(item, (Mapping, *others)) for item in value)
-
-
-def _field(place: str, row: Mapping[Any, Any], column: str, wanted: Wanted) -> Any:
-    """The column's exact spelling wins over a variant or an alias."""
-    found = [column] * (column in row) or [
-        f for f in row if wanted.key(str(f)) == wanted.key(column)
-    ]
-    if not found:
-        hint = did_you_mean(column, [f for f in row if wanted.key(str(f)) not in wanted.keys])
-        message = f"{place} lacks the field {column!r}. Give null if it is empty.{hint}"
-        raise MolError(message, code="missing-column")
-    if len(found) > 1:
-        raise MolError(f"{place}: the field {column!r} must be a single value.")
-    return row[found[0]]
+def _with_range_index(table: pa.Table, file: pq.ParquetFile, block: Block | None) -> pa.Table:
+    """Add a named index that counts evenly. pandas stores a description of it, and no column."""
+    for index in (file.schema_arrow.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(index, dict) and index["name"] not in (None, *table.column_names):
+            numbers = np.arange(index["start"], index["stop"], index["step"])
+            if block:
+                first = sum(file.metadata.row_group(at).num_rows for at in range(block.span.start))
+                numbers = numbers[first : first + len(table)]
+            table = table.append_column(str(index["name"]), pa.array(numbers))
+    return table

@@ -1,19 +1,15 @@
-"""How the answers in worksheets and from the grading page join the data."""
+"""Finds a spec's answers, in worksheets and from the grading page, and joins them to the data."""
 
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import yaml
 
-from molcore import Cases, MolError
+from molcore import Cases
 from molcore.errors import Notice, listed
 from molcore.internal import UNKNOWN
 from molcore.pieces import cutter_for
@@ -22,8 +18,9 @@ from molcore_schemas._problems import SHOWN, DataError, Problem, refuse
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._text import yaml_text
 from molcore_schemas._worksheets.grades import Correction, Grades, PageAnswers
-from molcore_schemas._worksheets.log import Answer, AnswerLog
-from molcore_schemas._worksheets.matching import Matcher, changed_columns, fingerprints
+from molcore_schemas._worksheets.log import ENDING, Answer, AnswerLog
+from molcore_schemas._worksheets.matching import Matcher, changed_columns
+from molcore_schemas._worksheets.migrations import files_in_homes, move_from_home
 from molcore_schemas._worksheets.sheets import Sheets
 
 
@@ -48,10 +45,14 @@ class Answered:
 
 
 def with_answers(dataset: Dataset) -> Dataset:
-    """The dataset with the grades of the spec's worksheets, and of its grading page."""
-    spec, matcher = dataset.spec, Matcher(dataset)
-    log, notices = open_answers(dataset, matcher) if spec.path or spec.answers else (None, [])
-    answers = log.every() if log else []
+    """Add the grades of the spec's worksheets, and of its grading page."""
+    spec = dataset.spec
+    matcher = Matcher(dataset)
+    answers: list[Answer] = []
+    notices: list[Notice] = []
+    if spec.path or spec.answers:
+        log, notices = open_answers(dataset, matcher)
+        answers = log.every()
     if spec.worksheets or answers:
         dataset = join_answers(dataset, answers, matcher).dataset
     return replace(dataset, warnings=[*dataset.warnings, *notices]) if notices else dataset
@@ -65,47 +66,63 @@ def join_answers(
     A conflict in a worksheet is a problem, as its author can mend the line. One among `answers`
     is a warning, and is settled in the page.
     """
-    spec, grades, matcher = dataset.spec, Grades(dataset), matcher or Matcher(dataset)
+    spec = dataset.spec
+    grades = Grades(dataset)
+    matcher = matcher or Matcher(dataset)
     sheets = Sheets(dataset, grades, matcher)
     for entry in spec.worksheets:
         sheets.add(entry)
     page = PageAnswers(dataset, grades, matcher, answers)
+
     corrections = [*sheets.corrections, *page.corrections]
-    applied, stale = _correct(grades, corrections)
+    applied, stale = _apply_corrections(grades, corrections)
     page.conclude(stale)
-    problems = sheets.problems + [sheets.corrections[c] for c in stale if c in sheets.corrections]
-    if problems and (spec.invalid_rows == "fail" or not all(p.skippable for p in problems)):
+    problems = sheets.problems + [
+        sheets.corrections[correction] for correction in stale if correction in sheets.corrections
+    ]
+    may_skip = spec.invalid_rows != "fail" and all(problem.skippable for problem in problems)
+    if problems and not may_skip:
         raise DataError(problems)
-    notices = [*sheets.notices, *_changes(dataset, applied), *page.notices()]
+
+    outcomes = page.outcomes()
+    notices = [*sheets.notices, *_corrected_grades(dataset, applied), *page.notices()]
     joined = replace(
-        _with_marks(grades.dataset(), page.outcomes(), matcher),
+        _with_marks(grades.dataset(), outcomes, matcher),
         warnings=dataset.warnings + notices,
         problems=dataset.problems + problems,
     )
-    checked = {c.case for c in corrections if c not in stale}
-    return Answered(joined, checked, page.disputed, page.opinions, page.outcomes())
+    checked = {correction.case for correction in corrections if correction not in stale}
+    return Answered(joined, checked, page.disputed, page.opinions, outcomes)
 
 
 def _with_marks(dataset: Dataset, outcomes: list[tuple[Answer, str]], matcher: Matcher) -> Dataset:
-    """With the pieces that the answers in use mark. A finding's key changes with its text."""
-    cases, marks = dataset.cases, dict[str, Any]()
-    for answer in (answer for answer, status in outcomes if status == "used" and answer.piece):
-        mark, case = json.loads(answer.piece), matcher.position(answer.key) or 0
-        if (found := matcher.findings(case).get(mark["finding"])) and _is_cut(cases, mark):
-            owners = cases.case_index(found[0])
-            own = marks.setdefault(found[0], np.full(len(owners), None))
-            own[np.searchsorted(owners, case) + found[1]] = mark
+    """Add the pieces that the answers in use mark. A finding's key changes with its text."""
+    cases = dataset.cases
+    marks: dict[str, np.ndarray] = {}
+    for answer, status in outcomes:
+        if status != "used" or not answer.piece:
+            continue
+        mark = json.loads(answer.piece)
+        case = matcher.position(answer.key) or 0
+        finding = matcher.findings(case).get(mark["finding"])
+        if finding is None or not _has_such_pieces(cases, mark["column"], set(mark)):
+            continue
+        view, at = finding
+        owners = cases.case_index(view)
+        if view not in marks:
+            marks[view] = np.full(len(owners), None)
+        marks[view][np.searchsorted(owners, case) + at] = mark
     return replace(dataset, cases=cases.with_deciding_pieces(marks)) if marks else dataset
 
 
-def _is_cut(cases: Cases, mark: dict[str, Any]) -> bool:
-    """Whether the spec still cuts the column in a way that has such places."""
-    name = cases.pieces.get(column := mark["column"])
-    return bool(name) and set(cutter_for(name, cases.types[column]).place) <= set(mark)
+def _has_such_pieces(cases: Cases, column: str, fields: set[str]) -> bool:
+    """Whether the spec still cuts the column into pieces whose place these fields give."""
+    pieces = cases.pieces.get(column)
+    return bool(pieces) and fields.issuperset(cutter_for(pieces, cases.types[column]).place)
 
 
-def _correct(
-    grades: Grades, left: list[Correction]
+def _apply_corrections(
+    grades: Grades, corrections: list[Correction]
 ) -> tuple[list[tuple[Correction, int]], list[Correction]]:
     """Apply each correction unless a grade stands that its expert did not see.
 
@@ -113,121 +130,86 @@ def _correct(
     were applied, each with the rank that it replaced, and those that no longer fit the record.
     """
     applied = []
+    pending = corrections
     while True:
-        pending, left = left, []
+        left = []
         for correction in pending:
-            if (before := grades.rank(correction.case)) in (*correction.seen, UNKNOWN):
+            before = grades.rank(correction.case)
+            if before == UNKNOWN or before in correction.seen:
                 grades.correct(correction.case, correction.rank)
                 applied.append((correction, before))
             else:
                 left.append(correction)
         if len(left) == len(pending):
-            return applied, [c for c in left if grades.rank(c.case) != c.rank]
+            break
+        pending = left
+    stale = [correction for correction in left if grades.rank(correction.case) != correction.rank]
+    return applied, stale
 
 
-def _changes(dataset: Dataset, applied: list[tuple[Correction, int]]) -> list[Notice]:
+def _corrected_grades(dataset: Dataset, applied: list[tuple[Correction, int]]) -> list[Notice]:
     """A note that says which grades on record were replaced, and on whose word."""
-    scale = dataset.spec.scale
-    lines = [
-        f"    {dataset.keys[c.case].replace(JOINT, ' ')}: {scale[before]} to {scale[c.rank]} "
-        f"({c.source})"
-        for c, before in applied
-        if before not in (UNKNOWN, c.rank)
-    ]
-    head = f"Experts have corrected {len(lines):,} of the grades on record"
-    more = [f"    and {len(lines) - SHOWN:,} more"] * (len(lines) > SHOWN)
-    text = "\n".join([f"{head}:", *lines[:SHOWN], *more])
-    return [Notice(text, "corrected-grades", f"{head}.")] if lines else []
-
-
-ENDING = ".answers.sqlite"
+    changes = []
+    for (case, _, rank, source), before in applied:
+        if before not in (UNKNOWN, rank):
+            name = dataset.keys[case].replace(JOINT, " ")
+            changes.append(f"{name}: {dataset.scale[before]} to {dataset.scale[rank]} ({source})")
+    if not changes:
+        return []
+    head = f"Experts have corrected {len(changes):,} of the grades on record"
+    lines = [f"{head}:", *changes[:SHOWN]]
+    if len(changes) > SHOWN:
+        lines.append(f"and {len(changes) - SHOWN:,} more")
+    return [Notice("\n    ".join(lines), "corrected-grades", f"{head}.")]
 
 
 def answers_file(spec: Spec) -> Path:
     """The file that `answers` names, or else the one that is named after the spec's own file."""
-    own = Path(spec.path or spec.name).absolute()
-    return own.parent / spec.answers if spec.answers else own.resolve().with_suffix(ENDING)
+    spec_file = Path(spec.path or spec.name).absolute()
+    if spec.answers:
+        return spec_file.parent / spec.answers
+    return spec_file.resolve().with_suffix(ENDING)
 
 
 def open_answers(dataset: Dataset, matcher: Matcher) -> tuple[AnswerLog, list[Notice]]:
-    """The spec's answers, and warnings. Answers about other records are refused."""
+    """Open the spec's answers, with any warnings. Those about other records are refused."""
     spec = dataset.spec
-    log = AnswerLog(path := answers_file(spec))
-    for old in _in_homes(spec):
-        log = _moved(AnswerLog(old), log, dataset, matcher)
-    if changed := changed_columns(dataset, log, matcher):
+    path = answers_file(spec)
+    log = AnswerLog(path)
+    for old in files_in_homes(spec):
+        log = move_from_home(AnswerLog(old), log, dataset, matcher)
+    changed = changed_columns(dataset, log, matcher)
+    if changed:
         fault = (
             "these answers were given about other records: the cases with their ids had other "
             f"values in {listed(changed)}"
         )
         remedy = "If the spec now reads other cases, name a new file under `answers`."
         refuse(spec, [Problem(str(path), fault, remedy, code="other-records")])
-    return log, [] if log.every() else list(_left_behind(dataset, path, matcher))
+    if log.every():
+        return log, []
+    return log, list(_left_behind(dataset, path, matcher))
 
 
 def _left_behind(dataset: Dataset, path: Path, matcher: Matcher) -> Iterator[Notice]:
-    """Looks for the answers of a spec that has none, as after its file was renamed or copied."""
+    """Look for the answers of a spec that has none, as after its file was renamed or copied."""
     spec = dataset.spec
     if spec.answers and not path.exists():
         yield Notice(f"{path.name}, which `answers` names, does not exist yet.", "no-answers")
     if spec.path is None:
         return
-    own = Path(spec.path).resolve()
-    others = {file.stem for file in own.parent.glob("*.y*ml") if file != own}
-    for file in sorted(own.parent.glob(f"*{ENDING}")):
-        if file != path and changed_columns(dataset, AnswerLog(file), matcher) == []:
-            problem = Problem(
-                str(file),
-                "it has experts' answers about these records, which this spec does not read",
-                f"To use them, set answers: {yaml_text(file.name)}.",
-                code="unread-answers",
-            )
-            if file.name.removesuffix(ENDING) not in others:
-                refuse(spec, [problem])
-            elif not spec.accepts(problem.code):  # they are another spec's, and are not lost
-                yield problem.notice
-
-
-def _in_homes(spec: Spec) -> list[Path]:
-    """Version 0.1 kept answers in the home folder, under the spec's name."""
-    if spec.path is None:
-        return []
-    homes = [Path(os.environ.get("MOL_HOME") or ".mol"), Path(spec.path).parent / ".mol"]
-    files = (Path(home, "answers", f"{spec.name}.sqlite").expanduser().resolve() for home in homes)
-    return [file for file in dict.fromkeys(files) if file.is_file()]
-
-
-def _moved(old: AnswerLog, new: AnswerLog, dataset: Dataset, matcher: Matcher) -> AnswerLog:
-    """Moves answers out of a home folder if they are this spec's. Returns the log to read."""
-    answers = old.every()
-    found = {a.case_key: matcher.position(a.case_key) for a in answers}
-    cases = {key: case for key, case in found.items() if case is not None}
-    if not cases or (new.path.exists() and new.path.samefile(old.path)):
-        return new
-    if not dataset.spec.answers and (namesakes := _namesakes(dataset.spec)):
-        raise MolError(
-            f"The answers in {old.path} may belong to this spec or to {listed(namesakes)}, which "
-            f"has the same name. In the spec that they belong to, set answers: NAME{ENDING}, and "
-            "run `mol validate` on it. They then move to that file.",
+    spec_file = Path(spec.path).resolve()
+    other_specs = {file.stem for file in spec_file.parent.glob("*.y*ml") if file != spec_file}
+    for file in sorted(spec_file.parent.glob(f"*{ENDING}")):
+        if file == path or changed_columns(dataset, AnswerLog(file), matcher) != []:
+            continue
+        problem = Problem(
+            str(file),
+            fault="it has experts' answers about these records, which this spec does not read",
+            remedy=f"To use them, set answers: {yaml_text(file.name)}.",
             code="unread-answers",
-            shareable="Two specs have this name, and it is not clear whose the answers are.",
         )
-    if not new.path.exists() and not os.access(new.path.parent, os.W_OK):
-        return old
-    new.create()
-    new.merge(answers)
-    seen = dict(zip(cases, fingerprints(dataset, list(cases.values())), strict=True))
-    new.remember(seen | new.fingerprints())
-    with suppress(FileNotFoundError):  # another process has moved them meanwhile
-        old.path.replace(old.path.with_suffix(".moved"))
-    return new
-
-
-def _namesakes(spec: Spec) -> list[str]:
-    """The other specs in this one's folder that have its name."""
-    own, found = Path(spec.path or ""), []
-    for file in sorted(own.parent.glob("*.y*ml")):
-        with suppress(OSError, ValueError, KeyError, TypeError, yaml.YAMLError):
-            name = yaml.load(file.read_text(encoding="utf-8-sig"), yaml.BaseLoader)["name"]
-            found += [file.name] * (name == spec.name and not file.samefile(own))
-    return found
+        if file.name.removesuffix(ENDING) not in other_specs:
+            refuse(spec, [problem])
+        elif not spec.accepts(problem.code):  # they are another spec's, and are not lost
+            yield problem.notice

@@ -5,18 +5,19 @@ from __future__ import annotations
 import json
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from molcore import MolError
 from molcore_schemas._dataset import JOINT
 
 FORMAT = 2
+ENDING = ".answers.sqlite"
 HELD_SECONDS = 30 * 60
 """How long a case that was shown to one grader is kept from the others."""
 
@@ -110,15 +111,20 @@ class AnswerLog:
     def create(self) -> None:
         """Make the file, or bring it to this format, which also proves that it can be written."""
         with self._connection() as db:
+            if _format_of(db) < FORMAT:
+                from molcore_schemas._worksheets.migrations import upgrade_tables
+
+                db.execute("BEGIN IMMEDIATE")
+                upgrade_tables(db)
+                db.execute("COMMIT")
             db.executescript(_TABLES)
-            if "piece" not in {row["name"] for row in db.execute("PRAGMA table_info(answers)")}:
-                db.execute("ALTER TABLE answers ADD piece TEXT DEFAULT ''")  # format 1 lacks it
 
     def every(self) -> list[Answer]:
         """All that was ever said, oldest first."""
         return [Answer(**row) for row in self._rows("answers")]
 
     def holds(self) -> list[Hold]:
+        """The cases that are on graders' screens now."""
         return [Hold(**row) for row in self._rows("holds") if row["until"] > time.time()]
 
     def fingerprints(self) -> dict[str, dict[str, str]]:
@@ -126,6 +132,7 @@ class AnswerLog:
         return {row["case_key"]: json.loads(row["columns"]) for row in self._rows("fingerprints")}
 
     def remember(self, fingerprints: Mapping[str, Mapping[str, str]]) -> None:
+        """Store what these cases' columns hold, by the cases' keys."""
         rows = [(key, json.dumps(columns)) for key, columns in fingerprints.items()]
         with self._writing() as db:
             db.executemany("INSERT OR REPLACE INTO fingerprints VALUES (?, ?)", rows)
@@ -159,9 +166,9 @@ class AnswerLog:
         with self._writing() as db:
             db.execute("UPDATE answers SET undone = ? WHERE id = ?", (_now(), answer.id))
             if answer.view:
-                own = "grader = ? AND case_key = ? AND length(view)"
+                of_findings = "grader = ? AND case_key = ? AND length(view)"
                 whose = (answer.grader, answer.case_key)
-                db.execute(f"UPDATE answers SET finishes = 0 WHERE {own}", whose)
+                db.execute(f"UPDATE answers SET finishes = 0 WHERE {of_findings}", whose)
 
     def claim(
         self, grader: str, queue: str, offers: Iterable[str], as_of: int, *, alone: bool = True
@@ -193,16 +200,19 @@ class AnswerLog:
             left = "DELETE FROM holds WHERE grader = ? AND queue NOT IN (?, ?)"
             db.execute(left, (grader, queue, Queue.NEW))
             mine = "SELECT case_key FROM holds WHERE grader = ? AND queue = ?"
-            if row := db.execute(mine, (grader, queue)).fetchone():
-                _hold(db, grader, queue, row["case_key"])
-            return row["case_key"] if row else None
+            row = db.execute(mine, (grader, queue)).fetchone()
+            if row is None:
+                return None
+            _hold(db, grader, queue, row["case_key"])
+            return str(row["case_key"])
 
     def release(self, grader: str, queue: str) -> None:
+        """Free the case that the grader holds."""
         with self._writing() as db:
             db.execute("DELETE FROM holds WHERE grader = ? AND queue = ?", (grader, queue))
 
     def _rows(self, table: str) -> list[sqlite3.Row]:
-        """No rows if there is no file yet, or if it is of a format without this table."""
+        """Read a table. It is empty if there is no file yet, or if its format lacks the table."""
         if not self.path.exists():
             return []
         with self._connection() as db:
@@ -222,7 +232,7 @@ class AnswerLog:
             with closing(sqlite3.connect(self.path, timeout=30, isolation_level=None)) as db:
                 db.row_factory = sqlite3.Row
                 db.execute("PRAGMA synchronous = EXTRA")
-                if db.execute("PRAGMA user_version").fetchone()[0] > FORMAT:
+                if _format_of(db) > FORMAT:
                     raise MolError(f"A later version wrote {self.path.name}. Upgrade maxordinal.")
                 yield db
         except sqlite3.Error as error:
@@ -236,16 +246,22 @@ class AnswerLog:
 
 
 def standing(answers: Iterable[Answer]) -> list[Answer]:
-    """Without those that were undone, or that their grader has replaced. Oldest first."""
-    latest: dict[Any, Answer] = {}
+    """Drop the answers that were undone, or that their grader has replaced. Oldest first."""
+    latest: dict[Hashable, Answer] = {}
     for answer in answers:
-        if not answer.undone:
-            # Each check of a grade builds on the one before, so none replaces another.
-            checks = answer.queue != Queue.NEW and answer.verdict == AnswerKind.GRADE
-            question = answer.id if checks else (answer.grader, answer.queue, answer.key)
-            latest.pop(question, None)
-            latest[question] = answer
+        if answer.undone:
+            continue
+        # Each check of a grade builds on the one before, so none replaces another.
+        is_check = answer.queue != Queue.NEW and answer.verdict == AnswerKind.GRADE
+        question = answer.id if is_check else (answer.grader, answer.queue, answer.key)
+        latest.pop(question, None)  # so that the new one stands last
+        latest[question] = answer
     return list(latest.values())
+
+
+def _format_of(db: sqlite3.Connection) -> int:
+    """The format of the file, which is 0 if it is new."""
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
 
 
 def _insert(db: sqlite3.Connection, answer: Answer) -> None:

@@ -1,4 +1,7 @@
-"""The keys of a worksheet's rows. Users have stored them, so they must never change."""
+"""Which case or finding an answer is about: by its key, and by fingerprints of the cases' values.
+
+Users have stored these keys and fingerprints, so they must never change.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,27 +22,42 @@ from molcore_schemas._dataset import JOINT, Dataset
 from molcore_schemas._worksheets.log import AnswerLog
 
 RESERVED = ("view", "file", "line", "findings", "reason", "guess", "grade", "key")
+"""The columns of a worksheet, beside the ids."""
 _EMPTY = "nan"
+_CASE_KEY_LENGTH = 16
+_SUFFIX_LENGTH = 9
+_REWRITTEN_BY_SPREADSHEETS = re.compile(
+    r"(?i)[\d\s.,:/e+%-]+|true|false"
+    r"|[\d -]*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\d -]*"
+)
+_EXACT_DIGITS = 14
 
+MOST_COMPARED = 200
+FEW_CASES = 5
+NEARLY_ALL = 0.8
 
-def _token(prefix: str, text: str) -> str:
-    """A key that starts with a letter, so that no spreadsheet takes it for a number or date."""
-    return prefix + hashlib.blake2b(text.encode(), digest_size=7).hexdigest()
+FindingPlace = tuple[str, int]
+"""A finding's view, and its place among its case's findings in that view."""
 
 
 def case_key(case: str) -> str:
-    """The key of the case with this id, which also begins the keys of its findings."""
-    return _token("k-", case)
+    """The key of the case with this id, which also begins the keys of its findings.
+
+    It starts with a letter, so that no spreadsheet takes it for a number or date.
+    """
+    return f"k-{_digest(case)}"
 
 
 def finding_keys(one: Dataset, view: str) -> list[str]:
-    """Keys of one case's findings. They follow the features, so rows may move in their file."""
-    keys, seen = [], Counter[str]()
+    """The keys of one case's findings. They follow the features, so rows may move in their file."""
+    keys = []
+    n_seen = Counter[str]()
     for row in one.cases.findings(view).to_dict("records"):
-        own = one.spec.views[view].features if one.spec.views[view].data else []
-        text = repr([view, *((name, cell_text(one, name, row[name])) for name in sorted(own))])
-        seen[text] += 1
-        keys.append(case_key(one.keys[0]) + _token("-", f"{text}{seen[text]}")[:9] + seal(one))
+        features = one.spec.views[view].features if one.spec.views[view].data else []
+        cells = [(name, _keyed_text(one, name, row[name])) for name in sorted(features)]
+        text = repr([view, *cells])
+        n_seen[text] += 1
+        keys.append(case_key(one.keys[0]) + _suffix(f"{text}{n_seen[text]}") + seal(one))
     return keys
 
 
@@ -47,39 +65,39 @@ def seal(one: Dataset) -> str:
     """The end of one case's keys. A row number is no id, so there the features must match too."""
     if one.spec.case:
         return ""
-    tables = (one.cases.findings(view) for view in one.cases.views)
-    filled = ((name, v) for t in tables for name, column in t.items() for v in column.dropna())
-    cells = {(name, cell_text(one, name, value)) for name, value in filled}
-    cells = {cell for cell in cells if cell[1] != _EMPTY}
-    return _token("-", repr(sorted(cells)))[:9]
+    cells = set()
+    for view in one.cases.views:
+        for name, column in one.cases.findings(view).items():
+            texts = {_keyed_text(one, name, value) for value in column.dropna()}
+            cells |= {(name, text) for text in texts - {_EMPTY}}
+    return _suffix(repr(sorted(cells)))
 
 
-def cell_text(one: Dataset, column: str, value: object) -> str:
-    """A picture counts by its content, as its path changes when the project's folder moves."""
-    if one.kinds[column] == "image" and isinstance(value, str | bytes):
+def _digest(text: str, n_bytes: int = 7) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=n_bytes).hexdigest()
+
+
+def _suffix(text: str) -> str:
+    return f"-{_digest(text)}"[:_SUFFIX_LENGTH]
+
+
+def _keyed_text(dataset: Dataset, column: str, value: object) -> str:
+    """What stands for a cell in keys and fingerprints."""
+    if dataset.kinds[column] == "image" and isinstance(value, str | bytes):
+        # By its content, as its path changes when the project's folder moves.
         content = value if isinstance(value, bytes) else Path(value).read_bytes()
         return hashlib.sha256(content).hexdigest()
-    # Keys were stored while a category such as None was still read as an empty cell.
-    kept = one.conventions.get(column, {}).get("kept", ())
+    # A category such as None counts as an empty cell here, even where the reader keeps it.
+    kept = dataset.conventions.get(column, {}).get("kept", ())
     return _EMPTY if str(value).lower() in kept else str(value)
 
 
 def finding_texts(cases: Cases, view: str) -> list[str]:
     """Each of a view's findings in one line, such as "crack: length 12, direction along"."""
-    return [f"{view}: {describe_finding(row)}" for row in describe(cases, view)]
-
-
-def describe_finding(row: dict[str, Any]) -> str:
-    """The filled values, each after its column's name."""
-    filled = ((name, value) for name, value in row.items() if pd.notna(value))
-    return ", ".join(f"{k} {v:.6g}" if isinstance(v, float) else f"{k} {v}" for k, v in filled)
-
-
-_REWRITTEN_BY_SPREADSHEETS = re.compile(
-    r"(?i)[\d\s.,:/e+%-]+|true|false"
-    r"|[\d -]*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\d -]*"
-)
-_EXACT_DIGITS = 14
+    return [
+        f"{view}: " + ", ".join(f"{name} {text}" for name, text in cells.items())
+        for cells in describe(cases, view)
+    ]
 
 
 class Row(NamedTuple):
@@ -92,29 +110,31 @@ class Row(NamedTuple):
 
 
 class Matcher:
-    """Finds the case and finding of a row in one dataset."""
+    """Finds the case and finding of a row in one dataset, after a spreadsheet has had the row."""
 
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
         # Each row asks for its case several times, and cutting one out walks the whole dataset.
         self._one = lru_cache(maxsize=1)(lambda case: dataset[np.array([case])])
-        self._findings: dict[int, dict[str, tuple[str, int]]] = {}
+        self._findings: dict[int, dict[str, FindingPlace]] = {}
         self._seals: dict[int, str] = {}
 
     def case(self, row: Row) -> int | None:
-        """The key decides, as a spreadsheet may have rewritten an id such as 007."""
+        """Find a row's case. The key decides, as a spreadsheet may rewrite an id such as 007."""
         keys = self._dataset.keys
         if not row.key:
-            position = keys.get_indexer([JOINT.join(row.ids)])[0]
-            return None if position < 0 else int(position)
-        if (position := self.position(row.key)) is None:
+            (found,) = keys.get_indexer([JOINT.join(row.ids)])
+            return None if found < 0 else int(found)
+        position = self.position(row.key)
+        if position is None:
             return None
         columns = zip(row.ids, keys[position].split(JOINT), self._ids_by_column, strict=False)
-        return position if all(_could_be(*column) for column in columns) else None
+        ids_fit = all(_could_be(cell, true_id, known) for cell, true_id, known in columns)
+        return position if ids_fit else None
 
     def position(self, key: str) -> int | None:
         """The case that a key names, be it the case's own key or that of one of its findings."""
-        position = self._position_of_key.get(key[:16])
+        position = self._position_of_key.get(key[:_CASE_KEY_LENGTH])
         return position if position is not None and key.endswith(self._seal(position)) else None
 
     def key(self, case: int) -> str:
@@ -124,26 +144,29 @@ class Matcher:
     def is_about_a_finding(self, row: Row, case: int) -> bool:
         return bool(row.view) or row.key not in ("", self.key(case))
 
-    def finding(self, row: Row, case: int) -> tuple[str, int] | None:
-        """Its view, and its place among the case's findings in that view."""
-        views = [view for view in self._dataset.cases.views if row.view in ("", view)]
-        keys = {key: place for key, place in self.findings(case).items() if place[0] in views}
-        if row.key in keys:
-            return keys[row.key]
-        if not row.key and len(keys) == 1:
-            return next(iter(keys.values()))
+    def finding(self, row: Row, case: int) -> FindingPlace | None:
+        """Find a row's finding among those of its case."""
+        candidates = {
+            key: (view, at)
+            for key, (view, at) in self.findings(case).items()
+            if row.view in ("", view)
+        }
+        if row.key in candidates:
+            return candidates[row.key]
+        if not row.key and len(candidates) == 1:
+            return next(iter(candidates.values()))
+        if row.view not in self._dataset.cases.views:
+            return None
         # A key follows the features, so it changes when the spec gains or loses one.
         alike = [
-            (view, at)
-            for view in views
-            if row.view
-            for at, text in enumerate(finding_texts(self._one(case).cases, view))
-            if _same_but_for_some_features(row.description, view, text)
+            (row.view, at)
+            for at, text in enumerate(finding_texts(self._one(case).cases, row.view))
+            if _same_but_for_some_features(row.description, text, row.view)
         ]
         return alike[0] if len(alike) == 1 else None
 
-    def findings(self, case: int) -> dict[str, tuple[str, int]]:
-        """By its key, each finding's view and its place among the case's findings in that view."""
+    def findings(self, case: int) -> dict[str, FindingPlace]:
+        """Each of a case's findings, by its key."""
         if case not in self._findings:
             one = self._one(case)
             self._findings[case] = {
@@ -154,54 +177,60 @@ class Matcher:
         return self._findings[case]
 
     def _seal(self, case: int) -> str:
-        if not self._dataset.spec.case and case not in self._seals:
+        if self._dataset.spec.case:
+            return ""
+        if case not in self._seals:
             self._seals[case] = seal(self._one(case))
-        return self._seals.get(case, "")
+        return self._seals[case]
 
     @cached_property
     def _position_of_key(self) -> dict[str, int]:
-        return {case_key(case): i for i, case in enumerate(self._dataset.keys.tolist())}
+        return {case_key(case): at for at, case in enumerate(self._dataset.keys.tolist())}
 
     @cached_property
     def _ids_by_column(self) -> list[set[str]]:
         return [set(ids.unique()) for _, ids in self._dataset.id_table().items()]
 
 
-def _could_be(cell: str, true: str, known: set[str]) -> bool:
-    """Whether a spreadsheet could have made `cell` of the id `true`."""
-    if cell in ("", true):
+def _could_be(cell: str, true_id: str, known_ids: set[str]) -> bool:
+    """Whether a spreadsheet could have made `cell` of `true_id`."""
+    if cell in ("", true_id):
         return True
-    if cell.isdecimal() and true.isdecimal():
-        shown, meant = cell.lstrip("0"), true.lstrip("0")
+    if cell.isdecimal() and true_id.isdecimal():
+        shown = cell.lstrip("0")
+        meant = true_id.lstrip("0")
         return len(shown) == len(meant) and shown[:_EXACT_DIGITS] == meant[:_EXACT_DIGITS]
-    return cell not in known and bool(_REWRITTEN_BY_SPREADSHEETS.fullmatch(true))
+    return cell not in known_ids and bool(_REWRITTEN_BY_SPREADSHEETS.fullmatch(true_id))
 
 
-def _same_but_for_some_features(asked: str, view: str, present: str) -> bool:
-    then, now = (set(text.removeprefix(f"{view}: ").split(", ")) for text in (asked, present))
-    return asked.startswith(f"{view}: ") and (then <= now or now <= then)
-
-
-MOST_COMPARED = 200
-FEW_CASES = 5
-NEARLY_ALL = 0.8
+def _same_but_for_some_features(asked: str, present: str, view: str) -> bool:
+    """Whether one of two `finding_texts` has all the values of the other."""
+    prefix = f"{view}: "
+    if not asked.startswith(prefix):
+        return False
+    then = set(asked.removeprefix(prefix).split(", "))
+    now = set(present.removeprefix(prefix).split(", "))
+    return then <= now or now <= then
 
 
 def fingerprints(dataset: Dataset, positions: Sequence[int]) -> list[dict[str, str]]:
     """For each of these cases, a short hash of the values in each feature."""
     cases = dataset.cases[np.array(positions, dtype=int)]
-    cells: list[dict[str, set[str]]] = [{c: set() for c in dataset.kinds} for _ in positions]
+    texts: list[dict[str, set[str]]] = [{name: set() for name in dataset.kinds} for _ in positions]
     for view in cases.views:
         for column, values in cases.findings(view).items():
             for case, value in zip(cases.case_index(view), values, strict=True):
                 if isinstance(value, tuple) or pd.notna(value):
                     rounded = f"{value:.6g}" if isinstance(value, float) else value
-                    cells[case][column].add(cell_text(dataset, column, rounded).casefold())
-    return [{column: _hash(texts) for column, texts in case.items()} for case in cells]
+                    texts[case][column].add(_keyed_text(dataset, column, rounded).casefold())
+    return [
+        {column: _digest(repr(sorted(cells)), n_bytes=4) for column, cells in of_case.items()}
+        for of_case in texts
+    ]
 
 
 def changed_columns(dataset: Dataset, log: AnswerLog, matcher: Matcher) -> list[str] | None:
-    """The columns which show that the answered cases are other cases now.
+    """Find the columns which show that the answered cases are other cases now.
 
     The list is empty if they are the same cases, and None if the data has none of their ids.
     Mended cells, added features and a recoded column do not make other cases, as long as as many
@@ -213,17 +242,19 @@ def changed_columns(dataset: Dataset, log: AnswerLog, matcher: Matcher) -> list[
         return None
     then = pd.DataFrame([stored[case] for case in positions])
     now = pd.DataFrame(fingerprints(dataset, positions))
-    if then.columns.intersection(now.columns).empty:
+    in_both = [column for column in then if column in now]
+    if not in_both:
         return list(then)
-    common = [c for c in then if c in now and not dataset.spec.accepts("other-records", c)]
-    same = then[common].eq(now[common]) | then[common].isna()
-    if same.all(axis=1).mean() >= 0.5:
+    compared = [column for column in in_both if not dataset.spec.accepts("other-records", column)]
+    is_same = then[compared].eq(now[compared]) | then[compared].isna()
+    if is_same.all(axis=1).mean() >= 0.5:
         return []
-    changed = [c for c in common if same[c].mean() < NEARLY_ALL]
-    varied = (c for c in common if then[c].value_counts(normalize=True).max() < NEARLY_ALL)
-    kept = set(common if len(then) < FEW_CASES else varied) - set(changed)
-    return [] if len(kept) >= max(len(changed), 1) else [c for c in common if not same[c].all()]
 
+    def tells_cases_apart(column: str) -> bool:
+        return len(then) < FEW_CASES or then[column].value_counts(normalize=True).max() < NEARLY_ALL
 
-def _hash(texts: set[str]) -> str:
-    return hashlib.blake2b(repr(sorted(texts)).encode(), digest_size=4).hexdigest()
+    changed = [column for column in compared if is_same[column].mean() < NEARLY_ALL]
+    kept = [column for column in compared if column not in changed and tells_cases_apart(column)]
+    if len(kept) >= max(len(changed), 1):
+        return []
+    return [column for column in compared if not is_same[column].all()]
