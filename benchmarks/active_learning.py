@@ -15,7 +15,7 @@ from molcore.datasets import make_synthetic
 from molcore.internal import Segments, ViewEncoder, group_split, sample
 from molcore.joint import KernelScorer
 from molcore.metrics import LOSSES
-from molcore_flows._suggesting.curves import draw, learning_curve, picker, summarise
+from molcore_flows._experiments.curves import draw, learning_curve, picker, summarise
 from molcore_plugins import load_registry
 
 SIMULATED = ("C2,5H3,5", "H3,5C2,5H3,5", "H2,5H2,5")

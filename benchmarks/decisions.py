@@ -12,7 +12,7 @@ import pandas as pd
 from harness import SPECS, arguments, fitted, folds_of, kept, print_table
 
 from molcore import FlatModel, JointMOL
-from molcore._data.grading import chances_above
+from molcore._data.scale import chances_above
 from molcore.decisions import DecidingModel, Flag, Range
 from molcore.decisions._unusual import unusual_among
 from molcore.errors import collected_warnings

@@ -112,13 +112,12 @@ def on_records(name, base):
     """The holdout's RPS in memory, by partition from a sample of a quarter, and of that alone."""
     from molcore.errors import collected_warnings
     from molcore.evaluation import ranked_probability_scores
-    from molcore_flows._fitting.overrides import with_model
-    from molcore_flows._fitting.recipe import Recipe
+    from molcore_flows._fitting.recipe import Recipe, with_model
     from molcore_flows._fitting.splitting import Split
+    from molcore_flows._partitions.cluster import cluster_for
     from molcore_flows._partitions.reading import read_partitions
     from molcore_flows._partitions.sampling import sample_of
     from molcore_flows._partitions.training import PartitionedSplit
-    from molcore_flows._runtime.cluster import cluster_for
     from molcore_plugins import load_registry
     from molcore_schemas import load_dataset, load_spec
 

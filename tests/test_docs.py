@@ -14,7 +14,7 @@ import yaml
 
 from molcore_flows._cli import app
 from molcore_flows._demo import write_demo
-from molcore_flows._models.loaded import Model
+from molcore_flows._grading.model import Model
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._runtime.tracking import Tracker
 from molcore_schemas import Spec

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from molcore_flows._runtime.settings import apply_defaults as _apply_defaults
 
 if TYPE_CHECKING:
-    from molcore_flows._models.loaded import load_model
+    from molcore_flows._grading.model import load_model
 
 __all__ = ["load_model"]
 
@@ -18,7 +18,7 @@ _apply_defaults()
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from molcore_flows._models.loaded import load_model  # it needs pandas, which takes a second
+    from molcore_flows._grading.model import load_model  # it needs pandas, which takes a second
 
     return load_model
 

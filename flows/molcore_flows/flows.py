@@ -1,7 +1,7 @@
 """The Prefect flows. Their parameters are paths and plain values, so any worker can run them."""
 
-from molcore_flows._comparing.compare import compare
 from molcore_flows._comparing.reproduce import reproduce
+from molcore_flows._experiments.comparison import compare
 from molcore_flows._forecasting.flow import forecast
 from molcore_flows._predicting.flow import predict
 from molcore_flows._suggesting.flow import suggest

@@ -8,8 +8,8 @@ from mlflow.exceptions import MlflowException
 from mlflow.protos.databricks_pb2 import INVALID_PARAMETER_VALUE
 
 from molcore import MolError
+from molcore_flows._grading.model import Model
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._models.loaded import Model
 
 __all__: list[str] = []
 

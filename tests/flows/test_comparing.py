@@ -8,9 +8,9 @@ from scipy import stats
 
 from molcore.evaluation import Estimate
 from molcore_flows._comparing import paper, reproduce
-from molcore_flows._comparing.outcomes import Outcome
-from molcore_flows._comparing.stand_in import stand_ins
-from molcore_flows._comparing.table_one import PaperRow, check_findings
+from molcore_flows._experiments.experiment import Outcome
+from molcore_flows._experiments.sources import stand_ins
+from molcore_flows._experiments.table_one import PaperRow, check_findings
 from molcore_flows._runtime.tracking import Tracker
 from support import all_ended, eventually, mol, project, running, wide_table
 

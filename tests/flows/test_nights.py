@@ -12,8 +12,8 @@ from prefect.states import Completed
 
 from molcore import MolError
 from molcore_flows._cli import app
+from molcore_flows._grading.nightly import GradeFile, case_digests
 from molcore_flows._models.registry import ModelRegistry
-from molcore_flows._predicting.grade_file import GradeFile, case_digests
 from molcore_flows._runtime import notifying, progress
 from molcore_flows._runtime.cron import check_schedule
 from molcore_flows._runtime.tracking import Tracker

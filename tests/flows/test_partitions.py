@@ -13,11 +13,11 @@ from molcore import MolError
 from molcore_flows import load_model
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._fitting.splitting import Split
+from molcore_flows._partitions.cluster import cluster_for
 from molcore_flows._partitions.reading import read_partitions
 from molcore_flows._partitions.sampling import sample_of
 from molcore_flows._partitions.training import PartitionedSplit
 from molcore_flows._runtime.addresses import Unavailable
-from molcore_flows._runtime.cluster import cluster_for
 from molcore_plugins import load_registry
 from molcore_schemas import DataError, load_dataset, load_spec
 from support import SPEC, mol, project, store_model, wide_table

@@ -11,8 +11,8 @@ import pytest
 
 from molcore import MolError
 from molcore_flows._cli import app
-from molcore_flows._models.recovery import mend
 from molcore_flows._models.registry import ModelRegistry
+from molcore_flows._models.upkeep import mend
 from molcore_flows._runtime import prefect_server, tracking
 from molcore_flows._runtime.settings import apply_defaults
 from molcore_flows._runtime.store import configured_store

@@ -11,8 +11,8 @@ import pytest
 
 from molcore import MolError
 from molcore.columns import TYPES
+from molcore_flows._grading.model import Model
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._models.loaded import Model
 from molcore_schemas import Spec
 from molcore_schemas._reading.delimited import csv_frame
 from molcore_schemas.internal import RequestReader, load_for_prediction

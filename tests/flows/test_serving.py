@@ -11,7 +11,7 @@ import pytest
 
 from molcore import MolError
 from molcore_flows._demo import write_demo
-from molcore_flows._models.loaded import Model
+from molcore_flows._grading.model import Model
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._runtime.tracking import Tracker
 from operating import SEVERE_CASE, address, fetch, post, registry

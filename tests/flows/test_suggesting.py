@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from molcore import MolError
+from molcore_flows._experiments.curves import labels_saved
 from molcore_flows._runtime.tracking import Tracker
-from molcore_flows._suggesting.curves import labels_saved
 from molcore_schemas import load_dataset, load_spec
 from molcore_schemas.internal import in_holdout
 from support import QUICK, mol, project, wide_table

@@ -9,10 +9,9 @@ import pandas as pd
 import psutil
 import pytest
 
-from molcore_flows._models.recovery import mend
 from molcore_flows._models.registry import ModelRegistry
-from molcore_flows._runtime.addresses import free_port
-from molcore_flows._runtime.announcements import announced
+from molcore_flows._models.upkeep import mend
+from molcore_flows._runtime.addresses import announced, free_port
 from molcore_flows._runtime.processes import Server
 from molcore_flows._runtime.tracking import Tracker
 from operating import SEVERE_CASE, address, fetch, post, webhook

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from molcore_flows._cli.console import short, show, show_table, wants_text
 from molcore_flows._cli.options import (
     Dask,
     DataDir,
@@ -13,6 +12,7 @@ from molcore_flows._cli.options import (
     names,
     run_flow,
 )
+from molcore_flows._runtime.console import short, show, show_table, wants_text
 
 
 def compare(

@@ -4,8 +4,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from molcore_flows._cli.console import show, show_table, tell, wants_text
 from molcore_flows._cli.options import Accept, Dask, DataDir, Json, OptionalOutput, SpecFile, names
+from molcore_flows._runtime.console import show, show_table, tell, wants_text
 
 ROWS_SHOWN = 60
 

@@ -4,8 +4,8 @@ import sys
 import traceback
 from contextlib import suppress
 
-from molcore_flows._cli.console import show_json, tell
 from molcore_flows._runtime.addresses import Unavailable
+from molcore_flows._runtime.console import show_json, tell
 from molcore_flows._runtime.settings import state_path, without_password
 
 BAD_INPUT, FAILED = 2, 1

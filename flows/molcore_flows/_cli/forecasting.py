@@ -4,7 +4,6 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from molcore_flows._cli.console import show, wants_text
 from molcore_flows._cli.options import (
     Accept,
     Carry,
@@ -16,6 +15,7 @@ from molcore_flows._cli.options import (
     SpecFile,
     Top,
 )
+from molcore_flows._runtime.console import show, wants_text
 
 
 def forecast(

@@ -6,7 +6,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from molcore_flows._cli.console import short, show, show_table, wants_text
 from molcore_flows._cli.options import (
     Accept,
     DataDir,
@@ -17,6 +16,7 @@ from molcore_flows._cli.options import (
     SpecFile,
 )
 from molcore_flows._cli.training import score_lines
+from molcore_flows._runtime.console import short, show, show_table, wants_text
 
 FINDINGS_SHOWN = 12
 CASES_SHOWN = 8
@@ -44,12 +44,12 @@ def evaluate(
         Also score the cases apart for each value of this column, which need not be a feature.
         A,B crosses two columns. It may be given several times.
     """
-    from molcore_flows._inspecting.rescoring import on_files, on_holdout
+    from molcore_flows._grading.model import model_for
     from molcore_flows._loading import open_spec
-    from molcore_flows._predicting.inputs import model_for
     from molcore_flows._report.page import Subject, render_page
     from molcore_flows._runtime.files import write_text
     from molcore_flows._runtime.settings import state_path
+    from molcore_flows._training.rescoring import on_files, on_holdout
     from molcore_schemas.internal import with_data
 
     declared = open_spec(spec, data_dir, accept)
@@ -126,9 +126,9 @@ def explain(
         Other cases than the spec's: FILE, or VIEW=FILE for each view with its own table.
     """
     from molcore.errors import collected_warnings
-    from molcore_flows._inspecting.explaining import explain_case
+    from molcore_flows._grading.explaining import explain_case
+    from molcore_flows._grading.model import cases_to_grade, model_for
     from molcore_flows._loading import open_spec
-    from molcore_flows._predicting.inputs import cases_to_grade, model_for
     from molcore_flows._runtime.output import check_outputs, input_files
     from molcore_schemas.internal import with_data
 

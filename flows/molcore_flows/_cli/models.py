@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 from cyclopts.validators import Number
 
-from molcore_flows._cli.console import show, show_table, tell_links, wants_text
 from molcore_flows._cli.options import Json
+from molcore_flows._runtime.console import show, show_table, tell_links, wants_text
 
 SpecOrName = Annotated[str, Parameter(help="A spec, or a model's name.")]
 
@@ -17,7 +17,7 @@ app = App(name="models", help="List the versions of models, promote one, roll ba
 def _registries(spec: str | None) -> list[Any]:
     from molcore import MolError
     from molcore.errors import did_you_mean
-    from molcore_flows._models.loaded import model_name
+    from molcore_flows._grading.model import model_name
     from molcore_flows._models.registry import ModelRegistry
     from molcore_flows._runtime.tracking import Tracker, every_page
 
@@ -109,7 +109,7 @@ def prune(
     dry_run
         Only say what would go.
     """
-    from molcore_flows._models.pruning import prune_caches, prune_versions
+    from molcore_flows._models.upkeep import prune_caches, prune_versions
 
     (models,) = _registries(spec)
     result = prune_versions(models, keep, dry_run)

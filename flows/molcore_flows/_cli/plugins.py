@@ -4,8 +4,8 @@ from dataclasses import asdict
 
 from cyclopts import App
 
-from molcore_flows._cli.console import show, show_table, tell, wants_text
 from molcore_flows._cli.options import Json
+from molcore_flows._runtime.console import show, show_table, tell, wants_text
 
 app = App(name="plugins", help="List the installed plugins, or check one.")
 

@@ -1,7 +1,7 @@
 """The command that shows a points table. It starts no server."""
 
-from molcore_flows._cli.console import show, show_table, wants_text
 from molcore_flows._cli.options import Json, Model, OptionalOutput, SpecFile
+from molcore_flows._runtime.console import show, show_table, wants_text
 
 
 def points(
@@ -14,8 +14,8 @@ def points(
     output
         Write them to NAME.csv or NAME.xlsx, or to NAME.html as a page to print.
     """
+    from molcore_flows._grading.model import model_for
     from molcore_flows._loading import open_spec
-    from molcore_flows._predicting.inputs import model_for
     from molcore_flows._report.page import render_points
     from molcore_flows._report.points import as_one_table, points_tables, stretches
     from molcore_flows._runtime.output import Output, check_outputs, input_files, publish

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from molcore_flows._cli.console import show, show_table, wants_text
 from molcore_flows._cli.options import (
     Accept,
     Carry,
@@ -16,6 +15,7 @@ from molcore_flows._cli.options import (
     SpecFile,
     Top,
 )
+from molcore_flows._runtime.console import show, show_table, wants_text
 
 
 def predict(

@@ -9,7 +9,6 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from molcore_flows._cli.console import short, show, show_table, tell, wants_text
 from molcore_flows._cli.options import DataDir, Json, OutputFile, SpecFile
 from molcore_flows._runtime.addresses import (
     LOOPBACK,
@@ -18,6 +17,7 @@ from molcore_flows._runtime.addresses import (
     listening,
     public_address,
 )
+from molcore_flows._runtime.console import short, show, show_table, tell, wants_text
 
 PORT = 5002
 SHOWN = 10
@@ -60,9 +60,9 @@ def review(
         Show who graded how much, how well they agree and who holds what, and start no page.
     """
     from molcore import MolError
+    from molcore_flows._reviewing.choosing import write_sheet
     from molcore_flows._reviewing.data import ReviewData
     from molcore_flows._reviewing.overview import overview
-    from molcore_flows._suggesting.sheets import write_sheet
     from molcore_schemas import load_spec
 
     if batch < 1 or not 0 <= overlap <= 1:
@@ -147,8 +147,8 @@ def audit(
     from molcore import MolError
     from molcore_flows._fitting.recipe import Recipe
     from molcore_flows._reviewing.audit import suspects
+    from molcore_flows._reviewing.choosing import check_sheet, write_sheet
     from molcore_flows._reviewing.data import ReviewData
-    from molcore_flows._suggesting.sheets import check_sheet, write_sheet
     from molcore_plugins import load_registry
     from molcore_schemas import load_spec
     from molcore_schemas.internal import audit_sheet

@@ -9,7 +9,6 @@ from typing import Annotated
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
-from molcore_flows._cli.console import show, tell
 from molcore_flows._cli.options import (
     Accept,
     Carry,
@@ -25,10 +24,11 @@ from molcore_flows._runtime.addresses import (
     PREFECT_PORT,
     Unavailable,
     address,
+    announcing,
     free_port,
     is_loopback,
 )
-from molcore_flows._runtime.announcements import announcing
+from molcore_flows._runtime.console import show, tell
 from molcore_flows._runtime.prefect_server import start_prefect, use_running_prefect
 from molcore_flows._runtime.settings import home
 
@@ -180,8 +180,8 @@ def serve(
         After SIGTERM, go on answering for this many seconds, while /ready says no.
     """
     from molcore import MolError
+    from molcore_flows._grading.model import model_name
     from molcore_flows._loading import open_spec
-    from molcore_flows._models.loaded import model_name
     from molcore_flows._models.registry import CHAMPION, resolve_uri
     from molcore_flows._runtime.access import token_in
     from molcore_flows._serving import running

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from molcore_flows._cli.console import short, show, show_table, wants_text
 from molcore_flows._cli.options import (
     Dask,
     DataDir,
@@ -16,6 +15,7 @@ from molcore_flows._cli.options import (
     names,
     run_flow,
 )
+from molcore_flows._runtime.console import short, show, show_table, wants_text
 
 
 def suggest(

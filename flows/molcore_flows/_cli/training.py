@@ -4,8 +4,8 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from molcore_flows._cli.console import short, show, tell, wants_text
 from molcore_flows._cli.options import Accept, Dask, DataDir, Json, SpecFile, run_flow
+from molcore_flows._runtime.console import short, show, tell, wants_text
 
 
 def demo(folder: Path = Path("mol-demo"), /, *, as_json: Json = False) -> None:

@@ -7,11 +7,9 @@ from typing import Any
 
 from molcore import MolError
 from molcore_flows._comparing import paper
-from molcore_flows._comparing.outcomes import Outcome, log_child
-from molcore_flows._comparing.stand_in import stand_ins
-from molcore_flows._comparing.table_one import PaperRow, render
-from molcore_flows._comparing.trials import SyntheticSource, trials
-from molcore_flows._runtime.cells import CellRunner
+from molcore_flows._experiments.experiment import CellRunner, Outcome, log_child
+from molcore_flows._experiments.sources import SyntheticSource, stand_ins, trials
+from molcore_flows._experiments.table_one import PaperRow, render
 from molcore_flows._runtime.orchestration import flow, retried_step, tracked
 from molcore_flows._runtime.output import Output, publish
 from molcore_flows._runtime.settings import state_path

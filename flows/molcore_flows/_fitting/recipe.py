@@ -19,8 +19,7 @@ from molcore.errors import did_you_mean
 from molcore.internal import adapt, check_bases, is_pretrained
 from molcore.limits import check_gram_fits
 from molcore.ordinal import KDLOR, DataReplication
-from molcore_flows._fitting.bases import base_entry
-from molcore_plugins import Loss, Registry
+from molcore_plugins import Loss, Registry, load_registry
 from molcore_plugins.internal import Entry
 from molcore_schemas import Spec
 from molcore_schemas.internal import ModelSpec
@@ -181,3 +180,36 @@ def encoder_entries(names: Mapping[Any, str], registry: Registry) -> dict[Any, E
     return {
         c: registry.entry("encoder", name) for c, name in names.items() if not is_pretrained(name)
     }
+
+
+def base_kind(method: str, registry: Registry) -> str | None:
+    """What the method takes as a base: "base", "scorer", or None."""
+    if (default := registry.get("method", method).base) is None:
+        return None
+    return "scorer" if "scorer" in _kinds_named(default, registry) else "base"
+
+
+def base_entry(method: str, name: str | None, registry: Registry) -> Entry:
+    """The base of that name, or the method's default one."""
+    kind, name = base_kind(method, registry) or "", name or registry.get("method", method).base
+    if (kinds := _kinds_named(name, registry)) and kind not in kinds:
+        methods = (entry.name for entry in registry.entries if entry.kind == "method")
+        suited = " or ".join([repr(m) for m in methods if base_kind(m, registry) in kinds][:2])
+        raise MolError(f"The base {name!r} is for the method {suited}, not for {method!r}.")
+    return registry.entry(kind, name)
+
+
+def _kinds_named(name: str, registry: Registry) -> set[str]:
+    return {entry.kind for entry in registry.entries if entry.name == name} & {"base", "scorer"}
+
+
+def with_model(spec: Spec, method: str | None, base: str | None, loss: str | None) -> Spec:
+    """Another base, or a method that takes another kind, drops the spec's base and params."""
+    chosen = {key: value for key, value in (("method", method), ("loss", loss)) if value}
+    registry, views = load_registry(), spec.views
+    families = {base_kind(name, registry) or name for name in (method, spec.model.method) if name}
+    if base is None and len(families) == 1:
+        return spec.replace(model=spec.model.replace(**chosen))
+    views = {name: view.replace(base=None) for name, view in views.items()}
+    kept = spec.model.model_dump(include={"method", "loss", "tune", "sample"})
+    return spec.replace(model=kept | chosen | {"base": base}, views=views)

@@ -13,8 +13,7 @@ from molcore.evaluation import Evaluation, evaluate
 from molcore.inspection import values_by_case
 from molcore.internal import sample
 from molcore_flows._fitting.fitting import fit
-from molcore_flows._fitting.overrides import with_model
-from molcore_flows._fitting.recipe import Choices, Recipe
+from molcore_flows._fitting.recipe import Choices, Recipe, with_model
 from molcore_flows._fitting.splitting import Split, inner_split
 from molcore_plugins import load_registry
 from molcore_schemas import Dataset, Spec

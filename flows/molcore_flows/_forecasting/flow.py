@@ -8,8 +8,8 @@ from typing import Any
 from molcore.errors import shareable
 from molcore_flows._forecasting.listing import write_forecast
 from molcore_flows._loading import open_spec
-from molcore_flows._models.recovery import recover_champion
 from molcore_flows._models.registry import ModelRegistry
+from molcore_flows._models.upkeep import recover_champion
 from molcore_flows._runtime.notifying import announced_flow
 from molcore_flows._runtime.orchestration import retried_step, tracked
 from molcore_flows._runtime.progress import say

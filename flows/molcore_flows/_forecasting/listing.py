@@ -13,10 +13,10 @@ import numpy as np
 
 from molcore.errors import Notice, collected_warnings
 from molcore.evaluation import expected_totals
+from molcore_flows._grading.model import model_for
+from molcore_flows._grading.worklist import check_top, severe_rank, worklist
 from molcore_flows._loading import noting_skips
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._predicting.inputs import model_for
-from molcore_flows._predicting.worklist import check_top, severe_rank, worklist
 from molcore_flows._runtime.output import Output, check_outputs, input_files, publish
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import known_before, load_upcoming, moment_text, name_key, with_values

@@ -21,7 +21,7 @@ import numpy as np
 
 from molcore import Assessment, Cases, MolError
 from molcore.internal import dump_estimator, load_estimator
-from molcore_flows._models.grading import GRADED, NEW, UNGRADED, UNSURE, assess
+from molcore_flows._grading.checks import GRADED, NEW, UNGRADED, UNSURE, assess
 from molcore_plugins.internal import trusted_types
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import known_before, partitions

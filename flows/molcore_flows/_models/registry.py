@@ -15,12 +15,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+import pandas as pd
 from filelock import FileLock
 
 from molcore import Cases, MolError
+from molcore.errors import collected_warnings
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.fetching import DATA, aliased, load_bundle
-from molcore_flows._models.round_trip import require_same_grades
 from molcore_flows._runtime.links import note_links
 from molcore_flows._runtime.settings import state_path, without_password
 from molcore_flows._runtime.tracking import Run, Tracker, already_there, every_page, unless_missing
@@ -217,3 +218,29 @@ def resolve_uri(model: str | None, name: str | None) -> tuple[str, Tracker | Non
             "`mol train` first, or set MOL_HOME or MLFLOW_TRACKING_URI as they were then."
         )
     return models.uri(number), tracker
+
+
+TRIAL_CASES = 32
+REMEDY = (
+    "If a plugin adds a decision or a column type, it must keep what it learns in attributes "
+    "whose names end in an underscore. Nothing was registered."
+)
+
+
+def require_same_grades(trained: Any, loaded: Any, cases: Cases) -> None:
+    """Some of the training `cases` must get the same grades, probabilities and decisions."""
+    cases = cases[:: max(1, len(cases) // TRIAL_CASES)]
+    with collected_warnings():
+        before = trained.assess(cases).cases
+        try:
+            after = loaded.assess(cases).cases
+        except Exception as error:
+            fault = f"Once stored, the model fails with {type(error).__name__}"
+            message, shareable = f"{fault}: {error}. {REMEDY}", f"{fault}. {REMEDY}"
+            raise MolError(message, code="not-storable", shareable=shareable) from error
+    for column in before:
+        try:
+            pd.testing.assert_series_equal(before[column], after[column], atol=1e-4)
+        except (AssertionError, KeyError):
+            message = f"Once stored, the model gives another {column!r}. {REMEDY}"
+            raise MolError(message, code="not-storable") from None

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from molcore import MolError
 from molcore.errors import listed
-from molcore_flows._runtime.cluster import Cluster
+from molcore_flows._partitions.cluster import Cluster
 from molcore_schemas import DataError, Dataset, Spec
 from molcore_schemas.internal import Problem, partitions
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from molcore.errors import Notice
 from molcore_flows._loading import noting_skips
+from molcore_flows._partitions.cluster import cluster_for
 from molcore_flows._partitions.reading import Partitioned, read_partitions
-from molcore_flows._runtime.cluster import cluster_for
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import Sides, partitions, side_facts, sides_of
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from molcore import MolError
 from molcore.evaluation import totals_of
-from molcore_flows._predicting.by_partition import graded_by_partition
+from molcore_flows._grading.model import cases_to_grade, model_for
+from molcore_flows._grading.worklist import check_top
+from molcore_flows._partitions.cluster import cluster_for
+from molcore_flows._partitions.grading import graded_by_partition
 from molcore_flows._predicting.grading import WORKLIST, Grading
-from molcore_flows._predicting.inputs import cases_to_grade, model_for
-from molcore_flows._predicting.worklist import check_top
-from molcore_flows._runtime.cluster import cluster_for
 from molcore_flows._runtime.output import Output, check_outputs, input_files, publish
 from molcore_schemas import Spec
 from molcore_schemas.internal import with_data

@@ -13,15 +13,14 @@ from filelock import FileLock
 from molcore.errors import collected_warnings, shareable
 from molcore.evaluation import drift
 from molcore.internal import UNKNOWN
+from molcore_flows._grading.model import Model, cases_to_grade, model_for
+from molcore_flows._grading.nightly import DIGEST, GradeFile, case_digests
+from molcore_flows._grading.tables import case_table
 from molcore_flows._loading import open_spec, validated
-from molcore_flows._models.loaded import Model
-from molcore_flows._models.predicting import case_table
-from molcore_flows._models.recovery import recover_champion
 from molcore_flows._models.registry import ModelRegistry
-from molcore_flows._predicting.by_partition import ungraded_cases
-from molcore_flows._predicting.grade_file import DIGEST, GradeFile, case_digests
-from molcore_flows._predicting.inputs import cases_to_grade, model_for
-from molcore_flows._runtime.cluster import cluster_for
+from molcore_flows._models.upkeep import recover_champion
+from molcore_flows._partitions.cluster import cluster_for
+from molcore_flows._partitions.grading import ungraded_cases
 from molcore_flows._runtime.links import note_links
 from molcore_flows._runtime.notifying import announced_flow
 from molcore_flows._runtime.orchestration import retried_step, step, tracked

@@ -13,10 +13,10 @@ import numpy as np
 from molcore.errors import collected_warnings
 from molcore.evaluation import total_sums
 from molcore.internal import UNKNOWN
+from molcore_flows._grading.checks import SUPPOSED
+from molcore_flows._grading.tables import case_table, finding_table, piece_table
+from molcore_flows._grading.worklist import worklist
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._models.grading import SUPPOSED
-from molcore_flows._models.predicting import case_table, finding_table, piece_table
-from molcore_flows._predicting.worklist import worklist
 from molcore_schemas import Dataset
 from molcore_schemas.internal import with_values
 

@@ -17,9 +17,9 @@ from molcore.inspection import top_pieces
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._reviewing.audit import suspects
 from molcore_flows._reviewing.background import BackgroundJob
+from molcore_flows._reviewing.choosing import fit_for_choosing, pick, training_side
 from molcore_flows._reviewing.data import ReviewData
 from molcore_flows._reviewing.snapshot import Snapshot
-from molcore_flows._suggesting.choosing import fit_for_choosing, pick, training_side
 from molcore_schemas.internal import AnswerKind, Queue, sides
 
 AHEAD = 100

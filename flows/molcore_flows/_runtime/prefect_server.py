@@ -16,10 +16,10 @@ from molcore_flows._runtime.addresses import (
     LOOPBACK,
     PREFECT_PORT,
     address,
+    announced,
     free_port,
     sqlite_uri,
 )
-from molcore_flows._runtime.announcements import announced
 from molcore_flows._runtime.processes import Server
 from molcore_flows._runtime.settings import state_path
 

@@ -21,8 +21,7 @@ import psutil
 from filelock import FileLock
 
 from molcore import MolError
-from molcore_flows._runtime.addresses import LOOPBACK, MLFLOW_PORT, address
-from molcore_flows._runtime.announcements import announced
+from molcore_flows._runtime.addresses import LOOPBACK, MLFLOW_PORT, address, announced
 from molcore_flows._runtime.settings import home, state_path, without_password
 from molcore_flows._runtime.store import LocalStore, configured_store
 

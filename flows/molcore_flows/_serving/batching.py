@@ -15,8 +15,8 @@ from molcore import Cases
 from molcore.errors import collected_warnings
 from molcore.evaluation import FEWEST_CASES
 from molcore.internal import Findings
-from molcore_flows._models.loaded import Model
-from molcore_flows._models.replies import grade_columns, reply_body
+from molcore_flows._grading.model import Model
+from molcore_flows._grading.tables import grade_columns, reply_body
 
 Reply = dict[str, Any]
 

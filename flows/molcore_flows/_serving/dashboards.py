@@ -16,11 +16,12 @@ from molcore_flows._runtime.addresses import (
     MLFLOW_PORT,
     PREFECT_PORT,
     address,
+    announced,
+    announcing,
     free_port,
     is_loopback,
     public_address,
 )
-from molcore_flows._runtime.announcements import announced, announcing
 from molcore_flows._runtime.prefect_server import start_prefect, use_running_prefect
 from molcore_flows._runtime.processes import Server
 from molcore_flows._runtime.settings import home, without_password

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from molcore.columns import TYPES, ColumnType
+from molcore_flows._grading.model import Model
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._models.loaded import Model
 from molcore_schemas.internal import CASES, HISTORY, TRACK_RECORD
 
 

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable
 
 from molcore import MolError
+from molcore_flows._grading.model import Model
 from molcore_flows._models.fetching import REGISTERED, aliased, source_of
-from molcore_flows._models.loaded import Model
 from molcore_flows._runtime.progress import logger
 from molcore_flows._runtime.settings import without_password
 from molcore_flows._runtime.tracking import Tracker

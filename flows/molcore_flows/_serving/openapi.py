@@ -8,8 +8,8 @@ from fastapi import FastAPI, Security
 from fastapi.security import HTTPBearer
 
 from molcore.decisions import decisions_of
+from molcore_flows._grading.model import Model
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._models.loaded import Model
 from molcore_flows._serving.bodies import CSV, JSON
 from molcore_flows._serving.examples import example_request, field_type
 from molcore_schemas.internal import CASES, HISTORY

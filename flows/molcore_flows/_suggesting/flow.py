@@ -14,11 +14,16 @@ from molcore.internal import single_findings
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._loading import open_spec
 from molcore_flows._models.registry import ModelRegistry, load_bundle, resolve_uri
+from molcore_flows._reviewing.choosing import (
+    check_sheet,
+    fit_for_choosing,
+    pick,
+    training_side,
+    write_sheet,
+)
 from molcore_flows._runtime.orchestration import flow, retried_step, step, tracked
 from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.tracking import Tracker
-from molcore_flows._suggesting.choosing import fit_for_choosing, pick, training_side
-from molcore_flows._suggesting.sheets import check_sheet, write_sheet
 from molcore_flows._training.tasks import fingerprint, validate
 from molcore_plugins import Criterion, Registry, load_registry
 from molcore_schemas import Dataset

@@ -11,15 +11,15 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from molcore import MolError
-from molcore_flows._comparing.trials import SpecSource
+from molcore_flows._experiments.curves import draw, learning_curve, picker, summarise
+from molcore_flows._experiments.experiment import CellRunner
+from molcore_flows._experiments.sources import SpecSource
 from molcore_flows._fitting.fitting import fit
 from molcore_flows._fitting.recipe import Recipe
-from molcore_flows._runtime.cells import CellRunner
 from molcore_flows._runtime.files import atomically
 from molcore_flows._runtime.orchestration import flow, retried_step, tracked
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tracking import Run
-from molcore_flows._suggesting.curves import draw, learning_curve, picker, summarise
 from molcore_flows._training.tasks import validate
 from molcore_plugins import load_registry
 from molcore_schemas import Dataset, Spec, load_spec

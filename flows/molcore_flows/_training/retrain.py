@@ -12,12 +12,12 @@ from molcore.evaluation import MEASURES, GateResult
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._loading import open_spec
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._models.recovery import recover_champion
 from molcore_flows._models.registry import ModelRegistry
+from molcore_flows._models.upkeep import recover_champion
+from molcore_flows._partitions.cluster import cluster_for
 from molcore_flows._promotion.gate import pass_gate
 from molcore_flows._promotion.new_data import NewData, known_to
 from molcore_flows._runtime.addresses import Unavailable
-from molcore_flows._runtime.cluster import cluster_for
 from molcore_flows._runtime.notifying import announced_flow
 from molcore_flows._runtime.orchestration import retried_step, tracked
 from molcore_flows._runtime.progress import say

@@ -16,11 +16,11 @@ from molcore_flows._fitting.splitting import Split
 from molcore_flows._loading import noting_skips, validated
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.registry import ModelRegistry
+from molcore_flows._partitions.cluster import Cluster
 from molcore_flows._partitions.reading import read_partitions
 from molcore_flows._partitions.sampling import DatasetSample, sample_of
 from molcore_flows._partitions.training import PartitionedSplit, require_partitionable
 from molcore_flows._report.page import Subject, render_page, render_summary, spec_text
-from molcore_flows._runtime.cluster import Cluster
 from molcore_flows._runtime.files import write_text
 from molcore_flows._runtime.orchestration import retried_step, step
 from molcore_flows._runtime.progress import say

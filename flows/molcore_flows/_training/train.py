@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from molcore_flows._fitting.overrides import with_model
-from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._fitting.recipe import Recipe, with_model
 from molcore_flows._loading import open_spec
-from molcore_flows._models.recovery import recover_champion
 from molcore_flows._models.registry import ModelRegistry
-from molcore_flows._runtime.cluster import cluster_for
+from molcore_flows._models.upkeep import recover_champion
+from molcore_flows._partitions.cluster import cluster_for
 from molcore_flows._runtime.notifying import announced_flow
 from molcore_flows._runtime.orchestration import retried_step, tracked
 from molcore_flows._training.tasks import train_and_register, validate

@@ -47,7 +47,7 @@ def wants_text(result: dict[str, Any], as_json: bool) -> bool:
 
 def tell_links(links: dict[str, str]) -> None:
     """Where MLflow and Prefect show what a command did."""
-    from molcore_flows._runtime.announcements import announced
+    from molcore_flows._runtime.addresses import announced
 
     if links:
         served = os.environ.get("MLFLOW_TRACKING_URI", "").startswith("http")

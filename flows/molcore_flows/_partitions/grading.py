@@ -15,10 +15,10 @@ import pyarrow as pa
 from molcore.errors import Notice
 from molcore_flows._loading import skips_noted
 from molcore_flows._models.bundle import Bundle
+from molcore_flows._partitions.cluster import Cluster
 from molcore_flows._partitions.reading import Partitioned, read_partitions, received
 from molcore_flows._partitions.sampling import sample_of
 from molcore_flows._predicting.grading import Graded, Grading
-from molcore_flows._runtime.cluster import Cluster
 from molcore_flows._runtime.tables import Batches
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import partitions

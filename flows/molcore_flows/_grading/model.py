@@ -10,14 +10,14 @@ import pandas as pd
 
 from molcore import Assessment, Cases, MolError
 from molcore.errors import collected_warnings
-from molcore_flows._loading import open_spec
+from molcore_flows._grading.tables import grade_columns, reply_body, reply_frame
+from molcore_flows._loading import noting_skips, open_spec, require_memory
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.fetching import REGISTERED, aliased, load_bundle
 from molcore_flows._models.registry import resolve_uri
-from molcore_flows._models.replies import grade_columns, reply_body, reply_frame
 from molcore_flows._runtime.tracking import Tracker
-from molcore_schemas import Spec
-from molcore_schemas.internal import RequestReader
+from molcore_schemas import Dataset, Spec
+from molcore_schemas.internal import RequestReader, load_for_prediction, refuse, spec_changes
 
 
 def load_model(model: str | Path, accept: Sequence[str] = ()) -> Model:
@@ -106,3 +106,23 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model {self.uri or self.spec.name}>"
+
+
+def model_for(spec: Spec, uri: str | None = None) -> Model:
+    """The champion, or the model that `--model` names, under the spec's present `accept`."""
+    model = Model.load(*resolve_uri(uri, spec.name), accept=spec.accept)
+    if change := model.bundle.mismatch(spec):
+        raise MolError(
+            f"The model {model.uri} does not fit the spec: {change}. Train again, and name the new "
+            "version with --model or promote it with `mol models promote`.",
+            code="model-mismatch",
+        )
+    refuse(spec, spec_changes(spec, **model.bundle.reading))
+    return model
+
+
+def cases_to_grade(spec: Spec, bundle: Bundle, carry: Sequence[str] = ()) -> Dataset:
+    """The spec's cases, read as those were that the model was trained on."""
+    require_memory(spec)
+    dataset = load_for_prediction(spec, carry=carry, **bundle.reading)
+    return noting_skips(dataset, "not-graded")

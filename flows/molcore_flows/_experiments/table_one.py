@@ -10,7 +10,7 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from molcore_flows._comparing import paper
-from molcore_flows._comparing.outcomes import Outcome
+from molcore_flows._experiments.experiment import Outcome
 
 TOLERANCE = 1.1
 THRESHOLD_BASES = paper.ORDINAL[1:]

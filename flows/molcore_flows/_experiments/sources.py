@@ -7,11 +7,13 @@ import json
 import time
 from dataclasses import asdict, dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 
-from molcore import MolError
+from molcore import Cases, MolError
 from molcore.datasets import make_synthetic
 from molcore.errors import collected_warnings
 from molcore.evaluation import all_scores
@@ -136,3 +138,72 @@ def trials(source: TrialData, settings: ModelSpec, repeats: range, n_folds: int)
     )
     context = json.dumps([source.identity(), recipe.versions, recipe.search()], default=repr)
     return [Trial(source, settings, repeat, n_folds, context) for repeat in repeats]
+
+
+TEST_SHARE = 0.25
+_FEATURES = {"mass": ["mass shape", "mass margins"], "calc": ["calc type", "calc distribution"]}
+
+
+def stand_ins(folder: Path) -> dict[str, SpecSource]:
+    folder = folder / "cbis_ddsm" if (folder / "cbis_ddsm").is_dir() else folder
+    views = {
+        view: {
+            "data": [
+                folder.absolute() / f"{view}_case_description_{part}_set.csv"
+                for part in ("train", "test")
+            ],
+            "features": [*features, "subtlety", "breast density"],
+            "grade": "assessment",
+        }
+        for view, features in _FEATURES.items()
+    }
+    spec = Spec.model_validate(
+        {
+            "name": "cbis-ddsm",
+            "case": ["patient_id", "left or right breast", "image view"],
+            "group": "patient_id",
+            "scale": [1, 2, 3, 4, 5],
+            "ungraded": [0],
+            "use_finding_grades": False,
+            "views": views,
+        }
+    )
+    arguments = spec.model_dump_json(), load_records(spec).digest, TEST_SHARE
+    return {"projection": _PerProjection(*arguments), "breast": _PerBreast(*arguments)}
+
+
+@dataclass(frozen=True)
+class _PerProjection(SpecSource):
+    def examples(self) -> Dataset:
+        examples = super().examples()
+        return examples[examples.scorable]
+
+
+@dataclass(frozen=True)
+class _PerBreast(SpecSource):
+    """Four views: masses and calcifications, each in the CC and in the MLO projection."""
+
+    def identity(self) -> Any:
+        return [super().identity(), "per breast"]
+
+    def examples(self) -> Dataset:
+        projections = super().examples()
+        cases = projections.cases
+        breast, _ = cases.ids.droplevel(-1).factorize()
+        angle = cases.ids.get_level_values(-1)
+        tables: dict[str, pd.DataFrame] = {}
+        for view in cases.views:
+            owner = cases.case_index(view)
+            table = cases.findings(view).assign(breast=breast[owner])
+            tables |= {f"{view} {name}": table[angle[owner] == name] for name in sorted(set(angle))}
+        frame = pd.DataFrame(
+            {"low": projections.bounds[0], "high": projections.bounds[1], "group": cases.groups}
+        )
+        worst = frame.groupby(breast).max()
+        breasts = Cases.from_findings(
+            tables, "breast", np.arange(len(worst)), groups=worst["group"]
+        )
+        examples = Dataset.from_cases(
+            breasts, worst["low"].to_numpy(), worst["high"].to_numpy(), projections.scale
+        )
+        return examples[examples.scorable]
