@@ -49,12 +49,11 @@ def simulate_tables(n_cases: int, seed: int) -> dict[str, pd.DataFrame]:
     counts[rng.integers(2, size=n_cases), np.arange(n_cases)] += counts.sum(axis=0) == 0
     cracked, corroded = (np.repeat(np.arange(n_cases), count) for count in counts)
 
-    length, depth = (
-        rng.gamma(3, 12, len(cracked)).round(),
-        rng.gamma(2.5, 0.7, len(cracked)).round(1),
-    )
+    length = rng.gamma(3, 12, len(cracked)).round()
+    depth = rng.gamma(2.5, 0.7, len(cracked)).round(1)
     direction = rng.choice(["along", "across", "oblique"], len(cracked))
-    loss, area = rng.uniform(2, 70, len(corroded)).round(), rng.gamma(2, 20, len(corroded)).round()
+    loss = rng.uniform(2, 70, len(corroded)).round()
+    area = rng.gamma(2, 20, len(corroded)).round()
     severity = {
         "crack": depth * np.sqrt(length) / 9 * np.where(direction == "along", 1.4, 0.9),
         "corrosion": loss / 28 * (0.5 + np.sqrt(area) / 12),

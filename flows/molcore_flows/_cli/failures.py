@@ -4,49 +4,65 @@ import sys
 import traceback
 from contextlib import suppress
 
-from molcore_flows._runtime.addresses import Unavailable
+from molcore import MolError
+from molcore_flows._runtime.addresses import Unavailable, causes_of
 from molcore_flows._runtime.console import show_json, tell
 from molcore_flows._runtime.settings import state_path, without_password
+from molcore_flows._runtime.tables import write_table
 
-BAD_INPUT, FAILED = 2, 1
+BAD_INPUT = 2
+FAILED = 1
+MOST_PROBLEMS_IN_JSON = 10_000
+LONGEST_QUOTE = 300
 
 
 def report(error: Exception) -> int:
     """Print what went wrong, with no password in it. Returns the exit code."""
-    from molcore import MolError
-    from molcore_flows._runtime.tables import write_table
     from molcore_schemas import DataError
     from molcore_schemas.internal import SHOWN, DatabaseDown
 
-    code, message = FAILED, f"{type(error).__name__}: {error}"
-    extra: dict[str, object] = {}
+    facts: dict[str, object] = {}
     if isinstance(error, MolError):
-        code, message, extra = BAD_INPUT, str(error), {"code": error.code}
+        exit_code, message = BAD_INPUT, str(error)
+        facts["code"] = error.code
     elif isinstance(error, Unavailable | DatabaseDown):
-        message = str(error)
+        exit_code, message = FAILED, str(error)
     elif isinstance(error, OSError) and error.filename:
-        code, message = BAD_INPUT, f"Cannot use {error.filename}: {error.strerror}."
+        exit_code, message = BAD_INPUT, f"Cannot use {error.filename}: {error.strerror}."
     else:
-        if type(error).__module__.startswith(("mlflow", "sqlalchemy")):
-            message = f"MLflow failed; check MLFLOW_TRACKING_URI and its server. {str(error)[:300]}"
-        elif "Failed to reach API" in message or type(error).__module__.startswith("http"):
-            message = f"Prefect failed; check PREFECT_API_URL and its server. {str(error)[:300]}"
-        with suppress(OSError):
-            log = state_path("logs", "last-error.log")
-            details = without_password("".join(traceback.format_exception(error)))
-            log.write_text(details, encoding="utf-8")
-            message += f"\nThe details are in {log}"
+        exit_code, message = FAILED, _unexpected(error)
+
     if isinstance(error, DataError):
         table = error.table()
-        extra |= {"problems": table.head(10_000).to_dict("records")}
+        facts["problems"] = table.head(MOST_PROBLEMS_IN_JSON).to_dict("records")
         if any(len(problem.lines) > SHOWN for problem in error.problems):
             with suppress(OSError):
-                write_table(
-                    path := state_path("problems", "problems.csv"), table, for_spreadsheet=True
-                )
+                path = state_path("problems", "problems.csv")
+                write_table(path, table, for_spreadsheet=True)
                 message += f"\n\nEvery line is listed in {path}"
     message = without_password(message)
     tell(f"Error: {message}")
     if "--json" in sys.argv:
-        show_json({"error": message, **extra})
-    return code
+        show_json({"error": message, **facts})
+    return exit_code
+
+
+def _unexpected(error: Exception) -> str:
+    """The message for a library's error or a fault of ours. Its traceback goes into a file."""
+    from httpx import HTTPError
+    from mlflow.exceptions import MlflowException
+    from sqlalchemy.exc import SQLAlchemyError
+
+    quoted = str(error)[:LONGEST_QUOTE]
+    if isinstance(error, MlflowException | SQLAlchemyError):
+        message = f"MLflow failed; check MLFLOW_TRACKING_URI and its server. {quoted}"
+    elif any(isinstance(cause, HTTPError) for cause in causes_of(error)):
+        message = f"Prefect failed; check PREFECT_API_URL and its server. {quoted}"
+    else:
+        message = f"{type(error).__name__}: {error}"
+    with suppress(OSError):
+        log = state_path("logs", "last-error.log")
+        details = without_password("".join(traceback.format_exception(error)))
+        log.write_text(details, encoding="utf-8")
+        message += f"\nThe details are in {log}"
+    return message

@@ -2,42 +2,142 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from molcore import active
+from molcore import MolError, active
 from molcore.errors import collected_warnings
 from molcore.evaluation import Estimate, ranked_probability_scores
-from molcore_plugins import Loss, Registry
+from molcore_flows._estimators import Estimator
+from molcore_flows._experiments.experiment import ChildRun, Experiment, Outcome, Result
+from molcore_flows._experiments.sources import SpecSource
+from molcore_flows._fitting.fitting import fit
+from molcore_flows._fitting.recipe import Recipe
+from molcore_plugins import Loss, load_registry
 from molcore_schemas import Dataset
 
-Picker = Callable[[Any, Dataset, Dataset, int, int], np.ndarray]
-"""(model, pool, graded, how many, seed) -> positions in the pool. It must not read their grades."""
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
+TEST_SHARE = 0.3
 COMBINED = {"default": "dominance", "weighted-sum": "weighted-sum", "random": "random"}
 
+Picker = Callable[[Estimator, Dataset, Dataset, int, int], np.ndarray]
+"""(model, pool, graded, how many, seed) -> positions in the pool. It must not read their grades."""
 
-def picker(name: str, registry: Registry) -> Picker:
-    """`name` is one of COMBINED, or a criterion to be used alone."""
-    criteria = None if name in COMBINED else [registry.get("criterion", name)]
 
-    def pick(model: Any, pool: Dataset, graded: Dataset, n: int, seed: int) -> np.ndarray:
-        options: dict[str, Any] = {
-            "criteria": criteria,
-            "strategy": COMBINED.get(name, "dominance"),
-        }
+def picker(name: str) -> Picker:
+    """The strategy of this name: one of COMBINED, or a criterion that is used alone."""
+    criteria = None if name in COMBINED else [load_registry().get("criterion", name)]
+    strategy = COMBINED.get(name, "dominance")
+
+    def pick(model: Estimator, pool: Dataset, graded: Dataset, n: int, seed: int) -> np.ndarray:
         picks = active.suggest(
-            model, pool.cases, n, graded=graded.cases, random_state=seed, **options
+            model,
+            pool.cases,
+            n,
+            graded=graded.cases,
+            criteria=criteria,
+            strategy=strategy,
+            random_state=seed,
         )
         return picks["position"].to_numpy()
 
     return pick
 
 
+@dataclass(frozen=True)
+class StrategyArm:
+    """One way of picking cases, whose result is a learning curve over `sizes`."""
+
+    source: SpecSource
+    strategy: str
+    sizes: tuple[int, ...]
+    identity: str
+
+    @classmethod
+    def of(cls, source: SpecSource, strategy: str, sizes: tuple[int, ...]) -> StrategyArm:
+        spec = source.spec
+        facts = [
+            source.identity(),
+            spec.model_dump(mode="json", include={"model", "decide", "columns"}),
+            {name: view.base for name, view in spec.views.items()},
+            Recipe.of_spec(spec).versions,
+            sorted({(entry.package, entry.version) for entry in load_registry().entries}),
+            strategy,
+            sizes,
+        ]
+        return cls(source, strategy, sizes, json.dumps(facts))
+
+    def run(self, repeat: int) -> Result:
+        pool, test = self.source.split(repeat)
+        spec = self.source.spec
+        recipe = Recipe.of_spec(spec)
+
+        def fit_on(graded: Dataset) -> Estimator:
+            return fit(recipe, {}, graded, spec.decide.build())
+
+        pool = pool[pool.scorable]
+        pick = picker(self.strategy)
+        return learning_curve(fit_on, pool, test, pick, self.sizes, repeat, recipe.loss)
+
+
+def curve_sizes(
+    source: SpecSource, repeats: int, *, start: int, batch: int, labels: int
+) -> tuple[int, ...]:
+    """The numbers of graded cases at which a model is fitted, as far as every split has cases."""
+    available = [int(source.split(repeat)[0].scorable.sum()) for repeat in range(repeats)]
+    most = min(labels, *available)
+    if most <= start:
+        raise MolError(f"Only {most} graded cases are there to pick from. Lower --start.")
+    return (*range(start, most, batch), most)
+
+
+def compare_strategies(
+    experiment: Experiment, source: SpecSource, names: list[str], sizes: tuple[int, ...], repeats: int
+) -> dict[str, Any]:
+    """What is reported of each strategy's curves. One of the `names` is "random"."""
+    arms = [StrategyArm.of(source, name, sizes) for name in names]
+    outcomes = list(map(Outcome, names, experiment.repeat(arms, repeats)))
+    failed = {outcome.label: outcome.error for outcome in outcomes if outcome.error}
+    if "random" in failed:
+        raise MolError(failed["random"])
+    worked = {outcome.label: outcome.results for outcome in outcomes if not outcome.error}
+
+    def summary_of(score: str) -> dict[str, Any]:
+        curves = {name: np.array([each[score] for each in found]) for name, found in worked.items()}
+        return summarise(curves, sizes)
+
+    by_loss = summary_of("loss")
+    by_rps = summary_of("rps")
+    return {
+        "loss": source.spec.model.loss,
+        "sizes": sizes,
+        "strategies": {name: by_loss[name] | {"rps": by_rps[name]} for name in worked},
+        "failed": failed,
+    }
+
+
+def child_runs(summary: dict[str, Any]) -> list[ChildRun]:
+    """A run for each strategy in the result of `compare_strategies`."""
+    runs = []
+    for name, found in summary["strategies"].items():
+        curves = {
+            summary["loss"]: dict(zip(summary["sizes"], found["mean"], strict=True)),
+            "rps": dict(zip(summary["sizes"], found["rps"]["mean"], strict=True)),
+        }
+        metrics = {"labels_saved": found["rps"]["labels_saved"]}
+        runs.append(ChildRun(name, {"strategy": name}, metrics, curves))
+    return runs
+
+
 def learning_curve(
-    fit: Callable[[Dataset], Any],
+    fit_on: Callable[[Dataset], Estimator],
     pool: Dataset,
     test: Dataset,
     pick: Picker,
@@ -52,20 +152,25 @@ def learning_curve(
     curve: dict[str, list[float]] = {"loss": [], "rps": []}
     with collected_warnings():
         for size, next_size in zip(sizes, [*sizes[1:], None], strict=True):
-            graded, rest = pool[known], np.flatnonzero(~known)
-            result = (model := fit(graded)).assess(test.cases)
+            graded = pool[known]
+            model = fit_on(graded)
+            result = model.assess(test.cases)
             curve["loss"].append(loss(test.ranks, result.ranks, range(len(pool.scale))))
             curve["rps"].append(float(ranked_probability_scores(result.proba, test.ranks).mean()))
             if next_size is not None:
-                known[rest[pick(model, pool[rest], graded, next_size - size, seed + size)]] = True
+                rest = np.flatnonzero(~known)
+                picked = pick(model, pool[rest], graded, next_size - size, seed + size)
+                known[rest[picked]] = True
     return curve
 
 
 def labels_to_reach(sizes: Sequence[int], curve: Sequence[float], target: float) -> float | None:
     """Where the curve first falls to `target`, interpolated; None if it never does."""
     at = next((i for i, loss in enumerate(curve) if loss <= target), None)
-    if not at:
-        return None if at is None else float(sizes[0])
+    if at is None:
+        return None
+    if at == 0:
+        return float(sizes[0])
     return float(np.interp(target, [curve[at], curve[at - 1]], [sizes[at], sizes[at - 1]]))
 
 
@@ -85,12 +190,14 @@ def summarise(curves: dict[str, np.ndarray], sizes: Sequence[int]) -> dict[str, 
     `curves` has shape (repeats, sizes) per strategy, and one of them is "random".
     `against_random` is the paired difference in score, averaged over all sizes after the first.
     """
-    summary, random = {}, curves["random"]
+    random = curves["random"]
+    summary = {}
     for name, scores in curves.items():
         points = [Estimate.of_repeats(column) for column in scores.T]
         gap = Estimate.of_repeats((scores - random)[:, 1:].mean(axis=1))
         savings = [labels_saved(sizes, *pair) for pair in zip(scores, random, strict=True)]
-        saved, mean = Estimate.of_repeats(np.array(savings)), [point.mean for point in points]
+        saved = Estimate.of_repeats(np.array(savings))
+        mean = [point.mean for point in points]
         most = sizes[-1] - sizes[0]
         summary[name] = {
             "mean": mean,
@@ -104,14 +211,23 @@ def summarise(curves: dict[str, np.ndarray], sizes: Sequence[int]) -> dict[str, 
     return summary
 
 
-def draw(axes: Any, summary: dict[str, Any], sizes: Sequence[int], loss: str) -> Any:
-    """Plot each strategy's curve of `summary`, with its interval as a band."""
+def plot_curves(summary: dict[str, Any]) -> Figure:
+    """The result of `compare_strategies`, by RPS and by the spec's loss."""
+    from matplotlib.figure import Figure  # every worker imports this module, and none plots
+
+    figure = Figure(figsize=(11, 4.5), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    by_rps = {name: found["rps"] for name, found in summary["strategies"].items()}
+    draw(left, by_rps, summary["sizes"], "RPS").legend()
+    draw(right, summary["strategies"], summary["sizes"], summary["loss"])
+    return figure
+
+
+def draw(axes: Axes, summary: dict[str, Any], sizes: Sequence[int], loss: str) -> Axes:
+    """Plot each strategy's curve of `summarise`, with its interval as a band."""
     for name, found in summary.items():
-        line = axes.plot(
-            sizes, found["mean"], label=name, **({"color": "k"} if name == "random" else {})
-        )[0]
-        axes.fill_between(
-            sizes, *np.transpose(found["interval"]), color=line.get_color(), alpha=0.12, lw=0
-        )
+        (line,) = axes.plot(sizes, found["mean"], label=name, color="k" if name == "random" else None)
+        low, high = np.transpose(found["interval"])
+        axes.fill_between(sizes, low, high, color=line.get_color(), alpha=0.12, lw=0)
     axes.set(xlabel="graded cases", ylabel=f"test {loss}, with 95% interval")
     return axes

@@ -1,49 +1,61 @@
-"""A method's results over the repeats, and the paired tests between two methods."""
+"""An experiment repeats each of its arms on many splits, and keeps every result as it arrives."""
 
 from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pandas as pd
-from joblib import cpu_count
-from prefect import task
-from prefect.cache_policies import NO_CACHE
-from prefect.task_runners import ProcessPoolTaskRunner
-from threadpoolctl import threadpool_limits
 
 from molcore import MolError
 from molcore.evaluation import Estimate
-from molcore_flows._partitions.cluster import dask_runner
-from molcore_flows._runtime.files import write_text
-from molcore_flows._runtime.processes import end_with_parent
+from molcore_flows._runtime.files import atomically, write_text
+from molcore_flows._runtime.orchestration import Workers, orchestrator, retried_step
 from molcore_flows._runtime.progress import Counter, say
 from molcore_flows._runtime.settings import state_path
-from molcore_flows._runtime.tracking import Run
+from molcore_flows._runtime.tracking import Run, tracked
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 LEVEL = 0.01
+"""Of the paired tests, as in the max-ordinal paper."""
+
+Result = dict[str, Any]
+"""What one arm gave on one split, as JSON values. A failure is {"error": ...}."""
+
+
+class Arm(Protocol):
+    """One of the things that are compared. It is small enough to send to a worker."""
+
+    @property
+    def identity(self) -> str:
+        """All that its results depend on, but for the repeat."""
+
+    def run(self, repeat: int) -> Result: ...
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`results` has one entry per repeat. A method that failed on any has no score."""
+    """An arm's results, one for each repeat. An arm that failed on any has no score."""
 
     label: str
-    results: list[dict[str, Any]]
+    results: list[Result]
     loss: str = "mae"
 
     @property
     def error(self) -> str | None:
         return next((result["error"] for result in self.results if "error" in result), None)
 
-    def values(self, loss: str | None = None) -> np.ndarray:
-        return np.array([result["losses"][loss or self.loss] for result in self.results])
+    def values(self) -> np.ndarray:
+        return np.array([result["losses"][self.loss] for result in self.results])
 
     @property
     def mean(self) -> float:
@@ -65,101 +77,117 @@ class Outcome:
         return Estimate.of_repeats(self.values()[:n] - other.values()[:n], overlap)
 
     def beats(self, other: Outcome) -> bool:
-        """By the paper's test: paired, two-sided, at 1%."""
+        """Whether it is better by the paper's test: paired, two-sided, at `LEVEL`."""
         if self.error or other.error:
             return False
         difference = self.minus(other)
         return difference.mean < 0 and difference.p_value < LEVEL
 
 
-def log_child(
-    parent: Run, outcome: Outcome, params: dict[str, Any], name: str | None = None
-) -> None:
-    """Every child has the same metric names, so MLflow's UI can compare them."""
-    with parent.tracker.run(parent.experiment, name or outcome.label, parent) as child:
+@dataclass(frozen=True)
+class ChildRun:
+    """What MLflow shows of one arm, under the experiment's run. With an `error`, it has failed."""
+
+    name: str
+    params: Mapping[str, object]
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    curves: Mapping[str, Mapping[int, float]] = field(default_factory=dict)
+    error: str | None = None
+
+    @classmethod
+    def of_method(cls, name: str, outcome: Outcome, params: Mapping[str, object]) -> ChildRun:
+        """Every method's run has the same metric names, so MLflow's UI can compare them."""
         method, _, base = outcome.label.partition(":")
-        child.log({**params, "method": method, "base": base, "repeats": len(outcome.results)})
+        params = {**params, "method": method, "base": base, "repeats": len(outcome.results)}
         if outcome.error:
-            child.fail(outcome.error)
-            return
-        curve = {f"{outcome.loss}_by_repeat": dict(enumerate(outcome.values()))}
-        child.log(metrics={**outcome.means, "fit_seconds": outcome.seconds}, curves=curve)
+            return cls(name, params, error=outcome.error)
+        metrics = {**outcome.means, "fit_seconds": outcome.seconds}
+        curves = {f"{outcome.loss}_by_repeat": dict(enumerate(outcome.values()))}
+        return cls(name, params, metrics, curves)
 
 
-Result = dict[str, Any]
+@contextmanager
+def experiment(name: str, kind: str, dask: str | None) -> Iterator[Experiment]:
+    """An experiment with its MLflow run. `dask` is None, "local" or a scheduler's address."""
+    with tracked(name, kind) as run, ExitStack() as stack:
+        yield Experiment(run, kind, dask, stack)
 
 
-class Cell(Protocol):
-    def identity(self) -> Any:
-        """Everything that the result depends on, as JSON values."""
+class Experiment:
+    """Runs arms on all cores or on Dask. Results are kept as files, so a stopped run resumes.
 
-    def compute(self) -> Result: ...
+    Attributes
+    ----------
+    n_computed, n_reused : how many results it had to compute, and how many it found.
+    """
 
+    def __init__(self, run: Run, kind: str, dask: str | None, stack: ExitStack) -> None:
+        self.run = run
+        self.n_computed = 0
+        self.n_reused = 0
+        self._kind = kind
+        self._dask = dask
+        self._stack = stack
 
-class CellRunner(ExitStack):
-    """Workers start only if a cell is missing. `dask` is None, "local" or a scheduler's address."""
+    @cached_property
+    def _workers(self) -> Workers:
+        """They start only once a result is missing."""
+        return self._stack.enter_context(orchestrator().workers(self._dask))
 
-    def __init__(self, dask: str | None) -> None:
-        super().__init__()
-        self._dask, self._runner = dask, None
-        self.n_computed = self.n_reused = 0
+    def repeat(self, arms: Sequence[Arm], repeats: int | Sequence[int]) -> list[list[Result]]:
+        """Each arm's results on the first splits. `repeats` is for all arms, or one for each.
 
-    def results(self, cells: Sequence[Cell]) -> list[Result]:
-        """A cell that fails gives {"error": ...}, and is tried again by the next run."""
-        paths = [state_path("cells", f"{_key(cell)}.json") for cell in cells]
-        found = {i: json.loads(path.read_text()) for i, path in enumerate(paths) if path.exists()}
-        missing = [i for i in range(len(cells)) if i not in found]
+        A result that is a failure is not kept, so the next run tries it again.
+        """
+        counts = [repeats] * len(arms) if isinstance(repeats, int) else repeats
+        # Repeat by repeat, so that an interrupted run has the same amount of every arm.
+        cells = sorted((repeat, arm) for arm, count in enumerate(counts) for repeat in range(count))
+        paths = {(repeat, arm): _path_of(arms[arm], repeat) for repeat, arm in cells}
+        found = {cell: json.loads(path.read_text()) for cell, path in paths.items() if path.exists()}
+        missing = [cell for cell in cells if cell not in found]
         if found and missing:
             say(f"Resuming: {len(found):,} of {len(cells):,} cells are already done")
         self.n_reused += len(found)
-        counter = Counter("Cells", len(missing))
-        for i, result in self._computed(cells, missing):
-            if "error" not in result:
-                write_text(paths[i], json.dumps(result))
-            found[i] = result
-            self.n_computed += 1
-            counter.step()
-        return [found[i] for i in range(len(cells))]
+        self.n_computed += len(missing)
 
-    def _computed(self, cells: Sequence[Cell], missing: list[int]) -> Iterator[tuple[int, Result]]:
-        """Only a few cells are submitted ahead, so an interruption leaves little to cancel."""
-        if not missing:
-            return
-        runner = self._runner = self._runner or self.enter_context(_task_runner(self._dask))
-        ahead = 2 * (max(1, sum(runner.client.nthreads().values())) if self._dask else cpu_count())
-        waiting = missing[::-1]
-        pending: dict[Future[Result], int] = {}
-        with ThreadPoolExecutor(ahead) as waiters:
-            while waiting or pending:
-                while waiting and len(pending) < ahead:
-                    future = runner.submit(_cell, {"cell": _Opaque(cells[waiting[-1]])})
-                    pending[waiters.submit(future.result)] = waiting.pop()
-                for done in wait(pending, return_when=FIRST_COMPLETED).done:
-                    error = done.exception()
-                    yield pending.pop(done), {"error": describe(error)} if error else done.result()
+        if missing:
+            counter = Counter("Cells", len(missing))
+            jobs = [partial(arms[arm].run, repeat) for repeat, arm in missing]
+            for position, result in self._workers(jobs):
+                cell = missing[position]
+                if isinstance(result, BaseException):
+                    found[cell] = failure(result)
+                else:
+                    found[cell] = result
+                    write_text(paths[cell], json.dumps(result))
+                counter.step()
+        return [[found[repeat, arm] for repeat in range(n)] for arm, n in enumerate(counts)]
 
+    def save_plot(self, figure: Figure) -> Path:
+        path = state_path("reports", f"{self.run.experiment}-{self._kind}-{self.run.id[:8]}.png")
+        with atomically(path) as draft:
+            figure.savefig(draft, dpi=130)
+        return path
 
-class _Opaque:
-    """Keeps Prefect from searching a cell. Dask would turn Prefect's `opaque` into a tuple."""
-
-    def __init__(self, content: Cell) -> None:
-        self.content = content
-
-
-@task(name="cell", cache_policy=NO_CACHE, persist_result=False)
-def _cell(cell: _Opaque) -> Result:
-    end_with_parent()
-    with threadpool_limits(1):  # the cells already fill the cores
-        return cell.content.compute()
+    @retried_step
+    def log(
+        self, texts: Mapping[str, object], children: Sequence[ChildRun], plot: Path | None = None
+    ) -> None:
+        """Record the experiment in MLflow. `texts` are as for `Run.log_files`."""
+        self.run.log_files(texts, [plot] if plot else [])
+        for child in children:
+            with self.run.tracker.run(self.run.experiment, child.name, self.run) as run:
+                run.log(child.params, child.metrics, child.curves)
+                if child.error:
+                    run.fail(child.error)
 
 
-def _task_runner(dask: str | None) -> Any:
-    return dask_runner(dask) if dask else ProcessPoolTaskRunner(max_workers=cpu_count())
+def failure(error: BaseException) -> Result:
+    if isinstance(error, MolError):
+        return {"error": error.shareable}
+    return {"error": f"{type(error).__name__}: {error}"}
 
 
-def describe(error: BaseException) -> str:
-    return error.shareable if isinstance(error, MolError) else f"{type(error).__name__}: {error}"
-
-
-def _key(cell: Cell) -> str:
-    return hashlib.sha256(json.dumps(cell.identity(), sort_keys=True).encode()).hexdigest()[:32]
+def _path_of(arm: Arm, repeat: int) -> Path:
+    key = hashlib.sha256(f"{arm.identity} {repeat}".encode()).hexdigest()[:32]
+    return state_path("cells", f"{key}.json")

@@ -1,10 +1,8 @@
-"""One cell of a comparison: one method on one split of one source of data."""
+"""Where an experiment's splits come from: a spec's data, simulated data, or CBIS-DDSM."""
 
 from __future__ import annotations
 
 import hashlib
-import json
-import time
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -15,36 +13,43 @@ import pandas as pd
 
 from molcore import Cases, MolError
 from molcore.datasets import make_synthetic
-from molcore.errors import collected_warnings
-from molcore.evaluation import all_scores
 from molcore.internal import group_split
-from molcore_flows._fitting.fitting import fit, training_sample, tune
-from molcore_flows._fitting.recipe import Recipe
-from molcore_plugins import load_registry
-from molcore_schemas import Dataset, Spec
-from molcore_schemas.internal import ModelSpec, load_records
+from molcore_schemas import Dataset, Spec, load_dataset
+
+STAND_IN_TEST_SHARE = 0.25
+_STAND_IN_FEATURES = {
+    "mass": ["mass shape", "mass margins"],
+    "calc": ["calc type", "calc distribution"],
+}
 
 
-class TrialData(Protocol):
-    """Small enough to send to a worker, which reads or simulates the data itself."""
+class Source(Protocol):
+    """It is small enough to send to a worker, which reads or simulates the data itself."""
 
-    def identity(self) -> Any: ...
+    def identity(self) -> object:
+        """All that the splits depend on, as JSON values."""
 
     def split(self, repeat: int) -> tuple[Dataset, Dataset]:
-        """The same training and test cases for every method."""
+        """Training and test cases, which are the same for every arm."""
 
 
 @dataclass(frozen=True)
 class SpecSource:
+    """Each repeat is a random split of a spec's cases, by group."""
+
     spec_json: str
     digest: str
     test_share: float
 
-    def identity(self) -> Any:
-        spec = Spec.model_validate_json(self.spec_json)
+    def identity(self) -> object:
+        spec = self.spec
         # The digest ignores the order of rows, and the splits do not.
         order = hashlib.sha256("\n".join(self._dataset().keys).encode()).hexdigest()
         return [self.digest, order, spec.use_finding_grades, spec.seed, self.test_share]
+
+    @property
+    def spec(self) -> Spec:
+        return Spec.model_validate_json(self.spec_json)
 
     def _dataset(self) -> Dataset:
         return _dataset(self.spec_json, self.digest)
@@ -65,7 +70,7 @@ class SpecSource:
 @lru_cache(maxsize=2)
 def _dataset(spec_json: str, digest: str) -> Dataset:
     spec = Spec.model_validate_json(spec_json)
-    dataset = load_records(spec)
+    dataset = load_dataset(spec)
     if dataset.digest != digest:
         raise MolError("The data changed while the flow was running. Run it again.")
     return dataset
@@ -79,7 +84,7 @@ class SyntheticSource:
     single_view: float
     circle: str = "centred"
 
-    def identity(self) -> Any:
+    def identity(self) -> object:
         return asdict(self)
 
     def _draw(self, repeat: int) -> Any:
@@ -95,56 +100,14 @@ class SyntheticSource:
 
     def floor(self, repeats: int) -> float:
         """The MAE of the Bayes rule on the test halves of the first repeats."""
-        draws = map(self._draw, range(repeats))
-        return float(np.mean([np.abs(d.bayes_grades - d.y)[len(d.y) // 2 :] for d in draws]))
-
-
-@dataclass(frozen=True)
-class Trial:
-    source: TrialData
-    settings: ModelSpec
-    repeat: int
-    n_folds: int
-    context: str
-    """The source's identity, the versions and the search space, computed once for all repeats."""
-
-    def identity(self) -> Any:
-        return ["all scores", self.context, self.settings.model_dump(), self.repeat, self.n_folds]
-
-    def compute(self) -> dict[str, Any]:
-        train, test = self.source.split(self.repeat)
-        if not len(test):
-            raise MolError("A test split has no graded case.")
-        views = dict.fromkeys(train.cases.views)
-        recipe = Recipe.resolve(self.settings, views, train.scale, self.repeat, load_registry())
-        start = time.perf_counter()
-        with collected_warnings():
-            train = training_sample(recipe, train)
-            choices = tune(recipe, train, self.n_folds)
-            model = fit(recipe, choices, train)
-            seconds = time.perf_counter() - start
-            result = model.assess(test.cases)
-        return {
-            "losses": all_scores(result, test.ranks, recipe.loss),
-            "seconds": seconds,
-            "choices": str(choices),
-        }
-
-
-def trials(source: TrialData, settings: ModelSpec, repeats: range, n_folds: int) -> list[Trial]:
-    train, _ = source.split(0)
-    recipe = Recipe.resolve(
-        settings, dict.fromkeys(train.cases.views), train.scale, 0, load_registry()
-    )
-    context = json.dumps([source.identity(), recipe.versions, recipe.search()], default=repr)
-    return [Trial(source, settings, repeat, n_folds, context) for repeat in repeats]
-
-
-TEST_SHARE = 0.25
-_FEATURES = {"mass": ["mass shape", "mass margins"], "calc": ["calc type", "calc distribution"]}
+        errors = []
+        for data in map(self._draw, range(repeats)):
+            errors.append(np.abs(data.bayes_grades - data.y)[len(data.y) // 2 :])
+        return float(np.mean(errors))
 
 
 def stand_ins(folder: Path) -> dict[str, SpecSource]:
+    """CBIS-DDSM in the two forms that the paper gave INbreast, which is not available."""
     folder = folder / "cbis_ddsm" if (folder / "cbis_ddsm").is_dir() else folder
     views = {
         view: {
@@ -155,7 +118,7 @@ def stand_ins(folder: Path) -> dict[str, SpecSource]:
             "features": [*features, "subtlety", "breast density"],
             "grade": "assessment",
         }
-        for view, features in _FEATURES.items()
+        for view, features in _STAND_IN_FEATURES.items()
     }
     spec = Spec.model_validate(
         {
@@ -168,7 +131,7 @@ def stand_ins(folder: Path) -> dict[str, SpecSource]:
             "views": views,
         }
     )
-    arguments = spec.model_dump_json(), load_records(spec).digest, TEST_SHARE
+    arguments = spec.model_dump_json(), load_dataset(spec).digest, STAND_IN_TEST_SHARE
     return {"projection": _PerProjection(*arguments), "breast": _PerBreast(*arguments)}
 
 
@@ -183,7 +146,7 @@ class _PerProjection(SpecSource):
 class _PerBreast(SpecSource):
     """Four views: masses and calcifications, each in the CC and in the MLO projection."""
 
-    def identity(self) -> Any:
+    def identity(self) -> object:
         return [super().identity(), "per breast"]
 
     def examples(self) -> Dataset:

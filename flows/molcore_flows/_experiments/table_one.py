@@ -5,25 +5,32 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib.resources import files
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 from jinja2 import Environment, StrictUndefined
 
-from molcore_flows._comparing import paper
-from molcore_flows._experiments.experiment import Outcome
+from molcore_flows._experiments import paper
+from molcore_flows._experiments.comparison import MethodArm
+from molcore_flows._experiments.experiment import ChildRun, Experiment, Outcome
+from molcore_flows._experiments.sources import Source, SyntheticSource, stand_ins
 
 TOLERANCE = 1.1
+TUNING_FOLDS = 2
+FEWEST_REPEATS = 10
+CELL_SECONDS = 1800
+"""A cell stops at FEWEST_REPEATS if all its repeats would take longer than this."""
 THRESHOLD_BASES = paper.ORDINAL[1:]
 Cells = dict[str, Outcome]
 
 
 @dataclass(frozen=True)
 class PaperRow:
-    """`kind` is "synthetic", "literal" or "stand-in". `figures` are the paper's."""
+    """A row of the table. `figures` are the paper's, and `cells` are ours, by column."""
 
     title: str
-    kind: str
-    source: Any
+    kind: Literal["synthetic", "literal", "stand-in"]
+    source: Source
     figures: tuple[float, ...]
     cells: Cells = field(default_factory=dict)
 
@@ -33,7 +40,54 @@ class PaperRow:
 
     @property
     def floor(self) -> float:
-        return float(self.source.floor(max(len(cell.results) for cell in self.cells.values())))
+        assert isinstance(self.source, SyntheticSource)
+        return self.source.floor(max(len(cell.results) for cell in self.cells.values()))
+
+    def child_runs(self) -> list[ChildRun]:
+        return [
+            ChildRun.of_method(f"{self.title}: {column}", outcome, {"data": self.title})
+            for column, outcome in self.cells.items()
+        ]
+
+
+def table_rows(data_dir: Path | None, quick: bool) -> list[PaperRow]:
+    """The rows of the table, with no cell filled in yet."""
+    rows = []
+    for (name, share), figures in paper.SYNTHETIC.items():
+        source = SyntheticSource(name, share)
+        rows.append(PaperRow(f"{name} {share:.0%}", "synthetic", source, figures))
+    for (name, share), figures in paper.SYNTHETIC.items():
+        if "C" in name and not quick:
+            source = SyntheticSource(name, share, circle="literal")
+            rows.append(PaperRow(f"{name} {share:.0%} literal", "literal", source, figures))
+    if data_dir:
+        for form, stand_in in stand_ins(data_dir).items():
+            title = f"CBIS-DDSM per {form}"
+            rows.append(PaperRow(title, "stand-in", stand_in, paper.INBREAST[form]))
+    return rows
+
+
+def fill_table(
+    experiment: Experiment, rows: list[PaperRow], repeats: int, side_repeats: int
+) -> None:
+    """Fill in every cell. `side_repeats` are for the rows that are not the paper's own."""
+    places = [(row, column) for row in rows for column in paper.SETTINGS]
+    arms = [MethodArm.of(row.source, paper.SETTINGS[column], TUNING_FOLDS) for row, column in places]
+    wanted = [repeats if row.kind == "synthetic" else side_repeats for row, _ in places]
+
+    def outcomes(counts: list[int]) -> list[Outcome]:
+        return [
+            Outcome(f"{arm.settings.method}:{arm.settings.base or 'auto'}", results)
+            for arm, results in zip(arms, experiment.repeat(arms, counts), strict=True)
+        ]
+
+    first = outcomes([min(n, FEWEST_REPEATS) for n in wanted])
+    affordable = [
+        n if not outcome.error and outcome.seconds * n <= CELL_SECONDS else len(outcome.results)
+        for outcome, n in zip(first, wanted, strict=True)
+    ]
+    for (row, column), outcome in zip(places, outcomes(affordable), strict=True):
+        row.cells[column] = outcome
 
 
 def _better(cells: Cells, one: str, others: list[str]) -> bool:
@@ -50,41 +104,42 @@ def _cd_pairs(cells: Cells, first: str, second: str) -> list[bool]:
 
 Test = Callable[[Cells], bool]
 
-# The claim; the experiments that support it; those that contradict it; the paper's support.
+# The claim; whether a row supports it; whether a row contradicts it; the paper's support.
+# A claim with no test of contradiction must hold in every row.
 FINDINGS: list[tuple[str, Test, Test | None, str]] = [
     (
         "Some ordinal LA or CD beats both baselines and nominal LA",
-        lambda c: any(_better(c, one, list(paper.COLUMNS)[:3]) for one in paper.ORDINAL),
+        lambda cells: any(_better(cells, one, list(paper.COLUMNS)[:3]) for one in paper.ORDINAL),
         None,
         "10 of 10",
     ),
     (
         "Tri-training is worse than all others (KDLOR aside)",
-        lambda c: _worse(c, "Tri-training", [name for name in paper.COLUMNS if name != "LA KDLOR"]),
+        lambda cells: _worse(cells, "Tri-training", [name for name in paper.COLUMNS if name != "LA KDLOR"]),
         None,
         "10 of 10",
     ),
     (
         "Standard is worse than every ordinal LA and CD",
-        lambda c: _worse(c, "Standard", paper.ORDINAL),
+        lambda cells: _worse(cells, "Standard", paper.ORDINAL),
         None,
         "8 of 8 synthetic",
     ),
     (
         "CD beats LA with the same base in some experiments, and never loses to it",
-        lambda c: all(_cd_pairs(c, "CD", "LA")),
-        lambda c: any(_cd_pairs(c, "LA", "CD")),
+        lambda cells: all(_cd_pairs(cells, "CD", "LA")),
+        lambda cells: any(_cd_pairs(cells, "LA", "CD")),
         "4 of 10",
     ),
     (
         "KDLOR loses to F&H and replication under LA in some experiments, and never beats either",
-        lambda c: _worse(c, "LA KDLOR", THRESHOLD_BASES[:2]),
-        lambda c: any(c["LA KDLOR"].beats(c[other]) for other in THRESHOLD_BASES[:2]),
+        lambda cells: _worse(cells, "LA KDLOR", THRESHOLD_BASES[:2]),
+        lambda cells: any(cells["LA KDLOR"].beats(cells[other]) for other in THRESHOLD_BASES[:2]),
         "3 of 10",
     ),
     (
         "No method beats all the F&H and replication variants at once",
-        lambda c: not any(_better(c, one, THRESHOLD_BASES) for one in paper.COLUMNS),
+        lambda cells: not any(_better(cells, one, THRESHOLD_BASES) for one in paper.COLUMNS),
         None,
         "10 of 10",
     ),
@@ -92,24 +147,32 @@ FINDINGS: list[tuple[str, Test, Test | None, str]] = [
 
 
 def check_findings(rows: list[PaperRow]) -> list[dict[str, Any]]:
-    """On the synthetic rows. A claim with no test of contradiction must hold in every row."""
+    """Whether each of the paper's findings holds on the synthetic rows, and how many support it."""
+    synthetic = [row for row in rows if row.kind == "synthetic"]
+    stand_in = [row for row in rows if row.kind == "stand-in"]
     checked = []
     for claim, supports, contradicts, published in FINDINGS:
-        support = {row.title: supports(row.cells) for row in rows}
-        own = [row for row in rows if row.kind == "synthetic"]
-        against = [
-            r.title for r in own if (contradicts(r.cells) if contradicts else not support[r.title])
-        ]
-        count = {
-            kind: f"{sum(support[r.title] for r in found)} of {len(found)}" if found else "-"
-            for kind in ("synthetic", "stand-in")
-            for found in [[row for row in rows if row.kind == kind]]
-        }
-        holds = not against and any(support[row.title] for row in own)
+        if contradicts:
+            against = [row.title for row in synthetic if contradicts(row.cells)]
+        else:
+            against = [row.title for row in synthetic if not supports(row.cells)]
         checked.append(
-            {"claim": claim, "paper": published, "count": count, "against": against, "holds": holds}
+            {
+                "claim": claim,
+                "paper": published,
+                "count": {
+                    "synthetic": _count(synthetic, supports),
+                    "stand-in": _count(stand_in, supports),
+                },
+                "against": against,
+                "holds": not against and any(supports(row.cells) for row in synthetic),
+            }
         )
     return checked
+
+
+def _count(rows: list[PaperRow], supports: Test) -> str:
+    return f"{sum(supports(row.cells) for row in rows)} of {len(rows)}" if rows else "-"
 
 
 def render(rows: list[PaperRow]) -> str:

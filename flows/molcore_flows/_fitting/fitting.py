@@ -11,17 +11,19 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from molcore import Cases, MolError
-from molcore.decisions import DecidingModel
+from molcore.decisions import DecidingModel, Decision
 from molcore.errors import collected_warnings
 from molcore.internal import case_folds, sample, with_encoders
 from molcore_flows._fitting.recipe import Choices, Recipe, encoder_entries
-from molcore_plugins import load_registry
+from molcore_flows._estimators import Estimator
 from molcore_schemas import Dataset
 
 TUNING_CASES = 3_000
 
 
-def fit(recipe: Recipe, choices: Choices, train: Dataset, decisions: Sequence[Any] = ()) -> Any:
+def fit(
+    recipe: Recipe, choices: Choices, train: Dataset, decisions: Sequence[Decision] = ()
+) -> Estimator:
     """The recipe's model, fitted. `decisions` are those of `spec.decide.build()`."""
     model = recipe.build(choices)
     if decisions:
@@ -29,12 +31,24 @@ def fit(recipe: Recipe, choices: Choices, train: Dataset, decisions: Sequence[An
     return fitted(model, train)
 
 
-def refit(model: Any, train: Dataset) -> Any:
+def refit(model: Estimator, train: Dataset) -> Estimator:
     """Another model with the choices of a fitted one, and with its decisions calibrated anew."""
     return fitted(model.with_same_choices(), train)
 
 
-def fitted(model: Any, train: Dataset) -> Any:
+def refit_on_all(model: Estimator, recipe: Recipe, records: Dataset) -> tuple[Estimator, int]:
+    """A refit on all cases that the recipe would train on, and how many those are."""
+    train = training_sample(recipe, records)
+    return refit(model, train), len(train)
+
+
+def fit_with_decisions(recipe: Recipe, choices: Choices, train: Dataset) -> Estimator:
+    """The recipe's model, with the decisions of the data's spec."""
+    return fit(recipe, choices, train, train.spec.decide.build())
+
+
+def fitted(model: Estimator, train: Dataset) -> Estimator:
+    """The model, fitted on all that is known of the dataset's grades."""
     low, high = (pd.Categorical.from_codes(ranks, train.scale) for ranks in train.bounds)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return model.fit(with_plugin_encoders(train.training_cases), at_least=low, at_most=high)
@@ -45,12 +59,14 @@ def with_plugin_encoders(cases: Cases) -> Cases:
     names = {column: name for column, name in cases.encoders.items() if isinstance(name, str)}
     if not names:
         return cases
-    entries = encoder_entries(names, load_registry())
-    return with_encoders(cases, {column: entry.offer.build() for column, entry in entries.items()})
+    encoders = {column: entry.offer.build() for column, entry in encoder_entries(names).items()}
+    return with_encoders(cases, encoders)
 
 
 def training_sample(recipe: Recipe, examples: Dataset) -> Dataset:
-    examples, most = examples[examples.informative], recipe.settings.sample
+    """The cases that have something to teach, or as many of them as `model.sample` allows."""
+    examples = examples[examples.informative]
+    most = recipe.settings.sample
     if most is None or len(examples) <= most:
         return examples
     return examples[sample(len(examples), most, np.random.default_rng(recipe.seed))]
@@ -58,18 +74,19 @@ def training_sample(recipe: Recipe, examples: Dataset) -> Dataset:
 
 def tune(recipe: Recipe, examples: Dataset, n_folds: int = 3) -> Choices:
     """Each base's best candidate under the recipe's loss, by folds that respect groups."""
-    rng = np.random.default_rng(recipe.seed)
-    choices: dict[str, Any] = {}
     recipe.check_memory(examples.cases)
-    if not (search := recipe.search()):
+    search = recipe.search()
+    if not search:
         return {}
+    rng = np.random.default_rng(recipe.seed)
     examples = examples[sample(len(examples), TUNING_CASES, rng)]
     folds = [
         (examples[train], examples[test][examples[test].scorable])
         for train, test in case_folds(examples.cases, n_folds, rng)
     ]
+    choices: dict[str, dict[str, Any]] = {}
     for name, candidates in search.items():
-        losses = [_held_out_loss(recipe, {**choices, name: c}, folds) for c in candidates]
+        losses = [_held_out_loss(recipe, choices | {name: each}, folds) for each in candidates]
         if np.isfinite(losses).any():
             choices[name] = candidates[int(np.argmin(losses))]
     return choices

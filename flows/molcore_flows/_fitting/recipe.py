@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from molcore_flows._estimators import Estimator
+from sklearn.base import BaseEstimator
 from sklearn.model_selection import ParameterGrid
 from sklearn.svm import SVC
 
@@ -43,30 +45,28 @@ class Recipe:
     encoders: tuple[Entry, ...] = ()
 
     @classmethod
-    def of_spec(cls, spec: Spec, registry: Registry) -> Recipe:
-        own = {name: view.base for name, view in spec.model_views.items()}
+    def of_spec(cls, spec: Spec) -> Recipe:
+        view_bases = {name: view.base for name, view in spec.model_views.items()}
         names = {name: column.encoder for name, column in spec.columns.items() if column.encoder}
-        recipe = cls.resolve(spec.model, own, spec.scale, spec.seed, registry)
-        return replace(recipe, encoders=tuple(encoder_entries(names, registry).values()))
+        recipe = cls.resolve(spec.model, view_bases, spec.scale, spec.seed)
+        return replace(recipe, encoders=tuple(encoder_entries(names).values()))
 
     @classmethod
     def resolve(
-        cls,
-        settings: ModelSpec,
-        views: Mapping[str, str | None],
-        scale: list[Any],
-        seed: int,
-        registry: Registry,
+        cls, settings: ModelSpec, view_bases: Mapping[str, str | None], scale: list[Any], seed: int
     ) -> Recipe:
-        """`views` maps each view to the base that it asks for itself, if any."""
-        method, bases = registry.entry("method", settings.method), {}
-        for view, own in views.items() if method.offer.base else ():
-            shared = settings.base.get(view) if isinstance(settings.base, dict) else settings.base
-            bases[view] = base_entry(settings.method, own or shared, registry)
+        """Look up the names in `settings`. `view_bases` has the base that each view asks for."""
+        registry = load_registry()
+        method = registry.entry("method", settings.method)
+        bases = {}
+        if method.offer.base:
+            for view, asked in view_bases.items():
+                base = settings.base.get(view) if isinstance(settings.base, dict) else settings.base
+                bases[view] = _base_entry(settings.method, asked or base, registry)
         if settings.base and not bases:
             raise MolError(f"The method {method.name!r} takes no base.")
         recipe = cls(settings, method, bases, registry.entry("loss", settings.loss), scale, seed)
-        recipe._check()
+        recipe.check()
         return recipe
 
     @property
@@ -94,29 +94,31 @@ class Recipe:
     def _fitted(self) -> list[Entry]:
         return [self.method, *self.bases.values(), *self.encoders]
 
-    def build(self, choices: Choices | None = None) -> Any:
+    def build(self, choices: Choices | None = None) -> Estimator:
         """An unfitted model with the whole contract, whatever the method's own estimator has."""
-        estimator = self._estimator(choices)
+        estimator = self._estimator(choices or {})
         return adapt(estimator, scale=self.scale, loss=self.loss, random_state=self.seed)
 
-    def _estimator(self, choices: Choices | None) -> Any:
-        own = self._own_params
-        estimator = self.method.offer.build().set_params(**own)
-        built = {}
+    def _estimator(self, choices: Choices) -> BaseEstimator:
+        method_params = self._method_params
+        estimator = self.method.offer.build().set_params(**method_params)
+        bases = {}
         for view, entry in self.bases.items():
             base = entry.offer.build()
             fixed = {
-                k: v
-                for k, v in self.settings.params.items()
-                if k not in own and k in base.get_params()
+                name: value
+                for name, value in self.settings.params.items()
+                if name not in method_params and name in base.get_params()
             }
-            built[view] = base.set_params(**{**(choices or {}).get(entry.name, {}), **fixed})
-        return estimator.set_params(base=built) if built else estimator
+            bases[view] = base.set_params(**{**choices.get(entry.name, {}), **fixed})
+        return estimator.set_params(base=bases) if bases else estimator
 
     def search(self) -> dict[str, list[dict[str, Any]]]:
         """For each base, the candidates that `model.params` leaves open."""
+        if not self.settings.tune:
+            return {}
         grids = {}
-        for entry in self.bases.values() if self.settings.tune else ():
+        for entry in self.bases.values():
             candidates: list[dict[str, Any]] = []
             for candidate in ParameterGrid(getattr(entry.offer, "search", {})):
                 free = {k: v for k, v in candidate.items() if k not in self.settings.params}
@@ -127,9 +129,10 @@ class Recipe:
         return grids
 
     @property
-    def _own_params(self) -> dict[str, Any]:
-        keys = self.settings.model_dump(exclude_none=True)  # such as `lines`
-        return {k: v for k, v in (keys | self.settings.params).items() if k in self._tunable}
+    def _method_params(self) -> dict[str, Any]:
+        """What the spec sets of the method itself, and not of its base."""
+        given = self.settings.model_dump(exclude_none=True) | self.settings.params
+        return {name: value for name, value in given.items() if name in self._tunable}
 
     @property
     def _tunable(self) -> set[str]:
@@ -137,7 +140,8 @@ class Recipe:
         names = set(self.method.offer.build().get_params())
         return names - {"base", "scale", "loss", "random_state"}
 
-    def _check(self) -> None:
+    def check(self) -> None:
+        """Refuse parameters and bases that the method cannot use, before any data is read."""
         known = self._tunable.union(
             *(entry.offer.build().get_params() for entry in self.bases.values())
         )
@@ -146,7 +150,7 @@ class Recipe:
                 hint = did_you_mean(name, known) or did_you_mean(f"estimator__{name}", known)
                 raise MolError(f"model.params: {self.label} has no parameter {name!r}.{hint}")
         if self.bases:
-            estimator = self._estimator(None)
+            estimator = self._estimator({})
             check_bases(estimator, estimator.base)
         # A plugin's method may need the user's own columns, which a toy lacks.
         if self.settings.params and self.method.package == "maxordinal":
@@ -154,7 +158,8 @@ class Recipe:
 
     def _try_params(self) -> None:
         """Estimators check their parameters only when they fit, so fit one on a toy."""
-        views, ranks = list(self.bases) or ["any"], np.tile([0, 1], 30)
+        views = list(self.bases) or ["any"]
+        ranks = np.tile([0, 1], 30)
         table = pd.DataFrame({"x": np.arange(60.0) + 100 * ranks, "case": range(60)})
         toy = {view: table.assign(case=table["case"] + 60 * i) for i, view in enumerate(views)}
         grades = [self.scale[rank] for rank in ranks] * len(views)
@@ -167,7 +172,7 @@ class Recipe:
             ) from None
 
     def check_memory(self, cases: molcore.Cases) -> None:
-        """Before tuning, which works on a sample and so would not notice."""
+        """Refuse an SVM whose kernel matrix cannot fit. Tuning, on a sample, would not notice."""
         for view, entry in self.bases.items():
             base = entry.offer.build()
             parts = [base, *base.get_params().values()]
@@ -175,41 +180,53 @@ class Recipe:
                 check_gram_fits(len(cases.findings(view)))
 
 
-def encoder_entries(names: Mapping[Any, str], registry: Registry) -> dict[Any, Entry]:
+def encoder_entries(names: Mapping[Any, str]) -> dict[Any, Entry]:
     """The plugin for each column's encoder. A pretrained model needs none."""
-    return {
-        c: registry.entry("encoder", name) for c, name in names.items() if not is_pretrained(name)
-    }
+    offered = {column: name for column, name in names.items() if not is_pretrained(name)}
+    if not offered:
+        return {}
+    registry = load_registry()
+    return {column: registry.entry("encoder", name) for column, name in offered.items()}
 
 
 def base_kind(method: str, registry: Registry) -> str | None:
     """What the method takes as a base: "base", "scorer", or None."""
-    if (default := registry.get("method", method).base) is None:
+    default = registry.get("method", method).base
+    if default is None:
         return None
     return "scorer" if "scorer" in _kinds_named(default, registry) else "base"
 
 
-def base_entry(method: str, name: str | None, registry: Registry) -> Entry:
+def _base_entry(method: str, name: str | None, registry: Registry) -> Entry:
     """The base of that name, or the method's default one."""
-    kind, name = base_kind(method, registry) or "", name or registry.get("method", method).base
-    if (kinds := _kinds_named(name, registry)) and kind not in kinds:
-        methods = (entry.name for entry in registry.entries if entry.kind == "method")
-        suited = " or ".join([repr(m) for m in methods if base_kind(m, registry) in kinds][:2])
-        raise MolError(f"The base {name!r} is for the method {suited}, not for {method!r}.")
-    return registry.entry(kind, name)
+    name = name or registry.get("method", method).base
+    wanted = base_kind(method, registry) or ""
+    kinds = _kinds_named(name, registry)
+    if kinds and wanted not in kinds:
+        methods = [entry.name for entry in registry.entries if entry.kind == "method"]
+        suited = [repr(other) for other in methods if base_kind(other, registry) in kinds]
+        raise MolError(
+            f"The base {name!r} is for the method {' or '.join(suited[:2])}, not for {method!r}."
+        )
+    return registry.entry(wanted, name)
 
 
-def _kinds_named(name: str, registry: Registry) -> set[str]:
+def _kinds_named(name: str | None, registry: Registry) -> set[str]:
     return {entry.kind for entry in registry.entries if entry.name == name} & {"base", "scorer"}
 
 
-def with_model(spec: Spec, method: str | None, base: str | None, loss: str | None) -> Spec:
-    """Another base, or a method that takes another kind, drops the spec's base and params."""
-    chosen = {key: value for key, value in (("method", method), ("loss", loss)) if value}
-    registry, views = load_registry(), spec.views
+def with_model(
+    spec: Spec, method: str | None, base: str | None = None, loss: str | None = None
+) -> Spec:
+    """The spec with another method, base or loss, as the command line may ask for.
+
+    Another base, or a method that takes another kind of base, drops the spec's base and params.
+    """
+    chosen = {key: value for key, value in {"method": method, "loss": loss}.items() if value}
+    registry = load_registry()
     families = {base_kind(name, registry) or name for name in (method, spec.model.method) if name}
     if base is None and len(families) == 1:
         return spec.replace(model=spec.model.replace(**chosen))
-    views = {name: view.replace(base=None) for name, view in views.items()}
+    views = {name: view.replace(base=None) for name, view in spec.views.items()}
     kept = spec.model.model_dump(include={"method", "loss", "tune", "sample"})
     return spec.replace(model=kept | chosen | {"base": base}, views=views)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from molcore_flows._estimators import Estimator
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from molcore.errors import Notice, collected_warnings
 from molcore.evaluation import Evaluation, evaluate
 from molcore.inspection import values_by_case
 from molcore.internal import sample
-from molcore_flows._fitting.fitting import fit
+from molcore_flows._fitting.fitting import fit, fit_with_decisions
 from molcore_flows._fitting.recipe import Choices, Recipe, with_model
 from molcore_flows._fitting.splitting import Split, inner_split
 from molcore_plugins import load_registry
@@ -27,29 +27,35 @@ SECOND_MODEL = Notice(
 )
 
 
-def score_holdout(model: Any, recipe: Recipe, choices: Choices, parts: Split) -> Evaluation:
-    """The evaluation of a model that was fitted on `parts.train`."""
-    spec = parts.dataset.spec
-    if len(parts.test):
-        return score(model, spec, parts.train, parts.test)
-    train, test = inner_split(parts.train, spec.seed)
+def score_holdout(model: Estimator, recipe: Recipe, choices: Choices, split: Split) -> Evaluation:
+    """The evaluation of a model that was fitted on `split.train`."""
+    spec = split.dataset.spec
+    if len(split.test):
+        return score(model, spec, split.train, split.test)
+    train, test = inner_split(split.train, spec.seed)
     with collected_warnings():
-        second = fit(recipe, choices, train, spec.decide.build())
+        second = fit_with_decisions(recipe, choices, train)
     evaluation = score(second, spec, train, test)
     return replace(evaluation, warnings=[SECOND_MODEL, *evaluation.warnings])
 
 
 def score(
-    model: Any,
+    model: Estimator,
     spec: Spec,
     train: Dataset | None,
     test: Dataset,
     by: Mapping[str, Sequence[str]] | None = None,
 ) -> Evaluation:
-    """`spec` and `train` are the model's own. `by` names the columns of each table by value."""
+    """Evaluate a model on `test`, beside rivals that learn from the same cases.
+
+    `spec` and `train` are the model's own. `by` names the columns of each table of scores by value.
+    """
     graded = None if train is None else train[train.scorable]
-    tables = {} if test.periods is None else {"period": [pd.Series(test.periods)]}
-    tables |= {name: [_values(test, c) for c in columns] for name, columns in (by or {}).items()}
+    tables = {}
+    if test.periods is not None:
+        tables["period"] = [pd.Series(test.periods)]
+    for name, columns in (by or {}).items():
+        tables[name] = [_values(test, column) for column in columns]
     evaluation = evaluate(
         model,
         (test.cases, test.ranks),
@@ -66,22 +72,22 @@ def score(
 
 
 def _values(dataset: Dataset, column: str) -> pd.Series:
-    return (
-        dataset.extras[column]
-        if column in dataset.extras
-        else values_by_case(dataset.cases, column)
-    )
+    if column in dataset.extras:
+        return dataset.extras[column]
+    return values_by_case(dataset.cases, column)
 
 
 def _rivals(spec: Spec, graded: Dataset, cases: Cases) -> dict[str, Assessment]:
     """A flat model, and beside a points table also the default method, with the same costs."""
-    methods = {"flat": "flat"} | ({"default": "joint"} if spec.model.method == "points" else {})
-    some = graded[sample(len(graded), RIVAL_CASES, np.random.default_rng(spec.seed))]
+    methods = {"flat": "flat"}
+    if spec.model.method == "points":
+        methods["default"] = "joint"
+    train = graded[sample(len(graded), RIVAL_CASES, np.random.default_rng(spec.seed))]
     costs = [decision for decision in spec.decide.build() if decision.sets_grades]
     rivals = {}
     for name, method in methods.items():
         if method != spec.model.method:
-            recipe = Recipe.of_spec(with_model(spec, method, None, None), load_registry())
+            recipe = Recipe.of_spec(with_model(spec, method))
             with collected_warnings():
-                rivals[name] = fit(recipe, {}, some, costs).assess(cases)
+                rivals[name] = fit(recipe, {}, train, costs).assess(cases)
     return rivals

@@ -1,12 +1,13 @@
-"""Grading new cases so that none that the model cannot be trusted on looks safe.
+"""Grades new cases so that none that the model cannot be trusted on looks safe.
 
-Every command, the flows, the server and `load_model` grade through `assess`.
+Every command, the flows, the server and `load_model` grade through `grade`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -16,15 +17,13 @@ from molcore.errors import collected_warnings, issue, warn
 from molcore.evaluation import FEWEST_CASES, Surprise, surprises
 from molcore.inspection import could_be_worse
 from molcore.internal import UNKNOWN, decided
-from molcore_schemas import Spec
-from molcore_schemas.internal import Problem, refuse
+from molcore_flows._estimators import Estimator
+from molcore_flows._models.bundle import Bundle
+from molcore_schemas import Dataset, Spec
+from molcore_schemas.internal import Problem, known_before, name_key, refuse
 
 FEWEST_TO_REFUSE = 20
 """In a smaller batch, the cases that show a change of recording are marked instead."""
-NEW, UNGRADED, GRADED, UNSURE, SUPPOSED = range(5)
-"""What a case was when the model was trained: not in the data, there with no grade, or graded.
-A model that was trained by partition can tell that only of a sample, and is unsure of the others.
-A supposed case has values that are unlike training on purpose, so it is in no batch."""
 REMEDIES = {
     "column-empty": "Check the export, and whether a file of findings is missing.",
     "times-gone": "Export the dates with their times of day.",
@@ -32,87 +31,161 @@ REMEDIES = {
     "category-replaced": "Give the column a `map` from the new names to the old ones.",
 }
 
+Doubts = dict[str, np.ndarray]
+"""For each reason, such as "unit-change:depth", a mask of the cases that it concerns."""
 
-def assess(
-    model: Any, expected: Mapping[str, Any], cases: Cases, spec: Spec, ages: np.ndarray | None
-) -> Assessment:
-    """The model's assessment, after the checks against what it `expected` from its training.
 
-    `ages` says of each case whether it is `NEW`, `UNGRADED` or `GRADED`. Each of those is a batch
-    by itself, as many old cases would hide a change in the new ones.
+class Age(IntEnum):
+    """What a case was when the model was trained.
+
+    The cases of each age are checked apart, as many old cases would hide a change in the new ones.
     """
-    marks = _checked(
-        model, expected, cases, spec, np.full(len(cases), NEW) if ages is None else ages
-    )
-    with collected_warnings() as warnings:
-        result = model.assess(cases)
-    for notice in warnings:
-        if notice.code != "no-finding" or spec.no_findings != "lowest":
-            issue(notice)
-    for reason, marked in result.doubts.items():
-        marks[reason] = marked | marks.get(reason, False)
-    doubts = {reason: marked for reason, marked in marks.items() if not _accepted(spec, reason)}
-    result, empty = replace(result, doubts=doubts), result.ranks == UNKNOWN
-    if lowest := spec.no_findings == "lowest" and empty.any():
-        result.ranks[empty], result.proba[empty] = 0, np.arange(len(spec.scale)) == 0
-    if not doubts:
-        return decided(model, result) if lowest else result
-    reasons = np.full(len(cases), None)
-    for reason, marked in doubts.items():
-        reasons[marked] = [f"{other}; {reason}" if other else reason for other in reasons[marked]]
-    result = decided(model, replace(result, decisions=result.decisions | {"doubt": reasons}))
-    # Models of formats 1 and 2 expect nothing, and give the grades that they always gave.
-    return _withholding(model, expected, result) if expected else result
+
+    NEW = 0
+    UNGRADED = 1
+    GRADED = 2
+    UNSURE = 3  # a model that was trained by partition knows only a sample of its cases
+
+
+@dataclass(frozen=True, eq=False)
+class Graded:
+    """Cases, and what a stored model says of them. Every form of output is made from this."""
+
+    bundle: Bundle
+    dataset: Dataset
+    assessment: Assessment
+
+
+def grade(
+    bundle: Bundle,
+    dataset: Dataset,
+    *,
+    by_id: bool = False,
+    as_batch: bool = True,
+    supposed: Collection[str] = (),
+) -> Graded:
+    """Check the cases against the model's training, grade them, and withhold doubtful grades.
+
+    Raises `DataError` if they were recorded unlike the cases of training.
+
+    Parameters
+    ----------
+    by_id : whether the cases have the ids that training knew them by. Otherwise all count as new.
+    as_batch : whether the cases were recorded together. If not, each is only checked by itself.
+    supposed : columns that have one value in every case on purpose, and so are not checked.
+    """
+    expected = bundle.expectations
+    if supposed:
+        left_out = set(map(name_key, supposed))
+        expected = {name: usual for name, usual in expected.items() if name_key(name) not in left_out}
+    doubts: Doubts = {}
+    if as_batch and len(dataset) >= FEWEST_CASES:
+        ages = _ages(bundle, dataset) if by_id else np.full(len(dataset), Age.NEW)
+        doubts = _check_batches(bundle, expected, dataset.cases, ages)
+    assessment = _assess(bundle.estimator, bundle.spec, dataset.cases, doubts)
+    # A model that expects nothing has no usual values to try in a doubtful one's place.
+    if assessment.doubts and expected:
+        assessment = _withholding(bundle.estimator, expected, assessment)
+    return Graded(bundle, dataset, assessment)
+
+
+def _ages(bundle: Bundle, dataset: Dataset) -> np.ndarray:
+    conditions = {
+        Age.UNSURE: ~bundle.can_tell(dataset),
+        Age.GRADED: known_before(dataset, bundle.grades_known, graded=True),
+        Age.UNGRADED: known_before(dataset, bundle.grades_known, graded=False),
+    }
+    return np.select(list(conditions.values()), list(conditions), Age.NEW)
+
+
+def _check_batches(
+    bundle: Bundle, expected: Mapping[str, Any], cases: Cases, ages: np.ndarray
+) -> Doubts:
+    """Refuse a large batch that is unlike training, and mark the cases of a small one."""
+    doubts: Doubts = {}
+    for age in np.unique(ages):
+        rows = np.flatnonzero(ages == age)
+        batch = cases if len(rows) == len(cases) else cases[rows]
+        found = list(surprises(expected, bundle.estimator, batch))
+        # Old records often lack a grade just because they lack values. That is no faulty export.
+        if len(rows) >= FEWEST_TO_REFUSE and age != Age.UNGRADED:
+            refuse_surprises(bundle.spec, found, len(rows))
+        for surprise in found:
+            reason = f"{surprise.code}:{surprise.column}"
+            marked = doubts.setdefault(reason, np.zeros(len(cases), bool))
+            marked[rows[surprise.cases]] = True
+    return doubts
 
 
 def refuse_surprises(spec: Spec, found: list[Surprise], n_cases: int) -> None:
     """Raise a `DataError` for those that the spec does not accept."""
     where = f"the {n_cases:,} new cases"
-    refuse(
-        spec, [Problem(where, s.evidence, REMEDIES[s.code], s.column, code=s.code) for s in found]
-    )
+    problems = [
+        Problem(where, each.evidence, REMEDIES[each.code], each.column, code=each.code)
+        for each in found
+    ]
+    refuse(spec, problems)
 
 
-def _checked(
-    model: Any, expected: Mapping[str, Any], cases: Cases, spec: Spec, ages: np.ndarray
-) -> dict[str, np.ndarray]:
-    marks: dict[str, np.ndarray] = {}
-    for age in np.unique(ages[ages != SUPPOSED]) if len(cases) >= FEWEST_CASES else ():
-        rows = np.flatnonzero(ages == age)
-        found = list(surprises(expected, model, cases if len(rows) == len(cases) else cases[rows]))
-        # Old records often lack a grade just because they lack values. That is no faulty export.
-        if len(rows) >= FEWEST_TO_REFUSE and age != UNGRADED:
-            refuse_surprises(spec, found, len(rows))
-        for each in found:
-            marked = marks.setdefault(f"{each.code}:{each.column}", np.zeros(len(cases), bool))
-            marked[rows[each.cases]] = True
-    return marks
+def _assess(model: Estimator, spec: Spec, cases: Cases, batch_doubts: Doubts) -> Assessment:
+    """The model's assessment under the spec's `no_findings` and `accept`, with the column `doubt`."""
+    empty_is_lowest = spec.no_findings == "lowest"
+    with collected_warnings() as warnings:
+        result = model.assess(cases)
+    for notice in warnings:
+        if not (empty_is_lowest and notice.code == "no-finding"):
+            issue(notice)
+
+    doubts = dict(batch_doubts)
+    for reason, marked in result.doubts.items():
+        doubts[reason] = marked | doubts.get(reason, False)
+    doubts = {reason: marked for reason, marked in doubts.items() if not _accepted(spec, reason)}
+    result = replace(result, doubts=doubts)
+
+    empty = result.ranks == UNKNOWN
+    fills_in = empty_is_lowest and empty.any()
+    if fills_in:
+        result.ranks[empty] = 0
+        result.proba[empty] = np.arange(len(spec.scale)) == 0
+    if doubts:
+        reasons = _reasons_by_case(doubts, len(cases))
+        result = replace(result, decisions=result.decisions | {"doubt": reasons})
+    return decided(model, result) if fills_in or doubts else result
 
 
 def _accepted(spec: Spec, reason: str) -> bool:
-    """A reason may name a view, which any of its features then stands for."""
+    """Whether `accept` covers a doubt. One about a view is covered by any of its features."""
     code, _, name = reason.partition(":")
     if code == "column-empty" and name in spec.earlier_views and name not in spec.feature_names:
         return True  # a thing with no history
-    names = [name, *(spec.views[name].features if name in spec.views else ())]
-    return any(spec.accepts(code, each) for each in names)
+    features = spec.views[name].features if name in spec.views else []
+    return any(spec.accepts(code, column) for column in [name, *features])
 
 
-def _withholding(model: Any, expected: Mapping[str, Any], result: Assessment) -> Assessment:
+def _reasons_by_case(doubts: Doubts, n_cases: int) -> np.ndarray:
+    reasons = np.full(n_cases, None)
+    for reason, marked in doubts.items():
+        reasons[marked] = [f"{other}; {reason}" if other else reason for other in reasons[marked]]
+    return reasons
+
+
+def _withholding(model: Estimator, expected: Mapping[str, Any], result: Assessment) -> Assessment:
     """A doubtful case keeps its grade only if no usual value in that column would raise it."""
-    open_above = (result.ranks != UNKNOWN) & (result.ranks < len(result.scale) - 1)
+    could_rise = (result.ranks != UNKNOWN) & (result.ranks < len(result.scale) - 1)
     withheld = np.zeros(len(result.ranks), bool)
     for reason, marked in result.doubts.items():
         code, _, column = reason.partition(":")
-        usual, rows = expected.get(column, {}), np.flatnonzero(marked & open_above & ~withheld)
-        values = [*usual.get("common", ())] if code == "new-category" else []
-        if values and len(rows):
-            rows = rows[could_be_worse(model, result.subject[rows], column, values)]
+        rows = np.flatnonzero(marked & could_rise & ~withheld)
+        common = list(expected.get(column, {}).get("common", ()))
+        if code == "new-category" and common and len(rows):
+            rows = rows[could_be_worse(model, result.subject[rows], column, common)]
         withheld[rows] = True
     if withheld.any():
+        reasons = ", ".join(result.doubts)
         warn(
             "grade-withheld",
             f"{withheld.sum():,} cases get no grade, as it could be too low. The column `doubt` "
-            f"says why ({', '.join(result.doubts)}). `accept` with that code gives them a grade.",
+            f"says why ({reasons}). `accept` with that code gives them a grade.",
+            about=reasons,
         )
     return replace(result, ranks=np.where(withheld, UNKNOWN, result.ranks))

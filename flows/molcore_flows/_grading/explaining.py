@@ -17,6 +17,8 @@ from molcore.errors import did_you_mean
 from molcore.evaluation import findings_of
 from molcore.inspection import attributions, heat_maps
 from molcore.internal import case_columns, sample
+from molcore_flows._estimators import Estimator
+from molcore_flows._grading.checks import Graded, grade
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._runtime.output import Output, publish
 from molcore_flows._runtime.settings import state_path
@@ -42,7 +44,8 @@ def explain_case(
     """
     one = dataset[np.array([find_case(dataset.cases, name)])]
     case = one.cases
-    result = bundle.assess(case)
+    graded = grade(bundle, one)
+    result = graded.assessment
     findings = findings_of(result, 0)
     for finding in findings:
         label = case.findings(finding["view"]).index[finding["row"]]
@@ -51,7 +54,7 @@ def explain_case(
     # A method that cannot name the deciding finding is asked about each of the first few.
     for finding in findings[: 1 if result.by_view else MOST_FINDINGS]:
         finding["attributions"] = _attributions(bundle.estimator, case, finding, dataset.cases)
-    told = {"case": _names(case)[0], **_verdict(bundle, result), "findings": findings}
+    told = {"case": _names(case)[0], **_verdict(graded), "findings": findings}
     if dataset.spec.history:
         told["history"] = history_words.earlier_cases(one)
     if path := _write_heat_map(result, findings, picture, dataset.spec.name):
@@ -59,23 +62,21 @@ def explain_case(
     if settings:
         driver = (findings[0]["view"], findings[0]["row"]) if result.by_view and findings else None
         changed, changes = with_values(one, settings, driver)
-        after = bundle.assess(changed.cases)
-        told["what_if"] = {
-            "set": changes,
-            **_verdict(bundle, after),
-            "findings": findings_of(after, 0),
-        }
+        after = grade(bundle, changed)
+        findings_after = findings_of(after.assessment, 0)
+        told["what_if"] = {"set": changes, **_verdict(after), "findings": findings_after}
     return told
 
 
 def _write_heat_map(
     result: Assessment, findings: list[dict[str, Any]], path: Path | None, name: str
 ) -> Path | None:
-    """That of the most responsible picture."""
+    """Write the heat map of the most responsible picture, if there is one, and return its path."""
     for finding in findings:
         if maps := heat_maps(result, finding["view"], finding["row"]):
             picture = maps.get(finding["piece"]["column"]) or next(iter(maps.values()))
-            picture.save(file := io.BytesIO(), "PNG")
+            file = io.BytesIO()
+            picture.save(file, "PNG")
             path = path or state_path("heat-maps", f"{name}-{zlib.crc32(file.getvalue()):08x}.png")
             publish({path: Output("a heat map", file.getvalue())})
             return path
@@ -86,7 +87,8 @@ def _write_heat_map(
 
 def find_case(cases: Cases, name: Sequence[str]) -> int:
     """The position of the case. The parts of an id may be given apart, or with commas between."""
-    names, wanted = _names(cases), ", ".join(name)
+    names = _names(cases)
+    wanted = ", ".join(name)
     for spelling in (wanted, ", ".join(part.strip() for part in wanted.split(","))):
         if spelling in names:
             return names.index(spelling)
@@ -101,19 +103,20 @@ def _names(cases: Cases) -> list[str]:
     return [", ".join(map(str, parts)) for parts in cases.ids.tolist()]
 
 
-def _verdict(bundle: Bundle, result: Assessment) -> dict[str, Any]:
+def _verdict(graded: Graded) -> dict[str, Any]:
     """The case's row of `mol predict` as JSON values, and its decisions in words."""
-    row = {name: column.tolist()[0] for name, column in case_columns(result).items()}
+    row = {name: column.tolist()[0] for name, column in case_columns(graded.assessment).items()}
     row = {name: None if pd.isna(value) else value for name, value in row.items()}
-    words = {each.key: each.describe(row) for each in decisions_of(bundle.estimator)}
+    words = {each.key: each.describe(row) for each in decisions_of(graded.bundle.estimator)}
     words |= {name: str(row[name]) for name in ("points", "doubt") if row.get(name) is not None}
     return row | {"decided": {key: text for key, text in words.items() if text}}
 
 
 def _attributions(
-    model: Any, case: Cases, finding: dict[str, Any], data: Cases
+    model: Estimator, case: Cases, finding: dict[str, Any], data: Cases
 ) -> list[dict[str, Any]]:
-    view, row = finding["view"], finding["row"]
+    """What each value of a finding does to its grade, against the values of other findings."""
+    view = finding["view"]
     table = data.findings(view).drop(index=case.findings(view).index)
     most = int(np.clip(MOST_TRIALS // (table.shape[1] * case.counts().sum()), 3, OTHERS))
     others = table.iloc[sample(len(table), most, np.random.default_rng(0))]
@@ -124,5 +127,5 @@ def _attributions(
             "steps": each.steps,
             "words": dict(list(each.parts.items())[:PARTS_SHOWN]),
         }
-        for each in attributions(model, case, view, row, others)
+        for each in attributions(model, case, view, finding["row"], others)
     ]

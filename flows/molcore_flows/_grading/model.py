@@ -8,16 +8,17 @@ from typing import Any
 
 import pandas as pd
 
-from molcore import Assessment, Cases, MolError
+from molcore import Assessment, MolError
 from molcore.errors import collected_warnings
-from molcore_flows._grading.tables import grade_columns, reply_body, reply_frame
-from molcore_flows._loading import noting_skips, open_spec, require_memory
+from molcore_flows._grading.checks import Graded, grade
+from molcore_flows._grading.tables import reply_body, reply_frame, reply_rows
+from molcore_flows._loading import names_a_spec, open_spec
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.fetching import REGISTERED, aliased, load_bundle
 from molcore_flows._models.registry import resolve_uri
 from molcore_flows._runtime.tracking import Tracker
 from molcore_schemas import Dataset, Spec
-from molcore_schemas.internal import RequestReader, load_for_prediction, refuse, spec_changes
+from molcore_schemas.internal import RequestReader, refuse, spec_changes
 
 
 def load_model(model: str | Path, accept: Sequence[str] = ()) -> Model:
@@ -37,22 +38,30 @@ def load_model(model: str | Path, accept: Sequence[str] = ()) -> Model:
     `spec`, `uri` and `version`. It keeps the version that it was loaded with.
     """
     text = str(model)
-    if ":/" in text[2:] or any(Path(text, name).is_file() for name in ("MLmodel", "model.json")):
+    is_uri = ":/" in text[2:]  # the first two letters may be a drive of Windows
+    is_folder = any(Path(text, name).is_file() for name in ("MLmodel", "model.json"))
+    if is_uri or is_folder:
         found = Model.load(*resolve_uri(text, None))
-    elif _is_spec(text):
+    elif names_a_spec(text):
         spec = open_spec(text, accept=accept)
-        return Model.load(*resolve_uri(None, spec.name), spec.accept)
+        return Model.load(*resolve_uri(None, spec.name), accept=spec.accept)
     else:
         found = Model.load(*resolve_uri(None, text))
     return Model(found.bundle.accepting([*found.spec.accept, *accept]), found.uri, found.version)
 
 
-def model_name(spec_or_name: str) -> str:
-    return open_spec(spec_or_name).name if _is_spec(spec_or_name) else spec_or_name
-
-
-def _is_spec(text: str) -> bool:
-    return Path(text).is_file() or text.endswith((".yaml", ".yml"))
+def model_for(spec: Spec, uri: str | None = None) -> Model:
+    """The champion, or the model that `--model` names, under the spec's present `accept`."""
+    model = Model.load(*resolve_uri(uri, spec.name), accept=spec.accept)
+    if change := model.bundle.mismatch(spec):
+        raise MolError(
+            f"The model {model.uri} does not fit the spec: {change}. Train again, and name the new "
+            "version with --model or promote it with `mol models promote`.",
+            code="model-mismatch",
+        )
+    bundle = model.bundle
+    refuse(spec, spec_changes(spec, bundle.spec, bundle.kinds, bundle.conventions))
+    return model
 
 
 class Model:
@@ -67,21 +76,26 @@ class Model:
     """
 
     def __init__(self, bundle: Bundle, uri: str = "", version: int | None = None) -> None:
-        self.bundle, self.uri, self.version = bundle, uri, version
-        self.reader = RequestReader(bundle.spec, bundle.kinds, bundle.conventions)
+        self.bundle = bundle
+        self.uri = uri
+        self.version = version
+        self.reader = RequestReader(bundle.trained)
 
     @classmethod
     def load(cls, uri: str, tracker: Tracker | None, accept: Sequence[str] | None = None) -> Model:
-        """`accept` takes the place of the stored spec's."""
-        number = None
-        if tracker and (named := REGISTERED.fullmatch(uri)):
+        """The model at a URI or in a folder. `accept` takes the place of the stored spec's."""
+        version = None
+        named = REGISTERED.fullmatch(uri)
+        if tracker and named:
             number = named["number"] or aliased(tracker, named["name"], named["alias"])
             if number is None:
                 raise MolError(f"Cannot load the model {uri}: no version has that alias.")
-            uri = f"models:/{named['name']}/{number}"
+            version = int(number)
+            uri = f"models:/{named['name']}/{version}"
         bundle = load_bundle(uri, tracker)
-        bundle = bundle if accept is None else bundle.accepting(accept)
-        return cls(bundle, uri, int(number or 0) or None)
+        if accept is not None:
+            bundle = bundle.accepting(accept)
+        return cls(bundle, uri, version)
 
     @property
     def spec(self) -> Spec:
@@ -92,37 +106,20 @@ class Model:
 
         `finding` is the deciding finding's place in the list or table that it came in, from 0.
         """
-        return reply_frame(self.assess(request))
+        return reply_frame(self._graded(request))
 
     def assess(self, request: Any) -> Assessment:
         """`.cases` has a row per case, and `.findings` a row per finding with its own grade."""
-        return self.bundle.assess(self.reader.read(request).cases)
+        return self._graded(request).assessment
 
-    def reply(self, cases: Cases) -> dict[str, Any]:
+    def _graded(self, request: Any) -> Graded:
+        return grade(self.bundle, self.reader.read(request))
+
+    def reply(self, dataset: Dataset) -> dict[str, Any]:
         """What the server sends for the cases that `reader` made of a request."""
         with collected_warnings() as warnings:
-            columns = grade_columns(self.bundle.assess(cases))
-        return reply_body(cases, columns, warnings, self.version)
+            rows = reply_rows(grade(self.bundle, dataset))
+        return reply_body(rows, warnings, self.version)
 
     def __repr__(self) -> str:
         return f"<Model {self.uri or self.spec.name}>"
-
-
-def model_for(spec: Spec, uri: str | None = None) -> Model:
-    """The champion, or the model that `--model` names, under the spec's present `accept`."""
-    model = Model.load(*resolve_uri(uri, spec.name), accept=spec.accept)
-    if change := model.bundle.mismatch(spec):
-        raise MolError(
-            f"The model {model.uri} does not fit the spec: {change}. Train again, and name the new "
-            "version with --model or promote it with `mol models promote`.",
-            code="model-mismatch",
-        )
-    refuse(spec, spec_changes(spec, **model.bundle.reading))
-    return model
-
-
-def cases_to_grade(spec: Spec, bundle: Bundle, carry: Sequence[str] = ()) -> Dataset:
-    """The spec's cases, read as those were that the model was trained on."""
-    require_memory(spec)
-    dataset = load_for_prediction(spec, carry=carry, **bundle.reading)
-    return noting_skips(dataset, "not-graded")

@@ -1,25 +1,81 @@
-"""The file of grades that the predict flow keeps.
+"""Adds the grades of new cases to the file that the predict flow keeps.
 
-It is also the record of what has been graded, so no other state can disagree with it.
+That file is also the record of what has been graded, so no other state can disagree with it.
 """
 
 from __future__ import annotations
 
 import hashlib
 import io
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from filelock import FileLock
 from pandas.util import hash_array, hash_pandas_object
 
 from molcore import MolError
-from molcore_flows._runtime.tables import write_table
+from molcore.errors import collected_warnings, shareable
+from molcore.evaluation import drift
+from molcore_flows._grading.checks import grade
+from molcore_flows._grading.model import Model
+from molcore_flows._grading.tables import case_table
+from molcore_flows._runtime.orchestration import retried_step, step
+from molcore_flows._runtime.progress import say
+from molcore_flows._runtime.settings import state_path
+from molcore_flows._runtime.tables import Csv, format_of, write_table
+from molcore_flows._runtime.tracking import Run
 from molcore_schemas import Dataset
 from molcore_schemas.internal import restore
 
+FEWEST_FOR_DRIFT = 20
 DIGEST = "digest"
-_ID = 17  # this much of a digest depends on the case's id alone
+ID_LETTERS = 17
+"""This much of a digest depends on the case's id alone."""
+
+
+@step
+def grade_new_cases(model: Model, dataset: Dataset, path: Path, by_id: bool) -> dict[str, Any]:
+    """Add the cases that the file lacks. Returns their number, their grades, and any drift."""
+    key = hashlib.sha256(bytes(path.resolve())).hexdigest()[:16]
+    with FileLock(state_path("locks", f"output-{key}.lock")), collected_warnings() as warnings:
+        file = GradeFile(path)
+        digests = case_digests(dataset)
+        rows = np.flatnonzero(file.lacks(digests, model.version))
+        say(f"Grading {len(rows):,} new cases with version {model.version}")
+        if not len(rows):
+            return {"cases": 0, "grades": {}, "drift": [], "warnings": []}
+        graded = grade(model.bundle, dataset[rows], by_id=by_id)
+        shifts = []
+        if len(rows) >= FEWEST_FOR_DRIFT:
+            shifts = drift(model.bundle.profile, model.bundle.scored, graded.assessment)
+        stamps = {
+            "model_version": model.version,
+            "graded_at": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+            DIGEST: digests[rows],
+        }
+        table = case_table(graded, stamps)
+        file.add(table, by_id=by_id)
+    counts = {str(name): int(n) for name, n in table["grade"].value_counts(sort=False).items()}
+    return {"cases": len(rows), "grades": counts, "drift": shifts, "warnings": warnings}
+
+
+@retried_step
+def log_grades(run: Run, result: dict[str, Any], with_records: bool) -> None:
+    shifts = ", ".join(shift["what"] for shift in result["drift"]) or "none found"
+    summary = f"Graded {result['cases']:,} new cases with {result['model_uri']}. Drift: {shifts}."
+    say(summary)
+    title = f"predict with version {result['champion']}"
+    run.tag({"mlflow.runName": title, "mlflow.note.content": summary})
+    counts = {f"graded {name}": count for name, count in result["grades"].items()}
+    run.log(
+        {key: result[key] for key in ("model_uri", "output")},
+        {"cases": result["cases"], "shifts": len(result["drift"]), **counts},
+    )
+    warnings = result["warnings"] if with_records else shareable(result["warnings"])
+    run.log_files({"predictions.json": result | {"warnings": warnings}})
 
 
 class GradeFile:
@@ -29,9 +85,10 @@ class GradeFile:
     """
 
     def __init__(self, path: Path) -> None:
-        if path.suffix.lower() in (".xlsx", ".parquet"):
+        if not isinstance(format_of(path), Csv):
             raise MolError(f"The predict flow keeps a CSV file, so it cannot write {path}.")
-        self._path, self._rows = path, _read(path)
+        self._path = path
+        self._rows = _read(path)
 
     def lacks(self, digests: np.ndarray, version: int | None) -> np.ndarray:
         """Which cases are not in the file. One that another version left ungraded is not."""
@@ -40,9 +97,9 @@ class GradeFile:
         return ~pd.Index(digests, dtype=str).isin(rows[DIGEST][settled])
 
     def add(self, table: pd.DataFrame, *, by_id: bool) -> None:
-        """Unless `by_id`, ids are numbers of rows in some file, and name no earlier case."""
+        """Save these rows. Unless `by_id`, their ids are row numbers, and name no earlier case."""
         new = _as_text(io.StringIO(table.to_csv(index=False)))
-        width = _ID if by_id else None
+        width = ID_LETTERS if by_id else None
         again = self._rows[DIGEST].str[:width].isin(new[DIGEST].str[:width])
         if again.any():
             replaced = self._path.with_suffix(".replaced.csv")
@@ -52,10 +109,12 @@ class GradeFile:
 
 
 def case_digests(dataset: Dataset) -> np.ndarray:
-    """A picture counts by its content. The order of a case's findings does not count."""
-    cases, content = dataset.cases, np.zeros(len(dataset.cases), dtype=np.uint64)
+    """A hash of each case's id and findings, in any order. A picture counts by its content."""
+    cases = dataset.cases
+    content = np.zeros(len(cases), dtype=np.uint64)
     for view in cases.views:
-        table, salt = dataset.contents(view), hashlib.sha256(view.encode()).hexdigest()[:15]
+        salt = hashlib.sha256(view.encode()).hexdigest()[:15]
+        table = dataset.contents(view)
         table = table.astype(dict.fromkeys(table.columns[table.dtypes == "O"], str))
         rows = hash_pandas_object(table, index=False, categorize=False).to_numpy()
         np.add.at(content, cases.case_index(view), hash_array(rows ^ np.uint64(int(salt, 16))))

@@ -1,4 +1,4 @@
-"""A worklist: the riskiest cases first, each with the reason in words."""
+"""A worklist: the riskiest cases first, each with what set its risk in words."""
 
 from __future__ import annotations
 
@@ -11,14 +11,24 @@ import numpy as np
 import pandas as pd
 
 from molcore import Assessment, Cases, MolError
-from molcore.columns import TYPES
+from molcore.columns import type_named
 from molcore.errors import collected_warnings
 from molcore.inspection import finding_shares, raised_by, top_pieces
 from molcore.internal import UNKNOWN, most_responsible
+from molcore_flows._estimators import Estimator
+from molcore_flows._grading.checks import Graded
 from molcore_flows._grading.tables import DECIMALS, case_table
 from molcore_flows._models.bundle import Bundle
 from molcore_schemas import Dataset
-from molcore_schemas.internal import TRACK_RECORD, history_words, name_key
+from molcore_schemas.internal import TRACK_RECORD, case_headings, history_words, name_key
+
+VALUES_NAMED = 3
+LONGEST_VALUE = 120
+NOTABLE = 0.2
+"""A value is named if it does this share of what the strongest does, and a history's findings
+if they have this share in the grade."""
+SMALLEST_STEP = 0.005
+"""Of the expected grade. A value that does less is not named."""
 
 
 def check_top(top: int | None) -> None:
@@ -27,88 +37,106 @@ def check_top(top: int | None) -> None:
 
 
 def severe_rank(bundle: Bundle) -> int:
-    """What the model's report calls severe. An older model has it as the worst grade."""
+    """The rank from which the model's report calls a case severe; by default, the worst."""
     return int(bundle.calibration.get("severe_rank", len(bundle.spec.scale) - 1))
 
 
-def worklist(bundle: Bundle, result: Assessment, dataset: Dataset, top: int | None) -> pd.DataFrame:
-    """A case whose grade is withheld comes first, as it could be the worst of all."""
-    risk = result.decisions.get("risk", result.proba[:, severe_rank(bundle) :].sum(axis=1))
+def chances_of_severe(graded: Graded) -> np.ndarray:
+    return np.asarray(graded.assessment.proba[:, severe_rank(graded.bundle) :].sum(axis=1))
+
+
+def worklist(graded: Graded, top: int | None) -> pd.DataFrame:
+    """The `top` riskiest cases. One whose grade is withheld comes first: it could be the worst."""
+    result = graded.assessment
+    risk = result.decisions.get("risk", chances_of_severe(graded))
     withheld = (result.ranks == UNKNOWN) & ~np.isnan(risk)
-    expected = result.proba @ np.arange(len(result.scale))
-    rows = np.lexsort((-expected, -risk.round(DECIMALS), ~withheld))[:top]
-    with collected_warnings():  # they have been given of all cases
-        some = bundle.estimator.assess(dataset.cases[rows])
-    some = replace(some, decisions={name: own[rows] for name, own in result.decisions.items()})
-    reasons = Reasons(bundle.estimator, some, dataset[rows], dataset.cases).in_words()
-    decisions = {"risk": risk, "reason": np.empty(len(risk), object)} | result.decisions
-    table = case_table(replace(result, decisions=decisions), dataset).iloc[rows]
-    table = table.assign(reason=reasons)
+    expected_rank = result.proba @ np.arange(len(result.scale))
+    rows = np.lexsort((-expected_rank, -risk.round(DECIMALS), ~withheld))[:top]
+
+    reasons = np.full(len(risk), None)
+    reasons[rows] = _reasons_of(graded, rows)
+    decisions = {"risk": risk, "reason": reasons} | result.decisions
+    table = case_table(replace(graded, assessment=replace(result, decisions=decisions))).iloc[rows]
     table.insert(len(table.columns) - 1, "driver", table.pop("driver"))
-    return _with_carried(table, dataset, rows)
-
-
-def _with_carried(table: pd.DataFrame, dataset: Dataset, rows: np.ndarray) -> pd.DataFrame:
-    """They follow the ids. One that is named like a column of ours gets "case_" in front."""
-    ids, taken = set(map(name_key, dataset.cases.ids.names)), set(map(name_key, table))
-    for name, cells in () if dataset.carried is None else dataset.carried.items():
-        if name_key(name) not in ids:
-            heading = f"case_{name}" if name_key(name) in taken else name
-            table.insert(list(table).index("grade"), heading, cells.array[rows])
+    _insert_carried(table, graded.dataset, rows)
     return table.reset_index(drop=True)
 
 
-VALUES_NAMED, LONGEST_VALUE = 3, 120
-NOTABLE = 0.2
-"""A value is named if it does this share of what the strongest does, and a history's findings
-if they have this share in the grade."""
+def _reasons_of(graded: Graded, rows: np.ndarray) -> list[str]:
+    model = graded.bundle.estimator
+    listed = graded.dataset[rows]
+    with collected_warnings():  # they have been given of all cases
+        result = model.assess(listed.cases)
+    decisions = {name: column[rows] for name, column in graded.assessment.decisions.items()}
+    result = replace(result, decisions=decisions)
+    return Reasons(model, result, listed, usual=graded.dataset.cases).in_words()
+
+
+def _insert_carried(table: pd.DataFrame, dataset: Dataset, rows: np.ndarray) -> None:
+    """Put the columns of `--carry` after the ids."""
+    if dataset.carried is None:
+        return
+    ids = set(map(name_key, dataset.cases.ids.names))
+    names = [name for name in dataset.carried if name_key(name) not in ids]
+    for name, heading in zip(names, case_headings(names, list(table)), strict=True):
+        table.insert(list(table).index("grade"), heading, dataset.carried[name].array[rows])
 
 
 @dataclass(frozen=True, eq=False)
 class Reasons:
-    """`result` is the assessment of `dataset`. Values are set against those in `usual`."""
+    """Says what set the risk of each case of `dataset`, whose assessment is `result`.
 
-    model: Any
+    A value counts as a reason if it raises the grade against the values in `usual`.
+    """
+
+    model: Estimator
     result: Assessment
     dataset: Dataset
     usual: Cases
 
     def in_words(self) -> list[str]:
         parts = [self._doubts(), *self._of_history(), self._of_findings()]
-        texts = (" ".join(filter(None, own)) for own in zip(*parts, strict=True))
+        texts = (" ".join(filter(None, sentences)) for sentences in zip(*parts, strict=True))
         return [text or "It has no finding." for text in texts]
 
     def _doubts(self) -> list[str]:
         doubts = self.result.decisions.get("doubt", [None] * len(self.dataset))
-        return [doubt and f"The model cannot be trusted on it ({doubt})." for doubt in doubts]
+        return [f"The model cannot be trusted on it ({why})." if why else "" for why in doubts]
 
     def _of_history(self) -> list[list[str]]:
-        """The last grades, and what else in the track record raises the risk."""
+        """Two sentences for each case: its last grades, and what else in its record raises risk."""
         if not self.dataset.spec.history:
             return []
-        rows, table = np.arange(len(self.dataset)), self.dataset.cases.findings(TRACK_RECORD)
-        columns = history_words.untold(self.dataset)
-        named = self._strongest(TRACK_RECORD, rows, columns, at_least=0)
-        texts = [
-            "; ".join(history_words.value(self.dataset, c, table[c].iloc[row]) for c in own)
-            for row, own in zip(rows, named, strict=True)
-        ]
-        return [history_words.last_grades(self.dataset), [t and f"Raised by {t}." for t in texts]]
+        records = self.dataset.cases.findings(TRACK_RECORD)
+        rows = np.arange(len(self.dataset))
+        named = self._strongest(TRACK_RECORD, rows, history_words.untold(self.dataset), at_least=0)
+        raised = []
+        for row, columns in enumerate(named):
+            values = "; ".join(
+                history_words.value(self.dataset, column, records[column].iloc[row])
+                for column in columns
+            )
+            raised.append(f"Raised by {values}." if values else "")
+        return [history_words.last_grades(self.dataset), raised]
 
     def _of_findings(self) -> list[str]:
-        """The finding that counts most, with its date if it is an earlier one."""
-        cases, spec, texts = self.dataset.cases, self.dataset.spec, [""] * len(self.dataset)
+        """The finding that counts most in each case, with its date if it is an earlier one."""
+        cases = self.dataset.cases
+        spec = self.dataset.spec
         shares = finding_shares(self.model, self.result)
-        elsewhere = shares.pop(TRACK_RECORD) if spec.history else np.zeros(len(cases))
+        share_of_record = shares.pop(TRACK_RECORD) if spec.history else np.zeros(len(cases))
+        shared = [] if spec.history else spec.shared
         views, rows = most_responsible(cases, shares)
+        texts = [""] * len(cases)
         for view in shares:
-            own = np.flatnonzero((views == view) & (elsewhere <= 1 - NOTABLE))
-            columns = [*spec.views[view].features, *([] if spec.history else spec.shared)]
-            named = self._strongest(view, rows[own], list(dict.fromkeys(columns)), at_least=1)
-            heads = [view] * len(own)
+            driven = np.flatnonzero((views == view) & (share_of_record <= 1 - NOTABLE))
+            columns = list(dict.fromkeys([*spec.views[view].features, *shared]))
+            named = self._strongest(view, rows[driven], columns, at_least=1)
             if view in spec.earlier_views:
-                heads = history_words.found(self.dataset, view, rows[own])
-            for case, head, chosen in zip(own, heads, named, strict=True):
+                heads = history_words.found(self.dataset, view, rows[driven])
+            else:
+                heads = [view] * len(driven)
+            for case, head, chosen in zip(driven, heads, named, strict=True):
                 values = "; ".join(self._cell(view, rows[case], column) for column in chosen)
                 texts[case] = f"{head}: {values}." if values else f"{head}."
         return texts
@@ -117,13 +145,16 @@ class Reasons:
         self, view: str, rows: np.ndarray, columns: Sequence[str], at_least: int
     ) -> list[list[str]]:
         """For each finding, the filled columns that raise its grade most."""
-        cases, found = self.dataset.cases, []
+        cases = self.dataset.cases
         steps = raised_by(self.model, cases, view, rows, self.usual.findings(view)[columns])
-        steps = steps.where(cases.findings(view)[columns].iloc[rows].notna().to_numpy())
-        for own in steps.to_numpy():
-            order = np.argsort(-own, kind="stable")[: min(VALUES_NAMED, (~np.isnan(own)).sum())]
-            notable = own[order] > max(NOTABLE * own[order].max(initial=0), 0.005)
-            found.append([columns[i] for i in order[: max(at_least, notable.sum())]])
+        filled = cases.findings(view)[columns].iloc[rows].notna().to_numpy()
+        found = []
+        for by_column in steps.where(filled).to_numpy():
+            n_filled = (~np.isnan(by_column)).sum()
+            order = np.argsort(-by_column, kind="stable")[: min(VALUES_NAMED, n_filled)]
+            least = max(NOTABLE * by_column[order].max(initial=0), SMALLEST_STEP)
+            n_named = max(at_least, (by_column[order] > least).sum())
+            found.append([columns[place] for place in order[:n_named]])
         return found
 
     @cached_property
@@ -131,10 +162,14 @@ class Reasons:
         return top_pieces(self.result)
 
     def _cell(self, view: str, row: int, column: str) -> str:
+        """A value as "column = value". Of a text that is cut, only the deciding piece."""
         cell = self.dataset.cases.findings(view)[column].iloc[row]
         piece = self._pieces.get((view, row), {})
         if piece.get("column") == column and isinstance(cell, str) and "start" in piece:
             cell = cell[int(piece["start"]) : int(piece["end"])]
-        cell = cell.item() if isinstance(cell, np.number) else cell
-        text = " ".join(TYPES[self.dataset.kinds[column]].show(cell).split())
-        return f"{column} = {text[:LONGEST_VALUE]}{'...' * (len(text) > LONGEST_VALUE)}"
+        if isinstance(cell, np.number):
+            cell = cell.item()
+        text = " ".join(type_named(self.dataset.kinds[column]).show(cell).split())
+        if len(text) > LONGEST_VALUE:
+            text = text[:LONGEST_VALUE] + "..."
+        return f"{column} = {text}"

@@ -10,7 +10,7 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import PackageNotFoundError, version
@@ -19,17 +19,20 @@ from typing import Any
 
 import numpy as np
 
-from molcore import Assessment, Cases, MolError
-from molcore.internal import dump_estimator, load_estimator
-from molcore_flows._grading.checks import GRADED, NEW, UNGRADED, UNSURE, assess
+from molcore import MolError, internal
+from molcore.internal import FORMAT, dump_estimator, load_estimator
+from molcore_flows._estimators import Estimator
 from molcore_plugins.internal import trusted_types
 from molcore_schemas import Dataset, Spec
-from molcore_schemas.internal import known_before, partitions
+from molcore_schemas.internal import Trained, partitions
 
-FORMAT = 3
-HEADER, CASES, SCORED = "model.json", "cases.npz", "scored-"
+HEADER = "model.json"
+CASES = "cases.npz"
+SCORED = "scored-"
+"""Comes before the names of the scored estimator's files."""
 FACTS = ("kinds", "conventions", "needs", "profile", "expectations", "calibration", "sampling")
-"""The fields that stand in the header as they are. Those that an older format lacks are empty."""
+"""The fields that stand in the header as they are."""
+_SIGNS_OF_DAMAGE = (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error)
 
 
 class DamagedModel(MolError):
@@ -52,7 +55,7 @@ class Bundle:
     scored_files : the estimator that was scored, if that is another.
     """
 
-    estimator: Any
+    estimator: Estimator
     spec: Spec
     trained_on: np.ndarray
     grades_known: np.ndarray
@@ -67,31 +70,20 @@ class Bundle:
     sampling: dict[str, float] = field(default_factory=dict)
 
     @cached_property
-    def scored(self) -> Any:
+    def scored(self) -> Estimator:
         """The estimator that has not seen the holdout, and so can be judged on it."""
-        return (
-            load_estimator(self.scored_files, trusted_types)
-            if self.scored_files
-            else self.estimator
-        )
+        if not self.scored_files:
+            return self.estimator
+        return load_estimator(self.scored_files, trusted_types)
 
     @property
-    def reading(self) -> dict[str, Any]:
-        """The arguments by which other cases are read as those of training were."""
-        return {"kinds": self.kinds, "conventions": self.conventions, "trained": self.spec}
+    def trained(self) -> Trained:
+        """What the reader needs in order to read other cases as those of training were read."""
+        return Trained(self.kinds, self.conventions, self.spec)
 
     def accepting(self, entries: Iterable[str]) -> Bundle:
         """The model under this `accept`. What was meant at training need not be meant now."""
         return replace(self, spec=self.spec.replace(accept=list(entries)))
-
-    def assess(self, cases: Cases, ages: np.ndarray | None = None) -> Assessment:
-        """Raises `DataError` if the cases were recorded unlike those of training."""
-        return assess(self.estimator, self.expectations, cases, self.spec, ages)
-
-    def ages(self, dataset: Dataset) -> np.ndarray:
-        """For `assess`: whether each case is new since training, or was there, or had a grade."""
-        known = [known_before(dataset, self.grades_known, graded) for graded in (True, False)]
-        return np.select([~self.can_tell(dataset), *known], [UNSURE, GRADED, UNGRADED], NEW)
 
     def can_tell(self, dataset: Dataset) -> np.ndarray:
         """The cases of which its hashes say whether it has met them: all, or a sample."""
@@ -100,11 +92,10 @@ class Bundle:
         return partitions.lots(dataset) < self.sampling["share"]
 
     def save(self, folder: Path) -> None:
-        spec = self.spec.for_storage()
         header: dict[str, Any] = {
             "format": FORMAT,
             "written_by": version("maxordinal"),
-            "spec": spec.model_dump(mode="json"),
+            "spec": self.spec.for_storage().model_dump(mode="json"),
             **{key: getattr(self, key) for key in FACTS},
         }
         hashes = io.BytesIO()
@@ -113,73 +104,79 @@ class Bundle:
         files |= {SCORED + name: content for name, content in self.scored_files.items()}
         header["files"] = {name: _checksum(content) for name, content in files.items()}
         header["checksum"] = _header_checksum(header)
+        files[HEADER] = json.dumps(header, indent=1).encode()
         folder.mkdir(parents=True)
-        for name, content in (files | {HEADER: json.dumps(header, indent=1).encode()}).items():
+        for name, content in files.items():
             (folder / name).write_bytes(content)
 
     @classmethod
     def load(cls, folder: Path) -> Bundle:
         """Raises `DamagedModel` if a file is missing, or is not as it was written."""
         try:
-            header = json.loads((folder / HEADER).read_bytes())
-            if header["format"] not in range(1, FORMAT + 1):
-                raise MolError(
-                    f"The model has format {header['format']}, and this version of maxordinal "
-                    f"reads formats up to {FORMAT}. Upgrade maxordinal."
-                )
-            files = {} if header["format"] == 1 else _verified(folder, header)
-            scored = {n.removeprefix(SCORED): files.pop(n) for n in list(files) if SCORED in n}
-            _require_installed(header["needs"])
-            files = files or {"estimator.skops": (folder / "estimator.skops").read_bytes()}
-            estimator = load_estimator(files, trusted_types)
-            with np.load(folder / CASES) as cases:
-                hashes = cases["trained_on"], cases["grades_known"]
-            spec = Spec.model_validate(header["spec"])
-            facts = {key: header.get(key, {}) for key in FACTS}
-            return cls(estimator, spec, *hashes, **facts, scored_files=scored)
+            return cls._read(folder)
         except MolError:
             raise
-        except (
-            OSError,
-            EOFError,
-            KeyError,
-            TypeError,
-            ValueError,
-            zipfile.BadZipFile,
-            zlib.error,
-        ) as error:
+        except _SIGNS_OF_DAMAGE as error:
             raise DamagedModel(
                 f"This is not a maxordinal model, or it is damaged: {type(error).__name__}: {error}"
             ) from None
 
-    def mismatch(self, spec: Spec, kinds: dict[str, str] | None = None) -> str | None:
+    @classmethod
+    def _read(cls, folder: Path) -> Bundle:
+        header = json.loads((folder / HEADER).read_bytes())
+        if header["format"] not in range(1, FORMAT + 1):
+            raise MolError(
+                f"The model has format {header['format']}, and this version of maxordinal "
+                f"reads formats up to {FORMAT}. Upgrade maxordinal."
+            )
+        files = _verified_files(folder, header)
+        if header["format"] < FORMAT:
+            header = internal.upgraded_header(header)
+        _require_installed(header["needs"])
+        served = {name: content for name, content in files.items() if not name.startswith(SCORED)}
+        scored = {name.removeprefix(SCORED): files[name] for name in files if name not in served}
+        with np.load(io.BytesIO(files[CASES])) as hashes:
+            return cls(
+                load_estimator(served, trusted_types),
+                Spec.model_validate(header["spec"]),
+                trained_on=hashes["trained_on"],
+                grades_known=hashes["grades_known"],
+                scored_files=scored,
+                **{key: header[key] for key in FACTS},
+            )
+
+    def mismatch(self, spec: Spec, kinds: Mapping[str, str] | None = None) -> str | None:
         """How `spec` describes other data than the model was trained on, if it does."""
-        mine = self.spec
-        if spec.scale != mine.scale:
-            return f"the scale has changed from {mine.scale} to {spec.scale}"
-        if set(spec.views) != set(mine.views):
-            return f"the views have changed from {list(mine.views)} to {list(spec.views)}"
-        if spec.history != mine.history:
+        trained = self.spec
+        if spec.scale != trained.scale:
+            return f"the scale has changed from {trained.scale} to {spec.scale}"
+        if set(spec.views) != set(trained.views):
+            return f"the views have changed from {list(trained.views)} to {list(spec.views)}"
+        if spec.history != trained.history:
             return "`history` has changed"
-        for name in spec.views:
-            if spec.views[name].earlier != mine.views[name].earlier:
+        for name, view in spec.views.items():
+            if view.earlier != trained.views[name].earlier:
                 return f"`earlier` of view {name!r} has changed"
-            then, now = ({*s.views[name].features, *s.shared} for s in (mine, spec))
+            then = {*trained.views[name].features, *trained.shared}
+            now = {*view.features, *spec.shared}
             if then != now:
                 return f"the features of view {name!r} have changed ({sorted(then ^ now)})"
         for column, kind in self.kinds.items():
-            if (
-                (kinds or {}).get(column) or spec.column_spec(column).declared_type or kind
-            ) != kind:
+            kind_now = (kinds or {}).get(column) or spec.column_spec(column).declared_type
+            if kind_now and kind_now != kind:
                 return f"the column {column!r} is no longer a {kind}"
         return None
 
 
-def _verified(folder: Path, header: dict[str, Any]) -> dict[str, bytes]:
+def _verified_files(folder: Path, header: dict[str, Any]) -> dict[str, bytes]:
+    """The content of each file beside the header, by name."""
+
     def require(name: str, sound: bool) -> None:
         if not sound:
             raise DamagedModel(f"The model is damaged: {name} does not match its checksum.")
 
+    if header["format"] == 1:  # it has no checksums
+        return {name: (folder / name).read_bytes() for name in ("estimator.skops", CASES)}
     require(HEADER, _header_checksum(header) == header["checksum"])
     files = {name: (folder / Path(name).name).read_bytes() for name in header["files"]}
     for name, content in files.items():

@@ -10,6 +10,7 @@ from urllib.request import url2pathname
 
 from molcore import MolError
 from molcore_flows._models.bundle import Bundle, DamagedModel
+from molcore_flows._runtime.addresses import causes_of
 from molcore_flows._runtime.settings import home
 from molcore_flows._runtime.tracking import Tracker, unless_missing
 
@@ -28,7 +29,8 @@ def load_bundle(uri: str, tracker: Tracker | None) -> Bundle:
     if named := REGISTERED.fullmatch(uri):
         name = named["name"]
         number = int(named["number"] or aliased(tracker, name, named["alias"]) or 0)
-        if not (source := source_of(tracker, name, number) or ""):
+        source = source_of(tracker, name, number) or ""
+        if not source:
             raise MolError(f"Cannot load the model {uri}: the registry has no such version.")
     if source.startswith("file:"):
         return _read(_folder(uri, source))
@@ -75,6 +77,7 @@ def _folder(uri: str, source: str) -> Path:
 def _downloaded(uri: str, source: str, tracker: Tracker, scratch: str) -> Path:
     from mlflow.artifacts import download_artifacts, list_artifacts
     from mlflow.exceptions import MlflowException
+    from requests import RequestException
 
     try:
         return Path(download_artifacts(source, dst_path=scratch, tracking_uri=tracker.uri))
@@ -82,6 +85,7 @@ def _downloaded(uri: str, source: str, tracker: Tracker, scratch: str) -> Path:
         # A store that is down fails this too, so its fault is never taken for damage.
         if source != uri and not list_artifacts(source, tracking_uri=tracker.uri):
             raise DamagedModel(f"The files of the model {uri} are gone from {source}.") from None
-        if "API request to" in error.message:
+        unreachable = any(isinstance(cause, RequestException) for cause in causes_of(error))
+        if unreachable or (source != uri and error.get_http_status_code() >= 500):
             raise
         raise MolError(f"Cannot load the model {uri}: {error.message}") from None

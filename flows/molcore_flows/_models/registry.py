@@ -12,21 +12,25 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from importlib.metadata import version as installed
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import pandas as pd
 from filelock import FileLock
 
 from molcore import Cases, MolError
-from molcore.errors import collected_warnings
+from molcore.errors import collected_warnings, did_you_mean
+from molcore_flows._estimators import Estimator
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.fetching import DATA, aliased, load_bundle
-from molcore_flows._runtime.links import note_links
+from molcore_flows._runtime.orchestration import note_links
 from molcore_flows._runtime.settings import state_path, without_password
 from molcore_flows._runtime.tracking import Run, Tracker, already_there, every_page, unless_missing
 
-__all__ = ["CHAMPION", "ModelRegistry", "load_bundle", "resolve_uri"]
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities import RunData
+    from mlflow.entities.model_registry import ModelVersion
 
 CHAMPION = "champion"
 LONGEST_DESCRIPTION = 4000
@@ -51,14 +55,15 @@ class ModelRegistry:
     """
 
     def __init__(self, tracker: Tracker, name: str) -> None:
-        self.tracker, self.name = tracker, name
+        self.tracker = tracker
+        self.name = name
         key = hashlib.sha256(name.encode()).hexdigest()[:16]
         self.lock = FileLock(
             state_path("locks", f"model-{key}.lock"), thread_local=False, is_singleton=True
         )
 
     @property
-    def client(self) -> Any:
+    def client(self) -> MlflowClient:
         return self.tracker.client
 
     def uri(self, number: int) -> str:
@@ -71,10 +76,15 @@ class ModelRegistry:
     def champion(self) -> int | None:
         return aliased(self.tracker, self.name, CHAMPION)
 
+    def last_champions(self) -> list[int]:
+        """The champion and the one before it, by a note that outlives a deleted version."""
+        tags = self.client.get_registered_model(self.name).tags
+        return [int(number) for number in tags.get("last_champions", "").split()]
+
     def load(self, number: int) -> Bundle:
         return load_bundle(self.uri(number), self.tracker)
 
-    def versions(self) -> dict[int, Any]:
+    def versions(self) -> dict[int, ModelVersion]:
         """MLflow's record of each version, newest first."""
         # MLflow's filters cannot escape a quote, so a name that has one is matched here.
         query = None if {"'", '"', "\\"} & set(self.name) else f"name = '{self.name}'"
@@ -84,7 +94,8 @@ class ModelRegistry:
 
     def described(self) -> list[dict[str, Any]]:
         """A row for each version, as `mol models` lists them."""
-        champion, rows = self.champion(), []
+        champion = self.champion()
+        rows = []
         for number, version in self.versions().items():
             data = None
             with unless_missing():  # its run may have been deleted
@@ -107,7 +118,7 @@ class ModelRegistry:
             )
         return rows
 
-    def register(self, bundle: Bundle, run: Run, tags: Mapping[str, Any], cases: Cases) -> int:
+    def register(self, bundle: Bundle, run: Run, tags: Mapping[str, object], cases: Cases) -> int:
         """Store the model in its run, and make it the next version. Returns its number.
 
         It is first read back, and tried on some of its training `cases`.
@@ -116,9 +127,10 @@ class ModelRegistry:
 
         packages = {"maxordinal": installed("maxordinal"), **bundle.needs}
         with tempfile.TemporaryDirectory() as scratch:
-            data, model = Path(scratch, DATA), Path(scratch, "model")
+            data = Path(scratch, DATA)
+            model = Path(scratch, "model")
             bundle.save(data)
-            require_same_grades(bundle.estimator, Bundle.load(data).estimator, cases)
+            _require_same_grades(bundle.estimator, Bundle.load(data).estimator, cases)
             mlflow.pyfunc.save_model(
                 str(model),
                 loader_module="molcore_flows.pyfunc",
@@ -142,7 +154,7 @@ class ModelRegistry:
         note_links(version=self.url(number))
         return number
 
-    def tag(self, number: int, tags: Mapping[str, Any]) -> None:
+    def tag(self, number: int, tags: Mapping[str, object]) -> None:
         for key, value in tags.items():
             self.client.set_model_version_tag(self.name, str(number), key, str(value))
 
@@ -155,27 +167,32 @@ class ModelRegistry:
     def promote(self, number: int, anchors: Mapping[str, int], reason: str = "") -> None:
         """`anchors` are the versions that later challengers must also match, as tags."""
         with self.lock:
-            if number not in (versions := self.versions()):
+            versions = self.versions()
+            if number not in versions:
                 raise MolError(f"The model {self.name!r} has no version {number}.")
             former = self.champion()
-            replaced = {} if former in (None, number) else {"replaced": former}
-            decided = {"decision": "promoted"} if "decision" in versions[number].tags else {}
-            self.tag(number, {**anchors, **replaced, **decided})
+            tags: dict[str, object] = dict(anchors)
+            if former and former != number:
+                tags["replaced"] = former
+            if "decision" in versions[number].tags:
+                tags["decision"] = "promoted"
+            self.tag(number, tags)
             self.crown(number, f"Promoted. {reason}".strip())
-            if former and replaced:
+            if former and former != number:
                 self.explain(former, f"No longer champion: version {number} was promoted.")
 
     def roll_back(self) -> int:
         """Make the champion before this one champion again. Returns its number."""
         with self.lock:
-            versions, champion = self.versions(), self.champion()
-            former = int(versions[champion].tags.get("replaced", 0)) if champion else 0
-            if former not in versions:
+            versions = self.versions()
+            champion = self.champion()
+            former = replaced_by(versions[champion]) if champion else 0
+            if not champion or former not in versions:
                 raise MolError(f"The model {self.name!r} has no earlier champion to go back to.")
             self.load(former)  # a champion must at least load
             self.crown(former, f"Champion again, by a rollback from version {champion}.")
-            self.explain(champion or 0, f"No longer champion: rolled back to version {former}.")
-            self.tag(champion or 0, {"decision": "rolled back"})
+            self.explain(champion, f"No longer champion: rolled back to version {former}.")
+            self.tag(champion, {"decision": "rolled back"})
             return former
 
     def crown(self, number: int, reason: str) -> None:
@@ -186,25 +203,51 @@ class ModelRegistry:
         self.client.set_registered_model_tag(self.name, "last_champions", f"{number} {former}")
 
 
+def replaced_by(version: ModelVersion) -> int:
+    """The number of the champion whose place this version took, or 0 if there was none."""
+    return int(version.tags.get("replaced", 0))
+
+
+def anchors_of(version: ModelVersion) -> dict[str, int]:
+    """The versions that a challenger of this one must also match, by their tags."""
+    return {key: int(value) for key, value in version.tags.items() if key.startswith("anchor_")}
+
+
+def registries(name: str | None) -> list[ModelRegistry]:
+    """The registry of the trained model of this name, or those of all models."""
+    tracker = Tracker()
+    known = [model.name for model in every_page(tracker.client.search_registered_models)]
+    if not name:
+        return [ModelRegistry(tracker, each) for each in known]
+    if name not in known:
+        raise MolError(f"There is no trained model named {name!r}.{did_you_mean(name, known)}")
+    return [ModelRegistry(tracker, name)]
+
+
 def _purpose(bundle: Bundle) -> str:
-    scale, views = (", ".join(map(str, names)) for names in (bundle.spec.scale, bundle.spec.views))
+    scale = ", ".join(map(str, bundle.spec.scale))
+    views = ", ".join(bundle.spec.views)
     text = f"Grades a case by its worst finding. Grades, from least severe: {scale}. Views: {views}"
     return f"{text[: LONGEST_DESCRIPTION - len(TAGS) - 1]}.{TAGS}"
 
 
-def _summary(logged: Any) -> str:
+def _summary(logged: RunData) -> str:
     """How a version was trained and how well it did, from what its run has logged."""
-    params, metrics = logged.params, logged.metrics
-    text = f"Method {params.get('method', 'unknown')}"
-    text += (
-        f", trained on {int(params['train_cases']):,} cases." if "train_cases" in params else "."
-    )
-    scores = [f"{name.upper()} {metrics[name]:.3f}" for name in ("mae", "rps") if name in metrics]
-    return text + (f" On unseen cases: {', '.join(scores)}." if scores else "")
+    text = f"Method {logged.params.get('method', 'unknown')}"
+    if "train_cases" in logged.params:
+        text += f", trained on {int(logged.params['train_cases']):,} cases"
+    names = [name for name in ("mae", "rps") if name in logged.metrics]
+    if names:
+        scores = ", ".join(f"{name.upper()} {logged.metrics[name]:.3f}" for name in names)
+        text += f". On unseen cases: {scores}"
+    return f"{text}."
 
 
 def resolve_uri(model: str | None, name: str | None) -> tuple[str, Tracker | None]:
-    """`model` may be a URI, a folder, a version's number, or None for the champion of `name`."""
+    """The URI or folder of a model, and where it is registered if it is no folder.
+
+    `model` may be a URI, a folder, a version's number, or None for the champion of `name`.
+    """
     if model and Path(model).is_dir():
         return model, None
     tracker = Tracker()
@@ -227,7 +270,7 @@ REMEDY = (
 )
 
 
-def require_same_grades(trained: Any, loaded: Any, cases: Cases) -> None:
+def _require_same_grades(trained: Estimator, loaded: Estimator, cases: Cases) -> None:
     """Some of the training `cases` must get the same grades, probabilities and decisions."""
     cases = cases[:: max(1, len(cases) // TRIAL_CASES)]
     with collected_warnings():
@@ -236,8 +279,9 @@ def require_same_grades(trained: Any, loaded: Any, cases: Cases) -> None:
             after = loaded.assess(cases).cases
         except Exception as error:
             fault = f"Once stored, the model fails with {type(error).__name__}"
-            message, shareable = f"{fault}: {error}. {REMEDY}", f"{fault}. {REMEDY}"
-            raise MolError(message, code="not-storable", shareable=shareable) from error
+            raise MolError(
+                f"{fault}: {error}. {REMEDY}", code="not-storable", shareable=f"{fault}. {REMEDY}"
+            ) from error
     for column in before:
         try:
             pd.testing.assert_series_equal(before[column], after[column], atol=1e-4)

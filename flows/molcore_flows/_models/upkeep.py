@@ -1,18 +1,15 @@
-"""What a run does when the champion's files are damaged, or the champion is gone."""
+"""The upkeep of a model's versions: replacing a damaged champion, and removing what is old."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
-from molcore import MolError
-from molcore.internal import cache_folder
+from molcore import MolError, internal
 from molcore_flows._models.bundle import DamagedModel
-from molcore_flows._models.registry import CHAMPION, ModelRegistry
+from molcore_flows._models.registry import CHAMPION, ModelRegistry, anchors_of, replaced_by
 from molcore_flows._runtime.notifying import notify
 from molcore_flows._runtime.orchestration import retried_step
 from molcore_flows._runtime.progress import say
@@ -20,10 +17,15 @@ from molcore_flows._runtime.settings import home
 from molcore_flows._runtime.tracking import every_page, unless_missing
 from molcore_schemas import Spec
 
+if TYPE_CHECKING:
+    from mlflow.entities.model_registry import ModelVersion
+
+SECONDS_PER_DAY = 86_400
+
 
 @retried_step
 def recover_champion(models: ModelRegistry, spec: Spec) -> list[str]:
-    """Afterwards the champion loads, or there is none. Returns a warning for each repair."""
+    """See to it that the champion loads, or that there is none. Returns a warning per repair."""
     with models.lock:
         notes = mend(models)
     if notes:
@@ -34,20 +36,21 @@ def recover_champion(models: ModelRegistry, spec: Spec) -> list[str]:
 
 def mend(models: ModelRegistry) -> list[str]:
     """Go back to the latest champion that loads, and forget the anchors that do not."""
-    if not (versions := models.versions()):
+    versions = models.versions()
+    if not versions:
         return []
     notes: list[str] = []
     champion = models.champion()
     if champion is None:
-        tags = models.client.get_registered_model(models.name).tags
-        candidates = [int(number) for number in tags.get("last_champions", "").split()]
+        candidates = models.last_champions()
         if not candidates:
             return []
         notes.append(f"The champion, version {candidates[0]}, is gone from the registry.")
     else:
         candidates = [champion]
     for number in _lineage(candidates, versions):
-        if not (fault := _damage(models, number)):
+        fault = _damage(models, number)
+        if not fault:
             if number != champion:
                 notes.append(f"Version {number} is the champion again.")
                 models.crown(number, " ".join(notes))
@@ -60,14 +63,14 @@ def mend(models: ModelRegistry) -> list[str]:
     return [*notes, "No earlier champion is left, so the next model trained takes its place."]
 
 
-def _lineage(starts: list[int], versions: dict[int, Any]) -> Iterator[int]:
+def _lineage(starts: list[int], versions: dict[int, ModelVersion]) -> Iterator[int]:
     """These versions and the champions before them, latest first."""
     seen = set()
     for number in starts:
         while number in versions and number not in seen:
             seen.add(number)
             yield number
-            number = int(versions[number].tags.get("replaced", 0))
+            number = replaced_by(versions[number])
 
 
 def _damage(models: ModelRegistry, number: int) -> str | None:
@@ -83,10 +86,10 @@ def _damage(models: ModelRegistry, number: int) -> str | None:
 
 
 def _forget_damaged_anchors(
-    models: ModelRegistry, champion: int, versions: dict[int, Any]
+    models: ModelRegistry, champion: int, versions: dict[int, ModelVersion]
 ) -> list[str]:
-    tags, notes = versions[champion].tags, []
-    anchors = {key: int(value) for key, value in tags.items() if key.startswith("anchor_")}
+    anchors = anchors_of(versions[champion])
+    notes = []
     for number in sorted(set(anchors.values()) & set(versions) - {champion}):
         if fault := _damage(models, number):
             models.tag(champion, {key: champion for key in anchors if anchors[key] == number})
@@ -100,23 +103,29 @@ def prune_versions(models: ModelRegistry, keep: int, dry_run: bool) -> dict[str,
         versions = models.versions()
         kept = _reasons_to_keep(models, versions, keep)
         removed = [number for number in versions if number not in kept]
-        for number in [] if dry_run else removed:
-            _remove(models, versions[number])
+        if not dry_run:
+            for number in removed:
+                _remove(models, versions[number])
     return {"name": models.name, "removed": removed, "kept": dict(sorted(kept.items()))}
 
 
-def _reasons_to_keep(models: ModelRegistry, versions: dict[int, Any], keep: int) -> dict[int, str]:
-    model, reasons = models.client.get_registered_model(models.name), []
+def _reasons_to_keep(
+    models: ModelRegistry, versions: dict[int, ModelVersion], keep: int
+) -> dict[int, str]:
+    """Why each version must stay. Of several reasons, the first is given."""
+    reasons = []
     # With the champion gone, the next run goes back to the one before it.
-    noted = [int(number) for number in model.tags.get("last_champions", "").split()]
-    if champion := models.champion() or next((n for n in noted if n in versions), None):
-        former = int(versions[champion].tags.get("replaced", 0))
+    fallbacks = (number for number in models.last_champions() if number in versions)
+    champion = models.champion() or next(fallbacks, None)
+    if champion:
+        former = replaced_by(versions[champion])
         reasons += [(champion, "the champion"), (former, "the rollback target")]
-        for number in filter(versions.__contains__, (champion, former)):
-            tags = versions[number].tags
-            anchors = (int(value) for key, value in tags.items() if key.startswith("anchor_"))
-            reasons += [(anchor, f"an anchor of version {number}") for anchor in anchors]
-    reasons += [(int(number), f"the alias {alias}") for alias, number in model.aliases.items()]
+        for number in (champion, former):
+            if number in versions:
+                anchors = anchors_of(versions[number]).values()
+                reasons += [(anchor, f"an anchor of version {number}") for anchor in anchors]
+    aliases = models.client.get_registered_model(models.name).aliases
+    reasons += [(int(number), f"the alias {alias}") for alias, number in aliases.items()]
     # Without it, a night with no new data would undo a rollback or repeat a lost contest.
     judged = [number for number, version in versions.items() if "decision" in version.tags]
     reasons += [(number, "the last challenger") for number in judged[:1]]
@@ -124,8 +133,10 @@ def _reasons_to_keep(models: ModelRegistry, versions: dict[int, Any], keep: int)
     return {number: why for number, why in reversed(reasons) if number in versions}
 
 
-def _remove(models: ModelRegistry, version: Any) -> None:
-    """The record goes first, so that a kill leaves no version without its files."""
+def _remove(models: ModelRegistry, version: ModelVersion) -> None:
+    """Delete a version. The record goes first, so that a kill leaves none without its files."""
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
     models.client.delete_model_version(models.name, str(version.version))
     if not version.run_id:  # not ours, so neither are its files
         return
@@ -138,15 +149,17 @@ def _remove(models: ModelRegistry, version: Any) -> None:
 
 def prune_caches(days: float, dry_run: bool) -> dict[str, int]:
     """Remove the cached files that have not been used for `days`."""
-    oldest, sizes = time.time() - days * 86_400, []
-    for path in _cached_files():
-        if path.is_file() and max((facts := path.stat()).st_mtime, facts.st_atime) <= oldest:
+    oldest = time.time() - days * SECONDS_PER_DAY
+    sizes = []
+    for path in filter(Path.is_file, _cached_files()):
+        facts = path.stat()
+        if max(facts.st_mtime, facts.st_atime) <= oldest:
             sizes.append(facts.st_size)
             if not dry_run:
                 path.unlink(missing_ok=True)
     return {"files": len(sizes), "bytes": sum(sizes)}
 
 
-def _cached_files() -> Iterable[Path]:
+def _cached_files() -> list[Path]:
     """The results that let `mol compare` resume, and embeddings of text and pictures."""
-    return [*(home() / "cells").glob("*.json"), *cache_folder().glob("*.sqlite")]
+    return [*(home() / "cells").glob("*.json"), *internal.cache_folder().glob("*.sqlite")]

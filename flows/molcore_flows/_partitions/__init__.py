@@ -1,1 +1,1 @@
-"""The work of `--dask`: reading, training and grading by partition."""
+"""`Data` on Dask: reading, training and grading by partition."""

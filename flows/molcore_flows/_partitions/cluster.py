@@ -8,23 +8,28 @@ import os
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import psutil
 from joblib import cpu_count
 
 from molcore import MolError, internal
-from molcore_flows._runtime.addresses import LOOPBACK, Unavailable
+from molcore_flows._runtime.addresses import LOOPBACK, Unavailable, causes_of
 from molcore_flows._runtime.processes import end_with_parent
 from molcore_flows._runtime.progress import Counter, say
 from molcore_flows._runtime.settings import without_password
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from distributed import Client, Future, Worker
+    from prefect_dask import DaskTaskRunner
 
 WORKER_SECONDS = 600
 KEPT_BYTES = 4 << 20
 """What a local worker keeps in memory. The system's own cache of files does the rest better."""
 
 
-def dask_runner(dask: str) -> Any:
+def dask_runner(dask: str) -> DaskTaskRunner:
     """Prefect's task runner for a scheduler's address, or for "local" workers on loopback."""
     try:
         from prefect_dask import DaskTaskRunner
@@ -33,7 +38,8 @@ def dask_runner(dask: str) -> Any:
         raise MolError(message, code="missing-extra") from None
     if dask != "local":
         return DaskTaskRunner(address=dask)
-    n_workers, dashboard = int(os.environ.get("MOL_WORKERS") or cpu_count()), f"{LOOPBACK}:0"
+    n_workers = int(os.environ.get("MOL_WORKERS") or cpu_count())
+    dashboard = f"{LOOPBACK}:0"
     return DaskTaskRunner(
         cluster_kwargs={
             "n_workers": n_workers,
@@ -47,7 +53,7 @@ def dask_runner(dask: str) -> Any:
     )
 
 
-def dask_setup(worker: Any) -> None:
+def dask_setup(worker: Worker) -> None:
     """Dask calls this in each local worker."""
     import pyarrow
 
@@ -58,25 +64,25 @@ def dask_setup(worker: Any) -> None:
 class Cluster:
     """Runs plain functions on workers. Dask keeps, spills and recomputes their results."""
 
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: Client) -> None:
         self.client = client
 
     @property
     def n_threads(self) -> int:
         return max(1, sum(self.client.nthreads().values()))
 
-    def shared(self, value: Any) -> Any:
+    def shared(self, value: object) -> Future:
         """A future of the value. Unlike a scattered one, it outlives the workers that hold it."""
         return self.client.submit(_Holder(value), pure=False)
 
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def submit(self, function: Callable[..., Any], *arguments: object) -> Future:
         return self.client.submit(_Weighed(function), *arguments, pure=False)
 
-    def map(self, function: Callable[..., Any], *each: Sequence[Any], **same: Any) -> list[Any]:
+    def map(self, function: Callable[..., Any], *each: Sequence[Any], **same: object) -> list[Future]:
         return list(self.client.map(_Weighed(function), *each, pure=False, **same))
 
-    def results(self, what: str, futures: list[Any]) -> Iterator[Any]:
-        """In their order, so that sums repeat exactly. It empties the list, to free each one."""
+    def results(self, what: str, futures: list[Future]) -> Iterator[Any]:
+        """The results in order, so that sums repeat exactly. It empties the list, to free each."""
         counter = Counter(what, len(futures))
         while futures:
             result = futures.pop(0).result()
@@ -84,18 +90,20 @@ class Cluster:
             yield result
 
     def embeddings(self, embed: Callable[[Any], Any], batches: list[Any]) -> Iterator[Any]:
-        """For the texts and pictures of a sample, which only this process holds."""
+        """Embed on the workers the texts and pictures of a sample, which this process holds."""
         return self.results("Embedding", self.map(embed, batches))
 
-    def shuffled(self, senders: list[Any], n_receivers: int) -> list[Any]:
-        """Each sender is a future of a list of bytes, with an entry for each receiver.
+    def shuffled(self, senders: list[Future], n_receivers: int) -> list[Future]:
+        """Pass bytes from every sender to every receiver.
 
+        Each sender is a future of a list of bytes, with an entry for each receiver.
         A receiver is a future of a data frame, with the "sender" and the "content" of its entries.
         Dask's shuffle passes them from worker to worker, through their disks.
         """
+        import dask
         import dask.dataframe as dd
 
-        frames = [_lazily(_addressed, own, place) for place, own in enumerate(senders)]
+        frames = [dask.delayed(_addressed)(sender, place) for place, sender in enumerate(senders)]
         table = dd.from_delayed(frames, meta=_addressed([], 0), verify_meta=False)
         ends = [*range(n_receivers), n_receivers - 1]
         table = table.set_index("receiver", divisions=ends, shuffle_method="p2p")
@@ -105,10 +113,10 @@ class Cluster:
 class _Holder:
     """Dask would search a list or a dict, given as an argument, for tasks."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self._value = value
 
-    def __call__(self) -> Any:
+    def __call__(self) -> object:
         return self._value
 
 
@@ -119,7 +127,8 @@ class _Weighed:
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function, self.__name__ = function, getattr(function, "__name__", "task")
+        self._function = function
+        self.__name__ = getattr(function, "__name__", "task")
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         from dask.sizeof import sizeof
@@ -131,20 +140,14 @@ class _Weighed:
         return result
 
 
-def _pickled_bytes(value: Any) -> int:
-    """Arrays are counted without being copied."""
+def _pickled_bytes(value: object) -> int:
+    """The size of a value. Its arrays are counted without being copied."""
     arrays: list[Any] = []
     rest = pickle.dumps(value, protocol=5, buffer_callback=arrays.append)
     return len(rest) + sum(memoryview(array).nbytes for array in arrays)
 
 
-def _lazily(function: Callable[..., Any], *arguments: Any) -> Any:
-    import dask
-
-    return dask.delayed(function)(*arguments)
-
-
-def _addressed(contents: list[bytes], sender: int) -> Any:
+def _addressed(contents: list[bytes], sender: int) -> pd.DataFrame:
     import numpy as np
     import pandas as pd
     import pyarrow as pa
@@ -156,21 +159,18 @@ def _addressed(contents: list[bytes], sender: int) -> Any:
 
 
 @contextmanager
-def cluster_for(dask: str | None) -> Iterator[Cluster | None]:
-    """None without `dask`."""
-    if not dask:
-        yield None
-        return
+def connected(dask: str) -> Iterator[Cluster]:
+    """A cluster that has a worker. Its own failures are raised as `Unavailable`, with the cause."""
     runner = dask_runner(dask)
     from dask import config
 
     share = psutil.virtual_memory().total / cpu_count()
     settings = {
-        "worker.memory.target": KEPT_BYTES / share,
-        "worker.memory.pause": False,  # with a full disk, it would never go on
-        "admin.large-graph-warning-threshold": "1GB",  # a model is sent once, on purpose
+        "distributed.worker.memory.target": KEPT_BYTES / share,
+        "distributed.worker.memory.pause": False,  # with a full disk, it would never go on
+        "distributed.admin.large-graph-warning-threshold": "1GB",  # a model is sent on purpose
     }
-    with config.set({f"distributed.{key}": own for key, own in settings.items()}), runner:
+    with config.set(settings), runner:
         try:
             client = runner.client
         except (OSError, ValueError) as error:
@@ -182,16 +182,15 @@ def cluster_for(dask: str | None) -> Iterator[Cluster | None]:
             _await_workers(client)
             yield cluster
         except Exception as error:
-            if not isinstance(error, MolError) and (why := _cause(error, client)):
-                raise Unavailable(
-                    f"{why} The champion and the outputs are as they were."
-                ) from error
-            raise
+            why = None if isinstance(error, MolError) else _cause(error, client)
+            if why is None:
+                raise
+            raise Unavailable(f"{why} The champion and the outputs are as they were.") from error
         finally:
             internal.spreading.reset(before)
 
 
-def _await_workers(client: Any) -> None:
+def _await_workers(client: Client) -> None:
     if not client.nthreads():
         say("Waiting for a worker to join the scheduler")
         try:
@@ -200,17 +199,15 @@ def _await_workers(client: Any) -> None:
             raise Unavailable("No worker has joined the Dask scheduler.") from None
 
 
-def _cause(error: BaseException, client: Any) -> str | None:
+def _cause(error: BaseException, client: Client) -> str | None:
     from distributed import KilledWorker
     from distributed.client import FutureCancelledError
     from distributed.comm import CommClosedError
 
-    causes = [error]
-    while cause := causes[-1].__cause__ or causes[-1].__context__:
-        causes.append(cause)
-    if any(getattr(own, "errno", None) in (errno.ENOSPC, errno.EDQUOT) for own in causes) or any(
-        type(own).__name__ == "P2POutOfDiskError" for own in causes
-    ):
+    causes = causes_of(error)
+    no_space = any(getattr(each, "errno", None) in (errno.ENOSPC, errno.EDQUOT) for each in causes)
+    # Dask does not export this class.
+    if no_space or any(type(each).__name__ == "P2POutOfDiskError" for each in causes):
         return "A disk is full. Workers keep their files under DASK_TEMPORARY_DIRECTORY."
     if isinstance(error, KilledWorker):
         return (

@@ -2,35 +2,42 @@
 
 from __future__ import annotations
 
+import math
 import os
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
 
 from molcore import MolError
 from molcore.errors import listed
 from molcore_flows._partitions.cluster import Cluster
 from molcore_schemas import DataError, Dataset, Spec
-from molcore_schemas.internal import Problem, partitions
+from molcore_schemas.internal import Problem, Trained, partitions
 
+if TYPE_CHECKING:
+    from distributed import Future
+
+PARTITION_MB = 16
 MOST_FAULTY_LINES = 1_000_000
 FEWEST_ROWS = 50
 
 
-def partition_bytes() -> int:
-    return int(float(os.environ.get("MOL_PARTITION_MB") or 16) * 2**20)
-
-
 @dataclass(frozen=True, eq=False)
-class Partitioned:
-    """Valid data on a cluster. `parts` has a future of each partition's `Dataset`.
+class Partitions:
+    """Valid data on a cluster.
 
-    `n_rows` bounds the numbers that the cases' rows have in their files.
+    Attributes
+    ----------
+    parts : a future of each partition's `Dataset`.
+    n_rows : bounds the numbers that the cases' rows have in their files.
     """
 
     cluster: Cluster
-    parts: list[Any]
+    spec: Spec
+    parts: list[Future]
     census: partitions.Census
     conventions: dict[str, Any]
     problems: list[Problem]
@@ -38,146 +45,165 @@ class Partitioned:
     n_rows: int
 
     def each(
-        self, what: str, function: Callable[..., Any], *each: Any, **same: Any
+        self, what: str, function: Callable[..., Any], *by_part: Sequence[Any], **same: Any
     ) -> Iterator[Any]:
-        """The results of `function(dataset, *own entries of each, **same)` for every partition."""
-        return self.cluster.results(what, self.cluster.map(function, self.parts, *each, **same))
+        """Call `function` on every partition's dataset, with its entry of each of `by_part`."""
+        return self.cluster.results(what, self.cluster.map(function, self.parts, *by_part, **same))
 
 
-def read_partitions(
-    cluster: Cluster,
-    spec: Spec,
-    kinds: dict[str, str] | None = None,
-    conventions: dict[str, Any] | None = None,
-    trained: Spec | None = None,
-) -> Partitioned:
-    """As `load_records`; or as `load_for_prediction`, given the arguments of a model."""
+def read_partitions(cluster: Cluster, spec: Spec, trained: Trained | None = None) -> Partitions:
+    """The graded records; or given how a model was `trained`, the cases for it to grade."""
     if unsupported := partitions.unsupported(spec, graded=trained is None):
         message = f"--dask cannot read {listed(unsupported)} yet. Leave out the one or the other."
         raise MolError(message, code="not-partitioned")
-    plan = partitions.Plan.of(spec, trained)
-    shared = cluster.shared(plan)
-    dealt, n_rows = _dealt(cluster, plan, shared)
+    plan = partitions.Plan.of(spec, trained.spec if trained else None)
+    shared_plan = cluster.shared(plan)
+    raw, n_rows = _deal_rows(cluster, plan, shared_plan)
 
-    def read(how: Any, judging: bool) -> tuple[list[Any], Any, list[bool]]:
-        each = [None if judging and not place else how for place in range(len(dealt))]
-        parts = cluster.map(_read, dealt, each, plan=shared)
-        return parts, *_census(cluster, parts)
-
-    how = (
-        cluster.shared((kinds, conventions))
-        if trained
-        else cluster.submit(_settle, dealt[0], shared)
-    )
-    parts, census, filled = read(how, judging=trained is None)
-    problems, notes = (
-        partitions.merged(own, len(parts)) for own in (census.problems, census.notes)
-    )
+    if trained:
+        readings = [cluster.shared(trained)] * len(raw)
+        how = trained
+    else:
+        # The first partition settles how columns are read, and is checked as training data is.
+        settling = cluster.submit(_settle, raw[0], shared_plan)
+        readings = [None, *[settling] * (len(raw) - 1)]
+    parts = cluster.map(_read, raw, readings, plan=shared_plan)
+    census, filled = _census(cluster, parts)
+    problems = partitions.merged(census.problems, len(parts))
+    warnings: list[str] = [note.notice for note in partitions.merged(census.notes, len(parts))]
     if not any(filled):
-        nothing = "no usable row is left", "Check the file and `where`."
-        raise DataError([*problems, Problem(plan.sources[0].name, *nothing, code="no-rows")])
-    settled = how.result()
-    if trained is None:
-        settled, respelt = census.with_all_categories(spec, settled)
-        if respelt:
-            parts, census, filled = read(cluster.shared(settled), judging=False)
-    datasets = [own for own, there in zip(parts, filled, strict=True) if there]
-    datasets = cluster.map(
-        _dataset, datasets, usual=cluster.shared(usual := census.respelt_groups())
-    )
-    census.groups = []
-    if usual:
-        census.sums = sum(
-            cluster.results("Joining groups", cluster.map(Dataset.hash_sums, datasets))
-        )
-    warnings: list[str] = [note.notice for note in notes]
-    return Partitioned(cluster, datasets, census, settled[1], problems, warnings, n_rows)
+        fault = "no usable row is left"
+        empty = Problem(plan.sources[0].name, fault, "Check the file and `where`.", code="no-rows")
+        raise DataError([*problems, empty])
+
+    if not trained:
+        how, respelt = census.with_all_categories(spec, settling.result())
+        if respelt:  # the first partition's usual spelling is not that of all
+            parts = cluster.map(_read, raw, [cluster.shared(how)] * len(raw), plan=shared_plan)
+            census, filled = _census(cluster, parts)
+
+    with_cases = [part for part, has_cases in zip(parts, filled, strict=True) if has_cases]
+    datasets = _with_usual_groups(cluster, with_cases, census)
+    conventions = dict(how.conventions)
+    return Partitions(cluster, spec, datasets, census, conventions, problems, warnings, n_rows)
 
 
-def _dealt(cluster: Cluster, plan: partitions.Plan, shared: Any) -> tuple[list[Any], int]:
+def _deal_rows(
+    cluster: Cluster, plan: partitions.Plan, shared_plan: Future
+) -> tuple[list[Future], int]:
     """A future of the raw rows of each partition, and the number of rows in all."""
-    size = partition_bytes()
-    found = cluster.map(_blocks, range(len(plan.sources)), plan=shared, size=size)
-    found = _sound(list(cluster.results("Listing blocks", found)))
-    blocks = [
-        cluster.submit(_block, shared, place, cluster.shared(block))
-        for place, own in enumerate(found)
-        for block in own
-    ]
-    sizes = _sound(list(cluster.results("Reading blocks", cluster.map(_size, blocks))))
-    views = [
-        source.layout.view for source, own in zip(plan.sources, found, strict=True) for _ in own
-    ]
-    before, counted = [], dict.fromkeys(views, 0)
-    for view, (n_rows, _) in zip(views, sizes, strict=True):
-        before.append(counted[view] if None in counted else sum(counted.values()))
+    size = int(float(os.environ.get("MOL_PARTITION_MB") or PARTITION_MB) * 2**20)
+    listing = cluster.map(_list_blocks, range(len(plan.sources)), plan=shared_plan, size=size)
+    blocks = []
+    views = []
+    for place, found in enumerate(_sound(cluster.results("Listing blocks", listing))):
+        for block in found:
+            blocks.append(cluster.submit(_read_block, shared_plan, place, cluster.shared(block)))
+            views.append(plan.sources[place].layout.view)
+    sizes = _sound(cluster.results("Reading blocks", cluster.map(_size, blocks)))
+    row_counts, byte_counts = zip(*sizes, strict=True)
+
+    n_parts = math.ceil(sum(byte_counts) / size) or 1
+    columns = plan.spec.columns.values()
+    if any(column.encoder or column.declared_type == "image" for column in columns):
+        # Such data has few bytes, and makes much work.
+        n_parts = max(n_parts, min(cluster.n_threads, sum(row_counts) // FEWEST_ROWS))
+    starts = _rows_before(views, row_counts)
+    senders = cluster.map(_deal, blocks, starts, plan=shared_plan, n_parts=n_parts)
+    return cluster.shuffled(senders, n_parts), sum(row_counts)
+
+
+def _rows_before(views: list[str | None], row_counts: Sequence[int]) -> list[int]:
+    """Where each block's rows start: within its view, or with no table of cases among all rows."""
+    has_case_table = None in views
+    counted = dict.fromkeys(views, 0)
+    starts = []
+    for view, n_rows in zip(views, row_counts, strict=True):
+        starts.append(counted[view] if has_case_table else sum(counted.values()))
         counted[view] += n_rows
-    n_rows, n_bytes = map(sum, zip(*sizes, strict=True))
-    n = -(-n_bytes // size) or 1
-    if any(own.encoder or own.declared_type == "image" for own in plan.spec.columns.values()):
-        n = max(n, min(cluster.n_threads, n_rows // FEWEST_ROWS))  # few bytes, and much work
-    senders = cluster.map(_deal, blocks, before, plan=shared, n=n)
-    return cluster.shuffled(senders, n), n_rows
+    return starts
 
 
-def _sound(results: list[Any]) -> list[Any]:
-    if errors := [own for own in results if isinstance(own, DataError)]:
-        raise DataError(partitions.merged((p for own in errors for p in own.problems), 1))
-    return results
+def _sound(results: Iterator[Any]) -> list[Any]:
+    """The results, unless some are errors. Those are raised as one."""
+    found = list(results)
+    errors = [result for result in found if isinstance(result, DataError)]
+    if errors:
+        problems = (problem for error in errors for problem in error.problems)
+        raise DataError(partitions.merged(problems, 1))
+    return found
 
 
-def _census(cluster: Cluster, parts: list[Any]) -> tuple[Any, list[bool]]:
-    """Also says which partitions have cases. Raises `DataError` with the problems of all."""
-    census, filled = partitions.Census(), []
-    for own in cluster.results("Checking partitions", cluster.map(partitions.Census.of, parts)):
-        census.add(own)
-        filled.append(own.counts["cases"] > 0)
-        if census.refused and sum(len(p.lines) for p in census.problems) > MOST_FAULTY_LINES:
-            stop = f"checking stopped after {len(filled)} of {len(parts)} partitions"
-            census.problems.append(
-                Problem("the data", stop, "Mend the above first.", code="too-large")
-            )
+def _census(cluster: Cluster, parts: list[Future]) -> tuple[partitions.Census, list[bool]]:
+    """The counts of all partitions, and which have cases. Raises `DataError` with all problems."""
+    census = partitions.Census()
+    filled = []
+    for part in cluster.results("Checking partitions", cluster.map(partitions.Census.of, parts)):
+        census.add(part)
+        filled.append(part.counts["cases"] > 0)
+        if census.refused and sum(len(each.lines) for each in census.problems) > MOST_FAULTY_LINES:
+            fault = f"checking stopped after {len(filled)} of {len(parts)} partitions"
+            stop = Problem("the data", fault, "Mend the above first.", code="too-large")
+            census.problems.append(stop)
             break
     if census.refused:
         raise DataError(partitions.merged(census.problems, len(filled)))
     return census, filled
 
 
-def _blocks(place: int, plan: partitions.Plan, size: int) -> Any:
+def _with_usual_groups(
+    cluster: Cluster, parts: list[Future], census: partitions.Census
+) -> list[Future]:
+    """Each partition's dataset, with every group spelt one way. The census is brought in line."""
+    usual = census.respelt_groups()
+    census.groups = []
+    datasets = cluster.map(_dataset, parts, usual=cluster.shared(usual))
+    if usual:
+        sums = cluster.map(Dataset.hash_sums, datasets)
+        census.sums = sum(cluster.results("Joining groups", sums))
+    return datasets
+
+
+# Workers run the functions below. They return a `DataError`, so that those of all can be joined.
+
+
+def _list_blocks(place: int, plan: partitions.Plan, size: int) -> Any:
     try:
         return plan.sources[place].blocks(size)
     except DataError as error:
         return error
 
 
-def _block(plan: partitions.Plan, place: int, block: Any) -> Any:
+def _read_block(plan: partitions.Plan, place: int, block: Any) -> Any:
     try:
         return partitions.read_block(plan, place, block)
     except DataError as error:
         return error
 
 
-def _size(block: Any) -> Any:
+def _size(block: Any) -> tuple[int, int] | DataError:
     return block if isinstance(block, DataError) else partitions.size_of(block)
 
 
-def _deal(block: Any, before: int, plan: partitions.Plan, n: int) -> list[bytes]:
-    return list(map(pickle.dumps, partitions.dealt(plan, block, before, n)))
+def _deal(block: Any, start: int, plan: partitions.Plan, n_parts: int) -> list[bytes]:
+    return list(map(pickle.dumps, partitions.dealt(plan, block, start, n_parts)))
 
 
-def received(rows: Any) -> list[Any]:
+def received(parcels: pd.DataFrame) -> list[Any]:
     """What `Cluster.shuffled` brought, in the order of the senders."""
-    return list(map(pickle.loads, rows.sort_values("sender")["content"]))
+    return list(map(pickle.loads, parcels.sort_values("sender")["content"]))
 
 
-def _settle(rows: Any, plan: partitions.Plan) -> Any:
-    return partitions.settled(plan, received(rows))
+def _settle(parcels: pd.DataFrame, plan: partitions.Plan) -> Trained:
+    return partitions.settled(plan, received(parcels))
 
 
-def _read(rows: Any, how: Any, plan: partitions.Plan) -> Any:
-    return partitions.read_partition(plan, received(rows), how)
+def _read(
+    parcels: pd.DataFrame, how: Trained | None, plan: partitions.Plan
+) -> partitions.Partition:
+    return partitions.read_partition(plan, received(parcels), how)
 
 
 def _dataset(partition: partitions.Partition, usual: dict[str, str]) -> Dataset:
-    dataset = cast(Dataset, partition.dataset)
-    return partitions.regrouped(dataset, usual) if usual else dataset
+    assert partition.dataset is not None
+    return partitions.regrouped(partition.dataset, usual) if usual else partition.dataset

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from molcore.decisions import decisions_of
 from molcore.errors import collected_warnings
 from molcore.evaluation import Contest, Entrant, GateResult
 from molcore.internal import group_codes, promises
+from molcore_flows._estimators import Estimator
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._promotion.new_data import FEWEST_CASES, NewData, known_to
 from molcore_schemas import Dataset
@@ -30,8 +30,10 @@ def pass_gate(
     """The verdict, and the drift that was found. `models` has each version that is named."""
     if change := _incomparable(models[champion], dataset):
         return GateResult(False, f"The champion cannot be compared: {change}."), []
-    placed = np.column_stack([(side := sides(dataset)).train, side.test])
-    dataset = known_to(replace(dataset, placed=placed), *models.values())
+    # Under `split`, a case's side depends on the others, so it is fixed before any is left out.
+    side = sides(dataset)
+    placed = dataset.with_facts(placed=np.column_stack([side.train, side.test]))
+    dataset = known_to(placed, *models.values())
     with collected_warnings():
         new = NewData(dataset, models[champion])
         if fault := new.faulty_batch(models[challenger]):
@@ -42,9 +44,9 @@ def pass_gate(
 
 def _incomparable(champion: Bundle, dataset: Dataset) -> str | None:
     """Why the two cannot be scored on the same unseen cases, if they cannot."""
-    units = [[s.group] if s.group else s.case for s in (champion.spec, dataset.spec)]
-    if units[0] != units[1]:
-        return f"the holdout is now chosen by {units[1] or 'row'}, and was by {units[0] or 'row'}"
+    then, now = ([spec.group] if spec.group else spec.case for spec in (champion.spec, dataset.spec))
+    if then != now:
+        return f"the holdout is now chosen by {now or 'row'}, and was by {then or 'row'}"
     return champion.mismatch(dataset.spec, dataset.kinds)
 
 
@@ -56,20 +58,25 @@ def _contest(
     champion: int,
     anchors: Mapping[str, int],
 ) -> GateResult:
-    cases, truth, entrants = dataset.cases[fair], dataset.ranks[fair], {}
+    """Compare the models on the `fair` cases, which none of them has seen."""
+    cases = dataset.cases[fair]
+    truth = dataset.ranks[fair]
     groups = group_codes(cases.groups, len(cases))
     contest = Contest(truth, groups, _costs(models[challenger].scored), dataset.spec.retrain)
-    for version, bundle in models.items() if len(fair) else ():
-        result = bundle.scored.assess(cases)
-        made = promises(bundle.scored, result, truth)
-        entrants[version] = Entrant(version, result.ranks, result.proba, made)
+    entrants = {}
+    if len(fair):
+        for version, bundle in models.items():
+            result = bundle.scored.assess(cases)
+            made = promises(bundle.scored, result, truth)
+            entrants[version] = Entrant(version, result.ranks, result.proba, made)
     if _same_model(models[challenger], models[champion], dataset):
         # No holdout could show it to be as good, and none is needed.
         broken = entrants and contest.broken_promises(entrants[challenger], entrants[champion])
         if broken:
             return GateResult(False, f"On {len(fair):,} holdout cases, {'; '.join(broken)}.")
         reason = "The challenger has the champion's training side, and grades the holdout alike."
-        reason += " It has also learned from the holdout as it is now." * dataset.spec.refit
+        if dataset.spec.refit:
+            reason += " It has also learned from the holdout as it is now."
         return GateResult(True, reason, [], {f"anchor_{m}": v for m, v in anchors.items()})
     if len(fair) < FEWEST_CASES or groups.max() < 1:
         need = f"Comparing needs {FEWEST_CASES} graded holdout cases, in two groups or more,"
@@ -78,9 +85,12 @@ def _contest(
     return contest.judge(entrants[challenger], entrants[champion], best)
 
 
-def _costs(model: Any) -> np.ndarray:
-    """The model's loss. Under `decide.costs`, a mistake of one step is made to cost 1 on average,
-    so that the margin means the same whatever the unit of the costs."""
+def _costs(model: Estimator) -> np.ndarray:
+    """The matrix of the model's loss.
+
+    Under `decide.costs`, a mistake of one step is made to cost 1 on average, so that the margin
+    means the same whatever the unit of the costs.
+    """
     costs = np.asarray(model.costs_, dtype=float)
     if not any(decision.sets_grades for decision in decisions_of(model)):
         return costs
@@ -89,7 +99,7 @@ def _costs(model: Any) -> np.ndarray:
 
 
 def _same_model(first: Bundle, second: Bundle, dataset: Dataset) -> bool:
-    """As when only ungraded or holdout cases came in, or a flag was added to the spec."""
+    """Whether two models are alike, as when only ungraded or holdout cases came in."""
     if first.spec.model != second.spec.model:
         return False
     if not np.array_equal(first.trained_on, second.trained_on):

@@ -1,4 +1,4 @@
-"""Fitting a model to choose with, and choosing. `mol suggest` and `mol review` share these."""
+"""Chooses what experts should grade next, and writes the sheets that they fill in."""
 
 from __future__ import annotations
 
@@ -8,10 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from molcore import MolError, active
+from molcore import Cases, MolError, active
+from molcore.internal import single_findings
+from molcore_flows._data import Data
+from molcore_flows._estimators import Estimator
 from molcore_flows._fitting.fitting import fit, training_sample, tune, with_plugin_encoders
 from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._models.fetching import load_bundle
+from molcore_flows._models.registry import ModelRegistry, resolve_uri
+from molcore_flows._runtime.orchestration import retried_step, step
 from molcore_flows._runtime.output import Output, check_outputs, input_files, publish
+from molcore_flows._runtime.progress import say
+from molcore_flows._runtime.tracking import Tracker
+from molcore_flows._training.packing import fingerprint
+from molcore_plugins import Criterion, load_registry
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import has_answers, in_holdout
 
@@ -21,7 +31,7 @@ def training_side(dataset: Dataset) -> Dataset:
     return dataset[~in_holdout(dataset) & dataset.informative]
 
 
-def fit_for_choosing(spec: Spec, recipe: Recipe, train: Dataset) -> Any:
+def fit_for_choosing(spec: Spec, recipe: Recipe, train: Dataset) -> Estimator | None:
     """A model with the spec's decisions, or None if fewer than two grades have been seen."""
     if len(np.unique(train.bounds[0])) < 2:
         return None
@@ -29,16 +39,82 @@ def fit_for_choosing(spec: Spec, recipe: Recipe, train: Dataset) -> Any:
     return fit(recipe, tune(recipe, train), train, spec.decide.build())
 
 
-def pick(model: Any, pool: Dataset, train: Dataset, n: int, **options: Any) -> pd.DataFrame:
+def pick(model: Estimator | None, pool: Dataset, train: Dataset, n: int, **options: Any) -> pd.DataFrame:
     """`molcore.active.suggest`, with its `options`."""
     graded = train[train.scorable].cases  # a partly graded case is still worth asking about
     cases = with_plugin_encoders(pool.cases)
     return active.suggest(model, cases, n, graded=graded, random_state=pool.spec.seed, **options)
 
 
+def weighted_criteria(texts: list[str] | None) -> dict[Criterion, float] | None:
+    """The criteria that are given as NAME or NAME=WEIGHT."""
+    registry = load_registry()
+    weights = {}
+    for text in texts or []:
+        name, _, weight = text.partition("=")
+        criterion = registry.get("criterion", name)
+        try:
+            weights[criterion] = float(weight or 1)
+        except ValueError:
+            raise MolError(f"The weight of {name!r} must be a number, not {weight!r}.") from None
+    return weights or None
+
+
+@retried_step
+def find_model(data: Data, tracker: Tracker, named: str | None) -> tuple[Estimator | None, str]:
+    """The model to choose with, and where it came from, in words.
+
+    Unless one is `named`, it knows every grade given so far. An older one would ask the same again.
+    """
+    dataset = data.records
+    recipe = Recipe.of_spec(dataset.spec)
+    if named:
+        uri, registered_in = resolve_uri(named, dataset.spec.name)
+        bundle = load_bundle(uri, registered_in)
+        if change := bundle.mismatch(dataset.spec, dataset.kinds):
+            raise MolError(f"The model {uri} does not fit the spec: {change}.")
+        return bundle.scored, uri
+    models = ModelRegistry(tracker, dataset.spec.name)
+    wanted = fingerprint(data, recipe)
+    for number, version in models.versions().items():
+        if version.tags.get("fingerprint") == wanted:
+            return models.load(number).scored, models.uri(number)
+    say("No registered model has seen all of the grades, so one is fitted for this worksheet")
+    model = fit_for_choosing(dataset.spec, recipe, training_side(dataset))
+    if model is None:
+        return None, "none, as too little is graded; the picks are a diverse start"
+    return model, "fitted on the present grades"
+
+
+@step
+def pick_queries(
+    model: Estimator | None, pool: Dataset, train: Dataset, n: int, **options: Any
+) -> pd.DataFrame:
+    """As `pick`, but it refuses to pick nothing."""
+    say(f"Choosing from {len(pool):,} ungraded cases")
+    picks = pick(model, pool, train, n, **options)
+    if not len(picks):
+        raise MolError(
+            "There is nothing to suggest: no ungraded case with a finding fits the request."
+        )
+    return picks
+
+
+def guesses(model: Estimator, pool: Cases, picks: pd.DataFrame) -> list[Any]:
+    """The model's own grade for each case or finding that is asked about."""
+    grades = []
+    for position, view, finding in picks[["position", "view", "finding"]].itertuples(index=False):
+        asked = pool[[position]]
+        if not pd.isna(view):
+            singles, origin = single_findings(asked)
+            asked = singles[((origin["view"] == view) & (origin["finding"] == finding)).to_numpy()]
+        grades.append(model.predict(asked)[0])
+    return grades
+
+
 def check_sheet(path: Path, spec: Spec) -> None:
     """Refuse, before any work, to write over one of the inputs or a file with grades in it."""
-    check_outputs([path], input_files(spec, *filter(None, [spec.path])))
+    check_outputs([path], input_files(spec))
     if path.is_file() and has_answers(path):
         raise MolError(
             f"{path} has grades in it, so it is not overwritten. Choose another name.",

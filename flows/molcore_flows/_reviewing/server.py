@@ -2,6 +2,18 @@
 
 from __future__ import annotations
 
+import os
+import secrets
+from contextlib import suppress
+
+import uvicorn
+
+from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._reviewing.data import ReviewData
+from molcore_flows._runtime.addresses import is_loopback, listening, public_address
+from molcore_flows._runtime.console import short, tell
+from molcore_flows._runtime.progress import logger
+
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -100,3 +112,24 @@ def _action(path: str, shape: type[BaseModel], act: Callable[[Any], Any]) -> Rou
         return JSONResponse(await run_in_threadpool(act, asked))
 
     return Route(path, endpoint, methods=["POST"])
+
+
+def serve_page(data: ReviewData, host: str, port: int, batch: int, overlap: float) -> None:
+    """Serve the grading page until interrupted."""
+    # The steps within each refit, which are indented, would bury what else there is to say.
+    for handler in logger.handlers:
+        handler.addFilter(lambda record: not record.getMessage().startswith(" "))
+    service = ReviewService(data, Recipe.of_spec(data.spec), batch, overlap)
+    page = f"{public_address(host, port)}/"
+    token = None
+    if not is_loopback(host):
+        token = secrets.token_urlsafe(16)
+        page += f"?token={token}"
+        tell("Warning: whoever has this address sees the data, which is sent unencrypted.")
+    tell(f"Answers are kept in {short(data.log.path)}. Back that file up.")
+    config = uvicorn.Config(application(service, token), log_level="warning", proxy_headers=False)
+    with listening(host, port) as socket, suppress(KeyboardInterrupt):
+        print(f"Grade at {page} (Ctrl-C stops)", flush=True)
+        uvicorn.Server(config).run([socket])
+    if service.new.planning.running or service.audit.auditing.running:
+        os._exit(0)  # every answer is on disk, and a library's threads would abort an orderly exit

@@ -41,7 +41,8 @@ class OwnPageOnly(BaseHTTPMiddleware):
 
     def __init__(self, app: ASGIApp, token: str | None, headers: Mapping[str, str]) -> None:
         super().__init__(app)
-        self._token, self._headers = token, headers
+        self._token = token
+        self._headers = headers
 
     async def dispatch(self, request: Request, call_next: RequestResponseEndpoint) -> Response:
         response = self._turned_away(request) or await call_next(request)
@@ -57,8 +58,9 @@ class OwnPageOnly(BaseHTTPMiddleware):
             return refusal(403, "Requests from other sites are refused.")
         if self._token is None:
             # Another site can point a name of its own at 127.0.0.1, and is then "same-origin".
-            own = is_loopback(url.hostname or "")
-            return None if own else refusal(403, "Open this page as 127.0.0.1 or localhost.")
+            if is_loopback(url.hostname or ""):
+                return None
+            return refusal(403, "Open this page as 127.0.0.1 or localhost.")
         cookie = f"mol-{url.port}"  # browsers do not keep the cookies of ports apart
         if self._is_token(request.query_params.get("token", "")):
             response = RedirectResponse("/", 303)

@@ -1,4 +1,4 @@
-"""Hosts, ports and the addresses of servers."""
+"""The addresses of servers: hosts and ports, and the notes by which commands find each other's."""
 
 from __future__ import annotations
 
@@ -20,6 +20,14 @@ PREFECT_PORT, MLFLOW_PORT = 4200, 5000
 
 class Unavailable(RuntimeError):
     """A server did not start or does not answer. The input is not at fault."""
+
+
+def causes_of(error: BaseException) -> list[BaseException]:
+    """The error and all that led to it. Libraries wrap the one that says what went wrong."""
+    causes = [error]
+    while cause := causes[-1].__cause__ or causes[-1].__context__:
+        causes.append(cause)
+    return causes
 
 
 def listening(host: str, port: int) -> socket.socket:

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from molcore_flows._runtime.addresses import announced
+
 WARNINGS_SHOWN = 8
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -24,7 +26,7 @@ def tell(message: str) -> None:
     print(_plain(message), file=sys.stderr)
 
 
-def show_json(result: Any) -> None:
+def show_json(result: object) -> None:
     print(json.dumps(result, indent=1))
 
 
@@ -39,25 +41,24 @@ def wants_text(result: dict[str, Any], as_json: bool) -> bool:
         tell(f"There are {len(warnings) - WARNINGS_SHOWN} more warnings; {where} them all.")
     if as_json:
         codes = [getattr(warning, "code", "") for warning in result.get("warnings", [])]
-        show_json(result | ({"warning_codes": codes} if "warnings" in result else {}))
+        show_json({**result, "warning_codes": codes} if "warnings" in result else result)
     else:
         tell_links(result.get("links", {}))
     return not as_json
 
 
 def tell_links(links: dict[str, str]) -> None:
-    """Where MLflow and Prefect show what a command did."""
-    from molcore_flows._runtime.addresses import announced
-
-    if links:
-        served = os.environ.get("MLFLOW_TRACKING_URI", "").startswith("http")
-        served = served or any(map(announced, ("mlflow", "mlflow-configured")))
-        tell("See:" if served else "With `mol ui` running, see:")
+    """Say where MLflow and Prefect show what a command did."""
+    if not links:
+        return
+    served = os.environ.get("MLFLOW_TRACKING_URI", "").startswith("http")
+    served = served or any(map(announced, ("mlflow", "mlflow-configured")))
+    tell("See:" if served else "With `mol ui` running, see:")
     for name, url in sorted(links.items(), reverse=True):
         tell(f"  {name.replace('_', ' '):<8} {url}")
 
 
-def show_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     from rich.console import Console
     from rich.table import Table
 

@@ -15,11 +15,13 @@ import pandas as pd
 
 from molcore import MolError
 from molcore_flows._runtime.files import atomically, write_text
-from molcore_flows._runtime.settings import home, state_path
-from molcore_flows._runtime.tables import Batches, header_of, save_table
+from molcore_flows._runtime.settings import path_from_home, state_path
+from molcore_flows._runtime.tables import FORMATS, Batches, endings, format_of, save_table
 from molcore_schemas import Spec
-from molcore_schemas.internal import Query, expand, sqlite_file, would_match
+from molcore_schemas.internal import Query, expand, restore, sqlite_file, would_match
 
+_UNWRITABLE = (".xls", ".xlsm", ".ods")
+"""A file with another unknown ending is written as CSV. These would promise a workbook."""
 # These come and go with the model, as the columns p_<grade> do.
 _OPTIONAL = {"doubt", "points", "low", "high", "risk", "flag", "unusual"}
 
@@ -32,13 +34,17 @@ class Output(NamedTuple):
     for_spreadsheet: bool = False
 
 
-def input_files(spec: Spec, *others: str | Path) -> list[Path]:
-    """Every file that the spec reads, and its globs too, as a new file that matches is an input."""
-    data = [*spec.data, *(entry for view in spec.views.values() for entry in view.data)]
-    databases = [sqlite_file(entry) for entry in data if isinstance(entry, Query)]
+def input_files(spec: Spec) -> list[Path]:
+    """The spec's file and all that it reads. Globs count, as a new file that matches is read."""
+    databases = [sqlite_file(query) for query in queries_of(spec)]
     worksheets = [path for entry in spec.worksheets for path in expand(entry)]
-    files = [*spec.paths(), *spec.listed_files, *filter(None, databases), *worksheets, *others]
-    return [Path(path) for path in files]
+    files = [*spec.paths(), *spec.listed_files, *databases, *worksheets, spec.path]
+    return [Path(path) for path in files if path]
+
+
+def queries_of(spec: Spec) -> list[Query]:
+    sources = [*spec.data, *(source for view in spec.views.values() for source in view.data)]
+    return [source for source in sources if isinstance(source, Query)]
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
@@ -47,62 +53,78 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
     for path in filter(None, outputs):
         if path.is_dir() or not path.absolute().parent.is_dir():
             raise MolError(f"Cannot write {path}: it must be a file in a folder that exists.")
-        if path.suffix.lower() in (".xls", ".xlsm", ".ods"):
-            raise MolError(f"Cannot write {path}. Give it the ending .csv, .xlsx or .parquet.")
+        if path.suffix.lower() in _UNWRITABLE and path.suffix.lower() not in FORMATS:
+            raise MolError(f"Cannot write {path}. Give it the ending {endings()}.")
         for other, why in taken.items():
-            both_exist = path.exists() and other.exists()
-            if path.samefile(other) if both_exist else path.resolve() == other.resolve():
+            if _same_file(path, other):
                 raise _in_the_way(path, why)
-        for glob in (other for other in taken if would_match(str(other), path)):
-            raise MolError(f"{path} matches {glob}, so it would be read as data. Put it elsewhere.")
+        for glob in taken:
+            if would_match(str(glob), path):
+                raise MolError(
+                    f"{path} matches {glob}, so it would be read as data. Put it elsewhere."
+                )
         taken[path] = "is named for two outputs"
 
 
+def _same_file(path: Path, other: Path) -> bool:
+    if path.exists() and other.exists():
+        return path.samefile(other)
+    return path.resolve() == other.resolve()
+
+
 def publish(outputs: Mapping[Path, Output]) -> None:
-    """Write all of them, or none."""
+    """Write all of the outputs, or none."""
     with ExitStack() as drafts:
         for path, output in outputs.items():
             before = _checksum_if_replaceable(path, output)
             draft = drafts.enter_context(atomically(path))
-            if isinstance(content := output.content, pd.DataFrame | Batches):
-                save_table(draft, content, output.for_spreadsheet)
+            if isinstance(output.content, str):
+                draft.write_bytes(output.content.encode())
+            elif isinstance(output.content, bytes):
+                draft.write_bytes(output.content)
             else:
-                draft.write_bytes(content.encode() if isinstance(content, str) else content)
+                save_table(draft, output.content, output.for_spreadsheet)
             if draft.is_file():  # both count as ours, since a kill may leave either in place
                 note = {"purpose": output.purpose, "checksums": [before, _checksum(draft)]}
                 write_text(_note_of(path), json.dumps(note))
 
 
 def _checksum_if_replaceable(path: Path, output: Output) -> str | None:
-    """The home folder notes what we wrote. A file of which it knows nothing goes by its header."""
+    """Refuse to replace a file that we did not write for this purpose, or that has changed since.
+
+    The home folder notes what we wrote. A file of which it knows nothing goes by its header.
+    """
     if not path.is_file() or not path.stat().st_size:
         return None
     checksum = _checksum(path)
-    if not (noted := _note_of(path)).exists():
+    if not _note_of(path).exists():
         if not _looks_like(path, output.content):
             raise _in_the_way(path, f"is not a file of {output.purpose} that mol wrote")
-    elif checksum not in (note := json.loads(noted.read_text()))["checksums"]:
+        return checksum
+    note = json.loads(_note_of(path).read_text())
+    if checksum not in note["checksums"]:
         raise _in_the_way(path, "has been changed since mol wrote it")
-    elif note["purpose"] != output.purpose:
+    if note["purpose"] != output.purpose:
         raise _in_the_way(path, f"holds {note['purpose']}, not {output.purpose}")
     return checksum
 
 
 def _looks_like(path: Path, content: pd.DataFrame | Batches | str | bytes) -> bool:
-    def fixed(header: Iterable[str]) -> list[str]:
+    def lasting_columns(header: Iterable[str]) -> list[str]:
         return [name for name in header if name not in _OPTIONAL and not name.startswith("p_")]
 
     with suppress(ValueError, BadZipFile):
         if isinstance(content, pd.DataFrame | Batches):
-            return fixed(header_of(path)) == fixed(map(str, content.columns))
+            header = (restore(str(name)) for name in format_of(path).header(path))
+            return lasting_columns(header) == lasting_columns(map(str, content.columns))
         if isinstance(content, str):
             return path.read_text("utf-8")[:100] == content[:100]
     return False
 
 
 def _note_of(path: Path) -> Path:
-    """By the way from the home folder, so that a project may be moved as a whole."""
-    way = os.path.relpath(path.resolve(), home().resolve())
+    """Where the note on a file is kept."""
+    way = path_from_home(path)
     return state_path("outputs", f"{hashlib.sha256(os.fsencode(way)).hexdigest()[:32]}.json")
 
 

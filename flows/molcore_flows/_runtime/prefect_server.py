@@ -1,14 +1,17 @@
-"""Finds the Prefect server that is configured or running, or starts one."""
+"""Finds the Prefect server that is configured or running, or starts one, and runs flows on it."""
 
 from __future__ import annotations
 
 import atexit
+import importlib
 import os
+import tempfile
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -20,6 +23,8 @@ from molcore_flows._runtime.addresses import (
     free_port,
     sqlite_uri,
 )
+from molcore_flows._runtime.notifying import NOTIFYING_FLOWS, notify_of_failure
+from molcore_flows._runtime.orchestration import collected_links
 from molcore_flows._runtime.processes import Server
 from molcore_flows._runtime.settings import state_path
 
@@ -29,6 +34,8 @@ _TEMPORARY_PREFECT = (
     f"uvicorn.run(create_app(ephemeral=True), host='{LOOPBACK}', port=int(sys.argv[1]), "
     "log_level='warning')"
 )
+_NEEDED_BY_FLOWS = ("mlflow", "molcore_flows._fitting.scoring")
+"""Operations import these when they run. Here they are imported while the server starts."""
 _ASK_PREFECT = "from prefect.settings import PREFECT_API_URL as url; print(url.value() or '')"
 
 
@@ -56,9 +63,8 @@ def _starting_prefect(arguments: list[str], url: str, env: dict[str, str]) -> It
 def start_prefect(host: str, port: int) -> Server:
     """A full server, with its UI and scheduler. This process then uses it."""
     arguments = ["-m", "prefect", "server", "start", "--host", host, "--port", str(port)]
-    with _starting_prefect(
-        arguments, f"{address(host, port)}/api", {"PREFECT_UI_API_URL": "/api"}
-    ) as server:
+    url = f"{address(host, port)}/api"
+    with _starting_prefect(arguments, url, {"PREFECT_UI_API_URL": "/api"}) as server:
         os.environ.setdefault("PREFECT_UI_URL", address(host, port))
     return server
 
@@ -66,25 +72,18 @@ def start_prefect(host: str, port: int) -> Server:
 def _configured_prefect() -> str | None:
     """The address in Prefect's settings: the environment, the active profile or a project's file.
 
-    Prefect reads them once, on import, and that takes a second. So another process asks it, and
-    only if one of those files might hold an address.
+    Prefect reads its settings once, on import, so another process has to ask it.
     """
     if url := os.environ.get("PREFECT_API_URL"):
         return url
-    folder = Path(os.environ.get("PREFECT_HOME", "~/.prefect"))
-    clues = {
-        os.environ.get("PREFECT_PROFILES_PATH") or folder / "profiles.toml": b"PREFECT_API_URL",
-        ".env": b"PREFECT_",
-        "prefect.toml": b"",
-        "pyproject.toml": b"tool.prefect",
-    }
-    for path, clue in clues.items():
-        with suppress(OSError):
-            if clue in Path(path).expanduser().read_bytes():
-                command = [sys.executable, "-c", _ASK_PREFECT]
-                lines = subprocess.run(command, capture_output=True, text=True).stdout.split()
-                return lines[-1] if lines else None
-    return None
+    # On import Prefect creates its home folder. It should not leave one in the user's.
+    users_home = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
+    with tempfile.TemporaryDirectory() as scratch:
+        profiles = {"PREFECT_PROFILES_PATH": str(users_home / "profiles.toml")}
+        env = profiles | os.environ | {"PREFECT_HOME": scratch}
+        command = [sys.executable, "-c", _ASK_PREFECT]
+        words = subprocess.run(command, env=env, capture_output=True, text=True).stdout.split()
+    return words[-1] if words else None
 
 
 def use_running_prefect() -> bool:
@@ -98,14 +97,48 @@ def use_running_prefect() -> bool:
 
 
 @contextmanager
-def prefect_coming_up() -> Iterator[None]:
+def _prefect_coming_up() -> Iterator[None]:
     """A Prefect server answers once the block ends. The block is for the slow imports."""
     if use_running_prefect():
         yield
         return
     port = free_port()
-    arguments, url = ["-c", _TEMPORARY_PREFECT, str(port)], f"{address(LOOPBACK, port)}/api"
+    arguments = ["-c", _TEMPORARY_PREFECT, str(port)]
+    url = f"{address(LOOPBACK, port)}/api"
     with _starting_prefect(arguments, url, {"PREFECT_SERVER_UI_ENABLED": "false"}):
         # This server has no pages, and ends with the command. `mol ui` shows the same database.
         os.environ.setdefault("PREFECT_UI_URL", address(LOOPBACK, PREFECT_PORT))
         yield
+
+
+def run_flow(name: str, **parameters: Any) -> dict[str, Any]:
+    """Run one of `molcore_flows.flows`, on a temporary server if none is running.
+
+    The result also has `links`, to the pages that show the run.
+    """
+    spec = parameters.get("spec")
+    try:
+        with _prefect_coming_up():
+            if spec:  # a faulty spec is reported without waiting for the server
+                from molcore_schemas import load_spec
+
+                load_spec(spec)
+            flows = importlib.import_module("molcore_flows.flows")
+            for library in _NEEDED_BY_FLOWS:
+                importlib.import_module(library)
+    except Exception as error:
+        if spec and name in NOTIFYING_FLOWS:  # the flow's own hooks have had no chance to
+            cause = getattr(error, "shareable", type(error).__name__)
+            notify_of_failure(spec, f"{name} could not start. {cause}")
+        raise
+    with collected_links() as links:
+        result = getattr(flows, name)(**with_absolute_paths(parameters))
+    return {**result, "links": links}
+
+
+def with_absolute_paths(parameters: dict[str, Any]) -> dict[str, Any]:
+    """A flow's parameters as a worker needs them, which starts in another folder."""
+    return {
+        name: str(value.absolute()) if isinstance(value, Path) else value
+        for name, value in parameters.items()
+    }

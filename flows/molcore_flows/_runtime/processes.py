@@ -13,10 +13,7 @@ from contextlib import suppress
 from functools import cache
 from urllib.parse import urlsplit
 
-from molcore_flows._runtime.addresses import (
-    LOOPBACK,
-    Unavailable,
-)
+from molcore_flows._runtime.addresses import LOOPBACK, Unavailable
 from molcore_flows._runtime.settings import reach_directly, state_path
 
 START_SECONDS = 180
@@ -27,7 +24,9 @@ class Server:
 
     def __init__(self, name: str, arguments: list[str], url: str, env: dict[str, str]) -> None:
         reach_directly(urlsplit(url).hostname or LOOPBACK)
-        self.name, self.url, self.log = name, url, state_path("logs", f"{name.lower()}.log")
+        self.name = name
+        self.url = url
+        self.log = state_path("logs", f"{name.lower()}.log")
         guard = [sys.executable, "-m", "molcore_flows._runtime.guard"]
         with self.log.open("ab") as log:
             self._process = subprocess.Popen(

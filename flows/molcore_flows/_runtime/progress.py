@@ -27,7 +27,9 @@ class Counter:
     """Says how far long work has come, at most every few seconds."""
 
     def __init__(self, what: str, total: int) -> None:
-        self._what, self._total, self._done = what, total, 0
+        self._what = what
+        self._total = total
+        self._done = 0
         self._start = self._said = time.monotonic()
 
     def step(self) -> None:

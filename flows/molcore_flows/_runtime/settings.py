@@ -63,6 +63,11 @@ def state_path(*parts: str) -> Path:
     return path
 
 
+def path_from_home(path: str | Path) -> str:
+    """The path relative to the home folder. It still holds when a project is moved as a whole."""
+    return os.path.relpath(Path(path).resolve(), home().resolve())
+
+
 def without_password(text: str) -> str:
     """The text, without the user and password of any address in it."""
     return re.sub(r"//[^/\s]*@", "//", text)

@@ -42,23 +42,30 @@ class LocalStore:
     """Answers the two questions that predicting asks, without the seconds of importing MLflow."""
 
     def __init__(self, database: Path) -> None:
-        self._database, self._home, self.uri = database, database.parent, sqlite_uri(database)
+        self._database = database
+        self._home = database.parent
+        self.uri = sqlite_uri(database)
 
     @classmethod
     def opened(cls) -> LocalStore:
         """The home folder's store: created, upgraded, or told that the folder has moved."""
         store = cls(state_path("mlflow.db"))
         with FileLock(state_path("locks", "mlflow.lock")):  # two migrations would race
-            if not store._database.exists():
-                store._create()
-            elif store._note("schema") != store._schema():
-                store._upgrade()
-            if (old := store._note("location")) not in (None, str(store._home)):
-                store._relocate(Path(old or ""))
-            for name, text in (("schema", store._schema()), ("location", str(store._home))):
-                if store._note(name) != text:
-                    (store._home / name).write_text(text)
+            store.bring_up_to_date()
         return store
+
+    def bring_up_to_date(self) -> None:
+        """Two notes beside the database say for which MLflow and which folder that was last done."""
+        if not self._database.exists():
+            self._create()
+        elif self._note("schema") != self._schema():
+            self._upgrade()
+        old_home = self._note("location")
+        if old_home and old_home != str(self._home):
+            self._relocate(Path(old_home))
+        for name, text in {"schema": self._schema(), "location": str(self._home)}.items():
+            if self._note(name) != text:
+                (self._home / name).write_text(text)
 
     def aliased(self, name: str, alias: str) -> int | None:
         """The version of a model that has this alias."""
@@ -73,7 +80,7 @@ class LocalStore:
         )
         return self._first(query, name, number)
 
-    def _first(self, query: str, *values: Any) -> Any:
+    def _first(self, query: str, *values: object) -> Any:
         try:
             uri = f"{self._database.as_uri()}?mode=rw"  # so that a missing file is not created
             with closing(sqlite3.connect(uri, timeout=20, uri=True)) as connection:
@@ -85,9 +92,12 @@ class LocalStore:
         path = self._home / name
         return path.read_text() if path.exists() else None
 
+    def revision(self) -> str:
+        return str(self._first("SELECT version_num FROM alembic_version"))
+
     def _schema(self) -> str:
         """Changes when MLflow or the store's layout does; only then may they disagree."""
-        return f"{version('mlflow')} {self._first('SELECT version_num FROM alembic_version')}"
+        return f"{version('mlflow')} {self.revision()}"
 
     @contextmanager
     def _draft(self) -> Iterator[Path]:
@@ -95,28 +105,20 @@ class LocalStore:
         draft = self._home / f"mlflow-{os.getpid()}-{time.time_ns()}.db"
         try:
             yield draft
-            _copy(draft, finished := draft.with_suffix(".new"))  # MLflow keeps the draft open
-            finished.replace(self._database)
         finally:
             with suppress(OSError):
                 draft.unlink()
 
     def _create(self) -> None:
-        from mlflow import MlflowClient
+        from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
         with self._draft() as draft:
-            MlflowClient(sqlite_uri(draft)).search_experiments(max_results=1)
-            with closing(sqlite3.connect(draft)) as connection, connection:
-                location = (self._home / "artifacts" / "0").as_uri()
-                connection.execute("UPDATE experiments SET artifact_location = ?", [location])
+            SqlAlchemyStore(sqlite_uri(draft), (self._home / "artifacts").as_uri())
+            _replace(self._database, draft)
 
     def _upgrade(self) -> None:
         """MLflow refuses a store of an older layout until `mlflow db upgrade` has run."""
-        from mlflow.store.db.utils import _get_latest_schema_revision
-
-        revision = self._schema().split()[-1]
-        if revision == _get_latest_schema_revision():
-            return
+        revision = self.revision()
         backup = self._home / f"mlflow-{revision}.backup"
         with self._draft() as draft:
             _copy(self._database, draft)
@@ -128,16 +130,28 @@ class LocalStore:
                     "it was. If a later MLflow wrote it, install that one. MLflow said: "
                     f"{done.stderr.strip().splitlines()[-1]}"
                 )
-            shutil.copyfile(self._database, backup)
-        say(f"Upgraded MLflow's store. The old one is kept as {backup}")
+            if LocalStore(draft).revision() != revision:
+                shutil.copyfile(self._database, backup)
+                _replace(self._database, draft)
+                say(f"Upgraded MLflow's store. The old one is kept as {backup}")
 
     def _relocate(self, old_home: Path) -> None:
-        """MLflow stores absolute paths, which go stale when the home folder is moved or copied."""
+        """MLflow stores absolute paths, which go stale when the home folder is moved or copied.
+
+        It has no call that changes them, and its UI and loader read them from these columns.
+        """
         change = [f"{folder.as_uri()}/" for folder in (old_home, self._home)]
         with closing(sqlite3.connect(self._database)) as connection, connection:
             for table, names in _PATH_COLUMNS.items():
                 for name in names:
                     connection.execute(f"UPDATE {table} SET {name} = replace({name}, ?, ?)", change)
+
+
+def _replace(database: Path, draft: Path) -> None:
+    """Put a copy of the draft in the database's place, in one step. MLflow keeps the draft open."""
+    finished = draft.with_suffix(".new")
+    _copy(draft, finished)
+    finished.replace(database)
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -15,15 +15,21 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
 
 import psutil
 from filelock import FileLock
 
 from molcore import MolError
 from molcore_flows._runtime.addresses import LOOPBACK, MLFLOW_PORT, address, announced
+from molcore_flows._runtime.orchestration import note_links, orchestrator, retried_step
 from molcore_flows._runtime.settings import home, state_path, without_password
 from molcore_flows._runtime.store import LocalStore, configured_store
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities import RunInfo
 
 # Without these, MLflow's UI opens on its pages for language models, which stay empty.
 _KIND = {"mlflow.experimentKind": "custom_model_development"}
@@ -50,13 +56,11 @@ class Tracker:
             self.uri = self._configured
         else:
             store = LocalStore.opened()
-            self.uri, self.local = (
-                announced("mlflow") or store.uri,
-                None if self._registry else store,
-            )
+            self.uri = announced("mlflow") or store.uri
+            self.local = None if self._registry else store
 
     @cached_property
-    def client(self) -> Any:
+    def client(self) -> MlflowClient:
         from mlflow import MlflowClient
 
         with FileLock(state_path("locks", "mlflow.lock")):
@@ -106,7 +110,8 @@ class Tracker:
 
     def close_abandoned(self, experiment: str) -> list[str]:
         """Fail the runs whose process on this machine died. Returns their Prefect runs' ids."""
-        ids, flow_runs = [self.experiment(experiment)], []
+        ids = [self.experiment(experiment)]
+        flow_runs = []
         for run in every_page(self.client.search_runs, ids, "attributes.status = 'RUNNING'"):
             tags = run.data.tags
             host, _, process = tags.get("process", "").partition(" ")
@@ -115,7 +120,8 @@ class Tracker:
                     run.info.run_id, "error", "The process ended before the run did."
                 )
                 self.client.set_terminated(run.info.run_id, "FAILED")
-                flow_runs += [tags["prefect_run"]] if "prefect_run" in tags else []
+                if "prefect_run" in tags:
+                    flow_runs.append(tags["prefect_run"])
         return flow_runs
 
 
@@ -123,18 +129,21 @@ class Run:
     """An MLflow run, created when it is first used."""
 
     def __init__(self, tracker: Tracker, experiment: str, name: str, parent: Run | None) -> None:
-        self.tracker, self.experiment, self._name, self._parent = tracker, experiment, name, parent
+        self.tracker = tracker
+        self.experiment = experiment
+        self._name = name
+        self._parent = parent
         self.open = False
         self._keys: dict[str, str] = {}
 
     @cached_property
-    def _info(self) -> Any:
-        from prefect.runtime import flow_run
-
+    def _info(self) -> RunInfo:
         me = psutil.Process()
         tags = {"process": f"{socket.gethostname()} {me.pid} {me.create_time():.0f}"}
-        tags |= {"prefect_run": flow_run.id} if flow_run.id else {}
-        tags |= {"mlflow.parentRunId": self._parent.id} if self._parent else {}
+        if flow_run_id := orchestrator().flow_run_id:
+            tags["prefect_run"] = flow_run_id
+        if self._parent:
+            tags["mlflow.parentRunId"] = self._parent.id
         experiment = self.tracker.experiment(self.experiment)
         info = self.tracker.client.create_run(experiment, tags=tags, run_name=self._name).info
         self.open = True
@@ -161,7 +170,7 @@ class Run:
         self.tracker.client.set_terminated(self.id, "FAILED")
         self.open = False
 
-    def tag(self, tags: Mapping[str, Any]) -> None:
+    def tag(self, tags: Mapping[str, object]) -> None:
         from mlflow.entities import RunTag
 
         entries = [RunTag(key, str(value)[:4000]) for key, value in tags.items()]
@@ -169,7 +178,7 @@ class Run:
 
     def log(
         self,
-        params: Mapping[str, Any] | None = None,
+        params: Mapping[str, object] | None = None,
         metrics: Mapping[str, float] | None = None,
         curves: Mapping[str, Mapping[int, float]] | None = None,
     ) -> None:
@@ -177,7 +186,10 @@ class Run:
         from mlflow.entities import Metric, Param
 
         now = int(time.time() * 1000)
-        series = {**{name: {0: value} for name, value in (metrics or {}).items()}, **(curves or {})}
+        series: dict[str, Mapping[int, float]] = {
+            name: {0: value} for name, value in (metrics or {}).items()
+        }
+        series.update(curves or {})
         self.tracker.client.log_batch(
             self.id,
             metrics=[
@@ -195,7 +207,7 @@ class Run:
             key += f"-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
         return key
 
-    def log_files(self, texts: Mapping[str, Any], files: Sequence[Path] = ()) -> None:
+    def log_files(self, texts: Mapping[str, object], files: Sequence[Path] = ()) -> None:
         """`texts` maps file names to text, or to values that are written as JSON."""
         with tempfile.TemporaryDirectory() as folder:
             for name, content in texts.items():
@@ -206,13 +218,33 @@ class Run:
             self.tracker.client.log_artifact(self.id, str(path))
 
 
-def every_page(search: Callable[..., Any], *arguments: Any) -> list[Any]:
+@contextmanager
+def tracked(experiment: str, name: str) -> Iterator[Run]:
+    """The MLflow run of an operation. Its flow's run gets a name that says what it is for."""
+    orchestrator().name_run(f"{name} {experiment} {datetime.now():%Y-%m-%d %H:%M}")
+    with _connect(experiment).run(experiment, name) as run:
+        yield run
+        if run.open:
+            note_links(runs=run.experiment_url, run=run.url)
+
+
+@retried_step
+def _connect(experiment: str) -> Tracker:
+    """Reach MLflow before any long work, and record the runs that were killed as failed."""
+    tracker = Tracker()
+    for flow_run_id in tracker.close_abandoned(experiment):
+        orchestrator().mark_crashed(flow_run_id)
+    return tracker
+
+
+def every_page(search: Callable[..., Any], *arguments: object) -> list[Any]:
     """All the results of one of MLflow's searches, which gives them a page at a time."""
-    found = page = search(*arguments, max_results=PAGE_SIZE)
+    page = search(*arguments, max_results=PAGE_SIZE)
+    found = list(page)
     while page.token:
         page = search(*arguments, max_results=PAGE_SIZE, page_token=page.token)
-        found = [*found, *page]
-    return list(found)
+        found.extend(page)
+    return found
 
 
 def already_there() -> AbstractContextManager[None]:

@@ -17,13 +17,14 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from molcore import Cases, MolError
+from molcore import MolError
 from molcore_flows._runtime.access import has_bearer
 from molcore_flows._runtime.progress import logger
 from molcore_flows._serving.batching import Batcher
 from molcore_flows._serving.bodies import CSV, JSON, parsed
 from molcore_flows._serving.following import Follower
 from molcore_flows._serving.metrics import Metrics
+from molcore_schemas import Dataset
 
 MAX_REQUEST_BYTES = 20_000_000
 SMALL_REQUEST_BYTES = 8_000
@@ -111,8 +112,8 @@ class Service:
                 return _refusal(413, f"A request may hold {MAX_REQUEST_BYTES:,} bytes. Split it.")
         model = self._follower.model  # one version answers the whole request
 
-        def read() -> Cases:
-            return model.reader.read(parsed(bytes(body), content_type, model.spec)).cases
+        def read() -> Dataset:
+            return model.reader.read(parsed(bytes(body), content_type, model.spec))
 
         if len(body) <= SMALL_REQUEST_BYTES:
             reply = await self._batcher.reply(model, read())

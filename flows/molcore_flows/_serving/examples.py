@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from molcore.columns import TYPES, ColumnType
+from molcore.columns import ColumnType, type_named
 from molcore_flows._grading.model import Model
 from molcore_flows._models.bundle import Bundle
 from molcore_schemas.internal import CASES, HISTORY, TRACK_RECORD
@@ -31,8 +31,8 @@ def _case(model: Model, earlier: bool) -> dict[str, Any]:
 def field_type(bundle: Bundle, field: str) -> type[ColumnType]:
     """A field that is no feature has the base class, which takes any single value."""
     if bundle.spec.history and field == bundle.spec.history.at:
-        return TYPES[bundle.conventions[TRACK_RECORD]["at"]]
-    return TYPES[bundle.kinds[field]] if field in bundle.kinds else ColumnType
+        return type_named(bundle.conventions[TRACK_RECORD]["at"])
+    return type_named(bundle.kinds[field]) if field in bundle.kinds else ColumnType
 
 
 def _example(bundle: Bundle, field: str) -> Any:

@@ -89,7 +89,7 @@ class Follower:
         """Grading a made-up case shows that the model works, and does its slow first steps."""
         model = Model.load(uri, self._tracker, self.accept)
         try:
-            cases = model.reader.read(example_request(model)).cases
+            cases = model.reader.read(example_request(model))
         except MolError:  # the spec may well rule such a case out
             return model
         model.reply(cases)

@@ -1,1 +1,1 @@
-"""The flows `train` and `retrain`, and their tasks."""
+"""The steps of training a model, of scoring it again, and of storing it."""

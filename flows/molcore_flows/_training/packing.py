@@ -9,6 +9,8 @@ import numpy as np
 from molcore.errors import collected_warnings
 from molcore.evaluation import expectations, profile
 from molcore.internal import dump_estimator, sample
+from molcore_flows._data import Data
+from molcore_flows._estimators import Estimator
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._fitting.splitting import Split
 from molcore_flows._models.bundle import Bundle
@@ -17,21 +19,33 @@ from molcore_schemas.internal import grade_hashes, identity_hashes
 
 PROFILED_CASES = 50_000
 IDLE_KEYS = ("data", "read", "worksheets", "answers", "notify", "accept", "report")
+"""Keys of the spec that do not shape the model, except through the data that they lead to."""
 
 
 def pack(
-    scored: Any, served: Any, recipe: Recipe, parts: Split, calibration: dict[str, Any]
+    scored: Estimator,
+    served: Estimator,
+    recipe: Recipe,
+    parts: Split,
+    calibration: dict[str, Any],
+    share: float = 1.0,
 ) -> Bundle:
-    """`scored` is the model of the training side, and `served` the one that grades new cases."""
-    dataset, rng = parts.dataset, np.random.default_rng(recipe.seed)
+    """The model with all that is stored beside it.
+
+    `scored` is the model of the training side, and `served` the one that grades new cases. `share`
+    says how much of the data `parts` holds.
+    """
+    dataset = parts.dataset
+    rng = np.random.default_rng(recipe.seed)
 
     def some(among: np.ndarray) -> Dataset:
         rows = np.flatnonzero(among)
         return dataset[np.sort(rows[sample(len(rows), PROFILED_CASES, rng)])]
 
-    graded, learned = some(dataset.ranks >= 0), some((dataset.ranks >= 0) | dataset.informative)
+    graded = some(dataset.ranks >= 0)
+    learned = some((dataset.ranks >= 0) | dataset.informative)
+    test = parts.test.cases[sample(len(parts.test), PROFILED_CASES, rng)]
     with collected_warnings():
-        test = parts.test.cases[sample(len(parts.test), PROFILED_CASES, rng)]
         usual = profile(scored, graded.cases, graded.ranks, scored.assess(test) if test else None)
     return Bundle(
         served,
@@ -44,16 +58,16 @@ def pack(
         profile=usual,
         expectations=expectations(served, learned.cases, learned.periods),
         calibration=calibration,
-        sampling={"share": parts.share} if parts.share < 1 else {},
+        sampling={"share": share} if share < 1 else {},
         scored_files={} if served is scored else dump_estimator(scored),
     )
 
 
-def fingerprint(dataset: Dataset, recipe: Recipe) -> str:
-    """Changes when the data, the meaning of the spec, or a version does."""
-    spec = dataset.spec
+def fingerprint(data: Data, recipe: Recipe) -> str:
+    """A hash that changes when the data, the meaning of the spec, or a version does."""
+    spec = data.records.spec
     idle: dict[str, Any] = dict.fromkeys(IDLE_KEYS, True)
     idle["views"] = {view: {"data", "read"} for view in spec.views}
     meaning = spec.model_dump(mode="json", exclude=idle)
-    text = json.dumps([dataset.digest, meaning, recipe.versions], sort_keys=True)
+    text = json.dumps([data.digest, meaning, recipe.versions], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:32]

@@ -13,9 +13,8 @@ from molcore.evaluation import Evaluation
 from molcore_flows._fitting.fitting import training_sample
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._fitting.scoring import score
-from molcore_flows._loading import noting_skips, validated
+from molcore_flows._loading import load_graded, noting_skips
 from molcore_flows._models.bundle import Bundle
-from molcore_plugins import load_registry
 from molcore_schemas import DataError, Dataset, Spec
 from molcore_schemas.internal import Problem, identity_hashes, load_records, refuse, sides
 
@@ -33,7 +32,7 @@ def on_holdout(bundle: Bundle, spec: Spec, by: By) -> Evaluation:
     """The holdout is chosen as it was at training, among the spec's cases as they are now."""
     chosen_by = {key: getattr(bundle.spec, key) for key in ("holdout", "seed", "split")}
     also = _not_features(spec, by)
-    dataset = validated(spec.replace(**chosen_by), also=also, **bundle.reading)
+    dataset = load_graded(spec.replace(**chosen_by), bundle.trained, also)
     side = sides(dataset)
     test = dataset[side.test & dataset.scorable & ~_seen(bundle, dataset)]
     if not len(test):
@@ -51,15 +50,17 @@ def on_files(bundle: Bundle, spec: Spec, reading: Spec, by: By) -> Evaluation:
     if not len(test):
         raise MolError("No case in these files has both a grade and a finding, so none is scored.")
     # Without id columns a case is known by its row's number, which says nothing in another file.
-    seen, notes = _seen(bundle, test, bool(spec.case)) & bool(spec.case or spec.group), []
+    seen = _seen(bundle, test, by_id=bool(spec.case)) & bool(spec.case or spec.group)
+    notes = []
     if seen.all():
         fault = "every case has the id or the group of one that the model was trained on"
         refuse(spec, [Problem("--data", fault, "Its scores would flatter it.", code="seen-cases")])
     elif seen.any() and not spec.accepts("seen-cases"):
         words = f"{seen.sum():,} cases have the id or group of a training case, and are left out."
-        test, notes = test[~seen], [Notice(words, "seen-cases")]
+        notes.append(Notice(words, "seen-cases"))
+        test = test[~seen]
     try:
-        train = _training_cases(bundle, validated(spec, **bundle.reading))
+        train = _training_cases(bundle, load_graded(spec, bundle.trained))
     except MolError:
         train = None
     return _scored(bundle, train, test, by, notes)
@@ -69,8 +70,10 @@ def _scored(
     bundle: Bundle, train: Dataset | None, test: Dataset, by: By, notes: Sequence[str]
 ) -> Evaluation:
     evaluation = score(bundle.scored, bundle.spec, train, test, by)
-    notes = [*test.warnings, *notes, *[NO_RIVALS] * (train is None)]
-    return replace(evaluation, warnings=[*notes, *evaluation.warnings])
+    warnings = [*test.warnings, *notes]
+    if train is None:
+        warnings.append(NO_RIVALS)
+    return replace(evaluation, warnings=[*warnings, *evaluation.warnings])
 
 
 def _not_features(spec: Spec, by: By) -> list[str]:
@@ -79,10 +82,10 @@ def _not_features(spec: Spec, by: By) -> list[str]:
 
 
 def _read(bundle: Bundle, reading: Spec, also: Sequence[str]) -> Dataset:
-    """The column of `split` gives results by period if it is sound, and is not needed."""
+    """Read graded files. They need no column for `split`, but one gives results by period."""
     reading = reading.replace(worksheets=[])
     try:
-        return load_records(reading, also=also, **bundle.reading)
+        return load_records(reading, bundle.trained, also=also)
     except DataError:
         if reading.split is None:
             raise
@@ -90,15 +93,20 @@ def _read(bundle: Bundle, reading: Spec, also: Sequence[str]) -> Dataset:
 
 
 def _seen(bundle: Bundle, dataset: Dataset, by_id: bool = True) -> np.ndarray:
-    known = np.isin(identity_hashes(dataset)[:, : 1 + by_id], bundle.trained_on)
+    """The cases whose group, or with `by_id` whose own id, the model has trained on."""
+    hashes = identity_hashes(dataset)
+    known = np.isin(hashes if by_id else hashes[:, :1], bundle.trained_on)
     # If a model has met some of its sample of these cases, it may have met any of the others.
     return np.asarray(known.any(axis=1) | (known.any() & ~bundle.can_tell(dataset)))
 
 
 def _training_cases(bundle: Bundle, dataset: Dataset) -> Dataset | None:
-    """None if many of them are gone: a rival that learned from less would flatter the model."""
+    """The cases that the model was trained on, or None if many of them are gone.
+
+    A rival that learned from less would flatter the model.
+    """
     hashes = identity_hashes(dataset)
     used = np.isin(hashes[:, 1], bundle.trained_on) & dataset.informative
     if np.isin(bundle.trained_on, hashes[used]).mean() < NEARLY_ALL:
         return None
-    return training_sample(Recipe.of_spec(bundle.spec, load_registry()), dataset[used])
+    return training_sample(Recipe.of_spec(bundle.spec), dataset[used])

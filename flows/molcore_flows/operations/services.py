@@ -1,36 +1,18 @@
-"""Commands that keep running until they are interrupted."""
+"""Operations that keep running until they are interrupted."""
 
 import os
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
-from molcore_flows._cli.options import (
-    Accept,
-    Carry,
-    DataDir,
-    Model,
-    OptionalOutput,
-    SpecFile,
-    Top,
-    absolute,
-)
-from molcore_flows._runtime.addresses import (
-    LOOPBACK,
-    PREFECT_PORT,
-    Unavailable,
-    address,
-    announcing,
-    free_port,
-    is_loopback,
-)
+from molcore import MolError
+from molcore_flows._runtime.addresses import LOOPBACK, Unavailable, address, free_port, is_loopback
 from molcore_flows._runtime.console import show, tell
-from molcore_flows._runtime.prefect_server import start_prefect, use_running_prefect
-from molcore_flows._runtime.settings import home
+from molcore_flows.operations import Accept, Carry, DataDir, ModelUri, OptionalOutput, SpecFile, Top
 
 Host = Annotated[str, Parameter(help="The address to listen on. Default: this machine only.")]
 
@@ -64,8 +46,9 @@ def ui(
             print("Press Ctrl-C to stop.", flush=True)
         while servers:
             time.sleep(1)
-            for server in (each for each in servers if not each.running):
-                raise Unavailable(f"The {server.name} server stopped. Its log is {server.log}.")
+            for server in servers:
+                if not server.running:
+                    raise Unavailable(f"The {server.name} server stopped. Its log is {server.log}.")
 
 
 def schedule(
@@ -108,9 +91,7 @@ def schedule(
     port
         For Prefect's server, if none is configured. Default: 4200, or any free port.
     """
-    from molcore import MolError
-    from molcore_flows._runtime.cron import check_schedule
-    from molcore_flows._runtime.store import configured_store
+    from molcore_flows._scheduling import Schedule, check_schedule, run_schedules
     from molcore_schemas import load_spec
 
     if not (cron or predict_cron or forecast_cron):
@@ -124,40 +105,38 @@ def schedule(
         raise MolError("--output and --data are for grading new cases. Add --predict-cron.")
     for expression in filter(None, (cron, predict_cron, forecast_cron)):
         check_schedule(expression, timezone)
-    parsed = load_spec(spec, data_dir)
-    if forecast_cron and not parsed.history:
+    declared = load_spec(spec, data_dir)
+    if forecast_cron and not declared.history:
         raise MolError("--forecast-cron needs a spec with the key `history`.", code="no-history")
-    if parsed.notify and not os.environ.get(parsed.notify.url_env):
-        tell(f"Warning: {parsed.notify.url_env} is not set, so nobody will be told of the runs.")
-    os.environ["MOL_HOME"] = str(home())  # runs start in another folder
-    for variable in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
-        if uri := configured_store(variable):
-            os.environ[variable] = uri
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
-        if not use_running_prefect():
-            server = start_prefect(LOOPBACK, free_port(port or PREFECT_PORT, or_any=port is None))
-            stack.enter_context(announcing("prefect", server.url))
-        from molcore_flows._scheduling import serve_schedules
+    if declared.notify and not os.environ.get(declared.notify.url_env):
+        tell(f"Warning: {declared.notify.url_env} is not set, so nobody will be told of the runs.")
 
-        shared = absolute({"spec": spec, "data_dir": data_dir})
-        grading = absolute({"output": output}) | {"data": data and list(map(_anchored, data))}
-        plans = {"retrain": (cron, shared), "predict": (predict_cron, shared | grading)}
-        listing = absolute({"output": worklist, "on": on, "top": top, "carry": carry})
-        plans["forecast"] = forecast_cron, shared | listing
-        serve_schedules(parsed.name, timezone, plans)
+    common = {"spec": spec, "data_dir": data_dir}
+    schedules = []
+    if cron:
+        schedules.append(Schedule("retrain", cron, common))
+    if predict_cron:
+        grading = {"output": output, "data": data and list(map(_anchored, data))}
+        schedules.append(Schedule("predict", predict_cron, common | grading))
+    if forecast_cron:
+        listing = {"output": worklist, "on": on, "top": top, "carry": carry}
+        schedules.append(Schedule("forecast", forecast_cron, common | listing))
+    run_schedules(declared.name, schedules, timezone, port)
 
 
 def _anchored(item: str) -> str:
     """FILE or VIEW=FILE, with an absolute path."""
-    view, equals, path = ("", "", item) if Path(item).exists() else item.partition("=")
-    return f"{view}={Path(path).absolute()}" if equals else str(Path(item).absolute())
+    if "=" not in item or Path(item).exists():
+        return str(Path(item).absolute())
+    view, _, path = item.partition("=")
+    return f"{view}={Path(path).absolute()}"
 
 
 def serve(
     spec: str | None = None,
     /,
     *,
-    model: Model = None,
+    model: ModelUri = None,
     host: Host = LOOPBACK,
     port: int = 5001,
     workers: Annotated[int, Parameter(validator=Number(gte=1, lte=256))] = 1,
@@ -179,9 +158,7 @@ def serve(
     drain
         After SIGTERM, go on answering for this many seconds, while /ready says no.
     """
-    from molcore import MolError
-    from molcore_flows._grading.model import model_name
-    from molcore_flows._loading import open_spec
+    from molcore_flows._loading import model_name, open_spec
     from molcore_flows._models.registry import CHAMPION, resolve_uri
     from molcore_flows._runtime.access import token_in
     from molcore_flows._serving import running
@@ -196,10 +173,11 @@ def serve(
             code="token-needed",
         )
     name = spec and model_name(spec)
-    meant = open_spec(spec, accept=accept).accept if spec and Path(spec).is_file() else accept
+    if spec and Path(spec).is_file():
+        accept = open_spec(spec, accept=accept).accept
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "15")  # a hung registry is soon noticed
     uri, tracker = resolve_uri(model, name)
-    follower = Follower(uri if model else f"models:/{name}@{CHAMPION}", tracker, meant)
+    follower = Follower(uri if model else f"models:/{name}@{CHAMPION}", tracker, accept)
     port = free_port(port, host)
     url = f"{address(host, port)}/invocations"
     print(f"Serving {follower.model.uri} at {url}. Press Ctrl-C to stop.", flush=True)

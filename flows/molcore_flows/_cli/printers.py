@@ -1,0 +1,338 @@
+"""Prints each operation's result for people. A printer also gets the options that were given."""
+
+import os
+import shlex
+from collections import Counter
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from types import SimpleNamespace as Options
+from typing import Any
+
+from molcore_flows._runtime.console import short, show, show_table, tell_links
+from molcore_flows.operations import Result
+
+Values = dict[str, Any]
+Printer = Callable[[Any, Options], None]
+
+ROWS_SHOWN = 60
+SHIFTS_SHOWN = 8
+SUSPECTS_SHOWN = 10
+_OTHER_SCORES = {
+    "log_loss": "log loss",
+    "mse": "MSE",
+    "amae": "AMAE",
+    "oci": "OCI",
+    "finding_mae": "MAE of findings",
+    "cost": "cost",
+}
+
+
+def validation(result: Result, options: Options) -> None:
+    def counted(counts: dict[str, int]) -> str:
+        return ", ".join(f"{name}: {count:,}" for name, count in counts.items())
+
+    sizes = "{cases:,} ({ungraded:,} ungraded, {partly_graded:,} partly graded)".format(**result)
+    show(
+        f"{result.details['name']}: the data is valid.",
+        f"  cases     {sizes}",
+        f"  grades    {counted(result['grades'])}",
+        f"  findings  {counted(result['views'])}",
+        f"  features  {counted(Counter(result['types'].values()))}",
+        f"  digest    {result['digest']}",
+    )
+    files = [
+        [
+            entry["file"],
+            entry["view"] or "(cases)",
+            f"{entry['cases']:,}",
+            "" if entry["findings"] is None else f"{entry['findings']:,}",
+            *(f"{count:,}" for count in entry["grades"].values()),
+        ]
+        for entry in result["files"]
+    ]
+    _show_first_rows(["file", "view", "cases", "findings", *result["grades"]], files)
+    columns = [
+        [
+            entry["column"],
+            entry["type"] if entry["declared"] else f"{entry['type']} (inferred)",
+            entry["of"],
+            f"{entry['empty']:.0%}",
+            entry["values"],
+        ]
+        for entry in result["columns"]
+    ]
+    _show_first_rows(["column", "type", "of", "empty", "values"], columns)
+
+
+def _show_first_rows(header: list[str], rows: Sequence[Sequence[object]]) -> None:
+    show("")
+    show_table(header, rows[:ROWS_SHOWN])
+    if len(rows) > ROWS_SHOWN:
+        show(f"There are {len(rows) - ROWS_SHOWN:,} more; --json lists them all.")
+
+
+def demo(result: Values, options: Options) -> None:
+    _show_training(result)
+    spec = shlex.quote(result["spec"])
+    show(
+        "",
+        "That was simulated data. Try next:",
+        f"  mol predict {spec} -o grades.csv --findings findings.csv",
+        f"  mol suggest {spec} -n 10 -o worksheet.csv",
+        f"  mol explain {spec} S0001",
+        f"  mol review {spec}",
+        f"  mol compare {spec} --repeats 3",
+        "  mol ui",
+        "  mol init YOUR_TABLE.csv -o spec.yaml",
+    )
+
+
+def training(result: Values, options: Options) -> None:
+    _show_training(result)
+    if result["champion"] != result["version"]:
+        command = f"mol models promote {shlex.quote(str(options.spec))} {result['version']}"
+        show(f"Version {result['champion']} is still the champion. To replace it: {command}")
+
+
+def retraining(result: Values, options: Options) -> None:
+    show(f"{result['decision']}: {result['reason']}")
+    if result["decision"] == "unchanged":
+        return
+    _show_training(result)
+    shifts = []
+    for shift in result["drift"][:SHIFTS_SHOWN]:
+        among = ", ungraded cases" if shift["cases"] == "ungraded" else ""
+        shifts.append(f"{shift['what']} (PSI {shift['psi']:.2f}{among})")
+    show(f"  drift    {', '.join(shifts) or 'none found'}")
+
+
+def _show_training(result: Values) -> None:
+    cases = result["cases"]
+    model = result["model_uri"]
+    if result["champion"] == result["version"]:
+        model += " (champion)"
+    if result["served_cases"] != cases["train"]:
+        model += f", fitted again on {result['served_cases']:,} cases"
+    show(f"Trained {result['method']} on {cases['train']:,} cases. On {cases['test']:,} unseen:")
+    _show_scores(result)
+    show(f"  model    {model}", f"  report   {short(result['report'])}")
+
+
+def _show_scores(result: Values) -> None:
+    """The main scores beside the rivals', each promise beside its outcome, and the weak spots."""
+    metrics = result["metrics"]
+    for score, plain in (("mae", "always the median"), ("rps", "ignoring the findings")):
+        rivals = {f"median_{score}": plain, f"flat_{score}": "flat model"}
+        beside = [f"{words}: {metrics[key]:.3f}" for key, words in rivals.items() if key in metrics]
+        line = f"  {score.upper():9}{metrics[score]:.3f}"
+        show(f"{line}  ({', '.join(beside)})" if beside else line)
+    others = [f"{name} {metrics[key]:.3f}" for key, name in _OTHER_SCORES.items() if key in metrics]
+    show(f"  also     {', '.join(others)}; {metrics['under_grading']:.0%} under-graded")
+    for promise in result["promises"]:
+        among = promise["among"]
+        found = f"{promise['failures'] / among:.1%}" if among else "none to test"
+        line = f"{promise['words']}: {found} (promised: at most {100 * promise['allowed']:g}%)"
+        if promise["price"] is not None:
+            line += f"; {promise['price_words']}: {promise['price']:.2f}"
+        show(f"  {promise['decision']:9}{line}")
+    for spot in result["weak_spots"]:
+        missed = f"{spot['missed']:,} of {spot['severe']:,} severe cases"
+        show(f"  weak     misses {missed} where {spot['where']}")
+
+
+def evaluation(result: Result, options: Options) -> None:
+    where = ", ".join(options.data or ["its holdout"])
+    show(f"{result['model_uri']} on {result['cases']['test']:,} cases of {where}:")
+    _show_scores(result)
+    show(f"  report   {short(result['report'])}", "")
+    rows = [
+        [
+            total["grade"],
+            total["recorded"],
+            f"{total['expected']:.0f}",
+            result["metrics"].get(f"recall_{total['grade']}", ""),
+            result["metrics"].get(f"auc_{total['grade']}", ""),
+        ]
+        for total in result.details["totals"]
+    ]
+    show_table(["grade", "cases", "expected", "recall", "AUC of this or worse"], rows)
+    scores = ["mae", "rps", "under_grading"]
+    for name, parts in result["by"].items():
+        rows = [
+            [
+                *(part[key] for key in ("value", "cases", "severe", "missed")),
+                "{:.0%} to {:.0%}".format(*part["missed_interval"]) if part["severe"] else "",
+                *(part["metrics"][score] for score in scores),
+            ]
+            for part in parts
+        ]
+        show("")
+        show_table([name, "cases", "severe", "missed", "95% interval", *scores], rows)
+
+
+def predictions(result: Values, options: Options) -> None:
+    show(f"Graded {result['graded']:,} of {result['cases']:,} cases with {result['model_uri']}.")
+    show(*(f"  {path}: {rows:,} rows" for path, rows in result["rows"].items()), "")
+    header = ["grade", "expected", "90% interval"]
+    rows = {
+        grade: [grade, f"{total['expected']:,.1f}", f"{total['low']:,.0f} to {total['high']:,.0f}"]
+        for grade, total in result["totals"].items()
+    }
+    if not options.settings:
+        show_table(header, rows.values())
+        return
+    for grade, row in rows.items():
+        change = result["totals"][grade]["expected"] - result["totals_before"][grade]["expected"]
+        row.append(f"{change:+,.1f}")
+    show_table([*header, "change"], rows.values())
+    show("", *(f"With {change}." for change in result["set"]), result["caution"])
+
+
+def forecast(result: Result, options: Options) -> None:
+    show("Forecast {things:,} things for {on} with {model_uri}.".format(**result))
+    show("  {output}: {listed:,} rows, the riskiest first".format(**result), "")
+    expected = f"Expect {result['expected_severe']:,.1f} of them to be {result['severe']}"
+    if result["severe"] != result.details["scale"][-1]:
+        expected += " or worse"
+    if result["listed"] < result["things"]:
+        expected += f", against {result['expected_at_random']:,.1f} of as many picked at random"
+    show(f"{expected}.")
+    if result["latest_case"]:
+        show(f"The latest case on record before that day is of {result['latest_case']}.")
+    show(*(f"With {change}." for change in result["set"]))
+    for column, how in result["assumed"].items():
+        show(f"{column} changes from case to case, and is taken to be {how}. --set says otherwise.")
+
+
+def points(result: Result, options: Options) -> None:
+    if options.output:
+        show(f"Wrote the points table of {result['model_uri']} to {options.output}.")
+        return
+    show("Add up the points of each finding. One that passes no line has 0.", "")
+    rows = ([line["view"], line["words"], f"{line['points']:+d}"] for line in result["lines"])
+    show_table(["view", "if", "points"], rows)
+    show("", "Then look up the highest total among the case's findings.", "")
+    chances = [f"p_{grade}" for grade in result.details["scale"]]
+    show_table(["total", "grade", *chances], result.details["stretches"])
+
+
+def suggestions(result: Values, options: Options) -> None:
+    show(
+        f"Wrote {result['picks']} queries about {result['pool']:,} open cases to {options.output}.",
+        f"  model  {result['model']}",
+        f"Fill in its column 'grade', then list it in {options.spec}:",
+        _worksheets_line(options),
+    )
+
+
+def audit(result: Result, options: Options) -> None:
+    first = result.details["sheet"].loc[: SUSPECTS_SHOWN - 1, :"probability"]
+    show_table(list(first), first.astype(object).fillna("").itertuples(index=False))
+    show(
+        f"\nWrote the {result['listed']:,} least likely grades to {options.output}.",
+        f"To correct or confirm one, fill in its 'grade', then list the sheet in {options.spec}:",
+        _worksheets_line(options),
+        f"Or check them in a page: mol review {shlex.quote(str(options.spec))}",
+    )
+
+
+def _worksheets_line(options: Options) -> str:
+    from_spec = os.path.relpath(options.output.absolute(), options.spec.absolute().parent)
+    return f"  worksheets: [{from_spec}]"
+
+
+def comparison(result: Values, options: Options) -> None:
+    def starred(p: float) -> str:
+        return f"{p:.2g}*" if p < result["level"] else f"{p:.2g}"
+
+    best = result["methods"][0]["method"]
+    against_best = {
+        test["worse"]: [starred(test["p"]), starred(test["p_corrected"])]
+        for test in result["tests"]
+        if test["better"] == best
+    }
+    rows = (
+        [
+            row["method"],
+            row["mean"],
+            "{:.3f} to {:.3f}".format(*row["interval"]),
+            row["metrics"].get("rps", ""),
+            f"{row['fit_seconds']:.1f} s",
+            *against_best.get(row["method"], ["", ""]),
+        ]
+        for row in result["methods"]
+    )
+    show_table(["method", result["loss"], "95% interval", "RPS", "fit", "p", "corrected p"], rows)
+    show(
+        f"\nEach p is a paired t-test against {best} over {options.repeats} splits; "
+        "* means below 1%.",
+        "The splits overlap, so trust the corrected one.",
+        f"Plot: {short(result['plot'])}",
+    )
+
+
+def simulation(result: Values, options: Options) -> None:
+    def with_interval(mean: float, interval: list[float], digits: int) -> str:
+        return f"{mean:.{digits}f} ({interval[0]:.{digits}f} to {interval[1]:.{digits}f})"
+
+    rows = []
+    for name, by_loss in result["strategies"].items():
+        by_rps = by_loss["rps"]
+        rows.append(
+            [
+                name,
+                with_interval(by_rps["mean"][-1], by_rps["interval"][-1], digits=3),
+                with_interval(by_loss["mean"][-1], by_loss["interval"][-1], digits=3),
+                with_interval(by_rps["labels_saved"], by_rps["labels_saved_interval"], digits=0),
+            ]
+        )
+    last = result["sizes"][-1]
+    show_table(["strategy", f"RPS at {last}", f"{result['loss']} at {last}", "labels saved"], rows)
+    show(
+        f"\nIn brackets are 95% intervals over {options.repeats} splits. Labels saved: how much "
+        "sooner",
+        "than random choice a strategy reaches the same RPS.",
+        f"Plot: {short(result['plot'])}",
+    )
+
+
+def table_one(result: Values, options: Options) -> None:
+    rows = (
+        [title, *("failed" if mae is None else mae for mae in row.values())]
+        for title, row in result["table"].items()
+    )
+    columns = next(iter(result["table"].values()))
+    show_table(["MAE", *columns], rows)
+    show(f"\nWith the paper's figures, floors and significance: {short(result['page'])}")
+
+
+def versions(result: Values, options: Options) -> None:
+    if not result["versions"]:
+        show("No model has been trained here yet.")
+        return
+    losses = ["mae", "mse", "amae", "oci", "under_grading"]
+    rows = (
+        [
+            version["name"],
+            version["version"],
+            " ".join(mark for mark in ("champion", "damaged") if version[mark]),
+            version["method"],
+            f"{datetime.fromisoformat(version['created']).astimezone():%Y-%m-%d %H:%M}",
+            *(version["metrics"].get(name, "") for name in losses),
+            version["decision"] or "",
+        ]
+        for version in result["versions"]
+    )
+    show_table(["model", "version", "", "method", "trained", *losses, "retraining"], rows)
+    tell_links({each["name"]: each["url"] for each in result["versions"] if each["champion"]})
+
+
+def pruning(result: Values, options: Options) -> None:
+    verb = "Would remove" if result["dry_run"] else "Removed"
+    numbers = ", ".join(map(str, sorted(result["removed"]))) or "none"
+    cache = result["cache"]
+    show(
+        f"{verb} versions of {result['name']}: {numbers}; "
+        f"and {cache['files']:,} cached files ({cache['bytes'] / 1e6:,.1f} MB).",
+        *(f"  version {number} stays: {why}" for number, why in result["kept"].items()),
+    )

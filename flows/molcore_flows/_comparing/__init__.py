@@ -1,1 +1,0 @@
-"""Methods compared over repeated splits, and the table of the max-ordinal paper."""

@@ -1,0 +1,121 @@
+"""A forecast: the grade that each thing would get on some day, from its cases before that day."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from molcore.errors import Notice, collected_warnings, shareable
+from molcore.evaluation import expected_totals
+from molcore_flows._grading.checks import Graded, grade
+from molcore_flows._grading.worklist import chances_of_severe, severe_rank
+from molcore_flows._loading import noting_skips
+from molcore_flows._models.bundle import Bundle
+from molcore_flows._runtime.orchestration import retried_step
+from molcore_flows._runtime.progress import say
+from molcore_flows._runtime.tracking import Run
+from molcore_schemas import Spec
+from molcore_schemas.internal import known_before, load_upcoming, moment_text, name_key, with_values
+
+HINDSIGHT = Notice(
+    "The model has learned from cases of that day or later, so this list looks better in hindsight "
+    "than it would have been. The report has a fair test.",
+    "hindsight",
+)
+
+
+def day_of(text: str) -> str:
+    """The date that "today", "tomorrow" or "+7" stands for. Any other text stays as it is."""
+    days = {"today": "+0", "tomorrow": "+1"}.get(text.strip().lower(), text.strip())
+    if found := re.fullmatch(r"([-+]\d{1,5})(?: *days?)?", days):
+        return str(date.today() + timedelta(int(found[1])))
+    return days
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """A graded case for each thing.
+
+    Attributes
+    ----------
+    on, latest_case : the day of the forecast, and that of the last case before it.
+    assumed : how each column that is not known beforehand was filled in, in words.
+    changes : what the settings changed, in words.
+    """
+
+    graded: Graded
+    on: str
+    latest_case: str | None
+    assumed: dict[str, str]
+    changes: list[str]
+    warnings: list[str]
+
+    @classmethod
+    def make(
+        cls,
+        bundle: Bundle,
+        spec: Spec,
+        *,
+        on: str,
+        since: str | None,
+        carry: Sequence[str],
+        settings: Sequence[str],
+    ) -> Forecast:
+        dataset, assumed = load_upcoming(spec, bundle.trained, on=on, since=since, carry=carry)
+        dataset = noting_skips(dataset, "not-read")
+        records = dataset.recorded or dataset
+        moment = dataset.when.start[0]
+        past = records.when.end < moment
+
+        given = [setting.partition("=")[0] for setting in settings]
+        changes: list[str] = []
+        with collected_warnings() as warnings:
+            if settings:
+                dataset, changes = with_values(dataset, settings)
+            graded = grade(bundle, dataset, supposed=[*given, *assumed, spec.timing.at])
+        if known_before(records[~past], bundle.grades_known, graded=True).any():
+            warnings.append(HINDSIGHT)
+
+        given_keys = set(map(name_key, given))
+        return cls(
+            graded,
+            on=moment_text(moment),
+            latest_case=moment_text(records.when.end[past].max()) if past.any() else None,
+            assumed={name: how for name, how in assumed.items() if name_key(name) not in given_keys},
+            changes=changes,
+            warnings=[*dataset.warnings, *warnings],
+        )
+
+    def summary(self, listed: pd.DataFrame) -> dict[str, Any]:
+        """What is reported beside the worklist `listed`."""
+        bundle = self.graded.bundle
+        return {
+            "on": self.on,
+            "latest_case": self.latest_case,
+            "things": len(self.graded.dataset),
+            "listed": len(listed),
+            "severe": bundle.spec.scale[severe_rank(bundle)],
+            "expected_severe": float(listed["risk"].sum()),
+            "expected_at_random": float(np.mean(chances_of_severe(self.graded)) * len(listed)),
+            "assumed": self.assumed,
+            "set": self.changes,
+            "totals": expected_totals(self.graded.assessment, bundle.calibration),
+            "warnings": self.warnings,
+        }
+
+
+@retried_step
+def log_forecast(run: Run, result: dict[str, Any], with_records: bool) -> None:
+    summary = "Listed {listed:,} of {things:,} things for {on} with {model_uri}.".format(**result)
+    say(summary)
+    run.tag({"mlflow.runName": f"forecast for {result['on']}", "mlflow.note.content": summary})
+    figures = {key: result[key] for key in ("things", "listed", "expected_severe")}
+    run.log({key: result[key] for key in ("model_uri", "on")}, figures)
+    warnings = result["warnings"] if with_records else shareable(result["warnings"])
+    run.log_files({"forecast.json": figures | {"totals": result["totals"], "warnings": warnings}})

@@ -1,1 +1,0 @@
-"""Questions put to a stored model: how good is it, and why this grade? They need no server."""

@@ -1,1 +1,0 @@
-"""Grading the cases in files: for `mol predict`, and unattended as a flow."""

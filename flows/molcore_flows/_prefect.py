@@ -1,0 +1,206 @@
+"""Runs the steps of an operation as Prefect's tasks, and keeps single cases out of its logs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from functools import cache, partial, wraps
+from typing import Any
+from uuid import UUID
+
+from joblib import cpu_count
+from prefect import Flow, State, Task, get_client, task
+from prefect.artifacts import create_markdown_artifact
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas import FlowRun, TaskRun
+from prefect.context import FlowRunContext
+from prefect.exceptions import ObjectNotFound
+from prefect.runtime import flow_run as current_run
+from prefect.settings import get_current_settings
+from prefect.states import Crashed
+from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner
+from prefect.utilities.annotations import opaque
+from threadpoolctl import threadpool_limits
+
+from molcore import MolError
+from molcore_flows._partitions.cluster import dask_runner
+from molcore_flows._runtime.notifying import notify_of_failure, notify_of_result
+from molcore_flows._runtime.orchestration import Job, Orchestrator, Returned, Workers, note_links
+from molcore_flows._runtime.processes import end_with_parent
+from molcore_flows._runtime.progress import say
+from molcore_flows._runtime.settings import without_password
+from molcore_schemas.internal import DatabaseDown
+
+RETRY_SECONDS = [2.0, 10.0]
+JOBS_AHEAD = 2
+"""So many jobs are submitted for each core, so that an interruption leaves little to cancel."""
+
+
+class PrefectOrchestrator(Orchestrator):
+    """Serves the flow that is running. `subflows` has the flow of each operation that it may run."""
+
+    def __init__(self, subflows: Mapping[Callable[..., Any], Flow]) -> None:
+        self._subflows = subflows
+        self.flow_run_id = current_run.id
+
+    def run_step(self, step: Callable[..., Returned], retried: bool) -> Callable[..., Returned]:
+        return _task(step, retried)
+
+    def run_operation(self, operation: Callable[..., Returned], **parameters: Any) -> Returned:
+        return self._subflows[operation](**parameters)
+
+    @contextmanager
+    def workers(self, dask: str | None) -> Iterator[Workers]:
+        if dask:
+            with dask_runner(dask) as runner:
+                n_cores = max(1, sum(runner.client.nthreads().values()))
+                yield partial(_as_completed, runner, n_cores)
+        else:
+            with ProcessPoolTaskRunner(max_workers=cpu_count()) as runner:
+                yield partial(_as_completed, runner, cpu_count())
+
+    def name_run(self, title: str) -> None:
+        context = FlowRunContext.get()
+        if context and context.flow_run:
+            context.client.update_flow_run(context.flow_run.id, name=title)
+            note_links(flow_run=_page_of(context.flow_run))
+
+    def summarise(self, description: str, markdown: str) -> None:
+        create_markdown_artifact(markdown, description=description)
+
+    def mark_crashed(self, flow_run_id: str) -> None:
+        with suppress(ObjectNotFound), get_client(sync_client=True) as client:
+            state = client.read_flow_run(UUID(flow_run_id)).state
+            if state is not None and state.is_running():
+                crashed: State = Crashed(message="The process ended before the run did.")
+                client.set_flow_run_state(UUID(flow_run_id), crashed, force=True)
+
+
+def _page_of(flow_run: FlowRun) -> str:
+    """The run's address in Prefect's UI. It is empty on the ephemeral server, which has none."""
+    ui = get_current_settings().ui_url
+    if not ui:
+        return ""
+    return f"{without_password(ui).rstrip('/')}/runs/flow-run/{flow_run.id}"
+
+
+class Refusal(MolError):
+    """What Prefect gets to log and store of one of our errors. The caller gets `full` instead."""
+
+    full: MolError
+
+
+def redacting(function: Callable[..., Returned]) -> Callable[..., Returned]:
+    """The function, but raising a `Refusal` in place of each of our errors."""
+
+    @wraps(function)
+    def run(*arguments: Any, **named: Any) -> Returned:
+        try:
+            return function(*arguments, **named)
+        except MolError as error:
+            refusal = Refusal(error.shareable, code=error.code)
+            refusal.full = error
+            raise refusal from None
+
+    return run
+
+
+@contextmanager
+def _errors_in_full() -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        raise refusal.full from None
+
+
+class RedactedFlow(Flow):
+    """A flow over a `redacting` function. Its caller still gets the whole error."""
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        with _errors_in_full():
+            return super().__call__(*arguments, **named)
+
+
+class _RedactedTask(Task):
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        # `opaque` spares Prefect a slow search of the data for futures.
+        named = {name: opaque(value) for name, value in named.items()}
+        with _errors_in_full():
+            return super().__call__(*map(opaque, arguments), **named)
+
+
+@cache
+def _task(step: Callable[..., Any], retried: bool) -> Task:
+    """The task of a step. It is not cached, as that would hash every input."""
+    return _RedactedTask(
+        redacting(step),
+        name=step.__name__.strip("_").replace("_", "-"),
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=len(RETRY_SECONDS) if retried else None,
+        retry_delay_seconds=RETRY_SECONDS if retried else None,
+        retry_condition_fn=_may_pass if retried else None,
+    )
+
+
+def _may_pass(task: Task, task_run: TaskRun, state: State) -> bool:
+    """Whether a task failed because a server was down or busy, and so is worth trying again."""
+    from mlflow.exceptions import MlflowException
+
+    error: object = state.data
+    if not isinstance(error, BaseException):
+        error = state.result(raise_on_failure=False)
+    status = error.get_http_status_code() if isinstance(error, MlflowException) else 0
+    may_pass = status >= 500 or status == 429 or isinstance(error, ConnectionError | TimeoutError)
+    if may_pass and task_run.run_count <= len(RETRY_SECONDS):
+        server = "The database" if isinstance(error, DatabaseDown) else "MLflow"
+        say(f"{server} did not answer; trying again")
+    return may_pass
+
+
+def _as_completed(
+    runner: TaskRunner, n_cores: int, jobs: Sequence[Job]
+) -> Iterator[tuple[int, dict[str, Any] | BaseException]]:
+    most_pending = JOBS_AHEAD * n_cores
+    waiting = list(reversed(range(len(jobs))))
+    pending: dict[Future[dict[str, Any]], int] = {}
+    with ThreadPoolExecutor(most_pending) as waiters:
+        while waiting or pending:
+            while waiting and len(pending) < most_pending:
+                position = waiting.pop()
+                future = runner.submit(_run_job, {"parcel": _Parcel(jobs[position])})
+                pending[waiters.submit(future.result)] = position
+            for done in wait(pending, return_when=FIRST_COMPLETED).done:
+                yield pending.pop(done), done.exception() or done.result()
+
+
+class _Parcel:
+    """Keeps Prefect from searching a job. Dask would turn Prefect's `opaque` into a tuple."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+
+@task(name="cell", cache_policy=NO_CACHE, persist_result=False)
+def _run_job(parcel: _Parcel) -> dict[str, Any]:
+    end_with_parent()
+    with threadpool_limits(1):  # the jobs already fill the cores
+        return parcel.job()
+
+
+def _completed(flow: Flow, flow_run: FlowRun, state: State) -> None:
+    notify_of_result(flow_run.parameters["spec"], state.result(), link=_page_of(flow_run))
+
+
+def _failed(flow: Flow, flow_run: FlowRun, state: State) -> None:
+    cause = (state.message or "").removeprefix("Flow run encountered an exception: ")
+    message = f"{flow.name} failed. {cause}"
+    notify_of_failure(flow_run.parameters["spec"], message, link=_page_of(flow_run))
+
+
+NOTIFYING_HOOKS: dict[str, Any] = {
+    "on_completion": [_completed],
+    "on_failure": [_failed],
+    "on_crashed": [_failed],  # a worker calls this for a run that was killed
+}

@@ -1,1 +1,0 @@
-"""Worksheets for experts, and simulations of what they would save."""

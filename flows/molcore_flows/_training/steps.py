@@ -1,0 +1,194 @@
+"""The steps that training and retraining share. Each takes values and returns values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from molcore.errors import Notice, collected_warnings
+from molcore.evaluation import Evaluation
+from molcore_flows._data import Data
+from molcore_flows._estimators import Estimator
+from molcore_flows._fitting import fitting
+from molcore_flows._fitting.recipe import Choices, Recipe
+from molcore_flows._fitting.splitting import Split
+from molcore_flows._models.bundle import Bundle
+from molcore_flows._models.registry import ModelRegistry
+from molcore_flows._report.page import Subject, render_page, render_summary, spec_text
+from molcore_flows._runtime.files import write_text
+from molcore_flows._runtime.orchestration import orchestrator, retried_step, step
+from molcore_flows._runtime.progress import say
+from molcore_flows._runtime.settings import state_path
+from molcore_flows._runtime.tracking import Run
+from molcore_flows._training.packing import fingerprint, pack
+from molcore_schemas import Dataset
+
+
+def train_and_register(
+    data: Data, recipe: Recipe, run: Run, models: ModelRegistry, accepted_once: Sequence[str]
+) -> tuple[dict[str, Any], Bundle]:
+    """Train a model on validated data. Returns what is reported, and the registered model.
+
+    `accepted_once` has the entries of `accept` that hold for this run alone, and are not stored.
+    """
+    spec = data.records.spec
+    parts = split(data, recipe)
+    choices = tune(recipe, parts.train)
+    scored, warnings = fit_model(data, parts, recipe, choices)
+    evaluation = evaluate(data, parts, recipe, choices, scored)
+    served, n_served = scored, parts.n_train
+    if spec.refit and parts.n_informative > parts.n_used:
+        served, n_served, warnings = refit(data, parts, recipe, scored)
+    evaluation = replace(evaluation, warnings=[*parts.warnings, *warnings, *evaluation.warnings])
+    bundle = pack(scored, served, recipe, parts, evaluation.calibration, data.share)
+    bundle = bundle.accepting(entry for entry in spec.accept if entry not in accepted_once)
+
+    settings = _settings(recipe, choices, parts, data.digest)
+    settings |= {"served_cases": n_served, **scored.summary()}
+    log(run, settings, evaluation, scored)
+    number = register(bundle, fingerprint(data, recipe), run, models, parts.train)
+
+    n_tested = max(parts.n_test, evaluation.details["cases"])
+    about = _about(parts, n_tested, None if served is scored else n_served)
+    subject = Subject(spec, scored, number, about, {"MLflow run": run.id} | settings, served)
+    result = {
+        "run_id": run.id,
+        "method": recipe.label,
+        "cases": {"train": parts.n_train, "test": n_tested},
+        "served_cases": n_served,
+        **evaluation.summary(),
+        "report": write_report(run, evaluation, subject),
+        "version": number,
+        "model_uri": models.uri(number),
+    }
+    return result, bundle
+
+
+@retried_step
+def validate(data: Data) -> Dataset:
+    say("Validating the data")
+    return data.records
+
+
+@step
+def split(data: Data, recipe: Recipe) -> Split:
+    parts = data.split(recipe)
+    since = f" from {parts.start}" if parts.start else ""
+    say(f"Splitting: {parts.n_train:,} cases to train on, {parts.n_test:,} held out{since}")
+    return parts
+
+
+@step
+def tune(recipe: Recipe, train: Dataset) -> Choices:
+    if n_candidates := sum(map(len, recipe.search().values())):
+        say(f"Tuning: {n_candidates} candidates, by three folds")
+    return fitting.tune(recipe, train)
+
+
+@step
+def fit_model(
+    data: Data, parts: Split, recipe: Recipe, choices: Choices
+) -> tuple[Estimator, list[Notice]]:
+    """The model with its decisions calibrated, and the warnings that fitting gave."""
+    say(f"Fitting {recipe.label}")
+    with collected_warnings() as warnings:
+        return data.fit(parts, recipe, choices), warnings
+
+
+@step
+def evaluate(
+    data: Data, parts: Split, recipe: Recipe, choices: Choices, model: Estimator
+) -> Evaluation:
+    say("Evaluating")
+    return data.evaluate(parts, recipe, choices, model)
+
+
+@step
+def refit(
+    data: Data, parts: Split, recipe: Recipe, scored: Estimator
+) -> tuple[Estimator, int, list[Notice]]:
+    """The model to serve, the number of cases that it learned from, and its fit's warnings."""
+    say("Fitting again, with the holdout")
+    with collected_warnings() as warnings:
+        served, n_cases = data.refit(parts, recipe, scored)
+    return served, n_cases, warnings
+
+
+def _settings(recipe: Recipe, choices: Choices, parts: Split, digest: str) -> dict[str, object]:
+    """What MLflow gets as the run's parameters."""
+    spec = parts.dataset.spec
+    method, _, base = recipe.label.partition(":")
+    settings: dict[str, object] = {
+        "method": method,
+        "base": base or "auto",
+        "loss": spec.model.loss,
+        "seed": spec.seed,
+        "digest": digest,
+        "train_cases": parts.n_train,
+        "holdout": f"from {parts.start}" if parts.start else spec.holdout,
+    }
+    for key, value in spec.decide.model_dump(exclude_none=True).items():
+        settings[f"decide {key}"] = value
+    for package, version in recipe.versions.items():
+        settings[f"version {package}"] = version
+    for name, chosen in choices.items():
+        settings |= {f"{name} {parameter}": value for parameter, value in chosen.items()}
+    return settings
+
+
+def _about(parts: Split, n_tested: int, n_refitted: int | None) -> str:
+    """For the report: what the model learned from, and what it was tested on."""
+    text = f"It learned from {parts.n_train:,} cases, and was tested on {n_tested:,} others"
+    if parts.start and len(parts.test):
+        text += f", from {parts.start} onward"
+    if n_refitted is not None:
+        text += f". The model in use was then fitted again on all {n_refitted:,}"
+    return f"{text}."
+
+
+@retried_step
+def log(run: Run, settings: dict[str, object], evaluation: Evaluation, model: Estimator) -> None:
+    say("Logging to MLflow")
+    curve = dict(enumerate(getattr(model, "loss_curve_", [])))
+    run.log(settings, evaluation.metrics, {"iteration_loss": curve})
+
+
+@retried_step
+def register(
+    bundle: Bundle, fingerprint: str, run: Run, models: ModelRegistry, train: Dataset
+) -> int:
+    say("Registering the model")
+    return models.register(bundle, run, {"fingerprint": fingerprint}, train.cases)
+
+
+@retried_step
+def write_report(run: Run, evaluation: Evaluation, subject: Subject) -> str:
+    """Write the report to the home folder and, with its tables, to MLflow. Returns its path."""
+    spec = subject.spec
+    page = render_page(evaluation, subject)
+    path = state_path("reports", f"{spec.name}-{run.id[:8]}.html")
+    write_text(path, page)
+    details = evaluation.shown(spec.report.records)
+    confusion = {"rows": "truth", "scale": spec.scale, "matrix": details["confusion"]}
+    run.log_files(
+        {
+            "report.html": page,
+            "spec.yaml": spec_text(spec),
+            "confusion.json": confusion,
+            "evaluation.json": details,
+        }
+    )
+    orchestrator().summarise("Training summary", render_summary(evaluation, run.url))
+    return str(path)
+
+
+@retried_step
+def crown_if_first(models: ModelRegistry, number: int) -> int:
+    """Make this version the champion if there is none. Returns the champion's version."""
+    if champion := models.champion():
+        return champion
+    with models.lock:
+        if models.champion() is None:
+            models.promote(number, {}, "There was no champion yet.")
+        return models.champion() or number

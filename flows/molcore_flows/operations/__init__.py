@@ -1,0 +1,58 @@
+"""What `mol` does, as plain functions. Each is the one declaration of its command and its flow.
+
+An operation's parameters are its options, and its docstring is its help. `mol --help` imports every
+module here, so an operation imports pandas, scikit-learn and MLflow only when it runs.
+"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter, Token
+
+from molcore_flows._runtime.tables import endings
+
+
+class Result(dict[str, Any]):
+    """What an operation reports, as JSON values. `details` has more, which only its text needs."""
+
+    def __init__(self, values: dict[str, Any], **details: Any) -> None:
+        super().__init__(values)
+        self.details = details
+
+
+def split_names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _names_in(_: object, tokens: list[Token]) -> list[str]:
+    return [name for token in tokens for name in split_names(token.value)]
+
+
+# The options that several operations share.
+
+SpecFile = Annotated[Path, Parameter(help="The YAML file that says what the data means.")]
+DataDir = Annotated[
+    Path | None, Parameter(help="Where the data files are, if not beside the spec.")
+]
+Json = Annotated[bool, Parameter(name="--json", help="Print the result as JSON.")]
+OUTPUT = ("--output", "-o")
+OutputFile = Annotated[Path, Parameter(name=OUTPUT)]
+OptionalOutput = Annotated[Path | None, Parameter(name=OUTPUT)]
+TABLE_NAMES = endings("NAME")
+ModelUri = Annotated[
+    str | None, Parameter(help="A model's URI, folder or version. Default: the champion.")
+]
+Dask = Annotated[str | None, Parameter(help='Run on Dask: "local", or a scheduler\'s address.')]
+Accept = Annotated[
+    list[str] | None,
+    Parameter(help="CODE or CODE:COLUMN of a refusal: say that it is meant, as `accept` does."),
+]
+Settings = Annotated[list[str] | None, Parameter(name="--set")]
+Top = Annotated[int | None, Parameter(help="List only so many, the riskiest first.")]
+Carry = Annotated[
+    list[str] | None,
+    Parameter(consume_multiple=True, help="Columns to copy into the list, such as an address."),
+]
+HowMany = Annotated[int, Parameter(name=["--number", "-n"])]
+Names = Annotated[list[str] | None, Parameter(consume_multiple=True, converter=_names_in)]
+"""Several names, which may be given with spaces or with commas."""

@@ -1,0 +1,175 @@
+"""Operations that repeat fits on many splits. A run that was stopped resumes."""
+
+from pathlib import Path
+from typing import Any
+
+from molcore import MolError
+from molcore_flows._runtime.settings import state_path
+from molcore_flows.operations import Dask, DataDir, Names, OptionalOutput, SpecFile
+
+QUICK_REPEATS = 2
+
+
+def compare(
+    spec: SpecFile,
+    data_dir: DataDir = None,
+    methods: Names = None,
+    bases: Names = None,
+    repeats: int = 10,
+    test_share: float = 0.25,
+    dask: Dask = None,
+) -> dict[str, Any]:
+    """Compare methods on the same repeated splits. A run that was stopped resumes.
+
+    Parameters
+    ----------
+    methods
+        Such as joint, la:kdlor, cd, flat. Default: joint, blend, la, cd, single-binary,
+        standard and flat.
+    bases
+        Bases to try with every method that names none.
+    repeats
+        How many splits.
+    test_share
+        The share of cases that each split tests on.
+    """
+    from molcore_flows._data import InMemory
+    from molcore_flows._experiments import comparison
+    from molcore_flows._experiments.experiment import ChildRun, experiment
+    from molcore_flows._experiments.sources import SpecSource
+    from molcore_flows._training.steps import validate
+    from molcore_schemas import load_spec
+
+    declared = load_spec(spec, data_dir)
+    if repeats < 2 or not 0 < test_share < 1:
+        raise MolError("Comparing needs at least 2 repeats, and a test share between 0 and 1.")
+    methods = methods or list(comparison.DEFAULT_METHODS)
+    contenders = comparison.contenders_of(declared, methods, bases or [])
+    loss = declared.model.loss
+
+    with experiment(declared.name, "compare", dask) as running:
+        dataset = validate(InMemory(declared))
+        source = SpecSource(declared.json_with_secrets(), dataset.digest, test_share)
+        source.split(0)  # data that cannot be split is refused once, and not by every method
+        params = {"digest": dataset.digest, "seed": declared.seed, "loss": loss}
+        running.run.log({**params, "repeats": repeats, "test_share": test_share})
+
+        outcomes = comparison.compare_methods(running, source, contenders, repeats)
+        summary = comparison.summarise(outcomes, test_share) | {
+            "loss": loss,
+            "repeats": repeats,
+            "cells": {"computed": running.n_computed, "reused": running.n_reused},
+        }
+        plot = running.save_plot(comparison.plot_methods(summary["methods"], loss))
+        children = [ChildRun.of_method(outcome.label, outcome, params) for outcome in outcomes]
+        running.log({"comparison.json": summary}, children, plot)
+        if not summary["methods"]:
+            failures = (f"{label} failed: {error}" for label, error in summary["failed"].items())
+            raise MolError("\n".join(failures))
+    return {"run_id": running.run.id, "plot": str(plot), **summary, "warnings": dataset.warnings}
+
+
+def reproduce(
+    output: OptionalOutput = None,
+    data_dir: Path | None = None,
+    repeats: int = 40,
+    quick: bool = False,
+    side_repeats: int | None = None,
+    dask: Dask = None,
+) -> dict[str, Any]:
+    """Reproduce Table I of the max-ordinal paper. A run that was stopped resumes.
+
+    Parameters
+    ----------
+    output
+        The Markdown page to write. Default: in the home folder.
+    data_dir
+        The folder with CBIS-DDSM's four files, to add it as a stand-in for INbreast.
+    repeats
+        Of each cell. The paper's 40 take some hours of processor time.
+    quick
+        Two repeats, and no literal circle: a few minutes.
+    side_repeats
+        Fewer repeats for the literal circle and the stand-in.
+    """
+    from molcore_flows._experiments import table_one
+    from molcore_flows._experiments.experiment import experiment
+    from molcore_flows._runtime.output import Output, check_outputs, publish
+
+    path = Path(output or state_path("reports", "table-1.md"))
+    folder = Path(data_dir) if data_dir else None
+    check_outputs([path], folder.glob("**/*.csv") if folder else [])
+    if quick:
+        repeats = QUICK_REPEATS
+    side_repeats = min(side_repeats or repeats, repeats)
+    if side_repeats < 2:
+        raise MolError("The table needs at least 2 repeats.")
+    rows = table_one.table_rows(folder, quick)
+
+    with experiment("table-1", "reproduce", dask) as running:
+        running.run.log({"repeats": repeats, "quick": quick})
+        table_one.fill_table(running, rows, repeats, side_repeats)
+        page = table_one.render(rows)
+        publish({path: Output("Table I", page)})
+        running.log({"table-1.md": page}, [child for row in rows for child in row.child_runs()])
+
+    table: dict[str, dict[str, float | None]] = {row.title: {} for row in rows}
+    failed = {}
+    for row in rows:
+        for column, outcome in row.cells.items():
+            table[row.title][column] = None if outcome.error else outcome.mean
+            if outcome.error:
+                failed[f"{row.title}, {column}"] = outcome.error
+    return {"run_id": running.run.id, "page": str(path), "table": table, "failed": failed}
+
+
+def simulate(
+    spec: SpecFile,
+    data_dir: DataDir = None,
+    strategies: Names = None,
+    start: int = 30,
+    batch: int = 20,
+    labels: int = 230,
+    repeats: int = 5,
+    dask: Dask = None,
+) -> dict[str, Any]:
+    """Replay grading on graded data, to see what `mol suggest` would save.
+
+    Parameters
+    ----------
+    strategies
+        default, weighted-sum, or the name of a criterion. Random choice is always included.
+    start
+        Cases graded at random to begin with.
+    batch
+        Cases picked between two fits.
+    labels
+        Cases graded at the end.
+    repeats
+        How many splits.
+    """
+    from molcore_flows._data import InMemory
+    from molcore_flows._experiments import curves
+    from molcore_flows._experiments.experiment import experiment
+    from molcore_flows._experiments.sources import SpecSource
+    from molcore_flows._training.steps import validate
+    from molcore_schemas import load_spec
+
+    declared = load_spec(spec, data_dir).without_history()
+    names = list(dict.fromkeys([*(strategies or ["default"]), "random"]))
+    for name in names:
+        curves.picker(name)  # an unknown one is refused before any work
+    if min(start, repeats) < 2 or batch < 1 or labels <= start:
+        raise MolError(
+            "start and repeats must be at least 2, batch at least 1, and labels above start."
+        )
+
+    with experiment(declared.name, "simulate", dask) as running:
+        dataset = validate(InMemory(declared))
+        source = SpecSource(declared.json_with_secrets(), dataset.digest, curves.TEST_SHARE)
+        sizes = curves.curve_sizes(source, repeats, start=start, batch=batch, labels=labels)
+        running.run.log({"digest": dataset.digest})
+        summary = curves.compare_strategies(running, source, names, sizes, repeats)
+        plot = running.save_plot(curves.plot_curves(summary))
+        running.log({"simulation.json": summary}, curves.child_runs(summary), plot)
+    return {"run_id": running.run.id, "plot": str(plot), **summary, "warnings": dataset.warnings}
