@@ -55,7 +55,9 @@ def real(name, method, seed, fold):
         errors = {"cases": np.abs(model.predict(test.cases) - test.ranks), "findings": np.empty(0)}
         for view in test.cases.views if method == "joint" else ():
             if (truth := test.cases.finding_grades(view)) is not None:
-                grades = model.explain(test.cases).query("view == @view")["grade"].to_numpy()
+                grades = (
+                    model.assess(test.cases).findings.query("view == @view")["grade"].to_numpy()
+                )
                 errors["findings"] = np.append(
                     errors["findings"], np.abs(grades - truth.to_numpy())
                 )

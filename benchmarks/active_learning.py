@@ -16,7 +16,6 @@ from molcore.internal import Segments, ViewEncoder, group_split, sample
 from molcore.joint import KernelScorer
 from molcore.metrics import LOSSES
 from molcore_flows._experiments.curves import draw, learning_curve, picker, summarise
-from molcore_plugins import load_registry
 
 SIMULATED = ("C2,5H3,5", "H3,5C2,5H3,5", "H2,5H2,5")
 MOST_CASES, FLAT_WIDTH = 2_000, 64
@@ -79,7 +78,7 @@ def sizes_of(name, strategy):
 def curve(name, strategy, seed):
     pool, test = pool_and_test(name, seed)
     rival = strategy in RIVALS
-    pick = flat_picker(name, seed, strategy) if rival else picker(strategy, load_registry())
+    pick = flat_picker(name, seed, strategy) if rival else picker(strategy)
     # Hundreds of refits make the default scorer's race too slow, so this is the one it starts with.
     scorer = "kernel" if name in SIMULATED else SCORERS.get(name, "sparse-linear")
 

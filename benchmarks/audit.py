@@ -9,7 +9,6 @@ from molcore.errors import collected_warnings
 from molcore.internal import sample
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._reviewing.audit import doubts
-from molcore_plugins import load_registry
 from molcore_schemas.internal import ModelSpec
 
 WRONG, MOST_CASES = 0.03, 2_000
@@ -28,7 +27,7 @@ def spoilt(name, seed):
 def found(name, seed):
     data, wrong = spoilt(name, seed)
     views = dict.fromkeys(data.cases.views)
-    recipe = Recipe.resolve(SETTINGS, views, data.scale, seed, load_registry())
+    recipe = Recipe.resolve(SETTINGS, views, data.scale, seed)
     with collected_warnings():
         listed = doubts(data, recipe, np.ones(len(data), dtype=bool))["position"][: len(wrong)]
     return float(np.isin(wrong, listed).mean())

@@ -112,28 +112,28 @@ def on_records(name, base):
     """The holdout's RPS in memory, by partition from a sample of a quarter, and of that alone."""
     from molcore.errors import collected_warnings
     from molcore.evaluation import ranked_probability_scores
+    from molcore_flows._data import InMemory, open_data
     from molcore_flows._fitting.recipe import Recipe, with_model
-    from molcore_flows._fitting.splitting import Split
-    from molcore_flows._partitions.cluster import cluster_for
-    from molcore_flows._partitions.reading import read_partitions
-    from molcore_flows._partitions.sampling import sample_of
-    from molcore_flows._partitions.training import PartitionedSplit
-    from molcore_plugins import load_registry
-    from molcore_schemas import load_dataset, load_spec
+    from molcore_schemas import load_spec
 
     example, subfolder = SPECS[name]
     spec = load_spec(ROOT / "examples" / f"{example}.yaml", Path(os.environ["MOL_DATA"], subfolder))
     spec = with_model(spec, "joint", base, None).replace(decide={})
-    recipe = Recipe.of_spec(spec, load_registry())
-    whole = Split(load_dataset(spec), recipe)
+    recipe = Recipe.of_spec(spec)
+    in_memory = InMemory(spec)
+    whole = in_memory.split(recipe)
     os.environ.update(MOL_SAMPLE_CASES=str(whole.n_informative // 4), MOL_PARTITION_MB="1")
-    with collected_warnings(), cluster_for("local") as cluster:
-        parts = PartitionedSplit(sample_of(read_partitions(cluster, spec), spec), recipe)
-        assert (parts.dataset.digest, parts.n_test) == (whole.dataset.digest, whole.n_test)
+    with collected_warnings(), open_data(spec, "local") as data:
+        parts = data.split(recipe)
+        assert (data.digest, parts.n_test) == (in_memory.digest, whole.n_test)
         assert set(parts.test.keys) <= set(whole.test.keys)
-        models = whole.fit(recipe, {}), parts.fit(recipe, {}), Split.fit(parts, recipe, {})
+        models = [
+            in_memory.fit(whole, recipe, {}),
+            data.fit(parts, recipe, {}),
+            in_memory.fit(parts, recipe, {}),
+        ]
         probas = [model.assess(whole.test.cases).proba for model in models]
-    return [float(ranked_probability_scores(own, whole.test.ranks).mean()) for own in probas]
+    return [float(ranked_probability_scores(proba, whole.test.ranks).mean()) for proba in probas]
 
 
 def show(runs):

@@ -17,7 +17,7 @@ from harness import RESULTS, ROOT, apart, arguments, kept, print_table
 from PIL import Image
 
 from molcore import Cases, JointMOL
-from molcore._encoding.vision import PretrainedPictures
+from molcore._encoding.pretrained import PretrainedPictures
 from molcore.evaluation import all_scores
 from molcore.internal import group_codes, group_folds
 from molcore_schemas import load_dataset, load_spec

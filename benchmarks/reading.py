@@ -11,7 +11,7 @@ import pandas as pd
 from commands import write_wide
 from harness import ROOT, SPECS, arguments, print_table
 
-from molcore_flows._cli.data import validate
+from molcore_flows.operations.data import validate
 from molcore_schemas import DataError, load_dataset, load_spec
 
 # For each real set: its table to cut into files, and how.

@@ -15,7 +15,6 @@ from molcore.datasets import make_synthetic
 from molcore.ordinal import FrankHall
 from molcore_flows._fitting.fitting import fit, tune
 from molcore_flows._fitting.recipe import Recipe
-from molcore_plugins import load_registry
 from molcore_schemas.internal import ModelSpec
 
 HARD, THREE_VIEWS = "H4,10H4,10", "H3,5C2,5H3,5"
@@ -66,7 +65,7 @@ def descent(seed, stops_early):
 def joint(seed):
     train, _ = hard_set(seed)
     examples, views = of_simulated(train), dict.fromkeys(train.cases.views)
-    recipe = Recipe.resolve(ModelSpec(method="cd"), views, train.scale, seed, load_registry())
+    recipe = Recipe.resolve(ModelSpec(method="cd"), views, train.scale, seed)
     ours, _ = timed(JointMOL(random_state=seed).fit, train.cases, train.y)
     return [ours, timed(lambda: fit(recipe, tune(recipe, examples, n_folds=2), examples))[0]]
 

@@ -31,7 +31,9 @@ import molcore_flows  # noqa: E402, F401  (turns telemetry off)
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"prefect_server", "postgres", "browser", "public_data"} & set(item.fixturenames):
+        if {"mlflow_store", "prefect_server", "postgres", "browser", "public_data"} & set(
+            item.fixturenames
+        ):
             item.add_marker(pytest.mark.slow)
 
 
@@ -40,8 +42,13 @@ def own_folder(tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MOL_HOME", str(tmp_path / ".mol"))
     monkeypatch.setenv("MOL_CACHE", str(tmp_path / ".cache"))
-    if "prefect_server" in request.fixturenames:
+    if {"mlflow_store", "prefect_server"} & set(request.fixturenames):
         shutil.copytree(request.getfixturevalue("empty_home"), tmp_path / ".mol")
+
+
+@pytest.fixture
+def mlflow_store():
+    """The test's home folder starts with an empty store of MLflow. A Prefect server implies it."""
 
 
 @pytest.fixture(scope="session")

@@ -18,8 +18,11 @@ import psutil
 import pytest
 from PIL import Image
 
+from molcore.errors import collected_warnings
+
 ROOT = Path(__file__).parent.parent
 MOL = str(Path(sys.executable).with_name("mol"))
+SLOW_IMPORTS = ["mlflow", "molcore_flows._training.steps", "molcore_flows._promotion.steps"]
 SCALE = ["low", "medium", "high"]
 SPEC = """\
 name: wide
@@ -74,19 +77,28 @@ def project(table, extra=QUICK, folder=Path()):
     return str(folder / "spec.yaml")
 
 
-def store_model(spec, folder):
-    """Trains as `mol train` does, with no server. Returns the scored model and the split."""
+def fitted(spec):
+    """The model of a spec's training side, with the split and the recipe."""
+    from molcore_flows._data import InMemory
     from molcore_flows._fitting.recipe import Recipe
-    from molcore_flows._fitting.splitting import Split
-    from molcore_flows._training import tasks
-    from molcore_flows._training.packing import pack
-    from molcore_plugins import load_registry
-    from molcore_schemas import load_dataset
 
-    recipe = Recipe.of_spec(spec, load_registry())
-    parts = Split(load_dataset(spec), recipe)
-    scored = tasks.fit_model.fn(recipe, {}, parts)[0]
-    pack(scored, tasks.refit.fn(scored, recipe, parts, [])[0], recipe, parts, {}).save(folder)
+    data, recipe = InMemory(spec), Recipe.of_spec(spec)
+    parts = data.split(recipe)
+    with collected_warnings():
+        return data.fit(parts, recipe, {}), parts, recipe
+
+
+def store_model(spec, folder):
+    """Trains as `mol train` does, with no MLflow. Returns the scored model and the split."""
+    from molcore_flows._fitting.fitting import refit_on_all
+    from molcore_flows._training.packing import pack
+
+    scored, parts, recipe = fitted(spec)
+    served = scored
+    if spec.refit and parts.n_informative > parts.n_used:
+        with collected_warnings():
+            served, _ = refit_on_all(scored, recipe, parts.dataset)
+    pack(scored, served, recipe, parts, {}).save(folder)
     return scored, parts
 
 
@@ -128,7 +140,7 @@ def running(*arguments, program=MOL, **env):
 def kill_at(words, *arguments):
     """SIGKILL a command once it says `words`. It is forked, with the slow imports done."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["molcore_flows._cli", "molcore_flows.flows"])
+    context.set_forkserver_preload(["molcore_flows._cli", "molcore_flows.flows", *SLOW_IMPORTS])
     ours, theirs = socket.socketpair()
     process = context.Process(target=_main, args=(arguments, dict(os.environ), theirs))
     with theirs:

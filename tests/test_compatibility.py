@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from molcore import MolError
+from molcore_flows._grading.checks import grade
 from molcore_flows._models.bundle import Bundle, DamagedModel
 from molcore_schemas import load_dataset, load_spec
 from molcore_schemas.internal import grade_hashes, in_holdout
@@ -56,9 +57,10 @@ def test_stored_models_predict_as_they_did(model):
 
 @pytest.mark.filterwarnings("ignore:.*unseen in training")
 def test_stored_models_are_written_again_without_a_path_of_ours(model):
-    bundle, cases = Bundle.load(model), load_dataset(load_spec(model.parent / "spec.yaml")).cases
+    bundle, dataset = Bundle.load(model), load_dataset(load_spec(model.parent / "spec.yaml"))
     bundle.save(copy := Path("copy"))
-    assert np.array_equal(Bundle.load(copy).assess(cases).proba, bundle.assess(cases).proba)
+    before, after = (grade(each, dataset).assessment for each in (bundle, Bundle.load(copy)))
+    assert np.array_equal(after.proba, before.proba)
     assert "molcore" not in (copy / "estimator.json").read_text()
     for part in copy.glob("*.skops"):
         assert model.name in WITH_CLASSIFIERS

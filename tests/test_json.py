@@ -58,7 +58,6 @@ def shape(value, path=""):
     return {f"{path}: {names.get(type(value), 'null')}"}
 
 
-
 @pytest.mark.usefixtures("prefect_server")
 def test_every_command_keeps_the_keys_and_types_of_its_json():
     pinned = json.loads(PINNED.read_text())

@@ -4,7 +4,7 @@ import ast
 import re
 from functools import cache
 
-from molcore_schemas._codes import MEANINGS
+from molcore_schemas._problems import MEANINGS
 from support import ROOT
 
 SOURCES = [

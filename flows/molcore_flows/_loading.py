@@ -16,7 +16,15 @@ from molcore_flows._runtime.output import queries_of
 from molcore_flows._runtime.settings import home, path_from_home, state_path
 from molcore_flows._runtime.tables import write_table
 from molcore_schemas import DataError, Dataset, Spec, load_spec
-from molcore_schemas.internal import Problem, Query, Trained, least_memory, load_for_prediction, load_records, refuse
+from molcore_schemas.internal import (
+    Problem,
+    Query,
+    Trained,
+    least_memory,
+    load_for_prediction,
+    load_records,
+    refuse,
+)
 
 
 def open_spec(

@@ -38,7 +38,7 @@ JOBS_AHEAD = 2
 
 
 class PrefectOrchestrator(Orchestrator):
-    """Serves the flow that is running. `subflows` has the flow of each operation that it may run."""
+    """Serves the running flow. `subflows` has the flow of each operation that it may run."""
 
     def __init__(self, subflows: Mapping[Callable[..., Any], Flow]) -> None:
         self._subflows = subflows

@@ -10,7 +10,7 @@ from molcore._assessment import Assessment
 from molcore._data.reshaping import describe
 from molcore._evaluation.predictions import ScoredCases
 from molcore._pictures import open_picture
-from molcore.columns import TYPES
+from molcore.columns import type_named
 from molcore.inspection._pieces import heat_maps, in_context, top_pieces
 
 SHOWN = 8
@@ -68,7 +68,7 @@ def _with_pictures(finding: dict[str, Any], result: Assessment) -> dict[str, Any
     cases, maps = result.subject, heat_maps(result, finding["view"], finding["row"])
     table = cases.findings(finding["view"])
     columns = [c for c in table if c in cases.types and str(c) in finding["values"]]
-    columns = [c for c in columns if TYPES[cases.types[c]].display == "picture"]
+    columns = [c for c in columns if type_named(cases.types[c]).display == "picture"]
     pictures = (maps.get(c) or open_picture(table[c].iloc[finding["row"]]) for c in columns)
     return finding | {"pictures": list(map(_thumbnail, pictures))}
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from molcore._assessment import Assessment
 from molcore._data.segments import Segments
-from molcore.columns import TYPES
+from molcore.columns import type_named
 from molcore.pieces import heat_map
 
 CONTEXT = 200
@@ -43,5 +43,5 @@ def heat_maps(result: Assessment, view: str, row: int) -> dict[Hashable, Any]:
             cases.findings(view)[column].iloc[row], own.assign(responsibility=own.share)
         )
         for column, own in columns
-        if column in cases.types and TYPES[cases.types[column]].display == "picture"
+        if column in cases.types and type_named(cases.types[column]).display == "picture"
     }

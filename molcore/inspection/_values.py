@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from molcore._data.cases import Cases
-from molcore.columns import TYPES
+from molcore.columns import type_named
 
 FEWEST_CASES, FEWEST_GROUPS = 10, 3
 """A value that fewer have could point to a single case or person, so it is never shown."""
@@ -38,17 +38,17 @@ def is_ordered(values: pd.Series) -> bool:
 
 def is_free(cases: Cases, column: Hashable) -> bool:
     """Whether the cells are texts or pictures, of which each is one case's own."""
-    return column in cases.types and TYPES[cases.types[column]].display != "value"
+    return column in cases.types and type_named(cases.types[column]).display != "value"
 
 
 def parts_of(cell: Any, kind: str | None) -> list[str]:
     """The different words of a text, or the tags of a list. Other cells have none."""
     kind = "tags" if isinstance(cell, tuple) else kind
-    return TYPES[kind].parts(cell) if kind and pd.isna(cell) is not True else []
+    return type_named(kind).parts(cell) if kind and pd.isna(cell) is not True else []
 
 
 def without_part(cell: Any, kind: str | None, part: str) -> Any:
-    return TYPES[kind or "tags"].without(cell, part)
+    return type_named(kind or "tags").without(cell, part)
 
 
 def common_values(values: pd.Series, groups: np.ndarray) -> pd.Series:

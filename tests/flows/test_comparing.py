@@ -7,20 +7,20 @@ import pytest
 from scipy import stats
 
 from molcore.evaluation import Estimate
-from molcore_flows._comparing import paper, reproduce
+from molcore_flows._experiments import paper, table_one
 from molcore_flows._experiments.experiment import Outcome
 from molcore_flows._experiments.sources import stand_ins
 from molcore_flows._experiments.table_one import PaperRow, check_findings
 from molcore_flows._runtime.tracking import Tracker
+from molcore_flows.operations.experiments import reproduce
 from support import all_ended, eventually, mol, project, running, wide_table
-
-pytestmark = pytest.mark.usefixtures("prefect_server")
 
 
 def scores(result):
     return {row["method"]: row["scores"] for row in result["methods"]}
 
 
+@pytest.mark.usefixtures("prefect_server")
 def test_a_killed_comparison_resumes_and_dask_gives_the_same_numbers():
     command = (
         "compare",
@@ -89,14 +89,15 @@ def test_the_papers_findings_are_judged_by_significance():
     assert holds([0.1, 0.2, 0.5, 0.3, 0.4, 0.4, 0.6, 0.6]) == [False] * 6
 
 
+@pytest.mark.usefixtures("mlflow_store")
 def test_reproduce_writes_the_page(monkeypatch):
-    rows = reproduce.table_rows(None, quick=True)
+    rows = table_one.table_rows(None, quick=True)
     assert len(rows) == 8
-    monkeypatch.setattr(reproduce, "table_rows", lambda *_: rows[:1])
+    monkeypatch.setattr(table_one, "table_rows", lambda *_: rows[:1])
     for column in set(paper.SETTINGS) - {"CD replication"}:  # tuning one column is enough
         untuned = paper.SETTINGS[column].model_copy(update={"tune": False})
         monkeypatch.setitem(paper.SETTINGS, column, untuned)
-    result = mol("reproduce", "--quick", "-o", "table.md")
+    result = reproduce("table.md", quick=True)
     assert not result["failed"]
     ours = result["table"]["H2,5H2,5 10%"]["CD replication"]
     assert ours < 0.22

@@ -9,14 +9,12 @@ import pytest
 from molcore import MolError
 from molcore_flows import load_model
 from molcore_flows._cli import app
-from molcore_flows._fitting.recipe import Recipe
-from molcore_flows._fitting.splitting import Split
 from molcore_flows._runtime.tracking import Tracker
-from molcore_flows._training import tasks
-from molcore_plugins import load_registry
+from molcore_flows.operations.suggesting import suggest
+from molcore_flows.operations.training import train
 from molcore_schemas import Spec, load_dataset, load_spec
 from molcore_schemas.internal import sides
-from support import QUICK, SCALE, SPEC, mol, project, wide_table
+from support import QUICK, SCALE, SPEC, fitted, mol, project, wide_table
 
 DECIDE = """decide:
   costs: {under: 2}
@@ -46,10 +44,9 @@ def test_nothing_is_learned_from_the_holdouts_period():
     probe = load_dataset(load_spec(project(wide_table(200, seed=1)))).cases
     for version in (table, changed):
         spec = load_spec(project(version, QUICK + LATER + DECIDE))
-        recipe = Recipe.of_spec(spec, load_registry())
-        parts = Split(load_dataset(spec), recipe)
+        model, parts, _ = fitted(spec)
         assert (len(parts.train), len(parts.test)) == (100, 50)
-        said.append(tasks.fit_model.fn(recipe, {}, parts)[0].assess(probe).cases)
+        said.append(model.assess(probe).cases)
     pd.testing.assert_frame_equal(*said, check_exact=True)
 
 
@@ -88,11 +85,11 @@ def test_the_keys_survive_being_stored():
     assert spec.decide.build()[0].matrix[2] == [9, 3, 0]
 
 
-@pytest.mark.usefixtures("prefect_server")
+@pytest.mark.usefixtures("mlflow_store")
 def test_decisions_reach_every_command_and_evaluate_repeats_the_training(capsys):
     table = dated(450)
     spec = project(table, QUICK + LATER + DECIDE.replace("0.1}", "0.1, within: shift}"))
-    trained = mol("train", spec)
+    trained = train(spec)
     assert trained["cases"] == {"train": 300, "test": 150}
     logged = Tracker().client.get_run(trained["run_id"]).data.metrics
     assert {"rps", "log_loss", "recall_high", "auc_high", "miss_rate", "coverage"} <= set(logged)
@@ -146,4 +143,4 @@ def test_decisions_reach_every_command_and_evaluate_repeats_the_training(capsys)
         table.assign(grade=table["grade"].mask(table.index < 30)),
         Path(spec).read_text().removeprefix(SPEC),
     )
-    assert mol("suggest", spec, "-n", 3, "-o", "sheet.csv", "--show-guess")["picks"] == 3
+    assert suggest(spec, "sheet.csv", n=3, show_guess=True)["picks"] == 3

@@ -10,10 +10,12 @@ import pytest
 
 from molcore import MolError
 from molcore_flows import load_model
+from molcore_flows.operations.experiments import compare
+from molcore_flows.operations.training import retrain, train
 from operating import address, post
 from support import mol, needs_torch, picture, project, running, wide_table
 
-pytestmark = pytest.mark.usefixtures("prefect_server")
+pytestmark = pytest.mark.usefixtures("mlflow_store")
 
 
 def served(spec, cases):
@@ -30,7 +32,7 @@ def test_a_plain_method_trains_predicts_serves_compares_and_retrains(example_plu
     monkeypatch.setenv("PYTHONPATH", str(example_plugin))
     table = wide_table(1500)
     spec = project(table[:300], "model: {method: case-forest}")
-    metrics = mol("train", spec)["metrics"]
+    metrics = train(spec)["metrics"]
     assert metrics["mae"] < 0.7 * metrics["median_mae"]
     mol("predict", spec, "-o", "out.csv")
     assert np.allclose(
@@ -38,11 +40,11 @@ def test_a_plain_method_trains_predicts_serves_compares_and_retrains(example_plu
     )
     with pytest.raises(MolError, match="cannot grade findings"):
         mol("predict", spec, "-o", "out.csv", "--findings", "findings.csv")
-    compared = mol("compare", spec, "--methods", "case-forest", "standard", "--repeats", 2)
+    compared = compare(spec, methods=["case-forest", "standard"], repeats=2)
     assert not compared["failed"]
     assert all(0 < row["metrics"]["rps"] < 0.4 for row in compared["methods"])
     project(table, "model: {method: case-forest}")
-    assert mol("retrain", spec)["decision"] == "promoted"
+    assert retrain(spec)["decision"] == "promoted"
 
 
 def test_every_type_is_stored_and_served_by_a_fresh_process_with_the_same_probabilities(
@@ -73,7 +75,7 @@ def test_every_type_is_stored_and_served_by_a_fresh_process_with_the_same_probab
         "columns: {note: text, maker: {type: text, encoder: trigrams}, sectors: tags, seen: date,\n"
         "  at: time, photo: image}\nmodel: {method: blend, base: sparse-linear}\n"
     )
-    assert mol("train", "spec.yaml")["metrics"]["mae"] < 0.15
+    assert train("spec.yaml")["metrics"]["mae"] < 0.15
     mol("predict", "spec.yaml", "-o", "out.csv")
     expected = pd.read_csv("out.csv").filter(like="p_")
     sent = table.assign(

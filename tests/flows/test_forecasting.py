@@ -18,6 +18,7 @@ from molcore_flows._cli import app
 from molcore_flows._serving.app import Service
 from molcore_flows._serving.following import Follower
 from molcore_flows.flows import forecast
+from molcore_flows.operations.training import train
 from molcore_schemas import load_spec
 from support import SCALE, mol, store_model
 
@@ -190,7 +191,7 @@ def test_each_round_has_its_share_of_visits_and_ties_share_theirs():
 
 @pytest.mark.usefixtures("prefect_server")
 def test_the_report_counts_what_a_budget_finds_and_the_flow_writes_the_list():
-    result = mol("train", project(*simulated()))
+    result = train(project(*simulated()))
     page = Path(result["report"]).read_text("utf-8")
     for words in ("What does a budget of visits find?", "Same as last time", "Longest overdue"):
         assert words in page

@@ -9,15 +9,12 @@ import pytest
 from molcore.decisions import Promise
 from molcore.errors import collected_warnings
 from molcore.evaluation import MEASURES, Contest, Entrant, drift
-from molcore_flows._fitting.recipe import Recipe
-from molcore_flows._fitting.splitting import Split
+from molcore_flows._grading.checks import grade
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._promotion.gate import pass_gate
-from molcore_flows._training import tasks
 from molcore_flows._training.packing import pack
-from molcore_plugins import load_registry
 from molcore_schemas import Spec, load_dataset, load_spec
-from support import QUICK, ROOT, SCALE, project, wide_table
+from support import QUICK, ROOT, SCALE, fitted, project, wide_table
 
 RULES = Spec.model_fields["retrain"].default
 STEPS = np.abs(np.subtract(*np.indices((3, 3))))
@@ -117,10 +114,8 @@ def trained(table, extra="", batch=None):
         batch.to_csv("2024.csv", index=False)
         path.write_text(path.read_text().replace("cases.csv", "[cases.csv, 2024.csv]"))
     spec = load_spec(path)
-    recipe, dataset = Recipe.of_spec(spec, load_registry()), load_dataset(spec)
-    parts = Split(dataset, recipe)
-    model = tasks.fit_model.fn(recipe, {}, parts)[0]
-    return dataset, pack(model, model, recipe, parts, {})
+    model, parts, recipe = fitted(spec)
+    return parts.dataset, pack(model, model, recipe, parts, {})
 
 
 def against(champion, dataset, challenger):
@@ -181,6 +176,6 @@ def test_a_profile_of_format_1_still_shows_drift():
     for move, expected in ((0, []), (2, ["b1 in b"])):
         dataset = load_dataset(load_spec(project(NEW.assign(b1=NEW["b1"] + move))))
         with collected_warnings():
-            result = bundle.assess(dataset.cases)
+            result = grade(bundle, dataset).assessment
         shifts = drift(bundle.profile, bundle.estimator, result, dataset.ranks)
         assert [shift["what"] for shift in shifts] == expected

@@ -15,8 +15,8 @@ from molcore_flows._cli import app
 from molcore_flows._grading.nightly import GradeFile, case_digests
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._runtime import notifying, progress
-from molcore_flows._runtime.cron import check_schedule
 from molcore_flows._runtime.tracking import Tracker
+from molcore_flows._scheduling import check_schedule
 from molcore_flows.flows import predict, retrain
 from molcore_schemas import load_dataset, load_spec
 from operating import damage, registry, webhook

@@ -11,7 +11,7 @@ import pytest
 from starlette.testclient import TestClient
 
 from molcore import JointMOL, MolError, columns, decisions
-from molcore._storage import kinds
+from molcore.internal import temporary_registrations
 from molcore_flows._fitting.scoring import score
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.registry import ModelRegistry
@@ -19,8 +19,9 @@ from molcore_flows._report.page import Subject, render_page
 from molcore_flows._runtime.tracking import Tracker
 from molcore_flows._serving.app import Service
 from molcore_flows._serving.following import Follower
+from molcore_flows.operations.training import train
 from molcore_schemas import load_dataset, load_spec
-from support import ROOT, SCALE, SPEC, mol, project, wide_table
+from support import ROOT, SCALE, SPEC, project, wide_table
 
 
 @dataclass
@@ -58,9 +59,14 @@ class Bearing(columns.ColumnType):
         return columns.Encoded.of(numbers=np.nan_to_num(np.sin(np.radians(values)))[:, None])
 
 
+@pytest.fixture(autouse=True)
+def registrations_are_undone():
+    with temporary_registrations():
+        yield
+
+
 @pytest.fixture
 def server():
-    registries = decisions.DECISIONS, columns.TYPES, kinds._BY_NAME, kinds._BY_CLASS
     decisions.register(Unsure)
     columns.register(Bearing)
     table = wide_table(200).dropna()
@@ -76,26 +82,20 @@ def server():
     page = render_page(score(model, spec, None, data), Subject(spec, model))
     Path("report.html").write_text(page, "utf-8")
     replace(Bundle.load(ROOT / "tests/format-2/flat"), **changes).save(Path("model"))
-    yield TestClient(Service(Follower("model", None), None).application())
-    for registry in registries:
-        for key in {"unsure", "decision-unsure", "bearing", Unsure, Bearing} & set(registry):
-            del registry[key]
+    return TestClient(Service(Follower("model", None), None).application())
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("prefect_server")
+@pytest.mark.usefixtures("mlflow_store")
 @pytest.mark.parametrize(("default", "fault"), [({}, "AttributeError"), ({"cut": 0}, "'unsure'")])
-def test_a_decision_that_loses_what_it_learned_is_never_registered(monkeypatch, default, fault):
+def test_a_decision_that_loses_what_it_learned_is_never_registered(default, fault):
     def calibrate(self, evidence):
         self.cut = 2
 
     members = {"calibrate": calibrate, "cut_": property(lambda self: self.cut), **default}
-    for name in ("_BY_NAME", "_BY_CLASS"):
-        monkeypatch.setattr(kinds, name, dict(kinds.all_kinds() and getattr(kinds, name)))
-    monkeypatch.setitem(decisions.DECISIONS, "unsure", None)
     decisions.register(type("Forgetful", (Unsure,), members))
     with pytest.raises(MolError, match=fault) as refusal:
-        mol("train", project(wide_table(200), "model: {base: sparse-linear}\ndecide: {unsure: {}}"))
+        train(project(wide_table(200), "model: {base: sparse-linear}\ndecide: {unsure: {}}"))
     assert refusal.value.code == "not-storable"
     assert not ModelRegistry(Tracker(), "wide").versions()
 

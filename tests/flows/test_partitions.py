@@ -11,14 +11,12 @@ import pytest
 
 from molcore import MolError
 from molcore_flows import load_model
+from molcore_flows._data import InMemory, open_data
 from molcore_flows._fitting.recipe import Recipe
-from molcore_flows._fitting.splitting import Split
-from molcore_flows._partitions.cluster import cluster_for
+from molcore_flows._partitions.cluster import connected
+from molcore_flows._partitions.data import Partitioned
 from molcore_flows._partitions.reading import read_partitions
-from molcore_flows._partitions.sampling import sample_of
-from molcore_flows._partitions.training import PartitionedSplit
 from molcore_flows._runtime.addresses import Unavailable
-from molcore_plugins import load_registry
 from molcore_schemas import DataError, load_dataset, load_spec
 from support import SPEC, mol, project, store_model, wide_table
 
@@ -74,12 +72,9 @@ def linked(n=900, extra="", spoil=lambda pipes, cracks: None):
     return "spec.yaml"
 
 
-def split_of(cluster, path):
-    spec = load_spec(path)
-    recipe = Recipe.of_spec(spec, load_registry())
-    if cluster is None:
-        return Split(load_dataset(spec), recipe), recipe
-    return PartitionedSplit(sample_of(read_partitions(cluster, spec), spec), recipe), recipe
+def split_of(data):
+    recipe = Recipe.of_spec(data.records.spec)
+    return data.split(recipe), recipe
 
 
 def test_validating_gives_the_same_summary_and_digest(dask, monkeypatch):
@@ -100,10 +95,10 @@ def test_the_usual_spelling_is_that_of_all_partitions(dask, monkeypatch, kind):
 
     monkeypatch.setenv("MOL_PARTITION_MB", "0.01")
     spec = load_spec(linked(extra=f"columns: {{soil: {kind}}}\n", spoil=respell))
-    with cluster_for(dask) as cluster:
-        sample, whole = sample_of(read_partitions(cluster, spec), spec), load_dataset(spec)
-        assert sample.conventions["soil"] == whole.conventions["soil"]
-        assert sample.digest == whole.digest
+    whole = load_dataset(spec)
+    with open_data(spec, dask) as data:
+        assert data.records.conventions["soil"] == whole.conventions["soil"]
+        assert data.digest == whole.digest
 
 
 def test_problems_have_the_same_codes_lines_and_words(dask, monkeypatch):
@@ -138,10 +133,10 @@ def test_rows_without_ids_keep_their_numbers_and_a_copy_is_found(dask):
 
 @pytest.mark.parametrize("extra", ["", "split: {column: year, latest: 0.2}\n"])
 def test_the_holdout_is_the_same(dask, extra):
-    spec = linked(extra=extra)
-    with cluster_for(dask) as cluster:
-        ours, theirs = split_of(cluster, spec)[0], split_of(None, spec)[0]
-    assert len(ours.data.parts) > 1
+    spec = load_spec(linked(extra=extra))
+    with open_data(spec, dask) as data:
+        ours, theirs = split_of(data)[0], split_of(InMemory(spec))[0]
+    assert len(data._sample.whole.parts) > 1
     assert ours.test.keys.equals(theirs.test.keys)
     assert ours.train.keys.equals(theirs.train.keys)
     assert (ours.start, ours.warnings) == (theirs.start, theirs.warnings)
@@ -168,14 +163,18 @@ def test_the_model_is_that_of_all_rows_even_if_a_worker_is_killed(dask, monkeypa
     monkeypatch.setenv("MOL_SAMPLE_CASES", "1500")
     monkeypatch.setenv("MOL_PARTITION_MB", "0.2")
     table = many_categories(12_000, 400 if base == "sparse-linear" else 30)
-    spec, scores = one_view(table, f"model: {{base: {base}}}\n"), []
-    whole, recipe = split_of(None, spec)
-    with cluster_for(dask) as cluster:
-        parts = split_of(cluster, spec)[0]
+    spec, scores = load_spec(one_view(table, f"model: {{base: {base}}}\n")), []
+    in_memory = InMemory(spec)
+    whole, recipe = split_of(in_memory)
+    with connected(dask) as cluster:
+        data = Partitioned(spec, cluster)
+        parts = split_of(data)[0]
         if base == "kernel":
             psutil.Process(min(cluster.client.run(os.getpid).values())).kill()
-        models = parts.fit(recipe, {}), whole.fit(recipe, {}), Split.fit(parts, recipe, {})
-    for model in models[:2] if base == "sparse-linear" else models:
+        models = [data.fit(parts, recipe, {}), in_memory.fit(whole, recipe, {})]
+    if base == "kernel":  # the model of the sample alone
+        models.append(in_memory.fit(parts, recipe, {}))
+    for model in models:
         proba = model.assess(whole.test.cases).proba
         happened = whole.test.ranks[:, None] <= np.arange(3)
         scores.append(((proba.cumsum(axis=1) - happened) ** 2).sum(axis=1).mean())
@@ -188,13 +187,13 @@ def test_the_model_is_that_of_all_rows_even_if_a_worker_is_killed(dask, monkeypa
 
 def test_a_refit_repeats_the_scorers_that_all_cases_chose(dask, monkeypatch, caplog):
     monkeypatch.setenv("MOL_SAMPLE_CASES", "6000")
-    spec = one_view(many_categories(30_000, 2_000), "")
-    with cluster_for(dask) as cluster:
-        parts, recipe = split_of(cluster, spec)
-        scored = parts.fit(recipe, {})
+    spec = load_spec(one_view(many_categories(30_000, 2_000), ""))
+    with open_data(spec, dask) as data:
+        parts, recipe = split_of(data)
+        scored = data.fit(parts, recipe, {})
         with caplog.at_level(logging.INFO, "molcore"):
             caplog.clear()
-            served, n_cases = parts.refit(scored, recipe)
+            served, n_cases = data.refit(parts, recipe, scored)
     assert (served.scorers_, n_cases) == (scored.scorers_, 30_000)
     assert scored.scorers_ == {"a": "sparse linear"}
     steps = [line.message.strip() for line in caplog.records if line.name.startswith("molcore.")]
@@ -222,11 +221,9 @@ def test_retraining_promotes_and_the_flow_grades_new_cases(dask, prefect_server,
 
 
 def test_a_method_that_cannot_be_partitioned_is_refused_by_name(dask):
-    from molcore_flows._training.tasks import validate
-
     spec = load_spec(project(wide_table(50), "model: {method: la}\n"))
-    with cluster_for(dask) as cluster, pytest.raises(MolError, match="'la'") as error:
-        validate.fn(spec, cluster)
+    with open_data(spec, dask) as data, pytest.raises(MolError, match="'la'") as error:
+        split_of(data)
     assert error.value.code == "not-partitioned"
 
 
@@ -295,7 +292,7 @@ def test_one_partition_from_one_block_and_a_full_disk(dask, monkeypatch):
 
 def test_dask_knows_the_size_of_a_partition_and_so_can_spill_it(dask, monkeypatch):
     monkeypatch.setenv("MOL_PARTITION_MB", "1")
-    with cluster_for(dask) as cluster:
+    with connected(dask) as cluster:
         spec = load_spec(one_view(many_categories(10_000), ""))
         (part,) = read_partitions(cluster, spec).parts
         part.result()
@@ -312,9 +309,12 @@ def test_a_lost_scheduler_is_named():
         LocalCluster(n_workers=1, processes=False, protocol="tcp://", **LOOPBACK) as own,
     ):
         address, spec = own.scheduler_address, linked(60)
-        with pytest.raises(Unavailable, match="scheduler was lost"), cluster_for(address) as lost:  # noqa: PT012
+        with (
+            pytest.raises(Unavailable, match="scheduler was lost"),
+            open_data(load_spec(spec), address) as lost,
+        ):  # noqa: PT012
             own.sync(own.scheduler.close)
-            split_of(lost, spec)
+            split_of(lost)
         with pytest.raises(Unavailable, match="No Dask scheduler answers"):
             mol("validate", spec, "--dask", address)
 
@@ -328,12 +328,12 @@ def test_data_that_cannot_fit_is_refused_before_it_is_read(monkeypatch):
 
 
 def test_embeddings_are_computed_on_the_workers(dask):
-    from molcore._encoding.cache import EmbeddingCache
+    from molcore._encoding.hub import EmbeddingCache
 
     def embed(texts):
         return [[len(text), os.getpid() == here] for text in texts]
 
     texts, here = ["a" * n for n in range(40)], os.getpid()
-    with cluster_for(dask):
+    with connected(dask):
         found = np.array(list(EmbeddingCache("lengths", str.encode).embeddings(texts, embed)))
     assert found.tolist() == [[n, False] for n in range(40)]

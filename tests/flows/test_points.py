@@ -9,6 +9,7 @@ import pytest
 from molcore import Cases, MolError, PointsMOL
 from molcore_flows import load_model
 from molcore_flows._cli import app
+from molcore_flows.operations.training import train
 from support import SCALE, mol, project, wide_table
 
 TESTS = {
@@ -29,13 +30,13 @@ def by_hand(row, lines):
     return max(total(view) for view, columns in VIEWS.items() if row[columns].notna().any())
 
 
-@pytest.mark.usefixtures("prefect_server")
+@pytest.mark.usefixtures("mlflow_store")
 def test_the_printed_table_gives_the_products_output(capsys):
     table = wide_table(500).replace("flat", "=flat<b>")
     table.loc[::9, "a2"] = np.nan
     keys = "model: {method: points, lines: 9}\n"
     spec = project(table, keys + "decide: {costs: {under: 3}, flag: {at_least: high, share: 0.3}}")
-    trained, printed = mol("train", spec), mol("points", spec)
+    trained, printed = train(spec), mol("points", spec)
     assert 5 <= len(printed["lines"]) <= 9
     assert all(0 < abs(line["points"]) <= 10 for line in printed["lines"])
     assert trained["metrics"]["default_rps"] < trained["metrics"]["rps"] < 0.2

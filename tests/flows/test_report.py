@@ -3,15 +3,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from molcore_flows._fitting.recipe import Recipe
-from molcore_flows._fitting.splitting import Split
+from molcore_flows._fitting.scoring import score_holdout
 from molcore_flows._report.page import Subject, render_page
 from molcore_flows._report.wording import percent
-from molcore_flows._training import tasks
-from molcore_plugins import load_registry
 from molcore_schemas import load_dataset, load_spec
 from molcore_schemas.internal import in_holdout
-from support import QUICK, SCALE, project, wide_table
+from support import QUICK, SCALE, fitted, project, wide_table
 
 LONG = "an_unbroken_name_that_is_far_wider_than_any_phone_could_show_on_a_line"
 OVERFLOWING = """[...document.querySelectorAll("body *")].filter(e =>
@@ -21,10 +18,8 @@ OVERFLOWING = """[...document.querySelectorAll("body *")].filter(e =>
 
 
 def evaluated(spec):
-    recipe = Recipe.of_spec(spec, load_registry())
-    parts = Split(load_dataset(spec), recipe)
-    model = tasks.fit_model.fn(recipe, {}, parts)[0]
-    return model, tasks.evaluate.fn(model, recipe, {}, parts)
+    model, parts, recipe = fitted(spec)
+    return model, score_holdout(model, recipe, {}, parts)
 
 
 def test_the_report_opens_alone_shows_users_text_as_text_and_fits_any_page(browser):

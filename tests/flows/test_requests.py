@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from molcore import MolError
-from molcore.columns import TYPES
+from molcore.columns import type_named
 from molcore_flows._grading.model import Model
 from molcore_flows._models.bundle import Bundle
 from molcore_schemas import Spec
@@ -71,7 +71,7 @@ KINDS = {
     **{"x": "number", "y": "number", "kind": "category", "note": "text", "marks": "tags"},
     **{"seen": "date", "at": "time", "photo": "image"},
 }
-PICTURE = TYPES["image"].example
+PICTURE = type_named("image").example
 SOUND = {
     "number": [0, -0.0, 1.5, -3, 1e-7, 2**60, "2.50", None, "NA", -999, -999.0, 0.1 + 0.2, 3.0],
     "category": ["wet", "dry", 3, 3.0, 0.5, True, " é ", None, "n/a"],

@@ -10,9 +10,10 @@ from molcore import MolError
 from molcore_flows._cli import app
 from molcore_flows._runtime.addresses import free_port
 from molcore_flows._runtime.tracking import Tracker
+from molcore_flows.operations.training import retrain
 from support import QUICK, flow_states, kill_at, mol, project, running, shell, wide_table
 
-pytestmark = pytest.mark.usefixtures("prefect_server")
+pytestmark = pytest.mark.usefixtures("mlflow_store")
 FIRST, MORE = wide_table(400), wide_table(1200, seed=1, start=400)
 STAGES = [
     "Validating",
@@ -37,29 +38,29 @@ def shuffled(table):
 
 def test_unchanged_promoted_kept_and_a_rollback_that_stands():
     spec = project(FIRST)
-    assert mol("retrain", spec)["decision"] == "promoted"
+    assert retrain(spec)["decision"] == "promoted"
     FIRST[::-1].to_csv("cases.csv", index=False, sep="\t")
-    assert mol("retrain", spec)["decision"] == "unchanged"
+    assert retrain(spec)["decision"] == "unchanged"
 
     project(pd.concat([FIRST, shuffled(MORE[:300])]))
-    kept = mol("retrain", spec)
+    kept = retrain(spec)
     assert (kept["decision"], kept["champion"]) == ("kept", 1)
     assert "little to do with their findings" in kept["reason"]
-    assert mol("retrain", spec)["decision"] == "unchanged"
+    assert retrain(spec)["decision"] == "unchanged"
 
     project(pd.concat([FIRST, MORE]))
-    promoted = mol("retrain", spec)
+    promoted = retrain(spec)
     assert (promoted["decision"], promoted["champion"], promoted["drift"]) == ("promoted", 3, [])
     assert not app(["models", "rollback", spec], exit_on_error=False)
-    after = mol("retrain", spec)
+    after = retrain(spec)
     assert (after["decision"], after["champion"]) == ("unchanged", 1)
 
 
 def test_drift_and_changes_to_the_spec_are_told():
     spec = project(FIRST)
-    mol("retrain", spec)
+    retrain(spec)
     project(pd.concat([FIRST, MORE[MORE["a1"] > 0.5]]), QUICK + "seed: 5")
-    result = mol("retrain", spec)
+    result = retrain(spec)
     assert {"grades", "presence of a", "a1 in a"} <= {shift["what"] for shift in result["drift"]}
     compared = int(result["reason"].split()[1])
     assert compared < result["cases"]["test"], "the champion trained on part of the new holdout"
@@ -69,16 +70,17 @@ def test_drift_and_changes_to_the_spec_are_told():
         ("  b:", "  c:", "the views have changed"),
     ):
         Path(project(FIRST)).write_text(Path(spec).read_text().replace(old, new))
-        result = mol("retrain", spec)
+        result = retrain(spec)
         assert result["decision"] == "kept"
         assert words in result["reason"]
         with pytest.raises(MolError, match=words):
             predictions(spec)
 
 
+@pytest.mark.usefixtures("prefect_server")
 def test_a_kill_at_any_stage_leaves_the_champion_and_shows_as_failed():
     spec = project(FIRST)
-    mol("retrain", spec)
+    retrain(spec)
     project(pd.concat([FIRST, shuffled(MORE[:200])]))
     before = predictions(spec)
     for stage in STAGES:
@@ -107,6 +109,7 @@ def test_two_first_runs_at_once_with_nothing_started_by_hand():
     assert mol("predict", "spec.yaml", "-o", "out.csv")["model_uri"] == "models:/wide/1"
 
 
+@pytest.mark.usefixtures("prefect_server")
 def test_an_unreachable_tracking_server_is_retried_and_then_reported():
     nobody = f"http://127.0.0.1:{free_port()}"
     done = shell(

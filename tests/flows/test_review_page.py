@@ -20,7 +20,7 @@ from molcore_flows._reviewing.data import ReviewData
 from molcore_flows._reviewing.server import application
 from molcore_flows._reviewing.service import ReviewService
 from molcore_flows._runtime.addresses import LOOPBACK, free_port, listening
-from molcore_plugins import load_registry
+from molcore_flows.operations.training import train
 from molcore_schemas import load_dataset, load_spec
 from operating import wait_for
 from support import SCALE, mol, needs_torch, read_until, running
@@ -135,7 +135,7 @@ class Grader:
         expect(self.page.locator(where)).to_contain_text(text)
 
 
-@pytest.mark.usefixtures("prefect_server")
+@pytest.mark.usefixtures("mlflow_store")
 def test_two_graders_work_through_a_kill_and_training_uses_their_answers(browser, truth):
     port, files = free_port(), {f: f.read_bytes() for f in Path().glob("*.csv")}
     given = {}
@@ -219,7 +219,7 @@ def test_two_graders_work_through_a_kill_and_training_uses_their_answers(browser
     summary = mol("validate", "spec.yaml")
     expected = truth[[*truth.index[:60], *given]].value_counts().to_dict()
     assert (summary["grades"], summary["partly_graded"]) == (expected, 1)
-    trained = mol("train", "spec.yaml")
+    trained = train("spec.yaml")
     assert sum(trained["cases"].values()) in (69, 70)  # a bound in the holdout cannot be scored
     assert f"{wrong}: low to high (Ann" in "".join(trained["warnings"])
     assert files == {f: f.read_bytes() for f in files}
@@ -248,7 +248,7 @@ def in_this_process():
     data = ReviewData(spec := load_spec("spec.yaml"))
     with pytest.MonkeyPatch.context() as patch, listening(LOOPBACK, 0) as socket:
         patch.setattr("molcore_flows._reviewing.queues.NewCases._plan_if_due", lambda *_: None)
-        service = ReviewService(data, Recipe.of_spec(spec, load_registry()), 100, 0)
+        service = ReviewService(data, Recipe.of_spec(spec), 100, 0)
         server = uvicorn.Server(
             uvicorn.Config(application(service), log_level="error", lifespan="off")
         )

@@ -22,7 +22,6 @@ from molcore_flows._reviewing.service import (
     ReviewService,
     UndoRequest,
 )
-from molcore_plugins import load_registry
 from molcore_schemas import load_dataset, load_spec
 from molcore_schemas.internal import in_holdout, standing
 from support import SCALE, eventually, mol, project, wide_table
@@ -35,7 +34,7 @@ UNGRADED = TABLE.assign(grade=None)[:60]
 
 def open_review(table=None, batch=1000, overlap=0.0):
     spec = load_spec("spec.yaml" if table is None else project(table))
-    review = ReviewService(ReviewData(spec), Recipe.of_spec(spec, load_registry()), batch, overlap)
+    review = ReviewService(ReviewData(spec), Recipe.of_spec(spec), batch, overlap)
     eventually(lambda: not review.new.planning.running)
     assert not review.new.planning.error
     return review

@@ -15,7 +15,7 @@ from starlette.testclient import TestClient
 from molcore import MolError
 from molcore_flows import load_model
 from molcore_flows._cli import app
-from molcore_flows._models.bundle import Bundle
+from molcore_flows._grading import checks
 from molcore_flows._runtime.access import token_in
 from molcore_flows._runtime.addresses import LOOPBACK, free_port
 from molcore_flows._serving import batching, following, running
@@ -71,7 +71,7 @@ def test_a_token_guards_all_but_the_probes(monkeypatch):
 def test_listening_beyond_loopback_needs_a_token(host, token, refused, monkeypatch):
     started = []
     monkeypatch.setattr(running, "run", lambda *_: started.append(1))  # nothing listens there
-    monkeypatch.setattr("molcore_flows._cli.services.free_port", lambda port, host: port)
+    monkeypatch.setattr("molcore_flows.operations.services.free_port", lambda port, host: port)
     monkeypatch.setattr("os.environ", {"MOL_SERVE_TOKEN": token} if token else {})
     folder = str(ROOT / "tests" / "format-1" / "joint")
     with pytest.raises(MolError, match="MOL_SERVE_TOKEN") if refused else nullcontext():
@@ -142,15 +142,19 @@ def test_requests_that_are_graded_together_get_the_replies_that_they_would_alone
     model, rows = load_model(ROOT / "tests" / "format-1" / method), wide_table(12)
     many = {"a": [{"a1": -1, "a2": 0}, {"a1": 2, "a2": 1}], "b": [{"b1": 0, "kind": "round"}]}
     sound = [rows[:1], rows[:5], [many], SEVERE_CASE, [many, many], rows[5:]]
-    warned, sizes, assess = [{"a": [], "b": [{"b1": 0, "kind": "new"}]}], [], Bundle.assess
+    warned, sizes, assess = [{"a": [], "b": [{"b1": 0, "kind": "new"}]}], [], checks._assess
 
     async def at_once(batch):
         batcher = batching.Batcher()
         return await asyncio.gather(*(batcher.reply(model, cases) for cases in batch))
 
-    monkeypatch.setattr(Bundle, "assess", lambda b, c: sizes.append(len(c)) or assess(b, c))
+    def counting(model, spec, cases, doubts):
+        sizes.append(len(cases))
+        return assess(model, spec, cases, doubts)
+
+    monkeypatch.setattr(checks, "_assess", counting)
     for requests, passes in ((sound, [5, 7, 5]), ([warned, [many]], [2, 1, 1])):
-        batch = [model.reader.read(request).cases for request in requests]
+        batch = [model.reader.read(request) for request in requests]
         expected = [model.reply(cases) for cases in batch]
         sizes.clear()
         for reply, alone in zip(asyncio.run(at_once(batch)), expected, strict=True):

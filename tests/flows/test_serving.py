@@ -14,10 +14,12 @@ from molcore_flows._demo import write_demo
 from molcore_flows._grading.model import Model
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._runtime.tracking import Tracker
+from molcore_flows.operations.experiments import compare
+from molcore_flows.operations.training import train
 from operating import SEVERE_CASE, address, fetch, post, registry
 from support import all_ended, eventually, mol, project, running, shell, wide_table
 
-pytestmark = pytest.mark.usefixtures("prefect_server")
+pytestmark = pytest.mark.usefixtures("mlflow_store")
 
 
 def records(table):
@@ -26,7 +28,7 @@ def records(table):
 
 def test_serving_predict_and_pyfunc_agree_on_many_findings():
     spec = write_demo(Path("demo"), n_cases=250)
-    mol("train", spec, "--base", "kernel")
+    train(spec, base="kernel")
     mol("predict", spec, "-o", "out.csv")
     expected = pd.read_csv("out.csv")
     names = {"cases": "sections", "crack": "cracks", "corrosion": "corrosion"}
@@ -99,8 +101,8 @@ def test_the_example_plugin_trains_compares_predicts_and_serves(example_plugin, 
     with monkeypatch.context() as installed:
         installed.syspath_prepend(example_plugin)
         installed.setenv("PYTHONPATH", str(example_plugin))
-        assert mol("train", spec)["metrics"]["cautious"] < 0.8
-        compared = mol("compare", spec, "--methods", "la:forest", "joint", "--repeats", 2)
+        assert train(spec)["metrics"]["cautious"] < 0.8
+        compared = compare(spec, methods=["la:forest", "joint"], repeats=2)
         assert (compared["loss"], len(compared["methods"])) == ("cautious", 2)
         mol("predict", spec, "-o", "out.csv")
         bundle = ModelRegistry(Tracker(), "wide").load(1)

@@ -7,11 +7,14 @@ import pytest
 from molcore import MolError
 from molcore_flows._experiments.curves import labels_saved
 from molcore_flows._runtime.tracking import Tracker
+from molcore_flows.operations.experiments import simulate
+from molcore_flows.operations.suggesting import suggest
+from molcore_flows.operations.training import train
 from molcore_schemas import load_dataset, load_spec
 from molcore_schemas.internal import in_holdout
-from support import QUICK, mol, project, wide_table
+from support import QUICK, project, wide_table
 
-pytestmark = pytest.mark.usefixtures("prefect_server")
+pytestmark = pytest.mark.usefixtures("mlflow_store")
 TABLE = wide_table(400)
 
 
@@ -28,63 +31,56 @@ def test_suggest_fill_in_train_and_suggest_again():
         Path("cases.csv").read_bytes(),
         set(TABLE["id"][in_holdout(load_dataset(load_spec(spec)))]),
     )
-    assert "diverse start" in mol("suggest", spec, "-n", 40, "-o", "one.csv")["model"]
+    assert "diverse start" in suggest(spec, "one.csv", n=40)["model"]
     first = fill("one.csv")
     assert list(first) == ["id", "findings", "reason", "grade", "key"]
     with pytest.raises(MolError, match="has grades in it"):
-        mol("suggest", spec, "-o", "one.csv")
+        suggest(spec, "one.csv")
 
     Path(spec).write_text(Path(spec).read_text() + "worksheets: [one.csv]\n")
-    trained = mol("train", spec)
+    trained = train(spec)
     assert trained["cases"]["train"] == 40
     assert "No holdout case is graded" in "".join(trained["warnings"])
-    assert (
-        mol("suggest", spec, "-n", 30, "-o", "two.csv", "--show-guess")["model"]
-        == trained["model_uri"]
-    )
+    assert suggest(spec, "two.csv", n=30, show_guess=True)["model"] == trained["model_uri"]
     second = fill("two.csv")
     assert second["guess"].notna().all()
     picked = {*first["id"], *second["id"]}
     assert len(picked) == 70
     assert not picked & holdout
 
-    mol("suggest", spec, "-n", 25, "-o", "test.csv", "--holdout")
+    suggest(spec, "test.csv", n=25, holdout=True)
     assert set(fill("test.csv")["id"]) <= holdout
     Path(spec).write_text(Path(spec).read_text().replace("one.csv", "one.csv, two.csv, test.csv"))
-    assert mol("train", spec)["cases"] == {"train": 70, "test": 25}
+    assert train(spec)["cases"] == {"train": 70, "test": 25}
     assert Path("cases.csv").read_bytes() == original
 
 
 def test_answers_about_findings_feed_back_into_training():
     table = TABLE.assign(grade=TABLE["grade"][:100])
     spec = project(table)
-    before = mol("train", spec)["cases"]["train"]
-    result = mol(
-        "suggest", spec, "-o", "sheet.csv", "--query", "finding", "--budget", 4, "--show-guess"
-    )
+    before = train(spec)["cases"]["train"]
+    result = suggest(spec, "sheet.csv", query="finding", budget=4, show_guess=True)
     assert (result["picks"], result["cost"]) == (8, 4)
     sheet = pd.read_csv("sheet.csv", dtype=str)
     sheet.assign(grade=sheet["guess"]).to_csv("sheet.csv", index=False)
     project(table, QUICK + "worksheets: [sheet.csv]")
-    assert mol("train", spec)["cases"]["train"] == before + sheet["id"].nunique()
+    assert train(spec)["cases"]["train"] == before + sheet["id"].nunique()
 
 
 def test_a_partly_graded_case_is_still_asked_about():
     floor = np.where(TABLE["grade"] == "high", "medium", None)
     table = TABLE.assign(grade=TABLE["grade"][:380], floor=floor)
     spec = project(table, QUICK + "at_least: floor")
-    mol("suggest", spec, "-o", "sheet.csv")
+    suggest(spec, "sheet.csv")
     open_cases = table[table["grade"].isna() & ~in_holdout(load_dataset(load_spec(spec)))]
     assert open_cases["floor"].notna().any()
     assert set(pd.read_csv("sheet.csv", dtype=str)["id"]) == set(open_cases["id"])
 
 
 def test_the_simulation_logs_a_curve_for_each_strategy():
-    result = mol(
-        "simulate", project(TABLE), "--start", 12, "--batch", 30, "--labels", 72, "--repeats", 2
-    )
+    result = simulate(project(TABLE), start=12, batch=30, labels=72, repeats=2)
     default, random = (result["strategies"][name] for name in ("default", "random"))
-    assert result["sizes"] == [12, 42, 72]
+    assert result["sizes"] == (12, 42, 72)
     assert default["mean"][0] == random["mean"][0] > default["mean"][-1]
     assert default["interval"][-1][0] < default["mean"][-1] < default["interval"][-1][1]
     assert default["rps"]["mean"][0] == random["rps"]["mean"][0] > default["rps"]["mean"][-1]

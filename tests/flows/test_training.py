@@ -12,14 +12,15 @@ from molcore_flows._cli import app
 from molcore_flows._fitting import fitting
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._runtime.tracking import Tracker
-from molcore_plugins import load_registry
+from molcore_flows.operations.training import train
 from molcore_schemas import load_dataset, load_spec
 from molcore_schemas.internal import in_holdout
 from support import ROOT, SCALE, flow_states, mol, project, shell, wide_table
 
-pytestmark = pytest.mark.usefixtures("prefect_server")
+pytestmark = pytest.mark.usefixtures("mlflow_store")
 
 
+@pytest.mark.usefixtures("prefect_server")
 def test_a_run_holds_everything_and_its_model_loads_in_a_fresh_process():
     table = wide_table(300)
     spec = project(
@@ -61,7 +62,7 @@ def test_a_run_holds_everything_and_its_model_loads_in_a_fresh_process():
 
 def test_champions_promotion_rollback_and_a_moved_home(monkeypatch):
     spec = project(wide_table(200))
-    assert [mol("train", spec, "--method", method)["champion"] for method in ("joint", "flat")] == [
+    assert [train(spec, method=method)["champion"] for method in ("joint", "flat")] == [
         1,
         1,
     ]
@@ -79,6 +80,7 @@ def test_champions_promotion_rollback_and_a_moved_home(monkeypatch):
     ]
 
 
+@pytest.mark.usefixtures("prefect_server")
 def test_invalid_data_fails_in_both_systems_and_is_not_retried():
     spec = project(wide_table(50).replace("high", "hgih"))
     done = shell("train", spec, "--json", expect=2)
@@ -99,7 +101,7 @@ def test_a_view_that_never_decides_is_warned_of_and_a_sample_is_declared():
     spec = project(
         table[~in_holdout(dataset) | table["a1"].notna()], "model: {base: kernel, sample: 150}"
     )
-    warnings = "\n".join(mol("train", spec)["warnings"])
+    warnings = "\n".join(train(spec)["warnings"])
     assert "View 'b' decides only 0" in warnings
     assert "a sample of 150" in warnings
 
@@ -125,7 +127,7 @@ def test_tuning_folds_respect_groups(monkeypatch):
     monkeypatch.setattr(
         fitting, "_held_out_loss", lambda recipe, choices, folds: seen.extend(folds) or 0
     )
-    fitting.tune(Recipe.of_spec(spec, load_registry()), load_dataset(spec))
+    fitting.tune(Recipe.of_spec(spec), load_dataset(spec))
     assert seen
     assert not any(set(train.cases.groups) & set(test.cases.groups) for train, test in seen)
 
@@ -143,17 +145,14 @@ def test_tuning_folds_respect_groups(monkeypatch):
 )
 def test_impossible_models_are_refused_before_any_work(model, message):
     with pytest.raises(MolError, match=message):
-        Recipe.of_spec(load_spec(project(wide_table(5), f"model: {model}")), load_registry())
+        Recipe.of_spec(load_spec(project(wide_table(5), f"model: {model}")))
 
 
 @pytest.mark.parametrize("method", ["la", "cd"])
 def test_mammography_clearly_beats_the_median(public_data, method):
-    arguments = (
-        shutil.copy(ROOT / "examples/mammography.yaml", "."),
-        "--data-dir",
-        public_data / "cbis_ddsm",
-    )
-    metrics = mol("train", *arguments, "--method", method)["metrics"]
+    spec, folder = shutil.copy(ROOT / "examples/mammography.yaml", "."), public_data / "cbis_ddsm"
+    arguments = spec, "--data-dir", folder
+    metrics = train(spec, folder, method=method)["metrics"]
     assert metrics["mae"] < 0.75 * metrics["median_mae"]
     assert metrics["finding_mae"] < 0.45
     mol("predict", *arguments, "-o", "breasts.csv", "--findings", "findings.csv")

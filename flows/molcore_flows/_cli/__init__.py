@@ -65,7 +65,9 @@ def _as_on_the_command_line(parameter: inspect.Parameter) -> inspect.Parameter:
     if parameter.kind is not parameter.POSITIONAL_OR_KEYWORD:
         return parameter
     by_position = parameter.name == "spec"
-    return parameter.replace(kind=parameter.POSITIONAL_ONLY if by_position else parameter.KEYWORD_ONLY)
+    return parameter.replace(
+        kind=parameter.POSITIONAL_ONLY if by_position else parameter.KEYWORD_ONLY
+    )
 
 
 models = App(name="models", help="List the versions of models, promote one, roll back, or prune.")

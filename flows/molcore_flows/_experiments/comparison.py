@@ -39,7 +39,13 @@ class MethodArm:
     def of(cls, source: Source, settings: ModelSpec, n_folds: int) -> MethodArm:
         """Raises `MolError` if the method cannot be used with these settings."""
         recipe = _recipe(settings, source.split(0)[0], seed=0)
-        facts = [source.identity(), recipe.versions, recipe.search(), settings.model_dump(), n_folds]
+        facts = [
+            source.identity(),
+            recipe.versions,
+            recipe.search(),
+            settings.model_dump(),
+            n_folds,
+        ]
         return cls(source, settings, n_folds, json.dumps(facts, default=repr, sort_keys=True))
 
     def run(self, repeat: int) -> Result:

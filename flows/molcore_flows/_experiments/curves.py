@@ -99,7 +99,11 @@ def curve_sizes(
 
 
 def compare_strategies(
-    experiment: Experiment, source: SpecSource, names: list[str], sizes: tuple[int, ...], repeats: int
+    experiment: Experiment,
+    source: SpecSource,
+    names: list[str],
+    sizes: tuple[int, ...],
+    repeats: int,
 ) -> dict[str, Any]:
     """What is reported of each strategy's curves. One of the `names` is "random"."""
     arms = [StrategyArm.of(source, name, sizes) for name in names]
@@ -226,7 +230,9 @@ def plot_curves(summary: dict[str, Any]) -> Figure:
 def draw(axes: Axes, summary: dict[str, Any], sizes: Sequence[int], loss: str) -> Axes:
     """Plot each strategy's curve of `summarise`, with its interval as a band."""
     for name, found in summary.items():
-        (line,) = axes.plot(sizes, found["mean"], label=name, color="k" if name == "random" else None)
+        (line,) = axes.plot(
+            sizes, found["mean"], label=name, color="k" if name == "random" else None
+        )
         low, high = np.transpose(found["interval"])
         axes.fill_between(sizes, low, high, color=line.get_color(), alpha=0.12, lw=0)
     axes.set(xlabel="graded cases", ylabel=f"test {loss}, with 95% interval")

@@ -143,7 +143,9 @@ class Experiment:
         # Repeat by repeat, so that an interrupted run has the same amount of every arm.
         cells = sorted((repeat, arm) for arm, count in enumerate(counts) for repeat in range(count))
         paths = {(repeat, arm): _path_of(arms[arm], repeat) for repeat, arm in cells}
-        found = {cell: json.loads(path.read_text()) for cell, path in paths.items() if path.exists()}
+        found = {
+            cell: json.loads(path.read_text()) for cell, path in paths.items() if path.exists()
+        }
         missing = [cell for cell in cells if cell not in found]
         if found and missing:
             say(f"Resuming: {len(found):,} of {len(cells):,} cells are already done")

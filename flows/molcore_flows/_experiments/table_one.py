@@ -72,7 +72,9 @@ def fill_table(
 ) -> None:
     """Fill in every cell. `side_repeats` are for the rows that are not the paper's own."""
     places = [(row, column) for row in rows for column in paper.SETTINGS]
-    arms = [MethodArm.of(row.source, paper.SETTINGS[column], TUNING_FOLDS) for row, column in places]
+    arms = [
+        MethodArm.of(row.source, paper.SETTINGS[column], TUNING_FOLDS) for row, column in places
+    ]
     wanted = [repeats if row.kind == "synthetic" else side_repeats for row, _ in places]
 
     def outcomes(counts: list[int]) -> list[Outcome]:
@@ -115,7 +117,9 @@ FINDINGS: list[tuple[str, Test, Test | None, str]] = [
     ),
     (
         "Tri-training is worse than all others (KDLOR aside)",
-        lambda cells: _worse(cells, "Tri-training", [name for name in paper.COLUMNS if name != "LA KDLOR"]),
+        lambda cells: _worse(
+            cells, "Tri-training", [name for name in paper.COLUMNS if name != "LA KDLOR"]
+        ),
         None,
         "10 of 10",
     ),

@@ -14,8 +14,8 @@ from molcore import Cases, MolError
 from molcore.decisions import DecidingModel, Decision
 from molcore.errors import collected_warnings
 from molcore.internal import case_folds, sample, with_encoders
-from molcore_flows._fitting.recipe import Choices, Recipe, encoder_entries
 from molcore_flows._estimators import Estimator
+from molcore_flows._fitting.recipe import Choices, Recipe, encoder_entries
 from molcore_schemas import Dataset
 
 TUNING_CASES = 3_000

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from molcore_flows._estimators import Estimator
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import ParameterGrid
 from sklearn.svm import SVC
@@ -21,6 +20,7 @@ from molcore.errors import did_you_mean
 from molcore.internal import adapt, check_bases, is_pretrained
 from molcore.limits import check_gram_fits
 from molcore.ordinal import KDLOR, DataReplication
+from molcore_flows._estimators import Estimator
 from molcore_plugins import Loss, Registry, load_registry
 from molcore_plugins.internal import Entry
 from molcore_schemas import Spec

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from molcore_flows._estimators import Estimator
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ from molcore.errors import Notice, collected_warnings
 from molcore.evaluation import Evaluation, evaluate
 from molcore.inspection import values_by_case
 from molcore.internal import sample
+from molcore_flows._estimators import Estimator
 from molcore_flows._fitting.fitting import fit, fit_with_decisions
 from molcore_flows._fitting.recipe import Choices, Recipe, with_model
 from molcore_flows._fitting.splitting import Split, inner_split

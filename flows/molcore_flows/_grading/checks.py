@@ -77,7 +77,9 @@ def grade(
     expected = bundle.expectations
     if supposed:
         left_out = set(map(name_key, supposed))
-        expected = {name: usual for name, usual in expected.items() if name_key(name) not in left_out}
+        expected = {
+            name: usual for name, usual in expected.items() if name_key(name) not in left_out
+        }
     doubts: Doubts = {}
     if as_batch and len(dataset) >= FEWEST_CASES:
         ages = _ages(bundle, dataset) if by_id else np.full(len(dataset), Age.NEW)
@@ -128,7 +130,7 @@ def refuse_surprises(spec: Spec, found: list[Surprise], n_cases: int) -> None:
 
 
 def _assess(model: Estimator, spec: Spec, cases: Cases, batch_doubts: Doubts) -> Assessment:
-    """The model's assessment under the spec's `no_findings` and `accept`, with the column `doubt`."""
+    """The assessment under the spec's `no_findings` and `accept`, with the column `doubt`."""
     empty_is_lowest = spec.no_findings == "lowest"
     with collected_warnings() as warnings:
         result = model.assess(cases)

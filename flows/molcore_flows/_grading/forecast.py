@@ -87,7 +87,9 @@ class Forecast:
             graded,
             on=moment_text(moment),
             latest_case=moment_text(records.when.end[past].max()) if past.any() else None,
-            assumed={name: how for name, how in assumed.items() if name_key(name) not in given_keys},
+            assumed={
+                name: how for name, how in assumed.items() if name_key(name) not in given_keys
+            },
             changes=changes,
             warnings=[*dataset.warnings, *warnings],
         )

@@ -32,7 +32,15 @@ SCORED = "scored-"
 """Comes before the names of the scored estimator's files."""
 FACTS = ("kinds", "conventions", "needs", "profile", "expectations", "calibration", "sampling")
 """The fields that stand in the header as they are."""
-_SIGNS_OF_DAMAGE = (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error)
+_SIGNS_OF_DAMAGE = (
+    OSError,
+    EOFError,
+    KeyError,
+    TypeError,
+    ValueError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 class DamagedModel(MolError):

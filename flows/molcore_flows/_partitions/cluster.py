@@ -78,7 +78,9 @@ class Cluster:
     def submit(self, function: Callable[..., Any], *arguments: object) -> Future:
         return self.client.submit(_Weighed(function), *arguments, pure=False)
 
-    def map(self, function: Callable[..., Any], *each: Sequence[Any], **same: object) -> list[Future]:
+    def map(
+        self, function: Callable[..., Any], *each: Sequence[Any], **same: object
+    ) -> list[Future]:
         return list(self.client.map(_Weighed(function), *each, pure=False, **same))
 
     def results(self, what: str, futures: list[Future]) -> Iterator[Any]:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 def grade_partitions(cluster: Cluster, spec: Spec, job: GradingJob) -> JobResult:
-    """The job's result on all cases. Its tables are fetched from the cluster as they are written."""
+    """The job's result on all cases. Its tables are fetched as they are written."""
     if WORKLIST in job.purposes:
         raise MolError("--dask cannot write a worklist (--top, --carry).", code="not-partitioned")
     data = _read_for(cluster, spec, job.bundle)
@@ -104,7 +104,7 @@ def _with_keys(dataset: Dataset, keys: pd.Index | None) -> Dataset:
 
 
 def _run(dataset: Dataset, job: GradingJob) -> JobResult:
-    """The job's result, in which each table comes with the number of each row's case in the files."""
+    """The job's result, in which each table comes with the row numbers of its rows' cases."""
     origins = {view: table.drop(columns=partitions.ROW) for view, table in dataset.origins.items()}
     result = job.run(replace(dataset, origins=origins))
     ids = pd.MultiIndex.from_frame(dataset.id_table())

@@ -69,7 +69,7 @@ def _masks(side: Sides) -> np.ndarray:
 
 
 def draw_sample(data: Partitions, holdout: Holdout | None = None) -> Sample:
-    """A sample, in which the cases with nothing to teach are thinned out further if they are many."""
+    """Draw a sample. Cases with nothing to teach are thinned out further, if they are many."""
     counts = data.census.counts
     wanted = int(os.environ.get("MOL_SAMPLE_CASES") or SAMPLE_CASES)
     wanted = max(wanted, 2 * (data.spec.model.sample or 0))

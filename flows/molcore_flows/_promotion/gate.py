@@ -44,7 +44,9 @@ def pass_gate(
 
 def _incomparable(champion: Bundle, dataset: Dataset) -> str | None:
     """Why the two cannot be scored on the same unseen cases, if they cannot."""
-    then, now = ([spec.group] if spec.group else spec.case for spec in (champion.spec, dataset.spec))
+    then, now = (
+        [spec.group] if spec.group else spec.case for spec in (champion.spec, dataset.spec)
+    )
     if then != now:
         return f"the holdout is now chosen by {now or 'row'}, and was by {then or 'row'}"
     return champion.mismatch(dataset.spec, dataset.kinds)

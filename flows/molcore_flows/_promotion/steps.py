@@ -82,7 +82,7 @@ def decide(
     say("Deciding")
     if models.champion() not in (champion, challenger):  # another machine shares the registry
         raise Unavailable("The champion changed while the challenger was training. Run again.")
-    # The result's `decision` says what became of the champion, and the tag what became of this model.
+    # The result says what became of the champion, and the tag what became of the challenger.
     decision = "promoted" if verdict.promote else "kept"
     tag = {"decision": "promoted" if verdict.promote else "rejected"}
     outcome = {

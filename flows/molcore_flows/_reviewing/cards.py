@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from molcore import Cases
-from molcore.columns import TYPES
+from molcore.columns import type_named
 from molcore.internal import UNKNOWN, describe
 from molcore.pieces import Cutter, Patches, cutter_for
 from molcore_flows._reviewing.data import ReviewData
@@ -65,7 +65,7 @@ def _field(
 ) -> dict[str, Any]:
     """`text` is None for an empty value. A picture is asked for by its place, never its path."""
     empty = not isinstance(value, tuple) and pd.isna(value)
-    display = TYPES[kind].display
+    display = type_named(kind).display
     field: dict[str, Any] = {"name": name, "display": display, "text": shown.get(name)}
     if empty:
         return field
@@ -74,7 +74,7 @@ def _field(
     if display == "picture":
         field["picture"] = f"pictures/{key}/{number}"
     if display == "list":
-        field["parts"] = TYPES[kind].parts(value)
+        field["parts"] = type_named(kind).parts(value)
     return field
 
 

@@ -39,7 +39,9 @@ def fit_for_choosing(spec: Spec, recipe: Recipe, train: Dataset) -> Estimator | 
     return fit(recipe, tune(recipe, train), train, spec.decide.build())
 
 
-def pick(model: Estimator | None, pool: Dataset, train: Dataset, n: int, **options: Any) -> pd.DataFrame:
+def pick(
+    model: Estimator | None, pool: Dataset, train: Dataset, n: int, **options: Any
+) -> pd.DataFrame:
     """`molcore.active.suggest`, with its `options`."""
     graded = train[train.scorable].cases  # a partly graded case is still worth asking about
     cases = with_plugin_encoders(pool.cases)

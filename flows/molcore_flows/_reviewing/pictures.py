@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from molcore import MolError
-from molcore.columns import TYPES, common_levels, open_picture
+from molcore.columns import common_levels, open_picture, type_named
 from molcore_flows._reviewing.data import ReviewData
 
 LEVELS_FROM = 50
@@ -30,7 +30,7 @@ class Pictures:
         table = dataset.cases[[case]].findings(view)
         if column >= table.shape[1] or table.iloc[:, column].isna().iloc[at]:
             return None
-        if TYPES[dataset.kinds[table.columns[column]]].display == "picture":
+        if type_named(dataset.kinds[table.columns[column]]).display == "picture":
             with suppress(MolError):
                 picture = open_picture(table.iloc[at, column], self._levels(view, column))
                 picture.save(file := io.BytesIO(), "PNG", compress_level=1)

@@ -4,21 +4,13 @@ from __future__ import annotations
 
 import os
 import secrets
-from contextlib import suppress
-
-import uvicorn
-
-from molcore_flows._fitting.recipe import Recipe
-from molcore_flows._reviewing.data import ReviewData
-from molcore_flows._runtime.addresses import is_loopback, listening, public_address
-from molcore_flows._runtime.console import short, tell
-from molcore_flows._runtime.progress import logger
-
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import uvicorn
 from pydantic import BaseModel, ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -29,6 +21,8 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from molcore import MolError
+from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._reviewing.data import ReviewData
 from molcore_flows._reviewing.overview import overview
 from molcore_flows._reviewing.pictures import Pictures
 from molcore_flows._reviewing.service import (
@@ -40,6 +34,9 @@ from molcore_flows._reviewing.service import (
     UndoRequest,
 )
 from molcore_flows._runtime.access import OwnPageOnly, refusal
+from molcore_flows._runtime.addresses import is_loopback, listening, public_address
+from molcore_flows._runtime.console import short, tell
+from molcore_flows._runtime.progress import logger
 from molcore_flows._runtime.tables import write_table
 
 MAX_REQUEST_BYTES = 100_000

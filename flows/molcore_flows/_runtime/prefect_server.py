@@ -5,9 +5,9 @@ from __future__ import annotations
 import atexit
 import importlib
 import os
-import tempfile
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path

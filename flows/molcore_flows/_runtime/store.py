@@ -55,7 +55,7 @@ class LocalStore:
         return store
 
     def bring_up_to_date(self) -> None:
-        """Two notes beside the database say for which MLflow and which folder that was last done."""
+        """Notes beside the database say for which MLflow and which folder this was last done."""
         if not self._database.exists():
             self._create()
         elif self._note("schema") != self._schema():

@@ -13,9 +13,9 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import psutil

@@ -12,7 +12,6 @@ from importlib.metadata import version
 
 import orjson
 from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
@@ -24,6 +23,7 @@ from molcore_flows._serving.batching import Batcher
 from molcore_flows._serving.bodies import CSV, JSON, parsed
 from molcore_flows._serving.following import Follower
 from molcore_flows._serving.metrics import Metrics
+from molcore_flows._serving.openapi import description
 from molcore_schemas import Dataset
 
 MAX_REQUEST_BYTES = 20_000_000
@@ -138,12 +138,7 @@ class Service:
         return Response(page, headers={"Content-Type": content_type})
 
     async def _description(self, _: Request) -> Response:
-        def page() -> Response:  # FastAPI is slow to import, and grading must not wait for that
-            from molcore_flows._serving.openapi import description
-
-            return JSONResponse(description(self._follower.model, secured=self._token is not None))
-
-        return await run_in_threadpool(page)
+        return JSONResponse(description(self._follower.model, secured=self._token is not None))
 
 
 def _refusal(status: int, message: str) -> Response:

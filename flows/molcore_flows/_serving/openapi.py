@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from fastapi import FastAPI, Security
-from fastapi.security import HTTPBearer
-
 from molcore.decisions import decisions_of
 from molcore_flows._grading.model import Model
 from molcore_flows._models.bundle import Bundle
@@ -39,29 +36,42 @@ _PAGES = {
 
 
 def description(model: Model, *, secured: bool) -> Schema:
-    """FastAPI writes it, from routes that are never served."""
-    page = FastAPI(title=model.spec.name, version=str(model.version or model.uri))
-    guard = [Security(HTTPBearer(scheme_name="bearer"))] * secured
+    """The document that /openapi.json serves. `secured` says that requests need the token."""
+    security: Schema = {"security": [{"bearer": []}]} if secured else {}
+    paths = {"/invocations": {"post": _grading(model, secured) | security}}
+    for path, summary in _PAGES.items():
+        page = {
+            "summary": summary,
+            "operationId": path.removeprefix("/"),
+            "responses": {"200": _response("Successful Response", {})},
+        }
+        paths[path] = {"get": page | security if path == "/metrics" else page}
+    info = {"title": model.spec.name, "version": str(model.version or model.uri)}
+    document: Schema = {"openapi": "3.1.0", "info": info, "paths": paths}
+    if secured:
+        schemes = {"bearer": {"type": "http", "scheme": "bearer"}}
+        document["components"] = {"securitySchemes": schemes}
+    return document
+
+
+def _grading(model: Model, secured: bool) -> Schema:
     refusal = _object({"error_code": {"type": "string"}, "message": {"type": "string"}})
-    request = {"schema": _request(model), "example": example_request(model)}
-    content = {JSON: request, CSV: {"schema": {"type": "string"}}}
-    page.post(
-        "/invocations",
-        operation_id="grade",
-        summary="Grade cases.",
-        description="Every field must be given: null if it is empty, and [] for a view with no "
+    responses = {"200": _response("A prediction for each case, in order.", _reply(model))}
+    for status, text in _REFUSALS.items():
+        if secured or status != 401:
+            responses[str(status)] = _response(text, refusal)
+    content = {
+        JSON: {"schema": _request(model), "example": example_request(model)},
+        CSV: {"schema": {"type": "string"}},
+    }
+    return {
+        "summary": "Grade cases.",
+        "description": "Every field must be given: null if it is empty, and [] for a view with no "
         "findings. A row per case, a table per view, and MLflow's envelopes are taken too.",
-        dependencies=guard,
-        openapi_extra={"requestBody": {"required": True, "content": content}},
-        responses={
-            200: _response("A prediction for each case, in order.", _reply(model)),
-            **{n: _response(text, refusal) for n, text in _REFUSALS.items() if secured or n != 401},
-        },
-    )(lambda: None)
-    for path, text in _PAGES.items():
-        needs = guard if path == "/metrics" else []
-        page.get(path, operation_id=path[1:], summary=text, dependencies=needs)(lambda: None)
-    return page.openapi()
+        "operationId": "grade",
+        "requestBody": {"required": True, "content": content},
+        "responses": responses,
+    }
 
 
 def _request(model: Model) -> Schema:

@@ -4,7 +4,15 @@ from pathlib import Path
 
 from molcore import MolError
 from molcore_flows._runtime.console import show, tell
-from molcore_flows.operations import Accept, Dask, DataDir, OptionalOutput, Result, SpecFile, split_names
+from molcore_flows.operations import (
+    Accept,
+    Dask,
+    DataDir,
+    OptionalOutput,
+    Result,
+    SpecFile,
+    split_names,
+)
 
 
 def init(

@@ -54,11 +54,12 @@ def evaluate(
     details = evaluation.shown(records=True)
 
     files = ", ".join(Path(name).name for name in data or ["its holdout"])
+    n_cases = details["cases"]
     subject = Subject(
         spec=stored.spec.replace(report=declared.report),
         model=bundle.scored,
         version=stored.version,
-        about=f"It was tested on {details['cases']:,} cases of {files}, which it did not learn from.",
+        about=f"It was tested on {n_cases:,} cases of {files}, which it did not learn from.",
         settings=bundle.scored.summary(),
         served=bundle.estimator,
     )
@@ -66,7 +67,7 @@ def evaluate(
     write_text(path, render_page(evaluation, subject))
     summary = {
         "model_uri": stored.uri,
-        "cases": {"test": details["cases"]},
+        "cases": {"test": n_cases},
         **evaluation.summary(),
         "by": details["by"],
         "report": str(path),

@@ -98,7 +98,9 @@ def suggest(
             budget=budget,
             costs={"case": case_cost, "finding": finding_cost},
         )
-        guesses = choosing.guesses(estimator, pool.cases, picks) if show_guess and estimator else None
+        guesses = (
+            choosing.guesses(estimator, pool.cases, picks) if show_guess and estimator else None
+        )
         choosing.write_sheet(path, declared, "cases to grade", worksheet(pool, picks, guesses))
 
         logged = Path(source).name if Path(source).is_absolute() else source
