@@ -10,10 +10,10 @@ import numpy as np
 from molcore.decisions import decisions_of
 from molcore.errors import collected_warnings
 from molcore.evaluation import Contest, Entrant, GateResult
-from molcore.internal import group_codes, promises
+from molcore.internal import FEWEST_TO_COMPARE, group_codes, promises
 from molcore_flows._estimators import Estimator
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._promotion.new_data import FEWEST_CASES, NewData, known_to
+from molcore_flows._promotion.new_data import NewData, known_to
 from molcore_schemas import Dataset
 from molcore_schemas.internal import sides
 
@@ -80,8 +80,8 @@ def _contest(
         if dataset.spec.refit:
             reason += " It has also learned from the holdout as it is now."
         return GateResult(True, reason, [], {f"anchor_{m}": v for m, v in anchors.items()})
-    if len(fair) < FEWEST_CASES or groups.max() < 1:
-        need = f"Comparing needs {FEWEST_CASES} graded holdout cases, in two groups or more,"
+    if len(fair) < FEWEST_TO_COMPARE or groups.max() < 1:
+        need = f"Comparing needs {FEWEST_TO_COMPARE} graded holdout cases, in two groups or more,"
         return GateResult(False, f"{need} that neither model has seen; there are {len(fair)}.")
     best = {measure: entrants[version] for measure, version in anchors.items()}
     return contest.judge(entrants[challenger], entrants[champion], best)

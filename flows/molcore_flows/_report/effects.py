@@ -10,6 +10,7 @@ MOST_CHARTS = 24
 SLIGHT = 0.05
 """A feature hardly matters if it moves the chance by less than this share of the chance."""
 STEADY = 0.7
+"""A curve rises or falls if its ends differ by this share of its whole reach."""
 
 
 def described(effects: pd.DataFrame) -> list[dict[str, Any]]:
@@ -34,8 +35,10 @@ def _words(rows: pd.DataFrame) -> str:
     low, high = (filled.loc[at] for at in (filled["chance"].idxmin(), filled["chance"].idxmax()))
     if rows["shape"].iloc[0] == "bars":
         return f"The chance is highest with {_at(high)} and lowest with {_at(low)}."
-    first, last = filled.iloc[0], filled.iloc[-1]
-    change, reach = last["chance"] - first["chance"], high["chance"] - low["chance"]
+    first = filled.iloc[0]
+    last = filled.iloc[-1]
+    change = last["chance"] - first["chance"]
+    reach = high["chance"] - low["chance"]
     if not reach:
         words = "The value does not matter."
     elif abs(change) >= STEADY * reach:

@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from molcore.decisions import decisions_of
 from molcore.evaluation import Evaluation
+from molcore_flows._estimators import Estimator
 from molcore_flows._report import charts
 from molcore_flows._report.effects import described
 from molcore_flows._report.points import points_tables, stretches
@@ -27,11 +28,11 @@ class Subject:
     """
 
     spec: Spec
-    model: Any
+    model: Estimator
     version: int | None = None
     about: str = ""
     settings: dict[str, Any] | None = None
-    served: Any = None
+    served: Estimator | None = None
 
 
 @cache
@@ -46,16 +47,20 @@ def _environment() -> Environment:
         "percent": percent,
         "figure": "{:.3f}".format,
         "count": "{:,.0f}".format,
+        "named": MODEL_NAMES.get,
+        "stretches": stretches,
     }
-    environment.filters |= {"named": MODEL_NAMES.get, "stretches": stretches}
     environment.globals |= {"names": MODEL_NAMES, "charts": charts}
     return environment
 
 
 def render_page(evaluation: Evaluation, subject: Subject) -> str:
     """One HTML page that needs no other file, runs no script and makes no request."""
-    spec, confusion = subject.spec, np.array(evaluation.details["confusion"])
-    labels = (decision.score_labels for decision in decisions_of(subject.model))
+    spec = subject.spec
+    confusion = np.array(evaluation.details["confusion"])
+    score_labels: dict[str, str] = {}
+    for decision in decisions_of(subject.model):
+        score_labels |= decision.score_labels
     served = subject.served or subject.model
     return _render(
         "report",
@@ -67,7 +72,7 @@ def render_page(evaluation: Evaluation, subject: Subject) -> str:
         given=confusion.sum(axis=0).tolist(),
         right=confusion.diagonal().tolist(),
         effects=described(evaluation.effects),
-        score_labels={name: label for own in labels for name, label in own.items()},
+        score_labels=score_labels,
         decided=[column for each in decisions_of(served) for column in each.columns],
         spec_text=spec_text(spec),
     )
@@ -78,7 +83,7 @@ def render_points(tables: dict[str, Any], spec: Spec, version: int | None) -> st
     return _render("points_page", points=tables, spec=spec, version=version)
 
 
-def _render(body: str, **values: Any) -> str:
+def _render(body: str, **values: object) -> str:
     page = _environment().get_template("page.html.j2")
     title = body.removesuffix("_page")
     return page.render(body=f"{body}.html.j2", title=title, today=date.today(), **values)

@@ -17,11 +17,13 @@ def points_tables(model: Any) -> dict[str, list[dict[str, Any]]]:
             "spec, and name its version with --model or promote it.",
             code="no-points",
         )
-    totals, scale = model.totals(), model.classes_
+    totals = model.totals()
+    scale = model.classes_
     ranks = pd.Index(scale).get_indexer(totals["grade"])
     result = Assessment(None, scale, ranks, totals.iloc[:, 2:].to_numpy(), {})  # type: ignore[arg-type]
-    for decision in (each for each in decisions_of(model) if each.sets_grades):
-        result = decision.apply(result)
+    for decision in decisions_of(model):
+        if decision.sets_grades:
+            result = decision.apply(result)
     totals = totals.assign(grade=scale[result.ranks])
     return {"lines": model.table().to_dict("records"), "totals": totals.to_dict("records")}
 
@@ -34,8 +36,10 @@ def stretches(totals: list[dict[str, Any]]) -> list[list[Any]]:
     def words(place: int, points: list[int]) -> str:
         if len(points) == 1:
             return str(points[0])
-        if len(spans) > 1 and place in (0, len(spans) - 1):
-            return f"{points[0]} or more" if place else f"{points[-1]} or fewer"
+        if len(spans) > 1 and place == 0:
+            return f"{points[-1]} or fewer"
+        if len(spans) > 1 and place == len(spans) - 1:
+            return f"{points[0]} or more"
         return f"{points[0]} to {points[-1]}"
 
     return [

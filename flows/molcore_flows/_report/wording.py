@@ -11,6 +11,6 @@ MODEL_NAMES = {
 def percent(share: float) -> str:
     """In whole points, but with a decimal where that would round a share to none or to all."""
     near_end = 0 < share < 0.0995 or 0.99 < share < 1
-    return (
-        f"{min(max(share, 0.001), 0.999):.1%}".replace(".0%", "%") if near_end else f"{share:.0%}"
-    )
+    if not near_end:
+        return f"{share:.0%}"
+    return f"{min(max(share, 0.001), 0.999):.1%}".replace(".0%", "%")

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from molcore import MolError
+from molcore import Assessment, MolError
 from molcore.inspection import top_pieces
 from molcore.internal import cross_fitted, sample
+from molcore_flows._estimators import Estimator
 from molcore_flows._fitting.fitting import fit, training_sample, tune
 from molcore_flows._fitting.recipe import Recipe
 from molcore_schemas import Dataset
 from molcore_schemas.internal import Answered, in_holdout
 
-FOLDS, MOST_TRAINED_ON = 5, 50_000
+FOLDS = 5
+MOST_TRAINED_ON = 50_000
 
 
 def suspects(answered: Answered, recipe: Recipe, n: int, with_holdout: bool) -> pd.DataFrame:
     """The first `n` rows of `doubts` about the data's grades, but for those already checked."""
-    examples, holdout = answered.dataset, in_holdout(answered.dataset)
+    examples = answered.dataset
+    holdout = in_holdout(examples)
     rows = np.flatnonzero(examples.informative & (with_holdout | ~holdout))
     found = doubts(examples[rows], recipe, ~holdout[rows])
     found["position"] = rows[found["position"]]
@@ -38,9 +39,10 @@ def doubts(examples: Dataset, recipe: Recipe, trainable: np.ndarray) -> pd.DataF
     """
     if len(np.unique(examples.ranks[examples.scorable & trainable])) < 2:
         raise MolError("An audit needs cases of two grades or more, outside the holdout.")
-    rng, choices = np.random.default_rng(recipe.seed), tune(recipe, examples[trainable])
+    rng = np.random.default_rng(recipe.seed)
+    choices = tune(recipe, examples[trainable])
 
-    def fit_on(rows: np.ndarray) -> Any:
+    def fit_on(rows: np.ndarray) -> Estimator:
         rows = rows[trainable[rows]]
         train = training_sample(recipe, examples[rows[sample(len(rows), MOST_TRAINED_ON, rng)]])
         return fit(recipe, choices, train)
@@ -54,12 +56,13 @@ def doubts(examples: Dataset, recipe: Recipe, trainable: np.ndarray) -> pd.DataF
     return pd.concat(parts).sort_values(["probability", "position"], ignore_index=True)
 
 
-def _rows(result: Any, recorded: np.ndarray) -> pd.DataFrame:
-    each, (views, rows) = np.arange(len(recorded)), result.drivers
+def _rows(result: Assessment, recorded: np.ndarray) -> pd.DataFrame:
+    each = np.arange(len(recorded))
+    views, rows = result.drivers
     places = rows.copy()
     for view in result.subject.views:
-        own = views == view
-        places[own] -= np.searchsorted(result.subject.case_index(view), each[own])
+        driven = views == view
+        places[driven] -= np.searchsorted(result.subject.case_index(view), each[driven])
     return pd.DataFrame(
         {
             "probability": result.proba[each, recorded],

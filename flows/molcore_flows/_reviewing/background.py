@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import logging
 import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from molcore import MolError
 from molcore.errors import collected_warnings
+from molcore_flows._runtime.progress import logger
 
-logger = logging.getLogger("molcore")
 Result = TypeVar("Result")
 
 
@@ -26,7 +25,9 @@ class BackgroundJob(Generic[Result]):
     """
 
     def __init__(self, what: str, work: Callable[[], Result]) -> None:
-        self._what, self._work, self._busy = what, work, threading.Lock()
+        self._what = what
+        self._work = work
+        self._busy = threading.Lock()
         self.result: Result | None = None
         self.error = ""
 
@@ -36,14 +37,16 @@ class BackgroundJob(Generic[Result]):
 
     def start(self) -> bool:
         """Begin a run and return at once. Says False if one is still under way."""
-        if started := self._busy.acquire(blocking=False):
+        started = self._busy.acquire(blocking=False)
+        if started:
             threading.Thread(target=self._run, name=self._what, daemon=True).start()
         return started
 
     def _run(self) -> None:
         try:
             with collected_warnings():  # they are about a model that is never used for grading
-                self.result, self.error = self._work(), ""
+                self.result = self._work()
+            self.error = ""
         except Exception as error:  # grading goes on whatever a model does
             self.error = f"{self._what} failed: {error}"
             logger.warning("Warning: %s", self.error, exc_info=not isinstance(error, MolError))

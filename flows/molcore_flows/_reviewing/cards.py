@@ -13,6 +13,7 @@ from molcore.internal import UNKNOWN, describe
 from molcore.pieces import Cutter, Patches, cutter_for
 from molcore_flows._reviewing.data import ReviewData
 from molcore_flows._reviewing.snapshot import Snapshot
+from molcore_schemas import Dataset
 from molcore_schemas.internal import Answer, AnswerKind, Queue
 
 
@@ -20,31 +21,15 @@ def card(
     data: ReviewData, snapshot: Snapshot, case: int, grader: str, queue: Queue
 ) -> dict[str, Any]:
     """What the grader may see of a case. Of a new one, that is nobody else's answer."""
-    one, scale, names = data.recorded[np.array([case])], data.scale, data.finding_names(case)
-    answers, own = snapshot.by_case.get(case, []), snapshot.own(case, grader, queue)
-    given = {answer.key: answer.grade for answer in own if answer.grade in scale}
-    places = {place: key for key, place in data.matcher.findings(case).items()}
-    findings = []
-    for view in one.cases.views:
-        table, recorded = one.cases.findings(view), one.cases.finding_grades(view)
-        for at, shown in enumerate(describe(one.cases, view)):
-            key, origin = places[view, at], one.origins[view].loc[table.index[at]]
-            grade = None if recorded is None else recorded.iloc[at]
-            findings.append(
-                {
-                    "key": key,
-                    "name": names[key],
-                    "place": f"{origin['file']}, line {origin['line']}",
-                    "fields": [
-                        _field(str(column), one.kinds[column], values.iloc[at], shown, key, number)
-                        | _markable(one.cases, column, values.iloc[at], key)
-                        for number, (column, values) in enumerate(table.items())
-                    ],
-                    "recorded": "" if pd.isna(grade) else str(grade),
-                    "answer": given.get(key, ""),
-                }
-            )
+    one = data.recorded[np.array([case])]
+    scale = data.scale
+    graders_answers = snapshot.answers_by(grader, case, queue)
+    given = {answer.key: answer.grade for answer in graders_answers if answer.grade in scale}
+    findings = _findings(data, case, one)
+    for finding in findings:
+        finding["answer"] = given.get(finding["key"], "")
     about = _take_out_shared(findings, data.spec.shared)
+    said = graders_answers if queue == Queue.NEW else snapshot.by_case.get(case, [])
     low, high = (int(bound[0]) for bound in one.bounds)
     rank = UNKNOWN if queue == Queue.NEW else data.answered(snapshot.every).dataset.ranks[case]
     return {
@@ -55,45 +40,79 @@ def card(
         "recorded": "" if rank == UNKNOWN else str(scale[rank]),
         "at_least": str(scale[low]) if 0 < low < high else "",
         "at_most": str(scale[high]) if low < high < len(scale) - 1 else "",
-        "skipped": any(answer.verdict == AnswerKind.SKIP for answer in own),
-        "said": [summary(data, answer) for answer in (own if queue == Queue.NEW else answers)],
+        "skipped": any(answer.verdict == AnswerKind.SKIP for answer in graders_answers),
+        "said": [summary(data, answer) for answer in said],
     }
 
 
+def _findings(data: ReviewData, case: int, one: Dataset) -> list[dict[str, Any]]:
+    """The findings of a case, of which `one` holds just that case."""
+    names = data.finding_names(case)
+    keys = {place: key for key, place in data.matcher.findings(case).items()}
+    findings = []
+    for view in one.cases.views:
+        table = one.cases.findings(view)
+        recorded = one.cases.finding_grades(view)
+        for row, texts in enumerate(describe(one.cases, view)):
+            key = keys[view, row]
+            origin = one.origins[view].loc[table.index[row]]
+            grade = None if recorded is None else recorded.iloc[row]
+            fields = []
+            for number, (column, values) in enumerate(table.items()):
+                value = values.iloc[row]
+                field = _field(str(column), one.kinds[column], value, texts, f"{key}/{number}")
+                fields.append(field | _markable(one.cases, column, value, key))
+            findings.append(
+                {
+                    "key": key,
+                    "name": names[key],
+                    "place": f"{origin['file']}, line {origin['line']}",
+                    "fields": fields,
+                    "recorded": "" if pd.isna(grade) else str(grade),
+                }
+            )
+    return findings
+
+
 def _field(
-    name: str, kind: str, value: Any, shown: dict[Any, str], key: str, number: int
+    name: str, kind: str, value: object, texts: dict[Any, str], place: str
 ) -> dict[str, Any]:
-    """`text` is None for an empty value. A picture is asked for by its place, never its path."""
-    empty = not isinstance(value, tuple) and pd.isna(value)
-    display = type_named(kind).display
-    field: dict[str, Any] = {"name": name, "display": display, "text": shown.get(name)}
-    if empty:
+    """One cell. `text` is None if it is empty. A picture is named by its place, never its path."""
+    column_type = type_named(kind)
+    field: dict[str, Any] = {"name": name, "display": column_type.display, "text": texts.get(name)}
+    if not isinstance(value, tuple) and pd.isna(value):
         return field
     if isinstance(value, float) and field["text"] == f"{value:.6g}":
         field["text"] = f"{value:.15g}"  # there is room for every digit
-    if display == "picture":
-        field["picture"] = f"pictures/{key}/{number}"
-    if display == "list":
-        field["parts"] = type_named(kind).parts(value)
+    if column_type.display == "picture":
+        field["picture"] = f"pictures/{place}"
+    if column_type.display == "list":
+        field["parts"] = column_type.parts(value)
     return field
 
 
-def _markable(cases: Cases, column: Any, value: Any, key: str) -> dict[str, Any]:
-    """For a cell that is cut, its finding's key. A text also comes in `stretches`, of which its
-    pieces have a place: a browser counts characters differently, so it must not cut by itself."""
+def _markable(cases: Cases, column: str, value: object, key: str) -> dict[str, Any]:
+    """What the page needs to let a grader mark a piece of this cell, if it is cut into any.
+
+    A text comes in `stretches`, of which its pieces have a place. A browser counts characters
+    differently, so it must not cut by itself.
+    """
     if column not in cases.pieces or pd.isna(value):
         return {}
-    cutter, stretches, done = cutter_for(cases.pieces[column], cases.types[column]), [], 0
+    cutter = cutter_for(cases.pieces[column], cases.types[column])
     if cutter.place == Patches.place:
         return {"markable": key}
     if cutter.place != Cutter.place or not isinstance(value, str):
         return {}
+    stretches: list[dict[str, Any]] = []
+    done = 0
     for (start, end), _ in cutter.cut(value):
         if start >= done:  # a plugin's pieces may overlap
-            place = {"start": start, "end": end}
-            stretches += [{"text": value[done:start]}, {"text": value[start:end], "place": place}]
+            stretches.append({"text": value[done:start]})
+            stretches.append({"text": value[start:end], "place": {"start": start, "end": end}})
             done = end
-    return {"markable": key, "stretches": [*stretches, {"text": value[done:]}]}
+    stretches.append({"text": value[done:]})
+    return {"markable": key, "stretches": stretches}
 
 
 def _take_out_shared(findings: list[dict[str, Any]], shared: list[str]) -> list[dict[str, Any]]:
@@ -113,6 +132,5 @@ def summary(data: ReviewData, answer: Answer) -> dict[str, Any]:
     case = data.matcher.position(answer.key) if answer.view else None
     names = {} if case is None else data.finding_names(case)
     kept = ("id", "grader", "time", "verdict", "grade", "note", "key", "case_key", "case_name")
-    return {name: getattr(answer, name) for name in kept} | {
-        "finding": names.get(answer.key, answer.view)
-    }
+    shown = {name: getattr(answer, name) for name in kept}
+    return shown | {"finding": names.get(answer.key, answer.view)}

@@ -66,10 +66,13 @@ class ReviewData:
         return " ".join(map(str, self.unanswered.cases.ids[[case]].to_frame().iloc[0]))
 
     def finding_names(self, case: int) -> dict[str, str]:
-        """By their keys, such as "crack 2". The only finding of a view has no number."""
+        """The findings' names, such as "crack 2", by key. A view's only finding has no number."""
         places = self.matcher.findings(case)
-        several = {view for view, at in places.values() if at}
-        return {key: view + f" {at + 1}" * (view in several) for key, (view, at) in places.items()}
+        several = {view for view, row in places.values() if row > 0}
+        return {
+            key: f"{view} {row + 1}" if view in several else view
+            for key, (view, row) in places.items()
+        }
 
     def exported(self) -> pd.DataFrame:
         return answer_sheet(self.unanswered, self.answered().outcomes)

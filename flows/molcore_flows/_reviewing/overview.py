@@ -20,10 +20,12 @@ BREAK_SECONDS = 15 * 60
 
 def overview(data: ReviewData) -> dict[str, Any]:
     """Counts and pace by grader, agreement by pair, all disagreements, and who holds what."""
-    snapshot, by_grader, by_pair = Snapshot(data), defaultdict(list), defaultdict(list)
+    snapshot = Snapshot(data)
     answered = data.answered(snapshot.every)
+    by_grader = defaultdict(list)
     for answer in snapshot.every:
         by_grader[answer.grader].append(answer)
+    by_pair = defaultdict(list)
     for opinions in answered.opinions.values():
         for pair in combinations(sorted(opinions), 2):
             by_pair[pair].append([opinions[grader] for grader in pair])
@@ -49,7 +51,7 @@ def overview(data: ReviewData) -> dict[str, Any]:
 
 
 def agreement(pairs: list[list[int]], n_grades: int) -> dict[str, Any]:
-    """`kappa` is Cohen's, with linear weights. It is None if all the ranks are the same."""
+    """How far pairs of ranks agree. `kappa` is Cohen's linear one, or None if all are alike."""
     from sklearn.metrics import cohen_kappa_score
 
     kappa = None
@@ -85,7 +87,7 @@ def _work(grader: str, answers: list[Answer]) -> dict[str, Any]:
 def _disagreements(
     data: ReviewData, snapshot: Snapshot, answered: Answered
 ) -> list[dict[str, Any]]:
-    """Those that wait come first."""
+    """A row for each case on which answers differ or differed. Those that wait come first."""
     on_findings = {answer.case_key for answer, status in answered.outcomes if status == "differs"}
     rows = []
     for case, answers in snapshot.by_case.items():
@@ -107,6 +109,6 @@ def _disagreements(
 
 def _in_words(data: ReviewData, case: int, answer: Answer) -> str:
     finding = f", {data.finding_names(case).get(answer.key, answer.view)}" if answer.view else ""
-    at_least = "at least " * (answer.verdict == AnswerKind.AT_LEAST)
-    note = f" ({answer.note})" * bool(answer.note)
+    at_least = "at least " if answer.verdict == AnswerKind.AT_LEAST else ""
+    note = f" ({answer.note})" if answer.note else ""
     return f"{answer.grader}{finding}: {at_least}{answer.grade}{note}"

@@ -19,23 +19,29 @@ class Pictures:
     """Only cells of picture columns are served, whatever a request or a table names."""
 
     def __init__(self, data: ReviewData) -> None:
-        self._data, self._levels = data, cache(self._common_levels)
+        self._data = data
+        self._levels = cache(self._common_levels)
 
     def png(self, key: str, column: int) -> bytes | None:
         """The picture in a column of the finding with this key. None if there is none to show."""
-        matcher, dataset = self._data.matcher, self._data.unanswered
-        if (case := matcher.position(key)) is None or key not in matcher.findings(case):
+        matcher = self._data.matcher
+        dataset = self._data.unanswered
+        case = matcher.position(key)
+        if case is None or key not in matcher.findings(case):
             return None
-        view, at = matcher.findings(case)[key]
+        view, row = matcher.findings(case)[key]
         table = dataset.cases[[case]].findings(view)
-        if column >= table.shape[1] or table.iloc[:, column].isna().iloc[at]:
+        if column >= table.shape[1] or table.iloc[:, column].isna().iloc[row]:
             return None
-        if type_named(dataset.kinds[table.columns[column]]).display == "picture":
-            with suppress(MolError):
-                picture = open_picture(table.iloc[at, column], self._levels(view, column))
-                picture.save(file := io.BytesIO(), "PNG", compress_level=1)
-                return file.getvalue()
-        return None
+        if type_named(dataset.kinds[table.columns[column]]).display != "picture":
+            return None
+        try:
+            picture = open_picture(table.iloc[row, column], self._levels(view, column))
+        except MolError:
+            return None
+        file = io.BytesIO()
+        picture.save(file, "PNG", compress_level=1)
+        return file.getvalue()
 
     def _common_levels(self, view: str, column: int) -> Any:
         cells = self._data.unanswered.cases.findings(view).iloc[:, column].dropna()

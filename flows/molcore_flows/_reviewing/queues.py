@@ -14,6 +14,7 @@ import pandas as pd
 from molcore import MolError
 from molcore.errors import collected_warnings
 from molcore.inspection import top_pieces
+from molcore_flows._estimators import Estimator
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._reviewing.audit import suspects
 from molcore_flows._reviewing.background import BackgroundJob
@@ -51,7 +52,7 @@ class CaseQueue(ABC):
 class Picks:
     """`reasons` has the picked cases, best first. `model` is None if too little is graded."""
 
-    model: Any
+    model: Estimator | None
     n_graded: int
     reasons: dict[int, str]
 
@@ -66,56 +67,74 @@ class NewCases(CaseQueue):
     """
 
     def __init__(self, data: ReviewData, recipe: Recipe, batch: int, overlap: float) -> None:
-        self._data, self._batch, self._overlap = data, batch, overlap
-        self._recipe, dataset = recipe, data.answered().dataset
+        self._data = data
+        self._recipe = recipe
+        self._batch = batch
+        self._overlap = overlap
+        dataset = data.answered().dataset
+        snapshot = Snapshot(data)
         low, high = dataset.bounds
         self._open = (low < high) & (dataset.cases.counts().sum(axis=1) > 0)
-        snapshot = Snapshot(data)
         for case, answers in snapshot.by_case.items():  # an answer may yet be undone
-            self._open[case] |= any(a.queue == Queue.NEW and a.grade for a in answers)
-        self.sides, split = sides(dataset), data.spec.split
+            self._open[case] |= any(each.queue == Queue.NEW and each.grade for each in answers)
+        self.sides = sides(dataset)
+        split = data.spec.split
         self._holdout_share = (split and split.latest) or data.spec.holdout
-        self._shuffled = np.random.default_rng(data.spec.seed).permutation(len(low))
+        self._shuffled = np.random.default_rng(data.spec.seed).permutation(len(dataset))
         self._planned_at: int | None = None
         self.planning = BackgroundJob("Choosing the next batch", self._plan)
         self._plan_if_due(len(snapshot.finished(Queue.NEW)))
 
     def offers(self, grader: str, snapshot: Snapshot) -> Iterable[int]:
         finished = snapshot.finished(Queue.NEW)
-        self._plan_if_due(len(finished))
-        once = (c for c, who in finished.items() if len(who) == 1 and grader not in who)
         settled = snapshot.finished(Queue.DISPUTES)
-        second_opinions = (case for case in once if self.is_shared(case) and case not in settled)
-        left, side = self._left(snapshot), self.sides
-        to_train, to_test = left & side.train, left & side.test
-        picked = self.planning.result.reasons if self.planning.result else {}
-        at_random = self._shuffled[to_train[self._shuffled]]
-        streams = [
-            chain(filter(to_train.__getitem__, picked), at_random),
-            self._shuffled[to_test[self._shuffled]],
-        ]
-        if side.test[list(finished)].sum() + 1 <= self._holdout_share * (len(finished) + 1):
-            streams.reverse()
-        return map(int, chain(second_opinions, *streams))
+        self._plan_if_due(len(finished))
+        second_opinions = (
+            case
+            for case, graders in finished.items()
+            if len(graders) == 1 and grader not in graders
+            if self.is_shared(case) and case not in settled
+        )
+        left = self._left(snapshot)
+        side = self.sides
+        to_train = left & side.train
+        plan = self.planning.result
+        picked = (case for case in (plan.reasons if plan else ()) if to_train[case])
+        for_training = chain(picked, self._at_random(to_train))
+        for_holdout = self._at_random(left & side.test)
+        n_held_out = side.test[list(finished)].sum()
+        if n_held_out + 1 <= self._holdout_share * (len(finished) + 1):
+            return map(int, chain(second_opinions, for_holdout, for_training))
+        return map(int, chain(second_opinions, for_training, for_holdout))
+
+    def _at_random(self, among: np.ndarray) -> np.ndarray:
+        return np.asarray(self._shuffled[among[self._shuffled]])
 
     def is_open(self, case: int, grader: str, snapshot: Snapshot) -> bool:
-        done = snapshot.finished(Queue.NEW).get(case, set())
-        wanted = grader not in done and len(done) <= self.is_shared(case)
-        return wanted and bool(self._open[case]) and case not in snapshot.finished(Queue.DISPUTES)
+        if not self._open[case] or case in snapshot.finished(Queue.DISPUTES):
+            return False
+        graders = snapshot.finished(Queue.NEW).get(case, set())
+        n_wanted = 2 if self.is_shared(case) else 1
+        return grader not in graders and len(graders) < n_wanted
 
     def progress(self, snapshot: Snapshot) -> dict[str, Any]:
-        plan, done = self.planning.result, len(snapshot.finished(Queue.NEW))
-        self._plan_if_due(done)
-        status = "Cases come at random until the first batch is chosen."
-        if plan:
+        plan = self.planning.result
+        n_done = len(snapshot.finished(Queue.NEW))
+        self._plan_if_due(n_done)
+        if plan is None:
+            status = "Cases come at random until the first batch is chosen."
+        elif plan.model is None:
             status = "Too little is graded for a model, so cases are chosen to differ."
-        if plan and plan.model is not None:
+        else:
             status = f"Cases are chosen by a model of {plan.n_graded:,} graded cases."
+        if self.planning.running:
+            status += " Refitting."
+        since_plan = max(n_done - (self._planned_at or 0), 0)
         return {
             "left": int(self._left(snapshot).sum()),
             "busy": self.planning.running,
-            "status": self.planning.error or status + " Refitting." * self.planning.running,
-            "batch": [min(max(done - (self._planned_at or 0), 0), self._batch), self._batch],
+            "status": self.planning.error or status,
+            "batch": [min(since_plan, self._batch), self._batch],
         }
 
     def guess(self, case: int) -> dict[str, Any]:
@@ -127,7 +146,8 @@ class NewCases(CaseQueue):
             raise MolError("There is no model yet, so there is no guess.")
         with collected_warnings():
             found = plan.model.assess(self._data.unanswered.cases[[case]])
-        rank, (views, rows) = int(found.ranks[0]), found.drivers
+        rank = int(found.ranks[0])
+        views, rows = found.drivers
         return {
             "rank": rank,
             "probability": float(found.proba[0, rank]),
@@ -142,7 +162,7 @@ class NewCases(CaseQueue):
         return left
 
     def is_shared(self, case: int) -> bool:
-        """By the case's key, a hash, so that a restart or a second server shares the same ones."""
+        """It follows from the case's key, so a restart or a second server shares the same ones."""
         return int(self._data.matcher.key(case)[2:10], 16) / 16**8 < self._overlap
 
     def _plan_if_due(self, done: int) -> None:
@@ -171,7 +191,8 @@ class AuditCases(CaseQueue):
     """
 
     def __init__(self, data: ReviewData, recipe: Recipe) -> None:
-        self._data, self._recipe = data, recipe
+        self._data = data
+        self._recipe = recipe
         self.auditing = BackgroundJob("The audit", self._audit)
         self._tried_at: int | None = None
 
@@ -232,7 +253,7 @@ class Disputes(CaseQueue):
         return (case for case in disputed if self.is_open(case, grader, snapshot))
 
     def is_open(self, case: int, grader: str, snapshot: Snapshot) -> bool:
-        said = [answer.verdict for answer in snapshot.own(case, grader, Queue.DISPUTES)]
+        said = [answer.verdict for answer in snapshot.answers_by(grader, case, Queue.DISPUTES)]
         disputed = self._data.answered(snapshot.every).disputed
         return case in disputed and AnswerKind.CANNOT_TELL not in said
 

@@ -6,6 +6,7 @@ import os
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
+from logging import INFO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -33,7 +34,7 @@ from molcore_flows._reviewing.service import (
     ReviewService,
     UndoRequest,
 )
-from molcore_flows._runtime.access import OwnPageOnly, refusal
+from molcore_flows._runtime.access import OwnPageOnly, body_within, refusal
 from molcore_flows._runtime.addresses import is_loopback, listening, public_address
 from molcore_flows._runtime.console import short, tell
 from molcore_flows._runtime.progress import logger
@@ -66,9 +67,8 @@ def application(service: ReviewService, token: str | None = None) -> Starlette:
     def export(_: Request) -> Response:
         saved_as = {"Content-Disposition": 'attachment; filename="answers.csv"'}
         with TemporaryDirectory() as folder:
-            write_table(
-                path := Path(folder, "a.csv"), service.data.exported(), for_spreadsheet=True
-            )
+            path = Path(folder, "answers.csv")
+            write_table(path, service.data.exported(), for_spreadsheet=True)
             return Response(path.read_bytes(), headers=saved_as, media_type="text/csv")
 
     return Starlette(
@@ -96,11 +96,9 @@ def _action(path: str, shape: type[BaseModel], act: Callable[[Any], Any]) -> Rou
         # A form on another site cannot send this type, so this guards browsers that hide Origin.
         if request.headers.get("content-type", "").partition(";")[0] != "application/json":
             return refusal(415, "The Content-Type must be application/json.")
-        body = bytearray()
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_REQUEST_BYTES:
-                return refusal(413, f"A request may hold {MAX_REQUEST_BYTES:,} bytes.")
+        body = await body_within(request, MAX_REQUEST_BYTES)
+        if body is None:
+            return refusal(413, f"A request may hold {MAX_REQUEST_BYTES:,} bytes.")
         try:
             asked = shape.model_validate_json(body)
         except ValidationError as error:
@@ -113,9 +111,9 @@ def _action(path: str, shape: type[BaseModel], act: Callable[[Any], Any]) -> Rou
 
 def serve_page(data: ReviewData, host: str, port: int, batch: int, overlap: float) -> None:
     """Serve the grading page until interrupted."""
-    # The steps within each refit, which are indented, would bury what else there is to say.
+    # The steps within each refit, which molcore's modules log, would bury what else is said.
     for handler in logger.handlers:
-        handler.addFilter(lambda record: not record.getMessage().startswith(" "))
+        handler.addFilter(lambda record: record.name == logger.name or record.levelno > INFO)
     service = ReviewService(data, Recipe.of_spec(data.spec), batch, overlap)
     page = f"{public_address(host, port)}/"
     token = None

@@ -78,27 +78,32 @@ class ReviewService:
 
     def __init__(self, data: ReviewData, recipe: Recipe, batch: int, overlap: float) -> None:
         data.log.create()
-        self.data, self._answering = data, threading.Lock()
-        self.new, self.audit = NewCases(data, recipe, batch, overlap), AuditCases(data, recipe)
+        self.data = data
+        self.new = NewCases(data, recipe, batch, overlap)
+        self.audit = AuditCases(data, recipe)
         self._queues: dict[str, CaseQueue] = {
             Queue.NEW: self.new,
             Queue.AUDIT: self.audit,
             Queue.DISPUTES: Disputes(data),
         }
+        self._answering = threading.Lock()
 
     def next(self, request: GraderRequest) -> dict[str, Any]:
         """The case that the grader holds or, if there is none, the next one for them."""
-        data, snapshot = self.data, Snapshot(self.data)
-        grader, queue = snapshot.spelling(request.grader), self._queues[request.queue]
-        offers, key = queue.offers(grader, snapshot), data.log.held(grader, request.queue)
-        case = data.matcher.position(key or "")
+        data = self.data
+        snapshot = Snapshot(data)
+        grader = snapshot.spelling(request.grader)
+        queue = self._queues[request.queue]
+        offers = queue.offers(grader, snapshot)
+        case = data.matcher.position(data.log.held(grader, request.queue) or "")
         if case is None or not queue.is_open(case, grader, snapshot):
             data.log.release(grader, request.queue)
             cases = _skipped_last(offers, snapshot.skipped(grader, request.queue))
-            keys, alone = map(data.matcher.key, cases), request.queue != Queue.DISPUTES
-            key = data.log.claim(grader, request.queue, keys, snapshot.last_id, alone=alone)
-            case = data.matcher.position(key or "")
-        own = [answer for answer in standing(snapshot.every) if answer.grader == grader]
+            keys = map(data.matcher.key, cases)
+            alone = request.queue != Queue.DISPUTES
+            claimed = data.log.claim(grader, request.queue, keys, snapshot.last_id, alone=alone)
+            case = data.matcher.position(claimed or "")
+        history = [answer for answer in standing(snapshot.every) if answer.grader == grader]
         return {
             "name": data.spec.name,
             "scale": data.scale,
@@ -106,35 +111,41 @@ class ReviewService:
             "queue": request.queue,
             "as_of": snapshot.last_id,
             "card": None if case is None else card(data, snapshot, case, grader, request.queue),
-            "history": [summary(data, answer) for answer in reversed(own[-HISTORY:])],
+            "history": [summary(data, answer) for answer in reversed(history[-HISTORY:])],
         }
 
     def answer(self, request: AnswerRequest) -> dict[str, Any]:
         """Store the answer, and only then return what to show next."""
         with self._answering:
-            snapshot, case = Snapshot(self.data), self._case(request.key)
+            snapshot = Snapshot(self.data)
+            case = self._case(request.key)
             answer = self._as_answer(request, case, snapshot)
-            own = snapshot.own(case, answer.grader, answer.queue)
-            unused = answer.queue == Queue.NEW and bool(answer.grade)
-            unused = unused and self.data.contradicts_record(case, [*own, answer])
-            unseen = [a for a in snapshot.by_case.get(case, []) if (a.id or 0) > request.as_of]
+            unused = False
+            if answer.queue == Queue.NEW and answer.grade:
+                earlier = snapshot.answers_by(answer.grader, case, answer.queue)
+                unused = self.data.contradicts_record(case, [*earlier, answer])
+            answers = snapshot.by_case.get(case, [])
+            unseen = [other for other in answers if (other.id or 0) > request.as_of]
             # The same answer comes again when its reply was lost.
-            if not any(replace(a, id=None, time="", saw_guess=False) == answer for a in unseen):
-                if not request.replace and (asked := list(_questions(answer, unseen, unused))):
-                    raise NeedsConfirmation(" ".join(asked), code="needs-confirmation")
+            if not any(_repeats(answer, other) for other in unseen):
+                questions = [] if request.replace else list(_questions(answer, unseen, unused))
+                if questions:
+                    raise NeedsConfirmation(" ".join(questions), code="needs-confirmation")
                 self.data.save(case, answer)
         return self.next(request) | {"unused": unused}
 
     def undo(self, request: UndoRequest) -> dict[str, Any]:
         """Take back one of the grader's answers, and show its case again if that is still free."""
-        data, snapshot = self.data, Snapshot(self.data)
+        data = self.data
+        snapshot = Snapshot(data)
         grader = snapshot.spelling(request.grader)
-        own = (a for a in snapshot.every if (a.id, a.grader) == (request.answer, grader))
-        if (answer := next(own, None)) is None:
+        answer = next((each for each in snapshot.every if each.id == request.answer), None)
+        if answer is None or answer.grader != grader:
             raise MolError("You gave no such answer. Load the page again.")
         if not answer.undone:
             data.log.undo(answer)
-        snapshot, queue = Snapshot(data), self._queues[answer.queue]
+        snapshot = Snapshot(data)
+        queue = self._queues[answer.queue]
         case = data.matcher.position(answer.case_key)
         if case is not None and queue.is_open(case, grader, snapshot):
             alone = answer.verdict == AnswerKind.SKIP or not queue.is_shared(case)
@@ -144,23 +155,28 @@ class ReviewService:
 
     def guess(self, request: CaseRequest) -> dict[str, Any]:
         """What the model makes of a case. It is not sent to the page until it is asked for."""
-        data, case = self.data, self._case(request.key)
+        data = self.data
+        case = self._case(request.key)
         found = (self.audit if request.queue == Queue.AUDIT else self.new).guess(case)
         data.log.note_guess(Snapshot(data).spelling(request.grader), data.matcher.key(case))
         keys = {place: key for key, place in data.matcher.findings(case).items()}
         return found | {"grade": data.scale[found["rank"]], "driver": keys.get(found["driver"])}
 
     def progress(self, request: GraderRequest) -> dict[str, Any]:
-        """`waiting` says whether a case is free for the grader. None is taken."""
-        data, snapshot, queues = self.data, Snapshot(self.data), {}
+        """How far each queue is. `waiting` says whether a case is free, without taking it."""
+        data = self.data
+        snapshot = Snapshot(data)
         grader = snapshot.spelling(request.grader)
         offers = self._queues[request.queue].offers(grader, snapshot)
+        queues = {}
         for name, queue in self._queues.items():
             finished = snapshot.finished(name)
             yours = sum(grader in graders for graders in finished.values())
             queues[name] = {"done": len(finished), "yours": yours, **queue.progress(snapshot)}
-        holds = (hold for hold in data.log.holds() if hold.queue == request.queue != Queue.DISPUTES)
-        taken = {hold.case_key for hold in holds if hold.grader != grader}
+        taken = set()
+        if request.queue != Queue.DISPUTES:  # everybody sees those
+            holds = [hold for hold in data.log.holds() if hold.queue == request.queue]
+            taken = {hold.case_key for hold in holds if hold.grader != grader}
         opinions = data.answered(snapshot.every).opinions.values()
         pairs = [list(ranks.values())[:2] for ranks in opinions if len(ranks) > 1]
         return {
@@ -170,22 +186,27 @@ class ReviewService:
         }
 
     def _case(self, key: str) -> int:
-        if (case := self.data.matcher.position(key)) is None:
+        case = self.data.matcher.position(key)
+        if case is None:
             raise MolError("The data no longer has this case. Load the page again.")
         return case
 
     def _as_answer(self, request: AnswerRequest, case: int, snapshot: Snapshot) -> Answer:
-        data, grader = self.data, snapshot.spelling(request.grader)
+        data = self.data
+        grader = snapshot.spelling(request.grader)
         findings = card(data, snapshot, case, grader, request.queue)["findings"]
-        finding = data.matcher.findings(case).get(request.key)
-        if finding is None and request.key != data.matcher.key(case):
+        place = data.matcher.findings(case).get(request.key)
+        if place is None and request.key != data.matcher.key(case):
             raise MolError("The case no longer has this finding. Load the page again.")
-        self._check(request, finding is not None, [f["answer"] for f in findings if f["answer"]])
-        view, described, still_open = "", "", []
-        if finding is not None:
-            view, at = finding
-            described = finding_texts(data.unanswered.cases[[case]], view)[at]
-            still_open = [f for f in findings if not (f["answer"] or f["recorded"])]
+        finding_grades = [finding["answer"] for finding in findings if finding["answer"]]
+        self._check(request, place is not None, finding_grades)
+        view = described = ""
+        finishes = True
+        if place is not None:
+            view, row = place
+            described = finding_texts(data.unanswered.cases[[case]], view)[row]
+            others = [finding for finding in findings if finding["key"] != request.key]
+            finishes = all(finding["answer"] or finding["recorded"] for finding in others)
         return Answer(
             grader,
             request.queue,
@@ -198,25 +219,31 @@ class ReviewService:
             request.grade,
             request.recorded if request.queue != Queue.NEW else "",
             request.note.strip(),
-            finishes=all(f["key"] == request.key for f in still_open),
+            finishes=finishes,
             piece=self._piece(request, case),
         )
 
     def _piece(self, request: AnswerRequest, case: int) -> str:
         """The request's mark as it is stored, once it is known that training could use it."""
-        if (mark := request.mark) is None:
+        mark = request.mark
+        if mark is None:
             return ""
-        found = self.data.matcher.findings(case).get(mark.finding)
+        place = self.data.matcher.findings(case).get(mark.finding)
         about = (mark.finding, self.data.matcher.key(case))
-        if found is None or request.key not in about or request.verdict != AnswerKind.GRADE:
+        if place is None or request.key not in about or request.verdict != AnswerKind.GRADE:
             raise MolError("A mark needs an exact grade, of its own finding or of the case.")
-        piece, one = mark.place | {"column": mark.column}, self.data.unanswered.cases[[case]]
-        one.with_deciding_pieces({found[0]: [piece] * len(one.findings(found[0]))})
+        view, _ = place
+        piece = mark.place | {"column": mark.column}
+        one = self.data.unanswered.cases[[case]]
+        # This raises if the piece does not lie in a column that is cut.
+        one.with_deciding_pieces({view: [piece] * len(one.findings(view))})
         return json.dumps(piece | {"finding": mark.finding})
 
     def _check(self, request: AnswerRequest, of_finding: bool, finding_grades: list[str]) -> None:
-        """`finding_grades` are those that this grader has given to the case's findings."""
-        kind, scale, is_new = request.verdict, self.data.scale, request.queue == Queue.NEW
+        """Refuse an answer that makes no sense, or contradicts this grader's `finding_grades`."""
+        kind = request.verdict
+        scale = self.data.scale
+        is_new = request.queue == Queue.NEW
         graded = kind in (AnswerKind.GRADE, AnswerKind.AT_LEAST)
         if request.grade not in (scale if graded else [""]):
             raise MolError(f"The verdict '{kind}' cannot have the grade {request.grade!r}.")
@@ -231,6 +258,10 @@ class ReviewService:
                     f"You graded one of its findings {worst}, so the case is at least that. "
                     "Grade that finding again, or undo it."
                 )
+
+
+def _repeats(answer: Answer, stored: Answer) -> bool:
+    return replace(stored, id=None, time="", saw_guess=False) == answer
 
 
 def _questions(answer: Answer, unseen: list[Answer], unused: bool) -> Iterator[str]:

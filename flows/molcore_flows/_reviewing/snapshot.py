@@ -24,20 +24,23 @@ class Snapshot:
         self.by_case: dict[int, list[Answer]] = defaultdict(list)
         self._finished: dict[str, dict[int, set[str]]] = defaultdict(dict)
         for answer in standing(self.every):
-            if (case := data.matcher.position(answer.key)) is not None:
+            case = data.matcher.position(answer.key)
+            if case is not None:
                 self.by_case[case].append(answer)
                 if answer.finishes and answer.verdict != AnswerKind.SKIP:
                     self._finished[answer.queue].setdefault(case, set()).add(answer.grader)
 
-    def own(self, case: int, grader: str, queue: str) -> list[Answer]:
-        return [a for a in self.by_case.get(case, []) if (a.grader, a.queue) == (grader, queue)]
+    def answers_by(self, grader: str, case: int, queue: str) -> list[Answer]:
+        answers = self.by_case.get(case, [])
+        return [answer for answer in answers if answer.grader == grader and answer.queue == queue]
 
     def spelling(self, grader: str) -> str:
         """The name as it was first typed, so that "ann" and "Ann" are one grader."""
         typed = " ".join(grader.split())
-        return next(
-            (a.grader for a in self.every if a.grader.casefold() == typed.casefold()), typed
-        )
+        for answer in self.every:
+            if answer.grader.casefold() == typed.casefold():
+                return answer.grader
+        return typed
 
     def finished(self, queue: str) -> dict[int, set[str]]:
         """For each case that is done with in this queue, by whom."""

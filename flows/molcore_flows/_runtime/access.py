@@ -28,6 +28,16 @@ def has_bearer(request: Request, token: str) -> bool:
     return scheme.lower() == "bearer" and matches
 
 
+async def body_within(request: Request, most_bytes: int) -> bytes | None:
+    """The request's body, or None as soon as it turns out to be longer."""
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > most_bytes:
+            return None
+    return bytes(body)
+
+
 def refusal(status: int, message: str) -> JSONResponse:
     return JSONResponse({"message": message}, status)
 

@@ -17,7 +17,7 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from molcore import MolError
-from molcore_flows._runtime.access import has_bearer
+from molcore_flows._runtime.access import body_within, has_bearer
 from molcore_flows._runtime.progress import logger
 from molcore_flows._serving.batching import Batcher
 from molcore_flows._serving.bodies import CSV, JSON, parsed
@@ -38,7 +38,9 @@ class Service:
     """Answers with the follower's model. With a `token`, only the probes of health are open."""
 
     def __init__(self, follower: Follower, token: str | None) -> None:
-        self._follower, self._token, self._metrics = follower, token, Metrics()
+        self._follower = follower
+        self._token = token
+        self._metrics = Metrics()
         # One thread, so large requests queue in place of filling the memory side by side.
         self._large = ThreadPoolExecutor(1)
         self._batcher = Batcher()
@@ -105,15 +107,13 @@ class Service:
         content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         if content_type not in (JSON, CSV):
             return _refusal(415, f"The Content-Type must be {JSON} or {CSV}.")
-        body = bytearray()
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_REQUEST_BYTES:
-                return _refusal(413, f"A request may hold {MAX_REQUEST_BYTES:,} bytes. Split it.")
+        body = await body_within(request, MAX_REQUEST_BYTES)
+        if body is None:
+            return _refusal(413, f"A request may hold {MAX_REQUEST_BYTES:,} bytes. Split it.")
         model = self._follower.model  # one version answers the whole request
 
         def read() -> Dataset:
-            return model.reader.read(parsed(bytes(body), content_type, model.spec))
+            return model.reader.read(parsed(body, content_type, model.spec))
 
         if len(body) <= SMALL_REQUEST_BYTES:
             reply = await self._batcher.reply(model, read())
@@ -128,7 +128,8 @@ class Service:
 
     async def _ready(self, request: Request) -> Response:
         """A stale model is still ready: a registry that is down must not take every server out."""
-        model, problem = self._follower.model, self._follower.problem
+        model = self._follower.model
+        problem = self._follower.problem
         state = {"ready": not self.stopping, "model_version": model.version, "stale": bool(problem)}
         details = {"model_uri": model.uri, "problem": problem} if self._has_token(request) else {}
         return JSONResponse(state | details, 503 if self.stopping else 200)

@@ -29,11 +29,12 @@ class Batcher:
         loop = asyncio.get_running_loop()
         if model not in self._waiting:
             loop.call_soon(self._grade, model)
-        self._waiting.setdefault(model, []).append((cases, answered := loop.create_future()))
+        answered = loop.create_future()
+        self._waiting.setdefault(model, []).append((cases, answered))
         return await answered or model.reply(cases)
 
     def _grade(self, model: Model) -> None:
-        """A request that gets None is then graded alone."""
+        """Answer all requests that wait for this model. One that gets None is then graded alone."""
         batch, futures = zip(*self._waiting.pop(model), strict=True)
         replies = None
         with suppress(Exception):  # graded alone, the request that is at fault raises it again

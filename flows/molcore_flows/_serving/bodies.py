@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterable
 from typing import Any
 
 from molcore import MolError
@@ -41,13 +40,11 @@ def parsed(body: bytes, content_type: str, spec: Spec) -> Any:
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """JSON lets the last of two equal keys win, which could drop a finding unnoticed."""
-    if len(fields := dict(pairs)) < len(pairs):
-        raise MolError(f"The key {_repeated(key for key, _ in pairs)!r} is given twice. Keep one.")
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        ((repeated, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise MolError(f"The key {repeated!r} is given twice. Keep one.")
     return fields
-
-
-def _repeated(keys: Iterable[str]) -> str:
-    return Counter(keys).most_common(1)[0][0]
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_object)

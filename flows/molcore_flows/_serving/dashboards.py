@@ -41,47 +41,53 @@ def running_dashboards(
 
     Neither has a login, so both stay on loopback. On any other `host`, a proxy asks for a token.
     """
-    own_token = token_in(TOKEN)
-    token = own_token or secrets.token_urlsafe(16)
-    public: dict[str, str] = {}
+    users_token = token_in(TOKEN)
+    token = users_token or secrets.token_urlsafe(16)
+    proxies: dict[str, str] = {}  # the address to visit, for each server that is behind a proxy
 
     def place(wanted: int | None, usual: int) -> tuple[str, int]:
+        """The host and port on which a server itself is to listen."""
         port = free_port(wanted or usual, host, or_any=wanted is None)
         if is_loopback(host):
             return host, port
-        target = address(LOOPBACK, inner := free_port())
+        inner_port = free_port()
+        target = address(LOOPBACK, inner_port)
         stack.enter_context(proxying(target, host, port, token))
-        shown = f"${TOKEN}" if own_token else token
-        public[target] = f"{public_address(host, port)}/?token={shown}"
-        return LOOPBACK, inner
+        shown = f"${TOKEN}" if users_token else token
+        proxies[target] = f"{public_address(host, port)}/?token={shown}"
+        return LOOPBACK, inner_port
 
     def for_visitors(url: str) -> str:
-        server, _, page = without_password(url).partition("/#")
-        return (
-            public[server] + f"#{page}" * bool(page) if server in public else without_password(url)
-        )
+        url = without_password(url)
+        server, _, page = url.partition("/#")
+        if server not in proxies:
+            return url
+        return f"{proxies[server]}#{page}" if page else proxies[server]
 
     with ExitStack() as stack:
-        own, mlflow = {}, configured_store() or announced("mlflow")
-        if not (mlflow or "").startswith("http"):
-            server = _start_mlflow(*place(mlflow_port, MLFLOW_PORT), mlflow or local_store())
-            own["mlflow" if mlflow is None else "mlflow-configured"] = server
+        started = {}
+        store = configured_store() or announced("mlflow")
+        if not (store or "").startswith("http"):
+            name = "mlflow-configured" if store else "mlflow"
+            started[name] = _start_mlflow(*place(mlflow_port, MLFLOW_PORT), store or local_store())
         if not use_running_prefect():
-            own["prefect"] = start_prefect(*place(prefect_port, PREFECT_PORT))
-        for name, server in own.items():
+            started["prefect"] = start_prefect(*place(prefect_port, PREFECT_PORT))
+        for name, server in started.items():
             server.wait_until_ready()
             stack.enter_context(announcing(name, server.url))
         prefect = os.environ.get("PREFECT_UI_URL") or os.environ["PREFECT_API_URL"]
         links = mlflow_links(Tracker()) | {"Prefect": prefect.removesuffix("/api")}
-        yield {name: for_visitors(url) for name, url in links.items()}, list(own.values())
+        yield {name: for_visitors(url) for name, url in links.items()}, list(started.values())
 
 
 def mlflow_links(tracker: Tracker) -> dict[str, str]:
     """The champion, its report and the runs of each of the newest models."""
-    links, client = {}, tracker.client
+    client = tracker.client
+    links = {}
     newest = ["last_updated_timestamp DESC"]
     for model in client.search_registered_models(max_results=MOST_MODELS, order_by=newest):
-        if (number := model.aliases.get(CHAMPION)) is None:
+        number = model.aliases.get(CHAMPION)
+        if number is None:
             continue
         page = f"models/{quote(model.name)}/versions/{number}"
         links[f"Champion of {model.name}"] = tracker.page(page)
@@ -94,7 +100,8 @@ def mlflow_links(tracker: Tracker) -> dict[str, str]:
 
 def _start_mlflow(host: str, port: int, store: str) -> Server:
     """MLflow's server and UI over the database `store`, with the files in the home folder."""
-    artifacts, url = (home() / "artifacts").as_uri(), address(host, port)
+    artifacts = (home() / "artifacts").as_uri()
+    url = address(host, port)
     arguments = [
         *("-m", "mlflow", "server", "--host", host, "--port", str(port), "--workers", "1"),
         *("--backend-store-uri", store, "--artifacts-destination", artifacts),

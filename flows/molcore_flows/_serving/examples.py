@@ -12,15 +12,18 @@ from molcore_schemas.internal import CASES, HISTORY, TRACK_RECORD
 
 def example_request(model: Model) -> dict[str, Any]:
     """One case, with one finding in each view."""
-    case = _case(model, earlier=False)
+    case = _example_case(model, earlier=False)
     if history := model.spec.history:
         dated = field_type(model.bundle, history.at).name == "date"
         then, now = ("2024-01-30", "2024-01-31") if dated else (2023, 2024)
-        case |= {history.at: now, HISTORY: [_case(model, earlier=True) | {history.at: then}]}
+        case |= {
+            history.at: now,
+            HISTORY: [_example_case(model, earlier=True) | {history.at: then}],
+        }
     return {CASES: [case]}
 
 
-def _case(model: Model, earlier: bool) -> dict[str, Any]:
+def _example_case(model: Model, earlier: bool) -> dict[str, Any]:
     objects = {
         view: {field: _example(model.bundle, field) for field in fields}
         for view, fields in model.reader.nested_fields(earlier).items()

@@ -16,6 +16,7 @@ from molcore_flows._serving.examples import example_request
 
 POLL_SECONDS = 2.0
 RETRY_SECONDS = 6.0
+LONGEST_PROBLEM = 500
 
 Version = tuple[str, str | None]
 """A version's URI, and where its files are: a model that is registered anew uses old numbers."""
@@ -37,18 +38,22 @@ class Follower:
         accept: list[str] | None = None,
         fallback: str | None = None,
     ) -> None:
-        self.uri, self.accept, self._tracker = uri, accept, tracker
+        self.uri = uri
+        self.accept = accept
+        self._tracker = tracker
         named = REGISTERED.fullmatch(uri)
         self._alias = (named["name"], named["alias"]) if named and named["alias"] else None
         self._retry_at: dict[Version, float] = {}
         self.problem: str | None = None
+        self._told_of: str | None = None
         try:
             self._serving = self._wanted() if self._alias else (uri, None)
             self.model = self._tried(self._serving[0])
         except Exception:
             if fallback is None:
                 raise
-            self._serving, self.model = (fallback, None), self._tried(fallback)
+            self._serving = (fallback, None)
+            self.model = self._tried(fallback)
 
     def follow(self, stop: threading.Event, changed: Callable[[], None]) -> None:
         """Check until `stop` is set, and call `changed` after each check."""
@@ -60,33 +65,36 @@ class Follower:
         try:
             wanted = self._wanted()
         except Exception as error:
-            self._set_problem(f"The registry cannot be followed: {error}")
+            self._set_problem("The registry cannot be followed", error)
             return
         if wanted == self._serving:
-            self._set_problem(None)
+            self._clear_problem()
         elif time.monotonic() >= self._retry_at.get(wanted, 0):
             self._switch(wanted)
 
     def _switch(self, wanted: Version) -> None:
+        uri, _ = wanted
         try:
-            self.model, self._serving = self._tried(wanted[0]), wanted
+            self.model = self._tried(uri)
         except Exception as error:
             self._retry_at = {wanted: time.monotonic() + RETRY_SECONDS}
-            self._set_problem(f"{wanted[0]} does not load: {error}")
+            self._set_problem(f"{uri} does not load", error)
         else:
-            self.problem = None
+            self._serving = wanted
+            self.problem = self._told_of = None
             logger.info(f"Now serving {self.model.uri}.")
 
     def _wanted(self) -> Version:
         assert self._alias
         assert self._tracker
         name, alias = self._alias
-        if (number := aliased(self._tracker, name, alias)) is None:
+        number = aliased(self._tracker, name, alias)
+        if number is None:
             raise MolError(f"No version of {name!r} is the {alias}.")
         return f"models:/{name}/{number}", source_of(self._tracker, name, number)
 
     def _tried(self, uri: str) -> Model:
-        """Grading a made-up case shows that the model works, and does its slow first steps."""
+        """Load a model and grade a made-up case, which shows that it works and warms it up."""
         model = Model.load(uri, self._tracker, self.accept)
         try:
             cases = model.reader.read(example_request(model))
@@ -95,11 +103,14 @@ class Follower:
         model.reply(cases)
         return model
 
-    def _set_problem(self, problem: str | None) -> None:
-        """Said when it starts and when it ends, not at every check."""
-        problem = problem and without_password(problem)[:500].rstrip(".") + "."
-        if problem and problem[:60] != (self.problem or "")[:60]:
-            logger.warning(f"Warning: {problem} Still serving {self.model.uri}.")
-        elif self.problem and not problem:
+    def _set_problem(self, what: str, error: Exception) -> None:
+        """A problem is logged when it starts, and not at every check."""
+        self.problem = without_password(f"{what}: {error}")[:LONGEST_PROBLEM].rstrip(".") + "."
+        if what != self._told_of:
+            logger.warning(f"Warning: {self.problem} Still serving {self.model.uri}.")
+        self._told_of = what
+
+    def _clear_problem(self) -> None:
+        if self.problem:
             logger.info(f"The registry agrees again. Still serving {self.model.uri}.")
-        self.problem = problem
+        self.problem = self._told_of = None

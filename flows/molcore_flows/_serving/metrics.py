@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter as Tally
+from pathlib import Path
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -19,22 +20,26 @@ _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 
 
 class Metrics:
     def __init__(self) -> None:
-        own: dict[str, Any] = {"namespace": "mol", "registry": CollectorRegistry()}
-        self._requests = Counter("requests", "Requests for grades, by status.", ["status"], **own)
-        self._seconds = Histogram("request_seconds", "Time to answer one.", buckets=_SECONDS, **own)
-        self._grades = Counter("grades", "Cases, by the grade given.", ["grade"], **own)
-        self._warnings = Counter("warnings", "Warnings in replies.", **own)
+        common: dict[str, Any] = {"namespace": "mol", "registry": CollectorRegistry()}
+        self._requests = Counter(
+            "requests", "Requests for grades, by status.", ["status"], **common
+        )
+        self._seconds = Histogram(
+            "request_seconds", "Time to answer one.", buckets=_SECONDS, **common
+        )
+        self._grades = Counter("grades", "Cases, by the grade given.", ["grade"], **common)
+        self._warnings = Counter("warnings", "Warnings in replies.", **common)
         self._version = Gauge(
-            "model_version", "The version that is served.", multiprocess_mode="livemin", **own
+            "model_version", "The version that is served.", multiprocess_mode="livemin", **common
         )
         self._stale = Gauge(
             "model_stale",
             "1 if the registry is down, or the champion does not load.",
             multiprocess_mode="livemax",
-            **own,
+            **common,
         )
         self._folder = os.environ.get(SHARED_FOLDER)
-        self._registry = CollectorRegistry() if self._folder else own["registry"]
+        self._registry = CollectorRegistry() if self._folder else common["registry"]
         if self._folder:
             MultiProcessCollector(self._registry)
         else:
@@ -57,9 +62,10 @@ class Metrics:
 
     def page(self, accept: str) -> tuple[bytes, str]:
         """The figures, and their content type."""
-        for name in os.listdir(self._folder) if self._folder else ():  # noqa: PTH208
-            pid = name.removesuffix(".db").rpartition("_")[2]
-            if name.startswith("gauge_live") and not pid_exists(int(pid)):
-                mark_process_dead(pid)  # or a killed worker's version would be shown for ever
+        if self._folder:
+            for path in Path(self._folder).glob("gauge_live*.db"):
+                pid = path.stem.rpartition("_")[2]
+                if not pid_exists(int(pid)):
+                    mark_process_dead(pid)  # or a killed worker's version would be shown for ever
         encode, content_type = choose_encoder(accept)
         return encode(self._registry), content_type

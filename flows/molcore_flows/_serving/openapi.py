@@ -75,11 +75,11 @@ def _grading(model: Model, secured: bool) -> Schema:
 
 
 def _request(model: Model) -> Schema:
-    own = _case(model, earlier=False)
+    fields = _case(model, earlier=False)
     if model.spec.history:
         about = {"description": "The earlier cases of the same thing, in any order."}
-        own[HISTORY] = _list(_object(_case(model, earlier=True))) | about
-    return _object({CASES: _list(_object(own, optional=dict.fromkeys(model.spec.case, _ID)))})
+        fields[HISTORY] = _list(_object(_case(model, earlier=True))) | about
+    return _object({CASES: _list(_object(fields, optional=dict.fromkeys(model.spec.case, _ID)))})
 
 
 def _case(model: Model, earlier: bool) -> dict[str, Schema]:
@@ -87,7 +87,7 @@ def _case(model: Model, earlier: bool) -> dict[str, Schema]:
         view: {name: _field(model.bundle, name) for name in names}
         for view, names in model.reader.nested_fields(earlier).items()
     }
-    return fields[None] | {view: _list(_object(own)) for view, own in fields.items() if view}
+    return fields[None] | {view: _list(_object(each)) for view, each in fields.items() if view}
 
 
 def _field(bundle: Bundle, name: str) -> Schema:
@@ -102,7 +102,8 @@ def _field(bundle: Bundle, name: str) -> Schema:
 
 
 def _reply(model: Model) -> Schema:
-    spec, holds = model.spec, _HOLDS | {"grade": {"enum": [*model.spec.scale, None]}}
+    spec = model.spec
+    holds = _HOLDS | {"grade": {"enum": [*spec.scale, None]}}
     decided = (column for each in decisions_of(model.bundle.estimator) for column in each.columns)
     columns: dict[str, Schema] = {
         "grade": holds["grade"]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import httpx
 import uvicorn
@@ -24,7 +23,7 @@ _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 _NOT_PASSED_ON = {"host", "origin", "authorization", "cookie", "connection", "transfer-encoding"}
 
 
-def application(target: str, token: str) -> Starlette:
+def _forwarder(target: str, token: str) -> Starlette:
     client = httpx.AsyncClient(timeout=None, trust_env=False)
 
     async def forward(request: Request) -> Response:
@@ -49,10 +48,15 @@ def application(target: str, token: str) -> Starlette:
 
 @contextmanager
 def proxying(target: str, host: str, port: int, token: str) -> Iterator[None]:
-    """`target` is the server's address, with no path."""
-    plain: dict[str, Any] = {"server_header": False, "date_header": False, "proxy_headers": False}
+    """Show the server at `target` (an address with no path) to those who have the token."""
     config = uvicorn.Config(
-        application(target, token), log_level="error", ws="none", lifespan="off", **plain
+        _forwarder(target, token),
+        log_level="error",
+        ws="none",
+        lifespan="off",
+        server_header=False,
+        date_header=False,
+        proxy_headers=False,
     )
     server = uvicorn.Server(config)
     with listening(host, port) as socket:

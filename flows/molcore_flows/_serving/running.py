@@ -9,10 +9,12 @@ import os
 import signal
 import tempfile
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import uvicorn
 from joblib import cpu_count
+from starlette.applications import Starlette
 
 from molcore_flows._runtime.access import token_in
 from molcore_flows._runtime.processes import end_with_parent
@@ -49,16 +51,16 @@ def run(follower: Follower, host: str, port: int, workers: int, drain: float) ->
         uvicorn.run(f"{__name__}:{worker.__name__}", **options)
 
 
-def worker() -> Any:
+def worker() -> Starlette:
     """The application of one of several processes, each with its own copy of the model."""
     uri, accept, first, drain = json.loads(os.environ[_WORKER])
     log_to_stderr()
     end_with_parent()
-    tracker = None if os.path.isdir(uri) else Tracker()  # noqa: PTH112
+    tracker = None if Path(uri).is_dir() else Tracker()
     return _application(Follower(uri, tracker, accept, fallback=first), drain)
 
 
-def _application(follower: Follower, drain: float) -> Any:
+def _application(follower: Follower, drain: float) -> Starlette:
     service = Service(follower, token_in(TOKEN))
 
     def drain_before_stopping() -> None:
