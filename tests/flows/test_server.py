@@ -20,9 +20,8 @@ from molcore_flows._runtime.access import token_in
 from molcore_flows._runtime.addresses import LOOPBACK, free_port
 from molcore_flows._serving import batching, following, running
 from molcore_flows._serving.app import Service
-from molcore_flows._serving.dashboards import mlflow_links
+from molcore_flows._serving.dashboards import mlflow_links, proxying
 from molcore_flows._serving.following import Follower
-from molcore_flows._serving.proxy import proxying
 from operating import SEVERE_CASE, damage, folder_of, registry, webhook
 from support import ROOT, project, wide_table
 

@@ -13,9 +13,8 @@ from molcore.decisions import decisions_of
 from molcore.evaluation import Evaluation
 from molcore_flows._estimators import Estimator
 from molcore_flows._report import charts
-from molcore_flows._report.effects import described
 from molcore_flows._report.points import points_tables, stretches
-from molcore_flows._report.wording import MODEL_NAMES, percent
+from molcore_flows._report.wording import MODEL_NAMES, described, percent
 from molcore_schemas import Spec
 
 

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from molcore_flows._reviewing.data import ReviewData
-from molcore_flows._reviewing.snapshot import Snapshot
+from molcore_flows._reviewing.data import ReviewData, Snapshot
 from molcore_schemas.internal import Answer, Answered, AnswerKind, Queue, standing
 
 BREAK_SECONDS = 15 * 60

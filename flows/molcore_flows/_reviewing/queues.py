@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,10 +18,9 @@ from molcore.inspection import top_pieces
 from molcore_flows._estimators import Estimator
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._reviewing.audit import suspects
-from molcore_flows._reviewing.background import BackgroundJob
 from molcore_flows._reviewing.choosing import fit_for_choosing, pick, training_side
-from molcore_flows._reviewing.data import ReviewData
-from molcore_flows._reviewing.snapshot import Snapshot
+from molcore_flows._reviewing.data import ReviewData, Snapshot
+from molcore_flows._runtime.progress import logger
 from molcore_schemas.internal import AnswerKind, Queue, sides
 
 AHEAD = 100
@@ -266,3 +266,47 @@ class Disputes(CaseQueue):
             "busy": False,
             "status": "Answers that disagree are not trained on until somebody settles them.",
         }
+
+
+Result = TypeVar("Result")
+
+
+class BackgroundJob(Generic[Result]):
+    """Runs `work` in a thread, one run at a time, and keeps the result of the last good run.
+
+    The thread is a daemon, unlike an executor's, so that Ctrl-C does not wait for a fit to end.
+
+    Attributes
+    ----------
+    result : None until a run has succeeded.
+    error : why the last run failed; empty if it did not.
+    """
+
+    def __init__(self, what: str, work: Callable[[], Result]) -> None:
+        self._what = what
+        self._work = work
+        self._busy = threading.Lock()
+        self.result: Result | None = None
+        self.error = ""
+
+    @property
+    def running(self) -> bool:
+        return self._busy.locked()
+
+    def start(self) -> bool:
+        """Begin a run and return at once. Says False if one is still under way."""
+        started = self._busy.acquire(blocking=False)
+        if started:
+            threading.Thread(target=self._run, name=self._what, daemon=True).start()
+        return started
+
+    def _run(self) -> None:
+        try:
+            with collected_warnings():  # they are about a model that is never used for grading
+                self.result = self._work()
+            self.error = ""
+        except Exception as error:  # grading goes on whatever a model does
+            self.error = f"{self._what} failed: {error}"
+            logger.warning("Warning: %s", self.error, exc_info=not isinstance(error, MolError))
+        finally:
+            self._busy.release()

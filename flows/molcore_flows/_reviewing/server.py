@@ -23,9 +23,9 @@ from starlette.staticfiles import StaticFiles
 
 from molcore import MolError
 from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._reviewing.cards import Pictures
 from molcore_flows._reviewing.data import ReviewData
 from molcore_flows._reviewing.overview import overview
-from molcore_flows._reviewing.pictures import Pictures
 from molcore_flows._reviewing.service import (
     AnswerRequest,
     CaseRequest,

@@ -13,10 +13,9 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, StringConstra
 from molcore import MolError
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._reviewing.cards import card, summary
-from molcore_flows._reviewing.data import ReviewData
+from molcore_flows._reviewing.data import ReviewData, Snapshot
 from molcore_flows._reviewing.overview import agreement
 from molcore_flows._reviewing.queues import AuditCases, CaseQueue, Disputes, NewCases
-from molcore_flows._reviewing.snapshot import Snapshot
 from molcore_schemas.internal import Answer, AnswerKind, Queue, finding_texts, standing
 
 MAX_NOTE = 5_000

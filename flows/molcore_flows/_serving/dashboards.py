@@ -1,16 +1,26 @@
-"""The servers of `mol ui`, and the links to the pages in them that are worth opening."""
+"""The servers of `mol ui`, the proxy that guards them, and the links that are worth opening."""
 
 from __future__ import annotations
 
 import atexit
 import os
 import secrets
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from urllib.parse import quote
 
+import httpx
+import uvicorn
+from starlette.applications import Starlette
+from starlette.background import BackgroundTask
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+
 from molcore_flows._models.registry import CHAMPION
-from molcore_flows._runtime.access import token_in
+from molcore_flows._runtime.access import OwnPageOnly, refusal, token_in
 from molcore_flows._runtime.addresses import (
     LOOPBACK,
     MLFLOW_PORT,
@@ -20,6 +30,7 @@ from molcore_flows._runtime.addresses import (
     announcing,
     free_port,
     is_loopback,
+    listening,
     public_address,
 )
 from molcore_flows._runtime.prefect_server import start_prefect, use_running_prefect
@@ -27,7 +38,6 @@ from molcore_flows._runtime.processes import Server
 from molcore_flows._runtime.settings import home, without_password
 from molcore_flows._runtime.store import configured_store
 from molcore_flows._runtime.tracking import Tracker, local_store
-from molcore_flows._serving.proxy import proxying
 
 TOKEN = "MOL_UI_TOKEN"
 MOST_MODELS = 5
@@ -113,3 +123,54 @@ def _start_mlflow(host: str, port: int, store: str) -> Server:
     server = Server("MLflow", arguments, url, env)
     atexit.register(server.stop)
     return server
+
+
+_METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
+# Of this hop only. `OwnPageOnly` has checked the origin, and the server knows only its own name.
+_NOT_PASSED_ON = {"host", "origin", "authorization", "cookie", "connection", "transfer-encoding"}
+
+
+def _forwarder(target: str, token: str) -> Starlette:
+    client = httpx.AsyncClient(timeout=None, trust_env=False)
+
+    async def forward(request: Request) -> Response:
+        path = request.scope["raw_path"] + b"?" + request.scope["query_string"]
+        url = httpx.URL(target).copy_with(raw_path=path.removesuffix(b"?"))
+        headers = {k: v for k, v in request.headers.items() if k not in _NOT_PASSED_ON}
+        body = None if request.method in ("GET", "HEAD") else request.stream()
+        try:
+            asked = httpx.Request(request.method, url, headers=headers, content=body)
+            reply = await client.send(asked, stream=True)
+        except httpx.TransportError:
+            return refusal(502, "The server behind this address does not answer.")
+        headers = {k: v for k, v in reply.headers.items() if k not in _NOT_PASSED_ON}
+        if "location" in headers:
+            headers["location"] = headers["location"].removeprefix(target)
+        close = BackgroundTask(reply.aclose)
+        return StreamingResponse(reply.aiter_raw(), reply.status_code, headers, background=close)
+
+    routes = [Route("/{path:path}", forward, methods=_METHODS)]
+    return Starlette(routes=routes, middleware=[Middleware(OwnPageOnly, token, {})])
+
+
+@contextmanager
+def proxying(target: str, host: str, port: int, token: str) -> Iterator[None]:
+    """Show the server at `target` (an address with no path) to those who have the token."""
+    config = uvicorn.Config(
+        _forwarder(target, token),
+        log_level="error",
+        ws="none",
+        lifespan="off",
+        server_header=False,
+        date_header=False,
+        proxy_headers=False,
+    )
+    server = uvicorn.Server(config)
+    with listening(host, port) as socket:
+        thread = threading.Thread(target=server.run, args=([socket],), daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            server.should_exit = server.force_exit = True
+            thread.join()

@@ -12,7 +12,7 @@ from molcore_flows._models.fetching import REGISTERED, aliased, source_of
 from molcore_flows._runtime.progress import logger
 from molcore_flows._runtime.settings import without_password
 from molcore_flows._runtime.tracking import Tracker
-from molcore_flows._serving.examples import example_request
+from molcore_flows._serving.openapi import example_request
 
 POLL_SECONDS = 2.0
 RETRY_SECONDS = 6.0
