@@ -16,7 +16,7 @@ from harness import ROOT, SPECS, arguments, kept, print_table
 from molcore import Cases, JointMOL
 from molcore.errors import collected_warnings
 from molcore.evaluation import expectations, surprises
-from molcore.internal import Findings, group_folds
+from molcore.internal import FeatureTable, Findings, group_folds
 from molcore_schemas import load_dataset, load_spec
 
 SIZES, DRAWS = (20, 200, 2000), 40
@@ -42,7 +42,7 @@ def changed(cases, grouped=True, column=None, change=None):
     for view in cases.views:
         table = cases.findings(view)
         table = table.assign(**{column: change(table[column])}) if column in table else table
-        views[view] = Findings(table, cases.case_index(view))
+        views[view] = Findings(FeatureTable.of(table), cases.case_index(view))
     return Cases(views, cases.ids, cases.groups if grouped else None, cases.types)
 
 

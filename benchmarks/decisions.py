@@ -13,8 +13,8 @@ from harness import SPECS, arguments, fitted, folds_of, kept, print_table
 
 from molcore import FlatModel, JointMOL
 from molcore._data.scale import chances_above
+from molcore._monitoring.unusual import unusual_among
 from molcore.decisions import DecidingModel, Flag, Range
-from molcore.decisions._unusual import unusual_among
 from molcore.errors import collected_warnings
 
 # The place on the scale, counted from its severe end, at which a case is severe.

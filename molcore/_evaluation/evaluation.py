@@ -23,12 +23,12 @@ from molcore._evaluation.predictions import ScoredCases
 from molcore._evaluation.scores import all_scores, calibration, ranked_probability_scores
 from molcore._evaluation.totals import against_records, calibration_doubt
 from molcore._evaluation.weak_spots import weak_spots
+from molcore._monitoring.unusual import unusual_among
 from molcore._statistics import Estimate
 from molcore.decisions._base import decision_scores, unlike_training
-from molcore.decisions._unusual import unusual_among
 from molcore.inspection._effects import COLUMNS, MOST_FEATURES, feature_effects
 from molcore.inspection._values import FEWEST_CASES, columns_of
-from molcore.metrics._loss import Loss, confusion_of_ranks
+from molcore.metrics import Loss, confusion_of_ranks
 
 TRAINING_CASES = 20_000
 SEARCHED_FEATURES = 60

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from molcore._assessment import Assessment
-from molcore._data.reshaping import describe
+from molcore._data.derived import describe
 from molcore._evaluation.predictions import ScoredCases
 from molcore._pictures import open_picture
 from molcore.columns import type_named

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from molcore._assessment import Assessment
-from molcore._data.grading import chances_above
+from molcore._data.scale import chances_above
 from molcore._data.splits import group_codes
 from molcore.decisions._base import selection
 

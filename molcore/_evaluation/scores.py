@@ -6,9 +6,8 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from molcore._assessment import Assessment
-from molcore._data.grading import chances_above
-from molcore.metrics._loss import Loss, confusion_of_ranks
-from molcore.metrics._standard import LOSSES
+from molcore._data.scale import chances_above
+from molcore.metrics import LOSSES, Loss, confusion_of_ranks
 
 CALIBRATION_BINS = 10
 LEAST_PROBABILITY = 1e-15

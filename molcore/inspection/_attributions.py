@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from molcore._data.cases import Cases
-from molcore._data.grading import expected_ranks
+from molcore._data.scale import expected_ranks
 from molcore.inspection._values import parts_of, without_part
 from molcore.inspection._variants import variants
 

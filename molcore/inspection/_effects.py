@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from molcore._data.cases import Cases, require_cases
-from molcore._data.grading import expected_ranks
+from molcore._data.scale import expected_ranks
 from molcore._data.splits import group_codes, sample
 from molcore._errors import MolError, collected_warnings, did_you_mean
 from molcore.inspection._values import (

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from molcore._assessment import Assessment
-from molcore._data.segments import Segments
+from molcore._data.findings import Segments
 from molcore.columns import type_named
 from molcore.pieces import heat_map
 

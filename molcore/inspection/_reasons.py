@@ -7,9 +7,9 @@ import pandas as pd
 
 from molcore._assessment import Assessment
 from molcore._data.cases import Cases
-from molcore._data.grading import expected_ranks
-from molcore._data.reshaping import single_findings
-from molcore._data.segments import Segments, shares_within_cases
+from molcore._data.derived import single_findings
+from molcore._data.findings import Segments, shares_within_cases
+from molcore._data.scale import expected_ranks
 from molcore._data.splits import sample
 from molcore._errors import collected_warnings
 from molcore.inspection._variants import variants

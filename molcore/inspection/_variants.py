@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from molcore._data.cases import Cases
-from molcore._data.reshaping import with_features
+from molcore._data.derived import with_features
 from molcore._errors import collected_warnings
 
 MOST_CELLS = 2_000_000

@@ -57,7 +57,7 @@ def render_page(evaluation: Evaluation, subject: Subject) -> str:
     """One HTML page that needs no other file, runs no script and makes no request."""
     spec = subject.spec
     confusion = np.array(evaluation.details["confusion"])
-    score_labels: dict[str, str] = {}
+    score_labels: dict[str, object] = {}
     for decision in decisions_of(subject.model):
         score_labels |= decision.score_labels
     served = subject.served or subject.model

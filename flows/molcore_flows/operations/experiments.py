@@ -55,7 +55,7 @@ def compare(
         running.run.log({**params, "repeats": repeats, "test_share": test_share})
 
         outcomes = comparison.compare_methods(running, source, contenders, repeats)
-        summary = comparison.summarise(outcomes, test_share) | {
+        summary: dict[str, Any] = comparison.summarise(outcomes, test_share) | {
             "loss": loss,
             "repeats": repeats,
             "cells": {"computed": running.n_computed, "reused": running.n_reused},
