@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from molcore import Cases, MolError
+from molcore import Cases
 from molcore.decisions import DecidingModel, Decision
-from molcore.errors import collected_warnings
-from molcore.internal import case_folds, sample, with_encoders
+from molcore.internal import OutOfFold, case_folds, sample, with_encoders
 from molcore_flows._estimators import Estimator
 from molcore_flows._fitting.recipe import Choices, Recipe, encoder_entries
 from molcore_schemas import Dataset
@@ -93,13 +92,11 @@ def tune(recipe: Recipe, examples: Dataset, n_folds: int = 3) -> Choices:
 
 
 def _held_out_loss(recipe: Recipe, choices: Choices, folds: list[tuple[Dataset, Dataset]]) -> float:
-    """Over all folds' predictions together, as AMAE and OCI are not sums over cases."""
-    truth, predicted = [], []
-    for train, test in folds:
-        try:
-            with collected_warnings():
-                predicted += fit(recipe, choices, train).assess(test.cases).ranks.tolist()
-        except MolError:  # a fold may be too small to learn from; the real fit reports true faults
-            continue
+    """The loss of all folds' predictions together, as AMAE and OCI are not sums over cases."""
+    out_of_fold = OutOfFold(folds, lambda train: fit(recipe, choices, train))
+    truth: list[int] = []
+    predicted: list[int] = []
+    for test, ranks in out_of_fold.predictions(lambda model, test: model.assess(test.cases).ranks):
         truth += test.ranks.tolist()
+        predicted += ranks.tolist()
     return recipe.loss(truth, predicted, range(len(recipe.scale))) if truth else np.inf

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -102,7 +102,7 @@ class Trainer:
         chunks = cluster.map(_encoded, data.parts, placings, model=cluster.shared(model))
         passes = itertools.count(1)
 
-        def one_pass(linear: Any, parameters: np.ndarray) -> internal.Totals:
+        def one_pass(linear: internal.LinearModels, parameters: np.ndarray) -> internal.Totals:
             sums = cluster.map(_totals, chunks, at=cluster.shared((linear, parameters)))
             return internal.Totals.of(cluster.results(f"Pass {next(passes)}", sums))
 
@@ -184,11 +184,15 @@ def _further(
     return [partitions.joined([dataset[rows]]) for rows in (np.unique(wanted), to_check)]
 
 
-def _encoded(dataset: Dataset, placed: np.ndarray | None, model: Estimator) -> Any:
+def _encoded(
+    dataset: Dataset, placed: np.ndarray | None, model: Estimator
+) -> list[internal.Problem]:
     return internal.problem_chunks(model, _with_bounds(_to_learn_from(dataset, placed)))
 
 
-def _totals(chunks: Any, at: tuple[Any, np.ndarray]) -> internal.Totals:
+def _totals(
+    chunks: list[internal.Problem], at: tuple[internal.LinearModels, np.ndarray]
+) -> internal.Totals:
     linear, parameters = at
     return linear.totals(chunks, parameters)
 
