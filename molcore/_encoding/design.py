@@ -1,3 +1,0 @@
-# FORWARD molcore._encoding.terms
-# ruff: noqa
-from molcore._encoding.terms import *

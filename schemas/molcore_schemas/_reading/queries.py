@@ -1,3 +1,0 @@
-# FORWARD molcore_schemas._reading.options
-# ruff: noqa
-from molcore_schemas._reading.options import *
