@@ -290,20 +290,18 @@ class Cases:
         cases.extras = {name: values.sort_index(kind="stable") for name, values in extras.items()}
         return cases
 
-    # The next four are for maxordinal's own use. Without docstrings, they stay out of the manual.
-
     def features(self, view: str) -> FeatureTable:
-        # As `findings`, but it builds no data frame.
+        """The same as `findings(view)`, without building a data frame."""
         return self.by_view[view].features
 
     def with_views(self, views: dict[str, Findings]) -> Cases:
-        # The same cases, with other findings.
+        """The same cases, with other findings."""
         cases = copy(self)
         cases.by_view = views
         return cases
 
     def like(self, views: dict[str, Findings], ids: pd.Index, groups: np.ndarray | None) -> Cases:
-        # Other cases, whose columns are declared as these are.
+        """Other cases, whose columns are declared as these are."""
         cases = Cases(views, ids, groups, self.types, self.encoders, self.pieces)
         if ids is self.ids:
             cases.times = self.times
@@ -312,11 +310,8 @@ class Cases:
         return cases
 
     def require_order(self, values: object, name: str) -> None:
-        # Refuses a Series with a value for each case, if its index shows that it is out of order.
+        """Refuse a Series with a value for each case, if its index shows it to be out of order."""
         inputs.require_order(values, self.ids, name, self._selection)
-
-    _like, _with_views, _require_order = like, with_views, require_order  # HANDOVER
-    _views = property(lambda self: self.by_view)  # HANDOVER
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -122,10 +122,9 @@ class FeatureTable:
         columns = self._columns
         if isinstance(columns, pd.DataFrame):
             return columns
-        frame = pd.DataFrame(
-            {place: series_of(cells) for place, cells in enumerate(columns.values())},
-            index=pd.RangeIndex(len(self)),
-        )
+        # Only as a Series do objects keep their dtype.
+        cells = [series_of(array) if array.dtype == object else array for array in columns.values()]
+        frame = pd.DataFrame(dict(enumerate(cells)), index=pd.RangeIndex(len(self)))
         frame.columns = pd.Index(list(columns), dtype=object, tupleize_cols=False)
         frame.index = self.labels
         self._columns = frame
