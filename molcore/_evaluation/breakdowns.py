@@ -32,12 +32,13 @@ def by_values(test: ScoredCases, columns: Sequence[pd.Series], fewest: int) -> l
     labels = [_binned(column).rename(i) for i, column in enumerate(columns)]
     table = reduce(pd.DataFrame.join, labels, everyone).fillna(EMPTY)
     parts = {
-        " & ".join(key): own.index.unique()
-        for key, own in table.groupby(list(table), observed=True)
+        " & ".join(key): members.index.unique()
+        for key, members in table.groupby(list(table), observed=True)
     }
     by_size = sorted(parts, key=lambda name: -len(parts[name]))
     shown = {name for name in by_size[:MOST_LABELS] if len(parts[name]) >= fewest}
-    if rare := [parts.pop(name) for name in by_size if name not in shown]:
+    rare = [parts.pop(name) for name in by_size if name not in shown]
+    if rare:
         parts[OTHERS] = np.unique(np.concatenate(rare))
     return [{"value": name, **_part(test, np.asarray(rows))} for name, rows in parts.items()]
 
@@ -47,7 +48,8 @@ def _binned(values: pd.Series) -> pd.Series:
     values = values.explode().dropna() if values.dtype == object else values.dropna()
     if values.dtype.kind == "M":
         for unit in "DMQY":
-            if (periods := values.dt.to_period(unit)).nunique() <= MOST_BINS:
+            periods = values.dt.to_period(unit)
+            if periods.nunique() <= MOST_BINS:
                 break
         labels = periods.astype("category").cat.rename_categories(str)
     elif not is_ordered(values):
@@ -71,10 +73,11 @@ def by_views(test: ScoredCases) -> list[dict[str, Any]]:
     packed = np.ascontiguousarray(np.packbits(present, axis=1))
     patterns = packed.view(f"V{packed.shape[1]}").ravel()  # far quicker than unique(axis=0)
     _, first, which, counts = np.unique_all(patterns)
-    return [
-        {"value": ", ".join(np.array(cases.views)[present[first[p]]]), **_part(test, which == p)}
-        for p in np.argsort(-counts, kind="stable")[:MOST_PATTERNS]
-    ]
+    rows = []
+    for pattern in np.argsort(-counts, kind="stable")[:MOST_PATTERNS]:
+        views = np.array(cases.views)[present[first[pattern]]]
+        rows.append({"value": ", ".join(views), **_part(test, which == pattern)})
+    return rows
 
 
 def unusual_apart(test: ScoredCases, unusual: np.ndarray) -> dict[str, Any]:
@@ -92,7 +95,8 @@ def unusual_apart(test: ScoredCases, unusual: np.ndarray) -> dict[str, Any]:
 
 def worst_group(test: ScoredCases) -> tuple[str, dict[str, Any] | None]:
     """The name and figures of a group that holds most of the error, far beyond its share."""
-    names, errors = test.result.subject.groups, np.abs(test.result.ranks - test.truth)
+    names = test.result.subject.groups
+    errors = np.abs(test.result.ranks - test.truth)
     if names is None or np.count_nonzero(errors) < FEWEST_ERRORS:
         return "", None
     inside = test.groups == np.bincount(test.groups, errors).argmax()
@@ -113,11 +117,15 @@ def _share_of_error(test: ScoredCases, mask: np.ndarray) -> float:
 
 
 def _part(test: ScoredCases, rows: np.ndarray) -> dict[str, Any]:
-    """The scores need only these arrays, so the cases themselves are not cut out."""
-    whole, truth, severe = test.result, test.truth[rows], test.severe[rows]
+    """The counts and scores of some of the cases."""
+    whole = test.result
+    truth = test.truth[rows]
+    severe = test.severe[rows]
+    # The scores need only these arrays, so the cases themselves are not cut out.
     decisions = {name: column[rows] for name, column in whole.decisions.items()}
     part = replace(whole, ranks=whole.ranks[rows], proba=whole.proba[rows], decisions=decisions)
-    missed, groups = test.missed[rows][severe], test.groups[rows][severe]
+    missed = test.missed[rows][severe]
+    groups = test.groups[rows][severe]
     return {
         "cases": len(truth),
         "severe": len(missed),

@@ -12,20 +12,23 @@ from molcore._statistics import Estimate
 from molcore.inspection._values import FEWEST_CASES
 
 SHARES = (0.05, 0.1, 0.25, 0.5)
-SHARE_BY_PERIOD, MOST_PERIODS = 0.25, 12
+SHARE_BY_PERIOD = 0.25
+MOST_PERIODS = 12
 PERIODS = {"D": "%Y-%m-%d", "W": "Week to %Y-%m-%d", "M": "%Y-%m", "Q": "%Y, quarter %q", "Y": "%Y"}
 ROUNDS = {"D": "day", "W": "week", "M": "month", "Q": "quarter", "Y": "year"}
 FEWEST_IN_ROUND = 10
 
 
 def budget(test: ScoredCases, habits: pd.DataFrame) -> dict[str, Any] | None:
-    """It is None unless some cases are severe and some are not.
+    """How many severe cases a budget of visits finds, by the forecast and by an office's habits.
 
+    It is None unless some cases are severe and some are not.
     `habits` has each case's `last` rank or -1, the time `since` that grade, and its `moment`.
     An office cannot save this week's visits for a worse week, so each round of the test, such as
     a week, gets the same share of its cases visited.
     """
-    severe, last = test.severe, habits["last"].to_numpy()
+    severe = test.severe
+    last = habits["last"].to_numpy()
     if severe.all() or not severe.any():
         return None
     known = last >= 0
@@ -38,7 +41,9 @@ def budget(test: ScoredCases, habits: pd.DataFrame) -> dict[str, Any] | None:
     unit, rounds = _rounds(habits["moment"])
 
     def found(share: float) -> pd.DataFrame:
-        return pd.DataFrame({k: visited(own, rounds, share) * severe for k, own in orders.items()})
+        """For each case and each order of visits, the chance that a severe case is found there."""
+        visits = {name: visited(priority, rounds, share) for name, priority in orders.items()}
+        return pd.DataFrame(visits).mul(severe, axis=0)
 
     def row(counts: pd.DataFrame, share: float) -> dict[str, Any]:
         totals = {"cases": len(counts), "severe": int(severe[counts.index].sum())}
@@ -47,7 +52,8 @@ def budget(test: ScoredCases, habits: pd.DataFrame) -> dict[str, Any] | None:
     usual = found(SHARE_BY_PERIOD)
     best = max(("last", "overdue"), key=lambda name: usual[name].sum())
     lead = Estimate.of_cases((usual["model"] - usual[best]).to_numpy(), test.groups)
-    periods = usual.groupby(_periods(habits["moment"]), sort=False)
+    periods = list(usual.groupby(_periods(habits["moment"]), sort=False))
+    periods.sort(key=lambda period: habits["moment"][period[1].index[0]])
     return {
         "round": unit,
         "rows": [row(found(share), share) | {"share": share} for share in SHARES],
@@ -55,9 +61,9 @@ def budget(test: ScoredCases, habits: pd.DataFrame) -> dict[str, Any] | None:
         "best_habit": best,
         "clear": bool(np.isfinite(lead.error) and lead.interval[0] > 0),
         "periods": [
-            row(own, SHARE_BY_PERIOD) | {"period": name}
-            for name, own in sorted(periods, key=lambda part: habits["moment"][part[1].index[0]])
-            if len(own) >= FEWEST_CASES
+            row(counts, SHARE_BY_PERIOD) | {"period": name}
+            for name, counts in periods
+            if len(counts) >= FEWEST_CASES
         ],
         "with_history": int(known.sum()),
         "same_as_last": int((last == test.truth).sum()),
@@ -78,20 +84,21 @@ def _rounds(moments: pd.Series) -> tuple[str | None, np.ndarray]:
     if moments.dtype.kind != "M":
         codes = pd.factorize(moments)[0]
         enough = len(codes) >= FEWEST_IN_ROUND * (codes.max() + 1)
-        return ("period", codes) if enough else (None, 0 * codes)
+        return ("period", codes) if enough else (None, np.zeros_like(codes))
     for unit, name in ROUNDS.items():
         codes = pd.factorize(moments.dt.to_period(unit))[0]
         if len(codes) >= FEWEST_IN_ROUND * (codes.max() + 1):
             return name, codes
-    return None, 0 * codes
+    return None, np.zeros_like(codes)
 
 
 def _periods(moments: pd.Series) -> pd.Series:
     """The name of each case's period, of which there are at most MOST_PERIODS."""
-    for unit, form in PERIODS.items() if moments.dtype.kind == "M" else ():
-        periods = moments.dt.to_period(unit)
-        if periods.nunique() <= MOST_PERIODS or unit == "Y":
-            return periods.map({period: period.strftime(form) for period in periods.unique()})
+    if moments.dtype.kind == "M":
+        for unit, form in PERIODS.items():
+            periods = moments.dt.to_period(unit)
+            if periods.nunique() <= MOST_PERIODS or unit == "Y":
+                return periods.map({period: period.strftime(form) for period in periods.unique()})
     places = moments.rank(method="dense") - 1
     parts = moments.groupby(places * min(1, MOST_PERIODS / (places.max() + 1)) // 1)
     low, high = (parts.transform(end).map("{:.12g}".format) for end in ("min", "max"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -32,6 +32,19 @@ class GateResult:
     anchors: dict[str, int] = field(default_factory=dict)
 
 
+class Rules(Protocol):
+    """The spec's `retrain`."""
+
+    @property
+    def margin(self) -> float: ...
+
+    @property
+    def under_grading_margin(self) -> float: ...
+
+    @property
+    def confidence(self) -> float: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Entrant:
     """What one version of the model says of the contest's cases."""
@@ -49,7 +62,7 @@ class Contest:
     truth: np.ndarray
     groups: np.ndarray
     costs: np.ndarray
-    rules: Any
+    rules: Rules
 
     def judge(
         self, challenger: Entrant, champion: Entrant, anchors: dict[str, Entrant]
@@ -58,17 +71,17 @@ class Contest:
 
         Without the anchors, every night could lose just under one margin.
         """
-        tests, faults, best = [], [], {}
+        tests = []
+        best = {}
         for measure in MEASURES:
-            rivals = list({e.version: e for e in (champion, anchors[measure])}.values())
-            for rival in rivals:
-                tests.append(test := self._test(measure, challenger, rival))
-                faults += [] if test["passed"] else [_in_words(test, champion.version)]
-            leader = min([challenger, *rivals], key=lambda e: self._values(measure, e).mean())
-            best[f"anchor_{measure}"] = leader.version
-        unproven = all(
-            t["passed"] or t["challenger"] <= t["rival"] + t["margin"] / 2 for t in tests
-        )
+            rivals = _each_once(champion, anchors[measure])
+            tests += [self._test(measure, challenger, rival) for rival in rivals]
+            entrants = [challenger, *rivals]
+            means = [self._values(measure, entrant).mean() for entrant in entrants]
+            best[f"anchor_{measure}"] = entrants[int(np.argmin(means))].version
+        failed = [test for test in tests if not test["passed"]]
+        faults = [_in_words(test, champion.version) for test in failed]
+        unproven = all(test["challenger"] <= test["rival"] + test["margin"] / 2 for test in failed)
         shown = [*self._less_informed(challenger, champion, anchors["rps"])]
         shown += self.broken_promises(challenger, champion)
         told = "; ".join(shown or faults[:3] or [_in_words(tests[0], champion.version)])
@@ -85,71 +98,81 @@ class Contest:
             return ranked_probability_scores(entrant.proba, self.truth)
         if measure == "loss":
             return self.costs[self.truth, entrant.ranks]
-        return (entrant.ranks < self.truth) * 1.0
+        return (entrant.ranks < self.truth).astype(float)
 
     def _test(self, measure: str, challenger: Entrant, rival: Entrant) -> dict[str, Any]:
-        own, other = self._values(measure, challenger), self._values(measure, rival)
+        ours = self._values(measure, challenger)
+        theirs = self._values(measure, rival)
         margin, most = {
             "loss": (self.rules.margin, np.ptp(self.costs, axis=1).max()),
             "under_grading": (self.rules.under_grading_margin, 1),
             "rps": (self.rules.margin, len(self.costs) - 1),
         }[measure]
-        bound = upper_bound(own - other, self.groups, float(most), self.rules.confidence)
+        bound = upper_bound(ours - theirs, self.groups, float(most), self.rules.confidence)
         return {
             "measure": measure,
             "against": rival.version,
-            "challenger": float(own.mean()),
-            "rival": float(other.mean()),
+            "challenger": float(ours.mean()),
+            "rival": float(theirs.mean()),
             "upper_bound": bound,
             "margin": margin,
             "passed": bound <= margin,
         }
 
     def _less_informed(self, challenger: Entrant, *rivals: Entrant) -> Iterator[str]:
-        """With rare grades every score is small, and a model that knows nothing is within the
-        margin. So the margin also counts as a share of the rival's score."""
-        own = self._values("rps", challenger)
-        for rival in {each.version: each for each in rivals}.values():
-            other = self._values("rps", rival)
-            if self._least(own - other) > self.rules.margin * max(other.mean(), 1e-3):
+        """Says of each rival whose probabilities are clearly better that they are.
+
+        With rare grades every score is small, and a model that knows nothing is within the
+        margin. So the margin also counts as a share of the rival's score.
+        """
+        ours = self._values("rps", challenger)
+        for rival in _each_once(*rivals):
+            theirs = self._values("rps", rival)
+            if self._least(ours - theirs) > self.rules.margin * max(theirs.mean(), 1e-3):
                 yield (
                     f"the challenger's probabilities are clearly worse than those of version "
-                    f"{rival.version}: its ranked probability score is {own.mean():.4f} against "
-                    f"{other.mean():.4f}"
+                    f"{rival.version}: its ranked probability score is {ours.mean():.4f} against "
+                    f"{theirs.mean():.4f}"
                 )
 
     def broken_promises(self, challenger: Entrant, champion: Entrant) -> list[str]:
-        """A promise that is clearly broken, or kept no better at a clearly higher price.
+        """Each promise that is clearly broken, or kept no better at a clearly higher price.
 
         Drift breaks both models' promises, and then the one that fails less often is the better.
         """
         faults = []
-        for key, own in challenger.promises.items():
-            if own.price is None or not own.among.any():
+        for key, promise in challenger.promises.items():
+            if promise.price is None or not promise.among.any():
                 continue
-            other = champion.promises.get(key)
-            other = other if other and other.words == own.words else None
-            rate = own.failures[own.among].mean()
-            usual = other.failures[other.among].mean() if other else 0.0
-            least = share_interval(own.failures[own.among], self.groups[own.among], SURE)[0]
-            if least > own.allowed and rate > usual:
+            earlier = champion.promises.get(key)
+            if earlier and earlier.words != promise.words:
+                earlier = None
+            failures = promise.failures[promise.among]
+            rate = failures.mean()
+            earlier_rate = earlier.failures[earlier.among].mean() if earlier else 0.0
+            least_rate, _ = share_interval(failures, self.groups[promise.among], SURE)
+            if least_rate > promise.allowed and rate > earlier_rate:
                 faults.append(
-                    f"the challenger breaks the promise of decide.{key}: the share of {own.words} "
-                    f"is {rate:.1%}, not at most {100 * own.allowed:g}%"
+                    f"the challenger breaks the promise of decide.{key}: the share of "
+                    f"{promise.words} is {rate:.1%}, not at most {100 * promise.allowed:g}%"
                 )
-            elif other and other.price is not None and other.allowed == own.allowed:
-                dearer = self._least(own.price * 1.0 - other.price) > self.rules.margin
-                if dearer and rate >= usual:
+            elif earlier and earlier.price is not None and earlier.allowed == promise.allowed:
+                rise = promise.price.astype(float) - earlier.price
+                if self._least(rise) > self.rules.margin and rate >= earlier_rate:
                     faults.append(
-                        f"under decide.{key} the challenger's {own.price_words} is "
-                        f"{own.price.mean():.3f} against {other.price.mean():.3f} for the "
-                        f"champion, with no fewer {own.words}"
+                        f"under decide.{key} the challenger's {promise.price_words} is "
+                        f"{promise.price.mean():.3f} against {earlier.price.mean():.3f} for the "
+                        f"champion, with no fewer {promise.words}"
                     )
         return faults
 
     def _least(self, rises: np.ndarray) -> float:
         """The mean rise is at least this, with confidence `SURE`."""
         return Estimate.of_cases(rises, self.groups).upper(1 - SURE)
+
+
+def _each_once(*entrants: Entrant) -> list[Entrant]:
+    return list({entrant.version: entrant for entrant in entrants}.values())
 
 
 def _in_words(test: dict[str, Any], champion: int) -> str:

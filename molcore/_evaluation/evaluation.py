@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from molcore._evaluation.scores import all_scores, calibration, ranked_probabili
 from molcore._evaluation.totals import against_records, calibration_doubt
 from molcore._evaluation.weak_spots import weak_spots
 from molcore._monitoring.unusual import unusual_among
+from molcore._out_of_fold import Assessor
 from molcore._statistics import Estimate
 from molcore.decisions._base import decision_scores, unlike_training
 from molcore.inspection._effects import COLUMNS, MOST_FEATURES, feature_effects
@@ -61,12 +62,13 @@ class Evaluation:
     def summary(self) -> dict[str, Any]:
         """What commands and flows return."""
         tables = {key: self.details[key] for key in ("promises", "weak_spots", "totals")}
-        tables |= {"budget": self.details["budget"]} if self.details["budget"] else {}
+        if self.details["budget"]:
+            tables["budget"] = self.details["budget"]
         return {"metrics": self.metrics, **tables, "warnings": self.warnings}
 
 
 def evaluate(
-    model: Any,
+    model: Assessor,
     test: tuple[Cases, np.ndarray],
     train: tuple[Cases, np.ndarray] | None,
     *,
@@ -85,26 +87,29 @@ def evaluate(
     by : for each table of scores by value, its columns as `by_values` takes them.
     habits : for a forecast, what `budget` needs of the test cases.
     """
-    rng, (cases, truth) = np.random.default_rng(seed), test
+    cases, truth = test
+    rng = np.random.default_rng(seed)
     with collected_warnings() as among:
         result = model.assess(cases)
-    tested, unusual = ScoredCases.of(model, result, truth), unlike_training(model, result)
-    trained, spots, doubt = None, [], {}
+    tested = ScoredCases.of(model, result, truth)
+    unusual = unlike_training(model, result)
+    spots = []
+    doubt = {}
     with collected_warnings():
-        if train is not None and len(rows := sample(len(train[0]), TRAINING_CASES, rng)):
-            trained = ScoredCases(
-                model, model.assess(train[0][rows]), train[1][rows], tested.severe_rank
-            )
+        trained = _scored_sample(tested, *train, rng) if train else None
         effects = _effects(trained or tested, seed)
         if trained:
             usual = trained.result.subject
-            unusual = unusual_among(cases, model, usual, rng) if unusual is None else unusual
+            if unusual is None:
+                unusual = unusual_among(cases, model, usual, rng)
             strongest = set(effects["feature"].unique()[:SEARCHED_FEATURES])
-            spots = weak_spots(
-                trained, tested, [c for c in columns_of(usual) if str(c) in strongest]
-            )
+            searched = [column for column in columns_of(usual) if str(column) in strongest]
+            spots = weak_spots(trained, tested, searched)
             doubt = calibration_doubt(trained, tested) | {"severe_rank": tested.severe_rank}
-            rivals = {"median": _ignoring_findings(trained.truth, result), **rivals}
+    baselines = {"median": _ignoring_findings(trained.truth, result)} if trained else {}
+
+    def tables_by_value(fewest: int) -> dict[str, list[dict[str, Any]]]:
+        return {name: breakdowns.by_values(tested, by[name], fewest) for name in by}
 
     group_name, worst_group = breakdowns.worst_group(tested)
     details = {
@@ -112,20 +117,20 @@ def evaluate(
         "confusion": confusion_of_ranks(truth, result.ranks, len(result.scale)).tolist(),
         "calibration": calibration(result.proba, truth),
         "totals": against_records(tested),
-        "errors": _beside_rivals(tested, rivals),
-        "severe": severe.catching(tested, {k: r for k, r in rivals.items() if k != "median"}),
+        "errors": _beside_rivals(tested, {**baselines, **rivals}),
+        "severe": severe.catching(tested, rivals),
         "budget": None if habits is None else budget(tested, habits),
         "searched": trained is not None,
         "weak_spots": spots,
         "promises": severe.kept_promises(tested, bool(spots)),
-        "by": {name: breakdowns.by_values(tested, own, FEWEST_CASES) for name, own in by.items()},
+        "by": tables_by_value(FEWEST_CASES),
         "by_views": breakdowns.by_views(tested),
         "unusual": None if unusual is None else breakdowns.unusual_apart(tested, unusual),
         "worst_group": worst_group,
         "views": _views(result),
     }
     records = {
-        "by": {name: breakdowns.by_values(tested, own, 1) for name, own in by.items()},
+        "by": tables_by_value(1),
         "worst_group_name": group_name,
         "worst": worst_misses(tested),
     }
@@ -135,16 +140,28 @@ def evaluate(
     return Evaluation(_metrics(tested, details, loss), details, records, effects, doubt, warnings)
 
 
-def _effects(each: ScoredCases, seed: int) -> pd.DataFrame:
-    cases, grade = each.result.subject, each.result.scale.tolist()[each.severe_rank]
+def _scored_sample(
+    tested: ScoredCases, cases: Cases, truth: np.ndarray, rng: np.random.Generator
+) -> ScoredCases | None:
+    """Some of the training cases, scored by the same model and with the same idea of severe."""
+    rows = sample(len(cases), TRAINING_CASES, rng)
+    if not len(rows):
+        return None
+    return replace(tested, result=tested.model.assess(cases[rows]), truth=truth[rows])
+
+
+def _effects(scored: ScoredCases, seed: int) -> pd.DataFrame:
+    cases = scored.result.subject
+    grade = scored.result.scale.tolist()[scored.severe_rank]
     if len(columns_of(cases)) > MOST_FEATURES:
         return pd.DataFrame(columns=COLUMNS)
-    return feature_effects(each.model, cases, grade, random_state=seed)
+    return feature_effects(scored.model, cases, grade, random_state=seed)
 
 
 def _ignoring_findings(training_ranks: np.ndarray, result: Assessment) -> Assessment:
     """What a model would say that knows only how common each grade is."""
-    n, ranks = len(result.ranks), np.sort(training_ranks)
+    n = len(result.ranks)
+    ranks = np.sort(training_ranks)
     shares = np.bincount(ranks, minlength=len(result.scale)) / len(ranks)
     median = np.full(n, ranks[(len(ranks) - 1) // 2])
     return Assessment(result.subject, result.scale, median, np.tile(shares, (n, 1)), {})
@@ -154,10 +171,14 @@ def _metrics(test: ScoredCases, details: dict[str, Any], loss: Loss) -> dict[str
     metrics = all_scores(test.result, test.truth, loss)
     metrics |= decision_scores(test.model, test.result, test.truth)
     for name, errors in details["errors"].items():
-        metrics |= {f"{name}_{s}": errors[s]["mean"] for s in errors if name != "model"}
-    if graded := [view for view in details["views"] if view["graded"]]:
-        mean = np.average([v["mae"] for v in graded], weights=[v["graded"] for v in graded])
-        metrics["finding_mae"] = float(mean)
+        if name != "model":
+            metrics |= {f"{name}_{score}": error["mean"] for score, error in errors.items()}
+    graded = [view for view in details["views"] if view["graded"]]
+    if graded:
+        weights = [view["graded"] for view in graded]
+        metrics["finding_mae"] = float(
+            np.average([view["mae"] for view in graded], weights=weights)
+        )
     if details["unusual"]:
         metrics["unusual_share"] = details["unusual"]["cases"] / len(test.truth)
     return metrics
@@ -165,14 +186,17 @@ def _metrics(test: ScoredCases, details: dict[str, Any], loss: Loss) -> dict[str
 
 def _beside_rivals(test: ScoredCases, rivals: Mapping[str, Assessment]) -> dict[str, Any]:
     """Each model's MAE and RPS. `lead` bounds how much lower ours is; None with only one group."""
-    truth, groups = test.truth, test.groups
     losses = {
-        name: {"mae": np.abs(r.ranks - truth), "rps": ranked_probability_scores(r.proba, truth)}
-        for name, r in {"model": test.result, **rivals}.items()
+        name: {
+            "mae": np.abs(result.ranks - test.truth),
+            "rps": ranked_probability_scores(result.proba, test.truth),
+        }
+        for name, result in {"model": test.result, **rivals}.items()
     }
 
     def summary(values: np.ndarray, ours: np.ndarray) -> dict[str, Any]:
-        error, lead = (Estimate.of_cases(each, groups) for each in (values, values - ours))
+        error = Estimate.of_cases(values, test.groups)
+        lead = Estimate.of_cases(values - ours, test.groups)
         bounded = np.isfinite(error.error)
         return {
             "mean": error.mean,
@@ -181,15 +205,18 @@ def _beside_rivals(test: ScoredCases, rivals: Mapping[str, Assessment]) -> dict[
         }
 
     return {
-        name: {score: summary(values, losses["model"][score]) for score, values in own.items()}
-        for name, own in losses.items()
+        name: {score: summary(values, losses["model"][score]) for score, values in scores.items()}
+        for name, scores in losses.items()
     }
 
 
 def _views(result: Assessment) -> list[dict[str, Any]]:
     """How often each view decides, and the error on those of its findings that have a grade."""
-    cases, views = result.subject, []
-    for view, known in finding_ranks(cases, result.scale).items() if result.by_view else ():
+    if not result.by_view:
+        return []
+    cases = result.subject
+    views = []
+    for view, known in finding_ranks(cases, result.scale).items():
         errors = np.abs(result.by_view[view].ranks - known)[known != UNKNOWN]
         views.append(
             {

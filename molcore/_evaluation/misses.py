@@ -5,13 +5,13 @@ import io
 from typing import Any
 
 import numpy as np
+from PIL.Image import Image
 
 from molcore._assessment import Assessment
 from molcore._data.derived import describe
 from molcore._evaluation.predictions import ScoredCases
 from molcore._pictures import open_picture
-from molcore.columns import type_named
-from molcore.inspection._pieces import heat_maps, in_context, top_pieces
+from molcore.inspection._pieces import heat_maps, holds_pictures, in_context, top_pieces
 
 SHOWN = 8
 FINDINGS_SHOWN = 4
@@ -19,9 +19,11 @@ THUMBNAIL = (192, 192)
 
 
 def worst_misses(test: ScoredCases) -> list[dict[str, Any]]:
-    """Missed severe cases come first, then the largest errors, then the most confident."""
-    result, truth = test.result, test.truth
-    signed, scale = result.ranks - truth, result.scale.tolist()
+    """The worst few: missed severe cases first, then the largest errors, the surest first."""
+    result = test.result
+    truth = test.truth
+    scale = result.scale.tolist()
+    signed = result.ranks - truth
     confidence = result.proba[np.arange(len(truth)), truth]
     order = np.lexsort((confidence, signed, -np.abs(signed), ~test.missed))
     misses = []
@@ -46,7 +48,9 @@ def findings_of(result: Assessment, position: int) -> list[dict[str, Any]]:
     They have a `grade` and a `responsibility` only if the method grades findings, and a `piece`
     only if it cuts them.
     """
-    case, findings, pieces = result.subject[[position]], [], top_pieces(result)
+    case = result.subject[[position]]
+    pieces = top_pieces(result)
+    findings = []
     for view in case.views:
         rows = np.flatnonzero(result.subject.case_index(view) == position)
         for row, cells in zip(rows.tolist(), describe(case, view), strict=True):
@@ -65,15 +69,18 @@ def findings_of(result: Assessment, position: int) -> list[dict[str, Any]]:
 
 
 def _with_pictures(finding: dict[str, Any], result: Assessment) -> dict[str, Any]:
-    cases, maps = result.subject, heat_maps(result, finding["view"], finding["row"])
-    table = cases.findings(finding["view"])
-    columns = [c for c in table if c in cases.types and str(c) in finding["values"]]
-    columns = [c for c in columns if type_named(cases.types[c]).display == "picture"]
-    pictures = (maps.get(c) or open_picture(table[c].iloc[finding["row"]]) for c in columns)
-    return finding | {"pictures": list(map(_thumbnail, pictures))}
+    """The finding with a thumbnail of each of its pictures, as a heat map if it was cut."""
+    cases = result.subject
+    maps = heat_maps(result, finding["view"], finding["row"])
+    thumbnails = []
+    for column, cells in cases.findings(finding["view"]).items():
+        if str(column) in finding["values"] and holds_pictures(cases, column):
+            picture = maps.get(column) or open_picture(cells.iloc[finding["row"]])
+            thumbnails.append(_thumbnail(picture))
+    return finding | {"pictures": thumbnails}
 
 
-def _thumbnail(picture: Any) -> str:
+def _thumbnail(picture: Image) -> str:
     """A small copy as a data URL, since the report must need no other file."""
     saved = io.BytesIO()
     picture.thumbnail(THUMBNAIL)

@@ -17,7 +17,7 @@ MANY_UNUSUAL = 0.05
 
 
 def notices(test: ScoredCases, details: dict[str, Any], worst_group: str) -> list[Notice]:
-    """The gravest first."""
+    """Warnings that say where a sound model is weak, the gravest first."""
     return [
         *_broken_promises(details["promises"]),
         *_hidden_grades(test, np.array(details["confusion"])),
@@ -27,23 +27,27 @@ def notices(test: ScoredCases, details: dict[str, Any], worst_group: str) -> lis
 
 
 def _broken_promises(promises: list[dict[str, Any]]) -> Iterator[Notice]:
-    for p in promises:
-        if p["verdict"] == "broken" and p["binding"] and not p["part"]:
-            yield Notice(
-                f"The promise of decide.{p['decision']} did not hold: the share of {p['words']} "
-                f"is {p['failures'] / p['among']:.1%}, not at most {100 * p['allowed']:g}%. These "
-                "cases differ from those of training"
-                + (", as a few groups may by chance." if p["interval"][0] < p["allowed"] else "."),
-                "promise-broken",
-            )
+    for promise in promises:
+        if promise["verdict"] != "broken" or not promise["binding"] or promise["part"]:
+            continue
+        allowed = promise["allowed"]
+        by_chance = ", as a few groups may by chance" if promise["interval"][0] < allowed else ""
+        yield Notice(
+            f"The promise of decide.{promise['decision']} did not hold: the share of "
+            f"{promise['words']} is {promise['failures'] / promise['among']:.1%}, not at most "
+            f"{100 * allowed:g}%. These cases differ from those of training{by_chance}.",
+            "promise-broken",
+        )
 
 
 def _hidden_grades(test: ScoredCases, confusion: np.ndarray) -> Iterator[Notice]:
-    recorded, given = confusion.sum(axis=1), confusion.sum(axis=0)
+    recorded = confusion.sum(axis=1)
+    given = confusion.sum(axis=0)
     hidden = np.flatnonzero((recorded >= FEWEST_OF_A_GRADE) & (given < ALMOST_NEVER * recorded))
     if not len(hidden):
         return
-    grades, grave = test.result.scale, hidden[hidden > given.argmax()]
+    grades = test.result.scale
+    grave = hidden[hidden > given.argmax()]
     remedy = "`model: {loss: amae}` makes every grade count alike."
     if len(grave) and test.flagging and test.severe_rank <= grave[0]:
         remedy = "Go by the column `flag`, or raise `under` in `decide.costs`."
@@ -54,7 +58,7 @@ def _hidden_grades(test: ScoredCases, confusion: np.ndarray) -> Iterator[Notice]
             "miss_rate: 0.1}}`, or make under-grading dearer with `decide.costs`."
         )
     yield Notice(
-        f"The model almost never gives the grade{'s' * (len(hidden) > 1)} "
+        f"The model almost never gives the {'grades' if len(hidden) > 1 else 'grade'} "
         f"{listed(grades[hidden].tolist())}: to {given[hidden].sum():,} test cases, where the "
         f"records have {recorded[hidden].sum():,}. {remedy}",
         "grade-rarely-given",
@@ -68,7 +72,8 @@ def _uneven(details: dict[str, Any], name: str) -> Iterator[Notice]:
             "test cases."
         )
         yield Notice(f"The group {name!r} {shares}", "uneven-groups", f"One group {shares}")
-    unusual, many = details["unusual"], max(MANY_UNUSUAL * details["cases"], FEWEST_OF_A_GRADE)
+    unusual = details["unusual"]
+    many = max(MANY_UNUSUAL * details["cases"], FEWEST_OF_A_GRADE)
     if unusual and unusual["cases"] >= many:
         yield Notice(
             f"{unusual['cases']:,} of the {details['cases']:,} test cases are unlike those of "
@@ -79,11 +84,11 @@ def _uneven(details: dict[str, Any], name: str) -> Iterator[Notice]:
 
 
 def _idle_views(views: list[dict[str, Any]]) -> Iterator[Notice]:
-    for v in views:
-        if v["present"] >= FEWEST_TO_JUDGE and v["decides"] < RARELY * v["present"]:
+    for view in views:
+        if view["present"] >= FEWEST_TO_JUDGE and view["decides"] < RARELY * view["present"]:
             yield Notice(
-                f"View {v['name']!r} decides only {v['decides']} of the {v['present']:,} test "
-                "cases that have it. Little can be learned about such a view, so distrust its "
-                "grades.",
+                f"View {view['name']!r} decides only {view['decides']} of the {view['present']:,} "
+                "test cases that have it. Little can be learned about such a view, so distrust "
+                "its grades.",
                 "idle-view",
             )

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from molcore._assessment import Assessment
 from molcore._data.scale import chances_above
 from molcore._data.splits import group_codes
+from molcore._out_of_fold import Assessor
 from molcore.decisions._base import selection
 
 ENOUGH_SEVERE = 20
@@ -23,19 +23,20 @@ class ScoredCases:
     `severe_rank` is the least rank that counts as severe.
     """
 
-    model: Any
+    model: Assessor
     result: Assessment
     truth: np.ndarray
     severe_rank: int
 
     @classmethod
-    def of(cls, model: Any, result: Assessment, truth: np.ndarray) -> ScoredCases:
+    def of(cls, model: Assessor, result: Assessment, truth: np.ndarray) -> ScoredCases:
         """Severe is what the model flags, or else the worst grade that enough cases reach."""
         if chosen := selection(model, result):
             return cls(model, result, truth, chosen.rank)
         ranks = np.sort(truth)
-        enough, above = ranks[-min(ENOUGH_SEVERE, len(ranks))], ranks[ranks > ranks[0]]
-        return cls(model, result, truth, int(max(enough, *above[:1], 1)))
+        reached_by_enough = ranks[-min(ENOUGH_SEVERE, len(ranks))]
+        above_mildest = ranks[ranks > ranks[0]]
+        return cls(model, result, truth, int(max(reached_by_enough, *above_mildest[:1], 1)))
 
     @cached_property
     def groups(self) -> np.ndarray:

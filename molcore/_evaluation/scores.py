@@ -37,8 +37,9 @@ def score_sums(result: Assessment, truth: np.ndarray) -> np.ndarray:
 
 
 def scores_of(sums: np.ndarray, grades: list[Any], loss: Loss | None) -> dict[str, float]:
-    """Those of `all_scores` that follow from `score_sums`."""
-    confusion, n = sums[2:].reshape(len(grades), -1), sums[2:].sum()
+    """The scores that follow from `score_sums`, which are most of `all_scores`."""
+    confusion = sums[2:].reshape(len(grades), -1)
+    n = confusion.sum()
     scores = {name: each.of_confusion(confusion) for name, each in LOSSES.items()}
     scores["rps"], scores["log_loss"] = (sums[:2] / n).tolist()
     scores["under_grading"] = float(np.tril(confusion, -1).sum() / n)

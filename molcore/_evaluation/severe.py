@@ -22,10 +22,13 @@ def catching(test: ScoredCases, rivals: Mapping[str, Assessment]) -> dict[str, A
 
     It is None unless some cases are severe and some are not.
     """
-    severe, picked, grades = test.severe, test.picked, test.result.scale.tolist()
+    severe = test.severe
+    picked = test.picked
+    grades = test.result.scale.tolist()
     if severe.all() or not severe.any():
         return None
-    caught, curves = int((picked & severe).sum()), {}
+    caught = int((picked & severe).sum())
+    curves = {}
     for name, result in {"model": test.result, **rivals}.items():
         inspected, found = catch_curve(test.priority(result), severe)
         grid = np.linspace(0, 1, CURVE_POINTS) ** 2
@@ -51,8 +54,10 @@ def catching(test: ScoredCases, rivals: Mapping[str, Assessment]) -> dict[str, A
 
 def _inspections(inspected: np.ndarray, found: np.ndarray, aim: float) -> float:
     """The least share of cases to inspect, to catch the share `aim` of the severe ones."""
+    if aim <= 0:
+        return 0.0
     end = max(int(np.searchsorted(found, aim - 1e-12)), 1)
-    return float(np.interp(aim, found[end - 1 : end + 1], inspected[end - 1 : end + 1])) * (aim > 0)
+    return float(np.interp(aim, found[end - 1 : end + 1], inspected[end - 1 : end + 1]))
 
 
 def kept_promises(test: ScoredCases, has_weak_spot: bool) -> list[dict[str, Any]]:
@@ -62,27 +67,34 @@ def kept_promises(test: ScoredCases, has_weak_spot: bool) -> list[dict[str, Any]
     A promise about missed cases that holds on the whole is uneven beside a weak spot.
     """
     rows = []
-    made = promises(test.model, test.result, test.truth)
-    parts = [(key, part) for key in made for part in (None, *made[key].parts)]
-    for key, part in parts:
-        promise = made[key]
-        among = promise.among & promise.parts.get(part or "", True)
-        failures, groups = promise.failures[among], test.groups[among]
-        row: dict[str, Any] = {
-            "decision": key,
-            "part": part,
-            "words": promise.words,
-            "allowed": promise.allowed,
-        }
-        row |= {"failures": int(failures.sum()), "among": len(failures), "verdict": "untested"}
-        if len(failures):
-            broken = share_interval(failures, np.arange(len(failures)), SURE)[0] > promise.allowed
-            of_misses = np.array_equal(promise.failures & promise.among, test.missed)
-            held = "uneven" if has_weak_spot and of_misses else "held"
-            missed = "broken" if broken else "near"
-            row["verdict"] = held if failures.mean() <= promise.allowed else missed
-            row["interval"] = share_interval(failures, groups, 0.975)
-        row |= {"price": None if part or promise.price is None else float(promise.price.mean())}
-        row |= {"price_words": promise.price_words, "if_broken": promise.if_broken}
-        rows.append(row | {"binding": promise.binding})
+    for key, promise in promises(test.model, test.result, test.truth).items():
+        of_misses = np.array_equal(promise.failures & promise.among, test.missed)
+        for part in (None, *promise.parts):
+            among = promise.among if part is None else promise.among & promise.parts[part]
+            failures = promise.failures[among]
+            row: dict[str, Any] = {
+                "decision": key,
+                "part": part,
+                "words": promise.words,
+                "allowed": promise.allowed,
+                "failures": int(failures.sum()),
+                "among": len(failures),
+                "verdict": _verdict(failures, promise.allowed, has_weak_spot and of_misses),
+            }
+            if len(failures):
+                row["interval"] = share_interval(failures, test.groups[among], 0.975)
+            row["price"] = None if part or promise.price is None else float(promise.price.mean())
+            row["price_words"] = promise.price_words
+            row["if_broken"] = promise.if_broken
+            row["binding"] = promise.binding
+            rows.append(row)
     return rows
+
+
+def _verdict(failures: np.ndarray, allowed: float, is_uneven: bool) -> str:
+    if not len(failures):
+        return "untested"
+    if failures.mean() <= allowed:
+        return "uneven" if is_uneven else "held"
+    least, _ = share_interval(failures, np.arange(len(failures)), SURE)
+    return "broken" if least > allowed else "near"

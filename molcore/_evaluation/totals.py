@@ -71,16 +71,19 @@ def expected_totals(result: Assessment, doubt: Mapping[str, Any]) -> dict[str, d
 def total_sums(result: Assessment) -> np.ndarray:
     """What `totals_of` needs of one partition. It has a column for each grade."""
     known = ~np.isnan(result.proba).any(axis=1)
-    proba, groups = result.proba[known], group_codes(result.subject.groups, len(known))[known]
+    proba = result.proba[known]
+    groups = group_codes(result.subject.groups, len(known))[known]
     return np.array([proba.sum(axis=0), *_Sums.of(proba * (1 - proba), groups)])
 
 
 def totals_of(
     partitions: Sequence[np.ndarray], scale: list[Any], doubt: Mapping[str, Any]
 ) -> dict[str, dict[str, float]]:
-    """Cases are dealt to n partitions at random, so one in n pairs of a group meets in one."""
+    """As `expected_totals`, from each partition's `total_sums`."""
     expected, total, squares, pairs = np.sum(partitions, axis=0)
-    spread, n_cases = _Sums(total, squares, pairs * len(partitions)), round(expected.sum())
+    # Cases are dealt to n partitions at random, so one in n pairs of a group meets in one.
+    spread = _Sums(total, squares, pairs * len(partitions))
+    n_cases = round(expected.sum())
     between, common = (np.array(doubt.get(key, 0.0)) for key in ("between", "common"))
     variance = spread.total + between * np.maximum(spread.pairs, 0) + common * spread.total**2
     reach = stdtrit(max(doubt.get("groups", 1e9) - 1, 1), (1 + COVERAGE) / 2) * np.sqrt(variance)

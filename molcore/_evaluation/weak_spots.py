@@ -28,9 +28,13 @@ from molcore.inspection._values import (
 )
 
 LEVEL = 0.05
-MOST_SPOTS, MOST_CONDITIONS, MOST_VALUES = 4, 3, 30
-LEAST_Z, LEAST_GAIN = 3.0, 1.25
-"""The evidence that a kind needs in training, and the factor by which a condition must raise it."""
+MOST_SPOTS = 4
+MOST_CONDITIONS = 3
+MOST_VALUES = 30
+LEAST_Z = 3.0
+"""The evidence that a kind of case needs in training."""
+LEAST_GAIN = 1.25
+"""The factor by which a further condition must raise that evidence."""
 CLEARLY = 1.5
 """A weak spot's severe cases are missed at least this many times as often as the others."""
 MILDER = 0.8
@@ -69,16 +73,17 @@ class Condition:
     def words(self, cases: Cases) -> str:
         if self.test == "has":
             return f"there is {'no' if self.none else 'a'} finding of {self.subject}"
-        cells, value = _cells(cases, self.subject), label_of(self.value)
+        cells = _cells(cases, self.subject)
+        value = label_of(self.value)
         state = {
             "is": f'"{value}"',
             ">=": f"{value} or more",
             "<": f"under {value}",
             "empty": "empty",
-        }
+        }[self.test]
         if cells.groupby(level=0).nunique(dropna=False).max() == 1:  # one value for each case
-            return f"{self.subject} is {'not ' * self.none}{state[self.test]}"
-        return f"{'no' if self.none else 'some'} {self.subject} is {state[self.test]}"
+            return f"{self.subject} {'is not' if self.none else 'is'} {state}"
+        return f"{'no' if self.none else 'some'} {self.subject} is {state}"
 
 
 def weak_spots(
@@ -88,40 +93,47 @@ def weak_spots(
 
     `other_severe` and `other_missed` count those elsewhere.
     """
-    severe, missed = test.severe, test.missed
+    severe = test.severe
+    missed = test.missed
     if not 0 < missed.sum() < severe.sum() or train.severe.sum() < 2 * FEWEST_CASES:
         return []
-    kinds = _search(train, missed.sum() / severe.sum(), columns)
-    cases, clump = test.result.subject, clump_size(missed[severe] * 1.0, test.groups[severe])
-    tests: list[tuple[float, dict[str, Any]]] = []
-    for kind in kinds:
-        inside = np.all([condition.holds(cases) for condition in kind], axis=0)
-        counts = [int(n.sum()) for at in (inside, ~inside) for n in (severe & at, missed & at)]
-        where = " and ".join(condition.words(train.result.subject) for condition in kind)
-        counted = dict(
-            zip(("severe", "missed", "other_severe", "other_missed"), counts, strict=True)
-        )
-        tests.append(
-            (_p_value(counts, clump), {"where": where, "cases": int(inside.sum())} | counted)
+    spots: list[dict[str, Any]] = []
+    for kind in _search(train, missed.sum() / severe.sum(), columns):
+        inside = np.all([condition.holds(test.result.subject) for condition in kind], axis=0)
+        spots.append(
+            {
+                "where": " and ".join(condition.words(train.result.subject) for condition in kind),
+                "cases": int(inside.sum()),
+                "severe": int((severe & inside).sum()),
+                "missed": int((missed & inside).sum()),
+                "other_severe": int((severe & ~inside).sum()),
+                "other_missed": int((missed & ~inside).sum()),
+            }
         )
 
+    clump = clump_size(missed[severe].astype(float), test.groups[severe])
+    spots.sort(key=lambda spot: _p_value(spot, clump))
     confirmed = []
-    for place, (p, spot) in enumerate(sorted(tests, key=lambda pair: pair[0])):
-        if p > LEVEL / (len(tests) - place):  # Holm's correction
+    for place, spot in enumerate(spots):
+        if _p_value(spot, clump) > LEVEL / (len(spots) - place):  # Holm's correction
             break
         if spot["missed"] * spot["other_severe"] >= CLEARLY * spot["other_missed"] * spot["severe"]:
             confirmed.append(spot)
     return confirmed
 
 
-def _p_value(counts: list[int], clump: float) -> float:
+def _p_value(spot: dict[str, Any], clump: float) -> float:
     """Fisher's exact test, one-sided, on the number of independent cases that these are worth."""
-    n, k, m, j = (round(count / clump) for count in counts)
-    return float(hypergeom.sf(k - 1, n + m, k + j, n)) if n and m else 1.0
+    severe, missed, other_severe, other_missed = (
+        round(spot[key] / clump) for key in ("severe", "missed", "other_severe", "other_missed")
+    )
+    if not severe or not other_severe:
+        return 1.0
+    return float(hypergeom.sf(missed - 1, severe + other_severe, missed + other_missed, severe))
 
 
 def _search(train: ScoredCases, rate: float, columns: Sequence[Hashable]) -> list[list[Condition]]:
-    """Greedily: the best condition, narrowed by further ones; then again among the other cases.
+    """Find kinds of case greedily: the best condition, narrowed by more; then among the rest.
 
     A model misses fewer of its own training cases. So the severe ones of least priority count as
     missed, as many of them as on the test cases.
@@ -132,18 +144,23 @@ def _search(train: ScoredCases, rate: float, columns: Sequence[Hashable]) -> lis
         rows.append(holds[train.severe])
     if not conditions:
         return []
-    table, priority = np.array(rows), train.priority()[train.severe]
-    missed, left = priority <= np.quantile(priority, rate), np.ones(len(priority), bool)
+    table = np.array(rows)
+    priority = train.priority()[train.severe]
+    missed = priority <= np.quantile(priority, rate)
+    left = np.ones(len(priority), bool)
     kinds: list[list[Condition]] = []
     while len(kinds) < MOST_SPOTS:
         kind: list[Condition] = []
-        inside, needed = left, LEAST_Z
+        inside = left
+        needed = LEAST_Z
         while len(kind) < MOST_CONDITIONS:
             z = _excess(table & inside, missed, left)
-            if z[best := int(z.argmax())] < needed:
+            best = int(z.argmax())
+            if z[best] < needed:
                 break
             kind.append(conditions[best])
-            inside, needed = inside & table[best], z[best] * LEAST_GAIN
+            inside = inside & table[best]
+            needed = z[best] * LEAST_GAIN
         if not kind:
             break
         kinds.append(kind)
@@ -153,7 +170,9 @@ def _search(train: ScoredCases, rate: float, columns: Sequence[Hashable]) -> lis
 
 def _excess(inside: np.ndarray, missed: np.ndarray, among: np.ndarray) -> np.ndarray:
     """For each row of `inside`, its misses beyond the usual rate, in standard errors."""
-    n, total, rate = inside.sum(axis=1), among.sum(), missed[among].mean()
+    n = inside.sum(axis=1)
+    total = among.sum()
+    rate = missed[among].mean()
     variance = n * (1 - n / total) * rate * (1 - rate)
     usable = (n >= FEWEST_CASES) & (n <= total - FEWEST_CASES) & (variance > 0)
     excess = inside[:, missed].sum(axis=1) - n * rate
@@ -163,9 +182,13 @@ def _excess(inside: np.ndarray, missed: np.ndarray, among: np.ndarray) -> np.nda
 def _conditions(
     train: ScoredCases, columns: Sequence[Hashable]
 ) -> Iterator[tuple[Condition, np.ndarray]]:
-    cases, risk = train.result.subject, train.priority()
+    """Each condition that is worth trying, with a mask of the training cases that meet it."""
+    cases = train.result.subject
+    risk = train.priority()
     candidates: list[tuple[Condition, Any]] = [(Condition(v, "has"), None) for v in cases.views]
-    for column in (column for column in columns if not is_free(cases, column)):
+    for column in columns:
+        if is_free(cases, column):
+            continue
         cells = _cells(cases, column)
         tests: list[tuple[str, Any]] = [("empty", None)]
         if is_ordered(cells) and cells.nunique() > 2:
@@ -177,14 +200,14 @@ def _conditions(
 
     # Those with `none` come last, so that the plainer wording wins a tie.
     found = [(condition, condition.holds(cases, cells)) for condition, cells in candidates]
-    for condition, holds in [*found, *((replace(c, none=True), ~holds) for c, holds in found)]:
-        if holds.any() and not holds.all():
-            # Every model misses the severe cases whose measurements look mild. That is no news.
-            mild = (
-                condition.test in (">=", "<") and risk[holds].mean() < MILDER * risk[~holds].mean()
-            )
-            if not mild:
-                yield condition, holds
+    negated = [(replace(condition, none=True), ~holds) for condition, holds in found]
+    for condition, holds in [*found, *negated]:
+        if holds.all() or not holds.any():
+            continue
+        # Every model misses the severe cases whose measurements look mild. That is no news.
+        if condition.test in (">=", "<") and risk[holds].mean() < MILDER * risk[~holds].mean():
+            continue
+        yield condition, holds
 
 
 def _cells(cases: Cases, column: Hashable) -> pd.Series:

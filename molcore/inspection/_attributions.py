@@ -8,8 +8,9 @@ import pandas as pd
 
 from molcore._data.cases import Cases
 from molcore._data.scale import expected_ranks
+from molcore._out_of_fold import Assessor
 from molcore.inspection._values import parts_of, without_part
-from molcore.inspection._variants import variants
+from molcore.inspection._variants import Variant, variants
 
 MOST_PARTS = 200
 SMALLEST = 1e-9
@@ -27,7 +28,7 @@ class Attribution(NamedTuple):
 
 
 def attributions(
-    model: Any, case: Cases, view: str, row: int, others: pd.DataFrame
+    model: Assessor, case: Cases, view: str, row: int, others: pd.DataFrame
 ) -> list[Attribution]:
     """For the finding at `row` of one case's view, its columns from the strongest down.
 
@@ -37,7 +38,8 @@ def attributions(
     table = case.findings(view)
     trials: list[tuple[Hashable, str | None, Any]] = []
     for column, values in table.items():
-        cell, kind = values.iloc[row], case.types.get(column)
+        cell = values.iloc[row]
+        kind = case.types.get(column)
         trials += [(column, None, other) for other in others[column].tolist() or [None]]
         parts = parts_of(cell, kind)[:MOST_PARTS]
         trials += [(column, part, without_part(cell, kind, part)) for part in parts]
@@ -46,20 +48,22 @@ def attributions(
         {(view, column): [*table[column].iloc[:row], value, *table[column].iloc[row + 1 :]]}
         for column, _, value in trials
     ]
-    # A method that cannot grade findings is judged by its grade for the case.
-    actual, *changed = (
-        expected_ranks(found.by_view[view])[row]
-        if found.by_view
-        else expected_ranks(found.proba)[0]
-        for found in variants(model, case, [{}, *changes])
-    )
+
+    def severity_in(variant: Variant) -> float:
+        if variant.by_view:
+            return float(expected_ranks(variant.by_view[view])[row])
+        # A method that cannot grade findings is judged by its grade for the case.
+        return float(expected_ranks(variant.proba)[0])
+
+    actual, *changed = map(severity_in, variants(model, case, [{}, *changes]))
     drops: dict[Hashable, dict[str | None, list[float]]] = {column: {} for column in table}
     for (column, part, _), severity in zip(trials, changed, strict=True):
         drops[column].setdefault(part, []).append(float(actual - severity))
 
     found = []
-    for column, own in drops.items():
-        steps = float(np.mean(own.pop(None)))
-        raising = {str(part): drop for part, (drop,) in own.items() if drop > SMALLEST}
-        found.append(Attribution(column, steps, dict(sorted(raising.items(), key=lambda p: -p[1]))))
+    for column, by_part in drops.items():
+        steps = float(np.mean(by_part.pop(None)))
+        raising = [(str(part), drop) for part, (drop,) in by_part.items() if drop > SMALLEST]
+        raising.sort(key=lambda pair: -pair[1])
+        found.append(Attribution(column, steps, dict(raising)))
     return sorted(found, key=lambda each: -each.steps)

@@ -32,9 +32,12 @@ MOST_FEATURES = 300
 MOST_VALUES = 30
 MOST_PARTS = 12
 DESCRIBED_CASES = 20_000
-FINDINGS, FREE_FINDINGS = 60_000, 6_000
+FINDINGS = 60_000
+FREE_FINDINGS = 6_000
 """About this many changed findings are assessed. Texts and pictures take longer to encode."""
-FEWEST_TRIED, MOST_TRIED, POOL = 20, 400, 3_000
+FEWEST_TRIED = 20
+MOST_TRIED = 400
+POOL = 3_000
 SWAPS = 4
 GRID = np.array([0.03, 0.12, 0.25, 0.38, 0.5, 0.62, 0.75, 0.88, 0.97])
 
@@ -73,10 +76,12 @@ def feature_effects(
     ['depth', 'side']
     """
     require_cases(cases)
-    scale, rng = model.classes_.tolist(), np.random.default_rng(random_state)
+    scale = model.classes_.tolist()
+    rng = np.random.default_rng(random_state)
+    columns = columns_of(cases)
     if at_least is not None and at_least not in scale[1:]:
         raise MolError(f"at_least must be one of {scale[1:]}.{did_you_mean(at_least, scale)}")
-    if len(columns := columns_of(cases)) > MOST_FEATURES:
+    if len(columns) > MOST_FEATURES:
         raise MolError(f"Effects are measured for at most {MOST_FEATURES} features.")
     severe = len(scale) - 1 if at_least is None else scale.index(at_least)
     cases = cases[sample(len(cases), DESCRIBED_CASES, rng)]
@@ -90,14 +95,17 @@ def feature_effects(
         pool = pool[np.argsort(expected_ranks(model.assess(cases[pool]).proba))]
     tables = [feature.effects(model, severe, pool, size, rng) for feature in features]
     tables.sort(key=lambda table: -table["strength"].iloc[0])
-    return (
-        pd.concat(tables, ignore_index=True)[COLUMNS] if tables else pd.DataFrame(columns=COLUMNS)
-    )
+    if not tables:
+        return pd.DataFrame(columns=COLUMNS)
+    return pd.concat(tables, ignore_index=True)[COLUMNS]
 
 
 @dataclass
 class _Feature:
-    """`counts` has the cases of each value to try. It is empty where cells are swapped."""
+    """A column, and the values to try in it.
+
+    `counts` has the number of cases with each value. It is empty where cells are swapped instead.
+    """
 
     cases: Cases
     column: Hashable
@@ -108,22 +116,26 @@ class _Feature:
 
     @classmethod
     def of(cls, cases: Cases, column: Hashable) -> _Feature | None:
-        cells, groups = values_by_case(cases, column), group_codes(cases.groups, len(cases))
-        if not len(filled := cells.dropna()):
+        cells = values_by_case(cases, column)
+        filled = cells.dropna()
+        if not len(filled):
             return None
         if is_free(cases, column) or isinstance(filled.iloc[0], tuple):
             return cls(cases, column, filled, pd.Series([], dtype=int))
-        if is_ordered(cells) and len(grid := round_quantiles(cells, _grid(len(filled)))) > 1:
+        grid = round_quantiles(cells, _grid(len(filled))) if is_ordered(cells) else []
+        if len(grid) > 1:
             middles = pd.Series(grid[:-1]) + pd.Series(grid).diff().iloc[1:].to_numpy() / 2
             nearest = pd.Series(middles.searchsorted(filled), filled.index)
             counts = nearest.index.to_series().groupby(nearest.to_numpy()).nunique()
             counts = counts.reindex(range(len(grid)), fill_value=0).set_axis(grid)
             feature = cls(cases, column, cells, counts, "curve")
         else:
+            groups = group_codes(cases.groups, len(cases))
             counts = common_values(cells, groups).head(MOST_VALUES)
             feature = cls(cases, column, cells, counts, "bars", filled.nunique() - len(counts))
-        if len(counts) and (empty := cells.index[cells.isna()].nunique()) >= FEWEST_CASES:
-            feature.counts = pd.Series([*counts, empty], pd.Index([*counts.index, None], object))
+        n_empty = cells.index[cells.isna()].nunique()
+        if len(counts) and n_empty >= FEWEST_CASES:
+            feature.counts = pd.Series([*counts, n_empty], pd.Index([*counts.index, None], object))
         return feature
 
     @property
@@ -139,17 +151,18 @@ class _Feature:
         size = min(size if len(self.counts) else max(size, MOST_TRIED // SWAPS), len(holders))
         tried = self.cases[holders[((np.arange(size) + 0.5) * len(holders) / size).astype(int)]]
         donors = self.cells.iloc[rng.integers(len(self.cells), size=SWAPS * len(tried))]
-        values = [[v] * len(tried) for v in self.counts.index.tolist()] or [
-            donors.iloc[i::SWAPS].tolist() for i in range(SWAPS)
-        ]
-        found = [v.proba for v in variants(model, tried, [self._set(tried, v) for v in values])]
+        if len(self.counts):
+            settings = [[value] * len(tried) for value in self.counts.index.tolist()]
+        else:
+            settings = [donors.iloc[swap::SWAPS].tolist() for swap in range(SWAPS)]
+        changes = [self._set(tried, values) for values in settings]
+        found = [variant.proba for variant in variants(model, tried, changes)]
         chance = np.array([proba[:, severe:].sum(axis=1) for proba in found])
         rank = np.array([expected_ranks(proba) for proba in found])
-        table = (
-            self._by_value(chance, rank)
-            if len(self.counts)
-            else self._by_part(donors, chance, rank)
-        )
+        if len(self.counts):
+            table = self._by_value(chance, rank)
+        else:
+            table = self._by_part(donors, chance, rank)
         labels = [label_of(value) for value in table["value"]]
         return table.assign(feature=str(self.column), shape=self.shape, label=labels)
 
@@ -161,7 +174,8 @@ class _Feature:
         }
 
     def _by_value(self, chance: np.ndarray, rank: np.ndarray) -> pd.DataFrame:
-        means, weights = chance.mean(axis=1), self.counts.to_numpy()
+        means = chance.mean(axis=1)
+        weights = self.counts.to_numpy()
         spread = np.average((means - np.average(means, weights=weights)) ** 2, weights=weights)
         values = pd.Series(self.counts.index.tolist(), dtype=object)
         table = pd.DataFrame({"value": values, "cases": weights, "chance": means})
@@ -169,10 +183,11 @@ class _Feature:
 
     def _by_part(self, donors: pd.Series, chance: np.ndarray, rank: np.ndarray) -> pd.DataFrame:
         """A first row for any cell, and then the parts whose cells move the chance most surely."""
-        kind, groups = self.cases.types.get(self.column), self.cases.groups
+        kind = self.cases.types.get(self.column)
+        groups = group_codes(self.cases.groups, len(self.cases))
         parts = donors.map(lambda cell: parts_of(cell, kind)).reset_index(drop=True).explode()
         owners = donors.index[parts.index]
-        common = common_values(parts.set_axis(owners), group_codes(groups, len(self.cases)))
+        common = common_values(parts.set_axis(owners), groups)
 
         def moves(found: np.ndarray) -> np.ndarray:
             """Each swap against the same case's other swaps, in the order of `donors`."""

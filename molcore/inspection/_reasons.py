@@ -1,7 +1,5 @@
 """Which finding counts most in each of many cases, and which of its values make it severe."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -12,20 +10,24 @@ from molcore._data.findings import Segments, shares_within_cases
 from molcore._data.scale import expected_ranks
 from molcore._data.splits import sample
 from molcore._errors import collected_warnings
+from molcore._out_of_fold import Assessor
 from molcore.inspection._variants import variants
 
-MOST_TRIALS, OTHERS = 100_000, (2, 12)
+MOST_TRIALS = 100_000
+FEWEST_OTHERS = 2
+MOST_OTHERS = 12
 SHARPNESS = 4
 
 
-def finding_shares(model: Any, result: Assessment) -> dict[str, np.ndarray]:
+def finding_shares(model: Assessor, result: Assessment) -> dict[str, np.ndarray]:
     """Each finding's share in its case's grade, by view.
 
     A method that cannot grade findings is asked about each as a case of its own.
     """
     if result.by_view:
-        return {view: own.responsibility for view, own in result.by_view.items()}
-    cases, (singles, origin) = result.subject, single_findings(result.subject)
+        return {view: grades.responsibility for view, grades in result.by_view.items()}
+    cases = result.subject
+    singles, origin = single_findings(cases)
     with collected_warnings():
         weights = SHARPNESS * expected_ranks(model.assess(singles).proba)
     return shares_within_cases(
@@ -36,7 +38,7 @@ def finding_shares(model: Any, result: Assessment) -> dict[str, np.ndarray]:
 
 
 def raised_by(
-    model: Any, cases: Cases, view: str, rows: np.ndarray, usual: pd.DataFrame
+    model: Assessor, cases: Cases, view: str, rows: np.ndarray, usual: pd.DataFrame
 ) -> pd.DataFrame:
     """For some of a view's findings, by how many steps each column raises the expected grade.
 
@@ -46,9 +48,14 @@ def raised_by(
         return pd.DataFrame(0.0, rows, usual.columns)
     singles, origin = single_findings(cases)
     singles = singles[np.flatnonzero(origin["view"] == view)[rows]]
-    n_others = int(np.clip(MOST_TRIALS // (len(rows) * usual.shape[1]), *OTHERS))
+    n_others = int(np.clip(MOST_TRIALS // (len(rows) * usual.shape[1]), FEWEST_OTHERS, MOST_OTHERS))
     others = usual.iloc[sample(len(usual), n_others, np.random.default_rng(0))]
-    changes = [{(view, c): [value] * len(rows)} for c in others for value in others[c].tolist()]
-    actual, *changed = (expected_ranks(v.proba) for v in variants(model, singles, [{}, *changes]))
+    changes = [
+        {(view, column): [value] * len(rows)}
+        for column in others
+        for value in others[column].tolist()
+    ]
+    tried = variants(model, singles, [{}, *changes])
+    actual, *changed = (expected_ranks(variant.proba) for variant in tried)
     without = np.reshape(changed, (others.shape[1], len(others), len(rows))).mean(axis=1)
     return pd.DataFrame((actual - without).T, rows, usual.columns)

@@ -9,7 +9,8 @@ import pandas as pd
 from molcore._data.cases import Cases
 from molcore.columns import type_named
 
-FEWEST_CASES, FEWEST_GROUPS = 10, 3
+FEWEST_CASES = 10
+FEWEST_GROUPS = 3
 """A value that fewer have could point to a single case or person, so it is never shown."""
 EMPTY = "(empty)"
 

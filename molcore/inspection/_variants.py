@@ -9,6 +9,7 @@ import pandas as pd
 from molcore._data.cases import Cases
 from molcore._data.derived import with_features
 from molcore._errors import collected_warnings
+from molcore._out_of_fold import Assessor
 
 MOST_CELLS = 2_000_000
 
@@ -24,9 +25,10 @@ class Variant(NamedTuple):
     by_view: dict[str, np.ndarray]
 
 
-def variants(model: Any, cases: Cases, changes: Sequence[Change]) -> Iterator[Variant]:
+def variants(model: Assessor, cases: Cases, changes: Sequence[Change]) -> Iterator[Variant]:
     """The outcome of each change alone. Many are assessed in one call, on copies of the cases."""
-    model = model.estimator_ if hasattr(model, "decisions_") else model  # they change no chance
+    if hasattr(model, "decisions_"):  # they change no chance
+        model = model.estimator_  # type: ignore[attr-defined]
     cells = sum(cases.findings(name).size for name in cases.views)
     at_once = max(1, MOST_CELLS // max(cells, 1))
     for start in range(0, len(changes), at_once):
@@ -37,16 +39,21 @@ def variants(model: Any, cases: Cases, changes: Sequence[Change]) -> Iterator[Va
             copies = with_features(copies, view, table)
         with collected_warnings():  # they would be about values that no case really has
             result = model.assess(copies)
-        for i, proba in enumerate(np.split(result.proba, len(batch))):
-            by_view = {v: np.split(own.proba, len(batch))[i] for v, own in result.by_view.items()}
-            yield Variant(np.split(result.ranks, len(batch))[i], proba, by_view)
+        ranks = np.split(result.ranks, len(batch))
+        proba = np.split(result.proba, len(batch))
+        by_view = {view: np.split(each.proba, len(batch)) for view, each in result.by_view.items()}
+        for place in range(len(batch)):
+            yield Variant(ranks[place], proba[place], {v: by_view[v][place] for v in by_view})
 
 
 def _changed(copies: pd.DataFrame, view: str, batch: Sequence[Change]) -> pd.DataFrame:
-    table, n = copies.copy(), len(copies) // len(batch)
-    for column in dict.fromkeys(c for change in batch for v, c in change if v == view):
-        own = copies[column].iloc[:n]
-        cells = [cell for change in batch for cell in change.get((view, column), own.tolist())]
-        kind = "category" if own.dtype == "category" else own.dtype
+    """A view's findings in all copies of the cases, each copy with its own change."""
+    table = copies.copy()
+    n_findings = len(copies) // len(batch)
+    columns = (column for change in batch for changed, column in change if changed == view)
+    for column in dict.fromkeys(columns):
+        before = copies[column].iloc[:n_findings]
+        cells = [cell for change in batch for cell in change.get((view, column), before.tolist())]
+        kind = "category" if before.dtype == "category" else before.dtype
         table[column] = pd.Series(cells, dtype=object).astype(kind).array
     return table
