@@ -11,7 +11,7 @@ import numpy as np
 from harness import RECORDS, arguments, fitted, folds_of, kept, print_table
 
 from molcore import JointMOL
-from molcore._evaluation.predictions import ScoredCases
+from molcore._evaluation.scores import ScoredCases
 from molcore._evaluation.totals import calibration_doubt, expected_totals
 from molcore.errors import collected_warnings
 from molcore.internal import group_folds, group_split

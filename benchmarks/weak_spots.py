@@ -10,7 +10,7 @@ from harness import kept, print_table
 from scipy import stats
 
 from molcore import Assessment, Cases
-from molcore._evaluation.predictions import ScoredCases
+from molcore._evaluation.scores import ScoredCases
 from molcore._evaluation.weak_spots import weak_spots
 
 RUNS = 200

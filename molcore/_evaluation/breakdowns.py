@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from molcore._evaluation.predictions import ScoredCases
-from molcore._evaluation.scores import all_scores
+from molcore._evaluation.scores import ScoredCases, all_scores
 from molcore._statistics import share_interval
 from molcore.decisions._base import decision_scores
 from molcore.inspection._values import EMPTY, is_ordered, label_of, round_quantiles

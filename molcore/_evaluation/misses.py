@@ -9,7 +9,7 @@ from PIL.Image import Image
 
 from molcore._assessment import Assessment
 from molcore._data.derived import describe
-from molcore._evaluation.predictions import ScoredCases
+from molcore._evaluation.scores import ScoredCases
 from molcore._pictures import open_picture
 from molcore.inspection._pieces import heat_maps, holds_pictures, in_context, top_pieces
 

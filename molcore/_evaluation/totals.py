@@ -12,7 +12,7 @@ from scipy.special import stdtrit
 
 from molcore._assessment import Assessment
 from molcore._data.splits import group_codes
-from molcore._evaluation.predictions import ScoredCases
+from molcore._evaluation.scores import ScoredCases
 
 COVERAGE = 0.9
 MOST_BETWEEN = 9.0

@@ -15,7 +15,7 @@ import pandas as pd
 from scipy.stats import hypergeom
 
 from molcore._data.cases import Cases
-from molcore._evaluation.predictions import ScoredCases
+from molcore._evaluation.scores import ScoredCases
 from molcore._statistics import clump_size
 from molcore.inspection._values import (
     FEWEST_CASES,

@@ -1,12 +1,10 @@
 """What drives a model's grades, as data frames and plots."""
 
-from molcore.inspection._attributions import attributions
 from molcore.inspection._effects import feature_effects
 from molcore.inspection._pieces import heat_maps, top_pieces
 from molcore.inspection._plots import draw_effect, plot_effects
-from molcore.inspection._reasons import finding_shares, raised_by
 from molcore.inspection._values import values_by_case
-from molcore.inspection._worst_case import could_be_worse
+from molcore.inspection._variants import attributions, could_be_worse, finding_shares, raised_by
 
 __all__ = [
     "attributions",

@@ -1,4 +1,4 @@
-"""What a model would say of the same cases if their findings had other values."""
+"""What makes findings severe, found by giving them other values and assessing them again."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -6,10 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from molcore._assessment import Assessment
 from molcore._data.cases import Cases
-from molcore._data.derived import with_features
+from molcore._data.derived import single_findings, with_features
+from molcore._data.findings import Segments, shares_within_cases
+from molcore._data.scale import expected_ranks
+from molcore._data.splits import sample
 from molcore._errors import collected_warnings
 from molcore._out_of_fold import Assessor
+from molcore.inspection._values import parts_of, views_with, without_part
 
 MOST_CELLS = 2_000_000
 
@@ -57,3 +62,118 @@ def _changed(copies: pd.DataFrame, view: str, batch: Sequence[Change]) -> pd.Dat
         kind = "category" if before.dtype == "category" else before.dtype
         table[column] = pd.Series(cells, dtype=object).astype(kind).array
     return table
+
+
+MOST_PARTS = 200
+SMALLEST = 1e-9
+
+
+class Attribution(NamedTuple):
+    """By how many steps a column raises the expected grade, and how much each of its parts does.
+
+    The parts are the words of a text, or the tags of a list.
+    """
+
+    column: Hashable
+    steps: float
+    parts: dict[str, float]
+
+
+def attributions(
+    model: Assessor, case: Cases, view: str, row: int, others: pd.DataFrame
+) -> list[Attribution]:
+    """For the finding at `row` of one case's view, its columns from the strongest down.
+
+    A value is set against those of `others`, which are ordinary findings of the same view; a word
+    or tag against the same cell without it.
+    """
+    table = case.findings(view)
+    trials: list[tuple[Hashable, str | None, Any]] = []
+    for column, values in table.items():
+        cell = values.iloc[row]
+        kind = case.types.get(column)
+        trials += [(column, None, other) for other in others[column].tolist() or [None]]
+        parts = parts_of(cell, kind)[:MOST_PARTS]
+        trials += [(column, part, without_part(cell, kind, part)) for part in parts]
+
+    changes = [
+        {(view, column): [*table[column].iloc[:row], value, *table[column].iloc[row + 1 :]]}
+        for column, _, value in trials
+    ]
+
+    def severity_in(variant: Variant) -> float:
+        if variant.by_view:
+            return float(expected_ranks(variant.by_view[view])[row])
+        # A method that cannot grade findings is judged by its grade for the case.
+        return float(expected_ranks(variant.proba)[0])
+
+    actual, *changed = map(severity_in, variants(model, case, [{}, *changes]))
+    drops: dict[Hashable, dict[str | None, list[float]]] = {column: {} for column in table}
+    for (column, part, _), severity in zip(trials, changed, strict=True):
+        drops[column].setdefault(part, []).append(float(actual - severity))
+
+    found = []
+    for column, by_part in drops.items():
+        steps = float(np.mean(by_part.pop(None)))
+        raising = [(str(part), drop) for part, (drop,) in by_part.items() if drop > SMALLEST]
+        raising.sort(key=lambda pair: -pair[1])
+        found.append(Attribution(column, steps, dict(raising)))
+    return sorted(found, key=lambda each: -each.steps)
+
+
+MOST_TRIALS = 100_000
+FEWEST_OTHERS = 2
+MOST_OTHERS = 12
+SHARPNESS = 4
+
+
+def finding_shares(model: Assessor, result: Assessment) -> dict[str, np.ndarray]:
+    """Each finding's share in its case's grade, by view.
+
+    A method that cannot grade findings is asked about each as a case of its own.
+    """
+    if result.by_view:
+        return {view: grades.responsibility for view, grades in result.by_view.items()}
+    cases = result.subject
+    singles, origin = single_findings(cases)
+    with collected_warnings():
+        weights = SHARPNESS * expected_ranks(model.assess(singles).proba)
+    return shares_within_cases(
+        {view: weights[origin["view"] == view] for view in cases.views},
+        {view: Segments(cases.case_index(view)) for view in cases.views},
+        len(cases),
+    )
+
+
+def raised_by(
+    model: Assessor, cases: Cases, view: str, rows: np.ndarray, usual: pd.DataFrame
+) -> pd.DataFrame:
+    """For some of a view's findings, by how many steps each column raises the expected grade.
+
+    A value is set against those of a few of the `usual` findings. Only their columns are tried.
+    """
+    if usual.empty or not len(rows):
+        return pd.DataFrame(0.0, rows, usual.columns)
+    singles, origin = single_findings(cases)
+    singles = singles[np.flatnonzero(origin["view"] == view)[rows]]
+    n_others = int(np.clip(MOST_TRIALS // (len(rows) * usual.shape[1]), FEWEST_OTHERS, MOST_OTHERS))
+    others = usual.iloc[sample(len(usual), n_others, np.random.default_rng(0))]
+    changes = [
+        {(view, column): [value] * len(rows)}
+        for column in others
+        for value in others[column].tolist()
+    ]
+    tried = variants(model, singles, [{}, *changes])
+    actual, *changed = (expected_ranks(variant.proba) for variant in tried)
+    without = np.reshape(changed, (others.shape[1], len(others), len(rows))).mean(axis=1)
+    return pd.DataFrame((actual - without).T, rows, usual.columns)
+
+
+def could_be_worse(
+    model: Assessor, cases: Cases, column: Hashable, values: Sequence[Any]
+) -> np.ndarray:
+    """A mask of the cases that would get a more severe grade with one of these values."""
+    sizes = {view: len(cases.case_index(view)) for view in views_with(cases, column)}
+    changes = [{(view, column): [value] * n for view, n in sizes.items()} for value in values]
+    actual, *others = (variant.ranks for variant in variants(model, cases, [{}, *changes]))
+    return np.asarray(np.max(others, axis=0) > actual)

@@ -12,7 +12,7 @@ from starlette.testclient import TestClient
 from kitchens import SPEC, project, simulated
 from molcore import MolError
 from molcore._data.splits import case_folds
-from molcore._evaluation.budget import visited
+from molcore._evaluation.severe import visited
 from molcore_flows import load_model
 from molcore_flows._cli import app
 from molcore_flows._serving.app import Service
