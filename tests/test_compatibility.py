@@ -29,8 +29,6 @@ WITH_CLASSIFIERS = {
     "pipeline",
     "bagged",
 }
-# Only models of formats 1 and 2 hold these.
-OLDER_KINDS = {"multiclass-booster", "word-pairs", "pretrained-pictures", "pretrained-sentences"}
 
 
 @pytest.fixture(params=MODELS, ids=lambda path: path.relative_to(STORED.parent).as_posix())
@@ -44,9 +42,13 @@ def test_every_kind_is_pinned():
     page = (ROOT / "docs/model-format.md").read_text("utf-8").partition("| Kind |")[2]
     listed = set(re.findall(r"(?m)^\| `([a-z-]+)` \|", page))
     texts = [path.read_text() for path in STORED.parent.glob("format-*/**/estimator.json")]
+    for number, path in enumerate(MODELS):  # an old model's kinds show once it is saved again
+        if "format-3" not in path.parts:
+            Bundle.load(path).save(copy := Path(str(number)))
+            texts.append((copy / "estimator.json").read_text())
     pinned = set(re.findall(r'"\$kind": ?"([a-z-]+)"', "".join(texts)))
     assert len(listed) > 50
-    assert listed - pinned <= OLDER_KINDS
+    assert not listed - pinned
 
 
 def test_stored_models_predict_as_they_did(model):

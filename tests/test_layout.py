@@ -1,4 +1,4 @@
-"""The rules between packages that import-linter cannot see."""
+"""The rules for the source that import-linter and ruff cannot see."""
 
 import ast
 import re
@@ -63,6 +63,22 @@ def test_every_code_has_a_meaning():
         + [k.value for k in call.keywords if k.arg == "code"]
     ]
     assert not {value.value for value in given if isinstance(value, ast.Constant)} - set(MEANINGS)
+
+
+def test_no_list_or_text_is_multiplied_by_a_condition():
+    def is_sequence(node):
+        is_text = isinstance(node, ast.Constant) and isinstance(node.value, str)
+        return is_text or isinstance(node, ast.List | ast.Tuple | ast.JoinedStr)
+
+    def is_condition(node):
+        is_bool = isinstance(node, ast.Call) and ast.unparse(node.func) in ("bool", "any", "all")
+        return is_bool or isinstance(node, ast.Compare | ast.BoolOp | ast.UnaryOp)
+
+    assert not [
+        (path.name, ast.unparse(node))
+        for path, node in nodes(ast.BinOp)
+        if isinstance(node.op, ast.Mult) and is_sequence(node.left) and is_condition(node.right)
+    ]
 
 
 def test_no_flow_tests_a_models_class():

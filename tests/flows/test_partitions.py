@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -252,6 +253,24 @@ def test_grades_are_the_same_and_in_the_same_order(dask, ending, read):
         pd.testing.assert_frame_equal(read(f"here{name}"), read(f"there{name}"))
     for grade, total in results[0]["totals"].items():
         assert results[1]["totals"][grade] == pytest.approx(total, rel=0.02)
+
+
+def test_warnings_of_partitions_come_once_for_each_column(dask):
+    spec = linked(extra="model: {base: sparse-linear}\nrefit: false\n")
+    store_model(load_spec(spec), Path("model"))
+    for name, separator in (("pipes1.csv", ","), ("pipes2.csv", ";")):
+        pipes = pd.read_csv(name, dtype=str, sep=separator)
+        pipes.loc[::20, "soil"] = "rock"
+        pipes.to_csv(name, index=False)
+    cracks = pd.read_parquet("cracks")
+    cracks["kind"] = cracks["kind"].astype(str).mask(cracks.index % 40 == 0, "wide")
+    shutil.rmtree("cracks")
+    cracks.to_parquet("cracks", partition_cols=["kind"], index=False)
+    result = mol("predict", spec, "--model", "model", "-o", "out.csv", "--dask", dask)
+    pairs = zip(result["warning_codes"], result["warnings"], strict=True)
+    new = [text for code, text in pairs if code == "new-category"]
+    assert sorted("'soil'" in text for text in new) == [False, True]
+    assert all(text.startswith("In one of") for text in new)
 
 
 def test_data_is_read_from_an_s3_mock(dask, workers):
