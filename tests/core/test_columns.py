@@ -13,8 +13,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
 from molcore import Cases, JointMOL, LocalApproximationMOL, MolError, MolWarning
+from molcore._encoding.embedding import WordPairs
 from molcore._encoding.view import ViewEncoder
-from molcore._encoding.words import WordPairs
 from molcore.columns import TYPES, ColumnType, Encoded, register
 from molcore.internal import describe, dump_estimator, load_estimator
 from molcore.ordinal import FrankHall

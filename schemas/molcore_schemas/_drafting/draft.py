@@ -9,8 +9,7 @@ from molcore import MolError
 from molcore_schemas._checking.reader import load_records
 from molcore_schemas._drafting.guesses import Guesses
 from molcore_schemas._drafting.merging import series_of, tables_of
-from molcore_schemas._drafting.sniffing import sniff
-from molcore_schemas._drafting.survey import Survey
+from molcore_schemas._drafting.survey import Survey, sniff
 from molcore_schemas._drafting.writing import SpecWriter
 from molcore_schemas._paths import expand, names
 from molcore_schemas._problems import DataError, Problem

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from molcore import MolError
 from molcore.errors import did_you_mean
-from molcore_schemas._drafting import features, grades, identity
-from molcore_schemas._drafting.survey import Survey, SurveyedColumn, describes_cases
+from molcore.internal import needs_an_order, proven_order
+from molcore_schemas._drafting import roles
+from molcore_schemas._drafting.roles import GROUP_WORDS, is_named
+from molcore_schemas._drafting.survey import SampledFile, Survey, SurveyedColumn, describes_cases
 from molcore_schemas._text import name_key, value_key
 
 
@@ -45,11 +48,11 @@ class Guesses:
         scale: list[str] | None,
     ) -> None:
         self.surveys = surveys
-        self.case = [self._column(name).name for name in case or []] or identity.guess_case(surveys)
+        self.case = [self._column(name).name for name in case or []] or roles.guess_case(surveys)
         if len(surveys) > 1 and not (self.case and all(s.find(self.case[0]) for s in surveys)):
             raise MolError("The tables share no id column. Give them one, and name it with --case.")
         self.left_out = {
-            n: features.Reason(f"{file} lacks it", "lacking")
+            n: roles.Reason(f"{file} lacks it", "lacking")
             for s in surveys
             for n, file in s.lacking.items()
         }
@@ -58,10 +61,10 @@ class Guesses:
         self.shared: list[SurveyedColumn] = []
         self.basis = "one for each table of findings"
         self._find_grades(label)
-        self.scale, self.ordered_by = grades.guess_scale(self.grade_columns)
+        self.scale, self.ordered_by = roles.guess_scale(self.grade_columns)
         if scale:
             self.scale, self.ordered_by = scale, "user"
-        self.group = identity.guess_group(self.top or surveys[0], self.case)
+        self.group = roles.guess_group(self.top or surveys[0], self.case)
         self._case_ranks = self._ranks_of_cases()
         for survey in sorted(surveys, key=lambda survey: survey is not self.top):
             self._add_cases(survey) if survey is self.top else self._add_findings(survey)
@@ -81,25 +84,25 @@ class Guesses:
 
     def _find_grades(self, told: str | None) -> None:
         """Sets `top`, `label` (the grade of a case) and `_grades` (of findings, by table)."""
-        ranked = [self._column(told)] if told else grades.label_candidates(self.surveys, self.case)
+        ranked = [self._column(told)] if told else roles.label_candidates(self.surveys, self.case)
         if not ranked:
             raise MolError("No column looks like grades. Name it with --label COLUMN.")
-        found = {survey: grades.grades_in(survey, ranked[0]) for survey in self.surveys}
+        found = {survey: roles.grades_in(survey, ranked[0]) for survey in self.surveys}
         if told:
             found = {survey: own[:1] for survey, own in found.items()}
         graded = [survey for survey in self.surveys if found[survey]]
         first = graded[0]
         if len(graded) > 1:
-            self.top = identity.guess_table_of_cases(graded, self.case)
+            self.top = roles.guess_table_of_cases(graded, self.case)
         else:
-            repeats = identity.share_repeated(first, self.case)
-            self.where = identity.guess_filter(first, self.case, found[first]) if repeats else {}
+            repeats = roles.share_repeated(first, self.case)
+            self.where = roles.guess_filter(first, self.case, found[first]) if repeats else {}
             self.top = first if self.where or repeats <= 0.02 else None
         ungraded = [survey for survey in self.surveys if not found[survey]]
-        if self.top is None and (top := identity.guess_table_of_cases(self.surveys, self.case)):
+        if self.top is None and (top := roles.guess_table_of_cases(self.surveys, self.case)):
             self.top = top if top in ungraded else None
         self.label, self._grades = None, found
-        if self.top and found[self.top] and not grades.are_parts(found[self.top]):
+        if self.top and found[self.top] and not roles.are_parts(found[self.top]):
             self.label, found[self.top] = found[self.top][0], []
         elif self.top is None and len(self.surveys) == 1:
             cases = first.cases(self.case)
@@ -145,7 +148,7 @@ class Guesses:
         if parts or len(self.surveys) > 1:
             self.shared = columns
             return
-        views, shared, self.basis = features.guess_views(columns)
+        views, shared, self.basis = roles.guess_views(columns)
         self.shared = [survey.columns[name] for name in shared]
         for name, own in views.items():
             self._add_view(name, GuessedView(features=[survey.columns[column] for column in own]))
@@ -154,8 +157,8 @@ class Guesses:
         if self.top and self.label and not self._grades[survey] and len(self.surveys) > 2:
             ranks = self._case_ranks
             has_rows = pd.Series(ranks.index.isin(survey.ids(self.case)), ranks.index)
-            if features.leak("", has_rows, has_rows.astype(float), ranks, set()):
-                self.left_out[survey.files[0].path.name] = features.leaks("by which cases it has")
+            if roles.leak("", has_rows, has_rows.astype(float), ranks, set()):
+                self.left_out[survey.files[0].path.name] = roles.leaks("by which cases it has")
                 return
         columns = self._usable(survey)
         if len(self.surveys) == 1:
@@ -209,7 +212,7 @@ class Guesses:
         usable = []
         for column in survey.columns.values():
             if column not in taken and column not in own:
-                if reason := features.unfit(column) or self._leak(survey, column, own):
+                if reason := roles.unfit(column) or self._leak(survey, column, own):
                     self.left_out[column.name] = reason
                 else:
                     usable.append(column)
@@ -217,10 +220,10 @@ class Guesses:
 
     def _leak(
         self, survey: Survey, column: SurveyedColumn, own: list[SurveyedColumn]
-    ) -> features.Reason | None:
+    ) -> roles.Reason | None:
         if column.kind not in ("number", "category"):
             return None
-        words = features.VERDICT_WORDS | {w for c in self.grade_columns for w in c.words}
+        words = roles.VERDICT_WORDS | {w for c in self.grade_columns for w in c.words}
         words -= {"type", "of"}
         text, numbers = column.text, column.numbers
         if own:  # which end of the scale is the worse one is not known yet
@@ -231,5 +234,107 @@ class Guesses:
             targets = [self._case_ranks.reindex(numbers.index)]
         else:
             targets = [survey.ids(self.case).map(self._case_ranks)]
-        reasons = (features.leak(column.name, text, numbers, ranks, words) for ranks in targets)
+        reasons = (roles.leak(column.name, text, numbers, ranks, words) for ranks in targets)
         return next(filter(None, reasons), None)
+
+
+FEWEST_THINGS, MANY_THINGS = 3, 30
+"""A column whose name does not say that it is an id needs many values to pass for one."""
+RETURNING = 0.2
+"""The share of cases that must have an earlier one."""
+CROWDED = 0.1
+"""If more of a value's cases than this share a moment, it names a kind and not a thing."""
+
+
+class Returning(NamedTuple):
+    """The values for the keys of the same names."""
+
+    of: str
+    at: str
+    earlier: str = "3 cases"
+
+
+def returning_thing(guesses: Guesses, when: SurveyedColumn) -> Returning | None:
+    """Of several that could be the thing, it is one that is named like an id, with most values."""
+    survey = guesses.top or guesses.surveys[0]
+    cases = survey.cases(guesses.case)
+    firsts = np.unique(cases, return_index=True)[1]
+    moments, found = when.text.iloc[firsts].factorize()[0], []
+    for column in survey.columns.values():
+        named = is_named(column) or bool(GROUP_WORDS & set(column.words))
+        named = named or column.name in guesses.case
+        usable = column.kind in ("category", "text") or (named and column.kind == "number")
+        if not usable or column is when or column.n_filled < len(survey):
+            continue
+        if len(firsts) < len(survey) and not describes_cases(column, cases):
+            continue
+        things = column.text.iloc[firsts].factorize()[0]
+        n_things = things.max() + 1
+        n_visits = len(np.unique(things * (moments.max() + 2) + moments))
+        if (
+            n_things >= (FEWEST_THINGS if named else MANY_THINGS)
+            and n_visits - n_things >= RETURNING * len(firsts)
+            and n_visits >= (1 - CROWDED) * len(firsts)
+            and (named or n_things >= len(firsts) / MANY_THINGS)
+        ):
+            found.append((named, n_things, column.name))
+    return Returning(max(found)[2], when.name) if found else None
+
+
+FEWEST_TO_SPLIT = 200
+# A flag's threshold is set on the severe cases, so it needs many, from many groups.
+FEWEST_SEVERE, FEWEST_GROUPS = 100, 50
+
+
+def typed(column: SurveyedColumn) -> tuple[dict[str, Any], str | None]:
+    """The column's entry under `columns`, and its comment."""
+    kind, proposal = column.drafted
+    keys, note = {"type": kind, **proposal.options}, proposal.note
+    if "missing" in keys:  # the list takes the place of the usual one
+        keys["missing"] = [*keys["missing"], *column.markers]
+    return keys, note
+
+
+def time_column(guesses: Guesses) -> SurveyedColumn | None:
+    """The date of each case, or else its year, if the cases are spread over enough of them."""
+    survey = guesses.top or guesses.surveys[0]
+    cases = survey.cases(guesses.case)
+    if cases.max() < FEWEST_TO_SPLIT:
+        return None
+    columns = [c for c in survey.columns.values() if c.n_filled > 0.9 * len(survey)]
+    others = {"birth", "born", "dob", "built", "due", "expiry", "next", "last"}
+    dates = [
+        c for c in columns if c.kind == "date" and c.n_values >= 10 and not others & {*c.words}
+    ]
+    years = [c for c in columns if c.words == ["year"] and c.kind == "number" and c.n_values >= 3]
+    of_cases = (c for c in years if survey is guesses.top or describes_cases(c, cases))
+    return next(iter([*dates, *of_cases]), None)
+
+
+def flag_for(guesses: Guesses) -> tuple[str, str] | None:
+    """The grade from which cases are rare, yet enough to set a flag on; and the line's comment."""
+    severe = guesses.counts[::-1].cumsum()[::-1]
+    rare = [i for i, n in enumerate(severe) if i and FEWEST_SEVERE <= n <= severe[0] / 4]
+    if not rare or not guesses.ordered_by:
+        return None
+    share = severe[rare[0]] / severe[0]
+    note = f"flags cases so that 9 in 10 of the most severe {share:.0%} are caught"
+    group = guesses.group and (guesses.top or guesses.surveys[0]).find(guesses.group)
+    if group and group.n_values < FEWEST_GROUPS:
+        return guesses.scale[rare[0]], f"OPTIONAL: {note}; with so few groups, more may be missed"
+    # Numbers may run either way. Severe grades are seldom the commoner ones.
+    sure = guesses.ordered_by != "numbers" or guesses.counts[0] > 2 * guesses.counts[-1]
+    return guesses.scale[rare[0]], f"{'GUESS' if sure else 'OPTIONAL'}: {note}"
+
+
+def date_orders(tables: list[Survey], dates: list[SurveyedColumn]) -> dict[SampledFile, str | None]:
+    """For each file whose dates need an order, the one that they show, or None."""
+    orders = {}
+    for table in tables:
+        columns = [own for column in dates if (own := table.find(column.name))]
+        for number, file in enumerate(table.files):
+            rows = table.file_of_row == number
+            texts = [text for column in columns for text in column.text[rows].dropna().unique()]
+            if needs_an_order(texts):
+                orders[file] = proven_order(texts)
+    return orders

@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from molcore_schemas._drafting.sniffing import SampledFile
-from molcore_schemas._drafting.survey import Survey, SurveyedColumn
+from molcore_schemas._drafting.survey import SampledFile, Survey, SurveyedColumn
 from molcore_schemas._text import category_name, name_key, spelling_key, value_key
 
 MOST_CODES = 30

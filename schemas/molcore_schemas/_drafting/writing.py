@@ -7,9 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from molcore.errors import listed
-from molcore_schemas._drafting.guesses import Guesses
-from molcore_schemas._drafting.history import returning_thing
-from molcore_schemas._drafting.options import date_orders, flag_for, time_column, typed
+from molcore_schemas._drafting.guesses import (
+    Guesses,
+    date_orders,
+    flag_for,
+    returning_thing,
+    time_column,
+    typed,
+)
 from molcore_schemas._drafting.survey import Survey, SurveyedColumn
 from molcore_schemas._paths import expand, short_names
 from molcore_schemas._text import name_key, value_key, yaml_text

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from molcore.columns import type_named
 from molcore_schemas._paths import names
-from molcore_schemas._spec.history import TRACK_RECORD
+from molcore_schemas._spec.sections import TRACK_RECORD
 from molcore_schemas._text import name_key, value_key
 
 if TYPE_CHECKING:

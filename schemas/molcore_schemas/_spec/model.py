@@ -21,10 +21,15 @@ from molcore_schemas._problems import ACCEPTABLE, MEANINGS
 from molcore_schemas._reading.options import WITH_SECRETS, Data, Query, ReadOptions
 from molcore_schemas._spec.columns import ColumnSpec, FileSpec, described
 from molcore_schemas._spec.consistency import faults, used_columns
-from molcore_schemas._spec.decisions import DecideSpec
-from molcore_schemas._spec.history import TRACK_RECORD, Earlier, HistorySpec
-from molcore_schemas._spec.judging import RetrainSpec, SplitSpec
-from molcore_schemas._spec.notifying import NotifySpec
+from molcore_schemas._spec.sections import (
+    TRACK_RECORD,
+    DecideSpec,
+    Earlier,
+    HistorySpec,
+    NotifySpec,
+    RetrainSpec,
+    SplitSpec,
+)
 from molcore_schemas._text import name_key, value_key
 
 
