@@ -4,23 +4,36 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from molcore import MolError
 from molcore.errors import did_you_mean
-from molcore.internal import needs_an_order, proven_order
+from molcore.internal import name_key, value_key
+from molcore_schemas._checking.detectors import sign_of_leak
 from molcore_schemas._drafting import roles
-from molcore_schemas._drafting.roles import GROUP_WORDS, is_named
-from molcore_schemas._drafting.survey import SampledFile, Survey, SurveyedColumn, describes_cases
-from molcore_schemas._text import name_key, value_key
+from molcore_schemas._drafting.roles import Reason
+from molcore_schemas._drafting.survey import Survey, SurveyedColumn
+
+FEWEST_TO_SPLIT = 200
+_OTHER_DATES = {"birth", "born", "dob", "built", "due", "expiry", "next", "last"}
+"""In a date's name, they say that it is not when the case was."""
+FEWEST_THINGS = 3
+MANY_THINGS = 30
+"""A column whose name does not say that it is an id needs so many values to pass for one."""
+RETURNING = 0.2
+"""The share of cases that must have an earlier one, for their thing to have a history."""
+CROWDED = 0.1
+"""If more of a value's cases than this share a moment, it names a kind and not a thing."""
 
 
 @dataclass
 class GuessedView:
-    """`table` is None for a view of the table of cases. With `part`, its grade marks it present."""
+    """One view. `table` is None for one of the table of cases.
+
+    If it is a `part` of each case, its grade also says whether it is present.
+    """
 
     table: Survey | None = None
     features: list[SurveyedColumn] = field(default_factory=list)
@@ -33,9 +46,10 @@ class Guesses:
 
     Attributes
     ----------
-    top : the table of cases, if there is one.
+    case, group, label, scale, where, views, shared : as in a spec.
+    table_of_cases : None if there is none.
     rivals : other columns that may be the label.
-    ordered_by : what the order of `scale` rests on: "user", "words", "numbers" or None.
+    ordered_by : what the order of `scale` rests on, if anything.
     basis : what the choice of `views` rests on.
     left_out : each column or file that is not used, with the reason.
     """
@@ -48,32 +62,55 @@ class Guesses:
         scale: list[str] | None,
     ) -> None:
         self.surveys = surveys
-        self.case = [self._column(name).name for name in case or []] or roles.guess_case(surveys)
-        if len(surveys) > 1 and not (self.case and all(s.find(self.case[0]) for s in surveys)):
-            raise MolError("The tables share no id column. Give them one, and name it with --case.")
-        self.left_out = {
-            n: roles.Reason(f"{file} lacks it", "lacking")
-            for s in surveys
-            for n, file in s.lacking.items()
-        }
+        self.case = self._find_case(case)
         self.where: dict[str, str] = {}
+        self.table_of_cases: Survey | None = None
+        self.label: SurveyedColumn | None = None
+        self.rivals: list[str] = []
+        self._finding_grades: dict[Survey, list[SurveyedColumn]] = {}
+        self._find_grades(label)
+
+        self.scale, self.ordered_by = roles.guess_scale(self.grade_columns)
+        if scale:
+            self.scale = scale
+            self.ordered_by = "user"
+        self.group = roles.guess_group(self.main_table, self.case)
+        self._case_ranks = self._ranks_of_cases()
+
         self.views: dict[str, GuessedView] = {}
         self.shared: list[SurveyedColumn] = []
         self.basis = "one for each table of findings"
-        self._find_grades(label)
-        self.scale, self.ordered_by = roles.guess_scale(self.grade_columns)
-        if scale:
-            self.scale, self.ordered_by = scale, "user"
-        self.group = roles.guess_group(self.top or surveys[0], self.case)
-        self._case_ranks = self._ranks_of_cases()
-        for survey in sorted(surveys, key=lambda survey: survey is not self.top):
-            self._add_cases(survey) if survey is self.top else self._add_findings(survey)
-        for view in self.views.values():  # what leaks in one table is not to be trusted in another
-            leaks = {name_key(name) for name, why in self.left_out.items() if why.kind == "leak"}
-            view.features = [c for c in view.features if name_key(c.name) not in leaks]
-        if not any(view.features or self.shared for view in self.views.values()):
-            reasons = "".join(f"\n  {name}: {why.words}" for name, why in self.left_out.items())
-            raise MolError(f"No column is left to be a feature.{reasons}")
+        self.left_out: dict[str, Reason] = {}
+        self._find_features()
+
+    @property
+    def main_table(self) -> Survey:
+        """The table of cases, or else the first."""
+        return self.table_of_cases or self.surveys[0]
+
+    @property
+    def grade_columns(self) -> list[SurveyedColumn]:
+        of_findings = [column for found in self._finding_grades.values() for column in found]
+        return [self.label, *of_findings] if self.label else of_findings
+
+    @property
+    def counts(self) -> np.ndarray:
+        """How many cases have each grade."""
+        return np.bincount(self._case_ranks.dropna().astype(int), minlength=len(self.scale))
+
+    def unshare(self) -> bool:
+        """Make the case's columns features of the only table of findings, if there are any.
+
+        A row whose other features are all empty is then still a finding.
+        """
+        if self.table_of_cases or not self.shared:
+            return False
+        for view in self.views.values():
+            view.features += self.shared
+        self.shared = []
+        return True
+
+    # Cases and grades.
 
     def _column(self, name: str) -> SurveyedColumn:
         for survey in self.surveys:
@@ -82,259 +119,258 @@ class Guesses:
         known = [column for survey in self.surveys for column in survey.columns]
         raise MolError(f"No table has the column {name!r}.{did_you_mean(name, known)}")
 
+    def _find_case(self, told: list[str] | None) -> list[str]:
+        case = [self._column(name).name for name in told or []] or roles.guess_case(self.surveys)
+        in_all = case and all(survey.find(case[0]) for survey in self.surveys)
+        if len(self.surveys) > 1 and not in_all:
+            raise MolError("The tables share no id column. Give them one, and name it with --case.")
+        return case
+
     def _find_grades(self, told: str | None) -> None:
-        """Sets `top`, `label` (the grade of a case) and `_grades` (of findings, by table)."""
-        ranked = [self._column(told)] if told else roles.label_candidates(self.surveys, self.case)
-        if not ranked:
-            raise MolError("No column looks like grades. Name it with --label COLUMN.")
-        found = {survey: roles.grades_in(survey, ranked[0]) for survey in self.surveys}
-        if told:
-            found = {survey: own[:1] for survey, own in found.items()}
-        graded = [survey for survey in self.surveys if found[survey]]
-        first = graded[0]
-        if len(graded) > 1:
-            self.top = roles.guess_table_of_cases(graded, self.case)
-        else:
-            repeats = roles.share_repeated(first, self.case)
-            self.where = roles.guess_filter(first, self.case, found[first]) if repeats else {}
-            self.top = first if self.where or repeats <= 0.02 else None
-        ungraded = [survey for survey in self.surveys if not found[survey]]
-        if self.top is None and (top := roles.guess_table_of_cases(self.surveys, self.case)):
-            self.top = top if top in ungraded else None
-        self.label, self._grades = None, found
-        if self.top and found[self.top] and not roles.are_parts(found[self.top]):
-            self.label, found[self.top] = found[self.top][0], []
-        elif self.top is None and len(self.surveys) == 1:
-            cases = first.cases(self.case)
-            self.label = next((c for c in found[first] if describes_cases(c, cases)), None)
-        for survey in set(self.surveys) - {self.top}:
-            found[survey] = [column for column in found[survey] if column is not self.label][:1]
-        used = {name_key(column.name) for column in self.grade_columns}
-        self.rivals = [column.name for column in ranked if name_key(column.name) not in used]
-
-    @property
-    def grade_columns(self) -> list[SurveyedColumn]:
-        return [*filter(None, [self.label]), *(c for own in self._grades.values() for c in own)]
-
-    def ranks(self, column: SurveyedColumn) -> pd.Series:
-        rank = {value_key(grade): float(i) for i, grade in enumerate(self.scale)}
-        return column.text.map({v: rank.get(value_key(v)) for v in column.counts.index}).astype(
-            float
+        """Settle the table of cases, the label, and each table's grades of findings or parts."""
+        candidates = (
+            [self._column(told)] if told else roles.label_candidates(self.surveys, self.case)
         )
+        if not candidates:
+            raise MolError("No column looks like grades. Name it with --label COLUMN.")
+        grades = {survey: roles.grades_in(survey, candidates[0]) for survey in self.surveys}
+        if told:
+            grades = {survey: columns[:1] for survey, columns in grades.items()}
+        self._find_table_of_cases(grades)
+
+        top = self.table_of_cases
+        if top and grades[top] and not roles.are_parts(grades[top]):
+            self.label = grades[top][0]
+            grades[top] = []
+        elif top is None and len(self.surveys) == 1:
+            cases = self.main_table.cases(self.case)
+            of_cases = (column for column in grades[self.main_table] if column.describes(cases))
+            self.label = next(of_cases, None)
+        for survey, columns in grades.items():
+            if survey is not top:
+                columns = [column for column in columns if column is not self.label][:1]
+            self._finding_grades[survey] = columns
+        used = {name_key(column.name) for column in self.grade_columns}
+        self.rivals = [column.name for column in candidates if name_key(column.name) not in used]
+
+    def _find_table_of_cases(self, grades: dict[Survey, list[SurveyedColumn]]) -> None:
+        """It is a table with grades and a row for each case, or else such a table with none."""
+        graded = [survey for survey in self.surveys if grades[survey]]
+        if len(graded) > 1:
+            self.table_of_cases = roles.guess_table_of_cases(graded, self.case)
+        else:
+            only = graded[0]
+            repeats = roles.share_repeated(only, self.case)
+            if repeats:
+                self.where = roles.guess_filter(only, self.case, grades[only])
+            if self.where or repeats <= roles.FEW_REPEATS:
+                self.table_of_cases = only
+        if self.table_of_cases is None:
+            listing = roles.guess_table_of_cases(self.surveys, self.case)
+            if listing and not grades[listing]:
+                self.table_of_cases = listing
+
+    def _grades_in(self, survey: Survey) -> list[SurveyedColumn]:
+        return [column for column in self.grade_columns if column in survey.columns.values()]
+
+    def _ranks(self, column: SurveyedColumn) -> pd.Series:
+        rank_of = {value_key(grade): float(rank) for rank, grade in enumerate(self.scale)}
+        ranks = {text: rank_of.get(value_key(text)) for text in column.counts.index}
+        return column.text.map(ranks).astype(float)
 
     def _ranks_of_cases(self) -> pd.Series:
         """Each id's worst rank. Ids that start again blur it, but it only serves guesses."""
         pieces = [
-            self.ranks(column).set_axis(survey.ids(self.case))
+            self._ranks(column).set_axis(survey.ids(self.case))
             for survey in self.surveys
-            for column in self.grade_columns
-            if column in survey.columns.values()
+            for column in self._grades_in(survey)
         ]
         return pd.concat(pieces).groupby(level=0).max()
 
-    @property
-    def counts(self) -> np.ndarray:
-        """How many cases have each grade."""
-        return np.bincount(self._case_ranks.dropna().astype(int), minlength=len(self.scale))
+    # Features and views.
+
+    def _find_features(self) -> None:
+        for survey in self.surveys:
+            for name, file in survey.lacking.items():
+                self.left_out[name] = Reason(f"{file} lacks it", "lacking")
+        if self.table_of_cases:
+            self._add_cases(self.table_of_cases)
+        for survey in self.surveys:
+            if survey is not self.table_of_cases:
+                self._add_findings(survey)
+        # What leaks in one table is not to be trusted in another.
+        leaks = {name_key(name) for name, why in self.left_out.items() if why.kind == "leak"}
+        for view in self.views.values():
+            view.features = _without(view.features, leaks)
+        if not any(view.features or self.shared for view in self.views.values()):
+            reasons = "".join(f"\n  {name}: {why.words}" for name, why in self.left_out.items())
+            raise MolError(f"No column is left to be a feature.{reasons}")
 
     def _add_cases(self, survey: Survey) -> None:
-        columns, parts = self._usable(survey), self._grades[survey]
+        columns = self._usable(survey)
+        parts = self._finding_grades[survey]
         if parts:
-            self.basis = "each of these columns grades one part; remove any that does not"
-            common = set.intersection(*(set(column.words) for column in parts))
-            for column in parts:
-                name = "_".join(word for word in column.words if word not in common)
-                self._add_view(name or column.name, GuessedView(grade=column, part=True))
+            self._add_parts(parts)
         if parts or len(self.surveys) > 1:
             self.shared = columns
             return
-        views, shared, self.basis = roles.guess_views(columns)
-        self.shared = [survey.columns[name] for name in shared]
-        for name, own in views.items():
-            self._add_view(name, GuessedView(features=[survey.columns[column] for column in own]))
+        views = roles.guess_views(columns)
+        self.basis = "from prefixes of names, and from which columns are empty together"
+        if not views:
+            views = {"main": columns}
+            self.basis = "nothing sets any columns apart"
+        in_views = {column for features in views.values() for column in features}
+        self.shared = [column for column in columns if column not in in_views]
+        for name, features in views.items():
+            self._add_view(name, GuessedView(features=features))
+
+    def _add_parts(self, grades: list[SurveyedColumn]) -> None:
+        self.basis = "each of these columns grades one part; remove any that does not"
+        common_words = set.intersection(*(set(column.words) for column in grades))
+        for column in grades:
+            name = "_".join(word for word in column.words if word not in common_words)
+            self._add_view(name or column.name, GuessedView(grade=column, part=True))
 
     def _add_findings(self, survey: Survey) -> None:
-        if self.top and self.label and not self._grades[survey] and len(self.surveys) > 2:
-            ranks = self._case_ranks
-            has_rows = pd.Series(ranks.index.isin(survey.ids(self.case)), ranks.index)
-            if roles.leak("", has_rows, has_rows.astype(float), ranks, set()):
-                self.left_out[survey.files[0].path.name] = roles.leaks("by which cases it has")
-                return
+        if self._leaks_by_its_cases(survey):
+            self.left_out[survey.files[0].path.name] = Reason.leak("by which cases it has")
+            return
         columns = self._usable(survey)
         if len(self.surveys) == 1:
-            cases = survey.cases(self.case)
-            several = np.bincount(cases)[cases] > 1
-            # A column that is nearly always the same would agree within cases by chance.
-            varied = (c for c in columns if (c.text[several] != c.counts.index[0]).sum() >= 10)
-            self.shared = [column for column in varied if describes_cases(column, cases)]
+            self.shared = _of_whole_cases(columns, survey.cases(self.case))
             columns = [column for column in columns if column not in self.shared]
             self.basis = f"{' and '.join(self.case)} repeats, so each row is one finding"
-        self._drop_namesakes(columns)
-        grade = next(iter(self._grades[survey]), None)
+        # One name has one meaning in a spec, so of two namesakes the finding's own is kept.
+        self.shared = _without(self.shared, {name_key(column.name) for column in columns})
+        grade = next(iter(self._finding_grades[survey]), None)
         self._add_view(self._name_of(survey), GuessedView(survey, columns, grade))
 
-    def unshare(self) -> bool:
-        """Make the case's columns features of the only table of findings, if there are any.
-
-        A row whose other features are all empty is then still a finding.
-        """
-        if self.top or not self.shared:
+    def _leaks_by_its_cases(self, survey: Survey) -> bool:
+        """Whether a table can be spared, and gives grades away by which cases have rows in it."""
+        can_be_spared = len(self.surveys) > 2 and not self._finding_grades[survey]
+        if not (can_be_spared and self.table_of_cases and self.label):
             return False
-        for view in self.views.values():
-            view.features += self.shared
-        self.shared = []
-        return True
-
-    def _drop_namesakes(self, columns: list[SurveyedColumn]) -> None:
-        """One name has one meaning in a spec, so of two namesakes the finding's own is kept."""
-        keys = {name_key(column.name) for column in columns}
-        self.shared = [column for column in self.shared if name_key(column.name) not in keys]
+        ranks = self._case_ranks
+        has_rows = pd.Series(ranks.index.isin(survey.ids(self.case)), ranks.index)
+        return sign_of_leak(has_rows, has_rows.astype(float), ranks) is not None
 
     def _add_view(self, name: str, view: GuessedView) -> None:
-        self.views[name if name not in self.views else f"{name}-{len(self.views)}"] = view
+        if name in self.views:
+            name = f"{name}-{len(self.views)}"
+        self.views[name] = view
 
     def _name_of(self, survey: Survey) -> str:
         """The first word that its files' names share, and those of other tables lack."""
-        words = {
-            s: [re.findall(r"[^\W\d_]+", f.path.name.partition(".")[0].lower()) for f in s.files]
-            for s in self.surveys
-        }
-        others = {word for s in self.surveys if s is not survey for own in words[s] for word in own}
-        own = (
-            w for w in words[survey][0] if w not in others and all(w in n for n in words[survey])
-        )
-        return next(own, "finding")
+        ours = _words_of_files(survey)
+        others = [other for other in self.surveys if other is not survey]
+        theirs = {word for other in others for words in _words_of_files(other) for word in words}
+        for word in ours[0]:
+            if word not in theirs and all(word in words for words in ours):
+                return word
+        return "finding"
 
     def _usable(self, survey: Survey) -> list[SurveyedColumn]:
         """The table's features. The reasons against the other columns go to `left_out`."""
         taken = [survey.find(name) for name in [*self.case, self.group or "", *self.where]]
-        own = [column for column in self.grade_columns if column in survey.columns.values()]
+        taken += self._grades_in(survey)
         usable = []
         for column in survey.columns.values():
-            if column not in taken and column not in own:
-                if reason := roles.unfit(column) or self._leak(survey, column, own):
-                    self.left_out[column.name] = reason
-                else:
-                    usable.append(column)
+            if column in taken:
+                continue
+            if reason := roles.unfit(column) or self._leak(survey, column):
+                self.left_out[column.name] = reason
+            else:
+                usable.append(column)
         return usable
 
-    def _leak(
-        self, survey: Survey, column: SurveyedColumn, own: list[SurveyedColumn]
-    ) -> roles.Reason | None:
+    def _leak(self, survey: Survey, column: SurveyedColumn) -> Reason | None:
         if column.kind not in ("number", "category"):
             return None
-        words = roles.VERDICT_WORDS | {w for c in self.grade_columns for w in c.words}
-        words -= {"type", "of"}
+        of_grades = {word for grade in self.grade_columns for word in grade.words}
+        named = column.is_named_with((roles.VERDICT_WORDS | of_grades) - {"type", "of"})
         text, numbers = column.text, column.numbers
-        if own:  # which end of the scale is the worse one is not known yet
-            table = pd.concat([self.ranks(grade) for grade in own], axis=1)
-            targets = [table.max(axis=1), *([table.min(axis=1)] if len(own) > 1 else [])]
+        if grades := self._grades_in(survey):
+            ranks = pd.concat([self._ranks(grade) for grade in grades], axis=1)
+            targets = [ranks.max(axis=1)]
+            if len(grades) > 1:  # which end of the scale is the worse one is not known yet
+                targets.append(ranks.min(axis=1))
         elif column.numeric:  # a count per finding gives the case away by its largest value
             text = numbers = numbers.groupby(survey.ids(self.case)).max()
             targets = [self._case_ranks.reindex(numbers.index)]
         else:
             targets = [survey.ids(self.case).map(self._case_ranks)]
-        reasons = (roles.leak(column.name, text, numbers, ranks, words) for ranks in targets)
-        return next(filter(None, reasons), None)
-
-
-FEWEST_THINGS, MANY_THINGS = 3, 30
-"""A column whose name does not say that it is an id needs many values to pass for one."""
-RETURNING = 0.2
-"""The share of cases that must have an earlier one."""
-CROWDED = 0.1
-"""If more of a value's cases than this share a moment, it names a kind and not a thing."""
-
-
-class Returning(NamedTuple):
-    """The values for the keys of the same names."""
-
-    of: str
-    at: str
-    earlier: str = "3 cases"
-
-
-def returning_thing(guesses: Guesses, when: SurveyedColumn) -> Returning | None:
-    """Of several that could be the thing, it is one that is named like an id, with most values."""
-    survey = guesses.top or guesses.surveys[0]
-    cases = survey.cases(guesses.case)
-    firsts = np.unique(cases, return_index=True)[1]
-    moments, found = when.text.iloc[firsts].factorize()[0], []
-    for column in survey.columns.values():
-        named = is_named(column) or bool(GROUP_WORDS & set(column.words))
-        named = named or column.name in guesses.case
-        usable = column.kind in ("category", "text") or (named and column.kind == "number")
-        if not usable or column is when or column.n_filled < len(survey):
-            continue
-        if len(firsts) < len(survey) and not describes_cases(column, cases):
-            continue
-        things = column.text.iloc[firsts].factorize()[0]
-        n_things = things.max() + 1
-        n_visits = len(np.unique(things * (moments.max() + 2) + moments))
-        if (
-            n_things >= (FEWEST_THINGS if named else MANY_THINGS)
-            and n_visits - n_things >= RETURNING * len(firsts)
-            and n_visits >= (1 - CROWDED) * len(firsts)
-            and (named or n_things >= len(firsts) / MANY_THINGS)
-        ):
-            found.append((named, n_things, column.name))
-    return Returning(max(found)[2], when.name) if found else None
-
-
-FEWEST_TO_SPLIT = 200
-# A flag's threshold is set on the severe cases, so it needs many, from many groups.
-FEWEST_SEVERE, FEWEST_GROUPS = 100, 50
-
-
-def typed(column: SurveyedColumn) -> tuple[dict[str, Any], str | None]:
-    """The column's entry under `columns`, and its comment."""
-    kind, proposal = column.drafted
-    keys, note = {"type": kind, **proposal.options}, proposal.note
-    if "missing" in keys:  # the list takes the place of the usual one
-        keys["missing"] = [*keys["missing"], *column.markers]
-    return keys, note
-
-
-def time_column(guesses: Guesses) -> SurveyedColumn | None:
-    """The date of each case, or else its year, if the cases are spread over enough of them."""
-    survey = guesses.top or guesses.surveys[0]
-    cases = survey.cases(guesses.case)
-    if cases.max() < FEWEST_TO_SPLIT:
+        for target in targets:
+            if evidence := sign_of_leak(text, numbers, target, named_like_a_verdict=named):
+                return Reason.leak(evidence)
         return None
-    columns = [c for c in survey.columns.values() if c.n_filled > 0.9 * len(survey)]
-    others = {"birth", "born", "dob", "built", "due", "expiry", "next", "last"}
-    dates = [
-        c for c in columns if c.kind == "date" and c.n_values >= 10 and not others & {*c.words}
-    ]
-    years = [c for c in columns if c.words == ["year"] and c.kind == "number" and c.n_values >= 3]
-    of_cases = (c for c in years if survey is guesses.top or describes_cases(c, cases))
-    return next(iter([*dates, *of_cases]), None)
 
+    # Time.
 
-def flag_for(guesses: Guesses) -> tuple[str, str] | None:
-    """The grade from which cases are rare, yet enough to set a flag on; and the line's comment."""
-    severe = guesses.counts[::-1].cumsum()[::-1]
-    rare = [i for i, n in enumerate(severe) if i and FEWEST_SEVERE <= n <= severe[0] / 4]
-    if not rare or not guesses.ordered_by:
+    def time_column(self) -> SurveyedColumn | None:
+        """The date of each case, or else its year, if the cases are spread over enough of them."""
+        survey = self.main_table
+        cases = survey.cases(self.case)
+        if cases.max() < FEWEST_TO_SPLIT:
+            return None
+        filled = [each for each in survey.columns.values() if each.n_filled > 0.9 * len(survey)]
+        for column in filled:
+            many_dates = column.kind == "date" and column.n_values >= 10
+            if many_dates and not column.is_named_with(_OTHER_DATES):
+                return column
+        for column in filled:
+            years = column.words == ["year"] and column.kind == "number" and column.n_values >= 3
+            if years and (survey is self.table_of_cases or column.describes(cases)):
+                return column
         return None
-    share = severe[rare[0]] / severe[0]
-    note = f"flags cases so that 9 in 10 of the most severe {share:.0%} are caught"
-    group = guesses.group and (guesses.top or guesses.surveys[0]).find(guesses.group)
-    if group and group.n_values < FEWEST_GROUPS:
-        return guesses.scale[rare[0]], f"OPTIONAL: {note}; with so few groups, more may be missed"
-    # Numbers may run either way. Severe grades are seldom the commoner ones.
-    sure = guesses.ordered_by != "numbers" or guesses.counts[0] > 2 * guesses.counts[-1]
-    return guesses.scale[rare[0]], f"{'GUESS' if sure else 'OPTIONAL'}: {note}"
+
+    def returning_thing(self, when: SurveyedColumn) -> str | None:
+        """The column of a thing that is graded again and again, whose next grade could be forecast.
+
+        Of several, it is one that is named like an id, and then the one with most values.
+        """
+        survey = self.main_table
+        cases = survey.cases(self.case)
+        _, first_rows = np.unique(cases, return_index=True)
+        n_cases = len(first_rows)
+        moments, _ = when.text.iloc[first_rows].factorize()
+        found = []
+        for column in survey.columns.values():
+            named = (
+                roles.is_named_like_id(column)
+                or column.is_named_with(roles.GROUP_WORDS)
+                or column.name in self.case
+            )
+            usable = column.kind in ("category", "text") or (named and column.kind == "number")
+            if not usable or column is when or column.n_filled < len(survey):
+                continue
+            if n_cases < len(survey) and not column.describes(cases):
+                continue
+            things, _ = column.text.iloc[first_rows].factorize()
+            n_things = things.max() + 1
+            n_visits = len(np.unique(things * (moments.max() + 2) + moments))
+            fewest = FEWEST_THINGS if named else max(MANY_THINGS, n_cases / MANY_THINGS)
+            returns = n_visits - n_things >= RETURNING * n_cases
+            if n_things >= fewest and returns and n_visits >= (1 - CROWDED) * n_cases:
+                found.append((named, n_things, column.name))
+        return max(found)[-1] if found else None
 
 
-def date_orders(tables: list[Survey], dates: list[SurveyedColumn]) -> dict[SampledFile, str | None]:
-    """For each file whose dates need an order, the one that they show, or None."""
-    orders = {}
-    for table in tables:
-        columns = [own for column in dates if (own := table.find(column.name))]
-        for number, file in enumerate(table.files):
-            rows = table.file_of_row == number
-            texts = [text for column in columns for text in column.text[rows].dropna().unique()]
-            if needs_an_order(texts):
-                orders[file] = proven_order(texts)
-    return orders
+def _without(columns: list[SurveyedColumn], keys: set[str]) -> list[SurveyedColumn]:
+    return [column for column in columns if name_key(column.name) not in keys]
+
+
+def _of_whole_cases(columns: list[SurveyedColumn], cases: np.ndarray) -> list[SurveyedColumn]:
+    """The columns on which all the rows of each case agree."""
+    in_larger_cases = np.bincount(cases)[cases] > 1
+    found = []
+    for column in columns:
+        # A column that is nearly always the same would agree within cases by chance.
+        n_uncommon = (column.text[in_larger_cases] != column.counts.index[0]).sum()
+        if n_uncommon >= 10 and column.describes(cases):
+            found.append(column)
+    return found
+
+
+def _words_of_files(survey: Survey) -> list[list[str]]:
+    stems = (file.path.name.partition(".")[0].lower() for file in survey.files)
+    return [re.findall(r"[^\W\d_]+", stem) for stem in stems]

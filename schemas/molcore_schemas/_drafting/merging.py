@@ -10,10 +10,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from molcore_schemas._drafting.survey import SampledFile, Survey, SurveyedColumn
-from molcore_schemas._text import category_name, name_key, spelling_key, value_key
+from molcore.internal import category_name, name_key, spelling_key, value_key
+from molcore_schemas._drafting.survey import Recoding, SampledFile, Survey, SurveyedColumn
 
 MOST_CODES = 30
+ALIKE = 0.6
+"""From this `_likeness` on, two columns seem to be one."""
+
+_Headers = dict[str, str]
+"""One file's header for each of its table's columns."""
 
 
 def series_of(path: Path) -> str:
@@ -22,104 +27,132 @@ def series_of(path: Path) -> str:
 
 
 def tables_of(files: list[SampledFile]) -> list[Survey]:
-    """The commonest header gives each table's columns their names."""
+    """Sort the files into tables. A file with the commonest header names each table's columns."""
     headers = {file: frozenset(map(name_key, file.cells)) for file in files}
-    usual = Counter(headers.values())
-    tables: dict[SampledFile, dict[SampledFile, dict[str, str]]] = {}
-    for file in sorted(files, key=lambda file: -usual[headers[file]]):
+    uses = Counter(headers.values())
+    tables: dict[SampledFile, dict[SampledFile, _Headers]] = {}
+    for file in sorted(files, key=lambda file: -uses[headers[file]]):
         for model, members in tables.items():
-            if (names := _same_table(model, file, _one_series(model, file, files))) is not None:
+            names = _same_table(model, file, one_series=_one_series(model, file, files))
+            if names is not None:
                 members[file] = names
                 break
         else:
             tables[file] = {file: {name: name for name in file.cells}}
-    surveys = [
-        _merged(model, {f: own[f] for f in files if f in own}) for model, own in tables.items()
-    ]
+    surveys = []
+    for model, members in tables.items():
+        in_order = {file: members[file] for file in files if file in members}
+        surveys.append(_merged(model, in_order))
     return sorted(surveys, key=lambda survey: files.index(survey.files[0]))
 
 
 def _one_series(a: SampledFile, b: SampledFile, files: list[SampledFile]) -> bool:
-    """Whether the names differ only in digits; or, as when exports are renamed, have years that
-    the files named like the other lack."""
-    years: dict[str, set[str]] = {}
-    for file in files:
-        found = re.findall(r"(?<!\d)(?:19|20)\d\d", file.path.name)
-        years.setdefault(series_of(file.path), set()).update(found)
-    ours, theirs = years[series_of(a.path)], years[series_of(b.path)]
+    """Whether two files are exports of one series.
+
+    Their names then differ only in digits. Or the exports were renamed: the files that are named
+    like one have other years than those named like the other, and most columns are the same.
+    """
+    if series_of(a.path) == series_of(b.path):
+        return True
+
+    def years_of_series(member: SampledFile) -> set[str]:
+        names = [file.path.name for file in files if series_of(file.path) == series_of(member.path)]
+        return {year for name in names for year in re.findall(r"(?<!\d)(?:19|20)\d\d", name)}
+
+    ours, theirs = years_of_series(a), years_of_series(b)
+    if not ours or not theirs or ours & theirs:
+        return False
     shared = set(map(name_key, a.cells)) & set(map(name_key, b.cells))
-    renamed = ours and theirs and not ours & theirs and len(shared) > 0.6 * a.cells.shape[1]
-    return ours is theirs or bool(renamed)
+    return bool(len(shared) > 0.6 * len(a.cells.columns))
 
 
-def _same_table(model: SampledFile, file: SampledFile, one_series: bool) -> dict[str, str] | None:
+def _same_table(model: SampledFile, file: SampledFile, one_series: bool) -> _Headers | None:
     """The file's header for each of the model's columns, if the two are parts of one table."""
     by_key = {name_key(name): name for name in file.cells}
     names = {name: by_key[name_key(name)] for name in model.cells if name_key(name) in by_key}
-    width = max(model.cells.shape[1], file.cells.shape[1])
-    if not one_series and len(names) < 0.5 * width:
+    narrower, wider = sorted([len(model.cells.columns), len(file.cells.columns)])
+    if not one_series and len(names) < 0.5 * wider:
         return None
-    ours = [SurveyedColumn(n, cells) for n, cells in model.cells.items() if n not in names]
-    theirs = [
-        SurveyedColumn(n, cells) for n, cells in file.cells.items() if n not in names.values()
-    ]
+    ours = _columns_besides(model, set(names))
+    theirs = _columns_besides(file, set(names.values()))
     pairs = [(_likeness(a, b, one_series), a.name, b.name) for a in ours for b in theirs]
     for likeness, name, other in sorted(pairs, reverse=True):
-        last_pair = one_series and len(names) + 1 == width
-        if (likeness >= 0.6 or last_pair) and name not in names and other not in names.values():
+        both_free = name not in names and other not in names.values()
+        last_pair = one_series and len(names) + 1 == wider
+        if both_free and (likeness >= ALIKE or last_pair):
             names[name] = other
     if one_series:
-        return names if len(names) > 0.6 * width else None
-    covers_one = len(names) == min(model.cells.shape[1], file.cells.shape[1])
-    return names if covers_one and len(names) >= 0.8 * width else None
+        return names if len(names) > 0.6 * wider else None
+    return names if len(names) == narrower and len(names) >= 0.8 * wider else None
+
+
+def _columns_besides(file: SampledFile, taken: set[str]) -> list[SurveyedColumn]:
+    return [SurveyedColumn(name, cells) for name, cells in file.cells.items() if name not in taken]
 
 
 def _likeness(a: SurveyedColumn, b: SurveyedColumn, one_series: bool) -> float:
-    """From about 0.6, two columns seem to be one: by their names, their values or both."""
-    names = SequenceMatcher(None, name_key(a.name), name_key(b.name)).ratio()
+    """How much two columns seem to be one: by their names, their values or both."""
+    of_names = SequenceMatcher(None, name_key(a.name), name_key(b.name)).ratio()
     if not a.n_filled or not b.n_filled:
-        return names
-    shares = [c.counts.rename(spelling_key).groupby(level=0).sum() / c.n_filled for c in (a, b)]
-    values = float(pd.concat(shares, axis=1).fillna(0).min(axis=1).sum())
-    if one_series and a.kind == b.kind == "number":  # one less the Kolmogorov-Smirnov distance
-        x, y = (np.sort(c.numbers.dropna()) for c in (a, b))
-        gaps = np.searchsorted(x, x, "right") / max(1, len(x))
-        gaps -= np.searchsorted(y, x, "right") / max(1, len(y))
-        values = 1 - np.abs(gaps).max(initial=0)
-    if one_series and a.kind == b.kind and a.kind not in ("number", "category"):
-        values = max(values, 0.7)
-    if one_series and min(c.n_values / c.n_filled for c in (a, b)) > 0.1 and a.whole and b.whole:
-        values = max(values, 0.4)  # two columns of ids
-    recoded = one_series and abs(a.n_values - b.n_values) <= 1 and a.n_values <= MOST_CODES
-    return 0.8 * max(values, 0.4 * recoded) + (0.7 if one_series else 0.4) * names
+        return of_names
+    if not one_series:
+        return 0.8 * _shared_values(a, b) + 0.4 * of_names
+    both_numbers = a.kind == b.kind == "number"
+    of_values = _shared_distribution(a, b) if both_numbers else _shared_values(a, b)
+    if a.kind == b.kind and a.kind not in ("number", "category"):
+        of_values = max(of_values, 0.7)
+    both_ids = all(column.n_values / column.n_filled > 0.1 and column.whole for column in (a, b))
+    recoded = abs(a.n_values - b.n_values) <= 1 and a.n_values <= MOST_CODES
+    if both_ids or recoded:
+        of_values = max(of_values, 0.4)
+    return 0.8 * of_values + 0.7 * of_names
 
 
-def _merged(model: SampledFile, members: dict[SampledFile, dict[str, str]]) -> Survey:
+def _shared_values(a: SurveyedColumn, b: SurveyedColumn) -> float:
+    """The share of cells whose values the two columns have in common."""
+    shares = [
+        column.counts.rename(spelling_key).groupby(level=0).sum() / column.n_filled
+        for column in (a, b)
+    ]
+    return float(pd.concat(shares, axis=1).fillna(0).min(axis=1).sum())
+
+
+def _shared_distribution(a: SurveyedColumn, b: SurveyedColumn) -> float:
+    """One less the Kolmogorov-Smirnov distance, taken at the numbers of `a`."""
+    x = np.sort(a.numbers.dropna())
+    y = np.sort(b.numbers.dropna())
+    gaps = np.searchsorted(x, x, "right") / max(1, len(x))
+    gaps -= np.searchsorted(y, x, "right") / max(1, len(y))
+    return float(1 - np.abs(gaps).max(initial=0))
+
+
+def _merged(model: SampledFile, members: dict[SampledFile, _Headers]) -> Survey:
     files = list(members)
-    survey = Survey(files, {}, np.repeat(np.arange(len(files)), [len(f.cells) for f in files]))
+    file_of_row = np.repeat(np.arange(len(files)), [len(file.cells) for file in files])
+    survey = Survey(files, columns={}, file_of_row=file_of_row)
+    epoch = next((file.epoch for file in files if file.epoch), None)
     for name in model.cells:
-        if without := [file for file in files if name not in members[file]]:
+        without = [file for file in files if name not in members[file]]
+        if without:
             survey.lacking[name] = without[0].path.name
             continue
-        headers = {name_key(own[name]): own[name] for own in members.values()}
-        if others := [header for key, header in headers.items() if key != name_key(name)]:
-            survey.aliases[name] = others
+        headers = {name_key(names[name]): names[name] for names in members.values()}
+        aliases = [header for key, header in headers.items() if key != name_key(name)]
+        if aliases:
+            survey.aliases[name] = aliases
         pieces = {file: file.cells[members[file][name]] for file in files}
-        for file, (meaning, clear) in _recodings(name, pieces).items():
-            survey.maps.setdefault(file, {})[name] = meaning, clear
-            pieces[file] = pieces[file].map(meaning).fillna(pieces[file]).astype("str")
-        epoch = next((file.epoch for file in files if file.epoch), None)
-        survey.columns[name] = SurveyedColumn(
-            name, pd.concat(pieces.values(), ignore_index=True), epoch
-        )
-    for file, own in members.items():
-        survey.lacking |= {n: model.path.name for n in file.cells if n not in own.values()}
+        for file, recoding in _recodings(name, pieces).items():
+            survey.recodings.setdefault(file, {})[name] = recoding
+            pieces[file] = pieces[file].map(recoding.meanings).fillna(pieces[file]).astype("str")
+        cells = pd.concat(pieces.values(), ignore_index=True)
+        survey.columns[name] = SurveyedColumn(name, cells, epoch)
+    for file, names in members.items():
+        only_there = [name for name in file.cells if name not in names.values()]
+        survey.lacking |= dict.fromkeys(only_there, model.path.name)
     return survey
 
 
-def _recodings(
-    name: str, pieces: dict[SampledFile, pd.Series]
-) -> dict[SampledFile, tuple[dict[str, str], bool]]:
+def _recodings(name: str, pieces: dict[SampledFile, pd.Series]) -> dict[SampledFile, Recoding]:
     """For each file that codes the column otherwise than most, what its values seem to mean."""
     if len(pieces) < 2 or not 1 < max(cells.nunique() for cells in pieces.values()) <= MOST_CODES:
         return {}
@@ -128,44 +161,52 @@ def _recodings(
         return {}
     keys = {file: set(map(value_key, column.counts.index)) for file, column in columns.items()}
 
-    def support(file: SampledFile) -> tuple[bool, float]:  # words are preferred to codes
-        overlaps = (
-            len(keys[file] & other) / max(1, len(keys[file] | other)) for other in keys.values()
-        )
+    def support(file: SampledFile) -> tuple[bool, float]:
+        """Words are preferred to codes, and then the values that most other files have."""
+        ours = keys[file]
+        overlaps = (len(ours & other) / max(1, len(ours | other)) for other in keys.values())
         return not columns[file].numeric, sum(overlaps)
 
-    usual, found = columns[max(columns, key=support)].counts, {}
+    usual_file = max(columns, key=support)
+    usual = columns[usual_file].counts
+    found = {}
     for file, column in columns.items():
-        own = column.counts
-        new = own[[value_key(v) not in set(map(value_key, usual.index)) for v in own.index]]
-        gone = usual[[value_key(v) not in keys[file] for v in usual.index]]
-        if min(new.sum(), gone.sum()) >= 10 and len(own) > 1:
-            meaning, clear = _matched(
-                new / own.sum(), gone / usual.sum(), min(own.sum(), usual.sum())
-            )
-            if clear or new.sum() / own.sum() >= 0.1:
-                found[file] = dict(sorted(meaning.items(), key=lambda m: m[0].zfill(9))), clear
+        counts = column.counts
+        new = counts[[value_key(value) not in keys[usual_file] for value in counts.index]]
+        gone = usual[[value_key(value) not in keys[file] for value in usual.index]]
+        if min(new.sum(), gone.sum()) < 10 or len(counts) < 2:
+            continue
+        n_rows = min(counts.sum(), usual.sum())
+        meanings, clear = _matched(new / counts.sum(), gone / usual.sum(), n_rows)
+        if clear or new.sum() / counts.sum() >= 0.1:
+            in_order = sorted(meanings, key=lambda code: code.zfill(9))
+            found[file] = Recoding({code: meanings[code] for code in in_order}, clear)
     return found
 
 
-def _matched(new: pd.Series, gone: pd.Series, n_rows: int) -> tuple[dict[str, str], bool]:
-    """Pairs values by their spelling, and the rest by their shares. Says whether that is clear."""
-    meaning = {}
+def _matched(new: pd.Series, gone: pd.Series, n_rows: int) -> Recoding:
+    """Pair the values that are `new` with those that are `gone`: by spelling, and then by share."""
+    meanings = {}
     for value in new.index:
-        like = [old for old in gone.index if _spelt_alike(value, old)]
-        if len(like) == 1:
-            meaning[value] = like[0]
-    new, gone = new.drop(list(meaning)), gone.drop(list(set(meaning.values())))
-    meaning |= dict.fromkeys(new.index, "...") | dict(zip(new.index, gone.index, strict=False))
+        alike = [old for old in gone.index if _spelt_alike(value, old)]
+        if len(alike) == 1:
+            meanings[value] = alike[0]
+    new = new.drop(list(meanings))
+    gone = gone.drop(list(set(meanings.values())))
+    meanings |= dict.fromkeys(new.index, "...")
+    meanings |= dict(zip(new.index, gone.index, strict=False))
     if len(new) != len(gone):
-        return meaning, not len(new)
-    # On this scale, chance moves every share by about the same amount.
-    x, y, noise = np.sqrt(new.to_numpy()), np.sqrt(gone.to_numpy()), 1 / np.sqrt(n_rows)
-    gap = min(-np.diff(x).max(initial=-0.3), -np.diff(y).max(initial=-0.3))
-    return meaning, bool(gap > max(2 * noise, 2 * np.abs(x - y).max(initial=0)))
+        return Recoding(meanings, clear=not len(new))
+    # On the scale of square roots, chance moves every share by about the same amount.
+    x = np.sqrt(new.to_numpy())
+    y = np.sqrt(gone.to_numpy())
+    noise = 1 / np.sqrt(n_rows)
+    least_gap = min(-np.diff(x).max(initial=-0.3), -np.diff(y).max(initial=-0.3))
+    mismatch = np.abs(x - y).max(initial=0)
+    return Recoding(meanings, clear=bool(least_gap > 2 * max(noise, mismatch)))
 
 
 def _spelt_alike(a: str, b: str) -> bool:
-    """Such as Driver and Driver/Rider, F and Female, or 2 and "2: Serious"."""
+    """Whether one starts the other: Driver and Driver/Rider, F and Female, 2 and "2: Serious"."""
     short, long = sorted((spelling_key(category_name(text)) for text in (a, b)), key=len)
     return long.startswith(short) and not long[len(short) : len(short) + 1].isdecimal()

@@ -1,20 +1,21 @@
-"""Reads a file with no spec to name its columns."""
+"""Reads files with no spec to name their columns, and notes what can be seen of each column."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from molcore import MolError
-from molcore.columns import ColumnReader, Proposal, Sample, TableFormat, type_named
+from molcore.columns import Cells, ColumnReader, Proposal, Sample, TableFormat, type_named
 from molcore.internal import (
     GROUPED,
     MARKED,
@@ -23,22 +24,18 @@ from molcore.internal import (
     column_types,
     guess_type,
     is_numeric,
+    name_key,
+    words_of,
 )
-from molcore_schemas._reading.cells import Cells
+from molcore_schemas._checking.detectors import starts_with_units, thousands_mark
 from molcore_schemas._reading.delimited import has_names
 from molcore_schemas._reading.options import ReadOptions
 from molcore_schemas._reading.sources import is_text, read_table
 from molcore_schemas._reading.table import Table, named
-from molcore_schemas._text import name_key, words_of
 
 MOST_ROWS = 50_000
-# Numbers that can only be read with this thousands separator. 1,234 alone proves nothing.
-_THOUSANDS = {
-    ",": r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+|,\d{3})",
-    ".": r"-?[1-9]\d{0,2}(\.\d{3})+,\d+",
-    " ": "-?[1-9]\\d{0,2}([ \xa0\u202f]\\d{3})+[.,]\\d+",
-    "'": r"-?[1-9]\d{0,2}('\d{3})+([.,]\d+)?",
-}
+_BLANKS = {"", *(marker.lower() for marker in USUAL_MISSING)}
+_BLANKS_AMONG_WORDS = _BLANKS - {"none", "nil"}  # those may well be the lowest grade
 
 
 @dataclass(eq=False)
@@ -49,56 +46,27 @@ class SampledFile:
     cells: pd.DataFrame
     read: dict[str, str] = field(default_factory=dict)
     n_damaged: int = 0
-    epoch: Any = None
+    epoch: datetime | None = None
 
 
 def sniff(path: Path, encoding: str) -> SampledFile:
-    """Raises `DataError` if the file cannot be read, and `MolError` if it is no table."""
+    """Sample a file. Raises `DataError` if it cannot be read, and `MolError` if it is no table."""
     table, quote = _read(path, encoding)
-    keys = Counter(map(name_key, named(table.header)))
-    columns = {
-        name.strip(): Cells(array[:MOST_ROWS]).text.to_pandas()
-        for name, array in zip(named(table.header), table.arrays, strict=True)
-        if keys[name_key(name)] == 1
-    }
-    headed = set(map(str.strip, table.header))
-    names = [name for name, own in columns.items() if name in headed or (own != "").any()]
-    if not len(table) or not names:
+    cells = _first_rows(table)
+    if not len(table) or not len(cells.columns):
         raise MolError(f"{path} has no rows under a header.")
-    cells = pd.DataFrame({name: columns[name] for name in names})
-    read = {"encoding": encoding} if encoding != "utf-8" and is_text(path) else {}
-    read |= {"quote": quote} if quote != '"' else {}
-    if _starts_with_units(cells):
-        read["skip_lines"], cells = str(table.lines[0]), cells[1:].reset_index(drop=True)
-    for mark, proof in _THOUSANDS.items():
-        if any(
-            own.head(2_000).str.fullmatch(rf"[^\d.,]{{0,4}}{proof}[^\d.,]{{0,4}}").any()
-            for _, own in cells.items()
-        ):
-            read["thousands"] = mark
-            cells = cells.apply(_without_thousands, mark=mark)
-            break
-    return SampledFile(path, cells, read, len(table.damaged), table.epoch)
-
-
-def _starts_with_units(cells: pd.DataFrame) -> bool:
-    """Whether the first row has no digit, and words in columns that otherwise hold numbers."""
-    head = cells.head(50)
-    if len(head) < 5 or head.iloc[0].str.contains(r"\d(?:\W|$)").sum() > len(head.columns) / 10:
-        return False
-    numeric = (
-        c for _, c in head.items() if c[1:][c[1:] != ""].str.fullmatch(r"[-+\d.,]+").mean() > 0.9
-    )
-    first = [column.iloc[0] for column in numeric if column.iloc[0] not in ("", *USUAL_MISSING)]
-    return bool(first) and not any(re.fullmatch(r"[-+\d.,]+", text) for text in first)
-
-
-def _without_thousands(cells: pd.Series, mark: str) -> pd.Series:
-    pattern = "[ \xa0\u202f]" if mark == " " else re.escape(mark)
-    grouped = cells.str.fullmatch(
-        r"\D{0,4}" + GROUPED.format(mark=pattern) + r"(?:[.,]\d+)?\D{0,4}"
-    )
-    return cells.mask(grouped, cells.str.replace(pattern, "", regex=True))
+    read = {}
+    if encoding != "utf-8" and is_text(path):
+        read["encoding"] = encoding
+    if quote != '"':
+        read["quote"] = quote
+    if starts_with_units(cells):
+        read["skip_lines"] = str(table.lines[0])
+        cells = cells[1:].reset_index(drop=True)
+    if mark := thousands_mark(cells):
+        read["thousands"] = mark
+        cells = cells.apply(_without_thousands, mark=mark)
+    return SampledFile(path, cells, read, n_damaged=len(table.damaged), epoch=table.epoch)
 
 
 def _read(path: Path, encoding: str) -> tuple[Table, str]:
@@ -111,41 +79,75 @@ def _read(path: Path, encoding: str) -> tuple[Table, str]:
         raise MolError(f"{path} seems to have no header. Add a first line that names the columns.")
     cells = [text for array in table.arrays for text in array[:200].to_pylist()]
     cells += [text for row in list(table.damaged.values())[:200] for text in row]
-    if sum(len(text) > 1 and text[0] == "'" == text[-1] for text in cells) <= 10:
+    n_in_apostrophes = sum(len(text) > 1 and text[0] == "'" == text[-1] for text in cells)
+    if n_in_apostrophes <= 10:
         return table, options.quote
     return read_table(path, [], options.replace(quote="'")), "'"
 
 
-_MARKERS = {marker.lower() for marker in USUAL_MISSING}
-_ALSO_WORDS = {"none", "nil"}  # among words, these may well be the lowest grade
+def _first_rows(table: Table) -> pd.DataFrame:
+    """The cells as text, less the columns that share a name, or have neither name nor value."""
+    names = named(table.header)
+    uses = Counter(map(name_key, names))
+    in_header = set(map(str.strip, table.header))
+    columns = {}
+    for name, array in zip(names, table.arrays, strict=True):
+        if uses[name_key(name)] == 1:
+            texts = Cells(array[:MOST_ROWS]).text.to_pandas()
+            if name.strip() in in_header or (texts != "").any():
+                columns[name.strip()] = texts
+    return pd.DataFrame(columns)
+
+
+def _without_thousands(cells: pd.Series, mark: str) -> pd.Series:
+    pattern = "[ \xa0\u202f]" if mark == " " else re.escape(mark)
+    number = GROUPED.format(mark=pattern) + r"(?:[.,]\d+)?"
+    grouped = cells.str.fullmatch(r"\D{0,4}" + number + r"\D{0,4}")
+    return cells.mask(grouped, cells.str.replace(pattern, "", regex=True))
 
 
 class SurveyedColumn:
-    """`text` is missing where the cell is empty, and `numbers` NaN where it is no number."""
+    """What can be seen of one column.
 
-    def __init__(self, name: str, cells: pd.Series, epoch: Any = None) -> None:
-        self.name, self.words = name, words_of(name)
+    Attributes
+    ----------
+    words : those of its name.
+    text : its cells, missing where they mean no value.
+    numeric : whether they look like numbers.
+    markers : the texts that it has for no value.
+    counts : how often each text occurs, the commonest first.
+    """
+
+    def __init__(self, name: str, cells: pd.Series, epoch: datetime | None = None) -> None:
+        self.name = name
+        self.words = words_of(name)
         lowered = cells.str.lower()
-        self.text = cells.mask(lowered.isin({"", *_MARKERS}))
-        sample = Cells(self.arrow).sample()
+        self.text = cells.mask(lowered.isin(_BLANKS))
+        sample = self._cells().sample()
         self.numeric = is_numeric(sample)
         if not self.numeric:
-            self.text = cells.mask(lowered.isin({"", *_MARKERS - _ALSO_WORDS}))
+            self.text = cells.mask(lowered.isin(_BLANKS_AMONG_WORDS))
         self.markers = sorted(set(cells[self.text.isna()].unique()) - {""})
-        self.format = TableFormat(DecimalEvidence.of([sample]).mark, epoch=epoch)
+        self.format = TableFormat(decimal=DecimalEvidence.of([sample]).mark, epoch=epoch)
         self.counts = self.text.value_counts()
-        self.n_values, self.n_filled = len(self.counts), int(self.counts.sum())
+        self.n_values = len(self.counts)
+        self.n_filled = int(self.counts.sum())
 
-    @property
-    def arrow(self) -> Any:
-        return pa.array(self.text, pa.string(), from_pandas=True)
+    def _cells(self) -> Cells:
+        return Cells(pa.array(self.text, pa.string(), from_pandas=True))
+
+    def is_named_with(self, words: set[str]) -> bool:
+        """Whether its name has any of these words."""
+        return not words.isdisjoint(self.words)
 
     @cached_property
     def numbers(self) -> pd.Series:
+        """The cells as the reader would read numbers, with NaN for all else."""
         if not self.numeric:
             return pd.Series(np.nan, self.text.index)
         reader = ColumnReader(type_named("number"), self.name, format=self.format)
-        return pd.Series(reader.read(Cells(self.arrow))[0], self.text.index)
+        values, _ = reader.read(self._cells())
+        return pd.Series(values, self.text.index)
 
     @property
     def whole(self) -> bool:
@@ -155,35 +157,50 @@ class SurveyedColumn:
     @property
     def strays(self) -> list[str]:
         """The words in a numeric column."""
-        others = self.text[self.numbers.isna()].dropna().unique() if self.numeric else []
-        return [text for text in others if not re.fullmatch(MARKED, text)]
+        if not self.numeric:
+            return []
+        unread = self.text[self.numbers.isna()].dropna().unique()
+        return [text for text in unread if not re.fullmatch(MARKED, text)]
 
     @cached_property
     def drafted(self) -> tuple[str, Proposal]:
-        """The first type that recognises the column, and what that proposes."""
-        texts = Cells(self.arrow).sample(size=500).to_pylist()
-        if self.numeric:  # a sentinel or a stray word may be rare
-            distinct = self.numbers.dropna().drop_duplicates().sort_values().index
-            texts += [*self.text[[*distinct[:4], *distinct[-4:]]], *self.strays[:20]]
-        sample = Sample(self.name, texts, self.format)
-        return guess_type(sample, among=column_types.all()) or ("category", Proposal())
+        """The type that recognises the column, and what that proposes."""
+        texts = self._cells().sample(size=500).to_pylist()
+        if self.numeric:  # a sentinel or a stray word may be too rare to be in the sample
+            rising = self.numbers.dropna().drop_duplicates().sort_values().index
+            texts += [*self.text[[*rising[:4], *rising[-4:]]], *self.strays[:20]]
+        guess = guess_type(Sample(self.name, texts, self.format), among=column_types.known)
+        assert guess is not None  # any column can be a category
+        return guess
 
     @property
     def kind(self) -> str:
         return self.drafted[0]
 
+    def describes(self, cases: np.ndarray) -> bool:
+        """Whether some of the rows' `cases` have several rows, and those of each agree on it."""
+        several = np.bincount(cases) > 1
+        differing = self.text.groupby(cases).nunique(dropna=False).to_numpy() > 1
+        return bool(several.any() and not differing.any())
+
+
+class Recoding(NamedTuple):
+    """What one file's values of a column seem to mean, and whether that is `clear`."""
+
+    meanings: dict[str, str]
+    clear: bool
+
 
 @dataclass(eq=False)
 class Survey:
-    """One table.
+    """One table, which may lie in several files.
 
     Attributes
     ----------
     columns : those that all its files have, under one name and with one coding.
     file_of_row : each row's place in `files`.
     aliases : the other headers of a column.
-    maps : by file and column, the file's values with what they seem to mean, and whether that
-        is clear.
+    recodings : by file and column, where a file has other codes than most.
     lacking : the columns that some files lack, with the first such file.
     """
 
@@ -191,7 +208,7 @@ class Survey:
     columns: dict[str, SurveyedColumn]
     file_of_row: np.ndarray
     aliases: dict[str, list[str]] = field(default_factory=dict)
-    maps: dict[SampledFile, dict[str, tuple[dict[str, str], bool]]] = field(default_factory=dict)
+    recodings: dict[SampledFile, dict[str, Recoding]] = field(default_factory=dict)
     lacking: dict[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -199,26 +216,24 @@ class Survey:
 
     def find(self, name: str) -> SurveyedColumn | None:
         """The column with this name or alias, however it is spelt."""
-        for own, column in self.columns.items():
-            if name_key(name) in map(name_key, [own, *self.aliases.get(own, [])]):
+        for column in self.columns.values():
+            headers = [column.name, *self.aliases.get(column.name, [])]
+            if name_key(name) in map(name_key, headers):
                 return column
         return None
 
     def ids(self, case: list[str]) -> pd.Series:
         """Each row's id, as one text. With no id columns, each row has its own."""
-        columns = [column.text.fillna("") for name in case if (column := self.find(name))]
+        columns = [column.text.fillna("") for column in map(self.find, case) if column]
         if not columns:
             return pd.Series(np.arange(len(self))).astype(str)
-        return columns[0].str.cat(columns[1:], sep="\x1f") if columns[1:] else columns[0]
+        first, *others = columns
+        return first.str.cat(others, sep="\x1f") if others else first
 
     def cases(self, case: list[str]) -> np.ndarray:
         """A number for each row's case. Files are kept apart, as their ids may start again."""
         codes = pd.factorize(self.ids(case))[0] * len(self.files) + self.file_of_row
         return np.asarray(pd.factorize(codes)[0])
 
-
-def describes_cases(column: SurveyedColumn, cases: np.ndarray) -> bool:
-    """Whether some cases have several rows, and those of each case agree on the column."""
-    several = np.bincount(cases) > 1
-    differing = column.text.groupby(cases).nunique(dropna=False).to_numpy() > 1
-    return bool(several.any() and not differing.any())
+    def n_cases(self, case: list[str]) -> int:
+        return int(self.cases(case).max()) + 1

@@ -3,34 +3,60 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
+from enum import Enum
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from molcore.errors import listed
-from molcore_schemas._drafting.guesses import (
-    Guesses,
-    date_orders,
-    flag_for,
-    returning_thing,
-    time_column,
-    typed,
-)
-from molcore_schemas._drafting.survey import Survey, SurveyedColumn
+from molcore.internal import name_key, orders_shown, value_key
+from molcore_schemas._drafting.guesses import Guesses
+from molcore_schemas._drafting.survey import Recoding, SampledFile, Survey, SurveyedColumn
 from molcore_schemas._paths import expand, short_names
-from molcore_schemas._text import name_key, value_key, yaml_text
+from molcore_schemas._text import yaml_text
 
 MANY_FEATURES = 50
+# A flag's threshold is set on the severe cases, so it needs many, from many groups.
+FEWEST_SEVERE = 100
+FEWEST_GROUPS = 50
+_HEADING = "# Drafted by `mol init`. Check each GUESS, settle any FILL IN, and run `mol validate`."
+_LEFT_OUT = {
+    "leak": "may leak the label",
+    "id": "look like ids",
+    "lacking": "are not in every file",
+}
+
+
+class Mark(Enum):
+    """What the author is to do about a line. All but a guess are commented out."""
+
+    GUESS = "GUESS"
+    OPTIONAL = "OPTIONAL"
+    FILL_IN = "FILL IN"
+
+
+class Setting(NamedTuple):
+    """A key that trying an earlier draft has called for, with its comment."""
+
+    key: str
+    value: str
+    note: str
 
 
 class SpecWriter:
-    """The text of a spec that is to be saved in `folder`, and warnings for its author.
+    """Writes a spec that is to be saved in `folder`.
 
     Parameters
     ----------
     told : the keys that the user gave, and that are therefore no guess.
-    settings : further keys that checking an earlier text has called for, each with its comment.
-        The key "grade" stands for leaving out the grades of findings.
+    settings : by their keys. The key "grade" stands for leaving out the grades of findings.
     unread : files of a table that could not be decoded.
+
+    Attributes
+    ----------
+    text : the spec.
+    filled_in : the same with each line that is to be filled in as it stands, to be tried.
+    warnings : for its author.
     """
 
     def __init__(
@@ -38,269 +64,355 @@ class SpecWriter:
         guesses: Guesses,
         folder: Path,
         told: set[str],
-        settings: dict[str, tuple[str, str]],
-        unread: dict[Survey, list[Path]],
+        settings: Mapping[str, Setting],
+        unread: Mapping[Survey, list[Path]],
     ) -> None:
-        self.guesses, self._folder, self._told, self._unread = guesses, folder, told, unread
+        self._guesses = guesses
+        self._folder = folder
+        self._told = told
         self._settings = settings
-        self._tables = list(
-            dict.fromkeys(filter(None, [guesses.top, *(v.table for v in guesses.views.values())]))
-        )
-        self._used: dict[str, SurveyedColumn] = {}
+        self._unread = unread
+        tables = [guesses.table_of_cases, *(view.table for view in guesses.views.values())]
+        self._tables = list(dict.fromkeys(filter(None, tables)))
+        self._when = guesses.time_column()
+        self._thing = guesses.returning_thing(self._when) if self._when else None
+        self._features: dict[str, SurveyedColumn] = {}  # by `name_key`, as they are written
+        self._lines = [_HEADING]
+        self._to_fill_in: dict[int, str] = {}
         self.warnings: list[str] = []
-        self._lines = [
-            "# Drafted by `mol init`. Check each GUESS, settle any FILL IN, and run `mol validate`."
-        ]
-        when = time_column(guesses)
-        self._returning = returning_thing(guesses, when) if when else None
-        self._cases()
-        self._grades()
-        self._views()
-        self._columns(when)
-        self._files(when)
-        self._judging(when)
-        self._left_out()
-        self.text = "\n".join(self._lines) + "\n"
 
-    def _add(self, key: str, value: Any = None, note: str | None = None, depth: int = 0) -> None:
-        """A line whose note starts with FILL IN or OPTIONAL is commented out."""
-        off = "# " * (note or "").startswith(("FILL IN", "OPTIONAL"))
-        line = f"{'  ' * depth}{off}{yaml_text(key)}: {'' if value is None else yaml_text(value)}"
-        note = note and " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", note).split())
-        self._lines.append(f"{line.rstrip():<38}  # {note}" if note else line.rstrip())
-        if note and note.startswith("FILL IN"):
-            self.warnings.append(
-                f"Line {len(self._lines)} ({key}) is for you to fill in{note[7:]}."
-            )
+        self._write_cases()
+        self._write_label_and_scale()
+        self._write_ungraded()
+        self._write_views()
+        self._write_columns()
+        self._write_reading()
+        self._write_split()
+        self._write_flag()
+        self._write_left_out()
+        self.text = "".join(f"{line}\n" for line in self._lines)
+        filled_in = (self._to_fill_in.get(place, line) for place, line in enumerate(self._lines))
+        self.filled_in = "".join(f"{line}\n" for line in filled_in)
 
-    def _guess(self, key: str, note: str) -> str | None:
-        return None if key in self._told else f"GUESS: {note}"
+    def _add(
+        self,
+        key: str,
+        value: object = None,
+        mark: Mark | None = None,
+        note: str | None = None,
+        *,
+        depth: int = 0,
+    ) -> None:
+        """Add a line, with the mark and the note as its comment."""
+        indent = "  " * depth
+        entry = f"{yaml_text(key)}: {'' if value is None else yaml_text(value)}".rstrip()
+        note = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", note or "").split())
+        if mark is Mark.FILL_IN:
+            self._to_fill_in[len(self._lines)] = indent + entry
+            self.warnings.append(f"Line {self._next_line} ({key}) is for you to fill in: {note}.")
+        if mark in (Mark.FILL_IN, Mark.OPTIONAL):
+            entry = f"# {entry}"
+        comment = f"{mark.value}: {note}" if mark else note
+        self._lines.append(f"{indent + entry:<38}  # {comment}" if comment else indent + entry)
 
-    def _cases(self) -> None:
-        guesses, path = self.guesses, self._tables[0].files[0].path
-        name = path.name.partition(".")[0]
-        if len(self._tables[0].files) > 1:
-            name = re.sub(r"\d+", "", name).strip("_-. ") or path.absolute().parent.name
-        if not guesses.top and len(self._tables) > 1:
-            name = path.absolute().parent.name
-        self._add("name", re.sub(r"[^\w.+-]+", "-", name).strip(".+-_")[:100] or "cases")
-        if guesses.top:
-            self._add("data", self._data(guesses.top))
-        if damaged := sum(file.n_damaged for table in self._tables for file in table.files):
+    @property
+    def _next_line(self) -> int:
+        return len(self._lines) + 1
+
+    def _add_unless_told(self, key: str, value: object, note: str) -> None:
+        """Add a line that is a guess unless the user gave it."""
+        if key in self._told:
+            self._add(key, value)
+        else:
+            self._add(key, value, Mark.GUESS, note)
+
+    def _write_cases(self) -> None:
+        guesses = self._guesses
+        self._add("name", self._name())
+        if guesses.table_of_cases:
+            self._add("data", self._data(guesses.table_of_cases))
+        n_damaged = sum(file.n_damaged for table in self._tables for file in table.files)
+        if n_damaged:
             note = (
-                f"{damaged:,} lines have the wrong number of fields; mend them, or uncomment this"
+                f"{n_damaged:,} lines have the wrong number of fields; mend them, or uncomment this"
             )
-            self._add("invalid_rows", "skip", f"FILL IN: {note}")
+            self._add("invalid_rows", "skip", Mark.FILL_IN, note)
         if guesses.where:
-            self._add("where", guesses.where, "GUESS: the other rows only repeat these rows' ids")
+            note = "the other rows only repeat these rows' ids"
+            self._add("where", guesses.where, Mark.GUESS, note)
         if guesses.case:
-            self._add(
-                "case", guesses.case, self._guess("case", "rows that share this are one case")
-            )
+            self._add_unless_told("case", guesses.case, "rows that share this are one case")
         if guesses.group:
-            self._add(
-                "group", guesses.group, "GUESS: cases that share it stay on one side of a split"
-            )
-        if thing := self._returning:
+            note = "cases that share it stay on one side of a split"
+            self._add("group", guesses.group, Mark.GUESS, note)
+        if self._thing and self._when:
             note = (
-                f"OPTIONAL: each {thing.of} comes back, so its next grade can be forecast; set "
+                f"each {self._thing} comes back, so its next grade can be forecast; set "
                 "`earlier` too, and keep under `shared` only what is known beforehand"
             )
-            self._add("history", {"of": thing.of, "at": thing.at}, note)
-        for key, (value, note) in self._settings.items():
+            self._add("history", {"of": self._thing, "at": self._when.name}, Mark.OPTIONAL, note)
+        for key, value, note in self._settings.values():
             if key != "grade":
-                self._add(key, value, note)
+                self._add(key, value, Mark.GUESS, note)
 
-    def _grades(self) -> None:
-        guesses = self.guesses
-        rivals = f"; it could also be {listed(guesses.rivals, 3)}" if guesses.rivals else ""
+    def _name(self) -> str:
+        """The spec's name: that of its first file, or of the folder if no one file stands out."""
+        files = self._tables[0].files
+        folder = files[0].path.absolute().parent.name
+        name = files[0].path.name.partition(".")[0]
+        if len(self._tables) > 1 and not self._guesses.table_of_cases:
+            name = folder
+        elif len(files) > 1:
+            name = re.sub(r"\d+", "", name).strip("_-. ") or folder
+        return re.sub(r"[^\w.+-]+", "-", name).strip(".+-_")[:100] or "cases"
+
+    def _data(self, table: Survey) -> str | list[str]:
+        """The table's files: a glob if one matches just these, so that next year's is read too."""
+        given = [*(file.path for file in table.files), *self._unread.get(table, [])]
+        paths = [path.absolute() for path in given]
+        written = [
+            path.relative_to(self._folder) if path.is_relative_to(self._folder) else path
+            for path in paths
+        ]
+        if len(written) == 1:
+            return str(written[0])
+        for digits in (r"(?<=19|20)\d\d[\d_-]*(?<=\d)", r"\d+"):  # dates, or else any
+            glob, *others = {path.with_name(re.sub(digits, "*", path.name)) for path in written}
+            if not others and set(expand(str(self._folder / glob))) == set(map(str, paths)):
+                return str(glob)
+        return list(map(str, written))
+
+    def _write_label_and_scale(self) -> None:
+        guesses = self._guesses
         if guesses.label:
-            self._add(
-                "label", guesses.label.name, self._guess("label", f"the case's grade{rivals}")
-            )
+            note = "the case's grade"
+            if guesses.rivals:
+                note += f"; it could also be {listed(guesses.rivals, 3)}"
+            self._add_unless_told("label", guesses.label.name, note)
         if guesses.ordered_by == "user":
             self._add("scale", guesses.scale)
         elif guesses.ordered_by:
-            self._add("scale", guesses.scale, "GUESS: must run from least to most severe")
+            self._add("scale", guesses.scale, Mark.GUESS, "must run from least to most severe")
             self.warnings.append(
                 f"The order of the grades is a guess: {yaml_text(guesses.scale)}, least severe "
                 f"first. If {guesses.scale[0]} is the worst, reverse it."
             )
         else:
             note = "the order cannot be guessed; put the least severe first, and uncomment"
-            self._add("scale", guesses.scale, f"FILL IN: {note}")
-        on_scale, parts = (
-            set(map(value_key, guesses.scale)),
-            [v.grade for v in guesses.views.values() if v.part],
-        )
-        values = {v for c in guesses.grade_columns if c not in parts for v in c.counts.index}
+            self._add("scale", guesses.scale, Mark.FILL_IN, note)
+
+    def _write_ungraded(self) -> None:
+        guesses = self._guesses
+        on_scale = set(map(value_key, guesses.scale))
+        parts = [view.grade for view in guesses.views.values() if view.part and view.grade]
+        others = [column for column in guesses.grade_columns if column not in parts]
+        values = {value for column in others for value in column.counts.index}
         ungraded = sorted(value for value in values if value_key(value) not in on_scale)
         if ungraded:
             self.warnings.append(f"The grades {listed(ungraded)} are taken to mean ungraded.")
         # Where parts are graded, an empty marker would be taken for a part that is not there.
-        ungraded += sorted({marker for column in parts if column for marker in column.markers})
+        ungraded += sorted({marker for column in parts for marker in column.markers})
         if ungraded:
-            self._add("ungraded", ungraded, "GUESS: these mean that there is no grade yet")
+            self._add("ungraded", ungraded, Mark.GUESS, "these mean that there is no grade yet")
 
-    def _views(self) -> None:
-        self._add("views", note=f"GUESS: {self.guesses.basis}")
-        for name, view in self.guesses.views.items():
+    def _write_views(self) -> None:
+        guesses = self._guesses
+        self._add("views", None, Mark.GUESS, guesses.basis)
+        for name, view in guesses.views.items():
             self._add(name, depth=1)
             if view.table:
                 self._add("data", self._data(view.table), depth=2)
             if view.features:
-                self._add("features", self._names(view.features), depth=2)
+                self._add("features", self._as_features(view.features), depth=2)
             if view.grade:
-                note = self._settings["grade"][1] if "grade" in self._settings else None
-                self._add("grade", view.grade.name, note, depth=2)
-            if view.grade and view.part:
-                self._add("present", view.grade.name, depth=2)
-                if view.grade.strays:
-                    self._add("absent", view.grade.strays, "GUESS: there is no such part", depth=2)
-            if self._returning:
-                note = "OPTIONAL: with `history`, reads the findings of earlier cases only"
-                self._add("earlier", self._returning.earlier, note, depth=2)
-        if self.guesses.shared:
-            self._add(
-                "shared", note="GUESS: these describe the whole case, so every view sees them"
-            )
-            self._lines += [f"  - {yaml_text(name)}" for name in self._names(self.guesses.shared)]
+                self._write_grade(view.grade, view.part)
+            if self._thing:
+                note = "with `history`, reads the findings of earlier cases only"
+                self._add("earlier", "3 cases", Mark.OPTIONAL, note, depth=2)
+        if guesses.shared:
+            note = "these describe the whole case, so every view sees them"
+            self._add("shared", None, Mark.GUESS, note)
+            self._lines += [f"  - {yaml_text(name)}" for name in self._as_features(guesses.shared)]
 
-    def _names(self, columns: list[SurveyedColumn]) -> list[str]:
-        """A column that several tables have keeps one spelling."""
-        return [self._used.setdefault(name_key(column.name), column).name for column in columns]
+    def _write_grade(self, grade: SurveyedColumn, of_part: bool) -> None:
+        if "grade" in self._settings:
+            self._add("grade", grade.name, Mark.OPTIONAL, self._settings["grade"].note, depth=2)
+        else:
+            self._add("grade", grade.name, depth=2)
+        if of_part:
+            self._add("present", grade.name, depth=2)
+            if grade.strays:
+                self._add("absent", grade.strays, Mark.GUESS, "there is no such part", depth=2)
 
-    def _described(self, when: SurveyedColumn | None) -> dict[str, str]:
+    def _as_features(self, columns: list[SurveyedColumn]) -> list[str]:
+        """Note that these are features, and give their names. Namesakes keep one spelling."""
+        return [self._features.setdefault(name_key(column.name), column).name for column in columns]
+
+    def _used_columns(self) -> dict[str, str]:
         """The names, by their key, of all the columns that the spec uses."""
-        guesses = self.guesses
-        names = [*guesses.case, guesses.group, *guesses.where, when and when.name]
-        names += [column.name for column in [*guesses.grade_columns, *self._used.values()]]
+        guesses = self._guesses
+        when = self._when.name if self._when else None
+        names = [*guesses.case, guesses.group, *guesses.where, when]
+        names += [column.name for column in [*guesses.grade_columns, *self._features.values()]]
         return {name_key(name): name for name in names if name}
 
-    def _columns(self, when: SurveyedColumn | None) -> None:
-        self._add("columns", note="GUESS: the type of each feature")
+    def _write_columns(self) -> None:
+        self._add("columns", None, Mark.GUESS, "the type of each feature")
         markers = []
-        for key, name in self._described(when).items():
-            column = self._used.get(key) or (when if when and when.name == name else None)
-            keys, note = typed(column) if column else ({}, None)
-            aliases = [
-                a
-                for t in self._tables
-                for n, own in t.aliases.items()
-                for a in own
-                if name_key(n) == key
-            ]
-            if aliases:
-                keys["aliases"] = list(dict.fromkeys(aliases))
-                note = f"{note or 'GUESS:'}{';' * bool(note)} some files have another header"
-            markers += [f"{listed(keys['missing'])} in {name!r}"] if "missing" in keys else []
+        for key, name in self._used_columns().items():
+            column = self._features.get(key)
+            if column is None and self._when and self._when.name == name:
+                column = self._when
+            keys, note = _entry(column) if column else ({}, None)
+            if aliases := self._aliases(key):
+                keys["aliases"] = aliases
+                lead = f"{note};" if note else f"{Mark.GUESS.value}:"
+                note = f"{lead} some files have another header"
+            if "missing" in keys:
+                markers.append(f"{listed(keys['missing'])} in {name!r}")
             if keys:
-                self._add(name, keys["type"] if list(keys) == ["type"] else keys, note, depth=1)
+                self._add(
+                    name, keys["type"] if list(keys) == ["type"] else keys, note=note, depth=1
+                )
         if markers:
             self.warnings.append(f"These are taken to mean no value: {'; '.join(markers)}.")
 
-    def _files(self, when: SurveyedColumn | None) -> None:
+    def _aliases(self, key: str) -> list[str]:
+        found = []
+        for table in self._tables:
+            for name, aliases in table.aliases.items():
+                if name_key(name) == key:
+                    found += aliases
+        return list(dict.fromkeys(found))
+
+    def _write_reading(self) -> None:
         """How to read: once for what all files share, and under `files` for what differs."""
-        used = self._described(when)
         files = {file: table for table in self._tables for file in table.files}
-        dates = [
-            column for column in [*self._used.values(), when] if column and column.kind == "date"
-        ]
-        orders = date_orders(self._tables, dates)
+        orders = self._date_orders()
         common = dict(set.intersection(*(set(file.read.items()) for file in files)))
         common.pop("skip_lines", None)  # lines are counted in one file
-        # Requests and short files then need no proof of their own.
-        order = next(iter(orders.values()), None)
-        if order and set(orders.values()) == {order} and not self._unread:
-            common["dates"] = order
+        order, *other_orders = set(orders.values()) or {None}
+        if order and not other_orders and not self._unread:
+            common["dates"] = order  # requests and short files then need no proof of their own
         if common:
             self._add("read", dict(sorted(common.items())))
+
         unread = [path for table in self._tables for path in self._unread.get(table, [])]
         short = short_names(map(str, [*(file.path for file in files), *unread]))
-        start = len(self._lines)
+        used = self._used_columns()
         self._add("files", note="what differs in some files")
+        first_entry = self._next_line
         for file, table in files.items():
-            own = {key: value for key, value in file.read.items() if key not in common}
-            maps = {
-                n: found for n, found in table.maps.get(file, {}).items() if name_key(n) in used
-            }
-            is_open = file in orders and orders[file] is None
-            if own or maps or is_open:
-                self._add(short[str(file.path)], depth=1)
-                self._file(own, is_open, maps)
+            recodings = table.recodings.get(file, {})
+            self._write_file(
+                short[str(file.path)],
+                read={key: value for key, value in file.read.items() if key not in common},
+                dates_unproven=file in orders and orders[file] is None,
+                recodings={name: recodings[name] for name in recodings if name_key(name) in used},
+            )
         for path in unread:
             self._add(short[str(path)], depth=1)
             note = (
                 "it is in another encoding, so it was not examined; name that here, or draft "
                 f"again with --encoding {path.name}=cp1252"
             )
-            self._add("read", {"encoding": "cp1252"}, f"FILL IN: {note}", depth=2)
-        if len(self._lines) == start + 1:
+            self._add("read", {"encoding": "cp1252"}, Mark.FILL_IN, note, depth=2)
+        if self._next_line == first_entry:  # nothing differs
             self._lines.pop()
 
-    def _file(self, read: dict[str, str], dates_open: bool, maps: dict[str, Any]) -> None:
-        if read or dates_open:
+    def _date_orders(self) -> dict[SampledFile, str | None]:
+        """For each file whose dates need an order, the one that they prove, or None."""
+        typed = [*self._features.values(), self._when]
+        dates = [column.name for column in typed if column and column.kind == "date"]
+        orders = {}
+        for table in self._tables:
+            columns = list(filter(None, map(table.find, dates)))
+            for place, file in enumerate(table.files):
+                rows = table.file_of_row == place
+                texts = [text for column in columns for text in column.text[rows].dropna().unique()]
+                if shown := orders_shown(texts):
+                    orders[file] = shown.pop()
+        return orders
+
+    def _write_file(
+        self, name: str, read: dict[str, str], dates_unproven: bool, recodings: dict[str, Recoding]
+    ) -> None:
+        if read or dates_unproven or recodings:
+            self._add(name, depth=1)
+        if read or dates_unproven:
             self._add("read", depth=2)
         for key, value in read.items():
             self._add(key, value, depth=3)
-        if dates_open:
-            note = (
-                "FILL IN: no date shows whether it is day-first or month-first; say, and uncomment"
-            )
-            self._add("dates", "day-first", note, depth=3)
-        if maps:
+        if dates_unproven:
+            note = "no date shows whether it is day-first or month-first; say, and uncomment"
+            self._add("dates", "day-first", Mark.FILL_IN, note, depth=3)
+        if recodings:
             self._add("columns", depth=2)
-        for name, (meaning, clear) in maps.items():
-            note = "FILL IN: what these codes mean is not clear; correct this, and uncomment"
+        for column, (meanings, clear) in recodings.items():
             if clear:
-                note = "GUESS: matched by spelling, and by how common each value is"
                 self.warnings.append(
-                    f"Line {len(self._lines) + 1} guesses what codes of {name!r} mean."
+                    f"Line {self._next_line} guesses what codes of {column!r} mean."
                 )
-            self._add(name, {"map": meaning}, note, depth=3)
+                note = "matched by spelling, and by how common each value is"
+            else:
+                note = "what these codes mean is not clear; correct this, and uncomment"
+            mark = Mark.GUESS if clear else Mark.FILL_IN
+            self._add(column, {"map": meanings}, mark, note, depth=3)
 
-    def _judging(self, when: SurveyedColumn | None) -> None:
-        guesses = self.guesses
-        if when:
-            note = "GUESS: tests on the latest cases, as the model will meet later ones"
-            if guesses.group or when.n_filled < len(when.text):
-                needs = "in place of `group`" if guesses.group else "once every case has a value"
-                note = f"OPTIONAL: tests on the latest cases, {needs}"
-            self._add("split", {"column": when.name, "latest": 0.2}, note)
-        if flag := flag_for(guesses):
-            self._add("decide", {"flag": {"at_least": flag[0], "miss_rate": 0.1}}, flag[1])
+    def _write_split(self) -> None:
+        when = self._when
+        if when is None:
+            return
+        if self._guesses.group:
+            mark, why = Mark.OPTIONAL, "in place of `group`"
+        elif when.n_filled < len(when.text):
+            mark, why = Mark.OPTIONAL, "once every case has a value"
+        else:
+            mark, why = Mark.GUESS, "as the model will meet later ones"
+        split = {"column": when.name, "latest": 0.2}
+        self._add("split", split, mark, f"tests on the latest cases, {why}")
 
-    def _left_out(self) -> None:
-        left_out = self.guesses.left_out
-        if len(self._used) > MANY_FEATURES:
+    def _write_flag(self) -> None:
+        """A flag at the first grade from which cases are rare, yet enough to set it on."""
+        guesses = self._guesses
+        counts = guesses.counts
+        at_least = counts[::-1].cumsum()[::-1]
+        n_cases = at_least[0]
+        rare = [rank for rank, n in enumerate(at_least) if FEWEST_SEVERE <= n <= n_cases / 4]
+        if not rare or not guesses.ordered_by:
+            return
+        share = at_least[rare[0]] / n_cases
+        note = f"flags cases so that 9 in 10 of the most severe {share:.0%} are caught"
+        # Numbers may run either way. Severe grades are seldom the commoner ones.
+        sure = guesses.ordered_by != "numbers" or counts[0] > 2 * counts[-1]
+        group = guesses.main_table.find(guesses.group) if guesses.group else None
+        if group and group.n_values < FEWEST_GROUPS:
+            sure = False
+            note += "; with so few groups, more may be missed"
+        flag = {"at_least": guesses.scale[rare[0]], "miss_rate": 0.1}
+        self._add("decide", {"flag": flag}, Mark.GUESS if sure else Mark.OPTIONAL, note)
+
+    def _write_left_out(self) -> None:
+        left_out = self._guesses.left_out
+        if len(self._features) > MANY_FEATURES:
             self.warnings.append(
-                f"The draft has {len(self._used)} features. Training is quicker, and the report "
-                "clearer, if you remove those that cannot bear on the grade."
+                f"The draft has {len(self._features)} features. Training is quicker, and the "
+                "report clearer, if you remove those that cannot bear on the grade."
             )
         if left_out:
             self._lines.append("# Left out:")
             self._lines += [f"#   {yaml_text(name)}: {why.words}" for name, why in left_out.items()]
-        for kind, what in (
-            ("leak", "may leak the label"),
-            ("id", "look like ids"),
-            ("lacking", "are not in every file"),
-        ):
-            if found := [name for name, why in left_out.items() if why.kind == kind]:
-                self.warnings.append(f"Left out, as they {what}: {listed(found, 12)}.")
+        for kind, what in _LEFT_OUT.items():
+            names = [name for name, why in left_out.items() if why.kind == kind]
+            if names:
+                self.warnings.append(f"Left out, as they {what}: {listed(names, 12)}.")
         self.warnings.append("Keep only features that are known before a case is graded.")
 
-    def _data(self, table: Survey) -> str | list[str]:
-        """A glob, if one matches just these files, so that next year's is picked up too."""
-        paths = [
-            p.absolute() for p in [*(f.path for f in table.files), *self._unread.get(table, [])]
-        ]
-        names = [
-            str(p.relative_to(self._folder) if p.is_relative_to(self._folder) else p) for p in paths
-        ]
-        for digits in (r"(?<=19|20)\d\d[\d_-]*(?<=\d)", r"\d+") if len(names) > 1 else ():
-            globs = {str(Path(n).with_name(re.sub(digits, "*", Path(n).name))) for n in names}
-            if len(globs) == 1 and set(expand(str(self._folder / min(globs)))) == set(
-                map(str, paths)
-            ):
-                return min(globs)
-        return names[0] if len(names) == 1 else names
+
+def _entry(column: SurveyedColumn) -> tuple[dict[str, Any], str | None]:
+    """The column's keys under `columns`, and their comment."""
+    kind, proposal = column.drafted
+    keys: dict[str, Any] = {"type": kind, **proposal.options}
+    if "missing" in keys:  # the list takes the place of the usual one
+        keys["missing"] = [*keys["missing"], *column.markers]
+    return keys, proposal.note
