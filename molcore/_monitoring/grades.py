@@ -113,7 +113,7 @@ def trends(blocks: Sequence[GradedRows]) -> Trends:
     falling = best.means[best.directions < 0]
     if len(rising) and len(falling) and abs(rising.mean() - falling.mean()) >= 0.7:
         # Over another range of the number, the grades may well turn around.
-        return best._replace(directions=np.zeros(len(blocks)))
+        return Trends(np.zeros(len(blocks)), best.means)
     return best
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 import pandas as pd
 
-from molcore._data.cases import IN_REACH, Cases
+from molcore._data.cases import Cases
 from molcore.columns import ColumnType
 
 if TYPE_CHECKING:
@@ -121,8 +121,6 @@ def filled_cells(model: Fitted, cases: Cases) -> dict[str, FilledCells]:
     for view, encoder in model.encoders_.items():
         features = cases.features(view)
         possible = cases.in_reach.get(view, np.ones(len(cases), dtype=bool))
-        if (old := cases.extras.get(IN_REACH.format(view))) is not None:  # HANDOVER
-            possible = np.isin(np.arange(len(cases)), old.index)
         for column, kind in encoder.types.items():
             values = kind.values_of(features.array(column), column)
             part = _cells_of_view(kind, values, cases.case_index(view), possible)

@@ -169,7 +169,7 @@ class Number(ColumnType[np.ndarray]):
         for fault in faults_of_rest:
             rows = np.zeros(len(values), dtype=bool)
             rows[not_plain] = fault.rows
-            faults.append(fault._replace(rows=rows))
+            faults.append(Fault(rows, fault.fault, fault.remedy, fault.code))
         return values, faults
 
     @classmethod

@@ -53,12 +53,6 @@ class TableFormat(NamedTuple):
     instants: bool = False
     blanks: frozenset[str] = frozenset()
 
-    @classmethod
-    def of(cls, read: Any, *more: Any) -> TableFormat:  # HANDOVER
-        return cls(
-            read._decimal or ".", read.thousands, read.dates, read.first_year, read.zone, *more
-        )
-
 
 class Unreadable(Exception):
     """Raised for a cell that holds no value of its type. The reader adds the file and the line."""

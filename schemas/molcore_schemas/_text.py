@@ -7,8 +7,6 @@ import yaml
 
 from molcore.internal import NUMBER
 
-from molcore.internal import category_name, name_key, spelling_key, value_key, words_of  # noqa  # isort: skip  # HANDOVER
-
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _PLAIN_YAML = re.compile(r"-?[\w/]([\w ./+-]*[\w.+-])?")
 

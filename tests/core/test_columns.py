@@ -15,8 +15,8 @@ from sklearn.linear_model import LogisticRegression
 from molcore import Cases, JointMOL, LocalApproximationMOL, MolError, MolWarning
 from molcore._encoding.embedding import WordPairs
 from molcore._encoding.view import ViewEncoder
-from molcore.columns import TYPES, ColumnType, Encoded, register
-from molcore.internal import describe, dump_estimator, load_estimator
+from molcore.columns import ColumnType, Encoded, register
+from molcore.internal import describe, dump_estimator, load_estimator, temporary_registrations
 from molcore.ordinal import FrankHall
 
 RNG = np.random.default_rng(0)
@@ -247,7 +247,7 @@ def test_encoded_columns_know_their_source_and_unit():
     assert first == [("on", DAYS[0].day_name()), ("kind", "a"), ("note", "x"), ("note", "x…")]
 
 
-def test_a_type_from_outside_is_registered_in_one_call(monkeypatch):
+def test_a_type_from_outside_is_registered_in_one_call():
     @dataclass
     class Bearing(ColumnType):
         name = "bearing"
@@ -262,7 +262,8 @@ def test_a_type_from_outside_is_registered_in_one_call(monkeypatch):
         def encode(self, values):
             return Encoded.of(numbers=np.cos(np.radians(values))[:, None])
 
-    monkeypatch.setitem(TYPES, "bearing", None)  # so that it is gone after the test
-    register(Bearing)
-    model = JointMOL("kernel").fit(cases_of(list("NS" * 9), "bearing"), [0, 1] * 9)
-    assert load_estimator(dump_estimator(model)).predict(cases_of(list("SN"))).tolist() == [1, 0]
+    with temporary_registrations():
+        register(Bearing)
+        model = JointMOL("kernel").fit(cases_of(list("NS" * 9), "bearing"), [0, 1] * 9)
+        stored = load_estimator(dump_estimator(model))
+        assert stored.predict(cases_of(list("SN"))).tolist() == [1, 0]

@@ -2,7 +2,11 @@
 
 import base64
 import io
-from dataclasses import dataclass
+import os
+import pickle
+import subprocess
+import sys
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +17,17 @@ from pandera.config import config_context
 from PIL import Image
 
 from molcore import MolError
-from molcore.columns import TYPES, ColumnType, register
-from molcore_schemas import DataError, load_dataset, load_spec, table_schemas
+from molcore.columns import Change, ColumnType, Proposal, Rule, register
+from molcore.internal import temporary_registrations
+from molcore_schemas import DataError, Spec, load_dataset, load_spec, table_schemas
 from molcore_schemas._spec.loading import parse_spec
-from molcore_schemas.internal import RequestReader, load_records
+from molcore_schemas.internal import (
+    RequestReader,
+    column_profile,
+    draft_spec,
+    load_records,
+    spec_changes,
+)
 from support import SPEC, project, wide_table
 
 ONE = "name: t\ndata: t.csv\ncase: id\nlabel: y\nscale: [0, 1]\nviews: {v: {features: [x, k]}}\n"
@@ -33,7 +44,7 @@ def read(*arguments):
 
 
 def request(fields, spec, kind, conventions=None):
-    rows = [{"id": number, "x": field, "k": 1} for number, field in enumerate(fields)]
+    rows = [{"id": number, "x": cell, "k": 1} for number, cell in enumerate(fields)]
     reader = RequestReader(spec, {"x": kind, "k": "number"}, conventions)
     return reader.read(rows).cases.findings("v")["x"]
 
@@ -172,6 +183,91 @@ def test_pandera_cannot_be_switched_off_from_outside(switch):
         read(["7"], "{max: 1}")
 
 
+def test_no_variable_of_the_environment_switches_pandera_off_or_is_left_behind():
+    load(["1"], "{max: 1}")
+    Path("t.csv").write_text("id,x,k,y\n1,7,1,0\n")
+    program = """
+import os
+from molcore_schemas import DataError, load_dataset, load_spec
+try:
+    load_dataset(load_spec("s.yaml"))
+except DataError as error:
+    print(error.code, os.environ.get("PYARROW_IGNORE_TIMEZONE"))
+"""
+    switches = {"PANDERA_VALIDATION_ENABLED": "False", "PANDERA_VALIDATION_DEPTH": "SCHEMA_ONLY"}
+    env = {name: value for name, value in os.environ.items() if name != "PYARROW_IGNORE_TIMEZONE"}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=env | switches)
+    assert printed.split() == [b"not-allowed", b"None"]
+
+
+@pytest.fixture
+def validated(monkeypatch):
+    """The schemas that pandera has validated a table with, each with that table."""
+    calls = []
+    validate = pa.DataFrameSchema.validate
+
+    def recording(schema, frame, **options):
+        calls.append((schema, frame))
+        return validate(schema, frame, **options)
+
+    monkeypatch.setattr(pa.DataFrameSchema, "validate", recording)
+    return calls
+
+
+@pytest.mark.parametrize(
+    ("cells", "options"),
+    [
+        (["1", "", "2"], "{min: 0}"),
+        (["a", "", "b"], "{values: [a, b]}"),
+        (["a;b", "", "b"], "tags"),
+        (["a b", "", "c"], "text"),
+        (["2024-01-31", "", "2024-02-01"], "date"),
+        (["14:30", "", "8:00"], "time"),
+    ],
+)
+def test_a_sound_file_is_validated_by_the_schema_that_users_get(validated, cells, options):
+    dataset = load(cells, options)
+    ((schema, frame),) = validated
+    assert schema.columns == table_schemas(dataset)["cases"].columns
+    assert (list(frame), len(frame)) == (["id", "x", "k", "y"], 3)
+
+
+def test_frames_and_queries_are_validated_by_pandera_and_json_is_spared_it(validated):
+    reader = RequestReader(parse_spec(ONE), {"x": "number", "k": "number"})
+    rows = [{"id": 1, "x": 2.5, "k": 1}]
+    reader.read(rows)
+    assert not validated
+    reader.read(pd.DataFrame(rows))
+    assert len(validated) == 1
+    query = "{query: 'select 1 as id, 2.5 as x, 1 as k, 0 as y', url: 'sqlite:///empty.db'}"
+    Path("empty.db").touch()
+    load_dataset(parse_spec(ONE.replace("t.csv", query)))
+    assert len(validated) == 2
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "n_faulty"),
+    [
+        (["1", "inf", None, "-inf"], "number", 2),
+        (["0", "1", None, "-0.5", "1.5", "inf"], "{min: 0, max: 1}", 3),
+        (["a", "B", None, "c"], "{values: [a, b]}", 1),
+    ],
+)
+def test_a_file_a_frame_and_a_request_are_refused_for_the_same_faults(cells, options, n_faulty):
+    spec = parse_spec(ONE + f"columns: {{x: {options}}}")
+    reader = RequestReader(spec, {"x": spec.columns["x"].declared_type, "k": "number"})
+    rows = [{"id": number, "x": cell, "k": 1} for number, cell in enumerate(cells)]
+
+    def refusal(function, *arguments):
+        with pytest.raises(DataError) as caught:
+            function(*arguments)
+        return caught.value.table()[["value", "problem", "remedy", "code"]].to_numpy().tolist()
+
+    of_file = refusal(load, cells, options)
+    assert len(of_file) == n_faulty
+    assert refusal(reader.read, rows) == refusal(reader.read, pd.DataFrame(rows)) == of_file
+
+
 def test_periods_and_extras_are_given_for_each_case():
     Path("f.csv").write_text(
         "id,x,y,seen,by\n1,1,0,2020-05-01,b\n1,2,1,2021-05-01,a\n2,1,0,2019-01-01,\n"
@@ -197,7 +293,14 @@ def test_a_group_in_two_spellings_is_one_group():
     assert groups.tolist() == ["007", "007", "p8", "p8", "p9"]
 
 
-def test_a_type_from_outside_is_one_class_and_one_registration(monkeypatch):
+@pytest.fixture
+def registrations():
+    with temporary_registrations():
+        yield
+
+
+@pytest.mark.usefixtures("registrations")
+def test_a_type_from_outside_is_one_class_and_one_registration():
     class Bearing(ColumnType):
         name = "bearing"
 
@@ -205,7 +308,6 @@ def test_a_type_from_outside_is_one_class_and_one_registration(monkeypatch):
         def parse(cls, text):
             return float(text.removesuffix("°"))
 
-    monkeypatch.setitem(TYPES, "bearing", None)  # so that it is gone after the test
     register(dataclass(Bearing))
     dataset = load(["270°", "NA", "90"], "bearing")
     np.testing.assert_equal(dataset.cases.findings("v")["x"].to_numpy(), [270, np.nan, 90])
@@ -213,3 +315,96 @@ def test_a_type_from_outside_is_one_class_and_one_registration(monkeypatch):
     assert dataset.digest != load(["271°", "NA", "90"], "bearing").digest
     with pytest.raises(DataError, match=r"line 2.*not of the type bearing"):
         load(["west"], "bearing")
+
+
+@dataclass(frozen=True)
+class Heading(ColumnType):
+    """A type from outside that uses all that a built-in one can."""
+
+    name = "heading"
+    parsed_dtype = "float64"
+
+    @dataclass(frozen=True)
+    class Options:
+        north: float = field(default=0.0, metadata={"lt": 360})
+        max: float | None = None  # which a number has too
+
+    @classmethod
+    def guess_from(cls, sample):
+        if sample.share(lambda text: text.endswith("°")) < 1:
+            return None
+        return Proposal({"north": 0}, "GUESS: north is at 0")
+
+    @classmethod
+    def parse(cls, text):
+        return float(text.removesuffix("°"))
+
+    @classmethod
+    def read_cells(cls, cells, reader):
+        values, faults = super().read_cells(cells, reader)
+        return values - reader.options.north, faults
+
+    @classmethod
+    def value_rules(cls, reader):
+        return [Rule("less_than", (reader.options.max or 360,), "it is beyond a full turn")]
+
+    @classmethod
+    def summarise(cls, column):
+        return f"up to {column.max():g}°"
+
+    @classmethod
+    def compare_files(cls, before, after):
+        if before.max() > 7 > after.max():
+            return Change("unit-change", "it seems to be in radians", {"north": "..."})
+        return None
+
+
+@pytest.fixture
+def heading(registrations):
+    register(Heading)
+
+
+@pytest.mark.usefixtures("heading")
+def test_a_type_from_outside_has_its_own_keys_in_the_spec():
+    assert read(["100°"], "{north: 10}") == [90]
+    assert read(["100°"], "heading", "files: {t.csv: {columns: {x: {north: 30}}}}") == [70]
+    spec = parse_spec(ONE + "columns: {x: {north: 10}}")
+    assert (spec.columns["x"].declared_type, spec.columns["x"].north) == ("heading", 10)
+    assert Spec.model_validate_json(spec.model_dump_json()) == spec
+    assert pickle.loads(pickle.dumps(spec)) == spec
+    (change,) = spec_changes(parse_spec(ONE + "columns: {x: heading}"), spec, {"x": "heading"}, {})
+    assert change.fault == "its `north` is not as in training"
+    for options, words in (
+        ("{north: 400}", "line 7: columns.x.north: Input should be less than 360"),
+        ("{nort: 1}", "unknown key 'columns.x.nort'. Did you mean 'north'"),
+        ("{type: date, north: 1}", "`north` is for the type heading, not date"),
+        ("{type: heading, min: 1}", "`min` is for the type number, not heading"),
+    ):
+        with pytest.raises(MolError, match=words):
+            parse_spec(ONE + f"columns: {{x: {options}}}")
+
+
+@pytest.mark.usefixtures("heading")
+def test_a_type_from_outside_has_rules_and_a_summary():
+    dataset = load(["100°", "20°"], "{type: heading, max: 180}")
+    assert column_profile(dataset)[0]["values"] == "up to 100°"
+    assert "less_than" in table_schemas(dataset)["cases"].to_yaml()
+    with pytest.raises(DataError, match=r"line 3.*beyond a full turn"):
+        load(["100°", "200°"], "{type: heading, max: 180}")
+    assert request(["100°", None], dataset.spec, "heading").count() == 1
+    with pytest.raises(DataError, match="beyond a full turn"):
+        request(["200°"], dataset.spec, "heading")
+
+
+@pytest.mark.usefixtures("heading")
+def test_a_type_from_outside_is_drafted_and_compared_between_files():
+    rows = np.arange(30)
+    degrees = pd.DataFrame({"id": rows, "x": [f"{n * 7}°" for n in rows], "k": 1, "y": rows % 2})
+    degrees.to_csv("t.csv", index=False)
+    text, _ = draft_spec([Path("t.csv")], Path.cwd(), label="y")
+    assert parse_spec(text).columns["x"].declared_type == "heading"
+    assert "# GUESS: north is at 0" in text
+    degrees.assign(id=rows + 30, x=rows / 5).to_csv("u.csv", index=False)
+    spec = parse_spec(ONE.replace("t.csv", "[t.csv, u.csv]") + "columns: {x: heading}")
+    with pytest.raises(DataError, match=r"beside t\.csv, it seems to be in radians"):
+        load_dataset(spec)

@@ -8,7 +8,7 @@ from PIL import Image
 from molcore import MolError
 from molcore_flows._demo import write_demo
 from molcore_schemas import load_dataset, load_spec
-from molcore_schemas._drafting.draft import draft_spec
+from molcore_schemas.internal import draft_spec
 from support import SCALE, shell, wide_table
 
 

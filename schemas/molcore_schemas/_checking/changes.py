@@ -14,6 +14,7 @@ from molcore.internal import (
     UNKNOWN,
     FileRows,
     Jump,
+    concat_arrays,
     feature_jumps,
     files_without_findings,
     grade_jumps,
@@ -21,7 +22,7 @@ from molcore.internal import (
 )
 from molcore_schemas._checking.columns import Columns
 from molcore_schemas._checking.linking import NO_CASE, Links
-from molcore_schemas._checking.parsed import ParsedTable, stacked
+from molcore_schemas._checking.parsed import ParsedTable
 from molcore_schemas._problems import Problem
 
 
@@ -38,9 +39,9 @@ def check_changes(tables: list[ParsedTable], columns: Columns) -> Iterator[Probl
 
     ranks = {}
     for view, column in layout.grades.items():
-        ranks[column] = [table.ranks[f"grade:{view}"] for table in tables]
+        ranks[column] = [table.finding_ranks[view] for table in tables]
     if "label" in layout.labels:
-        ranks[layout.labels["label"]] = [table.ranks["label"] for table in tables]
+        ranks[layout.labels["label"]] = [table.label_ranks["label"] for table in tables]
     for column, of_tables in ranks.items():
         yield from _check_grades(dict(zip(tables, of_tables, strict=True)), column)
 
@@ -57,7 +58,7 @@ def check_coverage(links: Links) -> Iterator[Problem]:
     n_cases = np.bincount(file_of_case, minlength=len(files))
     for view in dict.fromkeys(table.layout.view for table in links.tables if table.layout.view):
         tables = [table for table in links.tables if table.layout.view == view]
-        cases = stacked([table.case[table.present[view]] for table in tables])
+        cases = concat_arrays([table.case[table.present[view]] for table in tables])
         with_finding = pd.unique(cases[cases != NO_CASE])
         n_with = np.bincount(file_of_case[with_finding], minlength=len(files))
         places, share = files_without_findings(n_cases, n_with)
@@ -71,7 +72,7 @@ def check_coverage(links: Links) -> Iterator[Problem]:
 
 
 def _rows(table: ParsedTable) -> FileRows:
-    return FileRows(table.values, table.faulty, table.ids.get("\0group"))
+    return FileRows(table.values, table.faulty, table.groups)
 
 
 def _check_grades(ranks: dict[ParsedTable, np.ndarray], column: str) -> Iterator[Problem]:

@@ -87,7 +87,7 @@ class Columns:
 
     def reader(self, table: ParsedTable, column: str) -> ColumnReader:
         """The reader of one of the table's columns. That of a request is kept for the next."""
-        if table.places is None:
+        if table.in_file:
             return self._new_reader(table, column)
         key = table.layout.view, column, table.format
         if key not in self._readers:

@@ -55,7 +55,7 @@ _FEW_VALUES = 30
 
 def settle_decimal_mark(table: ParsedTable, numeric: list[str]) -> None:
     """Give the table the decimal mark that its numbers prove. 1.234 alone proves nothing."""
-    if table.settings.read._decimal:
+    if table.settings.read.decimal_mark:
         return
     columns = [column for column in numeric if table.raw(column).is_text]
     semicolons = table.table.separator == ";"

@@ -40,7 +40,7 @@ def parse_table(table: ParsedTable, columns: Columns) -> None:
 
     numeric = [column for column, reader in readers.items() if reader.kind.holds_numbers]
     report_units(table, {column: faults[column] for column in numeric})
-    if table.places is None:
+    if table.in_file:
         report_totals(table, numeric)
     for column, found in faults.items():
         for fault in found:
@@ -54,9 +54,9 @@ def parse_table(table: ParsedTable, columns: Columns) -> None:
 
     table.present = {view: _presence(table, view) for view in layout.views}
     for role, ranks in label_ranks.items():
-        table.ranks[role] = _on_scale(table, layout.labels[role], ranks)
+        table.label_ranks[role] = _on_scale(table, layout.labels[role], ranks)
     for view, ranks in finding_ranks.items():
-        table.ranks[f"grade:{view}"] = _on_scale(table, layout.grades[view], ranks)
+        table.finding_ranks[view] = _on_scale(table, layout.grades[view], ranks)
         _match_grades_to_findings(table, view)
 
 
@@ -95,7 +95,7 @@ def _unexpected_errors(table: ParsedTable, column: str) -> pa.Array:
 
 def _report_unreadable(table: ParsedTable, column: str, fault: Fault) -> None:
     remedy = fault.remedy
-    many = (table.places is None) and fault.code == "bad-value" and fault.rows.sum() > _MANY_ROWS
+    many = table.in_file and fault.code == "bad-value" and fault.rows.sum() > _MANY_ROWS
     if many and pd.isna(table.values[column]).all():
         setting = table.setting(column, {"map": {"...": "..."}})
         remedy += f" If this file alone writes the column otherwise, set {setting}."
@@ -104,7 +104,7 @@ def _report_unreadable(table: ParsedTable, column: str, fault: Fault) -> None:
 
 def _recoding(table: ParsedTable, column: str, rows: np.ndarray) -> str:
     """A sentence on how to translate the values in these rows, if they seem to be codes."""
-    if rows.sum() < _MANY_ROWS or table.places is not None:
+    if rows.sum() < _MANY_ROWS or not table.in_file:
         return ""
     values = sorted(table.raw(column).text.filter(rows).unique().to_pylist())
     if len(values) > _MOST_CODES:
@@ -139,7 +139,7 @@ def _on_scale(table: ParsedTable, column: str, ranks: np.ndarray) -> np.ndarray:
 def _match_grades_to_findings(table: ParsedTable, name: str) -> None:
     """Report the rows that have a grade in the view, and no finding."""
     view = table.spec.views[name]
-    graded = table.ranks[f"grade:{name}"] > UNKNOWN
+    graded = table.finding_ranks[name] > UNKNOWN
     if view.earlier and not view.present:
         table.present[name] |= graded  # later cases read its grade
     fault = f"view {name!r} has a grade but no finding"

@@ -13,7 +13,7 @@ import pandas as pd
 
 from molcore.columns import ColumnReader, Rule
 from molcore.internal import UNKNOWN, Array, value_key
-from molcore_schemas._checking.parsed import Layout, ParsedTable, layouts
+from molcore_schemas._checking.parsed import Layout, ParsedTable, Source, layouts
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._spec.model import Spec
 
@@ -88,7 +88,7 @@ def failures(
     a JSON request is put to the schema's checks directly.
     """
     validated: dict[str, list[Failure]] = {}
-    if table.places is None:
+    if table.source is not Source.REQUEST:
         validated = _validate(table, readers, grades)
     found = []
     for column, reader in readers.items():

@@ -287,7 +287,7 @@ class FileSpec(Section):
         """What `read` says of how the table is written, with what only its source can tell."""
         read = self.read
         return TableFormat(
-            decimal=read._decimal or ".",
+            decimal=read.decimal_mark or ".",
             thousands=read.thousands,
             dates=read.dates,
             first_year=read.first_year,

@@ -1,29 +1,32 @@
-"""Reads a spec from YAML, and reports its faults by line and key."""
+"""Reads a spec from YAML with the code books that it names, and reports faults by line and key."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import get_args, get_origin
 
 import numpy as np
 import yaml
 from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
 from molcore import MolError
+from molcore.columns import Cells
 from molcore.errors import did_you_mean
 from molcore_schemas._fields import reason
 from molcore_schemas._paths import within
 from molcore_schemas._problems import DataError, failure
-from molcore_schemas._reading.cells import Cells
 from molcore_schemas._reading.sources import read_table
 from molcore_schemas._reading.table import named
-from molcore_schemas._spec.columns import Codebook, ColumnSpec
+from molcore_schemas._spec.columns import Codebook, ColumnSpec, keys_of_types
 from molcore_schemas._spec.model import Spec
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 12
 MAX_VALUES = 200_000
 
+_Keys = tuple[str | int, ...]
+"""The way to a value in a spec, by keys and places in lists."""
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -41,15 +44,17 @@ def load_spec(path: str | Path, data_dir: str | Path | None = None) -> Spec:
         raise MolError(f"Cannot read the spec {path}: {error.strerror}.") from None
     except UnicodeError:
         raise MolError(f"The spec {path} is not UTF-8 text. Save it as UTF-8.") from None
-    spec, home = parse_spec(text, str(path)), path.absolute().parent
+    spec = parse_spec(text, str(path))
+    home = path.absolute().parent
     folder = home if data_dir is None else Path(data_dir).absolute()
-    spec = with_references(spec.with_paths(lambda name: within(folder, name)), home, folder)
+    spec = _with_references(spec.with_paths(lambda name: within(folder, name)), home, folder)
     return spec.replace(
         worksheets=[str(home / name) for name in spec.worksheets], path=str(path.absolute())
     )
 
 
 def parse_spec(text: str, source: str = "the spec") -> Spec:
+    """The spec in this YAML text, with its paths as they are written."""
     document = _Document(text, source)
     if not isinstance(document.value, dict):
         raise MolError(f"{source} must hold keys such as name, data, scale and views.")
@@ -66,29 +71,31 @@ class _Document:
     """YAML whose scalars all stay text, so that `NO`, `007` and `1.10` mean what they say."""
 
     def __init__(self, text: str, source: str) -> None:
-        self._source, self._n_values = source, 0
-        self._lines: dict[tuple[Any, ...], int] = {}
+        self._source = source
+        self._n_values = 0
+        self._lines: dict[_Keys, int] = {}
         try:
             self._check_depth(text)
             root = yaml.compose(text, _Loader)
         except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)
             place = f"{source}, line {mark.line + 1}" if mark else source
-            raise MolError(
-                f"{place}: not valid YAML: {getattr(error, 'problem', error)}."
-            ) from None
+            problem = getattr(error, "problem", error)
+            raise MolError(f"{place}: not valid YAML: {problem}.") from None
         self.value = None if root is None else self._convert(root, ())
 
     def _check_depth(self, text: str) -> None:
-        """Before composing, which recurses."""
+        """Refuse deep nesting before the document is composed, which recurses."""
         depth = 0
         for event in yaml.parse(text, _Loader):
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if isinstance(event, yaml.CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
             if depth > MAX_DEPTH:
                 raise MolError(f"{self._source} nests deeper than the limit of {MAX_DEPTH}.")
 
-    def _convert(self, node: yaml.Node, keys: tuple[Any, ...]) -> Any:
+    def _convert(self, node: yaml.Node, keys: _Keys) -> object:
         self._n_values += 1
         if self._n_values > MAX_VALUES or len(keys) > MAX_DEPTH:
             raise MolError(f"{self._source} holds more than the limit of {MAX_VALUES:,} values.")
@@ -96,7 +103,10 @@ class _Document:
             return node.value
         if isinstance(node, yaml.SequenceNode):
             return [self._convert(item, (*keys, i)) for i, item in enumerate(node.value)]
-        mapping: dict[str, Any] = {}
+        return self._convert_mapping(node, keys)
+
+    def _convert_mapping(self, node: yaml.Node, keys: _Keys) -> dict[str, object]:
+        mapping: dict[str, object] = {}
         seen = set()
         for key, value in node.value:
             line = key.start_mark.line + 1
@@ -109,94 +119,113 @@ class _Document:
             converted = self._convert(value, (*keys, key.value))
             if key.value == "<<" and isinstance(converted, dict):
                 mapping = converted | mapping
-            elif keys[-1:] == ("map",) and "columns" in keys:
-                mapping[key.value] = "" if _is_null(value) else converted
-            elif keys == ("views",) or keys[-1:] == ("params",) or not _is_null(value):
+            elif not _is_null(value):
+                mapping[key.value] = converted
+            elif keys[-1:] == ("map",) and "columns" in keys:  # the code means no value
+                mapping[key.value] = ""
+            elif keys == ("views",) or keys[-1:] == ("params",):  # elsewhere, null is the default
                 mapping[key.value] = converted
         return mapping
 
-    def describe(self, fault: Any) -> str:
+    def describe(self, fault: ErrorDetails) -> str:
+        """One of pydantic's errors as a message that names the line and the key."""
         keys = tuple(fault["loc"])
-        known = next((keys[:n] for n in range(len(keys), 0, -1) if keys[:n] in self._lines), ())
-        place = f"{self._source}, line {self._lines[known]}" if known else self._source
+        place = self._place_of(keys)
         name = ".".join(str(key) for key in keys if not isinstance(key, int))
         if fault["type"] == "missing":
             return f"{place}: the key {name!r} is missing."
         if fault["type"] == "extra_forbidden":
-            fields = _keys_at(Spec, keys[:-1])
-            hint = did_you_mean(keys[-1], fields) or f" The keys here are {', '.join(fields)}."
+            known = _keys_at(Spec, keys[:-1])
+            hint = did_you_mean(keys[-1], known) or f" The keys here are {', '.join(known)}."
             return f"{place}: unknown key {name!r}.{hint}"
-        message = reason(fault)
-        if keys == ("name",):
-            message = "use up to 100 letters, digits, spaces, dots, hyphens and underscores"
         if fault["type"] == "model_type":
-            fields = _keys_at(Spec, keys)
-            message = f"must hold keys and values, such as {{{[*fields, 'key'][0]}: ...}}"
-        end = "" if message.endswith("?") else "."
-        return f"{place}: {name + ': ' if name else ''}{message}{end}"
+            example = next(iter(_keys_at(Spec, keys)), "key")
+            message = f"must hold keys and values, such as {{{example}: ...}}"
+        elif keys == ("name",):
+            message = "use up to 100 letters, digits, spaces, dots, hyphens and underscores"
+        else:
+            message = reason(fault)
+        if not message.endswith("?"):
+            message += "."
+        return f"{place}: {name}: {message}" if name else f"{place}: {message}"
+
+    def _place_of(self, keys: _Keys) -> str:
+        """The source, with the line of the innermost of these keys that is written in it."""
+        for depth in range(len(keys), 0, -1):
+            if keys[:depth] in self._lines:
+                return f"{self._source}, line {self._lines[keys[:depth]]}"
+        return self._source
 
 
-def _keys_at(kind: Any, path: tuple[Any, ...]) -> list[str]:
-    """The keys of the section that `path` leads to, starting from the type `kind`."""
-    if isinstance(kind, type) and issubclass(kind, BaseModel):
-        fields = {
-            field.alias or name: field.annotation
-            for name, field in kind.model_fields.items()
-            if not field.exclude
-        }
-        return _keys_at(fields.get(path[0]), path[1:]) if path else list(fields)
-    inside = path[1:] if get_origin(kind) is dict else path
-    return [key for option in get_args(kind) for key in _keys_at(option, inside)]
+def _keys_at(hint: object, path: _Keys) -> list[str]:
+    """The keys of the section that `path` leads to, starting from a value of the type `hint`."""
+    if not (isinstance(hint, type) and issubclass(hint, BaseModel)):  # a union, a list or a dict
+        inside = path[1:] if get_origin(hint) is dict else path
+        return [key for option in get_args(hint) for key in _keys_at(option, inside)]
+    hints = {
+        field.alias or name: field.annotation
+        for name, field in hint.model_fields.items()
+        if not field.exclude
+    }
+    if path:
+        return _keys_at(hints.get(str(path[0])), path[1:])
+    of_types = keys_of_types() if hint is ColumnSpec else []
+    return list(dict.fromkeys([*hints, *of_types]))
 
 
 def _is_null(node: yaml.Node) -> bool:
     return isinstance(node, yaml.ScalarNode) and not node.style and node.value in ("", "~", "null")
 
 
-def with_references(spec: Spec, home: Path, data_dir: Path) -> Spec:
-    """Each code book is read into its column's `map`, so that a stored model needs no file.
+def _with_references(spec: Spec, home: Path, data_dir: Path) -> Spec:
+    """The spec with the folders of encoders found, and each code book read into its column's `map`.
 
-    `home` is the spec's folder. A code book may also lie with the data.
+    A stored model then needs no such file. `home` is the spec's folder. A code book may also lie
+    with the data.
     """
 
-    def resolved(own: ColumnSpec) -> ColumnSpec:
-        if book := own.codebook:
-            path = (home if (home / book.file).exists() else data_dir) / book.file
-            own = own.replace(map=_meanings(book, path) | own.map)
-        if own.encoder and (home / own.encoder).is_dir() and not _is_a_name(own.encoder):
-            own = own.replace(encoder=str((home / own.encoder).resolve()))
-        return own
+    def resolved(column: ColumnSpec) -> ColumnSpec:
+        if book := column.codebook:
+            folder = home if (home / book.file).exists() else data_dir
+            column = column.replace(map=_meanings(book, folder / book.file) | column.map)
+        encoder = column.encoder
+        if encoder and (home / encoder).is_dir() and not _is_a_name(encoder):
+            column = column.replace(encoder=str((home / encoder).resolve()))
+        return column
 
     def each(columns: dict[str, ColumnSpec]) -> dict[str, ColumnSpec]:
-        return {name: resolved(own) for name, own in columns.items()}
+        return {name: resolved(column) for name, column in columns.items()}
 
-    files = {name: own.replace(columns=each(own.columns)) for name, own in spec.files.items()}
+    files = {name: file.replace(columns=each(file.columns)) for name, file in spec.files.items()}
     return spec.replace(columns=each(spec.columns), files=files)
 
 
 def _is_a_name(encoder: str) -> bool:
-    """A plugin's encoder stays what it is, though a folder may have its name."""
+    """Whether it names a plugin's encoder, which a folder of the same name must not replace."""
     from molcore.internal import is_pretrained  # needs scikit-learn
 
     return not is_pretrained(encoder)
 
 
 def _meanings(book: Codebook, path: Path) -> dict[str, str]:
-    table = read_table(path, list(filter(None, [book.code, book.meaning, *book.where])), book.read)
+    """What each code in a code book means."""
+    wanted = [column for column in (book.code, book.meaning, *book.where) if column]
+    table = read_table(path, wanted, book.read)
     if table.damaged:
         raise DataError(table.damage())
-    taken = {table.position(column) for column in (book.code, book.meaning, *book.where) if column}
-    others = [name for place, name in enumerate(named(table.header)) if place not in taken]
-    if len(others) < (not book.code) + (not book.meaning):
+    taken = set(map(table.position, wanted))
+    others = (name for place, name in enumerate(named(table.header)) if place not in taken)
+    of_codes = book.code or next(others, None)
+    of_meanings = book.meaning or next(others, None)
+    if of_codes is None or of_meanings is None:
         raise failure("missing-column", path.name, "a code book needs two columns", "")
-    columns = [book.code or others.pop(0), book.meaning or others.pop(0)]
     rows = np.ones(len(table), dtype=bool)
     for column, values in book.where.items():
         rows &= Cells(table.column(column)).among(values)
+    codes = table.column(of_codes).filter(rows).to_pylist()
+    texts = table.column(of_meanings).filter(rows).to_pylist()
     meanings: dict[str, str] = {}
-    for code, meaning in zip(
-        *(table.column(c).filter(rows).to_pylist() for c in columns), strict=True
-    ):
+    for code, meaning in zip(codes, texts, strict=True):
         if code and meanings.setdefault(code, meaning) != meaning:
             remedy = "Pick the rows of one column with the code book's `where`."
             raise failure("bad-value", path.name, f"the code {code!r} has two meanings", remedy)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -13,13 +13,13 @@ from pydantic.json_schema import SkipJsonSchema
 
 from molcore import MolError
 from molcore.errors import did_you_mean
-from molcore.internal import USUAL_MISSING
+from molcore.internal import USUAL_MISSING, name_key, value_key
 from molcore.limits import MAX_COLUMNS, MAX_GRADES, MAX_VIEWS
 from molcore_schemas._fields import Name, Names, Parameters, Section, Values
 from molcore_schemas._paths import expand, names, short_names
 from molcore_schemas._problems import ACCEPTABLE, MEANINGS
 from molcore_schemas._reading.options import WITH_SECRETS, Data, Query, ReadOptions
-from molcore_schemas._spec.columns import ColumnSpec, FileSpec, described
+from molcore_schemas._spec.columns import ColumnSpec, FileSpec, aliases_in, described
 from molcore_schemas._spec.consistency import faults, used_columns
 from molcore_schemas._spec.sections import (
     TRACK_RECORD,
@@ -30,10 +30,14 @@ from molcore_schemas._spec.sections import (
     RetrainSpec,
     SplitSpec,
 )
-from molcore_schemas._text import name_key, value_key
+
+_WHOLE_NUMBER = r"-?(0|[1-9][0-9]{0,14})"
+_DECIMAL = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?"
 
 
 class ViewSpec(Section):
+    """An entry of `views`: one kind of finding."""
+
     features: Annotated[Names, Field(max_length=MAX_COLUMNS)] = []
     from_cases: Names = []
     data: Data = []
@@ -47,6 +51,8 @@ class ViewSpec(Section):
 
 
 class ModelSpec(Section):
+    """The key `model`: what is fitted."""
+
     method: str = "joint"
     base: str | dict[str, str] | None = None
     loss: str = "mae"
@@ -56,15 +62,20 @@ class ModelSpec(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _lines(cls, keys: Any) -> Any:
+    def _lines(cls, keys: object) -> object:
         """`lines` is short for that parameter of the method."""
-        if isinstance(keys, dict) and "lines" in keys and isinstance(keys.get("params", {}), dict):
-            keys = {**keys, "params": keys.get("params", {}) | {"lines": keys["lines"]}}
-            del keys["lines"]
-        return keys
+        if not isinstance(keys, dict) or "lines" not in keys:
+            return keys
+        params = keys.get("params", {})
+        if not isinstance(params, dict):
+            return keys
+        others = {key: value for key, value in keys.items() if key != "lines"}
+        return others | {"params": params | {"lines": keys["lines"]}}
 
 
 class ReportSpec(Section):
+    """The key `report`."""
+
     records: bool = False
 
 
@@ -115,23 +126,29 @@ class Spec(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _defaults_of_forecasts(cls, keys: Any) -> Any:
-        """A forecast from earlier grades needs no view of the user's. And where a case has no
-        finding of its own, nothing says that one finding sets its grade, so `blend` is used."""
+    def _defaults_of_forecasts(cls, keys: object) -> object:
+        """Fill in what `history` implies.
+
+        A forecast from earlier grades needs no view of the user's. And where a case has no finding
+        of its own, nothing says that one finding sets its grade, so `blend` is used.
+        """
         if not isinstance(keys, dict) or not keys.get("history"):
             return keys
-        views, model = keys.get("views"), keys.get("model") or {}
         if "views" not in keys:
             return keys | {"views": {TRACK_RECORD: {}}}
+        views = keys["views"]
+        model = keys.get("model") or {}
         if not (isinstance(views, dict) and isinstance(model, dict)):
             return keys
-        only_past = all(isinstance(own, dict) and own.get("earlier") for own in views.values())
-        return keys | {"model": {"method": "blend"} | model} if only_past else keys
+        if all(isinstance(view, dict) and view.get("earlier") for view in views.values()):
+            return keys | {"model": {"method": "blend"} | model}
+        return keys
 
     @field_validator("accept")
     @classmethod
     def _known_codes(cls, entries: list[str]) -> list[str]:
-        for code in (entry.partition(":")[0].strip() for entry in entries):
+        for entry in entries:
+            code = entry.partition(":")[0].strip()
             if code not in ACCEPTABLE:
                 why = "cannot be accepted" if code in MEANINGS else "is not a code"
                 hint = did_you_mean(code, ACCEPTABLE) or f" These can: {', '.join(ACCEPTABLE)}"
@@ -140,17 +157,18 @@ class Spec(Section):
 
     @field_validator("scale")
     @classmethod
-    def _grades(cls, scale: list[Any]) -> list[Any]:
+    def _grades(cls, scale: list[object]) -> Sequence[object]:
+        """The grades as whole numbers or as decimals if all are such, and otherwise as texts."""
         if not all(isinstance(grade, str | int | float) and str(grade).strip() for grade in scale):
             raise ValueError("must list plain values, from least to most severe")
         texts = [str(grade).strip() for grade in scale]
-        keys = [value_key(text) for text in texts]
-        if len(set(keys)) < len(keys):
+        if len(set(map(value_key, texts))) < len(texts):
             raise ValueError("lists a grade twice (letter case and spacing do not count)")
-        if all(re.fullmatch(r"-?(0|[1-9][0-9]{0,14})", text) for text in texts):
+        if all(re.fullmatch(_WHOLE_NUMBER, text) for text in texts):
             return [int(text) for text in texts]
-        decimals = all(re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?", text) for text in texts)
-        return keys if decimals and all(math.isfinite(float(text)) for text in texts) else texts
+        if all(re.fullmatch(_DECIMAL, text) and math.isfinite(float(text)) for text in texts):
+            return [float(text) for text in texts]
+        return texts
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -160,36 +178,42 @@ class Spec(Section):
 
     def accepts(self, code: str, column: str | None = None) -> bool:
         """Whether `accept` lists the code, alone or with this column."""
-        return any(
-            own.strip() == code and name_key(name) in ("", name_key(column or ""))
-            for own, _, name in (entry.partition(":") for entry in self.accept)
-        )
+        for entry in self.accept:
+            accepted, _, name = entry.partition(":")
+            if accepted.strip() == code and name_key(name) in ("", name_key(column or "")):
+                return True
+        return False
 
-    def replace(self, **changes: Any) -> Self:
-        """What `columns` and `files` say of a column goes when the column loses its role."""
-        spec = self.model_copy(update=dict.fromkeys(k for k, v in changes.items() if v is None))
-        spec = spec.model_copy(update={k: v for k, v in changes.items() if v == []})
-        gone = used_columns(self) - used_columns(spec)
+    def replace(self, **changes: object) -> Self:
+        """A checked copy with other values for some keys.
+
+        What `columns` and `files` say of a column goes when the column loses its role.
+        """
+        emptied = {key: value for key, value in changes.items() if value is None or value == []}
+        gone = used_columns(self) - used_columns(self.model_copy(update=emptied))
+        if not gone:
+            return super().replace(**changes)
 
         def kept(columns: dict[str, ColumnSpec]) -> dict[str, ColumnSpec]:
-            return {name: own for name, own in columns.items() if name_key(name) not in gone}
+            return {name: keys for name, keys in columns.items() if name_key(name) not in gone}
 
-        files = {name: own.replace(columns=kept(own.columns)) for name, own in self.files.items()}
-        pruned = {"columns": kept(self.columns), "files": files} if gone else {}
-        return super().replace(**pruned | changes)
+        files = {
+            name: file.replace(columns=kept(file.columns)) for name, file in self.files.items()
+        }
+        return super().replace(**{"columns": kept(self.columns), "files": files, **changes})
 
     @property
     def feature_names(self) -> list[str]:
-        own = (column for view in self.views.values() for column in view.features)
-        return list(dict.fromkeys([*own, *self.shared]))
+        return self._features_of(self.views.values())
 
     @property
     def features_known_before(self) -> list[str]:
-        """Those that are read of a case itself, and not only of the cases before it."""
-        own = (
-            column for view in self.views.values() if not view.earlier for column in view.features
-        )
-        return list(dict.fromkeys([*own, *self.shared]))
+        """The features that are read of a case itself, and not only of the cases before it."""
+        return self._features_of(view for view in self.views.values() if not view.earlier)
+
+    def _features_of(self, views: Iterable[ViewSpec]) -> list[str]:
+        features = [column for view in views for column in view.features]
+        return list(dict.fromkeys([*features, *self.shared]))
 
     @property
     def model_views(self) -> dict[str, ViewSpec]:
@@ -228,11 +252,8 @@ class Spec(Section):
         return self.replace(history=None, views=views, group=None, split=self.time_split)
 
     @property
-    def _grade_columns(self) -> list[str]:  # HANDOVER
-        return self.grade_columns
-
-    @property
     def grade_columns(self) -> list[str]:
+        """The columns that hold grades of cases or of findings."""
         graded = [view.grade for view in self.views.values()]
         return [column for column in (self.label, self.at_least, self.at_most, *graded) if column]
 
@@ -242,7 +263,7 @@ class Spec(Section):
     @property
     def aliases(self) -> dict[str, list[str]]:
         """The other headers of the columns that have any."""
-        return {name: column.aliases for name, column in self.columns.items() if column.aliases}
+        return aliases_in(self.columns)
 
     @property
     def listed_files(self) -> list[str]:
@@ -262,19 +283,21 @@ class Spec(Section):
         """How a view's table, or that of the cases, is read: with what `files` says of `path`."""
         read = (self.views[view].read if view else None) or self.read
         settings = FileSpec(read=read, columns=self.columns, missing=self.missing, where=self.where)
-        for name, own in self.files.items():
-            settings = settings.overlaid(own) if path and names(name, path) else settings
+        for name, entry in self.files.items():
+            if path and names(name, path):
+                settings = settings.overlaid(entry)
         return settings
 
     def with_paths(self, change: Callable[[str], str]) -> Spec:
         """The spec with `change` applied to the path of every file, and each query's folder."""
 
+        def moved(entry: str | Query) -> str | Query:
+            if isinstance(entry, str):
+                return change(entry)
+            return entry.replace(folder=change(entry.folder))
+
         def changed(data: list[str | Query]) -> list[str | Query]:
-            found = (
-                change(e) if isinstance(e, str) else e.replace(folder=change(e.folder))
-                for e in data
-            )
-            return list(dict.fromkeys(found))
+            return list(dict.fromkeys(map(moved, data)))
 
         views = {name: view.replace(data=changed(view.data)) for name, view in self.views.items()}
         return self.replace(data=changed(self.data), views=views)
@@ -286,10 +309,10 @@ class Spec(Section):
         """
 
         def plain(read: ReadOptions | None) -> ReadOptions | None:
-            return read and read.replace(skip_lines=[])
+            return None if read is None else read.replace(skip_lines=[])
 
-        def data(view: str | None, own: list[str | Query]) -> Sequence[str | Query]:
-            return own if files is None else files.get(view, [])
+        def data(view: str | None, listed: list[str | Query]) -> Sequence[str | Query]:
+            return listed if files is None else files.get(view, [])
 
         views = {
             name: view.replace(read=plain(view.read), data=data(name, view.data))
@@ -306,6 +329,6 @@ class Spec(Section):
         return Spec.model_validate(spec.model_dump(exclude={"worksheets"}, by_alias=True))
 
     def json_with_secrets(self) -> str:
-        """For a worker that must read the data. Every other dump hides a database's password."""
+        """The spec for a worker that must read the data. Every other dump hides passwords."""
         keys = self.model_dump(mode="json", context=WITH_SECRETS, by_alias=True)
         return json.dumps(keys | {"path": self.path})

@@ -1,4 +1,4 @@
-"""The keys `history` and `earlier`, which turn grading into forecasting."""
+"""The smaller sections of a spec: `history`, `split`, `retrain`, `notify` and `decide`."""
 
 from __future__ import annotations
 
@@ -15,18 +15,20 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetJsonSchemaHandler,
     ValidationError,
     create_model,
     field_validator,
     model_validator,
 )
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import InitErrorDetails
 
 from molcore import MolError
-from molcore.decisions import DECISIONS, Decision, decision_type
+from molcore.decisions import Decision, decision_type
 from molcore.errors import did_you_mean
-from molcore.internal import resolve_scale
+from molcore.internal import NUMBER, decision_types, resolve_scale
 from molcore_schemas._fields import Name, Names, Section
-from molcore_schemas._text import NUMBER
 
 TRACK_RECORD = "track record"
 """The view that `history` adds. Each case has one finding in it, which sums up its history."""
@@ -52,8 +54,10 @@ class Reach(NamedTuple):
 
     @classmethod
     def of(cls, text: str) -> Reach:
-        if (text := text.strip().lower()) == "all":
-            return cls(float("inf"), "case")
+        """Read a text such as "730 days". Raises ValueError."""
+        text = text.strip().lower()
+        if text == "all":
+            return cls(math.inf, "case")
         found = re.fullmatch(rf"(\d+(?:\.\d+)?) *(?:({'|'.join(DAYS)}|case)s?)?", text)
         if not found or float(found[1]) < (1 if found[2] == "case" else 1e-9):
             raise ValueError("must be `all`, or a length such as 730 days, 6 hours or 3 cases")
@@ -61,17 +65,17 @@ class Reach(NamedTuple):
 
     @property
     def days(self) -> float:
-        """Months and years are rounded up, so that a year reaches the same day of the last."""
+        """In days. Months and years are rounded up, so as to reach the same day of the last."""
         days = self.amount * DAYS[self.unit]
         return math.ceil(days) if self.unit in ("month", "year") else days
 
 
-def _checked(text: str) -> str:
+def _valid_reach(text: str) -> str:
     Reach.of(text)
     return text
 
 
-Earlier = Annotated[str, BeforeValidator(str), AfterValidator(_checked)]
+Earlier = Annotated[str, BeforeValidator(str), AfterValidator(_valid_reach)]
 
 
 class SplitSpec(Section):
@@ -85,16 +89,13 @@ class SplitSpec(Section):
 
     @field_validator("start", mode="before")
     @classmethod
-    def _date_or_number(cls, value: Any) -> Any:
-        if value is None or re.fullmatch(NUMBER, text := str(value).strip()):
-            return value if value is None else text
-        try:
-            if re.match(r"\d{4}-\d\d", text):
-                np.datetime64(text, "s")
-                return text
-        except ValueError:
-            pass
-        raise ValueError("must be a date with the year first, such as 2018-01-31, or a number")
+    def _date_or_number(cls, value: object) -> str | None:
+        if value is None:
+            return None
+        text = str(value).strip()
+        if not re.fullmatch(NUMBER, text) and not _is_iso_date(text):
+            raise ValueError("must be a date with the year first, such as 2018-01-31, or a number")
+        return text
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
@@ -103,7 +104,19 @@ class SplitSpec(Section):
         return self
 
 
+def _is_iso_date(text: str) -> bool:
+    if not re.match(r"\d{4}-\d\d", text):
+        return False
+    try:
+        np.datetime64(text, "s")
+    except ValueError:
+        return False
+    return True
+
+
 class RetrainSpec(Section):
+    """When a challenger takes the champion's place."""
+
     margin: Annotated[float, Field(ge=0)] = 0.03
     under_grading_margin: Annotated[float, Field(ge=0, le=1)] = 0.03
     confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.9
@@ -116,9 +129,12 @@ class NotifySpec(Section):
     """`url_env` names the environment variable that holds a webhook's address, which is secret."""
 
     url_env: str
-    when: Annotated[list[Event], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = (
-        list(get_args(Event))
-    )
+    when: list[Event] = list(get_args(Event))
+
+    @field_validator("when", mode="before")
+    @classmethod
+    def _one_or_more(cls, value: object) -> object:
+        return [value] if isinstance(value, str) else value
 
     @field_validator("url_env")
     @classmethod
@@ -138,25 +154,31 @@ class DecisionSpec(Section):
 
 
 class DecideSpec(Section):
-    """It has an attribute for each decision, which is None unless the spec asks for it."""
+    """The key `decide`. Its keys are the registered decisions, and theirs are each one's fields.
+
+    It has an attribute for each decision, which is None unless the spec asks for it.
+    """
 
     model_config = ConfigDict(extra="allow")
 
     @model_validator(mode="before")
     @classmethod
-    def _each_decision(cls, given: Any) -> Any:
+    def _each_decision(cls, given: object) -> object:
         if not isinstance(given, dict):
             return given
-        return {key: _checked(key, value) for key, value in given.items() if value is not None}
+        return {key: _settings(key, value) for key, value in given.items() if value is not None}
 
     @classmethod
-    def __get_pydantic_json_schema__(cls, _: Any, handler: Any) -> Any:
-        kinds: dict[str, Any] = dict(DECISIONS)
-        keys: dict[str, Any] = {k: (_section(kind) | None, None) for k, kind in kinds.items()}
+    def __get_pydantic_json_schema__(
+        cls, _: object, handler: GetJsonSchemaHandler
+    ) -> JsonSchemaValue:
+        keys: dict[str, Any] = {}
+        for key, kind in decision_types.known.items():
+            keys[key] = (_section_of(kind) | None, None)
         return handler(create_model(cls.__name__, **keys).__pydantic_core_schema__)
 
     def __getattr__(self, key: str) -> Any:
-        if key in DECISIONS:
+        if key in decision_types.known:
             return (self.model_extra or {}).get(key)
         return super().__getattr__(key)  # type: ignore[misc]
 
@@ -167,10 +189,10 @@ class DecideSpec(Section):
     @property
     def needs(self) -> list[str]:
         """The columns that the decisions read."""
-        return list(dict.fromkeys(name for each in self.build() for name in each.needs()))
+        return list(dict.fromkeys(name for decision in self.build() for name in decision.needs()))
 
-    def faults(self, scale: list[Any]) -> Iterator[str]:
-        """The ways in which they do not suit the scale."""
+    def faults(self, scale: list[str | int | float]) -> Iterator[str]:
+        """The ways in which the decisions do not suit the scale."""
         for decision in self.build():
             try:
                 decision.check(resolve_scale(scale))
@@ -178,39 +200,47 @@ class DecideSpec(Section):
                 yield f"decide.{decision.key}: {str(error).removesuffix('.')}"
 
 
-def _checked(key: str, given: Any) -> DecisionSpec:
-    """Faults are raised with their place, by which the spec's reader finds their line."""
-    place: tuple[str, ...] = (key,)
+def _settings(key: str, given: object) -> DecisionSpec:
+    """Check one decision's settings. A fault is raised with its place, which leads to its line."""
     try:
-        kind: Any = decision_type(key)
-        section = _section(kind)
-        if isinstance(given, list) and kind.shorthand:
-            given = {kind.shorthand: given}
-        known = section.model_fields
-        if not isinstance(given, dict | Section):
-            raise MolError(f"must hold keys and values. Its keys are {', '.join(known) or 'none'}")
-        for name in given if isinstance(given, dict) else ():
-            if name not in known:
-                place = (key, name)
-                hint = did_you_mean(name, known) or f" The keys here are {', '.join(known)}"
-                raise MolError(f"unknown key.{hint}")
-        settings = dict(section.model_validate(given))
-        kind(**settings)
-    except ValidationError as error:
-        faults: list[Any] = [each | {"loc": (key, *each["loc"])} for each in error.errors()]
+        kind = decision_type(key)
+        settings = _fields_of(kind, key, given)
+        kind(**settings)  # it may refuse the values
     except MolError as error:
-        faults = [{"type": "value_error", "loc": place, "input": None, "ctx": {"error": error}}]
-    else:
-        return DecisionSpec(**settings)
-    raise ValidationError.from_exception_data("decide", faults)
+        raise _fault_at((key,), error) from None
+    return DecisionSpec(**settings)
+
+
+def _fields_of(kind: type[Decision], key: str, given: object) -> dict[str, object]:
+    section = _section_of(kind)
+    known = list(section.model_fields)
+    if isinstance(given, list) and kind.shorthand:
+        given = {kind.shorthand: given}
+    if not isinstance(given, dict | Section):
+        raise MolError(f"must hold keys and values. Its keys are {', '.join(known) or 'none'}")
+    for name in given if isinstance(given, dict) else ():
+        if name not in known:
+            hint = did_you_mean(name, known) or f" The keys here are {', '.join(known)}"
+            raise _fault_at((key, name), MolError(f"unknown key.{hint}"))
+    try:
+        return dict(section.model_validate(given))
+    except ValidationError as error:
+        faults: list[Any] = [fault | {"loc": (key, *fault["loc"])} for fault in error.errors()]
+        raise ValidationError.from_exception_data("decide", faults) from None
+
+
+def _fault_at(place: tuple[str, ...], error: MolError) -> ValidationError:
+    fault = InitErrorDetails(type="value_error", loc=place, input=None, ctx={"error": error})
+    return ValidationError.from_exception_data("decide", [fault])
 
 
 @cache
-def _section(kind: Any) -> type[Section]:
-    types = get_type_hints(kind)
-    keys: dict[str, Any] = {
-        key.name: (types[key.name], ... if key.default is dataclasses.MISSING else key.default)
-        for key in dataclasses.fields(kind)
-        if key.init
-    }
+def _section_of(kind: type) -> type[Section]:
+    """A section with a key for each field of a decision's dataclass."""
+    hints = get_type_hints(kind)
+    keys: dict[str, Any] = {}
+    for key in dataclasses.fields(kind):
+        if key.init:
+            required = key.default is dataclasses.MISSING
+            keys[key.name] = (hints[key.name], ... if required else key.default)
     return create_model(f"{kind.__name__}Spec", __base__=Section, **keys)

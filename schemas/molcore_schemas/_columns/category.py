@@ -1,3 +1,0 @@
-# HANDOVER
-# ruff: noqa
-from molcore.internal import Spellings, usual_spellings
