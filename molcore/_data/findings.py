@@ -165,10 +165,6 @@ class Findings:
     parent: np.ndarray | None = None
     places: np.ndarray | None = None
 
-    def __post_init__(self) -> None:
-        # HANDOVER: callers still pass a data frame.
-        object.__setattr__(self, "features", FeatureTable.of(self.features))
-
     @classmethod
     def sorted_by_case(
         cls, features: FeatureTable, case: np.ndarray, grades: pd.Series | None = None

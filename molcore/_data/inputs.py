@@ -89,7 +89,7 @@ def _checked_options(
         raise MolError(f"The entry of {column!r} in types takes the keys {', '.join(OPTIONS)}.")
     type_named(options.get("type"))
     if "pieces" in options:
-        cutter_for(options["pieces"], options["type"])
+        cutter_for(options["pieces"], str(options["type"]))
     return options
 
 

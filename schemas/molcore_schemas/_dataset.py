@@ -57,9 +57,6 @@ class Trained:
     conventions: Mapping[str, Convention] = field(default_factory=dict)
     spec: Spec | None = None
 
-    def __getitem__(self, place: int) -> Any:  # HANDOVER: `how` was a tuple
-        return (self.kinds, self.conventions)[place]
-
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
@@ -171,15 +168,8 @@ def _joined(parts: list[Any]) -> Any:
     return concat_arrays(parts)
 
 
-class _TakesPlaced(type):  # HANDOVER: for `replace(dataset, placed=...)`
-    def __call__(cls, *args: Any, **given: Any) -> Any:
-        if "placed" in given:
-            given["facts"] = replace(given["facts"], placed=given.pop("placed"))
-        return super().__call__(*args, **given)
-
-
 @dataclass(frozen=True, eq=False)
-class Dataset(metaclass=_TakesPlaced):
+class Dataset:
     """The validated cases of a spec, and what is known of their grades. `load_dataset` makes it.
 
     It has a length, and is indexed by positions or by a mask.

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from molcore import Cases, MolError
-from molcore._data.splits import group_folds, group_split
+from molcore.internal import FeatureTable, group_folds, group_split
 
 MASSES = pd.DataFrame({"exam": ["c", "a", "c"], "size": [1.0, 2.0, 3.0]}, index=[10, 11, 12])
 
@@ -93,3 +93,34 @@ def test_splits_keep_groups_whole():
     for train, test in [*folds, group_split(groups, 0.25, rng)]:
         assert not set(groups[train]) & set(groups[test])
         assert 60 < len(test) < 120
+
+
+def test_joined_cases_keep_their_findings_grades_groups_and_extras():
+    graded = MASSES.assign(kind=pd.Categorical(["u", "v", "u"]), grade=[1, 2, 3])
+    first = Cases.from_findings({"m": graded}, "exam", grades={"m": "grade"}, groups=["g", "h"])
+    other = pd.DataFrame({"exam": ["d"], "kind": pd.Categorical(["t"]), "size": [9]})
+    second = Cases.from_findings({"m": other}, "exam", ids=["b", "d"], groups=["h", "i"])
+    parts = [part.with_extras({"site": pd.Series(["x"], index=[1])}) for part in (first, second)]
+    whole = Cases.concat(parts)
+    assert whole.ids.tolist() == ["c", "a", "b", "d"]
+    assert whole.groups.tolist() == ["g", "h", "h", "i"]
+    assert whole.case_index("m").tolist() == [0, 0, 1, 3]
+    assert whole.findings("m").index.tolist() == [10, 12, 11, 0]
+    assert whole.findings("m").to_numpy().tolist() == [[1, "u"], [3, "u"], [2, "v"], [9, "t"]]
+    assert whole.findings("m")["kind"].dtype == "category"
+    assert whole.finding_grades("m").fillna(0).tolist() == [1, 3, 2, 0]
+    assert whole.extras["site"].index.tolist() == [1, 3]
+
+
+def test_groups_that_only_some_joined_cases_have_are_dropped():
+    grouped = Cases.from_wide(MASSES, {"m": ["size"]}, groups=MASSES["exam"])
+    assert Cases.concat([grouped, Cases.from_wide(MASSES, {"m": ["size"]})]).groups is None
+
+
+def test_a_frame_of_arrays_keeps_their_dtypes_and_then_holds_the_values():
+    arrays = {"x": np.array([1.0, 2.0]), "path": np.array(["a.png", None])}
+    table = FeatureTable(arrays, labels=pd.Index([7, 7]))
+    assert table.take(np.array([1])).frame.to_dict("index") == {7: {"x": 2.0, "path": None}}
+    assert table.frame.dtypes.tolist() == [float, object]
+    table.frame["x"] = 5.0
+    assert table.array("x").tolist() == [5.0, 5.0]

@@ -1,9 +1,12 @@
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
-from molcore import MolError
-from molcore_schemas import DataError, load_dataset, load_spec
+from molcore import JointMOL, MolError
+from molcore_schemas import DataError, Dataset, load_dataset, load_spec
+from molcore_schemas.internal import RequestReader
 from support import ROOT
 
 SPEC = """\
@@ -209,3 +212,24 @@ def test_skipping_never_takes_a_finding_from_its_case_unnoticed():
     for line in (",p1,9\n", "e9,p1,9\n", "torn\n"):
         assert refusal(spec, calc=line) == "lost-findings"
         assert len(load(spec + "\naccept: lost-findings", calc=line)) == 3
+
+
+def test_joined_datasets_keep_each_fact_and_know_the_line_of_each_finding():
+    dataset = load()
+    whole = Dataset.concat([dataset[np.array([2, 1])], dataset[np.array([0])]])
+    assert whole.keys.tolist() == ["e3", "e2", "e1"]
+    assert whole.y.codes.tolist() == [-1, 1, 2]
+    assert whole.listed_in.tolist() == ["exams.csv"] * 3
+    assert whole.digest == dataset.digest
+    masses = whole.cases.findings("mass")
+    lines = whole.origins["mass"].loc[masses.index, "line"]
+    assert dict(zip(masses["size"], lines, strict=True)) == {4: 2, 9: 3, 2: 4}
+
+
+def test_a_request_is_read_and_graded_without_a_data_frame(monkeypatch):
+    dataset = load()
+    model = JointMOL("sparse-linear").fit(dataset.cases, dataset.y)
+    request = [{"exam": "n", "age": 50, "mass": [{"size": 4}], "calc": []}]
+    monkeypatch.setattr(pd.DataFrame, "__init__", None)
+    cases = RequestReader(dataset.trained).read(request).cases
+    assert model.predict(cases)[0] in dataset.scale

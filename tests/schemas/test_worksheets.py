@@ -8,8 +8,7 @@ from PIL import Image
 
 from molcore_flows._runtime.tables import write_table
 from molcore_schemas import DataError, load_dataset, load_spec
-from molcore_schemas._text import defuse, restore
-from molcore_schemas._worksheets.sheets import worksheet
+from molcore_schemas.internal import defuse, restore, worksheet
 from support import project, wide_table
 
 IDS = ["007", "7", "=1+1", "@home", "graded"]

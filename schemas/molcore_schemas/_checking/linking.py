@@ -201,7 +201,7 @@ def check_grades(links: Links, dataset: Dataset) -> None:
     spec = dataset.spec
     worst, all_graded = finding_bounds(dataset.cases, resolve_scale(spec.scale))
     above_findings = all_graded & (worst < dataset.own_low) & spec.use_finding_grades
-    has_no_finding = ~dataset.cases.counts().any(axis=1)
+    has_no_finding = dataset.cases.counts().sum(axis=1) == 0
     advice = "Such cases are left out of training and scoring. Add their findings"
     if spec.history:
         has_no_finding[:] = False  # such a case has its track record

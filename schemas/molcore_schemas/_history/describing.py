@@ -11,7 +11,7 @@ import pandas as pd
 
 from molcore import Cases, MolError
 from molcore.errors import Notice
-from molcore.internal import IN_REACH, UNKNOWN, Array, FeatureTable, Findings
+from molcore.internal import UNKNOWN, Array, FeatureTable, Findings
 from molcore_schemas._dataset import SECONDS_A_DAY, Dataset, Timeline, as_grades, as_numbers
 from molcore_schemas._hashing import key_hashes
 from molcore_schemas._history.earlier import (
@@ -137,8 +137,6 @@ class EarlierCases:
         cases.types = dict.fromkeys(names, "history") | recorded.types
         cases.times = self.moment
         cases.in_reach = {name: view.in_reach for name, view in earlier.items()}
-        for name, mask in cases.in_reach.items():  # HANDOVER
-            cases.extras[IN_REACH.format(name)] = pd.Series(True, np.flatnonzero(mask))
         return cases
 
     def _lookup_of(self, rows: np.ndarray) -> Lookup:

@@ -17,4 +17,4 @@ from molcore_schemas._partitions.checking import (
     settled,
     unsupported,
 )
-from molcore_schemas._partitions.dealing import Plan, Shard, dealt, read_block, size_of
+from molcore_schemas._partitions.dealing import Plan, dealt, read_block, size_of

@@ -29,7 +29,7 @@ from molcore_schemas._profile import grade_counts
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._worksheets.answers import answers_file
 
-ROW = "\0row"  # HANDOVER: becomes "row"
+ROW = "row"
 """The column of a partition's `origins` that has each row's number among all partitions' rows."""
 _MOST_GROUP_LISTS = 16
 """A census merges its lists of groups when it has more than this."""
@@ -79,7 +79,6 @@ def read_partition(plan: Plan, shards: Sequence[Shard], how: Trained | None) -> 
     With no `how` it settles them itself, and also judges whether the features are sound.
     """
     files = plan.opened(shards)
-    how = Trained(*how) if isinstance(how, tuple) else how  # HANDOVER
     how = how or Trained()
     columns = Columns(files.spec, how.kinds, how.conventions)
     graded = plan.trained is None
@@ -98,7 +97,6 @@ def read_partition(plan: Plan, shards: Sequence[Shard], how: Trained | None) -> 
     for view, origins in dataset.origins.items():
         tables = [table for table in files.tables if view in table.layout.views]
         origins[ROW] = concat_arrays([table.row_numbers for table in tables])
-    dataset.extras[ROW] = pd.Series(dataset.row_numbers)  # HANDOVER
     return Partition(
         replace(dataset, problems=[], warnings=[]),
         dataset.problems,

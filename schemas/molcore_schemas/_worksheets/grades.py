@@ -246,7 +246,11 @@ class PageAnswers:
         if rank != min(high for _, high in bounds.values()):
             return False
         n_ranks_given = Counter(claim.finding for claim in set(claims.values()) if claim.finding)
-        contested = [answer for answer, claim in claims.items() if n_ranks_given[claim.finding] > 1]
+        contested = [
+            answer
+            for answer, claim in claims.items()
+            if claim.finding and n_ranks_given[claim.finding] > 1
+        ]
         agreed = [claim for answer, claim in claims.items() if answer not in contested]
         if not self._grades.add(case, [*agreed, Claim(rank, rank)]):
             return False
