@@ -20,6 +20,7 @@ from molcore._data.cases import Cases, require_cases
 from molcore._data.knowledge import Knowledge, Units, case_ranks, case_weights, gather_knowledge
 from molcore._data.scale import (
     UNKNOWN,
+    Scale,
     grade_by,
     is_monotone,
     monotone_cuts,
@@ -33,7 +34,7 @@ from molcore._sorted_classes import in_callers_order, refuse_renumbered_grades
 from molcore._statistics import Seed, seeded_generator
 from molcore.columns._base import ENOUGH_TO_JUDGE
 from molcore.columns._encoded import Encoded
-from molcore.metrics import Loss, Scale, confusion_of_ranks, resolve_loss
+from molcore.metrics import Loss, confusion_of_ranks, resolve_loss
 
 if TYPE_CHECKING:
     from molcore._methods.joint import JointBase

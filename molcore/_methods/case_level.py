@@ -14,7 +14,7 @@ from molcore._assessment import Capabilities
 from molcore._data.cases import Cases
 from molcore._data.findings import Segments
 from molcore._data.knowledge import Knowledge, Units
-from molcore._data.scale import grade_probabilities, in_order
+from molcore._data.scale import Scale, grade_probabilities, in_order
 from molcore._methods.base import CaseEstimator, Choices, Predictions
 from molcore._statistics import Seed
 from molcore._storage import stored
@@ -31,7 +31,7 @@ from molcore.joint._scorer import (
 )
 from molcore.joint._sparse import TunedRidge
 from molcore.joint._trees import TreeScorer, boosters
-from molcore.metrics import Loss, Scale
+from molcore.metrics import Loss
 
 CASE = "case"
 """The name of the one view that the scorer sees, in which a finding is a whole case."""

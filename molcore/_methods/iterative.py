@@ -12,11 +12,12 @@ from sklearn.base import BaseEstimator
 
 from molcore._assessment import Capabilities
 from molcore._data.knowledge import Units
+from molcore._data.scale import Scale
 from molcore._errors import MolError
 from molcore._methods.max_of_views import Bases, MaxOfViews, Refitter, ViewFit
 from molcore._statistics import Seed
 from molcore._storage import stored
-from molcore.metrics import Loss, Scale, confusion_of_ranks, resolve_loss
+from molcore.metrics import Loss, confusion_of_ranks, resolve_loss
 from molcore.ordinal._base import ThresholdClassifier, threshold_examples
 from molcore.ordinal._frank_hall import last_step
 

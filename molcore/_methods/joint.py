@@ -14,7 +14,7 @@ from molcore._assessment import Capabilities
 from molcore._data.cases import Cases
 from molcore._data.findings import shares_within_cases
 from molcore._data.knowledge import Knowledge, Units
-from molcore._data.scale import grade_probabilities, in_order
+from molcore._data.scale import Scale, grade_probabilities, in_order
 from molcore._data.splits import sample
 from molcore._errors import MolError, did_you_mean
 from molcore._methods import posterior
@@ -41,7 +41,7 @@ from molcore.joint._scorer import (
     input_for,
     logits_of,
 )
-from molcore.metrics import Loss, Scale
+from molcore.metrics import Loss
 
 JointBase = str | Scorer | Mapping[str, str | Scorer]
 

@@ -17,13 +17,13 @@ from sklearn.svm import SVC
 from molcore._assessment import Capabilities
 from molcore._data.cases import Cases
 from molcore._data.knowledge import Knowledge, Units
-from molcore._data.scale import in_order
+from molcore._data.scale import Scale, in_order
 from molcore._errors import MolError
 from molcore._methods.per_finding import PerFindingEstimator, per_view
 from molcore._statistics import Seed
 from molcore._storage import stored
 from molcore.columns._encoded import Encoded
-from molcore.metrics import Loss, Scale
+from molcore.metrics import Loss
 from molcore.ordinal._base import (
     Margins,
     OrdinalClassifier,

@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 
 from molcore._data.cases import Cases
 from molcore._data.knowledge import Knowledge, Units
-from molcore._data.scale import in_order
+from molcore._data.scale import Scale, in_order
 from molcore._data.splits import sample
 from molcore._errors import MolError
 from molcore._kernels import Kernel, Nystroem, distinct_rows
@@ -26,7 +26,7 @@ from molcore._storage import stored
 from molcore._threads import one_blas_thread
 from molcore.columns._encoded import Encoded
 from molcore.limits import check_replicas_fit
-from molcore.metrics import Loss, Scale
+from molcore.metrics import Loss
 from molcore.ordinal._frank_hall import binary_margin, fit_weighted
 
 LANDMARKS = 100

@@ -16,7 +16,7 @@ from scipy.sparse import csr_array
 from molcore._assessment import Assessment, Capabilities, ViewGrades
 from molcore._data.cases import Cases, require_cases
 from molcore._data.knowledge import Knowledge, Units
-from molcore._data.scale import grade_probabilities
+from molcore._data.scale import Scale, grade_probabilities
 from molcore._data.splits import sample
 from molcore._errors import MolError
 from molcore._methods.base import CaseEstimator, Predictions
@@ -26,7 +26,7 @@ from molcore._statistics import Seed
 from molcore._storage import stored
 from molcore._threads import one_blas_thread
 from molcore.columns import type_named
-from molcore.metrics import Loss, Scale
+from molcore.metrics import Loss
 
 MOST_LINES = 100
 SEARCHED_CASES = 30_000

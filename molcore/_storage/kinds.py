@@ -60,8 +60,6 @@ class Kind(NamedTuple):
 
 _classes = Offers[type]("stored kind")
 _kinds: dict[type, Kind] = {}
-_BY_NAME: dict[Any, Any] = {}  # HANDOVER
-_BY_CLASS: dict[Any, Any] = {}  # HANDOVER
 
 
 def stored(

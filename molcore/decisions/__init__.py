@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 import lazy_loader
 
 from molcore.decisions._base import (
-    DECISIONS,
     Column,
     Decision,
     Evidence,
@@ -13,6 +12,7 @@ from molcore.decisions._base import (
     Score,
     Selection,
     decision_type,
+    decision_types,
     decisions_of,
     register,
 )
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from molcore.decisions._model import DecidingModel
 
 __all__ = [
-    "DECISIONS",
     "Column",
     "Costs",
     "DecidingModel",
@@ -41,6 +40,8 @@ __all__ = [
     "decisions_of",
     "register",
 ]
+
+DECISIONS = decision_types.known  # HANDOVER
 
 for _kind in (Costs, Unusual, Range, Flag):  # they are applied in this order
     register(_kind, stored_as=_kind.key)

@@ -203,7 +203,6 @@ class HeldOut:
 
 Kind = TypeVar("Kind", bound=type[Decision])
 decision_types = Offers[type[Decision]]("decision")
-DECISIONS = decision_types._by_name  # HANDOVER
 
 
 def register(kind: Kind, stored_as: str | None = None) -> Kind:

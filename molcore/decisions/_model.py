@@ -14,14 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 from molcore._assessment import Assessment
 from molcore._data.cases import Cases
 from molcore._data.knowledge import case_ranks, gather_knowledge
-from molcore._data.scale import UNKNOWN, to_grades
+from molcore._data.scale import UNKNOWN, Scale, to_grades
 from molcore._errors import MolError
 from molcore._methods.adapted import adapt
 from molcore._methods.base import scorable
 from molcore._statistics import Seed, seeded_generator
 from molcore._storage import stored
 from molcore.decisions._base import Decision, Evidence, decided, decision_types, decisions_of
-from molcore.metrics import Scale
 
 
 @stored("deciding", without=("estimator", "decisions", "scale"))

@@ -1,21 +1,18 @@
 """Losses on an ordinal scale. Distances are in ranks; lower is better."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from molcore._data.inputs import relative_weights, require_order
-from molcore._data.scale import UNKNOWN, resolve_scale, to_ranks
+from molcore._data.scale import UNKNOWN, Scale, resolve_scale, to_ranks
 from molcore._errors import MolError, did_you_mean
 from molcore._storage import StoredByName
 
-__all__ = ["LOSSES", "Loss", "amae", "confusion_of_ranks", "mae", "mse", "oci"]
-
-Scale = Sequence[Any] | np.ndarray
+__all__ = ["LOSSES", "Loss", "amae", "mae", "mse", "oci"]
 
 
 @dataclass(frozen=True)

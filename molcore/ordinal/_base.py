@@ -15,10 +15,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from molcore._data.scale import in_order, resolve_scale, to_ranks
+from molcore._data.scale import Scale, in_order, resolve_scale, to_ranks
 from molcore._sorted_classes import in_callers_order, refuse_renumbered_grades
 from molcore._storage import stored
-from molcore.metrics import Scale
 
 Margins = Callable[[np.ndarray], np.ndarray]
 """From rows to an array of shape (n_rows, n_thresholds), in which positive means "above"."""

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import nnls
 
+from molcore._data.scale import Scale
 from molcore._errors import MolError
 from molcore._kernels import Expansion, GramFactor, Kernel, distinct_rows
 from molcore._storage import stored
-from molcore.metrics import Scale
 from molcore.ordinal._base import CERTAIN, Margins, OrdinalClassifier, PaddedMargins
 
 

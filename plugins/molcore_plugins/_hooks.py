@@ -1,10 +1,11 @@
-"""What the hooks return, but for losses, cutters and criteria, which molcore defines."""
+"""The hooks, and what they return. Losses, cutters and criteria are defined in molcore."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import pluggy
+from sklearn.base import BaseEstimator
 
 from molcore.active import Criterion
 from molcore.internal import ENTRY_POINT_GROUP
@@ -12,18 +13,19 @@ from molcore.joint import Scorer
 from molcore.metrics import Loss
 from molcore.pieces import Cutter
 
-Grid = Mapping[str, Sequence[Any]]
+Grid = Mapping[str, Sequence[object]]
+"""The values to try for each parameter."""
 
 
 class _Offer:
+    """Checks `trusted` when the plugin builds its offer, so that a mistake fails only there."""
+
     trusted: Sequence[type]
 
     def __post_init__(self) -> None:
-        trusted = self.trusted
-        if not isinstance(trusted, list | tuple) or not all(
-            isinstance(c, type | str) for c in trusted
-        ):
-            raise TypeError(f"trusted must be a list of classes, not {trusted!r}")
+        is_list = isinstance(self.trusted, list | tuple)
+        if not is_list or not all(isinstance(cls, type | str) for cls in self.trusted):
+            raise TypeError(f"trusted must be a list of classes, not {self.trusted!r}")
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Method(_Offer):
     """
 
     name: str
-    build: Callable[[], Any]
+    build: Callable[[], BaseEstimator]
     trusted: Sequence[type] = ()
     base: str | None = None
 
@@ -62,7 +64,7 @@ class BaseClassifier(_Offer):
     """
 
     name: str
-    build: Callable[[], Any]
+    build: Callable[[], BaseEstimator]
     search: Grid | Sequence[Grid] = field(default_factory=dict)
     trusted: Sequence[type] = ()
 
@@ -89,13 +91,12 @@ class Encoder(_Offer):
     """
 
     name: str
-    build: Callable[[], Any]
+    build: Callable[[], BaseEstimator]
     trusted: Sequence[type] = ()
 
 
-PROJECT = ENTRY_POINT_GROUP
-hookspec = pluggy.HookspecMarker(PROJECT)
-hookimpl = pluggy.HookimplMarker(PROJECT)
+hookspec = pluggy.HookspecMarker(ENTRY_POINT_GROUP)
+hookimpl = pluggy.HookimplMarker(ENTRY_POINT_GROUP)
 
 
 @hookspec
@@ -133,12 +134,19 @@ def molcore_criteria() -> list[Criterion]:  # type: ignore[empty-body]
     """Criteria for active learning."""
 
 
-KINDS: dict[str, tuple[str, type]] = {
-    "method": ("molcore_methods", Method),
-    "base": ("molcore_base_classifiers", BaseClassifier),
-    "scorer": ("molcore_scorers", JointScorer),
-    "encoder": ("molcore_encoders", Encoder),
-    "cutter": ("molcore_cutters", Cutter),
-    "loss": ("molcore_losses", Loss),
-    "criterion": ("molcore_criteria", Criterion),
+class Hook(NamedTuple):
+    """The name of a hook, and the class of what it lists."""
+
+    name: str
+    offers: type
+
+
+KINDS = {
+    "method": Hook("molcore_methods", Method),
+    "base": Hook("molcore_base_classifiers", BaseClassifier),
+    "scorer": Hook("molcore_scorers", JointScorer),
+    "encoder": Hook("molcore_encoders", Encoder),
+    "cutter": Hook("molcore_cutters", Cutter),
+    "loss": Hook("molcore_losses", Loss),
+    "criterion": Hook("molcore_criteria", Criterion),
 }

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pluggy
 
-from molcore.internal import Entry, Plugin, Registry, import_plugins
+from molcore.internal import ENTRY_POINT_GROUP, Entry, Plugin, Registry, import_plugins
 from molcore_plugins import _hooks
 
 _VALID_NAME = re.compile(r"[\w.-]+")
@@ -37,7 +37,7 @@ def trusted_types(registry: Registry | None = None) -> set[str]:
 
 def _add_offers(plugin: Plugin, module: object, registry: Registry) -> None:
     """Call each hook of one plugin on its own, as pluggy stops at the first that raises."""
-    manager = pluggy.PluginManager(_hooks.PROJECT)
+    manager = pluggy.PluginManager(ENTRY_POINT_GROUP)
     manager.add_hookspecs(_hooks)
     try:
         manager.register(module, plugin.point.name)
@@ -59,15 +59,20 @@ def _add_offers(plugin: Plugin, module: object, registry: Registry) -> None:
 
 def _entries(manager: pluggy.PluginManager, kind: str, plugin: Plugin) -> list[Entry]:
     """What the plugin's hook for one kind returns."""
-    hook, expected = _hooks.KINDS[kind]
+    hook = _hooks.KINDS[kind]
     entries = []
-    for offers in getattr(manager.hook, hook)():
+    for offers in getattr(manager.hook, hook.name)():
         for offer in offers:
-            is_valid = isinstance(offer, expected) and _VALID_NAME.fullmatch(offer.name)  # type: ignore[attr-defined]
-            if not is_valid:
+            if not _is_valid(offer, hook.offers):
                 raise TypeError(
-                    f"{hook} must return a list of {expected.__name__}, named with letters, "
-                    f"digits and hyphens, not {offer!r}"
+                    f"{hook.name} must return a list of {hook.offers.__name__}, named with "
+                    f"letters, digits and hyphens, not {offer!r}"
                 )
             entries.append(Entry(kind, offer.name, offer, plugin.package, plugin.version))
     return entries
+
+
+def _is_valid(offer: object, expected: type) -> bool:
+    if not isinstance(offer, expected):
+        return False
+    return _VALID_NAME.fullmatch(getattr(offer, "name", "")) is not None

@@ -187,11 +187,11 @@ def test_a_column_that_never_varied_is_warned_of_once_it_does(model, value):
 def test_an_assessment_shares_each_case_among_its_findings(name):
     model = getattr(molcore, name)(random_state=0).fit(CASES, RANKS)
     table = model.assess(CASES).findings.astype({"grade": int})
-    assert list(table)[:5] == ["case", "view", "finding", "grade", "responsibility"]
-    assert (table["finding"] == table["case"]).all()
+    assert list(table)[:5] == ["id", "view", "finding", "grade", "responsibility"]
+    assert (table["finding"] == table["id"]).all()
     assert len(table) == CASES.counts().sum()
-    assert np.allclose(table.groupby("case")["responsibility"].sum(), 1)
-    assert (table.groupby("case")["grade"].max() <= model.predict(CASES)).all()
+    assert np.allclose(table.groupby("id")["responsibility"].sum(), 1)
+    assert (table.groupby("id")["grade"].max() <= model.predict(CASES)).all()
 
 
 @pytest.mark.parametrize("name", NAMES)

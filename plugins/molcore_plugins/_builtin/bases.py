@@ -16,12 +16,16 @@ def _svm_search(prefix: str = "") -> list[dict[str, list[object]]]:
     return [{f"{prefix}C": [C], f"{prefix}gamma": [gamma]} for C, gamma in C_AND_GAMMA]
 
 
+def _kdlor_search() -> list[dict[str, list[object]]]:
+    return [{"u": [u], "gamma": [gamma]} for u, gamma in U_AND_GAMMA]
+
+
 @hookimpl
 def molcore_base_classifiers() -> list[BaseClassifier]:
     return [
         BaseClassifier("frank-hall", lambda: FrankHall(SVC(C=10)), _svm_search("estimator__")),
         BaseClassifier("data-replication", lambda: DataReplication(C=10), _svm_search()),
-        BaseClassifier("kdlor", KDLOR, [{"u": [u], "gamma": [g]} for u, g in U_AND_GAMMA]),
+        BaseClassifier("kdlor", KDLOR, _kdlor_search()),
         BaseClassifier("svm", lambda: SVC(C=10), _svm_search()),
         BaseClassifier(
             "frank-hall-logistic",
