@@ -12,7 +12,7 @@ import pandas as pd
 
 from molcore._data.cases import Cases, case_prefixed
 from molcore._data.findings import Segments
-from molcore._errors import MolError
+from molcore.errors import MolError
 
 Columns = dict[str, Any]
 """The columns of a table by name: arrays of NumPy or pandas, all of one length."""

@@ -11,8 +11,8 @@ from numpy.polynomial.legendre import legvander
 from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 
-from molcore._errors import MolError
 from molcore._storage import stored
+from molcore.errors import MolError
 from molcore.limits import check_gram_fits
 
 KINDS = ("rbf", "linear", "poly")

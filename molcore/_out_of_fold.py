@@ -12,7 +12,7 @@ import numpy as np
 from molcore._assessment import Assessment
 from molcore._data.cases import Cases
 from molcore._data.splits import case_folds
-from molcore._errors import MolError, collected_warnings
+from molcore.errors import MolError, collected_warnings
 
 logger = logging.getLogger("molcore")
 

@@ -13,7 +13,7 @@ from importlib.metadata import EntryPoint, entry_points, packages_distributions,
 from types import MappingProxyType
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from molcore._errors import MolError, did_you_mean
+from molcore.errors import MolError, did_you_mean
 
 ENTRY_POINT_GROUP = "molcore"
 DISTRIBUTION = "maxordinal"

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from molcore._errors import MolError
+from molcore.errors import MolError
 
 
 class GradeOrderWarning(UserWarning):

@@ -1,16 +1,11 @@
 """Errors and warnings with a stable code, for plugins to raise and for programs to read."""
 
-from molcore._errors import (
-    MolError,
-    MolWarning,
-    Notice,
-    collected_warnings,
-    did_you_mean,
-    issue,
-    listed,
-    shareable,
-    warn,
-)
+import difflib
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Self
 
 __all__ = [
     "MolError",
@@ -23,3 +18,100 @@ __all__ = [
     "shareable",
     "warn",
 ]
+
+
+class MolError(ValueError):
+    """Input that cannot be used. The message says what is wrong and how to mend it.
+
+    Attributes
+    ----------
+    code : str
+        A stable name for the kind of problem. Programs match this, and not the message.
+    """
+
+    code = "invalid-input"
+
+    def __init__(self, *args: object, code: str | None = None, shareable: str | None = None):
+        super().__init__(*args)
+        self.code = code or self.code
+        self._shareable = shareable
+
+    @property
+    def shareable(self) -> str:
+        """The message without any id or value of a single case, for logs and notifications."""
+        return self._shareable or str(self)
+
+
+class Notice(str):
+    """The text of a warning, with a `code` and a `shareable` form as `MolError` has them.
+
+    `about` names the column or view that it concerns, which tells warnings of one code apart.
+    """
+
+    code: str
+    shareable: str
+    about: str
+
+    def __new__(
+        cls, text: str, code: str = "", shareable: str | None = None, about: str = ""
+    ) -> Self:
+        notice = super().__new__(cls, text)
+        notice.code = code
+        notice.shareable = shareable or str(text)
+        notice.about = about
+        return notice
+
+
+def shareable(warnings: Iterable[str]) -> list[str]:
+    """The warnings without what they say of single cases."""
+    return [each.shareable if isinstance(each, Notice) else each for each in warnings]
+
+
+class MolWarning(UserWarning):
+    """Something worth knowing that does not make the result wrong. `code` names its kind."""
+
+    @property
+    def code(self) -> str:
+        return str(self.args[0].code)
+
+
+_collector: ContextVar[list[Notice] | None] = ContextVar("collector", default=None)
+
+
+def warn(code: str, message: str, private: str = "", *, about: str = "") -> None:
+    """Give a warning. Ids and values of single cases belong in `private`, which follows it."""
+    issue(Notice(f"{message} {private}".strip(), code, shareable=message, about=about))
+
+
+def issue(notice: Notice) -> None:
+    """Show a warning, or add it to the list of `collected_warnings` if one is open."""
+    notices = _collector.get()
+    if notices is None:
+        warnings.warn(notice, MolWarning, stacklevel=4)
+    elif notice not in notices:
+        notices.append(notice)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[Notice]]:
+    """Our warnings go into a list, each once, and are not shown. Other threads keep their own."""
+    messages: list[Notice] = []
+    token = _collector.set(messages)
+    try:
+        yield messages
+    finally:
+        _collector.reset(token)
+
+
+def listed(values: Iterable[object], most: int = 5) -> str:
+    """The first few values, quoted, and how many more there are."""
+    items = list(values)
+    text = ", ".join(repr(v) if type(v) in (int, float) else repr(str(v)) for v in items[:most])
+    return text + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def did_you_mean(name: object, known: Iterable[object]) -> str:
+    """A sentence that offers close matches, with a leading space; empty if there are none."""
+    spelling = {str(k).casefold(): str(k) for k in known}
+    close = difflib.get_close_matches(str(name).casefold(), spelling, n=3)
+    return f" Did you mean {' or '.join(repr(spelling[c]) for c in close)}?" if close else ""

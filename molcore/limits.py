@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-from molcore._errors import MolError
+from molcore.errors import MolError
 
 MAX_GRADES = 100
 MAX_VIEWS = 200

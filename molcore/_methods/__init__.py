@@ -1,1 +1,1 @@
-"""The methods of the max-ordinal paper, and the baselines."""
+"""The methods: estimators that learn from cases."""

@@ -13,10 +13,10 @@ from molcore._data.derived import single_findings
 from molcore._data.findings import Segments, shares_within_cases
 from molcore._data.knowledge import Knowledge
 from molcore._data.scale import UNKNOWN, Scale, to_grades, to_ranks
-from molcore._errors import MolError
 from molcore._methods.base import CaseEstimator, Predictions
 from molcore._statistics import Seed
 from molcore._storage import stored
+from molcore.errors import MolError
 from molcore.metrics import Loss
 
 

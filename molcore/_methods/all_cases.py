@@ -18,16 +18,15 @@ from molcore._data.cases import Cases
 from molcore._data.knowledge import gather_knowledge
 from molcore._data.scale import to_grades
 from molcore._encoding.terms import Design
-from molcore._errors import collected_warnings
 from molcore._methods.base import Choices
 from molcore._methods.joint import JointMOL, scorers_in_words
 from molcore._methods.per_finding import per_view
 from molcore._threads import one_blas_thread
 from molcore.columns._encoded import Encoded
+from molcore.errors import collected_warnings
 from molcore.joint._auto import COSTLY_GAIN, AutoScorer
 from molcore.joint._kernel import KernelModel
 from molcore.joint._problem import Problem
-from molcore.joint._ridge import OWN, Effort, Ridge, Sums, fisher_scoring, per_threshold, solve
 from molcore.joint._scorer import (
     Chosen,
     Recipe,
@@ -37,7 +36,18 @@ from molcore.joint._scorer import (
     logits_of,
     mixed,
 )
-from molcore.joint._sparse import SparseLinearModel, SparseLinearScorer, weight_variances
+from molcore.joint._sparse import (
+    OWN,
+    Effort,
+    Ridge,
+    SparseLinearModel,
+    SparseLinearScorer,
+    Sums,
+    fisher_scoring,
+    per_threshold,
+    solve,
+    weight_variances,
+)
 
 CHUNK_FINDINGS = 16_000
 """So few stay in the processor's cache."""

@@ -29,16 +29,16 @@ from molcore._data.scale import (
 )
 from molcore._data.splits import group_codes, sample
 from molcore._encoding.view import ViewEncoder, reading_once
-from molcore._errors import MolError, collected_warnings, did_you_mean, listed, warn
 from molcore._sorted_classes import in_callers_order, refuse_renumbered_grades
 from molcore._statistics import Seed, seeded_generator
 from molcore.columns._base import ENOUGH_TO_JUDGE
 from molcore.columns._encoded import Encoded
+from molcore.errors import MolError, collected_warnings, did_you_mean, listed, warn
 from molcore.metrics import Loss, confusion_of_ranks, resolve_loss
 
 if TYPE_CHECKING:
     from molcore._methods.joint import JointBase
-    from molcore._methods.piece_training import PieceChoices
+    from molcore._methods.pieces import PieceChoices
     from molcore.joint import Scorer
 
 CHUNK = 50_000

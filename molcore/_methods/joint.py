@@ -16,17 +16,16 @@ from molcore._data.findings import shares_within_cases
 from molcore._data.knowledge import Knowledge, Units
 from molcore._data.scale import Scale, grade_probabilities, in_order
 from molcore._data.splits import sample
-from molcore._errors import MolError, did_you_mean
 from molcore._methods import posterior
 from molcore._methods.base import Choices, chunks
 from molcore._methods.per_finding import FindingScores, PerFindingEstimator, per_view
-from molcore._methods.piece_model import PieceModel, graded_pieces
-from molcore._methods.piece_training import fit_pieces
+from molcore._methods.pieces import PieceModel, fit_pieces, graded_pieces
 from molcore._out_of_fold import OutOfFold
 from molcore._statistics import Seed
 from molcore._storage import stored
 from molcore._threads import one_blas_thread
 from molcore.columns._encoded import Encoded
+from molcore.errors import MolError, did_you_mean
 from molcore.joint._auto import SCORERS
 from molcore.joint._problem import Logits, Pooled, Problem, log_softplus, with_relative_weights
 from molcore.joint._scorer import (

@@ -18,11 +18,11 @@ from molcore._assessment import Capabilities
 from molcore._data.cases import Cases
 from molcore._data.knowledge import Knowledge, Units
 from molcore._data.scale import Scale, in_order
-from molcore._errors import MolError
 from molcore._methods.per_finding import PerFindingEstimator, per_view
 from molcore._statistics import Seed
 from molcore._storage import stored
 from molcore.columns._encoded import Encoded
+from molcore.errors import MolError
 from molcore.metrics import Loss
 from molcore.ordinal._base import (
     Margins,

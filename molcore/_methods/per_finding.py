@@ -16,12 +16,12 @@ from molcore._data.cases import Cases
 from molcore._data.findings import Segments, shares_within_cases
 from molcore._data.knowledge import Knowledge, Units
 from molcore._data.scale import grade_probabilities
-from molcore._errors import MolError, did_you_mean, listed, warn
 from molcore._methods.base import CaseEstimator, Predictions
 from molcore.columns._encoded import Encoded
+from molcore.errors import MolError, did_you_mean, listed, warn
 
 if TYPE_CHECKING:
-    from molcore._methods.piece_model import ScoredPieces
+    from molcore._methods.pieces import ScoredPieces
 
 Base = TypeVar("Base")
 

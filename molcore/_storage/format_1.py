@@ -19,12 +19,12 @@ import numpy as np
 from scipy import sparse
 
 from molcore._methods.case_level import EncodedFindings
-from molcore._storage.foreign import loads, swapped
 from molcore._storage.kinds import Fields, kind_named, stored
 from molcore._storage.migrations import restore_old, upgraded_foreign
+from molcore._storage.values import from_skops, swapped
 from molcore.joint._scorer import Features
-from molcore.joint._tree_model import Rows, replicated_dense
-from molcore.joint._tree_model import TreeModel as TodaysTreeModel
+from molcore.joint._trees import Rows, replicated_dense
+from molcore.joint._trees import TreeModel as TodaysTreeModel
 
 
 @stored("dense-tree-model")
@@ -74,7 +74,7 @@ class MulticlassBooster:
 def load_format_1(data: bytes, trusted: Collection[str]) -> object:
     """The estimator in a file `estimator.skops`."""
     stand_ins = [f"{__name__}.{name}" for name in _UPGRADES]
-    return upgraded_foreign(_upgraded(loads(_redirected(data), [*trusted, *stand_ins])))
+    return upgraded_foreign(_upgraded(from_skops(_redirected(data), [*trusted, *stand_ins])))
 
 
 def _redirected(data: bytes) -> bytes:

@@ -1,19 +1,25 @@
-"""An estimator as JSON and arrays. docs/model-format.md describes it."""
+"""An estimator as files: JSON and arrays, and skops for the objects of others.
+
+docs/model-format.md describes them. The types that skops may load come from the installed code,
+never from the file: the parts of scikit-learn's fitted models, and those that the caller passes in.
+"""
 
 from __future__ import annotations
 
 import io
 import json
 import math
-from collections.abc import Mapping
+import pickle
+import zipfile
+from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from molcore._storage import foreign
 from molcore._storage.kinds import FORMAT, Fields, StoredByName, kind_named, kind_of
+from molcore.errors import MolError, listed
 
 TREE_FILE = "estimator.json"
 ARRAYS_FILE = "arrays.npz"
@@ -24,6 +30,27 @@ _FORMAT_KEY = "$format"
 
 _PLACEHOLDER = "\0held "
 """With a number, it stands in a skops file for one of our objects, which is stored in the tree."""
+
+Trusted = Callable[[], Collection[str]]
+"""Gives the full names of further trusted types. It is called only if a model needs skops."""
+
+_LIBRARY_PARTS = (
+    "collections.OrderedDict",
+    "collections.defaultdict",
+    "lightgbm.basic.Booster",
+    "numpy.dtype",
+    "sklearn._loss._loss.CyHalfBinomialLoss",
+    "sklearn._loss._loss.CyHalfMultinomialLoss",
+    "sklearn.calibration._CalibratedClassifier",
+    "sklearn.calibration._SigmoidCalibration",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.metrics._dist_metrics.EuclideanDistance64",
+    "sklearn.neighbors._ball_tree.BallTree",
+    "sklearn.neighbors._kd_tree.KDTree",
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+    "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
+    "sklearn.tree._tree.Tree",
+)
 
 
 def dump_estimator(estimator: object) -> dict[str, bytes]:
@@ -39,7 +66,7 @@ def dump_estimator(estimator: object) -> dict[str, bytes]:
     }
 
 
-def load_estimator(files: Mapping[str, bytes], trusted: foreign.Trusted = tuple) -> Any:
+def load_estimator(files: Mapping[str, bytes], trusted: Trusted = tuple) -> Any:
     """The estimator in the files of any format. `trusted` vouches for the types of plugins."""
     if FORMAT_1_FILE in files:
         from molcore._storage.format_1 import load_format_1  # only old models pay for it
@@ -108,9 +135,9 @@ class _Writer:
             held.append(ours)
             return f"{_PLACEHOLDER}{len(held) - 1}"
 
-        rest = foreign.swapped(value, chosen=_is_ours, replacement=lift_out)
+        rest = swapped(value, chosen=_is_ours, replacement=lift_out)
         name = f"part-{len(self.files)}.skops"
-        self.files[name] = foreign.dumps(rest)
+        self.files[name] = _to_skops(rest)
         return {"$skops": name, "holds": self.write(held)}
 
 
@@ -121,7 +148,7 @@ class _Reader:
         self,
         files: Mapping[str, bytes],
         arrays: Mapping[str, np.ndarray],
-        trusted: foreign.Trusted,
+        trusted: Trusted,
     ) -> None:
         self._files = files
         self._arrays = arrays
@@ -156,8 +183,8 @@ class _Reader:
         return kind_named(kind).restore(fields)
 
     def _read_foreign(self, file_name: str, held: list[object]) -> object:
-        return foreign.swapped(
-            foreign.loads(self._files[file_name], self._trusted()),
+        return swapped(
+            from_skops(self._files[file_name], self._trusted()),
             chosen=lambda part: type(part) is str and part.startswith(_PLACEHOLDER),
             replacement=lambda placeholder: held[int(placeholder.removeprefix(_PLACEHOLDER))],
         )
@@ -175,3 +202,56 @@ class _OldReader(_Reader):
         from molcore._storage.migrations import upgraded_foreign
 
         return upgraded_foreign(super()._read_foreign(file_name, held))
+
+
+def _to_skops(value: object) -> bytes:
+    """The object as a skops file."""
+    import skops.io  # takes seconds, as it imports all of scikit-learn
+
+    return skops.io.dumps(value, compression=zipfile.ZIP_DEFLATED)
+
+
+def from_skops(data: bytes, trusted: Collection[str]) -> object:
+    """What skops has stored, if every type in it is one of the libraries' parts or is `trusted`."""
+    import skops.io
+
+    listed_in_file = skops.io.get_untrusted_types(data=data)
+    strangers = sorted(set(listed_in_file) - {*_LIBRARY_PARTS, *trusted})
+    if strangers:
+        raise MolError(
+            f"The model holds types that no installed plugin vouches for: {listed(strangers)}. "
+            "A plugin declares its types in `trusted`.",
+            code="untrusted-type",
+        )
+    return skops.io.loads(data, trusted=listed_in_file)
+
+
+def swapped(
+    value: object, *, chosen: Callable[[object], bool], replacement: Callable[[Any], object]
+) -> Any:
+    """`value`, copied if need be, with each chosen part replaced, however deep it lies.
+
+    pickle is the one thing that can walk any object. Its bytes never leave this function.
+    """
+    parts: list[object] = []
+
+    class Walker(pickle.Pickler):
+        def persistent_id(self, part: object) -> int | None:
+            if not chosen(part):
+                return None
+            parts.append(part)
+            return len(parts) - 1
+
+    class Builder(pickle.Unpickler):
+        def persistent_load(self, place: int) -> object:
+            return replacement(parts[place])
+
+    buffer = io.BytesIO()
+    try:
+        Walker(buffer).dump(value)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise MolError(
+            f"A {type(value).__name__} cannot be stored: {error}. A fitted model may hold only "
+            "values, and classes and functions that are defined at the top of a module."
+        ) from None
+    return Builder(io.BytesIO(buffer.getvalue())).load() if parts else value

@@ -2,8 +2,13 @@
 
 from molcore.active._candidates import Candidates
 from molcore.active._criteria import CRITERIA, Criterion
-from molcore.active._dominance import Distances, dominance_indices, preference_preorder, relation
-from molcore.active._selection import suggest
+from molcore.active._selection import (
+    Distances,
+    dominance_indices,
+    preference_preorder,
+    relation,
+    suggest,
+)
 
 __all__ = [
     "CRITERIA",

@@ -15,10 +15,10 @@ from molcore._assessment import Assessment
 from molcore._data.cases import Cases
 from molcore._data.scale import UNKNOWN
 from molcore._data.splits import group_codes
-from molcore._errors import MolError, did_you_mean
 from molcore._out_of_fold import cross_fitted
 from molcore._registry import Offers
 from molcore._storage import stored
+from molcore.errors import MolError, did_you_mean
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator

@@ -7,8 +7,8 @@ import numpy as np
 
 from molcore._assessment import Assessment, agreeing_with_cases
 from molcore._data.scale import UNKNOWN, grade_by, is_monotone, monotone_cuts
-from molcore._errors import MolError, collected_warnings
 from molcore.decisions._base import Decision, Evidence, Score
+from molcore.errors import MolError, collected_warnings
 
 
 @dataclass(kw_only=True)

@@ -11,7 +11,6 @@ import pandas as pd
 from molcore._assessment import Assessment
 from molcore._data.cases import Cases
 from molcore._data.scale import UNKNOWN
-from molcore._errors import MolError, did_you_mean, listed, warn
 from molcore._spelling import category_key
 from molcore._statistics import ConformalCut, conformal_cut, has_few_groups
 from molcore.decisions._base import (
@@ -27,6 +26,7 @@ from molcore.decisions._base import (
     require_share,
 )
 from molcore.decisions._unusual import Unusual
+from molcore.errors import MolError, did_you_mean, listed, warn
 
 DECIMALS = 10
 """Risks are rounded, so that equal ones tie whatever batch they are predicted in."""

@@ -15,12 +15,12 @@ from molcore._assessment import Assessment
 from molcore._data.cases import Cases
 from molcore._data.knowledge import case_ranks, gather_knowledge
 from molcore._data.scale import UNKNOWN, Scale, to_grades
-from molcore._errors import MolError
 from molcore._methods.adapted import adapt
 from molcore._methods.base import scorable
 from molcore._statistics import Seed, seeded_generator
 from molcore._storage import stored
 from molcore.decisions._base import Decision, Evidence, decided, decision_types, decisions_of
+from molcore.errors import MolError
 
 
 @stored("deciding", without=("estimator", "decisions", "scale"))

@@ -7,7 +7,6 @@ import numpy as np
 
 from molcore._assessment import Assessment, as_grades
 from molcore._data.scale import UNKNOWN
-from molcore._errors import warn
 from molcore._statistics import conformal_cut
 from molcore.decisions._base import (
     Column,
@@ -19,6 +18,7 @@ from molcore.decisions._base import (
     doubtful,
     require_share,
 )
+from molcore.errors import warn
 
 
 @dataclass(kw_only=True)

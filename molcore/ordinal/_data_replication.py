@@ -8,9 +8,9 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from molcore._data.scale import Scale
-from molcore._errors import MolError
 from molcore._kernels import GramFactor, Kernel, distinct_rows
 from molcore._storage import stored
+from molcore.errors import MolError
 from molcore.ordinal._base import Margins, ThresholdClassifier, ThresholdSolver, merge_examples
 
 MAX_STEPS = 80

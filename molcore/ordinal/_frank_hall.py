@@ -15,9 +15,9 @@ from sklearn.svm import SVC
 from sklearn.utils.validation import has_fit_parameter
 
 from molcore._data.scale import Scale, grade_probabilities
-from molcore._errors import MolError
 from molcore._kernels import KINDS, Expansion, Kernel, distinct_rows
 from molcore._storage import stored
+from molcore.errors import MolError
 from molcore.limits import check_gram_fits
 from molcore.ordinal._base import Margins, ThresholdClassifier, ThresholdSolver, merge_examples
 

@@ -7,9 +7,9 @@ from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import nnls
 
 from molcore._data.scale import Scale
-from molcore._errors import MolError
 from molcore._kernels import Expansion, GramFactor, Kernel, distinct_rows
 from molcore._storage import stored
+from molcore.errors import MolError
 from molcore.ordinal._base import CERTAIN, Margins, OrdinalClassifier, PaddedMargins
 
 

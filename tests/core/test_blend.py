@@ -7,8 +7,7 @@ import pytest
 from molcore import BlendedMOL, Cases, FlatModel, JointMOL
 from molcore._data.findings import Segments
 from molcore._encoding.view import ViewEncoder
-from molcore._methods.blend import best_joint_share
-from molcore._methods.case_level import CaseLevelModel, case_rows
+from molcore._methods.case_level import CaseLevelModel, best_joint_share, case_rows
 from molcore.datasets import make_synthetic
 from molcore.evaluation import all_scores
 
@@ -83,7 +82,7 @@ def test_a_case_level_model_that_is_outclassed_on_a_sample_is_not_fitted_to_all(
         sizes.append(len(units))
         return fit(features, units, rng)
 
-    monkeypatch.setattr("molcore._methods.blend.TRIAL_CASES", 200)
+    monkeypatch.setattr("molcore._methods.case_level.TRIAL_CASES", 200)
     monkeypatch.setattr(CaseLevelModel, "fit", counted)
     data = make_synthetic("C2,5H3,5", 700, random_state=0)
     assert BlendedMOL("kernel", random_state=0).fit(data.cases, data.y).joint_share_ == 1

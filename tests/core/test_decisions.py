@@ -11,7 +11,7 @@ from molcore._statistics import conformal_cut
 from molcore.decisions import Costs, DecidingModel, Flag, Range, Unusual
 from molcore.decisions._range import remoteness
 from molcore.errors import collected_warnings
-from molcore.internal import cross_fitted
+from molcore.internal import OutOfFold, cross_fitted
 from molcore_schemas import load_dataset, load_spec
 from molcore_schemas.internal import in_holdout
 from support import ROOT, SCALE, wide_table
@@ -147,6 +147,24 @@ def test_cross_fitting_keeps_groups_whole_and_predicts_each_case_once():
     for seen, (rows, result) in zip(trained, folds, strict=True):
         assert not seen & set(cases.groups[rows])
         assert result.subject.ids.equals(cases.ids[rows])
+
+
+def test_each_fold_is_fitted_once_and_only_when_it_is_read():
+    fitted = []
+
+    def fit(train):
+        fitted.append(train)
+        if train == "too few":
+            raise MolError("There is nothing to learn from.")
+        return train.upper()
+
+    models = OutOfFold([("a", "x"), ("too few", "y"), ("b", "z")], fit)
+    assert next(iter(models)).model == "A"
+    assert fitted == ["a"]
+    for _ in range(2):
+        predictions = models.predictions(lambda model, test: model + test)
+        assert list(predictions) == [("x", "Ax"), ("z", "Bz")]
+    assert fitted == ["a", "too few", "b"]
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 
 from molcore import Assessment, Cases
 from molcore._evaluation.scores import catch_curve
-from molcore._evaluation.shift import Tally, p_value
+from molcore._monitoring.drift import Tally, p_value
 from molcore._statistics import share_interval, upper_bound
 from molcore.errors import collected_warnings
 from molcore.evaluation import Agreement, all_scores, drift, fault_of_batch, profile

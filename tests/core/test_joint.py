@@ -11,10 +11,10 @@ from molcore._data.findings import Segments
 from molcore._data.knowledge import gather_knowledge
 from molcore._methods import base
 from molcore.datasets import make_synthetic
-from molcore.joint import _kernel
+from molcore.joint import JointProblem, _kernel
 from molcore.joint._laplace import LinearSystem, symmetric
 from molcore.joint._problem import Pooled, Problem
-from molcore.joint._tree_model import compact_text, joined_booster
+from molcore.joint._trees import compact_text, joined_booster
 from molcore.metrics import Loss
 
 TRAIN, TEST = (make_synthetic("C2,5H3,5", n, random_state=n) for n in (500, 5000))
@@ -221,3 +221,16 @@ def test_the_compact_text_of_trees_splits_as_lightgbms_own_does():
     text = compact_text(booster, 30)
     assert np.allclose(joined_booster([text]).predict(X), booster.predict(X), atol=1e-4)
     assert len(text) < 0.4 * len(booster.model_to_string())
+
+
+def test_a_plugins_scorer_is_shown_only_what_the_manual_describes():
+    public = {name for name in dir(JointProblem) if not name.startswith("_")}
+    assert public == {"evaluate", "folds", "initial_logits", "n_thresholds"}
+
+
+def test_a_fit_that_fails_leaves_the_earlier_model_whole():
+    model = JointMOL("sparse-linear", random_state=0).fit(TRAIN.cases, TRAIN.y)
+    expected = model.predict_proba(TRAIN.cases)
+    with pytest.raises(MolError, match="no scorer"):
+        model.set_params(base="lineal").fit(TRAIN.cases[:50], TRAIN.y[:50] > 3)
+    assert np.array_equal(model.predict_proba(TRAIN.cases), expected)

@@ -14,8 +14,8 @@ from molcore import (
     TriTraining,
 )
 from molcore._data.knowledge import gather_knowledge
-from molcore._methods.iterative import cost_examples, fellows_rank
 from molcore._methods.max_of_views import ViewFit
+from molcore._methods.paper import cost_examples, fellows_rank
 from molcore.datasets import SYNTHETIC_SETS, make_synthetic
 from molcore.metrics import LOSSES, Loss, amae
 from molcore.ordinal import KDLOR, DataReplication, FrankHall

@@ -13,9 +13,9 @@ from molcore._encoding.terms import Design, Terms
 from molcore.columns import Encoded
 from molcore.joint import TreeScorer
 from molcore.joint._problem import Problem
-from molcore.joint._ridge import OWN, Effort, Ridge, per_threshold
 from molcore.joint._scorer import best_shares
-from molcore.joint._tree_model import replicated
+from molcore.joint._sparse import OWN, Effort, Ridge, per_threshold
+from molcore.joint._trees import replicated
 
 
 def problem_of(n_grades, most, a=1.0):

@@ -18,14 +18,19 @@ from molcore._data.cases import Cases, require_cases
 from molcore._data.knowledge import Knowledge, Units
 from molcore._data.scale import Scale, grade_probabilities
 from molcore._data.splits import sample
-from molcore._errors import MolError
 from molcore._methods.base import CaseEstimator, Predictions
-from molcore._points.lines import Offer, ViewColumn
-from molcore._points.search import PointsProblem, chances_by_total, in_whole_points, selected
+from molcore._methods.points_lines import Offer, ViewColumn
+from molcore._methods.points_search import (
+    PointsProblem,
+    chances_by_total,
+    in_whole_points,
+    selected,
+)
 from molcore._statistics import Seed
 from molcore._storage import stored
 from molcore._threads import one_blas_thread
 from molcore.columns import type_named
+from molcore.errors import MolError
 from molcore.metrics import Loss
 
 MOST_LINES = 100

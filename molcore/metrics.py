@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from molcore._data.inputs import relative_weights, require_order
 from molcore._data.scale import UNKNOWN, Scale, resolve_scale, to_ranks
-from molcore._errors import MolError, did_you_mean
 from molcore._storage import StoredByName
+from molcore.errors import MolError, did_you_mean
 
 __all__ = ["LOSSES", "Loss", "amae", "mae", "mse", "oci"]
 

@@ -21,7 +21,7 @@ from sklearn.linear_model import LogisticRegression
 
 from molcore._data.findings import Segments
 from molcore._data.knowledge import Units
-from molcore._points.lines import Offer, cut_of
+from molcore._methods.points_lines import Offer, cut_of
 
 FIRST_SHARPNESS = 1.0
 LAST_SHARPNESS = 4.0

@@ -9,7 +9,7 @@ from scipy.special import ndtr
 
 from molcore._data.cases import Cases
 from molcore._data.scale import grade_probabilities
-from molcore._errors import MolError, did_you_mean
+from molcore.errors import MolError, did_you_mean
 
 __all__ = ["SYNTHETIC_SETS", "Simulated", "make_synthetic"]
 

@@ -1,1 +1,0 @@
-"""A points table: a model small enough to print, and to add up by hand."""

@@ -1,3 +1,0 @@
-# FORWARD molcore._statistics
-# ruff: noqa
-from molcore._statistics import *

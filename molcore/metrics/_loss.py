@@ -1,3 +1,0 @@
-# FORWARD molcore.metrics
-# ruff: noqa
-from molcore.metrics import *
