@@ -20,9 +20,36 @@ Class = TypeVar("Class", bound=type)
 Fields = dict[str, Any]
 
 _MODULES = {
+    "molcore._data.derived": "cut cutting",
+    "molcore._encoding.embedding": "embedding phrase-weights word-weights",
+    "molcore._encoding.pretrained": "patch-embedding picture-embedding text-embedding",
+    "molcore._encoding.terms": "terms",
+    "molcore._encoding.view": "view-encoder",
+    "molcore._kernels": "expansion kernel linear-basis nystroem polynomial-basis",
+    "molcore._methods.adapted": "adapted",
+    "molcore._methods.case_level": "blend case-level-model flat",
+    "molcore._methods.joint": "joint",
+    "molcore._methods.max_of_views": "after-steps classifier-grader threshold-grader",
+    "molcore._methods.paper": "cd la standard tri-training vote",
+    "molcore._methods.pieces": "piece-model",
+    "molcore._methods.points": "points points-line",
+    "molcore._methods.single_binary": "replicator single-binary",
     "molcore._storage.format_1": "dense-tree-model multiclass-booster",
+    "molcore._storage.old_columns": "category-as-spelt tags-as-spelt text-of-runs",
+    "molcore._storage.old_encoders": "pretrained-pictures pretrained-sentences word-pairs",
+    "molcore.columns": "category compaction date history image number tags text time",
+    "molcore.decisions": "costs flag range unusual usual-values",
+    "molcore.decisions._model": "deciding",
+    "molcore.joint": (
+        "kernel-inputs kernel-model kernel-weights mixture sparse-linear-model tree-model"
+    ),
+    "molcore.ordinal": "binary-margins cuts data-replication frank-hall kdlor padded-margins",
+    "molcore.pieces": "lines-cutter paragraphs-cutter patches-cutter sentences-cutter",
 }
-"""Where the kinds lie that the estimators do not import themselves."""
+"""The module to import for each kind, so that loading a model imports only what it holds.
+
+A kind that is not listed is looked for by importing the plugins, the built-in ones too.
+"""
 
 
 class StoredByName:
@@ -91,8 +118,6 @@ def kind_named(name: str) -> Kind:
         for module, names in _MODULES.items():
             if name in names.split():
                 importlib.import_module(module)
-    if name not in _classes.known:  # HANDOVER: until the modules have settled
-        all_kinds()
     cls = _classes.find(name)
     if cls is None:
         raise _classes.missing(

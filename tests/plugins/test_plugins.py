@@ -1,4 +1,5 @@
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,11 @@ from sklearn.dummy import DummyClassifier
 from sklearn.neighbors import KNeighborsClassifier
 
 from molcore import LocalApproximationMOL, MolError
+from molcore.columns import type_named
 from molcore.datasets import make_synthetic
-from molcore.internal import dump_estimator, load_estimator
+from molcore.decisions import decision_type
+from molcore.internal import dump_estimator, load_estimator, temporary_registrations
+from molcore.pieces import cutter_for
 from molcore_plugins import BaseClassifier, Criterion, Cutter, Loss, load_registry
 from molcore_plugins.internal import trusted_types
 from molcore_plugins.testing import check_plugin
@@ -21,8 +25,17 @@ MODULES = {
     "half_works": HEAD
     + "@hookimpl\ndef molcore_base_classifiers(): raise RuntimeError('boom')\n"
     + "@hookimpl\ndef molcore_losses(): return [Loss('mse', max), Loss('fine', max)]\n",
+    "own_decision": "from molcore.decisions import Decision, register\n"
+    + "@register\nclass Never(Decision): key = 'never'\n",
     "misspelt": HEAD + "@hookimpl\ndef molcore_loses(): return []\n",
 }
+
+
+@pytest.fixture(autouse=True)
+def no_lasting_registrations():
+    with temporary_registrations():
+        yield
+    sys.modules.pop("own_decision", None)  # so that it registers again when it is next imported
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +62,31 @@ def test_failing_plugins_are_reported_and_break_nothing_else(faulty_site, monkey
     assert [registry.get("loss", name).name for name in ("mae", "fine")] == ["mae", "fine"]
     with pytest.raises(MolError, match="both maxordinal and mol-faulty"):
         registry.get("loss", "mse")
+
+
+def test_a_missing_name_is_told_of_the_plugins_that_failed(faulty_site, monkeypatch):
+    monkeypatch.syspath_prepend(faulty_site)
+    for ask in (decision_type, type_named, partial(cutter_for, type_name="text")):
+        with pytest.raises(MolError, match=r"'no_import' of mol-faulty failed.*not_installed"):
+            ask("wanted")
+
+
+def test_a_class_that_registers_itself_has_its_package_and_version(faulty_site, monkeypatch):
+    monkeypatch.syspath_prepend(faulty_site)
+    registry = load_registry()
+    theirs = registry.entry("decision", "never")
+    assert (theirs.package, theirs.version) == ("mol-faulty", "1")
+    assert theirs.offer is decision_type("never")
+    assert registry.entry("column type", "number").package == "maxordinal"
+    assert registry.entry("cutter class", "lines").package == "maxordinal"
+    assert "decision" not in {entry.kind for entry in registry.entries}
+
+
+def test_a_built_in_name_imports_no_plugin(monkeypatch):
+    monkeypatch.delattr("molcore._registry.import_plugins")
+    assert decision_type("flag").key == "flag"
+    assert type_named("tags").name == "tags"
+    assert cutter_for("lines", "text").name == "lines"
 
 
 def test_the_listing_says_where_each_came_from(faulty_site):
