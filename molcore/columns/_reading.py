@@ -81,7 +81,7 @@ class Rule(NamedTuple):
     """
 
     check: str
-    arguments: tuple[object, ...]
+    arguments: tuple[Any, ...]
     fault: str = "the value is not allowed"
     remedy: str = "Correct it."
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -106,17 +106,29 @@ def broken_rules(reader: ColumnReader, values: Array) -> list[Failure]:
     """Where one column's values break its rules, by pandera's own predicates and no schema."""
     found = []
     for rule in reader.rules:
-        comparison = rule.check in _COMPARISONS and values.dtype == np.float64
-        if comparison or (rule.check == "isin" and isinstance(values, pd.Categorical)):
-            passed = _predicate(rule.check)(values, *rule.arguments)
-        else:
-            passed = _check(rule)(pd.Series(values)).check_output.to_numpy(bool)
-        if np.count_nonzero(passed) == len(passed):
-            continue
-        rows = ~passed & pd.notna(values)
-        if rows.any():
+        rows = _breaking(rule, values)
+        if np.count_nonzero(rows):
             found.append(Failure(reader.column, rule, rows))
     return found
+
+
+def _breaking(rule: Rule, values: Array) -> np.ndarray:
+    """A mask of the filled values that fail pandera's check. The usual rules need no Series."""
+    if rule.check in _COMPARISONS and values.dtype == np.float64:
+        return ~(_predicate(rule.check)(values, *rule.arguments) | np.isnan(values))
+    if rule.check == "isin" and isinstance(values, pd.Categorical):
+        (allowed,) = rule.arguments
+        return _not_among(tuple(values.categories), tuple(allowed))[values.codes]
+    check = _check(rule)
+    passed = _predicate(check.name)(pd.Series(values), **check.statistics)
+    return ~(np.asarray(passed, dtype=bool) | pd.isna(values))
+
+
+@lru_cache(maxsize=256)
+def _not_among(categories: tuple[object, ...], allowed: tuple[object, ...]) -> np.ndarray:
+    """Which categories fail "isin", and False for an empty cell. Requests keep asking the same."""
+    passed = _predicate("isin")(pd.Index(categories, dtype=object), allowed)
+    return np.append(~passed, False)
 
 
 def _columns(spec: Spec, layout: Layout, readers: Mapping[str, ColumnReader]) -> dict[str, _Column]:
@@ -151,31 +163,36 @@ def _validate(
 
     columns = _columns(table.spec, table.layout, readers)
     found: dict[str, list[Failure]] = {name: [] for name in columns}
+    arrays = _parsed(table, grades)
     # Whatever the environment says: its switches may be meant for another program.
     depth = ValidationDepth.SCHEMA_AND_DATA
     try:
         with config_context(validation_enabled=True, validation_depth=depth):
-            schema = _schema(table.table.file, columns)
-            schema.validate(_frame(table, grades), lazy=True, inplace=True)
+            _schema(table.table.file, columns).validate(_frame(arrays), lazy=True, inplace=True)
     except pandera.errors.SchemaErrors as errors:
         for error in errors.schema_errors:
             name = error.schema.name
-            if error.check_index is None or error.check_output is None:
+            if error.check_index is None:
                 raise TypeError(f"The column {name!r} was not read as its type says.") from errors
-            passed = error.check_output
-            rows = np.zeros(len(table), dtype=bool)
-            rows[passed.index[~passed.to_numpy(bool)]] = True
-            found[name].append(Failure(name, columns[name].rules[error.check_index], rows))
+            rule = columns[name].rules[error.check_index]
+            found[name].append(Failure(name, rule, _breaking(rule, arrays[name])))
     return found
 
 
-def _frame(table: ParsedTable, grades: Mapping[str, np.ndarray]) -> pd.DataFrame:
+def _parsed(table: ParsedTable, grades: Mapping[str, np.ndarray]) -> dict[str, Array]:
     """The table as it was parsed. A cell that could not be is empty, and is reported elsewhere."""
     arrays = {name: pd.array(table.cells(name).text, "str") for name in table.layout.case}
     arrays |= table.values
     for name, ranks in grades.items():
         arrays[name] = pd.Categorical.from_codes(np.maximum(ranks, UNKNOWN), table.spec.scale)
-    series = {name: pd.Series(a, dtype=a.dtype, copy=False) for name, a in arrays.items()}
+    return arrays
+
+
+def _frame(arrays: Mapping[str, Array]) -> pd.DataFrame:
+    """A frame of the arrays as they are, with no copy and no dtype inferred."""
+    series = {
+        name: pd.Series(cells, dtype=cells.dtype, copy=False) for name, cells in arrays.items()
+    }
     return pd.DataFrame(series, copy=False)
 
 
