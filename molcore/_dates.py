@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
-from molcore._errors import MolError
+from molcore.errors import MolError
 
 DAY_FIRST = "day-first"
 MONTH_FIRST = "month-first"

@@ -69,10 +69,6 @@ def drift(
     `truth`, are needed only for a shift in the grades. `new` is False if the model may have trained
     on them; its predictions, and how familiar their text is, then say nothing.
     """
-    if "watched" not in before:  # HANDOVER: until Bundle.load upgrades old headers
-        from molcore._storage.old_columns import profile_of_format_1
-
-        before = profile_of_format_1(before)
     cases = result.subject
     watched = {tuple(entry["key"]): entry for entry in before["watched"]}
     samples = [*_inputs(model, cases), _predictions(result)]

@@ -78,11 +78,11 @@ def upgraded_header(header: Fields) -> Fields:
     tags = {column: {"braces": False} for column, kind in header["kinds"].items() if kind == "tags"}
     upgraded = header | {"conventions": tags | header["conventions"]}
     if "features" in header.get("profile", ()):
-        upgraded["profile"] = profile_of_format_1(header["profile"])
+        upgraded["profile"] = _profile_of_format_1(header["profile"])
     return upgraded
 
 
-def profile_of_format_1(old: Fields) -> Fields:
+def _profile_of_format_1(old: Fields) -> Fields:
     """A profile for drift in today's layout. Format 1 knew nothing of groups or of aspects."""
     ranks = [str(rank) for rank in range(len(old["grades"]))]
     entries = [{"key": ["grades"], "bins": ranks, "counts": [*old["grades"], 0, 0]}]

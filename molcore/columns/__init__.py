@@ -20,10 +20,9 @@ from molcore.columns._reading import (
     TableFormat,
     Unreadable,
 )
-from molcore.columns._registry import TYPES, register, type_named
+from molcore.columns._registry import register, type_named
 
 __all__ = [
-    "TYPES",  # HANDOVER
     "Cells",
     "Change",
     "ColumnError",

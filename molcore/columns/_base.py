@@ -11,7 +11,6 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from molcore._errors import MolError
 from molcore._spelling import usual_spellings
 from molcore.columns._cells import Cells
 from molcore.columns._encoded import Encoded, EncodedColumn
@@ -26,6 +25,7 @@ from molcore.columns._reading import (
     Sample,
     Unreadable,
 )
+from molcore.errors import MolError
 
 ENOUGH_TO_JUDGE = 50
 """With fewer training findings than this, no value is surprising."""

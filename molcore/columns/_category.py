@@ -10,7 +10,6 @@ from functools import cached_property, lru_cache
 import numpy as np
 import pandas as pd
 
-from molcore._errors import listed
 from molcore._spelling import Spellings, category_name, usual_spellings, words
 from molcore.columns._base import ColumnError, ColumnType, Doubt, inferred
 from molcore.columns._cells import Cells
@@ -25,6 +24,7 @@ from molcore.columns._reading import (
     Rule,
     Sample,
 )
+from molcore.errors import listed
 from molcore.limits import MAX_CATEGORIES, check_limit
 
 Coded = tuple[np.ndarray, list[str]]

@@ -27,7 +27,6 @@ from molcore._dates import (
     time_zone,
     zone_shown,
 )
-from molcore._errors import MolError
 from molcore.columns._base import ENOUGH_TO_JUDGE, ColumnError, ColumnType, Doubt, inferred, objects
 from molcore.columns._cells import Arrow, Cells, matching
 from molcore.columns._encoded import Encoded, EncodedColumn, indicator_rows
@@ -41,6 +40,7 @@ from molcore.columns._reading import (
     Sample,
     Unreadable,
 )
+from molcore.errors import MolError
 
 YEAR = 365.2425
 SECONDS_A_DAY = 86_400

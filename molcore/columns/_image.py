@@ -13,10 +13,10 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from molcore._errors import listed
 from molcore._pictures import Patch, UnusablePicture, open_picture
 from molcore.columns._base import ColumnError, ColumnType, objects
 from molcore.columns._reading import ColumnReader, Proposal, Sample, Unreadable
+from molcore.errors import listed
 
 CELLS = Patch, str, bytes, type(None), os.PathLike
 _ENDING = re.compile(r"\.(jpe?g|png|gif|bmp|tiff?|webp)$", re.IGNORECASE)

@@ -12,7 +12,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from molcore._errors import listed
 from molcore._spelling import value_key
 from molcore._statistics import spread_over
 from molcore.columns._base import ColumnError, ColumnType, Doubt, inferred, objects
@@ -41,6 +40,7 @@ from molcore.columns._reading import (
     Sample,
     Unreadable,
 )
+from molcore.errors import listed
 
 STRANGE = 2.0
 """A value this many widths beyond the training range is doubtful. It must also be a

@@ -6,11 +6,11 @@ from typing import TypeVar
 
 import pandas as pd
 
-from molcore._errors import did_you_mean
 from molcore._registry import Offers
 from molcore._storage import stored
 from molcore.columns._base import ColumnType
 from molcore.columns._reading import Proposal, Sample
+from molcore.errors import did_you_mean
 
 # A column of no declared type gets the last that recognises it, so the surest signs come last.
 _BUILT_IN = (
@@ -38,7 +38,6 @@ def register(kind: Class) -> Class:
 BUILT_IN_TYPES: tuple[type[ColumnType], ...] = tuple(
     register(resolve_name(f"molcore.columns.{place}")) for place in _BUILT_IN
 )
-TYPES = column_types._by_name  # HANDOVER
 
 
 def type_named(name: object) -> type[ColumnType]:

@@ -14,12 +14,12 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from molcore._errors import listed
 from molcore._spelling import Spellings, category_name
 from molcore.columns._base import ColumnType, Doubt, objects
 from molcore.columns._cells import COLLECTIONS, Cells
 from molcore.columns._encoded import Encoded, EncodedColumn, indicator_rows
 from molcore.columns._reading import Array, ColumnReader, Convention, Proposal, Sample
+from molcore.errors import listed
 from molcore.limits import MAX_CATEGORIES, check_limit
 
 SEPARATOR = ";"

@@ -12,13 +12,13 @@ import pandas as pd
 import pyarrow as pa
 
 from molcore._dates import parse_time
-from molcore._errors import MolError
 from molcore.columns._base import ColumnError, inferred, objects
 from molcore.columns._cells import Cells
 from molcore.columns._date import MomentType, circle_columns, on_circle, workbook_span
 from molcore.columns._encoded import Encoded, EncodedColumn
 from molcore.columns._numerals import unit_of
 from molcore.columns._reading import Array, ColumnReader, Fault, Proposal, Sample, Unreadable
+from molcore.errors import MolError
 
 QUARTERS = ["night", "morning", "afternoon", "evening"]
 _DATE_ALONE = re.compile(r"\d{4}-\d\d-\d\d")  # how a timestamp at midnight is written

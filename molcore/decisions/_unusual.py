@@ -11,8 +11,6 @@ import numpy as np
 from molcore._assessment import Assessment
 from molcore._data.cases import Cases
 from molcore._monitoring.unusual import DEFAULT_SHARE, Usual, learn_usual, unusual_features
-
-from molcore._monitoring.unusual import unusual_among  # noqa  # isort: skip  # HANDOVER
 from molcore.decisions._base import Column, Decision, Evidence, Promise, marked, require_share
 
 

@@ -23,6 +23,7 @@ from molcore_schemas import DataError, Spec, load_dataset, load_spec, table_sche
 from molcore_schemas._spec.loading import parse_spec
 from molcore_schemas.internal import (
     RequestReader,
+    Trained,
     column_profile,
     draft_spec,
     load_records,
@@ -43,9 +44,13 @@ def read(*arguments):
     return load(*arguments).cases.findings("v")["x"].tolist()
 
 
-def request(fields, spec, kind, conventions=None):
+def reader_for(spec, kind):
+    return RequestReader(Trained({"x": kind, "k": "number"}, spec=spec))
+
+
+def request(fields, spec, kind):
     rows = [{"id": number, "x": cell, "k": 1} for number, cell in enumerate(fields)]
-    reader = RequestReader(spec, {"x": kind, "k": "number"}, conventions)
+    reader = reader_for(spec, kind)
     return reader.read(rows).cases.findings("v")["x"]
 
 
@@ -233,7 +238,7 @@ def test_a_sound_file_is_validated_by_the_schema_that_users_get(validated, cells
 
 
 def test_frames_and_queries_are_validated_by_pandera_and_json_is_spared_it(validated):
-    reader = RequestReader(parse_spec(ONE), {"x": "number", "k": "number"})
+    reader = reader_for(parse_spec(ONE), "number")
     rows = [{"id": 1, "x": 2.5, "k": 1}]
     reader.read(rows)
     assert not validated
@@ -255,7 +260,7 @@ def test_frames_and_queries_are_validated_by_pandera_and_json_is_spared_it(valid
 )
 def test_a_file_a_frame_and_a_request_are_refused_for_the_same_faults(cells, options, n_faulty):
     spec = parse_spec(ONE + f"columns: {{x: {options}}}")
-    reader = RequestReader(spec, {"x": spec.columns["x"].declared_type, "k": "number"})
+    reader = reader_for(spec, spec.columns["x"].declared_type)
     rows = [{"id": number, "x": cell, "k": 1} for number, cell in enumerate(cells)]
 
     def refusal(function, *arguments):

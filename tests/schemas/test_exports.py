@@ -11,7 +11,7 @@ from molcore import MolError
 from molcore_flows._runtime.output import check_outputs, input_files
 from molcore_schemas import DataError, Spec, load_dataset, load_spec
 from molcore_schemas._spec.loading import parse_spec
-from molcore_schemas.internal import draft_spec, load_for_prediction, with_data
+from molcore_schemas.internal import Trained, draft_spec, load_for_prediction, with_data
 
 SPEC = """\
 name: roads
@@ -189,7 +189,7 @@ def test_what_is_said_of_files_survives_a_dump_and_applies_to_new_files():
     )
     spec = Spec.model_validate_json(parse_spec(text).model_dump_json())
     year(2020).assign(age=0).to_csv("new.csv", index=False)
-    found = load_for_prediction(with_data(spec, ["new.csv"]), {}).cases.findings("casualty")
+    found = load_for_prediction(with_data(spec, ["new.csv"]), Trained()).cases.findings("casualty")
     assert (found["age"].isna().all(), "Piéton" in found["role"].cat.categories) == (True, True)
     write({2017: year(2017)})
     assert "'new*', which is none of the files" in said(text)
@@ -221,7 +221,7 @@ def test_views_share_a_table_and_take_features_from_the_cases():
     assert dataset.cases.findings("crack").to_dict("records") == [{"size": 5, "age": 17}]
     assert (dataset.cases.counts().tolist(), dataset.y.tolist()) == ([[1, 1], [0, 0]], [1, 0])
     reading = with_data(dataset.spec, ["cases_2017.csv", "crack=defects_2017.csv"])
-    assert load_for_prediction(reading, dataset.kinds).cases.counts().sum() == 2
+    assert load_for_prediction(reading, Trained(dataset.kinds)).cases.counts().sum() == 2
 
 
 def test_a_feature_must_be_in_the_table_that_had_it_in_training():
@@ -230,7 +230,7 @@ def test_a_feature_must_be_in_the_table_that_had_it_in_training():
     Path("cases_2017.csv").write_text("id,age,size\n1,17,99\n")
     Path("defects_2017.csv").write_text("id,kind,length\n1,crack,5\n")
     with pytest.raises(DataError, match=r"defects_2017\.csv, line 1, column 'size'"):
-        load_for_prediction(load_spec("s.yaml"), trained.kinds, trained=trained.spec)
+        load_for_prediction(load_spec("s.yaml"), Trained(trained.kinds, spec=trained.spec))
 
 
 def test_ids_per_file_pair_the_tables_by_name_and_last_as_files_arrive():
@@ -251,7 +251,7 @@ def test_a_missing_year_of_findings_is_named_when_predicting_too():
         pd.DataFrame({"id": ids, "age": 1, "y": 1}).to_csv(f"cases_{number}.csv", index=False)
     pd.DataFrame({"id": ids, "kind": "crack", "size": 1}).to_csv("defects_2018.csv", index=False)
     with pytest.raises(DataError, match=r"cases_2017\.csv: none of its 30 cases has a finding"):
-        load_for_prediction(parse_spec(LINKED), {})
+        load_for_prediction(parse_spec(LINKED), Trained())
 
 
 def test_a_case_that_is_listed_twice_can_be_read_once():

@@ -11,7 +11,13 @@ import pytest
 
 from molcore import MolError
 from molcore_schemas import DataError, load_dataset, load_spec
-from molcore_schemas.internal import RequestReader, load_for_prediction, spec_changes, with_values
+from molcore_schemas.internal import (
+    RequestReader,
+    Trained,
+    load_for_prediction,
+    spec_changes,
+    with_values,
+)
 
 SPEC = "name: t\ndata: t*.csv\ncase: id\nlabel: y\nscale: [0, 1, 2]\n"
 SPEC += "views: {a: {features: [x]}, b: {features: [k]}}\n"
@@ -41,10 +47,10 @@ def as_new(trained, cells):
     """A file and a request must agree. The conventions go by way of JSON, as in a stored model."""
     known = trained.kinds, json.loads(json.dumps(trained.conventions))
     rows = [{"id": i, "x": cell, "k": 1} for i, cell in enumerate(cells)]
-    found = values(RequestReader(trained.spec, *known).read(rows))
+    found = values(RequestReader(Trained(*known, trained.spec)).read(rows))
     pd.DataFrame(rows).to_csv("new.csv", index=False)
     spec = trained.spec.replace(data=["new.csv"])
-    assert values(load_for_prediction(spec, known[0], conventions=known[1])) == found
+    assert values(load_for_prediction(spec, Trained(*known))) == found
     return found
 
 
@@ -70,9 +76,8 @@ def test_categories_come_to_one_spelling(clean, worn):
 
 def test_a_model_stored_without_conventions_reads_cells_as_they_are():
     spec = spec_for(["Wet", "Wet", "wet", "None"])
-    assert values(load_for_prediction(spec, {"x": "category", "k": "number"})) == ["Wet"] * 2 + [
-        "wet"
-    ]
+    trained = Trained({"x": "category", "k": "number"})
+    assert values(load_for_prediction(spec, trained)) == ["Wet", "Wet", "wet"]
 
 
 def test_spellings_that_go_with_other_grades_are_refused_or_kept_apart():
@@ -106,7 +111,7 @@ def test_the_same_instants_in_another_zone_are_on_the_clock_of_training(home, ki
     for zone in ("UTC", "Asia/Kolkata"):
         assert as_new(trained, written(zone, home)) == clock.tolist()
     frame = pd.DataFrame({"x": MOMENTS.dt.tz_localize(home).dt.tz_convert("UTC"), "k": 1})
-    reader = RequestReader(trained.spec, trained.kinds, trained.conventions)
+    reader = RequestReader(trained.trained)
     assert values(reader.read(frame)) == clock.tolist()
 
 
@@ -172,7 +177,7 @@ def test_durations_are_seconds(cells):
     trained = load(cells)
     assert values(trained) == [5400, 93_600]
     frame = pd.DataFrame({"x": pd.to_timedelta([90, None], "m"), "k": 1})
-    assert values(RequestReader(trained.spec, trained.kinds).read(frame)) == [5400]
+    assert values(RequestReader(Trained(trained.kinds, spec=trained.spec)).read(frame)) == [5400]
 
 
 def test_an_offset_one_hour_from_trainings_only_one_needs_the_zone():

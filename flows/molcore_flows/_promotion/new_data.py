@@ -13,12 +13,11 @@ import numpy as np
 from molcore import Assessment
 from molcore.evaluation import Agreement, Surprise, drift, fault_of_batch, surprises
 from molcore.internal import FEWEST_TO_COMPARE, expected_ranks, group_codes, sample
+from molcore_flows._grading.checks import refuse_surprises
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._models.grading import refuse_surprises
 from molcore_schemas import Dataset
 from molcore_schemas.internal import grade_hashes, identity_hashes, known_before
 
-FEWEST_CASES = FEWEST_TO_COMPARE  # HANDOVER
 MOST_CASES = 50_000
 _FAULTS = {
     "scrambled": (

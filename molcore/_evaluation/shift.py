@@ -1,3 +1,0 @@
-# FORWARD molcore._monitoring.drift
-# ruff: noqa
-from molcore._monitoring.drift import *
