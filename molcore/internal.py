@@ -25,15 +25,15 @@ from molcore._dates import (
     proven_order,
     time_zone,
 )
-from molcore._monitoring.files import (
+from molcore._monitoring import FEWEST_TO_COMPARE
+from molcore._monitoring.batches import (
     FileRows,
     Jump,
     feature_jumps,
     files_without_findings,
     grade_jumps,
+    reversed_stretch,
 )
-from molcore._monitoring.grades import reversed_stretch
-from molcore._monitoring.measures import FEWEST_TO_COMPARE
 from molcore._out_of_fold import OutOfFold, cross_fitted
 from molcore._registry import (
     ENTRY_POINT_GROUP,
@@ -55,6 +55,8 @@ from molcore._spelling import (
     words_of,
 )
 from molcore._storage import FORMAT
+from molcore.columns import BUILT_IN_TYPES
+from molcore.columns._base import column_types, guess_type
 from molcore.columns._cells import (
     OFF_SCALE,
     Arrow,
@@ -80,7 +82,6 @@ from molcore.columns._numerals import (
     without_sentinel_grades,
 )
 from molcore.columns._reading import USUAL_MISSING, Array, accepts_nothing
-from molcore.columns._registry import BUILT_IN_TYPES, column_types, guess_type
 from molcore.decisions._base import decided, decision_types, promises
 
 # These need SciPy or scikit-learn, which take seconds to import.

@@ -17,7 +17,7 @@ from molcore._assessment import Assessment
 from molcore._data.cases import Cases
 from molcore._data.scale import expected_ranks
 from molcore._data.splits import group_codes
-from molcore._monitoring.measures import UNFAMILIAR, Fitted, measures
+from molcore._monitoring import UNFAMILIAR, Fitted, measures
 
 NOTABLE = 0.1
 """A population stability index above this is commonly read as a real shift."""

@@ -18,7 +18,7 @@ import scipy  # its modules load when first used, and validating data uses none
 
 from molcore._data.cases import Cases
 from molcore._data.splits import group_codes
-from molcore._monitoring.measures import FilledCells, Fitted, filled_cells
+from molcore._monitoring import FilledCells, Fitted, filled_cells
 from molcore.errors import listed
 
 FEWEST_CASES = 5

@@ -12,7 +12,7 @@ import pandas as pd
 from molcore._data.cases import Cases
 from molcore._data.findings import Segments
 from molcore._data.splits import group_codes, group_folds
-from molcore._monitoring.measures import UNFAMILIAR, Fitted, held_out_measures, measures
+from molcore._monitoring import UNFAMILIAR, Fitted, held_out_measures, measures
 from molcore._storage import stored
 
 if TYPE_CHECKING:

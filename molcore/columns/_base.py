@@ -1,17 +1,19 @@
-"""What a type of column must do, and what else it may do."""
+"""What a type of column must do and may do, and the table in which each is found by name."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from molcore._registry import Offers
 from molcore._spelling import usual_spellings
+from molcore._storage import stored
 from molcore.columns._cells import Cells
 from molcore.columns._encoded import Encoded, EncodedColumn
 from molcore.columns._reading import (
@@ -25,7 +27,7 @@ from molcore.columns._reading import (
     Sample,
     Unreadable,
 )
-from molcore.errors import MolError
+from molcore.errors import MolError, did_you_mean
 
 ENOUGH_TO_JUDGE = 50
 """With fewer training findings than this, no value is surprising."""
@@ -296,3 +298,43 @@ def objects(column: pd.Series) -> np.ndarray:
     cells = column.to_numpy(dtype=object, na_value=None, copy=True)
     cells[[type(cell) is str and not cell for cell in cells]] = None
     return cells
+
+
+Class = TypeVar("Class", bound=type[ColumnType])
+
+column_types = Offers[type[ColumnType]]("column type")
+
+
+def register(kind: Class) -> Class:
+    """Make a `ColumnType` usable under its `name`: in `Cases`, in specs and in stored models."""
+    column_types.add(kind.name, stored(kind.name)(kind))
+    return kind
+
+
+def type_named(name: object) -> type[ColumnType]:
+    """The type of this name, be it built in or a plugin's."""
+    kind = column_types.find(name) if isinstance(name, str) else None
+    if kind is None:
+        names = list(column_types.known)
+        raise column_types.missing(
+            f"There is no column type {name!r}.{did_you_mean(name, names)} "
+            f"Use one of {', '.join(sorted(names))}."
+        )
+    return kind
+
+
+def type_of(column: pd.Series, declared: Mapping[Hashable, str]) -> type[ColumnType]:
+    """The type that is declared for the column, or else the one that its cells suggest."""
+    if column.name in declared:
+        return type_named(declared[column.name])
+    kinds = list(column_types.known.values())
+    return next(kind for kind in reversed(kinds) if kind.recognises(column))
+
+
+def guess_type(sample: Sample, among: Iterable[str]) -> tuple[str, Proposal] | None:
+    """The type that a file's column seems to have, if it is `among` these, and its proposal."""
+    allowed = set(among)
+    for name, kind in reversed(list(column_types.known.items())):
+        if name in allowed and (proposal := kind.guess_from(sample)):
+            return name, proposal
+    return None
