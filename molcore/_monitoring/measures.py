@@ -1,3 +1,0 @@
-# FORWARD molcore._monitoring
-# ruff: noqa
-from molcore._monitoring import *
