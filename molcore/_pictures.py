@@ -10,8 +10,8 @@ from typing import ClassVar
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, ImageSequence
 
-from molcore._errors import MolError
 from molcore._statistics import spread_over
+from molcore.errors import MolError
 from molcore.limits import MAX_PIXELS
 
 FORMATS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "PPM", "JPEG2000")

@@ -3,7 +3,7 @@
 import lazy_loader
 
 from molcore._assessment import case_columns, finding_columns, most_responsible, piece_columns
-from molcore._data.cases import IN_REACH, case_prefixed
+from molcore._data.cases import case_prefixed
 from molcore._data.derived import describe, single_findings, with_encoders, with_findings
 from molcore._data.findings import (
     FeatureTable,

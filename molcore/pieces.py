@@ -14,11 +14,11 @@ import pandas as pd
 import regex
 from PIL import Image, ImageDraw, ImageFilter
 
-from molcore._errors import did_you_mean
 from molcore._pictures import Box, Levels, Patch, Picture, open_picture, upright_size
 from molcore._registry import Offers
 from molcore._statistics import spread_over
 from molcore._storage import stored
+from molcore.errors import did_you_mean
 from molcore.limits import MAX_CUT_CHARACTERS, MAX_CUT_PIXELS, check_limit
 
 __all__ = ["Cutter", "Lines", "Paragraphs", "Patches", "Sentences", "cutter_for", "heat_map"]

@@ -22,10 +22,8 @@ from molcore._data.findings import (
     series_of,
 )
 from molcore._data.inputs import ByColumn, Declarations, Selection, TableLike, as_pandas
-from molcore._errors import MolError, listed
+from molcore.errors import MolError, listed
 from molcore.pieces import cutter_for
-
-IN_REACH = "\0in reach of {}"  # HANDOVER: now `Cases.in_reach`
 
 
 class Cases:

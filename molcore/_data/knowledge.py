@@ -15,7 +15,7 @@ from molcore._data.findings import Segments, gather
 from molcore._data.inputs import relative_weights
 from molcore._data.scale import UNKNOWN, to_ranks
 from molcore._data.splits import fold_codes
-from molcore._errors import MolError, listed, warn
+from molcore.errors import MolError, listed, warn
 
 if TYPE_CHECKING:
     from molcore.columns import Encoded

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from molcore._data.inputs import as_pandas
-from molcore._errors import MolError, listed
+from molcore.errors import MolError, listed
 from molcore.limits import MAX_GRADES, check_limit
 
 UNKNOWN = -1

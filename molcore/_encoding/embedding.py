@@ -16,12 +16,12 @@ from sklearn.utils.extmath import randomized_svd
 
 from molcore._encoding.hub import is_pretrained, located
 from molcore._encoding.pretrained import PretrainedPictures, PretrainedSentences
-from molcore._errors import MolError, did_you_mean
 from molcore._spelling import words
 from molcore._statistics import spread_over
 from molcore._storage import stored
 from molcore.columns._base import ColumnError
 from molcore.columns._encoded import Encoded, EncodedColumn
+from molcore.errors import MolError, did_you_mean
 
 Matrix: TypeAlias = "np.ndarray | sparse.csr_array"
 Texts = Sequence[str] | np.ndarray

@@ -23,7 +23,7 @@ from typing import Any
 import diskcache
 import numpy as np
 
-from molcore._errors import MolError
+from molcore.errors import MolError
 
 CONTENT = "sha256:"
 """Starts the revision of a model in a folder. That of a model on the hub is its commit."""

@@ -18,7 +18,6 @@ from molcore._data.cases import Cases
 from molcore._data.findings import FeatureTable, Rows
 from molcore._data.inputs import ByColumn
 from molcore._encoding.embedding import Embedding
-from molcore._errors import MolError, did_you_mean, listed, warn
 from molcore._pictures import UnusablePicture
 from molcore._statistics import spread_over
 from molcore._storage import stored
@@ -26,6 +25,7 @@ from molcore.columns import ColumnError, ColumnType, Doubt, EncodedColumn
 from molcore.columns._base import ENOUGH_TO_JUDGE
 from molcore.columns._encoded import Compaction, Encoded
 from molcore.columns._registry import type_of
+from molcore.errors import MolError, did_you_mean, listed, warn
 
 RARELY = 0.001
 """New values are surprising in a column if a smaller share of its training findings had one."""

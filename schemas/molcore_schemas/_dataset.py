@@ -28,8 +28,8 @@ from molcore.internal import (
 )
 from molcore_schemas._hashing import row_hashes
 from molcore_schemas._problems import Problem, problem_table
-from molcore_schemas._spec.history import TRACK_RECORD
 from molcore_schemas._spec.model import Spec
+from molcore_schemas._spec.sections import TRACK_RECORD
 
 JOINT = "\x1f"
 """Between the id columns in a case's key."""

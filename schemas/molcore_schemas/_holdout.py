@@ -18,8 +18,8 @@ from molcore.errors import Notice
 from molcore.internal import UNKNOWN
 from molcore_schemas._dataset import Dataset, Moment, moment_text
 from molcore_schemas._hashing import mixed
-from molcore_schemas._spec.judging import SplitSpec
 from molcore_schemas._spec.model import Spec
+from molcore_schemas._spec.sections import SplitSpec
 
 
 @dataclass(frozen=True, eq=False)

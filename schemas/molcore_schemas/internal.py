@@ -30,10 +30,10 @@ from molcore_schemas._profile import case_profile, column_profile, grade_counts
 from molcore_schemas._reading.delimited import csv_frame
 from molcore_schemas._reading.options import Query
 from molcore_schemas._reading.sources import DatabaseDown, sqlite_file
-from molcore_schemas._spec.history import TRACK_RECORD
+from molcore_schemas._spec.loading import parse_spec
 from molcore_schemas._spec.model import ModelSpec
 from molcore_schemas._spec.new_cases import spec_changes, with_data
-from molcore_schemas._spec.notifying import NotifySpec
+from molcore_schemas._spec.sections import TRACK_RECORD, NotifySpec
 from molcore_schemas._text import defuse, restore
 from molcore_schemas._worksheets.answers import Answered, join_answers, open_answers
 from molcore_schemas._worksheets.log import Answer, AnswerKind, Queue, standing

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from kitchens import FIRST_DAY, SPEC, project, simulated
 from molcore import MolError
 from molcore_schemas import DataError, load_dataset, load_spec
-from molcore_schemas._spec.loading import parse_spec
+from molcore_schemas.internal import parse_spec
 from support import SCALE
 
 

@@ -19,7 +19,7 @@ import sqlalchemy
 from molcore import MolError
 from molcore_flows._runtime.addresses import free_port
 from molcore_schemas import DataError, Spec, load_dataset, load_spec
-from molcore_schemas._drafting.sniffing import sniff
+from molcore_schemas._drafting.survey import sniff
 from molcore_schemas.internal import DatabaseDown
 
 SPEC = """\

@@ -17,8 +17,8 @@ from molcore_schemas._checking.ids import number_things
 from molcore_schemas._checking.linking import NO_CASE, Links
 from molcore_schemas._checking.parsed import ParsedTable, holders
 from molcore_schemas._dataset import JOINT, CaseFacts, Dataset, Timeline, as_grades
-from molcore_schemas._spec.history import TRACK_RECORD
 from molcore_schemas._spec.model import Spec
+from molcore_schemas._spec.sections import TRACK_RECORD
 
 _NUMBER = r"[-+]?[0-9]*[.,]?[0-9]+"
 _DAY_AS_DIGITS = r"(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])[0-3][0-9]"

@@ -17,7 +17,6 @@ from molcore.errors import listed
 from molcore.internal import UNKNOWN, byte_range, encoded, mask_of, matching, may_hold
 from molcore_schemas._checking.parsed import ParsedTable
 
-GROUP = "\0group"  # HANDOVER: now `ParsedTable.groups`
 _ADDED_ZEROS = r"(?:[.,]0+|[ T]00:00(?::00)?)$"
 _EXACT_DIGITS = 15
 """Of a number in a spreadsheet."""
@@ -64,7 +63,6 @@ def number_groups(tables: list[ParsedTable], column: str) -> np.ndarray:
     codes = np.where(codes == pc.index(names, "").as_py(), UNKNOWN, codes)
     for table, groups in zip(tables, _by_table(tables, codes), strict=True):
         table.groups = groups
-        table.ids[GROUP] = groups  # HANDOVER
     return np.asarray(names.to_numpy(zero_copy_only=False))
 
 

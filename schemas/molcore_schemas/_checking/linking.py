@@ -13,6 +13,7 @@ import pyarrow as pa
 from molcore.internal import UNKNOWN, concat_arrays, finding_bounds, resolve_scale
 from molcore.limits import MAX_CATEGORIES
 from molcore_schemas._checking.columns import Columns
+from molcore_schemas._checking.detectors import gives_away
 from molcore_schemas._checking.parsed import ParsedTable, by_layout
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._problems import Problem
@@ -253,7 +254,7 @@ def _unusable_features(
         values = concat_arrays([file.values[column] for file in files])
         if isinstance(values, pd.Categorical) and len(values.categories) > MAX_CATEGORIES:
             yield too_many_categories(name, column, len(values.categories))
-        elif column in may_leak and any(_gives_away(values, ranks) for ranks in targets):
+        elif column in may_leak and any(gives_away(values, ranks) for ranks in targets):
             fault = "its values are the grades in other words"
             remedy = "Remove it from the features, unless it is known before a case is graded."
             yield Problem(name, fault, remedy, column, code="label-leak")
@@ -263,24 +264,3 @@ def too_many_categories(file: str, column: str, n_categories: int) -> Problem:
     fault = f"it has {n_categories:,} categories; the limit is {MAX_CATEGORIES:,}"
     remedy = "If it is free text, declare its type. If it is an id, remove it."
     return Problem(file, fault, remedy, column, code="too-large")
-
-
-_FEWEST_TO_JUDGE, _MOST_TO_JUDGE, _GIVES_AWAY = 50, 5_000, 0.97  # HANDOVER, with `_gives_away`
-
-
-def _gives_away(values: np.ndarray, ranks: np.ndarray) -> bool:
-    """Whether a few values each stand for one grade. A measurement with thresholds does not."""
-    step = 1 + len(ranks) // _MOST_TO_JUDGE
-    rows = np.flatnonzero(ranks[::step] != UNKNOWN) * step
-    codes, distinct = pd.factorize(values[rows])
-    codes, y = codes[codes >= 0], ranks[rows][codes >= 0]
-    n_grades = len(np.unique(y))
-    most = n_grades + 1 if distinct.dtype.kind == "f" else 3 * n_grades
-    if len(y) < max(_FEWEST_TO_JUDGE, len(rows) / 2) or len(distinct) > most:
-        return False
-    counts = np.zeros((len(distinct), y.max() + 1))
-    np.add.at(counts, (codes, y), 1)
-    chance = counts.sum(axis=0).max()
-    return len(y) - chance >= 15 and counts.max(axis=1).sum() - chance >= _GIVES_AWAY * (
-        len(y) - chance
-    )

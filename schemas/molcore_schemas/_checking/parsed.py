@@ -11,14 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from molcore.columns import Cells, ColumnReader, Fault
-from molcore.internal import Array, concat_arrays
+from molcore.internal import Array
 from molcore_schemas._problems import WARNINGS, Problem
 from molcore_schemas._reading.table import Table
 from molcore_schemas._spec.columns import FileSpec
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._text import yaml_text
-
-stacked = concat_arrays  # HANDOVER
 
 
 class Source(Enum):
@@ -207,7 +205,6 @@ class ParsedTable:
         self.values: dict[str, Array] = {}
         self.label_ranks: dict[str, np.ndarray] = {}
         self.finding_ranks: dict[str, np.ndarray] = {}
-        self.ranks: dict[str, np.ndarray] = {}  # HANDOVER
         self.present: dict[str, np.ndarray] = {}
 
         self._declared_decimal = self.format.decimal  # for typed numbers that become text
@@ -282,7 +279,6 @@ class ParsedTable:
         for arrays in (self.ids, self.values, self.label_ranks, self.finding_ranks, self.present):
             keep_in(arrays)
         keep_in(self._explained)
-        keep_in(self.ranks)  # HANDOVER
 
     def report(
         self, rows: np.ndarray, column: str | None, fault: str, remedy: str, code: str

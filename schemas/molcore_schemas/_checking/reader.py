@@ -10,7 +10,7 @@ import pandas as pd
 from molcore_schemas._checking import building
 from molcore_schemas._checking.changes import check_changes, check_coverage
 from molcore_schemas._checking.columns import Columns, each, hints
-from molcore_schemas._checking.formats import settle_blanks, settle_decimal_mark
+from molcore_schemas._checking.detectors import settle_blanks, settle_decimal_mark
 from molcore_schemas._checking.ids import in_one_spelling, number_groups, number_ids
 from molcore_schemas._checking.linking import Links, check_features, check_grades
 from molcore_schemas._checking.opening import SpecFiles
@@ -105,11 +105,6 @@ def read_tables(
     settle_columns(spec, tables, columns)
     for table in tables:
         parse_table(table, columns)
-        for role, ranks in table.ranks.items():  # HANDOVER
-            if role.startswith("grade:"):
-                table.finding_ranks[role.removeprefix("grade:")] = ranks
-            else:
-                table.label_ranks[role] = ranks
 
     overlaps: list[Problem] = []
     evidence: list[Problem] = []

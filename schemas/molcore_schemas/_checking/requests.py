@@ -22,7 +22,7 @@ from molcore_schemas._dataset import Dataset, Trained, case_headings
 from molcore_schemas._history.describing import with_history
 from molcore_schemas._reading.table import Wanted
 from molcore_schemas._reading.typed import holds_objects, read_frame, read_records
-from molcore_schemas._spec.history import TRACK_RECORD
+from molcore_schemas._spec.sections import TRACK_RECORD
 
 CASES, HISTORY = "cases", "history"
 

@@ -23,7 +23,7 @@ from molcore_schemas._history.earlier import (
     Lookup,
     grade_features,
 )
-from molcore_schemas._spec.history import TRACK_RECORD, Reach
+from molcore_schemas._spec.sections import TRACK_RECORD, Reach
 
 DEPTHS = (100, 50, 30, 20, 10, 7, 5, 3, 2, 1)
 MOST_FINDINGS = 3_000_000
@@ -158,7 +158,12 @@ class EarlierCases:
         return {age_name(self.timeline, name): lengths / unit}
 
     def _grades(self, ranks: np.ndarray) -> pd.Categorical:
-        return as_grades(ranks, self.dataset.spec).rename_categories(str)
+        return pd.Categorical.from_codes(ranks, dtype=self._scale_as_texts)
+
+    @cached_property
+    def _scale_as_texts(self) -> pd.CategoricalDtype:
+        no_grades = as_grades(np.empty(0, dtype=int), self.dataset.spec)
+        return no_grades.rename_categories(str).dtype
 
     def _length(self, view: str, reach: Reach) -> float:
         """How far back a view reaches: in seconds, or in the unit of `at` if it holds numbers."""

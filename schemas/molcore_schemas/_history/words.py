@@ -11,7 +11,7 @@ from molcore.columns import type_named
 from molcore_schemas._dataset import JOINT, SECONDS_A_DAY, Dataset, moment_text
 from molcore_schemas._history.describing import AGO, GRADE_THEN, EarlierCases, age_name
 from molcore_schemas._history.earlier import COUNT, LAST_GRADES, MEAN, RECENT, SINCE, WORST
-from molcore_schemas._spec.history import TRACK_RECORD
+from molcore_schemas._spec.sections import TRACK_RECORD
 
 _LONGEST_VALUE = 120
 

@@ -86,10 +86,6 @@ class ReadOptions(Section):
         applying = [lines for name, lines in self.skip_lines.items() if names(name, path)]
         return [line for lines in applying for line in lines]
 
-    @property
-    def _decimal(self) -> str | None:  # HANDOVER
-        return self.decimal_mark
-
     @model_validator(mode="after")
     def _marks_differ(self) -> Self:
         if (self.decimal and self.decimal == self.thousands) or self.separator == self.quote:

@@ -1,3 +1,0 @@
-# FORWARD molcore._data.scale
-# ruff: noqa
-from molcore._data.scale import *

@@ -1,3 +1,0 @@
-# FORWARD molcore._data.derived
-# ruff: noqa
-from molcore._data.derived import *

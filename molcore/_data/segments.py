@@ -1,3 +1,0 @@
-# FORWARD molcore._data.findings
-# ruff: noqa
-from molcore._data.findings import *

@@ -1,3 +1,0 @@
-# FORWARD molcore._encoding.embedding
-# ruff: noqa
-from molcore._encoding.embedding import *
