@@ -140,6 +140,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
             Bounds on grades that are only partly known; missing where there is no bound.
         """
         require_cases(cases)
+        self._check_before_fit(cases)
         refuse_renumbered_grades(self.scale)
         loss = resolve_loss(self.loss)
         given = [y, at_least, at_most, *(cases.finding_grades(view) for view in cases.views)]
@@ -203,6 +204,9 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
             self.repeated = None  # they were chosen under the old parameters
         super().set_params(**params)
         return self
+
+    def _check_before_fit(self, cases: Cases) -> None:
+        """Refuse settings or columns that the method cannot use, before anything is encoded."""
 
     def _learn(self, cases: Cases, knowledge: Knowledge, scale: np.ndarray, loss: Loss) -> None:
         """Set what all methods have, let `_fit` do the rest, and set the cuts if any are needed."""

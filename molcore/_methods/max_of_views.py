@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -34,7 +34,7 @@ from molcore.ordinal._base import (
 )
 from molcore.ordinal._frank_hall import FrankHall, fit_weighted, last_step, leading_steps
 
-Bases = BaseEstimator | Mapping[str, BaseEstimator]
+Bases: TypeAlias = BaseEstimator | Mapping[str, BaseEstimator]
 """A classifier for all views, or one for each."""
 
 SLOPE_RANGE = (0.05, 4.0)
@@ -87,7 +87,7 @@ class MaxOfViews(PerFindingEstimator):
 
     def _fit_models(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
         base = FrankHall(SVC(C=10)) if self.base is None else self.base
-        bases = per_view(base, self.encoders_)
+        bases: dict[str, BaseEstimator] = per_view(base, self.encoders_)
         check_bases(self, bases)
         units = knowledge.split.take(np.flatnonzero(self._usable(knowledge.split)))
         if not units.exact.any():

@@ -6,15 +6,13 @@ from collections.abc import Hashable
 from dataclasses import replace
 from functools import cache
 from numbers import Integral
-from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from molcore._assessment import Assessment, Capabilities, ViewGrades
-from molcore._data.cases import Cases, require_cases
+from molcore._data.cases import Cases
 from molcore._data.knowledge import Knowledge, Units
 from molcore._data.scale import Scale, grade_probabilities
 from molcore._data.splits import sample
@@ -84,24 +82,6 @@ class PointsMOL(CaseEstimator):
         self.loss = loss
         self.random_state = random_state
 
-    def fit(
-        self,
-        cases: Cases,
-        y: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-        *,
-        at_least: ArrayLike | None = None,
-        at_most: ArrayLike | None = None,
-    ) -> Self:
-        """As `JointMOL.fit`."""
-        if not isinstance(self.lines, Integral) or not 1 <= self.lines <= MOST_LINES:
-            raise MolError(f"lines must be a whole number from 1 to {MOST_LINES}.")
-        require_cases(cases)
-        for column, kind in cases.types.items():
-            if type_named(kind).display == "picture":
-                raise MolError(f"A points table cannot read the pictures of {column!r}.")
-        return super().fit(cases, y, sample_weight, at_least=at_least, at_most=at_most)
-
     def assess(self, cases: Cases) -> Assessment:
         """As `JointMOL.assess`, with each case's highest total in the column `points`."""
         result = super().assess(cases)
@@ -131,6 +111,13 @@ class PointsMOL(CaseEstimator):
 
     def summary(self) -> dict[str, object]:
         return {"lines": len(self.lines_)}
+
+    def _check_before_fit(self, cases: Cases) -> None:
+        if not isinstance(self.lines, Integral) or not 1 <= self.lines <= MOST_LINES:
+            raise MolError(f"lines must be a whole number from 1 to {MOST_LINES}.")
+        for column, kind in cases.types.items():
+            if type_named(kind).display == "picture":
+                raise MolError(f"A points table cannot read the pictures of {column!r}.")
 
     def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
         units = knowledge.split.take(sample(len(knowledge.split), SEARCHED_CASES, rng))

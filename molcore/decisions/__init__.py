@@ -12,7 +12,6 @@ from molcore.decisions._base import (
     Score,
     Selection,
     decision_type,
-    decision_types,
     decisions_of,
     register,
 )
@@ -40,8 +39,6 @@ __all__ = [
     "decisions_of",
     "register",
 ]
-
-DECISIONS = decision_types.known  # HANDOVER
 
 for _kind in (Costs, Unusual, Range, Flag):  # they are applied in this order
     register(_kind, stored_as=_kind.key)

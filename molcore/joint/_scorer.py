@@ -327,9 +327,8 @@ def _optimum(tests: list[Problem], held_out: list[list[Logits]]) -> _Optimum:
             }
             at = test.evaluate(mixture)
             loss += at.loss
-            slope += [
-                sum(np.vdot(at.gradient[view], part[view]) for view in part) for part in parts
-            ]
+            for number, part in enumerate(parts):
+                slope[number] += sum(np.vdot(at.gradient[view], part[view]) for view in part)
         return loss / unit, slope / unit
 
     equal = np.full(len(held_out), 1 / len(held_out))

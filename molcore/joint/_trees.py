@@ -6,6 +6,7 @@ import logging
 import re
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import TypeAlias
 
 import lightgbm as lgb
 import numpy as np
@@ -51,7 +52,7 @@ RANDOMISED_CASES = 3_000
 RANDOMISED_BLOCKS = 6
 """Randomised trees are tried from so many cases, and so many columns of categories in a view."""
 
-Rows = np.ndarray | sparse.csr_matrix
+Rows: TypeAlias = np.ndarray | sparse.csr_matrix
 """What LightGBM reads: a row for each finding and threshold."""
 
 MOST_INDICATORS = 600

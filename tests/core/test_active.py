@@ -17,6 +17,7 @@ from molcore import (
     MolWarning,
 )
 from molcore.active import (
+    CRITERIA,
     Criterion,
     Distances,
     dominance_indices,
@@ -25,7 +26,6 @@ from molcore.active import (
     suggest,
 )
 from molcore.active._candidates import VarianceReduction
-from molcore.active._criteria import CRITERIA
 from molcore.datasets import make_synthetic
 from molcore.decisions import DecidingModel, Flag
 

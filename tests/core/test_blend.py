@@ -5,11 +5,10 @@ import pandas as pd
 import pytest
 
 from molcore import BlendedMOL, Cases, FlatModel, JointMOL
-from molcore._data.findings import Segments
-from molcore._encoding.view import ViewEncoder
 from molcore._methods.case_level import CaseLevelModel, best_joint_share, case_rows
 from molcore.datasets import make_synthetic
 from molcore.evaluation import all_scores
+from molcore.internal import Segments, ViewEncoder
 
 
 @pytest.fixture(scope="module")

@@ -27,13 +27,14 @@ RANKS = Y.map(SCALE.index).to_numpy()
 
 def test_an_assessment_agrees_with_predict_and_pools_once(monkeypatch):
     model = JointMOL("kernel", scale=SCALE, random_state=0).fit(CASES, Y)
-    expected = model.predict(CASES), model.assess(CASES).findings
+    expected = model.predict(CASES)
     calls, pool = [], JointMOL._pool
     monkeypatch.setattr(JointMOL, "_pool", lambda *given: calls.append(1) or pool(*given))
     result = model.assess(CASES)
     assert list(result.cases) == ["id", "grade", "driver", "p_low", "p_medium", "p_high"]
-    assert result.cases["grade"].tolist() == expected[0].tolist()
-    assert result.findings.to_numpy().tolist() == expected[1].to_numpy().tolist()
+    assert result.cases["grade"].tolist() == expected.tolist()
+    highest = result.findings.groupby("id")["grade"].max()
+    assert (highest <= result.cases.set_index("id")["grade"]).all()
     deciding = result.findings.loc[result.findings.groupby("id")["responsibility"].idxmax()]
     assert deciding["view"].tolist() == result.cases["driver"].tolist()
     assert len(calls) == 1

@@ -1,5 +1,7 @@
 """What every estimator on Cases promises."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,9 +28,14 @@ NAMES = [
 ]
 
 
-@pytest.fixture(scope="module", params=[*NAMES, "FlatModel"])
+@cache
+def fitted_model(name):
+    return getattr(molcore, name)(scale=SCALE, random_state=0).fit(CASES, TABLE["grade"])
+
+
+@pytest.fixture(params=[*NAMES, "FlatModel"])
 def fitted(request):
-    return getattr(molcore, request.param)(scale=SCALE, random_state=0).fit(CASES, TABLE["grade"])
+    return fitted_model(request.param)
 
 
 @pytest.fixture
@@ -185,13 +192,13 @@ def test_a_column_that_never_varied_is_warned_of_once_it_does(model, value):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_an_assessment_shares_each_case_among_its_findings(name):
-    model = getattr(molcore, name)(random_state=0).fit(CASES, RANKS)
-    table = model.assess(CASES).findings.astype({"grade": int})
+    result = fitted_model(name).assess(CASES)
+    table = result.findings
     assert list(table)[:5] == ["id", "view", "finding", "grade", "responsibility"]
     assert (table["finding"] == table["id"]).all()
     assert len(table) == CASES.counts().sum()
     assert np.allclose(table.groupby("id")["responsibility"].sum(), 1)
-    assert (table.groupby("id")["grade"].max() <= model.predict(CASES)).all()
+    assert (table["grade"].cat.codes.groupby(table["id"]).max() <= result.ranks).all()
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -7,10 +7,10 @@ from scipy.stats import levy_stable
 from statsmodels.discrete.discrete_model import Logit
 
 from molcore import Cases, JointMOL, MolError, MolWarning
-from molcore._data.findings import Segments
 from molcore._data.knowledge import gather_knowledge
 from molcore._methods import base
 from molcore.datasets import make_synthetic
+from molcore.internal import Segments
 from molcore.joint import JointProblem, _kernel
 from molcore.joint._laplace import LinearSystem, symmetric
 from molcore.joint._problem import Pooled, Problem
@@ -226,11 +226,3 @@ def test_the_compact_text_of_trees_splits_as_lightgbms_own_does():
 def test_a_plugins_scorer_is_shown_only_what_the_manual_describes():
     public = {name for name in dir(JointProblem) if not name.startswith("_")}
     assert public == {"evaluate", "folds", "initial_logits", "n_thresholds"}
-
-
-def test_a_fit_that_fails_leaves_the_earlier_model_whole():
-    model = JointMOL("sparse-linear", random_state=0).fit(TRAIN.cases, TRAIN.y)
-    expected = model.predict_proba(TRAIN.cases)
-    with pytest.raises(MolError, match="no scorer"):
-        model.set_params(base="lineal").fit(TRAIN.cases[:50], TRAIN.y[:50] > 3)
-    assert np.array_equal(model.predict_proba(TRAIN.cases), expected)

@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from molcore import Cases, JointMOL
-from molcore._data.scale import chances_above
 from molcore.decisions import Costs, DecidingModel, Flag
 from molcore.errors import collected_warnings
 
@@ -64,7 +63,7 @@ def test_a_further_finding_lowers_nothing(base, loss, decided, seed, spread, gap
         after = model.assess(cases_of(pd.concat([more, table]), np.r_[more_in_first, in_first]))
     assert len(set(before.ranks)) > 1
     assert (after.ranks >= before.ranks).all()
-    assert (chances_above(after.proba) >= chances_above(before.proba) - 1e-9).all()
+    assert (after.proba.cumsum(axis=1) <= before.proba.cumsum(axis=1) + 1e-9).all()
     if decided:
         assert (after.cases["risk"] >= before.cases["risk"] - 1e-9).all()
         assert (after.cases["flag"] >= before.cases["flag"]).all()
