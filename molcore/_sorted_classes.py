@@ -6,6 +6,7 @@ from the callers' frames.
 
 import inspect
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,8 @@ def in_callers_order(proba: np.ndarray, scale: np.ndarray) -> np.ndarray:
     if order == list(range(len(grades))):
         return proba
     scorer = _locals_of("sklearn.metrics._scorer", "_score").get("self")
-    if getattr(getattr(scorer, "_score_func", None), "__module__", "").startswith("sklearn."):
+    metric = getattr(scorer, "_score_func", None)
+    if getattr(metric, "__module__", "").startswith("sklearn."):
         # With `pos_label`, the scorer looks the column up in `classes_`.
         return proba if "pos_label" in getattr(scorer, "_kwargs", ()) else proba[:, order]
     warnings.warn(
@@ -41,14 +43,13 @@ def in_callers_order(proba: np.ndarray, scale: np.ndarray) -> np.ndarray:
     return proba
 
 
-def refuse_renumbered_grades(scale: Any) -> None:
+def refuse_renumbered_grades(scale: Iterable[object] | None) -> None:
     """For probabilities, `cross_val_predict` swaps each grade for its sorted place before `fit`."""
     module = "sklearn.model_selection._validation"
     if _locals_of(module, "_fit_and_predict").get("method", "predict") == "predict":
         return
-    renumbering = _locals_of(module, "cross_val_predict").get(
-        "le"
-    )  # a worker process cannot see it
+    # Its label encoder, which a worker process cannot see.
+    renumbering = _locals_of(module, "cross_val_predict").get("le")
     given = scale if renumbering is None else renumbering.classes_.tolist()
     if given is None or any(isinstance(grade, str) for grade in given):
         raise MolError(

@@ -32,6 +32,7 @@ def in_threads(function: Callable[[Job], Result], jobs: Sequence[Job]) -> list[R
 
     NumPy and LightGBM work outside the interpreter's lock. The jobs must share no random state.
     """
-    allowed = [library["num_threads"] for library in _controller().select(user_api="openmp").info()]
-    workers = max(1, min(len(jobs), *allowed or [1]))
+    libraries = _controller().select(user_api="openmp").info()
+    allowed = min((library["num_threads"] for library in libraries), default=1)
+    workers = max(1, min(len(jobs), allowed))
     return list(Parallel(workers, backend="threading")(map(delayed(function), jobs)))

@@ -20,6 +20,7 @@ MAX_PIECES = 100_000
 
 
 def check_limit(count: int, limit: int, what: str, remedy: str) -> None:
+    """Refuse a count of `what` that exceeds the limit."""
     if count > limit:
         message = f"There are {count:,} {what}; the limit is {limit:,}. {remedy}"
         raise MolError(message, code="too-large")
@@ -48,7 +49,8 @@ def memory_limit() -> int:
 
 
 def _check_memory(needed: int, what: str, remedy: str) -> None:
-    if needed > (total := memory_limit()):
+    total = memory_limit()
+    if needed > total:
         raise MolError(
             f"{what} needs about {needed / 1e9:,.0f} GB, and this machine has {total / 1e9:,.0f} "
             f"GB. {remedy}, or train on a sample (model.sample in the spec)."

@@ -31,6 +31,7 @@ from molcore._data.splits import group_codes, sample
 from molcore._encoding.view import ViewEncoder, reading_once
 from molcore._sorted_classes import in_callers_order, refuse_renumbered_grades
 from molcore._statistics import Seed, seeded_generator
+from molcore._storage import NeverStored
 from molcore.columns._base import ENOUGH_TO_JUDGE
 from molcore.columns._encoded import Encoded
 from molcore.errors import MolError, collected_warnings, did_you_mean, listed, warn
@@ -59,7 +60,7 @@ class Predictions(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Choices:
+class Choices(NeverStored):
     """What a fit chose by searching, in a form that another fit can repeat. It holds no weights.
 
     Attributes

@@ -1,5 +1,5 @@
 """Fitted models as files, without pickle. docs/model-format.md describes the format."""
 
-from molcore._storage.kinds import FORMAT, Fields, StoredByName, kind_of, stored
+from molcore._storage.kinds import FORMAT, Fields, NeverStored, StoredByName, kind_of, stored
 
-__all__ = ["FORMAT", "Fields", "StoredByName", "kind_of", "stored"]
+__all__ = ["FORMAT", "Fields", "NeverStored", "StoredByName", "kind_of", "stored"]

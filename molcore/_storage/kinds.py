@@ -58,6 +58,10 @@ class StoredByName:
     name: str
 
 
+class NeverStored:
+    """The base of a class that only fitting needs. A model gets back None in its place."""
+
+
 class Kind(NamedTuple):
     """A class that is stored under `name`, less its parameters in `without`."""
 

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from molcore._storage.kinds import FORMAT, Fields, StoredByName, kind_named, kind_of
+from molcore._storage.kinds import FORMAT, Fields, NeverStored, StoredByName, kind_named, kind_of
 from molcore.errors import MolError, listed
 
 TREE_FILE = "estimator.json"
@@ -81,7 +81,7 @@ def load_estimator(files: Mapping[str, bytes], trusted: Trusted = tuple) -> Any:
 
 
 def _is_ours(value: object) -> bool:
-    return kind_of(value) is not None or isinstance(value, StoredByName)
+    return kind_of(value) is not None or isinstance(value, StoredByName | NeverStored)
 
 
 class _Writer:
@@ -100,6 +100,8 @@ class _Writer:
             return value
         if isinstance(value, StoredByName):
             return value.name
+        if isinstance(value, NeverStored):
+            return None
         if type(value) in (list, range):
             return [self.write(item) for item in value]
         if type(value) is tuple:

@@ -67,6 +67,18 @@ def test_a_plugins_old_subclass_of_a_method_is_migrated_too(monkeypatch):
     assert np.array_equal(loaded.predict(DATA.cases), expected)
 
 
+class PluginsJoint(JointMOL):
+    """Likewise, and it keeps what its search chose."""
+
+
+def test_what_fitting_chose_is_not_stored_with_a_plugins_subclass(monkeypatch):
+    monkeypatch.setitem(sys.modules, PluginsJoint.__module__, sys.modules[__name__])
+    model = PluginsJoint("sparse-linear", random_state=0).fit(DATA.cases, DATA.y)
+    trusted = [f"{PluginsJoint.__module__}.PluginsJoint"]
+    loaded = load_estimator(dump_estimator(model), lambda: trusted)
+    assert np.array_equal(loaded.predict_proba(DATA.cases), model.predict_proba(DATA.cases))
+
+
 def test_an_unknown_kind_asks_for_an_upgrade_or_a_plugin(model):
     files = dump_estimator(model)
     files["estimator.json"] = files["estimator.json"].replace(b'"joint"', b'"future"')
