@@ -13,8 +13,7 @@ from molcore._data.cases import Cases
 from molcore._data.findings import FeatureTable, Findings
 from molcore._data.inputs import ByColumn
 from molcore._storage import stored
-from molcore.columns._base import objects
-from molcore.columns._registry import type_of
+from molcore.columns._base import objects, type_of
 from molcore.errors import MolError
 from molcore.limits import MAX_PIECES
 from molcore.pieces import Cutter, Place, cutter_for

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from molcore.columns._registry import type_named
+from molcore.columns._base import type_named
 from molcore.errors import MolError, did_you_mean, listed
 from molcore.limits import MAX_COLUMNS, MAX_VIEWS, check_limit
 from molcore.pieces import cutter_for

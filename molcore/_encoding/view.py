@@ -22,9 +22,8 @@ from molcore._pictures import UnusablePicture
 from molcore._statistics import spread_over
 from molcore._storage import stored
 from molcore.columns import ColumnError, ColumnType, Doubt, EncodedColumn
-from molcore.columns._base import ENOUGH_TO_JUDGE
+from molcore.columns._base import ENOUGH_TO_JUDGE, type_of
 from molcore.columns._encoded import Compaction, Encoded
-from molcore.columns._registry import type_of
 from molcore.errors import MolError, did_you_mean, listed, warn
 
 RARELY = 0.001

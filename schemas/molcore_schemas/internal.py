@@ -1,18 +1,18 @@
 """What maxordinal's other packages need of this one. It is free to change in any release."""
 
 from molcore.internal import name_key
+from molcore_schemas import _history_words as history_words
 from molcore_schemas import _partitions as partitions
 from molcore_schemas._checking.requests import CASES, HISTORY
 from molcore_schemas._checking.supposed import with_values
 from molcore_schemas._dataset import Trained, case_headings, moment_text
-from molcore_schemas._drafting.draft import draft_spec
+from molcore_schemas._drafting import draft_spec
 from molcore_schemas._handover import (
     RequestReader,
     load_for_prediction,
     load_records,
     load_upcoming,
 )
-from molcore_schemas._history import words as history_words
 from molcore_schemas._holdout import (
     Sides,
     grade_hashes,
@@ -23,7 +23,7 @@ from molcore_schemas._holdout import (
     sides,
     sides_of,
 )
-from molcore_schemas._partitions.dealing import least_memory
+from molcore_schemas._partitions import least_memory
 from molcore_schemas._paths import expand, would_match
 from molcore_schemas._problems import SHOWN, Problem, refuse
 from molcore_schemas._profile import case_profile, column_profile, grade_counts

@@ -19,7 +19,7 @@ from molcore_schemas._checking.parsing import parse_table
 from molcore_schemas._checking.rows import check_overlaps, select_rows
 from molcore_schemas._checking.supposed import upcoming
 from molcore_schemas._dataset import Dataset, Trained
-from molcore_schemas._history.describing import with_history
+from molcore_schemas._history import with_history
 from molcore_schemas._holdout import as_moment
 from molcore_schemas._problems import DataError, Problem, unaccepted
 from molcore_schemas._spec.model import Spec

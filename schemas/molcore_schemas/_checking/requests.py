@@ -19,7 +19,7 @@ from molcore_schemas._checking.columns import Columns
 from molcore_schemas._checking.parsed import Layout, ParsedTable, Source, layouts
 from molcore_schemas._checking.reader import read_tables
 from molcore_schemas._dataset import Dataset, Trained, case_headings
-from molcore_schemas._history.describing import with_history
+from molcore_schemas._history import with_history
 from molcore_schemas._reading.table import Wanted
 from molcore_schemas._reading.typed import holds_objects, read_frame, read_records
 from molcore_schemas._spec.sections import TRACK_RECORD

@@ -9,8 +9,18 @@ import pandas as pd
 
 from molcore.columns import type_named
 from molcore_schemas._dataset import JOINT, SECONDS_A_DAY, Dataset, moment_text
-from molcore_schemas._history.describing import AGO, GRADE_THEN, EarlierCases, age_name
-from molcore_schemas._history.earlier import COUNT, LAST_GRADES, MEAN, RECENT, SINCE, WORST
+from molcore_schemas._history import (
+    AGO,
+    COUNT,
+    GRADE_THEN,
+    LAST_GRADES,
+    MEAN,
+    RECENT,
+    SINCE,
+    WORST,
+    EarlierCases,
+    age_name,
+)
 from molcore_schemas._spec.sections import TRACK_RECORD
 
 _LONGEST_VALUE = 120

@@ -1,1 +1,0 @@
-"""Turns recorded cases into forecasts: each is described by the earlier cases of its thing."""
