@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 
 from molcore import Cases, JointMOL
-from molcore.evaluation import expectations, surprises
+from molcore.evaluation import drift, expectations, surprises
+from molcore.internal import upgraded_header
+from support import ROOT, SCALE
 
 
 def draw(n, seed):
@@ -71,3 +73,19 @@ def test_drift_and_a_further_category_are_no_change_of_recording(found):
     batch = draw(600, 1)
     surface = batch["surface"].mask(batch.index % 10 == 0, "gravel")
     assert not found(batch.assign(tilt=batch.tilt + 2, depth=batch.depth * 1.2, surface=surface))
+
+
+def test_a_profile_of_format_1_still_shows_drift():
+    folder = ROOT / "tests/format-1"
+    before = upgraded_header(json.loads((folder / "joint/model.json").read_bytes()))["profile"]
+    table = pd.read_csv(folder / "cases.csv").query("grade in @SCALE")
+    views = {"a": ["a1", "a2"], "b": ["b1", "kind"]}
+    model = JointMOL("sparse-linear", scale=SCALE)
+    model.fit(Cases.from_wide(table, views), table["grade"])
+
+    def shifted(table):
+        result = model.assess(Cases.from_wide(table, views))
+        return [shift["what"] for shift in drift(before, model, result)]
+
+    assert shifted(table) == []
+    assert shifted(table.assign(a1=table["a1"] + 1)) == ["a1 in a"]

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from molcore import MolError
+from molcore.internal import upgraded_header
 from molcore_schemas import DataError, load_dataset, load_spec
 from molcore_schemas.internal import (
     RequestReader,
@@ -78,6 +79,13 @@ def test_a_model_stored_without_conventions_reads_cells_as_they_are():
     spec = spec_for(["Wet", "Wet", "wet", "None"])
     trained = Trained({"x": "category", "k": "number"})
     assert values(load_for_prediction(spec, trained)) == ["Wet", "Wet", "wet"]
+
+
+def test_a_model_stored_without_conventions_takes_braces_for_no_list():
+    header = upgraded_header({"format": 2, "kinds": {"x": "tags", "k": "number"}})
+    spec = spec_for(["{a,b}", "a;b"])
+    old = Trained(header["kinds"], header["conventions"])
+    assert values(load_for_prediction(spec, old)) == [("{a,b}",), ("a", "b")]
 
 
 def test_spellings_that_go_with_other_grades_are_refused_or_kept_apart():

@@ -216,7 +216,7 @@ def _checked_outside_keys(keys: dict[str, object]) -> dict[str, object]:
     unknown = [key for key in keys if key not in _ColumnKeys.model_fields]
     owners = {key: _owner_of(key, keys.get("type")) for key in unknown}
     _ColumnKeys.model_validate({key: keys[key] for key in keys if not owners.get(key)})
-    checked = {}
+    checked: dict[str, object] = {}
     for key, kind in owners.items():
         assert kind is not None
         checked |= given_keys(_section_of_outside(kind).model_validate({key: keys[key]}))

@@ -222,8 +222,9 @@ def _meanings(book: Codebook, path: Path) -> dict[str, str]:
     rows = np.ones(len(table), dtype=bool)
     for column, values in book.where.items():
         rows &= Cells(table.column(column)).among(values)
-    codes = table.column(of_codes).filter(rows).to_pylist()
-    texts = table.column(of_meanings).filter(rows).to_pylist()
+    chosen = table.keep(rows)
+    codes = Cells(chosen.column(of_codes)).text.to_pylist()
+    texts = Cells(chosen.column(of_meanings)).text.to_pylist()
     meanings: dict[str, str] = {}
     for code, meaning in zip(codes, texts, strict=True):
         if code and meanings.setdefault(code, meaning) != meaning:

@@ -174,7 +174,7 @@ class DecideSpec(Section):
     ) -> JsonSchemaValue:
         keys: dict[str, Any] = {}
         for key, kind in decision_types.known.items():
-            keys[key] = (_section_of(kind) | None, None)
+            keys[key] = (_section_of(kind) | None, None)  # type: ignore[arg-type]
         return handler(create_model(cls.__name__, **keys).__pydantic_core_schema__)
 
     def __getattr__(self, key: str) -> Any:
@@ -212,7 +212,7 @@ def _settings(key: str, given: object) -> DecisionSpec:
 
 
 def _fields_of(kind: type[Decision], key: str, given: object) -> dict[str, object]:
-    section = _section_of(kind)
+    section = _section_of(kind)  # type: ignore[arg-type]  # mypy takes the class for unhashable
     known = list(section.model_fields)
     if isinstance(given, list) and kind.shorthand:
         given = {kind.shorthand: given}
