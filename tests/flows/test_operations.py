@@ -4,14 +4,13 @@ import inspect
 import sys
 
 import pytest
-from prefect import get_client
-from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
+from cyclopts import App
 
 from molcore_flows import flows
 from molcore_flows._cli import app, command
 from molcore_flows._runtime.addresses import free_port
 from molcore_flows.operations import SpecFile, experiments, grading, suggesting, training
-from support import eventually, project, shell, wide_table
+from support import project, shell, wide_table
 
 OPERATIONS = [
     training.train,
@@ -33,8 +32,6 @@ def test_the_command_and_the_flow_have_the_operations_parameters(operation):
 
 
 def test_a_new_parameter_is_an_option_with_its_help(capsys):
-    from cyclopts import App
-
     def count(spec: SpecFile, twice: bool = False):
         """Count something.
 
@@ -70,17 +67,10 @@ def test_an_operation_runs_without_prefect():
 
 
 @pytest.mark.usefixtures("prefect_server")
-def test_in_a_flow_each_step_is_a_task():
-    state = flows.train(project(wide_table(60)), return_state=True)
-    this_run = FlowRunFilter(id=FlowRunFilterId(any_=[state.state_details.flow_run_id]))
-    steps = {"validate", "split", "fit-model", "evaluate", "refit", "register", "write-report"}
-
-    def tasks():
-        with get_client(sync_client=True) as client:
-            runs = client.read_task_runs(flow_run_filter=this_run)
-        return {run.name.rpartition("-")[0] for run in runs}
-
-    assert eventually(lambda: steps <= tasks(), 30)
+def test_in_a_flow_each_step_is_a_task(caplog):
+    flows.train(project(wide_table(60)))
+    tasks = {record.task_name for record in caplog.records if record.name == "prefect.task_runs"}
+    assert tasks >= {"validate", "split", "fit-model", "evaluate", "refit", "register", "log"}
 
 
 @pytest.mark.slow

@@ -331,7 +331,7 @@ def test_a_lost_scheduler_is_named():
         with (
             pytest.raises(Unavailable, match="scheduler was lost"),
             open_data(load_spec(spec), address) as lost,
-        ):  # noqa: PT012
+        ):
             own.sync(own.scheduler.close)
             split_of(lost)
         with pytest.raises(Unavailable, match="No Dask scheduler answers"):
