@@ -328,7 +328,7 @@ def test_a_lost_scheduler_is_named():
         LocalCluster(n_workers=1, processes=False, protocol="tcp://", **LOOPBACK) as own,
     ):
         address, spec = own.scheduler_address, linked(60)
-        with (
+        with (  # noqa: PT012
             pytest.raises(Unavailable, match="scheduler was lost"),
             open_data(load_spec(spec), address) as lost,
         ):
