@@ -15,7 +15,7 @@ from molcore_flows._grading.model import Model
 from molcore_flows._models.bundle import Bundle
 from molcore_schemas import Spec
 from molcore_schemas._reading.delimited import csv_frame
-from molcore_schemas.internal import RequestReader, load_for_prediction
+from molcore_schemas.internal import RequestReader, Trained, load_for_prediction
 from support import ROOT, wide_table
 
 MILD, SEVERE = {"a1": -2, "a2": 0}, {"a1": 2.5, "a2": 1}
@@ -107,9 +107,9 @@ def test_a_file_a_frame_and_a_request_in_any_shape_give_the_same_cases(seed):
         name: pd.DataFrame(own[name], dtype=object).assign(id=[c["id"] for c in cases])
         for name in own
     }
-    expected = load_for_prediction(spec, kinds).digest
+    expected = load_for_prediction(spec, Trained(kinds)).digest
     for request in (rows, nested, pd.DataFrame(nested), {"cases": cases, **tables}):
-        assert RequestReader(spec, kinds).read(request).digest == expected
+        assert RequestReader(Trained(kinds, spec=spec)).read(request).digest == expected
 
 
 def test_a_model_with_one_view_takes_that_views_frame():
@@ -117,13 +117,13 @@ def test_a_model_with_one_view_takes_that_views_frame():
     spec = Spec.model_validate(BASE | {"views": views, "shared": [], "data": []})
     spec = spec.replace(group="site")  # a request may have the column, and it is not read
     frame = pd.DataFrame({"id": ["p", "q", "p"], "x": [1, 2, 3], "site": "north"})
-    cases = RequestReader(spec, {"x": "number"}).read(frame).cases
+    cases = RequestReader(Trained({"x": "number"}, spec=spec)).read(frame).cases
     assert (cases.ids.tolist(), cases.findings("a").index.tolist()) == (["p", "q"], [0, 2, 1])
 
 
 def test_tags_are_a_list_or_a_text_and_a_picture_is_never_a_path():
     spec = Spec.model_validate(BASE | {"views": {"marks": {"features": ["marks", "photo"]}}})
-    reader = RequestReader(spec, {column: KINDS[column] for column in spec.feature_names})
+    reader = RequestReader(Trained({column: KINDS[column] for column in spec.feature_names}, spec=spec))
     Path("real.png").write_bytes(picture := base64.b64decode(PICTURE))
 
     def read(marks, photo):
