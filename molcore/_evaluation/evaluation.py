@@ -14,7 +14,6 @@ from molcore._data.cases import Cases
 from molcore._data.knowledge import finding_ranks
 from molcore._data.scale import UNKNOWN
 from molcore._data.splits import sample
-from molcore._errors import Notice, collected_warnings, listed, shareable
 from molcore._evaluation import breakdowns, severe
 from molcore._evaluation.misses import worst_misses
 from molcore._evaluation.scores import (
@@ -30,6 +29,7 @@ from molcore._monitoring.unusual import unusual_among
 from molcore._out_of_fold import Assessor
 from molcore._statistics import Estimate
 from molcore.decisions._base import decision_scores, unlike_training
+from molcore.errors import Notice, collected_warnings, listed, shareable
 from molcore.inspection._effects import COLUMNS, MOST_FEATURES, feature_effects
 from molcore.inspection._values import FEWEST_CASES, columns_of
 from molcore.metrics import Loss, confusion_of_ranks

@@ -12,7 +12,7 @@ import pandas as pd
 from molcore._data.cases import Cases, require_cases
 from molcore._data.scale import expected_ranks
 from molcore._data.splits import group_codes, sample
-from molcore._errors import MolError, collected_warnings, did_you_mean
+from molcore.errors import MolError, collected_warnings, did_you_mean
 from molcore.inspection._values import (
     FEWEST_CASES,
     columns_of,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from molcore._errors import MolError, did_you_mean
+from molcore.errors import MolError, did_you_mean
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -12,8 +12,8 @@ from molcore._data.derived import single_findings, with_features
 from molcore._data.findings import Segments, shares_within_cases
 from molcore._data.scale import expected_ranks
 from molcore._data.splits import sample
-from molcore._errors import collected_warnings
 from molcore._out_of_fold import Assessor
+from molcore.errors import collected_warnings
 from molcore.inspection._values import parts_of, views_with, without_part
 
 MOST_CELLS = 2_000_000

@@ -123,7 +123,9 @@ def test_a_model_with_one_view_takes_that_views_frame():
 
 def test_tags_are_a_list_or_a_text_and_a_picture_is_never_a_path():
     spec = Spec.model_validate(BASE | {"views": {"marks": {"features": ["marks", "photo"]}}})
-    reader = RequestReader(Trained({column: KINDS[column] for column in spec.feature_names}, spec=spec))
+    reader = RequestReader(
+        Trained({column: KINDS[column] for column in spec.feature_names}, spec=spec)
+    )
     Path("real.png").write_bytes(picture := base64.b64decode(PICTURE))
 
     def read(marks, photo):

@@ -1,3 +1,0 @@
-# FORWARD molcore_flows._grading.checks
-# ruff: noqa
-from molcore_flows._grading.checks import *
