@@ -139,10 +139,10 @@ class PointsMOL(CaseEstimator):
         """What each view as a whole, and each of its columns, offers for lines to test."""
         offers = []
         for view, rows in units.rows.items():
-            table = cases.findings(view).iloc[rows]
+            table = cases.features(view).take(rows)
             offers.append(Offer(view, column=None, has=csr_array(np.ones((len(rows), 1)))))
             for column, kind in self.encoders_[view].types.items():
-                offers.append(Offer.of(view, column, ViewColumn.of(kind, table[column])))
+                offers.append(Offer.of(view, column, ViewColumn.of(kind, table, column)))
         return offers
 
     def _finding_totals(self, cases: Cases) -> dict[str, np.ndarray]:
@@ -150,7 +150,7 @@ class PointsMOL(CaseEstimator):
 
         @cache
         def cells(view: str, column: Hashable) -> ViewColumn:
-            return ViewColumn.of(self.encoders_[view].types[column], cases.findings(view)[column])
+            return ViewColumn.of(self.encoders_[view].types[column], cases.features(view), column)
 
         totals = {view: np.zeros(len(cases.case_index(view)), np.int64) for view in self.encoders_}
         for line in self.lines_:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, hstack
 
+from molcore._data.findings import FeatureTable, series_of
 from molcore._storage import stored
 from molcore.columns import ColumnType
 
@@ -102,24 +103,25 @@ class ViewColumn:
     has: csr_array
 
     @classmethod
-    def of(cls, kind: ColumnType, column: pd.Series) -> ViewColumn:
-        values = kind.values(column)
+    def of(cls, kind: ColumnType, table: FeatureTable, name: Hashable) -> ViewColumn:
+        column = table.array(name)
+        values = kind.values_of(column, name)
         empty = kind.is_empty(values)
-        numbers = np.full(len(column), np.nan)
         if kind.name in ("number", "time"):
-            numbers = values
-            items = pd.Series([], dtype=object)
-        elif kind.display == "value":
+            return cls(empty, values, names=np.empty(0, object), has=csr_array((len(column), 0)))
+
+        if kind.display == "value":
             items = pd.Series(kind.measures(values).get("", []))
         else:
-            filled = pd.Series(column.to_numpy(object))[~empty]
+            filled = pd.Series(series_of(column).to_numpy(object))[~empty]
             items = filled.map(kind.parts).explode()
 
         items = items.dropna()  # they are indexed by their finding's row
         codes, names = pd.factorize(items)
         cells = (items.index.to_numpy(int), codes)
         has = csr_array((np.ones(len(codes)), cells), shape=(len(column), len(names)))
-        return cls(empty, numbers, np.array([str(name) for name in names], dtype=object), has)
+        numbers = np.full(len(column), np.nan)
+        return cls(empty, numbers, np.array([str(item) for item in names], dtype=object), has)
 
 
 @dataclass(frozen=True, eq=False)

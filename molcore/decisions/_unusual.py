@@ -1,8 +1,7 @@
-"""The decision `unusual`."""
+"""The decision `unusual`: which cases are unlike those of training."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from molcore._assessment import Assessment
 from molcore._data.cases import Cases
 from molcore._monitoring.unusual import DEFAULT_SHARE, Usual, learn_usual, unusual_features
-from molcore.decisions._base import Column, Decision, Evidence, Promise, marked, require_share
+from molcore.decisions._base import Column, Decision, Evidence, Promise, Row, marked, require_share
 
 
 @dataclass(kw_only=True)
@@ -53,8 +52,10 @@ class Unusual(Decision):
         features = self.features(result.subject)
         return replace(result, decisions=result.decisions | {"unusual": features})
 
-    def describe(self, row: Mapping[str, Any]) -> str | None:
-        return row["unusual"] and f"{row['unusual']} is unlike training, so distrust the grade"
+    def describe(self, row: Row) -> str | None:
+        if row["unusual"] is None:
+            return None
+        return f"{row['unusual']} is unlike training, so distrust the grade"
 
     def promise(self, result: Assessment, truth: np.ndarray) -> Promise:
         return Promise(
