@@ -323,7 +323,7 @@ class Census:
         dataset = partition.dataset
         if dataset is None:
             return census
-        census.counts = grade_counts(dataset)
+        census.counts.update(grade_counts(dataset))
         census.counts["skipped"] = dataset.n_skipped_cases
         census.counts["informative"] = int(dataset.informative.sum())
         census.sums = dataset.hash_sums()

@@ -3,16 +3,11 @@
 from molcore.internal import name_key
 from molcore_schemas import _history_words as history_words
 from molcore_schemas import _partitions as partitions
-from molcore_schemas._checking.requests import CASES, HISTORY
+from molcore_schemas._checking.reader import load_for_prediction, load_records, load_upcoming
+from molcore_schemas._checking.requests import CASES, HISTORY, RequestReader
 from molcore_schemas._checking.supposed import with_values
 from molcore_schemas._dataset import Trained, case_headings, moment_text
 from molcore_schemas._drafting import draft_spec
-from molcore_schemas._handover import (
-    RequestReader,
-    load_for_prediction,
-    load_records,
-    load_upcoming,
-)
 from molcore_schemas._holdout import (
     Sides,
     grade_hashes,
