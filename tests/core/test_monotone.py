@@ -56,7 +56,9 @@ def fitted(base, loss, decided=False):
 @given(seed=st.integers(0, 10**6), spread=st.sampled_from([1, 1, 100]), gaps=st.booleans())
 def test_a_further_finding_lowers_nothing(base, loss, decided, seed, spread, gaps):
     model, rng = fitted(base, loss, decided), np.random.default_rng(seed)
-    (table, in_first), (more, more_in_first) = findings(300, rng), findings(300, rng)
+    n_cases = 120 if base == "pieces" else 300  # each finding has several pieces
+    table, in_first = findings(n_cases, rng)
+    more, more_in_first = findings(n_cases, rng)
     more["x"] = (0.5 + spread * (more["x"] - 0.5)).mask(gaps & (rng.random(len(more)) < 0.3))
     with collected_warnings():
         before = model.assess(cases_of(table, in_first))

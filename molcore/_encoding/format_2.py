@@ -1,3 +1,0 @@
-# FORWARD molcore._storage.old_encoders
-# ruff: noqa
-from molcore._storage.old_encoders import *

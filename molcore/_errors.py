@@ -1,3 +1,0 @@
-# FORWARD molcore.errors
-# ruff: noqa
-from molcore.errors import *
