@@ -14,9 +14,14 @@ from sklearn.linear_model import LogisticRegression
 
 from molcore import Cases, JointMOL, LocalApproximationMOL, MolError, MolWarning
 from molcore._encoding.embedding import WordPairs
-from molcore._encoding.view import ViewEncoder
 from molcore.columns import ColumnType, Encoded, register
-from molcore.internal import describe, dump_estimator, load_estimator, temporary_registrations
+from molcore.internal import (
+    ViewEncoder,
+    describe,
+    dump_estimator,
+    load_estimator,
+    temporary_registrations,
+)
 from molcore.ordinal import FrankHall
 
 RNG = np.random.default_rng(0)

@@ -20,13 +20,13 @@ from molcore import MolError
 from molcore.columns import Change, ColumnType, Proposal, Rule, register
 from molcore.internal import temporary_registrations
 from molcore_schemas import DataError, Spec, load_dataset, load_spec, table_schemas
-from molcore_schemas._spec.loading import parse_spec
 from molcore_schemas.internal import (
     RequestReader,
     Trained,
     column_profile,
     draft_spec,
     load_records,
+    parse_spec,
     spec_changes,
 )
 from support import SPEC, project, wide_table

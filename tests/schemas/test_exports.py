@@ -10,8 +10,7 @@ import pytest
 from molcore import MolError
 from molcore_flows._runtime.output import check_outputs, input_files
 from molcore_schemas import DataError, Spec, load_dataset, load_spec
-from molcore_schemas._spec.loading import parse_spec
-from molcore_schemas.internal import Trained, draft_spec, load_for_prediction, with_data
+from molcore_schemas.internal import Trained, draft_spec, load_for_prediction, parse_spec, with_data
 
 SPEC = """\
 name: roads

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from molcore import MolError
 from molcore_schemas import Spec
-from molcore_schemas._spec.loading import parse_spec
+from molcore_schemas.internal import parse_spec
 from support import SPEC
 
 

@@ -1,3 +1,0 @@
-# FORWARD molcore.columns._base
-# ruff: noqa
-from molcore.columns._base import *
