@@ -184,7 +184,7 @@ def text_blocks(path: Path, wanted: Wanted, options: ReadOptions, size: int) -> 
         head = _header_bytes(file, wanted, options)
         start = file.seek(head)
         n_lines_before = 0
-        while data := file.read(size) + file.readline():
+        for data in iter(lambda: file.read(size) + file.readline(), b""):
             if data.count(quote) % 2:
                 data += _rest_of_row(file, quote)
             end = file.seek(start + len(data))
