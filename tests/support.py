@@ -22,7 +22,7 @@ from molcore.errors import collected_warnings
 
 ROOT = Path(__file__).parent.parent
 MOL = str(Path(sys.executable).with_name("mol"))
-SLOW_IMPORTS = ["mlflow", "molcore_flows._training.steps", "molcore_flows._promotion.steps"]
+SLOW_IMPORTS = ["mlflow", "molcore_flows._training.steps", "molcore_flows._training.gate"]
 SCALE = ["low", "medium", "high"]
 SPEC = """\
 name: wide

@@ -18,9 +18,9 @@ from molcore_schemas.internal import grade_counts
 
 if TYPE_CHECKING:
     from molcore.evaluation import Evaluation
-    from molcore_flows._estimators import Estimator
+    from molcore_flows._fitting import Estimator
+    from molcore_flows._fitting.holdout import Split
     from molcore_flows._fitting.recipe import Choices, Recipe
-    from molcore_flows._fitting.splitting import Split
     from molcore_flows._grading.job import GradingJob, JobResult
     from molcore_flows._models.bundle import Bundle
 
@@ -97,7 +97,7 @@ class InMemory:
         return self.records, grade_counts(self.records), self.digest
 
     def split(self, recipe: Recipe) -> Split:
-        from molcore_flows._fitting.splitting import Split
+        from molcore_flows._fitting.holdout import Split
 
         return Split.of(self.records, recipe)
 
@@ -114,7 +114,7 @@ class InMemory:
     def evaluate(
         self, split: Split, recipe: Recipe, choices: Choices, model: Estimator
     ) -> Evaluation:
-        from molcore_flows._fitting.scoring import score_holdout
+        from molcore_flows._fitting.holdout import score_holdout
 
         return score_holdout(model, recipe, choices, split)
 

@@ -25,10 +25,10 @@ from threadpoolctl import threadpool_limits
 
 from molcore import MolError
 from molcore_flows._partitions.cluster import dask_runner
+from molcore_flows._runtime.console import say
 from molcore_flows._runtime.notifying import notify_of_failure, notify_of_result
 from molcore_flows._runtime.orchestration import Job, Orchestrator, Returned, Workers, note_links
 from molcore_flows._runtime.processes import end_with_parent
-from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.settings import without_password
 from molcore_schemas.internal import DatabaseDown
 

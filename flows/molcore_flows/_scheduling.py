@@ -11,12 +11,12 @@ from croniter import CroniterBadDateError, CroniterError, croniter
 
 from molcore import MolError
 from molcore_flows._runtime.addresses import LOOPBACK, PREFECT_PORT, announcing, free_port
+from molcore_flows._runtime.console import say
 from molcore_flows._runtime.prefect_server import (
     start_prefect,
     use_running_prefect,
     with_absolute_paths,
 )
-from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.settings import home, without_password
 from molcore_flows._runtime.store import configured_store
 

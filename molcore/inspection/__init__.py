@@ -1,8 +1,7 @@
 """What drives a model's grades, as data frames and plots."""
 
-from molcore.inspection._effects import feature_effects
+from molcore.inspection._effects import draw_effect, feature_effects, plot_effects
 from molcore.inspection._pieces import heat_maps, top_pieces
-from molcore.inspection._plots import draw_effect, plot_effects
 from molcore.inspection._values import values_by_case
 from molcore.inspection._variants import attributions, could_be_worse, finding_shares, raised_by
 

@@ -116,7 +116,7 @@ def test_a_finding_has_the_grade_of_its_deciding_piece_and_shares_out_its_respon
 
 def test_a_stored_model_cuts_by_itself_in_any_company_and_any_chunks(model, monkeypatch):
     expected = model.assess(cases_of(TEST)).pieces.query("case >= 150").reset_index(drop=True)
-    for name in ("base.CHUNK", "piece_model.CUT_AT_ONCE", "piece_model.ENCODED_AT_ONCE"):
+    for name in ("base.CHUNK", "pieces.CUT_AT_ONCE", "pieces.ENCODED_AT_ONCE"):
         monkeypatch.setattr(f"molcore._methods.{name}", {"b": 20, "p": 7}[name[0]])
     found = load_estimator(dump_estimator(model)).assess(cases_of(TEST[150:], None)).pieces
     pd.testing.assert_frame_equal(found, expected)
@@ -150,7 +150,7 @@ def test_pieces_keep_their_other_features_beside_uncut_views_and_partial_grades(
 
 def test_large_data_is_learned_from_each_findings_likeliest_pieces(monkeypatch):
     for name, value in {"TRIAL_CASES": 200, "MOST_BYTES": 1, "FEWEST_KEPT": 7}.items():
-        monkeypatch.setattr(f"molcore._methods.piece_training.{name}", value)
+        monkeypatch.setattr(f"molcore._methods.pieces.{name}", value)
     model = JointMOL("sparse-linear", random_state=0).fit(cases_of(TRAIN), TRAIN["y"])
     again = model.with_same_choices().fit(cases_of(TRAIN), TRAIN["y"])
     assert again.pieces_.weights == model.pieces_.weights

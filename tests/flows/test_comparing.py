@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from molcore.evaluation import Estimate
-from molcore_flows._experiments import paper, table_one
+from molcore_flows._experiments import table_one
 from molcore_flows._experiments.experiment import Outcome
 from molcore_flows._experiments.sources import stand_ins
 from molcore_flows._experiments.table_one import PaperRow, check_findings
@@ -78,7 +78,7 @@ def test_the_papers_findings_are_judged_by_significance():
     def holds(means):
         cells = {
             name: Outcome(name, [{"losses": {"mae": mean + e}} for e in np.roll(noise, i)])
-            for i, (name, mean) in enumerate(zip(paper.COLUMNS, means, strict=True))
+            for i, (name, mean) in enumerate(zip(table_one.COLUMNS, means, strict=True))
         }
         return [
             finding["holds"]
@@ -94,9 +94,9 @@ def test_reproduce_writes_the_page(monkeypatch):
     rows = table_one.table_rows(None, quick=True)
     assert len(rows) == 8
     monkeypatch.setattr(table_one, "table_rows", lambda *_: rows[:1])
-    for column in set(paper.SETTINGS) - {"CD replication"}:  # tuning one column is enough
-        untuned = paper.SETTINGS[column].model_copy(update={"tune": False})
-        monkeypatch.setitem(paper.SETTINGS, column, untuned)
+    for column in set(table_one.SETTINGS) - {"CD replication"}:  # tuning one column is enough
+        untuned = table_one.SETTINGS[column].model_copy(update={"tune": False})
+        monkeypatch.setitem(table_one.SETTINGS, column, untuned)
     result = reproduce("table.md", quick=True)
     assert not result["failed"]
     ours = result["table"]["H2,5H2,5 10%"]["CD replication"]

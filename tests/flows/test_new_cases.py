@@ -9,7 +9,7 @@ import pytest
 from molcore import MolError
 from molcore_flows import load_model
 from molcore_flows._loading import open_spec
-from molcore_flows._promotion.new_data import NewData
+from molcore_flows._training.new_data import NewData
 from molcore_schemas import DataError, load_dataset, load_spec
 from support import QUICK, mol, project, store_model, wide_table
 

@@ -14,7 +14,7 @@ from molcore import MolError
 from molcore_flows._cli import app
 from molcore_flows._grading.nightly import GradeFile, case_digests
 from molcore_flows._models.registry import ModelRegistry
-from molcore_flows._runtime import notifying, progress
+from molcore_flows._runtime import console, notifying
 from molcore_flows._runtime.tracking import Tracker
 from molcore_flows._scheduling import check_schedule
 from molcore_flows.flows import predict, retrain
@@ -160,7 +160,7 @@ def test_a_schedule_that_misleads_or_never_fires_is_refused_at_once(cron, zone, 
 def test_a_dead_webhook_is_warned_of_without_its_address(monkeypatch, caplog):
     settings = load_spec(project(wide_table(5), NOTIFY)).notify
     monkeypatch.setattr(notifying, "TIMEOUT_SECONDS", 0.3)
-    monkeypatch.setattr(progress, "logger", logging.getLogger("test"))
+    monkeypatch.setattr(console, "logger", logging.getLogger("test"))
     caplog.set_level(logging.INFO, "test")
     with webhook(500) as (broken, _), socket.socket() as closed, socket.socket() as silent:
         for each in (closed, silent):

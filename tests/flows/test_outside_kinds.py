@@ -12,7 +12,7 @@ from starlette.testclient import TestClient
 
 from molcore import JointMOL, MolError, columns, decisions
 from molcore.internal import temporary_registrations
-from molcore_flows._fitting.scoring import score
+from molcore_flows._fitting.holdout import score
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._report.page import Subject, render_page

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from molcore_flows._fitting.scoring import score_holdout
+from molcore_flows._fitting.holdout import score_holdout
 from molcore_flows._report.page import Subject, render_page
 from molcore_flows._report.wording import percent
 from molcore_schemas import load_dataset, load_spec

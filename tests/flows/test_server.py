@@ -18,7 +18,7 @@ from molcore_flows._cli import app
 from molcore_flows._grading import checks
 from molcore_flows._runtime.access import token_in
 from molcore_flows._runtime.addresses import LOOPBACK, free_port
-from molcore_flows._serving import batching, following, running
+from molcore_flows._serving import following, grading, running
 from molcore_flows._serving.app import Service
 from molcore_flows._serving.dashboards import mlflow_links, proxying
 from molcore_flows._serving.following import Follower
@@ -144,7 +144,7 @@ def test_requests_that_are_graded_together_get_the_replies_that_they_would_alone
     warned, sizes, assess = [{"a": [], "b": [{"b1": 0, "kind": "new"}]}], [], checks._assess
 
     async def at_once(batch):
-        batcher = batching.Batcher()
+        batcher = grading.Batcher()
         return await asyncio.gather(*(batcher.reply(model, cases) for cases in batch))
 
     def counting(model, spec, cases, doubts):

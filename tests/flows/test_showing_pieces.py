@@ -10,7 +10,7 @@ from PIL import Image
 from molcore import MolError
 from molcore_flows import load_model
 from molcore_flows._cli import app
-from molcore_flows._fitting.scoring import score
+from molcore_flows._fitting.holdout import score
 from molcore_flows._report.page import Subject, render_page
 from molcore_schemas import load_spec
 from support import mol, needs_torch, store_model

@@ -14,10 +14,8 @@ from typing import Any
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from molcore_flows._cli import printers
-from molcore_flows._cli.explanation import print_explanation
 from molcore_flows._cli.failures import BAD_INPUT, FAILED, report
-from molcore_flows._runtime.console import wants_text
-from molcore_flows._runtime.progress import log_to_stderr
+from molcore_flows._runtime.console import log_to_stderr, wants_text
 from molcore_flows._runtime.settings import quiet_libraries
 from molcore_flows.operations import (
     Json,
@@ -95,7 +93,7 @@ COMMANDS: dict[str, list[Callable[..., Any]]] = {
     ],
     "Understand a model": [
         command(inspecting.evaluate, printers.evaluation),
-        command(inspecting.explain, print_explanation),
+        command(inspecting.explain, printers.explanation),
         command(inspecting.points, printers.points),
     ],
     "Ask experts": [

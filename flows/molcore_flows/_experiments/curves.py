@@ -12,9 +12,9 @@ import numpy as np
 from molcore import MolError, active
 from molcore.errors import collected_warnings
 from molcore.evaluation import Estimate, ranked_probability_scores
-from molcore_flows._estimators import Estimator
 from molcore_flows._experiments.experiment import ChildRun, Experiment, Outcome, Result
 from molcore_flows._experiments.sources import SpecSource
+from molcore_flows._fitting import Estimator
 from molcore_flows._fitting.fitting import fit
 from molcore_flows._fitting.recipe import Recipe
 from molcore_plugins import Loss, load_registry

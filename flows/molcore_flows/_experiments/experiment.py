@@ -16,9 +16,9 @@ import pandas as pd
 
 from molcore import MolError
 from molcore.evaluation import Estimate
+from molcore_flows._runtime.console import Counter, say
 from molcore_flows._runtime.files import atomically, write_text
 from molcore_flows._runtime.orchestration import Workers, orchestrator, retried_step
-from molcore_flows._runtime.progress import Counter, say
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tracking import Run, tracked
 

@@ -1,4 +1,4 @@
-"""Our Table I as a page, with the paper's six findings checked against it."""
+"""Table I of Domingues and Cardoso (2014): their figures, ours, and their six findings checked."""
 
 from __future__ import annotations
 
@@ -10,17 +10,48 @@ from typing import Any, Literal
 
 from jinja2 import Environment, StrictUndefined
 
-from molcore_flows._experiments import paper
 from molcore_flows._experiments.comparison import MethodArm
 from molcore_flows._experiments.experiment import ChildRun, Experiment, Outcome
 from molcore_flows._experiments.sources import Source, SyntheticSource, stand_ins
+from molcore_schemas.internal import ModelSpec
+
+COLUMNS = {
+    "Standard": ("standard", "data-replication"),
+    "Tri-training": ("tri-training", "data-replication"),
+    "LA nominal": ("la", "svm"),
+    "LA KDLOR": ("la", "kdlor"),
+    "LA F&H": ("la", "frank-hall"),
+    "LA replication": ("la", "data-replication"),
+    "CD F&H": ("cd", "frank-hall"),
+    "CD replication": ("cd", "data-replication"),
+}
+SETTINGS = {name: ModelSpec(method=method, base=base) for name, (method, base) in COLUMNS.items()}
+SETTINGS["Single binary"] = ModelSpec(method="single-binary")
+SETTINGS["Joint"] = ModelSpec()
+ORDINAL = list(COLUMNS)[3:]
+
+SYNTHETIC = {
+    ("H2,5H2,5", 0.1): (0.372, 0.908, 0.206, 0.186, 0.196, 0.191, 0.193, 0.189),
+    ("C2,5H3,5", 0.1): (0.599, 0.953, 0.297, 0.220, 0.225, 0.229, 0.193, 0.166),
+    ("H4,10H4,10", 0.1): (2.267, 2.316, 1.233, 0.601, 0.565, 0.571, 0.581, 0.592),
+    ("H3,5C2,5H3,5", 0.1): (0.738, 1.237, 1.023, 0.740, 0.769, 0.775, 0.701, 0.721),
+    ("H2,5H2,5", 0.4): (0.205, 0.366, 0.193, 0.183, 0.188, 0.183, 0.185, 0.181),
+    ("C2,5H3,5", 0.4): (0.261, 0.633, 0.252, 0.254, 0.199, 0.208, 0.179, 0.163),
+    ("H4,10H4,10", 0.4): (0.908, 2.085, 1.015, 0.590, 0.545, 0.563, 0.550, 0.570),
+    ("H3,5C2,5H3,5", 0.4): (0.246, 1.082, 0.555, 0.401, 0.398, 0.367, 0.400, 0.393),
+}
+INBREAST = {
+    "projection": (0.372, 0.413, 0.282, 0.576, 0.270, 0.268, 0.257, 0.259),
+    "breast": (0.227, 0.401, 0.216, 0.577, 0.210, 0.255, 0.196, 0.218),
+}
+
 
 TOLERANCE = 1.1
 TUNING_FOLDS = 2
 FEWEST_REPEATS = 10
 CELL_SECONDS = 1800
 """A cell stops at FEWEST_REPEATS if all its repeats would take longer than this."""
-THRESHOLD_BASES = paper.ORDINAL[1:]
+THRESHOLD_BASES = ORDINAL[1:]
 Cells = dict[str, Outcome]
 
 
@@ -36,7 +67,7 @@ class PaperRow:
 
     @property
     def published(self) -> dict[str, float]:
-        return dict(zip(paper.COLUMNS, self.figures, strict=True))
+        return dict(zip(COLUMNS, self.figures, strict=True))
 
     @property
     def floor(self) -> float:
@@ -53,17 +84,17 @@ class PaperRow:
 def table_rows(data_dir: Path | None, quick: bool) -> list[PaperRow]:
     """The rows of the table, with no cell filled in yet."""
     rows = []
-    for (name, share), figures in paper.SYNTHETIC.items():
+    for (name, share), figures in SYNTHETIC.items():
         source = SyntheticSource(name, share)
         rows.append(PaperRow(f"{name} {share:.0%}", "synthetic", source, figures))
-    for (name, share), figures in paper.SYNTHETIC.items():
+    for (name, share), figures in SYNTHETIC.items():
         if "C" in name and not quick:
             source = SyntheticSource(name, share, circle="literal")
             rows.append(PaperRow(f"{name} {share:.0%} literal", "literal", source, figures))
     if data_dir:
         for form, stand_in in stand_ins(data_dir).items():
             title = f"CBIS-DDSM per {form}"
-            rows.append(PaperRow(title, "stand-in", stand_in, paper.INBREAST[form]))
+            rows.append(PaperRow(title, "stand-in", stand_in, INBREAST[form]))
     return rows
 
 
@@ -71,10 +102,8 @@ def fill_table(
     experiment: Experiment, rows: list[PaperRow], repeats: int, side_repeats: int
 ) -> None:
     """Fill in every cell. `side_repeats` are for the rows that are not the paper's own."""
-    places = [(row, column) for row in rows for column in paper.SETTINGS]
-    arms = [
-        MethodArm.of(row.source, paper.SETTINGS[column], TUNING_FOLDS) for row, column in places
-    ]
+    places = [(row, column) for row in rows for column in SETTINGS]
+    arms = [MethodArm.of(row.source, SETTINGS[column], TUNING_FOLDS) for row, column in places]
     wanted = [repeats if row.kind == "synthetic" else side_repeats for row, _ in places]
 
     def outcomes(counts: list[int]) -> list[Outcome]:
@@ -111,21 +140,21 @@ Test = Callable[[Cells], bool]
 FINDINGS: list[tuple[str, Test, Test | None, str]] = [
     (
         "Some ordinal LA or CD beats both baselines and nominal LA",
-        lambda cells: any(_better(cells, one, list(paper.COLUMNS)[:3]) for one in paper.ORDINAL),
+        lambda cells: any(_better(cells, one, list(COLUMNS)[:3]) for one in ORDINAL),
         None,
         "10 of 10",
     ),
     (
         "Tri-training is worse than all others (KDLOR aside)",
         lambda cells: _worse(
-            cells, "Tri-training", [name for name in paper.COLUMNS if name != "LA KDLOR"]
+            cells, "Tri-training", [name for name in COLUMNS if name != "LA KDLOR"]
         ),
         None,
         "10 of 10",
     ),
     (
         "Standard is worse than every ordinal LA and CD",
-        lambda cells: _worse(cells, "Standard", paper.ORDINAL),
+        lambda cells: _worse(cells, "Standard", ORDINAL),
         None,
         "8 of 8 synthetic",
     ),
@@ -143,7 +172,7 @@ FINDINGS: list[tuple[str, Test, Test | None, str]] = [
     ),
     (
         "No method beats all the F&H and replication variants at once",
-        lambda cells: not any(_better(cells, one, THRESHOLD_BASES) for one in paper.COLUMNS),
+        lambda cells: not any(_better(cells, one, THRESHOLD_BASES) for one in COLUMNS),
         None,
         "10 of 10",
     ),
@@ -183,7 +212,7 @@ def render(rows: list[PaperRow]) -> str:
     comparable = [
         (row, column, row.cells[column].mean / row.published[column])
         for row in rows
-        for column in paper.ORDINAL
+        for column in ORDINAL
         if row.kind == "synthetic" and "C" not in row.title and not row.cells[column].error
     ]
     environment = Environment(
@@ -194,9 +223,9 @@ def render(rows: list[PaperRow]) -> str:
     )
     return template.render(
         rows=rows,
-        columns=list(paper.SETTINGS),
+        columns=list(SETTINGS),
         findings=check_findings([row for row in rows if row.kind != "literal"]),
         comparable=comparable,
         above=[entry for entry in comparable if entry[2] > TOLERANCE],
-        joint_wins=[row for row in rows if _better(row.cells, "Joint", list(paper.COLUMNS))],
+        joint_wins=[row for row in rows if _better(row.cells, "Joint", list(COLUMNS))],
     )

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from molcore import Cases
 from molcore.decisions import DecidingModel, Decision
 from molcore.internal import OutOfFold, case_folds, sample, with_encoders
-from molcore_flows._estimators import Estimator
+from molcore_flows._fitting import Estimator
 from molcore_flows._fitting.recipe import Choices, Recipe, encoder_entries
 from molcore_schemas import Dataset
 

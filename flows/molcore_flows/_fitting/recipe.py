@@ -20,7 +20,7 @@ from molcore.errors import did_you_mean
 from molcore.internal import adapt, check_bases, is_pretrained
 from molcore.limits import check_gram_fits
 from molcore.ordinal import KDLOR, DataReplication
-from molcore_flows._estimators import Estimator
+from molcore_flows._fitting import Estimator
 from molcore_plugins import Loss, Registry, load_registry
 from molcore_plugins.internal import Entry
 from molcore_schemas import Spec

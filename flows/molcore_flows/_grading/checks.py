@@ -17,7 +17,7 @@ from molcore.errors import collected_warnings, issue, warn
 from molcore.evaluation import FEWEST_CASES, Surprise, surprises
 from molcore.inspection import could_be_worse
 from molcore.internal import UNKNOWN, decided
-from molcore_flows._estimators import Estimator
+from molcore_flows._fitting import Estimator
 from molcore_flows._models.bundle import Bundle
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import Problem, known_before, name_key, refuse

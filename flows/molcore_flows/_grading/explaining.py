@@ -17,7 +17,7 @@ from molcore.errors import did_you_mean
 from molcore.evaluation import findings_of
 from molcore.inspection import attributions, heat_maps
 from molcore.internal import case_columns, sample
-from molcore_flows._estimators import Estimator
+from molcore_flows._fitting import Estimator
 from molcore_flows._grading.checks import Graded, grade
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._runtime.output import Output, publish

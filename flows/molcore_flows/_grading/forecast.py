@@ -17,8 +17,8 @@ from molcore_flows._grading.checks import Graded, grade
 from molcore_flows._grading.worklist import chances_of_severe, severe_rank
 from molcore_flows._loading import noting_skips
 from molcore_flows._models.bundle import Bundle
+from molcore_flows._runtime.console import say
 from molcore_flows._runtime.orchestration import retried_step
-from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.tracking import Run
 from molcore_schemas import Spec
 from molcore_schemas.internal import known_before, load_upcoming, moment_text, name_key, with_values

@@ -14,8 +14,7 @@ from molcore_flows._grading.checks import Graded, grade
 from molcore_flows._grading.tables import reply_body, reply_frame, reply_rows
 from molcore_flows._loading import names_a_spec, open_spec
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._models.fetching import REGISTERED, aliased, load_bundle
-from molcore_flows._models.registry import resolve_uri
+from molcore_flows._models.registry import REGISTERED, aliased, load_bundle, resolve_uri
 from molcore_flows._runtime.tracking import Tracker
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import RequestReader, refuse, spec_changes

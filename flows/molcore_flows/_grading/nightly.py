@@ -22,8 +22,8 @@ from molcore.evaluation import drift
 from molcore_flows._grading.checks import grade
 from molcore_flows._grading.model import Model
 from molcore_flows._grading.tables import case_table
+from molcore_flows._runtime.console import say
 from molcore_flows._runtime.orchestration import retried_step, step
-from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tables import Csv, format_of, write_table
 from molcore_flows._runtime.tracking import Run

@@ -15,7 +15,7 @@ from molcore.columns import type_named
 from molcore.errors import collected_warnings
 from molcore.inspection import finding_shares, raised_by, top_pieces
 from molcore.internal import UNKNOWN, most_responsible
-from molcore_flows._estimators import Estimator
+from molcore_flows._fitting import Estimator
 from molcore_flows._grading.checks import Graded
 from molcore_flows._grading.tables import DECIMALS, case_table
 from molcore_flows._models.bundle import Bundle

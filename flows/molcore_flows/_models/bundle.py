@@ -21,7 +21,7 @@ import numpy as np
 
 from molcore import MolError, internal
 from molcore.internal import FORMAT, dump_estimator, load_estimator
-from molcore_flows._estimators import Estimator
+from molcore_flows._fitting import Estimator
 from molcore_plugins.internal import trusted_types
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import Trained, partitions

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from molcore import MolError, internal
 from molcore_flows._models.bundle import DamagedModel
 from molcore_flows._models.registry import CHAMPION, ModelRegistry, anchors_of, replaced_by
+from molcore_flows._runtime.console import say
 from molcore_flows._runtime.notifying import notify
 from molcore_flows._runtime.orchestration import retried_step
-from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.settings import home
 from molcore_flows._runtime.tracking import every_page, unless_missing
 from molcore_schemas import Spec

@@ -15,8 +15,8 @@ from joblib import cpu_count
 
 from molcore import MolError, internal
 from molcore_flows._runtime.addresses import LOOPBACK, Unavailable, causes_of
+from molcore_flows._runtime.console import Counter, say
 from molcore_flows._runtime.processes import end_with_parent
-from molcore_flows._runtime.progress import Counter, say
 from molcore_flows._runtime.settings import without_password
 
 if TYPE_CHECKING:

@@ -20,9 +20,9 @@ from molcore_schemas import Dataset, Spec
 
 if TYPE_CHECKING:
     from molcore.evaluation import Evaluation
-    from molcore_flows._estimators import Estimator
+    from molcore_flows._fitting import Estimator
+    from molcore_flows._fitting.holdout import Split
     from molcore_flows._fitting.recipe import Choices, Recipe
-    from molcore_flows._fitting.splitting import Split
     from molcore_flows._grading.job import GradingJob, JobResult
     from molcore_flows._models.bundle import Bundle
     from molcore_flows._partitions.training import Trainer

@@ -13,11 +13,9 @@ import pandas as pd
 from molcore import Cases, internal
 from molcore.errors import Notice, collected_warnings, listed, warn
 from molcore.evaluation import Evaluation, score_sums, scores_of
-from molcore_flows._estimators import Estimator
-from molcore_flows._fitting import fitting
+from molcore_flows._fitting import Estimator, fitting
+from molcore_flows._fitting.holdout import Split, score_holdout
 from molcore_flows._fitting.recipe import Choices, Recipe
-from molcore_flows._fitting.scoring import score_holdout
-from molcore_flows._fitting.splitting import Split
 from molcore_flows._partitions.sampling import Holdout, Sample
 from molcore_schemas import Dataset
 from molcore_schemas.internal import partitions

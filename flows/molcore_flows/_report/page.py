@@ -1,19 +1,21 @@
-"""Renders an evaluation for people."""
+"""Renders an evaluation, or a points table, for people."""
 
 from dataclasses import dataclass
 from datetime import date
 from functools import cache
+from itertools import groupby
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from molcore import Assessment, MolError
 from molcore.decisions import decisions_of
 from molcore.evaluation import Evaluation
-from molcore_flows._estimators import Estimator
+from molcore_flows._fitting import Estimator
 from molcore_flows._report import charts
-from molcore_flows._report.points import points_tables, stretches
 from molcore_flows._report.wording import MODEL_NAMES, described, percent
 from molcore_schemas import Spec
 
@@ -102,3 +104,52 @@ def render_summary(evaluation: Evaluation, url: str) -> str:
     ]
     head = [f"| On {evaluation.details['cases']:,} unseen cases | MAE | RPS |", "|---|---|---|"]
     return "\n".join([*head, *rows, "", f"[The run and its report in MLflow]({url})"])
+
+
+def points_tables(model: Any) -> dict[str, list[dict[str, Any]]]:
+    """`lines` and `totals` as JSON values. The grades are those that the decisions leave."""
+    if not model.capabilities.points:
+        raise MolError(
+            "This model is not a points table. Train one with `model: {method: points}` in the "
+            "spec, and name its version with --model or promote it.",
+            code="no-points",
+        )
+    totals = model.totals()
+    scale = model.classes_
+    ranks = pd.Index(scale).get_indexer(totals["grade"])
+    result = Assessment(None, scale, ranks, totals.iloc[:, 2:].to_numpy(), {})  # type: ignore[arg-type]
+    for decision in decisions_of(model):
+        if decision.sets_grades:
+            result = decision.apply(result)
+    totals = totals.assign(grade=scale[result.ranks])
+    return {"lines": model.table().to_dict("records"), "totals": totals.to_dict("records")}
+
+
+def stretches(totals: list[dict[str, Any]]) -> list[list[Any]]:
+    """Totals with the same chances share a row: the totals in words, the grade, and the chances."""
+    runs = groupby(totals, lambda row: list(row.values())[1:])
+    spans = [(rest, [row["points"] for row in rows]) for rest, rows in runs]
+
+    def words(place: int, points: list[int]) -> str:
+        if len(points) == 1:
+            return str(points[0])
+        if len(spans) > 1 and place == 0:
+            return f"{points[-1]} or fewer"
+        if len(spans) > 1 and place == len(spans) - 1:
+            return f"{points[0]} or more"
+        return f"{points[0]} to {points[-1]}"
+
+    return [
+        [words(place, points), grade, *(f"{chance:.1%}" for chance in chances)]
+        for place, ((grade, *chances), points) in enumerate(spans)
+    ]
+
+
+def as_one_table(tables: dict[str, list[dict[str, Any]]]) -> pd.DataFrame:
+    """For a spreadsheet. The column `table` says which of the two a row belongs to."""
+    lines = pd.DataFrame(
+        tables["lines"], columns=["view", "column", "test", "value", "points", "words"]
+    )
+    lines["value"] = lines["value"].map(lambda v: "; ".join(v) if isinstance(v, list) else v)
+    parts = {"lines": lines, "totals": pd.DataFrame(tables["totals"], dtype=object)}
+    return pd.concat(parts, names=["table"]).reset_index("table")

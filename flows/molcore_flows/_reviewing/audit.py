@@ -8,7 +8,7 @@ import pandas as pd
 from molcore import Assessment, MolError
 from molcore.inspection import top_pieces
 from molcore.internal import cross_fitted, sample
-from molcore_flows._estimators import Estimator
+from molcore_flows._fitting import Estimator
 from molcore_flows._fitting.fitting import fit, training_sample, tune
 from molcore_flows._fitting.recipe import Recipe
 from molcore_schemas import Dataset

@@ -11,14 +11,13 @@ import pandas as pd
 from molcore import Cases, MolError, active
 from molcore.internal import single_findings
 from molcore_flows._data import Data
-from molcore_flows._estimators import Estimator
+from molcore_flows._fitting import Estimator
 from molcore_flows._fitting.fitting import fit, training_sample, tune, with_plugin_encoders
 from molcore_flows._fitting.recipe import Recipe
-from molcore_flows._models.fetching import load_bundle
-from molcore_flows._models.registry import ModelRegistry, resolve_uri
+from molcore_flows._models.registry import ModelRegistry, load_bundle, resolve_uri
+from molcore_flows._runtime.console import say
 from molcore_flows._runtime.orchestration import retried_step, step
 from molcore_flows._runtime.output import Output, check_outputs, input_files, publish
-from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.tracking import Tracker
 from molcore_flows._training.packing import fingerprint
 from molcore_plugins import Criterion, load_registry

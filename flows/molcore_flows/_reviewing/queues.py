@@ -15,12 +15,12 @@ import pandas as pd
 from molcore import MolError
 from molcore.errors import collected_warnings
 from molcore.inspection import top_pieces
-from molcore_flows._estimators import Estimator
+from molcore_flows._fitting import Estimator
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._reviewing.audit import suspects
 from molcore_flows._reviewing.choosing import fit_for_choosing, pick, training_side
 from molcore_flows._reviewing.data import ReviewData, Snapshot
-from molcore_flows._runtime.progress import logger
+from molcore_flows._runtime.console import logger
 from molcore_schemas.internal import AnswerKind, Queue, sides
 
 AHEAD = 100

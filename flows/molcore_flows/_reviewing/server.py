@@ -36,8 +36,7 @@ from molcore_flows._reviewing.service import (
 )
 from molcore_flows._runtime.access import OwnPageOnly, body_within, refusal
 from molcore_flows._runtime.addresses import is_loopback, listening, public_address
-from molcore_flows._runtime.console import short, tell
-from molcore_flows._runtime.progress import logger
+from molcore_flows._runtime.console import logger, short, tell
 from molcore_flows._runtime.tables import write_table
 
 MAX_REQUEST_BYTES = 100_000

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from molcore_flows._runtime.progress import say
+from molcore_flows._runtime.console import say
 from molcore_flows._runtime.settings import without_password
 
 if TYPE_CHECKING:

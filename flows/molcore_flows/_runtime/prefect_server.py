@@ -34,7 +34,7 @@ _TEMPORARY_PREFECT = (
     f"uvicorn.run(create_app(ephemeral=True), host='{LOOPBACK}', port=int(sys.argv[1]), "
     "log_level='warning')"
 )
-_NEEDED_BY_FLOWS = ("mlflow", "molcore_flows._fitting.scoring")
+_NEEDED_BY_FLOWS = ("mlflow", "molcore_flows._fitting.holdout")
 """Operations import these when they run. Here they are imported while the server starts."""
 _ASK_PREFECT = "from prefect.settings import PREFECT_API_URL as url; print(url.value() or '')"
 

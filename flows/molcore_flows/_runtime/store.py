@@ -18,7 +18,7 @@ from urllib.parse import unquote
 from filelock import FileLock
 
 from molcore_flows._runtime.addresses import Unavailable, sqlite_uri
-from molcore_flows._runtime.progress import say
+from molcore_flows._runtime.console import say
 from molcore_flows._runtime.settings import state_path
 
 _PATH_COLUMNS = {

@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 from molcore import MolError
 from molcore_flows._grading.model import Model
-from molcore_flows._models.fetching import REGISTERED, aliased, source_of
-from molcore_flows._runtime.progress import logger
+from molcore_flows._models.registry import REGISTERED, aliased, source_of
+from molcore_flows._runtime.console import logger
 from molcore_flows._runtime.settings import without_password
 from molcore_flows._runtime.tracking import Tracker
 from molcore_flows._serving.openapi import example_request

@@ -8,7 +8,7 @@ from molcore.columns import ColumnType, type_named
 from molcore.decisions import decisions_of
 from molcore_flows._grading.model import Model
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._serving.bodies import CSV, JSON
+from molcore_flows._serving.grading import CSV, JSON
 from molcore_schemas.internal import CASES, HISTORY, TRACK_RECORD
 
 Schema = dict[str, Any]

@@ -17,12 +17,11 @@ from joblib import cpu_count
 from starlette.applications import Starlette
 
 from molcore_flows._runtime.access import token_in
+from molcore_flows._runtime.console import log_to_stderr
 from molcore_flows._runtime.processes import end_with_parent
-from molcore_flows._runtime.progress import log_to_stderr
 from molcore_flows._runtime.tracking import Tracker
-from molcore_flows._serving.app import Service
+from molcore_flows._serving.app import SHARED_FOLDER, Service
 from molcore_flows._serving.following import Follower
-from molcore_flows._serving.metrics import SHARED_FOLDER
 
 TOKEN = "MOL_SERVE_TOKEN"
 GRACE_SECONDS = 30

@@ -1,1 +1,1 @@
-"""The steps of training a model, of scoring it again, and of storing it."""
+"""The steps of training a model, storing it, and setting it against the champion."""

@@ -10,9 +10,9 @@ from molcore.errors import collected_warnings
 from molcore.evaluation import expectations, profile
 from molcore.internal import dump_estimator, sample
 from molcore_flows._data import Data
-from molcore_flows._estimators import Estimator
+from molcore_flows._fitting import Estimator
+from molcore_flows._fitting.holdout import Split
 from molcore_flows._fitting.recipe import Recipe
-from molcore_flows._fitting.splitting import Split
 from molcore_flows._models.bundle import Bundle
 from molcore_schemas import Dataset
 from molcore_schemas.internal import grade_hashes, identity_hashes

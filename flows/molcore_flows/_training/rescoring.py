@@ -11,8 +11,8 @@ from molcore import MolError
 from molcore.errors import Notice
 from molcore.evaluation import Evaluation
 from molcore_flows._fitting.fitting import training_sample
+from molcore_flows._fitting.holdout import score
 from molcore_flows._fitting.recipe import Recipe
-from molcore_flows._fitting.scoring import score
 from molcore_flows._loading import load_graded, noting_skips
 from molcore_flows._models.bundle import Bundle
 from molcore_schemas import DataError, Dataset, Spec

@@ -9,16 +9,15 @@ from typing import Any
 from molcore.errors import Notice, collected_warnings
 from molcore.evaluation import Evaluation
 from molcore_flows._data import Data
-from molcore_flows._estimators import Estimator
-from molcore_flows._fitting import fitting
+from molcore_flows._fitting import Estimator, fitting
+from molcore_flows._fitting.holdout import Split
 from molcore_flows._fitting.recipe import Choices, Recipe
-from molcore_flows._fitting.splitting import Split
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._report.page import Subject, render_page, render_summary, spec_text
+from molcore_flows._runtime.console import say
 from molcore_flows._runtime.files import write_text
 from molcore_flows._runtime.orchestration import orchestrator, retried_step, step
-from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tracking import Run
 from molcore_flows._training.packing import fingerprint, pack

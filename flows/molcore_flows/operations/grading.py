@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
+from molcore_flows._runtime.console import say
 from molcore_flows._runtime.orchestration import orchestrator, retried_step
-from molcore_flows._runtime.progress import say
 from molcore_flows._runtime.settings import state_path
 from molcore_flows.operations import (
     OUTPUT,

@@ -74,9 +74,8 @@ def retrain(
     from molcore_flows._loading import open_spec
     from molcore_flows._models.registry import ModelRegistry
     from molcore_flows._models.upkeep import recover_champion
-    from molcore_flows._promotion import steps as promotion
     from molcore_flows._runtime.tracking import tracked
-    from molcore_flows._training import steps
+    from molcore_flows._training import gate, steps
     from molcore_flows._training.packing import fingerprint
 
     declared = open_spec(spec, data_dir, accept, to_train=True)
@@ -86,7 +85,7 @@ def retrain(
         with models.lock:  # a second run waits here, and then finds nothing changed
             warnings = recover_champion(models, declared)
             dataset = steps.validate(data)
-            champion, same = promotion.look_up(models, fingerprint(data, recipe))
+            champion, same = gate.look_up(models, fingerprint(data, recipe))
             if same is not None:
                 return {
                     "decision": "unchanged",
@@ -97,11 +96,11 @@ def retrain(
 
             run.tag({"mlflow.runName": f"retrain {recipe.label}"})
             if champion is not None:
-                promotion.check_new_cases(dataset, models, champion)
+                gate.check_new_cases(dataset, models, champion)
                 if not (declared.group or declared.case):
-                    warnings.append(promotion.ROWS_ONLY)
+                    warnings.append(gate.ROWS_ONLY)
             result, bundle = steps.train_and_register(data, recipe, run, models, accept or [])
             challenger = result["version"]
-            verdict, shifts = promotion.compare(dataset, bundle, models, challenger, champion)
-            decision = promotion.decide(run, models, challenger, champion, verdict, shifts)
+            verdict, shifts = gate.compare(dataset, bundle, models, challenger, champion)
+            decision = gate.decide(run, models, challenger, champion, verdict, shifts)
     return result | {"warnings": warnings + result["warnings"]} | decision

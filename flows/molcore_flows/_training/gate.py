@@ -1,21 +1,112 @@
-"""Everything that a challenger must pass, in order, as one plain function."""
+"""The gate of `mol retrain`: whether a challenger replaces the champion."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from molcore.decisions import decisions_of
-from molcore.errors import collected_warnings
-from molcore.evaluation import Contest, Entrant, GateResult
+from molcore.errors import Notice, collected_warnings
+from molcore.evaluation import MEASURES, Contest, Entrant, GateResult
 from molcore.internal import FEWEST_TO_COMPARE, group_codes, promises
-from molcore_flows._estimators import Estimator
+from molcore_flows._fitting import Estimator
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._promotion.new_data import NewData, known_to
+from molcore_flows._models.registry import ModelRegistry, anchors_of
+from molcore_flows._runtime.addresses import Unavailable
+from molcore_flows._runtime.console import say
+from molcore_flows._runtime.orchestration import orchestrator, retried_step
+from molcore_flows._runtime.tracking import Run
+from molcore_flows._training.new_data import NewData, known_to
 from molcore_schemas import Dataset
 from molcore_schemas.internal import sides
+
+ROWS_ONLY = Notice(
+    "With no `case` column, the holdout stays fair only if new rows are appended.", "no-ids"
+)
+
+
+@retried_step
+def look_up(models: ModelRegistry, fingerprint: str) -> tuple[int | None, int | None]:
+    """The champion, and the version that has already answered this very question, if any.
+
+    That may be the last challenger, so a rejection or a rollback stands until something changes.
+    """
+    versions = models.versions()
+    champion = models.champion()
+    if champion is None:
+        return None, None
+    judged = [number for number, version in versions.items() if "decision" in version.tags]
+    for number in [champion, *judged[:1]]:
+        if versions[number].tags.get("fingerprint") == fingerprint:
+            return champion, number
+    return champion, None
+
+
+@retried_step
+def check_new_cases(dataset: Dataset, models: ModelRegistry, champion: int) -> None:
+    """Refuse newly graded cases that were recorded unlike those that the champion learned from."""
+    bundle = models.load(champion)
+    NewData(known_to(dataset, bundle), bundle).refuse_other_recording()
+
+
+@retried_step
+def compare(
+    dataset: Dataset, bundle: Bundle, models: ModelRegistry, challenger: int, champion: int | None
+) -> tuple[GateResult, list[dict[str, Any]]]:
+    """The verdict on the challenger, whose model is `bundle`, and the drift that was found."""
+    if champion is None:
+        return GateResult(True, "There was no champion yet."), []
+    say(f"Comparing with the champion, version {champion}")
+    versions = models.versions()
+    tagged = anchors_of(versions[champion])
+    anchors = {}
+    for measure in MEASURES:
+        number = tagged.get(f"anchor_{measure}", champion)
+        anchors[measure] = number if number in versions else champion
+    bundles = {number: models.load(number) for number in {champion, *anchors.values()}}
+    bundles[challenger] = bundle
+    verdict, shifts = pass_gate(dataset, bundles, challenger, champion, anchors)
+    if not verdict.promote:
+        by_hand = f"To replace it anyway: mol models promote {models.name!r} {challenger}"
+        verdict = replace(verdict, reason=f"{verdict.reason} {by_hand}")
+    return verdict, shifts
+
+
+@retried_step
+def decide(
+    run: Run,
+    models: ModelRegistry,
+    challenger: int,
+    champion: int | None,
+    verdict: GateResult,
+    shifts: list[dict[str, Any]],
+) -> dict[str, Any]:
+    """Carry out the verdict and record it. Returns what is reported of it."""
+    say("Deciding")
+    if models.champion() not in (champion, challenger):  # another machine shares the registry
+        raise Unavailable("The champion changed while the challenger was training. Run again.")
+    # The result says what became of the champion, and the tag what became of the challenger.
+    decision = "promoted" if verdict.promote else "kept"
+    tag = {"decision": "promoted" if verdict.promote else "rejected"}
+    outcome = {
+        "decision": decision,
+        "reason": verdict.reason,
+        "tests": verdict.tests,
+        "drift": shifts,
+    }
+    run.tag(tag | {"reason": verdict.reason})
+    run.log_files({"decision.json": outcome})
+    orchestrator().summarise("Decision", f"**{decision}**. [The reason is in MLflow.]({run.url})")
+    if verdict.promote:
+        models.promote(challenger, verdict.anchors, verdict.reason)
+    else:
+        models.explain(challenger, f"Not promoted. {verdict.reason}")
+    models.tag(challenger, tag)
+    return outcome | {"champion": challenger if verdict.promote else champion}
+
 
 COMPARED_CASES = 5_000
 

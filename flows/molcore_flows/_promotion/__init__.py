@@ -1,1 +1,0 @@
-"""The gate: whether a newly trained model may replace the champion."""

@@ -1,3 +1,0 @@
-# FORWARD molcore._evaluation.scores
-# ruff: noqa
-from molcore._evaluation.scores import *

@@ -1,1 +1,0 @@
-"""The built-in plugins. They are registered through entry points, like any other."""
