@@ -303,7 +303,8 @@ def test_food_inspections_in_worn_half_years_give_the_clean_cases(public_data):
     table["location"] = table["location"].replace("KITCHEN", "CAFÉ")
     days, scale = pd.to_datetime(table["inspection_date"]), ["Core", "Foundation", "Priority"]
     table.to_csv("clean.csv", index=False)
-    clean = load(drafted("clean.csv", scale=scale))
+    of_clean = drafted("clean.csv", scale=scale)
+    clean = load(of_clean)
     a, b, c, d, e, f = (part for _, part in table.groupby([days.dt.year, days.dt.month > 6]))
     first_ids = a["inspectionid"].unique()
     write(
@@ -323,7 +324,7 @@ def test_food_inspections_in_worn_half_years_give_the_clean_cases(public_data):
     )
     d = d.assign(inspection_date=days[d.index].dt.strftime("%d/%m/%Y"))
     d.to_csv("20181.csv", index=False, encoding="cp1252")
-    unaided = said(drafted("clean.csv", scale=scale).replace("clean.csv", "20*.csv"))
+    unaided = said(of_clean.replace("clean.csv", "20*.csv"))
     for file, words in (
         ("20171", "Did you mean 'Inspection Ref'"),
         ("20172", "not on the scale"),

@@ -251,9 +251,11 @@ def sign_of_leak(
 
 
 def _marks_a_grade(counts: pd.DataFrame, x: pd.Series, y: pd.Series) -> bool:
-    """Whether `counts` of values by grade tell one grade from the rest, as a count of deaths do."""
+    """Whether the values, by their `counts` in each grade, tell one grade from all the others."""
+    places = counts.index.get_indexer(x)
     for grade in counts.columns[counts.sum() >= 10]:
-        predicted = x.map(counts[grade] > counts.sum(axis=1) / 2)
+        mostly_this_grade = (counts[grade] > counts.sum(axis=1) / 2).to_numpy()
+        predicted = pd.Series(mostly_this_grade[places], x.index)
         true = y == grade
         if predicted.nunique() == true.nunique() == 2 and predicted.corr(true) >= _MARKS_A_GRADE:
             return True

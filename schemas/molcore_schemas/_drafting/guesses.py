@@ -75,6 +75,7 @@ class Guesses:
             self.scale = scale
             self.ordered_by = "user"
         self.group = roles.guess_group(self.main_table, self.case)
+        self._ranks = {column: self._ranks_in(column) for column in self.grade_columns}
         self._case_ranks = self._ranks_of_cases()
 
         self.views: dict[str, GuessedView] = {}
@@ -173,7 +174,7 @@ class Guesses:
     def _grades_in(self, survey: Survey) -> list[SurveyedColumn]:
         return [column for column in self.grade_columns if column in survey.columns.values()]
 
-    def _ranks(self, column: SurveyedColumn) -> pd.Series:
+    def _ranks_in(self, column: SurveyedColumn) -> pd.Series:
         rank_of = {value_key(grade): float(rank) for rank, grade in enumerate(self.scale)}
         ranks = {text: rank_of.get(value_key(text)) for text in column.counts.index}
         return column.text.map(ranks).astype(float)
@@ -181,7 +182,7 @@ class Guesses:
     def _ranks_of_cases(self) -> pd.Series:
         """Each id's worst rank. Ids that start again blur it, but it only serves guesses."""
         pieces = [
-            self._ranks(column).set_axis(survey.ids(self.case))
+            self._ranks[column].set_axis(survey.ids(self.case))
             for survey in self.surveys
             for column in self._grades_in(survey)
         ]
@@ -290,7 +291,7 @@ class Guesses:
         named = column.is_named_with((roles.VERDICT_WORDS | of_grades) - {"type", "of"})
         text, numbers = column.text, column.numbers
         if grades := self._grades_in(survey):
-            ranks = pd.concat([self._ranks(grade) for grade in grades], axis=1)
+            ranks = pd.concat([self._ranks[grade] for grade in grades], axis=1)
             targets = [ranks.max(axis=1)]
             if len(grades) > 1:  # which end of the scale is the worse one is not known yet
                 targets.append(ranks.min(axis=1))
