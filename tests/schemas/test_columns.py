@@ -233,7 +233,9 @@ def validated(monkeypatch):
 def test_a_sound_file_is_validated_by_the_schema_that_users_get(validated, cells, options):
     dataset = load(cells, options)
     ((schema, frame),) = validated
-    assert schema.columns == table_schemas(dataset)["cases"].columns
+    users = table_schemas(dataset)["cases"]
+    uncoerced = users.update_columns({name: {"coerce": False} for name in users.columns})
+    assert schema.columns == uncoerced.columns
     assert (list(frame), len(frame)) == (["id", "x", "k", "y"], 3)
 
 

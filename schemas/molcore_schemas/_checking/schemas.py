@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
 _NAMED = Rule("not_equal_to", ("",), "the case id is empty", "Fill it in.")
 # pandera's predicates for these use only operators, so they need no Series.
 _COMPARISONS = frozenset({"in_range", "greater_than_or_equal_to", "less_than_or_equal_to"})
+
+_of_frames: WeakKeyDictionary[Layout, DataFrameSchema] = WeakKeyDictionary()
+"""A loaded model keeps its layouts, and so the schemas for the frames that it is given."""
 
 
 class Failure(NamedTuple):
@@ -164,11 +168,12 @@ def _validate(
     columns = _columns(table.spec, table.layout, readers)
     found: dict[str, list[Failure]] = {name: [] for name in columns}
     arrays = _parsed(table, grades)
+    schema = _enforced_schema(table, columns)
     # Whatever the environment says: its switches may be meant for another program.
     depth = ValidationDepth.SCHEMA_AND_DATA
     try:
         with config_context(validation_enabled=True, validation_depth=depth):
-            _schema(table.table.file, columns).validate(_frame(arrays), lazy=True, inplace=True)
+            schema.validate(_frame(arrays), lazy=True, inplace=True)
     except pandera.errors.SchemaErrors as errors:
         for error in errors.schema_errors:
             name = error.schema.name
@@ -177,6 +182,16 @@ def _validate(
             rule = columns[name].rules[error.check_index]
             found[name].append(Failure(name, rule, _breaking(rule, arrays[name])))
     return found
+
+
+def _enforced_schema(table: ParsedTable, columns: Mapping[str, _Column]) -> DataFrameSchema:
+    """The table's schema without coercion, as parsing must have given each column its dtype."""
+    schema = _of_frames.get(table.layout)
+    if schema is None:
+        schema = _schema(table.table.file, columns, coerce=False)
+        if not table.in_file:  # files share a layout, and each may have rules of its own
+            _of_frames[table.layout] = schema
+    return schema
 
 
 def _parsed(table: ParsedTable, grades: Mapping[str, np.ndarray]) -> dict[str, Array]:
@@ -190,13 +205,14 @@ def _parsed(table: ParsedTable, grades: Mapping[str, np.ndarray]) -> dict[str, A
 
 def _frame(arrays: Mapping[str, Array]) -> pd.DataFrame:
     """A frame of the arrays as they are, with no copy and no dtype inferred."""
-    series = {
-        name: pd.Series(cells, dtype=cells.dtype, copy=False) for name, cells in arrays.items()
-    }
-    return pd.DataFrame(series, copy=False)
+    columns = dict(arrays)
+    for name, cells in arrays.items():
+        if cells.dtype == object:  # pandas would take paths of pictures for its dtype "str"
+            columns[name] = pd.Series(cells, dtype=object, copy=False)
+    return pd.DataFrame(columns, copy=False)
 
 
-def _schema(name: str, columns: Mapping[str, _Column]) -> DataFrameSchema:
+def _schema(name: str, columns: Mapping[str, _Column], *, coerce: bool = True) -> DataFrameSchema:
     pandera = _pandera()
     components = {}
     for column_name, column in columns.items():
@@ -204,7 +220,7 @@ def _schema(name: str, columns: Mapping[str, _Column]) -> DataFrameSchema:
             column.dtype,
             checks=[_check(rule) for rule in column.rules],
             nullable=column.nullable,
-            coerce=column.coerce,
+            coerce=coerce and column.coerce,
         )
     return pandera.DataFrameSchema(components, name=name)
 
