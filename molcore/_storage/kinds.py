@@ -35,8 +35,10 @@ _MODULES = {
     "molcore._methods.points": "points points-line",
     "molcore._methods.single_binary": "replicator single-binary",
     "molcore._storage.format_1": "dense-tree-model multiclass-booster",
-    "molcore._storage.old_columns": "category-as-spelt tags-as-spelt text-of-runs",
-    "molcore._storage.old_encoders": "pretrained-pictures pretrained-sentences word-pairs",
+    "molcore._storage.old_kinds": (
+        "category-as-spelt tags-as-spelt text-of-runs "
+        "pretrained-pictures pretrained-sentences word-pairs"
+    ),
     "molcore.columns": "category compaction date history image number tags text time",
     "molcore.decisions": "costs flag range unusual usual-values",
     "molcore.decisions._model": "deciding",

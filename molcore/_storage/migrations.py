@@ -7,7 +7,7 @@ does, its migration stores a setting that says so, or names a class that only ol
 from collections.abc import Callable
 from functools import partial
 
-from molcore._storage import old_columns
+from molcore._storage import old_kinds
 from molcore._storage.kinds import Fields, kind_named
 
 Migration = Callable[[Fields], tuple[str, Fields]]
@@ -46,7 +46,7 @@ def upgraded_foreign(value: object) -> object:
 def upgraded_header(header: Fields) -> Fields:
     """The content of an old `model.json` with all that today's has. Its `format` stays."""
     empty: Fields = {name: {} for name in _FACTS_ADDED_SINCE_FORMAT_1}
-    return old_columns.upgraded_header(empty | header)
+    return old_kinds.upgraded_header(empty | header)
 
 
 def _method(kind: str, fields: Fields) -> tuple[str, Fields]:
@@ -95,5 +95,5 @@ _MIGRATIONS: dict[str, Migration] = {
     "sparse-linear-model": _sparse_linear_model,
     "tree-model": _tree_model,
     **{kind: partial(_method, kind) for kind in _METHODS},
-    **old_columns.MIGRATIONS,
+    **old_kinds.MIGRATIONS,
 }

@@ -1,9 +1,14 @@
-"""What the sections of a spec share. YAML's values arrive here as text."""
+"""Plain values to and from text: as a spec's sections read them, and as we write them back.
 
+YAML's values arrive here as text. They leave as a spec would have them, or safe for a spreadsheet.
+"""
+
+import math
 import re
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
 
@@ -97,3 +102,30 @@ def given_keys(section: Section) -> dict[str, Any]:
 def reason(fault: ErrorDetails) -> str:
     """What one of pydantic's errors says."""
     return fault["msg"].removeprefix("Value error, ").removesuffix(".")
+
+
+_FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
+_PLAIN_YAML = re.compile(r"-?[\w/]([\w ./+-]*[\w.+-])?")
+
+
+def yaml_text(value: object) -> str:
+    """A text, list or mapping on one line, as it would be typed in a spec."""
+    if isinstance(value, dict):
+        pairs = (f"{yaml_text(key)}: {yaml_text(item)}" for key, item in value.items())
+        return "{" + ", ".join(pairs) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(yaml_text, value))}]"
+    text = str(value)
+    if text == "..." or (_PLAIN_YAML.fullmatch(text) and text != "null"):
+        return text
+    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=math.inf).strip()
+
+
+def defuse(text: str) -> str:
+    """Text that a spreadsheet would run gets an apostrophe in front; `restore` undoes it."""
+    return f"'{text}" if _FORMULA.match(text) and not re.fullmatch(NUMBER, text) else text
+
+
+def restore(text: str) -> str:
+    """The text as it was before `defuse`."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text

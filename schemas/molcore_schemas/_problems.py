@@ -16,7 +16,7 @@ import pandas as pd
 
 from molcore import MolError
 from molcore.errors import Notice
-from molcore_schemas._text import yaml_text
+from molcore_schemas._fields import yaml_text
 
 # Reading stops.
 ERRORS = {

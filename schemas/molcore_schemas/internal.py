@@ -8,6 +8,7 @@ from molcore_schemas._checking.requests import CASES, HISTORY, RequestReader
 from molcore_schemas._checking.supposed import with_values
 from molcore_schemas._dataset import Trained, case_headings, moment_text
 from molcore_schemas._drafting import draft_spec
+from molcore_schemas._fields import defuse, restore
 from molcore_schemas._holdout import (
     Sides,
     grade_hashes,
@@ -29,7 +30,6 @@ from molcore_schemas._spec.loading import parse_spec
 from molcore_schemas._spec.model import ModelSpec
 from molcore_schemas._spec.new_cases import spec_changes, with_data
 from molcore_schemas._spec.sections import TRACK_RECORD, NotifySpec
-from molcore_schemas._text import defuse, restore
 from molcore_schemas._worksheets.answers import Answered, join_answers, open_answers
 from molcore_schemas._worksheets.log import Answer, AnswerKind, Queue, standing
 from molcore_schemas._worksheets.matching import Matcher, fingerprints

@@ -13,7 +13,7 @@ from PIL import Image
 from molcore import Cases, JointMOL, MolError
 from molcore._encoding import hub
 from molcore._encoding.pretrained import PretrainedPictures, PretrainedSentences
-from molcore._storage.old_encoders import OpaquePictures, TruncatedSentences
+from molcore._storage.old_kinds import OpaquePictures, TruncatedSentences
 from molcore.internal import dump_estimator, load_estimator
 from support import needs_torch, picture
 

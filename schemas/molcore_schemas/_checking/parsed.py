@@ -12,11 +12,11 @@ import pyarrow as pa
 
 from molcore.columns import Cells, ColumnReader, Fault
 from molcore.internal import Array
+from molcore_schemas._fields import yaml_text
 from molcore_schemas._problems import WARNINGS, Problem
 from molcore_schemas._reading.table import Table
 from molcore_schemas._spec.columns import FileSpec
 from molcore_schemas._spec.model import Spec
-from molcore_schemas._text import yaml_text
 
 
 class Source(Enum):

@@ -12,8 +12,8 @@ from molcore.errors import listed
 from molcore.internal import name_key, orders_shown, value_key
 from molcore_schemas._drafting.guesses import Guesses
 from molcore_schemas._drafting.survey import Recoding, SampledFile, Survey, SurveyedColumn
+from molcore_schemas._fields import yaml_text
 from molcore_schemas._paths import expand, short_names
-from molcore_schemas._text import yaml_text
 
 MANY_FEATURES = 50
 # A flag's threshold is set on the severe cases, so it needs many, from many groups.

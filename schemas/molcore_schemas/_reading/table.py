@@ -16,8 +16,8 @@ from molcore.columns import Cells
 from molcore.errors import did_you_mean, listed
 from molcore.internal import mask_of, name_key
 from molcore.limits import MAX_COLUMNS
+from molcore_schemas._fields import restore, yaml_text
 from molcore_schemas._problems import DataError, Problem, failure
-from molcore_schemas._text import restore, yaml_text
 
 HEADER_WITHIN = 100
 """The header must be among this many first rows."""

@@ -14,9 +14,9 @@ from molcore.errors import Notice, listed
 from molcore.internal import UNKNOWN
 from molcore.pieces import cutter_for
 from molcore_schemas._dataset import JOINT, Dataset
+from molcore_schemas._fields import yaml_text
 from molcore_schemas._problems import SHOWN, DataError, Problem, refuse
 from molcore_schemas._spec.model import Spec
-from molcore_schemas._text import yaml_text
 from molcore_schemas._worksheets.grades import Correction, Grades, PageAnswers
 from molcore_schemas._worksheets.log import ENDING, Answer, AnswerLog
 from molcore_schemas._worksheets.matching import Matcher, changed_columns

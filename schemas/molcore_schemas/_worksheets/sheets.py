@@ -16,12 +16,12 @@ from molcore.columns import Cells
 from molcore.errors import Notice
 from molcore.internal import OFF_SCALE, UNKNOWN
 from molcore_schemas._dataset import JOINT, Dataset, as_grades, case_headings
+from molcore_schemas._fields import restore
 from molcore_schemas._paths import expand
 from molcore_schemas._problems import DataError, Problem
 from molcore_schemas._reading.options import ReadOptions
 from molcore_schemas._reading.sources import read_table
 from molcore_schemas._reading.table import Table
-from molcore_schemas._text import restore
 from molcore_schemas._worksheets.grades import Claim, Correction, Grades
 from molcore_schemas._worksheets.log import Answer, AnswerKind
 from molcore_schemas._worksheets.matching import (
