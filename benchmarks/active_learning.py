@@ -72,7 +72,7 @@ def flat_picker(name, seed, rival):
 def sizes_of(name, strategy):
     if name in SIMULATED:
         return SIMULATED_SIZES
-    return REAL_SIZES + FURTHER * (strategy == "random")
+    return REAL_SIZES + FURTHER if strategy == "random" else REAL_SIZES
 
 
 def curve(name, strategy, seed):
@@ -94,7 +94,7 @@ def curves(name, strategy, seeds, score):
 
 
 def against_random(found):
-    return f"{found['against_random']:+.4f}" + "*" * (found["p"] < 0.05)
+    return f"{found['against_random']:+.4f}" + ("*" if found["p"] < 0.05 else "")
 
 
 def saved(found):

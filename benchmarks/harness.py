@@ -86,9 +86,9 @@ def measured(command, folder, **env):
     while process.poll() is None:
         total = 0
         with suppress(psutil.Error):
-            for own in [process, *process.children(recursive=True)]:
-                total += own.memory_full_info().pss
-                cpu[own.pid] = sum(own.cpu_times()[:2])
+            for member in [process, *process.children(recursive=True)]:
+                total += member.memory_full_info().pss
+                cpu[member.pid] = sum(member.cpu_times()[:2])
         peak, loads = max(peak, total), [*loads, os.getloadavg()[0]]
         time.sleep(0.5)
     if process.returncode:

@@ -170,7 +170,7 @@ def main():
         show({"two workers": trained(n), "one worker": trained(n, 1)})
     if "records" in options.parts:
         rows = [
-            [name, base, *(f"{own:.4f}" for own in rps), rps[1] / rps[0]]
+            [name, base, *(f"{score:.4f}" for score in rps), rps[1] / rps[0]]
             for base in options.bases
             for name in ("air-quality", "crashes", "food")
             for rps in [kept(("partitions", name, base), on_records, name, base)]

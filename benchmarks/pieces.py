@@ -113,7 +113,7 @@ def embedding(n):
     files, _ = plates(n + 1, 224)
     with tempfile.TemporaryDirectory() as os.environ["MOL_CACHE"]:
         encoder, times = PretrainedPictures("facebook/dinov2-small").fit([files.pop()]), []
-        for step in (encoder.transform, lambda own: [encoder.patches(f, [None]) for f in own]):
+        for step in (encoder.transform, lambda files: [encoder.patches(f, [None]) for f in files]):
             start = time.process_time()
             step(files)
             times.append(time.process_time() - start)

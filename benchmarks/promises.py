@@ -113,9 +113,10 @@ def misses_by_district(n, column, seeds):
         district = cases.extras["district"].replace(r"^\d+$", "small", regex=True)
         parts = [district.index[district == name] for name in ("centre", "hills", "coast", "small")]
         severe = [
-            np.intersect1d(own, np.flatnonzero(truth == 2)) for own in [*parts, district.index]
+            np.intersect1d(members, np.flatnonzero(truth == 2))
+            for members in [*parts, district.index]
         ]
-        rows.append([*(1 - flagged[own].mean() for own in severe), flagged.mean()])
+        rows.append([*(1 - flagged[members].mean() for members in severe), flagged.mean()])
     means, errors = np.mean(rows, axis=0), np.std(rows, axis=0) / len(rows) ** 0.5
     return [f"{mean:.3f} ± {error:.3f}" for mean, error in zip(means, errors, strict=True)]
 

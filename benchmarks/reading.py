@@ -38,7 +38,7 @@ def seconds(function, *arguments):
         with redirect_stdout(io.StringIO()):
             function(*arguments)
         times.append((time.perf_counter() - start[0], time.process_time() - start[1]))
-    return [min(own) for own in zip(*times, strict=True)]
+    return [min(column) for column in zip(*times, strict=True)]
 
 
 def speed(folder, n):
@@ -57,15 +57,17 @@ def refusals(folder, name):
     path = spec.paths()[0]
     table = pd.read_csv(path, dtype=str, keep_default_na=False)
     for by, key in CUTS[name].items():
-        (own := folder / f"{name}-{by}").mkdir()
+        (parts := folder / f"{name}-{by}").mkdir()
         for value, rows in table.groupby(key(table)):
-            rows.to_csv(own / f"{value}.csv", index=False)
+            rows.to_csv(parts / f"{value}.csv", index=False)
         try:
-            load_dataset(spec.with_paths(lambda p, own=own: f"{own}/*.csv" if p == path else p))
+            load_dataset(
+                spec.with_paths(lambda p, parts=parts: f"{parts}/*.csv" if p == path else p)
+            )
             found = []
         except DataError as error:
             found = [f"{problem.code}:{problem.column}" for problem in error.problems]
-        yield name, by, len(list(own.iterdir())), ", ".join(found) or "none"
+        yield name, by, len(list(parts.iterdir())), ", ".join(found) or "none"
 
 
 if __name__ == "__main__":

@@ -25,7 +25,9 @@ def scores(name, method, seed, fold):
             model.joint_share_ = 1.0
             result = model.assess(test.cases)
     truth = finding_ranks(test.cases, result.scale)
-    errors = [np.abs(own.ranks - truth[v])[truth[v] >= 0] for v, own in result.by_view.items()]
+    errors = [
+        np.abs(grades.ranks - truth[v])[truth[v] >= 0] for v, grades in result.by_view.items()
+    ]
     errors = np.concatenate([[], *errors])
     return {
         "rps": rps(result, test),

@@ -152,13 +152,18 @@ def memory(name):
 
 
 def speed_rows(found):
-    def figures(own):
-        one, thousand = (1000 * np.array(own[key]) for key in ("one", "thousand"))
-        return np.median(one), np.quantile(one, 0.99), np.median(own["rate"]), np.median(thousand)
+    def figures(timings):
+        one, thousand = (1000 * np.array(timings[key]) for key in ("one", "thousand"))
+        return (
+            np.median(one),
+            np.quantile(one, 0.99),
+            np.median(timings["rate"]),
+            np.median(thousand),
+        )
 
     units = "{:.1f} ms", "{:.1f} ms", "{:,.0f} /s", "{:.0f} ms"
-    for name, own in found.items():
-        cells = zip(units, figures(own), figures(found[RIVAL]), strict=True)
+    for name, timings in found.items():
+        cells = zip(units, figures(timings), figures(found[RIVAL]), strict=True)
         ratio = "" if name == RIVAL else " ({:.2f}x)"
         yield name, *(unit.format(ours) + ratio.format(ours / its) for unit, ours, its in cells)
 

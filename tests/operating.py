@@ -12,8 +12,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from molcore_flows._grading.model import Model
-from molcore_flows._models.bundle import Bundle
+from mlflow import MlflowClient
+
+from molcore_flows import load_model
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._runtime.tracking import Tracker
 from support import ROOT, eventually, read_until
@@ -26,14 +27,25 @@ def registry(empty_home, *methods):
     """The model `wide`, with a version of each pinned model. The first is champion."""
     shutil.copytree(empty_home, os.environ["MOL_HOME"], dirs_exist_ok=True)
     models = ModelRegistry(Tracker(), "wide")
-    bundles = {name: Bundle.load(ROOT / "tests" / "format-1" / name) for name in set(methods)}
+    pinned = {name: load_model(ROOT / "tests" / "format-1" / name) for name in set(methods)}
     for method in methods:
         with models.tracker.run("wide", "train") as run:
             run.log({"method": method, "train_cases": 1200}, {"mae": 0.25})
-            cases = Model(bundles[method]).reader.read(SEVERE_CASE).cases
-            models.register(bundles[method], run, {"fingerprint": method}, cases)
+            cases = pinned[method].reader.read(SEVERE_CASE).cases
+            models.register(pinned[method].bundle, run, {"fingerprint": method}, cases)
     models.promote(1, {})
     return models
+
+
+def mlflow_client():
+    """MLflow's own client, on the store in the home folder."""
+    return MlflowClient(f"sqlite:///{os.environ['MOL_HOME']}/mlflow.db")
+
+
+def runs(where=""):
+    """The runs of the experiment `wide`."""
+    client = mlflow_client()
+    return client.search_runs([client.get_experiment_by_name("wide").experiment_id], where)
 
 
 def folder_of(models, number):
@@ -84,7 +96,8 @@ def webhook(status=200, fields=None):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             known = set(body) <= set(fields or body)
-            messages.extend([body] * known)
+            if known:
+                messages.append(body)
             self.send_response(status if known else 400)
             self.end_headers()
 

@@ -43,6 +43,11 @@ def needs(present, reason):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 def needs_torch():
     needs(
         find_spec("torch") and find_spec("transformers"), "the extra `pretrained` is not installed"
@@ -102,12 +107,17 @@ def store_model(spec, folder):
     return scored, parts
 
 
-def mol(*arguments):
-    """A command in this process, for speed. Returns its JSON."""
+def command(*arguments):
+    """Runs `mol` in this process, for speed. Returns its exit code, or None for success."""
     from molcore_flows._cli import app
 
+    return app(list(map(str, arguments)), exit_on_error=False)
+
+
+def mol(*arguments):
+    """A command's JSON."""
     with redirect_stdout(io.StringIO()) as out:
-        app([*map(str, arguments), "--json"], exit_on_error=False)
+        command(*arguments, "--json")
     return json.loads(out.getvalue())
 
 

@@ -11,8 +11,8 @@ from molcore_flows._experiments import table_one
 from molcore_flows._experiments.experiment import Outcome
 from molcore_flows._experiments.sources import stand_ins
 from molcore_flows._experiments.table_one import PaperRow, check_findings
-from molcore_flows._runtime.tracking import Tracker
 from molcore_flows.operations.experiments import reproduce
+from operating import runs
 from support import all_ended, eventually, mol, project, running, wide_table
 
 
@@ -45,11 +45,8 @@ def test_a_killed_comparison_resumes_and_dask_gives_the_same_numbers():
     assert "MOL.CD needs a base" in resumed["failed"]["cd:kdlor"]
     assert Path(resumed["plot"]).read_bytes().startswith(b"\x89PNG")
 
-    tracker = Tracker()
     parent = f"tags.mlflow.parentRunId = '{resumed['run_id']}'"
-    children = {
-        r.info.run_name: r for r in tracker.client.search_runs([tracker.experiment("wide")], parent)
-    }
+    children = {r.info.run_name: r for r in runs(parent)}
     assert children["cd:kdlor"].info.status == "FAILED"
     assert children["joint"].data.metrics["mae"] == pytest.approx(np.mean(scores(resumed)["joint"]))
 

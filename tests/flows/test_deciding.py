@@ -8,13 +8,12 @@ import pytest
 
 from molcore import MolError
 from molcore_flows import load_model
-from molcore_flows._cli import app
-from molcore_flows._runtime.tracking import Tracker
 from molcore_flows.operations.suggesting import suggest
 from molcore_flows.operations.training import train
 from molcore_schemas import Spec, load_dataset, load_spec
 from molcore_schemas.internal import sides
-from support import QUICK, SCALE, SPEC, fitted, mol, project, wide_table
+from operating import mlflow_client
+from support import QUICK, SCALE, SPEC, command, fitted, mol, project, wide_table
 
 DECIDE = """decide:
   costs: {under: 2}
@@ -91,7 +90,7 @@ def test_decisions_reach_every_command_and_evaluate_repeats_the_training(capsys)
     spec = project(table, QUICK + LATER + DECIDE.replace("0.1}", "0.1, within: shift}"))
     trained = train(spec)
     assert trained["cases"] == {"train": 300, "test": 150}
-    logged = Tracker().client.get_run(trained["run_id"]).data.metrics
+    logged = mlflow_client().get_run(trained["run_id"]).data.metrics
     assert {"rps", "log_loss", "recall_high", "auc_high", "miss_rate", "coverage"} <= set(logged)
 
     mol("predict", spec, "-o", "out.csv")
@@ -128,7 +127,7 @@ def test_decisions_reach_every_command_and_evaluate_repeats_the_training(capsys)
     assert told["findings"][0]["attributions"][0]["column"] == "a1"
     assert (told["what_if"]["grade"], told["what_if"]["flag"]) == ("low", False)
     only_b = table["id"][table["a1"].isna() & (table["grade"] == "low")].iloc[0]
-    app(["explain", spec, only_b, "--set", "a1=3", "--set", "a2=1"], exit_on_error=False)
+    command("explain", spec, only_b, "--set", "a1=3", "--set", "a2=1")
     assert (
         "in a new finding of a\nWith a2 = 1\nIt would be high, set by a" in capsys.readouterr().out
     )

@@ -14,13 +14,12 @@ from molcore import MolError
 from molcore._data.splits import case_folds
 from molcore._evaluation.severe import visited
 from molcore_flows import load_model
-from molcore_flows._cli import app
 from molcore_flows._serving.app import Service
 from molcore_flows._serving.following import Follower
 from molcore_flows.flows import forecast
 from molcore_flows.operations.training import train
 from molcore_schemas import load_spec
-from support import SCALE, mol, store_model
+from support import SCALE, command, mol, store_model
 
 CHANCES = [f"p_{grade}" for grade in SCALE]
 NEXT_WEEK = "2021-12-08"
@@ -123,21 +122,21 @@ def request_for(case, visits, faults):
     before = visits[(visits["kitchen"] == case["kitchen"]) & (visits["day"] < case["day"])]
     history = [
         {
-            "day": f"{own.day:%Y-%m-%d}",
-            "grade": own.grade,
-            "fault": faults[faults["visit"] == own.visit][["kind", "size"]].to_dict("records"),
+            "day": f"{visit.day:%Y-%m-%d}",
+            "grade": visit.grade,
+            "fault": faults[faults["visit"] == visit.visit][["kind", "size"]].to_dict("records"),
         }
-        for own in before.itertuples()
+        for visit in before.itertuples()
     ]
-    own = {key: case[key] for key in ("visit", "kitchen", "seats")}
-    return own | {"day": f"{case['day']:%Y-%m-%d}", "history": history}
+    known = {key: case[key] for key in ("visit", "kitchen", "seats")}
+    return known | {"day": f"{case['day']:%Y-%m-%d}", "history": history}
 
 
 def test_a_request_with_its_history_gets_the_grades_of_the_files(trained):
     visits, faults = simulated()
     project(visits, faults)
     chosen = pd.concat([visits.nsmallest(1, "day"), visits.nlargest(8, "day")])
-    request = {"cases": [request_for(own, visits, faults) for own in chosen.to_dict("records")]}
+    request = {"cases": [request_for(case, visits, faults) for case in chosen.to_dict("records")]}
     wanted = graded(trained).loc[chosen["visit"], CHANCES]
     np.testing.assert_allclose(load_model(trained[0]).predict(request)[CHANCES], wanted, atol=1e-4)
 
@@ -159,19 +158,19 @@ def test_explain_lists_the_cases_that_counted(trained, capsys):
     project(visits, faults)
     case = visits.loc[visits["day"].idxmax()]
     before = visits[(visits["kitchen"] == case["kitchen"]) & (visits["day"] < case["day"])]
-    command = ["explain", "spec.yaml", case["visit"], "--model", str(trained[0])]
-    told = mol(*command)["history"]
-    assert {own["case"]: own["grade"] for own in told} == dict(
+    arguments = ["explain", "spec.yaml", case["visit"], "--model", str(trained[0])]
+    told = mol(*arguments)["history"]
+    assert {case["case"]: case["grade"] for case in told} == dict(
         before[["visit", "grade"]].to_numpy()
     )
-    app(command, exit_on_error=False)
+    command(*arguments)
     assert f"Earlier cases that counted: {len(before)}." in capsys.readouterr().out
 
 
 def test_a_draft_suggests_the_keys_as_a_comment():
     visits, faults = simulated()
     faults.merge(visits).to_csv("all.csv", index=False)
-    app(["init", "all.csv", "-o", "draft.yaml"], exit_on_error=False)
+    command("init", "all.csv", "-o", "draft.yaml")
     assert "# history: {of: kitchen, at: day}" in Path("draft.yaml").read_text()
     assert load_spec("draft.yaml").history is None
 

@@ -11,7 +11,6 @@ import pytest
 from prefect.states import Completed
 
 from molcore import MolError
-from molcore_flows._cli import app
 from molcore_flows._grading.nightly import GradeFile, case_digests
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._runtime import console, notifying
@@ -20,7 +19,7 @@ from molcore_flows._scheduling import check_schedule
 from molcore_flows.flows import predict, retrain
 from molcore_schemas import load_dataset, load_spec
 from operating import damage, registry, webhook
-from support import QUICK, mol, picture, project, wide_table
+from support import QUICK, command, mol, picture, project, wide_table
 
 NOTIFY = "notify: {url_env: MOL_NOTIFY_URL}\n"
 
@@ -110,7 +109,7 @@ def test_a_spec_too_faulty_to_start_a_flow_is_told_of(monkeypatch):
     spec = project(wide_table(5), "holdout: most\n" + NOTIFY)
     with webhook() as (url, messages), pytest.raises(MolError, match="holdout"):  # noqa: PT012
         monkeypatch.setenv("MOL_NOTIFY_URL", url)
-        app(["retrain", spec], exit_on_error=False)
+        command("retrain", spec)
     assert [(m["event"], "holdout" in m["message"]) for m in messages] == [("failed", True)]
 
 
@@ -152,7 +151,7 @@ def test_a_strict_chat_service_is_told_and_no_address_or_folder_gets_out(monkeyp
 )
 def test_a_schedule_that_misleads_or_never_fires_is_refused_at_once(cron, zone, words):
     with pytest.raises(MolError, match=words):
-        app(["schedule", "spec.yaml", "--cron", cron, "--timezone", zone], exit_on_error=False)
+        command("schedule", "spec.yaml", "--cron", cron, "--timezone", zone)
     for sound in ("0 3 29 2 *", "*/5 * * * mon-fri", "@daily"):
         check_schedule(sound, "Europe/Lisbon")
 

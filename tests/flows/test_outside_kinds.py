@@ -14,13 +14,12 @@ from molcore import JointMOL, MolError, columns, decisions
 from molcore.internal import temporary_registrations
 from molcore_flows._fitting.holdout import score
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._report.page import Subject, render_page
-from molcore_flows._runtime.tracking import Tracker
 from molcore_flows._serving.app import Service
 from molcore_flows._serving.following import Follower
 from molcore_flows.operations.training import train
 from molcore_schemas import load_dataset, load_spec
+from operating import mlflow_client
 from support import ROOT, SCALE, SPEC, project, wide_table
 
 
@@ -97,7 +96,7 @@ def test_a_decision_that_loses_what_it_learned_is_never_registered(default, faul
     with pytest.raises(MolError, match=fault) as refusal:
         train(project(wide_table(200), "model: {base: sparse-linear}\ndecide: {unsure: {}}"))
     assert refusal.value.code == "not-storable"
-    assert not ModelRegistry(Tracker(), "wide").versions()
+    assert not mlflow_client().search_model_versions()
 
 
 def test_the_manual_shows_them_as_they_are():

@@ -325,14 +325,14 @@ def test_a_lost_scheduler_is_named():
 
     with (
         config.set({"distributed.comm.timeouts.connect": "1s"}),
-        LocalCluster(n_workers=1, processes=False, protocol="tcp://", **LOOPBACK) as own,
+        LocalCluster(n_workers=1, processes=False, protocol="tcp://", **LOOPBACK) as doomed,
     ):
-        address, spec = own.scheduler_address, linked(60)
+        address, spec = doomed.scheduler_address, linked(60)
         with (  # noqa: PT012
             pytest.raises(Unavailable, match="scheduler was lost"),
             open_data(load_spec(spec), address) as lost,
         ):
-            own.sync(own.scheduler.close)
+            doomed.sync(doomed.scheduler.close)
             split_of(lost)
         with pytest.raises(Unavailable, match="No Dask scheduler answers"):
             mol("validate", spec, "--dask", address)

@@ -8,9 +8,8 @@ import pytest
 
 from molcore import Cases, MolError, PointsMOL
 from molcore_flows import load_model
-from molcore_flows._cli import app
 from molcore_flows.operations.training import train
-from support import SCALE, mol, project, wide_table
+from support import SCALE, command, mol, project, wide_table
 
 TESTS = {
     ">=": lambda cell, value: cell >= value,
@@ -24,8 +23,10 @@ VIEWS = {"a": ["a1", "a2"], "b": ["b1", "kind"]}
 
 def by_hand(row, lines):
     def total(view):
-        own = (line for line in lines if line["view"] == view)
-        return sum(x["points"] for x in own if TESTS[x["test"]](row.get(x["column"]), x["value"]))
+        of_view = (line for line in lines if line["view"] == view)
+        return sum(
+            x["points"] for x in of_view if TESTS[x["test"]](row.get(x["column"]), x["value"])
+        )
 
     return max(total(view) for view, columns in VIEWS.items() if row[columns].notna().any())
 
@@ -48,7 +49,7 @@ def test_the_printed_table_gives_the_products_output(capsys):
     for got in (pd.read_csv("out.csv"), load_model(spec).predict(table.drop(columns="grade"))):
         assert got[columns].to_numpy().tolist() == expected.reset_index().to_numpy().tolist()
 
-    app(["points", spec], exit_on_error=False)
+    command("points", spec)
     assert printed["lines"][0]["words"] in capsys.readouterr().out
     for name in ("points.csv", "points.html"):
         mol("points", spec, "-o", name)

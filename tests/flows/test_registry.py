@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from molcore import MolError
-from molcore_flows._cli import app
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._models.upkeep import mend
 from molcore_flows._runtime import prefect_server, tracking
@@ -18,7 +17,7 @@ from molcore_flows._runtime.settings import apply_defaults
 from molcore_flows._runtime.store import configured_store
 from molcore_flows._runtime.tracking import Tracker
 from operating import damage, folder_of, registry
-from support import mol, project, shell, wide_table
+from support import command, mol, project, shell, wide_table
 
 
 @pytest.mark.slow
@@ -95,7 +94,7 @@ def test_versions_are_described_and_listed_whatever_else_the_registry_holds(
     empty_home, monkeypatch
 ):
     catalogue = registry(empty_home, "joint", "flat", "joint")
-    app(["models", "promote", "wide", "2", "--reason", "The audit asked."], exit_on_error=False)
+    command("models", "promote", "wide", "2", "--reason", "The audit asked.")
     run = catalogue.client.get_run(catalogue.versions()[2].run_id)
     assert run.info.run_name == "train, version 2"
     for name in ("o'brien", "a 'b' \"c\""):
@@ -122,7 +121,7 @@ def test_odd_characters_in_the_home_and_in_names_of_metrics(empty_home, monkeypa
 
 @pytest.mark.slow
 def test_a_store_with_an_older_schema_is_copied_and_upgraded(empty_home):
-    from alembic import command
+    from alembic.command import downgrade
     from mlflow.store.db.utils import _get_alembic_config
 
     def revision(path):
@@ -130,7 +129,7 @@ def test_a_store_with_an_older_schema_is_copied_and_upgraded(empty_home):
             return store.execute("SELECT version_num FROM alembic_version").fetchone()
 
     uri, latest = registry(empty_home, "joint").tracker.uri, revision(".mol/mlflow.db")
-    command.downgrade(_get_alembic_config(uri), "-1")
+    downgrade(_get_alembic_config(uri), "-1")
     older = revision(".mol/mlflow.db")
     assert ModelRegistry(Tracker(), "wide").champion() == 1
     (backup,) = Path(".mol").glob("*.backup")
@@ -145,8 +144,8 @@ def test_predicting_imports_no_server_and_no_plots(empty_home):
         "atexit.register(lambda: print('imported', heavy & set(sys.modules)))\n"
         "from molcore_flows._cli import main\nmain()"
     )
-    command = "predict", project(wide_table(20)), "-o", "out.csv"
-    assert "imported set()" in shell("-c", script, *command, program=sys.executable).stdout
+    arguments = "predict", project(wide_table(20)), "-o", "out.csv"
+    assert "imported set()" in shell("-c", script, *arguments, program=sys.executable).stdout
 
 
 def test_a_relative_store_is_made_absolute_for_servers_in_other_folders(monkeypatch):

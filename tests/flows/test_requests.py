@@ -98,14 +98,14 @@ def test_a_file_a_frame_and_a_request_in_any_shape_give_the_same_cases(seed):
     rows = [{"id": f"0{n}"} | {c: random.choice(SOUND[kinds[c]]) for c in kinds} for n in range(6)]
     pd.DataFrame(rows, dtype=object).to_csv("t.csv", index=False)
     cases = [{"id": row["id"], "at": row["at"]} for row in rows]
-    own = {
+    by_view = {
         name: [{column: row[column] for column in view.features} for row in rows]
         for name, view in spec.views.items()
     }
-    nested = [case | {name: [own[name][n]] for name in own} for n, case in enumerate(cases)]
+    nested = [case | {name: [by_view[name][n]] for name in by_view} for n, case in enumerate(cases)]
     tables = {
-        name: pd.DataFrame(own[name], dtype=object).assign(id=[c["id"] for c in cases])
-        for name in own
+        name: pd.DataFrame(by_view[name], dtype=object).assign(id=[c["id"] for c in cases])
+        for name in by_view
     }
     expected = load_for_prediction(spec, Trained(kinds)).digest
     for request in (rows, nested, pd.DataFrame(nested), {"cases": cases, **tables}):

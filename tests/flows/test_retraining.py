@@ -7,11 +7,20 @@ import pandas as pd
 import pytest
 
 from molcore import MolError
-from molcore_flows._cli import app
-from molcore_flows._runtime.addresses import free_port
-from molcore_flows._runtime.tracking import Tracker
 from molcore_flows.operations.training import retrain
-from support import QUICK, flow_states, kill_at, mol, project, running, shell, wide_table
+from operating import runs
+from support import (
+    QUICK,
+    command,
+    flow_states,
+    free_port,
+    kill_at,
+    mol,
+    project,
+    running,
+    shell,
+    wide_table,
+)
 
 pytestmark = pytest.mark.usefixtures("mlflow_store")
 FIRST, MORE = wide_table(400), wide_table(1200, seed=1, start=400)
@@ -51,7 +60,7 @@ def test_unchanged_promoted_kept_and_a_rollback_that_stands():
     project(pd.concat([FIRST, MORE]))
     promoted = retrain(spec)
     assert (promoted["decision"], promoted["champion"], promoted["drift"]) == ("promoted", 3, [])
-    assert not app(["models", "rollback", spec], exit_on_error=False)
+    assert not command("models", "rollback", spec)
     after = retrain(spec)
     assert (after["decision"], after["champion"]) == ("unchanged", 1)
 
@@ -88,21 +97,19 @@ def test_a_kill_at_any_stage_leaves_the_champion_and_shows_as_failed():
         assert predictions(spec) == before, stage
     project(pd.concat([FIRST, MORE]))
     assert mol("retrain", spec)["decision"] == "promoted"
-    tracker = Tracker()
-    runs = tracker.client.search_runs([tracker.experiment("wide")])
-    killed = [run.data.tags["prefect_run"] for run in runs if run.info.status == "FAILED"]
+    killed = [run.data.tags["prefect_run"] for run in runs() if run.info.status == "FAILED"]
     assert len(killed) >= len(STAGES) - 2
-    assert "RUNNING" not in {run.info.status for run in runs}
+    assert "RUNNING" not in {run.info.status for run in runs()}
     assert set(flow_states(killed)) == {"CRASHED"}
 
 
 def test_two_first_runs_at_once_with_nothing_started_by_hand():
     shutil.rmtree(".mol")
-    command, nothing = (
+    arguments, nothing = (
         ("retrain", project(FIRST), "--json"),
         {"PREFECT_API_URL": None, "PREFECT_HOME": None},
     )
-    with running(*command, **nothing) as first, running(*command, **nothing) as second:
+    with running(*arguments, **nothing) as first, running(*arguments, **nothing) as second:
         outputs = [process.communicate()[0] for process in (first, second)]
     decisions = [json.loads(text[text.index("{") :]).get("decision") for text in outputs]
     assert set(decisions) == {"promoted", "unchanged"}, outputs

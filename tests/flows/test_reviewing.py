@@ -9,7 +9,6 @@ import pytest
 from starlette.testclient import TestClient
 
 from molcore import MolError
-from molcore_flows._cli import app
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._reviewing.data import ReviewData
 from molcore_flows._reviewing.overview import overview
@@ -24,7 +23,7 @@ from molcore_flows._reviewing.service import (
 )
 from molcore_schemas import load_dataset, load_spec
 from molcore_schemas.internal import in_holdout, standing
-from support import SCALE, eventually, mol, project, wide_table
+from support import SCALE, command, eventually, mol, project, wide_table
 
 TABLE = wide_table(300)
 TRUTH = TABLE.set_index("id")["grade"]
@@ -173,7 +172,7 @@ def test_each_kind_of_answer_reaches_the_data_and_the_export_is_a_worksheet():
     dataset = load_dataset(load_spec("spec.yaml"))
     assert dataset.at_least[dataset.cases.ids.get_loc(floor)] == "medium"
 
-    app(["review", "spec.yaml", "--export", "answers.csv"])
+    command("review", "spec.yaml", "--export", "answers.csv")
     export = pd.read_csv("answers.csv", dtype=str)
     assert export["status"].tolist() == [
         *("no grade", "used", "no grade", "used", "used", "undone", "used", "used")
@@ -300,13 +299,13 @@ def test_two_graders_who_undo_skip_reload_and_lose_replies(seed, overlap):
 
         stored = [answer for answer in review.data.log.every() if not answer.undone]
         done = {(a.grader, a.case_key) for a in standing(stored) if a.finishes and a.grade}
-        for grader, own in pages.items():
+        for grader, page in pages.items():
             assert [(a.id, a.key, a.grade) for a in stored if a.grader == grader] == believed[
                 grader
             ]
-            assert not own["card"] or (grader, own["card"]["key"]) not in done
+            assert not page["card"] or (grader, page["card"]["key"]) not in done
         if not overlap:
-            on_screens = [own["card"]["key"] for own in pages.values() if own["card"]]
+            on_screens = [page["card"]["key"] for page in pages.values() if page["card"]]
             taken = [*on_screens, *(key for _, key in done)]
             assert len(set(taken)) == len(taken), "a case is with two graders"
             assert pages[who]["card"] or len(taken) == 4, "a free case is not handed out"

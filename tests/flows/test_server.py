@@ -14,7 +14,6 @@ from starlette.testclient import TestClient
 
 from molcore import MolError
 from molcore_flows import load_model
-from molcore_flows._cli import app
 from molcore_flows._grading import checks
 from molcore_flows._runtime.access import token_in
 from molcore_flows._runtime.addresses import LOOPBACK, free_port
@@ -23,7 +22,7 @@ from molcore_flows._serving.app import Service
 from molcore_flows._serving.dashboards import mlflow_links, proxying
 from molcore_flows._serving.following import Follower
 from operating import SEVERE_CASE, damage, folder_of, registry, webhook
-from support import ROOT, project, wide_table
+from support import ROOT, command, project, wide_table
 
 JSON = {"Content-Type": "application/json"}
 
@@ -74,7 +73,7 @@ def test_listening_beyond_loopback_needs_a_token(host, token, refused, monkeypat
     monkeypatch.setattr("os.environ", {"MOL_SERVE_TOKEN": token} if token else {})
     folder = str(ROOT / "tests" / "format-1" / "joint")
     with pytest.raises(MolError, match="MOL_SERVE_TOKEN") if refused else nullcontext():
-        app(["serve", "--model", folder, "--host", host], exit_on_error=False)
+        command("serve", "--model", folder, "--host", host)
     assert bool(started) != refused
 
 

@@ -10,13 +10,11 @@ import psutil
 import pytest
 
 from molcore import MolError
+from molcore_flows import load_model
 from molcore_flows._demo import write_demo
-from molcore_flows._grading.model import Model
-from molcore_flows._models.registry import ModelRegistry
-from molcore_flows._runtime.tracking import Tracker
 from molcore_flows.operations.experiments import compare
 from molcore_flows.operations.training import train
-from operating import SEVERE_CASE, address, fetch, post, registry
+from operating import SEVERE_CASE, address, fetch, mlflow_client, post, registry
 from support import all_ended, eventually, mol, project, running, shell, wide_table
 
 pytestmark = pytest.mark.usefixtures("mlflow_store")
@@ -40,7 +38,7 @@ def test_serving_predict_and_pyfunc_agree_on_many_findings():
         }
         for case in expected["section"]
     ]
-    folder = Tracker().client.get_model_version_download_uri("demo", "1")
+    folder = mlflow_client().get_model_version_download_uri("demo", "1")
     replies = [
         mlflow.pyfunc.load_model(folder).predict(request)
         for request in (frames, pd.DataFrame(nested))
@@ -105,7 +103,7 @@ def test_the_example_plugin_trains_compares_predicts_and_serves(example_plugin, 
         compared = compare(spec, methods=["la:forest", "joint"], repeats=2)
         assert (compared["loss"], len(compared["methods"])) == ("cautious", 2)
         mol("predict", spec, "-o", "out.csv")
-        bundle = ModelRegistry(Tracker(), "wide").load(1)
+        model = load_model("wide")
         with running("serve", spec, "--port", 0) as process:
             _, reply = post(address(process), Path("cases.csv").read_text(), "text/csv")
     expected = pd.read_csv("out.csv", dtype=str)[["id", "grade"]]
@@ -116,9 +114,9 @@ def test_the_example_plugin_trains_compares_predicts_and_serves(example_plugin, 
 
     # A model trained on a wide table takes lists of findings too.
     severe = {"id": "x", "a": [{"a1": -2, "a2": 0}, {"a1": 2.5, "a2": 1}], "b": []}
-    assert Model(bundle).predict([severe]).loc[0, ["grade", "finding"]].tolist() == ["high", 1]
+    assert model.predict([severe]).loc[0, ["grade", "finding"]].tolist() == ["high", 1]
     with pytest.raises(MolError, match="'b1'"):
-        Model(bundle).predict(table.rename(columns={"b1": "bl"}))
+        model.predict(table.rename(columns={"b1": "bl"}))
 
 
 def test_promotions_and_rollbacks_under_load_fail_no_request(empty_home):

@@ -9,11 +9,10 @@ from PIL import Image
 
 from molcore import MolError
 from molcore_flows import load_model
-from molcore_flows._cli import app
 from molcore_flows._fitting.holdout import score
 from molcore_flows._report.page import Subject, render_page
 from molcore_schemas import load_spec
-from support import mol, needs_torch, store_model
+from support import command, mol, needs_torch, store_model
 
 SPEC = """\
 name: visits
@@ -50,7 +49,7 @@ def test_the_sentence_is_in_the_file_the_reply_the_explanation_and_the_report(ca
     start = notes[1].index(SEVERE)
     piece = load_model("model").predict(table[1:2])["piece"][0]
     assert piece == {"column": "seen", "start": start, "end": start + len(SEVERE)}
-    app(["explain", "spec.yaml", "v1", "--model", "model"], exit_on_error=False)
+    command("explain", "spec.yaml", "v1", "--model", "model")
     assert f"   > {SEVERE}\n" in capsys.readouterr().out
     with pytest.raises(MolError, match="no heat map"):
         mol("explain", "spec.yaml", "v1", "--model", "model", "-o", "map.png")

@@ -6,12 +6,12 @@ import pytest
 
 from molcore import MolError
 from molcore_flows._experiments.curves import labels_saved
-from molcore_flows._runtime.tracking import Tracker
 from molcore_flows.operations.experiments import simulate
 from molcore_flows.operations.suggesting import suggest
 from molcore_flows.operations.training import train
 from molcore_schemas import load_dataset, load_spec
 from molcore_schemas.internal import in_holdout
+from operating import mlflow_client, runs
 from support import QUICK, project, wide_table
 
 pytestmark = pytest.mark.usefixtures("mlflow_store")
@@ -86,12 +86,9 @@ def test_the_simulation_logs_a_curve_for_each_strategy():
     assert default["rps"]["mean"][0] == random["rps"]["mean"][0] > default["rps"]["mean"][-1]
     low, high = default["rps"]["labels_saved_interval"]
     assert -60 <= low <= default["rps"]["labels_saved"] <= high <= 60
-    tracker = Tracker()
-    (child,) = tracker.client.search_runs(
-        [tracker.experiment("wide")], "params.strategy = 'default'"
-    )
+    (child,) = runs("params.strategy = 'default'")
     assert [
-        point.step for point in tracker.client.get_metric_history(child.info.run_id, "mae")
+        point.step for point in mlflow_client().get_metric_history(child.info.run_id, "mae")
     ] == [12, 42, 72]
     assert Path(result["plot"]).exists()
 

@@ -8,14 +8,13 @@ import pandas as pd
 import pytest
 
 from molcore import MolError
-from molcore_flows._cli import app
 from molcore_flows._fitting import fitting
 from molcore_flows._fitting.recipe import Recipe
-from molcore_flows._runtime.tracking import Tracker
 from molcore_flows.operations.training import train
 from molcore_schemas import load_dataset, load_spec
 from molcore_schemas.internal import in_holdout
-from support import ROOT, SCALE, flow_states, mol, project, shell, wide_table
+from operating import mlflow_client, runs
+from support import ROOT, SCALE, command, flow_states, mol, project, shell, wide_table
 
 pytestmark = pytest.mark.usefixtures("mlflow_store")
 
@@ -26,16 +25,16 @@ def test_a_run_holds_everything_and_its_model_loads_in_a_fresh_process():
     spec = project(
         table, "model: {method: cd, loss: amae, base: {a: frank-hall, b: data-replication}}"
     )
-    result, tracker = mol("train", spec), Tracker()
-    run = tracker.client.get_run(result["run_id"])
+    result, client = mol("train", spec), mlflow_client()
+    run = client.get_run(result["run_id"])
     assert run.info.status == "FINISHED"
     assert {"mae", "mse", "amae", "oci", "flat_mae", "calibration_error"} <= set(run.data.metrics)
     assert run.data.params["digest"] == mol("validate", spec)["digest"]
     assert {"seed", "version maxordinal", "frank-hall estimator__C", "data-replication C"} <= set(
         run.data.params
     )
-    assert len(tracker.client.get_metric_history(run.info.run_id, "iteration_loss")) > 1
-    artifacts = {item.path for item in tracker.client.list_artifacts(run.info.run_id)}
+    assert len(client.get_metric_history(run.info.run_id, "iteration_loss")) > 1
+    artifacts = {item.path for item in client.list_artifacts(run.info.run_id)}
     assert artifacts >= {"spec.yaml", "confusion.json", "report.html", "model"}
     assert not [p for p in Path().rglob("*") if p.suffix == ".pkl" or p.name == "mlruns"]
 
@@ -53,7 +52,11 @@ def test_a_run_holds_everything_and_its_model_loads_in_a_fresh_process():
         "print(mlflow.pyfunc.load_model(sys.argv[1]).predict(pd.read_csv('cases.csv')).to_json())"
     )
     done = shell(
-        "-c", script, result["model_uri"], program=sys.executable, MLFLOW_TRACKING_URI=tracker.uri
+        "-c",
+        script,
+        result["model_uri"],
+        program=sys.executable,
+        MLFLOW_TRACKING_URI=client.tracking_uri,
     )
     loaded = pd.DataFrame(json.loads(done.stdout))
     assert loaded["grade"].tolist() == written["grade"].tolist()
@@ -72,7 +75,7 @@ def test_champions_promotion_rollback_and_a_moved_home(monkeypatch):
     assert mol("predict", spec, "-o", "out.csv")["model_uri"] == "models:/wide/2"
     with pytest.raises(MolError, match="cannot grade findings"):
         mol("predict", spec, "-o", "out.csv", "--findings", "findings.csv")
-    assert not app(["models", "rollback", "wide"], exit_on_error=False)
+    assert not command("models", "rollback", "wide")
     versions = mol("models", spec)["versions"]
     assert [(v["version"], v["champion"], v["method"]) for v in versions] == [
         (2, False, "flat"),
@@ -86,8 +89,7 @@ def test_invalid_data_fails_in_both_systems_and_is_not_retried():
     done = shell("train", spec, "--json", expect=2)
     assert json.loads(done.stdout)["problems"][0]["value"] == "hgih"
     assert done.stderr.count("Validating") == 1
-    tracker = Tracker()
-    (run,) = tracker.client.search_runs([tracker.experiment("wide")])
+    (run,) = runs()
     assert run.info.status == "FAILED"
     assert flow_states([run.data.tags["prefect_run"]]) == ["FAILED"]
 
