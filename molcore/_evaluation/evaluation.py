@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ from molcore._evaluation.scores import (
 from molcore._evaluation.severe import budget
 from molcore._evaluation.totals import against_records, calibration_doubt
 from molcore._evaluation.weak_spots import weak_spots
+from molcore._monitoring import Fitted
 from molcore._monitoring.unusual import unusual_among
 from molcore._out_of_fold import Assessor
 from molcore._statistics import Estimate
@@ -70,8 +71,12 @@ class Evaluation:
         return {"metrics": self.metrics, **tables, "warnings": self.warnings}
 
 
+class Model(Assessor, Fitted, Protocol):
+    """A fitted model that assesses cases, and has an encoder for each view."""
+
+
 def evaluate(
-    model: Assessor,
+    model: Model,
     test: tuple[Cases, np.ndarray],
     train: tuple[Cases, np.ndarray] | None,
     *,

@@ -217,7 +217,7 @@ def _grid(n: int) -> np.ndarray:
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+    from matplotlib.figure import Figure, SubFigure
 
 CHANCE = "chance of a severe grade"
 MOST_PANELS = 12
