@@ -227,7 +227,7 @@ LABEL_WIDTH = 22
 
 def plot_effects(
     effects: pd.DataFrame, feature: str | None = None, ax: Axes | None = None
-) -> Figure:
+) -> Figure | SubFigure:
     """Draw one feature's curve or bars, or those of the twelve strongest.
 
     Parameters
