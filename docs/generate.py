@@ -4,99 +4,227 @@ import dataclasses
 import importlib
 import inspect
 import re
+from functools import cached_property
 from pathlib import Path
 
+from molcore import JointMOL
+from molcore._methods.base import CaseEstimator
 from molcore._storage.kinds import all_kinds
-from molcore_schemas import _codes
+from molcore.decisions import Decision
+from molcore.joint import Scorer
+from molcore.ordinal import ThresholdClassifier
+from molcore.pieces import Cutter
+from molcore_schemas import _problems
 
 FOLDER = Path(__file__).parent
+
+# api.md
+
 MODULES = [
     "molcore",
-    *(f"molcore.{m}" for m in ("active", "columns", "datasets", "decisions", "inspection")),
-    *(f"molcore.{m}" for m in ("joint", "metrics", "ordinal", "pieces")),
-    *("molcore_schemas", "molcore_plugins", "molcore_plugins.testing"),
-    *("molcore_flows", "molcore_flows.flows"),
+    "molcore.active",
+    "molcore.columns",
+    "molcore.datasets",
+    "molcore.decisions",
+    "molcore.inspection",
+    "molcore.joint",
+    "molcore.metrics",
+    "molcore.ordinal",
+    "molcore.pieces",
+    "molcore_schemas",
+    "molcore_plugins",
+    "molcore_plugins.testing",
+    "molcore_flows",
+    "molcore_flows.flows",
 ]
-BUILT_FOR_THE_USER = (
-    "Assessment",
-    "Candidates",
-    "Cases",
-    "DataError",
-    "Dataset",
-    "JointProblem",
-    "Spec",
-)
-# These have further members, which serve the flows and may change.
+
+# What api.md shows is promised to last. These tables keep out what only serves our other packages.
 ONLY = {
-    "Spec": (),
-    "Dataset": ("at_least", "at_most", "digest", "skipped", "y"),
-    "Encoded": ("of",),
-    "molcore.columns": (
-        "ColumnError",
-        "ColumnType",
-        "Doubt",
-        "Encoded",
-        "EncodedColumn",
-        "register",
-    ),
-    "molcore.inspection": ("feature_effects", "plot_effects"),
+    "molcore.columns": """
+        Cells Change ColumnError ColumnReader ColumnType Doubt Encoded EncodedColumn Fault Proposal
+        Rule Sample TableFormat Unreadable register
+    """,
+    "molcore.inspection": "feature_effects plot_effects",
+    "Candidates": "",
+    "Cases": """
+        case_index concat counts deciding_pieces finding_grades findings from_findings from_wide
+        shape views with_deciding_pieces with_extras with_finding_grades
+    """,
+    "Cells": "distinct sample text",
+    "ColumnReader": "",
+    "ColumnType": """
+        compare_files doubts encode encoded_columns fit for_encoder guess_from is_empty
+        learn_convention measures parse parts read_cell read_cells recognises show summarise
+        value_rules values without
+    """,
+    "Dataset": "at_least at_most digest skipped y",
+    "Encoded": "of",
+    "Spec": "",
 }
-KINDS = "| Kind | Fields | Holds |\n|---|---|---|\n"
+INTERNAL = {"check_base", "gives_log_odds", "search", "threshold_solver"}
+
+MADE_BY = {
+    "Assessment": "estimator.assess(cases)",
+    "Candidates": "criterion.score(candidates: Candidates)",
+    "Cases": "Cases.from_wide(...) or Cases.from_findings(...)",
+    "Cells": "ColumnType.read_cells(cells: Cells, reader)",
+    "ColumnReader": "ColumnType.read_cells(cells, reader: ColumnReader)",
+    "Dataset": "load_dataset(spec)",
+    "JointProblem": "Scorer.fit_views(problem: JointProblem, rng)",
+    "Spec": "load_spec(path, data_dir=None)",
+}
+"""For a class whose constructor is not for users, the call that gives them an instance."""
+
+BASES = (Decision, Scorer, ThresholdClassifier, Cutter)
+"""Each is shown before its subclasses, which do not repeat what it says."""
+
+API = """\
+# API reference
+
+This page lists the public classes and functions, by module. [Python](python.md) shows them in use.
+Whatever the manual does not show may change, as may each package's module `internal`. `make docs`
+writes this page from the docstrings.
+"""
+CONTRACT = """\
+## What every estimator has
+
+The estimators are {names}.
+Each has the methods below, and scikit-learn's `get_params` and `set_params`. An estimator's own
+entry gives only its parameters, its attributes and what it adds.
+"""
+POSTERIOR = "`JointMOL` and `BlendedMOL` also have these two, for active learning.\n"
+FLOWS = (
+    "A flow's parameters are the options of its command, which `mol COMMAND --help` describes.\n"
+)
 
 
-def call(name, function):
+def signature(name, function):
     """The name with its parameters, without their annotations."""
-    signature = inspect.signature(function)
+    full = inspect.signature(function)
     parameters = [
-        p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"
+        parameter.replace(annotation=parameter.empty)
+        for parameter in full.parameters.values()
+        if parameter.name != "self"
     ]
-    return name + str(signature.replace(parameters=parameters, return_annotation=signature.empty))
+    return name + str(full.replace(parameters=parameters, return_annotation=full.empty))
 
 
-def text(value):
-    return f"```text\n{inspect.getdoc(value)}\n```\n"
+def class_signature(cls):
+    """How a user gets an instance of the class, or catches it."""
+    if cls.__name__ in MADE_BY:
+        return MADE_BY[cls.__name__]
+    if issubclass(cls, Exception) and cls.__name__ != "Unreadable":
+        return f"class {cls.__name__}({cls.__base__.__name__})"
+    return signature(cls.__name__, cls)
 
 
-def members(cls, shown):
-    """Each public method and property that this project defines; once only, if it is inherited."""
-    owners = [owner for owner in cls.__mro__ if owner.__module__.startswith("molcore")]
-    for name in sorted({name for owner in owners for name in vars(owner) if name[0] != "_"}):
-        if name not in ONLY.get(cls.__name__, [name]):
-            continue
+def entry(title, docstring):
+    """A signature with its docstring. One plain paragraph needs no block of its own."""
+    if "\n\n" in docstring:
+        return f"`{title}`\n\n```text\n{docstring}\n```\n"
+    return f"`{title}`: {docstring}\n"
+
+
+def members(cls):
+    """The signature and docstring of each public method and property that this project defines."""
+    ours = [base for base in cls.__mro__ if base.__module__.startswith("molcore")]
+    names = {name for base in ours for name in vars(base) if not name.startswith("_")}
+    if cls.__name__ in ONLY:
+        names = set(ONLY[cls.__name__].split())
+    found = {}
+    for name in sorted(names - INTERNAL):
         member = getattr(cls, name)
-        is_method = inspect.ismethod(member) or inspect.isfunction(member)
-        is_field = name in getattr(cls, "__dataclass_fields__", ())
-        if is_field or name.endswith("_request") or not (is_method or hasattr(member, "__get__")):
-            continue
-        title, doc = call(name, member) if is_method else name, inspect.getdoc(member)
-        if not doc:
-            continue
-        first = shown.setdefault((title, doc), cls.__name__)
-        yield (
-            f"`{title}`\n\n{text(member)}"
-            if first == cls.__name__
-            else f"`{name}` is described under `{first}`.\n"
-        )
+        docstring = inspect.getdoc(member)
+        if not docstring or name == "set_params" or name.endswith("_request"):
+            continue  # the last two are scikit-learn's
+        if inspect.ismethod(member) or inspect.isfunction(member):
+            found[name] = signature(name, member), docstring
+        elif isinstance(member, property | cached_property):
+            found[name] = name, docstring
+    return found
+
+
+def public_names(module):
+    """The module's classes and functions by name, with the base classes first."""
+    names = ONLY[module.__name__].split() if module.__name__ in ONLY else module.__all__
+    values = {name: getattr(module, name) for name in names}
+    values = {name: getattr(value, "fn", value) for name, value in values.items()}  # of a flow
+    return {
+        name: value
+        for name, value in sorted(values.items(), key=lambda item: item[1] not in BASES)
+        if inspect.isclass(value) or inspect.isfunction(value)
+    }
+
+
+def is_estimator(value):
+    return inspect.isclass(value) and issubclass(value, CaseEstimator)
+
+
+def contract():
+    """The section on what all estimators share."""
+    molcore = importlib.import_module("molcore")
+    names = [f"`{name}`" for name, value in public_names(molcore).items() if is_estimator(value)]
+    shared = members(CaseEstimator)
+    further = [member for name, member in members(JointMOL).items() if name not in shared]
+    return [
+        CONTRACT.format(names=", ".join(names)),
+        *(entry(*member) for member in shared.values()),
+        POSTERIOR,
+        *(entry(*member) for member in further),
+    ]
+
+
+def class_section(cls):
+    """A class's signature, its docstring, and the members that have not been described above."""
+    parts = [entry(class_signature(cls), inspect.getdoc(cls))]
+    described = {}
+    if is_estimator(cls):
+        described = members(JointMOL)
+    elif issubclass(cls, Exception) and cls.__base__.__module__.startswith("molcore"):
+        described = members(cls.__base__)
+    for base in BASES:
+        if issubclass(cls, base) and cls is not base:
+            described = members(base)
+            parts.append(f"It has the methods of [`{base.__name__}`](#{base.__name__.lower()}).\n")
+    added = [member for name, member in members(cls).items() if member != described.get(name)]
+    return parts + [entry(*member) for member in added]
 
 
 def api():
-    parts = ["# API reference\n", "`make docs` writes this page from the docstrings.\n"]
-    seen, shown = set(), {}
+    parts = [API, *contract()]
+    seen = set()
     for module in map(importlib.import_module, MODULES):
+        has_flows = module.__name__ == "molcore_flows.flows"
         parts += [f"## {module.__name__}\n", f"{inspect.getdoc(module).splitlines()[0]}\n"]
-        for name in ONLY.get(module.__name__, module.__all__):
-            value = getattr(module, name)
-            value = getattr(value, "fn", value)  # a flow's function
-            if not (inspect.isclass(value) or inspect.isfunction(value)) or value in seen:
+        if has_flows:
+            parts.append(FLOWS)
+        for name, value in public_names(module).items():
+            if value in seen:  # another module exports it too
                 continue
             seen.add(value)
             assert value.__doc__, f"{name} needs a docstring"
-            bare = name in BUILT_FOR_THE_USER or (
-                inspect.isclass(value) and issubclass(value, Exception)
-            )
-            parts += [f"### {name}\n", *([] if bare else [f"`{call(name, value)}`\n"]), text(value)]
-            parts += members(value, shown) if inspect.isclass(value) else []
+            parts.append(f"### {name}\n")
+            if inspect.isclass(value):
+                parts += class_section(value)
+                continue
+            docstring = inspect.getdoc(value)
+            if has_flows:
+                docstring = docstring.partition("\n\nParameters\n")[0]
+            parts.append(entry(signature(name, value), docstring))
     return "\n".join(parts)
+
+
+# model-format.md
+
+KINDS = "| Kind | Fields | Holds |\n|---|---|---|\n"
+
+
+def stored_fields(kind):
+    if dataclasses.is_dataclass(kind.cls):
+        fields = dataclasses.fields(kind.cls)
+        return [f"`{field.name}`" for field in fields if field.init or field.name.endswith("_")]
+    parameters = inspect.signature(kind.cls).parameters
+    return [*(f"`{name}`" for name in parameters if name not in kind.without), "what it learned"]
 
 
 def model_format():
@@ -104,42 +232,35 @@ def model_format():
     for name, kind in sorted(all_kinds().items()):
         if not kind.cls.__module__.startswith("molcore"):  # a plugin's or a test's
             continue
-        if dataclasses.is_dataclass(kind.cls):
-            fields = [
-                f"`{f.name}`"
-                for f in dataclasses.fields(kind.cls)
-                if f.init or f.name.endswith("_")
-            ]
-        else:
-            taken = inspect.signature(kind.cls).parameters
-            fields = [*(f"`{p}`" for p in taken if p not in kind.without), "what it learned"]
         summary = " ".join(inspect.getdoc(kind.cls).split("\n\n")[0].split())
         assert not summary.startswith(f"{kind.cls.__name__}("), f"{name} needs a docstring"
-        rows.append(f"| `{name}` | {', '.join(fields)} | {summary} |\n")
+        rows.append(f"| `{name}` | {', '.join(stored_fields(kind))} | {summary} |\n")
     page = (FOLDER / "model-format.md").read_text("utf-8")
     return re.sub(rf"{re.escape(KINDS)}(\|.*\n)*", lambda _: KINDS + "".join(rows), page)
 
+
+# codes.md
 
 CODES = """\
 # Codes
 
 Every error and warning about data has a code, which stays the same when its wording changes.
-`--json` gives it as `code`, and those of warnings as
-`warning_codes`. In Python it is the attribute `code` of a `MolError` or a `MolWarning`.
-[Checks of new cases](checks.md) explains the rule behind them. `make docs` writes this page.
+`--json` gives it as `code`, and those of warnings as `warning_codes`. In Python it is the attribute
+`code` of a `MolError` or a `MolWarning`. [Checks](checks.md) explains the rule behind them.
+`make docs` writes this page.
 """
 OUTCOMES = {
     "Evidence of a wrong result": (
-        _codes.ACCEPTABLE,
+        _problems.ACCEPTABLE,
         "The data is refused, or single cases are marked. If it is meant, list the code under "
         "`accept` in the spec, as CODE or CODE:COLUMN, or give it to `--accept`.",
     ),
     "Faulty rows": (
-        _codes.FAULTY_ROWS,
+        _problems.FAULTY_ROWS,
         "The data is refused, unless `invalid_rows: skip` leaves out the cases of these rows.",
     ),
-    "Errors": (_codes.ERRORS, "The command stops with exit code 2, and says what to change."),
-    "Warnings": (_codes.WARNINGS, "The command goes on, as its result is right all the same."),
+    "Errors": (_problems.ERRORS, "The command stops with exit code 2, and says what to change."),
+    "Warnings": (_problems.WARNINGS, "The command goes on, as its result is right all the same."),
 }
 
 
