@@ -3,6 +3,7 @@ BIN := .venv/bin
 
 # Where Python may not cache bytecode by itself, each start of Prefect takes many times as long.
 export UV_COMPILE_BYTECODE ?= 1
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test quick lint docs install pretrained
 

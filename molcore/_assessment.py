@@ -180,6 +180,8 @@ def agreeing_with_cases(
     by_view: dict[str, ViewGrades], cases: Cases, case_ranks: np.ndarray
 ) -> dict[str, ViewGrades]:
     """The findings' grades, so that none is above its case and the deciding one equals it."""
+    if not by_view:
+        return {}
     deciding_view, deciding_row = _drivers(cases, by_view)
     agreeing = {}
     for view, grades in by_view.items():

@@ -188,6 +188,7 @@ def test_the_model_is_that_of_all_rows_even_if_a_worker_is_killed(dask, monkeypa
 
 def test_a_refit_repeats_the_scorers_that_all_cases_chose(dask, monkeypatch, caplog):
     monkeypatch.setenv("MOL_SAMPLE_CASES", "6000")
+    monkeypatch.setenv("MOL_PARTITION_MB", "0.5")
     spec = load_spec(one_view(many_categories(30_000, 2_000), ""))
     with open_data(spec, dask) as data:
         parts, recipe = split_of(data)

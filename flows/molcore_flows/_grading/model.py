@@ -11,7 +11,7 @@ import pandas as pd
 from molcore import Assessment, MolError
 from molcore.errors import collected_warnings
 from molcore_flows._grading.checks import Graded, grade
-from molcore_flows._grading.tables import reply_body, reply_frame, reply_rows
+from molcore_flows._grading.tables import reply_body, reply_columns, reply_frame
 from molcore_flows._loading import names_a_spec, open_spec
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.registry import REGISTERED, aliased, load_bundle, resolve_uri
@@ -117,8 +117,8 @@ class Model:
     def reply(self, dataset: Dataset) -> dict[str, Any]:
         """What the server sends for the cases that `reader` made of a request."""
         with collected_warnings() as warnings:
-            rows = reply_rows(grade(self.bundle, dataset))
-        return reply_body(rows, warnings, self.version)
+            columns = reply_columns(grade(self.bundle, dataset))
+        return reply_body(dataset.cases, columns, warnings, self.version)
 
     def __repr__(self) -> str:
         return f"<Model {self.uri or self.spec.name}>"

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from molcore import Cases
 from molcore.inspection import top_pieces
 from molcore.internal import case_columns, finding_columns, piece_columns
 from molcore_flows._grading.checks import Graded
@@ -15,8 +16,8 @@ from molcore_schemas.internal import case_headings
 
 DECIMALS = 10
 
-Row = dict[str, Any]
-"""One case in plain values, with None for what is missing."""
+Columns = dict[str, list[Any]]
+"""Plain values, with None for what is missing. A data frame costs more than grading a case."""
 
 
 def case_table(graded: Graded, more: Mapping[str, object] | None = None) -> pd.DataFrame:
@@ -59,13 +60,12 @@ def _rounded(columns: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def reply_rows(graded: Graded) -> list[Row]:
-    """The predictions that the server sends. A data frame would cost more than grading a case."""
-    columns = _reply_columns(graded)
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-
-
-def reply_body(rows: list[Row], warnings: Sequence[str], version: int | None) -> dict[str, Any]:
+def reply_body(
+    cases: Cases, columns: Columns, warnings: Sequence[str], version: int | None
+) -> dict[str, Any]:
+    """What the server sends for these cases, whose `reply_columns` are given."""
+    columns = _with_ids(cases, columns)
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return {"predictions": rows, "warnings": warnings, "model_version": version}
 
 
@@ -79,12 +79,12 @@ def reply_frame(graded: Graded) -> pd.DataFrame:
             return pd.Series(values, dtype=object)
         return pd.Series(values, dtype=float if name in probabilities else None)
 
-    columns = _reply_columns(graded)
+    columns = _with_ids(graded.dataset.cases, reply_columns(graded))
     return pd.DataFrame({name: series(name, values) for name, values in columns.items()})
 
 
-def _reply_columns(graded: Graded) -> dict[str, list[Any]]:
-    """The columns of `case_table`, with the deciding `finding` and `piece` after `driver`."""
+def reply_columns(graded: Graded) -> Columns:
+    """The columns of `case_table` after the id, with the deciding `finding` and `piece`."""
     result = graded.assessment
     cases = result.subject
     said = {name: _plain(column) for name, column in _rounded(case_columns(result)).items()}
@@ -96,8 +96,10 @@ def _reply_columns(graded: Graded) -> dict[str, list[Any]]:
     if result.by_piece:
         pieces = top_pieces(result)
         columns["piece"] = [pieces.get(driver) for driver in drivers]
-    columns |= said
+    return columns | said
 
+
+def _with_ids(cases: Cases, columns: Columns) -> Columns:
     ids = [cases.ids.get_level_values(name).tolist() for name in cases.ids.names]
     return dict(zip(case_headings(cases.ids.names, columns), ids, strict=True)) | columns
 

@@ -14,7 +14,7 @@ from molcore.errors import collected_warnings
 from molcore.evaluation import FEWEST_CASES
 from molcore_flows._grading.checks import grade
 from molcore_flows._grading.model import Model
-from molcore_flows._grading.tables import reply_body, reply_rows
+from molcore_flows._grading.tables import reply_body, reply_columns
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import csv_frame
 
@@ -91,6 +91,10 @@ def replies_together(model: Model, batch: list[Dataset]) -> list[Reply] | None:
         graded = grade(model.bundle, Dataset.concat(batch), as_batch=False)
     if warnings or graded.assessment.doubts:
         return None
-    rows = reply_rows(graded)
-    ends = accumulate(map(len, batch), initial=0)
-    return [reply_body(rows[start:end], [], model.version) for start, end in pairwise(ends)]
+    columns = reply_columns(graded)
+    spans = pairwise(accumulate(map(len, batch), initial=0))
+    replies = []
+    for request, (start, end) in zip(batch, spans, strict=True):
+        part = {name: values[start:end] for name, values in columns.items()}
+        replies.append(reply_body(request.cases, part, [], model.version))
+    return replies
