@@ -93,9 +93,7 @@ Each has the methods below, and scikit-learn's `get_params` and `set_params`. An
 entry gives only its parameters, its attributes and what it adds.
 """
 POSTERIOR = "`JointMOL` and `BlendedMOL` also have these two, for active learning.\n"
-FLOWS = (
-    "A flow's parameters are the options of its command, which `mol COMMAND --help` describes.\n"
-)
+FLOWS = "`mol COMMAND --help` describes the parameters, as the command's options.\n"
 
 
 def signature(name, function):
