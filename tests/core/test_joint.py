@@ -101,7 +101,7 @@ def test_extreme_logits_stay_finite(a):
 @pytest.mark.slow
 def test_each_scorer_learns(base, most):
     model = JointMOL(base, dependence=1, random_state=0).fit(TRAIN.cases, TRAIN.y)
-    assert -model.score(TEST.cases[:1500], TEST.y[:1500]) < most
+    assert -model.score(TEST.cases, TEST.y) < most
     for view, name in base.items() if isinstance(base, dict) else ():
         assert model.scorers_[view].startswith(name)
 

@@ -29,14 +29,14 @@ def cases_of(table, in_first, types=None):
 
 
 @cache
-def fitted(base, loss, decided=False):
+def fitted(base, loss, decided):
     """The grades follow the mean of the findings, so the data itself breaks the rule."""
     table, in_first = findings(170, rng := np.random.default_rng(0))
     level = table.groupby("case")["x"].mean() + rng.normal(0, 0.15, 170)
     y = np.digitize(level, [0.45, 0.55, 0.85])  # a narrow and a rare grade, which AMAE favours
     model = JointMOL("sparse-linear" if base == "pieces" else base, loss=loss, random_state=0)
-    if (base, loss, decided) != (base, "mae", False):
-        model = fitted(base, "mae").with_same_choices().set_params(loss=loss)
+    if loss != "mae" or decided:
+        model = fitted(base, "mae", False).with_same_choices().set_params(loss=loss)
     if decided:
         matrix = [[0, 1, 1, 1], [9, 0, 9, 9], [1, 1, 0, 1], [5, 5, 5, 0]]
         model = DecidingModel(model, [Costs(matrix=matrix), Flag(at_least=2, miss_rate=0.2)])
@@ -56,9 +56,8 @@ def fitted(base, loss, decided=False):
 @given(seed=st.integers(0, 10**6), spread=st.sampled_from([1, 1, 100]), gaps=st.booleans())
 def test_a_further_finding_lowers_nothing(base, loss, decided, seed, spread, gaps):
     model, rng = fitted(base, loss, decided), np.random.default_rng(seed)
-    n_cases = 120 if base == "pieces" else 300  # each finding has several pieces
-    table, in_first = findings(n_cases, rng)
-    more, more_in_first = findings(n_cases, rng)
+    table, in_first = findings(300, rng)
+    more, more_in_first = findings(300, rng)
     more["x"] = (0.5 + spread * (more["x"] - 0.5)).mask(gaps & (rng.random(len(more)) < 0.3))
     with collected_warnings():
         before = model.assess(cases_of(table, in_first))
