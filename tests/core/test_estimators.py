@@ -43,6 +43,12 @@ def model(fitted):
     return clone(fitted).set_params(scale=None)
 
 
+@pytest.fixture
+def settled(fitted):
+    """For the same ranks under other names, where a search would only repeat that of `fitted`."""
+    return fitted.with_same_choices().set_params(scale=None)
+
+
 def test_it_learns_and_follows_the_declared_order(fitted):
     new = wide_table(300, seed=1)
     proba = fitted.predict_proba(Cases.from_wide(new, VIEWS))
@@ -52,14 +58,15 @@ def test_it_learns_and_follows_the_declared_order(fitted):
     assert np.allclose(proba.sum(axis=1), 1)
 
 
-def test_text_grades_are_never_ranked_alphabetically(model):
+def test_text_grades_are_never_ranked_alphabetically(model, settled):
     with pytest.raises(MolError, match="no order"):
         model.fit(CASES, TABLE["grade"])
-    assert model.fit(CASES, pd.Categorical(TABLE["grade"], SCALE, True)).classes_.tolist() == SCALE
+    ordered = pd.Categorical(TABLE["grade"], SCALE, True)
+    assert settled.fit(CASES, ordered).classes_.tolist() == SCALE
 
 
-def test_grades_3_5_7_come_back_as_they_are(model):
-    predicted = model.fit(CASES, 3 + 2 * RANKS).predict(CASES)
+def test_grades_3_5_7_come_back_as_they_are(settled):
+    predicted = settled.fit(CASES, 3 + 2 * RANKS).predict(CASES)
     assert set(predicted) == {3, 5, 7}
     assert predicted.dtype.kind == "i"
 

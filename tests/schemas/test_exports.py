@@ -1,6 +1,8 @@
 """Yearly files that differ: each change is named, and a key of the spec settles it."""
 
 import re
+from collections import defaultdict
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -58,11 +60,12 @@ def said(text=SPEC):
 def contents(dataset):
     """Each case as its grade and findings, whatever its id."""
     (view,) = dataset.cases.views
-    rows = (
-        dataset.cases.findings(view).sort_index(axis=1).astype(str).fillna("").agg("|".join, axis=1)
-    )
-    cases = rows.groupby(dataset.cases.case_index(view)).agg(lambda own: tuple(sorted(own)))
-    return sorted(zip(dataset.y.astype(str)[cases.index], cases, strict=True))
+    cells = dataset.cases.findings(view).sort_index(axis=1).astype(str).fillna("")
+    rows_by_case = defaultdict(list)
+    for case, row in zip(dataset.cases.case_index(view), cells.to_numpy().tolist(), strict=True):
+        rows_by_case[case].append(row)
+    grades = dataset.y.astype(str).tolist()
+    return sorted((grades[case], sorted(rows)) for case, rows in rows_by_case.items())
 
 
 def in_2018(column, options):
@@ -110,12 +113,18 @@ WORN = {
 }
 
 
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    """The dataset of three years in which nothing changes."""
+    with chdir(tmp_path_factory.mktemp("clean")):
+        write({number: year(number) for number in (2017, 2018, 2019)})
+        return load()
+
+
 @pytest.mark.parametrize("name", WORN)
-def test_a_change_is_named_once_and_a_key_settles_it(name):
+def test_a_change_is_named_once_and_a_key_settles_it(name, clean):
     wear, words, key = WORN[name]
-    write({number: year(number) for number in (2017, 2018, 2019)})
-    clean = load()
-    write({2018: wear(year(2018))})
+    write({2017: year(2017), 2018: wear(year(2018)), 2019: year(2019)})
     message = said()
     assert message.startswith("The data has 1 problem.\n\n2018.csv")
     assert words in message
