@@ -49,10 +49,10 @@ def test_the_grades_of_findings_never_contradict_their_cases(averaged, blend):
     by_case = result.findings.groupby("case")
     deciding = result.findings.loc[by_case["responsibility"].idxmax(), "grade"]
     assert by_case["grade"].max().tolist() == deciding.tolist() == result.cases["grade"].tolist()
-    own, owner = result.by_view["v"].proba, averaged[2].case_index("v")
-    assert (own.cumsum(axis=1) > result.proba.cumsum(axis=1)[owner] - 1e-9).all()
+    of_findings, owner = result.by_view["v"].proba, averaged[2].case_index("v")
+    assert (of_findings.cumsum(axis=1) > result.proba.cumsum(axis=1)[owner] - 1e-9).all()
     alone = np.bincount(owner)[owner] == 1
-    assert np.allclose(own[alone], result.proba[owner[alone]])
+    assert np.allclose(of_findings[alone], result.proba[owner[alone]])
 
 
 def test_the_size_of_a_case_does_not_drag_its_findings_down(blend):

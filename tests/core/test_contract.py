@@ -15,7 +15,7 @@ import molcore
 from molcore import Capabilities, Cases, JointMOL, LocalApproximationMOL, MolError, SingleBinaryMOL
 from molcore.active import suggest
 from molcore.datasets import make_synthetic
-from molcore.internal import adapt
+from molcore.decisions import DecidingModel
 from molcore.ordinal import KDLOR, DataReplication, FrankHall
 from support import SCALE, wide_table
 
@@ -68,7 +68,7 @@ class Careless(Plain):
 
 
 def test_a_plain_estimator_gets_the_contract_in_the_order_of_the_scale():
-    model = adapt(Plain(), scale=[*SCALE, "dire"]).fit(
+    model = DecidingModel(Plain(), scale=[*SCALE, "dire"]).fit(
         CASES, Y.mask(np.arange(140) < 9), at_least=Y.where(Y == "medium")
     )
     result = model.assess(CASES)
@@ -81,11 +81,11 @@ def test_a_plain_estimator_gets_the_contract_in_the_order_of_the_scale():
     with pytest.raises(MolError, match="does not declare that it takes weights"):
         model.fit(CASES, Y, 1 + RANKS)
     with pytest.raises(MolError, match="sum to 1"):
-        adapt(Careless(), scale=SCALE).fit(CASES, Y).predict(CASES)
+        DecidingModel(Careless(), scale=SCALE).fit(CASES, Y).predict(CASES)
 
 
 def test_a_plain_estimator_that_declares_it_names_the_deciding_finding():
-    drivers = adapt(ByFinding(), scale=SCALE).fit(CASES, Y).assess(CASES).cases["driver"]
+    drivers = DecidingModel(ByFinding(), scale=SCALE).fit(CASES, Y).assess(CASES).cases["driver"]
     a, b = (TABLE.eval(score).fillna(-9).to_numpy() for score in ("a1 + a2 / 2", "b1 + 0.25"))
     assert np.mean(drivers == np.where(a > b, "a", "b")) > 0.97
 

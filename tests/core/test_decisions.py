@@ -6,10 +6,9 @@ from hypothesis import strategies as st
 from sklearn.base import BaseEstimator, clone
 from sklearn.dummy import DummyClassifier
 
-from molcore import Cases, JointMOL, MolError, MolWarning
+from molcore import Assessment, Cases, JointMOL, MolError, MolWarning
 from molcore._statistics import conformal_cut
 from molcore.decisions import Costs, DecidingModel, Flag, Range, Unusual
-from molcore.decisions._range import remoteness
 from molcore.errors import collected_warnings
 from molcore.internal import OutOfFold, cross_fitted
 from molcore_schemas import load_dataset, load_spec
@@ -76,8 +75,10 @@ def test_a_range_is_the_hull_of_the_prediction_and_the_grades_of_low_score(weigh
     predicted = data.draw(st.sampled_from(grades.tolist()))
     scores = [((np.cumsum(proba) - (grades >= k)) ** 2).sum().round(9) for k in grades]
     held = [predicted, *(k for k in grades if scores[k] <= cut)]
-    inside = remoteness(proba[None], np.array([predicted]))[0] <= cut
-    assert grades[inside].tolist() == list(range(min(held), max(held) + 1))
+    decision = Range(coverage=0.9)
+    decision.cut_ = cut
+    found = decision.apply(Assessment(None, grades, np.array([predicted]), proba[None], {}))
+    assert (found.decisions["low"][0], found.decisions["high"][0]) == (min(held), max(held))
 
 
 def test_too_few_severe_cases_flag_everything_and_say_how_many_are_needed():
@@ -101,7 +102,7 @@ def sites(n, seed, start=0):
 @pytest.mark.parametrize("is_feature", [True, False])
 def test_within_keeps_the_promise_for_each_value_and_pools_the_rare_ones(is_feature):
     def cases(table):
-        plain = Cases.from_wide(table, {"v": ["x", "site"][: 1 + is_feature]})
+        plain = Cases.from_wide(table, {"v": ["x", "site"] if is_feature else ["x"]})
         return plain if is_feature else plain.with_extras({"site": pd.Series(table["site"].array)})
 
     (train, y), (new, truth) = sites(12_000, 0), sites(20_000, 1, start=12_000)
@@ -119,13 +120,30 @@ def test_within_keeps_the_promise_for_each_value_and_pools_the_rare_ones(is_feat
         assert promise.failures[promise.among & part].mean() == pytest.approx(0.1, abs=0.05)
 
 
+def assessed_as_mild(proba, cases):
+    """An assessment with these probabilities of the grades 0, 1 and 2, which gives each case 0."""
+    return Assessment(cases, np.arange(3), np.zeros(len(proba), int), proba, {})
+
+
+def flags_from(flag, cases, thresholds):
+    """Whether each case is flagged at a risk of its threshold, and not just below that."""
+
+    def flagged(risk):
+        proba = np.column_stack([1 - risk, np.zeros(len(risk)), risk])
+        return flag.apply(assessed_as_mild(proba, cases)).decisions["flag"]
+
+    risk = np.array(thresholds)
+    return flagged(risk).all() and not flagged(risk - 1e-9).any()
+
+
 def test_a_case_with_several_values_takes_the_lowest_threshold_and_a_new_value_the_pooled_one():
     flag = Flag(at_least=2, miss_rate=0.1, within="kind")
+    flag.rank_, flag.by_grade_ = 2, True
     flag.threshold_, flag.thresholds_ = 0.3, {"a": 0.5, "b": 0.2, "": 0.4}
     findings = pd.DataFrame({"id": [0, 0, 1, 2, 3], "kind": ["a", "b", "A", "new", None]})
     cases = Cases.from_findings({"v": findings}, "id")
-    assert flag._thresholds(cases).tolist() == [0.2, 0.5, 0.3, 0.4]
-    assert flag._thresholds(cases[[3, 0]]).tolist() == [0.4, 0.2]
+    assert flags_from(flag, cases, [0.2, 0.5, 0.3, 0.4])
+    assert flags_from(flag, cases[[3, 0]], [0.4, 0.2])
 
 
 def test_a_copy_with_the_same_choices_calibrates_the_same_decisions():
@@ -196,7 +214,11 @@ def test_under_any_matrix_a_worse_distribution_never_gets_a_lower_grade():
     milder = rng.dirichlet(np.ones(3), 2_000)
     worse = milder + rng.random((2_000, 1)) * milder[:, :1] * [-1, 1, 0]
     assert ((worse @ matrix).argmin(axis=1) < (milder @ matrix).argmin(axis=1)).any()
-    assert (costs._cheapest(worse) >= costs._cheapest(milder)).all()
+    cases, _ = draw(2_000, 1)
+    of_worse = costs.apply(assessed_as_mild(worse, cases)).ranks
+    of_milder = costs.apply(assessed_as_mild(milder, cases)).ranks
+    assert (of_worse >= of_milder).all()
+    assert len(set(of_milder)) > 1
 
 
 def test_unusual_names_the_feature_and_marks_few_ordinary_cases(cautious):

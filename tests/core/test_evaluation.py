@@ -11,10 +11,10 @@ from molcore import Assessment, Cases
 from molcore._evaluation.scores import catch_curve
 from molcore._monitoring.drift import Tally, p_value
 from molcore._statistics import share_interval, upper_bound
+from molcore.decisions import DecidingModel
 from molcore.errors import collected_warnings
 from molcore.evaluation import Agreement, all_scores, drift, fault_of_batch, profile
 from molcore.inspection import attributions, feature_effects, plot_effects
-from molcore.internal import adapt
 
 
 def test_scores_are_those_of_scikit_learn():
@@ -95,7 +95,7 @@ def draw(seed, n=1_000, size=1, **changes):
 
 @pytest.fixture(scope="module")
 def model():
-    return adapt(Rule(), scale=[0, 1]).fit(*draw(0))
+    return DecidingModel(Rule(), scale=[0, 1]).fit(*draw(0))
 
 
 def shifts(model, old, new):

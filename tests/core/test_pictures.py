@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from molcore import MolError
-from molcore._pictures import common_levels, open_picture
+from molcore.columns import common_levels, open_picture
 
 NOISE = np.random.default_rng(0).integers(256, size=(40, 40), dtype=np.uint8)
 

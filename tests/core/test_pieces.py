@@ -12,8 +12,7 @@ from PIL import Image
 from sklearn.preprocessing import FunctionTransformer
 
 from molcore import BlendedMOL, Cases, FlatModel, JointMOL, MolError
-from molcore._encoding.pretrained import PretrainedPictures
-from molcore._pictures import open_picture
+from molcore.columns import open_picture
 from molcore.decisions import Costs, DecidingModel
 from molcore.internal import dump_estimator, load_estimator
 from molcore.pieces import Lines, Paragraphs, Patches, Sentences, heat_map
@@ -98,11 +97,11 @@ def test_sentences_grade_better_than_whole_texts_and_point_to_the_one_that_decid
     assert model.summary()["pieces"].startswith("sentences, with")
 
 
-@pytest.mark.parametrize("costs", [False, True])
-def test_a_finding_has_the_grade_of_its_deciding_piece_and_shares_out_its_responsibility(costs):
+@pytest.mark.parametrize("decisions", [[], [Costs(under=9)]], ids=["plain", "costs"])
+def test_a_finding_has_the_grade_of_its_deciding_piece_and_shares_out_its_responsibility(decisions):
     table = TRAIN.assign(case=TRAIN["case"] // 2, title="Seen. " + TEST["note"].str[:9])[:120]
     cases = cases_of(table.fillna(""), TYPES | {"title": {"type": "text", "pieces": "lines"}})
-    model = DecidingModel(BlendedMOL("sparse-linear"), [Costs(under=9)] * costs)
+    model = DecidingModel(BlendedMOL("sparse-linear"), decisions)
     result = model.fit(cases, table.groupby("case")["y"].max()).assess(cases)
     pieces = result.pieces
     assert list(pieces) == "case view finding column grade responsibility start end".split()  # noqa: SIM905
@@ -116,8 +115,9 @@ def test_a_finding_has_the_grade_of_its_deciding_piece_and_shares_out_its_respon
 
 def test_a_stored_model_cuts_by_itself_in_any_company_and_any_chunks(model, monkeypatch):
     expected = model.assess(cases_of(TEST)).pieces.query("case >= 150").reset_index(drop=True)
-    for name in ("base.CHUNK", "pieces.CUT_AT_ONCE", "pieces.ENCODED_AT_ONCE"):
-        monkeypatch.setattr(f"molcore._methods.{name}", {"b": 20, "p": 7}[name[0]])
+    monkeypatch.setattr("molcore._methods.base.CHUNK", 20)
+    monkeypatch.setattr("molcore._methods.pieces.CUT_AT_ONCE", 7)
+    monkeypatch.setattr("molcore._methods.pieces.ENCODED_AT_ONCE", 7)
     found = load_estimator(dump_estimator(model)).assess(cases_of(TEST[150:], None)).pieces
     pd.testing.assert_frame_equal(found, expected)
 
@@ -138,8 +138,10 @@ def test_pieces_keep_their_other_features_beside_uncut_views_and_partial_grades(
     rng, n = np.random.default_rng(0), len(TRAIN)
     gauge = pd.DataFrame({"case": np.arange(n + 30), "level": rng.random(n + 30)})
     y = np.maximum(TRAIN["y"].reindex(gauge.index, fill_value=0), 2 * (gauge["level"] > 0.8))
-    table = TRAIN[["case", "note"]].assign(site=rng.choice(["a", "b"], n), own=TRAIN["y"][::9])
-    cases = Cases.from_findings({"v": table, "g": gauge}, "case", grades={"v": "own"}, types=TYPES)
+    table = TRAIN[["case", "note"]].assign(site=rng.choice(["a", "b"], n), grade=TRAIN["y"][::9])
+    cases = Cases.from_findings(
+        {"v": table, "g": gauge}, "case", grades={"v": "grade"}, types=TYPES
+    )
     model = JointMOL("sparse-linear", random_state=0).fit(cases, y.mask(y.index < 40), at_least=y)
     assert "site" in model.pieces_.encoders["v/note"].columns
     new = {"v": TEST[["case", "note"]].assign(site="a"), "g": gauge[:200]}
@@ -226,21 +228,33 @@ def test_a_picture_with_too_many_pixels_is_refused_from_its_header():
         Patches().check("huge.png")
 
 
+def pictures_given_to_the_network(monkeypatch):
+    """A list that grows by each picture that the default encoder's network is run on."""
+    from transformers import Dinov2Model
+
+    pictures, forward = [], Dinov2Model.forward
+
+    def recording(network, pixel_values, **options):
+        pictures.extend(pixel_values)
+        return forward(network, pixel_values=pixel_values, **options)
+
+    monkeypatch.setattr(Dinov2Model, "forward", recording)
+    return pictures
+
+
 @pytest.mark.parametrize("pretrained", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_the_patch_with_the_flaw_decides_in_small_and_in_tiled_pictures(pretrained, monkeypatch):
     column = {"type": "image", "pieces": Patches(tile=96)}
-    passes, grids = [], PretrainedPictures._grids
+    passes = []
     if pretrained:
         needs_torch()
-        monkeypatch.setattr(
-            PretrainedPictures, "_grids", lambda e, s: passes.extend(s) or grids(e, s)
-        )
+        passes = pictures_given_to_the_network(monkeypatch)
     else:
         column["encoder"] = FunctionTransformer(darkest)
     rng, y = np.random.default_rng(0), np.arange(16) % 2
     table = pd.DataFrame({"case": range(16), "photo": [plate(rng, flawed)[0] for flawed in y]})
     model = JointMOL("sparse-linear", random_state=0).fit(cases_of(table, {"photo": column}), y)
-    assert len(passes) == 16 * pretrained
+    assert len(passes) == (16 if pretrained else 0)
     for size in ((96, 64), (288, 192)):
         picture, x, y = plate(rng, True, *size)
         pieces = model.assess(cases_of(pd.DataFrame({"case": [0], "photo": [picture]}), {})).pieces

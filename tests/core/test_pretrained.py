@@ -126,8 +126,9 @@ def test_a_text_gets_the_pooling_and_prefix_that_its_model_names():
         "1_Pooling/config": {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False},
         "config_sentence_transformers": {"prompts": {"query": "wall "}},
     }
-    own, e5 = tiny_encoder("own", **files), tiny_encoder("tiny-e5-base")
-    for name, expected in (("own", own(5, 3)[0]), ("tiny-e5-base", e5(1, 2, 3).mean(axis=0))):
+    configured, e5 = tiny_encoder("configured", **files), tiny_encoder("tiny-e5-base")
+    by_model = {"configured": configured(5, 3)[0], "tiny-e5-base": e5(1, 2, 3).mean(axis=0)}
+    for name, expected in by_model.items():
         rows = PretrainedSentences(name).fit_transform(["rust", "a much longer dent"])
         assert np.allclose(rows[0], expected, atol=3e-3)
 

@@ -130,7 +130,7 @@ def test_a_design_is_the_ramps_written_out_but_holds_two_entries_for_a_number():
     design, weights, values = terms(X), rng.normal(size=(len(full.T), 3)), rng.random((300, 3))
     assert sum(part.rows.nnz for part in design.ramps) == 2 * 2 * 300
     np.testing.assert_allclose(design.written_out().toarray(), full, atol=1e-5)
-    for own, matrix in ((design, full), (design.squared, full**2), (design[5:9], full[5:9])):
-        np.testing.assert_allclose(own.times(weights), matrix @ weights, atol=1e-4)
-        product = own.transposed_times(values[: len(own)])
-        np.testing.assert_allclose(product, matrix.T @ values[: len(own)], rtol=1e-4, atol=1e-4)
+    for compact, matrix in ((design, full), (design.squared, full**2), (design[5:9], full[5:9])):
+        np.testing.assert_allclose(compact.times(weights), matrix @ weights, atol=1e-4)
+        product = compact.transposed_times(values[: len(compact)])
+        np.testing.assert_allclose(product, matrix.T @ values[: len(compact)], rtol=1e-4, atol=1e-4)

@@ -8,8 +8,9 @@ from scipy import stats
 from molcore import Assessment, Cases
 from molcore._evaluation.breakdowns import by_values
 from molcore._evaluation.scores import ScoredCases
-from molcore._evaluation.totals import against_records, calibration_doubt, expected_totals
+from molcore._evaluation.totals import against_records, calibration_doubt
 from molcore._evaluation.weak_spots import weak_spots
+from molcore.evaluation import expected_totals
 
 SCALE = np.array([0, 1])
 

@@ -157,7 +157,7 @@ def test_ids_in_which_letter_case_counts_are_not_merged():
     "ids", [["2.02401E+12"], ["2,02401E+12"], [f"1234567890123{n}000" for n in range(10, 15)]]
 )
 def test_ids_that_a_spreadsheet_has_rounded_are_refused(ids):
-    assert refusal(SPEC, calc="".join(f'"{own}",p5,1\n' for own in ids)) == "rounded-ids"
+    assert refusal(SPEC, calc="".join(f'"{rounded}",p5,1\n' for rounded in ids)) == "rounded-ids"
 
 
 def test_a_row_with_only_an_id_is_no_finding():

@@ -36,7 +36,8 @@ ONE = "name: t\ndata: t.csv\ncase: id\nlabel: y\nscale: [0, 1]\nviews: {v: {feat
 
 def load(cells, options, extra=""):
     pd.DataFrame({"id": range(len(cells)), "x": cells, "k": 1, "y": 0}).to_csv("t.csv", index=False)
-    Path("s.yaml").write_text(ONE + f"columns: {{x: {options}}}\n" * bool(options) + extra)
+    columns = f"columns: {{x: {options}}}\n" if options else ""
+    Path("s.yaml").write_text(ONE + columns + extra)
     return load_dataset(load_spec("s.yaml"))
 
 

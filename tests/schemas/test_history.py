@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from kitchens import FIRST_DAY, SPEC, project, simulated
 from molcore import MolError
 from molcore_schemas import DataError, load_dataset, load_spec
-from molcore_schemas.internal import parse_spec
 from support import SCALE
 
 
@@ -29,31 +28,31 @@ def known(dataset, view):
 def assert_same(one, other, cases):
     for view in ("track record", "fault"):
         tables = (
-            known(own, view).query("reader in @cases", local_dict={"cases": cases})
-            for own in (one, other)
+            known(dataset, view).query("reader in @cases", local_dict={"cases": cases})
+            for dataset in (one, other)
         )
-        pd.testing.assert_frame_equal(*(own.reset_index(drop=True) for own in tables))
+        pd.testing.assert_frame_equal(*(table.reset_index(drop=True) for table in tables))
 
 
 @pytest.mark.parametrize("earlier", ["100 days", "all"])
 def test_a_history_is_what_a_loop_over_the_earlier_cases_finds(earlier):
     visits, faults = simulated(6, 90)
     dataset = read(visits, faults, SPEC.replace("400 days", earlier))
-    record = known(dataset, "track record").set_index("reader")
+    records = known(dataset, "track record").set_index("reader")
     found = known(dataset, "fault")
     visits["rank"] = visits["grade"].map(SCALE.index)
     for case in visits.itertuples():
         before = visits[(visits["kitchen"] == case.kitchen) & (visits["day"] < case.day)]
         days = before.groupby("day")["rank"].max()  # cases of one day count as their worst
-        own = record.loc[case.visit]
-        assert own["earlier grades"] == len(days)
+        record = records.loc[case.visit]
+        assert record["earlier grades"] == len(days)
         if len(days):
-            assert own["last grade"] == SCALE[days.iloc[-1]]
-            assert own["worst grade"] == SCALE[days.max()]
-            assert own["mean grade"] == pytest.approx(days.mean())
-            assert own["days since last grade"] == (case.day - days.index[-1]).days
+            assert record["last grade"] == SCALE[days.iloc[-1]]
+            assert record["worst grade"] == SCALE[days.max()]
+            assert record["mean grade"] == pytest.approx(days.mean())
+            assert record["days since last grade"] == (case.day - days.index[-1]).days
         else:
-            assert own[["last grade", "mean grade", "days since last grade"]].isna().all()
+            assert record[["last grade", "mean grade", "days since last grade"]].isna().all()
         wanted = faults.merge(before.assign(age=(case.day - before["day"]).dt.days))
         wanted = wanted if earlier == "all" else wanted[wanted["age"] <= 100]
         got = found[found["reader"] == case.visit]
@@ -71,8 +70,8 @@ def test_nothing_of_the_same_moment_or_later_reaches_a_case(seed, week, earlier)
     rng, changed = np.random.default_rng(seed), visits["day"] >= now
     past = list(visits["visit"][visits["day"] <= now])
     visits.loc[changed, "grade"] = rng.choice(SCALE, changed.sum())
-    own = faults["visit"].isin(visits["visit"][changed])
-    faults.loc[own, "size"] = rng.normal(size=own.sum())
+    of_changed = faults["visit"].isin(visits["visit"][changed])
+    faults.loc[of_changed, "size"] = rng.normal(size=of_changed.sum())
     kept = visits[visits["visit"].isin(past) | (rng.random(len(visits)) < 0.5)]
     faults = faults[faults["visit"].isin(kept["visit"])]
     shuffled = (table.sample(frac=1, random_state=seed) for table in (kept, faults))
@@ -92,7 +91,7 @@ def test_a_case_that_cannot_be_placed_is_refused(column, code):
     visits.loc[3, column] = None
     with pytest.raises(DataError) as raised:
         read(visits, faults)
-    assert [(own.code, list(own.lines)) for own in raised.value.problems] == [(code, [5])]
+    assert [(fault.code, list(fault.lines)) for fault in raised.value.problems] == [(code, [5])]
 
 
 def test_a_wide_table_reads_earlier_rows_beside_an_ordinary_view():
@@ -138,6 +137,7 @@ def test_an_unclear_spec_is_refused(old, new, words):
     ],
 )
 def test_the_max_rule_is_assumed_only_where_a_case_has_findings_of_its_own(old, new, method):
-    spec = parse_spec(SPEC.replace(old, new))
-    for own in (spec, spec.replace(seed=1), spec.for_storage()):
-        assert own.model.method == method
+    Path("spec.yaml").write_text(SPEC.replace(old, new))
+    spec = load_spec("spec.yaml")
+    for form in (spec, spec.replace(seed=1), spec.for_storage()):
+        assert form.model.method == method

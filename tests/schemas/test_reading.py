@@ -1,7 +1,7 @@
 """A file as users save it gives the clean file's digest, or a message that names the cause."""
 
 import re
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 
 import pandas as pd
@@ -11,9 +11,6 @@ from hypothesis import strategies as st
 
 from molcore import MolError
 from molcore_schemas import DataError, load_dataset, load_spec
-from molcore_schemas._reading.delimited import read_delimited
-from molcore_schemas._reading.options import ReadOptions
-from molcore_schemas._reading.table import Wanted
 from support import SPEC
 
 CLEAN = """\
@@ -30,6 +27,12 @@ def load(content, extra="", name="cases.csv"):
         Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
     Path("spec.yaml").write_text(SPEC.replace("cases.csv", name) + extra)
     return load_dataset(load_spec("spec.yaml"))
+
+
+@pytest.fixture(scope="module")
+def clean_digest(tmp_path_factory):
+    with chdir(tmp_path_factory.mktemp("clean")):
+        return load(CLEAN).digest
 
 
 def each_line(change, text=CLEAN):
@@ -53,15 +56,17 @@ SAME = {
     "missing": CLEAN.replace(",,,high", ",NA,null,high").replace("9,,,", "9,#N/A,-,"),
     "all quoted": each_line(lambda line: '"' + line.replace(",", '","') + '"'),
     "spaces and quotes": each_line(lambda line: '"' + line.replace(",", '", "') + '"'),
-    "rows end in a separator": each_line(lambda line: line + "," * (line[0] != "i")),
+    "rows end in a separator": each_line(
+        lambda line: line if line.startswith("id") else line + ","
+    ),
     "a cell of two lines": each_line(lambda line: line + ',"two\nlines"'),
     "exponents": CLEAN.replace("1234.5", "1.2345E+03"),
 }
 
 
 @pytest.mark.parametrize("name", SAME)
-def test_resavings_give_the_same_digest(name):
-    assert load(SAME[name]).digest == load(CLEAN).digest
+def test_resavings_give_the_same_digest(name, clean_digest):
+    assert load(SAME[name]).digest == clean_digest
 
 
 @pytest.mark.parametrize("ending", ["parquet", "xlsx"])
@@ -77,8 +82,8 @@ def test_typed_formats_give_the_same_digest(ending):
 @pytest.mark.parametrize(
     "change", [("1.5", "1.6"), ("007", "7"), ("low", "high"), ("flat", "round")]
 )
-def test_another_value_gives_another_digest(change):
-    assert load(CLEAN.replace(*change)).digest != load(CLEAN).digest
+def test_another_value_gives_another_digest(change, clean_digest):
+    assert load(CLEAN.replace(*change)).digest != clean_digest
 
 
 def test_the_values_are_right():
@@ -146,8 +151,8 @@ def test_what_is_broken_names_its_place_and_remedy(name):
         ("totals", "read: {skip_lines: [-1]}"),
     ],
 )
-def test_the_named_key_settles_it(name, extra):
-    assert load(REFUSED[name][0], extra).digest == load(CLEAN).digest
+def test_the_named_key_settles_it(name, extra, clean_digest):
+    assert load(REFUSED[name][0], extra).digest == clean_digest
 
 
 def test_a_misread_file_is_not_skipped_row_by_row():
@@ -191,9 +196,9 @@ def test_any_bytes_give_our_error(content, ending):
         load(content, name=f"cases.{ending}")
 
 
-def test_numeric_markers_match_by_value():
+def test_numeric_markers_match_by_value(clean_digest):
     marked = CLEAN.replace("9,,,", "9,-999.000,-0999,")
-    assert load(marked, "missing: [-999.0]").digest == load(CLEAN).digest
+    assert load(marked, "missing: [-999.0]").digest == clean_digest
 
 
 @pytest.mark.parametrize("write", ["to_excel", "to_parquet"])
@@ -218,12 +223,18 @@ def test_totals_are_found_above_a_footnote_and_not_in_a_category():
     assert len(load(rows).cases) == 5
 
 
-@pytest.mark.parametrize("after", ["", ",low"])
-def test_a_text_of_several_lines_is_told_from_rows_that_stray_quotes_have_joined(after):
+@pytest.mark.parametrize(("header", "after"), [("id,note", ""), ("id,note,grade", ",low")])
+def test_a_text_of_several_lines_is_told_from_rows_that_stray_quotes_have_joined(header, after):
     def read(text):
-        header = "id,note" + ",grade" * bool(after)
-        return read_delimited("f", f"{header}\n{text}", Wanted(["id", "note"]), ReadOptions())
+        Path("notes.csv").write_text(f"{header}\n{text}")
+        return load_dataset(load_spec("spec.yaml")).cases.findings("v")["note"].tolist()
 
-    assert not read(f'1,"Fees.\n\nUp to 1,000,000,000 or so.\nNo more."{after}\n').damaged
+    Path("spec.yaml").write_text(
+        "{name: notes, data: notes.csv, label: id, scale: [1, 2, 3],"
+        " views: {v: {features: [note]}}, columns: {note: text}}"
+    )
+    fees = "Fees.\n\nUp to 1,000,000,000 or so.\nNo more."
+    assert read(f'1,"{fees}"{after}\n') == [fees]
     for between in ("", f"2,fine{after}\n"):
-        assert read(f'1,"wide{after}\n{between}3,a gap of 2"{after}\n').damaged
+        with pytest.raises(DataError, match="damaged-row"):
+            read(f'1,"wide{after}\n{between}3,a gap of 2"{after}\n')

@@ -3,6 +3,7 @@
 import datetime
 import pickle
 import re
+import socket
 import sqlite3
 import zipfile
 from contextlib import closing
@@ -17,7 +18,6 @@ import pytest
 import sqlalchemy
 
 from molcore import MolError
-from molcore_flows._runtime.addresses import free_port
 from molcore_schemas import DataError, Spec, load_dataset, load_spec
 from molcore_schemas._drafting.survey import sniff
 from molcore_schemas.internal import DatabaseDown
@@ -202,9 +202,17 @@ def test_postgresql(digest, postgres):
     assert "wr0ng" not in str(caught.value)
 
 
+@pytest.fixture
+def closed_port():
+    """A port that is held, so that no server can take it, and on which nothing listens."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
 @pytest.mark.parametrize("form", ["mol:hunter2@{}/db", "mol@{}/db?password=hunter2"])
-def test_a_password_is_in_no_dump_and_no_error(form):
-    url = "postgresql://" + form.format(f"127.0.0.1:{free_port()}")
+def test_a_password_is_in_no_dump_and_no_error(form, closed_port):
+    url = "postgresql://" + form.format(f"127.0.0.1:{closed_port}")
     with pytest.raises(DatabaseDown, match="did not answer") as caught:
         load(query("SELECT 1", url))
     spec = load_spec("s.yaml")

@@ -1,4 +1,5 @@
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 import yaml
@@ -6,28 +7,30 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from molcore import MolError
-from molcore_schemas import Spec
-from molcore_schemas.internal import parse_spec
+from molcore_schemas import Spec, load_spec
 from support import SPEC
 
 
+def loaded(text):
+    Path("spec.yaml").write_text(text, encoding="utf-8")
+    return load_spec("spec.yaml")
+
+
 def test_yaml_does_not_reinterpret_names_or_grades():
-    spec = parse_spec(
-        SPEC.replace("a1, a2", "NO, 2020, 1.10").replace("low, medium, high", "no, yes")
-    )
+    spec = loaded(SPEC.replace("a1, a2", "NO, 2020, 1.10").replace("low, medium, high", "no, yes"))
     assert spec.views["a"].features == ["NO", "2020", "1.10"]
     assert spec.scale == ["no", "yes"]
-    assert parse_spec(SPEC.replace("low, medium, high", "9, 5, -1")).scale == [9, 5, -1]
+    assert loaded(SPEC.replace("low, medium, high", "9, 5, -1")).scale == [9, 5, -1]
 
 
 def test_a_spec_survives_its_own_json():
-    spec = parse_spec(SPEC + "model: {method: cd, params: {estimator__C: 1e3, max_iter: 4}}")
+    spec = loaded(SPEC + "model: {method: cd, params: {estimator__C: 1e3, max_iter: 4}}")
     assert spec.model.params == {"estimator__C": 1000.0, "max_iter": 4}
-    assert Spec.model_validate_json(spec.model_dump_json()) == spec
+    assert Spec.model_validate_json(spec.model_dump_json()) == spec.replace(path=None)
 
 
 def test_lines_is_a_parameter_of_the_method():
-    assert parse_spec(SPEC + "model: {method: points, lines: 20}").model.params == {"lines": 20}
+    assert loaded(SPEC + "model: {method: points, lines: 20}").model.params == {"lines": 20}
 
 
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n" for i in range(1, 9))
@@ -55,9 +58,10 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n" fo
 )
 def test_faults_are_named(text, message):
     with pytest.raises(MolError, match=message):
-        parse_spec(text)
+        loaded(text)
 
 
+SOUND = yaml.safe_load(SPEC)
 KEYS = st.sampled_from([*Spec.model_fields, "features", "a", "encoding", "type", "base", "params"])
 ANY = st.recursive(
     st.none() | st.booleans() | st.floats() | st.integers() | st.text(max_size=5),
@@ -68,6 +72,7 @@ ANY = st.recursive(
 
 @given(st.dictionaries(KEYS, ANY, max_size=2), st.text(max_size=3))
 def test_any_document_gives_a_spec_or_our_error(changes, tail):
+    document = yaml.safe_dump(SOUND | changes)
     for end in ("", tail):
         with suppress(MolError):
-            assert len(parse_spec(yaml.safe_dump(yaml.safe_load(SPEC) | changes) + end).scale) > 1
+            assert len(loaded(document + end).scale) > 1

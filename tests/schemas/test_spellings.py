@@ -32,7 +32,8 @@ def spec_for(*files, options=None, extra="", y=0):
         ids = [f"{number}-{i}" for i in range(len(cells))]
         table = pd.DataFrame({"id": ids, "x": list(cells), "k": 1, "y": y})
         table.to_csv(f"t{number}.csv", index=False)
-    Path("s.yaml").write_text(SPEC + f"columns: {{x: {options}}}\n" * bool(options) + extra)
+    columns = f"columns: {{x: {options}}}\n" if options else ""
+    Path("s.yaml").write_text(SPEC + columns + extra)
     return load_spec("s.yaml")
 
 
@@ -253,7 +254,7 @@ def test_a_spec_that_reads_trainings_cells_otherwise_is_named(cells, options, ch
     trained = load(cells)
     known = trained.spec.for_storage(), trained.kinds, trained.conventions
     found = spec_changes(spec_for(cells, options=options), *known)
-    assert [(p.code, p.column) for p in found] == [("spec-changed", "x")] * changed
+    assert [(p.code, p.column) for p in found] == ([("spec-changed", "x")] if changed else [])
 
 
 def test_a_value_is_set_in_every_case_as_a_file_would_give_it():
