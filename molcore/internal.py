@@ -99,7 +99,6 @@ __getattr__, _, _ = lazy_loader.attach(
             "carried_to_all",
             "problem_chunks",
         ],
-        "_methods.base": ["CaseEstimator"],
         "_methods.max_of_views": ["check_bases"],
         "_storage.migrations": ["upgraded_header"],
         "_storage.values": ["dump_estimator", "load_estimator"],

@@ -5,12 +5,14 @@ import re
 import shutil
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from molcore import MolError
+from molcore._storage.migrations import upgraded_foreign
 from molcore_flows._grading.checks import grade
 from molcore_flows._models.bundle import Bundle, DamagedModel
 from molcore_schemas import load_dataset, load_spec
@@ -90,6 +92,14 @@ def test_holdouts_and_worksheets_of_format_1_still_match():
     assert np.isin(grade_hashes(dataset), bundle.grades_known).all()
     assert dataset.y[0] == "high"
     assert dataset.cases.finding_grades("a").dropna().tolist() == ["low"]
+
+
+def test_a_plugins_subclass_of_a_method_is_migrated_however_deep_it_lies():
+    old = dict.fromkeys(["classes_", "costs_", "prior_", "cuts_"])
+    inner = SimpleNamespace(**old, encoders_={"a": None, "b": None}, models_={"a": None})
+    outer = SimpleNamespace(**old, encoders_={}, part=inner)
+    (migrated,) = upgraded_foreign(SimpleNamespace(steps=[outer])).steps
+    assert (migrated.always_present_, migrated.part.doubted_views_) == ([], ["b"])
 
 
 def test_a_later_format_asks_for_an_upgrade():

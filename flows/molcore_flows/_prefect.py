@@ -121,6 +121,12 @@ class RedactedFlow(Flow):
         with _errors_in_full():
             return super().__call__(*arguments, **named)
 
+    def validate_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        # An empty field names no file. As a path it would be the working folder.
+        if parameters.get("output") == "":
+            parameters = parameters | {"output": None}
+        return super().validate_parameters(parameters)
+
 
 class _RedactedTask(Task):
     def __call__(self, *arguments: Any, **named: Any) -> Any:

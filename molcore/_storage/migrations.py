@@ -6,9 +6,11 @@ does, its migration stores a setting that says so, or names a class that only ol
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from molcore._storage import old_kinds
 from molcore._storage.kinds import Fields, kind_named
+from molcore._storage.values import swapped
 
 Migration = Callable[[Fields], tuple[str, Fields]]
 """Takes the stored fields of an old object, and returns today's kind and fields."""
@@ -35,12 +37,18 @@ def restore_old(kind: str, fields: Fields) -> object:
     return kind_named(kind).restore(fields)
 
 
-def upgraded_foreign(value: object) -> object:
-    """An old object that skops stored. It may be a plugin's subclass of one of our methods."""
-    fields = getattr(value, "__dict__", {})
-    if {"classes_", "costs_", "prior_", "encoders_"} <= fields.keys():
-        fields.update(_method_fields(fields))
-    return value
+def upgraded_foreign(value: object) -> Any:
+    """An old object that skops stored. It may be, or hold, a plugin's subclass of our methods."""
+    return swapped(value, chosen=_is_method, replacement=_upgraded_method)
+
+
+def _is_method(value: object) -> bool:
+    return {"classes_", "costs_", "prior_", "encoders_"} <= set(getattr(value, "__dict__", ()))
+
+
+def _upgraded_method(method: object) -> object:
+    vars(method).update(_method_fields(upgraded_foreign(vars(method))))
+    return method
 
 
 def upgraded_header(header: Fields) -> Fields:

@@ -2,12 +2,15 @@
 
 import inspect
 import sys
+from pathlib import Path
 
+import httpx
 import pytest
 from cyclopts import App
 
 from molcore_flows import flows
 from molcore_flows._cli import app, command
+from molcore_flows._cli.failures import report
 from molcore_flows.operations import SpecFile, experiments, grading, suggesting, training
 from support import free_port, project, shell, wide_table
 
@@ -70,6 +73,18 @@ def test_in_a_flow_each_step_is_a_task(caplog):
     flows.train(project(wide_table(60)))
     tasks = {record.task_name for record in caplog.records if record.name == "prefect.task_runs"}
     assert tasks >= {"validate", "split", "fit-model", "evaluate", "refit", "register", "log"}
+
+
+def test_an_empty_output_of_a_flow_means_its_default():
+    given = flows.predict.validate_parameters({"spec": "spec.yaml", "output": ""})
+    assert given == {"spec": Path("spec.yaml"), "output": None}
+
+
+def test_another_servers_failure_is_not_blamed_on_prefect(capsys):
+    error = RuntimeError("no weights")
+    error.__cause__ = httpx.ConnectError("", request=httpx.Request("GET", "http://127.0.0.1:1"))
+    assert report(error) == 1
+    assert "Error: RuntimeError: no weights" in capsys.readouterr().err
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """Turns an exception into a message and an exit code."""
 
+import os
 import sys
 import traceback
 from contextlib import suppress
@@ -49,14 +50,11 @@ def report(error: Exception) -> int:
 
 def _unexpected(error: Exception) -> str:
     """The message for a library's error or a fault of ours. Its traceback goes into a file."""
-    from httpx import HTTPError
-    from mlflow.exceptions import MlflowException
-    from sqlalchemy.exc import SQLAlchemyError
-
     quoted = str(error)[:LONGEST_QUOTE]
-    if isinstance(error, MlflowException | SQLAlchemyError):
+    library = type(error).__module__.partition(".")[0]
+    if library in ("mlflow", "sqlalchemy"):
         message = f"MLflow failed; check MLFLOW_TRACKING_URI and its server. {quoted}"
-    elif any(isinstance(cause, HTTPError) for cause in causes_of(error)):
+    elif any(map(_is_request_to_prefect, causes_of(error))):
         message = f"Prefect failed; check PREFECT_API_URL and its server. {quoted}"
     else:
         message = f"{type(error).__name__}: {error}"
@@ -66,3 +64,13 @@ def _unexpected(error: Exception) -> str:
         log.write_text(details, encoding="utf-8")
         message += f"\nThe details are in {log}"
     return message
+
+
+def _is_request_to_prefect(error: BaseException) -> bool:
+    import httpx
+
+    if not isinstance(error, httpx.HTTPError):
+        return False
+    with suppress(KeyError, RuntimeError, httpx.InvalidURL):  # no address, or no request
+        return error.request.url.netloc == httpx.URL(os.environ["PREFECT_API_URL"]).netloc
+    return False

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from molcore import Cases
+from molcore import Cases, MolError
 from molcore.decisions import DecidingModel, Decision
 from molcore.internal import OutOfFold, case_folds, sample, with_encoders
 from molcore_flows._fitting import Estimator
@@ -93,10 +93,18 @@ def tune(recipe: Recipe, examples: Dataset, n_folds: int = 3) -> Choices:
 
 def _held_out_loss(recipe: Recipe, choices: Choices, folds: list[tuple[Dataset, Dataset]]) -> float:
     """The loss of all folds' predictions together, as AMAE and OCI are not sums over cases."""
-    out_of_fold = OutOfFold(folds, lambda train: fit(recipe, choices, train))
+
+    def ranks_by(model: Estimator, test: Dataset) -> list[int]:
+        try:
+            return model.assess(test.cases).ranks.tolist()
+        except MolError:  # a fold may have learned too little; the real fit reports true faults
+            return []
+
     truth: list[int] = []
     predicted: list[int] = []
-    for test, ranks in out_of_fold.predictions(lambda model, test: model.assess(test.cases).ranks):
-        truth += test.ranks.tolist()
-        predicted += ranks.tolist()
+    out_of_fold = OutOfFold(folds, lambda train: fit(recipe, choices, train))
+    for test, ranks in out_of_fold.predictions(ranks_by):
+        if ranks:
+            truth += test.ranks.tolist()
+            predicted += ranks
     return recipe.loss(truth, predicted, range(len(recipe.scale))) if truth else np.inf

@@ -62,6 +62,7 @@ class Forecast:
         bundle: Bundle,
         spec: Spec,
         *,
+        moment_column: str,
         on: str,
         since: str | None,
         carry: Sequence[str],
@@ -78,7 +79,7 @@ class Forecast:
         with collected_warnings() as warnings:
             if settings:
                 dataset, changes = with_values(dataset, settings)
-            graded = grade(bundle, dataset, supposed=[*given, *assumed, spec.timing.at])
+            graded = grade(bundle, dataset, supposed=[*given, *assumed, moment_column])
         if known_before(records[~past], bundle.grades_known, graded=True).any():
             warnings.append(HINDSIGHT)
 

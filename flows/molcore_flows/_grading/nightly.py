@@ -19,6 +19,7 @@ from pandas.util import hash_array, hash_pandas_object
 from molcore import MolError
 from molcore.errors import collected_warnings, shareable
 from molcore.evaluation import drift
+from molcore.internal import case_prefixed
 from molcore_flows._grading.checks import grade
 from molcore_flows._grading.model import Model
 from molcore_flows._grading.tables import case_table
@@ -56,8 +57,9 @@ def grade_new_cases(model: Model, dataset: Dataset, path: Path, by_id: bool) -> 
             "graded_at": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
             DIGEST: digests[rows],
         }
-        table = case_table(graded, stamps)
-        file.add(table, by_id=by_id)
+        table = case_table(graded)
+        table.columns = case_prefixed(list(table), stamps)
+        file.add(table.assign(**stamps), by_id=by_id)
     counts = {str(name): int(n) for name, n in table["grade"].value_counts(sort=False).items()}
     return {"cases": len(rows), "grades": counts, "drift": shifts, "warnings": warnings}
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,9 +20,9 @@ Columns = dict[str, list[Any]]
 """Plain values, with None for what is missing. A data frame costs more than grading a case."""
 
 
-def case_table(graded: Graded, more: Mapping[str, object] | None = None) -> pd.DataFrame:
-    """A row per case: the columns of its id, all that the model says of it, and any `more`."""
-    columns = _rounded(case_columns(graded.assessment)) | dict(more or {})
+def case_table(graded: Graded) -> pd.DataFrame:
+    """A row per case: the columns of its id, and all that the model says of it."""
+    columns = _rounded(case_columns(graded.assessment))
     return graded.dataset.id_table(columns).join(pd.DataFrame(columns))
 
 

@@ -363,7 +363,6 @@ def _downloaded(uri: str, source: str, tracker: Tracker, scratch: str) -> Path:
         # A store that is down fails this too, so its fault is never taken for damage.
         if source != uri and not list_artifacts(source, tracking_uri=tracker.uri):
             raise DamagedModel(f"The files of the model {uri} are gone from {source}.") from None
-        unreachable = any(isinstance(cause, RequestException) for cause in causes_of(error))
-        if unreachable or (source != uri and error.get_http_status_code() >= 500):
+        if any(isinstance(cause, RequestException) for cause in causes_of(error)):
             raise
         raise MolError(f"Cannot load the model {uri}: {error.message}") from None

@@ -11,10 +11,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from molcore import MolError
 from molcore.errors import Notice
 from molcore.internal import UNKNOWN
-from molcore_flows._grading.job import WORKLIST, GradingJob, JobResult
+from molcore_flows._grading.job import GradingJob, JobResult
 from molcore_flows._loading import skips_noted
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._partitions.cluster import Cluster
@@ -30,8 +29,6 @@ if TYPE_CHECKING:
 
 def grade_partitions(cluster: Cluster, spec: Spec, job: GradingJob) -> JobResult:
     """The job's result on all cases. Its tables are fetched as they are written."""
-    if WORKLIST in job.purposes:
-        raise MolError("--dask cannot write a worklist (--top, --carry).", code="not-partitioned")
     data = _read_for(cluster, spec, job.bundle)
     if len(data.parts) > 1:  # one partition may hold too few of the new cases to show a fault
         replace(job, purposes=[], settings=[]).run(draw_sample(data).dataset)

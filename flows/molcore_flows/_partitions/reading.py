@@ -60,13 +60,11 @@ def read_partitions(cluster: Cluster, spec: Spec, trained: Trained | None = None
     shared_plan = cluster.shared(plan)
     raw, n_rows = _deal_rows(cluster, plan, shared_plan)
 
-    if trained:
-        readings = [cluster.shared(trained)] * len(raw)
-        how = trained
-    else:
-        # The first partition settles how columns are read, and is checked as training data is.
-        settling = cluster.submit(_settle, raw[0], shared_plan)
-        readings = [None, *[settling] * (len(raw) - 1)]
+    # A future of how columns are read: as the model did, or as the first partition shows.
+    settled = cluster.shared(trained) if trained else cluster.submit(_settle, raw[0], shared_plan)
+    readings: list[Future | None] = [settled] * len(raw)
+    if not trained:
+        readings[0] = None  # it is also checked as training data is
     parts = cluster.map(_read, raw, readings, plan=shared_plan)
     census, filled = _census(cluster, parts)
     problems = partitions.merged(census.problems, len(parts))
@@ -76,8 +74,9 @@ def read_partitions(cluster: Cluster, spec: Spec, trained: Trained | None = None
         empty = Problem(plan.sources[0].name, fault, "Check the file and `where`.", code="no-rows")
         raise DataError([*problems, empty])
 
+    how = settled.result()
     if not trained:
-        how, respelt = census.with_all_categories(spec, settling.result())
+        how, respelt = census.with_all_categories(spec, how)
         if respelt:  # the first partition's usual spelling is not that of all
             parts = cluster.map(_read, raw, [cluster.shared(how)] * len(raw), plan=shared_plan)
             census, filled = _census(cluster, parts)

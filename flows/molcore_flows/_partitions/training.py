@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -88,24 +88,19 @@ class Trainer:
 
     def _fit_by_passes(self, model: Estimator, recipe: Recipe, with_holdout: bool) -> Estimator:
         """Fit on the sample, and then carry the weights to all cases, a pass at a time."""
-        data = self.sample.whole
-        cluster = data.cluster
         placings: Sequence[Future | None] = self.holdout.placings
-        drawn = _to_learn_from(self.sample.dataset, self.sample.dataset.placed)
+        placed = self.sample.dataset.placed
         if with_holdout:
-            placings = [None] * len(data.parts)
-            drawn = _to_learn_from(self.sample.dataset, None)
-        start, check = self._start_and_check(drawn, placings)
+            placings = [None] * len(placings)
+            placed = None
+        start, check = self._start_and_check(_to_learn_from(self.sample.dataset, placed), placings)
         model = fitting.fitted(model, start)
-        chunks = cluster.map(_encoded, data.parts, placings, model=cluster.shared(model))
-        passes = itertools.count(1)
-
-        def one_pass(linear: internal.LinearModels, parameters: np.ndarray) -> internal.Totals:
-            sums = cluster.map(_totals, chunks, at=cluster.shared((linear, parameters)))
-            return internal.Totals.of(cluster.results(f"Pass {next(passes)}", sums))
-
-        checked_on = _with_bounds(check) if check else None
-        carried = internal.carried_to_all(model, _with_bounds(start), one_pass, checked_on)
+        carried = internal.carried_to_all(
+            model,
+            _with_bounds(start),
+            self._passes_over_all(model, placings),
+            _with_bounds(check) if check else None,
+        )
         if carried.on_sample:
             words = f"learned from a sample of {len(start):,} cases: {listed(carried.on_sample)}."
             warn("sampled", f"These scorers in the model cannot be partitioned, and {words}")
@@ -113,14 +108,29 @@ class Trainer:
         if not decisions:
             return carried.model
 
+        # Decisions are calibrated on the cases set aside to check on, or else by folds of the rest.
         def fold_model(rows: np.ndarray) -> Estimator:
-            """A model that has seen no case of `held` but these."""
             return carried.unseen if check else fitting.refit(model, start[rows])
 
         held = check or start
         return internal.with_decisions(
             carried.model, decisions, recipe.seed, held.cases, held.ranks, fold_model
         )
+
+    def _passes_over_all(
+        self, model: Estimator, placings: Sequence[Future | None]
+    ) -> Callable[[internal.LinearModels, np.ndarray], internal.Totals]:
+        """Encode every partition once. Returns a function that makes one pass over them."""
+        data = self.sample.whole
+        cluster = data.cluster
+        chunks = cluster.map(_encoded, data.parts, placings, model=cluster.shared(model))
+        numbers = itertools.count(1)
+
+        def one_pass(linear: internal.LinearModels, parameters: np.ndarray) -> internal.Totals:
+            sums = cluster.map(_totals, chunks, at=cluster.shared((linear, parameters)))
+            return internal.Totals.of(cluster.results(f"Pass {next(numbers)}", sums))
+
+        return one_pass
 
     def _start_and_check(
         self, drawn: Dataset, placings: Sequence[Future | None]

@@ -45,7 +45,7 @@ class Follower:
         self._alias = (named["name"], named["alias"]) if named and named["alias"] else None
         self._retry_at: dict[Version, float] = {}
         self.problem: str | None = None
-        self._told_of: str | None = None
+        self._told_of: tuple[str, type] | None = None
         try:
             self._serving = self._wanted() if self._alias else (uri, None)
             self.model = self._tried(self._serving[0])
@@ -106,9 +106,9 @@ class Follower:
     def _set_problem(self, what: str, error: Exception) -> None:
         """A problem is logged when it starts, and not at every check."""
         self.problem = without_password(f"{what}: {error}")[:LONGEST_PROBLEM].rstrip(".") + "."
-        if what != self._told_of:
+        if (what, type(error)) != self._told_of:
             logger.warning(f"Warning: {self.problem} Still serving {self.model.uri}.")
-        self._told_of = what
+        self._told_of = (what, type(error))
 
     def _clear_problem(self) -> None:
         if self.problem:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
+from molcore import MolError
 from molcore_flows._runtime.console import say
 from molcore_flows._runtime.orchestration import orchestrator, retried_step
 from molcore_flows._runtime.settings import state_path
@@ -94,6 +95,8 @@ def predict(
     check_outputs([output, findings, pieces], [*input_files(declared), *input_files(reading)])
     check_top(top)
     stored = model_for(declared, model)
+    if dask and (top or carry):
+        raise MolError("--dask cannot write a worklist (--top, --carry).", code="not-partitioned")
 
     asked = {WORKLIST if top or carry else "grades": output, "findings": findings, "pieces": pieces}
     paths = {purpose: path for purpose, path in asked.items() if path}
@@ -237,7 +240,7 @@ def forecast(
     from molcore_flows._runtime.output import Output, check_outputs, input_files, publish
 
     declared = open_spec(spec, data_dir, accept)
-    declared.timing  # noqa: B018 (it refuses a spec that has no `history`)
+    moment_column = declared.timing.at
     on = day_of(on)
     pattern = output or state_path("forecasts", f"{declared.name}-{{date}}.csv")
     path = Path(str(pattern).replace("{date}", re.sub(r"[^\w.-]", "-", on)))
@@ -248,6 +251,7 @@ def forecast(
     made = Forecast.make(
         stored.bundle,
         declared,
+        moment_column=moment_column,
         on=on,
         since=since and day_of(since),
         carry=carry or [],
