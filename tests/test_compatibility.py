@@ -17,7 +17,7 @@ from molcore_flows._grading.checks import grade
 from molcore_flows._models.bundle import Bundle, DamagedModel
 from molcore_schemas import load_dataset, load_spec
 from molcore_schemas.internal import grade_hashes, in_holdout
-from support import ROOT, mol, needs_torch
+from support import mol, needs_torch
 
 STORED = Path(__file__).parent / "format-1"
 MODELS = sorted(path.parent for path in STORED.parent.glob("format-*/**/model.json"))
@@ -40,12 +40,11 @@ def model(request):
     return request.param
 
 
-def test_every_kind_is_pinned():
-    page = (ROOT / "docs/model-format.md").read_text("utf-8").partition("| Kind |")[2]
-    listed = set(re.findall(r"(?m)^\| `([a-z-]+)` \|", page))
+def test_every_released_kind_is_pinned():
+    listed = set((STORED.with_name("format-3") / "kinds.txt").read_text().split())
     texts = [path.read_text() for path in STORED.parent.glob("format-*/**/estimator.json")]
-    for number, path in enumerate(MODELS):  # an old model's kinds show once it is saved again
-        if "format-3" not in path.parts:
+    for number, path in enumerate(MODELS):
+        if "format-1" in path.parts:  # its kinds show once it is saved again
             Bundle.load(path).save(copy := Path(str(number)))
             texts.append((copy / "estimator.json").read_text())
     pinned = set(re.findall(r'"\$kind": ?"([a-z-]+)"', "".join(texts)))

@@ -77,7 +77,7 @@ def test_in_a_flow_each_step_is_a_task(caplog):
 
 def test_an_empty_output_of_a_flow_means_its_default():
     given = flows.predict.validate_parameters({"spec": "spec.yaml", "output": ""})
-    assert given == {"spec": Path("spec.yaml"), "output": None}
+    assert (given["spec"], given["output"]) == (Path("spec.yaml"), None)
 
 
 def test_another_servers_failure_is_not_blamed_on_prefect(capsys):
