@@ -119,7 +119,7 @@ class ColumnType(ABC, Generic[Values]):
 
     @classmethod
     def parse(cls, text: str) -> object:
-        """For a type from outside, the value of a file's or request's cell. Raises ValueError."""
+        """The value of one cell of a file or request. Raises ValueError, with a hint."""
         return text
 
     @classmethod

@@ -55,7 +55,7 @@ class Bearing(columns.ColumnType):
         return column.to_numpy(float, na_value=np.nan)
 
     def encode(self, values):
-        return columns.Encoded.of(numbers=np.nan_to_num(np.sin(np.radians(values)))[:, None])
+        return columns.Encoded.of(numbers=np.sin(np.radians(values))[:, None])
 
 
 @pytest.fixture(autouse=True)

@@ -121,8 +121,8 @@ app = App(
     version=lambda: version("maxordinal"),
     default_parameter=Parameter(negative=()),
     result_action="return_value",
-    group_commands=Group("About", sort_key=len(COMMANDS)),
 )
+app["--help"].group = app["--version"].group = Group("About", sort_key=len(COMMANDS))
 for _place, (_task, _commands) in enumerate(COMMANDS.items()):
     _group = Group(_task, sort_key=_place)
     for _order, _command in enumerate(_commands):

@@ -38,7 +38,7 @@ class Batches(NamedTuple):
             yield pa.concat_tables([self.schema.empty_table(), batch], promote_options="permissive")
 
 
-class TableFormat(ABC):
+class OutputFormat(ABC):
     """A way to save a table. A new one is a subclass, and an entry in `FORMATS`."""
 
     @abstractmethod
@@ -56,7 +56,7 @@ class TableFormat(ABC):
         self.save(path, pa.concat_tables(table.completed()).to_pandas(), for_spreadsheet=False)
 
 
-class Csv(TableFormat):
+class Csv(OutputFormat):
     """It is compressed if its name ends in .gz, .zip or the like."""
 
     def save(self, path: Path, table: pd.DataFrame, for_spreadsheet: bool) -> None:
@@ -83,7 +83,7 @@ class Csv(TableFormat):
             _without_formulas(batch.to_pandas()).to_csv(path, index=False, header=False, mode="a")
 
 
-class Parquet(TableFormat):
+class Parquet(OutputFormat):
     def save(self, path: Path, table: pd.DataFrame, for_spreadsheet: bool) -> None:
         table.to_parquet(path, index=False)
 
@@ -100,7 +100,7 @@ class Parquet(TableFormat):
                 writer.write_table(batch)
 
 
-class Workbook(TableFormat):
+class Workbook(OutputFormat):
     def save(self, path: Path, table: pd.DataFrame, for_spreadsheet: bool) -> None:
         import pandas as pd
 
@@ -124,10 +124,10 @@ class Workbook(TableFormat):
         return int(sheet.write_string(row, column, text, *style)) if text else 0
 
 
-FORMATS: dict[str, TableFormat] = {".csv": Csv(), ".xlsx": Workbook(), ".parquet": Parquet()}
+FORMATS: dict[str, OutputFormat] = {".csv": Csv(), ".xlsx": Workbook(), ".parquet": Parquet()}
 
 
-def format_of(path: Path) -> TableFormat:
+def format_of(path: Path) -> OutputFormat:
     """The format that a file's ending asks for. Any other ending gets CSV."""
     return FORMATS.get(path.suffix.lower(), FORMATS[".csv"])
 

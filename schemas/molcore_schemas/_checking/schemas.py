@@ -49,6 +49,8 @@ class _Column(NamedTuple):
 def table_schemas(spec: Spec | Dataset, *, graded: bool = True) -> dict[str, DataFrameSchema]:
     """A pandera schema for each table: the ones that `load_dataset` enforces on parsed cells.
 
+    They differ only in that these also convert a frame's columns, where that needs no guess.
+
     A schema has the table's ids, features and grades under their names in the spec, each with a
     dtype and pandera's built-in checks, so it can be exported with `to_yaml` or `to_json`.
     What needs several rows or tables, such as a finding having a case, is not in it.
