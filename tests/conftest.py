@@ -11,7 +11,7 @@ from hypothesis import settings
 
 # As in `mol`: with these libraries loaded, the default collector takes a quarter of the time.
 gc.set_threshold(200_000)
-PREFECT = "import gc; gc.set_threshold(200_000); from prefect.cli import app; app()"
+os.environ["PYTHONPATH"] = str(Path(__file__).with_name("startup"))
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -20,7 +20,9 @@ settings.load_profile("seeded")
 with socket.socket() as probe:
     probe.bind(("127.0.0.1", 0))
     os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{probe.getsockname()[1]}/api"
-os.environ["PREFECT_HOME"] = str(Path(__file__).parent.parent / ".pytest_cache" / "prefect")
+PREFECT_HOME = Path(__file__).parent.parent / ".pytest_cache" / "prefect"
+PREFECT_HOME.mkdir(parents=True, exist_ok=True)
+os.environ["PREFECT_HOME"] = str(PREFECT_HOME)
 # The tests already fill the cores, and each worker of a pool spends seconds on imports.
 os.environ["OMP_NUM_THREADS"] = os.environ["LOKY_MAX_CPU_COUNT"] = "1"
 os.environ["PREFECT_LOGGING_TO_API_ENABLED"] = "false"
@@ -78,7 +80,7 @@ def prefect_server(tmp_path_factory):
     env = {"PREFECT_HOME": str(folder), "PREFECT_SERVER_UI_ENABLED": "false"}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MOL_HOME", str(folder))
-        command = ["-c", PREFECT, "server", "start", "--no-services", "--port", port]
+        command = ["-m", "prefect", "server", "start", "--no-services", "--port", port]
         server = Server("Prefect", command, url, env)
     server.wait_until_ready()
     yield url

@@ -22,7 +22,23 @@ from molcore.errors import collected_warnings
 
 ROOT = Path(__file__).parent.parent
 MOL = str(Path(sys.executable).with_name("mol"))
-SLOW_IMPORTS = ["mlflow", "molcore_flows._training.steps", "molcore_flows._training.gate"]
+SLOW_IMPORTS = [
+    "molcore_flows._cli",
+    "molcore_flows.flows",
+    "molcore_flows._training.steps",
+    "molcore_flows._training.gate",
+    "molcore_flows._report.charts",
+    "molcore_plugins._builtin",
+    "matplotlib.figure",
+    "mlflow.pyfunc",
+    "mlflow.store.model_registry.sqlalchemy_store",
+    "mlflow.store.tracking.sqlalchemy_store",
+    "pandera.pandas",
+    "prefect.flow_engine",
+    "prefect.task_engine",
+    "hypothesis.strategies",
+    "pytest",
+]
 SCALE = ["low", "medium", "high"]
 SPEC = """\
 name: wide
@@ -150,7 +166,7 @@ def running(*arguments, program=MOL, **env):
 def kill_at(words, *arguments):
     """SIGKILL a command once it says `words`. It is forked, with the slow imports done."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["molcore_flows._cli", "molcore_flows.flows", *SLOW_IMPORTS])
+    context.set_forkserver_preload(SLOW_IMPORTS)
     ours, theirs = socket.socketpair()
     process = context.Process(target=_main, args=(arguments, dict(os.environ), theirs))
     with theirs:

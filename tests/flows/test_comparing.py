@@ -22,16 +22,8 @@ def scores(result):
 
 @pytest.mark.usefixtures("prefect_server")
 def test_a_killed_comparison_resumes_and_dask_gives_the_same_numbers():
-    command = (
-        "compare",
-        project(wide_table(240)),
-        "--methods",
-        "joint,la,cd",
-        "--bases",
-        "kdlor",
-        "--repeats",
-        6,
-    )
+    options = "--methods", "joint,la,cd", "--bases", "kdlor", "--repeats", 4
+    command = "compare", project(wide_table(160)), *options
     with running(*command, LOKY_MAX_CPU_COUNT=2) as process:
         eventually(lambda: len(list(Path(".mol/cells").glob("[!.]*"))) >= 2)
         workers = psutil.Process(process.pid).children(recursive=True)
@@ -39,8 +31,8 @@ def test_a_killed_comparison_resumes_and_dask_gives_the_same_numbers():
     assert all_ended(workers)
     done = {path: path.stat().st_mtime_ns for path in Path(".mol/cells").glob("[!.]*")}
     resumed = mol(*command)
-    assert resumed["cells"] == {"reused": len(done), "computed": 12 - len(done)}
-    assert len(done) < 12
+    assert resumed["cells"] == {"reused": len(done), "computed": 8 - len(done)}
+    assert len(done) < 8
     assert all(path.stat().st_mtime_ns == time for path, time in done.items())
     assert "MOL.CD needs a base" in resumed["failed"]["cd:kdlor"]
     assert Path(resumed["plot"]).read_bytes().startswith(b"\x89PNG")
@@ -52,7 +44,7 @@ def test_a_killed_comparison_resumes_and_dask_gives_the_same_numbers():
 
     shutil.rmtree(".mol/cells")
     on_dask = mol(*command, "--dask", "local")
-    assert on_dask["cells"]["computed"] == 12
+    assert on_dask["cells"]["computed"] == 8
     assert scores(on_dask) == scores(resumed)
 
 

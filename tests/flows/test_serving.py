@@ -100,7 +100,7 @@ def test_the_example_plugin_trains_compares_predicts_and_serves(example_plugin, 
         installed.syspath_prepend(example_plugin)
         installed.setenv("PYTHONPATH", str(example_plugin))
         assert train(spec)["metrics"]["cautious"] < 0.8
-        compared = compare(spec, methods=["la:forest", "joint"], repeats=2)
+        compared = compare(spec, methods=["la:forest", "joint:kernel"], repeats=2)
         assert (compared["loss"], len(compared["methods"])) == ("cautious", 2)
         mol("predict", spec, "-o", "out.csv")
         model = load_model("wide")
