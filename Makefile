@@ -11,8 +11,9 @@ demo: install
 	$(BIN)/mol demo
 	@echo "To run these, first: source .venv/bin/activate"
 
+# Three workers keep two cores busy, as tests often wait for a server.
 test: install
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 3 --dist worksteal
 
 quick: install
 	$(BIN)/pytest -n 2 --dist worksteal -m "not slow" tests/core tests/schemas tests/plugins molcore

@@ -36,7 +36,7 @@ def commands():
     yield f"suggest {spec} -o sheet.csv -n 3"
     yield f"audit {spec} -o audit.csv -n 3"
     yield f"review {spec} --status"
-    yield f"compare {spec} --methods joint,standard --bases svm --repeats 2"
+    yield f"compare {spec} --methods joint:kernel,standard --bases svm --repeats 2"
     yield f"simulate {spec} --start 20 --batch 20 --labels 40 --repeats 2"
     yield f"train {spec} --method points"
     yield f"points {spec} --model 3"
