@@ -103,7 +103,8 @@ def example_plugin(tmp_path_factory):
 @pytest.fixture(scope="session")
 def postgres():
     """The URL of a real PostgreSQL on loopback, whose user has a password and creates databases."""
-    from support import free_port, needs
+    from molcore_flows._runtime.addresses import free_port
+    from support import needs
 
     initdb = shutil.which("initdb") or max(
         Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None

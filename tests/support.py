@@ -59,11 +59,6 @@ def needs(present, reason):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
 def needs_torch():
     needs(
         find_spec("torch") and find_spec("transformers"), "the extra `pretrained` is not installed"

@@ -7,8 +7,9 @@ import httpx
 import pytest
 import sqlalchemy
 
+from molcore_flows._runtime.addresses import free_port
 from molcore_schemas.internal import DatabaseDown
-from support import QUICK, SPEC, free_port, mol, wide_table
+from support import QUICK, SPEC, mol, wide_table
 
 
 def everything_written():

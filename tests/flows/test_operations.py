@@ -11,8 +11,9 @@ from cyclopts import App
 from molcore_flows import flows
 from molcore_flows._cli import app, command
 from molcore_flows._cli.failures import report
+from molcore_flows._runtime.addresses import free_port
 from molcore_flows.operations import SpecFile, experiments, grading, suggesting, training
-from support import free_port, project, shell, wide_table
+from support import project, shell, wide_table
 
 OPERATIONS = [
     training.train,

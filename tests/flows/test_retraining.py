@@ -7,20 +7,10 @@ import pandas as pd
 import pytest
 
 from molcore import MolError
+from molcore_flows._runtime.addresses import free_port
 from molcore_flows.operations.training import retrain
 from operating import runs
-from support import (
-    QUICK,
-    command,
-    flow_states,
-    free_port,
-    kill_at,
-    mol,
-    project,
-    running,
-    shell,
-    wide_table,
-)
+from support import QUICK, command, flow_states, kill_at, mol, project, running, shell, wide_table
 
 pytestmark = pytest.mark.usefixtures("mlflow_store")
 FIRST, MORE = wide_table(400), wide_table(1200, seed=1, start=400)
