@@ -6,7 +6,7 @@ import lazy_loader
 __getattr__, __dir__, __all__ = lazy_loader.attach(
     "molcore",
     submod_attrs={
-        "_monitoring.batches": ["Agreement", "fault_of_batch"],
+        "_monitoring.agreement": ["Agreement", "fault_of_batch"],
         "_evaluation.comparison": ["MEASURES", "Contest", "Entrant", "GateResult"],
         "_monitoring.drift": ["drift", "profile"],
         "_evaluation.evaluation": ["Evaluation", "evaluate"],
