@@ -23,7 +23,8 @@ def location(entry: str) -> Path:
     from upath import UPath  # few specs need it, and every command would wait for it
 
     try:
-        path = UPath(entry)
+        # A worker or a server outlives a run, and so would its listings.
+        path = UPath(entry, use_listings_cache=False)
         _ = path.fs  # imports the package of its protocol
     except (ImportError, ValueError) as error:
         raise MolError(f"Cannot read {entry}: {error}", code="missing-extra") from None
