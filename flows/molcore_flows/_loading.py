@@ -35,9 +35,7 @@ def open_spec(
     to_train: bool = False,
 ) -> Spec:
     """The spec of a command that uses its model, with the entries of `--accept` added."""
-    spec = load_spec(path, data_dir)
-    if accept:
-        spec = spec.replace(accept=[*spec.accept, *accept])
+    spec = load_spec(path, data_dir).also_accepting(accept or [])
     _check_name(spec, data_dir, claim=to_train)
     return spec
 

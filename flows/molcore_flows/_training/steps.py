@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -25,12 +24,9 @@ from molcore_schemas import Dataset
 
 
 def train_and_register(
-    data: Data, recipe: Recipe, run: Run, models: ModelRegistry, accepted_once: Sequence[str]
+    data: Data, recipe: Recipe, run: Run, models: ModelRegistry
 ) -> tuple[dict[str, Any], Bundle]:
-    """Train a model on validated data. Returns what is reported, and the registered model.
-
-    `accepted_once` has the entries of `accept` that hold for this run alone, and are not stored.
-    """
+    """Train a model on validated data. Returns what is reported, and the registered model."""
     spec = data.records.spec
     parts = split(data, recipe)
     choices = tune(recipe, parts.train)
@@ -41,7 +37,7 @@ def train_and_register(
         served, n_served, warnings = refit(data, parts, recipe, scored)
     evaluation = replace(evaluation, warnings=[*parts.warnings, *warnings, *evaluation.warnings])
     bundle = pack(scored, served, recipe, parts, evaluation.calibration, data.share)
-    bundle = bundle.accepting(entry for entry in spec.accept if entry not in accepted_once)
+    bundle = bundle.accepting(spec.lasting_accept)
 
     settings = _settings(recipe, choices, parts, data.digest)
     settings |= {"served_cases": n_served, **scored.summary()}

@@ -60,7 +60,7 @@ def train(
         models = ModelRegistry(run.tracker, declared.name)
         repairs = recover_champion(models, declared)
         steps.validate(data)
-        result, _ = steps.train_and_register(data, recipe, run, models, accept or [])
+        result, _ = steps.train_and_register(data, recipe, run, models)
         champion = steps.crown_if_first(models, result["version"])
     return result | {"champion": champion, "warnings": repairs + result["warnings"]}
 
@@ -99,7 +99,7 @@ def retrain(
                 gate.check_new_cases(dataset, models, champion)
                 if not (declared.group or declared.case):
                     warnings.append(gate.ROWS_ONLY)
-            result, bundle = steps.train_and_register(data, recipe, run, models, accept or [])
+            result, bundle = steps.train_and_register(data, recipe, run, models)
             challenger = result["version"]
             verdict, shifts = gate.compare(dataset, bundle, models, challenger, champion)
             decision = gate.decide(run, models, challenger, champion, verdict, shifts)

@@ -58,7 +58,7 @@ def parse_spec(text: str, source: str = "the spec") -> Spec:
     document = _Document(text, source)
     if not isinstance(document.value, dict):
         raise MolError(f"{source} must hold keys such as name, data, scale and views.")
-    for key in sorted({"path", "recorded_by"} & set(document.value)):
+    for key in sorted({"path", "recorded_by", "accepted_once"} & set(document.value)):
         raise MolError(f"{source}: unknown key {key!r}. Name the files under `data`.")
     try:
         return Spec.model_validate(document.value)

@@ -123,6 +123,8 @@ class Spec(Section):
     notify: NotifySpec | None = None
     # The file that `load_spec` read. It is no key, and a stored spec has none.
     path: Annotated[SkipJsonSchema[str | None], Field(exclude=True, repr=False)] = None
+    # The entries of `accept` that an option has added, for one run. No key either.
+    accepted_once: Annotated[SkipJsonSchema[list[str]], Field(exclude=True, repr=False)] = []
     # In a spec that reads other files, the one whose records are their history. No key either.
     recorded_by: Annotated[SkipJsonSchema[Any], Field(exclude=True, repr=False)] = None
 
@@ -185,6 +187,18 @@ class Spec(Section):
             if accepted.strip() == code and name_key(name) in ("", name_key(column or "")):
                 return True
         return False
+
+    def also_accepting(self, entries: Iterable[str]) -> Self:
+        """The spec with further entries under `accept`, which hold for one run alone."""
+        added = [entry for entry in entries if entry not in self.accept]
+        if not added:
+            return self
+        return self.replace(accept=[*self.accept, *added], accepted_once=added)
+
+    @property
+    def lasting_accept(self) -> list[str]:
+        """The entries of `accept` that the spec's file has, and that a model keeps."""
+        return [entry for entry in self.accept if entry not in self.accepted_once]
 
     def replace(self, **changes: object) -> Self:
         """A checked copy with other values for some keys.
