@@ -4,20 +4,24 @@ import os
 import shutil
 import sqlite3
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from molcore import MolError
+from molcore_flows import load_model
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._models.upkeep import mend
 from molcore_flows._runtime import prefect_server, tracking
 from molcore_flows._runtime.settings import apply_defaults
 from molcore_flows._runtime.store import configured_store
 from molcore_flows._runtime.tracking import Tracker
-from operating import damage, folder_of, registry
-from support import command, mol, project, shell, wide_table
+from molcore_flows.operations.training import train
+from molcore_schemas._reading import options
+from operating import SEVERE_CASE, damage, folder_of, registry
+from support import ROOT, command, mol, project, shell, wide_table
 
 
 @pytest.mark.slow
@@ -60,6 +64,60 @@ def test_files_on_another_machine_are_not_taken_for_damage(empty_home):
     assert (mend(catalogue), catalogue.champion()) == ([], 2)
     with pytest.raises(MolError, match="which this machine does not have"):
         catalogue.load(2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lack", ["permission", "time zone"])
+def test_what_this_machine_lacks_is_not_taken_for_damage(lack, empty_home, monkeypatch):
+    catalogue = registry(empty_home, "joint")
+    bundle = catalogue.load(1)
+    zoned = bundle.spec.replace(read={"zone": "Europe/Lisbon"})
+    shutil.rmtree(folder := folder_of(catalogue, 1) / "data" / "bundle")
+    replace(bundle, spec=zoned).save(folder)
+
+    def denied(path):  # modes mean nothing to root
+        raise PermissionError(13, "Permission denied", str(path))
+
+    with monkeypatch.context() as machine:
+        if lack == "permission":
+            machine.setattr(Path, "read_bytes", denied)
+        else:
+            machine.setattr(options, "time_zone", {}.__getitem__)
+        assert (mend(catalogue), catalogue.champion()) == ([], 1)
+        with pytest.raises(MolError, match=f"(?i){lack}") as refusal:
+            catalogue.load(1)
+    assert refusal.value.code == "unloadable-model"
+    assert catalogue.versions()[1].tags == {"fingerprint": "joint"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("retried_by", ["the task", "MLflow's client"])
+def test_a_lost_reply_does_not_register_a_version_twice(retried_by, empty_home, monkeypatch):
+    catalogue = registry(empty_home, "joint")
+    model = load_model(ROOT / "tests" / "format-1" / "joint")
+    cases, create = model.reader.read(SEVERE_CASE).cases, catalogue.client.create_model_version
+
+    def losing_the_reply(*arguments, **named):
+        create(*arguments, **named)
+        if retried_by == "the task":
+            raise ConnectionError
+        return create(*arguments, **named)
+
+    monkeypatch.setattr(catalogue.client, "create_model_version", losing_the_reply)
+    with catalogue.tracker.run("wide", "train") as run:
+        with suppress(ConnectionError):
+            catalogue.register(model.bundle, run, {}, cases)
+        assert catalogue.register(model.bundle, run, {}, cases) == 2
+    assert list(catalogue.versions()) == [2, 1]
+    assert catalogue.client.get_run(run.id).info.run_name == "train, version 2"
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("mlflow_store")
+def test_a_model_keeps_the_specs_own_accept_and_not_that_of_an_option():
+    spec = project(wide_table(100), "model: {base: sparse-linear}\naccept: [unit-change]")
+    train(spec, accept=["unit-change", "column-empty"])
+    assert ModelRegistry(Tracker(), "wide").load(1).spec.accept == ["unit-change"]
 
 
 @pytest.mark.slow

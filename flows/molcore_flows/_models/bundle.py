@@ -32,15 +32,8 @@ SCORED = "scored-"
 """Comes before the names of the scored estimator's files."""
 FACTS = ("kinds", "conventions", "needs", "profile", "expectations", "calibration", "sampling")
 """The fields that stand in the header as they are."""
-_SIGNS_OF_DAMAGE = (
-    OSError,
-    EOFError,
-    KeyError,
-    TypeError,
-    ValueError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
+_FAULTS_OF_A_HEADER = (KeyError, TypeError, AttributeError, json.JSONDecodeError, UnicodeError)
+_FAULTS_OF_AN_ARCHIVE = (EOFError, zipfile.BadZipFile, zlib.error)
 
 
 class DamagedModel(MolError):
@@ -119,25 +112,25 @@ class Bundle:
 
     @classmethod
     def load(cls, folder: Path) -> Bundle:
-        """Raises `DamagedModel` if a file is missing, or is not as it was written."""
+        """Raises `DamagedModel` only if a file is missing, or is not as it was written.
+
+        What this machine lacks, such as a permission or a time zone, gives a plain `MolError`.
+        """
         try:
-            return cls._read(folder)
+            return cls._of_files(*_verified(folder))
         except MolError:
             raise
-        except _SIGNS_OF_DAMAGE as error:
-            raise DamagedModel(
-                f"This is not a maxordinal model, or it is damaged: {type(error).__name__}: {error}"
+        except _FAULTS_OF_AN_ARCHIVE as error:  # format 1 has only the checksums of its archives
+            raise _damaged(error) from None
+        except (OSError, KeyError, TypeError, ValueError) as error:
+            raise MolError(
+                f"The model cannot be loaded here, though nothing shows it to be damaged: "
+                f"{type(error).__name__}: {error}",
+                code="unloadable-model",
             ) from None
 
     @classmethod
-    def _read(cls, folder: Path) -> Bundle:
-        header = json.loads((folder / HEADER).read_bytes())
-        if header["format"] not in range(1, FORMAT + 1):
-            raise MolError(
-                f"The model has format {header['format']}, and this version of maxordinal "
-                f"reads formats up to {FORMAT}. Upgrade maxordinal."
-            )
-        files = _verified_files(folder, header)
+    def _of_files(cls, header: dict[str, Any], files: dict[str, bytes]) -> Bundle:
         if header["format"] < FORMAT:
             header = internal.upgraded_header(header)
         _require_installed(header["needs"])
@@ -174,6 +167,26 @@ class Bundle:
             if kind_now and kind_now != kind:
                 return f"the column {column!r} is no longer a {kind}"
         return None
+
+
+def _verified(folder: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """The header, and the files beside it, if all are there and match their checksums."""
+    try:
+        header = json.loads((folder / HEADER).read_bytes())
+        if header["format"] not in range(1, FORMAT + 1):
+            raise MolError(
+                f"The model has format {header['format']}, and this version of maxordinal "
+                f"reads formats up to {FORMAT}. Upgrade maxordinal."
+            )
+        return header, _verified_files(folder, header)
+    except (FileNotFoundError, *_FAULTS_OF_A_HEADER) as error:
+        raise _damaged(error) from None
+
+
+def _damaged(error: Exception) -> DamagedModel:
+    return DamagedModel(
+        f"This is not a maxordinal model, or it is damaged: {type(error).__name__}: {error}"
+    )
 
 
 def _verified_files(folder: Path, header: dict[str, Any]) -> dict[str, bytes]:

@@ -123,8 +123,38 @@ class ModelRegistry:
     def register(self, bundle: Bundle, run: Run, tags: Mapping[str, object], cases: Cases) -> int:
         """Store the model in its run, and make it the next version. Returns its number.
 
-        It is first read back, and tried on some of its training `cases`.
+        It is first read back, and tried on some of its training `cases`. A run has one version,
+        however often this is called for it.
         """
+        if not self.versions_of_run(run.id):
+            self._store(bundle, run, cases)
+            with already_there():
+                self.client.create_registered_model(self.name, description=_purpose(bundle))
+            self.client.create_model_version(
+                self.name,
+                f"{run.artifact_uri}/model",
+                run.id,
+                {key: str(value) for key, value in tags.items()},
+                description=_summary(self.client.get_run(run.id).data),
+            )
+        # MLflow's client sends a request again if the reply is lost, and the server obeys both.
+        version, *doubles = self.versions_of_run(run.id)
+        for double in doubles:
+            self.client.delete_model_version(self.name, str(double.version))
+        number = int(version.version)
+        suffix = f", version {number}"
+        title = self.client.get_run(run.id).info.run_name.removesuffix(suffix) + suffix
+        run.tag({"mlflow.runName": title, "mlflow.note.content": version.description})
+        note_links(version=self.url(number))
+        return number
+
+    def versions_of_run(self, run_id: str) -> list[ModelVersion]:
+        """The versions, of any model, whose files this run holds, oldest first."""
+        found = every_page(self.client.search_model_versions, f"run_id = '{run_id}'")
+        return sorted(found, key=lambda version: int(version.version))
+
+    def _store(self, bundle: Bundle, run: Run, cases: Cases) -> None:
+        """Write the model's files into its run, once they have been read back and tried."""
         import mlflow.pyfunc
 
         packages = {"maxordinal": installed("maxordinal"), **bundle.needs}
@@ -140,21 +170,6 @@ class ModelRegistry:
                 pip_requirements=[f"{name}=={version}" for name, version in packages.items()],
             )
             self.client.log_artifacts(run.id, str(model), "model")
-        with already_there():
-            self.client.create_registered_model(self.name, description=_purpose(bundle))
-        logged = self.client.get_run(run.id)
-        version = self.client.create_model_version(
-            self.name,
-            f"{run.artifact_uri}/model",
-            run.id,
-            {key: str(value) for key, value in tags.items()},
-            description=_summary(logged.data),
-        )
-        number = int(version.version)
-        title = f"{logged.info.run_name}, version {number}"
-        run.tag({"mlflow.runName": title, "mlflow.note.content": version.description})
-        note_links(version=self.url(number))
-        return number
 
     def tag(self, number: int, tags: Mapping[str, object]) -> None:
         for key, value in tags.items():

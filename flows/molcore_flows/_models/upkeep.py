@@ -14,7 +14,7 @@ from molcore_flows._runtime.console import say
 from molcore_flows._runtime.notifying import notify
 from molcore_flows._runtime.orchestration import retried_step
 from molcore_flows._runtime.settings import home
-from molcore_flows._runtime.tracking import every_page, unless_missing
+from molcore_flows._runtime.tracking import unless_missing
 from molcore_schemas import Spec
 
 if TYPE_CHECKING:
@@ -142,7 +142,7 @@ def _remove(models: ModelRegistry, version: ModelVersion) -> None:
         return
     (home() / "reports" / f"{models.name}-{version.run_id[:8]}.html").unlink(missing_ok=True)
     folder, _, last = version.source.rpartition("/")
-    others = every_page(models.client.search_model_versions, f"run_id = '{version.run_id}'")
+    others = models.versions_of_run(version.run_id)
     if last == "model" and version.run_id in folder and not others:
         get_artifact_repository(folder, models.tracker.uri).delete_artifacts(last)
 
