@@ -195,6 +195,8 @@ class Dataset:
     """Per view, the labels of the findings that experts have graded."""
     recorded: Dataset | None = None
     """Under `history`, all cases with their own findings."""
+    is_upcoming: bool = False
+    """Whether each case is the next one of a thing, made up from that thing's `recorded` cases."""
     warnings: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     """What `invalid_rows: skip` left out."""

@@ -12,7 +12,15 @@ import pandas as pd
 from molcore import Cases, MolError
 from molcore.errors import Notice
 from molcore.internal import UNKNOWN, Array, FeatureTable, Findings, spans
-from molcore_schemas._dataset import SECONDS_A_DAY, Dataset, Timeline, as_grades, as_numbers
+from molcore_schemas._dataset import (
+    SECONDS_A_DAY,
+    Dataset,
+    Timeline,
+    Trained,
+    as_grades,
+    as_numbers,
+    moment_text,
+)
 from molcore_schemas._hashing import key_hashes
 from molcore_schemas._spec.sections import TRACK_RECORD, Reach
 
@@ -49,6 +57,8 @@ def with_history(dataset: Dataset, records: Dataset | None = None) -> Dataset:
     learned = dataset.conventions[TRACK_RECORD]
     depth = learned.get("depth") or _affordable_depth(list(earlier.values()))
     low, high = dataset.bounds
+    if "depth" not in learned:  # these are the cases of training
+        learned = learned | {"last": _last_graded(dataset)}
     return replace(
         dataset.with_facts(own_low=low, own_high=high, periods=dataset.timeline.end),
         cases=history.cases(earlier, depth),
@@ -57,6 +67,18 @@ def with_history(dataset: Dataset, records: Dataset | None = None) -> Dataset:
         answered={view: rows for view, rows in dataset.answered.items() if view not in earlier},
         recorded=records,
     )
+
+
+def _last_graded(dataset: Dataset) -> str | None:
+    """When the last case was of whose grade anything is known."""
+    low, high = dataset.bounds
+    moments = dataset.when.end[(low > 0) | (high < len(dataset.scale) - 1)]
+    return moment_text(moments.max()) if len(moments) else None
+
+
+def last_learned(trained: Trained) -> str | None:
+    """When the last graded case of a model's training data was. Old models do not say."""
+    return trained.conventions.get(TRACK_RECORD, {}).get("last")
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,10 @@ from molcore_schemas._checking.supposed import with_values
 from molcore_schemas._dataset import Trained, case_headings, moment_text
 from molcore_schemas._drafting import draft_spec
 from molcore_schemas._fields import defuse, restore
+from molcore_schemas._history import last_learned
 from molcore_schemas._holdout import (
     Sides,
+    as_moment,
     grade_hashes,
     identity_hashes,
     in_holdout,
@@ -30,6 +32,7 @@ from molcore_schemas._spec.loading import parse_spec
 from molcore_schemas._spec.model import ModelSpec
 from molcore_schemas._spec.new_cases import spec_changes, with_data
 from molcore_schemas._spec.sections import TRACK_RECORD, NotifySpec
+from molcore_schemas._visits import Batch, as_visits, recorded_batches
 from molcore_schemas._worksheets.answers import Answered, join_answers, open_answers
 from molcore_schemas._worksheets.log import Answer, AnswerKind, Queue, standing
 from molcore_schemas._worksheets.matching import Matcher, fingerprints

@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import datetime, timedelta
 from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 import pandas as pd
 
+from molcore import MolError
 from molcore.errors import Notice, collected_warnings, shareable
 from molcore.evaluation import expected_totals
 from molcore_flows._grading.checks import Graded, grade
@@ -20,8 +22,19 @@ from molcore_flows._models.bundle import Bundle
 from molcore_flows._runtime.console import say
 from molcore_flows._runtime.orchestration import retried_step
 from molcore_flows._runtime.tracking import Run
-from molcore_schemas import Spec
-from molcore_schemas.internal import known_before, load_upcoming, moment_text, name_key, with_values
+from molcore_schemas import Dataset, Spec
+from molcore_schemas.internal import (
+    Problem,
+    as_moment,
+    identity_hashes,
+    known_before,
+    last_learned,
+    load_upcoming,
+    moment_text,
+    name_key,
+    refuse,
+    with_values,
+)
 
 HINDSIGHT = Notice(
     "The model has learned from cases of that day or later, so this list looks better in hindsight "
@@ -30,11 +43,19 @@ HINDSIGHT = Notice(
 )
 
 
-def day_of(text: str) -> str:
-    """The date that "today", "tomorrow" or "+7" stands for. Any other text stays as it is."""
+def day_of(text: str, timezone: str | None = None) -> str:
+    """The date that "today", "tomorrow" or "+7" stands for. Any other text stays as it is.
+
+    Today is that of the zone, or else of this machine.
+    """
+    try:
+        today = datetime.now(ZoneInfo(timezone) if timezone else None).date()
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        message = f"{timezone!r} is not a time zone. Give a name such as Europe/Lisbon."
+        raise MolError(message) from None
     days = {"today": "+0", "tomorrow": "+1"}.get(text.strip().lower(), text.strip())
     if found := re.fullmatch(r"([-+]\d{1,5})(?: *days?)?", days):
-        return str(date.today() + timedelta(int(found[1])))
+        return str(today + timedelta(int(found[1])))
     return days
 
 
@@ -62,7 +83,6 @@ class Forecast:
         bundle: Bundle,
         spec: Spec,
         *,
-        moment_column: str,
         on: str,
         since: str | None,
         carry: Sequence[str],
@@ -73,14 +93,16 @@ class Forecast:
         records = dataset.recorded or dataset
         moment = dataset.when.start[0]
         past = records.when.end < moment
+        hindsight = _hindsight(bundle, dataset, records[~past])
+        refuse(spec, hindsight)
 
         given = [setting.partition("=")[0] for setting in settings]
         changes: list[str] = []
         with collected_warnings() as warnings:
             if settings:
                 dataset, changes = with_values(dataset, settings)
-            graded = grade(bundle, dataset, supposed=[*given, *assumed, moment_column])
-        if known_before(records[~past], bundle.grades_known, graded=True).any():
+            graded = grade(bundle, dataset, by_id=True, supposed=given)
+        if hindsight:
             warnings.append(HINDSIGHT)
 
         given_keys = set(map(name_key, given))
@@ -111,6 +133,25 @@ class Forecast:
             "totals": expected_totals(self.graded.assessment, bundle.calibration),
             "warnings": self.warnings,
         }
+
+
+def _hindsight(bundle: Bundle, upcoming: Dataset, later: Dataset) -> list[Problem]:
+    """The problem of a day that the model has learned from. `later` are the records from it on."""
+    day = upcoming.when.start[0]
+    if bundle.spec.refit:
+        learned = later.when.end[known_before(later, bundle.grades_known, graded=True)]
+        if last := last_learned(bundle.trained):  # those cases may have left the files since
+            learned = np.append(learned, as_moment(last, like=learned))
+    else:
+        learned = later.when.end[np.isin(identity_hashes(later)[:, 1], bundle.trained_on)]
+    if not (learned >= day).any():
+        return []
+    fault = (
+        f"the model has learned from cases up to {moment_text(learned.max())}, so a list for "
+        f"{moment_text(day)} would look better than it could have been"
+    )
+    remedy = "Forecast a later day. The report has a fair test on the past."
+    return [Problem("the forecast", fault, remedy, code="hindsight")]
 
 
 @retried_step

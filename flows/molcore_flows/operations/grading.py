@@ -217,6 +217,7 @@ def forecast(
     accept: Accept = None,
     settings: Settings = None,
     model: ModelUri = None,
+    timezone: str | None = None,
 ) -> Result:
     """Forecast the next grade of each thing from its history, and list the riskiest first.
 
@@ -232,6 +233,8 @@ def forecast(
         years ago.
     settings
         COLUMN=VALUE: what is known of the coming cases, such as the kind of visit.
+    timezone
+        Where "today" is, such as Europe/Lisbon. Default: the zone of this machine.
     """
     from molcore_flows._grading.forecast import Forecast, day_of
     from molcore_flows._grading.model import model_for
@@ -240,8 +243,8 @@ def forecast(
     from molcore_flows._runtime.output import Output, check_outputs, input_files, publish
 
     declared = open_spec(spec, data_dir, accept)
-    moment_column = declared.timing.at
-    on = day_of(on)
+    _ = declared.timing  # refuses a spec with no `history`
+    on = day_of(on, timezone)
     pattern = output or state_path("forecasts", f"{declared.name}-{{date}}.csv")
     path = Path(str(pattern).replace("{date}", re.sub(r"[^\w.-]", "-", on)))
     check_top(top)
@@ -251,9 +254,8 @@ def forecast(
     made = Forecast.make(
         stored.bundle,
         declared,
-        moment_column=moment_column,
         on=on,
-        since=since and day_of(since),
+        since=since and day_of(since, timezone),
         carry=carry or [],
         settings=settings or [],
     )

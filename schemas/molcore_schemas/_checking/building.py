@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from molcore import Cases
+from molcore.columns import Convention
 from molcore.internal import UNKNOWN, Array, FeatureTable, Findings, concat_arrays, matching
 from molcore_schemas._checking.columns import Columns
 from molcore_schemas._checking.ids import number_things
@@ -22,6 +23,10 @@ from molcore_schemas._spec.sections import TRACK_RECORD
 
 _NUMBER = r"[-+]?[0-9]*[.,]?[0-9]+"
 _DAY_AS_DIGITS = r"(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])[0-3][0-9]"
+_CALENDARS = {"year": "%Y", "month": "%Y%m", "week": "%G%V"}
+"""How a number can tell the date, as 2024 and 202406 do."""
+_NEARLY_ALL = 0.9
+_FIRST_YEAR, _LAST_YEAR = 1800, 2200
 _FILL_IN = "Fill it in, or set invalid_rows: skip."
 
 
@@ -43,9 +48,11 @@ def build_dataset(
     timeline = _timeline(spec, links, columns) if spec.history else None
     high = links.high
     if spec.no_findings == "lowest":
-        is_clean = ~cases.counts().any(axis=1) & (links.low == 0)
+        has_findings = cases.counts().any(axis=1)
+        is_clean = ~has_findings & (links.low == 0)
         if timeline:
-            is_clean &= _have_happened(timeline, links)
+            learned = columns.conventions[TRACK_RECORD]
+            is_clean &= _have_happened(timeline, links, learned, has_findings)
         high = np.where(is_clean, 0, high)
     facts = CaseFacts(
         keys,
@@ -161,6 +168,9 @@ def _timeline(spec: Spec, links: Links, columns: Columns) -> Timeline:
     """
     things = pd.DataFrame({column: _things(links, column) for column in spec.timing.of})
     start, end = _moments(spec, links, columns)
+    learned = columns.conventions[TRACK_RECORD]
+    if "depth" not in learned:  # these are the cases of training
+        learned["calendar"] = _calendar_of(end)
     rows = links.first_rows
     shared: dict[Hashable, Array] = {
         column: _values(links.listing, column)[rows] for column in spec.shared
@@ -218,13 +228,37 @@ def _moments(spec: Spec, links: Links, columns: Columns) -> tuple[np.ndarray, np
     return start, end
 
 
-def _have_happened(timeline: Timeline, links: Links) -> np.ndarray:
+def _calendar_of(moments: np.ndarray) -> str | None:
+    """Which of `_CALENDARS` nearly all of these moments are numbers of, if any."""
+    if moments.dtype.kind == "M" or not len(moments):
+        return None
+    years, parts = np.divmod(moments, 100)
+    has_year = (years > _FIRST_YEAR) & (years < _LAST_YEAR)
+    fitting = {
+        "year": (moments > _FIRST_YEAR) & (moments < _LAST_YEAR),
+        "month": has_year & (parts <= 12),
+        "week": has_year,
+    }
+    return next((name for name, fits in fitting.items() if fits.mean() >= _NEARLY_ALL), None)
+
+
+def _have_happened(
+    timeline: Timeline, links: Links, learned: Convention, has_findings: np.ndarray
+) -> np.ndarray:
     """Which cases have been looked at, so that having no finding says something of them."""
     if any(set(table.filled_in) & set(table.layout.features) for table in links.tables):
         return np.zeros(len(links), dtype=bool)
     if timeline.is_dated:
         return timeline.end < np.datetime64(date.today())
-    return np.ones(len(links), dtype=bool)
+    # A model that was stored without its calendar leaves it to these moments.
+    calendar = learned["calendar"] if "calendar" in learned else _calendar_of(timeline.end)
+    if calendar is None:
+        return np.ones(len(links), dtype=bool)
+    now = int(date.today().strftime(_CALENDARS[calendar]))
+    periods = np.floor(timeline.end)
+    # The cases of the present year may be done or planned. A request lists those that are done.
+    has_begun = has_findings[periods == now].any() or not links.tables[0].in_file
+    return np.asarray(periods <= now if has_begun else periods < now)
 
 
 def period_kind(spec: Spec, column: str, tables: list[ParsedTable]) -> str:

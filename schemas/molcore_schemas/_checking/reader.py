@@ -17,12 +17,12 @@ from molcore_schemas._checking.opening import SpecFiles
 from molcore_schemas._checking.parsed import ParsedTable, by_layout
 from molcore_schemas._checking.parsing import parse_table
 from molcore_schemas._checking.rows import check_overlaps, select_rows
-from molcore_schemas._checking.supposed import upcoming
 from molcore_schemas._dataset import Dataset, Trained
 from molcore_schemas._history import with_history
 from molcore_schemas._holdout import as_moment
 from molcore_schemas._problems import DataError, Problem, unaccepted
 from molcore_schemas._spec.model import Spec
+from molcore_schemas._upcoming import upcoming
 from molcore_schemas._worksheets.answers import with_answers
 
 UNTRAINED = Trained()

@@ -82,14 +82,20 @@ class RequestReader:
         """Check a request, and build its cases.
 
         Each finding is labelled by its place in the list or table that it came in. Under
-        `history`, each case lists its earlier cases, or else they are among the others.
+        `history`, each case lists its earlier cases, or else they are among the others. A request
+        that has them in neither place is refused.
         """
         given = self._tables(request)
         if self._spec.history and self._lists_histories(given):
             return self._read_with_histories(given)
         dataset, lacking = self._read(given)
-        if lacking and _has_earlier_cases(dataset):
-            raise _lacks(lacking[0])
+        if not self._spec.history or not len(dataset):
+            return with_history(dataset)
+        if _has_earlier_cases(dataset):
+            if lacking:
+                raise _lacks(lacking[0])
+        elif self._can_list_histories:
+            raise self._lacks_history(given)
         return with_history(dataset)
 
     def nested_fields(self, earlier: bool = False) -> dict[str | None, list[str]]:
@@ -155,13 +161,30 @@ class RequestReader:
         return view if has_ids and not self._is_nested(view, table) else None
 
     def _lists_histories(self, given: _Tables) -> bool:
-        if None not in given or HISTORY not in given[None].fields:
-            return False
+        return None in given and HISTORY in given[None].fields and self._can_list_histories
+
+    @cached_property
+    def _can_list_histories(self) -> bool:
+        """Whether the name of the field `history` is free."""
         return HISTORY not in self._keys([*self._trained.kinds, *self._spec.views])
+
+    def _lacks_history(self, given: _Tables) -> MolError:
+        """Without this refusal, every thing in the request would pass for a new one."""
+        fields = sorted(given[None].fields) if None in given else []
+        close = [field for field in fields if did_you_mean(field, [HISTORY])]
+        return MolError(
+            f"The request lacks the field {HISTORY!r}, and none of its rows is an earlier case of "
+            "another. List each case's earlier cases there, or give [] for a thing that has none."
+            + (f" Is {close[0]!r} a misspelling of it?" if close else ""),
+            code="missing-column",
+        )
 
     def _read_with_histories(self, given: _Tables) -> Dataset:
         """Make each case a thing of its own, so that two of them may list the same history."""
-        histories = self._checked_lists(HISTORY, given[None].cells(HISTORY))
+        # A CSV body can say that a thing is new only as text.
+        cells = given[None].cells(HISTORY)
+        cells = [[] if isinstance(cell, str) and cell.strip() == "[]" else cell for cell in cells]
+        histories = self._checked_lists(HISTORY, cells)
         n_cases = len(histories)
         owners = np.repeat(np.arange(n_cases), [len(history) for history in histories])
         rows = [self._defaults_of_earlier_cases | dict(row) for row in chain(*histories)]

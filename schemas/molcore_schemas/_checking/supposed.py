@@ -1,4 +1,4 @@
-"""Cases that are not on record: the same with other values, or a thing's next one on some day."""
+"""Cases that are not on record: the same ones with other values, as `--set` asks."""
 
 from __future__ import annotations
 
@@ -23,16 +23,11 @@ from molcore.internal import (
     with_findings,
 )
 from molcore_schemas._checking.schemas import broken_rules
-from molcore_schemas._dataset import JOINT, Dataset, Moment, Timeline, moment_text
-from molcore_schemas._hashing import key_hashes
+from molcore_schemas._dataset import Dataset
 from molcore_schemas._spec.model import Spec
 
 NEW_LABEL = -1
 """The label of a finding that `--set` adds."""
-OFTEN = 0.1
-"""A feature changes if this share of the cases differ in it from their thing's case before."""
-LAST_CASE = "last_case"
-_AS_LAST_TIME = "as it was last time"
 
 
 def with_values(
@@ -161,114 +156,3 @@ def _parsed(dataset: Dataset, column: str, text: str) -> Array:
     if reasons:
         raise MolError(f"--set {column}={text}: {reasons[0]}.", code="bad-value")
     return value
-
-
-def upcoming(
-    records: Dataset, on: Moment, since: Moment | None = None
-) -> tuple[Dataset, dict[str, str]]:
-    """Make an ungraded case for each thing, and say what is assumed of the features that change.
-
-    A thing is taken to be as its records before `on` last describe it. With `since`, things that
-    have had no case from then on are left out.
-    """
-    spec = records.spec
-    known = _known_before(records, on)
-    latest = _latest_of_each_thing(known, on, since)
-    last = known[latest]
-    shared, assumed = _assumed_shared_features(known, latest)
-    for column in _changing_features(known):
-        assumed.setdefault(column, _AS_LAST_TIME)
-
-    views = {}
-    for view in spec.views:
-        case = last.cases.case_index(view)
-        of_cases = {column: shared[column].array[case] for column in shared}
-        table = last.cases.findings(view).assign(**of_cases)
-        views[view] = Findings(_dated(table, spec.timing.at, on), case)
-    names = last.when.things.astype(str).assign(**{spec.timing.at: moment_text(on)})
-    ids = pd.MultiIndex.from_frame(names)
-    cases = last.cases.like(views, ids, groups=None).with_extras(last.extras)
-
-    last_cases = [moment_text(end) if end < on else "" for end in last.when.end]
-    carried = pd.DataFrame(index=range(len(last)))
-    if known.carried is not None:
-        carried = _filled_forward(known.carried, known).iloc[latest].reset_index(drop=True)
-    moments = np.full(len(last), on)
-    dataset = replace(last, cases=cases).with_facts(
-        keys=pd.Index([JOINT.join(parts) for parts in ids], dtype="str"),
-        own_low=np.zeros(len(last), np.int64),
-        own_high=np.full(len(last), len(spec.scale) - 1),
-        timeline=Timeline(last.when.things, moments, moments, _dated(shared, spec.timing.at, on)),
-        carried=carried.assign(**{LAST_CASE: last_cases}),
-    )
-    return dataset, assumed
-
-
-def _known_before(records: Dataset, on: Moment) -> Dataset:
-    """The cases before `on`, by thing and moment. A thing with none has its first planned one."""
-    when = records.when
-    order = np.lexsort((key_hashes(records.keys), when.end, when.thing))
-    is_first = np.diff(when.thing[order], prepend=-1) > 0
-    low, high = records.bounds
-    is_planned = (low < high)[order]
-    return records[order[(when.end[order] < on) | (is_first & is_planned)]]
-
-
-def _latest_of_each_thing(known: Dataset, on: Moment, since: Moment | None) -> np.ndarray:
-    """Their positions, sorted by the things' names, so that the order of rows plays no part."""
-    latest = np.flatnonzero(np.diff(known.when.thing, append=-1))
-    if since is not None:
-        latest = latest[known.when.end[latest] >= since]
-    if not len(latest):
-        period = "" if since is None else f" and from {moment_text(since)}"
-        raise MolError(f"There is no case before {moment_text(on)}{period}, so no thing is known.")
-    return latest[np.argsort(known.when[latest].names)]
-
-
-def _assumed_shared_features(
-    known: Dataset, latest: np.ndarray
-) -> tuple[pd.DataFrame, dict[str, str]]:
-    """The shared features of each thing's next case, and in words what is assumed of them."""
-    every = known.when.shared.frame
-    shared = _filled_forward(every, known).iloc[latest]
-    assumed = {}
-    for column, values in every.items():
-        if column == known.spec.timing.at or not _changes(values, known.when.thing):
-            continue
-        if values.dtype == "category":  # such as the kind of visit, which is not the thing's
-            commonest = values.mode().iloc[0]
-            shared.loc[:, column] = commonest
-            assumed[column] = f"{commonest}, its commonest value"
-        else:
-            assumed[column] = _AS_LAST_TIME
-    return shared, assumed
-
-
-def _changing_features(known: Dataset) -> list[str]:
-    """The features of a case's own findings that often change from one case to the next."""
-    found = []
-    for name, view in known.spec.views.items():
-        if not view.earlier:
-            table = known.cases.findings(name)
-            thing = known.when.thing[known.cases.case_index(name)]
-            found += [column for column in view.features if _changes(table[column], thing)]
-    return found
-
-
-def _filled_forward(table: pd.DataFrame, known: Dataset) -> pd.DataFrame:
-    """Give each empty cell the last value that its thing had."""
-    return table.groupby(known.when.thing).ffill() if table.shape[1] else table
-
-
-def _changes(values: pd.Series, thing: np.ndarray) -> bool:
-    is_filled = values.notna().to_numpy()
-    codes, _ = pd.factorize(values[is_filled])
-    is_same_thing = np.diff(thing[is_filled]) == 0
-    n_changes = np.count_nonzero(np.diff(codes)[is_same_thing])
-    return bool(n_changes > OFTEN * is_same_thing.sum())
-
-
-def _dated(table: pd.DataFrame, at: str, on: Moment) -> FeatureTable:
-    if at in table:
-        table = table.assign(**{at: np.full(len(table), on)})
-    return FeatureTable.of(table)
