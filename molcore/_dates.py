@@ -90,15 +90,27 @@ def date_parts(text: str) -> dict[str, str]:
 
 def proven_order(texts: Iterable[str]) -> str | None:
     """The order that dates such as 31/01/2024 show; the commoner one if they show both."""
+    return order_by(order_proofs(texts))
+
+
+def order_by(proofs: Counter[str]) -> str | None:
+    """The order that these `order_proofs` show."""
+    shown = [order for order in (DAY_FIRST, MONTH_FIRST) if proofs[order]]
+    return max(shown, key=proofs.__getitem__, default=None)
+
+
+def order_proofs(texts: Iterable[str]) -> Counter[str]:
+    """How many of the dates prove each order, and under "in need" how many need one."""
     proofs: Counter[str] = Counter()
     for parts in map(date_parts, texts):
         if "a" in parts:
+            proofs["in need"] += 1
             a, b = int(parts["a"]), int(parts["b"])
             if a <= 12 < b <= 31:
                 proofs[MONTH_FIRST] += 1
             elif b <= 12 < a <= 31 and len(parts["y"]) == 4:  # 19/03/25 may start with its year
                 proofs[DAY_FIRST] += 1
-    return max(proofs, key=proofs.__getitem__, default=None)
+    return proofs
 
 
 def orders_shown(texts: Collection[str], declared: str | None = None) -> set[str | None]:

@@ -21,6 +21,8 @@ from molcore._dates import (
     LOCAL,
     MONTH_FIRST,
     date_parts,
+    order_by,
+    order_proofs,
     orders_shown,
     parse_date,
     proven_order,
@@ -109,6 +111,8 @@ class MomentType(ColumnType[np.ndarray]):
             texts = cells.sample(reader.blanks, size).to_pylist()
             years |= {parts["y"] for parts in map(date_parts, texts) if parts}
             shown = orders_shown(texts, declared=reader.format.dates)
+            if None in shown:  # the few dates that prove an order may lie outside the sample
+                shown = {_order_of_file(cells, reader)}
             orders |= shown
             if getattr(cells.array.type, "tz", None):
                 moments += _typed_moments(cells.spread(size), reader)
@@ -184,8 +188,7 @@ class Date(MomentType):
                 is_blank = pc.is_in(cells.text, pa.array([*reader.blanks]))
                 filled = pc.if_else(is_blank, None, cells.text)
                 return cls.local_timestamps(filled.cast(pa.timestamp("s")), reader)
-        _, texts = cells.distinct
-        order = reader.format.dates or proven_order(texts) or reader.convention.get("order")
+        order = _order_of_file(cells, reader) or reader.convention.get("order")
         return super().read_cells(cells, reader.with_date_order(order) if order else reader)
 
     @classmethod
@@ -276,6 +279,12 @@ def circle_columns(aspect: str) -> list[EncodedColumn]:
 def workbook_span(text: str) -> timedelta:
     """A number of days, as workbooks count them, to the second."""
     return timedelta(seconds=round(float(text.replace(",", ".")) * SECONDS_A_DAY))
+
+
+def _order_of_file(cells: Cells, reader: ColumnReader) -> str | None:
+    """The order of day and month that is declared for the cells' file, or that it proves."""
+    _, texts = cells.distinct
+    return reader.format.dates or order_by(reader.in_whole_file(order_proofs(texts)))
 
 
 def _on_clock(timestamps: Arrow, zone: str | None) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
@@ -157,12 +158,16 @@ class Number(ColumnType[np.ndarray]):
     def _read_texts(cls, texts: Arrow, reader: ColumnReader) -> tuple[np.ndarray, list[Fault]]:
         """Plain numbers are read all at once, and the rest one by one."""
         values, not_plain = parse_numbers(texts, reader.format.decimal, reader.format.thousands)
-        if not not_plain.any():
+        here = Counter(
+            plain=np.count_nonzero(np.isfinite(values)), other=np.count_nonzero(not_plain)
+        )
+        shown = reader.in_whole_file(here)
+        if not here["other"]:
             return values, []
         rest = Cells(texts.filter(not_plain))
         # Among plain numbers, 5% may mean 5, and nothing says what a duration is to be counted in.
         relative = unit_of(rest.distinct[1]) in ("%", SECONDS)
-        if relative and np.isfinite(values).any():
+        if relative and shown["plain"]:
             return values, [Fault(not_plain, *_not_a_number(reader).args)]
         values[not_plain], faults_of_rest = super().read_cells(rest, reader)
         faults = []

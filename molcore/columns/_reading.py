@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -124,6 +125,10 @@ def accepts_nothing(code: str) -> bool:
     return False
 
 
+def all_at_hand(counts: Counter[str]) -> Counter[str]:
+    return counts
+
+
 @dataclass(eq=False)
 class ColumnReader:
     """One column of one table, with all that the spec and training say of how to read it.
@@ -140,6 +145,9 @@ class ColumnReader:
     convention : what the type's `learn_convention` gave in training. It is empty before that.
     translate : the column's `map` as a function, if it has one.
     accepts : whether the spec accepts a problem's code for this column.
+    in_whole_file : for a type that reads a cell by what other cells show. It is given the number
+        of cells at hand that show each fact, and returns those of the whole file, of which a
+        partition has only some rows. Count the cells that depend on those facts as a fact too.
     """
 
     kind: type[ColumnType]
@@ -150,6 +158,7 @@ class ColumnReader:
     convention: Convention = field(default_factory=dict)
     translate: Callable[[str], str] | None = None
     accepts: Callable[[str], bool] = accepts_nothing
+    in_whole_file: Callable[[Counter[str]], Counter[str]] = all_at_hand
 
     def __post_init__(self) -> None:
         if self.options is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from typing import ClassVar
@@ -63,14 +64,22 @@ class Time(MomentType):
         if pa.types.is_timestamp(cells.array.type):
             moments, faults = cls.local_timestamps(cells.array, reader)
             since_midnight = moments - moments.astype("M8[D]")
-            if since_midnight[~np.isnat(since_midnight)].any():
+            filled = since_midnight[~np.isnat(since_midnight)]
+            here = Counter(cells=len(filled), times=np.count_nonzero(filled))
+            if reader.in_whole_file(here)["times"]:
                 return since_midnight, faults
         texts = [text for text in cells.distinct[1] if not reader.is_blank(text)]
-        if any(re.fullmatch("[0-9]{3,4}", text) for text in texts):  # beside 1430, 55 is 0:55
+        here = Counter(
+            cells=len(texts),
+            times=sum(not _DATE_ALONE.fullmatch(text) for text in texts),
+            digits=sum(bool(re.fullmatch("[0-9]{3,4}", text)) for text in texts),
+        )
+        shown = reader.in_whole_file(here)
+        if shown["digits"]:  # beside 1430, 55 is 0:55
             short = {text for text in texts if text.isdecimal() and len(text) < 3}
             cells = cells.mapped(lambda text: text.zfill(4) if text in short else text)
         values, faults = super().read_cells(cells, reader)
-        if texts and all(map(_DATE_ALONE.fullmatch, texts)):
+        if texts and not shown["times"]:
             faults = [Fault(~np.isnat(values), "it is a date with no time", "Write it as 14:30.")]
         return values, faults
 

@@ -73,10 +73,10 @@ def test_other_grades_and_findings_from_a_day_on_move_no_forecast_of_that_day(tr
 def test_a_forecast_reads_only_what_came_before_its_day(trained):
     visits, faults = simulated()
     project(visits, faults)
-    whole = listed(trained, on="2021-03-03")
+    whole = listed(trained, "--accept", "hindsight", on="2021-03-03")
     visits = visits[visits["day"] < "2021-03-03"]
     project(visits, faults[faults["visit"].isin(visits["visit"])])
-    pd.testing.assert_frame_equal(listed(trained, on="2021-03-03"), whole)
+    pd.testing.assert_frame_equal(listed(trained, "--accept", "hindsight", on="2021-03-03"), whole)
 
 
 def test_the_list_has_each_thing_once_the_riskiest_first_with_its_reason(trained):

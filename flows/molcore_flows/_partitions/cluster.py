@@ -6,14 +6,16 @@ import errno
 import logging
 import os
 import pickle
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import psutil
 from joblib import cpu_count
 
 from molcore import MolError, internal
+from molcore_flows._partitions import versions
 from molcore_flows._runtime.addresses import LOOPBACK, Unavailable, causes_of
 from molcore_flows._runtime.console import Counter, say
 from molcore_flows._runtime.processes import end_with_parent
@@ -25,8 +27,16 @@ if TYPE_CHECKING:
     from prefect_dask import DaskTaskRunner
 
 WORKER_SECONDS = 600
+"""How long a run waits for its first worker."""
+RETURN_SECONDS = 45
+"""How long it waits for one once the last is lost. A nanny replaces a killed one sooner."""
+_LOOK_SECONDS = 1
 KEPT_BYTES = 4 << 20
 """What a local worker keeps in memory. The system's own cache of files does the rest better."""
+_NO_WORKER = (
+    "The last Dask worker was lost, or has paused for want of memory, and no other has joined. "
+    "The workers' logs say why."
+)
 
 
 def dask_runner(dask: str) -> DaskTaskRunner:
@@ -61,6 +71,12 @@ def dask_setup(worker: Worker) -> None:
     pyarrow.set_cpu_count(1)  # the workers already fill the cores
 
 
+def _n_working(client: Client) -> int:
+    """Count the workers, less those that have paused for want of memory."""
+    workers = client.scheduler_info(n_workers=-1)["workers"].values()
+    return sum(worker["status"] == "running" for worker in workers)
+
+
 class Cluster:
     """Runs plain functions on workers. Dask keeps, spills and recomputes their results."""
 
@@ -83,11 +99,26 @@ class Cluster:
     ) -> list[Future]:
         return list(self.client.map(_Weighed(function), *each, pure=False, **same))
 
+    def result(self, future: Future) -> Any:
+        """Wait for a result as long as some worker could make it. Dask would wait for ever."""
+        from distributed import wait
+
+        last_seen = time.monotonic()
+        while not future.done():
+            with suppress(TimeoutError):
+                wait(future, timeout=_LOOK_SECONDS)
+                break
+            if _n_working(self.client):
+                last_seen = time.monotonic()
+            elif time.monotonic() - last_seen > RETURN_SECONDS:
+                raise Unavailable(_NO_WORKER)
+        return future.result()
+
     def results(self, what: str, futures: list[Future]) -> Iterator[Any]:
         """The results in order, so that sums repeat exactly. It empties the list, to free each."""
         counter = Counter(what, len(futures))
         while futures:
-            result = futures.pop(0).result()
+            result = self.result(futures.pop(0))
             counter.step()
             yield result
 
@@ -126,15 +157,18 @@ class _Weighed:
     """A function whose results Dask knows the size of.
 
     By itself it takes any object of ours for a few bytes, and so would keep them all in memory.
+    The function also refuses to run on a worker of another version, as one may join at any time.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
+        self._versions = versions.RUNNING
         self.__name__ = getattr(function, "__name__", "task")
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         from dask.sizeof import sizeof
 
+        versions.require_same(self._versions, versions.RUNNING, "A Dask worker")
         result = self._function(*arguments, **named)
         for kind in set(map(type, result if isinstance(result, list) else [result])):
             if kind.__module__.startswith("molcore"):
@@ -182,6 +216,8 @@ def connected(dask: str) -> Iterator[Cluster]:
         before = internal.spreading.set(cluster.embeddings)
         try:
             _await_workers(client)
+            if dask != "local":
+                versions.check_cluster(client)
             yield cluster
         except Exception as error:
             why = None if isinstance(error, MolError) else _cause(error, client)
@@ -206,6 +242,8 @@ def _cause(error: BaseException, client: Client) -> str | None:
     from distributed.client import FutureCancelledError
     from distributed.comm import CommClosedError
 
+    if isinstance(error, Unavailable):
+        return str(error)
     causes = causes_of(error)
     no_space = any(getattr(each, "errno", None) in (errno.ENOSPC, errno.EDQUOT) for each in causes)
     # Dask does not export this class.
@@ -218,4 +256,10 @@ def _cause(error: BaseException, client: Client) -> str | None:
         )
     if isinstance(error, FutureCancelledError | CommClosedError) or client.status != "running":
         return "The Dask scheduler was lost."
-    return None
+    try:
+        versions.check_cluster(client)  # an old worker that joined late cannot even read its tasks
+        return None if _n_working(client) else _NO_WORKER
+    except Unavailable as mismatch:
+        return str(mismatch)
+    except OSError:
+        return "The Dask scheduler was lost."

@@ -7,7 +7,7 @@ import os
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
@@ -60,13 +60,9 @@ def read_partitions(cluster: Cluster, spec: Spec, trained: Trained | None = None
     shared_plan = cluster.shared(plan)
     raw, n_rows = _deal_rows(cluster, plan, shared_plan)
 
-    # A future of how columns are read: as the model did, or as the first partition shows.
-    settled = cluster.shared(trained) if trained else cluster.submit(_settle, raw[0], shared_plan)
-    readings: list[Future | None] = [settled] * len(raw)
-    if not trained:
-        readings[0] = None  # it is also checked as training data is
-    parts = cluster.map(_read, raw, readings, plan=shared_plan)
-    census, filled = _census(cluster, parts)
+    reading = _read_as_whole_files(cluster, raw, shared_plan, trained)
+    parts = reading.parts
+    census, filled = _census(cluster, reading.censuses)
     problems = partitions.merged(census.problems, len(parts))
     warnings: list[str] = [note.notice for note in partitions.merged(census.notes, len(parts))]
     if not any(filled):
@@ -74,17 +70,50 @@ def read_partitions(cluster: Cluster, spec: Spec, trained: Trained | None = None
         empty = Problem(plan.sources[0].name, fault, "Check the file and `where`.", code="no-rows")
         raise DataError([*problems, empty])
 
-    how = settled.result()
+    how = cluster.result(reading.how)
     if not trained:
         how, respelt = census.with_all_categories(spec, how)
         if respelt:  # the first partition's usual spelling is not that of all
-            parts = cluster.map(_read, raw, [cluster.shared(how)] * len(raw), plan=shared_plan)
-            census, filled = _census(cluster, parts)
+            readings = [cluster.shared(how)] * len(raw)
+            parts = cluster.map(_read, raw, readings, plan=shared_plan, known=reading.known)
+            census, filled = _census(cluster, cluster.map(partitions.Census.of, parts))
 
     with_cases = [part for part, has_cases in zip(parts, filled, strict=True) if has_cases]
     datasets = _with_usual_groups(cluster, with_cases, census)
     conventions = dict(how.conventions)
     return Partitions(cluster, spec, datasets, census, conventions, problems, warnings, n_rows)
+
+
+class _Reading(NamedTuple):
+    """Futures of each `Partition` and of its `Census`, and of what they were read by."""
+
+    parts: list[Future]
+    censuses: list[Future]
+    how: Future
+    known: Future
+
+
+def _read_as_whole_files(
+    cluster: Cluster, raw: list[Future], plan: Future, trained: Trained | None
+) -> _Reading:
+    """Read every partition, and again if together they prove more of a file than some did alone.
+
+    Columns are read as the model did, or else as the first partition shows.
+    """
+    evidence: partitions.Evidence = {}
+    while True:
+        known = cluster.shared(evidence)
+        how = cluster.shared(trained) if trained else cluster.submit(_settle, raw[0], plan, known)
+        readings: list[Future | None] = [how] * len(raw)
+        if not trained:
+            readings[0] = None  # it is also checked as training data is
+        parts = cluster.map(_read, raw, readings, plan=plan, known=known)
+        censuses = cluster.map(partitions.Census.of, parts)  # before the parts go to the disk
+        shown = cluster.results("Checking partitions", cluster.map(_shown, parts))
+        further = partitions.further_evidence(evidence, map(pickle.loads, shown))
+        if further is None:
+            return _Reading(parts, censuses, how, known)
+        evidence = further
 
 
 def _deal_rows(
@@ -133,15 +162,16 @@ def _sound(results: Iterator[Any]) -> list[Any]:
     return found
 
 
-def _census(cluster: Cluster, parts: list[Future]) -> tuple[partitions.Census, list[bool]]:
+def _census(cluster: Cluster, censuses: list[Future]) -> tuple[partitions.Census, list[bool]]:
     """The counts of all partitions, and which have cases. Raises `DataError` with all problems."""
     census = partitions.Census()
     filled = []
-    for part in cluster.results("Checking partitions", cluster.map(partitions.Census.of, parts)):
+    n_parts = len(censuses)
+    for part in cluster.results("Counting cases", censuses):
         census.add(part)
         filled.append(part.counts["cases"] > 0)
         if census.refused and sum(len(each.lines) for each in census.problems) > MOST_FAULTY_LINES:
-            fault = f"checking stopped after {len(filled)} of {len(parts)} partitions"
+            fault = f"checking stopped after {len(filled)} of {n_parts} partitions"
             stop = Problem("the data", fault, "Mend the above first.", code="too-large")
             census.problems.append(stop)
             break
@@ -193,14 +223,18 @@ def received(parcels: pd.DataFrame) -> list[Any]:
     return list(map(pickle.loads, parcels.sort_values("sender")["content"]))
 
 
-def _settle(parcels: pd.DataFrame, plan: partitions.Plan) -> Trained:
-    return partitions.settled(plan, received(parcels))
+def _settle(parcels: pd.DataFrame, plan: partitions.Plan, known: partitions.Evidence) -> Trained:
+    return partitions.settled(plan, received(parcels), known)
 
 
 def _read(
-    parcels: pd.DataFrame, how: Trained | None, plan: partitions.Plan
+    parcels: pd.DataFrame, how: Trained | None, plan: partitions.Plan, known: partitions.Evidence
 ) -> partitions.Partition:
-    return partitions.read_partition(plan, received(parcels), how)
+    return partitions.read_partition(plan, received(parcels), how, known)
+
+
+def _shown(partition: partitions.Partition) -> bytes:
+    return pickle.dumps(partition.shown)  # Dask would send a dict entry by entry
 
 
 def _dataset(partition: partitions.Partition, usual: dict[str, str]) -> Dataset:

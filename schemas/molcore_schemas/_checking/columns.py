@@ -95,13 +95,16 @@ class Columns:
         return self._readers[key]
 
     def _new_reader(self, table: ParsedTable, column: str) -> ColumnReader:
-        return table.settings.reader(
+        reader = table.settings.reader(
             column,
             self.kinds[column],
             format=table.format,
             convention=self.conventions.get(column),
             accepts=partial(self._spec.accepts, column=column),
         )
+        if table.proofs is None:
+            return reader
+        return replace(reader, in_whole_file=partial(table.in_whole_file, f"column {column}"))
 
 
 def _kind_shown(column: str, tables: list[ParsedTable]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -12,6 +13,7 @@ import pyarrow as pa
 
 from molcore.columns import Cells, ColumnReader, Fault
 from molcore.internal import Array
+from molcore_schemas._checking.proofs import Proofs, Question
 from molcore_schemas._fields import yaml_text
 from molcore_schemas._problems import WARNINGS, Problem
 from molcore_schemas._reading.table import Table
@@ -155,6 +157,7 @@ class ParsedTable:
     path : of its file, if it is one.
     scope : under `ids: per-file`, what its ids are counted within, such as "2017".
     filled_in : the optional columns that it lacked, and was given empty.
+    proofs : in a partition, what the rest of its file shows.
     problems, notes : the errors and the warnings that have been noticed so far.
 
     These arrays have an entry per row. The steps of reading fill them in.
@@ -193,6 +196,7 @@ class ParsedTable:
         self.scope = ""
         self.format = settings.table_format(folder, table.epoch, table.instants)
         self.filled_in: list[str] = []
+        self.proofs: Proofs | None = None
         self.problems: list[Problem] = []
         self.notes: list[Problem] = []
 
@@ -244,6 +248,12 @@ class ParsedTable:
         """The column after its `map`."""
         options = self.settings.column(column)
         return self.raw(column).mapped(options.translate) if options.map else self.raw(column)
+
+    def in_whole_file(self, about: str, here: Counter[str]) -> Counter[str]:
+        """How many of the file's cells show each fact, given how many of this table's do."""
+        if self.proofs is None:
+            return here
+        return self.proofs.in_whole_file(Question(self.layout.view, self.table.file, about), here)
 
     def read(self, reader: ColumnReader) -> tuple[Array, list[Fault]]:
         """Parse the reader's column. Also returns why some cells could not be parsed."""

@@ -10,9 +10,10 @@ import pandas as pd
 from molcore_schemas._checking import building
 from molcore_schemas._checking.changes import check_changes, check_coverage
 from molcore_schemas._checking.columns import Columns, each, hints
-from molcore_schemas._checking.detectors import settle_blanks, settle_decimal_mark
+from molcore_schemas._checking.detectors import settle_blanks
 from molcore_schemas._checking.ids import in_one_spelling, number_groups, number_ids
 from molcore_schemas._checking.linking import Links, check_features, check_grades
+from molcore_schemas._checking.marks import settle_decimal_mark
 from molcore_schemas._checking.opening import SpecFiles
 from molcore_schemas._checking.parsed import ParsedTable, by_layout
 from molcore_schemas._checking.parsing import parse_table

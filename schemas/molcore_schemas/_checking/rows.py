@@ -5,7 +5,7 @@ Rows that come twice, and ids that start again, would both put wrong findings in
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
@@ -81,13 +81,15 @@ def _report_unclaimed(
         table = tables[numbers[0]]
         claimed = np.any([taken[number] for number in numbers], axis=0)
         rows = wanted[numbers[0]] & ~claimed
+        here = Counter(rows=len(table), claimed=int(claimed.sum()))
+        counts = table.in_whole_file("the rows that views take", here)
         if not rows.any():
             continue
         column = next(column for column in _view_filter(table) if table.table.has(column))
         values = table.cells(column).text.filter(rows).unique().to_pylist()
         fault = f"no view takes the rows that have {listed(values)}, so they are no findings"
         remedy = "Add the values to a view's `where`, or leave them out with the spec's `where`."
-        is_filter = len(numbers) == 1 and (claimed.any() or len(table) < _FEWEST_TO_MISS)
+        is_filter = len(numbers) == 1 and (counts["claimed"] or counts["rows"] < _FEWEST_TO_MISS)
         code = "rows-left-out" if is_filter else "unclaimed-rows"
         table.report(rows, column, fault, remedy, code)
 

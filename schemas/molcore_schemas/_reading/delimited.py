@@ -37,7 +37,6 @@ SEPARATORS = (",", ";", "\t", "|")
 _HEAD = 2_000_000
 """The header is looked for in this many first characters."""
 _BATCH = 50_000
-_MOST_LINES_IN_A_CELL = 20_000
 _ROWS_TO_SHOW_WIDTH = 200
 
 
@@ -135,8 +134,13 @@ class _Body(NamedTuple):
     damaged: dict[int, list[str]]
 
 
-def read_delimited(file: str, text: str, wanted: Wanted, options: ReadOptions) -> Table:
-    """Read the table in the text of a CSV or TSV file."""
+def read_delimited(
+    file: str, text: str, wanted: Wanted, options: ReadOptions, n_fields: int | None = None
+) -> Table:
+    """Read the table in the text of a CSV or TSV file.
+
+    For one block of a file, `n_fields` is the number of fields in a sound row of that file.
+    """
     if not text or text.isspace():
         raise failure("no-rows", file, "the file is empty", "Export the table again.")
     header = _find_header(text, wanted, options)
@@ -145,7 +149,8 @@ def read_delimited(file: str, text: str, wanted: Wanted, options: ReadOptions) -
     start = 0
     for _ in range(header.last_line):
         start = text.find("\n", start) + 1 or len(text)
-    body = _regular_body(text, start, header) or _irregular_body(text[start:], header)
+    body = _regular_body(text, start, header) if n_fields in (None, len(header.fields)) else None
+    body = body or _irregular_body(text[start:], header, n_fields)
     return Table(
         file,
         header.fields,
@@ -174,44 +179,21 @@ def csv_frame(
     return frame
 
 
-def text_blocks(path: Path, wanted: Wanted, options: ReadOptions, size: int) -> list[Block]:
-    """Divide a file into blocks of whole rows, if its bytes show where its lines end."""
-    if b"\0" in "\n".encode(options.encoding) or path.stat().st_size <= size:
-        return []
-    quote = options.quote.encode(options.encoding)[-1:]
-    blocks = []
-    with path.open("rb") as file:
-        head = _header_bytes(file, wanted, options)
-        start = file.seek(head)
-        n_lines_before = 0
-        for data in iter(lambda: file.read(size) + file.readline(), b""):
-            if data.count(quote) % 2:
-                data += _rest_of_row(file, quote)
-            end = file.seek(start + len(data))
-            blocks.append(Block(range(start, end), n_lines_before, head))
-            start = end
-            n_lines_before += data.count(b"\n")
-            if b"\r" in data:
-                n_lines_before += data.count(b"\r") - data.count(b"\r\n")
-    return blocks
+class Head(NamedTuple):
+    """What the start of a file shows: the bytes to the end of its header, and how its rows look."""
+
+    n_bytes: int
+    separator: str
+    n_fields: int
 
 
-def _header_bytes(file: IO[bytes], wanted: Wanted, options: ReadOptions) -> int:
-    """How many bytes reach to the end of the header."""
+def read_head(file: IO[bytes], wanted: Wanted, options: ReadOptions) -> Head:
+    """Find the header of a file whose bytes show where its lines end."""
     lines = (file.read(_HEAD) + file.readline(_HEAD)).splitlines(keepends=True)
-    texts = [line.rstrip(b"\r\n").decode(options.encoding, "replace") for line in lines]
-    header = _find_header("\n".join(texts).removeprefix("\ufeff"), wanted, options)
-    return sum(map(len, lines[: header.last_line]))
-
-
-def _rest_of_row(file: IO[bytes], quote: bytes) -> bytes:
-    """The lines until an open quote closes. If it does not, it was a stray one."""
-    lines = []
-    for line in itertools.islice(iter(file.readline, b""), _MOST_LINES_IN_A_CELL):
-        lines.append(line)
-        if line.count(quote) % 2:
-            return b"".join(lines)
-    return b""
+    texts = [line.rstrip(b"\r\n").decode(options.encoding, "replace") + "\n" for line in lines]
+    header = _find_header("".join(texts).removeprefix("\ufeff"), wanted, options)
+    n_fields = _usual_number_of_fields(texts[header.last_line :] or ["\n"], header)
+    return Head(sum(map(len, lines[: header.last_line])), header.dialect.separator, n_fields)
 
 
 def _find_header(text: str, wanted: Wanted, options: ReadOptions) -> _Header:
@@ -285,12 +267,12 @@ def _regular_body(text: str, start: int, header: _Header) -> _Body | None:
     return _Body(table.columns, np.arange(first_line, first_line + n_lines), damaged={})
 
 
-def _irregular_body(text: str, header: _Header) -> _Body:
+def _irregular_body(text: str, header: _Header, n_fields: int | None) -> _Body:
     """Read the text row by row, for cells that span lines and for damage."""
     source = [line + "\n" for line in text.removesuffix("\n").split("\n")]
     dialect = header.dialect
     width = len(header.fields)
-    n_fields = _usual_number_of_fields(source, header)
+    n_fields = n_fields or _usual_number_of_fields(source, header)
     is_spaced = any(name.startswith(" ") for name in header.fields[1:])
     batches = []
     rows = []

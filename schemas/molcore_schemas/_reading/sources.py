@@ -17,7 +17,8 @@ import pyarrow as pa
 
 from molcore.internal import chained, column_of
 from molcore_schemas._problems import failure
-from molcore_schemas._reading.delimited import COMPRESSED, decode, read_delimited, text_blocks
+from molcore_schemas._reading.blocks import text_blocks
+from molcore_schemas._reading.delimited import COMPRESSED, decode, read_delimited
 from molcore_schemas._reading.options import Query, ReadOptions, secrets_of, shown
 from molcore_schemas._reading.table import Block, Table, Wanted
 from molcore_schemas._reading.typed import parquet_blocks, read_parquet
@@ -53,7 +54,8 @@ def blocks_of(path: Path, wanted: Wanted, options: ReadOptions, size: int) -> li
     blocks: list[Block] = []
     with suppress(OSError, UnicodeError):  # reading it whole reports these
         if is_parquet(path):
-            blocks = parquet_blocks(path, wanted, size)
+            counts_from_end = any(line < 0 for line in options.lines_to_skip(path))
+            blocks = [] if counts_from_end else parquet_blocks(path, wanted, size)
         elif is_text(path) and path.suffix.lower() not in COMPRESSED:
             blocks = text_blocks(path, wanted, options, size)
     if not blocks:
@@ -76,7 +78,9 @@ def read_table(
     try:
         if is_text(path):
             text = decode(path, options.encoding, block)
-            table = read_delimited(path.name, text, wanted, options)
+            table = read_delimited(
+                path.name, text, wanted, options, block.n_fields if block else None
+            )
         elif is_parquet(path):
             table = read_parquet(path, wanted, options, block)
         else:

@@ -101,12 +101,14 @@ class Block(NamedTuple):
     span : its bytes in a text file, or its row groups in a Parquet file.
     shift : what must be added to the numbers of its lines or rows, when it is read alone.
     head : in a text file, how many bytes reach to the end of the header, which is read with it.
+    n_fields : in a text file, the number in a sound row, as the file's first rows show it.
     part, columns : in Parquet, the file among those of a folder, and the columns to read.
     """
 
     span: range
     shift: int
     head: int = 0
+    n_fields: int | None = None
     part: str = ""
     columns: Sequence[str] = ()
     is_last: bool = False

@@ -1,0 +1,219 @@
+"""Checks one partition with the reader of any other tables, and adds up what all of them hold."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from molcore.columns import type_named
+from molcore.internal import Spellings, concat_arrays
+from molcore.limits import MAX_CATEGORIES
+from molcore_schemas._checking.columns import Columns
+from molcore_schemas._checking.ids import (
+    number_ids,
+    usual_groups,
+)
+from molcore_schemas._checking.linking import too_many_categories
+from molcore_schemas._checking.proofs import Evidence, Proofs
+from molcore_schemas._checking.reader import read_tables, settle_columns
+from molcore_schemas._checking.rows import select_rows
+from molcore_schemas._dataset import Dataset, Trained
+from molcore_schemas._partitions.dealing import Plan, Shard
+from molcore_schemas._problems import DataError, Problem
+from molcore_schemas._profile import grade_counts
+from molcore_schemas._spec.model import Spec
+
+ROW = "row"
+"""The column of a partition's `origins` that has each row's number among all partitions' rows."""
+_MOST_GROUP_LISTS = 16
+"""A census merges its lists of groups when it has more than this."""
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """What was read. There is no `dataset` if the data is `refused`, or if no case is left here.
+
+    `shown` is what its cells prove of how their files are written.
+    """
+
+    dataset: Dataset | None
+    problems: list[Problem]
+    notes: list[Problem]
+    shown: Evidence
+    refused: bool = False
+    spellings: dict[str, Counter[str]] = field(default_factory=dict)
+
+
+def settled(plan: Plan, shards: Sequence[Shard], known: Evidence) -> Trained:
+    """Settle the columns' kinds and conventions by one partition.
+
+    It holds a random share of the rows of every file.
+    """
+    files = plan.opened(shards, Proofs(known))
+    if files.problems:
+        raise DataError(files.problems)
+    columns = Columns(files.spec, {}, {})
+    number_ids(files.tables)
+    select_rows(files.spec, files.tables)
+    settle_columns(files.spec, files.tables, columns)
+    return Trained(columns.kinds, columns.conventions)
+
+
+def read_partition(
+    plan: Plan, shards: Sequence[Shard], how: Trained | None, known: Evidence
+) -> Partition:
+    """Check one partition, with the columns as `how` has them and by what is `known` of its files.
+
+    With no `how` it settles them itself, and also judges whether the features are sound.
+    """
+    proofs = Proofs(known)
+    files = plan.opened(shards, proofs)
+    how = how or Trained()
+    columns = Columns(files.spec, how.kinds, how.conventions)
+    graded = plan.trained is None
+
+    def notes() -> list[Problem]:
+        return [note for table in files.tables for note in table.notes]
+
+    try:
+        dataset = read_tables(
+            files.spec, files.tables, columns, graded=graded, unopened=files.problems
+        )
+    except DataError as error:
+        if error.problems[-1].code == "no-rows":  # other partitions may have some
+            return Partition(None, error.problems[:-1], notes(), proofs.shown)
+        return Partition(None, error.problems, notes=[], shown=proofs.shown, refused=True)
+    for view, origins in dataset.origins.items():
+        tables = [table for table in files.tables if view in table.layout.views]
+        origins[ROW] = concat_arrays([table.row_numbers for table in tables])
+    return Partition(
+        replace(dataset, problems=[], warnings=[]),
+        dataset.problems,
+        notes(),
+        proofs.shown,
+        spellings=columns.spellings(files.tables) if graded else {},
+    )
+
+
+@dataclass(eq=False)
+class Census:
+    """What partitions hold, in a form that adds up.
+
+    Attributes
+    ----------
+    counts : as `grade_counts` gives them, and the numbers of "skipped" and "informative" cases.
+    sums : `Dataset.hash_sums`.
+    spellings : `Columns.spellings`.
+    groups : the names of the groups.
+    """
+
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[Problem] = field(default_factory=list)
+    refused: bool = False
+    counts: Counter[Hashable] = field(default_factory=Counter)
+    sums: Any = 0
+    spellings: dict[str, Counter[str]] = field(default_factory=dict)
+    groups: list[pa.Array] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, partition: Partition) -> Census:
+        census = cls(partition.problems, partition.notes, partition.refused)
+        dataset = partition.dataset
+        if dataset is None:
+            return census
+        census.counts.update(grade_counts(dataset))
+        census.counts["skipped"] = dataset.n_skipped_cases
+        census.counts["informative"] = int(dataset.informative.sum())
+        census.sums = dataset.hash_sums()
+        census.spellings = partition.spellings
+        if dataset.cases.groups is not None and [dataset.spec.group] != dataset.spec.case:
+            census.groups = [pa.array(pd.unique(dataset.cases.groups), pa.string())]
+        return census
+
+    def add(self, other: Census) -> None:
+        self.problems += other.problems
+        self.notes += other.notes
+        self.refused |= other.refused
+        self.counts.update(other.counts)
+        self.sums = self.sums + other.sums
+        for column, counts in other.spellings.items():
+            self.spellings.setdefault(column, Counter()).update(counts)
+        self.groups += other.groups
+        if len(self.groups) > _MOST_GROUP_LISTS:
+            self.groups = [pc.unique(pa.chunked_array(self.groups))]
+
+    def respelt_groups(self) -> dict[str, str]:
+        """The usual spelling of each group that has several.
+
+        One partition may have only 7, and another only 007, which would split the group.
+        """
+        return usual_groups(pc.unique(pa.chunked_array(self.groups))) if self.groups else {}
+
+    def with_all_categories(self, spec: Spec, how: Trained) -> tuple[Trained, bool]:
+        """Add the names of all partitions to `how`. Also says whether any cell then reads anew."""
+        conventions = dict(how.conventions)
+        is_respelt = False
+        for column, counts in self.spellings.items():
+            kind = how.kinds[column]
+            names = type_named(kind).usual_names(counts, partial(spec.accepts, column=column))
+            if kind == "category" and len(names) > MAX_CATEGORIES:
+                raise DataError([too_many_categories("the data", column, len(names))])
+            before = Spellings(conventions[column]["names"])
+            after = Spellings(names)
+            is_respelt |= any(before.usual(name) != after.usual(name) for name in counts)
+            conventions[column] = conventions[column] | {"names": names}
+        return replace(how, conventions=conventions), is_respelt
+
+
+def merged(problems: Iterable[Problem], n_partitions: int) -> list[Problem]:
+    """Give each problem once, with the lines of all partitions."""
+    alike: dict[Hashable, list[Problem]] = {}
+    for problem in problems:
+        # One that names no line may give counts, which differ from partition to partition.
+        words = problem.fault if problem.lines else problem.remedy
+        alike.setdefault((problem.file, problem.column, problem.code, words), []).append(problem)
+    found = []
+    for same in alike.values():
+        found += [_with_all_lines(same)] if same[0].lines else _of_whole_files(same, n_partitions)
+    return found
+
+
+def _with_all_lines(problems: list[Problem]) -> Problem:
+    value_on: dict[int, object] = {}
+    for problem in problems:
+        value_on.update(zip(problem.lines, problem.values or problem.lines, strict=True))
+    lines = sorted(value_on)
+    values = [str(value_on[line]) for line in lines] if problems[0].values else []
+    return replace(problems[0], lines=lines, values=values)
+
+
+def _of_whole_files(problems: list[Problem], n_partitions: int) -> list[Problem]:
+    """Keep what every partition says. Otherwise say that it is only one partition's word."""
+    first = problems[0]
+    n_partitions_with = Counter(problem.fault for problem in problems)
+    everywhere = [fault for fault, count in n_partitions_with.items() if count >= n_partitions]
+    if (
+        first.code == "unused-key"  # what one partition lacks, another may have
+        or n_partitions == 1
+        or (everywhere and first.code != "rows-left-out")  # whose counts are each partition's
+    ):
+        return [replace(first, fault=fault) for fault in everywhere]
+    return [replace(first, fault=f"{first.fault} (in one of {n_partitions} partitions)")]
+
+
+def regrouped(dataset: Dataset, usual: dict[str, str]) -> Dataset:
+    """The same dataset, with each group in its `usual` spelling."""
+    cases = dataset.cases
+    if cases.groups is None:
+        return dataset
+    codes, names = pd.factorize(cases.groups)
+    groups = np.array([usual.get(name, name) for name in names], dtype=object)[codes]
+    return replace(dataset, cases=cases.like(cases.by_view, cases.ids, groups))

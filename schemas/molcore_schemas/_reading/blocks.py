@@ -1,0 +1,103 @@
+"""Cuts a large CSV file into blocks, at ends of lines that the reader takes for ends of rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from molcore_schemas._reading.delimited import read_head
+from molcore_schemas._reading.options import ReadOptions
+from molcore_schemas._reading.table import Block, Wanted
+
+_MOST_LINES_IN_A_CELL = 20_000
+"""A quote that stays open for longer is a stray one, and the reader gives up on it too."""
+
+
+def text_blocks(path: Path, wanted: Wanted, options: ReadOptions, size: int) -> list[Block]:
+    """Divide a file into blocks of whole rows, if its bytes show where its lines end."""
+    if b"\0" in "\n".encode(options.encoding) or path.stat().st_size <= size:
+        return []
+    blocks = []
+    with path.open("rb") as file:
+        head = read_head(file, wanted, options)
+        quoting = _Quoting(_encoded(options.quote, options), _encoded(head.separator, options))
+        start = file.seek(head.n_bytes)
+        n_lines_before = 0
+        for data in iter(lambda: file.read(size) + file.readline(), b""):
+            data += _to_end_of_row(file, data, quoting)
+            end = start + len(data)
+            blocks.append(Block(range(start, end), n_lines_before, head.n_bytes, head.n_fields))
+            start = end
+            n_lines_before += data.count(b"\n")
+            if b"\r" in data:
+                n_lines_before += data.count(b"\r") - data.count(b"\r\n")
+    if len(blocks) > 1 and len(blocks[-1].span) < size / 2:  # a footer must lie in one block
+        short = blocks.pop()
+        blocks[-1] = blocks[-1]._replace(span=range(blocks[-1].span.start, short.span.stop))
+    return blocks
+
+
+def _encoded(character: str, options: ReadOptions) -> bytes:
+    """The character's bytes, without the mark that some encodings put first."""
+    return character.encode(options.encoding).removeprefix("".encode(options.encoding))
+
+
+class _Quoting(NamedTuple):
+    """Tells where a quoted cell may be open, without reading all rows.
+
+    A doubled quote changes nothing. A single one closes an open cell, and opens one only where a
+    cell can start. After any other, such as that in 5" pipe, no cell is open, whatever came before.
+    """
+
+    quote: bytes
+    separator: bytes
+
+    def may_end_inside(self, lines: bytes, may_start_inside: bool = False) -> bool:
+        """Whether a cell may be open at the end of these lines. If not, it surely is not."""
+        return next(self._could_open(lines), may_start_inside)
+
+    def ends_inside(self, lines: bytes, starts_inside: bool = False) -> bool:
+        """Whether a cell is open at the end of these lines, if no quote in them is a stray one."""
+        is_reversed = False
+        for could_open in self._could_open(lines):
+            if not could_open:
+                return is_reversed
+            is_reversed = not is_reversed
+        return starts_inside != is_reversed
+
+    def _could_open(self, lines: bytes) -> Iterator[bool]:
+        """For each single quote, from the last to the first, whether a cell could start there."""
+        place = len(lines)
+        while (place := lines.rfind(self.quote, 0, place)) >= 0:
+            is_single = True
+            while lines.endswith(self.quote, 0, place):
+                place -= len(self.quote)
+                is_single = not is_single
+            if is_single:
+                yield self._can_start_a_cell(lines, place)
+
+    def _can_start_a_cell(self, lines: bytes, place: int) -> bool:
+        while place and not lines.endswith((self.separator, b"\n", b"\r"), 0, place):
+            if not lines.endswith(b" ", 0, place):
+                return False
+            place -= 1
+        return True
+
+
+def _to_end_of_row(file: IO[bytes], before: bytes, quoting: _Quoting) -> bytes:
+    """Read on after the lines `before`, until no cell can be open.
+
+    If every cell ends with a line break, that never comes, and the quotes are counted instead.
+    """
+    lines: list[bytes] = []
+    may_be_inside = quoting.may_end_inside(before)
+    is_inside = may_be_inside and quoting.ends_inside(before)
+    while may_be_inside and len(lines) < (2 if is_inside else 1) * _MOST_LINES_IN_A_CELL:
+        line = file.readline()
+        if not line:
+            break
+        lines.append(line)
+        may_be_inside = quoting.may_end_inside(line, may_start_inside=True)
+        is_inside = quoting.ends_inside(line, is_inside)
+    return b"".join(lines)
