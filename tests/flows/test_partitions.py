@@ -22,7 +22,11 @@ from molcore_schemas import DataError, load_dataset, load_spec
 from support import SPEC, mol, project, store_model, wide_table
 
 pytestmark = pytest.mark.slow
-LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": "127.0.0.1:0",
+    "silence_logs": logging.CRITICAL,
+}
 LINKED = """\
 name: pipes
 data: pipes*.csv

@@ -101,12 +101,10 @@ class Cluster:
 
     def result(self, future: Future) -> Any:
         """Wait for a result as long as some worker could make it. Dask would wait for ever."""
-        from distributed import wait
-
         last_seen = time.monotonic()
         while not future.done():
             with suppress(TimeoutError):
-                wait(future, timeout=_LOOK_SECONDS)
+                future.exception(timeout=_LOOK_SECONDS)  # waits, and fetches nothing
                 break
             if _n_working(self.client):
                 last_seen = time.monotonic()
