@@ -4,7 +4,8 @@
 
 In each of three folds, a model on the quick scorer `sparse-linear` is scored on a fifth of its
 groups and fitted again on all, as `mol train` does. The fold's own groups are then dealt into
-batches, and each batch and grade with an expected total of at least 3 counts once.
+batches, and each batch and grade with an expected total of at least 3 counts once. A batch's grades
+fail together, so one cut into folds says little, and twelve are pooled.
 """
 
 import numpy as np
@@ -56,4 +57,4 @@ def rows(names, seeds):
 
 if __name__ == "__main__":
     sets = [name for name in RECORDS if name != "knees"]
-    print_table(["Data", "A whole fold", "A third", "A tenth"], rows(*arguments(__doc__, sets, 1)))
+    print_table(["Data", "A whole fold", "A third", "A tenth"], rows(*arguments(__doc__, sets, 12)))

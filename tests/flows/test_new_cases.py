@@ -83,8 +83,7 @@ def test_totals_are_the_sums_of_the_chances(stored):
     result = predicted(stored, NEW)[0]
     chances, total = pd.read_csv("out.csv")["p_high"], result["totals"]["high"]
     assert total["expected"] == pytest.approx(chances.sum(), abs=1e-3)
-    reach = 1.645 * np.sqrt((chances * (1 - chances)).sum())
-    assert total["high"] - total["expected"] == pytest.approx(reach, abs=0.1)
+    assert (total["low"], total["high"]) == (None, None), "this model was never scored"
 
 
 def test_a_value_for_every_case_gives_the_grades_and_totals_of_such_a_file(stored):

@@ -176,7 +176,7 @@ def predictions(result: Values, options: Options) -> None:
     show(*(f"  {path}: {rows:,} rows" for path, rows in result["rows"].items()), "")
     header = ["grade", "expected", "90% interval"]
     rows = {
-        grade: [grade, f"{total['expected']:,.1f}", f"{total['low']:,.0f} to {total['high']:,.0f}"]
+        grade: [grade, f"{total['expected']:,.1f}", _interval_of(total)]
         for grade, total in result["totals"].items()
     }
     if not options.settings:
@@ -187,6 +187,12 @@ def predictions(result: Values, options: Options) -> None:
         row.append(f"{change:+,.1f}")
     show_table([*header, "change"], rows.values())
     show("", *(f"With {change}." for change in result["set"]), result["caution"])
+
+
+def _interval_of(total: Values) -> str:
+    if total["low"] is None:
+        return "not known"
+    return f"{total['low']:,.0f} to {total['high']:,.0f}"
 
 
 def forecast(result: Result, options: Options) -> None:
@@ -334,7 +340,7 @@ def pruning(result: Values, options: Options) -> None:
     cache = result["cache"]
     show(
         f"{verb} versions of {result['name']}: {numbers}; "
-        f"and {cache['files']:,} cached files ({cache['bytes'] / 1e6:,.1f} MB).",
+        f"and {cache['files']:,} cached results and embeddings ({cache['bytes'] / 1e6:,.1f} MB).",
         *(f"  version {number} stays: {why}" for number, why in result["kept"].items()),
     )
 
