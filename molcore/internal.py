@@ -37,6 +37,7 @@ from molcore._monitoring.batches import (
 from molcore._out_of_fold import OutOfFold, cross_fitted
 from molcore._registry import (
     ENTRY_POINT_GROUP,
+    UNKNOWN_VERSION,
     Entry,
     Failure,
     Plugin,
@@ -89,7 +90,7 @@ __getattr__, _, _ = lazy_loader.attach(
     "molcore",
     submod_attrs={
         "_encoding.embedding": ["ENCODERS"],
-        "_encoding.hub": ["cache_folder", "spreading", "is_pretrained"],
+        "_encoding.hub": ["prune_embeddings", "spreading", "is_pretrained"],
         "_encoding.view": ["ViewEncoder"],
         "_methods.adapted": ["adapt"],
         "_methods.all_cases": [

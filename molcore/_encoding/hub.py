@@ -32,6 +32,9 @@ BATCH = 16
 MOST_BYTES = 20 * 2**30
 """Beyond this the oldest embeddings are dropped."""
 SECONDS_BETWEEN_REPORTS = 10
+SECONDS_PER_DAY = 86_400
+LIFETIME = 3_650 * SECONDS_PER_DAY
+"""An embedding expires this long after its last use, so its expiry also says when that was."""
 
 Embeddings = Sequence[np.ndarray] | np.ndarray
 Embed = Callable[[list[Any]], Embeddings]
@@ -208,11 +211,19 @@ class EmbeddingCache:
 
     def _of_batch(self, batch: Sequence[object], embed: Embed) -> list[np.ndarray]:
         keys = [self._key(item) for item in batch]
-        found = {key: self._store.get(key, retry=True) for key in keys}
+        found = {key: self._use(key) for key in keys}
         missing = {key: item for key, item in zip(keys, batch, strict=True) if not found[key]}
         if missing:
             found |= self._keep(list(missing), embed(list(missing.values())))
         return [np.frombuffer(found[key], "<f2") for key in keys]
+
+    def _use(self, key: bytes) -> bytes:
+        """The embedding that is kept, or no bytes. Its use is noted, at most once a day."""
+        embedding, expiry = self._store.get(key, b"", expire_time=True, retry=True)
+        if embedding and _last_used(expiry) < time.time() - SECONDS_PER_DAY:
+            with suppress(OSError, sqlite3.OperationalError):
+                self._store.touch(key, LIFETIME, retry=True)
+        return bytes(embedding)
 
     def _keep(self, keys: list[bytes], embeddings: Embeddings) -> dict[bytes, bytes]:
         new = {
@@ -221,11 +232,31 @@ class EmbeddingCache:
         }
         with suppress(OSError, sqlite3.OperationalError):  # a full disk only loses the saving
             for key, embedding in new.items():
-                self._store.set(key, embedding, retry=True)
+                self._store.set(key, embedding, LIFETIME, retry=True)
         return new
 
     def _key(self, item: object) -> bytes:
         return hashlib.sha256(self._identity + self._content(item)).digest()
+
+
+def prune_embeddings(unused_since: float, dry_run: bool) -> list[int]:
+    """Remove the embeddings that have not been used since this time. Returns the size of each."""
+    if not cache_folder().is_dir():
+        return []
+    sizes = []
+    with diskcache.Cache(cache_folder(), size_limit=MOST_BYTES) as store:
+        for key in list(store):
+            embedding, expiry = store.get(key, b"", expire_time=True, retry=True)
+            if _last_used(expiry) <= unused_since:
+                sizes.append(len(embedding))
+                if not dry_run:
+                    store.delete(key, retry=True)
+    return sizes
+
+
+def _last_used(expiry: float | None) -> float:
+    """An embedding that has no expiry counts as long unused."""
+    return expiry - LIFETIME if expiry else 0.0
 
 
 @cache

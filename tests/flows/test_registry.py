@@ -4,13 +4,16 @@ import os
 import shutil
 import sqlite3
 import sys
+import time
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from molcore import MolError
+from molcore._encoding.hub import EmbeddingCache
 from molcore_flows import load_model
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._models.upkeep import mend
@@ -121,8 +124,7 @@ def test_a_model_keeps_the_specs_own_accept_and_not_that_of_an_option():
 
 
 @pytest.mark.slow
-def test_prune_spares_the_champion_its_anchors_and_the_way_back(empty_home, monkeypatch):
-    monkeypatch.setenv("MOL_CACHE", "cache")
+def test_prune_spares_the_champion_its_anchors_and_the_way_back(empty_home):
     catalogue = registry(empty_home, *["joint"] * 7)
     catalogue.promote(3, {"anchor_loss": 3})
     catalogue.promote(5, {"anchor_loss": 1, "anchor_under_grading": 5})
@@ -131,10 +133,7 @@ def test_prune_spares_the_champion_its_anchors_and_the_way_back(empty_home, monk
     (cells := Path(".mol/cells")).mkdir()
     for name in ("old.json", "new.json"):
         (cells / name).write_text("{}")
-    (embeddings := Path("cache/embeddings/old.sqlite")).parent.mkdir(parents=True)
-    embeddings.touch()
-    for path in (cells / "old.json", embeddings):
-        os.utime(path, (0, 0))
+    os.utime(cells / "old.json", (0, 0))
 
     planned = mol("models", "prune", "wide", "--keep", 1, "--dry-run")
     assert (len(catalogue.versions()), len(list(cells.iterdir()))) == (7, 2)
@@ -143,8 +142,36 @@ def test_prune_spares_the_champion_its_anchors_and_the_way_back(empty_home, monk
     assert (done["removed"], list(catalogue.versions())) == ([6, 2], [7, 5, 4, 3, 1])
     assert [number for number, folder in folders.items() if not folder.exists()] == [2, 6]
     assert [path.name for path in cells.iterdir()] == ["new.json"]
-    assert not embeddings.exists()
     assert catalogue.roll_back() == 3
+
+
+@pytest.mark.slow
+def test_prune_removes_the_embeddings_that_have_not_been_used_lately(empty_home, monkeypatch):
+    registry(empty_home, "joint")
+    cache, now = EmbeddingCache("a network", str.encode), time.time()
+
+    def computed(texts, days_ago):
+        """Those of the texts that the cache lacks on that day. Each takes 40 kB."""
+        lacking = []
+
+        def embed(batch):
+            lacking.extend(batch)
+            return np.ones((len(batch), 20_000))
+
+        with monkeypatch.context() as clock:
+            clock.setattr(time, "time", lambda: now - days_ago * 86_400)
+            list(cache.embeddings(texts, embed))
+        return lacking
+
+    def on_disk():
+        return sum(path.stat().st_size for path in Path(".cache").rglob("*.val"))
+
+    assert computed(["old", "used again"], days_ago=40) == ["old", "used again"]
+    assert computed(["used again", "new"], days_ago=5) == ["new"]
+    planned = mol("models", "prune", "wide", "--dry-run")["cache"]
+    assert (planned, on_disk()) == ({"files": 1, "bytes": 40_000}, 120_000)
+    assert (mol("models", "prune", "wide")["cache"], on_disk()) == (planned, 80_000)
+    assert computed(["old", "used again", "new"], days_ago=0) == ["old"]
 
 
 @pytest.mark.slow

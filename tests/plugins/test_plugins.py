@@ -14,10 +14,12 @@ from molcore.datasets import make_synthetic
 from molcore.decisions import decision_type
 from molcore.internal import dump_estimator, load_estimator, temporary_registrations
 from molcore.pieces import cutter_for
+from molcore_flows._fitting.recipe import Recipe
 from molcore_plugins import BaseClassifier, Criterion, Cutter, Loss, load_registry
 from molcore_plugins.internal import trusted_types
 from molcore_plugins.testing import check_plugin
-from support import pip_install, shell
+from molcore_schemas import load_spec
+from support import pip_install, project, shell, wide_table
 
 HEAD = "from molcore_plugins import Loss, hookimpl\n"
 MODULES = {
@@ -27,6 +29,9 @@ MODULES = {
     + "@hookimpl\ndef molcore_losses(): return [Loss('mse', max), Loss('fine', max)]\n",
     "own_decision": "from molcore.decisions import Decision, register\n"
     + "@register\nclass Never(Decision): key = 'never'\n",
+    "own_cutter": "from molcore.pieces import Lines\nclass Verses(Lines): name = 'verses'\n",
+    "own_type": "from molcore import columns\n"
+    + "@columns.register\nclass Depth(columns.type_named('number')): name = 'depth'\n",
     "misspelt": HEAD + "@hookimpl\ndef molcore_loses(): return []\n",
 }
 
@@ -35,7 +40,8 @@ MODULES = {
 def no_lasting_registrations():
     with temporary_registrations():
         yield
-    sys.modules.pop("own_decision", None)  # so that it registers again when it is next imported
+    for name in MODULES:  # so that each registers again when it is next imported
+        sys.modules.pop(name, None)
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +86,23 @@ def test_a_class_that_registers_itself_has_its_package_and_version(faulty_site, 
     assert registry.entry("column type", "number").package == "maxordinal"
     assert registry.entry("cutter class", "lines").package == "maxordinal"
     assert "decision" not in {entry.kind for entry in registry.entries}
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "decide: {never: {}}",
+        "columns: {kind: {type: text, pieces: verses}}",
+        "columns: {a1: depth}",
+    ],
+)
+def test_a_plugins_decision_cutter_or_type_is_needed_and_fingerprinted(
+    keys, faulty_site, monkeypatch
+):
+    monkeypatch.syspath_prepend(faulty_site)
+    recipe = Recipe.of_spec(load_spec(project(wide_table(5), keys)))
+    assert (recipe.needs, recipe.versions["mol-faulty"]) == ({"mol-faulty": "1"}, "1")
+    assert Recipe.of_spec(load_spec(project(wide_table(5)))).needs == {}
 
 
 def test_a_built_in_name_imports_no_plugin(monkeypatch):

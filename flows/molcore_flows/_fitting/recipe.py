@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
@@ -17,9 +17,17 @@ from sklearn.svm import SVC
 import molcore
 from molcore import MolError
 from molcore.errors import did_you_mean
-from molcore.internal import adapt, check_bases, is_pretrained
+from molcore.internal import (
+    UNKNOWN_VERSION,
+    adapt,
+    check_bases,
+    column_types,
+    decision_types,
+    is_pretrained,
+)
 from molcore.limits import check_gram_fits
 from molcore.ordinal import KDLOR, DataReplication
+from molcore.pieces import cutter_classes
 from molcore_flows._fitting import Estimator
 from molcore_plugins import Loss, Registry, load_registry
 from molcore_plugins.internal import Entry
@@ -34,7 +42,10 @@ Choices = Mapping[str, Mapping[str, Any]]
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """The plugins that a spec names. `bases` has each view's, if the method takes any."""
+    """The plugins that a spec names. `bases` has each view's, if the method takes any.
+
+    `others` are the encoders, column types, cutters and decisions.
+    """
 
     settings: ModelSpec
     method: Entry
@@ -42,14 +53,13 @@ class Recipe:
     loss_entry: Entry
     scale: list[Any]
     seed: int
-    encoders: tuple[Entry, ...] = ()
+    others: tuple[Entry, ...] = ()
 
     @classmethod
     def of_spec(cls, spec: Spec) -> Recipe:
         view_bases = {name: view.base for name, view in spec.model_views.items()}
-        names = {name: column.encoder for name, column in spec.columns.items() if column.encoder}
         recipe = cls.resolve(spec.model, view_bases, spec.scale, spec.seed)
-        return replace(recipe, encoders=tuple(encoder_entries(names).values()))
+        return replace(recipe, others=tuple(_other_entries(spec)))
 
     @classmethod
     def resolve(
@@ -88,11 +98,13 @@ class Recipe:
     @property
     def needs(self) -> dict[str, str]:
         """The plugins' packages, with versions, without which a stored model cannot be loaded."""
-        return {e.package: e.version for e in self._fitted if e.package != "maxordinal"}
+        # A class that a script registers for itself belongs to no package.
+        installed = [entry for entry in self._fitted if entry.version != UNKNOWN_VERSION]
+        return {e.package: e.version for e in installed if e.package != "maxordinal"}
 
     @property
     def _fitted(self) -> list[Entry]:
-        return [self.method, *self.bases.values(), *self.encoders]
+        return [self.method, *self.bases.values(), *self.others]
 
     def build(self, choices: Choices | None = None) -> Estimator:
         """An unfitted model with the whole contract, whatever the method's own estimator has."""
@@ -178,6 +190,19 @@ class Recipe:
             parts = [base, *base.get_params().values()]
             if any(isinstance(part, SVC | DataReplication | KDLOR) for part in parts):
                 check_gram_fits(len(cases.findings(view)))
+
+
+def _other_entries(spec: Spec) -> Iterator[Entry]:
+    """Where the encoders, column types, cutters and decisions that a spec names come from."""
+    encoders = {name: column.encoder for name, column in spec.columns.items() if column.encoder}
+    yield from encoder_entries(encoders).values()
+    for column in spec.columns.values():
+        if column.declared_type:
+            yield column_types.entry(column.declared_type)
+        if column.pieces:
+            yield cutter_classes.entry(column.pieces)
+    for decision in spec.decide.build():
+        yield decision_types.entry(decision.key)
 
 
 def encoder_entries(names: Mapping[Any, str]) -> dict[Any, Entry]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from molcore import MolError, internal
@@ -148,18 +147,13 @@ def _remove(models: ModelRegistry, version: ModelVersion) -> None:
 
 
 def prune_caches(days: float, dry_run: bool) -> dict[str, int]:
-    """Remove the cached files that have not been used for `days`."""
+    """Remove the embeddings, and the results of `mol compare`, that are unused for `days`."""
     oldest = time.time() - days * SECONDS_PER_DAY
-    sizes = []
-    for path in filter(Path.is_file, _cached_files()):
+    sizes = internal.prune_embeddings(oldest, dry_run)
+    for path in (home() / "cells").glob("*.json"):
         facts = path.stat()
         if max(facts.st_mtime, facts.st_atime) <= oldest:
             sizes.append(facts.st_size)
             if not dry_run:
                 path.unlink(missing_ok=True)
     return {"files": len(sizes), "bytes": sum(sizes)}
-
-
-def _cached_files() -> list[Path]:
-    """The results that let `mol compare` resume, and embeddings of text and pictures."""
-    return [*(home() / "cells").glob("*.json"), *internal.cache_folder().glob("*.sqlite")]
