@@ -1,6 +1,7 @@
 """Errors and warnings with a stable code, for plugins to raise and for programs to read."""
 
 import difflib
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -17,11 +18,33 @@ __all__ = [
     "listed",
     "shareable",
     "warn",
+    "without_secrets",
 ]
+
+# A password may hold a slash, but what follows a host's colon and ends in a slash is a port.
+_USER_AND_PASSWORD = re.compile(r"(?<=://)(?:[^\s/:@]*:(?!\d+/)\S*@|[^\s/]*@)")
+_WEB_QUERY = re.compile(r"""(\bhttps?://[^\s?#'"<>]*)\?[^\s'"<>]*[^\s'"<>.,:;)]""")
+_OTHER_QUERY = re.compile(r"""(://[^\s?#'"<>]*)\?[\w.-]+=[^\s'"<>]*[^\s'"<>.,:;)]""")
+
+
+def without_secrets(text: str) -> str:
+    """The text without the user, the password or the query of any address in it.
+
+    Examples
+    --------
+    >>> without_secrets("Cannot read https://ann:pw@host/cases.csv?sig=4711.")
+    'Cannot read https://host/cases.csv.'
+    """
+    if "://" not in text:
+        return str(text)
+    text = _WEB_QUERY.sub(r"\1", text)
+    return _OTHER_QUERY.sub(r"\1", _USER_AND_PASSWORD.sub("", text))
 
 
 class MolError(ValueError):
     """Input that cannot be used. The message says what is wrong and how to mend it.
+
+    The secrets of any address in the message are taken out.
 
     Attributes
     ----------
@@ -32,9 +55,9 @@ class MolError(ValueError):
     code = "invalid-input"
 
     def __init__(self, *args: object, code: str | None = None, shareable: str | None = None):
-        super().__init__(*args)
+        super().__init__(*(without_secrets(arg) if isinstance(arg, str) else arg for arg in args))
         self.code = code or self.code
-        self._shareable = shareable
+        self._shareable = shareable and without_secrets(shareable)
 
     @property
     def shareable(self) -> str:
@@ -55,9 +78,9 @@ class Notice(str):
     def __new__(
         cls, text: str, code: str = "", shareable: str | None = None, about: str = ""
     ) -> Self:
-        notice = super().__new__(cls, text)
+        notice = super().__new__(cls, without_secrets(text))
         notice.code = code
-        notice.shareable = shareable or str(text)
+        notice.shareable = without_secrets(shareable or text)
         notice.about = about
         return notice
 

@@ -7,10 +7,16 @@ import shutil
 import threading
 import urllib.error
 import urllib.request
+import zipfile
 from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import (
+    BaseHTTPRequestHandler,
+    HTTPServer,
+    SimpleHTTPRequestHandler,
+    ThreadingHTTPServer,
+)
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from mlflow import MlflowClient
 
@@ -57,6 +63,17 @@ def damage(models, number):
     path.write_bytes(path.read_bytes()[:40])
 
 
+def everything_written():
+    """The content of each file in the home folder, with that of an archive's members after it."""
+    contents = {}
+    for path in filter(Path.is_file, Path(".mol").rglob("*")):
+        contents[path] = path.read_bytes()
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                contents[path] += b"".join(map(archive.read, archive.namelist()))
+    return contents
+
+
 def fetch(url, body=None, **headers):
     try:
         reply = DIRECT.open(urllib.request.Request(url, body, headers), timeout=60)
@@ -85,6 +102,25 @@ def address(process):
     url = re.search(r"http:\S+invocations", read_until(process.stdout, "Serving"))[0]
     wait_for(url.replace("invocations", "ping"))
     return url
+
+
+@contextmanager
+def signed_folder(signature):
+    """The address of the working folder, which answers only to the query sig=`signature`."""
+
+    class Bucket(SimpleHTTPRequestHandler):
+        def send_head(self):
+            if dict(parse_qsl(urlsplit(self.path).query)).get("sig") == signature:
+                return super().send_head()
+            return self.send_error(403)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Bucket) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
 
 
 @contextmanager

@@ -12,13 +12,11 @@ from molcore import MolError
 from molcore.errors import Notice
 from molcore.limits import memory_limit
 from molcore_flows._runtime.files import write_text
-from molcore_flows._runtime.output import queries_of
 from molcore_flows._runtime.settings import home, path_from_home, state_path
 from molcore_flows._runtime.tables import write_table
 from molcore_schemas import DataError, Dataset, Spec, load_spec
 from molcore_schemas.internal import (
     Problem,
-    Query,
     Trained,
     least_memory,
     load_for_prediction,
@@ -129,15 +127,11 @@ def _still_named(name: str, owners: dict[str, str | None]) -> Iterator[Spec]:
 
 
 def _share_data(one: Spec, other: Spec) -> bool:
-    """Whether two specs have a query, a file, or a copy of a file in common."""
-    if any(query in _queries(other) for query in _queries(one)):
+    """Whether two specs have an address, a query, a file, or a copy of a file in common."""
+    if one.sources & other.sources:
         return True
     pairs = itertools.product(_files(one), _files(other))
     return any(a.samefile(b) or filecmp.cmp(a, b, shallow=False) for a, b in pairs)
-
-
-def _queries(spec: Spec) -> list[Query]:
-    return [query.replace(folder="") for query in queries_of(spec)]
 
 
 def _files(spec: Spec) -> list[Path]:

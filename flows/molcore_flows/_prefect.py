@@ -24,17 +24,20 @@ from prefect.utilities.annotations import opaque
 from threadpoolctl import threadpool_limits
 
 from molcore import MolError
+from molcore.errors import without_secrets
 from molcore_flows._partitions.cluster import dask_runner
 from molcore_flows._runtime.console import say
+from molcore_flows._runtime.journal import record, record_result
 from molcore_flows._runtime.notifying import notify_of_failure, notify_of_result
 from molcore_flows._runtime.orchestration import Job, Orchestrator, Returned, Workers, note_links
 from molcore_flows._runtime.processes import end_with_parent
-from molcore_flows._runtime.settings import without_password
+from molcore_flows._runtime.sharing import fit_to_share, keep_traceback
 from molcore_schemas.internal import DatabaseDown
 
 RETRY_SECONDS = [2.0, 10.0]
 JOBS_AHEAD = 2
 """So many jobs are submitted for each core, so that an interruption leaves little to cancel."""
+_PREFECTS_PREAMBLE = "Flow run encountered an exception: Redacted: "
 
 
 class PrefectOrchestrator(Orchestrator):
@@ -67,7 +70,7 @@ class PrefectOrchestrator(Orchestrator):
             note_links(flow_run=_page_of(context.flow_run))
 
     def summarise(self, description: str, markdown: str) -> None:
-        create_markdown_artifact(markdown, description=description)
+        create_markdown_artifact(fit_to_share(markdown), description=description)
 
     def mark_crashed(self, flow_run_id: str) -> None:
         with suppress(ObjectNotFound), get_client(sync_client=True) as client:
@@ -82,44 +85,50 @@ def _page_of(flow_run: FlowRun) -> str:
     ui = get_current_settings().ui_url
     if not ui:
         return ""
-    return f"{without_password(ui).rstrip('/')}/runs/flow-run/{flow_run.id}"
+    return f"{without_secrets(ui).rstrip('/')}/runs/flow-run/{flow_run.id}"
 
 
-class Refusal(MolError):
-    """What Prefect gets to log and store of one of our errors. The caller gets `full` instead."""
+class Redacted(Exception):
+    """What Prefect gets to log and store of an error. The caller gets `full` instead."""
 
-    full: MolError
+    full: Exception
 
 
 def redacting(function: Callable[..., Returned]) -> Callable[..., Returned]:
-    """The function, but raising a `Refusal` in place of each of our errors."""
+    """The function, but raising a `Redacted` in place of any error."""
 
     @wraps(function)
     def run(*arguments: Any, **named: Any) -> Returned:
         try:
             return function(*arguments, **named)
-        except MolError as error:
-            refusal = Refusal(error.shareable, code=error.code)
-            refusal.full = error
-            raise refusal from None
+        except Exception as error:
+            words = fit_to_share(error)
+            if not isinstance(error, MolError) and (log := keep_traceback(error)):
+                words = f"{words.rstrip('.')}. The details are in {log}"
+            redacted = Redacted(words)
+            redacted.full = error
+            raise redacted.with_traceback(error.__traceback__) from None
 
     return run
 
 
-@contextmanager
-def _errors_in_full() -> Iterator[None]:
+def _with_errors_in_full(call: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
     try:
-        yield
-    except Refusal as refusal:
-        raise refusal.full from None
+        return call(*arguments, **named)
+    except Redacted as redacted:
+        error = redacted.full
+    raise error  # outside the handler, so that it keeps its own causes
 
 
 class RedactedFlow(Flow):
     """A flow over a `redacting` function. Its caller still gets the whole error."""
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
-        with _errors_in_full():
-            return super().__call__(*arguments, **named)
+        return _with_errors_in_full(super().__call__, *arguments, **named)
+
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """The parameters as Prefect stores them. The flow itself gets them whole."""
+        return dict(fit_to_share(super().serialize_parameters(parameters)))
 
     def validate_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         # An empty field names no file. As a path it would be the working folder.
@@ -132,8 +141,7 @@ class _RedactedTask(Task):
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         # `opaque` spares Prefect a slow search of the data for futures.
         named = {name: opaque(value) for name, value in named.items()}
-        with _errors_in_full():
-            return super().__call__(*map(opaque, arguments), **named)
+        return _with_errors_in_full(super().__call__, *map(opaque, arguments), **named)
 
 
 @cache
@@ -157,6 +165,8 @@ def _may_pass(task: Task, task_run: TaskRun, state: State) -> bool:
     error: object = state.data
     if not isinstance(error, BaseException):
         error = state.result(raise_on_failure=False)
+    if isinstance(error, Redacted):
+        error = error.full
     status = error.get_http_status_code() if isinstance(error, MlflowException) else 0
     may_pass = status >= 500 or status == 429 or isinstance(error, ConnectionError | TimeoutError)
     if may_pass and task_run.run_count <= len(RETRY_SECONDS):
@@ -195,18 +205,30 @@ def _run_job(parcel: _Parcel) -> dict[str, Any]:
         return parcel.job()
 
 
+def _started(flow: Flow, flow_run: FlowRun, state: State) -> None:
+    record(f"{flow.name} started. {_page_of(flow_run)}")
+
+
 def _completed(flow: Flow, flow_run: FlowRun, state: State) -> None:
+    record_result(flow.name, state.result())
     notify_of_result(flow_run.parameters["spec"], state.result(), link=_page_of(flow_run))
 
 
 def _failed(flow: Flow, flow_run: FlowRun, state: State) -> None:
-    cause = (state.message or "").removeprefix("Flow run encountered an exception: ")
+    cause = (state.message or "").removeprefix(_PREFECTS_PREAMBLE)
     message = f"{flow.name} failed. {cause}"
+    record(message)
     notify_of_failure(flow_run.parameters["spec"], message, link=_page_of(flow_run))
 
 
+def _cancelled(flow: Flow, flow_run: FlowRun, state: State) -> None:
+    record(f"{flow.name} was cancelled.")
+
+
 NOTIFYING_HOOKS: dict[str, Any] = {
+    "on_running": [_started],
     "on_completion": [_completed],
     "on_failure": [_failed],
     "on_crashed": [_failed],  # a worker calls this for a run that was killed
+    "on_cancellation": [_cancelled],
 }

@@ -10,14 +10,16 @@ import psutil
 from croniter import CroniterBadDateError, CroniterError, croniter
 
 from molcore import MolError
+from molcore.errors import without_secrets
 from molcore_flows._runtime.addresses import LOOPBACK, PREFECT_PORT, announcing, free_port
 from molcore_flows._runtime.console import say
+from molcore_flows._runtime.journal import open_journal, record
 from molcore_flows._runtime.prefect_server import (
     start_prefect,
     use_running_prefect,
     with_absolute_paths,
 )
-from molcore_flows._runtime.settings import home, without_password
+from molcore_flows._runtime.settings import home
 from molcore_flows._runtime.store import configured_store
 
 _DOING = {"retrain": "Retraining", "predict": "Grading new cases of", "forecast": "Forecasting"}
@@ -94,8 +96,10 @@ def _serve(name: str, schedules: list[Schedule], timezone: str) -> None:
         for schedule in schedules
     ]
     times = [f"{_DOING[each.flow]} {name} at {each.cron!r} ({timezone})." for each in schedules]
-    pages = without_password(os.environ["PREFECT_API_URL"]).removesuffix("/api")
-    say(f"{' '.join(times)} Watch it at {pages}/runs. Press Ctrl-C to stop.")
+    pages = without_secrets(os.environ["PREFECT_API_URL"]).removesuffix("/api")
+    log = open_journal(name)
+    record(" ".join(times))
+    say(f"Watch it at {pages}/runs, or in {log}. Press Ctrl-C to stop.")
     servers = set(psutil.Process().children())
     try:
         serve(*deployments, limit=1, print_starting_message=False)
@@ -104,3 +108,4 @@ def _serve(name: str, schedules: list[Schedule], timezone: str) -> None:
             with suppress(psutil.Error):
                 for process in [*run.children(recursive=True), run]:
                     process.kill()
+        record("The schedule has stopped.")

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from molcore._evaluation.scores import ScoredCases, all_scores
+from molcore._privacy import is_common
 from molcore._statistics import share_interval
 from molcore.decisions._base import decision_scores
 from molcore.inspection._values import EMPTY, is_ordered, label_of, round_quantiles
@@ -19,30 +20,37 @@ MOST_BINS = 12
 MOST_PATTERNS = 6
 FEWEST_ERRORS = 20
 OTHERS = "(all others)"
+ANY_NUMBER = "(any number)"
 
 
-def by_values(test: ScoredCases, columns: Sequence[pd.Series], fewest: int) -> list[dict[str, Any]]:
+def by_values(
+    test: ScoredCases, columns: Sequence[pd.Series], *, records: bool
+) -> list[dict[str, Any]]:
     """A row for each value of a column, or each combination of several columns' values.
 
     A column is indexed by the position of the case, which counts under each value that it has.
-    Values of under `fewest` cases, and the rarest beyond `MOST_LABELS`, are put together.
+    The rarest values beyond `MOST_LABELS` are put together. Unless `records` are wanted, so are
+    those that may not be shown.
     """
     everyone = pd.DataFrame(index=pd.RangeIndex(len(test.truth)))
-    labels = [_binned(column).rename(i) for i, column in enumerate(columns)]
+    groups = None if records else test.groups
+    labels = [_binned(column, groups).rename(i) for i, column in enumerate(columns)]
     table = reduce(pd.DataFrame.join, labels, everyone).fillna(EMPTY)
     parts = {
         " & ".join(key): members.index.unique()
         for key, members in table.groupby(list(table), observed=True)
     }
     by_size = sorted(parts, key=lambda name: -len(parts[name]))
-    shown = {name for name in by_size[:MOST_LABELS] if len(parts[name]) >= fewest}
+    shown = {
+        name for name in by_size[:MOST_LABELS] if records or is_common(parts[name], test.groups)
+    }
     rare = [parts.pop(name) for name in by_size if name not in shown]
     if rare:
         parts[OTHERS] = np.unique(np.concatenate(rare))
     return [{"value": name, **_part(test, np.asarray(rows))} for name, rows in parts.items()]
 
 
-def _binned(values: pd.Series) -> pd.Series:
+def _binned(values: pd.Series, groups: np.ndarray | None) -> pd.Series:
     """Labels in their own order. Dates go by day, month, quarter or year, and numbers by range."""
     values = values.explode().dropna() if values.dtype == object else values.dropna()
     if values.dtype.kind == "M":
@@ -55,13 +63,14 @@ def _binned(values: pd.Series) -> pd.Series:
         labels = values.astype(str).astype("category")
     elif values.nunique() <= MOST_BINS:
         labels = values.astype("category").cat.rename_categories(label_of)
-    else:
-        edges = round_quantiles(values, np.arange(1, 6) / 6)
+    elif edges := round_quantiles(values, np.arange(1, 6) / 6, groups):
         ends = list(map(label_of, edges))
         ranges = [f"{start} to under {end}" for start, end in pairwise(ends)]
         names = [f"under {ends[0]}", *ranges, f"{ends[-1]} or more"]
         places = pd.Series(edges).searchsorted(values, side="right")
         labels = pd.Series(pd.Categorical.from_codes(places, names), values.index)
+    else:
+        labels = pd.Series(ANY_NUMBER, values.index, "category")
     return labels.cat.set_categories(list(dict.fromkeys([*labels.cat.categories, EMPTY])))
 
 

@@ -32,7 +32,7 @@ from molcore._statistics import Estimate
 from molcore.decisions._base import decision_scores, unlike_training
 from molcore.errors import Notice, collected_warnings, listed, shareable
 from molcore.inspection._effects import COLUMNS, MOST_FEATURES, feature_effects
-from molcore.inspection._values import FEWEST_CASES, columns_of
+from molcore.inspection._values import columns_of
 from molcore.metrics import Loss, confusion_of_ranks
 
 TRAINING_CASES = 20_000
@@ -116,8 +116,8 @@ def evaluate(
             doubt = calibration_doubt(trained, tested) | {"severe_rank": tested.severe_rank}
     baselines = {"median": _ignoring_findings(trained.truth, result)} if trained else {}
 
-    def tables_by_value(fewest: int) -> dict[str, list[dict[str, Any]]]:
-        return {name: breakdowns.by_values(tested, by[name], fewest) for name in by}
+    def tables_by_value(records: bool) -> dict[str, list[dict[str, Any]]]:
+        return {name: breakdowns.by_values(tested, by[name], records=records) for name in by}
 
     group_name, worst_group = breakdowns.worst_group(tested)
     details = {
@@ -131,14 +131,14 @@ def evaluate(
         "searched": trained is not None,
         "weak_spots": spots,
         "promises": severe.kept_promises(tested, bool(spots)),
-        "by": tables_by_value(FEWEST_CASES),
+        "by": tables_by_value(records=False),
         "by_views": breakdowns.by_views(tested),
         "unusual": None if unusual is None else breakdowns.unusual_apart(tested, unusual),
         "worst_group": worst_group,
         "views": _views(result),
     }
     records = {
-        "by": tables_by_value(1),
+        "by": tables_by_value(records=True),
         "worst_group_name": group_name,
         "worst": worst_misses(tested),
     }

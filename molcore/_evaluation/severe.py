@@ -10,9 +10,9 @@ import pandas as pd
 
 from molcore._assessment import Assessment
 from molcore._evaluation.scores import ScoredCases, catch_curve
+from molcore._privacy import is_common
 from molcore._statistics import Estimate, share_interval
 from molcore.decisions._base import promises
-from molcore.inspection._values import FEWEST_CASES
 
 AIMS = (0.5, 0.8, 0.9, 0.95)
 CURVE_POINTS = 101
@@ -155,7 +155,7 @@ def budget(test: ScoredCases, habits: pd.DataFrame) -> dict[str, Any] | None:
         "periods": [
             row(counts, SHARE_BY_PERIOD) | {"period": name}
             for name, counts in periods
-            if len(counts) >= FEWEST_CASES
+            if is_common(counts.index, test.groups)
         ],
         "with_history": int(known.sum()),
         "same_as_last": int((last == test.truth).sum()),

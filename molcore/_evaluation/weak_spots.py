@@ -16,10 +16,9 @@ from scipy.stats import hypergeom
 
 from molcore._data.cases import Cases
 from molcore._evaluation.scores import ScoredCases
+from molcore._privacy import common_values
 from molcore._statistics import clump_size
 from molcore.inspection._values import (
-    FEWEST_CASES,
-    common_values,
     is_free,
     is_ordered,
     label_of,
@@ -28,6 +27,8 @@ from molcore.inspection._values import (
 )
 
 LEVEL = 0.05
+FEWEST_SEVERE = 10
+"""A kind of case needs this many severe training cases, and must leave as many outside."""
 MOST_SPOTS = 4
 MOST_CONDITIONS = 3
 MOST_VALUES = 30
@@ -95,7 +96,7 @@ def weak_spots(
     """
     severe = test.severe
     missed = test.missed
-    if not 0 < missed.sum() < severe.sum() or train.severe.sum() < 2 * FEWEST_CASES:
+    if not 0 < missed.sum() < severe.sum() or train.severe.sum() < 2 * FEWEST_SEVERE:
         return []
     spots: list[dict[str, Any]] = []
     for kind in _search(train, missed.sum() / severe.sum(), columns):
@@ -174,7 +175,7 @@ def _excess(inside: np.ndarray, missed: np.ndarray, among: np.ndarray) -> np.nda
     total = among.sum()
     rate = missed[among].mean()
     variance = n * (1 - n / total) * rate * (1 - rate)
-    usable = (n >= FEWEST_CASES) & (n <= total - FEWEST_CASES) & (variance > 0)
+    usable = (n >= FEWEST_SEVERE) & (n <= total - FEWEST_SEVERE) & (variance > 0)
     excess = inside[:, missed].sum(axis=1) - n * rate
     return np.where(usable, excess / np.sqrt(np.where(usable, variance, 1)), 0)
 
@@ -192,7 +193,7 @@ def _conditions(
         cells = _cells(cases, column)
         tests: list[tuple[str, Any]] = [("empty", None)]
         if is_ordered(cells) and cells.nunique() > 2:
-            edges = round_quantiles(cells, [0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9])
+            edges = round_quantiles(cells, [0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9], train.groups)
             tests += [(test, edge) for edge in edges for test in (">=", "<")]
         else:
             tests += [("is", v) for v in common_values(cells, train.groups).index[:MOST_VALUES]]

@@ -15,7 +15,7 @@ from molcore._assessment import Assessment, Capabilities, ViewGrades
 from molcore._data.cases import Cases
 from molcore._data.knowledge import Knowledge, Units
 from molcore._data.scale import Scale, grade_probabilities
-from molcore._data.splits import sample
+from molcore._data.splits import group_codes, sample
 from molcore._methods.base import CaseEstimator, Predictions
 from molcore._methods.points_lines import Offer, ViewColumn
 from molcore._methods.points_search import (
@@ -138,11 +138,14 @@ class PointsMOL(CaseEstimator):
     def _offers(self, cases: Cases, units: Units) -> list[Offer]:
         """What each view as a whole, and each of its columns, offers for lines to test."""
         offers = []
+        groups = group_codes(cases.groups, len(cases))
         for view, rows in units.rows.items():
             table = cases.features(view).take(rows)
+            owners = cases.case_index(view)[rows]
             offers.append(Offer(view, column=None, has=csr_array(np.ones((len(rows), 1)))))
             for column, kind in self.encoders_[view].types.items():
-                offers.append(Offer.of(view, column, ViewColumn.of(kind, table, column)))
+                cells = ViewColumn.of(kind, table, column)
+                offers.append(Offer.of(view, column, cells, owners, groups))
         return offers
 
     def _finding_totals(self, cases: Cases) -> dict[str, np.ndarray]:

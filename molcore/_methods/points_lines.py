@@ -13,11 +13,10 @@ import pandas as pd
 from scipy.sparse import csr_array, hstack
 
 from molcore._data.findings import FeatureTable, series_of
+from molcore._privacy import common_range, common_values
 from molcore._storage import stored
 from molcore.columns import ColumnType
 
-FEWEST_FINDINGS = 10
-"""A line never names a value that fewer findings have."""
 MOST_ITEMS = 1_000
 QUANTILES = np.r_[0.002, 0.005, 0.01, np.arange(1, 40) / 40, 0.985, 0.99, 0.995, 0.998]
 
@@ -139,19 +138,25 @@ class Offer:
     names: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, view: str, column: Hashable, cells: ViewColumn) -> Offer:
+    def of(
+        cls, view: str, column: Hashable, cells: ViewColumn, owners: np.ndarray, groups: np.ndarray
+    ) -> Offer:
+        """Offer only what may be shown, as reports print the table.
+
+        `owners` has each finding's case, and `groups` each case's group.
+        """
         empty = csr_array(cells.empty[:, None].astype(float))
         filled = np.flatnonzero(~np.isnan(cells.numbers))
-        edges = round_edges(cells.numbers[filled])
+        edges = round_edges(pd.Series(cells.numbers, owners).dropna(), groups)
         if edges:
             stretch = np.searchsorted(edges, cells.numbers[filled], side="right")
             shape = (len(cells.empty), len(edges) + 1)
             has = csr_array((np.ones(len(filled)), (filled, stretch)), shape=shape)
             return cls(view, column, hstack([has, empty], format="csr"), edges=edges)
 
-        counts = cells.has.sum(axis=0)
-        commonest = np.argsort(-counts, kind="stable")[:MOST_ITEMS]
-        common = commonest[counts[commonest] >= FEWEST_FINDINGS]
+        findings, items = cells.has.nonzero()
+        shown = common_values(pd.Series(items, owners[findings]), groups)
+        common = shown.index[:MOST_ITEMS].to_numpy(int)
         has = hstack([cells.has[:, common], empty], format="csr")
         return cls(view, column, has, names=tuple(cells.names[common]))
 
@@ -178,10 +183,13 @@ def cut_of(items: np.ndarray) -> int:
     return int(items.sum() if items[0] else items.argmax())
 
 
-def round_edges(numbers: np.ndarray) -> tuple[float, ...]:
+def round_edges(by_case: pd.Series, groups: np.ndarray) -> tuple[float, ...]:
     """Near each of many quantiles a round number, and any such as 250 that lies between two."""
-    if len(numbers) < 2 * FEWEST_FINDINGS:
+    shown = common_range(by_case, groups)
+    if shown is None:
         return ()
+    lowest, highest = shown
+    numbers = by_case.to_numpy()
     quantiles = np.unique(np.quantile(numbers, QUANTILES, method="nearest"))
     each_value_counts = len(np.unique(numbers)) <= len(QUANTILES) / 2
     found = []
@@ -193,9 +201,7 @@ def round_edges(numbers: np.ndarray) -> tuple[float, ...]:
             found.append(between)
 
     edges = np.unique(found)
-    n_below = np.searchsorted(np.sort(numbers), edges)
-    on_smaller_side = np.minimum(n_below, len(numbers) - n_below)
-    return tuple(edges[on_smaller_side >= FEWEST_FINDINGS].tolist())
+    return tuple(edges[(lowest < edges) & (edges <= highest)].tolist())
 
 
 def _roundest(low: float, near: float, high: float) -> float:

@@ -11,6 +11,8 @@ import pandas as pd
 from molcore._assessment import Assessment
 from molcore._data.cases import Cases
 from molcore._data.scale import UNKNOWN
+from molcore._data.splits import group_codes
+from molcore._privacy import common_values
 from molcore._spelling import category_key
 from molcore._statistics import ConformalCut, conformal_cut, has_few_groups
 from molcore.decisions._base import (
@@ -264,9 +266,17 @@ class Flag(Decision):
             return {}
         members = memberships(cases, self.within)
         common_key = members["key"].where(members["key"].isin(list(self.thresholds_ or ())))
-        parts = {}
+        shown = common_values(
+            members.set_index("case")["key"], group_codes(cases.groups, len(cases))
+        )
+        parts: dict[str, np.ndarray] = {}
         for key, with_value in members.groupby(common_key, dropna=False):
-            value = "a rare or new value" if pd.isna(key) else with_value["name"].iloc[0]
+            if pd.isna(key):
+                value = "a rare or new value"
+            elif key in shown.index:
+                value = with_value["name"].iloc[0]
+            else:
+                value = f"a value that few of these cases have ({len(parts) + 1})"
             parts[f"{self.within} is {value}"] = np.isin(np.arange(len(cases)), with_value["case"])
         return parts
 

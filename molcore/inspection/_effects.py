@@ -14,11 +14,10 @@ import pandas as pd
 from molcore._data.cases import Cases, require_cases
 from molcore._data.scale import expected_ranks
 from molcore._data.splits import group_codes, sample
+from molcore._privacy import common_values, is_common
 from molcore.errors import MolError, collected_warnings, did_you_mean
 from molcore.inspection._values import (
-    FEWEST_CASES,
     columns_of,
-    common_values,
     is_free,
     is_ordered,
     label_of,
@@ -66,7 +65,8 @@ def feature_effects(
     A row for each value of each feature, the strongest feature first. `shape` is "curve" or
     "bars". `cases` counts those with the value, or nearest to it, and `rank` is their expected
     place on the scale. `strength` is the standard deviation of the chance over the feature's
-    values. `omitted` counts the values that are left out, as those of under 10 cases are.
+    values. `omitted` counts the values that are left out, as those of under 10 cases or 3
+    groups are.
 
     Examples
     --------
@@ -124,7 +124,8 @@ class _Feature:
             return None
         if is_free(cases, column) or isinstance(filled.iloc[0], tuple):
             return cls(cases, column, filled, pd.Series([], dtype=int))
-        grid = round_quantiles(cells, _grid(len(filled))) if is_ordered(cells) else []
+        groups = group_codes(cases.groups, len(cases))
+        grid = round_quantiles(cells, GRID, groups) if is_ordered(cells) else []
         if len(grid) > 1:
             middles = pd.Series(grid[:-1]) + pd.Series(grid).diff().iloc[1:].to_numpy() / 2
             nearest = pd.Series(middles.searchsorted(filled), filled.index)
@@ -132,12 +133,13 @@ class _Feature:
             counts = counts.reindex(range(len(grid)), fill_value=0).set_axis(grid)
             feature = cls(cases, column, cells, counts, "curve")
         else:
-            groups = group_codes(cases.groups, len(cases))
             counts = common_values(cells, groups).head(MOST_VALUES)
             feature = cls(cases, column, cells, counts, "bars", filled.nunique() - len(counts))
-        n_empty = cells.index[cells.isna()].nunique()
-        if len(counts) and n_empty >= FEWEST_CASES:
-            feature.counts = pd.Series([*counts, n_empty], pd.Index([*counts.index, None], object))
+        empty = cells.index[cells.isna()].unique()
+        if len(counts) and is_common(empty, groups):
+            feature.counts = pd.Series(
+                [*counts, len(empty)], pd.Index([*counts.index, None], object)
+            )
         return feature
 
     @property
@@ -207,12 +209,6 @@ class _Feature:
             strength=chance.var(axis=0, ddof=1).mean() ** 0.5,
             omitted=self.omitted or parts.nunique() - len(rows),
         )
-
-
-def _grid(n: int) -> np.ndarray:
-    """The quantiles of a curve. With few values its ends move inward, away from single cases."""
-    least = min(FEWEST_CASES / 2 / n, 0.25)
-    return GRID.clip(least, 1 - least)
 
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""The values of a column as people speak of them: round numbers, and values that are common."""
+"""The values of a column as people speak of them: labels and round numbers."""
 
 from collections.abc import Hashable
 from typing import Any
@@ -7,11 +7,9 @@ import numpy as np
 import pandas as pd
 
 from molcore._data.cases import Cases
+from molcore._privacy import common_range
 from molcore.columns import type_named
 
-FEWEST_CASES = 10
-FEWEST_GROUPS = 3
-"""A value that fewer have could point to a single case or person, so it is never shown."""
 EMPTY = "(empty)"
 
 
@@ -52,25 +50,20 @@ def without_part(cell: Any, kind: str | None, part: str) -> Any:
     return type_named(kind or "tags").without(cell, part)
 
 
-def common_values(values: pd.Series, groups: np.ndarray) -> pd.Series:
-    """The number of cases with each value that may be shown, the most common first.
+def round_quantiles(values: pd.Series, shares: Any, groups: np.ndarray | None) -> list[Any]:
+    """Different round values near these quantiles, rising: days, hours, or few digits.
 
-    `values` is indexed by the position of the case, and `groups` has a code for each case.
+    Given the cases' `groups`, they keep within the range that may be shown.
     """
-    pairs = pd.DataFrame({"value": values.to_numpy(object), "case": values.index})
-    pairs = pairs.dropna().drop_duplicates()
-    counts = pairs.assign(group=groups[pairs["case"]]).groupby("value", sort=False).nunique()
-    enough = min(FEWEST_GROUPS, groups.max(initial=0) + 1)
-    common = counts[(counts["case"] >= FEWEST_CASES) & (counts["group"] >= enough)]
-    return common["case"].sort_values(ascending=False, kind="stable")
-
-
-def round_quantiles(values: pd.Series, shares: Any) -> list[Any]:
-    """Different round values near these quantiles, rising: days, hours, or few digits."""
     filled = values.dropna()
     if filled.empty:
         return []
     found = filled.quantile(shares, interpolation="nearest")
+    if groups is not None:
+        shown = common_range(filled, groups)
+        if shown is None:
+            return []
+        found = found.clip(*shown)
     if values.dtype.kind in "mM":
         return list(found.dt.round("D" if values.dtype.kind == "M" else "h").unique())
     exact = found.unique().astype(float)

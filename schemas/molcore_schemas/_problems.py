@@ -15,7 +15,7 @@ from typing import Protocol
 import pandas as pd
 
 from molcore import MolError
-from molcore.errors import Notice
+from molcore.errors import Notice, without_secrets
 from molcore_schemas._fields import yaml_text
 
 # Reading stops.
@@ -177,6 +177,10 @@ class Problem:
     code: str = "invalid-input"
     unit: str = "line"
 
+    def __post_init__(self) -> None:
+        for field in ("file", "fault", "remedy"):
+            object.__setattr__(self, field, without_secrets(getattr(self, field)))
+
     @property
     def skippable(self) -> bool:
         """Whether leaving out its rows is a sound answer. It is none to a misread file."""
@@ -262,7 +266,8 @@ def problem_table(problems: Sequence[Problem]) -> pd.DataFrame:
         values: Sequence[str | None] = problem.values or [None] * len(lines)
         words = [problem.fault, problem.advice, problem.code]
         for line, value in zip(lines, values, strict=True):
-            rows.append([problem.file, line, problem.column, value, *words])
+            shown = value and without_secrets(value)
+            rows.append([problem.file, line, problem.column, shown, *words])
     return pd.DataFrame(rows, columns=COLUMNS, dtype=object)
 
 
@@ -339,4 +344,5 @@ def _file_and_lines(problem: Problem) -> str:
 
 
 def _short(value: str) -> str:
+    value = without_secrets(value)
     return repr(value if len(value) <= _LONGEST_VALUE else value[: _LONGEST_VALUE - 3] + "...")

@@ -1,6 +1,6 @@
 """A nightly job that reads from a real PostgreSQL."""
 
-import zipfile
+import re
 from pathlib import Path
 
 import httpx
@@ -9,15 +9,8 @@ import sqlalchemy
 
 from molcore_flows._runtime.addresses import free_port
 from molcore_schemas.internal import DatabaseDown
+from operating import everything_written
 from support import QUICK, SPEC, mol, wide_table
-
-
-def everything_written():
-    for path in filter(Path.is_file, Path(".mol").rglob("*")):
-        yield path.read_bytes()
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                yield from map(archive.read, archive.namelist())
 
 
 def test_a_query_trains_and_retrains_and_its_password_is_written_nowhere(
@@ -44,6 +37,7 @@ def test_a_query_trains_and_retrains_and_its_password_is_written_nowhere(
     kinds = ("flow_runs", "task_runs", "logs", "artifacts")
     in_prefect = [httpx.post(f"{prefect_server}/{kind}/filter").text for kind in kinds]
     texts = [shown, repr(results), repr(caught.value), *in_prefect]
-    written = b"".join([*everything_written(), *(text.encode() for text in texts)])
-    assert b"mol:***@127.0.0.1" in written
+    written = b"".join([*everything_written().values(), *(text.encode() for text in texts)])
+    assert b"postgresql+psycopg://127.0.0.1" in written
+    assert not re.search(rb"mol(:[^ ]*)?@127.0.0.1", written), "nor is the user"
     assert engine.url.password.encode() not in written

@@ -2,13 +2,14 @@
 
 import os
 import sys
-import traceback
 from contextlib import suppress
 
 from molcore import MolError
+from molcore.errors import without_secrets
 from molcore_flows._runtime.addresses import Unavailable, causes_of
 from molcore_flows._runtime.console import show_json, tell
-from molcore_flows._runtime.settings import state_path, without_password
+from molcore_flows._runtime.settings import state_path
+from molcore_flows._runtime.sharing import keep_traceback
 from molcore_flows._runtime.tables import write_table
 
 BAD_INPUT = 2
@@ -18,7 +19,7 @@ LONGEST_QUOTE = 300
 
 
 def report(error: Exception) -> int:
-    """Print what went wrong, with no password in it. Returns the exit code."""
+    """Print what went wrong, with no secret in it. Returns the exit code."""
     from molcore_schemas import DataError
     from molcore_schemas.internal import SHOWN, DatabaseDown
 
@@ -41,7 +42,7 @@ def report(error: Exception) -> int:
                 path = state_path("problems", "problems.csv")
                 write_table(path, table, for_spreadsheet=True)
                 message += f"\n\nEvery line is listed in {path}"
-    message = without_password(message)
+    message = without_secrets(message)
     tell(f"Error: {message}")
     if "--json" in sys.argv:
         show_json({"error": message, **facts})
@@ -50,7 +51,7 @@ def report(error: Exception) -> int:
 
 def _unexpected(error: Exception) -> str:
     """The message for a library's error or a fault of ours. Its traceback goes into a file."""
-    quoted = str(error)[:LONGEST_QUOTE]
+    quoted = without_secrets(str(error))[:LONGEST_QUOTE]
     library = type(error).__module__.partition(".")[0]
     if library in ("mlflow", "sqlalchemy"):
         message = f"MLflow failed; check MLFLOW_TRACKING_URI and its server. {quoted}"
@@ -58,10 +59,7 @@ def _unexpected(error: Exception) -> str:
         message = f"Prefect failed; check PREFECT_API_URL and its server. {quoted}"
     else:
         message = f"{type(error).__name__}: {error}"
-    with suppress(OSError):
-        log = state_path("logs", "last-error.log")
-        details = without_password("".join(traceback.format_exception(error)))
-        log.write_text(details, encoding="utf-8")
+    if log := keep_traceback(error):
         message += f"\nThe details are in {log}"
     return message
 

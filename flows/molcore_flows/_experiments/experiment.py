@@ -20,6 +20,7 @@ from molcore_flows._runtime.console import Counter, say
 from molcore_flows._runtime.files import atomically, write_text
 from molcore_flows._runtime.orchestration import Workers, orchestrator, retried_step
 from molcore_flows._runtime.settings import state_path
+from molcore_flows._runtime.sharing import fit_to_share, keep_traceback
 from molcore_flows._runtime.tracking import Run, tracked
 
 if TYPE_CHECKING:
@@ -185,9 +186,9 @@ class Experiment:
 
 
 def failure(error: BaseException) -> Result:
-    if isinstance(error, MolError):
-        return {"error": error.shareable}
-    return {"error": f"{type(error).__name__}: {error}"}
+    if not isinstance(error, MolError):
+        keep_traceback(error)
+    return {"error": fit_to_share(error)}
 
 
 def _path_of(arm: Arm, repeat: int) -> Path:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from molcore import MolError
-from molcore.errors import Notice, collected_warnings, shareable
+from molcore.errors import Notice, collected_warnings
 from molcore.evaluation import expected_totals
 from molcore_flows._grading.checks import Graded, grade
 from molcore_flows._grading.worklist import chances_of_severe, severe_rank
@@ -161,5 +161,5 @@ def log_forecast(run: Run, result: dict[str, Any], with_records: bool) -> None:
     run.tag({"mlflow.runName": f"forecast for {result['on']}", "mlflow.note.content": summary})
     figures = {key: result[key] for key in ("things", "listed", "expected_severe")}
     run.log({key: result[key] for key in ("model_uri", "on")}, figures)
-    warnings = result["warnings"] if with_records else shareable(result["warnings"])
-    run.log_files({"forecast.json": figures | {"totals": result["totals"], "warnings": warnings}})
+    told = {key: result[key] for key in ("totals", "warnings")}
+    run.log_files({"forecast.json": figures | told}, records=with_records)

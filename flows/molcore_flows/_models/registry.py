@@ -26,7 +26,8 @@ from molcore_flows._fitting import Estimator
 from molcore_flows._models.bundle import Bundle, DamagedModel
 from molcore_flows._runtime.addresses import causes_of
 from molcore_flows._runtime.orchestration import note_links
-from molcore_flows._runtime.settings import home, state_path, without_password
+from molcore_flows._runtime.settings import home, state_path
+from molcore_flows._runtime.sharing import fit_to_share
 from molcore_flows._runtime.tracking import Run, Tracker, already_there, every_page, unless_missing
 
 if TYPE_CHECKING:
@@ -173,12 +174,12 @@ class ModelRegistry:
 
     def tag(self, number: int, tags: Mapping[str, object]) -> None:
         for key, value in tags.items():
-            self.client.set_model_version_tag(self.name, str(number), key, str(value))
+            self.client.set_model_version_tag(self.name, str(number), key, str(fit_to_share(value)))
 
     def explain(self, number: int, reason: str) -> None:
         """Add a dated line to the description that MLflow shows on the version's page."""
         before = self.client.get_model_version(self.name, str(number)).description or ""
-        text = f"{before}\n\n{datetime.now(UTC):%Y-%m-%d %H:%M} UTC: {reason}".strip()
+        text = f"{before}\n\n{datetime.now(UTC):%Y-%m-%d %H:%M} UTC: {fit_to_share(reason)}".strip()
         self.client.update_model_version(self.name, str(number), text[-LONGEST_DESCRIPTION:])
 
     def promote(self, number: int, anchors: Mapping[str, int], reason: str = "") -> None:
@@ -274,7 +275,7 @@ def resolve_uri(model: str | None, name: str | None) -> tuple[str, Tracker | Non
     number = int(model) if model else models.champion()
     if number is None:
         raise MolError(
-            f"There is no trained model named {name!r} in {without_password(tracker.uri)}. Run "
+            f"There is no trained model named {name!r} in {tracker.uri}. Run "
             "`mol train` first, or set MOL_HOME or MLFLOW_TRACKING_URI as they were then."
         )
     return models.uri(number), tracker

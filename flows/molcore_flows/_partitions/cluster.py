@@ -15,11 +15,11 @@ import psutil
 from joblib import cpu_count
 
 from molcore import MolError, internal
+from molcore.errors import without_secrets
 from molcore_flows._partitions import versions
 from molcore_flows._runtime.addresses import LOOPBACK, Unavailable, causes_of
 from molcore_flows._runtime.console import Counter, say
 from molcore_flows._runtime.processes import end_with_parent
-from molcore_flows._runtime.settings import without_password
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -208,7 +208,7 @@ def connected(dask: str) -> Iterator[Cluster]:
         try:
             client = runner.client
         except (OSError, ValueError) as error:
-            where = without_password(dask)
+            where = without_secrets(dask)
             raise Unavailable(f"No Dask scheduler answers at {where}: {error}") from None
         cluster = Cluster(client)
         before = internal.spreading.set(cluster.embeddings)

@@ -10,7 +10,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from molcore.errors import without_secrets
 from molcore_flows._runtime.addresses import announced
+from molcore_flows._runtime.sharing import fit_to_share
 
 WARNINGS_SHOWN = 8
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -25,7 +27,7 @@ def show(*lines: str) -> None:
 
 
 def tell(message: str) -> None:
-    print(_plain(message), file=sys.stderr)
+    print(_plain(without_secrets(message)), file=sys.stderr)
 
 
 def show_json(result: object) -> None:
@@ -86,6 +88,8 @@ def log_to_stderr() -> None:
 
 
 def say(message: str) -> None:
+    """Log progress, to stderr and to Prefect."""
+    message = fit_to_share(message)
     logger.info(message)
     if "prefect" in sys.modules:
         from prefect.context import FlowRunContext

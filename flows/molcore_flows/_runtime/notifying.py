@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from molcore_flows._runtime.console import say
-from molcore_flows._runtime.settings import without_password
+from molcore_flows._runtime.sharing import fit_to_share
 
 if TYPE_CHECKING:
     from molcore_schemas.internal import NotifySpec
@@ -28,6 +28,7 @@ _FOLDERS = re.compile(r"(?<![^\s'\"(])/(?:[^/\s]+/)+")
 
 def notify_of_result(spec_path: str | Path, result: Mapping[str, Any], link: str) -> None:
     """Tell of the `decision` and the `drift` in a flow's result, if it has any."""
+    result = fit_to_share(result)
     champion = result.get("champion")
     messages = {}
     if result.get("decision") == "promoted":
@@ -79,8 +80,8 @@ def notify(
 
 
 def _fit_to_send(message: str, url: str) -> str:
-    """The message on one short line, without the webhook's address, passwords or folders."""
-    message = without_password(message.replace(url, "..."))
+    """The message on one short line, without the webhook's address, other secrets or folders."""
+    message = fit_to_share(message.replace(url, "..."))
     message = " ".join(_FOLDERS.sub("", message).split())
     if len(message) > LONGEST_MESSAGE:
         return message[: LONGEST_MESSAGE - 3] + "..."

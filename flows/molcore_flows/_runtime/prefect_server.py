@@ -27,6 +27,7 @@ from molcore_flows._runtime.notifying import NOTIFYING_FLOWS, notify_of_failure
 from molcore_flows._runtime.orchestration import collected_links
 from molcore_flows._runtime.processes import Server
 from molcore_flows._runtime.settings import state_path
+from molcore_flows._runtime.sharing import fit_to_share
 
 _TEMPORARY_PREFECT = (
     "import gc, sys, uvicorn; gc.set_threshold(200_000); "
@@ -128,8 +129,7 @@ def run_flow(name: str, **parameters: Any) -> dict[str, Any]:
                 importlib.import_module(library)
     except Exception as error:
         if spec and name in NOTIFYING_FLOWS:  # the flow's own hooks have had no chance to
-            cause = getattr(error, "shareable", type(error).__name__)
-            notify_of_failure(spec, f"{name} could not start. {cause}")
+            notify_of_failure(spec, f"{name} could not start. {fit_to_share(error)}")
         raise
     with collected_links() as links:
         result = getattr(flows, name)(**with_absolute_paths(parameters))

@@ -1,7 +1,6 @@
 """Defaults that Prefect and MLflow read when they are imported. The user's own settings win."""
 
 import os
-import re
 from pathlib import Path
 
 _DEFAULTS = {
@@ -66,8 +65,3 @@ def state_path(*parts: str) -> Path:
 def path_from_home(path: str | Path) -> str:
     """The path relative to the home folder. It still holds when a project is moved as a whole."""
     return os.path.relpath(Path(path).resolve(), home().resolve())
-
-
-def without_password(text: str) -> str:
-    """The text, without the user and password of any address in it."""
-    return re.sub(r"//[^/\s]*@", "//", text)

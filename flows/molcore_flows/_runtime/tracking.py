@@ -22,9 +22,11 @@ import psutil
 from filelock import FileLock
 
 from molcore import MolError
+from molcore.errors import without_secrets
 from molcore_flows._runtime.addresses import LOOPBACK, MLFLOW_PORT, address, announced
 from molcore_flows._runtime.orchestration import note_links, orchestrator, retried_step
-from molcore_flows._runtime.settings import home, state_path, without_password
+from molcore_flows._runtime.settings import home, state_path
+from molcore_flows._runtime.sharing import fit_to_share
 from molcore_flows._runtime.store import LocalStore, configured_store
 
 if TYPE_CHECKING:
@@ -69,7 +71,7 @@ class Tracker:
     def page(self, path: str) -> str:
         """A link into MLflow's UI. With no server, it is where `mol ui` will show the page."""
         server = self.uri if self.uri.startswith("http") else announced("mlflow-configured")
-        server = without_password(server or address(LOOPBACK, MLFLOW_PORT))
+        server = without_secrets(server or address(LOOPBACK, MLFLOW_PORT))
         return f"{server.rstrip('/')}/#/{path}?{_PAGES}"
 
     def latest_experiments(self, most: int = 5) -> dict[str, str]:
@@ -103,7 +105,7 @@ class Tracker:
             yield run
         except BaseException as error:
             with suppress(Exception):  # if MLflow is what failed, the next run records this one
-                run.fail(f"{type(error).__name__}: {getattr(error, 'shareable', error)}")
+                run.fail(fit_to_share(error))
             raise
         if run.open:
             self.client.set_terminated(run.id)
@@ -166,14 +168,14 @@ class Run:
         return self.tracker.page(f"experiments/{self._info.experiment_id}/runs")
 
     def fail(self, error: str) -> None:
-        self.tag({"error": without_password(error)})
+        self.tag({"error": error})
         self.tracker.client.set_terminated(self.id, "FAILED")
         self.open = False
 
     def tag(self, tags: Mapping[str, object]) -> None:
         from mlflow.entities import RunTag
 
-        entries = [RunTag(key, str(value)[:4000]) for key, value in tags.items()]
+        entries = [RunTag(key, str(value)[:4000]) for key, value in fit_to_share(tags).items()]
         self.tracker.client.log_batch(self.id, tags=entries)
 
     def log(
@@ -197,7 +199,9 @@ class Run:
                 for name, points in series.items()
                 for step, value in points.items()
             ],
-            params=[Param(self._key(k), str(v)[:5000]) for k, v in (params or {}).items()],
+            params=[
+                Param(self._key(k), str(v)[:5000]) for k, v in fit_to_share(params or {}).items()
+            ],
         )
 
     def _key(self, name: str) -> str:
@@ -207,10 +211,15 @@ class Run:
             key += f"-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
         return key
 
-    def log_files(self, texts: Mapping[str, object], files: Sequence[Path] = ()) -> None:
-        """`texts` maps file names to text, or to values that are written as JSON."""
+    def log_files(
+        self, texts: Mapping[str, object], files: Sequence[Path] = (), *, records: bool = False
+    ) -> None:
+        """`texts` maps file names to text, or to values that are written as JSON.
+
+        With `records`, the warnings among them keep the ids and values of cases.
+        """
         with tempfile.TemporaryDirectory() as folder:
-            for name, content in texts.items():
+            for name, content in fit_to_share(texts, records=records).items():
                 text = content if isinstance(content, str) else json.dumps(content, indent=1)
                 Path(folder, name).write_text(text, encoding="utf-8")
             self.tracker.client.log_artifacts(self.id, folder)

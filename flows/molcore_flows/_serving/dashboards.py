@@ -19,6 +19,7 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
+from molcore.errors import without_secrets
 from molcore_flows._models.registry import CHAMPION
 from molcore_flows._runtime.access import OwnPageOnly, refusal, token_in
 from molcore_flows._runtime.addresses import (
@@ -35,7 +36,7 @@ from molcore_flows._runtime.addresses import (
 )
 from molcore_flows._runtime.prefect_server import start_prefect, use_running_prefect
 from molcore_flows._runtime.processes import Server
-from molcore_flows._runtime.settings import home, without_password
+from molcore_flows._runtime.settings import home
 from molcore_flows._runtime.store import configured_store
 from molcore_flows._runtime.tracking import Tracker, local_store
 
@@ -68,7 +69,7 @@ def running_dashboards(
         return LOOPBACK, inner_port
 
     def for_visitors(url: str) -> str:
-        url = without_password(url)
+        url = without_secrets(url)
         server, _, page = url.partition("/#")
         if server not in proxies:
             return url

@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable
 
 from molcore import MolError
+from molcore.errors import without_secrets
 from molcore_flows._grading.model import Model
 from molcore_flows._models.registry import REGISTERED, aliased, source_of
 from molcore_flows._runtime.console import logger
-from molcore_flows._runtime.settings import without_password
 from molcore_flows._runtime.tracking import Tracker
 from molcore_flows._serving.openapi import example_request
 
@@ -105,7 +105,7 @@ class Follower:
 
     def _set_problem(self, what: str, error: Exception) -> None:
         """A problem is logged when it starts, and not at every check."""
-        self.problem = without_password(f"{what}: {error}")[:LONGEST_PROBLEM].rstrip(".") + "."
+        self.problem = without_secrets(f"{what}: {error}")[:LONGEST_PROBLEM].rstrip(".") + "."
         if (what, type(error)) != self._told_of:
             logger.warning(f"Warning: {self.problem} Still serving {self.model.uri}.")
         self._told_of = (what, type(error))

@@ -172,7 +172,8 @@ def write_report(run: Run, evaluation: Evaluation, subject: Subject) -> str:
             "spec.yaml": spec_text(spec),
             "confusion.json": confusion,
             "evaluation.json": details,
-        }
+        },
+        records=spec.report.records,
     )
     orchestrator().summarise("Training summary", render_summary(evaluation, run.url))
     return str(path)

@@ -10,6 +10,7 @@ from cyclopts import Parameter
 from cyclopts.validators import Number
 
 from molcore import MolError
+from molcore.errors import without_secrets
 from molcore_flows._runtime.addresses import LOOPBACK, Unavailable, address, free_port, is_loopback
 from molcore_flows._runtime.console import show, tell
 from molcore_flows.operations import Accept, Carry, DataDir, ModelUri, OptionalOutput, SpecFile, Top
@@ -70,6 +71,8 @@ def schedule(
 ) -> None:
     """Retrain and grade new cases on a schedule, one run at a time, until interrupted.
 
+    The start and the end of each run are printed, and logged to logs/schedule-NAME.log in MOL_HOME.
+
     Parameters
     ----------
     cron
@@ -87,7 +90,7 @@ def schedule(
     worklist
         Its file, where {date} stands for that day. Default: forecasts/NAME-DATE.csv in MOL_HOME.
     timezone
-        Of the cron expressions, such as Europe/Lisbon.
+        Of the cron expressions and of a forecast's day, such as Europe/Lisbon.
     port
         For Prefect's server, if none is configured. Default: 4200, or any free port.
     """
@@ -119,13 +122,19 @@ def schedule(
         grading = {"output": output, "data": data and list(map(_anchored, data))}
         schedules.append(Schedule("predict", predict_cron, common | grading))
     if forecast_cron:
-        listing = {"output": worklist, "on": on, "top": top, "carry": carry}
+        listing = {"output": worklist, "on": on, "top": top, "carry": carry, "timezone": timezone}
         schedules.append(Schedule("forecast", forecast_cron, common | listing))
     run_schedules(declared.name, schedules, timezone, port)
 
 
 def _anchored(item: str) -> str:
     """FILE or VIEW=FILE, with an absolute path."""
+    if without_secrets(item) != item:
+        raise MolError(
+            f"Prefect would store the secret in the address {item}. Put that address in the spec."
+        )
+    if "://" in item:
+        return item
     if "=" not in item or Path(item).exists():
         return str(Path(item).absolute())
     view, _, path = item.partition("=")

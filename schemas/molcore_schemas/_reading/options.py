@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from sqlalchemy import URL
 
 WITH_SECRETS = {"secrets": True}
-_SECRET_OPTION = re.compile(r"(?i)pass|pwd|secret|token|credential|key|odbc|dsn|conninfo")
+_SECRET_OPTION = re.compile(r"(?i)user|uid|pass|pwd|secret|token|credential|key|odbc|dsn|conninfo")
 _ADDRESS = re.compile(r"(?P<protocol>[\w+]{2,})://(?P<password>[^/]*:[^/]*@)?")
 
 
@@ -94,7 +94,7 @@ class ReadOptions(Section):
 
 
 class Query(Section):
-    """Its dumps and its repr hide the password, unless the context is `WITH_SECRETS`."""
+    """Its dumps and its repr hide the user and password, unless the context is `WITH_SECRETS`."""
 
     query: Name
     url: Annotated[str | None, Field(repr=False)] = None
@@ -117,6 +117,15 @@ class Query(Section):
     @field_serializer("url")
     def _hide(self, url: str | None, info: SerializationInfo) -> str | None:
         return url if url is None or info.context == WITH_SECRETS else shown(parse_url(url))
+
+    @property
+    def source(self) -> str:
+        """What tells it from other queries: its text and its database, whoever asks."""
+        if self.url is None:
+            return f"{self.url_env} {self.query}"
+        url = parse_url(self.url)
+        plain = {key: value for key, value in url.query.items() if not _SECRET_OPTION.search(key)}
+        return f"{shown(url)} {plain} {self.query}"
 
     def address(self) -> URL:
         """The database's address. Raises ValueError, with a message that does not repeat it."""
@@ -145,13 +154,13 @@ def secrets_of(url: URL) -> list[str]:
     """The texts in an address that no message may show."""
     options = url.normalized_query
     hidden = [value for key in options if _SECRET_OPTION.search(key) for value in options[key]]
-    return list(filter(None, [url.password, *hidden]))
+    return list(filter(None, [url.password, *hidden, url.username]))
 
 
 def shown(url: URL) -> str:
-    """The address without its password, wherever in it that is."""
-    secret = [key for key in url.query if _SECRET_OPTION.search(key)]
-    return url.difference_update_query(secret).render_as_string(hide_password=True)
+    """The address without its user, its password and its options, which may hold either."""
+    bare = url.create(url.drivername, host=url.host, port=url.port, database=url.database)
+    return bare.render_as_string()
 
 
 def _check_address(protocol: str, password: str | None) -> None:

@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from molcore.internal import chained, column_of
+from molcore_schemas._paths import is_folder
 from molcore_schemas._problems import failure
 from molcore_schemas._reading.blocks import text_blocks
 from molcore_schemas._reading.delimited import COMPRESSED, decode, read_delimited
@@ -41,12 +42,14 @@ _INTERRUPTED = re.compile(r"(?i)is locked|deadlock|could not serialize|conflict 
 
 def is_text(path: Path) -> bool:
     """Whether the file is read as CSV or TSV, be it compressed or not."""
-    return path.suffix.lower() not in (*_PARQUET, *_WORKBOOKS, *_UNSUPPORTED) and not path.is_dir()
+    return path.suffix.lower() not in (*_PARQUET, *_WORKBOOKS, *_UNSUPPORTED) and not is_folder(
+        path
+    )
 
 
 def is_parquet(path: Path) -> bool:
     """Whether it is read as Parquet, as every folder is."""
-    return path.suffix.lower() in _PARQUET or path.is_dir()
+    return path.suffix.lower() in _PARQUET or is_folder(path)
 
 
 def blocks_of(path: Path, wanted: Wanted, options: ReadOptions, size: int) -> list[Block | None]:
@@ -185,7 +188,7 @@ def _explained(name: str, url: URL, error: Exception, connected: bool) -> Except
 
     said = str(getattr(error, "orig", None) or error).strip().split("\n")[0]
     for secret in secrets_of(url):
-        said = said.replace(secret, "***")
+        said = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", said)
     unreachable = isinstance(error, exc.OperationalError) and not connected
     lost = getattr(error, "connection_invalidated", False) or _INTERRUPTED.search(said)
     if lost or (unreachable and not _REFUSED.search(said)):

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from molcore import MolError
 from molcore.errors import did_you_mean, listed
 from molcore.internal import chained, column_of, column_of_series, plain
-from molcore_schemas._paths import expand, location
+from molcore_schemas._paths import expand, is_folder, is_on_the_web, location
 from molcore_schemas._problems import failure
 from molcore_schemas._reading.options import ReadOptions
 from molcore_schemas._reading.table import Block, Table, Wanted, named, not_readable
@@ -111,7 +111,9 @@ def read_parquet(
 ) -> Table:
     """Read a file, or all the parts in a folder as one table, or one block of either."""
     if block:
-        tables = [_read_part(path, location(block.part), block)]
+        # The text of a signed address lacks its query, which `path` has.
+        part = path if block.part == str(path) else location(block.part)
+        tables = [_read_part(path, part, block)]
         header = list(block.columns)
     else:
         by_name = {_name(path, part): _read_part(path, part) for part in _parts(path)}
@@ -203,8 +205,9 @@ def _refuse_versioned(path: Path) -> None:
 
     The table's root is the path itself, or the folder above its file and its partitions.
     """
-    roots = [path] if path.is_dir() else []
-    roots += [folder for folder in path.absolute().parents if "=" not in folder.name][:1]
+    roots = [path] if is_folder(path) else []
+    if not is_on_the_web(path):
+        roots += [folder for folder in path.absolute().parents if "=" not in folder.name][:1]
     for root in roots:
         for sign, kind in _TABLE_FORMATS.items():
             if any(root.glob(sign)):
@@ -216,7 +219,7 @@ def _refuse_versioned(path: Path) -> None:
 def _parts(path: Path) -> list[Path]:
     """The file itself, or the files in the folder."""
     _refuse_versioned(path)
-    if not path.is_dir():
+    if not is_folder(path):
         return [path]
     parts = [
         part

@@ -15,11 +15,11 @@ from pydantic.json_schema import SkipJsonSchema
 
 from molcore import MolError
 from molcore.columns import type_named
-from molcore.errors import did_you_mean
+from molcore.errors import did_you_mean, without_secrets
 from molcore.internal import USUAL_MISSING, name_key, value_key
 from molcore.limits import MAX_COLUMNS, MAX_GRADES, MAX_VIEWS
 from molcore_schemas._fields import Name, Names, Parameters, Section, Values
-from molcore_schemas._paths import expand, names, short_names
+from molcore_schemas._paths import expand, names, short_names, unsigned
 from molcore_schemas._problems import ACCEPTABLE, MEANINGS
 from molcore_schemas._reading.options import WITH_SECRETS, Data, Query, ReadOptions
 from molcore_schemas._spec.columns import ColumnSpec, FileSpec, aliases_in, described
@@ -342,7 +342,15 @@ class Spec(Section):
         """The spec that a model keeps: nothing in it is secret or belongs to one machine."""
         short = short_names(self.listed_files)
         spec = self.for_other_files().with_paths(lambda path: short.get(path, "."))
-        return Spec.model_validate(spec.model_dump(exclude={"worksheets"}, by_alias=True))
+        keys = spec.model_dump(exclude={"worksheets"}, by_alias=True)
+        files = {without_secrets(unsigned(name)): file for name, file in keys["files"].items()}
+        return Spec.model_validate(keys | {"files": files})
+
+    @property
+    def sources(self) -> set[str]:
+        """What tells each file, glob and query from any other, and outlasts a new secret."""
+        entries = [*self.data, *(entry for view in self.views.values() for entry in view.data)]
+        return {unsigned(entry) if isinstance(entry, str) else entry.source for entry in entries}
 
     def json_with_secrets(self) -> str:
         """The spec for a worker that must read the data. Every other dump hides passwords."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from molcore import MolError
 from molcore.columns import Convention
 from molcore.errors import did_you_mean
+from molcore_schemas._paths import is_address
 from molcore_schemas._problems import Problem
 from molcore_schemas._spec.model import Spec
 
@@ -44,7 +45,7 @@ def _files_by_view(spec: Spec, data: Sequence[str]) -> _Files:
     files: _Files = {}
     for item in data:
         view, equals, path = item.partition("=")
-        if not equals or Path(item).exists():
+        if not equals or is_address(item) or Path(item).exists():
             files.setdefault(views[0] if one_table else None, []).append(item)
         elif view in views:
             files.setdefault(view, []).append(path)
