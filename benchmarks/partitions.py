@@ -14,6 +14,7 @@ import os
 import shutil
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ from scipy.special import expit
 N_MAKES, FILE_CASES, TEST_CASES = 9_000, 500_000, 200_000
 CUTS = np.array([0.5, 2.0, 3.5])
 FEATURES = ["make", "age", "load", "heat", "noise"]
+DIVISORS = (8, 4, 2)
 SPEC = """\
 name: machines
 data: cases
@@ -108,8 +110,8 @@ def peer(folder, n):
     return found | {"error": above_floor(proba)}
 
 
-def on_records(name, base):
-    """The holdout's RPS in memory, by partition from a sample of a quarter, and of that alone."""
+def holdout_rps(name, base, divisor=None, n_workers=None):
+    """The holdout's RPS in memory, or by partition from a sample of 1 / `divisor` of the cases."""
     from molcore.errors import collected_warnings
     from molcore.evaluation import ranked_probability_scores
     from molcore_flows._data import InMemory, open_data
@@ -122,18 +124,30 @@ def on_records(name, base):
     recipe = Recipe.of_spec(spec)
     in_memory = InMemory(spec)
     whole = in_memory.split(recipe)
-    os.environ.update(MOL_SAMPLE_CASES=str(whole.n_informative // 4), MOL_PARTITION_MB="1")
-    with collected_warnings(), open_data(spec, "local") as data:
+    if divisor:
+        os.environ["MOL_SAMPLE_CASES"] = str(whole.n_informative // divisor)
+        os.environ.update(MOL_WORKERS=str(n_workers), MOL_PARTITION_MB="1")
+    with collected_warnings(), open_data(spec, "local" if divisor else None) as data:
         parts = data.split(recipe)
         assert (data.digest, parts.n_test) == (in_memory.digest, whole.n_test)
         assert set(parts.test.keys) <= set(whole.test.keys)
-        models = [
-            in_memory.fit(whole, recipe, {}),
-            data.fit(parts, recipe, {}),
-            in_memory.fit(parts, recipe, {}),
-        ]
-        probas = [model.assess(whole.test.cases).proba for model in models]
-    return [float(ranked_probability_scores(proba, whole.test.ranks).mean()) for proba in probas]
+        proba = data.fit(parts, recipe, {}).assess(whole.test.cases).proba
+    return float(ranked_probability_scores(proba, whole.test.ranks).mean())
+
+
+def on_records(bases, workers):
+    """A row for each data set, scorer and number of workers, with the ratio for each sample."""
+
+    def rps(*settings):
+        return kept(("partitions", "records", *settings), holdout_rps, *settings)
+
+    rows = []
+    for n_workers, base, name in product(workers, bases, ("air-quality", "crashes", "food")):
+        in_memory = rps(name, base)
+        ratios = [rps(name, base, divisor, n_workers) / in_memory for divisor in DIVISORS]
+        rows.append([name, base, n_workers, f"{in_memory:.4f}", *ratios])
+    samples = [f"sample of 1/{divisor}" for divisor in DIVISORS]
+    print_table(["data", "scorer", "workers", "RPS in memory", *samples], rows)
 
 
 def show(runs):
@@ -152,6 +166,7 @@ def main():
     parser.add_argument("--cases", nargs="+", type=lambda n: int(float(n)), default=[2_000_000])
     parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir(), "mol-machines"))
     parser.add_argument("--bases", nargs="+", default=["sparse-linear", "auto"])
+    parser.add_argument("--workers", nargs="+", type=int, default=[1, 2], help="for `records`")
     options = parser.parse_args()
     folder, n = options.folder.absolute(), options.cases[-1]
 
@@ -169,13 +184,7 @@ def main():
     if "workers" in options.parts:
         show({"two workers": trained(n), "one worker": trained(n, 1)})
     if "records" in options.parts:
-        rows = [
-            [name, base, *(f"{score:.4f}" for score in rps), rps[1] / rps[0]]
-            for base in options.bases
-            for name in ("air-quality", "crashes", "food")
-            for rps in [kept(("partitions", name, base), on_records, name, base)]
-        ]
-        print_table(["data", "scorer", "in memory", "by partition", "sample alone", "ratio"], rows)
+        on_records(options.bases, options.workers)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,15 @@
 """Carries a joint model of a sample on to all cases, in a few passes over their partitions.
 
-The loss and its gradient are sums over cases, so each pass gives them exactly. The Fisher
-information only steers the steps and does not move the optimum, so a pass gives just its diagonal.
-The rest of it is the sample's, which spares a pass for every step of conjugate gradients.
+This module knows which of a model's scorers can be carried on, and how their shares are chosen
+again. The optimiser is in `molcore.joint._passes`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -24,9 +24,11 @@ from molcore._methods.per_finding import per_view
 from molcore._threads import one_blas_thread
 from molcore.columns._encoded import Encoded
 from molcore.errors import collected_warnings
-from molcore.joint._auto import COSTLY_GAIN, AutoScorer
+from molcore.joint._auto import AutoScorer, least_gain
 from molcore.joint._kernel import KernelModel
+from molcore.joint._passes import Point, Totals, descend
 from molcore.joint._problem import Problem
+from molcore.joint._ridge import OWN, Families, Ridge, Sums, per_threshold
 from molcore.joint._scorer import (
     Chosen,
     Recipe,
@@ -37,15 +39,9 @@ from molcore.joint._scorer import (
     mixed,
 )
 from molcore.joint._sparse import (
-    OWN,
-    Effort,
-    Ridge,
     SparseLinearModel,
     SparseLinearScorer,
-    Sums,
-    fisher_scoring,
-    per_threshold,
-    solve,
+    prior_of,
     weight_variances,
 )
 
@@ -53,13 +49,12 @@ CHUNK_FINDINGS = 16_000
 """So few stay in the processor's cache."""
 STEERING_FINDINGS = 200_000
 """The most findings of the sample whose Fisher information steers the steps."""
-EFFORT = Effort(tolerance=2e-3, most_steps=8)
 PINNED = 1e12
 """The penalty of a parameter that a scorer does not have."""
 
 Graded = tuple[Cases, tuple[np.ndarray, np.ndarray]]
 """Cases, with the lowest and highest rank that each may have."""
-Pass = Callable[["LinearModels", np.ndarray], "Totals"]
+Pass = Callable[["LinearModels", np.ndarray], Totals]
 """Adds up `LinearModels.totals` at these parameters over all partitions."""
 
 
@@ -112,12 +107,12 @@ def carried_to_all(
 
     steering = problem.sample_logits(STEERING_FINDINGS * problem.n_thresholds, rng)
     with one_blas_thread():
-        parts = [_fitted_to_all(part, steering, one_pass, test) for part in parts]
+        parts = [_fitted_to_all(part, steering, one_pass, test, rng) for part in parts]
 
     shares = [part.share for part in parts]
     if test is not None and len(parts) > 1:
         held_out = [[logits_of(part.unseen, test.features, test.n_thresholds)] for part in parts]
-        shares = best_shares([test], held_out, COSTLY_GAIN).tolist()
+        shares = best_shares([test], held_out, least_gain(problem)).tolist()
     parts = [part for part, share in zip(parts, shares, strict=True) if share]
     shares = [share for share in shares if share]
 
@@ -192,79 +187,34 @@ def _with_models(model: JointMOL, models: ViewModels) -> JointMOL:
     return other
 
 
-def _fitted_to_all(part: _Part, sample: Problem, one_pass: Pass, check: Problem | None) -> _Part:
-    """The part after passes over all cases; unchanged if its models are not linear."""
+def _fitted_to_all(
+    part: _Part, sample: Problem, one_pass: Pass, check: Problem | None, rng: np.random.Generator
+) -> _Part:
+    """The part after passes over all cases; unchanged if its models are not linear.
+
+    It is fitted without the cases of `check` first. That fit also says which penalties suit so many
+    cases, and the last passes go on from it with those, and with all cases.
+    """
     if not LinearModels.suits(part.models):
         return part
     linear = LinearModels(part.models)
     on_sample = linear.ridge(sample)
-    totals_at: dict[bytes, Totals] = {}
+    left_out = [] if check is None else [check]
 
-    def sums_at(x: np.ndarray) -> _AllCases:
-        totals = one_pass(linear, x)
-        totals_at[x.tobytes()] = totals
-        return _AllCases(*totals, on_sample.at(x))
+    def of_others(x: np.ndarray) -> Totals:
+        return one_pass(linear, x).without(linear.totals(left_out, x))
 
-    x = fisher_scoring(sums_at, linear.penalties, linear.start, EFFORT)
-    at = _AllCases(*totals_at[x.tobytes()], on_sample.at(x))
+    unseen = descend(of_others, on_sample, Point(linear.start, of_others(linear.start)))
+    retuned = linear.retuned(sample, unseen.sums(on_sample), unseen.x, rng)
+    start = Point(unseen.x, Totals.of([unseen.totals, linear.totals(left_out, unseen.x)]))
+    final = descend(partial(one_pass, linear), Ridge(on_sample.problem, retuned.penalties), start)
 
-    # The last pass has paid for one more step.
-    slope = at.gradient + linear.penalties * x
-    final = x - solve(at, linear.penalties, slope, tolerance=0.05)
-    unseen = final
-    if check is not None:
-        of_check = linear.totals([check], x)
-        others = replace(at, curvature=(at.curvature - of_check.curvature).clip(0))
-        unseen = x - solve(others, linear.penalties, slope - of_check.gradient, tolerance=0.05)
-
-    growth = max(1.0, float(at.curvature.sum() / at.on_sample.curvature.sum()))
-    return _Part(
-        models=linear.models(final.astype(np.float32), at.curvature, growth),
-        unseen=linear.models(unseen.astype(np.float32), at.curvature, growth),
-        share=part.share,
-        recipe=part.recipe,
+    curvature = final.totals.curvature
+    growth = max(1.0, float(curvature.sum() / on_sample.at(final.x).curvature.sum()))
+    return part._replace(
+        models=retuned.models(final.x, curvature, growth),
+        unseen=linear.models(unseen.x, curvature, growth),
     )
-
-
-class Totals(NamedTuple):
-    """The loss of some cases, with its gradient and curvature, as `Sums` has them."""
-
-    loss: float
-    gradient: np.ndarray
-    curvature: np.ndarray
-
-    @classmethod
-    def of(cls, parts: Iterable[Totals | Sums]) -> Totals:
-        """The sum of the parts, in double precision."""
-        loss = 0.0
-        gradient = curvature = np.zeros(())
-        for part in parts:
-            loss += part.loss
-            gradient = gradient + part.gradient
-            curvature = curvature + part.curvature
-        return cls(loss, gradient, curvature)
-
-
-@dataclass(frozen=True)
-class _AllCases:
-    """The `Sums` of all cases. `on_sample` are the sample's, at the same parameters."""
-
-    loss: float
-    gradient: np.ndarray
-    curvature: np.ndarray
-    on_sample: Sums
-
-    def fisher_times(self, change: np.ndarray) -> np.ndarray:
-        """R (F + I) R, where F is the sample's, and the diagonal R makes its diagonal the true one.
-
-        By the identity, a category that the sample has hardly met is not tied to its neighbours.
-        """
-        R = np.sqrt(self.curvature / (self.on_sample.curvature + 1))
-        weights = R * per_threshold(change)
-        as_parameters = np.column_stack([np.zeros(len(weights)), weights / OWN]).astype(np.float32)
-        times_F = self.on_sample.fisher_times(as_parameters)[:, 1:] / OWN
-        product = R * (times_F + weights)
-        return np.column_stack([product.sum(axis=1), OWN * product]).astype(np.float32)
 
 
 class _SparseView:
@@ -352,13 +302,30 @@ class LinearModels:
         """The sums over the chunks. Designs are large, so each lives only for its chunk."""
         return Totals.of(self.ridge(chunk).at(parameters) for chunk in chunks)
 
+    def retuned(
+        self, sample: Problem, at: Sums, parameters: np.ndarray, rng: np.random.Generator
+    ) -> LinearModels:
+        """Sparse linear models under the penalties that this fit suggests; others as they are."""
+        models = {name: view.model for name, view in self._views.items()}
+        sparse = {name: m for name, m in models.items() if isinstance(m, SparseLinearModel)}
+        if len(sparse) < len(models):
+            return self
+        terms = {name: model.terms for name, model in sparse.items()}
+        encoded = {name: sample.features[name] for name in sparse}
+        families = Families(terms, encoded, sample.n_thresholds)
+        tuned = families.tuned(at, self.penalties, parameters, rng)
+        priors = self._by_view(prior_of(families.for_each_parameter(tuned)))
+        return LinearModels({name: replace(sparse[name], prior=priors[name]) for name in sparse})
+
     def models(self, parameters: np.ndarray, curvature: np.ndarray, growth: float) -> ViewModels:
         """The models of these parameters. The cases say `growth` times more than the sample did."""
-        weights = per_threshold(parameters)
-        models = {}
-        start = 0
-        for name, view in self._views.items():
-            rows = slice(start, start + len(view.weights))
-            models[name] = view.with_weights(weights[rows], curvature[rows], growth)
-            start = rows.stop
-        return models
+        weights = self._by_view(per_threshold(parameters))
+        curvatures = self._by_view(curvature)
+        return {
+            name: view.with_weights(weights[name], curvatures[name], growth)
+            for name, view in self._views.items()
+        }
+
+    def _by_view(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        ends = np.cumsum([len(view.weights) for view in self._views.values()])
+        return dict(zip(self._views, np.split(rows, ends[:-1]), strict=True))

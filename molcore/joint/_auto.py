@@ -104,6 +104,11 @@ SCORERS = {
 }
 
 
+def least_gain(problem: Problem) -> float:
+    """The share of the loss that a scorer must save, to be worth fitting to these cases."""
+    return LEAST_GAIN if problem.n_logits <= ALL_LOGITS else COSTLY_GAIN
+
+
 def _suits_kernel(problem: Problem) -> bool:
     views: list[Encoded] = [as_encoded(X) for X in problem.features.values()]
     widest = max(sum(X.blocks) + X.vectors.shape[1] for X in views)
@@ -191,8 +196,7 @@ class ScorerSelection:
             [attempt.held_out for attempt in self._attempts[candidate]] for candidate in candidates
         ]
         is_noisy = sum(len(np.unique(test.units.group)) for test in tests) < DECISIVE_GROUPS
-        least_gain = LEAST_GAIN if self._uses_all_cases else COSTLY_GAIN
-        shares = best_shares(tests, held_out, least_gain, keep_large=is_noisy)
+        shares = best_shares(tests, held_out, least_gain(self._problem), keep_large=is_noisy)
         if is_noisy and self._uses_all_cases:
             losses = np.array([self._held_out_loss(candidate) for candidate in candidates])
             is_close = losses <= BEHIND * losses.min()

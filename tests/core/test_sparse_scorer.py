@@ -12,9 +12,10 @@ from molcore._data.knowledge import gather_knowledge
 from molcore._encoding.terms import Design, Terms
 from molcore.columns import Encoded
 from molcore.joint import TreeScorer
+from molcore.joint._passes import Point, Totals, descend
 from molcore.joint._problem import Problem
+from molcore.joint._ridge import OWN, Effort, Ridge, determined_weights, per_threshold
 from molcore.joint._scorer import best_shares
-from molcore.joint._sparse import OWN, Effort, Ridge, per_threshold
 from molcore.joint._trees import replicated
 
 
@@ -49,6 +50,27 @@ def test_it_finds_the_minimum_that_a_general_optimiser_does(a):
     assert objective(ours) == pytest.approx(oracle.fun, rel=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_passes_reach_the_optimum_from_a_sample_that_is_sure_and_wrong(seed):
+    problem = problem_of(3, 3)[0]
+    penalties = np.full((7, 3), 0.01)
+    whole = Ridge(problem, penalties)
+    sample = Ridge(problem.sample(20, np.random.default_rng(seed)), penalties)
+    tried = []
+
+    def at(x):
+        return Point(x, Totals.of([whole.at(x)]))
+
+    def one_pass(x):
+        tried.append(at(x))
+        return tried[-1].totals
+
+    found = descend(one_pass, sample, at(sample.fit(sample.starting_point())))
+    optimum = at(whole.fit(whole.starting_point(), Effort(1e-8)))
+    assert found.objective(penalties) == min(point.objective(penalties) for point in tried)
+    assert found.objective(penalties) == pytest.approx(optimum.objective(penalties), rel=0.01)
+
+
 def test_the_count_of_determined_weights_is_the_trace_that_it_stands_for():
     problem, X, _ = problem_of(2, 1)
     ridge = Ridge(problem, np.full((7, 2), 20.0))
@@ -59,7 +81,7 @@ def test_the_count_of_determined_weights_is_the_trace_that_it_stands_for():
     )
     fisher = rows.T @ (p * (1 - p) * rows)
     exact = np.trace(np.linalg.solve(fisher + 20 * np.eye(14), fisher))
-    draws = [ridge.determined(x, rng).sum() for _ in range(300)]
+    draws = [determined_weights(ridge.at(x), ridge.penalties, rng).sum() for _ in range(300)]
     assert np.mean(draws) == pytest.approx(exact, rel=0.1)
 
 

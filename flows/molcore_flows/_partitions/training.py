@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 CHECKED_SHARE = 0.25
 """Beside the sample, this many times its cases are drawn to check the model of all cases on."""
+CHECKED_CASES = 2_500
+"""So many are drawn beside a small sample."""
 FEWEST_TO_CHECK = 1_000
 TRAIN, TEST = 0, 1
 """The columns of `Dataset.placed`."""
@@ -93,7 +95,10 @@ class Trainer:
         if with_holdout:
             placings = [None] * len(placings)
             placed = None
-        start, check = self._start_and_check(_to_learn_from(self.sample.dataset, placed), placings)
+        start, further = self._start_and_more(_to_learn_from(self.sample.dataset, placed), placings)
+        # Where the sample has nearly every group, other cases of its groups must choose the shares.
+        apart = _if_enough(further[~pd.Index(further.split_keys).isin(start.split_keys)])
+        check = apart or _if_enough(further)
         model = fitting.fitted(model, start)
         carried = internal.carried_to_all(
             model,
@@ -108,11 +113,11 @@ class Trainer:
         if not decisions:
             return carried.model
 
-        # Decisions are calibrated on the cases set aside to check on, or else by folds of the rest.
+        # Decisions are calibrated on the cases of other groups, or else by folds of the sample.
         def fold_model(rows: np.ndarray) -> Estimator:
-            return carried.unseen if check else fitting.refit(model, start[rows])
+            return carried.unseen if apart else fitting.refit(model, start[rows])
 
-        held = check or start
+        held = apart or start
         return internal.with_decisions(
             carried.model, decisions, recipe.seed, held.cases, held.ranks, fold_model
         )
@@ -132,13 +137,12 @@ class Trainer:
 
         return one_pass
 
-    def _start_and_check(
+    def _start_and_more(
         self, drawn: Dataset, placings: Sequence[Future | None]
-    ) -> tuple[Dataset, Dataset | None]:
-        """The cases to start from, and cases of other groups to check the result on.
+    ) -> tuple[Dataset, Dataset]:
+        """The cases to start from, and further cases to check the result on.
 
-        The former are those `drawn`, with an example of each category that they lack. There are
-        none of the latter if the sample has nearly every group.
+        The former are those `drawn`, with an example of each category that they lack.
         """
         data = self.sample.whole
         known = set(partitions.examples(drawn))
@@ -148,12 +152,15 @@ class Trainer:
             wanted.append(np.array(new, int))
             known.update(found.index)
         low = self.sample.share
-        high = low * (1 + CHECKED_SHARE)
+        high = low * (1 + max(CHECKED_SHARE, CHECKED_CASES / len(drawn)))
         further = data.each("Sampling", _further, placings, wanted, low=low, high=high)
         examples, check = (partitions.joined(parts) for parts in zip(*further, strict=True))
         start = partitions.joined([drawn.with_facts(placed=None), examples])
-        check = check[~pd.Index(check.split_keys).isin(start.split_keys)]
-        return start, check if len(check) >= FEWEST_TO_CHECK else None
+        return start, check[~check.keys.isin(start.keys)]
+
+
+def _if_enough(check: Dataset) -> Dataset | None:
+    return check if len(check) >= FEWEST_TO_CHECK else None
 
 
 def _to_learn_from(dataset: Dataset, placed: np.ndarray | None) -> Dataset:

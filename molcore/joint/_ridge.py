@@ -1,0 +1,255 @@
+"""Fits a linear score to the worst grades of cases.
+
+It fits z_ik = x_i . (w + OWN v_k) + b_k under a ridge penalty, without forming any dense square.
+Each step of Fisher scoring is solved by conjugate gradients, which need only products with the
+design. The parameters are one matrix. View after view, it has a row per term and then one for b.
+Its first column is w, which all thresholds share, and the others are the v_k.
+
+`solve` knows the cases only through `Sums`, so they may lie in partitions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
+
+from molcore._encoding.terms import Terms
+from molcore.columns._encoded import Encoded
+from molcore.joint._problem import Logits, Problem
+
+KINSHIP = 3.0
+"""A family's penalty is drawn towards the common one, as if by this many well-known weights."""
+OFFSET_PENALTY = 0.01
+
+OWN = 0.7
+"""How freely a threshold's weights may differ from those that all thresholds share."""
+INNER_STEPS = 15
+"""The most steps of conjugate gradients."""
+
+
+class Effort(NamedTuple):
+    """A fit ends after `most_steps`, or when a step gains under `tolerance` of the objective."""
+
+    tolerance: float
+    most_steps: int = 12
+
+
+FINAL_EFFORT = Effort(tolerance=3e-4)
+
+
+def per_threshold(parameters: np.ndarray) -> np.ndarray:
+    """Each threshold's weights and offset, shape (n_rows, K-1)."""
+    return parameters[:, :1] + OWN * parameters[:, 1:]
+
+
+class Sums(Protocol):
+    """The loss at some parameters, and its derivatives in them. Each is a sum over the cases."""
+
+    @property
+    def loss(self) -> float: ...
+
+    @property
+    def gradient(self) -> np.ndarray: ...
+
+    @property
+    def curvature(self) -> np.ndarray:
+        """The Fisher information of each weight in `per_threshold`, finding by finding."""
+
+    def fisher_times(self, change: np.ndarray) -> np.ndarray:
+        """The Fisher information of the parameters, times a change in them."""
+
+    def fisher_draw(self, rng: np.random.Generator) -> np.ndarray:
+        """Random values for the parameters, whose covariance is that information."""
+
+
+def fisher_scoring(
+    sums_at: Callable[[np.ndarray], Sums], penalties: np.ndarray, x: np.ndarray, effort: Effort
+) -> np.ndarray:
+    """The parameters of least penalised loss, starting from `x`."""
+
+    def objective(point: np.ndarray, sums: Sums) -> float:
+        return sums.loss + float(np.vdot(penalties * point, point)) / 2
+
+    at = sums_at(x)
+    value = objective(x, at)
+    for _ in range(effort.most_steps):
+        slope = at.gradient + penalties * x
+        direction = solve(at, penalties, -slope, tolerance=0.15)
+        for halvings in range(10):
+            length = 0.5**halvings
+            point = x + length * direction
+            at_point = sums_at(point)
+            gain = value - objective(point, at_point)
+            if gain > -0.1 * length * np.vdot(slope, direction):  # Armijo's rule
+                break
+        if not gain > 0:  # written so that NaN ends it too
+            break
+        x, at = point, at_point
+        value -= gain
+        if gain < effort.tolerance * value:
+            break
+    return x
+
+
+class Ridge:
+    """A problem whose features are a `Design` per view, and a penalty for each parameter."""
+
+    def __init__(self, problem: Problem, penalties: np.ndarray) -> None:
+        self.problem = problem
+        self.penalties = penalties.astype(np.float32)
+
+    @cached_property
+    def rows(self) -> dict[str, slice]:
+        """Each view's rows of the parameters."""
+        rows = {}
+        start = 0
+        for view, design in self.problem.features.items():
+            rows[view] = slice(start, start + design.width + 1)
+            start = rows[view].stop
+        return rows
+
+    def starting_point(self) -> np.ndarray:
+        """Weights of zero, and offsets that roughly fit the grades."""
+        start = np.zeros_like(self.penalties)
+        offset_rows = [rows.stop - 1 for rows in self.rows.values()]
+        start[offset_rows, 1:] = self.problem.initial_logits() / OWN
+        return start
+
+    def logits(self, parameters: np.ndarray) -> Logits:
+        weights = per_threshold(parameters)
+        return {
+            view: design.times(weights[self.rows[view]])
+            for view, design in self.problem.features.items()
+        }
+
+    def at(self, parameters: np.ndarray) -> SumsInMemory:
+        return SumsInMemory(self, parameters)
+
+    def fit(self, start: np.ndarray, effort: Effort = FINAL_EFFORT) -> np.ndarray:
+        return fisher_scoring(self.at, self.penalties, start, effort)
+
+
+class SumsInMemory:
+    """The `Sums` over the cases of one `Ridge`."""
+
+    def __init__(self, ridge: Ridge, parameters: np.ndarray) -> None:
+        self._ridge = ridge
+        self._designs = ridge.problem.features
+        self._at = ridge.problem.evaluate(ridge.logits(parameters))
+        self.loss = self._at.loss
+
+    @cached_property
+    def gradient(self) -> np.ndarray:
+        return self._in_parameters(self._at.gradient)
+
+    @cached_property
+    def curvature(self) -> np.ndarray:
+        by_view = [
+            design.squared.transposed_times(self._at.curvature[view])
+            for view, design in self._designs.items()
+        ]
+        return np.vstack(by_view)
+
+    def fisher_times(self, change: np.ndarray) -> np.ndarray:
+        return self._in_parameters(self._at.fisher_times(self._ridge.logits(change)))
+
+    def fisher_draw(self, rng: np.random.Generator) -> np.ndarray:
+        return self._in_parameters(self._at.fisher_draw(rng))
+
+    def _in_parameters(self, in_logits: Logits) -> np.ndarray:
+        """From derivatives in the logits to those in the parameters."""
+        in_weights = np.vstack(
+            [design.transposed_times(in_logits[view]) for view, design in self._designs.items()]
+        )
+        return np.column_stack([_row_sums(in_weights), OWN * in_weights])
+
+
+def solve(at: Sums, penalties: np.ndarray, target: np.ndarray, tolerance: float) -> np.ndarray:
+    """H^-1 target, where H is the Fisher information plus the penalties.
+
+    The preconditioner solves each term's small block of H exactly, by eliminating its v_k.
+    """
+    curvature = at.curvature
+    v_diagonal = OWN**2 * curvature + penalties[:, 1:]
+    coupling = OWN * curvature / v_diagonal
+    w_diagonal = penalties[:, 0] + _row_sums(curvature * penalties[:, 1:] / v_diagonal)
+
+    def times(flat: np.ndarray) -> np.ndarray:
+        x = flat.reshape(target.shape)
+        return (at.fisher_times(x) + penalties * x).ravel()
+
+    def precondition(flat: np.ndarray) -> np.ndarray:
+        residual = flat.reshape(target.shape)
+        w = (residual[:, 0] - _row_sums(coupling * residual[:, 1:])) / w_diagonal
+        v = residual[:, 1:] / v_diagonal - coupling * w[:, None]
+        return np.column_stack([w, v]).ravel()
+
+    shape = (target.size, target.size)
+    H = LinearOperator(shape, times, dtype=np.float32)
+    M = LinearOperator(shape, precondition, dtype=np.float32)
+    solution, _ = cg(H, target.ravel(), rtol=tolerance, maxiter=INNER_STEPS, M=M)
+    return np.reshape(solution, target.shape)
+
+
+def determined_weights(at: Sums, penalties: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Random numbers whose sum over many parameters is close to how many of them the data fix.
+
+    With F the Fisher information and H = F + penalties, that is a trace of H^-1 F. For b drawn with
+    covariance F, it is the mean of b * H^-1 b.
+    """
+    b = at.fisher_draw(rng)
+    return b * solve(at, penalties, b, tolerance=0.05)
+
+
+def _row_sums(matrix: np.ndarray) -> np.ndarray:
+    """Several times quicker than `sum(axis=1)` on a narrow matrix."""
+    return matrix @ np.ones(matrix.shape[1], matrix.dtype)
+
+
+class Families:
+    """The terms that come from one column are a family, and they share their penalties."""
+
+    def __init__(
+        self, terms: dict[str, Terms], encoded: dict[str, Encoded], n_thresholds: int
+    ) -> None:
+        offset = -1
+        rows = []
+        self._n_families = 0
+        for view, X in encoded.items():
+            in_view = terms[view].families(X)
+            rows += [self._n_families + in_view, np.array([offset])]
+            self._n_families += int(in_view.max(initial=-1)) + 1
+        family = np.concatenate(rows)
+        self._of_row = np.where(family == offset, self._n_families, family)  # offsets come last
+        self._n_thresholds = n_thresholds
+
+    def __len__(self) -> int:
+        return self._n_families
+
+    def for_each_parameter(self, penalties: np.ndarray) -> np.ndarray:
+        """The families' penalties, in the shape of the parameters."""
+        with_offsets = np.vstack([penalties, [OFFSET_PENALTY, OFFSET_PENALTY]])
+        columns = np.append(0, np.ones(self._n_thresholds, dtype=int))
+        return with_offsets[:, columns][self._of_row]
+
+    def tuned(
+        self, at: Sums, penalties: np.ndarray, x: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The families' penalties after one update, from the fit `x` under `penalties`.
+
+        MacKay's rule is the number of weights that the data fix, over the sum of their squares.
+        """
+        determined = self._sums(determined_weights(at, penalties, rng)).clip(0)
+        squares = self._sums(x**2)
+        common = (1 + determined.sum()) / (1 + squares.sum())
+        return (determined + KINSHIP) / (squares + KINSHIP / common)
+
+    def _sums(self, per_parameter: np.ndarray) -> np.ndarray:
+        """Shape (n_families, 2): over the shared weights, and over the thresholds' weights."""
+        of_shared = np.bincount(self._of_row, per_parameter[:, 0])
+        of_thresholds = np.bincount(self._of_row, per_parameter[:, 1:].sum(axis=1))
+        return np.column_stack([of_shared[:-1], of_thresholds[:-1]])
