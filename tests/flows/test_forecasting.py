@@ -14,11 +14,13 @@ from molcore import MolError
 from molcore._data.splits import case_folds
 from molcore._evaluation.severe import visited
 from molcore_flows import load_model
+from molcore_flows._grading.forecast import day_of
 from molcore_flows._serving.app import Service
 from molcore_flows._serving.following import Follower
 from molcore_flows.flows import forecast
 from molcore_flows.operations.training import train
 from molcore_schemas import load_spec
+from molcore_schemas.internal import Trained, load_upcoming
 from support import SCALE, command, mol, store_model
 
 CHANCES = [f"p_{grade}" for grade in SCALE]
@@ -197,3 +199,63 @@ def test_the_report_counts_what_a_budget_finds_and_the_flow_writes_the_list():
     done = forecast("spec.yaml", on=NEXT_WEEK, output="list-{date}.csv", top=10)
     assert (done["things"], len(pd.read_csv(f"list-{NEXT_WEEK}.csv"))) == (60, 10)
     assert done["expected_severe"] > 2 * done["expected_at_random"]
+
+
+def test_a_day_that_the_model_has_learned_from_is_refused_unless_accepted(trained):
+    visits, faults = simulated()
+    last_day = visits["day"].max()
+    visits = visits[visits["day"] < last_day]  # the model remembers what the files have lost
+    project(visits, faults[faults["visit"].isin(visits["visit"])])
+    with pytest.raises(MolError, match=f"up to {last_day:%Y-%m-%d}") as raised:
+        listed(trained, on=f"{last_day:%Y-%m-%d}")
+    assert raised.value.code == "hindsight"
+    accepted = listed(trained, "--accept", "hindsight", on=str(last_day), output="list.parquet")
+    assert "hindsight" in accepted["warning_codes"]
+
+
+def test_today_is_that_of_the_zone_that_is_given():
+    days = [day_of("today", zone) for zone in ("Etc/GMT+12", "Etc/GMT-12")]
+    assert pd.Timestamp(days[1]) - pd.Timestamp(days[0]) == pd.Timedelta(days=1)
+    with pytest.raises(MolError, match="not a time zone"):
+        day_of("today", "Europe/Atlantis")
+
+
+@pytest.mark.parametrize("more", [{}, {"histroy": []}, {"grade": None, "fault": []}])
+def test_a_request_without_its_history_is_refused(trained, more):
+    model, case = load_model(trained[0]), {"kitchen": "k7", "day": NEXT_WEEK, "seats": 20}
+    for request in ([case | more], pd.DataFrame([case | more])):
+        with pytest.raises(MolError, match="lacks the field 'history'"):
+            model.predict(request)
+    for nothing in ([], "[]"):
+        assert model.predict([case | {"history": nothing}])["grade"].notna().all()
+
+
+def upcoming_of(visits, faults, shared):
+    spec = load_spec(project(visits, faults, SPEC.replace("[seats]", f"[{shared}]")))
+    dataset, assumed = load_upcoming(spec, Trained(), on=NEXT_WEEK)
+    return dataset.cases.findings("track record").set_axis(dataset.when.names), assumed
+
+
+@pytest.mark.parametrize("shares", [[0.6, 0.2, 0.2], [0.8, 0.1, 0.1]])
+def test_a_lasting_category_is_carried_forward_and_that_of_a_visit_is_not(shares):
+    visits, faults = simulated()
+    visits, rng = visits.drop_duplicates(["kitchen", "day"]), np.random.default_rng(0)
+    visits = visits.sort_values("day")
+    drawn = pd.Series(rng.choice(["paper", "oil", "acid"], len(visits), p=shares), visits.index)
+    is_kept = (rng.random(len(visits)) < 0.5) & visits["kitchen"].duplicated()
+    visits["stock"] = drawn.mask(is_kept).groupby(visits["kitchen"]).ffill()
+    visits["call"] = rng.choice(["routine", "complaint"], len(visits), p=[0.7, 0.3])
+    known, assumed = upcoming_of(
+        visits, faults[faults["visit"].isin(visits["visit"])], "stock, call"
+    )
+    assert dict(known["stock"]) == dict(visits.groupby("kitchen")["stock"].last())
+    assert set(known["call"]) == {"routine"}
+    assert assumed["call"] == "routine, its commonest value"
+
+
+def test_a_forecast_for_a_day_is_at_the_time_when_visits_are():
+    visits, faults = simulated()
+    visits["day"] += pd.to_timedelta(9 + np.arange(len(visits)) % 3, "h")
+    known, assumed = upcoming_of(visits, faults, "day")
+    assert set(known["day"]) == {pd.Timestamp(f"{NEXT_WEEK} 10:00")}
+    assert "usual time of day" in assumed["day"]

@@ -14,6 +14,7 @@ from molcore import MolError
 from molcore_flows import load_model
 from molcore_flows._data import InMemory, open_data
 from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._partitions import versions
 from molcore_flows._partitions.cluster import connected
 from molcore_flows._partitions.data import Partitioned
 from molcore_flows._partitions.reading import read_partitions
@@ -361,3 +362,61 @@ def test_embeddings_are_computed_on_the_workers(dask):
     with connected(dask):
         found = np.array(list(EmbeddingCache("lengths", str.encode).embeddings(texts, embed)))
     assert found.tolist() == [[n, False] for n in range(40)]
+
+
+def codes_of(*arguments):
+    with pytest.raises(DataError) as error:
+        mol(*arguments)
+    return {(problem.file, problem.code) for problem in error.value.problems}
+
+
+def test_a_small_file_is_compared_with_the_others_as_in_memory(dask, monkeypatch):
+    monkeypatch.setenv("MOL_PARTITION_MB", "0.01")
+    spec = linked()
+    pipes = pd.read_csv("pipes1.csv", dtype=str)[:40]
+    pipes.assign(pipe="x" + pipes["pipe"], soil="").to_csv("pipes3.csv", index=False)
+    in_memory = codes_of("validate", spec)
+    assert {("pipes3.csv", "missing-findings"), ("pipes3.csv", "column-empty")} <= in_memory
+    assert codes_of("validate", spec, "--dask", dask) == in_memory
+
+
+def test_what_one_cell_shows_holds_in_every_partition(dask, monkeypatch):
+    """A date's order, a decimal comma, times as digits, a sparse column and a rare view."""
+    monkeypatch.setenv("MOL_PARTITION_MB", "0.01")
+    table = wide_table(500).assign(a1="1,234", a2="02/03/2024", b1="45", kind=None, of="other")
+    table.loc[77, ["a1", "a2", "b1", "kind", "of"]] = ["1,5", "13/03/2024", "1430", "flat", "c"]
+    view = "  c: {data: cases.csv, features: [b1], where: {of: c}}\n"
+    spec = load_spec(project(table, view + "columns: {a2: date, b1: time}\n"))
+    whole = load_dataset(spec)
+    with open_data(spec, dask) as data:
+        assert (data.digest, data.records.conventions) == (whole.digest, whole.conventions)
+
+
+def test_a_relative_path_starts_from_the_folder_of_the_command(dask):
+    spec = project(wide_table(100), "model: {base: sparse-linear}\nrefit: false\n")
+    store_model(load_spec(spec), Path("model"))
+    wide_table(30, seed=1, start=100).to_csv("new.csv", index=False)
+    arguments = ["--model", "model", "--data", "new.csv", "-o", "out.csv", "--dask", dask]
+    assert mol("predict", spec, *arguments)["cases"] == 30
+
+
+def test_a_worker_of_another_version_is_refused_whenever_it_joins(dask, monkeypatch):
+    with connected(dask) as cluster:
+        monkeypatch.setattr(versions, "RUNNING", {"maxordinal": "9.9"})
+        with pytest.raises(Unavailable, match="another version of maxordinal"):
+            cluster.result(cluster.submit(os.getpid))
+    with pytest.raises(Unavailable, match=r"worker tcp.* this command has 9\.9"):
+        mol("validate", linked(60), "--dask", dask)
+
+
+def test_a_run_ends_when_its_last_worker_is_lost(monkeypatch):
+    from distributed import LocalCluster
+
+    monkeypatch.setattr("molcore_flows._partitions.cluster.RETURN_SECONDS", 0)
+    with (
+        LocalCluster(n_workers=1, processes=False, protocol="tcp://", **LOOPBACK) as doomed,
+        open_data(load_spec(linked(60)), doomed.scheduler_address) as data,
+    ):
+        doomed.sync(doomed.workers[0].close)
+        with pytest.raises(Unavailable, match="last Dask worker was lost"):
+            data.survey()

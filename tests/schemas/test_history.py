@@ -141,3 +141,12 @@ def test_the_max_rule_is_assumed_only_where_a_case_has_findings_of_its_own(old, 
     spec = load_spec("spec.yaml")
     for form in (spec, spec.replace(seed=1), spec.for_storage()):
         assert form.model.method == method
+
+
+@pytest.mark.parametrize("periods", [(2021, 2022, 2190), (202111, 202201, 219006)])
+def test_a_visit_that_is_planned_for_a_later_year_is_not_clean(periods):
+    visits = pd.DataFrame({"visit": list("abc"), "kitchen": "k", "day": periods, "seats": 9})
+    faults = pd.DataFrame({"visit": ["a"], "kind": "mice", "size": 1.0, "grade": "high"})
+    spec = SPEC.replace("label: grade", "no_findings: lowest")
+    dataset = read(visits, faults, spec.replace("400 days", "all, grade: grade"))
+    assert list(dataset.ranks) == [2, 0, -1]

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from molcore import MolError
@@ -58,33 +59,38 @@ def read_partitions(cluster: Cluster, spec: Spec, trained: Trained | None = None
         raise MolError(message, code="not-partitioned")
     plan = partitions.Plan.of(spec, trained.spec if trained else None)
     shared_plan = cluster.shared(plan)
-    raw, n_rows = _deal_rows(cluster, plan, shared_plan)
+    (*raw, excerpt), n_rows = _deal_rows(cluster, plan, shared_plan)
+    reader = _Reader(cluster, shared_plan, raw, excerpt)
 
-    reading = _read_as_whole_files(cluster, raw, shared_plan, trained)
-    parts = reading.parts
-    census, filled = _census(cluster, reading.censuses)
-    problems = partitions.merged(census.problems, len(parts))
-    warnings: list[str] = [note.notice for note in partitions.merged(census.notes, len(parts))]
+    read = reader.read_as_whole_files(trained)
+    changes = cluster.submit(_compare, excerpt, shared_plan, read.how, read.known)
+    census, filled = _census(cluster, read.censuses)
+    evidence = cluster.result(changes)
+    how = cluster.result(read.how)
+    if not trained and not census.refused:
+        how, respelt = census.with_all_categories(spec, how)
+        if respelt:  # the excerpt's usual spelling is not that of all
+            read = reader.read(cluster.shared(how), read.known)
+            census, filled = _census(cluster, read.censuses)
+
+    problems = partitions.merged(census.problems, len(filled))
+    if not census.refused:  # a partition that is refused counts no case
+        evidence += census.missing_findings(spec)
+    if census.refused or evidence:
+        raise DataError([*problems, *evidence])
     if not any(filled):
         fault = "no usable row is left"
         empty = Problem(plan.sources[0].name, fault, "Check the file and `where`.", code="no-rows")
         raise DataError([*problems, empty])
 
-    how = cluster.result(reading.how)
-    if not trained:
-        how, respelt = census.with_all_categories(spec, how)
-        if respelt:  # the first partition's usual spelling is not that of all
-            readings = [cluster.shared(how)] * len(raw)
-            parts = cluster.map(_read, raw, readings, plan=shared_plan, known=reading.known)
-            census, filled = _census(cluster, cluster.map(partitions.Census.of, parts))
-
-    with_cases = [part for part, has_cases in zip(parts, filled, strict=True) if has_cases]
+    warnings: list[str] = [note.notice for note in partitions.merged(census.notes, len(filled))]
+    with_cases = [part for part, has_cases in zip(read.parts, filled, strict=True) if has_cases]
     datasets = _with_usual_groups(cluster, with_cases, census)
     conventions = dict(how.conventions)
     return Partitions(cluster, spec, datasets, census, conventions, problems, warnings, n_rows)
 
 
-class _Reading(NamedTuple):
+class _Read(NamedTuple):
     """Futures of each `Partition` and of its `Census`, and of what they were read by."""
 
     parts: list[Future]
@@ -93,41 +99,52 @@ class _Reading(NamedTuple):
     known: Future
 
 
-def _read_as_whole_files(
-    cluster: Cluster, raw: list[Future], plan: Future, trained: Trained | None
-) -> _Reading:
-    """Read every partition, and again if together they prove more of a file than some did alone.
+@dataclass(frozen=True, eq=False)
+class _Reader:
+    """Checks the partitions, given futures of the plan, their `raw` rows and the excerpt."""
 
-    Columns are read as the model did, or else as the first partition shows.
-    """
-    evidence: partitions.Evidence = {}
-    while True:
-        known = cluster.shared(evidence)
-        how = cluster.shared(trained) if trained else cluster.submit(_settle, raw[0], plan, known)
-        readings: list[Future | None] = [how] * len(raw)
-        if not trained:
-            readings[0] = None  # it is also checked as training data is
-        parts = cluster.map(_read, raw, readings, plan=plan, known=known)
-        censuses = cluster.map(partitions.Census.of, parts)  # before the parts go to the disk
-        shown = cluster.results("Checking partitions", cluster.map(_shown, parts))
-        further = partitions.further_evidence(evidence, map(pickle.loads, shown))
-        if further is None:
-            return _Reading(parts, censuses, how, known)
-        evidence = further
+    cluster: Cluster
+    plan: Future
+    raw: list[Future]
+    excerpt: Future
+
+    def read(self, how: Future, known: Future) -> _Read:
+        places = range(len(self.raw))
+        parts = self.cluster.map(_read, self.raw, places, plan=self.plan, how=how, known=known)
+        censuses = self.cluster.map(partitions.Census.of, parts)  # before the parts are spilled
+        return _Read(parts, censuses, how, known)
+
+    def read_as_whole_files(self, trained: Trained | None) -> _Read:
+        """Read every partition, and again if together they prove more of a file than some did.
+
+        Columns are read as the model did, or else as the excerpt shows.
+        """
+        cluster = self.cluster
+        evidence: partitions.Evidence | None = {}
+        while evidence is not None:
+            known = cluster.shared(evidence)
+            if trained:
+                how = cluster.shared(trained)
+            else:
+                how = cluster.submit(_settle, self.excerpt, self.plan, known)
+            read = self.read(how, known)
+            shown = cluster.results("Checking partitions", cluster.map(_shown, read.parts))
+            evidence = partitions.further_evidence(evidence, map(pickle.loads, shown))
+        return read
 
 
 def _deal_rows(
     cluster: Cluster, plan: partitions.Plan, shared_plan: Future
 ) -> tuple[list[Future], int]:
-    """A future of the raw rows of each partition, and the number of rows in all."""
+    """Futures of the raw rows of each partition and then of the excerpt, and the rows in all."""
     size = int(float(os.environ.get("MOL_PARTITION_MB") or PARTITION_MB) * 2**20)
     listing = cluster.map(_list_blocks, range(len(plan.sources)), plan=shared_plan, size=size)
     blocks = []
-    views = []
+    places = []
     for place, found in enumerate(_sound(cluster.results("Listing blocks", listing))):
         for block in found:
             blocks.append(cluster.submit(_read_block, shared_plan, place, cluster.shared(block)))
-            views.append(plan.sources[place].layout.view)
+            places.append(place)
     sizes = _sound(cluster.results("Reading blocks", cluster.map(_size, blocks)))
     row_counts, byte_counts = zip(*sizes, strict=True)
 
@@ -136,9 +153,11 @@ def _deal_rows(
     if any(column.encoder or column.declared_type == "image" for column in columns):
         # Such data has few bytes, and makes much work.
         n_parts = max(n_parts, min(cluster.n_threads, sum(row_counts) // FEWEST_ROWS))
-    starts = _rows_before(views, row_counts)
-    senders = cluster.map(_deal, blocks, starts, plan=shared_plan, n_parts=n_parts)
-    return cluster.shuffled(senders, n_parts), sum(row_counts)
+    starts = _rows_before([plan.sources[place].layout.view for place in places], row_counts)
+    by_source = pd.DataFrame(sizes).groupby(np.array(places)).sum().to_numpy().tolist()
+    shares = np.take(partitions.excerpt_shares(by_source), places).tolist()
+    senders = cluster.map(_deal, blocks, starts, shares, plan=shared_plan, n_parts=n_parts)
+    return cluster.shuffled(senders, n_parts + 1), sum(row_counts)
 
 
 def _rows_before(views: list[str | None], row_counts: Sequence[int]) -> list[int]:
@@ -163,7 +182,7 @@ def _sound(results: Iterator[Any]) -> list[Any]:
 
 
 def _census(cluster: Cluster, censuses: list[Future]) -> tuple[partitions.Census, list[bool]]:
-    """The counts of all partitions, and which have cases. Raises `DataError` with all problems."""
+    """The counts of all partitions, and which have cases."""
     census = partitions.Census()
     filled = []
     n_parts = len(censuses)
@@ -175,8 +194,6 @@ def _census(cluster: Cluster, censuses: list[Future]) -> tuple[partitions.Census
             stop = Problem("the data", fault, "Mend the above first.", code="too-large")
             census.problems.append(stop)
             break
-    if census.refused:
-        raise DataError(partitions.merged(census.problems, len(filled)))
     return census, filled
 
 
@@ -214,8 +231,8 @@ def _size(block: Any) -> tuple[int, int] | DataError:
     return block if isinstance(block, DataError) else partitions.size_of(block)
 
 
-def _deal(block: Any, start: int, plan: partitions.Plan, n_parts: int) -> list[bytes]:
-    return list(map(pickle.dumps, partitions.dealt(plan, block, start, n_parts)))
+def _deal(block: Any, start: int, share: float, plan: partitions.Plan, n_parts: int) -> list[bytes]:
+    return list(map(pickle.dumps, partitions.dealt(plan, block, start, n_parts, share)))
 
 
 def received(parcels: pd.DataFrame) -> list[Any]:
@@ -228,9 +245,19 @@ def _settle(parcels: pd.DataFrame, plan: partitions.Plan, known: partitions.Evid
 
 
 def _read(
-    parcels: pd.DataFrame, how: Trained | None, plan: partitions.Plan, known: partitions.Evidence
+    parcels: pd.DataFrame,
+    place: int,
+    how: Trained,
+    plan: partitions.Plan,
+    known: partitions.Evidence,
 ) -> partitions.Partition:
-    return partitions.read_partition(plan, received(parcels), how, known)
+    return partitions.read_partition(plan, received(parcels), how, known, is_first=place == 0)
+
+
+def _compare(
+    parcels: pd.DataFrame, plan: partitions.Plan, how: Trained, known: partitions.Evidence
+) -> list[Problem]:
+    return partitions.compared(plan, received(parcels), how, known)
 
 
 def _shown(partition: partitions.Partition) -> bytes:

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from enum import Enum
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from molcore_schemas._checking import building
-from molcore_schemas._checking.changes import check_changes, check_coverage
+from molcore_schemas._checking.changes import check_changes
 from molcore_schemas._checking.columns import Columns, each, hints
+from molcore_schemas._checking.coverage import check_coverage, coverage_of
 from molcore_schemas._checking.detectors import settle_blanks
 from molcore_schemas._checking.ids import in_one_spelling, number_groups, number_ids
 from molcore_schemas._checking.linking import Links, check_features, check_grades
@@ -27,6 +31,14 @@ from molcore_schemas._upcoming import upcoming
 from molcore_schemas._worksheets.answers import with_answers
 
 UNTRAINED = Trained()
+
+
+class Extent(Enum):
+    """How much of the data some tables hold. Only whole files are compared with each other."""
+
+    WHOLE = "all of it"
+    PARTITION = "one partition"
+    FIRST_PARTITION = "the partition of training data by which the features are judged"
 
 
 def load_dataset(spec: Spec) -> Dataset:
@@ -93,32 +105,30 @@ def read_tables(
     also: Sequence[str] = (),
     carry: Sequence[str] = (),
     unopened: Sequence[Problem] = (),
+    extent: Extent = Extent.WHOLE,
 ) -> Dataset:
     """Parse, check and link the tables. `unopened` says why further ones could not be read."""
     if not tables:
         raise DataError(unopened)
     in_files = tables[0].in_file
-    is_training = graded and not columns.trained
+    is_training = extent is Extent.FIRST_PARTITION or (graded and not columns.trained)
 
-    ids = number_ids(tables)
-    group_names = number_groups(tables, spec.group) if spec.group and in_files else None
-    select_rows(spec, tables)
-    settle_columns(spec, tables, columns)
-    for table in tables:
-        parse_table(table, columns)
+    ids, group_names = parse_tables(spec, tables, columns)
 
     overlaps: list[Problem] = []
     evidence: list[Problem] = []
     if in_files:
         for files in by_layout(tables):
             overlaps += unaccepted(spec, check_overlaps(spec, files))
-            evidence += unaccepted(spec, check_changes(files, columns))
+        if extent is Extent.WHOLE:
+            evidence += compare_files(spec, tables, columns)
     if unopened or overlaps:  # the checks across tables would only add the consequences
         raise DataError([*unopened, *overlaps, *_problems(tables), *evidence])
 
     links = Links(spec, tables, ids)
     dataset = building.build_dataset(spec, links, columns, group_names)
-    evidence += check_coverage(links)
+    if in_files and extent is Extent.WHOLE:
+        evidence += check_coverage(spec, coverage_of(dataset))
     if carry:
         dataset = dataset.with_facts(carried=building.carried_cells(links, carry))
     if graded:
@@ -136,6 +146,25 @@ def read_tables(
     if problems and not (may_skip and all(problem.skippable for problem in problems)):
         raise DataError(problems)
     return _without_faulty_cases(dataset, links, problems) if in_files else dataset
+
+
+def parse_tables(
+    spec: Spec, tables: list[ParsedTable], columns: Columns
+) -> tuple[dict[str, pa.Array], np.ndarray | None]:
+    """Keep the rows that count, and parse them. Returns the texts of the ids, and of the groups."""
+    ids = number_ids(tables)
+    group_names = number_groups(tables, spec.group) if spec.group and tables[0].in_file else None
+    select_rows(spec, tables)
+    settle_columns(spec, tables, columns)
+    for table in tables:
+        parse_table(table, columns)
+    return ids, group_names
+
+
+def compare_files(spec: Spec, tables: list[ParsedTable], columns: Columns) -> list[Problem]:
+    """The problems of parsed files that are written unlike the others of their table."""
+    changes = (problem for files in by_layout(tables) for problem in check_changes(files, columns))
+    return unaccepted(spec, changes)
 
 
 def settle_columns(spec: Spec, tables: list[ParsedTable], columns: Columns) -> None:

@@ -17,17 +17,24 @@ from molcore.columns import type_named
 from molcore.internal import Spellings, concat_arrays
 from molcore.limits import MAX_CATEGORIES
 from molcore_schemas._checking.columns import Columns
+from molcore_schemas._checking.coverage import Coverage, check_coverage, coverage_of
 from molcore_schemas._checking.ids import (
     number_ids,
     usual_groups,
 )
 from molcore_schemas._checking.linking import too_many_categories
 from molcore_schemas._checking.proofs import Evidence, Proofs
-from molcore_schemas._checking.reader import read_tables, settle_columns
+from molcore_schemas._checking.reader import (
+    Extent,
+    compare_files,
+    parse_tables,
+    read_tables,
+    settle_columns,
+)
 from molcore_schemas._checking.rows import select_rows
 from molcore_schemas._dataset import Dataset, Trained
 from molcore_schemas._partitions.dealing import Plan, Shard
-from molcore_schemas._problems import DataError, Problem
+from molcore_schemas._problems import DataError, Problem, unaccepted
 from molcore_schemas._profile import grade_counts
 from molcore_schemas._spec.model import Spec
 
@@ -52,12 +59,9 @@ class Partition:
     spellings: dict[str, Counter[str]] = field(default_factory=dict)
 
 
-def settled(plan: Plan, shards: Sequence[Shard], known: Evidence) -> Trained:
-    """Settle the columns' kinds and conventions by one partition.
-
-    It holds a random share of the rows of every file.
-    """
-    files = plan.opened(shards, Proofs(known))
+def settled(plan: Plan, excerpt: Sequence[Shard], known: Evidence) -> Trained:
+    """Settle the columns' kinds and conventions, once for all partitions."""
+    files = plan.opened(excerpt, Proofs(known))
     if files.problems:
         raise DataError(files.problems)
     columns = Columns(files.spec, {}, {})
@@ -68,24 +72,29 @@ def settled(plan: Plan, shards: Sequence[Shard], known: Evidence) -> Trained:
 
 
 def read_partition(
-    plan: Plan, shards: Sequence[Shard], how: Trained | None, known: Evidence
+    plan: Plan, shards: Sequence[Shard], how: Trained, known: Evidence, is_first: bool
 ) -> Partition:
     """Check one partition, with the columns as `how` has them and by what is `known` of its files.
 
-    With no `how` it settles them itself, and also judges whether the features are sound.
+    The first one of training data also judges whether the features are sound.
     """
     proofs = Proofs(known)
     files = plan.opened(shards, proofs)
-    how = how or Trained()
     columns = Columns(files.spec, how.kinds, how.conventions)
     graded = plan.trained is None
+    extent = Extent.FIRST_PARTITION if graded and is_first else Extent.PARTITION
 
     def notes() -> list[Problem]:
         return [note for table in files.tables for note in table.notes]
 
     try:
         dataset = read_tables(
-            files.spec, files.tables, columns, graded=graded, unopened=files.problems
+            files.spec,
+            files.tables,
+            columns,
+            graded=graded,
+            unopened=files.problems,
+            extent=extent,
         )
     except DataError as error:
         if error.problems[-1].code == "no-rows":  # other partitions may have some
@@ -103,6 +112,16 @@ def read_partition(
     )
 
 
+def compared(plan: Plan, excerpt: Sequence[Shard], how: Trained, known: Evidence) -> list[Problem]:
+    """Compare the files with each other, once for all partitions. Those report all else."""
+    files = plan.opened(excerpt, Proofs(known))
+    if not files.tables:
+        return []
+    columns = Columns(files.spec, how.kinds, how.conventions)
+    parse_tables(files.spec, files.tables, columns)
+    return compare_files(files.spec, files.tables, columns)
+
+
 @dataclass(eq=False)
 class Census:
     """What partitions hold, in a form that adds up.
@@ -110,6 +129,7 @@ class Census:
     Attributes
     ----------
     counts : as `grade_counts` gives them, and the numbers of "skipped" and "informative" cases.
+    coverage : `coverage_of`.
     sums : `Dataset.hash_sums`.
     spellings : `Columns.spellings`.
     groups : the names of the groups.
@@ -119,6 +139,7 @@ class Census:
     notes: list[Problem] = field(default_factory=list)
     refused: bool = False
     counts: Counter[Hashable] = field(default_factory=Counter)
+    coverage: Coverage = field(default_factory=Counter)
     sums: Any = 0
     spellings: dict[str, Counter[str]] = field(default_factory=dict)
     groups: list[pa.Array] = field(default_factory=list)
@@ -132,6 +153,7 @@ class Census:
         census.counts.update(grade_counts(dataset))
         census.counts["skipped"] = dataset.n_skipped_cases
         census.counts["informative"] = int(dataset.informative.sum())
+        census.coverage = coverage_of(dataset)
         census.sums = dataset.hash_sums()
         census.spellings = partition.spellings
         if dataset.cases.groups is not None and [dataset.spec.group] != dataset.spec.case:
@@ -143,12 +165,17 @@ class Census:
         self.notes += other.notes
         self.refused |= other.refused
         self.counts.update(other.counts)
+        self.coverage.update(other.coverage)
         self.sums = self.sums + other.sums
         for column, counts in other.spellings.items():
             self.spellings.setdefault(column, Counter()).update(counts)
         self.groups += other.groups
         if len(self.groups) > _MOST_GROUP_LISTS:
             self.groups = [pc.unique(pa.chunked_array(self.groups))]
+
+    def missing_findings(self, spec: Spec) -> list[Problem]:
+        """The problems of files whose cases lack their findings, in all partitions together."""
+        return unaccepted(spec, check_coverage(spec, self.coverage))
 
     def respelt_groups(self) -> dict[str, str]:
         """The usual spelling of each group that has several.

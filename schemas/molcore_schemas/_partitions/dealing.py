@@ -34,6 +34,9 @@ from molcore_schemas._worksheets.answers import answers_file
 
 PER_TEXT_BYTE, PER_ARROW_BYTE = 4, 3
 """What the reader needs at its peak, at the least, for each byte of text and of Arrow's columns."""
+EXCERPT_BYTES = 16 << 20
+EXCERPT_ROWS = 200, 100_000
+"""The fewest and the most rows of a large file that the excerpt has."""
 
 
 def least_memory(spec: Spec) -> int:
@@ -135,25 +138,43 @@ def size_of(shard: Shard) -> tuple[int, int]:
     return len(table) + len(table.damaged), n_bytes
 
 
-def dealt(plan: Plan, shard: Shard, rows_before: int, n_partitions: int) -> list[Shard]:
-    """Divide a block into a shard for each partition. All spellings of an id go to the same one."""
+def excerpt_shares(sizes: Sequence[tuple[int, int]]) -> list[float]:
+    """The share of each source that is in the excerpt, from its numbers of rows and of bytes.
+
+    Columns are settled and files compared on that excerpt, which has all of a small file.
+    """
+    shares = []
+    for n_rows, n_bytes in sizes:
+        affordable = n_rows * EXCERPT_BYTES / len(sizes) / max(n_bytes, 1)
+        shares.append(float(np.clip(affordable, *EXCERPT_ROWS)) / max(n_rows, 1))
+    return shares
+
+
+def dealt(
+    plan: Plan, shard: Shard, rows_before: int, n_partitions: int, excerpt_share: float
+) -> list[Shard]:
+    """Divide a block into a shard for each partition. All spellings of an id go to the same one.
+
+    A last shard repeats that share of the cases, for the excerpt.
+    """
     source = plan.sources[shard.place]
     table = shard.table
     numbers = shard.numbers + rows_before
 
-    def partitions_of(rows: Table, row_numbers: np.ndarray) -> np.ndarray:
-        hashes = _hashes(_parsed(plan, source, rows), row_numbers)
+    def partitions_of(hashes: np.ndarray) -> np.ndarray:
         return (hashes % np.uint64(n_partitions)).astype(np.uint16)
 
-    partition_of_row = partitions_of(table, numbers)
+    hashes = _hashes(_parsed(plan, source, table), numbers)
+    partition_of_row = partitions_of(hashes)
+    in_excerpt = np.flatnonzero(mixed(hashes) / 2.0**64 < excerpt_share)
     damaged = _damaged_rows(table)
-    partition_of_damaged = partitions_of(damaged, damaged.lines)
+    partition_of_damaged = partitions_of(_hashes(_parsed(plan, source, damaged), damaged.lines))
 
     order = np.argsort(partition_of_row, kind="stable")
     ends = np.bincount(partition_of_row, minlength=n_partitions).cumsum()
     arrays = [chained([array]).combine_chunks() for array in table.arrays]
     shards = []
-    for partition, rows in enumerate(np.split(order, ends[:-1])):
+    for partition, rows in enumerate([*np.split(order, ends[:-1]), in_excerpt]):
         damaged_lines = damaged.lines[partition_of_damaged == partition].tolist()
         part = replace(
             table,
