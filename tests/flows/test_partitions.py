@@ -258,7 +258,7 @@ def test_grades_are_the_same_and_in_the_same_order(dask, ending, read):
     for name in (f".{ending}", f"-findings.{ending}"):
         pd.testing.assert_frame_equal(read(f"here{name}"), read(f"there{name}"))
     for grade, total in results[0]["totals"].items():
-        assert results[1]["totals"][grade] == pytest.approx(total, rel=0.02)
+        assert results[1]["totals"][grade] == pytest.approx(total, abs=0.01)
 
 
 def test_warnings_of_partitions_come_once_for_each_column(dask):

@@ -70,8 +70,8 @@ def decode(path: Path, encoding: str, block: Block | None = None) -> str:
     except UnicodeError as error:
         raise _wrong_encoding(path.name, encoding, error, block.shift if block else 0) from None
     except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, BadZipFile) as error:
-        if isinstance(error, OSError) and error.errno:  # the file itself could not be read
-            raise
+        if isinstance(error, FileNotFoundError | PermissionError) or getattr(error, "errno", None):
+            raise  # the file itself could not be read. fsspec's errors have no number
         raise not_readable(path.name, ending, error) from None
 
 
