@@ -21,10 +21,13 @@ __all__ = [
     "without_secrets",
 ]
 
+# An address that was taken for a path has lost one of its two slashes.
+_WEB = r"\bhttps?://?"
 # A password may hold a slash, but what follows a host's colon and ends in a slash is a port.
-_USER_AND_PASSWORD = re.compile(r"(?<=://)(?:[^\s/:@]*:(?!\d+/)\S*@|[^\s/]*@)")
-_WEB_QUERY = re.compile(r"""(\bhttps?://[^\s?#'"<>]*)\?[^\s'"<>]*[^\s'"<>.,:;)]""")
-_OTHER_QUERY = re.compile(r"""(://[^\s?#'"<>]*)\?[\w.-]+=[^\s'"<>]*[^\s'"<>.,:;)]""")
+_USER_AND_PASSWORD = re.compile(rf"({_WEB}|://)(?:[^\s/:@]*:(?!\d+/)\S*@|[^\s/]*@)")
+_REST_OF_QUERY = r"""[^\s'"<>]*[^\s'"<>.,:;)]"""
+_WEB_QUERY = re.compile(rf"""({_WEB}[^\s?#'"<>]*)\?{_REST_OF_QUERY}""")
+_OTHER_QUERY = re.compile(rf"""(://[^\s?#'"<>]*)\?[\w.-]+={_REST_OF_QUERY}""")
 
 
 def without_secrets(text: str) -> str:
@@ -35,10 +38,11 @@ def without_secrets(text: str) -> str:
     >>> without_secrets("Cannot read https://ann:pw@host/cases.csv?sig=4711.")
     'Cannot read https://host/cases.csv.'
     """
-    if "://" not in text:
+    if ":/" not in text:
         return str(text)
-    text = _WEB_QUERY.sub(r"\1", text)
-    return _OTHER_QUERY.sub(r"\1", _USER_AND_PASSWORD.sub("", text))
+    for secret in (_WEB_QUERY, _USER_AND_PASSWORD, _OTHER_QUERY):
+        text = secret.sub(r"\1", text)
+    return text
 
 
 class MolError(ValueError):

@@ -91,6 +91,19 @@ def test_a_night_that_finds_the_champion_damaged_says_so_and_trains_another(monk
     assert b"s3cret-path" not in kept + json.dumps(first).encode()
 
 
+@pytest.mark.usefixtures("prefect_server")
+def test_under_a_schedule_a_failed_run_is_printed_and_logged_without_its_values(
+    monkeypatch, capsys
+):
+    monkeypatch.setenv("MOL_SCHEDULE_LOG", "schedule.log")
+    with pytest.raises(MolError, match="hgih"):
+        retrain(project(wide_table(50).replace("high", "hgih")))
+    started, failed = Path("schedule.log").read_text().splitlines()
+    assert "retrain started" in started
+    assert "retrain failed. The data has 1 problem. cases.csv, column 'grade'" in failed
+    assert ("hgih" in failed, failed in capsys.readouterr().err) == (False, True)
+
+
 def test_a_kept_champion_is_told_of_and_an_unchanged_night_is_not(monkeypatch):
     run = SimpleNamespace(id="1", parameters={"spec": project(wide_table(5), NOTIFY)})
     (tell,) = retrain.on_completion_hooks

@@ -116,10 +116,11 @@ def test_planted_names_and_secrets_are_in_nothing_that_is_written(
     with signed_folder(signature) as folder, webhook() as (hook, messages):
         monkeypatch.setenv("HOOK", hook)
         address = f"{folder}/lesions.csv?sv=2022&sig={quote(signature)}"
+        scored_on = "--data", address, "--accept", "seen-cases"
         Path("spec.yaml").write_text(CLINIC % (address, model))
         told = [
             train("spec.yaml"),
-            mol("evaluate", "spec.yaml", "--by", "surname", "--by", "number"),
+            mol("evaluate", "spec.yaml", "--by", "surname", "--by", "number", *scored_on),
         ]
         told.append(predict("spec.yaml", "grades.csv", [address]))
         assert told[-1]["cases"] == lesions["visit"].nunique()
@@ -173,6 +174,7 @@ def test_what_passes_the_gate_belongs_to_many_cases_in_several_groups(findings, 
         ("postgresql://ann:p/w?d@db/x?sslkey=k refused", "postgresql://db/x refused"),
         ("url='https://token@host:8/a.csv?s3cret', 403", "url='https://host:8/a.csv', 403"),
         ("abfs://files/a.csv?sig=a/b%3D.", "abfs://files/a.csv."),
+        ("/cwd/https:/ann@host/a.csv?sig=1: no such file", "/cwd/https:/host/a.csv: no such file"),
         ("s3://bucket/day?.csv", None),
         ("http://127.0.0.1:5000/#/runs?view=all and models:/wide@champion", None),
     ],

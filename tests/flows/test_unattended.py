@@ -53,6 +53,9 @@ def test_a_schedule_fires_against_a_real_mlflow_server_and_leaves_nothing(
             read_until(schedule.stdout, "Retraining wide")
             assert announced("prefect") != prefect_server
             assert eventually(ModelRegistry(Tracker(), "wide").champion, 180) == 1
+            assert "Decision: promoted" in read_until(schedule.stdout, "retrain finished")
+            journal = Path("elsewhere/logs/schedule-wide.log").read_text()
+            assert ("retrain started" in journal, "retrain finished" in journal) == (True, True)
             family = [
                 p
                 for top in (ui, schedule)

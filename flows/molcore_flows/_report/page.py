@@ -13,6 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from molcore import Assessment, MolError
 from molcore.decisions import decisions_of
+from molcore.errors import without_secrets
 from molcore.evaluation import Evaluation
 from molcore_flows._fitting import Estimator
 from molcore_flows._report import charts
@@ -87,7 +88,8 @@ def render_points(tables: dict[str, Any], spec: Spec, version: int | None) -> st
 def _render(body: str, **values: object) -> str:
     page = _environment().get_template("page.html.j2")
     title = body.removesuffix("_page")
-    return page.render(body=f"{body}.html.j2", title=title, today=date.today(), **values)
+    text = page.render(body=f"{body}.html.j2", title=title, today=date.today(), **values)
+    return without_secrets(text)
 
 
 def spec_text(spec: Spec) -> str:

@@ -4,6 +4,7 @@ import csv
 from datetime import datetime
 from pathlib import Path
 
+from molcore.errors import without_secrets
 from molcore_flows._runtime.settings import state_path
 from molcore_flows.operations import (
     Accept,
@@ -53,7 +54,7 @@ def evaluate(
         evaluation = on_holdout(bundle, declared, tables)
     details = evaluation.shown(records=True)
 
-    files = ", ".join(Path(name).name for name in data or ["its holdout"])
+    files = ", ".join(Path(without_secrets(name)).name for name in data or ["its holdout"])
     n_cases = details["cases"]
     subject = Subject(
         spec=stored.spec.replace(report=declared.report),

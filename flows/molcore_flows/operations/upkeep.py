@@ -71,14 +71,14 @@ def prune(
     days: Annotated[float, _NOT_NEGATIVE] = 30,
     dry_run: bool = False,
 ) -> dict[str, Any]:
-    """Remove old versions and cached files; never the champion, its anchors or the one before it.
+    """Remove old versions and embeddings; never the champion, its anchors or the one before it.
 
     Parameters
     ----------
     keep
         How many of the newest versions stay too.
     days
-        Cached files go once they have not been used for this long.
+        Embeddings and cached results go once they have not been used for this long.
     dry_run
         Only say what would go.
     """
