@@ -16,6 +16,8 @@ OFTEN = 0.1
 """A feature changes if this share of the cases differ in it from their thing's case before."""
 LASTING = 1 / 3
 """A category lasts if a case agrees with the one before by this much beyond chance (kappa)."""
+FEWEST_SUCCESSIONS = 20
+"""Fewer cases that follow another cannot show that a category does not last."""
 HARDLY_EVER = 0.01
 """With fewer of the cases at midnight, a day alone is not a moment at which a case could be."""
 LAST_CASE = "last_case"
@@ -143,6 +145,8 @@ def _lasts(values: pd.Series, thing: np.ndarray) -> bool:
     is far commoner than the rest that is seldom so, and it is enough that values clearly recur.
     """
     before, after = _successions(values, thing)
+    if len(after) < FEWEST_SUCCESSIONS:
+        return True
     n_values = max(before.max(), after.max()) + 1
     shares_before = np.bincount(before, minlength=n_values) / len(before)
     shares_after = np.bincount(after, minlength=n_values) / len(after)

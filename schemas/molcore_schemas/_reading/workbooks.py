@@ -169,7 +169,7 @@ def _joined_names(
 
 def _sheets(path: Path, decimal: str) -> tuple[dict[str, _Sheet], datetime]:
     """Read every sheet, and the day from which the workbook counts dates."""
-    with zipfile.ZipFile(path) as archive:
+    with path.open("rb") as stream, zipfile.ZipFile(stream) as archive:
         parts = [archive.read(name) for name in archive.namelist() if name.endswith(".xml")]
 
     def has(pattern: bytes) -> bool:
