@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import cache, partial, wraps
+from pathlib import Path
 from typing import Any
 from uuid import UUID
 
@@ -93,6 +94,14 @@ class Redacted(Exception):
 
     full: Exception
 
+    @classmethod
+    def of(cls, error: Exception, log: Path | None = None) -> Redacted:
+        """`log` is the file that has the whole error."""
+        words = fit_to_share(error)
+        redacted = cls(f"{words.rstrip('.')}. The details are in {log}" if log else words)
+        redacted.full = error
+        return redacted.with_traceback(error.__traceback__)
+
 
 def redacting(function: Callable[..., Returned]) -> Callable[..., Returned]:
     """The function, but raising a `Redacted` in place of any error."""
@@ -102,12 +111,8 @@ def redacting(function: Callable[..., Returned]) -> Callable[..., Returned]:
         try:
             return function(*arguments, **named)
         except Exception as error:
-            words = fit_to_share(error)
-            if not isinstance(error, MolError) and (log := keep_traceback(error)):
-                words = f"{words.rstrip('.')}. The details are in {log}"
-            redacted = Redacted(words)
-            redacted.full = error
-            raise redacted.with_traceback(error.__traceback__) from None
+            log = None if isinstance(error, MolError) else keep_traceback(error)
+            raise Redacted.of(error, log) from None
 
     return run
 
@@ -188,7 +193,8 @@ def _as_completed(
                 future = runner.submit(_run_job, {"parcel": _Parcel(jobs[position])})
                 pending[waiters.submit(future.result)] = position
             for done in wait(pending, return_when=FIRST_COMPLETED).done:
-                yield pending.pop(done), done.exception() or done.result()
+                outcome = done.exception() or done.result()
+                yield pending.pop(done), outcome.full if isinstance(outcome, Redacted) else outcome
 
 
 class _Parcel:
@@ -202,7 +208,10 @@ class _Parcel:
 def _run_job(parcel: _Parcel) -> dict[str, Any]:
     end_with_parent()
     with threadpool_limits(1):  # the jobs already fill the cores
-        return parcel.job()
+        try:
+            return parcel.job()
+        except Exception as error:
+            raise Redacted.of(error) from None
 
 
 def _started(flow: Flow, flow_run: FlowRun, state: State) -> None:

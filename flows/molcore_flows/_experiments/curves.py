@@ -17,6 +17,7 @@ from molcore_flows._experiments.sources import SpecSource
 from molcore_flows._fitting import Estimator
 from molcore_flows._fitting.fitting import fit
 from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._runtime.sharing import fit_to_share
 from molcore_plugins import Loss, load_registry
 from molcore_schemas import Dataset
 
@@ -110,7 +111,7 @@ def compare_strategies(
     outcomes = list(map(Outcome, names, experiment.repeat(arms, repeats)))
     failed = {outcome.label: outcome.error for outcome in outcomes if outcome.error}
     if "random" in failed:
-        raise MolError(failed["random"])
+        raise MolError(failed["random"], shareable=fit_to_share(failed["random"]))
     worked = {outcome.label: outcome.results for outcome in outcomes if not outcome.error}
 
     def summary_of(score: str) -> dict[str, Any]:

@@ -15,12 +15,13 @@ import numpy as np
 import pandas as pd
 
 from molcore import MolError
+from molcore.errors import Notice
 from molcore.evaluation import Estimate
 from molcore_flows._runtime.console import Counter, say
 from molcore_flows._runtime.files import atomically, write_text
 from molcore_flows._runtime.orchestration import Workers, orchestrator, retried_step
 from molcore_flows._runtime.settings import state_path
-from molcore_flows._runtime.sharing import fit_to_share, keep_traceback
+from molcore_flows._runtime.sharing import fit_to_share
 from molcore_flows._runtime.tracking import Run, tracked
 
 if TYPE_CHECKING:
@@ -186,9 +187,10 @@ class Experiment:
 
 
 def failure(error: BaseException) -> Result:
-    if not isinstance(error, MolError):
-        keep_traceback(error)
-    return {"error": fit_to_share(error)}
+    """The result of an arm that raised. Only the caller gets the words of an unforeseen error."""
+    if isinstance(error, MolError):
+        return {"error": error.shareable}
+    return {"error": Notice(f"{type(error).__name__}: {error}", shareable=fit_to_share(error))}
 
 
 def _path_of(arm: Arm, repeat: int) -> Path:

@@ -5,6 +5,7 @@ from typing import Any
 
 from molcore import MolError
 from molcore_flows._runtime.settings import state_path
+from molcore_flows._runtime.sharing import fit_to_share
 from molcore_flows.operations import Dask, DataDir, Names, OptionalOutput, SpecFile
 
 QUICK_REPEATS = 2
@@ -64,9 +65,13 @@ def compare(
         children = [ChildRun.of_method(outcome.label, outcome, params) for outcome in outcomes]
         running.log({"comparison.json": summary}, children, plot)
         if not summary["methods"]:
-            failures = (f"{label} failed: {error}" for label, error in summary["failed"].items())
-            raise MolError("\n".join(failures))
+            failed = summary["failed"]
+            raise MolError(_failures(failed), shareable=_failures(fit_to_share(failed)))
     return {"run_id": running.run.id, "plot": str(plot), **summary, "warnings": dataset.warnings}
+
+
+def _failures(errors: dict[str, str]) -> str:
+    return "\n".join(f"{label} failed: {error}" for label, error in errors.items())
 
 
 def reproduce(
