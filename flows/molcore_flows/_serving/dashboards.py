@@ -115,9 +115,10 @@ def _start_mlflow(host: str, port: int, store: str) -> Server:
     url = address(host, port)
     arguments = [
         *("-m", "mlflow", "server", "--host", host, "--port", str(port), "--workers", "1"),
-        *("--backend-store-uri", store, "--artifacts-destination", artifacts),
+        *("--artifacts-destination", artifacts),
     ]
-    env = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    # The store's address may hold a password, which `ps` would show on a command line.
+    env = {"MLFLOW_BACKEND_STORE_URI": store, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     if host not in (LOOPBACK, "localhost"):  # MLflow answers 403 to a name that it was not told of
         env["MLFLOW_SERVER_ALLOWED_HOSTS"] = url.removeprefix("http://")
         env["MLFLOW_SERVER_CORS_ALLOWED_ORIGINS"] = url

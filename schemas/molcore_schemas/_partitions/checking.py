@@ -19,10 +19,12 @@ from molcore.limits import MAX_CATEGORIES
 from molcore_schemas._checking.columns import Columns
 from molcore_schemas._checking.coverage import Coverage, check_coverage, coverage_of
 from molcore_schemas._checking.ids import (
+    composed,
     number_ids,
     usual_groups,
 )
 from molcore_schemas._checking.linking import too_many_categories
+from molcore_schemas._checking.opening import SpecFiles
 from molcore_schemas._checking.proofs import Evidence, Proofs
 from molcore_schemas._checking.reader import (
     Extent,
@@ -48,13 +50,15 @@ _MOST_GROUP_LISTS = 16
 class Partition:
     """What was read. There is no `dataset` if the data is `refused`, or if no case is left here.
 
-    `shown` is what its cells prove of how their files are written.
+    `shown` is what its cells prove of how their files are written. `groups` has the names in its
+    rows, also in those that are left out, as any of them may be the usual spelling of another.
     """
 
     dataset: Dataset | None
     problems: list[Problem]
     notes: list[Problem]
     shown: Evidence
+    groups: list[pa.Array]
     refused: bool = False
     spellings: dict[str, Counter[str]] = field(default_factory=dict)
 
@@ -81,6 +85,7 @@ def read_partition(
     proofs = Proofs(known)
     files = plan.opened(shards, proofs)
     columns = Columns(files.spec, how.kinds, how.conventions)
+    groups = _group_names(files)
     graded = plan.trained is None
     extent = Extent.FIRST_PARTITION if graded and is_first else Extent.PARTITION
 
@@ -98,8 +103,10 @@ def read_partition(
         )
     except DataError as error:
         if error.problems[-1].code == "no-rows":  # other partitions may have some
-            return Partition(None, error.problems[:-1], notes(), proofs.shown)
-        return Partition(None, error.problems, notes=[], shown=proofs.shown, refused=True)
+            return Partition(None, error.problems[:-1], notes(), proofs.shown, groups)
+        return Partition(
+            None, error.problems, notes=[], shown=proofs.shown, groups=[], refused=True
+        )
     for view, origins in dataset.origins.items():
         tables = [table for table in files.tables if view in table.layout.views]
         origins[ROW] = concat_arrays([table.row_numbers for table in tables])
@@ -108,8 +115,18 @@ def read_partition(
         dataset.problems,
         notes(),
         proofs.shown,
+        groups,
         spellings=columns.spellings(files.tables) if graded else {},
     )
+
+
+def _group_names(files: SpecFiles) -> list[pa.Array]:
+    """The different names in each table, if partitions could spell a group in different ways."""
+    column = files.spec.group
+    if not column or [column] == files.spec.case or files.spec.accepts("id-spelling", column):
+        return []
+    tables = [table for table in files.tables if table.table.has(column) and len(table)]
+    return [composed(table.cells(column).encoded()[1]) for table in tables]
 
 
 def compared(plan: Plan, excerpt: Sequence[Shard], how: Trained, known: Evidence) -> list[Problem]:
@@ -146,7 +163,9 @@ class Census:
 
     @classmethod
     def of(cls, partition: Partition) -> Census:
-        census = cls(partition.problems, partition.notes, partition.refused)
+        census = cls(
+            partition.problems, partition.notes, partition.refused, groups=partition.groups
+        )
         dataset = partition.dataset
         if dataset is None:
             return census
@@ -156,8 +175,6 @@ class Census:
         census.coverage = coverage_of(dataset)
         census.sums = dataset.hash_sums()
         census.spellings = partition.spellings
-        if dataset.cases.groups is not None and [dataset.spec.group] != dataset.spec.case:
-            census.groups = [pa.array(pd.unique(dataset.cases.groups), pa.string())]
         return census
 
     def add(self, other: Census) -> None:
