@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path, PurePath
-from typing import cast
+from typing import Any, cast
 from urllib.parse import parse_qsl
 
 from molcore import MolError
@@ -60,7 +60,7 @@ def location(entry: str) -> Path:
     from upath import UPath  # few specs need it, and every command would wait for it
 
     address, query = _without_query(entry)
-    options = {"params": parse_qsl(query, keep_blank_values=True)} if query else {}
+    options: dict[str, Any] = {"params": parse_qsl(query, keep_blank_values=True)} if query else {}
     try:
         # A worker or a server outlives a run, and so would its listings.
         path = UPath(address, use_listings_cache=False, **options)
