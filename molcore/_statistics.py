@@ -93,6 +93,16 @@ class Estimate:
         return float(2 * stdtr(self.freedom, -abs(self.mean) / self.error))
 
 
+def gain_of_any_mix(counts: np.ndarray, shares: np.ndarray, total: int | None = None) -> float:
+    """How much likelier counts are under their own shares than under these, as a logarithm.
+
+    What chance alone would gain is taken off. `total` also has any counts that are not given.
+    """
+    seen = counts > 0
+    ratios = counts[seen] / (total or counts.sum()) / shares[seen]
+    return max(float(counts[seen] @ np.log(ratios)) - max(len(ratios) - 1, 0) / 2, 0.0)
+
+
 def clump_size(values: np.ndarray, groups: np.ndarray) -> float:
     """How many cases count as one: from 1 if groups do not matter, to the size of a case's group.
 

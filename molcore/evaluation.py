@@ -10,7 +10,8 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "_evaluation.comparison": ["MEASURES", "Contest", "Entrant", "GateResult"],
         "_monitoring.drift": ["drift", "profile"],
         "_evaluation.evaluation": ["Evaluation", "evaluate"],
-        "_monitoring.expectations": ["FEWEST_CASES", "Surprise", "expectations", "surprises"],
+        "_monitoring.measures": ["Key", "Measured"],
+        "_monitoring.reference": ["FEWEST_CASES", "Reference", "Suspicion"],
         "_evaluation.misses": ["findings_of"],
         "_evaluation.scores": [
             "all_scores",

@@ -22,12 +22,10 @@ from molcore._pictures import UnusablePicture
 from molcore._statistics import spread_over
 from molcore._storage import stored
 from molcore.columns import ColumnError, ColumnType, Doubt, EncodedColumn
-from molcore.columns._base import ENOUGH_TO_JUDGE, type_of
+from molcore.columns._base import ENOUGH_TO_JUDGE, is_rare, type_of
 from molcore.columns._encoded import Compaction, Encoded
 from molcore.errors import MolError, did_you_mean, listed, warn
 
-RARELY = 0.001
-"""New values are surprising in a column if a smaller share of its training findings had one."""
 MOST_REMEMBERED = 50_000
 """More findings than this are encoded in chunks, so their converted columns would not be reused."""
 
@@ -68,7 +66,7 @@ class ViewEncoder:
     ----------
     types : each column's fitted type.
     embeddings : for the columns that an encoder turns into numbers, that encoder.
-    always_filled : the columns that had no empty cell in training.
+    always_filled : the columns that had no empty cell in training, a few odd ones aside.
     predictable : the columns in which training shows that new values are rare. A new city or
         street is ordinary, and a new kind of road surface is not.
     """
@@ -119,14 +117,12 @@ class ViewEncoder:
             parts.append(part)
             if groups is None or len(table) < ENOUGH_TO_JUDGE:
                 continue
-            if not kind.is_empty(values).any():
+            if is_rare(kind.is_empty(values).sum(), len(table)):
                 always_filled.append(name)
-            share_new = sum(
-                doubt.rows.mean() for doubt in kind.doubts(values) if doubt.rows is not None
-            )
+            n_new = sum(doubt.rows.sum() for doubt in kind.doubts(values) if doubt.rows is not None)
             if name not in embeddings:
-                share_new += _share_found_in_one_group(part, groups)
-            if share_new < RARELY:
+                n_new += _count_found_in_one_group(part, groups)
+            if is_rare(n_new, len(table)):
                 predictable.append(name)
         fitted = cls(view, types, embeddings, compaction(parts), always_filled, predictable)
         return fitted, _side_by_side(parts, len(table), np.float64, fitted.compaction)
@@ -245,7 +241,7 @@ class ViewEncoder:
             empty = column.kind.is_empty(column.values)
             n_empty = np.count_nonzero(empty)
             if n_empty:
-                message = f"is empty in {n_empty:,} findings, and never was in training."
+                message = f"is empty in {n_empty:,} findings, and hardly ever was in training."
                 yield Doubt("column-empty", message, empty)
 
 
@@ -266,20 +262,20 @@ def _side_by_side(parts: list[Encoded], n_rows: int, dtype: type, dense: Compact
     return replace(Encoded.side_by_side(parts, n_rows, dtype), compaction=dense)
 
 
-def _share_found_in_one_group(column: Encoded, groups: np.ndarray) -> float:
-    """The share of findings whose category or tag no other group has.
+def _count_found_in_one_group(column: Encoded, groups: np.ndarray) -> int:
+    """The number of findings whose category or tag no other group has.
 
     This is Good and Turing's estimate of how often a new group brings a new value.
     """
     if column.indicators is None:
-        return 0.0
+        return 0
     n_values = column.blocks[0]
     rows, values = column.indicators[:, :n_values].nonzero()
     some_group = np.empty(n_values, groups.dtype)
     some_group[values] = groups[rows]
     in_other_group = groups[rows] != some_group[values]
     n_in_others = np.bincount(values, weights=in_other_group, minlength=n_values)
-    return float((n_in_others[values] == 0).sum() / len(groups))
+    return int(np.count_nonzero(n_in_others[values] == 0))
 
 
 def compaction(columns: Sequence[Encoded]) -> Compaction:

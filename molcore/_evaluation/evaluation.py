@@ -25,7 +25,7 @@ from molcore._evaluation.scores import (
 from molcore._evaluation.severe import budget
 from molcore._evaluation.totals import against_records, calibration_doubt
 from molcore._evaluation.weak_spots import weak_spots
-from molcore._monitoring import Fitted
+from molcore._monitoring.measures import Fitted
 from molcore._monitoring.unusual import unusual_among
 from molcore._out_of_fold import Assessor
 from molcore._statistics import Estimate

@@ -32,7 +32,7 @@ from molcore._encoding.view import ViewEncoder, reading_once
 from molcore._sorted_classes import in_callers_order, refuse_renumbered_grades
 from molcore._statistics import Seed, seeded_generator
 from molcore._storage import NeverStored
-from molcore.columns._base import ENOUGH_TO_JUDGE
+from molcore.columns._base import ENOUGH_TO_JUDGE, is_rare
 from molcore.columns._encoded import Encoded
 from molcore.errors import MolError, collected_warnings, did_you_mean, listed, warn
 from molcore.metrics import Loss, confusion_of_ranks, resolve_loss
@@ -89,7 +89,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         P(grade > k) that give the grade instead; else None.
     prior_ : the distribution of grades in training.
     encoders_ : each view's encoder.
-    always_present_ : the views that every training case had.
+    always_present_ : the views that every training case had, a few odd ones aside.
     choices : what fitting chose, if it searched. It is not stored.
     repeated : the `choices` of another fit, if this one is to repeat them.
     """
@@ -222,7 +222,8 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         self.always_present_ = [
             view
             for view, segments in units.segments.items()
-            if len(segments.owners) == len(units) >= ENOUGH_TO_JUDGE
+            if len(units) >= ENOUGH_TO_JUDGE
+            and is_rare(len(units) - len(segments.owners), len(units))
         ]
 
         rng = seeded_generator(self.random_state)
@@ -255,6 +256,9 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
             )
             ranks[empty] = UNKNOWN
             proba[empty] = np.nan
+        if by_piece:
+            for reason, doubted in self._doubts_of_pieces(cases, by_piece).items():
+                doubts[reason] = doubted | doubts.get(reason, False)
         return Assessment(
             subject=cases,
             scale=self.classes_,
@@ -291,6 +295,12 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
                 if lacks_view.any():
                     doubts[f"column-empty:{view}"] = lacks_view & counts.any(axis=1)
         return {reason: doubted for reason, doubted in doubts.items() if doubted.any()}
+
+    def _doubts_of_pieces(
+        self, cases: Cases, by_piece: Mapping[str, pd.DataFrame]
+    ) -> dict[str, np.ndarray]:
+        """As `_doubts`, for what only shows once the pieces are graded."""
+        return {}
 
     def _encode_all(self, cases: Cases) -> dict[str, Encoded]:
         """The features of all findings."""

@@ -19,6 +19,7 @@ from molcore._data.splits import sample
 from molcore._methods import posterior
 from molcore._methods.base import Choices, chunks
 from molcore._methods.per_finding import FindingScores, PerFindingEstimator, per_view
+from molcore._methods.piece_doubts import piece_doubts
 from molcore._methods.pieces import PieceModel, fit_pieces, graded_pieces
 from molcore._out_of_fold import OutOfFold
 from molcore._statistics import Seed
@@ -266,6 +267,11 @@ class JointMOL(PerFindingEstimator):
             log_u, _ = log_softplus(z[np.arange(len(z)), k[graded.segments[view].owner]])
             log_weight[view] = self.dependence_ * log_u
         return shares_within_cases(log_weight, graded.segments, graded.n_cases)
+
+    def _doubts_of_pieces(
+        self, cases: Cases, by_piece: Mapping[str, pd.DataFrame]
+    ) -> dict[str, np.ndarray]:
+        return {} if self.pieces_ is None else piece_doubts(self.pieces_, cases, by_piece)
 
     def _by_piece(self, graded: FindingScores, case_ranks: np.ndarray) -> dict[str, pd.DataFrame]:
         if self.pieces_ is None:

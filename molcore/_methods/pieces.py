@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ from molcore._encoding.view import ViewEncoder
 from molcore._methods.base import chunks
 from molcore._out_of_fold import OutOfFold
 from molcore._storage import stored
+from molcore.columns._base import bulk_range
 from molcore.columns._encoded import Encoded
 from molcore.joint._problem import Logits, Pooled, Problem, log_softplus, logit_of
 from molcore.joint._scorer import Candidate, Recipe, ViewModels, logits_of
@@ -93,12 +94,14 @@ class PieceModel:
     encoders, models : by the keys of `cutting`.
     weights : a finding's logit is the first times that of the whole finding, plus the second times
         that of its pooled pieces, plus the third.
+    most_pieces : how many pieces a cell had in training at most, a few odd ones aside.
     """
 
     cutting: Cutting
     encoders: dict[str, ViewEncoder]
     models: ViewModels
     weights: list[float]
+    most_pieces: dict[str, int] = field(default_factory=dict)
 
     def encoded(self, cases: Cases) -> Iterator[EncodedPieces]:
         """The pieces of all cases, a few at a time, as they take much memory."""
@@ -242,9 +245,8 @@ def fit_pieces(
     positions = findings.sample_positions(TRIAL_CASES, rng)
     trial = findings.take(positions)
     trial_cases = cases[positions]
-    piece_encoders, bytes_per_piece = _fit_encoders(cutting, trial_cases, encoders)
+    model, bytes_per_piece = _unfitted_model(cutting, trial_cases, encoders)
     most_pieces = MOST_BYTES // bytes_per_piece
-    model = PieceModel(cutting, piece_encoders, models={}, weights=USUAL_WEIGHTS.tolist())
 
     def how_unusual(pieces: EncodedPieces) -> np.ndarray:
         tie_break = rng.random(len(pieces.features)) / 1e6
@@ -269,10 +271,10 @@ def fit_pieces(
     return model, PieceChoices(ridge.recipe(), weights)
 
 
-def _fit_encoders(
+def _unfitted_model(
     cutting: Cutting, cases: Cases, of_findings: dict[str, ViewEncoder]
-) -> tuple[dict[str, ViewEncoder], int]:
-    """The encoder of each view of pieces, and how many bytes an encoded piece takes."""
+) -> tuple[PieceModel, int]:
+    """A model that can encode pieces but not yet score them, and the bytes of an encoded piece."""
     pieces = cutting(cases)
     fitted = {}
     bytes_per_piece = 1
@@ -290,7 +292,11 @@ def _fit_encoders(
         some = sample(len(table), TRIAL_PIECES, np.random.default_rng(0))
         fitted[key], X = ViewEncoder.fit_encode(key, table.iloc[some], types, encoders)
         bytes_per_piece = max(bytes_per_piece, X.nbytes // len(X))
-    return fitted, bytes_per_piece
+    most = {
+        key: int(bulk_range(np.bincount(np.asarray(findings.parent)))[1])
+        for key, findings in pieces.by_view.items()
+    }
+    return PieceModel(cutting, fitted, {}, USUAL_WEIGHTS.tolist(), most), bytes_per_piece
 
 
 def _keep(

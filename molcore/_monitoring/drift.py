@@ -1,62 +1,74 @@
-"""Whether new cases look like those that a model was trained on.
+"""What a model stores of its training cases, and whether new ones have drifted away from them.
 
-A profile is plain JSON values, and is stored with the model: for each thing that is watched, its
-bins and a tally of them. docs/retraining.md says what is watched and how it is tested.
+A profile is plain JSON values, with an entry for each measure. docs/retraining.md says what is
+watched and how it is tested.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from molcore._assessment import Assessment
 from molcore._data.cases import Cases
-from molcore._data.scale import expected_ranks
-from molcore._data.splits import group_codes
-from molcore._monitoring import UNFAMILIAR, Fitted, measures
+from molcore._data.scale import UNKNOWN, expected_ranks
+from molcore._monitoring.learning import learn
+from molcore._monitoring.measures import UNFAMILIAR, Fitted, Key, Measure, Measured
+from molcore._monitoring.usual import Usual, describe
 
 NOTABLE = 0.1
 """A population stability index above this is commonly read as a real shift."""
 FALSE_ALARMS = 0.01
 """The chance of any alarm where nothing has changed, shared among all that is watched."""
-MOST_LEVELS = 20
 FEW = 3.0
 """Bins in which the smaller sample expects about this many values, or fewer, count for less."""
-
-
-class _Watched(TypedDict):
-    """One entry of a profile. The last three keys are a `Tally`, with 0 `groups` if not known."""
-
-    key: list[str]
-    bins: list[float] | list[str]
-    counts: list[int]
-    groups: float
-    between: list[list[float]] | None
+GRADES = Key("", "grades")
+PREDICTIONS = Key("", "predictions")
 
 
 def profile(
-    model: Fitted, cases: Cases, truth: np.ndarray, unseen: Assessment | None
+    model: Fitted,
+    cases: Cases,
+    truth: np.ndarray,
+    unseen: Assessment | None,
+    *,
+    periods: np.ndarray | None = None,
+    as_recorded: tuple[Cases, np.ndarray] | None = None,
 ) -> dict[str, Any]:
-    """What `drift` needs to know of a model's graded cases, whose ranks are `truth`.
+    """What `drift` and a `Reference` need to know of the cases that a model has learned from.
 
-    A model is surer of its own training cases, and finds their text more familiar. So those two
-    things are taken from `unseen`, its assessment of cases that it did not train on.
+    Parameters
+    ----------
+    truth : their ranks, with -1 for a case that has none.
+    unseen : the model's assessment of cases that it did not train on. It is surer of its own
+        training cases, and finds their text more familiar, so those two things come from here.
+    periods : when each case was recorded, if that is known.
+    as_recorded : if the cases read earlier ones, the cases with only their own findings, and their
+        ranks. A `Reference` compares those.
     """
-    samples = [_grades(cases, truth)]
-    samples += [sample for sample in _inputs(model, cases) if not sample.learned]
+    stored: dict[str, Any] = {"grouped": cases.groups is not None}
+    plain = Measured.of(model, cases)
+    if as_recorded is None:
+        usual = learn(plain, truth, periods)
+    else:
+        usual = {}
+        visits, ranks = as_recorded
+        recorded = learn(Measured.of(model, visits), ranks).values()
+        stored["recorded"] = [entry.as_json() for entry in recorded]
+        stored["grouped"] = visits.groups is not None
+
+    batch = _with_grades(Measured.of(model, cases, in_depth=True), truth)
+    watched = _tallied(batch, usual, learned=False)
     if unseen is not None:
-        samples.append(_predictions(unseen))
-        samples += [sample for sample in _inputs(model, unseen.subject) if sample.learned]
-    watched = [sample.as_watched() for sample in samples]
-    return {"watched": watched, "grouped": cases.groups is not None}
+        watched += _tallied(_of_assessment(model, unseen), {}, learned=True)
+    return stored | {"watched": [entry.as_json() for entry in watched]}
 
 
 def drift(
-    before: dict[str, Any],
+    before: Mapping[str, Any],
     model: Fitted,
     result: Assessment,
     truth: np.ndarray | None = None,
@@ -69,29 +81,31 @@ def drift(
     `truth`, are needed only for a shift in the grades. `new` is False if the model may have trained
     on them; its predictions, and how familiar their text is, then say nothing.
     """
-    cases = result.subject
-    watched = {tuple(entry["key"]): entry for entry in before["watched"]}
-    samples = [*_inputs(model, cases), _predictions(result)]
+    batch = _of_assessment(model, result)
     if truth is not None:
-        samples.append(_grades(cases, truth))
-    samples = [sample for sample in samples if sample.key in watched]
-    if not new:
-        samples = [sample for sample in samples if not sample.learned]
-    lacks_groups = before["grouped"] and cases.groups is None
+        batch = _with_grades(batch, truth)
+    entries = (Usual(**entry) for entry in before["watched"])
+    watched = [
+        usual
+        for usual in entries
+        if usual.name in batch.measures and (new or not _is_learned(usual.name))
+    ]
+    lacks_groups = before["grouped"] and not batch.has_groups
     shifts: dict[str, float] = {}
-    for sample in samples:
-        psi = _shift(watched[sample.key], sample, FALSE_ALARMS / len(samples), lacks_groups)
+    for usual in watched:
+        psi = _shift(usual, batch, FALSE_ALARMS / len(watched), lacks_groups)
         if psi is not None:
-            shifts[sample.what] = max(psi, shifts.get(sample.what, 0.0))
+            what = usual.name.in_words
+            shifts[what] = max(psi, shifts.get(what, 0.0))
     largest_first = sorted(shifts, key=lambda what: -shifts[what])
     return [{"what": what, "psi": shifts[what]} for what in largest_first]
 
 
-def _shift(entry: _Watched, sample: _Sample, level: float, lacks_groups: bool) -> float | None:
-    """The sample's stability index, if that is notable and significant at this level."""
-    between = None if entry["between"] is None else np.array(entry["between"])
-    then = Tally(np.array(entry["counts"]), entry["groups"], between)
-    now = sample.tally(entry["bins"])
+def _shift(usual: Usual, batch: Measured, level: float, lacks_groups: bool) -> float | None:
+    """The measure's stability index, if that is notable and significant at this level."""
+    between = None if usual.between is None else np.array(usual.between)
+    then = Tally(np.array(usual.counts), usual.groups, between)
+    now = _tally(usual, batch)
     psi = stability_index(then, now)
     if psi <= NOTABLE:
         return None
@@ -101,86 +115,42 @@ def _shift(entry: _Watched, sample: _Sample, level: float, lacks_groups: bool) -
         then = replace(then, n_groups=max(now.n_groups / growth, 1.0))
     elif lacks_groups:
         now = Tally(now.counts, max(then.n_groups * growth, 1.0))
-    n_ordered = len(entry["bins"]) + 1 if sample.numeric else 0
+    n_ordered = len(usual.bins) + 1 if batch.measures[usual.name].is_numeric else 0
     return psi if p_value(then, now, n_ordered) < level else None
 
 
-@dataclass(frozen=True)
-class _Sample:
-    """The values of one thing that is watched, each with its group.
-
-    `key` finds it in a profile, and `what` names it for people. It is `learned` if it looks
-    different on cases that the model was trained on.
-    """
-
-    key: tuple[str, ...]
-    what: str
-    values: pd.Series
-    groups: np.ndarray
-    learned: bool = False
-
-    @property
-    def numeric(self) -> bool:
-        return bool(self.values.dtype.kind in "iuf")
-
-    def bins(self) -> list[float] | list[str]:
-        """The deciles of numbers, or the commonest categories."""
-        if self.numeric:
-            return self.values.quantile(np.arange(1, 10) / 10).dropna().unique().tolist()
-        counts = self.values.value_counts()
-        return [str(name) for name in counts.index[counts > 0][:MOST_LEVELS]]
-
-    def tally(self, bins: list[float] | list[str]) -> Tally:
-        """The counts in these bins, and in two more: of other or higher values, and of empty."""
-        if self.numeric:
-            slots = np.searchsorted(bins, self.values.to_numpy(float, na_value=np.nan))
-        else:
-            codes, names = pd.factorize(self.values)
-            places = pd.Index(bins, dtype=object).get_indexer(list(map(str, names)))
-            slots = np.append(places, -1)[codes] % (len(bins) + 1)
-        slots = np.where(self.values.isna(), len(bins) + 1, slots)
-        return Tally.of(slots, len(bins) + 2, self.groups)
-
-    def as_watched(self) -> _Watched:
-        bins = self.bins()
-        tally = self.tally(bins)
-        return _Watched(
-            key=list(self.key),
-            bins=bins,
-            counts=tally.counts.tolist(),
-            groups=tally.n_groups,
-            between=None if tally.between is None else tally.between.round(6).tolist(),
-        )
+def _is_learned(key: Key) -> bool:
+    """Whether the measure looks different on cases that the model was trained on."""
+    return key == PREDICTIONS or key.aspect == UNFAMILIAR
 
 
-def _inputs(model: Fitted, cases: Cases) -> Iterator[_Sample]:
-    """Each view's presence, and each aspect of each of its features."""
-    groups = group_codes(cases.groups, len(cases))
-    for view, present in zip(cases.views, (cases.counts() > 0).T, strict=True):
-        yield _Sample(("presence", view), f"presence of {view}", pd.Series(present), groups)
-        if not present.any():
-            continue
-        groups_of_findings = groups[cases.case_index(view)]
-        table = measures(model.encoders_[view], cases.features(view))
-        for (column, aspect), values in table.items():
-            yield _Sample(
-                key=("feature", view, str(column), str(aspect)),
-                what=f"{column} in {view}",
-                values=values,
-                groups=groups_of_findings,
-                learned=aspect == UNFAMILIAR,
-            )
+def _tallied(batch: Measured, usual: Mapping[Key, Usual], learned: bool) -> list[Usual]:
+    """An entry for each measure of one kind, with how its groups differ. Some are known already."""
+    chosen = {key: each for key, each in batch.measures.items() if _is_learned(key) == learned}
+    others = {key: each for key, each in chosen.items() if key not in usual}
+    entries = []
+    for entry in (dict(usual) | describe(replace(batch, measures=others))).values():
+        tally = _tally(entry, batch)
+        between = None if tally.between is None else tally.between.round(6).tolist()
+        entries.append(replace(entry, groups=tally.n_groups, between=between))
+    return entries
 
 
-def _predictions(result: Assessment) -> _Sample:
-    groups = group_codes(result.subject.groups, len(result.ranks))
-    expected = pd.Series(expected_ranks(result.proba).round(9))
-    return _Sample(("predictions",), "predictions", expected, groups, learned=True)
+def _tally(usual: Usual, batch: Measured) -> Tally:
+    measure = batch.measures[usual.name]
+    return Tally.of(usual.binned.slots(measure), len(usual.binned), batch.groups[measure.case])
 
 
-def _grades(cases: Cases, truth: np.ndarray) -> _Sample:
-    groups = group_codes(cases.groups, len(cases))
-    return _Sample(("grades",), "grades", pd.Series(truth, dtype="category"), groups)
+def _of_assessment(model: Fitted, result: Assessment) -> Measured:
+    batch = Measured.of(model, result.subject, in_depth=True)
+    predictions = Measure(expected_ranks(result.proba).round(9), np.arange(len(batch)))
+    return replace(batch, measures=batch.measures | {PREDICTIONS: predictions})
+
+
+def _with_grades(batch: Measured, truth: np.ndarray) -> Measured:
+    graded = np.flatnonzero(truth != UNKNOWN)
+    grades = Measure.of(truth[graded].astype(str), graded)
+    return replace(batch, measures=batch.measures | {GRADES: grades})
 
 
 # Whether two samples of binned values differ by more than chance, where a group's values are alike.

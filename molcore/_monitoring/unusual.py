@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from molcore._data.cases import Cases
-from molcore._data.findings import Segments
+from molcore._data.findings import FeatureTable, Segments
 from molcore._data.splits import group_codes, group_folds
-from molcore._monitoring import UNFAMILIAR, Fitted, held_out_measures, measures
+from molcore._monitoring.measures import TREND, UNFAMILIAR, Fitted
 from molcore._storage import stored
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def learn_usual(
     for view, encoder in encoders.items():
         case = cases.case_index(view)
         parts = [np.isin(case, test) for _, test in folds]
-        table = held_out_measures(encoder, cases.findings(view), parts)
+        table = _held_out_measures(encoder, cases.findings(view), parts)
         for place, (key, values) in enumerate(table.items()):
             distance = np.zeros(len(case))
             new = np.zeros(len(case), dtype=bool)
@@ -77,7 +77,7 @@ def unusual_features(
 ) -> np.ndarray:
     """For each case None, or the feature in which it is most unlike training."""
     tables = {
-        view: measures(encoder, cases.features(view))
+        view: _measures(encoder, cases.features(view))
         for view, encoder in encoders.items()
         if len(cases.case_index(view))
     }
@@ -101,6 +101,31 @@ def unusual_among(
     """The column that `Unusual()` would add for `cases`, had the model been given that decision."""
     learned = learn_usual(model.encoders_, training, DEFAULT_SHARE, rng)
     return unusual_features(model.encoders_, learned.usual, learned.cut, cases)
+
+
+def _measures(encoder: ViewEncoder, table: FeatureTable | pd.DataFrame) -> pd.DataFrame:
+    """A row per finding, and a column per (feature, aspect), less the trend of dates."""
+    found = encoder.measures(table)
+    lasting = [place for place, (_, aspect) in enumerate(found.columns) if aspect != TREND]
+    return found.iloc[:, lasting]
+
+
+def _held_out_measures(
+    encoder: ViewEncoder, table: pd.DataFrame, parts: Sequence[np.ndarray]
+) -> pd.DataFrame:
+    """The measures of training findings, as they would be if each part had not been trained on.
+
+    Text always looks familiar to the vocabulary that was made from it. `parts` are masks.
+    """
+    found = _measures(encoder, table).copy()
+    learned = [place for place, (_, aspect) in enumerate(found.columns) if aspect == UNFAMILIAR]
+    if not learned:
+        return found
+    for part in parts:
+        if part.any() and not part.all():
+            unseen = _measures(encoder.refitted(table[~part]), table[part])
+            found.iloc[part, learned] = unseen[found.columns[learned]].to_numpy()
+    return found
 
 
 @stored("usual-values")

@@ -10,6 +10,7 @@ from typing import Any
 
 from molcore._storage import old_kinds
 from molcore._storage.kinds import Fields, kind_named
+from molcore._storage.old_profiles import upgraded_profile
 from molcore._storage.values import swapped
 
 Migration = Callable[[Fields], tuple[str, Fields]]
@@ -54,7 +55,10 @@ def _upgraded_method(method: object) -> object:
 def upgraded_header(header: Fields) -> Fields:
     """The content of an old `model.json` with all that today's has. Its `format` stays."""
     empty: Fields = {name: {} for name in _FACTS_ADDED_SINCE_FORMAT_1}
-    return old_kinds.upgraded_header(empty | header)
+    old = empty | header
+    # Before conventions were learned, {a,b} was no list of tags.
+    tags = {column: {"braces": False} for column, kind in old["kinds"].items() if kind == "tags"}
+    return old | {"conventions": tags | old["conventions"], "profile": upgraded_profile(old)}
 
 
 def _method(kind: str, fields: Fields) -> tuple[str, Fields]:

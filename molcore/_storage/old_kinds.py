@@ -83,29 +83,6 @@ MIGRATIONS: dict[str, Callable[[Fields], tuple[str, Fields]]] = {
 """For each old kind, what turns its stored fields into today's kind and fields."""
 
 
-def upgraded_header(header: Fields) -> Fields:
-    """An old `model.json` with its conventions, profile and expectations in today's form."""
-    # Before conventions were learned, {a,b} was no list of tags.
-    tags = {column: {"braces": False} for column, kind in header["kinds"].items() if kind == "tags"}
-    upgraded = header | {"conventions": tags | header["conventions"]}
-    if "features" in header.get("profile", ()):
-        upgraded["profile"] = _profile_of_format_1(header["profile"])
-    return upgraded
-
-
-def _profile_of_format_1(old: Fields) -> Fields:
-    """A profile for drift in today's layout. Format 1 knew nothing of groups or of aspects."""
-    ranks = [str(rank) for rank in range(len(old["grades"]))]
-    entries = [{"key": ["grades"], "bins": ranks, "counts": [*old["grades"], 0, 0]}]
-    for view, features in old["features"].items():
-        counts = [*old["views"][view], 0, 0]
-        entries.append({"key": ["presence", view], "bins": ["False", "True"], "counts": counts})
-        for name, entry in features.items():
-            entries.append({"key": ["feature", view, name, ""], **entry})
-    watched = [entry | {"groups": 0.0, "between": None} for entry in entries]
-    return {"watched": watched, "grouped": False}
-
-
 @stored("word-pairs")
 class SpacedWordPairs(WordPairs):
     """Format 2: as `word-weights`, but with no stems, and a word is a run of letters and digits."""

@@ -32,6 +32,9 @@ from molcore.errors import MolError, did_you_mean
 ENOUGH_TO_JUDGE = 50
 """With fewer training findings than this, no value is surprising."""
 
+FEWEST_TO_LEARN = 10
+"""A model has learned little of a value that fewer findings had."""
+
 Values = TypeVar("Values")
 """The form in which a type holds a column's cells, as its `values` gives them."""
 
@@ -262,7 +265,10 @@ class ColumnType(ABC, Generic[Values]):
 
     @classmethod
     def compare_files(cls, before: Array, after: Array) -> Change | None:
-        """Evidence that two files do not write the column alike, from their filled values."""
+        """Evidence that two files do not write the column alike, from their filled values.
+
+        Empty cells, and the values of floats and of categories, are compared anyway.
+        """
         return None
 
     @classmethod
@@ -286,6 +292,28 @@ class ColumnType(ABC, Generic[Values]):
     def without(value: object, part: str) -> object:
         """The cell without one of its `parts`, to explain what that part does to a grade."""
         return value
+
+
+def most_odd(n_findings: int) -> int:
+    """How many of so many training findings may be odd ones, which make nothing ordinary."""
+    if n_findings < ENOUGH_TO_JUDGE:
+        return 0
+    few = min(max(n_findings // 200, 1), FEWEST_TO_LEARN)
+    return max(few, n_findings // 1_000)
+
+
+def is_rare(count: float, n_findings: int) -> bool:
+    """Whether what so many training findings had is still a surprise in a new one."""
+    return count <= most_odd(n_findings)
+
+
+def bulk_range(numbers: np.ndarray) -> tuple[float, float]:
+    """The least and the largest number, without a few odd ones that lie far from the rest."""
+    ends = [most_odd(len(numbers)), -1 - most_odd(len(numbers))]
+    low, high = np.partition(numbers, ends)[ends]
+    with np.errstate(over="ignore"):
+        near = numbers[(numbers >= low - (high - low)) & (numbers <= high + (high - low))]
+    return float(near.min()), float(near.max())
 
 
 def inferred(column: pd.Series) -> str:

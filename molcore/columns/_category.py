@@ -17,7 +17,6 @@ from molcore.columns._encoded import Encoded, EncodedColumn, indicator_rows
 from molcore.columns._reading import (
     USUAL_MISSING,
     Array,
-    Change,
     ColumnReader,
     Convention,
     Proposal,
@@ -32,8 +31,6 @@ Coded = tuple[np.ndarray, list[str]]
 
 _FEWEST_TO_CONFLICT = 10
 """A spelling in fewer graded cells says nothing of its grades."""
-_LEAST_REPLACED = 0.1
-"""The share of a file's cells that must have other categories for its coding to be in doubt."""
 
 
 @dataclass(frozen=True)
@@ -218,18 +215,6 @@ class Category(ColumnType[Coded]):
         return listed([name[:24] for name in counts.index[counts > 0]], 3)
 
     @classmethod
-    def compare_files(cls, before: pd.Categorical, after: pd.Categorical) -> Change | None:
-        then, now = _counts(before), _counts(after)
-        if len(then) == len(now) == 1:  # such as the region that each file is about
-            return None
-        gone = _common_only_in(then, other=now)
-        new = _common_only_in(now, other=then)
-        if not gone or not new:
-            return None
-        evidence = f"its coding seems to change: it has {listed(new)}, and none of {listed(gone)}"
-        return Change("category-replaced", evidence, {"map": dict.fromkeys(new[:5], "...")})
-
-    @classmethod
     def spelling_conflict(cls, cells: Cells, ranks: np.ndarray, reader: ColumnReader) -> str | None:
         codes, texts = cells.distinct
         codes_by_name = defaultdict(list)
@@ -293,18 +278,3 @@ def _markers_that_are_categories(files: Sequence[tuple[ColumnReader, Cells]]) ->
         candidates.add("na")
     found = candidates & {text.lower() for text in texts}
     return found.difference(*(reader.format.blanks for reader in readers))
-
-
-def _counts(values: pd.Categorical) -> dict[str, int]:
-    counts = np.bincount(values.codes).tolist()
-    return {name: n for name, n in zip(values.categories.tolist(), counts, strict=False) if n}
-
-
-def _common_only_in(counts: dict[str, int], other: dict[str, int]) -> list[str]:
-    """The categories that are too common in `counts` for chance to keep them out of `other`."""
-    total = sum(counts.values())
-    least = max(0.02, 6 / min(total, sum(other.values()))) * total
-    common = {name: n for name, n in counts.items() if n >= least and name not in other}
-    if sum(common.values()) < _LEAST_REPLACED * total:
-        return []
-    return sorted(common, key=lambda name: -common[name])

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from molcore._spelling import value_key
 from molcore._statistics import spread_over
-from molcore.columns._base import ColumnError, ColumnType, Doubt, inferred, objects
+from molcore.columns._base import ColumnError, ColumnType, Doubt, bulk_range, inferred, objects
 from molcore.columns._cells import Arrow, Cells, byte_range, mask_of, matching
 from molcore.columns._encoded import Encoded, EncodedColumn
 from molcore.columns._numerals import (
@@ -52,7 +52,6 @@ SKEWED = 0.1
 """A column is skewed if its median lies within this share of one end of its usual range."""
 CODE_WORDS = {"type", "kind", "code", "class", "category", "method", "meth", "postcode", "zip"}
 """In a column's name, they say that its whole numbers name kinds and measure nothing."""
-_QUARTERS = np.array([1, 2, 3])
 
 
 @dataclass(frozen=True)
@@ -75,6 +74,7 @@ class Number(ColumnType[np.ndarray]):
     Attributes
     ----------
     range : the least and the largest value of training, sentinels aside.
+    bulk : the same without a few odd values far from the rest, if there were any.
     flagged : whether training had empty cells, which then get an indicator.
     bend : for a skewed column, (origin, step): values become asinh((x - origin) / step).
     fence : values beyond it are drawn in, to within a third of its width.
@@ -100,6 +100,7 @@ class Number(ColumnType[np.ndarray]):
     bend: tuple[float, float] | None = None
     fence: tuple[float, float] | None = None
     sentinels: list[float] = field(default_factory=list)
+    bulk: tuple[float, float] | None = None
 
     # Recognising.
 
@@ -256,6 +257,9 @@ class Number(ColumnType[np.ndarray]):
         unit = float(np.abs(tamed).max())
         number = cls(_range(known), flagged, unit, bend=bend, fence=fence, sentinels=sentinels)
         scaled = tamed / unit
+        low, high = bulk_range(known)
+        if low < high and (low, high) != number.range:
+            number = replace(number, bulk=(low, high))
         return replace(number, mean=float(np.mean(scaled)), spread=float(np.std(scaled)))
 
     def values(self, column: pd.Series) -> np.ndarray:
@@ -288,7 +292,7 @@ class Number(ColumnType[np.ndarray]):
         return np.isnan(values)
 
     def doubts(self, values: np.ndarray) -> Iterator[Doubt]:
-        low, high = self.range
+        low, high = self.bulk or self.range
         if not np.count_nonzero((values < low) | (values > high)):
             return
         reach = max(STRANGE * (high - low), abs(high) / 20) if self.spread else 0.0
@@ -309,13 +313,13 @@ class Number(ColumnType[np.ndarray]):
 
     @classmethod
     def compare_files(cls, before: np.ndarray, after: np.ndarray) -> Change | None:
-        then = before[:: 1 + len(before) // 2_000]
         now = after[:: 1 + len(after) // 2_000]
-        markers = [n for n in written_sentinels(now) if not before.min() <= n <= before.max()]
+        low, high = _range(before)
+        markers = [n for n in written_sentinels(now) if not low <= n <= high]
         if markers:
             evidence = f"it has {listed(markers)}, which may stand for no value"
             return Change("missing-marker", evidence, {"missing": markers})
-        return _change_of_unit(_quartiles(then), _quartiles(now))
+        return None
 
     @staticmethod
     def show(value: object) -> str:
@@ -427,28 +431,3 @@ def _tamed(
             beyond = np.log1p(np.abs(x - inside) / room)
             x = inside + np.sign(x - inside) * room * (1 - 1 / (1 + beyond))
     return x
-
-
-def _quartiles(values: np.ndarray) -> np.ndarray:
-    return np.sort(values)[len(values) * _QUARTERS // 4]
-
-
-def _change_of_unit(then: np.ndarray, now: np.ndarray) -> Change | None:
-    """Evidence of another unit, from the quartiles of two files."""
-    low, _, high = then
-    new_low, _, new_high = now
-    if low == high or new_low == new_high:  # such as the year itself
-        return None
-    with np.errstate(all="ignore"):
-        ratios = (now / then)[(then != 0) | (now != 0)]
-        stretch = (new_high - new_low) / (high - low)
-        one_factor = (np.abs(np.log(ratios / stretch)) < 0.2).all()
-    jump = max(stretch, 1 / stretch)
-    apart = new_low > high or new_high < low
-    if not ((one_factor and jump > 2.1) or (apart and jump > 1.5) or jump > 30):
-        return None
-    evidence = (
-        f"its unit seems to change: the middle half runs from {new_low:.4g} to "
-        f"{new_high:.4g}, against {low:.4g} to {high:.4g}"
-    )
-    return Change("unit-change", evidence, {"factor": "..."})

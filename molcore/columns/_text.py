@@ -78,7 +78,7 @@ class Text(ColumnType[np.ndarray]):
     def doubts(self, values: np.ndarray) -> Iterator[Doubt]:
         if self.usually_strange:
             return
-        strange = np.array([bool(text) and self._is_strange(text) for text in values], dtype=bool)
+        strange = np.array([bool(text) and self.is_strange(text) for text in values], dtype=bool)
         if strange.any():
             message = f"has no word that is familiar from training in {strange.sum():,} findings."
             yield Doubt("unfamiliar-text", message, rows=strange)
@@ -102,7 +102,7 @@ class Text(ColumnType[np.ndarray]):
         """The words that say something of a language or a topic: no lone Latin letter or digit."""
         return {word for word in words(text) if len(word) > 1 or not word.isascii()}
 
-    def _is_strange(self, text: str) -> bool:
+    def is_strange(self, text: str) -> bool:
         """Whether no word of the text is familiar. Its start nearly always settles that."""
         start = text[:80].rpartition(" ")[0]
         parts = (start, text)

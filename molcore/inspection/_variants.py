@@ -14,7 +14,7 @@ from molcore._data.scale import expected_ranks
 from molcore._data.splits import sample
 from molcore._out_of_fold import Assessor
 from molcore.errors import collected_warnings
-from molcore.inspection._values import parts_of, views_with, without_part
+from molcore.inspection._values import parts_of, without_part
 
 MOST_CELLS = 2_000_000
 
@@ -30,9 +30,14 @@ class Variant(NamedTuple):
     by_view: dict[str, np.ndarray]
 
 
-def variants(model: Assessor, cases: Cases, changes: Sequence[Change]) -> Iterator[Variant]:
-    """The outcome of each change alone. Many are assessed in one call, on copies of the cases."""
-    if hasattr(model, "decisions_"):  # they change no chance
+def variants(
+    model: Assessor, cases: Cases, changes: Sequence[Change], decided: bool = False
+) -> Iterator[Variant]:
+    """The outcome of each change alone. Many are assessed in one call, on copies of the cases.
+
+    A model's decisions change no chance, so they are left out unless the ranks are to be `decided`.
+    """
+    if hasattr(model, "decisions_") and not decided:
         model = model.estimator_  # type: ignore[attr-defined]
     cells = sum(cases.findings(name).size for name in cases.views)
     at_once = max(1, MOST_CELLS // max(cells, 1))
@@ -169,11 +174,8 @@ def raised_by(
     return pd.DataFrame((actual - without).T, rows, usual.columns)
 
 
-def could_be_worse(
-    model: Assessor, cases: Cases, column: Hashable, values: Sequence[Any]
-) -> np.ndarray:
-    """A mask of the cases that would get a more severe grade with one of these values."""
-    sizes = {view: len(cases.case_index(view)) for view in views_with(cases, column)}
-    changes = [{(view, column): [value] * n for view, n in sizes.items()} for value in values]
-    actual, *others = (variant.ranks for variant in variants(model, cases, [{}, *changes]))
+def could_be_worse(model: Assessor, cases: Cases, changes: Sequence[Change]) -> np.ndarray:
+    """A mask of the cases that would get a more severe grade after one of these changes."""
+    tried = variants(model, cases, [{}, *changes], decided=True)
+    actual, *others = (variant.ranks for variant in tried)
     return np.asarray(np.max(others, axis=0) > actual)

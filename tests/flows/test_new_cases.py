@@ -35,7 +35,7 @@ IN_MILLIMETRES = NEW.assign(a1=NEW["a1"] * 1000)
 
 
 def test_new_cases_in_another_unit_are_refused_among_many_old_ones_until_accepted(stored):
-    with pytest.raises(DataError, match=r"the 60 new cases, column 'a1'.*\[unit-change\]"):
+    with pytest.raises(DataError, match=r"the new cases, column 'a1'.*\[unit-change\]"):
         predicted(stored, IN_MILLIMETRES)
     assert not Path("out.csv").exists()
     assert predicted(stored, IN_MILLIMETRES, "--accept", "unit-change:a1")[0]["cases"] == 460
@@ -92,7 +92,8 @@ def test_a_value_for_every_case_gives_the_grades_and_totals_of_such_a_file(store
     supposed = mol("predict", project(table, KEYS), *options, "--set", "kind=flat")
     grades = pd.read_csv("out.csv")
     flat = table.assign(kind="flat")
-    assert mol("predict", project(flat, KEYS), *options)["totals"] == supposed["totals"]
+    of_file = mol("predict", project(flat, KEYS), *options, "--accept", "stuck-value:kind")
+    assert of_file["totals"] == supposed["totals"]
     assert grades.equals(pd.read_csv("out.csv"))
     assert supposed["totals"]["high"]["expected"] > supposed["totals_before"]["high"]["expected"]
     assert "does not show what the change would cause" in supposed["caution"]

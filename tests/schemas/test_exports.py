@@ -96,7 +96,7 @@ WORN = {
     ),
     "unit": (
         lambda t: t.assign(age=(t["age"] * 10).round()),
-        "its unit seems to change",
+        "the numbers are about 10 times the usual ones",
         in_2018("age", "{factor: 0.1}"),
     ),
     "overlap": (
@@ -135,7 +135,7 @@ def test_a_change_is_named_once_and_a_key_settles_it(name, clean):
 
 
 @pytest.mark.parametrize(
-    ("age", "words"), [(None, "67% of its cells are empty"), (-1, "it has -1, which may stand")]
+    ("age", "words"), [(None, "67% of the cells are empty"), (-1, "it has -1, which may stand")]
 )
 def test_cells_that_fall_empty_are_named(age, words):
     late = year(2018)
@@ -157,6 +157,61 @@ def test_grades_that_run_against_the_features_are_refused_though_their_mix_is_ev
     assert said() == ""
     write({2018: pd.concat([by_age(2018), swapped.replace(r"R2018", "R2019", regex=True)])})
     assert "2018.csv, column 'severity': from about line 602 to 1201" in said()
+
+
+def coded(number):
+    """`light` is a code that raises the grade, and is as often high as low."""
+    rng = np.random.default_rng(number)
+    table = year(number).assign(light=rng.integers(1, 6, 600), role="Driver")
+    ranks = np.maximum(np.digitize(table["age"], [65, 77]), np.digitize(table["light"], [5, 5]))
+    return table.assign(severity=np.array(["Slight", "Serious", "Fatal"])[ranks])
+
+
+@pytest.mark.parametrize("kind", ["number", "category"])
+@pytest.mark.parametrize("others", ["age, ", ""])
+def test_a_column_whose_codes_have_turned_round_is_named(kind, others):
+    text = SPEC.replace("age, role", others + "light") + f"  light: {kind}\n"
+    write({number: coded(number) for number in (2017, 2018, 2019)})
+    assert said(text) == ""
+    write({2018: coded(2018).assign(light=lambda table: 6 - table["light"])})
+    assert re.match(
+        r"The data has 1 problem.\s+2018.csv, column 'light'.*codes-reversed", said(text)
+    )
+    mended = in_2018("light", "{map: {1: 5, 2: 4, 4: 2, 5: 1}}")
+    assert said(text + mended) == ""
+
+
+def garbled(table):
+    rare = table.index % 7 == 0
+    return table.assign(role=table["role"].replace("Piéton", "PiÃ©ton").mask(rare, "DriverDriver"))
+
+
+@pytest.mark.parametrize(
+    ("wear", "code"),
+    [
+        (garbled, "category-replaced"),
+        (lambda table: table.assign(age=40.0), "stuck-value"),
+        (lambda table: table.assign(age=table["age"].mask(table.index > 300, 0)), "stuck-value"),
+        (
+            lambda table: table.assign(
+                age=table["age"].where(table.index > 300, table["age"] / 12)
+            ),
+            "unit-change",
+        ),
+    ],
+)
+@pytest.mark.parametrize("n_sound", [1, 4])
+def test_a_file_is_checked_as_new_cases_are_however_many_sound_ones_there_are(wear, code, n_sound):
+    write({2018 - n: year(2018 - n) for n in range(1, n_sound + 1)} | {2018: wear(year(2018))})
+    assert re.match(rf"The data has 1 problem.\s+2018.csv.*\[{code}\]", said())
+
+
+def test_a_trend_over_the_files_and_a_column_with_their_year_are_ordinary():
+    years = {number: year(number) for number in range(2010, 2018)}
+    write(
+        {n: table.assign(age=table["age"] * 1.2 ** (n - 2010), of=n) for n, table in years.items()}
+    )
+    assert said(SPEC.replace("age, role", "age, role, of")) == ""
 
 
 @pytest.mark.parametrize("again", ["shuffled", "pasted"])

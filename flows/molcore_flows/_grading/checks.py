@@ -5,46 +5,25 @@ Every command, the flows, the server and `load_model` grade through `grade`.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
-from enum import IntEnum
-from typing import Any
 
 import numpy as np
 
 from molcore import Assessment, Cases
 from molcore.errors import collected_warnings, issue, warn
-from molcore.evaluation import FEWEST_CASES, Surprise, surprises
+from molcore.evaluation import Key, Measured
 from molcore.inspection import could_be_worse
 from molcore.internal import UNKNOWN, decided
 from molcore_flows._fitting import Estimator
+from molcore_flows._grading.batches import Doubts, Verdict, judge, marks
 from molcore_flows._models.bundle import Bundle
 from molcore_schemas import Dataset, Spec
-from molcore_schemas.internal import Problem, known_before, name_key, refuse
 
-FEWEST_TO_REFUSE = 20
-"""In a smaller batch, the cases that show a change of recording are marked instead."""
-REMEDIES = {
-    "column-empty": "Check the export, and whether a file of findings is missing.",
-    "times-gone": "Export the dates with their times of day.",
-    "unit-change": "Convert them, or give this file a `factor` under `files` in the spec.",
-    "category-replaced": "Give the column a `map` from the new names to the old ones.",
-}
-
-Doubts = dict[str, np.ndarray]
-"""For each reason, such as "unit-change:depth", a mask of the cases that it concerns."""
-
-
-class Age(IntEnum):
-    """What a case was when the model was trained.
-
-    The cases of each age are checked apart, as many old cases would hide a change in the new ones.
-    """
-
-    NEW = 0
-    UNGRADED = 1
-    GRADED = 2
-    UNSURE = 3  # a model that was trained by partition knows only a sample of its cases
+BETWEEN_REASONS = "; "
+ONLY_RAISE = ("many-pieces",)
+"""Doubts that a grade is too high, which are no reason to withhold it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +42,7 @@ def grade(
     by_id: bool = False,
     as_batch: bool = True,
     supposed: Collection[str] = (),
+    verdict: Verdict | None = None,
 ) -> Graded:
     """Check the cases against the model's training, grade them, and withhold doubtful grades.
 
@@ -73,60 +53,16 @@ def grade(
     by_id : whether the cases have the ids that training knew them by. Otherwise all count as new.
     as_batch : whether the cases were recorded together. If not, each is only checked by itself.
     supposed : columns that have one value in every case on purpose, and so are not checked.
+    verdict : what `judge` has said of a batch that these cases are part of.
     """
-    expected = bundle.expectations
-    if supposed:
-        left_out = set(map(name_key, supposed))
-        expected = {
-            name: usual for name, usual in expected.items() if name_key(name) not in left_out
-        }
-    doubts: Doubts = {}
-    if as_batch and len(dataset) >= FEWEST_CASES:
-        ages = _ages(bundle, dataset) if by_id else np.full(len(dataset), Age.NEW)
-        doubts = _check_batches(bundle, expected, dataset.cases, ages)
+    if verdict is None:
+        verdict = judge(bundle, dataset, by_id=by_id, supposed=supposed) if as_batch else {}
+    doubts = marks(bundle, dataset, verdict, by_id=by_id)
     assessment = _assess(bundle.estimator, bundle.spec, dataset.cases, doubts)
-    # A model that expects nothing has no usual values to try in a doubtful one's place.
-    if assessment.doubts and expected:
-        assessment = _withholding(bundle.estimator, expected, assessment)
+    # A model from before there were checks gives every grade that it always gave.
+    if assessment.doubts and bundle.reference.usual:
+        assessment = _withholding(bundle, assessment)
     return Graded(bundle, dataset, assessment)
-
-
-def _ages(bundle: Bundle, dataset: Dataset) -> np.ndarray:
-    conditions = {
-        Age.UNSURE: ~bundle.can_tell(dataset),
-        Age.GRADED: known_before(dataset, bundle.grades_known, graded=True),
-        Age.UNGRADED: known_before(dataset, bundle.grades_known, graded=False),
-    }
-    return np.select(list(conditions.values()), list(conditions), Age.NEW)
-
-
-def _check_batches(
-    bundle: Bundle, expected: Mapping[str, Any], cases: Cases, ages: np.ndarray
-) -> Doubts:
-    """Refuse a large batch that is unlike training, and mark the cases of a small one."""
-    doubts: Doubts = {}
-    for age in np.unique(ages):
-        rows = np.flatnonzero(ages == age)
-        batch = cases if len(rows) == len(cases) else cases[rows]
-        found = list(surprises(expected, bundle.estimator, batch))
-        # Old records often lack a grade just because they lack values. That is no faulty export.
-        if len(rows) >= FEWEST_TO_REFUSE and age != Age.UNGRADED:
-            refuse_surprises(bundle.spec, found, len(rows))
-        for surprise in found:
-            reason = f"{surprise.code}:{surprise.column}"
-            marked = doubts.setdefault(reason, np.zeros(len(cases), bool))
-            marked[rows[surprise.cases]] = True
-    return doubts
-
-
-def refuse_surprises(spec: Spec, found: list[Surprise], n_cases: int) -> None:
-    """Raise a `DataError` for those that the spec does not accept."""
-    where = f"the {n_cases:,} new cases"
-    problems = [
-        Problem(where, each.evidence, REMEDIES[each.code], each.column, code=each.code)
-        for each in found
-    ]
-    refuse(spec, problems)
 
 
 def _assess(model: Estimator, spec: Spec, cases: Cases, batch_doubts: Doubts) -> Assessment:
@@ -141,7 +77,7 @@ def _assess(model: Estimator, spec: Spec, cases: Cases, batch_doubts: Doubts) ->
     doubts = dict(batch_doubts)
     for reason, marked in result.doubts.items():
         doubts[reason] = marked | doubts.get(reason, False)
-    doubts = {reason: marked for reason, marked in doubts.items() if not _accepted(spec, reason)}
+    doubts = {reason: marked for reason, marked in doubts.items() if not is_accepted(spec, reason)}
     result = replace(result, doubts=doubts)
 
     empty = result.ranks == UNKNOWN
@@ -155,7 +91,7 @@ def _assess(model: Estimator, spec: Spec, cases: Cases, batch_doubts: Doubts) ->
     return decided(model, result) if fills_in or doubts else result
 
 
-def _accepted(spec: Spec, reason: str) -> bool:
+def is_accepted(spec: Spec, reason: str) -> bool:
     """Whether `accept` covers a doubt. One about a view is covered by any of its features."""
     code, _, name = reason.partition(":")
     if code == "column-empty" and name in spec.earlier_views and name not in spec.feature_names:
@@ -166,22 +102,28 @@ def _accepted(spec: Spec, reason: str) -> bool:
 
 def _reasons_by_case(doubts: Doubts, n_cases: int) -> np.ndarray:
     reasons = np.full(n_cases, None)
-    for reason, marked in doubts.items():
-        reasons[marked] = [f"{other}; {reason}" if other else reason for other in reasons[marked]]
+    for reason, marked in sorted(doubts.items()):
+        others = reasons[marked]
+        reasons[marked] = [
+            other + BETWEEN_REASONS + reason if other else reason for other in others
+        ]
     return reasons
 
 
-def _withholding(model: Estimator, expected: Mapping[str, Any], result: Assessment) -> Assessment:
-    """A doubtful case keeps its grade only if no usual value in that column would raise it."""
+def _withholding(bundle: Bundle, result: Assessment) -> Assessment:
+    """A doubtful case keeps its grade only if no plausible value in that column would raise it."""
     could_rise = (result.ranks != UNKNOWN) & (result.ranks < len(result.scale) - 1)
-    withheld = np.zeros(len(result.ranks), bool)
+    by_column: Doubts = defaultdict(lambda: np.zeros(len(could_rise), bool))
     for reason, marked in result.doubts.items():
         code, _, column = reason.partition(":")
-        rows = np.flatnonzero(marked & could_rise & ~withheld)
-        common = list(expected.get(column, {}).get("common", ()))
-        if code == "new-category" and common and len(rows):
-            rows = rows[could_be_worse(model, result.subject[rows], column, common)]
-        withheld[rows] = True
+        if code not in ONLY_RAISE:
+            by_column[column] |= marked & could_rise
+    # Two columns could raise a grade together where neither does alone.
+    withheld = sum(by_column.values(), np.zeros(len(could_rise))) > 1
+    for column, marked in by_column.items():
+        rows = np.flatnonzero(marked & ~withheld)
+        if len(rows):
+            withheld[rows] = _could_be_raised(bundle, result.subject[rows], column)
     if withheld.any():
         reasons = ", ".join(result.doubts)
         warn(
@@ -191,3 +133,21 @@ def _withholding(model: Estimator, expected: Mapping[str, Any], result: Assessme
             about=reasons,
         )
     return replace(result, ranks=np.where(withheld, UNKNOWN, result.ranks))
+
+
+def _could_be_raised(bundle: Bundle, cases: Cases, column: str) -> np.ndarray:
+    """The cases whose grade a plausible value would raise, or for which none can be tried."""
+    spec = bundle.spec
+    # A thing's track record has means of such a column, which another cell would not change.
+    if any(column in spec.views[view].features for view in spec.earlier_views):
+        return np.ones(len(cases), bool)
+    measured = Measured.of(bundle.estimator, cases)
+    is_tried = np.zeros(len(cases), bool)
+    trials: dict[int, dict[tuple[str, Hashable], list[object]]] = defaultdict(dict)
+    for view in cases.views:
+        for number, values in enumerate(bundle.reference.plausible(measured, Key(view, column))):
+            trials[number][view, column] = values
+            is_tried[cases.case_index(view)] = True
+    if not is_tried.any():
+        return ~is_tried
+    return ~is_tried | could_be_worse(bundle.estimator, cases, list(trials.values()))

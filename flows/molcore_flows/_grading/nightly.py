@@ -17,10 +17,11 @@ from filelock import FileLock
 from pandas.util import hash_array, hash_pandas_object
 
 from molcore import MolError
-from molcore.errors import collected_warnings, shareable
+from molcore.errors import collected_warnings
 from molcore.evaluation import drift
 from molcore.internal import case_prefixed
 from molcore_flows._grading.checks import grade
+from molcore_flows._grading.lasting import released
 from molcore_flows._grading.model import Model
 from molcore_flows._grading.tables import case_table
 from molcore_flows._runtime.console import say
@@ -44,7 +45,8 @@ def grade_new_cases(model: Model, dataset: Dataset, path: Path, by_id: bool) -> 
     with FileLock(state_path("locks", f"output-{key}.lock")), collected_warnings() as warnings:
         file = GradeFile(path)
         digests = case_digests(dataset)
-        rows = np.flatnonzero(file.lacks(digests, model.version))
+        due = file.lacks(digests) | released(model, dataset, file.withheld(digests))
+        rows = np.flatnonzero(due)
         say(f"Grading {len(rows):,} new cases with version {model.version}")
         if not len(rows):
             return {"cases": 0, "grades": {}, "drift": [], "warnings": []}
@@ -76,8 +78,7 @@ def log_grades(run: Run, result: dict[str, Any], with_records: bool) -> None:
         {key: result[key] for key in ("model_uri", "output")},
         {"cases": result["cases"], "shifts": len(result["drift"]), **counts},
     )
-    warnings = result["warnings"] if with_records else shareable(result["warnings"])
-    run.log_files({"predictions.json": result | {"warnings": warnings}})
+    run.log_files({"predictions.json": result}, records=with_records)
 
 
 class GradeFile:
@@ -92,11 +93,18 @@ class GradeFile:
         self._path = path
         self._rows = _read(path)
 
-    def lacks(self, digests: np.ndarray, version: int | None) -> np.ndarray:
-        """Which cases are not in the file. One that another version left ungraded is not."""
-        rows = self._rows.reindex(columns=[DIGEST, "grade", "model_version"], fill_value="")
-        settled = (rows["grade"] != "") | (rows["model_version"] == str(version))
-        return ~pd.Index(digests, dtype=str).isin(rows[DIGEST][settled])
+    def lacks(self, digests: np.ndarray) -> np.ndarray:
+        """Which cases are not in the file with the findings that they have now."""
+        return ~pd.Index(digests, dtype=str).isin(self._rows[DIGEST])
+
+    def withheld(self, digests: np.ndarray) -> pd.DataFrame:
+        """The `doubt` and `model_version` of the cases that got no grade, by their positions."""
+        rows = self._rows.reindex(
+            columns=[DIGEST, "grade", "doubt", "model_version"], fill_value=""
+        )
+        ungraded = rows[rows["grade"] == ""].drop_duplicates(DIGEST, keep="last").set_index(DIGEST)
+        places = ungraded.index.get_indexer(pd.Index(digests, dtype=str))
+        return ungraded.iloc[places[places >= 0]].set_axis(np.flatnonzero(places >= 0))
 
     def add(self, table: pd.DataFrame, *, by_id: bool) -> None:
         """Save these rows. Unless `by_id`, their ids are row numbers, and name no earlier case."""

@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from molcore import MolError, internal
+from molcore.evaluation import Reference
 from molcore.internal import FORMAT, dump_estimator, load_estimator
 from molcore_flows._fitting import Estimator
 from molcore_plugins.internal import trusted_types
@@ -30,7 +31,7 @@ HEADER = "model.json"
 CASES = "cases.npz"
 SCORED = "scored-"
 """Comes before the names of the scored estimator's files."""
-FACTS = ("kinds", "conventions", "needs", "profile", "expectations", "calibration", "sampling")
+FACTS = ("kinds", "conventions", "needs", "profile", "calibration", "sampling")
 """The fields that stand in the header as they are."""
 _FAULTS_OF_A_HEADER = (KeyError, TypeError, AttributeError, json.JSONDecodeError, UnicodeError)
 _FAULTS_OF_AN_ARCHIVE = (EOFError, zipfile.BadZipFile, zlib.error)
@@ -49,7 +50,8 @@ class Bundle:
     estimator : the one that grades new cases. Unless `refit` is off, it has seen the holdout.
     kinds, conventions : each feature's type, and how training's files wrote it.
     needs : the plugins' packages, with versions, without which it cannot be loaded.
-    profile, expectations, calibration : for drift, for the checks of new cases, and for totals.
+    profile : what training was like, for drift and for the checks of new cases.
+    calibration : for the intervals of totals.
     trained_on : hashes of the cases that the scored model learned from.
     grades_known : hashes of all cases with their grades, as they were at training.
     sampling : if it was trained by partition, the "share" of the cases that those hashes are of.
@@ -65,7 +67,6 @@ class Bundle:
     conventions: dict[str, Any]
     needs: dict[str, str]
     profile: dict[str, Any]
-    expectations: dict[str, Any]
     calibration: dict[str, Any]
     scored_files: dict[str, bytes]
     sampling: dict[str, float] = field(default_factory=dict)
@@ -76,6 +77,11 @@ class Bundle:
         if not self.scored_files:
             return self.estimator
         return load_estimator(self.scored_files, trusted_types)
+
+    @cached_property
+    def reference(self) -> Reference:
+        """What batches of new cases are held against."""
+        return Reference.of(self.profile)
 
     @property
     def trained(self) -> Trained:

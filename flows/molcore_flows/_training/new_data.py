@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from molcore import Assessment
-from molcore.evaluation import Agreement, Surprise, drift, fault_of_batch, surprises
+from molcore.evaluation import Agreement, drift, fault_of_batch
 from molcore.internal import FEWEST_TO_COMPARE, expected_ranks, group_codes, sample
-from molcore_flows._grading.checks import refuse_surprises
+from molcore_flows._grading.batches import refuse_for_learning
 from molcore_flows._models.bundle import Bundle
 from molcore_schemas import Dataset
 from molcore_schemas.internal import grade_hashes, identity_hashes, known_before
@@ -61,19 +61,9 @@ class NewData:
         return self.graded & ~np.isin(self._identities, seen).any(axis=1)
 
     def refuse_other_recording(self) -> None:
-        """Refuse newly graded cases that were recorded unlike the old ones, as in another unit.
-
-        What the old cases show as well comes from a change to all records, or to the spec.
-        """
-        spec = self.dataset.spec
-        new = self.graded & ~self._old_cases
-        if new.sum() < FEWEST_TO_COMPARE or not self._old_cases.any():
-            return
-        if self.champion.mismatch(spec, self.dataset.kinds):
-            return
-        everywhere = {found.column for found in self._surprises(self.graded & self._old_cases)}
-        only_in_new = [found for found in self._surprises(new) if found.column not in everywhere]
-        refuse_surprises(spec, only_in_new, new.sum())
+        """Refuse newly graded cases that were recorded unlike the old ones, as in another unit."""
+        if not self.champion.mismatch(self.dataset.spec, self.dataset.kinds):
+            refuse_for_learning(self.champion, self.dataset)
 
     def shifts(self) -> list[dict[str, Any]]:
         """Drift among the newly graded cases, and among the new cases that have no grade yet.
@@ -140,10 +130,6 @@ class NewData:
             of_rows = self.dataset.origins[view]["file"]
             files[cases.case_index(view)] = of_rows[cases.features(view).labels].to_numpy(object)
         return files
-
-    def _surprises(self, cases: np.ndarray) -> Iterator[Surprise]:
-        champion = self.champion
-        return surprises(champion.expectations, champion.estimator, self.dataset.cases[cases])
 
     def _agreement(self, model: Bundle, cases: np.ndarray) -> Agreement:
         if cases.sum() < FEWEST_TO_COMPARE:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from molcore.errors import collected_warnings
-from molcore.evaluation import expectations, profile
+from molcore.evaluation import profile
 from molcore.internal import dump_estimator, sample
 from molcore_flows._data import Data
 from molcore_flows._fitting import Estimator
@@ -15,7 +15,7 @@ from molcore_flows._fitting.holdout import Split
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._models.bundle import Bundle
 from molcore_schemas import Dataset
-from molcore_schemas.internal import grade_hashes, identity_hashes
+from molcore_schemas.internal import as_visits, grade_hashes, identity_hashes
 
 PROFILED_CASES = 50_000
 IDLE_KEYS = ("data", "read", "worksheets", "answers", "notify", "accept", "report")
@@ -38,15 +38,22 @@ def pack(
     dataset = parts.dataset
     rng = np.random.default_rng(recipe.seed)
 
-    def some(among: np.ndarray) -> Dataset:
-        rows = np.flatnonzero(among)
-        return dataset[np.sort(rows[sample(len(rows), PROFILED_CASES, rng)])]
+    def learned(records: Dataset) -> Dataset:
+        rows = np.flatnonzero((records.ranks >= 0) | records.informative)
+        return records[np.sort(rows[sample(len(rows), PROFILED_CASES, rng)])]
 
-    graded = some(dataset.ranks >= 0)
-    learned = some((dataset.ranks >= 0) | dataset.informative)
+    some = learned(dataset)
+    visits = None if dataset.recorded is None else learned(as_visits(dataset))
     test = parts.test.cases[sample(len(parts.test), PROFILED_CASES, rng)]
     with collected_warnings():
-        usual = profile(scored, graded.cases, graded.ranks, scored.assess(test) if test else None)
+        usual = profile(
+            scored,
+            some.cases,
+            some.ranks,
+            unseen=scored.assess(test) if test else None,
+            periods=some.periods,
+            as_recorded=None if visits is None else (visits.cases, visits.ranks),
+        )
     return Bundle(
         served,
         dataset.spec,
@@ -56,7 +63,6 @@ def pack(
         conventions=dataset.conventions,
         needs=recipe.needs,
         profile=usual,
-        expectations=expectations(served, learned.cases, learned.periods),
         calibration=calibration,
         sampling={"share": share} if share < 1 else {},
         scored_files={} if served is scored else dump_estimator(scored),
