@@ -6,7 +6,14 @@ import lazy_loader
 __getattr__, __dir__, __all__ = lazy_loader.attach(
     "molcore",
     submod_attrs={
-        "_monitoring.agreement": ["Agreement", "fault_of_batch"],
+        "_monitoring.agreement": [
+            "Agreement",
+            "GradeFault",
+            "NewGrades",
+            "Predicted",
+            "UsualCases",
+            "fault_of_batch",
+        ],
         "_evaluation.comparison": ["MEASURES", "Contest", "Entrant", "GateResult"],
         "_monitoring.drift": ["drift", "profile"],
         "_evaluation.evaluation": ["Evaluation", "evaluate"],
@@ -20,6 +27,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
             "scores_of",
         ],
         "_evaluation.totals": ["expected_totals", "total_sums", "totals_of"],
+        "_evaluation.trial": ["Trial", "base_rates"],
         "_statistics": ["Estimate"],
     },
 )

@@ -49,6 +49,7 @@ class Evaluation:
     records : further tables, which do. They take the place of those of the same name.
     effects : the table of `feature_effects`.
     calibration : what `expected_totals` needs to know of the model.
+    tested : the cases, beside what the model says of them.
     """
 
     metrics: dict[str, float]
@@ -57,6 +58,7 @@ class Evaluation:
     effects: pd.DataFrame
     calibration: dict[str, Any]
     warnings: list[Notice]
+    tested: ScoredCases
 
     def shown(self, records: bool) -> dict[str, Any]:
         """The tables and warnings for a report, with or without what they say of single cases."""
@@ -145,7 +147,8 @@ def evaluate(
     warnings = notices(tested, details, group_name)
     prefix = "Among the test cases: "
     warnings += [Notice(prefix + w, w.code, prefix + w.shareable) for w in among]
-    return Evaluation(_metrics(tested, details, loss), details, records, effects, doubt, warnings)
+    metrics = _metrics(tested, details, loss)
+    return Evaluation(metrics, details, records, effects, doubt, warnings, tested)
 
 
 def _scored_sample(

@@ -117,6 +117,7 @@ def carried_to_all(
     shares = [share for share in shares if share]
 
     final = _with_models(model, mixed([part.models for part in parts], shares))
+    final.started_from = model
     unseen = _with_models(model, mixed([part.unseen for part in parts], shares))
     recipes = [part.recipe for part in parts if part.recipe is not None]
     if len(recipes) == len(parts):  # so that a refit leaves out those that have lost their share

@@ -92,6 +92,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
     always_present_ : the views that every training case had, a few odd ones aside.
     choices : what fitting chose, if it searched. It is not stored.
     repeated : the `choices` of another fit, if this one is to repeat them.
+    started_from : the model of a sample, if this one was carried on from it. It is not stored.
     """
 
     scale: Scale | None
@@ -105,6 +106,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
     always_present_: list[str]
     choices: Choices | None = None
     repeated: Choices | None = None
+    started_from: CaseEstimator | None = None
 
     @property
     @abstractmethod

@@ -69,6 +69,22 @@ def with_history(dataset: Dataset, records: Dataset | None = None) -> Dataset:
     )
 
 
+def blind_to(dataset: Dataset, hidden: np.ndarray, rows: np.ndarray) -> Cases:
+    """The cases at `rows` of a whole dataset, as they would be if the `hidden` had no grades."""
+    assert dataset.recorded is not None
+    records = replace(dataset.recorded, conventions=dataset.conventions)
+    of_findings = {
+        view: findings.grades.mask(hidden[findings.case])
+        for view, findings in records.cases.by_view.items()
+        if findings.grades is not None
+    }
+    ungraded = replace(records, cases=records.cases.with_finding_grades(of_findings)).with_facts(
+        own_low=np.where(hidden, 0, records.own_low),
+        own_high=np.where(hidden, len(records.scale) - 1, records.own_high),
+    )
+    return with_history(ungraded[rows], ungraded).cases
+
+
 def _last_graded(dataset: Dataset) -> str | None:
     """When the last case was of whose grade anything is known."""
     low, high = dataset.bounds

@@ -9,7 +9,7 @@ from molcore_schemas._checking.supposed import with_values
 from molcore_schemas._dataset import Trained, case_headings, moment_text
 from molcore_schemas._drafting import draft_spec
 from molcore_schemas._fields import defuse, restore
-from molcore_schemas._history import last_learned
+from molcore_schemas._history import blind_to, last_learned
 from molcore_schemas._holdout import (
     Sides,
     as_moment,

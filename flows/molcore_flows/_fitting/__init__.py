@@ -19,6 +19,9 @@ class Estimator(Protocol):
     @property
     def capabilities(self) -> Capabilities: ...
 
+    @property
+    def started_from(self) -> Estimator | None: ...
+
     def fit(
         self, cases: Cases, y: Any = None, *, at_least: Any = None, at_most: Any = None
     ) -> Self: ...

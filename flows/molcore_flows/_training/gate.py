@@ -1,4 +1,4 @@
-"""The gate of `mol retrain`: whether a challenger replaces the champion."""
+"""Whether a model becomes champion: as the first, or through the gate of `mol retrain`."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from molcore import MolError
 from molcore.decisions import decisions_of
 from molcore.errors import Notice, collected_warnings
 from molcore.evaluation import MEASURES, Contest, Entrant, GateResult
@@ -20,6 +21,7 @@ from molcore_flows._runtime.console import say
 from molcore_flows._runtime.orchestration import orchestrator, retried_step
 from molcore_flows._runtime.tracking import Run
 from molcore_flows._training.new_data import NewData, known_to
+from molcore_flows._training.steps import Candidate
 from molcore_schemas import Dataset
 from molcore_schemas.internal import sides
 
@@ -53,12 +55,40 @@ def check_new_cases(dataset: Dataset, models: ModelRegistry, champion: int) -> N
 
 
 @retried_step
+def crown_if_first(candidate: Candidate, models: ModelRegistry) -> int:
+    """Make the candidate the champion if there is none. Returns the champion's version."""
+    if champion := models.champion():
+        return champion
+    verdict = _as_first(candidate, models)
+    with models.lock:
+        if models.champion() is None:
+            models.promote(candidate.version, verdict.anchors, verdict.reason)
+        return models.champion() or candidate.version
+
+
+def _as_first(candidate: Candidate, models: ModelRegistry) -> GateResult:
+    """The verdict on a first model. With no champion to keep, one that fails is an error."""
+    fault = candidate.fault
+    if not fault:
+        return GateResult(True, "There was no champion yet.")
+    models.explain(candidate.version, f"Not promoted. {fault}")
+    models.tag(candidate.version, {"decision": "rejected"})
+    raise MolError(
+        f"{fault} So version {candidate.version} is registered, but is not the champion. Its "
+        f"report is {candidate.result['report']}. Check the grades, the features and the spec's "
+        f"`model`. To serve such a model all the same, add `accept: [{fault.code}]`.",
+        code=fault.code,
+    )
+
+
+@retried_step
 def compare(
-    dataset: Dataset, bundle: Bundle, models: ModelRegistry, challenger: int, champion: int | None
+    dataset: Dataset, candidate: Candidate, models: ModelRegistry, champion: int | None
 ) -> tuple[GateResult, list[dict[str, Any]]]:
-    """The verdict on the challenger, whose model is `bundle`, and the drift that was found."""
+    """The verdict on the candidate as a challenger, and the drift that was found."""
     if champion is None:
-        return GateResult(True, "There was no champion yet."), []
+        return _as_first(candidate, models), []
+    challenger = candidate.version
     say(f"Comparing with the champion, version {champion}")
     versions = models.versions()
     tagged = anchors_of(versions[champion])
@@ -67,8 +97,10 @@ def compare(
         number = tagged.get(f"anchor_{measure}", champion)
         anchors[measure] = number if number in versions else champion
     bundles = {number: models.load(number) for number in {champion, *anchors.values()}}
-    bundles[challenger] = bundle
+    bundles[challenger] = candidate.bundle
     verdict, shifts = pass_gate(dataset, bundles, challenger, champion, anchors)
+    if verdict.promote and candidate.fault:
+        verdict = GateResult(False, str(candidate.fault), verdict.tests)
     if not verdict.promote:
         by_hand = f"To replace it anyway: mol models promote {models.name!r} {challenger}"
         verdict = replace(verdict, reason=f"{verdict.reason} {by_hand}")

@@ -1,34 +1,24 @@
 """What has come in since the champion was trained: whether it has drifted, or makes no sense.
 
-This chooses the cases to look at, and names their files. The detectors are molcore's.
+This chooses the cases to look at. The detectors are molcore's.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from molcore import Assessment
-from molcore.evaluation import Agreement, drift, fault_of_batch
-from molcore.internal import FEWEST_TO_COMPARE, expected_ranks, group_codes, sample
+from molcore.evaluation import drift
+from molcore.internal import FEWEST_TO_COMPARE, sample
 from molcore_flows._grading.batches import refuse_for_learning
 from molcore_flows._models.bundle import Bundle
+from molcore_flows._training.new_grades import GradeCheck
 from molcore_schemas import Dataset
 from molcore_schemas.internal import grade_hashes, identity_hashes, known_before
 
 MOST_CASES = 50_000
-_FAULTS = {
-    "scrambled": (
-        "have little to do with their findings, as if they were scrambled: neither model predicts "
-        "them. Check how they were recorded or joined."
-    ),
-    "reversed": (
-        "look reversed: the worse the champion finds a case, the milder its recorded grade. Check "
-        "how they are coded; `files` in the spec can give one file a `map` of its own."
-    ),
-}
 
 
 def known_to(dataset: Dataset, *models: Bundle) -> Dataset:
@@ -91,52 +81,16 @@ class NewData:
         return sorted(found, key=lambda shift: -shift["psi"])
 
     def faulty_batch(self, challenger: Bundle) -> str | None:
-        """A message on new grades that are scrambled or reversed, if there are any.
-
-        Such grades reach the holdout too, where they favour a model that has learned less.
-        """
-        old_holdout = self.unseen_by(self.champion) & ~self.new_grades
-        new_holdout = self.unseen_by(challenger)
-        for place, batch in self._batches():
-            fault = fault_of_batch(
-                old=self._agreement(self.champion, old_holdout & ~batch),
-                new=self._agreement(self.champion, batch),
-                relearned=self._agreement(challenger, new_holdout & batch),
-            )
-            if fault:
-                return f"The {batch.sum():,} grades {place} {_FAULTS[fault]}"
-        return None
-
-    def _batches(self) -> Iterator[tuple[str, np.ndarray]]:
-        """Each file in which many grades are new or changed; and then all such grades together."""
-        files = self._file_of_each_case()
-        names = list(dict.fromkeys(files[self.new_grades]))
-        for name in names:
-            in_file = self.graded & (files == name)
-            new = in_file & self.new_grades
-            changed = new & self._old_cases
-            if changed.sum() > in_file.sum() / 4:  # the changed ones alone would look reversed
-                yield f"in {name}", in_file
-            if new.sum() >= FEWEST_TO_COMPARE:
-                yield f"that are new in {name}", new
-        if len(names) > 1:
-            yield f"that are new in {len(names)} files", self.new_grades
-
-    def _file_of_each_case(self) -> np.ndarray:
-        """The file of a finding of each case, in the first view that has one."""
-        cases = self.dataset.cases
-        files = np.full(len(cases), None)
-        for view in reversed(cases.views):
-            of_rows = self.dataset.origins[view]["file"]
-            files[cases.case_index(view)] = of_rows[cases.features(view).labels].to_numpy(object)
-        return files
-
-    def _agreement(self, model: Bundle, cases: np.ndarray) -> Agreement:
-        if cases.sum() < FEWEST_TO_COMPARE:
-            return Agreement()
-        rows, result = self._assessed(model, cases)
-        groups = group_codes(result.subject.groups, len(rows))
-        return Agreement.of(expected_ranks(result.proba), self._ranks[rows], groups)
+        """A message on new grades that are constant, scrambled or reversed, if there are any."""
+        check = GradeCheck(
+            self.dataset,
+            self.champion.scored,
+            known=self.graded & self._old_cases,
+            tested=self.unseen_by(self.champion) & ~self.new_grades,
+        )
+        regraded = self.new_grades & self._old_cases
+        relearned = (challenger.scored, self.unseen_by(challenger))
+        return check.first_fault(self.new_grades, regraded, relearned)
 
     def _assessed(self, model: Bundle, cases: np.ndarray) -> tuple[np.ndarray, Assessment]:
         """The positions of the marked cases, or of a sample of them, and their assessment."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from molcore.errors import Notice, collected_warnings
 from molcore.evaluation import Evaluation
@@ -20,13 +20,21 @@ from molcore_flows._runtime.orchestration import orchestrator, retried_step, ste
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tracking import Run
 from molcore_flows._training.packing import fingerprint, pack
+from molcore_flows._training.trial import fault_of_model
 from molcore_schemas import Dataset
 
 
-def train_and_register(
-    data: Data, recipe: Recipe, run: Run, models: ModelRegistry
-) -> tuple[dict[str, Any], Bundle]:
-    """Train a model on validated data. Returns what is reported, and the registered model."""
+class Candidate(NamedTuple):
+    """A registered model, what is reported of it, and why it failed its trial if it did."""
+
+    version: int
+    bundle: Bundle
+    result: dict[str, Any]
+    fault: Notice | None
+
+
+def train_and_register(data: Data, recipe: Recipe, run: Run, models: ModelRegistry) -> Candidate:
+    """Train a model on validated data, try it, and register it whatever the trial shows."""
     spec = data.records.spec
     parts = split(data, recipe)
     choices = tune(recipe, parts.train)
@@ -35,7 +43,9 @@ def train_and_register(
     served, n_served = scored, parts.n_train
     if spec.refit and parts.n_informative > parts.n_used:
         served, n_served, warnings = refit(data, parts, recipe, scored)
-    evaluation = replace(evaluation, warnings=[*parts.warnings, *warnings, *evaluation.warnings])
+    fault = try_model(scored, served, parts, evaluation)
+    warnings = [*([fault] if fault else []), *parts.warnings, *warnings, *evaluation.warnings]
+    evaluation = replace(evaluation, warnings=warnings)
     bundle = pack(scored, served, recipe, parts, evaluation.calibration, data.share)
     bundle = bundle.accepting(spec.lasting_accept)
 
@@ -57,7 +67,7 @@ def train_and_register(
         "version": number,
         "model_uri": models.uri(number),
     }
-    return result, bundle
+    return Candidate(number, bundle, result, fault)
 
 
 @retried_step
@@ -108,6 +118,14 @@ def refit(
     with collected_warnings() as warnings:
         served, n_cases = data.refit(parts, recipe, scored)
     return served, n_cases, warnings
+
+
+@step
+def try_model(
+    scored: Estimator, served: Estimator, parts: Split, evaluation: Evaluation
+) -> Notice | None:
+    say("Trying the model that would be served")
+    return fault_of_model(scored, served, parts, evaluation)
 
 
 def _settings(recipe: Recipe, choices: Choices, parts: Split, digest: str) -> dict[str, object]:
@@ -177,14 +195,3 @@ def write_report(run: Run, evaluation: Evaluation, subject: Subject) -> str:
     )
     orchestrator().summarise("Training summary", render_summary(evaluation, run.url))
     return str(path)
-
-
-@retried_step
-def crown_if_first(models: ModelRegistry, number: int) -> int:
-    """Make this version the champion if there is none. Returns the champion's version."""
-    if champion := models.champion():
-        return champion
-    with models.lock:
-        if models.champion() is None:
-            models.promote(number, {}, "There was no champion yet.")
-        return models.champion() or number

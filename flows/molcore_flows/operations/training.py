@@ -34,7 +34,7 @@ def train(
 ) -> dict[str, Any]:
     """Train a model, score it on the holdout, and register it.
 
-    The first model of a name becomes its champion.
+    The first model of a name becomes its champion, unless it is clearly worse than guessing.
 
     Parameters
     ----------
@@ -51,7 +51,7 @@ def train(
     from molcore_flows._models.registry import ModelRegistry
     from molcore_flows._models.upkeep import recover_champion
     from molcore_flows._runtime.tracking import tracked
-    from molcore_flows._training import steps
+    from molcore_flows._training import gate, steps
 
     declared = with_model(open_spec(spec, data_dir, accept, to_train=True), method, base, loss)
     with tracked(declared.name, "train") as run, open_data(declared, dask) as data:
@@ -60,8 +60,9 @@ def train(
         models = ModelRegistry(run.tracker, declared.name)
         repairs = recover_champion(models, declared)
         steps.validate(data)
-        result, _ = steps.train_and_register(data, recipe, run, models)
-        champion = steps.crown_if_first(models, result["version"])
+        candidate = steps.train_and_register(data, recipe, run, models)
+        champion = gate.crown_if_first(candidate, models)
+    result = candidate.result
     return result | {"champion": champion, "warnings": repairs + result["warnings"]}
 
 
@@ -99,8 +100,8 @@ def retrain(
                 gate.check_new_cases(dataset, models, champion)
                 if not (declared.group or declared.case):
                     warnings.append(gate.ROWS_ONLY)
-            result, bundle = steps.train_and_register(data, recipe, run, models)
-            challenger = result["version"]
-            verdict, shifts = gate.compare(dataset, bundle, models, challenger, champion)
-            decision = gate.decide(run, models, challenger, champion, verdict, shifts)
+            candidate = steps.train_and_register(data, recipe, run, models)
+            verdict, shifts = gate.compare(dataset, candidate, models, champion)
+            decision = gate.decide(run, models, candidate.version, champion, verdict, shifts)
+    result = candidate.result
     return result | {"warnings": warnings + result["warnings"]} | decision
