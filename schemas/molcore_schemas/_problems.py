@@ -114,7 +114,7 @@ ACCEPTABLE = {
     "restarted-ids": "the ids seem to start again in a later file",
     "rounded-ids": "a spreadsheet seems to have rounded the ids",
     "id-spelling": "ids differ only in letter case, and may be different ids",
-    "missing-findings": "no case of a file has a finding of a view that is common elsewhere",
+    "missing-findings": "no case of a file or period has a finding of a view common elsewhere",
     "unclaimed-rows": "no view takes some rows of a table of findings",
     "lost-findings": "skipped findings cannot be traced to their cases",
     "empty-presence": "an empty cell stands where absence has its own mark",
