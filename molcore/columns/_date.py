@@ -29,7 +29,15 @@ from molcore._dates import (
     time_zone,
     zone_shown,
 )
-from molcore.columns._base import ENOUGH_TO_JUDGE, ColumnError, ColumnType, Doubt, inferred, objects
+from molcore.columns._base import (
+    ENOUGH_TO_JUDGE,
+    ColumnError,
+    ColumnType,
+    Doubt,
+    inferred,
+    is_rare,
+    objects,
+)
 from molcore.columns._cells import Arrow, Cells, matching
 from molcore.columns._encoded import Encoded, EncodedColumn, indicator_rows
 from molcore.columns._number import Number
@@ -140,7 +148,7 @@ class Date(MomentType):
     ----------
     trend : of the days since 1970.
     order : "day-first" or "month-first", if the training dates were texts that proved it.
-    always_timed : whether training had many dates, and none of them at midnight.
+    always_timed : whether training had many dates, and hardly any of them at midnight.
     """
 
     name = "date"
@@ -214,7 +222,7 @@ class Date(MomentType):
     def fit(cls, column: pd.Series) -> Date:
         days, order = _days(column, order=None)
         n_timed = int((days % 1 > 0).sum())
-        always_timed = n_timed >= ENOUGH_TO_JUDGE and not (days % 1 == 0).any()
+        always_timed = n_timed >= ENOUGH_TO_JUDGE and is_rare(int((days % 1 == 0).sum()), n_timed)
         trend = Number.fit(pd.Series(days))
         return cls(trend, timed=n_timed > 0, order=order, always_timed=always_timed)
 

@@ -159,9 +159,7 @@ class Number(ColumnType[np.ndarray]):
     def _read_texts(cls, texts: Arrow, reader: ColumnReader) -> tuple[np.ndarray, list[Fault]]:
         """Plain numbers are read all at once, and the rest one by one."""
         values, not_plain = parse_numbers(texts, reader.format.decimal, reader.format.thousands)
-        here = Counter(
-            plain=np.count_nonzero(np.isfinite(values)), other=np.count_nonzero(not_plain)
-        )
+        here = Counter(plain=int(np.isfinite(values).sum()), other=int(not_plain.sum()))
         shown = reader.in_whole_file(here)
         if not here["other"]:
             return values, []

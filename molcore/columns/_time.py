@@ -65,7 +65,7 @@ class Time(MomentType):
             moments, faults = cls.local_timestamps(cells.array, reader)
             since_midnight = moments - moments.astype("M8[D]")
             filled = since_midnight[~np.isnat(since_midnight)]
-            here = Counter(cells=len(filled), times=np.count_nonzero(filled))
+            here = Counter(cells=len(filled), times=int(np.count_nonzero(filled)))
             if reader.in_whole_file(here)["times"]:
                 return since_midnight, faults
         texts = [text for text in cells.distinct[1] if not reader.is_blank(text)]

@@ -13,6 +13,7 @@ import pandas as pd
 from molcore.errors import collected_warnings
 from molcore.evaluation import total_sums, totals_of
 from molcore.internal import UNKNOWN
+from molcore_flows._grading.batches import Verdict
 from molcore_flows._grading.checks import Graded, grade
 from molcore_flows._grading.tables import case_table, finding_table, piece_table
 from molcore_flows._grading.worklist import worklist
@@ -57,7 +58,7 @@ class GradingJob:
     Attributes
     ----------
     purposes : the tables to make: keys of `WRITERS`, or `WORKLIST`.
-    by_id : as for `grade`.
+    by_id, verdict : as for `grade`.
     settings, top, carry : as the options of these names.
     """
 
@@ -67,12 +68,13 @@ class GradingJob:
     settings: Sequence[str] = ()
     top: int | None = None
     carry: Sequence[str] = ()
+    verdict: Verdict | None = None
 
     def run(self, dataset: Dataset) -> JobResult:
         sums = {}
         changes: list[str] = []
         with collected_warnings() as warnings:
-            graded = grade(self.bundle, dataset, by_id=self.by_id)
+            graded = grade(self.bundle, dataset, by_id=self.by_id, verdict=self.verdict)
             if self.settings:
                 sums["totals_before"] = [total_sums(graded.assessment)]
                 dataset, changes = with_values(dataset, self.settings)

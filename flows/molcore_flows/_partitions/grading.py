@@ -5,6 +5,7 @@ from __future__ import annotations
 import pickle
 from collections import Counter
 from dataclasses import replace
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,12 +14,12 @@ import pyarrow as pa
 
 from molcore.errors import Notice
 from molcore.internal import UNKNOWN
+from molcore_flows._grading.batches import Verdict, judge, witnesses
 from molcore_flows._grading.job import GradingJob, JobResult
 from molcore_flows._loading import skips_noted
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._partitions.cluster import Cluster
 from molcore_flows._partitions.reading import Partitions, read_partitions, received
-from molcore_flows._partitions.sampling import draw_sample
 from molcore_flows._runtime.tables import Batches
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import partitions
@@ -30,8 +31,7 @@ if TYPE_CHECKING:
 def grade_partitions(cluster: Cluster, spec: Spec, job: GradingJob) -> JobResult:
     """The job's result on all cases. Its tables are fetched as they are written."""
     data = _read_for(cluster, spec, job.bundle)
-    if len(data.parts) > 1:  # one partition may hold too few of the new cases to show a fault
-        replace(job, purposes=[], settings=[]).run(draw_sample(data).dataset)
+    job = replace(job, verdict=_verdict(data, job))
     results = cluster.map(_run, data.parts, job=cluster.shared(job))
     parts = list(cluster.results("Grading partitions", cluster.map(_without_rows, results)))
     tables = {
@@ -62,6 +62,16 @@ def _read_for(cluster: Cluster, spec: Spec, bundle: Bundle) -> Partitions:
     data = read_partitions(cluster, spec, bundle.trained)
     skips = skips_noted(spec, data.problems, data.census.counts["skipped"], "not-graded")
     return replace(data, warnings=[*data.warnings, *skips])
+
+
+def _verdict(data: Partitions, job: GradingJob) -> Verdict:
+    """Judge the batch once, by the same cases as in memory. Raises `DataError` to refuse it."""
+
+    def of_both(first: Dataset, second: Dataset) -> Dataset:
+        return _witnesses(partitions.joined([first, second]), job)
+
+    of_parts = data.each("Checking the batch", _witnesses, job=data.cluster.shared(job))
+    return judge(job.bundle, reduce(of_both, of_parts), by_id=job.by_id)
 
 
 def _in_batches(
@@ -98,6 +108,10 @@ def _ungraded_keys(dataset: Dataset) -> pd.Index:
 
 def _with_keys(dataset: Dataset, keys: pd.Index | None) -> Dataset:
     return partitions.joined([dataset if keys is None else dataset[dataset.keys.isin(keys)]])
+
+
+def _witnesses(dataset: Dataset, job: GradingJob) -> Dataset:
+    return partitions.joined([witnesses(job.bundle, dataset, by_id=job.by_id)])
 
 
 def _run(dataset: Dataset, job: GradingJob) -> JobResult:

@@ -48,7 +48,7 @@ def build_dataset(
     timeline = _timeline(spec, links, columns) if spec.history else None
     high = links.high
     if spec.no_findings == "lowest":
-        has_findings = cases.counts().any(axis=1)
+        has_findings = np.asarray(cases.counts().any(axis=1))
         is_clean = ~has_findings & (links.low == 0)
         if timeline:
             learned = columns.conventions[TRACK_RECORD]
