@@ -32,7 +32,8 @@ class Batch:
     ----------
     left_out : the columns that are not to be checked in it.
     places : for visits, the place of each in `EarlierCases.order`. None for the cases themselves.
-    read : for each column, the visits that each case takes it from.
+    read : for each column, the visits that each case takes it from. A view that has no
+        features stands for itself.
     """
 
     dataset: Dataset
@@ -73,7 +74,8 @@ def recorded_batches(dataset: Dataset) -> list[Batch]:
     features = frozenset(dataset.spec.feature_names)
     batches = []
     if not dataset.is_upcoming:
-        batches.append(Batch(dataset, features - set(dataset.spec.features_known_before)))
+        of_earlier_cases = features - set(dataset.spec.features_known_before)
+        batches.append(Batch(_without_earlier_findings(dataset), of_earlier_cases))
     is_request = not dataset.origins
     if is_request and len(dataset) < FEWEST_GROUPS:  # a few things say nothing of an export
         return batches
@@ -84,6 +86,20 @@ def recorded_batches(dataset: Dataset) -> list[Batch]:
     if len(places):
         batches.append(Batch(_visits(history, places), features - set(read), places, read))
     return batches
+
+
+def _without_earlier_findings(dataset: Dataset) -> Dataset:
+    """The cases with only what is read of themselves, as if none had an earlier case."""
+    nothing = np.empty(0, dtype=int)
+    earlier = dataset.spec.earlier_views
+    cases = dataset.cases.with_views(
+        {
+            view: findings.take(nothing, nothing) if view in earlier else findings
+            for view, findings in dataset.cases.by_view.items()
+        }
+    )
+    cases.in_reach = {view: np.zeros(len(cases), dtype=bool) for view in earlier}
+    return replace(dataset, cases=cases)
 
 
 def _visits_read(history: EarlierCases) -> dict[str, list[Runs]]:
@@ -99,7 +115,7 @@ def _visits_read(history: EarlierCases) -> dict[str, list[Runs]]:
         first = history.earlier_view(view).first
         if not spec.label:  # its findings set the last grade, however long ago that was
             first = np.minimum(first, last_visit)
-        for column in spec.views[view].features:
+        for column in spec.views[view].features or [view]:
             read.setdefault(column, []).append(Runs(first, until))
     if dataset.is_upcoming:
         for column in spec.features_known_before:
