@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from starlette.testclient import TestClient
 
-from kitchens import SPEC, project, simulated
+from kitchens import FIRST_DAY, SPEC, project, simulated
 from molcore import MolError
 from molcore._data.splits import case_folds
 from molcore._evaluation.severe import visited
@@ -259,3 +259,44 @@ def test_a_forecast_for_a_day_is_at_the_time_when_visits_are():
     known, assumed = upcoming_of(visits, faults, "day")
     assert set(known["day"]) == {pd.Timestamp(f"{NEXT_WEEK} 10:00")}
     assert "usual time of day" in assumed["day"]
+
+
+def with_later_visits(spoil=lambda faults: faults):
+    """The records, and 150 visits since training whose faults are passed through `spoil`."""
+    visits, faults = simulated()
+    later = visits[:150].assign(
+        visit="n" + visits["visit"], day=visits["day"] + pd.Timedelta("700D")
+    )
+    of_later = faults.assign(visit="n" + faults["visit"])
+    of_later = of_later[of_later["visit"].isin(later["visit"])]
+    project(pd.concat([visits, later]), pd.concat([faults, spoil(of_later)]))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "code"),
+    [
+        (lambda faults: faults[:0], "missing-findings"),
+        (lambda faults: faults.assign(size=faults["size"] * 25.4), "unit-change"),
+    ],
+)
+def test_a_broken_export_of_recent_visits_refuses_the_forecast(trained, spoil, code):
+    with_later_visits(spoil)
+    with pytest.raises(MolError) as raised:
+        listed(trained, on="2023-11-08")
+    assert raised.value.code == code
+    with_later_visits()
+    assert "doubt" not in listed(trained, on="2023-11-08")
+
+
+def test_one_row_for_each_thing_is_not_held_against_one_for_each_visit():
+    rng = np.random.default_rng(0)
+    is_bad = np.arange(200) < 40
+    kitchen = np.repeat(np.arange(200), np.where(is_bad, 10, 2))
+    visits = pd.DataFrame({"visit": np.arange(len(kitchen)), "kitchen": kitchen, "seats": 20})
+    visits["day"] = FIRST_DAY + pd.to_timedelta(rng.integers(700, size=len(kitchen)), "D")
+    has_fault = rng.random(len(kitchen)) < np.where(is_bad[kitchen], 0.8, 0.05)
+    faults = visits.loc[has_fault, ["visit"]].assign(kind="mice", size=rng.random(has_fault.sum()))
+    visits["grade"] = np.where(has_fault, "high", "low")
+    store_model(load_spec(project(visits, faults, SPEC + "refit: false\n")), Path("model"))
+    table = listed([Path("model")])
+    assert (len(table), "doubt" in table) == (200, False)

@@ -15,6 +15,7 @@ from molcore_schemas._checking.changes import check_changes
 from molcore_schemas._checking.columns import Columns, each, hints
 from molcore_schemas._checking.coverage import check_coverage, coverage_of
 from molcore_schemas._checking.detectors import settle_blanks
+from molcore_schemas._checking.gaps import check_gaps, with_usual_gaps
 from molcore_schemas._checking.ids import in_one_spelling, number_groups, number_ids
 from molcore_schemas._checking.linking import Links, check_features, check_grades
 from molcore_schemas._checking.marks import settle_decimal_mark
@@ -25,7 +26,7 @@ from molcore_schemas._checking.rows import check_overlaps, select_rows
 from molcore_schemas._dataset import Dataset, Trained
 from molcore_schemas._history import with_history
 from molcore_schemas._holdout import as_moment
-from molcore_schemas._problems import DataError, Problem, unaccepted
+from molcore_schemas._problems import DataError, Problem, refuse, unaccepted
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._upcoming import upcoming
 from molcore_schemas._worksheets.answers import with_answers
@@ -48,7 +49,8 @@ def load_dataset(spec: Spec) -> Dataset:
 
 def load_records(spec: Spec, trained: Trained = UNTRAINED, *, also: Sequence[str] = ()) -> Dataset:
     """Read graded cases, with the experts' answers. `also` names columns for `Dataset.extras`."""
-    return _with_history(_read_files(spec, trained, graded=True, also=also), trained)
+    dataset = _read_files(spec, trained, graded=True, also=also)
+    return with_usual_gaps(_with_history(dataset, trained))
 
 
 def load_for_prediction(
@@ -60,7 +62,9 @@ def load_for_prediction(
     """
     is_own_history = bool(spec.history) and not spec.recorded_by
     dataset = _read_files(spec, trained, graded=is_own_history, also=also, carry=carry)
-    return _with_history(dataset, trained)
+    dataset = _with_history(dataset, trained)
+    refuse(spec, check_gaps(dataset))
+    return dataset
 
 
 def load_upcoming(
@@ -71,7 +75,9 @@ def load_upcoming(
     day = as_moment(on or "?", like=records.when.end)
     first_day = as_moment(since, like=records.when.end) if since else None
     dataset, assumed = upcoming(records, on=day, since=first_day)
-    return with_history(dataset, records), assumed
+    dataset = with_history(dataset, records)
+    refuse(spec, check_gaps(dataset))
+    return dataset, assumed
 
 
 def _read_files(
