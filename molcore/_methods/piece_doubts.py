@@ -10,12 +10,14 @@ import pandas as pd
 from molcore._data.cases import Cases
 from molcore._data.findings import Segments
 from molcore._methods.pieces import PieceModel
-from molcore.columns import Doubt
+from molcore.columns import Doubt, words
 from molcore.columns._text import Text
 from molcore.errors import warn
 
 FAR_MORE = 4
 """Each piece adds a little to a finding's risk, so this many times as many add up to a grade."""
+A_STATEMENT = 3
+"""Words. A shorter piece, such as a heading or a name, says little unless it decides."""
 
 
 def piece_doubts(
@@ -50,14 +52,19 @@ def _too_many(pieces: pd.DataFrame, n_findings: int, most: int) -> Iterator[Doub
 
 
 def _unfamiliar(pieces: pd.DataFrame, texts: np.ndarray, kind: Text) -> Iterator[Doubt]:
-    """The findings whose deciding piece has words, and none that training had."""
+    """The findings with a piece that has no familiar word, if it decides or could well have."""
     if kind.usually_strange:
         return
-    deciding = pieces.iloc[Segments(pieces["row"].to_numpy()).leaders(pieces["share"].to_numpy())]
+    fewest_words = np.full(len(pieces), A_STATEMENT)
+    fewest_words[Segments(pieces["row"].to_numpy()).leaders(pieces["share"].to_numpy())] = 1
+    places = (pieces[name].tolist() for name in ("row", "start", "end"))
     rows = np.zeros(len(texts), bool)
-    for row, start, end in zip(deciding["row"], deciding["start"], deciding["end"], strict=True):
+    for row, start, end, fewest in zip(*places, fewest_words, strict=True):
         piece = texts[row][start:end]
-        rows[row] = sum(map(str.isalpha, piece)) > 1 and kind.is_strange(piece)
+        if kind.is_strange(piece):
+            rows[row] |= (
+                sum(len(word) > 1 and not word.isdigit() for word in words(piece)) >= fewest
+            )
     if rows.any():
-        message = f"has a deciding piece with no familiar word in {rows.sum():,} findings."
+        message = f"has a piece with no familiar word in {rows.sum():,} findings."
         yield Doubt("unfamiliar-text", message, rows)

@@ -140,11 +140,11 @@ class Reference:
         for suspicion in suspicions:
             mask = np.zeros(len(batch), dtype=bool)
             for key in reading.keys:
-                if (key.subject, key.aspect) == (suspicion.key.subject, suspicion.key.aspect):
+                is_same = (key.subject, key.aspect) == (suspicion.key.subject, suspicion.key.aspect)
+                if is_same and (suspicion.is_of_gaps or self.usual[key].varies):
                     rows = reading.rows(key)
-                    mask[rows.measure.case[_changed(rows, suspicion.mishap, suspicion.share)]] = (
-                        True
-                    )
+                    changed = _changed(rows, suspicion.mishap, suspicion.share)
+                    mask[rows.measure.case[changed]] = True
             masks.append(mask)
             reading.ignored.add(suspicion.key.subject)
         return masks

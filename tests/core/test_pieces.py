@@ -14,6 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 from molcore import BlendedMOL, Cases, FlatModel, JointMOL, MolError
 from molcore.columns import open_picture
 from molcore.decisions import Costs, DecidingModel
+from molcore.errors import collected_warnings
 from molcore.internal import dump_estimator, load_estimator
 from molcore.pieces import Lines, Paragraphs, Patches, Sentences, heat_map
 from support import needs_torch
@@ -54,6 +55,20 @@ TRAIN, TEST = notes(300, 0), notes(200, 1)
 @pytest.fixture(scope="module")
 def model():
     return JointMOL("sparse-linear", random_state=0).fit(cases_of(TRAIN), TRAIN["y"])
+
+
+def test_a_deciding_sentence_with_no_familiar_word_and_a_long_text_are_doubted(model):
+    harmless = "Word1 word2 no rust."
+    texts = [harmless, f"{harmless} Der Träger ist gerissen.", " ".join([harmless] * 200)]
+    table = pd.DataFrame({"case": range(3), "note": texts})
+    stored = load_estimator(dump_estimator(model), list)
+    with collected_warnings():
+        doubts = stored.assess(cases_of(table)).doubts
+    assert {reason: rows.nonzero()[0].tolist() for reason, rows in doubts.items()} == {
+        "unfamiliar-text:note": [1],
+        "many-pieces:note": [2],
+    }
+    assert not model.assess(cases_of(TEST)).doubts
 
 
 @pytest.mark.parametrize(
@@ -257,7 +272,10 @@ def test_the_patch_with_the_flaw_decides_in_small_and_in_tiled_pictures(pretrain
     assert len(passes) == (16 if pretrained else 0)
     for size in ((96, 64), (288, 192)):
         picture, x, y = plate(rng, True, *size)
-        pieces = model.assess(cases_of(pd.DataFrame({"case": [0], "photo": [picture]}), {})).pieces
+        with collected_warnings():
+            result = model.assess(cases_of(pd.DataFrame({"case": [0], "photo": [picture]}), {}))
+        assert ("many-pieces:photo" in result.doubts) == (size != (96, 64))
+        pieces = result.pieces
         top = pieces.loc[pieces["responsibility"].idxmax()]
         assert top["left"] - 6 <= x < top["right"] + 6
         assert top["top"] - 6 <= y < top["bottom"] + 6

@@ -1,5 +1,7 @@
 """New cases are refused, marked or graded, the same way from files and from Python."""
 
+import shutil
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +10,16 @@ import pytest
 
 from molcore import MolError
 from molcore_flows import load_model
+from molcore_flows._grading import batches
+from molcore_flows._grading.checks import grade
 from molcore_flows._loading import open_spec
+from molcore_flows._models.registry import ModelRegistry
+from molcore_flows._runtime.tracking import Tracker
 from molcore_flows._training.new_data import NewData
-from molcore_schemas import DataError, load_dataset, load_spec
-from support import QUICK, mol, project, store_model, wide_table
+from molcore_flows.operations.grading import predict_new
+from molcore_flows.operations.training import train
+from molcore_schemas import DataError, Dataset, load_dataset, load_spec
+from support import QUICK, ROOT, mol, project, store_model, wide_table
 
 KEYS = QUICK + "decide: {flag: {at_least: high, miss_rate: 0.2}, range: {coverage: 0.8}}\n"
 pytestmark = pytest.mark.filterwarnings("ignore::molcore.MolWarning")
@@ -77,6 +85,73 @@ def test_an_unseen_category_costs_the_grade_only_where_it_could_raise_it(stored)
     assert graded["grade"][:2].fillna("none").tolist() == ["low", "none"]
     assert (result["graded"], "grade-withheld" in result["warning_codes"]) == (459, True)
     assert "doubt" not in predicted(stored, new, "--accept", "new-category:kind")[1]
+
+
+def test_a_grade_is_withheld_only_where_a_plausible_value_would_raise_it(stored):
+    new = wide_table(300, seed=2).dropna().reset_index(drop=True)
+    hit = new.index % 3 == 0
+    graded = load_model(stored).predict(new.assign(a2=new["a2"].mask(hit, 0.0)))
+    assert (graded["doubt"] == "stuck-value:a2").tolist() == hit.tolist()
+    kept = hit & graded["grade"].notna() & (graded["grade"] != "high")
+    assert 0 < kept.sum() < hit.sum()
+    assert graded["grade"][kept].equals(load_model(stored).predict(new)["grade"][kept])
+
+
+def test_a_verdict_on_the_witnesses_of_parts_is_that_on_the_whole(stored, monkeypatch):
+    monkeypatch.setattr(batches, "MOST_WITNESSES", 100)
+    table = wide_table(600, seed=3, start=400)
+    table.loc[::4, "a1"] *= 1000
+    bundle, whole = load_model(stored).bundle, load_dataset(load_spec(project(table)))
+    parts = [whole[np.arange(start, start + 200)] for start in (400, 0, 200)]
+    gathered = Dataset.concat([batches.witnesses(bundle, part) for part in parts])
+    verdict = batches.judge(bundle, gathered)
+    by_part = [grade(bundle, part, verdict=verdict).assessment.cases for part in parts]
+    at_once = grade(bundle, whole).assessment.cases
+    assert "unit-change:a1" in "".join(at_once["doubt"].dropna())
+    assert pd.concat(by_part).sort_values("id", ignore_index=True).equals(at_once)
+
+
+def test_a_model_of_format_3_still_refuses_what_it_refused():
+    model = load_model(ROOT / "tests/format-3/plain/flat")
+    new = wide_table(200, seed=4).drop(columns="grade")
+    assert model.predict(new)["grade"].notna().all()
+    for code, broken in {
+        "unit-change": new.assign(a1=new["a1"] * 1000),
+        "column-empty": new.assign(a2=np.nan),
+        "category-replaced": new.replace("flat", "level"),
+    }.items():
+        with pytest.raises(DataError) as refusal:
+            model.predict(broken)
+        assert refusal.value.code == code
+
+
+@pytest.mark.usefixtures("mlflow_store")
+def test_a_doubt_lasts_until_it_is_accepted_or_a_model_has_learned_from_such_cases():
+    old = wide_table(300)
+    tiny = wide_table(160, seed=1, start=1000).dropna().assign(a1=lambda table: table["a1"] / 1000)
+    few = tiny[:12].assign(grade=None)
+
+    def night(*tables, **options):
+        spec = project(pd.concat([old, *tables]))
+        train(Path(spec), **options)
+        ModelRegistry(Tracker(), "wide").promote(next(versions), {})
+        return regraded()
+
+    def regraded(output="out.csv", **options):
+        predict_new(Path("spec.yaml"), Path(output), **options)
+        return pd.read_csv(output, dtype=str).set_index("id").loc[few["id"], "grade"]
+
+    versions = count(1)
+    first = night(few)
+    assert first.isna().sum() > 6
+    shutil.copy("out.csv", "accepted.csv")
+    assert regraded("accepted.csv", accept=["unit-change:a1"]).notna().all()
+
+    # Alone among the next night's cases, each of them would look sound.
+    gone = few["id"][first.isna().to_numpy()][2:]
+    sound = wide_table(100, seed=2, start=2000)
+    assert night(few[~few["id"].isin(gone)], sound).equals(first)
+    assert night(few, tiny[12:], accept=["unit-change"]).notna().all()
 
 
 def test_totals_are_the_sums_of_the_chances(stored):
