@@ -94,11 +94,14 @@ def sound_batches(new, rng):
     for rank in np.unique(new.ranks):
         yield "picked", np.flatnonzero(new.ranks == rank)[:500]
     for view in new.cases.views:
-        for column, values in new.cases.findings(view).items():
-            if new.kinds[column] in MISHAPS:
-                rows = values.reset_index(drop=True).dropna().sort_values(kind="stable").index
-                for end in (rows[: len(rows) // 4], rows[len(rows) * 3 // 4 :]):
-                    yield "picked", np.unique(new.cases.case_index(view)[end])
+        yield "picked", np.unique(new.cases.case_index(view))[:500]
+    view_of = {name: view for view in new.cases.views[::-1] for name in new.cases.findings(view)}
+    for column, view in view_of.items():
+        if new.kinds[column] in MISHAPS:
+            values = new.cases.findings(view)[column]
+            rows = values.reset_index(drop=True).dropna().sort_values(kind="stable").index
+            for end in (rows[: len(rows) // 4], rows[len(rows) * 3 // 4 :]):
+                yield "picked", np.unique(new.cases.case_index(view)[end])
 
 
 def planted(batch, column, change, hit):

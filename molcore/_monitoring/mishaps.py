@@ -105,11 +105,15 @@ class Mishap(ABC):
     ----------
     can_be_proven : whether a batch may ever be refused for it.
     is_vague : whether it names no cause, so that one which does is told in its place.
+    shows_in_each_row : whether a row that does not show it was surely spared.
+    rests_on_partners : whether a poor prediction from the other columns could look like it.
     """
 
     code: ClassVar[str]
     can_be_proven: ClassVar[bool] = True
     is_vague: ClassVar[bool] = False
+    shows_in_each_row: ClassVar[bool] = False
+    rests_on_partners: ClassVar[bool] = False
 
     @property
     def kind(self) -> str:
@@ -139,6 +143,7 @@ class Emptied(Mishap):
     """Cells have lost their values, or cases their findings."""
 
     code = "column-empty"
+    shows_in_each_row = True
 
     def ratios(self, rows: Rows) -> np.ndarray:
         leeway = ABSENT_MORE_OFTEN if rows.usual.name.aspect == PRESENT else MORE_OFTEN
@@ -184,6 +189,7 @@ class NewCategories(OutOfRange):
     """Many rows have categories that training did not."""
 
     code = "new-category"
+    shows_in_each_row = True
     is_vague = False
 
     def evidence(self, rows: Rows, share: float) -> str:
@@ -219,6 +225,7 @@ class Stuck(Mishap):
     """One value stands in the place of others."""
 
     code = "stuck-value"
+    shows_in_each_row = True
 
     value: float | str
 
@@ -264,6 +271,7 @@ class OtherUnit(Mishap):
     """Numbers have been multiplied by a factor, which is a `shift` of their magnitudes."""
 
     code = "unit-change"
+    rests_on_partners = True
 
     shift: int
 
@@ -300,6 +308,7 @@ class Misfit(Mishap):
     """Values have nothing to do with their rows, as when they are shifted, shuffled or recoded."""
 
     code = "misfit-values"
+    rests_on_partners = True
 
     def ratios(self, rows: Rows) -> np.ndarray:
         return np.where(rows.is_gap, np.nan, 1 / (rows.fit * (1 - LOOSER) + LOOSER))

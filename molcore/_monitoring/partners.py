@@ -28,10 +28,10 @@ def partners_of(reading: Reading, key: Key, keys: Sequence[Key]) -> list[dict[st
     nearest = sorted(range(len(keys)), key=lambda other: abs(other - place))
     others = [keys[other] for other in nearest if _are_partners(key, keys[other])][:MOST_TRIED]
     tables = {other: joint_counts(reading, key, other) for other in others}
-    told = {other: _mutual_information(table) / usual.n_rows for other, table in tables.items()}
+    told = {other: _mutual_information(tables[other], usual.shares) for other in others}
     chosen: dict[str, Key] = {}
     for other in sorted(others, key=lambda other: -told[other]):
-        if told[other] >= LEAST_INFORMATION and len(chosen) < MOST_PARTNERS:
+        if told[other] >= LEAST_INFORMATION * usual.n_rows and len(chosen) < MOST_PARTNERS:
             chosen.setdefault(other.column or other.view, other)  # a shared column counts once
     if not chosen:
         return []
@@ -54,12 +54,12 @@ def joint_counts(reading: Reading, key: Key, partner: Key) -> np.ndarray:
     return np.bincount(pairs, minlength=shape[0] * shape[1]).reshape(shape)
 
 
-def _mutual_information(table: np.ndarray) -> float:
-    """Summed over the rows, and less twice what chance would give."""
-    by_row, by_column = table.sum(axis=1), table.sum(axis=0)
+def _mutual_information(table: np.ndarray, shares: np.ndarray) -> float:
+    """What a partner's slot adds to the measure's `shares`, over all rows, less twice chance's."""
+    by_row = table.sum(axis=1)
     seen = table > 0
-    expected = np.outer(by_row, by_column)[seen] / max(table.sum(), 1)
-    freedom = (np.count_nonzero(by_row) - 1) * (np.count_nonzero(by_column) - 1)
+    expected = np.outer(by_row, shares)[seen]
+    freedom = np.count_nonzero(by_row) * (np.count_nonzero(table.sum(axis=0)) - 1)
     return float(table[seen] @ np.log(table[seen] / expected)) - freedom
 
 

@@ -35,10 +35,14 @@ ODD_GROUPS = 4
 """So many groups of a batch may show a mishap by nature, as far as a group of training did."""
 OTHER_KINDS = 0.5
 """Groups that differ in one way are allowed this share of as much in every other way."""
+ROUGHNESS = 0.07
+"""Partners predict a value so roughly that a mishap may lead by this much for each of its rows."""
 LEAST_CHANCE = 0.1
 """A row is doubted if it was changed with this chance."""
 LEAST_PLAUSIBLE = 0.01
 """The values of a slot are plausible for a row that gives the slot this chance."""
+NEARLY_ALL = 0.7
+"""Where so many rows were changed, the rest more likely look sound by chance than are sound."""
 PART_OF = 0.6
 MOST = 0.5
 MANY = 0.1
@@ -118,7 +122,7 @@ class Reference:
         """
         reading = Reading(self.usual, batch, set(left_out))
         keys = reading.keys
-        by_chance = np.log(max(len(keys), 1) / FALSE_ALARMS)
+        by_chance = float(np.log(max(len(keys), 1) / FALSE_ALARMS))
         groups = batch.groups
         if self.has_groups and not batch.has_groups:
             groups = np.zeros_like(groups)
@@ -211,30 +215,40 @@ def _judged(rows: Rows, groups: np.ndarray, by_chance: float) -> Iterator[Suspic
 
 def _lead(rows: Rows, fit: Fit, group: np.ndarray, times: float) -> float:
     """How far a mishap is ahead, beyond so many times what sound records have shown."""
-    allowances = rows.usual.allowances
-    if fit.mishap.kind not in allowances:
+    if fit.mishap.kind not in rows.usual.allowances:
         return 0.0
-    as_large = [row for row in allowances[fit.mishap.kind] if row[0] * SUSPECT >= fit.mishap.size]
-    _, in_one_group, in_many = times * np.vstack([np.zeros(3), *as_large]).max(axis=0)
-    proofs = (seen for kind, seen in allowances.items() if kind != ONLY_VALUE)
-    of_any_kind = max((row[1] for of_kind in proofs for row in of_kind), default=0.0)
-    in_one_group = max(in_one_group, times * OTHER_KINDS * of_any_kind)
+    in_one_group, in_many, of_any_kind = times * _allowed(rows.usual, fit.mishap)
+    if fit.mishap.rests_on_partners and rows.usual.partners:
+        in_many = max(in_many, times * ROUGHNESS * fit.share)
 
     sizes = np.bincount(group)
     if np.count_nonzero(sizes) <= ODD_GROUPS:
-        natural = in_one_group * len(rows)
+        share_of_others = 1.0 if times == CERTAIN else OTHER_KINDS
+        natural = max(in_one_group, share_of_others * of_any_kind) * len(rows)
     else:
+        in_one_group = max(in_one_group, OTHER_KINDS * of_any_kind)
         by_row = np.log1p(fit.share * (fit.mishap.ratios(rows) - 1))
         by_group = np.bincount(group, np.nan_to_num(by_row)).clip(0, in_one_group * sizes)
         natural = np.sort(by_group)[-ODD_GROUPS:].sum() * fit.ahead / fit.gain
-        if times == CERTAIN:  # the others may lean the same way by chance
+        if times == CERTAIN:  # the other groups may lean the same way by chance
             natural += in_one_group * (sizes**2).sum() / len(rows)
     return float((fit.ahead - natural - in_many * len(rows)) * rows.weight)
+
+
+def _allowed(usual: Usual, mishap: Mishap) -> np.ndarray:
+    """The leads for each row: this mishap's in one sound group and in many, and any one's in one."""
+    as_large = [row for row in usual.allowances[mishap.kind] if row[0] * SUSPECT >= mishap.size]
+    _, in_one_group, in_many = np.vstack([np.zeros(3), *as_large]).max(axis=0)
+    of_kinds = (seen for kind, seen in usual.allowances.items() if kind != ONLY_VALUE)
+    of_any_kind = max((row[1] for seen in of_kinds for row in seen), default=0.0)
+    return np.array([in_one_group, in_many, of_any_kind])
 
 
 def _changed(rows: Rows, mishap: Mishap, share: float) -> np.ndarray:
     """The rows that may well have been changed, if this share of all rows was."""
     if_changed = share * mishap.ratios(rows)
+    if share >= NEARLY_ALL and not mishap.shows_in_each_row:
+        return np.asarray(~np.isnan(if_changed))
     return np.asarray(if_changed / (if_changed + 1 - share) >= LEAST_CHANCE)
 
 

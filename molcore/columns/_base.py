@@ -298,7 +298,7 @@ def most_odd(n_findings: int) -> int:
     """How many of so many training findings may be odd ones, which make nothing ordinary."""
     if n_findings < ENOUGH_TO_JUDGE:
         return 0
-    few = min(max(n_findings // 200, 1), FEWEST_TO_LEARN)
+    few = min(max(n_findings // 500, 1), FEWEST_TO_LEARN)
     return max(few, n_findings // 1_000)
 
 
