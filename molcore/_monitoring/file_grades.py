@@ -11,11 +11,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from molcore._data.scale import UNKNOWN
 from molcore._monitoring.agreement import CHANCE, Agreement
 from molcore._monitoring.bins import Bins
-from molcore._monitoring.files import MOST_ROWS, FileRows, Jump, measured, odd_files
+from molcore._monitoring.files import FEW_GROUPS, MOST_ROWS, FileRows, Jump, measured, odd_files
 from molcore._monitoring.measures import Key, Measured
 from molcore._statistics import spread_over
 from molcore.columns import Change
@@ -29,6 +30,8 @@ CLEARLY = 4.0
 LEAST_EFFECT = 0.2
 """A feature must have moved the grades by so many of their standard deviations."""
 LEAST_SLOPE = 0.15
+MIRROR_SLOPE = 0.5
+"""Reversed grades go with a feature at a slope of -1, and reversed codes at one of up to that."""
 MOST_STRETCHES = 8
 STRETCH = 100
 
@@ -73,32 +76,40 @@ class Directions:
     Attributes
     ----------
     kept, turned : the columns that clearly go the same way, and the other way.
+    mirrored : whether the column that said most has turned, and says nearly as much as it did.
     shifts : by how much each column would move the mean grade.
     """
 
     kept: list[str] = field(default_factory=list)
     turned: list[str] = field(default_factory=list)
+    mirrored: bool = False
     shifts: list[float] = field(default_factory=list)
 
     @classmethod
     def of(cls, before: GradedRows, after: GradedRows) -> Directions:
         found = cls()
+        largest = 0.0
         for key, (bins, effects) in before.effects.items():
             expected = effects[bins.slots(after.features.measures[key])]
             found.shifts.append(float(expected.mean()))
-            if expected.std() <= LEAST_EFFECT * after.ranks.std():
+            effect = float(expected.std())
+            if effect <= LEAST_EFFECT * after.ranks.std():
                 continue
             agreement = Agreement.of(expected, after.ranks, after.features.groups)
-            if agreement.exceeds(CHANCE, CLEARLY):
-                found.kept.append(key.column)
-            elif agreement.slope < -LEAST_SLOPE and CHANCE.exceeds(agreement, CLEARLY):
+            has_turned = agreement.slope < -LEAST_SLOPE and CHANCE.exceeds(agreement, CLEARLY)
+            if has_turned:
                 found.turned.append(key.column)
+            elif agreement.exceeds(CHANCE, CLEARLY):
+                found.kept.append(key.column)
+            if effect > largest:
+                largest = effect
+                found.mirrored = bool(has_turned and agreement.slope < -MIRROR_SLOPE)
         return found
 
     @property
     def sign(self) -> int:
         """1 if the grades run the same way, -1 if they run the other way, and 0 if not clear."""
-        return 1 if self.kept else -bool(self.turned)
+        return 1 if self.kept else -self.mirrored
 
 
 def grade_jumps(
@@ -134,7 +145,7 @@ def _changes(
     is_elsewhere = after.file.is_of_other_places(before.file)
 
     mix_holds = len(directions.turned) == 1 and moved_if_reversed > moved + chance
-    if directions.turned and (directions.kept or mix_holds) and not is_elsewhere:
+    if directions.turned and (directions.sign >= 0 or mix_holds) and not is_elsewhere:
         evidence = "the values that went with severe grades now go with mild ones"
         return dict.fromkeys(
             directions.turned, Change("codes-reversed", evidence, {"map": {"...": "..."}})
@@ -168,6 +179,11 @@ def reversed_stretch(file: FileRows, ranks: np.ndarray) -> tuple[int, int] | Non
     """
     graded = np.flatnonzero(ranks != UNKNOWN)
     blocks = np.array_split(graded, np.clip(len(graded) // STRETCH, 1, MOST_STRETCHES))
+    if file.groups is not None and len(file.distinct_groups) > FEW_GROUPS:
+        # A few patients or sites may go the other way by nature.
+        blocks = [rows for rows in blocks if len(pd.unique(file.groups[rows])) > FEW_GROUPS]
+    if len(blocks) < 2:
+        return None
     first, *others = (GradedRows.of(file, ranks, rows) for rows in blocks)
     signs = np.array([1, *(Directions.of(first, other).sign for other in others)])
     if signs.min() >= 0:

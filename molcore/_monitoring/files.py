@@ -110,39 +110,43 @@ def feature_jumps(files: Sequence[FileRows], kinds: Mapping[str, type[ColumnType
 
 
 class _Features:
-    """Compares the features of files. Most files pass against a sketch that is already there."""
+    """Compares the features of files. Most pass against a reference that is already there.
+
+    Attributes
+    ----------
+    _latest : the best reference so far, and the place of the last file that it was made from.
+    """
 
     def __init__(self, files: Sequence[FileRows], kinds: Mapping[str, type[ColumnType]]) -> None:
         self._files = files
         self._kinds = kinds
-        self._sketched: int | None = None
-        self._sketch = Reference({}, has_groups=False)
+        self._latest: tuple[Reference, int] | None = None
 
     def changes(self, usual: Sequence[int], place: int) -> dict[str, Change]:
-        """A change counts if it is one from the last usual file, and from all of them together."""
-        file = self._files[place]
-        found: dict[str, Change] = {}
-        if not file.is_of_other_places(self._files[usual[-1]]):
-            batch = self._measured([place])
-            found = self._since_last(usual, batch)
-            if found:
-                pooled = self._measured(usual)
-                entries = learn(pooled, np.full(len(pooled), UNKNOWN))
-                confirmed = _changes(Reference(entries, pooled.has_groups), batch)
-                found = {column: found[column] for column in found if column in confirmed}
+        is_elsewhere = self._files[place].is_of_other_places(self._files[usual[-1]])
+        found = {} if is_elsewhere else self._by_reference(usual, self._measured([place]))
         for column, kind in self._kinds.items():
             by_type = (self._by_type(column, kind, other, place) for other in reversed(usual))
             if (change := next(by_type)) and all(by_type):
                 found[column] = change
         return found
 
-    def _since_last(self, usual: Sequence[int], batch: Measured) -> dict[str, Change]:
-        if self._sketched in usual[:-1] and not _changes(self._sketch, batch):
+    def _by_reference(self, usual: Sequence[int], batch: Measured) -> dict[str, Change]:
+        """A change counts if it is one from the last usual file, and from all of them together."""
+        if self._latest and self._latest[1] not in usual:
+            self._latest = None
+        if self._latest and not _changes(self._latest[0], batch):
             return {}
-        if self._sketched != usual[-1]:
-            self._sketched = usual[-1]
-            self._sketch = Reference(sketch(self._measured(usual[-1:])), has_groups=False)
-        return _changes(self._sketch, batch)
+        of_last = Reference(sketch(self._measured(usual[-1:])), has_groups=False)
+        found = _changes(of_last, batch)
+        if not found:
+            self._latest = self._latest or (of_last, usual[-1])
+            return {}
+        pooled = self._measured(usual)
+        of_all = Reference(learn(pooled, np.full(len(pooled), UNKNOWN)), pooled.has_groups)
+        self._latest = of_all, usual[-1]
+        confirmed = _changes(of_all, batch)
+        return {column: change for column, change in found.items() if column in confirmed}
 
     def _by_type(self, column: str, kind: type[ColumnType], *places: int) -> Change | None:
         """What only the column's type can see between two files."""
