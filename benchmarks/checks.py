@@ -3,9 +3,9 @@
     MOL_DATA=... python benchmarks/checks.py [SET...] [--seeds N]
 
 A model learns from two thirds of an example's groups, or from its earlier cases, and batches are
-drawn from the rest. A mishap is planted in one column of 500 cases, in a third of them or in all. It
-is harmful if it lowers 3% of the grades, and silent if it still does so among those with no doubt.
-A sound batch is turned away if it is refused, or 5% of it gets no grade.
+drawn from the rest. A mishap is planted in one column of 500 cases, in a third of them or in all.
+It is harmful if it lowers 3% of the grades, and silent if it still does so among those with no
+doubt. A sound batch is turned away if it is refused, or 5% of it gets no grade.
 """
 
 import os

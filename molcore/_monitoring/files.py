@@ -20,7 +20,8 @@ from molcore._monitoring import FEWEST_TO_COMPARE
 from molcore._monitoring.learning import learn, sketch
 from molcore._monitoring.measures import FILLED, Key, Measure, Measured
 from molcore._monitoring.mishaps import Emptied, Misfit, Replaced, Stuck
-from molcore._monitoring.reference import Reference, Suspicion
+from molcore._monitoring.reference import Reference
+from molcore._monitoring.suspicions import Suspicion
 from molcore._statistics import spread_over
 from molcore.columns import Change, ColumnType
 from molcore.columns._reading import Array

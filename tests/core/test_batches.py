@@ -115,6 +115,12 @@ def test_a_change_in_part_of_a_batch_marks_that_part(trained, change):
     assert of_some.tolist() == marked[:7].tolist()
 
 
+def test_a_column_that_is_often_empty_is_judged_by_its_values(trained):
+    batch = draw(1000, 3)
+    (found,) = trained.suspicions(batch.assign(rust=batch["rust"] * 0))
+    assert (found.code, found.forbids_grading) == ("stuck-value", True)
+
+
 def test_two_mishaps_in_one_column_are_both_found(trained):
     batch = draw(600, 3)
     batch["width"] = batch["width"].mask(batch.index % 3 == 0).mask(batch.index % 3 == 1, 0.0)

@@ -111,6 +111,16 @@ def test_a_verdict_on_the_witnesses_of_parts_is_that_on_the_whole(stored, monkey
     assert pd.concat(by_part).sort_values("id", ignore_index=True).equals(at_once)
 
 
+def test_a_sound_file_neither_hides_a_broken_one_nor_shares_its_doubt(stored):
+    sound, broken = (wide_table(200, seed, start=1000 * seed) for seed in (1, 2))
+    sound.to_csv("1.csv", index=False)
+    broken.replace("flat", "round").to_csv("2.csv", index=False)
+    files = "--data", "1.csv", "--data", "2.csv"
+    mol("predict", project(wide_table(400), KEYS), "--model", stored, *files, "-o", "out.csv")
+    doubted = pd.read_csv("out.csv")["doubt"] == "stuck-value:kind"
+    assert doubted.tolist() == [False] * 200 + broken["kind"].notna().tolist()
+
+
 def test_a_model_of_format_3_still_refuses_what_it_refused():
     model = load_model(ROOT / "tests/format-3/plain/flat")
     new = wide_table(200, seed=4).drop(columns="grade")
