@@ -2,7 +2,7 @@
 
 A mishap changes an unknown share of the rows. For each row it has a ratio: how much likelier the
 row is if it was changed so than if it is sound. The gain of a mishap is the logarithm of that
-likelihood ratio over all rows, at the best share. docs/mathematics.md has the formulas.
+likelihood ratio over all rows, at the best share. docs/checks.md has the method.
 """
 
 from __future__ import annotations
