@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -94,14 +94,15 @@ class PieceModel:
     encoders, models : by the keys of `cutting`.
     weights : a finding's logit is the first times that of the whole finding, plus the second times
         that of its pooled pieces, plus the third.
-    most_pieces : how many pieces a cell had in training at most, a few odd ones aside.
+    most_pieces : how many pieces a cell had in training at most, a few odd ones aside. Only the
+        pieces of these columns are ever doubted.
     """
 
     cutting: Cutting
     encoders: dict[str, ViewEncoder]
     models: ViewModels
     weights: list[float]
-    most_pieces: dict[str, int] = field(default_factory=dict)
+    most_pieces: dict[str, int]
 
     def encoded(self, cases: Cases) -> Iterator[EncodedPieces]:
         """The pieces of all cases, a few at a time, as they take much memory."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
+from pandas.util import hash_array
 
 from molcore._data.cases import Cases
 from molcore._data.splits import group_codes
@@ -161,6 +162,14 @@ class Measured:
 
     def __len__(self) -> int:
         return len(self.groups)
+
+    def hashes(self) -> np.ndarray:
+        """A number for each case, which is the same for cases with the same values."""
+        hashes = np.zeros(len(self), dtype=np.uint64)
+        for salt, measure in enumerate(self.measures.values()):
+            values = measure.values if isinstance(measure.values, np.ndarray) else measure.codes
+            np.add.at(hashes, measure.case, hash_array(hash_array(values) + np.uint64(salt)))
+        return hashes
 
     def among(self, chosen: np.ndarray) -> Measured:
         """With the rows of only these cases, given as a mask. The cases keep their positions."""

@@ -19,6 +19,7 @@ FEWEST_CASES = 5
 """Fewer say nothing of how they were recorded."""
 FALSE_ALARMS = 1e-4
 """About the chance of a suspicion in a batch that is drawn from the very cases of training."""
+RARELY = 0.1
 LEAST_PLAUSIBLE = 0.01
 """The values of a slot are plausible for a row that gives the slot this chance."""
 
@@ -51,7 +52,7 @@ class Reference:
         A broken column makes its partners look wrong too. So once it is suspected, the others are
         judged without it, as they are without the columns that are `left_out`.
         """
-        reading = Reading(self.usual, batch, set(left_out))
+        reading = Reading(self.usual, self._without_copies(batch), set(left_out))
         keys = reading.keys
         by_chance = float(np.log(max(len(keys), 1) / FALSE_ALARMS))
         groups = batch.groups
@@ -70,6 +71,19 @@ class Reference:
             by_aspect = {key.aspect: key for key in weakest_first if key.subject == subject}
             found += [suspicion for key in by_aspect.values() for suspicion in by_key[key]]
             reading.ignored.add(subject)
+
+    def _without_copies(self, batch: Measured) -> Measured:
+        """Each case once, if the batch is copies of several cases. Copies add no evidence.
+
+        Cases that are alike by chance are no copies, and many copies of just a few are a mishap.
+        """
+        chance_of_twins = np.prod([usual.chance_of_twins for usual in self.usual.values()])
+        if chance_of_twins * len(batch) > RARELY:
+            return batch
+        _, first, n_copies = np.unique(batch.hashes(), return_index=True, return_counts=True)
+        if len(first) < FEWEST_CASES or np.median(n_copies) < 2:
+            return batch
+        return batch.among(np.bincount(first, minlength=len(batch)) > 0)
 
     def doubted(self, batch: Measured, suspicions: Sequence[Suspicion]) -> list[np.ndarray]:
         """For each suspicion, a mask of the cases that it concerns. Each case is judged alone."""

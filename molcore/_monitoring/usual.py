@@ -117,6 +117,14 @@ class Usual:
         """Whether it had two different values."""
         return len(self.known) > 1 or len(set(self.limits)) > 1
 
+    @cached_property
+    def chance_of_twins(self) -> float:
+        """About the chance that two rows have the same value, or both have none."""
+        if not self.limits:
+            return float(self.shares @ self.shares)
+        shares = np.array([self.counts[-1], *self._repeats.values()]) / self.n_rows
+        return float(shares @ shares + 1 / self.n_rows)
+
     def chances(self, n_rows: int, partners: Mapping[Key, np.ndarray]) -> np.ndarray:
         """P(slot | the rest of the row), from the slots of those partners that are given."""
         logs = np.zeros((n_rows, len(self.counts))) + np.log(self.shares)

@@ -89,6 +89,11 @@ def _tree_model(fields: Fields) -> tuple[str, Fields]:
     return "tree-model", fields
 
 
+def _piece_model(fields: Fields) -> tuple[str, Fields]:
+    """Format 3 has no doubts about pieces."""
+    return "piece-model", {"most_pieces": {}} | fields
+
+
 def _compaction(fields: Fields) -> tuple[str, Fields]:
     return "compaction", _renamed(fields, old="marks", new="indicators")
 
@@ -104,6 +109,7 @@ def _renamed(fields: Fields, *, old: str, new: str) -> Fields:
 _MIGRATIONS: dict[str, Migration] = {
     "compaction": _compaction,
     "flag": _flag,
+    "piece-model": _piece_model,
     "sparse-linear-model": _sparse_linear_model,
     "tree-model": _tree_model,
     **{kind: partial(_method, kind) for kind in _METHODS},

@@ -139,6 +139,12 @@ def test_a_batch_that_was_picked_by_a_column_is_sound(trained, column):
         assert not trained.found(batch)
 
 
+def test_copies_of_sound_cases_are_sound_unless_there_is_only_one(trained):
+    batch = draw(30, 8)
+    assert not trained.found(pd.concat([batch] * 100, ignore_index=True))
+    assert ("stuck-value", "width") in trained.found(batch.iloc[[0] * 100].reset_index(drop=True))
+
+
 def test_one_value_that_nothing_else_vouches_for_is_marked_and_never_refused(trained):
     (found,) = trained.suspicions(draw(300, 1).assign(surface="dry"))
     assert (found.code, found.forbids_grading) == ("stuck-value", False)

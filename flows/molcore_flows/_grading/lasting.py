@@ -26,24 +26,25 @@ def released(champion: Model, dataset: Dataset, withheld: pd.DataFrame) -> np.nd
     with which each case got no grade.
     """
     due = np.zeros(len(dataset), bool)
-    for version, of_version in withheld.groupby("model_version"):
-        is_champion = version == str(champion.version)
-        reasons = of_version["doubt"].str.split(BETWEEN_REASONS).explode()
-        by_reason = {
-            str(reason): rows.index.to_numpy()
-            for reason, rows in reasons.groupby(reasons)
-            if reason
-        }
+    for version, rows in withheld.groupby("model_version"):
+        by_reason = _positions_by_reason(rows["doubt"])
         accepted = {reason for reason in by_reason if is_accepted(champion.spec, reason)}
-        if is_champion and not accepted:
-            continue
-        for rows in [by_reason[reason] for reason in accepted] if is_champion else [reasons.index]:
-            due[rows] = True
-        doubter = champion.bundle if is_champion else _stored(champion, str(version))
-        for reason in by_reason.keys() - accepted:
-            rows = by_reason[reason]
-            due[rows] &= ~_lasts(reason, dataset.cases[rows], doubter, champion.bundle)
+        doubter: Bundle | None = champion.bundle
+        if version != str(champion.version):
+            due[rows.index] = True
+            doubter = _stored(champion, str(version)) if by_reason.keys() - accepted else None
+        for reason in accepted:
+            due[by_reason.pop(reason)] = True
+        for reason, positions in by_reason.items():
+            if due[positions].any():
+                cases = dataset.cases[positions]
+                due[positions] &= ~_lasts(reason, cases, doubter, champion.bundle)
     return due
+
+
+def _positions_by_reason(doubts: pd.Series) -> dict[str, np.ndarray]:
+    reasons = doubts[doubts != ""].str.split(BETWEEN_REASONS).explode()
+    return {str(reason): rows.index.to_numpy() for reason, rows in reasons.groupby(reasons)}
 
 
 def _lasts(reason: str, cases: Cases, doubter: Bundle | None, champion: Bundle) -> np.ndarray:
