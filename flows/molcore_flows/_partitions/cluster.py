@@ -33,6 +33,7 @@ RETURN_SECONDS = 45
 _LOOK_SECONDS = 1
 KEPT_BYTES = 4 << 20
 """What a local worker keeps in memory. The system's own cache of files does the rest better."""
+_NO_HARM = "The champion and the outputs are as they were."
 _NO_WORKER = (
     "The last Dask worker was lost, or has paused for want of memory, and no other has joined. "
     "The workers' logs say why."
@@ -109,7 +110,7 @@ class Cluster:
             if _n_working(self.client):
                 last_seen = time.monotonic()
             elif time.monotonic() - last_seen > RETURN_SECONDS:
-                raise Unavailable(_NO_WORKER)
+                raise Unavailable(f"{_NO_WORKER} {_NO_HARM}")
         return future.result()
 
     def results(self, what: str, futures: list[Future]) -> Iterator[Any]:
@@ -218,10 +219,10 @@ def connected(dask: str) -> Iterator[Cluster]:
                 versions.check_cluster(client)
             yield cluster
         except Exception as error:
-            why = None if isinstance(error, MolError) else _cause(error, client)
+            why = None if isinstance(error, MolError | Unavailable) else _cause(error, client)
             if why is None:
                 raise
-            raise Unavailable(f"{why} The champion and the outputs are as they were.") from error
+            raise Unavailable(f"{why} {_NO_HARM}") from error
         finally:
             internal.spreading.reset(before)
 
@@ -240,8 +241,6 @@ def _cause(error: BaseException, client: Client) -> str | None:
     from distributed.client import FutureCancelledError
     from distributed.comm import CommClosedError
 
-    if isinstance(error, Unavailable):
-        return str(error)
     causes = causes_of(error)
     no_space = any(getattr(each, "errno", None) in (errno.ENOSPC, errno.EDQUOT) for each in causes)
     # Dask does not export this class.
