@@ -14,6 +14,7 @@ from molcore._data.findings import Segments, shares_within_cases
 from molcore._data.knowledge import Knowledge
 from molcore._data.scale import UNKNOWN, Scale, to_grades, to_ranks
 from molcore._methods.base import CaseEstimator, Predictions
+from molcore._sorted_classes import read_by_name
 from molcore._statistics import Seed
 from molcore._storage import stored
 from molcore.errors import MolError
@@ -106,7 +107,8 @@ class Adapted(CaseEstimator):
         if not len(cases):
             return proba
         columns = to_ranks(self.estimator_.classes_, self.classes_, f"classes_ of {self._name}")
-        given = np.asarray(self.estimator_.predict_proba(cases), dtype=float)
+        with read_by_name():
+            given = np.asarray(self.estimator_.predict_proba(cases), dtype=float)
         is_valid = (
             given.shape == (len(cases), len(set(columns) - {UNKNOWN}))
             and (given > -1e-9).all()

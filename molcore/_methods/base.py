@@ -29,7 +29,7 @@ from molcore._data.scale import (
 )
 from molcore._data.splits import group_codes, sample
 from molcore._encoding.view import ViewEncoder, reading_once
-from molcore._sorted_classes import in_callers_order, refuse_renumbered_grades
+from molcore._sorted_classes import refuse_renumbered_grades, require_sorted
 from molcore._statistics import Seed, seeded_generator
 from molcore._storage import NeverStored
 from molcore.columns._base import ENOUGH_TO_JUDGE, is_rare
@@ -144,7 +144,6 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         """
         require_cases(cases)
         self._check_before_fit(cases)
-        refuse_renumbered_grades(self.scale)
         loss = resolve_loss(self.loss)
         given = [y, at_least, at_most, *(cases.finding_grades(view) for view in cases.views)]
         scale = resolve_scale(self.scale, *(grades for grades in given if grades is not None))
@@ -152,6 +151,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
             raise MolError(
                 f"Learning needs two grades or more, and there is only {scale.tolist()}."
             )
+        refuse_renumbered_grades(scale, y)
         knowledge = gather_knowledge(cases, scale, y, sample_weight, at_least, at_most)
         if not len(knowledge.split):
             raise MolError("There is nothing to learn from: no graded case has a finding.")
@@ -173,8 +173,13 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         return to_grades(self._assess(cases).ranks, self.classes_)
 
     def predict_proba(self, cases: Cases) -> np.ndarray:
-        """Shape (n_cases, n_grades), in the scale's order; NaN for a case that has no finding."""
-        return in_callers_order(self._assess(cases).proba, self.classes_)
+        """Shape (n_cases, n_grades), in the scale's order; NaN for a case that has no finding.
+
+        A scale that is not in sorted order is refused. `assess(cases).proba` takes any scale.
+        """
+        check_is_fitted(self)
+        require_sorted(self.classes_, " assess(cases).proba has them in the order of the scale.")
+        return self._assess(cases).proba
 
     def score(self, cases: Cases, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Minus the estimator's loss, over the cases that have a grade and a finding."""

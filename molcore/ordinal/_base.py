@@ -16,7 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from molcore._data.scale import Scale, in_order, resolve_scale, to_ranks
-from molcore._sorted_classes import in_callers_order, refuse_renumbered_grades
+from molcore._sorted_classes import refuse_renumbered_grades, require_sorted
 from molcore._storage import stored
 
 Margins = Callable[[np.ndarray], np.ndarray]
@@ -33,7 +33,6 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit on X of shape (n_samples, n_features) and grades y of shape (n_samples,)."""
-        refuse_renumbered_grades(self.scale)
         scale = self.scale
         dtype = getattr(y, "dtype", None)
         if scale is None and isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
@@ -50,6 +49,7 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator, ABC):
         weight = _check_sample_weight(
             sample_weight, rows, dtype=np.float64, ensure_non_negative=True
         )
+        refuse_renumbered_grades(self.classes_, grades)
         ranks = to_ranks(grades, self.classes_)
         used = weight > 0
         self.margins_ = self._fit_margins(rows[used], ranks[used], weight[used])
@@ -61,8 +61,10 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator, ABC):
         return self.classes_[ranks]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Shape (n_samples, n_grades), in the order of `classes_`."""
-        return in_callers_order(self._proba(X), self.classes_)
+        """Shape (n_samples, n_grades), in the order of `classes_`, which must be sorted."""
+        check_is_fitted(self)
+        require_sorted(self.classes_)
+        return self._proba(X)
 
     def _proba(self, X: ArrayLike) -> np.ndarray:
         """Reads each margin as the log odds of two adjacent grades.

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.inspection import permutation_importance
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer, log_loss
-from sklearn.model_selection import cross_val_predict
+from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
@@ -90,34 +91,85 @@ def test_a_plain_estimator_that_declares_it_names_the_deciding_finding():
     assert np.mean(drivers == np.where(a > b, "a", "b")) > 0.97
 
 
+class Wrapper(ClassifierMixin, BaseEstimator):
+    """A plain wrapper around one of ours."""
+
+    def __init__(self, scale=None):
+        self.scale = scale
+
+    def fit(self, cases, y):
+        self.model_ = JointMOL("sparse-linear", scale=self.scale, random_state=0).fit(cases, y)
+        self.classes_ = self.model_.classes_
+        return self
+
+    def predict_proba(self, cases):
+        return self.model_.predict_proba(cases)
+
+    def predict(self, cases):
+        return self.classes_[self.predict_proba(cases).argmax(axis=1)]
+
+
+def searched(model, X, y):
+    grid = {"scale": [model.scale]}
+    search = GridSearchCV(model, grid, scoring="neg_log_loss", cv=2, error_score="raise")
+    return search.fit(X, y).best_score_
+
+
+TOOLS = {
+    "direct": lambda model, X, y: -log_loss(y, model.predict_proba(X)),
+    "neg_log_loss": get_scorer("neg_log_loss"),
+    "roc_auc_ovr": get_scorer("roc_auc_ovr"),
+    "pipeline": lambda model, X, y: get_scorer("neg_log_loss")(make_pipeline(model), X, y),
+    "search": searched,
+    "folds": lambda model, X, y: (
+        -log_loss(y, cross_val_predict(model, X, y, cv=2, method="predict_proba"))
+    ),
+    "calibrated": lambda model, X, y: CalibratedClassifierCV(model, cv=2).fit(X, y).score(X, y),
+}
+ROWS = TABLE[["a1", "a2", "b1"]].fillna(-2).to_numpy()
+
+
+@pytest.mark.parametrize("scale", [SCALE, [2, 1, 0]])
+@pytest.mark.parametrize("kind", ["ours", "wrapper", "ordinal"])
+def test_every_tool_that_would_mix_up_the_probabilities_is_refused_with_the_remedy(kind, scale):
+    model, X = {
+        "ours": (JointMOL("sparse-linear", scale=scale, random_state=0), CASES),
+        "wrapper": (Wrapper(scale), CASES),
+        "ordinal": (FrankHall(LogisticRegression(), scale=scale), ROWS),
+    }[kind]
+    y = np.array(scale)[RANKS]
+    model.fit(X, y)
+    for tool in TOOLS.values():
+        with pytest.raises(MolError, match=r"y.map\(scale.index\)") as refusal:
+            tool(model, X, y)
+        assert refusal.value.code == "grades-renumbered"
+
+
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("scoring", ["neg_log_loss", "roc_auc_ovr", "roc_auc"])
-def test_scikit_learns_scorers_give_words_the_score_of_their_ranks(scoring):
-    scale = ["low", "high"] if scoring == "roc_auc" else SCALE
-    ranks = np.minimum(RANKS, len(scale) - 1)
-    of_words, of_ranks = (
-        get_scorer(scoring)(
-            JointMOL("sparse-linear", scale=s, random_state=0).fit(CASES, y), CASES, y
-        )
-        for s, y in ((scale, np.array(scale)[ranks]), (None, ranks))
+def test_on_ranks_every_tool_works_and_gets_the_probabilities_of_the_words():
+    of_words = JointMOL("sparse-linear", scale=SCALE, random_state=0).fit(CASES, Y)
+    of_ranks = clone(of_words).set_params(scale=range(3)).fit(CASES, RANKS)
+    assert np.array_equal(of_ranks.predict_proba(CASES), of_words.assess(CASES).proba)
+    scores = {name: tool(of_ranks, CASES, RANKS) for name, tool in TOOLS.items()}
+    assert scores["direct"] == scores["neg_log_loss"] == scores["pipeline"]
+    assert min(scores.values()) > -0.7
+    assert get_scorer("accuracy")(of_words, CASES, Y) == np.mean(of_words.predict(CASES) == Y)
+
+
+def test_a_plugins_wrapper_is_read_by_the_names_of_its_columns():
+    model = DecidingModel(Wrapper(), scale=SCALE).fit(CASES, Y)
+    assert np.allclose(
+        model.assess(CASES).proba, model.estimator_.estimator_.model_.assess(CASES).proba
     )
-    assert of_words == pytest.approx(of_ranks)
 
 
-def test_tools_that_would_get_it_wrong_are_refused_or_warned():
+def test_tools_that_need_an_array_are_refused():
     model = JointMOL("sparse-linear", scale=SCALE).fit(CASES, Y)
-    with pytest.warns(UserWarning, match=r"y.map\(scale.index\)"):
-        log_loss(Y, model.predict_proba(CASES))
     with pytest.raises(TypeError, match="Cases cannot"):
         permutation_importance(model, CASES, Y)
     with pytest.raises(TypeError, match="Cases cannot"):
         make_pipeline(StandardScaler(), model).fit(CASES, Y)
     assert make_pipeline(model).score(CASES, Y) == model.score(CASES, Y)
-    settings = {"method": "predict_proba", "cv": 2}
-    with pytest.raises(MolError, match="numbers the grades in sorted order"):
-        cross_val_predict(JointMOL("sparse-linear"), CASES, Y, **settings)
-    proba = cross_val_predict(JointMOL("sparse-linear"), CASES, RANKS, **settings)
-    assert log_loss(RANKS, proba) < 0.7
 
 
 @pytest.mark.filterwarnings("error")

@@ -51,7 +51,7 @@ def settled(fitted):
 
 def test_it_learns_and_follows_the_declared_order(fitted):
     new = wide_table(300, seed=1)
-    proba = fitted.predict_proba(Cases.from_wide(new, VIEWS))
+    proba = fitted.assess(Cases.from_wide(new, VIEWS)).proba
     assert fitted.classes_.tolist() == SCALE
     assert fitted.score(Cases.from_wide(new, VIEWS), new["grade"]) > -0.42
     assert proba.min() >= 0
@@ -85,7 +85,7 @@ def test_a_grade_missing_from_training_keeps_its_column(model):
 
 def test_the_same_seed_gives_the_same_model(fitted):
     again = clone(fitted).fit(CASES, TABLE["grade"])
-    assert np.array_equal(again.predict_proba(CASES), fitted.predict_proba(CASES))
+    assert np.array_equal(again.assess(CASES).proba, fitted.assess(CASES).proba)
 
 
 def test_ungraded_and_weightless_cases_are_ignored(model):
@@ -99,7 +99,7 @@ def test_ungraded_and_weightless_cases_are_ignored(model):
 
 def test_order_of_columns_views_and_rows_does_not_matter(fitted):
     turned = Cases.from_wide(TABLE.iloc[::-1], {"b": ["kind", "b1"], "a": ["a2", "a1"]})
-    assert np.allclose(fitted.predict_proba(turned)[::-1], fitted.predict_proba(CASES), atol=1e-9)
+    assert np.allclose(fitted.assess(turned).proba[::-1], fitted.assess(CASES).proba, atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -131,14 +131,14 @@ def test_a_value_that_is_no_number_is_refused(fitted, value, message):
 def test_a_case_with_no_finding_gets_no_grade(fitted):
     cases = Cases.from_wide(TABLE.iloc[:2].reindex(["0000", "none"]), VIEWS)
     with pytest.warns(MolWarning, match="no finding"):
-        grades, proba = fitted.predict(cases), fitted.predict_proba(cases)
+        grades, proba = fitted.predict(cases), fitted.assess(cases).proba
     assert grades[0] in SCALE
     assert grades[1] is None
     assert np.isnan(proba[1]).all()
 
 
 def test_no_cases_give_no_rows(fitted):
-    assert fitted.predict_proba(CASES[:0]).shape == (0, 3)
+    assert fitted.assess(CASES[:0]).proba.shape == (0, 3)
 
 
 def test_grades_indexed_in_another_order_are_refused(model):
@@ -170,7 +170,7 @@ def test_row_numbers_are_not_taken_for_ids():
 
 def test_only_the_ratios_of_weights_count(fitted):
     small = clone(fitted).fit(CASES, TABLE["grade"], np.full(140, 2.0**-10))
-    assert np.array_equal(small.predict_proba(CASES), fitted.predict_proba(CASES))
+    assert np.array_equal(small.assess(CASES).proba, fitted.assess(CASES).proba)
 
 
 def test_a_failed_fit_leaves_the_earlier_model_whole():
