@@ -1,4 +1,4 @@
-"""Signs that a table is not what it seems: its marks, rows that are no data, features that leak.
+"""Signs that a table is not what it seems: its marks, and rows that are no data.
 
 The reader has a spec, and refuses only on strong evidence. `mol init` has none, and writes a guess
 that its user will check. Where the two therefore differ, their detectors stand side by side.
@@ -14,14 +14,8 @@ import pyarrow.compute as pc
 
 from molcore.columns import Cells, Fault
 from molcore.internal import (
-    GROUPED,
-    UNKNOWN,
     USUAL_MISSING,
-    Array,
-    DecimalEvidence,
     mask_of,
-    matching,
-    may_hold,
     name_key,
 )
 from molcore_schemas._checking.parsed import ParsedTable
@@ -30,7 +24,6 @@ FOOTER_ROWS = 4
 _TOTAL = re.compile(
     r"(?i)(grand |sub-? ?)?(totals?|sum|summe|gesamt|(?P<also_a_value>mean|average))\s*:?"
 )
-_GROUPED_BY_POINTS = r"\D*" + GROUPED.format(mark=r"\.") + r"\D*"
 # Numbers that can only be read with this thousands separator. 1,234 alone proves nothing.
 _THOUSANDS = {
     ",": r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+|,\d{3})",
@@ -40,36 +33,8 @@ _THOUSANDS = {
 }
 _DIGITS_AND_MARKS = r"[-+\d.,]+"
 
-# How closely a feature must follow the grades, from 0 to 1, to be a leak.
-_REFUSED = 0.97
-_NOT_DRAFTED = 0.96
-_NOT_DRAFTED_IF_NAMED_SO = 0.3
-_MARKS_A_GRADE = 0.9
-_FEWEST_TO_JUDGE = 50
-_MOST_TO_JUDGE = 5_000
-_FEW_VALUES = 30
-
 
 # The marks in numbers.
-
-
-def settle_decimal_mark(table: ParsedTable, numeric: list[str]) -> None:
-    """Give the table the decimal mark that its numbers prove. 1.234 alone proves nothing."""
-    if table.settings.read.decimal_mark:
-        return
-    columns = [column for column in numeric if table.raw(column).is_text]
-    semicolons = table.table.separator == ";"
-    if not semicolons and not any(may_hold(table.raw(column).array, ",") for column in columns):
-        return
-    evidence = DecimalEvidence.of(table.cells(column).sample() for column in columns)
-    if evidence.mark == ",":
-        table.format = table.format._replace(decimal=",")
-    elif semicolons and evidence.grouped_points and not evidence.points:
-        fault = "the point could be a decimal mark or a thousands separator"
-        remedy = 'Set read.decimal: "." or read.thousands: "." to say which.'
-        for column in columns:
-            rows = matching(table.cells(column).text, _GROUPED_BY_POINTS)
-            table.report(rows, column, fault, remedy, "number-format")
 
 
 def thousands_mark(cells: pd.DataFrame) -> str | None:
@@ -193,70 +158,3 @@ def _how_to_skip(table: ParsedTable, lines: list[int]) -> str:
     several = len(files) > 1 or any("*" in entry for entry in files)
     setting = f"{{{table.table.file}: {lines}}}" if several else lines
     return f"If so, remove it, or set read.skip_lines: {setting}"
-
-
-# Features that give the grades away.
-
-
-def gives_away(values: Array, ranks: np.ndarray) -> bool:
-    """Whether a few values each stand for one grade. A measurement with thresholds does not."""
-    step = 1 + len(ranks) // _MOST_TO_JUDGE
-    rows = np.flatnonzero(ranks[::step] != UNKNOWN) * step
-    codes, distinct = pd.factorize(values[rows])
-    y = ranks[rows][codes >= 0]
-    codes = codes[codes >= 0]
-    n_grades = len(np.unique(y))
-    most_values = n_grades + 1 if distinct.dtype.kind == "f" else 3 * n_grades
-    if len(y) < max(_FEWEST_TO_JUDGE, len(rows) / 2) or len(distinct) > most_values:
-        return False
-    counts = np.zeros((len(distinct), y.max() + 1))
-    np.add.at(counts, (codes, y), 1)
-    right_by_chance = counts.sum(axis=0).max()
-    right_by_value = counts.max(axis=1).sum()
-    room = len(y) - right_by_chance
-    return bool(room >= 15 and right_by_value - right_by_chance >= _REFUSED * room)
-
-
-def sign_of_leak(
-    text: pd.Series, numbers: pd.Series, ranks: pd.Series, *, named_like_a_verdict: bool = False
-) -> str | None:
-    """For `mol init`: evidence that a column, as `text` and as `numbers`, may leak the grades."""
-    known = ranks.notna() & text.notna()
-    x, numbers, y = text[known], numbers[known], ranks[known]
-    n = len(y)
-    if n < 20 or y.nunique() < 2 or x.nunique() < 2:
-        return None
-    has_few_values = x.nunique() <= _FEW_VALUES
-    correlation = 0.0
-    if numbers.nunique() > 1:
-        if y[numbers.notna()].nunique() > 1:
-            correlation = abs(numbers.rank().corr(y.where(numbers.notna()).rank()))
-        if not has_few_values:
-            n_bins = min(200, n // 4)
-            x = np.ceil(numbers.rank(pct=True, method="min") * n_bins).fillna(-1)
-
-    # One half predicts the other, as a column of many values would otherwise seem to know all.
-    half = np.random.default_rng(0).random(n) < 0.5
-    counts = y[half].groupby(x[half]).value_counts().unstack(fill_value=0)
-    tested = ~half & x.isin(counts.index).to_numpy()
-    hits = x[tested].map(counts.idxmax(axis=1)) == y[tested]
-    chance = y.value_counts(normalize=True).max()
-    by_lookup = (hits.mean() - chance) / (1 - chance) if len(hits) > n / 4 else 0.0
-    strength = float(max(correlation, by_lookup, 0.0))
-    if strength >= (_NOT_DRAFTED_IF_NAMED_SO if named_like_a_verdict else _NOT_DRAFTED):
-        return f"association {strength:.2f}"
-    if has_few_values and _marks_a_grade(counts, x[tested], y[tested]):
-        return "it all but marks one grade"
-    return None
-
-
-def _marks_a_grade(counts: pd.DataFrame, x: pd.Series, y: pd.Series) -> bool:
-    """Whether the values, by their `counts` in each grade, tell one grade from all the others."""
-    places = counts.index.get_indexer(x)
-    for grade in counts.columns[counts.sum() >= 10]:
-        mostly_this_grade = (counts[grade] > counts.sum(axis=1) / 2).to_numpy()
-        predicted = pd.Series(mostly_this_grade[places], x.index)
-        true = y == grade
-        if predicted.nunique() == true.nunique() == 2 and predicted.corr(true) >= _MARKS_A_GRADE:
-            return True
-    return False

@@ -13,7 +13,7 @@ import pyarrow as pa
 from molcore.internal import UNKNOWN, concat_arrays, finding_bounds, resolve_scale
 from molcore.limits import MAX_CATEGORIES
 from molcore_schemas._checking.columns import Columns
-from molcore_schemas._checking.detectors import gives_away
+from molcore_schemas._checking.leaks import Association
 from molcore_schemas._checking.parsed import ParsedTable, by_layout
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._problems import Problem
@@ -229,7 +229,8 @@ def check_features(links: Links, dataset: Dataset, columns: Columns) -> Iterator
     """Find the features that no model should be trained on as they are read."""
     case_ranks = np.append(dataset.ranks, UNKNOWN)
     for files in by_layout(links.tables):
-        yield from _unusable_features(dataset.spec, files, case_ranks)
+        yield from _too_varied(files)
+    yield from _leaks(dataset.spec, links.tables, case_ranks)
     for table in links.tables:  # file by file, as the grades may differ between files anyway
         ranks = case_ranks[table.case]
         for column in table.values:
@@ -240,24 +241,43 @@ def check_features(links: Links, dataset: Dataset, columns: Columns) -> Iterator
                 yield Problem(table.table.file, fault, remedy, column, code="spelling-conflict")
 
 
-def _unusable_features(
-    spec: Spec, files: list[ParsedTable], case_ranks: np.ndarray
-) -> Iterator[Problem]:
-    """Find the features of one layout that have too many categories, or give the grade away."""
-    # A sole feature that gives the grade is a rule that is to be learned.
-    may_leak = spec.features_known_before if len(spec.feature_names) > 1 or spec.history else []
-    targets = [concat_arrays([case_ranks[file.case] for file in files])]
-    for view in files[0].layout.grades:
-        targets.append(concat_arrays([file.finding_ranks[view] for file in files]))
-    name = files[0].table.file
-    for column in files[0].values:
-        values = concat_arrays([file.values[column] for file in files])
-        if isinstance(values, pd.Categorical) and len(values.categories) > MAX_CATEGORIES:
-            yield too_many_categories(name, column, len(values.categories))
-        elif column in may_leak and any(gives_away(values, ranks) for ranks in targets):
-            fault = "its values are the grades in other words"
-            remedy = "Remove it from the features, unless it is known before a case is graded."
-            yield Problem(name, fault, remedy, column, code="label-leak")
+def _too_varied(files: list[ParsedTable]) -> Iterator[Problem]:
+    """Find the features of one layout that have too many categories."""
+    for column, values in files[0].values.items():
+        if isinstance(values, pd.Categorical):
+            n_categories = len(concat_arrays([file.values[column] for file in files]).categories)
+            if n_categories > MAX_CATEGORIES:
+                yield too_many_categories(files[0].table.file, column, n_categories)
+
+
+def _leaks(spec: Spec, tables: list[ParsedTable], case_ranks: np.ndarray) -> Iterator[Problem]:
+    """Find the features that give away the grade of each case, or that of each finding."""
+    if len(spec.feature_names) == 1 and not spec.history:
+        return  # a sole feature that gives the grade is a rule that is to be learned
+    for column in spec.features_known_before:
+        holders = [table for table in tables if column in table.values]
+        if any(found.is_copy() for found in _associations(column, holders, case_ranks)):
+            fault = "its values are the grades in other words, of the cases or of their findings"
+            remedy = (
+                "Remove it from the features, unless it is known before a case is graded. If it "
+                "grades single findings, it can be the view's `grade`."
+            )
+            yield Problem(holders[0].table.file, fault, remedy, column, code="label-leak")
+
+
+def _associations(
+    column: str, tables: list[ParsedTable], case_ranks: np.ndarray
+) -> Iterator[Association]:
+    """With the cases' grades, over all tables that have the column; and with each view's grades."""
+    if not tables:
+        return
+    cases = concat_arrays([table.case for table in tables])
+    values = concat_arrays([table.values[column] for table in tables])
+    yield Association(values, case_ranks[cases], cases)
+    for files in by_layout(tables):
+        for view in files[0].layout.grades:
+            values = concat_arrays([file.values[column] for file in files])
+            yield Association(values, concat_arrays([file.finding_ranks[view] for file in files]))
 
 
 def too_many_categories(file: str, column: str, n_categories: int) -> Problem:

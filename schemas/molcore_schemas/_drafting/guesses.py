@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,8 +11,8 @@ import pandas as pd
 
 from molcore import MolError
 from molcore.errors import did_you_mean
-from molcore.internal import name_key, value_key
-from molcore_schemas._checking.detectors import sign_of_leak
+from molcore.internal import UNKNOWN, name_key, value_key
+from molcore_schemas._checking.leaks import Association
 from molcore_schemas._drafting import roles
 from molcore_schemas._drafting.roles import Reason
 from molcore_schemas._drafting.survey import Survey, SurveyedColumn
@@ -252,8 +253,8 @@ class Guesses:
         if not (can_be_spared and self.table_of_cases and self.label):
             return False
         ranks = self._case_ranks
-        has_rows = pd.Series(ranks.index.isin(survey.ids(self.case)), ranks.index)
-        return sign_of_leak(has_rows, has_rows.astype(float), ranks) is not None
+        has_rows = ranks.index.isin(survey.ids(self.case)).astype(float)
+        return Association(has_rows, _whole(ranks)).sign_of_leak() is not None
 
     def _add_view(self, name: str, view: GuessedView) -> None:
         if name in self.views:
@@ -289,21 +290,36 @@ class Guesses:
             return None
         of_grades = {word for grade in self.grade_columns for word in grade.words}
         named = column.is_named_with((roles.VERDICT_WORDS | of_grades) - {"type", "of"})
-        text, numbers = column.text, column.numbers
-        if grades := self._grades_in(survey):
-            ranks = pd.concat([self._ranks[grade] for grade in grades], axis=1)
-            targets = [ranks.max(axis=1)]
-            if len(grades) > 1:  # which end of the scale is the worse one is not known yet
-                targets.append(ranks.min(axis=1))
-        elif column.numeric:  # a count per finding gives the case away by its largest value
-            text = numbers = numbers.groupby(survey.ids(self.case)).max()
-            targets = [self._case_ranks.reindex(numbers.index)]
-        else:
-            targets = [survey.ids(self.case).map(self._case_ranks)]
-        for target in targets:
-            if evidence := sign_of_leak(text, numbers, target, named_like_a_verdict=named):
+        for association in self._associations(survey, column):
+            if evidence := association.sign_of_leak(named_like_a_verdict=named):
                 return Reason.leak(evidence)
         return None
+
+    def _associations(self, survey: Survey, column: SurveyedColumn) -> Iterator[Association]:
+        """With the grades in its own rows, and with those of its cases.
+
+        The order of the scale is only a guess so far, so others are tried too.
+        """
+        values = column.numbers.to_numpy() if column.numeric else _by_meaning(column)
+        has_findings = survey is not self.table_of_cases
+        grades = self._grades_in(survey)
+        if grades and not (has_findings and grades == [self.label]):
+            in_rows = pd.concat([self._ranks[grade] for grade in grades], axis=1)
+            yield Association(values, _whole(in_rows.max(axis=1)))
+            if len(grades) > 1:
+                yield Association(values, _whole(in_rows.min(axis=1)))
+            if not has_findings:
+                return
+
+        cases = survey.cases(self.case)
+        ranks = survey.ids(self.case).map(self._case_ranks)
+        yield Association(values, _whole(ranks), cases)
+        if has_findings and self.ordered_by != "user":
+            yield Association(values, _whole(ranks.max() - ranks), cases)
+        if has_findings and self.ordered_by is None:
+            # The worse a case, the more different grades its findings have.
+            variety = pd.Series(values).groupby(cases).transform("nunique").groupby(ranks).mean()
+            yield Association(values, _whole(ranks.map(variety.rank(method="first") - 1)), cases)
 
     # Time.
 
@@ -375,3 +391,14 @@ def _of_whole_cases(columns: list[SurveyedColumn], cases: np.ndarray) -> list[Su
 def _words_of_files(survey: Survey) -> list[list[str]]:
     stems = (file.path.name.partition(".")[0].lower() for file in survey.files)
     return [re.findall(r"[^\W\d_]+", stem) for stem in stems]
+
+
+def _whole(ranks: pd.Series) -> np.ndarray:
+    """The ranks as whole numbers, with UNKNOWN where they are missing."""
+    return ranks.fillna(UNKNOWN).to_numpy(int)
+
+
+def _by_meaning(column: SurveyedColumn) -> pd.Categorical:
+    """The column's cells, with one category for all spellings of a value."""
+    keys = {text: str(value_key(text)) for text in column.counts.index}
+    return pd.Categorical(column.text.map(keys))
