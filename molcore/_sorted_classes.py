@@ -9,10 +9,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
-from molcore._data.scale import as_series
 from molcore.errors import MolError
 
 _RANKS = "fit on ranks, y.map(scale.index), with scale=range(len(scale))"
@@ -49,12 +47,9 @@ def refuse_renumbered_grades(scale: np.ndarray, y: ArrayLike | None) -> None:
 
     For probabilities, `cross_val_predict` swaps each grade for its sorted place before `fit`.
     """
-    if y is None:
+    if not isinstance(y, np.ndarray) or y.dtype.kind != "i":
         return
-    grades = as_series(y)
-    if not pd.api.types.is_integer_dtype(grades):
-        return
-    given = set(grades.dropna().unique().tolist())
+    given = set(np.unique(y).tolist())
     if given <= set(range(len(scale))) and not given <= set(scale.tolist()):
         raise MolError(
             f"The grades {sorted(given)} are not on the scale {scale.tolist()}. If they come from "

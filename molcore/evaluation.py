@@ -23,12 +23,12 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "_evaluation.misses": ["findings_of"],
         "_evaluation.scores": [
             "all_scores",
-            "ranked_probability_scores",
             "score_sums",
             "scores_of",
         ],
         "_evaluation.totals": ["expected_totals", "total_sums", "totals_of"],
         "_evaluation.trial": ["Trial", "base_rates"],
+        "_data.scale": ["ranked_probability_scores"],
         "_statistics": ["Estimate"],
     },
 )

@@ -99,6 +99,12 @@ def expected_ranks(proba: np.ndarray) -> np.ndarray:
     return proba @ np.arange(proba.shape[1])
 
 
+def ranked_probability_scores(proba: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """For each case, the squared error of P(grade > k), summed over the thresholds k."""
+    happened = truth[:, None] > np.arange(proba.shape[1] - 1)
+    return ((chances_above(proba) - happened) ** 2).sum(axis=1)
+
+
 def in_order(scores: np.ndarray) -> np.ndarray:
     """Sort each row's scores of the thresholds, highest first. As many pass any level as before."""
     return -np.sort(-scores, axis=1)

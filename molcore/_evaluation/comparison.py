@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from molcore._evaluation.scores import ranked_probability_scores
+from molcore._data.scale import ranked_probability_scores
 from molcore._statistics import Estimate, share_interval, upper_bound
 from molcore.decisions._base import Promise
 

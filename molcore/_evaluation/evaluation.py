@@ -12,7 +12,7 @@ import pandas as pd
 from molcore._assessment import Assessment
 from molcore._data.cases import Cases
 from molcore._data.knowledge import finding_ranks
-from molcore._data.scale import UNKNOWN
+from molcore._data.scale import UNKNOWN, ranked_probability_scores
 from molcore._data.splits import sample
 from molcore._evaluation import breakdowns, severe
 from molcore._evaluation.misses import worst_misses
@@ -20,7 +20,6 @@ from molcore._evaluation.scores import (
     ScoredCases,
     all_scores,
     calibration,
-    ranked_probability_scores,
 )
 from molcore._evaluation.severe import budget
 from molcore._evaluation.totals import against_records, calibration_doubt

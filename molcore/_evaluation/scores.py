@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from molcore._assessment import Assessment
-from molcore._data.scale import chances_above
+from molcore._data.scale import chances_above, ranked_probability_scores
 from molcore._data.splits import group_codes
 from molcore._out_of_fold import Assessor
 from molcore.decisions._base import selection
@@ -58,12 +58,6 @@ def scores_of(sums: np.ndarray, grades: list[Any], loss: Loss | None) -> dict[st
         taken |= loss.name.startswith(("auc_", "calibration_error"))
         scores[f"{loss.name}_loss" if taken else loss.name] = loss.of_confusion(confusion)
     return scores
-
-
-def ranked_probability_scores(proba: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """For each case, the squared error of P(grade > k), summed over the thresholds k."""
-    happened = truth[:, None] > np.arange(proba.shape[1] - 1)
-    return ((chances_above(proba) - happened) ** 2).sum(axis=1)
 
 
 def calibration(proba: np.ndarray, truth: np.ndarray) -> list[dict[str, Any]]:

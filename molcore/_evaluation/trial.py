@@ -8,9 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from molcore._assessment import Assessment
-from molcore._data.scale import grade_by, grade_probabilities
+from molcore._data.scale import grade_by, grade_probabilities, ranked_probability_scores
 from molcore._evaluation.comparison import SURE
-from molcore._evaluation.scores import ranked_probability_scores
 from molcore._statistics import Estimate, clump_size
 
 MARGIN = 0.05

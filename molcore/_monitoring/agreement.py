@@ -13,8 +13,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from molcore._data.scale import expected_ranks
-from molcore._evaluation.scores import ranked_probability_scores
+from molcore._data.scale import expected_ranks, ranked_probability_scores
 from molcore._monitoring import FEWEST_TO_COMPARE
 
 STANDARD_ERRORS = 3.0

@@ -44,8 +44,9 @@ def train_and_register(data: Data, recipe: Recipe, run: Run, models: ModelRegist
     if spec.refit and parts.n_informative > parts.n_used:
         served, n_served, warnings = refit(data, parts, recipe, scored)
     fault = try_model(scored, served, parts, evaluation)
-    warnings = [*([fault] if fault else []), *parts.warnings, *warnings, *evaluation.warnings]
-    evaluation = replace(evaluation, warnings=warnings)
+    if fault:
+        warnings = [fault, *warnings]
+    evaluation = replace(evaluation, warnings=[*parts.warnings, *warnings, *evaluation.warnings])
     bundle = pack(scored, served, recipe, parts, evaluation.calibration, data.share)
     bundle = bundle.accepting(spec.lasting_accept)
 

@@ -17,7 +17,7 @@ from molcore.internal import UNKNOWN, Array
 
 # How closely a column must follow the grades, from 0 for chance to 1, to be a leak.
 REFUSED = 0.97
-REFUSED_AS_FINDINGS_GRADES = 0.85
+REFUSED_AS_FINDINGS_GRADES = 0.8
 """In real records, about one case in twenty does not have the grade of its worst finding."""
 NOT_DRAFTED = 0.96
 NOT_DRAFTED_IF_NAMED_SO = 0.3
