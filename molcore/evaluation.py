@@ -18,7 +18,8 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "_monitoring.drift": ["drift", "profile"],
         "_evaluation.evaluation": ["Evaluation", "evaluate"],
         "_monitoring.measures": ["Key", "Measured"],
-        "_monitoring.reference": ["FEWEST_CASES", "Reference"],
+        "_monitoring": ["FEWEST_CASES"],
+        "_monitoring.reference": ["Reference"],
         "_monitoring.suspicions": ["Suspicion"],
         "_evaluation.misses": ["findings_of"],
         "_evaluation.scores": [

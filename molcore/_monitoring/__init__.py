@@ -7,5 +7,7 @@ it; `learning` makes and calibrates one. It serves for new cases, and for `files
 that do not follow their findings.
 """
 
+FEWEST_CASES = 5
+"""Fewer cases say nothing of how they were recorded."""
 FEWEST_TO_COMPARE = 20
-"""Fewer rows or graded cases than this say too little of how a batch was recorded."""
+"""Fewer rows or graded cases than this say too little to refuse a batch or a file."""

@@ -33,6 +33,7 @@ ONE_GROUP = 0.2
 """A part shows how groups differ, rather than whole batches, if one group has this share of it."""
 BY_CHANCE = 4.0
 """A mishap gets so far ahead in some part by chance alone."""
+OTHER_VIEWS = 0.2
 END = 6
 """The rows at either end of a partner are one in so many."""
 
@@ -55,9 +56,6 @@ def calibrated(
     ranks : each case's grade, or -1.
     """
     allowances = {key: deepcopy(entry.allowances) for key, entry in usual.items()}
-    # Where some groups lack one view altogether, others may lack another.
-    of_presence: Allowances = {Emptied.code: []}
-    allowances |= {key: of_presence for key in usual if key.aspect == PRESENT}
     for held_out in _folds(batch.groups, orders[0]):
         reading = Reading(_refitted(usual, batch.among(~held_out)), batch.among(held_out))
         parts = _parts([order[held_out[order]] for order in orders], batch.groups, ranks)
@@ -68,7 +66,16 @@ def calibrated(
             for positions, is_picked in [*of_cases, *_ends(reading, key)]:
                 if len(positions) >= FEWEST_IN_PART:
                     _allow_for(rows.take(positions), is_picked, batch, allowances[key])
+    _share_among_views([allowances[key] for key in usual if key.aspect == PRESENT])
     return {key: replace(entry, allowances=allowances[key]) for key, entry in usual.items()}
+
+
+def _share_among_views(of_views: Sequence[Allowances]) -> None:
+    """Where some groups lack one view altogether, others may partly lack another."""
+    leads = [row[1] for of_view in of_views for row in of_view[Emptied.code]]
+    if any(leads):
+        for of_view in of_views:
+            of_view[Emptied.code].append([0.0, OTHER_VIEWS * max(leads), 0.0])
 
 
 def _folds(groups: np.ndarray, order: np.ndarray) -> Iterator[np.ndarray]:

@@ -49,16 +49,16 @@ def profile(
     as_recorded : if the cases read earlier ones, the cases with only their own findings, and their
         ranks. A `Reference` compares those.
     """
-    stored: dict[str, Any] = {"grouped": cases.groups is not None}
-    plain = Measured.of(model, cases)
-    if as_recorded is None:
-        usual = learn(plain, truth, periods)
-    else:
+    checked, ranks = as_recorded or (cases, truth)
+    measured = Measured.of(model, checked)
+    usual = learn(measured, ranks, None if as_recorded else periods)
+    stored: dict[str, Any] = {
+        "grouped": cases.groups is not None,
+        "largest_group": measured.largest_group,
+    }
+    if as_recorded:
+        stored["recorded"] = [entry.as_json() for entry in usual.values()]
         usual = {}
-        visits, ranks = as_recorded
-        recorded = learn(Measured.of(model, visits), ranks).values()
-        stored["recorded"] = [entry.as_json() for entry in recorded]
-        stored["grouped"] = visits.groups is not None
 
     batch = _with_grades(Measured.of(model, cases, in_depth=True), truth)
     watched = _tallied(batch, usual, learned=False)

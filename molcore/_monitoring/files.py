@@ -138,13 +138,13 @@ class _Features:
             self._latest = None
         if self._latest and not _changes(self._latest[0], batch):
             return {}
-        of_last = Reference(sketch(self._measured(usual[-1:])), has_groups=False)
+        of_last = Reference(sketch(self._measured(usual[-1:])))
         found = _changes(of_last, batch)
         if not found:
             self._latest = self._latest or (of_last, usual[-1])
             return {}
         pooled = self._measured(usual)
-        of_all = Reference(learn(pooled, np.full(len(pooled), UNKNOWN)), pooled.has_groups)
+        of_all = Reference(learn(pooled, np.full(len(pooled), UNKNOWN)), pooled.largest_group)
         self._latest = of_all, usual[-1]
         confirmed = _changes(of_all, batch)
         return {column: change for column, change in found.items() if column in confirmed}

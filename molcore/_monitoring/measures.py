@@ -163,6 +163,10 @@ class Measured:
     def __len__(self) -> int:
         return len(self.groups)
 
+    @property
+    def largest_group(self) -> int:
+        return int(np.bincount(self.groups).max(initial=1))
+
     def hashes(self) -> np.ndarray:
         """A number for each case, which is the same for cases with the same values."""
         hashes = np.zeros(len(self), dtype=np.uint64)

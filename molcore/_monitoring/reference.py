@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from molcore._monitoring import FEWEST_CASES
 from molcore._monitoring.measures import PRESENT, Key, Measured
 from molcore._monitoring.mishaps import GAP_CODES
 from molcore._monitoring.reading import Reading
@@ -15,8 +16,6 @@ from molcore._monitoring.suspicions import Suspicion, changed_rows, suspect
 from molcore._monitoring.usual import Usual
 from molcore.columns._base import FEWEST_TO_LEARN
 
-FEWEST_CASES = 5
-"""Fewer say nothing of how they were recorded."""
 FALSE_ALARMS = 1e-4
 """About the chance of a suspicion in a batch that is drawn from the very cases of training."""
 RARELY = 0.1
@@ -33,18 +32,19 @@ class Reference:
 
     Attributes
     ----------
-    has_groups : whether the cases of training had groups.
+    largest_group : the most cases that a group had. A batch that comes without its groups is taken
+        to have such large ones.
     """
 
     usual: dict[Key, Usual]
-    has_groups: bool
+    largest_group: int = 1
 
     @classmethod
     def of(cls, profile: Mapping[str, Any]) -> Reference:
         """The one that a stored profile holds."""
         entries = [Usual(**entry) for entry in profile.get("recorded", profile["watched"])]
         checked = {usual.name: usual for usual in entries if usual.allowances}
-        return cls(checked, profile["grouped"])
+        return cls(checked, profile["largest_group"])
 
     def suspicions(self, batch: Measured, left_out: Collection[str] = ()) -> list[Suspicion]:
         """The signs of mishaps, column by column, the strongest first.
@@ -55,9 +55,7 @@ class Reference:
         reading = Reading(self.usual, self._without_copies(batch), set(left_out))
         keys = reading.keys
         by_chance = float(np.log(max(len(keys), 1) / FALSE_ALARMS))
-        groups = batch.groups
-        if self.has_groups and not batch.has_groups:
-            groups = np.zeros_like(groups)
+        groups = batch.groups if batch.has_groups else np.arange(len(batch)) // self.largest_group
         found: list[Suspicion] = []
         while True:
             keys = [key for key in keys if key.subject not in reading.ignored]

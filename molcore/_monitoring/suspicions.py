@@ -142,7 +142,7 @@ def _lead(rows: Rows, fit: Fit, groups: np.ndarray, times: float) -> float:
     group = groups[rows.measure.case]
     sizes = np.bincount(group)
     if np.count_nonzero(sizes) <= ODD_GROUPS:
-        share_of_others = 1.0 if times == CERTAIN else OTHER_KINDS
+        share_of_others = 1.0 if times == CERTAIN else OTHER_KINDS * fit.share
         natural = max(in_one_group, share_of_others * of_any_kind) * len(rows)
     else:
         in_one_group = max(in_one_group, OTHER_KINDS * of_any_kind)

@@ -29,7 +29,9 @@ def upgraded_profile(header: Fields) -> Fields:
     views = header["spec"]["views"]
     of_own_cases = [entry for entry in watched if not views.get(entry["key"][0], {}).get("earlier")]
     recorded = list(_recorded(of_own_cases, header["expectations"]))
-    return {"watched": watched, "recorded": recorded, "grouped": old["grouped"]}
+    group_sizes = [expected["filled"][3] for expected in header["expectations"].values()]
+    largest_group = round(max(group_sizes, default=1))
+    return old | {"watched": watched, "recorded": recorded, "largest_group": largest_group}
 
 
 def _of_format_1(old: Fields) -> Fields:

@@ -1,6 +1,7 @@
 """New cases are refused, marked or graded, the same way from files and from Python."""
 
 import shutil
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from molcore import MolError
 from molcore_flows import load_model
 from molcore_flows._grading import batches
 from molcore_flows._grading.checks import grade
+from molcore_flows._grading.model import Model
 from molcore_flows._loading import open_spec
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._runtime.tracking import Tracker
@@ -119,6 +121,16 @@ def test_a_sound_file_neither_hides_a_broken_one_nor_shares_its_doubt(stored):
     mol("predict", project(wide_table(400), KEYS), "--model", stored, *files, "-o", "out.csv")
     doubted = pd.read_csv("out.csv")["doubt"] == "stuck-value:kind"
     assert doubted.tolist() == [False] * 200 + broken["kind"].notna().tolist()
+
+
+@pytest.mark.parametrize("as_given", [lambda table: table, lambda table: table.to_dict("records")])
+def test_the_groups_of_a_frame_or_a_request_count_as_those_of_a_file(stored, as_given):
+    bundle = load_model(stored).bundle
+    reader = Model(replace(bundle, spec=bundle.spec.replace(group="site"))).reader
+    table = NEW.assign(site=["north", "North", "south"] * 20)
+    assert reader.read(as_given(table)).group_codes.tolist() == [0, 0, 1] * 20
+    for lacking in (NEW, table.assign(site=table["site"].mask(table.index == 3))):
+        assert reader.read(as_given(lacking)).cases.groups is None
 
 
 def test_a_model_of_format_3_still_refuses_what_it_refused():

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from molcore.evaluation import FEWEST_CASES
 from molcore_schemas._checking import building
 from molcore_schemas._checking.changes import check_changes
 from molcore_schemas._checking.columns import Columns, each, hints
@@ -159,12 +160,19 @@ def parse_tables(
 ) -> tuple[dict[str, pa.Array], np.ndarray | None]:
     """Keep the rows that count, and parse them. Returns the texts of the ids, and of the groups."""
     ids = number_ids(tables)
-    group_names = number_groups(tables, spec.group) if spec.group and tables[0].in_file else None
+    group_names = None
+    if spec.group and _needs_groups(spec, tables):
+        group_names = number_groups(tables, spec.group)
     select_rows(spec, tables)
     settle_columns(spec, tables, columns)
     for table in tables:
         parse_table(table, columns)
     return ids, group_names
+
+
+def _needs_groups(spec: Spec, tables: list[ParsedTable]) -> bool:
+    """In a request, groups serve only to judge a batch. Under `history` its things do that."""
+    return tables[0].in_file or (not spec.history and max(map(len, tables)) >= FEWEST_CASES)
 
 
 def compare_files(spec: Spec, tables: list[ParsedTable], columns: Columns) -> list[Problem]:

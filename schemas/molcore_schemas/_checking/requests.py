@@ -285,7 +285,8 @@ class RequestReader:
             if layout.view is None or None not in tables:
                 required += for_decisions
             filters = [*spec.where, *spec.views[layout.view].where] if layout.view else []
-            found.append((layout, Wanted(list(dict.fromkeys(required)), filters, spec.aliases)))
+            optional = [*filters, spec.group] if spec.group else filters
+            found.append((layout, Wanted(list(dict.fromkeys(required)), optional, spec.aliases)))
         return found
 
     def _opened(self, name: str, layout: Layout, wanted: Wanted, given: _Given) -> ParsedTable:
