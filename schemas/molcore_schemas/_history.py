@@ -274,7 +274,8 @@ def _beside(table: FeatureTable, added: Mapping[str, Array]) -> FeatureTable:
 
 def _groups(dataset: Dataset) -> np.ndarray | None:
     """The spec's groups, or else the things: cases of one are alike, which intervals allow for."""
-    if dataset.cases.groups is not None and [dataset.spec.group] != dataset.spec.timing.of:
+    are_the_things = dataset.origins and [dataset.spec.group] == dataset.spec.timing.of
+    if dataset.cases.groups is not None and not are_the_things:
         return dataset.cases.groups
     return dataset.when.names if len(pd.unique(dataset.when.thing)) >= FEWEST_GROUPS else None
 

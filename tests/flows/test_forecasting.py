@@ -20,7 +20,7 @@ from molcore_flows._serving.following import Follower
 from molcore_flows.flows import forecast
 from molcore_flows.operations.training import train
 from molcore_schemas import load_spec
-from molcore_schemas.internal import Trained, load_upcoming
+from molcore_schemas.internal import Trained, as_visits, load_upcoming
 from support import SCALE, command, mol, store_model
 
 CHANCES = [f"p_{grade}" for grade in SCALE]
@@ -300,3 +300,15 @@ def test_one_row_for_each_thing_is_not_held_against_one_for_each_visit():
     store_model(load_spec(project(visits, faults, SPEC + "refit: false\n")), Path("model"))
     table = listed([Path("model")])
     assert (len(table), "doubt" in table) == (200, False)
+
+
+def test_a_history_that_many_cases_list_counts_as_that_of_one_thing(trained):
+    visits, faults = simulated()
+    dirtiest = faults.merge(visits).groupby("kitchen")["size"].mean().idxmax()
+    case = {"visit": "new", "kitchen": dirtiest, "seats": 20, "day": pd.Timestamp(NEXT_WEEK)}
+    one = request_for(case, visits, faults)
+    days = pd.date_range(NEXT_WEEK, periods=60).strftime("%Y-%m-%d")
+    request = [one | {"visit": day, "day": day, "seats": 10 + at} for at, day in enumerate(days)]
+    model = load_model(trained[0])
+    assert len(set(as_visits(model.reader.read(request)).cases.groups)) == 1
+    assert "doubt" not in model.predict(request)

@@ -193,8 +193,9 @@ class RequestReader:
         records, lacking = self._read(earlier, name=HISTORY, by_row=True)
         if lacking and rows:
             raise _lacks(lacking[0])
+        names = dataset.when.names
         return with_history(
-            _as_things(dataset, np.arange(n_cases), n_cases), _as_things(records, owners, n_cases)
+            _as_things(dataset, np.arange(n_cases), names), _as_things(records, owners, names)
         )
 
     @cached_property
@@ -427,7 +428,11 @@ def _lacks(name: str) -> MolError:
     )
 
 
-def _as_things(dataset: Dataset, thing: np.ndarray, n_things: int) -> Dataset:
-    """The same cases, as those of the things with these numbers."""
-    things = pd.DataFrame({CASES: pd.Categorical.from_codes(thing, range(n_things))})
-    return dataset.with_facts(timeline=replace(dataset.when, things=things))
+def _as_things(dataset: Dataset, thing: np.ndarray, names: np.ndarray) -> Dataset:
+    """The same cases, as those of the things with these numbers.
+
+    Things with the same name are one group, so a history that is listed often counts as one.
+    """
+    things = pd.DataFrame({CASES: pd.Categorical.from_codes(thing, range(len(names)))})
+    cases = dataset.cases.like(dataset.cases.by_view, dataset.cases.ids, names[thing])
+    return replace(dataset, cases=cases).with_facts(timeline=replace(dataset.when, things=things))
