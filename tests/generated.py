@@ -187,7 +187,11 @@ class Project:
         return case | {"grade": SCALE[np.searchsorted([0.4, 1.1], max(severities))]}
 
     def cases(self, n, prefix, proves=True):
-        return [self._case(f"{prefix}{at:03d}", proves) for at in range(n)]
+        """Each ten cases in a row are of one place."""
+        return [
+            self._case(f"{prefix}{at:03d}", proves) | {"place": f"{prefix}{at // 10}"}
+            for at in range(n)
+        ]
 
     def _rows_with(self, cases, column):
         """The cases or findings that have a value in the column."""

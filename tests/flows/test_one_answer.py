@@ -105,8 +105,9 @@ def in_several_partitions(monkeypatch, files):
 def test_files_partitions_frames_and_requests_give_one_answer(seed, scheduler, monkeypatch):
     project = Project(seed)
     rng = project.rng
-    files = project.write("old", project.tables(project.cases(200, "t"), "grade"))
-    store_model(load_spec(project.write_spec(files)), Path("model"))
+    group = pick(rng, [None, "place"])
+    files = project.write("old", project.tables(project.cases(200, "t"), "place", "grade"))
+    store_model(load_spec(project.write_spec(files, group=group)), Path("model"))
     model = load_model("model")
 
     cases = project.cases(pick(rng, [12, 100, 100]), "n", proves=pick(rng, [True, False]))
@@ -114,12 +115,13 @@ def test_files_partitions_frames_and_requests_give_one_answer(seed, scheduler, m
     if rng.random() < 0.3:
         project.add_a_mishap(cases[pick(rng, [0, len(cases) // 2]) :])
     project.add_proofs(cases)
-    files = project.write("new", project.tables(cases))
+    tables = project.tables(cases, "place")
+    files = project.write("new", tables)
     in_several_partitions(monkeypatch, files)
 
     in_memory = answer(of_files, files)
     assert_same(answer(of_files, files, scheduler), in_memory, "by partition")
-    assert_same(answer(of_frames, model, project.tables(cases)), in_memory, "as frames")
+    assert_same(answer(of_frames, model, tables), in_memory, "as frames")
     assert_same(answer(of_request, model, cases), in_memory, "as a request")
     if isinstance(in_memory, pd.DataFrame):
         assert_a_batch_only_adds_marks(model, cases, in_memory)

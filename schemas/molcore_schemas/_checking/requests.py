@@ -193,9 +193,9 @@ class RequestReader:
         records, lacking = self._read(earlier, name=HISTORY, by_row=True)
         if lacking and rows:
             raise _lacks(lacking[0])
-        names = dataset.when.names
+        groups = dataset.when.names if dataset.cases.groups is None else dataset.cases.groups
         return with_history(
-            _as_things(dataset, np.arange(n_cases), names), _as_things(records, owners, names)
+            _as_things(dataset, np.arange(n_cases), groups), _as_things(records, owners, groups)
         )
 
     @cached_property
@@ -428,11 +428,11 @@ def _lacks(name: str) -> MolError:
     )
 
 
-def _as_things(dataset: Dataset, thing: np.ndarray, names: np.ndarray) -> Dataset:
+def _as_things(dataset: Dataset, thing: np.ndarray, groups: np.ndarray) -> Dataset:
     """The same cases, as those of the things with these numbers.
 
-    Things with the same name are one group, so a history that is listed often counts as one.
+    `groups` has each thing's group, so that a history which is listed often counts as one.
     """
-    things = pd.DataFrame({CASES: pd.Categorical.from_codes(thing, range(len(names)))})
-    cases = dataset.cases.like(dataset.cases.by_view, dataset.cases.ids, names[thing])
+    things = pd.DataFrame({CASES: pd.Categorical.from_codes(thing, range(len(groups)))})
+    cases = dataset.cases.like(dataset.cases.by_view, dataset.cases.ids, groups[thing])
     return replace(dataset, cases=cases).with_facts(timeline=replace(dataset.when, things=things))
