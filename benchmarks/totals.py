@@ -45,7 +45,7 @@ def covered(name, fold, seed):
 def rows(names, seeds):
     def row(title, runs):
         pooled = [[hit for run in runs for hit in run[str(parts)]] for parts in PARTS]
-        return title, *(f"{np.mean(hits):.0%} of {len(hits)}" for hits in pooled)
+        return title, *(f"{np.mean(hits):.1%} of {len(hits)}" for hits in pooled)
 
     everything = []
     for name in names:
