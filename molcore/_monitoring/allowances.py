@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from molcore._monitoring.measures import PRESENT, Key, Measured
-from molcore._monitoring.mishaps import Emptied, Rows, fits
+from molcore._monitoring.measures import Key, Measured
+from molcore._monitoring.mishaps import Rows, fits
 from molcore._monitoring.partners import joint_counts
 from molcore._monitoring.reading import Reading
 from molcore._monitoring.usual import UNKNOWN_SLOT, Allowances, Usual, describe
@@ -33,7 +33,6 @@ ONE_GROUP = 0.2
 """A part shows how groups differ, rather than whole batches, if one group has this share of it."""
 BY_CHANCE = 4.0
 """A mishap gets so far ahead in some part by chance alone."""
-OTHER_VIEWS = 0.2
 END = 6
 """The rows at either end of a partner are one in so many."""
 
@@ -66,16 +65,7 @@ def calibrated(
             for positions, is_picked in [*of_cases, *_ends(reading, key)]:
                 if len(positions) >= FEWEST_IN_PART:
                     _allow_for(rows.take(positions), is_picked, batch, allowances[key])
-    _share_among_views([allowances[key] for key in usual if key.aspect == PRESENT])
     return {key: replace(entry, allowances=allowances[key]) for key, entry in usual.items()}
-
-
-def _share_among_views(of_views: Sequence[Allowances]) -> None:
-    """Where some groups lack one view altogether, others may partly lack another."""
-    leads = [row[1] for of_view in of_views for row in of_view[Emptied.code]]
-    if any(leads):
-        for of_view in of_views:
-            of_view[Emptied.code].append([0.0, OTHER_VIEWS * max(leads), 0.0])
 
 
 def _folds(groups: np.ndarray, order: np.ndarray) -> Iterator[np.ndarray]:

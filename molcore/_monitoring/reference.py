@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from molcore._monitoring import FEWEST_CASES
 from molcore._monitoring.measures import PRESENT, Key, Measured
 from molcore._monitoring.mishaps import GAP_CODES
 from molcore._monitoring.reading import Reading
-from molcore._monitoring.suspicions import Suspicion, changed_rows, suspect
-from molcore._monitoring.usual import Usual
+from molcore._monitoring.suspicions import Judge, Suspicion, changed_rows
+from molcore._monitoring.usual import Allowances, Usual
 from molcore.columns._base import FEWEST_TO_LEARN
 
 FALSE_ALARMS = 1e-4
@@ -56,10 +57,11 @@ class Reference:
         keys = reading.keys
         by_chance = float(np.log(max(len(keys), 1) / FALSE_ALARMS))
         groups = batch.groups if batch.has_groups else np.arange(len(batch)) // self.largest_group
+        judge = Judge(groups, batch.has_groups, by_chance, self._of_any_column)
         found: list[Suspicion] = []
         while True:
             keys = [key for key in keys if key.subject not in reading.ignored]
-            by_key = {key: suspect(reading.rows(key), groups, by_chance) for key in keys}
+            by_key = {key: judge.suspicions(reading.rows(key)) for key in keys}
             keys = [key for key in keys if by_key[key]]
             if not keys:
                 return found
@@ -69,6 +71,15 @@ class Reference:
             by_aspect = {key.aspect: key for key in weakest_first if key.subject == subject}
             found += [suspicion for key in by_aspect.values() for suspicion in by_key[key]]
             reading.ignored.add(subject)
+
+    @cached_property
+    def _of_any_column(self) -> dict[str, Allowances]:
+        """By aspect, the allowances of all measures together."""
+        pooled: dict[str, Allowances] = {}
+        for key, usual in self.usual.items():
+            for kind, rows in usual.allowances.items():
+                pooled.setdefault(key.aspect, {}).setdefault(kind, []).extend(rows)
+        return pooled
 
     def _without_copies(self, batch: Measured) -> Measured:
         """Each case once, if the batch is copies of several cases. Copies add no evidence.

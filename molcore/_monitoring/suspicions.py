@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +19,7 @@ from molcore._monitoring.mishaps import (
     Rows,
     fits,
 )
-from molcore._monitoring.usual import Usual
+from molcore._monitoring.usual import Allowances
 
 SUSPECT = 1.5
 """A mishap must be so many times as far ahead as it ever was in a sound part of training."""
@@ -30,6 +31,8 @@ OTHER_KINDS = 0.5
 """Groups that differ in one way are allowed this share of as much in every other way."""
 BEYOND_NATURE = 2 * STEPS_A_DECADE
 """That does not go beyond a factor of 100."""
+OTHER_COLUMNS = 0.2
+"""Groups that differ in one column are allowed this share of as much in every other."""
 ROUGHNESS = 0.07
 """Partners predict a value so roughly that a mishap may lead by this much for each of its rows."""
 
@@ -87,82 +90,103 @@ class Suspicion:
         return self.is_certain and self.extent > MANY
 
 
-def suspect(rows: Rows, groups: np.ndarray, by_chance: float) -> list[Suspicion]:
-    """The suspicions about one measure, the strongest first.
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """Judges the measures of one batch.
 
-    Parameters
+    Attributes
     ----------
     groups : each case's group.
+    knows_groups : whether the cases came with those. Otherwise they are a cautious guess.
     by_chance : how far a mishap may get ahead by chance alone.
+    of_any_column : the allowances of all measures together, by their aspect.
     """
-    beyond = _beyond_sound(rows, groups, by_chance)
-    found = [_suspicion(rows, fit, groups, by_chance) for fit in beyond if _is_of_gaps(fit)]
-    for _ in range(MOST_MISHAPS):
-        of_values = [fit for fit in beyond if not _is_of_gaps(fit)]
-        if not of_values:
-            break
-        widest = max(fit.share for fit in of_values)
-        best = max(of_values, key=lambda fit: (fit.share > PART_OF * widest, *fit.merit))
-        found.append(_suspicion(rows, best, groups, by_chance))
-        # Another mishap must be one of rows that this one does not explain.
-        rows = rows.take(np.flatnonzero(~changed_rows(rows, best.mishap, best.share)))
-        beyond = _beyond_sound(rows, groups, by_chance) if len(rows) else []
-    return sorted(found, key=lambda suspicion: -suspicion.gain)
 
+    groups: np.ndarray
+    knows_groups: bool
+    by_chance: float
+    of_any_column: Mapping[str, Allowances]
 
-def _is_of_gaps(fit: Fit) -> bool:
-    return fit.mishap.code in GAP_CODES
+    def suspicions(self, rows: Rows) -> list[Suspicion]:
+        """Those about one measure, the strongest first."""
+        beyond = self._beyond_sound(rows)
+        found = [self._suspicion(rows, fit) for fit in beyond if fit.mishap.code in GAP_CODES]
+        for _ in range(MOST_MISHAPS):
+            of_values = [fit for fit in beyond if fit.mishap.code not in GAP_CODES]
+            if not of_values:
+                break
+            widest = max(fit.share for fit in of_values)
+            best = max(of_values, key=lambda fit: (fit.share > PART_OF * widest, *fit.merit))
+            found.append(self._suspicion(rows, best))
+            # Another mishap must be one of rows that this one does not explain.
+            rows = rows.take(np.flatnonzero(~changed_rows(rows, best.mishap, best.share)))
+            beyond = self._beyond_sound(rows) if len(rows) else []
+        return sorted(found, key=lambda suspicion: -suspicion.gain)
 
+    def _beyond_sound(self, rows: Rows) -> list[Fit]:
+        return [
+            fit
+            for fit in fits(rows)
+            if fit.mishap.kind in rows.usual.allowances
+            and fit.ahead * rows.weight > self.by_chance
+            and self._is_beyond(rows, fit, SUSPECT)
+        ]
 
-def _beyond_sound(rows: Rows, groups: np.ndarray, by_chance: float) -> list[Fit]:
-    ahead = (fit for fit in fits(rows) if fit.ahead * rows.weight > by_chance)
-    return [fit for fit in ahead if _lead(rows, fit, groups, SUSPECT) > by_chance]
+    def _suspicion(self, rows: Rows, fit: Fit) -> Suspicion:
+        return Suspicion(
+            key=rows.usual.name,
+            mishap=fit.mishap,
+            share=fit.share,
+            gain=fit.gain * rows.weight,
+            evidence=fit.mishap.evidence(rows, fit.share),
+            is_certain=fit.mishap.can_be_proven and self._is_beyond(rows, fit, CERTAIN),
+            extent=_extent(rows, fit, self.groups),
+        )
 
+    def _is_beyond(self, rows: Rows, fit: Fit, times: float) -> bool:
+        """Whether a mishap is ahead by more than so many times what sound records have shown."""
+        _, in_many = _leads(rows.usual.allowances, fit.mishap)
+        if fit.mishap.rests_on_partners and rows.usual.partners:
+            in_many = max(in_many, ROUGHNESS * fit.share)
+        natural = times * in_many * len(rows) + self._lead_of_odd_groups(rows, fit, times)
+        return bool((fit.ahead - natural) * rows.weight > self.by_chance)
 
-def _suspicion(rows: Rows, fit: Fit, groups: np.ndarray, by_chance: float) -> Suspicion:
-    return Suspicion(
-        key=rows.usual.name,
-        mishap=fit.mishap,
-        share=fit.share,
-        gain=fit.gain * rows.weight,
-        evidence=fit.mishap.evidence(rows, fit.share),
-        is_certain=fit.mishap.can_be_proven and _lead(rows, fit, groups, CERTAIN) > by_chance,
-        extent=_extent(rows, fit, groups),
-    )
+    def _lead_of_odd_groups(self, rows: Rows, fit: Fit, times: float) -> float:
+        """How much of a mishap's lead may be only that some groups differ by nature."""
+        usual, mishap = rows.usual, fit.mishap
+        itself, _ = _leads(usual.allowances, mishap)
+        other_kinds = _lead_of_any_kind(usual.allowances) if mishap.size <= BEYOND_NATURE else 0.0
+        other_columns, _ = _leads(self.of_any_column[usual.name.aspect], mishap)
+        if not usual.name.is_flag:  # a column that is alike in all groups stays so
+            other_columns = min(other_columns, CERTAIN * other_kinds)
+        group = self.groups[rows.measure.case]
+        sizes = np.bincount(group)
 
+        if np.count_nonzero(sizes) <= ODD_GROUPS:
+            other_kinds *= 1.0 if times == CERTAIN else OTHER_KINDS * fit.share
+            # A new site may well lack another sensor than those of training did.
+            other_columns *= 1.0 if self.knows_groups else OTHER_COLUMNS
+            return times * max(itself, other_kinds, other_columns) * len(rows)
 
-def _lead(rows: Rows, fit: Fit, groups: np.ndarray, times: float) -> float:
-    """How far a mishap is ahead, beyond so many times what sound records have shown."""
-    if fit.mishap.kind not in rows.usual.allowances:
-        return 0.0
-    in_one_group, in_many, of_any_kind = times * _allowed(rows.usual, fit.mishap)
-    if fit.mishap.rests_on_partners and rows.usual.partners:
-        in_many = max(in_many, times * ROUGHNESS * fit.share)
-
-    group = groups[rows.measure.case]
-    sizes = np.bincount(group)
-    if np.count_nonzero(sizes) <= ODD_GROUPS:
-        share_of_others = 1.0 if times == CERTAIN else OTHER_KINDS * fit.share
-        natural = max(in_one_group, share_of_others * of_any_kind) * len(rows)
-    else:
-        in_one_group = max(in_one_group, OTHER_KINDS * of_any_kind)
-        by_row = np.log1p(fit.share * (fit.mishap.ratios(rows) - 1))
-        by_group = np.bincount(group, np.nan_to_num(by_row)).clip(0, in_one_group * sizes)
-        natural = np.sort(by_group)[-ODD_GROUPS:].sum() * fit.ahead / fit.gain
+        allowed = times * max(itself, OTHER_KINDS * other_kinds, OTHER_COLUMNS * other_columns)
+        by_row = np.log1p(fit.share * (mishap.ratios(rows) - 1))
+        by_group = np.bincount(group, np.nan_to_num(by_row)).clip(0, allowed * sizes)
+        lead = np.sort(by_group)[-ODD_GROUPS:].sum() * fit.ahead / fit.gain
         if times == CERTAIN:  # the other groups may lean the same way by chance
-            natural += in_one_group * (sizes**2).sum() / len(rows)
-    return float((fit.ahead - natural - in_many * len(rows)) * rows.weight)
+            lead += allowed * (sizes**2).sum() / len(rows)
+        return float(lead)
 
 
-def _allowed(usual: Usual, mishap: Mishap) -> np.ndarray:
-    """The leads for each row: this mishap's in one sound group and in many, and any's in one."""
-    as_large = [row for row in usual.allowances[mishap.kind] if row[0] * SUSPECT >= mishap.size]
-    _, in_one_group, in_many = np.vstack([np.zeros(3), *as_large]).max(axis=0)
-    if mishap.size > BEYOND_NATURE:
-        return np.array([in_one_group, in_many, 0.0])
-    of_kinds = (seen for kind, seen in usual.allowances.items() if kind != ONLY_VALUE)
-    of_any_kind = max((row[1] for seen in of_kinds for row in seen), default=0.0)
-    return np.array([in_one_group, in_many, of_any_kind])
+def _leads(allowances: Allowances, mishap: Mishap) -> list[float]:
+    """The largest lead for each row of about so large a mishap, in one sound group and in many."""
+    as_large = [row for row in allowances[mishap.kind] if row[0] * SUSPECT >= mishap.size]
+    return [max((row[place] for row in as_large), default=0.0) for place in (1, 2)]
+
+
+def _lead_of_any_kind(allowances: Allowances) -> float:
+    """The largest lead for each row in one sound group."""
+    of_kinds = (rows for kind, rows in allowances.items() if kind != ONLY_VALUE)
+    return max((row[1] for rows in of_kinds for row in rows), default=0.0)
 
 
 def changed_rows(rows: Rows, mishap: Mishap, share: float) -> np.ndarray:
