@@ -119,7 +119,9 @@ def _refitted(usual: Mapping[Key, Usual], batch: Measured) -> dict[Key, Usual]:
             for partner in usual[key].partners
             if (other := Key(*partner["key"])) in described
         ]
-        refitted[key] = replace(entry, partners=partners, steady=usual[key].steady)
+        refitted[key] = replace(
+            entry, partners=partners, steady=usual[key].steady, allowances=usual[key].allowances
+        )
     return refitted
 
 

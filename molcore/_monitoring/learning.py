@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from molcore._monitoring.allowances import calibrated
-from molcore._monitoring.measures import ITSELF, TREND, Key, Measure, Measured
-from molcore._monitoring.mishaps import KINDS, Emptied
+from molcore._monitoring.measures import CHARACTERS, ITSELF, TREND, Key, Measure, Measured
+from molcore._monitoring.mishaps import KINDS, REPEATS, Emptied
 from molcore._monitoring.partners import partners_of
 from molcore._monitoring.reading import Reading
 from molcore._monitoring.usual import Usual, describe
@@ -47,7 +47,7 @@ def sketch(batch: Measured, orders: Sequence[np.ndarray] = ()) -> dict[Key, Usua
             usual[key],
             partners=partners_of(reading, key, in_depth),
             steady=key.aspect == ITSELF and any(_is_steady(measure, order) for order in orders),
-            allowances={kind: [] for kind in KINDS},
+            allowances={kind: [] for kind in (REPEATS if key.aspect == CHARACTERS else KINDS)},
         )
     return sketched
 

@@ -16,6 +16,7 @@ from molcore._data.splits import group_codes
 from molcore.columns import ColumnType
 from molcore.columns._category import Category
 from molcore.columns._number import Number
+from molcore.columns._text import Text
 
 if TYPE_CHECKING:
     from molcore._encoding.view import ViewEncoder
@@ -27,6 +28,8 @@ UNFAMILIAR = "unfamiliar"
 """How unlike training a text or a picture is."""
 TREND = "trend"
 """That of a date which always moves on, so that new cases always differ in it."""
+CHARACTERS = "(characters)"
+"""The length of a text, which repeats where texts are cut short or replaced by a default."""
 
 # Aspects that are true or false.
 PRESENT = "(present)"
@@ -191,6 +194,9 @@ def _plain_measures(
         yield ITSELF, Measure.of(measures[ITSELF], case, is_cell)
     else:
         yield FILLED, Measure.flag(~kind.is_empty(values), case)
+    if isinstance(kind, Text):
+        lengths = [len(text) or np.nan for text in np.asarray(values)]
+        yield CHARACTERS, Measure(np.array(lengths, dtype=float), case)
     if TREND in measures:
         yield TREND, Measure.of(measures[TREND], case)
         yield TIMED, Measure.flag(np.asarray(measures[TREND]) % 1 != 0, case)

@@ -16,7 +16,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from molcore._monitoring import magnitudes
-from molcore._monitoring.measures import PRESENT, TIMED, Measure
+from molcore._monitoring.measures import CHARACTERS, PRESENT, TIMED, Measure
 from molcore._monitoring.usual import Usual
 from molcore._statistics import gain_of_any_mix
 from molcore.errors import listed
@@ -144,6 +144,7 @@ class Emptied(Mishap):
 
     code = "column-empty"
     shows_in_each_row = True
+    _lack: ClassVar[str] = "the cells are empty"
 
     def ratios(self, rows: Rows) -> np.ndarray:
         leeway = ABSENT_MORE_OFTEN if rows.usual.name.aspect == PRESENT else MORE_OFTEN
@@ -153,8 +154,6 @@ class Emptied(Mishap):
         usually = rows.usual.counts[rows.usual.gap] / rows.usual.n_rows
         what = "the cases have no finding" if rows.usual.name.aspect == PRESENT else self._lack
         return f"{rows.is_gap.mean():.0%} of {what}, against {usually:.0%} before"
-
-    _lack: ClassVar[str] = "the cells are empty"
 
 
 @dataclass(frozen=True)
@@ -246,6 +245,8 @@ class Stuck(Mishap):
         value = repr(self.value) if isinstance(self.value, str) else f"{self.value:g}"
         ratios = self.ratios(rows)
         have_it = np.mean(ratios[~np.isnan(ratios)] > 0)
+        if rows.usual.name.aspect == CHARACTERS:
+            return f"{have_it:.0%} of the texts have just {value} characters, as if cut or replaced"
         return f"{have_it:.0%} of the values are {value}, far more than usual for such rows"
 
 
@@ -319,11 +320,8 @@ class Misfit(Mishap):
 
 
 GAP_CODES = (Emptied.code, TimesGone.code)
-KINDS = [
-    *(kind.code for kind in (Emptied, TimesGone, OutOfRange, NewCategories, OtherUnit, Misfit)),
-    Stuck.code,
-    ONLY_VALUE,
-]
+REPEATS = [Stuck.code, ONLY_VALUE]
+KINDS = [*GAP_CODES, *REPEATS, OutOfRange.code, NewCategories.code, OtherUnit.code, Misfit.code]
 
 
 class Fit(NamedTuple):
@@ -344,6 +342,8 @@ def fits(rows: Rows) -> list[Fit]:
     """The best of each kind of mishap that explains the rows better than any ordinary cause."""
     best: dict[str, Fit] = {}
     for mishap in _candidates(rows):
+        if mishap.kind not in rows.usual.allowances:
+            continue
         ratios = mishap.ratios(rows)
         ratios = ratios[~np.isnan(ratios)]
         if ratios.sum() <= len(ratios):  # then no share has a gain

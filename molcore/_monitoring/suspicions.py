@@ -127,9 +127,7 @@ class Judge:
         return [
             fit
             for fit in fits(rows)
-            if fit.mishap.kind in rows.usual.allowances
-            and fit.ahead * rows.weight > self.by_chance
-            and self._is_beyond(rows, fit, SUSPECT)
+            if fit.ahead * rows.weight > self.by_chance and self._is_beyond(rows, fit, SUSPECT)
         ]
 
     def _suspicion(self, rows: Rows, fit: Fit) -> Suspicion:

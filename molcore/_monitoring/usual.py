@@ -12,7 +12,7 @@ import numpy as np
 
 from molcore._monitoring.bins import Bins
 from molcore._monitoring.magnitudes import Magnitudes, has_magnitude, steps_of
-from molcore._monitoring.measures import ITSELF, TREND, Key, Measure, Measured
+from molcore._monitoring.measures import CHARACTERS, ITSELF, TREND, Key, Measure, Measured
 from molcore.columns._base import bulk_range
 
 MOST_REPEATED = 40
@@ -71,7 +71,7 @@ class Usual:
         slots = bins.slots(measure)
         counts = np.bincount(slots, minlength=len(bins))
         details: dict[str, Any] = {}
-        if key.view and key.aspect == ITSELF and counts[: bins.empty].any():
+        if key.view and key.aspect in (ITSELF, CHARACTERS) and counts[: bins.empty].any():
             if isinstance(measure.values, np.ndarray):
                 details = _of_numbers(measure.values, slots, counts)
             else:
@@ -139,7 +139,7 @@ class Usual:
             is_new = [name_hash(name) not in self._known for name in measure.names]
             return np.array([*is_new, False])[measure.codes]
         low, high = self.limits
-        reach = max((high - low) / 2, abs(high) / 20)
+        reach = max(high - low, abs(high) / 20)
         lowest = low - reach if low < 0 else max(low - reach, 0.0)
         return (measure.values < lowest) | (measure.values > high + reach)
 

@@ -31,6 +31,7 @@ def draw(n, seed):
             "load": np.exp(level[site] + rng.normal(0, 0.3, n)),
             "rust": np.where(measures[site], rng.random(n), np.nan),
             "surface": rng.choice(["dry", "wet", "ice"], n, p=[0.7, 0.23, 0.07]),
+            "note": [" ".join(["rust"] * words) for words in rng.integers(3, 60, n)],
             "town": [f"town {seed}-{each}" for each in site],
             "seen": pd.Timestamp("2024") + pd.to_timedelta(rng.integers(10**7, size=n), "s"),
         }
@@ -39,7 +40,7 @@ def draw(n, seed):
 
 def cases_of(table, grouped=True):
     groups = table["town"] if grouped else None
-    return Cases.from_wide(table, {"road": list(table)}, groups=groups)
+    return Cases.from_wide(table, {"road": list(table)}, groups=groups, types={"note": "text"})
 
 
 class Trained:
@@ -87,6 +88,9 @@ MISHAPS = [
     ("width", lambda x: -x, "out-of-range"),
     ("wear", lambda x: "none", "stuck-value"),
     ("wear", lambda x: x.replace({"none": "much", "much": "none"}), "misfit-values"),
+    ("note", lambda x: x.str[:50], "stuck-value"),
+    ("note", lambda x: "rust rust rust", "stuck-value"),
+    ("note", lambda x: None, "column-empty"),
     ("flow", shuffled, "misfit-values"),
     ("surface", lambda x: x.replace("ice", "frost"), "category-replaced"),
     ("surface", lambda x: x.str[::-1], "category-replaced"),
