@@ -243,11 +243,10 @@ def check_features(links: Links, dataset: Dataset, columns: Columns) -> Iterator
 
 def _too_varied(files: list[ParsedTable]) -> Iterator[Problem]:
     """Find the features of one layout that have too many categories."""
-    for column, values in files[0].values.items():
-        if isinstance(values, pd.Categorical):
-            n_categories = len(concat_arrays([file.values[column] for file in files]).categories)
-            if n_categories > MAX_CATEGORIES:
-                yield too_many_categories(files[0].table.file, column, n_categories)
+    for column in files[0].values:
+        values = concat_arrays([file.values[column] for file in files])
+        if isinstance(values, pd.Categorical) and len(values.categories) > MAX_CATEGORIES:
+            yield too_many_categories(files[0].table.file, column, len(values.categories))
 
 
 def _leaks(spec: Spec, tables: list[ParsedTable], case_ranks: np.ndarray) -> Iterator[Problem]:
