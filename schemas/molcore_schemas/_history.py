@@ -21,8 +21,8 @@ from molcore_schemas._dataset import (
     as_numbers,
     moment_text,
 )
-from molcore_schemas._hashing import key_hashes
 from molcore_schemas._spec.sections import TRACK_RECORD, Reach
+from molcore_schemas._ties import in_order
 
 DEPTHS = (100, 50, 30, 20, 10, 7, 5, 3, 2, 1)
 MOST_FINDINGS = 3_000_000
@@ -126,8 +126,7 @@ class EarlierCases:
         says_something = self.ranks != UNKNOWN
         for view in records.spec.earlier_views:
             says_something[records.cases.case_index(view)] = True
-        when = records.when
-        order = np.lexsort((key_hashes(records.keys), self.ranks, when.end, when.thing))
+        order = in_order(records, self.ranks)
         return order[says_something[order]]
 
     @cached_property

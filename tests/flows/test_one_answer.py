@@ -51,9 +51,10 @@ def answer(grading, *arguments):
         return {(problem.code, problem.column) for problem in error.problems}
     table = table.drop(columns="finding", errors="ignore").set_index("id")
     table = table.reindex(columns=sorted({*table, "doubt"}))
-    words = table.columns.difference([*CHANCES, "risk"])
+    numbers = table.columns.intersection([*CHANCES, "risk"])
+    words = table.columns.difference(numbers)
     table[words] = table[words].astype(object).fillna("").astype(str)
-    return table.astype(dict.fromkeys(CHANCES, float))
+    return table.astype(dict.fromkeys(numbers, float))
 
 
 def of_files(files, dask=None):
@@ -171,11 +172,11 @@ def test_a_history_gives_one_answer_in_files_and_in_a_request(seed):
     project = Project(2_000 + seed)
     rng = project.rng
     visits = project.cases(200, "t")
-    for visit in visits:
-        day = FIRST_DAY + dt.timedelta(int(rng.integers(300)))
+    for visit in visits:  # some sites have two on one day
+        day = FIRST_DAY + dt.timedelta(int(10 * rng.integers(30)))
         visit |= {"site": f"s{rng.integers(25)}", "day": day}
     files = project.write("old", project.tables(visits, "site", "day", "grade"))
-    reach = pick(rng, ["all", "60 days", "2 cases"])
+    reach = ["2 cases", "60 days", "all"][seed % 3]
     spec = project.write_spec(files, earlier=reach, history={"of": "site", "at": "day"})
     store_model(load_spec(spec), Path("model"))
 

@@ -170,7 +170,7 @@ def _timeline(spec: Spec, links: Links, columns: Columns) -> Timeline:
     start, end = _moments(spec, links, columns)
     learned = columns.conventions[TRACK_RECORD]
     if "depth" not in learned:  # these are the cases of training
-        learned["calendar"] = _calendar_of(end)
+        learned.update(calendar=_calendar_of(end), ties="by findings")
     rows = links.first_rows
     shared: dict[Hashable, Array] = {
         column: _values(links.listing, column)[rows] for column in spec.shared
