@@ -69,9 +69,9 @@ def test_a_picture_counts_by_its_content_and_rows_without_ids_replace_none():
     for seed in (0, 1):
         picture(Path("a.png"), striped=False, seed=seed)
         digests = case_digests(load_dataset(load_spec("spec.yaml")))
-        assert file.lacks(digests, 1).all()
+        assert file.lacks(digests).all()
         file.add(pd.DataFrame({"grade": [seed], "digest": digests}), by_id=False)
-        assert not file.lacks(digests, 1).any()
+        assert not file.lacks(digests).any()
     assert pd.read_csv("out.csv")["grade"].tolist() == [0, 1]
 
 
