@@ -202,4 +202,4 @@ def _extent(rows: Rows, fit: Fit, groups: np.ndarray) -> float:
     group = groups[rows.measure.case[could_show]]
     sizes = np.bincount(group)
     n_changed = np.bincount(group, changed_rows(rows, fit.mishap, fit.share)[could_show])
-    return float(min(fit.share, np.mean(n_changed[sizes > 0] / sizes[sizes > 0])))
+    return min(fit.share, float(np.mean(n_changed[sizes > 0] / sizes[sizes > 0])))
