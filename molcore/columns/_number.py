@@ -299,7 +299,8 @@ class Number(ColumnType[np.ndarray]):
             yield Doubt("constant-column", "never varied in training, so it is ignored.")
         elif far.any():
             message = f"is far outside the range of training in {far.sum():,} findings."
-            yield Doubt("out-of-range", message, far, f"That range is {low:g} to {high:g}.")
+            aside = ", a few odd values aside" if self.bulk else ""
+            yield Doubt("out-of-range", message, far, f"That range is {low:g} to {high:g}{aside}.")
 
     def measures(self, values: np.ndarray) -> dict[str, Array]:
         return {"": values}

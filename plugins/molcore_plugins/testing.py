@@ -25,7 +25,7 @@ from molcore.active import Criterion, suggest
 from molcore.columns import open_picture, type_named
 from molcore.datasets import Simulated, make_synthetic
 from molcore.decisions import Costs, DecidingModel
-from molcore.errors import did_you_mean
+from molcore.errors import collected_warnings, did_you_mean
 from molcore.internal import (
     Entry,
     Registry,
@@ -333,7 +333,9 @@ def _serves(offer: Cutter) -> None:
     cases = Cases.from_wide(table, {"v": ["x", "z"]}, types={"x": column})
     model = JointMOL("sparse-linear", random_state=0).fit(cases, np.arange(len(table)) % 2)
     loaded = _reloaded(model, Encoder("brightness", _Brightness))
-    _require(loaded.assess(cases).pieces.equals(model.assess(cases).pieces), "its pieces differ")
+    with collected_warnings():  # the one empty cell is doubted
+        before, after = (each.assess(cases).pieces for each in (model, loaded))
+    _require(after.equals(before), "its pieces differ")
 
 
 class _Brightness(TransformerMixin, BaseEstimator):

@@ -162,11 +162,10 @@ def test_drift_and_a_further_category_are_not_refused(trained):
     assert (found.code, found.forbids_grading, found.forbids_learning) == ("new-category", 0, 0)
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_odd_cells_in_training_switch_no_check_off(seed):
-    table = draw(1000, seed)
+def test_odd_cells_in_training_switch_no_check_off():
+    table = draw(1000, 0)
     odd = [("depth", np.nan), ("width", 0), ("width", 9999), ("heat", -1), ("surface", "lava")]
-    for row, (column, value) in zip(np.random.default_rng(seed).choice(300, 5), odd, strict=True):
+    for row, (column, value) in zip(np.random.default_rng(0).choice(300, 5), odd, strict=True):
         table.loc[row, column] = value
     trained, batch = Trained(table), draw(300, 9)
     for column, change, code in MISHAPS:

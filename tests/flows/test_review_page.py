@@ -39,6 +39,7 @@ columns:
   note: text
   photo: {type: image, encoder: shade}
 model: {base: kernel}
+accept: ["label-leak:note"]
 """
 ENCODER = """\
 import numpy as np

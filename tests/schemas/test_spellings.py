@@ -83,7 +83,8 @@ def test_a_model_stored_without_conventions_reads_cells_as_they_are():
 
 
 def test_a_model_stored_without_conventions_takes_braces_for_no_list():
-    header = upgraded_header({"format": 2, "kinds": {"x": "tags", "k": "number"}})
+    kinds = {"x": "tags", "k": "number"}
+    header = upgraded_header({"format": 2, "kinds": kinds, "spec": {"views": {}}})
     spec = spec_for(["{a,b}", "a;b"])
     old = Trained(header["kinds"], header["conventions"])
     assert values(load_for_prediction(spec, old)) == [("{a,b}",), ("a", "b")]
