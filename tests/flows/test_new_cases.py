@@ -133,6 +133,15 @@ def test_the_groups_of_a_frame_or_a_request_count_as_those_of_a_file(stored, as_
         assert reader.read(as_given(lacking)).cases.groups is None
 
 
+def test_cases_without_any_finding_refuse_a_batch_only_if_all_are_such(stored):
+    model, features = load_model(stored), ["a1", "a2", "b1", "kind"]
+    new = wide_table(200, seed=5)
+    new.loc[20:, features] = np.nan
+    assert model.predict(new)["grade"].notna().tolist() == [True] * 20 + [False] * 180
+    with pytest.raises(DataError, match="column-empty"):
+        model.predict(new[20:])
+
+
 def test_a_model_of_format_3_still_refuses_what_it_refused():
     model = load_model(ROOT / "tests/format-3/plain/flat")
     new = wide_table(200, seed=4).drop(columns="grade")

@@ -172,12 +172,20 @@ def _suspicions(
         )
         if is_only_file or len(cohorts[cohort]) < (FEWEST_CASES if is_whole else FEWEST_TO_COMPARE):
             continue
-        sample = _sample(dataset, cohort, cohorts[cohort])
+        sample = _gradable(bundle.spec, dataset, _sample(dataset, cohort, cohorts[cohort]))
         cases = dataset.cases if len(sample) == len(dataset) else dataset.cases[sample]
         ignored = unchecked + explained[cohort.age] if is_whole else unchecked
         if found := bundle.reference.suspicions(Measured.of(bundle.estimator, cases), ignored):
             explained[cohort.age] += [each.key.subject for each in found]
             yield cohort, found
+
+
+def _gradable(spec: Spec, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    """Without the cases that get no grade anyway, as they have no finding; unless all are such."""
+    if spec.no_findings == "lowest":
+        return rows
+    has_finding = dataset.cases.counts()[rows].any(axis=1)
+    return rows[has_finding] if has_finding.any() else rows
 
 
 def _problems(spec: Spec, cohort: Cohort, found: list[Suspicion]) -> list[Problem]:
