@@ -153,6 +153,11 @@ def test_ids_in_which_letter_case_counts_are_not_merged():
     assert refusal(SPEC, calc="aB3x,p5,1\nAb3X,p5,1\n") == "id-spelling"
 
 
+def test_a_name_is_one_group_however_its_words_are_capitalised():
+    named = load(SPEC, calc="7,Anne de Vries,1\n8,Anne De VRIES,1\n")
+    assert named.group_codes[-1] == named.group_codes[-2]
+
+
 @pytest.mark.parametrize(
     "ids", [["2.02401E+12"], ["2,02401E+12"], [f"1234567890123{n}000" for n in range(10, 15)]]
 )

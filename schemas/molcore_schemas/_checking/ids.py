@@ -261,6 +261,9 @@ def _families(names: pa.Array) -> list[list[int]]:
 
 def _letter_case_counts(spellings: list[str]) -> bool:
     """Whether they look like the ids of a system that tells aB3x from Ab3X."""
+    is_a_name = " " in spellings[0] and not any(map(str.isdigit, spellings[0]))
+    if is_a_name:  # people capitalise the words of a name in many ways
+        return False
     mixed = [text for text in spellings if text not in (text.lower(), text.upper())]
     return len(mixed) > 1 and any(text not in (text.title(), text.capitalize()) for text in mixed)
 
