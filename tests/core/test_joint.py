@@ -198,7 +198,7 @@ def test_separable_data_twenty_cases_and_a_huge_bag_are_sensible(scorer):
     assert np.isfinite(model.predict_proba(cases)).all()
     assert np.mean(model.predict(cases) == (x > 0.5)) >= 0.85
     far = Cases.from_wide(pd.DataFrame({"x": [-1e300, 1e300]}), {"v": ["x"]})
-    with pytest.warns(MolWarning, match="far outside the range of training in 2 findings.*0 to 0.89"):
+    with pytest.warns(MolWarning, match="outside the range of training in 2 findings.*0 to 0.89"):
         assert model.predict(far).tolist() == [0, 1]
 
 
