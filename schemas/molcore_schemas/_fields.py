@@ -72,6 +72,9 @@ Lines = Annotated[list[int], BeforeValidator(_as_list)]
 Character = Annotated[str, Field(pattern=r"^[\t -~]$")]
 Parameters = dict[str, Annotated[Any, BeforeValidator(_typed)]]
 
+DUMPED_IF_SET = Field(exclude_if=lambda value: not value)
+"""For a key that is off by default, so that a spec without it keeps its fingerprint."""
+
 
 class Section(BaseModel):
     """Some keys of a spec. It cannot be changed, and refuses keys that it does not know."""

@@ -33,6 +33,15 @@ def test_lines_is_a_parameter_of_the_method():
     assert loaded(SPEC + "model: {method: points, lines: 20}").model.params == {"lines": 20}
 
 
+def test_context_and_direction_are_dumped_only_where_they_are_set():
+    plain = loaded(SPEC + "columns: {a1: number}\nmodel: {context: false}").model_dump_json()
+    assert '"context"' not in plain
+    assert '"direction"' not in plain
+    spec = loaded(SPEC + "columns: {A1: {direction: down}}\nmodel: {context: true}")
+    again = Spec.model_validate_json(spec.model_dump_json())
+    assert (again.model.context, again.directions) == (True, {"a1": "down"})
+
+
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n" for i in range(1, 9))
 
 
@@ -49,6 +58,11 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n" fo
         (SPEC.replace("wide", "a/b"), "letters, digits"),
         (SPEC + "columns: {a9: number}", "neither a feature"),
         (SPEC.replace("low, medium, high", str(list(range(101)))[1:-1]), "at most 100"),
+        (SPEC + "columns: {a1: {direction: upward}}", "'up', 'down' or 'none'"),
+        (SPEC + "columns: {a1: {type: date, direction: up}}", "for the type number, not date"),
+        (SPEC + "columns: {a1: {encoder: trigrams, direction: up}}", "cannot have a `direction`"),
+        (SPEC + "columns: {grade: {direction: up}}", "'grade' is no feature"),
+        (SPEC + "files: {a.csv: {columns: {a1: {direction: up}}}}", "goes under `columns`"),
         ("views: [", "not valid YAML"),
         ("[" * 50, "nests deeper"),
         (LAUGHS, "more than the limit"),

@@ -14,7 +14,7 @@ from molcore.evaluation import Estimate, all_scores
 from molcore_flows._experiments.experiment import LEVEL, Experiment, Outcome, Result, failure
 from molcore_flows._experiments.sources import Source
 from molcore_flows._fitting.fitting import fit, training_sample, tune
-from molcore_flows._fitting.recipe import Recipe, base_kind
+from molcore_flows._fitting.recipe import Recipe, base_kind, has_parameter
 from molcore_plugins import load_registry
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import ModelSpec
@@ -44,6 +44,7 @@ class MethodArm:
             recipe.versions,
             recipe.search(),
             settings.model_dump(),
+            recipe.directions,
             n_folds,
         ]
         return cls(source, settings, n_folds, json.dumps(facts, default=repr, sort_keys=True))
@@ -65,7 +66,9 @@ class MethodArm:
 
 
 def _recipe(settings: ModelSpec, train: Dataset, seed: int) -> Recipe:
-    return Recipe.resolve(settings, dict.fromkeys(train.cases.views), train.scale, seed)
+    """A method that cannot keep the spec's directions is compared without them."""
+    recipe = Recipe.resolve(settings, dict.fromkeys(train.cases.views), train.scale, seed)
+    return recipe.directed(train.spec.directions)
 
 
 def contenders_of(spec: Spec, methods: list[str], bases: list[str]) -> dict[str, ModelSpec]:
@@ -80,10 +83,11 @@ def contenders_of(spec: Spec, methods: list[str], bases: list[str]) -> dict[str,
         registry.get(kinds.get(name, "base"), name)
     registry.get("loss", spec.model.loss)
 
-    common = spec.model.model_dump(include={"loss", "tune", "sample"})
     contenders = {}
     for item in methods:
         method, _, named = item.partition(":")
+        common = spec.model.model_dump(include={"loss", "tune", "sample"})
+        common["context"] = spec.model.context and has_parameter(method, "context", registry)
         kind = base_kind(method, registry)
         suited = [named] if named else [name for name in bases if kinds[name] == kind]
         if suited:

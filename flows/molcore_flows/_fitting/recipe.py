@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -36,6 +36,9 @@ from molcore_schemas.internal import ModelSpec
 
 LIBRARIES = ("maxordinal", "scikit-learn", "lightgbm", "numpy", "scipy", "pandas", "skops")
 
+KEYS_OF_PARAMETERS = {"context": "model.context", "directions": "columns.NAME.direction"}
+"""The parameters of our methods that a spec sets by another key than `model.params`."""
+
 Choices = Mapping[str, Mapping[str, Any]]
 """Parameters for each base, by its name."""
 
@@ -44,7 +47,8 @@ Choices = Mapping[str, Mapping[str, Any]]
 class Recipe:
     """The plugins that a spec names. `bases` has each view's, if the method takes any.
 
-    `others` are the encoders, column types, cutters and decisions.
+    `others` are the encoders, column types, cutters and decisions. `directions` are those of the
+    spec's columns.
     """
 
     settings: ModelSpec
@@ -54,9 +58,27 @@ class Recipe:
     scale: list[Any]
     seed: int
     others: tuple[Entry, ...] = ()
+    directions: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of_spec(cls, spec: Spec) -> Recipe:
+        """The model that a spec asks for. A method that cannot keep its directions is refused."""
+        recipe = cls._without_directions(spec).directed(spec.directions)
+        for column, direction in spec.directions.items():
+            if direction != "none" and not recipe.directions:
+                raise MolError(
+                    f"The method {spec.model.method!r} cannot keep the direction of {column!r}. "
+                    f"Use {_methods_with('directions')}, or remove the key `direction`."
+                )
+        return recipe
+
+    @classmethod
+    def of_rival(cls, spec: Spec, method: str) -> Recipe:
+        """Another method to compare with. It has the spec's context and directions if it can."""
+        return cls._without_directions(with_model(spec, method)).directed(spec.directions)
+
+    @classmethod
+    def _without_directions(cls, spec: Spec) -> Recipe:
         view_bases = {name: view.base for name, view in spec.model_views.items()}
         recipe = cls.resolve(spec.model, view_bases, spec.scale, spec.seed)
         return replace(recipe, others=tuple(_other_entries(spec)))
@@ -78,6 +100,10 @@ class Recipe:
         recipe = cls(settings, method, bases, registry.entry("loss", settings.loss), scale, seed)
         recipe.check()
         return recipe
+
+    def directed(self, directions: Mapping[str, str]) -> Recipe:
+        """The recipe with these directions of columns, if its method takes any."""
+        return replace(self, directions=directions) if "directions" in self._tunable else self
 
     @property
     def loss(self) -> Loss:
@@ -144,20 +170,30 @@ class Recipe:
     def _method_params(self) -> dict[str, Any]:
         """What the spec sets of the method itself, and not of its base."""
         given = self.settings.model_dump(exclude_none=True) | self.settings.params
+        if self.directions:
+            given["directions"] = dict(self.directions)
         return {name: value for name, value in given.items() if name in self._tunable}
 
     @property
     def _tunable(self) -> set[str]:
-        """The estimator's parameters that the spec has no key for."""
+        """The estimator's parameters, less those that every recipe sets."""
         names = set(self.method.offer.build().get_params())
         return names - {"base", "scale", "loss", "random_state"}
 
     def check(self) -> None:
         """Refuse parameters and bases that the method cannot use, before any data is read."""
+        if self.settings.context and "context" not in self._tunable:
+            raise MolError(
+                f"The method {self.method.name!r} cannot grade a finding in its context. "
+                f"Use {_methods_with('context')}, or remove `context` from `model`."
+            )
+        is_built_in = self.method.package == "maxordinal"
         known = self._tunable.union(
             *(entry.offer.build().get_params() for entry in self.bases.values())
         )
         for name in self.settings.params:
+            if is_built_in and name in KEYS_OF_PARAMETERS:
+                raise MolError(f"model.params: set {name!r} by the key {KEYS_OF_PARAMETERS[name]}.")
             if name not in known:
                 hint = did_you_mean(name, known) or did_you_mean(f"estimator__{name}", known)
                 raise MolError(f"model.params: {self.label} has no parameter {name!r}.{hint}")
@@ -165,7 +201,7 @@ class Recipe:
             estimator = self._estimator({})
             check_bases(estimator, estimator.base)
         # A plugin's method may need the user's own columns, which a toy lacks.
-        if self.settings.params and self.method.package == "maxordinal":
+        if self.settings.params and is_built_in:
             self._try_params()
 
     def _try_params(self) -> None:
@@ -214,6 +250,18 @@ def encoder_entries(names: Mapping[Any, str]) -> dict[Any, Entry]:
     return {column: registry.entry("encoder", name) for column, name in offered.items()}
 
 
+def has_parameter(method: str, parameter: str, registry: Registry) -> bool:
+    """Whether the estimator of a method has this parameter."""
+    return parameter in registry.get("method", method).build().get_params(deep=False)
+
+
+def _methods_with(parameter: str) -> str:
+    """For a message: the built-in methods that have this parameter."""
+    registry = load_registry()
+    built_in = [e.name for e in registry.entries if (e.kind, e.package) == ("method", "maxordinal")]
+    return " or ".join(repr(name) for name in built_in if has_parameter(name, parameter, registry))
+
+
 def base_kind(method: str, registry: Registry) -> str | None:
     """What the method takes as a base: "base", "scorer", or None."""
     default = registry.get("method", method).base
@@ -246,12 +294,16 @@ def with_model(
     """The spec with another method, base or loss, as the command line may ask for.
 
     Another base, or a method that takes another kind of base, drops the spec's base and params.
+    A method that has no `context` drops that.
     """
-    chosen = {key: value for key, value in {"method": method, "loss": loss}.items() if value}
+    asked = {"method": method, "loss": loss}
+    chosen: dict[str, object] = {key: value for key, value in asked.items() if value}
     registry = load_registry()
+    if method and not has_parameter(method, "context", registry):
+        chosen["context"] = False
     families = {base_kind(name, registry) or name for name in (method, spec.model.method) if name}
     if base is None and len(families) == 1:
         return spec.replace(model=spec.model.replace(**chosen))
     views = {name: view.replace(base=None) for name, view in spec.views.items()}
-    kept = spec.model.model_dump(include={"method", "loss", "tune", "sample"})
+    kept = spec.model.model_dump(include={"method", "loss", "context", "tune", "sample"})
     return spec.replace(model=kept | chosen | {"base": base}, views=views)

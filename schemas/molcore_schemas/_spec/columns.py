@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Annotated, Any, Self, get_type_hints
+from typing import Annotated, Any, Literal, Self, get_type_hints
 
 from pydantic import (
     ConfigDict,
@@ -30,7 +30,15 @@ from molcore.internal import (
     spelling_key,
 )
 from molcore.pieces import cutter_for
-from molcore_schemas._fields import Name, Names, Section, Translation, Values, given_keys
+from molcore_schemas._fields import (
+    DUMPED_IF_SET,
+    Name,
+    Names,
+    Section,
+    Translation,
+    Values,
+    given_keys,
+)
 from molcore_schemas._reading.options import ReadOptions
 
 
@@ -85,6 +93,7 @@ class _ColumnKeys(_BuiltInOptions):
     type: str | None = None
     encoder: Name | None = None
     pieces: Name | None = None
+    direction: Annotated[Literal["up", "down", "none"] | None, DUMPED_IF_SET] = None
     missing: Values | None = None
     aliases: Names = []
     map: Translation = {}
@@ -141,6 +150,18 @@ class ColumnSpec(_ColumnKeys):
             if not self.declared_type:
                 raise ValueError("`pieces` needs the column's `type`, such as text or image")
             cutter_for(self.pieces, self.declared_type)
+        return self
+
+    @model_validator(mode="after")
+    def _direction_of_a_number(self) -> Self:
+        """A type that is inferred, or that a plugin brings, is checked when the model is fitted."""
+        if self.direction in (None, "none"):
+            return self
+        if self.encoder:
+            raise ValueError("a column with an `encoder` cannot have a `direction`")
+        others = {kind.name for kind in BUILT_IN_TYPES} - {"number"}
+        if self.declared_type in others:
+            raise ValueError(f"`direction` is for the type number, not {self.declared_type}")
         return self
 
     @cached_property

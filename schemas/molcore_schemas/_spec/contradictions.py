@@ -98,6 +98,10 @@ def _of_descriptions(spec: Spec) -> Iterator[str]:
     for column in [*spec.columns, *of_files]:
         if name_key(column) not in used:
             yield f"`columns` describes {column!r}, which is neither a feature nor otherwise used"
+    features = set(map(name_key, spec.feature_names))
+    for column, keys in spec.columns.items():
+        if keys.direction and name_key(column) in used - features:
+            yield f"{column!r} is no feature, so it cannot have a `direction`"
     claims = Counter(key for found in spec.aliases.values() for key in set(map(name_key, found)))
     for column, aliases in spec.aliases.items():
         for key in map(name_key, aliases):
@@ -111,6 +115,8 @@ def _of_files(spec: Spec) -> Iterator[str]:
             kind = spec.column_spec(column).declared_type
             if keys.encoder or keys.type not in (None, kind):
                 yield f"{name!r} gives {column!r} a type or encoder; those go under `columns`"
+            elif keys.direction:
+                yield f"{name!r} gives {column!r} a direction; that goes under `columns`"
             elif kind and not keys.suits(type_named(kind)):
                 yield f"{name!r} gives {column!r} a key that its type, {kind}, does not take"
 

@@ -15,7 +15,7 @@ from molcore import MolError
 from molcore.errors import did_you_mean, without_secrets
 from molcore.internal import USUAL_MISSING, name_key, value_key
 from molcore.limits import MAX_COLUMNS, MAX_GRADES, MAX_VIEWS
-from molcore_schemas._fields import Name, Names, Parameters, Section, Values
+from molcore_schemas._fields import DUMPED_IF_SET, Name, Names, Parameters, Section, Values
 from molcore_schemas._paths import expand, names, short_names, unsigned
 from molcore_schemas._problems import ACCEPTABLE, MEANINGS
 from molcore_schemas._reading.options import WITH_SECRETS, Data, Query, ReadOptions
@@ -56,6 +56,7 @@ class ModelSpec(Section):
     method: str = "joint"
     base: str | dict[str, str] | None = None
     loss: str = "mae"
+    context: Annotated[bool, DUMPED_IF_SET] = False
     params: Parameters = {}
     tune: bool = True
     sample: Annotated[int, Field(ge=10)] | None = None
@@ -273,6 +274,28 @@ class Spec(Section):
 
     def column_spec(self, name: str) -> ColumnSpec:
         return described(self.columns, name)
+
+    @property
+    def directions(self) -> dict[str, str]:
+        """The `direction` of each feature that has one, and of what `history` sums it up in."""
+        declared = {name: self.column_spec(name).direction for name in self.feature_names}
+        directions = {name: direction for name, direction in declared.items() if direction}
+        for view in self.earlier_views:
+            for column in self.views[view].features:
+                if declared[column] in ("up", "down"):
+                    summaries = self.summary_names(view, column)
+                    directions |= dict.fromkeys(summaries, directions[column])
+        return directions
+
+    def summary_names(self, view: str, column: str) -> tuple[str, str]:
+        """The features that sum up a number of an `earlier` view: last time, and on average."""
+        views = (self.recorded_by or self).views
+        before = self.earlier_views[: self.earlier_views.index(view)]
+        counted = [name for name in (*before, view) if views[name].data or views[name].present]
+        taken = [feature for name in before for feature in views[name].features]
+        taken += [f"{name} count" for name in counted]
+        label = f"{view} {column}" if column in taken else column
+        return f"{label} last time", f"mean {label}"
 
     @property
     def aliases(self) -> dict[str, list[str]]:
