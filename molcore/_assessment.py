@@ -35,6 +35,9 @@ class Capabilities:
         It knows its own doubt, and has `information_gain(cases)` for active learning.
     monotone : bool
         Adding a finding to a case never makes a severe grade less likely.
+    context : bool
+        It grades a finding in the light of its case's others, so a finding that is assessed as a
+        case of its own may get another grade.
     points : bool
         It is a points table: it has `table()` and `totals()`, and assessments have `points`.
     """
@@ -44,6 +47,7 @@ class Capabilities:
     weights: bool = False
     posterior: bool = False
     monotone: bool = False
+    context: bool = False
     points: bool = False
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from molcore._data.cases import Cases
-from molcore._data.findings import FeatureTable, Findings
+from molcore._data.findings import FeatureTable, Findings, Home
 from molcore._data.inputs import ByColumn
 from molcore._storage import stored
 from molcore.columns._base import objects, type_of
@@ -31,7 +31,7 @@ def with_findings(cases: Cases, views: dict[str, Findings]) -> Cases:
 
 def with_features(cases: Cases, view: str, table: pd.DataFrame) -> Cases:
     """The same cases, with other values in the rows of one view's findings."""
-    changed = replace(cases.by_view[view], features=FeatureTable.of(table))
+    changed = replace(cases.by_view[view], features=FeatureTable.of(table), home=None)
     return with_findings(cases, cases.by_view | {view: changed})
 
 
@@ -42,8 +42,17 @@ def with_encoders(cases: Cases, encoders: ByColumn) -> Cases:
     return same
 
 
+def keeping_context(cases: Cases) -> Cases:
+    """The same cases, whose findings keep their context however they are selected and joined."""
+    views = {
+        view: replace(findings, home=findings.home or Home(cases, np.arange(len(findings.case))))
+        for view, findings in cases.by_view.items()
+    }
+    return cases.with_views(views)
+
+
 def single_findings(cases: Cases) -> tuple[Cases, pd.DataFrame]:
-    """Make each finding a case of its own.
+    """Make each finding a case of its own. It keeps its context, until its values are changed.
 
     The table says where each came from: the `position` of its case, its `view`, and its label
     (`finding`).
@@ -51,7 +60,7 @@ def single_findings(cases: Cases) -> tuple[Cases, pd.DataFrame]:
     views = {}
     origins = []
     n_singles = 0
-    for view, findings in cases.by_view.items():
+    for view, findings in keeping_context(cases).by_view.items():
         views[view] = replace(findings, case=n_singles + np.arange(len(findings.case)))
         labels = findings.features.labels.to_flat_index()
         origins.append(pd.DataFrame({"position": findings.case, "view": view, "finding": labels}))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,8 @@ from molcore.limits import MAX_FINDINGS_PER_CASE, check_limit
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+    from molcore._data.cases import Cases
 
 Rows: TypeAlias = np.ndarray | slice
 """Positions, a mask or a slice."""
@@ -145,6 +147,16 @@ class FeatureTable:
         return FeatureTable(chosen, self.labels[rows])
 
 
+class Home(NamedTuple):
+    """The cases that some findings were taken out of, and the row of each finding there."""
+
+    cases: Cases
+    rows: np.ndarray
+
+    def take(self, rows: np.ndarray) -> Home:
+        return Home(self.cases, self.rows[rows])
+
+
 @dataclass(frozen=True)
 class Findings:
     """One view's findings, sorted by case.
@@ -156,6 +168,7 @@ class Findings:
     deciding : for each finding, None or the piece of it that an expert has marked.
     parent, places : for pieces, the row of the finding that each was cut from, and where in that
         finding it lies.
+    home : for findings that were taken out of their cases, where their context is.
     """
 
     features: FeatureTable
@@ -164,6 +177,7 @@ class Findings:
     deciding: np.ndarray | None = None
     parent: np.ndarray | None = None
     places: np.ndarray | None = None
+    home: Home | None = None
 
     @classmethod
     def sorted_by_case(
@@ -191,6 +205,7 @@ class Findings:
             np.concatenate(case),
             grades=_joined_grades(parts, features.labels),
             deciding=_joined_marks(parts),
+            home=_joined_homes(parts),
         )
 
     @property
@@ -207,6 +222,7 @@ class Findings:
             deciding=None if self.deciding is None else self.deciding[rows],
             parent=None if self.parent is None else self.parent[rows],
             places=None if self.places is None else self.places[rows],
+            home=None if self.home is None else self.home.take(rows),
         )
 
 
@@ -229,6 +245,14 @@ def _joined_marks(parts: Sequence[Findings]) -> np.ndarray | None:
         np.full(len(part.case), None) if part.deciding is None else part.deciding for part in parts
     ]
     return np.concatenate(marks)
+
+
+def _joined_homes(parts: Sequence[Findings]) -> Home | None:
+    """None unless all parts were taken out of the same cases."""
+    homes = [part.home for part in parts if part.home is not None]
+    if len(homes) < len(parts) or any(home.cases is not homes[0].cases for home in homes):
+        return None
+    return Home(homes[0].cases, np.concatenate([home.rows for home in homes]))
 
 
 def gather(owner: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

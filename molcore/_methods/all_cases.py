@@ -17,6 +17,7 @@ import numpy as np
 from molcore._data.cases import Cases
 from molcore._data.knowledge import gather_knowledge
 from molcore._data.scale import to_grades
+from molcore._encoding.context import encode_findings
 from molcore._encoding.terms import Design
 from molcore._methods.base import Choices
 from molcore._methods.joint import JointMOL, scorers_in_words
@@ -147,10 +148,8 @@ def _problem_of(model: JointMOL, graded: Graded) -> Problem:
     with collected_warnings():
         at_least, at_most = to_grades(low, scale), to_grades(high, scale)
         units = gather_knowledge(cases, scale, None, None, at_least, at_most).split
-    features = {}
-    for view in model.models_:
-        table = cases.features(view).take(units.rows[view])
-        features[view] = model.encoders_[view].encode(table, np.float32)
+    encoded = encode_findings(cases, model.encoders_, model.context_, units.rows, np.float32)
+    features = {view: encoded[view] for view in model.models_}
     return Problem(features, units, _choices_of(model).dependence)
 
 

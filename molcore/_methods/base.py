@@ -28,6 +28,7 @@ from molcore._data.scale import (
     to_grades,
 )
 from molcore._data.splits import group_codes, sample
+from molcore._encoding.context import Context, encode_findings
 from molcore._encoding.view import ViewEncoder, reading_once
 from molcore._sorted_classes import refuse_renumbered_grades, require_sorted
 from molcore._statistics import Seed, seeded_generator
@@ -311,18 +312,18 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
 
     def _encode_all(self, cases: Cases) -> dict[str, Encoded]:
         """The features of all findings."""
-        return {
-            view: encoder.encode(cases.features(view)) for view, encoder in self.encoders_.items()
-        }
+        return encode_findings(cases, self.encoders_, self._context)
 
     def _encode_units(self, cases: Cases, units: Units, knowledge: Knowledge) -> dict[str, Encoded]:
         """The features of the findings in `units`, which `knowledge` may have already."""
         if units is knowledge.split:
             return knowledge.features
-        return {
-            view: self.encoders_[view].encode(cases.features(view).take(rows))
-            for view, rows in units.rows.items()
-        }
+        return encode_findings(cases, self.encoders_, self._context, units.rows)
+
+    @property
+    def _context(self) -> Context | None:
+        """What each finding is told of its case's others, if anything."""
+        return None
 
     def _least_expected_loss(self, proba: np.ndarray) -> np.ndarray:
         """The rank that the model gives to each row of probabilities."""

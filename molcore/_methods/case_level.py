@@ -253,7 +253,8 @@ class BlendedMOL(JointMOL):
     @property
     def capabilities(self) -> Capabilities:
         is_joint_alone = getattr(self, "joint_share_", None) == 1
-        return replace(super().capabilities, monotone=is_joint_alone)
+        of_joint = super().capabilities
+        return replace(of_joint, monotone=of_joint.monotone and is_joint_alone)
 
     def summary(self) -> dict[str, object]:
         summary = super().summary()

@@ -16,6 +16,7 @@ from molcore._data.findings import shares_within_cases
 from molcore._data.knowledge import Knowledge, Units
 from molcore._data.scale import Scale, grade_probabilities, in_order
 from molcore._data.splits import sample
+from molcore._encoding.context import Context, fit_context
 from molcore._methods import posterior
 from molcore._methods.base import Choices, chunks
 from molcore._methods.per_finding import FindingScores, PerFindingEstimator, per_view
@@ -65,6 +66,9 @@ class JointMOL(PerFindingEstimator):
     dependence : "auto" or float
         From 1, where the findings of a case are independent, to 100. At high values only the
         worst finding counts.
+    context : bool
+        Grade each finding in the light of the other findings of its case. A further finding can
+        then lower a case's grade.
     random_state : int, optional
 
     Attributes
@@ -87,6 +91,7 @@ class JointMOL(PerFindingEstimator):
     True
     """
 
+    context_: Context | None
     pieces_: PieceModel | None
 
     def __init__(
@@ -96,19 +101,27 @@ class JointMOL(PerFindingEstimator):
         scale: Scale | None = None,
         loss: str | Loss = "mae",
         dependence: float | str = "auto",
+        context: bool = False,
         random_state: Seed = None,
     ) -> None:
         self.base = base
         self.scale = scale
         self.loss = loss
         self.dependence = dependence
+        self.context = context
         self.random_state = random_state
 
     @property
     def capabilities(self) -> Capabilities:
         models = getattr(self, "models_", {})
         has_variances = all(hasattr(model, "variance") for model in models.values())
-        return replace(super().capabilities, posterior=has_variances)
+        has_context = self._context is not None if models else bool(self.context)
+        return replace(
+            super().capabilities,
+            posterior=has_variances,
+            monotone=not has_context,
+            context=has_context,
+        )
 
     def summary(self) -> dict[str, object]:
         summary: dict[str, object] = {}
@@ -116,6 +129,8 @@ class JointMOL(PerFindingEstimator):
             summary[f"scorer {view}"] = words
         if self.pieces_ is not None:
             summary["pieces"] = str(self.pieces_)
+        if self.context_ is not None:
+            summary["context"] = True
         summary["dependence"] = self.dependence_
         return summary | super().summary()
 
@@ -146,6 +161,20 @@ class JointMOL(PerFindingEstimator):
         features = self._encode_all(cases)
         pooled = self._pooled(self._grade_findings(cases, features))
         return posterior.prior_sensitivities(self.models_, self.encoders_, cases, features, pooled)
+
+    @property
+    def _context(self) -> Context | None:
+        return self.context_
+
+    def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
+        if not isinstance(self.context, bool | np.bool_):
+            raise MolError(f"context must be True or False, not {self.context!r}.")
+        self.context_ = None
+        if self.context:
+            rows = knowledge.split.rows
+            self.context_, features = fit_context(cases, self.encoders_, rows, knowledge.features)
+            knowledge = replace(knowledge, features=features)
+        super()._fit(cases, knowledge, rng)
 
     def _fit_models(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
         self._fit_jointly(cases, knowledge, rng)
@@ -186,6 +215,7 @@ class JointMOL(PerFindingEstimator):
                     encoders=self.encoders_,
                     models=self.models_,
                     held_out=partial(held_out_logits, fold_models),
+                    with_context=self.context_ is not None,
                     rng=rng,
                     repeated=self.repeated.pieces if self.repeated else None,
                 )

@@ -6,7 +6,7 @@ docs/mathematics.md has the formulas.
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -16,10 +16,11 @@ from scipy.optimize import OptimizeResult, minimize
 
 from molcore._data.cases import Cases
 from molcore._data.derived import LENGTH, NOWHERE, Cut, Cutting
-from molcore._data.findings import Segments, gather, shares_within_cases
+from molcore._data.findings import Findings, Segments, gather, shares_within_cases
 from molcore._data.knowledge import Units
 from molcore._data.scale import in_order
 from molcore._data.splits import group_folds, sample
+from molcore._encoding.context import Context, with_precision
 from molcore._encoding.embedding import Phrases, WordPairs
 from molcore._encoding.pretrained import PatchEmbedding
 from molcore._encoding.view import ViewEncoder
@@ -96,6 +97,7 @@ class PieceModel:
         that of its pooled pieces, plus the third.
     most_pieces : how many pieces a cell had in training at most, a few odd ones aside. Only the
         pieces of these columns are ever doubted.
+    contexts : what each piece is told of the other pieces of its cell, if the model has context.
     """
 
     cutting: Cutting
@@ -103,6 +105,7 @@ class PieceModel:
     models: ViewModels
     weights: list[float]
     most_pieces: dict[str, int]
+    contexts: dict[str, Context]
 
     def encoded(self, cases: Cases) -> Iterator[EncodedPieces]:
         """The pieces of all cases, a few at a time, as they take much memory."""
@@ -111,8 +114,16 @@ class PieceModel:
                 for key, pieces in cut_cases.by_view.items():
                     owner = cases.case_index(self.cutting.cuts[key].view)
                     parent = pieces.parent + np.searchsorted(owner, span.start)
-                    X = self.encoders[key].encode(pieces.features, np.float32)
+                    X = self.encode(key, pieces)
                     yield EncodedPieces(key, parent, np.asarray(pieces.places), X)
+
+    def encode(self, key: str, pieces: Findings) -> Encoded:
+        """All pieces of some cells of one cut column."""
+        if key not in self.contexts:
+            return self.encoders[key].encode(pieces.features, np.float32)
+        alone = {key: self.encoders[key].encode(pieces.features)}
+        features = self.contexts[key].extended(alone, owners={key: np.asarray(pieces.parent)})
+        return with_precision(features[key], np.float32)
 
     def score(self, cases: Cases) -> dict[str, ScoredPieces]:
         """The pieces of each cut column, with their logits."""
@@ -227,6 +238,7 @@ def fit_pieces(
     encoders: dict[str, ViewEncoder],
     models: ViewModels,
     held_out: Callable[[Problem], Logits],
+    with_context: bool,
     rng: np.random.Generator,
     repeated: PieceChoices | None,
 ) -> tuple[PieceModel, PieceChoices] | None:
@@ -237,6 +249,7 @@ def fit_pieces(
     cases : a case for each in `findings`.
     encoders, models : those of whole findings.
     held_out : gives the logits of whole findings by models that have not seen them.
+    with_context : whether each piece is scored in the light of the other pieces of its cell.
     repeated : the choices of another fit, if they are to be repeated.
     """
     cutting = Cutting.fit(cases)
@@ -246,7 +259,7 @@ def fit_pieces(
     positions = findings.sample_positions(TRIAL_CASES, rng)
     trial = findings.take(positions)
     trial_cases = cases[positions]
-    model, bytes_per_piece = _unfitted_model(cutting, trial_cases, encoders)
+    model, bytes_per_piece = _unfitted_model(cutting, trial_cases, encoders, with_context)
     most_pieces = MOST_BYTES // bytes_per_piece
 
     def how_unusual(pieces: EncodedPieces) -> np.ndarray:
@@ -273,11 +286,12 @@ def fit_pieces(
 
 
 def _unfitted_model(
-    cutting: Cutting, cases: Cases, of_findings: dict[str, ViewEncoder]
+    cutting: Cutting, cases: Cases, of_findings: dict[str, ViewEncoder], with_context: bool
 ) -> tuple[PieceModel, int]:
     """A model that can encode pieces but not yet score them, and the bytes of an encoded piece."""
     pieces = cutting(cases)
     fitted = {}
+    contexts = {}
     bytes_per_piece = 1
     for key, cut in cutting.cuts.items():
         whole = of_findings[cut.view]
@@ -292,12 +306,29 @@ def _unfitted_model(
         # A regular stride would pick the same few patches of every picture.
         some = sample(len(table), TRIAL_PIECES, np.random.default_rng(0))
         fitted[key], X = ViewEncoder.fit_encode(key, table.iloc[some], types, encoders)
+        if with_context:
+            contexts[key], X = _context_of_pieces(pieces.by_view[key], fitted[key], cut.column)
         bytes_per_piece = max(bytes_per_piece, X.nbytes // len(X))
     most = {
         key: int(bulk_range(np.bincount(np.asarray(findings.parent)))[1])
         for key, findings in pieces.by_view.items()
     }
-    return PieceModel(cutting, fitted, {}, USUAL_WEIGHTS.tolist(), most), bytes_per_piece
+    return PieceModel(cutting, fitted, {}, USUAL_WEIGHTS.tolist(), most, contexts), bytes_per_piece
+
+
+def _context_of_pieces(
+    pieces: Findings, encoder: ViewEncoder, column: Hashable
+) -> tuple[Context, Encoded]:
+    """A context that tells each piece of the others of its cell, and some pieces with it."""
+    parent = np.asarray(pieces.parent)
+    n_cells = parent[-1] + 1
+    n_chosen = max(1, n_cells * ENCODED_AT_ONCE // len(parent))
+    rows, cell = gather(parent, sample(n_cells, n_chosen, np.random.default_rng(0)))
+    key = encoder.view
+    features = {key: encoder.encode(pieces.features.take(rows))}
+    uncut = [name for name in encoder.columns if name != column]
+    context = Context.fit(features, {key: cell}, {key: encoder}, without=uncut)
+    return context, context.extended(features, {key: cell})[key]
 
 
 def _keep(

@@ -21,6 +21,11 @@ Fields = dict[str, Any]
 
 _MODULES = {
     "molcore._data.derived": "cut cutting",
+    "molcore._encoding.aspects": (
+        "context-count context-differences context-embedding-difference context-levels "
+        "context-mean-embedding context-tags"
+    ),
+    "molcore._encoding.context": "context view-context",
     "molcore._encoding.embedding": "embedding phrase-weights word-weights",
     "molcore._encoding.pretrained": "patch-embedding picture-embedding text-embedding",
     "molcore._encoding.terms": "terms",

@@ -69,7 +69,7 @@ def _method_fields(old: Fields) -> Fields:
     """Cuts, pieces and all doubts came with format 3, which `cuts_` therefore tells."""
     added: Fields = {"cuts_": None, "always_present_": []}
     if "dependence_" in old:
-        added["pieces_"] = None
+        added |= {"pieces_": None, "context": False, "context_": None}
     if "models_" in old:
         untrained = [view for view in old["encoders_"] if view not in old["models_"]]
         added["doubted_views_"] = untrained if "cuts_" in old else []
@@ -90,8 +90,8 @@ def _tree_model(fields: Fields) -> tuple[str, Fields]:
 
 
 def _piece_model(fields: Fields) -> tuple[str, Fields]:
-    """Format 3 has no doubts about pieces."""
-    return "piece-model", {"most_pieces": {}} | fields
+    """Format 3 has no doubts about pieces, and no context."""
+    return "piece-model", {"most_pieces": {}, "contexts": {}} | fields
 
 
 def _compaction(fields: Fields) -> tuple[str, Fields]:

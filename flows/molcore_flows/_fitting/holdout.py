@@ -15,7 +15,7 @@ from molcore.inspection import values_by_case
 from molcore.internal import case_folds, group_split, sample
 from molcore_flows._fitting import Estimator
 from molcore_flows._fitting.fitting import fit, fit_with_decisions, training_sample
-from molcore_flows._fitting.recipe import Choices, Recipe, with_model
+from molcore_flows._fitting.recipe import Choices, Recipe
 from molcore_plugins import load_registry
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import history_words, sides
@@ -163,7 +163,7 @@ def _rivals(spec: Spec, graded: Dataset, cases: Cases) -> dict[str, Assessment]:
     rivals = {}
     for name, method in methods.items():
         if method != spec.model.method:
-            recipe = Recipe.of_spec(with_model(spec, method))
+            recipe = Recipe.of_rival(spec, method)
             with collected_warnings():
                 rivals[name] = fit(recipe, {}, train, costs).assess(cases)
     return rivals
