@@ -84,11 +84,16 @@ class Registry:
             packages = " and ".join(entry.package for entry in found)
             raise MolError(f"The {kind} {name!r} is offered by both {packages}. Uninstall one.")
         if not found:
-            names = sorted({entry.name for entry in of_kind} | set(classes))
-            installed = ", ".join(names) or "none. Install maxordinal again, to register its own"
-            message = f"There is no {kind} {name!r}.{did_you_mean(name, names)}"
-            raise MolError(_with_failures(f"{message} Installed: {installed}.", self.failures))
+            raise self.missing(kind, name, among=[kind])
         return found[0]
+
+    def missing(self, kind: str, name: str, among: list[str]) -> MolError:
+        """The error for a name that none of these kinds of offers has. It lists those they have."""
+        offered = {entry.name for entry in self.entries if entry.kind in among}
+        names = sorted(offered | set(_classes.get(kind, {})))
+        installed = ", ".join(names) or "none. Install maxordinal again, to register its own"
+        message = f"There is no {kind} {name!r}.{did_you_mean(name, names)}"
+        return MolError(_with_failures(f"{message} Installed: {installed}.", self.failures))
 
 
 _classes: dict[str, dict[str, Any]] = {}

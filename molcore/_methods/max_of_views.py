@@ -10,7 +10,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, log_expit, logit
-from sklearn.base import BaseEstimator, clone, is_regressor
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import SVC
 
@@ -32,7 +32,14 @@ from molcore.ordinal._base import (
     solve_thresholds,
     threshold_examples,
 )
-from molcore.ordinal._frank_hall import FrankHall, fit_weighted, last_step, leading_steps
+from molcore.ordinal._classifiers import (
+    can_classify,
+    fit_weighted,
+    last_step,
+    leading_steps,
+    seeded,
+)
+from molcore.ordinal._frank_hall import FrankHall
 
 Bases: TypeAlias = BaseEstimator | Mapping[str, BaseEstimator]
 """A classifier for all views, or one for each."""
@@ -74,8 +81,7 @@ class MaxOfViews(PerFindingEstimator):
 
     def check_base(self, view: str, base: BaseEstimator) -> None:
         """Refuse a base that this method cannot use."""
-        is_estimator = all(hasattr(base, method) for method in ("fit", "predict", "get_params"))
-        if not is_estimator or (hasattr(base, "__sklearn_tags__") and is_regressor(base)):
+        if not can_classify(base):
             raise MolError(
                 f"The base of view {view!r} must be a scikit-learn classifier, such as "
                 f"FrankHall(SVC()), not {base!r}."
@@ -132,18 +138,6 @@ def _best_slope(fits: dict[str, ViewFit], units: Units) -> float:
         options={"xatol": 0.05},
     )
     return float(best.x)
-
-
-def seeded(base: BaseEstimator, rng: np.random.Generator) -> BaseEstimator:
-    """A clone in which every `random_state` that was left at None has one seed from `rng`."""
-    seed = int(rng.integers(2**31 - 1))
-    base = clone(base)
-    unseeded = [
-        name
-        for name, value in base.get_params().items()
-        if name.split("__")[-1] == "random_state" and value is None
-    ]
-    return base.set_params(**dict.fromkeys(unseeded, seed))
 
 
 class ViewGrader(Protocol):

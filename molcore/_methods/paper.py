@@ -20,7 +20,7 @@ from molcore._storage import stored
 from molcore.errors import MolError
 from molcore.metrics import Loss, confusion_of_ranks, resolve_loss
 from molcore.ordinal._base import ThresholdClassifier, threshold_examples
-from molcore.ordinal._frank_hall import last_step
+from molcore.ordinal._classifiers import last_step
 
 Fits = dict[str, ViewFit]
 

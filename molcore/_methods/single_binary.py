@@ -18,7 +18,6 @@ from molcore._data.knowledge import Knowledge, Units
 from molcore._data.scale import Scale, in_order
 from molcore._data.splits import sample
 from molcore._kernels import Kernel, Nystroem, distinct_rows
-from molcore._methods.max_of_views import seeded
 from molcore._methods.per_finding import PerFindingEstimator
 from molcore._statistics import Seed
 from molcore._storage import stored
@@ -27,7 +26,7 @@ from molcore.columns._encoded import Encoded
 from molcore.errors import MolError
 from molcore.limits import check_replicas_fit
 from molcore.metrics import Loss
-from molcore.ordinal._frank_hall import binary_margin, fit_weighted
+from molcore.ordinal._classifiers import binary_margin, fit_weighted, seeded
 
 LANDMARKS = 100
 OFFSET = 10.0

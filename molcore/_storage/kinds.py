@@ -48,6 +48,7 @@ _MODULES = {
     "molcore.decisions": "costs flag range unusual usual-values",
     "molcore.decisions._model": "deciding",
     "molcore.joint": (
+        "calibration classifier-inputs classifier-model threshold-classifiers "
         "kernel-inputs kernel-model kernel-weights mixture sparse-linear-model tree-model"
     ),
     "molcore.ordinal": "binary-margins cuts data-replication frank-hall kdlor padded-margins",

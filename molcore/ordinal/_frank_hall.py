@@ -7,19 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, logit
+from scipy.special import expit
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
-from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
-from sklearn.utils.validation import has_fit_parameter
 
 from molcore._data.scale import Scale, grade_probabilities
 from molcore._kernels import KINDS, Expansion, Kernel, distinct_rows
 from molcore._storage import stored
-from molcore.errors import MolError
-from molcore.limits import check_gram_fits
 from molcore.ordinal._base import Margins, ThresholdClassifier, ThresholdSolver, merge_examples
+from molcore.ordinal._classifiers import binary_margin, fit_weighted
 
 MARGIN_TO_LOG_ODDS = 2.0
 """Puts the edge of an SVM's margin at a probability of 0.88."""
@@ -27,8 +24,6 @@ MOST_ROWS = 8_000
 """Of a Gram matrix that is kept for all refits."""
 NEAR = 2.0
 """An example whose signed margin was below this in the last solution may be a support vector."""
-MOST_MEAN_REPEATS = 100
-"""Of rows that are repeated in place of weights."""
 
 
 @stored("frank-hall")
@@ -110,67 +105,6 @@ class _Refits:
         fits = [self._last[k] for k in thresholds]
         margins = _BinaryMargins([fit.estimator for fit in fits])
         return margins, np.column_stack([fit.on_rows for fit in fits])
-
-
-def fit_weighted(
-    estimator: BaseEstimator, X: np.ndarray, y: np.ndarray, weight: np.ndarray
-) -> BaseEstimator:
-    """A clone fitted on the rows that have weight."""
-    used = weight > 0
-    X, y, weight = X[used], y[used], weight[used]
-    classifier = last_step(estimator)
-    if isinstance(classifier, SVC):
-        check_gram_fits(len(X))
-    if (weight == 1).all():
-        return clone(estimator).fit(X, y)
-    if has_fit_parameter(classifier, "sample_weight"):
-        with config_context(enable_metadata_routing=False):  # routing refuses step__parameter
-            return clone(estimator).fit(X, y, **{_weight_parameter(estimator): weight})
-
-    repeats = _as_repeats(weight)
-    if repeats is None:
-        raise MolError(
-            f"{type(classifier).__name__} takes no sample_weight, which these weights or "
-            "this loss need. Use a classifier that does, or the loss 'mae' without weights."
-        )
-    rows = np.repeat(np.arange(len(X)), repeats)
-    return clone(estimator).fit(X[rows], y[rows])
-
-
-def _as_repeats(weight: np.ndarray) -> np.ndarray | None:
-    """Small whole numbers in the ratios of the weights, if there are any."""
-    for least in range(1, 11):
-        repeats = least * weight / weight.min()
-        if np.allclose(repeats, repeats.round()) and repeats.mean() <= MOST_MEAN_REPEATS:
-            return np.asarray(repeats.round().astype(int))
-    return None
-
-
-def last_step(estimator: BaseEstimator) -> BaseEstimator:
-    """The classifier at the end of a Pipeline, or else the estimator itself."""
-    return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
-
-
-def leading_steps(estimator: BaseEstimator) -> list[BaseEstimator]:
-    """The transformers that come before `last_step`."""
-    if not isinstance(estimator, Pipeline):
-        return []
-    return [*(step for _, step in estimator.steps[:-1]), *leading_steps(estimator[-1])]
-
-
-def _weight_parameter(estimator: BaseEstimator) -> str:
-    if not isinstance(estimator, Pipeline):
-        return "sample_weight"
-    return f"{estimator.steps[-1][0]}__{_weight_parameter(estimator[-1])}"
-
-
-def binary_margin(estimator: BaseEstimator, X: np.ndarray) -> np.ndarray:
-    """Positive where a fitted binary classifier says yes: log odds, if it has probabilities."""
-    if hasattr(estimator, "predict_proba"):
-        return logit(np.clip(estimator.predict_proba(X)[:, 1], 1e-9, 1 - 1e-9))
-    if hasattr(estimator, "decision_function"):
-        return estimator.decision_function(X)
-    return 2.0 * estimator.predict(X) - 1.0
 
 
 class SharedGramSolver:

@@ -138,7 +138,11 @@ def test_tuning_folds_respect_groups(monkeypatch):
     ("model", "message"),
     [
         ("{method: cd, base: kdlor}", "'frank-hall'"),
-        ("{base: frank-hall}", "is for the method 'la' or 'cd'"),
+        ("{method: la, base: trees}", "is for the method 'joint' or 'blend'"),
+        ("{base: frankhall}", "Did you mean 'frank-hall'"),
+        ("{base: frank-hall-logistic, params: {estimator__C: -1}}", "cannot be used"),
+        ("{method: points, context: true}", "Use 'joint' or 'blend', or remove `context`"),
+        ("{params: {context: true}}", "by the key model.context"),
         ("{method: la, params: {estimator__kernel: rfb}}", "cannot be used"),
         ("{params: {dependence: [1, 2]}}", "cannot be used"),
         ("{loss: mea}", "Did you mean .*'mae'"),

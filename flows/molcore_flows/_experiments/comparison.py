@@ -14,7 +14,7 @@ from molcore.evaluation import Estimate, all_scores
 from molcore_flows._experiments.experiment import LEVEL, Experiment, Outcome, Result, failure
 from molcore_flows._experiments.sources import Source
 from molcore_flows._fitting.fitting import fit, training_sample, tune
-from molcore_flows._fitting.recipe import Recipe, base_kind, has_parameter
+from molcore_flows._fitting.recipe import Recipe, has_parameter, kinds_of_bases
 from molcore_plugins import load_registry
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import ModelSpec
@@ -74,13 +74,15 @@ def _recipe(settings: ModelSpec, train: Dataset, seed: int) -> Recipe:
 def contenders_of(spec: Spec, methods: list[str], bases: list[str]) -> dict[str, ModelSpec]:
     """The settings to compare, by their labels.
 
-    A method written as "la:kdlor" has that base. A bare one has each of `bases` of its kind.
+    A method written as "la:kdlor" has that base. A bare one has each of `bases` that it takes.
     """
     registry = load_registry()
     kinds = {each.name: each.kind for each in registry.entries if each.kind in ("base", "scorer")}
     # A name that does not exist is refused before any work.
     for name in [*bases, *(item.partition(":")[2] for item in methods if ":" in item)]:
-        registry.get(kinds.get(name, "base"), name)
+        if name not in kinds:
+            raise registry.missing("base", name, among=["scorer", "base"])
+        registry.get(kinds[name], name)
     registry.get("loss", spec.model.loss)
 
     contenders = {}
@@ -88,8 +90,8 @@ def contenders_of(spec: Spec, methods: list[str], bases: list[str]) -> dict[str,
         method, _, named = item.partition(":")
         common = spec.model.model_dump(include={"loss", "tune", "sample"})
         common["context"] = spec.model.context and has_parameter(method, "context", registry)
-        kind = base_kind(method, registry)
-        suited = [named] if named else [name for name in bases if kinds[name] == kind]
+        taken = kinds_of_bases(method, registry)
+        suited = [named] if named else [name for name in bases if kinds[name] in taken]
         if suited:
             for base in suited:
                 contenders[f"{method}:{base}"] = ModelSpec(method=method, base=base, **common)

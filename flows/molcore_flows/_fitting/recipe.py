@@ -25,6 +25,7 @@ from molcore.internal import (
     decision_types,
     is_pretrained,
 )
+from molcore.joint import ClassifierScorer
 from molcore.limits import check_gram_fits
 from molcore.ordinal import KDLOR, DataReplication
 from molcore.pieces import cutter_classes
@@ -48,7 +49,7 @@ class Recipe:
     """The plugins that a spec names. `bases` has each view's, if the method takes any.
 
     `others` are the encoders, column types, cutters and decisions. `directions` are those of the
-    spec's columns.
+    spec's columns. A method that `takes_scorers` gets each classifier as a `ClassifierScorer`.
     """
 
     settings: ModelSpec
@@ -59,6 +60,7 @@ class Recipe:
     seed: int
     others: tuple[Entry, ...] = ()
     directions: Mapping[str, str] = field(default_factory=dict)
+    takes_scorers: bool = False
 
     @classmethod
     def of_spec(cls, spec: Spec) -> Recipe:
@@ -97,7 +99,9 @@ class Recipe:
                 bases[view] = _base_entry(settings.method, asked or base, registry)
         if settings.base and not bases:
             raise MolError(f"The method {method.name!r} takes no base.")
-        recipe = cls(settings, method, bases, registry.entry("loss", settings.loss), scale, seed)
+        loss = registry.entry("loss", settings.loss)
+        takes_scorers = base_kind(settings.method, registry) == "scorer"
+        recipe = cls(settings, method, bases, loss, scale, seed, takes_scorers=takes_scorers)
         recipe.check()
         return recipe
 
@@ -149,6 +153,8 @@ class Recipe:
                 if name not in method_params and name in base.get_params()
             }
             bases[view] = base.set_params(**{**choices.get(entry.name, {}), **fixed})
+            if self.takes_scorers and entry.kind == "base":
+                bases[view] = ClassifierScorer(bases[view])
         return estimator.set_params(base=bases) if bases else estimator
 
     def search(self) -> dict[str, list[dict[str, Any]]]:
@@ -262,8 +268,16 @@ def _methods_with(parameter: str) -> str:
     return " or ".join(repr(name) for name in built_in if has_parameter(name, parameter, registry))
 
 
+def kinds_of_bases(method: str, registry: Registry) -> list[str]:
+    """The kinds of offers that can be the method's base. A classifier also serves as a scorer."""
+    kind = base_kind(method, registry)
+    if kind is None:
+        return []
+    return ["scorer", "base"] if kind == "scorer" else ["base"]
+
+
 def base_kind(method: str, registry: Registry) -> str | None:
-    """What the method takes as a base: "base", "scorer", or None."""
+    """The kind of the method's default base: "base", "scorer", or None if it takes none."""
     default = registry.get("method", method).base
     if default is None:
         return None
@@ -273,15 +287,18 @@ def base_kind(method: str, registry: Registry) -> str | None:
 def _base_entry(method: str, name: str | None, registry: Registry) -> Entry:
     """The base of that name, or the method's default one."""
     name = name or registry.get("method", method).base
-    wanted = base_kind(method, registry) or ""
+    wanted = kinds_of_bases(method, registry)
     kinds = _kinds_named(name, registry)
-    if kinds and wanted not in kinds:
+    for kind in wanted:
+        if kind in kinds:
+            return registry.entry(kind, name)
+    if kinds:
         methods = [entry.name for entry in registry.entries if entry.kind == "method"]
         suited = [repr(other) for other in methods if base_kind(other, registry) in kinds]
         raise MolError(
             f"The base {name!r} is for the method {' or '.join(suited[:2])}, not for {method!r}."
         )
-    return registry.entry(wanted, name)
+    raise registry.missing("base", name, among=wanted)
 
 
 def _kinds_named(name: str | None, registry: Registry) -> set[str]:
