@@ -13,17 +13,14 @@ from scipy.sparse import csr_array
 
 from molcore._assessment import Assessment, Capabilities, ViewGrades
 from molcore._data.cases import Cases
+from molcore._data.directions import Directions, checked_directions
 from molcore._data.knowledge import Knowledge, Units
 from molcore._data.scale import Scale, grade_probabilities
 from molcore._data.splits import group_codes, sample
 from molcore._methods.base import CaseEstimator, Predictions
 from molcore._methods.points_lines import Offer, ViewColumn
-from molcore._methods.points_search import (
-    PointsProblem,
-    chances_by_total,
-    in_whole_points,
-    selected,
-)
+from molcore._methods.points_rounding import chances_by_total, in_whole_points
+from molcore._methods.points_search import PointsProblem, selected
 from molcore._statistics import Seed
 from molcore._storage import stored
 from molcore._threads import one_blas_thread
@@ -47,6 +44,9 @@ class PointsMOL(CaseEstimator):
     ----------
     lines : int
         The most lines that the first table may have.
+    directions : dict, optional
+        "up", "down" or "none" for some numbers. Under "up", more never has fewer points. The
+        lines of any other number also go one way, unless the data clearly shows a turn.
     scale, loss, random_state : as in `JointMOL`.
 
     Attributes
@@ -75,11 +75,13 @@ class PointsMOL(CaseEstimator):
         *,
         scale: Scale | None = None,
         loss: str | Loss = "mae",
+        directions: Directions | None = None,
         random_state: Seed = None,
     ) -> None:
         self.lines = lines
         self.scale = scale
         self.loss = loss
+        self.directions = directions
         self.random_state = random_state
 
     def assess(self, cases: Cases) -> Assessment:
@@ -121,7 +123,8 @@ class PointsMOL(CaseEstimator):
 
     def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
         units = knowledge.split.take(sample(len(knowledge.split), SEARCHED_CASES, rng))
-        problem = PointsProblem.of(units, self._offers(cases, units))
+        offers = self._offers(cases, units)
+        problem = PointsProblem.of(units, offers, self._directions_of(offers))
         with one_blas_thread():
             fit = selected(problem, self.lines)
             chosen = in_whole_points(problem, fit)
@@ -147,6 +150,17 @@ class PointsMOL(CaseEstimator):
                 cells = ViewColumn.of(kind, table, column)
                 offers.append(Offer.of(view, column, cells, owners, groups))
         return offers
+
+    def _directions_of(self, offers: list[Offer]) -> dict[Offer, int]:
+        """The declared directions. A time of day goes round, so it may take any shape."""
+        declared = checked_directions(self.directions, self.encoders_)
+        directions = {}
+        for offer in offers:
+            if offer.column in declared:
+                directions[offer] = declared[offer.column]
+            elif offer.edges and self.encoders_[offer.view].types[offer.column].name == "time":
+                directions[offer] = 0
+        return directions
 
     def _finding_totals(self, cases: Cases) -> dict[str, np.ndarray]:
         """For each view, the total of each finding."""

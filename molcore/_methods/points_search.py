@@ -1,27 +1,24 @@
-"""Finds the lines of a points table, their points, and the chances of each total.
+"""Finds the lines of a points table, with real weights.
 
-Lines are first chosen one at a time, with real weights and a smooth maximum: a case's score is
+Lines are chosen one at a time, under a smooth maximum: a case's score is
 log(sum(exp(a t))) / a over its findings' totals t, and its chance of being above threshold k is
-expit(score + bias_k). docs/mathematics.md gives the score test. The weights then become small
-whole numbers, judged by each case's exact highest total.
+expit(score + bias_k). docs/mathematics.md gives the score test.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 from scipy.sparse import csr_array
 from scipy.special import expit, logit
-from sklearn.linear_model import LogisticRegression
 
 from molcore._data.findings import Segments
 from molcore._data.knowledge import Units
-from molcore._methods.points_lines import Offer, cut_of
+from molcore._methods.points_lines import Offer
 
 FIRST_SHARPNESS = 1.0
 LAST_SHARPNESS = 4.0
@@ -35,11 +32,9 @@ MOST_NAMES = 10
 SCORING_STEPS = 5
 SWAPPING_SWEEPS = 2
 
-MOST_POINTS = 10
-ROUNDING_SWEEPS = 4
-PRIOR_CASES = 20
-"""Each total's chances are drawn toward a logistic curve, as if this many cases lay on it."""
-LEAST_CHANCE = 0.001
+TURN_GAIN = 16.0
+N_PARTS = 5
+"""A number's lines go both ways only if that gains so much without any one part of the groups."""
 
 
 class Choice(NamedTuple):
@@ -53,15 +48,12 @@ class Choice(NamedTuple):
     def of(cls, offer: Offer, items: np.ndarray) -> Choice:
         return cls(offer, items, offer.passing(items))
 
-
-class ChoiceWithPoints(NamedTuple):
-    choice: Choice
-    points: int
-
     @property
-    def place(self) -> tuple[int, int]:
-        """Sorts a column's lines by their edges, or else from the most points down."""
-        return cut_of(self.choice.items) if self.choice.offer.edges else 0, -self.points
+    def side(self) -> int:
+        """1 if the values from an edge on pass, -1 if those under it do, and else 0."""
+        if not self.offer.edges or self.items[-1]:
+            return 0
+        return -1 if self.items[0] else 1
 
 
 @dataclass(frozen=True)
@@ -72,15 +64,20 @@ class PointsProblem:
     ----------
     above, weight : ndarray of shape (n_cases, K-1)
         1 where the case is above the threshold, and its weight, which is 0 where that is not known.
+    directions : for the offers that have one, 1 for up, -1 for down, and 0 for any shape.
     """
 
     offers: list[Offer]
     segments: Segments
     above: np.ndarray
     weight: np.ndarray
+    group: np.ndarray
+    directions: Mapping[Offer, int]
 
     @classmethod
-    def of(cls, units: Units, offers: list[Offer]) -> PointsProblem:
+    def of(
+        cls, units: Units, offers: list[Offer], directions: Mapping[Offer, int]
+    ) -> PointsProblem:
         """Each of `offers` has a row for each of its view's findings in `units`."""
         owner = np.concatenate(list(units.owner.values()))
         order = np.argsort(owner, kind="stable")
@@ -95,11 +92,14 @@ class PointsProblem:
         k = np.arange(units.n_grades - 1)
         above = k < units.low[:, None]
         is_known = above | (k >= units.high[:, None])
+        widened = {offer: over_all_findings(offer) for offer in offers}
         return cls(
-            offers=[over_all_findings(offer) for offer in offers],
+            offers=list(widened.values()),
             segments=Segments(owner[order]),
             above=above.astype(float),
             weight=np.where(is_known, (units.weight / units.weight.mean())[:, None], 0.0),
+            group=units.group,
+            directions={widened[offer]: sign for offer, sign in directions.items()},
         )
 
     @property
@@ -143,6 +143,11 @@ class Fit:
     def weights(self) -> np.ndarray:
         return self.coefficients[self.problem.n_thresholds :]
 
+    @property
+    def slopes(self) -> np.ndarray:
+        """For each line, 1 if it makes more of a number worse, -1 if milder, and else 0."""
+        return np.sign(self.weights) * [choice.side for choice in self.choices]
+
     @cached_property
     def deviance(self) -> float:
         logits, _ = self._pooled
@@ -156,13 +161,16 @@ class Fit:
         return self.deviance + COST_OF_A_NAME * float(further_names)
 
     def improved(self) -> Fit:
-        """The fit after a few steps of Fisher scoring."""
+        """The fit after a few steps of Fisher scoring, less any line that breaks a direction."""
         fit = self
         for _ in range(SCORING_STEPS):
             before = fit
             fit = fit.stepped()
             if before.deviance - fit.deviance < 0.1:
                 break
+        for choice, slope in zip(fit.choices, fit.slopes, strict=True):
+            if slope * fit.problem.directions.get(choice.offer, 0) < 0:
+                return fit.without(choice)
         return fit
 
     def stepped(self) -> Fit:
@@ -179,10 +187,26 @@ class Fit:
         return Fit(self.problem, (*self.choices, choice), coefficients, a).improved()
 
     def without(self, choice: Choice) -> Fit:
-        place = next(place for place, other in enumerate(self.choices) if other is choice)
-        choices = self.choices[:place] + self.choices[place + 1 :]
-        coefficients = np.delete(self.coefficients, self.problem.n_thresholds + place)
+        """The fit without that line, which an earlier change may have dropped already."""
+        places = np.flatnonzero([other is choice for other in self.choices])
+        choices = tuple(other for other in self.choices if other is not choice)
+        coefficients = np.delete(self.coefficients, self.problem.n_thresholds + places)
         return Fit(self.problem, choices, coefficients, self.a).improved()
+
+    def directed(self, offer: Offer, sign: int) -> Fit:
+        """The fit with the lines of this offer held to one direction from now on."""
+        directions = {**self.problem.directions, offer: sign}
+        return replace(self, problem=replace(self.problem, directions=directions)).improved()
+
+    def of_cases(self, is_kept: np.ndarray) -> Fit:
+        """The same lines, fitted to only the cases in this mask."""
+        weight = self.problem.weight * is_kept[:, None]
+        return replace(self, problem=replace(self.problem, weight=weight)).improved()
+
+    def turning_offers(self) -> list[Offer]:
+        """Those that have both a rising and a falling line."""
+        slopes = set(zip((choice.offer for choice in self.choices), self.slopes, strict=True))
+        return [offer for offer in self.problem.offers if {(offer, 1), (offer, -1)} <= slopes]
 
     def weakest_first(self) -> list[Choice]:
         """The choices, from the one that would be missed least, by Wald's test."""
@@ -204,7 +228,8 @@ class Fit:
         with_coefficients = Z.T @ at.coupling
         item_scores = Z.T @ at.residual - with_coefficients @ at.step
 
-        sets = _item_sets(offer, item_scores, curvature=gram.diagonal() + RIDGE)
+        direction = self.problem.directions.get(offer, 0)
+        sets = _item_sets(offer, direction, item_scores, curvature=gram.diagonal() + RIDGE)
         scores = sets @ item_scores
         shared = sets @ with_coefficients
         variance = ((gram @ sets.T).T * sets).sum(axis=1)
@@ -261,15 +286,20 @@ class Fit:
         return _Derivatives(by_case, coupling, covariance, step=covariance @ slope)
 
 
-def _item_sets(offer: Offer, score: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+def _item_sets(
+    offer: Offer, direction: int, score: np.ndarray, curvature: np.ndarray
+) -> np.ndarray:
     """A row of 0 and 1 for each set of items that a line might have, the empty cell first."""
     items = np.arange(len(score))
     n_filled = len(score) - 1
     sets = [items == n_filled]
     if offer.edges:
         for cut in range(1, n_filled):
-            sets += [items < cut, (items >= cut) & (items < n_filled)]
-    if offer.names:
+            if direction <= 0:
+                sets.append(items < cut)
+            if direction >= 0:
+                sets.append((items >= cut) & (items < n_filled))
+    if offer.names and not direction:
         sizes = range(1, min(MOST_NAMES, n_filled) + 1)
         for sign in (1, -1):
             for power in (1, 0.5):  # names go by their effect, or by how sure it is
@@ -279,15 +309,14 @@ def _item_sets(offer: Offer, score: np.ndarray, curvature: np.ndarray) -> np.nda
 
 
 def selected(problem: PointsProblem, n_lines: int) -> Fit:
-    """Lines are added while they help. Each is then swapped for a better one, if there is one."""
+    """Lines are added while they help. Each is then swapped for a better one, if there is one.
+
+    A number whose lines go both ways, with no clear gain by that, is then held to the better way.
+    """
     weight_above = (problem.weight * problem.above).sum(axis=0)
     base_rates = (weight_above + 0.5) / (problem.weight.sum(axis=0) + 1)
     fit = Fit(problem, choices=(), coefficients=logit(base_rates), a=FIRST_SHARPNESS).improved()
-    for a in np.geomspace(FIRST_SHARPNESS, LAST_SHARPNESS, n_lines):
-        gain, choice = fit.best_choice()
-        if gain < LEAST_GAIN:
-            break
-        fit = fit.adding(choice, a)
+    fit = _grown(fit, np.geomspace(FIRST_SHARPNESS, LAST_SHARPNESS, n_lines))
 
     fit = replace(fit, a=LAST_SHARPNESS).improved()
     for _ in range(SWAPPING_SWEEPS):
@@ -295,107 +324,44 @@ def selected(problem: PointsProblem, n_lines: int) -> Fit:
             fewer = fit.without(old)
             _, new = fewer.best_choice()
             swapped = fewer.adding(new, fit.a)
-            if swapped.cost < fit.cost - 1:
+            if swapped.cost < fit.cost - 1 and len(swapped.choices) <= n_lines:
                 fit = swapped
+
+    while (straight := _without_a_doubtful_turn(fit)) is not None:
+        fit = _grown(straight, np.full(n_lines - len(straight.choices), LAST_SHARPNESS))
     return fit
 
 
-def in_whole_points(problem: PointsProblem, fit: Fit) -> list[ChoiceWithPoints]:
-    """The fit's lines at the best of several scales, and then after small changes that help."""
-    if not fit.choices:
-        return []
-    points = _best_scaled(problem, fit)
-    lines = [ChoiceWithPoints(*line) for line in zip(fit.choices, points.tolist(), strict=True)]
-    totals = np.sum([_points_given(line) for line in lines], axis=0)
-    error = _error(problem, totals)
-    # A change must gain what one case costs on average, or it only fits noise.
-    enough = 1 - 1 / len(problem.above)
-    for _ in range(ROUNDING_SWEEPS):
-        error_before = error
-        for place, line in enumerate(lines):
-            by_others = totals - _points_given(line)
-            for changed in _small_changes(line):
-                new_totals = by_others + _points_given(changed)
-                new_error = _error(problem, new_totals)
-                if new_error < error * enough:
-                    lines[place] = changed
-                    totals, error = new_totals, new_error
-        if error == error_before:
+def _grown(fit: Fit, sharpnesses: np.ndarray) -> Fit:
+    """The fit with a further line at each sharpness, for as long as one helps."""
+    for a in sharpnesses:
+        gain, choice = fit.best_choice()
+        if gain < LEAST_GAIN:
             break
-    return [line for line in lines if line.points]
+        fit = fit.adding(choice, a)
+    return fit
 
 
-def _points_given(line: ChoiceWithPoints) -> np.ndarray:
-    """To each finding."""
-    return line.points * line.choice.passing.astype(np.int64)
+def _without_a_doubtful_turn(fit: Fit) -> Fit | None:
+    """The fit with one more number held to a direction; None if all turns are clear."""
+    for offer in fit.turning_offers():
+        if offer not in fit.problem.directions and (sign := _sufficient_direction(fit, offer)):
+            return fit.directed(offer, sign)
+    return None
 
 
-def _best_scaled(problem: PointsProblem, fit: Fit) -> np.ndarray:
-    """The weights, scaled and rounded to the whole numbers of least error."""
-    passing = np.array([choice.passing for choice in fit.choices]).astype(np.int64)
-    largest_weight = np.abs(fit.weights).max() or 1
-    factors = np.arange(MOST_POINTS / 2, 1.5 * MOST_POINTS, 0.5) / largest_weight
-    rounded = [
-        np.rint(fit.weights * factor).astype(int).clip(-MOST_POINTS, MOST_POINTS)
-        for factor in factors
-    ]
-    return min(rounded, key=lambda points: _error(problem, points @ passing))
+def _sufficient_direction(fit: Fit, offer: Offer) -> int:
+    """A direction that fits nearly as well once some part of the groups is left out, or else 0.
 
-
-def _small_changes(line: ChoiceWithPoints) -> Iterator[ChoiceWithPoints]:
-    """The line with up to two points more or fewer, and with its edge up to three places away."""
-    choice, points = line
-    for other in (points - 2, points - 1, points + 1, points + 2):
-        if abs(other) <= MOST_POINTS:
-            yield ChoiceWithPoints(choice, other)
-
-    if not choice.offer.edges or choice.items[-1]:
-        return
-    items = np.arange(len(choice.items))
-    n_stretches = len(items) - 1
-    cut = cut_of(choice.items)
-    # The order of a set decides among equally good edges, so a list would give other tables.
-    for moved in set(range(max(cut - 3, 1), min(cut + 4, n_stretches))) - {cut}:
-        side = items < moved if choice.items[0] else items >= moved
-        yield ChoiceWithPoints(Choice.of(choice.offer, side & (items < n_stretches)), points)
-
-
-def _tallies(
-    problem: PointsProblem, highest: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each threshold: the weight of all cases with each total, and of those above it."""
-    from_zero = highest - highest.min()
-    for weight, above in zip(problem.weight.T, problem.above.T, strict=True):
-        yield np.bincount(from_zero, weight), np.bincount(from_zero, weight * above)
-
-
-def _error(problem: PointsProblem, totals: np.ndarray) -> float:
-    """The squared error of the best chances that never fall as the highest total rises."""
-    error = 0.0
-    for weight, above in _tallies(problem, problem.highest(totals)):
-        occurs = weight > 0
-        weight, above = weight[occurs], above[occurs]
-        chance = isotonic_regression(above / weight, weights=weight).x
-        error += (above * (1 - 2 * chance) + weight * chance**2).sum()
-    return float(error)
-
-
-def chances_by_total(problem: PointsProblem, highest: np.ndarray) -> np.ndarray:
-    """P(grade > k), to three decimals, for each total in the range of `highest`."""
-    columns = []
-    for weight, above in _tallies(problem, highest):
-        prior_above = _logistic_curve(weight, above) * PRIOR_CASES
-        with_prior = weight + PRIOR_CASES
-        chance = (above + prior_above) / with_prior
-        columns.append(isotonic_regression(chance, weights=with_prior).x)
-    in_order = np.minimum.accumulate(np.column_stack(columns), axis=1)
-    return in_order.clip(LEAST_CHANCE, 1 - LEAST_CHANCE).round(3)
-
-
-def _logistic_curve(weight: np.ndarray, above: np.ndarray) -> np.ndarray:
-    """For each total, the chance of being above by a logistic regression on the total."""
-    x = np.linspace(-10, 10, len(weight))[:, None]
-    is_above = np.repeat([0, 1], len(x))
-    sample_weight = np.concatenate([weight - above, above]) + 0.05 / len(weight)
-    curve = LogisticRegression().fit(np.vstack([x, x]), is_above, sample_weight)
-    return np.asarray(expit(curve.decision_function(x)))
+    So a turn that only one city shows does not count.
+    """
+    _, group = np.unique(fit.problem.group, return_inverse=True)
+    if group.max() + 1 < N_PARTS:
+        group = np.arange(len(group))
+    costs = []
+    for part in range(N_PARTS):
+        turning = fit.of_cases(group % N_PARTS != part)
+        for sign in (1, -1):
+            costs.append((turning.directed(offer, sign).deviance - turning.deviance, sign))
+    cost, sign = min(costs)
+    return sign if cost < TURN_GAIN else 0
