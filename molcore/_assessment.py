@@ -17,6 +17,10 @@ from molcore.errors import MolError
 Columns = dict[str, Any]
 """The columns of a table by name: arrays of NumPy or pandas, all of one length."""
 
+IN_DOUBT = "driver_in_doubt"
+LEAST_AGREEMENT = 0.75
+"""A deciding finding is in doubt if a smaller share of the refits names it."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Capabilities:
@@ -38,6 +42,8 @@ class Capabilities:
     context : bool
         It grades a finding in the light of its case's others, so a finding that is assessed as a
         case of its own may get another grade.
+    refits : bool
+        It holds refits of itself, so assessments have `agreement` and `driver_in_doubt`.
     points : bool
         It is a points table: it has `table()` and `totals()`, and assessments have `points`.
     """
@@ -48,19 +54,31 @@ class Capabilities:
     posterior: bool = False
     monotone: bool = False
     context: bool = False
+    refits: bool = False
     points: bool = False
 
 
 class ViewGrades(NamedTuple):
-    """The ranks, probabilities and responsibilities of one view's findings, row by row."""
+    """The ranks, probabilities and responsibilities of one view's findings, row by row.
+
+    `votes` has the share of the model's refits that name each finding as the one that decides its
+    case. It is None if the model has no refits.
+    """
 
     ranks: np.ndarray
     proba: np.ndarray
     responsibility: np.ndarray
+    votes: np.ndarray | None = None
 
     @classmethod
     def concat(cls, parts: Sequence[ViewGrades]) -> ViewGrades:
-        return cls(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+        votes = [part.votes for part in parts if part.votes is not None]
+        return cls(
+            ranks=np.concatenate([part.ranks for part in parts]),
+            proba=np.concatenate([part.proba for part in parts]),
+            responsibility=np.concatenate([part.responsibility for part in parts]),
+            votes=np.concatenate(votes) if votes else None,
+        )
 
     def with_ranks(self, ranks: np.ndarray) -> ViewGrades:
         return self._replace(ranks=ranks)
@@ -83,7 +101,8 @@ class Assessment:
         In the order of the scale; NaN for a case that has no finding.
     by_view : dict
         For each view, the `ranks`, `proba` and `responsibility` of the rows of
-        `subject.findings(view)`. It is empty if the method cannot grade findings.
+        `subject.findings(view)`, and their `votes`: the share of the model's refits that name each
+        as the deciding one, or None. It is empty if the method cannot grade findings.
     decisions : dict of arrays of shape (n_cases,)
         Further columns of `cases`, which decisions add.
     doubts : dict of boolean arrays of shape (n_cases,)
@@ -127,8 +146,39 @@ class Assessment:
         return _drivers(self.subject, self.by_view)
 
     @cached_property
+    def agreement(self) -> np.ndarray | None:
+        """For each case, the share of the model's refits that name the same deciding finding.
+
+        It is NaN where the case has no finding. Only `joint` and `blend` have refits; for a model
+        that has none, this is None.
+        """
+        votes = {view: each.votes for view, each in self.by_view.items() if each.votes is not None}
+        if not votes:
+            return None
+        views, rows = self.drivers
+        agreement = np.full(len(rows), np.nan)
+        for view, of_findings in votes.items():
+            is_decided_here = views == view
+            agreement[is_decided_here] = of_findings[rows[is_decided_here]]
+        return agreement
+
+    @cached_property
+    def driver_in_doubt(self) -> np.ndarray | None:
+        """A mask of the cases whose deciding finding fewer than three refits in four name.
+
+        A case of the lowest grade is never among them, as all its findings have that grade. For a
+        model that has no refits, this is None.
+        """
+        if self.agreement is None:
+            return None
+        return np.asarray((self.agreement < LEAST_AGREEMENT) & (self.ranks != 0))
+
+    @cached_property
     def cases(self) -> pd.DataFrame:
-        """A row per case: its id, `grade`, `driver` (a view), any decisions, and `p_<grade>`."""
+        """A row per case: its id, `grade`, `driver` (a view), any decisions, and `p_<grade>`.
+
+        If the model has refits, `driver_in_doubt` comes before the probabilities.
+        """
         return self._with_ids(case_columns(self), slice(None))
 
     @cached_property
@@ -199,10 +249,12 @@ def agreeing_with_cases(
 def case_columns(result: Assessment) -> Columns:
     """The columns of `result.cases` that follow the id."""
     deciding_view, _ = result.drivers
+    marks = {} if result.driver_in_doubt is None else {IN_DOUBT: result.driver_in_doubt}
     return {
         "grade": as_grades(result.ranks, result.scale),
         "driver": deciding_view,
         **result.decisions,
+        **marks,
         **_probabilities(result.proba, result.scale),
     }
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from itertools import count
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
@@ -23,6 +24,13 @@ unlike the model of all, so there are five."""
 Part = TypeVar("Part")
 Model = TypeVar("Model")
 Result = TypeVar("Result")
+
+_fitting_a_fold = ContextVar("fitting_a_fold", default=False)
+
+
+def is_fitting_a_fold() -> bool:
+    """Whether the model that is being fitted will only predict a fold, and then be thrown away."""
+    return _fitting_a_fold.get()
 
 
 class Fold(NamedTuple, Generic[Part, Model]):
@@ -68,11 +76,14 @@ class OutOfFold(Generic[Part, Model]):
     def _fit_next(self) -> bool:
         """Fit the next fold that can be fitted, and say whether there was one."""
         for train, test in self._waiting:
+            before = _fitting_a_fold.set(True)
             try:
                 with collected_warnings():
                     model = self._fit(train)
             except MolError:
                 continue
+            finally:
+                _fitting_a_fold.reset(before)
             self._fitted.append(Fold(train, test, model))
             return True
         return False

@@ -2,7 +2,13 @@
 
 import lazy_loader
 
-from molcore._assessment import case_columns, finding_columns, most_responsible, piece_columns
+from molcore._assessment import (
+    IN_DOUBT,
+    case_columns,
+    finding_columns,
+    most_responsible,
+    piece_columns,
+)
 from molcore._data.cases import case_prefixed
 from molcore._data.derived import describe, single_findings, with_encoders, with_findings
 from molcore._data.findings import (

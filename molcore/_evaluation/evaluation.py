@@ -15,6 +15,7 @@ from molcore._data.knowledge import finding_ranks
 from molcore._data.scale import UNKNOWN, ranked_probability_scores
 from molcore._data.splits import sample
 from molcore._evaluation import breakdowns, severe
+from molcore._evaluation.drivers import driver_agreement
 from molcore._evaluation.misses import worst_misses
 from molcore._evaluation.scores import (
     ScoredCases,
@@ -24,6 +25,7 @@ from molcore._evaluation.scores import (
 from molcore._evaluation.severe import budget
 from molcore._evaluation.totals import against_records, calibration_doubt
 from molcore._evaluation.weak_spots import weak_spots
+from molcore._evaluation.wrong_grades import wrong_grades
 from molcore._monitoring.measures import Fitted
 from molcore._monitoring.unusual import unusual_among
 from molcore._out_of_fold import Assessor
@@ -66,9 +68,11 @@ class Evaluation:
 
     def summary(self) -> dict[str, Any]:
         """What commands and flows return."""
-        tables = {key: self.details[key] for key in ("promises", "weak_spots", "totals")}
-        if self.details["budget"]:
-            tables["budget"] = self.details["budget"]
+        always = ("promises", "weak_spots", "totals", "drivers", "wrong_grades")
+        tables = {key: self.details[key] for key in always}
+        for key in ("budget", "context_advice"):
+            if self.details[key]:
+                tables[key] = self.details[key]
         return {"metrics": self.metrics, **tables, "warnings": self.warnings}
 
 
@@ -137,6 +141,9 @@ def evaluate(
         "unusual": None if unusual is None else breakdowns.unusual_apart(tested, unusual),
         "worst_group": worst_group,
         "views": _views(result),
+        "drivers": driver_agreement(result, trained.result if trained else None),
+        "wrong_grades": wrong_grades(model, len(result.scale)),
+        "context_advice": None,
     }
     records = {
         "by": tables_by_value(records=True),
@@ -189,6 +196,9 @@ def _metrics(test: ScoredCases, details: dict[str, Any], loss: Loss) -> dict[str
         metrics["finding_mae"] = float(
             np.average([view["mae"] for view in graded], weights=weights)
         )
+    if drivers := details["drivers"]:
+        metrics["driver_agreement"] = drivers["agreement"]
+        metrics["driver_doubt_share"] = drivers["in_doubt"] / drivers["cases"]
     if details["unusual"]:
         metrics["unusual_share"] = details["unusual"]["cases"] / len(test.truth)
     return metrics
@@ -228,11 +238,14 @@ def _views(result: Assessment) -> list[dict[str, Any]]:
     views = []
     for view, known in finding_ranks(cases, result.scale).items():
         errors = np.abs(result.by_view[view].ranks - known)[known != UNKNOWN]
+        is_decided_here = result.drivers[0] == view
+        marks = result.driver_in_doubt
         views.append(
             {
                 "name": view,
                 "present": len(np.unique(cases.case_index(view))),
-                "decides": int((result.drivers[0] == view).sum()),
+                "decides": int(is_decided_here.sum()),
+                "in_doubt": None if marks is None else int(marks[is_decided_here].sum()),
                 "graded": len(errors),
                 "mae": float(errors.mean()) if len(errors) else None,
             }

@@ -45,8 +45,8 @@ def worst_misses(test: ScoredCases) -> list[dict[str, Any]]:
 def findings_of(result: Assessment, position: int) -> list[dict[str, Any]]:
     """One case's findings, the most responsible first. `row` is its place in its view's table.
 
-    They have a `grade` and a `responsibility` only if the method grades findings, and a `piece`
-    only if it cuts them.
+    They have a `grade` and a `responsibility` only if the method grades findings, `votes` only if
+    the model has refits, and a `piece` only if it cuts them.
     """
     case = result.subject[[position]]
     pieces = top_pieces(result)
@@ -59,6 +59,8 @@ def findings_of(result: Assessment, position: int) -> list[dict[str, Any]]:
             if grades := result.by_view.get(view):
                 finding["grade"] = result.scale.tolist()[grades.ranks[row]]
                 finding["responsibility"] = float(grades.responsibility[row])
+                if grades.votes is not None:
+                    finding["votes"] = float(grades.votes[row])
             if piece := pieces.get((view, row)):
                 cell = result.subject.findings(view)[piece["column"]].iloc[row]
                 is_text = isinstance(cell, str) and "start" in piece

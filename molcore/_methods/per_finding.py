@@ -30,6 +30,7 @@ Base = TypeVar("Base")
 class FindingScores:
     """Per view, the findings' ranks, their non-increasing logits of "above k", and their cases."""
 
+    features: dict[str, Encoded]
     ranks: dict[str, np.ndarray]
     logits: dict[str, np.ndarray]
     segments: dict[str, Segments]
@@ -83,7 +84,7 @@ class PerFindingEstimator(CaseEstimator):
             else:
                 ranks[view], logits[view] = self._grade_by_prior(len(X))
         segments = {view: Segments(cases.case_index(view)) for view in self.encoders_}
-        return FindingScores(ranks, logits, segments, len(cases))
+        return FindingScores(features, ranks, logits, segments, len(cases))
 
     def _grade_by_prior(self, n_findings: int) -> tuple[np.ndarray, np.ndarray]:
         """As `_grade_view`, from the distribution of grades in training alone."""

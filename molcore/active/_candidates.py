@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 
 from molcore._assessment import Assessment
 from molcore._data.cases import Cases
-from molcore._data.derived import single_findings
+from molcore._data.derived import keeping_context, single_findings
 from molcore._data.findings import Segments
 from molcore._data.scale import chances_above
 from molcore._encoding.view import ViewEncoder
@@ -315,6 +315,8 @@ def open_queries(
     if costs.keys() != COSTS.keys() or not all(0 < cost < np.inf for cost in costs.values()):
         raise MolError("costs takes a positive number for 'case' and for 'finding'.")
 
+    if query != "case":
+        pool = keeping_context(pool)
     owner = np.concatenate([pool.case_index(view) for view in pool.views])
     is_ungraded = _ungraded_findings(pool)
     has_ungraded = np.bincount(owner[is_ungraded], minlength=len(pool)) > 0

@@ -1,6 +1,6 @@
 """What drives a model's grades, as data frames and plots."""
 
-from molcore.inspection._effects import draw_effect, feature_effects, plot_effects
+from molcore.inspection._effects import draw_effect, feature_effects, kept_directions, plot_effects
 from molcore.inspection._pieces import heat_maps, top_pieces
 from molcore.inspection._values import values_by_case
 from molcore.inspection._variants import attributions, could_be_worse, finding_shares, raised_by
@@ -12,6 +12,7 @@ __all__ = [
     "feature_effects",
     "finding_shares",
     "heat_maps",
+    "kept_directions",
     "plot_effects",
     "raised_by",
     "top_pieces",

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from molcore._assessment import most_responsible
 from molcore._data.cases import Cases, require_cases
 from molcore._data.scale import expected_ranks
 from molcore._data.splits import group_codes, sample
@@ -51,6 +52,9 @@ def feature_effects(
     A value is given to every finding that has the feature, and all else stays as it is. Texts,
     tags and pictures are swapped between cases instead, and the words or tags that go with the
     highest and lowest chances are listed. This describes the model, and need not be a cause.
+
+    A model with context goes by how a case's findings differ. So under it only the most
+    responsible finding of each case gets the value, unless the column never differs within a case.
 
     Parameters
     ----------
@@ -100,6 +104,21 @@ def feature_effects(
     if not tables:
         return pd.DataFrame(columns=COLUMNS)
     return pd.concat(tables, ignore_index=True)[COLUMNS]
+
+
+def kept_directions(model: Any) -> dict[str, str]:
+    """The columns whose effect on a case is sure to keep one direction: "up" or "down" for each.
+
+    "up" says that more is never milder. A column is listed if all views that have it agree.
+    """
+    if not model.capabilities.monotone:
+        return {}
+    by_view = getattr(model, "directions_", {})
+    found: dict[str, set[str | None]] = {}
+    for view, encoder in model.encoders_.items():
+        for column in encoder.columns:
+            found.setdefault(str(column), set()).add(by_view.get(view, {}).get(column))
+    return {name: way for name, ways in found.items() if len(ways) == 1 and (way := ways.pop())}
 
 
 @dataclass
@@ -159,7 +178,8 @@ class _Feature:
             settings = [[value] * len(tried) for value in self.counts.index.tolist()]
         else:
             settings = [donors.iloc[swap::SWAPS].tolist() for swap in range(SWAPS)]
-        changes = [self._set(tried, values) for values in settings]
+        changed = self._changed_findings(model, tried)
+        changes = [self._set(tried, changed, values) for values in settings]
         found = [variant.proba for variant in variants(model, tried, changes)]
         chance = np.array([proba[:, severe:].sum(axis=1) for proba in found])
         rank = np.array([expected_ranks(proba) for proba in found])
@@ -170,12 +190,34 @@ class _Feature:
         labels = [label_of(value) for value in table["value"]]
         return table.assign(feature=str(self.column), shape=self.shape, label=labels)
 
-    def _set(self, tried: Cases, values: list[Any]) -> Change:
-        """Every finding of a case gets that case's entry in `values`."""
+    def _changed_findings(self, model: Any, tried: Cases) -> dict[str, np.ndarray]:
+        """For each view that has the column, a mask of the findings that get another value."""
+        views = views_with(tried, self.column)
+        if not model.capabilities.context or self._is_alike_within_cases:
+            return {view: np.ones(len(tried.case_index(view)), bool) for view in views}
+        with collected_warnings():
+            by_view = model.assess(tried).by_view
+        shares = {view: by_view[view].responsibility for view in views}
+        leading_views, rows = most_responsible(tried, shares)
         return {
-            (view, self.column): [values[case] for case in tried.case_index(view)]
-            for view in views_with(tried, self.column)
+            view: np.isin(np.arange(len(shares[view])), rows[leading_views == view])
+            for view in views
         }
+
+    @property
+    def _is_alike_within_cases(self) -> bool:
+        return bool(self.cells.groupby(level=0).nunique().max() <= 1)
+
+    def _set(self, tried: Cases, changed: dict[str, np.ndarray], values: list[Any]) -> Change:
+        """Each of the `changed` findings gets its case's entry in `values`."""
+        change = {}
+        for view, is_changed in changed.items():
+            cells = tried.findings(view)[self.column].tolist()
+            owner = tried.case_index(view)
+            for row in np.flatnonzero(is_changed).tolist():
+                cells[row] = values[owner[row]]
+            change[view, self.column] = cells
+        return change
 
     def _by_value(self, chance: np.ndarray, rank: np.ndarray) -> pd.DataFrame:
         means = chance.mean(axis=1)

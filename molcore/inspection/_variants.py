@@ -159,19 +159,39 @@ def raised_by(
     """
     if usual.empty or not len(rows):
         return pd.DataFrame(0.0, rows, usual.columns)
-    singles, origin = single_findings(cases)
-    singles = singles[np.flatnonzero(origin["view"] == view)[rows]]
-    n_others = int(np.clip(MOST_TRIALS // (len(rows) * usual.shape[1]), FEWEST_OTHERS, MOST_OTHERS))
+    tried, places = _apart(model, cases, view, rows)
+    n_cells = tried.counts().sum() * usual.shape[1]
+    n_others = int(np.clip(MOST_TRIALS // n_cells, FEWEST_OTHERS, MOST_OTHERS))
     others = usual.iloc[sample(len(usual), n_others, np.random.default_rng(0))]
-    changes = [
-        {(view, column): [value] * len(rows)}
-        for column in others
-        for value in others[column].tolist()
-    ]
-    tried = variants(model, singles, [{}, *changes])
-    actual, *changed = (expected_ranks(variant.proba) for variant in tried)
+
+    def with_value(column: Hashable, value: object) -> Change:
+        cells = tried.findings(view)[column].tolist()
+        for place in places.tolist():
+            cells[place] = value
+        return {(view, column): cells}
+
+    def severity_in(variant: Variant) -> np.ndarray:
+        proba = variant.by_view[view][places] if variant.by_view else variant.proba
+        return expected_ranks(proba)
+
+    changes = [with_value(column, value) for column in others for value in others[column].tolist()]
+    actual, *changed = map(severity_in, variants(model, tried, [{}, *changes]))
     without = np.reshape(changed, (others.shape[1], len(others), len(rows))).mean(axis=1)
     return pd.DataFrame((actual - without).T, rows, usual.columns)
+
+
+def _apart(model: Any, cases: Cases, view: str, rows: np.ndarray) -> tuple[Cases, np.ndarray]:
+    """A case for each of these findings, and the finding's row in them.
+
+    The case holds nothing else, unless the model grades a finding by its case's others.
+    """
+    if not model.capabilities.context:
+        singles, origin = single_findings(cases)
+        return singles[np.flatnonzero(origin["view"] == view)[rows]], np.arange(len(rows))
+    owner = cases.case_index(view)
+    whole = cases[owner[rows]]
+    within_case = rows - np.searchsorted(owner, owner[rows])
+    return whole, np.searchsorted(whole.case_index(view), np.arange(len(rows))) + within_case
 
 
 def could_be_worse(model: Assessor, cases: Cases, changes: Sequence[Change]) -> np.ndarray:

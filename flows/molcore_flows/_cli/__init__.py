@@ -13,7 +13,7 @@ from typing import Any
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from molcore_flows._cli import printers
+from molcore_flows._cli import explanation, printers
 from molcore_flows._cli.failures import BAD_INPUT, FAILED, report
 from molcore_flows._runtime.console import log_to_stderr, wants_text
 from molcore_flows._runtime.settings import quiet_libraries
@@ -93,7 +93,7 @@ COMMANDS: dict[str, list[Callable[..., Any]]] = {
     ],
     "Understand a model": [
         command(inspecting.evaluate, printers.evaluation),
-        command(inspecting.explain, printers.explanation),
+        command(inspecting.explain, explanation.show_explanation),
         command(inspecting.points, printers.points),
     ],
     "Ask experts": [

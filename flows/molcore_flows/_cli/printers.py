@@ -18,6 +18,7 @@ Printer = Callable[[Any, Options], None]
 ROWS_SHOWN = 60
 SHIFTS_SHOWN = 8
 SUSPECTS_SHOWN = 10
+LINE_WIDTH = 100
 _OTHER_SCORES = {
     "log_loss": "log loss",
     "mse": "MSE",
@@ -139,6 +140,33 @@ def _show_scores(result: Values) -> None:
     for spot in result["weak_spots"]:
         missed = f"{spot['missed']:,} of {spot['severe']:,} severe cases"
         show(f"  weak     misses {missed} where {spot['where']}")
+    _show_reliance(result)
+
+
+def _show_reliance(result: Values) -> None:
+    """How far the deciding findings, the recorded grades and the max rule can be relied on."""
+    if drivers := result["drivers"]:
+        words = (
+            f"refits agree on the deciding finding {drivers['agreement']:.0%} of the time; it is "
+            f"in doubt in {drivers['in_doubt']:,} of {drivers['cases']:,} cases with a choice"
+        )
+        if drivers["doubtful"]:
+            words += ". Do not rely on `driver` where `driver_in_doubt` is true."
+        _show_paragraph("driver", words)
+    if share := result["wrong_grades"]:
+        _show_paragraph(
+            "records",
+            f"about {share:.1%} of the recorded grades look wrong. The model allows for that, and "
+            "`mol audit` lists those to check.",
+        )
+    if advice := result.get("context_advice"):
+        _show_paragraph("context", advice["text"])
+
+
+def _show_paragraph(heading: str, text: str) -> None:
+    first = f"  {heading:9}"
+    rest = " " * len(first)
+    show(*textwrap.wrap(text, LINE_WIDTH, initial_indent=first, subsequent_indent=rest))
 
 
 def evaluation(result: Result, options: Options) -> None:
@@ -343,96 +371,3 @@ def pruning(result: Values, options: Options) -> None:
         f"and {cache['files']:,} cached results and embeddings ({cache['bytes'] / 1e6:,.1f} MB).",
         *(f"  version {number} stays: {why}" for number, why in result["kept"].items()),
     )
-
-
-FINDINGS_SHOWN = 12
-CASES_SHOWN = 8
-ATTRIBUTIONS_SHOWN = 8
-SMALLEST_CHANCE = 0.005
-
-
-def explanation(result: Result, options: Options) -> None:
-    scale = result.details["scale"]
-    _show_verdict(f"{result['case']}:", result, scale)
-    if result["findings"] and not result.details["grades_findings"]:
-        show("", "This model's method cannot grade findings, or name the one that decides.")
-    if "history" in result:
-        _show_history(result["history"])
-    _show_findings(result["findings"])
-    if "heat_map" in result:
-        show("", f"The picture with its heat map: {short(result['heat_map'])}")
-    for finding in result["findings"]:
-        if "attributions" in finding:
-            _show_attributions(finding)
-    if "what_if" in result:
-        show("", *(f"With {change}" for change in result["what_if"]["set"]))
-        _show_verdict("It would be", result["what_if"], scale)
-
-
-def _show_verdict(heading: str, row: dict[str, Any], scale: list[object]) -> None:
-    chances = {grade: row[f"p_{grade}"] for grade in scale}
-    if None in chances.values():
-        show(f"{heading} no finding, so no grade.")
-        return
-    given = "no grade, as it could be too low" if row["grade"] is None else row["grade"]
-    set_by = f", set by {row['driver']}" if row["driver"] else ""
-    show(f"{heading} {given}{set_by}")
-    likely = [f"{grade} {p:.0%}" for grade, p in chances.items() if p >= SMALLEST_CHANCE]
-    show(f"  chances  {', '.join(likely)}")
-    for key, words in row["decided"].items():
-        show(f"  {key:8} {words}")
-
-
-def _show_history(earlier: list[dict[str, Any]]) -> None:
-    if not earlier:
-        show("", "It has no earlier case, so this rests on what else is known of it.")
-        return
-    latest = f" The latest {CASES_SHOWN}:" if len(earlier) > CASES_SHOWN else ""
-    show("", f"Earlier cases that counted: {len(earlier):,}.{latest}")
-    rows = [
-        [case["at"], case["case"], case["grade"] or "", case["findings"]]
-        for case in earlier[:CASES_SHOWN]
-    ]
-    show_table(["when", "case", "grade", "findings read"], rows)
-
-
-def _show_findings(findings: list[dict[str, Any]]) -> None:
-    for finding in findings[:FINDINGS_SHOWN]:
-        heading = f"{finding['view']} ({finding['file']}, line {finding['line']})"
-        if "grade" in finding:
-            heading += f": {finding['grade']}, {finding['responsibility']:.0%} of the weight"
-        values = "; ".join(f"{name} = {_brief(text)}" for name, text in finding["values"].items())
-        show("", heading, f"  {_brief(values, 600)}")
-        if "piece" in finding:
-            _show_piece(**finding["piece"])
-    if len(findings) > FINDINGS_SHOWN:
-        show("", f"There are {len(findings) - FINDINGS_SHOWN:,} more findings; --json lists them.")
-
-
-def _show_piece(column: str, context: list[str] | None, **place: int) -> None:
-    """`context` has the text before the piece, the piece, and the text after it."""
-    where = ", ".join(f"{name} {number}" for name, number in place.items())
-    show("", f"  Its worst piece is in {column} ({where}){':' if context else '.'}")
-    for margin, text in zip(("     ", "   > ", "     "), context or (), strict=False):
-        for line in textwrap.wrap(" ".join(text.split()), 90):
-            show(margin + line)
-
-
-def _show_attributions(finding: dict[str, Any]) -> None:
-    subject = "its" if "grade" in finding else "the case's"
-    show(
-        "",
-        f"What moves {finding['view']} (line {finding['line']}), in steps of {subject} expected "
-        "grade, against other findings' values:",
-    )
-    by_strength = sorted(finding["attributions"], key=lambda each: -abs(each["steps"]))
-    for each in finding["attributions"]:
-        if each in by_strength[:ATTRIBUTIONS_SHOWN]:
-            show(f"  {each['steps']:+.2f}  {each['column']} = {_brief(each['value'] or '(empty)')}")
-            if each["words"]:
-                show(f"         raised most by: {', '.join(each['words'])}")
-
-
-def _brief(text: str, width: int = 80) -> str:
-    flat = " ".join(text.split())
-    return flat if len(flat) <= width else flat[: width - 3] + "..."

@@ -16,7 +16,7 @@ from molcore.decisions import decisions_of
 from molcore.errors import did_you_mean
 from molcore.evaluation import findings_of
 from molcore.inspection import attributions, heat_maps
-from molcore.internal import case_columns, sample
+from molcore.internal import IN_DOUBT, case_columns, sample
 from molcore_flows._fitting import Estimator
 from molcore_flows._grading.checks import Graded, grade
 from molcore_flows._models.bundle import Bundle
@@ -54,7 +54,7 @@ def explain_case(
     # A method that cannot name the deciding finding is asked about each of the first few.
     for finding in findings[: 1 if result.by_view else MOST_FINDINGS]:
         finding["attributions"] = _attributions(bundle.estimator, case, finding, dataset.cases)
-    told = {"case": _names(case)[0], **_verdict(graded), "findings": findings}
+    told = {"case": _names(case)[0], **_verdict(graded, findings)}
     if dataset.spec.history:
         told["history"] = history_words.earlier_cases(one)
     if path := _write_heat_map(result, findings, picture, dataset.spec.name):
@@ -63,8 +63,7 @@ def explain_case(
         driver = (findings[0]["view"], findings[0]["row"]) if result.by_view and findings else None
         changed, changes = with_values(one, settings, driver)
         after = grade(bundle, changed)
-        findings_after = findings_of(after.assessment, 0)
-        told["what_if"] = {"set": changes, **_verdict(after), "findings": findings_after}
+        told["what_if"] = {"set": changes, **_verdict(after, findings_of(after.assessment, 0))}
     return told
 
 
@@ -103,13 +102,19 @@ def _names(cases: Cases) -> list[str]:
     return [", ".join(map(str, parts)) for parts in cases.ids.tolist()]
 
 
-def _verdict(graded: Graded) -> dict[str, Any]:
-    """The case's row of `mol predict` as JSON values, and its decisions in words."""
+def _verdict(graded: Graded, findings: list[dict[str, Any]]) -> dict[str, Any]:
+    """The case's row of `mol predict` as JSON values, its decisions in words, and its findings.
+
+    If the deciding finding is in doubt, `rival` is the other one that most refits name.
+    """
     row = {name: column.tolist()[0] for name, column in case_columns(graded.assessment).items()}
     row = {name: None if pd.isna(value) else value for name, value in row.items()}
     words = {each.key: each.describe(row) for each in decisions_of(graded.bundle.estimator)}
     words |= {name: str(row[name]) for name in ("points", "doubt") if row.get(name) is not None}
-    return row | {"decided": {key: text for key, text in words.items() if text}}
+    row["decided"] = {key: text for key, text in words.items() if text}
+    if row.get(IN_DOUBT):
+        row["rival"] = max(findings[1:], key=lambda finding: finding["votes"])
+    return row | {"findings": findings}
 
 
 def _attributions(

@@ -104,6 +104,7 @@ class Model:
         """A row per case: its id, `grade`, `driver`, `finding`, any decisions, and `p_<grade>`.
 
         `finding` is the deciding finding's place in the list or table that it came in, from 0.
+        `driver_in_doubt` says that the model's refits disagree on it, if the model has any.
         """
         return reply_frame(self._graded(request))
 

@@ -14,7 +14,7 @@ from molcore import Assessment, Cases, MolError
 from molcore.columns import type_named
 from molcore.errors import collected_warnings
 from molcore.inspection import finding_shares, raised_by, top_pieces
-from molcore.internal import UNKNOWN, most_responsible
+from molcore.internal import IN_DOUBT, UNKNOWN, most_responsible
 from molcore_flows._fitting import Estimator
 from molcore_flows._grading.checks import Graded
 from molcore_flows._grading.tables import DECIMALS, case_table
@@ -57,7 +57,8 @@ def worklist(graded: Graded, top: int | None) -> pd.DataFrame:
     reasons[rows] = _reasons_of(graded, rows)
     decisions = {"risk": risk, "reason": reasons} | result.decisions
     table = case_table(replace(graded, assessment=replace(result, decisions=decisions))).iloc[rows]
-    table.insert(len(table.columns) - 1, "driver", table.pop("driver"))
+    for name in table.columns.intersection(["driver", IN_DOUBT]):
+        table.insert(len(table.columns) - 1, name, table.pop(name))
     _insert_carried(table, graded.dataset, rows)
     return table.reset_index(drop=True)
 
@@ -95,13 +96,19 @@ class Reasons:
     usual: Cases
 
     def in_words(self) -> list[str]:
-        parts = [self._doubts(), *self._of_history(), self._of_findings()]
+        parts = [self._doubts(), *self._of_history(), self._of_findings(), self._disagreements()]
         texts = (" ".join(filter(None, sentences)) for sentences in zip(*parts, strict=True))
         return [text or "It has no finding." for text in texts]
 
     def _doubts(self) -> list[str]:
         doubts = self.result.decisions.get("doubt", [None] * len(self.dataset))
         return [f"The model cannot be trusted on it ({why})." if why else "" for why in doubts]
+
+    def _disagreements(self) -> list[str]:
+        marks = self.result.driver_in_doubt
+        if marks is None:
+            return [""] * len(self.dataset)
+        return ["Which finding counts most is in doubt." if mark else "" for mark in marks]
 
     def _of_history(self) -> list[list[str]]:
         """Two sentences for each case: its last grades, and what else in its record raises risk."""

@@ -15,6 +15,7 @@ from molcore import Assessment, MolError
 from molcore.decisions import decisions_of
 from molcore.errors import without_secrets
 from molcore.evaluation import Evaluation
+from molcore.inspection import kept_directions
 from molcore_flows._fitting import Estimator
 from molcore_flows._report import charts
 from molcore_flows._report.wording import MODEL_NAMES, described, percent
@@ -73,7 +74,7 @@ def render_page(evaluation: Evaluation, subject: Subject) -> str:
         recorded=confusion.sum(axis=1).tolist(),
         given=confusion.sum(axis=0).tolist(),
         right=confusion.diagonal().tolist(),
-        effects=described(evaluation.effects),
+        effects=described(evaluation.effects, kept_directions(subject.model)),
         score_labels=score_labels,
         decided=[column for each in decisions_of(served) for column in each.columns],
         spec_text=spec_text(spec),

@@ -1,5 +1,6 @@
 """Words and figures as the report writes them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -25,9 +26,13 @@ SLIGHT = 0.05
 """A feature hardly matters if it moves the chance by less than this share of the chance."""
 STEADY = 0.7
 """A curve rises or falls if its ends differ by this share of its whole reach."""
+DIRECTIONS = {
+    "up": "The model keeps this direction: more is never milder.",
+    "down": "The model keeps this direction: more is never more severe.",
+}
 
 
-def described(effects: pd.DataFrame) -> list[dict[str, Any]]:
+def described(effects: pd.DataFrame, directions: Mapping[str, str]) -> list[dict[str, Any]]:
     """The strongest feature first. `rows` is None for one that gets no chart."""
     found: list[dict[str, Any]] = []
     for name, rows in effects.groupby("feature", sort=False):
@@ -37,6 +42,7 @@ def described(effects: pd.DataFrame) -> list[dict[str, Any]]:
             {
                 "name": name,
                 "words": _words(rows) if matters else None,
+                "direction": DIRECTIONS.get(directions.get(str(name), "")),
                 "rows": rows if matters and len(found) < MOST_CHARTS else None,
                 "top": effects["chance"].max(),
             }

@@ -6,6 +6,7 @@ from typing import Any
 
 from molcore.columns import ColumnType, type_named
 from molcore.decisions import decisions_of
+from molcore.internal import IN_DOUBT
 from molcore_flows._grading.model import Model
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._serving.grading import CSV, JSON
@@ -122,6 +123,9 @@ def _reply(model: Model) -> Schema:
     if any(column.pieces for column in spec.columns.values()):
         place = "The deciding piece: its column, and start and end, or left, top, right and bottom."
         optional["piece"] = {"type": ["object", "null"], "description": place}
+    if model.bundle.estimator.capabilities.refits:
+        disagree = "Whether refits of the model disagree on the deciding finding."
+        columns[IN_DOUBT] = {"type": "boolean", "description": disagree}
     optional["doubt"] = holds["text"] | {"description": "Why the model cannot be trusted on it."}
     return _object(
         {
