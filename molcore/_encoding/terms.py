@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -21,19 +22,26 @@ MOST_RAMPS = 1_200
 FINE_RAMPS, FINE_FINDINGS = 48, 3_000
 """A view's only number gets finer ramps, if it has this many findings."""
 RAMP_SCALE = 0.5
+TREND_SCALE = 0.7
+"""Before any data, the deviation of one ramp's own rise, and of the slope that ramps share."""
+TREND_REACH = 2
+"""Slopes are alike over about so many standard deviations of the number, as `_prior` measures."""
+BEYOND = 2
+"""A last ramp goes on for so many standard deviations past each end of the training range."""
+FEWEST_KNOTS_TO_GO_ON = 8
 VECTOR_SCALE = 4.0
 SAMPLE = 20_000
 
 
 @dataclass(frozen=True, eq=False)
 class Product:
-    """The matrix `rows @ table`. Both are sparse, and the table is small."""
+    """The matrix `rows @ table`. Both are sparse. The table is small, and may be more precise."""
 
     rows: sparse.csr_array
     table: sparse.csr_array
 
     def times(self, weights: np.ndarray) -> np.ndarray:
-        return np.asarray(self.rows @ (self.table @ weights))
+        return np.asarray(self.rows @ (self.table @ weights).astype(weights.dtype))
 
     def transposed_times(self, values: np.ndarray) -> np.ndarray:
         rows, table = self._transposed
@@ -133,6 +141,15 @@ class Design:
         return None if self.indicators is None else self.indicators.T
 
 
+class Ramps(NamedTuple):
+    """The ramps of one number: which of the terms they are, and their parts of `Terms`."""
+
+    span: slice
+    knots: np.ndarray
+    centre: np.ndarray
+    turn: np.ndarray
+
+
 @stored("terms")
 @dataclass(frozen=True, eq=False)
 class Terms:
@@ -142,9 +159,11 @@ class Terms:
     ----------
     column, low, high, centre : ramp j rises from 0 at low[j] to 1 at high[j] in the number
         column[j], less centre[j]. It is 0 where the number is empty. Ramps join neighbouring
-        quantiles, so a wild value counts for no more than the largest tame one.
-    turn : turns each number's ramps to their principal axes. A ridge penalty does not notice, and
-        conjugate gradients need far fewer steps.
+        quantiles, and the outermost end a little past the training range, so a wild value
+        counts for little more than the largest tame one.
+    turn : takes a number's weights to the rises of its ramps. Under a ridge penalty these then
+        have the covariance of `_prior`. The weights lie along the principal axes of the training
+        findings, where conjugate gradients need far fewer steps.
     """
 
     column: np.ndarray
@@ -173,7 +192,11 @@ class Terms:
         centred = _ramps(X.numbers, column, low, high, centre)
         by_number = np.split(centred, np.flatnonzero(np.diff(column)) + 1, axis=1)
         scale = RAMP_SCALE * min(1.0, RAMPS / n_ramps) ** 0.5
-        axes = [scale * np.linalg.eigh(ramps.T @ ramps).eigenvectors for ramps in by_number]
+        axes = [np.empty((0, 0))]
+        for position, ramps in zip(np.unique(column), by_number, strict=False):
+            prior = _prior(all_knots[position], X.numbers[:, position], scale)
+            root = np.linalg.cholesky(prior)
+            axes.append(root @ np.linalg.eigh(root.T @ (ramps.T @ ramps) @ root).eigenvectors)
         turn = sparse.csr_array(sparse.block_diag(axes), dtype=np.float32)
         return cls(column, low, high, centre, turn)
 
@@ -211,6 +234,15 @@ class Terms:
         return np.append(self.column, X.numbers.shape[1] + np.repeat(np.arange(len(sizes)), sizes))
 
     @cached_property
+    def by_number(self) -> dict[int, Ramps]:
+        """The ramps of each number that has any, by its position."""
+        spans = [slice(first, first + count) for first, count in self._spans.T.tolist()]
+        return {
+            int(position): Ramps(span, knots, self.centre[span], self.turn[span, span].toarray())
+            for span, (position, knots) in zip(spans, self._runs, strict=True)
+        }
+
+    @cached_property
     def _spans(self) -> np.ndarray:
         """Of each number that has ramps, the first of them and how many there are."""
         _, first, count = np.unique(self.column, return_index=True, return_counts=True)
@@ -226,9 +258,12 @@ class Terms:
 
     @cached_property
     def _feet(self) -> sparse.csr_array:
-        """A row per ramp: the terms where it begins to rise."""
+        """A row per ramp: the terms where it begins to rise.
+
+        In single precision a curve would have tiny steps at its knots, against its direction too.
+        """
         below = [np.tri(n, k=-1) - self.centre[first : first + n] for first, n in self._spans.T]
-        feet = sparse.csr_array(sparse.block_diag(below) @ self.turn, dtype=np.float32)
+        feet = sparse.csr_array(sparse.block_diag(below) @ self.turn)
         feet.sum_duplicates()  # or SciPy would reorder it later, and sums would round otherwise
         return feet
 
@@ -257,4 +292,24 @@ def _knots(values: np.ndarray, n_ramps: int) -> np.ndarray:
         return values
     tails = np.array([0.1, 0.4]) / n_ramps if n_ramps >= RAMPS else np.empty(0)
     shares = np.concatenate([np.linspace(0, 1, n_ramps + 1), tails, 1 - tails])
-    return np.unique(np.quantile(values, shares, method="nearest"))
+    knots = np.unique(np.quantile(values, shares, method="nearest"))
+    if len(knots) < FEWEST_KNOTS_TO_GO_ON:
+        return knots
+    beyond = BEYOND * values.std()
+    return np.unique(np.r_[knots[0] - beyond, knots, knots[-1] + beyond].astype(np.float32))
+
+
+def _prior(knots: np.ndarray, values: np.ndarray, scale: float) -> np.ndarray:
+    """The covariance, before any data, of the rises of the ramps between these knots.
+
+    Each has a part of its own, and a slope that it shares with its neighbours. So a ramp with few
+    findings or none follows the trend before it. Far out, distances count by their logarithm.
+    """
+    of_its_own = scale**2 * np.eye(len(knots) - 1)
+    if len(knots) == 2:
+        return of_its_own
+    places = np.arcsinh((knots - np.nanmedian(values)) / np.nanstd(values))
+    lengths = np.diff(places)
+    middles = places[:-1] + lengths / 2
+    likeness = np.exp(-np.abs(middles[:, None] - middles) / TREND_REACH)
+    return np.asarray(of_its_own + TREND_SCALE**2 * np.outer(lengths, lengths) * likeness)

@@ -125,7 +125,7 @@ class ViewEncoder:
             if is_rare(n_new, len(table)):
                 predictable.append(name)
         fitted = cls(view, types, embeddings, compaction(parts), always_filled, predictable)
-        return fitted, _side_by_side(parts, len(table), np.float64, fitted.compaction)
+        return fitted, fitted._side_by_side(parts, len(table), np.float64)
 
     def refitted(self, table: FeatureTable | pd.DataFrame) -> ViewEncoder:
         """An encoder with the same types and encoders, that has learned from `table` alone."""
@@ -143,10 +143,16 @@ class ViewEncoder:
         """The number of columns that `transform` gives."""
         return self.transform(self._no_findings).shape[1]
 
+    @cached_property
+    def measured(self) -> dict[int, Hashable]:
+        """`Encoded.measured` for the findings of this view."""
+        numbers = enumerate(self.encoded_columns()["numbers"])
+        return {position: number.column for position, number in numbers if number.unit == "own"}
+
     def encode(self, table: FeatureTable | pd.DataFrame, dtype: type = np.float64) -> Encoded:
         """Turn findings into numbers, indicators and vectors."""
         parts = [self._encode(column) for column in self._converted(table)]
-        return _side_by_side(parts, len(table), dtype, self.compaction)
+        return self._side_by_side(parts, len(table), dtype)
 
     def transform(self, table: FeatureTable | pd.DataFrame, dtype: type = np.float64) -> np.ndarray:
         """Turn findings into one dense matrix of shape (n_findings, width), with no NaN."""
@@ -200,6 +206,10 @@ class ViewEncoder:
     @property
     def _no_findings(self) -> FeatureTable:
         return FeatureTable({name: np.empty(0, object) for name in self.types}, pd.RangeIndex(0))
+
+    def _side_by_side(self, parts: list[Encoded], n_rows: int, dtype: type) -> Encoded:
+        X = Encoded.side_by_side(parts, n_rows, dtype)
+        return replace(X, compaction=self.compaction, measured=self.measured)
 
     def _require_same_columns(self, names: list[Hashable]) -> None:
         given = dict.fromkeys(names)
@@ -256,10 +266,6 @@ def _naming(column: Hashable, view: str) -> Iterator[None]:
             subject += ":"
         shareable = f"{subject} {error.shareable}"
         raise MolError(f"{subject} {error}", code=error.code, shareable=shareable) from None
-
-
-def _side_by_side(parts: list[Encoded], n_rows: int, dtype: type, dense: Compaction) -> Encoded:
-    return replace(Encoded.side_by_side(parts, n_rows, dtype), compaction=dense)
 
 
 def _count_found_in_one_group(column: Encoded, groups: np.ndarray) -> int:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,30 +18,31 @@ from molcore._data.cases import Cases
 from molcore._data.knowledge import gather_knowledge
 from molcore._data.scale import to_grades
 from molcore._encoding.context import encode_findings
-from molcore._encoding.terms import Design
+from molcore._encoding.terms import Design, Terms
 from molcore._methods.base import Choices
 from molcore._methods.joint import JointMOL, scorers_in_words
 from molcore._methods.per_finding import per_view
 from molcore._threads import one_blas_thread
 from molcore.columns._encoded import Encoded
 from molcore.errors import collected_warnings
+from molcore.joint._assumptions import Assumptions
 from molcore.joint._auto import AutoScorer, least_gain
+from molcore.joint._curves import keeping_directions, signs_of
 from molcore.joint._kernel import KernelModel
 from molcore.joint._passes import Point, Totals, descend
 from molcore.joint._problem import Problem
-from molcore.joint._ridge import OWN, Families, Ridge, Sums, per_threshold
+from molcore.joint._ridge import OWN, PINNED, Families, Ridge, Sums, per_threshold
 from molcore.joint._scorer import (
     Chosen,
     Recipe,
     ViewModels,
     best_shares,
-    fit_scorer,
     logits_of,
     mixed,
 )
 from molcore.joint._sparse import (
     SparseLinearModel,
-    SparseLinearScorer,
+    TunedRidge,
     prior_of,
     weight_variances,
 )
@@ -50,8 +51,6 @@ CHUNK_FINDINGS = 16_000
 """So few stay in the processor's cache."""
 STEERING_FINDINGS = 200_000
 """The most findings of the sample whose Fisher information steers the steps."""
-PINNED = 1e12
-"""The penalty of a parameter that a scorer does not have."""
 
 Graded = tuple[Cases, tuple[np.ndarray, np.ndarray]]
 """Cases, with the lowest and highest rank that each may have."""
@@ -102,9 +101,10 @@ def carried_to_all(
     parts = _parts(model)
     if test is not None and _may_add_sparse_linear(model, parts):
         # It gains most from more cases, so the sample's verdict on it does not hold.
-        fit = fit_scorer(SparseLinearScorer(), problem, rng)
-        recipe = cast(Chosen, fit.again).recipes[0]
-        parts.insert(0, _Part(fit.models, fit.models, share=0.0, recipe=recipe))
+        with one_blas_thread():
+            ridge = TunedRidge(problem, rng)
+            models = ridge.finish(problem, attempts=[])
+        parts.insert(0, _Part(models, models, share=0.0, recipe=ridge.recipe()))
 
     steering = problem.sample_logits(STEERING_FINDINGS * problem.n_thresholds, rng)
     with one_blas_thread():
@@ -150,7 +150,7 @@ def _problem_of(model: JointMOL, graded: Graded) -> Problem:
         units = gather_knowledge(cases, scale, None, None, at_least, at_most).split
     encoded = encode_findings(cases, model.encoders_, model.context_, units.rows, np.float32)
     features = {view: encoded[view] for view in model.models_}
-    return Problem(features, units, _choices_of(model).dependence)
+    return Problem(features, units, _choices_of(model).assumptions or Assumptions())
 
 
 def _choices_of(model: JointMOL) -> Choices:
@@ -207,13 +207,20 @@ def _fitted_to_all(
     unseen = descend(of_others, on_sample, Point(linear.start, of_others(linear.start)))
     retuned = linear.retuned(sample, unseen.sums(on_sample), unseen.x, rng)
     start = Point(unseen.x, Totals.of([unseen.totals, linear.totals(left_out, unseen.x)]))
-    final = descend(partial(one_pass, linear), Ridge(on_sample.problem, retuned.penalties), start)
+    of_all = partial(one_pass, linear)
+    steering = Ridge(on_sample.problem, retuned.penalties)
+    final = descend(of_all, steering, start)
 
+    def refit(x: np.ndarray, held: np.ndarray) -> np.ndarray:
+        return descend(of_all, steering, Point(x, of_all(x)), held).x
+
+    signs = signs_of(sample.assumptions, sample.features)
+    directed = partial(keeping_directions, steering, linear.terms, signs)
     curvature = final.totals.curvature
     growth = max(1.0, float(curvature.sum() / on_sample.at(final.x).curvature.sum()))
     return part._replace(
-        models=retuned.models(final.x, curvature, growth),
-        unseen=linear.models(unseen.x, curvature, growth),
+        models=retuned.models(directed(final.x, refit), curvature, growth),
+        unseen=linear.models(directed(unseen.x, lambda x, _: x), curvature, growth),
     )
 
 
@@ -294,6 +301,12 @@ class LinearModels:
     def suits(models: ViewModels) -> bool:
         return all(type(model) in _LINEAR_VIEWS for model in models.values())
 
+    @property
+    def terms(self) -> dict[str, Terms]:
+        """Those of the views that have a sparse linear model."""
+        views = self._views.items()
+        return {name: view.model.terms for name, view in views if isinstance(view, _SparseView)}
+
     def ridge(self, problem: Problem) -> Ridge:
         designs = {name: view.design(problem.features[name]) for name, view in self._views.items()}
         return Ridge(replace(problem, features=designs), self.penalties)
@@ -310,9 +323,8 @@ class LinearModels:
         sparse = {name: m for name, m in models.items() if isinstance(m, SparseLinearModel)}
         if len(sparse) < len(models):
             return self
-        terms = {name: model.terms for name, model in sparse.items()}
         encoded = {name: sample.features[name] for name in sparse}
-        families = Families(terms, encoded, sample.n_thresholds)
+        families = Families(self.terms, encoded, sample.n_thresholds)
         tuned = families.tuned(at, self.penalties, parameters, rng)
         priors = self._by_view(prior_of(families.for_each_parameter(tuned)))
         return LinearModels({name: replace(sparse[name], prior=priors[name]) for name in sparse})

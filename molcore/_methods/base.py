@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from molcore._methods.joint import JointBase
     from molcore._methods.pieces import PieceChoices
     from molcore.joint import Scorer
+    from molcore.joint._assumptions import Assumptions
 
 CHUNK = 50_000
 """Findings predicted at a time, unless one case has more."""
@@ -66,14 +67,14 @@ class Choices(NeverStored):
 
     Attributes
     ----------
-    base, dependence : the scorer of the joint model, and its dependence.
+    base, assumptions : the scorer of the joint model, and the settings of its objective.
     pieces : the settings of the model of pieces, if there is one.
     case_level, joint_share : the scorer of the model of whole cases, if there is one, and the
         weight of the joint model beside it.
     """
 
     base: JointBase = "auto"
-    dependence: float = 1.0
+    assumptions: Assumptions | None = None
     pieces: PieceChoices | None = None
     case_level: Scorer | None = None
     joint_share: float = 1.0
@@ -195,9 +196,9 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
     def with_same_choices(self) -> Self:
         """An unfitted estimator that repeats what this one chose in fitting, without searching.
 
-        It takes over the scorers, their shares and penalties, and the dependence. It takes over
-        no weights, so it can be tested on cases that only this one has seen. The copy of a model
-        that was loaded from a file searches again.
+        It takes over the scorers, their shares and penalties, the dependence and the directions.
+        It takes over no weights, so it can be tested on cases that only this one has seen. The copy
+        of a model that was loaded from a file searches again.
         """
         again = clone(self)
         again.repeated = self.choices

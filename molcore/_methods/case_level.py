@@ -24,6 +24,7 @@ from molcore._statistics import Seed
 from molcore._storage import stored
 from molcore._threads import one_blas_thread
 from molcore.columns._encoded import Compaction, Encoded
+from molcore.joint._assumptions import Assumptions, Signs
 from molcore.joint._auto import ScorerSelection
 from molcore.joint._problem import Problem, with_relative_weights
 from molcore.joint._scorer import (
@@ -136,6 +137,7 @@ class CaseLevelModel:
         units: Units,
         rng: np.random.Generator,
         scorer: Scorer | None = None,
+        directions: Signs | None = None,
     ) -> tuple[CaseLevelModel, ScorerFit]:
         """The model, and the scorer's fit. `with_models` takes the fold models of that fit."""
         several = [view for view, segments in units.segments.items() if not segments.single]
@@ -144,6 +146,7 @@ class CaseLevelModel:
         problem = Problem(
             {CASE: case_rows(findings, several, len(units))},
             with_relative_weights(replace(units, rows=one_each, owner=one_each)),
+            Assumptions(declared=directions or {}),
         )
         fit = fit_scorer(scorer or LinearAndTrees(), problem, rng)
         return cls(several, fit.models[CASE]), fit
@@ -194,7 +197,13 @@ def _view_summary(X: Encoded, segments: Segments, n_cases: int, *, has_several: 
     if X.indicators is not None:
         indicators = _midway_indicators(X.indicators, segments.owner, counts)
     count_column = counts if has_several else counts > 0
-    return Encoded(np.hstack([count_column[:, None], numbers]), indicators, vectors, X.blocks)
+    measured = {  # the mean, the least and the largest all rise with the number
+        1 + summary * X.numbers.shape[1] + position: column
+        for summary in range(1 + len(extremes))
+        for position, column in X.measured.items()
+    }
+    numbers = np.hstack([count_column[:, None], numbers])
+    return Encoded(numbers, indicators, vectors, X.blocks, measured=measured)
 
 
 def _mean(values: np.ndarray, segments: Segments) -> np.ndarray:
@@ -276,10 +285,11 @@ class BlendedMOL(JointMOL):
         features = self._encode_units(cases, units, knowledge)
         if self.repeated:
             scorer = self.repeated.case_level
-            model, _ = CaseLevelModel.fit(features, units, rng, scorer)
+            model, _ = CaseLevelModel.fit(features, units, rng, scorer, self._declared)
             self._mix_in(model, scorer, self.repeated.joint_share)
         else:
-            self._choose_case_level(Problem(features, units, self.dependence_), joint_folds, rng)
+            whole = Problem(features, units, Assumptions(self.dependence_))
+            self._choose_case_level(whole, joint_folds, rng)
 
     def _choose_case_level(
         self, whole: Problem, joint_folds: Iterable[FoldModels], rng: np.random.Generator
@@ -292,7 +302,9 @@ class BlendedMOL(JointMOL):
             stages.insert(0, whole.sample(TRIAL_CASES, rng))
 
         for train in stages:
-            model, fit = CaseLevelModel.fit(train.features, train.units, rng)
+            model, fit = CaseLevelModel.fit(
+                train.features, train.units, rng, directions=self._declared
+            )
             flat_errors = _held_out_errors(test, fit.fold_models or (), partial(_flat_above, model))
             by_both = ~np.isnan(joint_errors + flat_errors).any(axis=1)
             joint, flat = joint_errors[by_both], flat_errors[by_both]
@@ -304,9 +316,17 @@ class BlendedMOL(JointMOL):
         if joint_share < 1:
             self._mix_in(model, fit.again, joint_share)
 
+    @property
+    def _declared(self) -> Signs:
+        return self._assumptions().declared
+
     def _mix_in(self, model: CaseLevelModel, scorer: Scorer | None, joint_share: float) -> None:
         self.case_level_ = model
         self.joint_share_ = joint_share
+        self.directions_ = {  # the model of whole cases keeps only the declared ones
+            view: {column: word for column, word in kept.items() if column in self._declared}
+            for view, kept in self.directions_.items()
+        }
         self.choices = replace(
             self.choices or Choices(), case_level=scorer, joint_share=joint_share
         )

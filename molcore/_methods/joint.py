@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -17,34 +17,33 @@ from molcore._data.knowledge import Knowledge, Units
 from molcore._data.scale import Scale, grade_probabilities, in_order
 from molcore._data.splits import sample
 from molcore._encoding.context import Context, fit_context
+from molcore._encoding.directions import SIGNS, Directions, checked_directions
 from molcore._methods import posterior
 from molcore._methods.base import Choices, chunks
 from molcore._methods.per_finding import FindingScores, PerFindingEstimator, per_view
 from molcore._methods.piece_doubts import piece_doubts
 from molcore._methods.pieces import PieceModel, fit_pieces, graded_pieces
-from molcore._out_of_fold import OutOfFold
 from molcore._statistics import Seed
 from molcore._storage import stored
 from molcore._threads import one_blas_thread
 from molcore.columns._encoded import Encoded
-from molcore.errors import MolError, did_you_mean
-from molcore.joint._auto import SCORERS
+from molcore.errors import MolError
+from molcore.joint._assumptions import DEPENDENCES, Assumptions, mean_dependence, plausibilities
+from molcore.joint._bases import Base, Bases, fit_bases, has_one_scorer, search_bases
 from molcore.joint._problem import Logits, Pooled, Problem, log_softplus, with_relative_weights
 from molcore.joint._scorer import (
-    DEPENDENCES,
     HELD_OUT_CASES,
     FoldModels,
-    Scorer,
     ScorerFit,
     ViewModels,
-    fit_scorer,
     held_out_logits,
+    in_words,
     input_for,
     logits_of,
 )
 from molcore.metrics import Loss
 
-JointBase = str | Scorer | Mapping[str, str | Scorer]
+JointBase = Base | Bases
 
 LARGEST_LOGIT = 1e6
 LARGEST_DEPENDENCE = 100
@@ -58,7 +57,8 @@ class JointMOL(PerFindingEstimator):
 
     Parameters
     ----------
-    base : {"auto", "kernel", "sparse-linear", "trees"}, Scorer, or dict of one per view
+    base : {"auto", "kernel", "sparse-linear", "trees"}, classifier, Scorer, or dict of one per view
+        Any scikit-learn classifier or Pipeline will do; see `molcore.joint.ClassifierScorer`.
     scale : sequence, optional
         The grades from least to most severe. Text grades need it.
     loss : {"mae", "mse", "amae", "oci"} or Loss
@@ -69,12 +69,20 @@ class JointMOL(PerFindingEstimator):
     context : bool
         Grade each finding in the light of the other findings of its case. A further finding can
         then lower a case's grade.
+    directions : dict, optional
+        For some numbers: "up" if more is never milder, "down" if it is never worse, or "none" to
+        leave the effect free. The directions of the others are learned.
     random_state : int, optional
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_grades,)
     dependence_ : float
+    wrong_share_ : float
+        The share of recorded grades that seem to be drawn at random from the scale. It is 0 unless
+        held-out cases clearly show some. Probabilities are those of the true grade.
+    directions_ : dict
+        For each view, the numbers whose effect keeps one direction, each with "up" or "down".
     scorers_ : dict
         For each view, what was chosen, in words.
     n_iter_ : int
@@ -102,6 +110,7 @@ class JointMOL(PerFindingEstimator):
         loss: str | Loss = "mae",
         dependence: float | str = "auto",
         context: bool = False,
+        directions: Directions | None = None,
         random_state: Seed = None,
     ) -> None:
         self.base = base
@@ -109,6 +118,7 @@ class JointMOL(PerFindingEstimator):
         self.loss = loss
         self.dependence = dependence
         self.context = context
+        self.directions = directions
         self.random_state = random_state
 
     @property
@@ -132,6 +142,7 @@ class JointMOL(PerFindingEstimator):
         if self.context_ is not None:
             summary["context"] = True
         summary["dependence"] = self.dependence_
+        summary["wrong share"] = self.wrong_share_
         return summary | super().summary()
 
     def information_gain(self, cases: Cases) -> np.ndarray:
@@ -171,8 +182,10 @@ class JointMOL(PerFindingEstimator):
             raise MolError(f"context must be True or False, not {self.context!r}.")
         self.context_ = None
         if self.context:
-            rows = knowledge.split.rows
-            self.context_, features = fit_context(cases, self.encoders_, rows, knowledge.features)
+            directed = [column for column, sign in self._assumptions().declared.items() if sign]
+            self.context_, features = fit_context(
+                cases, self.encoders_, knowledge.split.rows, knowledge.features, without=directed
+            )
             knowledge = replace(knowledge, features=features)
         super()._fit(cases, knowledge, rng)
 
@@ -183,28 +196,27 @@ class JointMOL(PerFindingEstimator):
         self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator
     ) -> Iterable[FoldModels]:
         """Fit the model. Returns the same fit on folds, which are fitted only if they are read."""
-        dependence = self._starting_dependence()
-        problem = _problem(knowledge.features, knowledge.split).with_dependence(dependence)
+        problem = _problem(knowledge.features, knowledge.split).assuming(self._assumptions())
         given = per_view(self.repeated.base if self.repeated else self.base, self.encoders_)
         bases = {view: base for view, base in given.items() if view in problem.features}
         is_auto = self.dependence == "auto"
-        has_several_findings = bool(knowledge.split.sizes.max() > 1)
-        choose_dependence = is_auto and not self.repeated and has_several_findings
+        if self.repeated:
+            fit = fit_bases(bases, problem, rng)
+        else:
+            choose_dependence = is_auto and bool(knowledge.split.sizes.max() > 1)
+            fit = search_bases(bases, problem, rng, choose_dependence=choose_dependence)
 
-        fit = _fit_scorers(bases, problem, rng, choose_dependence=choose_dependence)
-        problem = problem.with_dependence(fit.dependence)
+        problem = problem.assuming(fit.assumptions)
         self.models_ = fit.models
         self.scorers_ = scorers_in_words(fit.models)
-        self.dependence_ = fit.dependence
+        self.wrong_share_ = fit.assumptions.wrong_share
+        self.directions_ = self._kept_directions(problem)
+        self.dependence_ = fit.assumptions.dependence
         if is_auto and knowledge.has_finding_grades:
             self.dependence_ = self._dependence_of_whole_cases(cases, knowledge, rng)
         self._record_progress(fit, problem.sample(LOSS_CASES, rng))
-
-        has_one_scorer = len(_distinct(bases)) == 1
-        self.choices = Choices(fit.again if has_one_scorer else self.base, fit.dependence)
-        if has_one_scorer:
-            bases = dict.fromkeys(bases, fit.again)
-        fold_models = fit.fold_models or _fold_models(bases, problem, rng)
+        self.choices = Choices(fit.again if has_one_scorer(bases) else self.base, fit.assumptions)
+        fold_models = fit.fold_models or ()
 
         self.pieces_ = None
         if cases.pieces:
@@ -224,17 +236,32 @@ class JointMOL(PerFindingEstimator):
                 self.choices = replace(self.choices, pieces=piece_choices)
         return fold_models
 
-    def _starting_dependence(self) -> float:
+    def _assumptions(self) -> Assumptions:
+        """What the parameters say, or what the fit that is repeated has found."""
+        declared = checked_directions(self.directions, self.encoders_)
         if self.dependence == "auto":
-            asked = DEPENDENCES[0]
+            dependence = DEPENDENCES[0]
         elif not isinstance(self.dependence, str) and 1 <= self.dependence <= LARGEST_DEPENDENCE:
-            asked = float(self.dependence)
+            dependence = float(self.dependence)
         else:
             raise MolError(
                 f"dependence must be 'auto' or from 1 to {LARGEST_DEPENDENCE}, "
                 f"not {self.dependence!r}."
             )
-        return self.repeated.dependence if self.repeated else asked
+        if self.repeated and self.repeated.assumptions:
+            return self.repeated.assumptions
+        return Assumptions(dependence, declared=declared)
+
+    def _kept_directions(self, problem: Problem) -> dict[str, dict[Hashable, str]]:
+        """`directions_`. Under a context, a number also acts through the columns that this adds."""
+        assumptions = problem.assumptions
+        if self.context_ is not None:
+            assumptions = assumptions.with_only_declared()
+        words = {sign: word for word, sign in SIGNS.items()}
+        return {
+            view: {X.measured[at]: words[sign] for at, sign in assumptions.signs(view, X).items()}
+            for view, X in problem.features.items()
+        }
 
     def _record_progress(self, fit: ScorerFit, some: Problem) -> None:
         self.loss_curve_ = fit.losses or [some.evaluate(self._logits(some)).loss / len(some)]
@@ -250,8 +277,12 @@ class JointMOL(PerFindingEstimator):
             return self.dependence_
         units = knowledge.whole.take(several[sample(len(several), HELD_OUT_CASES, rng)])
         problem = _problem(self._encode_units(cases, units, knowledge), units)
+        problem = problem.assuming(Assumptions(wrong_share=self.wrong_share_))
         logits = self._logits(problem)
-        return min(DEPENDENCES, key=lambda a: problem.with_dependence(a).evaluate(logits).loss)
+        return mean_dependence(
+            lambda a: problem.with_dependence(a).evaluate(logits).by_case,
+            partial(plausibilities, groups=units.group),
+        )
 
     def _logits(self, problem: Problem) -> Logits:
         features = {view: X for view, X in problem.features.items() if view in self.models_}
@@ -322,59 +353,9 @@ class JointMOL(PerFindingEstimator):
 
 def scorers_in_words(models: ViewModels) -> dict[str, str]:
     """Each view's model as it describes itself, or else by the name of its class."""
-    return {
-        view: type(model).__name__ if type(model).__str__ is object.__str__ else str(model)
-        for view, model in models.items()
-    }
+    return {view: in_words(model) for view, model in models.items()}
 
 
 def _problem(features: dict[str, Encoded], units: Units) -> Problem:
     with_findings = {view: X for view, X in features.items() if len(X)}
     return Problem(with_findings, with_relative_weights(units))
-
-
-def _distinct(bases: Mapping[str, str | Scorer]) -> list[str | Scorer]:
-    """Two scorers are the same if their settings are."""
-    return list({repr(base): base for base in bases.values()}.values())
-
-
-def _fit_scorers(
-    bases: Mapping[str, str | Scorer],
-    problem: Problem,
-    rng: np.random.Generator,
-    *,
-    choose_dependence: bool = False,
-) -> ScorerFit:
-    """The first scorer fits all views. If there are others, each refits its own, the rest held."""
-    first, *others = _distinct(bases)
-    fit = fit_scorer(_resolve(first), problem, rng, choose_dependence=choose_dependence)
-    if not others:
-        return fit
-
-    problem = problem.with_dependence(fit.dependence)
-    models = dict(fit.models)
-    for base in [*others, first]:
-        fixed = {view: X for view, X in problem.features.items() if repr(bases[view]) != repr(base)}
-        rest = problem.holding(logits_of(models, fixed, problem.n_thresholds))
-        models |= fit_scorer(_resolve(base), rest, rng).models
-    return replace(fit, models=models, fold_models=None)
-
-
-def _fold_models(
-    bases: Mapping[str, str | Scorer], problem: Problem, rng: np.random.Generator
-) -> Iterator[FoldModels]:
-    """For a scorer whose search has left no folds behind."""
-    folds = problem.sample(HELD_OUT_CASES, rng).folds(3, rng)
-    for fold in OutOfFold(folds, fit=lambda train: _fit_scorers(bases, train, rng)):
-        yield FoldModels.fitted_to(fold.train, fold.model.models)
-
-
-def _resolve(base: object) -> Scorer:
-    if isinstance(base, Scorer):
-        return base
-    if not isinstance(base, str) or base not in SCORERS:
-        raise MolError(
-            f"JointMOL has no scorer {base!r}.{did_you_mean(base, SCORERS)} "
-            f"Use one of {', '.join(SCORERS)}, or a molcore.joint.Scorer."
-        )
-    return SCORERS[base]()

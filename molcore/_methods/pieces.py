@@ -29,6 +29,7 @@ from molcore._out_of_fold import OutOfFold
 from molcore._storage import stored
 from molcore.columns._base import bulk_range
 from molcore.columns._encoded import Encoded
+from molcore.joint._assumptions import Assumptions
 from molcore.joint._problem import Logits, Pooled, Problem, log_softplus, logit_of
 from molcore.joint._scorer import Candidate, Recipe, ViewModels, logits_of
 from molcore.joint._sparse import Effort, TunedRidge
@@ -368,7 +369,13 @@ def _keep(
 
     uncut = {view: X for view, X in findings.features.items() if view not in model.cutting.views}
     held = findings.pool(logits_of(finding_models, uncut, findings.n_thresholds)).log_T
-    return KeptPieces(_problem(features, owners, findings.units, held), parents, is_all)
+    assumptions = Assumptions(
+        wrong_share=findings.assumptions.wrong_share,
+        declared=findings.assumptions.declared,
+        learned={key: findings.assumptions.learned.get(cut.view, {}) for key, cut in cuts.items()},
+    )
+    problem = _problem(features, owners, findings.units, held).assuming(assumptions)
+    return KeptPieces(problem, parents, is_all)
 
 
 def _problem(
@@ -391,7 +398,7 @@ def _problem(
         group=units.group[source],
     )
     held = np.where(is_real[:, None], held[source], -np.inf)
-    return Problem(features, of_pieces, dependence=1.0, held=held)
+    return Problem(features, of_pieces, held=held)
 
 
 def _choose(

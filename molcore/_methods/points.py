@@ -13,10 +13,10 @@ from scipy.sparse import csr_array
 
 from molcore._assessment import Assessment, Capabilities, ViewGrades
 from molcore._data.cases import Cases
-from molcore._data.directions import Directions, checked_directions
 from molcore._data.knowledge import Knowledge, Units
 from molcore._data.scale import Scale, grade_probabilities
 from molcore._data.splits import group_codes, sample
+from molcore._encoding.directions import Directions, checked_directions
 from molcore._methods.base import CaseEstimator, Predictions
 from molcore._methods.points_lines import Offer, ViewColumn
 from molcore._methods.points_rounding import chances_by_total, in_whole_points

@@ -51,6 +51,7 @@ _MODULES = {
         "calibration classifier-inputs classifier-model threshold-classifiers "
         "kernel-inputs kernel-model kernel-weights mixture sparse-linear-model tree-model"
     ),
+    "molcore.joint._directed": "directed-model",
     "molcore.ordinal": "binary-margins cuts data-replication frank-hall kdlor padded-margins",
     "molcore.pieces": "lines-cutter paragraphs-cutter patches-cutter sentences-cutter",
 }

@@ -72,6 +72,7 @@ def _method_fields(old: Fields) -> Fields:
         added |= {"pieces_": None, "context": False, "context_": None}
     if "lines_" in old:
         added["directions"] = None
+        added |= {"directions": None, "directions_": {}, "wrong_share_": 0.0}
     if "models_" in old:
         untrained = [view for view in old["encoders_"] if view not in old["models_"]]
         added["doubted_views_"] = untrained if "cuts_" in old else []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -65,6 +65,9 @@ class Encoded:
         Centred embeddings, whose columns mean something only together.
     blocks : tuple of int
         The widths of the runs of indicators that belong together, such as one column's categories.
+    measured : dict
+        By its position, each number that rises with a column of the user's, and that column. The
+        view's encoder fills it in.
     """
 
     numbers: np.ndarray
@@ -72,6 +75,7 @@ class Encoded:
     vectors: np.ndarray
     blocks: tuple[int, ...] = ()
     compaction: Compaction | None = None
+    measured: Mapping[int, Hashable] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -104,11 +108,17 @@ class Encoded:
         indicators = [part.indicators for part in parts if part.indicators is not None]
         if len(indicators) > 1:
             indicators = [scipy.sparse.hstack(indicators, format="csr")]
+        measured = {}
+        start = 0
+        for part in parts:
+            measured |= {start + position: column for position, column in part.measured.items()}
+            start += part.numbers.shape[1]
         return cls(
             numbers=np.concatenate(numbers, axis=1, dtype=dtype),
             indicators=indicators[0] if indicators else None,
             vectors=np.concatenate(vectors, axis=1, dtype=np.float32),
             blocks=tuple(width for part in parts for width in part.blocks),
+            measured=measured,
         )
 
     @classmethod

@@ -21,10 +21,11 @@ from molcore.joint._scorer import (
     ScorerFit,
     SearchingScorer,
     best_shares,
-    fit_scorer,
+    is_clearly_lower,
     mixed,
+    mixed_logits,
 )
-from molcore.joint._sparse import SparseLinearScorer, TunedRidge
+from molcore.joint._sparse import SparseLinearScorer, SurveyedRidge
 from molcore.joint._trees import TreeScorer, boosters
 
 FEWEST_CASES = 150
@@ -53,7 +54,13 @@ DECISIVE_GROUPS = 2_000
 """With this many held-out groups, a scorer that adds nothing is dropped however close it is. With
 fewer the best shares are mostly noise, so they are drawn halfway to equal ones."""
 
-Smooth = TunedKernel | TunedRidge
+TURNING_GAIN = 0.01
+"""The share of the loss that a scorer must save by going against the learned directions."""
+PROMISING = 0.8
+"""If the first folds show that gain with this confidence, it is tried on more."""
+
+Shares = dict[Candidate, float]
+Smooth = TunedKernel | SurveyedRidge
 
 
 class AutoScorer(SearchingScorer):
@@ -73,26 +80,39 @@ class AutoScorer(SearchingScorer):
         self.kernel = kernel
         self.trees = trees
 
+    keeps_directions = True
+
     def search(
         self, problem: Problem, rng: np.random.Generator, *, choose_dependence: bool
     ) -> ScorerFit:
-        kernel = self.kernel or KernelScorer()
-        trees = self.trees or TreeScorer()
-        tries_kernel = self.kernel is not None or _suits_kernel(problem)
-        if len(problem) < FEWEST_CASES:
-            only = kernel if tries_kernel else SparseLinearScorer()
-            return fit_scorer(only, problem, rng, choose_dependence=choose_dependence)
+        has_few_cases = len(problem) < FEWEST_CASES
+        kernel = None
+        has_declared = any(problem.assumptions.declared.values())
+        if not has_declared and (self.kernel is not None or _suits_kernel(problem)):
+            settings = self.kernel or KernelScorer()
+            kernel = TunedKernel(settings, problem, rng, choose_dependence=choose_dependence)
+        if has_few_cases and kernel is None:
+            return SparseLinearScorer().search(problem, rng, choose_dependence=choose_dependence)
+        if has_few_cases and kernel.is_linear:
+            return kernel.fit_alone(problem.with_dependence(kernel.dependence))
 
-        smooth: list[Smooth] = []
-        if tries_kernel:
-            smooth.append(TunedKernel(kernel, problem, rng, choose_dependence=choose_dependence))
-        smooth.append(TunedRidge(problem, rng, choose_dependence=choose_dependence))
-        smooth = _shortlist(smooth, problem, rng)
+        ridge = SurveyedRidge(problem, rng, choose_dependence=choose_dependence)
+        surveyed = problem.assuming(ridge.assumptions)
+        smooth: list[Smooth] = [ridge]
+        if kernel is not None:
+            kernel.turns = not set(kernel.turning(surveyed)).isdisjoint(ridge.with_trend)
+            if has_few_cases and not kernel.turns:
+                return kernel.fit_alone(problem.with_dependence(kernel.dependence))
+            smooth = _shortlist([kernel, ridge], surveyed, rng)
         favourite = smooth[0]
+        if ridge not in smooth:  # so what it has learned counts for nothing
+            surveyed = problem
+            favourite.turns = False
 
-        problem_of_favourite = problem.with_dependence(favourite.dependence)
-        selection = ScorerSelection(problem_of_favourite, trees.n_folds, rng)
-        fit = selection.run([*smooth, *boosters(trees, problem, rng)])
+        surveyed = surveyed.with_dependence(favourite.dependence)
+        trees = self.trees or TreeScorer()
+        candidates = [*smooth, *([] if has_few_cases else boosters(trees, surveyed, rng))]
+        fit = ScorerSelection(surveyed, trees.n_folds, rng).run(candidates)
         return replace(fit, losses=favourite.losses, converged=favourite.converged)
 
 
@@ -151,6 +171,7 @@ class ScorerSelection:
         else:
             some = problem.sample_logits(SAMPLED_LOGITS, rng, fewest_cases=FEWEST_SAMPLED_CASES)
             self._folds = list(islice(some.folds(3, rng), 2))
+        self._has_turns = False
         self._attempts: dict[Candidate, list[Attempt]] = {}
 
     def run(self, candidates: Sequence[Candidate]) -> ScorerFit:
@@ -160,6 +181,10 @@ class ScorerSelection:
             averaging = [candidate for candidate in shares if candidate.averages_folds]
             self._attempt_folds(averaging, len(self._folds))
 
+        for candidate in shares:
+            kept = candidate.keeping(self._problem)
+            self._problem = self._problem.assuming(kept)
+
         finals = []
         for candidate in shares:
             attempts = self._attempts.get(candidate, []) if self._uses_all_cases else []
@@ -167,12 +192,12 @@ class ScorerSelection:
         again = Chosen([candidate.recipe() for candidate in shares], list(shares.values()))
         return ScorerFit(
             mixed(finals, again.shares),
-            self._problem.dependence,
+            self._problem.assumptions,
             again,
             fold_models=self._fold_models(shares),
         )
 
-    def _choose_shares(self, candidates: Sequence[Candidate]) -> dict[Candidate, float]:
+    def _choose_shares(self, candidates: Sequence[Candidate]) -> Shares:
         """Judge the candidates after one fold, after three and after all, until one is left."""
         bar = np.inf
         for candidate in candidates:
@@ -182,14 +207,43 @@ class ScorerSelection:
         for n_folds in sorted({1, min(3, len(self._folds)), len(self._folds)}):
             self._attempt_folds(candidates, n_folds)
             shares = self._shares_after(candidates, n_folds)
-            candidates = list(shares)
+            in_reserve: Shares = {}
+            if not self._has_turns and any(candidate.turns for candidate in shares):
+                directed = [candidate for candidate in candidates if not candidate.turns]
+                shares, in_reserve = self._against_directed(shares, directed, n_folds)
+            candidates = list(shares | in_reserve)
             if len(candidates) == 1:
                 break
         return shares
 
-    def _shares_after(
-        self, candidates: Sequence[Candidate], n_folds: int
-    ) -> dict[Candidate, float]:
+    def _against_directed(
+        self, free: Shares, directed: Sequence[Candidate], n_folds: int
+    ) -> tuple[Shares, Shares]:
+        """The mixture that leads, and one that stays in reserve for as long as that is unsure.
+
+        A mixture that goes against the learned directions leads only if it is clearly better.
+        """
+        keeping = self._shares_after(directed, n_folds)
+        losses, others = (self._losses_by_case(shares, n_folds) for shares in (free, keeping))
+        groups = np.concatenate([test.units.group for _, test in self._folds[:n_folds]])
+        if losses.sum() > (1 - TURNING_GAIN) * others.sum():
+            return keeping, {}
+        if is_clearly_lower(losses, others, groups):
+            self._has_turns = True
+            return free, {}
+        if n_folds < len(self._folds) and is_clearly_lower(losses, others, groups, PROMISING):
+            return keeping, free
+        return keeping, {}
+
+    def _losses_by_case(self, shares: Shares, n_folds: int) -> np.ndarray:
+        """The held-out loss of this mixture in each case of the first folds."""
+        losses = []
+        for number, (_, test) in enumerate(self._folds[:n_folds]):
+            parts = [self._attempts[candidate][number].held_out for candidate in shares]
+            losses.append(test.evaluate(mixed_logits(parts, list(shares.values()))).by_case)
+        return np.concatenate(losses)
+
+    def _shares_after(self, candidates: Sequence[Candidate], n_folds: int) -> Shares:
         """The candidates that have a share by the first folds, with that share."""
         tests = [test for _, test in self._folds[:n_folds]]
         held_out = [
@@ -223,7 +277,7 @@ class ScorerSelection:
         pairs = zip(self._folds, self._attempts[candidate], strict=False)
         return sum(test.evaluate(attempt.held_out).loss for (_, test), attempt in pairs)
 
-    def _fold_models(self, shares: dict[Candidate, float]) -> Iterator[FoldModels]:
+    def _fold_models(self, shares: Shares) -> Iterator[FoldModels]:
         """The chosen mixture on each fold, from the attempts that chose it as far as they go."""
         self._attempt_folds(shares, len(self._folds))
         for number, (train, _) in enumerate(self._folds):

@@ -118,7 +118,9 @@ def _fit(
 ) -> ScorerFit:
     """Run the rounds, and fit all cases as the best one did. `n_rounds` is None to search."""
     learner = _Learner(classifier, problem, rng)
-    problem = problem.with_dependence(guide.dependence).sample_logits(MOST_LOGITS, rng)
+    problem = problem.assuming(guide.assumptions.with_only_declared()).sample_logits(
+        MOST_LOGITS, rng
+    )
     has_groups = len(np.unique(problem.units.group)) > 1
     if not has_groups:
         problem = _with_each_case_apart(problem)
@@ -138,7 +140,7 @@ def _fit(
 
     return ScorerFit(
         models,
-        problem.dependence,
+        problem.assumptions,
         again=_Repeated(classifier, guide.again, len(rounds)),
         losses=[each.loss for each in rounds],
         converged=len(rounds) < MOST_ROUNDS,
@@ -184,7 +186,7 @@ def posterior_examples(problem: Problem, logits: Logits) -> dict[str, Examples]:
     pooled = problem.pool(logits)
     known = problem.sides.above + problem.sides.below
     examples = {}
-    for view, z in logits.items():
+    for view, z in pooled.logits.items():
         segments = problem.units.segments[view]
         log_share = pooled.log_u[view] - segments.spread(pooled.log_T)
         weight = segments.spread(known) * np.exp((problem.dependence - 1) * log_share)

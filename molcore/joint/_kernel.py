@@ -8,9 +8,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.special import expit
 
 from molcore._kernels import Basis, Kernel, Linear, Nystroem, Polynomial, distinct_rows
+from molcore._statistics import spread_over
 from molcore._storage import stored
+from molcore.columns._encoded import Encoded
+from molcore.joint._assumptions import Assumptions, mean_dependence
+from molcore.joint._curves import Number, signs_of
 from molcore.joint._laplace import Posterior, ViewState, absorb, fit_posterior, symmetric
 from molcore.joint._problem import Problem
 from molcore.joint._scorer import (
@@ -22,7 +27,6 @@ from molcore.joint._scorer import (
     SearchingScorer,
     ViewModels,
     logits_of,
-    walk_dependences,
 )
 
 logger = logging.getLogger(__name__)
@@ -40,11 +44,17 @@ MOST_TERMS = 220
 """A polynomial with more terms than this is approximated through its kernel."""
 MOST_COLUMNS_FOR_HIGH_DEGREES = 20
 RBF_GAMMAS = (0.25, 1.0, 4.0)
+
 """In units of 1 / (mean squared distance between findings)."""
+TEMPERING = 2.0
+"""The evidence is rough, so differences in it count by half when dependences are weighed."""
 HEAVY_TAIL = 8.0
 """A column whose kurtosis exceeds this is compressed by asinh."""
 REACH = 1.2
 """Values are clipped at this many times the training range's radius."""
+TURN_FINDINGS, TURN_STEPS = 12, 16
+LEAST_TURN = 0.02
+"""Of an expected rank. A turn is looked for in so many findings, at so many values of a number."""
 
 
 class KernelScorer(SearchingScorer):
@@ -193,6 +203,25 @@ class TunedKernel(Candidate):
         self.converged = posterior.converged
         return self._models(posterior)
 
+    @property
+    def is_linear(self) -> bool:
+        return all(state.basis.name == Linear().name for state in self._chosen.states.values())
+
+    def turning(self, problem: Problem) -> list[Number]:
+        """The numbers in which it goes against the problem's directions, for some findings."""
+        models = self._models(self._chosen)
+        return [
+            (view, position)
+            for (view, position), sign in signs_of(problem.assumptions, problem.features).items()
+            if _largest_fall(models[view], problem.features[view], position, sign) > LEAST_TURN
+        ]
+
+    def keeping(self, problem: Problem) -> Assumptions:
+        learned = {view: dict(signs) for view, signs in problem.assumptions.learned.items()}
+        for view, position in self.turning(problem):
+            del learned[view][problem.features[view].measured[position]]
+        return replace(problem.assumptions, learned=learned)
+
     def _rescaled(self, problem: Problem) -> Problem:
         return problem.map_features(lambda view, X: self._inputs[view](X))
 
@@ -223,6 +252,18 @@ class TunedKernel(Candidate):
             models[view] = KernelModel(self._inputs[view], state, covariance[block, block].copy())
             start = block.stop
         return models
+
+
+def _largest_fall(model: KernelModel, X: Encoded, position: int, sign: int) -> float:
+    """How far a finding's expected rank can fall as one number moves in its direction."""
+    values = X.numbers[:, position]
+    beyond = np.nanstd(values)
+    steps = np.linspace(np.nanmin(values) - beyond, np.nanmax(values) + beyond, TURN_STEPS)[::sign]
+    some = np.asarray(spread_over(X, TURN_FINDINGS))
+    moved = np.repeat(some, len(steps), axis=0)
+    moved[:, position] = np.tile(steps, len(some))
+    ranks = expit(model.logits(moved)).sum(axis=1).reshape(len(some), len(steps))
+    return float((np.maximum.accumulate(ranks, axis=1) - ranks).max())
 
 
 def _select(
@@ -298,17 +339,22 @@ def _most_evident(trials: list[Posterior]) -> Posterior:
 
 
 def _best_dependence(problem: Problem, start: Posterior) -> tuple[float, Posterior]:
-    """By evidence. Each value starts from the fit of the one before."""
-    latest = start
+    """A mean that is weighted by evidence. Each value starts from the fit of the one before."""
+    fits = {problem.dependence: start}
 
-    def attempt(dependence: float) -> tuple[float, Posterior]:
-        nonlocal latest
-        if dependence != problem.dependence:
+    def evidence_at(dependence: float) -> float:
+        if dependence not in fits:
+            nearest = fits[min(fits, key=lambda tried: abs(math.log(tried / dependence)))]
             changed = problem.with_dependence(dependence)
-            latest = fit_posterior(changed, latest.states, tolerance=0.3)
-        return -latest.evidence, latest
+            fits[dependence] = fit_posterior(changed, nearest.states, tolerance=0.3)
+        return fits[dependence].evidence
 
-    return walk_dependences(attempt, margin=2.0)
+    def plausible(evidences: list[float]) -> np.ndarray:
+        return np.exp((np.array(evidences) - max(evidences)) / TEMPERING)
+
+    dependence = mean_dependence(evidence_at, plausible)
+    evidence_at(dependence)
+    return dependence, fits[dependence]
 
 
 def candidate_bases(

@@ -65,11 +65,16 @@ class Point(NamedTuple):
         return _Steered(*self.totals, sample.at(self.x))
 
 
-def descend(one_pass: Callable[[np.ndarray], Totals], sample: Ridge, start: Point) -> Point:
+def descend(
+    one_pass: Callable[[np.ndarray], Totals],
+    sample: Ridge,
+    start: Point,
+    held: np.ndarray | None = None,
+) -> Point:
     """The point of least penalised loss. A pass has tried it, and it is no worse than `start`.
 
     The damping is that of Levenberg and Marquardt. It holds back the weights of which the cases say
-    little, and fades with the slope, so it does not move the optimum.
+    little, and fades with the slope, so it does not move the optimum. The rows `held` stay put.
     """
     penalties = sample.penalties
     best = start
@@ -79,7 +84,7 @@ def descend(one_pass: Callable[[np.ndarray], Totals], sample: Ridge, start: Poin
         value = best.objective(penalties)
         slope = best.totals.gradient + penalties * best.x
         damped = penalties + np.float32(damping * np.abs(slope).max())
-        direction = solve(best.sums(sample), damped, -slope, tolerance=0.1)
+        direction = solve(best.sums(sample), damped, -slope, tolerance=0.1, held=held)
         promised = -float(np.vdot(slope, direction)) / 2
         if promised < TOLERANCE * value:
             break

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from molcore._data.findings import Segments
 from molcore._data.knowledge import Units
 from molcore._data.scale import in_order
 from molcore._data.splits import group_folds, sample
+from molcore.joint._assumptions import Assumptions
 
 Logits = dict[str, np.ndarray]
 """For each view, an array of shape (n_findings, n_thresholds)."""
@@ -42,14 +43,17 @@ class JointProblem(ABC):
     ----------
     features : per view to be fitted, ndarray of shape (n_findings, n_features)
         Standardised numbers and indicators of categories; nothing is missing.
-    dependence : float
     """
 
     features: dict[str, Any]
-    dependence: float
 
     @abstractmethod
     def __len__(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def dependence(self) -> float:
+        """How the findings of a case combine, as in `JointMOL`."""
 
     @property
     @abstractmethod
@@ -77,6 +81,9 @@ class Sides(NamedTuple):
     above: np.ndarray
     below: np.ndarray
 
+    def times(self, factor: float | np.ndarray) -> Sides:
+        return Sides(self.above * factor, self.below * factor)
+
 
 @dataclass(frozen=True, eq=False)
 class Problem(JointProblem):
@@ -88,15 +95,21 @@ class Problem(JointProblem):
         matrix, or a `Design`.
     units : what is known of the grades, and which findings belong to which case.
     held : each case's log T over the findings of views that are held fixed, if any are.
+    offsets : for some views, fixed logits that are added to those of the scorer.
     """
 
     features: dict[str, Any]
     units: Units
-    dependence: float = 1.0
+    assumptions: Assumptions = field(default_factory=Assumptions)
     held: np.ndarray | None = None
+    offsets: Logits = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.units)
+
+    @property
+    def dependence(self) -> float:
+        return self.assumptions.dependence
 
     @property
     def n_thresholds(self) -> int:
@@ -110,7 +123,37 @@ class Problem(JointProblem):
     def evaluate(self, logits: Logits) -> JointLoss:
         pooled = self.pool(logits)
         is_single_precision = pooled.T.dtype == np.float32
-        return JointLoss(pooled, self._float32_sides if is_single_precision else self.sides)
+        sides = self._float32_sides if is_single_precision else self.sides
+        return JointLoss(pooled, sides, self.assumptions.wrong_share)
+
+    def objective(self, logits: Logits) -> JointLoss | SummedLoss:
+        """What training lowers: the loss, with a share of each case's weight spread evenly.
+
+        Under the loss alone, a finding that always has a likelier one beside it is never credited
+        with a high grade, and yet is blamed for every low one. In the share that is spread, each
+        finding stands for a whole case of findings like itself.
+        """
+        even = self.assumptions.even_credit
+        if not even:
+            return self.evaluate(logits)
+        wrong_share = self.assumptions.wrong_share
+        pooled = self.pool(logits)
+        parts = [JointLoss(pooled, self._float32_sides.times(1 - even), wrong_share)]
+        for view in logits:
+            sizes, sides = self._of_findings[view]
+            parts.append(JointLoss(Copies(pooled, view, sizes), sides, wrong_share))
+        return SummedLoss(parts)
+
+    @cached_property
+    def _of_findings(self) -> dict[str, tuple[np.ndarray, Sides]]:
+        """For each finding, the size of its case, and its part of the weight that is spread."""
+        found = {}
+        for view in self.features:
+            owner = self.units.owner[view]
+            sizes = self.units.sizes[owner, None].astype(np.float32)
+            sides = Sides(*(side[owner] for side in self._float32_sides))
+            found[view] = sizes, sides.times(self.assumptions.even_credit / sizes)
+        return found
 
     def initial_logits(self) -> np.ndarray:
         above = self.sides.above.sum(axis=0) + 0.5
@@ -126,12 +169,16 @@ class Problem(JointProblem):
     def pool(self, logits: Logits) -> Pooled:
         """The cases' distributions under these logits of their findings."""
         shape = (len(self), self.n_thresholds)
+        if self.offsets:
+            logits = {view: z + self.offsets[view].astype(z.dtype) for view, z in logits.items()}
         return Pooled(logits, self.units.segments, shape, self.dependence, self.held)
 
-    def squared_error(self, logits: Logits) -> float:
-        """The ranked probability score, summed over the cases."""
+    def squared_errors(self, logits: Logits) -> np.ndarray:
+        """The ranked probability score of each case, against its recorded grade."""
         above = self.pool(logits).above
-        return float((self.sides.above * (1 - above) ** 2 + self.sides.below * above**2).sum())
+        above = above + self.assumptions.wrong_share * (above_by_chance(self.n_thresholds) - above)
+        errors = self.sides.above * (1 - above) ** 2 + self.sides.below * above**2
+        return np.asarray(errors.sum(axis=1))
 
     @cached_property
     def sides(self) -> Sides:
@@ -146,8 +193,11 @@ class Problem(JointProblem):
     def _float32_sides(self) -> Sides:
         return Sides(self.sides.above.astype(np.float32), self.sides.below.astype(np.float32))
 
+    def assuming(self, assumptions: Assumptions) -> Problem:
+        return replace(self, assumptions=assumptions)
+
     def with_dependence(self, dependence: float) -> Problem:
-        return replace(self, dependence=dependence)
+        return self.assuming(replace(self.assumptions, dependence=dependence))
 
     def map_features(self, change: Callable[[str, Any], object]) -> Problem:
         """The problem with each view's features in another form."""
@@ -159,7 +209,8 @@ class Problem(JointProblem):
         units = replace(self.units, rows=feature_rows).take(positions)
         features = {view: X[units.rows[view]] for view, X in self.features.items()}
         held = None if self.held is None else self.held[positions]
-        return Problem(features, units, self.dependence, held)
+        offsets = {view: z[units.rows[view]] for view, z in self.offsets.items()}
+        return Problem(features, units, self.assumptions, held, offsets)
 
     def sample(self, n_cases: int, rng: np.random.Generator) -> Problem:
         """The problem of about `n_cases` cases, or of all if there are no more."""
@@ -206,11 +257,29 @@ class JointLoss:
         The curvature is the diagonal of the Fisher information.
     """
 
-    def __init__(self, pooled: Pooled, sides: Sides) -> None:
+    def __init__(self, pooled: Pooled, sides: Sides, wrong_share: float = 0.0) -> None:
         self._pooled = pooled
         self._sides = sides
-        losses = sides.below * pooled.T - sides.above * pooled.log_above
-        self.loss = float(losses.sum(dtype=float))
+        self._weight = sides.above + sides.below
+        log_above, log_below = pooled.log_above, -pooled.T
+        if wrong_share:
+            # A record counts as far as it is likely to be right, and so one case costs little.
+            by_chance = above_by_chance(log_above.shape[1])
+            right_above = (1 - wrong_share) * pooled.above
+            right_below = (1 - wrong_share) * np.exp(log_below)
+            above = right_above + wrong_share * by_chance
+            below = right_below + wrong_share * (1 - by_chance)
+            trust = Sides(right_above / above, right_below / below)
+            self._sides = Sides(sides.above * trust.above, sides.below * trust.below)
+            self._weight = self._weight * trust.above * trust.below
+            log_above, log_below = np.log(above), np.log(below)
+        self._losses = -(sides.above * log_above + sides.below * log_below)
+        self.loss = float(self._losses.sum(dtype=float))
+
+    @property
+    def by_case(self) -> np.ndarray:
+        """Each case's part of the loss."""
+        return np.asarray(self._losses.sum(axis=1, dtype=float))
 
     @cached_property
     def gradient(self) -> Logits:
@@ -224,8 +293,7 @@ class JointLoss:
     @cached_property
     def fisher_root(self) -> Logits:
         """J_ik / sqrt(expm1(T_k)). The information of two findings of a case is their product."""
-        weight = self._sides.above + self._sides.below
-        return self._shared_out(np.sqrt(weight * self._pooled.T * self._pooled.T_over_expm1))
+        return self._shared_out(np.sqrt(self._weight * self._pooled.T * self._pooled.T_over_expm1))
 
     def fisher_draw(self, rng: np.random.Generator) -> Logits:
         """Random values for all logits, whose covariance is the Fisher information."""
@@ -249,6 +317,35 @@ class JointLoss:
     def _times(self, per_finding: Logits, per_case: np.ndarray) -> Logits:
         segments = self._pooled.segments
         return {view: x * segments[view].spread(per_case) for view, x in per_finding.items()}
+
+
+class SummedLoss:
+    """The sum of several `JointLoss`. The first has all views."""
+
+    def __init__(self, parts: list[JointLoss]) -> None:
+        self._parts = parts
+        self.loss = sum(part.loss for part in parts)
+
+    @cached_property
+    def gradient(self) -> Logits:
+        return _summed(part.gradient for part in self._parts)
+
+    @cached_property
+    def curvature(self) -> Logits:
+        return _summed(part.curvature for part in self._parts)
+
+    def fisher_draw(self, rng: np.random.Generator) -> Logits:
+        return _summed(part.fisher_draw(rng) for part in self._parts)
+
+    def fisher_times(self, change: Logits) -> Logits:
+        return _summed(part.fisher_times(change) for part in self._parts)
+
+
+def _summed(parts: Iterator[Logits]) -> Logits:
+    total = dict(next(parts))
+    for part in parts:
+        total |= {view: total[view] + values for view, values in part.items()}
+    return total
 
 
 class Pooled:
@@ -331,6 +428,28 @@ class Pooled:
     @cached_property
     def T_over_expm1(self) -> np.ndarray:
         return np.exp(self.log_T - self.T - self.log_above)
+
+
+class Copies(Pooled):
+    """For each finding of one view, a case that consists of so many copies of it."""
+
+    def __init__(self, pooled: Pooled, view: str, n_copies: np.ndarray) -> None:
+        self._log_u = pooled.log_u[view]
+        self._view = view
+        self.logits = {view: pooled.logits[view]}
+        self.segments = {view: Segments(np.arange(len(n_copies)))}
+        self.log_T = self._log_u + np.log(n_copies) / pooled.a
+        self.T = np.exp(self.log_T)
+
+    @cached_property
+    def share(self) -> Logits:
+        log_sigmoid = self.logits[self._view] - np.exp(self._log_u)
+        return {self._view: np.exp(log_sigmoid - self._log_u)}
+
+
+def above_by_chance(n_thresholds: int) -> np.ndarray:
+    """For each threshold, the chance that a grade which is drawn at random lies above it."""
+    return np.arange(n_thresholds, 0, -1, dtype=np.float32) / (n_thresholds + 1)
 
 
 def log_softplus(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -27,6 +27,8 @@ OFFSET_PENALTY = 0.01
 
 OWN = 0.7
 """How freely a threshold's weights may differ from those that all thresholds share."""
+PINNED = 1e12
+"""A penalty that lets a parameter not move at all."""
 INNER_STEPS = 15
 """The most steps of conjugate gradients."""
 
@@ -39,6 +41,8 @@ class Effort(NamedTuple):
 
 
 FINAL_EFFORT = Effort(tolerance=3e-4)
+ROUGHLY = Effort(tolerance=1e-3, most_steps=6)
+"""For a fit that only serves to choose."""
 
 
 def per_threshold(parameters: np.ndarray) -> np.ndarray:
@@ -67,9 +71,13 @@ class Sums(Protocol):
 
 
 def fisher_scoring(
-    sums_at: Callable[[np.ndarray], Sums], penalties: np.ndarray, x: np.ndarray, effort: Effort
+    sums_at: Callable[[np.ndarray], Sums],
+    penalties: np.ndarray,
+    x: np.ndarray,
+    effort: Effort,
+    held: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The parameters of least penalised loss, starting from `x`."""
+    """The parameters of least penalised loss, starting from `x`. The rows `held` stay there."""
 
     def objective(point: np.ndarray, sums: Sums) -> float:
         return sums.loss + float(np.vdot(penalties * point, point)) / 2
@@ -78,7 +86,7 @@ def fisher_scoring(
     value = objective(x, at)
     for _ in range(effort.most_steps):
         slope = at.gradient + penalties * x
-        direction = solve(at, penalties, -slope, tolerance=0.15)
+        direction = solve(at, penalties, -slope, tolerance=0.15, held=held)
         for halvings in range(10):
             length = 0.5**halvings
             point = x + length * direction
@@ -129,8 +137,10 @@ class Ridge:
     def at(self, parameters: np.ndarray) -> SumsInMemory:
         return SumsInMemory(self, parameters)
 
-    def fit(self, start: np.ndarray, effort: Effort = FINAL_EFFORT) -> np.ndarray:
-        return fisher_scoring(self.at, self.penalties, start, effort)
+    def fit(
+        self, start: np.ndarray, effort: Effort = FINAL_EFFORT, held: np.ndarray | None = None
+    ) -> np.ndarray:
+        return fisher_scoring(self.at, self.penalties, start, effort, held)
 
 
 class SumsInMemory:
@@ -139,7 +149,7 @@ class SumsInMemory:
     def __init__(self, ridge: Ridge, parameters: np.ndarray) -> None:
         self._ridge = ridge
         self._designs = ridge.problem.features
-        self._at = ridge.problem.evaluate(ridge.logits(parameters))
+        self._at = ridge.problem.objective(ridge.logits(parameters))
         self.loss = self._at.loss
 
     @cached_property
@@ -168,11 +178,20 @@ class SumsInMemory:
         return np.column_stack([_row_sums(in_weights), OWN * in_weights])
 
 
-def solve(at: Sums, penalties: np.ndarray, target: np.ndarray, tolerance: float) -> np.ndarray:
-    """H^-1 target, where H is the Fisher information plus the penalties.
+def solve(
+    at: Sums,
+    penalties: np.ndarray,
+    target: np.ndarray,
+    tolerance: float,
+    held: np.ndarray | None = None,
+) -> np.ndarray:
+    """H^-1 target, where H is the Fisher information plus the penalties; 0 in the rows `held`.
 
     The preconditioner solves each term's small block of H exactly, by eliminating its v_k.
     """
+    if held is not None:
+        penalties = np.where(held[:, None], PINNED, penalties)
+        target = np.where(held[:, None], 0, target)
     curvature = at.curvature
     v_diagonal = OWN**2 * curvature + penalties[:, 1:]
     coupling = OWN * curvature / v_diagonal

@@ -5,33 +5,35 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar, cast
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.optimize import minimize
 from sklearn.base import BaseEstimator
 
 from molcore._data.scale import in_order
+from molcore._statistics import Estimate
 from molcore._storage import kind_of, stored
 from molcore._threads import one_blas_thread
 from molcore.columns._encoded import Encoded
+from molcore.joint._assumptions import Assumptions, mean_dependence, plausibilities
 from molcore.joint._problem import JointProblem, Logits, Problem
 
-DEPENDENCES = (1.0, 1.5, 2.5, 5.0, 10.0)
-"""The values that are tried."""
 HELD_OUT_CASES = 20_000
 """The most cases on which a choice is made by held-out loss."""
 LEAST_GAIN_IN_NATS = 2.0
 """A part of a mixture must lower the held-out loss by this much to be kept."""
 LARGE_SHARE = 0.15
+CONFIDENCE = 0.95
+PLAIN_GAIN, PLAIN_GAIN_IN_NATS = 0.05, 20.0
+"""A gain of this share of the loss, and so many nats, is clear even among very few groups."""
 
 Features = Encoded | np.ndarray
 """One view's findings, a row each."""
 
 ViewModels = dict[str, Any]
 """A model for each view. All have `logits(X)`; `Scorer.fit_views` says what else they may have."""
-
-Found = TypeVar("Found")
 
 
 class Scorer(BaseEstimator, ABC):
@@ -48,7 +50,14 @@ class Scorer(BaseEstimator, ABC):
 
 
 class SearchingScorer(Scorer):
-    """One of our scorers. They read encoded findings, and choose the dependence themselves."""
+    """One of our scorers. They read encoded findings, and choose the dependence themselves.
+
+    Attributes
+    ----------
+    keeps_directions : whether its models keep the directions that the problem declares.
+    """
+
+    keeps_directions = False
 
     def fit_views(self, problem: JointProblem, rng: np.random.Generator) -> ViewModels:
         return fit_scorer(self, cast(Problem, problem), rng).models
@@ -77,6 +86,7 @@ class ScorerFit:
 
     Attributes
     ----------
+    assumptions : those of the problem, with what the scorer has chosen of them.
     again : a scorer that repeats what was chosen, without searching.
     losses : the loss per case at each step of the last optimisation, if it had steps.
     fold_models : the same fit on each fold, if the search made folds. They may be fitted only
@@ -84,7 +94,7 @@ class ScorerFit:
     """
 
     models: ViewModels
-    dependence: float
+    assumptions: Assumptions
     again: Scorer
     losses: list[float] = field(default_factory=list)
     converged: bool = True
@@ -102,7 +112,7 @@ def fit_scorer(
     problem = problem.map_features(lambda _, X: np.asarray(X, np.float32))
     if choose_dependence:
         problem = problem.with_dependence(held_out_dependence(scorer.fit_views, problem, rng))
-    return ScorerFit(scorer.fit_views(problem, rng), problem.dependence, again=scorer)
+    return ScorerFit(scorer.fit_views(problem, rng), problem.assumptions, again=scorer)
 
 
 class Attempt(NamedTuple):
@@ -119,9 +129,11 @@ class Candidate(ABC):
     ----------
     losses, converged : how its latest optimisation went, as in `ScorerFit`.
     averages_folds : whether its final model is the mean of its folds', so that it needs them all.
+    turns : whether its models go against directions that were learned.
     """
 
     averages_folds = False
+    turns = False
 
     def __init__(self) -> None:
         self.losses: list[float] = []
@@ -139,11 +151,15 @@ class Candidate(ABC):
     def recipe(self) -> Recipe:
         """What makes a candidate with the same settings for other cases."""
 
+    def keeping(self, problem: Problem) -> Assumptions:
+        """The problem's assumptions, less the learned directions that its models go against."""
+        return problem.assumptions.with_only_declared() if self.turns else problem.assumptions
+
     def fit_alone(self, problem: Problem) -> ScorerFit:
         """The fit of this candidate, with no other mixed in."""
         models = self.finish(problem, attempts=[])
         again = Chosen([self.recipe()], shares=[1.0])
-        return ScorerFit(models, problem.dependence, again, self.losses, self.converged)
+        return ScorerFit(models, problem.assumptions, again, self.losses, self.converged)
 
 
 Recipe = Callable[[Problem, np.random.Generator], Candidate]
@@ -153,6 +169,8 @@ Recipe = Callable[[Problem, np.random.Generator], Candidate]
 class Chosen(SearchingScorer):
     """Fits the scorers that a search has chosen, and mixes them in the same shares."""
 
+    keeps_directions = True
+
     def __init__(self, recipes: list[Recipe], shares: list[float]) -> None:
         self.recipes = recipes
         self.shares = shares
@@ -161,12 +179,17 @@ class Chosen(SearchingScorer):
         self, problem: Problem, rng: np.random.Generator, *, choose_dependence: bool
     ) -> ScorerFit:
         parts = [recipe(problem, rng).finish(problem, attempts=[]) for recipe in self.recipes]
-        return ScorerFit(mixed(parts, self.shares), problem.dependence, again=self)
+        return ScorerFit(mixed(parts, self.shares), problem.assumptions, again=self)
 
 
 def input_for(model: object, X: Features) -> Features:
     """Our own models read encoded findings as they are. A plugin's get one dense matrix."""
     return X if kind_of(model) else np.asarray(X, np.float32)
+
+
+def in_words(model: object) -> str:
+    """A view's model as it describes itself, or else by the name of its class."""
+    return type(model).__name__ if type(model).__str__ is object.__str__ else str(model)
 
 
 def logits_of(models: ViewModels, features: Mapping[str, Features], n_thresholds: int) -> Logits:
@@ -207,23 +230,24 @@ def held_out_logits(fold_models: Iterable[FoldModels], problem: Problem) -> Logi
     return logits
 
 
-def walk_dependences(
-    attempt: Callable[[float], tuple[float, Found]], margin: float = 0.0
-) -> tuple[float, Found]:
-    """Raise the dependence from 1 for as long as the cost falls by more than `margin`.
+def held_out_part(fold_models: Iterable[FoldModels], problem: Problem) -> tuple[Problem, Logits]:
+    """The cases that some fold has not seen, and their `held_out_logits`."""
+    logits = held_out_logits(fold_models, problem)
+    lacks_logits = problem.units.worst({view: np.isnan(z[:, 0]) for view, z in logits.items()})
+    is_tested = lacks_logits == 0
+    of_tested = {view: z[is_tested[problem.units.owner[view]]] for view, z in logits.items()}
+    return problem.take(np.flatnonzero(is_tested)), of_tested
 
-    `attempt` returns the cost at a dependence, and anything else that it found there. This returns
-    the best dependence, and what was found at it.
-    """
-    best_dependence = DEPENDENCES[0]
-    best_cost, best_found = attempt(best_dependence)
-    for dependence in DEPENDENCES[1:]:
-        cost, found = attempt(dependence)
-        if cost > best_cost:
-            break
-        if cost < best_cost - margin:
-            best_dependence, best_cost, best_found = dependence, cost, found
-    return best_dependence, best_found
+
+def is_clearly_lower(
+    losses: np.ndarray, others: np.ndarray, groups: np.ndarray, confidence: float = CONFIDENCE
+) -> bool:
+    """Whether held-out cases show that `losses` are lower than `others`, and not by luck."""
+    gain = others.sum() - losses.sum()
+    if gain > max(PLAIN_GAIN * others.sum(), PLAIN_GAIN_IN_NATS):
+        return True
+    is_significant = Estimate.of_cases(losses - others, groups).upper(confidence) < 0
+    return bool(is_significant and gain > LEAST_GAIN_IN_NATS)
 
 
 def held_out_dependence(
@@ -231,19 +255,19 @@ def held_out_dependence(
     problem: Problem,
     rng: np.random.Generator,
 ) -> float:
-    """The dependence at which `fit` has the least loss on a third of the cases."""
+    """The mean of the dependences at which `fit` does about best on a third of the cases."""
     fold = next(problem.sample(HELD_OUT_CASES, rng).folds(3, rng), None)
     if fold is None:
-        return DEPENDENCES[0]
+        return problem.dependence
     train, test = fold
     seed = rng.integers(2**31 - 1)
 
-    def attempt(dependence: float) -> tuple[float, None]:
+    def attempt(dependence: float) -> np.ndarray:
         models = fit(train.with_dependence(dependence), np.random.default_rng(seed))
         logits = logits_of(models, test.features, test.n_thresholds)
-        return test.with_dependence(dependence).evaluate(logits).loss, None
+        return test.with_dependence(dependence).evaluate(logits).by_case
 
-    return walk_dependences(attempt)[0]
+    return mean_dependence(attempt, partial(plausibilities, groups=test.units.group))
 
 
 @stored("mixture")
@@ -271,6 +295,12 @@ def mixed(parts: list[ViewModels], shares: list[float]) -> ViewModels:
     if len(parts) == 1:
         return parts[0]
     return {view: Mixture([part[view] for part in parts], shares) for view in parts[0]}
+
+
+def mixed_logits(parts: list[Logits], shares: list[float]) -> Logits:
+    """The logits of that mixture, from those of its parts."""
+    pairs = list(zip(shares, parts, strict=True))
+    return {view: np.asarray(sum(share * part[view] for share, part in pairs)) for view in parts[0]}
 
 
 def best_shares(
@@ -320,12 +350,7 @@ def _optimum(tests: list[Problem], held_out: list[list[Logits]]) -> _Optimum:
         slope = np.zeros(len(shares))
         for fold, test in enumerate(tests):
             parts = [of_part[fold] for of_part in held_out]
-            pairs = list(zip(shares.tolist(), parts, strict=True))
-            mixture = {
-                view: np.asarray(sum(share * part[view] for share, part in pairs))
-                for view in test.features
-            }
-            at = test.evaluate(mixture)
+            at = test.evaluate(mixed_logits(parts, shares.tolist()))
             loss += at.loss
             for number, part in enumerate(parts):
                 slope[number] += sum(np.vdot(at.gradient[view], part[view]) for view in part)

@@ -1,14 +1,14 @@
 """The sparse linear scorer: a weight for every category, word, embedding and ramp of a number.
 
-This module chooses its penalties and its dependence. The fit itself is in `molcore.joint._ridge`.
+This module chooses its penalties. The fit itself is in `molcore.joint._ridge`.
 """
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -17,19 +17,20 @@ from scipy import sparse
 from molcore._encoding.terms import Terms
 from molcore._storage import stored
 from molcore.columns._encoded import as_encoded
+from molcore.joint._curves import Number, curves_of, keeping_directions, signs_of
 from molcore.joint._problem import Logits, Problem
-from molcore.joint._ridge import OWN, Effort, Families, Ridge, per_threshold
+from molcore.joint._ridge import FINAL_EFFORT, OWN, ROUGHLY, Effort, Families, Ridge, per_threshold
 from molcore.joint._scorer import (
-    DEPENDENCES,
     Attempt,
     Candidate,
     Features,
+    FoldModels,
     Recipe,
     ScorerFit,
     SearchingScorer,
     ViewModels,
-    walk_dependences,
 )
+from molcore.joint._survey import Survey
 
 logger = logging.getLogger(__name__)
 
@@ -38,10 +39,8 @@ FEWEST_TO_TUNE = 1_000
 """The penalties are chosen on a sample of so many logits, but of at least so many cases."""
 MOST_FINDINGS = 1_000_000
 UPDATES = 2
-"""Of the penalties, before the dependence is chosen. One more follows."""
-
-ROUGHLY = Effort(tolerance=1e-3, most_steps=6)
-"""For a fit that only serves to choose."""
+"""Of the penalties, before the survey. One more follows."""
+USUAL_DEPENDENCE = 1.5
 
 
 class SparseLinearScorer(SearchingScorer):
@@ -51,15 +50,18 @@ class SparseLinearScorer(SearchingScorer):
     a ridge penalty of its own from MacKay's update, so those that say nothing do little harm.
     """
 
+    keeps_directions = True
+
     def search(
         self, problem: Problem, rng: np.random.Generator, *, choose_dependence: bool
     ) -> ScorerFit:
-        tuned = TunedRidge(problem, rng, choose_dependence=choose_dependence)
-        return tuned.fit_alone(problem.with_dependence(tuned.dependence))
+        tuned = SurveyedRidge(problem, rng, choose_dependence=choose_dependence)
+        fit = tuned.fit_alone(problem.assuming(tuned.assumptions))
+        return replace(fit, fold_models=tuned.fold_models())
 
 
 class TunedRidge(Candidate):
-    """The terms, penalties and dependence that suit a problem, ready for fits to its folds.
+    """The terms and penalties that suit a problem, ready for fits to its folds.
 
     Parameters
     ----------
@@ -73,7 +75,6 @@ class TunedRidge(Candidate):
         problem: Problem,
         rng: np.random.Generator,
         *,
-        choose_dependence: bool = False,
         penalties: np.ndarray | None = None,
         effort: Effort = ROUGHLY,
     ) -> None:
@@ -84,12 +85,10 @@ class TunedRidge(Candidate):
         self._terms = {view: Terms.learn(X) for view, X in encoded.items()}
         self._families = Families(self._terms, encoded, problem.n_thresholds)
         self.penalties = np.ones((len(self._families), 2))
-        self.dependence = problem.dependence
+        self._measured = {view: X[:0] for view, X in encoded.items()}
 
         small = problem.sample_logits(TUNING_LOGITS, rng, fewest_cases=FEWEST_TO_TUNE)
         small = self._designed(small)
-        if choose_dependence:
-            small = small.with_dependence(DEPENDENCES[1])
         self._latest = self._ridge(small).starting_point()
 
         if penalties is not None and len(penalties) == len(self._families):
@@ -101,9 +100,11 @@ class TunedRidge(Candidate):
         logger.info("  choosing penalties for the sparse linear scorer")
         for _ in range(UPDATES):
             self._update_penalties(small)
-        if choose_dependence:
-            self.dependence = self._best_dependence(small)
-        self._update_penalties(small.with_dependence(self.dependence))
+        self._update_penalties(self._reconsidered(small))
+
+    def _reconsidered(self, designed: Problem) -> Problem:
+        """The problem on which the penalties get their last update."""
+        return designed
 
     def recipe(self) -> Recipe:
         return partial(TunedRidge, penalties=self.penalties, effort=self._effort)
@@ -113,14 +114,14 @@ class TunedRidge(Candidate):
         # The latest fit is the quicker start, but many weights would remember the held-out cases.
         has_few_weights = len(self._latest) < len(train) / 10
         start = self._latest if has_few_weights else ridge.starting_point()
-        parameters = ridge.fit(start, ROUGHLY)
+        parameters = self._directed(ridge, ridge.fit(start, ROUGHLY), ROUGHLY)
         held_out = self._ridge(self._designed(test)).logits(parameters)
         return Attempt(self._models(ridge, parameters), held_out)
 
     def finish(self, problem: Problem, attempts: list[Attempt]) -> ViewModels:
         problem = problem.sample_logits(MOST_FINDINGS * problem.n_thresholds, self._rng)
         ridge = self._ridge(self._designed(problem))
-        return self._models(ridge, ridge.fit(self._latest))
+        return self._models(ridge, self._directed(ridge, ridge.fit(self._latest), FINAL_EFFORT))
 
     def loosened(self, factor: float) -> TunedRidge:
         """The same, with penalties that are so many times weaker."""
@@ -136,7 +137,7 @@ class TunedRidge(Candidate):
         for factor in factors:
             ridge = Ridge(train, self._families.for_each_parameter(self.penalties / factor))
             parameters = ridge.fit(parameters, self._effort)
-            path.append(parameters)
+            path.append(self._directed(ridge, parameters, self._effort))
         return path
 
     def path_logits(self, path: list[np.ndarray], test: Problem) -> list[Logits]:
@@ -157,26 +158,11 @@ class TunedRidge(Candidate):
         at = ridge.at(self._latest)
         self.penalties = self._families.tuned(at, ridge.penalties, self._latest, self._rng)
 
-    def _best_dependence(self, designed: Problem) -> float:
-        """By the held-out ranked probability score: a few very large cases would set the log loss.
-
-        Each value starts from the fits of the one before. The first starts from a rough fit too, or
-        it would lose for having had fewer steps.
-        """
-        folds = list(designed.folds(3, self._rng))
-        ridges = [self._ridge(train) for train, _ in folds]
-        fits = [ridge.fit(ridge.starting_point(), ROUGHLY) for ridge in ridges]
-
-        def attempt(dependence: float) -> tuple[float, None]:
-            loss = 0.0
-            for number, (train, test) in enumerate(folds):
-                ridge = self._ridge(train.with_dependence(dependence))
-                fits[number] = ridge.fit(fits[number], ROUGHLY)
-                logits = self._ridge(test).logits(fits[number])
-                loss += test.with_dependence(dependence).squared_error(logits)
-            return loss, None
-
-        return walk_dependences(attempt)[0]
+    def _directed(self, ridge: Ridge, parameters: np.ndarray, effort: Effort) -> np.ndarray:
+        signs = signs_of(ridge.problem.assumptions, self._measured)
+        return keeping_directions(
+            ridge, self._terms, signs, parameters, lambda x, held: ridge.fit(x, effort, held)
+        )
 
     def _models(self, ridge: Ridge, parameters: np.ndarray) -> ViewModels:
         prior = prior_of(self._families.for_each_parameter(self.penalties))
@@ -186,6 +172,55 @@ class TunedRidge(Candidate):
             view: SparseLinearModel(self._terms[view], weights[rows], variances[rows], prior[rows])
             for view, rows in ridge.rows.items()
         }
+
+
+class SurveyedRidge(TunedRidge):
+    """Also finds the even credit and the directions that suit the problem, and its dependence.
+
+    Attributes
+    ----------
+    assumptions : those of the problem, with what was found.
+    with_trend : the numbers whose learned direction is clear, and not only unrefuted.
+    """
+
+    def __init__(
+        self, problem: Problem, rng: np.random.Generator, *, choose_dependence: bool
+    ) -> None:
+        self._choose_dependence = choose_dependence
+        self.with_trend: list[Number] = []
+        if choose_dependence:
+            problem = problem.with_dependence(USUAL_DEPENDENCE)
+        super().__init__(problem, rng)
+        self.assumptions = self._survey.assumptions
+        self.dependence = self.assumptions.dependence
+
+    def fold_models(self) -> Iterator[FoldModels]:
+        """The survey's own fits."""
+        for ridge, fit in zip(self._survey.ridges, self._survey.fits, strict=True):
+            models = self._models(ridge, self._directed(ridge, fit, ROUGHLY))
+            yield FoldModels.fitted_to(ridge.problem, models)
+
+    def _reconsidered(self, designed: Problem) -> Problem:
+        self._survey = survey = Survey(designed, self._ridge, self._rng)
+        if not survey.folds:
+            return designed
+        if designed.units.sizes.max() > 1:
+            survey.choose_even_credit()
+        if self._choose_dependence:
+            survey.choose_dependence()
+        columns = {
+            (view, position): column
+            for view, X in self._measured.items()
+            for position, column in X.measured.items()
+            if column not in designed.assumptions.declared
+            and position in self._terms[view].by_number
+        }
+        if columns:
+            ridge = self._ridge(designed.assuming(survey.assumptions))
+            self._latest = ridge.fit(self._latest, ROUGHLY)
+            curves = curves_of(ridge, self._terms, self._latest)
+            self.with_trend = survey.learn_directions(curves, self._terms, columns)
+        return designed.assuming(survey.assumptions)
 
 
 def weight_variances(curvature: np.ndarray, prior: np.ndarray) -> np.ndarray:
@@ -240,6 +275,12 @@ class SparseLinearModel:
             sketch += sparse.csr_array((entries, (np.arange(n_rows), columns)), sketch.shape)
         design = self.terms(as_encoded(X))
         return np.asarray((design.written_out() @ sketch).toarray())
+
+    def of_numbers(self, positions: Collection[int]) -> SparseLinearModel:
+        """The effects of the numbers at these positions, and of nothing else."""
+        kept = np.zeros((len(self.weights), 1), dtype=bool)
+        kept[: len(self.terms.column), 0] = np.isin(self.terms.column, list(positions))
+        return replace(self, weights=self.weights * kept, variances=self.variances * kept)
 
     @property
     def usual_prior(self) -> float:

@@ -84,6 +84,8 @@ class TreeScorer(SearchingScorer):
     n_folds : int
     """
 
+    keeps_directions = True
+
     def __init__(
         self,
         learning_rate: float = 0.1,
@@ -109,12 +111,15 @@ def boosters(settings: TreeScorer, problem: Problem, rng: np.random.Generator) -
     """The kinds of trees that are worth trying.
 
     Where many cases have many categories, deeper trees with random splits find more interactions.
+    Where directions were learned, trees that ignore them show whether interactions turn any.
     """
     kinds = [Booster(settings, problem, rng)]
     n_blocks = max(len(as_encoded(X).blocks) for X in problem.features.values())
     is_rich = len(problem) >= RANDOMISED_CASES and n_blocks >= RANDOMISED_BLOCKS
     if is_rich and problem.n_logits <= BAGGED_LOGITS:
         kinds.append(Booster(settings, problem, rng, randomised=True))
+    if problem.assumptions.learned:
+        kinds.append(Booster(settings, problem, rng, turns=True))
     return kinds
 
 
@@ -130,9 +135,11 @@ class Booster(Candidate):
         rng: np.random.Generator,
         *,
         randomised: bool = False,
+        turns: bool = False,
     ) -> None:
         super().__init__()
         logger.info("  growing randomised trees" if randomised else "  growing trees")
+        self.turns = turns
         self._settings = settings
         self._randomised = randomised
         self._indicators = {view: common_indicators(X) for view, X in problem.features.items()}
@@ -182,10 +189,12 @@ class Booster(Candidate):
         """Grow trees until the loss on `watched` stops falling, or will clearly not near `bar`."""
         start = train.initial_logits()
         params = self._params(train)
-        views = {
-            view: _ViewTrees(params, self._indicators[view], X, watched.features[view], start)
-            for view, X in train.features.items()
-        }
+        assumptions = train.assumptions.with_only_declared() if self.turns else train.assumptions
+        views = {}
+        for view, X in train.features.items():
+            signs = assumptions.signs(view, as_encoded(X))
+            indicators = self._indicators[view]
+            views[view] = _ViewTrees(params, signs, indicators, X, watched.features[view], start)
         losses = []
         best_round = 0
         best_logits = {view: trees.watched_logits for view, trees in views.items()}
@@ -196,7 +205,7 @@ class Booster(Candidate):
                 best_round, best_logits = this_round, logits
             if _should_stop(losses, best_round, bar):
                 break
-            at = train.evaluate({view: trees.train_logits for view, trees in views.items()})
+            at = train.objective({view: trees.train_logits for view, trees in views.items()})
             for view, trees in views.items():
                 trees.grow(at.gradient[view], at.curvature[view])
 
@@ -244,12 +253,14 @@ class _ViewTrees:
     def __init__(
         self,
         params: Params,
+        signs: dict[int, int],
         indicators: np.ndarray,
         X: Features,
         X_watched: Features,
         start: np.ndarray,
     ) -> None:
         self._start = start.astype(np.float32)
+        self._signs = signs
         self._indicators = indicators
         self._watches_training = X_watched is X
         self._trees_after_round = [0]
@@ -263,6 +274,8 @@ class _ViewTrees:
             return None
         rows = replicated(X, self._indicators, len(self._start))
         params = params | _params_for_shape(rows)
+        if self._signs:
+            params["monotone_constraints"] = [self._signs.get(at, 0) for at in range(rows.shape[1])]
         data = lgb.Dataset(rows, params=params).construct()
         if not any(data.feature_num_bin(column) > 1 for column in range(rows.shape[1])):
             return None

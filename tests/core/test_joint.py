@@ -12,6 +12,7 @@ from molcore._methods import base
 from molcore.datasets import make_synthetic
 from molcore.internal import Segments
 from molcore.joint import JointProblem, _kernel
+from molcore.joint._assumptions import Assumptions
 from molcore.joint._laplace import LinearSystem, symmetric
 from molcore.joint._problem import Pooled, Problem
 from molcore.joint._trees import compact_text, joined_booster
@@ -31,7 +32,7 @@ def random_cases(rng, n, most):
 def system_of(cases, a, y=None, weight=None, at_least=None):
     units = gather_knowledge(cases, np.arange(4), y, weight, at_least, None).split
     features = {view: cases.findings(view).to_numpy()[rows] for view, rows in units.rows.items()}
-    return LinearSystem(Problem(features, units, a), features)
+    return LinearSystem(Problem(features, units, Assumptions(a)), features)
 
 
 @pytest.mark.parametrize("a", [1, 2.5, 10])

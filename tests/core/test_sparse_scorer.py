@@ -12,6 +12,7 @@ from molcore._data.knowledge import gather_knowledge
 from molcore._encoding.terms import Design, Terms
 from molcore.columns import Encoded
 from molcore.joint import TreeScorer
+from molcore.joint._assumptions import Assumptions
 from molcore.joint._passes import Point, Totals, descend
 from molcore.joint._problem import Problem
 from molcore.joint._ridge import OWN, Effort, Ridge, determined_weights, per_threshold
@@ -27,7 +28,7 @@ def problem_of(n_grades, most, a=1.0):
     y = np.searchsorted(np.quantile(scores, np.arange(1, n_grades) / n_grades), scores)
     cases = Cases.from_findings({"v": pd.DataFrame({"case": owner, "x": 0})}, "case")
     units = gather_knowledge(cases, np.arange(n_grades), y, None, None, None).split
-    return Problem({"v": Design(X[:, :2], sparse.csr_array(X[:, 2:]))}, units, a), X, y
+    return Problem({"v": Design(X[:, :2], sparse.csr_array(X[:, 2:]))}, units, Assumptions(a)), X, y
 
 
 def test_one_finding_and_two_grades_is_ridge_logistic_regression():

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING
 
+from molcore._encoding.view import ViewEncoder
 from molcore.errors import MolError, did_you_mean, listed
-
-if TYPE_CHECKING:
-    from molcore._encoding.view import ViewEncoder
 
 Directions = Mapping[Hashable, str]
 """For some columns, one of `SIGNS`."""
@@ -43,8 +40,7 @@ def checked_directions(
 def _require_number(column: Hashable, encoder: ViewEncoder) -> None:
     if column in encoder.embeddings:
         raise MolError(f"Column {column!r} has an encoder, so it cannot have a direction.")
-    numbers = encoder.encoded_columns()["numbers"]
-    if not any(number.column == column and number.unit == "own" for number in numbers):
+    if column not in encoder.measured.values():
         raise MolError(
             f"Only a number can have a direction, and column {column!r} is of the type "
             f"{encoder.types[column].name!r}."
