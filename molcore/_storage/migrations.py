@@ -70,9 +70,9 @@ def _method_fields(old: Fields) -> Fields:
     added: Fields = {"cuts_": None, "always_present_": []}
     if "dependence_" in old:
         added |= {"pieces_": None, "context": False, "context_": None}
+        added |= {"directions": None, "directions_": {}, "wrong_share_": 0.0}
     if "lines_" in old:
         added["directions"] = None
-        added |= {"directions": None, "directions_": {}, "wrong_share_": 0.0}
     if "models_" in old:
         untrained = [view for view in old["encoders_"] if view not in old["models_"]]
         added["doubted_views_"] = untrained if "cuts_" in old else []

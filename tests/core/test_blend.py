@@ -77,7 +77,7 @@ def test_the_share_is_nearer_the_usual_one_the_fewer_groups_say_otherwise(n_grou
 def test_a_case_level_model_that_is_outclassed_on_a_sample_is_not_fitted_to_all(monkeypatch):
     sizes, fit = [], CaseLevelModel.fit
 
-    def counted(features, units, rng):
+    def counted(features, units, rng, **options):
         sizes.append(len(units))
         return fit(features, units, rng)
 

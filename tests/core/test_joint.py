@@ -226,4 +226,4 @@ def test_the_compact_text_of_trees_splits_as_lightgbms_own_does():
 
 def test_a_plugins_scorer_is_shown_only_what_the_manual_describes():
     public = {name for name in dir(JointProblem) if not name.startswith("_")}
-    assert public == {"evaluate", "folds", "initial_logits", "n_thresholds"}
+    assert public == {"dependence", "evaluate", "folds", "initial_logits", "n_thresholds"}
