@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from molcore._assessment import Capabilities
+from molcore._assessment import Capabilities, ViewGrades
 from molcore._data.cases import Cases
 from molcore._data.findings import shares_within_cases
 from molcore._data.knowledge import Knowledge, Units
@@ -23,6 +23,8 @@ from molcore._methods.base import Choices, chunks
 from molcore._methods.per_finding import FindingScores, PerFindingEstimator, per_view
 from molcore._methods.piece_doubts import piece_doubts
 from molcore._methods.pieces import PieceModel, fit_pieces, graded_pieces
+from molcore._methods.refits import Refits, sampled_positions
+from molcore._out_of_fold import is_fitting_a_fold
 from molcore._statistics import Seed
 from molcore._storage import stored
 from molcore._threads import one_blas_thread
@@ -101,6 +103,7 @@ class JointMOL(PerFindingEstimator):
 
     context_: Context | None
     pieces_: PieceModel | None
+    refits_: Refits | None
 
     def __init__(
         self,
@@ -131,6 +134,7 @@ class JointMOL(PerFindingEstimator):
             posterior=has_variances,
             monotone=not has_context,
             context=has_context,
+            refits=getattr(self, "refits_", None) is not None,
         )
 
     def summary(self) -> dict[str, object]:
@@ -188,6 +192,17 @@ class JointMOL(PerFindingEstimator):
             )
             knowledge = replace(knowledge, features=features)
         super()._fit(cases, knowledge, rng)
+        has_rivals = len(self.encoders_) > 1 or knowledge.whole.sizes.max() > 1
+        needs_refits = has_rivals and not is_fitting_a_fold()
+        self.refits_ = self._fit_refits(cases, knowledge, rng) if needs_refits else None
+
+    def _fit_refits(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> Refits:
+        assert self.choices is not None
+        problem = _problem(knowledge.features, knowledge.split).assuming(self.choices.assumptions)
+        positions = sampled_positions(problem, rng, is_cut=self.pieces_ is not None)
+        some = problem.take(positions).with_dependence(self.dependence_)
+        some_cases = knowledge.split.take(positions).as_cases(cases)
+        return Refits.fit(some, self._grade_findings(some_cases, some.features).logits, rng)
 
     def _fit_models(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
         self._fit_jointly(cases, knowledge, rng)
@@ -328,6 +343,12 @@ class JointMOL(PerFindingEstimator):
             log_u, _ = log_softplus(z[np.arange(len(z)), k[graded.segments[view].owner]])
             log_weight[view] = self.dependence_ * log_u
         return shares_within_cases(log_weight, graded.segments, graded.n_cases)
+
+    def _by_view(self, graded: FindingScores, case_ranks: np.ndarray) -> dict[str, ViewGrades]:
+        by_view = super()._by_view(graded, case_ranks)
+        if self.refits_ is None:
+            return by_view
+        return self.refits_.with_votes(by_view, graded, case_ranks)
 
     def _doubts_of_pieces(
         self, cases: Cases, by_piece: Mapping[str, pd.DataFrame]

@@ -9,7 +9,7 @@ docs/mathematics.md has the formulas.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 
@@ -25,7 +25,7 @@ from molcore._methods.per_finding import FindingScores
 from molcore._storage import stored
 from molcore._threads import one_blas_thread
 from molcore.columns._encoded import Encoded
-from molcore.joint._problem import JointLoss, Logits, Problem
+from molcore.joint._problem import Logits, Problem
 from molcore.joint._ridge import OFFSET_PENALTY, Effort, Ridge, per_threshold
 
 FEWEST_LOGITS = 25_000
@@ -134,8 +134,9 @@ class Refits:
         }
         rest = {view: logits[view] - designs[view].times(additive[view]) for view in terms}
 
+        beside_rest = replace(problem, features=designs, offsets=rest)
         with one_blas_thread():
-            refitted = list(_refitted(replace(problem, features=designs), rest, penalties, rng))
+            refitted = list(_refitted(beside_rest, penalties, rng))
         shifts = {}
         for view in terms:
             by_refit = [weights[view] - additive[view] for weights in refitted]
@@ -243,9 +244,9 @@ def _regressed(z: np.ndarray, design: Design, penalties: np.ndarray) -> np.ndarr
 
 
 def _refitted(
-    problem: Problem, rest: Logits, penalties: Mapping[str, np.ndarray], rng: np.random.Generator
+    problem: Problem, penalties: Mapping[str, np.ndarray], rng: np.random.Generator
 ) -> Iterator[dict[str, np.ndarray]]:
-    """Each refit's weights, by view. `rest` is the part of the logits that all of them keep.
+    """Each refit's weights, by view. All of them keep the problem's `offsets`.
 
     The two refits of a pair learn from opposite halves. They also lean opposite ways, by a random
     start and by penalties that favour random terms. Where the cases can tell two findings apart
@@ -253,7 +254,6 @@ def _refitted(
     """
     usual = np.vstack(list(penalties.values())).repeat(problem.n_thresholds + 1, axis=1)
     is_term = np.concatenate([np.arange(len(rows)) < len(rows) - 1 for rows in penalties.values()])
-    of_rest = replace(problem, features=rest)
     for factor in DEPENDENCE_FACTORS:
         changed = problem.with_dependence(max(1.0, factor * problem.dependence))
         draws = rng.standard_normal(usual.shape, np.float32) * is_term[:, None]
@@ -261,8 +261,7 @@ def _refitted(
             lean = sign * draws
             # A log-normal factor of mean 1 for the prior variance of each term.
             favour = np.exp(PENALTY_SPREAD * lean[:, :1] - PENALTY_SPREAD**2 / 2)
-            beside_rest = _Beside.of(changed.take(half), of_rest.take(half).features)
-            ridge = Ridge(beside_rest, usual / favour)
+            ridge = Ridge(changed.take(half), usual / favour)
             start = ridge.starting_point() + START_SPREAD * lean / np.sqrt(usual)
             weights = per_threshold(ridge.fit(start, EFFORT))
             yield {view: weights[rows] for view, rows in ridge.rows.items()}
@@ -273,18 +272,3 @@ def _halves(problem: Problem, rng: np.random.Generator) -> tuple[np.ndarray, np.
     each = np.arange(len(problem))
     folds = group_folds(problem.units.group, 2, rng) or group_folds(each, 2, rng)
     return folds[0] if folds else (each, each)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Beside(Problem):
-    """A problem in which the logits that are fitted are added to `fixed` ones."""
-
-    fixed: Logits
-
-    @classmethod
-    def of(cls, problem: Problem, fixed: Logits) -> _Beside:
-        values = {field.name: getattr(problem, field.name) for field in fields(problem)}
-        return cls(**values, fixed=fixed)
-
-    def evaluate(self, logits: Logits) -> JointLoss:
-        return super().evaluate({view: z + self.fixed[view] for view, z in logits.items()})

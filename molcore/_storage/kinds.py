@@ -38,6 +38,7 @@ _MODULES = {
     "molcore._methods.paper": "cd la standard tri-training vote",
     "molcore._methods.pieces": "piece-model",
     "molcore._methods.points": "points points-line",
+    "molcore._methods.refits": "coarse-terms refits",
     "molcore._methods.single_binary": "replicator single-binary",
     "molcore._storage.format_1": "dense-tree-model multiclass-booster",
     "molcore._storage.old_kinds": (

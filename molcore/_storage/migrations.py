@@ -71,6 +71,7 @@ def _method_fields(old: Fields) -> Fields:
     if "dependence_" in old:
         added |= {"pieces_": None, "context": False, "context_": None}
         added |= {"directions": None, "directions_": {}, "wrong_share_": 0.0}
+        added["refits_"] = None
     if "lines_" in old:
         added["directions"] = None
     if "models_" in old:

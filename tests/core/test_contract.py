@@ -32,7 +32,8 @@ def test_an_assessment_agrees_with_predict_and_pools_once(monkeypatch):
     calls, pool = [], JointMOL._pool
     monkeypatch.setattr(JointMOL, "_pool", lambda *given: calls.append(1) or pool(*given))
     result = model.assess(CASES)
-    assert list(result.cases) == ["id", "grade", "driver", "p_low", "p_medium", "p_high"]
+    chances = ["p_low", "p_medium", "p_high"]
+    assert list(result.cases) == ["id", "grade", "driver", "driver_in_doubt", *chances]
     assert result.cases["grade"].tolist() == expected.tolist()
     highest = result.findings.groupby("id")["grade"].max()
     assert (highest <= result.cases.set_index("id")["grade"]).all()

@@ -148,10 +148,11 @@ def _show_reliance(result: Values) -> None:
     if drivers := result["drivers"]:
         words = (
             f"refits agree on the deciding finding {drivers['agreement']:.0%} of the time; it is "
-            f"in doubt in {drivers['in_doubt']:,} of {drivers['cases']:,} cases with a choice"
+            f"in doubt in {drivers['in_doubt']:,} of {drivers['cases']:,} cases that have several "
+            "findings and more than the lowest grade"
         )
         if drivers["doubtful"]:
-            words += ". Do not rely on `driver` where `driver_in_doubt` is true."
+            words += ". Do not rely on this model to name the finding that sets a grade."
         _show_paragraph("driver", words)
     if share := result["wrong_grades"]:
         _show_paragraph(
@@ -261,10 +262,16 @@ def suggestions(result: Values, options: Options) -> None:
 
 
 def audit(result: Result, options: Options) -> None:
-    first = result.details["sheet"].loc[: SUSPECTS_SHOWN - 1, :"probability"]
+    first = result.details["sheet"].loc[: SUSPECTS_SHOWN - 1, :"chance_wrong"]
+    expected = "The records show no clear share of wrong grades, so these may all be right."
+    if result["expected_wrong"] is None:
+        del first["chance_wrong"]
+    else:
+        expected = f"Expect about {result['expected_wrong']:,.0f} of them to be wrong."
     show_table(list(first), first.astype(object).fillna("").itertuples(index=False))
     show(
         f"\nWrote the {result['listed']:,} least likely grades to {options.output}.",
+        expected,
         f"To correct or confirm one, fill in its 'grade', then list the sheet in {options.spec}:",
         _worksheets_line(options),
         f"Or check them in a page: mol review {shlex.quote(str(options.spec))}",

@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 from molcore import Assessment, MolError
+from molcore.errors import collected_warnings
+from molcore.evaluation import chances_of_wrong, random_share
 from molcore.inspection import top_pieces
 from molcore.internal import cross_fitted, sample
 from molcore_flows._fitting import Estimator
-from molcore_flows._fitting.fitting import fit, training_sample, tune
+from molcore_flows._fitting.fitting import fit, refit, training_sample, tune
 from molcore_flows._fitting.recipe import Recipe
 from molcore_schemas import Dataset
 from molcore_schemas.internal import Answered, in_holdout
@@ -36,16 +38,24 @@ def doubts(examples: Dataset, recipe: Recipe, trainable: np.ndarray) -> pd.DataF
     columns are its `position`, the `probability` of its grade, the `predicted` rank and the
     `confidence` in that, and the deciding finding's view (`driver`) and place among the case's
     findings in that view (`driver_place`), with its deciding `piece` if it has pieces.
+    `chance_wrong` is the chance that the record is wrong. It is NaN unless the model has learned
+    that a share of the grades is wrong.
     """
     if len(np.unique(examples.ranks[examples.scorable & trainable])) < 2:
         raise MolError("An audit needs cases of two grades or more, outside the holdout.")
     rng = np.random.default_rng(recipe.seed)
-    choices = tune(recipe, examples[trainable])
+
+    def training_cases(rows: np.ndarray) -> Dataset:
+        rows = rows[trainable[rows]]
+        return training_sample(recipe, examples[rows[sample(len(rows), MOST_TRAINED_ON, rng)]])
+
+    # The folds repeat one model's choices, so that all allow for the same share of wrong grades.
+    train = training_cases(np.arange(len(examples)))
+    with collected_warnings():
+        model = fit(recipe, tune(recipe, train), train)
 
     def fit_on(rows: np.ndarray) -> Estimator:
-        rows = rows[trainable[rows]]
-        train = training_sample(recipe, examples[rows[sample(len(rows), MOST_TRAINED_ON, rng)]])
-        return fit(recipe, choices, train)
+        return refit(model, training_cases(rows))
 
     parts = [
         _rows(result, examples.ranks[rows]).assign(position=rows)[examples.scorable[rows]]
@@ -53,7 +63,12 @@ def doubts(examples: Dataset, recipe: Recipe, trainable: np.ndarray) -> pd.DataF
     ]
     if not parts:
         raise MolError("There are too few graded cases, or groups, to predict each from others.")
-    return pd.concat(parts).sort_values(["probability", "position"], ignore_index=True)
+    found = pd.concat(parts).sort_values(["probability", "position"], ignore_index=True)
+    found["chance_wrong"] = np.nan
+    if share := random_share(model):
+        of_recorded = found["probability"].to_numpy()
+        found["chance_wrong"] = chances_of_wrong(of_recorded, share, len(examples.scale))
+    return found
 
 
 def _rows(result: Assessment, recorded: np.ndarray) -> pd.DataFrame:

@@ -222,12 +222,15 @@ class AuditCases(CaseQueue):
         if self.auditing.result is None or case not in self.auditing.result.index:
             raise MolError("The audit has no guess for this case yet.")
         row = self.auditing.result.loc[case]
+        reason = f"the grade on record gets only {row['probability']:.1%}"
+        if not np.isnan(row["chance_wrong"]):
+            reason += f", and is wrong with a chance of {row['chance_wrong']:.0%}"
         return {
             "rank": int(row["predicted"]),
             "probability": float(row["confidence"]),
             "driver": (row["driver"], int(row["driver_place"])),
             "piece": row["piece"],
-            "reason": f"the grade on record gets only {row['probability']:.1%}",
+            "reason": reason,
         }
 
     def _left(self, snapshot: Snapshot) -> list[int]:

@@ -23,7 +23,17 @@ from molcore_schemas.internal import Query, expand, restore, sqlite_file, would_
 _UNWRITABLE = (".xls", ".xlsm", ".ods")
 """A file with another unknown ending is written as CSV. These would promise a workbook."""
 # These come and go with the model, as the columns p_<grade> do.
-_OPTIONAL = {"doubt", "driver_in_doubt", "points", "low", "high", "risk", "flag", "unusual"}
+_OPTIONAL = {
+    "chance_wrong",
+    "doubt",
+    "driver_in_doubt",
+    "flag",
+    "high",
+    "low",
+    "points",
+    "risk",
+    "unusual",
+}
 
 
 class Output(NamedTuple):

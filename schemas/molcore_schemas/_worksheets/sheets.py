@@ -107,7 +107,8 @@ def audit_sheet(dataset: Dataset, suspects: pd.DataFrame) -> pd.DataFrame:
     """A row for each of `suspects`, with the grade on record and an empty one to replace it.
 
     `suspects` has the columns position, predicted (a rank), probability (of the grade on record),
-    holdout, and the deciding finding's view (driver) and place among the case's (driver_place).
+    chance_wrong, holdout, and the deciding finding's view (driver) and place among the case's
+    (driver_place).
     """
     positions = suspects["position"].to_numpy()
     deciding: list[dict[str, object]] = []
@@ -124,6 +125,7 @@ def audit_sheet(dataset: Dataset, suspects: pd.DataFrame) -> pd.DataFrame:
         "predicted": as_grades(suspects["predicted"].to_numpy(), dataset.spec),
         "driver": suspects["driver"].to_numpy(),
         "probability": suspects["probability"].to_numpy().round(6),
+        "chance_wrong": suspects["chance_wrong"].to_numpy().round(3),
         "holdout": suspects["holdout"].to_numpy(),
         **pd.DataFrame(deciding, columns=["finding", "file", "line"], dtype=object),
         **asked[["findings", "grade", "key"]],
