@@ -41,8 +41,9 @@ RAMP_SCALE = 0.5
 MOST_INDICATORS = 2_000
 LARGEST_LOGIT = 50.0
 """Logits are clipped here, or a few wild ones would set the size of all weights."""
-DEPENDENCE_FACTORS = (0.4, 1.0, 4.0)
-"""A pair of refits is made at each of these multiples of the model's dependence."""
+VARIANTS = ((1.0, 1.0), (0.4, 0.0), (4.0, 0.0))
+"""For each pair of refits, the factors of the model's dependence and of its even credit. That
+credit settles by rule what the cases leave open, and so would hide it."""
 PENALTY_SPREAD = 0.7
 """The standard deviation of the logarithm of a term's penalty, from refit to refit."""
 START_SPREAD = 0.3
@@ -254,14 +255,18 @@ def _refitted(
     """
     usual = np.vstack(list(penalties.values())).repeat(problem.n_thresholds + 1, axis=1)
     is_term = np.concatenate([np.arange(len(rows)) < len(rows) - 1 for rows in penalties.values()])
-    for factor in DEPENDENCE_FACTORS:
-        changed = problem.with_dependence(max(1.0, factor * problem.dependence))
+    for of_dependence, of_credit in VARIANTS:
+        assumptions = replace(
+            problem.assumptions,
+            dependence=max(1.0, of_dependence * problem.dependence),
+            even_credit=of_credit * problem.assumptions.even_credit,
+        )
         draws = rng.standard_normal(usual.shape, np.float32) * is_term[:, None]
         for half, sign in zip(_halves(problem, rng), (1, -1), strict=True):
             lean = sign * draws
             # A log-normal factor of mean 1 for the prior variance of each term.
             favour = np.exp(PENALTY_SPREAD * lean[:, :1] - PENALTY_SPREAD**2 / 2)
-            ridge = Ridge(changed.take(half), usual / favour)
+            ridge = Ridge(problem.take(half).assuming(assumptions), usual / favour)
             start = ridge.starting_point() + START_SPREAD * lean / np.sqrt(usual)
             weights = per_threshold(ridge.fit(start, EFFORT))
             yield {view: weights[rows] for view, rows in ridge.rows.items()}

@@ -51,7 +51,7 @@ def by_kind():
     [
         JointMOL("kernel"),
         JointMOL("sparse-linear"),
-        BlendedMOL(TreeScorer(max_rounds=40, n_folds=2)),
+        BlendedMOL(TreeScorer(max_rounds=40, n_folds=2), dependence=2),
     ],
     ids=["kernel", "sparse linear", "blend of trees"],
 )
