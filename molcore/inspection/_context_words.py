@@ -1,0 +1,89 @@
+"""A finding's context in words, such as "gap is lower than in the other beats of this strip"."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from molcore._encoding.aspects import ContextColumn, Measure
+from molcore.columns import EncodedColumn
+
+ID_WORDS = {"id", "key", "no", "nr", "number", "name", "code", "ref"}
+"""In the name of the column that identifies a case, they do not say what a case is."""
+COMPARATIVES = {"own": ("lower", "higher"), "days": ("earlier", "later")}
+ADJECTIVES = {"own": ("low", "high"), "days": ("early", "late")}
+"""For the units that have an order, the words for less and for more."""
+
+
+@dataclass(frozen=True)
+class Wording:
+    """Puts the context of one view's findings into clauses.
+
+    Attributes
+    ----------
+    findings : what several of those findings are called, such as "beats".
+    whole : what they lie in, such as "this strip".
+    """
+
+    view: str
+    findings: str
+    whole: str
+
+    def clause(self, column: ContextColumn, is_high: bool) -> str:
+        """What it means that a finding has much, or little, of this column of context."""
+        if column.view == self.view:
+            others = f"the other {self.findings} of {self.whole}"
+        else:
+            others = f"the {column.view} findings of {self.whole}"
+        source = column.source
+        if column.measure is Measure.COUNT:
+            return self._count(column.view, is_high)
+        if column.measure is Measure.DISTANCE:
+            subject = "it" if source is None else f"its {source.column}"
+            return f"{subject} {'stands out from' if is_high else 'is much like'} {others}"
+        assert source is not None, "the other measures are of one column"
+        if column.measure is Measure.TAG:
+            return f"{_named(source, self.view)} is among {others}"
+        if not self.has_order(column):
+            return f"{source.column} is seen beside that of {others}"
+        if column.measure is Measure.DIFFERENCE:
+            return f"{source.column} is {COMPARATIVES[source.unit][is_high]} than in {others}"
+        return f"{source.column} is {ADJECTIVES[source.unit][is_high]} in {others}"
+
+    @staticmethod
+    def has_order(column: ContextColumn) -> bool:
+        """Whether there is a more and a less of it, as there is not of a season or an embedding."""
+        is_of_all_columns = column.measure in (Measure.COUNT, Measure.DISTANCE)
+        return is_of_all_columns or (column.source is not None and column.source.unit in ADJECTIVES)
+
+    def _count(self, view: str, is_high: bool) -> str:
+        counted = f"other {self.findings}" if view == self.view else f"{view} findings"
+        return f"{self.whole} has {'more' if is_high else 'fewer'} {counted} than usual"
+
+
+def _named(source: EncodedColumn, view: str) -> str:
+    """A category, tag or word. Its column goes without saying if the view is named for it."""
+    if source.unit == "word":
+        return f"a {source.column} with {source.value!r}"
+    return repr(source.value) if source.column == view else f"{source.column} {source.value!r}"
+
+
+def case_noun(id_column: Hashable) -> str:
+    """What a case is called, if the column of its id says so in one word, as `strip_id` does."""
+    words = re.findall(r"[^\W\d_]+", str(id_column or "").lower())
+    telling = [word for word in words if word not in ID_WORDS]
+    if len(telling) != 1 or telling[0].endswith("id"):
+        return "case"
+    return telling[0]
+
+
+def plural(view: str) -> str:
+    """What several findings of a view are called. Only a single word is taken for a noun."""
+    if not re.fullmatch("[a-z]{3,}", view):
+        return f"{view} findings"
+    if view.endswith(("ss", "x", "ch", "sh")):
+        return f"{view}es"
+    if re.search("[^aeiou]y$", view):
+        return f"{view[:-1]}ies"
+    return view if view.endswith("s") else f"{view}s"
