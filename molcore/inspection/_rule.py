@@ -56,9 +56,9 @@ OTHER_DEPENDENCES = (1.0, 10.0)
 
 LEAST_GAIN = 0.05
 """The share of the ranked probability score that context must save to be worth its price."""
-LARGE_GAIN = 0.25
+LARGE_GAIN = 0.2
 """So much is no accident of a few groups, so it need only be beyond chance among the cases."""
-CONFIDENCE = 0.975
+CONFIDENCE = 0.99
 GROUPS_TO_GIVE_UP = 30
 
 
