@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from molcore._encoding.others import Others
+from molcore._encoding.view import ViewEncoder
 from molcore._storage import stored
 from molcore.columns._encoded import Encoded, EncodedColumn
 
@@ -196,44 +197,37 @@ FEWEST_HOLDERS = 3
 
 
 def choose_aspects(
-    view: str, X: Encoded, others: Others, meanings: Meanings, columns: Sequence[Hashable]
+    encoder: ViewEncoder, X: Encoded, others: Others, left_out: Collection[Hashable]
 ) -> list[Aspect]:
-    """The aspects that training gives something to learn from.
-
-    `X` has the training findings of `view`, and `columns` are those of its columns that count.
-    """
+    """The aspects of the encoder's view that vary among its training findings, `X`."""
     if not others.count.any():
         return []
+    view = encoder.view
     aspects: list[Aspect] = [Count(view)] if np.ptp(others.count) else []
-    numbers = _places(meanings["numbers"], columns)
-    aspects += _aspects_of_numbers(view, X, others, numbers, meanings["numbers"])
-    for column in columns:
-        indicators = _places(meanings["indicators"], [column])
-        if len(indicators):
-            aspects += _aspects_of_indicators(view, X, others, indicators)
-        vectors = _places(meanings["vectors"], [column])
-        if len(vectors):
+    numbers = [
+        place
+        for place, number in enumerate(encoder.encoded_numbers)
+        if number.column not in left_out and number.unit != "state"
+    ]
+    aspects += _aspects_of_numbers(view, X, others, np.array(numbers, dtype=int))
+    for column, places in encoder.places.items():
+        if column in left_out:
+            continue
+        if places["indicators"]:
+            aspects += _aspects_of_indicators(view, X, others, np.array(places["indicators"]))
+        if places["vectors"]:
             kind = EmbeddingDifference if others.are_of_same_view else MeanEmbedding
-            aspects.append(kind(view, vectors))
+            aspects.append(kind(view, np.array(places["vectors"])))
     return aspects
 
 
-def _places(meanings: Sequence[EncodedColumn], columns: Sequence[Hashable]) -> np.ndarray:
-    """The positions of the encoded columns that come from these of the user's."""
-    wanted = set(columns)
-    return np.flatnonzero([meaning.column in wanted for meaning in meanings])
-
-
-def _aspects_of_numbers(
-    view: str, X: Encoded, others: Others, places: np.ndarray, meanings: Sequence[EncodedColumn]
-) -> list[Aspect]:
-    """Differences and levels. Flags of empty cells, and numbers that never vary, get neither.
+def _aspects_of_numbers(view: str, X: Encoded, others: Others, places: np.ndarray) -> list[Aspect]:
+    """Differences and levels. A number that never varies gets neither.
 
     Where a case's findings are alike, the others' level repeats the finding's own number, and the
     difference is news. Where they are not, it is the other way round.
     """
-    is_flag = np.array([meanings[place].unit == "state" for place in places], dtype=bool)
-    places = places[~is_flag & (_root_mean_square(X.numbers[:, places]) > 0)]
+    places = places[_root_mean_square(X.numbers[:, places]) > 0]
     if not len(places):
         return []
     if not others.are_of_same_view:

@@ -105,17 +105,13 @@ class Context:
         without : columns that no finding is to be told of.
         """
         features, owners = _sampled(features, owners)
-        meanings = {view: encoder.encoded_columns() for view, encoder in encoders.items()}
         by_view = {}
         for view, encoder in encoders.items():
             left_out = {*without, *(column for column in encoder.columns if column in shared)}
             aspects: list[Aspect] = []
             for source in _sources(view, owners, encoders):
-                columns = [name for name in encoders[source].columns if name not in left_out]
                 others = _others(view, source, owners)
-                aspects += choose_aspects(
-                    source, features[source], others, meanings[source], columns
-                )
+                aspects += choose_aspects(encoders[source], features[source], others, left_out)
             if aspects:
                 by_view[view] = ViewContext.fit(view, aspects, features, owners)
         return cls(by_view)

@@ -23,7 +23,7 @@ from molcore._statistics import spread_over
 from molcore._storage import stored
 from molcore.columns import ColumnError, ColumnType, Doubt, EncodedColumn
 from molcore.columns._base import ENOUGH_TO_JUDGE, is_rare, type_of
-from molcore.columns._encoded import Compaction, Encoded
+from molcore.columns._encoded import PARTS, Compaction, Encoded
 from molcore.errors import MolError, did_you_mean, listed, warn
 
 MOST_REMEMBERED = 50_000
@@ -146,7 +146,7 @@ class ViewEncoder:
     @cached_property
     def measured(self) -> dict[int, Hashable]:
         """`Encoded.measured` for the findings of this view."""
-        numbers = enumerate(self.encoded_columns()["numbers"])
+        numbers = enumerate(self.encoded_numbers)
         return {position: number.column for position, number in numbers if number.unit == "own"}
 
     def encode(self, table: FeatureTable | pd.DataFrame, dtype: type = np.float64) -> Encoded:
@@ -160,20 +160,39 @@ class ViewEncoder:
 
     def encoded_columns(self) -> dict[str, list[EncodedColumn]]:
         """What each column of the "numbers", "indicators" and "vectors" of `encode` stands for."""
-        found: dict[str, list[EncodedColumn]] = {"numbers": [], "indicators": [], "vectors": []}
-        for column in self._converted(self._no_findings):
-            encoded = self._encode(column)
-            widths = {
-                "numbers": encoded.numbers.shape[1],
-                "indicators": sum(encoded.blocks),
-                "vectors": encoded.vectors.shape[1],
-            }
-            described = iter(self.embeddings.get(column.name, column.kind).encoded_columns())
-            for part, width in widths.items():
-                for place in range(width):
-                    meaning = next(described, EncodedColumn(str(place), ""))
-                    found[part].append(meaning._replace(column=column.name))
+        found: dict[str, list[EncodedColumn]] = {part: [] for part in PARTS}
+        for name in self.types:
+            for part, meanings in self._meanings(name).items():
+                found[part] += meanings
         return found
+
+    @cached_property
+    def encoded_numbers(self) -> list[EncodedColumn]:
+        """The same for the numbers alone, which spares listing every word of a text."""
+        with_numbers = [name for name, places in self.places.items() if places["numbers"]]
+        return [number for name in with_numbers for number in self._meanings(name)["numbers"]]
+
+    @cached_property
+    def places(self) -> dict[Hashable, dict[str, range]]:
+        """For each of the user's columns, where it lies in each part of what `encode` gives."""
+        places = {}
+        ends = dict.fromkeys(PARTS, 0)
+        for column in self._converted(self._no_findings):
+            widths = self._encode(column).widths
+            places[column.name] = {part: range(at, at + widths[part]) for part, at in ends.items()}
+            ends = {part: at + widths[part] for part, at in ends.items()}
+        return places
+
+    def _meanings(self, name: Hashable) -> dict[str, list[EncodedColumn]]:
+        """`encoded_columns` for one of the user's columns."""
+        described = iter(self.embeddings.get(name, self.types[name]).encoded_columns())
+        return {
+            part: [
+                next(described, EncodedColumn(str(place), ""))._replace(column=name)
+                for place in range(len(places))
+            ]
+            for part, places in self.places[name].items()
+        }
 
     def check(self, table: FeatureTable | pd.DataFrame) -> dict[str, np.ndarray]:
         """Refuse other columns than those of training, and warn of values that training lacked.

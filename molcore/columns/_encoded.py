@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
     from scipy.sparse import csr_array
 
+PARTS = ("numbers", "indicators", "vectors")
+"""Those of `Encoded`."""
+
 
 class EncodedColumn(NamedTuple):
     """What one column of `Encoded` stands for, in the user's own terms.
@@ -133,6 +136,12 @@ class Encoded:
             indicators=indicators,
             vectors=np.concatenate([part.vectors for part in parts]),
         )
+
+    @property
+    def widths(self) -> dict[str, int]:
+        """The number of columns in each part."""
+        widths = (self.numbers.shape[1], sum(self.blocks), self.vectors.shape[1])
+        return dict(zip(PARTS, widths, strict=True))
 
     @property
     def nbytes(self) -> int:

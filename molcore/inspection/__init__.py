@@ -3,11 +3,12 @@
 from molcore.inspection._context import context_attributions, context_effects
 from molcore.inspection._effects import draw_effect, feature_effects, kept_directions, plot_effects
 from molcore.inspection._pieces import heat_maps, top_pieces
-from molcore.inspection._rule import context_gain
+from molcore.inspection._rule import ContextGain, context_gain
 from molcore.inspection._values import values_by_case
 from molcore.inspection._variants import attributions, could_be_worse, finding_shares, raised_by
 
 __all__ = [
+    "ContextGain",
     "attributions",
     "context_attributions",
     "context_effects",

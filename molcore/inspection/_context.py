@@ -185,13 +185,8 @@ class InContext:
     @cached_property
     def _facts(self) -> list[_Fact]:
         """A fact for each tag, and one for each other measure of each of the user's columns."""
-        widths = {
-            "numbers": self.X.numbers.shape[1],
-            "indicators": sum(self.X.blocks),
-            "vectors": self.X.vectors.shape[1],
-        }
         facts: dict[tuple[object, ...], _Fact] = {}
-        for part, width in widths.items():
+        for part, width in self.X.widths.items():
             columns = [column for column in self.added if column.part == part]
             for place, column in enumerate(columns, start=width - len(columns)):
                 source = column.source

@@ -3,13 +3,15 @@
 A sparse linear score and small trees are fitted with and without context, and the better of each
 pair meet on held-out groups. Context can help such quick models even where the rule holds: the
 count of findings makes up for a wrong dependence, and differences from the others bend a finding's
-own numbers. So it must also beat other dependences, and a placebo that puts findings among
-strangers.
+own numbers. So it must also beat other dependences, a placebo that puts findings among
+strangers, and a linear score whose penalties are tuned.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable
+import logging
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -24,8 +26,9 @@ from molcore._data.knowledge import Units, gather_knowledge
 from molcore._data.scale import Scale, in_order, resolve_scale
 from molcore._data.splits import Folds, group_folds, sample
 from molcore._encoding.aspects import Measure
-from molcore._encoding.context import Context, Features, shared_columns
+from molcore._encoding.context import Context, Features, encode_findings, shared_columns
 from molcore._encoding.view import ViewEncoder
+from molcore._monitoring.measures import Fitted
 from molcore._threads import one_blas_thread
 from molcore.errors import collected_warnings
 from molcore.inspection._context import (
@@ -34,8 +37,7 @@ from molcore.inspection._context import (
     strongest_effects,
 )
 from molcore.joint._problem import Problem, with_relative_weights
-from molcore.joint._ridge import Effort
-from molcore.joint._scorer import Candidate, ViewModels
+from molcore.joint._scorer import Recipe, ViewModels
 from molcore.joint._sparse import TunedRidge
 from molcore.joint._trees import Booster, TreeScorer
 
@@ -46,11 +48,6 @@ FEWEST_CASES = 60
 N_FOLDS = 3
 EXAMPLE_FINDINGS = 3_000
 
-Learner = Callable[[Problem, np.random.Generator], Candidate]
-LEARNERS: tuple[Learner, ...] = (
-    partial(TunedRidge, effort=Effort(tolerance=5e-3, most_steps=3)),
-    partial(Booster, TreeScorer(learning_rate=0.4, max_rounds=30)),
-)
 DEPENDENCE = 2.5
 OTHER_DEPENDENCES = (1.0, 10.0)
 
@@ -62,6 +59,17 @@ CONFIDENCE = 0.99
 GROUPS_TO_GIVE_UP = 30
 
 
+class _UntunedRidge(TunedRidge):
+    """Keeps its first penalties, as tuning them would take longer than the rest of the test."""
+
+    def _update_penalties(self, designed: Problem) -> None:
+        pass
+
+
+SMALL_TREES: Recipe = partial(Booster, TreeScorer(learning_rate=0.4, max_rounds=30))
+LEARNERS: tuple[Recipe, ...] = (_UntunedRidge, SMALL_TREES)
+
+
 class ContextGain(NamedTuple):
     """What context gains on held-out groups.
 
@@ -69,7 +77,7 @@ class ContextGain(NamedTuple):
     ----------
     gain : the share of the ranked probability score that it saves. It is negative for a loss.
     is_clear : whether that is 5% or more, and beyond chance.
-    example : if so, a sentence on what the context does, if one may be shown.
+    example : if so, a clause on what the context does, if one may be shown.
     """
 
     gain: float
@@ -85,6 +93,7 @@ def context_gain(
     at_least: ArrayLike | None = None,
     at_most: ArrayLike | None = None,
     without: Collection[Hashable] = (),
+    model: Fitted | None = None,
     random_state: int | None = 0,
 ) -> ContextGain | None:
     """Test quickly whether findings would be graded better in the light of their case's others.
@@ -93,6 +102,7 @@ def context_gain(
     ----------
     cases, y, scale, at_least, at_most : as for `JointMOL` and its `fit`.
     without : columns to leave out of the context, as those with a declared direction are.
+    model : a model of these cases, if there is one. It lends its encoders, which saves time.
 
     Returns
     -------
@@ -103,7 +113,7 @@ def context_gain(
     given = [y, at_least, at_most, *(cases.finding_grades(view) for view in cases.views)]
     grades = resolve_scale(scale, *(each for each in given if each is not None))
     rng = np.random.default_rng(random_state)
-    with collected_warnings(), one_blas_thread():
+    with collected_warnings(), one_blas_thread(), _without_progress():
         units = gather_knowledge(cases, grades, y, None, at_least, at_most).split
         graded = np.unique(units.positions(cases))
         sizes = cases.counts().sum(axis=1)[graded]
@@ -111,7 +121,24 @@ def context_gain(
             return None
         n_cases = max(int(LOGITS / sizes.mean() / (len(grades) - 1)), FEWEST_SAMPLED)
         chosen = graded[sample(len(graded), n_cases, rng)]
-        return _Trial(cases[chosen], _units_of(chosen, units, cases), without, rng).run()
+        some = cases[chosen]
+        if model is None:
+            encoders = {view: ViewEncoder.fit(some, view) for view in cases.views}
+        else:
+            encoders = dict(model.encoders_)
+        return _Trial(some, _units_of(chosen, units, cases), encoders, without, rng).run()
+
+
+@contextmanager
+def _without_progress() -> Iterator[None]:
+    """The scorers tell of each fit, which here would be a dozen lines for one short step."""
+    logger = logging.getLogger("molcore.joint")
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def _units_of(chosen: np.ndarray, units: Units, cases: Cases) -> Units:
@@ -133,7 +160,7 @@ class _Contestant:
     models : those of the latest fold.
     """
 
-    def __init__(self, learner: Learner, problem: Problem, folds: Folds) -> None:
+    def __init__(self, learner: Recipe, problem: Problem, folds: Folds) -> None:
         self.learner = learner
         self.errors = np.full(len(problem), np.nan)
         self.models: ViewModels = {}
@@ -149,11 +176,6 @@ class _Contestant:
         above = test.pool({view: in_order(z) for view, z in logits.items()}).above
         squares = test.sides.above * (1 - above) ** 2 + test.sides.below * above**2
         self.errors[test_units] = squares.sum(axis=1)
-
-    def finished(self) -> _Contestant:
-        while self._waiting:
-            self.do_next_fold()
-        return self
 
 
 def _best(contestants: list[_Contestant]) -> _Contestant:
@@ -177,6 +199,11 @@ class _Comparison:
         return len(shortfall) >= GROUPS_TO_GIVE_UP and _is_positive(shortfall, confidence=0.9)
 
     @property
+    def is_settled(self) -> bool:
+        """Whether more folds would hardly bring the gain down to LEAST_GAIN."""
+        return _is_positive(self._saved - LEAST_GAIN * self._of_rival)
+
+    @property
     def is_clear(self) -> bool:
         if self.gain >= LARGE_GAIN and _is_positive(self._saved):
             return True
@@ -195,18 +222,19 @@ class _Trial:
     """The test, on cases that are few enough."""
 
     def __init__(
-        self, cases: Cases, units: Units, without: Collection[Hashable], rng: np.random.Generator
+        self,
+        cases: Cases,
+        units: Units,
+        encoders: Mapping[str, ViewEncoder],
+        without: Collection[Hashable],
+        rng: np.random.Generator,
     ) -> None:
         self._cases = cases
         self._units = units
+        self._encoders = encoders
         self._rng = rng
         self._owners = {view: cases.case_index(view) for view in cases.views}
-        self._encoders: dict[str, ViewEncoder] = {}
-        self._alone: Features = {}
-        for view in cases.views:
-            self._encoders[view], self._alone[view] = ViewEncoder.fit_encode(
-                view, cases.features(view), cases.types, cases.encoders
-            )
+        self._alone = encode_findings(cases, encoders, context=None)
         self._context = Context.fit(
             self._alone, self._owners, self._encoders, shared=shared_columns(cases), without=without
         )
@@ -230,15 +258,28 @@ class _Trial:
             return ContextGain(found.gain, is_clear=False)
 
         winner = _best(told)
-        rivals = [(_best(plain).learner, without.with_dependence(a)) for a in OTHER_DEPENDENCES]
-        rivals.append((winner.learner, self._problem(self._among_strangers())))
         gain = found.gain
-        for learner, problem in rivals:
-            rival = _Contestant(learner, problem, folds).finished()
-            gain = min(gain, _Comparison(winner, rival, group).gain)
+        for learner, problem in self._rivals(without, _best(plain).learner, winner.learner):
+            rival = _Contestant(learner, problem, folds)
+            for _ in folds:
+                rival.do_next_fold()
+                found = _Comparison(winner, rival, group)
+                if found.is_settled:
+                    break
+            else:  # only a gain over all folds can be set beside the first
+                gain = min(gain, found.gain)
             if gain < LEAST_GAIN:
                 return ContextGain(gain, is_clear=False)
         return ContextGain(gain, is_clear=True, example=self._example(winner.models))
+
+    def _rivals(
+        self, without: Problem, best_without: Recipe, best_with: Recipe
+    ) -> Iterator[tuple[Recipe, Problem]]:
+        """The other ways to gain what context has gained, which keep to the rule."""
+        for dependence in OTHER_DEPENDENCES:
+            yield best_without, without.with_dependence(dependence)
+        yield best_with, self._problem(self._among_strangers())
+        yield TunedRidge, without
 
     def _problem(self, features: Features) -> Problem:
         rows = self._units.rows
@@ -261,7 +302,8 @@ class _Trial:
             return None
         effect = next(filter(_is_telling, effects), effects[0])
         way = "higher" if effect.steps > 0 else "lower"
-        return f"A finding of the view {effect.view!r} is graded {way} when {effect.words}."
+        of_view = f" of the view {effect.view!r}" if len(some.views) > 1 else ""
+        return f"a finding{of_view} is graded {way} when {effect.words}"
 
 
 def _is_telling(effect: ContextEffect) -> bool:

@@ -5,9 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     import numpy as np
 
     from molcore import Assessment, Capabilities, Cases
+    from molcore.internal import ViewEncoder
 
 
 class Estimator(Protocol):
@@ -18,6 +21,9 @@ class Estimator(Protocol):
 
     @property
     def capabilities(self) -> Capabilities: ...
+
+    @property
+    def encoders_(self) -> Mapping[str, ViewEncoder]: ...
 
     @property
     def started_from(self) -> Estimator | None: ...

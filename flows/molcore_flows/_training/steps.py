@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from molcore.errors import Notice, collected_warnings
 from molcore.evaluation import Evaluation
+from molcore.inspection import ContextGain
 from molcore_flows._data import Data
 from molcore_flows._fitting import Estimator, fitting
 from molcore_flows._fitting.holdout import Split
@@ -19,6 +20,7 @@ from molcore_flows._runtime.files import write_text
 from molcore_flows._runtime.orchestration import orchestrator, retried_step, step
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.tracking import Run
+from molcore_flows._training import advice
 from molcore_flows._training.packing import fingerprint, pack
 from molcore_flows._training.trial import fault_of_model
 from molcore_schemas import Dataset
@@ -46,12 +48,19 @@ def train_and_register(data: Data, recipe: Recipe, run: Run, models: ModelRegist
     fault = try_model(scored, served, parts, evaluation)
     if fault:
         warnings = [fault, *warnings]
-    evaluation = replace(evaluation, warnings=[*parts.warnings, *warnings, *evaluation.warnings])
+    gain = check_rule(scored, parts.train) if advice.could_gain(scored, parts.train) else None
+    evaluation = replace(
+        evaluation,
+        details=evaluation.details | {"context_advice": advice.advice_for(spec, gain)},
+        warnings=[*parts.warnings, *warnings, *evaluation.warnings],
+    )
     bundle = pack(scored, served, recipe, parts, evaluation.calibration, data.share)
     bundle = bundle.accepting(spec.lasting_accept)
 
     settings = _settings(recipe, choices, parts, data.digest)
     settings |= {"served_cases": n_served, **scored.summary()}
+    if gain is not None:
+        settings["context would gain"] = f"{gain.gain:.0%}"
     log(run, settings, evaluation, scored)
     number = register(bundle, fingerprint(data, recipe), run, models, parts.train)
 
@@ -127,6 +136,12 @@ def try_model(
 ) -> Notice | None:
     say("Trying the model that would be served")
     return fault_of_model(scored, served, parts, evaluation)
+
+
+@step
+def check_rule(model: Estimator, train: Dataset) -> ContextGain | None:
+    say("Testing whether findings depend on their context")
+    return advice.gain_on(train, model)
 
 
 def _settings(recipe: Recipe, choices: Choices, parts: Split, digest: str) -> dict[str, object]:
