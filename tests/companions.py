@@ -1,9 +1,21 @@
 """Simulated cases in which a finding's grade depends on the other findings of its case."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
 from molcore import Cases
+
+SPEC = """\
+name: strips
+data: strips.csv
+case: strip
+label: grade
+scale: [normal, early]
+views:
+  beat: {data: beats.csv, features: [gap, height]}
+"""
 
 
 def strips(n, seed=0):
@@ -41,3 +53,12 @@ def as_cases(table, view="beat", graded=False):
     if graded:
         return Cases.from_findings({view: table}, case, y.index, grades={view: "truth"}), y
     return Cases.from_findings({view: table.drop(columns="truth")}, case, y.index), y
+
+
+def project(table, extra=""):
+    """Write a table of `strips` as a user's files. Returns the path of the spec."""
+    grades = table.groupby("strip")["truth"].max().map({0: "normal", 1: "early"})
+    grades.rename("grade").to_csv("strips.csv")
+    table.drop(columns="truth").to_csv("beats.csv", index=False)
+    Path("spec.yaml").write_text(SPEC + extra)
+    return "spec.yaml"

@@ -108,7 +108,8 @@ def test_files_partitions_frames_and_requests_give_one_answer(seed, scheduler, m
     rng = project.rng
     group = pick(rng, [None, "place"])
     files = project.write("old", project.tables(project.cases(200, "t"), "place", "grade"))
-    store_model(load_spec(project.write_spec(files, group=group)), Path("model"))
+    settings = {"base": "sparse-linear", "context": seed % 2 == 1}
+    store_model(load_spec(project.write_spec(files, group=group, model=settings)), Path("model"))
     model = load_model("model")
 
     cases = project.cases(pick(rng, [12, 100, 100]), "n", proves=pick(rng, [True, False]))

@@ -10,6 +10,7 @@ import pandas as pd
 import psutil
 import pytest
 
+import companions
 from molcore import MolError
 from molcore_flows import load_model
 from molcore_flows._data import InMemory, open_data
@@ -189,6 +190,21 @@ def test_the_model_is_that_of_all_rows_even_if_a_worker_is_killed(dask, monkeypa
     assert all(scores[0] < of_sample for of_sample in scores[2:])
     known = [set(model.encoders_["a"].types["kind"].names) for model in models]
     assert known[0] == known[1]
+
+
+def test_context_is_learned_by_passes_from_findings_in_any_order(dask, monkeypatch):
+    monkeypatch.setenv("MOL_SAMPLE_CASES", "300")
+    monkeypatch.setenv("MOL_PARTITION_MB", "0.1")
+    table = companions.strips(1_200).sample(frac=1, random_state=0)
+    spec = load_spec(companions.project(table, "model: {base: sparse-linear, context: true}\n"))
+    with open_data(spec, dask) as data:
+        parts, recipe = split_of(data)
+        model = data.fit(parts, recipe, {})
+    cases, y = companions.as_cases(companions.strips(300, seed=1).drop(columns="ward"))
+    errors = [
+        np.mean((each.assess(cases).proba[:, 1] - y) ** 2) for each in (model, model.started_from)
+    ]
+    assert errors[0] < min(errors[1], 0.03)
 
 
 def test_a_refit_repeats_the_scorers_that_all_cases_chose(dask, monkeypatch, caplog):
