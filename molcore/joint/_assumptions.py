@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
+from scipy.special import softmax
 
 from molcore._statistics import Estimate
 from molcore.columns._encoded import Encoded
@@ -14,6 +15,9 @@ from molcore.columns._encoded import Encoded
 DEPENDENCES = (1.0, 1.5, 2.5, 5.0, 10.0)
 EVEN_CREDITS = (0.0, 0.15, 0.5)
 """The values that are tried."""
+USUAL_EVEN_CASES = 600
+"""Before any data, the weight that is spread evenly is expected to be that of so many cases."""
+LEAST_EVEN_CREDIT = 0.05
 RULED_OUT = 0.03
 """A value that is less plausible than this is given up, and so are those beyond it."""
 
@@ -92,8 +96,16 @@ def mean_dependence(
 
 
 def mean_even_credit(
-    attempt: Callable[[float], Found], plausible: Callable[[list[Found]], np.ndarray]
+    attempt: Callable[[float], Found],
+    plausible: Callable[[list[Found]], np.ndarray],
+    n_cases: int,
 ) -> float:
-    """The mean of the shares that the cases cannot tell apart."""
+    """The mean of the shares that the cases cannot tell apart.
+
+    Many cases tell their findings apart unaided, so they get a share only if they clearly gain.
+    """
     weights = weigh_values(EVEN_CREDITS, attempt, plausible)
-    return round(float(np.average(EVEN_CREDITS, weights=weights)), 2)
+    shares = np.array(EVEN_CREDITS)[weights > 0]
+    weights = softmax(np.log(weights[weights > 0]) - shares * n_cases / USUAL_EVEN_CASES)
+    share = round(float(weights @ shares), 2)
+    return share if share >= LEAST_EVEN_CREDIT else 0.0

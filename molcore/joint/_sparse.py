@@ -186,6 +186,7 @@ class SurveyedRidge(TunedRidge):
     def __init__(
         self, problem: Problem, rng: np.random.Generator, *, choose_dependence: bool
     ) -> None:
+        self._n_cases = len(problem)
         self._choose_dependence = choose_dependence
         self.with_trend: list[Number] = []
         if choose_dependence:
@@ -205,7 +206,7 @@ class SurveyedRidge(TunedRidge):
         if not survey.folds:
             return designed
         if designed.units.sizes.max() > 1:
-            survey.choose_even_credit()
+            survey.choose_even_credit(self._n_cases)
         if self._choose_dependence:
             survey.choose_dependence()
         columns = {

@@ -44,9 +44,11 @@ class Survey:
         self.fits = [ridge.fit(ridge.starting_point(), ROUGHLY) for ridge in ridges]
         self._groups = np.concatenate([[], *(test.units.group for _, test in self.folds)])
 
-    def choose_even_credit(self) -> None:
+    def choose_even_credit(self, n_cases: int) -> None:
+        """For a fit to `n_cases`, of which the survey may have only a sample."""
         plausible = partial(plausibilities, groups=self._groups)
-        self._try(even_credit=mean_even_credit(lambda x: self._try(even_credit=x), plausible))
+        share = mean_even_credit(lambda x: self._try(even_credit=x), plausible, n_cases)
+        self._try(even_credit=share)
 
     def choose_dependence(self) -> None:
         plausible = partial(plausibilities, groups=self._groups)
