@@ -22,6 +22,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
+from readers import READERS
 
 from molcore import Cases
 from molcore.internal import finding_ranks, group_folds
@@ -38,7 +39,7 @@ SPECS = {
     "air-quality": ("air-quality", "india_aqi"),
     **{name: (name, name) for name in ("crashes", "food", "advisories", "knees")},
 }
-RECORDS = [name for name in SPECS if name != "bridges"]
+RECORDS = [*(name for name in SPECS if name != "bridges"), *READERS]
 
 
 def arguments(description, choices, seeds):
@@ -49,7 +50,9 @@ def arguments(description, choices, seeds):
     if unknown := set(options.only) - set(choices):
         parser.error(f"unknown: {' '.join(unknown)}")
     names = options.only or list(choices)
-    if not os.environ.get("MOL_DATA") and (real := [n for n in names if n in (*BAGS, *SPECS)]):
+    if not os.environ.get("MOL_DATA") and (
+        real := [n for n in names if n in (*BAGS, *SPECS, *READERS)]
+    ):
         print(f"Skipping {', '.join(real)}: MOL_DATA is not set.", file=sys.stderr)
         names = [name for name in names if name not in real]
     return names, range(options.seeds)
@@ -116,6 +119,8 @@ def of_simulated(data):
 def real_data(name):
     """Fully graded cases on a scale of ranks. They hold the grades of findings, where known."""
     folder = Path(os.environ["MOL_DATA"])
+    if name in READERS:
+        return READERS[name](folder / name)
     if name in BAGS:
         table = pd.read_csv(folder / "mil" / f"{name}.csv", header=None)
         y = table.groupby(1)[0].max().clip(lower=0)

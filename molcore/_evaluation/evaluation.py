@@ -32,12 +32,14 @@ from molcore._out_of_fold import Assessor
 from molcore._statistics import Estimate
 from molcore.decisions._base import decision_scores, unlike_training
 from molcore.errors import Notice, collected_warnings, listed, shareable
+from molcore.inspection._context import context_effects
 from molcore.inspection._effects import COLUMNS, MOST_FEATURES, feature_effects
 from molcore.inspection._values import columns_of
 from molcore.metrics import Loss, confusion_of_ranks
 
 TRAINING_CASES = 20_000
 SEARCHED_FEATURES = 60
+CONTEXT_FACTS = 12
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,10 @@ class Evaluation:
 
     def summary(self) -> dict[str, Any]:
         """What commands and flows return."""
-        always = ("promises", "weak_spots", "totals", "drivers", "wrong_grades")
-        tables = {key: self.details[key] for key in always}
-        for key in ("budget", "context_advice"):
-            if self.details[key]:
-                tables[key] = self.details[key]
+        keys = ("promises", "weak_spots", "totals", "drivers", "wrong_grades", "context_advice")
+        tables = {key: self.details[key] for key in keys}
+        if self.details["budget"]:
+            tables["budget"] = self.details["budget"]
         return {"metrics": self.metrics, **tables, "warnings": self.warnings}
 
 
@@ -143,6 +144,7 @@ def evaluate(
         "views": _views(result),
         "drivers": driver_agreement(result, trained.result if trained else None),
         "wrong_grades": wrong_grades(model, len(result.scale)),
+        "context": _context(trained or tested),
         "context_advice": None,
     }
     records = {
@@ -173,6 +175,12 @@ def _effects(scored: ScoredCases, seed: int) -> pd.DataFrame:
     if len(columns_of(cases)) > MOST_FEATURES:
         return pd.DataFrame(columns=COLUMNS)
     return feature_effects(scored.model, cases, grade, random_state=seed)
+
+
+def _context(scored: ScoredCases) -> list[dict[str, Any]]:
+    """The facts of context that move the grades of findings most; none if the model has none."""
+    effects = context_effects(scored.model, scored.result.subject)
+    return list(effects.head(CONTEXT_FACTS).to_dict("records"))
 
 
 def _ignoring_findings(training_ranks: np.ndarray, result: Assessment) -> Assessment:

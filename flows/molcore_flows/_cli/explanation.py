@@ -26,6 +26,8 @@ def show_explanation(result: Result, options: Options) -> None:
     for finding in result["findings"]:
         if "attributions" in finding:
             _show_attributions(finding)
+        if "context" in finding:
+            _show_context(finding["context"])
     if "what_if" in result:
         show("", *(f"With {change}" for change in result["what_if"]["set"]))
         _show_verdict("It would be", result["what_if"], scale)
@@ -110,6 +112,15 @@ def _show_attributions(finding: dict[str, Any]) -> None:
             show(f"  {each['steps']:+.2f}  {each['column']} = {_brief(each['value'] or '(empty)')}")
             if each["words"]:
                 show(f"         raised most by: {', '.join(each['words'])}")
+
+
+def _show_context(facts: list[dict[str, Any]]) -> None:
+    if not facts:
+        show("", "The case's other findings hardly move it.")
+        return
+    show("", "What its context does, in the same steps, against a usual one:")
+    for fact in facts[:ATTRIBUTIONS_SHOWN]:
+        show(f"  {fact['steps']:+.2f}  {_brief(fact['words'], 160)}")
 
 
 def _brief(text: str, width: int = 80) -> str:

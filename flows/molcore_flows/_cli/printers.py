@@ -160,8 +160,9 @@ def _show_reliance(result: Values) -> None:
             f"about {share:.1%} of the recorded grades look wrong. The model allows for that, and "
             "`mol audit` lists those to check.",
         )
-    if advice := result.get("context_advice"):
+    if advice := result["context_advice"]:
         _show_paragraph("context", advice["text"])
+        show(*(f"{'':13}{line}" for line in advice["line"].splitlines()))
 
 
 def _show_paragraph(heading: str, text: str) -> None:

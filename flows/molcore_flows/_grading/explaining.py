@@ -15,7 +15,7 @@ from molcore import Assessment, Cases, MolError
 from molcore.decisions import decisions_of
 from molcore.errors import did_you_mean
 from molcore.evaluation import findings_of
-from molcore.inspection import attributions, heat_maps
+from molcore.inspection import attributions, context_attributions, heat_maps
 from molcore.internal import IN_DOUBT, case_columns, sample
 from molcore_flows._fitting import Estimator
 from molcore_flows._grading.checks import Graded, grade
@@ -54,6 +54,10 @@ def explain_case(
     # A method that cannot name the deciding finding is asked about each of the first few.
     for finding in findings[: 1 if result.by_view else MOST_FINDINGS]:
         finding["attributions"] = _attributions(bundle.estimator, case, finding, dataset.cases)
+    if findings and bundle.estimator.capabilities.context:
+        deciding = findings[0]
+        facts = context_attributions(bundle.estimator, case, deciding["view"], deciding["row"])
+        deciding["context"] = [fact._asdict() for fact in facts]
     told = {"case": _names(case)[0], **_verdict(graded, findings)}
     if dataset.spec.history:
         told["history"] = history_words.earlier_cases(one)

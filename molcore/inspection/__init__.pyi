@@ -1,0 +1,15 @@
+from ._context import context_attributions as context_attributions
+from ._context import context_effects as context_effects
+from ._effects import draw_effect as draw_effect
+from ._effects import feature_effects as feature_effects
+from ._effects import kept_directions as kept_directions
+from ._effects import plot_effects as plot_effects
+from ._pieces import heat_maps as heat_maps
+from ._pieces import top_pieces as top_pieces
+from ._rule import ContextGain as ContextGain
+from ._rule import context_gain as context_gain
+from ._values import values_by_case as values_by_case
+from ._variants import attributions as attributions
+from ._variants import could_be_worse as could_be_worse
+from ._variants import finding_shares as finding_shares
+from ._variants import raised_by as raised_by
