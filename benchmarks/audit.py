@@ -41,8 +41,7 @@ def row(name, seeds):
     cells = [name]
     for share in WRONG_SHARES:
         runs = [kept(("audit", name, share, seed), found, name, share, seed) for seed in seeds]
-        listed, expected = np.mean(runs, axis=0).tolist()
-        cells += [listed, "" if np.isnan(expected) else expected]
+        cells += np.mean(runs, axis=0).tolist()
     return cells
 
 

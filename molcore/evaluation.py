@@ -29,7 +29,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         ],
         "_evaluation.totals": ["expected_totals", "total_sums", "totals_of"],
         "_evaluation.trial": ["Trial", "base_rates"],
-        "_evaluation.wrong_grades": ["chances_of_wrong", "random_share", "wrong_grades"],
+        "_evaluation.wrong_grades": ["chances_of_wrong"],
         "_data.scale": ["ranked_probability_scores"],
         "_statistics": ["Estimate"],
     },

@@ -1,12 +1,12 @@
 """What makes findings severe, found by giving them other values and assessing them again."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
-from molcore._assessment import Assessment
+from molcore._assessment import Assessment, Capabilities
 from molcore._data.cases import Cases
 from molcore._data.derived import single_findings, with_features
 from molcore._data.findings import Segments, shares_within_cases
@@ -20,6 +20,13 @@ MOST_CELLS = 2_000_000
 
 Change = Mapping[tuple[str, Hashable], Sequence[Any]]
 """For some views and columns, the new value in every finding of the view."""
+
+
+class Capable(Assessor, Protocol):
+    """A fitted model that declares what it can do."""
+
+    @property
+    def capabilities(self) -> Capabilities: ...
 
 
 class Variant(NamedTuple):
@@ -85,14 +92,18 @@ class Attribution(NamedTuple):
 
 
 def attributions(
-    model: Assessor, case: Cases, view: str, row: int, others: pd.DataFrame
+    model: Capable, case: Cases, view: str, row: int, others: pd.DataFrame
 ) -> list[Attribution]:
     """For the finding at `row` of one case's view, its columns from the strongest down.
 
     A value is set against those of `others`, which are ordinary findings of the same view; a word
-    or tag against the same cell without it.
+    or tag against the same cell without it. Under context, the case's other findings weigh as much
+    as `others`, since a value that is ordinary elsewhere may stand out beside them.
     """
     table = case.findings(view)
+    if model.capabilities.context and len(table) > 1:
+        siblings = np.resize(np.delete(np.arange(len(table)), row), len(others))
+        others = pd.concat([others, table.iloc[siblings]])
     trials: list[tuple[Hashable, str | None, Any]] = []
     for column, values in table.items():
         cell = values.iloc[row]
@@ -151,11 +162,12 @@ def finding_shares(model: Assessor, result: Assessment) -> dict[str, np.ndarray]
 
 
 def raised_by(
-    model: Assessor, cases: Cases, view: str, rows: np.ndarray, usual: pd.DataFrame
+    model: Capable, cases: Cases, view: str, rows: np.ndarray, usual: pd.DataFrame
 ) -> pd.DataFrame:
     """For some of a view's findings, by how many steps each column raises the expected grade.
 
     A value is set against those of a few of the `usual` findings. Only their columns are tried.
+    Under context it is also set against the other findings of its case, as in `attributions`.
     """
     if usual.empty or not len(rows):
         return pd.DataFrame(0.0, rows, usual.columns)
@@ -164,9 +176,16 @@ def raised_by(
     n_others = int(np.clip(MOST_TRIALS // n_cells, FEWEST_OTHERS, MOST_OTHERS))
     others = usual.iloc[sample(len(usual), n_others, np.random.default_rng(0))]
 
-    def with_value(column: Hashable, value: object) -> Change:
+    # Each trial has, for each finding, the row of `donors` whose value it takes.
+    donors = pd.concat([others, tried.findings(view)[others.columns]])
+    trials = [np.full(len(rows), number) for number in range(len(others))]
+    if model.capabilities.context:
+        owner = tried.case_index(view)
+        trials += [len(others) + _siblings(owner, places, n) for n in range(len(others))]
+
+    def with_values(column: Hashable, trial: np.ndarray) -> Change:
         cells = tried.findings(view)[column].tolist()
-        for place in places.tolist():
+        for place, value in zip(places, donors[column].iloc[trial].tolist(), strict=True):
             cells[place] = value
         return {(view, column): cells}
 
@@ -174,13 +193,13 @@ def raised_by(
         proba = variant.by_view[view][places] if variant.by_view else variant.proba
         return expected_ranks(proba)
 
-    changes = [with_value(column, value) for column in others for value in others[column].tolist()]
+    changes = [with_values(column, trial) for column in others for trial in trials]
     actual, *changed = map(severity_in, variants(model, tried, [{}, *changes]))
-    without = np.reshape(changed, (others.shape[1], len(others), len(rows))).mean(axis=1)
+    without = np.reshape(changed, (others.shape[1], len(trials), len(rows))).mean(axis=1)
     return pd.DataFrame((actual - without).T, rows, usual.columns)
 
 
-def _apart(model: Any, cases: Cases, view: str, rows: np.ndarray) -> tuple[Cases, np.ndarray]:
+def _apart(model: Capable, cases: Cases, view: str, rows: np.ndarray) -> tuple[Cases, np.ndarray]:
     """A case for each of these findings, and the finding's row in them.
 
     The case holds nothing else, unless the model grades a finding by its case's others.
@@ -192,6 +211,14 @@ def _apart(model: Any, cases: Cases, view: str, rows: np.ndarray) -> tuple[Cases
     whole = cases[owner[rows]]
     within_case = rows - np.searchsorted(owner, owner[rows])
     return whole, np.searchsorted(whole.case_index(view), np.arange(len(rows))) + within_case
+
+
+def _siblings(owner: np.ndarray, rows: np.ndarray, n: int) -> np.ndarray:
+    """For each of `rows`, the nth other finding of its case, in a circle; itself if it is alone."""
+    first = np.searchsorted(owner, owner[rows])
+    size = np.searchsorted(owner, owner[rows], side="right") - first
+    step = 1 + n % np.maximum(size - 1, 1)
+    return np.asarray(first + (rows - first + step) % size)
 
 
 def could_be_worse(model: Assessor, cases: Cases, changes: Sequence[Change]) -> np.ndarray:

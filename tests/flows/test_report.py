@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from molcore_flows._cli import printers
 from molcore_flows._fitting.holdout import score_holdout
 from molcore_flows._report.page import Subject, render_page
 from molcore_flows._report.wording import percent
@@ -87,3 +88,23 @@ def test_a_holdout_of_one_case_still_gives_a_report():
 def test_no_share_is_rounded_to_none_or_to_all():
     shares = [0, 0.0001, 0.014, 0.05, 0.5, 0.9999, 1]
     assert list(map(percent, shares)) == ["0%", "0.1%", "1.4%", "5%", "50%", "99.9%", "100%"]
+
+
+def test_the_report_and_the_terminal_tell_of_wrong_grades_directions_and_advice(capsys):
+    model, parts, recipe = fitted(spec := load_spec(project(wide_table(120))))
+    model.wrong_share_ = 0.12
+    model.directions_ = {"a": {"a1": "up"}, "b": {}}
+    evaluation = score_holdout(model, recipe, {}, parts)
+    line = "model: {context: true}"
+    evaluation.details["context_advice"] = {"text": "Add this line:", "line": line}
+
+    page = render_page(evaluation, Subject(spec, model))
+    top = page[: page.index("Where does it fail?")]
+    assert "About 8% of the recorded grades look wrong" in top  # a third of the draws are right
+    assert f"<code>{line}</code>" in top
+    assert page.count("more is never milder") == 1
+
+    printers._show_scores(evaluation.summary())
+    printed = capsys.readouterr().out
+    assert "about 8.0% of the recorded grades look wrong" in printed
+    assert f" {line}\n" in printed

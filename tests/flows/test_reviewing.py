@@ -341,12 +341,15 @@ def with_wrong_grades():
 def test_the_audit_lists_wrong_grades_and_only_a_filled_in_row_corrects_one():
     table, wrong = with_wrong_grades()
     original = Path(project(table)).with_name("cases.csv").read_bytes()
-    assert mol("audit", "spec.yaml", "-n", 8, "-o", "audit.csv")["listed"] == 8
+    result = mol("audit", "spec.yaml", "-n", 8, "-o", "audit.csv")
+    assert result["listed"] == 8
+    assert 3 < result["expected_wrong"] < 8
     sheet = pd.read_csv("audit.csv", dtype={"id": str, "grade": object})
     assert list(sheet)[:4] == ["id", "recorded", "predicted", "driver"]
     assert sheet["probability"].is_monotonic_increasing
     found = sheet[sheet["id"].isin(wrong)]
     assert (len(found), *set(found["recorded"]), found["predicted"].iloc[0]) == (6, "low", "high")
+    assert found["chance_wrong"].median() > 0.5
     assert (found["line"] == found["id"].astype(int) + 2).all()
     assert all(text.startswith(f"{view}: ") for view, text in found[["driver", "finding"]].values)
 

@@ -264,15 +264,10 @@ def suggestions(result: Values, options: Options) -> None:
 
 def audit(result: Result, options: Options) -> None:
     first = result.details["sheet"].loc[: SUSPECTS_SHOWN - 1, :"chance_wrong"]
-    expected = "The records show no clear share of wrong grades, so these may all be right."
-    if result["expected_wrong"] is None:
-        del first["chance_wrong"]
-    else:
-        expected = f"Expect about {result['expected_wrong']:,.0f} of them to be wrong."
     show_table(list(first), first.astype(object).fillna("").itertuples(index=False))
     show(
         f"\nWrote the {result['listed']:,} least likely grades to {options.output}.",
-        expected,
+        f"By the model's reckoning, about {result['expected_wrong']:,.0f} of them are wrong.",
         f"To correct or confirm one, fill in its 'grade', then list the sheet in {options.spec}:",
         _worksheets_line(options),
         f"Or check them in a page: mol review {shlex.quote(str(options.spec))}",

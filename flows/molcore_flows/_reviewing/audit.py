@@ -7,7 +7,7 @@ import pandas as pd
 
 from molcore import Assessment, MolError
 from molcore.errors import collected_warnings
-from molcore.evaluation import chances_of_wrong, random_share
+from molcore.evaluation import chances_of_wrong
 from molcore.inspection import top_pieces
 from molcore.internal import cross_fitted, sample
 from molcore_flows._fitting import Estimator
@@ -38,8 +38,7 @@ def doubts(examples: Dataset, recipe: Recipe, trainable: np.ndarray) -> pd.DataF
     columns are its `position`, the `probability` of its grade, the `predicted` rank and the
     `confidence` in that, and the deciding finding's view (`driver`) and place among the case's
     findings in that view (`driver_place`), with its deciding `piece` if it has pieces.
-    `chance_wrong` is the chance that the record is wrong. It is NaN unless the model has learned
-    that a share of the grades is wrong.
+    `chance_wrong` is the chance that the record is wrong.
     """
     if len(np.unique(examples.ranks[examples.scorable & trainable])) < 2:
         raise MolError("An audit needs cases of two grades or more, outside the holdout.")
@@ -64,11 +63,8 @@ def doubts(examples: Dataset, recipe: Recipe, trainable: np.ndarray) -> pd.DataF
     if not parts:
         raise MolError("There are too few graded cases, or groups, to predict each from others.")
     found = pd.concat(parts).sort_values(["probability", "position"], ignore_index=True)
-    found["chance_wrong"] = np.nan
-    if share := random_share(model):
-        of_recorded = found["probability"].to_numpy()
-        found["chance_wrong"] = chances_of_wrong(of_recorded, share, len(examples.scale))
-    return found
+    chances = chances_of_wrong(found["probability"].to_numpy(), len(examples.scale))
+    return found.assign(chance_wrong=chances)
 
 
 def _rows(result: Assessment, recorded: np.ndarray) -> pd.DataFrame:

@@ -222,9 +222,10 @@ class AuditCases(CaseQueue):
         if self.auditing.result is None or case not in self.auditing.result.index:
             raise MolError("The audit has no guess for this case yet.")
         row = self.auditing.result.loc[case]
-        reason = f"the grade on record gets only {row['probability']:.1%}"
-        if not np.isnan(row["chance_wrong"]):
-            reason += f", and is wrong with a chance of {row['chance_wrong']:.0%}"
+        reason = (
+            f"the grade on record gets only {row['probability']:.1%}, and is wrong with a chance "
+            f"of {row['chance_wrong']:.0%}"
+        )
         return {
             "rank": int(row["predicted"]),
             "probability": float(row["confidence"]),

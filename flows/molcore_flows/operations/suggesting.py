@@ -228,12 +228,11 @@ def audit(
     found = suspects(answered, recipe, n, with_holdout=not training_only)
     sheet = audit_sheet(answered.dataset, found)
     write_sheet(output, declared, "grades to check", sheet)
-    chances = found["chance_wrong"]
     summary = {
         "output": str(output.absolute()),
         "listed": len(sheet),
         "holdout": int(found["holdout"].sum()),
-        "expected_wrong": float(chances.sum()) if chances.notna().any() else None,
+        "expected_wrong": float(found["chance_wrong"].sum()),
         "warnings": answered.dataset.warnings,
     }
     return Result(summary, sheet=sheet)
