@@ -70,6 +70,8 @@ def plain():
     }
     for method, base in bases.items():
         models[method] = f"model: {{method: {method}, base: {base}, tune: false}}"
+    models["classifier"] = "model: {base: {a: frank-hall-logistic, b: svm}, tune: false}"
+    models["directed"] = "columns: {a1: {direction: up}}\nmodel: {base: frank-hall-logistic}"
     models["blend"] = "model: {method: blend, base: kernel}\nrefit: false"
     models["decisions"] = DECISIONS + "model: {base: kernel}"
     return SPEC, models
@@ -103,6 +105,7 @@ def typed():
     models = {
         "linear": "model: {base: sparse-linear}",
         "kernel": "model: {base: kernel}\ndecide: {unusual: {share: 0.05}}",
+        "context": "model: {base: sparse-linear, context: true}",
     }
     return HEAD + views + types, models
 

@@ -30,6 +30,8 @@ WITH_CLASSIFIERS = {
     "adapted",
     "pipeline",
     "bagged",
+    "classifier",
+    "directed",
 }
 
 

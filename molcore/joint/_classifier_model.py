@@ -1,4 +1,4 @@
-"""One view's model under a classifier: its inputs, its classifiers, and their calibration."""
+"""One view's model under a classifier: what the classifier reads, and its calibration."""
 
 from __future__ import annotations
 
@@ -8,18 +8,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, minimize
-from sklearn.base import BaseEstimator
-from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
 
 from molcore._storage import stored
 from molcore.columns._encoded import as_encoded
+from molcore.joint._classifier_copies import ThresholdClassifiers
 from molcore.joint._problem import Logits, Problem
 from molcore.joint._scorer import Features
-from molcore.ordinal._classifiers import Matrix, binary_margin
+from molcore.ordinal._classifiers import Matrix
 
 DENSE_INDICATORS = 300
 DENSE_CELLS = 30_000_000
 """A dense matrix gains at most so many further indicators, with at most so many cells."""
+SPARSE_INDICATORS = 2_000
+"""A sparse one gains at most so many."""
 
 TRUSTED_MARGIN = 3.5
 """A margin's part beyond this has a slope of its own, as a forest's 0 and 1 are far from sure."""
@@ -47,8 +49,8 @@ class ClassifierInputs:
     is_sparse: bool
 
     @classmethod
-    def learn(cls, features: Features, classifier: BaseEstimator) -> ClassifierInputs:
-        """All further indicators, if they are few or it reads sparse rows; else the commonest."""
+    def learn(cls, features: Features, may_be_sparse: bool) -> ClassifierInputs:
+        """The commonest further indicators, and more of them if the matrix may be sparse."""
         X = as_encoded(features)
         if X.indicators is None or X.compaction is None:
             return cls(np.empty(0, dtype=np.int64), is_sparse=False)
@@ -57,10 +59,10 @@ class ClassifierInputs:
         further = np.flatnonzero(~has_column & (counts > 1))
 
         most_dense = min(DENSE_INDICATORS, DENSE_CELLS // max(len(X), 1))
-        if len(further) > most_dense and _reads_sparse(classifier):
-            return cls(further, is_sparse=True)
+        is_sparse = len(further) > most_dense and may_be_sparse
         commonest_first = further[np.argsort(-counts[further], kind="stable")]
-        return cls(np.sort(commonest_first[:most_dense]), is_sparse=False)
+        most = SPARSE_INDICATORS if is_sparse else most_dense
+        return cls(np.sort(commonest_first[:most]), is_sparse)
 
     def __call__(self, features: Features) -> Matrix:
         dense = np.asarray(features, dtype=float)
@@ -70,34 +72,9 @@ class ClassifierInputs:
         if not self.is_sparse:
             return np.hstack([dense, further.toarray()])
         joined = sparse.hstack([sparse.csr_array(dense), further], format="csr")
-        # Many classifiers refuse 64-bit indices.
+        # Many classifiers refuse 64-bit indices, and LightGBM warns of SciPy's newer arrays.
         joined.indices, joined.indptr = sparse.safely_cast_index_arrays(joined)
-        return joined
-
-
-def _reads_sparse(classifier: BaseEstimator) -> bool:
-    return hasattr(classifier, "__sklearn_tags__") and bool(get_tags(classifier).input_tags.sparse)
-
-
-@stored("threshold-classifiers")
-@dataclass(frozen=True, eq=False)
-class ThresholdClassifiers:
-    """A fitted binary classifier for each threshold, or None and a constant margin."""
-
-    classifiers: list[BaseEstimator | None]
-    constants: np.ndarray
-
-    def __call__(self, rows: Matrix) -> np.ndarray:
-        """The margins, of shape (n_findings, n_thresholds)."""
-        margins = np.tile(self.constants, (rows.shape[0], 1))
-        for k, classifier in enumerate(self.classifiers):
-            if classifier is not None and len(margins):
-                margins[:, k] = binary_margin(classifier, rows)
-        return margins
-
-    @property
-    def n_learned(self) -> int:
-        return sum(classifier is not None for classifier in self.classifiers)
+        return sparse.csr_matrix(joined)
 
 
 @stored("calibration")
@@ -186,18 +163,34 @@ def calibrations(held_out: Problem, margins: Mapping[str, np.ndarray]) -> dict[s
 @stored("classifier-model")
 @dataclass(frozen=True, eq=False)
 class ClassifierModel:
-    """One view's score under a classifier as the base: the calibrated margins of its copies."""
+    """One view's score under a classifier as the base: the mean of its members' calibrated margins.
+
+    There is a member for each fold, or one that was fitted to all cases.
+    """
 
     name: str
     inputs: ClassifierInputs
-    margins: ThresholdClassifiers
+    members: list[ThresholdClassifiers]
     calibration: Calibration
 
+    @classmethod
+    def mean(cls, models: list[ClassifierModel]) -> ClassifierModel:
+        """Of models that differ only in their members."""
+        return replace(models[0], members=[member for model in models for member in model.members])
+
     def logits(self, X: Features) -> np.ndarray:
-        return self.calibration(self.margins(self.inputs(X)))
+        return np.asarray(np.mean(self._by_member(X), axis=0))
+
+    @available_if(lambda self: len(self.members) > 1)
+    def variance(self, X: Features) -> np.ndarray:
+        """The jackknife's estimate, from how much the folds disagree."""
+        return np.asarray((len(self.members) - 1) * np.var(self._by_member(X), axis=0))
+
+    def _by_member(self, X: Features) -> list[np.ndarray]:
+        rows = self.inputs(X)
+        return [self.calibration(member(rows)) for member in self.members]
 
     def __str__(self) -> str:
-        n_learned, n_thresholds = self.margins.n_learned, len(self.margins.classifiers)
-        if n_learned == n_thresholds:
-            return self.name
-        return f"{self.name}, with enough findings for {n_learned} of {n_thresholds} thresholds"
+        if any(member.has_stand_ins for member in self.members):
+            return f"{self.name}, with a logistic regression where it had too few findings"
+        return self.name

@@ -14,7 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 from molcore.errors import MolError
 from molcore.limits import check_gram_fits
 
-Matrix = np.ndarray | sparse.csr_array
+Matrix = np.ndarray | sparse.csr_matrix
 
 MOST_MEAN_REPEATS = 100
 """Of rows that are repeated in place of weights."""
@@ -22,9 +22,11 @@ MOST_MEAN_REPEATS = 100
 
 def can_classify(base: object) -> bool:
     """Whether it follows scikit-learn's conventions, and is not known to be a regressor."""
-    is_estimator = all(hasattr(base, method) for method in ("fit", "predict", "get_params"))
-    if not is_estimator or isinstance(base, type):
+    # By its class, as a stack of classifiers has no `predict` until it is fitted.
+    if not all(hasattr(type(base), method) for method in ("fit", "predict", "get_params")):
         return False
+    if isinstance(base, Pipeline):
+        return can_classify(last_step(base))
     return not (hasattr(base, "__sklearn_tags__") and is_regressor(base))
 
 

@@ -41,7 +41,8 @@ class Method(_Offer):
     trusted : classes that a fitted one holds and that may be loaded from a stored model. Those of
         the estimators in `build()` are trusted already.
     base : the name of its default base or scorer, if it takes one. Its parameter `base` is then
-        set to a dict with one of that kind for each view.
+        set to a dict with one of that kind for each view. Where that is a scorer, a base
+        classifier comes as a `ClassifierScorer`.
     """
 
     name: str
@@ -52,7 +53,7 @@ class Method(_Offer):
 
 @dataclass(frozen=True)
 class BaseClassifier(_Offer):
-    """A base for the methods `la`, `cd`, `standard` and `tri-training`.
+    """A base for the methods `joint`, `blend`, `la`, `cd`, `standard` and `tri-training`.
 
     Parameters
     ----------
@@ -106,7 +107,7 @@ def molcore_methods() -> list[Method]:  # type: ignore[empty-body]
 
 @hookspec
 def molcore_base_classifiers() -> list[BaseClassifier]:  # type: ignore[empty-body]
-    """Base classifiers for the methods of the paper."""
+    """Base classifiers, for the joint learner and the methods of the paper."""
 
 
 @hookspec

@@ -20,7 +20,14 @@ from PIL import Image
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.model_selection import ParameterGrid
 
-from molcore import Cases, CoordinateDescentMOL, JointMOL, LocalApproximationMOL, MolError
+from molcore import (
+    BlendedMOL,
+    Cases,
+    CoordinateDescentMOL,
+    JointMOL,
+    LocalApproximationMOL,
+    MolError,
+)
 from molcore.active import Criterion, suggest
 from molcore.columns import open_picture, type_named
 from molcore.datasets import Simulated, make_synthetic
@@ -51,6 +58,8 @@ _Fitted = TypeVar("_Fitted")
 _N_TRAINING = 300
 _N_FEW = 120
 _N_CELLS = 60
+_N_WORDS = 400
+_LEAST_ACCURACY = 0.7
 
 
 def check_plugin(plugin: str | Offer) -> None:
@@ -120,6 +129,9 @@ def _checks_of_learner(offer: Learner) -> Iterator[_Check]:
         yield "grades a case the same in any company", lambda: _is_case_by_case(fitted()[0])
         yield "does what it declares", lambda: _has_its_capabilities(fitted()[0])
     yield "predicts the same after being stored", lambda: _survives_storage(offer, fitted())
+    if isinstance(offer, BaseClassifier):
+        yield "learns under joint", partial(_learns_jointly, offer)
+        yield "copes with text, bounds and a rare grade under blend", partial(_blends, offer)
 
 
 def _require(condition: object, message: str) -> None:
@@ -240,6 +252,37 @@ def _survives_storage(offer: Learner, models: list[BaseEstimator]) -> None:
             np.array_equal(model.predict_proba(cases), loaded.predict_proba(cases)),
             "the loaded model predicts differently",
         )
+
+
+def _bags() -> tuple[pd.DataFrame, np.ndarray]:
+    """Simulated: two findings for each case, which is severe if either is deep."""
+    rng = np.random.default_rng(0)
+    depth = rng.normal(size=(_N_FEW, 2))
+    table = pd.DataFrame({"case": np.arange(depth.size) // 2, "depth": depth.ravel()})
+    return table, (depth.max(axis=1) > 0.5).astype(int)
+
+
+def _learns_jointly(offer: BaseClassifier) -> None:
+    table, y = _bags()
+    cases = Cases.from_findings({"v": table}, "case")
+    model = JointMOL(offer.build(), dependence=1, random_state=0).fit(cases, y)
+    _require(np.mean(model.predict(cases) == y) > _LEAST_ACCURACY, "it misses a plain threshold")
+
+
+def _blends(offer: BaseClassifier) -> None:
+    """A text of many words makes the matrix sparse, if the classifier's tags allow that."""
+    table, y = _bags()
+    words = np.random.default_rng(0).integers(_N_WORDS, size=(len(table), 6))
+    table["note"] = [" ".join(f"word{number}" for number in row) for row in words]
+    cases = Cases.from_findings({"v": table}, "case", types={"note": "text"})
+    y[0] = 2
+    position = np.arange(len(y))
+    model = BlendedMOL(offer.build(), dependence=1, random_state=0)
+    model.fit(cases, np.where(position % 5 == 4, np.nan, y), 1 + position % 3, at_least=y)
+    proba = model.predict_proba(cases)
+    _require(np.allclose(proba.sum(axis=1), 1), "its probabilities are not a distribution")
+    loaded = _reloaded(model, offer)
+    _require(np.array_equal(proba, loaded.predict_proba(cases)), "the loaded model differs")
 
 
 # Encoders and cutters

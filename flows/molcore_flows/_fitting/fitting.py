@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from molcore import Cases, MolError
+from molcore import Assessment, Cases, MolError
 from molcore.decisions import DecidingModel, Decision
+from molcore.evaluation import ranked_probability_scores
 from molcore.internal import OutOfFold, case_folds, sample, with_encoders
 from molcore_flows._fitting import Estimator
 from molcore_flows._fitting.recipe import Choices, Recipe, encoder_entries
@@ -72,7 +73,7 @@ def training_sample(recipe: Recipe, examples: Dataset) -> Dataset:
 
 
 def tune(recipe: Recipe, examples: Dataset, n_folds: int = 3) -> Choices:
-    """Each base's best candidate under the recipe's loss, by folds that respect groups."""
+    """Each base's best candidate by held-out loss, on folds that respect groups."""
     recipe.check_memory(examples.cases)
     search = recipe.search()
     if not search:
@@ -92,19 +93,24 @@ def tune(recipe: Recipe, examples: Dataset, n_folds: int = 3) -> Choices:
 
 
 def _held_out_loss(recipe: Recipe, choices: Choices, folds: list[tuple[Dataset, Dataset]]) -> float:
-    """The loss of all folds' predictions together, as AMAE and OCI are not sums over cases."""
+    """The loss of all folds' predictions together, as AMAE and OCI are not sums over cases.
 
-    def ranks_by(model: Estimator, test: Dataset) -> list[int]:
+    The joint learner takes its grades from probabilities, so their steadier score is used.
+    """
+
+    def assessed(model: Estimator, test: Dataset) -> Assessment | None:
         try:
-            return model.assess(test.cases).ranks.tolist()
+            return model.assess(test.cases)
         except MolError:  # a fold may have learned too little; the real fit reports true faults
-            return []
+            return None
 
-    truth: list[int] = []
-    predicted: list[int] = []
     out_of_fold = OutOfFold(folds, lambda train: fit(recipe, choices, train))
-    for test, ranks in out_of_fold.predictions(ranks_by):
-        if ranks:
-            truth += test.ranks.tolist()
-            predicted += ranks
-    return recipe.loss(truth, predicted, range(len(recipe.scale))) if truth else np.inf
+    tested = [(test, result) for test, result in out_of_fold.predictions(assessed) if result]
+    if not any(len(test) for test, _ in tested):
+        return np.inf
+    truth = np.concatenate([test.ranks for test, _ in tested])
+    if recipe.takes_scorers:
+        proba = np.concatenate([result.proba for _, result in tested])
+        return float(ranked_probability_scores(proba, truth).mean())
+    predicted = np.concatenate([result.ranks for _, result in tested])
+    return recipe.loss(truth, predicted, range(len(recipe.scale)))
