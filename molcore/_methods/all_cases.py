@@ -183,6 +183,7 @@ def _may_add_sparse_linear(model: JointMOL, parts: list[_Part]) -> bool:
 def _with_models(model: JointMOL, models: ViewModels) -> JointMOL:
     other = copy(model)
     other.models_ = models
+    other.ties_ = []  # a grade that is rare in the sample need not be in all cases
     other.scorers_ = scorers_in_words(models)
     return other
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from types import MappingProxyType
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from molcore._methods.pieces import PieceChoices
     from molcore.joint import Scorer
     from molcore.joint._assumptions import Assumptions
+    from molcore.joint._rare_grades import Tie
 
 CHUNK = 50_000
 """Findings predicted at a time, unless one case has more."""
@@ -68,6 +69,7 @@ class Choices(NeverStored):
     Attributes
     ----------
     base, assumptions : the scorer of the joint model, and the settings of its objective.
+    ties : the rare thresholds that follow a neighbour.
     pieces : the settings of the model of pieces, if there is one.
     case_level, joint_share : the scorer of the model of whole cases, if there is one, and the
         weight of the joint model beside it.
@@ -75,6 +77,7 @@ class Choices(NeverStored):
 
     base: JointBase = "auto"
     assumptions: Assumptions | None = None
+    ties: Sequence[Tie] = ()
     pieces: PieceChoices | None = None
     case_level: Scorer | None = None
     joint_share: float = 1.0

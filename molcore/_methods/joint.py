@@ -33,6 +33,7 @@ from molcore.errors import MolError
 from molcore.joint._assumptions import DEPENDENCES, Assumptions, mean_dependence, plausibilities
 from molcore.joint._bases import Base, Bases, fit_bases, has_one_scorer, search_bases
 from molcore.joint._problem import Logits, Pooled, Problem, log_softplus, with_relative_weights
+from molcore.joint._rare_grades import Tie, rare_thresholds, tied
 from molcore.joint._scorer import (
     HELD_OUT_CASES,
     FoldModels,
@@ -103,6 +104,7 @@ class JointMOL(PerFindingEstimator):
 
     context_: Context | None
     pieces_: PieceModel | None
+    ties_: list[Tie]
     refits_: Refits | None
 
     def __init__(
@@ -216,13 +218,16 @@ class JointMOL(PerFindingEstimator):
         bases = {view: base for view, base in given.items() if view in problem.features}
         is_auto = self.dependence == "auto"
         if self.repeated:
-            fit = fit_bases(bases, problem, rng)
+            is_rare = rare_thresholds(problem)
+            ties = [tie for tie in self.repeated.ties if is_rare[tie.threshold]]
+            fit = replace(fit_bases(bases, problem, rng), ties=ties)
         else:
             choose_dependence = is_auto and bool(knowledge.split.sizes.max() > 1)
             fit = search_bases(bases, problem, rng, choose_dependence=choose_dependence)
 
         problem = problem.assuming(fit.assumptions)
         self.models_ = fit.models
+        self.ties_ = fit.ties
         self.scorers_ = scorers_in_words(fit.models)
         self.wrong_share_ = fit.assumptions.wrong_share
         self.directions_ = self._kept_directions(problem)
@@ -230,7 +235,8 @@ class JointMOL(PerFindingEstimator):
         if is_auto and knowledge.has_finding_grades:
             self.dependence_ = self._dependence_of_whole_cases(cases, knowledge, rng)
         self._record_progress(fit, problem.sample(LOSS_CASES, rng))
-        self.choices = Choices(fit.again if has_one_scorer(bases) else self.base, fit.assumptions)
+        again = fit.again if has_one_scorer(bases) else self.base
+        self.choices = Choices(again, fit.assumptions, fit.ties)
         fold_models = fit.fold_models or ()
 
         self.pieces_ = None
@@ -306,7 +312,7 @@ class JointMOL(PerFindingEstimator):
     def _grade_view(self, view: str, X: Encoded) -> tuple[np.ndarray, np.ndarray]:
         model = self.models_[view]
         raw = np.asarray(model.logits(input_for(model, X)), dtype=float)
-        logits = in_order(raw.clip(-LARGEST_LOGIT, LARGEST_LOGIT))
+        logits = in_order(tied(raw.clip(-LARGEST_LOGIT, LARGEST_LOGIT), self.ties_))
         return self._ranks_of(logits), logits
 
     def _grade_findings(self, cases: Cases, features: dict[str, Encoded]) -> FindingScores:

@@ -53,6 +53,7 @@ _MODULES = {
         "kernel-inputs kernel-model kernel-weights mixture sparse-linear-model tree-model"
     ),
     "molcore.joint._directed": "directed-model",
+    "molcore.joint._rare_grades": "tie",
     "molcore.ordinal": "binary-margins cuts data-replication frank-hall kdlor padded-margins",
     "molcore.pieces": "lines-cutter paragraphs-cutter patches-cutter sentences-cutter",
 }

@@ -70,7 +70,7 @@ def _method_fields(old: Fields) -> Fields:
     added: Fields = {"cuts_": None, "always_present_": []}
     if "dependence_" in old:
         added |= {"pieces_": None, "context": False, "context_": None}
-        added |= {"directions": None, "directions_": {}, "wrong_share_": 0.0}
+        added |= {"directions": None, "directions_": {}, "wrong_share_": 0.0, "ties_": []}
         added["refits_"] = None
     if "lines_" in old:
         added["directions"] = None

@@ -13,12 +13,12 @@ from molcore._statistics import Estimate
 from molcore.columns._encoded import Encoded
 
 DEPENDENCES = (1.0, 1.5, 2.5, 5.0, 10.0)
-EVEN_CREDITS = (0.0, 0.15, 0.5)
+EVEN_CREDITS = (0.0, 0.25, 1.0)
 """The values that are tried."""
-USUAL_EVEN_CASES = 600
+USUAL_EVEN_CASES = 1_000
 """Before any data, the weight that is spread evenly is expected to be that of so many cases."""
 LEAST_EVEN_CREDIT = 0.05
-RULED_OUT = 0.03
+RULED_OUT = 0.005
 """A value that is less plausible than this is given up, and so are those beyond it."""
 
 Found = TypeVar("Found")
@@ -35,7 +35,7 @@ class Assumptions:
     ----------
     dependence : `a` in the formulas.
     wrong_share : the chance that a recorded grade was drawn at random from the scale.
-    even_credit : the share of each case's weight that training spreads evenly over its findings.
+    even_credit : a further weight of each case, which training spreads evenly over its findings.
     declared : the directions that the user has set, with 0 for a number that is to have none.
     learned : for each view, the directions of other numbers, in which the cases show no turn.
     """
@@ -60,12 +60,13 @@ class Assumptions:
 
 
 def plausibilities(losses: Sequence[np.ndarray], groups: np.ndarray) -> np.ndarray:
-    """For each setting, the p-value of the claim that it is as good as the best.
+    """For each setting, how plausible it is that it is as good as the best, from 0 to 1.
 
-    `losses` has each setting's loss in the same held-out cases.
+    `losses` has each setting's loss in the same held-out cases. The p-value is squared, or many
+    settings that are all a little worse would outweigh the best.
     """
     best = min(losses, key=np.sum)
-    return np.array([Estimate.of_cases(loss - best, groups).p_value for loss in losses])
+    return np.array([Estimate.of_cases(loss - best, groups).p_value for loss in losses]) ** 2
 
 
 def weigh_values(
@@ -100,12 +101,12 @@ def mean_even_credit(
     plausible: Callable[[list[Found]], np.ndarray],
     n_cases: int,
 ) -> float:
-    """The mean of the shares that the cases cannot tell apart.
+    """The mean of the credits that the cases cannot tell apart.
 
-    Many cases tell their findings apart unaided, so they get a share only if they clearly gain.
+    Many cases tell their findings apart unaided, so they get one only if they clearly gain.
     """
     weights = weigh_values(EVEN_CREDITS, attempt, plausible)
-    shares = np.array(EVEN_CREDITS)[weights > 0]
-    weights = softmax(np.log(weights[weights > 0]) - shares * n_cases / USUAL_EVEN_CASES)
-    share = round(float(weights @ shares), 2)
-    return share if share >= LEAST_EVEN_CREDIT else 0.0
+    credits = np.array(EVEN_CREDITS)[weights > 0]
+    weights = softmax(np.log(weights[weights > 0]) - credits * n_cases / USUAL_EVEN_CASES)
+    credit = round(float(weights @ credits), 2)
+    return credit if credit >= LEAST_EVEN_CREDIT else 0.0

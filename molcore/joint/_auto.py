@@ -167,10 +167,11 @@ class ScorerSelection:
         self._problem = problem
         self._uses_all_cases = problem.n_logits <= ALL_LOGITS
         if self._uses_all_cases:
-            self._folds = list(problem.folds(n_folds, rng))
+            folds = problem.folds(n_folds, rng)
         else:
             some = problem.sample_logits(SAMPLED_LOGITS, rng, fewest_cases=FEWEST_SAMPLED_CASES)
-            self._folds = list(islice(some.folds(3, rng), 2))
+            folds = islice(some.folds(3, rng), 2)
+        self._folds = [(train, test.for_judging()) for train, test in folds]
         self._has_turns = False
         self._attempts: dict[Candidate, list[Attempt]] = {}
 
@@ -225,7 +226,7 @@ class ScorerSelection:
         """
         keeping = self._shares_after(directed, n_folds)
         losses, others = (self._losses_by_case(shares, n_folds) for shares in (free, keeping))
-        groups = np.concatenate([test.units.group for _, test in self._folds[:n_folds]])
+        groups = self._groups(n_folds)
         if losses.sum() > (1 - TURNING_GAIN) * others.sum():
             return keeping, {}
         if is_clearly_lower(losses, others, groups):
@@ -252,11 +253,29 @@ class ScorerSelection:
         is_noisy = sum(len(np.unique(test.units.group)) for test in tests) < DECISIVE_GROUPS
         shares = best_shares(tests, held_out, least_gain(self._problem), keep_large=is_noisy)
         if is_noisy and self._uses_all_cases:
-            losses = np.array([self._held_out_loss(candidate) for candidate in candidates])
-            is_close = losses <= BEHIND * losses.min()
+            is_close = self._are_close(candidates, n_folds)
             shares = (shares + is_close / is_close.sum()) / 2
         pairs = zip(candidates, shares, strict=True)
         return {candidate: float(share) for candidate, share in pairs if share}
+
+    def _are_close(self, candidates: Sequence[Candidate], n_folds: int) -> np.ndarray:
+        """Which candidates are only a little worse than the best, or not clearly worse."""
+        losses = [self._losses_by_case({candidate: 1.0}, n_folds) for candidate in candidates]
+        best = min(losses, key=np.sum)
+        groups = self._groups(n_folds)
+        return np.array(
+            [
+                each.sum() <= BEHIND * best.sum()
+                or (
+                    each.sum() <= OUTCLASSED * best.sum()
+                    and not is_clearly_lower(best, each, groups)
+                )
+                for each in losses
+            ]
+        )
+
+    def _groups(self, n_folds: int) -> np.ndarray:
+        return np.concatenate([test.units.group for _, test in self._folds[:n_folds]])
 
     def _attempt_folds(self, candidates: Iterable[Candidate], n_folds: int) -> None:
         """Fit each candidate to those of the first folds that it has not had yet."""

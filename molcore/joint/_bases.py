@@ -15,7 +15,8 @@ from molcore.errors import MolError, did_you_mean
 from molcore.joint._auto import SCORERS
 from molcore.joint._classifier import ClassifierScorer
 from molcore.joint._directed import DirectedScorer
-from molcore.joint._problem import Problem
+from molcore.joint._problem import Logits, Problem
+from molcore.joint._rare_grades import choose_ties, rare_thresholds
 from molcore.joint._scorer import (
     HELD_OUT_CASES,
     FoldModels,
@@ -40,20 +41,27 @@ Bases = Mapping[str, Base]
 def search_bases(
     bases: Bases, problem: Problem, rng: np.random.Generator, *, choose_dependence: bool
 ) -> ScorerFit:
-    """As `fit_bases`, and allowing for wrong grades if the held-out cases clearly show some."""
+    """As `fit_bases`, and then with what its held-out cases show of wrong and of rare grades."""
     fit = fit_bases(bases, problem, rng, choose_dependence=choose_dependence)
     if len(problem) < FEWEST_CASES:
         return fit
+    fit, tested, held_out = _tested(fit, problem, rng)
+    if wrong_share := wrong_share_of(tested, held_out):
+        logger.info("  some recorded grades seem to be wrong, so fitting again to allow for that")
+        problem = problem.assuming(replace(problem.assumptions, wrong_share=wrong_share))
+        fit = fit_bases(bases, problem, rng, choose_dependence=choose_dependence)
+        fit, tested, held_out = _tested(fit, problem, rng)
+    return replace(fit, ties=choose_ties(rare_thresholds(problem), tested, held_out))
+
+
+def _tested(
+    fit: ScorerFit, problem: Problem, rng: np.random.Generator
+) -> tuple[ScorerFit, Problem, Logits]:
+    """The fit with all its folds fitted, some cases that they have not seen, and their logits."""
     with one_blas_thread():
         fold_models = list(fit.fold_models or ())
         some = problem.assuming(fit.assumptions).sample(HELD_OUT_CASES, rng)
-        wrong_share = wrong_share_of(*held_out_part(fold_models, some))
-    if not wrong_share:
-        return replace(fit, fold_models=fold_models)
-
-    logger.info("  some recorded grades seem to be wrong, so fitting again to allow for that")
-    problem = problem.assuming(replace(problem.assumptions, wrong_share=wrong_share))
-    return fit_bases(bases, problem, rng, choose_dependence=choose_dependence)
+        return replace(fit, fold_models=fold_models), *held_out_part(fold_models, some)
 
 
 def fit_bases(

@@ -34,6 +34,7 @@ LOWEST = -1e30
 """log T of a case with no finding."""
 RARE_VIEW_SHARE = 0.1
 """A view that a smaller share of the cases has gets extra cases in a sample."""
+JUDGING_WRONG_SHARE = 0.02
 
 
 class JointProblem(ABC):
@@ -127,18 +128,17 @@ class Problem(JointProblem):
         return JointLoss(pooled, sides, self.assumptions.wrong_share)
 
     def objective(self, logits: Logits) -> JointLoss | SummedLoss:
-        """What training lowers: the loss, with a share of each case's weight spread evenly.
+        """What training lowers: the loss, and that of the even credit if there is any.
 
         Under the loss alone, a finding that always has a likelier one beside it is never credited
-        with a high grade, and yet is blamed for every low one. In the share that is spread, each
+        with a high grade, and yet is blamed for every low one. For the even credit, each
         finding stands for a whole case of findings like itself.
         """
-        even = self.assumptions.even_credit
-        if not even:
+        if not self.assumptions.even_credit:
             return self.evaluate(logits)
         wrong_share = self.assumptions.wrong_share
         pooled = self.pool(logits)
-        parts = [JointLoss(pooled, self._float32_sides.times(1 - even), wrong_share)]
+        parts = [JointLoss(pooled, self._float32_sides, wrong_share)]
         for view in logits:
             sizes, sides = self._of_findings[view]
             parts.append(JointLoss(Copies(pooled, view, sizes), sides, wrong_share))
@@ -146,7 +146,7 @@ class Problem(JointProblem):
 
     @cached_property
     def _of_findings(self) -> dict[str, tuple[np.ndarray, Sides]]:
-        """For each finding, the size of its case, and its part of the weight that is spread."""
+        """For each finding, the size of its case, and its part of the even credit."""
         found = {}
         for view in self.features:
             owner = self.units.owner[view]
@@ -195,6 +195,11 @@ class Problem(JointProblem):
 
     def assuming(self, assumptions: Assumptions) -> Problem:
         return replace(self, assumptions=assumptions)
+
+    def for_judging(self) -> Problem:
+        """The problem as a test of models, in which no one case can decide between them."""
+        wrong_share = max(self.assumptions.wrong_share, JUDGING_WRONG_SHARE)
+        return self.assuming(replace(self.assumptions, wrong_share=wrong_share))
 
     def with_dependence(self, dependence: float) -> Problem:
         return self.assuming(replace(self.assumptions, dependence=dependence))

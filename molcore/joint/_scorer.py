@@ -19,6 +19,7 @@ from molcore._threads import one_blas_thread
 from molcore.columns._encoded import Encoded
 from molcore.joint._assumptions import Assumptions, mean_dependence, plausibilities
 from molcore.joint._problem import JointProblem, Logits, Problem
+from molcore.joint._rare_grades import Tie
 
 HELD_OUT_CASES = 20_000
 """The most cases on which a choice is made by held-out loss."""
@@ -91,6 +92,7 @@ class ScorerFit:
     losses : the loss per case at each step of the last optimisation, if it had steps.
     fold_models : the same fit on each fold, if the search made folds. They may be fitted only
         when they are read, and can be read once.
+    ties : the rare thresholds at which the models' logits are to be replaced.
     """
 
     models: ViewModels
@@ -99,6 +101,7 @@ class ScorerFit:
     losses: list[float] = field(default_factory=list)
     converged: bool = True
     fold_models: Iterable[FoldModels] | None = None
+    ties: list[Tie] = field(default_factory=list)
 
 
 def fit_scorer(

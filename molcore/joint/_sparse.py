@@ -221,7 +221,8 @@ class SurveyedRidge(TunedRidge):
             self._latest = ridge.fit(self._latest, ROUGHLY)
             curves = curves_of(ridge, self._terms, self._latest)
             self.with_trend = survey.learn_directions(curves, self._terms, columns)
-        return designed.assuming(survey.assumptions)
+        # MacKay's rule would take the even credit for further cases.
+        return designed.assuming(replace(survey.assumptions, even_credit=0.0))
 
 
 def weight_variances(curvature: np.ndarray, prior: np.ndarray) -> np.ndarray:

@@ -47,8 +47,8 @@ class Survey:
     def choose_even_credit(self, n_cases: int) -> None:
         """For a fit to `n_cases`, of which the survey may have only a sample."""
         plausible = partial(plausibilities, groups=self._groups)
-        share = mean_even_credit(lambda x: self._try(even_credit=x), plausible, n_cases)
-        self._try(even_credit=share)
+        credit = mean_even_credit(lambda x: self._try(even_credit=x), plausible, n_cases)
+        self._try(even_credit=credit)
 
     def choose_dependence(self) -> None:
         plausible = partial(plausibilities, groups=self._groups)

@@ -188,6 +188,7 @@ class Booster(Candidate):
     ) -> Attempt:
         """Grow trees until the loss on `watched` stops falling, or will clearly not near `bar`."""
         start = train.initial_logits()
+        watched = watched.for_judging()
         params = self._params(train)
         assumptions = train.assumptions.with_only_declared() if self.turns else train.assumptions
         views = {}

@@ -16,9 +16,12 @@ from molcore.joint._problem import Logits, Problem, above_by_chance, logit_of
 
 FEWEST_CASES = 150
 LEAST_SHARE, LARGEST_SHARE = 0.01, 0.5
-LEAST_GAIN = 4.0
+LEAST_GAIN = 6.0
 """In nats of held-out loss."""
+PLAIN_SHARE = 0.06
 CONFIDENCE = 0.975
+"""A smaller share than that could be a few groups that the model has misjudged. It counts only if
+the gain across groups has this confidence."""
 FLOOR = 1e-4
 """The share that stands for none, so that one odd case cannot carry the test."""
 
@@ -31,8 +34,9 @@ def wrong_share_of(problem: Problem, held_out: Logits) -> float:
     _, without = _recalibrated(problem, case_logits, largest_share=FLOOR)
     share, allowing = _recalibrated(problem, case_logits, LARGEST_SHARE)
     change = Estimate.of_cases(allowing - without, problem.units.group)
-    is_clear = change.upper(CONFIDENCE) < 0 and -change.mean * len(problem) > LEAST_GAIN
-    return round(share, 3) if is_clear and share >= LEAST_SHARE else 0.0
+    if share < LEAST_SHARE or -change.mean * len(problem) < LEAST_GAIN:
+        return 0.0
+    return round(share, 3) if share >= PLAIN_SHARE or change.upper(CONFIDENCE) < 0 else 0.0
 
 
 def _recalibrated(

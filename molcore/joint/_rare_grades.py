@@ -1,0 +1,81 @@
+"""Lets a threshold with few cases on one side follow a neighbour that has many.
+
+A handful of cases at one end of the scale can say how rare that grade is, and seldom which findings
+have it. What a scorer learns from them is then noise, and the neighbour orders the findings better.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from molcore._storage import stored
+from molcore.joint._problem import Logits, Problem
+
+FEW_CASES = 20
+"""On the smaller side of a threshold."""
+LEAST_GAIN = 2.0
+"""A threshold keeps its own logits if they lower the held-out loss by so many nats."""
+WIDEST_GAP = 12.0
+
+
+@stored("tie")
+@dataclass(frozen=True)
+class Tie:
+    """Says that the logits of `threshold` are those of `neighbour`, plus `gap`."""
+
+    threshold: int
+    neighbour: int
+    gap: float
+
+
+def tied(logits: np.ndarray, ties: list[Tie]) -> np.ndarray:
+    """The logits of one view's findings, with these ties."""
+    if ties:
+        logits = logits.copy()
+    for tie in ties:
+        logits[:, tie.threshold] = logits[:, tie.neighbour] + tie.gap
+    return logits
+
+
+def rare_thresholds(problem: Problem) -> np.ndarray:
+    """A mask of the thresholds that have few cases on one side."""
+    above, below = (np.count_nonzero(side, axis=0) for side in problem.sides)
+    return np.asarray(np.minimum(above, below) < FEW_CASES)
+
+
+def choose_ties(is_rare: np.ndarray, tested: Problem, held_out: Logits) -> list[Tie]:
+    """A tie for each rare threshold, unless held-out cases show that it has learned something."""
+    common = np.flatnonzero(~is_rare)
+    if not len(common):
+        return []
+    judging = tested.for_judging()
+    untied = judging.evaluate(held_out).loss
+    ties = []
+    for threshold in np.flatnonzero(is_rare & ~_is_one_sided(tested)).tolist():
+        neighbour = int(common[np.abs(common - threshold).argmin()])
+        tie = _best_tie(threshold, neighbour, tested, held_out)
+        if _loss_with(tie, judging, held_out) < untied + LEAST_GAIN:
+            ties.append(tie)
+    return ties
+
+
+def _is_one_sided(problem: Problem) -> np.ndarray:
+    """Which thresholds have no case on one side, and so nothing to set a gap by."""
+    return np.asarray(~problem.sides.above.any(axis=0) | ~problem.sides.below.any(axis=0))
+
+
+def _best_tie(threshold: int, neighbour: int, tested: Problem, held_out: Logits) -> Tie:
+    """The tie whose gap gives the least held-out loss."""
+    best = minimize_scalar(
+        lambda gap: _loss_with(Tie(threshold, neighbour, gap), tested, held_out),
+        bounds=sorted([0.0, WIDEST_GAP * np.sign(neighbour - threshold)]),
+        options={"xatol": 0.02},
+    )
+    return Tie(threshold, neighbour, float(best.x))
+
+
+def _loss_with(tie: Tie, problem: Problem, logits: Logits) -> float:
+    return problem.evaluate({view: tied(z, [tie]) for view, z in logits.items()}).loss
