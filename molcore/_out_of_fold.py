@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import count
 from typing import Generic, NamedTuple, Protocol, TypeVar
@@ -26,6 +27,16 @@ Model = TypeVar("Model")
 Result = TypeVar("Result")
 
 _fitting_a_fold = ContextVar("fitting_a_fold", default=False)
+
+
+@contextmanager
+def fitting_a_fold() -> Iterator[None]:
+    """Within this, a model leaves out what only its users would need, such as its refits."""
+    before = _fitting_a_fold.set(True)
+    try:
+        yield
+    finally:
+        _fitting_a_fold.reset(before)
 
 
 def is_fitting_a_fold() -> bool:
@@ -76,14 +87,11 @@ class OutOfFold(Generic[Part, Model]):
     def _fit_next(self) -> bool:
         """Fit the next fold that can be fitted, and say whether there was one."""
         for train, test in self._waiting:
-            before = _fitting_a_fold.set(True)
             try:
-                with collected_warnings():
+                with collected_warnings(), fitting_a_fold():
                     model = self._fit(train)
             except MolError:
                 continue
-            finally:
-                _fitting_a_fold.reset(before)
             self._fitted.append(Fold(train, test, model))
             return True
         return False

@@ -5,9 +5,10 @@ right by luck once in K times.
 """
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.special import softmax
 
-LARGEST_SHARE = 0.5
+SHARES = np.geomspace(1e-5, 0.5, 150)
+"""The values of s that are weighed. The prior is even over their range."""
 
 
 def wrong_grades(model: object, n_grades: int) -> float:
@@ -16,7 +17,7 @@ def wrong_grades(model: object, n_grades: int) -> float:
 
 
 def chances_of_wrong(of_recorded: np.ndarray, n_grades: int) -> np.ndarray:
-    """The chance that each record is wrong, by Bayes' rule under the likeliest s.
+    """The chance that each record is wrong, by Bayes' rule at the posterior mean of s.
 
     `of_recorded` has the probability of each recorded grade by a model that has not seen it. A
     model that does not allow for wrong grades has learned to hedge, and so these come out too low.
@@ -25,5 +26,6 @@ def chances_of_wrong(of_recorded: np.ndarray, n_grades: int) -> np.ndarray:
     def likelihoods(share: float) -> np.ndarray:
         return share / n_grades + (1 - share) * of_recorded
 
-    share = minimize_scalar(lambda s: -np.log(likelihoods(s)).sum(), bounds=(0, LARGEST_SHARE)).x
+    log_likelihoods = [np.log(likelihoods(share)).sum() for share in SHARES]
+    share = SHARES @ softmax(log_likelihoods + np.log(np.gradient(SHARES)))
     return np.asarray(share / n_grades * (1 - of_recorded) / likelihoods(share))

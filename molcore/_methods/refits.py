@@ -37,6 +37,8 @@ MOST_CUT_CASES = 1_000
 
 KNOTS = (0.01, 0.25, 0.5, 0.75, 0.9, 0.99)
 """The quantiles that a number's ramps join."""
+MANY_NUMBERS = 60
+"""In a view with more numbers than this, each has one ramp, from the first of those to the last."""
 RAMP_SCALE = 0.5
 MOST_INDICATORS = 2_000
 LARGEST_LOGIT = 50.0
@@ -76,9 +78,11 @@ class CoarseTerms:
     def learn(cls, X: Encoded) -> CoarseTerms:
         """Place the ramps between each number's quantiles, and choose the indicators."""
         is_filled = ~np.isnan(X.numbers)
-        knots = np.zeros((X.numbers.shape[1], len(KNOTS)), np.float32)
+        n_numbers = X.numbers.shape[1]
+        quantiles = KNOTS if n_numbers <= MANY_NUMBERS else (KNOTS[0], KNOTS[-1])
+        knots = np.zeros((n_numbers, len(quantiles)), np.float32)
         for column in np.flatnonzero(is_filled.any(axis=0)):
-            knots[column] = np.quantile(X.numbers[is_filled[:, column], column], KNOTS)
+            knots[column] = np.quantile(X.numbers[is_filled[:, column], column], quantiles)
         low = knots[:, :-1]
         width = np.where(np.diff(knots) > 0, np.diff(knots), np.inf)
         n_filled = np.maximum(is_filled.sum(axis=0), 1)[:, None]
@@ -101,8 +105,9 @@ class CoarseTerms:
 
 def _ramps(numbers: np.ndarray, low: np.ndarray, width: np.ndarray) -> np.ndarray:
     """Shape (n_findings, n_numbers, n_ramps); NaN where a number is empty."""
-    risen = (numbers.astype(np.float32)[:, :, None] - low) / width
-    return np.asarray(np.minimum(np.maximum(risen, 0), 1))
+    risen = numbers.astype(np.float32)[:, :, None] - low
+    risen /= width
+    return np.asarray(risen.clip(0, 1, out=risen))
 
 
 @stored("refits")

@@ -92,4 +92,4 @@ def test_files_worklists_replies_and_explanations_have_the_same_mark(twins, caps
     command("explain", *given, case)
     printed = capsys.readouterr().out
     assert "which finding sets it is in doubt" in printed
-    assert f"refits name {told['rival']['view']} (" in printed
+    assert f"{told['rival']['view']} (" in printed.partition("most often")[2].splitlines()[1]

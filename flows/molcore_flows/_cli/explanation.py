@@ -47,9 +47,10 @@ def _show_verdict(heading: str, row: dict[str, Any], scale: list[object]) -> Non
     for key, words in row["decided"].items():
         show(f"  {key:8} {words}")
     if rival := row.get("rival"):
+        others = 1 - row["findings"][0]["votes"]
         show(
-            f"  rival    {rival['votes']:.0%} of the model's refits name {_place(rival)} instead:",
-            f"           {_values(rival, 120)}",
+            f"  rival    {others:.0%} of the model's refits name another finding, most often",
+            f"           {_place(rival)}: {_values(rival, 120)}",
         )
 
 
