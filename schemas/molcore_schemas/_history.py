@@ -247,8 +247,8 @@ class EarlierCases:
                 found[f"{name} count last time"], found[f"mean {name} count"] = view.counts()
             for column in self.dataset.spec.views[name].features:
                 if self.dataset.kinds[column] == "number":
-                    label = f"{name} {column}" if f"mean {column}" in found else column
-                    found[f"{label} last time"], found[f"mean {label}"] = view.summary(column)
+                    last, mean = self.dataset.spec.summary_names(name, column)
+                    found[last], found[mean] = view.summary(column)
         return found
 
 
