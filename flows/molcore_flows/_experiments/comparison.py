@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from molcore import MolError
 from molcore.errors import collected_warnings
 from molcore.evaluation import Estimate, all_scores
+from molcore.internal import fitting_a_fold
 from molcore_flows._experiments.experiment import LEVEL, Experiment, Outcome, Result, failure
 from molcore_flows._experiments.sources import Source
 from molcore_flows._fitting.fitting import fit, training_sample, tune
@@ -55,7 +56,7 @@ class MethodArm:
             raise MolError("A test split has no graded case.")
         recipe = _recipe(self.settings, train, seed=repeat)
         start = time.perf_counter()
-        with collected_warnings():
+        with collected_warnings(), fitting_a_fold():
             train = training_sample(recipe, train)
             choices = tune(recipe, train, self.n_folds)
             model = fit(recipe, choices, train)

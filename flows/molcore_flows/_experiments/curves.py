@@ -12,6 +12,7 @@ import numpy as np
 from molcore import MolError, active
 from molcore.errors import collected_warnings
 from molcore.evaluation import Estimate, ranked_probability_scores
+from molcore.internal import fitting_a_fold
 from molcore_flows._experiments.experiment import ChildRun, Experiment, Outcome, Result
 from molcore_flows._experiments.sources import SpecSource
 from molcore_flows._fitting import Estimator
@@ -81,7 +82,8 @@ class StrategyArm:
         recipe = Recipe.of_spec(spec)
 
         def fit_on(graded: Dataset) -> Estimator:
-            return fit(recipe, {}, graded, spec.decide.build())
+            with fitting_a_fold():
+                return fit(recipe, {}, graded, spec.decide.build())
 
         pool = pool[pool.scorable]
         pick = picker(self.strategy)
