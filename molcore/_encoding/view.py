@@ -36,6 +36,8 @@ CODE_WIDTH = 32
 """The other categories are told apart by this many columns of random signs."""
 N_COMPONENTS = 32
 """The number of principal directions that stand for an embedding, or for the weights of words."""
+ROUNDING = 1e-5
+"""A direction so much shorter than the first holds only rounding, which differs between batches."""
 SAMPLE = 4_000
 N_COMMON_WORDS = 4_000
 
@@ -349,4 +351,5 @@ def _directions(X: np.ndarray | sparse.csr_array) -> np.ndarray:
     if width <= N_COMPONENTS or not n_rows:
         return np.eye(width, min(width, N_COMPONENTS))
     _, lengths, directions = randomized_svd(X, min(N_COMPONENTS, n_rows), n_iter=3, random_state=0)
+    directions[lengths < ROUNDING * lengths[0]] = 0
     return directions.T * np.sqrt(4 * n_rows / max((lengths**2).sum(), 1e-12))
