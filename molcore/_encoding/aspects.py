@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -53,6 +53,11 @@ class Aspect(ABC):
     """One thing that a finding is told of the other findings that its case has in `view`."""
 
     view: str
+    is_of_milder: ClassVar[bool] = False
+    """Whether it leaves out the findings that are worse on their own than the one that is told.
+
+    Told of what a worse finding has, a harmless one could take over its grade, and be blamed.
+    """
 
     @abstractmethod
     def encode(self, X: Encoded, others: Others) -> Encoded:
@@ -78,12 +83,13 @@ class Count(Aspect):
 @stored("context-levels")
 @dataclass(frozen=True, eq=False)
 class Levels(Aspect):
-    """The others' mean of each number at `places`."""
+    """The milder others' mean of each number at `places`."""
 
     places: np.ndarray
+    is_of_milder = True
 
     def encode(self, X: Encoded, others: Others) -> Encoded:
-        return Encoded.of(numbers=others.mean(X.numbers[:, self.places]))
+        return Encoded.of(numbers=others.mean_of_milder(X.numbers[:, self.places]))
 
     def columns(self, meanings: Meanings) -> list[ContextColumn]:
         sources = [meanings["numbers"][place] for place in self.places]
@@ -120,7 +126,7 @@ class Differences(Aspect):
 @stored("context-tags")
 @dataclass(frozen=True, eq=False)
 class Tags(Aspect):
-    """Which of one column's indicators, those at `places`, any of the others has.
+    """Which of one column's indicators, those at `places`, any of the milder others has.
 
     Attributes
     ----------
@@ -129,9 +135,10 @@ class Tags(Aspect):
 
     places: np.ndarray
     weight: float
+    is_of_milder = True
 
     def encode(self, X: Encoded, others: Others) -> Encoded:
-        present = others.have(X.indicators[:, self.places])
+        present = others.milder_have(X.indicators[:, self.places])
         return Encoded.of(indicators=present * np.float32(self.weight))
 
     def columns(self, meanings: Meanings) -> list[ContextColumn]:
@@ -142,12 +149,13 @@ class Tags(Aspect):
 @stored("context-mean-embedding")
 @dataclass(frozen=True, eq=False)
 class MeanEmbedding(Aspect):
-    """The others' mean of one column's embedding, which lies at `places`."""
+    """The milder others' mean of one column's embedding, which lies at `places`."""
 
     places: np.ndarray
+    is_of_milder = True
 
     def encode(self, X: Encoded, others: Others) -> Encoded:
-        mean = others.mean(X.vectors[:, self.places])
+        mean = others.mean_of_milder(X.vectors[:, self.places])
         return Encoded.of(vectors=np.nan_to_num(mean))
 
     def columns(self, meanings: Meanings) -> list[ContextColumn]:

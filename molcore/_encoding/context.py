@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.linalg import block_diag
+from scipy.special import expit
 
 from molcore._data.cases import Cases
 from molcore._data.findings import gather
 from molcore._data.splits import sample
 from molcore._encoding.aspects import Aspect, ContextColumn, choose_aspects
-from molcore._encoding.others import Others
+from molcore._encoding.others import Members, Others
+from molcore._encoding.terms import Terms
 from molcore._encoding.view import ViewEncoder, compaction
 from molcore._storage import stored
 from molcore.columns._base import is_rare
@@ -37,6 +39,42 @@ ViewRows = Mapping[str, np.ndarray]
 """For each view, the positions of some of its findings."""
 
 
+@stored("plain-score")
+@dataclass(frozen=True, eq=False)
+class PlainScore:
+    """A sparse linear score of one view's findings without their context."""
+
+    terms: Terms
+    weights: np.ndarray
+
+    def expected_grades(self, X: Encoded) -> np.ndarray:
+        return np.asarray(expit(self.terms(X).times(self.weights.astype(float))).sum(axis=1))
+
+
+PlainScores = Mapping[str, PlainScore]
+
+
+class Company:
+    """The encoded findings of whole cases. Without `scores`, all count as equally severe."""
+
+    def __init__(self, features: Features, owners: Owners, scores: PlainScores) -> None:
+        self.features = features
+        self._members = {}
+        for view, X in features.items():
+            is_scored = view in scores and len(X)
+            severity = scores[view].expected_grades(X) if is_scored else np.zeros(len(X))
+            self._members[view] = Members(owners[view], severity)
+
+    def others(self, view: str, source: str) -> Others:
+        """For each finding of `view`, the others of its case in the view `source`."""
+        return Others(self._members[view], None if source == view else self._members[source])
+
+    def encode(self, view: str, aspects: list[Aspect]) -> list[Encoded]:
+        """The columns that each aspect gives to the findings of `view`."""
+        others = {source: self.others(view, source) for source in {each.view for each in aspects}}
+        return [each.encode(self.features[each.view], others[each.view]) for each in aspects]
+
+
 @stored("view-context")
 @dataclass(frozen=True, eq=False)
 class ViewContext:
@@ -55,20 +93,17 @@ class ViewContext:
     compaction: Compaction
 
     @classmethod
-    def fit(
-        cls, view: str, aspects: list[Aspect], features: Features, owners: Owners
-    ) -> ViewContext:
-        parts = _encoded_aspects(view, aspects, features, owners)
+    def fit(cls, view: str, aspects: list[Aspect], company: Company) -> ViewContext:
+        parts = company.encode(view, aspects)
         numbers = pd.DataFrame(np.hstack([part.numbers for part in parts]))
         spread = numbers.std(ddof=0).fillna(0).round(DECIMALS).replace(0, 1)
-        joined = _joined(features[view], compaction(parts))
+        joined = _joined(company.features[view], compaction(parts))
         return cls(view, aspects, numbers.mean().fillna(0).to_numpy(), spread.to_numpy(), joined)
 
-    def extended(self, features: Features, owners: Owners) -> Encoded:
+    def extended(self, company: Company) -> Encoded:
         """The view's findings, with their context."""
-        X = features[self.view]
-        parts = _encoded_aspects(self.view, self.aspects, features, owners)
-        added = Encoded.side_by_side(parts, len(X), np.float64)
+        X = company.features[self.view]
+        added = Encoded.side_by_side(company.encode(self.view, self.aspects), len(X), np.float64)
         standard = np.round((added.numbers - self.centre) / self.spread, DECIMALS)
         both = Encoded.side_by_side([X, replace(added, numbers=standard)], len(X), np.float64)
         return replace(both, compaction=self.compaction)
@@ -83,9 +118,16 @@ class ViewContext:
 @stored("context")
 @dataclass(frozen=True, eq=False)
 class Context:
-    """Gives encoded findings their context. `by_view` lacks the views that never had any."""
+    """Gives encoded findings their context.
+
+    Attributes
+    ----------
+    by_view : it lacks the views whose training findings never had any.
+    scores : they say which findings of a case are the milder, if any aspect needs to know.
+    """
 
     by_view: dict[str, ViewContext]
+    scores: PlainScores
 
     @classmethod
     def fit(
@@ -94,6 +136,7 @@ class Context:
         owners: Owners,
         encoders: Mapping[str, ViewEncoder],
         *,
+        fit_scores: Callable[[], PlainScores],
         shared: Collection[Hashable] = (),
         without: Collection[Hashable] = (),
     ) -> Context:
@@ -101,26 +144,35 @@ class Context:
 
         Parameters
         ----------
+        fit_scores : gives `scores`. It is called only if they are needed.
         shared : columns that are the same in all findings of a case, so others add nothing to them.
         without : columns that no finding is to be told of.
         """
         features, owners = _sampled(features, owners)
-        by_view = {}
+        unscored = Company(features, owners, scores={})
+        aspects: dict[str, list[Aspect]] = {view: [] for view in encoders}
         for view, encoder in encoders.items():
             left_out = {*without, *(column for column in encoder.columns if column in shared)}
-            aspects: list[Aspect] = []
             for source in _sources(view, owners, encoders):
-                others = _others(view, source, owners)
-                aspects += choose_aspects(encoders[source], features[source], others, left_out)
-            if aspects:
-                by_view[view] = ViewContext.fit(view, aspects, features, owners)
-        return cls(by_view)
+                others = unscored.others(view, source)
+                aspects[view] += choose_aspects(
+                    encoders[source], features[source], others, left_out
+                )
+
+        needs_scores = any(aspect.is_of_milder for chosen in aspects.values() for aspect in chosen)
+        scores = fit_scores() if needs_scores else {}
+        company = Company(features, owners, scores)
+        by_view = {
+            view: ViewContext.fit(view, chosen, company)
+            for view, chosen in aspects.items()
+            if chosen
+        }
+        return cls(by_view, scores)
 
     def extended(self, features: Features, owners: Owners) -> Features:
         """The findings with their context. They must be all findings of their cases."""
-        return features | {
-            view: context.extended(features, owners) for view, context in self.by_view.items()
-        }
+        company = Company(features, owners, self.scores)
+        return features | {view: each.extended(company) for view, each in self.by_view.items()}
 
 
 def fit_context(
@@ -128,17 +180,22 @@ def fit_context(
     encoders: Mapping[str, ViewEncoder],
     rows: ViewRows,
     encoded: Features,
+    *,
+    fit_scores: Callable[[], PlainScores],
     without: Collection[Hashable] = (),
 ) -> tuple[Context, Features]:
     """Learn a context from the training findings at `rows`, which `encoded` has without one.
 
-    Returns it, and those findings with it. No finding is told of the columns in `without`.
+    Returns it, and those findings with it. The options are those of `Context.fit`.
     """
     whole = _rows_of_whole_cases(cases, rows)
     if not all(np.array_equal(whole[view], rows[view]) for view in rows):
         encoded = encode_findings(cases, encoders, context=None, rows=whole)
     owners = {view: cases.case_index(view)[whole[view]] for view in encoders}
-    context = Context.fit(encoded, owners, encoders, shared=shared_columns(cases), without=without)
+    shared = shared_columns(cases)
+    context = Context.fit(
+        encoded, owners, encoders, fit_scores=fit_scores, shared=shared, without=without
+    )
     return context, _only(rows, context.extended(encoded, owners), whole)
 
 
@@ -217,18 +274,6 @@ def shared_columns(cases: Cases) -> set[Hashable]:
         if n_varying < n_compared / 2 and is_rare(n_varying, n_compared):
             shared.add(column)
     return shared
-
-
-def _others(view: str, source: str, owners: Owners) -> Others:
-    return Others(owners[view], None if source == view else owners[source])
-
-
-def _encoded_aspects(
-    view: str, aspects: list[Aspect], features: Features, owners: Owners
-) -> list[Encoded]:
-    sources = {aspect.view for aspect in aspects}
-    others = {source: _others(view, source, owners) for source in sources}
-    return [aspect.encode(features[aspect.view], others[aspect.view]) for aspect in aspects]
 
 
 def _sources(view: str, owners: Owners, encoders: Mapping[str, ViewEncoder]) -> list[str]:

@@ -23,6 +23,7 @@ from molcore._methods.base import Choices, chunks
 from molcore._methods.per_finding import FindingScores, PerFindingEstimator, per_view
 from molcore._methods.piece_doubts import piece_doubts
 from molcore._methods.pieces import PieceModel, fit_pieces, graded_pieces
+from molcore._methods.plain_scores import fit_plain_scores
 from molcore._methods.refits import Refits, sampled_positions
 from molcore._out_of_fold import is_fitting_a_fold
 from molcore._statistics import Seed
@@ -188,9 +189,14 @@ class JointMOL(PerFindingEstimator):
             raise MolError(f"context must be True or False, not {self.context!r}.")
         self.context_ = None
         if self.context:
-            directed = [column for column, sign in self._assumptions().declared.items() if sign]
+            alone = _problem(knowledge.features, knowledge.split).assuming(self._assumptions())
             self.context_, features = fit_context(
-                cases, self.encoders_, knowledge.split.rows, knowledge.features, without=directed
+                cases,
+                self.encoders_,
+                knowledge.split.rows,
+                knowledge.features,
+                fit_scores=partial(fit_plain_scores, alone, rng),
+                without=[column for column, sign in alone.assumptions.declared.items() if sign],
             )
             knowledge = replace(knowledge, features=features)
         super()._fit(cases, knowledge, rng)

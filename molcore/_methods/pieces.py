@@ -6,8 +6,9 @@ docs/mathematics.md has the formulas.
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -20,11 +21,12 @@ from molcore._data.findings import Findings, Segments, gather, shares_within_cas
 from molcore._data.knowledge import Units
 from molcore._data.scale import in_order
 from molcore._data.splits import group_folds, sample
-from molcore._encoding.context import Context, with_precision
+from molcore._encoding.context import Context, PlainScores, with_precision
 from molcore._encoding.embedding import Phrases, WordPairs
 from molcore._encoding.pretrained import PatchEmbedding
 from molcore._encoding.view import ViewEncoder
 from molcore._methods.base import chunks
+from molcore._methods.plain_scores import fit_plain_scores
 from molcore._out_of_fold import OutOfFold
 from molcore._storage import stored
 from molcore.columns._base import bulk_range
@@ -260,7 +262,7 @@ def fit_pieces(
     positions = findings.sample_positions(TRIAL_CASES, rng)
     trial = findings.take(positions)
     trial_cases = cases[positions]
-    model, bytes_per_piece = _unfitted_model(cutting, trial_cases, encoders, with_context)
+    model, bytes_per_piece = _unfitted_model(cutting, trial_cases, encoders)
     most_pieces = MOST_BYTES // bytes_per_piece
 
     def how_unusual(pieces: EncodedPieces) -> np.ndarray:
@@ -270,6 +272,13 @@ def fit_pieces(
     def how_severe(pieces: EncodedPieces) -> np.ndarray:
         return np.asarray(model.models[pieces.key].logits(pieces.features).max(axis=1))
 
+    def fit_scores() -> PlainScores:
+        alone = _keep(model, trial_cases, trial, models, priority=how_unusual, most=most_pieces)
+        return fit_plain_scores(alone.problem, rng)
+
+    if with_context:
+        model, bytes_per_piece = _with_contexts(model, trial_cases, cache(fit_scores))
+        most_pieces = MOST_BYTES // bytes_per_piece
     kept = _keep(model, trial_cases, trial, models, priority=how_unusual, most=most_pieces)
     ridge: Candidate
     if repeated:
@@ -287,12 +296,11 @@ def fit_pieces(
 
 
 def _unfitted_model(
-    cutting: Cutting, cases: Cases, of_findings: dict[str, ViewEncoder], with_context: bool
+    cutting: Cutting, cases: Cases, of_findings: dict[str, ViewEncoder]
 ) -> tuple[PieceModel, int]:
     """A model that can encode pieces but not yet score them, and the bytes of an encoded piece."""
     pieces = cutting(cases)
     fitted = {}
-    contexts = {}
     bytes_per_piece = 1
     for key, cut in cutting.cuts.items():
         whole = of_findings[cut.view]
@@ -307,29 +315,36 @@ def _unfitted_model(
         # A regular stride would pick the same few patches of every picture.
         some = sample(len(table), TRIAL_PIECES, np.random.default_rng(0))
         fitted[key], X = ViewEncoder.fit_encode(key, table.iloc[some], types, encoders)
-        if with_context:
-            contexts[key], X = _context_of_pieces(pieces.by_view[key], fitted[key], cut.column)
         bytes_per_piece = max(bytes_per_piece, X.nbytes // len(X))
     most = {
         key: int(bulk_range(np.bincount(np.asarray(findings.parent)))[1])
         for key, findings in pieces.by_view.items()
     }
-    return PieceModel(cutting, fitted, {}, USUAL_WEIGHTS.tolist(), most, contexts), bytes_per_piece
+    return PieceModel(
+        cutting, fitted, {}, USUAL_WEIGHTS.tolist(), most, contexts={}
+    ), bytes_per_piece
 
 
-def _context_of_pieces(
-    pieces: Findings, encoder: ViewEncoder, column: Hashable
-) -> tuple[Context, Encoded]:
-    """A context that tells each piece of the others of its cell, and some pieces with it."""
-    parent = np.asarray(pieces.parent)
-    n_cells = parent[-1] + 1
-    n_chosen = max(1, n_cells * ENCODED_AT_ONCE // len(parent))
-    rows, cell = gather(parent, sample(n_cells, n_chosen, np.random.default_rng(0)))
-    key = encoder.view
-    features = {key: encoder.encode(pieces.features.take(rows))}
-    uncut = [name for name in encoder.columns if name != column]
-    context = Context.fit(features, {key: cell}, {key: encoder}, without=uncut)
-    return context, context.extended(features, {key: cell})[key]
+def _with_contexts(
+    model: PieceModel, cases: Cases, fit_scores: Callable[[], PlainScores]
+) -> tuple[PieceModel, int]:
+    """The model that tells each piece of the others of its cell, and the bytes of such a piece."""
+    contexts = {}
+    bytes_per_piece = 1
+    for key, pieces in model.cutting(cases).by_view.items():
+        parent = np.asarray(pieces.parent)
+        n_cells = parent[-1] + 1
+        n_chosen = max(1, n_cells * ENCODED_AT_ONCE // len(parent))
+        rows, cell = gather(parent, sample(n_cells, n_chosen, np.random.default_rng(0)))
+        encoder = model.encoders[key]
+        features = {key: encoder.encode(pieces.features.take(rows))}
+        uncut = [name for name in encoder.columns if name != model.cutting.cuts[key].column]
+        contexts[key] = Context.fit(
+            features, {key: cell}, {key: encoder}, fit_scores=fit_scores, without=uncut
+        )
+        X = contexts[key].extended(features, {key: cell})[key]
+        bytes_per_piece = max(bytes_per_piece, X.nbytes // len(X))
+    return replace(model, contexts=contexts), bytes_per_piece
 
 
 def _keep(

@@ -25,7 +25,7 @@ _MODULES = {
         "context-count context-differences context-embedding-difference context-levels "
         "context-mean-embedding context-tags"
     ),
-    "molcore._encoding.context": "context view-context",
+    "molcore._encoding.context": "context plain-score view-context",
     "molcore._encoding.embedding": "embedding phrase-weights word-weights",
     "molcore._encoding.pretrained": "patch-embedding picture-embedding text-embedding",
     "molcore._encoding.terms": "terms",

@@ -235,8 +235,14 @@ class _Trial:
         self._rng = rng
         self._owners = {view: cases.case_index(view) for view in cases.views}
         self._alone = encode_findings(cases, encoders, context=None)
+        # Which finding is blamed does not matter here, so each is told of all the others.
         self._context = Context.fit(
-            self._alone, self._owners, self._encoders, shared=shared_columns(cases), without=without
+            self._alone,
+            self._owners,
+            self._encoders,
+            fit_scores=dict,
+            shared=shared_columns(cases),
+            without=without,
         )
 
     def run(self) -> ContextGain | None:

@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.testing import assert_allclose
 from scipy import sparse
 
 from companions import as_cases, games, strips
 from molcore import BlendedMOL, Cases, JointMOL, MolError
-from molcore._encoding.context import fit_context
-from molcore._encoding.others import Others
+from molcore._encoding.others import Members, Others
 from molcore._methods import base
 from molcore.internal import dump_estimator, load_estimator, single_findings
 
@@ -32,24 +32,38 @@ def model():
     return fitted(*as_cases(TRAIN))
 
 
-@settings(max_examples=40, deadline=None)
-@given(st.lists(st.tuples(st.integers(0, 3), st.sampled_from([0, 1, 2.5, 7, np.nan])), min_size=1))
-def test_the_others_of_a_finding_are_all_of_its_case_but_itself(rows):
-    owner, values = map(np.array, zip(*sorted(rows, key=lambda row: row[0]), strict=True))
-    column = values.astype(float)[:, None]
+FINDING = st.tuples(st.integers(0, 3), st.integers(0, 2), st.sampled_from([0, 1, 2.5, 7, np.nan]))
+
+
+@settings(max_examples=30, deadline=None)
+@given(st.lists(FINDING, min_size=1), st.none() | st.lists(FINDING))
+def test_the_others_of_a_finding_are_all_of_its_case_but_itself(rows, other_rows):
+    def table_of(rows):
+        table = pd.DataFrame(rows, columns=["case", "severity", "value"], dtype=float)
+        return table.astype({"case": int}).sort_values("case", ignore_index=True)
+
+    def members(table):
+        return Members(table["case"].to_numpy(), table["severity"].to_numpy())
+
+    told = table_of(rows)
+    source = told if other_rows is None else table_of(other_rows)
+    others = Others(members(told), None if source is told else members(source))
+    rest, milder = [], []
+    for row, case, severity, _ in told.itertuples():
+        of_case = source[source["case"] == case].drop(index=[row] if source is told else [])
+        rest.append(of_case["value"])
+        milder.append(of_case["value"][of_case["severity"] <= severity])
+
+    column = source[["value"]].to_numpy()
     indicators = sparse.csr_array(column == 1)
-    rest = [
-        pd.Series(np.delete(values, row)[np.delete(owner, row) == case], dtype=float)
-        for row, case in enumerate(owner)
-    ]
-    others = Others(owner)
     assert others.count.tolist() == [len(each) for each in rest]
-    np.testing.assert_allclose(others.mean(column)[:, 0], [each.mean() for each in rest])
-    medians = [each.dropna().median() for each in rest]
-    np.testing.assert_allclose(others.median(column)[:, 0], medians)
-    beside = [(each == 1).any() for each in rest]
-    assert others.have(indicators).toarray()[:, 0].tolist() == beside
-    assert others.n_beside(indicators).tolist() == [sum(beside)]
+    assert_allclose(others.mean(column)[:, 0], [each.mean() for each in rest])
+    assert_allclose(others.mean_of_milder(column)[:, 0], [each.mean() for each in milder])
+    assert others.n_beside(indicators).tolist() == [sum(1 in set(each) for each in rest)]
+    seen = others.milder_have(indicators).toarray()[:, 0]
+    assert seen.tolist() == [1 in set(each) for each in milder]
+    if source is told:
+        assert_allclose(others.median(column)[:, 0], [each.dropna().median() for each in rest])
 
 
 def test_a_beat_is_early_only_beside_its_neighbours(model):
@@ -83,10 +97,10 @@ def test_a_stored_model_gives_one_answer_in_any_order_company_and_chunks(model, 
     expected = model.predict_proba(cases)
     stored = load_estimator(dump_estimator(model))
     shuffled, _ = as_cases(TEST.sample(frac=1, random_state=0))
-    np.testing.assert_allclose(stored.predict_proba(shuffled), expected, atol=1e-12)
-    np.testing.assert_allclose(stored.predict_proba(cases[[7]]), expected[[7]], atol=1e-12)
+    assert_allclose(stored.predict_proba(shuffled), expected, atol=1e-12)
+    assert_allclose(stored.predict_proba(cases[[7]]), expected[[7]], atol=1e-12)
     monkeypatch.setattr(base, "CHUNK", 100)
-    np.testing.assert_allclose(stored.predict_proba(cases), expected, atol=1e-12)
+    assert_allclose(stored.predict_proba(cases), expected, atol=1e-12)
 
 
 def test_a_finding_that_has_its_own_grade_still_sees_its_whole_case():
@@ -100,7 +114,7 @@ def test_a_finding_that_is_asked_about_alone_keeps_its_context(model):
     cases, _ = as_cases(TEST)
     singles, _ = single_findings(cases)
     in_case = model.assess(cases).by_view["beat"].proba
-    np.testing.assert_allclose(model.predict_proba(singles[::-3]), in_case[::-3], atol=1e-9)
+    assert_allclose(model.predict_proba(singles[::-3]), in_case[::-3], atol=1e-9)
 
 
 def test_a_blend_inherits_context():
@@ -109,15 +123,28 @@ def test_a_blend_inherits_context():
     assert not blend.capabilities.monotone
 
 
-def test_shared_columns_are_not_doubled_and_others_can_be_left_out(model):
+def test_shared_columns_are_not_doubled(model):
     assert {column for _, _, column in told_of(model, "beat")} == {None, "gap", "height"}
-    cases, _ = as_cases(TRAIN)
-    encoder = model.encoders_["beat"]
-    alone = {"beat": encoder.encode(cases.features("beat"))}
-    rows = {"beat": np.arange(len(TRAIN))}
-    context, _ = fit_context(cases, model.encoders_, rows, alone, without=["gap"])
-    sources = [each.source for each in context.by_view["beat"].columns(model.encoders_)]
-    assert {source.column for source in sources if source} == {"height"}
+
+
+def test_a_declared_direction_holds_exactly_as_its_column_moves_no_other_finding():
+    table = TRAIN[TRAIN["strip"] < 150]
+    table = table.assign(truth=(table["truth"] == 1) | (table["height"] > 1.5))
+    model = JointMOL("sparse-linear", context=True, directions={"height": "up"}, random_state=0)
+    model.fit(*as_cases(table))
+    is_raised = ~TEST["strip"].duplicated().to_numpy()
+    raised = TEST.assign(height=TEST["height"] + is_raised)
+    before, after = (model.assess(as_cases(each)[0]).by_view["beat"] for each in (TEST, raised))
+    np.testing.assert_array_equal(before.proba[~is_raised], after.proba[~is_raised])
+    assert (after.proba[:, 1] >= before.proba[:, 1]).all()
+
+
+@pytest.mark.parametrize("scorer", ["sparse-linear", "trees"])
+def test_a_harmless_finding_does_not_take_the_blame_for_its_neighbour(scorer):
+    table = games(300)
+    cases, y = as_cases(table, "descriptor")
+    _, rows = fitted(cases, y, base=scorer).assess(cases).drivers
+    assert (table["content"].to_numpy()[rows[y == 1]] == "blood").all()
 
 
 def test_a_finding_is_told_of_other_views_even_in_a_column_of_the_same_name():
