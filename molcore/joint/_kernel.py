@@ -43,7 +43,7 @@ DEGREES = (2, 3, 4)
 MOST_TERMS = 220
 """A polynomial with more terms than this is approximated through its kernel."""
 MOST_COLUMNS_FOR_HIGH_DEGREES = 20
-RBF_GAMMAS = (0.25, 1.0, 4.0)
+RBF_GAMMAS = (0.25, 1.0, 2.0, 4.0)
 
 """In units of 1 / (mean squared distance between findings)."""
 TEMPERING = 2.0
@@ -61,7 +61,7 @@ class KernelScorer(SearchingScorer):
     """Smooth scores, with the kernel and penalty of each view chosen by Laplace evidence.
 
     The candidates are linear, polynomials of degree 2 to 4, a sparse polynomial, and RBF
-    kernels of three widths. No cross-validation is needed.
+    kernels of four widths. No cross-validation is needed.
 
     Parameters
     ----------
