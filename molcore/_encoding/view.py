@@ -168,7 +168,7 @@ class ViewEncoder:
                 found[part] += meanings
         return found
 
-    @cached_property
+    @property  # not cached, as their functions cannot be pickled
     def encoded_numbers(self) -> list[EncodedColumn]:
         """The same for the numbers alone, which spares listing every word of a text."""
         with_numbers = [name for name, places in self.places.items() if places["numbers"]]
