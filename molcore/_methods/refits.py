@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
@@ -46,10 +47,11 @@ LARGEST_LOGIT = 50.0
 VARIANTS = ((1.0, 1.0), (0.4, 0.0), (4.0, 0.0))
 """For each pair of refits, the factors of the model's dependence and of its even credit. That
 credit settles by rule what the cases leave open, and so would hide it."""
-PENALTY_SPREAD = 0.7
-"""The standard deviation of the logarithm of a term's penalty, from refit to refit."""
-START_SPREAD = 0.3
-"""That of a weight's start, in standard deviations of its prior. With more, fits take longer."""
+TERM_FAVOUR, VIEW_FAVOUR = 0.7, 1.0
+"""How far a refit's preference for a term, or a view, moves the logarithm of its penalties."""
+TERM_START, VIEW_START = 0.3, 1.5
+"""How far it moves the start: in deviations of a term's prior, and in logits of a view. From
+further away, a fit would need more steps to recover where the cases are clear."""
 EFFORT = Effort(tolerance=3e-3, most_steps=6)
 
 SURE = 0.85
@@ -254,27 +256,54 @@ def _refitted(
 ) -> Iterator[dict[str, np.ndarray]]:
     """Each refit's weights, by view. All of them keep the problem's `offsets`.
 
-    The two refits of a pair learn from opposite halves. They also lean opposite ways, by a random
-    start and by penalties that favour random terms. Where the cases can tell two findings apart
-    that changes little. Where they cannot it decides, and so the two disagree.
+    The two refits of a pair learn from opposite halves, and lean opposite ways. Where the cases can
+    tell two findings apart that changes little. Where they cannot it decides, and so they disagree.
     """
-    usual = np.vstack(list(penalties.values())).repeat(problem.n_thresholds + 1, axis=1)
-    is_term = np.concatenate([np.arange(len(rows)) < len(rows) - 1 for rows in penalties.values()])
     for of_dependence, of_credit in VARIANTS:
         assumptions = replace(
             problem.assumptions,
             dependence=max(1.0, of_dependence * problem.dependence),
             even_credit=of_credit * problem.assumptions.even_credit,
         )
-        draws = rng.standard_normal(usual.shape, np.float32) * is_term[:, None]
+        lean = _Lean.draw(penalties, problem.n_thresholds, rng)
         for half, sign in zip(_halves(problem, rng), (1, -1), strict=True):
-            lean = sign * draws
-            # A log-normal factor of mean 1 for the prior variance of each term.
-            favour = np.exp(PENALTY_SPREAD * lean[:, :1] - PENALTY_SPREAD**2 / 2)
-            ridge = Ridge(problem.take(half).assuming(assumptions), usual / favour)
-            start = ridge.starting_point() + START_SPREAD * lean / np.sqrt(usual)
-            weights = per_threshold(ridge.fit(start, EFFORT))
+            leaning = lean.usual * np.exp(-sign * lean.log_favour)
+            ridge = Ridge(problem.take(half).assuming(assumptions), leaning)
+            weights = per_threshold(ridge.fit(ridge.starting_point() + sign * lean.start, EFFORT))
             yield {view: weights[rows] for view, rows in ridge.rows.items()}
+
+
+class _Lean(NamedTuple):
+    """A random preference for some terms and some views, with a row for each of a `Ridge`.
+
+    Attributes
+    ----------
+    usual : the penalties of a fit that has no preference.
+    log_favour : by how much the logarithm of each is lowered.
+    start : what is added to the parameters that the fit starts from.
+    """
+
+    usual: np.ndarray
+    log_favour: np.ndarray
+    start: np.ndarray
+
+    @classmethod
+    def draw(
+        cls, penalties: Mapping[str, np.ndarray], n_thresholds: int, rng: np.random.Generator
+    ) -> _Lean:
+        usual = np.vstack(list(penalties.values())).repeat(n_thresholds + 1, axis=1)
+        n_rows = [len(of_view) for of_view in penalties.values()]
+        intercepts = np.cumsum(n_rows) - 1
+        of_terms = rng.standard_normal(usual.shape)
+        evenly = np.linspace(-1, 1, len(n_rows))
+        of_views = rng.permutation(evenly - evenly.mean())
+
+        log_favour = TERM_FAVOUR * of_terms[:, 0] + VIEW_FAVOUR * np.repeat(of_views, n_rows)
+        log_favour[intercepts] = 0
+        start = TERM_START * of_terms / np.sqrt(usual)
+        start[intercepts] = 0
+        start[intercepts, 0] = VIEW_START * of_views
+        return cls(usual, log_favour[:, None], start.astype(np.float32))
 
 
 def _halves(problem: Problem, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
