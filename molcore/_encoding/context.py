@@ -42,13 +42,21 @@ ViewRows = Mapping[str, np.ndarray]
 @stored("plain-score")
 @dataclass(frozen=True, eq=False)
 class PlainScore:
-    """A sparse linear score of one view's findings without their context."""
+    """A sparse linear score of one view's findings without their context.
+
+    Attributes
+    ----------
+    unit : the standard deviation of the expected grades of all views' training findings.
+    """
 
     terms: Terms
     weights: np.ndarray
+    unit: float = 1.0
 
-    def expected_grades(self, X: Encoded) -> np.ndarray:
-        return np.asarray(expit(self.terms(X).times(self.weights.astype(float))).sum(axis=1))
+    def severity(self, X: Encoded) -> np.ndarray:
+        """Each finding's expected grade, in that unit."""
+        logits = self.terms(X).times(self.weights.astype(float))
+        return np.asarray(expit(logits).sum(axis=1) / self.unit)
 
 
 PlainScores = Mapping[str, PlainScore]
@@ -62,7 +70,7 @@ class Company:
         self._members = {}
         for view, X in features.items():
             is_scored = view in scores and len(X)
-            severity = scores[view].expected_grades(X) if is_scored else np.zeros(len(X))
+            severity = scores[view].severity(X) if is_scored else np.zeros(len(X))
             self._members[view] = Members(owners[view], severity)
 
     def others(self, view: str, source: str) -> Others:

@@ -10,12 +10,12 @@ from scipy import sparse
 
 from molcore._data.findings import Segments, gather
 
-AS_SEVERE = 0.05
-"""In steps of the expected grade. A finding that is worse by less than this counts as no worse."""
+AS_SEVERE = 0.3
+"""A finding whose severity is higher by less than this counts as no worse."""
 
 
 class Members(NamedTuple):
-    """One view's findings: the case of each, sorted, and its expected grade on its own."""
+    """One view's findings: the case of each, sorted, and its severity on its own."""
 
     case: np.ndarray
     severity: np.ndarray

@@ -16,6 +16,7 @@ from molcore.joint._sparse import TunedRidge
 LOGITS = 100_000
 FEWEST_CASES = 1_000
 """It learns from a sample of so many findings times thresholds, but of at least so many cases."""
+LEAST_UNIT = 0.01
 USUAL = Assumptions(dependence=2.5, even_credit=0.15)
 
 
@@ -35,4 +36,7 @@ def fit_plain_scores(problem: Problem, rng: np.random.Generator) -> dict[str, Pl
     some = some.map_features(without_directed).assuming(USUAL)
     with one_blas_thread():
         models = TunedRidge(some, rng).finish(some, attempts=[])
-    return {view: PlainScore(model.terms, model.weights) for view, model in models.items()}
+    scores = {view: PlainScore(model.terms, model.weights) for view, model in models.items()}
+    grades = [scores[view].severity(X) for view, X in some.features.items() if len(X)]
+    unit = max(float(np.concatenate(grades).std()), LEAST_UNIT)
+    return {view: replace(score, unit=unit) for view, score in scores.items()}

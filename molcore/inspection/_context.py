@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple, cast
@@ -21,6 +21,7 @@ from molcore._methods.joint import JointMOL
 from molcore._methods.pieces import PieceModel
 from molcore._out_of_fold import Assessor
 from molcore._privacy import is_common
+from molcore.columns import words
 from molcore.columns._encoded import Encoded
 from molcore.errors import collected_warnings
 from molcore.inspection._context_words import Wording, case_noun, plural
@@ -125,6 +126,27 @@ class _Fact(NamedTuple):
     places: list[int]
 
 
+def _with_words_in_their_categories(facts: list[_Fact]) -> list[_Fact]:
+    """A category is encoded by the words of its name too. They are no facts of their own."""
+    categories: dict[tuple[str, Hashable], list[tuple[_Fact, list[str]]]] = {}
+    kept = []
+    for fact in facts:
+        source = fact.column.source
+        if source is None or fact.column.measure is not Measure.TAG:
+            kept.append(fact)
+            continue
+        of_column = categories.setdefault((fact.column.view, source.column), [])
+        if source.unit == "word" and of_column:
+            for category, in_name in of_column:
+                if source.value in in_name:
+                    category.places.extend(fact.places)
+            continue
+        if source.unit == "category":
+            of_column.append((fact, words(source.value.replace("_", " "))))
+        kept.append(fact)
+    return kept
+
+
 @dataclass(frozen=True, eq=False)
 class InContext:
     """One view's findings, or their pieces, as a model with context sees them.
@@ -152,8 +174,8 @@ class InContext:
             (amount,) = self._amounts(fact)[row]
             steps = self._steps(fact, row)[0] if abs(amount) > 0 else 0.0
             if abs(steps) >= LEAST_STEPS:
-                words = self.wording.clause(fact.column, is_high=bool(amount > 0))
-                found.append(ContextAttribution(words, float(steps)))
+                clause = self.wording.clause(fact.column, is_high=bool(amount > 0))
+                found.append(ContextAttribution(clause, float(steps)))
         return found
 
     def effects(self, groups: np.ndarray) -> Iterator[ContextEffect]:
@@ -165,8 +187,8 @@ class InContext:
             steps = float(self._steps(fact, rows[sample(len(rows), n_tried, rng)]).mean())
             cases = np.unique(self.case[rows])
             if abs(steps) >= LEAST_STEPS and is_common(cases, groups):
-                words = self.wording.clause(fact.column, is_high)
-                yield ContextEffect(self.view, words, steps, len(cases), fact.column.measure)
+                clause = self.wording.clause(fact.column, is_high)
+                yield ContextEffect(self.view, clause, steps, len(cases), fact.column.measure)
 
     def _holding(self) -> Iterator[tuple[_Fact, bool, np.ndarray]]:
         """The rows where each fact is high, and where it is low. Rare tags are left out."""
@@ -193,12 +215,13 @@ class InContext:
                 origin = place if part == "indicators" else source and (source.column, source.unit)
                 key = (part, column.measure, column.view, origin)
                 facts.setdefault(key, _Fact(column, [])).places.append(place)
-        return list(facts.values())
+        return _with_words_in_their_categories(list(facts.values()))
 
     def _amounts(self, fact: _Fact) -> np.ndarray:
         """How far each row lies above a usual context. A fact that has no order is 0 or 1."""
         if fact.column.part == "indicators":
-            return np.asarray(self._indicators_by_column[:, fact.places].toarray()[:, 0] > 0, float)
+            tag = self._indicators_by_column[:, fact.places[:1]]
+            return np.asarray(tag.toarray()[:, 0] > 0, float)
         values = np.nan_to_num(getattr(self.X, fact.column.part)[:, fact.places])
         if self.wording.has_order(fact.column):
             return np.asarray(values.mean(axis=1))

@@ -35,13 +35,14 @@ def test_an_early_beat_is_said_to_be_lower_than_the_others():
 
 
 def test_a_category_beside_a_finding_is_named_only_if_many_cases_have_it():
-    table = games(300)
+    table = games(300).replace({"fantasy": "mild_fantasy", "humour": "mild_humour"})
     model = with_context(*as_cases(table, "content"))
-    words = "'fantasy' is among the other contents of its game"
+    words = "'mild_fantasy' is among the other contents of its game"
     effects = context_effects(model, as_cases(table, "content")[0]).set_index("words")
     assert effects["steps"].idxmin() == words
+    assert not effects.index.str.contains("'mild'").any()
 
-    with_fantasy = table.loc[table["content"] == "fantasy", "game"]
+    with_fantasy = table.loc[table["content"] == "mild_fantasy", "game"]
     few, _ = as_cases(table[~table["game"].isin(with_fantasy[9:])], "content")
     assert words not in context_effects(model, few)["words"].tolist()
 
