@@ -40,7 +40,7 @@ from molcore.metrics import Loss, confusion_of_ranks, resolve_loss
 
 if TYPE_CHECKING:
     from molcore._methods.joint import JointBase
-    from molcore._methods.pieces import PieceChoices
+    from molcore._methods.piece_fitting import PieceChoices
     from molcore.joint import Scorer
     from molcore.joint._assumptions import Assumptions
     from molcore.joint._rare_grades import Tie

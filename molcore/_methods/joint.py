@@ -22,7 +22,8 @@ from molcore._methods import posterior
 from molcore._methods.base import Choices, chunks
 from molcore._methods.per_finding import FindingScores, PerFindingEstimator, per_view
 from molcore._methods.piece_doubts import piece_doubts
-from molcore._methods.pieces import PieceModel, fit_pieces, graded_pieces
+from molcore._methods.piece_fitting import fit_pieces
+from molcore._methods.pieces import PieceModel, graded_pieces
 from molcore._methods.plain_scores import fit_plain_scores
 from molcore._methods.refits import Refits, sampled_positions
 from molcore._out_of_fold import is_fitting_a_fold

@@ -13,8 +13,10 @@ from molcore import BlendedMOL, Cases, JointMOL, MolError
 from molcore._encoding.others import Members, Others
 from molcore._methods import base
 from molcore.internal import dump_estimator, load_estimator, single_findings
+from molcore.joint import TreeScorer
 
 TRAIN, TEST = strips(300), strips(100, seed=1)
+FEW_TREES = TreeScorer(learning_rate=0.4, max_rounds=25, n_folds=2)
 
 
 def fitted(cases, y, method=JointMOL, base="sparse-linear", context=True):
@@ -74,7 +76,7 @@ def test_a_beat_is_early_only_beside_its_neighbours(model):
     assert fitted(*as_cases(TRAIN), context=False).score(cases, y) < -0.25
 
 
-@pytest.mark.parametrize("scorer", ["sparse-linear", "kernel", "trees"])
+@pytest.mark.parametrize("scorer", ["sparse-linear", "kernel", FEW_TREES])
 def test_a_further_finding_can_lower_a_grade_under_every_scorer(scorer):
     model = fitted(*as_cases(games(200), "descriptor"), base=scorer)
     content = ["blood", "humour", "blood", "humour", "fantasy"]
@@ -139,7 +141,7 @@ def test_a_declared_direction_holds_exactly_as_its_column_moves_no_other_finding
     assert (after.proba[:, 1] >= before.proba[:, 1]).all()
 
 
-@pytest.mark.parametrize("scorer", ["sparse-linear", "trees"])
+@pytest.mark.parametrize("scorer", ["sparse-linear", FEW_TREES])
 def test_a_harmless_finding_does_not_take_the_blame_for_its_neighbour(scorer):
     table = games(300)
     cases, y = as_cases(table, "descriptor")
