@@ -19,7 +19,7 @@ from molcore_plugins import BaseClassifier, Criterion, Cutter, Loss, load_regist
 from molcore_plugins.internal import trusted_types
 from molcore_plugins.testing import check_plugin
 from molcore_schemas import load_spec
-from support import pip_install, project, shell, wide_table
+from support import command, pip_install, project, shell, wide_table
 
 HEAD = "from molcore_plugins import Loss, hookimpl\n"
 MODULES = {
@@ -135,8 +135,10 @@ def test_every_built_in_conforms(name):
 
 
 @pytest.mark.slow
-def test_the_example_plugin_conforms(example_plugin):
-    lines = shell("plugins", "check", "mol-forest", PYTHONPATH=example_plugin).stdout.splitlines()
+def test_the_example_plugin_conforms(example_plugin, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(example_plugin)
+    assert not command("plugins", "check", "mol-forest")
+    lines = capsys.readouterr().out.splitlines()
     offers = ("forest", "cautious", "case-forest", "trigrams", "windows")
     assert {tuple(line.split()[:2]) for line in lines} == {("ok", name) for name in offers}
 
@@ -153,8 +155,10 @@ class Overlong(Cutter):
 @pytest.mark.parametrize(
     ("plugin", "failure"),
     [
-        (BaseClassifier("lazy", DummyClassifier), "learns a simple problem"),
-        (BaseClassifier("lost", DummyClassifier, {"depth": [1]}), "search space"),
+        (
+            BaseClassifier("lazy", DummyClassifier, {"depth": [1]}),
+            "(?s)search space.*learns a simple problem.*learns under joint",
+        ),
         (Loss("odd", lambda y, k: (y - k) % 2), "must not cost less"),
         (Overlong(), "ends after its text"),
         (Criterion("dice", lambda c: np.random.default_rng().random(len(c))), "pick differently"),
