@@ -57,7 +57,7 @@ def posterior_examples(problem: Problem, logits: Logits) -> dict[str, Examples]:
         segments = problem.units.segments[view]
         among_others = np.exp((a - 1) * (pooled.log_u[view] - segments.spread(pooled.log_T)))
         among_copies = segments.spread(problem.units.sizes)[:, None] ** (1 / a - 1)
-        weight = segments.spread(known) * ((1 - even) * among_others + even * among_copies)
+        weight = segments.spread(known) * (among_others + even * among_copies)
         above = (weight * expit(z) - gradients[view]).clip(0, weight)
         examples[view] = Examples(above, weight - above)
     return examples
