@@ -26,6 +26,7 @@ from molcore.joint._scorer import (
     mixed_logits,
 )
 from molcore.joint._sparse import SparseLinearScorer, SurveyedRidge
+from molcore.joint._survey import CLEAR_EFFECT
 from molcore.joint._trees import TreeScorer, boosters
 
 FEWEST_CASES = 150
@@ -68,7 +69,8 @@ class AutoScorer(SearchingScorer):
 
     A scorer that is behind after a fold is dropped, and large data is judged on a sample. The
     kernel is not tried where there are hundreds of categories or words, or more than a dozen
-    views. Nor is it where each view is one number, which fine ramps fit as well.
+    views. Nor is it where each view is one number, which fine ramps fit as well, nor where a
+    direction is declared, which it could not keep.
 
     Parameters
     ----------
@@ -76,44 +78,62 @@ class AutoScorer(SearchingScorer):
     trees : TreeScorer, optional
     """
 
+    keeps_directions = True
+
     def __init__(self, kernel: KernelScorer | None = None, trees: TreeScorer | None = None) -> None:
         self.kernel = kernel
         self.trees = trees
 
-    keeps_directions = True
-
     def search(
         self, problem: Problem, rng: np.random.Generator, *, choose_dependence: bool
     ) -> ScorerFit:
-        has_few_cases = len(problem) < FEWEST_CASES
         kernel = None
-        has_declared = any(problem.assumptions.declared.values())
-        if not has_declared and (self.kernel is not None or _suits_kernel(problem)):
+        if self._tries_kernel(problem):
             settings = self.kernel or KernelScorer()
             kernel = TunedKernel(settings, problem, rng, choose_dependence=choose_dependence)
-        if has_few_cases and kernel is None:
-            return SparseLinearScorer().search(problem, rng, choose_dependence=choose_dependence)
-        if has_few_cases and kernel.is_linear:
-            return kernel.fit_alone(problem.with_dependence(kernel.dependence))
+        if len(problem) < FEWEST_CASES:
+            return _fit_few_cases(kernel, problem, rng, choose_dependence=choose_dependence)
 
         ridge = SurveyedRidge(problem, rng, choose_dependence=choose_dependence)
         surveyed = problem.assuming(ridge.assumptions)
         smooth: list[Smooth] = [ridge]
         if kernel is not None:
-            kernel.turns = not set(kernel.turning(surveyed)).isdisjoint(ridge.with_trend)
-            if has_few_cases and not kernel.turns:
-                return kernel.fit_alone(problem.with_dependence(kernel.dependence))
-            smooth = _shortlist([kernel, ridge], surveyed, rng)
+            smooth = _shortlist([kernel.heeding(surveyed, ridge.with_trend), ridge], surveyed, rng)
         favourite = smooth[0]
-        if ridge not in smooth:  # so what it has learned counts for nothing
-            surveyed = problem
-            favourite.turns = False
+        if ridge in smooth:  # or else it is too poor a model for its survey to count
+            problem = surveyed
 
-        surveyed = surveyed.with_dependence(favourite.dependence)
+        problem = problem.with_dependence(favourite.dependence)
         trees = self.trees or TreeScorer()
-        candidates = [*smooth, *([] if has_few_cases else boosters(trees, surveyed, rng))]
-        fit = ScorerSelection(surveyed, trees.n_folds, rng).run(candidates)
+        selection = ScorerSelection(problem, trees.n_folds, rng)
+        fit = selection.run([*smooth, *boosters(trees, problem, rng)])
         return replace(fit, losses=favourite.losses, converged=favourite.converged)
+
+    def _tries_kernel(self, problem: Problem) -> bool:
+        if any(problem.assumptions.declared.values()):
+            return False
+        return self.kernel is not None or _suits_kernel(problem)
+
+
+def _fit_few_cases(
+    kernel: TunedKernel | None,
+    problem: Problem,
+    rng: np.random.Generator,
+    *,
+    choose_dependence: bool,
+) -> ScorerFit:
+    """The kernel alone, unless there is none or it goes against a clear trend."""
+    if kernel is None:
+        return SparseLinearScorer().search(problem, rng, choose_dependence=choose_dependence)
+    problem = problem.with_dependence(kernel.dependence)
+    if kernel.is_linear or not any(as_encoded(X).measured for X in problem.features.values()):
+        return kernel.fit_alone(problem)
+    ridge = SurveyedRidge(problem, rng, choose_dependence=False)
+    problem = problem.assuming(ridge.assumptions)
+    kernel = kernel.heeding(problem, ridge.with_trend)
+    if kernel.turns:
+        return ScorerSelection(problem, TreeScorer().n_folds, rng).run([ridge, kernel])
+    return kernel.fit_alone(problem.assuming(kernel.keeping(problem)))
 
 
 SCORERS = {
@@ -172,7 +192,7 @@ class ScorerSelection:
             some = problem.sample_logits(SAMPLED_LOGITS, rng, fewest_cases=FEWEST_SAMPLED_CASES)
             folds = islice(some.folds(3, rng), 2)
         self._folds = [(train, test.for_judging()) for train, test in folds]
-        self._has_turns = False
+        self._has_turns = not problem.assumptions.learned
         self._attempts: dict[Candidate, list[Attempt]] = {}
 
     def run(self, candidates: Sequence[Candidate]) -> ScorerFit:
@@ -229,7 +249,7 @@ class ScorerSelection:
         groups = self._groups(n_folds)
         if losses.sum() > (1 - TURNING_GAIN) * others.sum():
             return keeping, {}
-        if is_clearly_lower(losses, others, groups):
+        if is_clearly_lower(losses, others, groups, least_gain=CLEAR_EFFECT):
             self._has_turns = True
             return free, {}
         if n_folds < len(self._folds) and is_clearly_lower(losses, others, groups, PROMISING):

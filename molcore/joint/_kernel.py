@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,7 +14,7 @@ from scipy.special import expit
 from molcore._kernels import Basis, Kernel, Linear, Nystroem, Polynomial, distinct_rows
 from molcore._statistics import spread_over
 from molcore._storage import stored
-from molcore.columns._encoded import Encoded
+from molcore.columns._encoded import Encoded, as_encoded
 from molcore.joint._assumptions import Assumptions, mean_dependence
 from molcore.joint._curves import Number, signs_of
 from molcore.joint._laplace import Posterior, ViewState, absorb, fit_posterior, symmetric
@@ -52,6 +53,8 @@ HEAVY_TAIL = 8.0
 """A column whose kurtosis exceeds this is compressed by asinh."""
 REACH = 1.2
 """Values are clipped at this many times the training range's radius."""
+THIN_FINDINGS, THIN_SHARE = 5, 0.005
+"""A thin tail has so many findings, or this share of them."""
 TURN_FINDINGS, TURN_STEPS = 12, 16
 LEAST_TURN = 0.02
 """Of an expected rank. A turn is looked for in so many findings, at so many values of a number."""
@@ -93,7 +96,8 @@ class Inputs:
     radius: np.ndarray
 
     @classmethod
-    def learn(cls, X: np.ndarray) -> Inputs:
+    def learn(cls, X: np.ndarray, clipped: Collection[int] = ()) -> Inputs:
+        """The `clipped` columns are held back from their thin tails, where a kernel may turn."""
         X = X.astype(np.float64)
         deviation = X - X.mean(axis=0)
         kurtosis = (deviation**4).mean(axis=0) / np.maximum(X.var(axis=0), 1e-30) ** 2
@@ -108,7 +112,12 @@ class Inputs:
         )
         X = compressing(X)
         least, most = X.min(axis=0), X.max(axis=0)
-        return replace(compressing, centre=(least + most) / 2, radius=(most - least) / 2)
+        reach = np.ones(X.shape[1])
+        for column in clipped:
+            low, high = _without_thin_tails(X[:, column])
+            if low < high:
+                least[column], most[column], reach[column] = low, high, REACH
+        return replace(compressing, centre=(least + most) / 2, radius=(most - least) / 2 / reach)
 
     def __call__(self, features: Features) -> np.ndarray:
         X = np.array(features, dtype=np.float64)
@@ -153,7 +162,10 @@ class KernelModel:
 class TunedKernel(Candidate):
     """The kernels, penalties and dependence that a sample chose, ready for fits to more cases.
 
-    `basis_names` has the basis of each view for which that is already chosen.
+    Parameters
+    ----------
+    basis_names : the basis of each view for which that is already chosen.
+    clipped : the views and columns whose thin tails it is kept out of.
     """
 
     def __init__(
@@ -164,25 +176,28 @@ class TunedKernel(Candidate):
         *,
         choose_dependence: bool = False,
         basis_names: dict[str, str] | None = None,
+        clipped: Collection[tuple[str, Hashable]] = (),
     ) -> None:
         super().__init__()
         logger.info("  fitting kernels" if basis_names else "  choosing a kernel for each view")
         self._scorer = scorer
         self._rng = rng
+        self._clipped = clipped
         self._cases_per_chunk = max(50, int(CHUNK_FINDINGS / problem.units.sizes.mean()))
 
         chunk = problem.sample(self._cases_per_chunk, rng)
-        self._inputs = {
-            view: Inputs.learn(_at_least_one_row(np.asarray(X)))
-            for view, X in chunk.features.items()
-        }
+        self._inputs = {}
+        for view, X in chunk.features.items():
+            measured = as_encoded(X).measured
+            positions = [at for at, column in measured.items() if (view, column) in clipped]
+            self._inputs[view] = Inputs.learn(_at_least_one_row(np.asarray(X)), positions)
         small = self._rescaled(chunk.sample(SELECTION_CASES, rng))
         bases = self._bases_to_try(small, basis_names or {})
         self.dependence, self._chosen = _select(small, bases, choose_dependence)
 
     def recipe(self) -> Recipe:
         names = {view: state.basis.name for view, state in self._chosen.states.items()}
-        return partial(TunedKernel, self._scorer, basis_names=names)
+        return partial(TunedKernel, self._scorer, basis_names=names, clipped=self._clipped)
 
     def attempt(self, train: Problem, test: Problem, bar: float = np.inf) -> Attempt:
         train = self._rescaled(train.sample(2 * SELECTION_CASES, np.random.default_rng(0)))
@@ -207,7 +222,18 @@ class TunedKernel(Candidate):
     def is_linear(self) -> bool:
         return all(state.basis.name == Linear().name for state in self._chosen.states.values())
 
-    def turning(self, problem: Problem) -> list[Number]:
+    def heeding(self, problem: Problem, with_trend: Collection[Number]) -> TunedKernel:
+        """This kernel or, if it goes against a clear trend, one that is kept out of thin tails."""
+        against = [number for number in self._turning(problem) if number in with_trend]
+        if not against:
+            return self
+        clipped = [(view, problem.features[view].measured[at]) for view, at in against]
+        problem = problem.with_dependence(self.dependence)
+        other = TunedKernel(self._scorer, problem, self._rng, clipped=clipped)
+        other.turns = any(number in with_trend for number in other._turning(problem))
+        return other
+
+    def _turning(self, problem: Problem) -> list[Number]:
         """The numbers in which it goes against the problem's directions, for some findings."""
         models = self._models(self._chosen)
         return [
@@ -217,8 +243,10 @@ class TunedKernel(Candidate):
         ]
 
     def keeping(self, problem: Problem) -> Assumptions:
+        if self.turns:
+            return problem.assumptions.with_only_declared()
         learned = {view: dict(signs) for view, signs in problem.assumptions.learned.items()}
-        for view, position in self.turning(problem):
+        for view, position in self._turning(problem):
             del learned[view][problem.features[view].measured[position]]
         return replace(problem.assumptions, learned=learned)
 
@@ -402,6 +430,12 @@ def _draw_landmarks(
     weight = np.bincount(inverse, 1 / np.bincount(owner)[owner])
     size = min(len(rows), n_landmarks)
     return rows[rng.choice(len(rows), size, replace=False, p=weight / weight.sum())]
+
+
+def _without_thin_tails(values: np.ndarray) -> tuple[float, float]:
+    n_left_out = min(max(THIN_FINDINGS, int(THIN_SHARE * len(values))), len(values) // 10)
+    ordered = np.sort(values)
+    return ordered[n_left_out], ordered[-1 - n_left_out]
 
 
 def _is_two_valued(X: np.ndarray) -> np.ndarray:

@@ -26,9 +26,10 @@ HELD_OUT_CASES = 20_000
 LEAST_GAIN_IN_NATS = 2.0
 """A part of a mixture must lower the held-out loss by this much to be kept."""
 LARGE_SHARE = 0.15
-CONFIDENCE = 0.95
-PLAIN_GAIN, PLAIN_GAIN_IN_NATS = 0.05, 20.0
-"""A gain of this share of the loss, and so many nats, is clear even among very few groups."""
+CONFIDENCE = 0.975
+FEW_GROUPS = 8
+PLAIN_GAIN = 0.05
+"""So few groups can show nothing by themselves. Cases then count, if they gain this share."""
 
 Features = Encoded | np.ndarray
 """One view's findings, a row each."""
@@ -243,14 +244,19 @@ def held_out_part(fold_models: Iterable[FoldModels], problem: Problem) -> tuple[
 
 
 def is_clearly_lower(
-    losses: np.ndarray, others: np.ndarray, groups: np.ndarray, confidence: float = CONFIDENCE
+    losses: np.ndarray,
+    others: np.ndarray,
+    groups: np.ndarray,
+    confidence: float = CONFIDENCE,
+    least_gain: float = LEAST_GAIN_IN_NATS,
 ) -> bool:
     """Whether held-out cases show that `losses` are lower than `others`, and not by luck."""
     gain = others.sum() - losses.sum()
-    if gain > max(PLAIN_GAIN * others.sum(), PLAIN_GAIN_IN_NATS):
-        return True
-    is_significant = Estimate.of_cases(losses - others, groups).upper(confidence) < 0
-    return bool(is_significant and gain > LEAST_GAIN_IN_NATS)
+    if gain < least_gain:
+        return False
+    if gain > PLAIN_GAIN * others.sum() and len(np.unique(groups)) < FEW_GROUPS:
+        groups = np.arange(len(losses))
+    return Estimate.of_cases(losses - others, groups).upper(confidence) < 0
 
 
 def held_out_dependence(

@@ -9,15 +9,20 @@ from functools import partial
 import numpy as np
 
 from molcore._encoding.terms import Terms
-from molcore.joint._assumptions import mean_dependence, mean_even_credit, plausibilities
+from molcore.joint._assumptions import (
+    Assumptions,
+    mean_dependence,
+    mean_even_credit,
+    plausibilities,
+)
 from molcore.joint._curves import NOTICEABLE, Curve, Number, curves_of
 from molcore.joint._problem import Problem
 from molcore.joint._ridge import ROUGHLY, Ridge
 from molcore.joint._scorer import is_clearly_lower
 
 N_FOLDS = 3
-CLEAR_TREND = 10.0
-"""A number has a clear trend if leaving it out would cost so many nats."""
+CLEAR_EFFECT = 10.0
+"""A trend or a turn must be worth so many nats to count, which a few odd cases are not."""
 
 
 class Survey:
@@ -41,18 +46,24 @@ class Survey:
         self.assumptions = designed.assumptions
         self.folds = list(designed.folds(N_FOLDS, rng))
         ridges = [ridge_of(train) for train, _ in self.folds]
+        # The first trial starts from a rough fit too, or it would lose for having had fewer steps.
         self.fits = [ridge.fit(ridge.starting_point(), ROUGHLY) for ridge in ridges]
+        self._tried: dict[tuple[float, float], list[np.ndarray]] = {}
         self._groups = np.concatenate([[], *(test.units.group for _, test in self.folds)])
 
     def choose_even_credit(self, n_cases: int) -> None:
         """For a fit to `n_cases`, of which the survey may have only a sample."""
-        plausible = partial(plausibilities, groups=self._groups)
-        credit = mean_even_credit(lambda x: self._try(even_credit=x), plausible, n_cases)
-        self._try(even_credit=credit)
+
+        def attempt(credit: float) -> np.ndarray:
+            return self._try(replace(self.assumptions, even_credit=credit))
+
+        attempt(mean_even_credit(attempt, partial(plausibilities, groups=self._groups), n_cases))
 
     def choose_dependence(self) -> None:
-        plausible = partial(plausibilities, groups=self._groups)
-        self._try(dependence=mean_dependence(lambda a: self._try(dependence=a), plausible))
+        def attempt(dependence: float) -> np.ndarray:
+            return self._try(replace(self.assumptions, dependence=dependence))
+
+        attempt(mean_dependence(attempt, partial(plausibilities, groups=self._groups)))
 
     def learn_directions(
         self,
@@ -83,11 +94,12 @@ class Survey:
                 fits = [fit.copy() for fit in self.fits]
                 for fit, of_fold in zip(fits, of_folds, strict=True):
                     of_fold[number].move(fit, of_fold[number].directed(sign))
-                if is_clearly_lower(free, self._held_out_losses(fits), self._groups):
+                directed = self._held_out_losses(fits)
+                if is_clearly_lower(free, directed, self._groups, least_gain=CLEAR_EFFECT):
                     continue
             view, _ = number
             learned.setdefault(view, {})[column] = sign
-            if curve.distance(curve.level()) - costs[sign] > CLEAR_TREND:
+            if curve.distance(curve.level()) - costs[sign] > CLEAR_EFFECT:
                 with_trend.append(number)
         self.assumptions = replace(self.assumptions, learned=learned)
         return with_trend
@@ -97,24 +109,25 @@ class Survey:
         """Each fold's training cases, under the present assumptions."""
         return [self._ridge_of(train.assuming(self.assumptions)) for train, _ in self.folds]
 
-    def _try(self, **changes: float) -> np.ndarray:
+    def _try(self, assumptions: Assumptions) -> np.ndarray:
         """Fit the folds under other assumptions, and return each held-out case's squared error.
 
         A few very large cases would set the log loss.
         """
-        self.assumptions = replace(self.assumptions, **changes)  # type: ignore[arg-type]
-        self.fits = [
-            ridge.fit(fit, ROUGHLY) for ridge, fit in zip(self.ridges, self.fits, strict=True)
-        ]
+        self.assumptions = assumptions
+        key = assumptions.dependence, assumptions.even_credit
+        if key not in self._tried:
+            pairs = zip(self.ridges, self.fits, strict=True)
+            self._tried[key] = [ridge.fit(fit, ROUGHLY) for ridge, fit in pairs]
+        self.fits = self._tried[key]
         pairs = zip(self._tests, self.fits, strict=True)
-        return np.concatenate(
-            [test.problem.squared_errors(test.logits(fit)) for test, fit in pairs]
-        )
+        errors = [test.problem.squared_errors(test.logits(fit)) for test, fit in pairs]
+        return np.concatenate(errors)
 
     def _held_out_losses(self, fits: list[np.ndarray]) -> np.ndarray:
         pairs = zip(self._tests, fits, strict=True)
         return np.concatenate(
-            [test.problem.evaluate(test.logits(fit)).by_case for test, fit in pairs]
+            [test.problem.for_judging().evaluate(test.logits(fit)).by_case for test, fit in pairs]
         )
 
     @property
