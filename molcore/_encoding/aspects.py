@@ -26,10 +26,10 @@ class Measure(Enum):
     """What a column of context says of the other findings."""
 
     COUNT = "how many they are"
-    LEVEL = "their mean"
+    LEVEL = "the mean of the milder ones"
     DIFFERENCE = "how far the finding lies above or below them"
     DISTANCE = "how unlike them the finding is"
-    TAG = "whether any of them has a category, a tag or a word"
+    TAG = "whether any milder one has a category, a tag or a word"
 
 
 class ContextColumn(NamedTuple):

@@ -28,6 +28,8 @@ COMPARED_CASES = 1_000
 """So many cases show which columns are shared."""
 MOST_COLUMNS_OF_OTHER_VIEWS = 100
 """Of the user's. The views that most often lie beside a finding come first."""
+NUMBERS_OF_FULL_WEIGHT = 16
+"""More added numbers weigh only as so many do, or they would blur the distances of a kernel."""
 DECIMALS = 6
 """Sums are rounded, as their last digits depend on the order of the findings."""
 
@@ -108,11 +110,16 @@ class ViewContext:
         joined = _joined(company.features[view], compaction(parts))
         return cls(view, aspects, numbers.mean().fillna(0).to_numpy(), spread.to_numpy(), joined)
 
+    @property
+    def weight(self) -> float:
+        """The standard deviation that each added number is given."""
+        return float(min(1, NUMBERS_OF_FULL_WEIGHT / max(len(self.centre), 1)) ** 0.5)
+
     def extended(self, company: Company) -> Encoded:
         """The view's findings, with their context."""
         X = company.features[self.view]
         added = Encoded.side_by_side(company.encode(self.view, self.aspects), len(X), np.float64)
-        standard = np.round((added.numbers - self.centre) / self.spread, DECIMALS)
+        standard = np.round((added.numbers - self.centre) / self.spread * self.weight, DECIMALS)
         both = Encoded.side_by_side([X, replace(added, numbers=standard)], len(X), np.float64)
         return replace(both, compaction=self.compaction)
 

@@ -154,12 +154,14 @@ class InContext:
     Attributes
     ----------
     added : what the last columns of each part of `X` stand for.
+    spread : the standard deviation of the numbers among them.
     case, finding : for each row of `X`, the position of its case and the row of its finding.
     """
 
     view: str
     X: Encoded
     added: list[ContextColumn]
+    spread: float
     scoring: Scoring
     wording: Wording
     case: np.ndarray
@@ -224,7 +226,7 @@ class InContext:
             return np.asarray(tag.toarray()[:, 0] > 0, float)
         values = np.nan_to_num(getattr(self.X, fact.column.part)[:, fact.places])
         if self.wording.has_order(fact.column):
-            return np.asarray(values.mean(axis=1))
+            return np.asarray(values.mean(axis=1) / self.spread)
         return np.asarray(values.any(axis=1), float)
 
     @cached_property
@@ -265,6 +267,7 @@ def findings_in_context(
                 view,
                 features[view],
                 added=of_view.columns(encoders),
+                spread=of_view.weight,
                 scoring=partial(_logits, models[view]),
                 wording=Wording(view, plural(view), whole),
                 case=cases.case_index(view),
@@ -305,6 +308,7 @@ def _pieces_in_context(model: PieceModel, cases: Cases, determiner: str) -> Iter
                 cut.view,
                 model.encode(key, pieces),
                 added=of_pieces.columns(model.encoders),
+                spread=of_pieces.weight,
                 scoring=partial(_logits, model.models[key]),
                 wording=Wording(key, cut.cutter.name, f"{determiner} {cut.column}"),
                 case=pieces.case,
