@@ -28,7 +28,7 @@ def check_limit(count: int, limit: int, what: str, remedy: str) -> None:
 
 def check_gram_fits(n_rows: int) -> None:
     """Refuse an exact kernel whose Gram matrix, with one working copy, exceeds the memory."""
-    remedy = "Use the method 'joint' (JointMOL), or the base 'frank-hall-boosting'"
+    remedy = "Use the method 'joint' with the base 'auto', or the base 'frank-hall-boosting'"
     _check_memory(16 * n_rows**2, f"An exact kernel on {n_rows:,} findings", remedy)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TypeAlias
+
 import numpy as np
 from scipy import sparse
 from scipy.special import logit
@@ -14,7 +16,7 @@ from sklearn.utils.validation import has_fit_parameter
 from molcore.errors import MolError
 from molcore.limits import check_gram_fits
 
-Matrix = np.ndarray | sparse.csr_matrix
+Matrix: TypeAlias = np.ndarray | sparse.csr_matrix
 
 MOST_MEAN_REPEATS = 100
 """Of rows that are repeated in place of weights."""

@@ -37,6 +37,9 @@ from molcore_schemas.internal import ModelSpec
 
 LIBRARIES = ("maxordinal", "scikit-learn", "lightgbm", "numpy", "scipy", "pandas", "skops")
 
+TOY_CASES = 90
+"""For each view. A classifier under `joint` learns from two thirds of them at a time."""
+
 KEYS_OF_PARAMETERS = {"context": "model.context", "directions": "columns.NAME.direction"}
 """The parameters of our methods that a spec sets by another key than `model.params`."""
 
@@ -213,9 +216,10 @@ class Recipe:
     def _try_params(self) -> None:
         """Estimators check their parameters only when they fit, so fit one on a toy."""
         views = list(self.bases) or ["any"]
-        ranks = np.tile([0, 1], 30)
-        table = pd.DataFrame({"x": np.arange(60.0) + 100 * ranks, "case": range(60)})
-        toy = {view: table.assign(case=table["case"] + 60 * i) for i, view in enumerate(views)}
+        cases = np.arange(TOY_CASES)
+        ranks = cases % 2
+        table = pd.DataFrame({"x": cases + 2.0 * TOY_CASES * ranks})
+        toy = {view: table.assign(case=cases + TOY_CASES * i) for i, view in enumerate(views)}
         grades = [self.scale[rank] for rank in ranks] * len(views)
         try:
             with warnings.catch_warnings(action="ignore"):

@@ -279,7 +279,7 @@ class Spec(Section):
     def directions(self) -> dict[str, str]:
         """The `direction` of each feature that has one, and of what `history` sums it up in."""
         declared = {name: self.column_spec(name).direction for name in self.feature_names}
-        directions = {name: direction for name, direction in declared.items() if direction}
+        directions: dict[str, str] = {name: word for name, word in declared.items() if word}
         for view in self.earlier_views:
             for column in self.views[view].features:
                 if declared[column] in ("up", "down"):
