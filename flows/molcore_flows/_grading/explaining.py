@@ -57,7 +57,7 @@ def explain_case(
     if findings and bundle.estimator.capabilities.context:
         deciding = findings[0]
         facts = context_attributions(bundle.estimator, case, deciding["view"], deciding["row"])
-        deciding["context"] = [fact._asdict() for fact in facts]
+        deciding["context"] = [{"words": fact.words, "steps": fact.steps} for fact in facts]
     told = {"case": _names(case)[0], **_verdict(graded, findings)}
     if dataset.spec.history:
         told["history"] = history_words.earlier_cases(one)
