@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -48,7 +49,7 @@ from molcore.joint._scorer import (
 )
 from molcore.metrics import Loss
 
-JointBase = Base | Bases
+JointBase: TypeAlias = Base | Bases
 
 LARGEST_LOGIT = 1e6
 LARGEST_DEPENDENCE = 100
@@ -111,7 +112,7 @@ class JointMOL(PerFindingEstimator):
 
     def __init__(
         self,
-        base: JointBase = "auto",
+        base: JointBase: TypeAlias = "auto",
         *,
         scale: Scale | None = None,
         loss: str | Loss = "mae",

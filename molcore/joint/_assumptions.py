@@ -90,9 +90,10 @@ def mean_dependence(
 ) -> float:
     """The geometric mean of the dependences that the cases cannot tell apart.
 
-    The best one alone would change with the folds, and the findings' grades with it.
+    The best one alone would change with the folds, and the findings' grades with it. Before
+    any data, a value weighs its inverse, so independence is the likeliest.
     """
-    weights = weigh_values(DEPENDENCES, attempt, plausible)
+    weights = weigh_values(DEPENDENCES, attempt, plausible) / DEPENDENCES
     return round(float(np.exp(np.average(np.log(DEPENDENCES), weights=weights))), 1)
 
 

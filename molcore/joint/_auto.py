@@ -31,6 +31,8 @@ from molcore.joint._trees import TreeScorer, boosters
 
 FEWEST_CASES = 150
 """With fewer cases than this, held-out losses are too noisy to choose by."""
+FEW_NUMBERS = 20
+"""So few cases can show a clear trend only among this many numbers."""
 FEW_INDICATORS = 40
 """With so few cases, the kernel is used up to this many indicators in a view."""
 KERNEL_INDICATORS = 300
@@ -51,6 +53,8 @@ BEHIND = 1.05
 """A scorer is dropped once it adds nothing to the mixture and its loss is this times the best."""
 OUTCLASSED = 1.2
 """Trees stop growing once they are on course for this times the best loss."""
+FEWEST_GROUPS = 12
+"""One fold of fewer groups drops no scorer, as a single odd group could decide it."""
 DECISIVE_GROUPS = 2_000
 """With this many held-out groups, a scorer that adds nothing is dropped however close it is. With
 fewer the best shares are mostly noise, so they are drawn halfway to equal ones."""
@@ -126,7 +130,8 @@ def _fit_few_cases(
     if kernel is None:
         return SparseLinearScorer().search(problem, rng, choose_dependence=choose_dependence)
     problem = problem.with_dependence(kernel.dependence)
-    if kernel.is_linear or not any(as_encoded(X).measured for X in problem.features.values()):
+    n_numbers = sum(len(as_encoded(X).measured) for X in problem.features.values())
+    if kernel.is_linear or not 0 < n_numbers <= FEW_NUMBERS:
         return kernel.fit_alone(problem)
     ridge = SurveyedRidge(problem, rng, choose_dependence=False)
     problem = problem.assuming(ridge.assumptions)
@@ -220,12 +225,16 @@ class ScorerSelection:
 
     def _choose_shares(self, candidates: Sequence[Candidate]) -> Shares:
         """Judge the candidates after one fold, after three and after all, until one is left."""
+        stages = {min(3, len(self._folds)), len(self._folds)}
+        if len(np.unique(self._groups(1))) >= FEWEST_GROUPS:
+            stages.add(1)
         bar = np.inf
         for candidate in candidates:
             self._attempts[candidate] = [candidate.attempt(*self._folds[0], bar)]
-            bar = min(bar, OUTCLASSED * self._held_out_loss(candidate))
+            if 1 in stages:
+                bar = min(bar, OUTCLASSED * self._held_out_loss(candidate))
 
-        for n_folds in sorted({1, min(3, len(self._folds)), len(self._folds)}):
+        for n_folds in sorted(stages):
             self._attempt_folds(candidates, n_folds)
             shares = self._shares_after(candidates, n_folds)
             in_reserve: Shares = {}

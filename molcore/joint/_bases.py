@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -32,9 +33,9 @@ from molcore.ordinal._classifiers import can_classify
 
 logger = logging.getLogger(__name__)
 
-Base = str | BaseEstimator
+Base: TypeAlias = str | BaseEstimator
 """The name of a scorer, a `Scorer`, or a classifier."""
-Bases = Mapping[str, Base]
+Bases: TypeAlias = Mapping[str, Base]
 """For each view."""
 
 

@@ -18,6 +18,7 @@ from molcore.columns._encoded import Encoded, as_encoded
 from molcore.joint._problem import Problem
 from molcore.joint._scorer import (
     Features,
+    Recipe,
     Scorer,
     ScorerFit,
     SearchingScorer,
@@ -31,19 +32,24 @@ from molcore.joint._sparse import SparseLinearModel, TunedRidge
 
 
 class DirectedScorer(SearchingScorer):
-    """Takes the curves from the sparse linear scorer, and fits `scorer` to what they leave."""
+    """Takes the curves from the sparse linear scorer, and fits `scorer` to what they leave.
+
+    `recipe` makes that linear scorer, with its penalties if an earlier fit has chosen them.
+    """
 
     keeps_directions = True
 
-    def __init__(self, scorer: Scorer) -> None:
+    def __init__(self, scorer: Scorer, recipe: Recipe = TunedRidge) -> None:
         self.scorer = scorer
+        self.recipe = recipe
 
     def search(
         self, problem: Problem, rng: np.random.Generator, *, choose_dependence: bool
     ) -> ScorerFit:
         assumptions = problem.assumptions
         positions = {view: list(assumptions.signs(view, X)) for view, X in problem.features.items()}
-        linear = TunedRidge(problem, rng).finish(problem, attempts=[])
+        ridge = self.recipe(problem, rng)
+        linear = ridge.finish(problem, attempts=[])
         curves = {view: linear[view].of_numbers(positions[view]) for view in linear}
         rest = replace(
             problem.map_features(lambda view, X: _without(X, positions[view])),
@@ -60,7 +66,7 @@ class DirectedScorer(SearchingScorer):
         folds = fit.fold_models
         if folds is not None:
             folds = (fold._replace(models=with_curves(fold.models)) for fold in folds)
-        again = DirectedScorer(fit.again)
+        again = DirectedScorer(fit.again, ridge.recipe())
         return replace(fit, models=with_curves(fit.models), again=again, fold_models=folds)
 
 

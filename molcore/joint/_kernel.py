@@ -47,8 +47,6 @@ MOST_COLUMNS_FOR_HIGH_DEGREES = 20
 RBF_GAMMAS = (0.25, 1.0, 2.0, 4.0)
 
 """In units of 1 / (mean squared distance between findings)."""
-TEMPERING = 2.0
-"""The evidence is rough, so differences in it count by half when dependences are weighed."""
 HEAVY_TAIL = 8.0
 """A column whose kurtosis exceeds this is compressed by asinh."""
 REACH = 1.2
@@ -224,29 +222,31 @@ class TunedKernel(Candidate):
 
     def heeding(self, problem: Problem, with_trend: Collection[Number]) -> TunedKernel:
         """This kernel or, if it goes against a clear trend, one that is kept out of thin tails."""
-        against = [number for number in self._turning(problem) if number in with_trend]
+        against = self._turning(problem, with_trend)
         if not against:
             return self
         clipped = [(view, problem.features[view].measured[at]) for view, at in against]
         problem = problem.with_dependence(self.dependence)
         other = TunedKernel(self._scorer, problem, self._rng, clipped=clipped)
-        other.turns = any(number in with_trend for number in other._turning(problem))
+        other.turns = bool(other._turning(problem, with_trend))
         return other
 
-    def _turning(self, problem: Problem) -> list[Number]:
-        """The numbers in which it goes against the problem's directions, for some findings."""
+    def _turning(self, problem: Problem, numbers: Collection[Number]) -> list[Number]:
+        """Those of the numbers in which it goes against their direction, for some findings."""
         models = self._models(self._chosen)
+        signs = signs_of(problem.assumptions, problem.features)
         return [
-            (view, position)
-            for (view, position), sign in signs_of(problem.assumptions, problem.features).items()
-            if _largest_fall(models[view], problem.features[view], position, sign) > LEAST_TURN
+            (view, at)
+            for view, at in numbers
+            if _largest_fall(models[view], problem.features[view], at, signs[view, at]) > LEAST_TURN
         ]
 
     def keeping(self, problem: Problem) -> Assumptions:
         if self.turns:
             return problem.assumptions.with_only_declared()
         learned = {view: dict(signs) for view, signs in problem.assumptions.learned.items()}
-        for view, position in self._turning(problem):
+        directed = signs_of(problem.assumptions, problem.features)
+        for view, position in self._turning(problem, directed):
             del learned[view][problem.features[view].measured[position]]
         return replace(problem.assumptions, learned=learned)
 
@@ -378,7 +378,7 @@ def _best_dependence(problem: Problem, start: Posterior) -> tuple[float, Posteri
         return fits[dependence].evidence
 
     def plausible(evidences: list[float]) -> np.ndarray:
-        return np.exp((np.array(evidences) - max(evidences)) / TEMPERING)
+        return np.exp(np.array(evidences) - max(evidences))
 
     dependence = mean_dependence(evidence_at, plausible)
     evidence_at(dependence)

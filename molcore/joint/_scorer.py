@@ -27,9 +27,8 @@ LEAST_GAIN_IN_NATS = 2.0
 """A part of a mixture must lower the held-out loss by this much to be kept."""
 LARGE_SHARE = 0.15
 CONFIDENCE = 0.975
-FEW_GROUPS = 8
 PLAIN_GAIN = 0.05
-"""So few groups can show nothing by themselves. Cases then count, if they gain this share."""
+"""A gain of this share of the loss counts if the cases show it, however few their groups are."""
 
 Features = Encoded | np.ndarray
 """One view's findings, a row each."""
@@ -254,7 +253,7 @@ def is_clearly_lower(
     gain = others.sum() - losses.sum()
     if gain < least_gain:
         return False
-    if gain > PLAIN_GAIN * others.sum() and len(np.unique(groups)) < FEW_GROUPS:
+    if gain > PLAIN_GAIN * others.sum():
         groups = np.arange(len(losses))
     return Estimate.of_cases(losses - others, groups).upper(confidence) < 0
 
