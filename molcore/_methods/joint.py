@@ -112,7 +112,7 @@ class JointMOL(PerFindingEstimator):
 
     def __init__(
         self,
-        base: JointBase: TypeAlias = "auto",
+        base: JointBase = "auto",
         *,
         scale: Scale | None = None,
         loss: str | Loss = "mae",
