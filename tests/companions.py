@@ -55,6 +55,20 @@ def as_cases(table, view="beat", graded=False):
     return Cases.from_findings({view: table.drop(columns="truth")}, case, y.index), y
 
 
+def reviews(n):
+    """The same games as texts that are cut, with a sentence for each descriptor, and grades."""
+    table = games(n)
+    sentences = "It has " + table["content"] + "."
+    notes = sentences.groupby(table["game"]).agg(" ".join)
+    return as_reviews(notes.tolist()), table.groupby("game")["truth"].max()
+
+
+def as_reviews(notes):
+    table = pd.DataFrame({"game": range(len(notes)), "note": notes})
+    types = {"note": {"type": "text", "pieces": "sentences"}}
+    return Cases.from_findings({"review": table}, "game", types=types)
+
+
 def project(table, extra=""):
     """Write a table of `strips` as a user's files. Returns the path of the spec."""
     grades = table.groupby("strip")["truth"].max().map({0: "normal", 1: "early"})

@@ -134,7 +134,8 @@ class Others:
         runs = Segments(keys[order])
         has_second = np.diff(runs.starts, append=len(keys)) > 1
         next_mildest = np.where(has_second, holders[runs.starts + 1], n_findings)
-        return _Holdings(*np.divmod(runs.owners, width), holders[runs.starts], next_mildest)
+        case, held = np.divmod(runs.owners, width)
+        return _Holdings(case, held, holders[runs.starts], next_mildest)
 
 
 class _Holdings(NamedTuple):

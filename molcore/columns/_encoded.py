@@ -111,7 +111,7 @@ class Encoded:
         indicators = [part.indicators for part in parts if part.indicators is not None]
         if len(indicators) > 1:
             indicators = [scipy.sparse.hstack(indicators, format="csr")]
-        measured = {}
+        measured: dict[int, Hashable] = {}
         start = 0
         for part in parts:
             measured |= {start + position: column for position, column in part.measured.items()}

@@ -45,10 +45,12 @@ class Wording:
         assert source is not None, "the other measures are of one column"
         if column.measure is Measure.TAG:
             return f"{_named(source, self.view)} is among {others}"
-        if not self.has_order(column):
-            return f"{source.column} is seen beside that of {others}"
-        if column.measure is Measure.DIFFERENCE:
+        if column.measure is Measure.DIFFERENCE and self.has_order(column):
             return f"{source.column} is {COMPARATIVES[source.unit][is_high]} than in {others}"
+        if column.measure is Measure.DIFFERENCE:
+            return f"its {source.column} differs from that of {others}"
+        if not self.has_order(column):
+            return f"the {source.column} of {others} is taken into account"
         return f"{source.column} is {ADJECTIVES[source.unit][is_high]} in {others}"
 
     @staticmethod

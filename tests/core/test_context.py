@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from companions import as_cases, games, strips
+from companions import as_cases, as_reviews, games, reviews, strips
 from molcore import BlendedMOL, Cases, JointMOL, MolError
 from molcore._encoding.others import Members, Others
 from molcore._methods import base
@@ -174,16 +174,9 @@ def test_where_no_case_has_two_findings_context_changes_nothing():
 
 
 def test_a_sentence_is_graded_in_the_light_of_the_others_of_its_text():
-    table = games(300)
-    sentences = "It has " + table["content"] + "."
-    texts = sentences.groupby(table["game"]).agg(" ".join).rename("note").reset_index()
-    types = {"note": {"type": "text", "pieces": "sentences"}}
-    cases = Cases.from_findings({"review": texts}, "game", types=types)
-    model = load_estimator(dump_estimator(fitted(cases, table.groupby("game")["truth"].max())))
-
+    model = load_estimator(dump_estimator(fitted(*reviews(300))))
     notes = ["It has blood. It has humour.", "It has blood. It has humour. It has fantasy."]
-    new = pd.DataFrame({"game": [0, 1], "note": notes})
-    new_cases = Cases.from_findings({"review": new}, "game", types=types)
+    new_cases = as_reviews(notes)
     (scored,) = model.pieces_.score(new_cases).values()
     assert scored.logits[0, 0] > 0 > scored.logits[2, 0]
     result = model.assess(new_cases)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from companions import as_cases, games, strips
+from companions import as_cases, as_reviews, games, reviews, strips
 from molcore import Cases, JointMOL
 from molcore.datasets import make_synthetic
 from molcore.decisions import Costs, DecidingModel
@@ -48,13 +48,8 @@ def test_a_category_beside_a_finding_is_named_only_if_many_cases_have_it():
 
 
 def test_the_deciding_sentence_is_told_of_the_other_sentences():
-    table = games(200)
-    sentences = "It has " + table["content"] + "."
-    notes = sentences.groupby(table["game"]).agg(" ".join).rename("note").reset_index()
-    types = {"note": {"type": "text", "pieces": "sentences"}}
-    cases = Cases.from_findings({"review": notes}, "game", types=types)
-    model = with_context(cases, table.groupby("game")["truth"].max())
-    case = cases[notes["note"].tolist().index("It has blood. It has fantasy.")]
+    model = with_context(*reviews(200))
+    case = as_reviews(["It has blood. It has fantasy."])
     strongest, *_ = context_attributions(model, case, "review", row=0)
     assert "fantas" in strongest.words
     assert strongest.words.endswith("is among the other sentences of this note")
