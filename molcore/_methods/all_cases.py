@@ -26,7 +26,7 @@ from molcore._threads import one_blas_thread
 from molcore.columns._encoded import Encoded
 from molcore.errors import collected_warnings
 from molcore.joint._assumptions import Assumptions
-from molcore.joint._auto import AutoScorer, least_gain
+from molcore.joint._auto import AutoScorer
 from molcore.joint._curves import keeping_directions, signs_of
 from molcore.joint._kernel import KernelModel
 from molcore.joint._passes import Point, Totals, descend
@@ -40,6 +40,7 @@ from molcore.joint._scorer import (
     logits_of,
     mixed,
 )
+from molcore.joint._selection import least_gain
 from molcore.joint._sparse import (
     SparseLinearModel,
     TunedRidge,

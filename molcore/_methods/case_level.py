@@ -25,7 +25,6 @@ from molcore._storage import stored
 from molcore._threads import one_blas_thread
 from molcore.columns._encoded import Compaction, Encoded
 from molcore.joint._assumptions import Assumptions, Signs
-from molcore.joint._auto import ScorerSelection
 from molcore.joint._problem import Problem, with_relative_weights
 from molcore.joint._scorer import (
     HELD_OUT_CASES,
@@ -39,6 +38,7 @@ from molcore.joint._scorer import (
     logits_of,
     with_unseen_cases,
 )
+from molcore.joint._selection import ScorerSelection
 from molcore.joint._sparse import TunedRidge
 from molcore.joint._trees import TreeScorer, boosters
 from molcore.metrics import Loss

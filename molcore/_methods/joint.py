@@ -35,7 +35,8 @@ from molcore.columns._encoded import Encoded
 from molcore.errors import MolError
 from molcore.joint._assumptions import DEPENDENCES, Assumptions, mean_dependence, plausibilities
 from molcore.joint._bases import Base, Bases, fit_bases, has_one_scorer, search_bases
-from molcore.joint._problem import Logits, Pooled, Problem, log_softplus, with_relative_weights
+from molcore.joint._pooling import Logits, Pooled, log_softplus
+from molcore.joint._problem import Problem, with_relative_weights
 from molcore.joint._rare_grades import Tie, rare_thresholds, tied
 from molcore.joint._scorer import (
     HELD_OUT_CASES,
@@ -208,6 +209,7 @@ class JointMOL(PerFindingEstimator):
 
     def _fit_refits(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> Refits:
         assert self.choices is not None
+        assert self.choices.assumptions is not None
         problem = _problem(knowledge.features, knowledge.split).assuming(self.choices.assumptions)
         positions = sampled_positions(problem, rng, is_cut=self.pieces_ is not None)
         some = problem.take(positions).with_dependence(self.dependence_)

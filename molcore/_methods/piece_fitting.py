@@ -30,7 +30,8 @@ from molcore._out_of_fold import OutOfFold
 from molcore.columns._base import bulk_range
 from molcore.columns._encoded import Encoded
 from molcore.joint._assumptions import Assumptions
-from molcore.joint._problem import Logits, Problem
+from molcore.joint._pooling import Logits
+from molcore.joint._problem import Problem
 from molcore.joint._scorer import Candidate, Recipe, ViewModels, logits_of
 from molcore.joint._sparse import Effort, TunedRidge
 from molcore.pieces import Patches

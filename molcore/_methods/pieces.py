@@ -18,7 +18,7 @@ from molcore._encoding.view import ViewEncoder
 from molcore._methods.base import chunks
 from molcore._storage import stored
 from molcore.columns._encoded import Encoded
-from molcore.joint._problem import Logits, Pooled, log_softplus, logit_of
+from molcore.joint._pooling import Logits, Pooled, log_softplus, logit_of
 from molcore.joint._scorer import ViewModels
 
 CUT_AT_ONCE = 250

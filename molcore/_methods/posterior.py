@@ -16,7 +16,7 @@ from molcore._encoding.view import ViewEncoder
 from molcore._methods.base import chunks
 from molcore.columns._category import Category
 from molcore.columns._encoded import Encoded
-from molcore.joint._problem import Pooled
+from molcore.joint._pooling import Pooled
 from molcore.joint._scorer import ViewModels, input_for
 
 UNTRAINED_VARIANCE = 25.0

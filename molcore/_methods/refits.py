@@ -26,7 +26,8 @@ from molcore._methods.per_finding import FindingScores
 from molcore._storage import stored
 from molcore._threads import one_blas_thread
 from molcore.columns._encoded import Encoded
-from molcore.joint._problem import Logits, Problem
+from molcore.joint._pooling import Logits
+from molcore.joint._problem import Problem
 from molcore.joint._ridge import OFFSET_PENALTY, Effort, Ridge, per_threshold
 
 FEWEST_LOGITS = 25_000

@@ -23,7 +23,7 @@ from molcore._storage.kinds import Fields, kind_named, stored
 from molcore._storage.migrations import restore_old, upgraded_foreign
 from molcore._storage.values import from_skops, swapped
 from molcore.joint._scorer import Features
-from molcore.joint._trees import Rows, replicated_dense
+from molcore.joint._tree_model import Rows, replicated_dense
 from molcore.joint._trees import TreeModel as TodaysTreeModel
 
 

@@ -16,7 +16,8 @@ from molcore.errors import MolError, did_you_mean
 from molcore.joint._auto import SCORERS
 from molcore.joint._classifier import ClassifierScorer
 from molcore.joint._directed import DirectedScorer
-from molcore.joint._problem import Logits, Problem
+from molcore.joint._pooling import Logits
+from molcore.joint._problem import Problem
 from molcore.joint._rare_grades import choose_ties, rare_thresholds
 from molcore.joint._scorer import (
     HELD_OUT_CASES,

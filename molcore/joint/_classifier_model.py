@@ -13,7 +13,8 @@ from sklearn.utils.metaestimators import available_if
 from molcore._storage import stored
 from molcore.columns._encoded import as_encoded
 from molcore.joint._classifier_copies import ThresholdClassifiers
-from molcore.joint._problem import Logits, Problem
+from molcore.joint._pooling import Logits
+from molcore.joint._problem import Problem
 from molcore.joint._scorer import Features
 from molcore.ordinal._classifiers import Matrix
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from molcore.joint._problem import Logits, Problem
+from molcore.joint._pooling import Logits
+from molcore.joint._problem import Problem
 
 
 class Examples(NamedTuple):

@@ -18,7 +18,9 @@ from scipy.sparse import csr_array
 from molcore._data.findings import Segments
 from molcore._kernels import Basis, Polynomial
 from molcore._storage import stored
-from molcore.joint._problem import JointLoss, Logits, Problem
+from molcore.joint._loss import JointLoss
+from molcore.joint._pooling import Logits
+from molcore.joint._problem import Problem
 
 MAX_STEPS = 40
 PRIOR_SPREAD = 4.0

@@ -12,7 +12,8 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from molcore._storage import stored
-from molcore.joint._problem import Logits, Problem
+from molcore.joint._pooling import Logits
+from molcore.joint._problem import Problem
 
 FEW_CASES = 20
 """On the smaller side of a threshold."""

@@ -19,7 +19,8 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from molcore._encoding.terms import Terms
 from molcore.columns._encoded import Encoded
-from molcore.joint._problem import Logits, Problem
+from molcore.joint._pooling import Logits
+from molcore.joint._problem import Problem
 
 KINSHIP = 3.0
 """A family's penalty is drawn towards the common one, as if by this many well-known weights."""

@@ -18,7 +18,8 @@ from molcore._storage import kind_of, stored
 from molcore._threads import one_blas_thread
 from molcore.columns._encoded import Encoded
 from molcore.joint._assumptions import Assumptions, mean_dependence, plausibilities
-from molcore.joint._problem import JointProblem, Logits, Problem
+from molcore.joint._pooling import Logits
+from molcore.joint._problem import JointProblem, Problem
 from molcore.joint._rare_grades import Tie
 
 HELD_OUT_CASES = 20_000

@@ -18,7 +18,8 @@ from molcore._encoding.terms import Terms
 from molcore._storage import stored
 from molcore.columns._encoded import as_encoded
 from molcore.joint._curves import Number, curves_of, keeping_directions, signs_of
-from molcore.joint._problem import Logits, Problem
+from molcore.joint._pooling import Logits
+from molcore.joint._problem import Problem
 from molcore.joint._ridge import FINAL_EFFORT, OWN, ROUGHLY, Effort, Families, Ridge, per_threshold
 from molcore.joint._scorer import (
     Attempt,

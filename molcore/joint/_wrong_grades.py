@@ -12,7 +12,9 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from molcore._statistics import Estimate
-from molcore.joint._problem import Logits, Problem, above_by_chance, logit_of
+from molcore.joint._loss import above_by_chance
+from molcore.joint._pooling import Logits, logit_of
+from molcore.joint._problem import Problem
 
 FEWEST_CASES = 150
 LEAST_SHARE, LARGEST_SHARE = 0.01, 0.5

@@ -14,8 +14,9 @@ from molcore.internal import Segments
 from molcore.joint import JointProblem, _kernel
 from molcore.joint._assumptions import Assumptions
 from molcore.joint._laplace import LinearSystem, symmetric
-from molcore.joint._problem import Pooled, Problem
-from molcore.joint._trees import compact_text, joined_booster
+from molcore.joint._pooling import Pooled
+from molcore.joint._problem import Problem
+from molcore.joint._tree_model import compact_text, joined_booster
 from molcore.metrics import Loss
 
 TRAIN, TEST = (make_synthetic("C2,5H3,5", n, random_state=n) for n in (500, 5000))

@@ -17,7 +17,7 @@ from molcore.joint._passes import Point, Totals, descend
 from molcore.joint._problem import Problem
 from molcore.joint._ridge import OWN, Effort, Ridge, determined_weights, per_threshold
 from molcore.joint._scorer import best_shares
-from molcore.joint._trees import replicated
+from molcore.joint._tree_model import replicated
 
 
 def problem_of(n_grades, most, a=1.0):
