@@ -10,7 +10,7 @@ from scipy import sparse
 
 from molcore._data.findings import Segments, gather
 
-AS_SEVERE = 0.3
+AS_SEVERE = 0.6
 """A finding whose severity is higher by less than this counts as no worse."""
 
 
