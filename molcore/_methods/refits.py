@@ -48,8 +48,9 @@ LARGEST_LOGIT = 50.0
 VARIANTS = ((1.0, 1.0), (0.4, 0.0), (4.0, 0.0))
 """For each pair of refits, the factors of the model's dependence and of its even credit. That
 credit settles by rule what the cases leave open, and so would hide it."""
-TERM_FAVOUR, VIEW_FAVOUR = 0.7, 1.0
-"""How far a refit's preference for a term, or a view, moves the logarithm of its penalties."""
+TERM_FAVOUR, VIEW_FAVOUR = 1.4, 1.0
+"""How far a refit's preference for a term, or a view, moves the logarithm of its penalties. The
+first is for findings of one term. It falls with the fourth root of the number of terms."""
 TERM_START, VIEW_START = 0.3, 1.5
 """How far it moves the start: in deviations of a term's prior, and in logits of a view. From
 further away, a fit would need more steps to recover where the cases are clear."""
@@ -266,7 +267,7 @@ def _refitted(
             dependence=max(1.0, of_dependence * problem.dependence),
             even_credit=of_credit * problem.assumptions.even_credit,
         )
-        lean = _Lean.draw(penalties, problem.n_thresholds, rng)
+        lean = _Lean.draw(problem, penalties, rng)
         for half, sign in zip(_halves(problem, rng), (1, -1), strict=True):
             leaning = lean.usual * np.exp(-sign * lean.log_favour)
             ridge = Ridge(problem.take(half).assuming(assumptions), leaning)
@@ -290,21 +291,28 @@ class _Lean(NamedTuple):
 
     @classmethod
     def draw(
-        cls, penalties: Mapping[str, np.ndarray], n_thresholds: int, rng: np.random.Generator
+        cls, problem: Problem, penalties: Mapping[str, np.ndarray], rng: np.random.Generator
     ) -> _Lean:
-        usual = np.vstack(list(penalties.values())).repeat(n_thresholds + 1, axis=1)
+        usual = np.vstack(list(penalties.values())).repeat(problem.n_thresholds + 1, axis=1)
         n_rows = [len(of_view) for of_view in penalties.values()]
         intercepts = np.cumsum(n_rows) - 1
         of_terms = rng.standard_normal(usual.shape)
         evenly = np.linspace(-1, 1, len(n_rows))
         of_views = rng.permutation(evenly - evenly.mean())
 
-        log_favour = TERM_FAVOUR * of_terms[:, 0] + VIEW_FAVOUR * np.repeat(of_views, n_rows)
+        n_terms = np.repeat(list(map(_terms_per_finding, problem.features.values())), n_rows)
+        log_favour = TERM_FAVOUR * of_terms[:, 0] / n_terms**0.25
+        log_favour += VIEW_FAVOUR * np.repeat(of_views, n_rows)
         log_favour[intercepts] = 0
         start = TERM_START * of_terms / np.sqrt(usual)
         start[intercepts] = 0
         start[intercepts, 0] = VIEW_START * of_views
         return cls(usual, log_favour[:, None], start.astype(np.float32))
+
+
+def _terms_per_finding(design: Design) -> float:
+    n_indicators = 0 if design.indicators is None else design.indicators.nnz
+    return float(max(design.dense.shape[1] + n_indicators / max(len(design), 1), 1))
 
 
 def _halves(problem: Problem, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
