@@ -52,9 +52,9 @@ def shape(value, path=""):
     """Each path into a JSON value, with the type that lies there."""
     if isinstance(value, dict):
         return {each for key, item in value.items() for each in shape(item, f"{path}.{key}")}
-    if isinstance(value, list) and value:
-        return {each for item in value for each in shape(item, f"{path}[]")}
-    names = {bool: "boolean", int: "number", float: "number", str: "text", list: "list"}
+    if isinstance(value, list):
+        return {f"{path}: list"}.union(*(shape(item, f"{path}[]") for item in value))
+    names = {bool: "boolean", int: "number", float: "number", str: "text"}
     return {f"{path}: {names.get(type(value), 'null')}"}
 
 

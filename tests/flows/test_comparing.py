@@ -22,7 +22,7 @@ def scores(result):
 
 @pytest.mark.usefixtures("prefect_server")
 def test_a_killed_comparison_resumes_and_dask_gives_the_same_numbers():
-    options = "--methods", "joint,la,cd", "--bases", "kdlor", "--repeats", 4
+    options = "--methods", "joint:auto,la,cd", "--bases", "kdlor", "--repeats", 4
     command = "compare", project(wide_table(160)), *options
     with running(*command, LOKY_MAX_CPU_COUNT=2) as process:
         eventually(lambda: len(list(Path(".mol/cells").glob("[!.]*"))) >= 2)
@@ -40,7 +40,8 @@ def test_a_killed_comparison_resumes_and_dask_gives_the_same_numbers():
     parent = f"tags.mlflow.parentRunId = '{resumed['run_id']}'"
     children = {r.info.run_name: r for r in runs(parent)}
     assert children["cd:kdlor"].info.status == "FAILED"
-    assert children["joint"].data.metrics["mae"] == pytest.approx(np.mean(scores(resumed)["joint"]))
+    mae = np.mean(scores(resumed)["joint:auto"])
+    assert children["joint:auto"].data.metrics["mae"] == pytest.approx(mae)
 
     shutil.rmtree(".mol/cells")
     on_dask = mol(*command, "--dask", "local")

@@ -41,7 +41,7 @@ def test_a_run_holds_everything_and_its_model_loads_in_a_fresh_process():
     mol("predict", spec, "-o", "out.csv", "--findings", "findings.csv")
     written = pd.read_csv("out.csv", dtype={"id": str})
     chances = [f"p_{grade}" for grade in SCALE]
-    assert list(written) == ["id", "grade", "driver", "driver_in_doubt", *chances]
+    assert list(written) == ["id", "grade", "driver", *chances]
     assert written["id"].equals(table["id"])
     findings = pd.read_csv("findings.csv", dtype={"id": str})
     assert (
