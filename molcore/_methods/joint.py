@@ -37,7 +37,7 @@ from molcore.joint._assumptions import DEPENDENCES, Assumptions, mean_dependence
 from molcore.joint._bases import Base, Bases, fit_bases, has_one_scorer, search_bases
 from molcore.joint._pooling import Logits, Pooled, log_softplus
 from molcore.joint._problem import Problem, with_relative_weights
-from molcore.joint._rare_grades import Tie, rare_thresholds, tied
+from molcore.joint._rare_grades import Tie, cases_too_few, tied
 from molcore.joint._scorer import (
     HELD_OUT_CASES,
     FoldModels,
@@ -228,7 +228,7 @@ class JointMOL(PerFindingEstimator):
         bases = {view: base for view, base in given.items() if view in problem.features}
         is_auto = self.dependence == "auto"
         if self.repeated:
-            is_rare = rare_thresholds(problem)
+            is_rare = cases_too_few(problem) > 0
             ties = [tie for tie in self.repeated.ties if is_rare[tie.threshold]]
             fit = replace(fit_bases(bases, problem, rng), ties=ties)
         else:

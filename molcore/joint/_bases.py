@@ -18,7 +18,7 @@ from molcore.joint._classifier import ClassifierScorer
 from molcore.joint._directed import DirectedScorer
 from molcore.joint._pooling import Logits
 from molcore.joint._problem import Problem
-from molcore.joint._rare_grades import choose_ties, rare_thresholds
+from molcore.joint._rare_grades import cases_too_few, choose_ties
 from molcore.joint._scorer import (
     HELD_OUT_CASES,
     FoldModels,
@@ -53,7 +53,7 @@ def search_bases(
         problem = problem.assuming(replace(problem.assumptions, wrong_share=wrong_share))
         fit = fit_bases(bases, problem, rng, choose_dependence=choose_dependence)
         fit, tested, held_out = _tested(fit, problem, rng)
-    return replace(fit, ties=choose_ties(rare_thresholds(problem), tested, held_out))
+    return replace(fit, ties=choose_ties(cases_too_few(problem), tested, held_out))
 
 
 def _tested(

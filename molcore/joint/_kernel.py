@@ -45,7 +45,6 @@ MOST_TERMS = 220
 """A polynomial with more terms than this is approximated through its kernel."""
 MOST_COLUMNS_FOR_HIGH_DEGREES = 20
 RBF_GAMMAS = (0.25, 1.0, 2.0, 4.0)
-
 """In units of 1 / (mean squared distance between findings)."""
 HEAVY_TAIL = 8.0
 """A column whose kurtosis exceeds this is compressed by asinh."""
@@ -221,15 +220,17 @@ class TunedKernel(Candidate):
         return all(state.basis.name == Linear().name for state in self._chosen.states.values())
 
     def heeding(self, problem: Problem, with_trend: Collection[Number]) -> TunedKernel:
-        """This kernel or, if it goes against a clear trend, one that is kept out of thin tails."""
+        """This kernel, unless it goes against a clear trend and keeping out of thin tails helps."""
         against = self._turning(problem, with_trend)
         if not against:
             return self
         clipped = [(view, problem.features[view].measured[at]) for view, at in against]
         problem = problem.with_dependence(self.dependence)
         other = TunedKernel(self._scorer, problem, self._rng, clipped=clipped)
-        other.turns = bool(other._turning(problem, with_trend))
-        return other
+        still_against = other._turning(problem, with_trend)
+        better = self if set(against) <= set(still_against) else other
+        better.turns = bool(still_against)
+        return better
 
     def _turning(self, problem: Problem, numbers: Collection[Number]) -> list[Number]:
         """Those of the numbers in which it goes against their direction, for some findings."""

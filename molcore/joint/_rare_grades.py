@@ -17,8 +17,9 @@ from molcore.joint._problem import Problem
 
 FEW_CASES = 20
 """On the smaller side of a threshold."""
-LEAST_GAIN = 2.0
-"""A threshold keeps its own logits if they lower the held-out loss by so many nats."""
+GAIN_PER_CASE = 1 / 3
+"""A threshold keeps its own logits if they lower the held-out loss by so many nats for each case
+that it has too few."""
 WIDEST_GAP = 12.0
 
 
@@ -41,14 +42,15 @@ def tied(logits: np.ndarray, ties: list[Tie]) -> np.ndarray:
     return logits
 
 
-def rare_thresholds(problem: Problem) -> np.ndarray:
-    """A mask of the thresholds that have few cases on one side."""
+def cases_too_few(problem: Problem) -> np.ndarray:
+    """How many cases each threshold lacks on its smaller side. It is rare if it lacks any."""
     above, below = (np.count_nonzero(side, axis=0) for side in problem.sides)
-    return np.asarray(np.minimum(above, below) < FEW_CASES)
+    return np.asarray(np.maximum(FEW_CASES - np.minimum(above, below), 0))
 
 
-def choose_ties(is_rare: np.ndarray, tested: Problem, held_out: Logits) -> list[Tie]:
+def choose_ties(too_few: np.ndarray, tested: Problem, held_out: Logits) -> list[Tie]:
     """A tie for each rare threshold, unless held-out cases show that it has learned something."""
+    is_rare = too_few > 0
     common = np.flatnonzero(~is_rare)
     if not len(common):
         return []
@@ -58,7 +60,7 @@ def choose_ties(is_rare: np.ndarray, tested: Problem, held_out: Logits) -> list[
     for threshold in np.flatnonzero(is_rare & ~_is_one_sided(tested)).tolist():
         neighbour = int(common[np.abs(common - threshold).argmin()])
         tie = _best_tie(threshold, neighbour, tested, held_out)
-        if _loss_with(tie, judging, held_out) < untied + LEAST_GAIN:
+        if _loss_with(tie, judging, held_out) < untied + GAIN_PER_CASE * too_few[threshold]:
             ties.append(tie)
     return ties
 

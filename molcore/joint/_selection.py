@@ -35,8 +35,10 @@ BEHIND = 1.05
 """A scorer is dropped once it adds nothing to the mixture and its loss is this times the best."""
 OUTCLASSED = 1.2
 """Trees stop growing once they are on course for this times the best loss."""
-FEWEST_GROUPS = 12
+FEWEST_GROUPS = 30
 """One fold of fewer groups drops no scorer, as a single odd group could decide it."""
+TELLING_GROUPS = 100
+"""Fewer held-out groups show only that a scorer is outclassed, and not that it is behind."""
 DECISIVE_GROUPS = 2_000
 """With this many held-out groups, a scorer that adds nothing is dropped however close it is. With
 fewer the best shares are mostly noise, so they are drawn halfway to equal ones."""
@@ -98,7 +100,7 @@ class ScorerSelection:
     def _choose_shares(self, candidates: Sequence[Candidate]) -> Shares:
         """Judge the candidates after one fold, after three and after all, until one is left."""
         stages = {min(3, len(self._folds)), len(self._folds)}
-        if len(np.unique(self._groups(1))) >= FEWEST_GROUPS:
+        if self._n_groups(1) >= FEWEST_GROUPS:
             stages.add(1)
         bar = np.inf
         for candidate in candidates:
@@ -151,7 +153,7 @@ class ScorerSelection:
         held_out = [
             [attempt.held_out for attempt in self._attempts[candidate]] for candidate in candidates
         ]
-        is_noisy = sum(len(np.unique(test.units.group)) for test in tests) < DECISIVE_GROUPS
+        is_noisy = self._n_groups(n_folds) < DECISIVE_GROUPS
         shares = best_shares(tests, held_out, least_gain(self._problem), keep_large=is_noisy)
         if is_noisy and self._uses_all_cases:
             is_close = self._are_close(candidates, n_folds)
@@ -160,20 +162,13 @@ class ScorerSelection:
         return {candidate: float(share) for candidate, share in pairs if share}
 
     def _are_close(self, candidates: Sequence[Candidate], n_folds: int) -> np.ndarray:
-        """Which candidates are only a little worse than the best, or not clearly worse."""
-        losses = [self._losses_by_case({candidate: 1.0}, n_folds) for candidate in candidates]
-        best = min(losses, key=np.sum)
-        groups = self._groups(n_folds)
-        return np.array(
-            [
-                each.sum() <= BEHIND * best.sum()
-                or (
-                    each.sum() <= OUTCLASSED * best.sum()
-                    and not is_clearly_lower(best, each, groups)
-                )
-                for each in losses
-            ]
-        )
+        """Which candidates are so little worse than the best that it may be luck."""
+        losses = np.array([self._held_out_loss(candidate) for candidate in candidates])
+        margin = BEHIND if self._n_groups(n_folds) >= TELLING_GROUPS else OUTCLASSED
+        return np.asarray(losses <= margin * losses.min())
+
+    def _n_groups(self, n_folds: int) -> int:
+        return len(np.unique(self._groups(n_folds)))
 
     def _groups(self, n_folds: int) -> np.ndarray:
         return np.concatenate([test.units.group for _, test in self._folds[:n_folds]])
