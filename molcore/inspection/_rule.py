@@ -45,7 +45,7 @@ LOGITS = 20_000
 FEWEST_SAMPLED = 300
 """The test takes a sample of so many findings times thresholds, but of at least so many cases."""
 FEWEST_CASES = 60
-N_FOLDS = 3
+N_FOLDS = 5
 EXAMPLE_FINDINGS = 3_000
 
 DEPENDENCE = 2.5
