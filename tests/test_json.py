@@ -58,11 +58,17 @@ def shape(value, path=""):
     return {f"{path}: {names.get(type(value), 'null')}"}
 
 
+def lost(pinned, found):
+    """A key that was pinned as null must stay, and may have a value."""
+    as_null = {f"{each.rpartition(': ')[0]}: null" for each in found}
+    return set(pinned) - found - as_null
+
+
 @pytest.mark.usefixtures("prefect_server")
 def test_every_command_keeps_the_keys_and_types_of_its_json():
     pinned = json.loads(PINNED.read_text())
     found = {command: shape(mol(*command.split())) for command in commands()}
     assert list(found) == list(pinned)
-    assert {command: set(pinned[command]) - found[command] for command in found} == {
+    assert {command: lost(pinned[command], found[command]) for command in found} == {
         command: set() for command in found
     }
