@@ -17,7 +17,15 @@ from molcore._storage import stored
 from molcore.columns._encoded import Encoded, as_encoded
 from molcore.joint._assumptions import Assumptions, mean_dependence
 from molcore.joint._curves import Number, signs_of
-from molcore.joint._laplace import Posterior, ViewState, absorb, fit_posterior, symmetric
+from molcore.joint._laplace import (
+    FINE,
+    Posterior,
+    ViewState,
+    absorb,
+    fit_posterior,
+    symmetric,
+    widened,
+)
 from molcore.joint._problem import Problem
 from molcore.joint._scorer import (
     Attempt,
@@ -208,7 +216,8 @@ class TunedKernel(Candidate):
         n_chunks = math.ceil(len(problem) / self._cases_per_chunk)
         parts = np.array_split(self._rng.permutation(len(problem)), n_chunks)
         chunks = (self._rescaled(problem.take(np.sort(part))) for part in parts)
-        posterior = fit_posterior(next(chunks), self._chosen.states, tolerance=0.02)
+        first = next(chunks)
+        posterior = widened(first, fit_posterior(first, self._chosen.states, tolerance=FINE))
         for chunk in chunks:
             posterior = absorb(posterior, chunk)
         self.losses = [loss / len(parts[0]) for loss in posterior.losses]

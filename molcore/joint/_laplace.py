@@ -23,12 +23,17 @@ from molcore.joint._pooling import Logits
 from molcore.joint._problem import Problem
 
 MAX_STEPS = 40
+FINE = 0.02
+"""The tolerance of a final fit, in nats of evidence."""
 PRIOR_SPREAD = 4.0
 """The variance of a view's score that is expected before any data, with one datum's weight."""
 THETA_SPREAD = 25.0
 """The same for the thresholds."""
 RELEVANCE = 3.0
 """A sparse polynomial keeps a term whose squared z-score exceeds this."""
+WIDENING = 2.5
+"""The factor by which `widened` raises the prior variance of the weights at each try."""
+MOST_WIDENINGS = 5
 
 
 @stored("kernel-weights")
@@ -147,6 +152,26 @@ def fit_posterior(
                 x = _as_vector(states)
                 at = system.evaluate(x)
     return Posterior(states, float(evidence), precision, losses, bool(converged))
+
+
+def widened(problem: Problem, posterior: Posterior) -> Posterior:
+    """The fit under a wider prior, as long as that raises the evidence.
+
+    MacKay's rule takes the Fisher information as fixed. It falls as the weights grow, and steeply
+    where few cases are all but separable, so there the rule stops short of the best prior.
+    """
+    for _ in range(MOST_WIDENINGS):
+        states = {
+            view: state if state.sparse else replace(state, alpha=state.alpha / WIDENING)
+            for view, state in posterior.states.items()
+        }
+        wider = fit_posterior(
+            problem, states, adapt=False, tolerance=FINE, rival=posterior.evidence
+        )
+        if wider.evidence <= posterior.evidence + FINE:
+            break
+        posterior = replace(wider, losses=posterior.losses + wider.losses)
+    return posterior
 
 
 def absorb(posterior: Posterior, problem: Problem) -> Posterior:

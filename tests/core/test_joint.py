@@ -2,18 +2,20 @@ import lightgbm as lgb
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import minimize
 from scipy.special import expit
 from scipy.stats import levy_stable
 from statsmodels.discrete.discrete_model import Logit
 
 from molcore import Cases, JointMOL, MolError, MolWarning
 from molcore._data.knowledge import gather_knowledge
+from molcore._kernels import Linear
 from molcore._methods import base
 from molcore.datasets import make_synthetic
 from molcore.internal import Segments
 from molcore.joint import JointProblem, _kernel
 from molcore.joint._assumptions import Assumptions
-from molcore.joint._laplace import LinearSystem, symmetric
+from molcore.joint._laplace import LinearSystem, ViewState, fit_posterior, symmetric, widened
 from molcore.joint._pooling import Pooled
 from molcore.joint._problem import Problem
 from molcore.joint._tree_model import compact_text, joined_booster
@@ -75,6 +77,38 @@ def test_probabilities_match_simulation_from_the_gumbel_copula(a):
     simulated = (uniform[:, :, None] > expit(-z)).any(axis=1).mean(axis=0)
     pooled = Pooled({"v": z}, {"v": Segments(np.zeros(3, dtype=int))}, (1, 3), a)
     assert np.allclose(pooled.above[0], simulated, atol=0.005)
+
+
+def logistic_evidence(design, y, precisions):
+    """Laplace's approximation for a logistic regression, with these prior precisions."""
+
+    def cost(x):
+        return np.logaddexp(0, np.where(y, -1, 1) * (design @ x)).sum() + precisions @ x**2 / 2
+
+    best = minimize(cost, np.zeros(len(precisions)))
+    p = expit(design @ best.x)
+    curvature = design.T * (p * (1 - p)) @ design + np.diag(precisions)
+    return (np.log(precisions).sum() - np.linalg.slogdet(curvature)[1]) / 2 - best.fun
+
+
+@pytest.mark.parametrize(("noise", "falls_short"), [(0, True), (3, False)])
+def test_the_prior_is_widened_to_the_best_evidence(noise, falls_short):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 12))
+    y = X.sum(axis=1) + noise * rng.normal(size=80) > 0
+    cases = Cases.from_wide(pd.DataFrame(X), {"v": list(range(12))})
+    units = gather_knowledge(cases, np.arange(2), y.astype(int), None, None, None).split
+    problem = Problem({"v": X}, units, Assumptions(1))
+    adapted = fit_posterior(problem, {"v": ViewState.start(Linear(), X, np.zeros(1))})
+
+    state = adapted.states["v"]
+    design = np.c_[state.phi(X), -np.ones(80)]
+    best = max(
+        logistic_evidence(design, y, np.append(np.full(12, alpha), state.theta_alpha))
+        for alpha in np.geomspace(1e-4, 10, 20)
+    )
+    assert (adapted.evidence < best - 1) == falls_short
+    assert widened(problem, adapted).evidence == pytest.approx(best, abs=0.3)
 
 
 def test_one_view_and_two_grades_is_logistic_regression():
