@@ -20,7 +20,7 @@ from molcore._spelling import words
 from molcore._statistics import spread_over
 from molcore._storage import stored
 from molcore.columns._base import ColumnError
-from molcore.columns._encoded import Encoded, EncodedColumn
+from molcore.columns._encoded import Encoded, EncodedColumn, projected
 from molcore.errors import MolError, did_you_mean
 
 Matrix: TypeAlias = "np.ndarray | sparse.csr_array"
@@ -208,11 +208,13 @@ class Embedding:
             return Encoded.of(indicators=matrix, blocks=getattr(self.transformer, "families", ()))
         standard = np.nan_to_num((matrix - self.centre) / self.spread)
         standard = (standard / np.sqrt(self.width)).astype(np.float32)
-        return Encoded.of(vectors=standard if self.directions is None else standard @ self._turn)
+        if self.directions is not None:
+            standard = projected(standard, self._turn)
+        return Encoded.of(vectors=standard)
 
     @cached_property
     def _turn(self) -> np.ndarray:
-        return np.asarray(self.directions, dtype=np.float32)
+        return np.asarray(self.directions, dtype=np.float64)
 
 
 def _named(name: str, type_name: str) -> BaseEstimator:

@@ -207,11 +207,15 @@ def _view_summary(X: Encoded, segments: Segments, n_cases: int, *, has_several: 
 
 
 def _mean(values: np.ndarray, segments: Segments) -> np.ndarray:
-    """Over each case's filled cells; NaN if it has none."""
+    """Over each case's filled cells; NaN if it has none.
+
+    A sum in single precision would depend on the order of its terms, and trees would notice.
+    """
     if segments.single or not values.shape[1]:
         return values[segments.starts]
     n_filled = segments.reduce(np.add, (~np.isnan(values)).astype(np.float32))
-    return segments.reduce(np.add, np.nan_to_num(values)) / np.where(n_filled > 0, n_filled, np.nan)
+    sums = segments.reduce(np.add, np.nan_to_num(values.astype(np.float64), copy=False))
+    return sums / np.where(n_filled > 0, n_filled, np.nan)
 
 
 def _midway_indicators(

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 PARTS = ("numbers", "indicators", "vectors")
 """Those of `Encoded`."""
+PROJECTED_ROWS = 2_000
+"""So many vectors at a time are held in double precision."""
 
 
 class EncodedColumn(NamedTuple):
@@ -169,7 +171,7 @@ class Encoded:
         if compaction and self.indicators is not None:
             parts.append((self.indicators @ compaction.indicators).toarray())
         if compaction and self.vectors.shape[1]:
-            parts.append(self.vectors @ compaction.vectors)
+            parts.append(projected(self.vectors, compaction.vectors))
         dense = np.concatenate(parts, axis=1, dtype=dtype or self.numbers.dtype)
         if compaction and compaction.order is not None:
             dense = dense[:, compaction.order]
@@ -179,6 +181,20 @@ class Encoded:
 def as_encoded(X: Encoded | ArrayLike) -> Encoded:
     """`X` as `Encoded`. A plugin's scorer may hand one of ours a plain matrix."""
     return X if isinstance(X, Encoded) else Encoded.of(numbers=np.asarray(X))
+
+
+def projected(vectors: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """`vectors @ directions`, worked out in double precision and rounded to single.
+
+    In single precision a row's last digits depend on its place in the batch. Trees would split
+    between copies of one text, and then grade it differently alone and in company.
+    """
+    directions = np.asarray(directions, dtype=np.float64)
+    product = np.empty((len(vectors), directions.shape[1]), np.float32)
+    for start in range(0, len(vectors), PROJECTED_ROWS):
+        rows = slice(start, start + PROJECTED_ROWS)
+        product[rows] = vectors[rows] @ directions
+    return product
 
 
 def indicator_rows(

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from molcore._storage import stored
 from molcore._threads import boosting_threads
-from molcore.columns._encoded import as_encoded
+from molcore.columns._encoded import as_encoded, projected
 from molcore.joint._scorer import (
     Features,
 )
@@ -152,7 +152,7 @@ def replicated(features: Features, indicators: np.ndarray, n_thresholds: int) ->
     X = as_encoded(features)
     parts = [X.numbers]
     if X.vectors.shape[1] and X.compaction:
-        parts.append(X.vectors @ X.compaction.vectors)
+        parts.append(projected(X.vectors, X.compaction.vectors))
     if not len(indicators):
         return replicated_dense(parts, n_thresholds)
 

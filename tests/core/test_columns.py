@@ -11,8 +11,9 @@ import pyarrow as pa
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import FunctionTransformer
 
-from molcore import Cases, JointMOL, LocalApproximationMOL, MolError, MolWarning
+from molcore import Cases, FlatModel, JointMOL, LocalApproximationMOL, MolError, MolWarning
 from molcore._encoding.embedding import WordPairs
 from molcore.columns import ColumnType, Encoded, register
 from molcore.internal import (
@@ -272,3 +273,22 @@ def test_a_type_from_outside_is_registered_in_one_call():
         model = JointMOL("kernel").fit(cases_of(list("NS" * 9), "bearing"), [0, 1] * 9)
         stored = load_estimator(dump_estimator(model))
         assert stored.predict(cases_of(list("SN"))).tolist() == [1, 0]
+
+
+def embedded(texts):
+    """A vector for each text, which is a number."""
+    return np.array([np.random.default_rng(int(text)).normal(size=48) for text in texts])
+
+
+@pytest.mark.parametrize("model", [JointMOL("trees"), JointMOL("trees", context=True), FlatModel()])
+def test_trees_grade_repeated_values_alike_alone_and_in_company(model):
+    rng = np.random.default_rng(0)
+    owner = np.repeat(np.arange(400), rng.integers(1, 5, 400))
+    note, depth = rng.integers(8, size=(2, len(owner)))
+    findings = pd.DataFrame({"case": owner, "note": note.astype(str), "depth": depth / 7})
+    y = np.digitize(np.bincount(owner, note % 3 + depth / 7) + rng.normal(0, 0.5, 400), [2, 4])
+    types = {"note": {"type": "text", "encoder": FunctionTransformer(embedded)}}
+    cases = Cases.from_findings({"flaw": findings}, "case", types=types)
+    together = model.set_params(random_state=0).fit(cases, y).predict_proba(cases)
+    alone = np.vstack([model.predict_proba(cases[[case]]) for case in range(60)])
+    assert np.allclose(alone, together[:60], atol=1e-6)
