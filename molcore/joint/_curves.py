@@ -51,6 +51,11 @@ class Curve:
         ]
         return sign * np.column_stack(by_threshold)
 
+    @property
+    def nearer_sign(self) -> int:
+        """The direction that moves it less."""
+        return min((1, -1), key=lambda sign: self.distance(self.directed(sign)))
+
     def level(self) -> np.ndarray:
         """The nearest values with no effect at all."""
         return np.asarray(np.average(self.values, axis=0, weights=self.information))

@@ -28,6 +28,8 @@ LEAST_GAIN_IN_NATS = 2.0
 """A part of a mixture must lower the held-out loss by this much to be kept."""
 LARGE_SHARE = 0.15
 CONFIDENCE = 0.975
+MOST_GAIN_OF_A_CASE = 2.0
+"""A case counts for at most so many nats towards a least gain, so that a few cannot make it."""
 PLAIN_GAIN = 0.05
 """A gain of this share of the loss counts if the cases show it, however few their groups are."""
 
@@ -251,12 +253,12 @@ def is_clearly_lower(
     least_gain: float = LEAST_GAIN_IN_NATS,
 ) -> bool:
     """Whether held-out cases show that `losses` are lower than `others`, and not by luck."""
-    gain = others.sum() - losses.sum()
-    if gain < least_gain:
+    gains = others - losses
+    if gains.clip(-MOST_GAIN_OF_A_CASE, MOST_GAIN_OF_A_CASE).sum() < least_gain:
         return False
-    if gain > PLAIN_GAIN * others.sum():
+    if gains.sum() > PLAIN_GAIN * others.sum():
         groups = np.arange(len(losses))
-    return Estimate.of_cases(losses - others, groups).upper(confidence) < 0
+    return Estimate.of_cases(-gains, groups).upper(confidence) < 0
 
 
 def held_out_dependence(

@@ -115,7 +115,8 @@ class TunedRidge(Candidate):
         # The latest fit is the quicker start, but many weights would remember the held-out cases.
         has_few_weights = len(self._latest) < len(train) / 10
         start = self._latest if has_few_weights else ridge.starting_point()
-        parameters = self._directed(ridge, ridge.fit(start, ROUGHLY), ROUGHLY)
+        free = ridge.fit(start, ROUGHLY)
+        parameters = self._directed(ridge, free, ROUGHLY, self._own_signs(ridge, free))
         held_out = self._ridge(self._designed(test)).logits(parameters)
         return Attempt(self._models(ridge, parameters), held_out)
 
@@ -159,8 +160,27 @@ class TunedRidge(Candidate):
         at = ridge.at(self._latest)
         self.penalties = self._families.tuned(at, ridge.penalties, self._latest, self._rng)
 
-    def _directed(self, ridge: Ridge, parameters: np.ndarray, effort: Effort) -> np.ndarray:
-        signs = signs_of(ridge.problem.assumptions, self._measured)
+    def _own_signs(self, ridge: Ridge, parameters: np.ndarray) -> dict[Number, int]:
+        """The directions, with the learned ones chosen again by this fold alone.
+
+        The held-out cases helped to choose them. Among many idle numbers, that would make this
+        scorer seem far better than it is.
+        """
+        assumptions = ridge.problem.assumptions
+        directed = signs_of(assumptions, self._measured)
+        curves = curves_of(ridge, self._terms, parameters) if directed else {}
+        own = {number: curves[number].nearer_sign for number in directed if number in curves}
+        return own | signs_of(assumptions.with_only_declared(), self._measured)
+
+    def _directed(
+        self,
+        ridge: Ridge,
+        parameters: np.ndarray,
+        effort: Effort,
+        signs: dict[Number, int] | None = None,
+    ) -> np.ndarray:
+        if signs is None:
+            signs = signs_of(ridge.problem.assumptions, self._measured)
         return keeping_directions(
             ridge, self._terms, signs, parameters, lambda x, held: ridge.fit(x, effort, held)
         )

@@ -88,9 +88,9 @@ class Survey:
         with_trend = []
         for number, column in columns.items():
             curve = curves[number]
-            costs = {sign: curve.distance(curve.directed(sign)) for sign in (1, -1)}
-            sign = min(costs, key=costs.__getitem__)
-            if costs[sign] > NOTICEABLE:
+            sign = curve.nearer_sign
+            cost = curve.distance(curve.directed(sign))
+            if cost > NOTICEABLE:
                 fits = [fit.copy() for fit in self.fits]
                 for fit, of_fold in zip(fits, of_folds, strict=True):
                     of_fold[number].move(fit, of_fold[number].directed(sign))
@@ -99,7 +99,7 @@ class Survey:
                     continue
             view, _ = number
             learned.setdefault(view, {})[column] = sign
-            if curve.distance(curve.level()) - costs[sign] > CLEAR_EFFECT:
+            if curve.distance(curve.level()) - cost > CLEAR_EFFECT:
                 with_trend.append(number)
         self.assumptions = replace(self.assumptions, learned=learned)
         return with_trend

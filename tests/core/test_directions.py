@@ -144,6 +144,14 @@ def test_a_turn_that_shows_only_beside_another_column_is_learned():
     assert model.score(cases[400:], y[400:]) > -0.05
 
 
+def test_directions_that_noise_chose_do_not_flatter_the_held_out_loss():
+    rng = np.random.default_rng(3)
+    table = pd.DataFrame(rng.random((600, 100))).add_prefix("x").assign(case=np.arange(600) // 2)
+    y = graded(table, 2 * table["x0"] + table["x1"] * (1 + table["x2"]), rng, noise=0.15)
+    model = JointMOL(random_state=0).fit(Cases.from_findings({"v": table}, "case"), y)
+    assert "sparse linear" not in str(model.models_["v"])
+
+
 def test_beyond_the_training_range_an_effect_follows_its_trend_for_a_while():
     table = findings(400, rng := np.random.default_rng(0)).drop(columns="note")
     table["x"] = rng.random(len(table))
