@@ -152,7 +152,7 @@ class SpecFiles:
 
     def _opened(self, file: SpecFile, read: Callable[[SpecFile], Table]) -> ParsedTable:
         entry = file.entry
-        folder = Path(entry.folder) if isinstance(entry, Query) else Path(entry).parent
+        folder = Path(entry.folder) if isinstance(entry, Query) else location(entry).parent
         table = ParsedTable(
             self.spec,
             file.layout,

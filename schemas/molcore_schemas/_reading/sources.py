@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from molcore.internal import chained, column_of
 from molcore_schemas._paths import is_folder
-from molcore_schemas._problems import failure
+from molcore_schemas._problems import DataError, failure
 from molcore_schemas._reading.blocks import text_blocks
 from molcore_schemas._reading.delimited import COMPRESSED, decode, read_delimited
 from molcore_schemas._reading.options import Query, ReadOptions, secrets_of, shown
@@ -89,15 +89,25 @@ def read_table(
         else:
             table = read_workbook(path, wanted, options)
     except OSError as error:
-        fault = f"cannot read it: {error.strerror or 'no such file'}"
-        remedy = "Correct the path. It is relative to the spec, or to --data-dir."
-        raise failure("unreadable-file", str(path), fault, remedy) from None
+        raise _cannot_open(path, error) from None
     skipped = options.lines_to_skip(path)
     if block:
         table = table.shifted(block.shift)
         if not block.is_last:  # negative numbers count from the end of the file
             skipped = [line for line in skipped if line > 0]
     return table.without_blank_rows().without_lines(skipped)
+
+
+def _cannot_open(path: Path, error: OSError) -> DataError:
+    """fsspec's errors have no words of their own, and a web server's refusal is only a cause."""
+    status = getattr(error.__cause__, "status", None)
+    if isinstance(error, PermissionError) or status in (401, 403):
+        fault = "access is denied"
+        remedy = "Check your rights or credentials. Some stores say this of a missing file too."
+    else:
+        fault = error.strerror or "no such file"
+        remedy = "Correct the path. It is relative to the spec, or to --data-dir."
+    return failure("unreadable-file", str(path), f"cannot read it: {fault}", remedy)
 
 
 class DatabaseDown(ConnectionError):
