@@ -10,7 +10,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import groupby, pairwise
 from pathlib import PurePath
 from typing import Any, Generic, Self, TypeVar
@@ -21,7 +21,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from molcore._encoding import hub
-from molcore._encoding.hub import EmbeddingCache
+from molcore._encoding.cache import EmbeddingCache, Embeddings
 from molcore._pictures import (
     Box,
     Patch,
@@ -39,6 +39,7 @@ MOST_TOKENS = 512
 WINDOW_TOKENS = 128
 """A text that is too long for the model is read in windows of this many tokens."""
 WINDOWS_AT_ONCE = 16
+_WORD = re.compile(r"\S{1,16}\s?|\s{1,16}")
 POOLINGS = {
     "cls_token": "cls",
     "max_tokens": "max",
@@ -116,7 +117,7 @@ class Pretrained(TransformerMixin, BaseEstimator, ABC, Generic[Cell]):
         """What the cache knows a value by."""
 
     @abstractmethod
-    def _embed(self, values: list[Cell]) -> hub.Embeddings:
+    def _embed(self, values: list[Cell]) -> Embeddings:
         """Compute a row for each value."""
 
 
@@ -182,10 +183,7 @@ class PretrainedSentences(Pretrained[str]):
         check_limit(len(text), MAX_EMBEDDED_CHARACTERS, "characters in a text to embed", remedy)
         tokenizer = self._load("AutoTokenizer")
         room = self.max_tokens_ - len(tokenizer(self.prefix_)["input_ids"])
-        tokens = tokenizer(
-            text, add_special_tokens=False, return_offsets_mapping=True, verbose=False
-        )
-        spans = tokens["offset_mapping"]
+        spans = _token_spans(tokenizer, text, room)
         if len(spans) <= room:
             return [text]
         # Neighbours overlap by a quarter, so that no phrase is seen only in halves.
@@ -211,6 +209,25 @@ class PretrainedSentences(Pretrained[str]):
         states = network(input_ids=padded, attention_mask=mask.long()).last_hidden_state.numpy()
         unpadded = [state[:length] for state, length in zip(states, lengths, strict=True)]
         return np.array([_pool(state, self.pooling_) for state in unpadded])
+
+
+def _token_spans(tokenizer: Any, text: str, room: int) -> list[tuple[int, int]]:
+    """Where each token starts and ends in the text.
+
+    A tokenizer that is written in Python does not say. Each word is then shared out among its
+    tokens, which is only needed if there are more than `room`.
+    """
+    tokenize = partial(tokenizer, add_special_tokens=False, verbose=False)
+    if tokenizer.is_fast:
+        return list(tokenize(text, return_offsets_mapping=True)["offset_mapping"])
+    if len(tokenize(text)["input_ids"]) <= room:
+        return []
+    n_tokens = cache(lambda word: len(tokenize(word)["input_ids"]))
+    spans: list[tuple[int, int]] = []
+    for word in _WORD.finditer(text):
+        edges = np.linspace(*word.span(), n_tokens(word[0]) + 1)
+        spans += [(math.floor(start), math.ceil(end)) for start, end in pairwise(edges)]
+    return spans
 
 
 def _pool(tokens: np.ndarray, pooling: str) -> np.ndarray:
@@ -239,6 +256,9 @@ class PretrainedPictures(Pretrained[Picture]):
     a patch covers finer texture. Those of over 8 bits share the scale `levels_`.
     """
 
+    scaling_: dict[str, Any] | None = None
+    """The mean and spread by which the network wants pixels scaled. Older models hold none."""
+
     def _learn(self, values: list[Picture]) -> None:
         some = spread_over(np.fromiter(values, object), PICTURE_SAMPLE)
         sides = []
@@ -248,6 +268,17 @@ class PretrainedPictures(Pretrained[Picture]):
         enlarged = int(np.clip(1.5 * np.median(sides or [0]), SHORTEST_SIDE, LONGEST_SIDE))
         self.levels_ = common_levels(some)
         self.side_ = self._fixed_side() or enlarged // SIDE_STEP * SIDE_STEP
+        self.scaling_ = self._asked_scaling()
+
+    def _asked_scaling(self) -> dict[str, Any]:
+        config = self._settings("processor_config.json").get("image_processor")
+        config = config or self._settings("preprocessor_config.json")
+        if config.get("do_normalize") is False:
+            return {"image_mean": 0.0, "image_std": 1.0}
+        return {
+            key: usual if config.get(key) is None else config[key]
+            for key, usual in IMAGENET.items()
+        }
 
     def _fixed_side(self) -> int | None:
         """The one size at which the network knows the places of its patches, if it has one."""
@@ -300,14 +331,31 @@ class PretrainedPictures(Pretrained[Picture]):
         """At each of DEPTHS, the patches' features: pictures by rows by columns by channels."""
         network = self._load("AutoModel")
         network = getattr(network, "vision_model", network)  # as of CLIP, which also reads text
-        scaling = IMAGENET | self._settings("preprocessor_config.json")
+        scaling = self.scaling_ or IMAGENET | self._settings("preprocessor_config.json")
         with hub.running(self.model, "pictures"):
             import torch
 
             pixels = (np.array(squares) / 255 - scaling["image_mean"]) / scaling["image_std"]
             batch = torch.from_numpy(pixels).float().permute(0, 3, 1, 2)
-            layers = network(pixel_values=batch, output_hidden_states=True).hidden_states
+            unmasked = _unmasked(network, len(batch))
+            layers = network(
+                pixel_values=batch, output_hidden_states=True, **unmasked
+            ).hidden_states
             return [_as_grid(layers[round(depth * (len(layers) - 1))].numpy()) for depth in DEPTHS]
+
+
+def _unmasked(network: Any, n_pictures: int) -> dict[str, Any]:
+    """The arguments with which a masked autoencoder sees all patches, each in its place.
+
+    It sorts them by random noise and hides most. With none hidden, it would still shuffle them.
+    """
+    import torch
+
+    if network.config.model_type != "vit_mae":
+        return {}
+    network.config.mask_ratio = 0.0
+    n_patches = network.embeddings.patch_embeddings.num_patches
+    return {"noise": torch.arange(float(n_patches)).expand(n_pictures, -1)}
 
 
 def _as_grid(layer: np.ndarray) -> np.ndarray:

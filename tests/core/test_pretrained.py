@@ -181,3 +181,63 @@ def test_the_level_of_deep_pictures_counts_and_did_not_in_format_2():
         for kind in (PretrainedPictures, OpaquePictures)
     )
     assert old < 1e-2 < 0.5 < new
+
+
+def tiny_picture_network(folder, kind="ViT", **files):
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    config = getattr(transformers, f"{kind}Config")(image_size=64, patch_size=8, **SMALL)
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    for name, content in files.items():
+        Path(folder, f"{name}.json").write_text(json.dumps(content))
+    return PretrainedPictures(folder)
+
+
+@pytest.mark.slow
+def test_a_masked_autoencoder_sees_every_patch_in_its_place():
+    needs_torch()
+    pixels = np.zeros((2, 64, 64), np.uint8)
+    pixels[1, 16:24, 40:48] = 255
+    for name, shades in zip(("plain.png", "spot.png"), pixels, strict=True):
+        Image.fromarray(shades).save(name)
+    encoder = tiny_picture_network("mae", "ViTMAE").fit(["plain.png"])
+    plain, spot = (encoder.patches(name, [None])[0] for name in ("plain.png", "spot.png"))
+    change = np.abs(spot - plain).sum(axis=1)
+    assert np.flatnonzero(change > change.max() / 4).tolist() == [2 * 8 + 5]
+
+
+@pytest.mark.slow
+def test_pictures_are_scaled_as_either_file_of_settings_says():
+    needs_torch()
+    scaling = {"image_mean": [0.9, 0.1, 0.5], "image_std": [0.1, 0.9, 0.5]}
+    encoders = [
+        tiny_picture_network("usual"),
+        tiny_picture_network("apart", preprocessor_config=scaling),
+        tiny_picture_network("within", processor_config={"image_processor": scaling}),
+    ]
+    pictures = [picture("a.png", True, 0)]
+    usual, apart, within = (encoder.fit_transform(pictures) for encoder in encoders)
+    assert np.array_equal(apart, within)
+    assert not np.allclose(usual, within, atol=0.1)
+    del encoders[2].scaling_  # as in a model of format 3, which must grade as it did
+    assert np.array_equal(encoders[2].transform(pictures), usual)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("filler", ["the wall is dry ", "壁は乾いている。", "x"])
+def test_a_tokenizer_with_no_offsets_reads_a_long_text_to_its_end(filler):
+    needs_torch()
+    import transformers
+
+    (tokenizer := transformers.ByT5Tokenizer(model_max_length=128)).save_pretrained("bytes")
+    config = transformers.T5Config(vocab_size=384, d_model=16, d_kv=8, d_ff=16, num_layers=1)
+    transformers.T5Model(config).save_pretrained("bytes")
+    texts = ["short", filler * 200 + "all fine", filler * 200 + "burst pipe"]
+    rows = (encoder := PretrainedSentences("bytes")).fit_transform(texts)
+    assert not np.array_equal(rows[1], rows[2])
+    windows = encoder._windows(texts[2])
+    assert max(len(tokenizer(window)["input_ids"]) for window in windows) <= 128
+    assert sum(map(len, windows)) > len(texts[2])
+    assert windows[-1].endswith("burst pipe")

@@ -369,7 +369,7 @@ def test_data_that_cannot_fit_is_refused_before_it_is_read(monkeypatch):
 
 
 def test_embeddings_are_computed_on_the_workers(dask):
-    from molcore._encoding.hub import EmbeddingCache
+    from molcore._encoding.cache import EmbeddingCache
 
     def embed(texts):
         return [[len(text), os.getpid() == here] for text in texts]

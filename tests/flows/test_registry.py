@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from molcore import MolError
-from molcore._encoding.hub import EmbeddingCache
+from molcore._encoding.cache import EmbeddingCache
 from molcore_flows import load_model
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._models.upkeep import mend
@@ -164,13 +164,13 @@ def test_prune_removes_the_embeddings_that_have_not_been_used_lately(empty_home,
         return lacking
 
     def on_disk():
-        return sum(path.stat().st_size for path in Path(".cache").rglob("*.val"))
+        return Path(".cache/embeddings.sqlite").stat().st_size // 40_000
 
     assert computed(["old", "used again"], days_ago=40) == ["old", "used again"]
     assert computed(["used again", "new"], days_ago=5) == ["new"]
     planned = mol("models", "prune", "wide", "--dry-run")["cache"]
-    assert (planned, on_disk()) == ({"files": 1, "bytes": 40_000}, 120_000)
-    assert (mol("models", "prune", "wide")["cache"], on_disk()) == (planned, 80_000)
+    assert (planned, on_disk()) == ({"files": 1, "bytes": 40_000}, 3)
+    assert (mol("models", "prune", "wide")["cache"], on_disk()) == (planned, 2)
     assert computed(["old", "used again", "new"], days_ago=0) == ["old"]
 
 
