@@ -6,12 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from molcore_schemas._reading.delimited import read_head
+from molcore_schemas._reading.delimited import MOST_LINES_IN_A_CELL, read_head
 from molcore_schemas._reading.options import ReadOptions
 from molcore_schemas._reading.table import Block, Wanted
-
-_MOST_LINES_IN_A_CELL = 20_000
-"""A quote that stays open for longer is a stray one, and the reader gives up on it too."""
 
 
 def text_blocks(path: Path, wanted: Wanted, options: ReadOptions, size: int) -> list[Block]:
@@ -93,7 +90,7 @@ def _to_end_of_row(file: IO[bytes], before: bytes, quoting: _Quoting) -> bytes:
     lines: list[bytes] = []
     may_be_inside = quoting.may_end_inside(before)
     is_inside = may_be_inside and quoting.ends_inside(before)
-    while may_be_inside and len(lines) < (2 if is_inside else 1) * _MOST_LINES_IN_A_CELL:
+    while may_be_inside and len(lines) < (2 if is_inside else 1) * MOST_LINES_IN_A_CELL:
         line = file.readline()
         if not line:
             break

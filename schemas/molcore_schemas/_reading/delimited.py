@@ -24,6 +24,7 @@ from pyarrow import csv as arrow_csv
 
 from molcore_schemas._problems import DataError, Problem, failure
 from molcore_schemas._reading.options import ReadOptions
+from molcore_schemas._reading.stray_quotes import swallowed_a_row
 from molcore_schemas._reading.table import (
     HEADER_WITHIN,
     Block,
@@ -38,6 +39,10 @@ _HEAD = 2_000_000
 """The header is looked for in this many first characters."""
 _BATCH = 50_000
 _ROWS_TO_SHOW_WIDTH = 200
+MOST_LINES_IN_A_CELL = 20_000
+"""A quote that stays open for longer is a stray one."""
+
+csv.field_size_limit(2**31 - 1)  # by default, a cell ends after 131,072 characters
 
 
 def _only_member(stream: IO[bytes]) -> IO[bytes]:
@@ -66,7 +71,7 @@ def decode(path: Path, encoding: str, block: Block | None = None) -> str:
     try:
         with path.open("rb") as stream, _UNPACKERS.get(ending, nullcontext)(stream) as unpacked:
             source = _block_with_header(stream, block) if block else unpacked
-            return io.TextIOWrapper(source, encoding).read().removeprefix("\ufeff")
+            return io.TextIOWrapper(source, encoding, newline="").read().removeprefix("\ufeff")
     except UnicodeError as error:
         raise _wrong_encoding(path.name, encoding, error, block.shift if block else 0) from None
     except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, BadZipFile) as error:
@@ -104,17 +109,17 @@ class _Dialect(NamedTuple):
     def record(self, lines: list[str], start: int) -> tuple[list[str], int]:
         """The fields of the row that begins at `lines[start]`, and how many lines it takes."""
         if self.quote not in lines[start]:
-            return lines[start].removesuffix("\n").split(self.separator), 1
+            return lines[start].rstrip("\r\n").split(self.separator), 1
         reader = csv.reader(
-            (lines[at] for at in range(start, len(lines))),
+            (lines[at] for at in range(start, min(len(lines), start + MOST_LINES_IN_A_CELL))),
             delimiter=self.separator,
             quotechar=self.quote,
             skipinitialspace=self.quote != " ",
         )
-        try:
-            return next(reader), reader.line_num
-        except csv.Error:  # a quote that never closes has outgrown the limit on a field
+        fields = next(reader)
+        if reader.line_num == MOST_LINES_IN_A_CELL:
             return [lines[start]], 1
+        return fields, reader.line_num
 
 
 class _Header(NamedTuple):
@@ -135,12 +140,13 @@ class _Body(NamedTuple):
 
 
 def read_delimited(
-    file: str, text: str, wanted: Wanted, options: ReadOptions, n_fields: int | None = None
+    file: str, written: str, wanted: Wanted, options: ReadOptions, n_fields: int | None = None
 ) -> Table:
     """Read the table in the text of a CSV or TSV file.
 
     For one block of a file, `n_fields` is the number of fields in a sound row of that file.
     """
+    text = io.IncrementalNewlineDecoder(None, translate=True).decode(written, final=True)
     if not text or text.isspace():
         raise failure("no-rows", file, "the file is empty", "Export the table again.")
     header = _find_header(text, wanted, options)
@@ -150,7 +156,7 @@ def read_delimited(
     for _ in range(header.last_line):
         start = text.find("\n", start) + 1 or len(text)
     body = _regular_body(text, start, header) if n_fields in (None, len(header.fields)) else None
-    body = body or _irregular_body(text[start:], header, n_fields)
+    body = body or _irregular_body(written, header, n_fields)
     return Table(
         file,
         header.fields,
@@ -170,8 +176,8 @@ def csv_frame(
     aliases: Mapping[str, Sequence[str]] | None = None,
 ) -> pd.DataFrame:
     """Read the body of a request as a frame of text. An empty row is a case, so replies line up."""
-    text = io.StringIO(text, newline=None).read().rstrip("\n")
-    table = read_delimited("the request", text, Wanted(columns, aliases=aliases), options)
+    wanted = Wanted(columns, aliases=aliases)
+    table = read_delimited("the request", text.rstrip("\r\n"), wanted, options)
     if table.damaged:
         raise DataError(table.damage())
     frame = pa.table(table.arrays, names=table.header).to_pandas()
@@ -268,8 +274,8 @@ def _regular_body(text: str, start: int, header: _Header) -> _Body | None:
 
 
 def _irregular_body(text: str, header: _Header, n_fields: int | None) -> _Body:
-    """Read the text row by row, for cells that span lines and for damage."""
-    source = [line + "\n" for line in text.removesuffix("\n").split("\n")]
+    """Read the body row by row, for damage and for cells that span lines. Those stay as written."""
+    source = io.StringIO(text, newline="").readlines()[header.last_line :] or ["\n"]
     dialect = header.dialect
     width = len(header.fields)
     n_fields = n_fields or _usual_number_of_fields(source, header)
@@ -282,7 +288,7 @@ def _irregular_body(text: str, header: _Header, n_fields: int | None) -> _Body:
     while at < len(source):
         fields, n_lines = dialect.record(source, at)
         is_sound = len(fields) == n_fields and not "".join(fields[width:]).strip()
-        if n_lines > 1 and (not is_sound or _swallowed_a_row(fields, dialect.separator, is_spaced)):
+        if n_lines > 1 and (not is_sound or swallowed_a_row(fields, dialect.separator, is_spaced)):
             is_sound = False  # a stray quote has opened a cell, so only its own line is damaged
             fields, n_lines = dialect.record(source[at : at + 1], 0)
         line = header.last_line + 1 + at
@@ -309,30 +315,3 @@ def _usual_number_of_fields(source: list[str], header: _Header) -> int:
     last_named = max((at for at, name in enumerate(header.fields, 1) if name.strip()), default=1)
     commonest, _ = counts.most_common(1)[0]
     return max(last_named, commonest)
-
-
-def _swallowed_a_row(fields: list[str], separator: str, is_spaced: bool) -> bool:
-    """Whether a stray quote has turned following rows into the text of one cell.
-
-    That cell would hold the end of one row, any whole rows, and the start of another, each with
-    just as many separators as such a part of a row has.
-    """
-    n_separators = len(fields) - 1
-
-    def is_part_of_a_row(line: str, n_expected: int) -> bool:
-        # A sentence has commas too, but with a space after each.
-        return line.count(separator) == n_expected and (is_spaced or f"{separator} " not in line)
-
-    for place, cell in enumerate(fields):
-        if "\n" not in cell:
-            continue
-        first, *between, last = cell.split("\n")
-        whole_rows = [line for line in between if line.strip()]
-        ends_with_a_row = whole_rows and not last
-        if (
-            is_part_of_a_row(first, n_separators - place)
-            and all(is_part_of_a_row(line, n_separators) for line in whole_rows)
-            and (ends_with_a_row or is_part_of_a_row(last, place))
-        ):
-            return n_separators > 0
-    return False

@@ -255,7 +255,7 @@ def _read_part(path: Path, part: Path, block: Block | None = None) -> pa.Table:
     """
     try:
         with part.open("rb") as stream:
-            file = pq.ParquetFile(stream)
+            file = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us")  # Spark's far dates
             table = (
                 file.read_row_groups(block.span, block.columns or None) if block else file.read()
             )
