@@ -2,12 +2,10 @@
 
 import os
 from contextlib import ExitStack, suppress
-from datetime import datetime
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import psutil
-from croniter import CroniterBadDateError, CroniterError, croniter
 
 from molcore import MolError
 from molcore.errors import without_secrets
@@ -15,6 +13,7 @@ from molcore_flows._runtime.addresses import LOOPBACK, PREFECT_PORT, announcing,
 from molcore_flows._runtime.console import say
 from molcore_flows._runtime.journal import open_journal, record
 from molcore_flows._runtime.prefect_server import (
+    ask_prefect,
     start_prefect,
     use_running_prefect,
     with_absolute_paths,
@@ -27,6 +26,19 @@ _FIVE_FIELDS = (
     "A cron expression has five fields: minute, hour, day, month and weekday. "
     '"0 3 * * *" is every night at three.'
 )
+# Each library reads another dialect of cron, so the one that will run the schedule is asked.
+_TRY_CRON = """
+import asyncio, sys
+from prefect.server.schemas.schedules import CronSchedule
+verdict = "unknown"
+try:
+    schedule = CronSchedule(cron=sys.argv[1], timezone=sys.argv[2])
+    verdict = "never"
+    if asyncio.run(schedule.get_dates(n=1)):
+        verdict = "sound"
+finally:
+    print(verdict)
+"""
 
 
 class Schedule(NamedTuple):
@@ -40,7 +52,7 @@ class Schedule(NamedTuple):
 def check_schedule(cron: str, timezone: str) -> None:
     """Refuse a cron expression that would run at other times than it seems to say, or never."""
     try:
-        now = datetime.now(ZoneInfo(timezone))
+        ZoneInfo(timezone)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         message = f"{timezone!r} is not a time zone. Give a name such as Europe/Lisbon."
         raise _refusal(message) from None
@@ -48,15 +60,14 @@ def check_schedule(cron: str, timezone: str) -> None:
     # Prefect reads a sixth field as seconds, at the end. Other schedulers have them first.
     if len(fields) > 5:
         raise _refusal(f"{cron!r} has {len(fields)} fields. {_FIVE_FIELDS}")
-    try:
-        croniter(cron, now).get_next()
-    except CroniterBadDateError:
-        raise _refusal(f"{cron!r} names a day that never comes, so it would never run.") from None
-    except CroniterError:
-        raise _refusal(f"{cron!r} is not a schedule. {_FIVE_FIELDS}") from None
     if any(field.partition("(")[0].partition("/")[0] in ("r", "h") for field in fields):
         message = f"{cron!r} asks for a random time, which Prefect does not take. {_FIVE_FIELDS}"
         raise _refusal(message)
+    verdict = ask_prefect(_TRY_CRON, cron, timezone)
+    if verdict == "unknown":
+        raise _refusal(f"{cron!r} is not a schedule that Prefect can read. {_FIVE_FIELDS}")
+    if verdict == "never":
+        raise _refusal(f"{cron!r} names a day that never comes, so it would never run.")
 
 
 def _refusal(message: str) -> MolError:

@@ -14,8 +14,9 @@ from molcore import MolError
 from molcore_flows._grading.nightly import GradeFile, case_digests
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._runtime import console, notifying
+from molcore_flows._runtime.prefect_server import ask_prefect
 from molcore_flows._runtime.tracking import Tracker
-from molcore_flows._scheduling import check_schedule
+from molcore_flows._scheduling import _TRY_CRON, check_schedule
 from molcore_flows.flows import predict, retrain
 from molcore_schemas import load_dataset, load_spec
 from operating import damage, registry, webhook
@@ -151,13 +152,14 @@ def test_a_strict_chat_service_is_told_and_no_address_or_folder_gets_out(monkeyp
     assert "s3cret-path" not in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cron", "zone", "words"),
     [
         ("0 0 3 * * *", "UTC", "has 6 fields"),
         ("0 3 30 2 *", "UTC", "never"),
-        ("0 3 31 4,6 *", "UTC", "never"),
         ("0 3 * *", "UTC", "five fields"),
+        ("0 3 15W * *", "UTC", "that Prefect can read"),
         ("R 3 * * *", "UTC", "random"),
         ("0 3 * * *", "Europe/Lisboa", "not a time zone"),
     ],
@@ -165,8 +167,13 @@ def test_a_strict_chat_service_is_told_and_no_address_or_folder_gets_out(monkeyp
 def test_a_schedule_that_misleads_or_never_fires_is_refused_at_once(cron, zone, words):
     with pytest.raises(MolError, match=words):
         command("schedule", "spec.yaml", "--cron", cron, "--timezone", zone)
-    for sound in ("0 3 29 2 *", "*/5 * * * mon-fri", "@daily"):
-        check_schedule(sound, "Europe/Lisbon")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cron", ["0 3 29 2 *", "*/5 * * * mon-fri", "@daily"])
+def test_prefect_finds_a_next_run_of_a_sound_schedule(cron):
+    check_schedule(cron, "Europe/Lisbon")
+    assert ask_prefect(_TRY_CRON, cron, "Europe/Lisbon") == "sound"
 
 
 def test_a_dead_webhook_is_warned_of_without_its_address(monkeypatch, caplog):

@@ -37,7 +37,7 @@ _TEMPORARY_PREFECT = (
 )
 _NEEDED_BY_FLOWS = ("mlflow", "molcore_flows._fitting.holdout")
 """Operations import these when they run. Here they are imported while the server starts."""
-_ASK_PREFECT = "from prefect.settings import PREFECT_API_URL as url; print(url.value() or '')"
+_API_URL = "from prefect.settings import PREFECT_API_URL as url; print(url.value() or '')"
 
 
 def _use_own_prefect_home() -> None:
@@ -71,18 +71,21 @@ def start_prefect(host: str, port: int) -> Server:
 
 
 def _configured_prefect() -> str | None:
-    """The address in Prefect's settings: the environment, the active profile or a project's file.
+    """The address in Prefect's settings: the environment, the active profile or a project file."""
+    return os.environ.get("PREFECT_API_URL") or ask_prefect(_API_URL)
 
-    Prefect reads its settings once, on import, so another process has to ask it.
+
+def ask_prefect(script: str, *arguments: str) -> str | None:
+    """The last word that a script which imports Prefect prints, if it prints any.
+
+    Prefect reads its settings once, on import, so until they are final another process has to ask.
     """
-    if url := os.environ.get("PREFECT_API_URL"):
-        return url
     # On import Prefect creates its home folder. It should not leave one in the user's.
     users_home = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
     with tempfile.TemporaryDirectory() as scratch:
         profiles = {"PREFECT_PROFILES_PATH": str(users_home / "profiles.toml")}
         env = profiles | os.environ | {"PREFECT_HOME": scratch}
-        command = [sys.executable, "-c", _ASK_PREFECT]
+        command = [sys.executable, "-c", script, *arguments]
         words = subprocess.run(command, env=env, capture_output=True, text=True).stdout.split()
     return words[-1] if words else None
 
