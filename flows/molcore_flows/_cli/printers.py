@@ -1,6 +1,5 @@
 """Prints each operation's result for people. A printer also gets the options that were given."""
 
-import os
 import shlex
 import textwrap
 from collections import Counter
@@ -10,6 +9,7 @@ from types import SimpleNamespace as Options
 from typing import Any
 
 from molcore_flows._runtime.console import short, show, show_table, tell_links
+from molcore_flows._runtime.settings import path_from
 from molcore_flows.operations import Result
 
 Values = dict[str, Any]
@@ -275,7 +275,7 @@ def audit(result: Result, options: Options) -> None:
 
 
 def _worksheets_line(options: Options) -> str:
-    from_spec = os.path.relpath(options.output.absolute(), options.spec.absolute().parent)
+    from_spec = path_from(options.spec.absolute().parent, options.output.absolute())
     return f"  worksheets: [{from_spec}]"
 
 

@@ -36,9 +36,10 @@ def atomically(path: Path) -> Iterator[Path]:
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
         if path.exists():
-            with suppress(OSError, LookupError):  # only root may give a file away
-                shutil.chown(draft, group=path.stat().st_gid)
-                shutil.chown(draft, user=path.stat().st_uid)
+            # Only root may give a file away, and Windows has no such call.
+            with suppress(OSError, AttributeError):
+                os.chown(draft, -1, path.stat().st_gid)
+                os.chown(draft, path.stat().st_uid, -1)
             shutil.copymode(path, draft)
         draft.replace(path)
     finally:

@@ -64,4 +64,12 @@ def state_path(*parts: str) -> Path:
 
 def path_from_home(path: str | Path) -> str:
     """The path relative to the home folder. It still holds when a project is moved as a whole."""
-    return os.path.relpath(Path(path).resolve(), home().resolve())
+    return path_from(home().resolve(), Path(path).resolve())
+
+
+def path_from(folder: Path, path: Path) -> str:
+    """The path relative to the folder. On Windows, none leads to another drive."""
+    try:
+        return os.path.relpath(path, folder)
+    except ValueError:
+        return str(path)
