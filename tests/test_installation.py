@@ -1,16 +1,54 @@
 """The package works away from its checkout."""
 
+import ast
 import json
 import shutil
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from support import ROOT, pip_install, shell
 
 PACKAGES = ("molcore", "molcore_schemas", "molcore_plugins", "molcore_flows")
+
+
+def requirements():
+    """What users install, with any extras."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = [lines for extra, lines in project["optional-dependencies"].items() if extra != "dev"]
+    return [Requirement(line) for lines in (project["dependencies"], *extras) for line in lines]
+
+
+def imported_packages():
+    names = set()
+    for folder in ("molcore", "schemas", "plugins", "flows"):
+        for path in (ROOT / folder).rglob("*.py"):
+            for node in ast.walk(ast.parse(path.read_bytes())):
+                if isinstance(node, ast.Import):
+                    names.update(alias.name for alias in node.names)
+                elif isinstance(node, ast.ImportFrom) and not node.level:
+                    names.add(node.module)
+    return {name.partition(".")[0] for name in names} - {*sys.stdlib_module_names, *PACKAGES}
+
+
+def test_every_package_that_is_imported_is_declared():
+    declared = {canonicalize_name(requirement.name) for requirement in requirements()}
+    providers = packages_distributions()
+    assert not [
+        name
+        for name in imported_packages()
+        if declared.isdisjoint(map(canonicalize_name, providers.get(name, [name])))
+    ]
+
+
+def test_every_dependency_has_a_lower_bound():
+    assert not [str(each) for each in requirements() if ">=" not in str(each.specifier)]
 
 
 @pytest.mark.usefixtures("prefect_server")
