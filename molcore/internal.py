@@ -27,6 +27,7 @@ from molcore._dates import (
     date_parts,
     needs_an_order,
     orders_shown,
+    parse_date,
     parse_offset,
     proven_order,
     time_zone,
