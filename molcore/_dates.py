@@ -30,18 +30,32 @@ _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
 _YEAR = r"(?P<y>\d{4}|\d\d)"
 _NAME = r"(?P<m>[a-z]{3,9})\.?"
-# In the last form, a and b are the day and the month in either order.
+_FULL_YEAR = r"(?P<y>\d{4})"
+_QUARTER = r"(?P<q>[1-4])"
+_WEEK = r"[CK]?W ?(?P<w>\d\d?)"
+# The groups a and b are the day and the month in either order.
+_DAYS = (
+    rf"{_FULL_YEAR}[-/.](?P<m>\d\d?)[-/.](?P<d>\d\d?)",
+    r"(?P<y>[12]\d{3})(?P<m>0\d|1[0-2])(?P<d>\d\d)",
+    rf"{_DAY}(?:\. ?|[-/ ]){_NAME}(?:, |[-/ ]){_YEAR}",
+    rf"{_NAME}[- ]{_DAY}(?:, ?|[- ]){_YEAR}",
+    rf"(?P<a>\d\d?)(?:\. ?|[-/])(?P<b>\d\d?)(?:\. ?|[-/]){_YEAR}",
+    r"(?P<a>[0-3]?\d)(?P<b>[0-3]\d)(?P<y>(?:19|20)\d\d)",
+)
+_PERIODS = (
+    rf"{_FULL_YEAR}(?:[-/]|[-_ ]?M)(?P<m>\d\d?)",
+    rf"(?P<m>\d\d?)[-/]{_FULL_YEAR}",
+    rf"{_NAME}(?:, |[-/ ])?{_FULL_YEAR}",
+    rf"{_FULL_YEAR}[-/ ]{_NAME}",
+    rf"{_FULL_YEAR}[-/._ ]?Q{_QUARTER}",
+    rf"Q{_QUARTER}[-/._ ]?{_FULL_YEAR}",
+    rf"{_QUARTER}Q[-/ ]?{_FULL_YEAR}",
+    rf"{_FULL_YEAR}[-/._ ]?{_WEEK}(?:-(?P<weekday>[1-7]))?",
+    rf"{_WEEK}[-/._ ]{_FULL_YEAR}",
+    rf"{_FULL_YEAR}-(?P<m>\d\d)-(?P<d>\d\d)/(?P<last>\d{{4}}-\d\d-\d\d)",
+)
 _FORMS = [
-    re.compile(rf"{_WEEKDAY}{form}(?:(?:T|,? +){_CLOCK})?", _FLAGS)
-    for form in (
-        r"(?P<y>\d{4})[-/.](?P<m>\d\d?)[-/.](?P<d>\d\d?)",
-        r"(?P<y>[12]\d{3})(?P<m>\d\d)(?P<d>\d\d)",
-        r"(?P<y>\d{4})-(?P<m>\d\d)",
-        rf"{_DAY}(?:\. ?|[-/ ]){_NAME}(?:, |[-/ ]){_YEAR}",
-        rf"{_NAME}[- ]{_DAY}(?:, ?|[- ]){_YEAR}",
-        rf"{_NAME}[- ](?P<y>\d{{4}})",
-        rf"(?P<a>\d\d?)(?:\. ?|[-/])(?P<b>\d\d?)(?:\. ?|[-/]){_YEAR}",
-    )
+    re.compile(rf"{_WEEKDAY}{form}(?:(?:T|,? +){_CLOCK})?", _FLAGS) for form in (*_DAYS, *_PERIODS)
 ]
 _TIME = re.compile(rf"(?:0 days )?{_CLOCK}", _FLAGS)
 _ANY_DAY = datetime(2001, 1, 1)
@@ -50,6 +64,7 @@ _ANY_DAY = datetime(2001, 1, 1)
 def parse_date(text: str, order: str | None = None, first_year: int = FIRST_YEAR) -> datetime:
     """The date, with the time of day and the offset from UTC if the text gives them.
 
+    A week, a month or a quarter, such as 2024-W05, 11/2023 or Q4 2023, gives its first day.
     Raises `MolError` with the code "date-order" where `order` is needed or contradicted.
 
     >>> parse_date("31 Jan 2024, 2:30 pm").isoformat()
@@ -63,8 +78,7 @@ def parse_date(text: str, order: str | None = None, first_year: int = FIRST_YEAR
         year = int(parts["y"])
         if len(parts["y"]) == 2:
             year = first_year + (year - first_year) % 100
-        midnight = datetime(year, _month(parts["m"]), int(parts.get("d", 1)))
-        return _at(midnight, parts)
+        return _at(_first_day(year, parts), parts)
     raise MolError("the value is not a date", code="bad-value")
 
 
@@ -171,6 +185,13 @@ def _zone_of_all(moments: list[datetime]) -> str | None:
 
 def _plain_spaces(text: str) -> str:
     return text.replace("\u202f", " ").replace("\xa0", " ")
+
+
+def _first_day(year: int, parts: Mapping[str, str]) -> datetime:
+    if "w" in parts:
+        return datetime.fromisocalendar(year, int(parts["w"]), int(parts.get("weekday") or 1))
+    month = 3 * int(parts["q"]) - 2 if "q" in parts else _month(parts["m"])
+    return datetime(year, month, int(parts.get("d", 1)))
 
 
 def _month(text: str) -> int:

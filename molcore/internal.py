@@ -24,6 +24,7 @@ from molcore._data.knowledge import finding_bounds, finding_ranks
 from molcore._data.scale import UNKNOWN, expected_ranks, resolve_scale
 from molcore._data.splits import case_folds, group_codes, group_folds, group_split, sample
 from molcore._dates import (
+    LOCAL,
     date_parts,
     needs_an_order,
     orders_shown,
@@ -36,6 +37,15 @@ from molcore._monitoring import FEWEST_TO_COMPARE
 from molcore._monitoring.file_grades import grade_jumps, reversed_stretch
 from molcore._monitoring.files import FileRows, Jump, feature_jumps, files_without_findings
 from molcore._out_of_fold import OutOfFold, cross_fitted, fitting_a_fold
+from molcore._periods import (
+    NEARLY_ALL,
+    WEEK,
+    Numbered,
+    Numbering,
+    period_starts,
+    period_text,
+    spelt_out,
+)
 from molcore._registry import (
     ENTRY_POINT_GROUP,
     UNKNOWN_VERSION,
@@ -75,6 +85,7 @@ from molcore.columns._cells import (
     plain,
     trimmed,
 )
+from molcore.columns._date import Date
 from molcore.columns._numerals import (
     GROUPED,
     MARKED,

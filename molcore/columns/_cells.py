@@ -15,6 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from molcore._periods import period_text
 from molcore._spelling import value_key
 
 Arrow: TypeAlias = pa.Array | pa.ChunkedArray
@@ -37,6 +38,9 @@ _ARROW_TYPES = {
     frozenset([datetime.date]): pa.date32(),
     frozenset([datetime.timedelta]): pa.duration("us"),
 }
+
+# Arrow takes the periods in a Parquet file for integers, until pandas has given it one of its own.
+_PERIOD = pa.array(pd.array([], "period[D]")).type.extension_name
 
 
 class Cells:
@@ -153,7 +157,16 @@ def column_of(values: Sequence[object], decimal: str) -> Arrow:
                 return pa.array(pd.DatetimeIndex(values))
     except (pa.ArrowException, OverflowError, ValueError):  # too large, or half a character
         pass
-    return pa.array([cell_text(value, decimal) for value in values], _TEXT)
+    return _texts_of(values, decimal)
+
+
+def _texts_of(values: Sequence[object], decimal: str) -> Arrow:
+    """`cell_text` of values of several types or zones. A time keeps its offset even at midnight."""
+    texts = [
+        str(value) if getattr(value, "tzinfo", None) else cell_text(value, decimal)
+        for value in values
+    ]
+    return pa.array(texts, _TEXT)
 
 
 def column_of_series(column: pd.Series, decimal: str) -> Arrow:
@@ -167,7 +180,11 @@ def column_of_series(column: pd.Series, decimal: str) -> Arrow:
 def plain(array: Arrow) -> Arrow:
     """The array in the one type that we use for its kind of value."""
     if pa.types.is_dictionary(array.type):
-        array = array.cast(array.type.value_type)
+        chunks = [chunk.dictionary_decode() for chunk in _chunks(array)]
+        array = pa.chunked_array(chunks, array.type.value_type).combine_chunks()
+    if getattr(array.type, "extension_name", None) == _PERIOD:
+        codes, periods = pd.factorize(array.to_pandas())
+        return pa.array([*map(period_text, periods), None], _TEXT).take(codes % (len(periods) + 1))
     if array.type in (pa.large_string(), pa.string_view(), pa.null()):
         return array.cast(_TEXT)
     if array.type in (pa.float16(), pa.float32()):  # by way of text, so that 0.1 stays 0.1
@@ -186,7 +203,11 @@ def cell_text(value: object, decimal: str = ".") -> str:
         return value if value.isascii() else value.encode(errors="replace").decode()
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
-    if isinstance(value, float | np.floating | Decimal):
+    if isinstance(value, Decimal):
+        return without_last_zeros(f"{value:f}" if value else "0").replace(".", decimal)
+    if isinstance(value, pd.Period):
+        return period_text(value)
+    if isinstance(value, float | np.floating):
         whole = abs(float(value)) < _EXACT_INTEGERS and value == int(value)
         return str(int(value)) if whole else str(value).replace(".", decimal)
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
@@ -198,6 +219,11 @@ def cell_text(value: object, decimal: str = ".") -> str:
             return bytes(value).decode()
         return "data:application/octet-stream;base64," + base64.b64encode(value).decode()
     return str(value).encode(errors="replace").decode()
+
+
+def without_last_zeros(number: str) -> str:
+    """1.5 for 1.50. A DECIMAL's zeros come from the type of its column, and not from its value."""
+    return number.rstrip("0").removesuffix(".") if "." in number else number
 
 
 def column_text(array: Arrow, decimal: str) -> Arrow:
@@ -238,7 +264,12 @@ def chained(arrays: Sequence[Arrow], decimal: str = ".") -> pa.ChunkedArray:
             (kind,) = filled_types
             arrays = [part if part.type == kind else pa.nulls(len(part), kind) for part in arrays]
         else:
-            arrays = [column_text(array, decimal) for array in arrays]
+            arrays = [
+                _texts_of(array.to_pylist(), decimal)
+                if getattr(array.type, "tz", None)
+                else column_text(array, decimal)
+                for array in arrays
+            ]
     chunks = [chunk for array in arrays for chunk in _chunks(array)]
     return pa.chunked_array(chunks, arrays[0].type)
 

@@ -6,9 +6,9 @@ import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,17 @@ from molcore._dates import (
     proven_order,
     time_zone,
     zone_shown,
+)
+from molcore._periods import (
+    NEARLY_ALL,
+    PERIODS,
+    SHORT_MONTH,
+    Numbering,
+    padding,
+    padding_proofs,
+    period_convention,
+    period_named,
+    spelt_out,
 )
 from molcore.columns._base import (
     ENOUGH_TO_JUDGE,
@@ -59,12 +70,22 @@ WEEKDAYS = ["Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "We
 
 _PLAIN_ISO = r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2})?)?"
 _WORKBOOK_DAYS = r"[1-9][0-9]{4}([.,][0-9]+)?"
-_DATE_WORDS = {"date", "day", "dated", "datum", "when", "released", "seen", "timestamp"}
+_WITH_OFFSET = r"(?i).*[0-9](?:[:.h][0-9]{2}| ?[ap]\.?m).*(?:z|utc|gmt|[-+][0-9:]{2,5})"
+_DATE_WORD = (
+    r"(?!(?:.*up|candi|man|vali|consoli|liqui|accommo|se)date).*(?:date|datum|timestamp)"
+    r"|(?:date|datum|fecha).*|day|dt|dte|ymd|yyyymmdd|when|released|seen"
+)
+"""A word of a column's name that speaks of dates. It may be several words, run together."""
+_DATE_LETTERS = r".*(?:dat|day|dt|ymd|time|period|fecha).*|on|at|tag|jour"
+"""Weaker signs. They are enough for numbers such as 20240131, which hardly fit by chance."""
+_DAY_LENGTH = len("2024-01-31")
 _MANY = 200
 _REMEDIES = {
     "bad-value": "Write it as 2024-01-31, or list it under `missing` if it means no value.",
     "date-order": "Set read: {dates: day-first} or {dates: month-first}, under `files` if the "
     "files differ; or write dates as 2024-01-31.",
+    "unclear-period": "Write periods as 2024-01, 2024-Q1 or 2024-W01. Or, where only their kind is "
+    "in doubt, give the column a key such as {periods: months} under `columns`.",
 }
 
 
@@ -139,10 +160,18 @@ class MomentType(ColumnType[np.ndarray]):
 
 
 @dataclass(frozen=True)
+class DateOptions:
+    """`periods` says what numbers such as 202305 count. By default, the column shows it."""
+
+    periods: Literal["weeks", "months", "quarters", "years"] | None = None
+
+
+@dataclass(frozen=True)
 class Date(MomentType):
     """A trend, the season, the weekday and, if training had clock times, the time of day.
 
-    The trend stops at the ends of training: a later date is taken to be like the latest.
+    The trend stops at the ends of training: a later date is taken to be like the latest. A week,
+    a month or a quarter counts as its first day, and adds its `period_convention`.
 
     Attributes
     ----------
@@ -154,6 +183,7 @@ class Date(MomentType):
     name = "date"
     json_schema: ClassVar = {"type": ["string", "null"], "format": "date"}
     example = "2024-01-31"
+    Options = DateOptions
     parsed_dtype = "datetime64[s]"
 
     trend: Number
@@ -165,27 +195,45 @@ class Date(MomentType):
 
     @classmethod
     def recognises(cls, column: pd.Series) -> bool:
-        return column.dtype.kind == "M" or inferred(column) in ("date", "datetime", "datetime64")
+        kinds = ("date", "datetime", "datetime64", "period")
+        return column.dtype.kind == "M" or inferred(column) in kinds
 
     @classmethod
     def guess_from(cls, sample: Sample) -> Proposal | None:
         # Bare numbers, such as 20240131 or a workbook's 45322, need a name that speaks of dates.
-        named = bool(_DATE_WORDS & sample.words)
+        named = any(re.fullmatch(_DATE_WORD, word) for word in sample.words)
+        hinted = named or any(re.fullmatch(_DATE_LETTERS, word) for word in sample.words)
+        if numbering := Numbering.of(sample.texts, sample.name):
+            return _guess_from_numbering(numbering, hinted or bool(numbering.named))
+        if period_named(sample.name) == PERIODS["months"] and _has_short_months(sample):
+            return Proposal()
         form = sample.format if named else sample.format._replace(epoch=None)
         reader = ColumnReader(cls, sample.name, format=form)
         readers = [reader.with_date_order(order) for order in (DAY_FIRST, MONTH_FIRST)]
 
         def is_date(text: str) -> bool:
-            if text.isdecimal() and not named:
+            if text.isdecimal() and not hinted:
                 return False
             for reader in readers:
                 with suppress(Unreadable):
                     return 1800 < cls.moment(text, reader).year < 2200
             return False
 
-        return Proposal() if sample.share(is_date) >= 0.9 else None
+        return Proposal() if sample.share(is_date) >= NEARLY_ALL else None
 
     # Reading.
+
+    @classmethod
+    def learn_convention(cls, files: Sequence[tuple[ColumnReader, Cells]]) -> Convention:
+        texts = [
+            text
+            for reader, cells in files
+            if not pa.types.is_temporal(cells.array.type)
+            for text in cells.sample(reader.blanks, max(_MANY, 1_000 // len(files))).to_pylist()
+        ]
+        reader, _ = files[0]
+        periods = period_convention(texts, reader.column, PERIODS.get(reader.options.periods))
+        return super().learn_convention(files) | periods
 
     @classmethod
     def read_cells(cls, cells: Cells, reader: ColumnReader) -> tuple[Array, list[Fault]]:
@@ -196,6 +244,8 @@ class Date(MomentType):
                 is_blank = pc.is_in(cells.text, pa.array([*reader.blanks]))
                 filled = pc.if_else(is_blank, None, cells.text)
                 return cls.local_timestamps(filled.cast(pa.timestamp("s")), reader)
+        if reader.convention.get("period"):
+            reader = _with_padding_of_file(cells, reader)
         order = _order_of_file(cells, reader) or reader.convention.get("order")
         return super().read_cells(cells, reader.with_date_order(order) if order else reader)
 
@@ -205,16 +255,36 @@ class Date(MomentType):
 
     @classmethod
     def moment(cls, text: str, reader: ColumnReader) -> datetime:
-        if reader.format.epoch and re.fullmatch(_WORKBOOK_DAYS, text):
-            return reader.format.epoch + workbook_span(text)
+        epoch = None if "marks" in reader.convention else reader.format.epoch
+        if epoch and re.fullmatch(_WORKBOOK_DAYS, text):
+            return epoch + workbook_span(text)
         first_year = reader.format.first_year or reader.convention.get("first_year", FIRST_YEAR)
         if first_year is None and len(date_parts(text).get("y", "")) == 2:
             remedy = "Say which hundred years they lie in, as in read: {first_year: 1930}."
             raise Unreadable("the century of the two-digit years is in doubt", remedy, "century")
         try:
+            if "period" in reader.convention:
+                text = spelt_out(text, reader.convention)
             return parse_date(text, reader.format.dates, first_year or FIRST_YEAR)
         except MolError as error:
-            raise Unreadable(str(error), _REMEDIES[error.code], error.code) from None
+            code = "unclear-period" if re.fullmatch(SHORT_MONTH, text) else error.code
+            raise Unreadable(str(error), _REMEDIES[code], error.code) from None
+
+    @classmethod
+    def instants(cls, cells: Cells, reader: ColumnReader) -> np.ndarray:
+        """Each cell in UTC, if it has an offset or a zone, and otherwise NaT."""
+        if getattr(cells.array.type, "tz", None):
+            return _on_clock(cells.array, "UTC")
+        if not cells.is_text or (pc.max(pc.binary_length(cells.array)).as_py() or 0) <= _DAY_LENGTH:
+            return np.full(len(cells), np.datetime64("NaT", "s"))
+        has_offset = matching(cells.text, _WITH_OFFSET)
+        texts = pc.if_else(has_offset, cells.text, None)
+        with suppress(pa.ArrowInvalid):  # Arrow reads only the forms of ISO 8601
+            return _on_clock(texts.cast(pa.timestamp("us", "UTC")), "UTC")
+        order = _order_of_file(cells, reader) or reader.convention.get("order")
+        in_utc = replace(reader, format=reader.format._replace(zone="UTC", dates=order))
+        values, _ = cls.read_cells(Cells(texts), in_utc)
+        return np.asarray(values)
 
     # Fitting and encoding.
 
@@ -287,6 +357,33 @@ def circle_columns(aspect: str) -> list[EncodedColumn]:
 def workbook_span(text: str) -> timedelta:
     """A number of days, as workbooks count them, to the second."""
     return timedelta(seconds=round(float(text.replace(",", ".")) * SECONDS_A_DAY))
+
+
+def _guess_from_numbering(numbering: Numbering, is_named: bool) -> Proposal | None:
+    """Unless its name speaks of dates, 202401 may be a postcode, and 45/2023 a file's number."""
+    period = numbering.period(is_meant=is_named)
+    first = numbering.cells[0]
+    is_plain_month = period == PERIODS["months"] and first.mark
+    if not period or not (is_named or is_plain_month):
+        return None
+    (name,) = (name for name in PERIODS if PERIODS[name] == period)
+    return Proposal(note=f"GUESS: the numbers are {name}")
+
+
+def _has_short_months(sample: Sample) -> bool:
+    """Whether the cells are such as Nov-23. Those such as 11.23 may be decimals."""
+    share = sample.share(lambda text: "." not in text and re.fullmatch(SHORT_MONTH, text))
+    return share >= NEARLY_ALL
+
+
+def _with_padding_of_file(cells: Cells, reader: ColumnReader) -> ColumnReader:
+    """The reader, with what the cells' own file shows of whether 2023.1 is January or October."""
+    proofs = padding_proofs(cells.distinct[1], reader.convention["period"])
+    learned = reader.convention.get("padded")
+    if not cells.is_text:  # a typed number has lost its last zero, whatever training's texts had
+        learned = learned or None
+    padded = padding(reader.in_whole_file(proofs), learned)
+    return replace(reader, convention=reader.convention | {"padded": padded})
 
 
 def _order_of_file(cells: Cells, reader: ColumnReader) -> str | None:
@@ -364,7 +461,8 @@ def _days(column: pd.Series, order: str | None) -> tuple[np.ndarray, str | None]
         moments = column.to_numpy(dtype="datetime64[s]")
     else:
         codes, distinct = pd.factorize(objects(column))
-        texts = [str(cell).strip() for cell in distinct]
+        firsts = [cell.start_time if isinstance(cell, pd.Period) else cell for cell in distinct]
+        texts = [str(cell).strip() for cell in firsts]
         order = order or proven_order(texts)
         dates = [_local_date(text, order) for text in texts]
         moments = np.array([*dates, None], dtype="datetime64[s]")[codes]

@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from molcore._spelling import Spellings, category_name, value_key, words_of
-from molcore.columns._cells import Cells
+from molcore.columns._cells import Cells, without_last_zeros
 
 if TYPE_CHECKING:
     from molcore.columns._base import ColumnType
@@ -166,6 +167,8 @@ class ColumnReader:
 
     def read(self, cells: Cells) -> tuple[Array, list[Fault]]:
         """The values, which are empty where a cell is faulty, and the faults."""
+        if pa.types.is_decimal(cells.array.type) and self._padded_names:
+            cells = cells.mapped(lambda text: self._padded_names.get(category_name(text), text))
         return self.kind.read_cells(cells, self)
 
     def translated(self, cells: Cells) -> Cells:
@@ -207,6 +210,14 @@ class ColumnReader:
         """Of the names that the spec declares, and of those in the convention."""
         declared = map(category_name, self.kind.declared_names(self.options))
         return Spellings([*declared, *self.convention.get("names", ())])
+
+    @cached_property
+    def _padded_names(self) -> dict[str, str]:
+        """The known names such as 1.50, by the text that a DECIMAL of their value has."""
+        names = {*self.kind.declared_names(self.options), *self.convention.get("names", ())}
+        numbers = sorted(name for name in names if re.fullmatch(r"-?\d+\.\d+", name))
+        padded = {without_last_zeros(name): name for name in numbers}
+        return {text: name for text, name in padded.items() if text not in names}
 
     @cached_property
     def rules(self) -> list[Rule]:

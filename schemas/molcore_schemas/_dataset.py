@@ -27,17 +27,15 @@ from molcore.internal import (
     resolve_scale,
 )
 from molcore_schemas._hashing import row_hashes
+from molcore_schemas._moments import Calendar, Moments
 from molcore_schemas._problems import Problem, problem_table
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._spec.sections import TRACK_RECORD
 
 JOINT = "\x1f"
 """Between the id columns in a case's key."""
-SECONDS_A_DAY = 86_400
 
 Grade = str | int | float
-Moment = np.datetime64 | float
-"""A date, or a number such as a year."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +55,13 @@ class Trained:
     conventions: Mapping[str, Convention] = field(default_factory=dict)
     spec: Spec | None = None
 
+    @property
+    def all_kinds(self) -> dict[str, str]:
+        """`kinds`, with that of the column `history.at`."""
+        if self.spec is None or self.spec.history is None:
+            return dict(self.kinds)
+        return {**self.kinds, self.spec.history.at: self.conventions[TRACK_RECORD]["at"]}
+
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
@@ -65,14 +70,12 @@ class Timeline:
     Attributes
     ----------
     things : a column of categories for each of `history.of`.
-    start, end : dates or numbers. They differ if the rows of one case do. A case reads the cases
-        of its thing that ended before it started.
+    moments : a case reads the cases of its thing that ended before it started.
     shared : the shared features, which a case has even if it has no finding.
     """
 
     things: pd.DataFrame
-    start: np.ndarray
-    end: np.ndarray
+    moments: Moments
     shared: FeatureTable
 
     @classmethod
@@ -80,20 +83,24 @@ class Timeline:
         """Join timelines. If their things have the same categories, these stay as they are."""
         return cls(
             things=pd.concat([part.things for part in parts]).astype("category"),
-            start=np.concatenate([part.start for part in parts]),
-            end=np.concatenate([part.end for part in parts]),
+            moments=Moments.concat([part.moments for part in parts]),
             shared=FeatureTable.concat([part.shared for part in parts]),
         )
 
     def __getitem__(self, rows: np.ndarray) -> Timeline:
-        return Timeline(
-            self.things.iloc[rows], self.start[rows], self.end[rows], self.shared.take(rows)
-        )
+        return Timeline(self.things.iloc[rows], self.moments[rows], self.shared.take(rows))
 
     @property
-    def is_dated(self) -> bool:
-        """Whether the moments are dates, and not numbers."""
-        return self.start.dtype.kind == "M"
+    def start(self) -> np.ndarray:
+        return self.moments.start
+
+    @property
+    def end(self) -> np.ndarray:
+        return self.moments.end
+
+    @property
+    def calendar(self) -> Calendar:
+        return self.moments.calendar
 
     @cached_property
     def thing(self) -> np.ndarray:
@@ -131,7 +138,7 @@ class CaseFacts:
     own_high: np.ndarray
     listed_in: pd.Categorical | None = None
     row_numbers: np.ndarray | None = None
-    periods: np.ndarray | None = None
+    periods: Moments | None = None
     placed: np.ndarray | None = None
     carried: pd.DataFrame | None = None
     timeline: Timeline | None = None
@@ -159,8 +166,8 @@ class CaseFacts:
 def _joined(parts: list[Any]) -> Any:
     """One fact of several tables, end to end."""
     first, *others = parts
-    if isinstance(first, Timeline):
-        return Timeline.concat(parts)
+    if isinstance(first, Timeline | Moments):
+        return type(first).concat(parts)
     if isinstance(first, pd.DataFrame):
         return pd.concat(parts, ignore_index=True)
     if isinstance(first, pd.Index):
@@ -279,7 +286,7 @@ class Dataset:
 
     @property
     def periods(self) -> np.ndarray | None:
-        return self.facts.periods
+        return None if self.facts.periods is None else self.facts.periods.end
 
     @property
     def placed(self) -> np.ndarray | None:
@@ -471,13 +478,6 @@ def as_grades(ranks: np.ndarray, spec: Spec) -> pd.Categorical:
     return pd.Categorical.from_codes(ranks, spec.scale, ordered=True)
 
 
-def as_numbers(moments: np.ndarray) -> np.ndarray:
-    """Turn dates into seconds, which floats hold exactly. Numbers stay as they are."""
-    return moments.astype(np.int64).astype(float) if moments.dtype.kind == "M" else moments
-
-
-def moment_text(moment: Moment) -> str:
+def moment_text(moment: np.datetime64 | float) -> str:
     """A date without a needless time of day, or a number without needless decimals."""
-    if isinstance(moment, np.datetime64):
-        return str(moment.astype("M8[s]")).removesuffix("T00:00:00").replace("T", " ")
-    return f"{moment:.12g}"
+    return Calendar(isinstance(moment, np.datetime64)).local_text(moment)

@@ -12,17 +12,11 @@ import pandas as pd
 from molcore import Cases, MolError
 from molcore.errors import Notice
 from molcore.internal import UNKNOWN, Array, FeatureTable, Findings, spans
-from molcore_schemas._dataset import (
-    SECONDS_A_DAY,
-    Dataset,
-    Timeline,
-    Trained,
-    as_grades,
-    as_numbers,
-    moment_text,
-)
-from molcore_schemas._spec.sections import TRACK_RECORD, Reach
+from molcore_schemas._dataset import Dataset, Timeline, Trained, as_grades
+from molcore_schemas._moments import Reach, as_numbers
+from molcore_schemas._spec.sections import TRACK_RECORD
 from molcore_schemas._ties import in_order
+from molcore_schemas._time_index import TimeIndex
 
 DEPTHS = (100, 50, 30, 20, 10, 7, 5, 3, 2, 1)
 MOST_FINDINGS = 3_000_000
@@ -60,7 +54,7 @@ def with_history(dataset: Dataset, records: Dataset | None = None) -> Dataset:
     if "depth" not in learned:  # these are the cases of training
         learned = learned | {"last": _last_graded(dataset)}
     return replace(
-        dataset.with_facts(own_low=low, own_high=high, periods=dataset.timeline.end),
+        dataset.with_facts(own_low=low, own_high=high, periods=dataset.timeline.moments),
         cases=history.cases(earlier, depth),
         conventions=dataset.conventions | {TRACK_RECORD: learned | {"depth": depth}},
         warnings=dataset.warnings + _if_cut_short(earlier, depth),
@@ -89,7 +83,7 @@ def _last_graded(dataset: Dataset) -> str | None:
     """When the last case was of whose grade anything is known."""
     low, high = dataset.bounds
     moments = dataset.when.end[(low > 0) | (high < len(dataset.scale) - 1)]
-    return moment_text(moments.max()) if len(moments) else None
+    return dataset.when.calendar.text(moments.max()) if len(moments) else None
 
 
 def last_learned(trained: Trained) -> str | None:
@@ -130,21 +124,21 @@ class EarlierCases:
         return order[says_something[order]]
 
     @cached_property
-    def lookup(self) -> Lookup:
+    def time_index(self) -> TimeIndex:
         """Of the records in `order`."""
-        return self._lookup_of(self.order)
+        return self._index_of(self.order)
 
     def earlier_view(self, name: str) -> EarlierView:
         """Find the records that each case may read in an `earlier` view."""
         view = self.dataset.spec.views[name]
         thing = self.timeline.thing
         reach = Reach.of(view.earlier or "")
-        until = self.lookup.until(thing, self.moment)
+        until = self.time_index.until(thing, self.moment)
         if reach.unit == "case":
-            n_cases = int(min(reach.amount, len(self.lookup)))
-            first = np.maximum(self.lookup.first(thing), until - n_cases)
+            n_cases = int(min(reach.amount, len(self.time_index)))
+            first = np.maximum(self.time_index.first(thing), until - n_cases)
         else:
-            first = self.lookup.until(thing, self.moment - self._length(name, reach))
+            first = np.minimum(self._first_within(name, reach), until)
         place_in_order = np.empty(len(self.records), np.int64)
         place_in_order[self.order] = np.arange(len(self.order))
         findings = self.records.cases.by_view[name]
@@ -152,7 +146,7 @@ class EarlierCases:
             {column: findings.features.array(column) for column in view.features},
             findings.features.labels,
         )
-        return EarlierView(self.lookup, features, place_in_order[findings.case], first, until)
+        return EarlierView(self.time_index, features, place_in_order[findings.case], first, until)
 
     def cases(self, earlier: dict[str, EarlierView], depth: int) -> Cases:
         """Build the cases as a model sees them, with a further view for their track record."""
@@ -175,23 +169,45 @@ class EarlierCases:
         cases.in_reach = {name: view.in_reach for name, view in earlier.items()}
         return cases
 
-    def _lookup_of(self, rows: np.ndarray) -> Lookup:
-        return Lookup(self.records.when.thing[rows], as_numbers(self.records.when.end[rows]))
+    def visits_back(self, readers: np.ndarray, cases_ago: np.ndarray) -> np.ndarray:
+        """A row in `records` of the visit that each of these cases knows by its CASES_AGO."""
+        opens = self.time_index.opens_moment
+        until = self.time_index.until(self.timeline.thing[readers], self.moment[readers])
+        return self.order[np.flatnonzero(opens)[opens.cumsum()[until - 1] - cases_ago]]
+
+    def _index_of(self, rows: np.ndarray) -> TimeIndex:
+        return TimeIndex(self.records.when.thing[rows], as_numbers(self.records.when.end[rows]))
+
+    @cached_property
+    def last_graded(self) -> np.ndarray:
+        """For each case, the row in `records` of its thing's last graded case, or else -1."""
+        thing = self.timeline.thing
+        until = self._graded_index.until(thing, self.moment)
+        has_one = until > self._graded_index.first(thing)
+        return np.append(self._graded, -1)[np.where(has_one, until - 1, -1)]
+
+    @cached_property
+    def _graded(self) -> np.ndarray:
+        return self.order[self.ranks[self.order] != UNKNOWN]
+
+    @cached_property
+    def _graded_index(self) -> TimeIndex:
+        return self._index_of(self._graded)
 
     @cached_property
     def _from_grades(self) -> dict[str, Array]:
         """The features that each case gets from the earlier grades."""
-        graded = self.order[self.ranks[self.order] != UNKNOWN]
         ranks, numbers = grade_features(
-            self._lookup_of(graded), self.ranks[graded], self.timeline.thing, self.moment
+            self._graded_index, self.ranks[self._graded], self.timeline.thing, self.moment
         )
-        since = self._age(SINCE, numbers.pop(SINCE))
-        return {name: self._grades(values) for name, values in ranks.items()} | numbers | since
+        readers = np.flatnonzero(self.last_graded >= 0)
+        since = np.full(len(self.moment), np.nan)
+        since[readers] = self._ages(readers, self.last_graded[readers])
+        numbers[age_name(self.timeline, SINCE)] = since
+        return {name: self._grades(values) for name, values in ranks.items()} | numbers
 
-    def _age(self, name: str, lengths: np.ndarray) -> dict[str, np.ndarray]:
-        """A feature for lengths of time, in days if the moments are dates."""
-        unit = SECONDS_A_DAY if self.timeline.is_dated else 1
-        return {age_name(self.timeline, name): lengths / unit}
+    def _ages(self, readers: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return self.timeline.moments.ages(readers, self.records.when.moments, rows)
 
     def _grades(self, ranks: np.ndarray) -> pd.Categorical:
         return pd.Categorical.from_codes(ranks, dtype=self._scale_as_texts)
@@ -201,28 +217,22 @@ class EarlierCases:
         no_grades = as_grades(np.empty(0, dtype=int), self.dataset.spec)
         return no_grades.rename_categories(str).dtype
 
-    def _length(self, view: str, reach: Reach) -> float:
-        """How far back a view reaches: in seconds, or in the unit of `at` if it holds numbers."""
-        at = self.dataset.spec.timing.at
-        if self.timeline.is_dated:
-            if reach.unit:
-                return round(reach.days * SECONDS_A_DAY)
-        elif reach.unit in at.lower():
-            return reach.amount
-        elif "year" in at.lower() or ((self.moment > 1800) & (self.moment < 2200)).all():
-            return reach.days / 365
-        holds, unit = ("dates", " days") if self.timeline.is_dated else ("numbers", "")
-        raise MolError(
-            f"The column {at!r} holds {holds}, so `earlier` of view {view!r} is unclear. Write it "
-            f"as in `earlier: {reach.amount:g}{unit}`, or `earlier: {reach.amount:g} cases`.",
-            code="invalid-spec",
-        )
+    def _first_within(self, view: str, reach: Reach) -> np.ndarray:
+        """For each case, where the records begin that lie within a length of time of it."""
+        thing = self.timeline.thing
+        name = f"`earlier` of view {view!r}"
+        limit, is_local = self.timeline.moments.back(reach, self.dataset.spec.timing.at, name)
+        if not is_local:
+            return self.time_index.until(thing, limit)
+        ends = as_numbers(self.records.when.moments.local_end[self.order])
+        by_clock = TimeIndex(self.time_index.thing, ends[np.lexsort((ends, self.time_index.thing))])
+        return by_clock.until(thing, limit)
 
     def _earlier_findings(self, name: str, view: EarlierView, depth: int) -> Findings:
         """Give each earlier finding its age, its grade, and what its reading case shares."""
         rows, readers = view.findings(depth)
         record = view.case[rows]
-        visit = self.lookup.opens_moment.cumsum()
+        visit = self.time_index.opens_moment.cumsum()
         ranks = self.ranks[self.records.cases.case_index(name)]
         if self.dataset.spec.use_finding_grades:
             of_findings = self.records.finding_ranks[name]
@@ -232,7 +242,7 @@ class EarlierCases:
             for column, values in self.timeline.shared.arrays().items()
             if column not in view.features.names
         }
-        added |= self._age(AGO, self.moment[readers] - self.lookup.moment[record])
+        added[age_name(self.timeline, AGO)] = self._ages(readers, self.order[record])
         added[CASES_AGO] = visit[view.until[readers] - 1] - visit[record] + 1.0
         added[GRADE_THEN] = self._grades(ranks[rows])
         added |= {column: self._from_grades[column][readers] for column in BESIDE_EARLIER_FINDINGS}
@@ -254,7 +264,7 @@ class EarlierCases:
 
 def age_name(timeline: Timeline, what: str) -> str:
     """The name of the feature SINCE or AGO."""
-    return f"{'days' if timeline.is_dated else 'time'} {what}"
+    return f"{'days' if timeline.calendar.is_dated else 'time'} {what}"
 
 
 def _beside(table: FeatureTable, added: Mapping[str, Array]) -> FeatureTable:
@@ -297,43 +307,8 @@ def _if_cut_short(views: dict[str, EarlierView], depth: int) -> list[str]:
     return [Notice(message, "long-history")]
 
 
-class Lookup:
-    """Finds the earlier cases of a thing. Nothing else decides what a case may read.
-
-    Its entries are sorted by thing and then by moment, so that a history is a run of them.
-    """
-
-    def __init__(self, thing: np.ndarray, moment: np.ndarray) -> None:
-        self.thing = thing
-        self.moment = moment
-        self._things = pd.Index(pd.unique(thing))
-        self._moments = np.unique(moment)
-        self._places = self._place(thing, moment)
-
-    def __len__(self) -> int:
-        return len(self.thing)
-
-    def first(self, thing: np.ndarray) -> np.ndarray:
-        """Where the entries of each thing begin."""
-        return self.until(thing, -np.inf)
-
-    def until(self, thing: np.ndarray, moment: np.ndarray | float) -> np.ndarray:
-        """Where the entries of each thing end that lie strictly before its moment."""
-        return np.searchsorted(self._places, self._place(thing, moment))
-
-    @property
-    def opens_moment(self) -> np.ndarray:
-        """Marks the first of the entries that have the same thing and moment."""
-        return np.diff(self._places, prepend=-1) > 0
-
-    def _place(self, thing: np.ndarray, moment: np.ndarray | float) -> np.ndarray:
-        """One number that sorts as the entries do. A thing with no entry lies before them all."""
-        n_earlier = np.searchsorted(self._moments, moment)
-        return np.asarray(self._things.get_indexer(thing) * (len(self._moments) + 1) + n_earlier)
-
-
 def grade_features(
-    cases: Lookup, ranks: np.ndarray, thing: np.ndarray, moment: np.ndarray
+    cases: TimeIndex, ranks: np.ndarray, thing: np.ndarray, moment: np.ndarray
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     """Sum up the earlier grades of each `thing` at its `moment`. `ranks` are those of `cases`.
 
@@ -341,7 +316,7 @@ def grade_features(
     NaN. Cases of one moment have no order, so they count as one visit, with their worst grade.
     """
     starts = np.flatnonzero(cases.opens_moment)
-    visits = Lookup(cases.thing[starts], cases.moment[starts])
+    visits = TimeIndex(cases.thing[starts], cases.moment[starts])
     visit_ranks = np.maximum.reduceat(ranks, starts)
     until = visits.until(thing, moment)
     n_visits = until - visits.first(thing)
@@ -363,7 +338,6 @@ def grade_features(
     numbers = {name: mean_of_last(np.minimum(n_visits, n)) for name, n in RECENT.items()}
     numbers[MEAN] = mean_of_last(n_visits)
     numbers[COUNT] = n_visits.astype(float)
-    numbers[SINCE] = moment - nth_last(visits.moment, 1, np.nan)
     return grades, numbers
 
 
@@ -377,7 +351,7 @@ class EarlierView:
     first, until : for each reading case, the run of `records` that is in its reach.
     """
 
-    records: Lookup
+    records: TimeIndex
     features: FeatureTable
     case: np.ndarray
     first: np.ndarray

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from molcore.columns import type_named
-from molcore_schemas._dataset import JOINT, SECONDS_A_DAY, Dataset, moment_text
+from molcore_schemas._dataset import JOINT, Dataset
 from molcore_schemas._history import (
-    AGO,
+    CASES_AGO,
     COUNT,
     GRADE_THEN,
     LAST_GRADES,
@@ -29,16 +29,18 @@ _LONGEST_VALUE = 120
 def last_grades(dataset: Dataset) -> list[str]:
     """Tell each case's last grades in a sentence."""
     table = dataset.cases.findings(TRACK_RECORD)
-    dates = _moments_back(dataset, np.arange(len(table)), table[age_name(dataset.when, SINCE)])
+    history = _history(dataset)
     sentences = []
-    for date, cells in zip(dates, table[list(LAST_GRADES)].to_numpy(object), strict=True):
+    for row, cells in zip(
+        history.last_graded, table[list(LAST_GRADES)].to_numpy(object), strict=True
+    ):
         grades = [grade for grade in cells if not pd.isna(grade)]
         if not grades:
             sentences.append("It has no earlier grade.")
             continue
         last, *before = grades
         rest = f", and before that {' and '.join(before)}" if before else ""
-        sentences.append(f"Last graded {last} {date}{rest}.")
+        sentences.append(f"Last graded {last} {_when(history.records, row)}{rest}.")
     return sentences
 
 
@@ -63,21 +65,22 @@ def found(dataset: Dataset, view: str, rows: np.ndarray) -> list[str]:
     """Tell when each of these earlier findings was made, and its grade then if it had its own."""
     table = dataset.cases.findings(view).iloc[rows]
     readers = dataset.cases.case_index(view)[rows]
-    dates = _moments_back(dataset, readers, table[age_name(dataset.when, AGO)])
+    history = _history(dataset)
+    records = history.visits_back(readers, table[CASES_AGO].to_numpy(int))
     has_grades = dataset.spec.views[view].grade and dataset.spec.use_finding_grades
     texts = []
-    for date, grade in zip(dates, table[GRADE_THEN], strict=True):
+    for record, grade in zip(records, table[GRADE_THEN], strict=True):
         what = f"{view}, {grade}" if has_grades and not pd.isna(grade) else view
-        texts.append(f"Found {date} ({what})")
+        texts.append(f"Found {_when(history.records, record)} ({what})")
     return texts
 
 
 def earlier_cases(one: Dataset) -> list[dict[str, object]]:
     """The history of a single case, the latest first, with the number of findings that it read."""
-    records = one.recorded or one
-    history = EarlierCases(one, records)
-    (first,) = history.lookup.first(one.when.thing)
-    (until,) = history.lookup.until(one.when.thing, history.moment)
+    history = _history(one)
+    records = history.records
+    (first,) = history.time_index.first(one.when.thing)
+    (until,) = history.time_index.until(one.when.thing, history.moment)
     rows = history.order[first:until][::-1]
     n_read = np.zeros(len(records), int)
     for view in one.spec.earlier_views:
@@ -86,7 +89,7 @@ def earlier_cases(one: Dataset) -> list[dict[str, object]]:
     return [
         {
             "case": key.replace(JOINT, ", "),
-            "at": moment_text(records.when.end[row]),
+            "at": records.when.moments.text(row),
             "grade": one.scale[history.ranks[row]] if history.ranks[row] >= 0 else None,
             "findings": int(n_read[row]),
         }
@@ -101,16 +104,19 @@ def habits(dataset: Dataset) -> pd.DataFrame:
         {
             "last": table[LAST_GRADES[0]].array.codes,
             "since": table[age_name(dataset.when, SINCE)].to_numpy(),
-            "moment": dataset.when.start,
+            "moment": dataset.when.moments.local_start,
         }
     )
 
 
-def _moments_back(dataset: Dataset, cases: np.ndarray, ages: pd.Series) -> list[str]:
-    """Name the moments that lie these `ages` before the start of these cases."""
-    start = dataset.when.start[cases]
-    lengths = ages.fillna(0).to_numpy()
-    if not dataset.when.is_dated:
-        return [f"at {dataset.spec.timing.at} {moment_text(moment)}" for moment in start - lengths]
-    moments = start - (lengths * SECONDS_A_DAY).round().astype("m8[s]")
-    return [f"on {moment_text(moment)}" for moment in moments]
+def _history(dataset: Dataset) -> EarlierCases:
+    return EarlierCases(dataset, dataset.recorded or dataset)
+
+
+def _when(records: Dataset, row: int) -> str:
+    """Say when a recorded case was, as in "on 2024-01-31", "in 2024-Q1" or "at round 3"."""
+    calendar = records.when.calendar
+    text = records.when.moments.text(row)
+    if not calendar.is_dated:
+        return f"at {records.spec.timing.at} {text}"
+    return f"in {text}" if calendar.period else f"on {text}"

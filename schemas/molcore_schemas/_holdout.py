@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 
 from molcore import MolError
-from molcore.columns import parse_date
 from molcore.errors import Notice
 from molcore.internal import UNKNOWN
-from molcore_schemas._dataset import Dataset, Moment, moment_text
+from molcore_schemas._dataset import Dataset
 from molcore_schemas._hashing import mixed
+from molcore_schemas._moments import Calendar, Moment
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._spec.sections import SplitSpec
 
@@ -42,27 +42,36 @@ def sides(dataset: Dataset) -> Sides:
 
 def side_facts(dataset: Dataset) -> tuple[np.ndarray, ...]:
     """All that `sides_of` needs of each case. Those of several partitions can be joined."""
-    periods = np.zeros(len(dataset), bool) if dataset.periods is None else dataset.periods
-    return id_hashes(dataset.split_keys), periods, dataset.ranks >= 0
+    moments = dataset.facts.periods
+    periods = np.zeros(len(dataset), bool) if moments is None else moments.end
+    calendars = np.array([] if moments is None else [moments.calendar], dtype=object)
+    return id_hashes(dataset.split_keys), periods, dataset.ranks >= 0, calendars
 
 
-def sides_of(spec: Spec, hashes: np.ndarray, periods: np.ndarray, graded: np.ndarray) -> Sides:
-    """Divide cases by the hashes of their groups or, under `split`, by their periods."""
+def sides_of(
+    spec: Spec, hashes: np.ndarray, periods: np.ndarray, graded: np.ndarray, calendars: np.ndarray
+) -> Sides:
+    """Divide cases by the hashes of their groups or, under `split`, by their periods.
+
+    `calendars` has that of each partition.
+    """
     if spec.time_split is None:
         held_out = _hashed_holdout(spec, hashes)
         return Sides(train=~held_out, test=held_out)
-    start = _start(spec.time_split, periods, graded)
+    calendar = Calendar.shared_by(list(calendars), spec.time_split.column)
+    start = _start(spec.time_split, periods, graded, calendar)
+    when = calendar.text(start)
     early = periods < start
     late = periods >= start
     if not early.any():
         raise MolError(
-            f"split: no case has a {spec.time_split.column!r} before {moment_text(start)}, so "
+            f"split: no case has a {spec.time_split.column!r} before {when}, so "
             "there is nothing to train on. Hold out a later or a shorter period."
         )
     groups, _ = pd.factorize(hashes)
     straddles = np.isin(groups, groups[early]) & np.isin(groups, groups[late])
     if not straddles.any():
-        return Sides(train=early, test=late, start=moment_text(start))
+        return Sides(train=early, test=late, start=when)
 
     # Such groups are tested. If that takes most training cases away, the hash deals them out.
     are_dealt = (straddles & early).sum() > early.sum() / 2
@@ -72,10 +81,10 @@ def sides_of(spec: Spec, hashes: np.ndarray, periods: np.ndarray, graded: np.nda
     untested = f", and {(late & ~test).sum():,} later ones are not tested" if are_dealt else ""
     message = (
         f"{len(np.unique(groups[straddles])):,} groups have cases both before and from "
-        f"{moment_text(start)}, and a group stays on one side. So {(early & ~train).sum():,} "
+        f"{when}, and a group stays on one side. So {(early & ~train).sum():,} "
         f"earlier cases are not trained on{untested}."
     )
-    return Sides(train, test, [Notice(message, "groups-across-split")], moment_text(start))
+    return Sides(train, test, [Notice(message, "groups-across-split")], when)
 
 
 def in_holdout(dataset: Dataset) -> np.ndarray:
@@ -83,10 +92,10 @@ def in_holdout(dataset: Dataset) -> np.ndarray:
     return ~sides(dataset).train
 
 
-def _start(split: SplitSpec, periods: np.ndarray, graded: np.ndarray) -> Moment:
+def _start(split: SplitSpec, periods: np.ndarray, graded: np.ndarray, calendar: Calendar) -> Moment:
     """The first moment of the holdout's period. `latest` counts graded cases, if there are any."""
     if split.start is not None:
-        return as_moment(split.start, periods)
+        return calendar.moment(split.start)
     known = np.sort(periods[graded] if graded.any() else periods)
     n_latest = max(1, round(len(known) * (split.latest or 0)))
     start = known[-n_latest]
@@ -95,17 +104,9 @@ def _start(split: SplitSpec, periods: np.ndarray, graded: np.ndarray) -> Moment:
     return later[0] if start == known[0] and len(later) else start
 
 
-def as_moment(text: str, like: np.ndarray) -> Moment:
-    """Parse a moment that the user names, typed as the periods `like`. A year is its first day."""
-    try:
-        if like.dtype.kind == "f":
-            return float(text)
-        is_year = len(text) == 4 and text.isdecimal()
-        date = parse_date(f"{text}-01-01" if is_year else text)
-        return np.datetime64(date.replace(tzinfo=None), "s")
-    except ValueError:
-        kind = "number" if like.dtype.kind == "f" else "date such as 2024-01-31"
-        raise MolError(f"{text!r} must be a {kind}, as the cases' own moments are.") from None
+def as_moment(text: str, like: np.ndarray) -> str:
+    """The text itself, which `upcoming` reads by the records' calendar."""
+    return text
 
 
 def _hashed_holdout(spec: Spec, hashes: np.ndarray) -> np.ndarray:

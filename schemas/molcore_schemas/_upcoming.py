@@ -9,8 +9,9 @@ import pandas as pd
 
 from molcore import MolError
 from molcore.internal import FeatureTable, Findings
-from molcore_schemas._dataset import JOINT, Dataset, Moment, Timeline, moment_text
+from molcore_schemas._dataset import JOINT, Dataset, Timeline
 from molcore_schemas._hashing import key_hashes
+from molcore_schemas._moments import Moment, Moments
 
 OFTEN = 0.1
 """A feature changes if this share of the cases differ in it from their thing's case before."""
@@ -24,25 +25,26 @@ LAST_CASE = "last_case"
 _AS_LAST_TIME = "as it was last time"
 
 
-def upcoming(
-    records: Dataset, on: Moment, since: Moment | None = None
-) -> tuple[Dataset, dict[str, str]]:
+def upcoming(records: Dataset, on: str, since: str | None = None) -> tuple[Dataset, dict[str, str]]:
     """Make an ungraded case for each thing, and say what is assumed of the features that change.
 
     A thing is taken to be as its records before `on` last describe it. With `since`, things that
     have had no case from then on are left out.
     """
     spec = records.spec
-    known = _known_before(records, on)
-    latest = _latest_of_each_thing(known, on, since)
+    calendar = records.when.calendar
+    start = calendar.moment(on)
+    day = calendar.local(start)
+    known = _known_before(records, start)
+    latest = _latest_of_each_thing(known, start, calendar.moment(since) if since else None)
     last = known[latest]
     shared, assumed = _assumed_shared_features(known, latest)
     for column in _changing_features(known):
         assumed.setdefault(column, _AS_LAST_TIME)
     at = spec.timing.at
-    moment = _at_the_usual_time(on, known.when.start)
-    if at in spec.features_known_before and moment != on:
-        assumed[at] = f"{moment_text(moment)}, at its usual time of day"
+    moment = _at_the_usual_time(day, known.when.moments.local_start)
+    if at in spec.features_known_before and moment != day:
+        assumed[at] = f"{calendar.local_text(moment)}, at its usual time of day"
 
     views = {}
     for view in spec.views:
@@ -50,20 +52,23 @@ def upcoming(
         of_cases = {column: shared[column].array[case] for column in shared}
         table = last.cases.findings(view).assign(**of_cases)
         views[view] = Findings(_dated(table, at, moment), case)
-    names = last.when.things.astype(str).assign(**{at: moment_text(on)})
+    names = last.when.things.astype(str).assign(**{at: calendar.text(start)})
     ids = pd.MultiIndex.from_frame(names)
     cases = last.cases.like(views, ids, groups=None).with_extras(last.extras)
 
-    last_cases = [moment_text(end) if end < on else "" for end in last.when.end]
+    last_cases = [
+        last.when.moments.text(row) if end < start else "" for row, end in enumerate(last.when.end)
+    ]
     carried = pd.DataFrame(index=range(len(last)))
     if known.carried is not None:
         carried = _filled_forward(known.carried, known).iloc[latest].reset_index(drop=True)
-    moments = np.full(len(last), on)
+    starts, days = np.full(len(last), start), np.full(len(last), day)
+    moments = Moments(starts, starts, days, days, calendar)
     dataset = replace(last, cases=cases, is_upcoming=True).with_facts(
         keys=pd.Index([JOINT.join(parts) for parts in ids], dtype="str"),
         own_low=np.zeros(len(last), np.int64),
         own_high=np.full(len(last), len(spec.scale) - 1),
-        timeline=Timeline(last.when.things, moments, moments, _dated(shared, at, moment)),
+        timeline=Timeline(last.when.things, moments, _dated(shared, at, moment)),
         carried=carried.assign(**{LAST_CASE: last_cases}),
     )
     return dataset, assumed
@@ -85,8 +90,9 @@ def _latest_of_each_thing(known: Dataset, on: Moment, since: Moment | None) -> n
     if since is not None:
         latest = latest[known.when.end[latest] >= since]
     if not len(latest):
-        period = "" if since is None else f" and from {moment_text(since)}"
-        raise MolError(f"There is no case before {moment_text(on)}{period}, so no thing is known.")
+        text = known.when.calendar.text
+        period = "" if since is None else f" and from {text(since)}"
+        raise MolError(f"There is no case before {text(on)}{period}, so no thing is known.")
     return latest[np.argsort(known.when[latest].names)]
 
 

@@ -64,7 +64,7 @@ def as_visits(dataset: Dataset) -> Dataset:
     if dataset.recorded is None:
         return dataset
     history = EarlierCases(dataset, dataset.recorded)
-    return _visits(history, np.argsort(history.lookup.moment, kind="stable"))
+    return _visits(history, np.argsort(history.time_index.moment, kind="stable"))
 
 
 def recorded_batches(dataset: Dataset) -> list[Batch]:
@@ -107,8 +107,8 @@ def _visits_read(history: EarlierCases) -> dict[str, list[Runs]]:
     dataset = history.dataset
     spec = dataset.spec
     thing = history.timeline.thing
-    until = history.lookup.until(thing, history.moment)
-    last_visit = np.maximum(history.lookup.first(thing), until - 1)
+    until = history.time_index.until(thing, history.moment)
+    last_visit = np.maximum(history.time_index.first(thing), until - 1)
 
     read: dict[str, list[Runs]] = {}
     for view in spec.earlier_views:
@@ -130,7 +130,7 @@ def _period_read(history: EarlierCases, read: Mapping[str, list[Runs]]) -> np.nd
     The ones that are read would be no fair sample: each thing's last visit is, more often than
     other visits, that of a thing which is seldom visited.
     """
-    moment = history.lookup.moment
+    moment = history.time_index.moment
     start, end = np.inf, -np.inf
     for first, until in (runs for each in read.values() for runs in each):
         reads_any = until > first
@@ -150,7 +150,7 @@ def _visits(history: EarlierCases, places: np.ndarray) -> Dataset:
     }
     low, high = visits.bounds
     return replace(
-        visits.with_facts(own_low=low, own_high=high, periods=visits.when.end),
+        visits.with_facts(own_low=low, own_high=high, periods=visits.when.moments),
         cases=of_visits.cases(itself, depth=1),
         answered={},
     )

@@ -128,8 +128,8 @@ def score(
     """
     graded = None if train is None else train[train.scorable]
     tables = {}
-    if test.periods is not None:
-        tables["period"] = [pd.Series(test.periods)]
+    if test.facts.periods is not None:
+        tables["period"] = [pd.Series(test.facts.periods.local_end)]
     for name, columns in (by or {}).items():
         tables[name] = [_values(test, column) for column in columns]
     evaluation = evaluate(

@@ -25,12 +25,10 @@ from molcore_flows._runtime.tracking import Run
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import (
     Problem,
-    as_moment,
     identity_hashes,
     known_before,
     last_learned,
     load_upcoming,
-    moment_text,
     name_key,
     refuse,
     with_values,
@@ -92,6 +90,7 @@ class Forecast:
         dataset = noting_skips(dataset, "not-read")
         records = dataset.recorded or dataset
         moment = dataset.when.start[0]
+        calendar = dataset.when.calendar
         past = records.when.end < moment
         hindsight = _hindsight(bundle, dataset, records[~past])
         refuse(spec, hindsight)
@@ -105,11 +104,12 @@ class Forecast:
         if hindsight:
             warnings.append(HINDSIGHT)
 
+        latest = records.when.moments[past]
         given_keys = set(map(name_key, given))
         return cls(
             graded,
-            on=moment_text(moment),
-            latest_case=moment_text(records.when.end[past].max()) if past.any() else None,
+            on=calendar.text(moment),
+            latest_case=latest.text(latest.end.argmax()) if past.any() else None,
             assumed={
                 name: how for name, how in assumed.items() if name_key(name) not in given_keys
             },
@@ -138,17 +138,18 @@ class Forecast:
 def _hindsight(bundle: Bundle, upcoming: Dataset, later: Dataset) -> list[Problem]:
     """The problem of a day that the model has learned from. `later` are the records from it on."""
     day = upcoming.when.start[0]
+    calendar = upcoming.when.calendar
     if bundle.spec.refit:
         learned = later.when.end[known_before(later, bundle.grades_known, graded=True)]
         if last := last_learned(bundle.trained):  # those cases may have left the files since
-            learned = np.append(learned, as_moment(last, like=learned))
+            learned = np.append(learned, calendar.moment(last))
     else:
         learned = later.when.end[np.isin(identity_hashes(later)[:, 1], bundle.trained_on)]
     if not (learned >= day).any():
         return []
     fault = (
-        f"the model has learned from cases up to {moment_text(learned.max())}, so a list for "
-        f"{moment_text(day)} would look better than it could have been"
+        f"the model has learned from cases up to {calendar.text(learned.max())}, so a list for "
+        f"{calendar.text(day)} would look better than it could have been"
     )
     remedy = "Forecast a later day. The report has a fair test on the past."
     return [Problem("the forecast", fault, remedy, code="hindsight")]

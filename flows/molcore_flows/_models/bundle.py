@@ -168,7 +168,7 @@ class Bundle:
             now = {*view.features, *spec.shared}
             if then != now:
                 return f"the features of view {name!r} have changed ({sorted(then ^ now)})"
-        for column, kind in self.kinds.items():
+        for column, kind in self.trained.all_kinds.items():
             kind_now = (kinds or {}).get(column) or spec.column_spec(column).declared_type
             if kind_now and kind_now != kind:
                 return f"the column {column!r} is no longer a {kind}"

@@ -172,7 +172,7 @@ def _incomparable(champion: Bundle, dataset: Dataset) -> str | None:
     )
     if then != now:
         return f"the holdout is now chosen by {now or 'row'}, and was by {then or 'row'}"
-    return champion.mismatch(dataset.spec, dataset.kinds)
+    return champion.mismatch(dataset.spec, dataset.trained.all_kinds)
 
 
 def _contest(

@@ -52,7 +52,7 @@ class NewData:
 
     def refuse_other_recording(self) -> None:
         """Refuse newly graded cases that were recorded unlike the old ones, as in another unit."""
-        if not self.champion.mismatch(self.dataset.spec, self.dataset.kinds):
+        if not self.champion.mismatch(self.dataset.spec, self.dataset.trained.all_kinds):
             refuse_for_learning(self.champion, self.dataset)
 
     def shifts(self) -> list[dict[str, Any]]:

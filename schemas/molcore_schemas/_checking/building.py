@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -11,23 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from molcore import Cases
-from molcore.columns import Convention
-from molcore.internal import UNKNOWN, Array, FeatureTable, Findings, concat_arrays, matching
+from molcore.internal import UNKNOWN, Array, FeatureTable, Findings, concat_arrays
 from molcore_schemas._checking.columns import Columns
 from molcore_schemas._checking.ids import number_things
 from molcore_schemas._checking.linking import NO_CASE, Links
 from molcore_schemas._checking.parsed import ParsedTable, holders
+from molcore_schemas._checking.timing import FILL_IN, case_moments
+from molcore_schemas._checking.timing import case_periods as case_periods
+from molcore_schemas._checking.timing import period_kind as period_kind
 from molcore_schemas._dataset import JOINT, CaseFacts, Dataset, Timeline, as_grades
+from molcore_schemas._moments import Moments
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._spec.sections import TRACK_RECORD
-
-_NUMBER = r"[-+]?[0-9]*[.,]?[0-9]+"
-_DAY_AS_DIGITS = r"(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])[0-3][0-9]"
-_CALENDARS = {"year": "%Y", "month": "%Y%m", "week": "%G%V"}
-"""How a number can tell the date, as 2024 and 202406 do."""
-_NEARLY_ALL = 0.9
-_FIRST_YEAR, _LAST_YEAR = 1800, 2200
-_FILL_IN = "Fill it in, or set invalid_rows: skip."
 
 
 def build_dataset(
@@ -51,8 +45,7 @@ def build_dataset(
         has_findings = np.asarray(cases.counts().any(axis=1))
         is_clean = ~has_findings & (links.low == 0)
         if timeline:
-            learned = columns.conventions[TRACK_RECORD]
-            is_clean &= _have_happened(timeline, links, learned, has_findings)
+            is_clean &= _have_happened(timeline.moments, links, has_findings)
         high = np.where(is_clean, 0, high)
     facts = CaseFacts(
         keys,
@@ -167,15 +160,15 @@ def _timeline(spec: Spec, links: Links, columns: Columns) -> Timeline:
     A case with no thing or no moment is faulty, as it would be missing from a history.
     """
     things = pd.DataFrame({column: _things(links, column) for column in spec.timing.of})
-    start, end = _moments(spec, links, columns)
+    moments = case_moments(spec, links, columns)
     learned = columns.conventions[TRACK_RECORD]
     if "depth" not in learned:  # these are the cases of training
-        learned.update(calendar=_calendar_of(end), ties="by findings")
+        learned["ties"] = "by findings"
     rows = links.first_rows
     shared: dict[Hashable, Array] = {
         column: _values(links.listing, column)[rows] for column in spec.shared
     }
-    return Timeline(things, start, end, FeatureTable(shared, pd.Index(rows)))
+    return Timeline(things, moments, FeatureTable(shared, pd.Index(rows)))
 
 
 def _things(links: Links, column: str) -> pd.Categorical:
@@ -187,110 +180,27 @@ def _things(links: Links, column: str) -> pd.Categorical:
     for table, of_row in zip(tables, by_table, strict=True):
         expected = of_case[table.case]
         fault = "it is empty, so the case belongs to no history"
-        table.report(expected == UNKNOWN, column, fault, _FILL_IN, code="no-thing")
+        table.report(expected == UNKNOWN, column, fault, FILL_IN, code="no-thing")
         differs = (of_row != UNKNOWN) & (of_row != expected)
         fault = "the rows of one case name different things"
         table.report(differs, column, fault, "Correct one of them.", code="no-thing")
     return pd.Categorical.from_codes(of_case, pd.Index(names, dtype=object))
 
 
-def _moments(spec: Spec, links: Links, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
-    """Each case's first and last moment. New cases' are read as those of training were."""
-    at = spec.timing.at
-    tables = links.listing
-    learned = columns.conventions.setdefault(TRACK_RECORD, {})
-    if at not in columns.kinds:
-        columns.kinds[at] = learned.get("at") or period_kind(spec, at, tables)
-        if "at" not in learned:
-            columns.learn(at, tables)
-    learned["at"] = columns.kinds[at]
-
-    by_table = []
-    for table in tables:
-        if at in table.values:
-            by_table.append(table.values[at])
-            continue
-        values, faults = table.read(columns.reader(table, at))
-        by_table.append(values)
-        for rows, fault, remedy, code in faults:
-            table.report(rows, at, fault, remedy, code)
-
-    moments = concat_arrays(by_table)
-    case = concat_arrays([table.case for table in tables])
-    start = moments[links.first_rows]
-    end = start.copy()
-    np.fmin.at(start, case, moments)
-    np.fmax.at(end, case, moments)
-    fault = "it is empty, so it is not known which cases came before this one"
-    for table in tables:
-        is_undated = pd.isna(start)[table.case] & ~table.faulty
-        table.report(is_undated, at, fault, _FILL_IN, code="undated")
-    return start, end
-
-
-def _calendar_of(moments: np.ndarray) -> str | None:
-    """Which of `_CALENDARS` nearly all of these moments are numbers of, if any."""
-    if moments.dtype.kind == "M" or not len(moments):
-        return None
-    years, parts = np.divmod(moments, 100)
-    has_year = (years > _FIRST_YEAR) & (years < _LAST_YEAR)
-    fitting = {
-        "year": (moments > _FIRST_YEAR) & (moments < _LAST_YEAR),
-        "month": has_year & (parts <= 12),
-        "week": has_year,
-    }
-    return next((name for name, fits in fitting.items() if fits.mean() >= _NEARLY_ALL), None)
-
-
-def _have_happened(
-    timeline: Timeline, links: Links, learned: Convention, has_findings: np.ndarray
-) -> np.ndarray:
+def _have_happened(moments: Moments, links: Links, has_findings: np.ndarray) -> np.ndarray:
     """Which cases have been looked at, so that having no finding says something of them."""
     if any(set(table.filled_in) & set(table.layout.features) for table in links.tables):
         return np.zeros(len(links), dtype=bool)
-    if timeline.is_dated:
-        return timeline.end < np.datetime64(date.today())
-    # A model that was stored without its calendar leaves it to these moments.
-    calendar = learned["calendar"] if "calendar" in learned else _calendar_of(timeline.end)
-    if calendar is None:
+    calendar = moments.calendar
+    now = calendar.present()
+    if now is None:
         return np.ones(len(links), dtype=bool)
-    now = int(date.today().strftime(_CALENDARS[calendar]))
-    periods = np.floor(timeline.end)
-    # The cases of the present year may be done or planned. A request lists those that are done.
+    periods = moments.local_end if calendar.is_dated else np.floor(moments.end)
+    if calendar.is_dated and not calendar.period:
+        return np.asarray(periods < now)
+    # The cases of the present period may be done or planned. A request lists those that are done.
     has_begun = has_findings[periods == now].any() or not links.tables[0].in_file
     return np.asarray(periods <= now if has_begun else periods < now)
-
-
-def period_kind(spec: Spec, column: str, tables: list[ParsedTable]) -> str:
-    """Whether a column of moments holds a "date", or a "number" such as a year."""
-    declared = spec.column_spec(column).declared_type
-    if declared in ("date", "number"):
-        return str(declared)
-    samples = [table.cells(column).sample(size=500) for table in tables]
-
-    def mostly(pattern: str) -> bool:
-        matches = np.concatenate([matching(sample, pattern) for sample in samples])
-        return bool(matches.sum() > len(matches) / 2)
-
-    if spec.history and mostly(_DAY_AS_DIGITS):
-        return "date"
-    return "number" if mostly(_NUMBER) else "date"
-
-
-def case_periods(spec: Spec, links: Links) -> np.ndarray | None:
-    """Each case's date or number in `split.column`: the latest, if it is in its findings."""
-    if spec.split is None or spec.history:
-        return None
-    column = spec.split.column
-    tables = holders(links.tables, column)
-    values = _case_values(spec, links, column, period_kind(spec, column, tables))
-    periods = values.groupby(level=0).max().reindex(range(len(links))).to_numpy()
-    to_report = np.append(pd.isna(periods) & ~links.faulty_cases(), False)
-    fault = f"the case has no value in {column!r}, so `split` cannot place it"
-    for table in [*tables, *links.tables]:  # once each, if possible in a table with the column
-        table.report(to_report[table.case], column, fault, _FILL_IN, code="undated")
-        to_report[table.case] = False
-    return np.asarray(periods)
 
 
 def case_extras(spec: Spec, links: Links, also: Sequence[str]) -> dict[str, pd.Series]:

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import date
 from typing import NamedTuple
 
 import numpy as np
 
 from molcore.internal import FEWEST_TO_COMPARE
-from molcore_schemas._dataset import Dataset, moment_text
+from molcore_schemas._dataset import Dataset
 from molcore_schemas._history import EarlierCases
+from molcore_schemas._moments import Moments
 from molcore_schemas._problems import Problem
 from molcore_schemas._spec.sections import TRACK_RECORD
 
@@ -66,15 +66,15 @@ def check_gaps(dataset: Dataset) -> Iterator[Problem]:
         start, end = _longest_gap(has_finding)
         if usual.is_exceeded(end - start):
             fault = (
-                f"none of the {end - start:,} cases from {moment_text(moments[start])} to "
-                f"{moment_text(moments[end - 1])} has a finding in view {view!r}, against "
+                f"none of the {end - start:,} cases from {moments.text(start)} to "
+                f"{moments.text(end - 1)} has a finding in view {view!r}, against "
                 f"{usual.share:.0%} of those in training"
             )
             remedy = f"If a file of findings is missing or out of date, mend views.{view}.data."
             yield Problem("the history", fault, remedy, code="missing-findings")
 
 
-def _visits(dataset: Dataset) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+def _visits(dataset: Dataset) -> tuple[Moments, dict[str, np.ndarray]]:
     """The moments of the visits that have taken place, in order, and which have findings.
 
     Only the `earlier` views that have their own files can lose them.
@@ -82,19 +82,22 @@ def _visits(dataset: Dataset) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     records = dataset.recorded or dataset
     history = EarlierCases(dataset, records)
     end = records.when.end
-    until = history.lookup.until(history.timeline.thing, history.moment)
-    last_read = history.order[until[until > history.lookup.first(history.timeline.thing)] - 1]
+    calendar = records.when.calendar
+    until = history.time_index.until(history.timeline.thing, history.moment)
+    last_read = history.order[until[until > history.time_index.first(history.timeline.thing)] - 1]
     have_happened = end <= end[last_read].max() if len(last_read) else np.zeros(len(end), bool)
     if dataset.spec.label:
         have_happened &= np.isin(np.arange(len(records)), history.order)
-    elif dataset.is_upcoming and records.when.is_dated:  # with no finding, they have no grade
-        have_happened |= end < min(dataset.when.start[0], np.datetime64(date.today()))
+    elif dataset.is_upcoming and calendar.is_dated:  # with no finding, they have no grade
+        is_past = records.when.moments.local_end < calendar.present()
+        have_happened |= is_past & (end < dataset.when.start[0])
     rows = np.flatnonzero(have_happened)
     rows = rows[np.argsort(end[rows], kind="stable")]
 
     spec = dataset.spec.recorded_by or dataset.spec
     views = [view for view in spec.earlier_views if spec.views[view].data]
-    return end[rows], {view: np.isin(rows, records.cases.case_index(view)) for view in views}
+    by_view = {view: np.isin(rows, records.cases.case_index(view)) for view in views}
+    return records.when.moments[rows], by_view
 
 
 def _longest_gap(has_finding: np.ndarray) -> tuple[int, int]:

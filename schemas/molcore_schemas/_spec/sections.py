@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 import re
 from collections.abc import Iterator
 from functools import cache
-from typing import Annotated, Any, Literal, NamedTuple, Self, get_args, get_type_hints
+from typing import Annotated, Any, Literal, Self, get_args, get_type_hints
 
-import numpy as np
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -25,14 +23,15 @@ from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import InitErrorDetails
 
 from molcore import MolError
+from molcore.columns import parse_date
 from molcore.decisions import Decision, decision_type
 from molcore.errors import did_you_mean
-from molcore.internal import NUMBER, decision_types, resolve_scale
+from molcore.internal import NUMBER, Numbered, decision_types, resolve_scale
 from molcore_schemas._fields import Name, Names, Section
+from molcore_schemas._moments import Reach
 
 TRACK_RECORD = "track record"
 """The view that `history` adds. Each case has one finding in it, which sums up its history."""
-DAYS = {"minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7, "month": 30.5, "year": 365.25}
 
 
 class HistorySpec(Section):
@@ -44,30 +43,6 @@ class HistorySpec(Section):
     @property
     def columns(self) -> list[str]:
         return [*self.of, self.at]
-
-
-class Reach(NamedTuple):
-    """How far back a view reads. The unit is one of DAYS, "case", or "" for that of `at`."""
-
-    amount: float
-    unit: str
-
-    @classmethod
-    def of(cls, text: str) -> Reach:
-        """Read a text such as "730 days". Raises ValueError."""
-        text = text.strip().lower()
-        if text == "all":
-            return cls(math.inf, "case")
-        found = re.fullmatch(rf"(\d+(?:\.\d+)?) *(?:({'|'.join(DAYS)}|case)s?)?", text)
-        if not found or float(found[1]) < (1 if found[2] == "case" else 1e-9):
-            raise ValueError("must be `all`, or a length such as 730 days, 6 hours or 3 cases")
-        return cls(float(found[1]), found[2] or "")
-
-    @property
-    def days(self) -> float:
-        """In days. Months and years are rounded up, so as to reach the same day of the last."""
-        days = self.amount * DAYS[self.unit]
-        return math.ceil(days) if self.unit in ("month", "year") else days
 
 
 def _valid_reach(text: str) -> str:
@@ -93,8 +68,11 @@ class SplitSpec(Section):
         if value is None:
             return None
         text = str(value).strip()
-        if not re.fullmatch(NUMBER, text) and not _is_iso_date(text):
-            raise ValueError("must be a date with the year first, such as 2018-01-31, or a number")
+        if not re.fullmatch(NUMBER, text) and not _is_clear_date(text):
+            raise ValueError(
+                "must be a date with the year first, such as 2018-01-31, a period such as 2018-Q1, "
+                "or a number"
+            )
         return text
 
     @model_validator(mode="after")
@@ -104,13 +82,12 @@ class SplitSpec(Section):
         return self
 
 
-def _is_iso_date(text: str) -> bool:
-    if not re.match(r"\d{4}-\d\d", text):
-        return False
+def _is_clear_date(text: str) -> bool:
+    """2018-40 passes too, as its column may hold weeks."""
     try:
-        np.datetime64(text, "s")
-    except ValueError:
-        return False
+        parse_date(text)
+    except MolError:
+        return Numbered.of(text) is not None
     return True
 
 
