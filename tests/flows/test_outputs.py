@@ -61,6 +61,20 @@ def test_the_draft_of_a_killed_process_goes_with_the_next_write():
     assert (left.exists(), live.exists()) == (False, True)
 
 
+def test_an_output_is_replaced_where_files_have_no_owner_and_lie_on_another_drive(monkeypatch):
+    """Windows is simulated by taking these two calls away."""
+
+    def across_drives(path, start):
+        raise ValueError("path is on mount 'D:', start on mount 'C:'")
+
+    with monkeypatch.context() as windows:
+        windows.delattr(os, "chown")
+        windows.setattr(os.path, "relpath", across_drives)
+        publish({OUT: GRADES})
+        publish({OUT: GRADES._replace(content=GRADES.content[:1])})
+    assert len(pd.read_csv(OUT)) == 1
+
+
 def test_text_in_a_workbook_stays_text():
     texts = ["=A1", "{=A1}", "007", "https://example.org"]
     publish({Path("out.xlsx"): Output("grades", pd.DataFrame({"id": texts}))})
