@@ -24,10 +24,11 @@ from molcore_flows._grading.checks import grade
 from molcore_flows._grading.lasting import released
 from molcore_flows._grading.model import Model
 from molcore_flows._grading.tables import case_table
+from molcore_flows._runtime.compression import DAMAGED, opened
 from molcore_flows._runtime.console import say
 from molcore_flows._runtime.orchestration import retried_step, step
 from molcore_flows._runtime.settings import state_path
-from molcore_flows._runtime.tables import Csv, format_of, write_table
+from molcore_flows._runtime.tables import Delimited, format_of, unknown_format, write_table
 from molcore_flows._runtime.tracking import Run
 from molcore_schemas import Dataset
 from molcore_schemas.internal import restore
@@ -36,6 +37,12 @@ FEWEST_FOR_DRIFT = 20
 DIGEST = "digest"
 ID_LETTERS = 17
 """This much of a digest depends on the case's id alone."""
+
+
+def check_grade_file(path: Path) -> None:
+    """Refuse, before any work, a name that says another format than the file would have."""
+    if not isinstance(format_of(path), Delimited):
+        raise unknown_format(path, "The predict flow keeps a file that ends in .csv or .tsv.")
 
 
 @step
@@ -88,8 +95,6 @@ class GradeFile:
     """
 
     def __init__(self, path: Path) -> None:
-        if not isinstance(format_of(path), Csv):
-            raise MolError(f"The predict flow keeps a CSV file, so it cannot write {path}.")
         self._path = path
         self._rows = _read(path)
 
@@ -108,7 +113,7 @@ class GradeFile:
 
     def add(self, table: pd.DataFrame, *, by_id: bool) -> None:
         """Save these rows. Unless `by_id`, their ids are row numbers, and name no earlier case."""
-        new = _as_text(io.StringIO(table.to_csv(index=False)))
+        new = _as_text(table.to_csv(index=False).encode())
         width = ID_LETTERS if by_id else None
         again = self._rows[DIGEST].str[:width].isin(new[DIGEST].str[:width])
         if again.any():
@@ -137,8 +142,11 @@ def _read(path: Path) -> pd.DataFrame:
     if not path.exists():
         return pd.DataFrame({DIGEST: []}, dtype=str)
     try:
-        rows = _as_text(path).rename(columns=restore).map(restore)
-    except ValueError:
+        with opened(path, "r") as file:
+            rows = _as_text(file.read()).rename(columns=restore).map(restore)
+    except PermissionError:
+        raise
+    except DAMAGED:
         rows = pd.DataFrame()
     if DIGEST not in rows:
         raise MolError(
@@ -153,5 +161,7 @@ def _joined(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([old, new], ignore_index=True)[list(dict.fromkeys([*new, *old]))].fillna("")
 
 
-def _as_text(source: Path | io.StringIO) -> pd.DataFrame:
-    return pd.read_csv(source, dtype=str, na_filter=False)
+def _as_text(content: bytes) -> pd.DataFrame:
+    """The header shows the separator. A file that ends in .tsv may be an old one, with commas."""
+    separator = "\t" if b"\t" in io.BytesIO(content).readline() else ","
+    return pd.read_csv(io.BytesIO(content), sep=separator, dtype=str, na_filter=False)

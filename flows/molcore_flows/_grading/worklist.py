@@ -80,7 +80,8 @@ def _insert_carried(table: pd.DataFrame, dataset: Dataset, rows: np.ndarray) -> 
     ids = set(map(name_key, dataset.cases.ids.names))
     names = [name for name in dataset.carried if name_key(name) not in ids]
     for name, heading in zip(names, case_headings(names, list(table)), strict=True):
-        table.insert(list(table).index("grade"), heading, dataset.carried[name].array[rows])
+        cells = pd.Categorical(dataset.carried[name])  # a workbook judges the whole column
+        table.insert(list(table).index("grade"), heading, cells[rows])
 
 
 @dataclass(frozen=True, eq=False)

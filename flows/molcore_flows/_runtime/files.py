@@ -24,10 +24,10 @@ ABANDONED_SECONDS = 86_400
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """A draft that takes the place of `path`, with its permissions, once it is wholly written."""
-    path = path.resolve()
     if path.exists() and not path.is_file():  # a device or pipe must not be replaced
         yield path
         return
+    path = path.resolve()
     _remove_abandoned_drafts(path.parent)
     draft = path.with_name(f".mol-{_HOST}-{os.getpid()}-{uuid.uuid4().hex[:8]}{path.suffix}")
     try:

@@ -9,19 +9,17 @@ from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
-from zipfile import BadZipFile
 
 import pandas as pd
 
 from molcore import MolError
+from molcore_flows._runtime.compression import DAMAGED
 from molcore_flows._runtime.files import atomically, write_text
 from molcore_flows._runtime.settings import path_from_home, state_path
-from molcore_flows._runtime.tables import FORMATS, Batches, endings, format_of, save_table
+from molcore_flows._runtime.tables import Batches, header_of, save_table
 from molcore_schemas import Spec
 from molcore_schemas.internal import Query, expand, restore, sqlite_file, would_match
 
-_UNWRITABLE = (".xls", ".xlsm", ".ods")
-"""A file with another unknown ending is written as CSV. These would promise a workbook."""
 # These come and go with the model, as the columns p_<grade> do.
 _OPTIONAL = {
     "chance_wrong",
@@ -63,8 +61,6 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
     for path in filter(None, outputs):
         if path.is_dir() or not path.absolute().parent.is_dir():
             raise MolError(f"Cannot write {path}: it must be a file in a folder that exists.")
-        if path.suffix.lower() in _UNWRITABLE and path.suffix.lower() not in FORMATS:
-            raise MolError(f"Cannot write {path}. Give it the ending {endings()}.")
         for other, why in taken.items():
             if _same_file(path, other):
                 raise _in_the_way(path, why)
@@ -93,7 +89,7 @@ def publish(outputs: Mapping[Path, Output]) -> None:
             elif isinstance(output.content, bytes):
                 draft.write_bytes(output.content)
             else:
-                save_table(draft, output.content, output.for_spreadsheet)
+                save_table(path, draft, output.content, output.for_spreadsheet)
             if draft.is_file():  # both count as ours, since a kill may leave either in place
                 note = {"purpose": output.purpose, "checksums": [before, _checksum(draft)]}
                 write_text(_note_of(path), json.dumps(note))
@@ -123,9 +119,9 @@ def _looks_like(path: Path, content: pd.DataFrame | Batches | str | bytes) -> bo
     def lasting_columns(header: Iterable[str]) -> list[str]:
         return [name for name in header if name not in _OPTIONAL and not name.startswith("p_")]
 
-    with suppress(ValueError, BadZipFile):
+    with suppress(*DAMAGED):
         if isinstance(content, pd.DataFrame | Batches):
-            header = (restore(str(name)) for name in format_of(path).header(path))
+            header = (restore(str(name)) for name in header_of(path))
             return lasting_columns(header) == lasting_columns(map(str, content.columns))
         if isinstance(content, str):
             return path.read_text("utf-8")[:100] == content[:100]

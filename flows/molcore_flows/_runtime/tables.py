@@ -7,17 +7,23 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
+
+import orjson
 
 from molcore import MolError
+from molcore_flows._runtime.compression import opened, uncompressed
 from molcore_flows._runtime.files import atomically
 
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-MOST_WORKBOOK_ROWS = 1_048_575
+ROWS_AT_ONCE = 20_000
+_MIXED = ("mixed", "mixed-integer")
+"""What pandas calls a column that holds both numbers and texts."""
 
 
 class Batches(NamedTuple):
@@ -41,95 +47,159 @@ class Batches(NamedTuple):
 class OutputFormat(ABC):
     """A way to save a table. A new one is a subclass, and an entry in `FORMATS`."""
 
+    is_text = True
+    """Whether a further ending, such as .gz, may compress it."""
+
     @abstractmethod
-    def save(self, path: Path, table: pd.DataFrame, for_spreadsheet: bool) -> None:
+    def save(self, file: IO[bytes], table: pd.DataFrame, for_spreadsheet: bool) -> None:
         """Write the table. `for_spreadsheet` says that a person will open it in one."""
 
     @abstractmethod
-    def header(self, path: Path) -> list[str]:
+    def header(self, file: IO[bytes]) -> list[str]:
         """The columns of a file that is about to be replaced. Raises ValueError if it has none."""
 
-    def save_batches(self, path: Path, table: Batches) -> None:
+    def save_batches(self, file: IO[bytes], table: Batches) -> None:
         """Write the table of `--dask`. A format that can be appended to need not hold it whole."""
         import pyarrow as pa
 
-        self.save(path, pa.concat_tables(table.completed()).to_pandas(), for_spreadsheet=False)
+        self.save(file, pa.concat_tables(table.completed()).to_pandas(), for_spreadsheet=False)
 
 
-class Csv(OutputFormat):
-    """It is compressed if its name ends in .gz, .zip or the like."""
+@dataclass
+class Delimited(OutputFormat):
+    separator: str
 
-    def save(self, path: Path, table: pd.DataFrame, for_spreadsheet: bool) -> None:
-        # Excel misreads UTF-8 that has no byte-order mark.
-        encoding = "utf-8-sig" if for_spreadsheet else "utf-8"
-        # A zip archive would otherwise hold a member that is named after the draft.
-        zipped = {"method": "zip", "archive_name": "table.csv"}
-        compression = zipped if path.suffix == ".zip" else "infer"
-        _without_formulas(table).to_csv(
-            path, index=False, encoding=encoding, compression=compression
-        )
+    def save(self, file: IO[bytes], table: pd.DataFrame, for_spreadsheet: bool) -> None:
+        if for_spreadsheet:  # Excel misreads UTF-8 that has no byte-order mark
+            file.write("\ufeff".encode())
+        self._write(file, table, header=True)
 
-    def header(self, path: Path) -> list[str]:
+    def header(self, file: IO[bytes]) -> list[str]:
         import pandas as pd
 
-        return list(pd.read_csv(path, nrows=0))
+        return list(pd.read_csv(file, sep=self.separator, nrows=0))
 
-    def save_batches(self, path: Path, table: Batches) -> None:
-        if path.suffix.lower() == ".zip":  # nothing can be appended to it
-            super().save_batches(path, table)
-            return
-        self.save(path, table.schema.empty_table().to_pandas(), for_spreadsheet=False)
+    def save_batches(self, file: IO[bytes], table: Batches) -> None:
+        self._write(file, table.schema.empty_table().to_pandas(), header=True)
         for batch in table.completed():
-            _without_formulas(batch.to_pandas()).to_csv(path, index=False, header=False, mode="a")
+            self._write(file, batch.to_pandas(), header=False)
+
+    def _write(self, file: IO[bytes], table: pd.DataFrame, header: bool) -> None:
+        safe = _without_formulas(table)
+        safe.to_csv(file, sep=self.separator, index=False, header=header, mode="wb")
+
+
+class JsonLines(OutputFormat):
+    """An object on each line, with null for an empty cell."""
+
+    def save(self, file: IO[bytes], table: pd.DataFrame, for_spreadsheet: bool) -> None:
+        self._write(file, _objects(table))
+
+    def header(self, file: IO[bytes]) -> list[str]:
+        import pandas as pd
+
+        return list(pd.read_json(file, lines=True, nrows=1))
+
+    def save_batches(self, file: IO[bytes], table: Batches) -> None:
+        self._write(file, (row for part in table.completed() for row in _objects(part.to_pandas())))
+
+    def _write(self, file: IO[bytes], objects: Iterable[bytes]) -> None:
+        file.writelines(row + b"\n" for row in objects)
+
+
+class Json(JsonLines):
+    """A list of those objects."""
+
+    def header(self, file: IO[bytes]) -> list[str]:
+        import pandas as pd
+
+        return list(pd.read_json(file))
+
+    def _write(self, file: IO[bytes], objects: Iterable[bytes]) -> None:
+        file.write(b"[")
+        file.writelines((b",\n" if n else b"\n") + row for n, row in enumerate(objects))
+        file.write(b"\n]\n")
 
 
 class Parquet(OutputFormat):
-    def save(self, path: Path, table: pd.DataFrame, for_spreadsheet: bool) -> None:
-        table.to_parquet(path, index=False)
+    is_text = False
 
-    def header(self, path: Path) -> list[str]:
+    def save(self, file: IO[bytes], table: pd.DataFrame, for_spreadsheet: bool) -> None:
+        texts = [name for name, column in table.items() if self._is_saved_as_text(column)]
+        table.astype(dict.fromkeys(texts, "str")).to_parquet(file, index=False)
+
+    @staticmethod
+    def _is_saved_as_text(column: pd.Series) -> bool:
+        """A column has one type. A carried one's categories would give unlisted cases away."""
+        from pandas.api.types import infer_dtype
+
+        kind = infer_dtype(column)
+        return not column.cat.ordered if kind == "categorical" else kind in _MIXED
+
+    def header(self, file: IO[bytes]) -> list[str]:
         import pyarrow.parquet
 
-        return list(pyarrow.parquet.read_schema(path).names)
+        return list(pyarrow.parquet.read_schema(file).names)
 
-    def save_batches(self, path: Path, table: Batches) -> None:
+    def save_batches(self, file: IO[bytes], table: Batches) -> None:
         import pyarrow.parquet
 
-        with pyarrow.parquet.ParquetWriter(path, table.schema) as writer:
+        with pyarrow.parquet.ParquetWriter(file, table.schema) as writer:
             for batch in table.completed():
                 writer.write_table(batch)
 
 
 class Workbook(OutputFormat):
-    def save(self, path: Path, table: pd.DataFrame, for_spreadsheet: bool) -> None:
+    is_text = False
+
+    def save(self, file: IO[bytes], table: pd.DataFrame, for_spreadsheet: bool) -> None:
+        from molcore_flows._runtime.workbooks import write_workbook
+
+        write_workbook(file, table)
+
+    def header(self, file: IO[bytes]) -> list[str]:
         import pandas as pd
 
-        if len(table) > MOST_WORKBOOK_ROWS:
-            raise MolError(f"A workbook cannot hold {len(table):,} rows. Write CSV or Parquet.")
-        options = {"strings_to_formulas": False, "strings_to_urls": False}
-        with pd.ExcelWriter(path, "xlsxwriter", engine_kwargs={"options": options}) as workbook:
-            sheet = workbook.book.add_worksheet("Sheet1")
-            sheet.add_write_handler(str, self._write_as_text)
-            table.to_excel(workbook, index=False, freeze_panes=(1, 0))
-            sheet.autofit()
-
-    def header(self, path: Path) -> list[str]:
-        import pandas as pd
-
-        return list(pd.read_excel(path, nrows=0))
-
-    @staticmethod
-    def _write_as_text(sheet: Any, row: int, column: int, text: str, *style: object) -> int:
-        """Whatever the options say, a text such as {=A1} would become an array formula."""
-        return int(sheet.write_string(row, column, text, *style)) if text else 0
+        return list(pd.read_excel(file, nrows=0))
 
 
-FORMATS: dict[str, OutputFormat] = {".csv": Csv(), ".xlsx": Workbook(), ".parquet": Parquet()}
+FORMATS: dict[str, OutputFormat] = {
+    ".csv": Delimited(","),
+    ".tsv": Delimited("\t"),
+    ".json": Json(),
+    ".jsonl": JsonLines(),
+    ".xlsx": Workbook(),
+    ".parquet": Parquet(),
+}
+_OTHER_ENDINGS = {"": ".csv", ".txt": ".csv", ".ndjson": ".jsonl", ".pq": ".parquet"}
 
 
 def format_of(path: Path) -> OutputFormat:
-    """The format that a file's ending asks for. Any other ending gets CSV."""
-    return FORMATS.get(path.suffix.lower(), FORMATS[".csv"])
+    """The format that a file's name asks for. Raises `MolError` if there is no such format."""
+    content = uncompressed(path)
+    ending = content.suffix.lower()
+    found = FORMATS.get(_OTHER_ENDINGS.get(ending, ending))
+    if found is None:
+        raise unknown_format(path, f"Give it the ending {endings()}.")
+    if content != path and not found.is_text:
+        raise unknown_format(path, f"That format is compressed already. Name it {content.name}.")
+    return found
+
+
+def check_formats(*paths: Path | None) -> None:
+    """Refuse, before any work, a name that says no format in which a table can be written."""
+    for path in filter(None, paths):
+        format_of(Path(path))
+
+
+def check_ending(path: Path | None, what: str, *allowed: str) -> None:
+    """Refuse a name that promises another format than `what` has. No ending promises none."""
+    if path and Path(path).suffix.lower() not in ("", *allowed):
+        raise unknown_format(path, f"It would be {what}, so give it the ending {allowed[0]}.")
+
+
+def unknown_format(path: Path, remedy: str) -> MolError:
+    return MolError(f"Cannot write {path}. {remedy}", code="output-format")
 
 
 def endings(stem: str = "") -> str:
@@ -141,14 +211,31 @@ def endings(stem: str = "") -> str:
 def write_table(path: Path, table: pd.DataFrame, *, for_spreadsheet: bool = False) -> None:
     """Replace the file in one step."""
     with atomically(path) as draft:
-        save_table(draft, table, for_spreadsheet)
+        save_table(path, draft, table, for_spreadsheet)
 
 
-def save_table(path: Path, table: pd.DataFrame | Batches, for_spreadsheet: bool = False) -> None:
-    if isinstance(table, Batches):
-        format_of(path).save_batches(path, table)
-    else:
-        format_of(path).save(path, table, for_spreadsheet)
+def save_table(
+    path: Path, draft: Path, table: pd.DataFrame | Batches, for_spreadsheet: bool
+) -> None:
+    """Write the table to `draft`, in the format that the name of `path` says."""
+    output_format = format_of(path)
+    with opened(path, "w", draft) as file:
+        if isinstance(table, Batches):
+            output_format.save_batches(file, table)
+        else:
+            output_format.save(file, table, for_spreadsheet)
+
+
+def header_of(path: Path) -> list[str]:
+    """The columns of a file that is about to be replaced."""
+    with opened(path, "r") as file:
+        return format_of(path).header(file)
+
+
+def _objects(table: pd.DataFrame) -> Iterator[bytes]:
+    """Each row as a JSON object."""
+    for start in range(0, len(table), ROWS_AT_ONCE):
+        yield from map(orjson.dumps, table.iloc[start : start + ROWS_AT_ONCE].to_dict("records"))
 
 
 def _without_formulas(table: pd.DataFrame) -> pd.DataFrame:

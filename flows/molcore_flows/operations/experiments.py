@@ -100,9 +100,11 @@ def reproduce(
     from molcore_flows._experiments import table_one
     from molcore_flows._experiments.experiment import experiment
     from molcore_flows._runtime.output import Output, check_outputs, publish
+    from molcore_flows._runtime.tables import check_ending
 
     path = Path(output or state_path("reports", "table-1.md"))
     folder = Path(data_dir) if data_dir else None
+    check_ending(path, "Markdown", ".md", ".markdown", ".txt")
     check_outputs([path], folder.glob("**/*.csv") if folder else [])
     if quick:
         repeats = QUICK_REPEATS

@@ -10,6 +10,7 @@ from molcore import MolError
 from molcore_flows._runtime.console import say
 from molcore_flows._runtime.orchestration import orchestrator, retried_step
 from molcore_flows._runtime.settings import state_path
+from molcore_flows._runtime.tables import check_formats
 from molcore_flows.operations import (
     OUTPUT,
     TABLE_NAMES,
@@ -93,6 +94,7 @@ def predict(
     declared = open_spec(spec, data_dir, accept)
     reading = with_data(declared, data or [])
     check_outputs([output, findings, pieces], [*input_files(declared), *input_files(reading)])
+    check_formats(output, findings, pieces)
     check_top(top)
     stored = model_for(declared, model)
     if dask and (top or carry):
@@ -142,12 +144,12 @@ def predict_new(
     accept: Accept = None,
     dask: Dask = None,
 ) -> dict[str, Any]:
-    """Grade the new cases with the champion, add them to a CSV file, and look for drift.
+    """Grade the new cases with the champion, add them to a CSV or TSV file, and look for drift.
 
     A case is new if `output` does not hold it yet with the same findings. Cases that have a grade
     on record are left out. `data` names other files to read, as for `mol predict`.
     """
-    from molcore_flows._grading.nightly import grade_new_cases, log_grades
+    from molcore_flows._grading.nightly import check_grade_file, grade_new_cases, log_grades
     from molcore_flows._loading import open_spec
     from molcore_flows._models.registry import ModelRegistry
     from molcore_flows._runtime.orchestration import note_links
@@ -159,6 +161,7 @@ def predict_new(
     with tracked(declared.name, "predict") as run:
         reading = with_data(declared, data or [])
         path = Path(output or state_path("predictions", f"{declared.name}.csv")).absolute()
+        check_grade_file(path)
         check_outputs([path], [*input_files(declared), *input_files(reading)])
         models = ModelRegistry(run.tracker, declared.name)
         repairs = _ensure_champion(
@@ -248,6 +251,7 @@ def forecast(
     pattern = output or state_path("forecasts", f"{declared.name}-{{date}}.csv")
     path = Path(str(pattern).replace("{date}", re.sub(r"[^\w.-]", "-", on)))
     check_top(top)
+    check_formats(path)
     check_outputs([path], input_files(declared))
     stored = model_for(declared, model)
 
@@ -277,6 +281,7 @@ def forecast_unattended(
     declared = open_spec(spec, data_dir, accept)
     common: dict[str, Any] = {"spec": spec, "data_dir": data_dir, "accept": accept}
     with tracked(declared.name, "forecast") as run:
+        check_formats(output)  # the repair may train a model
         repairs = _ensure_champion(ModelRegistry(run.tracker, declared.name), declared, **common)
         result = _write(output=output and Path(output).absolute(), **common, **options)
         result["warnings"] = repairs + result["warnings"]

@@ -111,8 +111,10 @@ def explain(
     from molcore_flows._grading.model import model_for
     from molcore_flows._loading import load_to_grade, open_spec
     from molcore_flows._runtime.output import check_outputs, input_files
+    from molcore_flows._runtime.tables import check_ending
     from molcore_schemas.internal import with_data
 
+    check_ending(output, "a PNG picture", ".png")
     declared = open_spec(spec, data_dir, accept)
     check_outputs([output], input_files(declared))
     stored = model_for(declared, model)
@@ -138,12 +140,16 @@ def points(spec: SpecFile, /, *, output: OptionalOutput = None, model: ModelUri 
     from molcore_flows._loading import open_spec
     from molcore_flows._report.page import as_one_table, points_tables, render_points, stretches
     from molcore_flows._runtime.output import Output, check_outputs, input_files, publish
+    from molcore_flows._runtime.tables import check_formats
 
+    is_page = output is not None and output.suffix.lower() in (".html", ".htm")
+    if not is_page:
+        check_formats(output)
     declared = open_spec(spec)
     check_outputs([output], input_files(declared))
     stored = model_for(declared, model)
     tables = points_tables(stored.bundle.estimator)
-    if output and output.suffix.lower() in (".html", ".htm"):
+    if output and is_page:
         publish({output: Output("points", render_points(tables, declared, stored.version))})
     elif output:
         publish({output: Output("points", as_one_table(tables), for_spreadsheet=True)})

@@ -80,7 +80,7 @@ def schedule(
     predict_cron
         When to grade the cases that are new.
     output
-        The CSV file that their grades are added to. Default: predictions/NAME.csv in MOL_HOME.
+        The CSV or TSV file to add their grades to. Default: predictions/NAME.csv in MOL_HOME.
     data
         Where new cases arrive, if not in the spec's files. As for `mol predict`.
     forecast_cron
@@ -94,6 +94,8 @@ def schedule(
     port
         For Prefect's server, if none is configured. Default: 4200, or any free port.
     """
+    from molcore_flows._grading.nightly import check_grade_file
+    from molcore_flows._runtime.tables import check_formats
     from molcore_flows._scheduling import Schedule, check_schedule, run_schedules
     from molcore_schemas import load_spec
 
@@ -106,6 +108,9 @@ def schedule(
         raise MolError("--top, --carry and --worklist are for forecasts. Add --forecast-cron.")
     if (output or data) and not predict_cron:
         raise MolError("--output and --data are for grading new cases. Add --predict-cron.")
+    if output:
+        check_grade_file(output)
+    check_formats(worklist)
     for expression in filter(None, (cron, predict_cron, forecast_cron)):
         check_schedule(expression, timezone)
     declared = load_spec(spec, data_dir)

@@ -6,6 +6,7 @@ from typing import Any
 from molcore import MolError
 from molcore_flows._runtime.addresses import LOOPBACK, free_port
 from molcore_flows._runtime.console import show, show_table, tell, wants_text
+from molcore_flows._runtime.tables import check_formats
 from molcore_flows.operations import DataDir, HowMany, Json, Names, OutputFile, Result, SpecFile
 
 REVIEW_PORT = 5002
@@ -38,7 +39,7 @@ def suggest(
     Parameters
     ----------
     output
-        The CSV file to write.
+        The file to write, such as NAME.csv or NAME.xlsx.
     n
         The most queries to pick.
     model
@@ -68,6 +69,7 @@ def suggest(
     from molcore_flows._training.steps import validate
     from molcore_schemas.internal import sides, worksheet
 
+    check_formats(output)
     declared = open_spec(spec, data_dir).without_history()
     path = Path(output)
     choosing.check_sheet(path, declared)
@@ -144,7 +146,7 @@ def review(
     overlap
         The share of cases that a second grader gets too, to measure their agreement.
     export
-        Write all answers so far to this CSV file, and start no page.
+        Write all answers so far to this file, such as NAME.csv, and start no page.
     status
         Show who graded how much, how well they agree and who holds what, and start no page.
     """
@@ -157,6 +159,7 @@ def review(
         raise MolError("--batch must be at least 1, and --overlap from 0 to 1.")
     if as_json and not status:
         raise MolError("--json goes with --status.")
+    check_formats(export)
     data = ReviewData(load_spec(spec, data_dir))
     result = {"warnings": data.answered().dataset.warnings}
     if export:
@@ -206,7 +209,7 @@ def audit(
     Parameters
     ----------
     output
-        The CSV file to write. It can be filled in like a worksheet.
+        The file to write, such as NAME.csv or NAME.xlsx. It can be filled in like a worksheet.
     n
         The most cases to list.
     training_only
@@ -221,6 +224,7 @@ def audit(
 
     if n < 1:
         raise MolError("-n must be at least 1.")
+    check_formats(output)
     declared = load_spec(spec, data_dir).without_history()
     check_sheet(output, declared)
     recipe = Recipe.of_spec(declared)

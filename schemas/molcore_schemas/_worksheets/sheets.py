@@ -83,7 +83,7 @@ def worksheet(
     sheet[shown] = details[shown]
     sheet["reason"] = picks["reason"].to_numpy()
     if guesses is not None:
-        sheet["guess"] = guesses
+        sheet["guess"] = pd.Categorical(guesses, dataset.spec.scale, ordered=True)
     return sheet.assign(grade=None, key=details["key"])
 
 
@@ -148,7 +148,9 @@ def answer_sheet(dataset: Dataset, outcomes: Sequence[tuple[Answer, str]]) -> pd
         rows.append(asdict(answer) | renamed | in_use | {"status": status})
     headings = case_headings(dataset.cases.ids.names, reserved=[*RESERVED, *ANSWER_COLUMNS])
     ids = [dict(zip(headings, answer.case_id.split(JOINT), strict=False)) for answer, _ in outcomes]
-    said = pd.DataFrame(rows, columns=ANSWER_COLUMNS).astype({"answer": "Int64"})
+    # A workbook looks for numbers and dates in categorical columns.
+    kinds = dict.fromkeys(["said", "recorded", "time", "at_least", "grade"], "category")
+    said = pd.DataFrame(rows, columns=ANSWER_COLUMNS).astype({"answer": "Int64", **kinds})
     return pd.DataFrame(ids, columns=headings).join(said)
 
 
