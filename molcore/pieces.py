@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,9 @@ import regex
 from PIL import Image, ImageDraw, ImageFilter
 
 from molcore._pictures import Box, Levels, Patch, Picture, open_picture, upright_size
+from molcore._plain_text import Rewritten
 from molcore._registry import Offers
+from molcore._sentences import sentence_ends, unwrapped
 from molcore._statistics import spread_over
 from molcore._storage import stored
 from molcore.errors import did_you_mean
@@ -28,13 +30,8 @@ cutter_classes = Offers[type["Cutter"]]("cutter class")
 
 LONGEST_SENTENCE = 1_000
 _STRETCH = regex.compile(r"(?s).{1,300}\Z|.{150,300}\s|.{1,150}\X")
-_NEWLINE = r"(?>\r\n|[\n\r\v\f\x85\u2028])"
-_PARAGRAPH_END = regex.compile(rf"{_NEWLINE}(?:[^\S\n\r]*{_NEWLINE})+|\u2029")
-_WRAPPED = regex.compile(r"\r?\n(?<=[^\n]{40}[^\n\r.!?;:]\r?\n)(?=[ \t]*\p{Ll}{2})")
-_NUMBERING = regex.compile(r"(?m)(?:^[ \t]*\d[\d.]{0,10}|\b(?:Art|Dr|Fig|Nr|Sec))\.(?= )")
-_SURROGATE = regex.compile("[\ud800-\udfff]")
-_CAPITAL_AFTER_STOP = regex.compile(r"\.\s+\p{Lu}")
-_SMALL_AFTER_STOP = regex.compile(r"(?<=\w{3}\. +)\p{Ll}")
+_NEWLINE = regex.compile(r"\n")
+_PARAGRAPH_END = regex.compile(r"\n\s*\n")
 
 NETWORK_SIDE = 224
 LARGE_SIDE = 3 * NETWORK_SIDE
@@ -66,6 +63,8 @@ class Cutter(ABC):
     types: ClassVar[tuple[str, ...]] = ("text",)
     place: ClassVar[tuple[str, ...]] = ("start", "end")
     examples: ClassVar[tuple[object, ...]] = ()
+
+    _form = staticmethod(Rewritten.composed)
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -102,21 +101,48 @@ def cutter_for(pieces: object, type_name: str) -> Cutter:
     )
 
 
+class Piece(NamedTuple):
+    """A piece of a cell. `length` is that of its place in the text as the cutter was given it."""
+
+    place: Place
+    value: object
+    length: int
+
+
+def cut_cell(cutter: Cutter, cell: object) -> Iterator[Piece]:
+    """The pieces of a filled cell, with their places in the cell as it was sent.
+
+    The cutter is given one form of a text, so the pieces are the same however that was saved.
+    """
+    is_text = "text" in cutter.types and isinstance(cell, str)
+    text = cutter._form(Rewritten(str(cell))) if is_text else None
+    for place, value in cutter.cut(cell if text is None else text.text):
+        length = place[1] - place[0]
+        if text is not None and cutter.place == Cutter.place:
+            place = text.in_source(place)
+        yield Piece(place, value, length)
+
+
 class _TextCutter(Cutter):
     """Cuts a text at its `_breaks`. A place counts characters, as a Python slice does."""
+
+    _form = staticmethod(Rewritten.plain)
 
     def check(self, cell: object) -> None:
         remedy = "Split it into several findings."
         check_limit(len(str(cell)), MAX_CUT_CHARACTERS, "characters in a text to cut", remedy)
 
     def cut(self, cell: object) -> Iterator[tuple[Place, str]]:
-        """The white space around a piece is no part of it."""
-        text = str(cell)
+        """The white space around a piece is no part of it, and neither are the breaks of HTML."""
+        source = str(cell)
+        rewritten = self._form(Rewritten(source))
+        text = rewritten.text
         for start, end in pairwise([0, *self._breaks(text), len(text)]):
             piece = text[start:end].strip()
             if piece:
                 start = text.index(piece, start)
-                yield (start, start + len(piece)), piece
+                start, end = rewritten.in_source((start, start + len(piece)))
+                yield (start, end), source[start:end]
 
     @abstractmethod
     def _breaks(self, text: str) -> Iterable[int]:
@@ -124,23 +150,19 @@ class _TextCutter(Cutter):
 
 
 class Sentences(_TextCutter):
-    """Sentences by Unicode's rules, in any script. A very long one is cut at spaces.
+    """Sentences in any script and letter case, however they wrap. A very long one is cut at spaces.
 
     >>> [piece for _, piece in Sentences().cut("Dr. Li came. 管道断裂。已修复。")]
     ['Dr. Li came.', '管道断裂。', '已修复。']
     """
 
     name = "sentences"
+    _ends = staticmethod(sentence_ends)
 
     def _breaks(self, text: str) -> Iterator[int]:
-        from icu4py.breakers import SentenceBreaker  # it loads 40 MB of tables
-
-        end = 0
-        # ICU's own offsets count UTF-16 units. "ss" keeps abbreviations such as "Mr." whole.
-        for sentence in SentenceBreaker(_conventional(text), "en@ss=standard"):
-            if len(sentence) > LONGEST_SENTENCE:
-                yield from (end + stretch.end() for stretch in _STRETCH.finditer(sentence))
-            end += len(sentence)
+        for start, end in pairwise([0, *self._ends(text), len(text)]):
+            if end - start > LONGEST_SENTENCE:
+                yield from (stretch.end() for stretch in _STRETCH.finditer(text, start, end))
             yield end
 
 
@@ -148,11 +170,10 @@ class Paragraphs(_TextCutter):
     """The stretches between empty lines. In a text that has none, each line is a paragraph."""
 
     name = "paragraphs"
+    _unwrapped = staticmethod(unwrapped)
 
     def _breaks(self, text: str) -> Iterable[int]:
-        if not _PARAGRAPH_END.search(text.strip()):
-            return _line_ends(_unwrapped(text))
-        return [gap.end() for gap in _PARAGRAPH_END.finditer(text)]
+        return _ends_of(_PARAGRAPH_END, text) or _ends_of(_NEWLINE, self._unwrapped(text))
 
 
 class Lines(_TextCutter):
@@ -161,29 +182,11 @@ class Lines(_TextCutter):
     name = "lines"
 
     def _breaks(self, text: str) -> Iterable[int]:
-        return _line_ends(text)
+        return _ends_of(_NEWLINE, text)
 
 
-def _line_ends(text: str) -> list[int]:
-    return [newline.end() for newline in regex.finditer(_NEWLINE, text)]
-
-
-def _conventional(text: str) -> str:
-    """A text of the same length, written as Unicode's rules expect.
-
-    Those end a sentence at every line break and after the number of a clause, and never before a
-    small letter, which is how some people start all of theirs.
-    """
-    text = _unwrapped(_SURROGATE.sub("\ufffd", text))
-    text = _NUMBERING.sub(lambda number: "X" * len(number[0]), text)
-    if _CAPITAL_AFTER_STOP.search(text):
-        return text
-    return _SMALL_AFTER_STOP.sub("A", text)
-
-
-def _unwrapped(text: str) -> str:
-    """With spaces for the line breaks that only wrap a long line."""
-    return _WRAPPED.sub(lambda newline: " " * len(newline[0]), text)
+def _ends_of(pattern: regex.Pattern[str], text: str) -> list[int]:
+    return [match.end() for match in pattern.finditer(text)]
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from molcore._storage import stored
 from molcore.columns._base import objects, type_of
 from molcore.errors import MolError
 from molcore.limits import MAX_PIECES
-from molcore.pieces import Cutter, Place, cutter_for
+from molcore.pieces import Cutter, Piece, cut_cell, cutter_for
 
 NOWHERE = -1
 """The place of the one empty piece that stands for a cell with no others."""
@@ -95,19 +95,19 @@ class Cut:
         """Make a finding of each piece, with the columns `others` of its parent."""
         findings = cases.by_view[self.view]
         n_bounds = len(self.cutter.place)
-        empty_piece = ((NOWHERE,) * n_bounds, None)
+        empty_piece = Piece((NOWHERE,) * n_bounds, value=None, length=0)
         cells = objects(findings.table[self.column])
         by_cell = [self._pieces_of(cell) or [empty_piece] for cell in cells]
         pieces = [piece for of_cell in by_cell for piece in of_cell]
         parent = np.repeat(np.arange(len(cells)), np.fromiter(map(len, by_cell), int))
-        places = np.array([place for place, _ in pieces], dtype=np.int64)
+        places = np.array([piece.place for piece in pieces], dtype=np.int64)
         places = places.reshape(len(pieces), n_bounds)
-        values = np.fromiter((value for _, value in pieces), object, len(pieces))
+        values = np.fromiter((piece.value for piece in pieces), object, len(pieces))
 
         table = findings.table[others].iloc[parent].reset_index(drop=True)
         table[self.column] = pd.Series(values, dtype=object)
         if n_bounds == 2:
-            table[LENGTH] = np.log1p(places[:, 1] - places[:, 0])
+            table[LENGTH] = np.log1p([piece.length for piece in pieces])
         return Findings(FeatureTable.of(table), findings.case[parent], parent=parent, places=places)
 
     def marked(self, cases: Cases, parent: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -126,12 +126,12 @@ class Cut:
         overlap_ends = np.minimum(places, bounds)[:, half:]
         return np.asarray((overlap_ends > overlap_starts).all(axis=1))
 
-    def _pieces_of(self, cell: object) -> list[tuple[Place, object]]:
+    def _pieces_of(self, cell: object) -> list[Piece]:
         if cell is None:
             return []
         try:
             self.cutter.check(cell)
-            pieces = list(islice(self.cutter.cut(cell), MAX_PIECES + 1))
+            pieces = list(islice(cut_cell(self.cutter, cell), MAX_PIECES + 1))
             if len(pieces) > MAX_PIECES:
                 raise MolError(
                     f"A cell has over {MAX_PIECES:,} pieces. Split it into several findings.",

@@ -11,6 +11,7 @@ from molcore._data.cases import Cases
 from molcore._data.findings import Segments
 from molcore._methods.pieces import PieceModel
 from molcore.columns import Doubt, words
+from molcore.columns._reading import Array
 from molcore.columns._text import Text
 from molcore.errors import warn
 
@@ -32,7 +33,7 @@ def piece_doubts(
         found = list(_too_many(pieces, len(cells), most))
         kind = model.encoders[key].types[column]
         if isinstance(kind, Text):
-            found += _unfamiliar(pieces, kind.values_of(cells), kind)
+            found += _unfamiliar(pieces, cells, kind)
         for doubt in found:
             message = f"Column {column!r} of view {view!r} {doubt.message}"
             warn(doubt.code, message, about=f"{view}: pieces of {column}")
@@ -51,16 +52,17 @@ def _too_many(pieces: pd.DataFrame, n_findings: int, most: int) -> Iterator[Doub
         yield Doubt("many-pieces", message, rows)
 
 
-def _unfamiliar(pieces: pd.DataFrame, texts: np.ndarray, kind: Text) -> Iterator[Doubt]:
+def _unfamiliar(pieces: pd.DataFrame, cells: Array, kind: Text) -> Iterator[Doubt]:
     """The findings with a piece that has no familiar word, if it decides or could well have."""
     if kind.usually_strange:
         return
     fewest_words = np.full(len(pieces), A_STATEMENT)
     fewest_words[Segments(pieces["row"].to_numpy()).leaders(pieces["share"].to_numpy())] = 1
     places = (pieces[name].tolist() for name in ("row", "start", "end"))
-    rows = np.zeros(len(texts), bool)
+    rows = np.zeros(len(cells), bool)
+    texts = np.asarray(cells, dtype=object)
     for row, start, end, fewest in zip(*places, fewest_words, strict=True):
-        piece = texts[row][start:end]
+        piece = kind.value_of(str(texts[row])[start:end])
         if kind.is_strange(piece):
             rows[row] |= (
                 sum(len(word) > 1 and not word.isdigit() for word in words(piece)) >= fewest

@@ -41,8 +41,9 @@ _MODULES = {
     "molcore._methods.refits": "coarse-terms refits",
     "molcore._methods.single_binary": "replicator single-binary",
     "molcore._storage.format_1": "dense-tree-model multiclass-booster",
+    "molcore._storage.old_cutters": "icu-sentences lines-as-typed paragraphs-as-typed",
     "molcore._storage.old_kinds": (
-        "category-as-spelt tags-as-spelt text-of-runs "
+        "category-as-spelt tags-as-spelt text-as-typed text-of-runs "
         "pretrained-pictures pretrained-sentences word-pairs"
     ),
     "molcore.columns": "category compaction date history image number tags text time",

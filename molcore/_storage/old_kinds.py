@@ -17,6 +17,7 @@ from molcore._dates import DAY_FIRST, MONTH_FIRST
 from molcore._encoding.embedding import WordPairs
 from molcore._encoding.pretrained import PretrainedPictures, PretrainedSentences
 from molcore._pictures import Picture, open_picture, picture_bytes
+from molcore._plain_text import Rewritten
 from molcore._spelling import Spellings
 from molcore._storage.kinds import Fields, stored
 from molcore.columns._category import Category
@@ -50,10 +51,20 @@ class TagsAsSpelt(Tags):
         return Spellings((), exported=False)
 
 
+@stored("text-as-typed")
+@dataclass(frozen=True)
+class TextAsTyped(Text):
+    """Format 3: as `text`, but HTML and invisible characters count as any others."""
+
+    @staticmethod
+    def value_of(cell: object) -> str:
+        return "" if cell is None else Rewritten(str(cell)).composed().text
+
+
 @stored("text-of-runs")
 @dataclass(frozen=True)
-class TextOfRuns(Text):
-    """Format 2: as `text`, but a word is a run of letters and digits."""
+class TextOfRuns(TextAsTyped):
+    """Format 2: as `text-as-typed`, but a word is a run of letters and digits."""
 
     @staticmethod
     def _words_in(text: str) -> set[str]:
@@ -61,7 +72,7 @@ class TextOfRuns(Text):
 
 
 def _by_flag(flag: str, *, today: str, before: str) -> Callable[[Fields], tuple[str, Fields]]:
-    """Format 3 set a flag on the objects that behave as today's do."""
+    """Format 3 set a flag on the objects that do not behave as those of format 2."""
 
     def migrate(fields: Fields) -> tuple[str, Fields]:
         kept = {name: value for name, value in fields.items() if name != flag}
@@ -77,8 +88,11 @@ def _date(fields: Fields) -> tuple[str, Fields]:
 MIGRATIONS: dict[str, Callable[[Fields], tuple[str, Fields]]] = {
     "category": _by_flag("any_spelling", today="category", before="category-as-spelt"),
     "tags": _by_flag("any_spelling", today="tags", before="tags-as-spelt"),
-    "text": _by_flag("any_script", today="text", before="text-of-runs"),
+    "text": _by_flag("any_script", today="text-as-typed", before="text-of-runs"),
     "date": _date,
+    "lines-cutter": lambda fields: ("lines-as-typed", fields),
+    "paragraphs-cutter": lambda fields: ("paragraphs-as-typed", fields),
+    "sentences-cutter": lambda fields: ("icu-sentences", fields),
 }
 """For each old kind, what turns its stored fields into today's kind and fields."""
 

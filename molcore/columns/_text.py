@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
+from molcore._plain_text import Rewritten
 from molcore._spelling import words
 from molcore._statistics import spread_over
 from molcore.columns._base import ColumnType, Doubt, objects
@@ -27,6 +27,8 @@ _PASSAGE = 60
 @dataclass(frozen=True)
 class Text(ColumnType[np.ndarray]):
     """Free text. An encoder turns it into numbers; this only knows which words are familiar.
+
+    A cell stays as it was sent. Its value is its plain form, which is what models read.
 
     Attributes
     ----------
@@ -58,19 +60,24 @@ class Text(ColumnType[np.ndarray]):
 
     @classmethod
     def read_cell(cls, text: str, reader: ColumnReader) -> str:
-        """The text with one form of accents and line breaks, which programs store differently."""
-        return unicodedata.normalize("NFC", "\n".join(text.splitlines()))
+        return cls.show(text)
 
     @classmethod
     def fit(cls, column: pd.Series) -> Text:
-        texts = [cls._words_in(text) for text in spread_over(_texts(column), SAMPLE) if text]
+        values = map(cls.value_of, spread_over(objects(column), SAMPLE))
+        texts = [cls._words_in(text) for text in values if text]
         counts = Counter(word for text in texts for word in text)
         familiar = {word for word, count in counts.items() if count > 1}
         n_strange = sum(familiar.isdisjoint(text) for text in texts)
         return cls(sorted(familiar), usually_strange=n_strange > len(texts) / 20)
 
     def values(self, column: pd.Series) -> np.ndarray:
-        return _texts(column)
+        return np.array([self.value_of(cell) for cell in objects(column)], dtype=object)
+
+    @staticmethod
+    def value_of(cell: object) -> str:
+        """What the model reads of one cell."""
+        return "" if cell is None else Rewritten(str(cell)).plain().text
 
     def is_empty(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(values == "", dtype=bool)
@@ -89,13 +96,25 @@ class Text(ColumnType[np.ndarray]):
         unfamiliar = np.array([len(text - self._familiar) for text in texts])
         return {"unfamiliar": unfamiliar / (length + 1), "length": length}
 
+    @classmethod
+    def for_digest(cls, column: pd.Series) -> pd.Series:
+        texts = column.astype("str")
+        may_differ = texts.str.contains(r"[^ -~]|^ | $")
+        visible = [Rewritten(text).visible().text or None for text in texts[may_differ]]
+        texts[may_differ] = visible
+        return texts
+
+    @staticmethod
+    def show(value: object) -> str:
+        return Rewritten(str(value)).composed().text
+
     @staticmethod
     def parts(value: object) -> list[str]:
-        return list(dict.fromkeys(words(str(value))))
+        return list(dict.fromkeys(words(Text.value_of(value))))
 
     @staticmethod
     def without(value: object, part: str) -> str:
-        return " ".join(word for word in words(str(value)) if word != part)
+        return " ".join(word for word in words(Text.value_of(value)) if word != part)
 
     @staticmethod
     def _words_in(text: str) -> set[str]:
@@ -111,10 +130,6 @@ class Text(ColumnType[np.ndarray]):
     @cached_property
     def _familiar(self) -> frozenset[str]:
         return frozenset(self.familiar)
-
-
-def _texts(column: pd.Series) -> np.ndarray:
-    return np.array(["" if cell is None else str(cell) for cell in objects(column)], dtype=object)
 
 
 def _length(text: str) -> int:

@@ -1,13 +1,12 @@
 """Sentences and patches as findings. All of the data is simulated."""
 
 import io
+import unicodedata
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 from sklearn.preprocessing import FunctionTransformer
 
@@ -16,7 +15,7 @@ from molcore.columns import open_picture
 from molcore.decisions import Costs, DecidingModel
 from molcore.errors import collected_warnings
 from molcore.internal import dump_estimator, load_estimator
-from molcore.pieces import Lines, Paragraphs, Patches, Sentences, heat_map
+from molcore.pieces import Cutter, Patches, cut_cell, heat_map
 from support import needs_torch
 
 FILLER = [f"word{i}" for i in range(150)]
@@ -71,37 +70,35 @@ def test_a_deciding_sentence_with_no_familiar_word_and_a_long_text_are_doubted(m
     assert not model.assess(cases_of(TEST)).doubts
 
 
-@pytest.mark.parametrize(
-    ("cutter", "text", "expected"),
-    [
-        (Sentences(), "😀 Mr. Li came.  It leaks! ", ["😀 Mr. Li came.", "It leaks!"]),
-        (Sentences(), "नाला टूटा है। पानी बह रहा है।", ["नाला टूटा है।", "पानी बह रहा है।"]),
-        (Sentences(), "it leaks, e.g. here. pipe burst", ["it leaks, e.g. here.", "pipe burst"]),
-        (Sentences(), "Bolts etc. are fine. Good.", ["Bolts etc. are fine.", "Good."]),
-        (Sentences(), "6.1. Terms\nYou agree.", ["6.1. Terms", "You agree."]),
-        (Sentences(), "x" * 60 + " a\r\nwrapped line.", ["x" * 60 + " a\r\nwrapped line."]),
-        (Sentences(), "a\ud800 <b>b</b>", ["a\ud800 <b>b</b>"]),
-        (Sentences(), " \n ", []),
-        (Paragraphs(), "A.\r\nB.\r\n \r\nC.", ["A.\r\nB.", "C."]),
-        (Paragraphs(), "A. B.\nC.\n\n", ["A. B.", "C."]),
-        (Lines(), "a\r\n\nb\rc", ["a", "b", "c"]),
-    ],
-)
-def test_texts_are_cut_as_a_reader_would(cutter, text, expected):
-    assert [piece for _, piece in cutter.cut(text)] == expected
+def saved_otherwise(text):
+    text = text.replace(". ", ".\r\n", 2).replace(". ", ".<br />", 1)
+    text = text.replace("crack", "cra\u00adck").replace("rust", "\u200eru\u200bst")
+    return " \r\n\ufeff" + unicodedata.normalize("NFD", text) + "\t"
 
 
-@pytest.mark.parametrize("cutter", [Sentences(), Paragraphs(), Lines()], ids=repr)
-@given(text=st.text("aAé😀管。.!1 \n\r\u0301", max_size=60), times=st.sampled_from([1, 60]))
-def test_offsets_are_exact_and_nothing_but_space_is_lost(cutter, text, times):
-    pieces = list(cutter.cut(text := text * times))
-    assert all(text[start:end] == piece for (start, end), piece in pieces)
-    assert "".join("".join(piece for _, piece in pieces).split()) == "".join(text.split())
+def test_a_text_has_the_same_chances_however_it_was_saved_and_its_own_places(model):
+    clean = TEST[:30].assign(note="Café word1 word2. " + TEST["note"])
+    worn = clean.assign(note=clean["note"].map(saved_otherwise))
+    expected, found = (model.assess(cases_of(table)) for table in (clean, worn))
+    assert np.array_equal(found.proba, expected.proba)
+    assert not found.doubts
+    for ours, theirs in zip(found.pieces.itertuples(), expected.pieces.itertuples(), strict=True):
+        piece = worn["note"][ours.case][ours.start : ours.end]
+        visible = unicodedata.normalize("NFC", piece).translate(
+            dict.fromkeys([0xAD, 0x200B, 0x200E])
+        )
+        assert visible == clean["note"][ours.case][theirs.start : theirs.end]
 
 
-@pytest.mark.parametrize("unit", ["word ", "ไทย"])
-def test_a_text_with_no_full_stop_is_cut_into_stretches(unit):
-    assert max(len(piece) for _, piece in Sentences().cut(unit * 5_000)) <= 301
+def test_another_cutter_is_given_one_form_of_a_text_and_its_places_are_taken_back():
+    class Halves(Cutter):
+        def cut(self, cell):
+            first, second = cell.split("\n\n")
+            yield (0, len(first)), first
+            yield (len(first) + 2, len(cell)), second
+
+    note = "  cafe\u0301\r\n\r\n<p>rust\n"
+    assert list(cut_cell(Halves(), note)) == [((2, 7), "café", 4), ((11, 18), "<p>rust", 7)]
 
 
 def test_sentences_grade_better_than_whole_texts_and_point_to_the_one_that_decides(model):
