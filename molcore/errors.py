@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Self
+from typing import Literal, Self
 
 __all__ = [
     "MolError",
@@ -43,6 +43,23 @@ def without_secrets(text: str) -> str:
     for secret in (_WEB_QUERY, _USER_AND_PASSWORD, _OTHER_QUERY):
         text = secret.sub(r"\1", text)
     return text
+
+
+def store_failure(error: BaseException) -> Literal["denied", "missing", "down"] | None:
+    """What an error in opening a file comes down to; None if it is none of these.
+
+    The errors of fsspec's stores have no `errno`, and it gives any failure of a web server as the
+    cause of a FileNotFoundError. The clients' classes go by name, as few of them are installed.
+    """
+    for each in filter(None, (error.__cause__, error)):
+        status = getattr(each, "status", None) or 0
+        kinds = {kind.__name__ for kind in type(each).__mro__}
+        if status in (401, 403) or kinds & {"PermissionError", "NoCredentialsError"}:
+            return "denied"
+        unanswered = {"ConnectionError", "ClientConnectionError", "HTTPClientError", "TimeoutError"}
+        if status >= 500 or status == 429 or kinds & unanswered:
+            return "down"
+    return "missing" if isinstance(error, FileNotFoundError | NotADirectoryError) else None
 
 
 class MolError(ValueError):

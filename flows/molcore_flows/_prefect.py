@@ -175,7 +175,9 @@ def _may_pass(task: Task, task_run: TaskRun, state: State) -> bool:
     status = error.get_http_status_code() if isinstance(error, MlflowException) else 0
     may_pass = status >= 500 or status == 429 or isinstance(error, ConnectionError | TimeoutError)
     if may_pass and task_run.run_count <= len(RETRY_SECONDS):
-        server = "The database" if isinstance(error, DatabaseDown) else "MLflow"
+        server = "MLflow" if status else "A server"
+        if isinstance(error, DatabaseDown):
+            server = "The database"
         say(f"{server} did not answer; trying again")
     return may_pass
 

@@ -1,7 +1,8 @@
-"""Names of files: globs, and names that are short but tell files apart."""
+"""Names of files, on a disk or at an address: globs, and short names that tell files apart."""
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -10,11 +11,16 @@ from typing import Any, cast
 from urllib.parse import parse_qsl
 
 from molcore import MolError
-from molcore.errors import without_secrets
+from molcore.errors import store_failure, without_secrets
+from molcore_schemas._problems import DataError, failure
 
 _SECRET_PARAMETER = re.compile(r"(?i)(sig|token|key|credential|secret|pass|auth)[^=&]*=")
 _LONGEST_PLAIN_VALUE = 12
 """A longer value in a query could be a secret, whatever it is called."""
+
+
+class StoreDown(ConnectionError):
+    """A store did not answer. It may later, so the flows try again."""
 
 
 def is_address(entry: str) -> bool:
@@ -28,12 +34,44 @@ def is_on_the_web(entry: str | Path) -> bool:
 
 
 def is_folder(path: Path) -> bool:
-    """Whether it is a folder. What a web server refuses, or takes a query for, is none."""
+    """Whether it is a folder. What may not be listed, or takes a query, is tried as a file."""
     if is_on_the_web(path) and (
         "params" in getattr(path, "storage_options", {}) or not path.exists()
     ):
         return False
-    return path.is_dir()
+    try:
+        return path.is_dir()
+    except PermissionError:
+        return False
+    except Exception as error:  # each store's client fails in its own way
+        raise cannot_open(path, error) from None
+
+
+def holds(folder: Path, pattern: str) -> bool:
+    """Whether the folder is seen to hold a match. One that may not be listed is not."""
+    try:
+        return any(folder.glob(pattern))
+    except PermissionError:
+        return False
+
+
+def cannot_open(path: Path | str, error: Exception) -> DataError:
+    """The refusal of a file that could not be opened.
+
+    If its store did not answer, the input is not at fault, so this raises `StoreDown` instead.
+    """
+    fault = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+    remedy = "Correct the path. It is relative to the spec, or to --data-dir."
+    match store_failure(error):
+        case "down":
+            message = f"The store of {path} did not answer. Check the address, or try again later."
+            raise StoreDown(without_secrets(message)) from None
+        case "denied":
+            fault = "access is denied"
+            remedy = "Check your rights or credentials. Some stores say this of a missing file too."
+        case "missing":
+            fault = "no such file"
+    return failure("unreadable-file", str(path), f"cannot read it: {fault}", remedy)
 
 
 def _without_query(entry: str) -> tuple[str, str]:
@@ -42,6 +80,15 @@ def _without_query(entry: str) -> tuple[str, str]:
         return entry, ""
     address, _, query = entry.partition("?")
     return address, query
+
+
+def _with_query(address: str, query: str) -> str:
+    return f"{address}?{query}" if query else address
+
+
+def shown_cell(text: str) -> str:
+    """A cell as a message may quote it. An address, such as a picture's, loses its secrets."""
+    return without_secrets(text.partition("?")[0]) if is_address(text.lower()) else text
 
 
 def unsigned(entry: str) -> str:
@@ -70,9 +117,15 @@ def location(entry: str) -> Path:
     return cast(Path, path)
 
 
-def within(folder: Path, entry: str) -> str:
-    """The entry's path if it is relative to `folder`. An address stays as it is."""
-    return entry if is_address(entry) else str(folder / entry)
+def within(folder: Path | str, entry: str) -> str:
+    """The entry's path if it is relative to `folder`, which may be an address with a signature."""
+    if is_address(entry):
+        return entry
+    if not is_address(str(folder)) or Path(entry).is_absolute():
+        return str(Path(folder, entry))
+    address, query = _without_query(str(folder))
+    protocol, _, start = address.partition("://")
+    return _with_query(f"{protocol}://{posixpath.normpath(f'{start}/{entry}')}", query)
 
 
 def is_glob(entry: str) -> bool:
@@ -83,7 +136,8 @@ def expand(entry: str) -> list[str]:
     """The files that a glob matches, with 2.csv before 10.csv. Any other entry is itself.
 
     The folders that exist are taken as they are spelt, so one may be called `data [old]`.
-    Hidden files, and the lock files of open workbooks, are passed over.
+    Hidden files, and the lock files of open workbooks, are passed over. Raises `DataError` if
+    the folder may not be listed.
     """
     if not is_glob(entry):
         return [entry]
@@ -92,9 +146,29 @@ def expand(entry: str) -> list[str]:
         return [entry]
     try:
         found = [str(path) for path in root.glob(pattern) if not path.name.startswith((".", "~$"))]
+        if not found:  # a glob passes over some failures to list
+            next(root.iterdir(), None)
     except ValueError:  # such as a**b
         return []
-    return sorted(found, key=_natural_order)
+    except Exception as error:  # each store's client fails in its own way
+        if store_failure(error) == "missing" and not is_on_the_web(entry):
+            return []
+        raise _cannot_list(entry, error) from None
+    _, query = _without_query(entry)
+    return [_with_query(path, query) for path in sorted(found, key=_natural_order)]
+
+
+def _cannot_list(entry: str, error: Exception) -> DataError:
+    match store_failure(error):
+        case "denied":
+            fault = "cannot list its folder: access is denied"
+            remedy = "Check your rights or credentials, or name each file: that needs no listing."
+        case "missing":
+            fault = "the server does not list its folder"
+            remedy = "Name each file in place of the glob."
+        case _:
+            return cannot_open(entry, error)
+    return failure("unreadable-file", entry, fault, remedy)
 
 
 def would_match(entry: str, path: Path) -> bool:
@@ -164,8 +238,9 @@ def _notes_that_tell_apart(addresses: list[str]) -> list[str]:
 def _split(entry: str) -> tuple[Path, str]:
     """The longest start of the entry that exists, and the rest."""
     if is_address(entry):  # stores have no empty folders, and each look at one is a request
-        start = re.split(r"/[^/]*[*?[]", entry)[0]
-        return location(start), entry[len(start) + 1 :]
+        address, query = _without_query(entry)
+        start = re.split(r"/[^/]*[*?[]", address)[0]
+        return location(_with_query(start, query)), address[len(start) + 1 :]
     path = Path(entry)
     try:
         root = next((start for start in (path, *path.parents) if start.exists()), Path())

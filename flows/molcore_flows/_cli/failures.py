@@ -21,13 +21,13 @@ LONGEST_QUOTE = 300
 def report(error: Exception) -> int:
     """Print what went wrong, with no secret in it. Returns the exit code."""
     from molcore_schemas import DataError
-    from molcore_schemas.internal import SHOWN, DatabaseDown
+    from molcore_schemas.internal import SHOWN
 
     facts: dict[str, object] = {}
     if isinstance(error, MolError):
         exit_code, message = BAD_INPUT, str(error)
         facts["code"] = error.code
-    elif isinstance(error, Unavailable | DatabaseDown):
+    elif isinstance(error, Unavailable | ConnectionError):
         exit_code, message = FAILED, str(error)
     elif isinstance(error, OSError) and error.filename:
         exit_code, message = BAD_INPUT, f"Cannot use {error.filename}: {error.strerror}."

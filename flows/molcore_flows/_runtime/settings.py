@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from molcore.errors import without_secrets
+
 _DEFAULTS = {
     "DO_NOT_TRACK": "true",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -64,6 +66,8 @@ def state_path(*parts: str) -> Path:
 
 def path_from_home(path: str | Path) -> str:
     """The path relative to the home folder. It still holds when a project is moved as a whole."""
+    if "://" in str(path):
+        return without_secrets(str(path))
     return path_from(home().resolve(), Path(path).resolve())
 
 

@@ -28,11 +28,21 @@ def _names_in(_: object, tokens: list[Token]) -> list[str]:
     return [name for token in tokens for name in split_names(token.value)]
 
 
+def _folder_or_address(_: object, tokens: list[Token]) -> Path | str:
+    """An address stays text, as a `Path` would drop one of its slashes."""
+    text = tokens[0].value
+    return text if "://" in text else Path(text)
+
+
 # The options that several operations share.
 
 SpecFile = Annotated[Path, Parameter(help="The YAML file that says what the data means.")]
 DataDir = Annotated[
-    Path | None, Parameter(help="Where the data files are, if not beside the spec.")
+    Path | str | None,
+    Parameter(
+        help="The folder or address of the data files, if they are not beside the spec.",
+        converter=_folder_or_address,
+    ),
 ]
 Json = Annotated[bool, Parameter(name="--json", help="Print the result as JSON.")]
 OUTPUT = ("--output", "-o")

@@ -270,7 +270,7 @@ def forecast(
 
 
 def forecast_unattended(
-    spec: Path, data_dir: Path | None, accept: list[str] | None, output: Path | None, **options: Any
+    spec: Path, data_dir: DataDir, accept: list[str] | None, output: Path | None, **options: Any
 ) -> dict[str, Any]:
     """`forecast` as its flow runs it: a damaged champion is replaced, and MLflow gets a run."""
     from molcore_flows._grading.forecast import log_forecast

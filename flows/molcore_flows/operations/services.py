@@ -113,6 +113,7 @@ def schedule(
     check_formats(worklist)
     for expression in filter(None, (cron, predict_cron, forecast_cron)):
         check_schedule(expression, timezone)
+    _refuse_secret(str(data_dir))
     declared = load_spec(spec, data_dir)
     if forecast_cron and not declared.history:
         raise MolError("--forecast-cron needs a spec with the key `history`.", code="no-history")
@@ -132,12 +133,16 @@ def schedule(
     run_schedules(declared.name, schedules, timezone, port)
 
 
-def _anchored(item: str) -> str:
-    """FILE or VIEW=FILE, with an absolute path."""
+def _refuse_secret(item: str) -> None:
     if without_secrets(item) != item:
         raise MolError(
             f"Prefect would store the secret in the address {item}. Put that address in the spec."
         )
+
+
+def _anchored(item: str) -> str:
+    """FILE or VIEW=FILE, with an absolute path."""
+    _refuse_secret(item)
     if "://" in item:
         return item
     if "=" not in item or Path(item).exists():
