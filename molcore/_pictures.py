@@ -10,6 +10,7 @@ from typing import ClassVar
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, ImageSequence
 
+from molcore._fetching import RemoteFile, Unfetchable
 from molcore._statistics import spread_over
 from molcore.errors import MolError
 from molcore.limits import MAX_PIXELS
@@ -28,8 +29,8 @@ _FAULTS = {
     "picture-too-large": (f"has over {MAX_PIXELS:,} pixels", "Reduce it, or cut it into parts."),
 }
 
-Picture = str | Path | bytes
-"""A path, or the bytes of a file."""
+Picture = str | Path | bytes | RemoteFile
+"""A path, the bytes of a file, or a file at an address. A text is never taken for an address."""
 Levels = tuple[float, float]
 """The values that are shown as black and as white in a picture of more than 8 bits."""
 Box = tuple[int, int, int, int]
@@ -68,15 +69,17 @@ class UnusablePicture(MolError):
 
 def picture_bytes(picture: Picture) -> bytes:
     """The content of the picture's file. Raises `UnusablePicture`."""
+    if isinstance(picture, bytes):
+        return picture
     try:
-        return picture if isinstance(picture, bytes) else Path(picture).read_bytes()
-    except (OSError, ValueError):
+        return (picture if isinstance(picture, RemoteFile) else Path(picture)).read_bytes()
+    except (OSError, ValueError, Unfetchable):
         raise UnusablePicture.of(picture, "picture-missing") from None
 
 
 @contextmanager
 def picture_file(picture: Picture) -> Iterator[Image.Image]:
-    """The picture at a path or in some bytes, of which only the header has been decoded."""
+    """The picture, of which only the header has been decoded."""
     content = io.BytesIO(picture_bytes(picture))
     try:
         with Image.open(content, formats=FORMATS) as file:

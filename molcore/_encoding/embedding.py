@@ -15,7 +15,9 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.utils.extmath import randomized_svd
 
 from molcore._encoding.hub import is_pretrained, located
-from molcore._encoding.pretrained import PretrainedPictures, PretrainedSentences
+from molcore._encoding.pretrained import Pretrained, PretrainedPictures, PretrainedSentences
+from molcore._fetching import RemoteFile
+from molcore._pictures import picture_bytes
 from molcore._spelling import words
 from molcore._statistics import spread_over
 from molcore._storage import stored
@@ -151,7 +153,8 @@ class Embedding:
         if not len(values):
             return cls(transformer=None, width=0), Encoded.of(numbers=np.empty((0, 0)))
         transformer = _named(encoder, type_name) if isinstance(encoder, str) else clone(encoder)
-        matrix = _checked(transformer.fit_transform(values), len(values), transformer)
+        cells = _cells_for(transformer, values)
+        matrix = _checked(transformer.fit_transform(cells), len(values), transformer)
         if sparse.issparse(matrix):
             embedding = cls(transformer, width=matrix.shape[1])
         else:
@@ -183,7 +186,8 @@ class Embedding:
     def encode(self, values: np.ndarray) -> Encoded:
         shape = (len(values), self.width)
         if len(values) and self.transformer is not None:
-            matrix = _checked(self.transformer.transform(values), len(values), self.transformer)
+            cells = _cells_for(self.transformer, values)
+            matrix = _checked(self.transformer.transform(cells), len(values), self.transformer)
         elif self.centre is None:
             matrix = sparse.csr_array(shape)
         else:
@@ -231,6 +235,14 @@ def _named(name: str, type_name: str) -> BaseEstimator:
             f"load_registry().get('encoder', {name!r}).build()."
         )
     return ENCODERS[name]()
+
+
+def _cells_for(transformer: BaseEstimator, values: np.ndarray) -> np.ndarray:
+    """Other encoders than ours know paths and bytes, so they get the bytes of a remote picture."""
+    if isinstance(transformer, Pretrained) or RemoteFile not in set(map(type, values)):
+        return values
+    cells = (picture_bytes(cell) if isinstance(cell, RemoteFile) else cell for cell in values)
+    return np.fromiter(cells, object, len(values))
 
 
 def _checked(result: Matrix, n_rows: int, transformer: BaseEstimator) -> Matrix:

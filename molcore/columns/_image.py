@@ -1,4 +1,4 @@
-"""Pictures. A table names each by its path or holds its bytes; a request holds the bytes."""
+"""Pictures. A table has the path, address or bytes of each; a request has only the bytes."""
 
 from __future__ import annotations
 
@@ -13,19 +13,21 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from molcore._pictures import Patch, UnusablePicture, open_picture
+from molcore._fetching import RemoteFile, Unfetchable, fetch, fetching_ahead, is_remote
+from molcore._pictures import Patch, Picture, UnusablePicture, open_picture, picture_bytes
 from molcore.columns._base import ColumnError, ColumnType, objects
-from molcore.columns._reading import ColumnReader, Proposal, Sample, Unreadable
+from molcore.columns._cells import Cells
+from molcore.columns._reading import Array, ColumnReader, Fault, Proposal, Sample, Unreadable
 from molcore.errors import listed
 
-CELLS = Patch, str, bytes, type(None), os.PathLike
-_ENDING = re.compile(r"\.(jpe?g|png|gif|bmp|tiff?|webp)$", re.IGNORECASE)
+CELLS = Patch, RemoteFile, str, bytes, type(None), os.PathLike
+_ENDING = re.compile(r"\.(jpe?g|png|gif|bmp|tiff?|webp)(\?.*)?$", re.IGNORECASE)
 _DATA_URL = re.compile(r"^data:[\w/+.-]*;base64,")
 
 
 @dataclass(frozen=True)
 class Image(ColumnType[np.ndarray]):
-    """A cell is the path of a picture's file, or its bytes. An encoder turns it into numbers."""
+    """A cell is a picture's path or address, or its bytes. An encoder turns it into numbers."""
 
     name = "image"
     default_encoder = "facebook/dinov2-small"
@@ -47,16 +49,33 @@ class Image(ColumnType[np.ndarray]):
         return Proposal() if pictures >= 0.9 else None
 
     @classmethod
-    def read_cell(cls, text: str, reader: ColumnReader) -> str | bytes:
-        """An absolute path, or the picture itself. It is opened as training would open it."""
+    def read_cells(cls, cells: Cells, reader: ColumnReader) -> tuple[Array, list[Fault]]:
         folder = reader.format.folder
-        picture: str | bytes
-        if folder is None or _DATA_URL.match(text):
-            picture = _decoded(text)
-        else:
-            picture = _path_in(folder, text)
+        if folder is None:
+            return super().read_cells(cells, reader)
+        _, texts = cells.distinct
+        remote = [text for text in texts if is_remote(text, folder) and not reader.is_blank(text)]
+        with fetching_ahead(remote, folder):
+            return super().read_cells(cells, reader)
+
+    @classmethod
+    def read_cell(cls, text: str, reader: ColumnReader) -> Picture:
+        """The picture, or where it is. It is opened as training would open it.
+
+        A request has no folder, so nothing that it names is ever opened or fetched.
+        """
+        folder = reader.format.folder
+        picture: Picture
         try:
+            if folder is None or _DATA_URL.match(text):
+                picture = _decoded(text)
+            elif is_remote(text, folder):
+                picture = fetch(text, folder)
+            else:
+                picture = _path_in(folder, text)
             open_picture(picture)
+        except Unfetchable as error:
+            raise Unreadable(error.fault, error.remedy, "bad-picture") from None
         except UnusablePicture as error:
             raise Unreadable(error.fault, error.remedy, "bad-picture") from None
         return picture
@@ -80,10 +99,10 @@ class Image(ColumnType[np.ndarray]):
         return column.map(digests).astype("str")
 
     @staticmethod
-    def show(value: str | bytes | os.PathLike[str]) -> str:
+    def show(value: Picture) -> str:
         if isinstance(value, bytes):
             return f"a picture of {len(value):,} bytes"
-        return PurePath(value).name
+        return PurePath(str(value)).name
 
 
 def _decoded(text: str) -> bytes:
@@ -91,19 +110,20 @@ def _decoded(text: str) -> bytes:
     try:
         return base64.b64decode(encoded, validate=True)
     except ValueError:
-        remedy = "Send the picture's bytes as base64. A path is never opened."
+        remedy = "Send the picture's bytes as base64. A path or address is never opened."
         raise Unreadable("the picture is not base64", remedy, "bad-picture") from None
 
 
 def _path_in(folder: Path, text: str) -> str:
     for name in dict.fromkeys([text, text.replace("\\", "/")]):  # as Windows writes them
-        path = folder / name
+        path = Path(name) if Path(name).is_absolute() else folder / name
         if os.path.isfile(path):  # noqa: PTH113 (never raises)
             return str(path)
     remedy = f"Correct the path, or put the picture there. Paths start from {folder}."
     raise Unreadable("there is no such picture", remedy, "bad-picture")
 
 
-def _digest(picture: str | bytes) -> str:
-    data = picture if isinstance(picture, bytes) else Path(picture).read_bytes()
-    return hashlib.sha256(data).hexdigest()
+def _digest(picture: Picture) -> str:
+    if isinstance(picture, RemoteFile):
+        return picture.digest
+    return hashlib.sha256(picture_bytes(picture)).hexdigest()

@@ -10,13 +10,13 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from molcore import Cases
+from molcore.columns import type_named
 from molcore.internal import describe
 from molcore_schemas._dataset import JOINT, Dataset
 from molcore_schemas._worksheets.log import AnswerLog
@@ -83,10 +83,9 @@ def _suffix(text: str) -> str:
 
 def _keyed_text(dataset: Dataset, column: str, value: object) -> str:
     """What stands for a cell in keys and fingerprints."""
-    if dataset.kinds[column] == "image" and isinstance(value, str | bytes):
+    if dataset.kinds[column] == "image" and not pd.isna(value):
         # By its content, as its path changes when the project's folder moves.
-        content = value if isinstance(value, bytes) else Path(value).read_bytes()
-        return hashlib.sha256(content).hexdigest()
+        return str(type_named("image").for_digest(pd.Series([value], dtype=object))[0])
     # A category such as None counts as an empty cell here, even where the reader keeps it.
     kept = dataset.conventions.get(column, {}).get("kept", ())
     return _EMPTY if str(value).lower() in kept else str(value)
