@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path, PurePath
 from typing import Any, cast
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, quote, urlencode
 
 from molcore import MolError
 from molcore.errors import store_failure, without_secrets
@@ -115,6 +115,12 @@ def location(entry: str) -> Path:
     except (ImportError, ValueError) as error:
         raise MolError(f"Cannot read {entry}: {error}", code="missing-extra") from None
     return cast(Path, path)
+
+
+def entry_of(path: Path) -> str:
+    """The text whose `location` the path is, with the query of a web address."""
+    parameters = getattr(path, "storage_options", {}).get("params", [])
+    return _with_query(str(path), urlencode(parameters, quote_via=quote))
 
 
 def within(folder: Path | str, entry: str) -> str:
