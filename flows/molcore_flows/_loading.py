@@ -128,6 +128,7 @@ def _still_named(name: str, owners: dict[str, str | None]) -> Iterator[Spec]:
 
 def _share_data(one: Spec, other: Spec) -> bool:
     """Whether two specs have an address, a query, a file, or a copy of a file in common."""
+    one, other = one.replace(lookups=[]), other.replace(lookups=[])  # these hold no cases
     if one.sources & other.sources:
         return True
     pairs = itertools.product(_files(one), _files(other))

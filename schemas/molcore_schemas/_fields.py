@@ -16,7 +16,7 @@ from molcore import MolError
 from molcore.internal import NUMBER, name_key
 
 
-def _as_list(value: object) -> list[object]:
+def as_list(value: object) -> list[object]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
@@ -26,7 +26,7 @@ def _as_text(value: object) -> object:
 
 
 def _as_texts(value: object) -> list[object]:
-    return [_as_text(item) for item in _as_list(value)]
+    return [_as_text(item) for item in as_list(value)]
 
 
 def _as_translation(value: object) -> object:
@@ -68,7 +68,7 @@ Name = Annotated[str, AfterValidator(_printable)]
 Names = Annotated[list[Name], BeforeValidator(_as_texts), AfterValidator(_distinct)]
 Values = Annotated[list[str], BeforeValidator(_as_texts)]
 Translation = Annotated[dict[str, str], BeforeValidator(_as_translation)]
-Lines = Annotated[list[int], BeforeValidator(_as_list)]
+Lines = Annotated[list[int], BeforeValidator(as_list)]
 Character = Annotated[str, Field(pattern=r"^[\t -~]$")]
 Parameters = dict[str, Annotated[Any, BeforeValidator(_typed)]]
 

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import PurePath
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import pandas as pd
 
@@ -23,7 +23,7 @@ ERRORS = {
     "unreadable-file": "the file cannot be found or read",
     "encoding": "the file is not in the encoding that `read.encoding` names",
     "query-failed": "the database refused the query",
-    "ambiguous-sheet": "it is not clear which sheet is meant",
+    "ambiguous-sheet": "it is not clear which sheet, or which list of records, is meant",
     "missing-column": "the column is missing",
     "repeated-column": "the header has the column more than once",
     "too-large": "a limit is exceeded",
@@ -33,6 +33,7 @@ ERRORS = {
     "century": "the century of a two-digit year is in doubt",
     "unclear-period": "numbers such as 202305 or 10.2023 could be months, weeks or plain numbers",
     "time-format": "a number could be a time of day in several ways",
+    "repeated-key": "a lookup has the key more than once, with other values",
     "ambiguous-id": "the id could be that of several cases",
     "no-rows": "no usable row is left",
     "contradictory-grades": "the grades of a case and of its findings contradict each other",
@@ -66,7 +67,7 @@ ERRORS = {
 
 # Reading stops, unless `invalid_rows: skip` leaves out the cases of these rows.
 FAULTY_ROWS = {
-    "damaged-row": "the row has too few or too many fields",
+    "damaged-row": "the row has too few or too many fields, or the line is not valid JSON",
     "not-data": "the row holds units or totals",
     "spreadsheet-error": "the cell holds a spreadsheet's error, or a formula with no value",
     "bad-value": "the cell holds no value of its column's type",
@@ -117,6 +118,7 @@ ACCEPTABLE = {
     "rounded-ids": "a spreadsheet seems to have rounded the ids",
     "id-spelling": "ids differ only in letter case, and may be different ids",
     "missing-findings": "no case of a file or period has a finding of a view common elsewhere",
+    "unmatched-keys": "a lookup has hardly any of the keys that are looked up in it",
     "unclaimed-rows": "no view takes some rows of a table of findings",
     "lost-findings": "skipped findings cannot be traced to their cases",
     "empty-presence": "an empty cell stands where absence has its own mark",
@@ -139,6 +141,7 @@ WARNINGS = {
     "many-unusual": "many test cases are unlike those of training",
     "idle-view": "a view almost never sets the grade, so its findings' grades are weak",
     "rows-left-out": "`where` or `repeats` leaves out rows",
+    "absent-key": "a lookup has no row for the key, so the columns that it adds are empty",
     "no-finding": "graded cases have no finding, so they are not trained on or scored",
     "constant-column": "a column never varied in training, so the model ignores it",
     "unused-key": "a key of `files`, `where` or `map` matches nothing",
@@ -162,11 +165,20 @@ _MOST_CAUSES = 50
 _LONGEST_VALUE = 60
 
 
+class Spot(NamedTuple):
+    """Where a row is: its own file, its line there, and its place in a list such as flaws[2]."""
+
+    file: str
+    line: int
+    within: str = ""
+
+
 @dataclass(frozen=True)
 class Problem:
     """One kind of fault in one column of one file, with every line that has it.
 
-    `fault` and `remedy` may quote cells, as `shareable` is made from the code alone.
+    `fault` and `remedy` may quote cells, as `shareable` is made from the code alone. There is
+    a spot for each of the lines where the table joins several files, or was listed in records.
     """
 
     file: str
@@ -178,6 +190,7 @@ class Problem:
     _: KW_ONLY
     code: str = "invalid-input"
     unit: str = "line"
+    spots: Sequence[Spot] = ()
 
     def __post_init__(self) -> None:
         for field in ("file", "fault", "remedy"):
@@ -213,7 +226,8 @@ class Problem:
         """The file, the line if there is only one, and the column."""
         parts = [self.file]
         if len(self.lines) == 1:
-            parts.append(f"{self.unit} {self.lines[0]}")
+            is_elsewhere = self.spots and self.spots[0].file != self.file
+            parts = [self._where(0)] if is_elsewhere else [self.file, self._where(0)]
         if self.column is not None:
             parts.append(f"column {self.column!r}")
         return ", ".join(parts)
@@ -236,22 +250,38 @@ class Problem:
             fault += f", as on {len(self.lines) - 1:,} more {self.unit}s"
         return str(replace(self, fault=fault, lines=self.lines[:1]))
 
+    def spot(self, at: int) -> Spot:
+        """Where the one at this position among its lines is."""
+        return self.spots[at] if self.spots else Spot(self.file, self.lines[at])
+
+    def _where(self, at: int) -> str:
+        """The same in words, with the file only if it is one of several."""
+        file, line, within = self.spot(at)
+        parts = [f"{self.unit} {line}", within]
+        if file != self.file:
+            is_the_file = self.unit == "record" and line == 1
+            parts = [without_secrets(file), *parts[is_the_file:]]
+        return ", ".join(filter(None, parts))
+
     @property
     def _how_often(self) -> str:
-        return f", on {len(self.lines):,} {self.unit}s" if len(self.lines) > 1 else ""
+        if len(self.lines) < 2:
+            return ""
+        if self.spots:
+            return f", in {len(self.lines):,} places"
+        return f", on {len(self.lines):,} {self.unit}s"
 
     def _examples(self) -> list[str]:
         """The first lines; or, where a few values fill many lines, each of those values once."""
         n_unshown = len(self.lines) - SHOWN
         counts = Counter(self.values)
         if n_unshown > 0 and 0 < len(counts) <= SHOWN:
-            first_line = dict(zip(self.values[::-1], self.lines[::-1], strict=True))
             examples = []
             for value, count in counts.items():
                 others = f", and {count - 1:,} more" if count > 1 else ""
-                examples.append(f"{self.unit} {first_line[value]}: {_short(value)}{others}")
+                examples.append(f"{self._where(self.values.index(value))}: {_short(value)}{others}")
             return examples
-        examples = [f"{self.unit} {line}" for line in self.lines[:SHOWN]]
+        examples = [self._where(at) for at in range(min(len(self.lines), SHOWN))]
         if self.values:
             pairs = zip(examples, self.values, strict=False)
             examples = [f"{place}: {_short(value)}" for place, value in pairs]
@@ -264,12 +294,14 @@ def problem_table(problems: Sequence[Problem]) -> pd.DataFrame:
     """A row for each line of each problem."""
     rows = []
     for problem in problems:
-        lines: Sequence[int | None] = problem.lines or [None]
-        values: Sequence[str | None] = problem.values or [None] * len(lines)
+        spots: list[tuple[str, int | None, str]] = [(problem.file, None, "")]
+        if problem.lines:
+            spots = list(map(problem.spot, range(len(problem.lines))))
+        values: Sequence[str | None] = problem.values or [None] * len(spots)
         words = [problem.fault, problem.advice, problem.code]
-        for line, value in zip(lines, values, strict=True):
-            shown = value and without_secrets(value)
-            rows.append([problem.file, line, problem.column, shown, *words])
+        for (file, line, within), value in zip(spots, values, strict=True):
+            column = ".".join(filter(None, [within, problem.column])) or None
+            rows.append([file, line, column, value and without_secrets(value), *words])
     return pd.DataFrame(rows, columns=COLUMNS, dtype=object)
 
 

@@ -6,13 +6,12 @@ from molcore_schemas import _partitions as partitions
 from molcore_schemas._checking.reader import load_for_prediction, load_records, load_upcoming
 from molcore_schemas._checking.requests import CASES, HISTORY, RequestReader
 from molcore_schemas._checking.supposed import with_values
-from molcore_schemas._dataset import Trained, case_headings, moment_text
+from molcore_schemas._dataset import Trained, case_headings
 from molcore_schemas._drafting import draft_spec
 from molcore_schemas._fields import defuse, restore
 from molcore_schemas._history import blind_to, last_learned
 from molcore_schemas._holdout import (
     Sides,
-    as_moment,
     grade_hashes,
     identity_hashes,
     in_holdout,
@@ -26,10 +25,11 @@ from molcore_schemas._paths import expand, would_match
 from molcore_schemas._problems import SHOWN, Problem, refuse
 from molcore_schemas._profile import case_profile, column_profile, grade_counts
 from molcore_schemas._reading.delimited import csv_frame
+from molcore_schemas._reading.objects import unique_fields
 from molcore_schemas._reading.options import Query
-from molcore_schemas._reading.sources import DatabaseDown, sqlite_file
+from molcore_schemas._reading.queries import DatabaseDown, sqlite_file
 from molcore_schemas._spec.loading import parse_spec
-from molcore_schemas._spec.model import ModelSpec
+from molcore_schemas._spec.model import LookupSpec, ModelSpec
 from molcore_schemas._spec.new_cases import spec_changes, with_data
 from molcore_schemas._spec.sections import TRACK_RECORD, NotifySpec
 from molcore_schemas._visits import Batch, as_visits, recorded_batches

@@ -17,7 +17,7 @@ from molcore_flows._models.bundle import Bundle
 from molcore_flows._models.registry import REGISTERED, aliased, load_bundle, resolve_uri
 from molcore_flows._runtime.tracking import Tracker
 from molcore_schemas import Dataset, Spec
-from molcore_schemas.internal import RequestReader, refuse, spec_changes
+from molcore_schemas.internal import LookupSpec, RequestReader, refuse, spec_changes
 
 
 def load_model(model: str | Path, accept: Sequence[str] = ()) -> Model:
@@ -43,7 +43,7 @@ def load_model(model: str | Path, accept: Sequence[str] = ()) -> Model:
         found = Model.load(*resolve_uri(text, None))
     elif names_a_spec(text):
         spec = open_spec(text, accept=accept)
-        return Model.load(*resolve_uri(None, spec.name), accept=spec.accept)
+        return Model.load(*resolve_uri(None, spec.name), accept=spec.accept, lookups=spec.lookups)
     else:
         found = Model.load(*resolve_uri(None, text))
     return Model(found.bundle.accepting([*found.spec.accept, *accept]), found.uri, found.version)
@@ -74,15 +74,30 @@ class Model:
     version : int, or None for a model that did not come from the registry
     """
 
-    def __init__(self, bundle: Bundle, uri: str = "", version: int | None = None) -> None:
+    def __init__(
+        self,
+        bundle: Bundle,
+        uri: str = "",
+        version: int | None = None,
+        lookups: Sequence[LookupSpec] = (),
+    ) -> None:
         self.bundle = bundle
         self.uri = uri
         self.version = version
-        self.reader = RequestReader(bundle.trained)
+        self.reader = RequestReader(bundle.trained, lookups)
 
     @classmethod
-    def load(cls, uri: str, tracker: Tracker | None, accept: Sequence[str] | None = None) -> Model:
-        """The model at a URI or in a folder. `accept` takes the place of the stored spec's."""
+    def load(
+        cls,
+        uri: str,
+        tracker: Tracker | None,
+        accept: Sequence[str] | None = None,
+        lookups: Sequence[LookupSpec] = (),
+    ) -> Model:
+        """The model at a URI or in a folder. `accept` takes the place of the stored spec's.
+
+        A model keeps no lookup, so requests must bring their columns unless `lookups` are given.
+        """
         version = None
         named = REGISTERED.fullmatch(uri)
         if tracker and named:
@@ -94,7 +109,7 @@ class Model:
         bundle = load_bundle(uri, tracker)
         if accept is not None:
             bundle = bundle.accepting(accept)
-        return cls(bundle, uri, version)
+        return cls(bundle, uri, version, lookups)
 
     @property
     def spec(self) -> Spec:

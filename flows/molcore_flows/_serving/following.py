@@ -13,6 +13,7 @@ from molcore_flows._models.registry import REGISTERED, aliased, source_of
 from molcore_flows._runtime.console import logger
 from molcore_flows._runtime.tracking import Tracker
 from molcore_flows._serving.openapi import example_request
+from molcore_schemas import load_spec
 
 POLL_SECONDS = 2.0
 RETRY_SECONDS = 6.0
@@ -28,7 +29,7 @@ class Follower:
     `problem` says why it may not be the version that is wanted, and is None if all is well.
     A URI with no alias names one version for good, so there is nothing to follow.
     `fallback` is a version to start with if the wanted one cannot be had, and `accept` takes the
-    place of the stored spec's.
+    place of the stored spec's. `spec_file` says where the lookups are.
     """
 
     def __init__(
@@ -37,9 +38,12 @@ class Follower:
         tracker: Tracker | None,
         accept: list[str] | None = None,
         fallback: str | None = None,
+        spec_file: str | None = None,
     ) -> None:
         self.uri = uri
         self.accept = accept
+        self.spec_file = spec_file
+        self._lookups = load_spec(spec_file).lookups if spec_file else []
         self._tracker = tracker
         named = REGISTERED.fullmatch(uri)
         self._alias = (named["name"], named["alias"]) if named and named["alias"] else None
@@ -95,7 +99,7 @@ class Follower:
 
     def _tried(self, uri: str) -> Model:
         """Load a model and grade a made-up case, which shows that it works and warms it up."""
-        model = Model.load(uri, self._tracker, self.accept)
+        model = Model.load(uri, self._tracker, self.accept, self._lookups)
         try:
             cases = model.reader.read(example_request(model))
         except MolError:  # the spec may well rule such a case out

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections import Counter
 from contextlib import suppress
 from itertools import accumulate, pairwise, zip_longest
 from typing import Any
@@ -16,7 +15,7 @@ from molcore_flows._grading.checks import grade
 from molcore_flows._grading.model import Model
 from molcore_flows._grading.tables import reply_body, reply_columns
 from molcore_schemas import Dataset, Spec
-from molcore_schemas.internal import csv_frame
+from molcore_schemas.internal import csv_frame, unique_fields
 
 JSON, CSV = "application/json", "text/csv"
 _ENVELOPES = ("inputs", "instances", "dataframe_records")
@@ -34,7 +33,7 @@ def parsed(body: bytes, content_type: str, spec: Spec) -> Any:
         request.pop("params", None)
         if set(request) == {"dataframe_split"}:
             columns, rows = (request["dataframe_split"][key] for key in ("columns", "data"))
-            return [_object(list(zip(columns, row, strict=True))) for row in rows]
+            return [unique_fields(list(zip(columns, row, strict=True))) for row in rows]
     except MolError:
         raise
     except (ValueError, RecursionError, KeyError, TypeError) as error:
@@ -42,16 +41,7 @@ def parsed(body: bytes, content_type: str, spec: Spec) -> Any:
     return next((request[key] for key in _ENVELOPES if set(request) == {key}), request)
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """JSON lets the last of two equal keys win, which could drop a finding unnoticed."""
-    fields = dict(pairs)
-    if len(fields) < len(pairs):
-        ((repeated, _),) = Counter(key for key, _ in pairs).most_common(1)
-        raise MolError(f"The key {repeated!r} is given twice. Keep one.")
-    return fields
-
-
-_DECODER = json.JSONDecoder(object_pairs_hook=_object)
+_DECODER = json.JSONDecoder(object_pairs_hook=unique_fields)
 
 
 Reply = dict[str, Any]

@@ -44,7 +44,8 @@ def run(follower: Follower, host: str, port: int, workers: int, drain: float) ->
         return
     with tempfile.TemporaryDirectory(prefix="mol-metrics-") as folder:
         os.environ[SHARED_FOLDER] = folder
-        os.environ[_WORKER] = json.dumps([follower.uri, follower.accept, follower.model.uri, drain])
+        told = [follower.uri, follower.accept, follower.model.uri, follower.spec_file, drain]
+        os.environ[_WORKER] = json.dumps(told)
         os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cpu_count() // workers)))
         options |= {"factory": True, "workers": workers, "timeout_worker_healthcheck": 60}
         uvicorn.run(f"{__name__}:{worker.__name__}", **options)
@@ -52,11 +53,11 @@ def run(follower: Follower, host: str, port: int, workers: int, drain: float) ->
 
 def worker() -> Starlette:
     """The application of one of several processes, each with its own copy of the model."""
-    uri, accept, first, drain = json.loads(os.environ[_WORKER])
+    uri, accept, first, spec_file, drain = json.loads(os.environ[_WORKER])
     log_to_stderr()
     end_with_parent()
     tracker = None if Path(uri).is_dir() else Tracker()
-    return _application(Follower(uri, tracker, accept, fallback=first), drain)
+    return _application(Follower(uri, tracker, accept, first, spec_file), drain)
 
 
 def _application(follower: Follower, drain: float) -> Starlette:

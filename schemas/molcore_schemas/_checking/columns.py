@@ -66,8 +66,8 @@ class Columns:
             self.conventions[column] = type_named(self.kinds[column]).learn_convention(files)
 
     def numeric(self, table: ParsedTable) -> list[str]:
-        """The table's features that hold numbers."""
-        features = table.layout.features
+        """The features that hold numbers, and that are written in the table itself."""
+        features = [name for name in table.layout.features if table.written_in(name) is table]
         return [column for column in features if type_named(self.kinds[column]).holds_numbers]
 
     def spellings(self, tables: list[ParsedTable]) -> dict[str, Counter[str]]:
@@ -89,7 +89,7 @@ class Columns:
         """The reader of one of the table's columns. That of a request is kept for the next."""
         if table.in_file:
             return self._new_reader(table, column)
-        key = table.layout.view, column, table.format
+        key = table.layout.view, column, table.written_in(column).format
         if key not in self._readers:
             self._readers[key] = self._new_reader(table, column)
         return self._readers[key]
@@ -98,7 +98,7 @@ class Columns:
         reader = table.settings.reader(
             column,
             self.kinds[column],
-            format=table.format,
+            format=table.written_in(column).format,
             convention=self.conventions.get(column),
             accepts=partial(self._spec.accepts, column=column),
         )
@@ -121,7 +121,9 @@ def _kind_shown(column: str, tables: list[ParsedTable]) -> str:
     if len(pc.unique(sample)) <= _FEW_CATEGORIES:
         return "category"
     texts = Cells(sample).spread(200).array.to_pylist()
-    guess = guess_type(Sample(column, texts, tables[0].format), among=_NEVER_CATEGORIES)
+    guess = guess_type(
+        Sample(column, texts, tables[0].written_in(column).format), among=_NEVER_CATEGORIES
+    )
     return guess[0] if guess else "category"
 
 

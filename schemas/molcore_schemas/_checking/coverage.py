@@ -25,7 +25,7 @@ def coverage_of(dataset: Dataset) -> Coverage:
         return counts
     codes_of: dict[str | None, np.ndarray] = {None: files.codes}
     for name, view in dataset.spec.views.items():
-        if view.data:
+        if view.has_table:
             codes_of[name] = files.codes[pd.unique(dataset.cases.case_index(name))]
     for view_name, codes in codes_of.items():
         by_file = np.bincount(codes, minlength=len(files.categories)).tolist()

@@ -29,6 +29,8 @@ def number_ids(tables: list[ParsedTable]) -> dict[str, pa.Array]:
 
     Returns, for each id column, the texts that its numbers stand for.
     """
+    listed = [table for table in tables if table.is_listed]
+    tables = [table for table in tables if not table.is_listed]
     first = tables[0]
     id_columns = list(first.layout.case)
     texts = {}
@@ -51,12 +53,21 @@ def number_ids(tables: list[ParsedTable]) -> dict[str, pa.Array]:
     for table, id_of_row, key_of_row in zip(tables, ids, keys, strict=True):
         table.id = id_of_row
         table.key = key_of_row
+    for table in listed:
+        _take_ids_of_owner(table)
     return texts
+
+
+def _take_ids_of_owner(table: ParsedTable) -> None:
+    assert table.owner is not None
+    table.ids = {column: codes[table.owners] for column, codes in table.owner.ids.items()}
+    table.id = table.owner.id[table.owners]
+    table.key = table.owner.key[table.owners]
 
 
 def number_groups(tables: list[ParsedTable], column: str) -> np.ndarray:
     """Fill in the tables' `groups`, with UNKNOWN for an empty cell. Returns the groups' names."""
-    tables = [table for table in tables if table.table.has(column)]
+    tables = [table for table in tables if table.table.has(column) and not table.is_listed]
     if not tables:
         return np.empty(0, dtype=object)
     codes, names = _respelt(tables, column, has_listing=False)
@@ -113,7 +124,7 @@ def usual_groups(names: pa.Array) -> dict[str, str]:
     mostly_capitals = pc.mean(pc.utf8_is_upper(names)).as_py() > 0.5
     for family in _families(names):
         spellings = names.take(family).to_pylist()
-        if not _letter_case_counts(spellings):
+        if not letter_case_counts(spellings):
             plainest = max(spellings, key=lambda text: _plainness(text, mostly_capitals))
             usual |= dict.fromkeys(spellings, plainest)
     return usual
@@ -234,7 +245,7 @@ def _settle_spellings(
         else:
             candidates = [code for code in family if code < n_listed]
             unlisted = [code for code in family if code >= n_listed]
-        if unlisted and _letter_case_counts([texts[code] for code in family]):
+        if unlisted and letter_case_counts([texts[code] for code in family]):
             found.distinct.extend(unlisted)
         elif n_listed is not None and len(candidates) > 1:
             found.ambiguous.extend(unlisted)
@@ -259,7 +270,7 @@ def _families(names: pa.Array) -> list[list[int]]:
     return list(families.values())
 
 
-def _letter_case_counts(spellings: list[str]) -> bool:
+def letter_case_counts(spellings: list[str]) -> bool:
     """Whether they look like the ids of a system that tells aB3x from Ab3X."""
     is_a_name = " " in spellings[0] and not any(map(str.isdigit, spellings[0]))
     if is_a_name:  # people capitalise the words of a name in many ways

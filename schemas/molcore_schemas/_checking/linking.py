@@ -129,12 +129,13 @@ class Links:
             table.report(differs, table.layout.labels[role], fault, remedy, code="grade-conflict")
 
     def _check_ids(self, table: ParsedTable) -> None:
-        column = next(iter(table.layout.case), None)
+        ids = table.layout.case
+        column = next(iter(ids), None)
         if table.layout.view is None and sum(map(len, self.listing)) > len(self):
             n_rows = np.bincount(concat_arrays([listed.case for listed in self.listing]))
             fault = "the case id is repeated"
             remedy = "Give each case one row, or add the columns that tell them apart to `case`."
-            table.report(n_rows[table.case] > 1, column, fault, remedy, code="repeated-id")
+            table.report(n_rows[table.case] > 1, column, fault, remedy, "repeated-id", ids)
         has_no_case = table.case == NO_CASE
         if len(table) > 5 and has_no_case.all():
             remedy = (
@@ -142,7 +143,10 @@ class Links:
             )
         else:
             remedy = "Correct the id, or add the case to the table of cases."
-        table.report(has_no_case, column, "the finding has no case", remedy, code="unknown-case")
+        fault = "the finding has no case"
+        if len(ids) > 1:
+            fault += f" with this {' and '.join(ids)}"
+        table.report(has_no_case, column, fault, remedy, "unknown-case", ids)
 
     def _check_groups(self, table: ParsedTable) -> None:
         if self.groups is None or not self.has_grades:

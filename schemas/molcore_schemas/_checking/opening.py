@@ -4,53 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from pathlib import Path, PurePath
-from typing import NamedTuple
+from contextlib import contextmanager
+from functools import partial
+from pathlib import PurePath
 
-from molcore_schemas._checking.parsed import Layout, ParsedTable, Source, by_layout, layouts
-from molcore_schemas._paths import expand, location, names, short_names
+from molcore_schemas._checking.layouts import Layout, layouts
+from molcore_schemas._checking.listing import Listing, SpecFile, list_files
+from molcore_schemas._checking.lookups import Lookups
+from molcore_schemas._checking.parsed import ParsedTable, by_layout
+from molcore_schemas._paths import expand, names
 from molcore_schemas._problems import DataError, Problem
 from molcore_schemas._reading.delimited import COMPRESSED
-from molcore_schemas._reading.options import Query
-from molcore_schemas._reading.sources import blocks_of, read_query, read_table
-from molcore_schemas._reading.table import Block, Table, Wanted
+from molcore_schemas._reading.nesting import unnested
+from molcore_schemas._reading.table import Table, Wanted
 from molcore_schemas._spec.columns import FileSpec
 from molcore_schemas._spec.model import Spec
-
-Entry = str | Query
-"""The path of one file, or a query."""
-
-
-class SpecFile(NamedTuple):
-    """A file or query, as one layout reads it. `name` is what messages call it."""
-
-    layout: Layout
-    entry: Entry
-    name: str
-    wanted: Wanted
-    settings: FileSpec
-
-    def blocks(self, size: int) -> list[Block | None]:
-        """Divide it into blocks of about `size` bytes. The one block None is all of it."""
-        if isinstance(self.entry, Query):
-            return [None]
-        return blocks_of(location(self.entry), self.wanted, self.settings.read, size)
-
-    def read(self, block: Block | None = None) -> Table:
-        options = self.settings.read
-        if isinstance(self.entry, Query):
-            table = read_query(self.name, self.entry, self.wanted, options)
-            return table.without_lines(options.lines_to_skip(self.name))
-        path = location(self.entry)
-        try:
-            return replace(read_table(path, self.wanted, options, block), file=self.name)
-        except DataError as error:
-            renamed = [
-                replace(problem, file=self.name) if problem.file == path.name else problem
-                for problem in error.problems
-            ]
-            raise DataError(renamed) from None
 
 
 class SpecFiles:
@@ -64,6 +32,7 @@ class SpecFiles:
         view takes from the table of cases the features that its own files all lack.
     listed : the files, if the spec's globs have been expanded before.
     read : gives each file's table, in place of reading it whole.
+    lookups : the spec's, if they have been read before.
 
     Attributes
     ----------
@@ -80,6 +49,7 @@ class SpecFiles:
         trained: Spec | None = None,
         listed: Sequence[SpecFile] | None = None,
         read: Callable[[SpecFile], Table] | None = None,
+        lookups: Lookups | None = None,
     ) -> None:
         self.spec = spec
         self.tables: list[ParsedTable] = []
@@ -94,76 +64,77 @@ class SpecFiles:
             self._borrow({name: view.from_cases for name, view in trained.views.items()})
         files = self._list() if listed is None else listed
         for file in files:
-            try:
-                self.tables.append(self._opened(file, read or self._read))
-            except DataError as error:
-                self.problems += error.problems
+            with self._noting_problems():
+                self.tables.append(file.opened(self.spec, (read or self._read)(file)))
+        self._unnest()
+        self.lookups = lookups or Lookups(spec, self._extras)
+        self._look_up()
         if not trained:
             self._borrow({view: self._only_in_table_of_cases(view) for view in spec.views})
+        for table in self.tables:
+            self._fill_in(table)
         self._check_columns()
         if spec.ids == "per-file":
-            self.problems += _name_scopes(self.tables)
+            self.problems += _name_scopes([table for table in self.tables if not table.is_listed])
         if graded and not trained and self.tables:
             self.tables[0].notes += _unused_keys(spec, files)
 
+    @contextmanager
+    def _noting_problems(self) -> Iterator[None]:
+        try:
+            yield
+        except DataError as error:
+            self.problems += error.problems
+
+    def _layouts(self) -> dict[str | None, Layout]:
+        return {layout.view: layout for layout in layouts(self.spec, graded=self._graded)}
+
     def _list(self) -> list[SpecFile]:
         """Every file and query, once for each layout that reads it."""
-        found = [
-            (layout, entry)
-            for layout in layouts(self.spec, graded=self._graded)
-            for entry in self._entries(layout)
+        spec = self.spec
+        listings = [
+            Listing(
+                layout,
+                spec.views[view].data if view else spec.data,
+                partial(spec.for_file, view),
+                partial(self._wanted, layout),
+            )
+            for view, layout in self._layouts().items()
         ]
-        name_of = _names([entry for _, entry in found])
-        files = []
-        for layout, entry in found:
-            settings = self.spec.for_file(layout.view, entry if isinstance(entry, str) else "")
-            wanted = self._wanted(layout, settings)
-            files.append(SpecFile(layout, entry, name_of[entry], wanted, settings))
+        files, problems = list_files(spec, listings)
+        self.problems += problems
         return files
-
-    def _entries(self, layout: Layout) -> list[Entry]:
-        """The layout's files and queries, with its globs expanded."""
-        entries: list[Entry] = []
-        for entry in self.spec.views[layout.view].data if layout.view else self.spec.data:
-            matching = [entry] if isinstance(entry, Query) else expand(entry)
-            if not matching:
-                fault = "no file matches it"
-                remedy = "Correct the glob. It is relative to the spec, or to --data-dir."
-                self.problems.append(Problem(str(entry), fault, remedy, code="unreadable-file"))
-            entries += matching
-        return list(dict.fromkeys(entries))
 
     def _wanted(self, layout: Layout, settings: FileSpec) -> Wanted:
         spec = self.spec
         # Until all files are open, a view's features may turn out to be in the table of cases.
-        may_borrow = self._trained is None and layout.view and spec.data
-        unsure = layout.features if may_borrow else []
+        may_borrow = self._trained is None and spec.data
+        unsure = layout.features if may_borrow and layout.view else []
         required = [
             column
             for column in layout.required
-            if (column not in unsure or column in spec.case)
+            if (column not in unsure or column in layout.case)
             and column not in layout.optional_columns
         ]
         optional = [*unsure, *layout.optional_columns, *settings.where]
         optional += [*self._view_filter(layout), *self._extras]
         if spec.group:
             optional.append(spec.group)
-        return Wanted(required, optional, settings.aliases)
+        spare = [column for lookup in spec.lookups for column in lookup.key]
+        lists = {}
+        if layout.view is None:
+            spare += spec.feature_names if may_borrow else []
+            lists = self._wanted_in_lists(settings)
+        wanted = Wanted(required, optional, settings.aliases, lists, spare)
+        return wanted.without(set(required) - set(layout.case)) if spec.lookups else wanted
 
-    def _opened(self, file: SpecFile, read: Callable[[SpecFile], Table]) -> ParsedTable:
-        entry = file.entry
-        folder = Path(entry.folder) if isinstance(entry, Query) else location(entry).parent
-        table = ParsedTable(
-            self.spec,
-            file.layout,
-            file.settings,
-            replace(read(file), wanted=file.wanted),
-            source=Source.FILE,
-            folder=folder.absolute(),
-            path="" if isinstance(entry, Query) else entry,
-        )
-        table.fill_in(file.layout.lacking(table.table.has))
-        return table
+    def _wanted_in_lists(self, settings: FileSpec) -> dict[str, Wanted]:
+        """For each field that lists findings, the columns of all views that are nested in it."""
+        columns: dict[str, list[str]] = {}
+        for view, layout in self._layouts().items():
+            if view and (field := self.spec.views[view].nested):
+                columns.setdefault(field, []).extend(self._wanted(layout, settings).all)
+        return {field: Wanted([], names, settings.aliases) for field, names in columns.items()}
 
     def _read(self, file: SpecFile) -> Table:
         """Read a whole file. Views that pick their rows from one table read it only once."""
@@ -171,10 +142,50 @@ class SpecFiles:
             return file.read()
         key = (file.name, repr(file.settings.read))
         table = self._shared.get(key)
-        # In a workbook, which has an epoch, the wanted columns choose the sheet.
-        if table is None or table.epoch or None in map(table.position, file.wanted.required):
+        if not (table and table.is_whole and all(map(table.has, file.wanted.required))):
             table = self._shared[key] = file.read()
         return table
+
+    def _unnest(self) -> None:
+        """Make a table of the findings that each file of cases lists, for each nested view."""
+        of_cases = [table for table in self.tables if table.layout.view is None]
+        for view, layout in self._layouts().items():
+            field = view and self.spec.views[view].nested
+            for cases in of_cases if field else []:
+                with self._noting_problems():
+                    wanted = self._wanted(layout, cases.settings)
+                    table, owners = unnested(cases.table, str(field), wanted)
+                    self.tables.append(cases.listing(layout, table, owners))
+
+    def _look_up(self) -> None:
+        """Join the lookups. At training, each is checked even if no column is taken from it."""
+        with self._noting_problems():
+            if self._graded and not self._trained:
+                self.lookups.read_all()
+            self.lookups.join(self.tables, self._lacking)
+
+    def _lacking(self, table: ParsedTable) -> list[str]:
+        """The columns that a lookup may add: those that it needs, or that no other table has."""
+        others = [other for other in self.tables if other.layout.view != table.layout.view]
+        wanted = table.table.wanted
+        return [
+            column
+            for column in wanted.all
+            if not table.table.has(column)
+            and column not in wanted.lists
+            and (column in table.layout.required or not _any_has(others, column))
+        ]
+
+    def _fill_in(self, table: ParsedTable) -> None:
+        """Add the columns that a table may lack, with no value in them."""
+        if table.owner is None or table.table.header:
+            table.fill_in(table.layout.lacking(table.table.has))
+            return
+        # No case lists a finding, so nothing shows which fields those have.
+        columns = list(dict.fromkeys([*table.layout.required, *self._view_filter(table.layout)]))
+        table.fill_in(columns)
+        if table.table.listed_in not in table.owner.filled_in:
+            table.filled_in = []
 
     def _view_filter(self, layout: Layout) -> list[str]:
         """The columns by which a view picks its rows."""
@@ -184,7 +195,7 @@ class SpecFiles:
         """The view's features that the table of cases has, and none of the view's own files."""
         of_view = [table.table for table in self.tables if table.layout.view == view]
         of_cases = [table.table for table in self.tables if table.layout.view is None]
-        if not of_view:
+        if not any(table.header for table in of_view):
             return []
         return [
             column
@@ -197,14 +208,14 @@ class SpecFiles:
         """Let the views take these features from the table of cases."""
         views = dict(self.spec.views)
         for name, view in views.items():
-            if view.data and self.spec.data and borrowed.get(name):
+            if view.has_table and self.spec.data and borrowed.get(name):
                 taken = {*view.from_cases, *borrowed[name]}
                 from_cases = [column for column in view.features if column in taken]
                 views[name] = view.replace(from_cases=from_cases)
         if views == self.spec.views:
             return
         self.spec = self.spec.replace(views=views)
-        layout_of = {layout.view: layout for layout in layouts(self.spec, graded=self._graded)}
+        layout_of = self._layouts()
         for table in self.tables:
             table.spec = self.spec
             table.layout = layout_of[table.layout.view]
@@ -213,22 +224,25 @@ class SpecFiles:
         """Report the tables that lack a column, or have it twice, and leave them out."""
         spec = self.spec
         all_were_read = bool(self.tables) and not self.problems
-        sound = []
+        sound: list[ParsedTable] = []
         for files in by_layout(self.tables):
             # A column that some of a table's files have is needed in all of them.
             common = [column for column in [*spec.where, *self._extras] if _any_has(files, column)]
             for file in files:
-                needed = [*file.layout.required, *common, *self._view_filter(file.layout)]
+                needed = [*file.layout.required, *self._view_filter(file.layout)]
+                needed += common if len(file) or not file.is_listed else []
                 needed += [column for column in file.settings.where if column not in spec.where]
-                problems = list(_missing(file.table, needed))
+                problems = list(_missing(file, needed))
                 self.problems += problems
-                if not problems:
+                if not problems and file.owner in (None, *sound):
                     sound.append(file)
         if all_were_read:
             somewhere = [*spec.where, spec.group] if self._graded else []
+            if self._graded or self.problems:  # new cases may bring a lookup's columns instead
+                somewhere += [column for lookup in spec.lookups for column in lookup.key]
             for column in [*somewhere, *self._extras]:
                 if column and not _any_has(self.tables, column):
-                    self.problems += _missing(self.tables[0].table, [column])
+                    self.problems += _missing(self.tables[0], [column])
         self.tables = sound
 
 
@@ -236,29 +250,20 @@ def _any_has(tables: list[ParsedTable], column: str) -> bool:
     return any(table.table.has(column) for table in tables)
 
 
-def _names(entries: list[Entry]) -> dict[Entry, str]:
-    """What messages call each file and query."""
-    queries = list(dict.fromkeys(entry for entry in entries if isinstance(entry, Query)))
-    found: dict[Entry, str] = {
-        query: f"query {number}" if len(queries) > 1 else "the query"
-        for number, query in enumerate(queries, 1)
-    }
-    found.update(short_names({entry for entry in entries if isinstance(entry, str)}).items())
-    return found
-
-
-def _missing(table: Table, columns: list[str]) -> Iterator[Problem]:
+def _missing(parsed: ParsedTable, columns: list[str]) -> Iterator[Problem]:
     """A problem for each of these columns that the table does not have exactly once."""
     for column in dict.fromkeys(columns):
         try:
-            if table.position(column) is None:
-                yield table.wanted.lacks(table.file, table.header, table.header_line, column)
+            if parsed.table.position(column) is None:
+                yield parsed.lacks(column)
         except DataError as error:
             yield from error.problems
 
 
 def _unused_keys(spec: Spec, files: Sequence[SpecFile]) -> Iterator[Problem]:
     paths = [file.entry for file in files if isinstance(file.entry, str)]
+    of_lookups = [entry for lookup in spec.lookups for entry in lookup.data]
+    paths += [path for entry in of_lookups if isinstance(entry, str) for path in expand(entry)]
     for name in spec.files:
         if not any(names(name, path) for path in paths):
             fault = f"`files` describes {name!r}, which is none of the files that were read"

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
 
@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from molcore.columns import Cells, ColumnReader, Fault
-from molcore.internal import Array
+from molcore.internal import Array, name_key
+from molcore_schemas._checking.layouts import Layout
 from molcore_schemas._checking.proofs import Proofs, Question
 from molcore_schemas._fields import yaml_text
 from molcore_schemas._problems import WARNINGS, Problem
@@ -29,122 +30,18 @@ class Source(Enum):
     REQUEST = "a list of objects that is given to a model, as JSON has them"
 
 
+NO_ROW, AMBIGUOUS = -1, -2
+"""What stands for the row of a key that a lookup lacks, or has in several other spellings."""
+
+
 @dataclass(frozen=True, eq=False)
-class Layout:
-    """The columns of the table of cases (`view` is None), or of one view's table of findings.
+class Join:
+    """The `columns` that a table has taken from a lookup, and the row there of each of its own."""
 
-    Attributes
-    ----------
-    case : the id columns.
-    views : the views whose findings it holds, each with the features that make a row a finding.
-    labels : its columns for the roles "label", "at_least" and "at_most".
-    grades : its columns of the findings' grades, by view.
-    optional : sets of required columns that a table may lack altogether, as cases that are yet to
-        come have neither grades nor the findings of `earlier` views.
-    """
-
-    view: str | None
-    case: Sequence[str]
-    views: dict[str, list[str]]
-    features: list[str]
-    labels: dict[str, str]
-    grades: dict[str, str]
-    required: list[str]
-    optional: list[list[str]] = field(default_factory=list)
-
-    @property
-    def optional_columns(self) -> list[str]:
-        return [column for columns in self.optional for column in columns]
-
-    def lacking(self, has: Callable[[str], bool]) -> list[str]:
-        """The columns of those `optional` sets of which a table `has` none."""
-        absent_sets = [columns for columns in self.optional if not any(map(has, columns))]
-        return [column for columns in absent_sets for column in columns]
-
-
-def layouts(
-    spec: Spec,
-    *,
-    graded: bool,
-    tables: Collection[str | None] | None = None,
-    case: Sequence[str] | None = None,
-) -> list[Layout]:
-    """The layout of each of a spec's tables, with that of the cases first.
-
-    Unless `graded`, grades are read only as history. A request may have other `tables` and `case`
-    columns than the spec's own files have. Among `tables`, None is the table of cases.
-    """
-    if tables is None:
-        with_data: list[str | None] = [name for name, view in spec.views.items() if view.data]
-        tables = [None, *with_data] if spec.data else with_data
-    return [
-        _layout(spec, table, tables, spec.case if case is None else case, graded)
-        for table in (None, *spec.views)
-        if table in tables
-    ]
-
-
-def _layout(
-    spec: Spec, table: str | None, tables: Collection[str | None], case: Sequence[str], graded: bool
-) -> Layout:
-    has_table_of_cases = None in tables
-    # Without a table of cases, each table of findings repeats what describes a whole case.
-    describes_cases = table is None or not has_table_of_cases
-    held_views = [name for name in spec.views if name not in tables] if table is None else [table]
-
-    views = {}
-    for name in held_views:
-        borrowed = spec.views[name].from_cases if has_table_of_cases else []
-        views[name] = [column for column in spec.views[name].features if column not in borrowed]
-    features = [column for columns in views.values() for column in columns]
-    if describes_cases:
-        features += spec.shared
-    if table is None:
-        features += [column for view in spec.views.values() for column in view.from_cases]
-
-    labels = {}
-    grades = {}
-    if graded or spec.history:
-        roles = {"label": spec.label, "at_least": spec.at_least, "at_most": spec.at_most}
-        labels = {role: column for role, column in roles.items() if column and describes_cases}
-        of_views = {name: spec.views[name].grade for name in views}
-        grades = {name: column for name, column in of_views.items() if column}
-
-    required = [*case, *features, *filter(None, (spec.views[name].present for name in views))]
-    if table is None:
-        required += [column for name in views for column in spec.views[name].where]
-    required += [*labels.values(), *grades.values()]
-    if spec.history and describes_cases:
-        required += spec.history.columns
-
-    layout = Layout(
-        view=table,
-        case=case,
-        views=views,
-        features=list(dict.fromkeys(features)),
-        labels=labels,
-        grades=grades,
-        required=list(dict.fromkeys(required)),
-    )
-    if spec.history and not graded:
-        return replace(layout, optional=_not_known_beforehand(spec, layout))
-    return layout
-
-
-def _not_known_beforehand(spec: Spec, layout: Layout) -> list[list[str]]:
-    """The sets of columns that cases lack while they are yet to come.
-
-    Each column of grades may be absent alone. What only earlier cases have is absent together.
-    """
-    needed = {*layout.case, *spec.timing.columns, *spec.features_known_before}
-    needed |= {view.present for view in spec.views.values() if view.present and not view.earlier}
-    of_grades = list(layout.labels.values())
-    of_grades += [
-        column for view, column in layout.grades.items() if view not in spec.earlier_views
-    ]
-    sets = [[column] for column in of_grades if column not in needed]
-    the_rest = [column for column in layout.required if column not in {*of_grades, *needed}]
-    return [*sets, the_rest] if the_rest else sets
+    lookup: ParsedTable
+    key: Sequence[str]
+    columns: Sequence[str]
+    rows: np.ndarray
 
 
 class ParsedTable:
@@ -157,12 +54,16 @@ class ParsedTable:
     path : of its file, if it is one.
     scope : under `ids: per-file`, what its ids are counted within, such as "2017".
     filled_in : the optional columns that it lacked, and was given empty.
+    owner, listed : for findings that were listed in their cases, the table of those; and there,
+        the tables of such findings.
+    joins : what it has taken from lookups.
     proofs : in a partition, what the rest of its file shows.
     problems, notes : the errors and the warnings that have been noticed so far.
 
     These arrays have an entry per row. The steps of reading fill them in.
 
     places : in a frame or a request, the row's place in the list or table that it came in.
+    owners : its case's row in `owner`.
     row_numbers : in a partition, its number among the rows of all partitions.
     faulty : whether it has a problem.
     ids : for each id column, the number of its value.
@@ -196,11 +97,15 @@ class ParsedTable:
         self.scope = ""
         self.format = settings.table_format(folder, table.epoch, table.instants)
         self.filled_in: list[str] = []
+        self.owner: ParsedTable | None = None
+        self.listed: list[ParsedTable] = []
+        self.joins: list[Join] = []
         self.proofs: Proofs | None = None
         self.problems: list[Problem] = []
         self.notes: list[Problem] = []
 
         self.places = places
+        self.owners = np.empty(0, dtype=int)
         self.row_numbers: np.ndarray | None = None
         self.faulty = np.zeros(len(table), dtype=bool)
         self.ids: dict[str, np.ndarray] = {}
@@ -224,24 +129,83 @@ class ParsedTable:
         return self.source is Source.FILE
 
     @property
+    def is_listed(self) -> bool:
+        """Whether its rows are findings that were listed in their cases."""
+        return self.owner is not None
+
+    @property
     def has_grades(self) -> bool:
         """Whether some column of grades is read from it."""
         return bool(self.layout.labels or self.layout.grades)
 
+    def listing(self, layout: Layout, table: Table, owners: np.ndarray) -> ParsedTable:
+        """The table of the findings that these cases list. `owners` has their cases' rows."""
+        findings = ParsedTable(
+            self.spec,
+            layout,
+            self.settings.model_copy(
+                update={"where": self.spec.where}
+            ),  # a file's is for its cases
+            table,
+            source=self.source,
+            folder=self.format.folder,
+            path=self.path,
+        )
+        findings.list_in(self, owners)
+        return findings
+
+    def list_in(self, owner: ParsedTable, owners: np.ndarray) -> None:
+        """Make these the findings that the rows `owners` of a table of cases list."""
+        self.owner = owner
+        self.owners = owners
+        owner.listed.append(self)
+
+    def lacks(self, column: str) -> Problem:
+        """The problem of a missing column. Its name may be misspelt here, or in a lookup."""
+        table = self.table
+        offered = [name for join in self.joins for name in join.lookup.table.header]
+        where = f"{table.file}, in {table.listed_in}" if table.listed_in else table.file
+        return table.wanted.lacks(where, [*table.header, *offered], table.header_line, column)
+
     def fill_in(self, columns: list[str]) -> None:
         """Give the table these columns, with no value in them."""
-        if not columns:
-            return
-        self.filled_in = columns
-        header = [*self.table.header, *columns]
-        arrays = [*self.table.arrays, *(pa.repeat("", len(self)) for _ in columns)]
-        self.table = replace(self.table, header=header, arrays=arrays)
+        self.filled_in += columns
+        self.table = self.table.with_columns({name: pa.repeat("", len(self)) for name in columns})
+
+    def join(self, join: Join) -> None:
+        """Take columns from a lookup. Their cells are still read as that is written."""
+        self.joins.append(join)
+        rows = pa.array(join.rows, mask=join.rows < 0)
+        lookup = join.lookup
+        cells = {column: lookup.raw(column).array.take(rows) for column in join.columns}
+        self.table = self.table.with_columns(cells)
+        self.settings = self.settings.taking(join.columns, lookup.settings)
+
+    def has_key(self, column: str) -> bool:
+        """Whether it has the column, or the cases have that list its rows."""
+        return self.table.has(column) or (self.owner is not None and self.owner.table.has(column))
+
+    def key_cells(self, column: str) -> Cells:
+        if self.owner is not None and not self.table.has(column):
+            return Cells(self.owner.cells(column).text.take(self.owners))
+        return self.cells(column)
+
+    def _join_of(self, column: str | None) -> Join | None:
+        for join in self.joins if column else ():
+            if name_key(column) in map(name_key, join.columns):
+                return join
+        return None
+
+    def written_in(self, column: str) -> ParsedTable:
+        """The table in which the column's cells were written: this one, or a lookup."""
+        join = self._join_of(column)
+        return join.lookup if join else self
 
     def raw(self, column: str) -> Cells:
         """The column as it is written."""
         if column not in self._cells:
             array = self.table.arrays[self.table.position(column) or 0]
-            self._cells[column] = Cells(array, self._declared_decimal)
+            self._cells[column] = Cells(array, self.written_in(column)._declared_decimal)
         return self._cells[column]
 
     def cells(self, column: str) -> Cells:
@@ -268,9 +232,12 @@ class ParsedTable:
         return mask
 
     def keep(self, mask: np.ndarray) -> None:
-        """Leave out the other rows. It is done before the rows are linked to their cases."""
+        """Leave out the other rows, and the findings that they list. It is done before linking."""
         if mask.all():
             return
+        for findings in self.listed:
+            findings.keep(mask[findings.owners])
+            findings.owners = mask.cumsum()[findings.owners] - 1
 
         def kept(array: np.ndarray | None) -> np.ndarray | None:
             return None if array is None else array[mask]
@@ -281,8 +248,12 @@ class ParsedTable:
         self.table = self.table.keep(mask)
         self._cells = {}
         self.faulty = self.faulty[mask]
-        self.key = self.key[mask]
-        self.id = self.id[mask]
+        if self.ids:
+            self.key = self.key[mask]
+            self.id = self.id[mask]
+        if self.is_listed:
+            self.owners = self.owners[mask]
+        self.joins = [replace(join, rows=join.rows[mask]) for join in self.joins]
         self.places = kept(self.places)
         self.row_numbers = kept(self.row_numbers)
         self.groups = kept(self.groups)
@@ -291,16 +262,29 @@ class ParsedTable:
         keep_in(self._explained)
 
     def report(
-        self, rows: np.ndarray, column: str | None, fault: str, remedy: str, code: str
+        self,
+        rows: np.ndarray,
+        column: str | None,
+        fault: str,
+        remedy: str,
+        code: str,
+        shown: Sequence[str] = (),
     ) -> None:
-        """Record what is noticed in the rows of a mask, unless it is accepted or explained."""
+        """Record what is noticed in the rows of a mask, unless it is accepted or explained.
+
+        The cells of the columns `shown` are quoted, or else those of `column`.
+        """
         if not rows.any() or self.spec.accepts(code, column):
             return
         for explained in {None, column} & set(self._explained):
             rows = rows & ~self._explained[explained]
         if not rows.any():
             return
-        problem = self.table.problem(np.flatnonzero(rows), column, fault, remedy, code)
+        table, positions = self.table, np.flatnonzero(rows)
+        join = None if shown else self._join_of(column)
+        if join and (join.rows[rows] >= 0).all():  # the cells must be mended in the lookup
+            table, positions = join.lookup.table, np.unique(join.rows[rows])
+        problem = table.problem(positions, column, fault, remedy, code, shown)
         if code in WARNINGS:
             self.notes.append(problem)
         else:
@@ -317,7 +301,8 @@ class ParsedTable:
 
     def setting(self, column: str, options: Mapping[str, object]) -> str:
         """The line of a spec that gives the column these options in this file alone."""
-        return f"files: {yaml_text({self.table.file: {'columns': {column: options}}})}"
+        file = self.written_in(column).table.file
+        return f"files: {yaml_text({file: {'columns': {column: options}}})}"
 
 
 def by_layout(tables: Iterable[ParsedTable]) -> list[list[ParsedTable]]:

@@ -40,7 +40,7 @@ def parse_table(table: ParsedTable, columns: Columns) -> None:
 
     numeric = [column for column, reader in readers.items() if reader.kind.holds_numbers]
     report_units(table, {column: faults[column] for column in numeric})
-    if table.in_file:
+    if table.in_file and not table.is_listed:
         report_totals(table, numeric)
     for column, found in faults.items():
         for fault in found:

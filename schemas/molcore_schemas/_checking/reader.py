@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from molcore.evaluation import FEWEST_CASES
-from molcore_schemas._checking import building
+from molcore_schemas._checking import building, timing
 from molcore_schemas._checking.changes import check_changes
 from molcore_schemas._checking.columns import Columns, each, hints
 from molcore_schemas._checking.coverage import check_coverage, coverage_of
@@ -19,6 +19,7 @@ from molcore_schemas._checking.detectors import settle_blanks
 from molcore_schemas._checking.gaps import check_gaps, with_usual_gaps
 from molcore_schemas._checking.ids import in_one_spelling, number_groups, number_ids
 from molcore_schemas._checking.linking import Links, check_features, check_grades
+from molcore_schemas._checking.lookups import report_keys
 from molcore_schemas._checking.marks import settle_decimal_mark
 from molcore_schemas._checking.opening import SpecFiles
 from molcore_schemas._checking.parsed import ParsedTable, by_layout
@@ -26,7 +27,6 @@ from molcore_schemas._checking.parsing import parse_table
 from molcore_schemas._checking.rows import check_overlaps, select_rows
 from molcore_schemas._dataset import Dataset, Trained
 from molcore_schemas._history import with_history
-from molcore_schemas._holdout import as_moment
 from molcore_schemas._problems import DataError, Problem, refuse, unaccepted
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._upcoming import upcoming
@@ -73,9 +73,7 @@ def load_upcoming(
 ) -> tuple[Dataset, dict[str, str]]:
     """Make a case for each thing on that day, and say what is assumed of it, as `upcoming` does."""
     records = _read_files(spec, trained, graded=True, carry=carry)
-    day = as_moment(on or "?", like=records.when.end)
-    first_day = as_moment(since, like=records.when.end) if since else None
-    dataset, assumed = upcoming(records, on=day, since=first_day)
+    dataset, assumed = upcoming(records, on=on, since=since)
     dataset = with_history(dataset, records)
     refuse(spec, check_gaps(dataset))
     return dataset, assumed
@@ -121,6 +119,8 @@ def read_tables(
     is_training = extent is Extent.FIRST_PARTITION or (graded and not columns.trained)
 
     ids, group_names = parse_tables(spec, tables, columns)
+    for table in tables:
+        report_keys(table, is_training=is_training)
 
     overlaps: list[Problem] = []
     evidence: list[Problem] = []
@@ -139,7 +139,7 @@ def read_tables(
     if carry:
         dataset = dataset.with_facts(carried=building.carried_cells(links, carry))
     if graded:
-        dataset = dataset.with_facts(periods=building.case_periods(spec, links))
+        dataset = dataset.with_facts(periods=timing.case_periods(spec, links))
         check_grades(links, dataset)
     if is_training:
         evidence += check_features(links, dataset, columns)
@@ -190,7 +190,7 @@ def settle_columns(spec: Spec, tables: list[ParsedTable], columns: Columns) -> N
     }
     for column, holders in tables_with.items():
         is_moment = spec.history and spec.history.at == column
-        kind = building.period_kind(spec, column, holders) if is_moment else None
+        kind = timing.period_kind(spec, column, holders) if is_moment else None
         columns.infer(column, holders, kind)
     for table in tables:
         numeric = columns.numeric(table)

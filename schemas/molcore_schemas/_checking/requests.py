@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache, cached_property
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,69 +13,52 @@ import pyarrow as pa
 
 from molcore import MolError
 from molcore.columns import type_named
-from molcore.errors import did_you_mean
+from molcore.errors import did_you_mean, listed
 from molcore_schemas._checking.columns import Columns
-from molcore_schemas._checking.parsed import Layout, ParsedTable, Source, layouts
+from molcore_schemas._checking.given import Given
+from molcore_schemas._checking.layouts import Layout, layouts
+from molcore_schemas._checking.lookups import CurrentLookups
+from molcore_schemas._checking.parsed import ParsedTable, Source
 from molcore_schemas._checking.reader import read_tables
 from molcore_schemas._dataset import Dataset, Trained, case_headings
 from molcore_schemas._history import with_history
+from molcore_schemas._problems import DataError
+from molcore_schemas._reading.objects import LISTS, Objects, holds_objects, places_among
 from molcore_schemas._reading.table import Wanted
-from molcore_schemas._reading.typed import holds_objects, read_frame, read_records
+from molcore_schemas._spec.contradictions import column_names
+from molcore_schemas._spec.model import LookupSpec
 from molcore_schemas._spec.sections import TRACK_RECORD
 
 CASES, HISTORY = "cases", "history"
 
-
-@dataclass
-class _Given:
-    """One table of a request.
-
-    Attributes
-    ----------
-    rows : a data frame, or a list of objects.
-    fields : the keys of its columns.
-    added : the columns that the request only implies.
-    case, places : for findings that were listed in their cases, the row of each one's case, and
-        its place in that case's list.
-    """
-
-    rows: Any
-    fields: set[str]
-    added: dict[str, pa.Array] = field(default_factory=dict)
-    case: np.ndarray | None = None
-    places: np.ndarray | None = None
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def cells(self, column: str) -> list[Any]:
-        if isinstance(self.rows, pd.DataFrame):
-            return list(self.rows.get(column, []))
-        return [row.get(column) for row in self.rows]
-
-
-_Tables = dict[str | None, _Given]
+_Tables = dict[str | None, Given]
 """The tables of a request: that of the cases under None, and those of findings by view."""
 
 
 class RequestReader:
-    """Reads the requests to one model."""
+    """Reads the requests to one model.
 
-    def __init__(self, trained: Trained) -> None:
+    `lookups` say where the spec's lookups are today. Without them, requests bring those columns.
+    """
+
+    def __init__(self, trained: Trained, lookups: Sequence[LookupSpec] = ()) -> None:
         assert trained.spec is not None
         spec = trained.spec
         self._trained = trained
         self._spec = spec
         self._columns = Columns(spec, trained.kinds, trained.conventions)
-        self._key = Wanted(aliases=spec.aliases).key
+        self._known = Wanted(optional=column_names(spec), aliases=spec.aliases)
+        self._key = self._known.key
+        self._declared_lookups = lookups
+        self._lookups = CurrentLookups(spec, lookups)
         self._list_columns = {
             column for column, kind in trained.kinds.items() if type_named(kind).takes_lists
         }
         self._settings = {view: spec.for_file(view) for view in (None, *spec.views)}
         self._layouts = cache(self._layouts_of)
 
-    def __reduce__(self) -> tuple[type, tuple[Trained]]:
-        return RequestReader, (self._trained,)
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return RequestReader, (self._trained, self._declared_lookups)
 
     def read(self, request: object) -> Dataset:
         """Check a request, and build its cases.
@@ -105,7 +87,7 @@ class RequestReader:
         """
         spec = self._spec
         fields = {}
-        for layout, wanted in self._layouts(frozenset([None, *spec.views]), ()):
+        for layout, wanted in self._layouts(frozenset([None, *spec.views]), (), ()):
             view = layout.view
             if view == TRACK_RECORD or (view and earlier != (view in spec.earlier_views)):
                 continue
@@ -138,27 +120,17 @@ class RequestReader:
             for name, rows in request.items()
         }
 
-    def _given(self, name: str, rows: Any) -> _Given:
-        """Check that the field `name` holds a table."""
-        if isinstance(rows, np.ndarray):
-            rows = rows.tolist()
-        if isinstance(rows, list):
-            if all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
-                return _Given(rows, self._keys(map(str, set().union(*rows))))
-        elif isinstance(rows, pd.DataFrame):
-            return _Given(rows, self._keys(map(str, [*rows.columns, *rows.index.names])))
-        elif hasattr(rows, "__arrow_c_stream__") and hasattr(rows, "columns"):  # Polars or Arrow
-            return self._given(name, pa.table(rows).to_pandas(types_mapper=pd.ArrowDtype))
-        raise MolError(f"The field {name!r} must be a list of objects.")
+    def _given(self, name: str, rows: Any) -> Given:
+        return Given(name, rows, self._known)
 
-    def _view_of_sole_table(self, table: _Given) -> str | None:
+    def _view_of_sole_table(self, table: Given) -> str | None:
         """A frame with ids is the table of the only view, if that has one. Else it is of cases."""
         spec = self._spec
         view, *others = spec.views
-        if others or not spec.views[view].data or not isinstance(table.rows, pd.DataFrame):
+        if others or not spec.views[view].data or table.source is not Source.FRAME:
             return None
         has_ids = self._keys(spec.case) <= table.fields
-        return view if has_ids and not self._is_nested(view, table) else None
+        return view if has_ids and not self._listing_field(view, table) else None
 
     def _lists_histories(self, given: _Tables) -> bool:
         return None in given and HISTORY in given[None].fields and self._can_list_histories
@@ -184,13 +156,12 @@ class RequestReader:
         # A CSV body can say that a thing is new only as text.
         cells = given[None].cells(HISTORY)
         cells = [[] if isinstance(cell, str) and cell.strip() == "[]" else cell for cell in cells]
-        histories = self._checked_lists(HISTORY, cells)
-        n_cases = len(histories)
-        owners = np.repeat(np.arange(n_cases), [len(history) for history in histories])
-        rows = [self._defaults_of_earlier_cases | dict(row) for row in chain(*histories)]
+        n_cases = len(cells)
+        histories, owners = Objects(cells, lambda row: f"{CASES}[{row}]").listed(HISTORY, cells)
+        rows = [self._defaults_of_earlier_cases | dict(row) for row in histories.rows]
         dataset, _ = self._read(given)
-        earlier: _Tables = {None: self._given(HISTORY, rows)}
-        records, lacking = self._read(earlier, name=HISTORY, by_row=True)
+        earlier: _Tables = {None: self._given(HISTORY, Objects(rows, histories.place))}
+        records, lacking = self._read(earlier, by_row=True)
         if lacking and rows:
             raise _lacks(lacking[0])
         groups = dataset.when.names if dataset.cases.groups is None else dataset.cases.groups
@@ -205,9 +176,9 @@ class RequestReader:
         read = {column for view in spec.earlier_views for column in spec.views[view].features}
         unread = {*spec.features_known_before, *spec.decide.needs} - {*read, spec.timing.at}
         defaults: dict[str, object] = dict.fromkeys(unread)
-        defaults |= {
-            name: [] for name, view in spec.views.items() if view.data and not view.earlier
-        }
+        for name, view in spec.views.items():
+            if view.has_table and not view.earlier:
+                defaults[view.nested or name] = []
         return defaults | dict.fromkeys(spec.timing.of, "thing")
 
     @cached_property
@@ -219,12 +190,10 @@ class RequestReader:
             columns |= {view.grade for view in spec.views.values() if not view.earlier}
         return columns
 
-    def _read(
-        self, given: _Tables, name: str = CASES, by_row: bool = False
-    ) -> tuple[Dataset, list[str]]:
+    def _read(self, given: _Tables, by_row: bool = False) -> tuple[Dataset, list[str]]:
         """Read the tables as recorded. Also returns the absent fields that earlier cases need.
 
-        `name` is what messages call the table of cases. With `by_row`, any ids in it are ignored.
+        With `by_row`, they are earlier cases, whose ids and things are ignored.
         """
         id_columns = self._id_columns(given, by_row)
         if None in given:
@@ -236,19 +205,39 @@ class RequestReader:
                 lacking.append(view)
             self._check_view(view, given)
 
+        nested = tuple(view for view, table in given.items() if table.owners is not None)
         tables: list[ParsedTable] = []
-        for layout, wanted in self._layouts(frozenset(given), tuple(id_columns)):
+        for layout, wanted in self._layouts(frozenset(given), tuple(id_columns), nested):
             table = given[layout.view]
-            if table.case is not None:  # listed findings get the ids of their cases
-                for column in id_columns:
-                    table.added[column] = tables[0].raw(column).array.take(table.case)
-            absent = self._add_absent_columns(layout, table)
-            if len(table):
+            tables.append(self._opened(layout, wanted, table))
+            if table.owners is not None:
+                tables[-1].list_in(tables[0], table.owners)
+        if self._declared_lookups:
+            made_up = self._spec.timing.of if by_row else []
+            self._lookups.current().join(tables, _lacking, but=made_up)
+        for parsed in tables:
+            absent = parsed.layout.lacking(parsed.table.has)
+            parsed.fill_in(absent)
+            self._require_columns(parsed, given[parsed.layout.view])
+            if len(parsed):
                 lacking += [column for column in absent if column not in self._unneeded_grades]
-            parsed = self._opened(layout.view or name, layout, wanted, table)
-            parsed.filled_in = absent
-            tables.append(parsed)
         return read_tables(self._spec, tables, self._columns), lacking
+
+    def _require_columns(self, parsed: ParsedTable, given: Given) -> None:
+        table = parsed.table
+        missing = [column for column in table.wanted.required if not table.has(column)]
+        if not missing:
+            return
+        remedy = ""
+        keys = [column for lookup in self._spec.lookups for column in lookup.key]
+        if keys and not self._declared_lookups:
+            remedy = " Unless the model is opened by its spec, a lookup's columns are needed too."
+        elif keys and not all(map(parsed.has_key, keys)):
+            remedy = f" For the columns of a lookup, its key is enough: {listed(keys)}."
+        if given.source is Source.REQUEST:
+            raise given.lacks(missing[0], remedy=remedy)
+        problems = map(parsed.lacks, missing)
+        raise DataError([replace(each, remedy=each.remedy + remedy) for each in problems])
 
     def _id_columns(self, given: _Tables, by_row: bool) -> list[str]:
         """The columns that name the cases. A sole table of cases without ids gets row numbers."""
@@ -265,15 +254,8 @@ class RequestReader:
         cases.added[column] = pa.array(np.arange(len(cases)))
         return [column]
 
-    def _add_absent_columns(self, layout: Layout, table: _Given) -> list[str]:
-        """Add the optional columns that the table lacks, with no value. Returns their names."""
-        lacking = layout.lacking(lambda column: self._key(column) in table.fields)
-        absent = [column for column in lacking if column not in table.added]
-        table.added |= {column: pa.repeat("", len(table)) for column in absent}
-        return absent
-
     def _layouts_of(
-        self, tables: frozenset[str | None], id_columns: Sequence[str]
+        self, tables: frozenset[str | None], id_columns: Sequence[str], nested: Sequence[str]
     ) -> list[tuple[Layout, Wanted]]:
         """The layout of each table in a request that has these, and the columns to look for."""
         spec = self._spec
@@ -281,75 +263,54 @@ class RequestReader:
             column for column in spec.decide.needs if column not in self._trained.kinds
         ]
         found = []
-        for layout in layouts(spec, graded=False, tables=tables, case=id_columns):
+        for layout in layouts(spec, graded=False, tables=tables, case=id_columns, listed=nested):
             required = list(layout.required)
             if layout.view is None or None not in tables:
                 required += for_decisions
             filters = [*spec.where, *spec.views[layout.view].where] if layout.view else []
             optional = [*filters, spec.group] if spec.group else filters
-            found.append((layout, Wanted(list(dict.fromkeys(required)), optional, spec.aliases)))
+            keys = [column for lookup in self._declared_lookups for column in lookup.key]
+            wanted = Wanted(list(dict.fromkeys(required)), optional, spec.aliases, spare=keys)
+            found.append((layout, wanted))
         return found
 
-    def _opened(self, name: str, layout: Layout, wanted: Wanted, given: _Given) -> ParsedTable:
+    def _opened(self, layout: Layout, wanted: Wanted, given: Given) -> ParsedTable:
         settings = self._settings[layout.view]
-        if isinstance(given.rows, pd.DataFrame) and given.rows.shape != (0, 0):
-            source = Source.FRAME
-            added = {column: np.asarray(cells) for column, cells in given.added.items()}
-            frame = given.rows.assign(**added) if added else given.rows
-            table = read_frame(name, frame, wanted, settings.read)
-        else:
-            source = Source.REQUEST
-            columns = [
-                column
-                for column in wanted.all
-                if column in wanted.required or self._key(column) in given.fields
-            ]
-            table = read_records(
-                name,
-                given.rows if len(given) else [],
-                wanted,
-                settings.read,
-                columns=columns,
-                added=given.added,
-                list_columns=self._list_columns,
-            )
-        places = given.places
-        if places is None:  # in a row of the table of cases, a finding is the first of its view
+        table = given.table(wanted, settings.read, self._list_columns)
+        if given.owners is not None:
+            places = places_among(given.owners)
+        else:  # in a row of the table of cases, a finding is the first of its view
             places = table.lines if layout.view else np.zeros_like(table.lines)
-        return ParsedTable(self._spec, layout, settings, table, source=source, places=places)
+        return ParsedTable(self._spec, layout, settings, table, source=given.source, places=places)
 
     def _unnest(self, given: _Tables) -> None:
         """Make a table of the findings that the cases list for each view."""
         cases = given[None]
-        for view in self._spec.views:
-            if isinstance(cases.rows, list) and not cases.rows:
+        fields = {view: self._listing_field(view, cases) for view in self._spec.views}
+        for view, field in fields.items():
+            if cases.source is Source.REQUEST and not len(cases):
                 given.setdefault(view, self._given(view, []))
-                continue
-            if not self._is_nested(view, cases):
-                continue
-            if view in given:
+            elif field and view in given:
                 raise MolError(
                     f"The findings of {view!r} are given both in the cases and as a table."
                 )
-            lists = cases.cells(view)
-            if set(map(type, lists)) != {list}:
-                lists = self._checked_lists(view, lists)
-            findings = self._given(view, list(chain.from_iterable(lists)))
-            findings.case = np.repeat(np.arange(len(lists)), [len(listed) for listed in lists])
-            first_of_case = np.searchsorted(findings.case, findings.case)
-            findings.places = np.arange(len(findings)) - first_of_case
-            given[view] = findings
-            cases.fields.discard(self._key(view))
+            elif field:
+                is_as_in_files = field == self._spec.views[view].nested
+                given[view] = cases.listed(field, view, self._known if is_as_in_files else None)
+        cases.fields -= self._keys(filter(None, fields.values()))
 
-    def _checked_lists(self, name: str, cells: list[Any]) -> list[Any]:
-        """The objects that each case lists in its field `name`."""
-        return [self._given(f"{CASES}[{row}].{name}", cell).rows for row, cell in enumerate(cells)]
+    def _listing_field(self, view: str, cases: Given) -> str | None:
+        """The field in which the cases list their findings of this view, if they do."""
+        nested = self._spec.views[view].nested
+        if nested and cases.has(nested):
+            if nested != view and cases.has(view) and self._lists_findings(view, cases):
+                raise MolError(f"The findings of {view!r} are given in {nested!r} too. Keep one.")
+            return nested
+        return view if cases.has(view) and self._lists_findings(view, cases) else None
 
-    def _is_nested(self, view: str, cases: _Given) -> bool:
-        """Whether the cases list their findings of this view."""
-        if self._key(view) not in cases.fields:
-            return False
-        lists = (cell for cell in cases.cells(view) if isinstance(cell, list | np.ndarray | dict))
+    def _lists_findings(self, view: str, cases: Given) -> bool:
+        """Whether the cases' field that is named like the view lists findings."""
+        lists = (cell for cell in cases.cells(view) if isinstance(cell, (*LISTS, dict)))
         if view not in self._list_columns:
             return next(lists, None) is not None
         if any(map(holds_objects, lists)):
@@ -360,12 +321,13 @@ class RequestReader:
     def _implied_column(self, name: str) -> str | None:
         """The view's `present` column, if listing a finding says all that it would."""
         view = self._spec.views[name]
-        return None if view.data or view.present in self._trained.kinds else view.present
+        return None if view.has_table or view.present in self._trained.kinds else view.present
 
     def _features_beside(self, name: str, given: _Tables) -> list[str]:
         """The features of a view's own findings that stand in the table of cases."""
         view = self._spec.views[name]
-        fields = given[None].fields if None in given else set()
+        # A record may have a field of the same name as its findings do, and theirs wins.
+        fields = given[None].fields if None in given and not view.nested else set()
         return [
             column
             for column in view.features
@@ -375,7 +337,7 @@ class RequestReader:
     def _lacks_earlier_findings(self, name: str, given: _Tables) -> bool:
         """Whether the cases say nothing of an `earlier` view, as cases that are to come do not."""
         view = self._spec.views[name]
-        if not (view.earlier and view.data) or name in given or None not in given:
+        if not (view.earlier and view.has_table) or name in given or None not in given:
             return False
         return not self._features_beside(name, given)
 
@@ -385,10 +347,11 @@ class RequestReader:
         beside = self._features_beside(name, given)
         if name not in given:
             if None in given and (
-                not spec.views[name].data or (beside and self._is_distinct(name))
+                not spec.views[name].has_table or (beside and self._is_distinct(name))
             ):
                 return
-            raise MolError(f"The request lacks the field {name!r}. List its findings, or give [].")
+            field = spec.views[name].nested or name
+            raise MolError(f"The request lacks the field {field!r}. List its findings, or give [].")
         for column in beside:
             if column not in self._read_from_cases(given):
                 raise MolError(
@@ -412,6 +375,15 @@ class RequestReader:
         for name, view in self._spec.views.items():
             columns.update(view.from_cases if name in given else view.features)
         return columns
+
+
+def _lacking(table: ParsedTable) -> list[str]:
+    """What a lookup may add. A request that has all it needs does not wait for one."""
+    wanted = table.table.wanted
+    if all(map(table.table.has, wanted.required)):
+        return []
+    of_cases = table.spec.where if table.layout.view else {}
+    return [name for name in wanted.all if not table.table.has(name) and name not in of_cases]
 
 
 def _has_earlier_cases(dataset: Dataset) -> bool:

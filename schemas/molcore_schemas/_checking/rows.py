@@ -42,8 +42,9 @@ def select_rows(spec: Spec, tables: list[ParsedTable]) -> None:
             tables[0].note("unused-key", fault)
     taken = [table.matches(_view_filter(table)) for table in tables]
     _report_unclaimed(tables, wanted, taken)
-    for table, by_spec, by_view in zip(tables, wanted, taken, strict=True):
-        if not by_spec.all():
+    # Backwards, as listed findings leave with their cases too.
+    for table, by_spec, by_view in list(zip(tables, wanted, taken, strict=True))[::-1]:
+        if not by_spec.all() and not table.is_listed:
             table.note("rows-left-out", f"`where` leaves out {(~by_spec).sum():,} rows")
         table.keep(by_spec & by_view)
 
@@ -76,7 +77,8 @@ def _report_unclaimed(
     readers_of_table = defaultdict(list)
     for number, table in enumerate(tables):
         if table.layout.view:  # two sheets of one workbook have the same name
-            readers_of_table[table.table.file, table.settings.read.sheet, len(table)].append(number)
+            part = table.table.listed_in or table.settings.read.sheet
+            readers_of_table[table.table.file, part, len(table)].append(number)
     for numbers in readers_of_table.values():
         table = tables[numbers[0]]
         claimed = np.any([taken[number] for number in numbers], axis=0)
@@ -99,6 +101,8 @@ def check_overlaps(spec: Spec, tables: list[ParsedTable]) -> list[Problem]:
 
     Under `repeats: drop`, the repeated rows are left out instead.
     """
+    if tables[0].is_listed:
+        return []  # listed findings repeat only with their cases
     if tables[0].layout.view is None and len(tables) == 1 and spec.case and spec.repeats != "drop":
         return []  # a repeated row has a repeated id, which is reported as such
     rows = _Rows(spec, tables)
@@ -163,11 +167,7 @@ class _Rows:
     @cached_property
     def _values(self) -> np.ndarray:
         """A hash of each row's features and grades."""
-        hashes = []
-        for table in self._tables:
-            ranks = [*table.label_ranks.values(), *table.finding_ranks.values()]
-            hashes.append(row_hashes([*table.values.values(), *ranks], len(table)))
-        return np.concatenate(hashes)
+        return np.concatenate([_hashes_of_values(table) for table in self._tables])
 
     @cached_property
     def _whole(self) -> np.ndarray:
@@ -319,6 +319,16 @@ class _Rows:
             parts.append(rows[chosen[self.span(number)]].astype(str))
         n_values = pd.concat(parts).groupby(self.case[chosen]).nunique()
         return bool((n_values > 1).any(axis=1).mean() > 0.5)
+
+
+def _hashes_of_values(table: ParsedTable) -> np.ndarray:
+    """A hash of each row's features and grades, and of the findings that it lists."""
+    columns = [*table.values.values(), *table.label_ranks.values(), *table.finding_ranks.values()]
+    for findings in table.listed:
+        sums = np.zeros(len(table), dtype=np.uint64)
+        np.add.at(sums, findings.owners, _hashes_of_values(findings))
+        columns.append(sums)
+    return row_hashes(columns, len(table))
 
 
 def _restarted_ids(spec: Spec, restarts: list[_Restart]) -> Problem:

@@ -14,7 +14,8 @@ import pandas as pd
 
 from molcore.columns import ColumnReader, Rule
 from molcore.internal import UNKNOWN, Array, value_key
-from molcore_schemas._checking.parsed import Layout, ParsedTable, Source, layouts
+from molcore_schemas._checking.layouts import Layout, layouts
+from molcore_schemas._checking.parsed import ParsedTable, Source
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._spec.model import Spec
 

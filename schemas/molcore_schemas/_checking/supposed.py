@@ -110,7 +110,7 @@ def _goes_by_values(spec: Spec, name: str) -> bool:
     view = spec.views.get(name)
     if view is None or not view.features:
         return False
-    return not (view.data or view.present or view.where or view.earlier)
+    return not (view.has_table or view.present or view.where or view.earlier)
 
 
 def _with_a_finding_each(views: dict[str, Findings], view: str, n_cases: int) -> Findings:

@@ -36,7 +36,7 @@ from molcore_schemas._checking.reader import (
 from molcore_schemas._checking.rows import select_rows
 from molcore_schemas._dataset import Dataset, Trained
 from molcore_schemas._partitions.dealing import Plan, Shard
-from molcore_schemas._problems import DataError, Problem, unaccepted
+from molcore_schemas._problems import DataError, Problem, Spot, unaccepted
 from molcore_schemas._profile import grade_counts
 from molcore_schemas._spec.model import Spec
 
@@ -125,7 +125,11 @@ def _group_names(files: SpecFiles) -> list[pa.Array]:
     column = files.spec.group
     if not column or [column] == files.spec.case or files.spec.accepts("id-spelling", column):
         return []
-    tables = [table for table in files.tables if table.table.has(column) and len(table)]
+    tables = [
+        table
+        for table in files.tables
+        if table.table.has(column) and len(table) and not table.is_listed
+    ]
     return [composed(table.cells(column).encoded()[1]) for table in tables]
 
 
@@ -231,12 +235,18 @@ def merged(problems: Iterable[Problem], n_partitions: int) -> list[Problem]:
 
 
 def _with_all_lines(problems: list[Problem]) -> Problem:
-    value_on: dict[int, object] = {}
+    value_at: dict[tuple[int, Spot], object] = {}
     for problem in problems:
-        value_on.update(zip(problem.lines, problem.values or problem.lines, strict=True))
-    lines = sorted(value_on)
-    values = [str(value_on[line]) for line in lines] if problems[0].values else []
-    return replace(problems[0], lines=lines, values=values)
+        places = [(line, problem.spot(at)) for at, line in enumerate(problem.lines)]
+        value_at.update(zip(places, problem.values or problem.lines, strict=True))
+    places = sorted(value_at)
+    first = problems[0]
+    return replace(
+        first,
+        lines=[line for line, _ in places],
+        values=[str(value_at[place]) for place in places] if first.values else [],
+        spots=[spot for _, spot in places] if first.spots else [],
+    )
 
 
 def _of_whole_files(problems: list[Problem], n_partitions: int) -> list[Problem]:

@@ -20,15 +20,18 @@ from molcore_schemas._checking.ids import (
     number_rows,
     without_zeros,
 )
-from molcore_schemas._checking.opening import Entry, SpecFile, SpecFiles
+from molcore_schemas._checking.listing import Entry, SpecFile
+from molcore_schemas._checking.lookups import Lookups
+from molcore_schemas._checking.opening import SpecFiles
 from molcore_schemas._checking.parsed import ParsedTable, Source
 from molcore_schemas._checking.proofs import Proofs
 from molcore_schemas._hashing import mixed, row_hashes
 from molcore_schemas._paths import location, within
 from molcore_schemas._problems import DataError
+from molcore_schemas._reading.nesting import end_to_end
+from molcore_schemas._reading.parquet import parquet_bytes
 from molcore_schemas._reading.sources import is_parquet
 from molcore_schemas._reading.table import Block, Table, columns_of, named
-from molcore_schemas._reading.typed import parquet_bytes
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._worksheets.answers import answers_file
 
@@ -69,21 +72,25 @@ class Plan:
     spec: Spec
     trained: Spec | None
     sources: list[SpecFile]
+    lookups: Lookups
 
     @classmethod
     def of(cls, spec: Spec, trained: Spec | None = None) -> Plan:
-        """List the sources, and read none of them. A worker has another working folder."""
+        """List the sources, and read only the lookups. A worker has another working folder."""
         sources = []
 
         def note(source: SpecFile) -> Table:
-            sources.append(source._replace(entry=_absolute(source.entry)))
+            members = [within(Path.cwd(), path) for path in source.members]
+            sources.append(source._replace(entry=_absolute(source.entry), members=members))
             header = source.wanted.all
             return Table(source.name, header, columns_of([], len(header)), lines=np.arange(0))
 
-        problems = SpecFiles(spec, graded=trained is None, trained=trained, read=note).problems
-        if problems:
-            raise DataError(problems)
-        return cls(spec, trained, sources)
+        files = SpecFiles(spec, graded=trained is None, trained=trained, read=note)
+        if files.problems:
+            raise DataError(files.problems)
+        with suppress(DataError):  # new cases may not need them
+            files.lookups.read_all()
+        return cls(spec, trained, sources, files.lookups)
 
     def opened(self, shards: Sequence[Shard], proofs: Proofs) -> SpecFiles:
         """Open the spec's files as if they held only the rows of one partition's shards."""
@@ -98,14 +105,21 @@ class Plan:
         def read(source: SpecFile) -> Table:
             return _joined([shard.table for shard in shards_of[source.layout.view, source.name]])
 
-        graded = self.trained is None
         files = SpecFiles(
-            self.spec, graded=graded, trained=self.trained, listed=self.sources, read=read
+            self.spec,
+            graded=self.trained is None,
+            trained=self.trained,
+            listed=self.sources,
+            read=read,
+            lookups=self.lookups,
         )
         for table in files.tables:
-            of_table = shards_of[table.layout.view, table.table.file]
-            table.row_numbers = np.concatenate([shard.numbers for shard in of_table])
             table.proofs = proofs
+            if table.owner is not None and table.owner.row_numbers is not None:
+                table.row_numbers = table.owner.row_numbers[table.owners]
+            else:
+                of_table = shards_of[table.layout.view, table.table.file]
+                table.row_numbers = np.concatenate([shard.numbers for shard in of_table])
         return files
 
 
@@ -121,7 +135,8 @@ def read_block(plan: Plan, place: int, block: Block | None) -> Shard:
     table = source.read(block)
     numbers = number_rows([_parsed(plan, source, table)])
     header = named(table.header)
-    keeps_all = table.damaged or table.uncalculated  # these go by the places of all columns
+    # Damaged rows and formulas go by the places of all columns.
+    keeps_all = table.header_line and (table.damaged or table.uncalculated)
     kept = [
         at
         for at, name in enumerate(header)
@@ -194,21 +209,26 @@ def _damaged_rows(table: Table) -> Table:
 
 
 def _joined(tables: list[Table]) -> Table:
-    """Join the shards of one source. A block with damage has kept columns that the others lack."""
+    """Join the shards of one source.
+
+    A block with damage has kept columns that the others lack, and one of JSON may lack fields.
+    """
     widest = max(tables, key=lambda table: len(table.header))
     if len(tables) == 1:
         return widest
+    names = dict.fromkeys(name for table in tables for name in table.header)
+    header = [*widest.header, *(name for name in names if name not in widest.header)]
 
     def column(table: Table, at: int) -> pa.Array:
-        if len(table.header) == len(widest.header):
+        if table.header == header:
             return table.arrays[at]
         by_name = dict(zip(table.header, table.arrays, strict=True))
-        return by_name.get(widest.header[at], pa.repeat("", len(table)))
+        return by_name.get(header[at], pa.nulls(len(table)))
 
-    places = range(len(widest.header))
     return replace(
         widest,
-        arrays=[chained([column(table, at) for table in tables]) for at in places],
+        header=header,
+        arrays=[end_to_end([column(table, at) for table in tables]) for at in range(len(header))],
         lines=np.concatenate([table.lines for table in tables]),
         damaged={line: row for table in tables for line, row in table.damaged.items()},
         n_blank_inside=sum(table.n_blank_inside for table in tables),

@@ -1,4 +1,4 @@
-"""Cuts a large CSV file into blocks, at ends of lines that the reader takes for ends of rows."""
+"""Cuts a large file of text into blocks, at the ends of rows as the reader finds them."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from molcore_schemas._reading.table import Block, Wanted
 
 def text_blocks(path: Path, wanted: Wanted, options: ReadOptions, size: int) -> list[Block]:
     """Divide a file into blocks of whole rows, if its bytes show where its lines end."""
-    if b"\0" in "\n".encode(options.encoding) or path.stat().st_size <= size:
+    if not _can_be_cut(path, options, size):
         return []
     blocks = []
     with path.open("rb") as file:
@@ -33,6 +33,24 @@ def text_blocks(path: Path, wanted: Wanted, options: ReadOptions, size: int) -> 
         short = blocks.pop()
         blocks[-1] = blocks[-1]._replace(span=range(blocks[-1].span.start, short.span.stop))
     return blocks
+
+
+def line_blocks(path: Path, options: ReadOptions, size: int) -> list[Block]:
+    """Divide a file that has a record on each line, and no header."""
+    if not _can_be_cut(path, options, size):
+        return []
+    blocks = []
+    start = n_lines_before = 0
+    with path.open("rb") as file:
+        for data in iter(lambda: file.read(size) + file.readline(), b""):
+            blocks.append(Block(range(start, start + len(data)), n_lines_before))
+            start += len(data)
+            n_lines_before += data.count(b"\n")
+    return blocks
+
+
+def _can_be_cut(path: Path, options: ReadOptions, size: int) -> bool:
+    return b"\0" not in "\n".encode(options.encoding) and path.stat().st_size > size
 
 
 def _encoded(character: str, options: ReadOptions) -> bytes:

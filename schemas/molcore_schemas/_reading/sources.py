@@ -1,50 +1,53 @@
-"""Opens a source: a file, by the reader that its ending names, or a query, through SQLAlchemy.
-
-A query can only read, and no message holds its password.
-"""
+"""Opens a file, by the reader that its ending names."""
 
 from __future__ import annotations
 
-import re
-import sqlite3
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-import numpy as np
 import pyarrow as pa
 
-from molcore.internal import chained, column_of
-from molcore_schemas._paths import is_folder
-from molcore_schemas._problems import DataError, failure
-from molcore_schemas._reading.blocks import text_blocks
+from molcore_schemas._paths import is_address, is_folder, location, short_names
+from molcore_schemas._problems import DataError, Problem, failure
+from molcore_schemas._reading.blocks import line_blocks, text_blocks
 from molcore_schemas._reading.delimited import COMPRESSED, decode, read_delimited
-from molcore_schemas._reading.options import Query, ReadOptions, secrets_of, shown
+from molcore_schemas._reading.documents import (
+    DOCUMENTS,
+    JSON_LINES,
+    Document,
+    read_document,
+    table_of,
+)
+from molcore_schemas._reading.options import ReadOptions
+from molcore_schemas._reading.parquet import parquet_blocks, partition_of, read_parquet
 from molcore_schemas._reading.table import Block, Table, Wanted
-from molcore_schemas._reading.typed import parquet_blocks, read_parquet
 from molcore_schemas._reading.workbooks import read_workbook
-
-if TYPE_CHECKING:
-    from sqlalchemy import URL, Connection, Engine
 
 _PARQUET = (".parquet", ".pq")
 _WORKBOOKS = (".xlsx", ".xlsm")
-_UNSUPPORTED = (".xls", ".xlsb", ".ods", ".json", ".db", ".sqlite", ".sqlite3")
+_UNSUPPORTED = (".xls", ".xlsb", ".ods", ".xml", ".db", ".sqlite", ".sqlite3")
+_LARGEST_RECORD = 4 << 20
+"""A file of more bytes is not parsed only to see whether it is one record."""
+_DOWNLOADS_AT_ONCE = 16
 
-_BATCH = 50_000
-_CONNECT_SECONDS = 10
-_ONLY_READS = re.compile(r"(?is)(?:[\s(]|--[^\n]*\n|/\*.*?\*/)*+(?:select|with|values|table)\b")
-# Drivers give no code for a failure to connect, and share none for an interruption.
-_REFUSED = re.compile(r"(?i)authenticat|password|does not exist|denied|pg_hba|unknown database")
-_INTERRUPTED = re.compile(r"(?i)is locked|deadlock|could not serialize|conflict with recovery")
+
+def ending_of(path: Path) -> str:
+    """The ending that says what a file holds, which may stand before that of its compression."""
+    name = path.stem if path.suffix.lower() in COMPRESSED else path.name
+    return Path(name).suffix.lower()
 
 
 def is_text(path: Path) -> bool:
-    """Whether the file is read as CSV or TSV, be it compressed or not."""
-    return path.suffix.lower() not in (*_PARQUET, *_WORKBOOKS, *_UNSUPPORTED) and not is_folder(
-        path
-    )
+    """Whether the file is text, be it compressed or not: CSV, TSV, JSON or YAML."""
+    is_binary = path.suffix.lower() in (*_PARQUET, *_WORKBOOKS, *_UNSUPPORTED)
+    return not is_binary and not is_folder(path)
+
+
+def is_document(path: Path) -> bool:
+    """Whether it is read as JSON, JSON Lines or YAML."""
+    return ending_of(path) in DOCUMENTS and not is_folder(path)
 
 
 def is_parquet(path: Path) -> bool:
@@ -52,14 +55,28 @@ def is_parquet(path: Path) -> bool:
     return path.suffix.lower() in _PARQUET or is_folder(path)
 
 
+def is_one_record(path: Path, wanted: Wanted | None, options: ReadOptions) -> bool:
+    """Whether the file is a record, and no table. A faulty one is taken for a record."""
+    if ending_of(path) in JSON_LINES or not is_document(path):
+        return False
+    try:
+        is_small = path.stat().st_size <= _LARGEST_RECORD
+        return is_small and _document(path, path.name, wanted, options).is_one_record
+    except (OSError, DataError):
+        return True
+
+
 def blocks_of(path: Path, wanted: Wanted, options: ReadOptions, size: int) -> list[Block | None]:
     """Blocks of about `size` bytes. A file that can only be read whole has the one block None."""
     blocks: list[Block] = []
+    counts_from_end = any(line < 0 for line in options.lines_to_skip(path))
     with suppress(OSError, UnicodeError):  # reading it whole reports these
         if is_parquet(path):
-            counts_from_end = any(line < 0 for line in options.lines_to_skip(path))
-            blocks = [] if counts_from_end else parquet_blocks(path, wanted, size)
-        elif is_text(path) and path.suffix.lower() not in COMPRESSED:
+            in_files = wanted.without(partition_of(path))
+            blocks = [] if counts_from_end else parquet_blocks(path, in_files, size)
+        elif path.suffix.lower() in JSON_LINES:
+            blocks = [] if counts_from_end else line_blocks(path, options, size)
+        elif is_text(path) and path.suffix.lower() not in (*COMPRESSED, *DOCUMENTS):
             blocks = text_blocks(path, wanted, options, size)
     if not blocks:
         return [None]
@@ -73,29 +90,74 @@ def read_table(
 
     If no column is named, it is the table that the file's shape suggests.
     """
-    ending = path.suffix.lower()
     wanted = columns if isinstance(columns, Wanted) else Wanted(columns)
-    if ending in _UNSUPPORTED:
-        remedy = "Save it as CSV, TSV, Parquet or xlsx. A database needs {query: ..., url: ...}."
-        raise failure("unreadable-file", path.name, f"{ending} files cannot be read", remedy)
+    partition = partition_of(path)
     try:
-        if is_text(path):
-            text = decode(path, options.encoding, block)
-            table = read_delimited(
-                path.name, text, wanted, options, block.n_fields if block else None
-            )
-        elif is_parquet(path):
-            table = read_parquet(path, wanted, options, block)
-        else:
-            table = read_workbook(path, wanted, options)
+        table = _read_by_ending(path, wanted.without(partition), options, block)
     except OSError as error:
         raise _cannot_open(path, error) from None
     skipped = options.lines_to_skip(path)
-    if block:
-        table = table.shifted(block.shift)
-        if not block.is_last:  # negative numbers count from the end of the file
-            skipped = [line for line in skipped if line > 0]
-    return table.without_blank_rows().without_lines(skipped)
+    if block and not block.is_last:  # negative numbers count from the end of the file
+        skipped = [line for line in skipped if line > 0]
+    table = table.without_blank_rows().without_lines(skipped)
+    lacking = [column for column in partition if not table.has(column)]
+    return table.with_columns({name: pa.repeat(partition[name], len(table)) for name in lacking})
+
+
+def _read_by_ending(path: Path, wanted: Wanted, options: ReadOptions, block: Block | None) -> Table:
+    ending = path.suffix.lower()
+    if ending in _UNSUPPORTED:
+        remedy = "Save it as CSV, JSON, Parquet or xlsx. A database needs {query: ..., url: ...}."
+        raise failure("unreadable-file", path.name, f"{ending} files cannot be read", remedy)
+    shift = block.shift if block else 0
+    if is_parquet(path):
+        return read_parquet(path, wanted, options, block).shifted(shift)
+    if ending in _WORKBOOKS:
+        return read_workbook(path, wanted, options)
+    if ending_of(path) not in DOCUMENTS:
+        text = decode(path, options.encoding, block)
+        n_fields = block.n_fields if block else None
+        return read_delimited(path.name, text, wanted, options, n_fields).shifted(shift)
+    document = _document(path, path.name, wanted, options, block)
+    table = table_of(path.name, [document], wanted, options)
+    if not block:  # one block may well lack a field that others have
+        wanted.check(path.name, table.header, line=None)
+    return table
+
+
+def read_records(name: str, paths: Sequence[str], wanted: Wanted, options: ReadOptions) -> Table:
+    """Read JSON or YAML files with a record each, as one table."""
+    names = short_names(paths)
+
+    def read(path: str) -> Document | DataError:
+        try:
+            return _document(location(path), names[path], None, options)
+        except OSError as error:
+            return _cannot_open(location(path), error)
+        except DataError as error:
+            return error
+
+    with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
+        results = list(pool.map(read, paths) if is_address(paths[0]) else map(read, paths))
+    problems: list[Problem] = []
+    documents = []
+    for result in results:
+        if isinstance(result, DataError):
+            problems += result.problems
+        else:
+            documents.append(result)
+    if problems:
+        raise DataError(problems)
+    table = table_of(name, documents, wanted, options)
+    wanted.check(name, table.header, line=None)
+    return table.without_blank_rows()
+
+
+def _document(
+    path: Path, name: str, wanted: Wanted | None, options: ReadOptions, block: Block | None = None
+) -> Document:
+    text = decode(path, options.encoding, block)
+    return read_document(name, text, ending_of(path), wanted, options, block.shift if block else 0)
 
 
 def _cannot_open(path: Path, error: OSError) -> DataError:
@@ -108,100 +170,3 @@ def _cannot_open(path: Path, error: OSError) -> DataError:
         fault = error.strerror or "no such file"
         remedy = "Correct the path. It is relative to the spec, or to --data-dir."
     return failure("unreadable-file", str(path), f"cannot read it: {fault}", remedy)
-
-
-class DatabaseDown(ConnectionError):
-    """The database did not answer. It may later, so the flows try again."""
-
-
-def read_query(name: str, query: Query, wanted: Wanted, options: ReadOptions) -> Table:
-    """The query's rows, numbered from 1. Raises `DataError` or `DatabaseDown`."""
-    from sqlalchemy import exc
-
-    try:
-        url = query.address()
-    except ValueError as error:
-        raise failure("query-failed", name, str(error), "Correct `url` or `url_env`.") from None
-    if not _ONLY_READS.match(query.query):
-        raise failure("query-failed", name, "a query may only read", "Give one SELECT statement.")
-    connected = False
-    refusal: Exception
-    try:
-        with _engine(name, url, Path(query.folder)).connect() as connection:
-            connected = True
-            header, arrays = _fetch(connection, query.query, options.decimal_mark or ".")
-        wanted.check(name, header, line=None)
-        lines = np.arange(len(arrays[0])) + 1
-        return Table(name, header, arrays, lines, wanted, unit="row", instants=True)
-    except (ImportError, exc.NoSuchModuleError):
-        fault = f"no driver for {url.drivername!r} is installed"
-        remedy = "Install it. For PostgreSQL: pip install 'psycopg[binary]'"
-        refusal = failure("query-failed", name, fault, remedy)
-    except exc.SQLAlchemyError as error:
-        refusal = _explained(name, url, error, connected)
-    raise refusal  # outside the handler, so that the driver's error is not kept as its context
-
-
-def sqlite_file(query: Query) -> Path | None:
-    """The file that the query reads, if it reads one."""
-    try:
-        url = query.address()
-    except ValueError:
-        return None
-    is_sqlite = url.get_backend_name() == "sqlite"
-    return Path(query.folder, url.database or "").absolute() if is_sqlite else None
-
-
-def _engine(name: str, url: URL, folder: Path) -> Engine:
-    from sqlalchemy import NullPool, create_engine
-
-    if url.get_backend_name() == "sqlite":
-        path = (folder / (url.database or "")).absolute()
-        if not path.is_file():
-            remedy = "Correct the path. It is relative to the spec, or to --data-dir."
-            raise failure("unreadable-file", name, f"there is no database {path}", remedy)
-        return create_engine("sqlite://", creator=lambda: _open_sqlite(path), poolclass=NullPool)
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        driver = url.drivername.partition("+")[2] or "psycopg"
-        # Without an encoding, a database in SQL_ASCII gives bytes in place of text.
-        usual = {"connect_timeout": str(_CONNECT_SECONDS), "client_encoding": "utf8"}
-        options = {**usual, **url.query} if "psycopg" in driver else url.query
-        url = url.set(drivername=f"postgresql+{driver}", query=options)
-    return create_engine(url, poolclass=NullPool)
-
-
-def _open_sqlite(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)
-
-
-def _fetch(connection: Connection, sql: str, decimal: str) -> tuple[list[str], list[pa.Array]]:
-    """Run a query, and return its header and its columns.
-
-    The text goes to the driver as it is, in a read-only transaction that is never committed.
-    PostgreSQL gets it as a cursor's query, which cannot be several statements.
-    """
-    connection.execution_options(no_parameters=True, stream_results=True, postgresql_readonly=True)
-    result = connection.exec_driver_sql(sql.rstrip("; \t\n"))
-    header = list(result.keys())
-    batches = [
-        [column_of(values, decimal) for values in zip(*rows, strict=True)]
-        for rows in result.partitions(_BATCH)
-    ]
-    if not batches:
-        batches = [[column_of([], decimal) for _ in header]]
-    return header, [chained(arrays, decimal) for arrays in zip(*batches, strict=True)]
-
-
-def _explained(name: str, url: URL, error: Exception, connected: bool) -> Exception:
-    """Our own error for a driver's, without the secrets of the address."""
-    from sqlalchemy import exc
-
-    said = str(getattr(error, "orig", None) or error).strip().split("\n")[0]
-    for secret in secrets_of(url):
-        said = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", said)
-    unreachable = isinstance(error, exc.OperationalError) and not connected
-    lost = getattr(error, "connection_invalidated", False) or _INTERRUPTED.search(said)
-    if lost or (unreachable and not _REFUSED.search(said)):
-        return DatabaseDown(f"The database {shown(url)} did not answer: {said[:300]}")
-    remedy = "Correct the query. It may only read." if connected else "Check the address and user."
-    return failure("query-failed", name, f"{shown(url)} refused it: {said[:300]}", remedy)

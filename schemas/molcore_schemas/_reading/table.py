@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,7 +19,7 @@ from molcore.errors import did_you_mean, listed
 from molcore.internal import mask_of, name_key
 from molcore.limits import MAX_COLUMNS
 from molcore_schemas._fields import restore, yaml_text
-from molcore_schemas._problems import DataError, Problem, failure
+from molcore_schemas._problems import DataError, Problem, Spot, failure
 
 HEADER_WITHIN = 100
 """The header must be among this many first rows."""
@@ -31,22 +33,30 @@ def named(header: Sequence[str]) -> list[str]:
 
 
 class Wanted:
-    """The columns that a table must have, those that it may have, and their other headers."""
+    """The columns that a table must have, those that it may have, and their other headers.
+
+    `lists` says which of the columns list records, and what is wanted of those. The `spare` columns
+    are read if they are there, but do not help to find the table, as another may have them too.
+    """
 
     def __init__(
         self,
         required: Sequence[str] = (),
         optional: Sequence[str] = (),
         aliases: Mapping[str, Sequence[str]] | None = None,
+        lists: Mapping[str, Wanted] | None = None,
+        spare: Sequence[str] = (),
     ) -> None:
         self.required = list(required)
-        self.all = list(dict.fromkeys([*required, *optional]))
+        self.lists = dict(lists or {})
+        self.all = list(dict.fromkeys([*required, *optional, *spare]))
         self.aliases = {
             name_key(alias): name_key(column)
             for column, of_column in (aliases or {}).items()
             for alias in of_column
         }
         self._required_keys = {name_key(column) for column in required}
+        self._telling_keys = self._required_keys | {name_key(column) for column in optional}
         self.keys = {name_key(column) for column in self.all}
 
     def key(self, header: str) -> str:
@@ -54,9 +64,39 @@ class Wanted:
         key = _header_key(header)
         return self.aliases.get(key, key)
 
+    def names_of(self, column: str) -> list[str]:
+        """The `name_key` of the column, and of each of its aliases."""
+        key = name_key(column)
+        return [key, *(alias for alias, meant in self.aliases.items() if meant == key != alias)]
+
+    @cached_property
+    def dotted(self) -> list[str]:
+        """The columns that may be fields inside others, as a.b is."""
+        return [column for column in self.all if "." in "".join(self.names_of(column))]
+
+    def reaches(self, header: str) -> bool:
+        """Whether the column is wanted, or a field inside it is."""
+        return self.key(header) in self.keys or self.reaches_into(header)
+
+    def reaches_into(self, header: str) -> bool:
+        start = f"{name_key(header)}."
+        return any(name.startswith(start) for name in (*self.keys, *self.aliases))
+
+    def without(self, columns: Iterable[str]) -> Wanted:
+        """The same columns, of which it may lack these, as they may come from elsewhere."""
+        given = set(map(self.key, columns))
+        eased = copy(self)
+        eased.required = [column for column in self.required if name_key(column) not in given]
+        return eased
+
+    def without_fields_of(self, header: Sequence[str]) -> Wanted:
+        """The same columns, of which it may lack those that name a field inside one of these."""
+        starts = tuple(f"{name_key(name)}." for name in header)
+        return self.without(name for name in self.required if name_key(name).startswith(starts))
+
     def fit(self, header: Sequence[str]) -> float:
         """How many of the required columns the header has. Optional ones only break a tie."""
-        found = self.keys.intersection(map(self.key, named(header)))
+        found = self._telling_keys.intersection(map(self.key, named(header)))
         return len(found & self._required_keys) + len(found) / (len(self.keys) + 1)
 
     def check(self, file: str, header: list[str], line: int | None, hint: str = "") -> None:
@@ -114,6 +154,27 @@ class Block(NamedTuple):
     is_last: bool = False
 
 
+class Parts(NamedTuple):
+    """The files of a table that joins several. Its lines run on through all of them.
+
+    Attributes
+    ----------
+    before : for each file, the last line of those before it.
+    """
+
+    files: np.ndarray
+    before: np.ndarray
+
+    @classmethod
+    def of(cls, files: Sequence[tuple[str, np.ndarray]]) -> tuple[Parts, np.ndarray]:
+        """From each file's name and the lines of its rows. Also returns the table's lines."""
+        ends = np.cumsum([0, *(lines.max(initial=0) for _, lines in files)])
+        running = [lines + before for (_, lines), before in zip(files, ends, strict=False)]
+        return cls(np.array([name for name, _ in files], object), ends[:-1]), np.concatenate(
+            running
+        )
+
+
 @dataclass(frozen=True)
 class Table:
     """The cells of a file, a query, a frame or a list of objects.
@@ -128,6 +189,10 @@ class Table:
     epoch : in a workbook, the day from which dates are counted.
     instants : whether its times have no clock of their own, as in a database.
     uncalculated : in a workbook, for each column, the lines whose formula has no value.
+    is_whole : whether it would be the same if other columns had been wanted.
+    parts : its files, if it has several.
+    listed_in, places : for records that were listed in others, the field of that list, and each
+        row's place in it. Their `lines` are those of their owners.
     """
 
     file: str
@@ -143,6 +208,10 @@ class Table:
     epoch: datetime | None = None
     instants: bool = False
     uncalculated: dict[int, list[int]] = field(default_factory=dict)
+    is_whole: bool = True
+    parts: Parts | None = None
+    listed_in: str | None = None
+    places: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -186,7 +255,15 @@ class Table:
         if mask.all():
             return self
         arrays = [None if array is None else array.filter(mask) for array in self.arrays]
-        return replace(self, arrays=arrays, lines=self.lines[mask])
+        places = None if self.places is None else self.places[mask]
+        return replace(self, arrays=arrays, lines=self.lines[mask], places=places)
+
+    def with_columns(self, columns: Mapping[str, pa.Array]) -> Table:
+        """The table with these further columns."""
+        if not columns:
+            return self
+        header = [*self.header, *columns]
+        return replace(self, header=header, arrays=[*self.arrays, *columns.values()])
 
     def shifted(self, by: int) -> Table:
         """The table with this added to the numbers of its lines."""
@@ -221,26 +298,65 @@ class Table:
         """The problem of its damaged rows, if it has any."""
         if not self.damaged:
             return []
+        lines = list(self.damaged)
+        if self.header_line is None:
+            remedy = "Mend it. invalid_rows: skip leaves out such lines."
+            texts = [text[:_LONGEST_SHOWN] for text, *_ in self.damaged.values()]
+            fault = "the line is not valid JSON"
+            return [Problem(self.file, fault, remedy, None, lines, texts, code="damaged-row")]
         fault = f"the row does not have the header's {len(self.header)} fields"
         remedy = (
             "Mend the line, or set read.quote if cells are quoted with another character. "
             "read.skip_lines leaves out given lines, and invalid_rows: skip all faulty ones."
         )
-        lines = list(self.damaged)
         values = [
             f"{len(row)} fields: {','.join(row[:4])[:40]}..." for row in self.damaged.values()
         ]
         return [Problem(self.file, fault, remedy, lines=lines, values=values, code="damaged-row")]
 
     def problem(
-        self, rows: np.ndarray, column: str | None, fault: str, remedy: str, code: str = "bad-value"
+        self,
+        rows: np.ndarray,
+        column: str | None,
+        fault: str,
+        remedy: str,
+        code: str = "bad-value",
+        shown: Sequence[str] = (),
     ) -> Problem:
-        """A fault in the rows at these positions, with their lines and their cells in `column`."""
-        position = None if column is None else self.position(column)
-        texts = [] if position is None else Cells(self.arrays[position].take(rows)).text.to_pylist()
-        values = [text[:_LONGEST_SHOWN] for text in texts]
+        """A fault in the rows at these positions, with their cells in `column` or in `shown`."""
+        positions = map(self.position, shown or filter(None, [column]))
+        texts = [
+            Cells(self.arrays[position].take(rows)).text.to_pylist()
+            for position in positions
+            if position is not None
+        ]
+        values = [", ".join(cells)[:_LONGEST_SHOWN] for cells in zip(*texts, strict=True)]
         lines = self.lines[rows].tolist()
-        return Problem(self.file, fault, remedy, column, lines, values, code=code, unit=self.unit)
+        spots = self._spots(rows)
+        return Problem(
+            self.file, fault, remedy, column, lines, values, code=code, unit=self.unit, spots=spots
+        )
+
+    def place(self, row: int) -> str:
+        """The words by which a message names a row."""
+        return self.problem(np.array([row]), None, "", "").place
+
+    def origins(self) -> tuple[pd.Categorical, np.ndarray]:
+        """The file of each row, and its line there."""
+        if self.parts is None:
+            return pd.Categorical([self.file]).repeat(len(self)), self.lines
+        part = np.searchsorted(self.parts.before, self.lines) - 1
+        return pd.Categorical(self.parts.files)[part], self.lines - self.parts.before[part]
+
+    def _spots(self, rows: np.ndarray) -> list[Spot]:
+        """Where these rows are, if their lines do not say it all."""
+        if self.parts is None and self.places is None:
+            return []
+        files, lines = self.origins()
+        within = [""] * len(rows)
+        if self.places is not None:
+            within = [f"{self.listed_in}[{place}]" for place in self.places[rows]]
+        return list(map(Spot, files[rows], lines[rows].tolist(), within))
 
 
 def _is_empty(array: pa.Array) -> np.ndarray:

@@ -88,6 +88,7 @@ def read_workbook(path: Path, wanted: Wanted, options: ReadOptions) -> Table:
         unit="row",
         epoch=epoch,
         uncalculated=uncalculated,
+        is_whole=False,
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from functools import cache, cached_property
 from pathlib import Path
@@ -340,6 +340,16 @@ class FileSpec(Section):
             translate=keys.translate if keys.map else None,
             accepts=accepts,
         )
+
+    def taking(self, columns: Sequence[str], other: FileSpec) -> FileSpec:
+        """The settings of a table that has taken these columns from one with `other` settings."""
+        taken = set(map(name_key, columns))
+        kept = {name: keys for name, keys in self.columns.items() if name_key(name) not in taken}
+        theirs = {
+            name: other.column(name).model_copy(update={"missing": other.markers(name)})
+            for name in columns
+        }
+        return self.model_copy(update={"columns": kept | theirs})
 
     def overlaid(self, entry: FileSpec) -> FileSpec:
         """With what an entry of `files` says."""

@@ -39,9 +39,16 @@ def faults(spec: Spec) -> Iterator[str]:
 
 def used_columns(spec: Spec) -> set[str]:
     """The `name_key` of every column that has a role."""
+    return set(map(name_key, column_names(spec)))
+
+
+def column_names(spec: Spec) -> list[str]:
+    """Every column that has a role."""
     used = [*spec.feature_names, *spec.grade_columns, *spec.case, *spec.where, spec.group]
     for view in spec.views.values():
-        used += [view.present, *view.where]
+        used += [view.nested, view.present, *view.where]
+    for lookup in spec.lookups:
+        used += lookup.key
     for file in spec.files.values():
         used += file.where
     if spec.split:
@@ -49,12 +56,14 @@ def used_columns(spec: Spec) -> set[str]:
     if spec.history:
         used += spec.history.columns
     used += spec.decide.needs
-    return {name_key(column) for column in used if column}
+    return list(dict.fromkeys(filter(None, used)))
 
 
 def _of_views(spec: Spec) -> Iterator[str]:
     for name, view in spec.views.items():
-        if not view.data and not spec.data:
+        if view.nested and (view.data or not spec.data):
+            yield f"view {name!r} is `nested` in the cases, so the spec must have the `data`"
+        elif not view.data and not spec.data:
             yield f"view {name!r} has no table: give it `data`, or give the spec `data`"
         if view.data and not spec.case:
             yield f"view {name!r} has its own table, so `case` must name the id columns"
@@ -64,7 +73,7 @@ def _of_views(spec: Spec) -> Iterator[str]:
             yield f"view {name!r} has `absent` values but no `present` column"
         if view.read and not view.data:
             yield f"view {name!r} has `read` options but no `data` of its own"
-        if view.from_cases and not (view.data and spec.data):
+        if view.from_cases and not (view.has_table and spec.data):
             yield f"view {name!r} has `from_cases`, so it and the spec must each have `data`"
         if not set(view.from_cases) <= set(view.features):
             yield f"`from_cases` of view {name!r} must list some of its `features`"
@@ -75,7 +84,7 @@ def _needs_no_features(spec: Spec, name: str) -> bool:
     if spec.history and name == TRACK_RECORD:
         return True
     view = spec.views[name]
-    return bool((view.present or view.data or view.where) and (spec.shared or view.earlier))
+    return bool((view.present or view.has_table or view.where) and (spec.shared or view.earlier))
 
 
 def _of_roles(spec: Spec) -> Iterator[str]:

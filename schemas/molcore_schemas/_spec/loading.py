@@ -18,6 +18,7 @@ from molcore_schemas._paths import within
 from molcore_schemas._problems import DataError, failure
 from molcore_schemas._reading.sources import read_table
 from molcore_schemas._reading.table import named
+from molcore_schemas._reading.yaml_text import YamlError, composed, fields_of, is_null
 from molcore_schemas._spec.columns import Codebook, ColumnSpec, keys_of_types
 from molcore_schemas._spec.model import Spec
 
@@ -27,7 +28,6 @@ MAX_VALUES = 200_000
 
 _Keys = tuple[str | int, ...]
 """The way to a value in a spec, by keys and places in lists."""
-_Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 def load_spec(path: str | Path, data_dir: str | Path | None = None) -> Spec:
@@ -72,33 +72,14 @@ class _Document:
 
     def __init__(self, text: str, source: str) -> None:
         self._source = source
-        self._n_values = 0
         self._lines: dict[_Keys, int] = {}
         try:
-            self._check_depth(text)
-            root = yaml.compose(text, _Loader)
-        except yaml.YAMLError as error:
-            mark = getattr(error, "problem_mark", None)
-            place = f"{source}, line {mark.line + 1}" if mark else source
-            problem = getattr(error, "problem", error)
-            raise MolError(f"{place}: not valid YAML: {problem}.") from None
-        self.value = None if root is None else self._convert(root, ())
-
-    def _check_depth(self, text: str) -> None:
-        """Refuse deep nesting before the document is composed, which recurses."""
-        depth = 0
-        for event in yaml.parse(text, _Loader):
-            if isinstance(event, yaml.CollectionStartEvent):
-                depth += 1
-            elif isinstance(event, yaml.CollectionEndEvent):
-                depth -= 1
-            if depth > MAX_DEPTH:
-                raise MolError(f"{self._source} nests deeper than the limit of {MAX_DEPTH}.")
+            roots = composed(text, MAX_DEPTH, MAX_VALUES)
+            self.value = self._convert(roots[0], ()) if len(roots) == 1 else None
+        except YamlError as error:
+            raise MolError(f"{source}, line {error.line}: {error.fault}.") from None
 
     def _convert(self, node: yaml.Node, keys: _Keys) -> object:
-        self._n_values += 1
-        if self._n_values > MAX_VALUES or len(keys) > MAX_DEPTH:
-            raise MolError(f"{self._source} holds more than the limit of {MAX_VALUES:,} values.")
         if isinstance(node, yaml.ScalarNode):
             return node.value
         if isinstance(node, yaml.SequenceNode):
@@ -107,24 +88,17 @@ class _Document:
 
     def _convert_mapping(self, node: yaml.Node, keys: _Keys) -> dict[str, object]:
         mapping: dict[str, object] = {}
-        seen = set()
-        for key, value in node.value:
-            line = key.start_mark.line + 1
-            if not isinstance(key, yaml.ScalarNode):
-                raise MolError(f"{self._source}, line {line}: a key must be plain text.")
-            if key.value in seen:
-                raise MolError(f"{self._source}, line {line}: the key {key.value!r} is repeated.")
-            seen.add(key.value)
-            self._lines[(*keys, key.value)] = line
-            converted = self._convert(value, (*keys, key.value))
-            if key.value == "<<" and isinstance(converted, dict):
+        for key, line, value in fields_of(node):
+            self._lines[(*keys, key)] = line
+            converted = self._convert(value, (*keys, key))
+            if key == "<<" and isinstance(converted, dict):
                 mapping = converted | mapping
-            elif not _is_null(value):
-                mapping[key.value] = converted
+            elif not is_null(value):
+                mapping[key] = converted
             elif keys[-1:] == ("map",) and "columns" in keys:  # the code means no value
-                mapping[key.value] = ""
+                mapping[key] = ""
             elif keys == ("views",) or keys[-1:] == ("params",):  # elsewhere, null is the default
-                mapping[key.value] = converted
+                mapping[key] = converted
         return mapping
 
     def describe(self, fault: ErrorDetails) -> str:
@@ -171,10 +145,6 @@ def _keys_at(hint: object, path: _Keys) -> list[str]:
         return _keys_at(hints.get(str(path[0])), path[1:])
     of_types = keys_of_types() if hint is ColumnSpec else []
     return list(dict.fromkeys([*hints, *of_types]))
-
-
-def _is_null(node: yaml.Node) -> bool:
-    return isinstance(node, yaml.ScalarNode) and not node.style and node.value in ("", "~", "null")
 
 
 def _with_references(spec: Spec, home: Path, data_dir: Path) -> Spec:

@@ -8,14 +8,14 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from molcore import MolError
 from molcore.errors import did_you_mean, without_secrets
 from molcore.internal import USUAL_MISSING, name_key, value_key
 from molcore.limits import MAX_COLUMNS, MAX_GRADES, MAX_VIEWS
-from molcore_schemas._fields import DUMPED_IF_SET, Name, Names, Parameters, Section, Values
+from molcore_schemas._fields import DUMPED_IF_SET, Name, Names, Parameters, Section, Values, as_list
 from molcore_schemas._paths import expand, names, short_names, unsigned
 from molcore_schemas._problems import ACCEPTABLE, MEANINGS
 from molcore_schemas._reading.options import WITH_SECRETS, Data, Query, ReadOptions
@@ -41,12 +41,26 @@ class ViewSpec(Section):
     features: Annotated[Names, Field(max_length=MAX_COLUMNS)] = []
     from_cases: Names = []
     data: Data = []
+    nested: Annotated[Name | None, DUMPED_IF_SET] = None
     where: dict[Name, Values] = {}
     grade: Name | None = None
     present: Name | None = None
     absent: Values | None = None
     earlier: Earlier | None = None
     base: str | None = None
+    read: ReadOptions | None = None
+
+    @property
+    def has_table(self) -> bool:
+        """Whether its findings have rows of their own, and are not in those of the cases."""
+        return bool(self.data or self.nested)
+
+
+class LookupSpec(Section):
+    """An entry of `lookups`: a table that adds columns by a key."""
+
+    data: Annotated[Data, Field(min_length=1)]
+    key: Annotated[Names, Field(min_length=1)]
     read: ReadOptions | None = None
 
 
@@ -100,6 +114,7 @@ class Spec(Section):
     no_findings: Literal["lowest"] | None = None
     views: Annotated[dict[Name, ViewSpec], Field(min_length=1, max_length=MAX_VIEWS)]
     shared: Annotated[Names, Field(max_length=MAX_COLUMNS)] = []
+    lookups: Annotated[list[LookupSpec], BeforeValidator(as_list), DUMPED_IF_SET] = []
     history: HistorySpec | None = None
     use_finding_grades: bool = True
     columns: dict[str, ColumnSpec] = {}
@@ -291,7 +306,7 @@ class Spec(Section):
         """The features that sum up a number of an `earlier` view: last time, and on average."""
         views = (self.recorded_by or self).views
         before = self.earlier_views[: self.earlier_views.index(view)]
-        counted = [name for name in (*before, view) if views[name].data or views[name].present]
+        counted = [name for name in (*before, view) if views[name].has_table or views[name].present]
         taken = [feature for name in before for feature in views[name].features]
         taken += [f"{name} count" for name in counted]
         label = f"{view} {column}" if column in taken else column
@@ -303,10 +318,15 @@ class Spec(Section):
         return aliases_in(self.columns)
 
     @property
+    def entries(self) -> list[str | Query]:
+        """All that stands under any `data`."""
+        sections: list[Spec | ViewSpec | LookupSpec] = [self, *self.views.values(), *self.lookups]
+        return [entry for section in sections for entry in section.data]
+
+    @property
     def listed_files(self) -> list[str]:
         """The paths and globs under every `data`."""
-        entries = [*self.data, *(entry for view in self.views.values() for entry in view.data)]
-        return list(dict.fromkeys(entry for entry in entries if isinstance(entry, str)))
+        return list(dict.fromkeys(entry for entry in self.entries if isinstance(entry, str)))
 
     def paths(self) -> list[str]:
         """The data files, with each glob replaced by what it matches now."""
@@ -319,7 +339,14 @@ class Spec(Section):
     def for_file(self, view: str | None, path: str = "") -> FileSpec:
         """How a view's table, or that of the cases, is read: with what `files` says of `path`."""
         read = (self.views[view].read if view else None) or self.read
-        settings = FileSpec(read=read, columns=self.columns, missing=self.missing, where=self.where)
+        return self._settings(read, self.where, path)
+
+    def for_lookup(self, lookup: LookupSpec, path: str) -> FileSpec:
+        """How a lookup's file is read. `where` is for the rows that it is joined to."""
+        return self._settings(lookup.read or self.read.replace(skip_lines=[]), {}, path)
+
+    def _settings(self, read: ReadOptions, where: dict[str, list[str]], path: str) -> FileSpec:
+        settings = FileSpec(read=read, columns=self.columns, missing=self.missing, where=where)
         for name, entry in self.files.items():
             if path and names(name, path):
                 settings = settings.overlaid(entry)
@@ -337,7 +364,8 @@ class Spec(Section):
             return list(dict.fromkeys(map(moved, data)))
 
         views = {name: view.replace(data=changed(view.data)) for name, view in self.views.items()}
-        return self.replace(data=changed(self.data), views=views)
+        lookups = [lookup.replace(data=changed(lookup.data)) for lookup in self.lookups]
+        return self.replace(data=changed(self.data), views=views, lookups=lookups)
 
     def for_other_files(self, files: Mapping[str | None, Sequence[str]] | None = None) -> Spec:
         """The spec without what belongs to its own files: lines to skip, and experts' answers.
@@ -370,8 +398,7 @@ class Spec(Section):
     @property
     def sources(self) -> set[str]:
         """What tells each file, glob and query from any other, and outlasts a new secret."""
-        entries = [*self.data, *(entry for view in self.views.values() for entry in view.data)]
-        return {unsigned(entry) if isinstance(entry, str) else entry.source for entry in entries}
+        return {unsigned(each) if isinstance(each, str) else each.source for each in self.entries}
 
     def json_with_secrets(self) -> str:
         """The spec for a worker that must read the data. Every other dump hides passwords."""

@@ -1,109 +1,27 @@
-"""Sources whose columns have types: data frames, lists of objects, and Parquet files."""
+"""Parquet files, and folders of them."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Sequence
+from itertools import takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from molcore import MolError
-from molcore.errors import did_you_mean, listed
-from molcore.internal import chained, column_of, column_of_series, plain
+from molcore.errors import listed
 from molcore_schemas._paths import expand, is_folder, is_on_the_web, location
 from molcore_schemas._problems import failure
+from molcore_schemas._reading.nesting import end_to_end, flattened, with_listed_fields
 from molcore_schemas._reading.options import ReadOptions
 from molcore_schemas._reading.table import Block, Table, Wanted, named, not_readable
 
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # These formats leave replaced parts on the disk, and only their logs say which are current.
 _TABLE_FORMATS = {"_delta_log": "Delta", "metadata/*.metadata.json": "Iceberg", ".hoodie": "Hudi"}
-_PLAIN_TYPES = {str, int, float, bool, type(None)}
-
-Record = Mapping[Any, object]
-"""An object, as JSON gives it."""
-
-
-def read_frame(name: str, frame: pd.DataFrame, wanted: Wanted, options: ReadOptions) -> Table:
-    """Read a data frame. Its rows are numbered from 0, and a named index is among its columns."""
-    if any(level is not None and level not in frame.columns for level in frame.index.names):
-        frame = frame.reset_index(allow_duplicates=True)
-    header = [str(column) for column in frame.columns]
-    wanted.check(name, header, line=None)
-    decimal = options.decimal_mark or "."
-    arrays = [
-        column_of_series(column, decimal) if wanted.key(heading) in wanted.keys else None
-        for heading, (_, column) in zip(named(header), frame.items(), strict=True)
-    ]
-    lines = np.arange(len(frame))
-    separator = frame.attrs.get("separator")
-    return Table(name, header, arrays, lines, wanted, unit="row", separator=separator)
-
-
-def read_records(
-    name: str,
-    rows: Sequence[Record],
-    wanted: Wanted,
-    options: ReadOptions,
-    *,
-    columns: list[str],
-    added: Mapping[str, pa.Array],
-    list_columns: Collection[str],
-) -> Table:
-    """Read a list of objects.
-
-    Those `columns` that are not `added` as arrays must be in every object, as one that was left
-    out would pass for no finding. Only the `list_columns` may hold several values.
-    """
-    arrays = dict(added)
-    decimal = options.decimal_mark or "."
-    for column in columns:
-        if column in added:
-            continue
-        try:
-            values = [row[column] for row in rows]
-        except KeyError:
-            values = [_field(f"{name}[{at}]", row, column, wanted) for at, row in enumerate(rows)]
-        if not set(map(type, values)) <= _PLAIN_TYPES:
-            _refuse_nesting(name, column, values, takes_lists=column in list_columns)
-        arrays[column] = column_of(values, decimal)
-    lines = np.arange(len(rows))
-    return Table(name, list(arrays), list(arrays.values()), lines, wanted, unit="row")
-
-
-def holds_objects(value: Iterable[object]) -> bool:
-    """Whether it is an object, or a list with one in it."""
-    return isinstance(value, Mapping) or any(isinstance(item, Mapping) for item in value)
-
-
-def _refuse_nesting(name: str, column: str, values: list[object], takes_lists: bool) -> None:
-    for at, value in enumerate(values):
-        if not isinstance(value, list | Mapping):
-            continue
-        if not takes_lists:
-            raise MolError(f"{name}[{at}]: the field {column!r} must be a single value.")
-        if holds_objects(value) or any(isinstance(item, list) for item in value):
-            raise MolError(f"{name}[{at}]: the field {column!r} must be a list of texts.")
-
-
-def _field(place: str, row: Record, column: str, wanted: Wanted) -> object:
-    """An object's value in a column. Its exact spelling wins over a variant or an alias."""
-    if column in row:
-        return row[column]
-    found = [field for field in row if wanted.key(str(field)) == wanted.key(column)]
-    if not found:
-        unused = [field for field in row if wanted.key(str(field)) not in wanted.keys]
-        hint = did_you_mean(column, unused)
-        message = f"{place} lacks the field {column!r}. Give null if it is empty.{hint}"
-        raise MolError(message, code="missing-column")
-    if len(found) > 1:
-        raise MolError(f"{place}: the field {column!r} must be a single value.")
-    return row[found[0]]
 
 
 def read_parquet(
@@ -122,10 +40,10 @@ def read_parquet(
     tables = [table if table.column_names == header else table.select(header) for table in tables]
     decimal = options.decimal_mark or "."
     arrays = [
-        chained([plain(table.column(at)) for table in tables], decimal) for at in range(len(header))
+        end_to_end([table.column(at) for table in tables], decimal) for at in range(len(header))
     ]
     lines = np.arange(sum(map(len, tables))) + 1
-    return Table(path.name, header, arrays, lines, wanted, unit="row")
+    return with_listed_fields(Table(path.name, header, arrays, lines, wanted, unit="row"))
 
 
 def parquet_blocks(path: Path, wanted: Wanted, size: int) -> list[Block]:
@@ -137,7 +55,7 @@ def parquet_blocks(path: Path, wanted: Wanted, size: int) -> list[Block]:
     )
     if len(set(header)) < len(header) or header != named(header):  # names do not pick the columns
         return []
-    columns = [name for at, name in enumerate(header) if at == 0 or wanted.key(name) in wanted.keys]
+    columns = [name for at, name in enumerate(header) if at == 0 or wanted.reaches(name)]
     blocks = []
     n_rows_before = 0
     for part in parts:
@@ -191,7 +109,7 @@ def _shared_header(parts: dict[str, pa.Table], wanted: Wanted) -> list[str]:
     first = next(iter(parts))
     header = parts[first].column_names
     for name, part in parts.items():
-        wanted.check(name, part.column_names, line=None)
+        wanted.without_fields_of(header).check(name, part.column_names, line=None)
         differing = sorted(set(header) ^ set(part.column_names))
         if differing:
             fault = f"it and {first} differ in the columns {listed(differing)}"
@@ -259,15 +177,25 @@ def _read_part(path: Path, part: Path, block: Block | None = None) -> pa.Table:
             table = (
                 file.read_row_groups(block.span, block.columns or None) if block else file.read()
             )
-        table = _with_range_index(table, file, block)
+        table = flattened(_with_range_index(table, file, block))
     except (pa.ArrowException, ValueError, TypeError) as error:
         raise not_readable(_name(path, part), "Parquet", error) from None
-    for folder in _steps(path, part)[:-1]:
-        column, _, value = unquote(folder).partition("=")
-        if "=" in folder and column not in table.column_names:
-            cells = pa.repeat(value.replace(_NO_PARTITION, ""), len(table))
-            table = table.append_column(column, cells)
+    for column, value in _partition_values(_steps(path, part)[:-1]).items():
+        if column not in table.column_names:
+            table = table.append_column(column, pa.repeat(value, len(table)))
     return table
+
+
+def partition_of(path: Path) -> dict[str, str]:
+    """The columns and values that a path's last folders name, as in year=2020/kind=x/1.csv."""
+    steps = [step for step in path.parts if step]
+    folders = steps if "=" in path.name and is_folder(path) else steps[:-1]
+    return _partition_values(list(takewhile(lambda name: "=" in name, folders[::-1]))[::-1])
+
+
+def _partition_values(folders: Sequence[str]) -> dict[str, str]:
+    pairs = (unquote(folder).partition("=") for folder in folders if "=" in folder)
+    return {column: value.replace(_NO_PARTITION, "") for column, _, value in pairs}
 
 
 def _with_range_index(table: pa.Table, file: pq.ParquetFile, block: Block | None) -> pa.Table:
