@@ -23,7 +23,8 @@ WEEK, MONTH, QUARTER, YEAR = "W-SUN", "M", "Q-DEC", "Y-DEC"
 PERIODS = {"weeks": WEEK, "months": MONTH, "quarters": QUARTER, "years": YEAR}
 """By the values of the key `periods`."""
 NEARLY_ALL = 0.9
-SHORT_MONTH = r"(?P<m>0?[1-9]|1[0-2]|[A-Za-z]{3,9})[-/. ](?P<y>[0-9]{2})"
+_MONTH_NAME = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*"
+SHORT_MONTH = rf"(?P<m>0?[1-9]|1[0-2]|{_MONTH_NAME})[-/. ](?P<y>[0-9]{{2}})"
 """A month with a year of two digits, as in Nov-23. It might be a day with no year."""
 
 _IN_A_YEAR = {QUARTER: 4, MONTH: 12, WEEK: 53}
@@ -168,6 +169,13 @@ def period_named(name: str) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
+def is_short_month(text: str, name: str) -> bool:
+    """Whether the text is a SHORT_MONTH, in a column whose name says that it holds no days."""
+    if not re.fullmatch(SHORT_MONTH, text):
+        return False
+    return "period" in name.lower() or period_named(name) == MONTH
+
+
 def period_convention(texts: Sequence[str], name: str, declared: str | None) -> dict[str, Any]:
     """What a column of dates shows of its periods. It is empty if they are days or times.
 
@@ -180,7 +188,7 @@ def period_convention(texts: Sequence[str], name: str, declared: str | None) -> 
         return {"period": period, "marks": marks, "padded": padding(padding_proofs(texts, period))}
     if declared:
         return {"period": declared}
-    by_text = {text: _period_of(text, period_named(name)) for text in set(texts)}
+    by_text = {text: _period_of(text, name) for text in set(texts)}
     for period, count in Counter(map(by_text.get, texts)).most_common(1):
         if period and count >= NEARLY_ALL * len(texts):
             return {"period": period}
@@ -261,11 +269,11 @@ def period_starts(moments: np.ndarray, period: str) -> np.ndarray:
     return np.asarray(pd.DatetimeIndex(moments).to_period(period).start_time, dtype="M8[s]")
 
 
-def _period_of(text: str, named: str | None) -> str | None:
+def _period_of(text: str, name: str) -> str | None:
     """The kind of period that a text spells out, as Nov 2023 and 2023-Q4 do."""
     parts = date_parts(text)
     if not parts:
-        if named == MONTH and re.fullmatch(SHORT_MONTH, text):
+        if is_short_month(text, name):
             return MONTH
         return YEAR if re.fullmatch(_YEAR, text) else None
     if "last" in parts:

@@ -177,7 +177,11 @@ def _rounds(moments: pd.Series) -> tuple[str | None, np.ndarray]:
         codes = pd.factorize(moments)[0]
         enough = len(codes) >= FEWEST_IN_ROUND * (codes.max() + 1)
         return ("period", codes) if enough else (None, np.zeros_like(codes))
+    # Cases that are dated by the month have no days or weeks.
+    are_months = (moments == moments.dt.to_period("M").dt.start_time).all()
     for unit, name in ROUNDS.items():
+        if are_months and unit in "DW":
+            continue
         codes = pd.factorize(moments.dt.to_period(unit))[0]
         if len(codes) >= FEWEST_IN_ROUND * (codes.max() + 1):
             return name, codes

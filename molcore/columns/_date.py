@@ -34,10 +34,10 @@ from molcore._periods import (
     PERIODS,
     SHORT_MONTH,
     Numbering,
+    is_short_month,
     padding,
     padding_proofs,
     period_convention,
-    period_named,
     spelt_out,
 )
 from molcore.columns._base import (
@@ -205,7 +205,8 @@ class Date(MomentType):
         hinted = named or any(re.fullmatch(_DATE_LETTERS, word) for word in sample.words)
         if numbering := Numbering.of(sample.texts, sample.name):
             return _guess_from_numbering(numbering, hinted or bool(numbering.named))
-        if period_named(sample.name) == PERIODS["months"] and _has_short_months(sample):
+        # Unlike Nov-23, 11.23 may be a decimal.
+        if sample.share(lambda text: is_short_month(text, sample.name) and "." not in text) == 1:
             return Proposal()
         form = sample.format if named else sample.format._replace(epoch=None)
         reader = ColumnReader(cls, sample.name, format=form)
@@ -368,12 +369,6 @@ def _guess_from_numbering(numbering: Numbering, is_named: bool) -> Proposal | No
         return None
     (name,) = (name for name in PERIODS if PERIODS[name] == period)
     return Proposal(note=f"GUESS: the numbers are {name}")
-
-
-def _has_short_months(sample: Sample) -> bool:
-    """Whether the cells are such as Nov-23. Those such as 11.23 may be decimals."""
-    share = sample.share(lambda text: "." not in text and re.fullmatch(SHORT_MONTH, text))
-    return share >= NEARLY_ALL
 
 
 def _with_padding_of_file(cells: Cells, reader: ColumnReader) -> ColumnReader:

@@ -138,7 +138,9 @@ class EarlierCases:
             n_cases = int(min(reach.amount, len(self.time_index)))
             first = np.maximum(self.time_index.first(thing), until - n_cases)
         else:
-            first = np.minimum(self._first_within(name, reach), until)
+            moments = self.timeline.moments
+            limits = moments.back(reach, self.dataset.spec.timing.at, f"`earlier` of view {name!r}")
+            first = self.time_index.within(thing, moments, *limits)
         place_in_order = np.empty(len(self.records), np.int64)
         place_in_order[self.order] = np.arange(len(self.order))
         findings = self.records.cases.by_view[name]
@@ -176,7 +178,7 @@ class EarlierCases:
         return self.order[np.flatnonzero(opens)[opens.cumsum()[until - 1] - cases_ago]]
 
     def _index_of(self, rows: np.ndarray) -> TimeIndex:
-        return TimeIndex(self.records.when.thing[rows], as_numbers(self.records.when.end[rows]))
+        return TimeIndex(self.records.when.thing[rows], self.records.when.moments[rows])
 
     @cached_property
     def last_graded(self) -> np.ndarray:
@@ -216,17 +218,6 @@ class EarlierCases:
     def _scale_as_texts(self) -> pd.CategoricalDtype:
         no_grades = as_grades(np.empty(0, dtype=int), self.dataset.spec)
         return no_grades.rename_categories(str).dtype
-
-    def _first_within(self, view: str, reach: Reach) -> np.ndarray:
-        """For each case, where the records begin that lie within a length of time of it."""
-        thing = self.timeline.thing
-        name = f"`earlier` of view {view!r}"
-        limit, is_local = self.timeline.moments.back(reach, self.dataset.spec.timing.at, name)
-        if not is_local:
-            return self.time_index.until(thing, limit)
-        ends = as_numbers(self.records.when.moments.local_end[self.order])
-        by_clock = TimeIndex(self.time_index.thing, ends[np.lexsort((ends, self.time_index.thing))])
-        return by_clock.until(thing, limit)
 
     def _earlier_findings(self, name: str, view: EarlierView, depth: int) -> Findings:
         """Give each earlier finding its age, its grade, and what its reading case shares."""
@@ -316,7 +307,7 @@ def grade_features(
     NaN. Cases of one moment have no order, so they count as one visit, with their worst grade.
     """
     starts = np.flatnonzero(cases.opens_moment)
-    visits = TimeIndex(cases.thing[starts], cases.moment[starts])
+    visits = TimeIndex(cases.thing[starts], cases.moments[starts])
     visit_ranks = np.maximum.reduceat(ranks, starts)
     until = visits.until(thing, moment)
     n_visits = until - visits.first(thing)

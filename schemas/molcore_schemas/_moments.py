@@ -247,23 +247,24 @@ class Moments:
         lengths = as_numbers(start)[rows] - as_numbers(end)[earlier_rows]
         return lengths / SECONDS_A_DAY if self.calendar.is_dated else lengths
 
-    def back(self, reach: Reach, column: str, key: str) -> tuple[np.ndarray, bool]:
-        """Where a reach from each start ends, `as_numbers`, and whether that is on a local clock.
+    def back(self, reach: Reach, column: str, key: str) -> tuple[np.ndarray, np.ndarray | None]:
+        """Where a reach from each start ends, and where on its local clock if that counts.
 
-        Hours pass alike everywhere. Days and months are those of the calendar, so that a week
-        reaches the same hour of the same weekday, though the clocks have changed.
+        Both are `as_numbers`. Hours pass alike everywhere. Days and months are those of the
+        calendar, so that a week reaches the same hour, though the clocks have changed.
         """
         calendar = self.calendar
         reach = Reach(reach.amount, reach.unit or calendar.unit)
         if calendar.is_dated and reach.unit:
-            is_local = bool(calendar.zones) and (DAYS[reach.unit] >= 1 or not calendar.is_exact)
-            start = self.local_start if is_local else self.start
-            return as_numbers(reach.before(start, by_calendar=calendar.is_exact)), is_local
+            local = reach.before(self.local_start, by_calendar=calendar.is_exact)
+            limit = self.start - (self.local_start - local)
+            by_clock = calendar.zones and (DAYS[reach.unit] >= 1 or not calendar.is_exact)
+            return as_numbers(limit), as_numbers(local) if by_clock else None
         if not calendar.is_dated:
             if reach.unit in column.lower():
-                return self.start - reach.amount, False
+                return self.start - reach.amount, None
             if "year" in column.lower() or ((self.start > 1800) & (self.start < 2200)).all():
-                return self.start - reach.days / 365, False
+                return self.start - reach.days / 365, None
         holds, unit = ("dates", " days") if calendar.is_dated else ("numbers", "")
         raise MolError(
             f"The column {column!r} holds {holds}, so {key} is unclear. Write it as in "

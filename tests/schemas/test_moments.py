@@ -114,7 +114,9 @@ def test_features_and_words_stay_on_the_local_clock():
     ]
 
 
-@pytest.mark.parametrize("cells", [NIGHT, NIGHT.map(str), in_many_zones(NIGHT)])
+@pytest.mark.parametrize(
+    "cells", [NIGHT, NIGHT.to_pydatetime(), NIGHT.map(str), in_many_zones(NIGHT)]
+)
 def test_frames_and_requests_are_ordered_as_files_are(cells):
     reader = RequestReader(load(NIGHT.map(str), "1 hour").trained)
     rows = [{"id": k, "site": "s", "when": cell, "x": 1, "y": 0} for k, cell in enumerate(cells)]
@@ -145,6 +147,20 @@ def test_files_may_each_have_their_own_zone():
 def test_a_week_reaches_the_same_hour_though_the_clocks_have_changed():
     weekly = pd.date_range("2023-10-02 09:00", periods=30, freq="7D").tz_localize("Europe/Berlin")
     assert n_read(load(weekly.map(str), "7 days")) == up_to(1, 30)
+
+
+def test_each_site_counts_days_on_its_own_clock():
+    weekly = pd.date_range("2023-10-02", periods=30, freq="7D")
+    spec = spec_for(weekly.tz_localize("Europe/Berlin").map(str), "1 week")
+    table = pd.read_csv("t.csv")
+    other = table.assign(id=table["id"] + 30, site="t", when=weekly.tz_localize("America/Chicago"))
+    pd.concat([table, other]).to_csv("t.csv", index=False)
+    assert n_read(load_dataset(spec)) == 2 * up_to(1, 30)
+
+
+def test_a_thing_that_moves_between_zones_has_days_of_24_hours():
+    moments = pd.date_range("2024-01-01", periods=20, freq="6h", tz="UTC")
+    assert n_read(load(list(map(str, in_many_zones(moments))), "1 day")) == up_to(4, 20)
 
 
 def test_a_zone_leaves_days_with_no_time_alone():
