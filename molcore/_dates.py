@@ -22,21 +22,28 @@ _MONTHS = (
     *("august", "september", "october", "november", "december"),
 )
 _FLAGS = re.IGNORECASE | re.ASCII
+_EUROPEAN_ZONES = {"WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
+"""Their hours from UTC. Many other abbreviations, such as CST and IST, have several meanings."""
+_ZONE = (
+    rf"(?: ?(?P<zone>Z|UTC|GMT|{'|'.join(_EUROPEAN_ZONES)}|(?:UTC|GMT)?[-+]\d\d(?::?\d\d)?)"
+    r"(?:\[[-+/\w]+\])?)?"
+)
 _CLOCK = (
     r"(?P<hour>\d\d?)(?:[:.h](?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?|(?= ?[ap]))"
-    r"(?: ?(?P<half>[ap])\.?m\.?)?(?: ?(?P<zone>Z|UTC|GMT|(?:UTC|GMT)?[-+]\d\d(?::?\d\d)?))?"
+    rf"(?: ?(?P<half>[ap])\.?m\.?)?{_ZONE}"
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
 _YEAR = r"(?P<y>\d{4}|\d\d)"
 _NAME = r"(?P<m>[a-z]{3,9})\.?"
 _FULL_YEAR = r"(?P<y>\d{4})"
+_COMPACT_DAY = r"(?P<y>[12]\d{3})(?P<m>0\d|1[0-2])(?P<d>\d\d)"
 _QUARTER = r"(?P<q>[1-4])"
 _WEEK = r"[CK]?W ?(?P<w>\d\d?)"
 # The groups a and b are the day and the month in either order.
 _DAYS = (
     rf"{_FULL_YEAR}[-/.](?P<m>\d\d?)[-/.](?P<d>\d\d?)",
-    r"(?P<y>[12]\d{3})(?P<m>0\d|1[0-2])(?P<d>\d\d)",
+    _COMPACT_DAY,
     rf"{_DAY}(?:\. ?|[-/ ]){_NAME}(?:, |[-/ ]){_YEAR}",
     rf"{_NAME}[- ]{_DAY}(?:, ?|[- ]){_YEAR}",
     rf"(?P<a>\d\d?)(?:\. ?|[-/])(?P<b>\d\d?)(?:\. ?|[-/]){_YEAR}",
@@ -54,8 +61,13 @@ _PERIODS = (
     rf"{_WEEK}[-/._ ]{_FULL_YEAR}",
     rf"{_FULL_YEAR}-(?P<m>\d\d)-(?P<d>\d\d)/(?P<last>\d{{4}}-\d\d-\d\d)",
 )
+_COMPACT_TIME = rf"{_COMPACT_DAY}T(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d)?{_ZONE}"
 _FORMS = [
-    re.compile(rf"{_WEEKDAY}{form}(?:(?:T|,? +){_CLOCK})?", _FLAGS) for form in (*_DAYS, *_PERIODS)
+    re.compile(form, _FLAGS)
+    for form in (
+        *(rf"{_WEEKDAY}{day}(?:(?:T|,? +){_CLOCK})?" for day in (*_DAYS, *_PERIODS)),
+        _COMPACT_TIME,
+    )
 ]
 _TIME = re.compile(rf"(?:0 days )?{_CLOCK}", _FLAGS)
 _ANY_DAY = datetime(2001, 1, 1)
@@ -143,7 +155,9 @@ def needs_an_order(texts: Iterable[str]) -> bool:
 
 
 def parse_offset(text: str) -> timezone:
-    """Z, UTC, or an offset such as +09:00. Raises ValueError."""
+    """Z, UTC, CET, or an offset such as +09:00. Raises ValueError."""
+    if text.upper() in _EUROPEAN_ZONES:
+        return timezone(timedelta(hours=_EUROPEAN_ZONES[text.upper()]))
     offset = text.upper().removeprefix("UTC").removeprefix("GMT").removeprefix("Z")
     if not offset:
         return UTC
@@ -219,7 +233,7 @@ def _at(day: datetime, clock: Mapping[str, str]) -> datetime:
     hour = int(clock["hour"])
     minute = int(clock["minute"] or 0)
     second = round(float((clock["second"] or "0").replace(",", ".")))
-    if clock["half"]:
+    if clock.get("half"):
         if not 1 <= hour <= 12:
             raise ValueError(hour)
         hour = hour % 12 + (12 if clock["half"].lower() == "p" else 0)

@@ -136,7 +136,8 @@ class Numbering:
         return n_fitting >= NEARLY_ALL * len(self.cells)
 
     def _shows_weeks(self, is_meant: bool) -> bool:
-        if self._usual.is_like_a_year or sum(part > 12 for part in self._parts) < 2:
+        may_be_a_slip = sum(part > 12 for part in self._parts) < 2 and max(self._parts) < 52
+        if self._usual.is_like_a_year or may_be_a_slip:
             return False
         if self._usual.mark:
             return True

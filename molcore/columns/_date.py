@@ -70,7 +70,7 @@ WEEKDAYS = ["Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "We
 
 _PLAIN_ISO = r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2})?)?"
 _WORKBOOK_DAYS = r"[1-9][0-9]{4}([.,][0-9]+)?"
-_WITH_OFFSET = r"(?i).*[0-9](?:[:.h][0-9]{2}| ?[ap]\.?m).*(?:z|utc|gmt|[-+][0-9:]{2,5})"
+_MAY_HAVE_OFFSET = r"(?i).{10,}(?:[zct\]]|[-+][0-9:]{2,5})"
 _DATE_WORD = (
     r"(?!(?:.*up|candi|man|vali|consoli|liqui|accommo|se)date).*(?:date|datum|timestamp)"
     r"|(?:date|datum|fecha).*|day|dt|dte|ymd|yyyymmdd|when|released|seen"
@@ -278,14 +278,19 @@ class Date(MomentType):
             return _on_clock(cells.array, "UTC")
         if not cells.is_text or (pc.max(pc.binary_length(cells.array)).as_py() or 0) <= _DAY_LENGTH:
             return np.full(len(cells), np.datetime64("NaT", "s"))
-        has_offset = matching(cells.text, _WITH_OFFSET)
-        texts = pc.if_else(has_offset, cells.text, None)
-        with suppress(pa.ArrowInvalid):  # Arrow reads only the forms of ISO 8601
+        texts = pc.if_else(matching(cells.text, _MAY_HAVE_OFFSET), cells.text, None)
+        with suppress(pa.ArrowInvalid):  # Arrow reads only the commonest forms of ISO 8601
             return _on_clock(texts.cast(pa.timestamp("us", "UTC")), "UTC")
-        order = _order_of_file(cells, reader) or reader.convention.get("order")
-        in_utc = replace(reader, format=reader.format._replace(zone="UTC", dates=order))
-        values, _ = cls.read_cells(Cells(texts), in_utc)
-        return np.asarray(values)
+        reader = reader.with_date_order(
+            _order_of_file(cells, reader) or reader.convention.get("order")
+        )
+        codes, distinct = Cells(texts).distinct
+        in_utc = np.full(len(distinct), np.datetime64("NaT", "s"))
+        for code, text in enumerate(distinct):
+            with suppress(Unreadable, OverflowError):
+                if (moment := cls.moment(text, reader)).tzinfo:
+                    in_utc[code] = moment.astimezone(UTC).replace(tzinfo=None)
+        return np.asarray(in_utc[codes])
 
     # Fitting and encoding.
 

@@ -90,6 +90,9 @@ def in_many_zones(moments):
         (NIGHT.map(str), {}),
         (NIGHT.strftime("%d %b %Y %I:%M %p %z"), {}),
         (NIGHT.strftime("%d/%m/%Y %H:%M GMT%z"), {}),
+        (NIGHT.strftime("%Y-%m-%d %H:%M %Z"), {}),
+        (NIGHT.strftime("%Y%m%dT%H%M%S%z"), {}),
+        (NIGHT.map(lambda moment: f"{moment.isoformat()}[Europe/Berlin]"), {}),
         (NIGHT, {"file": "t.parquet"}),
         (NIGHT.tz_convert("UTC"), {"more": "read: {zone: Europe/Berlin}"}),
         (NIGHT.tz_convert("UTC"), {"more": "read: {zone: Europe/Berlin}", "file": "t.parquet"}),
@@ -226,6 +229,7 @@ def test_months_are_months_however_they_are_written(cells, file):
             for form in ["%G-W%V", "%GW%V", "%G%V", "KW %V/%G", "%V/%G", "%V.%G", "%G-%V"]
         ),
         (MONDAYS.strftime("%G.%V").astype(float), "week", "2", "2020-W50"),
+        ([202252, *range(202301, 202308)], "when", "2 weeks", "2022-W52"),
         (range(202301, 202309), "YEARWEEK", "14 days", "2023-W01"),
         (range(202301, 202309), "YEARMONTH", "2", "2023-01"),
         (MONTHS[:8].strftime("%b-%y"), "month", "2 months", "2019-09"),
