@@ -15,8 +15,9 @@ import pyarrow as pa
 from molcore._dates import parse_time
 from molcore.columns._base import ColumnError, inferred, objects
 from molcore.columns._cells import Cells
-from molcore.columns._date import MomentType, circle_columns, on_circle, workbook_span
+from molcore.columns._date import circle_columns, on_circle, workbook_span
 from molcore.columns._encoded import Encoded, EncodedColumn
+from molcore.columns._moment import MomentType
 from molcore.columns._numerals import unit_of
 from molcore.columns._reading import Array, ColumnReader, Fault, Proposal, Sample, Unreadable
 from molcore.errors import MolError
