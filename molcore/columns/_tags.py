@@ -25,7 +25,8 @@ from molcore.limits import MAX_CATEGORIES, check_limit
 SEPARATOR = ";"
 USUAL_SEPARATORS = (SEPARATOR, "|", ",")
 _MOST_WORDS = 4
-"""Pieces that usually have more words than this are clauses, and not tags."""
+"""Pieces that usually have more words than this may be clauses, and not tags."""
+_SOME_USES, _MANY_USES = 1.5, 3
 
 Tagged = list[tuple[str, ...]]
 """Each cell's tags, sorted."""
@@ -231,7 +232,10 @@ def _items_of_list(text: str, braces: bool = True) -> list[str] | None:
 
 
 def _separator_shown(texts: list[str]) -> str | None:
-    """The mark that cuts many different cells into a few short pieces that keep recurring."""
+    """The mark that cuts many different cells into a few pieces that keep recurring.
+
+    Prose has such marks too, so short pieces must recur a little, and long ones often.
+    """
     cells = set(texts)
     for mark in USUAL_SEPARATORS:
         n_lists = sum(mark in cell for cell in cells)
@@ -240,7 +244,11 @@ def _separator_shown(texts: list[str]) -> str | None:
         pieces = [piece.strip() for cell in cells for piece in cell.split(mark)]
         distinct = set(pieces)
         short = np.median([len(piece.split()) for piece in distinct]) <= _MOST_WORDS
-        least_uses = 3 if mark == "," else 1.5  # prose has commas too
-        if short and len(distinct) <= len(pieces) / least_uses:
+        uses = len(pieces) / len(distinct)
+        if mark == ",":
+            return mark if short and uses >= _MANY_USES else None
+        if uses >= (_SOME_USES if short else _MANY_USES):
             return mark
+        if mark == "|":  # it is no punctuation, so the commas lie inside its items
+            return None
     return None

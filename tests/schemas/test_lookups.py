@@ -26,7 +26,8 @@ LOOKUPS = "lookups: [{data: %s, key: shop}, {data: codes.csv, key: code}]\n"
 FILES = {
     "visits.csv": "visit,shop\n1,007\n2,ab\n3,007\n4,new\n",
     "faults.csv": "visit,code\n1,rats\n1,dust\n2,dust\n4,rats\n",
-    "shops.csv": "shop,seats,opened,town,name\n007,1.5,2020-01-31,Ayr,Bo\nab,20,2021-02-03,Ely,Al\n",
+    "shops.csv": "shop,seats,opened,town,name\n007,1.5,2020-01-31,Ayr,Bo\n"
+    "ab,20,2021-02-03,Ely,Al\n",
     "codes.csv": "code,weight,level\nrats,9,high\ndust,1,low\n",
 }
 JOINED = {
@@ -207,3 +208,9 @@ def test_a_request_brings_the_columns_or_is_joined_to_todays_lookup():
     Path("shops.csv").write_text(SHOPS.replace("1.5", "2.5"))
     os.utime("shops.csv", (0, 0))
     assert joining.read(keys).cases.findings("fault")["seats"].tolist() == [2.5]
+
+
+def test_an_id_of_two_columns_is_shown_whole():
+    files = {"faults.csv": "visit,shop,code\n1,007,rats\n2,007,dust\n"}
+    with pytest.raises(DataError, match=r"no case with this visit and shop \('2, 007'\)"):
+        load(files, text=UNGROUPED.replace("case: visit", "case: [visit, shop]"))

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 
 from molcore import MolError
 from molcore_schemas import DataError, load_dataset, load_spec
+from molcore_schemas._reading.options import ReadOptions
+from molcore_schemas._reading.sources import read_table
 from support import SPEC
 
 CLEAN = """\
@@ -238,3 +240,14 @@ def test_a_text_of_several_lines_is_told_from_rows_that_stray_quotes_have_joined
     for between in ("", f"2,fine{after}\n"):
         with pytest.raises(DataError, match="damaged-row"):
             read(f'1,"wide{after}\n{between}3,a gap of 2"{after}\n')
+
+
+@pytest.mark.parametrize(
+    "note",
+    ["Seen.\nRust in bays 2,3,4 of the hall.", "Bays:\r\n2,3,4", "A sound wall.\n" * 15_000],
+    ids=["commas", "numbers", "long"],
+)
+def test_a_quoted_note_is_one_cell_as_it_was_written(note):
+    Path("notes.csv").write_bytes(f'id,y,note\r\nc1,1,"{note}"\r\nc2,2,Fine\r\n'.encode())
+    table = read_table(Path("notes.csv"), ["id", "note"], ReadOptions())
+    assert (table.damaged, table.arrays[2].to_pylist()) == ({}, [note, "Fine"])

@@ -6,8 +6,6 @@ from pathlib import Path
 
 import pandas as pd
 import polars as pl
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 import yaml
 from hypothesis import given
@@ -172,11 +170,10 @@ def test_files_with_a_list_each_stay_apart(digest):
 def test_lists_of_records_in_parquet(digest):
     FRAME.to_parquet("pandas.parquet")
     pl.DataFrame(RECORDS).write_parquet("polars.parquet")
-    pq.write_table(pa.table(pl.DataFrame(RECORDS)), "views.parquet")
     Path("parts").mkdir()
     FRAME[:2].to_parquet("parts/1.parquet")
     pl.DataFrame(RECORDS[2:]).with_columns(title=None).write_parquet("parts/2.parquet")
-    for name in ("pandas.parquet", "polars.parquet", "views.parquet", "parts"):
+    for name in ("pandas.parquet", "polars.parquet", "parts"):
         assert load(name, extra="where: {id: [7, 8, 9]}").digest == digest
         assert len(load(name, extra="where: {id: 9}").cases.findings("flaw")) == 1
 

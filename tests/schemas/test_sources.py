@@ -19,7 +19,7 @@ import sqlalchemy
 
 from molcore import MolError
 from molcore_schemas import DataError, Spec, load_dataset, load_spec
-from molcore_schemas._drafting.survey import sniff
+from molcore_schemas._drafting.sampling import sniff
 from molcore_schemas.internal import DatabaseDown
 
 SPEC = """\
@@ -274,3 +274,20 @@ def test_postgresql_gives_instants_and_arrays_whatever_the_connection(postgres, 
         load(query(sql, postgres), "read: {zone: America/Los_Angeles}").cases.findings("v").iloc[0]
     )
     assert (str(row["seen"]), row["tags"]) == ("2024-07-01 18:30:00", ("1", "2.5"))
+
+
+@pytest.mark.parametrize("data", ["p", "'p/*'", "'p/*/*.parquet'", "'c/*/*.csv'"])
+def test_a_partitions_folder_gives_its_column_however_the_parts_are_named(data, digest):
+    frame = pd.read_csv("t.csv", dtype=str)
+    frame.to_parquet("p", partition_cols=["kind"])
+    for kind, rows in frame.groupby("kind"):
+        Path(f"c/kind={kind}").mkdir(parents=True)
+        rows.drop(columns="kind").to_csv(f"c/kind={kind}/part-0.csv", index=False)
+    assert load(data).digest == digest
+
+
+def test_sparks_times_may_lie_far_in_the_future():
+    far = datetime.datetime(2999, 12, 31)
+    table = pa.table(typed() | {"seen": [far] * 3})
+    pq.write_table(table, "t.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert load("t.parquet").cases.findings("v")["seen"].iloc[0] == far

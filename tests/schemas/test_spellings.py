@@ -265,3 +265,30 @@ def test_a_value_is_set_in_every_case_as_a_file_would_give_it():
     assert words[0].startswith("x = WET")
     with pytest.raises(MolError, match="not a number"):
         with_values(dataset, ["k=many"])
+
+
+STACKED = {
+    "headings": "Light\ncode,label\n1,Dark\n2,Dim\n\nX\ncode,label\n1,Dry\n2,Wet\nU,\n3,Ice\n",
+    "the first": "A guide\n\nX:,\ncode,label\n1,Dry\n2,Wet\nU,\n3,Ice\nLight,\n1,Dark\n2,Dim\n",
+    "no header": "x\n1,Dry\n2,Wet\nU,\n3,Ice\n\nLight\n1,Dark\n2,Dim\n",
+}
+
+
+@pytest.mark.parametrize("name", STACKED)
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+def test_a_code_book_with_stacked_sections_gives_that_of_the_column(name, ending):
+    Path("book.csv").write_text(STACKED[name])
+    rows = [line.split(",") for line in STACKED[name].splitlines()]
+    pd.DataFrame(rows).to_excel("book.xlsx", header=False, index=False)
+    assert values(load([1, 2, 3], options=f"{{map: book.{ending}}}")) == ["Dry", "Wet", "Ice"]
+    book = "{codebook: {file: book.%s, section: %s}}"
+    assert values(load([1, 2], options=book % (ending, "light"))) == ["Dark", "Dim"]
+    with pytest.raises(DataError, match=r"(?s)no section 'rain'.*'Light'"):
+        load([1], options=book % (ending, "rain"))
+
+
+def test_a_code_books_field_may_be_written_once_for_all_its_codes():
+    Path("book.csv").write_text("field,code,label\nlight,1,Dark\n,2,Dim\nroad,,\n,1,Dry\n,2,Wet\n")
+    book = "{codebook: {file: book.csv, where: {field: %s}}}"
+    assert values(load([1, 2], options=book % "light")) == ["Dark", "Dim"]
+    assert values(load([1, 2], options=book % "road")) == ["Dry", "Wet"]

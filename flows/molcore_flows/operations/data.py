@@ -16,7 +16,7 @@ from molcore_flows.operations import (
 
 
 def init(
-    files: list[Path],
+    files: list[str],
     /,
     *,
     output: OptionalOutput = None,
@@ -30,7 +30,8 @@ def init(
     Parameters
     ----------
     files
-        CSV, TSV, Parquet or xlsx files, or globs. Files with like columns become one table.
+        CSV, TSV, JSON, YAML, Parquet or xlsx files, or globs or addresses of them. Files with
+        like columns become one table.
     output
         Where to write the spec. Default: print it.
     label
@@ -38,7 +39,8 @@ def init(
     case
         An id column, if the guess is wrong. Repeat it for several.
     scale
-        The grades from least to most severe, with commas between.
+        The grades from least to most severe, with commas between. It is needed if no case has
+        a grade yet.
     encoding
         Of text files, if not UTF-8: such as cp1252, or 2018.csv=cp1252 for one. Repeat it for
         several.
@@ -47,7 +49,7 @@ def init(
     from molcore_flows._runtime.output import check_outputs
     from molcore_schemas.internal import draft_spec
 
-    check_outputs([output], files)
+    check_outputs([output], map(Path, files))
     if output and output.exists():
         raise MolError(f"{output} exists, so it is not overwritten. Choose another name.")
     folder = output.absolute().parent if output else Path.cwd()

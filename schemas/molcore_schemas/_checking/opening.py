@@ -153,7 +153,7 @@ class SpecFiles:
             field = view and self.spec.views[view].nested
             for cases in of_cases if field else []:
                 with self._noting_problems():
-                    wanted = self._wanted(layout, cases.settings)
+                    wanted = self._wanted(layout, self.spec.for_file(view, cases.path))
                     table, owners = unnested(cases.table, str(field), wanted)
                     self.tables.append(cases.listing(layout, table, owners))
 
@@ -227,7 +227,8 @@ class SpecFiles:
         sound: list[ParsedTable] = []
         for files in by_layout(self.tables):
             # A column that some of a table's files have is needed in all of them.
-            common = [column for column in [*spec.where, *self._extras] if _any_has(files, column)]
+            optional = self._extras if files[0].is_listed else [*spec.where, *self._extras]
+            common = [column for column in optional if _any_has(files, column)]
             for file in files:
                 needed = [*file.layout.required, *self._view_filter(file.layout)]
                 needed += common if len(file) or not file.is_listed else []
@@ -237,12 +238,14 @@ class SpecFiles:
                 if not problems and file.owner in (None, *sound):
                     sound.append(file)
         if all_were_read:
-            somewhere = [*spec.where, spec.group] if self._graded else []
+            of_rows = [*spec.where, spec.group] if self._graded else []
+            anywhere = list(self._extras)
             if self._graded or self.problems:  # new cases may bring a lookup's columns instead
-                somewhere += [column for lookup in spec.lookups for column in lookup.key]
-            for column in [*somewhere, *self._extras]:
-                if column and not _any_has(self.tables, column):
-                    self.problems += _missing(self.tables[0], [column])
+                anywhere += [column for lookup in spec.lookups for column in lookup.key]
+            unlisted = [table for table in self.tables if not table.is_listed]
+            absent = [column for column in of_rows if column and not _any_has(unlisted, column)]
+            absent += [column for column in anywhere if not _any_has(self.tables, column)]
+            self.problems += _missing(self.tables[0], absent)
         self.tables = sound
 
 

@@ -143,9 +143,7 @@ class ParsedTable:
         findings = ParsedTable(
             self.spec,
             layout,
-            self.settings.model_copy(
-                update={"where": self.spec.where}
-            ),  # a file's is for its cases
+            self.spec.for_file(layout.view, self.path),
             table,
             source=self.source,
             folder=self.format.folder,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -14,19 +13,10 @@ from molcore.errors import did_you_mean
 from molcore.internal import UNKNOWN, name_key, value_key
 from molcore_schemas._checking.leaks import Association
 from molcore_schemas._drafting import roles
+from molcore_schemas._drafting.links import SOME_REPEATS, GuessedLookup, link, match_ids
 from molcore_schemas._drafting.roles import Reason
+from molcore_schemas._drafting.scales import Order, guess_scale
 from molcore_schemas._drafting.survey import Survey, SurveyedColumn
-
-FEWEST_TO_SPLIT = 200
-_OTHER_DATES = {"birth", "born", "dob", "built", "due", "expiry", "next", "last"}
-"""In a date's name, they say that it is not when the case was."""
-FEWEST_THINGS = 3
-MANY_THINGS = 30
-"""A column whose name does not say that it is an id needs so many values to pass for one."""
-RETURNING = 0.2
-"""The share of cases that must have an earlier one, for their thing to have a history."""
-CROWDED = 0.1
-"""If more of a value's cases than this share a moment, it names a kind and not a thing."""
 
 
 @dataclass
@@ -47,7 +37,9 @@ class Guesses:
 
     Attributes
     ----------
-    case, group, label, scale, where, views, shared : as in a spec.
+    case, group, label, scale, where, views, shared, lookups : as in a spec.
+    surveys : the tables of cases and of findings.
+    slips : rare words in the columns of grades, with the grades that they stand for.
     table_of_cases : None if there is none.
     rivals : other columns that may be the label.
     ordered_by : what the order of `scale` rests on, if anything.
@@ -62,22 +54,25 @@ class Guesses:
         case: list[str] | None,
         scale: list[str] | None,
     ) -> None:
-        self.surveys = surveys
-        self.case = self._find_case(case)
+        match_ids(surveys)
+        self.surveys = [each for survey in surveys for each in (survey, *survey.lists.values())]
+        candidates = self._label_candidates(label, case or [], scale)
+        self.case, self.lookups = self._link(surveys, candidates, case)
         self.where: dict[str, str] = {}
         self.table_of_cases: Survey | None = None
         self.label: SurveyedColumn | None = None
         self.rivals: list[str] = []
         self._finding_grades: dict[Survey, list[SurveyedColumn]] = {}
-        self._find_grades(label)
+        self._find_grades([each for each in candidates if each.name not in self.case], bool(label))
 
-        self.scale, self.ordered_by = roles.guess_scale(self.grade_columns)
-        if scale:
-            self.scale = scale
-            self.ordered_by = "user"
+        self.scale: list[str] = scale or []
+        self.ordered_by: Order | None = "user"
+        self.slips: dict[str, str] = {}
+        if not scale:
+            self.scale, self.ordered_by, self.slips = guess_scale(self.grade_columns)
         self.group = roles.guess_group(self.main_table, self.case)
         self._ranks = {column: self._ranks_in(column) for column in self.grade_columns}
-        self._case_ranks = self._ranks_of_cases()
+        self._case_ranks = self._worst_ranks(self.grade_columns)
 
         self.views: dict[str, GuessedView] = {}
         self.shared: list[SurveyedColumn] = []
@@ -100,6 +95,15 @@ class Guesses:
         """How many cases have each grade."""
         return np.bincount(self._case_ranks.dropna().astype(int), minlength=len(self.scale))
 
+    @property
+    def n_contradicted(self) -> int:
+        """How many cases have a label that is not the grade of their worst finding."""
+        if self.label is None:
+            return 0
+        of_findings = [column for column in self.grade_columns if column is not self.label]
+        difference = self._worst_ranks([self.label]) - self._worst_ranks(of_findings)
+        return int(difference.abs().gt(0).sum())
+
     def unshare(self) -> bool:
         """Make the case's columns features of the only table of findings, if there are any.
 
@@ -112,6 +116,17 @@ class Guesses:
         self.shared = []
         return True
 
+    def optional_filter(self) -> dict[str, str]:
+        """A column's commonest value, if only the other rows repeat ids in the table of cases."""
+        table = self.table_of_cases
+        if (
+            table is None
+            or self.where
+            or roles.share_repeated(table, self.case) <= roles.FEW_REPEATS
+        ):
+            return {}
+        return roles.guess_filter(table, self.case, grades=[], least_kept=0.25)
+
     # Cases and grades.
 
     def _column(self, name: str) -> SurveyedColumn:
@@ -121,22 +136,42 @@ class Guesses:
         known = [column for survey in self.surveys for column in survey.columns]
         raise MolError(f"No table has the column {name!r}.{did_you_mean(name, known)}")
 
-    def _find_case(self, told: list[str] | None) -> list[str]:
-        case = [self._column(name).name for name in told or []] or roles.guess_case(self.surveys)
-        in_all = case and all(survey.find(case[0]) for survey in self.surveys)
-        if len(self.surveys) > 1 and not in_all:
-            raise MolError("The tables share no id column. Give them one, and name it with --case.")
-        return case
-
-    def _find_grades(self, told: str | None) -> None:
-        """Settle the table of cases, the label, and each table's grades of findings or parts."""
-        candidates = (
-            [self._column(told)] if told else roles.label_candidates(self.surveys, self.case)
+    def _label_candidates(
+        self, told: str | None, case: list[str], scale: list[str] | None
+    ) -> list[SurveyedColumn]:
+        """There are none only if the scale is known, and no case has been graded yet."""
+        found = [self._column(told)] if told else roles.label_candidates(self.surveys, case, scale)
+        if scale or (found and found[0].n_values > 1):
+            return found
+        how = "give the grades with --scale, the least severe first: --scale low,medium,high"
+        if found:
+            raise MolError(f"The column {found[0].name!r} does not show the scale yet, so {how}")
+        raise MolError(
+            f"No column looks like grades. Name it with --label COLUMN or, if there is none, {how}"
         )
-        if not candidates:
-            raise MolError("No column looks like grades. Name it with --label COLUMN.")
-        grades = {survey: roles.grades_in(survey, candidates[0]) for survey in self.surveys}
-        if told:
+
+    def _link(
+        self, surveys: list[Survey], candidates: list[SurveyedColumn], told: list[str] | None
+    ) -> tuple[list[str], list[GuessedLookup]]:
+        """Find the id columns, and take the lookups out of `surveys`."""
+        holders = [
+            survey.nested.owner if survey.nested else survey
+            for survey in self.surveys
+            if candidates and candidates[0] in survey.columns.values()
+        ]
+        graded = holders[0] if holders else max(surveys, key=len)
+        named = [self._column(name).name for name in told or []]
+        case, tables, lookups = link(surveys, graded, named)
+        self.surveys = [each for table in tables for each in (table, *table.lists.values())]
+        return case, lookups
+
+    def _find_grades(self, candidates: list[SurveyedColumn], is_told: bool) -> None:
+        """Settle the table of cases, the label, and each table's grades of findings or parts."""
+        grades = {
+            survey: roles.grades_in(survey, candidates[0]) if candidates else []
+            for survey in self.surveys
+        }
+        if is_told:
             grades = {survey: columns[:1] for survey, columns in grades.items()}
         self._find_table_of_cases(grades)
 
@@ -158,17 +193,23 @@ class Guesses:
     def _find_table_of_cases(self, grades: dict[Survey, list[SurveyedColumn]]) -> None:
         """It is a table with grades and a row for each case, or else such a table with none."""
         graded = [survey for survey in self.surveys if grades[survey]]
-        if len(graded) > 1:
+        with_lists = [survey for survey in self.surveys if survey.lists]
+        if with_lists:
+            self.table_of_cases, *others = with_lists
+            if others:
+                raise MolError("Findings can be nested in one table only. Draft from that one.")
+        elif len(graded) > 1:
             self.table_of_cases = roles.guess_table_of_cases(graded, self.case)
-        else:
-            only = graded[0]
+        elif graded or len(self.surveys) == 1:
+            only = (graded or self.surveys)[0]
             repeats = roles.share_repeated(only, self.case)
-            if repeats:
+            if repeats and graded:
                 self.where = roles.guess_filter(only, self.case, grades[only])
             if self.where or repeats <= roles.FEW_REPEATS:
                 self.table_of_cases = only
         if self.table_of_cases is None:
-            listing = roles.guess_table_of_cases(self.surveys, self.case)
+            repeats = SOME_REPEATS if len(self.case) > 1 else roles.FEW_REPEATS
+            listing = roles.guess_table_of_cases(self.surveys, self.case, repeats)
             if listing and not grades[listing]:
                 self.table_of_cases = listing
 
@@ -177,17 +218,19 @@ class Guesses:
 
     def _ranks_in(self, column: SurveyedColumn) -> pd.Series:
         rank_of = {value_key(grade): float(rank) for rank, grade in enumerate(self.scale)}
-        ranks = {text: rank_of.get(value_key(text)) for text in column.counts.index}
+        texts = column.counts.index
+        ranks = {text: rank_of.get(value_key(self.slips.get(text, text))) for text in texts}
         return column.text.map(ranks).astype(float)
 
-    def _ranks_of_cases(self) -> pd.Series:
+    def _worst_ranks(self, columns: list[SurveyedColumn]) -> pd.Series:
         """Each id's worst rank. Ids that start again blur it, but it only serves guesses."""
         pieces = [
-            self._ranks[column].set_axis(survey.ids(self.case))
+            self._ranks[column].set_axis(survey.case_ids(self.case))
             for survey in self.surveys
             for column in self._grades_in(survey)
+            if column in columns
         ]
-        return pd.concat(pieces).groupby(level=0).max()
+        return pd.concat(pieces or [pd.Series(dtype=float)]).groupby(level=0).max()
 
     # Features and views.
 
@@ -200,6 +243,8 @@ class Guesses:
         for survey in self.surveys:
             if survey is not self.table_of_cases:
                 self._add_findings(survey)
+        for lookup in self.lookups:
+            self._add_lookup(lookup)
         # What leaks in one table is not to be trusted in another.
         leaks = {name_key(name) for name, why in self.left_out.items() if why.kind == "leak"}
         for view in self.views.values():
@@ -235,7 +280,8 @@ class Guesses:
 
     def _add_findings(self, survey: Survey) -> None:
         if self._leaks_by_its_cases(survey):
-            self.left_out[survey.files[0].path.name] = Reason.leak("by which cases it has")
+            name = survey.nested.field if survey.nested else survey.files[0].path.name
+            self.left_out[name] = Reason.leak("by which cases it has")
             return
         columns = self._usable(survey)
         if len(self.surveys) == 1:
@@ -247,13 +293,34 @@ class Guesses:
         grade = next(iter(self._finding_grades[survey]), None)
         self._add_view(self._name_of(survey), GuessedView(survey, columns, grade))
 
+    def _add_lookup(self, lookup: GuessedLookup) -> None:
+        """Its columns describe what its key names: a whole case, or a finding."""
+        taken = {name_key(name) for survey in self.surveys for name in survey.columns}
+        taken |= {name_key(column.name) for column in self.shared}
+        usable = []
+        for column in _without(list(lookup.table.columns.values()), taken):
+            reason = roles.unfit(column) or roles.only_names(column)
+            if reason := reason or self._leak(lookup.host, lookup.joined(column)):
+                self.left_out[column.name] = reason
+            else:
+                usable.append(column)
+        views = [view for view in self.views.values() if view.table is lookup.host]
+        is_of_cases = len(self.surveys) == 1 and all(
+            column and column.describes(lookup.host.cases(self.case))
+            for column in map(lookup.host.find, lookup.key)
+        )
+        if lookup.host is self.table_of_cases or is_of_cases:
+            self.shared += usable
+        elif views:
+            views[0].features += usable
+
     def _leaks_by_its_cases(self, survey: Survey) -> bool:
         """Whether a table can be spared, and gives grades away by which cases have rows in it."""
         can_be_spared = len(self.surveys) > 2 and not self._finding_grades[survey]
         if not (can_be_spared and self.table_of_cases and self.label):
             return False
         ranks = self._case_ranks
-        has_rows = ranks.index.isin(survey.ids(self.case)).astype(float)
+        has_rows = ranks.index.isin(survey.case_ids(self.case)).astype(float)
         return Association(has_rows, _whole(ranks)).sign_of_leak() is not None
 
     def _add_view(self, name: str, view: GuessedView) -> None:
@@ -263,9 +330,11 @@ class Guesses:
 
     def _name_of(self, survey: Survey) -> str:
         """The first word that its files' names share, and those of other tables lack."""
-        ours = _words_of_files(survey)
+        if survey.nested:
+            return survey.nested.field
+        ours = survey.words_of_files
         others = [other for other in self.surveys if other is not survey]
-        theirs = {word for other in others for words in _words_of_files(other) for word in words}
+        theirs = {word for other in others for words in other.words_of_files for word in words}
         for word in ours[0]:
             if word not in theirs and all(word in words for words in ours):
                 return word
@@ -273,7 +342,8 @@ class Guesses:
 
     def _usable(self, survey: Survey) -> list[SurveyedColumn]:
         """The table's features. The reasons against the other columns go to `left_out`."""
-        taken = [survey.find(name) for name in [*self.case, self.group or "", *self.where]]
+        of_cases = [] if survey.nested else [*self.case, self.group or "", *self.where]
+        taken = [survey.find(name) for name in of_cases]
         taken += self._grades_in(survey)
         usable = []
         for column in survey.columns.values():
@@ -286,7 +356,7 @@ class Guesses:
         return usable
 
     def _leak(self, survey: Survey, column: SurveyedColumn) -> Reason | None:
-        if column.kind not in ("number", "category"):
+        if column.kind not in ("number", "category") or self._case_ranks.isna().all():
             return None
         of_grades = {word for grade in self.grade_columns for word in grade.words}
         named = column.is_named_with((roles.VERDICT_WORDS | of_grades) - {"type", "of"})
@@ -312,7 +382,7 @@ class Guesses:
                 return
 
         cases = survey.cases(self.case)
-        ranks = survey.ids(self.case).map(self._case_ranks)
+        ranks = survey.case_ids(self.case).map(self._case_ranks)
         yield Association(values, _whole(ranks), cases)
         if has_findings and self.ordered_by != "user":
             yield Association(values, _whole(ranks.max() - ranks), cases)
@@ -320,56 +390,6 @@ class Guesses:
             # The worse a case, the more different grades its findings have.
             variety = pd.Series(values).groupby(cases).transform("nunique").groupby(ranks).mean()
             yield Association(values, _whole(ranks.map(variety.rank(method="first") - 1)), cases)
-
-    # Time.
-
-    def time_column(self) -> SurveyedColumn | None:
-        """The date of each case, or else its year, if the cases are spread over enough of them."""
-        survey = self.main_table
-        cases = survey.cases(self.case)
-        if cases.max() < FEWEST_TO_SPLIT:
-            return None
-        filled = [each for each in survey.columns.values() if each.n_filled > 0.9 * len(survey)]
-        for column in filled:
-            many_dates = column.kind == "date" and column.n_values >= 10
-            if many_dates and not column.is_named_with(_OTHER_DATES):
-                return column
-        for column in filled:
-            years = column.words == ["year"] and column.kind == "number" and column.n_values >= 3
-            if years and (survey is self.table_of_cases or column.describes(cases)):
-                return column
-        return None
-
-    def returning_thing(self, when: SurveyedColumn) -> str | None:
-        """The column of a thing that is graded again and again, whose next grade could be forecast.
-
-        Of several, it is one that is named like an id, and then the one with most values.
-        """
-        survey = self.main_table
-        cases = survey.cases(self.case)
-        _, first_rows = np.unique(cases, return_index=True)
-        n_cases = len(first_rows)
-        moments, _ = when.text.iloc[first_rows].factorize()
-        found = []
-        for column in survey.columns.values():
-            named = (
-                roles.is_named_like_id(column)
-                or column.is_named_with(roles.GROUP_WORDS)
-                or column.name in self.case
-            )
-            usable = column.kind in ("category", "text") or (named and column.kind == "number")
-            if not usable or column is when or column.n_filled < len(survey):
-                continue
-            if n_cases < len(survey) and not column.describes(cases):
-                continue
-            things, _ = column.text.iloc[first_rows].factorize()
-            n_things = things.max() + 1
-            n_visits = len(np.unique(things * (moments.max() + 2) + moments))
-            fewest = FEWEST_THINGS if named else max(MANY_THINGS, n_cases / MANY_THINGS)
-            returns = n_visits - n_things >= RETURNING * n_cases
-            if n_things >= fewest and returns and n_visits >= (1 - CROWDED) * n_cases:
-                found.append((named, n_things, column.name))
-        return max(found)[-1] if found else None
 
 
 def _without(columns: list[SurveyedColumn], keys: set[str]) -> list[SurveyedColumn]:
@@ -386,11 +406,6 @@ def _of_whole_cases(columns: list[SurveyedColumn], cases: np.ndarray) -> list[Su
         if n_uncommon >= 10 and column.describes(cases):
             found.append(column)
     return found
-
-
-def _words_of_files(survey: Survey) -> list[list[str]]:
-    stems = (file.path.name.partition(".")[0].lower() for file in survey.files)
-    return [re.findall(r"[^\W\d_]+", stem) for stem in stems]
 
 
 def _whole(ranks: pd.Series) -> np.ndarray:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections import Counter
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from molcore.internal import value_key, without_sentinel_grades
+from molcore.internal import value_key
 from molcore.limits import MAX_CATEGORIES
+from molcore_schemas._drafting.scales import in_order_of_words
 from molcore_schemas._drafting.survey import Survey, SurveyedColumn
 
 # Both run from the surest sign of a label to the weakest.
@@ -26,13 +26,6 @@ VERDICT_WORDS = {
     *GRADE_WORDS,
     *("eval", "evaluation", "status", "outcome", "result", "pathology", "diagnosis"),
 }
-SEVERITY = (
-    *("none", "nil", "negative", "no", "false", "normal", "excellent", "verygood", "good"),
-    *("sound", "ok", "benign", "negligible", "minimal", "verylow", "satisfactory", "low"),
-    *("slight", "minor", "mild", "fair", "monitor", "medium", "mid", "moderate", "suspicious"),
-    *("repair", "poor", "bad", "high", "major", "verypoor", "veryhigh", "serious", "severe"),
-    *("malignant", "critical", "extreme", "replace", "failed", "fatal", "positive", "yes", "true"),
-)
 ID_WORDS = {
     *("id", "key", "case", "number", "no", "num", "nr", "serial", "uuid", "accession"),
     *("ref", "reference", "index"),
@@ -41,9 +34,10 @@ GROUP_WORDS = {
     *("patient", "subject", "person", "site", "city", "hospital", "clinic", "station"),
     *("group", "line"),
 }
+_CASE_WORDS = ("case", "inspection", "visit", "report", "claim", "order", "ticket", "advisory")
+"""An id with such a word in its name is that of a case, even if its findings have several dates."""
+_NAMING_WORDS = {"name", "address", "street", "phone", "telephone", "email", "url", "owner"}
 _END_IN_ID = ("acid", "grid", "fluid", "liquid", "humid", "solid", "valid", "paid", "oid", "lipid")
-_NUMBERED_GRADE = re.compile(r"(\d+)\W+(\w.*)")  # 1: Slight
-_SUBGRADE = re.compile(r"(\d+)[A-Za-z]")  # 4a
 
 MOST_GRADES = 15
 FEWEST_CASES = 16
@@ -51,25 +45,35 @@ MOST_FINDINGS = 30
 FEW_REPEATS = 0.02
 """In a table of cases, up to this share of the rows may repeat an id by mistake."""
 
-Order = Literal["user", "words", "numbers"]
-"""What the order of a scale rests on."""
-
 
 # Grades.
 
 
-def label_candidates(surveys: list[Survey], taken: list[str]) -> list[SurveyedColumn]:
-    """The columns that may be the label, the likeliest first: by their name and their values."""
-    possible = [
-        column
-        for survey in surveys
-        for column in survey.columns.values()
-        if 2 <= column.n_values <= MOST_GRADES and column.name not in taken
-    ]
-    likely = [column for column in possible if _evidence_of_label(column) > 0]
+def label_candidates(
+    surveys: list[Survey], taken: list[str], scale: list[str] | None
+) -> list[SurveyedColumn]:
+    """The columns that may be the label, the likeliest first: by their name and their values.
+
+    An empty one may be waiting for its grades. With a `scale`, a filled one must have some of its.
+    """
+    columns = [column for survey in surveys for column in survey.columns.values()]
+    empty = [each for each in columns if not each.n_values and _grades_the_whole(each)]
+    possible = [each for each in columns if 2 <= each.n_values <= MOST_GRADES]
+    if scale:
+        grades = set(map(value_key, scale))
+        possible = [each for each in columns if _share_of(each, grades) > 0.5]
+    possible = [column for column in possible if column.name not in taken]
+    likely = [column for column in [*possible, *empty] if _evidence_of_label(column) > 0]
     if likely:
         return sorted(likely, key=lambda column: -_evidence_of_label(column))
-    return possible[-1:] if len(surveys) == 1 else []
+    return possible[-1:] if len(surveys) == 1 or scale else []
+
+
+def _share_of(column: SurveyedColumn, keys: set[str | float]) -> float:
+    """The share of its different values that have one of these keys, if it has few."""
+    values = column.counts.index[: MOST_GRADES + 1]
+    is_few = 0 < len(values) <= max(MOST_GRADES, len(keys))
+    return float(np.mean([value_key(value) in keys for value in values])) if is_few else 0.0
 
 
 def _evidence_of_label(column: SurveyedColumn) -> float:
@@ -78,7 +82,7 @@ def _evidence_of_label(column: SurveyedColumn) -> float:
         evidence = (3 if word in _SURE_GRADE_WORDS else 1.5) - GRADE_WORDS.index(word) / 100
         if _grades_the_whole(column):
             evidence += 0.5
-    if column.n_values > 2 and all(value_key(value) in SEVERITY for value in column.counts.index):
+    if column.n_values > 2 and in_order_of_words(column.counts.index):
         evidence += 2
     if column.is_named_with(_NOT_FINAL):
         evidence -= 1.2
@@ -122,35 +126,6 @@ def are_parts(columns: list[SurveyedColumn]) -> bool:
     return any((first.text == other.text).mean() < 0.8 for other in others)
 
 
-def guess_scale(columns: list[SurveyedColumn]) -> tuple[list[str], Order | None]:
-    """The grades from least to most severe, and what that order rests on, if anything."""
-    # The commonest spelling of each grade comes last, and so wins.
-    spelling = {value_key(text): text for column in columns for text in column.counts.index[::-1]}
-    numbers = sorted(key for key in spelling if isinstance(key, float))
-    numbered = [_NUMBERED_GRADE.fullmatch(text) for text in spelling.values()]
-    if all(numbered) and not numbers:
-        return _in_numbered_order(list(filter(None, numbered))), "numbers"
-    if all(column.numeric for column in columns):
-        grades = [(number, f"{number:g}") for number in without_sentinel_grades(numbers)]
-        subgrades = filter(None, map(_SUBGRADE.fullmatch, spelling.values()))
-        grades += [(float(match[1]), match[0]) for match in subgrades]
-        return [text for _, text in sorted(grades)], "numbers"
-    known = [spelling[key] for key in SEVERITY if key in spelling]
-    if len(known) >= 2 and set(spelling) <= {*SEVERITY, "unknown", "pending", "ungraded"}:
-        return known, "words"
-    return sorted(spelling.values()), None
-
-
-def _in_numbered_order(grades: list[re.Match[str]]) -> list[str]:
-    """Grades such as "1: Slight" by their numbers; backwards if their words grow milder."""
-    rising = sorted(grades, key=lambda match: int(match[1]))
-    words = [value_key(match[2]) for match in rising]
-    severities = [SEVERITY.index(word) for word in words if word in SEVERITY]
-    if len(severities) > 1 and severities[0] > severities[-1]:
-        rising.reverse()
-    return [match[0] for match in rising]
-
-
 # Cases and groups.
 
 
@@ -164,56 +139,76 @@ def has_id_in_name(column: SurveyedColumn) -> bool:
 
 def is_named_like_id(column: SurveyedColumn) -> bool:
     """Whether its name has "id" or one of the ID_WORDS, and is not that of a count."""
-    is_a_count = column.words[:2] in (["number", "of"], ["no", "of"])
-    return has_id_in_name(column) or (column.is_named_with(ID_WORDS) and not is_a_count)
+    return has_id_in_name(column) or (column.is_named_with(ID_WORDS) and not _is_a_count(column))
 
 
-def _could_be_id(column: SurveyedColumn) -> bool:
+def _is_a_count(column: SurveyedColumn) -> bool:
+    """Whether it is named like number_of_x, or like NumCritical and has small numbers."""
+    if column.words[:2] in (["number", "of"], ["no", "of"], ["num", "of"]):
+        return True
+    recur = column.n_values < column.n_filled / 2
+    is_small = column.numbers.max() < 2 * MOST_FINDINGS or column.numbers.min() == 0
+    return bool(column.words[:1] in (["num"], ["number"], ["nr"], ["no"]) and recur and is_small)
+
+
+def could_be_id(column: SurveyedColumn) -> bool:
     if column.kind not in ("number", "category", "date") or column.name.lower() in GRADE_WORDS:
         return False
     return column.n_filled >= 0.99 * len(column.text) - 1 and column.whole
 
 
-def guess_case(surveys: list[Survey]) -> list[str]:
-    """The id columns. For several tables, that is an id that they all have."""
-    if len(surveys) == 1:
-        return _case_in(surveys[0])
-    common = [
-        column
-        for column in surveys[0].columns.values()
-        if _could_be_id(column)
-        and column.kind != "date"
-        and all(survey.find(column.name) for survey in surveys)
-    ]
-    if not common:
-        return []
-    named = [each for each in common if is_named_like_id(each) and each.n_values >= FEWEST_CASES]
-    return [max(named or common, key=lambda column: column.n_values).name]
-
-
-def _case_in(survey: Survey) -> list[str]:
+def guess_case(survey: Survey) -> list[str]:
     """An id that a few rows share makes them findings; or else columns that tell all rows apart."""
     n_rows = len(survey)
-    columns = list(filter(_could_be_id, survey.columns.values()))
+    columns = list(filter(could_be_id, survey.columns.values()))
     n_cases = {column: survey.n_cases([column.name]) for column in columns}
-    texts = [column for column in columns if not column.numeric]
-    named = sorted(filter(is_named_like_id, columns), key=lambda column: -n_cases[column])
-    unique = [column for column in named if n_cases[column] >= 0.98 * n_rows]
-    unique += [column for column in texts if n_cases[column] == n_rows]
-
-    rows_have_ids = any(map(is_named_like_id, unique))
+    rows_have_ids = any(map(is_named_like_id, _unique_ids(survey)))
     fewest = max(FEWEST_CASES, n_rows / MOST_FINDINGS)
-    for column in sorted(columns, key=lambda column: (column not in named, -n_cases[column])):
+    for column in sorted(columns, key=lambda each: (not is_named_like_id(each), -n_cases[each])):
         few_rows_each = fewest <= n_cases[column] < 0.98 * n_rows and column.kind != "date"
         if few_rows_each and _joins_findings(column, survey, rows_have_ids):
-            return [column.name]
-    if unique:
+            when = date_of_visits(survey, survey.cases([column.name]))
+            is_a_thing = when and not is_named_like_a_case(column.name)
+            return [column.name, when.name] if when and is_a_thing else [column.name]
+    return row_id(survey)
+
+
+def _unique_ids(survey: Survey) -> list[SurveyedColumn]:
+    """The columns that may each tell all rows apart, the likeliest first."""
+    columns = list(filter(could_be_id, survey.columns.values()))
+    shares = {column: survey.n_cases([column.name]) / len(survey) for column in columns}
+    named = sorted(filter(is_named_like_id, columns), key=lambda column: -shares[column])
+    texts = [column for column in columns if not column.numeric and shares[column] == 1]
+    return [*(column for column in named if shares[column] >= 0.98), *texts]
+
+
+def row_id(survey: Survey) -> list[str]:
+    """One column or two that tell all rows apart, if there are such."""
+    if unique := _unique_ids(survey):
         return [unique[0].name]
-    candidates = list(dict.fromkeys(column.name for column in [*named, *texts]))[:6]
+    columns = list(filter(could_be_id, survey.columns.values()))
+    named = sorted(filter(is_named_like_id, columns), key=lambda column: -column.n_values)
+    others = [column for column in columns if not column.numeric or column.kind == "date"]
+    candidates = list(dict.fromkeys(column.name for column in [*named, *others]))[:6]
     for pair in itertools.combinations(candidates, 2):
-        if survey.n_cases(list(pair)) == n_rows:
+        if survey.n_cases(list(pair)) == len(survey):
             return list(pair)
     return []
+
+
+def date_of_visits(survey: Survey, things: np.ndarray) -> SurveyedColumn | None:
+    """A date in which the rows of a thing mostly differ, so that they are visits to it."""
+    has_several = np.bincount(things) > 1
+    for column in survey.columns.values():
+        if column.kind == "date" and could_be_id(column) and has_several.any():
+            days = column.text.str.replace(r"[ T]\d\d?:.*", "", regex=True)
+            if (days.groupby(things).nunique().to_numpy() > 1)[has_several].mean() > 0.5:
+                return column
+    return None
+
+
+def is_named_like_a_case(name: str) -> bool:
+    return any(word in name.lower() for word in _CASE_WORDS)
 
 
 def _joins_findings(column: SurveyedColumn, survey: Survey, rows_have_ids: bool) -> bool:
@@ -239,26 +234,35 @@ def share_repeated(survey: Survey, case: list[str]) -> float:
     return 1 - survey.n_cases(case) / len(survey)
 
 
-def guess_table_of_cases(surveys: list[Survey], case: list[str]) -> Survey | None:
+def guess_table_of_cases(
+    surveys: list[Survey], case: list[str], repeats: float = FEW_REPEATS
+) -> Survey | None:
     """The one table that lists nearly every case of the others, and each only once."""
     n_all = pd.concat([survey.ids(case) for survey in surveys]).nunique()
     n_listed = {
         survey: survey.ids(case).nunique()
         for survey in surveys
-        if share_repeated(survey, case) <= FEW_REPEATS
+        if share_repeated(survey, case) <= repeats
     }
     most = max(n_listed.values(), default=0)
     fullest = [survey for survey, n in n_listed.items() if n == most]
     return fullest[0] if len(fullest) == 1 and most >= 0.95 * n_all else None
 
 
-def guess_filter(survey: Survey, case: list[str], grades: list[SurveyedColumn]) -> dict[str, str]:
-    """A column's commonest value, if the other rows only repeat ids and have no grade."""
+def guess_filter(
+    survey: Survey, case: list[str], grades: list[SurveyedColumn], least_kept: float = 0.9
+) -> dict[str, str]:
+    """A column's commonest value, if the other rows only repeat ids and have no grade.
+
+    It must keep more than the share `least_kept` of the cases.
+    """
     cases = pd.Series(survey.cases(case))
     repeated = cases.duplicated().mean()
-    graded = pd.concat([column.text for column in grades], axis=1).notna().any(axis=1)
+    graded = np.zeros(len(survey), dtype=bool)
+    for column in grades:
+        graded |= column.text.notna().to_numpy()
     where: dict[str, str] = {}
-    most_kept = 0.9 * cases.nunique()
+    most_kept = least_kept * cases.nunique()
     for column in survey.columns.values():
         if not 1 < column.n_values <= 30 or column.n_filled < len(survey):
             continue
@@ -312,6 +316,13 @@ def unfit(column: SurveyedColumn) -> Reason | None:
     return None
 
 
+def only_names(column: SurveyedColumn) -> Reason | None:
+    """In a lookup, a name or an address that hardly two rows share says nothing of other rows."""
+    if column.is_named_with(_NAMING_WORDS) and column.n_values > column.n_filled / 2:
+        return Reason("it only tells which one is meant; `--carry` puts it in a worklist")
+    return None
+
+
 def _looks_like_id(column: SurveyedColumn) -> bool:
     if column.kind not in ("number", "category"):
         return False
@@ -320,7 +331,8 @@ def _looks_like_id(column: SurveyedColumn) -> bool:
     all_differ = column.n_values == len(column.text) > 20
     if all_differ and (column.numbers.diff()[1:] == 1).all():  # it counts the rows
         return True
-    if column.is_named_with(ID_WORDS) and column.whole and column.n_values > column.n_filled / 10:
+    are_many = column.n_values > max(MOST_GRADES, column.n_filled / 10)
+    if is_named_like_id(column) and column.whole and are_many:
         return True
     most_categories = min(MAX_CATEGORIES, max(20, column.n_filled / 4))
     return column.kind == "category" and column.n_values > most_categories

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 
 from molcore.errors import listed
 from molcore.internal import name_key, orders_shown, value_key
-from molcore_schemas._drafting.guesses import Guesses
+from molcore_schemas._drafting.files import Unread
+from molcore_schemas._drafting.guesses import GuessedView, Guesses
 from molcore_schemas._drafting.survey import Recoding, SampledFile, Survey, SurveyedColumn
+from molcore_schemas._drafting.timing import returning_thing, time_column
 from molcore_schemas._fields import yaml_text
-from molcore_schemas._paths import expand, short_names
+from molcore_schemas._paths import entry_of, expand, is_address, short_names
 
 MANY_FEATURES = 50
 # A flag's threshold is set on the severe cases, so it needs many, from many groups.
@@ -39,8 +41,9 @@ class Setting(NamedTuple):
     """A key that trying an earlier draft has called for, with its comment."""
 
     key: str
-    value: str
+    value: object
     note: str
+    mark: Mark = Mark.GUESS
 
 
 class SpecWriter:
@@ -50,7 +53,6 @@ class SpecWriter:
     ----------
     told : the keys that the user gave, and that are therefore no guess.
     settings : by their keys. The key "grade" stands for leaving out the grades of findings.
-    unread : files of a table that could not be decoded.
 
     Attributes
     ----------
@@ -65,7 +67,7 @@ class SpecWriter:
         folder: Path,
         told: set[str],
         settings: Mapping[str, Setting],
-        unread: Mapping[Survey, list[Path]],
+        unread: Unread,
     ) -> None:
         self._guesses = guesses
         self._folder = folder
@@ -73,15 +75,18 @@ class SpecWriter:
         self._settings = settings
         self._unread = unread
         tables = [guesses.table_of_cases, *(view.table for view in guesses.views.values())]
+        tables += [lookup.table for lookup in guesses.lookups]
         self._tables = list(dict.fromkeys(filter(None, tables)))
-        self._when = guesses.time_column()
-        self._thing = guesses.returning_thing(self._when) if self._when else None
+        main = guesses.main_table
+        self._when = time_column(main, guesses.case, main is guesses.table_of_cases)
+        self._thing = returning_thing(main, guesses.case, self._when) if self._when else None
         self._features: dict[str, SurveyedColumn] = {}  # by `name_key`, as they are written
         self._lines = [_HEADING]
         self._to_fill_in: dict[int, str] = {}
         self.warnings: list[str] = []
 
         self._write_cases()
+        self._write_lookups()
         self._write_label_and_scale()
         self._write_ungraded()
         self._write_views()
@@ -131,15 +136,12 @@ class SpecWriter:
         self._add("name", self._name())
         if guesses.table_of_cases:
             self._add("data", self._data(guesses.table_of_cases))
-        n_damaged = sum(file.n_damaged for table in self._tables for file in table.files)
-        if n_damaged:
-            note = (
-                f"{n_damaged:,} lines have the wrong number of fields; mend them, or uncomment this"
-            )
-            self._add("invalid_rows", "skip", Mark.FILL_IN, note)
         if guesses.where:
             note = "the other rows only repeat these rows' ids"
             self._add("where", guesses.where, Mark.GUESS, note)
+        elif where := guesses.optional_filter():
+            note = "only rows with other values repeat an id; keep these, if they are the cases"
+            self._add("where", where, Mark.OPTIONAL, note)
         if guesses.case:
             self._add_unless_told("case", guesses.case, "rows that share this are one case")
         if guesses.group:
@@ -151,16 +153,27 @@ class SpecWriter:
                 "`earlier` too, and keep under `shared` only what is known beforehand"
             )
             self._add("history", {"of": self._thing, "at": self._when.name}, Mark.OPTIONAL, note)
-        for key, value, note in self._settings.values():
+        for key, value, note, mark in self._settings.values():
             if key != "grade":
-                self._add(key, value, Mark.GUESS, note)
+                self._add(key, value, mark, note)
+
+    def _write_lookups(self) -> None:
+        if self._guesses.lookups:
+            note = "these add columns by a key; if one lists the cases, draft again with --case KEY"
+            self._add("lookups", None, Mark.GUESS, note)
+        for lookup in self._guesses.lookups:
+            self._lines.append(
+                f"  - {yaml_text({'data': self._data(lookup.table), 'key': lookup.key})}"
+            )
 
     def _name(self) -> str:
         """The spec's name: that of its first file, or of the folder if no one file stands out."""
         files = self._tables[0].files
         folder = files[0].path.absolute().parent.name
         name = files[0].path.name.partition(".")[0]
-        if len(self._tables) > 1 and not self._guesses.table_of_cases:
+        if files[0].members or (
+            len(self._guesses.surveys) > 1 and not self._guesses.table_of_cases
+        ):
             name = folder
         elif len(files) > 1:
             name = re.sub(r"\d+", "", name).strip("_-. ") or folder
@@ -168,7 +181,10 @@ class SpecWriter:
 
     def _data(self, table: Survey) -> str | list[str]:
         """The table's files: a glob if one matches just these, so that next year's is read too."""
-        given = [*(file.path for file in table.files), *self._unread.get(table, [])]
+        given = [*(file.path for file in table.files), *self._unread.by_table.get(table, [])]
+        if is_address(str(given[0])):
+            addresses = list(map(entry_of, given))
+            return addresses if len(given) > 1 else addresses[0]
         paths = [path.absolute() for path in given]
         written = [
             path.relative_to(self._folder) if path.is_relative_to(self._folder) else path
@@ -207,6 +223,7 @@ class SpecWriter:
         parts = [view.grade for view in guesses.views.values() if view.part and view.grade]
         others = [column for column in guesses.grade_columns if column not in parts]
         values = {value for column in others for value in column.counts.index}
+        values -= set(guesses.slips)
         ungraded = sorted(value for value in values if value_key(value) not in on_scale)
         if ungraded:
             self.warnings.append(f"The grades {listed(ungraded)} are taken to mean ungraded.")
@@ -220,19 +237,33 @@ class SpecWriter:
         self._add("views", None, Mark.GUESS, guesses.basis)
         for name, view in guesses.views.items():
             self._add(name, depth=1)
-            if view.table:
+            if view.table and view.table.nested:
+                self._add("nested", view.table.nested.field, depth=2)
+            elif view.table:
                 self._add("data", self._data(view.table), depth=2)
             if view.features:
                 self._add("features", self._as_features(view.features), depth=2)
             if view.grade:
                 self._write_grade(view.grade, view.part)
             if self._thing:
-                note = "with `history`, reads the findings of earlier cases only"
-                self._add("earlier", "3 cases", Mark.OPTIONAL, note, depth=2)
+                self._write_earlier(view)
         if guesses.shared:
             note = "these describe the whole case, so every view sees them"
             self._add("shared", None, Mark.GUESS, note)
             self._lines += [f"  - {yaml_text(name)}" for name in self._as_features(guesses.shared)]
+
+    def _write_earlier(self, view: GuessedView) -> None:
+        """What gives a case's grade away is fair to read of earlier cases."""
+        note = "with `history`, reads the findings of earlier cases only"
+        self._add("earlier", "3 cases", Mark.OPTIONAL, note, depth=2)
+        left_out = self._guesses.left_out
+        columns = view.table.columns if view.table else {}
+        leaks = [name for name in columns if name in left_out and left_out[name].kind == "leak"]
+        if leaks:
+            features = [*(column.name for column in view.features), *leaks]
+            note = f"with `earlier`, {listed(leaks)} cannot leak"
+            note += ", so this can replace the features above" if view.features else ""
+            self._add("features", features, Mark.OPTIONAL, note, depth=2)
 
     def _write_grade(self, grade: SurveyedColumn, of_part: bool) -> None:
         if "grade" in self._settings:
@@ -253,6 +284,7 @@ class SpecWriter:
         guesses = self._guesses
         when = self._when.name if self._when else None
         names = [*guesses.case, guesses.group, *guesses.where, when]
+        names += [column for lookup in guesses.lookups for column in lookup.key]
         names += [column.name for column in [*guesses.grade_columns, *self._features.values()]]
         return {name_key(name): name for name in names if name}
 
@@ -268,6 +300,9 @@ class SpecWriter:
                 keys["aliases"] = aliases
                 lead = f"{note};" if note else f"{Mark.GUESS.value}:"
                 note = f"{lead} some files have another header"
+            if self._guesses.slips and name in [each.name for each in self._guesses.grade_columns]:
+                keys["map"] = self._guesses.slips
+                note = f"{Mark.GUESS.value}: a rare word for the same grade"
             if "missing" in keys:
                 markers.append(f"{listed(keys['missing'])} in {name!r}")
             if keys:
@@ -287,17 +322,24 @@ class SpecWriter:
 
     def _write_reading(self) -> None:
         """How to read: once for what all files share, and under `files` for what differs."""
-        files = {file: table for table in self._tables for file in table.files}
+        tables = [table for table in self._tables if not table.nested]
+        files = {file: table for table in tables for file in table.files}
         orders = self._date_orders()
         common = dict(set.intersection(*(set(file.read.items()) for file in files)))
         common.pop("skip_lines", None)  # lines are counted in one file
         order, *other_orders = set(orders.values()) or {None}
-        if order and not other_orders and not self._unread:
+        if order and not other_orders and not self._unread.by_table:
             common["dates"] = order  # requests and short files then need no proof of their own
-        if common:
+        unread = [path for table in tables for path in self._unread.by_table.get(table, [])]
+        encoding = {"encoding": self._unread.encoding}
+        again = f"or draft again with {self._unread.options(unread)}"
+        if unread and self._unread.serves_all and not common:
+            note = f"{unread[0].name} is in another encoding; name that here, {again}"
+            self._add("read", encoding, Mark.FILL_IN, note)
+            unread = []
+        elif common:
             self._add("read", dict(sorted(common.items())))
 
-        unread = [path for table in self._tables for path in self._unread.get(table, [])]
         short = short_names(map(str, [*(file.path for file in files), *unread]))
         used = self._used_columns()
         self._add("files", note="what differs in some files")
@@ -309,14 +351,12 @@ class SpecWriter:
                 read={key: value for key, value in file.read.items() if key not in common},
                 dates_unproven=file in orders and orders[file] is None,
                 recodings={name: recodings[name] for name in recodings if name_key(name) in used},
+                renamed=table.renamed,
             )
         for path in unread:
             self._add(short[str(path)], depth=1)
-            note = (
-                "it is in another encoding, so it was not examined; name that here, or draft "
-                f"again with --encoding {path.name}=cp1252"
-            )
-            self._add("read", {"encoding": "cp1252"}, Mark.FILL_IN, note, depth=2)
+            note = f"it is in another encoding, so it was not examined; name that here, {again}"
+            self._add("read", encoding, Mark.FILL_IN, note, depth=2)
         if self._next_line == first_entry:  # nothing differs
             self._lines.pop()
 
@@ -335,9 +375,14 @@ class SpecWriter:
         return orders
 
     def _write_file(
-        self, name: str, read: dict[str, str], dates_unproven: bool, recodings: dict[str, Recoding]
+        self,
+        name: str,
+        read: dict[str, str],
+        dates_unproven: bool,
+        recodings: dict[str, Recoding],
+        renamed: dict[str, str],
     ) -> None:
-        if read or dates_unproven or recodings:
+        if read or dates_unproven or recodings or renamed:
             self._add(name, depth=1)
         if read or dates_unproven:
             self._add("read", depth=2)
@@ -346,9 +391,12 @@ class SpecWriter:
         if dates_unproven:
             note = "no date shows whether it is day-first or month-first; say, and uncomment"
             self._add("dates", "day-first", Mark.FILL_IN, note, depth=3)
-        if recodings:
+        if recodings or renamed:
             self._add("columns", depth=2)
-        for column, (meanings, clear) in recodings.items():
+        for column, header in renamed.items():
+            note = "the other tables know its rows by this name"
+            self._add(column, {"aliases": [header]}, Mark.GUESS, note, depth=3)
+        for column, (_, entries, clear) in recodings.items():
             if clear:
                 self.warnings.append(
                     f"Line {self._next_line} guesses what codes of {column!r} mean."
@@ -357,7 +405,7 @@ class SpecWriter:
             else:
                 note = "what these codes mean is not clear; correct this, and uncomment"
             mark = Mark.GUESS if clear else Mark.FILL_IN
-            self._add(column, {"map": meanings}, mark, note, depth=3)
+            self._add(column, {"map": entries}, mark, note, depth=3)
 
     def _write_split(self) -> None:
         when = self._when

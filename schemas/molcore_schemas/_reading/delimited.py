@@ -157,6 +157,8 @@ def read_delimited(
         start = text.find("\n", start) + 1 or len(text)
     body = _regular_body(text, start, header) if n_fields in (None, len(header.fields)) else None
     body = body or _irregular_body(written, header, n_fields)
+    above = [header.dialect.record([line], 0)[0] for line in text[:start].split("\n")]
+    above = above[: header.first_line - 1]
     return Table(
         file,
         header.fields,
@@ -166,6 +168,7 @@ def read_delimited(
         header_line=header.first_line,
         separator=header.dialect.separator,
         damaged=body.damaged,
+        title=next(filter(any, above[::-1]), []),
     )
 
 

@@ -30,17 +30,8 @@ def end_to_end(arrays: Sequence[pa.Array], decimal: str = ".") -> pa.ChunkedArra
     """Join arrays as `chained` does. Lists of records get the fields that any of them has."""
     if not any(map(lists_records, arrays)):
         return chained(list(map(plain, arrays)), decimal)
-    tables = [pa.table({"lists": array.cast(_usual(array.type))}) for array in arrays]
+    tables = [pa.table({"lists": array}) for array in arrays]
     return pa.concat_tables(tables, promote_options="permissive")["lists"]
-
-
-def _usual(kind: pa.DataType) -> pa.DataType:
-    """The type with one kind of list and of text. Arrow cannot take rows of Polars' texts."""
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_usual(field.type)) for field in kind])
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return pa.list_(_usual(kind.value_type))
-    return pa.string() if kind in (pa.string_view(), pa.large_string()) else kind
 
 
 def flattened(table: pa.Table) -> pa.Table:

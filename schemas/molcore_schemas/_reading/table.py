@@ -189,6 +189,7 @@ class Table:
     epoch : in a workbook, the day from which dates are counted.
     instants : whether its times have no clock of their own, as in a database.
     uncalculated : in a workbook, for each column, the lines whose formula has no value.
+    title : the last row above its header that is not blank.
     is_whole : whether it would be the same if other columns had been wanted.
     parts : its files, if it has several.
     listed_in, places : for records that were listed in others, the field of that list, and each
@@ -208,6 +209,7 @@ class Table:
     epoch: datetime | None = None
     instants: bool = False
     uncalculated: dict[int, list[int]] = field(default_factory=dict)
+    title: Sequence[str] = ()
     is_whole: bool = True
     parts: Parts | None = None
     listed_in: str | None = None

@@ -88,6 +88,7 @@ def read_workbook(path: Path, wanted: Wanted, options: ReadOptions) -> Table:
         unit="row",
         epoch=epoch,
         uncalculated=uncalculated,
+        title=next(filter(any, sheet.rows[: header.last_row][::-1]), []),
         is_whole=False,
     )
 

@@ -84,6 +84,7 @@ class Codebook(Section):
     code: Name | None = None
     meaning: Name | None = None
     where: dict[Name, Values] = {}
+    section: Annotated[Name | None, DUMPED_IF_SET] = None
     read: ReadOptions = ReadOptions()
 
 

@@ -5,21 +5,17 @@ from __future__ import annotations
 from pathlib import Path
 from typing import get_args, get_origin
 
-import numpy as np
 import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from molcore import MolError
-from molcore.columns import Cells
 from molcore.errors import did_you_mean
 from molcore_schemas._fields import reason
 from molcore_schemas._paths import within
-from molcore_schemas._problems import DataError, failure
-from molcore_schemas._reading.sources import read_table
-from molcore_schemas._reading.table import named
 from molcore_schemas._reading.yaml_text import YamlError, composed, fields_of, is_null
-from molcore_schemas._spec.columns import Codebook, ColumnSpec, keys_of_types
+from molcore_schemas._spec.codebooks import read_codebook
+from molcore_schemas._spec.columns import ColumnSpec, keys_of_types
 from molcore_schemas._spec.model import Spec
 
 MAX_BYTES = 1_000_000
@@ -154,17 +150,18 @@ def _with_references(spec: Spec, home: Path, data_dir: Path) -> Spec:
     with the data.
     """
 
-    def resolved(column: ColumnSpec) -> ColumnSpec:
+    def resolved(name: str, column: ColumnSpec) -> ColumnSpec:
         if book := column.codebook:
             folder = home if (home / book.file).exists() else data_dir
-            column = column.replace(map=_meanings(book, folder / book.file) | column.map)
+            meanings = read_codebook(book, within(folder, book.file), [name, *column.aliases])
+            column = column.replace(map=meanings | column.map)
         encoder = column.encoder
         if encoder and (home / encoder).is_dir() and not _is_a_name(encoder):
             column = column.replace(encoder=str((home / encoder).resolve()))
         return column
 
     def each(columns: dict[str, ColumnSpec]) -> dict[str, ColumnSpec]:
-        return {name: resolved(column) for name, column in columns.items()}
+        return {name: resolved(name, column) for name, column in columns.items()}
 
     files = {name: file.replace(columns=each(file.columns)) for name, file in spec.files.items()}
     return spec.replace(columns=each(spec.columns), files=files)
@@ -175,31 +172,3 @@ def _is_a_name(encoder: str) -> bool:
     from molcore.internal import is_pretrained  # needs scikit-learn
 
     return not is_pretrained(encoder)
-
-
-def _meanings(book: Codebook, path: Path) -> dict[str, str]:
-    """What each code in a code book means."""
-    wanted = [column for column in (book.code, book.meaning, *book.where) if column]
-    table = read_table(path, wanted, book.read)
-    if table.damaged:
-        raise DataError(table.damage())
-    taken = set(map(table.position, wanted))
-    others = (name for place, name in enumerate(named(table.header)) if place not in taken)
-    of_codes = book.code or next(others, None)
-    of_meanings = book.meaning or next(others, None)
-    if of_codes is None or of_meanings is None:
-        raise failure("missing-column", path.name, "a code book needs two columns", "")
-    rows = np.ones(len(table), dtype=bool)
-    for column, values in book.where.items():
-        rows &= Cells(table.column(column)).among(values)
-    chosen = table.keep(rows)
-    codes = Cells(chosen.column(of_codes)).text.to_pylist()
-    texts = Cells(chosen.column(of_meanings)).text.to_pylist()
-    meanings: dict[str, str] = {}
-    for code, meaning in zip(codes, texts, strict=True):
-        if code and meanings.setdefault(code, meaning) != meaning:
-            remedy = "Pick the rows of one column with the code book's `where`."
-            raise failure("bad-value", path.name, f"the code {code!r} has two meanings", remedy)
-    if not meanings:
-        raise failure("no-rows", path.name, "no code is left", "Check the code book's `where`.")
-    return meanings

@@ -339,6 +339,8 @@ class Spec(Section):
     def for_file(self, view: str | None, path: str = "") -> FileSpec:
         """How a view's table, or that of the cases, is read: with what `files` says of `path`."""
         read = (self.views[view].read if view else None) or self.read
+        if view and self.views[view].nested:  # `where` picks records, whatever their findings have
+            return self._settings(read, {}, path).model_copy(update={"where": {}})
         return self._settings(read, self.where, path)
 
     def for_lookup(self, lookup: LookupSpec, path: str) -> FileSpec:
