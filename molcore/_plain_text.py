@@ -9,7 +9,7 @@ import html
 import re
 import unicodedata
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Self
 
 import regex
@@ -17,11 +17,14 @@ import regex
 Span = tuple[int, ...]
 """A start, and an end that is excluded."""
 
-_OUTER_SPACE = re.compile(r"\A\s+|(?<!\s)\s+\Z")
-_OTHER_NEWLINE = re.compile(r"\r\n?|[\v\f\x1c-\x1e\x85\u2028\u2029]")
+# Patterns that begin with a set of characters, for the standard library, are by far the quickest.
+_OTHER_NEWLINE = re.compile(r"[\r\v\f\x1c-\x1e\x85\u2028\u2029](?:(?<=\r)\n)?")
+_INVISIBLE = re.compile(
+    r"[\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
+    r"\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e0fff](?:(?<=\xad)\r?\n(?=\w))?"
+)
+"""What Unicode calls default ignorable. After a soft hyphen, a word goes on in the next line."""
 _ACCENTED = regex.compile(r"(?=.?\P{ASCII})\X")
-# A soft hyphen at the end of a line says that the word goes on.
-_INVISIBLE = regex.compile(r"\xad\r?\n(?=\p{L})|\p{Default_Ignorable_Code_Point}")
 _ENTITY = re.compile(r"&#?\w{2,8};")
 _END_OF_TAG = r"(?:\s+[\w-]+=[^<>]{0,300})?\s*/?>"
 _LINE_TAG = re.compile(rf"(?i)</?br{_END_OF_TAG}(?:[ \t]*\r?\n)?")
@@ -34,26 +37,32 @@ class Rewritten:
 
     def __init__(self, source: str) -> None:
         self.text = source
-        # For each `replace`, the spans that it took out, and those that it put in.
+        # For each `_edit`, the spans that it took out, and those that it put in.
         self._steps: list[tuple[list[Span], list[Span]]] = []
 
     def replace(
         self, pattern: re.Pattern[str] | regex.Pattern[str], by: str | Callable[[str], str]
     ) -> None:
         """Replace each match by a text, or by what a function makes of it."""
+        if pattern.search(self.text):
+            matches = pattern.finditer(self.text)
+            self._edit(
+                (each.span(), by if isinstance(by, str) else by(each[0])) for each in matches
+            )
+
+    def _edit(self, edits: Iterable[tuple[Span, str]]) -> None:
+        """Put a new text in the place of each span."""
         taken: list[Span] = [(0, 0)]
         put: list[Span] = [(0, 0)]
         parts = []
-        for match in pattern.finditer(self.text):
-            kept = self.text[taken[-1][1] : match.start()]
-            new = by if isinstance(by, str) else by(match[0])
+        for span, new in edits:
+            kept = self.text[taken[-1][1] : span[0]]
             parts += [kept, new]
             start = put[-1][1] + len(kept)
-            taken.append(match.span())
+            taken.append(span)
             put.append((start, start + len(new)))
-        if parts:
-            self.text = "".join(parts) + self.text[taken[-1][1] :]
-            self._steps.append((taken, put))
+        self.text = "".join(parts) + self.text[taken[-1][1] :]
+        self._steps.append((taken, put))
 
     def in_source(self, span: Span) -> Span:
         """Where these characters of `text` came from."""
@@ -72,8 +81,10 @@ class Rewritten:
 
         The keys and marks of stored answers refer to this form, so it must never change.
         """
-        if self.text != self.text.strip():
-            self.replace(_OUTER_SPACE, "")
+        inner = self.text.strip()
+        if inner != self.text:
+            start = self.text.index(inner)
+            self._edit([((0, start), ""), ((start + len(inner), len(self.text)), "")])
         if not self.text.isprintable():
             self.replace(_OTHER_NEWLINE, "\n")
         if not unicodedata.is_normalized("NFC", self.text):

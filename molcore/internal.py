@@ -46,6 +46,7 @@ from molcore._periods import (
     period_text,
     spelt_out,
 )
+from molcore._plain_text import Rewritten
 from molcore._registry import (
     ENTRY_POINT_GROUP,
     UNKNOWN_VERSION,
@@ -96,6 +97,7 @@ from molcore.columns._numerals import (
 )
 from molcore.columns._reading import USUAL_MISSING, Array, accepts_nothing
 from molcore.decisions._base import decided, decision_types, promises
+from molcore.pieces import cut_cell
 
 # These need SciPy or scikit-learn, which take seconds to import.
 __getattr__, _, _ = lazy_loader.attach(

@@ -100,9 +100,13 @@ class Cells:
         return zip(texts, np.bincount(codes, minlength=len(texts)).tolist(), strict=True)
 
     def mapped(self, change: Callable[[str], str]) -> Cells:
-        """The cells with `change` applied to the text of each."""
-        codes, texts = self.distinct
-        return Cells(pa.array(list(map(change, texts)), _TEXT).take(codes))
+        """The cells with `change` applied to the text of each. Those it leaves keep their space."""
+        codes, distinct = encoded(column_text(self.array, self.decimal))
+        texts = []
+        for written in distinct.to_pylist():
+            changed = change(written.strip())
+            texts.append(written if changed == written.strip() else changed)
+        return Cells(pa.array(texts, _TEXT).take(codes))
 
     def among(self, values: Iterable[object]) -> np.ndarray:
         """Where a cell is one of the values, in any letter case or spelling of a number."""

@@ -10,12 +10,14 @@ from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from molcore._plain_text import Rewritten
 from molcore._spelling import words
 from molcore._statistics import spread_over
 from molcore.columns._base import ColumnType, Doubt, objects
-from molcore.columns._reading import Array, ColumnReader, Proposal, Sample
+from molcore.columns._cells import Cells, column_text
+from molcore.columns._reading import Array, ColumnReader, Fault, Proposal, Sample
 
 SAMPLE = 10_000
 # Lengths in words. The last is some three sentences.
@@ -59,8 +61,12 @@ class Text(ColumnType[np.ndarray]):
         return Proposal()
 
     @classmethod
-    def read_cell(cls, text: str, reader: ColumnReader) -> str:
-        return cls.show(text)
+    def read_cells(cls, cells: Cells, reader: ColumnReader) -> tuple[Array, list[Fault]]:
+        """The cells as they were sent, with the space around them, which places count too."""
+        codes, texts = cells.distinct
+        is_blank = np.array([reader.is_blank(text) for text in texts], dtype=bool)[codes]
+        written = column_text(cells.array, cells.decimal)
+        return pd.array(pc.if_else(is_blank, None, written), dtype="str"), []
 
     @classmethod
     def fit(cls, column: pd.Series) -> Text:
@@ -100,8 +106,10 @@ class Text(ColumnType[np.ndarray]):
     def for_digest(cls, column: pd.Series) -> pd.Series:
         texts = column.astype("str")
         may_differ = texts.str.contains(r"[^ -~]|^ | $")
-        visible = [Rewritten(text).visible().text or None for text in texts[may_differ]]
-        texts[may_differ] = visible
+        if may_differ.any():
+            texts[may_differ] = [
+                Rewritten(each).visible().text or None for each in texts[may_differ]
+            ]
         return texts
 
     @staticmethod

@@ -108,7 +108,7 @@ def test_tags_have_no_order_and_are_mapped_one_by_one():
 
 def test_text_is_kept_and_may_span_lines():
     cells = ["007", "One line,\r\nand, then, a, few, more, commas", "cafe\u0301"]
-    assert read(cells, "text") == ["007", cells[1].replace("\r", ""), "caf\u00e9"]
+    assert read(cells, "text") == cells
     assert load(cells, "{type: text, encoder: letters}").cases.encoders == {"x": "letters"}
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from molcore import Cases, MolError
 from molcore.columns import common_levels, open_picture, type_named
-from molcore.internal import UNKNOWN, describe
+from molcore.internal import UNKNOWN, cut_cell, describe
 from molcore.pieces import Cutter, Patches, cutter_for
 from molcore_flows._reviewing.data import ReviewData, Snapshot
 from molcore_schemas import Dataset
@@ -108,7 +108,8 @@ def _markable(cases: Cases, column: str, value: object, key: str) -> dict[str, A
         return {}
     stretches: list[dict[str, Any]] = []
     done = 0
-    for (start, end), _ in cutter.cut(value):
+    for piece in cut_cell(cutter, value):
+        start, end = piece.place
         if start >= done:  # a plugin's pieces may overlap
             stretches.append({"text": value[done:start]})
             stretches.append({"text": value[start:end], "place": {"start": start, "end": end}})

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, StringConstraints
 
 from molcore import MolError
+from molcore.internal import Rewritten
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._reviewing.cards import card, summary
 from molcore_flows._reviewing.data import ReviewData, Snapshot
@@ -231,9 +232,14 @@ class ReviewService:
         about = (mark.finding, self.data.matcher.key(case))
         if place is None or request.key not in about or request.verdict != AnswerKind.GRADE:
             raise MolError("A mark needs an exact grade, of its own finding or of the case.")
-        view, _ = place
+        view, row = place
         piece = mark.place | {"column": mark.column}
         one = self.data.unanswered.cases[[case]]
+        cell = one.findings(view).iloc[row].get(mark.column)
+        if one.types.get(mark.column) == "text" and {"start", "end"} <= set(mark.place):
+            # Like its finding's key, a stored mark must outlast a change of the file to CRLF.
+            span = (mark.place["start"], mark.place["end"])
+            piece["start"], piece["end"] = Rewritten(str(cell)).composed().in_text(span)
         # This raises if the piece does not lie in a column that is cut.
         one.with_deciding_pieces({view: [piece] * len(one.findings(view))})
         return json.dumps(piece | {"finding": mark.finding})

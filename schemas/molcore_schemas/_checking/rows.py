@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from molcore.columns import Cells
+from molcore.columns import Cells, type_named
 from molcore.errors import listed
+from molcore.internal import Array
 from molcore_schemas._checking.parsed import ParsedTable
 from molcore_schemas._hashing import row_hashes
 from molcore_schemas._problems import Problem
@@ -307,7 +308,7 @@ class _Rows:
         parts = []
         for number, table in enumerate(self._tables):
             facts = {
-                f"feature {column}": values
+                f"feature {column}": _compared(values)
                 for column, values in table.values.items()
                 if column in self._spec.shared
             }
@@ -323,12 +324,20 @@ class _Rows:
 
 def _hashes_of_values(table: ParsedTable) -> np.ndarray:
     """A hash of each row's features and grades, and of the findings that it lists."""
-    columns = [*table.values.values(), *table.label_ranks.values(), *table.finding_ranks.values()]
+    columns = [_compared(values) for values in table.values.values()]
+    columns += [*table.label_ranks.values(), *table.finding_ranks.values()]
     for findings in table.listed:
         sums = np.zeros(len(table), dtype=np.uint64)
         np.add.at(sums, findings.owners, _hashes_of_values(findings))
         columns.append(sums)
     return row_hashes(columns, len(table))
+
+
+def _compared(values: Array) -> Array:
+    """Texts are the same whatever their line breaks and invisible characters."""
+    if values.dtype != "str":
+        return values
+    return type_named("text").for_digest(pd.Series(values)).array
 
 
 def _restarted_ids(spec: Spec, restarts: list[_Restart]) -> Problem:

@@ -11,7 +11,7 @@ import numpy as np
 
 from molcore import Cases
 from molcore.errors import Notice, listed
-from molcore.internal import UNKNOWN
+from molcore.internal import UNKNOWN, Rewritten
 from molcore.pieces import cutter_for
 from molcore_schemas._dataset import JOINT, Dataset
 from molcore_schemas._fields import yaml_text
@@ -84,7 +84,7 @@ def join_answers(
     if problems and not may_skip:
         raise DataError(problems)
 
-    outcomes = page.outcomes()
+    outcomes = [(_placed(answer, dataset, matcher), status) for answer, status in page.outcomes()]
     notices = [*sheets.notices, *_corrected_grades(dataset, applied), *page.notices()]
     joined = replace(
         _with_marks(grades.dataset(), outcomes, matcher),
@@ -93,6 +93,25 @@ def join_answers(
     )
     checked = {correction.case for correction in corrections if correction not in stale}
     return Answered(joined, checked, page.disputed, page.opinions, outcomes)
+
+
+def _placed(answer: Answer, dataset: Dataset, matcher: Matcher) -> Answer:
+    """The answer, with the place of its mark in the text as that is written now.
+
+    A stored mark counts in the composed text, as the key does, so both outlast a change to CRLF.
+    """
+    mark = json.loads(answer.piece or "{}")
+    case = matcher.position(answer.key)
+    if case is None or not {"start", "end"} <= set(mark):
+        return answer
+    finding = matcher.findings(case).get(mark["finding"])
+    if finding is None or dataset.kinds.get(mark["column"]) != "text":
+        return answer
+    view, at = finding
+    row = np.searchsorted(dataset.cases.case_index(view), case) + at
+    cell = str(dataset.cases.findings(view)[mark["column"]].iloc[row])
+    start, end = Rewritten(cell).composed().in_source((mark["start"], mark["end"]))
+    return replace(answer, piece=json.dumps(mark | {"start": start, "end": end}))
 
 
 def _with_marks(dataset: Dataset, outcomes: list[tuple[Answer, str]], matcher: Matcher) -> Dataset:

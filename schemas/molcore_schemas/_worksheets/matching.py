@@ -17,7 +17,7 @@ import pandas as pd
 
 from molcore import Cases
 from molcore.columns import type_named
-from molcore.internal import describe
+from molcore.internal import Rewritten, describe
 from molcore_schemas._dataset import JOINT, Dataset
 from molcore_schemas._worksheets.log import AnswerLog
 
@@ -86,6 +86,8 @@ def _keyed_text(dataset: Dataset, column: str, value: object) -> str:
     if dataset.kinds[column] == "image" and not pd.isna(value):
         # By its content, as its path changes when the project's folder moves.
         return str(type_named("image").for_digest(pd.Series([value], dtype=object))[0])
+    if dataset.kinds[column] == "text" and isinstance(value, str):
+        value = Rewritten(value).composed().text
     # A category such as None counts as an empty cell here, even where the reader keeps it.
     kept = dataset.conventions.get(column, {}).get("kept", ())
     return _EMPTY if str(value).lower() in kept else str(value)
