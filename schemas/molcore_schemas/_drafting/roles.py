@@ -13,6 +13,7 @@ from molcore.internal import value_key
 from molcore.limits import MAX_CATEGORIES
 from molcore_schemas._drafting.scales import in_order_of_words
 from molcore_schemas._drafting.survey import Survey, SurveyedColumn
+from molcore_schemas._reading.documents import FILE
 
 # Both run from the surest sign of a label to the weakest.
 _SURE_GRADE_WORDS = ("grade", "label", "severity", "target", "birads", "assessment", "bucket")
@@ -139,6 +140,8 @@ def has_id_in_name(column: SurveyedColumn) -> bool:
 
 def is_named_like_id(column: SurveyedColumn) -> bool:
     """Whether its name has "id" or one of the ID_WORDS, and is not that of a count."""
+    if column.name == FILE:
+        return column.n_values == len(column.text)
     return has_id_in_name(column) or (column.is_named_with(ID_WORDS) and not _is_a_count(column))
 
 

@@ -52,6 +52,13 @@ class SampledFile:
     lists: dict[str, ListedCells] = field(default_factory=dict)
     members: Sequence[Path] = ()
 
+    @property
+    def name(self) -> str:
+        """Its name without endings. That of a glob is the name of its folder."""
+        steps = [self.path, *self.path.absolute().parents]
+        named = (step.name for step in steps if not (self.members and "*" in step.name))
+        return next(named).partition(".")[0]
+
 
 class SurveyedColumn:
     """What can be seen of one column.
@@ -196,9 +203,7 @@ class Survey:
 
     @property
     def words_of_files(self) -> list[list[str]]:
-        """For each file, the words of its name. Those of a glob are its folder's."""
-        names = (file.path.parent.name if file.members else file.path.name for file in self.files)
-        return [re.findall(r"[^\W\d_]+", name.partition(".")[0].lower()) for name in names]
+        return [re.findall(r"[^\W\d_]+", file.name.lower()) for file in self.files]
 
     def case_ids(self, case: list[str]) -> pd.Series:
         """The id of each row's case. A listed finding has that of its owner, whatever its own."""

@@ -170,10 +170,8 @@ class SpecWriter:
         """The spec's name: that of its first file, or of the folder if no one file stands out."""
         files = self._tables[0].files
         folder = files[0].path.absolute().parent.name
-        name = files[0].path.name.partition(".")[0]
-        if files[0].members or (
-            len(self._guesses.surveys) > 1 and not self._guesses.table_of_cases
-        ):
+        name = files[0].name
+        if len(self._guesses.surveys) > 1 and not self._guesses.table_of_cases:
             name = folder
         elif len(files) > 1:
             name = re.sub(r"\d+", "", name).strip("_-. ") or folder
