@@ -230,3 +230,15 @@ def test_a_lack_of_credentials_is_a_denial(monkeypatch):
         for name in ("cases.csv", "cases.parquet", "*.csv"):
             with pytest.raises(DataError, match="access is denied"):
                 read(f"s3://city/{name}")
+
+
+def test_a_spec_is_drafted_from_addresses(expected):
+    photos(30)
+    Path("spec.yaml").unlink()
+    with unlisted(signed=True) as store:
+        address = f"{store.url}/city/tables/visits.csv{SIGNED}"
+        command("init", address, "-o", "web.yaml", "--scale", "sound,unsafe")
+        assert mol("validate", "web.yaml")["types"] == {"photo": "image"}
+    with bucket("city"):
+        command("init", "s3://city/*.parquet", "-o", "s3.yaml")
+        assert load_spec("s3.yaml").data == ["s3://city/cases.parquet"]
