@@ -117,7 +117,8 @@ def _check_name(spec: Spec, data_dir: str | Path | None, claim: bool) -> None:
 def _still_named(name: str, owners: dict[str, str | None]) -> Iterator[Spec]:
     """A spec that has been deleted or renamed since it trained has given up the name."""
     for path, data_dir in owners.items():
-        folder = (home() / data_dir).resolve() if data_dir else None
+        is_local = data_dir and "://" not in data_dir
+        folder = (home() / str(data_dir)).resolve() if is_local else data_dir
         try:
             spec = load_spec((home() / path).resolve(), folder)
         except (MolError, OSError):

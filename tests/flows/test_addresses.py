@@ -192,6 +192,7 @@ def expected():
     table.to_csv("city/cases.csv", index=False)
     table.to_excel("city/cases.xlsx", index=False)
     table.to_parquet("city/cases.parquet")
+    table.to_json("city/cases.json", orient="records")
     return mol("validate", project(table))["digest"]
 
 
@@ -199,7 +200,7 @@ def read(data):
     return load_dataset(load_spec("spec.yaml").replace(data=[data])).digest
 
 
-@pytest.mark.parametrize("name", ["cases.csv", "cases.xlsx"])
+@pytest.mark.parametrize("name", ["cases.csv", "cases.xlsx", "cases.parquet", "cases.json"])
 def test_a_named_file_is_read_where_nothing_may_be_listed(expected, name):
     with unlisted() as store, as_s3(store.url):
         assert read(f"s3://city/{name}") == read(f"{store.url}/city/{name}") == expected
@@ -242,3 +243,31 @@ def test_a_spec_is_drafted_from_addresses(expected):
     with bucket("city"):
         command("init", "s3://city/*.parquet", "-o", "s3.yaml")
         assert load_spec("s3.yaml").data == ["s3://city/cases.parquet"]
+
+
+@pytest.mark.usefixtures("expected")
+def test_a_web_server_that_fails_is_not_said_to_lack_the_file():
+    with unlisted(503) as store, pytest.raises(StoreDown, match="did not answer"):
+        read(f"{store.url}/city/other.csv")
+    with pytest.raises(StoreDown, match="did not answer"):
+        read(f"{store.url}/city/cases.csv")
+
+
+def test_the_list_of_problems_holds_no_secret_of_a_cell():
+    with unlisted() as store:
+        photos(start=store.url.replace("//", "//ann:s3cret@") + "/no such", end=SIGNED)
+        with pytest.raises(DataError, match="denied") as refusal:
+            digest_of("city/tables/visits.csv")
+    assert "s3cret" not in f"{refusal.value}{refusal.value.table().to_csv()}"
+
+
+@pytest.mark.usefixtures("mlflow_store")
+def test_the_folder_of_the_data_and_new_cases_may_be_addresses(expected):
+    Path("cases.csv").unlink()
+    with bucket("city"):
+        assert mol("validate", "spec.yaml", "--data-dir", "s3://city/")["digest"] == expected
+    with unlisted(signed=True) as store:
+        train("spec.yaml", data_dir=f"{store.url}/city{SIGNED}")
+        new = f"{store.url}/city/cases.parquet{SIGNED}"
+        assert mol("predict", "spec.yaml", "--data", new, "-o", "out.csv")["cases"] == 60
+    assert not [path for path, content in everything_written().items() if b"s3cret" in content]

@@ -136,7 +136,7 @@ def test_a_nightly_file_in_tsv_grows_even_if_it_was_written_with_commas(before):
     assert GradeFile(path).lacks(["c1", "c2", "c3"]).tolist() == [False, False, True]
 
 
-@pytest.mark.parametrize("ending", ["tsv", "csv.zst", "pq", "xlsx"])
+@pytest.mark.parametrize("ending", ["tsv", "csv.zst", "pq", "xlsx", "json", "jsonl.gz"])
 @pytest.mark.parametrize("ids", [["007", "7"], ["2024-01-31", "2024-02-01"]])
 def test_a_worksheet_in_any_format_comes_back(ending, ids):
     table = wide_table(2).assign(id=ids, a1=1.0, a2=2.0, b1=3.0, kind="flat", grade=None)

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from molcore.errors import listed
-from molcore_schemas._paths import expand, is_folder, is_on_the_web, location
+from molcore_schemas._paths import expand, holds, is_folder, is_on_the_web, location
 from molcore_schemas._problems import failure
 from molcore_schemas._reading.nesting import end_to_end, flattened, with_listed_fields
 from molcore_schemas._reading.options import ReadOptions
@@ -128,7 +128,7 @@ def _refuse_versioned(path: Path) -> None:
         roots += [folder for folder in path.absolute().parents if "=" not in folder.name][:1]
     for root in roots:
         for sign, kind in _TABLE_FORMATS.items():
-            if any(root.glob(sign)):
+            if holds(root, sign):
                 fault = f"it belongs to a {kind} table, whose folder also holds replaced rows"
                 remedy = "Export the table's current version to Parquet, or read it with a query."
                 raise failure("unreadable-file", path.name, fault, remedy)

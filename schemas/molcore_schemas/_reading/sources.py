@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from molcore_schemas._paths import is_address, is_folder, location, short_names
+from molcore_schemas._paths import cannot_open, is_address, is_folder, location, short_names
 from molcore_schemas._problems import DataError, Problem, failure
 from molcore_schemas._reading.blocks import line_blocks, text_blocks
 from molcore_schemas._reading.delimited import COMPRESSED, decode, read_delimited
@@ -95,7 +95,7 @@ def read_table(
     try:
         table = _read_by_ending(path, wanted.without(partition), options, block)
     except OSError as error:
-        raise _cannot_open(path, error) from None
+        raise cannot_open(path, error) from None
     skipped = options.lines_to_skip(path)
     if block and not block.is_last:  # negative numbers count from the end of the file
         skipped = [line for line in skipped if line > 0]
@@ -133,7 +133,7 @@ def read_records(name: str, paths: Sequence[str], wanted: Wanted, options: ReadO
         try:
             return _document(location(path), names[path], None, options)
         except OSError as error:
-            return _cannot_open(location(path), error)
+            return cannot_open(location(path), error)
         except DataError as error:
             return error
 
@@ -158,15 +158,3 @@ def _document(
 ) -> Document:
     text = decode(path, options.encoding, block)
     return read_document(name, text, ending_of(path), wanted, options, block.shift if block else 0)
-
-
-def _cannot_open(path: Path, error: OSError) -> DataError:
-    """fsspec's errors have no words of their own, and a web server's refusal is only a cause."""
-    status = getattr(error.__cause__, "status", None)
-    if isinstance(error, PermissionError) or status in (401, 403):
-        fault = "access is denied"
-        remedy = "Check your rights or credentials. Some stores say this of a missing file too."
-    else:
-        fault = error.strerror or "no such file"
-        remedy = "Correct the path. It is relative to the spec, or to --data-dir."
-    return failure("unreadable-file", str(path), f"cannot read it: {fault}", remedy)

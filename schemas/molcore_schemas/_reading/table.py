@@ -19,6 +19,7 @@ from molcore.errors import did_you_mean, listed
 from molcore.internal import mask_of, name_key
 from molcore.limits import MAX_COLUMNS
 from molcore_schemas._fields import restore, yaml_text
+from molcore_schemas._paths import shown_cell
 from molcore_schemas._problems import DataError, Problem, Spot, failure
 
 HEADER_WITHIN = 100
@@ -332,7 +333,9 @@ class Table:
             for position in positions
             if position is not None
         ]
-        values = [", ".join(cells)[:_LONGEST_SHOWN] for cells in zip(*texts, strict=True)]
+        values = [
+            ", ".join(map(shown_cell, cells))[:_LONGEST_SHOWN] for cells in zip(*texts, strict=True)
+        ]
         lines = self.lines[rows].tolist()
         spots = self._spots(rows)
         return Problem(

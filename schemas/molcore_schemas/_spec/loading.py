@@ -42,7 +42,7 @@ def load_spec(path: str | Path, data_dir: str | Path | None = None) -> Spec:
         raise MolError(f"The spec {path} is not UTF-8 text. Save it as UTF-8.") from None
     spec = parse_spec(text, str(path))
     home = path.absolute().parent
-    folder = home if data_dir is None else Path(data_dir).absolute()
+    folder = within(Path.cwd(), str(data_dir or home))
     spec = _with_references(spec.with_paths(lambda name: within(folder, name)), home, folder)
     return spec.replace(
         worksheets=[str(home / name) for name in spec.worksheets], path=str(path.absolute())
@@ -143,7 +143,7 @@ def _keys_at(hint: object, path: _Keys) -> list[str]:
     return list(dict.fromkeys([*hints, *of_types]))
 
 
-def _with_references(spec: Spec, home: Path, data_dir: Path) -> Spec:
+def _with_references(spec: Spec, home: Path, data_dir: str) -> Spec:
     """The spec with the folders of encoders found, and each code book read into its column's `map`.
 
     A stored model then needs no such file. `home` is the spec's folder. A code book may also lie
