@@ -104,7 +104,8 @@ __getattr__, _, _ = lazy_loader.attach(
     "molcore",
     submod_attrs={
         "_encoding.embedding": ["ENCODERS"],
-        "_encoding.hub": ["prune_embeddings", "spreading", "is_pretrained"],
+        "_encoding.cache": ["prune_embeddings", "spreading"],
+        "_encoding.hub": ["is_pretrained"],
         "_encoding.view": ["ViewEncoder"],
         "_methods.adapted": ["adapt"],
         "_methods.all_cases": [

@@ -15,7 +15,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from molcore._encoding.cache import prune_embeddings, spreading  # noqa: F401
 from molcore.errors import MolError
 
 CONTENT = "sha256:"

@@ -256,7 +256,7 @@ class PretrainedPictures(Pretrained[Picture]):
     a patch covers finer texture. Those of over 8 bits share the scale `levels_`.
     """
 
-    scaling_: dict[str, Any] | None = None
+    scaling_: dict[str, Any] | None
     """The mean and spread by which the network wants pixels scaled. Older models hold none."""
 
     def _learn(self, values: list[Picture]) -> None:

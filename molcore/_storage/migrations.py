@@ -98,6 +98,11 @@ def _piece_model(fields: Fields) -> tuple[str, Fields]:
     return "piece-model", {"most_pieces": {}, "contexts": {}} | fields
 
 
+def _picture_embedding(fields: Fields) -> tuple[str, Fields]:
+    """Format 3 scales pixels by `preprocessor_config.json` alone."""
+    return "picture-embedding", {"scaling_": None} | fields
+
+
 def _compaction(fields: Fields) -> tuple[str, Fields]:
     return "compaction", _renamed(fields, old="marks", new="indicators")
 
@@ -113,6 +118,7 @@ def _renamed(fields: Fields, *, old: str, new: str) -> Fields:
 _MIGRATIONS: dict[str, Migration] = {
     "compaction": _compaction,
     "flag": _flag,
+    "picture-embedding": _picture_embedding,
     "piece-model": _piece_model,
     "sparse-linear-model": _sparse_linear_model,
     "tree-model": _tree_model,

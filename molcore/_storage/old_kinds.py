@@ -125,6 +125,8 @@ class OpaquePictures(PretrainedPictures):
     """Format 2: as `picture-embedding`, but transparency is ignored, and each picture of over 8
     bits has its own scale."""
 
+    scaling_ = None
+
     def _square(self, picture: Image.Image) -> np.ndarray:
         config = self._load("AutoModel").config
         side = config.image_size if config.model_type == "vit" else self.side_

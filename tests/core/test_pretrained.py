@@ -221,7 +221,7 @@ def test_pictures_are_scaled_as_either_file_of_settings_says():
     usual, apart, within = (encoder.fit_transform(pictures) for encoder in encoders)
     assert np.array_equal(apart, within)
     assert not np.allclose(usual, within, atol=0.1)
-    del encoders[2].scaling_  # as in a model of format 3, which must grade as it did
+    encoders[2].scaling_ = None  # as in a model of format 3, which must grade as it did
     assert np.array_equal(encoders[2].transform(pictures), usual)
 
 
