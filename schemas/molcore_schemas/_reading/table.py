@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from molcore.columns import Cells
-from molcore.errors import did_you_mean, listed
+from molcore.errors import did_you_mean, listed, without_secrets
 from molcore.internal import mask_of, name_key
 from molcore.limits import MAX_COLUMNS
 from molcore_schemas._fields import restore, yaml_text
@@ -304,7 +304,7 @@ class Table:
         lines = list(self.damaged)
         if self.header_line is None:
             remedy = "Mend it. invalid_rows: skip leaves out such lines."
-            texts = [text[:_LONGEST_SHOWN] for text, *_ in self.damaged.values()]
+            texts = [without_secrets(text)[:_LONGEST_SHOWN] for text, *_ in self.damaged.values()]
             fault = "the line is not valid JSON"
             return [Problem(self.file, fault, remedy, None, lines, texts, code="damaged-row")]
         fault = f"the row does not have the header's {len(self.header)} fields"
