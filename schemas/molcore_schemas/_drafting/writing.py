@@ -180,8 +180,8 @@ class SpecWriter:
     def _data(self, table: Survey) -> str | list[str]:
         """The table's files: a glob if one matches just these, so that next year's is read too."""
         given = [*(file.path for file in table.files), *self._unread.by_table.get(table, [])]
-        if is_address(str(given[0])):
-            addresses = list(map(entry_of, given))
+        if any(is_address(str(path)) for path in given):
+            addresses = [entry_of(path.absolute()) for path in given]
             return addresses if len(given) > 1 else addresses[0]
         paths = [path.absolute() for path in given]
         written = [
