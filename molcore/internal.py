@@ -86,7 +86,7 @@ from molcore.columns._cells import (
     plain,
     trimmed,
 )
-from molcore.columns._date import Date
+from molcore.columns._date import Date, period_sample
 from molcore.columns._numerals import (
     GROUPED,
     MARKED,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -26,6 +26,7 @@ from molcore._periods import (
     NEARLY_ALL,
     PERIODS,
     SHORT_MONTH,
+    Numbered,
     Numbering,
     is_short_month,
     padding,
@@ -150,7 +151,7 @@ class Date(MomentType):
             text
             for reader, cells in files
             if not pa.types.is_temporal(cells.array.type)
-            for text in cells.sample(reader.blanks, max(MANY, 1_000 // len(files))).to_pylist()
+            for text in period_sample(cells, reader.blanks)
         ]
         reader, _ = files[0]
         periods = period_convention(texts, reader.column, PERIODS.get(reader.options.periods))
@@ -262,6 +263,17 @@ def circle_columns(aspect: str) -> list[EncodedColumn]:
 def workbook_span(text: str) -> timedelta:
     """A number of days, as workbooks count them, to the second."""
     return timedelta(seconds=round(float(text.replace(",", ".")) * SECONDS_A_DAY))
+
+
+def period_sample(cells: Cells, blanks: Collection[str]) -> list[str]:
+    """Some filled cells, and each different one too if they may be periods.
+
+    In a table with a row for each site and month, evenly spread cells may all be of one month.
+    """
+    texts: list[str] = cells.sample(blanks, MANY).to_pylist()
+    if not any(map(Numbered.of, texts)):
+        return texts
+    return [*texts, *Cells(pc.unique(cells.array), cells.decimal).sample(blanks).to_pylist()]
 
 
 def _guess_from_numbering(numbering: Numbering, is_named: bool) -> Proposal | None:

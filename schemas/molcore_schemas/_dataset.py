@@ -476,8 +476,3 @@ def case_headings(names: Iterable[str], reserved: Iterable[str]) -> list[str]:
 def as_grades(ranks: np.ndarray, spec: Spec) -> pd.Categorical:
     """The grades of these ranks, ordered by the scale, and missing for UNKNOWN."""
     return pd.Categorical.from_codes(ranks, spec.scale, ordered=True)
-
-
-def moment_text(moment: np.datetime64 | float) -> str:
-    """A date without a needless time of day, or a number without needless decimals."""
-    return Calendar(isinstance(moment, np.datetime64)).local_text(moment)

@@ -183,10 +183,14 @@ class EarlierCases:
     @cached_property
     def last_graded(self) -> np.ndarray:
         """For each case, the row in `records` of its thing's last graded case, or else -1."""
+        first, until = self._graded_runs
+        return np.append(self._graded, -1)[np.where(until > first, until - 1, -1)]
+
+    @cached_property
+    def _graded_runs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each case's earlier grades begin and end among `_graded`."""
         thing = self.timeline.thing
-        until = self._graded_index.until(thing, self.moment)
-        has_one = until > self._graded_index.first(thing)
-        return np.append(self._graded, -1)[np.where(has_one, until - 1, -1)]
+        return self._graded_index.first(thing), self._graded_index.until(thing, self.moment)
 
     @cached_property
     def _graded(self) -> np.ndarray:
@@ -200,7 +204,7 @@ class EarlierCases:
     def _from_grades(self) -> dict[str, Array]:
         """The features that each case gets from the earlier grades."""
         ranks, numbers = grade_features(
-            self._graded_index, self.ranks[self._graded], self.timeline.thing, self.moment
+            self._graded_index, self.ranks[self._graded], *self._graded_runs
         )
         readers = np.flatnonzero(self.last_graded >= 0)
         since = np.full(len(self.moment), np.nan)
@@ -299,18 +303,18 @@ def _if_cut_short(views: dict[str, EarlierView], depth: int) -> list[str]:
 
 
 def grade_features(
-    cases: TimeIndex, ranks: np.ndarray, thing: np.ndarray, moment: np.ndarray
+    cases: TimeIndex, ranks: np.ndarray, first: np.ndarray, until: np.ndarray
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """Sum up the earlier grades of each `thing` at its `moment`. `ranks` are those of `cases`.
+    """Sum up the grades in each run of `cases` from `first` to `until`. `ranks` are theirs.
 
     Returns the features that are ranks, with UNKNOWN for none, and those that are numbers, with
     NaN. Cases of one moment have no order, so they count as one visit, with their worst grade.
     """
     starts = np.flatnonzero(cases.opens_moment)
-    visits = TimeIndex(cases.thing[starts], cases.moments[starts])
     visit_ranks = np.maximum.reduceat(ranks, starts)
-    until = visits.until(thing, moment)
-    n_visits = until - visits.first(thing)
+    visits_before = np.append(0, cases.opens_moment.cumsum())
+    n_visits = visits_before[until] - visits_before[first]
+    until = visits_before[until]
     running_total = np.append(0, visit_ranks.cumsum())
 
     def nth_last(values: np.ndarray, n: int, absent: float) -> np.ndarray:
@@ -321,7 +325,7 @@ def grade_features(
         return np.asarray(total / np.where(n, n, np.nan))
 
     # Each thing's ranks are lifted above those before it, so that one running maximum serves all.
-    lift = visits.first(visits.thing) * (visit_ranks.max(initial=0) + 1)
+    lift = cases.first(cases.thing[starts]) * (visit_ranks.max(initial=0) + 1)
     worst_so_far = np.maximum.accumulate(visit_ranks + lift) - lift
 
     grades = {name: nth_last(visit_ranks, n, UNKNOWN) for n, name in enumerate(LAST_GRADES, 1)}

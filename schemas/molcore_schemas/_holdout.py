@@ -104,11 +104,6 @@ def _start(split: SplitSpec, periods: np.ndarray, graded: np.ndarray, calendar: 
     return later[0] if start == known[0] and len(later) else start
 
 
-def as_moment(text: str, like: np.ndarray) -> str:
-    """The text itself, which `upcoming` reads by the records' calendar."""
-    return text
-
-
 def _hashed_holdout(spec: Spec, hashes: np.ndarray) -> np.ndarray:
     seed = id_hashes(np.array([f"seed {spec.seed}"], dtype=object))
     return mixed(hashes ^ seed) / 2.0**64 < spec.holdout

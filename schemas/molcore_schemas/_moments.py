@@ -219,6 +219,9 @@ class Moments:
         return cls(start, end, local_start, local_end, parts[0].calendar)
 
     def __getitem__(self, rows: np.ndarray) -> Moments:
+        if not self.calendar.zones:
+            start, end = self.start[rows], self.end[rows]
+            return Moments(start, end, start, end, self.calendar)
         start, end, local_start, local_end = (array[rows] for array in self._arrays)
         return Moments(start, end, local_start, local_end, self.calendar)
 

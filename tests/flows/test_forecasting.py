@@ -19,7 +19,7 @@ from molcore_flows._serving.app import Service
 from molcore_flows._serving.following import Follower
 from molcore_flows.flows import forecast
 from molcore_flows.operations.training import train
-from molcore_schemas import load_spec
+from molcore_schemas import load_dataset, load_spec
 from molcore_schemas.internal import Trained, as_visits, load_upcoming
 from support import SCALE, command, mol, store_model
 
@@ -251,6 +251,14 @@ def test_a_lasting_category_is_carried_forward_and_that_of_a_visit_is_not(shares
     assert dict(known["stock"]) == dict(visits.groupby("kitchen")["stock"].last())
     assert set(known["call"]) == {"routine"}
     assert assumed["call"] == "routine, its commonest value"
+
+
+def test_a_model_of_dates_is_not_compared_with_one_of_numbers(trained):
+    visits, faults = simulated()
+    visits["day"] = (visits["day"] - FIRST_DAY).dt.days
+    counted = load_dataset(load_spec(project(visits, faults)))
+    change = load_model(trained[0]).bundle.mismatch(counted.spec, counted.trained.all_kinds)
+    assert change == "the column 'day' is no longer a date"
 
 
 def test_a_forecast_for_a_day_is_at_the_time_when_visits_are():

@@ -330,6 +330,12 @@ def test_days_as_digits_are_days(form):
     assert list(load(days.strftime(form).astype(int)).when.end) == list(days)
 
 
+@pytest.mark.parametrize("form", ["%m.%Y", "%Y%m"])
+def test_months_are_found_where_an_even_sample_would_see_only_one(form):
+    spec = spec_for(list(MONTHS.strftime(form)) * 200, "1 case")
+    assert load_dataset(spec).when.calendar.period == "M"
+
+
 def test_one_wrong_month_is_refused_and_leaves_the_others_months():
     with pytest.raises(DataError, match=r"line 18.*'202013'"):
         load([*MONTHS.strftime("%Y%m"), "202013"], "3 months")

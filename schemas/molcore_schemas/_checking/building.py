@@ -16,8 +16,6 @@ from molcore_schemas._checking.ids import number_things
 from molcore_schemas._checking.linking import NO_CASE, Links
 from molcore_schemas._checking.parsed import ParsedTable, holders
 from molcore_schemas._checking.timing import FILL_IN, case_moments
-from molcore_schemas._checking.timing import case_periods as case_periods
-from molcore_schemas._checking.timing import period_kind as period_kind
 from molcore_schemas._dataset import JOINT, CaseFacts, Dataset, Timeline, as_grades
 from molcore_schemas._moments import Moments
 from molcore_schemas._spec.model import Spec

@@ -16,6 +16,7 @@ from molcore.internal import (
     Date,
     Numbering,
     matching,
+    period_sample,
 )
 from molcore_schemas._checking.columns import Columns
 from molcore_schemas._checking.linking import Links
@@ -230,5 +231,5 @@ def _sample(column: str, tables: list[ParsedTable]) -> list[str]:
     texts = []
     for table in tables:
         blanks = {"", *(marker.lower() for marker in table.settings.markers(column))}
-        texts += table.cells(column).sample(blanks, size=500).to_pylist()
+        texts += period_sample(table.cells(column), blanks)
     return texts
