@@ -55,7 +55,7 @@ ERRORS = {
     "unloadable-model": "this machine cannot load the stored model, whose files may be sound",
     "invalid-spec": "the spec has a key or a value that cannot be used",
     "invalid-value": "a column of `Cases` holds values that its type cannot take",
-    "invalid-schedule": "the cron expression does not have five fields, or never fires",
+    "invalid-schedule": "Prefect cannot read the cron expression, or it never fires",
     "model-mismatch": "the model was trained with another scale, other views or other features",
     "no-points": "the model is not a points table",
     "output-exists": "the output would replace a file that `mol` did not write, or an edited one",
