@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -64,6 +64,8 @@ WEEKDAYS = ["Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "We
 
 _PLAIN_ISO = r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2})?)?"
 _WORKBOOK_DAYS = r"[1-9][0-9]{4}([.,][0-9]+)?"
+_UNIX_SECONDS = r"1[0-8][0-9]{8}"
+_UNIX_MILLISECONDS = r"-?[1-9][0-9]{10,12}"
 _DATE_WORD = (
     r"(?!(?:.*up|candi|man|vali|consoli|liqui|accommo|se)date).*(?:date|datum|timestamp)"
     r"|(?:date|datum|fecha).*|day|dt|dte|ymd|yyyymmdd|when|released|seen"
@@ -122,6 +124,7 @@ class Date(MomentType):
     @classmethod
     def guess_from(cls, sample: Sample) -> Proposal | None:
         # Bare numbers, such as 20240131 or a workbook's 45322, need a name that speaks of dates.
+        # Whole days in milliseconds do not.
         named = any(re.fullmatch(_DATE_WORD, word) for word in sample.words)
         hinted = named or any(re.fullmatch(_DATE_LETTERS, word) for word in sample.words)
         if numbering := Numbering.of(sample.texts, sample.name):
@@ -134,7 +137,8 @@ class Date(MomentType):
         readers = [reader.with_date_order(order) for order in (DAY_FIRST, MONTH_FIRST)]
 
         def is_date(text: str) -> bool:
-            if text.isdecimal() and not hinted:
+            is_bare = text.removeprefix("-").isdecimal()
+            if is_bare and not hinted and int(text[-18:]) % (1_000 * SECONDS_A_DAY):
                 return False
             for reader in readers:
                 with suppress(Unreadable):
@@ -168,6 +172,8 @@ class Date(MomentType):
                 return cls.local_timestamps(filled.cast(pa.timestamp("s")), reader)
         if reader.convention.get("period"):
             reader = _with_padding_of_file(cells, reader)
+        if len(cells) > 1 and matching(cells.text, _UNIX_MILLISECONDS).any():
+            reader = replace(reader, convention=reader.convention | {"milliseconds": True})
         order = order_of_file(cells, reader) or reader.convention.get("order")
         return super().read_cells(cells, reader.with_date_order(order) if order else reader)
 
@@ -189,6 +195,8 @@ class Date(MomentType):
                 text = spelt_out(text, reader.convention)
             return parse_date(text, reader.format.dates, first_year or FIRST_YEAR)
         except MolError as error:
+            if moment := _of_unix_time(text, reader):
+                return moment
             code = "unclear-period" if re.fullmatch(SHORT_MONTH, text) else error.code
             raise Unreadable(str(error), _REMEDIES[code], error.code) from None
 
@@ -247,6 +255,18 @@ class Date(MomentType):
     @staticmethod
     def show(value: object) -> str:
         return str(value).removesuffix(" 00:00:00")
+
+
+def _of_unix_time(text: str, reader: ColumnReader) -> datetime | None:
+    """The moment of a count since 1970, as JSON often has it, if the text is one.
+
+    pandas writes times that have no zone as if they were in UTC, so by default they get none.
+    """
+    start = datetime(1970, 1, 1, tzinfo=UTC if reader.format.zone else None)
+    is_near_1970 = reader.convention.get("milliseconds") and re.fullmatch(r"-?[0-9]{8,10}", text)
+    if is_near_1970 or re.fullmatch(_UNIX_MILLISECONDS, text):
+        return start + timedelta(milliseconds=int(text))
+    return start + timedelta(seconds=int(text)) if re.fullmatch(_UNIX_SECONDS, text) else None
 
 
 def on_circle(turns: np.ndarray) -> np.ndarray:

@@ -248,7 +248,7 @@ class EarlierCases:
         spec = self.dataset.spec.recorded_by or self.dataset.spec
         found = {}
         for name, view in views.items():
-            if spec.views[name].data or spec.views[name].present:
+            if spec.views[name].has_table or spec.views[name].present:
                 found[f"{name} count last time"], found[f"mean {name} count"] = view.counts()
             for column in self.dataset.spec.views[name].features:
                 if self.dataset.kinds[column] == "number":

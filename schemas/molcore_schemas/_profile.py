@@ -38,7 +38,7 @@ def grade_counts(dataset: Dataset) -> Counts:
         for file, rows in _rows_by_file(dataset.listed_in):
             count_ranks(file, None, ranks[rows])
     for view in dataset.cases.views:
-        files = dataset.origins[view]["file"].array[dataset.cases.features(view).labels]
+        files = dataset.origins[view]["table"].array[dataset.cases.features(view).labels]
         counts[None, view, "findings"] = len(files)
         for file, rows in _rows_by_file(files):
             cases = dataset.cases.case_index(view)[rows]  # sorted

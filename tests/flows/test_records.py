@@ -12,7 +12,7 @@ from molcore_flows import load_model
 from molcore_flows._runtime.output import input_files
 from molcore_schemas import DataError, load_spec
 from operating import address, post
-from support import SCALE, mol, started
+from support import SCALE, mol, running
 
 pytestmark = pytest.mark.slow
 SPEC = """\
@@ -69,8 +69,8 @@ def test_files_python_and_the_server_give_one_answer(mlflow_store, prefect_serve
     assert load_model("spec.yaml").predict(records[-5:])["p_high"].tolist() == expected
     with pytest.raises(MolError, match="opened by its spec"):
         load_model("visits").predict(records[-5:])
-    with started("serve", "spec.yaml", "--port", "0") as server:
-        _, reply = post(f"{address(server)}/invocations", {"cases": records[-5:]})
+    with running("serve", "spec.yaml", "--port", "0") as server:
+        _, reply = post(address(server), {"cases": records[-5:]})
     assert [each["p_high"] for each in reply["predictions"]] == expected
 
     mol("predict", "spec.yaml", "-o", "top.csv", "--top", "3", "--carry", "name")
@@ -89,7 +89,9 @@ def test_partitions_give_what_one_process_gives(mlflow_store, prefect_server, mo
         dask = ["--dask", cluster.client.scheduler.address]
         assert mol("validate", "spec.yaml", *dask) == mol("validate", "spec.yaml")
         for name, options in {"whole": [], "parts": dask}.items():
-            mol("predict", "spec.yaml", "-o", f"{name}.csv", "--findings", f"f-{name}.csv", *options)
+            mol(
+                "predict", "spec.yaml", "-o", f"{name}.csv", "--findings", f"f-{name}.csv", *options
+            )
         for start in ("", "f-"):
             whole, parts = (pd.read_csv(f"{start}{name}.csv") for name in ("whole", "parts"))
             pd.testing.assert_frame_equal(whole, parts, atol=1e-6)

@@ -327,3 +327,16 @@ def test_any_value_anywhere_gives_a_result_or_our_error(field, value, where):
         assert "r.json" in str(refusal)  # noqa: PT017
     else:
         assert len(dataset) >= 1
+
+
+@pytest.mark.filterwarnings("ignore:.*epoch")
+@pytest.mark.parametrize(("unit", "start"), [("ms", "1965-03-01"), ("s", "2024-03-01 08:30")])
+def test_dates_as_counts_since_1970_are_dates(unit, start):
+    table = pd.DataFrame({"announced": pd.date_range(start, periods=20, freq="97D"), "y": 1})
+    table.to_json("t.json", orient="records", date_format="epoch", date_unit=unit)
+    Path("s.yaml").write_text(
+        "{name: t, data: t.json, label: y, scale: [1, 2], columns: {announced: date},"
+        " views: {v: {features: [announced]}}}"
+    )
+    found = load_dataset(load_spec("s.yaml")).cases.findings("v")["announced"]
+    assert found.tolist() == table["announced"].tolist()

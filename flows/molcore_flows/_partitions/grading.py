@@ -134,6 +134,8 @@ def _run(dataset: Dataset, job: GradingJob) -> JobResult:
 def _label_as_in_files(findings: pd.DataFrame, dataset: Dataset) -> None:
     """Replace each finding's place in its partition by its place among all of its view's rows."""
     for view, origins in dataset.origins.items():
+        if "place" in origins:  # a listed finding goes by its place in its list
+            continue
         rows = findings["view"] == view
         numbers = origins[partitions.ROW].to_numpy()
         findings.loc[rows, "finding"] = numbers[findings["finding"][rows]] - 1

@@ -107,7 +107,7 @@ class GradeCheck:
         cases = self._dataset.cases
         files = np.full(len(cases), None)
         for view in reversed(cases.views):
-            of_rows = self._dataset.origins[view]["file"]
+            of_rows = self._dataset.origins[view]["table"]
             files[cases.case_index(view)] = of_rows[cases.features(view).labels].to_numpy(object)
         return files
 

@@ -121,13 +121,13 @@ def _values(tables: list[ParsedTable], column: str) -> Array:
 
 
 def _files(tables: list[ParsedTable]) -> pd.Categorical:
-    """The name of each row's file."""
+    """The name of each row's table: its file, or the glob of files with a record each."""
     names = pd.Categorical([table.table.file for table in tables])
     return names.repeat([len(table) for table in tables])
 
 
 def _origins(spec: Spec, links: Links) -> dict[str, pd.DataFrame]:
-    """Per view, the file and the line of each row."""
+    """Per view, the table, the file and the line of each row, and its place if it was listed."""
     tables_of = {
         view: [table for table in links.tables if view in table.layout.views] for view in spec.views
     }
@@ -135,8 +135,15 @@ def _origins(spec: Spec, links: Links) -> dict[str, pd.DataFrame]:
         tables_of[TRACK_RECORD] = links.listing
     origins = {}
     for view, tables in tables_of.items():
-        lines = concat_arrays([table.table.lines for table in tables])
-        origins[view] = pd.DataFrame({"file": _files(tables), "line": lines})
+        files, lines = zip(*(table.table.origins() for table in tables), strict=True)
+        columns = {
+            "table": _files(tables),
+            "file": concat_arrays(files),
+            "line": concat_arrays(lines),
+        }
+        if tables[0].is_listed:
+            columns["place"] = concat_arrays([table.table.places for table in tables])
+        origins[view] = pd.DataFrame(columns)
     return origins
 
 

@@ -95,7 +95,7 @@ def _visits(dataset: Dataset) -> tuple[Moments, dict[str, np.ndarray]]:
     rows = rows[np.argsort(end[rows], kind="stable")]
 
     spec = dataset.spec.recorded_by or dataset.spec
-    views = [view for view in spec.earlier_views if spec.views[view].data]
+    views = [view for view in spec.earlier_views if spec.views[view].has_table]
     by_view = {view: np.isin(rows, records.cases.case_index(view)) for view in views}
     return records.when.moments[rows], by_view
 

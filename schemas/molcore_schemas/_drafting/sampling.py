@@ -107,7 +107,8 @@ def _cells(table: Table) -> pd.DataFrame:
     in_header = set(map(str.strip, table.header))
     columns = {}
     for name, array in zip(names, table.arrays, strict=True):
-        if uses[name_key(name)] == 1 and not lists_records(array):
+        is_index = name.startswith("__index_level_")  # pandas' own numbers for the rows
+        if uses[name_key(name)] == 1 and not is_index and not lists_records(array):
             texts = Cells(array).text.to_pandas()
             if name.strip() in in_header or (texts != "").any():
                 columns[name.strip()] = texts
