@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -196,12 +196,18 @@ class ViewEncoder:
             for part, places in self.places[name].items()
         }
 
-    def check(self, table: FeatureTable | pd.DataFrame) -> dict[str, np.ndarray]:
+    def check(
+        self, table: FeatureTable | pd.DataFrame, spare: Collection[Hashable] = ()
+    ) -> dict[str, np.ndarray]:
         """Refuse other columns than those of training, and warn of values that training lacked.
 
         Returns a mask of the findings that cannot be trusted for each reason, as "code:column".
+        The `spare` columns are passed over if training lacked them.
         """
-        self._require_same_columns(FeatureTable.of(table).names)
+        names = FeatureTable.of(table).names
+        self._require_same_columns(
+            [name for name in names if name in self.types or name not in spare]
+        )
         doubtful = {}
         for column in self._converted(table):
             for doubt in self._doubts(column):

@@ -296,10 +296,12 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         """`Assessment.doubts`. The encoders also refuse other columns than those of training."""
         doubts: dict[str, np.ndarray] = {}
         counts = cases.counts()
+        # What a history offers is not the user's to get wrong, and a model may use only part of it.
+        worked_out = {name for name, kind in cases.types.items() if kind == "history"}
         for view, encoder in self.encoders_.items():
             owner = cases.case_index(view)
             if len(owner):
-                for reason, rows in encoder.check(cases.features(view)).items():
+                for reason, rows in encoder.check(cases.features(view), worked_out).items():
                     doubted = doubts.setdefault(reason, np.zeros(len(cases), bool))
                     doubted[owner[rows]] = True
             if view in self.always_present_:

@@ -244,17 +244,24 @@ class EarlierCases:
         return Findings(_beside(view.features.take(rows), added), readers)
 
     def _summaries(self, views: dict[str, EarlierView]) -> dict[str, np.ndarray]:
-        """The counts of earlier findings, and the figures that sum up their numbers."""
+        """The counts of earlier findings, the sums of their ranks, and their numbers in short."""
         spec = self.dataset.spec.recorded_by or self.dataset.spec
         found = {}
         for name, view in views.items():
             if spec.views[name].has_table or spec.views[name].present:
-                found[f"{name} count last time"], found[f"mean {name} count"] = view.counts()
+                found |= _both(f"{name} count", view.totals(np.ones(len(view.case))))
+                if spec.views[name].grade and spec.use_finding_grades:
+                    ranks = np.maximum(self.records.finding_ranks[name], 0)
+                    found |= _both(f"{name} total severity", view.totals(ranks))
             for column in self.dataset.spec.views[name].features:
                 if self.dataset.kinds[column] == "number":
                     last, mean = self.dataset.spec.summary_names(name, column)
                     found[last], found[mean] = view.summary(column)
         return found
+
+
+def _both(name: str, figures: tuple[np.ndarray, np.ndarray]) -> dict[str, np.ndarray]:
+    return dict(zip([f"{name} last time", f"mean {name}"], figures, strict=True))
 
 
 def age_name(timeline: Timeline, what: str) -> str:
@@ -367,11 +374,10 @@ class EarlierView:
         places, readers = spans(*self._runs(depth))
         return self._order[places], readers
 
-    def counts(self) -> tuple[np.ndarray, np.ndarray]:
-        """The number of findings last time, and per case in reach."""
-        n_findings = np.diff(self._starts).astype(float)
-        mean = self._ratio_in_reach(n_findings, np.ones(len(n_findings)))
-        return self._last_time(n_findings, np.add), mean
+    def totals(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sum of a value of each finding: last time, and per case in reach."""
+        sums = np.bincount(self.case, weights=values, minlength=len(self.records)).astype(float)
+        return self._last_time(sums, np.add), self._ratio_in_reach(sums, np.ones(len(sums)))
 
     def summary(self, column: str) -> tuple[np.ndarray, np.ndarray]:
         """For a column of numbers, its largest value last time, and its mean in reach."""

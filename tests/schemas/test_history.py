@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kitchens import FIRST_DAY, SPEC, project, simulated
-from molcore import MolError
+from molcore import JointMOL, MolError
 from molcore_schemas import DataError, load_dataset, load_spec
+from molcore_schemas.internal import load_for_prediction, with_data
 from support import SCALE
 
 
@@ -150,3 +151,53 @@ def test_a_visit_that_is_planned_for_a_later_year_is_not_clean(periods):
     spec = SPEC.replace("label: grade", "no_findings: lowest")
     dataset = read(visits, faults, spec.replace("400 days", "all, grade: grade"))
     assert list(dataset.ranks) == [2, 0, -1]
+
+
+def with_graded_faults():
+    visits, faults = simulated(6, 90)
+    visits = visits.drop_duplicates(["kitchen", "day"]).drop(columns="grade")
+    faults = faults[faults["visit"].isin(visits["visit"])]
+    faults = faults.assign(level=np.array(SCALE)[np.searchsorted([0, 1], faults["size"])])
+    spec = SPEC.replace("label: grade", "no_findings: lowest")
+    return visits, faults, spec.replace("earlier: 400 days", "grade: level, earlier: all")
+
+
+def test_the_total_severity_is_the_sum_of_the_findings_ranks():
+    visits, faults, spec = with_graded_faults()
+    records = known(read(visits, faults, spec), "track record").set_index("reader")
+    totals = faults["level"].map(SCALE.index).groupby(faults["visit"]).sum()
+    visits = visits.assign(total=visits["visit"].map(totals).fillna(0)).sort_values("day")
+    before = visits.set_index("visit").groupby("kitchen")["total"]
+    expected = {
+        "fault total severity last time": before.shift(),
+        "mean fault total severity": before.transform(lambda own: own.shift().expanding().mean()),
+    }
+    for name, values in expected.items():
+        np.testing.assert_allclose(records.loc[values.index, name].astype(float), values)
+
+
+def test_a_model_that_uses_only_part_of_a_history_passes_over_the_rest():
+    visits, faults, spec = with_graded_faults()
+    fuller = read(visits, faults, spec)
+    plain = read(visits, faults, spec + "use_finding_grades: false\n")
+    model = JointMOL("sparse-linear", scale=SCALE).fit(plain.cases, plain.y)
+    assert len(fuller.cases.findings("track record").columns.difference(plain.cases.types)) == 2
+    assert np.isfinite(model.assess(fuller.cases).proba).all()
+
+
+def test_listed_findings_give_the_history_that_their_table_does():
+    visits, faults, spec = with_graded_faults()
+    expected = read(visits, faults, spec)
+    listed = {visit: rows.to_dict("records") for visit, rows in faults.groupby("visit")}
+    records = visits.assign(day=visits["day"].astype(str), faults=visits["visit"].map(listed))
+    records.to_json("visits.jsonl", orient="records", lines=True)
+    spec = spec.replace("visits.csv", "visits.jsonl").replace("data: faults.csv", "nested: faults")
+    dataset = read(visits, faults, spec)
+    assert dataset.digest == expected.digest
+
+    Path("next.csv").write_text("visit,kitchen,day,seats\nnext,k1,2023-01-01,20\n")
+    one, other = (
+        load_for_prediction(with_data(each.spec, ["next.csv"]), each.trained)
+        for each in (dataset, expected)
+    )
+    assert (one.digest, one.ranks.tolist()) == (other.digest, [-1])
