@@ -17,7 +17,7 @@ from molcore.errors import Notice
 from molcore.internal import OFF_SCALE, UNKNOWN
 from molcore_schemas._dataset import JOINT, Dataset, as_grades, case_headings
 from molcore_schemas._fields import restore
-from molcore_schemas._paths import expand
+from molcore_schemas._paths import expand, location
 from molcore_schemas._problems import DataError, Problem
 from molcore_schemas._reading.options import ReadOptions
 from molcore_schemas._reading.sources import read_table
@@ -209,7 +209,7 @@ class Sheets:
             self._note_no_answers("No worksheet matches {}.", entry)
         for path in paths:
             try:
-                self._add_sheet(read_sheet(Path(path)))
+                self._add_sheet(read_sheet(location(path)))
             except DataError as error:
                 self.problems += error.problems
 
