@@ -148,6 +148,13 @@ def test_a_worksheet_in_any_format_comes_back(ending, ids):
     assert load_dataset(load_spec(project(table, f"worksheets: [{path}]"))).ranks.tolist() == [0, 2]
 
 
+def test_a_list_in_parquet_may_mix_types_and_holds_no_value_of_an_unlisted_case():
+    table = pd.DataFrame({"value": [1.5, "flat", 2], "owner": pd.Categorical(["A", "B", "Zoe"])})
+    write_table(Path("out.pq"), table[:2], for_spreadsheet=True)
+    assert pd.read_parquet("out.pq")["value"].tolist() == ["1.5", "flat"]
+    assert b"Zoe" not in Path("out.pq").read_bytes()
+
+
 def first_row(path):
     header, row, *_ = openpyxl.load_workbook(path).active.rows
     return {name.value: cell for name, cell in zip(header, row, strict=True)}

@@ -125,12 +125,17 @@ class Parquet(OutputFormat):
     is_text = False
 
     def save(self, file: IO[bytes], table: pd.DataFrame, for_spreadsheet: bool) -> None:
-        texts = [name for name, column in table.items() if self._is_saved_as_text(column)]
-        table.astype(dict.fromkeys(texts, "str")).to_parquet(file, index=False)
+        if for_spreadsheet:
+            texts = [name for name, column in table.items() if self._is_saved_as_text(column)]
+            table = table.astype(dict.fromkeys(texts, "str"))
+        table.to_parquet(file, index=False)
 
     @staticmethod
     def _is_saved_as_text(column: pd.Series) -> bool:
-        """A column has one type. A carried one's categories would give unlisted cases away."""
+        """A list for people may mix numbers and texts in a column, which Parquet cannot.
+
+        The categories of a column that it carries would give away cases that are not listed.
+        """
         from pandas.api.types import infer_dtype
 
         kind = infer_dtype(column)
