@@ -35,7 +35,8 @@ def piece_table(graded: Graded) -> pd.DataFrame:
     """A row per piece, with the file and line of its finding in place of the finding's label."""
     table = _with_origins(graded, *piece_columns(graded.assessment))
     place = list(table).index("finding")
-    del table["finding"]
+    if not any(view.nested for view in graded.dataset.spec.views.values()):  # a line has several
+        del table["finding"]
     table.insert(place, "line", table.pop("line"))
     table.insert(place, "file", table.pop("file"))
     return table
@@ -48,7 +49,10 @@ def _with_origins(graded: Graded, columns: dict[str, Any], owners: np.ndarray) -
     for view, origins in graded.dataset.origins.items():
         labels = table.loc[table["view"] == view, "finding"]
         places.append(origins.loc[labels].set_axis(labels.index))
-    table = table.join(pd.concat(places))
+    found = pd.concat(places).reindex(table.index)
+    if "place" in found:  # a listed finding goes by its place in its list
+        table["finding"] = found["place"].fillna(table["finding"]).astype(int)
+    table = table.join(found[["file", "line"]])
     ids = graded.dataset.id_table(table.columns).iloc[owners]
     return ids.reset_index(drop=True).join(table)
 

@@ -51,8 +51,7 @@ def input_files(spec: Spec) -> list[Path]:
 
 
 def queries_of(spec: Spec) -> list[Query]:
-    sources = [*spec.data, *(source for view in spec.views.values() for source in view.data)]
-    return [source for source in sources if isinstance(source, Query)]
+    return [source for source in spec.entries if isinstance(source, Query)]
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:

@@ -192,11 +192,13 @@ def serve(
             code="token-needed",
         )
     name = spec and model_name(spec)
-    if spec and Path(spec).is_file():
-        accept = open_spec(spec, accept=accept).accept
+    spec_file = spec if spec and Path(spec).is_file() else None
+    if spec_file:
+        accept = open_spec(spec_file, accept=accept).accept
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "15")  # a hung registry is soon noticed
     uri, tracker = resolve_uri(model, name)
-    follower = Follower(uri if model else f"models:/{name}@{CHAMPION}", tracker, accept)
+    followed = uri if model else f"models:/{name}@{CHAMPION}"
+    follower = Follower(followed, tracker, accept, spec_file=spec_file)
     port = free_port(port, host)
     url = f"{address(host, port)}/invocations"
     print(f"Serving {follower.model.uri} at {url}. Press Ctrl-C to stop.", flush=True)

@@ -53,7 +53,7 @@ def finding_keys(one: Dataset, view: str) -> list[str]:
     keys = []
     n_seen = Counter[str]()
     for row in one.cases.findings(view).to_dict("records"):
-        features = one.spec.views[view].features if one.spec.views[view].data else []
+        features = one.spec.views[view].features if one.spec.views[view].has_table else []
         cells = [(name, _keyed_text(one, name, row[name])) for name in sorted(features)]
         text = repr([view, *cells])
         n_seen[text] += 1
