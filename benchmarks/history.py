@@ -24,7 +24,7 @@ views:
   reading: {features: [depth, width], earlier: all}
 """
 TENFOLD = [((1_000, 100), (10_000, 100)), ((1, 10_000), (1, 100_000))]
-EXAMPLES = {"restaurants": "food", "tomorrows-air": "india_aqi"}
+EXAMPLES = {"restaurants": "food", "san-francisco": "san_francisco", "tomorrows-air": "india_aqi"}
 
 
 def holdout(name):

@@ -1,9 +1,11 @@
 """How quickly data is read, and how often sound files are refused."""
 
 import io
+import json
 import os
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -51,6 +53,37 @@ def speed(folder, n):
         yield f"`mol validate` / `read_{ending}`", ours[0] / theirs[0], ours[1] / theirs[1]
 
 
+def records(folder):
+    """The crashes as JSON Lines that list their units, and San Francisco with its lookup."""
+    data = Path(os.environ["MOL_DATA"])
+    spec = load_spec(ROOT / "examples" / "crashes.yaml", data / "crashes")
+    ((name, view),) = spec.views.items()
+    (key,) = spec.case
+    listed = defaultdict(list)
+    for unit in json.loads(pd.read_csv(view.data[0]).to_json(orient="records")):
+        listed[unit.pop(key)].append(unit)
+    crashes = pd.read_csv(spec.data[0])
+    path = folder / "crashes.jsonl"
+    crashes.assign(units=crashes[key].map(listed)).to_json(path, orient="records", lines=True)
+    nested = spec.replace(data=[str(path)], views={name: view.replace(data=[], nested="units")})
+
+    def normalized():
+        rows = list(map(json.loads, path.read_text().splitlines()))
+        return pd.DataFrame(rows), pd.json_normalize(rows, "units", key)
+
+    ours, theirs = seconds(load_dataset, nested), seconds(normalized)
+    yield "Crashes as JSON Lines / `json_normalize`", ours[0] / theirs[0], ours[1] / theirs[1]
+
+    spec = load_spec(ROOT / "examples" / "san-francisco.yaml", data / "san_francisco")
+    (lookup,) = spec.lookups
+    register = pd.read_csv(lookup.data[0], dtype=str).drop_duplicates(lookup.key)
+    visits = pd.read_csv(spec.data[0], dtype=str).merge(register, how="left", on=lookup.key)
+    visits.to_csv(path := folder / "joined.csv", index=False)
+    joined = spec.replace(data=[str(path)], lookups=[])
+    ours, theirs = seconds(load_dataset, spec), seconds(load_dataset, joined)
+    yield "San Francisco with its lookup / joined before", ours[0] / theirs[0], ours[1] / theirs[1]
+
+
 def refusals(folder, name):
     example, subfolder = SPECS[name]
     spec = load_spec(ROOT / "examples" / f"{example}.yaml", Path(os.environ["MOL_DATA"], subfolder))
@@ -71,10 +104,15 @@ def refusals(folder, name):
 
 
 if __name__ == "__main__":
-    names, _ = arguments(__doc__, ["speed", *CUTS], 1)
+    names, _ = arguments(__doc__, ["speed", "records", *CUTS], 1)
     with tempfile.TemporaryDirectory() as scratch:
         if "speed" in names:
             rows = speed(Path(scratch), int(os.environ.get("MOL_ROWS", "1000000")))
             print_table(["30 columns, start-up aside", "Time", "Processor time"], rows)
+        if "records" in names:
+            print_table(
+                ["`load_dataset`, with all checks", "Time", "Processor time"],
+                records(Path(scratch)),
+            )
         rows = (row for name in names if name in CUTS for row in refusals(Path(scratch), name))
         print_table(["Data", "A file for each", "Files", "Refusals"], rows)

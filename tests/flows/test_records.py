@@ -9,10 +9,11 @@ import pytest
 
 from molcore import MolError
 from molcore_flows import load_model
+from molcore_flows._partitions.cluster import connected
 from molcore_flows._runtime.output import input_files
 from molcore_schemas import DataError, load_spec
 from operating import address, post
-from support import SCALE, mol, running
+from support import SCALE, mol, running, store_model
 
 pytestmark = pytest.mark.slow
 SPEC = """\
@@ -82,13 +83,13 @@ def test_partitions_give_what_one_process_gives(mlflow_store, prefect_server, mo
     monkeypatch.setenv("MOL_PARTITION_MB", "0.02")
     monkeypatch.setenv("MOL_WORKERS", "1")
     records = project()
-    mol("train", "spec.yaml")
-    from molcore_flows._partitions.cluster import connected
+    store_model(load_spec("spec.yaml"), Path("model"))
 
     with connected("local") as cluster:
         dask = ["--dask", cluster.client.scheduler.address]
         assert mol("validate", "spec.yaml", *dask) == mol("validate", "spec.yaml")
         for name, options in {"whole": [], "parts": dask}.items():
+            options = [*options, "--model", "model"]
             mol(
                 "predict", "spec.yaml", "-o", f"{name}.csv", "--findings", f"f-{name}.csv", *options
             )
@@ -105,4 +106,4 @@ def test_partitions_give_what_one_process_gives(mlflow_store, prefect_server, mo
                 mol("validate", "spec.yaml", *options)
             messages.append(str(refusal.value))
     assert messages[0] == messages[1]
-    assert "line 101, faults[" in messages[0]
+    assert "line 1, faults[" in messages[0]

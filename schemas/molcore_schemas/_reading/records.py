@@ -21,13 +21,11 @@ _MOST_USES_OF_A_KEY = 0.2
 
 
 def record_columns(objects: Objects, wanted: Wanted, decimal: str) -> dict[str, pa.Array]:
-    """The columns of the records. A field that a record leaves out is an empty cell.
+    """The wanted columns that any record has. A field that a record leaves out is an empty cell.
 
-    If none is wanted, these are all that the first records show. Otherwise they are the wanted ones
-    that any record has, and some others, by which a message can suggest the right name.
+    If it `takes_all`, these are all that the first records show.
     """
-    first = Objects(objects.rows[:_ROWS_TO_SHOW_FIELDS], objects.place)
-    wanted = wanted if wanted.all else _all_fields(first)
+    wanted = _all_fields(_first(objects)) if wanted.takes_all else wanted
     columns = {}
     for name in wanted.all:
         values = objects.values(name, wanted)
@@ -39,12 +37,14 @@ def record_columns(objects: Objects, wanted: Wanted, decimal: str) -> dict[str, 
             columns[name] = packed(fields, owners, len(objects))
         else:
             columns[name] = objects.column(name, values, decimal)
-    unwanted = [name for name in first.fields if not wanted.reaches(name)]
-    for name in unwanted[:_MOST_UNWANTED]:
-        cells = (row.get(name) for row in objects.rows)
-        plain = [cell if isinstance(cell, str | bool) else None for cell in cells]
-        columns[name] = objects.column(name, plain, decimal)
+    if len(columns) < len(wanted.all):  # by their names, a message can suggest the right one
+        unwanted = [name for name in _first(objects).fields if not wanted.reaches(name)]
+        columns |= dict.fromkeys(unwanted[:_MOST_UNWANTED], pa.nulls(len(objects), pa.string()))
     return columns
+
+
+def _first(objects: Objects) -> Objects:
+    return Objects(objects.rows[:_ROWS_TO_SHOW_FIELDS], objects.place)
 
 
 def _all_fields(objects: Objects) -> Wanted:

@@ -88,9 +88,10 @@ def read_table(
 ) -> Table:
     """Read the table in `path` that holds `columns`, without its blank and skipped rows.
 
-    If no column is named, it is the table that the file's shape suggests.
+    If no column is named, it is the table that the file's shape suggests. Of JSON and YAML, a
+    `Wanted` reads only its own columns, and a list of names reads all.
     """
-    wanted = columns if isinstance(columns, Wanted) else Wanted(columns)
+    wanted = columns if isinstance(columns, Wanted) else Wanted(columns, takes_all=True)
     partition = partition_of(path)
     try:
         table = _read_by_ending(path, wanted.without(partition), options, block)

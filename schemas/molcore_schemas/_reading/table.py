@@ -38,6 +38,7 @@ class Wanted:
 
     `lists` says which of the columns list records, and what is wanted of those. The `spare` columns
     are read if they are there, but do not help to find the table, as another may have them too.
+    With `takes_all`, or if no column is named, the values of all others are needed as well.
     """
 
     def __init__(
@@ -47,9 +48,11 @@ class Wanted:
         aliases: Mapping[str, Sequence[str]] | None = None,
         lists: Mapping[str, Wanted] | None = None,
         spare: Sequence[str] = (),
+        takes_all: bool = False,
     ) -> None:
         self.required = list(required)
         self.lists = dict(lists or {})
+        self.takes_all = takes_all or not (required or optional or spare)
         self.all = list(dict.fromkeys([*required, *optional, *spare]))
         self.aliases = {
             name_key(alias): name_key(column)
