@@ -39,7 +39,7 @@ class Given:
         if isinstance(self.rows, pd.DataFrame):
             names = [*self.rows.columns, *self.rows.index.names]
         else:
-            names = self.rows.fields
+            names = list(set().union(*self.rows.rows))
         self.fields = {known.key(str(name)) for name in names}
         for column in known.dotted:
             if not self.has(column):
@@ -101,7 +101,7 @@ class Given:
         return MolError(message + remedy + did_you_mean(column, unused), code="missing-column")
 
     def _refuse_absent(self, column: str, values: list[Any]) -> None:
-        if object in set(map(type, values)):
+        if object in set(map(type, values)):  # quicker than comparing each
             raise self.lacks(column, [value is ABSENT for value in values].index(True))
 
     def _objects_with(self, column: str) -> Objects:

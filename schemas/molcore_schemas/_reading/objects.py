@@ -125,17 +125,16 @@ class Objects:
         """
         if set(map(type, values)) != {list}:
             values = [_as_list(value, wanted) for value in values]
-        if not all(value is not None and are_objects(value) for value in values):
-            row = next(
-                row for row, value in enumerate(values) if value is None or not are_objects(value)
-            )
+        rows = list(chain.from_iterable(values))
+        if not are_objects(rows):
+            row = [are_objects(value) for value in values].index(False)
             raise self._fault(row, f"the field {field!r} must be a list of objects", "")
         owners = np.repeat(np.arange(len(values)), list(map(len, values)))
 
         def place(row: int) -> str:
             return f"{self.place(owners[row])}, {field}[{places_among(owners)[row]}]"
 
-        return Listed(Objects(list(chain.from_iterable(values)), place), owners)
+        return Listed(Objects(rows, place), owners)
 
     @cached_property
     def _spellings(self) -> dict[str, list[Any]]:
@@ -178,16 +177,16 @@ class Objects:
         return failure("bad-value", self.place(row), fault, remedy)
 
 
-def _as_list(value: object, wanted: Wanted | None) -> Sequence[Any] | None:
-    """The list that a value stands for, or None."""
+def _as_list(value: object, wanted: Wanted | None) -> Sequence[Any]:
+    """The list that a value stands for. If it can stand for none, that holds no object."""
     if isinstance(value, LISTS):
         return list(value)
     if wanted is None:
-        return None
+        return [None]
     if value is None or value is ABSENT:
         return []
     if not isinstance(value, Mapping):
-        return None
+        return [None]
     is_keyed = are_objects(value.values()) and not any(map(wanted.reaches, map(str, value)))
     return unkeyed(value) if is_keyed else [value]
 
