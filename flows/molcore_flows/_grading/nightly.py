@@ -104,9 +104,8 @@ class GradeFile:
 
     def withheld(self, digests: np.ndarray) -> pd.DataFrame:
         """The `doubt` and `model_version` of the cases that got no grade, by their positions."""
-        rows = self._rows.reindex(
-            columns=[DIGEST, "grade", "doubt", "model_version"], fill_value=""
-        )
+        rows = self._rows.reindex(columns=[DIGEST, "grade", "doubt", "model_version"])
+        rows = rows.astype(str).fillna("")  # pandas 3.0 fails on a `fill_value` that is text
         ungraded = rows[rows["grade"] == ""].drop_duplicates(DIGEST, keep="last").set_index(DIGEST)
         places = ungraded.index.get_indexer(pd.Index(digests, dtype=str))
         return ungraded.iloc[places[places >= 0]].set_axis(np.flatnonzero(places >= 0))
