@@ -246,7 +246,7 @@ class EarlierCases:
     def _summaries(self, views: dict[str, EarlierView]) -> dict[str, np.ndarray]:
         """The counts of earlier findings, the sums of their ranks, and their numbers in short."""
         spec = self.dataset.spec.recorded_by or self.dataset.spec
-        found = {}
+        found: dict[str, np.ndarray] = {}
         for name, view in views.items():
             if spec.views[name].has_table or spec.views[name].present:
                 found |= _both(f"{name} count", view.totals(np.ones(len(view.case))))

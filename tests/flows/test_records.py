@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from molcore import MolError
+from molcore.errors import collected_warnings
 from molcore_flows import load_model
 from molcore_flows._partitions.cluster import connected
 from molcore_flows._runtime.output import input_files
@@ -68,6 +69,12 @@ def test_files_python_and_the_server_give_one_answer(mlflow_store, prefect_serve
     assert sorted(zip(findings["line"], findings["finding"], strict=True)) == places
 
     assert load_model("spec.yaml").predict(records[-5:])["p_high"].tolist() == expected
+    with collected_warnings() as warnings:
+        unknown = load_model("spec.yaml").predict([records[-1] | {"shop": 999}])
+    assert ("absent-key" in [each.code for each in warnings], unknown["doubt"][0]) == (
+        True,
+        "column-empty:age",
+    )
     with pytest.raises(MolError, match="opened by its spec"):
         load_model("visits").predict(records[-5:])
     with running("serve", "spec.yaml", "--port", "0") as server:

@@ -7,7 +7,7 @@ import pytest
 
 from molcore_schemas._reading.options import ReadOptions
 from molcore_schemas._reading.sources import blocks_of, read_table
-from molcore_schemas._reading.table import Wanted
+from molcore_schemas._reading.wanted import Wanted
 
 WANTED = Wanted(["id", "note", "size"])
 SOUND = [

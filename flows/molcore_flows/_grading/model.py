@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from molcore import Assessment, MolError
-from molcore.errors import collected_warnings
+from molcore.errors import Notice, collected_warnings, issue
 from molcore_flows._grading.checks import Graded, grade
 from molcore_flows._grading.tables import reply_body, reply_columns, reply_frame
 from molcore_flows._loading import names_a_spec, open_spec
@@ -61,6 +61,12 @@ def model_for(spec: Spec, uri: str | None = None) -> Model:
     bundle = model.bundle
     refuse(spec, spec_changes(spec, bundle.spec, bundle.kinds, bundle.conventions))
     return model
+
+
+def absent_keys(dataset: Dataset) -> list[Notice]:
+    """The warnings of a request's keys that a lookup lacks. Its other notes are about files."""
+    notices = (each for each in dataset.warnings if isinstance(each, Notice))
+    return [notice for notice in notices if notice.code == "absent-key"]
 
 
 class Model:
@@ -128,12 +134,17 @@ class Model:
         return self._graded(request).assessment
 
     def _graded(self, request: Any) -> Graded:
-        return grade(self.bundle, self.reader.read(request))
+        return self._grade(self.reader.read(request))
+
+    def _grade(self, dataset: Dataset) -> Graded:
+        for notice in absent_keys(dataset):
+            issue(notice)
+        return grade(self.bundle, dataset)
 
     def reply(self, dataset: Dataset) -> dict[str, Any]:
         """What the server sends for the cases that `reader` made of a request."""
         with collected_warnings() as warnings:
-            columns = reply_columns(grade(self.bundle, dataset))
+            columns = reply_columns(self._grade(dataset))
         return reply_body(dataset.cases, columns, warnings, self.version)
 
     def __repr__(self) -> str:

@@ -12,7 +12,7 @@ from molcore import MolError
 from molcore.errors import collected_warnings
 from molcore.evaluation import FEWEST_CASES
 from molcore_flows._grading.checks import grade
-from molcore_flows._grading.model import Model
+from molcore_flows._grading.model import Model, absent_keys
 from molcore_flows._grading.tables import reply_body, reply_columns
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import csv_frame, unique_fields
@@ -79,7 +79,7 @@ def replies_together(model: Model, batch: list[Dataset]) -> list[Reply] | None:
     with collected_warnings() as warnings:
         # Different clients' cases were not recorded together.
         graded = grade(model.bundle, Dataset.concat(batch), as_batch=False)
-    if warnings or graded.assessment.doubts:
+    if warnings or graded.assessment.doubts or any(map(absent_keys, batch)):
         return None
     columns = reply_columns(graded)
     spans = pairwise(accumulate(map(len, batch), initial=0))

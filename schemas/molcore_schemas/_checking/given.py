@@ -16,7 +16,8 @@ from molcore_schemas._checking.parsed import Source
 from molcore_schemas._reading.frames import read_frame
 from molcore_schemas._reading.objects import ABSENT, Objects, are_objects
 from molcore_schemas._reading.options import ReadOptions
-from molcore_schemas._reading.table import Table, Wanted
+from molcore_schemas._reading.table import Table
+from molcore_schemas._reading.wanted import Wanted
 
 
 class Given:

@@ -19,7 +19,8 @@ from molcore_schemas._reading.sources import (
     read_records,
     read_table,
 )
-from molcore_schemas._reading.table import Block, Table, Wanted
+from molcore_schemas._reading.table import Block, Table
+from molcore_schemas._reading.wanted import Wanted
 from molcore_schemas._spec.columns import FileSpec
 from molcore_schemas._spec.model import Spec
 

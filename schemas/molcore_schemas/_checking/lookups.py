@@ -25,7 +25,8 @@ from molcore_schemas._paths import expand, is_address
 from molcore_schemas._problems import DataError, Problem, failure
 from molcore_schemas._reading.nesting import end_to_end
 from molcore_schemas._reading.options import Query
-from molcore_schemas._reading.table import Parts, Table, Wanted
+from molcore_schemas._reading.table import Parts, Table
+from molcore_schemas._reading.wanted import Wanted
 from molcore_schemas._spec.columns import FileSpec
 from molcore_schemas._spec.contradictions import column_names
 from molcore_schemas._spec.model import LookupSpec, Spec

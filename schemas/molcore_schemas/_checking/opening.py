@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from pathlib import PurePath
 
 from molcore_schemas._checking.layouts import Layout, layouts
 from molcore_schemas._checking.listing import Listing, SpecFile, list_files
 from molcore_schemas._checking.lookups import Lookups
 from molcore_schemas._checking.parsed import ParsedTable, by_layout
+from molcore_schemas._checking.scopes import name_scopes
 from molcore_schemas._paths import expand, names
 from molcore_schemas._problems import DataError, Problem
-from molcore_schemas._reading.delimited import COMPRESSED
 from molcore_schemas._reading.nesting import unnested
-from molcore_schemas._reading.table import Table, Wanted
+from molcore_schemas._reading.table import Table
+from molcore_schemas._reading.wanted import Wanted
 from molcore_schemas._spec.columns import FileSpec
 from molcore_schemas._spec.model import Spec
 
@@ -75,7 +74,7 @@ class SpecFiles:
             self._fill_in(table)
         self._check_columns()
         if spec.ids == "per-file":
-            self.problems += _name_scopes([table for table in self.tables if not table.is_listed])
+            self.problems += name_scopes([table for table in self.tables if not table.is_listed])
         if graded and not trained and self.tables:
             self.tables[0].notes += _unused_keys(spec, files)
 
@@ -271,43 +270,3 @@ def _unused_keys(spec: Spec, files: Sequence[SpecFile]) -> Iterator[Problem]:
         if not any(names(name, path) for path in paths):
             fault = f"`files` describes {name!r}, which is none of the files that were read"
             yield Problem("the spec", fault, "", code="unused-key")
-
-
-def _name_scopes(files: list[ParsedTable]) -> list[Problem]:
-    """Under `ids: per-file`, name what each file's ids are counted within.
-
-    That is the file's name without the words that name its table, so crashes_2017.csv and
-    units_2017.csv are both "2017". It stays the same as further files arrive.
-    """
-    if not files:
-        return []
-    words = {file: _words(file.table.file) for file in files}
-    tables = by_layout(files)
-    in_every_table = set.intersection(
-        *({word for file in of_table for word in words[file]} for of_table in tables)
-    )
-    for of_table in tables:
-        in_every_file = set.intersection(*(set(words[file]) for file in of_table))
-        naming_the_table = in_every_file - in_every_table
-        for file in of_table:
-            file.scope = "-".join(word for word in words[file] if word not in naming_the_table)
-
-    problems = []
-    fault = "under `ids: per-file`, its name does not show whose ids it shares"
-    remedy = "Name files that belong together alike: cases_2017.csv, cracks_2017.csv."
-    for of_table in tables:
-        scopes = [file.scope for file in of_table]
-        other_scopes = {file.scope for file in files if file not in of_table}
-        matches_no_other = other_scopes and other_scopes.isdisjoint(scopes)
-        for file in of_table:
-            if scopes.count(file.scope) > 1 or matches_no_other:
-                problems.append(Problem(file.table.file, fault, remedy, code="file-names"))
-    return problems
-
-
-def _words(file: str) -> list[str]:
-    """The words and numbers in a file's name, without its endings."""
-    path = PurePath(file.lower())
-    if path.suffix in COMPRESSED:
-        path = path.with_suffix("")
-    return re.findall(r"\d+|[^\W\d_]+", str(path.with_suffix("")))

@@ -24,7 +24,7 @@ from molcore_schemas._dataset import Dataset, Trained, case_headings
 from molcore_schemas._history import with_history
 from molcore_schemas._problems import DataError
 from molcore_schemas._reading.objects import LISTS, Objects, holds_objects, places_among
-from molcore_schemas._reading.table import Wanted
+from molcore_schemas._reading.wanted import Wanted
 from molcore_schemas._spec.contradictions import column_names
 from molcore_schemas._spec.model import LookupSpec
 from molcore_schemas._spec.sections import TRACK_RECORD

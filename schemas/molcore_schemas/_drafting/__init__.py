@@ -12,8 +12,9 @@ from pathlib import Path
 from molcore.internal import column_types
 from molcore_schemas._drafting.files import survey_files
 from molcore_schemas._drafting.guesses import Guesses
+from molcore_schemas._drafting.text import Mark, Setting
 from molcore_schemas._drafting.trial import Trial
-from molcore_schemas._drafting.writing import Mark, Setting, SpecWriter
+from molcore_schemas._drafting.writing import SpecWriter
 
 
 def draft_spec(
@@ -34,7 +35,7 @@ def draft_spec(
     told = {key for key, value in (("label", label), ("case", case)) if value}
     settings: dict[str, Setting] = {}
     while True:
-        draft = SpecWriter(guesses, folder, told, settings, unread)
+        draft = SpecWriter(guesses, folder, told, settings, unread).draft
         trial = Trial.of(draft.filled_in, folder)
         if "empty-finding" in trial.codes and guesses.unshare():
             continue

@@ -28,7 +28,8 @@ from molcore_schemas._reading.sources import (
     read_records,
     read_table,
 )
-from molcore_schemas._reading.table import Table, Wanted, named
+from molcore_schemas._reading.table import Table
+from molcore_schemas._reading.wanted import Wanted, named
 
 MOST_ROWS = 50_000
 _FILES_TO_SHOW_FORM = 5

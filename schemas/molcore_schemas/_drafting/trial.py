@@ -9,7 +9,7 @@ from molcore import MolError
 from molcore_schemas._checking.reader import load_records
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._drafting.guesses import Guesses
-from molcore_schemas._drafting.writing import Mark, Setting
+from molcore_schemas._drafting.text import Mark, Setting
 from molcore_schemas._paths import within
 from molcore_schemas._problems import DataError, Problem
 from molcore_schemas._spec.loading import parse_spec

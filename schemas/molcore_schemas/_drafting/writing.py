@@ -4,46 +4,29 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from enum import Enum
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from molcore.errors import listed
-from molcore.internal import name_key, orders_shown, value_key
+from molcore.internal import name_key, value_key
 from molcore_schemas._drafting.files import Unread
 from molcore_schemas._drafting.guesses import GuessedView, Guesses
-from molcore_schemas._drafting.survey import Recoding, SampledFile, Survey, SurveyedColumn
+from molcore_schemas._drafting.reading import write_reading
+from molcore_schemas._drafting.survey import Survey, SurveyedColumn
+from molcore_schemas._drafting.text import Draft, Mark, Setting
 from molcore_schemas._drafting.timing import returning_thing, time_column
 from molcore_schemas._fields import yaml_text
-from molcore_schemas._paths import entry_of, expand, is_address, short_names
+from molcore_schemas._paths import entry_of, expand, is_address
 
 MANY_FEATURES = 50
 # A flag's threshold is set on the severe cases, so it needs many, from many groups.
 FEWEST_SEVERE = 100
 FEWEST_GROUPS = 50
-_HEADING = "# Drafted by `mol init`. Check each GUESS, settle any FILL IN, and run `mol validate`."
 _LEFT_OUT = {
     "leak": "may leak the label",
     "id": "look like ids",
     "lacking": "are not in every file",
 }
-
-
-class Mark(Enum):
-    """What the author is to do about a line. All but a guess are commented out."""
-
-    GUESS = "GUESS"
-    OPTIONAL = "OPTIONAL"
-    FILL_IN = "FILL IN"
-
-
-class Setting(NamedTuple):
-    """A key that trying an earlier draft has called for, with its comment."""
-
-    key: str
-    value: object
-    note: str
-    mark: Mark = Mark.GUESS
 
 
 class SpecWriter:
@@ -56,9 +39,7 @@ class SpecWriter:
 
     Attributes
     ----------
-    text : the spec.
-    filled_in : the same with each line that is to be filled in as it stands, to be tried.
-    warnings : for its author.
+    draft : what it has written.
     """
 
     def __init__(
@@ -81,9 +62,8 @@ class SpecWriter:
         self._when = time_column(main, guesses.case, main is guesses.table_of_cases)
         self._thing = returning_thing(main, guesses.case, self._when) if self._when else None
         self._features: dict[str, SurveyedColumn] = {}  # by `name_key`, as they are written
-        self._lines = [_HEADING]
-        self._to_fill_in: dict[int, str] = {}
-        self.warnings: list[str] = []
+        self.draft = Draft()
+        self._add = self.draft.add
 
         self._write_cases()
         self._write_lookups()
@@ -95,34 +75,6 @@ class SpecWriter:
         self._write_split()
         self._write_flag()
         self._write_left_out()
-        self.text = "".join(f"{line}\n" for line in self._lines)
-        filled_in = (self._to_fill_in.get(place, line) for place, line in enumerate(self._lines))
-        self.filled_in = "".join(f"{line}\n" for line in filled_in)
-
-    def _add(
-        self,
-        key: str,
-        value: object = None,
-        mark: Mark | None = None,
-        note: str | None = None,
-        *,
-        depth: int = 0,
-    ) -> None:
-        """Add a line, with the mark and the note as its comment."""
-        indent = "  " * depth
-        entry = f"{yaml_text(key)}: {'' if value is None else yaml_text(value)}".rstrip()
-        note = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", note or "").split())
-        if mark is Mark.FILL_IN:
-            self._to_fill_in[len(self._lines)] = indent + entry
-            self.warnings.append(f"Line {self._next_line} ({key}) is for you to fill in: {note}.")
-        if mark in (Mark.FILL_IN, Mark.OPTIONAL):
-            entry = f"# {entry}"
-        comment = f"{mark.value}: {note}" if mark else note
-        self._lines.append(f"{indent + entry:<38}  # {comment}" if comment else indent + entry)
-
-    @property
-    def _next_line(self) -> int:
-        return len(self._lines) + 1
 
     def _add_unless_told(self, key: str, value: object, note: str) -> None:
         """Add a line that is a guess unless the user gave it."""
@@ -162,7 +114,7 @@ class SpecWriter:
             note = "these add columns by a key; if one lists the cases, draft again with --case KEY"
             self._add("lookups", None, Mark.GUESS, note)
         for lookup in self._guesses.lookups:
-            self._lines.append(
+            self.draft.lines.append(
                 f"  - {yaml_text({'data': self._data(lookup.table), 'key': lookup.key})}"
             )
 
@@ -207,7 +159,7 @@ class SpecWriter:
             self._add("scale", guesses.scale)
         elif guesses.ordered_by:
             self._add("scale", guesses.scale, Mark.GUESS, "must run from least to most severe")
-            self.warnings.append(
+            self.draft.warnings.append(
                 f"The order of the grades is a guess: {yaml_text(guesses.scale)}, least severe "
                 f"first. If {guesses.scale[0]} is the worst, reverse it."
             )
@@ -224,7 +176,7 @@ class SpecWriter:
         values -= set(guesses.slips)
         ungraded = sorted(value for value in values if value_key(value) not in on_scale)
         if ungraded:
-            self.warnings.append(f"The grades {listed(ungraded)} are taken to mean ungraded.")
+            self.draft.warnings.append(f"The grades {listed(ungraded)} are taken to mean ungraded.")
         # Where parts are graded, an empty marker would be taken for a part that is not there.
         ungraded += sorted({marker for column in parts for marker in column.markers})
         if ungraded:
@@ -248,7 +200,9 @@ class SpecWriter:
         if guesses.shared:
             note = "these describe the whole case, so every view sees them"
             self._add("shared", None, Mark.GUESS, note)
-            self._lines += [f"  - {yaml_text(name)}" for name in self._as_features(guesses.shared)]
+            self.draft.lines += [
+                f"  - {yaml_text(name)}" for name in self._as_features(guesses.shared)
+            ]
 
     def _write_earlier(self, view: GuessedView) -> None:
         """What gives a case's grade away is fair to read of earlier cases."""
@@ -308,7 +262,7 @@ class SpecWriter:
                     name, keys["type"] if list(keys) == ["type"] else keys, note=note, depth=1
                 )
         if markers:
-            self.warnings.append(f"These are taken to mean no value: {'; '.join(markers)}.")
+            self.draft.warnings.append(f"These are taken to mean no value: {'; '.join(markers)}.")
 
     def _aliases(self, key: str) -> list[str]:
         found = []
@@ -319,91 +273,9 @@ class SpecWriter:
         return list(dict.fromkeys(found))
 
     def _write_reading(self) -> None:
-        """How to read: once for what all files share, and under `files` for what differs."""
-        tables = [table for table in self._tables if not table.nested]
-        files = {file: table for table in tables for file in table.files}
-        orders = self._date_orders()
-        common = dict(set.intersection(*(set(file.read.items()) for file in files)))
-        common.pop("skip_lines", None)  # lines are counted in one file
-        order, *other_orders = set(orders.values()) or {None}
-        if order and not other_orders and not self._unread.by_table:
-            common["dates"] = order  # requests and short files then need no proof of their own
-        unread = [path for table in tables for path in self._unread.by_table.get(table, [])]
-        encoding = {"encoding": self._unread.encoding}
-        again = f"or draft again with {self._unread.options(unread)}"
-        if unread and self._unread.serves_all and not common:
-            note = f"{unread[0].name} is in another encoding; name that here, {again}"
-            self._add("read", encoding, Mark.FILL_IN, note)
-            unread = []
-        elif common:
-            self._add("read", dict(sorted(common.items())))
-
-        short = short_names(map(str, [*(file.path for file in files), *unread]))
-        used = self._used_columns()
-        self._add("files", note="what differs in some files")
-        first_entry = self._next_line
-        for file, table in files.items():
-            recodings = table.recodings.get(file, {})
-            self._write_file(
-                short[str(file.path)],
-                read={key: value for key, value in file.read.items() if key not in common},
-                dates_unproven=file in orders and orders[file] is None,
-                recodings={name: recodings[name] for name in recodings if name_key(name) in used},
-                renamed=table.renamed,
-            )
-        for path in unread:
-            self._add(short[str(path)], depth=1)
-            note = f"it is in another encoding, so it was not examined; name that here, {again}"
-            self._add("read", encoding, Mark.FILL_IN, note, depth=2)
-        if self._next_line == first_entry:  # nothing differs
-            self._lines.pop()
-
-    def _date_orders(self) -> dict[SampledFile, str | None]:
-        """For each file whose dates need an order, the one that they prove, or None."""
         typed = [*self._features.values(), self._when]
         dates = [column.name for column in typed if column and column.kind == "date"]
-        orders = {}
-        for table in self._tables:
-            columns = list(filter(None, map(table.find, dates)))
-            for place, file in enumerate(table.files):
-                rows = table.file_of_row == place
-                texts = [text for column in columns for text in column.text[rows].dropna().unique()]
-                if shown := orders_shown(texts):
-                    orders[file] = shown.pop()
-        return orders
-
-    def _write_file(
-        self,
-        name: str,
-        read: dict[str, str],
-        dates_unproven: bool,
-        recodings: dict[str, Recoding],
-        renamed: dict[str, str],
-    ) -> None:
-        if read or dates_unproven or recodings or renamed:
-            self._add(name, depth=1)
-        if read or dates_unproven:
-            self._add("read", depth=2)
-        for key, value in read.items():
-            self._add(key, value, depth=3)
-        if dates_unproven:
-            note = "no date shows whether it is day-first or month-first; say, and uncomment"
-            self._add("dates", "day-first", Mark.FILL_IN, note, depth=3)
-        if recodings or renamed:
-            self._add("columns", depth=2)
-        for column, header in renamed.items():
-            note = "the other tables know its rows by this name"
-            self._add(column, {"aliases": [header]}, Mark.GUESS, note, depth=3)
-        for column, (_, entries, clear) in recodings.items():
-            if clear:
-                self.warnings.append(
-                    f"Line {self._next_line} guesses what codes of {column!r} mean."
-                )
-                note = "matched by spelling, and by how common each value is"
-            else:
-                note = "what these codes mean is not clear; correct this, and uncomment"
-            mark = Mark.GUESS if clear else Mark.FILL_IN
-            self._add(column, {"map": entries}, mark, note, depth=3)
+        write_reading(self.draft, self._tables, self._unread, self._used_columns(), dates)
 
     def _write_split(self) -> None:
         when = self._when
@@ -441,18 +313,20 @@ class SpecWriter:
     def _write_left_out(self) -> None:
         left_out = self._guesses.left_out
         if len(self._features) > MANY_FEATURES:
-            self.warnings.append(
+            self.draft.warnings.append(
                 f"The draft has {len(self._features)} features. Training is quicker, and the "
                 "report clearer, if you remove those that cannot bear on the grade."
             )
         if left_out:
-            self._lines.append("# Left out:")
-            self._lines += [f"#   {yaml_text(name)}: {why.words}" for name, why in left_out.items()]
+            self.draft.lines.append("# Left out:")
+            self.draft.lines += [
+                f"#   {yaml_text(name)}: {why.words}" for name, why in left_out.items()
+            ]
         for kind, what in _LEFT_OUT.items():
             names = [name for name, why in left_out.items() if why.kind == kind]
             if names:
-                self.warnings.append(f"Left out, as they {what}: {listed(names, 12)}.")
-        self.warnings.append("Keep only features that are known before a case is graded.")
+                self.draft.warnings.append(f"Left out, as they {what}: {listed(names, 12)}.")
+        self.draft.warnings.append("Keep only features that are known before a case is graded.")
 
 
 def _entry(column: SurveyedColumn) -> tuple[dict[str, Any], str | None]:

@@ -31,7 +31,8 @@ from molcore_schemas._problems import DataError
 from molcore_schemas._reading.nesting import end_to_end
 from molcore_schemas._reading.parquet import parquet_bytes
 from molcore_schemas._reading.sources import is_parquet
-from molcore_schemas._reading.table import Block, Table, columns_of, named
+from molcore_schemas._reading.table import Block, Table, columns_of
+from molcore_schemas._reading.wanted import named
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._worksheets.answers import answers_file
 

@@ -8,7 +8,8 @@ from typing import IO, NamedTuple
 
 from molcore_schemas._reading.delimited import MOST_LINES_IN_A_CELL, read_head
 from molcore_schemas._reading.options import ReadOptions
-from molcore_schemas._reading.table import Block, Wanted
+from molcore_schemas._reading.table import Block
+from molcore_schemas._reading.wanted import Wanted
 
 
 def text_blocks(path: Path, wanted: Wanted, options: ReadOptions, size: int) -> list[Block]:

@@ -25,14 +25,8 @@ from pyarrow import csv as arrow_csv
 from molcore_schemas._problems import DataError, Problem, failure
 from molcore_schemas._reading.options import ReadOptions
 from molcore_schemas._reading.stray_quotes import swallowed_a_row
-from molcore_schemas._reading.table import (
-    HEADER_WITHIN,
-    Block,
-    Table,
-    Wanted,
-    columns_of,
-    not_readable,
-)
+from molcore_schemas._reading.table import HEADER_WITHIN, Block, Table, columns_of, not_readable
+from molcore_schemas._reading.wanted import Wanted
 
 SEPARATORS = (",", ";", "\t", "|")
 _HEAD = 2_000_000

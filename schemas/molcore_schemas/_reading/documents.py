@@ -24,7 +24,8 @@ from molcore_schemas._reading.objects import (
 )
 from molcore_schemas._reading.options import ReadOptions
 from molcore_schemas._reading.records import record_columns
-from molcore_schemas._reading.table import Parts, Table, Wanted
+from molcore_schemas._reading.table import Parts, Table
+from molcore_schemas._reading.wanted import Wanted
 
 FILE = "file"
 """In a file that is one record, this field has the file's name, unless the record has its own."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from molcore.errors import listed
 from molcore_schemas._problems import failure
 from molcore_schemas._reading.objects import ABSENT, Objects, Record, are_objects, unkeyed
-from molcore_schemas._reading.table import Wanted
+from molcore_schemas._reading.wanted import Wanted
 
 _DEEPEST = 3
 _MOST_FIELDS = 50

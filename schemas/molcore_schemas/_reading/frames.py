@@ -7,7 +7,8 @@ import pandas as pd
 
 from molcore.internal import column_of_series
 from molcore_schemas._reading.options import ReadOptions
-from molcore_schemas._reading.table import Table, Wanted, named
+from molcore_schemas._reading.table import Table
+from molcore_schemas._reading.wanted import Wanted, named
 
 
 def read_frame(name: str, frame: pd.DataFrame, wanted: Wanted, options: ReadOptions) -> Table:

@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 from molcore.internal import chained, plain
 from molcore_schemas._problems import DataError
 from molcore_schemas._reading.objects import ABSENT, Objects, places_among
-from molcore_schemas._reading.table import Table, Wanted
+from molcore_schemas._reading.table import Table
+from molcore_schemas._reading.wanted import Wanted
 
 
 def is_list(array: pa.Array) -> bool:

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from molcore.internal import column_of, name_key
 from molcore_schemas._problems import DataError, failure
-from molcore_schemas._reading.table import Wanted
+from molcore_schemas._reading.wanted import Wanted
 
 Record = Mapping[Any, Any]
 """An object, as JSON gives it."""

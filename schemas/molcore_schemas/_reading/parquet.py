@@ -17,7 +17,8 @@ from molcore_schemas._paths import expand, holds, is_folder, is_on_the_web, loca
 from molcore_schemas._problems import failure
 from molcore_schemas._reading.nesting import end_to_end, flattened, with_listed_fields
 from molcore_schemas._reading.options import ReadOptions
-from molcore_schemas._reading.table import Block, Table, Wanted, named, not_readable
+from molcore_schemas._reading.table import Block, Table, not_readable
+from molcore_schemas._reading.wanted import Wanted, named
 
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # These formats leave replaced parts on the disk, and only their logs say which are current.

@@ -13,7 +13,8 @@ import pyarrow as pa
 from molcore.internal import chained, column_of
 from molcore_schemas._problems import failure
 from molcore_schemas._reading.options import Query, ReadOptions, secrets_of, shown
-from molcore_schemas._reading.table import Table, Wanted
+from molcore_schemas._reading.table import Table
+from molcore_schemas._reading.wanted import Wanted
 
 if TYPE_CHECKING:
     from sqlalchemy import URL, Connection, Engine

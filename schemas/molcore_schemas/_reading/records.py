@@ -11,7 +11,7 @@ from molcore.limits import MAX_COLUMNS, MAX_DEPTH
 from molcore_schemas._problems import failure
 from molcore_schemas._reading.nesting import packed
 from molcore_schemas._reading.objects import ABSENT, Objects, are_objects, holds_objects
-from molcore_schemas._reading.table import Wanted
+from molcore_schemas._reading.wanted import Wanted
 
 _ROWS_TO_SHOW_FIELDS = 2_000
 _MOST_UNWANTED = 50

@@ -22,7 +22,8 @@ from molcore_schemas._reading.documents import (
 )
 from molcore_schemas._reading.options import ReadOptions
 from molcore_schemas._reading.parquet import parquet_blocks, partition_of, read_parquet
-from molcore_schemas._reading.table import Block, Table, Wanted
+from molcore_schemas._reading.table import Block, Table
+from molcore_schemas._reading.wanted import Wanted
 from molcore_schemas._reading.workbooks import read_workbook
 
 _PARQUET = (".parquet", ".pq")

@@ -18,7 +18,8 @@ from molcore.errors import listed
 from molcore.internal import cell_text
 from molcore_schemas._problems import failure
 from molcore_schemas._reading.options import ReadOptions
-from molcore_schemas._reading.table import HEADER_WITHIN, Table, Wanted, columns_of, not_readable
+from molcore_schemas._reading.table import HEADER_WITHIN, Table, columns_of, not_readable
+from molcore_schemas._reading.wanted import Wanted
 
 if TYPE_CHECKING:
     from openpyxl.cell import Cell

@@ -12,7 +12,8 @@ from molcore.internal import name_key, value_key
 from molcore_schemas._paths import location
 from molcore_schemas._problems import DataError, failure
 from molcore_schemas._reading.sources import read_table
-from molcore_schemas._reading.table import Table, named
+from molcore_schemas._reading.table import Table
+from molcore_schemas._reading.wanted import named
 from molcore_schemas._spec.columns import Codebook
 
 
