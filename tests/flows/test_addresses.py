@@ -271,3 +271,20 @@ def test_the_folder_of_the_data_and_new_cases_may_be_addresses(expected):
         new = f"{store.url}/city/cases.parquet{SIGNED}"
         assert mol("predict", "spec.yaml", "--data", new, "-o", "out.csv")["cases"] == 60
     assert not [path for path, content in everything_written().items() if b"s3cret" in content]
+
+
+def test_records_lookups_and_worksheets_are_read_from_addresses():
+    table = wide_table(20)
+    Path("city/records").mkdir(parents=True)
+    table.drop(columns="kind").to_json("city/cases.jsonl", orient="records", lines=True)
+    for _, row in table.drop(columns="kind").iterrows():
+        row.to_json(f"city/records/{row['id']}.json")
+    table[["id", "kind"]].to_excel("city/kinds.xlsx", index=False)
+    Path("city/sheet.csv").write_text("id,grade\n0003,high\n")
+    expected = load_dataset(load_spec(project(table, "worksheets: city/sheet.csv"))).digest
+    extra = "worksheets: s3://city/sheet.csv\nlookups: {data: s3://city/kinds.xlsx, key: id}"
+    text = Path(project(table, extra)).read_text()
+    with bucket("city"):
+        for data in ("cases.jsonl", "records/*.json"):
+            Path("spec.yaml").write_text(text.replace("cases.csv", f"s3://city/{data}"))
+            assert load_dataset(load_spec("spec.yaml")).digest == expected

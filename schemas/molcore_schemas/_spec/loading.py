@@ -45,7 +45,7 @@ def load_spec(path: str | Path, data_dir: str | Path | None = None) -> Spec:
     folder = within(Path.cwd(), str(data_dir or home))
     spec = _with_references(spec.with_paths(lambda name: within(folder, name)), home, folder)
     return spec.replace(
-        worksheets=[str(home / name) for name in spec.worksheets], path=str(path.absolute())
+        worksheets=[within(home, name) for name in spec.worksheets], path=str(path.absolute())
     )
 
 
