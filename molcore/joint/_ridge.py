@@ -48,7 +48,12 @@ ROUGHLY = Effort(tolerance=1e-3, most_steps=6)
 
 def per_threshold(parameters: np.ndarray) -> np.ndarray:
     """Each threshold's weights and offset, shape (n_rows, K-1)."""
-    return parameters[:, :1] + OWN * parameters[:, 1:]
+    return parameters @ _mixing(parameters.shape[1] - 1, parameters.dtype)
+
+
+def _mixing(n_thresholds: int, dtype: np.dtype) -> np.ndarray:
+    """Takes w and the v_k to w + OWN v_k. On narrow matrices, slices are ten times as slow."""
+    return np.vstack([np.ones(n_thresholds), OWN * np.eye(n_thresholds)]).astype(dtype)
 
 
 class Sums(Protocol):
@@ -176,7 +181,7 @@ class SumsInMemory:
         in_weights = np.vstack(
             [design.transposed_times(in_logits[view]) for view, design in self._designs.items()]
         )
-        return np.column_stack([_row_sums(in_weights), OWN * in_weights])
+        return in_weights @ _mixing(in_weights.shape[1], in_weights.dtype).T
 
 
 def solve(
@@ -197,6 +202,11 @@ def solve(
     v_diagonal = OWN**2 * curvature + penalties[:, 1:]
     coupling = OWN * curvature / v_diagonal
     w_diagonal = penalties[:, 0] + _row_sums(curvature * penalties[:, 1:] / v_diagonal)
+    # A block's inverse is a diagonal matrix, plus the outer product of `outer` over w's diagonal.
+    diagonal = np.column_stack([np.zeros_like(w_diagonal), 1 / v_diagonal])
+    outer = np.column_stack([np.ones_like(w_diagonal), -coupling])
+    scaled = outer / w_diagonal[:, None]
+    ones = np.ones((target.shape[1], target.shape[1]), scaled.dtype)
 
     def times(flat: np.ndarray) -> np.ndarray:
         x = flat.reshape(target.shape)
@@ -204,9 +214,7 @@ def solve(
 
     def precondition(flat: np.ndarray) -> np.ndarray:
         residual = flat.reshape(target.shape)
-        w = (residual[:, 0] - _row_sums(coupling * residual[:, 1:])) / w_diagonal
-        v = residual[:, 1:] / v_diagonal - coupling * w[:, None]
-        return np.column_stack([w, v]).ravel()
+        return (diagonal * residual + outer * ((scaled * residual) @ ones)).ravel()
 
     shape = (target.size, target.size)
     H = LinearOperator(shape, times, dtype=np.float32)
