@@ -51,6 +51,12 @@ LOOSENINGS = (1.0, 3.0)
 """Beside the model of whole findings, a weaker penalty is often better than it would be alone."""
 THOROUGHLY = Effort(tolerance=2e-4, most_steps=15)
 """The first steps gain little, as no piece leads yet."""
+BELOW_ZERO = 4.0
+"""The weight of a word, or of any indicator, has so many times the penalty below 0.
+
+Most pieces are harmless for lack of anything severe. Where words may as freely lower a score, the
+model learns what mild texts are about, and then passes over a severe sentence on such a topic.
+"""
 USUAL_WEIGHTS = np.array([0.4, 0.6, 0.0])
 WEIGHT_SPREAD = np.array([0.3, 0.3, 1.0])
 """The mean and the deviation of the prior on `PieceModel.weights`."""
@@ -272,7 +278,7 @@ def _choose(
     `whole` has the held-out logits of whole findings, and NaN for those that have none.
     """
     pieces = kept.problem
-    tuned = TunedRidge(pieces, rng, effort=THOROUGHLY)
+    tuned = TunedRidge(pieces, rng, effort=THOROUGHLY, below_zero=BELOW_ZERO)
     folds = group_folds(pieces.units.group, N_FOLDS, rng, pieces.units.in_time)
     lacks_logits = findings.units.worst({view: np.isnan(z[:, 0]) for view, z in whole.items()})
     tested = np.flatnonzero(lacks_logits == 0)

@@ -78,7 +78,7 @@ class Sums(Protocol):
 
 def fisher_scoring(
     sums_at: Callable[[np.ndarray], Sums],
-    penalties: np.ndarray,
+    penalties_at: Callable[[np.ndarray], np.ndarray],
     x: np.ndarray,
     effort: Effort,
     held: np.ndarray | None = None,
@@ -86,11 +86,12 @@ def fisher_scoring(
     """The parameters of least penalised loss, starting from `x`. The rows `held` stay there."""
 
     def objective(point: np.ndarray, sums: Sums) -> float:
-        return sums.loss + float(np.vdot(penalties * point, point)) / 2
+        return sums.loss + float(np.vdot(penalties_at(point) * point, point)) / 2
 
     at = sums_at(x)
     value = objective(x, at)
     for _ in range(effort.most_steps):
+        penalties = penalties_at(x)
         slope = at.gradient + penalties * x
         direction = solve(at, penalties, -slope, tolerance=0.15, held=held)
         for halvings in range(10):
@@ -110,11 +111,26 @@ def fisher_scoring(
 
 
 class Ridge:
-    """A problem whose features are a `Design` per view, and a penalty for each parameter."""
+    """A problem whose features are a `Design` per view, and a penalty for each parameter.
 
-    def __init__(self, problem: Problem, penalties: np.ndarray) -> None:
+    The penalty of an indicator's parameter is `below_zero` times as strong while that is negative.
+    """
+
+    def __init__(self, problem: Problem, penalties: np.ndarray, below_zero: float = 1.0) -> None:
         self.problem = problem
         self.penalties = penalties.astype(np.float32)
+        self._below_zero = below_zero
+
+    def penalties_at(self, parameters: np.ndarray) -> np.ndarray:
+        if self._below_zero == 1:
+            return self.penalties
+        penalties = self.penalties.copy()
+        for view, design in self.problem.features.items():
+            if design.indicators is not None:
+                offset_row = self.rows[view].stop - 1
+                rows = slice(offset_row - design.indicators.shape[1], offset_row)
+                penalties[rows] *= np.where(parameters[rows] < 0, self._below_zero, 1)
+        return penalties
 
     @cached_property
     def rows(self) -> dict[str, slice]:
@@ -146,7 +162,7 @@ class Ridge:
     def fit(
         self, start: np.ndarray, effort: Effort = FINAL_EFFORT, held: np.ndarray | None = None
     ) -> np.ndarray:
-        return fisher_scoring(self.at, self.penalties, start, effort, held)
+        return fisher_scoring(self.at, self.penalties_at, start, effort, held)
 
 
 class SumsInMemory:

@@ -69,6 +69,7 @@ class TunedRidge(Candidate):
     penalties : ndarray of shape (n_families, 2), if they are already chosen
         Those of each of the `Families`, for its shared and its thresholds' weights. They are chosen
         afresh if these cases have other families, as when a column first has empty cells.
+    below_zero : as in `Ridge`. The penalties are chosen without it.
     """
 
     def __init__(
@@ -78,9 +79,11 @@ class TunedRidge(Candidate):
         *,
         penalties: np.ndarray | None = None,
         effort: Effort = ROUGHLY,
+        below_zero: float = 1.0,
     ) -> None:
         super().__init__()
         self._effort = effort
+        self._below_zero = below_zero
         self._rng = rng
         encoded = {view: as_encoded(X) for view, X in problem.features.items()}
         self._terms = {view: Terms.learn(X) for view, X in encoded.items()}
@@ -108,7 +111,9 @@ class TunedRidge(Candidate):
         return designed
 
     def recipe(self) -> Recipe:
-        return partial(TunedRidge, penalties=self.penalties, effort=self._effort)
+        return partial(
+            TunedRidge, penalties=self.penalties, effort=self._effort, below_zero=self._below_zero
+        )
 
     def attempt(self, train: Problem, test: Problem, bar: float = np.inf) -> Attempt:
         ridge = self._ridge(self._designed(train))
@@ -137,7 +142,7 @@ class TunedRidge(Candidate):
         parameters = self._ridge(train).starting_point()
         path = []
         for factor in factors:
-            ridge = Ridge(train, self._families.for_each_parameter(self.penalties / factor))
+            ridge = self.loosened(factor)._ridge(train)
             parameters = ridge.fit(parameters, self._effort)
             path.append(self._directed(ridge, parameters, self._effort))
         return path
@@ -152,10 +157,10 @@ class TunedRidge(Candidate):
         return problem.map_features(lambda view, X: self._terms[view](as_encoded(X)))
 
     def _ridge(self, designed: Problem) -> Ridge:
-        return Ridge(designed, self._families.for_each_parameter(self.penalties))
+        return Ridge(designed, self._families.for_each_parameter(self.penalties), self._below_zero)
 
     def _update_penalties(self, designed: Problem) -> None:
-        ridge = self._ridge(designed)
+        ridge = Ridge(designed, self._families.for_each_parameter(self.penalties))
         self._latest = ridge.fit(self._latest, self._effort)
         at = ridge.at(self._latest)
         self.penalties = self._families.tuned(at, ridge.penalties, self._latest, self._rng)

@@ -39,12 +39,15 @@ def test_one_finding_and_two_grades_is_ridge_logistic_regression():
     assert np.allclose(weights, [*oracle.coef_[0], *oracle.intercept_], atol=5e-3)
 
 
-@pytest.mark.parametrize("a", [1, 3])
-def test_it_finds_the_minimum_that_a_general_optimiser_does(a):
-    ridge = Ridge(problem_of(3, 3, a)[0], penalties := np.full((7, 3), 0.5))
+@pytest.mark.parametrize(("a", "below_zero"), [(1, 1), (3, 1), (1, 10)])
+def test_it_finds_the_minimum_that_a_general_optimiser_does(a, below_zero):
+    ridge = Ridge(problem_of(3, 3, a)[0], np.full((7, 3), 0.5), below_zero)
 
     def objective(x):
-        return ridge.at(x.reshape(7, 3)).loss + penalties.ravel() @ x**2 / 2
+        x = x.reshape(7, 3)
+        of_indicators = x[2:6].clip(max=0)
+        squares = (x**2).sum() + (below_zero - 1) * (of_indicators**2).sum()
+        return ridge.at(x).loss + 0.5 * squares / 2
 
     oracle = optimize.minimize(objective, ridge.starting_point().ravel().astype(float))
     ours = ridge.fit(ridge.starting_point(), Effort(1e-8)).ravel().astype(float)
