@@ -24,6 +24,10 @@ SPLITTERS = {
         "from molcore.pieces import Sentences",
         "[piece for _, piece in Sentences().cut(text)]",
     ),
+    "ours of format 3": (
+        "from molcore._storage.old_cutters import IcuSentences",
+        "[piece for _, piece in IcuSentences().cut(text)]",
+    ),
     "icu4py": (
         "from icu4py.breakers import SentenceBreaker",
         "SentenceBreaker(text, language + '@ss=standard')",
@@ -93,7 +97,7 @@ def found(split, notes):
 
 
 def first_use(name, setup, call):
-    """Milliseconds to import it and cut one text, once molcore's other needs are imported."""
+    """Milliseconds to import it and cut one text, once molcore's own needs are imported."""
     script = (
         "import time, molcore._pictures, molcore._statistics, pandas, regex, PIL.ImageDraw\n"
         f"language, text, start = 'en', 'A b. C d.', time.process_time()\n{setup}\nlist({call})\n"
@@ -116,7 +120,7 @@ def rows(sets):
             scope["split"](language, text)
         seconds = time.process_time() - start
         speed = sum(len(text) for _, text, _ in sets["Terms"]) / seconds / 1e6
-        size = "" if name == "ours" else f"{megabytes(name):.1f}"
+        size = "" if name.startswith("ours") else f"{megabytes(name):.1f}"
         yield name, *shares, f"{speed:.1f}", first_use(name, setup, call), size
 
 

@@ -30,7 +30,7 @@ _NUMBERED = re.compile(r"\s{0,9}(\d\d?)\.\)? ")
 _LABEL = regex.compile(r"\s*\p{Lu}[\w/-]*(?: [\w/-]+)?:\s")
 _DOTTED = re.compile(r"(?:[^\W\d]{1,2}\.)+[^\W\d]{1,2}")
 _NO_VOWELS = re.compile(r"[B-DF-HJ-NP-TV-XZb-df-hj-np-tv-xz][b-df-hj-np-tv-xz]{1,3}")
-_WITHOUT_ITS_ENDING = re.compile(r"(?i)\w{2,}[bdfgknptz]l")  # German drops the -ich of -lich
+_WITHOUT_ITS_ENDING = re.compile(r"\w{2,}[bdfgknptz]l")  # German drops the -ich of -lich
 _IN_AN_ADDRESS = regex.compile(r"(?<=(?:[/@\\]|www\.)\S{0,200})|(?=[\w.]{0,60}[/@(_])")
 _SMALL_NUMBER = re.compile(r"\d\d?(?:\.\d\d?)?")
 _FIRST_LETTER = re.compile(r"[^\W\d]")
