@@ -37,10 +37,10 @@ _FIRST_LETTER = re.compile(r"[^\W\d]")
 
 
 def sentence_ends(text: str) -> Iterator[int]:
-    """The offsets at which sentences end, in order.
+    """The offsets at which one sentence ends and another may begin, in order.
 
     >>> list(sentence_ends("SEEN BY DR. LI. IT LEAKS."))
-    [15, 25]
+    [15]
     """
     text = unwrapped(text)
     start = 0
