@@ -275,6 +275,7 @@ def test_the_folder_of_the_data_and_new_cases_may_be_addresses(expected):
 
 def test_records_lookups_and_worksheets_are_read_from_addresses():
     table = wide_table(20)
+    table.loc[3, "grade"] = None
     Path("city/records").mkdir(parents=True)
     table.drop(columns="kind").to_json("city/cases.jsonl", orient="records", lines=True)
     for _, row in table.drop(columns="kind").iterrows():

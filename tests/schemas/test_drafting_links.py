@@ -230,3 +230,39 @@ def test_counts_are_no_ids_and_long_items_between_bars_are_tags():
     dataset = loaded("t.csv", case=["id"])
     assert [dataset.kinds.get(name) for name in (*counts, "ticket_no")] == ["number"] * 3 + [None]
     assert dataset.spec.columns["faults"].separator == "|"
+
+
+@pytest.mark.parametrize("periods", [["year"], ["year", "quarter"]])
+def test_a_thing_that_is_graded_in_each_period_has_a_case_for_each(tables, periods):
+    shops, visits, *_ = tables
+    visits = visits.assign(year=[2021, 2022, 2023] * 100, grade=np.resize([*SCALE, "low"], 300))
+    if "quarter" in periods:
+        visits = visits.assign(year=[2021, 2021, 2022] * 100, quarter=[1, 2, 1] * 100)
+    spec = loaded(*write(shops=shops, visits=visits.drop(columns=["visit_id", "day"]))).spec
+    assert (spec.case, spec.group) == (["shop_id", *periods], "shop_id")
+
+
+def test_grades_may_come_from_a_list_of_codes_or_a_file_of_some_labels(tables):
+    _, visits, faults, rules = tables
+    faults = faults.drop(columns=["grade", "shop_id", "day"])
+    graded = rules.assign(grade=np.resize(SCALE, 8))
+    dataset = loaded(*write(visits=visits, faults=faults, rules=graded))
+    assert (len(dataset), dataset.spec.views["faults"].grade) == (300, "grade")
+    labels = visits[["visit_id"]].assign(grade=np.resize(SCALE, 300))[:200]
+    dataset = loaded(*write(visits=visits, faults=faults, labels=labels))
+    assert (len(dataset), dataset.y.notna().sum()) == (300, 200)
+
+
+def test_a_lookup_may_lead_to_another_and_keys_may_have_lost_their_zeros(tables):
+    shops, visits, *_ = tables
+    shops = shops.assign(shop_id="0" + shops["shop_id"].astype(str), town=shops["shop_id"] % 7)
+    towns = pd.DataFrame({"town": range(7), "people": [5, 9, 2, 9, 4, 1, 3]})
+    visits = visits.assign(grade=np.resize([*SCALE, "low"], 300))
+    dataset = loaded(*write(visits=visits, shops=shops, towns=towns))
+    assert dataset.cases.findings(dataset.cases.views[0])["people"].notna().all()
+
+
+def test_the_header_is_found_above_long_notes_of_many_lines():
+    notes = [f"Visit {n}.\n\n" + "It was dry, and warm.\n" * 30 for n in range(60)]
+    write(t=wide_table(60).assign(note=notes))
+    assert loaded("t.csv").kinds["note"] == "text"

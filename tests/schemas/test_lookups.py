@@ -214,3 +214,30 @@ def test_an_id_of_two_columns_is_shown_whole():
     files = {"faults.csv": "visit,shop,code\n1,007,rats\n2,007,dust\n"}
     with pytest.raises(DataError, match=r"no case with this visit and shop \('2, 007'\)"):
         load(files, text=UNGROUPED.replace("case: visit", "case: [visit, shop]"))
+
+
+def test_dates_in_a_key_match_however_each_table_writes_them():
+    files = {
+        "visits.csv": "visit,day\n1,01/02/2024\n2,02/01/2024\n4,12/31/2024\n",
+        "rain.csv": "day,rain\n01/02/2024,1\n02/01/2024,2\n31/12/2024,3\n",
+    }
+    lookups = [{"data": "rain.csv", "key": "day"}, {"data": "codes.csv", "key": "code"}]
+    declared = spec(files).replace(lookups=lookups, shared=["rain"], columns={})
+    assert load_dataset(declared).cases.findings("fault")["rain"].tolist() == [2, 2, 1, 3]
+
+
+def test_findings_go_by_their_own_key_though_their_case_has_one_too(digest):
+    visits = "visit,shop,code\n1,007,rats\n2,ab,rats\n3,007,dust\n4,new,dust\n"
+    assert load({"visits.csv": visits}).digest == digest
+    text = UNGROUPED.replace("[code, weight]", "[code], where: {weight: 9}")
+    assert load({"visits.csv": visits}, text=text).cases.counts().sum() == 2
+
+
+def test_rows_that_a_filter_leaves_out_for_an_absent_key_are_counted():
+    codes = [warning.code for warning in load(extra="where: {town: Ayr}").warnings]
+    assert codes[:2] == ["absent-key", "rows-left-out"]
+
+
+def test_a_faulty_lookup_is_the_only_problem():
+    with pytest.raises(DataError, match="has 1 problem"):
+        load({"shops.csv": SHOPS.replace("shop", "id")})

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import yaml
 from hypothesis import given
@@ -340,3 +342,68 @@ def test_dates_as_counts_since_1970_are_dates(unit, start):
     )
     found = load_dataset(load_spec("s.yaml")).cases.findings("v")["announced"]
     assert found.tolist() == table["announced"].tolist()
+
+
+WRAPPED = {
+    "PowerShell": lambda flaws: {"value": flaws, "Count": len(flaws)},
+    "XML": lambda flaws: {"flaw": flaws[0] if len(flaws) == 1 else flaws} if flaws else "",
+    "a null among keys": lambda flaws: {f"k{flaw['id']}": flaw for flaw in flaws} | {"z": None},
+    "R": lambda flaws: [
+        {key: value if key == "marks" else [value] if value else {} for key, value in flaw.items()}
+        for flaw in flaws
+    ],
+}
+
+
+@pytest.mark.parametrize("name", WRAPPED)
+def test_no_finding_is_lost_for_its_wrapping(name, digest):
+    mixed = [with_lists(WRAPPED[name])[0], *RECORDS[1:]]
+    assert load("some.json", json.dumps(mixed)).digest == digest
+    assert load("all.json", json.dumps(with_lists(WRAPPED[name]))).digest == digest
+
+
+@pytest.mark.parametrize(
+    ("first", "words"),
+    [
+        ({"flaw": RECORDS[0]["flaws"]}, "seems to list its findings in 'flaw'"),
+        ({"flaws": [{"rust": RECORDS[0]["flaws"][0]}]}, "holds further objects"),
+        ({"flaws": {"a": "rust"}}, "must be a list of objects"),
+        ({"flaws": {"title": ["rust", "crack"]}}, "'title' must be a single value"),
+    ],
+)
+def test_findings_in_a_shape_that_would_lose_them_are_refused(first, words):
+    with pytest.raises(DataError, match=words):
+        load("r.json", json.dumps([{"id": 1, **first}, *RECORDS]), "no_findings: lowest")
+
+
+def test_ungraded_records_in_a_list_of_their_own_are_not_passed_over():
+    ungraded = [{key: value for key, value in RECORDS[2].items() if key != "level"}]
+    with pytest.raises(DataError, match="'closed', 'open' all hold"):
+        load("r.json", json.dumps({"closed": RECORDS[:2], "open": ungraded}))
+
+
+def test_empty_parts_and_pages_add_nothing(digest):
+    Path("part-0.json").write_text(lines(RECORDS))
+    Path("part-1.json").write_text("")
+    Path("part-2.json").write_text('{"next": null, "results": []}')
+    assert load("part-*.json").digest == digest
+
+
+def test_a_finding_has_the_fields_of_what_lists_it():
+    rooms = [{"title": name, "flaws": [{"size": 1}]} for name in ("hall", "attic")]
+    Path("r.json").write_text(json.dumps([{"id": 1, "level": "low", "title": "x", "rooms": rooms}]))
+    view = {"nested": "rooms.flaws", "features": ["title", "size"]}
+    declared = spec("r.json").replace(shared=[], columns={}, views={"flaw": view})
+    assert load_dataset(declared).cases.findings("flaw")["title"].tolist() == ["hall", "attic"]
+
+
+def test_parquets_maps_hold_fields_and_findings(digest):
+    table = pa.Table.from_pylist(RECORDS)
+    flaws = [{flaw["id"]: flaw for flaw in record["flaws"]} for record in RECORDS]
+    maps = {
+        "site": pa.array([each["site"] for each in RECORDS], pa.map_(pa.string(), pa.string())),
+        "flaws": pa.array(flaws, pa.map_(pa.string(), table["flaws"].type.value_type)),
+    }
+    pq.write_table(pa.table({name: table[name] for name in table.column_names} | maps), "m.parquet")
+    assert load("m.parquet").digest == digest
+    assert len(load("m.parquet", extra="where: {id: 9}").cases.findings("flaw")) == 1

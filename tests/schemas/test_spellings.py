@@ -270,6 +270,9 @@ def test_a_value_is_set_in_every_case_as_a_file_would_give_it():
 STACKED = {
     "headings": "Light\ncode,label\n1,Dark\n2,Dim\n\nX\ncode,label\n1,Dry\n2,Wet\nU,\n3,Ice\n",
     "the first": "A guide\n\nX:,\ncode,label\n1,Dry\n2,Wet\nU,\n3,Ice\nLight,\n1,Dark\n2,Dim\n",
+    "headers": "light_id,label\n1,Dark\n2,Dim\n,\nx_id,label\n1,Dry\n2,Wet\nU,\n3,Ice\n",
+    "a margin": "field,code,label\nLight,1,Dark\n,2,Dim\nX,,\n,1,Dry\n,2,Wet\n,3,Ice\n",
+    "a remark": "code,label\nLight codes\n1,Dark\n2,Dim\n\nX\n1,Dry\nSince 2011:\n2,Wet\n3,Ice\n",
     "no header": "x\n1,Dry\n2,Wet\nU,\n3,Ice\n\nLight\n1,Dark\n2,Dim\n",
 }
 
@@ -283,7 +286,7 @@ def test_a_code_book_with_stacked_sections_gives_that_of_the_column(name, ending
     assert values(load([1, 2, 3], options=f"{{map: book.{ending}}}")) == ["Dry", "Wet", "Ice"]
     book = "{codebook: {file: book.%s, section: %s}}"
     assert values(load([1, 2], options=book % (ending, "light"))) == ["Dark", "Dim"]
-    with pytest.raises(DataError, match=r"(?s)no section 'rain'.*'Light'"):
+    with pytest.raises(DataError, match=r"(?s)no section 'rain'.*one of"):
         load([1], options=book % (ending, "rain"))
 
 
@@ -292,3 +295,13 @@ def test_a_code_books_field_may_be_written_once_for_all_its_codes():
     book = "{codebook: {file: book.csv, where: {field: %s}}}"
     assert values(load([1, 2], options=book % "light")) == ["Dark", "Dim"]
     assert values(load([1, 2], options=book % "road")) == ["Dry", "Wet"]
+
+
+def test_a_code_book_may_have_a_sheet_for_each_column_and_must_fit_some_cell():
+    with pd.ExcelWriter("book.xlsx") as book:
+        for name, label in {"Light": "Dark", "X": "Dry"}.items():
+            pd.DataFrame({"code": [1], "label": [label]}).to_excel(
+                book, sheet_name=name, index=False
+            )
+    assert values(load([1], options="{map: book.xlsx}")) == ["Dry"]
+    assert [each.code for each in load([7], options="{map: book.xlsx}").warnings] == ["unused-key"]

@@ -160,13 +160,13 @@ def _undeclared_type(column: str, tables: list[ParsedTable]) -> Iterator[Problem
 def _unused_keys(
     column: str, keys: ColumnSpec, kind: str | None, tables: list[ParsedTable], passed_on: list[str]
 ) -> Iterator[Problem]:
-    if not keys.map or keys.codebook or (kind and type_named(kind).takes_lists):
+    if not keys.map or (kind and type_named(kind).takes_lists):
         return
     tables = [table for table in tables if table.table.has(column)]
     texts = {text for table in tables for text in table.raw(column).distinct[1]}
     used = {keys.key_for(text) for text in texts.union(passed_on)}
     unused = [key for key in keys.map if key not in used]
-    if tables and unused:
+    if tables and unused and (len(unused) == len(keys.map) or not keys.codebook):
         fault = f"no cell matches {listed(unused)} in its `map`"
         yield Problem(tables[0].table.file, fault, "", column, code="unused-key")
 

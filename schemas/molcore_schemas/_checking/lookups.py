@@ -11,10 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from molcore.columns import Cells, type_named
+from molcore.columns import Cells, Sample, type_named
 from molcore.errors import listed
-from molcore.internal import is_numeric, name_key, value_key
+from molcore.internal import guess_type, is_numeric, name_key, value_key
 from molcore_schemas._checking.detectors import settle_blanks
 from molcore_schemas._checking.keys import KeyIndex
 from molcore_schemas._checking.layouts import Layout
@@ -33,7 +34,7 @@ from molcore_schemas._spec.model import LookupSpec, Spec
 
 _FRESH_SECONDS = 300
 _FEWEST_TO_MISS = 20
-"""A lookup that has none of this many keys seems to have other keys altogether."""
+"""A lookup that has the key of none of this many rows seems to have other keys altogether."""
 
 
 class Lookup:
@@ -44,7 +45,8 @@ class Lookup:
         self.table = _read(spec, declared, used)
         self._columns = [name for name in used if self.table.table.has(name)]
         exact = any(spec.accepts("id-spelling", column) for column in self._key)
-        self._index = KeyIndex([self.table.cells(column) for column in self._key], exact)
+        self._dates = list(filter(self._holds_dates, self._key))
+        self._index = KeyIndex(self._key_cells(self.table), exact)
 
         numeric = list(filter(self._holds_numbers, spec.feature_names))
         settle_decimal_mark(self.table, numeric)
@@ -58,8 +60,23 @@ class Lookup:
         columns = [column for column in lacking if self.table.table.has(column)]
         rows = np.full(len(table), NO_ROW)
         if columns:
-            rows = self._index.find([table.key_cells(column) for column in self._key])
+            rows = self._index.find(self._key_cells(table))
         table.join(Join(self.table, self._key, columns, rows))
+
+    def _key_cells(self, table: ParsedTable) -> list[Cells]:
+        """A table's cells in each column of the key. A listed finding may use those of its case."""
+        found = []
+        for column in self._key:
+            holder = table if table.table.has(column) or table.owner is None else table.owner
+            cells = _as_dates(holder, column) if column in self._dates else holder.cells(column)
+            found.append(cells if holder is table else Cells(cells.text.take(table.owners)))
+        return found
+
+    def _holds_dates(self, column: str) -> bool:
+        if declared := self.table.spec.column_spec(column).declared_type:
+            return declared == "date"
+        texts = self.table.cells(column).sample(size=200).to_pylist()
+        return guess_type(Sample(column, texts, self.table.format), among=["date"]) is not None
 
     def _holds_numbers(self, column: str) -> bool:
         if column not in self._columns or column in self._key:
@@ -88,6 +105,17 @@ class Lookup:
         codes, texts = cells.distinct
         values = np.array([value_key(text) for text in texts], dtype=object)[codes]
         return np.where(cells.among(self.table.settings.markers(column)), "", values)
+
+
+def _as_dates(table: ParsedTable, column: str) -> Cells:
+    """The cells with each date in one spelling, as two tables may write theirs differently."""
+    reader = table.settings.reader(column, "date", format=table.written_in(column).format)
+    dates, faults = table.read(reader)
+    for rows, fault, remedy, code in faults:
+        if code == "date-order":
+            table.report(rows, column, fault, remedy, code)
+    texts = pa.array(dates, from_pandas=True).cast(pa.string())
+    return Cells(pc.coalesce(texts, table.cells(column).text))
 
 
 class Lookups:
@@ -119,15 +147,25 @@ class Lookups:
         """Give each table what it is `lacking`, from the first lookup that has it.
 
         A lookup serves the table of cases if that has its key, and otherwise those of findings.
+        But findings that have a key of their own always go by that, for their own columns.
         Those whose key has a column of `but` are passed over.
         """
         for number, declared in enumerate(self._spec.lookups):
             if set(declared.key) & set(but):
                 continue
             with_key = [table for table in tables if all(map(table.has_key, declared.key))]
-            for table in [each for each in with_key if each.layout.view is None] or with_key:
-                if columns := lacking(table):
-                    self[number].add_to(table, columns)
+            of_cases = [table for table in with_key if table.layout.view is None]
+            own_key = [column for column in declared.key if column not in self._spec.case]
+            for table in with_key if of_cases else []:
+                if table.layout.view and any(map(table.table.has, own_key)):
+                    needed = [*table.layout.required, *self._spec.views[table.layout.view].where]
+                    self._add(number, table, [name for name in lacking(table) if name in needed])
+            for table in of_cases or with_key:
+                self._add(number, table, lacking(table))
+
+    def _add(self, number: int, table: ParsedTable, columns: Sequence[str]) -> None:
+        if columns:
+            self[number].add_to(table, columns)
 
 
 class CurrentLookups:
@@ -157,18 +195,23 @@ def _stamp(entry: str | Query) -> object:
 
 
 def report_keys(table: ParsedTable, *, is_training: bool) -> None:
-    """Count the rows whose key a lookup lacks, and report those that could be several of its."""
+    """Count the rows whose key a lookup lacks, and report those that could be several of its.
+
+    It is done before `where` picks rows, as it may leave some out for their empty cells.
+    """
     for join in table.joins:
         if not join.columns:
             continue
+        where = table.settings.where
+        counted = table.matches({name: where[name] for name in where if name not in join.columns})
         name = join.lookup.table.file
         report = partial(table.report, column=join.key[0], shown=join.key)
         fault = f"it is another spelling of several keys of {name}"
         remedy = "Spell it as the lookup does."
-        report(join.rows == AMBIGUOUS, fault=fault, remedy=remedy, code="ambiguous-id")
+        report((join.rows == AMBIGUOUS) & counted, fault=fault, remedy=remedy, code="ambiguous-id")
 
-        is_absent = join.rows == NO_ROW
-        here = Counter(absent=int(is_absent.sum()), found=int((~is_absent).sum()))
+        is_absent = (join.rows == NO_ROW) & counted
+        here = Counter(absent=int(is_absent.sum()), found=int((join.rows >= 0).sum()))
         counts = table.in_whole_file(f"the keys of {name}", here)
         if is_training and not counts["found"] and counts["absent"] >= _FEWEST_TO_MISS:
             fault = f"{name} has none of these keys"
@@ -182,7 +225,9 @@ def _read(spec: Spec, declared: LookupSpec, used: Sequence[str]) -> ParsedTable:
     """The rows of all the lookup's files, as one table."""
 
     def wanted(settings: FileSpec) -> Wanted:
-        return Wanted([*declared.key, *settings.where], used, settings.aliases)
+        return Wanted(
+            [*declared.key, *settings.where], used, settings.aliases, tags=spec.list_columns
+        )
 
     layout = Layout(None, declared.key, {}, [], {}, {}, required=declared.key)
     listing = Listing(layout, declared.data, partial(spec.for_lookup, declared), wanted)

@@ -57,6 +57,7 @@ class SpecFiles:
         self._trained = trained
         split = [spec.split.column] if spec.split and graded else []
         self._extras = [*extras, *split, *spec.decide.needs]
+        self._tags = [*spec.list_columns, *extras]
         self._shared: dict[tuple[str, str], Table] = {}
 
         if trained:
@@ -67,7 +68,8 @@ class SpecFiles:
                 self.tables.append(file.opened(self.spec, (read or self._read)(file)))
         self._unnest()
         self.lookups = lookups or Lookups(spec, self._extras)
-        self._look_up()
+        if not self._look_up():
+            self.tables = []  # they would only be said to lack its columns
         if not trained:
             self._borrow({view: self._only_in_table_of_cases(view) for view in spec.views})
         for table in self.tables:
@@ -124,7 +126,7 @@ class SpecFiles:
         if layout.view is None:
             spare += spec.feature_names if may_borrow else []
             lists = self._wanted_in_lists(settings)
-        wanted = Wanted(required, optional, settings.aliases, lists, spare)
+        wanted = Wanted(required, optional, settings.aliases, lists, spare, self._tags)
         return wanted.without(set(required) - set(layout.case)) if spec.lookups else wanted
 
     def _wanted_in_lists(self, settings: FileSpec) -> dict[str, Wanted]:
@@ -133,7 +135,10 @@ class SpecFiles:
         for view, layout in self._layouts().items():
             if view and (field := self.spec.views[view].nested):
                 columns.setdefault(field, []).extend(self._wanted(layout, settings).all)
-        return {field: Wanted([], names, settings.aliases) for field, names in columns.items()}
+        return {
+            field: Wanted([], names, settings.aliases, tags=self._tags)
+            for field, names in columns.items()
+        }
 
     def _read(self, file: SpecFile) -> Table:
         """Read a whole file. Views that pick their rows from one table read it only once."""
@@ -156,12 +161,14 @@ class SpecFiles:
                     table, owners = unnested(cases.table, str(field), wanted)
                     self.tables.append(cases.listing(layout, table, owners))
 
-    def _look_up(self) -> None:
-        """Join the lookups. At training, each is checked even if no column is taken from it."""
+    def _look_up(self) -> bool:
+        """Join the lookups, if they are sound. In training, even an unused one is checked."""
         with self._noting_problems():
             if self._graded and not self._trained:
                 self.lookups.read_all()
             self.lookups.join(self.tables, self._lacking)
+            return True
+        return False
 
     def _lacking(self, table: ParsedTable) -> list[str]:
         """The columns that a lookup may add: those that it needs, or that no other table has."""

@@ -183,11 +183,6 @@ class ParsedTable:
         """Whether it has the column, or the cases have that list its rows."""
         return self.table.has(column) or (self.owner is not None and self.owner.table.has(column))
 
-    def key_cells(self, column: str) -> Cells:
-        if self.owner is not None and not self.table.has(column):
-            return Cells(self.owner.cells(column).text.take(self.owners))
-        return self.cells(column)
-
     def _join_of(self, column: str | None) -> Join | None:
         for join in self.joins if column else ():
             if name_key(column) in map(name_key, join.columns):

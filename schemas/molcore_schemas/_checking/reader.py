@@ -118,9 +118,9 @@ def read_tables(
     in_files = tables[0].in_file
     is_training = extent is Extent.FIRST_PARTITION or (graded and not columns.trained)
 
-    ids, group_names = parse_tables(spec, tables, columns)
     for table in tables:
         report_keys(table, is_training=is_training)
+    ids, group_names = parse_tables(spec, tables, columns)
 
     overlaps: list[Problem] = []
     evidence: list[Problem] = []

@@ -13,7 +13,13 @@ from molcore.errors import did_you_mean
 from molcore.internal import UNKNOWN, name_key, value_key
 from molcore_schemas._checking.leaks import Association
 from molcore_schemas._drafting import roles
-from molcore_schemas._drafting.links import SOME_REPEATS, GuessedLookup, link, match_ids
+from molcore_schemas._drafting.links import (
+    SOME_REPEATS,
+    GuessedLookup,
+    link,
+    lookup_of_grades,
+    match_ids,
+)
 from molcore_schemas._drafting.roles import Reason
 from molcore_schemas._drafting.scales import Order, guess_scale
 from molcore_schemas._drafting.survey import Survey, SurveyedColumn
@@ -70,7 +76,7 @@ class Guesses:
         self.slips: dict[str, str] = {}
         if not scale:
             self.scale, self.ordered_by, self.slips = guess_scale(self.grade_columns)
-        self.group = roles.guess_group(self.main_table, self.case)
+        self.group = roles.guess_group(self.main_table, self.case, self.keys_of_things)
         self._ranks = {column: self._ranks_in(column) for column in self.grade_columns}
         self._case_ranks = self._worst_ranks(self.grade_columns)
 
@@ -84,6 +90,13 @@ class Guesses:
     def main_table(self) -> Survey:
         """The table of cases, or else the first."""
         return self.table_of_cases or self.surveys[0]
+
+    @property
+    def keys_of_things(self) -> list[str]:
+        """The columns by which whole cases are looked up, or that name their case beside a date."""
+        of_cases = [lookup for lookup in self.lookups if lookup.host is self.main_table]
+        keys = [lookup.key[0] for lookup in of_cases if self.table_of_cases and not lookup.through]
+        return keys + (self.case[:1] if len(self.case) > 1 else [])
 
     @property
     def grade_columns(self) -> list[SurveyedColumn]:
@@ -161,7 +174,14 @@ class Guesses:
         ]
         graded = holders[0] if holders else max(surveys, key=len)
         named = [self._column(name).name for name in told or []]
+        of_grades = lookup_of_grades(surveys, graded, named) if holders else None
+        if of_grades:
+            surveys = [survey for survey in surveys if survey is not graded]
+            graded = of_grades.host
+            candidates[0] = of_grades.joined(candidates[0])
+            graded.columns[candidates[0].name] = candidates[0]
         case, tables, lookups = link(surveys, graded, named)
+        lookups = [*filter(None, [of_grades]), *lookups]
         self.surveys = [each for table in tables for each in (table, *table.lists.values())]
         return case, lookups
 
@@ -307,7 +327,7 @@ class Guesses:
         views = [view for view in self.views.values() if view.table is lookup.host]
         is_of_cases = len(self.surveys) == 1 and all(
             column and column.describes(lookup.host.cases(self.case))
-            for column in map(lookup.host.find, lookup.key)
+            for column in map(lookup.host.find, (lookup.through or lookup).key)
         )
         if lookup.host is self.table_of_cases or is_of_cases:
             self.shared += usable

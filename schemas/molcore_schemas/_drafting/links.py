@@ -15,21 +15,25 @@ SOME_REPEATS = 0.15
 """With no more of its rows repeating an id of two columns, a table may still list the cases."""
 _MOST_KEYS_FOUND = 0.5
 """A lookup has more than this share of the keys that are looked up in it."""
+_USES_OF_A_CODE = 5
 _OWN_ID = (["id"], ["code"], ["key"], ["no"], ["number"])
 
 
 class GuessedLookup(NamedTuple):
-    """A `table` that adds columns to the rows of `host`."""
+    """A `table` that adds columns to the rows of `host`, perhaps `through` another lookup."""
 
     table: Survey
     key: list[str]
     host: Survey
+    through: GuessedLookup | None = None
 
     def joined(self, column: SurveyedColumn) -> SurveyedColumn:
         """One of its columns, with a cell for each row of the host."""
+        keys = (self.through.table if self.through else self.host).ids(self.key)
         cells = column.text.fillna("").set_axis(self.table.ids(self.key))
-        cells = cells[~cells.index.duplicated()].reindex(self.host.ids(self.key), fill_value="")
-        return SurveyedColumn(column.name, cells.reset_index(drop=True), column.format.epoch)
+        cells = cells[~cells.index.duplicated()].reindex(keys, fill_value="")
+        joined = SurveyedColumn(column.name, cells.reset_index(drop=True), column.format.epoch)
+        return self.through.joined(joined) if self.through else joined
 
 
 class Links(NamedTuple):
@@ -52,7 +56,7 @@ def match_ids(surveys: Sequence[Survey]) -> None:
             if other is not survey
             for column in other.columns.values()
             if _is_named_after(column, survey) and not survey.find(column.name)
-            if column.text.dropna().isin(own.text).mean() > _MOST_KEYS_FOUND
+            if column.loose[column.text.notna()].isin(own.loose).mean() > _MOST_KEYS_FOUND
         )
         if column := next(theirs, None):
             survey.rename(own.name, column.name)
@@ -71,7 +75,7 @@ def link(surveys: list[Survey], graded: Survey, told: list[str] | None) -> Links
     tables = [each for each in surveys if each is graded or (case and each.has_all(case))]
     others = [survey for survey in surveys if survey not in tables]
     lookups: list[GuessedLookup] = []
-    while lookup := next(_lookups(others, tables, case), None):
+    while lookup := next(_lookups(others, tables, case, lookups), None):
         lookups.append(lookup)
         others.remove(lookup.table)
     if others or not graded.has_all(case):
@@ -101,9 +105,11 @@ def _shared_key(graded: Survey, other: Survey) -> list[str]:
     shared = [
         column
         for column in graded.columns.values()
-        if roles.could_be_id(column) and other.find(column.name)
+        if roles.could_be_id(column)
+        and other.find(column.name)
+        and not roles.is_named_like_a_grade(column)
     ]
-    ids = [column for column in shared if column.kind != "date"]
+    ids = [column for column in shared if column.kind != "date" and not roles.is_a_period(column)]
     if not ids:
         return []
     named = [each for each in ids if roles.is_named_like_id(each)]
@@ -113,10 +119,11 @@ def _shared_key(graded: Survey, other: Survey) -> list[str]:
     def repeats(key: list[str]) -> float:
         return min(roles.share_repeated(survey, key) for survey in (graded, other))
 
-    pairs = [[first.name, column.name] for column in shared if column is not first]
-    if repeats([first.name]) > SOME_REPEATS and pairs and min(map(repeats, pairs)) <= SOME_REPEATS:
-        return min(pairs, key=repeats)
-    return [first.name]
+    seconds = [each for each in shared if each.kind == "date" or roles.is_named_like_id(each)]
+    longer = [[first.name, column.name] for column in seconds if column is not first]
+    longer.append([first.name, *(each.name for each in shared if roles.is_a_period(each))])
+    best = min(longer, key=repeats)
+    return best if repeats([first.name]) > SOME_REPEATS >= repeats(best) else [first.name]
 
 
 def _is_register(survey: Survey, key: list[str], graded: Survey) -> bool:
@@ -136,19 +143,48 @@ def _is_register(survey: Survey, key: list[str], graded: Survey) -> bool:
     is_scattered = np.count_nonzero(np.diff(groups)) > 2 * n_keys
     if is_scattered and roles.guess_case(graded) not in ([], key):
         return True
-    return bool(roles.date_of_visits(graded, groups)) and not roles.is_named_like_a_case(key[0])
+    return bool(roles.moments_of_visits(graded, groups)) and not roles.is_named_like_a_case(key[0])
 
 
 def _lookups(
-    surveys: list[Survey], hosts: list[Survey], case: list[str]
+    surveys: list[Survey], hosts: list[Survey], case: list[str], known: list[GuessedLookup]
 ) -> Iterator[GuessedLookup]:
     """Each way in which one of the tables could be a lookup. Tables of cases are tried first."""
     hosts = sorted(hosts, key=lambda host: roles.share_repeated(host, case))
     hosts += [findings for host in hosts for findings in host.lists.values()]
     for survey in surveys:
         for host in hosts:
-            shared = [name for name in survey.columns if host.find(name)]
-            for key in [*([name] for name in shared), shared[:2]]:
-                is_key = key and roles.share_repeated(survey, key) <= roles.FEW_REPEATS
-                if is_key and host.ids(key).isin(survey.ids(key)).mean() > _MOST_KEYS_FOUND:
-                    yield GuessedLookup(survey, key, host)
+            yield from (GuessedLookup(survey, key, host) for key in _keys_into(survey, host))
+        for other in known:
+            for key in _keys_into(survey, other.table):
+                yield GuessedLookup(survey, key, other.host, through=other)
+
+
+def _keys_into(survey: Survey, host: Survey) -> Iterator[list[str]]:
+    """The columns by which most of the host's rows find one row of the table."""
+    shared = [name for name in survey.columns if host.find(name)]
+    for key in [*([name] for name in shared), shared[:2]]:
+        is_key = key and roles.share_repeated(survey, key) <= roles.FEW_REPEATS
+        if is_key and host.ids(key).isin(survey.ids(key)).mean() > _MOST_KEYS_FOUND:
+            yield key
+
+
+def lookup_of_grades(
+    surveys: list[Survey], graded: Survey, told: list[str] | None
+) -> GuessedLookup | None:
+    """The graded table as a lookup, if it is a list of codes or has only some cases' labels."""
+    for host in [survey for survey in surveys if survey is not graded and not graded.lists]:
+        key = _shared_key(graded, host)
+        if not key or roles.share_repeated(graded, key) > roles.FEW_REPEATS:
+            continue
+        if roles.share_repeated(host, key) <= roles.FEW_REPEATS:
+            has_only_labels = len(graded.columns) == len(key) + 1
+            is_lookup = has_only_labels and graded.ids(key).isin(host.ids(key)).mean() > 0.95
+        else:
+            case = told or roles.guess_case(host)
+            has_findings = case and roles.share_repeated(host, case) > roles.FEW_REPEATS
+            is_lookup = bool(has_findings) and host.has_all(case) and not graded.has_all(case[:1])
+            is_lookup &= len(host) > _USES_OF_A_CODE * len(graded)
+        if is_lookup:
+            return GuessedLookup(graded, key, host)
+    return None

@@ -33,11 +33,12 @@ File = TypeVar("File")
 def recodings(name: str, pieces: dict[File, pd.Series]) -> dict[File, Recoding]:
     """For each file that codes the column otherwise than most, what its values seem to mean."""
     most = max(cells.nunique() for cells in pieces.values())
-    recur = most <= MOST_CODES or most < min(MAX_CATEGORIES, max(map(len, pieces.values())) / 4)
+    n_rows = max(map(len, pieces.values()))
+    recur = most < (n_rows / 2 if most <= MOST_CODES else min(MAX_CATEGORIES, n_rows / 4))
     if len(pieces) < 2 or most < 2 or not recur:
         return {}
     columns = {file: SurveyedColumn(name, cells) for file, cells in pieces.items()}
-    if all(column.numeric for column in columns.values()):
+    if all(column.numeric or column.kind == "date" for column in columns.values()):
         return {}
     keys = {file: set(map(value_key, column.counts.index)) for file, column in columns.items()}
 
@@ -59,8 +60,8 @@ def recodings(name: str, pieces: dict[File, pd.Series]) -> dict[File, Recoding]:
         if by_pattern := _by_pattern(counts, new, gone):
             found[file] = by_pattern
         elif most <= MOST_CODES:
-            n_rows = min(counts.sum(), usual.sum())
-            meanings, clear = _matched(new / counts.sum(), gone / usual.sum(), n_rows)
+            fewest = min(counts.sum(), usual.sum())
+            meanings, clear = _matched(new / counts.sum(), gone / usual.sum(), fewest)
             if clear or new.sum() / counts.sum() >= 0.1:
                 in_order = {code: meanings[code] for code in sorted(meanings, key=_natural)}
                 found[file] = Recoding(in_order, _shortened(in_order, counts.index), clear)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
+from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ GROUP_WORDS = {
     *("patient", "subject", "person", "site", "city", "hospital", "clinic", "station"),
     *("group", "line"),
 }
+_PERIOD_WORDS = {"year", "quarter", "month", "week", "period", "season", "round", "wave"}
 _CASE_WORDS = ("case", "inspection", "visit", "report", "claim", "order", "ticket", "advisory")
 """An id with such a word in its name is that of a case, even if its findings have several dates."""
 _NAMING_WORDS = {"name", "address", "street", "phone", "telephone", "email", "url", "owner"}
@@ -90,6 +92,10 @@ def _evidence_of_label(column: SurveyedColumn) -> float:
     return evidence
 
 
+def is_named_like_a_grade(column: SurveyedColumn) -> bool:
+    return _grade_word(column) is not None and not has_id_in_name(column)
+
+
 def _grade_word(column: SurveyedColumn) -> str | None:
     """The surest of the GRADE_WORDS in its name."""
     return next((word for word in GRADE_WORDS if word in column.words), None)
@@ -109,6 +115,10 @@ def grades_in(survey: Survey, label: SurveyedColumn) -> list[SurveyedColumn]:
     def is_alike(column: SurveyedColumn) -> bool:
         named = _grade_word(label) in column.words if beside_label else _grade_word(column)
         values = set(map(value_key, column.counts.index[: MOST_GRADES + 1]))
+        # In another table, the words of the scale say enough.
+        named = named or (
+            not beside_label and not label.numeric and len(scale) > 2 and values <= scale
+        )
         if not named or column.is_named_with(_NOT_FINAL) or not 2 <= len(values) <= MOST_GRADES:
             return False
         enough = len(values) / 2 if beside_label and label.numeric else len(values) - 1
@@ -170,9 +180,9 @@ def guess_case(survey: Survey) -> list[str]:
     for column in sorted(columns, key=lambda each: (not is_named_like_id(each), -n_cases[each])):
         few_rows_each = fewest <= n_cases[column] < 0.98 * n_rows and column.kind != "date"
         if few_rows_each and _joins_findings(column, survey, rows_have_ids):
-            when = date_of_visits(survey, survey.cases([column.name]))
-            is_a_thing = when and not is_named_like_a_case(column.name)
-            return [column.name, when.name] if when and is_a_thing else [column.name]
+            if is_named_like_a_case(column.name):
+                return [column.name]
+            return [column.name, *moments_of_visits(survey, survey.cases([column.name]))]
     return row_id(survey)
 
 
@@ -199,15 +209,23 @@ def row_id(survey: Survey) -> list[str]:
     return []
 
 
-def date_of_visits(survey: Survey, things: np.ndarray) -> SurveyedColumn | None:
-    """A date in which the rows of a thing mostly differ, so that they are visits to it."""
+def moments_of_visits(survey: Survey, things: np.ndarray) -> list[str]:
+    """A date, or a year and a part of it, in which a thing's rows mostly differ, as visits do."""
     has_several = np.bincount(things) > 1
-    for column in survey.columns.values():
-        if column.kind == "date" and could_be_id(column) and has_several.any():
-            days = column.text.str.replace(r"[ T]\d\d?:.*", "", regex=True)
+    columns = list(filter(could_be_id, survey.columns.values()))
+    periods = [column for column in columns if is_a_period(column)]
+    for moments in [*([column] for column in columns if column.kind == "date"), periods]:
+        if moments and has_several.any():
+            days = survey.ids([column.name for column in moments])
+            days = days.str.replace(r"[ t]\d\d?:.*", "", regex=True)
             if (days.groupby(things).nunique().to_numpy() > 1)[has_several].mean() > 0.5:
-                return column
-    return None
+                return [column.name for column in moments]
+    return []
+
+
+def is_a_period(column: SurveyedColumn) -> bool:
+    """Whether it says in which year or part of a year a row was, and no more."""
+    return len(column.words) == 1 and column.words[0] in _PERIOD_WORDS
 
 
 def is_named_like_a_case(name: str) -> bool:
@@ -278,13 +296,17 @@ def guess_filter(
     return where
 
 
-def guess_group(survey: Survey, case: list[str]) -> str | None:
-    """A patient, a site or another id, each of which has several whole cases."""
+def guess_group(survey: Survey, case: list[str], keys: Collection[str]) -> str | None:
+    """A patient, a site or another id, each of which has several whole cases.
+
+    Any of the `keys` of lookups may be one, if its values are too many for kinds of case.
+    """
     cases = survey.cases(case)
     n_cases = cases.max() + 1
     for column in survey.columns.values():
         says_no_more = set(column.words) <= GROUP_WORDS | ID_WORDS
         named = (column.is_named_with(GROUP_WORDS) and says_no_more) or has_id_in_name(column)
+        named |= column.name in keys and column.n_values > n_cases / MOST_FINDINGS
         several_each = 10 <= column.n_values < n_cases and [column.name] != case
         usable = named and several_each and column.n_filled == len(survey)
         if usable and (n_cases == len(survey) or column.describes(cases)):

@@ -15,7 +15,8 @@ SEVERITY = (
     *("sound", "ok", "benign", "negligible", "minimal", "verylow", "satisfactory", "low"),
     *("slight", "minor", "mild", "fair", "monitor", "medium", "mid", "moderate", "suspicious"),
     *("repair", "poor", "bad", "high", "major", "verypoor", "veryhigh", "serious", "severe"),
-    *("malignant", "critical", "extreme", "replace", "failed", "fatal", "positive", "yes", "true"),
+    *("malignant", "dangerous", "critical", "extreme", "catastrophic", "replace", "failed"),
+    *("fatal", "positive", "yes", "true"),
 )
 _NO_GRADE = ("unknown", "pending", "ungraded")
 _MIDDLE = ("medium", "mid", "moderate")

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from molcore.columns import Cells, ColumnReader, Proposal, Sample, TableFormat, type_named
 from molcore.internal import (
@@ -25,6 +26,7 @@ from molcore.internal import (
     name_key,
     words_of,
 )
+from molcore_schemas._checking.ids import without_zeros
 
 _BLANKS = {"", *(marker.lower() for marker in USUAL_MISSING)}
 _BLANKS_AMONG_WORDS = _BLANKS - {"none", "nil"}  # those may well be the lowest grade
@@ -102,6 +104,11 @@ class SurveyedColumn:
         reader = ColumnReader(type_named("number"), self.name, format=self.format)
         values, _ = reader.read(self._cells())
         return pd.Series(values, self.text.index)
+
+    @cached_property
+    def loose(self) -> pd.Series:
+        """The cells as ids are compared: in lower case, and without the zeros of programs."""
+        return pc.utf8_lower(without_zeros(self._cells().text)).to_pandas()
 
     @property
     def whole(self) -> bool:
@@ -213,7 +220,7 @@ class Survey:
 
     def ids(self, case: list[str]) -> pd.Series:
         """Each row's values in these columns, as one text. With none, each row has its own."""
-        columns = [column.text.fillna("") for column in map(self.find, case) if column]
+        columns = [column.loose for column in map(self.find, case) if column]
         if not columns:
             return pd.Series(np.arange(len(self))).astype(str)
         first, *others = columns

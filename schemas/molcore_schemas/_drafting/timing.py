@@ -26,7 +26,7 @@ def time_column(survey: Survey, case: list[str], lists_cases: bool) -> SurveyedC
         return None
     filled = [each for each in survey.columns.values() if each.n_filled > 0.9 * len(survey)]
     for column in filled:
-        many_dates = column.kind == "date" and column.n_values >= 10
+        many_dates = column.kind == "date" and column.n_values >= (3 if column.name in case else 10)
         if many_dates and not column.is_named_with(_OTHER_DATES):
             return column
     for column in filled:
@@ -36,10 +36,12 @@ def time_column(survey: Survey, case: list[str], lists_cases: bool) -> SurveyedC
     return None
 
 
-def returning_thing(survey: Survey, case: list[str], when: SurveyedColumn) -> str | None:
+def returning_thing(
+    survey: Survey, case: list[str], keys: list[str], when: SurveyedColumn
+) -> str | None:
     """The column of a thing that is graded again and again, whose next grade could be forecast.
 
-    Of several, it is one that is named like an id, and then the one with most values.
+    Of several, it is one that is named like an id or is among `keys`, and has the most values.
     """
     cases = survey.cases(case)
     _, first_rows = np.unique(cases, return_index=True)
@@ -50,7 +52,7 @@ def returning_thing(survey: Survey, case: list[str], when: SurveyedColumn) -> st
         named = (
             roles.is_named_like_id(column)
             or column.is_named_with(roles.GROUP_WORDS)
-            or column.name in case
+            or column.name in [*case, *keys]
         )
         usable = column.kind in ("category", "text") or (named and column.kind == "number")
         if not usable or column is when or column.n_filled < len(survey):

@@ -60,7 +60,8 @@ class SpecWriter:
         self._tables = list(dict.fromkeys(filter(None, tables)))
         main = guesses.main_table
         self._when = time_column(main, guesses.case, main is guesses.table_of_cases)
-        self._thing = returning_thing(main, guesses.case, self._when) if self._when else None
+        keys = guesses.keys_of_things
+        self._thing = returning_thing(main, guesses.case, keys, self._when) if self._when else None
         self._features: dict[str, SurveyedColumn] = {}  # by `name_key`, as they are written
         self.draft = Draft()
         self._add = self.draft.add
@@ -248,6 +249,10 @@ class SpecWriter:
             if column is None and self._when and self._when.name == name:
                 column = self._when
             keys, note = _entry(column) if column else ({}, None)
+            if keys.get("type") == "number" and any(
+                [name] == each.key for each in self._guesses.lookups
+            ):
+                keys, note = {"type": "category"}, f"{Mark.GUESS.value}: a lookup has these codes"
             if aliases := self._aliases(key):
                 keys["aliases"] = aliases
                 lead = f"{note};" if note else f"{Mark.GUESS.value}:"

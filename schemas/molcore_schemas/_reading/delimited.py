@@ -205,7 +205,7 @@ def _find_header(text: str, wanted: Wanted, options: ReadOptions) -> _Header:
     separators = [options.separator] if options.separator else SEPARATORS
     by_separator = [_leading_rows(lines, _Dialect(mark, options.quote)) for mark in separators]
     if not wanted.all:
-        offers = [_offer_by_shape(list(rows)) for rows in by_separator]
+        offers = [_offer_by_shape(list(_whole_rows(rows))) for rows in by_separator]
         return max(offers, key=lambda offer: offer[0])[1]
     perfect = wanted.fit(wanted.all)
     scored = []
@@ -227,6 +227,15 @@ def _leading_rows(lines: list[str], dialect: _Dialect) -> Iterator[_Header]:
         else:
             fields, n_lines = dialect.record(lines, start)
         yield _Header(start + 1, start + n_lines, fields, dialect)
+
+
+def _whole_rows(rows: Iterator[_Header]) -> Iterator[_Header]:
+    """Leave out those that begin inside a quoted cell of the row before."""
+    last_line = 0
+    for row in rows:
+        if row.first_line > last_line:
+            last_line = row.last_line
+            yield row
 
 
 def _offer_by_shape(rows: list[_Header]) -> tuple[tuple[int, ...], _Header]:

@@ -77,12 +77,12 @@ def read_document(
     else:
         decimal = options.decimal_mark or "."
         values, lines, damaged = _json_values(file, text, decimal, ending in JSON_LINES, 1 + shift)
-    if ending in JSON_LINES or len(values) > 1:
+    if not values and not PurePath(file).name.startswith("part-"):  # Spark leaves empty parts
+        raise failure("no-rows", file, "the file is empty", "Export the records again.")
+    if ending in JSON_LINES or len(values) != 1:
         if are_objects(values):
             return Document(file, values, lines, "line", damaged)
         values = [[item for value in values for item in _items(value)]]
-    if not values:
-        raise failure("no-rows", file, "the file is empty", "Export the records again.")
     (value,) = values
     records = _items(value)
     if wanted is not None and isinstance(value, Mapping):

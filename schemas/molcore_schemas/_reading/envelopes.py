@@ -36,14 +36,19 @@ def records_in(file: str, whole: Record, wanted: Wanted, named: str | None) -> l
             remedy = f"Set read.sheet to one of {listed(fields, 20)}."
             raise failure("ambiguous-sheet", file, f"it has no records in {named!r}", remedy)
     if not wanted.all:
-        return max((offer.records for offer in offers), key=len)
+        return max((offer.records for offer in reversed(offers)), key=len)
     fits = [_fit(offer.records, wanted) for offer in offers]
-    best = [offer for offer, fit in zip(offers, fits, strict=True) if fit == max(fits)]
-    rivals = dict.fromkeys(offer.field for offer in best)
-    if best[0].field and len(rivals) > 1:
-        fault = f"the lists in {listed(rivals)} all hold the fields"
+    best = offers[fits.index(max(fits))]
+    if not max(fits) and [] in whole.values():  # a last page
+        return []
+    # The cases that have no grade yet may well stand in a list of their own.
+    least = max(int(max(fits)) - 1, 2) if max(fits) >= 2 else max(fits)
+    rivals = [offer.field for offer, fit in zip(offers, fits, strict=True) if fit >= least]
+    rivals = [name for name in dict.fromkeys(rivals) if not name.startswith(f"{best.field}.")]
+    if best.field and max(fits) and len(list(filter(None, rivals))) > 1:
+        fault = f"the lists in {listed(filter(None, rivals))} all hold such fields"
         raise failure("ambiguous-sheet", file, fault, "Set read.sheet to the right one.")
-    return best[0].records
+    return best.records
 
 
 def _fit(records: list[Record], wanted: Wanted) -> float:
@@ -75,7 +80,7 @@ def _as_a_table(whole: Record, field: str) -> Iterator[_Offer]:
         if all(value.keys() == values[0].keys() for value in values):
             rows = {key: {name: cells[key] for name, cells in whole.items()} for key in values[0]}
             yield _Offer(field, unkeyed(rows))
-    elif _are_rows(values) and not any(map(are_objects, values)):
+    elif _are_rows(values) and not all(map(are_objects, values)):
         yield _Offer(field, list(Objects.of_columns(whole).rows))
     header, body = whole.get("columns"), whole.get("data")
     if isinstance(body, list) and _are_rows([header, *body]):

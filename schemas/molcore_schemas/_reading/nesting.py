@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from molcore.internal import chained, plain
 from molcore_schemas._problems import DataError
-from molcore_schemas._reading.objects import ABSENT, Objects, places_among
+from molcore_schemas._reading.objects import ABSENT, KEY, Objects, places_among
 from molcore_schemas._reading.table import Table
 from molcore_schemas._reading.wanted import Wanted
 
@@ -24,6 +24,8 @@ def is_list(array: pa.Array) -> bool:
 
 
 def lists_records(array: pa.Array) -> bool:
+    if pa.types.is_map(array.type):
+        return bool(pa.types.is_struct(array.type.item_type))
     return is_list(array) and pa.types.is_struct(array.type.value_type)
 
 
@@ -47,11 +49,13 @@ def with_listed_fields(table: Table) -> Table:
     lists = {
         name: array
         for name, array in zip(table.header, table.arrays, strict=True)
-        if lists_records(array) and table.wanted.reaches_into(name)
+        if pa.types.is_nested(array.type) and table.wanted.reaches_into(name)
     }
     if not lists:
         return table
-    objects = Objects.of_columns({name: array.to_pylist() for name, array in lists.items()})
+    objects = Objects.of_columns(
+        {name: array.to_pylist(maps_as_pydicts="strict") for name, array in lists.items()}
+    )
     added = {}
     for column in table.wanted.all:
         values = [] if table.has(column) else objects.values(column, table.wanted)
@@ -79,6 +83,8 @@ def unnested(table: Table, field: str, wanted: Wanted) -> tuple[Table, np.ndarra
     owners = np.empty(0, dtype=int)
     records = pa.table({})
     if lists_records(lists):
+        if pa.types.is_map(lists.type):
+            lists = _unkeyed(lists)
         lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
         owners = np.repeat(np.arange(len(lists)), lengths)
         structs = pc.list_flatten(lists)
@@ -100,7 +106,19 @@ def unnested(table: Table, field: str, wanted: Wanted) -> tuple[Table, np.ndarra
     return with_listed_fields(listed), owners
 
 
+def _unkeyed(maps: pa.MapArray) -> pa.Array:
+    """Maps of records as lists of them, each with its key as a field."""
+    fields = {
+        KEY: maps.keys,
+        **dict(zip(maps.type.item_type.names, maps.items.flatten(), strict=True)),
+    }
+    records = pa.StructArray.from_arrays(list(fields.values()), list(fields))
+    return pa.ListArray.from_arrays(maps.offsets, records)
+
+
 def _filled(array: pa.Array) -> np.ndarray:
+    if pa.types.is_map(array.type):
+        return np.asarray(array.is_valid())
     if is_list(array):
         return np.asarray(pc.list_value_length(array).fill_null(0)) > 0
     return np.asarray(pc.binary_length(array.cast(pa.string())).fill_null(0)) > 0

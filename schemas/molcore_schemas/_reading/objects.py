@@ -106,9 +106,7 @@ class Objects:
         others = chain.from_iterable(self._named(key, column) for key in wanted.names_of(column))
         return self._first_given(column, exact, list(others))
 
-    def column(
-        self, name: str, values: list[Any], decimal: str, takes_lists: bool = True
-    ) -> pa.Array:
+    def column(self, name: str, values: list[Any], decimal: str, takes_lists: bool) -> pa.Array:
         """Make an array of the `values` of a column, with null for ABSENT."""
         if not set(map(type, values)) <= _PLAIN_TYPES:
             values = [None if value is ABSENT else value for value in values]
@@ -121,14 +119,15 @@ class Objects:
         """The objects in the lists that are the `values` of a field.
 
         With the fields that are `wanted` of them, it also takes what programs write for a list:
-        nothing for an empty one, a sole object, or a mapping with a key for each object.
+        nothing for an empty one, a sole object, or a mapping that holds the objects.
         """
         if set(map(type, values)) != {list}:
             values = [_as_list(value, wanted) for value in values]
         rows = list(chain.from_iterable(values))
         if not are_objects(rows):
             row = [are_objects(value) for value in values].index(False)
-            raise self._fault(row, f"the field {field!r} must be a list of objects", "")
+            remedy = "Give a list with an object for each finding, or [] if there is none."
+            raise self.fault(row, f"the field {field!r} must be a list of objects", remedy)
         owners = np.repeat(np.arange(len(values)), list(map(len, values)))
 
         def place(row: int) -> str:
@@ -160,20 +159,21 @@ class Objects:
             given = [other for other in spelt_otherwise if other is not ABSENT]
             if value is ABSENT and len(given) > 1:
                 fault = f"the field {column!r} must be a single value, and is spelt in two ways"
-                raise self._fault(row, fault, "Keep one.")
+                raise self.fault(row, fault, "Keep one.")
             values.append(given[0] if value is ABSENT and given else value)
         return values
 
     def _check_flat(self, row: int, name: str, value: list | Mapping, takes_lists: bool) -> None:
         if isinstance(value, Mapping) or not takes_lists:
-            first = next(iter(value), "...") if isinstance(value, Mapping) else None
-            remedy = f"A field inside it is named as in {name}.{first}." if first else ""
-            raise self._fault(row, f"the field {name!r} must be a single value", remedy)
+            remedy = "A list needs the type `tags`."
+            if isinstance(value, Mapping):
+                remedy = f"A field inside it is named as in {name}.{next(iter(value), 'b')}."
+            raise self.fault(row, f"the field {name!r} must be a single value", remedy)
         if any(isinstance(item, list | Mapping) for item in value):
             remedy = "A list of objects holds the findings of a view."
-            raise self._fault(row, f"the field {name!r} must be a list of texts", remedy)
+            raise self.fault(row, f"the field {name!r} must be a list of texts", remedy)
 
-    def _fault(self, row: int, fault: str, remedy: str) -> DataError:
+    def fault(self, row: int, fault: str, remedy: str) -> DataError:
         return failure("bad-value", self.place(row), fault, remedy)
 
 
@@ -183,35 +183,53 @@ def _as_list(value: object, wanted: Wanted | None) -> Sequence[Any]:
         return list(value)
     if wanted is None:
         return [None]
-    if value is None or value is ABSENT:
+    if value is None or value is ABSENT or value == "":
         return []
     if not isinstance(value, Mapping):
         return [None]
-    is_keyed = are_objects(value.values()) and not any(map(wanted.reaches, map(str, value)))
-    return unkeyed(value) if is_keyed else [value]
+    has_own_values = not any(isinstance(item, (*LISTS, Mapping)) for item in value.values())
+    if any(map(wanted.reaches, map(str, value))) or (wanted.takes_all and has_own_values):
+        return [value]
+    held = {key: item for key, item in value.items() if isinstance(item, (*LISTS, Mapping))}
+    if not held:
+        return [None] if any(item is not None for item in value.values()) else []
+    return [
+        {KEY: key, **record} if isinstance(record, Mapping) else None
+        for key, item in held.items()
+        for record in (item if isinstance(item, LISTS) else [item])
+    ]
 
 
 def _inside(outer: list[Any], key: str) -> Iterator[list[Any]]:
     """As `Objects._named`, for the fields inside these values. A list gives a list of them."""
-    holders = [_objects_in(value) for value in outer]
+    holders = [objects_in(value) for value in outer]
     objects = Objects(list(chain.from_iterable(holders)))
     for inner in map(iter, objects._named(key) if objects.rows else [[]]):
         yield [
-            _picked(value, list(islice(inner, len(held))))
+            _picked(value, held, list(islice(inner, len(held))))
             for value, held in zip(outer, holders, strict=True)
         ]
 
 
-def _objects_in(value: object) -> list[Record]:
+def objects_in(value: object) -> list[Record]:
     items = value if isinstance(value, LISTS) else [value]
     return [item for item in items if isinstance(item, Mapping)]
 
 
-def _picked(outer: object, inner: list[Any]) -> object:
-    """What a field inside `outer` holds, given its values in the objects there."""
+def _picked(outer: object, holders: list[Record], inner: list[Any]) -> object:
+    """What a field inside `outer` holds, given the objects there and its value in each."""
     if isinstance(outer, Mapping):
         return inner[0]
     if not isinstance(outer, LISTS):
         return None if outer is None else ABSENT
-    lists = (value if isinstance(value, LISTS) else [value] for value in inner)
-    return [item for item in chain.from_iterable(lists) if item is not ABSENT and item is not None]
+    return [
+        {**_own_values(holder), **item} if isinstance(item, Mapping) else item
+        for holder, value in zip(holders, inner, strict=True)
+        for item in (value if isinstance(value, LISTS) else [value])
+        if item is not ABSENT and item is not None
+    ]
+
+
+def _own_values(holder: Record) -> Record:
+    """What describes an object in a list, and so also the findings that it lists in turn."""
+    return {name: value for name, value in holder.items() if not isinstance(value, LISTS)}

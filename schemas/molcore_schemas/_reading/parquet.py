@@ -145,7 +145,14 @@ def _parts(path: Path) -> list[Path]:
         for part in map(location, expand(str(path / "**" / "*")))
         if not part.is_dir() and not any(map(_is_hidden, _steps(path, part)))
     ]
-    if not parts:
+    if not parts or parts[0].suffix.lower() in (
+        ".csv",
+        ".json",
+        ".jsonl",
+        ".yaml",
+        ".yml",
+        ".xlsx",
+    ):
         remedy = 'For text files or workbooks in a folder, give a glob such as "exports/*.csv".'
         raise failure("unreadable-file", path.name, "the folder holds no Parquet file", remedy)
     return parts

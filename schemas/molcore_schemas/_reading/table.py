@@ -81,6 +81,7 @@ class Table:
     epoch : in a workbook, the day from which dates are counted.
     instants : whether its times have no clock of their own, as in a database.
     uncalculated : in a workbook, for each column, the lines whose formula has no value.
+    sheets : in a workbook, the names of all that are visible.
     title : the last row above its header that is not blank.
     is_whole : whether it would be the same if other columns had been wanted.
     parts : its files, if it has several.
@@ -101,6 +102,7 @@ class Table:
     epoch: datetime | None = None
     instants: bool = False
     uncalculated: dict[int, list[int]] = field(default_factory=dict)
+    sheets: Sequence[str] = ()
     title: Sequence[str] = ()
     is_whole: bool = True
     parts: Parts | None = None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property, lru_cache
 
@@ -25,6 +25,7 @@ class Wanted:
 
     `lists` says which of the columns list records, and what is wanted of those. The `spare` columns
     are read if they are there, but do not help to find the table, as another may have them too.
+    Only the `tags` may hold lists of values.
     With `takes_all`, or if no column is named, the values of all others are needed as well.
     """
 
@@ -35,10 +36,12 @@ class Wanted:
         aliases: Mapping[str, Sequence[str]] | None = None,
         lists: Mapping[str, Wanted] | None = None,
         spare: Sequence[str] = (),
+        tags: Collection[str] = (),
         takes_all: bool = False,
     ) -> None:
         self.required = list(required)
         self.lists = dict(lists or {})
+        self.tags = tags
         self.takes_all = takes_all or not (required or optional or spare)
         self.all = list(dict.fromkeys([*required, *optional, *spare]))
         self.aliases = {
@@ -99,6 +102,8 @@ class Wanted:
         if self.required and not keys & self.keys:
             fault = f"no header holds any of the columns {listed(self.required)}"
             close = did_you_mean(self.required[0], header)
+            if line is None:  # its names are surely those of its columns
+                close = close or f" It has {listed(header, 8)}."
             remedy = f"Correct the names in the spec, or list the file's under `aliases`.{close}"
             raise failure("missing-column", file, fault, remedy + hint)
         missing = [column for column in self.required if name_key(column) not in keys]

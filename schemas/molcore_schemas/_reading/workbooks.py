@@ -89,6 +89,7 @@ def read_workbook(path: Path, wanted: Wanted, options: ReadOptions) -> Table:
         unit="row",
         epoch=epoch,
         uncalculated=uncalculated,
+        sheets=[name for name, each in sheets.items() if each.visible],
         title=next(filter(any, sheet.rows[: header.last_row][::-1]), []),
         is_whole=False,
     )

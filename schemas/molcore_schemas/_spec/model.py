@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from molcore import MolError
+from molcore.columns import type_named
 from molcore.errors import did_you_mean, without_secrets
 from molcore.internal import USUAL_MISSING, name_key, value_key
 from molcore.limits import MAX_COLUMNS, MAX_GRADES, MAX_VIEWS
@@ -20,7 +21,7 @@ from molcore_schemas._paths import expand, names, short_names, unsigned
 from molcore_schemas._problems import ACCEPTABLE, MEANINGS
 from molcore_schemas._reading.options import WITH_SECRETS, Data, Query, ReadOptions
 from molcore_schemas._spec.columns import ColumnSpec, FileSpec, aliases_in, described
-from molcore_schemas._spec.contradictions import faults, used_columns
+from molcore_schemas._spec.contradictions import column_names, faults, used_columns
 from molcore_schemas._spec.sections import (
     TRACK_RECORD,
     DecideSpec,
@@ -311,6 +312,12 @@ class Spec(Section):
         taken += [f"{name} count" for name in counted]
         label = f"{view} {column}" if column in taken else column
         return f"{label} last time", f"mean {label}"
+
+    @property
+    def list_columns(self) -> list[str]:
+        """The columns that are declared to hold several values in a cell."""
+        kinds = {name: self.column_spec(name).declared_type for name in column_names(self)}
+        return [name for name, kind in kinds.items() if kind and type_named(kind).takes_lists]
 
     @property
     def aliases(self) -> dict[str, list[str]]:
