@@ -62,7 +62,10 @@ def test_serving_predict_and_pyfunc_agree_on_many_findings():
                 {"cases": [{"crack": [crack, {"length_mm": 1, "dept_mm": 1}], "corrosion": []}]},
                 "'depth_mm'",
             ),
-            ({"cases": [{"crack": [], "corrosion": []}, {"crack": []}]}, "cases[1].corrosion"),
+            (
+                {"cases": [{"crack": [], "corrosion": []}, {"crack": []}]},
+                "cases[1]: the field 'corrosion'",
+            ),
             ({"cases": [{"crack": [], "corrosion": [], **crack}]}, "belongs in the findings"),
             ({"craks": []}, "Did you mean 'crack'"),
             ({"cases": 3}, "'cases'"),

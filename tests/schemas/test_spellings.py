@@ -281,8 +281,8 @@ STACKED = {
 @pytest.mark.parametrize("ending", ["csv", "xlsx"])
 def test_a_code_book_with_stacked_sections_gives_that_of_the_column(name, ending):
     Path("book.csv").write_text(STACKED[name])
-    rows = [line.split(",") for line in STACKED[name].splitlines()]
-    pd.DataFrame(rows).to_excel("book.xlsx", header=False, index=False)
+    rows = pd.Series(STACKED[name].splitlines()).str.split(",", expand=True)
+    rows.to_excel("book.xlsx", header=False, index=False)
     assert values(load([1, 2, 3], options=f"{{map: book.{ending}}}")) == ["Dry", "Wet", "Ice"]
     book = "{codebook: {file: book.%s, section: %s}}"
     assert values(load([1, 2], options=book % (ending, "light"))) == ["Dark", "Dim"]
