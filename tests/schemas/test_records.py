@@ -116,6 +116,8 @@ BY_HAND = """\
 SAME = {
     "lines.jsonl": lines(RECORDS),
     "windows.ndjson": "\ufeff" + lines(RECORDS).replace("\n", "\r\n\r\n").rstrip(),
+    "powershell.json": json.dumps(RECORDS, indent=4).encode("utf-16"),
+    "powershell.yaml": BY_HAND.encode("utf-16"),
     "PACKED.JSONL.GZ": gzip.compress(lines(RECORDS).encode()),
     "lines.json": lines(RECORDS),
     "indented.jsonl": lines(RECORDS, indent=2),

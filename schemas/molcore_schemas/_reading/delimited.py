@@ -7,6 +7,7 @@ import csv
 import gzip
 import io
 import itertools
+import json
 import lzma
 import re
 import zlib
@@ -59,19 +60,25 @@ _UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
 COMPRESSED = tuple(_UNPACKERS)
 
 
-def decode(path: Path, encoding: str, block: Block | None = None) -> str:
-    """The text of a file, or of its header and one block. Its ending says if it is compressed."""
+def decode(path: Path, encoding: str | None, block: Block | None = None) -> str:
+    """The text of a file, or of its header and one block. Its ending says if it is compressed.
+
+    With no `encoding`, it is the form of Unicode that the first bytes show, as in JSON and YAML.
+    """
     ending = path.suffix.lower()
     try:
         with path.open("rb") as stream, _UNPACKERS.get(ending, nullcontext)(stream) as unpacked:
             source = _block_with_header(stream, block) if block else unpacked
-            return io.TextIOWrapper(source, encoding, newline="").read().removeprefix("\ufeff")
-    except UnicodeError as error:
-        raise _wrong_encoding(path.name, encoding, error, block.shift if block else 0) from None
+            data = source.read()
     except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, BadZipFile) as error:
         if isinstance(error, FileNotFoundError | PermissionError) or getattr(error, "errno", None):
             raise  # the file itself could not be read. fsspec's errors have no number
         raise not_readable(path.name, ending, error) from None
+    encoding = encoding or json.detect_encoding(data)
+    try:
+        return data.decode(encoding).removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise _wrong_encoding(path.name, encoding, error, block.shift if block else 0) from None
 
 
 def _block_with_header(stream: IO[bytes], block: Block) -> IO[bytes]:

@@ -158,5 +158,6 @@ def read_records(name: str, paths: Sequence[str], wanted: Wanted, options: ReadO
 def _document(
     path: Path, name: str, wanted: Wanted | None, options: ReadOptions, block: Block | None = None
 ) -> Document:
-    text = decode(path, options.encoding, block)
+    is_any_unicode = options.encoding == "utf-8" and not block
+    text = decode(path, None if is_any_unicode else options.encoding, block)
     return read_document(name, text, ending_of(path), wanted, options, block.shift if block else 0)
