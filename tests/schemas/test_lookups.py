@@ -1,5 +1,6 @@
 """A lookup gives the result of the same tables joined beforehand."""
 
+import json
 import os
 import sqlite3
 from pathlib import Path
@@ -241,3 +242,26 @@ def test_rows_that_a_filter_leaves_out_for_an_absent_key_are_counted():
 def test_a_faulty_lookup_is_the_only_problem():
     with pytest.raises(DataError, match="has 1 problem"):
         load({"shops.csv": SHOPS.replace("shop", "id")})
+
+
+def test_views_share_a_list_by_a_column_of_a_lookup_in_files_and_in_requests():
+    records = [
+        {"visit": 1, "shop": "007", "faults": [{"code": "rats"}, {"code": "dust"}]},
+        {"visit": 2, "shop": "ab", "faults": [{"code": "dust"}]},
+    ]
+    views = {
+        name: {"nested": "faults", "features": ["code"], "grade": "level", "where": {"weight": kg}}
+        for name, kg in {"heavy": 9, "light": 1}.items()
+    }
+    declared = spec({"v.json": json.dumps(records)})
+    declared = declared.replace(data=["v.json"], shared=[], columns={}, views=views)
+    dataset = load_dataset(declared)
+    joining = RequestReader(dataset.trained, declared.lookups)
+    assert dataset.cases.counts().tolist() == [[1, 1], [0, 1]]
+    assert joining.read(records).cases.counts().tolist() == [[1, 1], [0, 1]]
+
+    alone = RequestReader(dataset.trained)
+    assert alone.read([{"heavy": [{"code": "rats"}], "light": []}]).cases.counts().sum() == 1
+    assert alone.read([{"faults": []}]).cases.counts().sum() == 0
+    with pytest.raises(MolError, match=r"cases\[0\], faults\[0\] lacks the field 'weight'"):
+        alone.read(records)

@@ -29,6 +29,7 @@ class Given:
     fields : the keys of its columns.
     added : the columns that the request only implies.
     owners : for findings that were listed in their cases, the row of each one's case.
+    listed_in : the field that listed them, and otherwise `name`.
     """
 
     def __init__(self, name: str, rows: Any, known: Wanted) -> None:
@@ -36,6 +37,7 @@ class Given:
         self.rows = _rows_of(name, rows)
         self.added: dict[str, pa.Array] = {}
         self.owners: np.ndarray | None = None
+        self.listed_in = name
         self._known = known
         if isinstance(self.rows, pd.DataFrame):
             names = [*self.rows.columns, *self.rows.index.names]
@@ -71,6 +73,7 @@ class Given:
         inner, owners = objects.listed(field, values, wanted)
         listed = Given(name, inner, self._known)
         listed.owners = owners
+        listed.listed_in = field
         return listed
 
     def table(self, wanted: Wanted, options: ReadOptions, list_columns: Collection[str]) -> Table:

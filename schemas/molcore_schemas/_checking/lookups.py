@@ -158,7 +158,7 @@ class Lookups:
             own_key = [column for column in declared.key if column not in self._spec.case]
             for table in with_key if of_cases else []:
                 if table.layout.view and any(map(table.table.has, own_key)):
-                    needed = [*table.layout.required, *self._spec.views[table.layout.view].where]
+                    needed = [*table.layout.required, *table.view_filter]
                     self._add(number, table, [name for name in lacking(table) if name in needed])
             for table in of_cases or with_key:
                 self._add(number, table, lacking(table))

@@ -174,12 +174,13 @@ class SpecFiles:
         """The columns that a lookup may add: those that it needs, or that no other table has."""
         others = [other for other in self.tables if other.layout.view != table.layout.view]
         wanted = table.table.wanted
+        needed = [*table.layout.required, *table.view_filter]
         return [
             column
             for column in wanted.all
             if not table.table.has(column)
             and column not in wanted.lists
-            and (column in table.layout.required or not _any_has(others, column))
+            and (column in needed or not _any_has(others, column))
         ]
 
     def _fill_in(self, table: ParsedTable) -> None:
@@ -188,7 +189,7 @@ class SpecFiles:
             table.fill_in(table.layout.lacking(table.table.has))
             return
         # No case lists a finding, so nothing shows which fields those have.
-        columns = list(dict.fromkeys([*table.layout.required, *self._view_filter(table.layout)]))
+        columns = list(dict.fromkeys([*table.layout.required, *table.view_filter]))
         table.fill_in(columns)
         if table.table.listed_in not in table.owner.filled_in:
             table.filled_in = []

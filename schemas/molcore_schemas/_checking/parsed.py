@@ -216,6 +216,11 @@ class ParsedTable:
         """Parse the reader's column. Also returns why some cells could not be parsed."""
         return reader.read(reader.translated(self.raw(reader.column)))
 
+    @property
+    def view_filter(self) -> dict[str, list[str]]:
+        """The `where` by which its view picks rows."""
+        return self.spec.views[self.layout.view].where if self.layout.view else {}
+
     def matches(self, where: Mapping[str, list[str]]) -> np.ndarray:
         """The rows that have one of the values, in each of these columns that the table has."""
         mask = np.ones(len(self), dtype=bool)

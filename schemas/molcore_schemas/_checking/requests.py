@@ -225,7 +225,10 @@ class RequestReader:
 
     def _require_columns(self, parsed: ParsedTable, given: Given) -> None:
         table = parsed.table
-        missing = [column for column in table.wanted.required if not table.has(column)]
+        required = list(table.wanted.required)
+        if len(given) and given.listed_in != given.name:  # the list may hold other findings too
+            required += parsed.view_filter
+        missing = [column for column in required if not table.has(column)]
         if not missing:
             return
         remedy = ""
@@ -380,7 +383,7 @@ class RequestReader:
 def _lacking(table: ParsedTable) -> list[str]:
     """What a lookup may add. A request that has all it needs does not wait for one."""
     wanted = table.table.wanted
-    if all(map(table.table.has, wanted.required)):
+    if all(map(table.table.has, [*wanted.required, *table.view_filter])):
         return []
     of_cases = table.spec.where if table.layout.view else {}
     return [name for name in wanted.all if not table.table.has(name) and name not in of_cases]

@@ -34,24 +34,20 @@ _FEWEST_DISTINCTIVE_REPEATS = 10
 
 def select_rows(spec: Spec, tables: list[ParsedTable]) -> None:
     """Keep the rows that `where` asks for, in the spec and in its views."""
-    if not any(table.settings.where or _view_filter(table) for table in tables):
+    if not any(table.settings.where or table.view_filter for table in tables):
         return
     wanted = _wanted_by_spec(tables)
     for column in spec.where:
         if not any(table.table.has(column) for table in tables):
             fault = f"no file has the column {column!r}, so `where` leaves nothing out by it"
             tables[0].note("unused-key", fault)
-    taken = [table.matches(_view_filter(table)) for table in tables]
+    taken = [table.matches(table.view_filter) for table in tables]
     _report_unclaimed(tables, wanted, taken)
     # Backwards, as listed findings leave with their cases too.
     for table, by_spec, by_view in list(zip(tables, wanted, taken, strict=True))[::-1]:
         if not by_spec.all() and not table.is_listed:
             table.note("rows-left-out", f"`where` leaves out {(~by_spec).sum():,} rows")
         table.keep(by_spec & by_view)
-
-
-def _view_filter(table: ParsedTable) -> dict[str, list[str]]:
-    return table.spec.views[table.layout.view].where if table.layout.view else {}
 
 
 def _wanted_by_spec(tables: list[ParsedTable]) -> list[np.ndarray]:
@@ -88,7 +84,7 @@ def _report_unclaimed(
         counts = table.in_whole_file("the rows that views take", here)
         if not rows.any():
             continue
-        column = next(column for column in _view_filter(table) if table.table.has(column))
+        column = next(column for column in table.view_filter if table.table.has(column))
         values = table.cells(column).text.filter(rows).unique().to_pylist()
         fault = f"no view takes the rows that have {listed(values)}, so they are no findings"
         remedy = "Add the values to a view's `where`, or leave them out with the spec's `where`."
