@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from molcore.errors import MolError
 
+SECONDS_A_DAY = 86_400
 DAY_FIRST = "day-first"
 MONTH_FIRST = "month-first"
 FIRST_YEAR = 1969

@@ -25,6 +25,7 @@ from molcore._data.scale import UNKNOWN, expected_ranks, resolve_scale
 from molcore._data.splits import case_folds, group_codes, group_folds, group_split, sample
 from molcore._dates import (
     LOCAL,
+    SECONDS_A_DAY,
     date_parts,
     needs_an_order,
     orders_shown,

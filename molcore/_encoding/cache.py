@@ -22,12 +22,13 @@ from typing import Any
 
 import numpy as np
 
+from molcore._dates import SECONDS_A_DAY
+
 BATCH = 16
 MOST_BYTES = 20 * 2**30
 """Beyond this, the embeddings that have been unused for longest are dropped."""
 DROPPED_AT_ONCE = 1_000
 SECONDS_BETWEEN_REPORTS = 10
-SECONDS_PER_DAY = 86_400
 WAITING_SECONDS = 10
 """For another process that is writing."""
 
@@ -134,7 +135,7 @@ def _look_up(keys: list[bytes]) -> dict[bytes, bytes]:
         for key, used, checksum, numbers in database.execute(query, keys).fetchall():
             if isinstance(numbers, bytes) and checksum == zlib.crc32(key + numbers):
                 found[key] = numbers
-                if used < now - SECONDS_PER_DAY:
+                if used < now - SECONDS_A_DAY:
                     database.execute("UPDATE embeddings SET used = ? WHERE key = ?", [now, key])
     return found
 

@@ -18,6 +18,7 @@ from molcore._dates import (
     DAY_FIRST,
     FIRST_YEAR,
     MONTH_FIRST,
+    SECONDS_A_DAY,
     date_parts,
     parse_date,
     proven_order,
@@ -58,7 +59,6 @@ from molcore.columns._reading import (
 from molcore.errors import MolError
 
 YEAR = 365.2425
-SECONDS_A_DAY = 86_400
 WEEKDAYS = ["Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday"]
 """From 1 January 1970 on."""
 

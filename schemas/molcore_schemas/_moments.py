@@ -19,9 +19,8 @@ import pandas as pd
 
 from molcore import MolError
 from molcore.columns import Convention, parse_date
-from molcore.internal import WEEK, period_starts, period_text, spelt_out, time_zone
+from molcore.internal import SECONDS_A_DAY, WEEK, period_starts, period_text, spelt_out, time_zone
 
-SECONDS_A_DAY = 86_400
 DAYS = {
     "minute": 1 / 1440,
     "hour": 1 / 24,

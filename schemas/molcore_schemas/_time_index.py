@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from molcore_schemas._moments import SECONDS_A_DAY, Calendar, Moments, as_numbers
+from molcore.internal import SECONDS_A_DAY
+from molcore_schemas._moments import Calendar, Moments, as_numbers
 
 _SUMMER_TIME = 3_600
 

@@ -118,10 +118,10 @@ class SpecFiles:
             and column not in layout.optional_columns
         ]
         optional = [*unsure, *layout.optional_columns, *settings.where]
-        optional += [*self._view_filter(layout), *self._extras]
+        optional += [*self.spec.view_filter(layout.view), *self._extras]
         if spec.group:
             optional.append(spec.group)
-        spare = [column for lookup in spec.lookups for column in lookup.key]
+        spare = spec.lookup_keys
         lists = {}
         if layout.view is None:
             spare += spec.feature_names if may_borrow else []
@@ -142,7 +142,7 @@ class SpecFiles:
 
     def _read(self, file: SpecFile) -> Table:
         """Read a whole file. Views that pick their rows from one table read it only once."""
-        if not self._view_filter(file.layout):
+        if not self.spec.view_filter(file.layout.view):
             return file.read()
         key = (file.name, repr(file.settings.read))
         table = self._shared.get(key)
@@ -194,10 +194,6 @@ class SpecFiles:
         if table.table.listed_in not in table.owner.filled_in:
             table.filled_in = []
 
-    def _view_filter(self, layout: Layout) -> list[str]:
-        """The columns by which a view picks its rows."""
-        return list(self.spec.views[layout.view].where) if layout.view else []
-
     def _only_in_table_of_cases(self, view: str) -> list[str]:
         """The view's features that the table of cases has, and none of the view's own files."""
         of_view = [table.table for table in self.tables if table.layout.view == view]
@@ -237,7 +233,7 @@ class SpecFiles:
             optional = self._extras if files[0].is_listed else [*spec.where, *self._extras]
             common = [column for column in optional if _any_has(files, column)]
             for file in files:
-                needed = [*file.layout.required, *self._view_filter(file.layout)]
+                needed = [*file.layout.required, *self.spec.view_filter(file.layout.view)]
                 needed += common if len(file) or not file.is_listed else []
                 needed += [column for column in file.settings.where if column not in spec.where]
                 problems = list(_missing(file, needed))
@@ -248,7 +244,7 @@ class SpecFiles:
             of_rows = [*spec.where, spec.group] if self._graded else []
             anywhere = list(self._extras)
             if self._graded or self.problems:  # new cases may bring a lookup's columns instead
-                anywhere += [column for lookup in spec.lookups for column in lookup.key]
+                anywhere += spec.lookup_keys
             unlisted = [table for table in self.tables if not table.is_listed]
             absent = [column for column in of_rows if column and not _any_has(unlisted, column)]
             absent += [column for column in anywhere if not _any_has(self.tables, column)]

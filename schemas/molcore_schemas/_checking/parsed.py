@@ -218,8 +218,7 @@ class ParsedTable:
 
     @property
     def view_filter(self) -> dict[str, list[str]]:
-        """The `where` by which its view picks rows."""
-        return self.spec.views[self.layout.view].where if self.layout.view else {}
+        return self.spec.view_filter(self.layout.view)
 
     def matches(self, where: Mapping[str, list[str]]) -> np.ndarray:
         """The rows that have one of the values, in each of these columns that the table has."""

@@ -232,7 +232,7 @@ class RequestReader:
         if not missing:
             return
         remedy = ""
-        keys = [column for lookup in self._spec.lookups for column in lookup.key]
+        keys = self._spec.lookup_keys
         if keys and not self._declared_lookups:
             remedy = " Unless the model is opened by its spec, a lookup's columns are needed too."
         elif keys and not all(map(parsed.has_key, keys)):

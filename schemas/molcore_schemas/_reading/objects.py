@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -53,18 +53,6 @@ def holds_objects(value: Iterable[object]) -> bool:
 def unkeyed(mapping: Record) -> list[Record]:
     """The objects of a mapping that stands for a list, each with its key as a field."""
     return [{KEY: key, **record} for key, record in mapping.items()]
-
-
-class Listed(NamedTuple):
-    """The objects that others list in a field, with the row of each one's owner."""
-
-    objects: Objects
-    owners: np.ndarray
-
-    @property
-    def places(self) -> np.ndarray:
-        """Each object's place in its list, from 0."""
-        return places_among(self.owners)
 
 
 def places_among(owners: np.ndarray) -> np.ndarray:
@@ -115,8 +103,10 @@ class Objects:
                     self._check_flat(row, name, value, takes_lists)
         return column_of(values, decimal)
 
-    def listed(self, field: str, values: list[Any], wanted: Wanted | None = None) -> Listed:
-        """The objects in the lists that are the `values` of a field.
+    def listed(
+        self, field: str, values: list[Any], wanted: Wanted | None = None
+    ) -> tuple[Objects, np.ndarray]:
+        """The objects in the lists that are the `values` of a field, and the row of each's owner.
 
         With the fields that are `wanted` of them, it also takes what programs write for a list:
         nothing for an empty one, a sole object, or a mapping that holds the objects.
@@ -133,7 +123,7 @@ class Objects:
         def place(row: int) -> str:
             return f"{self.place(owners[row])}, {field}[{places_among(owners)[row]}]"
 
-        return Listed(Objects(rows, place), owners)
+        return Objects(rows, place), owners
 
     @cached_property
     def _spellings(self) -> dict[str, list[Any]]:

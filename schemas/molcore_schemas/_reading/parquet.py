@@ -20,6 +20,7 @@ from molcore_schemas._reading.options import ReadOptions
 from molcore_schemas._reading.table import Block, Table, not_readable
 from molcore_schemas._reading.wanted import Wanted, named
 
+_OTHER_FORMATS = (".csv", ".json", ".jsonl", ".yaml", ".yml", ".xlsx")
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # These formats leave replaced parts on the disk, and only their logs say which are current.
 _TABLE_FORMATS = {"_delta_log": "Delta", "metadata/*.metadata.json": "Iceberg", ".hoodie": "Hudi"}
@@ -145,14 +146,7 @@ def _parts(path: Path) -> list[Path]:
         for part in map(location, expand(str(path / "**" / "*")))
         if not part.is_dir() and not any(map(_is_hidden, _steps(path, part)))
     ]
-    if not parts or parts[0].suffix.lower() in (
-        ".csv",
-        ".json",
-        ".jsonl",
-        ".yaml",
-        ".yml",
-        ".xlsx",
-    ):
+    if not parts or parts[0].suffix.lower() in _OTHER_FORMATS:
         remedy = 'For text files or workbooks in a folder, give a glob such as "exports/*.csv".'
         raise failure("unreadable-file", path.name, "the folder holds no Parquet file", remedy)
     return parts

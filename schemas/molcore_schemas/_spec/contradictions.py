@@ -47,8 +47,7 @@ def column_names(spec: Spec) -> list[str]:
     used = [*spec.feature_names, *spec.grade_columns, *spec.case, *spec.where, spec.group]
     for view in spec.views.values():
         used += [view.nested, view.present, *view.where]
-    for lookup in spec.lookups:
-        used += lookup.key
+    used += spec.lookup_keys
     for file in spec.files.values():
         used += file.where
     if spec.split:

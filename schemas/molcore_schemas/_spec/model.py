@@ -314,6 +314,14 @@ class Spec(Section):
         return f"{label} last time", f"mean {label}"
 
     @property
+    def lookup_keys(self) -> list[str]:
+        return [column for lookup in self.lookups for column in lookup.key]
+
+    def view_filter(self, view: str | None) -> dict[str, list[str]]:
+        """The `where` by which a view picks its rows. The table of cases (None) has none."""
+        return self.views[view].where if view else {}
+
+    @property
     def list_columns(self) -> list[str]:
         """The columns that are declared to hold several values in a cell."""
         kinds = {name: self.column_spec(name).declared_type for name in column_names(self)}
