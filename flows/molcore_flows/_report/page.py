@@ -1,24 +1,18 @@
-"""Renders an evaluation, or a points table, for people."""
+"""Renders an evaluation for people."""
 
 from dataclasses import dataclass
-from datetime import date
-from functools import cache
-from itertools import groupby
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import yaml
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from molcore import Assessment, MolError
 from molcore.decisions import decisions_of
-from molcore.errors import without_secrets
 from molcore.evaluation import Evaluation
 from molcore.inspection import kept_directions
 from molcore_flows._fitting import Estimator
-from molcore_flows._report import charts
-from molcore_flows._report.wording import MODEL_NAMES, described, percent
+from molcore_flows._report.points import points_section, points_tables
+from molcore_flows._report.rendering import render
+from molcore_flows._report.wording import MODEL_NAMES, described
 from molcore_schemas import Spec
 
 
@@ -38,25 +32,6 @@ class Subject:
     served: Estimator | None = None
 
 
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-    )
-    environment.filters |= {
-        "percent": percent,
-        "figure": "{:.3f}".format,
-        "count": "{:,.0f}".format,
-        "named": MODEL_NAMES.get,
-        "stretches": stretches,
-    }
-    environment.globals |= {"names": MODEL_NAMES, "charts": charts}
-    return environment
-
-
 def render_page(evaluation: Evaluation, subject: Subject) -> str:
     """One HTML page that needs no other file, runs no script and makes no request."""
     spec = subject.spec
@@ -65,9 +40,9 @@ def render_page(evaluation: Evaluation, subject: Subject) -> str:
     for decision in decisions_of(subject.model):
         score_labels |= decision.score_labels
     served = subject.served or subject.model
-    return _render(
+    return render(
         "report",
-        points=points_tables(served) if served.capabilities.points else None,
+        points=points_section(points_tables(served)) if served.capabilities.points else None,
         **evaluation.shown(spec.report.records),
         **vars(subject),
         metrics=evaluation.metrics,
@@ -79,18 +54,6 @@ def render_page(evaluation: Evaluation, subject: Subject) -> str:
         decided=[column for each in decisions_of(served) for column in each.columns],
         spec_text=spec_text(spec),
     )
-
-
-def render_points(tables: dict[str, Any], spec: Spec, version: int | None) -> str:
-    """A page to print, with nothing but the points table."""
-    return _render("points_page", points=tables, spec=spec, version=version)
-
-
-def _render(body: str, **values: object) -> str:
-    page = _environment().get_template("page.html.j2")
-    title = body.removesuffix("_page")
-    text = page.render(body=f"{body}.html.j2", title=title, today=date.today(), **values)
-    return without_secrets(text)
 
 
 def spec_text(spec: Spec) -> str:
@@ -107,52 +70,3 @@ def render_summary(evaluation: Evaluation, url: str) -> str:
     ]
     head = [f"| On {evaluation.details['cases']:,} unseen cases | MAE | RPS |", "|---|---|---|"]
     return "\n".join([*head, *rows, "", f"[The run and its report in MLflow]({url})"])
-
-
-def points_tables(model: Any) -> dict[str, list[dict[str, Any]]]:
-    """`lines` and `totals` as JSON values. The grades are those that the decisions leave."""
-    if not model.capabilities.points:
-        raise MolError(
-            "This model is not a points table. Train one with `model: {method: points}` in the "
-            "spec, and name its version with --model or promote it.",
-            code="no-points",
-        )
-    totals = model.totals()
-    scale = model.classes_
-    ranks = pd.Index(scale).get_indexer(totals["grade"])
-    result = Assessment(None, scale, ranks, totals.iloc[:, 2:].to_numpy(), {})  # type: ignore[arg-type]
-    for decision in decisions_of(model):
-        if decision.sets_grades:
-            result = decision.apply(result)
-    totals = totals.assign(grade=scale[result.ranks])
-    return {"lines": model.table().to_dict("records"), "totals": totals.to_dict("records")}
-
-
-def stretches(totals: list[dict[str, Any]]) -> list[list[Any]]:
-    """Totals with the same chances share a row: the totals in words, the grade, and the chances."""
-    runs = groupby(totals, lambda row: list(row.values())[1:])
-    spans = [(rest, [row["points"] for row in rows]) for rest, rows in runs]
-
-    def words(place: int, points: list[int]) -> str:
-        if len(points) == 1:
-            return str(points[0])
-        if len(spans) > 1 and place == 0:
-            return f"{points[-1]} or fewer"
-        if len(spans) > 1 and place == len(spans) - 1:
-            return f"{points[0]} or more"
-        return f"{points[0]} to {points[-1]}"
-
-    return [
-        [words(place, points), grade, *(f"{chance:.1%}" for chance in chances)]
-        for place, ((grade, *chances), points) in enumerate(spans)
-    ]
-
-
-def as_one_table(tables: dict[str, list[dict[str, Any]]]) -> pd.DataFrame:
-    """For a spreadsheet. The column `table` says which of the two a row belongs to."""
-    lines = pd.DataFrame(
-        tables["lines"], columns=["view", "column", "test", "value", "points", "words"]
-    )
-    lines["value"] = lines["value"].map(lambda v: "; ".join(v) if isinstance(v, list) else v)
-    parts = {"lines": lines, "totals": pd.DataFrame(tables["totals"], dtype=object)}
-    return pd.concat(parts, names=["table"]).reset_index("table")

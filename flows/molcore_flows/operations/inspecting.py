@@ -138,7 +138,7 @@ def points(spec: SpecFile, /, *, output: OptionalOutput = None, model: ModelUri 
     """
     from molcore_flows._grading.model import model_for
     from molcore_flows._loading import open_spec
-    from molcore_flows._report.page import as_one_table, points_tables, render_points, stretches
+    from molcore_flows._report.points import as_one_table, points_tables, render_points, stretches
     from molcore_flows._runtime.output import Output, check_outputs, input_files, publish
     from molcore_flows._runtime.tables import check_formats
 
