@@ -7,6 +7,7 @@ from sklearn.metrics import roc_auc_score
 from molcore import FlatModel, JointMOL
 from molcore.errors import collected_warnings
 from molcore.internal import finding_ranks, sample
+from molcore.metrics import rps
 
 MODELS = {"flat": FlatModel(), "joint": JointMOL(), "context": JointMOL(context=True)}
 FEW_CASES = 200
@@ -25,9 +26,8 @@ def scores(name, method, change, seed, fold):
     model = MODELS[method].set_params(scale=train.scale, random_state=seed)
     with collected_warnings():
         result = model.fit(train.training_cases, y).assess(test.cases)
-    not_above = test.own_low[:, None] <= test.scale
     return {
-        "rps": ((result.proba.cumsum(axis=1) - not_above) ** 2).sum(axis=1).mean(),
+        "rps": rps(test.own_low, result.proba, test.scale),
         "wrong share": getattr(model, "wrong_share_", np.nan),
         **scores_of_findings(result),
     }

@@ -1,18 +1,32 @@
-"""Losses on an ordinal scale. Distances are in ranks; lower is better."""
+"""Losses on an ordinal scale, and their scorers. Distances are in ranks; lower is better."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from molcore._data.cases import Cases
 from molcore._data.inputs import relative_weights, require_order
-from molcore._data.scale import UNKNOWN, Scale, resolve_scale, to_ranks
+from molcore._data.scale import (
+    UNKNOWN,
+    Scale,
+    as_series,
+    ranked_probability_scores,
+    resolve_scale,
+    to_ranks,
+)
+from molcore._sorted_classes import read_by_name
 from molcore._storage import StoredByName
 from molcore.errors import MolError, did_you_mean
 
-__all__ = ["LOSSES", "Loss", "amae", "mae", "mse", "oci"]
+__all__ = ["LOSSES", "Loss", "amae", "mae", "mse", "oci", "rps", "scorer"]
+
+ROUNDING = 0.01
+"""How far from 1 a case's chances may add up, for each grade, as rounded ones do."""
 
 
 @dataclass(frozen=True)
@@ -204,3 +218,126 @@ def oci(
     from the diagonal, and `gamma` is the power of that distance.
     """
     return _oci(confusion_of_grades(y_true, y_pred, scale, sample_weight), beta, gamma)
+
+
+def rps(
+    y_true: ArrayLike,
+    y_proba: ArrayLike,
+    scale: Scale | None = None,
+    *,
+    classes: Scale | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """The ranked probability score: the squared error of the chance of each grade or worse.
+
+    The errors of a case are added up, as in the report, so it lies between 0 and `len(scale) - 1`.
+    For two grades it is the Brier score.
+
+    Parameters
+    ----------
+    y_proba : array-like of shape (n_cases, n_grades)
+        Its columns are in the order of the scale, as those of `assess(cases).proba` are.
+    classes : list, optional
+        The grade of each column, if they are in another order or some grade has none. For the
+        `predict_proba` of scikit-learn's classifiers, which sort the grades, pass `classes_`.
+        Default: a data frame's own columns if those are grades, and otherwise the scale.
+
+    Examples
+    --------
+    >>> scale = ["low", "medium", "high"]
+    >>> rps(["high"], [[0.0, 0.5, 0.5]], scale)
+    0.25
+    >>> rps(["high"], [[0.5, 0.5]], scale, classes=["high", "medium"])
+    0.25
+    """
+    scale = resolve_scale(scale, y_true, [] if classes is None else list(classes))
+    truth = to_ranks(y_true, scale)
+    proba = _in_order_of(scale, y_proba, classes)
+    if len(truth) != len(proba) or not len(truth):
+        raise MolError(f"Cannot score {len(proba):,} predictions against {len(truth):,} grades.")
+    if (truth == UNKNOWN).any() or np.isnan(proba).any():
+        raise MolError("Some grades or predictions are missing. Leave those cases out.")
+    if (proba < 0).any() or (np.abs(proba.sum(axis=1) - 1) > ROUNDING * len(scale) / 2).any():
+        raise MolError("The chances of each case must not be negative, and must add up to 1.")
+    if isinstance(y_true, pd.Series):
+        require_order(sample_weight, y_true.index, "sample_weight")
+        if isinstance(y_proba, pd.DataFrame):
+            require_order(y_proba.iloc[:, 0], y_true.index, "y_proba")
+    weight = relative_weights(sample_weight, len(truth))
+    return float(np.average(ranked_probability_scores(proba, truth), weights=weight))
+
+
+def _in_order_of(scale: np.ndarray, y_proba: ArrayLike, classes: Scale | None) -> np.ndarray:
+    """The chances with a column for each grade of the scale, which is 0 where they had none."""
+    if classes is None:
+        names = getattr(y_proba, "columns", [])
+        are_grades = set(names) == set(scale.tolist()) and not isinstance(names, pd.RangeIndex)
+        classes = list(names) if are_grades else scale
+    ranks = to_ranks(resolve_scale(classes), scale, "classes")
+    given = np.asarray(y_proba, dtype=float)
+    if given.ndim != 2 or given.shape[1] != len(ranks):
+        raise MolError(
+            f"y_proba must have a column for each of {scale[ranks].tolist()}, and its shape is "
+            f"{given.shape}. Pass the whole `scale`, and name its columns in `classes`."
+        )
+    proba = np.zeros((len(given), len(scale)))
+    proba[:, ranks] = given
+    return proba
+
+
+def scorer(loss: str | Loss, scale: Scale) -> Callable[..., float]:
+    """A loss as `scoring` for scikit-learn's `cross_val_score`, `GridSearchCV` and their kin.
+
+    It gives minus the loss, as those take more to be better. It scores our estimators and any other
+    classifier, also on folds that lack a grade. Cases with no grade or no finding are left out.
+
+    Parameters
+    ----------
+    loss : "mae", "mse", "amae", "oci", "rps", or a `Loss`, such as a plugin's
+    scale : list
+        The grades, least severe first.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> X, y = [[0], [1], [2]], ["low", "low", "high"]
+    >>> scorer("mse", ["low", "medium", "high"])(DummyClassifier().fit(X, y), X, y)
+    -1.3333333333333333
+    """
+    names = [*LOSSES, "rps"]
+    if not isinstance(loss, Loss) and loss not in names:
+        raise MolError(
+            f"There is no loss {loss!r}.{did_you_mean(loss, names)} "
+            f"Use one of {', '.join(names)}, or a molcore.metrics.Loss."
+        )
+    return _Scorer(loss, resolve_scale(scale).tolist())
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    """`make_scorer` would not do: it hides `classes_`, without which no column can be named."""
+
+    loss: str | Loss
+    scale: list[Any]
+
+    def __call__(
+        self, estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        if self.loss == "rps":
+            with read_by_name():
+                said = np.asarray(estimator.predict_proba(X))
+            measure = partial(rps, classes=estimator.classes_)
+        else:
+            said = np.asarray(estimator.predict(X))
+            measure = partial(resolve_loss(self.loss))
+
+        grades = as_series(y)
+        if isinstance(X, Cases):
+            X.require_order(y, "y")
+        is_scored = grades.notna().to_numpy() & pd.DataFrame(said).notna().all(axis=1).to_numpy()
+        weight = relative_weights(sample_weight, len(grades))[is_scored]
+        return -measure(grades[is_scored], said[is_scored], self.scale, sample_weight=weight)
+
+    def _accept_sample_weight(self) -> bool:
+        """A search with several scorers asks this of each, until it routes metadata by default."""
+        return True
