@@ -37,6 +37,7 @@ from molcore._dates import (
 from molcore._monitoring import FEWEST_TO_COMPARE
 from molcore._monitoring.file_grades import grade_jumps, reversed_stretch
 from molcore._monitoring.files import FileRows, Jump, feature_jumps, files_without_findings
+from molcore._nouns import plural, singular
 from molcore._out_of_fold import OutOfFold, cross_fitted, fitting_a_fold
 from molcore._periods import (
     NEARLY_ALL,

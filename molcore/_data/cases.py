@@ -62,6 +62,8 @@ class Cases:
         self.extras: dict[str, pd.Series] = {}
         # For the views that not every case could have a finding of, a mask of those that could.
         self.in_reach: dict[str, np.ndarray] = {}
+        # For the features that were worked out, and not named by the user, what people call them.
+        self.plain_names: dict[Hashable, str] = {}
         self._selection: Selection | None = None
 
     @classmethod
@@ -301,6 +303,7 @@ class Cases:
     def like(self, views: dict[str, Findings], ids: pd.Index, groups: np.ndarray | None) -> Cases:
         """Other cases, whose columns are declared as these are."""
         cases = Cases(views, ids, groups, self.types, self.encoders, self.pieces)
+        cases.plain_names = self.plain_names
         if ids is self.ids:
             cases.times = self.times
             cases.extras = dict(self.extras)

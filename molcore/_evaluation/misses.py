@@ -46,7 +46,8 @@ def findings_of(result: Assessment, position: int) -> list[dict[str, Any]]:
     """One case's findings, the most responsible first. `row` is its place in its view's table.
 
     They have a `grade` and a `responsibility` only if the method grades findings, `votes` only if
-    the model has refits, and a `piece` only if it cuts them.
+    the model has refits, and a `piece` only if it cuts them. Under `history`, `names` says what
+    people call the columns of `values`.
     """
     case = result.subject[[position]]
     pieces = top_pieces(result)
@@ -56,6 +57,8 @@ def findings_of(result: Assessment, position: int) -> list[dict[str, Any]]:
         for row, cells in zip(rows.tolist(), describe(case, view), strict=True):
             values = {str(column): text for column, text in cells.items()}
             finding: dict[str, Any] = {"view": view, "row": row, "values": values}
+            if case.plain_names:
+                finding["names"] = {name: case.plain_names.get(name, name) for name in values}
             if grades := result.by_view.get(view):
                 finding["grade"] = result.scale.tolist()[grades.ranks[row]]
                 finding["responsibility"] = float(grades.responsibility[row])

@@ -13,6 +13,21 @@ from molcore import Cases, MolError
 from molcore.errors import Notice
 from molcore.internal import UNKNOWN, Array, FeatureTable, Findings, spans
 from molcore_schemas._dataset import Dataset, Timeline, Trained, as_grades
+from molcore_schemas._history_names import (
+    AGO,
+    CASES_AGO,
+    COUNT,
+    GRADE_THEN,
+    LAST_GRADES,
+    MEAN,
+    RECENT,
+    SINCE,
+    WORST,
+    age_name,
+    count_names,
+    plain_names,
+    severity_names,
+)
 from molcore_schemas._moments import Reach, as_numbers
 from molcore_schemas._spec.sections import TRACK_RECORD
 from molcore_schemas._ties import in_order
@@ -24,16 +39,6 @@ MOST_FINDINGS = 3_000_000
 FEWEST_GROUPS = 5
 """With fewer things, intervals count cases: a forecast's errors hardly go together."""
 
-# The names of the features that a history adds.
-LAST_GRADES = ("last grade", "grade before last", "third last grade")
-WORST = "worst grade"
-MEAN = "mean grade"
-COUNT = "earlier grades"
-RECENT = {"mean of last 7 grades": 7, "mean of last 30 grades": 30}
-SINCE = "since last grade"
-AGO = "ago"
-CASES_AGO = "cases ago"
-GRADE_THEN = "grade then"
 BESIDE_EARLIER_FINDINGS = (LAST_GRADES[0], MEAN, COUNT)
 
 
@@ -167,6 +172,7 @@ class EarlierCases:
         names = [name for findings in views.values() for name in findings.features.names]
         cases = recorded.like(views, recorded.ids, _groups(self.dataset))
         cases.types = dict.fromkeys(names, "history") | recorded.types
+        cases.plain_names = plain_names(self.dataset)
         cases.times = self.moment
         cases.in_reach = {name: view.in_reach for name, view in earlier.items()}
         return cases
@@ -249,24 +255,17 @@ class EarlierCases:
         found: dict[str, np.ndarray] = {}
         for name, view in views.items():
             if spec.views[name].has_table or spec.views[name].present:
-                found |= _both(f"{name} count", view.totals(np.ones(len(view.case))))
+                last, mean = count_names(name)
+                found[last], found[mean] = view.totals(np.ones(len(view.case)))
                 if spec.views[name].grade and spec.use_finding_grades:
                     ranks = np.maximum(self.records.finding_ranks[name], 0)
-                    found |= _both(f"{name} total severity", view.totals(ranks))
+                    last, mean = severity_names(name)
+                    found[last], found[mean] = view.totals(ranks)
             for column in self.dataset.spec.views[name].features:
                 if self.dataset.kinds[column] == "number":
                     last, mean = self.dataset.spec.summary_names(name, column)
                     found[last], found[mean] = view.summary(column)
         return found
-
-
-def _both(name: str, figures: tuple[np.ndarray, np.ndarray]) -> dict[str, np.ndarray]:
-    return dict(zip([f"{name} last time", f"mean {name}"], figures, strict=True))
-
-
-def age_name(timeline: Timeline, what: str) -> str:
-    """The name of the feature SINCE or AGO."""
-    return f"{'days' if timeline.calendar.is_dated else 'time'} {what}"
 
 
 def _beside(table: FeatureTable, added: Mapping[str, Array]) -> FeatureTable:

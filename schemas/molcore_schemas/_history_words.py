@@ -9,7 +9,8 @@ import pandas as pd
 
 from molcore.columns import type_named
 from molcore_schemas._dataset import JOINT, Dataset
-from molcore_schemas._history import (
+from molcore_schemas._history import EarlierCases
+from molcore_schemas._history_names import (
     CASES_AGO,
     COUNT,
     GRADE_THEN,
@@ -18,7 +19,6 @@ from molcore_schemas._history import (
     RECENT,
     SINCE,
     WORST,
-    EarlierCases,
     age_name,
 )
 from molcore_schemas._spec.sections import TRACK_RECORD
@@ -58,7 +58,7 @@ def value(dataset: Dataset, column: str, cell: Any) -> str:
         return f"its worst grade, {cell}"
     plain = cell.item() if isinstance(cell, np.number) else cell
     shown = type_named(dataset.cases.types[column]).show(plain)
-    return f"{column} = {shown[:_LONGEST_VALUE]}"
+    return f"{dataset.cases.plain_names.get(column, column)} = {shown[:_LONGEST_VALUE]}"
 
 
 def found(dataset: Dataset, view: str, rows: np.ndarray) -> list[str]:
