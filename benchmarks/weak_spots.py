@@ -31,7 +31,7 @@ def share_named(factor, miss_rate):
     rng, named = np.random.default_rng(1), 0
     for _ in range(RUNS):
         train, test = (simulated(rng, n, factor, miss_rate) for n in (2400, 600))
-        spots = weak_spots(train, test, list("abcdefghi"))
+        spots = weak_spots(train, test, list("abcdefghi")).spots
         named += any(factor == 1 or 'e is "0"' in spot["where"] for spot in spots)
     return named / RUNS
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -70,7 +70,15 @@ class Evaluation:
 
     def summary(self) -> dict[str, Any]:
         """What commands and flows return."""
-        keys = ("promises", "weak_spots", "totals", "drivers", "wrong_grades", "context_advice")
+        keys = (
+            "promises",
+            "weak_spots",
+            "weak_spot_search",
+            "totals",
+            "drivers",
+            "wrong_grades",
+            "context_advice",
+        )
         tables = {key: self.details[key] for key in keys}
         if self.details["budget"]:
             tables["budget"] = self.details["budget"]
@@ -107,18 +115,14 @@ def evaluate(
         result = model.assess(cases)
     tested = ScoredCases.of(model, result, truth)
     unusual = unlike_training(model, result)
-    spots = []
     doubt = {}
     with collected_warnings():
         trained = _scored_sample(tested, *train, rng) if train else None
         effects = _effects(trained or tested, seed)
+        search = weak_spots(trained, tested, _strongest(cases, effects))
         if trained:
-            usual = trained.result.subject
             if unusual is None:
-                unusual = unusual_among(cases, model, usual, rng)
-            strongest = set(effects["feature"].unique()[:SEARCHED_FEATURES])
-            searched = [column for column in columns_of(usual) if str(column) in strongest]
-            spots = weak_spots(trained, tested, searched)
+                unusual = unusual_among(cases, model, trained.result.subject, rng)
             doubt = calibration_doubt(trained, tested) | {"severe_rank": tested.severe_rank}
     baselines = {"median": _ignoring_findings(trained.truth, result)} if trained else {}
 
@@ -126,17 +130,19 @@ def evaluate(
         return {name: breakdowns.by_values(tested, by[name], records=records) for name in by}
 
     group_name, worst_group = breakdowns.worst_group(tested)
+    confusion = confusion_of_ranks(truth, result.ranks, len(result.scale))
     details = {
         "cases": len(truth),
-        "confusion": confusion_of_ranks(truth, result.ranks, len(result.scale)).tolist(),
+        "confusion": confusion.tolist(),
+        "seldom_given": _seldom_given(confusion),
         "calibration": calibration(result.proba, truth),
         "totals": against_records(tested),
         "errors": _beside_rivals(tested, {**baselines, **rivals}),
         "severe": severe.catching(tested, rivals),
         "budget": None if habits is None else budget(tested, habits),
-        "searched": trained is not None,
-        "weak_spots": spots,
-        "promises": severe.kept_promises(tested, bool(spots)),
+        "weak_spot_search": search.outline(),
+        "weak_spots": search.spots,
+        "promises": severe.kept_promises(tested, bool(search.spots)),
         "by": tables_by_value(records=False),
         "by_views": breakdowns.by_views(tested),
         "unusual": None if unusual is None else breakdowns.unusual_apart(tested, unusual),
@@ -175,6 +181,13 @@ def _effects(scored: ScoredCases, seed: int) -> pd.DataFrame:
     if len(columns_of(cases)) > MOST_FEATURES:
         return pd.DataFrame(columns=COLUMNS)
     return feature_effects(scored.model, cases, grade, random_state=seed)
+
+
+def _strongest(cases: Cases, effects: pd.DataFrame) -> list[Hashable]:
+    """The features to search for weak spots. Where no effect is measured, they are the first."""
+    strongest = set(effects["feature"].unique()[:SEARCHED_FEATURES])
+    columns = [column for column in columns_of(cases) if str(column) in strongest]
+    return columns or columns_of(cases)[:SEARCHED_FEATURES]
 
 
 def _context(scored: ScoredCases) -> list[dict[str, Any]]:
@@ -293,10 +306,18 @@ def _broken_promises(promises: list[dict[str, Any]]) -> Iterator[Notice]:
         )
 
 
+def _seldom_given(confusion: np.ndarray) -> list[int]:
+    """The ranks that the records have, and that the model gives to no case or to hardly any."""
+    recorded = confusion.sum(axis=1)
+    given = confusion.sum(axis=0)
+    is_seldom = np.where(recorded >= FEWEST_OF_A_GRADE, given < ALMOST_NEVER * recorded, given == 0)
+    return list(np.flatnonzero(is_seldom & (recorded > 0)).tolist())
+
+
 def _hidden_grades(test: ScoredCases, confusion: np.ndarray) -> Iterator[Notice]:
     recorded = confusion.sum(axis=1)
     given = confusion.sum(axis=0)
-    hidden = np.flatnonzero((recorded >= FEWEST_OF_A_GRADE) & (given < ALMOST_NEVER * recorded))
+    hidden = np.intersect1d(_seldom_given(confusion), np.flatnonzero(recorded >= FEWEST_OF_A_GRADE))
     if not len(hidden):
         return
     grades = test.result.scale

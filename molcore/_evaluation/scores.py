@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from molcore._data.scale import chances_above, ranked_probability_scores
 from molcore._data.splits import group_codes
 from molcore._out_of_fold import Assessor
 from molcore.decisions._base import selection
+from molcore.errors import collected_warnings
 from molcore.metrics import LOSSES, Loss, confusion_of_ranks
 
 CALIBRATION_BINS = 10
@@ -132,6 +133,16 @@ class ScoredCases:
     @property
     def missed(self) -> np.ndarray:
         return self.severe & ~self.picked
+
+    def beside(self, other: Assessor) -> dict[str, float]:
+        """The shares of these cases that another model gives the `same_grade`, and has `flagged`.
+
+        They need no true grades, so that model may have learned from the cases.
+        """
+        with collected_warnings():
+            theirs = replace(self, model=other, result=other.assess(self.result.subject))
+        same_grade = theirs.result.ranks == self.result.ranks
+        return {"same_grade": float(same_grade.mean()), "flagged": float(theirs.picked.mean())}
 
     def priority(self, result: Assessment | None = None) -> np.ndarray:
         """The order of inspection, by this model's chances or by those of a rival's `result`.

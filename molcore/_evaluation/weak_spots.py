@@ -7,7 +7,7 @@ never saw. docs/evaluation.md gives the method.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,15 +15,17 @@ import pandas as pd
 from scipy.stats import hypergeom
 
 from molcore._data.cases import Cases
+from molcore._evaluation.conditions import Condition, in_words, single_values
 from molcore._evaluation.scores import ScoredCases
 from molcore._privacy import common_values
 from molcore._statistics import clump_size
 from molcore.inspection._values import (
+    columns_of,
     is_free,
     is_ordered,
-    label_of,
     round_quantiles,
     values_by_case,
+    views_with,
 )
 
 LEVEL = 0.05
@@ -32,6 +34,8 @@ FEWEST_SEVERE = 10
 MOST_SPOTS = 4
 MOST_CONDITIONS = 3
 MOST_VALUES = 30
+EDGES = (0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
+"""The quantiles near which a number is cut."""
 LEAST_Z = 3.0
 """The evidence that a kind of case needs in training."""
 LEAST_GAIN = 1.25
@@ -41,86 +45,115 @@ CLEARLY = 1.5
 MILDER = 0.8
 """A range of a number is passed over if its cases' mean risk is under this share of the others'."""
 
+Kind = list[Condition]
+
 
 @dataclass(frozen=True)
-class Condition:
-    """That some finding passes a test, or with `none` that no finding does.
+class Search:
+    """What a search for weak spots found, or why none was made.
 
-    `test` is "is", ">=", "<" or "empty", of a column; or "has", of a view.
+    Attributes
+    ----------
+    spots : the clearest first. Each has `where`, and the numbers of its test `cases`, `severe`
+        cases and `missed` ones. `other_severe` and `other_missed` count those elsewhere, and
+        `further_missed` the misses that no spot before it has.
+    why_not : a clause that says why no search was made, or None.
+    features, features_left_out : how many features were tried, and how many were not.
+    in_several : how many test cases belong to more than one spot.
     """
 
-    subject: Hashable
-    test: str
-    value: Any = None
-    none: bool = False
+    spots: list[dict[str, Any]] = field(default_factory=list)
+    why_not: str | None = None
+    features: int = 0
+    features_left_out: int = 0
+    in_several: int = 0
 
-    def holds(self, cases: Cases, cells: pd.Series | None = None) -> np.ndarray:
-        """`cells` are those of `values_by_case`, if they are at hand."""
-        found = np.zeros(len(cases), bool)
-        if self.test == "has":
-            found[cases.case_index(str(self.subject))] = True
-        else:
-            cells = _cells(cases, self.subject) if cells is None else cells
-            found[cells.index[self._passes(cells).to_numpy(bool)]] = True
-        return found != self.none
-
-    def _passes(self, cells: pd.Series) -> pd.Series:
-        if self.test == "empty":
-            return cells.isna()
-        if self.test == "is":
-            return cells.isin([self.value])
-        return cells >= self.value if self.test == ">=" else cells < self.value
-
-    def words(self, cases: Cases) -> str:
-        if self.test == "has":
-            return f"there is {'no' if self.none else 'a'} finding of {self.subject}"
-        cells = _cells(cases, self.subject)
-        value = label_of(self.value)
-        state = {
-            "is": f'"{value}"',
-            ">=": f"{value} or more",
-            "<": f"under {value}",
-            "empty": "empty",
-        }[self.test]
-        if cells.groupby(level=0).nunique(dropna=False).max() == 1:  # one value for each case
-            return f"{self.subject} {'is not' if self.none else 'is'} {state}"
-        return f"{'no' if self.none else 'some'} {self.subject} is {state}"
+    def outline(self) -> dict[str, Any]:
+        """All but the spots, as JSON values."""
+        facts = {name: value for name, value in vars(self).items() if name != "spots"}
+        return {"ran": self.why_not is None, **facts}
 
 
-def weak_spots(
-    train: ScoredCases, test: ScoredCases, columns: Sequence[Hashable]
-) -> list[dict[str, Any]]:
-    """Worst first: `where`, and the numbers of its test `cases`, `severe` cases and `missed` ones.
+def weak_spots(train: ScoredCases | None, test: ScoredCases, columns: Sequence[Hashable]) -> Search:
+    """Search by the views that a case has, and by those `columns` that are no texts or pictures.
 
-    `other_severe` and `other_missed` count those elsewhere.
+    A model misses fewer of its own training cases. So the severe ones of least priority count as
+    missed, as many of them as on the test cases.
     """
+    if why_not := _nothing_to_compare(test):
+        return Search(why_not=why_not)
+    if train is None:
+        return Search(why_not="the cases that the model learned from are not at hand")
+    if train.severe.sum() < 2 * FEWEST_SEVERE:
+        return Search(why_not=f"that takes at least {2 * FEWEST_SEVERE} severe training cases")
+    priority = train.priority()[train.severe]
+    missed = priority <= np.quantile(priority, test.missed.sum() / test.severe.sum())
+    if missed.all():  # the riskiest tie with those at the cut
+        missed = priority < priority.max()
+    if not missed.any():
+        return Search(why_not="the model gives all severe training cases the same risk")
+
+    cases = train.result.subject
+    tried = [column for column in columns if not is_free(cases, column)]
+    masks = dict(_conditions(train, tried))
+    if not masks:
+        return Search(why_not="no number, category or view divides the severe cases into kinds")
+    kinds = _candidates(masks, train.severe, missed)
+    spots, n_spots_by_case = _confirmed({in_words(kind, cases): kind for kind in kinds}, test)
+    return Search(
+        spots,
+        features=len(tried),
+        features_left_out=len(columns_of(cases)) - len(tried),
+        in_several=int((n_spots_by_case > 1).sum()),
+    )
+
+
+def _nothing_to_compare(test: ScoredCases) -> str | None:
+    if not test.severe.any():
+        return "no test case is severe"
+    if not test.missed.any():
+        return "no severe test case was missed"
+    if test.missed.sum() == test.severe.sum():
+        return "every severe test case was missed, whatever its kind"
+    return None
+
+
+def _confirmed(
+    kinds: dict[str, Kind], test: ScoredCases
+) -> tuple[list[dict[str, Any]], np.ndarray]:
+    """The kinds that the test cases bear out, and the number of those that each case is of."""
     severe = test.severe
     missed = test.missed
-    if not 0 < missed.sum() < severe.sum() or train.severe.sum() < 2 * FEWEST_SEVERE:
-        return []
-    spots: list[dict[str, Any]] = []
-    for kind in _search(train, missed.sum() / severe.sum(), columns):
+    candidates = []
+    for words, kind in kinds.items():
         inside = np.all([condition.holds(test.result.subject) for condition in kind], axis=0)
-        spots.append(
-            {
-                "where": " and ".join(condition.words(train.result.subject) for condition in kind),
-                "cases": int(inside.sum()),
-                "severe": int((severe & inside).sum()),
-                "missed": int((missed & inside).sum()),
-                "other_severe": int((severe & ~inside).sum()),
-                "other_missed": int((missed & ~inside).sum()),
-            }
-        )
+        spot = {
+            "where": words,
+            "cases": int(inside.sum()),
+            "severe": int((severe & inside).sum()),
+            "missed": int((missed & inside).sum()),
+            "other_severe": int((severe & ~inside).sum()),
+            "other_missed": int((missed & ~inside).sum()),
+        }
+        candidates.append((spot, inside))
 
     clump = clump_size(missed[severe].astype(float), test.groups[severe])
-    spots.sort(key=lambda spot: _p_value(spot, clump))
-    confirmed = []
-    for place, spot in enumerate(spots):
-        if _p_value(spot, clump) > LEVEL / (len(spots) - place):  # Holm's correction
+    candidates.sort(key=lambda candidate: _p_value(candidate[0], clump))
+    spots = []
+    n_spots_by_case = np.zeros(len(severe), int)
+    for place, (spot, inside) in enumerate(candidates):
+        if _p_value(spot, clump) > LEVEL / (len(candidates) - place):  # Holm's correction
             break
-        if spot["missed"] * spot["other_severe"] >= CLEARLY * spot["other_missed"] * spot["severe"]:
-            confirmed.append(spot)
-    return confirmed
+        if _is_clearly_worse(spot):
+            n_further = int((missed & inside & (n_spots_by_case == 0)).sum())
+            spots.append(spot | {"further_missed": n_further})
+            n_spots_by_case += inside
+    return spots, n_spots_by_case
+
+
+def _is_clearly_worse(spot: dict[str, Any]) -> bool:
+    missed_elsewhere = spot["other_missed"] / spot["other_severe"]
+    return bool(spot["missed"] / spot["severe"] >= CLEARLY * missed_elsewhere)
 
 
 def _p_value(spot: dict[str, Any], clump: float) -> float:
@@ -133,25 +166,19 @@ def _p_value(spot: dict[str, Any], clump: float) -> float:
     return float(hypergeom.sf(missed - 1, severe + other_severe, missed + other_missed, severe))
 
 
-def _search(train: ScoredCases, rate: float, columns: Sequence[Hashable]) -> list[list[Condition]]:
+def _candidates(
+    masks: dict[Condition, np.ndarray], severe: np.ndarray, missed: np.ndarray
+) -> list[Kind]:
     """Find kinds of case greedily: the best condition, narrowed by more; then among the rest.
 
-    A model misses fewer of its own training cases. So the severe ones of least priority count as
-    missed, as many of them as on the test cases.
+    `masks` and `severe` are of all training cases, and `missed` is of the severe ones.
     """
-    conditions, rows = [], []
-    for condition, holds in _conditions(train, columns):
-        conditions.append(condition)
-        rows.append(holds[train.severe])
-    if not conditions:
-        return []
-    table = np.array(rows)
-    priority = train.priority()[train.severe]
-    missed = priority <= np.quantile(priority, rate)
-    left = np.ones(len(priority), bool)
-    kinds: list[list[Condition]] = []
+    conditions = list(masks)
+    table = np.array([holds[severe] for holds in masks.values()])
+    left = np.ones(len(missed), bool)
+    kinds: list[Kind] = []
     while len(kinds) < MOST_SPOTS:
-        kind: list[Condition] = []
+        kind: Kind = []
         inside = left
         needed = LEAST_Z
         while len(kind) < MOST_CONDITIONS:
@@ -159,6 +186,8 @@ def _search(train: ScoredCases, rate: float, columns: Sequence[Hashable]) -> lis
             best = int(z.argmax())
             if z[best] < needed:
                 break
+            # A condition that the new one implies, such as a wider range, goes without saying.
+            kind = [each for each in kind if not masks[each][masks[conditions[best]]].all()]
             kind.append(conditions[best])
             inside = inside & table[best]
             needed = z[best] * LEAST_GAIN
@@ -185,33 +214,52 @@ def _conditions(
 ) -> Iterator[tuple[Condition, np.ndarray]]:
     """Each condition that is worth trying, with a mask of the training cases that meet it."""
     cases = train.result.subject
-    risk = train.priority()
-    candidates: list[tuple[Condition, Any]] = [(Condition(v, "has"), None) for v in cases.views]
+    risk = train.priority() + np.finfo(float).eps
+    severe = train.severe
+    views = [Condition(view, "has") for view in cases.views]
+    found = [(condition, condition.holds(cases)) for condition in views]
     for column in columns:
-        if is_free(cases, column):
-            continue
-        cells = _cells(cases, column)
-        tests: list[tuple[str, Any]] = [("empty", None)]
-        if is_ordered(cells) and cells.nunique() > 2:
-            edges = round_quantiles(cells, [0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9], train.groups)
-            tests += [(test, edge) for edge in edges for test in (">=", "<")]
-        else:
-            tests += [("is", v) for v in common_values(cells, train.groups).index[:MOST_VALUES]]
-        candidates += [(Condition(column, *test), cells) for test in tests]
+        cells = single_values(cases, column)
+        found += [(each, each.holds(cases, cells)) for each in _tests_of(column, cells, train)]
 
     # Those with `none` come last, so that the plainer wording wins a tie.
-    found = [(condition, condition.holds(cases, cells)) for condition, cells in candidates]
     negated = [(replace(condition, none=True), ~holds) for condition, holds in found]
     for condition, holds in [*found, *negated]:
-        if holds.all() or not holds.any():
+        if min((holds & severe).sum(), (~holds & severe).sum()) < FEWEST_SEVERE:
             continue
-        # Every model misses the severe cases whose measurements look mild. That is no news.
-        if condition.test in (">=", "<") and risk[holds].mean() < MILDER * risk[~holds].mean():
-            continue
-        yield condition, holds
+        if not _only_looks_mild(condition, cases, risk[holds].mean() / risk[~holds].mean()):
+            yield condition, holds
 
 
-def _cells(cases: Cases, column: Hashable) -> pd.Series:
-    """Each of a cell's tags stands alone."""
-    cells = values_by_case(cases, column)
-    return cells.explode() if cells.dtype == object else cells
+def _tests_of(column: Hashable, cells: pd.Series, train: ScoredCases) -> list[Condition]:
+    """What may be asked of a column, whose `single_values` are the `cells`."""
+    cases = train.result.subject
+    whole = values_by_case(cases, column)
+    of_case = bool(whole.groupby(level=0).nunique(dropna=False).max() == 1)
+    if cases.types.get(column) == "history" and not of_case:
+        return []  # the age and grade of single earlier findings, which the track record sums up
+    tests: list[tuple[str, tuple[Any, ...]]] = [("empty", ())]
+    if is_ordered(cells) and cells.nunique() > 2:
+        edges = round_quantiles(cells, EDGES, train.groups)
+        tests += [(test, (edge,)) for edge in edges for test in (">=", "<")]
+    else:
+        has_tags = whole.dtype == object and any(isinstance(cell, tuple) for cell in whole)
+        values = common_values(cells, train.groups).index[:MOST_VALUES]
+        tests += [("includes" if has_tags else "is", (value,)) for value in values]
+    return [Condition(column, test, values, of_case) for test, values in tests]
+
+
+def _only_looks_mild(condition: Condition, cases: Cases, relative_risk: float) -> bool:
+    """Every model misses the severe cases whose measurements or history look mild. That is no news.
+
+    That it misses those with no history at all, or with a heavy one, is. `relative_risk` is the
+    mean risk of the condition's cases, as a share of the others'.
+    """
+    is_view = condition.test == "has"
+    views = [condition.subject] if is_view else views_with(cases, condition.subject)
+    if cases.types.get(condition.subject) == "history":
+        is_heavy = condition.test == ">=" and relative_risk >= MILDER
+        return condition.none or not (is_heavy or condition.test == "empty")
+    if set(views) <= set(cases.in_reach):  # of earlier findings
+        return condition.none or condition.test == "<" or relative_risk < 1
+    return condition.test in (">=", "<") and relative_risk < MILDER

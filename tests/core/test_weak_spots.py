@@ -9,6 +9,7 @@ from scipy import stats
 
 from molcore import Assessment, Cases
 from molcore._evaluation.breakdowns import by_values
+from molcore._evaluation.conditions import Condition, in_words
 from molcore._evaluation.scores import ScoredCases
 from molcore._evaluation.totals import against_records, calibration_doubt
 from molcore._evaluation.weak_spots import weak_spots
@@ -27,8 +28,8 @@ def crashes(rng, n_severe, factor):
     n = 2 * n_severe
     only_cars, truth = rng.random(n) < 0.2, np.arange(n) % 2
     second = np.where(only_cars, "car", rng.choice(["bus", "bicycle", "truck", "van"], n))
-    units = pd.DataFrame({"case": np.tile(np.arange(n), 2), "unit": [*["car"] * n, *second]})
-    units["unit"] = units["unit"].where(units["unit"] == "car", "other")
+    units = pd.DataFrame({"case": np.tile(np.arange(n), 2), "type": [*["car"] * n, *second]})
+    units["type"] = units["type"].where(units["type"] == "car", "other")
     units = units.assign(
         age=rng.integers(18, 90, 2 * n), town=rng.integers(20, size=2 * n).astype(str)
     )
@@ -39,13 +40,146 @@ def crashes(rng, n_severe, factor):
 
 @pytest.mark.parametrize(("factor", "least", "most"), [(3, 16, 20), (1, 0, 1)])
 def test_a_planted_weak_spot_is_named_and_none_is_invented(factor, least, most):
-    rng, columns = np.random.default_rng(0), ["unit", "age", "town"]
+    rng, columns = np.random.default_rng(0), ["type", "age", "town"]
     runs = [
-        weak_spots(crashes(rng, 2400, factor), crashes(rng, 600, factor), columns)
+        weak_spots(crashes(rng, 2400, factor), crashes(rng, 600, factor), columns).spots
         for _ in range(20)
     ]
     assert least <= sum(map(bool, runs)) <= most
-    assert all('no unit is "other"' in spots[0]["where"] for spots in runs if spots and factor > 1)
+    assert all(
+        'no unit has the type "other"' in spots[0]["where"]
+        for spots in runs
+        if spots and factor > 1
+    )
+
+
+def test_each_way_in_which_no_search_is_made_is_named():
+    rng = np.random.default_rng(0)
+    train, test = crashes(rng, 200, 1), crashes(rng, 100, 1)
+
+    def with_risk(scored, risk):
+        return predictions(scored.result.subject, np.full(len(scored.truth), risk), scored.truth)
+
+    reasons = {
+        "no test case is severe": (train, replace(test, truth=0 * test.truth), ["age"]),
+        "no severe test case was missed": (train, with_risk(test, 0.9), ["age"]),
+        "every severe test case was missed": (train, with_risk(test, 0.1), ["age"]),
+        "not at hand": (None, test, ["age"]),
+        "at least 20 severe training cases": (crashes(rng, 19, 1), test, ["age"]),
+        "the same risk": (with_risk(train, 0.3), test, ["age"]),
+        "no number, category or view": (train, test, []),
+    }
+    for words, arguments in reasons.items():
+        outline = weak_spots(*arguments).outline()
+        assert (outline["ran"], words in outline["why_not"]) == (False, True), words
+    outline = weak_spots(train, test, ["age"]).outline()
+    assert (outline["ran"], outline["features"], outline["features_left_out"]) == (True, 1, 2)
+
+
+def planted(table, is_weak, rng, **declared):
+    """Every other case is severe. Of those, the weak are mostly missed, and the others seldom."""
+    truth = np.arange(len(table)) % 2
+    risk = np.where(rng.random(len(table)) < np.where(is_weak, 0.7, 0.05), 0.2, 0.8)
+    cases = Cases.from_wide(table, {"visit": list(table)})
+    vars(cases).update(declared)
+    return predictions(cases, risk + rng.normal(0, 0.01, len(table)), truth)
+
+
+def test_the_overlap_of_spots_is_counted():
+    rng = np.random.default_rng(0)
+    tables = [pd.DataFrame(rng.random((2000, 2)) < 0.2, columns=["wet", "dark"]) for _ in range(2)]
+    train, test = (planted(table, table["wet"] | table["dark"], rng) for table in tables)
+    search = weak_spots(train, test, ["wet", "dark"])
+    assert {spot["where"] for spot in search.spots} == {'wet is "True"', 'dark is "True"'}
+    assert search.in_several == tables[1].all(axis=1).sum()
+    in_either = (tables[1].any(axis=1) & test.missed).sum()
+    assert sum(spot["further_missed"] for spot in search.spots) == in_either
+    assert sum(spot["missed"] for spot in search.spots) > in_either
+
+
+def test_a_mild_history_is_no_weak_spot_and_the_lack_of_any_is_one():
+    rng = np.random.default_rng(0)
+    declared = {
+        "types": {"worst": "history", "count": "history"},
+        "plain_names": {"worst": "worst earlier grade"},
+    }
+
+    def visits():
+        worst = pd.Categorical(rng.choice(["low", "high", None], 3000))
+        table = pd.DataFrame({"worst": worst, "count": rng.integers(9, size=3000) * 1.0})
+        return planted(table, (table["worst"] != "high") | (table["count"] < 2), rng, **declared)
+
+    search = weak_spots(visits(), visits(), ["worst", "count"])
+    assert [spot["where"] for spot in search.spots] == ["there is no worst earlier grade"]
+
+
+UNITS = pd.DataFrame(
+    {
+        "case": [0, 0, 1, 2, 2],
+        "type": ["car", "bus", "car", "van", None],
+        "age": [20, 70, 30, np.nan, 40],
+        "road": ["open", "open", "divided", None, None],
+        "lanes": [2, 2, 4, np.nan, np.nan],
+        "day": pd.to_datetime(["2020-01-01"] * 2 + ["2021-01-01"] * 3),
+        "signs": [("stop", "bend")] * 2 + [("bend",)] + [()] * 2,
+    }
+)
+
+
+@pytest.mark.parametrize(
+    ("condition", "passed", "positions", "failed"),
+    [
+        (("unit", "has"), "there is at least one unit", [0, 1, 2], "there is no unit"),
+        (
+            ("type", "is", ("car",)),
+            'at least one unit has the type "car"',
+            [0, 1],
+            'no unit has the type "car"',
+        ),
+        (
+            ("type", "empty"),
+            "at least one unit has no type",
+            [2],
+            "every unit has its type filled in",
+        ),
+        (
+            ("age", ">=", (50.0,)),
+            "at least one unit's age is 50 or more",
+            [0],
+            "no unit's age is 50 or more",
+        ),
+        (("road", "is", ("open",), True), 'road is "open"', [0], 'road is anything but "open"'),
+        (("road", "empty", (), True), "road is empty", [2, 3], "road is filled in"),
+        (("lanes", "<", (3.0,), True), "lanes is under 3", [0], "lanes is 3 or more, or empty"),
+        (
+            ("day", ">=", (pd.Timestamp("2020-06-01"),), True),
+            "day is 2020-06-01 or later",
+            [1, 2],
+            "day is before 2020-06-01 or empty",
+        ),
+        (
+            ("signs", "includes", ("bend",), True),
+            'signs includes "bend"',
+            [0, 1],
+            'signs does not include "bend"',
+        ),
+    ],
+)
+def test_a_condition_is_said_as_it_is_tested(condition, passed, positions, failed):
+    cases = Cases.from_findings({"unit": UNITS}, "case", ids=range(4))  # the last has no unit
+    some = Condition(*condition)
+    none = replace(some, none=True)
+    assert (some.words(cases), none.words(cases)) == (passed, failed)
+    assert np.flatnonzero(some.holds(cases)).tolist() == positions
+    assert (none.holds(cases) != some.holds(cases)).all()
+
+
+def test_values_that_a_column_must_not_have_are_named_together():
+    cases = Cases.from_findings({"road users": UNITS}, "case")
+    no_bus, no_van = (Condition("type", "is", (value,), none=True) for value in ("bus", "van"))
+    assert in_words([no_bus, Condition("road", "empty", of_case=True), no_van], cases) == (
+        'no road users finding has the type "bus" or "van", and road is empty'
+    )
 
 
 def sites(rng, n, spread, bias=0.0, size=20):

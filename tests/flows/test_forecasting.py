@@ -14,7 +14,9 @@ from molcore import MolError
 from molcore._data.splits import case_folds
 from molcore._evaluation.severe import visited
 from molcore_flows import load_model
+from molcore_flows._fitting.holdout import score
 from molcore_flows._grading.forecast import day_of
+from molcore_flows._report.page import Subject, render_page
 from molcore_flows._serving.app import Service
 from molcore_flows._serving.following import Follower
 from molcore_flows.flows import forecast
@@ -95,6 +97,50 @@ def test_the_list_has_each_thing_once_the_riskiest_first_with_its_reason(trained
     assert list(listed(trained, "--top", 5)["kitchen"]) == list(table.index[:5])
     recent = listed(trained, "--since", "2021-11-01")
     assert set(recent["kitchen"]) == set(last.index[last >= "2021-11-01"])
+
+
+def test_a_list_that_things_with_no_grade_would_fill_says_so_and_how_to_get_the_riskiest(
+    trained, capsys
+):
+    visits, faults = simulated()
+    latest = visits[visits["visit"].isin(faults["visit"])].sort_values("day")
+    mildest = latest.groupby("kitchen").tail(1).query("grade == 'low' and day > '2021-06'").head(2)
+    faults.loc[faults["visit"].isin(mildest["visit"]), "kind"] = "asbestos"
+    project(visits, faults)
+
+    def printed(top):
+        options = ("--on", NEXT_WEEK, "-o", "list.csv", "--model", trained[0], "--top", top)
+        command("forecast", "spec.yaml", *options)
+        return " ".join(capsys.readouterr().out.split())
+
+    words = printed(2)
+    assert "2 rows, all of things with no grade" in words
+    assert "`--top 4` lists them and the 2 riskiest others" in words
+    assert "4 rows, first the 2 with no grade and then the riskiest" in printed(4)
+    table = pd.read_csv("list.csv")
+    assert set(table["kitchen"][:2]) == set(mildest["kitchen"])
+    assert list(table["grade"].isna()) == [True, True, False, False]
+    assert table["risk"][2] >= table["risk"][3] > table["risk"][:2].max()
+
+
+def test_people_read_plain_names_of_what_a_history_adds(trained):
+    scored, parts = trained[1:]
+    cases = parts.test.cases
+    assert {name: cases.plain_names[name] for name in ("grade then", "size last time")} == {
+        "grade then": "grade of the earlier fault",
+        "size last time": "highest size last time",
+    }
+    added = {name for name, kind in cases.types.items() if kind == "history"}
+    assert added - set(cases.plain_names) == {"last grade", "grade before last", "third last grade"}
+
+    spec = parts.dataset.spec.replace(report={"records": True})
+    page = render_page(score(scored, spec, None, parts.test), Subject(spec, scored))
+    project(*simulated())
+    shown = page + " ".join(listed(trained)["reason"])
+    assert "average earlier grade (0 is low, 2 is high)" in page
+    assert "Raised by average size in earlier cases" in shown
+    for name in ("grade then", "days ago", "cases ago", "mean grade", "mean size", "fault count"):
+        assert name not in shown
 
 
 def test_carried_text_stays_text_in_a_workbook(trained):

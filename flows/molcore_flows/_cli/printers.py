@@ -27,6 +27,7 @@ _OTHER_SCORES = {
     "finding_mae": "MAE of findings",
     "cost": "cost",
 }
+_MISSED = {"near": "; missed, though that could be bad luck", "broken": "; missed"}
 
 
 def validation(result: Result, options: Options) -> None:
@@ -131,16 +132,33 @@ def _show_scores(result: Values) -> None:
     others = [f"{name} {metrics[key]:.3f}" for key, name in _OTHER_SCORES.items() if key in metrics]
     show(f"  also     {', '.join(others)}; {metrics['under_grading']:.0%} under-graded")
     for promise in result["promises"]:
-        among = promise["among"]
-        found = f"{promise['failures'] / among:.1%}" if among else "none to test"
-        line = f"{promise['words']}: {found} (promised: at most {100 * promise['allowed']:g}%)"
-        if promise["price"] is not None:
-            line += f"; {promise['price_words']}: {promise['price']:.2f}"
-        show(f"  {promise['decision']:9}{line}")
-    for spot in result["weak_spots"]:
-        missed = f"{spot['missed']:,} of {spot['severe']:,} severe cases"
-        show(f"  weak     misses {missed} where {spot['where']}")
+        _show_promise(promise)
+    _show_weak_spots(result["weak_spots"], result["weak_spot_search"])
     _show_reliance(result)
+
+
+def _show_promise(promise: Values) -> None:
+    among = promise["among"]
+    found = f"{promise['failures'] / among:.1%}" if among else "none to test"
+    where = f", where {promise['part']}" if promise["part"] else ""
+    verdict = _MISSED.get(promise["verdict"], "") if promise["binding"] else ""
+    allowed = f"promised: at most {100 * promise['allowed']:g}%{verdict}"
+    line = f"{promise['words']}{where}: {found} ({allowed})"
+    if promise["price"] is not None:
+        line += f"; {promise['price_words']}: {promise['price']:.2f}"
+    show(f"  {promise['decision']:9}{line}")
+
+
+def _show_weak_spots(spots: list[Values], search: Values) -> None:
+    if not search["ran"]:
+        _show_paragraph("weak", f"no search for weak spots was made, as {search['why_not']}")
+    for spot in spots:
+        words = (
+            f"misses {spot['missed']:,} of {spot['severe']:,} severe cases where {spot['where']}"
+        )
+        if n_repeated := spot["missed"] - spot["further_missed"]:
+            words += f" ({n_repeated:,} of these misses also counted above)"
+        _show_paragraph("weak", words)
 
 
 def _show_reliance(result: Values) -> None:
@@ -227,18 +245,45 @@ def _interval_of(total: Values) -> str:
 
 def forecast(result: Result, options: Options) -> None:
     show("Forecast {things:,} things for {on} with {model_uri}.".format(**result))
-    show("  {output}: {listed:,} rows, the riskiest first".format(**result), "")
+    show(f"  {result['output']}: {_order_of_list(result['listed'], result['withheld'])}", "")
+    if result["withheld"]:
+        _show_withheld(result)
     expected = f"Expect {result['expected_severe']:,.1f} of them to be {result['severe']}"
     if result["severe"] != result.details["scale"][-1]:
         expected += " or worse"
     if result["listed"] < result["things"]:
         expected += f", against {result['expected_at_random']:,.1f} of as many picked at random"
     show(f"{expected}.")
+    if result["withheld"]:
+        show("That counts the things with no grade by their `risk`, which may be too low.")
     if result["latest_case"]:
         show(f"The latest case on record before that day is of {result['latest_case']}.")
     show(*(f"With {change}." for change in result["set"]))
     for column, how in result["assumed"].items():
         show(f"{column} changes from case to case, and is taken to be {how}. --set says otherwise.")
+
+
+def _order_of_list(n_listed: int, n_withheld: int) -> str:
+    if not n_withheld:
+        return f"{n_listed:,} rows, the riskiest first"
+    if n_withheld >= n_listed:
+        return f"{n_listed:,} rows, all of things with no grade"
+    return f"{n_listed:,} rows, first the {n_withheld:,} with no grade and then the riskiest"
+
+
+def _show_withheld(result: Values) -> None:
+    """Why some things head the list whatever their risk, and how to get past them."""
+    n_withheld = result["withheld"]
+    words = (
+        f"The model cannot be trusted on {n_withheld:,} of the things, and the column `doubt` says "
+        "why. They come first, as they could be the worst of all."
+    )
+    if result["listed"] < result["things"] and n_withheld < result["things"]:
+        n_others = min(result["listed"], result["things"] - n_withheld)
+        words += (
+            f" `--top {n_withheld + n_others}` lists them and the {n_others:,} riskiest others."
+        )
+    show(*textwrap.wrap(words, LINE_WIDTH))
 
 
 def points(result: Result, options: Options) -> None:

@@ -16,7 +16,7 @@ from molcore import MolError
 from molcore.errors import Notice, collected_warnings
 from molcore.evaluation import expected_totals
 from molcore_flows._grading.checks import Graded, grade
-from molcore_flows._grading.worklist import chances_of_severe, severe_rank
+from molcore_flows._grading.worklist import chances_of_severe, severe_rank, withheld
 from molcore_flows._loading import noting_skips
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._runtime.console import say
@@ -125,6 +125,7 @@ class Forecast:
             "latest_case": self.latest_case,
             "things": len(self.graded.dataset),
             "listed": len(listed),
+            "withheld": int(withheld(self.graded).sum()),
             "severe": bundle.spec.scale[severe_rank(bundle)],
             "expected_severe": float(listed["risk"].sum()),
             "expected_at_random": float(np.mean(chances_of_severe(self.graded)) * len(listed)),
@@ -160,7 +161,7 @@ def log_forecast(run: Run, result: dict[str, Any], with_records: bool) -> None:
     summary = "Listed {listed:,} of {things:,} things for {on} with {model_uri}.".format(**result)
     say(summary)
     run.tag({"mlflow.runName": f"forecast for {result['on']}", "mlflow.note.content": summary})
-    figures = {key: result[key] for key in ("things", "listed", "expected_severe")}
+    figures = {key: result[key] for key in ("things", "listed", "withheld", "expected_severe")}
     run.log({key: result[key] for key in ("model_uri", "on")}, figures)
     told = {key: result[key] for key in ("totals", "warnings")}
     run.log_files({"forecast.json": figures | told}, records=with_records)

@@ -1,4 +1,4 @@
-"""A worklist: the riskiest cases first, each with what set its risk in words."""
+"""A worklist: withheld cases and then the riskiest, each with what set its risk in words."""
 
 from __future__ import annotations
 
@@ -45,13 +45,17 @@ def chances_of_severe(graded: Graded) -> np.ndarray:
     return np.asarray(graded.assessment.proba[:, severe_rank(graded.bundle) :].sum(axis=1))
 
 
+def withheld(graded: Graded) -> np.ndarray:
+    """A mask of the cases that have findings, and get no grade as it could be too low."""
+    return np.asarray((graded.assessment.ranks == UNKNOWN) & ~np.isnan(chances_of_severe(graded)))
+
+
 def worklist(graded: Graded, top: int | None) -> pd.DataFrame:
     """The `top` riskiest cases. One whose grade is withheld comes first: it could be the worst."""
     result = graded.assessment
     risk = result.decisions.get("risk", chances_of_severe(graded))
-    withheld = (result.ranks == UNKNOWN) & ~np.isnan(risk)
     expected_rank = result.proba @ np.arange(len(result.scale))
-    rows = np.lexsort((-expected_rank, -risk.round(DECIMALS), ~withheld))[:top]
+    rows = np.lexsort((-expected_rank, -risk.round(DECIMALS), ~withheld(graded)))[:top]
 
     reasons = np.full(len(risk), None)
     reasons[rows] = _reasons_of(graded, rows)

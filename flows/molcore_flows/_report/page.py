@@ -35,25 +35,44 @@ class Subject:
 def render_page(evaluation: Evaluation, subject: Subject) -> str:
     """One HTML page that needs no other file, runs no script and makes no request."""
     spec = subject.spec
-    confusion = np.array(evaluation.details["confusion"])
+    tested = evaluation.tested
     score_labels: dict[str, object] = {}
     for decision in decisions_of(subject.model):
         score_labels |= decision.score_labels
     served = subject.served or subject.model
+    plain_names = tested.result.subject.plain_names
+    effects = described(evaluation.effects, kept_directions(tested.model))
     return render(
         "report",
         points=points_section(points_tables(served)) if served.capabilities.points else None,
         **evaluation.shown(spec.report.records),
         **vars(subject),
+        **_counts(np.array(evaluation.details["confusion"])),
         metrics=evaluation.metrics,
-        recorded=confusion.sum(axis=1).tolist(),
-        given=confusion.sum(axis=0).tolist(),
-        right=confusion.diagonal().tolist(),
-        effects=described(evaluation.effects, kept_directions(subject.model)),
+        severe_rank=tested.severe_rank,
+        flagged=tested.flagging,
+        n_picked=int(tested.picked.sum()),
+        n_missed=int(tested.missed.sum()),
+        in_use=None if served is tested.model else tested.beside(served),
+        plain_names=plain_names,
+        effects=[each | {"name": plain_names.get(each["name"], each["name"])} for each in effects],
         score_labels=score_labels,
         decided=[column for each in decisions_of(served) for column in each.columns],
         spec_text=spec_text(spec),
     )
+
+
+def _counts(confusion: np.ndarray) -> dict[str, Any]:
+    """What the page reads off the confusion matrix."""
+    recorded = confusion.sum(axis=1)
+    steps_to_commonest = np.abs(np.arange(len(recorded)) - recorded.argmax())
+    return {
+        "recorded": recorded.tolist(),
+        "given": confusion.sum(axis=0).tolist(),
+        "right": confusion.diagonal().tolist(),
+        "too_low": int(np.tril(confusion, -1).sum()),
+        "steps_of_commonest": float(np.average(steps_to_commonest, weights=recorded)),
+    }
 
 
 def spec_text(spec: Spec) -> str:
