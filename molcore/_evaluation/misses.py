@@ -47,7 +47,7 @@ def findings_of(result: Assessment, position: int) -> list[dict[str, Any]]:
 
     They have a `grade` and a `responsibility` only if the method grades findings, `votes` only if
     the model has refits, and a `piece` only if it cuts them. Under `history`, `names` says what
-    people call the columns of `values`.
+    people call the columns that a history adds.
     """
     case = result.subject[[position]]
     pieces = top_pieces(result)
@@ -58,7 +58,7 @@ def findings_of(result: Assessment, position: int) -> list[dict[str, Any]]:
             values = {str(column): text for column, text in cells.items()}
             finding: dict[str, Any] = {"view": view, "row": row, "values": values}
             if case.plain_names:
-                finding["names"] = {name: case.plain_names.get(name, name) for name in values}
+                finding["names"] = dict(case.plain_names)
             if grades := result.by_view.get(view):
                 finding["grade"] = result.scale.tolist()[grades.ranks[row]]
                 finding["responsibility"] = float(grades.responsibility[row])
