@@ -216,15 +216,16 @@ def _conditions(
     cases = train.result.subject
     risk = train.priority() + np.finfo(float).eps
     severe = train.severe
-    views = [Condition(view, "has") for view in cases.views]
-    found = [(condition, condition.holds(cases)) for condition in views]
+    found: list[tuple[Condition, np.ndarray]] = []
     for column in columns:
         cells = single_values(cases, column)
         found += [(each, each.holds(cases, cells)) for each in _tests_of(column, cells, train)]
 
-    # Those with `none` come last, so that the plainer wording wins a tie.
     negated = [(replace(condition, none=True), ~holds) for condition, holds in found]
-    for condition, holds in [*found, *negated]:
+    views = [Condition(view, "has", none=none) for view in cases.views for none in (False, True)]
+
+    # The first wins a tie, so the plainer wordings come first.
+    for condition, holds in [*((each, each.holds(cases)) for each in views), *found, *negated]:
         if min((holds & severe).sum(), (~holds & severe).sum()) < FEWEST_SEVERE:
             continue
         if not _only_looks_mild(condition, cases, risk[holds].mean() / risk[~holds].mean()):

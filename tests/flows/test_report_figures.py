@@ -51,7 +51,7 @@ MODELS = {
 }
 
 
-def write_pipes(n=2000):
+def write_pipes(n=3000):
     """Hairline cracks and peat each hide some bad pipes, and grave ones look merely bad."""
     rng = np.random.default_rng(0)
     pipes = pd.DataFrame({"id": range(n), "soil": rng.choice(["clay", "sand", "rock", "peat"], n)})
@@ -62,7 +62,7 @@ def write_pipes(n=2000):
     sizes = pd.concat([cracks.set_index("id")["depth"], stains.set_index("id")["area"]])
     ranks = np.searchsorted([4.5, 8], (sizes + rng.normal(0, 0.5, len(sizes))).groupby("id").max())
     hides = pipes["id"].isin(of[cracks["kind"] == "hairline"]) | (pipes["soil"] == "peat")
-    ranks[hides & (rng.random(n) < 0.25)] = SEVERE
+    ranks[hides & (rng.random(n) < 0.3)] = SEVERE
     ranks[(ranks == SEVERE) & (rng.random(n) < 0.06)] += 1
     pipes.assign(grade=np.array(SCALE)[ranks]).to_csv("pipes.csv", index=False)
     cracks.to_csv("cracks.csv", index=False)
@@ -193,7 +193,7 @@ def cases_where(words, cases):
         column, test = clause.split(" is ")
         cells = next(table[column] for table in tables.values() if column in table)
         cells = cells.groupby(level=0).first().reindex(everyone)
-        if test.endswith(" or empty"):
+        if test.endswith("empty"):
             return (passing(cells, re.sub(",? or empty", "", test)) | cells.isna()).to_numpy()
         return passing(cells, test).to_numpy() != test.startswith("anything but")
 
@@ -433,7 +433,7 @@ def test_the_verdicts_in_words_are_those_of_the_figures(report):
     assert [outcome != "Held" for outcome in outcomes] == are_missed
     says_refit = "This page describes the tested model" in report.parts["pipes"]
     assert says_refit == (report.served is not report.model)
-    assert report.has_flag or len(spots(report)) > 1, "the data is made to have weak spots"
+    assert spots(report), "the data is made to have weak spots"
 
 
 def test_the_plots_are_drawn_from_the_models_own_chances(report):
@@ -461,12 +461,12 @@ def chance_if(r, column, value):
 
 def test_what_drives_the_grade_is_what_the_model_says_of_changed_cases(report):
     """The page averages over a sample of the training cases, so it may be a point off."""
-    pairs = rf"({FIGURE}) at ([\d.]*\d)|([a-z]+|[\d.]+) \(?({FIGURE})"
+    pairs = r"([\d.]+%) at ([\d.]*\d)|([a-z]+|[\d.]+) \(?([\d.]+%)(?! at)"
     charted = headings_between(report, "What drives the grade?", "Results by soil")
     assert not re.findall(FIGURE, report.parts[charted[0]])
     assert {"depth", "area"} <= set(charted[1:])
     for column in charted[1:]:
-        text = re.sub(r"\b(from|to) (?=\d)", "", report.parts[column])
+        text = report.parts[column]
         found = re.findall(pairs, text)
         assert found
         assert not re.findall(FIGURE, re.sub(pairs, "", text)), text
