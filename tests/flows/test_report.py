@@ -1,10 +1,11 @@
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from molcore_flows._cli import printers
-from molcore_flows._fitting.holdout import score_holdout
+from molcore_flows._fitting.holdout import score, score_holdout
 from molcore_flows._report.page import Subject, render_page
 from molcore_flows._report.wording import percent
 from molcore_schemas import load_dataset, load_spec
@@ -16,6 +17,12 @@ OVERFLOWING = """[...document.querySelectorAll("body *")].filter(e =>
     !e.closest(".wide thead, svg *") &&
     (e.getBoundingClientRect().right > innerWidth || e.matches("td, th, section")
      && e.scrollWidth > e.clientWidth + 1)).map(e => e.outerHTML.slice(0, 80))"""
+
+UNHEADED = """[...document.querySelectorAll(".wide tbody tr > *")].filter(cell => {
+    const head = cell.closest("table").tHead, heading = head.rows[0].cells[cell.cellIndex];
+    const own = getComputedStyle(cell, "::before").content;
+    return (head.offsetHeight > 1) == own.includes(heading.textContent);
+}).map(cell => cell.outerHTML.slice(0, 80))"""
 
 
 def evaluated(spec):
@@ -61,6 +68,55 @@ def test_the_report_opens_alone_shows_users_text_as_text_and_fits_any_page(brows
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") == width
         assert page.evaluate(OVERFLOWING) == [], (media, width)
+        assert page.evaluate(UNHEADED) == [], (media, width)
+
+
+def top_of(evaluation, spec, model):
+    """The text of the verdict and of "Where does it fail?"."""
+    page = render_page(evaluation, Subject(spec, model))
+    top = page[page.index("How good is it?") : page.index("Does it expect the right totals?")]
+    return " ".join(re.sub(r"<[^>]*>", "", top).split())
+
+
+@pytest.mark.slow
+def test_the_top_says_why_a_model_is_better_than_guessing_though_it_is_right_less_often():
+    table = wide_table(900).replace("medium", "low")
+    table.loc[(table["grade"] == "high") & (table.index % 2 == 0), "grade"] = "low"
+    spec = load_spec(project(table, QUICK + "decide: {costs: {under: 9}}"))
+    model, evaluation = evaluated(spec)
+    truth, given = evaluation.tested.truth, evaluation.tested.result.ranks
+    assert (given == truth).mean() < (truth == 0).mean()
+    top = top_of(evaluation, spec, model)
+    gain = 1 - evaluation.metrics["rps"] / evaluation.metrics["median_rps"]
+    assert "The model is clearly better than guessing" in top
+    assert re.search(f"better than guessing all the same.* err {gain:.0%} less", top)
+    assert "Its grades are also nearer" not in top
+    assert "No test case has the grade medium in the records" in top
+
+
+@pytest.mark.slow
+def test_the_top_tells_of_a_broken_promise_and_of_what_the_test_cases_cannot_show(capsys):
+    table = wide_table(700).assign(day=range(700))
+    table.loc[(table["day"] >= 500) & (table.index % 4 == 0), "grade"] = "high"
+    flag = "decide: {flag: {at_least: high, miss_rate: 0.1, within: kind}}"
+    spec = load_spec(project(table, QUICK + "split: {column: day, from: 500}\n" + flag))
+    model, parts, _ = fitted(spec)
+    test = parts.test
+    evaluation = score(model, spec, parts.train, test)
+    top = top_of(evaluation, spec, model)
+    missed = evaluation.tested.missed
+    assert f"or {missed.sum()} of {(test.ranks == 2).sum()}. That is more than bad luck." in top
+    assert "Of the 3 promises for single values of a column, 3 were missed" in top
+    printers._show_scores(evaluation.summary())
+    assert re.search("where kind is flat: .*at most 10%; missed", capsys.readouterr().out)
+
+    top = top_of(score(model, spec, None, test[missed | (test.ranks < 2)]), spec, model)
+    assert "cannot be compared with guessing" in top
+    assert "No search for weak spots was made, as every severe test case was missed" in top
+    assert "A search found" not in top
+    assert "No test case was severe" in top_of(
+        score(model, spec, None, test[test.ranks < 2]), spec, model
+    )
 
 
 @pytest.mark.slow

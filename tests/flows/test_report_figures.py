@@ -18,6 +18,7 @@ from scipy import stats
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
+import kitchens
 from molcore import Assessment, Cases
 from molcore._evaluation import evaluation as evaluating
 from molcore.errors import collected_warnings
@@ -482,3 +483,41 @@ def test_a_points_table_is_that_of_the_model_that_was_tested(report):
         text = " ".join(report.parts[heading] for heading in headings)
         printed = sorted(int(points) for points in re.findall(r"(?<= )[-+]\d+(?= |$)", text))
         assert printed == sorted(report.model.table()["points"])
+
+
+def test_what_a_budget_finds_is_what_visits_by_the_records_would_find():
+    visits, faults = kitchens.simulated(n_kitchens=150, n_visits=900)
+    visits = visits.drop_duplicates(["kitchen", "day"]).sort_values("day")
+    faults = faults[faults["visit"].isin(visits["visit"])]
+    model, split, _ = fitted(spec := load_spec(kitchens.project(visits, faults)))
+    page = render_page(holdout.score(model, spec, None, split.test), Subject(spec, model))
+    text = parts_of(page, spec_text(spec))["What does a budget of visits find?"]
+
+    visits["rank"] = visits["grade"].map({"low": 0, "medium": 1, "high": 2})
+    before = visits.groupby("kitchen")[["rank", "day"]].shift()
+    visits = visits.assign(last=before["rank"], since=(visits["day"] - before["day"]).dt.days)
+    test = visits.set_index("visit").loc[split.test.keys]
+    orders = [
+        model.assess(split.test.cases).proba[:, 2],
+        test["last"].fillna(test["last"].mean()),
+        test["since"].fillna(np.inf),
+        0,
+    ]
+    assert "Each month has its own share" in text
+
+    def found(order, share):
+        """Visit each month's share from the top down. Cases that tie share what is left."""
+        total = 0
+        for _, month in test.assign(order=order).groupby(test["day"].dt.to_period("M")):
+            left = share * len(month)
+            for _, tied in list(month.groupby("order"))[::-1]:
+                total += np.clip(left, 0, len(tied)) * (tied["rank"] == 2).mean()
+                left -= len(tied)
+        return total
+
+    by_model, by_last, by_overdue = (found(order, 0.25) for order in orders[:3])
+    values = [len(test) / 4, len(test), by_model, (test["rank"] == 2).sum(), by_last, by_overdue]
+    for share in (0.05, 0.1, 0.25, 0.5):
+        values += [share * len(test), share, *(found(order, share) for order in orders)]
+    printed = re.findall(FIGURE, text)
+    assert [pair for pair in zip(printed, values, strict=True) if not is_rounded(*pair)] == []
