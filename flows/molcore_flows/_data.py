@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from molcore.internal import UNKNOWN
 from molcore_flows._loading import load_graded, load_to_grade
 from molcore_schemas import Dataset, Spec
-from molcore_schemas.internal import grade_counts
+from molcore_schemas.internal import Trained, grade_counts, load_for_prediction
 
 if TYPE_CHECKING:
     from molcore.evaluation import Evaluation
@@ -59,6 +59,9 @@ class Data(Protocol):
 
     def grade(self, job: GradingJob) -> JobResult:
         """Grade all cases."""
+
+    def read_for(self, spec: Spec, trained: Trained) -> Dataset:
+        """The cases of `records`, and perhaps more, as another spec reads them for its model."""
 
     def cases_for(self, bundle: Bundle, only_ungraded: bool) -> Dataset:
         """The cases as this model reads them, in this process; perhaps only those with no grade."""
@@ -120,6 +123,9 @@ class InMemory:
 
     def grade(self, job: GradingJob) -> JobResult:
         return job.run(load_to_grade(self._spec, job.bundle.trained, job.carry))
+
+    def read_for(self, spec: Spec, trained: Trained) -> Dataset:
+        return load_for_prediction(spec, trained)
 
     def cases_for(self, bundle: Bundle, only_ungraded: bool) -> Dataset:
         dataset = load_to_grade(self._spec, bundle.trained)

@@ -21,6 +21,8 @@ from molcore_schemas._moments import Calendar, Moment
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._spec.sections import SplitSpec
 
+HOLDOUT_ID_DIGITS = 8
+
 
 @dataclass(frozen=True, eq=False)
 class Sides:
@@ -124,6 +126,14 @@ def identity_hashes(dataset: Dataset) -> np.ndarray:
 def grade_hashes(dataset: Dataset) -> np.ndarray:
     """A hash of each case's id with its grade, which tells new and regraded cases from old."""
     return mixed(id_hashes(dataset.keys) + (dataset.ranks + 1).astype(np.uint64))
+
+
+def holdout_id(hashes: np.ndarray) -> str:
+    """What two sets of cases share only if they have the same ids and grades.
+
+    `hashes` are their `grade_hashes`, in any order, or the sums of those of each partition.
+    """
+    return f"{int(hashes.sum()):016x}"[:HOLDOUT_ID_DIGITS]
 
 
 def known_before(dataset: Dataset, grades_known: np.ndarray, graded: bool = False) -> np.ndarray:

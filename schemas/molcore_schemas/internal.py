@@ -8,11 +8,12 @@ from molcore_schemas._checking.requests import CASES, HISTORY, RequestReader
 from molcore_schemas._checking.supposed import with_values
 from molcore_schemas._dataset import Trained, case_headings
 from molcore_schemas._drafting import draft_spec
-from molcore_schemas._fields import defuse, restore
+from molcore_schemas._fields import defuse, restore, yaml_text
 from molcore_schemas._history import blind_to, last_learned
 from molcore_schemas._holdout import (
     Sides,
     grade_hashes,
+    holdout_id,
     identity_hashes,
     in_holdout,
     known_before,
@@ -28,6 +29,7 @@ from molcore_schemas._reading.delimited import csv_frame
 from molcore_schemas._reading.objects import unique_fields
 from molcore_schemas._reading.options import Query
 from molcore_schemas._reading.queries import DatabaseDown, sqlite_file
+from molcore_schemas._spec import older_models
 from molcore_schemas._spec.loading import parse_spec
 from molcore_schemas._spec.model import LookupSpec, ModelSpec
 from molcore_schemas._spec.new_cases import spec_changes, with_data

@@ -11,7 +11,7 @@ from molcore.errors import collected_warnings
 from molcore.evaluation import MEASURES, Contest, Entrant, drift
 from molcore_flows._grading.checks import grade
 from molcore_flows._models.bundle import Bundle
-from molcore_flows._training.gate import pass_gate
+from molcore_flows._training.contest import pass_gate
 from molcore_flows._training.packing import pack
 from molcore_schemas import Spec, load_dataset, load_spec
 from support import QUICK, ROOT, SCALE, fitted, project, wide_table

@@ -18,6 +18,7 @@ from molcore_flows._loading import open_spec
 from molcore_flows._models.registry import ModelRegistry
 from molcore_flows._runtime.tracking import Tracker
 from molcore_flows._training.new_data import NewData
+from molcore_flows._training.readings import Reading
 from molcore_flows.operations.grading import predict_new
 from molcore_flows.operations.training import train
 from molcore_schemas import DataError, Dataset, load_dataset, load_spec
@@ -66,9 +67,11 @@ def test_retraining_refuses_newly_graded_cases_in_another_unit(stored):
     champion, old = load_model(stored).bundle, wide_table(400)
     mixed = load_dataset(load_spec(project(pd.concat([old, IN_MILLIMETRES]))))
     with pytest.raises(DataError, match="unit-change"):
-        NewData(mixed, champion).refuse_other_recording()
+        NewData(Reading.of(champion, mixed)).refuse_other_recording()
     converted = pd.concat([old, NEW]).assign(a1=lambda table: table["a1"] * 1000)
-    NewData(load_dataset(load_spec(project(converted))), champion).refuse_other_recording()
+    NewData(
+        Reading.of(champion, load_dataset(load_spec(project(converted))))
+    ).refuse_other_recording()
 
 
 def test_in_a_small_batch_the_cases_are_marked_and_none_looks_safe(stored):

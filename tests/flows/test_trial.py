@@ -16,9 +16,10 @@ from molcore.evaluation import NewGrades, Predicted, Trial, UsualCases, base_rat
 from molcore_flows._data import InMemory
 from molcore_flows._fitting import fitting
 from molcore_flows._fitting.holdout import score_holdout
-from molcore_flows._training.gate import pass_gate
+from molcore_flows._training.contest import pass_gate
 from molcore_flows._training.new_data import NewData
 from molcore_flows._training.packing import pack
+from molcore_flows._training.readings import Reading
 from molcore_flows._training.trial import fault_of_model
 from molcore_flows.operations.training import retrain, train
 from molcore_schemas import load_dataset, load_spec
@@ -148,7 +149,8 @@ def test_constant_grades_do_not_bear_each_other_out_under_history():
     faults = []
     for grades in (table["y"], table["y"].where(days < 35, 0)):
         table.assign(y=grades).to_csv("d.csv", index=False)
-        faults.append(NewData(load_dataset(load_spec("s.yaml")), champion).faulty_batch(champion))
+        reading = Reading.of(champion, load_dataset(load_spec("s.yaml")))
+        faults.append(NewData(reading).faulty_batch(reading))
     assert faults[0] is None
     assert "all but the same" in faults[1]
 

@@ -62,8 +62,12 @@ def _place(finding: dict[str, Any]) -> str:
 
 
 def _values(finding: dict[str, Any], width: int) -> str:
-    values = "; ".join(f"{name} = {_brief(text)}" for name, text in finding["values"].items())
-    return _brief(values, width)
+    cells = (_cell(finding, column, text) for column, text in finding["values"].items())
+    return _brief("; ".join(cells), width)
+
+
+def _cell(finding: dict[str, Any], column: str, text: str) -> str:
+    return f"{finding.get('names', {}).get(column, column)} = {_brief(text)}"
 
 
 def _show_history(earlier: list[dict[str, Any]]) -> None:
@@ -84,7 +88,7 @@ def _show_findings(findings: list[dict[str, Any]]) -> None:
         heading = _place(finding)
         if "grade" in finding:
             heading += f": {finding['grade']}, {finding['responsibility']:.0%} of the weight"
-        show("", heading, f"  {_values(finding, 600)}")
+        show("", heading, f"  {_values(finding, 900)}")
         if "piece" in finding:
             _show_piece(**finding["piece"])
     if len(findings) > FINDINGS_SHOWN:
@@ -110,7 +114,8 @@ def _show_attributions(finding: dict[str, Any]) -> None:
     by_strength = sorted(finding["attributions"], key=lambda each: -abs(each["steps"]))
     for each in finding["attributions"]:
         if each in by_strength[:ATTRIBUTIONS_SHOWN]:
-            show(f"  {each['steps']:+.2f}  {each['column']} = {_brief(each['value'] or '(empty)')}")
+            cell = _cell(finding, each["column"], each["value"] or "(empty)")
+            show(f"  {each['steps']:+.2f}  {cell}")
             if each["words"]:
                 show(f"         raised most by: {', '.join(each['words'])}")
 

@@ -118,6 +118,7 @@ def _show_training(result: Values) -> None:
         model += f", fitted again on {result['served_cases']:,} cases"
     show(f"Trained {result['method']} on {cases['train']:,} cases. On {cases['test']:,} unseen:")
     _show_scores(result)
+    show(f"  holdout  {result['holdout_id']}  (scores with the same id are of the same cases)")
     show(f"  model    {model}", f"  report   {short(result['report'])}")
 
 
@@ -393,7 +394,7 @@ def versions(result: Values, options: Options) -> None:
     if not result["versions"]:
         show("No model has been trained here yet.")
         return
-    losses = ["mae", "mse", "amae", "oci", "under_grading"]
+    losses = ["rps", "mae", "mse", "amae", "oci", "under_grading"]
     rows = (
         [
             version["name"],
@@ -402,11 +403,13 @@ def versions(result: Values, options: Options) -> None:
             version["method"],
             f"{datetime.fromisoformat(version['created']).astimezone():%Y-%m-%d %H:%M}",
             *(version["metrics"].get(name, "") for name in losses),
+            version["holdout_id"] or "",
             version["decision"] or "",
         ]
         for version in result["versions"]
     )
-    show_table(["model", "version", "", "method", "trained", *losses, "retraining"], rows)
+    header = ["model", "version", "", "method", "trained", *losses, "holdout", "retraining"]
+    show_table(header, rows)
     tell_links({each["name"]: each["url"] for each in result["versions"] if each["champion"]})
 
 

@@ -18,7 +18,7 @@ from molcore_flows._fitting.fitting import fit, fit_with_decisions, training_sam
 from molcore_flows._fitting.recipe import Choices, Recipe
 from molcore_plugins import load_registry
 from molcore_schemas import Dataset, Spec
-from molcore_schemas.internal import history_words, sides
+from molcore_schemas.internal import grade_hashes, history_words, holdout_id, sides
 
 INNER_TEST_SHARE = 0.25
 
@@ -143,7 +143,10 @@ def score(
         habits=history_words.habits(test) if spec.history else None,
     )
     n_graded = len(graded or ())
-    details = evaluation.details | {"rival_cases": [min(n_graded, RIVAL_CASES), n_graded]}
+    details = evaluation.details | {
+        "rival_cases": [min(n_graded, RIVAL_CASES), n_graded],
+        "holdout_id": holdout_id(grade_hashes(test)),
+    }
     return replace(evaluation, details=details)
 
 

@@ -117,10 +117,11 @@ def marks(bundle: Bundle, dataset: Dataset, verdict: Verdict, *, by_id: bool = F
     return {reason: marked for reason, marked in doubts.items() if marked.any()}
 
 
-def refuse_for_learning(champion: Bundle, dataset: Dataset) -> None:
+def refuse_for_learning(champion: Bundle, dataset: Dataset, left_out: Collection[str] = ()) -> None:
     """Raise `DataError` if many of the newly graded cases were recorded unlike the champion's.
 
-    What its own cases now show as well comes from a change to all records, or to the spec.
+    What its own cases now show as well comes from a change to all records, or to the spec. The
+    features that are `left_out` are not checked.
     """
     visits = as_visits(dataset)
     graded = visits[visits.ranks != UNKNOWN]
@@ -133,8 +134,8 @@ def refuse_for_learning(champion: Bundle, dataset: Dataset) -> None:
         for cohort, rows in cohorts.items()
         if cohort.age in (Age.NEW, Age.UNGRADED) and len(rows) >= FEWEST_TO_COMPARE
     }
-    in_new = dict(_suspicions(champion, graded, new))
-    in_old = _suspicions(champion, graded, old if in_new else {})
+    in_new = dict(_suspicions(champion, graded, new, left_out))
+    in_old = _suspicions(champion, graded, old if in_new else {}, left_out)
     everywhere = {each.key for _, found in in_old for each in found}
     problems = []
     for cohort, found in in_new.items():

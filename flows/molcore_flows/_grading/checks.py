@@ -80,15 +80,20 @@ def _assess(model: Estimator, spec: Spec, cases: Cases, batch_doubts: Doubts) ->
     doubts = {reason: marked for reason, marked in doubts.items() if not is_accepted(spec, reason)}
     result = replace(result, doubts=doubts)
 
-    empty = result.ranks == UNKNOWN
-    fills_in = empty_is_lowest and empty.any()
-    if fills_in:
-        result.ranks[empty] = 0
-        result.proba[empty] = np.arange(len(spec.scale)) == 0
+    fills_in = empty_is_lowest and give_lowest_to_empty(result)
     if doubts:
         reasons = _reasons_by_case(doubts, len(cases))
         result = replace(result, decisions=result.decisions | {"doubt": reasons})
     return decided(model, result) if fills_in or doubts else result
+
+
+def give_lowest_to_empty(result: Assessment) -> bool:
+    """Give each case with no finding the lowest grade, in place. Returns whether there was one."""
+    empty = result.ranks == UNKNOWN
+    if empty.any():
+        result.ranks[empty] = 0
+        result.proba[empty] = np.arange(len(result.scale)) == 0
+    return bool(empty.any())
 
 
 def is_accepted(spec: Spec, reason: str) -> bool:

@@ -160,7 +160,8 @@ def _hindsight(bundle: Bundle, upcoming: Dataset, later: Dataset) -> list[Proble
 def log_forecast(run: Run, result: dict[str, Any], with_records: bool) -> None:
     summary = "Listed {listed:,} of {things:,} things for {on} with {model_uri}.".format(**result)
     say(summary)
-    run.tag({"mlflow.runName": f"forecast for {result['on']}", "mlflow.note.content": summary})
+    run.retitle(f"forecast for {result['on']}")
+    run.tag({"mlflow.note.content": summary})
     figures = {key: result[key] for key in ("things", "listed", "withheld", "expected_severe")}
     run.log({key: result[key] for key in ("model_uri", "on")}, figures)
     told = {key: result[key] for key in ("totals", "warnings")}

@@ -79,7 +79,8 @@ def log_grades(run: Run, result: dict[str, Any], with_records: bool) -> None:
     summary = f"Graded {result['cases']:,} new cases with {result['model_uri']}. Drift: {shifts}."
     say(summary)
     title = f"predict with version {result['champion']}"
-    run.tag({"mlflow.runName": title, "mlflow.note.content": summary})
+    run.retitle(title)
+    run.tag({"mlflow.note.content": summary})
     counts = {f"graded {name}": count for name, count in result["grades"].items()}
     run.log(
         {key: result[key] for key in ("model_uri", "output")},

@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from molcore import MolError, internal
+from molcore.errors import listed
 from molcore.evaluation import Reference
 from molcore.internal import FORMAT, dump_estimator, load_estimator
 from molcore_flows._fitting import Estimator
@@ -167,7 +168,9 @@ class Bundle:
             then = {*trained.views[name].features, *trained.shared}
             now = {*view.features, *spec.shared}
             if then != now:
-                return f"the features of view {name!r} have changed ({sorted(then ^ now)})"
+                changes = {"added": now - then, "removed": then - now}
+                told = (f"{verb} {listed(sorted(each))}" for verb, each in changes.items() if each)
+                return f"the features of view {name!r} have changed ({'; '.join(told)})"
         for column, kind in self.trained.all_kinds.items():
             kind_now = (kinds or {}).get(column) or spec.column_spec(column).declared_type
             if kind_now and kind_now != kind:

@@ -100,9 +100,10 @@ class ModelRegistry:
         champion = self.champion()
         rows = []
         for number, version in self.versions().items():
-            data = None
+            run = None
             with unless_missing():  # its run may have been deleted
-                data = self.client.get_run(version.run_id).data if version.run_id else None
+                run = self.client.get_run(version.run_id) if version.run_id else None
+            params = run.data.params if run else {}
             created = datetime.fromtimestamp(version.creation_timestamp // 1000, UTC)
             rows.append(
                 {
@@ -110,12 +111,14 @@ class ModelRegistry:
                     "version": number,
                     "champion": number == champion,
                     "created": created.isoformat(),
-                    "method": data.params.get("method", "") if data else "",
-                    "metrics": data.metrics if data else {},
+                    "method": params.get("method", ""),
+                    "metrics": run.data.metrics if run else {},
+                    "holdout_id": params.get("holdout_id"),
                     "decision": version.tags.get("decision"),
                     "damaged": "damaged" in version.tags,
                     "description": version.description or "",
                     "run_id": version.run_id,
+                    "run_name": run.info.run_name if run else None,
                     "url": self.url(number),
                 }
             )
@@ -144,8 +147,8 @@ class ModelRegistry:
             self.client.delete_model_version(self.name, str(double.version))
         number = int(version.version)
         suffix = f", version {number}"
-        title = self.client.get_run(run.id).info.run_name.removesuffix(suffix) + suffix
-        run.tag({"mlflow.runName": title, "mlflow.note.content": version.description})
+        run.retitle(run.title.removesuffix(suffix) + suffix)
+        run.tag({"version": number, "mlflow.note.content": version.description})
         note_links(version=self.url(number))
         return number
 

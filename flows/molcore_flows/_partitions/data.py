@@ -17,6 +17,7 @@ from molcore_flows._partitions.cluster import Cluster
 from molcore_flows._partitions.reading import read_partitions
 from molcore_flows._partitions.sampling import Holdout, Sample, draw_sample, place_holdout
 from molcore_schemas import Dataset, Spec
+from molcore_schemas.internal import Trained
 
 if TYPE_CHECKING:
     from molcore.evaluation import Evaluation
@@ -91,6 +92,11 @@ class Partitioned:
         from molcore_flows._partitions.grading import grade_partitions
 
         return grade_partitions(self._cluster, self._spec, job)
+
+    def read_for(self, spec: Spec, trained: Trained) -> Dataset:
+        from molcore_flows._partitions.grading import fetch
+
+        return fetch(read_partitions(self._cluster, spec, trained), self.records.keys)
 
     def cases_for(self, bundle: Bundle, only_ungraded: bool) -> Dataset:
         from molcore_flows._partitions.grading import fetch_cases

@@ -53,8 +53,12 @@ def fetch_cases(cluster: Cluster, spec: Spec, bundle: Bundle, only_ungraded: boo
     if only_ungraded:
         first, *others = read_partitions(cluster, spec).each("Finding new cases", _ungraded_keys)
         keys = first.append(others)
-    data = _read_for(cluster, spec, bundle)
-    parts = data.each("Fetching new cases", _with_keys, keys=cluster.shared(keys))
+    return fetch(_read_for(cluster, spec, bundle), keys)
+
+
+def fetch(data: Partitions, keys: pd.Index | None) -> Dataset:
+    """Bring the cases with these keys, or all, into this process."""
+    parts = data.each("Fetching cases", _with_keys, keys=data.cluster.shared(keys))
     return replace(partitions.joined(list(parts)), warnings=data.warnings)
 
 
@@ -107,7 +111,8 @@ def _ungraded_keys(dataset: Dataset) -> pd.Index:
 
 
 def _with_keys(dataset: Dataset, keys: pd.Index | None) -> Dataset:
-    return partitions.joined([dataset if keys is None else dataset[dataset.keys.isin(keys)]])
+    wanted = dataset if keys is None else dataset[keys.get_indexer(dataset.keys) >= 0]
+    return partitions.joined([wanted])
 
 
 def _witnesses(dataset: Dataset, job: GradingJob) -> Dataset:

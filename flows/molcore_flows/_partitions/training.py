@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from molcore_flows._fitting.holdout import Split, score_holdout
 from molcore_flows._fitting.recipe import Choices, Recipe
 from molcore_flows._partitions.sampling import Holdout, Sample
 from molcore_schemas import Dataset
-from molcore_schemas.internal import partitions
+from molcore_schemas.internal import grade_hashes, holdout_id, partitions
 
 if TYPE_CHECKING:
     from distributed import Future
@@ -73,14 +73,17 @@ class Trainer:
             return evaluation
         data = self.sample.whole
         shared = data.cluster.shared(model)
-        sums = sum(data.each("Scoring the holdout", _scored, self.holdout.placings, model=shared))
+        scored = data.each("Scoring the holdout", _scored, self.holdout.placings, model=shared)
+        sums, hashes = zip(*scored, strict=True)
+        scores = scores_of(np.asarray(sum(sums)), recipe.scale, recipe.loss)
         words = (
             f"The main scores are of all {split.n_test:,} holdout cases. Rivals, AUCs, promises, "
             f"the report's tables and a comparison with the champion use {len(split.test):,}."
         )
         return replace(
             evaluation,
-            metrics=evaluation.metrics | scores_of(np.asarray(sums), recipe.scale, recipe.loss),
+            metrics=evaluation.metrics | scores,
+            details=evaluation.details | {"holdout_id": holdout_id(np.array(hashes))},
             warnings=[Notice(words, "sampled"), *evaluation.warnings],
         )
 
@@ -212,9 +215,9 @@ def _totals(
     return linear.totals(chunks, parameters)
 
 
-def _scored(dataset: Dataset, placed: np.ndarray, model: Estimator) -> np.ndarray | int:
+def _scored(dataset: Dataset, placed: np.ndarray, model: Estimator) -> tuple[Any, np.uint64]:
+    """The sums of the scores of its holdout cases, and of their `grade_hashes`."""
     test = dataset[dataset.scorable & placed[:, TEST]]
-    if not len(test):
-        return 0
     with collected_warnings():
-        return score_sums(model.assess(test.cases), test.ranks)
+        sums = score_sums(model.assess(test.cases), test.ranks) if len(test) else 0
+    return sums, grade_hashes(test).sum()

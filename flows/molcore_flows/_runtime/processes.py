@@ -11,6 +11,7 @@ import time
 import urllib.request
 from contextlib import suppress
 from functools import cache
+from http.client import HTTPException
 from urllib.parse import urlsplit
 
 from molcore_flows._runtime.addresses import LOOPBACK, Unavailable
@@ -47,7 +48,8 @@ class Server:
         deadline = time.monotonic() + START_SECONDS
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         while self.running and time.monotonic() < deadline:
-            with suppress(OSError), direct.open(f"{self.url}/health", timeout=5):
+            # A port that is not yet served may say anything: a probe can even connect to itself.
+            with suppress(OSError, HTTPException), direct.open(f"{self.url}/health", timeout=5):
                 return
             time.sleep(0.1)
         raise Unavailable(f"The {self.name} server did not start. Its log is {self.log}.")

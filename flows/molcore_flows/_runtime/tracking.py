@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +25,7 @@ from filelock import FileLock
 from molcore import MolError
 from molcore.errors import without_secrets
 from molcore_flows._runtime.addresses import LOOPBACK, MLFLOW_PORT, address, announced
+from molcore_flows._runtime.labels import LONGEST_TAG, UNLABELLED, Labels
 from molcore_flows._runtime.orchestration import note_links, orchestrator, retried_step
 from molcore_flows._runtime.settings import home, state_path
 from molcore_flows._runtime.sharing import fit_to_share
@@ -37,6 +39,19 @@ if TYPE_CHECKING:
 _KIND = {"mlflow.experimentKind": "custom_model_development"}
 _PAGES = "workflowType=machine_learning"
 PAGE_SIZE = 1000
+LONGEST_PARAMETER = 5000
+
+
+@dataclass(frozen=True)
+class Input:
+    """Data that a run used. `purpose` is "training" or "evaluation", and `kinds` are by feature."""
+
+    name: str
+    digest: str
+    purpose: str
+    n_cases: int
+    sources: Sequence[str] = ()
+    kinds: Mapping[str, str] = field(default_factory=dict)
 
 
 def local_store() -> str:
@@ -98,9 +113,11 @@ class Tracker:
         return str(found.experiment_id)
 
     @contextmanager
-    def run(self, experiment: str, name: str, parent: Run | None = None) -> Iterator[Run]:
+    def run(
+        self, experiment: str, name: str, parent: Run | None = None, labels: Labels = UNLABELLED
+    ) -> Iterator[Run]:
         """A run that is marked finished when the block ends, or failed if it raises."""
-        run = Run(self, experiment, name, parent)
+        run = Run(self, experiment, name, parent, labels)
         try:
             yield run
         except BaseException as error:
@@ -128,12 +145,20 @@ class Tracker:
 
 
 class Run:
-    """An MLflow run, created when it is first used."""
+    """An MLflow run, created when it is first used.
 
-    def __init__(self, tracker: Tracker, experiment: str, name: str, parent: Run | None) -> None:
+    Attributes
+    ----------
+    title : says what it does. It is the run's name, unless the user's `labels` have one.
+    """
+
+    def __init__(
+        self, tracker: Tracker, experiment: str, title: str, parent: Run | None, labels: Labels
+    ) -> None:
         self.tracker = tracker
         self.experiment = experiment
-        self._name = name
+        self.title = title
+        self.labels = labels
         self._parent = parent
         self.open = False
         self._keys: dict[str, str] = {}
@@ -141,15 +166,24 @@ class Run:
     @cached_property
     def _info(self) -> RunInfo:
         me = psutil.Process()
-        tags = {"process": f"{socket.gethostname()} {me.pid} {me.create_time():.0f}"}
+        tags = fit_to_share(self.labels.tags)
+        tags["process"] = f"{socket.gethostname()} {me.pid} {me.create_time():.0f}"
         if flow_run_id := orchestrator().flow_run_id:
             tags["prefect_run"] = flow_run_id
         if self._parent:
             tags["mlflow.parentRunId"] = self._parent.id
         experiment = self.tracker.experiment(self.experiment)
-        info = self.tracker.client.create_run(experiment, tags=tags, run_name=self._name).info
+        info = self.tracker.client.create_run(experiment, tags=tags, run_name=self.name).info
         self.open = True
         return info
+
+    @property
+    def name(self) -> str:
+        return str(fit_to_share(self.labels.name or self.title))
+
+    def retitle(self, title: str) -> None:
+        self.title = title
+        self.tag({"mlflow.runName": self.name})
 
     @property
     def id(self) -> str:
@@ -175,7 +209,8 @@ class Run:
     def tag(self, tags: Mapping[str, object]) -> None:
         from mlflow.entities import RunTag
 
-        entries = [RunTag(key, str(value)[:4000]) for key, value in fit_to_share(tags).items()]
+        shared = fit_to_share(tags)
+        entries = [RunTag(key, str(value)[:LONGEST_TAG]) for key, value in shared.items()]
         self.tracker.client.log_batch(self.id, tags=entries)
 
     def log(
@@ -200,15 +235,38 @@ class Run:
                 for step, value in points.items()
             ],
             params=[
-                Param(self._key(k), str(v)[:5000]) for k, v in fit_to_share(params or {}).items()
+                Param(self._key(name), _shortened(str(value)))
+                for name, value in fit_to_share(params or {}).items()
             ],
         )
+
+    def log_inputs(self, *inputs: Input) -> None:
+        from mlflow.entities import Dataset, DatasetInput, InputTag
+
+        entries = []
+        for each in inputs:
+            # Of MLflow's kinds of source, only "code" can hold several files or a query.
+            source = {"tags": {"sources": "; ".join(fit_to_share(each.sources))}}
+            columns = [
+                {"name": name, "type": "double" if kind == "number" else "string"}
+                for name, kind in each.kinds.items()
+            ]
+            dataset = Dataset(
+                each.name,
+                each.digest,
+                source_type="code",
+                source=json.dumps(source),
+                schema=json.dumps({"mlflow_colspec": columns}) if columns else None,
+                profile=json.dumps({"num_rows": each.n_cases}),
+            )
+            entries.append(DatasetInput(dataset, [InputTag("mlflow.data.context", each.purpose)]))
+        self.tracker.client.log_inputs(self.id, entries)
 
     def _key(self, name: str) -> str:
         """The name in characters that MLflow allows. Two names never become one."""
         key = re.sub(r"[^\w. -]|\.(?=\.)", "_", name)[:240]
         if self._keys.setdefault(key, name) != name:
-            key += f"-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+            key += f"-{_mark(name)}"
         return key
 
     def log_files(
@@ -227,11 +285,22 @@ class Run:
             self.tracker.client.log_artifact(self.id, str(path))
 
 
+def _shortened(value: str) -> str:
+    """A parameter as long as MLflow takes it. Two values never become one."""
+    if len(value) <= LONGEST_PARAMETER:
+        return value
+    return f"{value[:LONGEST_PARAMETER]}... ({_mark(value)})"
+
+
+def _mark(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:6]
+
+
 @contextmanager
-def tracked(experiment: str, name: str) -> Iterator[Run]:
+def tracked(experiment: str, name: str, labels: Labels = UNLABELLED) -> Iterator[Run]:
     """The MLflow run of an operation. Its flow's run gets a name that says what it is for."""
     orchestrator().name_run(f"{name} {experiment} {datetime.now():%Y-%m-%d %H:%M}")
-    with _connect(experiment).run(experiment, name) as run:
+    with _connect(experiment).run(experiment, name, labels=labels) as run:
         yield run
         if run.open:
             note_links(runs=run.experiment_url, run=run.url)

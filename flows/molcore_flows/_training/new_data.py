@@ -15,8 +15,9 @@ from molcore.internal import FEWEST_TO_COMPARE, sample
 from molcore_flows._grading.batches import refuse_for_learning
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._training.new_grades import GradeCheck
+from molcore_flows._training.readings import Reading
 from molcore_schemas import Dataset
-from molcore_schemas.internal import grade_hashes, identity_hashes, known_before
+from molcore_schemas.internal import grade_hashes, known_before
 
 MOST_CASES = 50_000
 
@@ -27,7 +28,7 @@ def known_to(dataset: Dataset, *models: Bundle) -> Dataset:
 
 
 class NewData:
-    """The cases of a data set, as they stand to the champion.
+    """Today's cases, as they stand to the champion.
 
     Attributes
     ----------
@@ -35,25 +36,19 @@ class NewData:
     new_grades : marks those of them that the champion did not know with this grade.
     """
 
-    def __init__(self, dataset: Dataset, champion: Bundle) -> None:
-        self.dataset = dataset
-        self.champion = champion
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self.dataset = dataset = reading.dataset
+        self.champion = champion = reading.bundle
         self._ranks = dataset.ranks
         self._has_findings = dataset.cases.counts().any(axis=1)
-        self._identities = identity_hashes(dataset)
         self._old_cases = known_before(dataset, champion.grades_known)
         self.graded = self._has_findings & (self._ranks >= 0)
         self.new_grades = self.graded & ~np.isin(grade_hashes(dataset), champion.grades_known)
 
-    def unseen_by(self, *models: Bundle) -> np.ndarray:
-        """The graded cases that none of them trained on, nor on a case of the same group."""
-        seen = np.concatenate([model.trained_on for model in models])
-        return self.graded & ~np.isin(self._identities, seen).any(axis=1)
-
     def refuse_other_recording(self) -> None:
         """Refuse newly graded cases that were recorded unlike the old ones, as in another unit."""
-        if not self.champion.mismatch(self.dataset.spec, self.dataset.trained.all_kinds):
-            refuse_for_learning(self.champion, self.dataset)
+        refuse_for_learning(self.champion, self.dataset, left_out=self._reading.other_features)
 
     def shifts(self) -> list[dict[str, Any]]:
         """Drift among the newly graded cases, and among the new cases that have no grade yet.
@@ -80,16 +75,25 @@ class NewData:
             found += [shift | {"cases": name} for shift in shifts]
         return sorted(found, key=lambda shift: -shift["psi"])
 
-    def faulty_batch(self, challenger: Bundle) -> str | None:
+    def faulty_batch(self, challenger: Reading) -> str | None:
         """A message on new grades that are constant, scrambled or reversed, if there are any."""
+        todays_rows = np.flatnonzero(self._reading.is_read)
         check = GradeCheck(
             self.dataset,
             self.champion.scored,
             known=self.graded & self._old_cases,
-            tested=self.unseen_by(self.champion) & ~self.new_grades,
+            tested=self.graded & ~self._reading.seen[todays_rows] & ~self.new_grades,
         )
+        is_unseen = (challenger.has_findings & ~challenger.seen)[todays_rows]
+
+        def relearned(rows: np.ndarray) -> np.ndarray:
+            proba = np.full((len(rows), len(self.dataset.scale)), np.nan)
+            unseen = is_unseen[rows]
+            if unseen.any():
+                proba[unseen] = challenger.assess(todays_rows[rows[unseen]]).proba
+            return proba
+
         regraded = self.new_grades & self._old_cases
-        relearned = (challenger.scored, self.unseen_by(challenger))
         return check.first_fault(self.new_grades, regraded, relearned)
 
     def _assessed(self, model: Bundle, cases: np.ndarray) -> tuple[np.ndarray, Assessment]:

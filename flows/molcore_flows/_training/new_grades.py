@@ -5,7 +5,7 @@ This chooses the batches to look at, and names their files. The tests are molcor
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -58,12 +58,12 @@ class GradeCheck:
         self,
         new: np.ndarray,
         regraded: np.ndarray,
-        challenger: tuple[Estimator, np.ndarray] | None = None,
+        challenger: Callable[[np.ndarray], np.ndarray] | None = None,
     ) -> str | None:
         """A message on the first batch of the `new` grades that makes no sense, if there is one.
 
-        `regraded` marks those of them whose cases are old. `challenger` is a model that has learned
-        from some of them, with a mask of the cases that it has not seen.
+        `regraded` marks those of them whose cases are old. `challenger` gives the chances, at some
+        positions, by a model that has learned from new grades. They are NaN for cases it has seen.
         """
         if new.sum() < FEWEST_TO_COMPARE:
             return None
@@ -74,10 +74,7 @@ class GradeCheck:
         for place, batch in self._batches(new, regraded):
             rows = _some(batch, MOST_CASES)
             predicted = self._predicted(self._model, rows)
-            relearned = np.full_like(predicted.proba, np.nan)
-            if challenger:
-                model, is_unseen = challenger
-                relearned[is_unseen[rows]] = self._predicted(model, rows[is_unseen[rows]]).proba
+            relearned = challenger(rows) if challenger else np.full_like(predicted.proba, np.nan)
             blind = predicted
             if self._dataset.recorded is not None:
                 cases = blind_to(self._dataset, new, rows)

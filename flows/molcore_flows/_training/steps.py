@@ -9,6 +9,7 @@ from molcore.errors import Notice, collected_warnings
 from molcore.evaluation import Evaluation
 from molcore.inspection import ContextGain
 from molcore_flows._data import Data
+from molcore_flows._description import data_input, holdout_input, parameters_of
 from molcore_flows._fitting import Estimator, fitting
 from molcore_flows._fitting.holdout import Split
 from molcore_flows._fitting.recipe import Choices, Recipe
@@ -19,7 +20,7 @@ from molcore_flows._runtime.console import say
 from molcore_flows._runtime.files import write_text
 from molcore_flows._runtime.orchestration import orchestrator, retried_step, step
 from molcore_flows._runtime.settings import state_path
-from molcore_flows._runtime.tracking import Run
+from molcore_flows._runtime.tracking import Input, Run
 from molcore_flows._training import advice
 from molcore_flows._training.packing import fingerprint, pack
 from molcore_flows._training.trial import fault_of_model
@@ -57,20 +58,27 @@ def train_and_register(data: Data, recipe: Recipe, run: Run, models: ModelRegist
     bundle = pack(scored, served, recipe, parts, evaluation.calibration, data.share)
     bundle = bundle.accepting(spec.lasting_accept)
 
+    n_tested = max(parts.n_test, evaluation.details["cases"])
+    holdout_id = evaluation.details["holdout_id"]
     settings = _settings(recipe, choices, parts, data.digest)
-    settings |= {"served_cases": n_served, **scored.summary()}
+    settings |= {"holdout_id": holdout_id, "test_cases": n_tested, "served_cases": n_served}
+    settings |= scored.summary()
     if gain is not None:
         settings["context would gain"] = f"{gain.gain:.0%}"
-    log(run, settings, evaluation, scored)
+    inputs = [
+        data_input(data.records, data.digest, parts.n_informative),
+        holdout_input(holdout_id, n_tested),
+    ]
+    log(run, parameters_of(data.records) | settings, inputs, evaluation, scored)
     number = register(bundle, fingerprint(data, recipe), run, models, parts.train)
 
-    n_tested = max(parts.n_test, evaluation.details["cases"])
-    about = _about(parts, n_tested, None if served is scored else n_served)
+    about = _about(parts, evaluation.details["cases"], None if served is scored else n_served)
     subject = Subject(spec, scored, number, about, {"MLflow run": run.id} | settings, served)
     result = {
         "run_id": run.id,
         "method": recipe.label,
         "cases": {"train": parts.n_train, "test": n_tested},
+        "holdout_id": holdout_id,
         "served_cases": n_served,
         **evaluation.summary(),
         "report": write_report(run, evaluation, subject),
@@ -145,7 +153,7 @@ def check_rule(model: Estimator, train: Dataset) -> ContextGain | None:
 
 
 def _settings(recipe: Recipe, choices: Choices, parts: Split, digest: str) -> dict[str, object]:
-    """What MLflow gets as the run's parameters."""
+    """How the model was trained, for the report and for MLflow."""
     spec = parts.dataset.spec
     method, _, base = recipe.label.partition(":")
     settings: dict[str, object] = {
@@ -157,8 +165,6 @@ def _settings(recipe: Recipe, choices: Choices, parts: Split, digest: str) -> di
         "train_cases": parts.n_train,
         "holdout": f"from {parts.start}" if parts.start else spec.holdout,
     }
-    for key, value in spec.decide.model_dump(exclude_none=True).items():
-        settings[f"decide {key}"] = value
     for package, version in recipe.versions.items():
         settings[f"version {package}"] = version
     for name, chosen in choices.items():
@@ -166,21 +172,36 @@ def _settings(recipe: Recipe, choices: Choices, parts: Split, digest: str) -> di
     return settings
 
 
-def _about(parts: Split, n_tested: int, n_refitted: int | None) -> str:
+def _about(parts: Split, n_scored: int, n_refitted: int | None) -> str:
     """For the report: what the model learned from, and what it was tested on."""
-    text = f"It learned from {parts.n_train:,} cases, and was tested on {n_tested:,} others"
-    if parts.start and len(parts.test):
+    text = f"It learned from {parts.n_train:,} cases"
+    if not len(parts.test):
+        return (
+            f"{text}. No holdout case is graded, so a second model was tested in its place, on "
+            f"{n_scored:,} of those cases, which that one did not learn from."
+        )
+    text += f", and was tested on {parts.n_test:,} others"
+    if parts.start:
         text += f", from {parts.start} onward"
+    if n_scored < parts.n_test:
+        text += f". This page counts a sample of {n_scored:,} of them, but for its last scores"
     if n_refitted is not None:
         text += f". The model in use was then fitted again on all {n_refitted:,}"
     return f"{text}."
 
 
 @retried_step
-def log(run: Run, settings: dict[str, object], evaluation: Evaluation, model: Estimator) -> None:
+def log(
+    run: Run,
+    parameters: dict[str, object],
+    inputs: list[Input],
+    evaluation: Evaluation,
+    model: Estimator,
+) -> None:
     say("Logging to MLflow")
     curve = dict(enumerate(getattr(model, "loss_curve_", [])))
-    run.log(settings, evaluation.metrics, {"iteration_loss": curve})
+    run.log(parameters, evaluation.metrics, {"iteration_loss": curve})
+    run.log_inputs(*inputs)
 
 
 @retried_step

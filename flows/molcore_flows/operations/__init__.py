@@ -57,6 +57,8 @@ Accept = Annotated[
     list[str] | None,
     Parameter(help="CODE or CODE:COLUMN of a refusal: say that it is meant, as `accept` does."),
 ]
+RunName = Annotated[str | None, Parameter(help="The run's name in MLflow.")]
+Tags = Annotated[list[str] | None, Parameter(help="KEY=VALUE: a tag for the run in MLflow.")]
 Settings = Annotated[list[str] | None, Parameter(name="--set")]
 Top = Annotated[int | None, Parameter(help="List only so many, the riskiest first.")]
 Carry = Annotated[

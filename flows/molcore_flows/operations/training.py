@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from molcore_flows._runtime.console import tell
-from molcore_flows.operations import Accept, Dask, DataDir, SpecFile
+from molcore_flows._runtime.labels import Labels
+from molcore_flows.operations import Accept, Dask, DataDir, RunName, SpecFile, Tags
 
 
 def demo(folder: Path = Path("mol-demo"), /) -> dict[str, Any]:
@@ -31,6 +32,8 @@ def train(
     loss: str | None = None,
     accept: Accept = None,
     dask: Dask = None,
+    run_name: RunName = None,
+    tag: Tags = None,
 ) -> dict[str, Any]:
     """Train a model, score it on the holdout, and register it.
 
@@ -53,10 +56,11 @@ def train(
     from molcore_flows._runtime.tracking import tracked
     from molcore_flows._training import gate, steps
 
+    labels = Labels.of(run_name, tag)
     declared = with_model(open_spec(spec, data_dir, accept, to_train=True), method, base, loss)
-    with tracked(declared.name, "train") as run, open_data(declared, dask) as data:
+    with tracked(declared.name, "train", labels) as run, open_data(declared, dask) as data:
         recipe = Recipe.of_spec(declared)
-        run.tag({"mlflow.runName": f"train {recipe.label}"})
+        run.retitle(f"train {recipe.label}")
         models = ModelRegistry(run.tracker, declared.name)
         repairs = recover_champion(models, declared)
         steps.validate(data)
@@ -67,7 +71,12 @@ def train(
 
 
 def retrain(
-    spec: SpecFile, data_dir: DataDir = None, accept: Accept = None, dask: Dask = None
+    spec: SpecFile,
+    data_dir: DataDir = None,
+    accept: Accept = None,
+    dask: Dask = None,
+    run_name: RunName = None,
+    tag: Tags = None,
 ) -> dict[str, Any]:
     """Train a challenger if anything has changed, and promote it only if it is not worse."""
     from molcore_flows._data import open_data
@@ -79,8 +88,9 @@ def retrain(
     from molcore_flows._training import gate, steps
     from molcore_flows._training.packing import fingerprint
 
+    labels = Labels.of(run_name, tag)
     declared = open_spec(spec, data_dir, accept, to_train=True)
-    with tracked(declared.name, "retrain") as run, open_data(declared, dask) as data:
+    with tracked(declared.name, "retrain", labels) as run, open_data(declared, dask) as data:
         recipe = Recipe.of_spec(declared)
         models = ModelRegistry(run.tracker, declared.name)
         with models.lock:  # a second run waits here, and then finds nothing changed
@@ -95,13 +105,13 @@ def retrain(
                     "warnings": warnings + dataset.warnings,
                 }
 
-            run.tag({"mlflow.runName": f"retrain {recipe.label}"})
+            run.retitle(f"retrain {recipe.label}")
             if champion is not None:
-                gate.check_new_cases(dataset, models, champion)
+                gate.check_new_cases(data, models, champion)
                 if not (declared.group or declared.case):
                     warnings.append(gate.ROWS_ONLY)
             candidate = steps.train_and_register(data, recipe, run, models)
-            verdict, shifts = gate.compare(dataset, candidate, models, champion)
+            verdict, shifts = gate.compare(data, candidate, models, champion)
             decision = gate.decide(run, models, candidate.version, champion, verdict, shifts)
     result = candidate.result
     return result | {"warnings": warnings + result["warnings"]} | decision

@@ -6,6 +6,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -406,11 +407,18 @@ class Spec(Section):
 
     def for_storage(self) -> Spec:
         """The spec that a model keeps: nothing in it is secret or belongs to one machine."""
+        return self.for_other_files().replace(worksheets=[]).for_sharing()
+
+    def for_sharing(self) -> Spec:
+        """The spec with no secret, and with its files' names in place of their paths."""
         short = short_names(self.listed_files)
-        spec = self.for_other_files().with_paths(lambda path: short.get(path, "."))
-        keys = spec.model_dump(exclude={"worksheets"}, by_alias=True)
+        keys = self.with_paths(lambda path: short.get(path, ".")).model_dump(by_alias=True)
         files = {without_secrets(unsigned(name)): file for name, file in keys["files"].items()}
-        return Spec.model_validate(keys | {"files": files})
+        sheets = list(short_names(self.worksheets).values())
+        answers = self.answers and PurePath(self.answers).name
+        return Spec.model_validate(
+            keys | {"files": files, "worksheets": sheets, "answers": answers}
+        )
 
     @property
     def sources(self) -> set[str]:
