@@ -86,7 +86,7 @@ def demo(folder):
     env = os.environ | {"MOL_HOME": str(folder / ".mol"), "PREFECT_HOME": str(folder / "prefect")}
     with subprocess.Popen([MOL, "ui"], env=env, stdout=subprocess.PIPE, text=True) as ui:
         try:
-            url = [ui.stdout.readline() for _ in range(2)][1].split()[1] + "/api"
+            url = next(line for line in ui.stdout if line.startswith("Prefect")).split()[1] + "/api"
             times += [
                 min(run(folder, *c, PREFECT_API_URL=url)[0] for _ in range(2))
                 for c in (train, empty)

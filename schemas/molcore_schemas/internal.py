@@ -22,7 +22,7 @@ from molcore_schemas._holdout import (
     sides_of,
 )
 from molcore_schemas._partitions import least_memory
-from molcore_schemas._paths import expand, would_match
+from molcore_schemas._paths import expand, short_names, would_match
 from molcore_schemas._problems import SHOWN, Problem, refuse
 from molcore_schemas._profile import case_profile, column_profile, grade_counts
 from molcore_schemas._reading.delimited import csv_frame

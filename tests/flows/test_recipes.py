@@ -8,7 +8,7 @@ import pytest
 
 import kitchens
 from molcore import MolError
-from molcore_flows._experiments.comparison import contenders_of
+from molcore_flows._experiments.entries import contenders_of
 from molcore_flows._fitting.fitting import tune
 from molcore_flows._fitting.recipe import Recipe, with_model
 from molcore_flows._training.packing import fingerprint

@@ -329,30 +329,39 @@ def comparison(result: Values, options: Options) -> None:
     def starred(p: float) -> str:
         return f"{p:.2g}*" if p < result["level"] else f"{p:.2g}"
 
-    best = result["methods"][0]["method"]
+    best = result["methods"][0]
     against_best = {
-        test["worse"]: [starred(test["p"]), starred(test["p_corrected"])]
+        test["worse"]: [starred(test[key]) for key in ("p", "p_corrected", "p_rps")]
         for test in result["tests"]
-        if test["better"] == best
+        if test["better"] == best["name"]
     }
     rows = (
         [
-            row["method"],
+            row["name"],
             row["mean"],
             "{:.3f} to {:.3f}".format(*row["interval"]),
-            row["metrics"].get("rps", ""),
+            row["metrics"]["rps"],
             f"{row['fit_seconds']:.1f} s",
-            *against_best.get(row["method"], ["", ""]),
+            *against_best.get(row["name"], ["", "", ""]),
         ]
         for row in result["methods"]
     )
-    show_table(["method", result["loss"], "95% interval", "RPS", "fit", "p", "corrected p"], rows)
-    show(
-        f"\nEach p is a paired t-test against {best} over {options.repeats} splits; "
-        "* means below 1%.",
-        "The splits overlap, so trust the corrected one.",
-        f"Plot: {short(result['plot'])}",
+    what = "spec and method" if best["spec"] else "method"
+    tests = ["p", "corrected p", "p of RPS"]
+    show_table([what, result["loss"], "95% interval", "RPS", "fit", *tests], rows)
+    if result["in_time"]:
+        splits = (
+            f"The latest {options.test_share:.0%} of the cases, by {result['in_time']}, are cut "
+            f"into {options.repeats} periods. Each is tested after training on earlier cases alone."
+        )
+    else:
+        splits = f"Each of {options.repeats} random splits tests on {options.test_share:.0%}."
+    words = (
+        f"{splits} Each p is a paired t-test against {best['name']}, and * means below 1%. The "
+        "splits share training cases, so trust the corrected p, and that of the RPS, which is "
+        "corrected too."
     )
+    show("", *textwrap.wrap(words, LINE_WIDTH), f"Plot: {short(result['plot'])}")
 
 
 def simulation(result: Values, options: Options) -> None:

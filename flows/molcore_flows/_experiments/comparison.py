@@ -1,4 +1,4 @@
-"""Compares methods: each is fitted and scored on the same splits."""
+"""Compares methods and specs: each is fitted and scored on the same splits."""
 
 from __future__ import annotations
 
@@ -8,22 +8,31 @@ import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from molcore import MolError
 from molcore.errors import collected_warnings
 from molcore.evaluation import Estimate, all_scores
 from molcore.internal import fitting_a_fold
-from molcore_flows._experiments.experiment import LEVEL, Experiment, Outcome, Result, failure
-from molcore_flows._experiments.sources import Source
+from molcore_flows._description import holdout_input
+from molcore_flows._experiments.entries import Entry
+from molcore_flows._experiments.experiment import (
+    LEVEL,
+    Experiment,
+    Outcome,
+    Result,
+    failure,
+)
+from molcore_flows._experiments.sources import Source, SpecSource
 from molcore_flows._fitting.fitting import fit, training_sample, tune
-from molcore_flows._fitting.recipe import Recipe, has_parameter, kinds_of_bases
-from molcore_plugins import load_registry
-from molcore_schemas import Dataset, Spec
-from molcore_schemas.internal import ModelSpec
+from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._runtime.tracking import Input
+from molcore_schemas import Dataset
+from molcore_schemas.internal import ModelSpec, grade_hashes, holdout_id
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-DEFAULT_METHODS = ("joint", "blend", "la", "cd", "single-binary", "standard", "flat")
 TUNING_FOLDS = 3
 
 
@@ -72,66 +81,46 @@ def _recipe(settings: ModelSpec, train: Dataset, seed: int) -> Recipe:
     return recipe.directed(train.spec.directions)
 
 
-def contenders_of(spec: Spec, methods: list[str], bases: list[str]) -> dict[str, ModelSpec]:
-    """The settings to compare, by their labels.
-
-    A method written as "la:kdlor" has that base. A bare one has each of `bases` that it takes.
-    """
-    registry = load_registry()
-    kinds = {each.name: each.kind for each in registry.entries if each.kind in ("base", "scorer")}
-    # A name that does not exist is refused before any work.
-    for name in [*bases, *(item.partition(":")[2] for item in methods if ":" in item)]:
-        if name not in kinds:
-            raise registry.missing("base", name, among=["scorer", "base"])
-        registry.get(kinds[name], name)
-    registry.get("loss", spec.model.loss)
-
-    contenders = {}
-    for item in methods:
-        method, _, named = item.partition(":")
-        common = spec.model.model_dump(include={"loss", "tune", "sample"})
-        common["context"] = spec.model.context and has_parameter(method, "context", registry)
-        taken = kinds_of_bases(method, registry)
-        suited = [named] if named else [name for name in bases if kinds[name] in taken]
-        if suited:
-            for base in suited:
-                contenders[f"{method}:{base}"] = ModelSpec(method=method, base=base, **common)
-        elif method == spec.model.method:
-            contenders[method] = spec.model.replace(base=_bases_by_view(spec) or None)
-        else:
-            contenders[method] = ModelSpec(method=method, **common)
-    return contenders
+def tested_cases(source: SpecSource, repeats: int) -> Input:
+    """All splits' test cases. Data that cannot be split is refused here, and not by each method."""
+    hashes = []
+    for repeat in range(repeats):
+        train, test = source.split(repeat)
+        if not len(train) or not len(test):
+            raise MolError(
+                "A split has no graded case to train on, or none to test on. There are too few "
+                "graded cases or groups for this --test-share."
+            )
+        hashes.append(grade_hashes(test) * np.uint64(2 * repeat + 3))  # which split it is counts
+    return holdout_input(holdout_id(np.concatenate(hashes)), sum(map(len, hashes)))
 
 
-def _bases_by_view(spec: Spec) -> dict[str, str]:
-    shared = spec.model.base or {}
-    if isinstance(shared, str):
-        shared = dict.fromkeys(spec.model_views, shared)
-    return shared | {name: view.base for name, view in spec.views.items() if view.base}
-
-
-def compare_methods(
-    experiment: Experiment, source: Source, contenders: dict[str, ModelSpec], repeats: int
-) -> list[Outcome]:
+def compare_methods(experiment: Experiment, entries: list[Entry], repeats: int) -> list[Outcome]:
     outcomes = []
     arms = {}
-    for label, settings in contenders.items():
-        try:
-            arms[label] = MethodArm.of(source, settings, TUNING_FOLDS)
-        except Exception as error:  # such as cd with a base that it cannot use
-            outcomes.append(Outcome(label, [failure(error)]))
+    for entry in entries:
+        for label, settings in entry.contenders.items():
+            try:
+                arms[entry.name, label] = MethodArm.of(entry.source, settings, TUNING_FOLDS)
+            except Exception as error:  # such as cd with a base that it cannot use
+                outcomes.append(Outcome(label, [failure(error)], settings.loss, entry.name))
     results = experiment.repeat(list(arms.values()), repeats)
-    for (label, arm), found in zip(arms.items(), results, strict=True):
-        outcomes.append(Outcome(label, found, arm.settings.loss))
+    for ((name, label), arm), found in zip(arms.items(), results, strict=True):
+        outcomes.append(Outcome(label, found, arm.settings.loss, name))
     return outcomes
 
 
-def summarise(outcomes: list[Outcome], test_share: float) -> dict[str, Any]:
-    """The methods from best to worst, and a paired test for each two of them."""
-    overlap = test_share / (1 - test_share)
-    ranked = sorted((each for each in outcomes if not each.error), key=lambda each: each.mean)
+def summarise(outcomes: list[Outcome], overlap: float) -> dict[str, Any]:
+    """The methods from best to worst, and paired tests for each two of them.
+
+    `overlap` is that of the splits.
+    """
+    sound = (each for each in outcomes if not each.error)
+    ranked = sorted(sound, key=lambda each: (each.mean, each.means["rps"]))
     methods = [
         {
+            "name": outcome.name,
+            "spec": outcome.spec,
             "method": outcome.label,
             "mean": outcome.mean,
             "interval": Estimate.of_repeats(outcome.values(), overlap).loss_interval,
@@ -143,14 +132,15 @@ def summarise(outcomes: list[Outcome], test_share: float) -> dict[str, Any]:
     ]
     tests = [
         {
-            "better": better.label,
-            "worse": worse.label,
+            "better": better.name,
+            "worse": worse.name,
             "p": worse.minus(better).p_value,
             "p_corrected": worse.minus(better, overlap).p_value,
+            "p_rps": worse.minus(better, overlap, "rps").p_value,
         }
         for better, worse in itertools.combinations(ranked, 2)
     ]
-    failed = {outcome.label: outcome.error for outcome in outcomes if outcome.error}
+    failed = {outcome.name: outcome.error for outcome in outcomes if outcome.error}
     return {"methods": methods, "tests": tests, "level": LEVEL, "failed": failed}
 
 
@@ -163,7 +153,7 @@ def plot_methods(methods: list[dict[str, Any]], loss: str) -> Figure:
         axes.plot(row["scores"], [place] * len(row["scores"]), "|", color="0.6")
         axes.plot(row["interval"], [place, place], color="C0")
         axes.plot(row["mean"], place, "o", color="C0")
-    axes.set_yticks(range(len(methods)), [row["method"] for row in methods])
+    axes.set_yticks(range(len(methods)), [row["name"] for row in methods])
     axes.set_ylim(len(methods) - 0.4, -0.6)
     axes.set_xlabel(f"{loss}: each split, the mean and its 95% interval (lower is better)")
     return figure

@@ -67,10 +67,9 @@ class StrategyArm:
         spec = source.spec
         facts = [
             source.identity(),
-            spec.model_dump(mode="json", include={"model", "decide", "columns"}),
+            spec.model_dump(mode="json", include={"model", "decide"}),
             {name: view.base for name, view in spec.views.items()},
             Recipe.of_spec(spec).versions,
-            sorted({(entry.package, entry.version) for entry in load_registry().entries}),
             strategy,
             sizes,
         ]

@@ -19,10 +19,12 @@ from molcore.errors import Notice
 from molcore.evaluation import Estimate
 from molcore_flows._runtime.console import Counter, say
 from molcore_flows._runtime.files import atomically, write_text
+from molcore_flows._runtime.labels import UNLABELLED, Labels
 from molcore_flows._runtime.orchestration import Workers, orchestrator, retried_step
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.sharing import fit_to_share
-from molcore_flows._runtime.tracking import Run, tracked
+from molcore_flows._runtime.tracking import Input, Run, tracked
+from molcore_plugins import load_registry
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -46,18 +48,27 @@ class Arm(Protocol):
 
 @dataclass(frozen=True)
 class Outcome:
-    """An arm's results, one for each repeat. An arm that failed on any has no score."""
+    """An arm's results, one for each repeat. An arm that failed on any has no score.
+
+    `spec` names the arm's spec, if several are compared.
+    """
 
     label: str
     results: list[Result]
     loss: str = "mae"
+    spec: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.spec} {self.label}" if self.spec else self.label
 
     @property
     def error(self) -> str | None:
         return next((result["error"] for result in self.results if "error" in result), None)
 
-    def values(self) -> np.ndarray:
-        return np.array([result["losses"][self.loss] for result in self.results])
+    def values(self, score: str | None = None) -> np.ndarray:
+        """The loss, or another score, on each split."""
+        return np.array([result["losses"][score or self.loss] for result in self.results])
 
     @property
     def mean(self) -> float:
@@ -73,10 +84,10 @@ class Outcome:
     def seconds(self) -> float:
         return float(np.mean([result["seconds"] for result in self.results]))
 
-    def minus(self, other: Outcome, overlap: float = 0.0) -> Estimate:
+    def minus(self, other: Outcome, overlap: float = 0.0, score: str | None = None) -> Estimate:
         """The paired difference, over the repeats that both have."""
         n = min(len(self.results), len(other.results))
-        return Estimate.of_repeats(self.values()[:n] - other.values()[:n], overlap)
+        return Estimate.of_repeats(self.values(score)[:n] - other.values(score)[:n], overlap)
 
     def beats(self, other: Outcome) -> bool:
         """Whether it is better by the paper's test: paired, two-sided, at `LEVEL`."""
@@ -95,6 +106,7 @@ class ChildRun:
     metrics: Mapping[str, float] = field(default_factory=dict)
     curves: Mapping[str, Mapping[int, float]] = field(default_factory=dict)
     error: str | None = None
+    inputs: Sequence[Input] = ()
 
     @classmethod
     def of_method(cls, name: str, outcome: Outcome, params: Mapping[str, object]) -> ChildRun:
@@ -109,9 +121,11 @@ class ChildRun:
 
 
 @contextmanager
-def experiment(name: str, kind: str, dask: str | None) -> Iterator[Experiment]:
+def experiment(
+    name: str, kind: str, dask: str | None, labels: Labels = UNLABELLED
+) -> Iterator[Experiment]:
     """An experiment with its MLflow run. `dask` is None, "local" or a scheduler's address."""
-    with tracked(name, kind) as run, ExitStack() as stack:
+    with tracked(name, kind, labels) as run, ExitStack() as stack:
         yield Experiment(run, kind, dask, stack)
 
 
@@ -179,9 +193,12 @@ class Experiment:
     ) -> None:
         """Record the experiment in MLflow. `texts` are as for `Run.log_files`."""
         self.run.log_files(texts, [plot] if plot else [])
+        tags = Labels(tags=self.run.labels.tags)
         for child in children:
-            with self.run.tracker.run(self.run.experiment, child.name, self.run) as run:
+            with self.run.tracker.run(self.run.experiment, child.name, self.run, tags) as run:
                 run.log(child.params, child.metrics, child.curves)
+                if child.inputs:
+                    run.log_inputs(*child.inputs)
                 if child.error:
                     run.fail(child.error)
 
@@ -194,5 +211,6 @@ def failure(error: BaseException) -> Result:
 
 
 def _path_of(arm: Arm, repeat: int) -> Path:
-    key = hashlib.sha256(f"{arm.identity} {repeat}".encode()).hexdigest()[:32]
+    plugins = sorted({(entry.package, entry.version) for entry in load_registry().entries})
+    key = hashlib.sha256(f"{arm.identity} {plugins} {repeat}".encode()).hexdigest()[:32]
     return state_path("cells", f"{key}.json")

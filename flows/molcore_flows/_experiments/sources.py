@@ -6,14 +6,14 @@ import hashlib
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
 from molcore import Cases, MolError
 from molcore.datasets import make_synthetic
-from molcore.internal import group_split
+from molcore_flows._experiments.splits import RandomSplits, Splits, shared_cases
 from molcore_schemas import Dataset, Spec, load_dataset
 
 STAND_IN_TEST_SHARE = 0.25
@@ -33,47 +33,68 @@ class Source(Protocol):
         """Training and test cases, which are the same for every arm."""
 
 
-@dataclass(frozen=True)
-class SpecSource:
-    """Each repeat is a random split of a spec's cases, by group."""
+class Pinned(NamedTuple):
+    """A spec for a worker to read, and the digest that its data must still have."""
 
     spec_json: str
     digest: str
-    test_share: float
+
+    @classmethod
+    def of(cls, spec: Spec, dataset: Dataset) -> Pinned:
+        return cls(spec.json_with_secrets(), dataset.digest)
+
+
+@dataclass(frozen=True)
+class SpecSource:
+    """The cases of the spec at the place `own`. It is tested on cases that all `specs` have.
+
+    The first spec's seed draws the splits, so every one of them gets the same.
+    """
+
+    specs: tuple[Pinned, ...]
+    splits: Splits
+    own: int = 0
 
     def identity(self) -> object:
-        spec = self.spec
-        # The digest ignores the order of rows, and the splits do not.
-        order = hashlib.sha256("\n".join(self._dataset().keys).encode()).hexdigest()
-        return [self.digest, order, spec.use_finding_grades, spec.seed, self.test_share]
+        examples = self._all_examples()
+        # A digest ignores the order of rows, and the splits do not.
+        keys = "\n".join([*shared_cases(examples).keys, *examples[self.own].keys])
+        return [
+            self.specs[self.own].digest,
+            hashlib.sha256(keys.encode()).hexdigest(),
+            self.spec.model_dump(mode="json", include={"use_finding_grades", "columns"}),
+            self._seed,
+            repr(self.splits),
+        ]
 
     @property
     def spec(self) -> Spec:
-        return Spec.model_validate_json(self.spec_json)
-
-    def _dataset(self) -> Dataset:
-        return _dataset(self.spec_json, self.digest)
-
-    def examples(self) -> Dataset:
-        return self._dataset()
+        return _datasets(self.specs)[self.own].spec
 
     def split(self, repeat: int) -> tuple[Dataset, Dataset]:
-        examples = self.examples()
-        examples = examples[examples.informative]
-        if len(examples) < 2 or examples.group_codes.max() < 1:
-            raise MolError("Splitting needs graded cases in at least two groups.")
-        rng = np.random.default_rng([self._dataset().spec.seed, repeat])
-        train, test = group_split(examples.group_codes, self.test_share, rng)
-        return examples[train], examples[test][examples[test].scorable]
+        examples = self._all_examples()
+        shared = shared_cases(examples)
+        held_out = self.splits.held_out(shared, repeat, np.random.default_rng([self._seed, repeat]))
+        own = examples[self.own]
+        return self.splits.sides(own[own.informative], shared[held_out])
+
+    @property
+    def _seed(self) -> int:
+        return _datasets(self.specs)[0].spec.seed
+
+    def _all_examples(self) -> list[Dataset]:
+        return [self._examples(dataset) for dataset in _datasets(self.specs)]
+
+    def _examples(self, dataset: Dataset) -> Dataset:
+        return dataset
 
 
 @lru_cache(maxsize=2)
-def _dataset(spec_json: str, digest: str) -> Dataset:
-    spec = Spec.model_validate_json(spec_json)
-    dataset = load_dataset(spec)
-    if dataset.digest != digest:
+def _datasets(specs: tuple[Pinned, ...]) -> list[Dataset]:
+    datasets = [load_dataset(Spec.model_validate_json(each.spec_json)) for each in specs]
+    if [dataset.digest for dataset in datasets] != [each.digest for each in specs]:
         raise MolError("The data changed while the flow was running. Run it again.")
-    return dataset
+    return datasets
 
 
 @dataclass(frozen=True)
@@ -131,15 +152,14 @@ def stand_ins(folder: Path) -> dict[str, SpecSource]:
             "views": views,
         }
     )
-    arguments = spec.model_dump_json(), load_dataset(spec).digest, STAND_IN_TEST_SHARE
+    arguments = (Pinned.of(spec, load_dataset(spec)),), RandomSplits(STAND_IN_TEST_SHARE)
     return {"projection": _PerProjection(*arguments), "breast": _PerBreast(*arguments)}
 
 
 @dataclass(frozen=True)
 class _PerProjection(SpecSource):
-    def examples(self) -> Dataset:
-        examples = super().examples()
-        return examples[examples.scorable]
+    def _examples(self, dataset: Dataset) -> Dataset:
+        return dataset[dataset.scorable]
 
 
 @dataclass(frozen=True)
@@ -149,8 +169,7 @@ class _PerBreast(SpecSource):
     def identity(self) -> object:
         return [super().identity(), "per breast"]
 
-    def examples(self) -> Dataset:
-        projections = super().examples()
+    def _examples(self, projections: Dataset) -> Dataset:
         cases = projections.cases
         breast, _ = cases.ids.droplevel(-1).factorize()
         angle = cases.ids.get_level_values(-1)

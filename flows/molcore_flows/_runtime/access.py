@@ -47,10 +47,15 @@ class OwnPageOnly(BaseHTTPMiddleware):
 
     Without a `token`, only requests that are addressed to loopback are answered. With one, any
     address is, once the browser has opened `?token=...`, or if it is sent as a bearer token.
+
+    A link on another site may lead to the page at `/`, or with `any_page` to any.
     """
 
-    def __init__(self, app: ASGIApp, token: str | None, headers: Mapping[str, str]) -> None:
+    def __init__(
+        self, app: ASGIApp, token: str | None, headers: Mapping[str, str], any_page: bool = False
+    ) -> None:
         super().__init__(app)
+        self._any_page = any_page
         self._token = token
         self._headers = headers
 
@@ -61,7 +66,8 @@ class OwnPageOnly(BaseHTTPMiddleware):
 
     def _turned_away(self, request: Request) -> Response | None:
         headers, url = request.headers, request.url
-        follows_link = url.path == "/" and headers.get("sec-fetch-dest") == "document"
+        page = f"/{url.path.lstrip('/')}" if self._any_page else "/"
+        follows_link = url.path == page and headers.get("sec-fetch-dest") == "document"
         foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
         origin = headers.get("origin", f"//{url.netloc}").partition("//")[2]
         if (foreign and not follows_link) or origin != url.netloc:
@@ -73,7 +79,7 @@ class OwnPageOnly(BaseHTTPMiddleware):
             return refusal(403, "Open this page as 127.0.0.1 or localhost.")
         cookie = f"mol-{url.port}"  # browsers do not keep the cookies of ports apart
         if self._is_token(request.query_params.get("token", "")):
-            response = RedirectResponse("/", 303)
+            response = RedirectResponse(page, 303)
             response.set_cookie(cookie, self._token, httponly=True)
             return response
         if self._is_token(request.cookies.get(cookie, "")) or has_bearer(request, self._token):

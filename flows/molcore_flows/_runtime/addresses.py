@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from molcore_flows._runtime.settings import home, reach_directly, state_path
 
 LOOPBACK = "127.0.0.1"
-PREFECT_PORT, MLFLOW_PORT = 4200, 5000
+PREFECT_PORT, MLFLOW_PORT, FRONT_PORT = 4200, 5000, 5005
 
 
 class Unavailable(RuntimeError):
@@ -64,9 +64,14 @@ def address(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+def public_host(host: str) -> str:
+    """The name by which other machines reach it."""
+    return socket.gethostname() if host in ("0.0.0.0", "", "::") else host
+
+
 def public_address(host: str, port: int) -> str:
     """The URL by which other machines reach it."""
-    return address(socket.gethostname() if host in ("0.0.0.0", "", "::") else host, port)
+    return address(public_host(host), port)
 
 
 def sqlite_uri(database: Path, driver: str = "sqlite") -> str:

@@ -126,7 +126,8 @@ def run_flow(name: str, **parameters: Any) -> dict[str, Any]:
             if spec:  # a faulty spec is reported without waiting for the server
                 from molcore_schemas import load_spec
 
-                load_spec(spec)
+                for path in spec if isinstance(spec, list) else [spec]:
+                    load_spec(path)
             flows = importlib.import_module("molcore_flows.flows")
             for library in _NEEDED_BY_FLOWS:
                 importlib.import_module(library)
@@ -141,7 +142,10 @@ def run_flow(name: str, **parameters: Any) -> dict[str, Any]:
 
 def with_absolute_paths(parameters: dict[str, Any]) -> dict[str, Any]:
     """A flow's parameters as a worker needs them, which starts in another folder."""
-    return {
-        name: str(value.absolute()) if isinstance(value, Path) else value
-        for name, value in parameters.items()
-    }
+    return {name: _absolute(value) for name, value in parameters.items()}
+
+
+def _absolute(value: object) -> object:
+    if isinstance(value, list):
+        return [_absolute(item) for item in value]
+    return str(value.absolute()) if isinstance(value, Path) else value

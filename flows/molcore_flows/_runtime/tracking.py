@@ -18,6 +18,7 @@ from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, urlencode
 
 import psutil
 from filelock import FileLock
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 
 # Without these, MLflow's UI opens on its pages for language models, which stay empty.
 _KIND = {"mlflow.experimentKind": "custom_model_development"}
-_PAGES = "workflowType=machine_learning"
+_PAGES = {"workflowType": "machine_learning"}
 PAGE_SIZE = 1000
 LONGEST_PARAMETER = 5000
 
@@ -83,13 +84,13 @@ class Tracker:
         with FileLock(state_path("locks", "mlflow.lock")):
             return MlflowClient(self.uri, self._registry or self.uri)
 
-    def page(self, path: str) -> str:
+    def page(self, path: str, **query: str) -> str:
         """A link into MLflow's UI. With no server, it is where `mol ui` will show the page."""
         server = self.uri if self.uri.startswith("http") else announced("mlflow-configured")
         server = without_secrets(server or address(LOOPBACK, MLFLOW_PORT))
-        return f"{server.rstrip('/')}/#/{path}?{_PAGES}"
+        return f"{server.rstrip('/')}/#/{path}?{urlencode(query | _PAGES, quote_via=quote)}"
 
-    def latest_experiments(self, most: int = 5) -> dict[str, str]:
+    def latest_experiments(self, most: int) -> dict[str, str]:
         """The page that lists the runs, for each of this project's newest experiments."""
         ((tag, kind),) = _KIND.items()
         found = self.client.search_experiments(

@@ -1,28 +1,19 @@
-"""The servers of `mol ui`, the proxy that guards them, and the links that are worth opening."""
+"""The servers of `mol ui`, and the links that are worth opening."""
 
 from __future__ import annotations
 
 import atexit
 import os
 import secrets
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
 from urllib.parse import quote
 
-import httpx
-import uvicorn
-from starlette.applications import Starlette
-from starlette.background import BackgroundTask
-from starlette.middleware import Middleware
-from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
-from starlette.routing import Route
-
 from molcore.errors import without_secrets
-from molcore_flows._models.registry import CHAMPION
-from molcore_flows._runtime.access import OwnPageOnly, refusal, token_in
+from molcore_flows._runtime.access import token_in
 from molcore_flows._runtime.addresses import (
+    FRONT_PORT,
     LOOPBACK,
     MLFLOW_PORT,
     PREFECT_PORT,
@@ -31,82 +22,132 @@ from molcore_flows._runtime.addresses import (
     announcing,
     free_port,
     is_loopback,
-    listening,
     public_address,
+    public_host,
 )
 from molcore_flows._runtime.prefect_server import start_prefect, use_running_prefect
 from molcore_flows._runtime.processes import Server
 from molcore_flows._runtime.settings import home
 from molcore_flows._runtime.store import configured_store
 from molcore_flows._runtime.tracking import Tracker, local_store
+from molcore_flows._serving.front import champions, front_page, path_of
+from molcore_flows._serving.proxy import proxying, serving
 
 TOKEN = "MOL_UI_TOKEN"
 MOST_MODELS = 5
 
 
-@contextmanager
-def running_dashboards(
-    host: str, mlflow_port: int | None, prefect_port: int | None
-) -> Iterator[tuple[dict[str, str], list[Server]]]:
-    """Starts those of the two servers that are not running. Yields the links, and those servers.
+class Dashboards(NamedTuple):
+    """The `links` to print, by name, and the `servers` that were started in other processes.
 
-    Neither has a login, so both stay on loopback. On any other `host`, a proxy asks for a token.
+    It is `idle` if another `mol ui` already serves everything.
     """
-    users_token = token_in(TOKEN)
-    token = users_token or secrets.token_urlsafe(16)
-    proxies: dict[str, str] = {}  # the address to visit, for each server that is behind a proxy
 
-    def place(wanted: int | None, usual: int) -> tuple[str, int]:
+    links: dict[str, str]
+    servers: list[Server]
+    idle: bool
+
+
+class _Entrance:
+    """How visitors come in. MLflow and Prefect have no login, so both stay on loopback.
+
+    On any other `host`, a proxy stands before each and asks for the token.
+    """
+
+    def __init__(self, host: str, stack: ExitStack) -> None:
+        self.host = host
+        self._stack = stack
+        self._users_token = token_in(TOKEN)
+        self.token = None if is_loopback(host) else self._users_token or secrets.token_urlsafe(16)
+        self._ports: dict[str, int] = {}  # of the proxy before each server
+
+    def port(self, wanted: int | None, usual: int) -> int:
+        return free_port(wanted or usual, self.host, or_any=wanted is None)
+
+    def place(self, wanted: int | None, usual: int) -> tuple[str, int]:
         """The host and port on which a server itself is to listen."""
-        port = free_port(wanted or usual, host, or_any=wanted is None)
-        if is_loopback(host):
-            return host, port
+        port = self.port(wanted, usual)
+        if self.token is None:
+            return self.host, port
         inner_port = free_port()
         target = address(LOOPBACK, inner_port)
-        stack.enter_context(proxying(target, host, port, token))
-        shown = f"${TOKEN}" if users_token else token
-        proxies[target] = f"{public_address(host, port)}/?token={shown}"
+        self._stack.enter_context(proxying(target, self.host, port, self.token))
+        self._ports[target] = port
         return LOOPBACK, inner_port
 
-    def for_visitors(url: str) -> str:
+    def for_visitor(self, url: str, host: str) -> str:
+        """The address of a server's page, for someone who knows this machine as `host`."""
         url = without_secrets(url)
-        server, _, page = url.partition("/#")
-        if server not in proxies:
+        server, mark, page = url.partition("/#")
+        if server not in self._ports:
             return url
-        return f"{proxies[server]}#{page}" if page else proxies[server]
+        start = self.with_token(f"{address(host, self._ports[server])}/")
+        return f"{start}#{page}" if mark else start
 
+    def with_token(self, url: str) -> str:
+        return f"{url}?token={quote(self.token, safe='')}" if self.token else url
+
+    def printable(self, url: str) -> str:
+        """A token that the user has set is not printed."""
+        if self.token and self._users_token:
+            return url.replace(self.with_token(""), f"?token=${TOKEN}")
+        return url
+
+
+@contextmanager
+def running_dashboards(
+    host: str, port: int | None, mlflow_port: int | None, prefect_port: int | None
+) -> Iterator[Dashboards]:
+    """Starts those of MLflow, Prefect and the front page that are not running."""
     with ExitStack() as stack:
-        started = {}
-        store = configured_store() or announced("mlflow")
-        if not (store or "").startswith("http"):
-            name = "mlflow-configured" if store else "mlflow"
-            started[name] = _start_mlflow(*place(mlflow_port, MLFLOW_PORT), store or local_store())
-        if not use_running_prefect():
-            started["prefect"] = start_prefect(*place(prefect_port, PREFECT_PORT))
+        entrance = _Entrance(host, stack)
+        started = _start_servers(entrance, mlflow_port, prefect_port)
         for name, server in started.items():
             server.wait_until_ready()
             stack.enter_context(announcing(name, server.url))
+        tracker = Tracker()
         prefect = os.environ.get("PREFECT_UI_URL") or os.environ["PREFECT_API_URL"]
-        links = mlflow_links(Tracker()) | {"Prefect": prefect.removesuffix("/api")}
-        yield {name: for_visitors(url) for name, url in links.items()}, list(started.values())
+        others = {"MLflow": tracker.page("experiments"), "Prefect": prefect.removesuffix("/api")}
+
+        running = announced("front")
+        front = running
+        if front is None:
+            port = entrance.port(port, FRONT_PORT)
+            app = front_page(tracker, others, entrance.for_visitor, entrance.token)
+            stack.enter_context(serving(app, host, port))
+            front = public_address(host, port)
+            stack.enter_context(announcing("front", front))
+
+        links = {name: entrance.with_token(front + path) for name, path in _paths(tracker).items()}
+        for name, url in others.items():
+            links[name] = entrance.for_visitor(url, public_host(host))
+        printable = {name: entrance.printable(url) for name, url in links.items()}
+        yield Dashboards(printable, list(started.values()), idle=bool(running and not started))
 
 
-def mlflow_links(tracker: Tracker) -> dict[str, str]:
-    """The champion, its report and the runs of each of the newest models."""
-    client = tracker.client
-    links = {}
-    newest = ["last_updated_timestamp DESC"]
-    for model in client.search_registered_models(max_results=MOST_MODELS, order_by=newest):
-        number = model.aliases.get(CHAMPION)
-        if number is None:
-            continue
-        page = f"models/{quote(model.name)}/versions/{number}"
-        links[f"Champion of {model.name}"] = tracker.page(page)
-        if run_id := client.get_model_version(model.name, str(number)).run_id:
-            run = f"experiments/{client.get_run(run_id).info.experiment_id}/runs/{run_id}"
-            links[f"Report of {model.name}"] = tracker.page(f"{run}/artifacts/report.html")
-    links |= {f"Runs of {name}": url for name, url in tracker.latest_experiments().items()}
-    return links | {"MLflow": tracker.page("experiments")}
+def _paths(tracker: Tracker) -> dict[str, str]:
+    """The front page, and its links to the champions of the newest models."""
+    paths = {"Front page": "/"}
+    for name, version in champions(tracker, MOST_MODELS).items():
+        if version:
+            paths[f"Champion of {name}"] = path_of(name, "champion")
+            paths[f"Report of {name}"] = path_of(name, "report")
+    return paths
+
+
+def _start_servers(
+    entrance: _Entrance, mlflow_port: int | None, prefect_port: int | None
+) -> dict[str, Server]:
+    """By the names under which other commands look for them."""
+    started = {}
+    store = configured_store() or announced("mlflow")
+    if not (store or "").startswith("http"):
+        name = "mlflow-configured" if store else "mlflow"
+        place = entrance.place(mlflow_port, MLFLOW_PORT)
+        started[name] = _start_mlflow(*place, store or local_store())
+    if not use_running_prefect():
+        started["prefect"] = start_prefect(*entrance.place(prefect_port, PREFECT_PORT))
+    return started
 
 
 def _start_mlflow(host: str, port: int, store: str) -> Server:
@@ -125,54 +166,3 @@ def _start_mlflow(host: str, port: int, store: str) -> Server:
     server = Server("MLflow", arguments, url, env)
     atexit.register(server.stop)
     return server
-
-
-_METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
-# Of this hop only. `OwnPageOnly` has checked the origin, and the server knows only its own name.
-_NOT_PASSED_ON = {"host", "origin", "authorization", "cookie", "connection", "transfer-encoding"}
-
-
-def _forwarder(target: str, token: str) -> Starlette:
-    client = httpx.AsyncClient(timeout=None, trust_env=False)
-
-    async def forward(request: Request) -> Response:
-        path = request.scope["raw_path"] + b"?" + request.scope["query_string"]
-        url = httpx.URL(target).copy_with(raw_path=path.removesuffix(b"?"))
-        headers = {k: v for k, v in request.headers.items() if k not in _NOT_PASSED_ON}
-        body = None if request.method in ("GET", "HEAD") else request.stream()
-        try:
-            asked = httpx.Request(request.method, url, headers=headers, content=body)
-            reply = await client.send(asked, stream=True)
-        except httpx.TransportError:
-            return refusal(502, "The server behind this address does not answer.")
-        headers = {k: v for k, v in reply.headers.items() if k not in _NOT_PASSED_ON}
-        if "location" in headers:
-            headers["location"] = headers["location"].removeprefix(target)
-        close = BackgroundTask(reply.aclose)
-        return StreamingResponse(reply.aiter_raw(), reply.status_code, headers, background=close)
-
-    routes = [Route("/{path:path}", forward, methods=_METHODS)]
-    return Starlette(routes=routes, middleware=[Middleware(OwnPageOnly, token, {})])
-
-
-@contextmanager
-def proxying(target: str, host: str, port: int, token: str) -> Iterator[None]:
-    """Show the server at `target` (an address with no path) to those who have the token."""
-    config = uvicorn.Config(
-        _forwarder(target, token),
-        log_level="error",
-        ws="none",
-        lifespan="off",
-        server_header=False,
-        date_header=False,
-        proxy_headers=False,
-    )
-    server = uvicorn.Server(config)
-    with listening(host, port) as socket:
-        thread = threading.Thread(target=server.run, args=([socket],), daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            server.should_exit = server.force_exit = True
-            thread.join()

@@ -28,7 +28,7 @@ Read = Callable[[Spec, Trained], Dataset]
 """Reads a spec's cases for a model to grade, as `Data.read_for` does."""
 
 MOST_REGRADED = 0.05
-"""If other views give more of the old cases another grade, the models answer other questions."""
+"""Two specs that give other grades to a larger share of their cases ask different questions."""
 
 
 class Incomparable(Exception):
@@ -90,7 +90,7 @@ class Reading:
 
     @property
     def has_findings(self) -> np.ndarray:
-        return self._among_all(self.dataset.cases.counts().any(axis=1))
+        return self._among_all(self.dataset.cases.counts().sum(axis=1) > 0)
 
     @property
     def gradable(self) -> np.ndarray:
@@ -101,7 +101,7 @@ class Reading:
     def seen(self) -> np.ndarray:
         """Marks the cases that it has trained on, or on a case of whose group it has."""
         is_known = np.isin(identity_hashes(self.dataset), self.bundle.trained_on)
-        return self._among_all(is_known.any(axis=1))
+        return self._among_all(np.asarray(is_known.any(axis=1)))
 
     def with_their_groups(self, cases: np.ndarray) -> np.ndarray:
         """Marks all cases that its spec would keep on one side with the marked ones."""

@@ -28,6 +28,10 @@ def _names_in(_: object, tokens: list[Token]) -> list[str]:
     return [name for token in tokens for name in split_names(token.value)]
 
 
+def _paths(_: object, tokens: list[Token]) -> list[Path]:
+    return [Path(token.value) for token in tokens]
+
+
 def _folder_or_address(_: object, tokens: list[Token]) -> Path | str:
     """An address stays text, as a `Path` would drop one of its slashes."""
     text = tokens[0].value
@@ -37,6 +41,10 @@ def _folder_or_address(_: object, tokens: list[Token]) -> Path | str:
 # The options that several operations share.
 
 SpecFile = Annotated[Path, Parameter(help="The YAML file that says what the data means.")]
+SpecFiles = Annotated[
+    Path | list[Path],
+    Parameter(help="One spec, or several of the same cases.", converter=_paths, n_tokens=-1),
+]
 DataDir = Annotated[
     Path | str | None,
     Parameter(

@@ -4,70 +4,83 @@ from pathlib import Path
 from typing import Any
 
 from molcore import MolError
+from molcore_flows._runtime.labels import Labels
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.sharing import fit_to_share
-from molcore_flows.operations import Dask, DataDir, Names, OptionalOutput, SpecFile
+from molcore_flows.operations import (
+    Dask,
+    DataDir,
+    Names,
+    OptionalOutput,
+    RunName,
+    SpecFile,
+    SpecFiles,
+    Tags,
+)
 
 QUICK_REPEATS = 2
 
 
 def compare(
-    spec: SpecFile,
+    spec: SpecFiles,
     data_dir: DataDir = None,
     methods: Names = None,
     bases: Names = None,
     repeats: int = 10,
     test_share: float = 0.25,
     dask: Dask = None,
+    run_name: RunName = None,
+    tag: Tags = None,
 ) -> dict[str, Any]:
-    """Compare methods on the same repeated splits. A run that was stopped resumes.
+    """Compare specs, or methods, on the same repeated splits. A run that was stopped resumes.
+
+    Under `split` or `history`, each split tests on later cases than it trains on.
 
     Parameters
     ----------
     methods
-        Such as joint, la:kdlor, cd, flat. Default: joint, blend, la, cd, single-binary,
-        standard and flat.
+        Such as joint, la:kdlor, cd, flat. Default: each spec's own; or with only one spec, joint,
+        blend, la, cd, single-binary, standard and flat.
     bases
         Bases to try with every method that names none.
     repeats
         How many splits.
     test_share
-        The share of cases that each split tests on.
+        The share of cases that each split tests on, or that splits in time test on together.
     """
-    from molcore_flows._data import InMemory
     from molcore_flows._experiments import comparison
-    from molcore_flows._experiments.experiment import ChildRun, experiment
-    from molcore_flows._experiments.sources import SpecSource
-    from molcore_flows._training.steps import validate
-    from molcore_schemas import load_spec
+    from molcore_flows._experiments.entries import contenders_by_spec, entries_of, specs_by_name
+    from molcore_flows._experiments.experiment import experiment
+    from molcore_flows._experiments.splits import splits_for
 
-    declared = load_spec(spec, data_dir)
+    labels = Labels.of(run_name, tag)
     if repeats < 2 or not 0 < test_share < 1:
         raise MolError("Comparing needs at least 2 repeats, and a test share between 0 and 1.")
-    methods = methods or list(comparison.DEFAULT_METHODS)
-    contenders = comparison.contenders_of(declared, methods, bases or [])
-    loss = declared.model.loss
+    specs = specs_by_name(spec if isinstance(spec, list) else [spec], data_dir)
+    contenders = contenders_by_spec(specs, methods or [], bases or [])
+    first = next(iter(specs.values()))
+    loss = first.model.loss
+    splits = splits_for(first, test_share, repeats)
+    in_time = first.time_split and first.time_split.column
 
-    with experiment(declared.name, "compare", dask) as running:
-        dataset = validate(InMemory(declared))
-        source = SpecSource(declared.json_with_secrets(), dataset.digest, test_share)
-        source.split(0)  # data that cannot be split is refused once, and not by every method
-        params = {"digest": dataset.digest, "seed": declared.seed, "loss": loss}
-        running.run.log({**params, "repeats": repeats, "test_share": test_share})
+    with experiment(first.name, "compare", dask, labels) as running:
+        entries, warnings = entries_of(specs, contenders, splits)
+        tested = comparison.tested_cases(entries[0].source, repeats)
+        how = {"loss": loss, "repeats": repeats, "holdout_id": tested.digest, "in_time": in_time}
+        params = {"digest": entries[0].dataset.digest, "seed": first.seed, "test_share": test_share}
+        running.run.log({**how, **params, "specs": ", ".join(specs)})
 
-        outcomes = comparison.compare_methods(running, source, contenders, repeats)
-        summary: dict[str, Any] = comparison.summarise(outcomes, test_share) | {
-            "loss": loss,
-            "repeats": repeats,
-            "cells": {"computed": running.n_computed, "reused": running.n_reused},
-        }
+        outcomes = comparison.compare_methods(running, entries, repeats)
+        summary: dict[str, Any] = comparison.summarise(outcomes, splits.overlap) | how
+        summary["cells"] = {"computed": running.n_computed, "reused": running.n_reused}
         plot = running.save_plot(comparison.plot_methods(summary["methods"], loss))
-        children = [ChildRun.of_method(outcome.label, outcome, params) for outcome in outcomes]
+        by_name = {entry.name: entry for entry in entries}
+        children = [by_name[outcome.spec].child_run(outcome, tested) for outcome in outcomes]
         running.log({"comparison.json": summary}, children, plot)
         if not summary["methods"]:
             failed = summary["failed"]
             raise MolError(_failures(failed), shareable=_failures(fit_to_share(failed)))
-    return {"run_id": running.run.id, "plot": str(plot), **summary, "warnings": dataset.warnings}
+    return {"run_id": running.run.id, "plot": str(plot), **summary, "warnings": warnings}
 
 
 def _failures(errors: dict[str, str]) -> str:
@@ -158,7 +171,8 @@ def simulate(
     from molcore_flows._data import InMemory
     from molcore_flows._experiments import curves
     from molcore_flows._experiments.experiment import experiment
-    from molcore_flows._experiments.sources import SpecSource
+    from molcore_flows._experiments.sources import Pinned, SpecSource
+    from molcore_flows._experiments.splits import RandomSplits
     from molcore_flows._training.steps import validate
     from molcore_schemas import load_spec
 
@@ -173,7 +187,7 @@ def simulate(
 
     with experiment(declared.name, "simulate", dask) as running:
         dataset = validate(InMemory(declared))
-        source = SpecSource(declared.json_with_secrets(), dataset.digest, curves.TEST_SHARE)
+        source = SpecSource((Pinned.of(declared, dataset),), RandomSplits(curves.TEST_SHARE))
         sizes = curves.curve_sizes(source, repeats, start=start, batch=batch, labels=labels)
         running.run.log({"digest": dataset.digest})
         summary = curves.compare_strategies(running, source, names, sizes, repeats)

@@ -19,14 +19,21 @@ Host = Annotated[str, Parameter(help="The address to listen on. Default: this ma
 
 
 def ui(
-    *, host: Host = LOOPBACK, mlflow_port: int | None = None, prefect_port: int | None = None
+    *,
+    host: Host = LOOPBACK,
+    port: int | None = None,
+    mlflow_port: int | None = None,
+    prefect_port: int | None = None,
 ) -> None:
-    """Show runs and models in MLflow, and flows in Prefect. Other commands reuse these servers.
+    """Show each model's champion and report, runs in MLflow, and flows in Prefect.
 
-    Beyond loopback, the pages need a token: MOL_UI_TOKEN, or else a new one that is printed.
+    Other commands reuse these servers. Beyond loopback, the pages need a token: MOL_UI_TOKEN, or
+    else a new one that is printed.
 
     Parameters
     ----------
+    port
+        Of the front page. Default: 5005, or any free port if that is taken.
     mlflow_port
         Default: 5000, or any free port if that is taken.
     prefect_port
@@ -34,18 +41,19 @@ def ui(
     """
     from molcore_flows._serving.dashboards import running_dashboards
 
-    with suppress(KeyboardInterrupt), running_dashboards(host, mlflow_port, prefect_port) as found:
-        links, servers = found
+    ports = port, mlflow_port, prefect_port
+    with suppress(KeyboardInterrupt), running_dashboards(host, *ports) as (links, servers, idle):
         width = max(map(len, links))
         show(*(f"{name:<{width}}  {url}" for name, url in links.items()))
+        if idle:
+            return
         if servers and not is_loopback(host):
             tell(
                 "Warning: whoever has these addresses can change runs and models, and start "
                 "flows. The traffic is not encrypted."
             )
-        if servers:
-            print("Press Ctrl-C to stop.", flush=True)
-        while servers:
+        print("Press Ctrl-C to stop.", flush=True)
+        while True:
             time.sleep(1)
             for server in servers:
                 if not server.running:
