@@ -243,6 +243,19 @@ def test_retraining_promotes_and_the_flow_grades_new_cases(dask, prefect_server,
     assert predict(spec, "grades.csv", dask=dask)["cases"] == 50
 
 
+@pytest.mark.usefixtures("mlflow_store")
+def test_a_sample_names_the_whole_holdout_and_compares_other_features(dask, monkeypatch):
+    from molcore_flows.operations.training import retrain
+
+    monkeypatch.setenv("MOL_SAMPLE_CASES", "500")
+    spec = Path(project(wide_table(900), "model: {base: sparse-linear}\nrefit: false\n"))
+    in_memory = retrain(spec)
+    spec.write_text(spec.read_text().replace("a1, a2", "a2"))
+    by_partition = retrain(spec, dask=dask)
+    assert by_partition["holdout_id"] == in_memory["holdout_id"]
+    assert (by_partition["decision"], "clearly worse" in by_partition["reason"]) == ("kept", True)
+
+
 def test_a_method_that_cannot_be_partitioned_is_refused_by_name(dask):
     spec = load_spec(project(wide_table(50), "model: {method: la}\n"))
     with open_data(spec, dask) as data, pytest.raises(MolError, match="'la'") as error:

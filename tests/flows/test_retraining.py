@@ -66,7 +66,7 @@ def test_drift_and_changes_to_the_spec_are_told():
 
     for old, new, words in (
         ("high]", "high, dire]", "the scale has changed"),
-        ("  b:", "  c:", "the views have changed"),
+        ("a1, a2", "a2", "the features of view 'a' have changed"),
     ):
         Path(project(FIRST)).write_text(Path(spec).read_text().replace(old, new))
         result = retrain(spec)

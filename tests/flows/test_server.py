@@ -19,8 +19,8 @@ from molcore_flows._runtime.access import token_in
 from molcore_flows._runtime.addresses import LOOPBACK, free_port
 from molcore_flows._serving import following, grading, running
 from molcore_flows._serving.app import Service
-from molcore_flows._serving.dashboards import mlflow_links, proxying
 from molcore_flows._serving.following import Follower
+from molcore_flows._serving.proxy import proxying
 from operating import SEVERE_CASE, damage, folder_of, registry, webhook
 from support import ROOT, command, project, wide_table
 
@@ -91,15 +91,6 @@ def test_the_proxy_of_mol_ui_passes_on_only_what_comes_with_the_token():
             foreign = {"Origin": "http://other.test"}
             assert browser.post("/a", json={"n": 3}, headers=foreign).status_code == 403
     assert got == [{"n": 1}, {"n": 2}]
-
-
-@pytest.mark.slow
-def test_mol_ui_links_to_the_champion_and_its_report(empty_home):
-    models = registry(empty_home, "joint", "joint")
-    links = mlflow_links(models.tracker)
-    assert "/#/models/wide/versions/1?" in links["Champion of wide"]
-    assert f"/runs/{models.versions()[1].run_id}/artifacts/report.html" in links["Report of wide"]
-    assert all(url.endswith("workflowType=machine_learning") for url in links.values())
 
 
 def test_metrics_count_requests_grades_and_warnings():

@@ -43,6 +43,7 @@ def test_a_schedule_fires_against_a_real_mlflow_server_and_leaves_nothing(
     spec = project(wide_table(200))
     # Another address of loopback, which MLflow refuses unless it is told of it.
     with running("ui", "--host", "127.0.0.2", "--mlflow-port", free_port()) as ui:
+        front = read_until(ui.stdout, "Front page").split()[-1]
         url = read_until(ui.stdout, "MLflow").split()[1].partition("/#")[0]
         assert Tracker().uri == url, "other commands reuse the server"
         monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
@@ -63,6 +64,7 @@ def test_a_schedule_fires_against_a_real_mlflow_server_and_leaves_nothing(
             ]
             assert listening(p for p in family if p.is_running()) == {"127.0.0.1", "127.0.0.2"}
         assert mol("predict", spec, "-o", "out.csv")["graded"] == 200
+        assert "Version 1 of the model" in fetch(f"{front}models/wide/report")[1]
         ui.kill()
     assert all_ended(family)
     assert announced("prefect") is None

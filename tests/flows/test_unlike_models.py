@@ -91,6 +91,11 @@ def test_the_champion_scores_what_it_scores_on_its_own_holdout():
         assert verdict.tests[0]["rival"] == pytest.approx(own)
 
 
+def test_a_renamed_view_needs_no_contest():
+    verdict = verdict_on(of_all_features(), views={"a": ALL["a"], "c": ALL["b"]})
+    assert (verdict.promote, verdict.tests) == (True, [])
+
+
 def test_only_the_cases_that_both_can_grade_count():
     verdict = verdict_on(of_all_features(), views={"a": ALL["a"]})
     has_a = TABLE["a1"].notna()

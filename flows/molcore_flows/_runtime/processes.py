@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import multiprocessing
 import os
+import socket
 import subprocess
 import sys
 import threading
 import time
-import urllib.request
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache
-from http.client import HTTPException
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
 from urllib.parse import urlsplit
 
 from molcore_flows._runtime.addresses import LOOPBACK, Unavailable
@@ -46,11 +47,10 @@ class Server:
 
     def wait_until_ready(self) -> None:
         deadline = time.monotonic() + START_SECONDS
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         while self.running and time.monotonic() < deadline:
-            # A port that is not yet served may say anything: a probe can even connect to itself.
-            with suppress(OSError, HTTPException), direct.open(f"{self.url}/health", timeout=5):
-                return
+            with suppress(OSError, HTTPException):  # a half-open port may say anything
+                if _status_of(f"{self.url}/health") == HTTPStatus.OK:
+                    return
             time.sleep(0.1)
         raise Unavailable(f"The {self.name} server did not start. Its log is {self.log}.")
 
@@ -58,6 +58,17 @@ class Server:
         if self._process.stdin:
             self._process.stdin.close()
         self._process.wait()
+
+
+def _status_of(url: str) -> int:
+    parts = urlsplit(url)
+    with closing(HTTPConnection(parts.netloc, timeout=5)) as probe:
+        probe.connect()
+        # Where nothing listens yet, a probe can connect to itself. Without this option, the
+        # server could then not take its own port for a minute.
+        probe.sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        probe.request("GET", parts.path)
+        return probe.getresponse().status
 
 
 @cache

@@ -12,7 +12,7 @@ import numpy as np
 from molcore.decisions import decisions_of
 from molcore.errors import collected_warnings
 from molcore.evaluation import Contest, Entrant, GateResult
-from molcore.internal import FEWEST_TO_COMPARE, promises
+from molcore.internal import FEWEST_TO_COMPARE, promises, sample
 from molcore_flows._fitting import Estimator
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._training.new_data import NewData, known_to
@@ -109,7 +109,7 @@ def _contest(
             result = reading.assess(fair)
             made = promises(reading.bundle.scored, result, truth)
             entrants[version] = Entrant(version, result.ranks, result.proba, made)
-    if not old.change and _same_model(new.bundle, old.bundle, new.dataset):
+    if _same_model(new, old):
         # No holdout could show it to be as good, and none is needed.
         broken = entrants and contest.broken_promises(entrants[challenger], entrants[champion])
         if broken:
@@ -141,13 +141,15 @@ def _costs(model: Estimator) -> np.ndarray:
     return regret / (np.mean([regret.diagonal(1), regret.diagonal(-1)]) or regret.max())
 
 
-def _same_model(first: Bundle, second: Bundle, dataset: Dataset) -> bool:
-    """Whether two models are alike, as when only ungraded or holdout cases came in."""
-    if first.spec.model != second.spec.model:
+def _same_model(first: Reading, second: Reading) -> bool:
+    """Whether two models are alike, as when only holdout cases came in, or a view was renamed."""
+    if first.bundle.spec.model != second.bundle.spec.model:
         return False
-    if not np.array_equal(first.trained_on, second.trained_on):
+    if not np.array_equal(first.bundle.trained_on, second.bundle.trained_on):
         return False
-    cases = dataset.cases[:: max(1, len(dataset.cases) // COMPARED_CASES)]
-    one, other = (bundle.scored.assess(cases) for bundle in (first, second))
-    same = np.allclose(one.proba, other.proba, atol=1e-6, equal_nan=True)
-    return same and np.array_equal(one.ranks, other.ranks)
+    if not np.array_equal(first.gradable, second.gradable):
+        return False
+    rows = np.flatnonzero(first.gradable)
+    rows = rows[sample(len(rows), COMPARED_CASES, np.random.default_rng(0))]
+    one, other = first.assess(rows), second.assess(rows)
+    return np.allclose(one.proba, other.proba, atol=1e-6) and np.array_equal(one.ranks, other.ranks)
