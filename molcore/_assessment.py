@@ -110,7 +110,7 @@ class Assessment:
         code and a column or view, such as "out-of-range:depth".
     by_piece : dict of data frames
         For each view that the model cuts, a row per piece: the `row` of its finding, its `column`,
-        its own `rank`, its `share` in the finding, and its place.
+        its own `rank`, its `share` in the finding, its `chance` of a flaw, and its place.
     """
 
     subject: Cases
@@ -196,9 +196,10 @@ class Assessment:
         """A row per piece of a text or picture, sorted by case.
 
         The columns are the case's id, `view`, `finding`, `column`, `grade`, `responsibility` (a
-        finding's is shared among its pieces), and the place: `start` and `end` in characters, or
-        `left`, `top`, `right` and `bottom` in pixels of the upright picture. A finding has the
-        grade of its most responsible piece, and none of its pieces has a higher one.
+        finding's is shared among its pieces), `chance` (that the piece is a flaw, which is any
+        grade above the mildest), and the place: `start` and `end` in characters, or `left`, `top`,
+        `right` and `bottom` in pixels of the upright picture. A finding has the grade of its most
+        responsible piece, and none of its pieces has a higher grade or chance than it has.
         """
         return self._with_ids(*piece_columns(self))
 
@@ -317,8 +318,9 @@ def _pieces_of_view(result: Assessment, view: str) -> pd.DataFrame:
         "column": pieces["column"],
         "grade": as_grades(ranks, result.scale),
         "responsibility": share * findings.responsibility[rows],
+        "chance": pieces["chance"],
     }
-    places = pieces.drop(columns=["row", "column", "rank", "share"])
+    places = pieces.drop(columns=["row", "column", "rank", "share", "chance"])
     return pd.DataFrame(columns).join(places)
 
 

@@ -10,11 +10,10 @@ from itertools import pairwise, product
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 import regex
-from PIL import Image, ImageDraw, ImageFilter
 
-from molcore._pictures import Box, Levels, Patch, Picture, open_picture, upright_size
+from molcore._heat_map import heat_map
+from molcore._pictures import Box, Patch, Picture, upright_size
 from molcore._plain_text import Rewritten
 from molcore._registry import Offers
 from molcore._sentences import sentence_ends, unwrapped
@@ -37,11 +36,6 @@ NETWORK_SIDE = 224
 LARGE_SIDE = 3 * NETWORK_SIDE
 """Beyond this a small flaw would not survive the scaling of its picture to the network's size."""
 SIZE_SAMPLE = 200
-
-SHORTEST_SHOWN, LONGEST_SHOWN = 448, 1_600
-"""Bounds on the longer side of a heat map, in pixels."""
-TINT = (255, 64, 0)
-MOST_OPAQUE = 0.45
 
 
 @dataclass(frozen=True)
@@ -235,41 +229,3 @@ def _grid(box: Box, n_columns: int, n_rows: int) -> list[Box]:
     xs = [left + (right - left) * i // n_columns for i in range(n_columns + 1)]
     ys = [top + (bottom - top) * i // n_rows for i in range(n_rows + 1)]
     return [(x0, y0, x1, y1) for (y0, y1), (x0, x1) in product(pairwise(ys), pairwise(xs))]
-
-
-def heat_map(picture: Picture, pieces: pd.DataFrame, levels: Levels | None = None) -> Image.Image:
-    """The upright picture, tinted by responsibility, with a frame around the deciding patch.
-
-    Parameters
-    ----------
-    picture : a path, or the bytes of a file.
-    pieces : the rows of `Assessment.pieces` that belong to this picture.
-    levels : the values to show as black and as white, in a picture of more than 8 bits.
-
-    Returns
-    -------
-    A Pillow image, scaled so that its longer side has from 448 to 1,600 pixels.
-    """
-    shown = open_picture(picture, levels)
-    longer_side = max(shown.size)
-    scale = min(max(longer_side, SHORTEST_SHOWN), LONGEST_SHOWN) / longer_side
-    shown = shown.resize((max(1, round(shown.width * scale)), max(1, round(shown.height * scale))))
-    if not len(pieces):
-        return shown
-    boxes = pieces[list(Patches.place)].to_numpy(float) * scale
-    shares = pieces["responsibility"].to_numpy(float)
-    deciding = boxes[shares.argmax()]
-
-    opacity = Image.new("L", shown.size)
-    pen = ImageDraw.Draw(opacity)
-    for box, share in zip(boxes.tolist(), shares / (shares.max() or 1), strict=True):
-        pen.rectangle(box, fill=round(255 * MOST_OPAQUE * share))
-    patch_side = float(min(deciding[2:] - deciding[:2]))
-    shown.paste(TINT, mask=opacity.filter(ImageFilter.GaussianBlur(patch_side / 6)))
-
-    line_width = max(2, max(shown.size) // 300)
-    frame = deciding + line_width * np.array([-1, -1, 1, 1])
-    last_x, last_y = shown.width - 1, shown.height - 1
-    frame = frame.clip(0, [last_x, last_y, last_x, last_y])
-    ImageDraw.Draw(shown).rectangle(frame.tolist(), outline=TINT, width=line_width)
-    return shown

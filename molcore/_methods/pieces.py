@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from molcore._data.cases import Cases
 from molcore._data.derived import NOWHERE, Cut, Cutting
@@ -158,6 +159,7 @@ def graded_pieces(
             "column": pd.Series([cuts[key].column] * len(pieces.parent), dtype=object),
             "rank": ranks_of(logits[key]),
             "share": shares[key],
+            "chance": expit(logits[key][:, 0]),
         }
         for name, values in zip(cuts[key].cutter.place, pieces.places.T, strict=True):
             columns[name] = pd.array(values)

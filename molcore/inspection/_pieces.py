@@ -3,10 +3,11 @@
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from PIL.Image import Image
 
-from molcore._assessment import Assessment
+from molcore._assessment import Assessment, as_grades
 from molcore._data.cases import Cases
 from molcore._data.findings import Segments
 from molcore.columns import type_named
@@ -15,13 +16,19 @@ from molcore.pieces import heat_map
 CONTEXT = 200
 
 
-def top_pieces(result: Assessment) -> dict[tuple[str, int], dict[str, Any]]:
-    """By a finding's view and row, its most responsible piece: the `column`, and the place."""
+def top_pieces(
+    result: Assessment, *, with_chance: bool = False
+) -> dict[tuple[str, int], dict[str, Any]]:
+    """By a finding's view and row, its most responsible piece: the `column`, and the place.
+
+    Whatever tints the piece needs its `chance` of a flaw too.
+    """
+    left_out = ["rank", "share"] if with_chance else ["rank", "share", "chance"]
     found = {}
     for view, pieces in result.by_piece.items():
         by_finding = Segments(pieces["row"].to_numpy())
         leaders = pieces.iloc[by_finding.leaders(pieces["share"].to_numpy())]
-        for piece in leaders.drop(columns=["rank", "share"]).to_dict("records"):
+        for piece in leaders.drop(columns=left_out).to_dict("records"):
             row = piece.pop("row")
             found[view, row] = {k: v for k, v in piece.items() if not pd.isna(v)}
     return found
@@ -39,13 +46,16 @@ def in_context(text: str, start: int, end: int) -> list[str]:
 
 
 def heat_maps(result: Assessment, view: str, row: int) -> dict[Hashable, Image]:
-    """For each of a finding's pictures that was cut, an image with its patches' shares."""
+    """For each of a finding's pictures that was cut, an image with its patches' chances."""
     if view not in result.by_piece:
         return {}
     cases = result.subject
     pieces = result.by_piece[view]
+    pieces = pieces[pieces["row"] == row]
+    # A frame is drawn by the grade of the finding, which is that of its deciding patch.
+    grades = as_grades(np.full(len(pieces), result.by_view[view].ranks[row]), result.scale)
     maps = {}
-    for column, patches in pieces[pieces["row"] == row].groupby("column"):
+    for column, patches in pieces.assign(grade=grades).groupby("column"):
         if holds_pictures(cases, column):
             picture = cases.findings(view)[column].iloc[row]
             maps[column] = heat_map(picture, patches.assign(responsibility=patches["share"]))

@@ -116,7 +116,7 @@ def test_a_finding_has_the_grade_of_its_deciding_piece_and_shares_out_its_respon
     model = DecidingModel(BlendedMOL("sparse-linear"), decisions)
     result = model.fit(cases, table.groupby("case")["y"].max()).assess(cases)
     pieces = result.pieces
-    assert list(pieces) == "case view finding column grade responsibility start end".split()  # noqa: SIM905
+    assert " ".join(pieces) == "case view finding column grade responsibility chance start end"
     assert set(pieces["column"]) == {"note", "title"}
     by_finding, findings = pieces.groupby("finding"), result.findings
     deciding = pieces.loc[by_finding["responsibility"].idxmax(), "grade"]

@@ -391,7 +391,7 @@ def test_the_guess_shows_its_piece_and_a_marked_one_reaches_training(browser):
         "views: {flaw: {features: [note, photo]}}\n"
         "columns: {note: {type: text, pieces: sentences}, photo: {type: image, pieces: patches}}"
     )
-    last = {"column": "note", "start": note.index("We left"), "end": len(note)}
+    last = {"column": "note", "start": note.index("We left"), "end": len(note), "chance": 0.04}
     guess = {"rank": 0, "probability": 0.9, "driver": ("flaw", 0), "reason": "", "piece": last}
     with in_this_process() as (port, service):
         service.new.guess = lambda case: guess
@@ -400,6 +400,10 @@ def test_the_guess_shows_its_piece_and_a_marked_one_reaches_training(browser):
         assert ann.page.inner_text(".prose") == note
         ann.press("g")
         ann.reads("We left.", "span.guessed")
+        ann.reads("a chance of 4% of being a flaw", "#guess")
+        expect(ann.page.locator("span.guessed")).to_have_css(
+            "background-color", "rgba(255, 64, 0, 0.02)"
+        )
         ann.press("m")
         ann.page.get_by_text("The beam is cracked.").click()
         ann.press("3", "m")

@@ -54,9 +54,13 @@ def test_the_sentence_is_in_the_file_the_reply_the_explanation_and_the_report(ca
     scored, parts = store_model(spec, Path("model"))
     mol("predict", "spec.yaml", "--model", "model", "-o", "out.csv", "--pieces", "pieces.csv")
     pieces = pd.read_csv("pieces.csv")
-    assert " ".join(pieces) == "id view file line column grade responsibility start end"
+    assert " ".join(pieces) == "id view file line column grade responsibility chance start end"
     top = pieces.loc[pieces.groupby("id")["responsibility"].idxmax()].query("grade == 'unsafe'")
     assert [notes[int(r.id[1:])][r.start : r.end] for r in top.itertuples()] == [SEVERE] * 60
+    assert pieces["chance"][top.index].min() > 0.9
+    assert pieces["chance"].drop(top.index).max() < 0.1
+    cases = pd.read_csv("out.csv", index_col="id")
+    assert (pieces.groupby("id")["chance"].max() - cases["p_unsafe"]).max() < 1e-3
 
     start = notes[1].index(SEVERE)
     for request in (table[1:2], table[1:2].to_dict("records")):

@@ -70,6 +70,7 @@ def doubts(examples: Dataset, recipe: Recipe, trainable: np.ndarray) -> pd.DataF
 def _rows(result: Assessment, recorded: np.ndarray) -> pd.DataFrame:
     each = np.arange(len(recorded))
     views, rows = result.drivers
+    pieces = top_pieces(result, with_chance=True)
     places = rows.copy()
     for view in result.subject.views:
         driven = views == view
@@ -81,6 +82,6 @@ def _rows(result: Assessment, recorded: np.ndarray) -> pd.DataFrame:
             "confidence": result.proba[each, result.ranks],
             "driver": views,
             "driver_place": places,
-            "piece": list(map(top_pieces(result).get, zip(views, rows, strict=True))),
+            "piece": list(map(pieces.get, zip(views, rows, strict=True))),
         }
     )

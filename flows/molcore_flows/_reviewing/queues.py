@@ -152,7 +152,7 @@ class NewCases(CaseQueue):
             "rank": rank,
             "probability": float(found.proba[0, rank]),
             "driver": (views[0], int(rows[0])),
-            "piece": top_pieces(found).get((views[0], rows[0])),
+            "piece": top_pieces(found, with_chance=True).get((views[0], rows[0])),
             "reason": plan.reasons.get(case, ""),
         }
 

@@ -254,13 +254,15 @@ function toggleGuess() {
   exchange(async () => {
     const guess = await ask("guess", { key: card.key });
     const driver = card.findings.find((finding) => finding.key === guess.driver);
+    const { column, chance, ...place } = guess.piece ?? {};
     $("guess").replaceChildren("The model says ", element("strong", {}, guess.grade),
       ` (${Math.round(100 * guess.probability)}%)${driver ? `, for ${driver.name}` : ""}. `,
+      guess.piece ? `Its worst piece, in the frame, has a chance of ${Math.round(100 * chance)}% of being a flaw. ` : "",
       element("span", { className: "quiet" }, guess.reason && `Picked because ${guess.reason}.`));
     $("guess").hidden = false;
     $("ask-guess").ariaPressed = "true";
     document.querySelector(`.finding[data-key="${guess.driver}"]`)?.classList.add("deciding");
-    const { column, ...place } = guess.piece ?? {};
+    $("card").style.setProperty("--chance", chance ?? 0);
     highlight("guessed", guess.piece && { finding: guess.driver, column, place });
   });
 }
