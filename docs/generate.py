@@ -44,7 +44,7 @@ ONLY = {
         Cells Change ColumnError ColumnReader ColumnType Doubt Encoded EncodedColumn Fault Proposal
         Rule Sample TableFormat Unreadable register
     """,
-    "molcore.inspection": "feature_effects plot_effects",
+    "molcore.inspection": "feature_effects plot_calibration plot_confusion plot_effects",
     "Candidates": "",
     "Cases": """
         case_index concat counts deciding_pieces finding_grades findings from_findings from_wide

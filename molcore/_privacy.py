@@ -13,8 +13,10 @@ import pandas as pd
 FEWEST_CASES = 10
 FEWEST_GROUPS = 3
 
+Counts = int | np.ndarray
 
-def _are_enough(n_cases: np.ndarray, n_groups: np.ndarray, groups: np.ndarray) -> np.ndarray:
+
+def _are_enough(n_cases: Counts, n_groups: Counts, groups: np.ndarray) -> np.ndarray:
     """Whether so many cases, in so many groups, point to no one. Of two groups, both will do."""
     fewest_groups = np.clip(groups.max(initial=0) + 1, 2, FEWEST_GROUPS)
     return np.asarray((n_cases >= FEWEST_CASES) & (n_groups >= fewest_groups))
@@ -35,7 +37,8 @@ def common_values(values: pd.Series, groups: np.ndarray) -> pd.Series:
 
 def is_common(cases: np.ndarray | pd.Index, groups: np.ndarray) -> bool:
     """Whether something that the cases at these positions share may be shown."""
-    return not common_values(pd.Series(True, index=cases), groups).empty
+    distinct = pd.unique(np.asarray(cases, int))
+    return bool(_are_enough(len(distinct), len(pd.unique(groups[distinct])), groups))
 
 
 def common_range(values: pd.Series, groups: np.ndarray) -> tuple[Any, Any] | None:

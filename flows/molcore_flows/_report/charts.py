@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from molcore.inspection import draw_effect
+from molcore.inspection import draw_calibration, draw_effect, draw_shares
 from molcore_flows._report.wording import MODEL_NAMES
 
 if TYPE_CHECKING:
@@ -36,7 +36,12 @@ def _chart(draw: Callable[..., None]) -> Callable[..., Markup]:
         with rc_context(style), warnings.catch_warnings(action="ignore", category=UserWarning):
             figure = Figure((4, 2.6))
             saved = io.StringIO()
-            draw(figure.add_axes((0.17, 0.18, 0.75, 0.78)), *arguments)
+            margins = {"left": 0.17, "bottom": 0.18, "right": 0.92, "top": 0.96}
+            axes = figure.subplots(gridspec_kw=margins)
+            draw(axes, *arguments)
+            if axes.get_xscale() != "linear":  # only then is it worth the time to measure labels
+                figure.set_figheight(3)
+                figure.set_layout_engine("constrained")
             figure.savefig(saved, format="svg", metadata=dict.fromkeys(_METADATA))
         svg = re.sub(r"(?s)^.*?<svg[^>]*(viewBox=\"[^\"]*\")[^>]*>", r"\1>", saved.getvalue())
         return Markup('<svg role="img" aria-label="{}" ').format(description) + Markup(svg)
@@ -54,7 +59,7 @@ def effect(axes: Axes, rows: pd.DataFrame, top: float) -> None:
 
 @_chart
 def catches(axes: Axes, severe: dict[str, Any], n_cases: int) -> None:
-    _shares(axes, "share of all cases inspected", "severe cases caught")
+    draw_shares(axes, "share of all cases inspected", "severe cases caught")
     for (name, curve), style in zip(severe["curves"].items(), ("-", "--", "-."), strict=False):
         colour = MODEL_COLOUR if name == "model" else RIVAL_COLOUR
         axes.plot(*np.array(curve["points"]).T, style, color=colour, label=MODEL_NAMES[name])
@@ -66,14 +71,4 @@ def catches(axes: Axes, severe: dict[str, Any], n_cases: int) -> None:
 
 @_chart
 def calibration(axes: Axes, bins: list[dict[str, Any]]) -> None:
-    _shares(axes, "the model's chance", "how often it was so")
-    said, happened, counts = pd.DataFrame(bins)[["said", "happened", "count"]].to_numpy().T
-    axes.scatter(said, happened, 15 + 150 * counts / counts.max(), MODEL_COLOUR, clip_on=False)
-
-
-def _shares(axes: Axes, across: str, upward: str) -> None:
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.plot([0, 1], [0, 1], ":", color="#aab6c3")
-    axes.set(xlabel=across, ylabel=upward, xlim=(0, 1), ylim=(0, 1.02))
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter("{x:.0%}")
+    draw_calibration(axes, bins)
