@@ -2,6 +2,7 @@
 
 import socket
 import threading
+from contextlib import ExitStack
 from functools import partial
 from http.client import HTTPConnection, HTTPException
 from urllib.parse import parse_qs
@@ -12,6 +13,7 @@ from starlette.testclient import TestClient
 from molcore_flows._runtime import processes
 from molcore_flows._runtime.addresses import LOOPBACK, address, free_port, listening
 from molcore_flows._runtime.processes import Server
+from molcore_flows._serving import dashboards
 from molcore_flows._serving.front import front_page
 from molcore_flows._serving.proxy import serving
 from operating import registry
@@ -67,6 +69,18 @@ def test_other_sites_cannot_read_it_and_other_machines_need_the_token(models):
     assert pages.get("/models/wide/report?token=sesame", follow_redirects=True).text.endswith(
         "1</h1>"
     )
+
+
+def test_beyond_loopback_links_go_through_the_proxy_and_a_set_token_is_not_printed(monkeypatch):
+    monkeypatch.setenv("MOL_UI_TOKEN", "open&sesame")
+    monkeypatch.setattr(dashboards, "is_loopback", lambda host: False)
+    with ExitStack() as stack:
+        entrance = dashboards._Entrance(LOOPBACK, stack)
+        port = free_port()
+        inner = address(*entrance.place(port, 0))
+        link = entrance.for_visitor(f"{inner}/#/models/wide", "10.1.2.3")
+    assert link == f"http://10.1.2.3:{port}/?token=open%26sesame#/models/wide"
+    assert entrance.printable(link) == f"http://10.1.2.3:{port}/?token=$MOL_UI_TOKEN#/models/wide"
 
 
 def test_a_phone_shows_the_page_and_the_whole_report(models, browser):

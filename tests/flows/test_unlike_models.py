@@ -13,13 +13,14 @@ import yaml
 
 import kitchens
 from molcore.evaluation import MEASURES
+from molcore_flows._models.bundle import Bundle
 from molcore_flows._training.contest import pass_gate
 from molcore_flows._training.new_data import NewData
 from molcore_flows._training.packing import pack
 from molcore_flows._training.readings import Reading
 from molcore_schemas import DataError, load_dataset, load_spec
 from molcore_schemas.internal import sides
-from support import SCALE, fitted, wide_table
+from support import ROOT, SCALE, fitted, wide_table
 
 TABLE = wide_table(900)
 NEW = wide_table(600, seed=1, start=900)
@@ -145,6 +146,21 @@ def test_the_file_of_a_dropped_view_is_found_beside_the_others():
     assert "clearly worse" in verdict_on(champion, views=only_a).reason
     Path("b-found.csv").unlink()
     assert "b-found*.csv is not beside the spec" in verdict_on(champion, views=only_a).reason
+
+
+def test_cases_that_leave_with_a_view_are_counted():
+    for view, keys in ALL.items():
+        TABLE[["id", "grade", *keys["features"]]].dropna().to_csv(f"{view}-found.csv", index=False)
+    champion = trained(data=None, views=with_files(ALL))
+    verdict = verdict_on(champion, data=None, views=with_files({"a": ALL["a"]}))
+    assert f"Only the champion can grade {TABLE['a1'].isna().sum()} of 900" in verdict.reason
+
+
+def test_a_champion_of_the_first_release_is_compared_too():
+    champion = Bundle.load(ROOT / "tests/format-1/joint")
+    wide_table(600, start=5000).to_csv("cases.csv", index=False)
+    verdict = verdict_on(champion, views=WITHOUT_A1)
+    assert (verdict.promote, "clearly worse" in verdict.reason) == (False, True)
 
 
 def test_cases_are_left_out_whole_where_a_file_of_their_findings_lacks_a_column():

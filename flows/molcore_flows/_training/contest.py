@@ -80,12 +80,13 @@ def _remarks(champion: Reading, challenger: Reading) -> str:
     """What to know of a contest in which each model read the cases in its own way."""
     remarks = [f"Each read the cases by its own spec, as {champion.change}."]
     alone = {
-        "champion": champion.gradable & ~challenger.gradable,
-        "challenger": challenger.gradable & ~champion.gradable,
+        "champion": (champion.gradable & ~challenger.gradable).sum() + champion.n_more,
+        "challenger": (challenger.gradable & ~champion.gradable).sum(),
     }
-    for name, cases in alone.items():
-        if cases.any():
-            remarks.append(f"Only the {name} can grade {cases.sum():,} of {len(cases):,} cases.")
+    n_all = len(champion.is_read) + champion.n_more
+    for name, n_cases in alone.items():
+        if n_cases:
+            remarks.append(f"Only the {name} can grade {n_cases:,} of {n_all:,} cases.")
     return " ".join(remarks)
 
 

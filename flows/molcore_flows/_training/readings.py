@@ -46,6 +46,7 @@ class Reading:
     is_read : marks the cases that `dataset` has. It has them in today's order.
     other_features : the model's features that today's spec lacks, or takes for another type.
     change : how today's spec differs from the model's, if the cases had to be read again.
+    n_more : how many further cases it has read, which today's spec does not have at all.
     """
 
     bundle: Bundle
@@ -53,6 +54,7 @@ class Reading:
     is_read: np.ndarray
     other_features: Collection[str] = ()
     change: str | None = None
+    n_more: int = 0
 
     @classmethod
     def of(cls, bundle: Bundle, today: Dataset, read: Read = load_for_prediction) -> Reading:
@@ -86,7 +88,7 @@ class Reading:
         graded = dataset[rows[is_read]].with_facts(
             own_low=low, own_high=high, periods=known.facts.periods
         )
-        return cls(bundle, graded, is_read, others, change)
+        return cls(bundle, graded, is_read, others, change, len(dataset) - (rows >= 0).sum())
 
     @property
     def has_findings(self) -> np.ndarray:
