@@ -17,11 +17,7 @@ from molcore._data.splits import sample
 from molcore._evaluation import breakdowns, severe
 from molcore._evaluation.drivers import driver_agreement
 from molcore._evaluation.misses import worst_misses
-from molcore._evaluation.scores import (
-    ScoredCases,
-    all_scores,
-    calibration,
-)
+from molcore._evaluation.scores import ScoredCases, all_scores
 from molcore._evaluation.severe import budget
 from molcore._evaluation.totals import against_records, calibration_doubt
 from molcore._evaluation.weak_spots import weak_spots
@@ -32,6 +28,7 @@ from molcore._out_of_fold import Assessor
 from molcore._statistics import Estimate
 from molcore.decisions._base import decision_scores, unlike_training
 from molcore.errors import Notice, collected_warnings, listed, shareable
+from molcore.inspection._calibration import calibration
 from molcore.inspection._context import context_effects
 from molcore.inspection._effects import COLUMNS, MOST_FEATURES, feature_effects
 from molcore.inspection._values import columns_of
@@ -180,7 +177,7 @@ def _effects(scored: ScoredCases, seed: int) -> pd.DataFrame:
     grade = scored.result.scale.tolist()[scored.severe_rank]
     if len(columns_of(cases)) > MOST_FEATURES:
         return pd.DataFrame(columns=COLUMNS)
-    return feature_effects(scored.model, cases, grade, random_state=seed)
+    return feature_effects(scored.model, scored.result, grade, random_state=seed)
 
 
 def _strongest(cases: Cases, effects: pd.DataFrame) -> list[Hashable]:

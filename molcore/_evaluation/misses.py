@@ -50,7 +50,7 @@ def findings_of(result: Assessment, position: int) -> list[dict[str, Any]]:
     people call the columns that a history adds.
     """
     case = result.subject[[position]]
-    pieces = top_pieces(result)
+    pieces = top_pieces(result, with_chance=True)
     findings = []
     for view in case.views:
         rows = np.flatnonzero(result.subject.case_index(view) == position)

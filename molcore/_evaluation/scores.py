@@ -15,9 +15,9 @@ from molcore._data.splits import group_codes
 from molcore._out_of_fold import Assessor
 from molcore.decisions._base import selection
 from molcore.errors import collected_warnings
+from molcore.inspection._calibration import calibration
 from molcore.metrics import LOSSES, Loss, confusion_of_ranks
 
-CALIBRATION_BINS = 10
 LEAST_PROBABILITY = 1e-15
 
 
@@ -59,22 +59,6 @@ def scores_of(sums: np.ndarray, grades: list[Any], loss: Loss | None) -> dict[st
         taken |= loss.name.startswith(("auc_", "calibration_error"))
         scores[f"{loss.name}_loss" if taken else loss.name] = loss.of_confusion(confusion)
     return scores
-
-
-def calibration(proba: np.ndarray, truth: np.ndarray) -> list[dict[str, Any]]:
-    """The stated chance of "above k" against how often it was so, in bins, over all thresholds."""
-    said = chances_above(proba)
-    happened = truth[:, None] > np.arange(said.shape[1])
-    bins = np.minimum(said * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
-    return [
-        {
-            "said": float(said[at].mean()),
-            "happened": float(happened[at].mean()),
-            "count": int(at.sum()),
-        }
-        for at in (bins == b for b in range(CALIBRATION_BINS))
-        if at.any()
-    ]
 
 
 def catch_curve(risk: np.ndarray, severe: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -19,12 +19,13 @@ from molcore._encoding.context import Context, encode_findings
 from molcore._encoding.view import ViewEncoder
 from molcore._methods.joint import JointMOL
 from molcore._methods.pieces import PieceModel
+from molcore._nouns import plural
 from molcore._out_of_fold import Assessor
 from molcore._privacy import is_common
 from molcore.columns import words
 from molcore.columns._encoded import Encoded
 from molcore.errors import collected_warnings
-from molcore.inspection._context_words import Wording, case_noun, plural
+from molcore.inspection._context_words import Wording, case_noun
 from molcore.joint._scorer import ViewModels, input_for
 
 COLUMNS = ["view", "words", "steps", "cases"]

@@ -78,14 +78,3 @@ def case_noun(id_column: Hashable) -> str:
     if len(telling) != 1 or telling[0].endswith("id"):
         return "case"
     return telling[0]
-
-
-def plural(view: str) -> str:
-    """What several findings of a view are called. Only a single word is taken for a noun."""
-    if not re.fullmatch("[a-z]{3,}", view):
-        return f"{view} findings"
-    if view.endswith(("ss", "x", "ch", "sh")):
-        return f"{view}es"
-    if re.search("[^aeiou]y$", view):
-        return f"{view[:-1]}ies"
-    return view if view.endswith("s") else f"{view}s"

@@ -6,10 +6,11 @@ import pytest
 
 from companions import as_cases, as_reviews, games, reviews, strips
 from molcore import Cases, JointMOL
+from molcore._nouns import plural
 from molcore.datasets import make_synthetic
 from molcore.decisions import Costs, DecidingModel
 from molcore.inspection import context_attributions, context_effects, context_gain
-from molcore.inspection._context_words import case_noun, plural
+from molcore.inspection._context_words import case_noun
 
 STRIPS = strips(250)
 

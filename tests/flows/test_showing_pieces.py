@@ -1,6 +1,7 @@
 """The deciding sentence or patch, in commands, replies and the report. All data is simulated."""
 
 import json
+import re
 import unicodedata
 from pathlib import Path
 
@@ -75,6 +76,7 @@ def test_the_sentence_is_in_the_file_the_reply_the_explanation_and_the_report(ca
     wrong = score(scored, spec, None, parts.test[np.arange(len(parts.test))])
     page = render_page(wrong, Subject(spec, scored))
     assert "<mark>The &lt;b&gt;beam&lt;/b&gt; is cracked.</mark>" in page
+    assert float(re.search(r"--chance:([\d.]+)", page)[1]) > 0.9
 
 
 def test_the_digest_and_repeated_rows_do_not_depend_on_how_texts_were_saved():

@@ -13,11 +13,14 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from molcore.inspection import draw_calibration, draw_effect, draw_shares
+from molcore.inspection import confusion_colours, draw_calibration, draw_effect, draw_shares
 from molcore_flows._report.wording import MODEL_NAMES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+__all__ = ["calibration", "catches", "confusion_colours", "effect"]
+"""What the templates may call."""
 
 MODEL_COLOUR = "#2f6fb0"
 RIVAL_COLOUR = "#566270"
