@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
+from molcore.columns._cells import widened
 from molcore.columns._reading import Array
 from molcore.limits import MAX_FINDINGS_PER_CASE, check_limit
 
@@ -47,7 +48,7 @@ def concat_arrays(arrays: Sequence[Array]) -> Array:
         return np.concatenate(arrays)
     if _have_like_categories(arrays):
         return pd.api.types.union_categoricals(arrays, sort_categories=True)
-    return array_of(pd.concat([series_of(array) for array in arrays]))
+    return array_of(pd.concat([series_of(widened(array)) for array in arrays]))
 
 
 def _have_like_categories(arrays: Sequence[Array]) -> bool:

@@ -18,7 +18,7 @@ from molcore._data.scale import Scale, grade_probabilities
 from molcore._data.splits import group_codes, sample
 from molcore._encoding.directions import Directions, checked_directions
 from molcore._methods.base import CaseEstimator, Predictions
-from molcore._methods.points_lines import Offer, ViewColumn
+from molcore._methods.points_lines import Offer, ViewColumn, merged
 from molcore._methods.points_rounding import chances_by_total, in_whole_points
 from molcore._methods.points_search import PointsProblem, selected
 from molcore._statistics import Seed
@@ -94,7 +94,8 @@ class PointsMOL(CaseEstimator):
     def table(self) -> pd.DataFrame:
         """The first table: `view`, `column`, `test`, `value`, `points`, and the line in `words`."""
         rows = [
-            line.shown(self.encoders_[line.view].types.get(line.column)) for line in self.lines_
+            line.shown(self.encoders_[line.view].types.get(line.column))
+            for line in merged(self.lines_)
         ]
         columns = ["view", "column", "test", "value", "points", "words"]
         return pd.DataFrame(rows, columns=columns, dtype=object)

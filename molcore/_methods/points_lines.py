@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -16,9 +16,14 @@ from molcore._data.findings import FeatureTable, series_of
 from molcore._privacy import common_range, common_values
 from molcore._storage import stored
 from molcore.columns import ColumnType
+from molcore.columns._cells import widened
 
 MOST_ITEMS = 1_000
 QUANTILES = np.r_[0.002, 0.005, 0.01, np.arange(1, 40) / 40, 0.985, 0.99, 0.995, 0.998]
+
+HOUR = 3_600
+CLOCK_STEPS = (6 * HOUR, HOUR, 1_800, 900, 300, 60, 1)
+"""In seconds: the steps of round times of day."""
 
 _VERY_ROUND = re.compile(r"-?\d\.[05]0+e")
 """In scientific notation: one digit, or one and a half."""
@@ -53,11 +58,13 @@ class Line:
             verb = "is" if kind.display == "value" else "has"
             words = f"{self.column} {verb} {_any_of(value)}"
         elif kind.name == "time":
-            value = kind.show(pd.Timedelta(hours=value))
+            # An edge between two seconds is shown as the later, which is the first to reach it.
+            value = kind.show(pd.Timedelta(seconds=np.ceil(round(value * HOUR, 6))))
             side = f"before {value}" if self.test == "<" else f"{value} or later"
             words = f"{self.column} is {side}"
         else:
-            side = f"under {value:.14g}" if self.test == "<" else f"{value:.14g} or more"
+            number = repr(float(value)).removesuffix(".0")  # with every digit that is applied
+            side = f"under {number}" if self.test == "<" else f"{number} or more"
             words = f"{self.column} is {side}"
         return {
             "view": self.view,
@@ -79,6 +86,16 @@ class Line:
         return cells.numbers < self.value
 
 
+def merged(lines: list[Line]) -> list[Line]:
+    """Each test once, with the sum of its points. Stored tables of format 3 may repeat a test."""
+    by_test: dict[tuple[object, ...], Line] = {}
+    for line in lines:
+        test = line.view, line.column, line.test, str(line.value)
+        earlier_points = by_test[test].points if test in by_test else 0
+        by_test[test] = replace(line, points=earlier_points + line.points)
+    return [line for line in by_test.values() if line.points]
+
+
 def _any_of(names: list[str]) -> str:
     *others, last = (f'"{name}"' for name in names)
     return f"{', '.join(others)} or {last}" if others else last
@@ -94,20 +111,25 @@ class ViewColumn:
     numbers : the cells, if the column has an order; else NaN.
     names : the categories, tags or words in it, if it has no order.
     has : which of `names` each cell has.
+    are_hours : whether the numbers are times of day.
     """
 
     empty: np.ndarray
     numbers: np.ndarray
     names: np.ndarray
     has: csr_array
+    are_hours: bool = False
 
     @classmethod
     def of(cls, kind: ColumnType, table: FeatureTable, name: Hashable) -> ViewColumn:
         column = table.array(name)
+        if kind.name == "number":
+            column = widened(column)
         values = kind.values_of(column, name)
         empty = kind.is_empty(values)
         if kind.name in ("number", "time"):
-            return cls(empty, values, names=np.empty(0, object), has=csr_array((len(column), 0)))
+            no_names, has_none = np.empty(0, object), csr_array((len(column), 0))
+            return cls(empty, values, no_names, has_none, are_hours=kind.name == "time")
 
         if kind.display == "value":
             items = pd.Series(kind.measures(values).get("", []))
@@ -147,7 +169,8 @@ class Offer:
         """
         empty = csr_array(cells.empty[:, None].astype(float))
         filled = np.flatnonzero(~np.isnan(cells.numbers))
-        edges = round_edges(pd.Series(cells.numbers, owners).dropna(), groups)
+        roundest = _roundest_time if cells.are_hours else _roundest
+        edges = round_edges(pd.Series(cells.numbers, owners).dropna(), groups, roundest)
         if edges:
             stretch = np.searchsorted(edges, cells.numbers[filled], side="right")
             shape = (len(cells.empty), len(edges) + 1)
@@ -183,7 +206,9 @@ def cut_of(items: np.ndarray) -> int:
     return int(items.sum() if items[0] else items.argmax())
 
 
-def round_edges(by_case: pd.Series, groups: np.ndarray) -> tuple[float, ...]:
+def round_edges(
+    by_case: pd.Series, groups: np.ndarray, roundest: Callable[[float, float, float], float]
+) -> tuple[float, ...]:
     """Near each of many quantiles a round number, and any such as 250 that lies between two."""
     shown = common_range(by_case, groups)
     if shown is None:
@@ -195,8 +220,8 @@ def round_edges(by_case: pd.Series, groups: np.ndarray) -> tuple[float, ...]:
     found = []
     for place, (below, quantile) in enumerate(pairwise(quantiles)):
         above = quantiles[min(place + 2, len(quantiles) - 1)]
-        found.append(_roundest(below, quantile, quantile if each_value_counts else above))
-        between = _roundest(below, quantile, quantile)
+        found.append(roundest(below, quantile, quantile if each_value_counts else above))
+        between = roundest(below, quantile, quantile)
         if _VERY_ROUND.match(f"{between:e}"):
             found.append(between)
 
@@ -209,8 +234,23 @@ def _roundest(low: float, near: float, high: float) -> float:
     largest_power = int(np.log10(max(abs(low), abs(high)))) + 1
     for power in range(largest_power, largest_power - 16, -1):
         for step in (10.0**power, 0.5 * 10.0**power):
-            for multiple in (round(near / step), np.floor(near / step), np.ceil(near / step)):
+            for multiple in _multiples(near / step):
                 number = float(f"{multiple * step:.14g}")
                 if low < number <= high:
                     return number
     return near
+
+
+def _roundest_time(low: float, near: float, high: float) -> float:
+    """As `_roundest`, for hours since midnight: 7:15 is round, and 7.2 hours is not."""
+    for step in CLOCK_STEPS:
+        for multiple in _multiples(near * HOUR / step):
+            hours = float(multiple * step / HOUR)
+            if low < hours <= high:
+                return hours
+    return near
+
+
+def _multiples(quotient: float) -> tuple[float, float, float]:
+    """The whole numbers on both sides, the nearer first."""
+    return round(quotient), np.floor(quotient), np.ceil(quotient)

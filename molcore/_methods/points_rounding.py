@@ -47,7 +47,10 @@ def in_whole_points(problem: PointsProblem, fit: Fit) -> list[ChoiceWithPoints]:
         error_before = error
         for place, line in enumerate(lines):
             by_others = totals - _points_given(line)
+            others = [other.choice for other in lines if other is not line]
             for changed in _small_changes(line, sign=np.sign(fit.weights[place])):
+                if any(map(changed.choice.is_same_test, others)):
+                    continue
                 new_totals = by_others + _points_given(changed)
                 new_error = _error(problem, new_totals)
                 if new_error < error * enough:

@@ -48,6 +48,9 @@ class Choice(NamedTuple):
     def of(cls, offer: Offer, items: np.ndarray) -> Choice:
         return cls(offer, items, offer.passing(items))
 
+    def is_same_test(self, other: Choice) -> bool:
+        return self.offer is other.offer and np.array_equal(self.items, other.items)
+
     @property
     def side(self) -> int:
         """1 if the values from an edge on pass, -1 if those under it do, and else 0."""
@@ -229,14 +232,18 @@ class Fit:
         item_scores = Z.T @ at.residual - with_coefficients @ at.step
 
         direction = self.problem.directions.get(offer, 0)
-        sets = _item_sets(offer, direction, item_scores, curvature=gram.diagonal() + RIDGE)
+        taken = [choice.items for choice in self.choices if choice.offer is offer]
+        sets = _item_sets(offer, direction, item_scores, gram.diagonal() + RIDGE, taken)
+        if not len(sets):
+            return -np.inf, np.zeros(len(item_scores), bool)
         scores = sets @ item_scores
         shared = sets @ with_coefficients
         variance = ((gram @ sets.T).T * sets).sum(axis=1)
         variance -= (shared @ at.covariance * shared).sum(axis=1)
         gains = scores**2 / (np.maximum(variance, 0) + RIDGE)
         if offer.edges:  # points are given on one side of an edge, and not taken on the other
-            gains[1:] = np.where(scores[1:] > 0, gains[1:], 0.0)
+            is_of_empty_cells = sets[:, -1] > 0
+            gains = np.where(is_of_empty_cells | (scores > 0), gains, 0.0)
         if offer.names:
             gains -= COST_OF_A_NAME * (sets.sum(axis=1) - 1)
         return float(gains.max()), sets[gains.argmax()] > 0
@@ -287,9 +294,12 @@ class Fit:
 
 
 def _item_sets(
-    offer: Offer, direction: int, score: np.ndarray, curvature: np.ndarray
+    offer: Offer, direction: int, score: np.ndarray, curvature: np.ndarray, taken: list[np.ndarray]
 ) -> np.ndarray:
-    """A row of 0 and 1 for each set of items that a line might have, the empty cell first."""
+    """A row of 0 and 1 for each set of items that a further line might have.
+
+    `taken` has the sets of the offer's lines so far. No test may stand twice.
+    """
     items = np.arange(len(score))
     n_filled = len(score) - 1
     sets = [items == n_filled]
@@ -305,7 +315,10 @@ def _item_sets(
             for power in (1, 0.5):  # names go by their effect, or by how sure it is
                 order = np.argsort(sign * score[:n_filled] / curvature[:n_filled] ** power)
                 sets += [np.isin(items, order[:size]) for size in sizes]
-    return np.array(sets, dtype=float)
+    masks = np.array(sets)
+    for of_a_line in taken:
+        masks = masks[(masks != of_a_line).any(axis=1)]
+    return masks.astype(float)
 
 
 def selected(problem: PointsProblem, n_lines: int) -> Fit:
@@ -322,7 +335,9 @@ def selected(problem: PointsProblem, n_lines: int) -> Fit:
     for _ in range(SWAPPING_SWEEPS):
         for old in fit.weakest_first():
             fewer = fit.without(old)
-            _, new = fewer.best_choice()
+            gain, new = fewer.best_choice()
+            if gain == -np.inf:
+                continue
             swapped = fewer.adding(new, fit.a)
             if swapped.cost < fit.cost - 1 and len(swapped.choices) <= n_lines:
                 fit = swapped

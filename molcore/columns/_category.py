@@ -12,7 +12,7 @@ import pandas as pd
 
 from molcore._spelling import Spellings, category_name, usual_spellings, words
 from molcore.columns._base import ColumnError, ColumnType, Doubt, inferred
-from molcore.columns._cells import Cells
+from molcore.columns._cells import Cells, widened
 from molcore.columns._encoded import Encoded, EncodedColumn, indicator_rows
 from molcore.columns._reading import (
     USUAL_MISSING,
@@ -244,7 +244,7 @@ def _coded(cells: Array, spelt: Callable[[str], str]) -> Coded:
     """The cells by their names, as `spelt` gives them. 3 and 3.0 are one, whatever the dtype."""
     codes, distinct = pd.factorize(cells)
     texts = []
-    for value in distinct.tolist():
+    for value in widened(distinct).tolist():
         whole = isinstance(value, float) and value.is_integer()
         texts.append(spelt(str(int(value) if whole else value)))
     names = list(dict.fromkeys(text for text in texts if text))

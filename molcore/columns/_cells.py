@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from molcore._periods import period_text
 from molcore._spelling import value_key
 
 Arrow: TypeAlias = pa.Array | pa.ChunkedArray
+Column = TypeVar("Column", bound=np.ndarray | pd.api.extensions.ExtensionArray)
 
 COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 NO_GRADE = -1
@@ -27,6 +28,7 @@ OFF_SCALE = -2
 _TEXT = pa.string()
 _SAMPLE = 4_000
 _EXACT_INTEGERS = 2**53
+_NARROW_FLOATS = (np.float16, np.float32)
 _NONE = {type(None)}
 _ARROW_TYPES = {
     frozenset(): pa.string(),
@@ -191,11 +193,30 @@ def plain(array: Arrow) -> Arrow:
         return pa.array([*map(period_text, periods), None], _TEXT).take(codes % (len(periods) + 1))
     if array.type in (pa.large_string(), pa.string_view(), pa.null()):
         return array.cast(_TEXT)
-    if array.type in (pa.float16(), pa.float32()):  # by way of text, so that 0.1 stays 0.1
+    if array.type == pa.float32():  # by way of text, so that 0.1 stays 0.1
         return array.cast(_TEXT).cast(pa.float64())
+    if array.type == pa.float16():  # Arrow's text of these has all their binary digits
+        return pa.array(widened(array.to_numpy(zero_copy_only=False)), from_pandas=True)
     if array.type in (pa.large_binary(), pa.binary_view()):
         return array.cast(pa.binary())
     return array
+
+
+def widened(cells: Column) -> Column | np.ndarray:
+    """Floats of 32 or 16 bits as the decimals that they stand for. Other cells stay as they are.
+
+    A plain cast would make 0.699999988 of 0.7, which is then under 0.7.
+    """
+    dtype = getattr(cells.dtype, "categories", cells).dtype
+    dtype = getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype))
+    if dtype == np.dtype(object) and not isinstance(cells.dtype, pd.CategoricalDtype):
+        wide = (float(str(cell)) if isinstance(cell, _NARROW_FLOATS) else cell for cell in cells)
+        return np.fromiter(wide, object, len(cells))
+    if dtype not in _NARROW_FLOATS:
+        return cells
+    narrow = pd.Series(cells, copy=False).to_numpy(dtype, na_value=np.nan)
+    distinct, codes = np.unique(narrow, return_inverse=True)
+    return distinct.astype(str).astype(float)[codes]
 
 
 def cell_text(value: object, decimal: str = ".") -> str:

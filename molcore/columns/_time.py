@@ -160,4 +160,4 @@ def _hours(cell: object) -> float:
             cell = parse_time(str(cell).strip())
         except MolError:
             raise ColumnError(f"needs times of day such as 14:30, not {str(cell)!r}.") from None
-    return float(cell.hour + cell.minute / 60 + cell.second / 3600)
+    return float(cell.hour * 3600 + cell.minute * 60 + cell.second) / 3600
