@@ -92,6 +92,7 @@ from molcore.columns._date import Date, period_sample
 from molcore.columns._numerals import (
     GROUPED,
     MARKED,
+    SECONDS,
     DecimalEvidence,
     is_numeric,
     is_quantity,

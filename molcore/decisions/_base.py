@@ -95,6 +95,8 @@ class Decision:
     columns : the columns that `apply` adds.
     score_labels : how reports show the figures that `scores` returns, by their names.
     sets_grades : whether `apply` changes the grades. Such a decision is applied first.
+    by_chances : whether `apply` reads only the grades and probabilities of the cases. The sheet of
+        a points table then prints its columns for each total.
     shorthand : the setting that a spec may give alone, without its key.
     """
 
@@ -102,6 +104,7 @@ class Decision:
     columns: ClassVar[tuple[Column, ...]] = ()
     score_labels: ClassVar[Mapping[str, Score]] = {}
     sets_grades: ClassVar[bool] = False
+    by_chances: ClassVar[bool] = False
     shorthand: ClassVar[str | None] = None
 
     def needs(self) -> list[str]:

@@ -63,6 +63,8 @@ class Flag(Decision):
         A case is flagged if its risk is at least this. Under `within`, it is for the pooled values.
     thresholds_ : dict, or None
         Under `within`, the same for each of the other values. A case takes the lowest of its own.
+    names_ : dict, or None
+        The names of those of these values that may be shown, by their keys in `thresholds_`.
     by_grade_ : bool
         Whether a case with a severe grade is flagged whatever its risk.
     guard_ : Unusual, or None
@@ -90,6 +92,7 @@ class Flag(Decision):
         default=None, init=False, repr=False, compare=False
     )
     guard_: Unusual | None = field(default=None, init=False, repr=False, compare=False)
+    names_: dict[str, str] | None = field(default=None, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if (self.miss_rate is None) == (self.share is None):
@@ -130,6 +133,9 @@ class Flag(Decision):
                 rate=self.miss_rate,
                 described=f"cases graded {scale[self.rank_]} or worse",
             )
+        if self.within is not None:
+            names = _common_names(evidence.cases, self.within)
+            self.names_ = {key: names[key] for key in self.thresholds_ or () if key in names}
 
     def apply(self, result: Assessment) -> Assessment:
         risk = self._risk(result.proba)
@@ -140,6 +146,25 @@ class Flag(Decision):
             flag |= pd.notna(self.guard_.features(result.subject))
         flags = pd.arrays.BooleanArray(flag, mask=~flag & (result.ranks == UNKNOWN))
         return replace(result, decisions=result.decisions | {"risk": risk, "flag": flags})
+
+    @property
+    def named_thresholds(self) -> dict[str, float]:
+        """Those of `thresholds_` whose values may be shown, by name. An empty cell has ""."""
+        thresholds = self.thresholds_ or {}
+        return {key and name: thresholds[key] for key, name in (self.names_ or {}).items()}
+
+    @property
+    def threshold_of_unnamed(self) -> float:
+        """The lowest threshold of any other value, which misses no case that the model flags."""
+        thresholds = self.thresholds_ or {}
+        unnamed = thresholds.keys() - (self.names_ or {}).keys()
+        return min([self.threshold_, *(thresholds[key] for key in unnamed)])
+
+    def at_threshold(self, threshold: float) -> Flag:
+        """A flag that has this threshold for all cases, and reads only grades and probabilities."""
+        flag = replace(self, within=None)
+        flag.rank_, flag.by_grade_, flag.threshold_ = self.rank_, self.by_grade_, threshold
+        return flag
 
     def describe(self, row: Row) -> str | None:
         if row["risk"] is None:
@@ -266,19 +291,25 @@ class Flag(Decision):
             return {}
         members = memberships(cases, self.within)
         common_key = members["key"].where(members["key"].isin(list(self.thresholds_ or ())))
-        shown = common_values(
-            members.set_index("case")["key"], group_codes(cases.groups, len(cases))
-        )
+        shown = _common_names(cases, self.within)
         parts: dict[str, np.ndarray] = {}
         for key, with_value in members.groupby(common_key, dropna=False):
             if pd.isna(key):
                 value = "a rare or new value"
-            elif key in shown.index:
-                value = with_value["name"].iloc[0]
+            elif key in shown:
+                value = shown[str(key)]
             else:
                 value = f"a value that few of these cases have ({len(parts) + 1})"
             parts[f"{self.within} is {value}"] = np.isin(np.arange(len(cases)), with_value["case"])
         return parts
+
+
+def _common_names(cases: Cases, column: str) -> dict[str, str]:
+    """The names of the column's values that may be shown, by their keys."""
+    members = memberships(cases, column)
+    shown = common_values(members.set_index("case")["key"], group_codes(cases.groups, len(cases)))
+    first_names = members.drop_duplicates("key").set_index("key")["name"]
+    return {key: first_names[key] for key in shown.index}
 
 
 def _as_threshold(cut: ConformalCut) -> float:

@@ -34,6 +34,7 @@ class Range(Decision):
     """
 
     key = "range"
+    by_chances = True
     columns = (
         Column("low", "grade", "The least severe grade of the case's likely range."),
         Column("high", "grade", "The most severe grade of that range."),

@@ -3,6 +3,7 @@
 from molcore.internal import name_key
 from molcore_schemas import _history_words as history_words
 from molcore_schemas import _partitions as partitions
+from molcore_schemas._checking.parsing import YES
 from molcore_schemas._checking.reader import load_for_prediction, load_records, load_upcoming
 from molcore_schemas._checking.requests import CASES, HISTORY, RequestReader
 from molcore_schemas._checking.supposed import with_values
@@ -30,8 +31,9 @@ from molcore_schemas._reading.objects import unique_fields
 from molcore_schemas._reading.options import Query
 from molcore_schemas._reading.queries import DatabaseDown, sqlite_file
 from molcore_schemas._spec import older_models
+from molcore_schemas._spec.columns import FileSpec
 from molcore_schemas._spec.loading import parse_spec
-from molcore_schemas._spec.model import LookupSpec, ModelSpec
+from molcore_schemas._spec.model import LookupSpec, ModelSpec, ViewSpec
 from molcore_schemas._spec.new_cases import spec_changes, with_data
 from molcore_schemas._spec.sections import TRACK_RECORD, NotifySpec
 from molcore_schemas._visits import Batch, as_visits, recorded_batches

@@ -291,12 +291,27 @@ def points(result: Result, options: Options) -> None:
     if options.output:
         show(f"Wrote the points table of {result['model_uri']} to {options.output}.")
         return
-    show("Add up the points of each finding. One that passes no line has 0.", "")
-    rows = ([line["view"], line["words"], f"{line['points']:+d}"] for line in result["lines"])
-    show_table(["view", "if", "points"], rows)
-    show("", "Then look up the highest total among the case's findings.", "")
-    chances = [f"p_{grade}" for grade in result.details["scale"]]
-    show_table(["total", "grade", *chances], result.details["stretches"])
+    sheet = result.details["sheet"]
+    wrapper = textwrap.TextWrapper(LINE_WIDTH, " " * 2, " " * 7, break_on_hyphens=False)
+
+    def show_wrapped(heading: str, sentences: Sequence[str]) -> None:
+        show("", heading)
+        for sentence in sentences:
+            show(*wrapper.wrap(sentence))
+
+    show(sheet.title)
+    show_wrapped("1. Read the records", sheet.reading)
+    show_wrapped("2. Add up the points of each finding", [sheet.adding])
+    for view, finding in sheet.findings.items():
+        lines = [line for line in sheet.lines if line["view"] == view]
+        scored = [f"{line['points']:+3d}  {line['words']}" for line in lines]
+        show_wrapped(view, [finding, *scored])
+    show_wrapped("3. Look up the highest total", sheet.looking_up)
+    show("")
+    show_table(*sheet.totals.actions())
+    show_wrapped("Cases that the total does not settle", sheet.exceptions)
+    show("", "The chance of each grade", "")
+    show_table(*sheet.totals.chances())
 
 
 def suggestions(result: Values, options: Options) -> None:

@@ -1,70 +1,165 @@
-"""Renders a points table for people."""
+"""A points table as a sheet that is enough to act on. Pages, text and spreadsheets all show it."""
 
-from itertools import groupby
-from typing import Any
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
 
 import pandas as pd
 
-from molcore import Assessment, MolError
-from molcore.decisions import decisions_of
+from molcore import MolError
+from molcore.columns import Convention
 from molcore_flows._report.rendering import render
+from molcore_flows._report.sheet_exceptions import Exceptions
+from molcore_flows._report.sheet_totals import Row, Table, Totals
+from molcore_flows._report.sheet_words import Reading, finding_of
 from molcore_schemas import Spec
 
-
-def render_points(tables: dict[str, Any], spec: Spec, version: int | None) -> str:
-    """A page to print, with nothing but the points table."""
-    return render("points_page", points=points_section(tables), spec=spec, version=version)
+MOST_ROWS_IN_ONE_PIECE = 12
 
 
-def points_section(tables: dict[str, Any]) -> dict[str, Any]:
-    """What the template `points` shows."""
-    return {**tables, "stretches": stretches(tables["totals"])}
+@dataclass(frozen=True)
+class Sheet:
+    """All that a person needs in order to give a case what the model gives it.
 
+    Attributes
+    ----------
+    spec : how records are read.
+    conventions : how training's files wrote each column.
+    is_in_use : False for a table that was tested, where a refit of it is the one that grades.
+    """
 
-def points_tables(model: Any) -> dict[str, list[Any]]:
-    """`lines` and `totals` as JSON values. The grades are those that the decisions leave."""
-    if not model.capabilities.points:
-        raise MolError(
-            "This model is not a points table. Train one with `model: {method: points}` in the "
-            "spec, and name its version with --model or promote it.",
-            code="no-points",
-        )
-    totals = model.totals()
-    scale = model.classes_
-    ranks = pd.Index(scale).get_indexer(totals["grade"])
-    result = Assessment(None, scale, ranks, totals.iloc[:, 2:].to_numpy(), {})  # type: ignore[arg-type]
-    for decision in decisions_of(model):
-        if decision.sets_grades:
-            result = decision.apply(result)
-    totals = totals.assign(grade=scale[result.ranks])
-    return {"lines": model.table().to_dict("records"), "totals": totals.to_dict("records")}
+    model: Any
+    spec: Spec
+    conventions: Mapping[str, Convention]
+    version: int | None = None
+    is_in_use: bool = True
 
-
-def stretches(totals: list[dict[Any, Any]]) -> list[list[Any]]:
-    """Totals with the same chances share a row: the totals in words, the grade, and the chances."""
-    runs = groupby(totals, lambda row: list(row.values())[1:])
-    spans = [(rest, [row["points"] for row in rows]) for rest, rows in runs]
-
-    def words(place: int, points: list[int]) -> str:
-        if len(points) == 1:
-            return str(points[0])
-        if len(spans) > 1 and place == 0:
-            return f"{points[-1]} or fewer"
-        if len(spans) > 1 and place == len(spans) - 1:
-            return f"{points[0]} or more"
-        return f"{points[0]} to {points[-1]}"
-
-    return [
-        [words(place, points), grade, *(f"{chance:.1%}" for chance in chances)]
-        for place, ((grade, *chances), points) in enumerate(spans)
-    ]
-
-
-def as_one_table(tables: dict[str, list[dict[str, Any]]]) -> pd.DataFrame:
-    """For a spreadsheet. The column `table` says which of the two a row belongs to."""
-    lines = pd.DataFrame(
-        tables["lines"], columns=["view", "column", "test", "value", "points", "words"]
+    adding: ClassVar = (
+        "Start each finding at 0. Add the points of every line that it passes, once for each line, "
+        "even if several lines test one column. A value that no line names adds nothing. An empty "
+        "cell passes only a line that says so."
     )
-    lines["value"] = lines["value"].map(lambda v: "; ".join(v) if isinstance(v, list) else v)
-    parts = {"lines": lines, "totals": pd.DataFrame(tables["totals"], dtype=object)}
-    return pd.concat(parts, names=["table"]).reset_index("table")
+    highest: ClassVar = "Take the highest total among the case's findings, and look it up."
+
+    def __post_init__(self) -> None:
+        if not self.model.capabilities.points:
+            raise MolError(
+                "This model is not a points table. Train one with `model: {method: points}` in the "
+                "spec, and name its version with --model or promote it.",
+                code="no-points",
+            )
+
+    @property
+    def title(self) -> str:
+        """It stands on every printed page."""
+        version = f"version {self.version}" if self.version else "a model with no version"
+        caution = "" if self.is_in_use else ": the table that was tested, NOT the one in use"
+        return f"{self.spec.name}, {version}{caution}"
+
+    @cached_property
+    def lines(self) -> list[Row]:
+        return list(self.model.table().to_dict("records"))
+
+    @cached_property
+    def totals(self) -> Totals:
+        return Totals.of(self.model)
+
+    @cached_property
+    def findings(self) -> dict[str, str]:
+        """For each view, what counts as a finding."""
+        spec = self._shown_spec
+        return {view: finding_of(spec, view, self.conventions) for view in spec.model_views}
+
+    @property
+    def flag_meaning(self) -> list[str]:
+        """What a flag stands for, if there is one."""
+        if self.totals.flag is None:
+            return []
+        severe = self.spec.scale[self.totals.flag.rank_]
+        worse = "" if severe == self.spec.scale[-1] else " or worse"
+        return [
+            f"Inspect a flagged case even if its grade is mild, as it may be {severe}{worse}. "
+            "Its risk is the chance of that."
+        ]
+
+    @property
+    def looking_up(self) -> list[str]:
+        """What follows from the totals."""
+        return [self.highest, *self.totals.flag_rules(), *self.flag_meaning]
+
+    def chances_in_pieces(self) -> list[Table]:
+        """A long table is cut in two, which stand side by side if there is room."""
+        headings, rows = table = self.totals.chances()
+        if len(rows) <= MOST_ROWS_IN_ONE_PIECE:
+            return [table]
+        half = (len(rows) + 1) // 2
+        return [Table(headings, rows[:half]), Table(headings, rows[half:])]
+
+    @cached_property
+    def reading(self) -> list[str]:
+        """What is done to the records before a line tests them."""
+        named: dict[str, list[str]] = defaultdict(list)
+        for line in self.lines:
+            if line["test"] != "always":
+                named[line["column"]] += line["value"] if line["test"] == "in" else []
+        flag = self.totals.flag
+        if flag and flag.within:
+            named[flag.within] += flag.named_thresholds
+        encoders = self.model.encoders_.values()
+        kinds = {column: kind.name for each in encoders for column, kind in each.types.items()}
+        never_empty = [column for each in encoders for column in each.always_filled]
+        needed = [column for column in never_empty if column in self.spec.feature_names]
+        return Reading(self._shown_spec, kinds, self.conventions, dict(named), needed).sentences()
+
+    @cached_property
+    def exceptions(self) -> list[str]:
+        """The cases that the tables do not settle."""
+        return list(Exceptions(self.model, self.spec, self.totals).sentences())
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "lines": self.lines,
+            "totals": self.totals.grades(),
+            "decisions": self.totals.decided(),
+            "findings": self.findings,
+            "notes": [self.adding, *self.looking_up, *self.reading, *self.exceptions],
+        }
+
+    def as_one_table(self) -> pd.DataFrame:
+        """For a spreadsheet. The column `table` says which part a row belongs to."""
+        values = self.as_json()
+        lines = self.model.table()
+        lines["value"] = lines["value"].map(lambda v: "; ".join(v) if isinstance(v, list) else v)
+        decided = pd.DataFrame(values["decisions"], dtype=object).drop(columns="points")
+        parts = {
+            "lines": lines,
+            "totals": pd.DataFrame(values["totals"], dtype=object).join(decided),
+            "findings": pd.DataFrame(self.findings.items(), columns=["view", "words"]),
+            "notes": pd.DataFrame({"words": [self.title, *values["notes"]]}),
+        }
+        return pd.concat(parts, names=["table"]).reset_index("table")
+
+    def as_page(self) -> str:
+        """A page to print."""
+        return render("points_page", points=self, spec=self.spec)
+
+    @cached_property
+    def _shown_spec(self) -> Spec:
+        return self.spec.for_storage()
+
+
+def points_tables(model: Any) -> Any:
+    return model
+
+
+def points_section(_: Any) -> Any:
+    """Builds the sheet of a report."""
+
+    def sheet(model: Any, served: Any, spec: Spec, version: int | None) -> Sheet:
+        return Sheet(model, spec, {}, version, is_in_use=served in (None, model))
+
+    return sheet

@@ -129,16 +129,16 @@ def explain(
 
 
 def points(spec: SpecFile, /, *, output: OptionalOutput = None, model: ModelUri = None) -> Result:
-    """Show the two tables of a model that was trained with the method `points`.
+    """Show how to grade by hand with a model that was trained with the method `points`.
 
     Parameters
     ----------
     output
-        Write them to NAME.csv or NAME.xlsx, or to NAME.html as a page to print.
+        Write it to NAME.csv or NAME.xlsx, or to NAME.html as a page to print.
     """
     from molcore_flows._grading.model import model_for
     from molcore_flows._loading import open_spec
-    from molcore_flows._report.points import as_one_table, points_tables, render_points, stretches
+    from molcore_flows._report.points import Sheet
     from molcore_flows._runtime.output import Output, check_outputs, input_files, publish
     from molcore_flows._runtime.tables import check_formats
 
@@ -148,13 +148,12 @@ def points(spec: SpecFile, /, *, output: OptionalOutput = None, model: ModelUri 
     declared = open_spec(spec)
     check_outputs([output], input_files(declared))
     stored = model_for(declared, model)
-    tables = points_tables(stored.bundle.estimator)
+    bundle = stored.bundle
+    # As in `mol predict`, the spec of today reads the records, and the model's own grades them.
+    reading = declared.replace(no_findings=bundle.spec.no_findings)
+    sheet = Sheet(bundle.estimator, reading, bundle.conventions, stored.version)
     if output and is_page:
-        publish({output: Output("points", render_points(tables, declared, stored.version))})
+        publish({output: Output("points", sheet.as_page())})
     elif output:
-        publish({output: Output("points", as_one_table(tables), for_spreadsheet=True)})
-    return Result(
-        {"model_uri": stored.uri, **tables},
-        scale=declared.scale,
-        stretches=stretches(tables["totals"]),
-    )
+        publish({output: Output("points", sheet.as_one_table(), for_spreadsheet=True)})
+    return Result({"model_uri": stored.uri, **sheet.as_json()}, sheet=sheet)

@@ -196,6 +196,17 @@ class Spec(Section):
             raise ValueError("; ".join(found))
         return self
 
+    @model_validator(mode="after")
+    def _tested_table_is_served(self) -> Self:
+        """A points table is not refitted unless the spec says so, or holds out the latest cases.
+
+        A refit finds other lines, so no figure of the report would be about the table in use.
+        """
+        is_given = "refit" in self.model_fields_set
+        if self.model.method == "points" and not (is_given or self.split or self.history):
+            vars(self)["refit"] = False  # not as a given key, which another method would inherit
+        return self
+
     def accepts(self, code: str, column: str | None = None) -> bool:
         """Whether `accept` lists the code, alone or with this column."""
         for entry in self.accept:
