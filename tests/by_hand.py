@@ -60,7 +60,7 @@ def is_among(cell, names):
 
 
 def minutes(text):
-    form = "%I:%M %p" if text.endswith("m") else "%H:%M"
+    form = "%I:%M %p" if text.lower().endswith("m") else "%H:%M"
     clock = datetime.strptime(text, form)
     return clock.hour * 60 + clock.minute
 
@@ -111,7 +111,7 @@ class Clerk:
         elif found := says("(.*) is tested as a share of 1: 12% is 0.12"):
             self.shares.append(found[1])
         elif found := says('(.*) is a list, with "(.*)" between its items.*'):
-            self.separators[found[1]] = found[2]
+            self.separators[found[1]] = re.escape(found[2])
         else:
             assert says(
                 "In a name or a code, ignore letter case, spacing, leading zeros and punctuation"
@@ -171,7 +171,7 @@ class Clerk:
                     yield case | row | borrowed, view
 
     def look_up(self, heading, total):
-        headings, *rows = (row for row in self.paper.rows[heading] if row)
+        headings, *rows = (row for row in self.paper.rows[heading] if len(row) > 1)
         (row,) = (row for row in rows if row != headings and covers(row[0], total))
         return dict(zip(headings[1:], row[1:], strict=True))
 

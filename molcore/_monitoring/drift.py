@@ -15,6 +15,7 @@ import numpy as np
 from molcore._assessment import Assessment
 from molcore._data.cases import Cases
 from molcore._data.scale import UNKNOWN, expected_ranks
+from molcore._monitoring.examples import ordinary_values
 from molcore._monitoring.learning import learn
 from molcore._monitoring.measures import UNFAMILIAR, Fitted, Key, Measure, Measured
 from molcore._monitoring.usual import Usual, describe
@@ -55,6 +56,7 @@ def profile(
     stored: dict[str, Any] = {
         "grouped": cases.groups is not None,
         "largest_group": measured.largest_group,
+        "examples": ordinary_values(model, checked),
     }
     if as_recorded:
         stored["recorded"] = [entry.as_json() for entry in usual.values()]

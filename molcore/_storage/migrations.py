@@ -81,8 +81,13 @@ def _method_fields(old: Fields) -> Fields:
 
 
 def _flag(fields: Fields) -> tuple[str, Fields]:
-    """Format 2 flags by its one threshold alone."""
-    return "flag", {"by_grade_": False, "thresholds_": None, "guard_": None} | fields
+    """Format 2 flags by its one threshold alone. Format 3 knows no values that may be shown."""
+    return "flag", {
+        "by_grade_": False,
+        "thresholds_": None,
+        "guard_": None,
+        "names_": None,
+    } | fields
 
 
 def _tree_model(fields: Fields) -> tuple[str, Fields]:

@@ -11,12 +11,15 @@ import numpy as np
 from molcore._monitoring.magnitudes import MOST_SHIFT, Magnitudes
 from molcore._monitoring.measures import FILLED, FLAG_NAMES, ITSELF, TIMED, Key
 from molcore._monitoring.usual import name_hash
+from molcore._privacy import FEWEST_CASES, FEWEST_GROUPS
 from molcore._storage.kinds import Fields
 
 N_STAND_INS = 2_000
 """So many numbers between the stored quantiles stand for those of training."""
 ROUGH = 0.1
 """Every mishap is allowed this lead for each row, as the old summaries are rough."""
+MARGIN = 2
+_ASPECT_OF_VALUES = {"number": ITSELF, "category": ITSELF, "tags": "rarest tag"}
 
 
 def upgraded_profile(header: Fields) -> Fields:
@@ -31,7 +34,41 @@ def upgraded_profile(header: Fields) -> Fields:
     recorded = list(_recorded(of_own_cases, header["expectations"]))
     group_sizes = [expected["filled"][3] for expected in header["expectations"].values()]
     largest_group = round(max(group_sizes, default=1))
-    return old | {"watched": watched, "recorded": recorded, "largest_group": largest_group}
+    return old | {
+        "watched": watched,
+        "recorded": recorded,
+        "largest_group": largest_group,
+        "examples": _examples(watched, header["kinds"], largest_group),
+    }
+
+
+def _examples(watched: list[Fields], kinds: Fields, largest_group: int) -> Fields:
+    """A middling number, or the commonest category or tag, of each column.
+
+    Old profiles count findings, so the cases and groups that have a value can only be estimated.
+    A value is taken only if it has twice as many as the gate for privacy asks for.
+    """
+    by_key = {Key(*entry["key"]): entry for entry in watched}
+    enough_cases = MARGIN * max(FEWEST_CASES, FEWEST_GROUPS * largest_group)
+    examples: Fields = {}
+    for key, entry in by_key.items():
+        bins, counts = entry["bins"], entry["counts"]
+        if not (key.view and bins) or key.aspect != _ASPECT_OF_VALUES.get(
+            kinds.get(key.column, "")
+        ):
+            continue
+        presence = by_key[Key.presence(key.view)]
+        n_cases = dict(zip(presence["bins"], presence["counts"], strict=False)).get("True", 0)
+        example: object
+        if isinstance(bins[0], str):
+            example = [bins[0]] if key.aspect else bins[0]
+            n_findings = counts[0]
+        else:
+            example = float(f"{bins[len(bins) // 2]:.3g}")
+            n_findings = sum(counts[:-1])
+        if n_cases * n_findings >= enough_cases * sum(counts) > 0:
+            examples.setdefault(key.view, {})[key.column] = example
+    return examples
 
 
 def _of_format_1(old: Fields) -> Fields:

@@ -6,10 +6,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from by_hand import Paper
 from molcore import Cases, MolError, PointsMOL
 from molcore_flows import load_model
+from molcore_flows._fitting.fitting import refit_on_all
+from molcore_flows._fitting.holdout import score
+from molcore_flows._report.page import Subject, render_page
+from molcore_flows._report.points import Sheet
 from molcore_flows.operations.training import train
-from support import SCALE, command, mol, project, wide_table
+from molcore_schemas import load_dataset, load_spec
+from molcore_schemas.internal import in_holdout
+from support import SCALE, command, fitted, mol, project, wide_table
 
 TESTS = {
     ">=": lambda cell, value: cell >= value,
@@ -57,6 +64,34 @@ def test_the_printed_table_gives_the_products_output(capsys):
     for page in map(Path.read_text, map(Path, ("points.html", trained["report"]))):
         assert (printed["lines"][0]["words"] in page, "=flat<b>" in page) == (True, False)
     assert "simple at a price" in page
+    assert lines_on(page) == lines_on(Path("points.html").read_text())
+    assert ("about this very table" in page, "NOT the one in use" in page) == (True, False)
+    held = in_holdout(load_dataset(load_spec(spec)))
+    assert pd.read_csv("out.csv")["flag"][held].mean() == trained["metrics"]["flagged_share"]
+
+
+def lines_on(page):
+    return Paper(page).paragraphs["2. Add up the points of each finding"]
+
+
+def test_a_report_of_a_refitted_table_shows_the_tested_one_and_says_so():
+    spec = load_spec(project(wide_table(300), "model: {method: points, lines: 6}\nrefit: true"))
+    scored, parts, recipe = fitted(spec)
+    served, _ = refit_on_all(scored, recipe, parts.dataset)
+    page = render_page(score(scored, spec, None, parts.test), Subject(spec, scored, served=served))
+    tested, in_use = (lines_on(Sheet(model, spec, {}).as_page()) for model in (scored, served))
+    assert lines_on(page) == tested != in_use
+    assert "NOT the one in use" in page
+
+
+@pytest.mark.parametrize(
+    ("keys", "refit"),
+    [({}, False), ({"refit": True}, True), ({"split": {"column": "a1", "latest": 0.2}}, True)],
+)
+def test_a_table_is_refitted_only_on_request_or_to_learn_from_the_latest_cases(keys, refit):
+    spec = load_spec(project(wide_table(20), "")).replace(model={"method": "points"}, **keys)
+    assert spec.refit == spec.for_storage().refit == refit
+    assert spec.replace(model={"method": "joint"}).refit
 
 
 def test_planted_edges_lists_words_and_times_are_found():

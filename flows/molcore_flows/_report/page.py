@@ -1,6 +1,6 @@
 """Renders an evaluation for people."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from molcore.decisions import decisions_of
 from molcore.evaluation import Evaluation
 from molcore.inspection import kept_directions
 from molcore_flows._fitting import Estimator
-from molcore_flows._report.points import points_section, points_tables
+from molcore_flows._report.points import Sheet
 from molcore_flows._report.rendering import render
 from molcore_flows._report.wording import MODEL_NAMES, described
 from molcore_schemas import Spec
@@ -22,6 +22,7 @@ class Subject:
 
     `about` says in a sentence or two what was tested on what, and `settings` are listed at the end.
     `model` is the one that was scored, and `served` the one in use, if that is another.
+    `conventions` say how training's files wrote each column.
     """
 
     spec: Spec
@@ -30,6 +31,7 @@ class Subject:
     about: str = ""
     settings: dict[str, Any] | None = None
     served: Estimator | None = None
+    conventions: dict[str, Any] = field(default_factory=dict)
 
 
 def render_page(evaluation: Evaluation, subject: Subject) -> str:
@@ -44,7 +46,7 @@ def render_page(evaluation: Evaluation, subject: Subject) -> str:
     effects = described(evaluation.effects, kept_directions(tested.model))
     return render(
         "report",
-        points=points_section(points_tables(served)) if served.capabilities.points else None,
+        points=_sheet(subject) if served.capabilities.points else None,
         **evaluation.shown(spec.report.records),
         **vars(subject),
         **_counts(np.array(evaluation.details["confusion"])),
@@ -73,6 +75,12 @@ def _counts(confusion: np.ndarray) -> dict[str, Any]:
         "too_low": int(np.tril(confusion, -1).sum()),
         "steps_of_commonest": float(np.average(steps_to_commonest, weights=recorded)),
     }
+
+
+def _sheet(subject: Subject) -> Sheet:
+    """The points table that was scored, as the report's figures are about that one."""
+    is_in_use = subject.served is None or subject.served is subject.model
+    return Sheet(subject.model, subject.spec, subject.conventions, subject.version, is_in_use)
 
 
 def spec_text(spec: Spec) -> str:

@@ -150,16 +150,3 @@ class Sheet:
     @cached_property
     def _shown_spec(self) -> Spec:
         return self.spec.for_storage()
-
-
-def points_tables(model: Any) -> Any:
-    return model
-
-
-def points_section(_: Any) -> Any:
-    """Builds the sheet of a report."""
-
-    def sheet(model: Any, served: Any, spec: Spec, version: int | None) -> Sheet:
-        return Sheet(model, spec, {}, version, is_in_use=served in (None, model))
-
-    return sheet

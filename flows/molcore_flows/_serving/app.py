@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import asyncio
+import base64
 import os
+import secrets
 import threading
 import time
 from collections import Counter as Tally
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -21,7 +24,13 @@ from prometheus_client.multiprocess import MultiProcessCollector, mark_process_d
 from psutil import pid_exists
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.responses import (
+    HTMLResponse,
+    JSONResponse,
+    PlainTextResponse,
+    RedirectResponse,
+    Response,
+)
 from starlette.routing import Route
 
 from molcore import MolError
@@ -29,6 +38,7 @@ from molcore_flows._runtime.access import body_within, has_bearer
 from molcore_flows._runtime.console import logger
 from molcore_flows._serving.following import Follower
 from molcore_flows._serving.grading import CSV, JSON, Batcher, parsed
+from molcore_flows._serving.manual import HEADERS, manual_page
 from molcore_flows._serving.openapi import description
 from molcore_schemas import Dataset
 
@@ -64,6 +74,7 @@ class Service:
             stop.set()
 
         routes = [
+            Route("/", self._manual),
             Route("/invocations", self._counted(self._guarded(self._grade)), methods=["POST"]),
             Route("/ping", self._alive),
             Route("/health", self._alive),
@@ -129,6 +140,21 @@ class Service:
         self._metrics.count_reply(reply)
         return Response(orjson.dumps(reply), media_type=JSON)
 
+    async def _manual(self, request: Request) -> Response:
+        """A browser cannot send a bearer token, so this page also takes it as a password."""
+        if self._token and not (self._has_token(request) or _has_password(request, self._token)):
+            text = "Give the server's token as the password, with any name."
+            return PlainTextResponse(text, 401, {"WWW-Authenticate": 'Basic realm="mol serve"'})
+        render = partial(
+            manual_page,
+            self._follower.model,
+            address=f"{request.base_url}invocations",
+            secured=self._token is not None,
+            problem=self._follower.problem,
+        )
+        page = await asyncio.get_running_loop().run_in_executor(self._large, render)
+        return HTMLResponse(page, headers=HEADERS)
+
     async def _alive(self, _: Request) -> Response:
         return Response("\n", media_type=JSON)
 
@@ -146,6 +172,16 @@ class Service:
 
     async def _description(self, _: Request) -> Response:
         return JSONResponse(description(self._follower.model, secured=self._token is not None))
+
+
+def _has_password(request: Request, token: str) -> bool:
+    """Whether the request has the token as the password of HTTP's basic scheme."""
+    scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
+    try:
+        _, _, password = base64.b64decode(encoded).partition(b":")
+    except ValueError:
+        return False
+    return scheme.lower() == "basic" and secrets.compare_digest(password, token.encode())
 
 
 def _refusal(status: int, message: str) -> Response:

@@ -12,7 +12,7 @@ from molcore_flows._grading.model import Model
 from molcore_flows._models.registry import REGISTERED, aliased, source_of
 from molcore_flows._runtime.console import logger
 from molcore_flows._runtime.tracking import Tracker
-from molcore_flows._serving.openapi import example_request
+from molcore_flows._serving.example import example_request
 from molcore_schemas import load_spec
 
 POLL_SECONDS = 2.0

@@ -1,16 +1,16 @@
-"""Describes a served model: its OpenAPI document, and a made-up request that fits it."""
+"""Describes a served model in an OpenAPI document."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from molcore.columns import ColumnType, type_named
 from molcore.decisions import decisions_of
 from molcore.internal import IN_DOUBT
 from molcore_flows._grading.model import Model
 from molcore_flows._models.bundle import Bundle
+from molcore_flows._serving.example import example_request, field_type
 from molcore_flows._serving.grading import CSV, JSON
-from molcore_schemas.internal import CASES, HISTORY, TRACK_RECORD
+from molcore_schemas.internal import CASES, HISTORY
 
 Schema = dict[str, Any]
 
@@ -27,7 +27,7 @@ _REFUSALS = {
     413: "The request is too large.",
     415: "The Content-Type is neither JSON nor CSV.",
 }
-_PAGES = {
+PAGES = {
     "/metrics": "Figures for Prometheus.",
     "/ping": "200 while the process answers.",
     "/health": "The same as /ping.",
@@ -40,7 +40,7 @@ def description(model: Model, *, secured: bool) -> Schema:
     """The document that /openapi.json serves. `secured` says that requests need the token."""
     security: Schema = {"security": [{"bearer": []}]} if secured else {}
     paths = {"/invocations": {"post": _grading(model, secured) | security}}
-    for path, summary in _PAGES.items():
+    for path, summary in PAGES.items():
         page = {
             "summary": summary,
             "operationId": path.removeprefix("/"),
@@ -57,7 +57,7 @@ def description(model: Model, *, secured: bool) -> Schema:
 
 def _grading(model: Model, secured: bool) -> Schema:
     refusal = _object({"error_code": {"type": "string"}, "message": {"type": "string"}})
-    responses = {"200": _response("A prediction for each case, in order.", _reply(model))}
+    responses = {"200": _response("A prediction for each case, in order.", reply_schema(model))}
     for status, text in _REFUSALS.items():
         if secured or status != 401:
             responses[str(status)] = _response(text, refusal)
@@ -92,6 +92,7 @@ def _case(model: Model, earlier: bool) -> dict[str, Schema]:
 
 
 def _field(bundle: Bundle, name: str) -> Schema:
+    """The spec's limits hold after its `map` and `factor`, and are not stated beside those."""
     limits = bundle.spec.column_spec(name)
     keywords = {
         "minimum": limits.min,
@@ -99,34 +100,43 @@ def _field(bundle: Bundle, name: str) -> Schema:
         "enum": limits.values and [*limits.values, None],
     }
     stated = {key: value for key, value in keywords.items() if value is not None}
+    if limits.map or limits.factor:
+        stated = {}
     return field_type(bundle, name).json_schema | stated
 
 
-def _reply(model: Model) -> Schema:
+def reply_schema(model: Model) -> Schema:
     spec = model.spec
     holds = _HOLDS | {"grade": {"enum": [*spec.scale, None]}}
     decided = (column for each in decisions_of(model.bundle.estimator) for column in each.columns)
     columns: dict[str, Schema] = {
-        "grade": holds["grade"]
-        | {"description": "From least to most severe. Null if it has none."},
+        "grade": holds["grade"] | {"description": "The case's grade. Null if it gets none."},
         "driver": {
             "enum": [*spec.model_views, None],
             "description": "The deciding finding's view.",
         },
-        "finding": {"type": ["integer", "null"], "description": "Its place in its list, from 0."},
+        "finding": {
+            "type": ["integer", "null"],
+            "description": "That finding's place in its list, from 0.",
+        },
         **{name: holds[kind] | {"description": text} for name, kind, text in decided},
         **{f"p_{value}": holds["probability"] for value in spec.scale},
     }
     optional: dict[str, Schema] = {name: {"type": "string"} for name in spec.case}
     if model.bundle.estimator.capabilities.points:
-        columns["points"] = {"type": ["integer", "null"], "description": "Its highest total."}
+        columns["points"] = {
+            "type": ["integer", "null"],
+            "description": "The case's highest total.",
+        }
     if any(column.pieces for column in spec.columns.values()):
         place = "The deciding piece: its column, and start and end, or left, top, right and bottom."
         optional["piece"] = {"type": ["object", "null"], "description": place}
     if model.bundle.estimator.capabilities.refits:
         disagree = "Whether refits of the model disagree on the deciding finding."
         columns[IN_DOUBT] = {"type": "boolean", "description": disagree}
-    optional["doubt"] = holds["text"] | {"description": "Why the model cannot be trusted on it."}
+    optional["doubt"] = holds["text"] | {
+        "description": "Why the model cannot be trusted on the case."
+    }
     return _object(
         {
             "predictions": _list(_object(columns, optional)),
@@ -146,42 +156,3 @@ def _list(items: Schema) -> Schema:
 
 def _response(text: str, schema: Schema) -> Schema:
     return {"description": text, "content": {JSON: {"schema": schema}}}
-
-
-def example_request(model: Model) -> dict[str, Any]:
-    """One case, with one finding in each view."""
-    case = _example_case(model, earlier=False)
-    if history := model.spec.history:
-        dated = field_type(model.bundle, history.at).name == "date"
-        then, now = ("2024-01-30", "2024-01-31") if dated else (2023, 2024)
-        case |= {
-            history.at: now,
-            HISTORY: [_example_case(model, earlier=True) | {history.at: then}],
-        }
-    return {CASES: [case]}
-
-
-def _example_case(model: Model, earlier: bool) -> dict[str, Any]:
-    objects = {
-        view: {field: _example(model.bundle, field) for field in fields}
-        for view, fields in model.reader.nested_fields(earlier).items()
-    }
-    return objects[None] | {view: [finding] for view, finding in objects.items() if view}
-
-
-def field_type(bundle: Bundle, field: str) -> type[ColumnType]:
-    """A field that is no feature has the base class, which takes any single value."""
-    if bundle.spec.history and field == bundle.spec.history.at:
-        return type_named(bundle.conventions[TRACK_RECORD]["at"])
-    return type_named(bundle.kinds[field]) if field in bundle.kinds else ColumnType
-
-
-def _example(bundle: Bundle, field: str) -> Any:
-    grades = bundle.spec.label, *(view.grade for view in bundle.spec.views.values())
-    if bundle.spec.history and field in grades:
-        return bundle.spec.scale[0]
-    if any(field == view.present for view in bundle.spec.views.values()):
-        return "yes"
-    limits = bundle.spec.column_spec(field)
-    allowed = [*(limits.values or ()), limits.min, limits.max, field_type(bundle, field).example]
-    return next(value for value in allowed if value is not None)

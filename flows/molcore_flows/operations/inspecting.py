@@ -63,6 +63,7 @@ def evaluate(
         about=f"It was tested on {n_cases:,} cases of {files}, which it did not learn from.",
         settings=bundle.scored.summary(),
         served=bundle.estimator,
+        conventions=bundle.conventions,
     )
     path = state_path("reports", f"{declared.name}-{datetime.now():%Y%m%d-%H%M%S-%f}.html")
     write_text(path, render_page(evaluation, subject))
