@@ -19,6 +19,7 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 import kitchens
+from by_hand import Paper, covers
 from molcore import Assessment, Cases
 from molcore._evaluation import evaluation as evaluating
 from molcore.errors import collected_warnings
@@ -74,6 +75,7 @@ def write_pipes(n=3000):
 class Report:
     """A page, and the models and cases that it speaks of. `unusual` and `rivals` are as it got."""
 
+    page: str
     parts: dict[str, str]
     details: dict
     model: object
@@ -118,7 +120,7 @@ def report(request, tmp_path_factory):
     parts = parts_of(page.replace(str(date.today()), "today"), verbatim=spec_text(spec))
     others = returned["_rivals"], returned["unusual_among"]
     return Report(
-        parts, evaluation.details, model, served, split.train, split.test, result, *others
+        page, parts, evaluation.details, model, served, split.train, split.test, result, *others
     )
 
 
@@ -174,15 +176,16 @@ def catch_curve(result, severe):
     return alarms * (~severe).mean() + catches * severe.mean(), catches
 
 
+def passing(cells, test):
+    if edge := re.fullmatch(r"under ([\d.]+)|([\d.]+) or more", test):
+        return cells < float(edge[1]) if edge[1] else cells >= float(edge[2])
+    return cells.isin(re.findall(r'"(.*?)"', test))
+
+
 def cases_where(words, cases):
     """The cases that someone would pick out of the tables who had only the report's words."""
     tables = {view: cases.findings(view).set_axis(cases.case_index(view)) for view in cases.views}
     everyone = pd.RangeIndex(len(cases))
-
-    def passing(cells, test):
-        if edge := re.fullmatch(r"under ([\d.]+)|([\d.]+) or more", test):
-            return cells < float(edge[1]) if edge[1] else cells >= float(edge[2])
-        return cells.isin(re.findall(r'"(.*?)"', test))
 
     def meeting(clause):
         if found := re.fullmatch(r"there is (at least one|no) (\w+)", clause):
@@ -476,13 +479,30 @@ def test_what_drives_the_grade_is_what_the_model_says_of_changed_cases(report):
             assert is_rounded(chance or of_label, true, slack=0.01), (column, value or label, true)
 
 
-def test_a_points_table_is_that_of_the_model_that_was_tested(report):
-    headings = headings_between(report, "The points table", "What drives the grade?")
-    assert bool(headings) == report.model.capabilities.points
-    if headings:
-        text = " ".join(report.parts[heading] for heading in headings)
-        printed = sorted(int(points) for points in re.findall(r"(?<= )[-+]\d+(?= |$)", text))
-        assert printed == sorted(report.model.table()["points"])
+def test_a_points_table_gives_each_test_case_what_the_tested_model_gives_it(report):
+    assert ("The points table" in report.parts) == report.model.capabilities.points
+    if not report.model.capabilities.points:
+        return
+    paper, cases = Paper(report.page), report.test.cases
+    tables = [cases.findings(view).assign(view=view, total=0) for view in cases.views]
+    findings = pd.concat(tables).set_axis(np.concatenate(list(map(cases.case_index, cases.views))))
+    view = None
+    for text in paper.paragraphs["2. Add up the points of each finding"][1:]:
+        if line := re.fullmatch(r"([-+]\d+) (\w+) is (.*)", text):
+            passes = (findings["view"] == view) & passing(findings[line[2]], line[3])
+            findings["total"] += int(line[1]) * passes
+        else:
+            view = text.partition(".")[0]
+
+    def row_of(total, heading):
+        rows = [row for row in paper.rows[heading] if len(row) > 1 and re.match(r"-?\d", row[0])]
+        (cells,) = [cells for span, *cells in rows if covers(span, total)]
+        return cells
+
+    for case, total in findings["total"].groupby(level=0).max().items():
+        assert row_of(total, "3. Look up the highest total") == [SCALE[report.given[case]]]
+        chances = zip(row_of(total, "The chance of each grade"), report.proba[case], strict=True)
+        assert all(is_rounded(*pair) for pair in chances)
 
 
 def test_what_a_budget_finds_is_what_visits_by_the_records_would_find():
