@@ -12,11 +12,11 @@ import pandas as pd
 
 FEWEST_CASES = 10
 FEWEST_GROUPS = 3
+FIRST_FEW = 500
+"""So many cases are mostly enough, and then the rest need not be counted."""
 
-Counts = int | np.ndarray
 
-
-def _are_enough(n_cases: Counts, n_groups: Counts, groups: np.ndarray) -> np.ndarray:
+def _are_enough(n_cases: np.ndarray, n_groups: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Whether so many cases, in so many groups, point to no one. Of two groups, both will do."""
     fewest_groups = np.clip(groups.max(initial=0) + 1, 2, FEWEST_GROUPS)
     return np.asarray((n_cases >= FEWEST_CASES) & (n_groups >= fewest_groups))
@@ -37,8 +37,7 @@ def common_values(values: pd.Series, groups: np.ndarray) -> pd.Series:
 
 def is_common(cases: np.ndarray | pd.Index, groups: np.ndarray) -> bool:
     """Whether something that the cases at these positions share may be shown."""
-    distinct = pd.unique(np.asarray(cases, int))
-    return bool(_are_enough(len(distinct), len(pd.unique(groups[distinct])), groups))
+    return _first_enough(np.asarray(cases, int), groups) is not None
 
 
 def common_range(values: pd.Series, groups: np.ndarray) -> tuple[Any, Any] | None:
@@ -47,10 +46,20 @@ def common_range(values: pd.Series, groups: np.ndarray) -> tuple[Any, Any] | Non
     It is None if the cases are too few for any.
     """
     rising = values.dropna().sort_values(kind="stable")
-    ends = []
-    for inward in (rising, rising.iloc[::-1]):
-        cases = inward.index.astype(int)
-        n_cases = np.cumsum(~cases.duplicated())
-        n_groups = np.cumsum(~pd.Index(groups[cases]).duplicated())
-        ends.extend(inward[_are_enough(n_cases, n_groups, groups)].head(1))
-    return (ends[0], ends[1]) if ends and ends[0] <= ends[1] else None
+    cases = rising.index.to_numpy(int)
+    from_below, from_above = _first_enough(cases, groups), _first_enough(cases[::-1], groups)
+    if from_below is None or from_above is None:
+        return None
+    lowest, highest = rising.iloc[[from_below, -1 - from_above]]
+    return (lowest, highest) if lowest <= highest else None
+
+
+def _first_enough(cases: np.ndarray, groups: np.ndarray) -> int | None:
+    """The first place among these cases up to which they are enough, or None."""
+    for some in (cases[:FIRST_FEW], cases):
+        n_cases = np.cumsum(~pd.Index(some).duplicated())
+        n_groups = np.cumsum(~pd.Index(groups[some]).duplicated())
+        are_enough = _are_enough(n_cases, n_groups, groups)
+        if are_enough.any():
+            return int(are_enough.argmax())
+    return None

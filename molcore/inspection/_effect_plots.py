@@ -25,8 +25,10 @@ LETTER, LINE = 0.085, 0.2
 """The room that text takes, in inches."""
 SHARED_TOP = 3
 """Features share an axis of chances up to this many times the usual chance."""
-CROWDED = 3
-"""A curve's points are spaced evenly if half of them would have this many times less room."""
+USUAL = 0.03
+"""A usual point of a curve stands for this share of the cases."""
+LEAST_GAP = 0.04
+"""Points are spaced evenly if the usual ones would be closer than this share of the axis."""
 MOST_TICKS = 15
 SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 
@@ -145,8 +147,7 @@ def _draw_curve(axes: Axes, rows: pd.DataFrame) -> None:
         axes.axhline(chance, color="0.4", linestyle="--", linewidth=1, label="if empty")
         axes.legend(frameon=False)
 
-    gaps = np.diff(places)
-    if CROWDED * np.quantile(gaps, 0.5, method="lower") < gaps.mean():
+    if _is_crowded(places, filled["cases"].to_numpy()):
         _space_evenly(axes, places, filled)
     elif kind == "M":
         axes.set_xticks(places[[0, -1]], filled["label"].iloc[[0, -1]])
@@ -154,6 +155,13 @@ def _draw_curve(axes: Axes, rows: pd.DataFrame) -> None:
         axes.set_xlabel("hour" if kind == "m" else "")
         axes.locator_params("x", nbins=5, integer=not (places % 1).any())
         axes.ticklabel_format(axis="x", useOffset=False)
+
+
+def _is_crowded(places: np.ndarray, n_cases: np.ndarray) -> bool:
+    """Whether far points leave the usual ones no room. Those at a band's edges may lie close."""
+    usual = places[n_cases >= USUAL * n_cases.sum()]
+    gaps = np.diff(usual if len(usual) > 2 else places)
+    return bool(np.quantile(gaps, 0.5, method="lower") < LEAST_GAP * np.ptp(places))
 
 
 def _space_evenly(axes: Axes, places: np.ndarray, rows: pd.DataFrame) -> None:

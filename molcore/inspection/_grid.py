@@ -16,12 +16,12 @@ import pandas as pd
 
 from molcore._privacy import FEWEST_CASES, common_range, is_common
 
-QUANTILES = np.array([0.06, 0.19, 0.32, 0.44, 0.56, 0.68, 0.81, 0.94])
+QUANTILES = np.array([0.08, 0.25, 0.42, 0.58, 0.75, 0.92])
 """They divide the usual values into stretches, of which each gets a point of the curve."""
 FEW_VALUES = 16
 """Up to so many different numbers each get a point."""
 MOST_BANDS = 3
-SURE = 5.0
+SURE = 4.5
 """A band stands out if its chance is this many standard errors from that of its surroundings."""
 MARKED = 0.2
 """And if the gap is this share of all that the usual values show, or of the mean chance."""
@@ -107,6 +107,8 @@ def _bands(chances: np.ndarray, starts: np.ndarray, quantiles: np.ndarray) -> It
 
     Bands of every width are set against the stretches between the cuts so far.
     """
+    # On this scale a rise from 1% to 10% is as far as one from 40% to 60%.
+    chances = np.arcsin(np.sqrt(chances.clip(0, 1)))
     firsts, lasts = _windows(len(starts) - 1)
     begin, end = starts[firsts], starts[lasts]
     is_large = end - begin >= FEWEST_CASES
@@ -174,9 +176,9 @@ def _roundest(low: Any, high: Any) -> Any:
     """The roundest value from `low` to `high`, but no finer than a day, or than a minute."""
     middle = low + (high - low) / 2
     if isinstance(middle, pd.Timestamp):
-        month = high.normalize().replace(day=1)
-        nearby = [month.replace(month=1), month, middle.round("D")]
-    elif isinstance(middle, pd.Timedelta):
+        # A rounder date would be no usual day: a model may know the month, and New Year's Day.
+        return middle.round("D")
+    if isinstance(middle, pd.Timedelta):
         nearby = [middle.round(step) for step in ("h", "15min", "min")]
     else:
         nearby = [0.0, *(float(f"{middle:.{digits}g}") for digits in range(1, 18))]

@@ -22,6 +22,7 @@ def words(chances, labels=None, shape="curve", strength=0):
         ([0.1, 0.101, 0.1, 0.96, 0.96], "rises from 10% at 2 to 96% at 3."),
         ([1, 0.1, 0.2, 0.4], "falls from 100% at 0 to 10% at 1, then rises to 40% at 3."),
         ([0.1, 0.1, 0.9, 0.11, 0.1], "rises from 10% at 1 to 90% at 2, then falls to 11% at 3."),
+        ([0.135, 0.13, 0.138, 0.132, 0.142], "rises from 13% at 1 to 14% at 2."),
     ],
 )
 def test_a_curve_is_told_by_its_rises_and_falls(chances, expected):

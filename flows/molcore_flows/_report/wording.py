@@ -29,7 +29,7 @@ MOST_CHARTS = 24
 SLIGHT = 0.05
 """A feature hardly matters if it moves the chance by less than this share of the chance."""
 TURN = 0.15
-"""A curve turns if it goes back by this share of its whole reach."""
+"""A curve turns if it goes back by this share of its highest chance."""
 LEVEL = 0.03
 """And it has not begun to rise until it has come this share of the way."""
 MOST_LEGS = 4
@@ -96,7 +96,8 @@ def _course(curve: pd.DataFrame) -> str:
 
 def _turns(chances: list[float]) -> list[int]:
     """The places of a curve's peaks and troughs, in order, but for slight ones."""
-    least = TURN * (max(chances) - min(chances))
+    reach = max(chances) - min(chances)
+    least = min(reach, TURN * max(chances))
     turns: list[int] = []
     lowest = highest = 0  # since the last turn
     is_rising = None
