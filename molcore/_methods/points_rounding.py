@@ -18,6 +18,7 @@ from molcore._methods.points_search import Choice, Fit, PointsProblem
 
 MOST_POINTS = 10
 ROUNDING_SWEEPS = 4
+ROUNDING_ERROR = 1e-9
 PRIOR_CASES = 20
 """Each total's chances are drawn toward a logistic curve, as if this many cases lay on it."""
 LEAST_CHANCE = 0.001
@@ -58,7 +59,23 @@ def in_whole_points(problem: PointsProblem, fit: Fit) -> list[ChoiceWithPoints]:
                     totals, error = new_totals, new_error
         if error == error_before:
             break
-    return [line for line in lines if line.points]
+    return _without_idle_lines(problem, [line for line in lines if line.points], enough)
+
+
+def _without_idle_lines(
+    problem: PointsProblem, lines: list[ChoiceWithPoints], enough: float
+) -> list[ChoiceWithPoints]:
+    """Drop the lines that do not lower the error to the share `enough` of what it is without them.
+
+    Where one edge parts two grades cleanly, the search adds its neighbours to make it steeper.
+    """
+    totals = np.sum([_points_given(line) for line in lines], axis=0)
+    for line in sorted(lines, key=lambda line: abs(line.points)):
+        by_others = totals - _points_given(line)
+        if _error(problem, totals) >= enough * _error(problem, by_others) - ROUNDING_ERROR:
+            lines = [other for other in lines if other is not line]
+            totals = by_others
+    return lines
 
 
 def _points_given(line: ChoiceWithPoints) -> np.ndarray:
