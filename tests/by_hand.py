@@ -98,7 +98,7 @@ class Clerk:
             self.markers[None] = quoted(found[1])
         elif found := says("But a cell of (.*) is empty only if it is blank(.*)"):
             self.markers |= dict.fromkeys(listed(found[1]), quoted(found[2]))
-        elif found := says("Take (.*) from the case's row in .*"):
+        elif found := says("From the case's row in .*?, take (.*)"):
             self.of_cases = listed(found[1])
         elif found := says("In (.*), first read (.*)"):
             for entry in found[2].split("; "):

@@ -119,7 +119,7 @@ class Reading:
         of_cases = [name for name in dict.fromkeys([*spec.shared, *borrowed]) if name in self.named]
         if spec.data and any(view.has_table for view in spec.views.values()):
             taken = joined([*of_cases, "any column that a finding's own row lacks"])
-            yield f"Take {taken} from the case's row in {_source(spec.data)}."
+            yield f"From the case's row in {_source(spec.data)}, take {taken}."
         for lookup in spec.lookups:
             yield f"Further columns are in {_source(lookup.data)}, by {joined(lookup.key)}."
 
