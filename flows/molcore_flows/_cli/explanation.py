@@ -95,10 +95,11 @@ def _show_findings(findings: list[dict[str, Any]]) -> None:
         show("", f"There are {len(findings) - FINDINGS_SHOWN:,} more findings; --json lists them.")
 
 
-def _show_piece(column: str, context: list[str] | None, **place: int) -> None:
+def _show_piece(column: str, chance: float, context: list[str] | None, **place: int) -> None:
     """`context` has the text before the piece, the piece, and the text after it."""
     where = ", ".join(f"{name} {number}" for name, number in place.items())
-    show("", f"  Its worst piece is in {column} ({where}){':' if context else '.'}")
+    piece = f"Its worst piece, with a chance of {chance:.0%} of being a flaw,"
+    show("", f"  {piece} is in {column} ({where}){':' if context else '.'}")
     for margin, text in zip(("     ", "   > ", "     "), context or (), strict=False):
         for line in textwrap.wrap(" ".join(text.split()), 90):
             show(margin + line)

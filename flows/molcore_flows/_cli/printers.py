@@ -118,7 +118,6 @@ def _show_training(result: Values) -> None:
         model += f", fitted again on {result['served_cases']:,} cases"
     show(f"Trained {result['method']} on {cases['train']:,} cases. On {cases['test']:,} unseen:")
     _show_scores(result)
-    show(f"  holdout  {result['holdout_id']}  (scores with the same id are of the same cases)")
     show(f"  model    {model}", f"  report   {short(result['report'])}")
 
 
@@ -136,6 +135,7 @@ def _show_scores(result: Values) -> None:
         _show_promise(promise)
     _show_weak_spots(result["weak_spots"], result["weak_spot_search"])
     _show_reliance(result)
+    show(f"  holdout  {result['holdout_id']}  (scores with the same id are of the same cases)")
 
 
 def _show_promise(promise: Values) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from molcore import MolError
 from molcore.errors import collected_warnings
 from molcore.evaluation import Estimate, all_scores
+from molcore.inspection import wrapped
 from molcore.internal import fitting_a_fold
 from molcore_flows._description import holdout_input
 from molcore_flows._experiments.entries import Entry
@@ -153,7 +154,7 @@ def plot_methods(methods: list[dict[str, Any]], loss: str) -> Figure:
         axes.plot(row["scores"], [place] * len(row["scores"]), "|", color="0.6")
         axes.plot(row["interval"], [place, place], color="C0")
         axes.plot(row["mean"], place, "o", color="C0")
-    axes.set_yticks(range(len(methods)), [row["name"] for row in methods])
+    axes.set_yticks(range(len(methods)), [wrapped(row["name"], 32) for row in methods])
     axes.set_ylim(len(methods) - 0.4, -0.6)
     axes.set_xlabel(f"{loss}: each split, the mean and its 95% interval (lower is better)")
     return figure

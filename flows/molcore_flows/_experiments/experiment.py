@@ -17,6 +17,7 @@ import pandas as pd
 from molcore import MolError
 from molcore.errors import Notice
 from molcore.evaluation import Estimate
+from molcore.inspection import as_written
 from molcore_flows._runtime.console import Counter, say
 from molcore_flows._runtime.files import atomically, write_text
 from molcore_flows._runtime.labels import UNLABELLED, Labels
@@ -183,6 +184,7 @@ class Experiment:
 
     def save_plot(self, figure: Figure) -> Path:
         path = state_path("reports", f"{self.run.experiment}-{self._kind}-{self.run.id[:8]}.png")
+        as_written(figure)
         with atomically(path) as draft:
             figure.savefig(draft, dpi=130)
         return path

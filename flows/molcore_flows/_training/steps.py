@@ -73,7 +73,8 @@ def train_and_register(data: Data, recipe: Recipe, run: Run, models: ModelRegist
     number = register(bundle, fingerprint(data, recipe), run, models, parts.train)
 
     about = _about(parts, evaluation.details["cases"], None if served is scored else n_served)
-    subject = Subject(spec, scored, number, about, {"MLflow run": run.id} | settings, served)
+    listed = {"MLflow run": run.id} | settings
+    subject = Subject(spec, scored, number, about, listed, served, conventions=bundle.conventions)
     result = {
         "run_id": run.id,
         "method": recipe.label,

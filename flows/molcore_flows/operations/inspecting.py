@@ -70,6 +70,7 @@ def evaluate(
     summary = {
         "model_uri": stored.uri,
         "cases": {"test": n_cases},
+        "holdout_id": details["holdout_id"],
         **evaluation.summary(),
         "by": details["by"],
         "report": str(path),

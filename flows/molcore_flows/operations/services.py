@@ -208,6 +208,7 @@ def serve(
     followed = uri if model else f"models:/{name}@{CHAMPION}"
     follower = Follower(followed, tracker, accept, spec_file=spec_file)
     port = free_port(port, host)
-    url = f"{address(host, port)}/invocations"
-    print(f"Serving {follower.model.uri} at {url}. Press Ctrl-C to stop.", flush=True)
+    url = address(host, port)
+    print(f"Serving {follower.model.uri} at {url}/invocations. Press Ctrl-C to stop.")
+    print(f"An example request is at {url}/", flush=True)
     running.run(follower, host, port, workers, drain)
