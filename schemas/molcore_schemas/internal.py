@@ -30,7 +30,7 @@ from molcore_schemas._reading.delimited import csv_frame
 from molcore_schemas._reading.objects import unique_fields
 from molcore_schemas._reading.options import Query
 from molcore_schemas._reading.queries import DatabaseDown, sqlite_file
-from molcore_schemas._spec import older_models
+from molcore_schemas._spec import older_files, older_models
 from molcore_schemas._spec.columns import FileSpec
 from molcore_schemas._spec.loading import parse_spec
 from molcore_schemas._spec.model import LookupSpec, ModelSpec, ViewSpec

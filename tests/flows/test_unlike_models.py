@@ -80,16 +80,87 @@ def test_a_telling_feature_wins_and_its_loss_does_not():
     assert "the features of view 'a' have changed (removed 'a1')" in verdict.reason
 
 
-def test_the_champion_scores_what_it_scores_on_its_own_holdout():
-    champion, dataset = stored(written())
+def own_loss(champion):
+    """On its holdout, as its own spec reads that from the files as they now are."""
+    dataset = load_dataset(load_spec("spec.yaml"))
     test = dataset[sides(dataset).test]
-    own = np.abs(champion.scored.assess(test.cases).ranks - test.ranks).mean()
+    return np.abs(champion.scored.assess(test.cases).ranks - test.ranks).mean()
+
+
+def assert_fairly_scored(champion, expected, **keys):
+    verdict = verdict_on(champion, **keys)
+    assert verdict.tests, verdict.reason
+    assert verdict.tests[0]["rival"] == pytest.approx(expected)
+    return verdict
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"columns": {"a1": {"factor": 10}}, "model": {"base": "sparse-linear", "sample": 30}},
+        {"columns": {"a1": {"map": {"/[12].*/": "0"}}}},
+        {"columns": {"b1": {"factor": 0.01}}, "views": WITHOUT_A1},
+    ],
+)
+def test_a_key_that_would_spoil_the_champions_input_wins_nothing(keys):
+    champion = of_all_features()
+    written()
+    assert not assert_fairly_scored(champion, own_loss(champion), **keys).promote
+
+
+def test_a_key_that_follows_a_change_of_the_files_holds_for_the_champion_too():
+    champion = of_all_features()
+    written()
+    expected = own_loss(champion)
+    rewritten = TABLE.assign(a1=TABLE["a1"] * 1000).rename(columns={"id": "ref", "a2": "width"})
+    rewritten.to_csv("cases.csv", index=False)
+    columns = {"a1": {"factor": 0.001}, "ref": {"aliases": "id"}, "width": {"aliases": "a2"}}
+    views = WITHOUT_KIND | {"a": {"features": ["a1", "width"]}}
+    assert_fairly_scored(champion, expected, case="ref", views=views, columns=columns)
+
+
+def test_new_grades_do_not_choose_how_the_champion_reads():
+    champion = of_all_features()
+    pd.concat([TABLE, NEW.assign(grade=np.roll(NEW["grade"], 1))]).to_csv("all.csv", index=False)
+    assert "have little to do with their findings" in verdict_on(champion, data="all.csv").reason
+
+
+def test_a_direction_for_a_new_feature_is_not_the_champions():
+    TABLE.assign(day=range(900)).to_csv("cases.csv", index=False)
+    split = {"column": "day", "latest": 0.2}
+    champion = trained(split=split)
+    keys = {"shared": ["day"], "columns": {"day": {"direction": "up"}}}
+    assert_fairly_scored(champion, own_loss(champion), split=split, **keys)
+
+
+def test_a_champion_gets_the_column_that_only_its_decision_reads():
+    TABLE.assign(site=np.arange(900) % 2).to_csv("cases.csv", index=False)
+    champion = trained(decide={"flag": {"at_least": "high", "miss_rate": 0.2, "within": "site"}})
+    assert "`decide` no longer reads 'site'" in verdict_on(champion).reason
+
+
+def test_either_of_two_lookups_with_one_key_may_be_dropped_or_folded_in():
+    TABLE.drop(columns=["a2", "kind"]).to_csv("cases.csv", index=False)
+    for column in ("a2", "kind"):
+        TABLE[["id", column]].to_csv(f"{column}.csv", index=False)
+    lookups = [{"data": "a2.csv", "key": "id"}, {"data": "kind.csv", "key": "id"}]
+    champion = trained(lookups=lookups)
+    expected = own_loss(champion)
+    assert_fairly_scored(champion, expected, lookups=lookups[:1], views=WITHOUT_KIND)
+    TABLE.to_csv("cases.csv", index=False)
+    Path("a2.csv").unlink()
+    Path("kind.csv").unlink()
+    assert_fairly_scored(champion, expected, views=WITHOUT_KIND)
+
+
+def test_the_champion_scores_what_it_scores_on_its_own_holdout():
+    champion = of_all_features()
+    n_held_out = held_out().sum()
+    own = own_loss(champion)
     TABLE[::-1].to_csv("cases.csv", index=False)
     renamed = {"first": ALL["a"], "second": {"features": ["b1"]}}
     for keys in ({"views": renamed}, {"columns": {"a2": "category", "kind": "text"}}):
-        verdict = verdict_on(champion, **keys)
-        assert n_compared(verdict) == len(test)
-        assert verdict.tests[0]["rival"] == pytest.approx(own)
+        assert n_compared(assert_fairly_scored(champion, own, **keys)) == n_held_out
 
 
 def test_a_renamed_view_needs_no_contest():
@@ -148,6 +219,41 @@ def test_the_file_of_a_dropped_view_is_found_beside_the_others():
     assert "b-found*.csv is not beside the spec" in verdict_on(champion, views=only_a).reason
 
 
+def test_a_view_that_is_split_or_narrowed_stays_whole_for_the_champion():
+    linked(TABLE)
+    found = pd.read_csv("a-found.csv", dtype=str).assign(side=lambda table: table.index % 2)
+    found.to_csv("a-found.csv", index=False)
+    views = with_files(ALL)
+    champion = trained(views=views)
+    expected = own_loss(champion)
+    poor = {"data": "a-found.csv", "features": ["a2"], "where": {"side": 1}}
+    halves = views | {"a": views["a"] | {"where": {"side": 0}}, "c": poor}
+    assert not assert_fairly_scored(champion, expected, views=halves).promote
+
+    Path("a-found.csv").unlink()
+    for side, half in found.groupby("side"):
+        half.to_csv(f"side-{side}.csv", index=False)
+    halves["a"] = ALL["a"] | {"data": "side-0.csv"}
+    halves["c"] = {"data": "side-1.csv", "features": ["a2"]}
+    assert not assert_fairly_scored(champion, expected, views=halves).promote
+
+
+def test_a_dropped_view_is_read_from_its_folder_by_its_own_keys():
+    TABLE.drop(columns=["b1", "kind"]).to_csv("cases.csv", index=False)
+    Path("cases.csv").write_text(Path("cases.csv").read_text() + "Total,7,,\n")
+    Path("b").mkdir()
+    found = TABLE[["id", "b1", "kind"]].dropna()
+    found.assign(b1=found["b1"] * 100).to_csv("b/2020.csv", index=False)
+    champion = trained(
+        data="cases.csv",
+        views=ALL | {"b": ALL["b"] | {"data": "b/*.csv"}},
+        files={"2020.csv": {"columns": {"b1": {"factor": 0.01}}}},
+        read={"skip_lines": {"cases.csv": [-1]}},
+    )
+    verdict = verdict_on(champion, data="cases.csv", views={"a": ALL["a"]}, read={"skip_lines": -1})
+    assert "clearly worse" in verdict.reason
+
+
 def test_cases_that_leave_with_a_view_are_counted():
     for view, keys in ALL.items():
         TABLE[["id", "grade", *keys["features"]]].dropna().to_csv(f"{view}-found.csv", index=False)
@@ -188,6 +294,25 @@ def test_the_query_of_a_dropped_view_is_put_to_the_same_database():
     data = query("a1, a2, grade")
     champion = trained(data=data, views=ALL | {"b": b})
     assert "clearly worse" in verdict_on(champion, data=data, views={"a": ALL["a"]}).reason
+
+
+def test_a_query_that_no_longer_selects_a_feature_is_put_as_it_was():
+    with closing(sqlite3.connect("records.db")) as database:
+        TABLE.to_sql("records", database, index=False)
+    data = {"query": "select * from records", "url": "sqlite:///records.db"}
+    champion = trained(data=data)
+    data["query"] = "select id, a2, b1, kind, grade from records"
+    assert "clearly worse" in verdict_on(champion, data=data, views=WITHOUT_A1).reason
+
+
+def test_a_further_file_or_another_model_costs_no_second_reading():
+    linked(TABLE)
+    champion = trained(data="cases.csv", views=with_files(ALL))
+    linked(NEW, "-2")
+    keys = {"model": {"base": "kernel"}, "columns": {"a1": {"direction": "up"}}}
+    spec = written(data=["cases.csv", "cases-2.csv"], views=with_files(ALL), **keys)
+    today = load_dataset(spec)
+    assert Reading.of(champion, today, read=None).dataset is today
 
 
 def test_views_that_give_other_grades_answer_another_question():

@@ -16,11 +16,10 @@ from molcore.internal import FEWEST_TO_COMPARE, promises, sample
 from molcore_flows._fitting import Estimator
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._training.new_data import NewData, known_to
-from molcore_flows._training.readings import Incomparable, Read, Reading
+from molcore_flows._training.readings import COMPARED_CASES, Incomparable, Read, Reading
 from molcore_schemas import Dataset
 from molcore_schemas.internal import load_for_prediction, sides
 
-COMPARED_CASES = 5_000
 NEARLY_ALL = 0.9
 """An earlier champion takes part only while it can grade this share of the contest's cases."""
 

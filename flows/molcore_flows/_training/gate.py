@@ -19,6 +19,7 @@ from molcore_flows._training.contest import pass_gate
 from molcore_flows._training.new_data import NewData, known_to
 from molcore_flows._training.readings import Incomparable, Reading
 from molcore_flows._training.steps import Candidate
+from molcore_schemas.internal import spec_changes
 
 ROWS_ONLY = Notice(
     "With no `case` column, the holdout stays fair only if new rows are appended.", "no-ids"
@@ -100,7 +101,8 @@ def compare(
         verdict = GateResult(False, str(candidate.fault), verdict.tests)
     if not verdict.promote:
         by_hand = f"To replace it anyway: mol models promote {models.name!r} {challenger}"
-        if bundles[champion].mismatch(data.records.spec):
+        old, spec = bundles[champion], data.records.spec
+        if old.mismatch(spec) or spec_changes(spec, old.spec, old.kinds, old.conventions):
             by_hand = f"The champion grades only with the spec as it was, so restore it. {by_hand}"
         verdict = replace(verdict, reason=f"{verdict.reason} {by_hand}")
     return verdict, shifts

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from molcore import Assessment, MolError
-from molcore.errors import collected_warnings
-from molcore.internal import decided
+from molcore.errors import collected_warnings, listed
+from molcore.evaluation import Estimate, ranked_probability_scores
+from molcore.internal import FEWEST_TO_COMPARE, decided, sample
 from molcore_flows._grading.checks import give_lowest_to_empty
 from molcore_flows._models.bundle import Bundle
 from molcore_schemas import DataError, Dataset, Spec
@@ -21,12 +23,16 @@ from molcore_schemas.internal import (
     identity_hashes,
     known_before,
     load_for_prediction,
+    older_files,
     older_models,
 )
 
 Read = Callable[[Spec, Trained], Dataset]
 """Reads a spec's cases for a model to grade, as `Data.read_for` does."""
 
+COMPARED_CASES = 5_000
+SURE = 0.95
+OTHER_KEYS = "the keys that pick its rows or read its cells have changed"
 MOST_REGRADED = 0.05
 """Two specs that give other grades to a larger share of their cases ask different questions."""
 
@@ -44,7 +50,7 @@ class Reading:
     Attributes
     ----------
     is_read : marks the cases that `dataset` has. It has them in today's order.
-    other_features : the model's features that today's spec lacks, or takes for another type.
+    other_features : the model's features that today's spec lacks, or reads otherwise.
     change : how today's spec differs from the model's, if the cases had to be read again.
     n_more : how many further cases it has read, which today's spec does not have at all.
     """
@@ -58,29 +64,45 @@ class Reading:
 
     @classmethod
     def of(cls, bundle: Bundle, today: Dataset, read: Read = load_for_prediction) -> Reading:
-        """Raises `Incomparable`."""
+        """The model's reading by today's keys, unless its own keys suit it clearly better.
+
+        A key that spoils its input would otherwise let any challenger win. Raises `Incomparable`.
+        """
+        change = _change(bundle, today)
         then, now = bundle.spec, today.spec
-        change = bundle.mismatch(now, today.trained.all_kinds)
-        if then.scale != now.scale:
-            raise Incomparable(change)
-        if then.case != now.case and (then.history or not then.group):
-            raise Incomparable(
-                f"cases are now known by {now.case or 'their rows'} and were by "
-                f"{then.case or 'their rows'}, so nothing tells which it has seen"
-            )
-        if then.group != now.group:
-            change = change or f"`group` has changed from {then.group!r} to {now.group!r}"
-        if not change:
-            return cls(bundle, today, np.ones(len(today), bool))
-        _require_same_grades(bundle, today)
         others = [name for name, kind in bundle.kinds.items() if today.kinds.get(name) != kind]
-        try:
-            with collected_warnings():
-                dataset, is_whole = _readable(bundle, today, others, read)
-        except MolError as error:
-            fault = error.problems[0] if isinstance(error, DataError) else error
-            why = f"{change}, and it cannot read the data ({fault.shareable})"
-            raise Incomparable(why) from None
+        best = None
+        if not change:
+            best = cls(bundle, today, np.ones(len(today), bool))
+        else:
+            try:
+                spec = older_models.as_today(now, then, others)
+                best = cls._by(spec, bundle, today, read, others, change)
+            except MolError as error:
+                fault = error.problems[0] if isinstance(error, DataError) else error
+                why = f"{change}, and it cannot read the data ({fault.shareable})"
+        unlike = [name for name in bundle.kinds if now.column_spec(name) != then.column_spec(name)]
+        for spec in older_models.as_trained(now, then, others):
+            with suppress(MolError):
+                own = cls._by(spec, bundle, today, read, {*others, *unlike}, change or OTHER_KEYS)
+                if best is None or own._suits_better(best, today):
+                    best = own
+        if best is None:
+            raise Incomparable(why)
+        return best
+
+    @classmethod
+    def _by(
+        cls,
+        spec: Spec,
+        bundle: Bundle,
+        today: Dataset,
+        read: Read,
+        other_features: Collection[str],
+        change: str,
+    ) -> Reading:
+        with collected_warnings():
+            dataset, is_whole = _readable(spec, bundle, today, read)
         rows = dataset.keys.get_indexer(today.keys)
         is_read = is_whole & (rows >= 0)
         known = today[is_read]
@@ -88,7 +110,31 @@ class Reading:
         graded = dataset[rows[is_read]].with_facts(
             own_low=low, own_high=high, periods=known.facts.periods
         )
-        return cls(bundle, graded, is_read, others, change, len(dataset) - (rows >= 0).sum())
+        n_more = len(dataset) - (rows >= 0).sum()
+        return cls(bundle, graded, is_read, other_features, change, n_more)
+
+    def _suits_better(self, other: Reading, today: Dataset) -> bool:
+        """Whether the model is then clearly nearer to the grades that it knew at training.
+
+        Newer grades have no say, as they are yet to be checked.
+        """
+        is_old = today.scorable & np.isin(grade_hashes(today), self.bundle.grades_known)
+        rows = np.flatnonzero(is_old)
+        if len(rows) < FEWEST_TO_COMPARE:
+            return False
+        rows = rows[sample(len(rows), COMPARED_CASES, np.random.default_rng(0))]
+        truth = today.ranks[rows]
+        rise = self._errors(rows, truth) - other._errors(rows, truth)
+        return Estimate.of_cases(rise, today.group_codes[rows]).upper(SURE) < 0
+
+    def _errors(self, rows: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """The RPS of each of these cases. One that it cannot grade gets that of the base rates."""
+        base_rates = np.bincount(truth, minlength=len(self.dataset.scale)) / len(truth)
+        proba = np.tile(base_rates, (len(rows), 1))
+        if (gradable := self.gradable[rows]).any():
+            with collected_warnings():
+                proba[gradable] = self.assess(rows[gradable]).proba
+        return ranked_probability_scores(proba, truth)
 
     @property
     def has_findings(self) -> np.ndarray:
@@ -123,6 +169,25 @@ class Reading:
         return marked
 
 
+def _change(bundle: Bundle, today: Dataset) -> str | None:
+    """Why the model cannot take today's cases as they are, if so. Raises `Incomparable`."""
+    then, now = bundle.spec, today.spec
+    change = bundle.mismatch(now, today.trained.all_kinds)
+    if then.scale != now.scale:
+        raise Incomparable(change)
+    if older_models.todays_names(now, then.case) != now.case and (then.history or not then.group):
+        raise Incomparable(
+            f"cases are now known by {now.case or 'their rows'} and were by "
+            f"{then.case or 'their rows'}, so nothing tells which it has seen"
+        )
+    _require_same_grades(bundle, today)
+    if then.group != now.group:
+        change = change or f"`group` has changed from {then.group!r} to {now.group!r}"
+    if unread := [name for name in then.decide.needs if name not in now.decide.needs]:
+        change = change or f"`decide` no longer reads {listed(unread)}"
+    return change
+
+
 def _require_same_grades(bundle: Bundle, today: Dataset) -> None:
     """Where findings' grades make the case's, a view that is added or dropped changes these."""
     if today.spec.label or bundle.spec.views.keys() == today.spec.views.keys():
@@ -137,14 +202,14 @@ def _require_same_grades(bundle: Bundle, today: Dataset) -> None:
 
 
 def _readable(
-    bundle: Bundle, today: Dataset, others: Collection[str], read: Read
+    whole: Spec, bundle: Bundle, today: Dataset, read: Read
 ) -> tuple[Dataset, np.ndarray]:
     """What the model can read, and a mask of today's cases of which it has missed no file.
 
     Faulty rows and files are left out, as when only the older files have all its columns.
     """
-    whole = older_models.as_trained(today.spec, bundle.spec, others).replace(invalid_rows="skip")
-    todays_files = older_models.paths_by_name(today.spec)
+    whole = whole.replace(invalid_rows="skip")
+    todays_files = older_files.paths_by_name(today.spec)
     spec: Spec | None = whole
     left_out: set[str | None] = set()
     while spec:
@@ -152,12 +217,12 @@ def _readable(
             dataset = read(spec, bundle.trained)
         except DataError as error:
             failure = error
-            paths = older_models.paths_by_name(spec)
+            paths = older_files.paths_by_name(spec)
             left_out |= {paths.get(each.file) for each in error.problems if not each.skippable}
             # Only ids, and today's reading of a file, tell which cases would lack their rows.
             if not spec.case or not left_out <= set(todays_files.values()):
                 raise
-            fewer = older_models.without_files(whole, set(filter(None, left_out)))
+            fewer = older_files.without_files(whole, set(filter(None, left_out)))
             spec = None if fewer == spec else fewer
         else:
             names = [name for name, path in todays_files.items() if path in left_out]

@@ -1,120 +1,167 @@
-"""A spec that reads today's files for a model whose views, features or types were others.
+"""Specs that read today's files for a model that was trained by another spec.
 
-A stored model knows its files only by their names, so today's spec must say where they are.
+A change to a spec may follow a change to the files, and then an older model needs it too. Or it may
+be an idea to try, from which an older model must be spared. The spec does not say which, so this
+gives the ways of reading that each would call for.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from pathlib import Path
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from itertools import product
+from typing import Any
 
 from molcore import MolError
 from molcore.internal import name_key
-from molcore_schemas._paths import expand, location, short_names, within
-from molcore_schemas._reading.options import Query
 from molcore_schemas._spec.columns import ColumnSpec, FileSpec
-from molcore_schemas._spec.contradictions import used_columns
-from molcore_schemas._spec.model import ModelSpec, Spec, ViewSpec
+from molcore_schemas._spec.contradictions import column_names, used_columns
+from molcore_schemas._spec.model import LookupSpec, ModelSpec, Spec, ViewSpec
+from molcore_schemas._spec.older_files import located, own_tables, with_skipped_lines_by_file
 
-Entries = list[str | Query]
+Keys = dict[str, Any]
+UNDESCRIBED = ColumnSpec()
+NOT_FOR_READING = ("direction", "encoder", "pieces", "codebook")
+"""The first three shape a model, and a code book has already been read into `map`."""
 
 
-def as_trained(spec: Spec, trained: Spec, other_features: Collection[str]) -> Spec:
+def as_today(spec: Spec, trained: Spec, other_features: Collection[str]) -> Spec:
     """Today's `spec` with the views and features of a `trained` one.
 
-    Today's keys say how the files are written now, so they hold, except for the `other_features`,
-    which it lacks or takes for another type. Raises `MolError` if a table cannot be found.
+    Today's keys hold, except for the `other_features`, which it lacks or takes for another type.
+    Raises `MolError` if a table cannot be found.
     """
-    views = {name: _view(spec, name, view) for name, view in trained.views.items()}
-    keys_of_lookups = [lookup.key for lookup in spec.lookups]
-    lookups = [
-        lookup.replace(data=_located(lookup.data, spec))
-        for lookup in trained.lookups
-        if lookup.key not in keys_of_lookups
-    ]
-    changes = {
-        "data": spec.data or _located(trained.data, spec),
-        "views": views,
-        "lookups": [*spec.lookups, *lookups],
+    spec = with_skipped_lines_by_file(spec)
+    return _joined(spec, trained, _todays_rows(spec, trained), other_features, own_cells=False)
+
+
+def as_trained(spec: Spec, trained: Spec, other_features: Collection[str]) -> list[Spec]:
+    """The further ways, if any, in which the `trained` keys pick the rows or read the cells."""
+    if spec.for_storage() == trained.for_storage():
+        return []
+    spec = with_skipped_lines_by_file(spec)
+    ways = []
+    known = []
+    for rows, own_cells in product((_todays_rows, _own_rows), (False, True)):
+        with suppress(MolError):
+            way = _joined(spec, trained, rows(spec, trained), other_features, own_cells)
+            if (rows is _own_rows or own_cells) and way.model_dump() not in known:
+                ways.append(way)
+            known.append(way.model_dump())
+    return ways
+
+
+def todays_names(spec: Spec, columns: Iterable[str]) -> list[str]:
+    """What `spec` calls these columns. One that is now among another's `aliases` was renamed."""
+    names = {name_key(name): name for name in column_names(spec)}
+    for name, aliases in spec.aliases.items():
+        names |= dict.fromkeys(map(name_key, aliases), names[name_key(name)])
+    return [names.get(name_key(column), column) for column in columns]
+
+
+def _todays_rows(spec: Spec, trained: Spec) -> Keys:
+    """The keys that pick rows: today's, and the model's own for what has no successor."""
+    views = {}
+    for name, then in trained.views.items():
+        now = next(iter(_successors(spec, trained, name)), None)
+        views[name] = _like(now or then.replace(data=located(then.data, spec)), then)
+    lookups = list(spec.lookups)
+    for lookup in trained.lookups:
+        if todays_names(spec, lookup.key) not in [each.key for each in spec.lookups]:
+            with suppress(MolError):  # its columns may have moved to another table
+                lookups.append(lookup.replace(data=located(lookup.data, spec)))
+    data = spec.data or located(trained.data, spec)
+    return {"data": data, "views": views, "lookups": lookups, "where": spec.where}
+
+
+def _own_rows(spec: Spec, trained: Spec) -> Keys:
+    """The keys that pick rows: the model's own, with today's tables where its own are gone."""
+    views = {}
+    for name, then in trained.views.items():
+        now = spec.views.get(name, ViewSpec())
+        data = own_tables(then.data, now.data, spec)
+        if data is None:
+            successors = _successors(spec, trained, name)
+            data = list(dict.fromkeys(entry for view in successors for entry in view.data))
+        read = (now.read or then.read) if data else None
+        views[name] = _like(then.replace(data=data, read=read), then)
+    lookups: list[LookupSpec] = []
+    for lookup in trained.lookups:
+        lookups += [each for each in _own_lookups(spec, lookup) if each not in lookups]
+    # Without ids, nothing tells which cases the rows of another file are.
+    data = own_tables(trained.data, spec.data, spec) if spec.case else None
+    return {"data": data or spec.data, "views": views, "lookups": lookups, "where": trained.where}
+
+
+def _own_lookups(spec: Spec, lookup: LookupSpec) -> list[LookupSpec]:
+    """The model's lookup or, if its table is gone, today's with the same key."""
+    alike = [each for each in spec.lookups if each.key == todays_names(spec, lookup.key)]
+    data = own_tables(lookup.data, [], spec)
+    if data is None:
+        return alike
+    return [each for each in alike if each.data == data] or [lookup.replace(data=data)]
+
+
+def _successors(spec: Spec, trained: Spec, name: str) -> list[ViewSpec]:
+    """Today's view of that name, and the new ones that it may have been renamed or split into."""
+    features = set(todays_names(spec, trained.views[name].features))
+    new = [view for other, view in spec.views.items() if other not in trained.views]
+    namesake = [spec.views[name]] if name in spec.views else []
+    return namesake + [view for view in new if features & set(view.features)]
+
+
+def _like(view: ViewSpec, trained: ViewSpec) -> ViewSpec:
+    """The view with the features of the trained one."""
+    from_cases = trained.from_cases if view.has_table else []
+    return view.replace(
+        features=trained.features, from_cases=from_cases, earlier=trained.earlier, base=None
+    )
+
+
+def _joined(
+    spec: Spec, trained: Spec, rows: Keys, other_features: Collection[str], own_cells: bool
+) -> Spec:
+    """The spec with these keys for its `rows`, and with keys for each column that it then has."""
+    files = spec.files | trained.files if own_cells else spec.files
+    changes = rows | {
+        **{key: getattr(trained, key) for key in ("shared", "history", "split", "decide")},
+        "group": trained.group and todays_names(spec, [trained.group])[0],
         "model": ModelSpec(),
-        **{key: getattr(trained, key) for key in ("shared", "history", "split", "group", "decide")},
+        "missing": trained.missing if own_cells else spec.missing,
+        "files": files,
     }
-    used = used_columns(spec.model_copy(update=changes))
-    described_today = used & used_columns(spec) - set(map(name_key, other_features))
+    used = column_names(spec.model_copy(update=changes))
+    names = dict(zip(used, todays_names(spec, used), strict=True))
+    known_today = used_columns(spec)
+    unknown = [column for column in used if name_key(names[column]) not in known_today]
+    foreign = {*unknown, *other_features}
+    own = foreign | set(trained.feature_names if own_cells else ())
 
-    def columns(now: Spec | FileSpec, then: Spec | FileSpec) -> dict[str, ColumnSpec]:
-        return _only(now.columns, described_today) | _only(then.columns, used - described_today)
+    def of_file(name: str) -> dict[str, ColumnSpec]:
+        now, then = spec.files.get(name, FileSpec()), trained.files.get(name, FileSpec())
+        return _columns(names, now, then, own if name in trained.files else foreign)
 
-    files = {
-        name: file.replace(columns=columns(file, trained.files.get(name, FileSpec())))
-        for name, file in spec.files.items()
-    }
-    return spec.replace(**changes, columns=columns(spec, trained), files=files)
-
-
-def _view(spec: Spec, name: str, then: ViewSpec) -> ViewSpec:
-    if name not in spec.views:
-        return then.replace(data=_located(then.data, spec), base=None)
-    now = spec.views[name]
-    return now.replace(features=then.features, from_cases=then.from_cases, earlier=then.earlier)
+    changes["files"] = {name: file.replace(columns=of_file(name)) for name, file in files.items()}
+    return spec.replace(**changes, columns=_columns(names, spec, trained, own))
 
 
-def _only(columns: Mapping[str, ColumnSpec], keys: Collection[str]) -> dict[str, ColumnSpec]:
-    return {name: column for name, column in columns.items() if name_key(name) in keys}
+def _columns(
+    names: Mapping[str, str], now: Spec | FileSpec, then: Spec | FileSpec, own: Collection[str]
+) -> dict[str, ColumnSpec]:
+    """The keys of these columns, which `names` maps to today's. The `own` ones are as `then`.
 
-
-def _located(entries: Entries, spec: Spec) -> Entries:
-    return [
-        _query(entry, spec) if isinstance(entry, Query) else _file(entry, spec) for entry in entries
-    ]
-
-
-def _file(name: str, spec: Spec) -> str:
-    """The spec's file or glob of that name, or else one that lies beside its files, or itself."""
-    for entry, short in short_names(spec.listed_files).items():
-        if short == name:
-            return entry
-    folders = [str(location(entry).parent) for entry in spec.listed_files]
-    if spec.path:
-        folders.append(str(Path(spec.path).parent))
-    for folder in dict.fromkeys(folders):
-        entry = within(folder, name)
-        if any(location(path).exists() for path in expand(entry)):
-            return entry
-    raise MolError(f"{name} is not beside the spec or its files", code="unreadable-file")
-
-
-def _query(stored: Query, spec: Spec) -> Query:
-    """A stored query has no password, so it is put to a database that the spec still names."""
-    database = {"url", "url_env"}
-    for entry in spec.entries:
-        if isinstance(entry, Query) and (
-            entry.model_dump(include=database) == stored.model_dump(include=database)
-        ):
-            return entry.replace(query=stored.query)
-    raise MolError("the spec no longer names the database of its query", code="unreadable-file")
-
-
-def paths_by_name(spec: Spec) -> dict[str, str]:
-    """The files of cases and findings, by the names that problems and `origins` give them."""
-    paths = spec.replace(lookups=[]).paths()
-    return {name: path for path, name in short_names(paths).items()}
-
-
-def without_files(spec: Spec, paths: Collection[str]) -> Spec | None:
-    """The spec without these files, or None if one of its tables would have none left."""
-
-    def kept(entries: Entries) -> Entries:
-        found: Entries = []
-        for entry in entries:
-            if isinstance(entry, Query) or set(expand(entry)).isdisjoint(paths):
-                found.append(entry)
-            else:
-                found += [path for path in expand(entry) if path not in paths]
-        return found
-
-    tables = [spec.data, *(view.data for view in spec.views.values())]
-    if any(entries and not kept(entries) for entries in tables):
-        return None
-    views = {name: view.replace(data=kept(view.data)) for name, view in spec.views.items()}
-    return spec.replace(data=kept(spec.data), views=views)
+    Each answers to today's headers too.
+    """
+    taken = set(map(name_key, names))
+    todays = {name_key(name): keys for name, keys in now.columns.items()}
+    trained = {name_key(name): keys for name, keys in then.columns.items()}
+    columns = {}
+    for column, name in names.items():
+        of_today = todays.get(name_key(name), UNDESCRIBED)
+        keys = trained.get(name_key(column), UNDESCRIBED) if column in own else of_today
+        headers = dict.fromkeys([name, *of_today.aliases, *keys.aliases])
+        aliases = [header for header in headers if name_key(header) not in taken]
+        keys = keys.replace(aliases=aliases, **dict.fromkeys(NOT_FOR_READING))
+        if keys.model_dump(exclude_defaults=True):
+            columns[column] = keys
+    return columns
