@@ -19,9 +19,9 @@ from molcore._evaluation.conditions import Condition, in_words, single_values
 from molcore._evaluation.scores import ScoredCases
 from molcore._privacy import common_values
 from molcore._statistics import clump_size
+from molcore.columns import type_named
 from molcore.inspection._values import (
     columns_of,
-    is_free,
     is_ordered,
     round_quantiles,
     values_by_case,
@@ -94,7 +94,7 @@ def weak_spots(train: ScoredCases | None, test: ScoredCases, columns: Sequence[H
         return Search(why_not="the model gives all severe training cases the same risk")
 
     cases = train.result.subject
-    tried = [column for column in columns if not is_free(cases, column)]
+    tried = [column for column in columns if _has_values_to_name(cases, column)]
     masks = dict(_conditions(train, tried))
     if not masks:
         return Search(why_not="no number, category or view divides the severe cases into kinds")
@@ -106,6 +106,12 @@ def weak_spots(train: ScoredCases | None, test: ScoredCases, columns: Sequence[H
         features_left_out=len(columns_of(cases)) - len(tried),
         in_several=int((n_spots_by_case > 1).sum()),
     )
+
+
+def _has_values_to_name(cases: Cases, column: Hashable) -> bool:
+    """Single values and tags are shared by many cases, and texts and pictures are not."""
+    kind = cases.types.get(column)
+    return kind is None or type_named(kind).display in ("value", "list")
 
 
 def _nothing_to_compare(test: ScoredCases) -> str | None:

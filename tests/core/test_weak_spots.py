@@ -97,6 +97,22 @@ def test_the_overlap_of_spots_is_counted():
     assert sum(spot["missed"] for spot in search.spots) > in_either
 
 
+def test_the_tags_of_a_spec_are_searched_and_its_texts_are_not():
+    rng = np.random.default_rng(0)
+
+    def visits():
+        signs = pd.Series([("rust",), ("bend", "rust"), ("leak",), None]).sample(
+            1000, replace=True, random_state=rng, ignore_index=True
+        )
+        is_bent = signs.map(lambda tags: "bend" in tags, na_action="ignore").eq(True)
+        table = pd.DataFrame({"signs": signs, "note": np.where(is_bent, "bent", "straight")})
+        return planted(table, is_bent, rng, types={"signs": "tags", "note": "text"})
+
+    search = weak_spots(visits(), visits(), ["note", "signs"])
+    assert [spot["where"] for spot in search.spots] == ['signs includes "bend"']
+    assert search.features_left_out == 1
+
+
 def test_a_mild_history_is_no_weak_spot_and_the_lack_of_any_is_one():
     rng = np.random.default_rng(0)
     declared = {
