@@ -52,7 +52,9 @@ def listed(text):
 
 
 def plain(name):
-    return re.sub(r"[\W_]", "", name.lower()).lstrip("0") or name
+    """Signs, and the marks in a number, are no punctuation."""
+    punctuation = r"[\s_]|(?<!\d)[.,;:/'()](?!\d)|(?<=\D)-(?=\D)"
+    return re.sub(punctuation, "", name.lower()).lstrip("0") or name
 
 
 def is_among(cell, names):
@@ -114,7 +116,8 @@ class Clerk:
             self.separators[found[1]] = re.escape(found[2])
         else:
             assert says(
-                "In a name or a code, ignore letter case, spacing, leading zeros and punctuation"
+                "In a name or a code, ignore letter case, spacing, leading zeros and punctuation, "
+                "but not a sign or a mark in a number: .*"
                 '|.* is on a 24-hour clock, .*|.* "has" a word if that whole word stands .*'
             ), sentence
 

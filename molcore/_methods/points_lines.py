@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
@@ -17,9 +18,12 @@ from molcore._privacy import common_range, common_values
 from molcore._storage import stored
 from molcore.columns import ColumnType
 from molcore.columns._cells import widened
+from molcore.columns._history import History
 
 MOST_ITEMS = 1_000
 QUANTILES = np.r_[0.002, 0.005, 0.01, np.arange(1, 40) / 40, 0.985, 0.99, 0.995, 0.998]
+
+WORKED_OUT_DECIMALS = 9
 
 HOUR = 3_600
 CLOCK_STEPS = (6 * HOUR, HOUR, 1_800, 900, 300, 60, 1)
@@ -38,7 +42,8 @@ class Line:
     ----------
     test : ">=", "<", "in", "empty" or "always". An empty cell passes only the last two.
     value : the edge of ">=" and "<", or the list of "in". A time of day is in hours. A text or a
-        list of tags passes "in" if it has any of the words or tags.
+        list of tags passes "in" if it has any of the words or tags. An earlier grade counts by
+        its place on the scale.
     """
 
     view: str
@@ -62,8 +67,13 @@ class Line:
             value = kind.show(pd.Timedelta(seconds=np.ceil(round(value * HOUR, 6))))
             side = f"before {value}" if self.test == "<" else f"{value} or later"
             words = f"{self.column} is {side}"
+        elif isinstance(kind, History) and kind.grades:
+            value = kind.grades[math.ceil(value)]
+            worse = "" if value == kind.grades[-1] else " or worse"
+            side = f'milder than "{value}"' if self.test == "<" else f'"{value}"{worse}'
+            words = f"{self.column} is {side}"
         else:
-            number = repr(float(value)).removesuffix(".0")  # with every digit that is applied
+            number = np.format_float_positional(value, trim="-")  # with every digit that is applied
             side = f"under {number}" if self.test == "<" else f"{number} or more"
             words = f"{self.column} is {side}"
         return {
@@ -127,7 +137,10 @@ class ViewColumn:
             column = widened(column)
         values = kind.values_of(column, name)
         empty = kind.is_empty(values)
-        if kind.name in ("number", "time"):
+        if isinstance(kind, History):
+            # The mean of 0.1, 0.2 and 0.3 must pass "0.2 or more", as it does on paper.
+            values, empty = values.round(WORKED_OUT_DECIMALS), np.isnan(values)
+        if kind.name in ("number", "time", "history"):
             no_names, has_none = np.empty(0, object), csr_array((len(column), 0))
             return cls(empty, values, no_names, has_none, are_hours=kind.name == "time")
 

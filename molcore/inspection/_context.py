@@ -24,6 +24,7 @@ from molcore._out_of_fold import Assessor
 from molcore._privacy import is_common
 from molcore.columns import words
 from molcore.columns._encoded import Encoded
+from molcore.columns._history import History
 from molcore.errors import collected_warnings
 from molcore.inspection._context_words import Wording, case_noun
 from molcore.joint._scorer import ViewModels, input_for
@@ -262,6 +263,12 @@ def findings_in_context(
     """The findings of each view that has a context. A case is "this" or "its" case in words."""
     features = encode_findings(cases, encoders, context)
     whole = f"{determiner} {case_noun(cases.ids.name)}"
+    grades = {
+        column
+        for encoder in encoders.values()
+        for column, kind in encoder.types.items()
+        if isinstance(kind, History) and kind.grades
+    }
     for view, of_view in context.by_view.items():
         if view in models and len(features[view]):
             yield InContext(
@@ -270,7 +277,7 @@ def findings_in_context(
                 added=of_view.columns(encoders),
                 spread=of_view.weight,
                 scoring=partial(_logits, models[view]),
-                wording=Wording(view, plural(view), whole),
+                wording=Wording(view, plural(view), whole, cases.plain_names, grades),
                 case=cases.case_index(view),
                 finding=np.arange(len(features[view])),
             )

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import dataclass, field
 
 from molcore._encoding.aspects import ContextColumn, Measure
 from molcore.columns import EncodedColumn
 
 ID_WORDS = {"id", "key", "no", "nr", "number", "name", "code", "ref"}
 """In the name of the column that identifies a case, they do not say what a case is."""
-COMPARATIVES = {"own": ("lower", "higher"), "days": ("earlier", "later")}
-ADJECTIVES = {"own": ("low", "high"), "days": ("early", "late")}
+COMPARATIVES = {
+    "own": ("lower", "higher"),
+    "days": ("earlier", "later"),
+    "grade": ("milder", "worse"),
+}
+ADJECTIVES = {"own": ("low", "high"), "days": ("early", "late"), "grade": ("mild", "severe")}
 """For the units that have an order, the words for less and for more."""
 
 
@@ -24,11 +28,15 @@ class Wording:
     ----------
     findings : what several of those findings are called, such as "beats".
     whole : what they lie in, such as "this strip".
+    names : what to call the figures of a history.
+    grades : those of them that are grades, of which a severe one may be a low number.
     """
 
     view: str
     findings: str
     whole: str
+    names: Mapping[Hashable, str] = field(default_factory=dict)
+    grades: Collection[Hashable] = ()
 
     def clause(self, column: ContextColumn, is_high: bool) -> str:
         """What it means that a finding has much, or little, of this column of context."""
@@ -40,24 +48,29 @@ class Wording:
         if column.measure is Measure.COUNT:
             return self._count(column.view, is_high)
         if column.measure is Measure.DISTANCE:
-            subject = "it" if source is None else f"its {source.column}"
+            subject = "it" if source is None else f"its {self._name(source)}"
             return f"{subject} {'stands out from' if is_high else 'is much like'} {others}"
         assert source is not None, "the other measures are of one column"
         if column.measure is Measure.TAG:
             return f"{_named(source, self.view)} is among {others}"
+        name = self._name(source)
+        unit = "grade" if source.column in self.grades else source.unit
         if column.measure is Measure.DIFFERENCE and self.has_order(column):
-            return f"{source.column} is {COMPARATIVES[source.unit][is_high]} than in {others}"
+            return f"{name} is {COMPARATIVES[unit][is_high]} than in {others}"
         if column.measure is Measure.DIFFERENCE:
-            return f"its {source.column} differs from that of {others}"
+            return f"its {name} differs from that of {others}"
         if not self.has_order(column):
-            return f"the {source.column} of {others} is taken into account"
-        return f"{source.column} is {ADJECTIVES[source.unit][is_high]} in {others}"
+            return f"the {name} of {others} is taken into account"
+        return f"{name} is {ADJECTIVES[unit][is_high]} in {others}"
 
     @staticmethod
     def has_order(column: ContextColumn) -> bool:
         """Whether there is a more and a less of it, as there is not of a season or an embedding."""
         is_of_all_columns = column.measure in (Measure.COUNT, Measure.DISTANCE)
         return is_of_all_columns or (column.source is not None and column.source.unit in ADJECTIVES)
+
+    def _name(self, source: EncodedColumn) -> Hashable:
+        return self.names.get(source.column, source.column)
 
     def _count(self, view: str, is_high: bool) -> str:
         counted = f"other {self.findings}" if view == self.view else f"{view} findings"

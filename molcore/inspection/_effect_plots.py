@@ -62,7 +62,7 @@ def plot_effects(
     tops = axis_tops(effects)
     for name, axes in zip(shown, panels, strict=False):
         draw_effect(axes, known[name], tops[name])
-        as_written(axes.set_title(wrapped(name, TITLE_WIDTH)))
+        as_written(axes.set_title(_title(known[name])))
     return panels[0].figure
 
 
@@ -90,9 +90,13 @@ def _new_panels(features: list[pd.DataFrame]) -> list[Axes]:
     return [figure.add_subplot(grid[place]) for place in range(len(features))]
 
 
+def _title(rows: pd.DataFrame) -> str:
+    return wrapped(rows["title"].iloc[0], TITLE_WIDTH)
+
+
 def _panel_size(rows: pd.DataFrame) -> tuple[float, float]:
     """In inches."""
-    title = wrapped(rows["feature"].iloc[0], TITLE_WIDTH).splitlines()
+    title = _title(rows).splitlines()
     labels = [] if rows["shape"].iloc[0] == "curve" else _bar_labels(rows)
     lines = [line for label in labels for line in label.split("\n")]
     width = 4.2 + LETTER * max(map(width_of, lines), default=0)

@@ -17,7 +17,18 @@ from molcore.inspection._swaps import SWAPS, swap_effects
 from molcore.inspection._trials import Feature, Trials
 from molcore.inspection._values import columns_of, is_free, is_ordered, label_of
 
-COLUMNS = ["feature", "shape", "value", "label", "cases", "chance", "rank", "strength", "omitted"]
+COLUMNS = [
+    "feature",
+    "shape",
+    "value",
+    "label",
+    "cases",
+    "chance",
+    "rank",
+    "strength",
+    "omitted",
+    "title",
+]
 MOST_FEATURES = 300
 COMMONEST, MOST_BARS = 20, 30
 DESCRIBED_CASES = 20_000
@@ -59,7 +70,7 @@ def feature_effects(
     "bars". `cases` counts those with the value, or with one near it, and `rank` is their expected
     place on the scale. `strength` is the standard deviation of the chance over the feature's
     values. `omitted` counts the values that are left out, as those of under 10 cases or 3
-    groups are.
+    groups are. `title` is the feature's name, or its plain name if a history has made it.
 
     Examples
     --------
@@ -97,7 +108,8 @@ def feature_effects(
             table = swap_effects(trials, feature, size, rng)
             table["omitted"] += values.omitted
         labels = [label_of(value) for value in table["value"]]
-        tables.append(table.assign(feature=str(feature.column), label=labels))
+        title = subject.plain_names.get(feature.column, str(feature.column))
+        tables.append(table.assign(feature=str(feature.column), label=labels, title=title))
     tables.sort(key=lambda table: -table["strength"].iloc[0])
     if not tables:
         return pd.DataFrame(columns=COLUMNS)

@@ -172,7 +172,7 @@ class EarlierCases:
         names = [name for findings in views.values() for name in findings.features.names]
         cases = recorded.like(views, recorded.ids, _groups(self.dataset))
         cases.types = dict.fromkeys(names, "history") | recorded.types
-        cases.plain_names = plain_names(self.dataset)
+        cases.plain_names = plain_names(self.dataset.spec, cases.types)
         cases.times = self.moment
         cases.in_reach = {name: view.in_reach for name, view in earlier.items()}
         return cases

@@ -4,10 +4,11 @@ Stored models and programs know the features by these names, so they never chang
 longer ones of `plain_names`.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
 from molcore.internal import plural, singular
-from molcore_schemas._dataset import Dataset, Timeline
+from molcore_schemas._dataset import Timeline
+from molcore_schemas._spec.model import Spec
 
 LAST_GRADES = ("last grade", "grade before last", "third last grade")
 WORST = "worst grade"
@@ -18,11 +19,12 @@ SINCE = "since last grade"
 AGO = "ago"
 CASES_AGO = "cases ago"
 GRADE_THEN = "grade then"
+DAYS, TIME = "days", "time"
 
 
 def age_name(timeline: Timeline, what: str) -> str:
     """The name of the feature SINCE or AGO."""
-    return f"{'days' if timeline.calendar.is_dated else 'time'} {what}"
+    return f"{DAYS if timeline.calendar.is_dated else TIME} {what}"
 
 
 def count_names(view: str) -> tuple[str, str]:
@@ -35,10 +37,11 @@ def severity_names(view: str) -> tuple[str, str]:
     return f"{view} total severity last time", f"mean {view} total severity"
 
 
-def plain_names(dataset: Dataset) -> dict[Hashable, str]:
-    """What people call the features, where their own names do not say enough."""
-    spec = dataset.spec
-    timeline = dataset.when
+def plain_names(spec: Spec, kinds: Mapping[Hashable, str]) -> dict[Hashable, str]:
+    """What people call the features, where their own names do not say enough.
+
+    `kinds` has the type of each feature, with those that the history adds.
+    """
     ends = f"(0 is {spec.scale[0]}, {len(spec.scale) - 1} is {spec.scale[-1]})"
     finding = singular(spec.earlier_views[0]) if len(spec.earlier_views) == 1 else "finding"
     names = {
@@ -46,8 +49,8 @@ def plain_names(dataset: Dataset) -> dict[Hashable, str]:
         MEAN: f"average earlier grade {ends}",
         COUNT: "number of earlier grades",
         **{name: f"average of the last {n} grades {ends}" for name, n in RECENT.items()},
-        age_name(timeline, SINCE): age_name(timeline, "since the last grade"),
-        age_name(timeline, AGO): age_name(timeline, f"since the earlier {finding}"),
+        **{f"{unit} {SINCE}": f"{unit} since the last grade" for unit in (DAYS, TIME)},
+        **{f"{unit} {AGO}": f"{unit} since the earlier {finding}" for unit in (DAYS, TIME)},
         CASES_AGO: f"number of cases back to the earlier {finding}",
         GRADE_THEN: f"grade of the earlier {finding}",
     }
@@ -56,11 +59,11 @@ def plain_names(dataset: Dataset) -> dict[Hashable, str]:
         names |= _summed_up(severity_names(view), f"combined severity of {plural(view)}")
         has_several = (spec.recorded_by or spec).views[view].has_table
         for column in spec.views[view].features:
-            if dataset.kinds[column] == "number":
+            if kinds.get(column) == "number":
                 last, mean = spec.summary_names(view, column)
                 names |= _summed_up((last, mean), mean.removeprefix("mean "))
                 names[last] = f"highest {last}" if has_several else last
-    return {name: words for name, words in names.items() if name not in dataset.kinds}
+    return {name: words for name, words in names.items() if kinds.get(name) == "history"}
 
 
 def _summed_up(names: tuple[str, str], what: str) -> dict[str, str]:

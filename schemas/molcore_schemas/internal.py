@@ -11,6 +11,13 @@ from molcore_schemas._dataset import Trained, case_headings
 from molcore_schemas._drafting import draft_spec
 from molcore_schemas._fields import defuse, restore, yaml_text
 from molcore_schemas._history import blind_to, last_learned
+from molcore_schemas._history_names import (
+    CASES_AGO,
+    GRADE_THEN,
+    count_names,
+    plain_names,
+    severity_names,
+)
 from molcore_schemas._holdout import (
     Sides,
     grade_hashes,
@@ -22,6 +29,7 @@ from molcore_schemas._holdout import (
     sides,
     sides_of,
 )
+from molcore_schemas._moments import Reach
 from molcore_schemas._partitions import least_memory
 from molcore_schemas._paths import expand, short_names, would_match
 from molcore_schemas._problems import SHOWN, Problem, refuse

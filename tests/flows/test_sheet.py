@@ -59,7 +59,7 @@ def write_pipes(folder, n=900):
     rng = np.random.default_rng(0)
     owner = rng.integers(n, size=n)
     depth = rng.choice([-9, *range(12)], n)
-    shape = rng.choice(["1", "01", "2", "9", "RING", "ring.", "Hair", "unknown"], n)
+    shape = rng.choice(["1", "01", "2", "9", "RING", "ring.", "Split+", "unknown"], n)
     note = rng.choice(["It is Leaking, here", "no leakage here", "dry here", "XX"], n)
     of_crack = 2.0 * (depth >= 7) + 2 * (depth < 0) + np.char.startswith(note, "It")
     of_crack += np.isin(shape, ["1", "01", "RING", "ring."]) - 1.0 * (shape == "2")

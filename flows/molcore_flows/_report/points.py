@@ -14,9 +14,11 @@ from molcore import MolError
 from molcore.columns import Convention
 from molcore_flows._report.rendering import render
 from molcore_flows._report.sheet_exceptions import Exceptions
+from molcore_flows._report.sheet_history import HistoryReading
 from molcore_flows._report.sheet_totals import Row, Table, Totals
 from molcore_flows._report.sheet_words import Reading, finding_of
 from molcore_schemas import Spec
+from molcore_schemas.internal import plain_names
 
 MOST_ROWS_IN_ONE_PIECE = 12
 
@@ -62,7 +64,12 @@ class Sheet:
 
     @cached_property
     def lines(self) -> list[Row]:
-        return list(self.model.table().to_dict("records"))
+        """Their `words` call the figures of a history by their plain names."""
+        lines = list(self.model.table().to_dict("records"))
+        for line in lines:
+            if name := self._plain_names.get(line["column"]):
+                line["words"] = name + line["words"].removeprefix(line["column"])
+        return lines
 
     @cached_property
     def totals(self) -> Totals:
@@ -103,17 +110,23 @@ class Sheet:
     def reading(self) -> list[str]:
         """What is done to the records before a line tests them."""
         named: dict[str, list[str]] = defaultdict(list)
+        figures = []
         for line in self.lines:
-            if line["test"] != "always":
+            if self._kinds.get(line["column"]) == "history":
+                figures.append(line["column"])
+            elif line["test"] != "always":
                 named[line["column"]] += line["value"] if line["test"] == "in" else []
+        history = HistoryReading(self.spec, figures)
+        for column in history.summed_up_columns():
+            named.setdefault(column, [])
         flag = self.totals.flag
         if flag and flag.within:
             named[flag.within] += flag.named_thresholds
         encoders = self.model.encoders_.values()
-        kinds = {column: kind.name for each in encoders for column, kind in each.types.items()}
         never_empty = [column for each in encoders for column in each.always_filled]
         needed = [column for column in never_empty if column in self.spec.feature_names]
-        return Reading(self._shown_spec, kinds, self.conventions, dict(named), needed).sentences()
+        reading = Reading(self._shown_spec, self._kinds, self.conventions, dict(named), needed)
+        return [*reading.sentences(), *history.sentences()]
 
     @cached_property
     def exceptions(self) -> list[str]:
@@ -132,7 +145,7 @@ class Sheet:
     def as_one_table(self) -> pd.DataFrame:
         """For a spreadsheet. The column `table` says which part a row belongs to."""
         values = self.as_json()
-        lines = self.model.table()
+        lines = self.model.table().assign(words=[line["words"] for line in self.lines])
         lines["value"] = lines["value"].map(lambda v: "; ".join(v) if isinstance(v, list) else v)
         decided = pd.DataFrame(values["decisions"], dtype=object).drop(columns="points")
         parts = {
@@ -146,6 +159,15 @@ class Sheet:
     def as_page(self) -> str:
         """A page to print."""
         return render("points_page", points=self, spec=self.spec)
+
+    @cached_property
+    def _kinds(self) -> dict[Any, str]:
+        encoders = self.model.encoders_.values()
+        return {column: kind.name for each in encoders for column, kind in each.types.items()}
+
+    @cached_property
+    def _plain_names(self) -> dict[Any, str]:
+        return plain_names(self.spec, self._kinds) if self.spec.history else {}
 
     @cached_property
     def _shown_spec(self) -> Spec:

@@ -31,19 +31,22 @@ class Exceptions:
     totals: Totals
 
     def sentences(self) -> Iterator[str]:
-        if self.spec.no_findings == "lowest":
-            yield f"A case with no finding has no total, and gets the grade {self.spec.scale[0]}."
-        else:
-            yield "A case with no finding has no total and no grade. It is not known to be mild."
+        if not self.spec.history:  # under which every case has its track record
+            yield self._without_findings()
         yield "Correct a faulty cell, such as a word where a number belongs, before you grade."
         if signs := list(self._signs_of_doubt()):
             yield from (f"A case is in doubt if {sign}." for sign in signs)
             action = " Flag it, whatever its total." if self.totals.flag else ""
             yield (
-                "The grade of a case in doubt could be too low, and `mol predict` may give it "
+                "The grade of a case in doubt could be too mild, and `mol predict` may give it "
                 f"none.{action}"
             )
         yield from self._off_paper()
+
+    def _without_findings(self) -> str:
+        if self.spec.no_findings == "lowest":
+            return f"A case with no finding has no total, and gets the grade {self.spec.scale[0]}."
+        return "A case with no finding has no total and no grade. It is not known to be mild."
 
     def _signs_of_doubt(self) -> Iterator[str]:
         if columns := self._columns("column-empty", self._must_be_filled):

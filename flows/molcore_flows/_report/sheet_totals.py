@@ -110,7 +110,7 @@ class Totals:
         if not values_by_rule:
             return [f"Flag a case {of_others}."]
         rules = [
-            f"Where {column} is {either(values)}, flag a case {when}."
+            f"Where {column} is {either(sorted(values))}, flag a case {when}."
             for when, values in values_by_rule.items()
         ]
         return [

@@ -11,7 +11,7 @@ from typing import Any
 from molcore.columns import ColumnReader, Convention
 from molcore.internal import LOCAL, SECONDS, category_name, spelling_key
 from molcore_schemas import Spec
-from molcore_schemas.internal import TRACK_RECORD, YES, FileSpec, ViewSpec
+from molcore_schemas.internal import TRACK_RECORD, YES, FileSpec, Reach, ViewSpec
 
 
 def joined(items: Iterable[object], word: str = "and") -> str:
@@ -31,18 +31,20 @@ def finding_of(spec: Spec, name: str, conventions: Mapping[str, Convention]) -> 
         return "Every case has exactly one such finding."
     view = spec.views[name]
     conditions = _conditions(view, spec)
+    whose = "such a case's" if view.earlier else "the case's"
     if view.nested:
-        subject = f"Each entry in the case's list {view.nested} is a finding"
+        subject = f"Each entry in {whose} list {view.nested} is a finding"
     elif view.data:
-        whose = "such a case's" if view.earlier else "the case's"
         ids = f" with {whose} {joined(spec.case)}"
         subject = f"Each row of {_source(view.data)}{ids} is a finding"
     else:
-        subject = "The case's own row is one finding"
+        subject = f"{whose.capitalize()} own row is one finding"
     if view.earlier:
         thing = joined(spec.timing.of)
         reach = "however old" if view.earlier.lower() == "all" else f"up to {view.earlier} back"
-        if depth := conventions.get(TRACK_RECORD, {}).get("depth"):
+        depth = conventions.get(TRACK_RECORD, {}).get("depth")
+        declared = Reach.of(view.earlier)
+        if depth and (declared.unit != "case" or depth < declared.amount):
             reach += f", and at most the last {depth}"
         subject = f"Use only the earlier cases of the same {thing}, {reach}. {subject}"
     return f"{subject} if {joined(conditions)}." if conditions else f"{subject}."
@@ -190,14 +192,17 @@ class Reading:
 
     def _of_types(self, settings: FileSpec) -> Iterator[str]:
         """How the tested columns are written."""
-        yield "In a name or a code, ignore letter case, spacing, leading zeros and punctuation."
+        yield (
+            "In a name or a code, ignore letter case, spacing, leading zeros and punctuation, but "
+            "not a sign or a mark in a number: A+ is not A-, and 1.5 is not 15."
+        )
         for column in self.named:
             kind = self.kinds.get(column)
             convention = self.conventions.get(column, {})
             if kind == "category" and self.spec.accepts("spelling-conflict", column):
                 yield f"But in {column}, names that are spelt differently are different."
             elif kind == "text" and self.named[column]:
-                yield f'{column} "has" a word if that whole word stands anywhere in its text.'
+                yield f'{column} "has" a word if that whole word stands in it, in any letter case.'
             elif kind == "tags" and self.named[column]:
                 mark = settings.column(column).separator or convention.get("separator", ";")
                 yield f'{column} is a list, with "{mark}" between its items. It "has" each of them.'
