@@ -75,6 +75,7 @@ def kept_promises(test: ScoredCases, has_weak_spot: bool) -> list[dict[str, Any]
         for part in (None, *promise.parts):
             among = promise.among if part is None else promise.among & promise.parts[part]
             failures = promise.failures[among]
+            is_uneven = has_weak_spot and of_misses and part is None
             row: dict[str, Any] = {
                 "decision": key,
                 "part": part,
@@ -82,7 +83,7 @@ def kept_promises(test: ScoredCases, has_weak_spot: bool) -> list[dict[str, Any]
                 "allowed": promise.allowed,
                 "failures": int(failures.sum()),
                 "among": len(failures),
-                "verdict": _verdict(failures, promise.allowed, has_weak_spot and of_misses),
+                "verdict": _verdict(failures, promise.allowed, is_uneven),
             }
             if len(failures):
                 row["interval"] = share_interval(failures, test.groups[among], 0.975)

@@ -52,7 +52,7 @@ def test_an_explanation_says_how_the_deciding_finding_differs_from_the_others(tr
 def test_the_report_describes_context_and_makes_no_promise_that_it_breaks(trained):
     _, evaluation, page = trained
     assert "<b>more severe</b> when gap is lower than in the other beats of its strip" in page
-    assert "so a further finding can lower a grade" in page
+    assert "so a further finding can make a grade milder" in page
     assert "keeps this direction" not in page
     # Given to all beats of a strip, a value would leave none of them early.
     chances = evaluation.effects.loc[evaluation.effects["feature"] == "gap", "chance"]

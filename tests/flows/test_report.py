@@ -1,9 +1,12 @@
 import re
+from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from molcore._evaluation.severe import kept_promises
 from molcore_flows._cli import printers
 from molcore_flows._fitting.holdout import score, score_holdout
 from molcore_flows._report.page import Subject, render_page
@@ -107,7 +110,12 @@ def test_the_top_tells_of_a_broken_promise_and_of_what_the_test_cases_cannot_sho
     missed = evaluation.tested.missed
     assert f"or {missed.sum()} of {(test.ranks == 2).sum()}. That is more than bad luck." in top
     assert "Of the 3 promises for single values of a column, 3 were missed" in top
-    printers._show_scores(evaluation.summary())
+    assert re.search(r"kind is flat ?(Missed|Did not hold)", top)
+    lenient = deepcopy(model)
+    lenient.decisions_["flag"].miss_rate = 0.99
+    rows = kept_promises(replace(evaluation.tested, model=lenient), has_weak_spot=True)
+    assert [row["verdict"] for row in rows] == ["uneven", "held", "held", "held"]
+    printers._show_scores(evaluation.summary() | {"holdout_id": ""})
     assert re.search("where kind is flat: .*at most 10%; missed", capsys.readouterr().out)
 
     top = top_of(score(model, spec, None, test[missed | (test.ranks < 2)]), spec, model)
@@ -160,7 +168,7 @@ def test_the_report_and_the_terminal_tell_of_wrong_grades_directions_and_advice(
     assert f"<code>{line}</code>" in top
     assert page.count("more is never milder") == 1
 
-    printers._show_scores(evaluation.summary())
+    printers._show_scores(evaluation.summary() | {"holdout_id": ""})
     printed = capsys.readouterr().out
     assert "about 8.0% of the recorded grades look wrong" in printed
     assert f" {line}\n" in printed

@@ -510,8 +510,18 @@ def test_what_a_budget_finds_is_what_visits_by_the_records_would_find():
     visits = visits.drop_duplicates(["kitchen", "day"]).sort_values("day")
     faults = faults[faults["visit"].isin(visits["visit"])]
     model, split, _ = fitted(spec := load_spec(kitchens.project(visits, faults)))
-    page = render_page(holdout.score(model, spec, None, split.test), Subject(spec, model))
-    text = parts_of(page, spec_text(spec))["What does a budget of visits find?"]
+    evaluation = holdout.score(model, spec, split.train, split.test)
+
+    def parts_if(is_lead_clear):
+        evaluation.details["budget"]["clear"] = is_lead_clear
+        return parts_of(render_page(evaluation, Subject(spec, model)), spec_text(spec))
+
+    for is_lead_clear in (True, False):
+        parts = parts_if(is_lead_clear)
+        text = parts["What does a budget of visits find?"]
+        assert ("lead is more than chance" in text) == is_lead_clear
+        for said in (text, parts["How good is it?"]):
+            assert ("not clearly better than going back" in said) != is_lead_clear
 
     visits["rank"] = visits["grade"].map({"low": 0, "medium": 1, "high": 2})
     before = visits.groupby("kitchen")[["rank", "day"]].shift()

@@ -13,7 +13,17 @@ from molcore_flows._report.wording import described, percent
 def words(chances, labels=None, shape="curve", strength=0):
     labels = labels or list(map(str, range(len(chances))))
     rows = {"feature": "a", "shape": shape, "value": labels, "label": labels, "chance": chances}
-    return described(pd.DataFrame(rows).assign(strength=strength), {})[0]["words"]
+    return described(pd.DataFrame(rows).assign(title="a", strength=strength), {})[0]["words"]
+
+
+@pytest.mark.parametrize(
+    ("first_chance", "expected"),
+    [(0.05, "The model keeps this direction: "), (0.96, "as a code. Apart from that, ")],
+)
+def test_a_direction_is_not_claimed_of_a_sentinel_that_goes_against_it(first_chance, expected):
+    rows = pd.DataFrame({"value": [-999, 20, 70, None], "chance": [first_chance, 0.1, 0.3, 0]})
+    rows = rows.assign(feature="a", title="a", shape="curve", label="", strength=1)
+    assert described(rows, {"a": "up"})[0]["direction"].endswith(f"{expected}more is never milder.")
 
 
 @pytest.mark.parametrize(

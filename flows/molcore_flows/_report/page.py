@@ -12,6 +12,7 @@ from molcore.inspection import kept_directions
 from molcore_flows._fitting import Estimator
 from molcore_flows._report.points import Sheet
 from molcore_flows._report.rendering import render
+from molcore_flows._report.verdict import Verdict
 from molcore_flows._report.wording import MODEL_NAMES, described
 from molcore_schemas import Spec
 
@@ -42,8 +43,6 @@ def render_page(evaluation: Evaluation, subject: Subject) -> str:
     for decision in decisions_of(subject.model):
         score_labels |= decision.score_labels
     served = subject.served or subject.model
-    plain_names = tested.result.subject.plain_names
-    effects = described(evaluation.effects, kept_directions(tested.model))
     return render(
         "report",
         points=_sheet(subject) if served.capabilities.points else None,
@@ -51,13 +50,14 @@ def render_page(evaluation: Evaluation, subject: Subject) -> str:
         **vars(subject),
         **_counts(np.array(evaluation.details["confusion"])),
         metrics=evaluation.metrics,
+        verdict=Verdict(evaluation.details),
         severe_rank=tested.severe_rank,
         flagged=tested.flagging,
         n_picked=int(tested.picked.sum()),
         n_missed=int(tested.missed.sum()),
         in_use=None if served is tested.model else tested.beside(served),
-        plain_names=plain_names,
-        effects=[each | {"name": plain_names.get(each["name"], each["name"])} for each in effects],
+        plain_names=tested.result.subject.plain_names,
+        effects=described(evaluation.effects, kept_directions(tested.model)),
         score_labels=score_labels,
         decided=[column for each in decisions_of(served) for column in each.columns],
         spec_text=spec_text(spec),

@@ -33,10 +33,7 @@ TURN = 0.15
 LEVEL = 0.03
 """And it has not begun to rise until it has come this share of the way."""
 MOST_LEGS = 4
-DIRECTIONS = {
-    "up": "The model keeps this direction: more is never milder.",
-    "down": "The model keeps this direction: more is never more severe.",
-}
+DIRECTIONS = {"up": (1, "more is never milder"), "down": (-1, "more is never more severe")}
 
 
 def described(effects: pd.DataFrame, directions: Mapping[str, str]) -> list[dict[str, Any]]:
@@ -49,14 +46,25 @@ def described(effects: pd.DataFrame, directions: Mapping[str, str]) -> list[dict
         matters = chance.max() - chance.min() > slight
         found.append(
             {
-                "name": name,
+                "name": rows["title"].iloc[0],
                 "words": _words(rows) if matters else _unnamed(rows["strength"].iloc[0], slight),
-                "direction": DIRECTIONS.get(directions.get(str(name), "")),
+                "direction": _direction(rows, directions.get(str(name))),
                 "rows": rows if matters and len(found) < MOST_CHARTS else None,
                 "top": tops[name],
             }
         )
     return found
+
+
+def _direction(rows: pd.DataFrame, way: str | None) -> str | None:
+    """A model reads a sentinel, such as -999, as no number, so its curve may turn there."""
+    if way is None:
+        return None
+    sign, rule = DIRECTIONS[way]
+    filled = rows[rows["value"].notna()].sort_values("value")
+    if (sign * filled["chance"].diff() < -1e-6).any():
+        return f"The model reads a far value that recurs as a code. Apart from that, {rule}."
+    return f"The model keeps this direction: {rule}."
 
 
 def _unnamed(strength: float, slight: float) -> str | None:
