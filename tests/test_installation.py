@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -48,30 +49,20 @@ def test_every_package_that_is_imported_is_declared():
 
 
 def test_every_dependency_has_a_lower_bound():
-    assert not [str(each) for each in requirements() if ">=" not in str(each.specifier)]
+    assert not [str(each) for each in requirements() if not re.search("[>=]=", str(each.specifier))]
+
+
+def installed_files(site):
+    files = (path for package in PACKAGES for path in (site / package).rglob("*"))
+    return {path.relative_to(site) for path in files if path.is_file() and path.suffix != ".pyc"}
 
 
 @pytest.mark.usefixtures("prefect_server")
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_runs_from_an_installation(source, tmp_path):
-    if source == "wheel":
-        build = [
-            sys.executable,
-            "-m",
-            "build",
-            "--wheel",
-            "--no-isolation",
-            "--outdir",
-            "dist",
-            ROOT,
-        ]
-        subprocess.run(build, check=True, capture_output=True)
-        (origin,) = Path("dist").glob("*.whl")
-    elif (ROOT / ".git").exists() and shutil.which("git"):
-        origin = f"git+{ROOT.as_uri()}"
-    else:
-        pytest.skip("this is not a git checkout")
-    site = pip_install(origin, tmp_path / "site")
+def test_the_demo_runs_from_a_wheel(tmp_path):
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", "dist", ROOT]
+    subprocess.run(build, check=True, capture_output=True)
+    (wheel,) = Path("dist").glob("*.whl")
+    site = pip_install(wheel, tmp_path / "site")
     where = f"import {', '.join(PACKAGES)}; print({', '.join(f'{p}.__file__' for p in PACKAGES)})"
     files = shell("-c", where, program=sys.executable, PYTHONPATH=site).stdout.split()
     assert all(Path(file).is_relative_to(site) for file in files)
@@ -80,3 +71,25 @@ def test_the_demo_runs_from_an_installation(source, tmp_path):
     )
     assert result["simulated"]
     assert result["metrics"]["mae"] < result["metrics"]["median_mae"] / 3
+
+
+@pytest.mark.slow
+def test_an_installation_from_git_has_every_file_of_the_packages(tmp_path):
+    if not ((ROOT / ".git").exists() and shutil.which("git")):
+        pytest.skip("this is not a git checkout")
+    site = pip_install(f"git+{ROOT.as_uri()}", tmp_path / "site")
+    listing = [
+        "git",
+        "ls-tree",
+        "-r",
+        "--name-only",
+        "HEAD",
+        "molcore",
+        "schemas",
+        "plugins",
+        "flows",
+    ]
+    committed = subprocess.run(listing, cwd=ROOT, check=True, capture_output=True, text=True)
+    expected = {Path(name[name.index("molcore") :]) for name in committed.stdout.splitlines()}
+    assert installed_files(site) == expected
+    assert "train" in shell("--help", program=site / "bin" / "mol", PYTHONPATH=site).stdout

@@ -60,6 +60,9 @@ class PrefectOrchestrator(Orchestrator):
             with dask_runner(dask) as runner:
                 n_cores = max(1, sum(runner.client.nthreads().values()))
                 yield partial(_as_completed, runner, n_cores)
+        elif cpu_count() == 1:  # another process would only repeat the imports
+            with super().workers(dask) as in_this_process:
+                yield in_this_process
         else:
             with ProcessPoolTaskRunner(max_workers=cpu_count()) as runner:
                 yield partial(_as_completed, runner, cpu_count())

@@ -216,7 +216,6 @@ def test_specs_that_ask_another_question_are_refused(change, words):
 def test_the_command_ranks_specs_with_paired_tests_and_a_run_for_each():
     specs = variant("fewer.yaml", "a1, a2", "a2"), variant("all.yaml")
     alone = compare(specs[1], methods=["joint"], repeats=3)["methods"][0]
-    compare(list(specs), repeats=3)  # its results spare the command a start of workers
     result = mol("compare", *specs, "--repeats", 3, "--run-name", "a1", "--tag", "idea=a1")
     best, worst = result["methods"]
     assert (best["spec"], worst["spec"]) == ("all.yaml", "fewer.yaml")

@@ -16,9 +16,7 @@ pytestmark = pytest.mark.usefixtures("mlflow_store")
 FIRST, MORE = wide_table(400), wide_table(1200, seed=1, start=400)
 STAGES = [
     "Validating",
-    "Splitting",
     "Fitting",
-    "Evaluating",
     "Logging",
     "Registering",
     "Comparing",

@@ -118,7 +118,12 @@ def _show_training(result: Values) -> None:
         model += f", fitted again on {result['served_cases']:,} cases"
     show(f"Trained {result['method']} on {cases['train']:,} cases. On {cases['test']:,} unseen:")
     _show_scores(result)
+    _show_holdout(result)
     show(f"  model    {model}", f"  report   {short(result['report'])}")
+
+
+def _show_holdout(result: Values) -> None:
+    show(f"  holdout  {result['holdout_id']}  (scores with the same id are of the same cases)")
 
 
 def _show_scores(result: Values) -> None:
@@ -135,7 +140,6 @@ def _show_scores(result: Values) -> None:
         _show_promise(promise)
     _show_weak_spots(result["weak_spots"], result["weak_spot_search"])
     _show_reliance(result)
-    show(f"  holdout  {result['holdout_id']}  (scores with the same id are of the same cases)")
 
 
 def _show_promise(promise: Values) -> None:
@@ -194,6 +198,7 @@ def evaluation(result: Result, options: Options) -> None:
     where = ", ".join(options.data or ["its holdout"])
     show(f"{result['model_uri']} on {result['cases']['test']:,} cases of {where}:")
     _show_scores(result)
+    _show_holdout(result)
     show(f"  report   {short(result['report'])}", "")
     rows = [
         [
