@@ -219,7 +219,7 @@ def sheet_of(keys, decisions=(), table=None, conventions=None):
         ({"no_findings": "lowest"}, "has no total, and gets the grade low."),
         ({"missing": []}, "A cell is empty only if it is blank."),
         ({"columns": {"x": {"aliases": "X1"}}}, 'x may also be headed "X1".'),
-        ({"columns": {"x": {"map": {"/<.*/": "0"}}}}, 'what matches /<.*/ as "0".'),
+        ({"columns": {"x": {"map": {"/<.*/": "0"}}}}, 'first read what matches /<.*/ as "0".'),
         ({"lookups": {"data": "sites.csv", "key": "site"}}, "are in sites.csv, by site."),
         (
             {"files": {"old*.csv": {"columns": {"x": {"factor": 25.4}}}}},

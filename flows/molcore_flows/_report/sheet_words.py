@@ -174,8 +174,11 @@ class Reading:
             all_matter = patterns or is_measured or is_presence
             if key not in patterns and (all_matter or matters(key) or matters(meaning)):
                 keys_by_meaning[meaning].append(key)
-        plain = [f"{either(keys)} as {either([text])}" for text, keys in keys_by_meaning.items()]
-        return plain + [f"else what matches {key} as {either([entries[key]])}" for key in patterns]
+        readings = [f"{either(keys)} as {either([text])}" for text, keys in keys_by_meaning.items()]
+        for key in patterns:
+            otherwise = "else " if readings else ""
+            readings.append(f"{otherwise}what matches {key} as {either([entries[key]])}")
+        return readings
 
     def _of_empty_cells(self, settings: FileSpec) -> Iterator[str]:
         columns_by_markers = defaultdict(list)
