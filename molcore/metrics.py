@@ -20,6 +20,7 @@ from molcore._data.scale import (
     to_ranks,
 )
 from molcore._sorted_classes import read_by_name
+from molcore._spelling import value_key
 from molcore._storage import StoredByName
 from molcore.errors import MolError, did_you_mean
 
@@ -240,7 +241,7 @@ def rps(
     classes : list, optional
         The grade of each column, if they are in another order or some grade has none. For the
         `predict_proba` of scikit-learn's classifiers, which sort the grades, pass `classes_`.
-        Default: a data frame's own columns if those are grades, and otherwise the scale.
+        Default: a data frame's columns, if named as `high` or `p_high`; otherwise the scale.
 
     Examples
     --------
@@ -270,9 +271,7 @@ def rps(
 def _in_order_of(scale: np.ndarray, y_proba: ArrayLike, classes: Scale | None) -> np.ndarray:
     """The chances with a column for each grade of the scale, which is 0 where they had none."""
     if classes is None:
-        names = getattr(y_proba, "columns", [])
-        are_grades = set(names) == set(scale.tolist()) and not isinstance(names, pd.RangeIndex)
-        classes = list(names) if are_grades else scale
+        classes = _grades_of_columns(y_proba, scale) or scale
     ranks = to_ranks(resolve_scale(classes), scale, "classes")
     given = np.asarray(y_proba, dtype=float)
     if given.ndim != 2 or given.shape[1] != len(ranks):
@@ -285,7 +284,18 @@ def _in_order_of(scale: np.ndarray, y_proba: ArrayLike, classes: Scale | None) -
     return proba
 
 
-def scorer(loss: str | Loss, scale: Scale) -> Callable[..., float]:
+def _grades_of_columns(y_proba: ArrayLike, scale: np.ndarray) -> list[Any]:
+    """The grades that a data frame's columns are named after, as `high` or `p_high`, if all are."""
+    names = getattr(y_proba, "columns", pd.RangeIndex(0))
+    if isinstance(names, pd.RangeIndex):
+        return []
+    grades = {value_key(f"p_{grade}"): grade for grade in scale.tolist()}
+    grades |= {value_key(grade): grade for grade in scale.tolist()}
+    keys = list(map(value_key, names))
+    return [grades[key] for key in keys] if set(keys) <= set(grades) else []
+
+
+def scorer(loss: str | Loss | Callable[..., float], scale: Scale) -> Callable[..., float]:
     """A loss as `scoring` for scikit-learn's `cross_val_score`, `GridSearchCV` and their kin.
 
     It gives minus the loss, as those take more to be better. It scores our estimators and any other
@@ -293,7 +303,7 @@ def scorer(loss: str | Loss, scale: Scale) -> Callable[..., float]:
 
     Parameters
     ----------
-    loss : "mae", "mse", "amae", "oci", "rps", or a `Loss`, such as a plugin's
+    loss : `mae`, `mse`, `amae`, `oci`, `rps`, the name of one, or a `Loss` such as a plugin's
     scale : list
         The grades, least severe first.
 
@@ -305,7 +315,9 @@ def scorer(loss: str | Loss, scale: Scale) -> Callable[..., float]:
     -1.3333333333333333
     """
     names = [*LOSSES, "rps"]
-    if not isinstance(loss, Loss) and loss not in names:
+    if loss in (mae, mse, amae, oci, rps):
+        loss = loss.__name__  # type: ignore[union-attr]
+    if not isinstance(loss, Loss) and not (isinstance(loss, str) and loss in names):
         raise MolError(
             f"There is no loss {loss!r}.{did_you_mean(loss, names)} "
             f"Use one of {', '.join(names)}, or a molcore.metrics.Loss."

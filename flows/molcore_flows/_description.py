@@ -20,6 +20,7 @@ def parameters_of(dataset: Dataset) -> dict[str, object]:
     MLflow shows a row for each parameter, so a feature that only some runs have stands out.
     """
     spec = dataset.spec
+    keys = _shared_keys(spec)
     parameters: dict[str, object] = {
         "spec": Path(spec.path or "").name,
         "views": ", ".join(spec.model_views),
@@ -27,10 +28,34 @@ def parameters_of(dataset: Dataset) -> dict[str, object]:
     }
     for column, views in _views_by_feature(spec).items():
         encoder = spec.column_spec(column).encoder
-        encoded = f" by {encoder}" if encoder else ""
+        encoded = f" by {_without_folder(encoder, spec)}" if encoder else ""
         parameters[f"feature {column}"] = f"{dataset.kinds[column]}{encoded}, in {', '.join(views)}"
-    keys = spec.for_sharing().model_dump(mode="json", exclude_defaults=True, by_alias=True)
     return parameters | dict(_flattened(keys))
+
+
+def _shared_keys(spec: Spec) -> dict[str, Any]:
+    """The keys that differ from their defaults, with no secret and no folder of this machine."""
+    keys = spec.for_sharing().model_dump(mode="json", exclude_defaults=True, by_alias=True)
+    files = keys.pop("files", {})
+    for section in (keys, *files.values()):
+        for column in section.get("columns", {}).values():
+            if column.get("encoder"):
+                column["encoder"] = _without_folder(column["encoder"], spec)
+            if book := column.get("codebook"):
+                book["file"] = _without_folder(book["file"], spec)
+    for name, file in files.items():
+        given = {key: value for key, value in file.items() if value != {}}
+        keys[f"files.{_without_folder(name, spec)}"] = given
+    return keys
+
+
+def _without_folder(text: str, spec: Spec) -> str:
+    """A full path from the spec's folder on or, if it is elsewhere, its name. Others stay."""
+    path = Path(text)
+    home = Path(spec.path or "").parent.resolve()
+    if path.is_relative_to(home):
+        return path.relative_to(home).as_posix()
+    return path.name if path.is_absolute() else text
 
 
 def _views_by_feature(spec: Spec) -> dict[str, list[str]]:

@@ -118,7 +118,15 @@ def test_rps_finds_each_column_by_its_grade():
     expected = rps(["medium"], [[0.1, 0.2, 0.7, 0]], SCALE)
     assert rps(["medium"], [[0.7, 0.1, 0.2]], SCALE, classes=["high", "low", "medium"]) == expected
     named = pd.DataFrame({"grave": [0], "high": [0.7], "low": [0.1], "medium": [0.2]})
-    assert rps(["medium"], named, SCALE) == expected
+    for table in (
+        named,
+        named.add_prefix("p_"),
+        named.rename(columns=str.title),
+        named.iloc[:, 1:],
+    ):
+        assert rps(["medium"], table, SCALE) == expected
+    as_read = pd.DataFrame({"1": [0.7], "2": [0.2], "3": [0.1]})
+    assert rps([2], as_read, [3, 2, 1]) == expected
     assert rps([20], [[0.7, 0.1, 0.2]], classes=[30, 10, 20]) == expected
 
 
@@ -180,6 +188,7 @@ def test_scorers_go_by_the_scale_on_folds_that_lack_a_grade(model):
             }
         )
     scoring = {name: scorer(name, SCALE) for name in [*LOSSES, "rps"]}
+    scoring["mse"] = scorer(mse, SCALE)
     scoring["cautious"] = scorer(CAUTIOUS, SCALE)
     found = cross_validate(model, X, y, scoring=scoring, cv=KFold(3), error_score="raise")
     for name, losses in pd.DataFrame(expected).items():

@@ -114,6 +114,23 @@ def test_every_key_that_differs_from_its_default_is_a_parameter_and_no_other():
     assert not {"seed", "model.method", "holdout", "missing"} & set(parameters)
 
 
+def test_no_parameter_names_a_folder_of_this_machine():
+    Path("models/small").mkdir(parents=True)
+    Path("book.csv").write_text("code,meaning\nround,r\nflat,f\n")
+    TABLE.assign(note="a crack").to_csv("cases.csv", index=False)
+    here = Path.cwd()
+    extra = (
+        "columns:\n  note: {type: text, encoder: models/small}\n"
+        f"  kind: {{map: {here}/book.csv}}\n"
+        f"files: {{{here}/cases.csv: {{missing: [NA]}}}}\n"
+    )
+    spec = load_spec(variant("all.yaml", "kind]", "kind, note]", extra))
+    parameters = parameters_of(load_dataset(spec))
+    assert str(here) not in str(parameters)
+    assert parameters["feature note"] == "text by models/small, in b"
+    assert [key for key in parameters if key.startswith("files")] == ["files.cases.csv.missing"]
+
+
 @pytest.mark.usefixtures("mlflow_store")
 def test_long_values_that_differ_only_at_their_ends_stay_different():
     with Tracker().run("wide", "train") as run:
@@ -212,6 +229,30 @@ def test_specs_that_ask_another_question_are_refused(change, words):
         entries(variant("all.yaml"), variant("other.yaml", *change))
 
 
+def test_a_grade_that_one_spec_knows_only_in_part_is_no_other_grade():
+    is_odd = np.arange(400) % 2 > 0
+    table = TABLE.assign(some=TABLE["grade"].where(is_odd), least=TABLE["grade"].mask(is_odd))
+    table.to_csv("cases.csv", index=False)
+    partly = variant("partly.yaml", "label: grade", "label: some\nat_least: least")
+    found, _ = entries(variant("all.yaml"), partly)
+    one, other = (entry.source.split(0)[1] for entry in found)
+    assert list(one.keys) == list(other.keys)
+
+
+def test_without_ids_the_rows_of_other_files_must_be_the_same_cases():
+    rare = TABLE.assign(grade=np.where(TABLE["a1"] > 2.1, "high", "low"))
+    rare.to_csv("cases.csv", index=False)
+    rare[::-1].to_csv("sorted.csv", index=False)
+    rare.assign(more=1).to_csv("wider.csv", index=False)
+    usual, resorted, wider = (
+        variant(f"{name}.yaml", "cases.csv\ncase: id", f"{name}.csv")
+        for name in ("cases", "sorted", "wider")
+    )
+    assert entries(usual, wider)[1] == []
+    with pytest.raises(MolError, match="Name the id columns"):
+        entries(usual, resorted)
+
+
 @pytest.mark.usefixtures("prefect_server")
 def test_the_command_ranks_specs_with_paired_tests_and_a_run_for_each():
     specs = variant("fewer.yaml", "a1, a2", "a2"), variant("all.yaml")
@@ -227,6 +268,8 @@ def test_the_command_ranks_specs_with_paired_tests_and_a_run_for_each():
     children = {run.info.run_name: run.data for run in runs("tags.idea = 'a1'")}
     assert set(children) == {"a1", "all.yaml joint", "fewer.yaml joint"}
     assert {run.params["holdout_id"] for run in children.values()} == {result["holdout_id"]}
+    params = children["all.yaml joint"].params
+    assert params["base"] == params["model.base"] == "sparse-linear"
     assert (
         "feature a1"
         in children["all.yaml joint"].params.keys() - children["fewer.yaml joint"].params.keys()

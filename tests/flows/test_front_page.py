@@ -53,6 +53,10 @@ def test_the_same_links_lead_to_whichever_version_is_champion(models):
     query = parse_qs(pages.get("/models/wide/compare").headers["location"].partition("?")[2])
     assert all(version.run_id in query["runs"][0] for version in models.versions().values())
 
+    deleted = models.versions()[1].run_id
+    models.client.delete_run(deleted)
+    assert deleted not in pages.get("/models/wide/compare").headers["location"]
+
     models.promote(3, {})
     assert "no report of version 3" in pages.get("/models/wide/report").text
     for page in ("report", "champion", "compare"):

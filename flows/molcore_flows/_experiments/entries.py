@@ -73,13 +73,16 @@ def contenders_of(spec: Spec, methods: list[str], bases: list[str]) -> Contender
             for base in suited:
                 contenders[f"{method}:{base}"] = ModelSpec(method=method, base=base, **common)
         elif method == spec.model.method:
-            contenders[method] = spec.model.replace(base=_bases_by_view(spec) or None)
+            contenders[method] = spec.model.replace(base=_bases_of(spec))
         else:
             contenders[method] = ModelSpec(method=method, **common)
     return contenders
 
 
-def _bases_by_view(spec: Spec) -> dict[str, str]:
+def _bases_of(spec: Spec) -> str | dict[str, str] | None:
+    """`model.base`, with the bases that the views name."""
+    if not any(view.base for view in spec.views.values()):
+        return spec.model.base
     shared = spec.model.base or {}
     if isinstance(shared, str):
         shared = dict.fromkeys(spec.model_views, shared)
@@ -104,6 +107,7 @@ class Entry:
         views = {name: view.replace(base=None) for name, view in spec.views.items()}
         tried = spec.replace(model=self.contenders[outcome.label], views=views)
         params = parameters_of(replace(self.dataset, spec=tried)) | {
+            "base": _named(tried.model.base),
             "digest": self.dataset.digest,
             "holdout_id": tested.digest,
             "loss": outcome.loss,
@@ -111,6 +115,10 @@ class Entry:
         }
         data = data_input(self.dataset, self.dataset.digest, int(self.dataset.informative.sum()))
         return replace(ChildRun.of_method(outcome.name, outcome, params), inputs=[data, tested])
+
+
+def _named(base: str | dict[str, str] | None) -> str:
+    return "+".join(dict.fromkeys(base.values())) if isinstance(base, dict) else base or "auto"
 
 
 def entries_of(

@@ -113,7 +113,7 @@ class ChildRun:
     def of_method(cls, name: str, outcome: Outcome, params: Mapping[str, object]) -> ChildRun:
         """Every method's run has the same metric names, so MLflow's UI can compare them."""
         method, _, base = outcome.label.partition(":")
-        params = {**params, "method": method, "base": base, "repeats": len(outcome.results)}
+        params = {"base": base, **params, "method": method, "repeats": len(outcome.results)}
         if outcome.error:
             return cls(name, params, error=outcome.error)
         metrics = {**outcome.means, "fit_seconds": outcome.seconds}

@@ -110,16 +110,21 @@ def shared_cases(datasets: Sequence[Dataset]) -> Dataset:
     first = datasets[0]
     is_shared = first.informative
     for other in datasets[1:]:
-        is_in_both, is_regraded = _matched(first, other)
-        is_shared &= is_in_both & ~is_regraded
+        rows, is_in_both = _matched(first, other)
+        is_shared &= is_in_both & (first.ranks == other.ranks[rows])
     return first[is_shared]
 
 
 def _matched(first: Dataset, other: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """Masks of the first's cases that teach something in both, and of those graded otherwise."""
+    """The other's row for each of the first's cases, and a mask of those that teach in both."""
     rows = other.keys.get_indexer(first.keys)
-    is_in_both = first.informative & (rows >= 0) & other.informative[rows]
-    return is_in_both, is_in_both & (first.ranks != other.ranks[rows])
+    return rows, first.informative & (rows >= 0) & other.informative[rows]
+
+
+def _contradict(first: Dataset, other: Dataset, rows: np.ndarray) -> np.ndarray:
+    """Marks the first's cases of which no grade would agree with what both know of it."""
+    (low, high), (other_low, other_high) = first.bounds, other.bounds
+    return np.asarray((high < other_low[rows]) | (low > other_high[rows]))
 
 
 def require_same_question(specs: Mapping[str, Spec]) -> None:
@@ -152,10 +157,19 @@ def require_same_cases(datasets: Mapping[str, Dataset]) -> list[Notice]:
     """
     (first, expected), *others = datasets.items()
     for name, dataset in others:
-        is_in_both, is_regraded = _matched(expected, dataset)
+        rows, is_in_both = _matched(expected, dataset)
+        is_regraded = is_in_both & _contradict(expected, dataset, rows)
         if not is_in_both.any():
             fault = f"{first} and {name} have no graded case in common."
             raise MolError(fault, code="incomparable")
+        by_rows = not expected.spec.case and expected.spec.sources != dataset.spec.sources
+        if by_rows and is_regraded.any():
+            raise MolError(
+                f"{first} and {name} read other files, and {is_regraded.sum():,} of their rows "
+                "have other grades, so they are not the same cases in the same order. Name the id "
+                "columns under `case`.",
+                code="incomparable",
+            )
         if is_regraded.sum() > MOST_REGRADED * is_in_both.sum():
             raise MolError(
                 f"{first} and {name} give other grades to {is_regraded.sum():,} of the "

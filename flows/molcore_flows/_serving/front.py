@@ -23,6 +23,7 @@ from molcore_flows._runtime.sharing import fit_to_share
 from molcore_flows._runtime.tracking import Tracker, unless_missing
 
 if TYPE_CHECKING:
+    from mlflow.entities import RunInfo
     from mlflow.entities.model_registry import ModelVersion
 
 MOST_MODELS = 100
@@ -117,14 +118,18 @@ def _report(models: ModelRegistry) -> bytes:
 
 
 def _comparison(models: ModelRegistry) -> str:
-    """MLflow's own comparison of the runs of the champion and of the latest versions."""
-    versions = models.versions()
-    chosen = {*list(versions)[:COMPARED_VERSIONS], models.champion()}
-    runs = []
-    for number, version in reversed(versions.items()):
-        if number in chosen and version.run_id:
+    """MLflow's own comparison of the runs of the champion and of the latest versions.
+
+    A run that was deleted is left out.
+    """
+    champion = models.champion()
+    runs: list[RunInfo] = []
+    for number, version in models.versions().items():
+        if version.run_id and (len(runs) < COMPARED_VERSIONS or number == champion):
             with unless_missing():
-                runs.append(models.client.get_run(version.run_id).info)
+                run = models.client.get_run(version.run_id).info
+                if run.lifecycle_stage != "deleted":
+                    runs.insert(0, run)
     if not runs:
         raise HTTPException(404, f"No model named {models.name!r} has a run.")
     return models.tracker.page(

@@ -32,6 +32,7 @@ Read = Callable[[Spec, Trained], Dataset]
 
 COMPARED_CASES = 5_000
 SURE = 0.95
+"""The confidence with which a model's own keys must be shown to suit it better than today's."""
 OTHER_KEYS = "the keys that pick its rows or read its cells have changed"
 MOST_REGRADED = 0.05
 """Two specs that give other grades to a larger share of their cases ask different questions."""

@@ -65,7 +65,7 @@ def compare(
 
     with experiment(first.name, "compare", dask, labels) as running:
         entries, warnings = entries_of(specs, contenders, splits)
-        tested = comparison.tested_cases(entries[0].source, repeats)
+        tested, *_ = [comparison.tested_cases(entry.source, repeats) for entry in entries]
         how = {"loss": loss, "repeats": repeats, "holdout_id": tested.digest, "in_time": in_time}
         params = {"digest": entries[0].dataset.digest, "seed": first.seed, "test_share": test_share}
         running.run.log({**how, **params, "specs": ", ".join(specs)})

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from itertools import product
 from typing import Any
 
 from molcore import MolError
@@ -40,14 +39,16 @@ def as_trained(spec: Spec, trained: Spec, other_features: Collection[str]) -> li
     if spec.for_storage() == trained.for_storage():
         return []
     spec = with_skipped_lines_by_file(spec)
-    ways = []
     known = []
-    for rows, own_cells in product((_todays_rows, _own_rows), (False, True)):
+    with suppress(MolError):
+        known.append(as_today(spec, trained, other_features).model_dump())
+    ways = []
+    for rows, own_cells in ((_todays_rows, True), (_own_rows, False), (_own_rows, True)):
         with suppress(MolError):
             way = _joined(spec, trained, rows(spec, trained), other_features, own_cells)
-            if (rows is _own_rows or own_cells) and way.model_dump() not in known:
+            if way.model_dump() not in known:
+                known.append(way.model_dump())
                 ways.append(way)
-            known.append(way.model_dump())
     return ways
 
 
