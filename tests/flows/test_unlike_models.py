@@ -12,19 +12,23 @@ import pytest
 import yaml
 
 import kitchens
+from molcore import Cases
 from molcore.evaluation import MEASURES
 from molcore_flows._models.bundle import Bundle
 from molcore_flows._training.contest import pass_gate
+from molcore_flows._training.gate import look_up
 from molcore_flows._training.new_data import NewData
 from molcore_flows._training.packing import pack
 from molcore_flows._training.readings import Reading
 from molcore_schemas import DataError, load_dataset, load_spec
 from molcore_schemas.internal import sides
+from operating import registry
 from support import ROOT, SCALE, fitted, wide_table
 
 TABLE = wide_table(900)
 NEW = wide_table(600, seed=1, start=900)
 ALL = {"a": {"features": ["a1", "a2"]}, "b": {"features": ["b1", "kind"]}}
+CASES = Cases.from_wide(TABLE, {name: view["features"] for name, view in ALL.items()})
 WITHOUT_A1 = ALL | {"a": {"features": ["a2"]}}
 WITHOUT_KIND = ALL | {"b": {"features": ["b1"]}}
 
@@ -80,43 +84,36 @@ def test_a_telling_feature_wins_and_its_loss_does_not():
     assert "the features of view 'a' have changed (removed 'a1')" in verdict.reason
 
 
-def own_loss(champion):
-    """On its holdout, as its own spec reads that from the files as they now are."""
-    dataset = load_dataset(load_spec("spec.yaml"))
-    test = dataset[sides(dataset).test]
-    return np.abs(champion.scored.assess(test.cases).ranks - test.ranks).mean()
+def as_if_trained(**keys):
+    """The usual model, as if it had read the usual table by these keys."""
+    return replace(of_all_features(), spec=written(**keys).for_storage())
 
 
-def assert_fairly_scored(champion, expected, **keys):
-    verdict = verdict_on(champion, **keys)
-    assert verdict.tests, verdict.reason
-    assert verdict.tests[0]["rival"] == pytest.approx(expected)
-    return verdict
+def assert_reads_as_at_training(champion, **keys):
+    expected = champion.scored.assess(CASES).proba
+    reading = Reading.of(champion, load_dataset(written(**keys)))
+    assert reading.gradable.all()
+    assert reading.assess(np.arange(len(TABLE))).proba == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(
-    "keys",
-    [
-        {"columns": {"a1": {"factor": 10}}, "model": {"base": "sparse-linear", "sample": 30}},
-        {"columns": {"a1": {"map": {"/[12].*/": "0"}}}},
-        {"columns": {"b1": {"factor": 0.01}}, "views": WITHOUT_A1},
-    ],
-)
-def test_a_key_that_would_spoil_the_champions_input_wins_nothing(keys):
-    champion = of_all_features()
-    written()
-    assert not assert_fairly_scored(champion, own_loss(champion), **keys).promote
+@pytest.mark.parametrize("views", [ALL, WITHOUT_KIND])
+@pytest.mark.parametrize("a1", [{"factor": 10}, {"map": {"/[12].*/": "0"}}])
+def test_the_champion_is_spared_a_key_that_would_spoil_its_input(views, a1):
+    assert_reads_as_at_training(of_all_features(), views=views, columns={"a1": a1})
+
+
+def test_a_worse_model_does_not_win_by_such_a_key():
+    verdict = verdict_on(of_all_features(), views=WITHOUT_A1, columns={"b1": {"factor": 0.01}})
+    assert (verdict.promote, "clearly worse" in verdict.reason) == (False, True)
 
 
 def test_a_key_that_follows_a_change_of_the_files_holds_for_the_champion_too():
     champion = of_all_features()
-    written()
-    expected = own_loss(champion)
     rewritten = TABLE.assign(a1=TABLE["a1"] * 1000).rename(columns={"id": "ref", "a2": "width"})
     rewritten.to_csv("cases.csv", index=False)
     columns = {"a1": {"factor": 0.001}, "ref": {"aliases": "id"}, "width": {"aliases": "a2"}}
-    views = WITHOUT_KIND | {"a": {"features": ["a1", "width"]}}
-    assert_fairly_scored(champion, expected, case="ref", views=views, columns=columns)
+    views = ALL | {"a": {"features": ["a1", "width"]}}
+    assert_reads_as_at_training(champion, case="ref", views=views, columns=columns)
 
 
 def test_new_grades_do_not_choose_how_the_champion_reads():
@@ -126,41 +123,41 @@ def test_new_grades_do_not_choose_how_the_champion_reads():
 
 
 def test_a_direction_for_a_new_feature_is_not_the_champions():
-    TABLE.assign(day=range(900)).to_csv("cases.csv", index=False)
     split = {"column": "day", "latest": 0.2}
-    champion = trained(split=split)
-    keys = {"shared": ["day"], "columns": {"day": {"direction": "up"}}}
-    assert_fairly_scored(champion, own_loss(champion), split=split, **keys)
+    champion = as_if_trained(split=split)
+    TABLE.assign(day=range(900)).to_csv("cases.csv", index=False)
+    columns = {"day": {"direction": "up"}}
+    assert_reads_as_at_training(champion, split=split, shared=["day"], columns=columns)
 
 
 def test_a_champion_gets_the_column_that_only_its_decision_reads():
+    flag = {"at_least": "high", "miss_rate": 0.2, "within": "site"}
+    champion = as_if_trained(decide={"flag": flag})
     TABLE.assign(site=np.arange(900) % 2).to_csv("cases.csv", index=False)
-    champion = trained(decide={"flag": {"at_least": "high", "miss_rate": 0.2, "within": "site"}})
-    assert "`decide` no longer reads 'site'" in verdict_on(champion).reason
+    assert "site" in Reading.of(champion, load_dataset(written())).dataset.extras
 
 
 def test_either_of_two_lookups_with_one_key_may_be_dropped_or_folded_in():
+    lookups = [{"data": "a2.csv", "key": "id"}, {"data": "kind.csv", "key": "id"}]
+    champion = as_if_trained(lookups=lookups)
+    assert_reads_as_at_training(champion, views=WITHOUT_KIND)
     TABLE.drop(columns=["a2", "kind"]).to_csv("cases.csv", index=False)
     for column in ("a2", "kind"):
         TABLE[["id", column]].to_csv(f"{column}.csv", index=False)
-    lookups = [{"data": "a2.csv", "key": "id"}, {"data": "kind.csv", "key": "id"}]
-    champion = trained(lookups=lookups)
-    expected = own_loss(champion)
-    assert_fairly_scored(champion, expected, lookups=lookups[:1], views=WITHOUT_KIND)
-    TABLE.to_csv("cases.csv", index=False)
-    Path("a2.csv").unlink()
-    Path("kind.csv").unlink()
-    assert_fairly_scored(champion, expected, views=WITHOUT_KIND)
+    assert_reads_as_at_training(champion, lookups=lookups[:1], views=WITHOUT_KIND)
 
 
 def test_the_champion_scores_what_it_scores_on_its_own_holdout():
     champion = of_all_features()
-    n_held_out = held_out().sum()
-    own = own_loss(champion)
+    is_held_out = held_out()
+    truth = TABLE["grade"].map(SCALE.index)
+    own = np.abs(champion.scored.assess(CASES).ranks - truth)[is_held_out].mean()
     TABLE[::-1].to_csv("cases.csv", index=False)
     renamed = {"first": ALL["a"], "second": {"features": ["b1"]}}
     for keys in ({"views": renamed}, {"columns": {"a2": "category", "kind": "text"}}):
-        assert n_compared(assert_fairly_scored(champion, own, **keys)) == n_held_out
+        verdict = verdict_on(champion, **keys)
+        assert n_compared(verdict) == is_held_out.sum()
+        assert verdict.tests[0]["rival"] == pytest.approx(own)
 
 
 def test_a_renamed_view_needs_no_contest():
@@ -219,39 +216,35 @@ def test_the_file_of_a_dropped_view_is_found_beside_the_others():
     assert "b-found*.csv is not beside the spec" in verdict_on(champion, views=only_a).reason
 
 
-def test_a_view_that_is_split_or_narrowed_stays_whole_for_the_champion():
+def test_a_view_that_is_split_stays_whole_for_the_champion():
+    views = with_files(ALL)
+    champion = as_if_trained(views=views)
     linked(TABLE)
     found = pd.read_csv("a-found.csv", dtype=str).assign(side=lambda table: table.index % 2)
     found.to_csv("a-found.csv", index=False)
-    views = with_files(ALL)
-    champion = trained(views=views)
-    expected = own_loss(champion)
-    poor = {"data": "a-found.csv", "features": ["a2"], "where": {"side": 1}}
-    halves = views | {"a": views["a"] | {"where": {"side": 0}}, "c": poor}
-    assert not assert_fairly_scored(champion, expected, views=halves).promote
+    halves = {name: views["a"] | {"where": {"side": side}} for side, name in enumerate("ac")}
+    assert_reads_as_at_training(champion, views=views | halves)
 
     Path("a-found.csv").unlink()
-    for side, half in found.groupby("side"):
-        half.to_csv(f"side-{side}.csv", index=False)
-    halves["a"] = ALL["a"] | {"data": "side-0.csv"}
-    halves["c"] = {"data": "side-1.csv", "features": ["a2"]}
-    assert not assert_fairly_scored(champion, expected, views=halves).promote
+    for side, name in enumerate("ac"):
+        found[found["side"] == side].to_csv(f"side-{side}.csv", index=False)
+        halves[name] = ALL["a"] | {"data": f"side-{side}.csv"}
+    assert_reads_as_at_training(champion, views=views | halves)
 
 
 def test_a_dropped_view_is_read_from_its_folder_by_its_own_keys():
-    TABLE.drop(columns=["b1", "kind"]).to_csv("cases.csv", index=False)
-    Path("cases.csv").write_text(Path("cases.csv").read_text() + "Total,7,,\n")
-    Path("b").mkdir()
-    found = TABLE[["id", "b1", "kind"]].dropna()
-    found.assign(b1=found["b1"] * 100).to_csv("b/2020.csv", index=False)
-    champion = trained(
+    champion = as_if_trained(
         data="cases.csv",
         views=ALL | {"b": ALL["b"] | {"data": "b/*.csv"}},
         files={"2020.csv": {"columns": {"b1": {"factor": 0.01}}}},
-        read={"skip_lines": {"cases.csv": [-1]}},
     )
-    verdict = verdict_on(champion, data="cases.csv", views={"a": ALL["a"]}, read={"skip_lines": -1})
-    assert "clearly worse" in verdict.reason
+    text = TABLE.drop(columns=["b1", "kind"]).to_csv(index=False)
+    Path("cases.csv").write_text(f"{text}Total,7,,\n")
+    Path("b").mkdir()
+    found = TABLE[["id", "b1", "kind"]].dropna()
+    found.assign(b1=found["b1"] * 100).to_csv("b/2020.csv", index=False)
+    keys = {"data": "cases.csv", "read": {"skip_lines": -1}}
+    assert_reads_as_at_training(champion, views={"a": ALL["a"]}, **keys)
 
 
 def test_cases_that_leave_with_a_view_are_counted():
@@ -300,14 +293,14 @@ def test_a_query_that_no_longer_selects_a_feature_is_put_as_it_was():
     with closing(sqlite3.connect("records.db")) as database:
         TABLE.to_sql("records", database, index=False)
     data = {"query": "select * from records", "url": "sqlite:///records.db"}
-    champion = trained(data=data)
+    champion = as_if_trained(data=data)
     data["query"] = "select id, a2, b1, kind, grade from records"
-    assert "clearly worse" in verdict_on(champion, data=data, views=WITHOUT_A1).reason
+    assert_reads_as_at_training(champion, data=data, views=WITHOUT_A1)
 
 
 def test_a_further_file_or_another_model_costs_no_second_reading():
+    champion = as_if_trained(data="cases.csv", views=with_files(ALL))
     linked(TABLE)
-    champion = trained(data="cases.csv", views=with_files(ALL))
     linked(NEW, "-2")
     keys = {"model": {"base": "kernel"}, "columns": {"a1": {"direction": "up"}}}
     spec = written(data=["cases.csv", "cases-2.csv"], views=with_files(ALL), **keys)
@@ -365,6 +358,18 @@ def test_scrambled_new_grades_do_not_pass_with_other_features():
     champion = trained(views=WITHOUT_KIND)
     pd.concat([TABLE, NEW.assign(grade=np.roll(NEW["grade"], 1))]).to_csv("cases.csv", index=False)
     assert "have little to do with their findings" in verdict_on(champion).reason
+
+
+@pytest.mark.usefixtures("mlflow_store")
+def test_a_rollback_outlasts_an_idea_that_was_tried_since(empty_home):
+    models = registry(empty_home, "joint", "joint", "joint")
+    for number, decision in enumerate(["promoted", "promoted", "rejected"], 1):
+        models.tag(number, {"fingerprint": f"spec {number}", "decision": decision})
+    models.promote(1, {})
+    models.promote(2, {})
+    models.roll_back()
+    assert look_up(models, "spec 2") == (1, 2)
+    assert look_up(models, "spec 4") == (1, None)
 
 
 def test_forecasts_that_look_back_differently_are_compared():

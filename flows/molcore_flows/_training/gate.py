@@ -30,14 +30,16 @@ ROWS_ONLY = Notice(
 def look_up(models: ModelRegistry, fingerprint: str) -> tuple[int | None, int | None]:
     """The champion, and the version that has already answered this very question, if any.
 
-    That may be the last challenger, so a rejection or a rollback stands until something changes.
+    That may be the last challenger, or any version that was rolled back. So a rejection stands
+    until something changes, and a rollback also outlasts an idea that is tried and taken back.
     """
     versions = models.versions()
     champion = models.champion()
     if champion is None:
         return None, None
     judged = [number for number, version in versions.items() if "decision" in version.tags]
-    for number in [champion, *judged[:1]]:
+    undone = [number for number in judged if versions[number].tags["decision"] == "rolled back"]
+    for number in [champion, *judged[:1], *undone]:
         if versions[number].tags.get("fingerprint") == fingerprint:
             return champion, number
     return champion, None

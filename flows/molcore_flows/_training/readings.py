@@ -72,18 +72,18 @@ class Reading:
         change = _change(bundle, today)
         then, now = bundle.spec, today.spec
         others = [name for name, kind in bundle.kinds.items() if today.kinds.get(name) != kind]
-        best = None
-        if not change:
-            best = cls(bundle, today, np.ones(len(today), bool))
-        else:
+        best = None if change else cls(bundle, today, np.ones(len(today), bool))
+        if change:
             try:
                 spec = older_models.as_today(now, then, others)
                 best = cls._by(spec, bundle, today, read, others, change)
             except MolError as error:
                 fault = error.problems[0] if isinstance(error, DataError) else error
                 why = f"{change}, and it cannot read the data ({fault.shareable})"
-        unlike = [name for name in bundle.kinds if now.column_spec(name) != then.column_spec(name)]
         for spec in older_models.as_trained(now, then, others):
+            unlike = [
+                name for name in bundle.kinds if now.column_spec(name) != then.column_spec(name)
+            ]
             with suppress(MolError):
                 own = cls._by(spec, bundle, today, read, {*others, *unlike}, change or OTHER_KEYS)
                 if best is None or own._suits_better(best, today):
@@ -102,6 +102,7 @@ class Reading:
         other_features: Collection[str],
         change: str,
     ) -> Reading:
+        """The model's reading by one spec. Raises `MolError` if that cannot read the files."""
         with collected_warnings():
             dataset, is_whole = _readable(spec, bundle, today, read)
         rows = dataset.keys.get_indexer(today.keys)
