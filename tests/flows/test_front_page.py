@@ -13,6 +13,7 @@ from starlette.testclient import TestClient
 from molcore_flows._runtime import processes
 from molcore_flows._runtime.addresses import LOOPBACK, address, free_port, listening
 from molcore_flows._runtime.processes import Server
+from molcore_flows._runtime.tracking import Tracker
 from molcore_flows._serving import dashboards
 from molcore_flows._serving.front import front_page
 from molcore_flows._serving.proxy import serving
@@ -62,6 +63,13 @@ def test_the_same_links_lead_to_whichever_version_is_champion(models):
     for page in ("report", "champion", "compare"):
         reply = pages.get(f"/models/<b>other/{page}")
         assert (reply.status_code, reply.headers["content-type"][:10]) == (404, "text/plain")
+
+
+def test_an_mlflow_that_is_down_is_named_and_raises_nothing(empty_home, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:sesame@{LOOPBACK}:{free_port()}")
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    reply = visitor(front_page(Tracker(), {}, lambda url, _: url, None)).get("/")
+    assert (reply.status_code, "sesame" in reply.text) == (502, False)
 
 
 def test_other_sites_cannot_read_it_and_other_machines_need_the_token(models):

@@ -57,6 +57,8 @@ def front_page(
     tracker: Tracker, others: dict[str, str], for_visitor: ForVisitor, token: str | None
 ) -> Starlette:
     """The app. `others` has the addresses of MLflow and Prefect, by name."""
+    from mlflow.exceptions import MlflowException
+
     pages = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
     )
@@ -95,7 +97,8 @@ def front_page(
             Route("/models/{name}/compare", compare),
         ],
         middleware=[Middleware(OwnPageOnly, token, HEADERS, any_page=True)],
-        exception_handlers={Exception: _failed},
+        # After its handler for any `Exception`, Starlette still prints the whole traceback.
+        exception_handlers={MlflowException: _failed, Exception: _failed},
     )
 
 
