@@ -11,7 +11,7 @@ import pandas as pd
 
 from molcore._data.cases import Cases
 from molcore._nouns import singular
-from molcore.inspection._values import label_of, values_by_case, views_with
+from molcore.inspection._values import label_of, parts_of, values_by_case, views_with
 
 # Each pair has the words for a test that is passed, and for one that is not.
 OF_THE_CASE = {
@@ -106,9 +106,17 @@ def in_words(conditions: Sequence[Condition], cases: Cases) -> str:
     return f"{', '.join(others)}, and {last}" if others else last
 
 
+def whole_values(cases: Cases, column: Hashable) -> pd.Series:
+    """The column's cells, indexed by their case. Tags are tuples, however they were given."""
+    cells = values_by_case(cases, column)
+    if cases.types.get(column) != "tags":
+        return cells
+    return cells.astype(object).map(lambda cell: tuple(parts_of(cell, "tags")) or None)
+
+
 def single_values(cases: Cases, column: Hashable) -> pd.Series:
     """The column's cells, indexed by their case. Each of a cell's tags stands alone."""
-    cells = values_by_case(cases, column)
+    cells = whole_values(cases, column)
     return cells.explode() if cells.dtype == object else cells
 
 

@@ -15,7 +15,7 @@ import pandas as pd
 from scipy.stats import hypergeom
 
 from molcore._data.cases import Cases
-from molcore._evaluation.conditions import Condition, in_words, single_values
+from molcore._evaluation.conditions import Condition, in_words, single_values, whole_values
 from molcore._evaluation.scores import ScoredCases
 from molcore._privacy import common_values
 from molcore._statistics import clump_size
@@ -24,7 +24,6 @@ from molcore.inspection._values import (
     columns_of,
     is_ordered,
     round_quantiles,
-    values_by_case,
     views_with,
 )
 
@@ -241,7 +240,7 @@ def _conditions(
 def _tests_of(column: Hashable, cells: pd.Series, train: ScoredCases) -> list[Condition]:
     """What may be asked of a column, whose `single_values` are the `cells`."""
     cases = train.result.subject
-    whole = values_by_case(cases, column)
+    whole = whole_values(cases, column)
     of_case = bool(whole.groupby(level=0).nunique(dropna=False).max() == 1)
     if cases.types.get(column) == "history" and not of_case:
         return []  # the age and grade of single earlier findings, which the track record sums up

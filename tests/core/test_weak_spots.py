@@ -97,7 +97,8 @@ def test_the_overlap_of_spots_is_counted():
     assert sum(spot["missed"] for spot in search.spots) > in_either
 
 
-def test_the_tags_of_a_spec_are_searched_and_its_texts_are_not():
+@pytest.mark.parametrize("written", [tuple, list, ";".join])
+def test_tags_are_searched_and_texts_are_not(written):
     rng = np.random.default_rng(0)
 
     def visits():
@@ -105,6 +106,7 @@ def test_the_tags_of_a_spec_are_searched_and_its_texts_are_not():
             1000, replace=True, random_state=rng, ignore_index=True
         )
         is_bent = signs.map(lambda tags: "bend" in tags, na_action="ignore").eq(True)
+        signs = signs.map(written, na_action="ignore")
         table = pd.DataFrame({"signs": signs, "note": np.where(is_bent, "bent", "straight")})
         return planted(table, is_bent, rng, types={"signs": "tags", "note": "text"})
 
