@@ -102,6 +102,11 @@ def test_the_champion_is_spared_a_key_that_would_spoil_its_input(views, a1):
     assert_reads_as_at_training(of_all_features(), views=views, columns={"a1": a1})
 
 
+def test_such_a_key_may_stand_under_files_too():
+    files = {"*.csv": {"columns": {"a1": {"factor": 10}}}}
+    assert_reads_as_at_training(of_all_features(), files=files)
+
+
 def test_a_worse_model_does_not_win_by_such_a_key():
     verdict = verdict_on(of_all_features(), views=WITHOUT_A1, columns={"b1": {"factor": 0.01}})
     assert (verdict.promote, "clearly worse" in verdict.reason) == (False, True)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from molcore import MolError
-from molcore_schemas._paths import expand, is_address, location, short_names, within
+from molcore_schemas._paths import expand, is_address, location, names, short_names, within
 from molcore_schemas._reading.options import Query
 from molcore_schemas._spec.columns import FileSpec
 from molcore_schemas._spec.model import Spec
@@ -28,6 +28,11 @@ def own_tables(stored: Entries, todays: Entries, spec: Spec) -> Entries | None:
         return None
     is_covered = set(found) <= set(todays) or _tables(found) <= _tables(todays)
     return todays if found and is_covered else found
+
+
+def has_file(trained: Spec, name: str) -> bool:
+    """Whether a key of `files` names a file that the `trained` spec lists."""
+    return any(names(name, listed) for listed in trained.listed_files)
 
 
 def _tables(entries: Entries) -> set[str | Query]:

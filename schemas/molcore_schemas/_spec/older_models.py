@@ -16,7 +16,12 @@ from molcore.internal import name_key
 from molcore_schemas._spec.columns import ColumnSpec, FileSpec
 from molcore_schemas._spec.contradictions import column_names, used_columns
 from molcore_schemas._spec.model import LookupSpec, ModelSpec, Spec, ViewSpec
-from molcore_schemas._spec.older_files import located, own_tables, with_skipped_lines_by_file
+from molcore_schemas._spec.older_files import (
+    has_file,
+    located,
+    own_tables,
+    with_skipped_lines_by_file,
+)
 
 Keys = dict[str, Any]
 UNDESCRIBED = ColumnSpec()
@@ -140,7 +145,8 @@ def _joined(
 
     def of_file(name: str) -> dict[str, ColumnSpec]:
         now, then = spec.files.get(name, FileSpec()), trained.files.get(name, FileSpec())
-        return _columns(names, now, then, own if name in trained.files else foreign)
+        is_old = name in trained.files or has_file(trained, name)
+        return _columns(names, now, then, own if is_old else foreign)
 
     changes["files"] = {name: file.replace(columns=of_file(name)) for name, file in files.items()}
     return spec.replace(**changes, columns=_columns(names, spec, trained, own))
