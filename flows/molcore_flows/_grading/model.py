@@ -54,8 +54,8 @@ def model_for(spec: Spec, uri: str | None = None) -> Model:
     model = Model.load(*resolve_uri(uri, spec.name), accept=spec.accept)
     if change := model.bundle.mismatch(spec):
         raise MolError(
-            f"The model {model.uri} does not fit the spec: {change}. Train again, and name the new "
-            "version with --model or promote it with `mol models promote`.",
+            f"The model {model.uri} does not fit the spec: {change}. Restore the spec. Or train "
+            "again, and name the new version with --model or promote it with `mol models promote`.",
             code="model-mismatch",
         )
     bundle = model.bundle
