@@ -12,8 +12,9 @@ demo: install
 	@echo "To run these, first: source .venv/bin/activate"
 
 # Three workers keep two cores busy, as tests often wait for a server.
+# Tests that need PostgreSQL, torch or a browser run only if CI is set.
 test: install
-	$(BIN)/pytest -n 3 --dist worksteal
+	MOL_TEST_LIGHT=1 $(BIN)/pytest -n 3 --dist worksteal
 
 quick: install
 	$(BIN)/pytest -n 2 --dist worksteal -m "not slow" tests/core tests/schemas tests/plugins molcore

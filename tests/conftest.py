@@ -32,6 +32,8 @@ import molcore_flows  # noqa: E402, F401  (turns telemetry off)
 
 
 def pytest_collection_modifyitems(items):
+    # These mostly wait for a clock or a server, which other tests can use, unless they come last.
+    items.sort(key=lambda item: item.path.name != "test_unattended.py")
     for item in items:
         if {"mlflow_store", "prefect_server", "postgres", "browser", "public_data"} & set(
             item.fixturenames

@@ -55,8 +55,11 @@ QUICK = "model: {base: kernel}\n"
 
 def needs(present, reason):
     """Skip a test whose tool is missing. In CI nothing may be missing, so there it fails."""
+    in_ci = os.environ.get("CI")
     if not present:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        (pytest.fail if in_ci else pytest.skip)(reason)
+    if os.environ.get("MOL_TEST_LIGHT") and not in_ci:
+        pytest.skip("it needs PostgreSQL, torch or a browser, which `CI=true make test` uses")
 
 
 def needs_torch():

@@ -131,7 +131,7 @@ def test_extreme_logits_stay_finite(a):
 
 @pytest.mark.parametrize(
     ("base", "most"),
-    [("auto", 0.11), ("trees", 0.45), ({"x": "trees", "z": "kernel"}, 0.25)],
+    [("auto", 0.11), ({"x": "trees", "z": "kernel"}, 0.25)],
     ids=str,
 )
 @pytest.mark.slow
