@@ -100,8 +100,6 @@ class Totals:
         if self.flag is None:
             return []
         of_others = self._when_flagged(self.flag.threshold_of_unnamed)
-        if not self._named_thresholds:
-            return [f"Flag a case {of_others}."]
         values_by_rule = defaultdict(list)
         for value, threshold in sorted(self._named_thresholds.items(), key=lambda item: item[1]):
             values_by_rule[self._when_flagged(threshold)].append(value)
