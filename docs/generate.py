@@ -48,7 +48,8 @@ ONLY = {
     "Candidates": "",
     "Cases": """
         case_index concat counts deciding_pieces finding_grades findings from_findings from_wide
-        shape views with_deciding_pieces with_extras with_finding_grades
+        piece_grades shape views with_deciding_pieces with_extras with_finding_grades
+        with_piece_grades
     """,
     "Cells": "distinct sample text",
     "ColumnReader": "",

@@ -10,7 +10,13 @@ from molcore._assessment import (
     piece_columns,
 )
 from molcore._data.cases import case_prefixed
-from molcore._data.derived import describe, single_findings, with_encoders, with_findings
+from molcore._data.derived import (
+    describe,
+    list_pieces,
+    single_findings,
+    with_encoders,
+    with_findings,
+)
 from molcore._data.findings import (
     FeatureTable,
     Findings,
@@ -21,6 +27,7 @@ from molcore._data.findings import (
     spans,
 )
 from molcore._data.knowledge import finding_bounds, finding_ranks
+from molcore._data.piece_grades import piece_floors
 from molcore._data.scale import UNKNOWN, expected_ranks, resolve_scale
 from molcore._data.splits import case_folds, group_codes, group_folds, group_split, sample
 from molcore._dates import (

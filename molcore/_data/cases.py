@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from molcore._data import inputs
+from molcore._data import inputs, piece_grades
 from molcore._data.findings import (
     FeatureTable,
     Findings,
@@ -23,7 +23,6 @@ from molcore._data.findings import (
 )
 from molcore._data.inputs import ByColumn, Declarations, Selection, TableLike, as_pandas
 from molcore.errors import MolError, listed
-from molcore.pieces import cutter_for
 
 
 class Cases:
@@ -228,6 +227,10 @@ class Cases:
         """For each row of `findings(view)`, its marked piece or None; None if the view has none."""
         return self.by_view[view].deciding
 
+    def piece_grades(self) -> pd.DataFrame:
+        """The graded pieces, as `with_piece_grades` takes them, with their cases' `position`."""
+        return piece_grades.as_table(self)
+
     def counts(self) -> np.ndarray:
         """Findings per case and view, shape (n_cases, n_views)."""
         return np.column_stack(
@@ -248,6 +251,20 @@ class Cases:
                 inputs.require_order(grades[view], labels, f"The Series of grades of view {view!r}")
                 known = pd.Series(known).set_axis(labels)
             by_view[view] = replace(findings, grades=known)
+        return self.with_views(by_view)
+
+    def with_piece_grades(self, table: TableLike | None) -> Cases:
+        """The same cases with other known grades of pieces. None hides them all.
+
+        `table` has the columns `view`, `finding`, `column`, the place and `grade`, as
+        `Assessment.pieces` has. Rows with no grade are ignored. A grade is that of the worst thing
+        in its place, so the piece's finding and case have at least that grade.
+        """
+        found = {} if table is None else piece_grades.by_finding(self, as_pandas(table))
+        by_view = {
+            view: replace(findings, graded_pieces=found.get(view))
+            for view, findings in self.by_view.items()
+        }
         return self.with_views(by_view)
 
     def with_deciding_pieces(self, marks: Mapping[str, Sequence[object] | np.ndarray]) -> Cases:
@@ -274,7 +291,7 @@ class Cases:
         column = fields.get("column")
         if column not in self.pieces or column not in self.features(view).names:
             raise MolError(f"A mark must name a column of view {view!r} that has pieces.")
-        names = cutter_for(self.pieces[column], self.types[column]).place
+        names = piece_grades.place_names(self, column)
         place = pd.to_numeric(pd.Series([fields.get(name) for name in names]), errors="coerce")
         low, high = place.to_numpy(float).reshape(2, -1)
         if not (low < high).all():

@@ -12,6 +12,7 @@ import pandas as pd
 from molcore._data.cases import Cases
 from molcore._data.findings import FeatureTable, Findings, Home
 from molcore._data.inputs import ByColumn
+from molcore._data.piece_grades import NAMING, all_place_names
 from molcore._storage import stored
 from molcore.columns._base import objects, type_of
 from molcore.errors import MolError
@@ -110,6 +111,18 @@ class Cut:
             table[LENGTH] = np.log1p([piece.length for piece in pieces])
         return Findings(FeatureTable.of(table), findings.case[parent], parent=parent, places=places)
 
+    def table(self, cases: Cases, parent: np.ndarray, places: np.ndarray) -> pd.DataFrame:
+        """These pieces as in `list_pieces`, without those that stand for empty cells."""
+        findings = cases.by_view[self.view]
+        naming = {
+            "position": findings.case[parent],
+            "view": self.view,
+            "finding": findings.features.labels[parent].to_flat_index(),
+            "column": pd.Series([self.column] * len(parent), dtype=object),
+        }
+        bounds = pd.DataFrame(places, columns=self.cutter.place, dtype="Int64")
+        return pd.DataFrame(naming).join(bounds)[places[:, 0] != NOWHERE]
+
     def marked(self, cases: Cases, parent: np.ndarray, places: np.ndarray) -> np.ndarray:
         """Which of these pieces overlap what an expert has marked in their finding."""
         names = self.cutter.place
@@ -171,6 +184,17 @@ class Cutting:
             uncut = [name for name in cases.features(cut.view).names if name not in cut_columns]
             views[key] = cut.pieces(cases, uncut)
         return with_findings(cases, views)
+
+
+def list_pieces(cases: Cases, cutting: Cutting | None = None) -> pd.DataFrame:
+    """A row for each piece, with its case's `position`, `view`, `finding`, `column` and place."""
+    tables = []
+    for cut in (cutting or Cutting.fit(cases)).cuts.values():
+        pieces = cut.pieces(cases, others=[])
+        tables.append(cut.table(cases, np.asarray(pieces.parent), np.asarray(pieces.places)))
+    table = pd.concat(tables) if tables else pd.DataFrame()
+    table = table.reindex(columns=["position", *NAMING, *all_place_names(cases)])
+    return table.sort_values("position", kind="stable", ignore_index=True)
 
 
 def _declared_cuts(cases: Cases) -> Iterator[Cut]:

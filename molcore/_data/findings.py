@@ -167,6 +167,7 @@ class Findings:
     case : for each finding, the position of its case.
     grades : for each finding, its grade where that is known.
     deciding : for each finding, None or the piece of it that an expert has marked.
+    graded_pieces : for each finding, None or a tuple of those of its pieces that have a grade.
     parent, places : for pieces, the row of the finding that each was cut from, and where in that
         finding it lies.
     home : for findings that were taken out of their cases, where their context is.
@@ -176,6 +177,7 @@ class Findings:
     case: np.ndarray
     grades: pd.Series | None = None
     deciding: np.ndarray | None = None
+    graded_pieces: np.ndarray | None = None
     parent: np.ndarray | None = None
     places: np.ndarray | None = None
     home: Home | None = None
@@ -205,7 +207,8 @@ class Findings:
             features,
             np.concatenate(case),
             grades=_joined_grades(parts, features.labels),
-            deciding=_joined_marks(parts),
+            deciding=_joined_objects(parts, [part.deciding for part in parts]),
+            graded_pieces=_joined_objects(parts, [part.graded_pieces for part in parts]),
             home=_joined_homes(parts),
         )
 
@@ -221,6 +224,7 @@ class Findings:
             case,
             grades=None if self.grades is None else self.grades.iloc[rows],
             deciding=None if self.deciding is None else self.deciding[rows],
+            graded_pieces=None if self.graded_pieces is None else self.graded_pieces[rows],
             parent=None if self.parent is None else self.parent[rows],
             places=None if self.places is None else self.places[rows],
             home=None if self.home is None else self.home.take(rows),
@@ -239,13 +243,15 @@ def _joined_grades(parts: Sequence[Findings], labels: pd.Index) -> pd.Series | N
     return series_of(concat_arrays([array_of(column) for column in columns]), labels)
 
 
-def _joined_marks(parts: Sequence[Findings]) -> np.ndarray | None:
-    if all(part.deciding is None for part in parts):
+def _joined_objects(
+    parts: Sequence[Findings], arrays: Sequence[np.ndarray | None]
+) -> np.ndarray | None:
+    """The parts' arrays, end to end. A part that has none gets None for each finding."""
+    if all(array is None for array in arrays):
         return None
-    marks = [
-        np.full(len(part.case), None) if part.deciding is None else part.deciding for part in parts
-    ]
-    return np.concatenate(marks)
+    pairs = zip(parts, arrays, strict=True)
+    filled = [np.full(len(part.case), None) if array is None else array for part, array in pairs]
+    return np.concatenate(filled)
 
 
 def _joined_homes(parts: Sequence[Findings]) -> Home | None:

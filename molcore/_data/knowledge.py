@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from molcore._data.cases import Cases
 from molcore._data.findings import Segments, gather
 from molcore._data.inputs import relative_weights
+from molcore._data.piece_grades import finding_floors, graded_pieces_of, piece_floors, ranks_of
 from molcore._data.scale import UNKNOWN, to_ranks
 from molcore._data.splits import fold_codes
 from molcore.errors import MolError, listed, warn
@@ -119,11 +120,14 @@ class Knowledge:
     ----------
     whole : a unit for each case.
     split : the same, but each graded finding is set apart from its case, as a unit of its own.
+    pieces : a unit for each graded piece, which holds the finding that the piece lies in. They
+        come view after view, in the order of `graded_pieces_of`.
     features : per view, the encoded findings of `split`.
     """
 
     whole: Units
     split: Units
+    pieces: Units
     has_finding_grades: bool
     features: dict[str, Encoded] = field(default_factory=dict)
 
@@ -160,14 +164,16 @@ def gather_knowledge(
     _refuse(cases, worst > high, "have a finding that is graded above the case")
     _refuse(cases, all_graded & (worst < low), "are graded above all of their findings")
 
+    pieces = _graded_pieces(cases, as_given, scale)
+
     narrowed = replace(as_given, low=np.maximum(low, worst), high=np.where(all_graded, worst, high))
     whole = narrowed.informative()
     if (worst == UNKNOWN).all():
-        return Knowledge(whole, split=whole, has_finding_grades=False)
+        return Knowledge(whole, split=whole, pieces=pieces, has_finding_grades=False)
     # Where a graded finding accounts for the case's grade, only the ceiling holds for the rest.
     the_rest = replace(as_given, low=np.where(worst >= low, 0, low))
     split = _with_graded_findings_apart(the_rest, finding_ranks(cases, scale))
-    return Knowledge(whole, split=split.informative(), has_finding_grades=True)
+    return Knowledge(whole, split=split.informative(), pieces=pieces, has_finding_grades=True)
 
 
 def _given_bounds(
@@ -181,6 +187,9 @@ def _given_bounds(
     grade = case_ranks(cases, y, scale, "y")
     floor = case_ranks(cases, at_least, scale, "at_least")
     ceiling = case_ranks(cases, at_most, scale, "at_most")
+    # A mild piece gives its case no bound, and a severe one does. To count such bounds as grades
+    # of cases would be to learn from the severe cases alone. The piece itself says it all.
+    floor[(floor <= piece_floors(cases, scale)) & (ceiling == UNKNOWN)] = UNKNOWN
     top = len(scale) - 1
     low = np.maximum(np.maximum(grade, floor), 0)
     high = np.minimum(
@@ -221,6 +230,28 @@ def _with_graded_findings_apart(cases: Units, ranks_by_view: dict[str, np.ndarra
         high=np.concatenate(highs),
         weight=cases.weight[parent],
         group=cases.group[parent],
+    )
+
+
+def _graded_pieces(cases: Cases, of_cases: Units, scale: np.ndarray) -> Units:
+    """`Knowledge.pieces`. Refuses a piece that is graded above its finding or its case."""
+    rows, owner, ranks, parents = {}, {}, [], []
+    for view, findings in cases.by_view.items():
+        rows[view], pieces = graded_pieces_of(cases, view)
+        owner[view] = sum(map(len, ranks)) + np.arange(len(pieces))
+        ranks.append(ranks_of(pieces, scale))
+        parents.append(findings.case[rows[view]])
+        if pieces:
+            known = finding_ranks(cases, scale)[view]
+            ceiling = np.where(known == UNKNOWN, of_cases.high[findings.case], known)
+            is_above = finding_floors(cases, view, scale) > ceiling
+            faulty = np.bincount(findings.case[is_above], minlength=len(cases)) > 0
+            _refuse(cases, faulty, "have a piece that is graded above its finding or its case")
+    rank = np.concatenate(ranks)
+    parent = np.concatenate(parents)
+    weight, group = of_cases.weight[parent], of_cases.group[parent]
+    return replace(
+        of_cases, rows=rows, owner=owner, low=rank, high=rank, weight=weight, group=group
     )
 
 

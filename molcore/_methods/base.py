@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from molcore._assessment import Assessment, Capabilities, ViewGrades
 from molcore._data.cases import Cases, require_cases
 from molcore._data.knowledge import Knowledge, Units, case_ranks, case_weights, gather_knowledge
+from molcore._data.piece_grades import given_grades
 from molcore._data.scale import (
     UNKNOWN,
     Scale,
@@ -151,6 +152,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         self._check_before_fit(cases)
         loss = resolve_loss(self.loss)
         given = [y, at_least, at_most, *(cases.finding_grades(view) for view in cases.views)]
+        given.append(given_grades(cases))
         scale = resolve_scale(self.scale, *(grades for grades in given if grades is not None))
         if len(scale) < 2:
             raise MolError(
