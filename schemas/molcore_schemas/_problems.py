@@ -26,6 +26,7 @@ ERRORS = {
     "ambiguous-sheet": "it is not clear which sheet, or which list of records, is meant",
     "missing-column": "the column is missing",
     "repeated-column": "the header has the column more than once",
+    "too-few-grades": "no case is graded, or all have one grade, so no model can be trained yet",
     "too-large": "a limit is exceeded",
     "file-names": "the names of the files do not show which belong together",
     "number-format": "the decimal mark or the thousands separator is in doubt",

@@ -176,7 +176,7 @@ def test_grades_are_ordered_by_what_tells_them_apart(scale):
 
 @pytest.mark.parametrize("column", [{"grade": None}, {}])
 def test_a_table_with_no_grades_yet_needs_only_the_scale(column):
-    write(t=wide_table(90).drop(columns=["grade", *["kind"] * (not column)]).assign(**column))
+    write(t=wide_table(90).drop(columns="grade").assign(**column))
     with pytest.raises(MolError, match="--scale"):
         draft("t.csv")
     dataset = loaded("t.csv", scale=SCALE)

@@ -13,6 +13,7 @@ from molcore.errors import Notice, collected_warnings
 from molcore.evaluation import Evaluation, evaluate
 from molcore.inspection import values_by_case
 from molcore.internal import case_folds, group_split, sample
+from molcore_flows._first_grades import too_few_grades
 from molcore_flows._fitting import Estimator
 from molcore_flows._fitting.fitting import fit, fit_with_decisions, training_sample
 from molcore_flows._fitting.recipe import Choices, Recipe
@@ -52,12 +53,10 @@ class Split:
     def of(cls, dataset: Dataset, recipe: Recipe) -> Split:
         side = sides(dataset)
         used = side.train & dataset.informative
-        if not used.any():
-            raise MolError(
-                "No graded case with a finding lies outside the holdout. Check `label` or the "
-                "views' `grade`; with no grades yet, `mol suggest` picks the first cases to grade."
-            )
-        train = training_sample(recipe, dataset[used])
+        examples = dataset[used]
+        if fault := too_few_grades(dataset, examples):
+            raise MolError(fault, code=fault.code)
+        train = training_sample(recipe, examples)
         test = dataset[side.test & dataset.scorable]
         return cls(
             dataset,
@@ -90,7 +89,9 @@ def inner_split(examples: Dataset, seed: int) -> tuple[Dataset, Dataset]:
     train, test = (examples[part] for part in rows)
     if not len(train) or not test.scorable.any():
         raise MolError(
-            "There are too few graded cases, or groups, to both train and score a model."
+            "There are too few graded cases, or groups, to both train and score a model. Run "
+            "`mol review` on this spec to grade more.",
+            code="too-few-grades",
         )
     return train, test[test.scorable]
 
@@ -98,7 +99,7 @@ def inner_split(examples: Dataset, seed: int) -> tuple[Dataset, Dataset]:
 RIVAL_CASES = 20_000
 SECOND_MODEL = Notice(
     "No holdout case is graded, so the scores are of a second model, on a quarter of the training "
-    "cases. `mol suggest --holdout` picks holdout cases to grade.",
+    "cases. `mol review` and `mol suggest --holdout` pick holdout cases to grade.",
     "no-holdout",
 )
 

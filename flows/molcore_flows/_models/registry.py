@@ -279,7 +279,8 @@ def resolve_uri(model: str | None, name: str | None) -> tuple[str, Tracker | Non
     if number is None:
         raise MolError(
             f"There is no trained model named {name!r} in {tracker.uri}. Run "
-            "`mol train` first, or set MOL_HOME or MLFLOW_TRACKING_URI as they were then."
+            "`mol train` first, or `mol review` if no case is graded yet. If there was a model, "
+            "set MOL_HOME or MLFLOW_TRACKING_URI as they were then."
         )
     return models.uri(number), tracker
 

@@ -24,6 +24,8 @@ from molcore_schemas._drafting.roles import Reason
 from molcore_schemas._drafting.scales import Order, guess_scale
 from molcore_schemas._drafting.survey import Survey, SurveyedColumn
 
+GIVE_THE_SCALE = "give the grades with --scale, the least severe first: --scale low,medium,high"
+
 
 @dataclass
 class GuessedView:
@@ -48,6 +50,7 @@ class Guesses:
     slips : rare words in the columns of grades, with the grades that they stand for.
     table_of_cases : None if there is none.
     rivals : other columns that may be the label.
+    doubted_label : the column that is taken for the grades, if little speaks for that.
     ordered_by : what the order of `scale` rests on, if anything.
     basis : what the choice of `views` rests on.
     left_out : each column or file that is not used, with the reason.
@@ -59,11 +62,18 @@ class Guesses:
         label: str | None,
         case: list[str] | None,
         scale: list[str] | None,
+        no_label: bool = False,
     ) -> None:
         match_ids(surveys)
         self.surveys = [each for survey in surveys for each in (survey, *survey.lists.values())]
-        candidates = self._label_candidates(label, case or [], scale)
+        candidates = [] if no_label else self._label_candidates(label, case or [], scale)
+        self.doubted_label: str | None = None
+        if candidates and not label and not roles.is_surely_a_label(candidates[0], scale):
+            self.doubted_label = candidates[0].name
         self.case, self.lookups = self._link(surveys, candidates, case)
+        keys_of_groups: list[str] = []
+        if len(self.surveys) == 1 and not any(column.n_values for column in candidates):
+            self.case, keys_of_groups = _without_grades(self.surveys[0], self.case, bool(case))
         self.where: dict[str, str] = {}
         self.table_of_cases: Survey | None = None
         self.label: SurveyedColumn | None = None
@@ -76,7 +86,8 @@ class Guesses:
         self.slips: dict[str, str] = {}
         if not scale:
             self.scale, self.ordered_by, self.slips = guess_scale(self.grade_columns)
-        self.group = roles.guess_group(self.main_table, self.case, self.keys_of_things)
+        keys_of_groups += self.keys_of_things
+        self.group = roles.guess_group(self.main_table, self.case, keys_of_groups)
         self._ranks = {column: self._ranks_in(column) for column in self.grade_columns}
         self._case_ranks = self._worst_ranks(self.grade_columns)
 
@@ -142,25 +153,30 @@ class Guesses:
 
     # Cases and grades.
 
-    def _column(self, name: str) -> SurveyedColumn:
+    def _column(self, name: str, remedy: str = "") -> SurveyedColumn:
         for survey in self.surveys:
             if column := survey.find(name):
                 return column
         known = [column for survey in self.surveys for column in survey.columns]
-        raise MolError(f"No table has the column {name!r}.{did_you_mean(name, known)}")
+        raise MolError(f"No table has the column {name!r}.{did_you_mean(name, known) or remedy}")
 
     def _label_candidates(
         self, told: str | None, case: list[str], scale: list[str] | None
     ) -> list[SurveyedColumn]:
         """There are none only if the scale is known, and no case has been graded yet."""
-        found = [self._column(told)] if told else roles.label_candidates(self.surveys, case, scale)
-        if scale or (found and found[0].n_values > 1):
+        if told:
+            found = [self._column(told, " If no case is graded yet, leave --label out.")]
+        else:
+            found = roles.label_candidates(self.surveys, case, scale)
+        if found and not scale and found[0].n_values < 2:
+            name = found[0].name
+            raise MolError(f"The column {name!r} does not show the scale yet, so {GIVE_THE_SCALE}")
+        if scale or told or (found and roles.stands_as_a_label(found[0], self.surveys)):
             return found
-        how = "give the grades with --scale, the least severe first: --scale low,medium,high"
-        if found:
-            raise MolError(f"The column {found[0].name!r} does not show the scale yet, so {how}")
+        perhaps = f", perhaps {found[0].name!r}" if found else ""
         raise MolError(
-            f"No column looks like grades. Name it with --label COLUMN or, if there is none, {how}"
+            f"No column looks like grades. If one holds them{perhaps}, name it with --label COLUMN."
+            f"\nIf no case is graded yet, {GIVE_THE_SCALE}"
         )
 
     def _link(
@@ -410,6 +426,14 @@ class Guesses:
             # The worse a case, the more different grades its findings have.
             variety = pd.Series(values).groupby(cases).transform("nunique").groupby(ranks).mean()
             yield Association(values, _whole(ranks.map(variety.rank(method="first") - 1)), cases)
+
+
+def _without_grades(survey: Survey, case: list[str], is_told: bool) -> tuple[list[str], list[str]]:
+    """The id of the cases in a table that has no grades, and the columns that may be its group."""
+    columns = survey.columns.values()
+    keys = [column.name for column in columns if roles.counts_runs_of_rows(column)]
+    own_id = [] if is_told else roles.ids_within(survey, case)
+    return (own_id, case + keys) if own_id else (case, keys)
 
 
 def _without(columns: list[SurveyedColumn], keys: set[str]) -> list[SurveyedColumn]:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from molcore.internal import value_key
 from molcore.limits import MAX_CATEGORIES
-from molcore_schemas._drafting.scales import in_order_of_words
+from molcore_schemas._drafting.scales import guess_scale, in_order_of_words
 from molcore_schemas._drafting.survey import Survey, SurveyedColumn
 from molcore_schemas._reading.documents import FILE
 
@@ -42,6 +42,9 @@ _CASE_WORDS = ("case", "inspection", "visit", "report", "claim", "order", "ticke
 _NAMING_WORDS = {"name", "address", "street", "phone", "telephone", "email", "url", "owner"}
 _END_IN_ID = ("acid", "grid", "fluid", "liquid", "humid", "solid", "valid", "paid", "oid", "lipid")
 
+_SURE_EVIDENCE = 1.8
+"""More than a word such as "class" gives in a name such as road_class."""
+
 MOST_GRADES = 15
 FEWEST_CASES = 16
 MOST_FINDINGS = 30
@@ -58,6 +61,7 @@ def label_candidates(
     """The columns that may be the label, the likeliest first: by their name and their values.
 
     An empty one may be waiting for its grades. With a `scale`, a filled one must have some of its.
+    One with no sign of being a label is only a candidate if it is the last that could be.
     """
     columns = [column for survey in surveys for column in survey.columns.values()]
     empty = [each for each in columns if not each.n_values and _grades_the_whole(each)]
@@ -70,6 +74,19 @@ def label_candidates(
     if likely:
         return sorted(likely, key=lambda column: -_evidence_of_label(column))
     return possible[-1:] if len(surveys) == 1 or scale else []
+
+
+def is_surely_a_label(column: SurveyedColumn, scale: list[str] | None) -> bool:
+    """Whether its name or its words say so. A table with no grades has columns of 1, 2, 3 too."""
+    has_words_of_the_scale = bool(scale) and not column.numeric
+    return has_words_of_the_scale or _evidence_of_label(column) >= _SURE_EVIDENCE
+
+
+def stands_as_a_label(column: SurveyedColumn, surveys: list[Survey]) -> bool:
+    """Whether anything speaks for it as the label, if only that it comes last and has an order."""
+    is_last = any(column is [*survey.columns.values()][-1] for survey in surveys)
+    has_order = guess_scale([column]).ordered_by is not None
+    return _evidence_of_label(column) > 0 or (is_last and has_order)
 
 
 def _share_of(column: SurveyedColumn, keys: set[str | float]) -> float:
@@ -186,6 +203,18 @@ def guess_case(survey: Survey) -> list[str]:
     return row_id(survey)
 
 
+def ids_within(survey: Survey, case: list[str]) -> list[str]:
+    """The rows' own id, if nothing but its repeats says that `case` names the cases.
+
+    With no grades to show what is graded, it is safer to ask about each row: a case's grade follows
+    from those of its rows, and not the other way round.
+    """
+    column = survey.find(case[0]) if len(case) == 1 else None
+    if column is None or is_named_like_id(column) or is_named_like_a_case(column.name):
+        return []
+    return [own.name for own in _unique_ids(survey)[:1] if own.name not in case]
+
+
 def _unique_ids(survey: Survey) -> list[SurveyedColumn]:
     """The columns that may each tell all rows apart, the likeliest first."""
     columns = list(filter(could_be_id, survey.columns.values()))
@@ -299,7 +328,7 @@ def guess_filter(
 def guess_group(survey: Survey, case: list[str], keys: Collection[str]) -> str | None:
     """A patient, a site or another id, each of which has several whole cases.
 
-    Any of the `keys` of lookups may be one, if its values are too many for kinds of case.
+    Any of the `keys` may be one, if its values are too many for kinds of case.
     """
     cases = survey.cases(case)
     n_cases = cases.max() + 1
@@ -312,6 +341,13 @@ def guess_group(survey: Survey, case: list[str], keys: Collection[str]) -> str |
         if usable and (n_cases == len(survey) or column.describes(cases)):
             return column.name
     return None
+
+
+def counts_runs_of_rows(column: SurveyedColumn) -> bool:
+    """Whether it numbers short runs of rows, as 1, 1, 1, 2, 2, 3 numbers the tiles of six shots."""
+    if not column.numeric or is_a_period(column) or column.counts.max() > MOST_FINDINGS:
+        return False
+    return column.numbers.iloc[0] in (0, 1) and bool(column.numbers.diff()[1:].isin([0, 1]).all())
 
 
 # Features and views.
@@ -333,7 +369,7 @@ def unfit(column: SurveyedColumn) -> Reason | None:
     # Such as Y or nothing.
     is_a_mark = column.kind == "category" and 10 <= column.n_filled <= len(column.text) / 2
     if column.n_values < 2 and not is_a_mark:
-        return Reason("it is constant")
+        return Reason("it is constant" if column.n_values else "it is empty")
     if _looks_like_id(column):
         return Reason("it looks like an id", "id")
     if column.kind == "number" and len(column.strays) > 10:

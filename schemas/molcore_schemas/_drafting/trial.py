@@ -10,6 +10,7 @@ from molcore_schemas._checking.reader import load_records
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._drafting.guesses import Guesses
 from molcore_schemas._drafting.text import Mark, Setting
+from molcore_schemas._holdout import sides
 from molcore_schemas._paths import within
 from molcore_schemas._problems import DataError, Problem
 from molcore_schemas._spec.loading import parse_spec
@@ -76,7 +77,7 @@ class Trial(NamedTuple):
     def answers(self, guesses: Guesses) -> list[Setting]:
         """The settings that the draft seems to need."""
         if self.dataset is not None:
-            return _for_cases_without_findings(self.dataset)
+            return _for_cases_without_findings(self.dataset) + _for_a_steady_holdout(self.dataset)
         n_contradicted = guesses.n_contradicted
         if (
             "finding-above-case" in self.codes
@@ -114,3 +115,12 @@ def _for_cases_without_findings(dataset: Dataset) -> list[Setting]:
         )
         return [Setting("no_findings", "lowest", note, Mark.OPTIONAL)]
     return []
+
+
+def _for_a_steady_holdout(dataset: Dataset) -> list[Setting]:
+    """`latest` counts graded cases, so its holdout would move while the first grades are given."""
+    split = dataset.spec.split
+    if split is None or dataset.informative.any():
+        return []
+    note = "tests on the latest fifth of the cases, as the model will meet later ones"
+    return [Setting("split", {"column": split.column, "from": sides(dataset).start}, note)]

@@ -10,7 +10,7 @@ from typing import Any
 from molcore.errors import listed
 from molcore.internal import name_key, value_key
 from molcore_schemas._drafting.files import Unread
-from molcore_schemas._drafting.guesses import GuessedView, Guesses
+from molcore_schemas._drafting.guesses import GIVE_THE_SCALE, GuessedView, Guesses
 from molcore_schemas._drafting.reading import write_reading
 from molcore_schemas._drafting.survey import Survey, SurveyedColumn
 from molcore_schemas._drafting.text import Draft, Mark, Setting
@@ -156,6 +156,12 @@ class SpecWriter:
             if guesses.rivals:
                 note += f"; it could also be {listed(guesses.rivals, 3)}"
             self._add_unless_told("label", guesses.label.name, note)
+        if guesses.doubted_label:
+            with_scale = "" if guesses.ordered_by == "user" else f", and {GIVE_THE_SCALE}"
+            self.draft.warnings.append(
+                f"Little says that {guesses.doubted_label!r} holds the grades. If no case is "
+                f"graded yet, draft again with --no-label{with_scale}."
+            )
         if guesses.ordered_by == "user":
             self._add("scale", guesses.scale)
         elif guesses.ordered_by:
@@ -284,7 +290,7 @@ class SpecWriter:
 
     def _write_split(self) -> None:
         when = self._when
-        if when is None:
+        if when is None or "split" in self._settings:
             return
         if self._guesses.group:
             mark, why = Mark.OPTIONAL, "in place of `group`"
