@@ -24,6 +24,7 @@ from molcore.internal import (
     finding_ranks,
     group_codes,
     name_key,
+    piece_floors,
     resolve_scale,
 )
 from molcore_schemas._hashing import row_hashes
@@ -185,7 +186,8 @@ class Dataset:
     ----------
     spec : Spec
     cases : Cases
-        With the grades of findings that the tables hold, whatever `use_finding_grades` says.
+        With the grades of findings that the tables hold, whatever `use_finding_grades` says, and
+        those that experts have given to pieces.
     warnings : list of str
     """
 
@@ -322,7 +324,11 @@ class Dataset:
 
     @cached_property
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        """The cases' own bounds, narrowed by the grades of their findings where that is needed."""
+        """The cases' own bounds, narrowed by the grades of their findings where that is needed.
+
+        Graded pieces do not narrow them. Only a severe piece could make a case's grade exact, so
+        the cases that were graded in that way would be no fair sample.
+        """
         worst, all_graded = finding_bounds(self.cases, resolve_scale(self.scale))
         low = np.maximum(self.own_low, worst)
         return low, np.where(all_graded & (self.own_low < self.own_high), low, self.own_high)
@@ -339,6 +345,16 @@ class Dataset:
         return finding_ranks(self.cases, resolve_scale(self.scale))
 
     @property
+    def piece_floors(self) -> np.ndarray:
+        """For each case, the highest rank of a graded piece, or UNKNOWN."""
+        return piece_floors(self.cases, resolve_scale(self.scale))
+
+    @property
+    def n_graded_pieces(self) -> int:
+        by_view = [findings.graded_pieces for findings in self.cases.by_view.values()]
+        return sum(len(pieces or ()) for view in by_view if view is not None for pieces in view)
+
+    @property
     def y(self) -> pd.Categorical:
         """Each case's grade, ordered by the scale; missing where it is not known exactly."""
         return as_grades(self.ranks, self.spec)
@@ -347,8 +363,8 @@ class Dataset:
     def at_least(self) -> pd.Categorical:
         """The least severe grade that a partly graded case may have; missing for the others."""
         low, high = self.bounds
-        has_floor = (low > 0) & (low < high)
-        return as_grades(np.where(has_floor, low, UNKNOWN), self.spec)
+        floor = np.maximum(low, self.piece_floors)
+        return as_grades(np.where((floor > 0) & (low < high), floor, UNKNOWN), self.spec)
 
     @property
     def at_most(self) -> pd.Categorical:
@@ -364,9 +380,9 @@ class Dataset:
 
     @property
     def informative(self) -> np.ndarray:
-        """Which cases have a finding, and something known of their grade or a finding's."""
+        """Which cases have a finding, and something known of a grade: theirs or a part's."""
         low, high = self.bounds
-        known = (low > 0) | (high < len(self.scale) - 1)
+        known = (low > 0) | (high < len(self.scale) - 1) | (self.piece_floors != UNKNOWN)
         for findings in self.training_cases.by_view.values():
             if findings.grades is not None:
                 known[findings.case[findings.grades.notna().to_numpy()]] = True
@@ -431,6 +447,8 @@ class Dataset:
             of_findings = [case_hashes[findings.case], ranks[view]]
             if findings.deciding is not None:
                 of_findings.append(pd.array([str(mark) for mark in findings.deciding], "str"))
+            if findings.graded_pieces is not None and any(findings.graded_pieces):
+                of_findings.append(pd.array(list(map(str, findings.graded_pieces)), "str"))
             of_findings += [column.array for _, column in self.contents(view).items()]
             sums.append(int(row_hashes(of_findings, len(findings.case)).sum()))
         return np.array(sums, dtype=np.uint64)

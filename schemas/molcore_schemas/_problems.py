@@ -156,6 +156,7 @@ WARNINGS = {
     "corrected-grades": "experts have corrected grades on record",
     "disputed-answers": "answers that contradict each other are not used until they are settled",
     "stray-answers": "answers are not used, as the data no longer has their cases",
+    "lost-pieces": "marks, or answers about pieces, are set aside, as their content has changed",
 }
 
 MEANINGS = ERRORS | FAULTY_ROWS | ACCEPTABLE | WARNINGS

@@ -46,12 +46,10 @@ from molcore_schemas._spec.new_cases import spec_changes, with_data
 from molcore_schemas._spec.sections import TRACK_RECORD, NotifySpec
 from molcore_schemas._visits import Batch, as_visits, recorded_batches
 from molcore_schemas._worksheets.answers import Answered, join_answers, open_answers
+from molcore_schemas._worksheets.fingerprints import fingerprints
 from molcore_schemas._worksheets.log import Answer, AnswerKind, Queue, standing
-from molcore_schemas._worksheets.matching import Matcher, fingerprints
-from molcore_schemas._worksheets.sheets import (
-    answer_sheet,
-    audit_sheet,
-    finding_texts,
-    has_answers,
-    worksheet,
-)
+from molcore_schemas._worksheets.marks import SET_ASIDE
+from molcore_schemas._worksheets.matching import Matcher, finding_texts
+from molcore_schemas._worksheets.pieces import Piece
+from molcore_schemas._worksheets.sheet_answers import has_answers
+from molcore_schemas._worksheets.sheets import answer_sheet, audit_sheet, worksheet

@@ -30,9 +30,16 @@ def training_side(dataset: Dataset) -> Dataset:
     return dataset[~in_holdout(dataset) & dataset.informative]
 
 
+def n_grades_seen(train: Dataset) -> int:
+    """How many different grades, or lower bounds, the cases and their pieces have."""
+    lows = np.maximum(train.bounds[0], train.piece_floors)
+    of_pieces = map(train.scale.index, train.cases.piece_grades()["grade"].unique())
+    return len({*lows.tolist(), *of_pieces})
+
+
 def fit_for_choosing(spec: Spec, recipe: Recipe, train: Dataset) -> Estimator | None:
     """A model with the spec's decisions, or None if fewer than two grades have been seen."""
-    if len(np.unique(train.bounds[0])) < 2:
+    if n_grades_seen(train) < 2:
         return None
     train = training_sample(recipe, train)
     return fit(recipe, tune(recipe, train), train, spec.decide.build())

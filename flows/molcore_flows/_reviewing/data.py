@@ -78,7 +78,7 @@ class ReviewData:
         }
 
     def exported(self) -> pd.DataFrame:
-        return answer_sheet(self.unanswered, self.answered().outcomes)
+        return answer_sheet(self.answered(), self.matcher)
 
 
 class Snapshot:

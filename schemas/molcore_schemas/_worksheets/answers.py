@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
-from molcore import Cases
 from molcore.errors import Notice, listed
-from molcore.internal import UNKNOWN, Rewritten
-from molcore.pieces import cutter_for
+from molcore.internal import UNKNOWN
 from molcore_schemas._dataset import JOINT, Dataset
 from molcore_schemas._fields import yaml_text
 from molcore_schemas._problems import SHOWN, DataError, Problem, refuse
 from molcore_schemas._spec.model import Spec
-from molcore_schemas._worksheets.grades import Correction, Grades, PageAnswers
+from molcore_schemas._worksheets.fingerprints import changed_columns
+from molcore_schemas._worksheets.grades import Bounds, Correction, Grades
 from molcore_schemas._worksheets.log import ENDING, Answer, AnswerLog
-from molcore_schemas._worksheets.matching import Matcher, changed_columns
-from molcore_schemas._worksheets.migrations import files_in_homes, move_from_home
-from molcore_schemas._worksheets.sheets import Sheets
+from molcore_schemas._worksheets.marks import (
+    SET_ASIDE,
+    mark_statuses,
+    set_aside_notices,
+    with_marks,
+)
+from molcore_schemas._worksheets.matching import Matcher
+from molcore_schemas._worksheets.migrations import (
+    anchor_old_answers,
+    files_in_homes,
+    move_from_home,
+)
+from molcore_schemas._worksheets.page_answers import PageAnswers
+from molcore_schemas._worksheets.pieces import Piece, PieceMatcher
+from molcore_schemas._worksheets.sheet_answers import Sheets
 
 
 @dataclass(frozen=True)
@@ -33,15 +41,29 @@ class Answered:
     checked : the cases whose grade an expert has confirmed or corrected.
     disputed : the cases whose answers from the page contradict each other or the record, and
         are therefore not used.
-    opinions : for each case, the rank that each grader gave it, as a whole or by its findings.
+    disputed_pieces : the pieces of those cases on which graders differ, with the answers.
+    bounds : for each case, the lowest and highest rank that each grader allows it, as a whole or
+        by its findings.
+    piece_ranks : for each piece, the rank that each grader gave it.
     outcomes : each answer from the page with its status, oldest first.
+    marks : by the id of each answer that has a mark, the status of that mark.
     """
 
     dataset: Dataset
     checked: set[int]
     disputed: set[int]
-    opinions: dict[int, dict[str, int]]
+    disputed_pieces: dict[Piece, list[Answer]]
+    bounds: dict[int, dict[str, Bounds]]
+    piece_ranks: dict[Piece, dict[str, int]]
     outcomes: list[tuple[Answer, str]]
+    marks: dict[int | None, str]
+
+    @property
+    def opinions(self) -> dict[int, dict[str, int]]:
+        return {
+            case: {grader: low for grader, (low, high) in bounds.items() if low == high}
+            for case, bounds in self.bounds.items()
+        }
 
 
 def with_answers(dataset: Dataset) -> Dataset:
@@ -67,8 +89,8 @@ def join_answers(
     is a warning, and is settled in the page.
     """
     spec = dataset.spec
-    grades = Grades(dataset)
     matcher = matcher or Matcher(dataset)
+    grades = Grades(dataset, matcher)
     sheets = Sheets(dataset, grades, matcher)
     for entry in spec.worksheets:
         sheets.add(entry)
@@ -76,6 +98,7 @@ def join_answers(
 
     corrections = [*sheets.corrections, *page.corrections]
     applied, stale = _apply_corrections(grades, corrections)
+    sheets.conclude({correction.case for correction, _ in applied})
     page.conclude(stale)
     problems = sheets.problems + [
         sheets.corrections[correction] for correction in stale if correction in sheets.corrections
@@ -84,60 +107,53 @@ def join_answers(
     if problems and not may_skip:
         raise DataError(problems)
 
-    outcomes = [(_placed(answer, dataset, matcher), status) for answer, status in page.outcomes()]
-    notices = [*sheets.notices, *_corrected_grades(dataset, applied), *page.notices()]
+    outcomes = page.outcomes()
+    used, of_marks = _weigh_marks(sheets, page, grades, matcher.pieces)
+    lost_answers = [answer.case_name for answer, status in outcomes if status == SET_ASIDE]
+    lost_marks = [
+        answer.case_name for answer, _ in outcomes if of_marks.get(answer.id) == SET_ASIDE
+    ]
+    notices = [
+        *sheets.notices,
+        *_corrected_grades(dataset, applied),
+        *page.notices(),
+        *set_aside_notices(
+            dataset, sheets.lost_answers + lost_answers, sheets.lost_marks + lost_marks
+        ),
+    ]
     joined = replace(
-        _with_marks(grades.dataset(), outcomes, matcher),
+        with_marks(grades.dataset(), used, matcher.pieces),
         warnings=dataset.warnings + notices,
         problems=dataset.problems + problems,
     )
     checked = {correction.case for correction in corrections if correction not in stale}
-    return Answered(joined, checked, page.disputed, page.opinions, outcomes)
+    return Answered(
+        joined,
+        checked,
+        page.disputed,
+        page.disputed_pieces(),
+        page.opinions,
+        page.piece_opinions,
+        outcomes,
+        of_marks,
+    )
 
 
-def _placed(answer: Answer, dataset: Dataset, matcher: Matcher) -> Answer:
-    """The answer, with the place of its mark in the text as that is written now.
-
-    A stored mark counts in the composed text, as the key does, so both outlast a change to CRLF.
-    """
-    mark = json.loads(answer.piece or "{}")
-    case = matcher.position(answer.key)
-    if case is None or not {"start", "end"} <= set(mark):
-        return answer
-    finding = matcher.findings(case).get(mark["finding"])
-    if finding is None or dataset.kinds.get(mark["column"]) != "text":
-        return answer
-    view, at = finding
-    row = np.searchsorted(dataset.cases.case_index(view), case) + at
-    cell = str(dataset.cases.findings(view)[mark["column"]].iloc[row])
-    start, end = Rewritten(cell).composed().in_source((mark["start"], mark["end"]))
-    return replace(answer, piece=json.dumps(mark | {"start": start, "end": end}))
-
-
-def _with_marks(dataset: Dataset, outcomes: list[tuple[Answer, str]], matcher: Matcher) -> Dataset:
-    """Add the pieces that the answers in use mark. A finding's key changes with its text."""
-    cases = dataset.cases
-    marks: dict[str, np.ndarray] = {}
-    for answer, status in outcomes:
-        if status != "used" or not answer.piece:
-            continue
-        mark = json.loads(answer.piece)
-        case = matcher.position(answer.key) or 0
-        finding = matcher.findings(case).get(mark["finding"])
-        if finding is None or not _has_such_pieces(cases, mark["column"], set(mark)):
-            continue
-        view, at = finding
-        owners = cases.case_index(view)
-        if view not in marks:
-            marks[view] = np.full(len(owners), None)
-        marks[view][np.searchsorted(owners, case) + at] = mark
-    return replace(dataset, cases=cases.with_deciding_pieces(marks)) if marks else dataset
-
-
-def _has_such_pieces(cases: Cases, column: str, fields: set[str]) -> bool:
-    """Whether the spec still cuts the column into pieces whose place these fields give."""
-    pieces = cases.pieces.get(column)
-    return bool(pieces) and fields.issuperset(cutter_for(pieces, cases.types[column]).place)
+def _weigh_marks(
+    sheets: Sheets, page: PageAnswers, grades: Grades, pieces: PieceMatcher
+) -> tuple[list[Piece], dict[int | None, str]]:
+    """The marked pieces that training uses, and by its answer's id, the status of each mark."""
+    of_page = page.marks()
+    marks = [*sheets.marks, *of_page.values()]
+    statuses = mark_statuses(marks, grades)
+    used = [mark.piece for mark, status in zip(marks, statuses, strict=True) if status == "used"]
+    weighed = dict(zip(of_page, statuses[len(sheets.marks) :], strict=True))
+    by_id = {}
+    for answer, status in page.outcomes():
+        if answer.has_mark:
+            is_lost = status not in ("undone", "replaced") and pieces.of(answer) is None
+            by_id[answer.id] = SET_ASIDE if is_lost else weighed.get(answer, status)
+    return used, by_id
 
 
 def _apply_corrections(
@@ -205,7 +221,8 @@ def open_answers(dataset: Dataset, matcher: Matcher) -> tuple[AnswerLog, list[No
         )
         remedy = "If the spec now reads other cases, name a new file under `answers`."
         refuse(spec, [Problem(str(path), fault, remedy, code="other-records")])
-    if log.every():
+    if answers := log.every():
+        anchor_old_answers(log, answers, dataset, matcher)
         return log, []
     return log, list(_left_behind(dataset, path, matcher))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import sqlite3
 import time
 from collections.abc import Hashable, Iterable, Iterator, Mapping
@@ -16,8 +17,10 @@ from typing import NamedTuple
 from molcore import MolError
 from molcore_schemas._dataset import JOINT
 
-FORMAT = 2
+FORMAT = 3
 ENDING = ".answers.sqlite"
+PIECE_TAG = "-p"
+"""It is in the key of a piece, and in no other."""
 HELD_SECONDS = 30 * 60
 """How long a case that was shown to one grader is kept from the others."""
 
@@ -56,18 +59,20 @@ class AnswerKind(StrEnum):
 
 @dataclass(frozen=True)
 class Answer:
-    """One thing that a grader said about a case, or about one of its findings.
+    """One thing that a grader said about a case, or about one of its findings or pieces.
 
     Attributes
     ----------
     queue, verdict : a value of `Queue` and of `AnswerKind`.
     case_id : the case's id columns, joined.
-    case_key, key : the worksheet keys of the case, and of the case or finding that was graded.
-    view, findings : for a finding, its view and its values as a worksheet shows them.
+    case_key, key : the worksheet keys of the case, and of what was graded.
+    view, findings : for a finding, its view and its values as a worksheet shows them. For a
+        piece, its view alone.
     recorded : the grade on record that the grader was shown, if any.
     finishes : whether the grader is done with the case.
     time, undone : when it was given and when it was taken back, in UTC.
-    piece : the piece that was marked as deciding, as JSON: its `finding`'s key, `column` and place.
+    piece : the piece that was graded, or else marked as deciding, as JSON: its `column`, place,
+        `finding`'s key, `text` and `key`.
     """
 
     grader: str
@@ -92,6 +97,14 @@ class Answer:
     def case_name(self) -> str:
         return self.case_id.replace(JOINT, " ")
 
+    @property
+    def is_about_a_piece(self) -> bool:
+        return PIECE_TAG in self.key
+
+    @property
+    def has_mark(self) -> bool:
+        return bool(self.piece) and not self.is_about_a_piece
+
 
 class Hold(NamedTuple):
     """A case that is on a grader's screen. `until` is in seconds since 1970."""
@@ -107,6 +120,7 @@ class AnswerLog:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._amended: dict[int | None, str] = {}
 
     def create(self) -> None:
         """Make the file, or bring it to this format, which also proves that it can be written."""
@@ -121,7 +135,13 @@ class AnswerLog:
 
     def every(self) -> list[Answer]:
         """All that was ever said, oldest first."""
-        return [Answer(**row) for row in self._rows("answers")]
+        answers = [Answer(**row) for row in self._rows("answers")]
+        return [
+            replace(answer, piece=self._amended[answer.id])
+            if answer.id in self._amended
+            else answer
+            for answer in answers
+        ]
 
     def holds(self) -> list[Hold]:
         """The cases that are on graders' screens now."""
@@ -136,6 +156,21 @@ class AnswerLog:
         rows = [(key, json.dumps(columns)) for key, columns in fingerprints.items()]
         with self._writing() as db:
             db.executemany("INSERT OR REPLACE INTO fingerprints VALUES (?, ?)", rows)
+
+    def amend(
+        self, marks: Mapping[int | None, str], fingerprints: Mapping[str, Mapping[str, str]]
+    ) -> None:
+        """Put fuller marks, by their answers' ids, and fuller fingerprints in place of old ones.
+
+        If the file may only be read, the marks are kept for as long as this object is.
+        """
+        if not (os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)):
+            self._amended |= marks
+            return
+        with self._writing() as db:
+            for number, mark in marks.items():
+                db.execute("UPDATE answers SET piece = ? WHERE id = ?", (mark, number))
+        self.remember(fingerprints)
 
     def note_guess(self, grader: str, case_key: str) -> None:
         """From now on, the grader's answers about this case say that they saw the guess."""
@@ -165,7 +200,7 @@ class AnswerLog:
         """Take an answer back. A case that was graded finding by finding is then open again."""
         with self._writing() as db:
             db.execute("UPDATE answers SET undone = ? WHERE id = ?", (_now(), answer.id))
-            if answer.view:
+            if answer.view and not answer.is_about_a_piece:
                 of_findings = "grader = ? AND case_key = ? AND length(view)"
                 whose = (answer.grader, answer.case_key)
                 db.execute(f"UPDATE answers SET finishes = 0 WHERE {of_findings}", whose)

@@ -1,6 +1,6 @@
-"""Which case or finding an answer is about: by its key, and by fingerprints of the cases' values.
+"""Which case or finding an answer is about: by its key.
 
-Users have stored these keys and fingerprints, so they must never change.
+Users have stored these keys, so they must never change.
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Hashable
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from molcore import Cases
 from molcore.columns import type_named
 from molcore.internal import Rewritten, describe
 from molcore_schemas._dataset import JOINT, Dataset
-from molcore_schemas._worksheets.log import AnswerLog
+from molcore_schemas._worksheets.pieces import PieceMatcher
 
 RESERVED = ("view", "file", "line", "findings", "reason", "guess", "grade", "key")
 """The columns of a worksheet, beside the ids."""
@@ -32,10 +32,6 @@ _REWRITTEN_BY_SPREADSHEETS = re.compile(
 )
 _EXACT_DIGITS = 14
 
-MOST_COMPARED = 200
-FEW_CASES = 5
-NEARLY_ALL = 0.8
-
 FindingPlace = tuple[str, int]
 """A finding's view, and its place among its case's findings in that view."""
 
@@ -45,7 +41,7 @@ def case_key(case: str) -> str:
 
     It starts with a letter, so that no spreadsheet takes it for a number or date.
     """
-    return f"k-{_digest(case)}"
+    return f"k-{hex_digest(case)}"
 
 
 def finding_keys(one: Dataset, view: str) -> list[str]:
@@ -54,7 +50,7 @@ def finding_keys(one: Dataset, view: str) -> list[str]:
     n_seen = Counter[str]()
     for row in one.cases.findings(view).to_dict("records"):
         features = one.spec.views[view].features if one.spec.views[view].has_table else []
-        cells = [(name, _keyed_text(one, name, row[name])) for name in sorted(features)]
+        cells = [(name, keyed_text(one, name, row[name])) for name in sorted(features)]
         text = repr([view, *cells])
         n_seen[text] += 1
         keys.append(case_key(one.keys[0]) + _suffix(f"{text}{n_seen[text]}") + seal(one))
@@ -68,20 +64,20 @@ def seal(one: Dataset) -> str:
     cells = set()
     for view in one.cases.views:
         for name, column in one.cases.findings(view).items():
-            texts = {_keyed_text(one, name, value) for value in column.dropna()}
+            texts = {keyed_text(one, name, value) for value in column.dropna()}
             cells |= {(name, text) for text in texts - {_EMPTY}}
     return _suffix(repr(sorted(cells)))
 
 
-def _digest(text: str, n_bytes: int = 7) -> str:
+def hex_digest(text: str, n_bytes: int = 7) -> str:
     return hashlib.blake2b(text.encode(), digest_size=n_bytes).hexdigest()
 
 
 def _suffix(text: str) -> str:
-    return f"-{_digest(text)}"[:_SUFFIX_LENGTH]
+    return f"-{hex_digest(text)}"[:_SUFFIX_LENGTH]
 
 
-def _keyed_text(dataset: Dataset, column: str, value: object) -> str:
+def keyed_text(dataset: Dataset, column: str, value: object) -> str:
     """What stands for a cell in keys and fingerprints."""
     if dataset.kinds[column] == "image" and not pd.isna(value):
         # By its content, as its path changes when the project's folder moves.
@@ -93,10 +89,13 @@ def _keyed_text(dataset: Dataset, column: str, value: object) -> str:
     return _EMPTY if str(value).lower() in kept else str(value)
 
 
-def finding_texts(cases: Cases, view: str) -> list[str]:
+def finding_texts(cases: Cases, view: str, only: Container[Hashable] | None = None) -> list[str]:
     """Each of a view's findings in one line, such as "crack: length 12, direction along"."""
     return [
-        f"{view}: " + ", ".join(f"{name} {text}" for name, text in cells.items())
+        f"{view}: "
+        + ", ".join(
+            f"{name} {text}" for name, text in cells.items() if only is None or name in only
+        )
         for cells in describe(cases, view)
     ]
 
@@ -111,7 +110,12 @@ class Row(NamedTuple):
 
 
 class Matcher:
-    """Finds the case and finding of a row in one dataset, after a spreadsheet has had the row."""
+    """Finds the case and finding of a row in one dataset, after a spreadsheet has had the row.
+
+    Attributes
+    ----------
+    pieces : the same for pieces.
+    """
 
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
@@ -119,6 +123,7 @@ class Matcher:
         self._one = lru_cache(maxsize=1)(lambda case: dataset[np.array([case])])
         self._findings: dict[int, dict[str, FindingPlace]] = {}
         self._seals: dict[int, str] = {}
+        self.pieces = PieceMatcher(dataset, self)
 
     def case(self, row: Row) -> int | None:
         """Find a row's case. The key decides, as a spreadsheet may rewrite an id such as 007."""
@@ -134,7 +139,7 @@ class Matcher:
         return position if ids_fit else None
 
     def position(self, key: str) -> int | None:
-        """The case that a key names, be it the case's own key or that of one of its findings."""
+        """The case that a key names, be it the case's own key or that of a finding or a piece."""
         position = self._position_of_key.get(key[:_CASE_KEY_LENGTH])
         return position if position is not None and key.endswith(self._seal(position)) else None
 
@@ -212,50 +217,3 @@ def _same_but_for_some_features(asked: str, present: str, view: str) -> bool:
     then = set(asked.removeprefix(prefix).split(", "))
     now = set(present.removeprefix(prefix).split(", "))
     return then <= now or now <= then
-
-
-def fingerprints(dataset: Dataset, positions: Sequence[int]) -> list[dict[str, str]]:
-    """For each of these cases, a short hash of the values in each feature."""
-    cases = dataset.cases[np.array(positions, dtype=int)]
-    texts: list[dict[str, set[str]]] = [{name: set() for name in dataset.kinds} for _ in positions]
-    for view in cases.views:
-        for column, values in cases.findings(view).items():
-            for case, value in zip(cases.case_index(view), values, strict=True):
-                if isinstance(value, tuple) or pd.notna(value):
-                    rounded = f"{value:.6g}" if isinstance(value, float) else value
-                    texts[case][column].add(_keyed_text(dataset, column, rounded).casefold())
-    return [
-        {column: _digest(repr(sorted(cells)), n_bytes=4) for column, cells in of_case.items()}
-        for of_case in texts
-    ]
-
-
-def changed_columns(dataset: Dataset, log: AnswerLog, matcher: Matcher) -> list[str] | None:
-    """Find the columns which show that the answered cases are other cases now.
-
-    The list is empty if they are the same cases, and None if the data has none of their ids.
-    Mended cells, added features and a recoded column do not make other cases, as long as as many
-    columns that tell cases apart have kept their values.
-    """
-    stored = {matcher.position(key): columns for key, columns in log.fingerprints().items()}
-    positions = [case for case in stored if case is not None][-MOST_COMPARED:]
-    if not positions:
-        return None
-    then = pd.DataFrame([stored[case] for case in positions])
-    now = pd.DataFrame(fingerprints(dataset, positions))
-    in_both = [column for column in then if column in now]
-    if not in_both:
-        return list(then)
-    compared = [column for column in in_both if not dataset.spec.accepts("other-records", column)]
-    is_same = then[compared].eq(now[compared]) | then[compared].isna()
-    if is_same.all(axis=1).mean() >= 0.5:
-        return []
-
-    def tells_cases_apart(column: str) -> bool:
-        return len(then) < FEW_CASES or then[column].value_counts(normalize=True).max() < NEARLY_ALL
-
-    changed = [column for column in compared if is_same[column].mean() < NEARLY_ALL]
-    kept = [column for column in compared if column not in changed and tells_cases_apart(column)]
-    if len(kept) >= max(len(changed), 1):
-        return []
-    return [column for column in compared if not is_same[column].all()]

@@ -1,96 +1,71 @@
-"""Writes the sheets that an expert fills in, and reads the answers out of them."""
+"""Writes the sheets that an expert fills in, and the export of the page's answers."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import asdict, replace
-from pathlib import Path
-from typing import NamedTuple
+import json
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from molcore.columns import Cells
-from molcore.errors import Notice
-from molcore.internal import OFF_SCALE, UNKNOWN
+from molcore.columns import type_named
+from molcore.errors import without_secrets
+from molcore.internal import cut_cell
+from molcore.pieces import Cutter
 from molcore_schemas._dataset import JOINT, Dataset, as_grades, case_headings
-from molcore_schemas._fields import restore
-from molcore_schemas._paths import expand, location
-from molcore_schemas._problems import DataError, Problem
-from molcore_schemas._reading.options import ReadOptions
-from molcore_schemas._reading.sources import read_table
-from molcore_schemas._reading.table import Table
-from molcore_schemas._worksheets.grades import Claim, Correction, Grades
-from molcore_schemas._worksheets.log import Answer, AnswerKind
+from molcore_schemas._worksheets.anchors import Pixels, Words
+from molcore_schemas._worksheets.answers import Answered
+from molcore_schemas._worksheets.log import AnswerKind
 from molcore_schemas._worksheets.matching import (
     RESERVED,
     Matcher,
-    Row,
     case_key,
     finding_keys,
     finding_texts,
     seal,
 )
+from molcore_schemas._worksheets.pieces import Piece, PieceMatcher
 
 LONGEST_CELL = 30_000
 """Excel's cells hold 32,767 characters."""
+PIECE_CONTENT = ["picture", "before", "text", "after"]
 ANSWER_COLUMNS = [
     "view", "findings", "verdict", "said", "recorded", "note", "grader", "time", "queue",
-    "saw_guess", "status", "at_least", "grade", "piece", "answer", "key",
+    "saw_guess", "status", "at_least", "grade", "piece", "mark", "answer", "key",
 ]  # fmt: skip
-
-
-class Fault(NamedTuple):
-    """What is wrong with an answer, and in which column of its sheet."""
-
-    column: str
-    fault: str
-    remedy: str
-
-
-CONFLICT = Fault(
-    "grade",
-    "the answer conflicts with a grade in the data or in an earlier answer",
-    "Decide which is right, and correct or clear the other. To replace a grade on record, give "
-    "the sheet a column 'recorded' that holds it, as the sheets of `mol audit` have.",
-)
-NO_SUCH_CASE = Fault(
-    "case",
-    "the data has no such case, or the row's key is another case's",
-    "Restore the row's ids and key. With no `case` in the spec, rows must not move and features "
-    "must not change.",
-)
-NO_SUCH_FINDING = Fault(
-    "key",
-    "the case has no such finding",
-    "Its features or its key have changed. Remove the row, and suggest again.",
-)
 
 
 def worksheet(
     dataset: Dataset, picks: pd.DataFrame, guesses: ArrayLike | None = None
 ) -> pd.DataFrame:
-    """A row for each of `picks` (position, view, finding, reason), with an empty grade."""
+    """A row for each of `picks`, which `active.suggest` made, with an empty grade."""
+    pieces = Matcher(dataset).pieces
     rows = []
-    for position, view, label in picks[["position", "view", "finding"]].itertuples(index=False):
-        one = dataset[np.array([position])]
-        rows.append(_about_case(one) if pd.isna(view) else _about_finding(one, view, label))
-    details = pd.DataFrame(rows, columns=["view", "file", "line", "findings", "key"], dtype=object)
-    shown = ["view", "file", "line", "findings"] if details["view"].notna().any() else ["findings"]
-    sheet = dataset[picks["position"].to_numpy()].id_table(RESERVED)
-    sheet[shown] = details[shown]
+    for pick in picks.to_dict("records"):
+        one = dataset[np.array([pick["position"]])]
+        if pd.isna(pick["view"]):
+            rows.append(_about_case(one))
+        elif pd.isna(pick.get("column")):
+            rows.append(_about_finding(one, pick["view"], pick["finding"]))
+        else:
+            rows.append(_about_piece(one, pieces, pieces.picked(pick["position"], pick)))
+    places = dict.fromkeys(name for cutter in pieces.cutters.values() for name in cutter.place)
+    details = pd.DataFrame(rows, dtype=object)
+    order = ["view", "file", "line", "findings", "column", *places, *PIECE_CONTENT]
+    shown = [name for name in order if name in details] if rows else ["findings"]
+    sheet = dataset[picks["position"].to_numpy()].id_table([*RESERVED, *shown])
+    sheet[shown] = details.reindex(columns=shown)
     sheet["reason"] = picks["reason"].to_numpy()
     if guesses is not None:
         sheet["guess"] = pd.Categorical(guesses, dataset.spec.scale, ordered=True)
-    return sheet.assign(grade=None, key=details["key"])
+    return sheet.assign(grade=None, key=[row["key"] for row in rows])
 
 
 def _about_case(one: Dataset) -> dict[str, object]:
     texts = [text for view in one.cases.views for text in finding_texts(one.cases, view)]
     key = case_key(one.keys[0]) + seal(one)
-    return {"view": None, "file": None, "line": None, "findings": _in_one_cell(texts), "key": key}
+    return {"findings": _in_one_cell(texts), "key": key}
 
 
 def _about_finding(one: Dataset, view: str, label: int) -> dict[str, object]:
@@ -100,6 +75,43 @@ def _about_finding(one: Dataset, view: str, label: int) -> dict[str, object]:
         **one.origins[view].loc[label],
         "findings": _in_one_cell([finding_texts(one.cases, view)[at]]),
         "key": finding_keys(one, view)[at],
+    }
+
+
+def _about_piece(one: Dataset, pieces: PieceMatcher, piece: Piece) -> dict[str, object]:
+    """`findings` has the values of the piece's finding in the columns that are not cut."""
+    row = {
+        "view": piece.view,
+        **one.origins[piece.view].loc[pieces.label(piece)],
+        "column": piece.column,
+        **pieces.bounds(piece),
+        "key": pieces.key(piece),
+    }
+    uncut = set(one.cases.features(piece.view).names) - set(one.cases.pieces)
+    if uncut:
+        row["findings"] = _in_one_cell([finding_texts(one.cases, piece.view, uncut)[piece.at]])
+    content = pieces.content_at(piece)
+    if isinstance(content, Words):
+        return row | _with_neighbours(
+            content.cell, pieces.cutters[piece.view, piece.column], piece.place
+        )
+    shown = type_named(one.kinds[piece.column]).show(content.cell)
+    if isinstance(content, Pixels):
+        is_named = not isinstance(content.cell, bytes)
+        return row | {"picture": without_secrets(str(content.cell)) if is_named else shown}
+    return row | {"text": shown[:LONGEST_CELL]}
+
+
+def _with_neighbours(text: str, cutter: Cutter, place: tuple[int, ...]) -> dict[str, str]:
+    """A piece of a text, and the pieces before and after it."""
+    start, end = place
+    places = [piece.place for piece in cut_cell(cutter, text)]
+    first = max((low for low, high in places if high <= start), default=start)
+    last = min((high for low, high in places if low >= end), default=end)
+    return {
+        "before": text[first:start].strip()[-LONGEST_CELL:],
+        "text": text[start:end][:LONGEST_CELL],
+        "after": text[end:last].strip()[:LONGEST_CELL],
     }
 
 
@@ -133,11 +145,12 @@ def audit_sheet(dataset: Dataset, suspects: pd.DataFrame) -> pd.DataFrame:
     return dataset[positions].id_table([*RESERVED, *columns]).assign(**columns)
 
 
-def answer_sheet(dataset: Dataset, outcomes: Sequence[tuple[Answer, str]]) -> pd.DataFrame:
-    """A row for each answer from the page, with its status.
+def answer_sheet(answered: Answered, matcher: Matcher) -> pd.DataFrame:
+    """A row for each answer from the page, with its status, and its piece at today's place.
 
     Only those in use fill the columns grade and at_least, so the sheet also works as a worksheet.
     """
+    outcomes = answered.outcomes
     rows = []
     for answer, status in outcomes:
         used = answer.grade if status == "used" else ""
@@ -145,8 +158,13 @@ def answer_sheet(dataset: Dataset, outcomes: Sequence[tuple[Answer, str]]) -> pd
         # The other columns are the answer's fields of the same name.
         renamed = {"said": answer.grade, "answer": answer.id, "saw_guess": bool(answer.saw_guess)}
         in_use = {"at_least": "" if is_exact else used, "grade": used if is_exact else ""}
-        rows.append(asdict(answer) | renamed | in_use | {"status": status})
-    headings = case_headings(dataset.cases.ids.names, reserved=[*RESERVED, *ANSWER_COLUMNS])
+        row = asdict(answer) | renamed | in_use
+        if piece := matcher.pieces.of(answer):
+            row["piece"] = matcher.pieces.described(piece, json.loads(answer.piece)["key"])
+        rows.append(row | {"status": status, "mark": answered.marks.get(answer.id, "")})
+    headings = case_headings(
+        answered.dataset.cases.ids.names, reserved=[*RESERVED, *ANSWER_COLUMNS]
+    )
     ids = [dict(zip(headings, answer.case_id.split(JOINT), strict=False)) for answer, _ in outcomes]
     # A workbook looks for numbers and dates in categorical columns.
     kinds = dict.fromkeys(["said", "recorded", "time", "at_least", "grade"], "category")
@@ -159,144 +177,3 @@ def _in_one_cell(texts: list[str]) -> str:
     text = " | ".join(texts)
     end = f"... (cut short: `mol review` shows all of the {len(texts):,} findings)"
     return text if len(text) <= LONGEST_CELL else text[: LONGEST_CELL - len(end)] + end
-
-
-def has_answers(path: Path) -> bool:
-    """Whether the file may hold an expert's work. One that cannot be read may."""
-    try:
-        table = read_sheet(path)
-    except DataError:
-        return path.stat().st_size > 0
-    return bool(table.damaged) or any(_texts(table, "grade")) or any(_texts(table, "at_least"))
-
-
-def _texts(table: Table, name: str) -> list[str]:
-    """The cells of a column, which are all empty if the sheet lacks it."""
-    cells = table.column(name)
-    return [""] * len(table) if cells is None else cells.to_pylist()
-
-
-def read_sheet(path: Path) -> Table:
-    """Read a worksheet. It is written as UTF-8, so the `read` options of the data do not apply."""
-    with suppress(DataError):  # another sheet, such as a legend, may have a "grade" too
-        return read_table(path, ["grade", "key"], ReadOptions())
-    try:
-        return read_table(path, ["grade"], ReadOptions())
-    except DataError as error:
-        remedy = 'Check its path and its column "grade", and save it as "CSV UTF-8" or xlsx.'
-        raise DataError([replace(problem, remedy=remedy) for problem in error.problems]) from None
-
-
-class Sheets:
-    """Adds the answers of sheets to `grades`, and collects their corrections and faults.
-
-    Each correction comes with the problem to report if it turns out not to fit the record.
-    """
-
-    def __init__(self, dataset: Dataset, grades: Grades, matcher: Matcher) -> None:
-        self.corrections: dict[Correction, Problem] = {}
-        self.problems: list[Problem] = []
-        self.notices: list[Notice] = []
-        self._spec = dataset.spec
-        self._grades = grades
-        self._matcher = matcher
-        self._ids = case_headings(dataset.cases.ids.names, RESERVED)
-
-    def add(self, entry: str) -> None:
-        """Read the sheet at this path, or every sheet that matches this glob."""
-        paths = expand(entry)
-        if not paths:
-            self._note_no_answers("No worksheet matches {}.", entry)
-        for path in paths:
-            try:
-                self._add_sheet(read_sheet(location(path)))
-            except DataError as error:
-                self.problems += error.problems
-
-    def _note_no_answers(self, template: str, path: str) -> None:
-        shareable = template.format(Path(path).name)
-        self.notices.append(Notice(template.format(path), "no-answers", shareable))
-
-    def _add_sheet(self, table: Table) -> None:
-        self.problems += table.damage()
-        ids = self._id_columns(table)
-        questions = _questions(table, ids)
-        ranks = {name: self._ranks(table, name, ids) for name in ("grade", "at_least", "recorded")}
-        answered = np.flatnonzero((ranks["grade"] != UNKNOWN) | (ranks["at_least"] != UNKNOWN))
-        if not len(answered):
-            self._note_no_answers("{} has no answer in its column 'grade'.", table.file)
-        rows_with: dict[Fault, list[int]] = {}
-        for row in answered.tolist():
-            given = {name: int(column[row]) for name, column in ranks.items()}
-            fault = self._add_answer(table, row, questions[row], given)
-            if fault:
-                rows_with.setdefault(fault, []).append(row)
-        for fault, rows in rows_with.items():
-            column = ids[0] if fault == NO_SUCH_CASE else fault.column
-            self.problems.append(table.problem(np.array(rows), column, fault.fault, fault.remedy))
-
-    def _id_columns(self, table: Table) -> list[str]:
-        """Audit sheets and exports have more columns of their own, and so rename more ids."""
-        renamed = case_headings(self._ids, reserved=self._ids)
-        return [
-            name if table.position(other) is None else other
-            for name, other in zip(self._ids, renamed, strict=True)
-        ]
-
-    def _ranks(self, table: Table, name: str, ids: list[str]) -> np.ndarray:
-        cells = table.column(name)
-        if cells is None or name in ids:
-            return np.full(len(table), UNKNOWN)
-        return Cells(cells).ranks(self._spec.scale, [*self._spec.missing, *self._spec.ungraded])
-
-    def _add_answer(
-        self, table: Table, row: int, asked: Row, given: dict[str, int]
-    ) -> Fault | None:
-        """Record one answer, or return its fault. `given` has its rank in each column of grades."""
-        scale = self._spec.scale
-        for column, rank in given.items():
-            if rank == OFF_SCALE:
-                fault = f"the grade is not on the scale {scale}"
-                return Fault(column, fault, "Correct it, or clear it.")
-        case = self._matcher.case(asked)
-        if case is None:
-            return NO_SUCH_CASE
-        grade = given["grade"]
-        finding = None
-        if self._matcher.is_about_a_finding(asked, case):
-            finding = self._matcher.finding(asked, case)
-            if finding is None:
-                return NO_SUCH_FINDING
-        elif UNKNOWN not in (grade, given["recorded"]):
-            source = f"{table.file}, {table.unit} {table.lines[row]}"
-            correction = Correction(case, frozenset([given["recorded"]]), grade, source)
-            self.corrections[correction] = table.problem(
-                np.array([row]),
-                column="recorded",
-                fault="the case has another grade on record by now",
-                remedy="Look at the case again, and put its present grade here or clear the "
-                "answer.",
-            )
-            return None
-        # A finding that is at least some grade makes its case so too.
-        claims = [Claim(low=max(given["at_least"], 0), high=len(scale) - 1)]
-        if grade != UNKNOWN:
-            claims.append(Claim(grade, grade, finding))
-        return None if self._grades.add(case, claims) else CONFLICT
-
-
-def _questions(table: Table, ids: list[str]) -> list[Row]:
-    """What each row of a sheet is about."""
-    cells = {name: _texts(table, name) for name in [*ids, "view", "key", "findings"]}
-    if not table.has("key") and not all(map(table.has, ids)):
-        remedy = f"Keep the column 'key', or the case columns {ids}."
-        raise DataError([Problem(table.file, "nothing says which case a row is", remedy)])
-    return [
-        Row(
-            ids=[restore(cells[name][row]) for name in ids],
-            view=restore(cells["view"][row]),
-            key=cells["key"][row].lower(),
-            description=restore(cells["findings"][row]),
-        )
-        for row in range(len(table))
-    ]
