@@ -4,38 +4,36 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from molcore_flows._reviewing.agreement import agreement as agreement_of
 from molcore_flows._reviewing.data import ReviewData, Snapshot
-from molcore_schemas.internal import Answer, Answered, AnswerKind, Queue, standing
+from molcore_flows._reviewing.disagreements import disagreements, marks
+from molcore_schemas.internal import SET_ASIDE, Answer, AnswerKind, Queue, standing
 
 BREAK_SECONDS = 15 * 60
 """A longer pause between two cases does not count towards a grader's pace."""
 
 
 def overview(data: ReviewData) -> dict[str, Any]:
-    """Counts and pace by grader, agreement by pair, all disagreements, and who holds what."""
+    """Counts and pace by grader, agreement by pair, disagreements, marks, and who holds what."""
     snapshot = Snapshot(data)
     answered = data.answered(snapshot.every)
     by_grader = defaultdict(list)
     for answer in snapshot.every:
         by_grader[answer.grader].append(answer)
-    by_pair = defaultdict(list)
-    for opinions in answered.opinions.values():
-        for pair in combinations(sorted(opinions), 2):
-            by_pair[pair].append([opinions[grader] for grader in pair])
+    team, pairs = agreement_of(data, snapshot)
     return {
         "name": data.spec.name,
         "graders": [_work(grader, answers) for grader, answers in sorted(by_grader.items())],
-        "pairs": [
-            {"graders": list(pair), **agreement(ranks, len(data.scale))}
-            for pair, ranks in sorted(by_pair.items())
-        ],
-        "disagreements": _disagreements(data, snapshot, answered),
+        "agreement": team,
+        "pairs": pairs,
+        "disagreements": disagreements(data, snapshot),
+        "marks": marks(data, answered),
+        "set_aside": sum(status == SET_ASIDE for _, status in answered.outcomes),
         "holds": [
             {
                 "grader": hold.grader,
@@ -81,33 +79,3 @@ def _work(grader: str, answers: list[Answer]) -> dict[str, Any]:
         "seconds_per_case": float(gaps.median()) if len(gaps) else None,
         "last_answer": answers[-1].time,
     }
-
-
-def _disagreements(
-    data: ReviewData, snapshot: Snapshot, answered: Answered
-) -> list[dict[str, Any]]:
-    """A row for each case on which answers differ or differed. Those that wait come first."""
-    on_findings = {answer.case_key for answer, status in answered.outcomes if status == "differs"}
-    rows = []
-    for case, answers in snapshot.by_case.items():
-        said = [answer for answer in answers if answer.grade]
-        checks = [answer for answer in said if answer.queue != Queue.NEW]
-        differ = len(set(answered.opinions.get(case, {}).values())) > 1
-        if case in answered.disputed:
-            status = "waiting"
-        elif checks and (differ or any(answer.queue == Queue.DISPUTES for answer in checks)):
-            status = f"settled as {checks[-1].grade} by {checks[-1].grader}"
-        elif answers[0].case_key in on_findings:
-            status = "agreed on the case, but not on a finding"
-        else:
-            continue
-        words = [_in_words(data, case, answer) for answer in said]
-        rows.append({"case": data.case_name(case), "status": status, "answers": words})
-    return sorted(rows, key=lambda row: row["status"] != "waiting")
-
-
-def _in_words(data: ReviewData, case: int, answer: Answer) -> str:
-    finding = f", {data.finding_names(case).get(answer.key, answer.view)}" if answer.view else ""
-    at_least = "at least " if answer.verdict == AnswerKind.AT_LEAST else ""
-    note = f" ({answer.note})" if answer.note else ""
-    return f"{answer.grader}{finding}: {at_least}{answer.grade}{note}"
