@@ -50,7 +50,7 @@ ERRORS = {
     "unknown-pieces": "the column cannot be cut in this way",
     "no-history": "a forecast needs the key `history`",
     "not-partitioned": "the method, or a key of the spec, cannot be used with `--dask`",
-    "no-pieces": "the model cuts no column into pieces",
+    "no-pieces": "the model, or the spec, cuts no column into such pieces",
     "not-storable": "the model would grade otherwise once stored, so it is not registered",
     "untrusted-type": "the stored model holds a type that no installed plugin declares",
     "unloadable-model": "this machine cannot load the stored model, whose files may be sound",

@@ -25,8 +25,10 @@ def grade_counts(dataset: Dataset) -> Counts:
     ranks = dataset.ranks
     low, high = dataset.bounds
     n_grades = len(dataset.spec.scale)
-    partly = (low < high) & ((low > 0) | (high < n_grades - 1))
+    is_bounded = (low > 0) | (high < n_grades - 1) | (dataset.piece_floors != UNKNOWN)
+    partly = (low < high) & is_bounded
     counts: Counts = Counter({"cases": len(dataset), "partly": int(partly.sum())})
+    counts["graded pieces"] = dataset.n_graded_pieces
 
     def count_ranks(file: str | None, view: str | None, of_cases: np.ndarray) -> None:
         by_rank = np.bincount(of_cases - UNKNOWN, minlength=n_grades + 1).tolist()
@@ -75,6 +77,7 @@ def case_profile(spec: Spec, counts: Counts) -> dict[str, Any]:
         "grades": grades(None, None),
         "partly_graded": counts["partly"],
         "ungraded": counts[None, None, UNKNOWN] - counts["partly"],
+        "graded_pieces": counts["graded pieces"],
         "views": {view: counts[None, view, "findings"] for view in spec.views},
         "files": [of_file(file, view) for file, view in places if file],
     }

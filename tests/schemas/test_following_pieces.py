@@ -34,6 +34,7 @@ PATCHES = "{type: image, pieces: patches}"
 SAME_WORDS = {
     "a heading": lambda text: f"Report of a visit\n\n{text}",
     "a heading on the line above": lambda text: f"visit report\n{text}",
+    "a number before": lambda text: text.replace(CRACK, f"Section 1. {CRACK}"),
     "text after": lambda text: f"{text} We will come again.",
     "other neighbours": lambda text: f"It rained. {CRACK} It snowed." if CRACK in text else text,
     "a twin before": lambda text: f"{CRACK} So they say. {text}",

@@ -40,6 +40,7 @@ def validation(result: Result, options: Options) -> None:
         f"  cases     {sizes}",
         f"  grades    {counted(result['grades'])}",
         f"  findings  {counted(result['views'])}",
+        *([f"  pieces    {result['graded_pieces']:,} graded"] if result["graded_pieces"] else []),
         f"  features  {counted(Counter(result['types'].values()))}",
         f"  digest    {result['digest']}",
     )
@@ -116,7 +117,10 @@ def _show_training(result: Values) -> None:
         model += " (champion)"
     if result["served_cases"] != cases["train"]:
         model += f", fitted again on {result['served_cases']:,} cases"
-    show(f"Trained {result['method']} on {cases['train']:,} cases. On {cases['test']:,} unseen:")
+    learned = f"{cases['train']:,} cases"
+    if result.get("graded_pieces"):
+        learned += f", with {result['graded_pieces']:,} graded pieces"
+    show(f"Trained {result['method']} on {learned}. On {cases['test']:,} unseen:")
     _show_scores(result)
     _show_holdout(result)
     show(f"  model    {model}", f"  report   {short(result['report'])}")
@@ -320,8 +324,12 @@ def points(result: Result, options: Options) -> None:
 
 
 def suggestions(result: Values, options: Options) -> None:
+    queries = f"{result['picks']:,} queries"
+    if 0 < result["pieces"] < result["picks"]:
+        queries += f" ({result['pieces']:,} of them about pieces)"
+    about = "pieces of " if result["pieces"] == result["picks"] else ""
     show(
-        f"Wrote {result['picks']} queries about {result['pool']:,} open cases to {options.output}.",
+        f"Wrote {queries} about {about}{result['pool']:,} open cases to {options.output}.",
         f"  model  {result['model']}",
         f"Fill in its column 'grade', then list it in {options.spec}:",
         _worksheets_line(options),

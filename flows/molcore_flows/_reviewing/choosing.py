@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from molcore import Cases, MolError, active
-from molcore.internal import single_findings
+from molcore.errors import did_you_mean
+from molcore.internal import piece_columns, single_findings
 from molcore_flows._data import Data
+from molcore_flows._first_grades import can_learn
 from molcore_flows._fitting import Estimator
 from molcore_flows._fitting.fitting import fit, training_sample, tune, with_plugin_encoders
 from molcore_flows._fitting.recipe import Recipe
@@ -24,22 +26,17 @@ from molcore_plugins import Criterion, load_registry
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import has_answers, in_holdout
 
+QUERIES = ("case", "finding", "piece", "mixed")
+
 
 def training_side(dataset: Dataset) -> Dataset:
     """The cases outside the holdout of which something is known."""
     return dataset[~in_holdout(dataset) & dataset.informative]
 
 
-def n_grades_seen(train: Dataset) -> int:
-    """How many different grades, or lower bounds, the cases and their pieces have."""
-    lows = np.maximum(train.bounds[0], train.piece_floors)
-    of_pieces = map(train.scale.index, train.cases.piece_grades()["grade"].unique())
-    return len({*lows.tolist(), *of_pieces})
-
-
 def fit_for_choosing(spec: Spec, recipe: Recipe, train: Dataset) -> Estimator | None:
-    """A model with the spec's decisions, or None if fewer than two grades have been seen."""
-    if n_grades_seen(train) < 2:
+    """A model with the spec's decisions, or None if too little is graded for one."""
+    if not can_learn(train):
         return None
     train = training_sample(recipe, train)
     return fit(recipe, tune(recipe, train), train, spec.decide.build())
@@ -52,6 +49,19 @@ def pick(
     graded = train[train.scorable].cases  # a partly graded case is still worth asking about
     cases = with_plugin_encoders(pool.cases)
     return active.suggest(model, cases, n, graded=graded, random_state=pool.spec.seed, **options)
+
+
+def check_query(query: str, spec: Spec) -> None:
+    """Refuse, before any work, a kind of question that cannot be asked of this spec's data."""
+    if query not in QUERIES:
+        close = did_you_mean(query, QUERIES)
+        raise MolError(f"--query must be one of {', '.join(QUERIES)}, not {query!r}.{close}")
+    if query == "piece" and not any(column.pieces for column in spec.columns.values()):
+        raise MolError(
+            "--query piece asks about sentences or patches, but the spec cuts no column into "
+            "pieces. Set, for example, columns: {NAME: {type: text, pieces: sentences}}.",
+            code="no-pieces",
+        )
 
 
 def weighted_criteria(texts: list[str] | None) -> dict[Criterion, float] | None:
@@ -109,15 +119,29 @@ def pick_queries(
 
 
 def guesses(model: Estimator, pool: Cases, picks: pd.DataFrame) -> list[Any]:
-    """The model's own grade for each case or finding that is asked about."""
-    grades = []
-    for position, view, finding in picks[["position", "view", "finding"]].itertuples(index=False):
+    """The model's own grade for each case, finding or piece that is asked about."""
+    is_piece = picks.reindex(columns=["column"])["column"].notna()
+    grades = _guesses_of_pieces(model, pool, picks[is_piece]) if is_piece.any() else {}
+    for row, position, view, finding in picks.loc[
+        ~is_piece, ["position", "view", "finding"]
+    ].itertuples():
         asked = pool[[position]]
         if not pd.isna(view):
             singles, origin = single_findings(asked)
             asked = singles[((origin["view"] == view) & (origin["finding"] == finding)).to_numpy()]
-        grades.append(model.predict(asked)[0])
-    return grades
+        grades[row] = model.predict(asked)[0]
+    return [grades[row] for row in picks.index]
+
+
+def _guesses_of_pieces(model: Estimator, pool: Cases, picks: pd.DataFrame) -> dict[Any, Any]:
+    """By each pick's row, the grade that `--pieces` gives it, if the model has such a piece."""
+    result = model.assess(pool[np.unique(picks["position"])])
+    if not result.by_piece:
+        return dict.fromkeys(picks.index)
+    graded = pd.DataFrame(piece_columns(result)[0])
+    naming = [name for name in picks if name in graded and name not in ("responsibility", "chance")]
+    found = picks[naming].astype(object).merge(graded.astype(object), "left", on=naming)
+    return dict(zip(picks.index, found["grade"], strict=True))
 
 
 def check_sheet(path: Path, spec: Spec) -> None:

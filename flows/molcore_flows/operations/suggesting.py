@@ -14,6 +14,7 @@ _OVERVIEW = {
     "graders": ("Cases by grader", "Nobody has answered yet."),
     "pairs": ("Agreement", "No case has been graded twice."),
     "disagreements": ("Disagreements", "There is no disagreement."),
+    "marks": ("Marks", "Nobody has marked a piece."),
     "holds": ("Cases on a screen now", "Nobody holds a case."),
 }
 """The title of each table of `mol review --status`, and what stands for it if it is empty."""
@@ -29,10 +30,11 @@ def suggest(
     strategy: str = "dominance",
     query: str = "case",
     budget: float | None = None,
-    case_cost: float = 1.0,
-    finding_cost: float = 0.5,
+    case_cost: float | None = None,
+    finding_cost: float | None = None,
     show_guess: bool = False,
     holdout: bool = False,
+    piece_cost: float | None = None,
 ) -> dict[str, Any]:
     """Write a worksheet of what is most worth an expert's time.
 
@@ -49,17 +51,20 @@ def suggest(
     strategy
         How criteria are combined: dominance, weighted-sum or random.
     query
-        What the expert grades: case, finding or mixed.
+        What the expert grades: case, finding, piece (a sentence or a patch), or mixed.
     budget
         The most that the queries may cost together.
     case_cost
-        The cost of grading a whole case.
+        The cost of grading a whole case. Default: 1, or where text is cut, as much on average and
+        more for a longer text.
     finding_cost
-        The cost of grading one finding.
+        The cost of grading one finding. Default: 0.5, or where text is cut, by its length.
     show_guess
         Add the model's own grade, at the risk of biasing the expert.
     holdout
         Pick holdout cases at random, to score models on and never to train on.
+    piece_cost
+        The cost of grading one piece. Default: by its length, for text.
     """
     from molcore.errors import collected_warnings
     from molcore_flows._data import InMemory
@@ -75,7 +80,9 @@ def suggest(
     choosing.check_sheet(path, declared)
     if holdout and (query != "case" or criteria):
         raise MolError("--holdout picks whole cases at random, so it takes no query or criteria.")
+    choosing.check_query(query, declared)
     weights = choosing.weighted_criteria(criteria)
+    costs = {"case": case_cost, "finding": finding_cost, "piece": piece_cost}
 
     with tracked(declared.name, "suggest") as run, collected_warnings() as warnings:
         data = InMemory(declared)
@@ -98,7 +105,7 @@ def suggest(
             strategy=strategy,
             query=query,
             budget=budget,
-            costs={"case": case_cost, "finding": finding_cost},
+            costs={kind: cost for kind, cost in costs.items() if cost is not None},
         )
         guesses = (
             choosing.guesses(estimator, pool.cases, picks) if show_guess and estimator else None
@@ -113,6 +120,7 @@ def suggest(
         "run_id": run.id,
         "worksheet": str(path),
         "picks": len(picks),
+        "pieces": int(picks["column"].notna().sum()) if "column" in picks else 0,
         "pool": len(pool),
         "cost": float(picks["cost"].sum()),
         "model": source,
@@ -181,13 +189,15 @@ def review(
 def _show_overview(tables: dict[str, Any]) -> None:
     def cell(value: object) -> object:
         if isinstance(value, float):
-            return f"{value:.3g}"
+            return f"{round(value, 2):g}"
         if isinstance(value, list):
             return "; ".join(value)
         return "" if value is None else value
 
     for key, (title, if_empty) in _OVERVIEW.items():
-        rows = tables[key]
+        rows = [{name: row[name] for name in row if name != "patch"} for row in tables[key]]
+        if key == "pairs" and len(rows) > 1:
+            rows.append({"graders": "all pairs", **tables["agreement"]})
         show(title if rows else if_empty)
         if rows:
             header = [name.replace("_", " ") for name in rows[0]]

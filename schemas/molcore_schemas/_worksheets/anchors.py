@@ -194,9 +194,13 @@ class Words(Content):
         for edge, neighbours, former_neighbours in sides:
             if neighbours == former_neighbours:
                 fit += 1 if edge in (0, len(self._letters[0])) else 2
-            elif edge not in self._breaks:
+            elif not (edge == first and self._follows_a_stop(edge)) and edge not in self._breaks:
                 return -1
         return fit
+
+    def _follows_a_stop(self, edge: int) -> bool:
+        """As after "Section 1.", which a cutter takes for a part of the next sentence."""
+        return edge > 0 and chr(self._letters[0][edge - 1]) == "."
 
     @cached_property
     def _breaks(self) -> set[int]:
