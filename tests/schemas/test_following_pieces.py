@@ -103,6 +103,14 @@ def test_they_are_set_aside_and_counted_once_their_words_have_changed(layout):
     assert marked_words(load()) == [CRACK]
 
 
+def test_without_ids_they_never_follow_a_row_number_to_another_case():
+    answer_everywhere("no case")
+    save(layout="no case", extra="worksheets: [sheet.csv]")
+    assert graded_words(load()) == {CRACK: "worn"}
+    save([f"{NOTES[1]} {CRACK}", NOTES[1], NOTES[2], NOTES[0]], "no case")
+    assert (graded_words(load()), marked_words(load())) == ({}, [])
+
+
 def test_of_twins_the_one_that_was_meant_is_followed_and_never_the_other():
     note = f"First the east wall. {CRACK} Then the west wall, which is older. {CRACK} That is all."
     save([note])
@@ -187,9 +195,7 @@ def as_format_2(start, end):
         db.execute("PRAGMA user_version = 2")
 
 
-@pytest.mark.parametrize("layout", ["own table", "view's table", "shared"])
-def test_a_bare_mark_of_the_last_release_is_used_only_on_its_own_words(layout):
-    headed = [f"Report. {note}" for note in NOTES]
+def mark_as_the_last_release_did(layout):
     save(layout=layout)
     data = review()
     say(data, "worn", mark=piece_of(data, CRACK))
@@ -198,7 +204,11 @@ def test_a_bare_mark_of_the_last_release_is_used_only_on_its_own_words(layout):
         say(data, "sound", case=case)
     as_format_2(*piece_of(data, CRACK).place)
 
-    save([headed[0], *NOTES[1:]], layout)
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_bare_mark_of_the_last_release_is_used_only_on_its_own_words(layout):
+    mark_as_the_last_release_did(layout)
+    save([NOTES[0].replace("nine", "half past nine"), *NOTES[1:]], layout)
     assert (marked_words(load()), codes(load()).count("lost-pieces")) == ([], 1)
     say(review(), "worn", "Cy")  # the case's fingerprint is now that of the new text
     assert marked_words(load()) == []
@@ -206,7 +216,14 @@ def test_a_bare_mark_of_the_last_release_is_used_only_on_its_own_words(layout):
     save([f"\r\n{note}" for note in NOTES], layout)
     say(review(), "worn", "Cy")
     assert marked_words(load()) == [CRACK]
-    save(headed, layout)  # once it has been seen on its words, it follows them
+
+
+@pytest.mark.parametrize("layout", ["own table", "view's table", "shared"])
+def test_a_bare_mark_follows_a_text_that_was_added_to_and_from_then_on_any_edit(layout):
+    mark_as_the_last_release_did(layout)
+    save([f"Report\n\n{note} That is all." for note in NOTES], layout)
+    assert marked_words(load()) == [CRACK]
+    save([note.replace("nine", "half past nine") + " Bye." for note in NOTES], layout)
     assert marked_words(load()) == [CRACK]
 
 

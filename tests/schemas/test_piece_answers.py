@@ -144,6 +144,13 @@ def test_a_users_table_can_name_the_finding_and_follow_its_text():
     assert "lost-pieces" in codes(with_sheet([row | {"text": "Other words."}]))
 
 
+@pytest.mark.parametrize("lost", ["", "#N/A"])
+def test_a_row_that_has_lost_its_place_does_not_grade_its_case(lost):
+    rows = [{"id": "v0"} | PLACE, {"id": "v1", "start": lost, "end": lost}]
+    with pytest.raises(DataError, match=r"line 3.*nothing at this place"):
+        with_sheet(pd.DataFrame(rows).assign(grade="worn"))
+
+
 def test_dates_called_start_and_end_are_no_place():
     row = {"id": "v0", "grade": "worn", "start": "2020-01-02", "end": "03/01/2020"}
     assert with_sheet([row]).y[0] == "worn"

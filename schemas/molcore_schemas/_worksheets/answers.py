@@ -12,6 +12,7 @@ from molcore_schemas._dataset import JOINT, Dataset
 from molcore_schemas._fields import yaml_text
 from molcore_schemas._problems import SHOWN, DataError, Problem, refuse
 from molcore_schemas._spec.model import Spec
+from molcore_schemas._worksheets.bare_marks import upgrade_answers
 from molcore_schemas._worksheets.fingerprints import changed_columns
 from molcore_schemas._worksheets.grades import Bounds, Correction, Grades
 from molcore_schemas._worksheets.log import ENDING, Answer, AnswerLog
@@ -22,11 +23,7 @@ from molcore_schemas._worksheets.marks import (
     with_marks,
 )
 from molcore_schemas._worksheets.matching import Matcher
-from molcore_schemas._worksheets.migrations import (
-    anchor_old_answers,
-    files_in_homes,
-    move_from_home,
-)
+from molcore_schemas._worksheets.migrations import files_in_homes, move_from_home
 from molcore_schemas._worksheets.page_answers import PageAnswers
 from molcore_schemas._worksheets.pieces import Piece, PieceMatcher
 from molcore_schemas._worksheets.sheet_answers import Sheets
@@ -213,6 +210,7 @@ def open_answers(dataset: Dataset, matcher: Matcher) -> tuple[AnswerLog, list[No
     log = AnswerLog(path)
     for old in files_in_homes(spec):
         log = move_from_home(AnswerLog(old), log, dataset, matcher)
+    upgrade_answers(log, dataset, matcher)
     changed = changed_columns(dataset, log, matcher)
     if changed:
         fault = (
@@ -221,8 +219,7 @@ def open_answers(dataset: Dataset, matcher: Matcher) -> tuple[AnswerLog, list[No
         )
         remedy = "If the spec now reads other cases, name a new file under `answers`."
         refuse(spec, [Problem(str(path), fault, remedy, code="other-records")])
-    if answers := log.every():
-        anchor_old_answers(log, answers, dataset, matcher)
+    if log.every():
         return log, []
     return log, list(_left_behind(dataset, path, matcher))
 

@@ -69,7 +69,8 @@ NO_SUCH_PLACE = Fault(
     "grade",
     "the case has nothing at this place",
     "Give start and end, or left, top, right and bottom, as whole numbers that lie within the "
-    "text or the picture, as `mol predict --pieces` does.",
+    "text or the picture, as `mol predict --pieces` does. Grades of whole cases go into a table "
+    "of their own.",
 )
 SEVERAL_PIECES = Fault(
     "grade",

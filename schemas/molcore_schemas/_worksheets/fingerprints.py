@@ -26,22 +26,17 @@ SKETCH = f"{JOINT}sketch"
 def fingerprints(dataset: Dataset, positions: Sequence[int]) -> list[dict[str, str]]:
     """For each of these cases, its `value_hashes`, and sketches of its texts and pictures."""
     found = value_hashes(dataset, positions)
-    for column in _sketched(dataset):
-        for fingerprint, cells in zip(found, _contents(dataset, positions, column), strict=True):
+    for column in sketched_columns(dataset):
+        for fingerprint, cells in zip(found, contents(dataset, positions, column), strict=True):
             fingerprint[column + SKETCH] = " ".join(cell.sketch() for cell in cells[:MOST_SKETCHED])
     return found
 
 
-def _sketched(dataset: Dataset) -> list[str]:
+def sketched_columns(dataset: Dataset) -> list[str]:
     return [column for column, kind in dataset.kinds.items() if kind in ("text", "image")]
 
 
-def lacks_sketches(dataset: Dataset, fingerprint: dict[str, str]) -> bool:
-    columns = [column for column in _sketched(dataset) if column in fingerprint]
-    return any(column + SKETCH not in fingerprint for column in columns)
-
-
-def _contents(dataset: Dataset, positions: Sequence[int], column: str) -> Iterator[list[Content]]:
+def contents(dataset: Dataset, positions: Sequence[int], column: str) -> Iterator[list[Content]]:
     """For each of these cases, its different values in a column."""
     cases = dataset.cases[np.array(positions, dtype=int)]
     cells: list[dict[object, None]] = [{} for _ in positions]
@@ -67,9 +62,12 @@ def value_hashes(dataset: Dataset, positions: Sequence[int]) -> list[dict[str, s
                     rounded = f"{value:.6g}" if isinstance(value, float) else value
                     texts[case][column].add(keyed_text(dataset, column, rounded).casefold())
     return [
-        {column: hex_digest(repr(sorted(cells)), n_bytes=4) for column, cells in of_case.items()}
-        for of_case in texts
+        {column: hash_of_texts(cells) for column, cells in of_case.items()} for of_case in texts
     ]
+
+
+def hash_of_texts(texts: set[str]) -> str:
+    return hex_digest(repr(sorted(texts)), n_bytes=4)
 
 
 def changed_columns(dataset: Dataset, log: AnswerLog, matcher: Matcher) -> list[str] | None:
@@ -93,9 +91,9 @@ def changed_columns(dataset: Dataset, log: AnswerLog, matcher: Matcher) -> list[
     is_same = then[compared].eq(now[compared]) | then[compared].isna()
     if is_same.all(axis=1).mean() >= 0.5:
         return []
-    for column in _sketched(dataset):
+    for column in sketched_columns(dataset):
         if column in compared and column + SKETCH in then:
-            cells = _contents(dataset, positions, column)
+            cells = contents(dataset, positions, column)
             is_same[column] |= _recognised(then[column + SKETCH].fillna("").tolist(), cells)
     if is_same.all(axis=1).mean() >= 0.5:
         return []

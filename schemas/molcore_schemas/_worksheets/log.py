@@ -121,6 +121,7 @@ class AnswerLog:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._amended: dict[int | None, str] = {}
+        self._amended_fingerprints: dict[str, dict[str, str]] = {}
 
     def create(self) -> None:
         """Make the file, or bring it to this format, which also proves that it can be written."""
@@ -149,7 +150,8 @@ class AnswerLog:
 
     def fingerprints(self) -> dict[str, dict[str, str]]:
         """By its key, what each case's columns held when it was last answered."""
-        return {row["case_key"]: json.loads(row["columns"]) for row in self._rows("fingerprints")}
+        stored = {row["case_key"]: json.loads(row["columns"]) for row in self._rows("fingerprints")}
+        return stored | self._amended_fingerprints
 
     def remember(self, fingerprints: Mapping[str, Mapping[str, str]]) -> None:
         """Store what these cases' columns hold, by the cases' keys."""
@@ -158,14 +160,15 @@ class AnswerLog:
             db.executemany("INSERT OR REPLACE INTO fingerprints VALUES (?, ?)", rows)
 
     def amend(
-        self, marks: Mapping[int | None, str], fingerprints: Mapping[str, Mapping[str, str]]
+        self, marks: Mapping[int | None, str], fingerprints: Mapping[str, dict[str, str]]
     ) -> None:
         """Put fuller marks, by their answers' ids, and fuller fingerprints in place of old ones.
 
-        If the file may only be read, the marks are kept for as long as this object is.
+        If the file may only be read, they are kept for as long as this object is.
         """
         if not (os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)):
             self._amended |= marks
+            self._amended_fingerprints |= fingerprints
             return
         with self._writing() as db:
             for number, mark in marks.items():

@@ -5,7 +5,6 @@ Each step is taken only when something old is found, and leaves nothing old behi
 
 from __future__ import annotations
 
-import json
 import os
 import sqlite3
 from contextlib import suppress
@@ -15,18 +14,13 @@ import yaml
 
 from molcore import MolError
 from molcore.errors import listed
-from molcore.internal import Rewritten, cut_cell
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._worksheets.fingerprints import (
-    MOST_COMPARED,
     fingerprints,
-    lacks_sketches,
-    value_hashes,
 )
-from molcore_schemas._worksheets.log import ENDING, Answer, AnswerLog
+from molcore_schemas._worksheets.log import ENDING, AnswerLog
 from molcore_schemas._worksheets.matching import Matcher
-from molcore_schemas._worksheets.pieces import Piece
 
 
 def upgrade_tables(db: sqlite3.Connection) -> None:
@@ -34,79 +28,6 @@ def upgrade_tables(db: sqlite3.Connection) -> None:
     columns = {row["name"] for row in db.execute("PRAGMA table_info(answers)")}
     if columns and "piece" not in columns:
         db.execute("ALTER TABLE answers ADD piece TEXT DEFAULT ''")
-
-
-def anchor_old_answers(
-    log: AnswerLog, answers: list[Answer], dataset: Dataset, matcher: Matcher
-) -> None:
-    """Give keys to the marks of format 2, and sketches to its fingerprints.
-
-    Both are taken from today's data, and so only for cases that are as they were when answered.
-    Another mark stays without a key, and is set aside until its cell is as it was.
-    """
-    stored = log.fingerprints()
-    bare = [answer for answer in answers if answer.piece and "key" not in json.loads(answer.piece)]
-    latest = list(stored)[-MOST_COMPARED:]
-    unsketched = [key for key in latest if lacks_sketches(dataset, stored[key])]
-    positions = {key: matcher.position(key) for key in [*unsketched, *(a.case_key for a in bare)]}
-    cases = {key: case for key, case in positions.items() if case is not None}
-    if not cases:
-        return
-    now = dict(zip(cases, value_hashes(dataset, list(cases.values())), strict=True))
-    unchanged = {
-        key: {column for column in hashes if stored.get(key, {}).get(column) == hashes[column]}
-        for key, hashes in now.items()
-    }
-    last_ids = {answer.case_key: answer.id for answer in answers}
-    marks = {}
-    for answer in bare:
-        key = answer.case_key
-        if key in cases:
-            is_last = last_ids[key] == answer.id
-            piece = _old_mark(answer, dataset, matcher, unchanged[key], is_last=is_last)
-            if piece:
-                marks[answer.id] = matcher.pieces.described(piece)
-    same = [
-        key
-        for key in unsketched
-        if key in cases and unchanged[key] >= set(stored[key]) & set(now[key])
-    ]
-    if marks or same:
-        sketched = fingerprints(dataset, [cases[key] for key in same])
-        log.amend(marks, {key: stored[key] | new for key, new in zip(same, sketched, strict=True)})
-
-
-def _old_mark(
-    answer: Answer, dataset: Dataset, matcher: Matcher, unchanged: set[str], *, is_last: bool
-) -> Piece | None:
-    """The piece of a mark that is stored as a bare place, if its cell is sure to be the same.
-
-    `unchanged` are the columns that are as they were at the case's last answer.
-    """
-    mark = json.loads(answer.piece)
-    case = matcher.position(answer.case_key) or 0
-    column = mark["column"]
-    finding = matcher.findings(case).get(mark["finding"])
-    if finding is None or (finding[0], column) not in matcher.pieces.cutters:
-        return None
-    view, at = finding
-    content = matcher.pieces.content(case, view, at, column)
-    is_text = dataset.kinds[column] == "text" and {"start", "end"} <= set(mark)
-    if content and is_text:  # it counts in the composed text
-        span = Rewritten(content.cell).composed().in_source((mark["start"], mark["end"]))
-        mark["start"], mark["end"] = span
-    try:
-        piece = matcher.pieces.at(case, finding, column, mark)
-    except MolError:
-        return None
-    declared = dataset.spec.views[view]
-    if declared.has_table and column in declared.features:  # then its finding's key covers it
-        return piece
-    if column not in unchanged:
-        return None
-    # The cell may have changed before a later answer. The page only ever marked whole pieces.
-    cut = cut_cell(matcher.pieces.cutters[view, column], matcher.pieces.content_at(piece).cell)
-    return piece if is_last or (is_text and piece.place in (each.place for each in cut)) else None
 
 
 def files_in_homes(spec: Spec) -> list[Path]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 
 from molcore import MolError
 from molcore.pieces import Cutter, Patches
@@ -18,9 +19,8 @@ from molcore_schemas._worksheets.log import PIECE_TAG
 from molcore_schemas._worksheets.matching import Row
 from molcore_schemas._worksheets.pieces import Piece, PieceKey, PieceMatcher
 
-_NUMBER = re.compile(r"[-+]?\d[\d\s.,']*")
+_NUMBER = re.compile(r"(?i)[-+]?\d[\d\s.,']*(e[-+]?\d+)?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([\s.,']\d{3})+")
-_WHOLE = re.compile(r"(\d{1,15})([.,]0+)?")
 
 
 class PieceRows:
@@ -31,6 +31,7 @@ class PieceRows:
     ) -> None:
         self._dataset = dataset
         self._pieces = pieces
+        self._n_rows = len(table)
         self._own_places = {name for cutter in pieces.cutters.values() for name in cutter.place}
         self._places = self._own_places | {*Cutter.place, *Patches.place}
         self._cells = {
@@ -43,13 +44,28 @@ class PieceRows:
         """Whether the row may be. It is then never read as a grade of a case or a finding."""
         if PIECE_TAG in asked.key:
             return True
-        numbers = {name for name in self._places if _NUMBER.fullmatch(self._cell(row, name))}
         if asked.key:
-            return bool((numbers & self._own_places) - set(self._dataset.kinds))
+            return bool((self._numbers(row) & self._own_places) - set(self._dataset.kinds))
+        if self._has_place(row):
+            return True
+        # Among rows with places, one without may have lost it, unless `column` is blank as well.
+        is_blank = not any(self._cell(row, name) for name in self._places)
+        return self._has_places and not (is_blank and "column" in self._cells)
+
+    def _numbers(self, row: int) -> set[str]:
+        """The columns of a place in which the row has a number. A date called `start` is none."""
+        return {name for name in self._places if _NUMBER.fullmatch(self._cell(row, name))}
+
+    def _has_place(self, row: int) -> bool:
+        numbers = self._numbers(row)
         if numbers & self._own_places or self._cell(row, "column") in self._dataset.cases.pieces:
             return True
         numbers -= set(self._dataset.kinds)
         return numbers >= set(Cutter.place) or numbers >= set(Patches.place)
+
+    @cached_property
+    def _has_places(self) -> bool:
+        return bool(self._cells) and any(map(self._has_place, range(self._n_rows)))
 
     def piece(self, row: int, asked: Row, case: int) -> Piece | Fault | None:
         """The row's piece, or what is wrong with the row. None if its content has changed."""
@@ -158,5 +174,8 @@ def _whole_number(text: str) -> int | None:
     """A whole number as a spreadsheet or pandas may write it, such as 1,200 or 1200.0."""
     if _GROUPED.fullmatch(text):
         text = re.sub(r"\D", "", text)
-    match = _WHOLE.fullmatch(text)
-    return int(match[1]) if match else None
+    with suppress(ValueError):
+        number = float(text.replace(",", "."))
+        if number.is_integer() and 0 <= number < 2**53:
+            return int(number)
+    return None
