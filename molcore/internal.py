@@ -128,6 +128,7 @@ __getattr__, _, _ = lazy_loader.attach(
         "_methods.max_of_views": ["check_bases"],
         "_storage.migrations": ["upgraded_header"],
         "_storage.values": ["dump_estimator", "load_estimator"],
+        "active._costs": ["QueryCosts"],
         "decisions._model": ["with_decisions"],
         "joint._problem": ["Problem"],
     },

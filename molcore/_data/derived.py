@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from molcore._data.cases import Cases
-from molcore._data.findings import FeatureTable, Findings, Home
+from molcore._data.findings import FeatureTable, Findings, Home, gather
 from molcore._data.inputs import ByColumn
-from molcore._data.piece_grades import NAMING, all_place_names
+from molcore._data.piece_grades import NAMING, all_place_names, graded_pieces_of
 from molcore._storage import stored
 from molcore.columns._base import objects, type_of
 from molcore.errors import MolError
@@ -83,6 +84,20 @@ def describe(cases: Cases, view: str) -> list[dict[Hashable, str]]:
     return rows
 
 
+class Overlaps(NamedTuple):
+    """Pairs of a piece and a graded place that overlap, in the order of the places.
+
+    Attributes
+    ----------
+    piece, graded : positions among the pieces, and among `graded_pieces_of` their view.
+    is_inside : whether at least half of the piece lies in the place.
+    """
+
+    piece: np.ndarray
+    graded: np.ndarray
+    is_inside: np.ndarray
+
+
 @stored("cut")
 @dataclass(frozen=True)
 class Cut:
@@ -133,11 +148,23 @@ class Cut:
             for at, mark in enumerate(marks[rows]):
                 if mark is not None and mark["column"] == self.column:
                     bounds[at] = [mark[name] for name in names]
-        bounds = bounds[row_of_piece]
-        half = len(names) // 2
-        overlap_starts = np.maximum(places, bounds)[:, :half]
-        overlap_ends = np.minimum(places, bounds)[:, half:]
-        return np.asarray((overlap_ends > overlap_starts).all(axis=1))
+        return _shared_size(places, bounds[row_of_piece]) > 0
+
+    def graded_overlaps(self, cases: Cases, parent: np.ndarray, places: np.ndarray) -> Overlaps:
+        """How these pieces overlap the places that experts have graded in their findings."""
+        rows, graded = graded_pieces_of(cases, self.view)
+        own = np.flatnonzero([piece.column == self.column for piece in graded])
+        bounds = np.array([graded[at].place for at in own]).reshape(len(own), places.shape[1])
+        piece, pair = gather(parent, rows[own])
+        shared = _shared_size(places[piece], bounds[pair])
+        is_inside = 2 * shared >= _shared_size(places[piece], places[piece])
+        overlap = shared > 0
+        return Overlaps(piece[overlap], own[pair[overlap]], is_inside[overlap])
+
+    def is_graded(self, cases: Cases, parent: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """Which of these pieces lie mostly in a place that an expert has graded."""
+        overlaps = self.graded_overlaps(cases, parent, places)
+        return np.isin(np.arange(len(parent)), overlaps.piece[overlaps.is_inside])
 
     def _pieces_of(self, cell: object) -> list[Piece]:
         if cell is None:
@@ -155,6 +182,14 @@ class Cut:
             shareable = f"{where} {error.shareable}"
             raise MolError(f"{where} {error}", code=error.code, shareable=shareable) from None
         return pieces
+
+
+def _shared_size(places: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The length or the area that each place has in common with the other in its row."""
+    half = places.shape[1] // 2
+    starts = np.maximum(places, others)[:, :half]
+    ends = np.minimum(places, others)[:, half:]
+    return np.asarray((ends - starts).clip(0).prod(axis=1))
 
 
 @stored("cutting")

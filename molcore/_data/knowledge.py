@@ -236,9 +236,11 @@ def _with_graded_findings_apart(cases: Units, ranks_by_view: dict[str, np.ndarra
 def _graded_pieces(cases: Cases, of_cases: Units, scale: np.ndarray) -> Units:
     """`Knowledge.pieces`. Refuses a piece that is graded above its finding or its case."""
     rows, owner, ranks, parents = {}, {}, [], []
+    n_pieces = 0
     for view, findings in cases.by_view.items():
         rows[view], pieces = graded_pieces_of(cases, view)
-        owner[view] = sum(map(len, ranks)) + np.arange(len(pieces))
+        owner[view] = n_pieces + np.arange(len(pieces))
+        n_pieces += len(pieces)
         ranks.append(ranks_of(pieces, scale))
         parents.append(findings.case[rows[view]])
         if pieces:

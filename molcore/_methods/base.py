@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from types import MappingProxyType
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -113,6 +113,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
     choices: Choices | None = None
     repeated: Choices | None = None
     started_from: CaseEstimator | None = None
+    _learns_from_pieces: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -136,7 +137,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         at_least: ArrayLike | None = None,
         at_most: ArrayLike | None = None,
     ) -> Self:
-        """Learn from the grades of cases, and from the grades of findings that `cases` holds.
+        """Learn from the grades of cases, and from those of findings and pieces in `cases`.
 
         Parameters
         ----------
@@ -160,7 +161,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
             )
         refuse_renumbered_grades(scale, y)
         knowledge = gather_knowledge(cases, scale, y, sample_weight, at_least, at_most)
-        if not len(knowledge.split):
+        if not len(knowledge.split) and not (len(knowledge.pieces) and self._learns_from_pieces):
             raise MolError("There is nothing to learn from: no graded case has a finding.")
 
         before = dict(self.__dict__)
@@ -232,7 +233,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         self.cuts_ = None
         self.choices = None
         self.prior_ = (counts + PRIOR_WEIGHT) / (counts + PRIOR_WEIGHT).sum()
-        self.encoders_, features = _fit_encoders(cases, knowledge.split)
+        self.encoders_, features = _fit_encoders(cases, knowledge)
         self.always_present_ = [
             view
             for view, segments in units.segments.items()
@@ -361,18 +362,26 @@ def chunks(cases: Cases, size: int | None = None) -> Iterator[tuple[slice, Cases
         yield slice(start, stop), cases[start:stop]
 
 
-def _fit_encoders(cases: Cases, units: Units) -> tuple[dict[str, ViewEncoder], dict[str, Encoded]]:
-    """Each view's encoder, learned from the findings in `units`, and those findings encoded."""
+def _fit_encoders(
+    cases: Cases, knowledge: Knowledge
+) -> tuple[dict[str, ViewEncoder], dict[str, Encoded]]:
+    """Each view's encoder, and the findings of `knowledge.split` encoded.
+
+    It learns from those findings, and from the ones that have a graded piece.
+    """
     groups = group_codes(cases.groups, len(cases))
     encoders, features = {}, {}
-    for view, rows in units.rows.items():
-        encoders[view], features[view] = ViewEncoder.fit_encode(
+    for view, graded in knowledge.split.rows.items():
+        partly_graded = np.setdiff1d(knowledge.pieces.rows[view], graded)
+        rows = np.append(graded, partly_graded)
+        encoders[view], X = ViewEncoder.fit_encode(
             view,
             cases.findings(view).iloc[rows],
             cases.types,
             cases.encoders,
             groups=groups[cases.case_index(view)[rows]],
         )
+        features[view] = X[: len(graded)] if len(partly_graded) else X
     return encoders, features
 
 

@@ -110,6 +110,7 @@ class JointMOL(PerFindingEstimator):
     pieces_: PieceModel | None
     ties_: list[Tie]
     refits_: Refits | None
+    _learns_from_pieces = True
 
     def __init__(
         self,
@@ -169,29 +170,41 @@ class JointMOL(PerFindingEstimator):
 
         The result G has shape (n_cases, n_grades - 1, r), and G G' is the posterior covariance of
         the cases' logits, each scaled by the root of its Fisher information. It is None for a
-        model that has no weights, such as trees alone.
+        model that has no weights, such as trees alone. Those of the model of pieces come last.
         """
-        if not posterior.has_weights(self.models_):
+        if self.pieces_ is None and not posterior.has_weights(self.models_):
             return None
         under_prior = self._prior_sensitivities(cases)
         if graded is None or not len(graded):
             return under_prior
-        return posterior.given_grades(under_prior, graded, self._prior_sensitivities)
+        return posterior.given_grades(under_prior, posterior.in_parts(self, graded))
 
     def _prior_sensitivities(self, cases: Cases) -> np.ndarray:
         features = self._encode_all(cases)
-        pooled = self._pooled(self._grade_findings(cases, features))
-        return posterior.prior_sensitivities(self.models_, self.encoders_, cases, features, pooled)
+        scores = self._grade_findings(cases, features)
+        pooled = self._pooled(scores)
+        of_whole = partial(posterior.prior_sensitivities, self.models_, self.encoders_, cases)
+        if self.pieces_ is None:
+            return of_whole(features, pooled, weights={})
+        weights = dict.fromkeys(self.pieces_.cutting.views, self.pieces_.weights[0])
+        of_pieces = posterior.sensitivities_through_pieces(
+            self.pieces_, cases, scores.pieces, pooled
+        )
+        return np.concatenate([of_whole(features, pooled, weights), of_pieces], axis=2)
 
     @property
     def _context(self) -> Context | None:
         return self.context_
 
+    @property
+    def _trained_views(self) -> list[str]:
+        return [*self.models_, *(self.pieces_.cutting.views if self.pieces_ else ())]
+
     def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
         if not isinstance(self.context, bool | np.bool_):
             raise MolError(f"context must be True or False, not {self.context!r}.")
         self.context_ = None
-        if self.context:
+        if self.context and len(knowledge.split):
             alone = _problem(knowledge.features, knowledge.split).assuming(self._assumptions())
             self.context_, features = fit_context(
                 cases,
@@ -203,8 +216,8 @@ class JointMOL(PerFindingEstimator):
             )
             knowledge = replace(knowledge, features=features)
         super()._fit(cases, knowledge, rng)
-        has_rivals = len(self.encoders_) > 1 or knowledge.whole.sizes.max() > 1
-        needs_refits = has_rivals and not is_fitting_a_fold()
+        has_rivals = len(self.encoders_) > 1 or knowledge.whole.sizes.max(initial=0) > 1
+        needs_refits = has_rivals and len(knowledge.split) and not is_fitting_a_fold()
         self.refits_ = self._fit_refits(cases, knowledge, rng) if needs_refits else None
 
     def _fit_refits(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> Refits:
@@ -223,6 +236,9 @@ class JointMOL(PerFindingEstimator):
         self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator
     ) -> Iterable[FoldModels]:
         """Fit the model. Returns the same fit on folds, which are fitted only if they are read."""
+        if not len(knowledge.split):
+            self._fit_pieces_alone(cases, knowledge, rng)
+            return ()
         problem = _problem(knowledge.features, knowledge.split).assuming(self._assumptions())
         given = per_view(self.repeated.base if self.repeated else self.base, self.encoders_)
         bases = {view: base for view, base in given.items() if view in problem.features}
@@ -248,24 +264,52 @@ class JointMOL(PerFindingEstimator):
         again = fit.again if has_one_scorer(bases) else self.base
         self.choices = Choices(again, fit.assumptions, fit.ties)
         fold_models = fit.fold_models or ()
-
-        self.pieces_ = None
-        if cases.pieces:
-            with one_blas_thread():
-                found = fit_pieces(
-                    knowledge.split.as_cases(cases),
-                    problem,
-                    encoders=self.encoders_,
-                    models=self.models_,
-                    held_out=partial(held_out_logits, fold_models),
-                    with_context=self.context_ is not None,
-                    rng=rng,
-                    repeated=self.repeated.pieces if self.repeated else None,
-                )
-            if found is not None:
-                self.pieces_, piece_choices = found
-                self.choices = replace(self.choices, pieces=piece_choices)
+        self._fit_pieces(cases, knowledge, problem, fold_models, rng)
         return fold_models
+
+    def _fit_pieces_alone(
+        self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator
+    ) -> None:
+        """With no graded case or finding, there is no model of whole findings."""
+        assumptions = self._assumptions()
+        self.models_, self.scorers_, self.directions_ = {}, {}, {}
+        self.ties_ = []
+        self.wrong_share_ = 0.0
+        self.dependence_ = assumptions.dependence
+        self.loss_curve_, self.n_iter_, self.stop_reason_ = [0.0], 0, "converged"
+        self.choices = Choices(self.base)
+        self._fit_pieces(cases, knowledge, Problem({}, knowledge.split, assumptions), (), rng)
+
+    def _fit_pieces(
+        self,
+        cases: Cases,
+        knowledge: Knowledge,
+        findings: Problem,
+        fold_models: Iterable[FoldModels],
+        rng: np.random.Generator,
+    ) -> None:
+        self.pieces_ = None
+        if not cases.pieces:
+            return
+        pieces = knowledge.pieces
+        usual_weight = (knowledge.split or pieces).weight.mean()
+        with one_blas_thread():
+            found = fit_pieces(
+                knowledge.split.as_cases(cases),
+                findings,
+                partly_graded=cases[np.unique(pieces.positions(cases))],
+                graded_pieces=replace(pieces, weight=pieces.weight / usual_weight),
+                encoders=self.encoders_,
+                models=self.models_,
+                held_out=partial(held_out_logits, fold_models),
+                with_context=self.context_ is not None,
+                rng=rng,
+                repeated=self.repeated.pieces if self.repeated else None,
+            )
+        if found is not None:
+            assert self.choices is not None
+            self.pieces_, piece_choices = found
+            self.choices = replace(self.choices, pieces=piece_choices)
 
     def _assumptions(self) -> Assumptions:
         """What the parameters say, or what the fit that is repeated has found."""
@@ -380,6 +424,7 @@ class JointMOL(PerFindingEstimator):
             view: graded_pieces(
                 cuts={key: cut for key, cut in cuts.items() if cut.view == view},
                 scored=graded.pieces,
+                dependence=self.pieces_.dependence,
                 finding_logits=graded.logits[view],
                 threshold=k[graded.segments[view].owner],
                 ranks_of=self._ranks_of,

@@ -54,6 +54,10 @@ class PerFindingEstimator(CaseEstimator):
     def capabilities(self) -> Capabilities:
         return Capabilities(findings=True, bounds=True, weights=True, monotone=True)
 
+    @property
+    def _trained_views(self) -> list[str]:
+        return list(self.models_)
+
     @abstractmethod
     def _fit_models(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
         """Set `models_`."""
@@ -64,7 +68,7 @@ class PerFindingEstimator(CaseEstimator):
 
     def _fit(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
         self._fit_models(cases, knowledge, rng)
-        self.doubted_views_ = [view for view in self.encoders_ if view not in self.models_]
+        self.doubted_views_ = [view for view in self.encoders_ if view not in self._trained_views]
 
     def _assess_chunk(self, cases: Cases, with_findings: bool) -> Predictions:
         graded = self._grade_findings(cases, self._encode_all(cases))
@@ -127,7 +131,7 @@ class PerFindingEstimator(CaseEstimator):
         doubts = super()._doubts(cases)
         for view in cases.views:
             owner = cases.case_index(view)
-            if view in self.models_ or not len(owner):
+            if view in self._trained_views or not len(owner):
                 continue
             warn(
                 "untrained-view",

@@ -12,27 +12,24 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import OptimizeResult, minimize
 
 from molcore._data.cases import Cases
 from molcore._data.derived import LENGTH, Cutting
-from molcore._data.findings import Segments, gather
+from molcore._data.findings import gather
 from molcore._data.knowledge import Units
-from molcore._data.scale import in_order
-from molcore._data.splits import group_folds, sample
+from molcore._data.splits import sample
 from molcore._encoding.context import Context, PlainScores
 from molcore._encoding.embedding import Phrases, WordPairs
 from molcore._encoding.pretrained import PatchEmbedding
 from molcore._encoding.view import ViewEncoder
-from molcore._methods.pieces import ENCODED_AT_ONCE, EncodedPieces, PieceModel, ScoredPieces
+from molcore._methods.piece_problem import KeptPieces, Priority, graded_problem, kept_pieces
+from molcore._methods.piece_weighing import BY_CASES, Prior, Weighing, weigh
+from molcore._methods.pieces import ENCODED_AT_ONCE, EncodedPieces, PieceModel
 from molcore._methods.plain_scores import fit_plain_scores
-from molcore._out_of_fold import OutOfFold
 from molcore.columns._base import bulk_range
-from molcore.columns._encoded import Encoded
-from molcore.joint._assumptions import Assumptions
 from molcore.joint._pooling import Logits
 from molcore.joint._problem import Problem
-from molcore.joint._scorer import Candidate, Recipe, ViewModels, logits_of
+from molcore.joint._scorer import Candidate, Recipe, ViewModels
 from molcore.joint._sparse import Effort, TunedRidge
 from molcore.pieces import Patches
 
@@ -42,13 +39,8 @@ TRIAL_CASES = 2_000
 """The cases that choose the penalties and the weights."""
 TRIAL_PIECES = 40_000
 """The pieces that encoders learn from."""
-N_FOLDS = 4
 MOST_BYTES = 200_000_000
 """Of encoded pieces in training. Beyond that each finding keeps only its likeliest pieces."""
-FEWEST_KEPT = 8
-"""Of each finding's pieces."""
-LOOSENINGS = (1.0, 3.0)
-"""Beside the model of whole findings, a weaker penalty is often better than it would be alone."""
 THOROUGHLY = Effort(tolerance=2e-4, most_steps=15)
 """The first steps gain little, as no piece leads yet."""
 BELOW_ZERO = 4.0
@@ -57,41 +49,21 @@ BELOW_ZERO = 4.0
 Most pieces are harmless for lack of anything severe. Where words may as freely lower a score, the
 model learns what mild texts are about, and then passes over a severe sentence on such a topic.
 """
-USUAL_WEIGHTS = np.array([0.4, 0.6, 0.0])
-WEIGHT_SPREAD = np.array([0.3, 0.3, 1.0])
-"""The mean and the deviation of the prior on `PieceModel.weights`."""
-
-Priority = Callable[[EncodedPieces], np.ndarray]
-"""Says how much each piece deserves to be kept for training."""
 
 
 class PieceChoices(NamedTuple):
-    """What fitting the pieces chose: the scorer's settings, and `PieceModel.weights`."""
+    """What fitting the pieces chose: the scorer's settings, and how its scores are weighed."""
 
     recipe: Recipe
-    weights: list[float]
-
-
-class KeptPieces(NamedTuple):
-    """The pieces that are kept for training, the row of each one's finding, and whether all are."""
-
-    problem: Problem
-    parent: dict[str, np.ndarray]
-    is_all: bool
-
-
-class _Part(NamedTuple):
-    """Some kept pieces, their findings' rows, and which of them an expert has marked."""
-
-    features: Encoded
-    parent: np.ndarray
-    marked: np.ndarray
+    weighing: Weighing
 
 
 def fit_pieces(
     cases: Cases,
     findings: Problem,
     *,
+    partly_graded: Cases,
+    graded_pieces: Units,
     encoders: dict[str, ViewEncoder],
     models: ViewModels,
     held_out: Callable[[Problem], Logits],
@@ -104,19 +76,24 @@ def fit_pieces(
     Parameters
     ----------
     cases : a case for each in `findings`.
+    partly_graded, graded_pieces : the cases that have graded pieces, and a unit for each of those.
     encoders, models : those of whole findings.
     held_out : gives the logits of whole findings by models that have not seen them.
     with_context : whether each piece is scored in the light of the other pieces of its cell.
     repeated : the choices of another fit, if they are to be repeated.
     """
-    cutting = Cutting.fit(cases)
+    cutting = Cutting.fit(Cases.concat([cases, partly_graded]))
     if not cutting.cuts:
         return None
     logger.info("  learning from pieces")
     positions = findings.sample_positions(TRIAL_CASES, rng)
     trial = findings.take(positions)
     trial_cases = cases[positions]
-    model, bytes_per_piece = _unfitted_model(cutting, trial_cases, encoders)
+    some_more = partly_graded[sample(len(partly_graded), TRIAL_CASES, rng)]
+    examples = Cases.concat([trial_cases, some_more])
+    model, bytes_per_piece = unfitted_model(cutting, examples, encoders)
+    prior = Prior.of(len(findings), len(graded_pieces))
+    model = replace(model, dependence=prior.dependence)
     most_pieces = MOST_BYTES // bytes_per_piece
 
     def how_unusual(pieces: EncodedPieces) -> np.ndarray:
@@ -126,30 +103,44 @@ def fit_pieces(
     def how_severe(pieces: EncodedPieces) -> np.ndarray:
         return np.asarray(model.models[pieces.key].logits(pieces.features).max(axis=1))
 
+    def keep(cases: Cases, findings: Problem, priority: Priority) -> KeptPieces:
+        graded = graded_problem(model, partly_graded, graded_pieces)
+        return kept_pieces(
+            model, cases, findings, models, graded=graded, priority=priority, most=most_pieces
+        )
+
     def fit_scores() -> PlainScores:
-        alone = _keep(model, trial_cases, trial, models, priority=how_unusual, most=most_pieces)
-        return fit_plain_scores(alone.problem, rng)
+        return fit_plain_scores(keep(trial_cases, trial, how_unusual).problem, rng)
 
     if with_context:
-        model, bytes_per_piece = _with_contexts(model, trial_cases, cache(fit_scores))
+        model, bytes_per_piece = _with_contexts(model, examples, cache(fit_scores))
         most_pieces = MOST_BYTES // bytes_per_piece
-    kept = _keep(model, trial_cases, trial, models, priority=how_unusual, most=most_pieces)
+    kept = keep(trial_cases, trial, how_unusual)
     ridge: Candidate
     if repeated:
         ridge = repeated.recipe(kept.problem, rng)
-        weights = repeated.weights
+        weighing = repeated.weighing
     else:
-        ridge, weights = _choose(model, kept, trial, held_out(trial), rng)
-    model = replace(model, models=ridge.finish(kept.problem, attempts=[]), weights=weights)
+        tuned = TunedRidge(kept.problem, rng, effort=THOROUGHLY, below_zero=BELOW_ZERO)
+        weighing = weigh(model, tuned, kept, trial, held_out(trial), prior, rng)
+        ridge = tuned.loosened(weighing.loosening)
+    model = _finished(model, ridge, kept, weighing)
 
     if len(trial) < len(findings) or not kept.is_all:
         del kept  # or both sets of pieces would be in memory at once
-        kept = _keep(model, cases, findings, models, priority=how_severe, most=most_pieces)
-        model = replace(model, models=ridge.finish(kept.problem, attempts=[]))
-    return model, PieceChoices(ridge.recipe(), weights)
+        model = _finished(model, ridge, keep(cases, findings, how_severe), weighing)
+    return model, PieceChoices(ridge.recipe(), weighing)
 
 
-def _unfitted_model(
+def _finished(
+    model: PieceModel, ridge: Candidate, kept: KeptPieces, weighing: Weighing
+) -> PieceModel:
+    fitted = ridge.finish(kept.problem, attempts=[])
+    models = {key: each.recalibrated(*weighing.calibration) for key, each in fitted.items()}
+    return replace(model, models=models, weights=weighing.weights, dependence=weighing.dependence)
+
+
+def unfitted_model(
     cutting: Cutting, cases: Cases, of_findings: dict[str, ViewEncoder]
 ) -> tuple[PieceModel, int]:
     """A model that can encode pieces but not yet score them, and the bytes of an encoded piece."""
@@ -174,9 +165,9 @@ def _unfitted_model(
         key: int(bulk_range(np.bincount(np.asarray(findings.parent)))[1])
         for key, findings in pieces.by_view.items()
     }
-    return PieceModel(
-        cutting, fitted, {}, USUAL_WEIGHTS.tolist(), most, contexts={}
-    ), bytes_per_piece
+    weights = BY_CASES.weights.tolist()
+    model = PieceModel(cutting, fitted, {}, weights, most, contexts={}, dependence=1.0)
+    return model, bytes_per_piece
 
 
 def _with_contexts(
@@ -199,138 +190,3 @@ def _with_contexts(
         X = contexts[key].extended(features, {key: cell})[key]
         bytes_per_piece = max(bytes_per_piece, X.nbytes // len(X))
     return replace(model, contexts=contexts), bytes_per_piece
-
-
-def _keep(
-    model: PieceModel,
-    cases: Cases,
-    findings: Problem,
-    finding_models: ViewModels,
-    *,
-    priority: Priority,
-    most: int,
-) -> KeptPieces:
-    """About `most` pieces: in each finding the marked ones, and those of highest `priority`."""
-    cuts = model.cutting.cuts
-    n_cut_cells = sum(len(cases.case_index(cut.view)) for cut in cuts.values())
-    per_finding = max(FEWEST_KEPT, most // n_cut_cells)
-    parts: dict[str, list[_Part]] = {key: [] for key in cuts}
-    is_all = True
-    for pieces in model.encoded(cases):
-        marked = cuts[pieces.key].marked(cases, pieces.parent, pieces.places)
-        merit = np.where(marked, np.inf, priority(pieces))
-        rows = Segments(pieces.parent).highest(merit, per_finding)
-        parts[pieces.key].append(_Part(pieces.features[rows], pieces.parent[rows], marked[rows]))
-        is_all &= len(rows) == len(pieces.features)
-
-    # The marked pieces come again at the end, as cases of their own that follow the real ones.
-    features, parents, owners = {}, {}, {}
-    for key, cut in cuts.items():
-        of_column = parts.pop(key)
-        features[key] = Encoded.stacked(
-            [part.features for part in of_column]
-            + [part.features[part.marked] for part in of_column]
-        )
-        parents[key] = np.concatenate([part.parent for part in of_column])
-        marked = np.concatenate([part.marked for part in of_column])
-        owner = cases.case_index(cut.view)[parents[key]]
-        owners[key] = np.append(owner, len(cases) + owner[marked])
-
-    uncut = {view: X for view, X in findings.features.items() if view not in model.cutting.views}
-    held = findings.pool(logits_of(finding_models, uncut, findings.n_thresholds)).log_T
-    assumptions = Assumptions(
-        wrong_share=findings.assumptions.wrong_share,
-        declared=findings.assumptions.declared,
-        learned={key: findings.assumptions.learned.get(cut.view, {}) for key, cut in cuts.items()},
-    )
-    problem = _problem(features, owners, findings.units, held).assuming(assumptions)
-    return KeptPieces(problem, parents, is_all)
-
-
-def _problem(
-    features: dict[str, Encoded], owners: dict[str, np.ndarray], units: Units, held: np.ndarray
-) -> Problem:
-    """The problem of the units that have pieces, beside the log T that is `held` for uncut views.
-
-    An owner beyond the units stands for one unit's marked pieces, which have its bounds too.
-    """
-    used = np.unique(np.concatenate(list(owners.values())))
-    source = used % len(units)
-    is_real = used == source
-    of_pieces = replace(
-        units,
-        rows={key: np.arange(len(owner)) for key, owner in owners.items()},
-        owner={key: np.searchsorted(used, owner) for key, owner in owners.items()},
-        low=units.low[source],
-        high=units.high[source],
-        weight=units.weight[source],
-        group=units.group[source],
-    )
-    held = np.where(is_real[:, None], held[source], -np.inf)
-    return Problem(features, of_pieces, held=held)
-
-
-def _choose(
-    model: PieceModel, kept: KeptPieces, findings: Problem, whole: Logits, rng: np.random.Generator
-) -> tuple[TunedRidge, list[float]]:
-    """The penalties and the weights of least held-out loss.
-
-    `whole` has the held-out logits of whole findings, and NaN for those that have none.
-    """
-    pieces = kept.problem
-    tuned = TunedRidge(pieces, rng, effort=THOROUGHLY, below_zero=BELOW_ZERO)
-    folds = group_folds(pieces.units.group, N_FOLDS, rng, pieces.units.in_time)
-    lacks_logits = findings.units.worst({view: np.isnan(z[:, 0]) for view, z in whole.items()})
-    tested = np.flatnonzero(lacks_logits == 0)
-    if not folds or not len(tested):
-        return tuned, model.weights
-
-    def of_tested(logits: Logits) -> Logits:
-        owner = findings.units.owner
-        return {view: z[gather(owner[view], tested)[0]] for view, z in logits.items()}
-
-    test = findings.take(tested)
-    optima = []
-    for logits in _held_out_pieces(tuned, pieces, folds):
-        scored = {
-            key: ScoredPieces(parent, places=np.empty(0), logits=logits[key][: len(parent)])
-            for key, parent in kept.parent.items()
-        }
-        pooled = model.pooled(scored, whole)
-        optima.append(_best_weights(model, test, of_tested(whole), of_tested(pooled)))
-    best = int(np.argmin([optimum.fun for optimum in optima]))
-    return tuned.loosened(LOOSENINGS[best]), optima[best].x.tolist()
-
-
-def _held_out_pieces(
-    tuned: TunedRidge, pieces: Problem, folds: list[tuple[np.ndarray, np.ndarray]]
-) -> list[Logits]:
-    """For each of LOOSENINGS, the pieces' logits by models that have not seen their cases."""
-    held_out = [
-        {key: np.zeros((len(X), pieces.n_thresholds)) for key, X in pieces.features.items()}
-        for _ in LOOSENINGS
-    ]
-    paths = OutOfFold(folds, fit=lambda train: tuned.fit_path(pieces.take(train), LOOSENINGS))
-    predictions = paths.predictions(lambda path, test: tuned.path_logits(path, pieces.take(test)))
-    for test, by_loosening in predictions:
-        for of_all, of_fold in zip(held_out, by_loosening, strict=True):
-            for key, z in of_fold.items():
-                rows, _ = gather(pieces.units.owner[key], test)
-                of_all[key][rows] = in_order(z)
-    return held_out
-
-
-def _best_weights(
-    model: PieceModel, test: Problem, whole: Logits, pooled: Logits
-) -> OptimizeResult:
-    """`PieceModel.weights` by the loss on `test`, under a normal prior around the usual ones."""
-
-    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        at = test.evaluate(replace(model, weights=weights.tolist()).combined(whole, pooled))
-        z_scores = (weights - USUAL_WEIGHTS) / WEIGHT_SPREAD
-        slope = z_scores / WEIGHT_SPREAD
-        for view, of_pieces in pooled.items():
-            slope += [(at.gradient[view] * term).sum() for term in (whole[view], of_pieces, 1)]
-        return at.loss + z_scores @ z_scores / 2, slope
-
-    return minimize(objective, USUAL_WEIGHTS, jac=True, bounds=[(0, None), (0, None), (None, None)])

@@ -53,6 +53,9 @@ class EncodedPieces(NamedTuple):
     places: np.ndarray
     features: Encoded
 
+    def take(self, rows: np.ndarray) -> EncodedPieces:
+        return EncodedPieces(self.key, self.parent[rows], self.places[rows], self.features[rows])
+
 
 @stored("piece-model")
 @dataclass(frozen=True, eq=False)
@@ -67,6 +70,7 @@ class PieceModel:
     most_pieces : how many pieces a cell had in training at most, a few odd ones aside. Only the
         pieces of these columns are ever doubted.
     contexts : what each piece is told of the other pieces of its cell, if the model has context.
+    dependence : how the pieces of a finding pool, as that of `JointMOL` says for findings.
     """
 
     cutting: Cutting
@@ -75,6 +79,7 @@ class PieceModel:
     weights: list[float]
     most_pieces: dict[str, int]
     contexts: dict[str, Context]
+    dependence: float
 
     def encoded(self, cases: Cases) -> Iterator[EncodedPieces]:
         """The pieces of all cases, a few at a time, as they take much memory."""
@@ -85,6 +90,29 @@ class PieceModel:
                     parent = pieces.parent + np.searchsorted(owner, span.start)
                     X = self.encode(key, pieces)
                     yield EncodedPieces(key, parent, np.asarray(pieces.places), X)
+
+    def encoded_at_once(
+        self, cases: Cases, *, only_graded: bool = False
+    ) -> dict[str, EncodedPieces]:
+        """All pieces of each cut column, or all that experts have graded."""
+        parts: dict[str, list[EncodedPieces]] = {key: [] for key in self.cutting.cuts}
+        for pieces in self.encoded(cases):
+            if only_graded:
+                cut = self.cutting.cuts[pieces.key]
+                pieces = pieces.take(cut.is_graded(cases, pieces.parent, pieces.places))
+            parts[pieces.key].append(pieces)
+        return {
+            key: EncodedPieces(
+                key,
+                np.concatenate([part.parent for part in of_column]),
+                np.concatenate([part.places for part in of_column]),
+                Encoded.stacked([part.features for part in of_column]),
+            )
+            for key, of_column in parts.items()
+        }
+
+    def logits(self, pieces: EncodedPieces) -> np.ndarray:
+        return in_order(self.models[pieces.key].logits(pieces.features))
 
     def encode(self, key: str, pieces: Findings) -> Encoded:
         """All pieces of some cells of one cut column."""
@@ -98,18 +126,19 @@ class PieceModel:
         """The pieces of each cut column, with their logits."""
         parts: dict[str, list[ScoredPieces]] = {key: [] for key in self.models}
         for pieces in self.encoded(cases):
-            logits = in_order(self.models[pieces.key].logits(pieces.features))
-            parts[pieces.key].append(ScoredPieces(pieces.parent, pieces.places, logits))
+            scored = ScoredPieces(pieces.parent, pieces.places, self.logits(pieces))
+            parts[pieces.key].append(scored)
         return {key: ScoredPieces.concat(of_column) for key, of_column in parts.items()}
 
     def pooled(self, scored: dict[str, ScoredPieces], whole: Logits) -> Logits:
         """For each view that has pieces, the logits of its findings by their pieces alone."""
-        logits = {}
-        for view in self.cutting.views:
-            cuts = self.cutting.cuts.items()
-            of_view = {key: scored[key] for key, cut in cuts if cut.view == view}
-            logits[view] = logit_of(_pool(of_view, whole[view].shape).log_T)
-        return logits
+        views = [view for view in self.cutting.views if view in whole]
+        return {view: logit_of(self.pool(scored, view, whole[view].shape).log_T) for view in views}
+
+    def pool(self, scored: dict[str, ScoredPieces], view: str, shape: tuple[int, ...]) -> Pooled:
+        """One view's findings as cases of their pieces. `shape` is that of the findings' logits."""
+        of_view = {key: scored[key] for key, cut in self.cutting.cuts.items() if cut.view == view}
+        return _pool(of_view, shape, self.dependence)
 
     def combined(self, whole: Logits, pooled: Logits) -> Logits:
         """The findings' final logits, from those of the whole findings and of their pieces."""
@@ -129,6 +158,7 @@ def graded_pieces(
     *,
     cuts: dict[str, Cut],
     scored: dict[str, ScoredPieces],
+    dependence: float,
     finding_logits: np.ndarray,
     threshold: np.ndarray,
     ranks_of: Callable[[np.ndarray], np.ndarray],
@@ -143,11 +173,11 @@ def graded_pieces(
     ranks_of : turns logits into ranks.
     """
     scored = {key: scored[key].with_a_place() for key in cuts}
-    pooled = _pool(scored, finding_logits.shape)
+    pooled = _pool(scored, finding_logits.shape, dependence)
     log_u_of_findings, _ = log_softplus(finding_logits)
     logits = pooled.following(log_u_of_findings)
     log_weight = {
-        key: log_u[np.arange(len(log_u)), threshold[scored[key].parent]]
+        key: dependence * log_u[np.arange(len(log_u)), threshold[scored[key].parent]]
         for key, log_u in pooled.log_u.items()
     }
     shares = shares_within_cases(log_weight, pooled.segments, len(finding_logits))
@@ -167,8 +197,8 @@ def graded_pieces(
     return pd.concat(tables).sort_values("row", kind="stable", ignore_index=True)
 
 
-def _pool(scored: dict[str, ScoredPieces], shape: tuple[int, ...]) -> Pooled:
-    """Pieces make a finding as independent findings make a case."""
+def _pool(scored: dict[str, ScoredPieces], shape: tuple[int, ...], dependence: float) -> Pooled:
+    """Pieces make a finding as findings make a case."""
     logits = {key: pieces.logits for key, pieces in scored.items()}
     segments = {key: Segments(pieces.parent) for key, pieces in scored.items()}
-    return Pooled(logits, segments, shape, a=1.0)
+    return Pooled(logits, segments, shape, dependence)

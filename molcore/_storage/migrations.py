@@ -99,8 +99,8 @@ def _tree_model(fields: Fields) -> tuple[str, Fields]:
 
 
 def _piece_model(fields: Fields) -> tuple[str, Fields]:
-    """Format 3 has no doubts about pieces, and no context."""
-    return "piece-model", {"most_pieces": {}, "contexts": {}} | fields
+    """Format 3 has no doubts about pieces, no context, and only independent pieces."""
+    return "piece-model", {"most_pieces": {}, "contexts": {}, "dependence": 1.0} | fields
 
 
 def _picture_embedding(fields: Fields) -> tuple[str, Fields]:

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from molcore.active._candidates import Candidates, squared_distances
+from molcore.active._candidates import Candidates
+from molcore.active._kinds import Kind, Wholes
+from molcore.active._points import squared_distances
 
 REFERENCE_POINTS = 500
 """The candidates from which the pool's density is estimated."""
@@ -39,11 +41,11 @@ class Criterion:
     screens: bool = False
 
 
-def _undefined(candidates: Candidates) -> np.ndarray:
+def _undefined(candidates: Candidates | Kind) -> np.ndarray:
     return np.full(len(candidates), np.nan)
 
 
-def _expected_loss(candidates: Candidates) -> np.ndarray:
+def _expected_loss(candidates: Candidates | Wholes) -> np.ndarray:
     """What the best grade is expected to cost, under the model's loss or its decision `costs`."""
     if candidates.model is None:
         return _undefined(candidates)
@@ -53,50 +55,51 @@ def _expected_loss(candidates: Candidates) -> np.ndarray:
 def _information_gain(candidates: Candidates) -> np.ndarray:
     if candidates.model is None or not candidates.model.capabilities.posterior:
         return _undefined(candidates)
-    return np.asarray(candidates.model.information_gain(candidates.cases))
+    return candidates.by_kind(lambda kind: kind.information_gain())
 
 
 def _variance_reduction(candidates: Candidates) -> np.ndarray:
-    return candidates.variance.gains() if candidates.has_weights else _undefined(candidates)
+    return candidates.variance_gains() if candidates.has_weights else _undefined(candidates)
 
 
-def _driver_doubt(candidates: Candidates) -> np.ndarray:
+def _driver_doubt(wholes: Wholes) -> np.ndarray:
     """The chance that two draws by responsibility name two findings of the case."""
-    of_cases = _undefined(candidates)
-    if candidates.model is not None and candidates.model.capabilities.findings:
-        of_cases = np.ones(len(candidates))
-        for view, grades in candidates.assessment.by_view.items():
-            owner = candidates.cases.case_index(view)
-            of_cases -= np.bincount(owner, grades.responsibility**2, minlength=len(candidates))
-    share = candidates.responsibility
-    return np.where(np.isnan(share), of_cases, 2 * share * (1 - share))
+    if wholes.responsibility is not None:
+        return 2 * wholes.responsibility * (1 - wholes.responsibility)
+    if wholes.model is None or not wholes.model.capabilities.findings:
+        return _undefined(wholes)
+    doubt = np.ones(len(wholes))
+    for view, grades in wholes.assessment.by_view.items():
+        owner = wholes.cases.case_index(view)
+        doubt -= np.bincount(owner, grades.responsibility**2, minlength=len(wholes))
+    return doubt
 
 
-def _decision_doubt(candidates: Candidates) -> np.ndarray:
+def _decision_doubt(wholes: Wholes) -> np.ndarray:
     """From 0 to 1, how open the model's decisions are: the mean over its flag, range and costs."""
-    decisions = getattr(candidates.model, "decisions_", {})
+    decisions = getattr(wholes.model, "decisions_", {})
     doubts = []
     if "flag" in decisions:
         # What a wrong flag is expected to cost, at the prices that make the threshold t the best.
         # If all or none are flagged, severe cases are too few, and the likeliest are wanted.
-        risk = candidates.assessment.decisions["risk"]
+        risk = wholes.assessment.decisions["risk"]
         t = decisions["flag"].threshold_
         if not 0 < t < 1:
             t = 0.5
         doubts.append(np.minimum(risk / t, (1 - risk) / (1 - t)))
     if "range" in decisions:
-        low = candidates.assessment.decisions["low"].codes
-        high = candidates.assessment.decisions["high"].codes
-        doubts.append((high - low) / (candidates.proba.shape[1] - 1))
+        low = wholes.assessment.decisions["low"].codes
+        high = wholes.assessment.decisions["high"].codes
+        doubts.append((high - low) / (wholes.proba.shape[1] - 1))
     if "costs" in decisions:
-        loss = _expected_loss(candidates)
+        loss = _expected_loss(wholes)
         doubts.append(loss / (loss.max() or 1.0))
-    return np.mean(doubts, axis=0) if doubts else _undefined(candidates)
+    return np.mean(doubts, axis=0) if doubts else _undefined(wholes)
 
 
-def _representativeness(candidates: Candidates) -> np.ndarray:
+def _representativeness(kind: Kind) -> np.ndarray:
     """A kernel estimate of the pool's density, from evenly spaced candidates."""
-    points = candidates.points
+    points = kind.points
     reference = points[:: math.ceil(len(points) / REFERENCE_POINTS)]
     width = max(float(points.var(axis=0).sum()), 1e-9)
     blocks = squared_distances(points, reference)
@@ -129,7 +132,7 @@ CRITERIA = {
         ),
         Criterion(
             "decision-doubt",
-            _decision_doubt,
+            lambda candidates: candidates.of_wholes(_decision_doubt),
             "what to do with it is a close call",
             screens=True,
         ),
@@ -139,10 +142,20 @@ CRITERIA = {
             "it is unlike what is graded or picked",
             per_pick=True,
         ),
-        Criterion("representativeness", _representativeness, "it is typical of the ungraded cases"),
+        Criterion(
+            "coverage",
+            Candidates.coverage_gains,
+            "it stands for many that are unlike what is graded or picked",
+            per_pick=True,
+        ),
+        Criterion(
+            "representativeness",
+            lambda candidates: candidates.by_kind(_representativeness),
+            "it is typical of the ungraded cases",
+        ),
         Criterion(
             "driver-doubt",
-            _driver_doubt,
+            lambda candidates: candidates.of_wholes(_driver_doubt),
             "it is unclear which finding decides",
             screens=True,
         ),

@@ -18,10 +18,10 @@ from sklearn.base import BaseEstimator
 
 from molcore._data.cases import Cases, require_cases
 from molcore._data.splits import sample
-from molcore._encoding.view import ViewEncoder
 from molcore._statistics import Seed, seeded_generator
-from molcore.active._candidates import Candidates, Queries, open_queries
+from molcore.active._candidates import Candidates
 from molcore.active._criteria import CRITERIA, DEFAULT, WITHOUT_MODEL, WITHOUT_WEIGHTS, Criterion
+from molcore.active._queries import OpenQueries, Queries
 from molcore.errors import MolError, did_you_mean
 
 STRATEGIES = ("dominance", "weighted-sum", "random")
@@ -29,8 +29,6 @@ SHORTLIST = 10_000
 """A pool with more candidates is first cut down to this many."""
 MOST_LOGITS = 12_000
 """Variance reduction holds a vector for each threshold of each candidate, and at most this many."""
-MOST_GRADED = 20_000
-"""Diversity is measured against a sample of this many graded cases."""
 
 Criteria = Mapping[Any, float] | Sequence[str | Criterion]
 """Names or `Criterion` objects, or a dict that gives each of those a weight."""
@@ -56,21 +54,23 @@ def suggest(
 
     Parameters
     ----------
-    model : a fitted estimator, or None for a diverse start when nothing is graded yet.
-    pool : the ungraded cases.
+    model : a fitted estimator, or None to cover the kinds of case while too little is graded.
+    pool : the ungraded cases. Their findings and pieces that have a grade are not picked.
     n : the most queries to pick.
     graded : the cases that have a grade. Picks differ from them, and are never among them.
     criteria : names or `Criterion` objects, or a dict that gives each a weight.
     strategy : {"dominance", "weighted-sum", "random"}
-    query : {"case", "finding", "mixed"}
+    query : {"case", "finding", "piece", "mixed"}
     budget : the most that the picks may cost together.
-    costs : the cost of a "case" (default 1) and of a "finding" (default 0.5).
+    costs : the cost of a "case" (default 1), a "finding" (0.5) and a "piece" (0.25). Where pieces
+        of a text may be picked, the defaults follow the length, and an average case costs 1.
     distances : the distances between relations, for the strategy "dominance".
 
     Returns
     -------
     DataFrame with the columns `case` (the id), `position` (in the pool), `view` and `finding`
-    (missing for a whole case), `cost`, `reason`, and the value of each criterion.
+    (missing for a whole case), `cost`, `reason`, and the value of each criterion. Where pieces may
+    be picked, it also has their `column` and place, as `Cases.with_piece_grades` takes them.
     """
     require_cases(pool, "pool")
     if graded is not None:
@@ -81,14 +81,11 @@ def suggest(
         raise MolError("n and budget must be positive.")
 
     rng = seeded_generator(random_state)
-    encoders = _encoders(model, pool)
-    queries, cases, responsibility = open_queries(model, pool, graded, query, costs)
-    if graded is not None:
-        graded = graded[sample(len(graded), MOST_GRADED, rng)]
-    candidates = Candidates(
-        cases, model=model, encoders=encoders, graded=graded, responsibility=responsibility
-    )
-    weights = {} if strategy == "random" or not len(cases) else _weights(criteria, candidates)
+    offered = OpenQueries(model, pool, graded, query, costs, rng)
+    queries = offered.queries
+    candidates = offered.candidates(rng)
+    is_random = strategy == "random" or not len(candidates)
+    weights = {} if is_random else _weights(criteria, candidates)
     ranking = _Ranking(weights, strategy, distances)
 
     size = _shortlist_size(n, weights, model)
@@ -101,10 +98,10 @@ def suggest(
     defined = _without_undefined(matrix)
     if criteria is not None and len(defined) < len(matrix):
         name = next(criterion.name for criterion in matrix if criterion not in defined)
-        raise MolError(f"The criterion {name!r} is not defined for this model.")
+        raise MolError(f"The criterion {name!r} is not defined for this model and query.")
 
     picks, notes = _pick(candidates, queries, defined, ranking, n=n, budget=budget, rng=rng)
-    return queries.take(picks).table(pool).join(notes)
+    return queries.take(picks).table(pool, query).join(notes)
 
 
 @dataclass(frozen=True)
@@ -166,13 +163,6 @@ def _pick(
             matrix = matrix | _scores(changing, candidates, queries)
     columns = ["reason", *(criterion.name for criterion in matrix)]
     return np.array(picks, dtype=int), pd.DataFrame(notes, columns=columns)
-
-
-def _encoders(model: BaseEstimator | None, pool: Cases) -> dict[str, ViewEncoder]:
-    if model is None:
-        return {view: ViewEncoder.fit(pool, view) for view in pool.views}
-    model.assess(pool[:0])  # refuses other views than the model's
-    return model.encoders_
 
 
 def _weights(criteria: Criteria | None, candidates: Candidates) -> dict[Criterion, float]:

@@ -238,7 +238,11 @@ def held_out_logits(fold_models: Iterable[FoldModels], problem: Problem) -> Logi
 
 def held_out_part(fold_models: Iterable[FoldModels], problem: Problem) -> tuple[Problem, Logits]:
     """The cases that some fold has not seen, and their `held_out_logits`."""
-    logits = held_out_logits(fold_models, problem)
+    return with_logits(problem, held_out_logits(fold_models, problem))
+
+
+def with_logits(problem: Problem, logits: Logits) -> tuple[Problem, Logits]:
+    """The cases none of whose findings has NaN for logits, and their findings' logits."""
     lacks_logits = problem.units.worst({view: np.isnan(z[:, 0]) for view, z in logits.items()})
     is_tested = lacks_logits == 0
     of_tested = {view: z[is_tested[problem.units.owner[view]]] for view, z in logits.items()}

@@ -291,8 +291,8 @@ class SparseLinearModel:
         """
         n_rows = len(self.prior)
         n_sets = self.variances.shape[1] + 1
-        is_hashed = n_rows * n_sets > 2 * width
-        sketch = sparse.csr_array((n_rows, width if is_hashed else n_rows * n_sets))
+        sketch = sparse.csr_array((n_rows, self.n_gradients(width)))
+        is_hashed = sketch.shape[1] < n_rows * n_sets
         for weight_set, deviation in ((0, self.prior[:, 0]), (k + 1, self.prior[:, 1])):
             rng = np.random.default_rng(weight_set)
             if is_hashed:  # an offset would drown the weights in its column, so it stands alone
@@ -303,6 +303,17 @@ class SparseLinearModel:
             sketch += sparse.csr_array((entries, (np.arange(n_rows), columns)), sketch.shape)
         design = self.terms(as_encoded(X))
         return np.asarray((design.written_out() @ sketch).toarray())
+
+    def n_gradients(self, width: int) -> int:
+        """The number of columns that `gradients` gives."""
+        n_weights = len(self.prior) * (self.variances.shape[1] + 1)
+        return width if n_weights > 2 * width else n_weights
+
+    def recalibrated(self, slope: float, offsets: np.ndarray) -> SparseLinearModel:
+        """The model whose logits are `slope` times these, plus an offset for each threshold."""
+        weights = (slope * self.weights).astype(self.weights.dtype)
+        weights[-1] += offsets
+        return replace(self, weights=weights)
 
     def of_numbers(self, positions: Collection[int]) -> SparseLinearModel:
         """The effects of the numbers at these positions, and of nothing else."""

@@ -25,7 +25,7 @@ from molcore.active import (
     relation,
     suggest,
 )
-from molcore.active._candidates import VarianceReduction
+from molcore.active._variance import VarianceReduction
 from molcore.datasets import make_synthetic
 from molcore.decisions import DecidingModel, Flag
 
@@ -137,7 +137,7 @@ def test_a_sample_of_a_large_pool_gives_nearly_the_same_gains(monkeypatch):
     rng = np.random.default_rng(0)
     G, w = rng.normal(size=(1500, 2, 6)) * np.arange(1, 7) / 9, rng.random((1500, 2)) ** 4
     sampled = VarianceReduction(G, w).gains()
-    monkeypatch.setattr("molcore.active._candidates.MOST_TARGETS", 3000)
+    monkeypatch.setattr("molcore.active._variance.MOST_TARGETS", 3000)
     assert np.allclose(sampled, VarianceReduction(G, w).gains(), rtol=0.15)
 
 
@@ -214,7 +214,7 @@ def test_a_large_pool_builds_nothing_quadratic(model):
     [
         ({"criteria": ["diversty"]}, "Did you mean 'diversity'"),
         ({"criteria": [Criterion("short", lambda _: [1])]}, "one value per candidate"),
-        ({"query": "bag"}, "case, finding, mixed"),
+        ({"query": "bag"}, "case, finding, piece, mixed"),
         ({"costs": {"case": 0}}, "positive"),
     ],
 )

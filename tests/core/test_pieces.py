@@ -163,7 +163,8 @@ def test_pieces_keep_their_other_features_beside_uncut_views_and_partial_grades(
 
 
 def test_large_data_is_learned_from_each_findings_likeliest_pieces(monkeypatch):
-    for name, value in {"TRIAL_CASES": 200, "MOST_BYTES": 1, "FEWEST_KEPT": 7}.items():
+    monkeypatch.setattr("molcore._methods.piece_problem.FEWEST_KEPT", 7)
+    for name, value in {"TRIAL_CASES": 200, "MOST_BYTES": 1}.items():
         monkeypatch.setattr(f"molcore._methods.piece_fitting.{name}", value)
     model = JointMOL("sparse-linear", random_state=0).fit(cases_of(TRAIN), TRAIN["y"])
     again = model.with_same_choices().fit(cases_of(TRAIN), TRAIN["y"])
