@@ -408,13 +408,28 @@ def simulation(result: Values, options: Options) -> None:
             ]
         )
     last = result["sizes"][-1]
-    show_table(["strategy", f"RPS at {last}", f"{result['loss']} at {last}", "labels saved"], rows)
-    show(
-        f"\nIn brackets are 95% intervals over {options.repeats} splits. Labels saved: how much "
-        "sooner",
-        "than random choice a strategy reaches the same RPS.",
-        f"Plot: {short(result['plot'])}",
-    )
+    header = ["strategy", f"RPS at {last}", f"{result['loss']} at {last}"]
+    words = f"In brackets are 95% intervals over {options.repeats} splits. "
+    if result["query"] == "case":
+        show_table([*header, "labels saved"], rows)
+        words += "Labels saved: how much sooner than random choice a strategy reaches the same RPS."
+    else:
+        for row, found in zip(rows, result["strategies"].values(), strict=True):
+            row += [f"{found['answers']:,}", f"{found['simulated']:,}"]
+        show_table([*header, "cost saved", "answers", "simulated"], rows)
+        words += (
+            "Costs are in average cases, and `random` grades whole cases. Cost saved: how much "
+            "sooner than `random` a strategy reaches the same RPS. Answers are those of all splits."
+        )
+    show("", *textwrap.wrap(words, LINE_WIDTH))
+    if any(found["simulated"] for found in result["strategies"].values()):
+        words = (
+            "The data does not hold the simulated answers. They were drawn from a model of all its "
+            "grades, so that they agree with each case's grade. A real expert may teach more or "
+            "less."
+        )
+        show(*textwrap.wrap(words, LINE_WIDTH))
+    show(f"Plot: {short(result['plot'])}")
 
 
 def table_one(result: Values, options: Options) -> None:

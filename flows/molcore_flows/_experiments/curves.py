@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from molcore import MolError, active
 from molcore.errors import collected_warnings
 from molcore.evaluation import Estimate, ranked_probability_scores
 from molcore.internal import fitting_a_fold
 from molcore_flows._experiments.experiment import ChildRun, Experiment, Outcome, Result
+from molcore_flows._experiments.expert import Reply, SimulatedExpert
+from molcore_flows._experiments.reading import Grading, Questions, without_grades_of_parts
 from molcore_flows._experiments.sources import SpecSource
 from molcore_flows._fitting import Estimator
 from molcore_flows._fitting.fitting import fit
@@ -33,20 +37,19 @@ Picker = Callable[[Estimator, Dataset, Dataset, int, int], np.ndarray]
 """(model, pool, graded, how many, seed) -> positions in the pool. It must not read their grades."""
 
 
-def picker(name: str) -> Picker:
-    """The strategy of this name: one of COMBINED, or a criterion that is used alone."""
+def strategy_options(name: str) -> dict[str, Any]:
+    """The options of `active.suggest` for one of COMBINED, or for a criterion used alone."""
     criteria = None if name in COMBINED else [load_registry().get("criterion", name)]
-    strategy = COMBINED.get(name, "dominance")
+    return {"criteria": criteria, "strategy": COMBINED.get(name, "dominance")}
+
+
+def picker(name: str) -> Picker:
+    """The strategy of this name, for whole cases."""
+    options = strategy_options(name)
 
     def pick(model: Estimator, pool: Dataset, graded: Dataset, n: int, seed: int) -> np.ndarray:
         picks = active.suggest(
-            model,
-            pool.cases,
-            n,
-            graded=graded.cases,
-            criteria=criteria,
-            strategy=strategy,
-            random_state=seed,
+            model, pool.cases, n, graded=graded.cases, random_state=seed, **options
         )
         return picks["position"].to_numpy()
 
@@ -55,15 +58,21 @@ def picker(name: str) -> Picker:
 
 @dataclass(frozen=True)
 class StrategyArm:
-    """One way of picking cases, whose result is a learning curve over `sizes`."""
+    """One way of picking, whose result is a learning curve over `sizes`.
+
+    They count graded cases or, unless the `questions` are about cases, as much cost.
+    """
 
     source: SpecSource
     strategy: str
     sizes: tuple[int, ...]
+    questions: Questions
     identity: str
 
     @classmethod
-    def of(cls, source: SpecSource, strategy: str, sizes: tuple[int, ...]) -> StrategyArm:
+    def of(
+        cls, source: SpecSource, strategy: str, sizes: tuple[int, ...], questions: Questions
+    ) -> StrategyArm:
         spec = source.spec
         facts = [
             source.identity(),
@@ -72,8 +81,9 @@ class StrategyArm:
             Recipe.of_spec(spec).versions,
             strategy,
             sizes,
+            asdict(questions),
         ]
-        return cls(source, strategy, sizes, json.dumps(facts))
+        return cls(source, strategy, sizes, questions, json.dumps(facts))
 
     def run(self, repeat: int) -> Result:
         pool, test = self.source.split(repeat)
@@ -85,8 +95,12 @@ class StrategyArm:
                 return fit(recipe, {}, graded, spec.decide.build())
 
         pool = pool[pool.scorable]
-        pick = picker(self.strategy)
-        return learning_curve(fit_on, pool, test, pick, self.sizes, repeat, recipe.loss)
+        # Cases that are drawn at random cost 1 on average, so their number is their cost.
+        if self.questions.query == "case" or self.strategy == "random":
+            pick = picker(self.strategy)
+            return learning_curve(fit_on, pool, test, pick, self.sizes, repeat, recipe.loss)
+        options = strategy_options(self.strategy) | asdict(self.questions)
+        return cost_curve(fit_on, pool, test, options, self.sizes, repeat, recipe.loss)
 
 
 def curve_sizes(
@@ -106,9 +120,10 @@ def compare_strategies(
     names: list[str],
     sizes: tuple[int, ...],
     repeats: int,
+    questions: Questions,
 ) -> dict[str, Any]:
     """What is reported of each strategy's curves. One of the `names` is "random"."""
-    arms = [StrategyArm.of(source, name, sizes) for name in names]
+    arms = [StrategyArm.of(source, name, sizes, questions) for name in names]
     outcomes = list(map(Outcome, names, experiment.repeat(arms, repeats)))
     failed = {outcome.label: outcome.error for outcome in outcomes if outcome.error}
     if "random" in failed:
@@ -119,12 +134,19 @@ def compare_strategies(
         curves = {name: np.array([each[score] for each in found]) for name, found in worked.items()}
         return summarise(curves, sizes)
 
+    def answers_of(name: str) -> dict[str, int]:
+        """Over all repeats, without the cases that they began with."""
+        return {key: sum(each[key] for each in worked[name]) for key in ("answers", "simulated")}
+
     by_loss = summary_of("loss")
     by_rps = summary_of("rps")
     return {
         "loss": source.spec.model.loss,
         "sizes": sizes,
-        "strategies": {name: by_loss[name] | {"rps": by_rps[name]} for name in worked},
+        "query": questions.query,
+        "strategies": {
+            name: by_loss[name] | {"rps": by_rps[name]} | answers_of(name) for name in worked
+        },
         "failed": failed,
     }
 
@@ -138,7 +160,7 @@ def child_runs(summary: dict[str, Any]) -> list[ChildRun]:
             "rps": dict(zip(summary["sizes"], found["rps"]["mean"], strict=True)),
         }
         metrics = {"labels_saved": found["rps"]["labels_saved"]}
-        runs.append(ChildRun(name, {"strategy": name}, metrics, curves))
+        runs.append(ChildRun(name, {"strategy": name, "query": summary["query"]}, metrics, curves))
     return runs
 
 
@@ -150,24 +172,70 @@ def learning_curve(
     sizes: Sequence[int],
     seed: int,
     loss: Loss,
-) -> dict[str, list[float]]:
+) -> Result:
     """The test `loss` and `rps` at each of `sizes` graded cases. The first follow `seed` alone."""
-    pool = Dataset.from_cases(pool.cases.with_finding_grades(None), *pool.bounds, pool.scale)
+    pool = Dataset.from_cases(without_grades_of_parts(pool.cases), *pool.bounds, pool.scale)
     known = np.zeros(len(pool), dtype=bool)
-    known[np.random.default_rng(seed).choice(len(pool), sizes[0], replace=False)] = True
-    curve: dict[str, list[float]] = {"loss": [], "rps": []}
+    known[_first_cases(pool, sizes[0], seed)] = True
+    points = []
     with collected_warnings():
         for size, next_size in zip(sizes, [*sizes[1:], None], strict=True):
             graded = pool[known]
             model = fit_on(graded)
-            result = model.assess(test.cases)
-            curve["loss"].append(loss(test.ranks, result.ranks, range(len(pool.scale))))
-            curve["rps"].append(float(ranked_probability_scores(result.proba, test.ranks).mean()))
+            points.append(_scores(model, test, loss))
             if next_size is not None:
                 rest = np.flatnonzero(~known)
                 picked = pick(model, pool[rest], graded, next_size - size, seed + size)
                 known[rest[picked]] = True
-    return curve
+    return _curve(points, n_answers=sizes[-1] - sizes[0], n_simulated=0)
+
+
+def cost_curve(
+    fit_on: Callable[[Dataset], Estimator],
+    pool: Dataset,
+    test: Dataset,
+    options: dict[str, Any],
+    sizes: Sequence[int],
+    seed: int,
+    loss: Loss,
+) -> Result:
+    """As `learning_curve`, but `sizes` are costs, which `active.suggest` spends with `options`."""
+
+    @cache
+    def expert() -> SimulatedExpert:
+        return SimulatedExpert(pool, fit_on(pool).assess(pool.cases), seed)
+
+    def reply(pick: Mapping[str, Any]) -> Reply:
+        if pd.isna(pick["view"]):
+            return Reply(int(pool.ranks[pick["position"]]), is_simulated=False)
+        return expert().reply(pick)
+
+    grading = Grading(pool, _first_cases(pool, sizes[0], seed), reply)
+    points = []
+    with collected_warnings():
+        for size, next_size in zip(sizes, [*sizes[1:], None], strict=True):
+            known = grading.dataset()
+            model = fit_on(known[known.informative])
+            points.append(_scores(model, test, loss))
+            if next_size is not None:
+                grading.ask_until(next_size - sizes[0], model, seed + size, **options)
+    return _curve(points, grading.n_answers, grading.n_simulated)
+
+
+def _first_cases(pool: Dataset, n: int, seed: int) -> np.ndarray:
+    return np.random.default_rng(seed).choice(len(pool), n, replace=False)
+
+
+def _scores(model: Estimator, test: Dataset, loss: Loss) -> tuple[float, float]:
+    """The loss and the RPS."""
+    result = model.assess(test.cases)
+    rps = float(ranked_probability_scores(result.proba, test.ranks).mean())
+    return loss(test.ranks, result.ranks, range(len(test.scale))), rps
+
+
+def _curve(points: list[tuple[float, float]], n_answers: int, n_simulated: int) -> Result:
+    losses, rps = map(list, zip(*points, strict=True))
+    return {"loss": losses, "rps": rps, "answers": n_answers, "simulated": n_simulated}
 
 
 def labels_to_reach(sizes: Sequence[int], curve: Sequence[float], target: float) -> float | None:
@@ -224,8 +292,18 @@ def plot_curves(summary: dict[str, Any]) -> Figure:
     figure = Figure(figsize=(11, 4.5), layout="constrained")
     left, right = figure.subplots(1, 2)
     by_rps = {name: found["rps"] for name, found in summary["strategies"].items()}
-    draw(left, by_rps, summary["sizes"], "RPS").legend()
+    draw(left, by_rps, summary["sizes"], "RPS")
     draw(right, summary["strategies"], summary["sizes"], summary["loss"])
+    if summary["query"] == "case":
+        left.legend()
+        return figure
+    names = [
+        "whole cases at random" if name == "random" else f"{name}, --query {summary['query']}"
+        for name in by_rps
+    ]
+    left.legend(left.get_lines(), names)
+    for axes in (left, right):
+        axes.set_xlabel("cost of the grading, in average cases")
     return figure
 
 

@@ -64,6 +64,15 @@ def check_query(query: str, spec: Spec) -> None:
         )
 
 
+def given_costs(**costs: float | None) -> dict[str, float]:
+    """By the kind of query, the costs that the user has set. The others keep their defaults."""
+    given = {kind: cost for kind, cost in costs.items() if cost is not None}
+    for kind, cost in given.items():
+        if not 0 < cost < np.inf:
+            raise MolError(f"--{kind}-cost must be a positive number.")
+    return given
+
+
 def weighted_criteria(texts: list[str] | None) -> dict[Criterion, float] | None:
     """The criteria that are given as NAME or NAME=WEIGHT."""
     registry = load_registry()

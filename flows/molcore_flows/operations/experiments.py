@@ -152,6 +152,9 @@ def simulate(
     labels: int = 230,
     repeats: int = 5,
     dask: Dask = None,
+    query: str = "case",
+    finding_cost: float | None = None,
+    piece_cost: float | None = None,
 ) -> dict[str, Any]:
     """Replay grading on graded data, to see what `mol suggest` would save.
 
@@ -162,17 +165,25 @@ def simulate(
     start
         Cases graded at random to begin with.
     batch
-        Cases picked between two fits.
+        Cases picked between two fits, or other queries that cost as much.
     labels
-        Cases graded at the end.
+        Cases graded at the end, or queries that cost as much.
     repeats
         How many splits.
+    query
+        What the expert grades: case, finding, piece or mixed. Random choice grades whole cases.
+    finding_cost
+        The cost of grading one finding, if an average case costs 1. Default: as in `mol suggest`.
+    piece_cost
+        The same for one piece.
     """
     from molcore_flows._data import InMemory
     from molcore_flows._experiments import curves
     from molcore_flows._experiments.experiment import experiment
+    from molcore_flows._experiments.reading import Questions
     from molcore_flows._experiments.sources import Pinned, SpecSource
     from molcore_flows._experiments.splits import RandomSplits
+    from molcore_flows._reviewing.choosing import check_query, given_costs
     from molcore_flows._training.steps import validate
     from molcore_schemas import load_spec
 
@@ -180,6 +191,8 @@ def simulate(
     names = list(dict.fromkeys([*(strategies or ["default"]), "random"]))
     for name in names:
         curves.picker(name)  # an unknown one is refused before any work
+    check_query(query, declared)
+    questions = Questions(query, given_costs(finding=finding_cost, piece=piece_cost))
     if min(start, repeats) < 2 or batch < 1 or labels <= start:
         raise MolError(
             "start and repeats must be at least 2, batch at least 1, and labels above start."
@@ -189,8 +202,8 @@ def simulate(
         dataset = validate(InMemory(declared))
         source = SpecSource((Pinned.of(declared, dataset),), RandomSplits(curves.TEST_SHARE))
         sizes = curves.curve_sizes(source, repeats, start=start, batch=batch, labels=labels)
-        running.run.log({"digest": dataset.digest})
-        summary = curves.compare_strategies(running, source, names, sizes, repeats)
+        running.run.log({"digest": dataset.digest, "query": query})
+        summary = curves.compare_strategies(running, source, names, sizes, repeats, questions)
         plot = running.save_plot(curves.plot_curves(summary))
         running.log({"simulation.json": summary}, curves.child_runs(summary), plot)
     return {"run_id": running.run.id, "plot": str(plot), **summary, "warnings": dataset.warnings}

@@ -55,16 +55,16 @@ def suggest(
     budget
         The most that the queries may cost together.
     case_cost
-        The cost of grading a whole case. Default: 1, or where text is cut, as much on average and
-        more for a longer text.
+        The cost of grading a whole case. Default: 1.
     finding_cost
-        The cost of grading one finding. Default: 0.5, or where text is cut, by its length.
+        The cost of grading one finding. Default: 0.5.
     show_guess
         Add the model's own grade, at the risk of biasing the expert.
     holdout
         Pick holdout cases at random, to score models on and never to train on.
     piece_cost
-        The cost of grading one piece. Default: by its length, for text.
+        The cost of grading one piece. Default: 0.25. Where sentences may be asked about, all
+        three defaults follow the length of the text, and an average case costs 1.
     """
     from molcore.errors import collected_warnings
     from molcore_flows._data import InMemory
@@ -82,7 +82,7 @@ def suggest(
         raise MolError("--holdout picks whole cases at random, so it takes no query or criteria.")
     choosing.check_query(query, declared)
     weights = choosing.weighted_criteria(criteria)
-    costs = {"case": case_cost, "finding": finding_cost, "piece": piece_cost}
+    costs = choosing.given_costs(case=case_cost, finding=finding_cost, piece=piece_cost)
 
     with tracked(declared.name, "suggest") as run, collected_warnings() as warnings:
         data = InMemory(declared)
@@ -105,7 +105,7 @@ def suggest(
             strategy=strategy,
             query=query,
             budget=budget,
-            costs={kind: cost for kind, cost in costs.items() if cost is not None},
+            costs=costs,
         )
         guesses = (
             choosing.guesses(estimator, pool.cases, picks) if show_guess and estimator else None
