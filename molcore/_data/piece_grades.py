@@ -83,7 +83,9 @@ def _finding_rows(cases: Cases, view: str, labels: pd.Series) -> np.ndarray:
         raise MolError(f"Several findings of view {view!r} have one label, so none can be named.")
     rows = known.get_indexer(pd.Index(labels.tolist(), tupleize_cols=False))
     if (rows < 0).any():
-        raise MolError(f"The view {view!r} has no findings {listed(labels[rows < 0].unique().tolist())}.")
+        raise MolError(
+            f"The view {view!r} has no findings {listed(labels[rows < 0].unique().tolist())}."
+        )
     return np.asarray(rows)
 
 

@@ -49,7 +49,7 @@ from molcore_schemas._worksheets.answers import Answered, join_answers, open_ans
 from molcore_schemas._worksheets.fingerprints import fingerprints
 from molcore_schemas._worksheets.log import Answer, AnswerKind, Queue, standing
 from molcore_schemas._worksheets.marks import SET_ASIDE
-from molcore_schemas._worksheets.matching import Matcher, finding_texts
+from molcore_schemas._worksheets.matching import FindingPlace, Matcher, finding_texts
 from molcore_schemas._worksheets.pieces import Piece
 from molcore_schemas._worksheets.sheet_answers import has_answers
 from molcore_schemas._worksheets.sheets import answer_sheet, audit_sheet, worksheet

@@ -15,8 +15,8 @@ from starlette.testclient import TestClient
 
 from molcore import Cases, JointMOL, MolError, _fetching
 from molcore._pictures import picture_bytes
-from molcore_flows._reviewing.cards import Pictures
 from molcore_flows._reviewing.data import ReviewData
+from molcore_flows._reviewing.pictures import Pictures
 from molcore_flows._runtime.tracking import Tracker
 from molcore_flows._serving.app import Service
 from molcore_flows._serving.following import Follower

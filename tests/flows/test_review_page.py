@@ -4,29 +4,22 @@ import io
 import os
 import re
 import signal
-import threading
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-import uvicorn
 from PIL import Image
 from playwright.sync_api import expect
 
-from molcore_flows._fitting.recipe import Recipe
-from molcore_flows._reviewing.data import ReviewData
-from molcore_flows._reviewing.server import application
-from molcore_flows._reviewing.service import ReviewService
-from molcore_flows._runtime.addresses import LOOPBACK, free_port, listening
+from graders import MARKUP, PHONE, Grader, in_force, in_this_process
+from molcore_flows._runtime.addresses import free_port
 from molcore_flows.operations.training import train
-from molcore_schemas import load_dataset, load_spec
 from operating import wait_for
 from support import SCALE, mol, needs_torch, read_until, running
 
 WORDS = ["a faint stain", "a spreading crack", "a gaping hole"]
-MARKUP = '<img src="x" onerror="alert(1)"><b>bold</b>'
 SPEC = """\
 name: walls
 data: walls.csv
@@ -58,8 +51,6 @@ class Shade(TransformerMixin, BaseEstimator):
 def molcore_encoders():
     return [Encoder(name="shade", build=Shade, trusted=[Shade])]
 """
-PHONE = {"viewport": {"width": 390, "height": 700}, "has_touch": True, "is_mobile": True}
-expect.set_options(timeout=20_000)
 
 
 @pytest.fixture
@@ -91,49 +82,6 @@ def serving(port):
     with running("review", "spec.yaml", "--port", port, "--batch", 4, "--overlap", 0) as server:
         assert f"http://127.0.0.1:{port}/" in read_until(server.stdout, "Grade at")
         yield server
-
-
-class Grader:
-    def __init__(self, browser, port, name, **device):
-        self.page, self.faults = browser.new_page(**device), []
-        url = f"http://127.0.0.1:{port}/"
-        self.page.on("pageerror", lambda error: self.faults.append(error))
-        self.page.on("request", lambda r: r.url.startswith(url) or self.faults.append(r.url))
-        self.page.goto(url)
-        self.page.get_by_role("textbox", name="Who is grading?").fill(name)
-        self.page.keyboard.press("Enter")
-
-    @property
-    def case(self):
-        self.wait()
-        return self.page.inner_text("#card h1").split()[-1]
-
-    def wait(self):
-        expect(self.page.locator("main")).to_have_attribute("aria-busy", "false")
-
-    def press(self, *keys):
-        for key in keys:
-            self.wait()
-            self.page.keyboard.press(key)
-
-    def answers(self, key, question, reply):
-        self.page.bring_to_front()
-        self.press(key)
-        expect(self.page.locator("#question")).to_be_visible()
-        self.reads(question, "#question")
-        self.page.keyboard.press(reply)
-
-    def click(self, name):
-        self.wait()
-        self.page.get_by_role("button", name=re.compile(f"^{name}")).first.click()
-
-    def tap(self, *names):
-        for name in names:
-            self.wait()
-            self.page.get_by_role("button", name=re.compile(f"^{name}")).first.tap()
-
-    def reads(self, text, where="#message"):
-        expect(self.page.locator(where)).to_contain_text(text)
 
 
 @pytest.mark.usefixtures("mlflow_store")
@@ -186,7 +134,7 @@ def test_two_graders_work_through_a_kill_and_training_uses_their_answers(browser
     with serving(port):
         ann.page.reload()
         assert ann.case == held
-        ann.reads("4 done, others 4", "#count")
+        ann.reads("4 cases; others 4 cases", "#count")
         ann.press("j", key(held), key(held))  # each finding alone, which finishes the case
         ann.reads(f"Saved: {held}, flaw 2")
         given[held], floor = "Ann", bob.case
@@ -242,25 +190,6 @@ def review():
     )
     with in_this_process() as (port, service):
         yield port, service.data
-
-
-@contextmanager
-def in_this_process():
-    data = ReviewData(spec := load_spec("spec.yaml"))
-    with pytest.MonkeyPatch.context() as patch, listening(LOOPBACK, 0) as socket:
-        patch.setattr("molcore_flows._reviewing.queues.NewCases._plan_if_due", lambda *_: None)
-        service = ReviewService(data, Recipe.of_spec(spec), 100, 0)
-        server = uvicorn.Server(
-            uvicorn.Config(application(service), log_level="error", lifespan="off")
-        )
-        (thread := threading.Thread(target=server.run, args=([socket],))).start()
-        yield socket.getsockname()[1], service
-        server.should_exit = server.force_exit = True
-        thread.join()
-
-
-def in_force(data):
-    return [a.grade or a.verdict for a in data.log.every() if not a.undone]
 
 
 # The server gets the next undo, but its reply never arrives.
@@ -360,7 +289,9 @@ def test_no_case_is_with_two_graders_and_idle_pages_and_the_lead_take_none(brows
     lead = browser.new_page(viewport={"width": 320, "height": 700})
     lead.goto(f"http://127.0.0.1:{port}/")
     lead.get_by_role("link", name="Only look").click()
-    expect(lead.locator("#disagreements")).to_contain_text(f"{disputed}waitingAnn: low")
+    expect(lead.locator("#disagreements")).to_contain_text(
+        f"{disputed}waitingat least mediumAnn: low"
+    )
     expect(lead.locator("#holds")).to_contain_text(f"<b>Bob{skipped}")
     assert lead.evaluate("document.body.scrollWidth") <= 320
     assert data.log.holds() == holds
@@ -380,43 +311,3 @@ def test_ctrl_c_during_a_refit_ends_quietly():
         server.send_signal(signal.SIGINT)
         assert server.wait(60) == 0
         assert not re.search("terminate|Traceback|Abort", server.stdout.read())
-
-
-def test_the_guess_shows_its_piece_and_a_marked_one_reaches_training(browser):
-    Image.new("L", (400, 100)).save("wall.png")
-    note = f"😀 We came at nine. {MARKUP} The beam is cracked. We left."
-    pd.DataFrame({"wall": ["a", "b"], "note": note, "photo": "wall.png"}).to_csv("walls.csv")
-    Path("spec.yaml").write_text(
-        "name: walls\ndata: walls.csv\ncase: wall\nscale: [low, medium, high]\n"
-        "views: {flaw: {features: [note, photo]}}\n"
-        "columns: {note: {type: text, pieces: sentences}, photo: {type: image, pieces: patches}}"
-    )
-    last = {"column": "note", "start": note.index("We left"), "end": len(note), "chance": 0.04}
-    guess = {"rank": 0, "probability": 0.9, "driver": ("flaw", 0), "reason": "", "piece": last}
-    with in_this_process() as (port, service):
-        service.new.guess = lambda case: guess
-        ann = Grader(browser, port, "Ann")
-        first = ann.case
-        assert ann.page.inner_text(".prose") == note
-        ann.press("g")
-        ann.reads("We left.", "span.guessed")
-        ann.reads("a chance of 4% of being a flaw", "#guess")
-        expect(ann.page.locator("span.guessed")).to_have_css(
-            "background-color", "rgba(255, 64, 0, 0.02)"
-        )
-        ann.press("m")
-        ann.page.get_by_text("The beam is cracked.").click()
-        ann.press("3", "m")
-        box = ann.page.locator("svg.piece").bounding_box()
-        ann.page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
-        expect(ann.page.locator("rect.marked")).to_be_visible()
-        ann.press("2")
-        ann.wait()
-        assert ann.faults == []
-        ann.page.close()
-    marks = load_dataset(load_spec("spec.yaml")).training_cases.deciding_pieces("flaw")
-    sentence, spot = marks[:: 1 if first == "a" else -1]
-    assert note[int(sentence["start"]) : int(sentence["end"])].endswith("The beam is cracked.")
-    assert [spot[side] for side in ("left", "top", "right", "bottom")] == pytest.approx(
-        [192, 42, 208, 58], abs=1
-    )

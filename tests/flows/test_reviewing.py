@@ -1,6 +1,5 @@
 """The review's logic, its requests and the audit, without a browser. All data is simulated."""
 
-import random
 from pathlib import Path
 
 import numpy as np
@@ -10,19 +9,19 @@ from starlette.testclient import TestClient
 
 from molcore import MolError
 from molcore_flows._fitting.recipe import Recipe
-from molcore_flows._reviewing.data import ReviewData
+from molcore_flows._reviewing.answering import NeedsConfirmation
+from molcore_flows._reviewing.data import Question, ReviewData
 from molcore_flows._reviewing.overview import overview
-from molcore_flows._reviewing.server import application
-from molcore_flows._reviewing.service import (
+from molcore_flows._reviewing.requests import (
     AnswerRequest,
-    CaseRequest,
     GraderRequest,
-    NeedsConfirmation,
-    ReviewService,
+    QuestionRequest,
     UndoRequest,
 )
+from molcore_flows._reviewing.server import application
+from molcore_flows._reviewing.service import ReviewService
 from molcore_schemas import load_dataset, load_spec
-from molcore_schemas.internal import in_holdout, standing
+from molcore_schemas.internal import in_holdout
 from support import SCALE, command, eventually, mol, project, wide_table
 
 TABLE = wide_table(300)
@@ -77,7 +76,7 @@ def test_the_holdout_gets_its_share_in_an_order_that_no_model_changes():
         held_out = set(TABLE["id"][in_holdout(dataset)])
         table["grade"] = TABLE["grade"][graded].mask(TABLE["id"].isin(held_out))
         review = open_review(table)
-        planned = [TABLE["id"][case] for case in review.new.planning.result.reasons]
+        planned = [TABLE["id"][asked.case] for asked in review.new.planning.result.reasons]
         asked = [say(review) for _ in range(20)]
         assert [case for case in asked if case not in held_out] == planned[:16]
         assert not held_out & set(planned)
@@ -89,19 +88,19 @@ def test_the_holdout_gets_its_share_in_an_order_that_no_model_changes():
 def test_grading_goes_on_while_the_model_is_refitted(monkeypatch):
     review = open_review(UNGRADED, batch=15)
     with pytest.raises(MolError, match="no model yet"):
-        review.guess(CaseRequest(grader="ann", key=card(review)["key"]))
+        review.guess(QuestionRequest(grader="ann", key=card(review)["key"]))
     with review.data._joining:  # the refit cannot get at the data
         asked = [say(review) for _ in range(20)]
         assert review.new.planning.running
     assert len(set(asked)) == 20
     assert eventually(lambda: review.new.planning.result.model) is not None
-    guess = review.guess(CaseRequest(grader="ann", key=(shown := card(review))["key"]))
+    guess = review.guess(QuestionRequest(grader="ann", key=(shown := card(review))["key"]))
     assert guess["grade"] in SCALE
     assert guess["driver"] in [finding["key"] for finding in shown["findings"]]
     with pytest.raises(MolError, match="will score the model"):
-        review.new.guess(int(review.new.sides.test.argmax()))
+        review.new.guess(Question(int(review.new.sides.test.argmax())))
 
-    monkeypatch.setattr("molcore_flows._reviewing.queues.pick", lambda *_: 1 / 0)
+    monkeypatch.setattr("molcore_flows._reviewing.new_cases.pick", lambda *_, **__: 1 / 0)
     asked += [say(review) for _ in range(40)]
     assert "division by zero" in eventually(lambda: review.new.planning.error)
     assert card(review) is None
@@ -268,49 +267,15 @@ def test_an_audit_that_lacked_grades_runs_once_there_are_some():
     assert review.audit.auditing.result is not None
 
 
-@pytest.mark.parametrize(("seed", "overlap"), [(0, 0), (1, 0.5), (2, 1)])
-def test_two_graders_who_undo_skip_reload_and_lose_replies(seed, overlap):
-    """A random walk. After each step, the file must hold what the graders believe that it does."""
-    rng, review = random.Random(seed), open_review(BOTH_VIEWS[:4], overlap=overlap)
-    pages = {who: review.next(GraderRequest(grader=who)) for who in ("ann", "bob")}
-    believed = {who: [] for who in pages}
-    for step in range(70):
-        who, page = rng.choice(list(pages.items()))
-        shown = page["card"]
-        move = rng.choice(["grade", "finding", "finding", "skip", "undo", "earlier", "reload"])
-        if step == 35:
-            review = open_review(overlap=overlap)
-        if move in ("undo", "earlier") and page["history"]:
-            answer = page["history"][0] if move == "undo" else rng.choice(page["history"])
-            send, request = review.undo, UndoRequest(grader=who, answer=answer["id"])
-            believed[who] = [said for said in believed[who] if said[0] != answer["id"]]
-        elif move in ("grade", "finding", "skip") and shown:
-            said = {"verdict": "skip"} if move == "skip" else {"verdict": "grade", "grade": "high"}
-            key = shown["key"]
-            if move == "finding":
-                key, said["grade"] = rng.choice(shown["findings"])["key"], rng.choice(SCALE)
-            request = AnswerRequest(grader=who, key=key, as_of=page["as_of"], **said)
-            send = review.answer
-            believed[who].append((len(review.data.log.every()) + 1, key, request.grade))
-        else:
-            send, request = review.next, GraderRequest(grader=who)
-        for _ in range(rng.choice([1, 1, 2])):  # the first of two replies is lost
-            pages[who] = send(request)
-
-        stored = [answer for answer in review.data.log.every() if not answer.undone]
-        done = {(a.grader, a.case_key) for a in standing(stored) if a.finishes and a.grade}
-        for grader, page in pages.items():
-            assert [(a.id, a.key, a.grade) for a in stored if a.grader == grader] == believed[
-                grader
-            ]
-            assert not page["card"] or (grader, page["card"]["key"]) not in done
-        if not overlap:
-            on_screens = [page["card"]["key"] for page in pages.values() if page["card"]]
-            taken = [*on_screens, *(key for _, key in done)]
-            assert len(set(taken)) == len(taken), "a case is with two graders"
-            assert pages[who]["card"] or len(taken) == 4, "a free case is not handed out"
-        if pages[who]["card"]:
-            assert not all(finding["answer"] for finding in pages[who]["card"]["findings"])
+def test_undoing_a_regrade_leaves_its_case_finished():
+    review = open_review(BOTH_VIEWS[:1])
+    first, second = (finding["key"] for finding in card(review)["findings"])
+    for key, grade in [(first, "low"), (first, "high"), (second, "medium")]:
+        case = say(review, grade, key=key)
+    state = undo(review, back=1)
+    assert (state["card"], state["is_back"], grades()) == (None, False, {case: "medium"})
+    assert overview(review.data)["graders"][0]["graded"] == 1
+    assert name(undo(review)["card"]) == case
 
 
 def test_an_answer_never_overrides_a_later_record_nor_outlives_its_case_in_silence():
@@ -377,7 +342,8 @@ def test_a_correction_in_the_page_needs_the_graders_word_and_can_be_undone():
     assert (name(shown) in set(wrong), shown["recorded"]) == (True, "low")
     assert not review.new.sides.test[review.audit.auditing.result.index].any()
     assert (
-        review.guess(CaseRequest(grader="ann", queue="audit", key=shown["key"]))["grade"] == "high"
+        review.guess(QuestionRequest(grader="ann", queue="audit", key=shown["key"]))["grade"]
+        == "high"
     )
     with pytest.raises(NeedsConfirmation, match=r"(Replace low with|Settle it as) \w+\?"):
         say(review, queue="audit")

@@ -1,50 +1,92 @@
-"""One case, laid out for the page, with its pictures as the model sees them."""
+"""A question with its case, and the answers so far, laid out for the page."""
 
 from __future__ import annotations
 
-import io
-from contextlib import suppress
-from functools import cache
+import json
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from molcore import Cases, MolError
-from molcore.columns import common_levels, open_picture, type_named
+from molcore import Cases
+from molcore.columns import type_named
 from molcore.internal import UNKNOWN, cut_cell, describe
 from molcore.pieces import Cutter, Patches, cutter_for
-from molcore_flows._reviewing.data import ReviewData, Snapshot
+from molcore_flows._reviewing.data import Question, ReviewData, Snapshot
+from molcore_flows._reviewing.requests import name_of_piece, name_of_question
 from molcore_schemas import Dataset
-from molcore_schemas.internal import Answer, AnswerKind, Queue
+from molcore_schemas.internal import Answer, AnswerKind, Piece, Queue
+
+NOUNS = {"sentences": "sentence", "paragraphs": "paragraph", "lines": "line", "patches": "patch"}
+"""What one piece is called, by the name of its cutter."""
+LEAST_CONTEXT = 60
+"""Characters to show on each side of a piece, where its nearest neighbour is only a heading."""
+LONGEST_QUOTE = 120
 
 
 def card(
-    data: ReviewData, snapshot: Snapshot, case: int, grader: str, queue: Queue
+    data: ReviewData, snapshot: Snapshot, question: Question, grader: str, queue: Queue
 ) -> dict[str, Any]:
-    """What the grader may see of a case. Of a new one, that is nobody else's answer."""
+    """What the grader may see for a question. Of a new case, that is nobody else's answer."""
+    case, _, piece = question
     one = data.recorded[np.array([case])]
     scale = data.scale
-    graders_answers = snapshot.answers_by(grader, case, queue)
-    given = {answer.key: answer.grade for answer in graders_answers if answer.grade in scale}
     findings = _findings(data, case, one)
     for finding in findings:
-        finding["answer"] = given.get(finding["key"], "")
+        asked = Question(case, data.matcher.findings(case)[finding["key"]])
+        given = [answer.grade for answer in snapshot.answers_to(asked, grader, queue)]
+        finding["answer"] = given[-1] if given and given[-1] in scale else ""
     about = _take_out_shared(findings, data.spec.shared)
-    said = graders_answers if queue == Queue.NEW else snapshot.by_case.get(case, [])
+    said = (
+        snapshot.by_question.get(question, [])
+        if question.finding
+        else snapshot.by_case.get(case, [])
+    )
+    if queue == Queue.NEW:
+        said = [answer for answer in said if (answer.grader, answer.queue) == (grader, queue)]
     low, high = (int(bound[0]) for bound in one.bounds)
     rank = UNKNOWN if queue == Queue.NEW else data.answered(snapshot.every).dataset.ranks[case]
+    verdicts = [answer.verdict for answer in snapshot.answers_to(question, grader, queue)]
+    part = _part(data, question)
     return {
-        "key": data.matcher.key(case),
+        "key": data.key(case),
+        "question": name_of_question(data, question),
+        "part": f"this {part}" if piece else part,
+        "excerpt": piece and _excerpt(data, one.cases, piece),
         "ids": [[str(name), str(value)] for name, value in one.id_table().iloc[0].items()],
         "about": about,
         "findings": findings,
         "recorded": "" if rank == UNKNOWN else str(scale[rank]),
         "at_least": str(scale[low]) if 0 < low < high else "",
         "at_most": str(scale[high]) if low < high < len(scale) - 1 else "",
-        "skipped": any(answer.verdict == AnswerKind.SKIP for answer in graders_answers),
+        "skipped": AnswerKind.SKIP in verdicts,
         "said": [summary(data, answer) for answer in said],
     }
+
+
+def _part(data: ReviewData, question: Question) -> str:
+    """What a question's finding or piece is called, such as "crack 2" or "sentence"."""
+    case, finding, piece = question
+    if piece:
+        return NOUNS.get(data.matcher.pieces.cutters[piece.view, piece.column].name, "piece")
+    return data.finding_names(case)[data.key(case, finding)] if finding else ""
+
+
+def _excerpt(data: ReviewData, one: Cases, piece: Piece) -> list[str] | None:
+    """What comes before a piece, the piece, and what comes after it. None for a patch."""
+    cutter = data.matcher.pieces.cutters[piece.view, piece.column]
+    if cutter.place == Patches.place:
+        return None
+    cell = one.findings(piece.view)[piece.column].iloc[piece.at]
+    values = {each.place: each.value for each in cut_cell(cutter, cell)}
+    if cutter.place != Cutter.place or not isinstance(cell, str):  # as a plugin may cut
+        return ["", str(values.get(piece.place, cell)), ""]
+    start, end = piece.place
+    first = max((low for low, _ in values if low <= start - LEAST_CONTEXT), default=0)
+    last = min((high for _, high in values if high >= end + LEAST_CONTEXT), default=len(cell))
+    before = "… " if cell[:first].strip() else ""
+    after = " …" if cell[last:].strip() else ""
+    return [before + cell[first:start].lstrip(), cell[start:end], cell[end:last].rstrip() + after]
 
 
 def _findings(data: ReviewData, case: int, one: Dataset) -> list[dict[str, Any]]:
@@ -131,48 +173,19 @@ def _take_out_shared(findings: list[dict[str, Any]], shared: list[str]) -> list[
 
 
 def summary(data: ReviewData, answer: Answer) -> dict[str, Any]:
-    """An answer as the page lists it."""
-    case = data.matcher.position(answer.key) if answer.view else None
-    names = {} if case is None else data.finding_names(case)
+    """An answer as the page lists it. `quote` has the words of its piece or mark."""
+    question = data.question_of(answer)
+    piece = data.matcher.pieces.of(answer)
     kept = ("id", "grader", "time", "verdict", "grade", "note", "key", "case_key", "case_name")
     shown = {name: getattr(answer, name) for name in kept}
-    return shown | {"finding": names.get(answer.key, answer.view)}
+    return shown | {
+        "part": _part(data, question) if question else answer.view,
+        "piece": name_of_piece(data, piece) if answer.is_about_a_piece else None,
+        "mark": name_of_piece(data, piece) if answer.has_mark else None,
+        "quote": _quote(json.loads(answer.piece or "{}").get("text", "")),
+    }
 
 
-LEVELS_FROM = 50
-"""The pictures of a column that set its scale of greys, if they have more than 8 bits."""
-
-
-class Pictures:
-    """Only cells of picture columns are served, whatever a request or a table names."""
-
-    def __init__(self, data: ReviewData) -> None:
-        self._data = data
-        self._levels = cache(self._common_levels)
-
-    def png(self, key: str, column: int) -> bytes | None:
-        """The picture in a column of the finding with this key. None if there is none to show."""
-        matcher = self._data.matcher
-        dataset = self._data.unanswered
-        case = matcher.position(key)
-        if case is None or key not in matcher.findings(case):
-            return None
-        view, row = matcher.findings(case)[key]
-        table = dataset.cases[[case]].findings(view)
-        if column >= table.shape[1] or table.iloc[:, column].isna().iloc[row]:
-            return None
-        if type_named(dataset.kinds[table.columns[column]]).display != "picture":
-            return None
-        try:
-            picture = open_picture(table.iloc[row, column], self._levels(view, column))
-        except MolError:
-            return None
-        file = io.BytesIO()
-        picture.save(file, "PNG", compress_level=1)
-        return file.getvalue()
-
-    def _common_levels(self, view: str, column: int) -> Any:
-        cells = self._data.unanswered.cases.findings(view).iloc[:, column].dropna()
-        with suppress(MolError):  # one file that has gone since must not hide the others
-            return common_levels(cells.iloc[:: len(cells) // LEVELS_FROM + 1])
-        return None
+def _quote(text: str) -> str:
+    words = " ".join(text.split())
+    return words if len(words) <= LONGEST_QUOTE else f"{words[:LONGEST_QUOTE]}…"

@@ -12,7 +12,7 @@ import pandas as pd
 from molcore_flows._reviewing.agreement import agreement as agreement_of
 from molcore_flows._reviewing.data import ReviewData, Snapshot
 from molcore_flows._reviewing.disagreements import disagreements, marks
-from molcore_schemas.internal import SET_ASIDE, Answer, AnswerKind, Queue, standing
+from molcore_schemas.internal import SET_ASIDE, Answer, AnswerKind, standing
 
 BREAK_SECONDS = 15 * 60
 """A longer pause between two cases does not count towards a grader's pace."""
@@ -28,7 +28,9 @@ def overview(data: ReviewData) -> dict[str, Any]:
     team, pairs = agreement_of(data, snapshot)
     return {
         "name": data.spec.name,
-        "graders": [_work(grader, answers) for grader, answers in sorted(by_grader.items())],
+        "graders": [
+            _work(grader, answers, snapshot) for grader, answers in sorted(by_grader.items())
+        ],
         "agreement": team,
         "pairs": pairs,
         "disagreements": disagreements(data, snapshot),
@@ -58,22 +60,14 @@ def agreement(pairs: list[list[int]], n_grades: int) -> dict[str, Any]:
     return {"cases": len(pairs), "same": sum(a == b for a, b in pairs), "kappa": kappa}
 
 
-def _work(grader: str, answers: list[Answer]) -> dict[str, Any]:
-    done = [answer for answer in standing(answers) if answer.finishes]
-
-    def cases(queues: set[Queue], *kinds: AnswerKind) -> int:
-        return len({a.case_key for a in done if a.queue in queues and a.verdict in kinds})
-
+def _work(grader: str, answers: list[Answer], snapshot: Snapshot) -> dict[str, Any]:
+    done = [answer for answer in standing(answers) if answer.finishes or answer.is_about_a_piece]
     times = pd.Series(pd.to_datetime([a.time for a in done if a.verdict != AnswerKind.SKIP]))
     gaps = times.diff().dt.total_seconds()
     gaps = gaps[gaps <= BREAK_SECONDS]
     return {
         "grader": grader,
-        "graded": cases({Queue.NEW}, AnswerKind.GRADE, AnswerKind.AT_LEAST),
-        "audited": cases({Queue.AUDIT}, AnswerKind.GRADE),
-        "settled": cases({Queue.DISPUTES}, AnswerKind.GRADE),
-        "cannot_tell": cases(set(Queue), AnswerKind.CANNOT_TELL),
-        "skipped": cases(set(Queue), AnswerKind.SKIP),
+        **snapshot.tally(grader),
         "undone": sum(bool(answer.undone) for answer in answers),
         "saw_guess": len({answer.case_key for answer in done if answer.saw_guess}),
         "seconds_per_case": float(gaps.median()) if len(gaps) else None,

@@ -23,17 +23,17 @@ from starlette.staticfiles import StaticFiles
 
 from molcore import MolError
 from molcore_flows._fitting.recipe import Recipe
-from molcore_flows._reviewing.cards import Pictures
+from molcore_flows._reviewing.answering import NeedsConfirmation
 from molcore_flows._reviewing.data import ReviewData
 from molcore_flows._reviewing.overview import overview
-from molcore_flows._reviewing.service import (
+from molcore_flows._reviewing.pictures import Pictures
+from molcore_flows._reviewing.requests import (
     AnswerRequest,
-    CaseRequest,
     GraderRequest,
-    NeedsConfirmation,
-    ReviewService,
+    QuestionRequest,
     UndoRequest,
 )
+from molcore_flows._reviewing.service import ReviewService
 from molcore_flows._runtime.access import OwnPageOnly, body_within, refusal
 from molcore_flows._runtime.addresses import is_loopback, listening, public_address
 from molcore_flows._runtime.console import logger, short, tell
@@ -75,7 +75,9 @@ def application(service: ReviewService, token: str | None = None) -> Starlette:
             _action("/api/next", GraderRequest, service.next),
             _action("/api/answer", AnswerRequest, service.answer),
             _action("/api/undo", UndoRequest, service.undo),
-            _action("/api/guess", CaseRequest, service.guess),
+            _action("/api/guess", QuestionRequest, service.guess),
+            _action("/api/keep", GraderRequest, service.keep),
+            _action("/api/leave", GraderRequest, service.leave),
             _action("/api/progress", GraderRequest, service.progress),
             Route("/api/overview", lambda _: JSONResponse(overview(service.data))),
             Route("/pictures/{key}/{column:int}", show_picture),
@@ -108,12 +110,14 @@ def _action(path: str, shape: type[BaseModel], act: Callable[[Any], Any]) -> Rou
     return Route(path, endpoint, methods=["POST"])
 
 
-def serve_page(data: ReviewData, host: str, port: int, batch: int, overlap: float) -> None:
+def serve_page(
+    data: ReviewData, host: str, port: int, batch: int, overlap: float, query: str
+) -> None:
     """Serve the grading page until interrupted."""
     # The steps within each refit, which molcore's modules log, would bury what else is said.
     for handler in logger.handlers:
         handler.addFilter(lambda record: record.name == logger.name or record.levelno > INFO)
-    service = ReviewService(data, Recipe.of_spec(data.spec), batch, overlap)
+    service = ReviewService(data, Recipe.of_spec(data.spec), batch, overlap, query)
     page = f"{public_address(host, port)}/"
     token = None
     if not is_loopback(host):

@@ -137,6 +137,7 @@ def review(
     data_dir: DataDir = None,
     batch: int = 25,
     overlap: float = 0.0,
+    query: str = "case",
     export: Path | None = None,
     status: bool = False,
     as_json: Json = False,
@@ -150,9 +151,11 @@ def review(
     host
         The address to listen on. Beyond loopback, the page needs the token that is printed.
     batch
-        The model is fitted again, in the background, after this many cases.
+        The model is fitted again, in the background, after this many answers.
     overlap
-        The share of cases that a second grader gets too, to measure their agreement.
+        The share of questions that a second grader gets too, to measure their agreement.
+    query
+        What the expert grades: case, finding, piece or mixed.
     export
         Write all answers so far to this file, such as NAME.csv, and start no page.
     status
@@ -183,7 +186,7 @@ def review(
         from molcore_flows._reviewing.server import serve_page
 
         port = free_port(REVIEW_PORT if port is None else port, host, or_any=port is None)
-        serve_page(data, host, port, batch, overlap)
+        serve_page(data, host, port, batch, overlap, query)
 
 
 def _show_overview(tables: dict[str, Any]) -> None:

@@ -21,8 +21,8 @@ FORMAT = 3
 ENDING = ".answers.sqlite"
 PIECE_TAG = "-p"
 """It is in the key of a piece, and in no other."""
-HELD_SECONDS = 30 * 60
-"""How long a case that was shown to one grader is kept from the others."""
+HELD_SECONDS = 2 * 60
+"""How long a case is kept from other graders, unless the page that shows it renews the hold."""
 
 _TABLES = f"""
 CREATE TABLE IF NOT EXISTS answers (
@@ -69,7 +69,7 @@ class Answer:
     view, findings : for a finding, its view and its values as a worksheet shows them. For a
         piece, its view alone.
     recorded : the grade on record that the grader was shown, if any.
-    finishes : whether the grader is done with the case.
+    finishes : whether the grader was done with the case when they gave it.
     time, undone : when it was given and when it was taken back, in UTC.
     piece : the piece that was graded, or else marked as deciding, as JSON: its `column`, place,
         `finding`'s key, `text` and `key`.
@@ -200,29 +200,25 @@ class AnswerLog:
                     _insert(db, answer)
 
     def undo(self, answer: Answer) -> None:
-        """Take an answer back. A case that was graded finding by finding is then open again."""
+        """Take an answer back."""
         with self._writing() as db:
             db.execute("UPDATE answers SET undone = ? WHERE id = ?", (_now(), answer.id))
-            if answer.view and not answer.is_about_a_piece:
-                of_findings = "grader = ? AND case_key = ? AND length(view)"
-                whose = (answer.grader, answer.case_key)
-                db.execute(f"UPDATE answers SET finishes = 0 WHERE {of_findings}", whose)
 
     def claim(
         self, grader: str, queue: str, offers: Iterable[str], as_of: int, *, alone: bool = True
     ) -> str | None:
         """Hand the grader the first of `offers` that is free, in place of what they held.
 
-        An offer is a case's key. It is free if nobody has finished it after the answer with the
+        An offer is a case's key. It is free if nobody has answered it after the answer with the
         id `as_of`, the last that the caller knew of, and if `alone`, nobody else holds it.
         """
         with self._writing() as db:
             others = "SELECT case_key FROM holds WHERE grader != ? AND queue = ? AND until > ?"
             taken = {row["case_key"] for row in db.execute(others, (grader, queue, time.time()))}
-            since = "SELECT case_key FROM answers WHERE id > ? AND finishes AND NOT length(undone)"
-            finished = {row["case_key"] for row in db.execute(since, (as_of,))}
+            since = "SELECT case_key FROM answers WHERE id > ? AND NOT length(undone)"
+            answered = {row["case_key"] for row in db.execute(since, (as_of,))}
             for key in offers:
-                if key not in finished and not (alone and key in taken):
+                if key not in answered and not (alone and key in taken):
                     expired = "DELETE FROM holds WHERE case_key = ? AND until <= ?"
                     db.execute(expired, (key, time.time()))
                     _hold(db, grader, queue, key)

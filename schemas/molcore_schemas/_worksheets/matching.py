@@ -19,6 +19,7 @@ from molcore import Cases
 from molcore.columns import type_named
 from molcore.internal import Rewritten, describe
 from molcore_schemas._dataset import JOINT, Dataset
+from molcore_schemas._worksheets.log import Answer
 from molcore_schemas._worksheets.pieces import PieceMatcher
 
 RESERVED = ("view", "file", "line", "findings", "reason", "guess", "grade", "key")
@@ -170,6 +171,12 @@ class Matcher:
             if _same_but_for_some_features(row.description, text, row.view)
         ]
         return alike[0] if len(alike) == 1 else None
+
+    def graded_finding(self, answer: Answer, case: int) -> FindingPlace | None:
+        """The finding that an answer grades. After its text is edited, its mark leads there."""
+        asked = Row(ids=[], view=answer.view, key=answer.key, description=answer.findings)
+        marked = self.pieces.of(answer)
+        return self.finding(asked, case) or (marked.finding if marked else None)
 
     def findings(self, case: int) -> dict[str, FindingPlace]:
         """Each of a case's findings, by its key."""

@@ -12,7 +12,7 @@ from molcore_schemas._dataset import Dataset
 from molcore_schemas._worksheets.grades import Bounds, Claim, Correction, Grades, contradict
 from molcore_schemas._worksheets.log import Answer, AnswerKind, Queue, standing
 from molcore_schemas._worksheets.marks import SET_ASIDE, Mark
-from molcore_schemas._worksheets.matching import FindingPlace, Matcher, Row
+from molcore_schemas._worksheets.matching import Matcher
 from molcore_schemas._worksheets.pieces import Piece
 
 Claims = dict[Answer, Claim]
@@ -131,18 +131,12 @@ class PageAnswers:
             return "not in the data"
         finding = None
         if answer.view:
-            finding = self._finding(answer, case)
+            finding = self._matcher.graded_finding(answer, case)
             if finding is None:
                 return "not in the data"
         high = rank if answer.verdict == AnswerKind.GRADE else len(self._scale) - 1
         self._by_case[case][answer] = Claim(rank, high, finding)
         return "used"
-
-    def _finding(self, answer: Answer, case: int) -> FindingPlace | None:
-        """The finding that an answer grades. After its text is edited, its mark leads there."""
-        asked = Row(ids=[], view=answer.view, key=answer.key, description=answer.findings)
-        marked = self._matcher.pieces.of(answer)
-        return self._matcher.finding(asked, case) or (marked.finding if marked else None)
 
     def _read_piece(self, answer: Answer, rank: int) -> str:
         if answer.verdict != AnswerKind.GRADE:

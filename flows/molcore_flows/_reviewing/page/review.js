@@ -1,45 +1,28 @@
-// The page's state and controls. The server decides what comes next; nothing counts as saved
+// The page's state and controls. The server decides what is asked next; nothing counts as saved
 // until it has said so.
 
-import { caseName, dateAndTime, drawCard, element, withItsCase } from "./card.js";
-import { highlight, markFrom } from "./pieces.js";
+import { $, caseName, dateAndTime, drawCard, element, hasMore, inWords, withItsCase } from "./card.js";
+import { drawGrades, forgetTyped, keysOf, moveAmongGrades } from "./grades.js";
+import { hideGuess, isGuessShown, showGuess } from "./guess.js";
+import { holdWhileShown, letGo } from "./holding.js";
+import { drawIdle, explainIdle, isWelcome } from "./idle.js";
+import { highlight, markFrom, reveal } from "./pieces.js";
+import { showProgress } from "./progress.js";
+import { ask, changeDraft, draftOf, isSame, recall, remember, session } from "./session.js";
 import { enlarge } from "./viewer.js";
 
-const SETTLE_MS = 350; // a double tap must not grade the next case or finding unseen
-const POLL_MS = 1500;
-const IDLE_POLL_MS = 15000;
+const SETTLE_MS = 350; // a double tap must not answer the next question unseen
 const CLIPPED_PX = 12; // no more than a finding's padding
-const EMPTY = {
-  new: "No ungraded case is left for you.",
-  audit: "No doubted grade is left for you.",
-  disputes: "No disagreement is waiting for you.",
-};
 
-const $ = (id) => document.getElementById(id);
-const session = { grader: sessionStorage.grader, queue: sessionStorage.queue ?? "new" };
-let card = null; // the case on the screen
+let card = null; // the case on the screen, and the question about it
 let asOf = 0; // the last answer, of anybody, that the server had when it sent that case
 let latest = []; // this grader's answers, newest first
-let target = null; // the finding that the next grade is for; null for the whole case
-let mark = null; // the piece that the grader has pointed to; it is saved with the next grade
+let target = null; // in a whole case, the finding that the next grade is for, if any
+let interrupted = null; // the question that an undo took off the screen
 let scale = [];
-let auditing = false;
 let busy = false;
-let typed = "";
-let poll;
 
-async function ask(action, more = {}) {
-  const response = await fetch(`api/${action}`, {
-    method: "POST",
-    headers: { "Content-Type": "application/json" },
-    body: JSON.stringify({ ...session, ...more }),
-  }).catch(() => {
-    throw new Error("The server does not answer. Is mol review running? Then try again.");
-  });
-  const reply = await response.json().catch(() => ({ message: "The server failed; see its log." }));
-  if (!response.ok) throw Object.assign(new Error(reply.message), { isQuestion: response.status === 409 });
-  return reply;
-}
+const isPressed = (id) => $(id).ariaPressed === "true";
 
 function tell(text, fault = false) {
   $("message").textContent = text;
@@ -51,74 +34,112 @@ async function exchange(work, failure = "") {
   if (busy) return;
   busy = true;
   $("main").ariaBusy = "true";
-  const before = [card?.key, asOf, latest[0]?.id].join();
+  const moment = () => [card?.question, asOf, latest[0]?.id];
+  const before = moment();
   try {
     await work();
   } catch (error) {
     tell(failure + error.message, true);
   }
-  showProgress();
-  const changed = [card?.key, asOf, latest[0]?.id].join() !== before;
-  if (changed) await new Promise((done) => setTimeout(done, SETTLE_MS));
+  showProgress(explainIdle);
+  if (!isSame(moment(), before)) await new Promise((done) => setTimeout(done, SETTLE_MS));
   busy = false;
   $("main").ariaBusy = "false";
 }
 
-const load = () => exchange(async () => show(await ask("next")));
+// Shows what the grader last had in a queue, if that is still open and free, or else what is next.
+function open(queue = session.queue) {
+  return exchange(async () => {
+    const take = queue !== "new" || Boolean(sessionStorage.started);
+    const wanted = recall(`last of ${queue}`);
+    const left = card?.question;
+    show(await ask("next", { queue, take, wanted }));
+    tell(unsaved(left) || (card && unsaved(wanted)) || "");
+  });
+}
+
+function start() {
+  sessionStorage.started = true;
+  open();
+}
+
+// Says so if a question that is not on the screen has a draft.
+function unsaved(question) {
+  if (!question || isSame(question, card?.question)) return "";
+  const { note, mark, name } = draftOf(question);
+  return mark || note ? `Your ${mark ? "mark" : "note"} on ${name} is not saved yet, and waits with that case.` : "";
+}
 
 function show(state) {
-  const same = state.card?.key === card?.key && state.queue === session.queue;
-  const before = asOf;
-  if (String(scale) !== String(state.scale)) drawGrades(state.scale);
+  const same = isSame(state.card?.question, card?.question) && state.queue === session.queue;
+  if (!isSame(scale, state.scale)) drawGrades((scale = state.scale), give);
   sessionStorage.queue = session.queue = state.queue;
   ({ card, as_of: asOf, history: latest } = state);
+  if (card) remember(`last of ${session.queue}`, card.question);
   document.title = `${state.name}: review`;
   $("name").textContent = state.name;
   $("who").textContent = state.grader;
   for (const tab of document.querySelectorAll("[data-queue]")) {
     tab.ariaCurrent = String(tab.dataset.queue === session.queue);
   }
-  const choose = canChoose() ? (key) => aim(key === target?.key ? null : key) : null;
-  $("card").replaceChildren(...(card ? drawCard(card, choose, enlarge) : [
-    element("h1", { id: "empty" }),
-    element("button", { id: "resume", className: "primary", hidden: true, onclick: load }, "Show it"),
-  ]));
   $("undo").title = latest.length ? `Undo ${withItsCase(latest[0])}` : "";
+  $("controls").hidden = isWelcome();
+  $("note").value = card ? draftOf(card.question).note : "";
+  $("note").hidden = !$("note").value;
   if (!same) $("main").scrollTo(0, 0);
-  setNote((card && sessionStorage[noteKey(card)]) ?? "");
+  if (!card) $("card").replaceChildren(...drawIdle(state, start, signIn));
+  draw(same && isPressed("show-all"));
+  (card ? $("main") : $("resume")).focus();
+}
+
+// With `all`, a question about a finding or a piece is shown within its whole case.
+function draw(all) {
+  const choose = canChoose() ? (key) => aim(key === target?.key ? null : key) : null;
+  if (card) $("card").replaceChildren(...drawCard(card, { all, choose, enlarge }));
+  const piece = card?.question.piece;
+  $("show-all").ariaPressed = String(all);
+  $("show-all").hidden = !card || !hasMore(card);
+  $("at-least").hidden = Boolean(card?.part);
+  $("ask-mark").hidden = $("mark-large").hidden = Boolean(piece) || !document.querySelector("#card .piece");
   hideGuess();
-  setMark(same && state.as_of === before ? mark : null);
-  $("ask-mark").hidden = !document.querySelector(".piece");
   aim(null);
-  if (card) $("main").focus();
+  highlight("asked", piece ? [piece] : []);
+  highlight("pointed", []);
+  highlight("saved", (card?.said ?? []).flatMap(({ grader, mark, piece: graded }) =>
+    mark || (graded && !piece) ? [{ ...(mark ?? graded), label: grader }] : []));
+  showMark();
+  reveal("asked");
+  reveal("marked");
   showWhatIsBelow();
 }
 
 // The worst finding sets the grade, so one that is out of sight must not be overlooked.
 function showWhatIsBelow() {
   const edge = $("main").getBoundingClientRect().bottom + CLIPPED_PX;
-  const below = [...document.querySelectorAll(".finding")]
-    .filter((finding) => finding.getBoundingClientRect().bottom > edge).length;
+  const below = [...document.querySelectorAll(card?.part ? "#card .asked" : ".finding")]
+    .filter((part) => part.getBoundingClientRect().bottom > edge).length;
   $("more").hidden = !below;
-  $("more").textContent = `↓ More below${below > 1 ? `: ${below} findings` : ""}`;
+  $("more").textContent = `↓ More below${below > 1 && !card.part ? `: ${below} findings` : ""}`;
 }
 
-const canChoose = () => session.queue === "new" && card?.findings.length > 1;
+const canChoose = () => session.queue === "new" && card?.findings.length > 1 && !card.part;
 
-// Makes a finding, or with null the whole case, the thing that the next grade is for.
+// Makes a finding, or with null what was asked about, the thing that the next grade is for.
 function aim(key, atLeast = false) {
   target = (canChoose() && card.findings.find((finding) => finding.key === key)) || null;
-  typed = "";
+  forgetTyped();
   for (const section of document.querySelectorAll(".finding")) {
     const chosen = section.dataset.key === target?.key;
     section.classList.toggle("chosen", chosen);
     section.querySelector(".choose")?.setAttribute("aria-pressed", chosen);
     if (chosen) section.scrollIntoView({ block: "nearest" });
   }
+  const part = target?.name ?? card?.part;
+  const prompt = part ? `${part} alone is` : `The case is${atLeast ? " at least" : ""}`;
+  $("prompt").textContent = prompt;
+  $("viewer-keys").textContent = keysOf(scale).length ? `${prompt}: press ${keysOf(scale).join(", ")}` : "";
   $("at-least").ariaPressed = String(atLeast);
-  $("controls").classList.toggle("partial", atLeast || Boolean(target));
-  $("prompt").textContent = target ? `${target.name} alone is` : `The case is${atLeast ? " at least" : ""}`;
-  $("viewer-keys").textContent = keysOf(scale).length ? `${$("prompt").textContent}: press ${keysOf(scale).join(", ")}` : "";
+  $("controls").classList.toggle("partial", atLeast || Boolean(part));
   for (const button of $("controls").querySelectorAll("button")) {
     button.disabled = ["undo", "open-history"].includes(button.id) ? !latest.length : !card;
   }
@@ -130,24 +151,35 @@ function stepTarget(by) {
   aim(keys.at((keys.indexOf(target?.key ?? null) + by) % keys.length));
 }
 
-// A grade that starts with a digit has that key, as "1" for grade 0 would invite mistakes.
-// Where no one key per grade is safe, typing only moves to a grade, and Enter gives it.
-function keysOf(grades) {
-  const digits = grades.map((grade) => grade.match(/^-?[\d.]*\d/)?.[0]);
-  const keys = digits.some(Boolean) ? digits : grades.map((_, rank) => String(rank + 1));
-  const safe = keys.every((key) => key?.length === 1) && new Set(keys).size === keys.length;
-  return safe ? keys : [];
+const keepDraft = (change) => changeDraft(card.question, { ...change, name: caseName(card) });
+
+function showMark(choosing = false) {
+  const mark = card && draftOf(card.question).mark;
+  highlight("marked", mark ? [mark] : []);
+  for (const id of ["ask-mark", "mark-large"]) {
+    $(id).ariaPressed = String(choosing);
+    $(id).querySelector("span").textContent = mark ? "Unmark" : "Mark";
+  }
+  document.body.classList.toggle("marking", choosing);
+  for (const span of document.querySelectorAll("span.piece")) span.tabIndex = choosing ? 0 : -1;
 }
 
-function drawGrades(grades) {
-  scale = grades;
-  const keys = keysOf(scale);
-  $("grades").replaceChildren(...scale.map((grade, rank) => {
-    const hint = keys[rank] && keys[rank] !== grade && element("kbd", {}, keys[rank]);
-    const button = element("button", { value: grade, onclick: () => give(grade) }, hint, hint && " ", grade);
-    if (keys[rank]) button.dataset.key = keys[rank];
-    return button;
-  }));
+function toggleMarking() {
+  if ($("ask-mark").hidden) return;
+  const { mark } = draftOf(card.question);
+  const choosing = !mark && !isPressed("ask-mark");
+  keepDraft({ mark: null });
+  showMark(choosing);
+  tell(choosing ? "Point to the sentence or the spot that sets the grade." : mark ? "The mark is taken away." : "");
+}
+
+function pointAt(event) {
+  const mark = isPressed("ask-mark") && markFrom(event);
+  if (!mark) return;
+  event.stopPropagation(); // a picture must not be enlarged
+  keepDraft({ mark });
+  showMark();
+  tell("Marked. It is saved with your grade.");
 }
 
 function confirmed(question) {
@@ -155,31 +187,6 @@ function confirmed(question) {
   $("confirm").returnValue = "";
   $("confirm").showModal();
   return new Promise((done) => ($("confirm").onclose = () => done($("confirm").returnValue === "yes")));
-}
-
-function give(grade) {
-  answer({ verdict: $("at-least").ariaPressed === "true" ? "at least" : "grade", grade, mark }, target);
-}
-
-function setMark(piece, choosing = false) {
-  highlight("marked", (mark = piece));
-  $("ask-mark").ariaPressed = String(choosing);
-  $("card").classList.toggle("marking", choosing);
-  for (const span of document.querySelectorAll("span.piece")) span.tabIndex = choosing ? 0 : -1;
-}
-
-function toggleMarking() {
-  const choosing = $("ask-mark").ariaPressed !== "true";
-  setMark(null, choosing);
-  tell(choosing ? "Point to the sentence or the spot that sets the grade." : "");
-}
-
-function pointAt(event) {
-  const piece = $("ask-mark").ariaPressed === "true" && markFrom(event);
-  if (!piece) return;
-  event.stopPropagation(); // a picture must not be enlarged
-  setMark(piece);
-  tell("Marked. It is saved with your grade. M takes the mark away.");
 }
 
 // The server says when a grader must be asked first. Returns null if they then say no.
@@ -192,136 +199,96 @@ async function send(request) {
   }
 }
 
+const give = (grade) => answer({ verdict: isPressed("at-least") ? "at least" : "grade", grade }, target);
+
 function answer(said, finding = null) {
   return exchange(async () => {
     const asked = card;
-    const about = { key: (finding ?? asked).key, recorded: asked.recorded, as_of: asOf };
-    const state = await send({ ...said, ...about, note: $("note").value });
+    const about = finding ? { key: finding.key, piece: null } : asked.question;
+    const ungraded = asked.findings.filter((each) => each !== finding && !each.answer && !each.recorded);
+    const goesOn = Boolean(finding && ungraded.length);
+    const { note, mark } = draftOf(asked.question);
+    const withMark = mark && said.grade && [asked.key, mark.finding].includes(about.key);
+    const markWaits = !withMark && (goesOn || said.verdict === "skip");
+    const lost = `A mark needs a grade, of its own finding or of the case. Save “${inWords(said)}” without your mark?`;
+    if (mark && !withMark && !markWaits && !(await confirmed(lost))) return tell("Not saved. Your mark is still there.");
+
+    const state = await send({
+      ...said,
+      ...about,
+      note,
+      mark: withMark ? mark : null,
+      recorded: asked.recorded,
+      as_of: asOf,
+      wanted: goesOn ? asked.question : interrupted,
+    });
     if (!state) {
-      show(await ask("next"));
+      show(await ask("next", { wanted: asked.question }));
       return tell("Not saved.");
     }
-    sessionStorage.removeItem(noteKey(asked));
+    changeDraft(asked.question, { note: "", mark: markWaits ? mark : null });
+    if (!goesOn) interrupted = null;
     show(state);
-    const words = withItsCase({ ...said, case_name: caseName(asked), finding: finding?.name });
-    tell(`${state.unused ? "Kept as a disagreement, and not used yet" : "Saved"}: ${words}`, state.unused);
-    if (finding && card?.key === asked.key) {
-      const later = card.findings.slice(asked.findings.indexOf(finding) + 1);
-      aim(later.find((each) => !each.answer && !each.recorded)?.key);
+    const outcome = state.unused ? "Kept as a disagreement, and not used yet" : "Saved";
+    tell(`${outcome}: ${withItsCase(state.saved)}. ${unsaved(asked.question)}`, state.unused);
+    if (goesOn && isSame(card?.question, asked.question)) {
+      aim(ungraded.find((each) => asked.findings.indexOf(each) > asked.findings.indexOf(finding))?.key);
     }
   }, "Not saved. ");
 }
 
 function undo(earlier) {
   return exchange(async () => {
-    show(await ask("undo", { answer: earlier.id }));
-    const isBack = card?.key === earlier.case_key;
-    if (isBack) {
-      setNote($("note").value || earlier.note);
-      aim(earlier.key);
+    const left = card?.question;
+    sessionStorage.started = true;
+    const state = await ask("undo", { answer: earlier.id, wanted: left });
+    if (state.is_back) {
+      const { question } = state.card;
+      const { note, mark } = draftOf(question);
+      changeDraft(question, { note: note || earlier.note, mark: mark ?? earlier.mark, name: earlier.case_name });
+      if (!isSame(question, left)) interrupted ??= left;
     }
-    tell(`Undone: ${withItsCase(earlier)}${isBack ? "" : ". That case is with another grader, or has another answer."}`);
+    show(state);
+    if (state.is_back) aim(earlier.key);
+    const after = state.is_back ? unsaved(left) : "That case is with another grader, or has another answer.";
+    tell(`Undone: ${withItsCase(earlier)}. ${after}`);
   }, "Not undone. ");
 }
 
 function showHistory() {
   $("history-list").replaceChildren(...latest.map((earlier) => element("li", {},
-    element("span", {}, withItsCase(earlier), element("small", {}, dateAndTime(earlier.time))),
+    element("span", {}, withItsCase(earlier),
+      earlier.quote && element("q", { dir: "auto" }, earlier.quote),
+      element("small", {}, dateAndTime(earlier.time))),
     element("button", { ariaLabel: `Undo ${withItsCase(earlier)}`, onclick: () => undo(earlier) }, "Undo"))));
   $("history").showModal();
 }
 
-// A note stays with its case, through a change of tab or a reload, until it is saved.
-const noteKey = ({ key }) => `note ${session.grader} ${key}`;
-
-function setNote(text, typing = false) {
-  if (card && text) sessionStorage[noteKey(card)] = text;
-  else if (card) sessionStorage.removeItem(noteKey(card));
-  if (typing) return;
-  $("note").value = text;
-  $("note").hidden = !text;
-}
-
-function hideGuess() {
-  $("guess").hidden = true;
-  $("ask-guess").ariaPressed = "false";
-  document.querySelector(".deciding")?.classList.remove("deciding");
-  highlight("guessed", null);
-}
-
 function toggleGuess() {
-  if (!$("guess").hidden) return hideGuess();
+  if (isGuessShown()) return hideGuess();
   exchange(async () => {
-    const guess = await ask("guess", { key: card.key });
-    const driver = card.findings.find((finding) => finding.key === guess.driver);
-    const { column, chance, ...place } = guess.piece ?? {};
-    $("guess").replaceChildren("The model says ", element("strong", {}, guess.grade),
-      ` (${Math.round(100 * guess.probability)}%)${driver ? `, for ${driver.name}` : ""}. `,
-      guess.piece ? `Its worst piece, in the frame, has a chance of ${Math.round(100 * chance)}% of being a flaw. ` : "",
-      element("span", { className: "quiet" }, guess.reason && `Picked because ${guess.reason}.`));
-    $("guess").hidden = false;
-    $("ask-guess").ariaPressed = "true";
-    document.querySelector(`.finding[data-key="${guess.driver}"]`)?.classList.add("deciding");
-    $("card").style.setProperty("--chance", chance ?? 0);
-    highlight("guessed", guess.piece && { finding: guess.driver, column, place });
+    const guess = await ask("guess", card.question);
+    tell("");
+    showGuess(guess, card);
   });
-}
-
-async function showProgress() {
-  const progress = await ask("progress").catch(() => null);
-  const here = progress?.queues[session.queue];
-  clearTimeout(poll);
-  poll = setTimeout(showProgress, !here || here.busy ? POLL_MS : IDLE_POLL_MS);
-  if (!progress) return;
-  for (const [name, { left }] of Object.entries(progress.queues)) {
-    document.querySelector(`[data-queue=${name}] small`).textContent = left?.toLocaleString() ?? "";
-  }
-  const others = here.done - here.yours;
-  $("count").textContent = `${here.yours.toLocaleString()} done${others ? `, others ${others.toLocaleString()}` : ""}`;
-  [$("batch").value, $("batch").max] = here.batch ?? [here.done, here.done + (here.left ?? 0) || 1];
-  const { cases, same, kappa } = progress.agreement ?? {};
-  const agreement = !cases ? "" : `Two graders gave the same grade in ${same} of ${cases} cases` +
-    `${kappa === null ? "" : ` (weighted kappa ${kappa.toFixed(2)})`}.`;
-  $("agreement").textContent = agreement;
-  $("status").textContent = `${here.status} ${session.queue === "disputes" ? agreement : ""}`;
-  if (!card && $("empty")) showEmpty(here, progress.waiting);
-}
-
-// A page that nobody looks at must take no case, so one that turns up later is only announced.
-function showEmpty(here, waiting) {
-  const awaited = auditing;
-  auditing = here.left === null && here.busy;
-  const unknown = auditing ? "Working…" : "The audit cannot run yet.";
-  $("empty").textContent = waiting ? "A case is waiting." : here.left === null ? unknown : EMPTY[session.queue];
-  $("resume").hidden = !waiting;
-  if (waiting && awaited) load();
-}
-
-function moveAmongGrades(key) {
-  const buttons = [...$("grades").children];
-  const at = buttons.indexOf(document.activeElement);
-  if (key === "ArrowRight") return buttons[(at + 1) % buttons.length].focus();
-  if (key === "ArrowLeft") return buttons.at(Math.max(at, 0) - 1).focus();
-  const starting = (text) => buttons.find((button) => button.value === text) ??
-    buttons.find((button) => button.value.startsWith(text));
-  typed = starting(typed + key) ? typed + key : key;
-  starting(typed)?.focus();
 }
 
 function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
   const key = event.key.toLowerCase();
   const button = [...document.querySelectorAll("button[data-key]")].find((b) => b.dataset.key === key);
-  if ($("viewer").open && button && !event.repeat && !busy) $("viewer").close();
-  else if (event.target.closest("dialog") || document.querySelector("dialog[open]")) return;
+  if ($("viewer").open && button && !event.repeat && !busy) {
+    if (button !== $("ask-mark")) $("viewer").close();
+  } else if (event.target.closest("dialog") || document.querySelector("dialog[open]")) return;
   if (event.target === $("note")) {
     if (key !== "escape" && (key !== "enter" || event.shiftKey)) return;
-    setNote($("note").value);
+    $("note").hidden = !$("note").value;
     $("main").focus();
   } else if (button) {
-    if (!event.repeat) button.click(); // a key that is held down must not grade case after case
+    // A key that is held down must not grade case after case.
+    if (!event.repeat && !button.hidden) button.click();
   } else if (key === "?") $("menu").click();
-  else if (key === "z") enlarge(document.querySelector(".chosen img") ?? undefined);
+  else if (key === "z") enlarge(document.querySelector(".chosen img, .asked img") ?? undefined);
   else if (key === "escape") aim(null);
   else if ((key === "j" || key === "k") && canChoose()) stepTarget(key === "j" ? 1 : -1);
   else if (/^(arrow(left|right)|[\d.-])$/.test(key)) moveAmongGrades(event.key);
@@ -335,32 +302,32 @@ function signIn() {
   $("grader").select();
 }
 
-$("sign-in").onsubmit = () => {
+$("sign-in").onsubmit = () => exchange(async () => {
+  await letGo();
+  sessionStorage.removeItem("started");
+  interrupted = null;
   localStorage.grader = sessionStorage.grader = session.grader = $("grader").value.trim();
-  load();
-};
-$("sign-in").onclose = () => session.grader || signIn();
+  show(await ask("next", { queue: "new", take: false }));
+  tell("");
+});
+$("sign-in").onclose = () => session.grader || busy || signIn();
 $("menu").onclick = () => {
   $("help").returnValue = "";
   $("help").showModal();
 };
-$("help").onclose = () => $("help").returnValue === "change" && signIn();
-for (const tab of document.querySelectorAll("[data-queue]")) {
-  tab.onclick = () => exchange(async () => {
-    show(await ask("next", { queue: tab.dataset.queue }));
-    tell("");
-  });
-}
-$("at-least").onclick = () => aim(null, $("at-least").ariaPressed !== "true");
+$("help").onclose = () => ({ change: signIn, history: showHistory })[$("help").returnValue]?.();
+for (const tab of document.querySelectorAll("[data-queue]")) tab.onclick = () => open(tab.dataset.queue);
+$("at-least").onclick = () => aim(null, !isPressed("at-least"));
 $("cannot-tell").onclick = () => answer({ verdict: "cannot tell" });
 $("skip").onclick = () => answer({ verdict: "skip" });
 $("undo").onclick = () => undo(latest[0]);
 $("open-history").onclick = showHistory;
-$("note").oninput = () => setNote($("note").value, true);
+$("show-all").onclick = () => draw(!isPressed("show-all"));
+$("note").oninput = () => keepDraft({ note: $("note").value });
 $("ask-guess").onclick = toggleGuess;
-$("ask-mark").onclick = toggleMarking;
-$("card").addEventListener("click", pointAt, true);
-$("card").onkeydown = (event) => event.key === "Enter" && event.target.matches("span.piece") && pointAt(event);
+$("ask-mark").onclick = $("mark-large").onclick = toggleMarking;
+for (const id of ["card", "stage"]) $(id).addEventListener("click", pointAt, true);
+$("card").addEventListener("keydown", (event) => event.key === "Enter" && event.target.matches("span.piece") && pointAt(event));
 $("add-note").onclick = () => {
   $("note").hidden = false;
   $("note").focus();
@@ -369,5 +336,9 @@ $("more").onclick = () => $("main").scrollBy(0, 0.85 * $("main").clientHeight);
 $("main").onscroll = showWhatIsBelow;
 for (const id of ["main", "card"]) new ResizeObserver(showWhatIsBelow).observe($(id));
 document.addEventListener("keydown", onKey);
-if (session.grader) load();
+holdWhileShown(
+  () => !busy && card?.question,
+  () => tell("This case has gone to another grader, or has its answer by now. Load the page again.", true),
+);
+if (session.grader) open();
 else signIn();

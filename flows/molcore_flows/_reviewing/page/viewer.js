@@ -1,8 +1,10 @@
-// Shows the case's pictures as large as the screen allows, one at a time.
+// Shows the case's pictures as large as the screen allows, one at a time, with their frames.
 
-const [viewer, large, stage, caption, turn, magnify, close] =
-  ["viewer", "large", "stage", "caption", "turn", "magnify", "close-viewer"]
-    .map((id) => document.getElementById(id));
+import { $, element } from "./card.js";
+import { overlay } from "./pieces.js";
+
+const [viewer, sheet, stage, caption, turn, magnify, close] =
+  ["viewer", "sheet", "stage", "caption", "turn", "magnify", "close-viewer"].map($);
 
 const pictures = () => [...document.querySelectorAll(".picture img")];
 const magnified = () => magnify.ariaPressed === "true";
@@ -11,8 +13,9 @@ let shown;
 export function enlarge(image = pictures()[0]) {
   if (!image) return;
   shown = image;
-  large.src = image.src;
-  large.alt = caption.textContent = image.alt;
+  const large = element("img", { id: "large", src: image.src, alt: image.alt });
+  sheet.replaceChildren(large, image.field.markable ? overlay(large, image.field) : "");
+  caption.textContent = image.alt;
   turn.hidden = pictures().length < 2;
   if (!viewer.open) {
     viewer.showModal();
@@ -32,7 +35,7 @@ function setMagnified(on) {
 }
 
 turn.onclick = () => step(1);
-magnify.onclick = large.onclick = () => setMagnified(!magnified());
+magnify.onclick = sheet.onclick = () => setMagnified(!magnified());
 close.onclick = () => viewer.close();
 viewer.onkeydown = (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
