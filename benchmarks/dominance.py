@@ -39,6 +39,8 @@ def curve(name, strategy, seed):
 
 def mean_scores(name, strategy, seeds, score):
     """For each seed, the mean score over all sizes but the first, at which nothing was picked."""
+    if name == "musk1":  # it has the fewest findings, so it is the quickest
+        seeds = range(2 * len(seeds))
     runs = (kept(("dominance", name, strategy, s), curve, name, strategy, s) for s in seeds)
     return np.array([np.mean(run[score][1:]) for run in runs])
 
@@ -49,11 +51,11 @@ def row(label, names, seeds, score):
 
     ours = scores("default")
     gaps = [Estimate.of_repeats(scores(rival) - ours) for rival in RIVALS]
-    return label, ours.mean(), *(f"{gap.mean:+.3f} (p {gap.p_value:.2f})" for gap in gaps)
+    return label, ours.mean(), *(f"{gap.mean:+.3f} (p {gap.p_value:.3f})" for gap in gaps)
 
 
 def main():
-    names, seeds = arguments(__doc__, BAGS, seeds=10)
+    names, seeds = arguments(__doc__, BAGS, seeds=5)
     rows = {name: [name] for name in names}
     if len(names) > 1:
         rows["Together"] = names
