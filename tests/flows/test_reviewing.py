@@ -69,12 +69,14 @@ def grades():
 @pytest.mark.slow
 def test_the_holdout_gets_its_share_in_an_order_that_no_model_changes():
     orders = []
-    for graded in (slice(0, 0), slice(100, 200)):
+    for graded in (slice(0, 150), slice(100, 250)):
         ANSWERS.unlink(missing_ok=True)
         table = TABLE.assign(grade=None)
         dataset = load_dataset(load_spec(project(table)))
         held_out = set(TABLE["id"][in_holdout(dataset)])
-        table["grade"] = TABLE["grade"][graded].mask(TABLE["id"].isin(held_out))
+        is_held_out = TABLE["id"].isin(held_out)
+        table["grade"] = TABLE["grade"][graded].mask(is_held_out)
+        table.loc[is_held_out & (table.index < 150), "grade"] = "low"  # enough for a first score
         review = open_review(table)
         planned = [TABLE["id"][asked.case] for asked in review.new.planning.result.reasons]
         asked = [say(review) for _ in range(20)]
@@ -93,7 +95,7 @@ def test_grading_goes_on_while_the_model_is_refitted(monkeypatch):
         asked = [say(review) for _ in range(20)]
         assert review.new.planning.running
     assert len(set(asked)) == 20
-    assert eventually(lambda: review.new.planning.result.model) is not None
+    assert eventually(lambda: card(review) and review.new.planning.result.model) is not None
     guess = review.guess(QuestionRequest(grader="ann", key=(shown := card(review))["key"]))
     assert guess["grade"] in SCALE
     assert guess["driver"] in [finding["key"] for finding in shown["findings"]]

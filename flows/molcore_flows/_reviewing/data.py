@@ -6,6 +6,7 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,11 +56,13 @@ class ReviewData:
 
     Attributes
     ----------
+    data_dir : that with which the spec was loaded.
     unanswered : the data with no grade from a worksheet or from the page.
     recorded : the data with the grades of its worksheets.
     """
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, data_dir: Path | str | None = None) -> None:
+        self.data_dir = data_dir
         spec = spec.without_history()
         plain = load_dataset(spec.replace(worksheets=[], answers=None, path=None))
         self.spec = plain.spec.replace(

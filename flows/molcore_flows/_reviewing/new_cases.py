@@ -18,6 +18,7 @@ from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._reviewing.background import BackgroundJob
 from molcore_flows._reviewing.choosing import fit_for_choosing, pick, training_side
 from molcore_flows._reviewing.data import Question, ReviewData, Snapshot
+from molcore_flows._reviewing.pacing import holdout_is_behind, refit_interval
 from molcore_flows._reviewing.parts import Parts
 from molcore_flows._reviewing.queues import QuestionQueue
 from molcore_flows._reviewing.reading import Reading
@@ -48,7 +49,7 @@ class NewCases(QuestionQueue):
 
     Parameters
     ----------
-    batch : the model is fitted again after this many more questions are done.
+    batch : the model is fitted again after this many more questions, or sooner while few are done.
     overlap : the share of questions that a second grader gets too.
     query : a key of `ASKED`. Holdout cases are asked about whole, whatever it is.
     """
@@ -107,7 +108,12 @@ class NewCases(QuestionQueue):
         return np.asarray(self._shuffled[among[self._shuffled]])
 
     def _holdout_is_due(self, case: int, snapshot: Snapshot) -> bool:
-        """Whether the holdout stays within its share of all reading if this case is read next."""
+        """Whether the holdout stays within its share of all reading if this case is read next.
+
+        It gets more until a first model can be scored.
+        """
+        if holdout_is_behind(self._data, snapshot, self.sides.train, self.sides.test):
+            return True
         read = [*self._done(snapshot), Question(case)]
         costs = np.array([self._reading.of(question) for question in read])
         is_held_out = self.sides.test[[question.case for question in read]]
@@ -148,7 +154,7 @@ class NewCases(QuestionQueue):
         if plan is None:
             status = "Cases come at random until the first batch is chosen."
         elif plan.model is None:
-            status = "Too little is graded for a model, so cases are chosen to differ."
+            status = "Cases are chosen to differ from each other."
         else:
             status = f"Questions are chosen by a model of {plan.n_graded:,} cases with grades."
         if self.planning.running:
@@ -158,7 +164,7 @@ class NewCases(QuestionQueue):
             "left": self._n_unanswered(snapshot) + len([*self._second_opinions(grader, snapshot)]),
             "busy": self.planning.running,
             "status": self.planning.error or status,
-            "batch": [min(since_plan, self._batch), self._batch],
+            "batch": [min(since_plan, self._interval), self._interval],
         }
 
     def guess(self, question: Question) -> dict[str, Any]:
@@ -229,8 +235,17 @@ class NewCases(QuestionQueue):
         )
         return int((left & self.sides.test).sum() + self._parts.counts[to_train].sum()) - n_answered
 
+    @property
+    def _interval(self) -> int:
+        """The answers between two plans. With no model yet, any answer may allow one."""
+        plan = self.planning.result
+        if plan and plan.model is None:
+            return 1
+        n_learned = max(self._planned_at or 0, plan.n_graded if plan else 0)
+        return refit_interval(n_learned, self._batch)
+
     def _plan_if_due(self, done: int) -> None:
-        due = self._planned_at is None or done - self._planned_at >= self._batch
+        due = self._planned_at is None or done - self._planned_at >= self._interval
         if due and self.planning.start():
             self._planned_at = done
 
@@ -244,6 +259,9 @@ class NewCases(QuestionQueue):
         model = fit_for_choosing(dataset.spec, self._recipe, train)
         if not len(rows):
             return Picks(model, len(train), {})
+        last = self.planning.result
+        if last and model is last.model is None and len(train) < last.n_graded + self._batch:
+            return last  # the first picks were made to go together
         # A part that nobody could grade looks as useful as ever, and may be picked again.
         n_in_vain = sum(
             not any(answer.grade for answer in answers)

@@ -25,6 +25,8 @@ from molcore import MolError
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._reviewing.answering import NeedsConfirmation
 from molcore_flows._reviewing.data import ReviewData
+from molcore_flows._reviewing.model_routes import model_routes
+from molcore_flows._reviewing.model_service import TrainRequest
 from molcore_flows._reviewing.overview import overview
 from molcore_flows._reviewing.pictures import Pictures
 from molcore_flows._reviewing.requests import (
@@ -79,6 +81,8 @@ def application(service: ReviewService, token: str | None = None) -> Starlette:
             _action("/api/keep", GraderRequest, service.keep),
             _action("/api/leave", GraderRequest, service.leave),
             _action("/api/progress", GraderRequest, service.progress),
+            _action("/api/train", TrainRequest, service.models.train),
+            *model_routes(service.models),
             Route("/api/overview", lambda _: JSONResponse(overview(service.data))),
             Route("/pictures/{key}/{column:int}", show_picture),
             Route("/answers.csv", export),
@@ -129,5 +133,7 @@ def serve_page(
     with listening(host, port) as socket, suppress(KeyboardInterrupt):
         print(f"Grade at {page} (Ctrl-C stops)", flush=True)
         uvicorn.Server(config).run([socket])
-    if service.new.planning.running or service.audit.auditing.running:
+    service.models.training.stop()
+    jobs = [service.new.planning, service.audit.auditing, service.models.fitting]
+    if any(job.running for job in jobs):
         os._exit(0)  # every answer is on disk, and a library's threads would abort an orderly exit

@@ -14,6 +14,7 @@ from molcore_flows._reviewing.agreement import agreement
 from molcore_flows._reviewing.answering import NeedsConfirmation, as_answer, doubts, repeats
 from molcore_flows._reviewing.cards import card, summary
 from molcore_flows._reviewing.data import TALLIED, Question, ReviewData, Snapshot
+from molcore_flows._reviewing.model_service import ModelService
 from molcore_flows._reviewing.new_cases import NewCases
 from molcore_flows._reviewing.queues import AuditCases, Disputes, QuestionQueue
 from molcore_flows._reviewing.requests import (
@@ -40,6 +41,7 @@ class ReviewService:
         data.log.create()
         self.data = data
         self.new = NewCases(data, recipe, batch, overlap, query)
+        self.models = ModelService(data)
         self.audit = AuditCases(data, recipe)
         self._queues: dict[Queue, QuestionQueue] = {
             Queue.NEW: self.new,

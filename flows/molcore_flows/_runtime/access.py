@@ -43,7 +43,7 @@ def refusal(status: int, message: str) -> JSONResponse:
 
 
 class OwnPageOnly(BaseHTTPMiddleware):
-    """Refuses what another site may have made a browser send, and adds `headers` to replies.
+    """Refuses what another site may have made a browser send, and adds `headers` that replies lack.
 
     Without a `token`, only requests that are addressed to loopback are answered. With one, any
     address is, once the browser has opened `?token=...`, or if it is sent as a bearer token.
@@ -61,7 +61,8 @@ class OwnPageOnly(BaseHTTPMiddleware):
 
     async def dispatch(self, request: Request, call_next: RequestResponseEndpoint) -> Response:
         response = self._turned_away(request) or await call_next(request)
-        response.headers.update(self._headers)
+        for name, value in self._headers.items():
+            response.headers.setdefault(name, value)
         return response
 
     def _turned_away(self, request: Request) -> Response | None:

@@ -13,12 +13,21 @@ from contextlib import closing, suppress
 from functools import cache
 from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
+from typing import Any
 from urllib.parse import urlsplit
 
 from molcore_flows._runtime.addresses import LOOPBACK, Unavailable
 from molcore_flows._runtime.settings import reach_directly, state_path
 
 START_SECONDS = 180
+
+
+def guarded(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
+    """Start a command that ends when this process does, or when its `stdin` is closed."""
+    guard = [sys.executable, "-P", "-m", "molcore_flows._runtime.guard"]
+    return subprocess.Popen(
+        [*guard, *command], stdin=subprocess.PIPE, start_new_session=True, **options
+    )
 
 
 class Server:
@@ -29,16 +38,13 @@ class Server:
         self.name = name
         self.url = url
         self.log = state_path("logs", f"{name.lower()}.log")
-        guard = [sys.executable, "-m", "molcore_flows._runtime.guard"]
         with self.log.open("ab") as log:
-            self._process = subprocess.Popen(
-                [*guard, sys.executable, *arguments],
-                stdin=subprocess.PIPE,
+            self._process = guarded(
+                [sys.executable, *arguments],
                 stdout=log,
                 stderr=log,
                 env=os.environ | env,
                 cwd=self.log.parent,
-                start_new_session=True,
             )
 
     @property

@@ -171,7 +171,7 @@ def review(
     if as_json and not status:
         raise MolError("--json goes with --status.")
     check_formats(export)
-    data = ReviewData(load_spec(spec, data_dir))
+    data = ReviewData(load_spec(spec, data_dir), data_dir)
     result = {"warnings": data.answered().dataset.warnings}
     if export:
         answers = data.exported()

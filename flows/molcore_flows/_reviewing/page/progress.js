@@ -1,6 +1,7 @@
 // The counts in the header and the tabs, and the line of status.
 
 import { $, counted } from "./card.js";
+import { showModelLink } from "./model-link.js";
 import { ask, session } from "./session.js";
 
 const POLL_MS = 1500;
@@ -29,6 +30,7 @@ export async function showProgress(then) {
   const agreement = inWords(progress.agreement ?? {});
   $("agreement").textContent = agreement;
   $("status").textContent = `${here.status} ${session.queue === "disputes" ? agreement : ""}`;
+  showModelLink();
   then(progress);
 }
 
