@@ -425,8 +425,8 @@ def simulation(result: Values, options: Options) -> None:
     if any(found["simulated"] for found in result["strategies"].values()):
         words = (
             "The data does not hold the simulated answers. They were drawn from a model of all its "
-            "grades, so that they agree with each case's grade. A real expert may teach more or "
-            "less."
+            "grades, so that they agree with each case's grade. A real expert may teach less, "
+            "as a model learns easily from another like it."
         )
         show(*textwrap.wrap(words, LINE_WIDTH))
     show(f"Plot: {short(result['plot'])}")

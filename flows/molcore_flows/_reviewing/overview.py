@@ -6,10 +6,9 @@ import time
 from collections import defaultdict
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from molcore_flows._reviewing.agreement import agreement as agreement_of
+from molcore_flows._reviewing.agreement import agreement
 from molcore_flows._reviewing.data import ReviewData, Snapshot
 from molcore_flows._reviewing.disagreements import disagreements, marks
 from molcore_schemas.internal import SET_ASIDE, Answer, AnswerKind, standing
@@ -25,7 +24,7 @@ def overview(data: ReviewData) -> dict[str, Any]:
     by_grader = defaultdict(list)
     for answer in snapshot.every:
         by_grader[answer.grader].append(answer)
-    team, pairs = agreement_of(data, snapshot)
+    team, pairs = agreement(data, snapshot)
     return {
         "name": data.spec.name,
         "graders": [
@@ -47,17 +46,6 @@ def overview(data: ReviewData) -> dict[str, Any]:
             if (case := data.matcher.position(hold.case_key)) is not None
         ],
     }
-
-
-def agreement(pairs: list[list[int]], n_grades: int) -> dict[str, Any]:
-    """How far pairs of ranks agree. `kappa` is Cohen's linear one, or None if all are alike."""
-    from sklearn.metrics import cohen_kappa_score
-
-    kappa = None
-    if pairs and np.ptp(pairs):
-        ranks = np.transpose(pairs)
-        kappa = float(cohen_kappa_score(*ranks, labels=range(n_grades), weights="linear"))
-    return {"cases": len(pairs), "same": sum(a == b for a, b in pairs), "kappa": kappa}
 
 
 def _work(grader: str, answers: list[Answer], snapshot: Snapshot) -> dict[str, Any]:

@@ -55,13 +55,6 @@ class Answered:
     outcomes: list[tuple[Answer, str]]
     marks: dict[int | None, str]
 
-    @property
-    def opinions(self) -> dict[int, dict[str, int]]:
-        return {
-            case: {grader: low for grader, (low, high) in bounds.items() if low == high}
-            for case, bounds in self.bounds.items()
-        }
-
 
 def with_answers(dataset: Dataset) -> Dataset:
     """Add the grades of the spec's worksheets, and of its grading page."""

@@ -150,10 +150,7 @@ class PageAnswers:
             if settles and claim.piece and contradict(piece, rank, claim.piece, claim.low):
                 self._status[earlier] = "superseded"
                 del claims[earlier]
-            elif claim.piece == piece and (earlier.grader, earlier.queue) == (
-                answer.grader,
-                answer.queue,
-            ):
+            elif claim.piece == piece and earlier.grader == answer.grader and not settles:
                 self._status[earlier] = "replaced"  # its key differs if the text was edited since
                 del claims[earlier]
         claims[answer] = Claim(rank, rank, piece=piece)
