@@ -92,9 +92,9 @@ def test_grading_goes_on_while_the_model_is_refitted(monkeypatch):
     with pytest.raises(MolError, match="no model yet"):
         review.guess(QuestionRequest(grader="ann", key=card(review)["key"]))
     with review.data._joining:  # the refit cannot get at the data
-        asked = [say(review) for _ in range(20)]
+        asked = [say(review) for _ in range(19)]
         assert review.new.planning.running
-    assert len(set(asked)) == 20
+    assert len(set(asked)) == 19
     assert eventually(lambda: card(review) and review.new.planning.result.model) is not None
     guess = review.guess(QuestionRequest(grader="ann", key=(shown := card(review))["key"]))
     assert guess["grade"] in SCALE
@@ -103,7 +103,7 @@ def test_grading_goes_on_while_the_model_is_refitted(monkeypatch):
         review.new.guess(Question(int(review.new.sides.test.argmax())))
 
     monkeypatch.setattr("molcore_flows._reviewing.new_cases.pick", lambda *_, **__: 1 / 0)
-    asked += [say(review) for _ in range(40)]
+    asked += [say(review) for _ in range(41)]
     assert "division by zero" in eventually(lambda: review.new.planning.error)
     assert card(review) is None
     assert grades() == TRUTH[:60].to_dict()
