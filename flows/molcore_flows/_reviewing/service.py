@@ -215,6 +215,7 @@ class ReviewService:
             "grader": grader,
             "graders": snapshot.graders,
             "queue": name,
+            "query": self.new.query,
             "as_of": snapshot.last_id,
             "card": question and card(data, snapshot, question, grader, name),
             "history": [summary(data, answer) for answer in reversed(history[-HISTORY:])],

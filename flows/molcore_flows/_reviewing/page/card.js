@@ -35,10 +35,12 @@ export function hasMore(card) {
 }
 
 // Of a case, only the finding or the piece that is asked about is drawn, unless `all` is.
+// `amongParts` says that most questions are about those, so that a whole case must stand out.
 // `choose(key)` is called to pick a finding; it is null where findings cannot be graded alone.
-export function drawCard(card, { all, choose, enlarge }) {
+export function drawCard(card, { all, amongParts, choose, enlarge }) {
   const ids = card.ids.flatMap(([name, value]) => [element("small", {}, name), ` ${value} `]);
   const badges = [
+    amongParts && !card.part && "Grade all of this one",
     card.recorded && `On record: ${card.recorded}`,
     card.at_least && `On record: at least ${card.at_least}`,
     card.at_most && `On record: at most ${card.at_most}`,
@@ -78,6 +80,7 @@ function drawPiece(card, enlarge) {
   const { name, fields } = askedFinding(card);
   const field = { ...[...fields, ...card.about].find((each) => each.name === column), markable: finding };
   const section = element("section", { className: "finding" }, element("h3", {}, `${name}: ${column}`));
+  section.dataset.key = finding;
   if (card.excerpt) {
     const [before, piece, after] = card.excerpt;
     const asked = asPiece(element("span", { className: "asked" }, piece), field, place);

@@ -19,6 +19,7 @@ let asOf = 0; // the last answer, of anybody, that the server had when it sent t
 let latest = []; // this grader's answers, newest first
 let target = null; // in a whole case, the finding that the next grade is for, if any
 let interrupted = null; // the question that an undo took off the screen
+let query = "case"; // as in mol review --query
 let scale = [];
 let busy = false;
 
@@ -74,7 +75,7 @@ function show(state) {
   const same = isSame(state.card?.question, card?.question) && state.queue === session.queue;
   if (!isSame(scale, state.scale)) drawGrades((scale = state.scale), give);
   sessionStorage.queue = session.queue = state.queue;
-  ({ card, as_of: asOf, history: latest } = state);
+  ({ card, as_of: asOf, history: latest, query } = state);
   if (card) remember(`last of ${session.queue}`, card.question);
   document.title = `${state.name}: review`;
   $("name").textContent = state.name;
@@ -95,7 +96,7 @@ function show(state) {
 // With `all`, a question about a finding or a piece is shown within its whole case.
 function draw(all) {
   const choose = canChoose() ? (key) => aim(key === target?.key ? null : key) : null;
-  if (card) $("card").replaceChildren(...drawCard(card, { all, choose, enlarge }));
+  if (card) $("card").replaceChildren(...drawCard(card, { all, amongParts: query !== "case", choose, enlarge }));
   const piece = card?.question.piece;
   $("show-all").ariaPressed = String(all);
   $("show-all").hidden = !card || !hasMore(card);
