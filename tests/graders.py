@@ -71,10 +71,10 @@ class Grader:
 
 
 @contextmanager
-def in_this_process(overlap=0, query="case"):
+def in_this_process(overlap=0, query="case", port=0):
     """Serves spec.yaml, with no model to choose the questions. Yields the port and the service."""
     data = ReviewData(spec := load_spec("spec.yaml"))
-    with pytest.MonkeyPatch.context() as patch, listening(LOOPBACK, 0) as socket:
+    with pytest.MonkeyPatch.context() as patch, listening(LOOPBACK, port) as socket:
         patch.setattr(NewCases, "_plan_if_due", lambda *_: None)
         service = ReviewService(data, Recipe.of_spec(spec), 100, overlap, query)
         server = uvicorn.Server(

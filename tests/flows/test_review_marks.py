@@ -112,6 +112,20 @@ def test_a_mark_outlasts_a_reload_a_tab_and_an_undo_and_is_dropped_only_when_agr
     assert marked_words() == [CRACKED]
 
 
+def test_a_mark_that_was_made_before_its_text_was_edited_is_not_saved_on_other_words(browser):
+    walls(1, note=(NOTE, SENTENCES))
+    with in_this_process() as (port, _):
+        ann = Grader(browser, port, "Ann")
+        mark(ann, CRACKED)
+    walls(1, note=(f"A new heading.\n\n{NOTE}", SENTENCES))
+    with in_this_process(port=port) as (_, service):
+        ann.press("3")
+        ann.reads("Not saved. 'note' has changed in this case.")
+        ann.page.reload()
+        ann.reads("Mark it again")
+        assert (ann.page.locator(".marked").count(), in_force(service.data)) == (0, [])
+
+
 def test_whoever_settles_sees_the_marks_and_the_one_that_was_right_is_kept(browser):
     walls(1, note=(NOTE, SENTENCES))
     with in_this_process(overlap=1) as (port, _):

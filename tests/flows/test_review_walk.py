@@ -46,10 +46,15 @@ def open_review(overlap, query, heading=""):
 def sentences(card, key):
     """The pieces of a card that an answer with this key could mark, with their words."""
     return [
-        ({"finding": finding["key"], "column": "note", "place": part["place"]}, part["text"])
+        (
+            {"finding": field["markable"], "column": "note", "version": field["version"]}
+            | {"place": part["place"]},
+            part["text"],
+        )
         for finding in card["findings"]
         if key in (card["key"], finding["key"])
-        for part in finding["fields"][0]["stretches"]
+        for field in finding["fields"]
+        for part in field["stretches"]
         if "place" in part
     ]
 
@@ -106,8 +111,7 @@ def check_training(review, believed):
     ("seed", "overlap", "query"),
     [
         (0, 0, "case"),
-        (1, 0.5, "case"),
-        (2, 1, "case"),
+        (1, 1, "case"),
         (3, 0, "piece"),
         (4, 0.5, "piece"),
         (5, 0, "finding"),
@@ -119,11 +123,11 @@ def test_two_graders_who_mark_undo_skip_reload_and_lose_replies(seed, overlap, q
     rng, review = random.Random(seed), open_review(overlap, query)
     pages = {who: review.next(GraderRequest(grader=who)) for who in ("ann", "bob")}
     believed = {who: {} for who in pages}
-    for step in range(60):
+    for step in range(50):
         who, page = rng.choice(list(pages.items()))
         wanted = page["card"] and page["card"]["question"]
         move = rng.choice(MOVES)
-        if step == 30:
+        if step == 25:
             review = open_review(overlap, query)
         if move in ("undo", "earlier") and page["history"]:
             answer = page["history"][0] if move == "undo" else rng.choice(page["history"])

@@ -106,7 +106,12 @@ def test_a_mark_stays_on_its_words_when_the_file_is_saved_otherwise():
     (field,) = shown["findings"][0]["fields"]
     assert "".join(stretch["text"] for stretch in field["stretches"]) == worn(note)
     (place,) = [stretch["place"] for stretch in field["stretches"] if stretch["text"] == SEVERE]
-    mark = {"finding": field["markable"], "column": "seen", "place": place}
+    mark = {
+        "finding": field["markable"],
+        "column": "seen",
+        "place": place,
+        "version": field["version"],
+    }
     answer = {"key": shown["key"], "verdict": "grade", "grade": "unsafe", "as_of": 0}
     service.answer(AnswerRequest(grader="Ann", mark=mark, **answer))
 

@@ -36,7 +36,8 @@ def card(
         asked = Question(case, data.matcher.findings(case)[finding["key"]])
         given = [answer.grade for answer in snapshot.answers_to(asked, grader, queue)]
         finding["answer"] = given[-1] if given and given[-1] in scale else ""
-    about = _take_out_shared(findings, data.spec.shared)
+    shared = [name for name in data.spec.shared if not piece or name != piece.column]
+    about = _take_out_shared(findings, shared)
     said = (
         snapshot.by_question.get(question, [])
         if question.finding
@@ -105,7 +106,10 @@ def _findings(data: ReviewData, case: int, one: Dataset) -> list[dict[str, Any]]
             for number, (column, values) in enumerate(table.items()):
                 value = values.iloc[row]
                 field = _field(str(column), one.kinds[column], value, texts, f"{key}/{number}")
-                fields.append(field | _markable(one.cases, column, value, key))
+                if column in one.cases.pieces and not pd.isna(value):
+                    field["version"] = data.version(case, (view, row), str(column))
+                    field |= _markable(one.cases, column, value, key)
+                fields.append(field)
             findings.append(
                 {
                     "key": key,
@@ -136,13 +140,11 @@ def _field(
 
 
 def _markable(cases: Cases, column: str, value: object, key: str) -> dict[str, Any]:
-    """What the page needs to let a grader mark a piece of this cell, if it is cut into any.
+    """What the page needs to let a grader mark a piece of a filled cell that is cut.
 
     A text comes in `stretches`, of which its pieces have a place. A browser counts characters
     differently, so it must not cut by itself.
     """
-    if column not in cases.pieces or pd.isna(value):
-        return {}
     cutter = cutter_for(cases.pieces[column], cases.types[column])
     if cutter.place == Patches.place:
         return {"markable": key}

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import threading
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -77,6 +79,7 @@ class ReviewData:
         self.recorded = replace(join_answers(lenient, [], self.matcher).dataset, spec=plain.spec)
         self._finding_ranks = self.recorded.finding_ranks
         self._questions: dict[tuple[str, str], Question | None] = {}
+        self.version = cache(self._version)
         self._joining = threading.Lock()
         self._last: tuple[Sequence[Answer], Answered] | None = None
 
@@ -141,6 +144,14 @@ class ReviewData:
         if finding is None:
             return self.matcher.key(case)
         return next(key for key, place in self.matcher.findings(case).items() if place == finding)
+
+    def _version(self, case: int, finding: FindingPlace, column: str) -> int:
+        """A number that changes with whatever could move a place in this cell."""
+        content = self.matcher.pieces.content(case, *finding, column)
+        if content is None:
+            return 0
+        as_written = content.cell if isinstance(content.cell, str) else ""
+        return zlib.crc32(as_written.encode(errors="replace"), content.digest)
 
     def case_name(self, case: int) -> str:
         return " ".join(map(str, self.unanswered.cases.ids[[case]].to_frame().iloc[0]))

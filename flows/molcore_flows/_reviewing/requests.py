@@ -18,17 +18,24 @@ class _Strict(BaseModel):
 
 
 class PieceName(_Strict):
-    """A piece that is asked about or marked. `finding` is a key, and `place` has whole numbers."""
+    """A piece that is asked about or marked. `finding` is a key, and `place` has whole numbers.
+
+    `version` is that of the cell which the page showed, as the page may outlast the server.
+    """
 
     finding: str
     column: str
     place: dict[str, NonNegativeInt]
+    version: int
 
     def find(self, data: ReviewData) -> Piece:
         case, finding, _ = QuestionName(key=self.finding).find(data)
         if finding is None:
             raise MolError("A piece lies in a finding, and not in a whole case.")
-        return data.matcher.pieces.at(case, finding, self.column, self.place)
+        piece = data.matcher.pieces.at(case, finding, self.column, self.place)
+        if self.version != data.version(case, finding, self.column):
+            raise MolError(f"{self.column!r} has changed in this case. Load the page again.")
+        return piece
 
 
 class QuestionName(_Strict):
@@ -55,8 +62,12 @@ def name_of_piece(data: ReviewData, piece: Piece | None) -> dict[str, Any] | Non
     """The piece as `PieceName` reads it."""
     if piece is None:
         return None
-    finding = data.key(piece.case, piece.finding)
-    return {"finding": finding, "column": piece.column, "place": data.matcher.pieces.bounds(piece)}
+    return {
+        "finding": data.key(piece.case, piece.finding),
+        "column": piece.column,
+        "place": data.matcher.pieces.bounds(piece),
+        "version": data.version(piece.case, piece.finding, piece.column),
+    }
 
 
 def name_of_question(data: ReviewData, question: Question) -> dict[str, Any]:

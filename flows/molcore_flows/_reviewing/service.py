@@ -78,9 +78,6 @@ class ReviewService:
                 if asked:
                     raise NeedsConfirmation(" ".join(asked), code="needs-confirmation")
                 data.save(case, answer)
-                # A finding or piece that was asked about alone leads on to the next pick.
-                if self.new.query != "case" and self._wanted(request) != Question(case):
-                    data.log.release(answer.grader, answer.queue)
         return self.next(request) | {"unused": unused, "saved": summary(data, answer)}
 
     def undo(self, request: UndoRequest) -> dict[str, Any]:
@@ -174,7 +171,9 @@ class ReviewService:
         data = self.data
         offers = self._queues[name].offers(grader, snapshot)
         case = data.matcher.position(data.log.held(grader, name) or "")
-        held = None if case is None else Question(case)
+        # Where parts are asked about, a hold does not say which. The page does, as `wanted`.
+        is_whole = name != Queue.NEW or self.new.query == "case"
+        held = Question(case) if case is not None and is_whole else None
         resumed = self._still_open([wanted, held], grader, name, snapshot)
         for question in resumed:
             if question.case == case:

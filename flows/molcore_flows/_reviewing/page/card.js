@@ -26,7 +26,7 @@ export const dateAndTime = (time) =>
   new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 
 const askedFinding = (card) => card.findings.find(({ key }) => key === card.question.key);
-const allFields = (card) => [...card.about, ...card.findings.flatMap(({ fields }) => fields)];
+export const allFields = (card) => [...card.about, ...card.findings.flatMap(({ fields }) => fields)];
 
 // Whether the case has more than a question about a finding or a piece shows at first.
 export function hasMore(card) {
@@ -78,7 +78,7 @@ function drawSaid(answer, card) {
 function drawPiece(card, enlarge) {
   const { finding, column, place } = card.question.piece;
   const { name, fields } = askedFinding(card);
-  const field = { ...[...fields, ...card.about].find((each) => each.name === column), markable: finding };
+  const field = fields.find((each) => each.name === column);
   const section = element("section", { className: "finding" }, element("h3", {}, `${name}: ${column}`));
   section.dataset.key = finding;
   if (card.excerpt) {

@@ -1,5 +1,5 @@
 // The pieces of texts and pictures: showing some, and finding the one that a grader points to.
-// A piece is named by { finding, column, place }, and may have a `label`.
+// A piece is named by { finding, column, place } and the `version` of its cell. It may have a `label`.
 
 const SVG = "http://www.w3.org/2000/svg";
 const SPOT = 0.02; // a tap marks this share of a picture's longer side, in each direction
@@ -9,9 +9,9 @@ const AROUND = 1; // a close-up shows this many patches on each side of its own
 // By their class, the pieces that stand out: the one asked about, the model's, and marks.
 const highlighted = { asked: [], saved: [], guessed: [], pointed: [], marked: [] };
 
-export function asPiece(node, { markable, name }, place) {
+export function asPiece(node, { markable, name, version }, place) {
   node.classList.add("piece");
-  return Object.assign(node, { piece: { finding: markable, column: name, place } });
+  return Object.assign(node, { piece: { finding: markable, column: name, place, version } });
 }
 
 // It lies over the picture, and counts in the picture's own pixels.

@@ -6,6 +6,7 @@ import { ask, session } from "./session.js";
 
 const POLL_MS = 1500;
 const IDLE_POLL_MS = 15000;
+const NOTHING = { new: "0 graded", audit: "0 audited", disputes: "0 settled" };
 
 let poll;
 let latest = 0;
@@ -23,7 +24,7 @@ export async function showProgress(then) {
     document.querySelector(`[data-queue=${name}] small`).textContent = left?.toLocaleString() ?? "";
   }
   const others = work(progress.others);
-  $("yours").textContent = work(progress.yours) || "0 done";
+  $("yours").textContent = work(progress.yours) || NOTHING[session.queue];
   $("others").textContent = others && `; others ${others}`;
   $("tally").textContent = tally(progress.yours);
   [$("batch").value, $("batch").max] = here.batch ?? [here.done, here.done + (here.left ?? 0) || 1];

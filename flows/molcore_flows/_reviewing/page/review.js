@@ -1,7 +1,7 @@
 // The page's state and controls. The server decides what is asked next; nothing counts as saved
 // until it has said so.
 
-import { $, caseName, dateAndTime, drawCard, element, hasMore, inWords, withItsCase } from "./card.js";
+import { $, allFields, caseName, dateAndTime, drawCard, element, hasMore, inWords, withItsCase } from "./card.js";
 import { drawGrades, forgetTyped, keysOf, moveAmongGrades } from "./grades.js";
 import { hideGuess, isGuessShown, showGuess } from "./guess.js";
 import { holdWhileShown, letGo } from "./holding.js";
@@ -55,7 +55,7 @@ function open(queue = session.queue) {
     const wanted = recall(`last of ${queue}`);
     const left = card?.question;
     show(await ask("next", { queue, take, wanted }));
-    tell(unsaved(left) || (card && unsaved(wanted)) || "");
+    tell(dropStaleMark() || unsaved(left) || (card && unsaved(wanted)) || "");
   });
 }
 
@@ -69,6 +69,15 @@ function unsaved(question) {
   if (!question || isSame(question, card?.question)) return "";
   const { note, mark, name } = draftOf(question);
   return mark || note ? `Your ${mark ? "mark" : "note"} on ${name} is not saved yet, and waits with that case.` : "";
+}
+
+// The server may have been started again on edited data since a mark was made.
+function dropStaleMark() {
+  const mark = card && draftOf(card.question).mark;
+  if (!mark || allFields(card).some(({ markable, version }) => markable === mark.finding && version === mark.version)) return "";
+  keepDraft({ mark: null });
+  showMark();
+  return "This case has changed since you marked it. Mark it again.";
 }
 
 function show(state) {
@@ -87,10 +96,10 @@ function show(state) {
   $("controls").hidden = isWelcome();
   $("note").value = card ? draftOf(card.question).note : "";
   $("note").hidden = !$("note").value;
-  if (!same) $("main").scrollTo(0, 0);
+  if (!same) for (const scrolled of [window, $("main")]) scrolled.scrollTo(0, 0);
   if (!card) $("card").replaceChildren(...drawIdle(state, start, signIn));
   draw(same && isPressed("show-all"));
-  (card ? $("main") : $("resume")).focus();
+  (card ? $("main") : $("resume")).focus({ preventScroll: true });
 }
 
 // With `all`, a question about a finding or a piece is shown within its whole case.

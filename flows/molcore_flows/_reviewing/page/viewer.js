@@ -32,6 +32,7 @@ function setMagnified(on) {
   magnify.ariaPressed = String(on);
   stage.classList.toggle("magnified", on);
   stage.scrollTo((stage.scrollWidth - stage.clientWidth) / 2, (stage.scrollHeight - stage.clientHeight) / 2);
+  [...stage.querySelectorAll("rect")].at(-1)?.scrollIntoView({ block: "center", inline: "center" });
 }
 
 turn.onclick = () => step(1);
