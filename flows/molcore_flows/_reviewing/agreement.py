@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -15,7 +15,8 @@ from molcore_schemas.internal import Answered, AnswerKind, Queue
 Ranks = tuple[int, int]
 
 
-class Opinion(NamedTuple):
+@dataclass(frozen=True)
+class Opinion:
     """The lowest and the highest rank that one grader allows a case.
 
     It `is_exact` only if they gave that grade, which "cannot tell" or a graded piece does not do.
@@ -104,15 +105,14 @@ def opinions_of(snapshot: Snapshot, answered: Answered) -> dict[int, dict[str, O
     for piece, ranks in answered.piece_ranks.items():
         for grader, rank in ranks.items():
             so_far = opinions[piece.case].get(grader, nothing)
-            opinions[piece.case][grader] = so_far._replace(
-                low=min(max(so_far.low, rank), so_far.high)
-            )
+            floor = min(max(so_far.low, rank), so_far.high)
+            opinions[piece.case][grader] = replace(so_far, low=floor)
     for case, answers in snapshot.by_case.items():
         for answer in answers:
             is_unsure = answer.verdict == AnswerKind.CANNOT_TELL and answer.queue == Queue.NEW
             if is_unsure and not answer.view:
                 so_far = opinions[case].get(answer.grader, nothing)
-                unsure = so_far._replace(is_exact=False, is_about_the_case=True)
+                unsure = replace(so_far, is_exact=False, is_about_the_case=True)
                 opinions[case][answer.grader] = unsure
     return opinions
 

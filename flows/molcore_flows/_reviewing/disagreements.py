@@ -56,7 +56,7 @@ def _how_it_ended(
         rank = data.scale.index(last.grade)
         if any(answer.queue == Queue.DISPUTES for answer in of_case):
             return f"settled as {last.grade} by {last.grader}"
-        is_overruled = any(not low <= rank <= high for low, high, *_ in opinions)
+        is_overruled = any(not each.low <= rank <= each.high for each in opinions)
         if is_overruled or any(answer.grade != last.grade for answer in of_case):
             return f"overruled as {last.grade} by {last.grader}, in the audit"
     differing = [answer for answer in said if statuses[answer.id] == "differs"]
