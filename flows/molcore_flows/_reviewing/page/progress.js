@@ -1,6 +1,6 @@
 // The counts in the header and the tabs, and the line of status.
 
-import { $, counted } from "./card.js";
+import { $, counted, element } from "./card.js";
 import { showModelLink } from "./model-link.js";
 import { ask, session } from "./session.js";
 
@@ -24,7 +24,8 @@ export async function showProgress(then) {
     document.querySelector(`[data-queue=${name}] small`).textContent = left?.toLocaleString() ?? "";
   }
   const others = work(progress.others);
-  $("yours").textContent = work(progress.yours) || NOTHING[session.queue];
+  const counts = (work(progress.yours) || NOTHING[session.queue]).split(/(?<=, )/); // a phone has a line for each
+  $("yours").replaceChildren(...counts.map((count) => element("span", {}, count)));
   $("others").textContent = others && `; others ${others}`;
   $("tally").textContent = tally(progress.yours);
   [$("batch").value, $("batch").max] = here.batch ?? [here.done, here.done + (here.left ?? 0) || 1];
