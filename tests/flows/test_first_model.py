@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 from graders import PHONE, Grader
 from molcore import MolError
 from molcore_flows._data import InMemory
+from molcore_flows._fitting.holdout import score_holdout
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._reviewing.data import ReviewData
 from molcore_flows._reviewing.learning import CurveFitter, sizes_up_to
@@ -20,6 +21,7 @@ from molcore_flows._reviewing.new_cases import NewCases
 from molcore_flows._reviewing.payoff import Curve
 from molcore_flows._reviewing.requests import AnswerRequest, GraderRequest, UndoRequest
 from molcore_flows._reviewing.service import ReviewService
+from molcore_flows._reviewing.training import outcome_of
 from molcore_flows._runtime.addresses import free_port
 from molcore_schemas import load_spec
 from support import (
@@ -28,6 +30,7 @@ from support import (
     all_ended,
     command,
     eventually,
+    fitted,
     mol,
     project,
     read_until,
@@ -141,11 +144,11 @@ def test_a_model_chooses_as_soon_as_two_grades_differ():
 
 def test_the_curve_follows_the_order_of_answers_and_is_not_fitted_twice(at_random, monkeypatch):
     review = open_review()
-    fitted = []
+    learned = []
     predictions = CurveFitter._predictions
 
     def noted(self, train, test):
-        fitted.append(set(train.keys))
+        learned.append(set(train.keys))
         return predictions(self, train, test)
 
     def curve():  # as after a restart
@@ -159,17 +162,17 @@ def test_the_curve_follows_the_order_of_answers_and_is_not_fitted_twice(at_rando
     taught = [answer.case_id for answer, held in zip(answers, held_out, strict=True) if not held]
     before = curve()
     assert list(before.scores) == [5, 10, 16]
-    assert fitted == [set(taught[:size]) for size in before.scores]
+    assert learned == [set(taught[:size]) for size in before.scores]
 
     assert say(review)
     after = curve()
-    assert len(fitted) == 3
+    assert len(learned) == 3
     assert all(np.array_equal(after.scores[n][:7], before.scores[n]) for n in after.scores)
     assert {len(scores) for scores in after.scores.values()} == {8}
 
     review.undo(UndoRequest(grader="ann", answer=answers[-1].id))
     assert list(curve().scores) == [5, 10, 15]
-    assert fitted[3:] == [set(taught[:15])]
+    assert learned[3:] == [set(taught[:15])]
 
 
 def test_a_long_curve_has_few_points_and_one_at_about_half():
@@ -217,6 +220,31 @@ def test_the_shares_of_picked_cases_are_no_rival_where_they_are_easy_to_beat():
 def test_a_gain_that_is_not_there_is_seldom_claimed():
     curves = (simulated_curve(0.1, 0.1, 30, 0.3, seed) for seed in range(400))
     assert np.mean([curve.payoff().verdict == "pays" for curve in curves]) < 0.06
+
+
+def test_a_model_of_findings_alone_is_compared_with_the_base_rates_of_the_holdout(at_random):
+    review = open_review(query="finding")
+    while not review.models.readiness()["ready"]:
+        state = review.next(ANN)
+        card = state["card"]
+        grade = TRUTH.iloc[review.data.matcher.position(card["key"])]
+        said = {"verdict": "grade", "grade": grade, "as_of": state["as_of"]}
+        review.answer(AnswerRequest(grader="ann", **card["question"], **said))
+    model, parts, recipe = fitted(load_spec("spec.yaml"))
+    assert (parts.n_test, parts.train.scorable.mean() < 0.5) == (20, True)
+    guessing = score_holdout(model, recipe, {}, parts).metrics["median_rps"]
+    above = parts.test.ranks[:, None] > [0, 1]
+    assert guessing == pytest.approx(above.var(axis=0).sum() * (20 / 19) ** 2)
+
+
+def test_a_model_that_the_gate_holds_back_for_want_of_cases_is_said_to_have_done_better():
+    def words(challenger, passed):
+        tests = [{"challenger": challenger, "rival": 0.3, "passed": passed}]
+        result = {"decision": "kept", "champion": 1, "version": 2, "reason": "", "tests": tests}
+        return outcome_of(result)["words"]
+
+    assert "did better" in words(0.2, passed=False)
+    assert "did better" not in words(0.4, passed=False) + words(0.2, passed=True)
 
 
 def test_a_failure_of_training_is_told_in_words(at_random, prefect_server):

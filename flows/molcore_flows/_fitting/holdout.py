@@ -133,11 +133,14 @@ def score(
         tables["period"] = [pd.Series(test.facts.periods.local_end)]
     for name, columns in (by or {}).items():
         tables[name] = [_values(test, column) for column in columns]
+    rivals = _rivals(spec, graded, test.cases) if graded else {}
+    if train is not None and hides_base_rates(train, test):
+        rivals["median"] = _ignoring_findings(test)
     evaluation = evaluate(
         model,
         (test.cases, test.ranks),
         (graded.cases, graded.ranks) if graded else None,
-        rivals=_rivals(spec, graded, test.cases) if graded else {},
+        rivals=rivals,
         by=tables,
         loss=load_registry().get("loss", spec.model.loss),
         seed=spec.seed,
@@ -149,6 +152,28 @@ def score(
         "holdout_id": holdout_id(grade_hashes(test)),
     }
     return replace(evaluation, details=details)
+
+
+def hides_base_rates(train: Dataset, test: Dataset) -> bool:
+    """Whether so few training cases are graded whole that the test cases show the rates better.
+
+    That is so where experts were mostly asked about findings or pieces.
+    """
+    n_whole = train.scorable.sum()
+    return bool(n_whole < len(train) / 2 and n_whole < len(test) - 1)
+
+
+def shares_among_others(ranks: np.ndarray, n_grades: int) -> np.ndarray:
+    """For each case, the share of each grade among the others, of shape (n_cases, n_grades)."""
+    own = np.eye(n_grades)[ranks]
+    return np.asarray((own.sum(axis=0) - own) / (len(own) - 1))
+
+
+def _ignoring_findings(test: Dataset) -> Assessment:
+    """What a model would say that knows only how common each grade is in the other test cases."""
+    shares = shares_among_others(test.ranks, len(test.scale))
+    medians = (shares.cumsum(axis=1) < 0.5).sum(axis=1)
+    return Assessment(test.cases, np.array(test.scale), medians, shares, {})
 
 
 def _values(dataset: Dataset, column: str) -> pd.Series:

@@ -64,7 +64,6 @@ def _in_words(details: Mapping[str, Any]) -> Iterator[str]:
     error = f"Its error (RPS, lower is better) is {errors['model']['rps']['mean']:.3f}"
     if "median" in errors:
         error += f", against {errors['median']['rps']['mean']:.3f} for guessing from the base rates"
-        error += " of its training cases"
     yield f"{error}."
     if n_cases < HOLDOUT_WANTED:
         yield "So few cases say little of how it will do on others."

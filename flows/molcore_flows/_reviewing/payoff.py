@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from molcore.evaluation import Estimate, ranked_probability_scores
+from molcore_flows._fitting.holdout import shares_among_others
 from molcore_flows._reviewing.pacing import HOLDOUT_WANTED
 
 FEWEST_UNCOMMON = 5
@@ -48,10 +49,9 @@ class Curve:
 
         It takes the better of the two, as picked cases can have shares that are too easy to beat.
         """
-        own = np.eye(self.n_grades)[self.truth]
-        rivals = [(own.sum(axis=0) - own) / (len(own) - 1)]
+        rivals = [shares_among_others(self.truth, self.n_grades)]
         if n_graded := self.training_counts.sum():
-            rivals.append(np.tile(self.training_counts / n_graded, (len(own), 1)))
+            rivals.append(np.tile(self.training_counts / n_graded, (len(self.truth), 1)))
         return min((ranked_probability_scores(each, self.truth) for each in rivals), key=np.mean)
 
     @property

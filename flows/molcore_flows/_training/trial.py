@@ -11,7 +11,7 @@ from molcore.errors import Notice, collected_warnings
 from molcore.evaluation import Evaluation, Trial, base_rates
 from molcore.internal import sample
 from molcore_flows._fitting import Estimator
-from molcore_flows._fitting.holdout import Split
+from molcore_flows._fitting.holdout import Split, hides_base_rates
 from molcore_flows._training.new_grades import GradeCheck
 from molcore_schemas import Dataset
 from molcore_schemas.internal import sides
@@ -28,7 +28,8 @@ def fault_of_model(
     `scored` is the model of the training side, and `served` the one that would grade new cases.
     """
     spec = parts.dataset.spec
-    rates = base_rates(*parts.train.bounds, len(spec.scale))
+    usual = parts.test if hides_base_rates(parts.train, parts.test) else parts.train
+    rates = base_rates(*usual.bounds, len(spec.scale))
     is_refitted_on_later_cases = served is not scored and spec.time_split is not None
     tries_grades = is_refitted_on_later_cases and not spec.accepts("grade-change")
     with collected_warnings():
