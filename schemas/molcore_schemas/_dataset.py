@@ -132,6 +132,7 @@ class CaseFacts:
     placed : in a part of larger data, the masks of `sides` as columns.
     carried : columns to copy into a worklist, as they are written.
     timeline : under `history`, its thing and its moment.
+    asked : whether all that is known of its grade comes from experts' answers.
     """
 
     keys: pd.Index
@@ -143,6 +144,7 @@ class CaseFacts:
     placed: np.ndarray | None = None
     carried: pd.DataFrame | None = None
     timeline: Timeline | None = None
+    asked: np.ndarray | None = None
 
     @classmethod
     def concat(cls, parts: Sequence[CaseFacts]) -> CaseFacts:

@@ -128,6 +128,11 @@ def grade_hashes(dataset: Dataset) -> np.ndarray:
     return mixed(id_hashes(dataset.keys) + (dataset.ranks + 1).astype(np.uint64))
 
 
+def pool_hashes(dataset: Dataset) -> np.ndarray:
+    """As `grade_hashes`, with a rank beyond the scale, for cases from which others were picked."""
+    return mixed(id_hashes(dataset.keys) + np.uint64(len(dataset.scale) + 1))
+
+
 def holdout_id(hashes: np.ndarray) -> str:
     """What two sets of cases share only if they have the same ids and grades.
 

@@ -25,6 +25,7 @@ from molcore_schemas._holdout import (
     identity_hashes,
     in_holdout,
     known_before,
+    pool_hashes,
     side_facts,
     sides,
     sides_of,

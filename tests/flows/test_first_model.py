@@ -14,6 +14,8 @@ from molcore import MolError
 from molcore_flows._data import InMemory
 from molcore_flows._fitting.holdout import score_holdout
 from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._grading.batches import judge, marks, refuse_for_learning
+from molcore_flows._models.bundle import Bundle
 from molcore_flows._reviewing.data import ReviewData
 from molcore_flows._reviewing.learning import CurveFitter, sizes_up_to
 from molcore_flows._reviewing.model_service import TrainRequest
@@ -23,7 +25,8 @@ from molcore_flows._reviewing.requests import AnswerRequest, GraderRequest, Undo
 from molcore_flows._reviewing.service import ReviewService
 from molcore_flows._reviewing.training import outcome_of
 from molcore_flows._runtime.addresses import free_port
-from molcore_schemas import load_spec
+from molcore_schemas import load_dataset, load_spec
+from molcore_schemas.internal import Answer
 from support import (
     QUICK,
     SCALE,
@@ -35,6 +38,7 @@ from support import (
     project,
     read_until,
     running,
+    store_model,
     wide_table,
 )
 
@@ -235,6 +239,28 @@ def test_a_model_of_findings_alone_is_compared_with_the_base_rates_of_the_holdou
     guessing = score_holdout(model, recipe, {}, parts).metrics["median_rps"]
     above = parts.test.ranks[:, None] > [0, 1]
     assert guessing == pytest.approx(above.var(axis=0).sum() * (20 / 19) ** 2)
+
+
+def test_picked_cases_do_not_make_their_own_table_look_wrongly_recorded(at_random):
+    table = wide_table(900).assign(a1=lambda rows: np.exp(rows["a1"]).round(3))
+    table.loc[800:, "a1"] *= 1000  # these were added after the grading, in another unit
+    review = open_review(table.assign(grade=None))
+    largest = table[:800].nlargest(60, "a1")
+
+    def answer(cases):
+        for case, grade in cases["grade"].items():
+            key = review.data.matcher.key(case)
+            said = Answer("ann", "new", table["id"][case], key, key, "grade", grade=grade)
+            review.data.save(case, said)
+        return load_dataset(load_spec("spec.yaml"))
+
+    dataset = answer(largest)
+    store_model(dataset.spec, Path("model"))
+    champion = Bundle.load(Path("model"))
+    doubts = marks(champion, dataset, judge(champion, dataset, by_id=True), by_id=True)
+    is_doubted = np.any(list(doubts.values()), axis=0)
+    assert is_doubted[:800].mean() < 0.02 < 0.7 < is_doubted[800:].mean()
+    refuse_for_learning(champion, answer(table[:800].nsmallest(60, "a1")))
 
 
 def test_a_model_that_the_gate_holds_back_for_want_of_cases_is_said_to_have_done_better():

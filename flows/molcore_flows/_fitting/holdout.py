@@ -12,7 +12,7 @@ from molcore import Assessment, Cases, MolError
 from molcore.errors import Notice, collected_warnings
 from molcore.evaluation import Evaluation, evaluate
 from molcore.inspection import values_by_case
-from molcore.internal import case_folds, group_split, sample
+from molcore.internal import FEWEST_TO_COMPARE, case_folds, group_split, sample
 from molcore_flows._first_grades import too_few_grades
 from molcore_flows._fitting import Estimator
 from molcore_flows._fitting.fitting import fit, fit_with_decisions, training_sample
@@ -160,7 +160,7 @@ def hides_base_rates(train: Dataset, test: Dataset) -> bool:
     That is so where experts were mostly asked about findings or pieces.
     """
     n_whole = train.scorable.sum()
-    return bool(n_whole < len(train) / 2 and n_whole < len(test) - 1)
+    return bool(n_whole < len(train) / 2 and len(test) >= min(n_whole + 2, FEWEST_TO_COMPARE))
 
 
 def shares_among_others(ranks: np.ndarray, n_grades: int) -> np.ndarray:

@@ -24,6 +24,7 @@ from molcore_schemas.internal import (
     known_before,
     name_key,
     partitions,
+    pool_hashes,
     recorded_batches,
     refuse,
 )
@@ -52,7 +53,7 @@ class Age(IntEnum):
 
     NEW = 0
     UNGRADED = 1
-    GRADED = 2
+    GRADED = 2  # or in the pool from which the graded cases were picked for experts
     UNSURE = 3  # a model that was trained by partition knows only a sample of its cases
 
 
@@ -213,9 +214,10 @@ def _cohorts(bundle: Bundle, dataset: Dataset, by_id: bool) -> dict[Cohort, np.n
     """The positions of the cases in each cohort."""
     ages = np.full(len(dataset), Age.NEW)
     if by_id:
+        in_pool = np.isin(pool_hashes(dataset), bundle.grades_known)
         conditions = {
             Age.UNSURE: ~bundle.can_tell(dataset),
-            Age.GRADED: known_before(dataset, bundle.grades_known, graded=True),
+            Age.GRADED: known_before(dataset, bundle.grades_known, graded=True) | in_pool,
             Age.UNGRADED: known_before(dataset, bundle.grades_known, graded=False),
         }
         ages = np.select(list(conditions.values()), list(conditions), Age.NEW)

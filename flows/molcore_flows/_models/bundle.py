@@ -54,7 +54,8 @@ class Bundle:
     profile : what training was like, for drift and for the checks of new cases.
     calibration : for the intervals of totals.
     trained_on : hashes of the cases that the scored model learned from.
-    grades_known : hashes of all cases with their grades, as they were at training.
+    grades_known : hashes of all cases with their grades, as they were at training, and of
+        the pool from which cases were picked for experts.
     sampling : if it was trained by partition, the "share" of the cases that those hashes are of.
     scored_files : the estimator that was scored, if that is another.
     """

@@ -59,7 +59,7 @@ def _in_words(details: Mapping[str, Any]) -> Iterator[str]:
         f"{np.triu(confusion, 1).sum():,} too severe a grade."
     )
     if severe := details["severe"]:
-        yield f"Of the {severe['cases']:,} severe ones among them, it caught {severe['caught']:,}."
+        yield f"It caught {severe['caught']:,} of the severe ones, out of {severe['cases']:,}."
     errors = details["errors"]
     error = f"Its error (RPS, lower is better) is {errors['model']['rps']['mean']:.3f}"
     if "median" in errors:

@@ -85,6 +85,14 @@ class Curve:
             return Finding("better", words)
         if high < 0:
             return Finding("worse", f"{subject} is clearly worse than the base rates.")
+        if lead.mean >= SMALL_GAIN:
+            n_groups = len(np.unique(self.groups))
+            among = f" in {n_groups:,} groups" if n_groups < len(self.truth) else ""
+            words = (
+                f"{subject} errs {lead.mean:.0%} less than the base rates, but on "
+                f"{len(self.truth):,} cases{among} that could be luck."
+            )
+            return Finding("unclear", words)
         return Finding("unclear", f"{subject} is not clearly better than the base rates.")
 
     def payoff(self) -> Finding:

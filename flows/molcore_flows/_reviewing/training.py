@@ -17,7 +17,6 @@ from molcore_flows._runtime.processes import guarded
 
 _MOL = [sys.executable, "-P", "-c", "from molcore_flows._cli import main; main()"]
 _STARTING = "Starting Prefect and MLflow, which takes longest the first time"
-_NO_STEPS = ("Warning:", "Error:", " ")
 
 
 class Training:
@@ -69,9 +68,11 @@ class Training:
     def _follow(self, process: subprocess.Popen[bytes], printed: IO[bytes]) -> None:
         tell("Training, as the page has asked")
         with process, printed:
+            has_failed = False
             for line in process.stderr or ():
                 text = line.decode(errors="replace").rstrip()
-                if text and not text.startswith(_NO_STEPS):
+                has_failed |= text.startswith("Error:")
+                if text and not has_failed and not text.startswith(("Warning:", " ")):
                     self._step = text
             process.wait()
             printed.seek(0)

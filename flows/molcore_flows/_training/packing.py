@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from molcore.errors import collected_warnings
 from molcore.evaluation import profile
@@ -15,7 +16,7 @@ from molcore_flows._fitting.holdout import Split
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._models.bundle import Bundle
 from molcore_schemas import Dataset
-from molcore_schemas.internal import as_visits, grade_hashes, identity_hashes
+from molcore_schemas.internal import as_visits, grade_hashes, identity_hashes, pool_hashes
 
 PROFILED_CASES = 50_000
 IDLE_KEYS = ("data", "read", "worksheets", "answers", "notify", "accept", "report")
@@ -38,11 +39,13 @@ def pack(
     dataset = parts.dataset
     rng = np.random.default_rng(recipe.seed)
 
-    def learned(records: Dataset) -> Dataset:
-        rows = np.flatnonzero((records.ranks >= 0) | records.informative)
+    pool = _pool_of_picks(dataset)
+
+    def learned(records: Dataset, also: np.ndarray | bool = False) -> Dataset:
+        rows = np.flatnonzero((records.ranks >= 0) | records.informative | also)
         return records[np.sort(rows[sample(len(rows), PROFILED_CASES, rng)])]
 
-    some = learned(dataset)
+    some = learned(dataset, also=pool)
     visits = None if dataset.recorded is None else learned(as_visits(dataset))
     test = parts.test.cases[sample(len(parts.test), PROFILED_CASES, rng)]
     with collected_warnings():
@@ -58,7 +61,7 @@ def pack(
         served,
         dataset.spec,
         trained_on=np.unique(identity_hashes(dataset)[parts.used]),
-        grades_known=np.unique(grade_hashes(dataset)),
+        grades_known=np.union1d(grade_hashes(dataset), pool_hashes(dataset[pool])),
         kinds=dataset.kinds,
         conventions=dataset.conventions,
         needs=recipe.needs,
@@ -67,6 +70,20 @@ def pack(
         sampling={"share": share} if share < 1 else {},
         scored_files={} if served is scored else dump_estimator(scored),
     )
+
+
+def _pool_of_picks(dataset: Dataset) -> np.ndarray:
+    """If most graded cases were picked for experts, a mask of the cases that they were picked from.
+
+    Picked cases are no sample, so only their pool shows what is usual. It ends with the last of
+    them in each file, as later rows may have been added since, and recorded in another way.
+    """
+    asked = dataset.facts.asked
+    if asked is None or dataset.spec.history or asked.sum() <= dataset.informative.sum() / 2:
+        return np.zeros(len(dataset), bool)
+    files = np.zeros(len(dataset)) if dataset.listed_in is None else dataset.listed_in.codes
+    up_to_last = pd.Series(asked[::-1]).groupby(files[::-1]).cummax().to_numpy(bool)[::-1]
+    return np.asarray(up_to_last & dataset.cases.counts().any(axis=1))
 
 
 def fingerprint(data: Data, recipe: Recipe) -> str:

@@ -66,7 +66,8 @@ def with_answers(dataset: Dataset) -> Dataset:
         log, notices = open_answers(dataset, matcher)
         answers = log.every()
     if spec.worksheets or answers:
-        dataset = join_answers(dataset, answers, matcher).dataset
+        joined = join_answers(dataset, answers, matcher).dataset
+        dataset = joined.with_facts(asked=joined.informative & ~dataset.informative)
     return replace(dataset, warnings=[*dataset.warnings, *notices]) if notices else dataset
 
 
