@@ -1,5 +1,6 @@
 """Learning curves of each way to choose cases. Writes docs/images/active-learning.png."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -33,6 +34,7 @@ def pool_and_test(name, seed):
             of_simulated(make_synthetic(name, n, single_view=0.4, random_state=s)) for n, s in draws
         ]
     data, rng = real_data(name), np.random.default_rng(seed)
+    data = replace(data, cases=data.cases.with_finding_grades(None))
     sides = group_split(data.group_codes, 0.3, rng)
     return [data[rows[sample(len(rows), MOST_CASES, rng)]] for rows in sides]
 

@@ -33,6 +33,7 @@ ROOT = Path(__file__).parent.parent
 RESULTS = Path(__file__).parent / ".results"
 MOL = [sys.executable, "-c", "from molcore_flows._cli import main; main()"]
 BAGS = ("musk1", "musk2", "elephant")
+WITH_PIECES = ("terms", "magnets")
 SPECS = {
     "cbis-ddsm": ("mammography", "cbis_ddsm"),
     "bridges": ("bridges", "bridges"),
@@ -51,7 +52,7 @@ def arguments(description, choices, seeds):
         parser.error(f"unknown: {' '.join(unknown)}")
     names = options.only or list(choices)
     if not os.environ.get("MOL_DATA") and (
-        real := [n for n in names if n in (*BAGS, *SPECS, *READERS)]
+        real := [n for n in names if n in (*BAGS, *SPECS, *READERS, *WITH_PIECES)]
     ):
         print(f"Skipping {', '.join(real)}: MOL_DATA is not set.", file=sys.stderr)
         names = [name for name in names if name not in real]
@@ -115,6 +116,24 @@ def of_simulated(data):
     return Dataset.from_cases(data.cases, data.y - 1, data.y - 1, data.scale)
 
 
+def folder_of(name):
+    """The folder of a real set. Pictures come in an archive, and are unpacked beside its tables."""
+    folder = Path(os.environ["MOL_DATA"]) / name
+    if not (folder / "images.zip").exists():
+        return folder
+    tables = list(folder.glob("*.csv"))
+    if not all((RESULTS / name / table.name).exists() for table in tables):
+        shutil.unpack_archive(folder / "images.zip", RESULTS / name)
+        for table in tables:
+            shutil.copyfile(table, RESULTS / name / table.name)
+    return RESULTS / name
+
+
+def example_data(name):
+    """A real set as the example of the same name reads it."""
+    return load_records(load_spec(ROOT / "examples" / f"{name}.yaml", folder_of(name)))
+
+
 @cache
 def real_data(name):
     """Fully graded cases on a scale of ranks. They hold the grades of findings, where known."""
@@ -127,12 +146,7 @@ def real_data(name):
         cases = Cases.from_findings({"instance": table.drop(columns=0)}, 1, y.index)
         return Dataset.from_cases(cases, y.to_numpy(), y.to_numpy(), [0, 1])
     example, subfolder = SPECS[name]
-    if name == "knees":  # the pictures come in an archive
-        if not (RESULTS / "knees" / "knees.csv").exists():
-            shutil.unpack_archive(folder / "knees" / "images.zip", RESULTS / "knees")
-            shutil.copyfile(folder / "knees" / "knees.csv", RESULTS / "knees" / "knees.csv")
-        folder = RESULTS
-    dataset = load_records(load_spec(ROOT / "examples" / f"{example}.yaml", folder / subfolder))
+    dataset = load_records(load_spec(ROOT / "examples" / f"{example}.yaml", folder_of(subfolder)))
     cases, (low, high), scale = dataset.cases, dataset.bounds, dataset.spec.scale
     findings = finding_ranks(cases, np.array(scale))
     keep, first, last = (low == high) & (cases.counts().sum(axis=1) > 0), 0, len(scale) - 1

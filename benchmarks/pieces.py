@@ -6,21 +6,18 @@ The real sets are split into three folds by group. Their marks and masks serve o
 import io
 import os
 import resource
-import shutil
 import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import RESULTS, ROOT, apart, arguments, kept, print_table
+from harness import apart, arguments, example_data, folder_of, kept, print_table
 from PIL import Image
 
 from molcore import Cases, JointMOL
 from molcore._encoding.pretrained import PretrainedPictures
 from molcore.evaluation import all_scores
 from molcore.internal import group_codes, group_folds
-from molcore_schemas import load_dataset, load_spec
 
 SENTENCES, WORDS = 50, 15
 
@@ -46,11 +43,7 @@ POINTING = {"terms": in_a_clause, "magnets": on_the_mask}
 
 def accuracy(name, seed, fold):
     """The RPS with pieces and without, and how often the deciding piece is a marked one."""
-    folder = Path(os.environ["MOL_DATA"]) / name
-    if name == "magnets":  # the pictures come in an archive
-        shutil.unpack_archive(folder / "images.zip", RESULTS / name)
-        folder = Path(shutil.copyfile(folder / "shots.csv", RESULTS / name / "shots.csv")).parent
-    dataset = load_dataset(load_spec(ROOT / "examples" / f"{name}.yaml", folder))
+    dataset, folder = example_data(name), folder_of(name)
     cases, ranks = dataset.cases, np.array([dataset.spec.scale.index(y) for y in dataset.y])
     groups = group_codes(cases.groups, len(cases))
     train, test = group_folds(groups, 3, np.random.default_rng(seed))[fold]
@@ -121,7 +114,7 @@ def embedding(n):
 
 
 def rows(names, seeds):
-    for name in (name for name in POINTING if name in names and os.environ.get("MOL_DATA")):
+    for name in (name for name in POINTING if name in names):
         runs = [kept(("pieces", name, s, f), accuracy, name, s, f) for s in seeds for f in range(3)]
         with_pieces, without, pointing = np.mean(runs, axis=0).tolist()
         ratio = f"{with_pieces / without:.2f} ({with_pieces:.3f} / {without:.3f})"
