@@ -69,7 +69,9 @@ def browser():
     flaws = pd.json_normalize(records, "flaws", ["advisory", "announced"])
     flaws = flaws[flaws["impact"].isin(scale)]
     flaws["line"] = (
-        (flaws["title"] + ". " + flaws["description"].fillna("")).str.split().str.join(" ")
+        (flaws["title"].fillna("") + ". " + flaws["description"].fillna(""))
+        .str.split()
+        .str.join(" ")
     )
     flaws["rank"] = flaws["impact"].map(scale.index)
     flaws["end"] = (flaws["line"].str.len() + 1).groupby(flaws["advisory"]).cumsum()
