@@ -177,4 +177,4 @@ WITHOUT_WEIGHTS = {
     "decision-doubt": 0.5,
 }
 """For a model that has no posterior over weights, such as trees alone or the paper's methods."""
-WITHOUT_MODEL = {"diversity": 1.0, "representativeness": 0.1}
+WITHOUT_MODEL = {"coverage": 1.0}

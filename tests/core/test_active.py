@@ -169,12 +169,22 @@ def test_with_a_flag_the_default_moves_towards_its_threshold():
     assert with_flag < without
 
 
-def test_with_no_model_the_start_covers_every_cluster():
+@pytest.mark.parametrize("width", [1, 4, 40])
+def test_with_no_model_the_picks_cover_every_dense_kind_and_no_outlier(width):
     rng = np.random.default_rng(0)
-    cluster = np.repeat(np.arange(4), [300, 60, 20, 20])
-    table = pd.DataFrame(np.eye(4)[cluster] * 10 + rng.normal(size=(400, 4)) / 3)
-    picks = suggest(None, Cases.from_wide(table, {"v": list(table)}), 8, random_state=0)
-    assert len(set(cluster[picks["position"]])) == 4
+    kind = np.repeat([0, 1, 2, 3, -1], [300, 60, 20, 20, 12])
+    centres = rng.normal(size=(4, width)) + 3 * np.array([[0], [1], [-1], [2]])
+    X = centres[kind] + rng.normal(size=(len(kind), width)) / 5
+    X[kind == -1] = rng.choice([-1, 1], (12, width)) * rng.uniform(9, 30, (12, width))
+    table = pd.DataFrame(X)
+    cases = Cases.from_wide(table, {"v": list(table)})
+    first = suggest(None, cases, 6, random_state=0)["position"]
+    assert set(kind[first]) >= {0, 1, 2, 3}
+    if width > 1:  # along one number, the outliers on each side are a kind of their own
+        assert -1 not in kind[suggest(None, cases, 30, random_state=0)["position"]]
+
+    graded = cases[np.flatnonzero(kind != 1)[::4]]
+    assert kind[suggest(None, cases, 1, graded=graded)["position"]] == [1]
 
 
 def test_finding_queries_skip_findings_with_a_grade(model):
