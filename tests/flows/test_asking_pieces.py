@@ -67,7 +67,7 @@ def test_graded_sentences_feed_back_and_are_not_asked_again(capsys):
     assert second["guess"].notna().all()
     assert result["cost"] <= 3
     assert not set(second["key"]) & set(sheet["key"])
-    assert train("spec.yaml")["cases"]["train"] > 25
+    assert train("spec.yaml")["graded_pieces"] == 30
 
 
 @pytest.mark.parametrize(

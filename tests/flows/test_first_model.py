@@ -12,7 +12,8 @@ from playwright.sync_api import expect
 from graders import PHONE, Grader
 from molcore import MolError
 from molcore_flows._data import InMemory
-from molcore_flows._fitting.holdout import score_holdout
+from molcore_flows._fitting.fitting import fit
+from molcore_flows._fitting.holdout import Split, score_holdout
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._grading.batches import judge, marks, refuse_for_learning
 from molcore_flows._models.bundle import Bundle
@@ -23,7 +24,7 @@ from molcore_flows._reviewing.new_cases import NewCases
 from molcore_flows._reviewing.payoff import Curve
 from molcore_flows._reviewing.requests import AnswerRequest, GraderRequest, UndoRequest
 from molcore_flows._reviewing.service import ReviewService
-from molcore_flows._reviewing.training import outcome_of
+from molcore_flows._reviewing.training import Training, outcome_of
 from molcore_flows._runtime.addresses import free_port
 from molcore_schemas import load_dataset, load_spec
 from molcore_schemas.internal import Answer
@@ -33,7 +34,6 @@ from support import (
     all_ended,
     command,
     eventually,
-    fitted,
     mol,
     project,
     read_until,
@@ -226,19 +226,28 @@ def test_a_gain_that_is_not_there_is_seldom_claimed():
     assert np.mean([curve.payoff().verdict == "pays" for curve in curves]) < 0.06
 
 
-def test_a_model_of_findings_alone_is_compared_with_the_base_rates_of_the_holdout(at_random):
+def test_short_questions_come_more_often_between_holdout_cases(at_random):
     review = open_review(query="finding")
-    while not review.models.readiness()["ready"]:
-        state = review.next(ANN)
-        card = state["card"]
-        grade = TRUTH.iloc[review.data.matcher.position(card["key"])]
-        said = {"verdict": "grade", "grade": grade, "as_of": state["as_of"]}
-        review.answer(AnswerRequest(grader="ann", **card["question"], **said))
-    model, parts, recipe = fitted(load_spec("spec.yaml"))
-    assert (parts.n_test, parts.train.scorable.mean() < 0.5) == (20, True)
-    guessing = score_holdout(model, recipe, {}, parts).metrics["median_rps"]
+    assert review.models.readiness()["answers_missing"] is None
+    n_findings = 0
+    while (card := review.next(ANN)["card"])["part"]:
+        review.answer(AnswerRequest(grader="ann", verdict="grade", grade="low", **card["question"]))
+        n_findings += 1
+    assert n_findings == 4  # each is half a case
+    assert review.models.readiness()["answers_missing"] == 20 + 76
+
+
+def test_with_few_whole_grades_the_base_rates_are_those_of_the_holdout():
+    dataset = load_dataset(load_spec(project(TABLE)))
+    is_partial = ~holdout_of(TABLE) & (np.arange(300) > 20) & (dataset.ranks < 2)
+    dataset = dataset.with_facts(own_high=np.where(is_partial, 1, dataset.ranks))
+    dataset = dataset.with_facts(own_low=np.where(is_partial, 0, dataset.own_low))
+    recipe = Recipe.of_spec(dataset.spec)
+    parts = Split.of(dataset, recipe)
+    scores = score_holdout(fit(recipe, {}, parts.train), recipe, {}, parts).metrics
     above = parts.test.ranks[:, None] > [0, 1]
-    assert guessing == pytest.approx(above.var(axis=0).sum() * (20 / 19) ** 2)
+    left_out = (parts.n_test / (parts.n_test - 1)) ** 2
+    assert scores["median_rps"] == pytest.approx(above.var(axis=0).sum() * left_out)
 
 
 def test_picked_cases_do_not_make_their_own_table_look_wrongly_recorded(at_random):
@@ -263,14 +272,20 @@ def test_picked_cases_do_not_make_their_own_table_look_wrongly_recorded(at_rando
     refuse_for_learning(champion, answer(table[:800].nsmallest(60, "a1")))
 
 
-def test_a_model_that_the_gate_holds_back_for_want_of_cases_is_said_to_have_done_better():
-    def words(challenger, passed):
-        tests = [{"challenger": challenger, "rival": 0.3, "passed": passed}]
-        result = {"decision": "kept", "champion": 1, "version": 2, "reason": "", "tests": tests}
-        return outcome_of(result)["words"]
+def test_only_a_sound_model_that_did_better_but_is_unproven_is_offered():
+    def offer(rps=0.2, loss=0.3, passed=False, codes=()):
+        tests = [
+            {"measure": measure, "challenger": score, "rival": 0.3, "passed": passed}
+            for measure, score in (("rps", rps), ("loss", loss))
+        ]
+        result = {"decision": "kept", "champion": 1, "version": 2, "reason": ""}
+        return outcome_of(result | {"tests": tests, "warning_codes": codes})["offer"]
 
-    assert "did better" in words(0.2, passed=False)
-    assert "did better" not in words(0.4, passed=False) + words(0.2, passed=True)
+    assert offer() == {"version": 2, "champion": 1}
+    assert not any([offer(rps=0.3), offer(loss=0.4), offer(passed=True)])
+    assert not offer(codes=["poor-model"])
+    with pytest.raises(MolError, match="no longer on offer"):
+        Training("wide", Path("spec.yaml")).promote(2, 1)
 
 
 def test_a_failure_of_training_is_told_in_words(at_random, prefect_server):

@@ -118,7 +118,7 @@ def _show_training(result: Values) -> None:
     if result["served_cases"] != cases["train"]:
         model += f", fitted again on {result['served_cases']:,} cases"
     learned = f"{cases['train']:,} cases"
-    if result.get("graded_pieces"):
+    if result["graded_pieces"]:
         learned += f", with {result['graded_pieces']:,} graded pieces"
     show(f"Trained {result['method']} on {learned}. On {cases['test']:,} unseen:")
     _show_scores(result)

@@ -2,21 +2,34 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import numpy as np
 
-from molcore_flows._models.registry import ModelRegistry
+from molcore import MolError
+from molcore_flows._models.registry import ModelRegistry, source_of
 from molcore_flows._report.verdict import Verdict
 from molcore_flows._reviewing.pacing import HOLDOUT_WANTED
 from molcore_flows._runtime.settings import home
 from molcore_flows._runtime.store import configured_store
 from molcore_flows._runtime.tracking import Tracker
+
+
+def import_client() -> None:
+    """Import MLflow now, if its client will be needed. The home folder's store is read without.
+
+    It imports polars, and a fit in another thread fails if it meets that half imported.
+    """
+    if configured_store() or configured_store("MLFLOW_REGISTRY_URI"):
+        importlib.import_module("mlflow")
 
 
 def champion_of(name: str) -> int | None:
@@ -43,11 +56,19 @@ def scores_of(name: str, version: int) -> dict[str, Any]:
 
 
 def _logged(name: str, version: int, file: str) -> str:
-    """A file of the run that trained the version."""
-    client = Tracker().client
-    run_id = str(client.get_model_version(name, str(version)).run_id)
+    """A file of the run that trained the version. It lies beside the model's folder."""
+    tracker = Tracker()
+    source = source_of(tracker, name, version)
+    if source is None:
+        raise MolError(f"it has no version {version}.")
+    uri = f"{source.rpartition('/')[0]}/{file}"
+    if uri.startswith("file:"):
+        return Path(url2pathname(urlsplit(uri).path)).read_text("utf-8")
+    from mlflow.artifacts import download_artifacts
+
     with TemporaryDirectory() as folder:
-        return Path(client.download_artifacts(run_id, file, folder)).read_text("utf-8")
+        path = download_artifacts(uri, dst_path=folder, tracking_uri=tracker.uri)
+        return Path(path).read_text("utf-8")
 
 
 def _in_words(details: Mapping[str, Any]) -> Iterator[str]:

@@ -16,6 +16,7 @@ from molcore_flows._reviewing import champion
 from molcore_flows._reviewing.background import BackgroundJob
 from molcore_flows._reviewing.data import ReviewData, Snapshot
 from molcore_flows._reviewing.learning import CurveFitter
+from molcore_flows._reviewing.new_cases import NewCases
 from molcore_flows._reviewing.readiness import Readiness
 from molcore_flows._reviewing.training import Training
 from molcore_flows._runtime.console import short
@@ -30,19 +31,27 @@ class TrainRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
+class PromoteRequest(TrainRequest):
+    """The version that the page has offered."""
+
+    version: int
+
+
 class ModelService:
     """One spec's models, as its graders see them. No HTTP is in here."""
 
-    def __init__(self, data: ReviewData) -> None:
+    def __init__(self, data: ReviewData, queue: NewCases) -> None:
+        champion.import_client()
         self._data = data
-        self.training = Training(Path(short(str(data.spec.path))), data.data_dir)
+        self._queue = queue
+        self.training = Training(data.spec.name, Path(short(str(data.spec.path))), data.data_dir)
         fitter = CurveFitter(data, Recipe.of_spec(data.spec))
         self.fitting = BackgroundJob("The learning curve", fitter.curve)
         self._fitted_to: list[Answer] | None = None
 
     def readiness(self) -> dict[str, Any]:
         """How far a first model is. It is cheap enough to ask after each answer."""
-        found = Readiness.of(self._data, Snapshot(self._data))
+        found = Readiness.of(self._data, Snapshot(self._data), self._queue)
         return found.described() | {"training": self.training.running}
 
     def state(self) -> dict[str, Any]:
@@ -55,7 +64,7 @@ class ModelService:
         predict = ["mol", "predict", *self.training.arguments, "-o", "grades.csv"]
         return {
             "name": self._data.spec.name,
-            "readiness": Readiness.of(self._data, snapshot).described(),
+            "readiness": Readiness.of(self._data, snapshot, self._queue).described(),
             "training": self.training.described(),
             "curve": curve and curve.described(),
             "fitting": is_fitting,
@@ -69,6 +78,11 @@ class ModelService:
         if not readiness["can_train"]:
             raise MolError(readiness["words"], code="too-few-grades")
         self.training.start()
+        return self.state()
+
+    def promote(self, request: PromoteRequest) -> dict[str, Any]:
+        """Replace the champion with a model that did better, but that the gate could not prove."""
+        self.training.promote(request.version, self.champion()["version"])
         return self.state()
 
     def champion(self) -> dict[str, Any]:

@@ -57,7 +57,7 @@ class NewCases(QuestionQueue):
     def __init__(
         self, data: ReviewData, recipe: Recipe, batch: int, overlap: float, query: str
     ) -> None:
-        self._reading = Reading(data, query)
+        self.reading = Reading(data, query)
         if query == "piece" and not data.unanswered.cases.pieces:
             raise MolError(
                 "--query piece needs a column that is cut into pieces. Give a text column "
@@ -112,10 +112,10 @@ class NewCases(QuestionQueue):
 
         It gets more until a first model can be scored.
         """
-        if holdout_is_behind(self._data, snapshot, self.sides.train, self.sides.test):
+        if holdout_is_behind(self._data, snapshot, self.sides.train, self.sides.test, self.reading):
             return True
         read = [*self._done(snapshot), Question(case)]
-        costs = np.array([self._reading.of(question) for question in read])
+        costs = np.array([self.reading.of(question) for question in read])
         is_held_out = self.sides.test[[question.case for question in read]]
         return bool(costs[is_held_out].sum() <= self._holdout_share * costs.sum())
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from molcore_flows._first_grades import can_learn
 from molcore_flows._reviewing.data import ReviewData, Snapshot
-from molcore_flows._reviewing.pacing import HOLDOUT_WANTED, TRAINING_PER_HOLDOUT, n_taught
+from molcore_flows._reviewing.new_cases import NewCases
+from molcore_flows._reviewing.pacing import HOLDOUT_WANTED, Taught
 from molcore_schemas.internal import AnswerKind, Queue, sides
 
 FEW_GROUPS = 5
@@ -23,7 +24,8 @@ class Readiness:
     Attributes
     ----------
     can_learn : whether the training side shows two different grades.
-    n_taught : the training answers, and the training cases with a grade on record.
+    taught : what there is to learn from.
+    asks_whole : whether each question is about a whole case.
     n_scored : the holdout cases with an exact grade.
     n_training_left, n_holdout_left : the cases on each side that may still be asked about.
     n_groups : the groups of the holdout cases that are graded, or may still be.
@@ -32,7 +34,8 @@ class Readiness:
     """
 
     can_learn: bool
-    n_taught: int
+    taught: Taught
+    asks_whole: bool
     n_scored: int
     n_training_left: int
     n_holdout_left: int
@@ -41,7 +44,7 @@ class Readiness:
     holdout_moves: bool
 
     @classmethod
-    def of(cls, data: ReviewData, snapshot: Snapshot) -> Readiness:
+    def of(cls, data: ReviewData, snapshot: Snapshot, queue: NewCases) -> Readiness:
         answered = data.answered(snapshot.every)
         dataset = answered.dataset
         side = sides(dataset)
@@ -57,7 +60,8 @@ class Readiness:
         split = dataset.spec.split
         return cls(
             can_learn=can_learn(dataset[side.train & dataset.informative]),
-            n_taught=n_taught(data, snapshot, side.train),
+            taught=Taught.of(data, snapshot, side.train, queue.reading),
+            asks_whole=queue.query == "case",
             n_scored=int(is_scored.sum()),
             n_training_left=int((is_left & side.train).sum()),
             n_holdout_left=int((is_left & side.test).sum()),
@@ -76,10 +80,24 @@ class Readiness:
         return max(self.n_wanted - self.n_scored, 0)
 
     @property
-    def n_answers_missing(self) -> int:
-        """The missing holdout cases, and the training answers that are asked between them."""
-        between = max(TRAINING_PER_HOLDOUT * self.n_wanted - self.n_taught, 0)
-        return self.n_missing + min(between, self.n_training_left) if self.n_missing else 0
+    def n_taught(self) -> int:
+        return self.taught.n_recorded + self.taught.n_answers
+
+    @property
+    def n_answers_missing(self) -> int | None:
+        """The missing holdout cases, and the training answers that are asked between them.
+
+        It is None until an answer has shown how long the questions about parts of cases are.
+        """
+        left = self.taught.reading_left(self.n_wanted)
+        if not (self.n_missing and left and self.n_training_left):
+            return self.n_missing
+        if self.asks_whole:
+            return self.n_missing + round(min(left, self.n_training_left))
+        if not self.taught.reading:
+            return None
+        per_answer = self.taught.reading / self.taught.n_answers
+        return self.n_missing + round(min(left, self.n_training_left) / per_answer)
 
     @property
     def is_ready(self) -> bool:
@@ -101,11 +119,10 @@ class Readiness:
         if self.is_ready:
             scored = " and scored" if self.n_scored else ""
             return f"Enough is graded for a model to be trained{scored}."
-        score = (
-            f"{_more(self.n_missing, 'random case')}, which "
-            f"{'comes' if self.n_missing == 1 else 'come'} up in about "
-            f"{_more(self.n_answers_missing, 'answer')}"
-        )
+        score = _more(self.n_missing, "random case")
+        if n_answers := self.n_answers_missing:
+            come = "comes" if self.n_missing == 1 else "come"
+            score += f", which {come} up in about {_more(n_answers, 'answer')}"
         if self.can_learn:
             return f"A model can be trained already. A fair score of it needs {score}."
         if not self.n_training_left:

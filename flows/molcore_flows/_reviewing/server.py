@@ -26,7 +26,7 @@ from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._reviewing.answering import NeedsConfirmation
 from molcore_flows._reviewing.data import ReviewData
 from molcore_flows._reviewing.model_routes import model_routes
-from molcore_flows._reviewing.model_service import TrainRequest
+from molcore_flows._reviewing.model_service import PromoteRequest, TrainRequest
 from molcore_flows._reviewing.overview import overview
 from molcore_flows._reviewing.pictures import Pictures
 from molcore_flows._reviewing.requests import (
@@ -82,6 +82,7 @@ def application(service: ReviewService, token: str | None = None) -> Starlette:
             _action("/api/leave", GraderRequest, service.leave),
             _action("/api/progress", GraderRequest, service.progress),
             _action("/api/train", TrainRequest, service.models.train),
+            _action("/api/promote", PromoteRequest, service.models.promote),
             *model_routes(service.models),
             Route("/api/overview", lambda _: JSONResponse(overview(service.data))),
             Route("/pictures/{key}/{column:int}", show_picture),

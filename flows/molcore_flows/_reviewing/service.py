@@ -41,7 +41,7 @@ class ReviewService:
         data.log.create()
         self.data = data
         self.new = NewCases(data, recipe, batch, overlap, query)
-        self.models = ModelService(data)
+        self.models = ModelService(data, self.new)
         self.audit = AuditCases(data, recipe)
         self._queues: dict[Queue, QuestionQueue] = {
             Queue.NEW: self.new,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 import subprocess
 import sys
 import threading
@@ -12,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
+from molcore import MolError
 from molcore_flows._runtime.console import tell
 from molcore_flows._runtime.processes import guarded
 
@@ -25,7 +27,8 @@ class Training:
     `mol retrain` crowns a first model as `mol train` does, and a later one only through the gate.
     """
 
-    def __init__(self, spec: Path, data_dir: Path | str | None = None) -> None:
+    def __init__(self, name: str, spec: Path, data_dir: Path | str | None = None) -> None:
+        self._name = name
         self.arguments = [str(spec), *(["--data-dir", str(data_dir)] if data_dir else [])]
         self._starting = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
@@ -51,6 +54,21 @@ class Training:
                 target=self._follow, args=(self._process, printed), daemon=True
             )
             self._follower.start()
+
+    def promote(self, version: int, champion: int | None) -> None:
+        """Make the version champion by hand, if it is on offer in place of this `champion`."""
+        with self._starting:
+            offer = self._outcome and self._outcome["offer"]
+            if offer != {"version": version, "champion": champion}:
+                raise MolError(f"Version {version} is no longer on offer. Train again.")
+            reason = "It was chosen in the page of `mol review`, as it did better on the holdout."
+            command = [*_MOL, "models", "promote", self._name, str(version), "--reason", reason]
+            done = subprocess.run(command, capture_output=True, text=True)
+            if done.returncode:
+                raise MolError(done.stderr.strip())
+            words = f"Version {version} is now the champion, by your decision."
+            undo = f"To take that back, run `mol models rollback {shlex.quote(self._name)}`."
+            self._outcome = {"decision": "promoted", "words": words, "reason": undo, "offer": None}
 
     def stop(self) -> None:
         """End the run, if there is one, and wait for that. The champion comes to no harm."""
@@ -87,23 +105,28 @@ def outcome_of(result: dict[str, Any]) -> dict[str, Any]:
     """What `mol retrain --json` has printed, in words."""
     if "error" in result:
         words = "Training failed, and no model was replaced. Your answers are safe."
-        return {"decision": "failed", "words": words, "reason": result["error"]}
+        return {"decision": "failed", "words": words, "reason": result["error"], "offer": None}
+    offer = None
     decision, champion = result["decision"], result["champion"]
     if decision == "promoted":
         words = f"Version {champion} is now the champion: the model that grades new cases."
+    elif decision == "kept" and _did_better(result):
+        offer = {"version": result["version"], "champion": champion}
+        words = (
+            f"Version {result['version']} did better on the holdout, but the holdout is too small "
+            f"to rule out luck. So version {champion} stays champion, unless you decide otherwise."
+        )
     elif decision == "kept":
-        words = _why_kept(champion, result["version"], result["tests"])
+        words = f"Version {champion} stays champion. The gate refused version {result['version']}."
     else:
         words = f"Nothing is new since the last training, so version {champion} stays champion."
-    return {"decision": decision, "words": words, "reason": result["reason"]}
+    return {"decision": decision, "words": words, "reason": result["reason"], "offer": offer}
 
 
-def _why_kept(champion: int, challenger: int, tests: list[dict[str, Any]]) -> str:
-    """A small holdout holds back even a model that did better by every measure."""
-    is_unproven = not all(test["passed"] for test in tests)
-    if is_unproven and all(test["challenger"] < test["rival"] for test in tests):
-        return (
-            f"Version {challenger} did better on the holdout, but the holdout is too small to rule "
-            f"out luck. So version {champion} stays champion, unless you replace it as below."
-        )
-    return f"Version {champion} stays champion. Version {challenger} did not pass the gate."
+def _did_better(result: dict[str, Any]) -> bool:
+    """Whether a sound challenger has a lower RPS and nothing worse, and is only unproven."""
+    tests = result["tests"]
+    has_lower_rps = all(t["challenger"] < t["rival"] for t in tests if t["measure"] == "rps")
+    is_no_worse = all(test["challenger"] <= test["rival"] for test in tests)
+    is_sound = not {"poor-model", "grade-change", "promise-broken"} & set(result["warning_codes"])
+    return has_lower_rps and is_no_worse and is_sound and not all(t["passed"] for t in tests)

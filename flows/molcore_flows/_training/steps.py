@@ -79,6 +79,7 @@ def train_and_register(data: Data, recipe: Recipe, run: Run, models: ModelRegist
         "run_id": run.id,
         "method": recipe.label,
         "cases": {"train": parts.n_train, "test": n_tested},
+        "graded_pieces": parts.train.n_graded_pieces,
         "holdout_id": holdout_id,
         "served_cases": n_served,
         **evaluation.summary(),

@@ -39,6 +39,7 @@ async function refresh(request = () => fetched("model")) {
     showFault(null);
   } catch (error) {
     showFault(error);
+    if (state) showTraining();
   }
   clearTimeout(poll);
   const isBusy = state?.training.running || state?.fitting;
@@ -58,6 +59,8 @@ function showTraining() {
   $("train").textContent = champion ? "Train again" : "Train a model";
   write("advice", advice());
   const { outcome } = training;
+  $("offer").hidden = !outcome?.offer;
+  $("promote").textContent = `Make version ${outcome?.offer?.version} the champion`;
   if (training.running) {
     write("run", element("p", { className: "lead" }, `Training: ${training.step}…`));
     $("train").textContent = `Training, ${training.seconds} s`;
@@ -120,10 +123,14 @@ function showCurve() {
   write("chart", drawChart(curve, $("chart").clientWidth, description));
 }
 
-$("train").onclick = () => {
-  $("train").disabled = true;
-  refresh(() => fetched("train", { method: "POST", headers: { "Content-Type": "application/json" }, body: "{}" }));
-};
+async function post(button, what, body) {
+  button.disabled = true;
+  await refresh(() => fetched(what, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) }));
+  $("promote").disabled = false;
+}
+
+$("train").onclick = () => post($("train"), "train", {});
+$("promote").onclick = () => post($("promote"), "promote", { version: state.training.outcome.offer.version });
 document.onvisibilitychange = () => document.hidden || refresh();
 window.onresize = () => state && showCurve();
 refresh();
