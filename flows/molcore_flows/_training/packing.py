@@ -19,6 +19,8 @@ from molcore_schemas import Dataset
 from molcore_schemas.internal import as_visits, grade_hashes, identity_hashes, pool_hashes
 
 PROFILED_CASES = 50_000
+FEWEST_OF_A_POOL = 2_000
+"""So many of a pool show what is usual. All of it could take long, as pictures are embedded."""
 IDLE_KEYS = ("data", "read", "worksheets", "answers", "notify", "accept", "report")
 """Keys of the spec that do not shape the model, except through the data that they lead to."""
 
@@ -41,11 +43,17 @@ def pack(
 
     pool = _pool_of_picks(dataset)
 
-    def learned(records: Dataset, also: np.ndarray | bool = False) -> Dataset:
-        rows = np.flatnonzero((records.ranks >= 0) | records.informative | also)
+    def learned(records: Dataset) -> Dataset:
+        rows = np.flatnonzero((records.ranks >= 0) | records.informative)
         return records[np.sort(rows[sample(len(rows), PROFILED_CASES, rng)])]
 
-    some = learned(dataset, also=pool)
+    some = learned(dataset)
+    if pool.any():
+        others = np.flatnonzero(pool & ~dataset.informative)
+        n_others = min(max(FEWEST_OF_A_POOL, 4 * len(some)), PROFILED_CASES)
+        is_profiled = dataset.keys.isin(some.keys)
+        is_profiled[others[sample(len(others), n_others, rng)]] = True
+        some = dataset[is_profiled]
     visits = None if dataset.recorded is None else learned(as_visits(dataset))
     test = parts.test.cases[sample(len(parts.test), PROFILED_CASES, rng)]
     with collected_warnings():

@@ -9,6 +9,7 @@ const BUSY_POLL_MS = 1000;
 const IDLE_POLL_MS = 15000;
 
 const $ = (id) => document.getElementById(id);
+const written = {};
 let state = null;
 let champion = null; // its version
 let poll;
@@ -20,7 +21,9 @@ const items = (texts) => texts.map((text) => element("li", {}, ...withCode(text)
 // A screen reader repeats a status whenever it is written, so only a change is.
 function write(id, ...children) {
   const fresh = element("div", {}, ...children);
-  if (fresh.innerHTML !== $(id).innerHTML) $(id).replaceChildren(...fresh.childNodes);
+  if (written[id] === fresh.innerHTML) return;
+  written[id] = fresh.innerHTML;
+  $(id).replaceChildren(...fresh.childNodes);
 }
 
 function showFault(error) {
@@ -65,9 +68,10 @@ function showTraining() {
     write("run", element("p", { className: "lead" }, `Training: ${training.step}…`));
     $("train").textContent = `Training, ${training.seconds} s`;
   } else {
+    const reason = element("p", {}, ...withCode(outcome?.reason ?? ""));
     write("run", ...(outcome ? [
       element("p", { className: outcome.decision === "failed" ? "fault" : "lead" }, outcome.words),
-      element("p", { className: outcome.decision === "failed" ? "" : "quiet" }, ...withCode(outcome.reason)),
+      outcome.decision === "kept" ? element("details", {}, element("summary", {}, "The gate's figures"), reason) : reason,
     ] : []));
   }
 }
