@@ -6,7 +6,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -151,10 +151,8 @@ def _read(path: Path) -> dict[str, Predictions]:
 
 
 def _write(path: Path, points: dict[str, Predictions]) -> None:
-    arrays = {
-        f"{name}.{field}": values
-        for name, predictions in points.items()
-        for field, values in predictions._asdict().items()
-    }
+    arrays: dict[str, Any] = {}
+    for name, (keys, proba) in points.items():
+        arrays |= {f"{name}.keys": keys, f"{name}.proba": proba}
     with atomically(path) as draft:
         np.savez_compressed(draft, **arrays)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,8 @@ SMALL_GAIN = 0.05
 """Grading has levelled off if doubling the answers surely lowered the error by less than this."""
 
 
-class Finding(NamedTuple):
+@dataclass(frozen=True)
+class Conclusion:
     """A sentence, and a word for programs that says which it is."""
 
     verdict: str
@@ -70,21 +71,21 @@ class Curve:
             "base_rates": float(self.base_scores.mean()),
             "cases": len(self.truth),
             "recorded": self.n_recorded,
-            "against_base_rates": self.against_base_rates()._asdict(),
-            "payoff": self.payoff()._asdict(),
+            "against_base_rates": asdict(self.against_base_rates()),
+            "payoff": asdict(self.payoff()),
         }
 
-    def against_base_rates(self) -> Finding:
+    def against_base_rates(self) -> Conclusion:
         if self._doubt:
-            return Finding("unknown", "")
+            return Conclusion("unknown", "")
         lead = self._gain_over(self.base_scores)
         low, high = lead.interval
         subject = "A model of all answers so far"
         if low > 0:
             words = f"{subject} errs {lead.mean:.0%} less than the base rates ({_span(lead)})."
-            return Finding("better", words)
+            return Conclusion("better", words)
         if high < 0:
-            return Finding("worse", f"{subject} is clearly worse than the base rates.")
+            return Conclusion("worse", f"{subject} is clearly worse than the base rates.")
         if lead.mean >= SMALL_GAIN:
             n_groups = len(np.unique(self.groups))
             among = f" in {n_groups:,} groups" if n_groups < len(self.truth) else ""
@@ -92,45 +93,45 @@ class Curve:
                 f"{subject} errs {lead.mean:.0%} less than the base rates, but on "
                 f"{len(self.truth):,} cases{among} that could be luck."
             )
-            return Finding("unclear", words)
-        return Finding("unclear", f"{subject} is not clearly better than the base rates.")
+            return Conclusion("unclear", words)
+        return Conclusion("unclear", f"{subject} is not clearly better than the base rates.")
 
-    def payoff(self) -> Finding:
+    def payoff(self) -> Conclusion:
         """The last model against that of at most half the grades, case by case."""
         if doubt := self._doubt:
-            return Finding("unknown", f"It is too early to say whether grading pays: {doubt}.")
+            return Conclusion("unknown", f"It is too early to say whether grading pays: {doubt}.")
         *_, now = self.scores
         half = (self.n_recorded + now) / 2
         halves = [size for size in self.scores if self.n_recorded + size <= half]
         then = max(halves, default=min(self.scores))
         if then == now:
-            return Finding("unknown", "It takes more answers to say whether grading pays.")
+            return Conclusion("unknown", "It takes more answers to say whether grading pays.")
         gain = self._gain_over(self.scores[then])
         low, high = gain.interval
         step = f"from {then:,} to {now:,} answers"
         if low > 0:
             words = f"Grading is paying: {step}, the error fell by {gain.mean:.0%} ({_span(gain)})."
-            return Finding("pays", words)
+            return Conclusion("pays", words)
         if high < 0:
             words = (
                 f"The error rose {step}, by {-gain.mean:.0%}. Early models go up and down. If this "
                 "lasts, see whether the graders agree."
             )
-            return Finding("worse", words)
+            return Conclusion("worse", words)
         if high >= SMALL_GAIN or not halves:
             words = (
                 f"The holdout cannot show yet whether grading pays: {step}, the error may have "
                 f"fallen by up to {min(high, 1):.0%}, or risen by up to {-low:.0%}."
             )
-            return Finding("unclear", words)
+            return Conclusion("unclear", words)
         flat = f"{step}, the error fell by at most {max(high, 0.01):.0%}"
         if self.against_base_rates().verdict == "better":
-            return Finding("level", f"More grading now pays little: {flat}.")
+            return Conclusion("level", f"More grading now pays little: {flat}.")
         words = (
             f"The model has not begun to learn: {flat}. It may need many more answers, or the "
             "features may not show the grade."
         )
-        return Finding("not-learning", words)
+        return Conclusion("not-learning", words)
 
     @property
     def _doubt(self) -> str:
