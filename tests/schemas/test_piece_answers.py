@@ -1,6 +1,7 @@
 """Answers about pieces, in worksheets and from the page. All data is simulated."""
 
 from pathlib import Path
+from unicodedata import normalize
 
 import pandas as pd
 import pytest
@@ -142,6 +143,35 @@ def test_a_users_table_can_name_the_finding_and_follow_its_text():
     headed = [f"Report. {note}" for note in NOTES]
     assert graded_words(with_sheet([row | {"text": CRACK}], headed, **several)) == {CRACK: "worn"}
     assert "lost-pieces" in codes(with_sheet([row | {"text": "Other words."}]))
+
+
+@pytest.mark.parametrize("name", [{"line": 3}, {"finding": 1}, {"line": 99}])
+def test_a_place_never_passes_to_another_finding_than_the_row_names(name):
+    row = {"id": "v0", "grade": "worn"} | PLACE | name
+    with pytest.raises(DataError, match="nothing at this place"):
+        with_sheet([row], [NOTES[0], "Fine."], layout="view's table", ids=["v0"] * 2)
+
+
+@pytest.mark.parametrize(
+    "word", ["الجدار", "הקיר", "दरार", "CRACK", "Crack", normalize("NFD", "Ärger")]
+)
+def test_a_place_inside_a_word_is_refused_in_any_script_that_has_spaces(word):
+    row = {"id": "v0", "grade": "worn", "start": 1, "end": len(word)}
+    with pytest.raises(DataError, match="inside a word"):
+        with_sheet([row], [f"{word} {word}"])
+
+
+def test_a_place_may_lie_between_any_letters_of_a_script_without_spaces():
+    row = {"id": "v0", "grade": "worn", "start": 4, "end": 8}
+    assert graded_words(with_sheet([row], ["横梁出现严重裂缝了"])) == {"严重裂缝": "worn"}
+
+
+def test_a_sentence_with_neither_place_nor_key_does_not_grade_its_case():
+    sheet = filled({DOOR: "sound"})[["id", "before", "text", "after", "grade"]]
+    with pytest.raises(DataError, match=r"line 4.*a single piece"):
+        with_sheet(sheet, extra="invalid_rows: skip")
+    assert with_sheet([{"id": "v0", "text": NOTES[0], "grade": "worn"}]).y[0] == "worn"
+    assert with_sheet([{"id": "v0", "text": CRACK, "grade": "worn"}], [CRACK]).y[0] == "worn"
 
 
 @pytest.mark.parametrize("lost", ["", "#N/A"])

@@ -78,6 +78,14 @@ SEVERAL_PIECES = Fault(
     "Say which in the columns 'view', 'column', and 'line' or 'text', or use the sheets of "
     "`mol suggest --query piece`.",
 )
+# None may be skipped, as a row whose sentence was edited since would pass for its case's grade.
+WORDS_WITHOUT_PLACE = Fault(
+    "text",
+    "the row has the words of a single piece, but neither its key nor its place",
+    "To grade the piece, restore the column 'key', or give its start and end. If the grades are "
+    "those of whole cases, remove the column 'text'.",
+    "invalid-input",
+)
 # If some places are off, so may others be that happen to lie between words. None may be skipped.
 SPLITS_A_WORD = Fault(
     "grade",

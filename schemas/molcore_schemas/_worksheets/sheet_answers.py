@@ -121,6 +121,8 @@ class Sheets:
                 fault = self._off_scale(given)
             elif piece_rows.is_about_a_piece(row, asked):
                 fault = self._add_piece_answer(table, piece_rows, row, asked, given)
+            elif piece_rows.quotes_a_piece(row, asked, self._matcher.case(asked)):
+                fault = faults.WORDS_WITHOUT_PLACE
             else:
                 fault = self._add_answer(table, row, asked, given, marked.get(row))
             if fault:

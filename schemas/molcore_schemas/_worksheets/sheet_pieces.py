@@ -7,7 +7,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 
+import regex
+
 from molcore import MolError
+from molcore.internal import cut_cell
 from molcore.pieces import Cutter, Patches
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._fields import restore
@@ -21,6 +24,11 @@ from molcore_schemas._worksheets.pieces import Piece, PieceKey, PieceMatcher
 
 _NUMBER = re.compile(r"(?i)[-+]?\d[\d\s.,']*(e[-+]?\d+)?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([\s.,']\d{3})+")
+_SPACED_LETTER = (
+    r"(?![\p{Han}\p{Hiragana}\p{Katakana}\p{Lm}\p{Line_Break=Complex_Context}])[\p{L}\p{M}]"
+)
+_WITHIN_A_WORD = regex.compile(rf"(?!\p{{Ll}}\p{{Lu}})(?:{_SPACED_LETTER}){{2}}")
+"""Two letters of a script that has spaces. In "endNext" a space may be missing between them."""
 
 
 class PieceRows:
@@ -51,6 +59,20 @@ class PieceRows:
         # Among rows with places, one without may have lost it, unless `column` is blank as well.
         is_blank = not any(self._cell(row, name) for name in self._places)
         return self._has_places and not (is_blank and "column" in self._cells)
+
+    def quotes_a_piece(self, row: int, asked: Row, case: int | None) -> bool:
+        """Whether a row with no key has in `text` one of its case's pieces, and no whole cell."""
+        text = restore(self._cell(row, "text"))
+        if asked.key or not text or case is None:
+            return False
+        quoted = Words(text, "text", None)
+        for view, at, column in self._cells_meant(row, asked, case):
+            content = self._pieces.content(case, view, at, column)
+            if isinstance(content, Words) and content.digest != quoted.digest:
+                pieces = cut_cell(self._pieces.cutters[view, column], content.cell)
+                if any(self._reads(Piece(case, view, at, column, p.place), quoted) for p in pieces):
+                    return True
+        return False
 
     def _numbers(self, row: int) -> set[str]:
         """The columns of a place in which the row has a number. A date called `start` is none."""
@@ -106,9 +128,12 @@ class PieceRows:
             candidates = candidates or list(self._search(quoted, case, cells))
             if not candidates:
                 return None
+            # Its words lead the way, as the finding's line may have changed since.
+            candidates = self._in_named_finding(row, candidates) or candidates
+        elif len(cells) > 1:
+            candidates = self._in_named_finding(row, candidates)
         if not candidates:
             return faults.NO_SUCH_PLACE
-        candidates = self._narrowed(row, candidates)
         if len(candidates) > 1:
             return faults.SEVERAL_PIECES
         return faults.SPLITS_A_WORD if self._splits_a_word(candidates[0]) else candidates[0]
@@ -144,19 +169,18 @@ class PieceRows:
                 for match in content.find(whole, anchor):
                     yield Piece(case, view, at, column, match.place)
 
-    def _narrowed(self, row: int, candidates: list[Piece]) -> list[Piece]:
+    def _in_named_finding(self, row: int, candidates: list[Piece]) -> list[Piece]:
         """Those of the row's `line` or `finding`, as `mol predict --pieces` writes them."""
-        if len(candidates) == 1:
-            return candidates
         line = _whole_number(self._cell(row, "line"))
         label = _whole_number(self._cell(row, "finding"))
 
         def is_named(piece: Piece) -> bool:
             own_label = self._pieces.label(piece)
             own_line = self._dataset.origins[piece.view]["line"].loc[own_label]
-            return label in (None, own_label) and line in (None, own_line)
+            is_shared = piece.column in self._dataset.spec.shared
+            return is_shared or (label in (None, own_label) and line in (None, own_line))
 
-        return list(filter(is_named, candidates)) or candidates
+        return list(filter(is_named, candidates))
 
     def _splits_a_word(self, piece: Piece) -> bool:
         """It shows that the place was counted in another text, or in another way."""
@@ -164,7 +188,7 @@ class PieceRows:
         if not isinstance(content, Words):
             return False
         pairs = [content.cell[edge - 1 : edge + 1] for edge in piece.place if edge > 0]
-        return any(len(pair) == 2 and all(map(str.islower, pair)) for pair in pairs)
+        return any(map(_WITHIN_A_WORD.fullmatch, pairs))
 
     def _cell(self, row: int, name: str) -> str:
         return str(self._cells[name][row]) if name in self._cells else ""
