@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+import notes
 from graders import MARKUP, PHONE, Grader, in_force, in_this_process
 from molcore_schemas import load_dataset, load_spec
 from support import eventually
@@ -143,6 +144,17 @@ def test_whoever_settles_sees_the_marks_and_the_one_that_was_right_is_kept(brows
         grader.answers("3", "Settle it as high?", "Enter")
         grader.reads("1 settled", "#count")
     assert marked_words() == [CRACKED]
+
+
+def test_a_text_that_the_findings_share_is_marked_with_the_grade_of_any_of_them(browser):
+    notes.save([NOTE], "shared", extra="holdout: 0.001")
+    with in_this_process() as (port, _):
+        ann = Grader(browser, port, "Ann")
+        mark(ann, CRACKED)
+        ann.press("k", "3")
+        ann.reads("visit 2 → unsafe, with a mark")
+        ann.reads(CRACKED, "span.saved")
+    assert [bool(each) for each in notes.load().cases.deciding_pieces("visit")] == [False, True]
 
 
 def test_only_an_open_page_that_has_started_holds_a_case_and_the_counts_say_what_is_left(browser):

@@ -47,7 +47,7 @@ def sentences(card, key):
     """The pieces of a card that an answer with this key could mark, with their words."""
     return [
         (
-            {"finding": field["markable"], "column": "note", "version": field["version"]}
+            {"finding": field["markable"][0], "column": "note", "version": field["version"]}
             | {"place": part["place"]},
             part["text"],
         )

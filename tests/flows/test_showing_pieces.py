@@ -107,7 +107,7 @@ def test_a_mark_stays_on_its_words_when_the_file_is_saved_otherwise():
     assert "".join(stretch["text"] for stretch in field["stretches"]) == worn(note)
     (place,) = [stretch["place"] for stretch in field["stretches"] if stretch["text"] == SEVERE]
     mark = {
-        "finding": field["markable"],
+        "finding": field["markable"][0],
         "column": "seen",
         "place": place,
         "version": field["version"],

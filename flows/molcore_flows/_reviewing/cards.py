@@ -142,12 +142,12 @@ def _field(
 def _markable(cases: Cases, column: str, value: object, key: str) -> dict[str, Any]:
     """What the page needs to let a grader mark a piece of a filled cell that is cut.
 
-    A text comes in `stretches`, of which its pieces have a place. A browser counts characters
-    differently, so it must not cut by itself.
+    `markable` has the keys of the findings whose cell it is. A text comes in `stretches`, of which
+    its pieces have a place. A browser counts characters differently, so it must not cut by itself.
     """
     cutter = cutter_for(cases.pieces[column], cases.types[column])
     if cutter.place == Patches.place:
-        return {"markable": key}
+        return {"markable": [key]}
     if cutter.place != Cutter.place or not isinstance(value, str):
         return {}
     stretches: list[dict[str, Any]] = []
@@ -159,7 +159,7 @@ def _markable(cases: Cases, column: str, value: object, key: str) -> dict[str, A
             stretches.append({"text": value[start:end], "place": {"start": start, "end": end}})
             done = end
     stretches.append({"text": value[done:]})
-    return {"markable": key, "stretches": stretches}
+    return {"markable": [key], "stretches": stretches}
 
 
 def _take_out_shared(findings: list[dict[str, Any]], shared: list[str]) -> list[dict[str, Any]]:
@@ -167,8 +167,10 @@ def _take_out_shared(findings: list[dict[str, Any]], shared: list[str]) -> list[
     about = []
     for name in shared:
         same = [field for f in findings for field in f["fields"] if field["name"] == name]
-        if same and all(field["text"] == same[0]["text"] for field in same):
+        if len({(field["text"], field.get("version")) for field in same}) == 1:
             about.append(same[0])
+            if "markable" in same[0]:
+                same[0]["markable"] = [key for field in same for key in field["markable"]]
             for finding in findings:
                 finding["fields"] = [field for field in finding["fields"] if field["name"] != name]
     return about

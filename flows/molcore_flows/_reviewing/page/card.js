@@ -26,7 +26,11 @@ export const dateAndTime = (time) =>
   new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 
 const askedFinding = (card) => card.findings.find(({ key }) => key === card.question.key);
-export const allFields = (card) => [...card.about, ...card.findings.flatMap(({ fields }) => fields)];
+const allFields = (card) => [...card.about, ...card.findings.flatMap(({ fields }) => fields)];
+
+// The cell in which a piece lies.
+export const fieldOf = (card, { finding, column }) =>
+  allFields(card).find(({ name, markable }) => name === column && markable?.includes(finding));
 
 // Whether the case has more than a question about a finding or a piece shows at first.
 export function hasMore(card) {

@@ -9,9 +9,10 @@ const AROUND = 1; // a close-up shows this many patches on each side of its own
 // By their class, the pieces that stand out: the one asked about, the model's, and marks.
 const highlighted = { asked: [], saved: [], guessed: [], pointed: [], marked: [] };
 
+// A cell that several findings share is drawn once, and shows the pieces of them all.
 export function asPiece(node, { markable, name, version }, place) {
   node.classList.add("piece");
-  return Object.assign(node, { piece: { finding: markable, column: name, place, version } });
+  return Object.assign(node, { findings: markable, piece: { finding: markable[0], column: name, place, version } });
 }
 
 // It lies over the picture, and counts in the picture's own pixels.
@@ -67,7 +68,7 @@ function paint(node) {
   const own = node.piece;
   if (!own.place) node.replaceChildren();
   for (const [style, pieces] of Object.entries(highlighted)) {
-    const here = pieces.filter(({ finding, column }) => finding === own.finding && column === own.column);
+    const here = pieces.filter(({ finding, column }) => node.findings.includes(finding) && column === own.column);
     if (own.place) {
       node.classList.toggle(style, here.some(({ place }) => place.start < own.place.end && own.place.start < place.end));
     } else {

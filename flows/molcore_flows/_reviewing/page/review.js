@@ -1,7 +1,7 @@
 // The page's state and controls. The server decides what is asked next; nothing counts as saved
 // until it has said so.
 
-import { $, allFields, caseName, dateAndTime, drawCard, element, hasMore, inWords, withItsCase } from "./card.js";
+import { $, caseName, dateAndTime, drawCard, element, fieldOf, hasMore, inWords, withItsCase } from "./card.js";
 import { drawGrades, forgetTyped, keysOf, moveAmongGrades } from "./grades.js";
 import { hideGuess, isGuessShown, showGuess } from "./guess.js";
 import { holdWhileShown, letGo } from "./holding.js";
@@ -74,7 +74,7 @@ function unsaved(question) {
 // The server may have been started again on edited data since a mark was made.
 function dropStaleMark() {
   const mark = card && draftOf(card.question).mark;
-  if (!mark || allFields(card).some(({ markable, version }) => markable === mark.finding && version === mark.version)) return "";
+  if (!mark || fieldOf(card, mark)?.version === mark.version) return "";
   keepDraft({ mark: null });
   showMark();
   return "This case has changed since you marked it. Mark it again.";
@@ -218,7 +218,8 @@ function answer(said, finding = null) {
     const ungraded = asked.findings.filter((each) => each !== finding && !each.answer && !each.recorded);
     const goesOn = Boolean(finding && ungraded.length);
     const { note, mark } = draftOf(asked.question);
-    const withMark = mark && said.grade && [asked.key, mark.finding].includes(about.key);
+    const isOfCase = about.key === asked.key;
+    const withMark = mark && said.grade && (isOfCase || fieldOf(asked, mark)?.markable.includes(about.key));
     const markWaits = !withMark && (goesOn || said.verdict === "skip");
     const lost = `A mark needs a grade, of its own finding or of the case. Save “${inWords(said)}” without your mark?`;
     if (mark && !withMark && !markWaits && !(await confirmed(lost))) return tell("Not saved. Your mark is still there.");
@@ -227,7 +228,7 @@ function answer(said, finding = null) {
       ...said,
       ...about,
       note,
-      mark: withMark ? mark : null,
+      mark: withMark ? { ...mark, finding: isOfCase ? mark.finding : about.key } : null,
       recorded: asked.recorded,
       as_of: asOf,
       wanted: goesOn ? asked.question : interrupted,
