@@ -26,7 +26,13 @@ from molcore_plugins import Criterion, load_registry
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import has_answers, in_holdout
 
-QUERIES = ("case", "finding", "piece", "mixed")
+ASKED = {
+    "case": ("case",),
+    "finding": ("finding",),
+    "piece": ("piece",),
+    "mixed": ("case", "finding", "piece"),
+}
+"""For each `query`, the kinds of question that it asks about the training cases."""
 
 
 def training_side(dataset: Dataset) -> Dataset:
@@ -53,9 +59,9 @@ def pick(
 
 def check_query(query: str, spec: Spec) -> None:
     """Refuse, before any work, a kind of question that cannot be asked of this spec's data."""
-    if query not in QUERIES:
-        close = did_you_mean(query, QUERIES)
-        raise MolError(f"--query must be one of {', '.join(QUERIES)}, not {query!r}.{close}")
+    if query not in ASKED:
+        close = did_you_mean(query, ASKED)
+        raise MolError(f"--query must be one of {', '.join(ASKED)}, not {query!r}.{close}")
     if query == "piece" and not any(column.pieces for column in spec.columns.values()):
         raise MolError(
             "--query piece asks about sentences or patches, but the spec cuts no column into "

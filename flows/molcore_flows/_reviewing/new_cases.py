@@ -16,7 +16,13 @@ from molcore.inspection import top_pieces
 from molcore_flows._fitting import Estimator
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._reviewing.background import BackgroundJob
-from molcore_flows._reviewing.choosing import fit_for_choosing, pick, training_side
+from molcore_flows._reviewing.choosing import (
+    ASKED,
+    check_query,
+    fit_for_choosing,
+    pick,
+    training_side,
+)
 from molcore_flows._reviewing.data import Question, ReviewData, Snapshot
 from molcore_flows._reviewing.pacing import holdout_is_behind, refit_interval
 from molcore_flows._reviewing.parts import Parts
@@ -26,13 +32,6 @@ from molcore_schemas.internal import Piece, Queue, sides
 
 AHEAD = 100
 """Questions that are picked beyond a batch, for graders to go on with during the next refit."""
-ASKED = {
-    "case": ("case",),
-    "finding": ("finding",),
-    "piece": ("piece",),
-    "mixed": ("case", "finding", "piece"),
-}
-"""For each `query`, the kinds of question that it asks about the training cases."""
 
 
 @dataclass(frozen=True)
@@ -57,13 +56,8 @@ class NewCases(QuestionQueue):
     def __init__(
         self, data: ReviewData, recipe: Recipe, batch: int, overlap: float, query: str
     ) -> None:
+        check_query(query, data.spec)
         self.reading = Reading(data, query)
-        if query == "piece" and not data.unanswered.cases.pieces:
-            raise MolError(
-                "--query piece needs a column that is cut into pieces. Give a text column "
-                "`pieces: sentences` in the spec, or a picture `pieces: patches`.",
-                code="no-pieces",
-            )
         self._data = data
         self._recipe = recipe
         self._batch = batch
