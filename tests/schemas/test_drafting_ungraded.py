@@ -43,6 +43,21 @@ def test_a_column_that_only_looks_like_grades_is_doubted_and_can_be_ruled_out(na
     assert "mol review" in warnings
 
 
+def test_an_empty_column_that_is_named_for_grades_outranks_a_doubtful_label_only():
+    table = TABLE.assign(**{"road cond": FLOORS, "crash severity": None})
+    with pytest.raises(MolError, match="'crash severity' does not show the scale yet"):
+        drafted(table)
+    assert drafted(table.assign(rating=FLOORS))[0].spec.label == "rating"
+
+
+def test_answers_are_tied_to_a_leading_number_and_else_the_draft_warns():
+    table = TABLE.drop(columns="id")
+    assert "lost if rows are sorted" in drafted(table, scale=SCALE)[1]
+    table.insert(0, "game", np.random.default_rng(0).permutation(1000)[:120])
+    dataset, warnings = drafted(table, scale=SCALE)
+    assert (dataset.spec.case, "sorted" in warnings) == (["game"], False)
+
+
 def test_a_plain_label_is_not_doubted():
     _, warnings = drafted(TABLE.assign(grade=FLOORS))
     assert "--no-label" not in warnings

@@ -22,6 +22,11 @@ _NO_GRADES = Notice(
     "No case is graded yet. `mol review` asks for the first grades, and trains a model on them.",
     "too-few-grades",
 )
+_NO_IDS = Notice(
+    "No column names the cases, so answers will be tied to the places of rows, and lost if rows "
+    "are sorted or inserted. Before anybody grades, add a column of ids, and name it under `case`.",
+    "no-ids",
+)
 
 
 def draft_spec(
@@ -65,5 +70,5 @@ def draft_spec(
     text = draft.text + "".join(f"# {line}\n" for line in lines)
     warnings = trial.dataset.warnings if trial.dataset is not None else []
     if not guesses.counts.any():
-        warnings = [*warnings, _NO_GRADES]
+        warnings = [*warnings, *([] if guesses.case else [_NO_IDS]), _NO_GRADES]
     return text, [*problems, *draft.warnings, *guessed, *warnings]

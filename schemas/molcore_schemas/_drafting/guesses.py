@@ -432,6 +432,8 @@ def _without_grades(survey: Survey, case: list[str], is_told: bool) -> tuple[lis
     """The id of the cases in a table that has no grades, and the columns that may be its group."""
     columns = survey.columns.values()
     keys = [column.name for column in columns if roles.counts_runs_of_rows(column)]
+    if not case:
+        return roles.leading_number(survey), keys
     own_id = [] if is_told else roles.ids_within(survey, case)
     return (own_id, case + keys) if own_id else (case, keys)
 

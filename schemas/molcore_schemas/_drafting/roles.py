@@ -64,12 +64,14 @@ def label_candidates(
     One with no sign of being a label is only a candidate if it is the last that could be.
     """
     columns = [column for survey in surveys for column in survey.columns.values()]
-    empty = [each for each in columns if not each.n_values and _grades_the_whole(each)]
     possible = [each for each in columns if 2 <= each.n_values <= MOST_GRADES]
     if scale:
         grades = set(map(value_key, scale))
         possible = [each for each in columns if _share_of(each, grades) > 0.5]
     possible = [column for column in possible if column.name not in taken]
+    has_label = any(is_surely_a_label(column, scale) for column in possible)
+    awaits_grades = _grades_the_whole if has_label else _is_named_for_grades
+    empty = [each for each in columns if not each.n_values and awaits_grades(each)]
     likely = [column for column in [*possible, *empty] if _evidence_of_label(column) > 0]
     if likely:
         return sorted(likely, key=lambda column: -_evidence_of_label(column))
@@ -121,6 +123,11 @@ def _grade_word(column: SurveyedColumn) -> str | None:
 def _grades_the_whole(column: SurveyedColumn) -> bool:
     """Whether its name speaks of grades and of no part, as "overall grade" does."""
     return set(column.words) <= {*GRADE_WORDS, *_OF_THE_WHOLE}
+
+
+def _is_named_for_grades(column: SurveyedColumn) -> bool:
+    """Whether its name says that it holds grades, as "crash severity" does."""
+    return _grades_the_whole(column) or column.words[-1] in _SURE_GRADE_WORDS
 
 
 def grades_in(survey: Survey, label: SurveyedColumn) -> list[SurveyedColumn]:
@@ -213,6 +220,16 @@ def ids_within(survey: Survey, case: list[str]) -> list[str]:
     if column is None or is_named_like_id(column) or is_named_like_a_case(column.name):
         return []
     return [own.name for own in _unique_ids(survey)[:1] if own.name not in case]
+
+
+def leading_number(survey: Survey) -> list[str]:
+    """The first column, if it has another whole number in each row.
+
+    With no id, answers are tied to the rows' places, and are lost when the table is sorted.
+    """
+    first = next(iter(survey.columns.values()))
+    is_id = could_be_id(first) and FEWEST_CASES <= len(survey) == first.n_values
+    return [first.name] if is_id else []
 
 
 def _unique_ids(survey: Survey) -> list[SurveyedColumn]:
