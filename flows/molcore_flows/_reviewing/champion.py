@@ -80,7 +80,8 @@ def _in_words(details: Mapping[str, Any]) -> Iterator[str]:
         f"{np.triu(confusion, 1).sum():,} too severe a grade."
     )
     if severe := details["severe"]:
-        yield f"It caught {severe['caught']:,} of the severe ones, out of {severe['cases']:,}."
+        subject = "Its flag" if severe["flagged"] else "It"
+        yield f"{subject} caught {severe['caught']:,} of the severe ones, out of {severe['cases']:,}."
     errors = details["errors"]
     error = f"Its error (RPS, lower is better) is {errors['model']['rps']['mean']:.3f}"
     if "median" in errors:

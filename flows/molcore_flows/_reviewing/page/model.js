@@ -61,9 +61,10 @@ function showTraining() {
   $("train").className = readiness.ready ? "primary" : "";
   $("train").textContent = champion ? "Train again" : "Train a model";
   write("advice", advice());
-  const { outcome } = training;
-  $("offer").hidden = !outcome?.offer;
-  $("promote").textContent = `Make version ${outcome?.offer?.version} the champion`;
+  const { outcome, offer } = training;
+  $("offer").hidden = !offer || offer.champion !== champion;
+  write("offer-words", `Version ${offer?.version} did better than the champion on the holdout, which is too small to rule out luck.`);
+  $("promote").textContent = `Make version ${offer?.version} the champion`;
   if (training.running) {
     write("run", element("p", { className: "lead" }, `Training: ${training.step}…`));
     $("train").textContent = `Training, ${training.seconds} s`;
@@ -71,7 +72,7 @@ function showTraining() {
     const reason = element("p", {}, ...withCode(outcome?.reason ?? ""));
     write("run", ...(outcome ? [
       element("p", { className: outcome.decision === "failed" ? "fault" : "lead" }, outcome.words),
-      outcome.decision === "kept" ? element("details", {}, element("summary", {}, "The gate's figures"), reason) : reason,
+      outcome.has_figures ? element("details", {}, element("summary", {}, "The gate's figures"), reason) : reason,
     ] : []));
   }
 }
@@ -134,7 +135,7 @@ async function post(button, what, body) {
 }
 
 $("train").onclick = () => post($("train"), "train", {});
-$("promote").onclick = () => post($("promote"), "promote", { version: state.training.outcome.offer.version });
+$("promote").onclick = () => post($("promote"), "promote", { version: state.training.offer.version });
 document.onvisibilitychange = () => document.hidden || refresh();
 window.onresize = () => state && showCurve();
 refresh();
