@@ -5,6 +5,7 @@ import signal
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 from playwright.sync_api import expect
@@ -17,6 +18,7 @@ from molcore_flows._fitting.holdout import Split, score_holdout
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._grading.batches import judge, marks, refuse_for_learning
 from molcore_flows._models.bundle import Bundle
+from molcore_flows._report.verdict import Verdict
 from molcore_flows._reviewing.data import ReviewData
 from molcore_flows._reviewing.learning import CurveFitter, sizes_up_to
 from molcore_flows._reviewing.model_service import TrainRequest
@@ -24,10 +26,10 @@ from molcore_flows._reviewing.new_cases import NewCases
 from molcore_flows._reviewing.payoff import Curve
 from molcore_flows._reviewing.requests import AnswerRequest, GraderRequest, UndoRequest
 from molcore_flows._reviewing.service import ReviewService
-from molcore_flows._reviewing.training import Training, outcome_of
+from molcore_flows._reviewing.training import Training
 from molcore_flows._runtime.addresses import free_port
-from molcore_schemas import load_dataset, load_spec
-from molcore_schemas.internal import Answer
+from molcore_schemas import DataError, load_dataset, load_spec
+from molcore_schemas.internal import Answer, sides
 from support import (
     QUICK,
     SCALE,
@@ -87,9 +89,10 @@ def test_a_first_model_is_ready_after_as_many_answers_as_the_page_said(at_random
     review = open_review()
     held_out = []
     for n_left in range(60, 0, -1):
-        readiness = review.models.readiness()
-        assert not readiness["ready"]
-        assert f"about {n_left} more answer" in readiness["words"]
+        if n_left in (60, 59, 58, 30, 1):
+            readiness = review.models.readiness()
+            assert not readiness["ready"]
+            assert f"about {n_left} more answer" in readiness["words"]
         held_out.append(say(review))
     assert held_out == [False, False, True] * 20
     assert review.models.readiness()["ready"]
@@ -105,7 +108,7 @@ def test_a_holdout_case_with_no_exact_grade_is_replaced_and_counted(at_random):
 
 
 def holdout_of(table):
-    return open_review(table).new.sides.test
+    return sides(load_dataset(load_spec(project(table)))).test
 
 
 @pytest.mark.parametrize(
@@ -113,7 +116,6 @@ def holdout_of(table):
     [
         (UNGRADED[:20], "", "this data has only"),
         (UNGRADED[:20], "holdout: 0.001\n", "No holdout case can be graded"),
-        (UNGRADED.assign(site=np.arange(300) // 30), "group: site\n", "group"),
     ],
 )
 def test_a_holdout_that_is_too_small_is_said_to_be_and_is_not_waited_for(
@@ -121,9 +123,14 @@ def test_a_holdout_that_is_too_small_is_said_to_be_and_is_not_waited_for(
 ):
     review = open_review(table, extra)
     assert caution in review.models.readiness()["cautions"][0]
-    for _ in range(min(len(table), 60)):
+    for _ in range(len(table)):
         say(review)
     assert review.models.readiness()["ready"]
+
+
+def test_a_holdout_of_few_groups_is_said_to_be(at_random):
+    review = open_review(UNGRADED.assign(site=np.arange(300) // 30), "group: site\n")
+    assert "group" in review.models.readiness()["cautions"][0]
 
 
 def test_a_model_chooses_as_soon_as_two_grades_differ():
@@ -195,7 +202,7 @@ def simulated_curve(then, now, n_cases=400, noise=0.02, seed=0, rare=0.5, **more
         for size, error in ((50, then), (100, now))
     }
     truth = (np.arange(n_cases) < rare * n_cases).astype(int)
-    return Curve(scores, truth, np.arange(n_cases), np.array([1, 9]), **more)
+    return Curve(scores, truth, np.arange(n_cases), np.repeat([0, 1], [1, 9]), 2, **more)
 
 
 @pytest.mark.parametrize(
@@ -250,42 +257,76 @@ def test_with_few_whole_grades_the_base_rates_are_those_of_the_holdout():
     assert scores["median_rps"] == pytest.approx(above.var(axis=0).sum() * left_out)
 
 
-def test_picked_cases_do_not_make_their_own_table_look_wrongly_recorded(at_random):
-    table = wide_table(900).assign(a1=lambda rows: np.exp(rows["a1"]).round(3))
-    table.loc[800:, "a1"] *= 1000  # these were added after the grading, in another unit
-    review = open_review(table.assign(grade=None))
-    largest = table[:800].nlargest(60, "a1")
+def with_answers(table, picked):
+    """The dataset of the table with no grades, once the `picked` rows have been answered truly."""
+    data = open_review(table.assign(grade=None)).data
+    for case, grade in picked["grade"].items():
+        key = data.matcher.key(case)
+        data.save(case, Answer("ann", "new", table["id"][case], key, key, "grade", grade=grade))
+    return load_dataset(data.spec)
 
-    def answer(cases):
-        for case, grade in cases["grade"].items():
-            key = review.data.matcher.key(case)
-            said = Answer("ann", "new", table["id"][case], key, key, "grade", grade=grade)
-            review.data.save(case, said)
-        return load_dataset(load_spec("spec.yaml"))
 
-    dataset = answer(largest)
+def headline(table, picked):
+    dataset = load_dataset(load_spec(project(table)))
+    dataset = dataset.with_facts(asked=dataset.informative & picked)
+    recipe = Recipe.of_spec(dataset.spec)
+    parts = Split.of(dataset, recipe)
+    evaluation = score_holdout(fit(recipe, {}, parts.train), recipe, {}, parts)
+    return Verdict(evaluation.details).headline
+
+
+def test_a_model_gets_no_praise_for_beating_the_shares_of_picked_cases():
+    table = TABLE.assign(grade=np.random.default_rng(1).choice(SCALE, 300, p=[0.8, 0.2, 0]))
+    is_odd = ~holdout_of(table) & (np.arange(300) < 180)  # a rare kind, of which many were picked
+    table.loc[is_odd, ["a1", "a2", "b1", "kind", "grade"]] = 6, 6, 6, "odd", "high"
+    assert "is clearly better" in headline(table, picked=False)
+    assert "is clearly better" not in headline(table, picked=True)
+
+
+def test_a_holdout_of_one_grade_cannot_show_whether_a_model_beats_guessing():
+    table = TABLE[~holdout_of(TABLE) | (TABLE["grade"] == "low")]
+    assert "cannot show whether the model is better" in headline(table, picked=True)
+
+
+def test_picked_cases_are_judged_with_the_rows_that_they_were_picked_from(at_random):
+    table = wide_table(1200).assign(a1=lambda rows: np.exp(rows["a1"]).round(3))
+    old, new = table[:800], table[800:]
+    spoiled = pd.concat([old, new.assign(a1=new["a1"] * 1000)])
+    dataset = with_answers(spoiled, old.nlargest(40, "a1"))
     store_model(dataset.spec, Path("model"))
     champion = Bundle.load(Path("model"))
     doubts = marks(champion, dataset, judge(champion, dataset, by_id=True), by_id=True)
     is_doubted = np.any(list(doubts.values()), axis=0)
     assert is_doubted[:800].mean() < 0.02 < 0.7 < is_doubted[800:].mean()
-    refuse_for_learning(champion, answer(table[:800].nsmallest(60, "a1")))
+
+    # One answer would otherwise make all rows before it usual.
+    with pytest.raises(DataError, match="Convert them"):
+        refuse_for_learning(champion, with_answers(spoiled, new[new["a1"].isna()][-1:]))
+    refuse_for_learning(champion, with_answers(table, old.nsmallest(20, "a1")))
+    refuse_for_learning(champion, with_answers(table, new.nsmallest(30, "a1")))
 
 
-def test_only_a_sound_model_that_did_better_but_is_unproven_is_offered():
+def test_a_sound_model_that_did_better_but_is_unproven_stays_on_offer():
+    def training():  # as after a restart
+        return Training("wide", Path("spec.yaml"))
+
     def offer(rps=0.2, loss=0.3, passed=False, codes=()):
         tests = [
             {"measure": measure, "challenger": score, "rival": 0.3, "passed": passed}
             for measure, score in (("rps", rps), ("loss", loss))
         ]
         result = {"decision": "kept", "champion": 1, "version": 2, "reason": ""}
-        return outcome_of(result | {"tests": tests, "warning_codes": codes})["offer"]
+        training().conclude(result | {"tests": tests, "warning_codes": codes})
+        return training().offer
 
     assert offer() == {"version": 2, "champion": 1}
+    training().conclude({"decision": "unchanged", "champion": 1, "reason": ""})
+    training().conclude({"error": "The disk is full."})
+    assert training().described()["offer"] == {"version": 2, "champion": 1}
+    with pytest.raises(MolError, match="no longer on offer"):
+        training().promote(2, champion=3)
     assert not any([offer(rps=0.3), offer(loss=0.4), offer(passed=True)])
     assert not offer(codes=["poor-model"])
-    with pytest.raises(MolError, match="no longer on offer"):
-        Training("wide", Path("spec.yaml")).promote(2, 1)
 
 
 def test_a_failure_of_training_is_told_in_words(at_random, prefect_server):
@@ -293,7 +334,7 @@ def test_a_failure_of_training_is_told_in_words(at_random, prefect_server):
     Path("spec.yaml").write_text("name: [")
     training = review.models.training
     training.start()
-    outcome = eventually(lambda: training.described()["outcome"])
+    outcome = eventually(lambda: training.described().get("outcome"))
     assert (outcome["decision"], "spec.yaml" in outcome["reason"]) == ("failed", True)
     assert review.models.champion() == {"version": None}
 

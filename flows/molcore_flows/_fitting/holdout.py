@@ -10,13 +10,14 @@ import pandas as pd
 
 from molcore import Assessment, Cases, MolError
 from molcore.errors import Notice, collected_warnings
-from molcore.evaluation import Evaluation, evaluate
+from molcore.evaluation import Evaluation, evaluate, ranked_probability_scores
 from molcore.inspection import values_by_case
 from molcore.internal import FEWEST_TO_COMPARE, case_folds, group_split, sample
 from molcore_flows._first_grades import too_few_grades
 from molcore_flows._fitting import Estimator
 from molcore_flows._fitting.fitting import fit, fit_with_decisions, training_sample
 from molcore_flows._fitting.recipe import Choices, Recipe
+from molcore_flows._picked import is_mostly_picked
 from molcore_plugins import load_registry
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import grade_hashes, history_words, holdout_id, sides
@@ -134,8 +135,8 @@ def score(
     for name, columns in (by or {}).items():
         tables[name] = [_values(test, column) for column in columns]
     rivals = _rivals(spec, graded, test.cases) if graded else {}
-    if train is not None and hides_base_rates(train, test):
-        rivals["median"] = _ignoring_findings(test)
+    if train and len(test) > 1 and (is_mostly_picked(train) or hides_base_rates(train, test)):
+        rivals["median"] = _ignoring_findings(train, test)
     evaluation = evaluate(
         model,
         (test.cases, test.ranks),
@@ -163,15 +164,23 @@ def hides_base_rates(train: Dataset, test: Dataset) -> bool:
     return bool(n_whole < len(train) / 2 and len(test) >= min(n_whole + 2, FEWEST_TO_COMPARE))
 
 
-def shares_among_others(ranks: np.ndarray, n_grades: int) -> np.ndarray:
-    """For each case, the share of each grade among the others, of shape (n_cases, n_grades)."""
-    own = np.eye(n_grades)[ranks]
-    return np.asarray((own.sum(axis=0) - own) / (len(own) - 1))
+def best_guesses(training_ranks: np.ndarray, truth: np.ndarray, n_grades: int) -> np.ndarray:
+    """The base rates for each test case, shape (n_cases, n_grades), where training is no sample.
+
+    They are the grades' shares in training or among the other test cases, whichever do better, as
+    those of picked cases can be too easy to beat.
+    """
+    own = np.eye(n_grades)[truth]
+    guesses = [(own.sum(axis=0) - own) / (len(truth) - 1)]
+    if len(training_ranks):
+        shares = np.bincount(training_ranks, minlength=n_grades) / len(training_ranks)
+        guesses.append(np.tile(shares, (len(truth), 1)))
+    return np.asarray(min(guesses, key=lambda each: ranked_probability_scores(each, truth).mean()))
 
 
-def _ignoring_findings(test: Dataset) -> Assessment:
-    """What a model would say that knows only how common each grade is in the other test cases."""
-    shares = shares_among_others(test.ranks, len(test.scale))
+def _ignoring_findings(train: Dataset, test: Dataset) -> Assessment:
+    """What a model would say that knows only how common each grade is."""
+    shares = best_guesses(train.ranks[train.scorable], test.ranks, len(test.scale))
     medians = (shares.cumsum(axis=1) < 0.5).sum(axis=1)
     return Assessment(test.cases, np.array(test.scale), medians, shares, {})
 

@@ -17,6 +17,7 @@ import pandas as pd
 from molcore.evaluation import FEWEST_CASES, Key, Measured, Suspicion
 from molcore.internal import FEWEST_TO_COMPARE, UNKNOWN
 from molcore_flows._models.bundle import Bundle
+from molcore_flows._picked import pool_of_picks
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import (
     Problem,
@@ -121,11 +122,12 @@ def marks(bundle: Bundle, dataset: Dataset, verdict: Verdict, *, by_id: bool = F
 def refuse_for_learning(champion: Bundle, dataset: Dataset, left_out: Collection[str] = ()) -> None:
     """Raise `DataError` if many of the newly graded cases were recorded unlike the champion's.
 
-    What its own cases now show as well comes from a change to all records, or to the spec. The
-    features that are `left_out` are not checked.
+    What its own cases now show as well comes from a change to all records, or to the spec. Picked
+    cases are judged with their pool: alone they look odd, and the next model takes all of it for
+    usual. The features that are `left_out` are not checked.
     """
     visits = as_visits(dataset)
-    graded = visits[visits.ranks != UNKNOWN]
+    graded = visits[(visits.ranks != UNKNOWN) | pool_of_picks(visits)]
     cohorts = _cohorts(champion, graded, by_id=True)
     if Cohort(Age.GRADED) not in cohorts:
         return

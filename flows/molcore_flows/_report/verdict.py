@@ -67,9 +67,10 @@ class Verdict:
 
     @property
     def _lead(self) -> tuple[float, float] | None:
-        """The interval of the model's lead over guessing, in RPS."""
+        """The interval of the model's lead over guessing, in RPS. Cases of one grade show none."""
         guessing = self.details["errors"].get("median")
-        return guessing["rps"]["lead"] if guessing else None
+        n_grades_seen = sum(map(any, self.details["confusion"]))
+        return guessing["rps"]["lead"] if guessing and n_grades_seen > 1 else None
 
     @property
     def _misnames_drivers(self) -> bool:

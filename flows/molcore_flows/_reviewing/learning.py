@@ -95,8 +95,8 @@ class CurveFitter:
             return None
         _write(path, kept)
         n_recorded = int((data.recorded.informative & side.train).sum())
-        counts = np.bincount(dataset.ranks[side.train & dataset.scorable], None, len(data.scale))
-        return Curve(scores, test.ranks, test.group_codes, counts, n_recorded)
+        taught = dataset.ranks[side.train & dataset.scorable]
+        return Curve(scores, test.ranks, test.group_codes, taught, len(data.scale), n_recorded)
 
     def _stages(self, snapshot: Snapshot, is_training: np.ndarray) -> Iterator[tuple[int, Dataset]]:
         """Numbers of training answers, each with what a model could then have learned from."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from molcore.evaluation import Estimate, ranked_probability_scores
-from molcore_flows._fitting.holdout import shares_among_others
+from molcore_flows._fitting.holdout import best_guesses
 from molcore_flows._reviewing.pacing import HOLDOUT_WANTED
 
 FEWEST_UNCOMMON = 5
@@ -34,30 +34,22 @@ class Curve:
     ----------
     scores : by the number of training answers, rising, the RPS of each holdout case.
     truth, groups : each holdout case's rank and group.
-    training_counts : how many training cases have each grade now.
+    training_ranks : those of the training cases that are now graded whole.
     n_recorded : the training cases with a grade on record, from which every model also learned.
     """
 
     scores: dict[int, np.ndarray]
     truth: np.ndarray
     groups: np.ndarray
-    training_counts: np.ndarray
+    training_ranks: np.ndarray
+    n_grades: int
     n_recorded: int = 0
 
     @cached_property
     def base_scores(self) -> np.ndarray:
-        """Each case's RPS under the grades' shares in training, or in the rest of the holdout.
-
-        It takes the better of the two, as picked cases can have shares that are too easy to beat.
-        """
-        rivals = [shares_among_others(self.truth, self.n_grades)]
-        if n_graded := self.training_counts.sum():
-            rivals.append(np.tile(self.training_counts / n_graded, (len(self.truth), 1)))
-        return min((ranked_probability_scores(each, self.truth) for each in rivals), key=np.mean)
-
-    @property
-    def n_grades(self) -> int:
-        return len(self.training_counts)
+        """Each case's RPS under the base rates."""
+        guesses = best_guesses(self.training_ranks, self.truth, self.n_grades)
+        return ranked_probability_scores(guesses, self.truth)
 
     def described(self) -> dict[str, Any]:
         points = []

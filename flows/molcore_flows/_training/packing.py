@@ -5,7 +5,6 @@ import json
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from molcore.errors import collected_warnings
 from molcore.evaluation import profile
@@ -15,6 +14,7 @@ from molcore_flows._fitting import Estimator
 from molcore_flows._fitting.holdout import Split
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._models.bundle import Bundle
+from molcore_flows._picked import pool_of_picks
 from molcore_schemas import Dataset
 from molcore_schemas.internal import as_visits, grade_hashes, identity_hashes, pool_hashes
 
@@ -40,21 +40,9 @@ def pack(
     """
     dataset = parts.dataset
     rng = np.random.default_rng(recipe.seed)
-
-    pool = _pool_of_picks(dataset)
-
-    def learned(records: Dataset) -> Dataset:
-        rows = np.flatnonzero((records.ranks >= 0) | records.informative)
-        return records[np.sort(rows[sample(len(rows), PROFILED_CASES, rng)])]
-
-    some = learned(dataset)
-    if pool.any():
-        others = np.flatnonzero(pool & ~dataset.informative)
-        n_others = min(max(FEWEST_OF_A_POOL, 4 * len(some)), PROFILED_CASES)
-        is_profiled = dataset.keys.isin(some.keys)
-        is_profiled[others[sample(len(others), n_others, rng)]] = True
-        some = dataset[is_profiled]
-    visits = None if dataset.recorded is None else learned(as_visits(dataset))
+    pool = pool_of_picks(dataset)
+    some = _profiled(dataset, pool, rng)
+    visits = None if dataset.recorded is None else _profiled(as_visits(dataset), False, rng)
     test = parts.test.cases[sample(len(parts.test), PROFILED_CASES, rng)]
     with collected_warnings():
         usual = profile(
@@ -80,18 +68,17 @@ def pack(
     )
 
 
-def _pool_of_picks(dataset: Dataset) -> np.ndarray:
-    """If most graded cases were picked for experts, a mask of the cases that they were picked from.
+def _profiled(records: Dataset, pool: np.ndarray | bool, rng: np.random.Generator) -> Dataset:
+    """The cases that show what is usual: the graded ones, and many more of the `pool`."""
 
-    Picked cases are no sample, so only their pool shows what is usual. It ends with the last of
-    them in each file, as later rows may have been added since, and recorded in another way.
-    """
-    asked = dataset.facts.asked
-    if asked is None or dataset.spec.history or asked.sum() <= dataset.informative.sum() / 2:
-        return np.zeros(len(dataset), bool)
-    files = np.zeros(len(dataset)) if dataset.listed_in is None else dataset.listed_in.codes
-    up_to_last = pd.Series(asked[::-1]).groupby(files[::-1]).cummax().to_numpy(bool)[::-1]
-    return np.asarray(up_to_last & dataset.cases.counts().any(axis=1))
+    def some_of(cases: np.ndarray, most: int) -> np.ndarray:
+        rows = np.flatnonzero(cases)
+        return np.asarray(rows[sample(len(rows), min(most, PROFILED_CASES), rng)])
+
+    is_graded = (records.ranks >= 0) | records.informative
+    graded = some_of(is_graded, PROFILED_CASES)
+    others = some_of(pool & ~is_graded, max(FEWEST_OF_A_POOL, 4 * len(graded)))
+    return records[np.union1d(graded, others)]
 
 
 def fingerprint(data: Data, recipe: Recipe) -> str:

@@ -110,7 +110,7 @@ class Reading:
         known = today[is_read]
         low, high = known.bounds
         graded = dataset[rows[is_read]].with_facts(
-            own_low=low, own_high=high, periods=known.facts.periods
+            own_low=low, own_high=high, periods=known.facts.periods, asked=known.facts.asked
         )
         n_more = len(dataset) - (rows >= 0).sum()
         return cls(bundle, graded, is_read, other_features, change, n_more)
