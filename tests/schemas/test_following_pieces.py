@@ -8,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -135,6 +136,20 @@ def test_an_answer_follows_its_finding_among_others_although_that_has_a_new_key(
     assert dataset.cases.finding_grades("visit").dropna().to_dict() == {1: "unsafe"}
     save([notes[0], notes[2]], "view's table", ids=["v0"] * 2)
     assert not load().n_graded_pieces
+
+
+def test_a_shared_text_is_followed_when_its_findings_change_but_leads_to_none_of_them():
+    save(layout="shared")
+    data = review()
+    say(data, "worn", piece=piece_of(data, CRACK, at=1))
+    say(data, "unsafe", finding=1, mark=piece_of(data, "We left at ten.", at=1))
+    rooms = pd.read_csv("rooms.csv")
+    for left in (rooms.replace("loft", "attic"), rooms[rooms["room"] != "loft"]):
+        left.to_csv("rooms.csv", index=False)
+        dataset = load()
+        assert graded_words(dataset) == {CRACK: "worn"}
+        assert dataset.finding_ranks["visit"].max() == -1
+        assert codes(dataset).count("stray-answers") == 1
 
 
 def test_they_outlast_another_cutter_but_not_the_end_of_cutting():

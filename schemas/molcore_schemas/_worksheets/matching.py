@@ -175,8 +175,7 @@ class Matcher:
     def graded_finding(self, answer: Answer, case: int) -> FindingPlace | None:
         """The finding that an answer grades. After its text is edited, its mark leads there."""
         asked = Row(ids=[], view=answer.view, key=answer.key, description=answer.findings)
-        marked = self.pieces.of(answer)
-        return self.finding(asked, case) or (marked.finding if marked else None)
+        return self.finding(asked, case) or self.pieces.only_finding(self.pieces.of(answer))
 
     def findings(self, case: int) -> dict[str, FindingPlace]:
         """Each of a case's findings, by its key."""

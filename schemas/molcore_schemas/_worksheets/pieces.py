@@ -146,6 +146,10 @@ class PieceMatcher:
         """Where the piece is now that an answer grades or marks."""
         return self.find(json.loads(answer.piece).get("key", "")) if answer.piece else None
 
+    def only_finding(self, piece: Piece | None) -> FindingPlace | None:
+        """The finding of a piece, unless that lies in a column which all findings share."""
+        return piece.finding if piece and piece.column not in self._dataset.spec.shared else None
+
     def bounds(self, piece: Piece) -> dict[str, int]:
         """The piece's place, with the names that its cutter gives to the numbers."""
         return dict(zip(self.cutters[piece.view, piece.column].place, piece.place, strict=True))
@@ -202,6 +206,8 @@ class PieceMatcher:
             for match in content.find(parsed.place, parsed.anchor)
         }
         best = [piece for piece, fit in fits.items() if fit == max(fits.values())]
+        if column in self._dataset.spec.shared:  # any of the findings stands for them all
+            best = [piece for piece in best if piece.at == best[0].at]
         return best[0] if len(best) == 1 else None
 
     def _content(self, case: int, view: str, at: int, column: str) -> Content | None:

@@ -197,7 +197,7 @@ class Sheets:
         grade = given["grade"]
         finding = None
         if self._matcher.is_about_a_finding(asked, case):
-            finding = self._matcher.finding(asked, case) or (marked.finding if marked else None)
+            finding = self._matcher.finding(asked, case) or self._matcher.pieces.only_finding(marked)
             if finding is None:
                 return faults.NO_SUCH_FINDING
         elif UNKNOWN not in (grade, given["recorded"]):
