@@ -27,6 +27,17 @@ def test_kappa_is_scikit_learns_whoever_answers_first():
     )
 
 
+def test_the_status_rounds_kappa_as_the_page_does(capsys):
+    save([f"Note {n}." for n in range(8)])
+    data = review()
+    for case, ranks in enumerate([(0, 0)] * 2 + [(2, 2)] * 3 + [(0, 1)] * 2 + [(2, 1)]):
+        for grader, rank in zip(["Ann", "Bo"], ranks, strict=True):
+            say(data, SCALE[rank], grader, case=case)
+    assert overview(data)["agreement"]["kappa"] == 0.625
+    command("review", "spec.yaml", "--status")
+    assert "0.63" in capsys.readouterr().out
+
+
 AT_LEAST = {"verdict": "at least"}
 UNSURE = ("", {"verdict": "cannot tell"})
 

@@ -1,5 +1,6 @@
 """Operations that ask experts for grades: worksheets, the grading page and the audit."""
 
+from decimal import ROUND_HALF_UP, Decimal
 from pathlib import Path
 from typing import Any
 
@@ -192,7 +193,8 @@ def review(
 def _show_overview(tables: dict[str, Any]) -> None:
     def cell(value: object) -> object:
         if isinstance(value, float):
-            return f"{round(value, 2):g}"
+            # As a browser rounds, so that a kappa of 0.625 reads the same here as in the page.
+            return f"{float(Decimal(value).quantize(Decimal('0.01'), ROUND_HALF_UP)):g}"
         if isinstance(value, list):
             return "; ".join(value)
         return "" if value is None else value
