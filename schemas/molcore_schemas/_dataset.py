@@ -496,3 +496,8 @@ def case_headings(names: Iterable[str], reserved: Iterable[str]) -> list[str]:
 def as_grades(ranks: np.ndarray, spec: Spec) -> pd.Categorical:
     """The grades of these ranks, ordered by the scale, and missing for UNKNOWN."""
     return pd.Categorical.from_codes(ranks, spec.scale, ordered=True)
+
+
+def finding_rows(dataset: Dataset, case: int, view: str) -> slice:
+    """The rows of a case's findings among all of their view."""
+    return slice(*np.searchsorted(dataset.cases.case_index(view), [case, case + 1]).tolist())

@@ -7,7 +7,7 @@ from molcore_schemas._checking.parsing import YES
 from molcore_schemas._checking.reader import load_for_prediction, load_records, load_upcoming
 from molcore_schemas._checking.requests import CASES, HISTORY, RequestReader
 from molcore_schemas._checking.supposed import with_values
-from molcore_schemas._dataset import Trained, case_headings
+from molcore_schemas._dataset import Trained, case_headings, finding_rows
 from molcore_schemas._drafting import draft_spec
 from molcore_schemas._fields import defuse, restore, yaml_text
 from molcore_schemas._history import blind_to, last_learned

@@ -17,6 +17,7 @@ from molcore import Assessment
 from molcore.internal import UNKNOWN, list_pieces
 from molcore.pieces import cutter_for
 from molcore_schemas import Dataset
+from molcore_schemas.internal import finding_rows
 
 LEAST_CHANCE = 1e-6
 """A model may rule out what the record says, and something must still be drawn."""
@@ -170,16 +171,13 @@ class SimulatedExpert:
         marks = self._pool.cases.deciding_pieces(view)
         if marks is not None and marks[row]:
             recorded = self._finding_ranks[view][row]
-            yield (
-                self._place(marks[row]),
-                self._ranks[case] if recorded == UNKNOWN else recorded,
-                False,
-            )
+            rank = self._ranks[case] if recorded == UNKNOWN else recorded
+            yield self._place(marks[row]), rank, False
 
     def _rows_of(self, case: int) -> Iterator[tuple[str, int]]:
         for view in self._pool.cases.views:
-            first, end = np.searchsorted(self._pool.cases.case_index(view), [case, case + 1])
-            yield from ((view, row) for row in range(first, end))
+            rows = finding_rows(self._pool, case, view)
+            yield from ((view, row) for row in range(rows.start, rows.stop))
 
     def _finding_proba(self, view: str, row: int) -> np.ndarray:
         if view in self._assessed.by_view:

@@ -31,9 +31,9 @@ class Questions:
 
 def without_grades_of_parts(cases: Cases) -> Cases:
     """The cases with no grade of a finding or a piece, and no mark."""
-    no_marks = {view: [None] * len(cases.case_index(view)) for view in cases.views}
-    marked = {view: no_marks[view] for view in no_marks if cases.deciding_pieces(view) is not None}
-    return cases.with_finding_grades(None).with_piece_grades(None).with_deciding_pieces(marked)
+    marked_views = [view for view in cases.views if cases.deciding_pieces(view) is not None]
+    no_marks = {view: [None] * len(cases.case_index(view)) for view in marked_views}
+    return cases.with_finding_grades(None).with_piece_grades(None).with_deciding_pieces(no_marks)
 
 
 class Grading:

@@ -50,7 +50,7 @@ def card(
     verdicts = [answer.verdict for answer in snapshot.answers_to(question, grader, queue)]
     part = _part(data, question)
     return {
-        "key": data.key(case),
+        "key": data.matcher.key(case),
         "question": name_of_question(data, question),
         "part": f"this {part}" if piece else part,
         "excerpt": piece and _excerpt(data, one.cases, piece),
@@ -70,7 +70,7 @@ def _part(data: ReviewData, question: Question) -> str:
     case, finding, piece = question
     if piece:
         return NOUNS.get(data.matcher.pieces.cutters[piece.view, piece.column].name, "piece")
-    return data.finding_names(case)[data.key(case, finding)] if finding else ""
+    return data.finding_names(case)[data.matcher.key(case, finding)] if finding else ""
 
 
 def _excerpt(data: ReviewData, one: Cases, piece: Piece) -> list[str] | None:

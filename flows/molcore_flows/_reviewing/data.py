@@ -25,6 +25,7 @@ from molcore_schemas.internal import (
     Piece,
     Queue,
     answer_sheet,
+    finding_rows,
     fingerprints,
     join_answers,
     open_answers,
@@ -124,26 +125,15 @@ class ReviewData:
             return Question.about(self.matcher.pieces.picked(case, pick))
         if pd.isna(pick.get("view")):
             return Question(case)
-        view = pick["view"]
-        labels = self.unanswered.cases.features(view).labels[self._rows(case, view)]
-        return Question(case, (view, labels.get_loc(pick["finding"])))
+        return Question(case, self.matcher.picked(case, pick))
 
     def ungraded_findings(self, case: int) -> list[Question]:
         """The findings of a case that have no grade on record."""
         return [
             Question(case, (view, int(at)))
             for view, ranks in self._finding_ranks.items()
-            for at in np.flatnonzero(ranks[self._rows(case, view)] == UNKNOWN)
+            for at in np.flatnonzero(ranks[finding_rows(self.unanswered, case, view)] == UNKNOWN)
         ]
-
-    def _rows(self, case: int, view: str) -> slice:
-        return slice(*np.searchsorted(self.unanswered.cases.case_index(view), [case, case + 1]))
-
-    def key(self, case: int, finding: FindingPlace | None = None) -> str:
-        """The key of a case, or of one of its findings."""
-        if finding is None:
-            return self.matcher.key(case)
-        return next(key for key, place in self.matcher.findings(case).items() if place == finding)
 
     def _version(self, case: int, finding: FindingPlace, column: str) -> int:
         """A number that changes with whatever could move a place in this cell."""

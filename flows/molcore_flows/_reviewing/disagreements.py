@@ -148,6 +148,6 @@ def _patch(data: ReviewData, piece: Piece | None) -> dict[str, Any] | None:
     """If the piece is a patch: where the page serves its picture, and its box."""
     if piece is None or tuple(data.matcher.pieces.bounds(piece)) != Patches.place:
         return None
-    keys = {finding: key for key, finding in data.matcher.findings(piece.case).items()}
+    key = data.matcher.key(piece.case, piece.finding)
     column = data.unanswered.cases.features(piece.view).names.index(piece.column)
-    return {"picture": f"pictures/{keys[piece.finding]}/{column}", "box": list(piece.place)}
+    return {"picture": f"pictures/{key}/{column}", "box": list(piece.place)}

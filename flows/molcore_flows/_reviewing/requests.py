@@ -63,7 +63,7 @@ def name_of_piece(data: ReviewData, piece: Piece | None) -> dict[str, Any] | Non
     if piece is None:
         return None
     return {
-        "finding": data.key(piece.case, piece.finding),
+        "finding": data.matcher.key(piece.case, piece.finding),
         "column": piece.column,
         "place": data.matcher.pieces.bounds(piece),
         "version": data.version(piece.case, piece.finding, piece.column),
@@ -72,7 +72,7 @@ def name_of_piece(data: ReviewData, piece: Piece | None) -> dict[str, Any] | Non
 
 def name_of_question(data: ReviewData, question: Question) -> dict[str, Any]:
     """The question as `QuestionName` reads it."""
-    key = data.key(question.case, question.finding)
+    key = data.matcher.key(question.case, question.finding)
     return {"key": key, "piece": name_of_piece(data, question.piece)}
 
 

@@ -126,7 +126,9 @@ class ReviewService:
         data = self.data
         question = request.find(data)
         found = (self.audit if request.queue == Queue.AUDIT else self.new).guess(question)
-        data.log.note_guess(Snapshot(data).spelling(request.grader), data.key(question.case))
+        data.log.note_guess(
+            Snapshot(data).spelling(request.grader), data.matcher.key(question.case)
+        )
         keys = {place: key for key, place in data.matcher.findings(question.case).items()}
         return found | {"grade": data.scale[found["rank"]], "driver": keys.get(found["driver"])}
 
@@ -149,7 +151,7 @@ class ReviewService:
             "queues": queues,
             "yours": snapshot.tally(grader),
             "others": {name: sum(tally[name] for tally in others) for name in TALLIED},
-            "waiting": any(data.key(question.case) not in taken for question in offers),
+            "waiting": any(data.matcher.key(question.case) not in taken for question in offers),
             "agreement": agreement(data, snapshot).team,
         }
 
@@ -196,7 +198,7 @@ class ReviewService:
 
         def keys() -> Iterator[str]:
             for question in questions:
-                key = self.data.key(question.case)
+                key = self.data.matcher.key(question.case)
                 tried[key] = question
                 yield key
 

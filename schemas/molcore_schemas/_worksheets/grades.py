@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from molcore.internal import UNKNOWN
-from molcore_schemas._dataset import Dataset, as_grades
+from molcore_schemas._dataset import Dataset, as_grades, finding_rows
 from molcore_schemas._worksheets.matching import FindingPlace, Matcher
 from molcore_schemas._worksheets.pieces import Piece
 
@@ -126,7 +126,7 @@ class Grades:
         self._high[case] = high
         self._pieces[case] = pieces
         for view, at in answered:
-            row = self._span(view, case).start + at
+            row = finding_rows(self._dataset, case, view).start + at
             self._known[view][row] = findings[view][at]
             self._answered[view][row] = True
         return True
@@ -165,14 +165,12 @@ class Grades:
         ]
         return pd.DataFrame(rows, dtype=object) if rows else None
 
-    def _span(self, view: str, case: int) -> slice:
-        """The rows of a case's findings."""
-        start, end = np.searchsorted(self._dataset.cases.case_index(view), [case, case + 1])
-        return slice(start, end)
-
     def _findings(self, case: int) -> dict[str, np.ndarray]:
         """Per view, the ranks of the case's findings. Writing to them changes the grades."""
-        return {view: ranks[self._span(view, case)] for view, ranks in self._known.items()}
+        return {
+            view: ranks[finding_rows(self._dataset, case, view)]
+            for view, ranks in self._known.items()
+        }
 
 
 def contradict(piece: Piece, rank: int, other: Piece, other_rank: int) -> bool:

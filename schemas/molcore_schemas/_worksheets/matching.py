@@ -8,9 +8,9 @@ from __future__ import annotations
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Container, Hashable
+from collections.abc import Container, Hashable, Mapping
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ import pandas as pd
 from molcore import Cases
 from molcore.columns import type_named
 from molcore.internal import Rewritten, describe
-from molcore_schemas._dataset import JOINT, Dataset
+from molcore_schemas._dataset import JOINT, Dataset, finding_rows
 from molcore_schemas._worksheets.log import Answer
 from molcore_schemas._worksheets.pieces import PieceMatcher
 
@@ -144,9 +144,17 @@ class Matcher:
         position = self._position_of_key.get(key[:_CASE_KEY_LENGTH])
         return position if position is not None and key.endswith(self._seal(position)) else None
 
-    def key(self, case: int) -> str:
-        """The key of a question about the whole case."""
-        return case_key(self._dataset.keys[case]) + self._seal(case)
+    def key(self, case: int, finding: FindingPlace | None = None) -> str:
+        """The key of a case, or of one of its findings."""
+        if finding is None:
+            return case_key(self._dataset.keys[case]) + self._seal(case)
+        return next(key for key, place in self.findings(case).items() if place == finding)
+
+    def picked(self, case: int, pick: Mapping[str, Any]) -> FindingPlace:
+        """The finding that a row of `active.suggest` names by its `view` and its label."""
+        view = pick["view"]
+        labels = self._dataset.cases.features(view).labels[finding_rows(self._dataset, case, view)]
+        return view, labels.get_loc(pick["finding"])
 
     def is_about_a_finding(self, row: Row, case: int) -> bool:
         return bool(row.view) or row.key not in ("", self.key(case))

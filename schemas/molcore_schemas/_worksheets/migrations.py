@@ -16,9 +16,7 @@ from molcore import MolError
 from molcore.errors import listed
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._spec.model import Spec
-from molcore_schemas._worksheets.fingerprints import (
-    fingerprints,
-)
+from molcore_schemas._worksheets.fingerprints import fingerprints
 from molcore_schemas._worksheets.log import ENDING, AnswerLog
 from molcore_schemas._worksheets.matching import Matcher
 

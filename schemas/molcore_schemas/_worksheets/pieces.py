@@ -12,14 +12,13 @@ from collections.abc import Hashable, Mapping
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from molcore import MolError
 from molcore.errors import listed
 from molcore.internal import Array
 from molcore.pieces import Cutter, cutter_for
-from molcore_schemas._dataset import Dataset
+from molcore_schemas._dataset import Dataset, finding_rows
 from molcore_schemas._worksheets.anchors import Anchor, Content, Place, content_of, short_hash
 from molcore_schemas._worksheets.log import PIECE_TAG, Answer
 
@@ -125,16 +124,15 @@ class PieceMatcher:
 
     def picked(self, case: int, pick: Mapping[str, Any]) -> Piece:
         """The piece that a row of `active.suggest` or of `Cases.piece_grades` names."""
-        view = pick["view"]
-        labels = self._dataset.cases.features(view).labels[self._rows(case, view)]
-        return self.at(case, (view, labels.get_loc(pick["finding"])), pick["column"], pick)
+        return self.at(case, self._matcher.picked(case, pick), pick["column"], pick)
 
     def key(self, piece: Piece) -> str:
         """The key by which `find` finds the piece, in this data or in later data."""
         case, view, at, column, place = piece
         cells = (self.content(case, view, n, column) for n in self.findings(case, view) if n != at)
         anchor = self.content_at(piece).anchor(place, filter(None, cells))
-        return str(PieceKey(self._finding_key(piece), self._cut_id(view, column), place, anchor))
+        finding_key = self._matcher.key(case, piece.finding)
+        return str(PieceKey(finding_key, self._cut_id(view, column), place, anchor))
 
     def find(self, key: str) -> Piece | None:
         """Where a key's piece is now. None if it is gone or altered, or if several places fit."""
@@ -159,7 +157,7 @@ class PieceMatcher:
         facts = {
             "column": piece.column,
             **self.bounds(piece),
-            "finding": self._finding_key(piece),
+            "finding": self._matcher.key(piece.case, piece.finding),
             "text": self.content_at(piece).words(piece.place)[:LONGEST_QUOTE],
             "key": key or self.key(piece),
         }
@@ -171,12 +169,12 @@ class PieceMatcher:
 
     def findings(self, case: int, view: str) -> range:
         """The places of a case's findings in a view."""
-        rows = self._rows(case, view)
+        rows = finding_rows(self._dataset, case, view)
         return range(rows.stop - rows.start)
 
     def row(self, piece: Piece) -> int:
         """The row of a piece's finding among all of its view."""
-        return int(self._rows(piece.case, piece.view).start + piece.at)
+        return int(finding_rows(self._dataset, piece.case, piece.view).start) + piece.at
 
     def label(self, piece: Piece) -> Hashable:
         """The label of a piece's finding."""
@@ -214,17 +212,10 @@ class PieceMatcher:
         """What a cell holds, or None if it is empty."""
         if (view, column) not in self._columns:
             self._columns[view, column] = self._dataset.cases.features(view).array(column)
-        cell = self._columns[view, column][self._rows(case, view).start + at]
+        cell = self._columns[view, column][finding_rows(self._dataset, case, view).start + at]
         if not isinstance(cell, tuple) and pd.isna(cell):
             return None
         return content_of(cell, self._dataset.cases.types[column], self.cutters[view, column])
-
-    def _rows(self, case: int, view: str) -> slice:
-        return slice(*np.searchsorted(self._dataset.cases.case_index(view), [case, case + 1]))
-
-    def _finding_key(self, piece: Piece) -> str:
-        keys = self._matcher.findings(piece.case)
-        return next(key for key, finding in keys.items() if finding == piece.finding)
 
     def _cut_id(self, view: str, column: str) -> int:
         return short_hash(repr([view, column, *self.cutters[view, column].place]), 3)

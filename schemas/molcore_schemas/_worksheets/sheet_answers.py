@@ -117,6 +117,7 @@ class Sheets:
         for row in answered.tolist():
             given = {name: int(column[row]) for name, column in ranks.items()}
             asked = questions[row]
+            fault: Fault | None
             if OFF_SCALE in given.values():
                 fault = self._off_scale(given)
             elif piece_rows.is_about_a_piece(row, asked):
@@ -145,7 +146,7 @@ class Sheets:
             return np.full(len(table), UNKNOWN)
         return Cells(cells).ranks(self._spec.scale, [*self._spec.missing, *self._spec.ungraded])
 
-    def _off_scale(self, given: dict[str, int]) -> Fault | None:
+    def _off_scale(self, given: dict[str, int]) -> Fault:
         column = next(column for column, rank in given.items() if rank == OFF_SCALE)
         fault = f"the grade is not on the scale {self._spec.scale}"
         return Fault(column, fault, "Correct it, or clear it.")
@@ -197,7 +198,9 @@ class Sheets:
         grade = given["grade"]
         finding = None
         if self._matcher.is_about_a_finding(asked, case):
-            finding = self._matcher.finding(asked, case) or self._matcher.pieces.only_finding(marked)
+            finding = self._matcher.finding(asked, case) or self._matcher.pieces.only_finding(
+                marked
+            )
             if finding is None:
                 return faults.NO_SUCH_FINDING
         elif UNKNOWN not in (grade, given["recorded"]):
