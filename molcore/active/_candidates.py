@@ -16,8 +16,9 @@ from molcore._data.cases import Cases
 from molcore._data.scale import chances_above
 from molcore._methods import posterior
 from molcore._methods.pieces import EncodedPieces
+from molcore.active._coverage import Coverage
 from molcore.active._kinds import Kind, Wholes
-from molcore.active._points import Coverage, nearest_distance
+from molcore.active._points import nearest_distance
 from molcore.active._variance import VarianceReduction
 
 
@@ -129,7 +130,7 @@ class Candidates:
     def coverage_gains(self) -> np.ndarray:
         if self._coverage is None:
             self._coverage = [Coverage(kind.points, kind.known_points()) for kind in self._kinds]
-        return np.concatenate([coverage.gains() for coverage in self._coverage])
+        return np.concatenate([of_kind.gains() for of_kind in self._coverage])
 
     def note_pick(self, index: int) -> None:
         number = next(at for at, span in enumerate(self._spans) if index < span.stop)

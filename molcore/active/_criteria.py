@@ -145,7 +145,7 @@ CRITERIA = {
         Criterion(
             "coverage",
             Candidates.coverage_gains,
-            "it stands for many that are unlike what is graded or picked",
+            "too few like it are graded or picked",
             per_pick=True,
         ),
         Criterion(

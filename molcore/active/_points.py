@@ -8,19 +8,10 @@ import numpy as np
 
 from molcore._data.cases import Cases
 from molcore._data.findings import Segments
-from molcore._data.splits import sample
 from molcore._encoding.view import ViewEncoder
 
 BLOCK = 2_000_000
 """Distances computed at a time."""
-REFERENCE_POINTS = 1_000
-"""The candidates that stand for the pool, in measuring how well it is covered."""
-FAR = 1.5
-"""None of them counts as further from what is graded than this many usual distances."""
-NO_KIND = 3
-"""So few points make no kind of case, so a candidate gains nothing by those nearest to it."""
-LIFTED_SHARE = 0.9
-"""Of the points, in `_lifted`."""
 OUTLIER = 3.0
 """Standardised features are clipped here, or diversity would chase outliers."""
 
@@ -66,37 +57,3 @@ def nearest_distance(points: np.ndarray, others: np.ndarray) -> np.ndarray:
         return np.full(len(points), np.inf)
     least = [block.min(axis=1) for block in squared_distances(points, others)]
     return np.sqrt(np.concatenate(least))
-
-
-class Coverage:
-    """How much nearer each candidate would bring the others to something graded, pick by pick.
-
-    An outlier is near to nothing else, so it gains little. Nor does a second case of one kind.
-    """
-
-    def __init__(self, points: np.ndarray, known: np.ndarray) -> None:
-        lifted = _lifted(np.vstack([points, known]))
-        points, known = lifted[: len(points)], lifted[len(points) :]
-        others = points[sample(len(points), REFERENCE_POINTS, np.random.default_rng(0))]
-        self._distances = np.sqrt(np.concatenate(list(squared_distances(points, others))))
-        far = FAR * np.sqrt(np.mean(self._distances**2))
-        self._to_known = np.minimum(nearest_distance(others, known), far).astype(np.float32)
-        nearest = np.argsort(self._distances, axis=1)[:, :NO_KIND]
-        np.put_along_axis(self._distances, nearest, np.inf, axis=1)
-
-    def gains(self) -> np.ndarray:
-        return np.asarray(np.maximum(self._to_known - self._distances, 0).mean(axis=1))
-
-    def note_pick(self, index: int) -> None:
-        distances = self._distances[index]
-        self._to_known = np.where(np.isinf(distances), 0, np.minimum(self._to_known, distances))
-
-
-def _lifted(points: np.ndarray) -> np.ndarray:
-    """The points with a further dimension, in which those near the mean are lifted away from it.
-
-    In many dimensions a bland point, such as a short text, is otherwise near to all others.
-    """
-    squares = ((points - points.mean(axis=0)) ** 2).sum(axis=1)
-    lift = np.sqrt(np.maximum(np.quantile(squares, LIFTED_SHARE) - squares, 0))
-    return np.column_stack([points, lift.astype(points.dtype)])

@@ -27,8 +27,6 @@ from molcore.errors import MolError, did_you_mean
 STRATEGIES = ("dominance", "weighted-sum", "random")
 SHORTLIST = 10_000
 """A pool with more candidates is first cut down to this many."""
-MOST_TO_COVER = 3_000
-"""Coverage holds the distances from each candidate to many others, and has at most this many."""
 MOST_LOGITS = 12_000
 """Variance reduction holds a vector for each threshold of each candidate, and at most this many."""
 
@@ -206,8 +204,6 @@ def _shortlist_size(n: int, weights: dict[Criterion, float], model: BaseEstimato
     size = SHORTLIST
     if CRITERIA["variance-reduction"] in weights and model is not None:
         size = min(size, MOST_LOGITS // (len(model.classes_) - 1))
-    if CRITERIA["coverage"] in weights:
-        size = min(size, MOST_TO_COVER)
     return max(size, 5 * n)
 
 

@@ -169,6 +169,20 @@ def test_with_a_flag_the_default_moves_towards_its_threshold():
     assert with_flag < without
 
 
+def test_with_no_model_the_start_covers_every_cluster():
+    rng = np.random.default_rng(0)
+    cluster = np.repeat(np.arange(4), [300, 60, 20, 20])
+    table = pd.DataFrame(np.eye(4)[cluster] * 10 + rng.normal(size=(400, 4)) / 3)
+    picks = suggest(None, Cases.from_wide(table, {"v": list(table)}), 8, random_state=0)
+    assert len(set(cluster[picks["position"]])) == 4
+
+
+@pytest.mark.parametrize("values", [[1.0], [1.0, 2.0], [3.0] * 5])
+def test_with_no_model_a_tiny_or_uniform_pool_is_picked_whole(values):
+    cases = Cases.from_wide(pd.DataFrame({"x": values}), {"v": ["x"]})
+    assert sorted(suggest(None, cases, 9)["position"]) == list(range(len(values)))
+
+
 @pytest.mark.parametrize("width", [1, 4, 40])
 def test_with_no_model_the_picks_cover_every_dense_kind_and_no_outlier(width):
     rng = np.random.default_rng(0)
@@ -178,7 +192,7 @@ def test_with_no_model_the_picks_cover_every_dense_kind_and_no_outlier(width):
     X[kind == -1] = rng.choice([-1, 1], (12, width)) * rng.uniform(9, 30, (12, width))
     table = pd.DataFrame(X)
     cases = Cases.from_wide(table, {"v": list(table)})
-    first = suggest(None, cases, 6, random_state=0)["position"]
+    first = suggest(None, cases, 12, random_state=0)["position"]
     assert set(kind[first]) >= {0, 1, 2, 3}
     if width > 1:  # along one number, the outliers on each side are a kind of their own
         assert -1 not in kind[suggest(None, cases, 30, random_state=0)["position"]]
