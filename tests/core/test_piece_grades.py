@@ -277,7 +277,7 @@ def test_graded_patches_alone_teach_which_pictures_are_flawed():
     cases = Cases.from_wide(
         pd.DataFrame({"photo": photos}), {"v": ["photo"]}, types={"photo": column}
     )
-    picks = suggest(None, cases[:20], 40, query="piece", random_state=0)
+    picks = suggest(None, cases[:20], 40, query="piece", criteria=["diversity"], random_state=0)
     assert (picks["cost"] == 0.25).all()
     is_flaw = (picks["left"] == 20) & (picks["top"] == 8) & (picks["case"] % 2 == 1)
     graded = cases[:20].with_piece_grades(picks.assign(grade=is_flaw.astype(int)))

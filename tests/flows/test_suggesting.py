@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from molcore import MolError
+from molcore import Cases, MolError
 from molcore_flows._experiments.curves import labels_saved
+from molcore_flows._reviewing.choosing import pick
 from molcore_flows.operations.experiments import simulate
 from molcore_flows.operations.suggesting import suggest
 from molcore_flows.operations.training import train
-from molcore_schemas import load_dataset, load_spec
+from molcore_schemas import Dataset, load_dataset, load_spec
 from molcore_schemas.internal import in_holdout
 from operating import mlflow_client, runs
 from support import QUICK, project, wide_table
@@ -98,3 +99,14 @@ def test_labels_saved_are_counted_to_the_worse_of_the_two_last_scores():
     assert labels_saved(sizes, fast, slow) == pytest.approx(15)
     assert labels_saved(sizes, slow, fast) == pytest.approx(-15)
     assert labels_saved(sizes, slow, slow) == 0
+
+
+@pytest.mark.parametrize(("n_graded", "finds_it"), [(5, False), (25, True)])
+def test_odd_cases_are_tried_once_the_usual_ones_have_all_had_one_grade(n_graded, finds_it):
+    X = np.random.default_rng(0).normal(size=(200, 6))
+    X[-1] = 9
+    cases = Cases.from_wide(pd.DataFrame(X), {"v": list(range(6))})
+    is_graded = np.arange(200) < n_graded
+    dataset = Dataset.from_cases(cases, np.zeros(200, int), np.where(is_graded, 0, 1), [0, 1])
+    picks = pick(None, dataset[~is_graded], dataset[is_graded], 15)
+    assert (199 in set(picks["case"])) == finds_it

@@ -34,6 +34,10 @@ ASKED = {
 }
 """For each `query`, the kinds of question that it asks about the training cases."""
 
+ALL_ALIKE = 20
+FOR_A_RARE_GRADE = {"diversity": 1.0, "representativeness": 0.1}
+"""If the usual kinds of case have had one grade in ALL_ALIKE answers, the odd ones are tried."""
+
 
 def training_side(dataset: Dataset) -> Dataset:
     """The cases outside the holdout of which something is known."""
@@ -52,6 +56,9 @@ def pick(
     model: Estimator | None, pool: Dataset, train: Dataset, n: int, **options: Any
 ) -> pd.DataFrame:
     """`molcore.active.suggest`, with its `options`."""
+    n_answers = train.scorable.sum() + train.n_graded_pieces
+    if model is None and n_answers >= ALL_ALIKE and not options.get("criteria"):
+        options["criteria"] = FOR_A_RARE_GRADE
     graded = train[train.scorable].cases  # a partly graded case is still worth asking about
     cases = with_plugin_encoders(pool.cases)
     return active.suggest(model, cases, n, graded=graded, random_state=pool.spec.seed, **options)
