@@ -24,6 +24,7 @@ from molcore._methods.base import Choices, chunks
 from molcore._methods.per_finding import FindingScores, PerFindingEstimator, per_view
 from molcore._methods.piece_doubts import piece_doubts
 from molcore._methods.piece_fitting import fit_pieces
+from molcore._methods.piece_posterior import sensitivities_through_pieces
 from molcore._methods.pieces import PieceModel, graded_pieces
 from molcore._methods.plain_scores import fit_plain_scores
 from molcore._methods.refits import Refits, sampled_positions
@@ -187,9 +188,7 @@ class JointMOL(PerFindingEstimator):
         if self.pieces_ is None:
             return of_whole(features, pooled, weights={})
         weights = dict.fromkeys(self.pieces_.cutting.views, self.pieces_.weights[0])
-        of_pieces = posterior.sensitivities_through_pieces(
-            self.pieces_, cases, scores.pieces, pooled
-        )
+        of_pieces = sensitivities_through_pieces(self.pieces_, cases, scores.pieces, pooled)
         return np.concatenate([of_whole(features, pooled, weights), of_pieces], axis=2)
 
     @property

@@ -1,4 +1,4 @@
-"""Fits the model of pieces from the grades of cases, in bounded memory.
+"""Fits the model of pieces from the grades of cases and of pieces, in bounded memory.
 
 docs/mathematics.md has the formulas.
 """

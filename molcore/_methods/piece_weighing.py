@@ -107,8 +107,9 @@ def weigh(
         loss, calibration = 0.0, unchanged
         if prior.slope_spread:
             loss, calibration = _best_calibration(*with_logits(pieces, logits), prior)
+        calibrated = calibration(logits)
         scored = {
-            key: ScoredPieces(parent, np.empty(0), calibration(logits)[key][: len(parent)])
+            key: ScoredPieces(parent, np.empty(0), calibrated[key][: len(parent)])
             for key, parent in kept.parent.items()
         }
         for step in DEPENDENCE_STEPS if prior.dependence_spread else [0.0]:

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.linalg import cholesky, solve_triangular
-from scipy.special import expit
 from sklearn.feature_extraction import FeatureHasher
 
 from molcore._data.cases import Cases
-from molcore._data.findings import Segments
 from molcore._encoding.view import ViewEncoder
 from molcore._methods.base import chunks
-from molcore._methods.pieces import EncodedPieces, PieceModel, ScoredPieces
 from molcore.columns._category import Category
 from molcore.columns._encoded import Encoded
 from molcore.joint._pooling import Pooled
@@ -89,7 +85,7 @@ def prior_sensitivities(
     """
     root_information = np.sqrt(pooled.T * pooled.T_over_expm1)
     n_thresholds = pooled.T.shape[1]
-    width = max(WIDTH // max(len(models), 1), 8 * n_thresholds)
+    width = hashed_width(models, n_thresholds)
     new_width = max(NEW_WIDTH // max(len(models), 1), 8)
     blocks = [np.empty((*pooled.T.shape, 0), np.float32)]
     for view, model in models.items():
@@ -113,67 +109,9 @@ def prior_sensitivities(
     return np.concatenate(blocks, axis=2)
 
 
-def sensitivities_through_pieces(
-    model: PieceModel, cases: Cases, scored: dict[str, ScoredPieces], pooled: Pooled
-) -> np.ndarray:
-    """The further columns of `prior_sensitivities`, for the weights of the model of pieces."""
-    root_information = np.sqrt(pooled.T * pooled.T_over_expm1)
-    _, weight_of_pieces, _ = model.weights
-    roots = {}
-    for view in model.cutting.views:
-        of_findings = pooled.share[view] * pooled.segments[view].spread(root_information)
-        by_pieces = model.pool(scored, view, of_findings.shape)
-        in_log_T = weight_of_pieces * np.exp(by_pieces.log_T - by_pieces.log_above) * of_findings
-        for key, share in by_pieces.share.items():
-            roots[key] = share * by_pieces.segments[key].spread(in_log_T)
-
-    G = np.zeros((*pooled.T.shape, _piece_columns(model)[-1]), np.float32)
-    n_done = dict.fromkeys(roots, 0)
-    for pieces in model.encoded(cases):
-        start = n_done[pieces.key]
-        n_done[pieces.key] += len(pieces.parent)
-        root = roots[pieces.key][start : n_done[pieces.key]]
-        owner = Segments(cases.case_index(model.cutting.cuts[pieces.key].view)[pieces.parent])
-        if len(root):
-            by_piece = _piece_gradients(model, pieces, root).reshape(len(root), -1)
-            G[owner.owners] += owner.reduce(np.add, by_piece).reshape(-1, *G.shape[1:])
-    return G
-
-
-def sensitivities_of_pieces(model: PieceModel, pieces: EncodedPieces) -> np.ndarray:
-    """Those further columns, for pieces that are graded on their own."""
-    above = expit(model.logits(pieces))
-    return _piece_gradients(model, pieces, np.sqrt(above * (1 - above)))
-
-
-def information_gain_of_pieces(model: PieceModel, pieces: EncodedPieces) -> np.ndarray:
-    """As `information_gain`, for pieces that are graded on their own."""
-    logits = model.logits(pieces)
-    alone = {pieces.key: Segments(np.arange(len(logits)))}
-    pooled = Pooled({pieces.key: logits}, alone, logits.shape, a=1.0)
-    return information_gain(model.models, {pieces.key: pieces.features}, pooled)
-
-
-def _piece_gradients(model: PieceModel, pieces: EncodedPieces, root: np.ndarray) -> np.ndarray:
-    """Each piece's gradients in the weights of all cut columns, times its `root`."""
-    columns = _piece_columns(model)
-    at = list(model.models).index(pieces.key)
-    G = np.zeros((*root.shape, columns[-1]), np.float32)
-    for k in range(root.shape[1]):
-        gradients = model.models[pieces.key].gradients(pieces.features, k, _width(model.models))
-        G[:, k, columns[at] : columns[at + 1]] = root[:, [k]] * gradients
-    return G
-
-
-def _piece_columns(model: PieceModel) -> list[int]:
-    """Where the columns of each cut column's weights begin, and where the last end."""
-    widths = [each.n_gradients(_width(model.models)) for each in model.models.values()]
-    return [0, *accumulate(widths)]
-
-
-def _width(models: ViewModels) -> int:
-    n_thresholds = next(iter(models.values())).weights.shape[1]
-    return max(WIDTH // len(models), 8 * n_thresholds)
+def hashed_width(models: ViewModels, n_thresholds: int) -> int:
+    """The columns into which the weights of each of these models are hashed, if they are many."""
+    return max(WIDTH // max(len(models), 1), 8 * n_thresholds)
 
 
 def widened(G: np.ndarray, width: int) -> np.ndarray:

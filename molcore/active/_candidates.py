@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator
 from molcore._data.cases import Cases
 from molcore._data.scale import chances_above
 from molcore._methods import posterior
+from molcore._methods.piece_posterior import sensitivities_of_pieces
 from molcore._methods.pieces import EncodedPieces
 from molcore.active._coverage import Coverage
 from molcore.active._kinds import Kind, Wholes
@@ -180,4 +181,4 @@ class Candidates:
         assert self.model is not None
         yield from posterior.in_parts(self.model, self._known.cases)
         for pieces in self._known.pieces.values():
-            yield posterior.sensitivities_of_pieces(self.model.pieces_, pieces)
+            yield sensitivities_of_pieces(self.model.pieces_, pieces)

@@ -16,7 +16,7 @@ from molcore._data.cases import Cases
 from molcore._data.derived import single_findings
 from molcore._data.scale import grade_probabilities
 from molcore._encoding.view import ViewEncoder
-from molcore._methods import posterior
+from molcore._methods.piece_posterior import information_gain_of_pieces, sensitivities_of_pieces
 from molcore._methods.pieces import EncodedPieces, PieceModel
 from molcore.active._points import as_points, embed
 
@@ -145,10 +145,10 @@ class Pieces(Kind):
         return self._points_of(self.graded)
 
     def information_gain(self) -> np.ndarray:
-        return posterior.information_gain_of_pieces(self.model, self.members)
+        return information_gain_of_pieces(self.model, self.members)
 
     def sensitivities(self) -> np.ndarray:
-        return posterior.sensitivities_of_pieces(self.model, self.members)
+        return sensitivities_of_pieces(self.model, self.members)
 
     def _points_of(self, pieces: EncodedPieces) -> np.ndarray:
         X = np.asarray(pieces.features, np.float32)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import FunctionTransformer
 
 from molcore import BlendedMOL, Cases, FlatModel, JointMOL, MolError
@@ -283,3 +284,38 @@ def test_graded_patches_alone_teach_which_pictures_are_flawed():
     graded = cases[:20].with_piece_grades(picks.assign(grade=is_flaw.astype(int)))
     risk = JointMOL(random_state=0).fit(graded).predict_proba(cases[20:])[:, 1]
     assert risk[1::2].min() > risk[::2].max()
+
+
+@pytest.mark.parametrize(("n_cases", "in_time"), [(0, False), (20, False), (20, True)])
+def test_pieces_of_several_findings_columns_and_views_are_learned_and_asked(n_cases, in_time):
+    notes = TRAIN.table["note"]
+    visits = pd.DataFrame(
+        {"case": np.arange(200) // 2, "note": notes[:200], "title": "Seen. Done."}
+    )
+    tables = {
+        "pit": pd.DataFrame({"case": range(0, 100, 3), "depth": 1.0}),
+        "visit": visits,
+        "letter": pd.DataFrame({"case": range(50, 100), "note": notes[200:250].to_numpy()}),
+    }
+    types = SENTENCES | {"title": SENTENCES["note"]}
+    cases = Cases.from_findings(tables, "case", ids=range(100), types=types)
+    cases.times = np.arange(100) if in_time else None
+    truth = TRAIN.pieces.assign(rank=TRAIN.pieces["grade"].map(SCALE.index))
+    of_visits = truth[truth["finding"] < 200].assign(view="visit")
+    of_letters = truth[truth["finding"].between(200, 249)].assign(view="letter")
+    of_letters["finding"] -= 200
+    asked = pd.concat([of_visits[::4], of_letters[::2]])
+    ranks = TRAIN.ranks[:200].reshape(100, 2).max(axis=1)
+    ranks[50:] = np.maximum(ranks[50:], TRAIN.ranks[200:250])
+    y = [SCALE[rank] if at < n_cases else None for at, rank in enumerate(ranks)]
+
+    partly_graded = cases.with_piece_grades(asked)
+    model = JointMOL("sparse-linear", scale=SCALE, random_state=0).fit(partly_graded, y)
+    with collected_warnings():
+        risk = 1 - model.assess(cases).proba[:, 0]
+        picks = suggest(model, partly_graded[n_cases:], 40, graded=cases[:n_cases], query="mixed")
+    assert roc_auc_score(ranks > 0, risk) > 0.8
+    pieces = picks.dropna(subset="column")
+    naming = ["view", "finding", "column", "start", "end"]
+    assert len(pieces.merge(list_pieces(cases), on=naming)) == len(pieces) > 0
+    assert pieces.merge(asked, on=naming).empty
