@@ -364,6 +364,7 @@ def test_a_table_with_no_grades_becomes_a_scored_champion(browser, prefect_serve
         expect(page.locator("#run")).to_contain_text("1 is now the champion", timeout=180_000)
         ann.reads("clearly better than guessing", "#headline")
         ann.reads("Of 20 cases that it did not learn from", "#scores")
+        ann.reads("since learned from these cases too", "#scores")
         ann.reads("mol predict spec.yaml -o grades.csv", "#command")
         expect(page.get_by_role("img", name="Learning curve")).to_be_visible(timeout=60_000)
         assert page.evaluate("document.documentElement.scrollWidth") <= 320

@@ -80,12 +80,14 @@ def _in_words(details: Mapping[str, Any]) -> Iterator[str]:
         f"{np.triu(confusion, 1).sum():,} too severe a grade."
     )
     if severe := details["severe"]:
-        subject = "Its flag" if severe["flagged"] else "It"
-        yield f"{subject} caught {severe['caught']:,} of the severe ones, out of {severe['cases']:,}."
+        it = "Its flag" if severe["flagged"] else "It"
+        yield f"{it} caught {severe['caught']:,} of the severe ones, out of {severe['cases']:,}."
     errors = details["errors"]
     error = f"Its error (RPS, lower is better) is {errors['model']['rps']['mean']:.3f}"
     if "median" in errors:
         error += f", against {errors['median']['rps']['mean']:.3f} for guessing from the base rates"
     yield f"{error}."
+    if details.get("refitted"):  # earlier releases did not log this
+        yield "It has since learned from these cases too. Its report says how much that changed it."
     if n_cases < HOLDOUT_WANTED:
         yield "So few cases say little of how it will do on others."

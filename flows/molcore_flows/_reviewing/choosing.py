@@ -119,11 +119,11 @@ def find_model(data: Data, tracker: Tracker, named: str | None) -> tuple[Estimat
     for number, version in models.versions().items():
         if version.tags.get("fingerprint") == wanted:
             return models.load(number).scored, models.uri(number)
-    say("No registered model has seen all of the grades, so one is fitted for this worksheet")
-    model = fit_for_choosing(dataset.spec, recipe, training_side(dataset))
-    if model is None:
+    train = training_side(dataset)
+    if not can_learn(train):
         return None, "none, as too little is graded; the picks are a diverse start"
-    return model, "fitted on the present grades"
+    say("No registered model has seen all of the grades, so one is fitted for this worksheet")
+    return fit_for_choosing(dataset.spec, recipe, train), "fitted on the present grades"
 
 
 @step

@@ -50,9 +50,10 @@ def train_and_register(data: Data, recipe: Recipe, run: Run, models: ModelRegist
     if fault:
         warnings = [fault, *warnings]
     gain = check_rule(scored, parts.train) if advice.could_gain(scored, parts.train) else None
+    remarks = {"context_advice": advice.advice_for(spec, gain), "refitted": served is not scored}
     evaluation = replace(
         evaluation,
-        details=evaluation.details | {"context_advice": advice.advice_for(spec, gain)},
+        details=evaluation.details | remarks,
         warnings=[*parts.warnings, *warnings, *evaluation.warnings],
     )
     bundle = pack(scored, served, recipe, parts, evaluation.calibration, data.share)
@@ -177,6 +178,9 @@ def _settings(recipe: Recipe, choices: Choices, parts: Split, digest: str) -> di
 def _about(parts: Split, n_scored: int, n_refitted: int | None) -> str:
     """For the report: what the model learned from, and what it was tested on."""
     text = f"It learned from {parts.n_train:,} cases"
+    if n_pieces := parts.train.n_graded_pieces:
+        n_whole = parts.train.scorable.sum()
+        text += f" ({n_whole:,} of them graded whole, and {n_pieces:,} pieces graded alone)"
     if not len(parts.test):
         return (
             f"{text}. No holdout case is graded, so a second model was tested in its place, on "
