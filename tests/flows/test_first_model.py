@@ -153,6 +153,17 @@ def test_a_model_chooses_as_soon_as_two_grades_differ():
     assert review.models.readiness()["can_train"]
 
 
+def test_severe_cases_on_record_let_a_model_learn_when_all_answers_are_mild(at_random):
+    review = open_review()
+    for _ in range(6):
+        say(review, "low")
+    assert not review.models.readiness()["can_train"]
+    answered = [answer.case_id for answer in review.data.log.every()]
+    is_known = (TABLE["grade"] == "high") & ~TABLE["id"].isin(answered) & (TABLE.index < 20)
+    review = open_review(TABLE.assign(grade=TABLE["grade"].where(is_known)))
+    assert review.models.readiness()["can_train"]
+
+
 def test_the_curve_follows_the_order_of_answers_and_is_not_fitted_twice(at_random, monkeypatch):
     review = open_review()
     learned = []
