@@ -77,7 +77,7 @@ def test_the_guess_and_a_mark_are_in_the_enlarged_picture_and_the_mark_reaches_t
     assert sides == pytest.approx([192, 44, 208, 60], abs=1)
 
 
-@pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
+@pytest.mark.parametrize("browser", ["firefox"], indirect=True)  # the others mark in Chromium
 def test_a_mark_outlasts_a_reload_a_tab_and_an_undo_and_is_dropped_only_when_agreed(browser):
     walls(3, note=(NOTE, SENTENCES))
     with in_this_process() as (port, service):

@@ -107,6 +107,7 @@ def check_training(review, believed):
         assert not mark or note[int(mark["start"]) : int(mark["end"])] in {w for _, w in meant}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "overlap", "query"),
     [
