@@ -67,6 +67,9 @@ def test_a_graded_piece_bounds_its_case_but_never_grades_it():
         lambda sheet: sheet[["key", "grade"]],
         lambda sheet: sheet[::-1].assign(key=sheet["key"].str.upper(), text="#NAME?"),
         lambda sheet: sheet.drop(columns="key"),
+        lambda sheet: sheet[["id", "start", "end", "grade"]].rename(
+            columns={"start": "Start", "end": "END "}
+        ),
         lambda sheet: sheet[["id", "start", "end", "grade"]].astype({"start": float}),
         lambda sheet: sheet[["id", "start", "end", "grade"]].assign(text=NOTES[0]),
     ],
@@ -272,3 +275,14 @@ def test_the_export_brings_marks_and_pieces_back_in(name):
     assert load().digest == digest
     save([f"Report. {note}" for note in NOTES], **options)
     assert (graded_words(load()), marked_words(load())) == ({DOOR: "worn"}, [CRACK])
+
+
+def test_an_export_that_has_lost_its_keys_still_grades_pieces_and_not_their_cases():
+    save()
+    data = review()
+    say(data, "sound", piece=piece_of(data, DOOR))
+    say(data, "worn", case=1, mark=piece_of(data, "All else looks fine.", case=1))
+    export = data.exported().drop(columns="key")
+    Path("spec.answers.sqlite").unlink()
+    dataset = with_sheet(export)
+    assert (graded_words(dataset), dataset.ranks.tolist()) == ({DOOR: "sound"}, [-1, 1, -1])

@@ -226,7 +226,7 @@ def _source(table: Table, row: int) -> str:
 
 
 def _key_in(described: str) -> str:
-    """The key in a cell of an export's column `piece`. It is empty if the cell is damaged."""
+    """The key in a cell of an export's column `piece`. It is empty if the cell has none."""
     with suppress(ValueError, KeyError, TypeError):
         return str(json.loads(described)["key"])
     return ""
@@ -235,6 +235,11 @@ def _key_in(described: str) -> str:
 def _questions(table: Table, ids: list[str]) -> list[Row]:
     """What each row of a sheet is about."""
     cells = {name: _texts(table, name) for name in [*ids, "view", "key", "findings"]}
+    # An export has the key of a graded piece once more, in the column that describes the piece.
+    of_pieces = [
+        _key_in(piece) if piece and not mark else ""
+        for piece, mark in zip(_texts(table, "piece"), _texts(table, "mark"), strict=True)
+    ]
     if not table.has("key") and not all(map(table.has, ids)):
         remedy = f"Keep the column 'key', or the case columns {ids}."
         raise DataError([Problem(table.file, "nothing says which case a row is", remedy)])
@@ -242,7 +247,7 @@ def _questions(table: Table, ids: list[str]) -> list[Row]:
         Row(
             ids=[restore(cells[name][row]) for name in ids],
             view=restore(cells["view"][row]),
-            key=cells["key"][row].lower(),
+            key=cells["key"][row].lower() or of_pieces[row],
             description=restore(cells["findings"][row]),
         )
         for row in range(len(table))
