@@ -13,6 +13,7 @@ from molcore._data.cases import case_prefixed
 from molcore._data.derived import (
     describe,
     list_pieces,
+    repeats_a_cell,
     single_findings,
     with_encoders,
     with_findings,

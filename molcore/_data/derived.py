@@ -232,6 +232,20 @@ def list_pieces(cases: Cases, cutting: Cutting | None = None) -> pd.DataFrame:
     return table.sort_values("position", kind="stable", ignore_index=True)
 
 
+def repeats_a_cell(cases: Cases, view: str, column: Hashable) -> np.ndarray:
+    """Which of a view's findings have the same in this column as an earlier finding of their case.
+
+    All but the first do in a column that a case's findings share, and it needs reading only once.
+    """
+    so_far = [
+        pd.DataFrame({"case": findings.case, "cell": objects(findings.table[column])})
+        for findings in islice(cases.by_view.values(), cases.views.index(view) + 1)
+        if column in findings.features.names
+    ]
+    is_repeat = pd.concat(so_far).duplicated().to_numpy()
+    return is_repeat[len(is_repeat) - len(so_far[-1]) :]
+
+
 def _declared_cuts(cases: Cases) -> Iterator[Cut]:
     """A fitted cut for each column that has `pieces` and some filled cell."""
     for view in cases.views:

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from molcore._data.cases import Cases
-from molcore._data.derived import NOWHERE, Cutting, keeping_context, single_findings
+from molcore._data.derived import NOWHERE, Cutting, keeping_context, repeats_a_cell, single_findings
 from molcore._data.piece_grades import all_place_names
 from molcore._data.splits import sample
 from molcore._encoding.view import ViewEncoder
@@ -186,6 +186,7 @@ class OpenQueries:
             finding = first_finding + rows_in_pool[pieces.parent]
             is_open = self._is_open_finding[finding] & (pieces.places[:, 0] != NOWHERE)
             is_open &= ~cut.is_graded(some, pieces.parent, pieces.places)
+            is_open &= ~repeats_a_cell(some, cut.view, cut.column)[pieces.parent]
             asked = pieces.take(np.flatnonzero(is_open))
             names = cut.table(some, asked.parent, asked.places).astype({"finding": object})
             queries = Queries(

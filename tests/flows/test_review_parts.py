@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import notes
 from molcore import MolError
 from molcore_flows._fitting.recipe import Recipe
 from molcore_flows._reviewing.data import ReviewData
@@ -38,8 +39,8 @@ def walls(n, n_graded=0, more=""):
         state = rng.choice(["fine", "dusty", "new", "cracked"], p=[0.31, 0.31, 0.31, 0.07])
         return f"The {rng.choice(THINGS)} of room {rng.integers(999)} is {state}."
 
-    notes = [" ".join(sentence() for _ in range(5)) for _ in range(2 * n)]
-    visits = pd.DataFrame({"wall": [f"w{i // 2:02d}" for i in range(2 * n)], "note": notes})
+    texts = [" ".join(sentence() for _ in range(5)) for _ in range(2 * n)]
+    visits = pd.DataFrame({"wall": [f"w{i // 2:02d}" for i in range(2 * n)], "note": texts})
     visits.to_csv("visits.csv", index=False)
     grades = visits.groupby("wall")["note"].sum().map(grade_of).rename("grade")
     grades.where(np.arange(n) < n_graded).to_csv("walls.csv")
@@ -99,8 +100,8 @@ def test_the_models_picks_are_asked_in_order_with_a_guess_and_reach_the_data(que
     cards = answer(review, 6)
     assert [review.data.question_of(stored) for stored in review.data.log.every()] == picks
     cases = load_dataset(load_spec("spec.yaml")).cases
-    notes = cases.findings("visit")["note"]
-    pieces = {notes[row.finding][row.start : row.end] for row in cases.piece_grades().itertuples()}
+    texts = cases.findings("visit")["note"]
+    pieces = {texts[row.finding][row.start : row.end] for row in cases.piece_grades().itertuples()}
     assert pieces == {words_of(card) for card in cards if card["excerpt"]}
 
 
@@ -131,6 +132,14 @@ def test_each_part_with_no_grade_is_asked_once_and_a_skipped_one_last(query, n_q
     others = [words_of(card) for card in answer(review, 100)]
     assert len({words_of(unclear), *others}) == len(others) + 1 == n_questions
     assert (others[-1], n_left(review)) == (words_of(skipped), 0)
+
+
+def test_a_sentence_that_the_findings_of_a_case_share_is_asked_once():
+    notes.save(notes.NOTES[:2], "shared", extra="holdout: 0.001")
+    review = open_review("piece")
+    assert len(review.new.planning.result.reasons) == n_left(review) == 7
+    asked = [words_of(card) for card in answer(review, 100)]
+    assert len(asked) == len(set(asked)) == 7
 
 
 @pytest.mark.usefixtures("no_model")

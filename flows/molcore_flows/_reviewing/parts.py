@@ -8,7 +8,8 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from molcore.internal import UNKNOWN, list_pieces, single_findings
+from molcore import Cases
+from molcore.internal import UNKNOWN, list_pieces, repeats_a_cell, single_findings
 from molcore_flows._reviewing.data import Question, ReviewData
 
 
@@ -31,7 +32,7 @@ class Parts:
         ranks = np.concatenate(list(dataset.finding_ranks.values()))
         table = single_findings(dataset.cases)[1][ranks == UNKNOWN]
         if kind == "piece":
-            pieces = list_pieces(dataset.cases).merge(table)
+            pieces = _pieces_to_read(dataset.cases).merge(table)
             graded = dataset.cases.piece_grades()
             table = pieces[~_rows_of(pieces).isin(_rows_of(graded[pieces.columns]))]
         table = table.sample(frac=1, random_state=data.spec.seed)
@@ -50,6 +51,15 @@ class Parts:
         for turn in range(self.counts[cases].max(initial=0)):
             for case in cases[self.counts[cases] > turn]:
                 yield self.of(int(case))[turn]
+
+
+def _pieces_to_read(cases: Cases) -> pd.DataFrame:
+    """All pieces, with those of a cell that several findings share only once."""
+    pieces = list_pieces(cases)
+    for (view, column), of_column in pieces.groupby(["view", "column"]):
+        repeating = cases.features(view).labels[repeats_a_cell(cases, view, column)]
+        pieces = pieces.drop(of_column.index[of_column["finding"].isin(repeating)])
+    return pieces
 
 
 def _rows_of(table: pd.DataFrame) -> pd.MultiIndex:
