@@ -67,7 +67,9 @@ def test_graded_sentences_feed_back_and_are_not_asked_again(capsys):
     assert second["guess"].notna().all()
     assert result["cost"] <= 3
     assert not set(second["key"]) & set(sheet["key"])
-    assert train("spec.yaml")["graded_pieces"] == 30
+    trained = train("spec.yaml")
+    assert trained["graded_pieces"] == 30
+    assert "and 30 pieces graded alone" in Path(trained["report"]).read_text("utf-8")
 
 
 @pytest.mark.parametrize(

@@ -350,10 +350,15 @@ def test_a_failure_of_training_is_told_in_words(at_random, prefect_server):
     assert review.models.champion() == {"version": None}
 
 
-def test_a_table_with_no_grades_becomes_a_scored_champion(browser, prefect_server):
+def test_a_table_with_no_grades_becomes_a_scored_champion(at_random, browser, prefect_server):
     TABLE.drop(columns="grade").to_csv("pipes.csv", index=False)
     command("init", "pipes.csv", "--scale", ",".join(SCALE), "-o", "spec.yaml")
     Path("spec.yaml").write_text(Path("spec.yaml").read_text() + QUICK)
+    data = ReviewData(load_spec("spec.yaml"))
+    review = ReviewService(data, Recipe.of_spec(data.spec), 25, 0, "case")
+    for _ in range(58):  # a browser would take far longer over these
+        say(review)
+    review.leave(ANN)
     with running("review", "spec.yaml", "--port", port := free_port()) as server:
         read_until(server.stdout, "Grade at")
         ann = Grader(browser, port, "Ann", **PHONE)
@@ -364,9 +369,9 @@ def test_a_table_with_no_grades_becomes_a_scored_champion(browser, prefect_serve
                 ann.tap(TRUTH[ann.case])
             ann.wait()
 
-        ann.reads("needs two different grades", "#first-model")
-        grade(59)
-        ann.reads("needs 1 more random case", "#first-model")
+        ann.reads("Model in 2", "#model-link")
+        grade(1)
+        ann.reads("needs 1 more random case, which comes up in about 1 more", "#first-model")
         grade(1)
         page.get_by_role("link", name="Train", exact=True).tap()
         page.get_by_role("button", name="Train a model").tap()
