@@ -16,7 +16,7 @@ from molcore._data.cases import Cases
 from molcore._data.splits import case_folds
 from molcore.errors import MolError, collected_warnings
 
-logger = logging.getLogger("molcore")
+logger = logging.getLogger(__name__)
 
 MANY_CASES = 5_000
 """From this size on three folds suffice. With fewer cases, a model of two thirds of them is too

@@ -178,7 +178,8 @@ class Evidence:
         """
         ranks = np.full(len(self.cases), UNKNOWN)
         proba = np.zeros((len(self.cases), len(self.model.classes_)))
-        for rows, result in cross_fitted(self.refit, self.cases, self.rng):
+        has_truth = (self.truth != UNKNOWN).any()  # there is none if only pieces are graded
+        for rows, result in cross_fitted(self.refit, self.cases, self.rng) if has_truth else ():
             ranks[rows] = result.ranks
             proba[rows] = result.proba
             if (ranks != UNKNOWN).sum() >= ENOUGH_CASES:
