@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
-from harness import RECORDS, ROOT, arguments, fitted, kept, of_simulated, print_table, real_data
+from harness import ROOT, arguments, fitted, kept, of_simulated, print_table, real_data
 from matplotlib.figure import Figure
 from skactiveml.classifier import SklearnClassifier
 from skactiveml.pool import Badge, Falcun
@@ -18,6 +18,7 @@ from molcore.joint import KernelScorer
 from molcore.metrics import LOSSES
 from molcore_flows._experiments.curves import draw, learning_curve, picker, summarise
 
+REAL = ("food", "cbis-ddsm", "air-quality", "knees", "advisories", "crashes")
 SIMULATED = ("C2,5H3,5", "H3,5C2,5H3,5", "H2,5H2,5")
 MOST_CASES, FLAT_WIDTH = 2_000, 64
 REAL_SIZES, FURTHER = (50, 100, 150, 200, 250, 300), (400, 500, 600)
@@ -128,9 +129,9 @@ def simulated_row(name, seeds):
 
 
 def main():
-    names, seeds = arguments(__doc__, [*RECORDS, *SIMULATED], seeds=5)
+    names, seeds = arguments(__doc__, [*REAL, *SIMULATED], seeds=5)
     figure = Figure(figsize=(13, 7.5), layout="constrained")
-    real = [name for name in names if name in RECORDS]
+    real = [name for name in names if name in REAL]
     print_table(
         [
             *("Data", "Default, 300", "Rival, 300", "Random, 300", "Random, 600"),
@@ -138,7 +139,7 @@ def main():
         ],
         (real_row(n, seeds, a) for n, a in zip(real, figure.subplots(2, 3).flat, strict=False)),
     )
-    if len(real) == len(RECORDS):
+    if len(real) == len(REAL):
         figure.savefig(ROOT / "docs" / "images" / "active-learning.png", dpi=80)
     print_table(
         ["Data", "Default, 300", "Random, 300", "Default - random", "Labels to match random's 300"],
