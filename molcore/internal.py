@@ -28,7 +28,7 @@ from molcore._data.findings import (
     spans,
 )
 from molcore._data.knowledge import finding_bounds, finding_ranks
-from molcore._data.piece_grades import piece_floors
+from molcore._data.piece_grades import piece_floors, place_names
 from molcore._data.scale import UNKNOWN, expected_ranks, resolve_scale
 from molcore._data.splits import case_folds, group_codes, group_folds, group_split, sample
 from molcore._dates import (

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from molcore._data.cases import Cases
 from molcore._data.findings import Segments, gather
 from molcore._data.inputs import relative_weights
-from molcore._data.piece_grades import finding_floors, graded_pieces_of, piece_floors, ranks_of
+from molcore._data.piece_grades import graded_pieces_of, piece_floors, ranks_of
 from molcore._data.scale import UNKNOWN, to_ranks
 from molcore._data.splits import fold_codes
 from molcore.errors import MolError, listed, warn
@@ -244,10 +244,9 @@ def _graded_pieces(cases: Cases, of_cases: Units, scale: np.ndarray) -> Units:
         ranks.append(ranks_of(pieces, scale))
         parents.append(findings.case[rows[view]])
         if pieces:
-            known = finding_ranks(cases, scale)[view]
-            ceiling = np.where(known == UNKNOWN, of_cases.high[findings.case], known)
-            is_above = finding_floors(cases, view, scale) > ceiling
-            faulty = np.bincount(findings.case[is_above], minlength=len(cases)) > 0
+            known = finding_ranks(cases, scale)[view][rows[view]]
+            ceiling = np.where(known == UNKNOWN, of_cases.high[parents[-1]], known)
+            faulty = np.bincount(parents[-1][ranks[-1] > ceiling], minlength=len(cases)) > 0
             _refuse(cases, faulty, "have a piece that is graded above its finding or its case")
     rank = np.concatenate(ranks)
     parent = np.concatenate(parents)

@@ -127,18 +127,11 @@ def ranks_of(pieces: list[GradedPiece], scale: np.ndarray) -> np.ndarray:
     return to_ranks(grades, scale, "grades of pieces")
 
 
-def finding_floors(cases: Cases, view: str, scale: np.ndarray) -> np.ndarray:
-    """For each finding of a view, the highest rank of a graded piece, or UNKNOWN."""
-    rows, pieces = graded_pieces_of(cases, view)
-    floors = np.full(len(cases.case_index(view)), UNKNOWN)
-    np.maximum.at(floors, rows, ranks_of(pieces, scale))
-    return floors
-
-
 def piece_floors(cases: Cases, scale: np.ndarray) -> np.ndarray:
     """For each case, the highest rank of a graded piece, or UNKNOWN."""
     floors = np.full(len(cases), UNKNOWN)
     for view, findings in cases.by_view.items():
         if findings.graded_pieces is not None:
-            np.maximum.at(floors, findings.case, finding_floors(cases, view, scale))
+            rows, pieces = graded_pieces_of(cases, view)
+            np.maximum.at(floors, findings.case[rows], ranks_of(pieces, scale))
     return floors

@@ -14,8 +14,7 @@ import numpy as np
 import pandas as pd
 
 from molcore import Assessment
-from molcore.internal import UNKNOWN, list_pieces
-from molcore.pieces import cutter_for
+from molcore.internal import UNKNOWN, list_pieces, place_names
 from molcore_schemas import Dataset
 from molcore_schemas.internal import finding_rows
 
@@ -185,20 +184,12 @@ class SimulatedExpert:
         return np.full(len(self._pool.scale), 1 / len(self._pool.scale))
 
     def _place(self, piece: Mapping[str, Any]) -> Place:
-        return Place(
-            piece["column"], tuple(int(piece[name]) for name in self._names[piece["column"]])
-        )
+        names = place_names(self._pool.cases, piece["column"])
+        return Place(piece["column"], tuple(int(piece[name]) for name in names))
 
     def _rng(self, *about: int) -> np.random.Generator:
         """Every strategy gets the same answers, in whatever order it asks."""
         return np.random.default_rng([self._seed, len(about), *about])
-
-    @cached_property
-    def _names(self) -> dict[Hashable, tuple[str, ...]]:
-        cases = self._pool.cases
-        return {
-            name: cutter_for(cut, cases.types[name]).place for name, cut in cases.pieces.items()
-        }
 
     @cached_property
     def _graded(self) -> dict[Finding, list[dict[str, Any]]]:
