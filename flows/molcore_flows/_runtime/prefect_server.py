@@ -23,6 +23,7 @@ from molcore_flows._runtime.addresses import (
     free_port,
     sqlite_uri,
 )
+from molcore_flows._runtime.databases import lay_out
 from molcore_flows._runtime.notifying import NOTIFYING_FLOWS, notify_of_failure
 from molcore_flows._runtime.orchestration import collected_links
 from molcore_flows._runtime.processes import Server
@@ -35,6 +36,12 @@ _TEMPORARY_PREFECT = (
     f"uvicorn.run(create_app(ephemeral=True), host='{LOOPBACK}', port=int(sys.argv[1]), "
     "log_level='warning')"
 )
+_ONLY_RECORDING = {
+    "PREFECT_SERVER_UI_ENABLED": "false",
+    # Our flows use no blocks. A full server registers their types when it first starts.
+    "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+    "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
+}
 _NEEDED_BY_FLOWS = ("mlflow", "molcore_flows._fitting.holdout")
 """Operations import these when they run. Here they are imported while the server starts."""
 _API_URL = "from prefect.settings import PREFECT_API_URL as url; print(url.value() or '')"
@@ -51,8 +58,11 @@ def _starting_prefect(arguments: list[str], url: str, env: dict[str, str]) -> It
     database = Path(os.environ["PREFECT_HOME"], "prefect.db").expanduser().absolute()
     chosen = any(name.startswith("PREFECT_") and "_DATABASE_" in name for name in os.environ)
     if not chosen and {"%", "?"} & set(str(database)):  # Prefect does not quote its own path
-        env |= {"PREFECT_SERVER_DATABASE_CONNECTION_URL": sqlite_uri(database, "sqlite+aiosqlite")}
+        uri = sqlite_uri(database, "sqlite+aiosqlite")
+        env = env | {"PREFECT_SERVER_DATABASE_CONNECTION_URL": uri}
     with FileLock(state_path("locks", "prefect.lock")):
+        if not chosen:
+            lay_out(database, "prefect")
         server = Server("Prefect", arguments, url, env)
         # Registered before Prefect is imported, so it runs after Prefect has sent its last events.
         atexit.register(server.stop)
@@ -72,7 +82,22 @@ def start_prefect(host: str, port: int) -> Server:
 
 def _configured_prefect() -> str | None:
     """The address in Prefect's settings: the environment, the active profile or a project file."""
-    return os.environ.get("PREFECT_API_URL") or ask_prefect(_API_URL)
+    if url := os.environ.get("PREFECT_API_URL"):
+        return url
+    return ask_prefect(_API_URL) if _has_settings_in_files() else None
+
+
+def _has_settings_in_files() -> bool:
+    """Whether Prefect would find settings of its own in a file. Asking it takes over a second."""
+    if _profiles().exists() or Path("prefect.toml").exists():
+        return True
+    shared = [path for path in map(Path, (".env", "pyproject.toml")) if path.is_file()]
+    return any(b"prefect" in path.read_bytes().lower() for path in shared)
+
+
+def _profiles() -> Path:
+    usual = Path(os.environ.get("PREFECT_HOME", "~/.prefect"), "profiles.toml")
+    return Path(os.environ.get("PREFECT_PROFILES_PATH", usual)).expanduser()
 
 
 def ask_prefect(script: str, *arguments: str) -> str | None:
@@ -81,10 +106,8 @@ def ask_prefect(script: str, *arguments: str) -> str | None:
     Prefect reads its settings once, on import, so until they are final another process has to ask.
     """
     # On import Prefect creates its home folder. It should not leave one in the user's.
-    users_home = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
     with tempfile.TemporaryDirectory() as scratch:
-        profiles = {"PREFECT_PROFILES_PATH": str(users_home / "profiles.toml")}
-        env = profiles | os.environ | {"PREFECT_HOME": scratch}
+        env = os.environ | {"PREFECT_PROFILES_PATH": str(_profiles()), "PREFECT_HOME": scratch}
         command = [sys.executable, "-c", script, *arguments]
         words = subprocess.run(command, env=env, capture_output=True, text=True).stdout.split()
     return words[-1] if words else None
@@ -109,7 +132,7 @@ def _prefect_coming_up() -> Iterator[None]:
     port = free_port()
     arguments = ["-c", _TEMPORARY_PREFECT, str(port)]
     url = f"{address(LOOPBACK, port)}/api"
-    with _starting_prefect(arguments, url, {"PREFECT_SERVER_UI_ENABLED": "false"}):
+    with _starting_prefect(arguments, url, _ONLY_RECORDING):
         # This server has no pages, and ends with the command. `mol ui` shows the same database.
         os.environ.setdefault("PREFECT_UI_URL", address(LOOPBACK, PREFECT_PORT))
         yield
