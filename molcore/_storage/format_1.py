@@ -23,16 +23,15 @@ from molcore._storage.kinds import Fields, kind_named, stored
 from molcore._storage.migrations import restore_old, upgraded_foreign
 from molcore._storage.values import from_skops, swapped
 from molcore.joint._scorer import Features
-from molcore.joint._tree_model import Rows, replicated_dense
-from molcore.joint._trees import TreeModel as TodaysTreeModel
+from molcore.joint._tree_model import TreeModel as TodaysTreeModel
 
 
 @stored("dense-tree-model")
 class DenseTreeModel(TodaysTreeModel):
     """Format 1: as `tree-model`, but the trees read the view's one dense matrix."""
 
-    def _rows(self, X: Features) -> Rows:
-        return replicated_dense([np.asarray(X, np.float32)], n_thresholds=self.starts.shape[1])
+    def _numbers(self, X: Features) -> np.ndarray:
+        return np.asarray(X, np.float32)
 
 
 @stored("multiclass-booster")

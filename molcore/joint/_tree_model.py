@@ -5,18 +5,18 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
-import lightgbm as lgb
 import numpy as np
 from scipy import sparse
 
 from molcore._storage import stored
-from molcore._threads import boosting_threads
-from molcore.columns._encoded import as_encoded, projected
-from molcore.joint._scorer import (
-    Features,
-)
+from molcore.columns._encoded import Encoded, as_encoded, projected
+from molcore.joint._forest import Forest, listed_indicators
+from molcore.joint._scorer import Features
+
+if TYPE_CHECKING:
+    import lightgbm as lgb
 
 Rows: TypeAlias = np.ndarray | sparse.csr_matrix
 """What LightGBM reads: a row for each finding and threshold."""
@@ -27,10 +27,6 @@ FEWEST_ROWS = 5
 DENSE_INDICATORS = 30
 DENSE_CELLS = 200_000
 """The rows are sparse if they have more indicators, and the findings more cells, than these."""
-MANY_ROWS = 300
-CACHED_TREES = 40
-"""Many rows meet a few trees at a time. Those stay in the processor's cache, which saves more than
-reading the rows again costs, unless the rows are wide."""
 
 _END = "end of trees"
 _ONLY_FOR_FITTING = re.compile(
@@ -61,39 +57,39 @@ class TreeModel:
         return cls(starts, texts, models[0].indicators)
 
     def logits(self, X: Features) -> np.ndarray:
-        return (self.starts.sum(axis=0) + self._scores(self._all_trees, X)) / len(self.texts)
+        scores = self._all_trees.scores(self._numbers(X), self._listed_indicators(X))
+        return (self.starts.sum(axis=0) + scores) / len(self.texts)
 
     def variance(self, X: Features) -> np.ndarray:
         """The jackknife's estimate, from how much the folds disagree."""
+        numbers, indicators = self._numbers(X), self._listed_indicators(X)
         by_fold = [
-            start + self._scores(joined_booster([text]), X)
+            start + self._forest([text]).scores(numbers, indicators)
             for start, text in zip(self.starts, self.texts, strict=True)
         ]
         return (len(self.texts) - 1) * np.var(by_fold, axis=0)
 
-    def _rows(self, X: Features) -> Rows:
-        return replicated(X, self.indicators, n_thresholds=self.starts.shape[1])
+    def _numbers(self, X: Features) -> np.ndarray:
+        return np.hstack(_dense_parts(as_encoded(X)))
 
-    def _scores(self, booster: lgb.Booster | None, X: Features) -> np.ndarray:
-        """The sum of the booster's trees, for each finding and threshold."""
-        shape = (len(X), self.starts.shape[1])
-        if booster is None or not len(X):
-            return np.zeros(shape)
-        rows = self._rows(X)
-        n_rows = rows.shape[0]
-        n_trees = booster.num_trees()
-        at_once = n_trees if n_rows < MANY_ROWS else max(CACHED_TREES, rows.size // n_rows)
-        n_threads = boosting_threads(20 * n_rows)
-        scores = np.zeros(n_rows)
-        for first in range(0, n_trees, at_once):
-            scores += booster.predict(
-                rows, start_iteration=first, num_iteration=at_once, num_threads=n_threads
-            )
-        return scores.reshape(shape)
+    def _listed_indicators(self, X: Features) -> np.ndarray:
+        if not self._n_indicators:
+            return np.full((1, len(X)), -1)
+        matrix = as_encoded(X).indicators
+        places = np.full(matrix.shape[1], -1)
+        places[self.indicators] = np.arange(self._n_indicators)
+        return listed_indicators(matrix, places)
+
+    @property
+    def _n_indicators(self) -> int:
+        return 0 if self.indicators is None else len(self.indicators)
+
+    def _forest(self, texts: list[str]) -> Forest:
+        return Forest(texts, self._n_indicators, n_thresholds=self.starts.shape[1])
 
     @cached_property
-    def _all_trees(self) -> lgb.Booster | None:
-        return joined_booster(self.texts)
+    def _all_trees(self) -> Forest:
+        return self._forest(self.texts)
 
     def __str__(self) -> str:
         return "trees"
@@ -121,16 +117,6 @@ def _short_thresholds(line: re.Match[str]) -> str:
     return " ".join(f"{middle:.9g}" for middle in middles)
 
 
-def joined_booster(texts: list[str]) -> lgb.Booster | None:
-    """One booster that has all the trees: for one case, a call costs more than its trees do."""
-    texts = [text for text in texts if text]
-    if not texts:
-        return None
-    header = re.split("tree_sizes=|Tree=0", texts[0], maxsplit=1)[0]
-    trees = "".join(text[text.index("Tree=0") : text.index(_END)] for text in texts)
-    return lgb.Booster(model_str=f"{header}\n{trees}{_END}\n")
-
-
 def common_indicators(X: Features) -> np.ndarray:
     """The indicators that enough findings have for a tree to use."""
     indicators = as_encoded(X).indicators
@@ -150,9 +136,7 @@ def replicated(features: Features, indicators: np.ndarray, n_thresholds: int) ->
     and the threshold.
     """
     X = as_encoded(features)
-    parts = [X.numbers]
-    if X.vectors.shape[1] and X.compaction:
-        parts.append(projected(X.vectors, X.compaction.vectors))
+    parts = _dense_parts(X)
     if not len(indicators):
         return replicated_dense(parts, n_thresholds)
 
@@ -163,6 +147,13 @@ def replicated(features: Features, indicators: np.ndarray, n_thresholds: int) ->
     else:
         return _replicated_sparse([*parts, X.indicators[:, indicators] != 0], n_thresholds)
     return replicated_dense([*parts, present], n_thresholds)
+
+
+def _dense_parts(X: Encoded) -> list[np.ndarray]:
+    """The numbers, and any embeddings in their compact form."""
+    if X.vectors.shape[1] and X.compaction:
+        return [X.numbers, projected(X.vectors, X.compaction.vectors)]
+    return [X.numbers]
 
 
 def replicated_dense(parts: list[np.ndarray], n_thresholds: int) -> np.ndarray:

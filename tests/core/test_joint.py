@@ -18,7 +18,7 @@ from molcore.joint._assumptions import Assumptions
 from molcore.joint._laplace import LinearSystem, ViewState, fit_posterior, symmetric, widened
 from molcore.joint._pooling import Pooled
 from molcore.joint._problem import Problem
-from molcore.joint._tree_model import compact_text, joined_booster
+from molcore.joint._tree_model import compact_text
 from molcore.metrics import Loss
 
 TRAIN, TEST = (make_synthetic("C2,5H3,5", n, random_state=n) for n in (500, 5000))
@@ -255,7 +255,7 @@ def test_the_compact_text_of_trees_splits_as_lightgbms_own_does():
     X[::9, 0] = np.nan
     booster = lgb.train({"verbose": -1}, lgb.Dataset(X[:150], y[:150]), 30)
     text = compact_text(booster, 30)
-    assert np.allclose(joined_booster([text]).predict(X), booster.predict(X), atol=1e-4)
+    assert np.allclose(lgb.Booster(model_str=text).predict(X), booster.predict(X), atol=1e-4)
     assert len(text) < 0.4 * len(booster.model_to_string())
 
 
