@@ -16,6 +16,7 @@ from cyclopts import App, CycloptsError, Group, Parameter
 from molcore_flows._cli import explanation, printers
 from molcore_flows._cli.failures import BAD_INPUT, FAILED, report
 from molcore_flows._runtime.console import log_to_stderr, wants_text
+from molcore_flows._runtime.imports import spare_imports
 from molcore_flows._runtime.settings import quiet_libraries
 from molcore_flows.operations import (
     Json,
@@ -137,8 +138,9 @@ for _place, (_task, _commands) in enumerate(COMMANDS.items()):
 def main() -> None:
     """Exits with 2 for bad input, and with 1 for any other failure."""
     quiet_libraries()
+    spare_imports()
     # With the default, collecting garbage takes a quarter of the time of the imports.
-    gc.set_threshold(200_000)
+    gc.set_threshold(500_000)
     log_to_stderr()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
