@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
@@ -212,6 +213,7 @@ class _Parcel:
 @task(name="cell", cache_policy=NO_CACHE, persist_result=False)
 def _run_job(parcel: _Parcel) -> dict[str, Any]:
     end_with_parent()
+    importlib.import_module("lightgbm")  # a limit reaches only the libraries that are loaded
     with threadpool_limits(1):  # the jobs already fill the cores
         try:
             return parcel.job()

@@ -9,9 +9,9 @@ from itertools import pairwise
 from typing import Self, TypeAlias
 
 import numpy as np
+import sklearn  # its modules load when first used, and a model without text uses none
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin, clone
-from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.utils.extmath import randomized_svd
 
 from molcore._encoding.hub import is_pretrained, located
@@ -60,7 +60,7 @@ class WordPairs(TransformerMixin, BaseEstimator):
 
     def fit(self, texts: Texts, y: object = None) -> Self:
         texts = spread_over(np.asarray(texts, dtype=object), VOCABULARY_SAMPLE)
-        counter = CountVectorizer(
+        counter = sklearn.feature_extraction.text.CountVectorizer(
             analyzer=self._terms, min_df=2, max_features=MOST_TERMS, binary=True
         )
         try:
@@ -98,8 +98,10 @@ class WordPairs(TransformerMixin, BaseEstimator):
         return self.blocks_
 
     @cached_property
-    def _counter(self) -> CountVectorizer:
-        return CountVectorizer(analyzer=self._terms, vocabulary=self.terms_, dtype=np.float32)
+    def _counter(self) -> sklearn.feature_extraction.text.CountVectorizer:
+        return sklearn.feature_extraction.text.CountVectorizer(
+            analyzer=self._terms, vocabulary=self.terms_, dtype=np.float32
+        )
 
 
 def _block_of(term: str) -> int:

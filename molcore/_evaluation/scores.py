@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
+import sklearn  # its modules load when first used, and grading uses none of them
 
 from molcore._assessment import Assessment
 from molcore._data.scale import chances_above, ranked_probability_scores
@@ -33,7 +33,9 @@ def all_scores(result: Assessment, truth: np.ndarray, loss: Loss | None = None) 
     scores["calibration_error"] = sum(gaps) / (len(truth) * (len(grades) - 1))
     for rank, chance in enumerate(chances_above(result.proba).T, start=1):
         if 0 < (truth >= rank).sum() < len(truth):
-            scores[f"auc_{grades[rank]}"] = float(roc_auc_score(truth >= rank, chance))
+            scores[f"auc_{grades[rank]}"] = float(
+                sklearn.metrics.roc_auc_score(truth >= rank, chance)
+            )
     return scores
 
 

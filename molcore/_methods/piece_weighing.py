@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from molcore._data.findings import gather
 from molcore._data.scale import in_order
@@ -158,7 +158,7 @@ def _best_calibration(test: Problem, logits: Logits, prior: Prior) -> tuple[floa
         return at.loss + z_scores @ z_scores / 2, slope * spread + z_scores
 
     bounds = [(-3, None)] + [(None, None)] * len(centre)  # the slope stays above 0
-    best = minimize(objective, np.zeros(len(spread)), jac=True, bounds=bounds)
+    best = scipy.optimize.minimize(objective, np.zeros(len(spread)), jac=True, bounds=bounds)
     stretch, *shifts = best.x * spread
     return best.fun, Calibration(1 + stretch, shifts - stretch * centre)
 
@@ -184,5 +184,5 @@ def _best_weights(
         return at.loss + z_scores @ z_scores / 2, slope
 
     bounds = [(0, None), (0, None), (None, None)]
-    best = minimize(objective, prior.weights, jac=True, bounds=bounds)
+    best = scipy.optimize.minimize(objective, prior.weights, jac=True, bounds=bounds)
     return best.fun, best.x.tolist()

@@ -49,12 +49,15 @@ _MODULES = {
     "molcore.columns": "category compaction date history image number tags text time",
     "molcore.decisions": "costs flag range unusual usual-values",
     "molcore.decisions._model": "deciding",
-    "molcore.joint": (
-        "calibration classifier-inputs classifier-model threshold-classifiers "
-        "kernel-inputs kernel-model kernel-weights mixture sparse-linear-model tree-model"
-    ),
+    "molcore.joint._classifier_copies": "threshold-classifiers",
+    "molcore.joint._classifier_model": "calibration classifier-inputs classifier-model",
     "molcore.joint._directed": "directed-model",
+    "molcore.joint._kernel": "kernel-inputs kernel-model",
+    "molcore.joint._laplace": "kernel-weights",
     "molcore.joint._rare_grades": "tie",
+    "molcore.joint._scorer": "mixture",
+    "molcore.joint._sparse": "sparse-linear-model",
+    "molcore.joint._tree_model": "tree-model",
     "molcore.ordinal": "binary-margins cuts data-replication frank-hall kdlor padded-margins",
     "molcore.pieces": "lines-cutter paragraphs-cutter patches-cutter sentences-cutter",
 }

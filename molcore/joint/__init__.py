@@ -1,20 +1,7 @@
 """The scorers of `JointMOL`, and what it takes to write another."""
 
-from molcore.joint._auto import SCORERS, AutoScorer
-from molcore.joint._classifier import ClassifierScorer
-from molcore.joint._kernel import KernelScorer
-from molcore.joint._problem import JointProblem
-from molcore.joint._scorer import Scorer
-from molcore.joint._sparse import SparseLinearScorer
-from molcore.joint._trees import TreeScorer
+import lazy_loader
 
-__all__ = [
-    "SCORERS",
-    "AutoScorer",
-    "ClassifierScorer",
-    "JointProblem",
-    "KernelScorer",
-    "Scorer",
-    "SparseLinearScorer",
-    "TreeScorer",
-]
+# Fitting needs LightGBM and much of scikit-learn, and grading with a stored model does not.
+# The names are listed in __init__.pyi.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -13,8 +13,6 @@ from sklearn.base import BaseEstimator
 from molcore._out_of_fold import OutOfFold
 from molcore._threads import one_blas_thread
 from molcore.errors import MolError, did_you_mean
-from molcore.joint._auto import SCORERS
-from molcore.joint._classifier import ClassifierScorer
 from molcore.joint._directed import DirectedScorer
 from molcore.joint._pooling import Logits
 from molcore.joint._problem import Problem
@@ -30,7 +28,6 @@ from molcore.joint._scorer import (
     logits_of,
 )
 from molcore.joint._wrong_grades import FEWEST_CASES, wrong_share_of
-from molcore.ordinal._classifiers import can_classify
 
 logger = logging.getLogger(__name__)
 
@@ -121,6 +118,11 @@ def _scorer_for(base: object, problem: Problem) -> Scorer:
 
 
 def _resolve(base: object) -> Scorer:
+    # Grading with a stored model does not wait for the libraries that these import.
+    from molcore.joint._auto import SCORERS
+    from molcore.joint._classifier import ClassifierScorer
+    from molcore.ordinal._classifiers import can_classify
+
     if isinstance(base, Scorer):
         return base
     if can_classify(base):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import isotonic_regression
+import scipy
 
 from molcore._encoding.terms import Ramps, Terms
 from molcore.columns._encoded import Encoded
@@ -46,7 +46,7 @@ class Curve:
         """The nearest values that keep this direction."""
         steps = LEAST_RISE * np.arange(len(self.values))
         by_threshold = [
-            isotonic_regression(sign * values - steps, weights=information).x + steps
+            scipy.optimize.isotonic_regression(sign * values - steps, weights=information).x + steps
             for values, information in zip(self.values.T, self.information.T, strict=True)
         ]
         return sign * np.column_stack(by_threshold)

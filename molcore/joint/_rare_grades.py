@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+import scipy
 
 from molcore._storage import stored
 from molcore.joint._pooling import Logits
@@ -72,7 +72,7 @@ def _is_one_sided(problem: Problem) -> np.ndarray:
 
 def _best_tie(threshold: int, neighbour: int, tested: Problem, held_out: Logits) -> Tie:
     """The tie whose gap gives the least held-out loss."""
-    best = minimize_scalar(
+    best = scipy.optimize.minimize_scalar(
         lambda gap: _loss_with(Tie(threshold, neighbour, gap), tested, held_out),
         bounds=sorted([0.0, WIDEST_GAP * np.sign(neighbour - threshold)]),
         options={"xatol": 0.02},

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from sklearn.base import BaseEstimator
 
 from molcore._data.scale import in_order
@@ -375,7 +375,7 @@ def _optimum(tests: list[Problem], held_out: list[list[Logits]]) -> _Optimum:
     if len(held_out) == 1:
         return _Optimum(objective(equal)[0] * unit, equal)
     sum_to_one = {"type": "eq", "fun": lambda shares: shares.sum() - 1, "jac": np.ones_like}
-    found = minimize(
+    found = scipy.optimize.minimize(
         objective, equal, jac=True, bounds=[(0, 1)] * len(equal), constraints=sum_to_one, tol=1e-3
     )
     shares = found.x.clip(0)

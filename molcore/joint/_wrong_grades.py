@@ -8,7 +8,7 @@ is too sure. So its logits are first given the slope and the offsets that suit t
 from __future__ import annotations
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import expit
 
 from molcore._statistics import Estimate
@@ -68,5 +68,5 @@ def _recalibrated(
 
     start = np.r_[np.log(min(0.05, largest_share)), 1.0, np.zeros(problem.n_thresholds)]
     bounds = [np.log([FLOOR, largest_share]), *[(None, None)] * (len(start) - 1)]
-    x = minimize(objective, start, jac=True, bounds=bounds).x
+    x = scipy.optimize.minimize(objective, start, jac=True, bounds=bounds).x
     return float(np.exp(x[0])), losses(chances(x)[1])

@@ -81,7 +81,11 @@ class Section(BaseModel):
 
     # An error must not repeat its input, which may hold a password.
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        hide_input_in_errors=True,
+        defer_build=True,  # most sections are only ever checked as parts of a spec
     )
 
     def replace(self, **changes: object) -> Self:

@@ -10,7 +10,7 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import PackageNotFoundError, version
@@ -24,7 +24,6 @@ from molcore.errors import listed
 from molcore.evaluation import Reference
 from molcore.internal import FORMAT, dump_estimator, load_estimator
 from molcore_flows._fitting import Estimator
-from molcore_plugins.internal import trusted_types
 from molcore_schemas import Dataset, Spec
 from molcore_schemas.internal import Trained, partitions
 
@@ -78,7 +77,7 @@ class Bundle:
         """The estimator that has not seen the holdout, and so can be judged on it."""
         if not self.scored_files:
             return self.estimator
-        return load_estimator(self.scored_files, trusted_types)
+        return load_estimator(self.scored_files, _trusted_types)
 
     @cached_property
     def reference(self) -> Reference:
@@ -146,7 +145,7 @@ class Bundle:
         scored = {name.removeprefix(SCORED): files[name] for name in files if name not in served}
         with np.load(io.BytesIO(files[CASES])) as hashes:
             return cls(
-                load_estimator(served, trusted_types),
+                load_estimator(served, _trusted_types),
                 Spec.model_validate(header["spec"]),
                 trained_on=hashes["trained_on"],
                 grades_known=hashes["grades_known"],
@@ -177,6 +176,12 @@ class Bundle:
             if kind_now and kind_now != kind:
                 return f"the column {column!r} is no longer a {kind}"
         return None
+
+
+def _trusted_types() -> Collection[str]:
+    from molcore_plugins.internal import trusted_types  # few models need the plugins
+
+    return trusted_types()
 
 
 def _verified(folder: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
