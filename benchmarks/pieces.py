@@ -15,7 +15,7 @@ from harness import apart, arguments, example_data, folder_of, kept, print_table
 from PIL import Image
 
 from molcore import Cases, JointMOL
-from molcore._encoding.pretrained import PretrainedPictures
+from molcore._encoding.pretrained_pictures import PretrainedPictures
 from molcore.evaluation import all_scores
 from molcore.internal import group_codes, group_folds
 

@@ -7,7 +7,6 @@ anew, so it may be deleted at any time. Whatever goes wrong with it only costs t
 from __future__ import annotations
 
 import hashlib
-import logging
 import os
 import sqlite3
 import time
@@ -23,12 +22,13 @@ from typing import Any
 import numpy as np
 
 from molcore._dates import SECONDS_A_DAY
+from molcore._encoding.progress import Progress
 
-BATCH = 16
+BATCH = 64
+"""So many are looked up and stored together. An encoder divides them to suit its device."""
 MOST_BYTES = 20 * 2**30
 """Beyond this, the embeddings that have been unused for longest are dropped."""
 DROPPED_AT_ONCE = 1_000
-SECONDS_BETWEEN_REPORTS = 10
 WAITING_SECONDS = 10
 """For another process that is writing."""
 
@@ -54,8 +54,6 @@ spreading: ContextVar[Callable[[Embed, list[Any]], Iterable[Embeddings]] | None]
 )
 """A function like `map` that computes embeddings elsewhere, such as on the workers of a cluster."""
 
-logger = logging.getLogger(__name__)
-
 
 def cache_file() -> Path:
     """In MOL_CACHE, or else in the user's cache, where the pretrained models are too."""
@@ -77,13 +75,11 @@ class EmbeddingCache:
         """Yield a flat array for each item, in order. Those that are not kept come from `embed`."""
         if len(items) > BATCH:
             self._embed_elsewhere(items, embed)
-        reported = time.monotonic()
+        progress = Progress("embedding", len(items))
         for start in range(0, len(items), BATCH):
             batch = items[start : start + BATCH]
             yield from self._of_batch(batch, embed)
-            if time.monotonic() - reported > SECONDS_BETWEEN_REPORTS:
-                reported = time.monotonic()
-                logger.info("  embedding: %s of %s", f"{start + len(batch):,}", f"{len(items):,}")
+            progress.advance(len(batch))
 
     def keep(self, items: Sequence[object], embeddings: Embeddings) -> None:
         """Store embeddings that were computed anyway."""

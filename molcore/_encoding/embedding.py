@@ -15,7 +15,9 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils.extmath import randomized_svd
 
 from molcore._encoding.hub import is_pretrained, located
-from molcore._encoding.pretrained import Pretrained, PretrainedPictures, PretrainedSentences
+from molcore._encoding.pretrained import Pretrained
+from molcore._encoding.pretrained_pictures import PretrainedPictures
+from molcore._encoding.pretrained_text import PretrainedSentences
 from molcore._fetching import RemoteFile
 from molcore._pictures import picture_bytes
 from molcore._spelling import words

@@ -56,13 +56,16 @@ def require_revision(model: str, revision: str | None) -> None:
 
 
 @cache
-def load(part: str, model: str, revision: str | None) -> Any:
-    """Load a `part` of a model, which is "AutoModel" or "AutoTokenizer"."""
+def tokenizer(model: str, revision: str | None) -> Any:
+    return load("AutoTokenizer", model, revision)
+
+
+def load(part: str, model: str, revision: str | None, **options: str) -> Any:
+    """Load a `part` of a model with the class of that name in transformers."""
     with _fetching(model):
         import transformers
 
         transformers.logging.disable_progress_bar()
-        options = {"dtype": "float32"} if part == "AutoModel" else {}
         loader = getattr(transformers, part).from_pretrained
         return loader(model, revision=revision, trust_remote_code=False, **options)
 
@@ -78,30 +81,19 @@ def settings(model: str, revision: str | None, name: str) -> Any:
         return json.loads(Path(path).read_bytes()) if path else {}
 
 
-@contextmanager
-def running(model: str, what: str) -> Iterator[None]:
-    """Run a network without gradients, and explain its failure to embed `what`."""
-    import torch
-
-    try:
-        with torch.inference_mode():
-            yield
-    except MolError:
-        raise
-    except (TypeError, ValueError, AttributeError, LookupError, RuntimeError) as error:
-        message = f"The pretrained model {model} cannot embed {what}: {error}"
-        raise MolError(message, code="unusable-encoder") from None
-
-
-@contextmanager
-def _fetching(model: str) -> Iterator[None]:
-    """Explain any failure to get a model's files."""
+def require_extra(model: str) -> None:
     if not (find_spec("torch") and find_spec("transformers")):
         raise MolError(
             f"The encoder {model} needs torch and transformers. Install maxordinal with its extra "
             '`pretrained`, as in: pip install ".[pretrained]"',
             code="missing-extra",
         )
+
+
+@contextmanager
+def _fetching(model: str) -> Iterator[None]:
+    """Explain any failure to get a model's files."""
+    require_extra(model)
     try:
         yield
     except Exception as error:  # the hub's client and transformers raise errors of many types

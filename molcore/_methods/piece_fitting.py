@@ -20,7 +20,7 @@ from molcore._data.knowledge import Units
 from molcore._data.splits import sample
 from molcore._encoding.context import Context, PlainScores
 from molcore._encoding.embedding import Phrases, WordPairs
-from molcore._encoding.pretrained import PatchEmbedding
+from molcore._encoding.pretrained_pictures import PatchEmbedding
 from molcore._encoding.view import ViewEncoder
 from molcore._methods.piece_problem import KeptPieces, Priority, graded_problem, kept_pieces
 from molcore._methods.piece_weighing import BY_CASES, Prior, Weighing, weigh

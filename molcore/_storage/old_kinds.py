@@ -15,7 +15,8 @@ from PIL import Image, ImageOps
 
 from molcore._dates import DAY_FIRST, MONTH_FIRST
 from molcore._encoding.embedding import WordPairs
-from molcore._encoding.pretrained import PretrainedPictures, PretrainedSentences
+from molcore._encoding.pretrained_pictures import PretrainedPictures
+from molcore._encoding.pretrained_text import PretrainedSentences
 from molcore._pictures import Picture, open_picture, picture_bytes
 from molcore._plain_text import Rewritten
 from molcore._spelling import Spellings
@@ -128,8 +129,8 @@ class OpaquePictures(PretrainedPictures):
     scaling_ = None
 
     def _square(self, picture: Image.Image) -> np.ndarray:
-        config = self._load("AutoModel").config
-        side = config.image_size if config.model_type == "vit" else self.side_
+        config = self._settings("config.json")
+        side = config.get("image_size", 224) if config["model_type"] == "vit" else self.side_
         return np.asarray(picture.resize((side, side), Image.Resampling.BICUBIC))
 
     def _open(self, value: Picture) -> Image.Image:

@@ -46,6 +46,7 @@ ERRORS = {
     "picture-too-large": "a picture has too many pixels",
     "missing-extra": "an optional part of maxordinal is not installed",
     "unusable-encoder": "the pretrained encoder cannot be loaded, or cannot embed the column",
+    "unusable-device": "a pretrained encoder cannot run on the chosen device, or in that precision",
     "encoder-changed": "the folder of a pretrained encoder has changed since training",
     "unknown-pieces": "the column cannot be cut in this way",
     "no-history": "a forecast needs the key `history`",

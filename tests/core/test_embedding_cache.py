@@ -1,5 +1,6 @@
 """The cache of embeddings saves work, and whatever happens to it costs only that saving."""
 
+import logging
 import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from molcore._encoding import cache
+from molcore._encoding import cache, progress
 
 TEXTS = ["x" * n for n in range(1, 41)]
 
@@ -69,3 +70,15 @@ def test_a_full_cache_drops_what_has_been_unused_for_longest(monkeypatch):
     monkeypatch.setattr(cache, "MOST_BYTES", 40_000)
     assert computed(["y"]) == ["y"]
     assert (computed(TEXTS[16:]), computed(TEXTS[:16])) == ([], TEXTS[:16])
+
+
+def test_only_long_embedding_says_how_far_it_has_come(monkeypatch, caplog):
+    texts = [str(n) for n in range(2 * cache.BATCH + 1)]
+    monkeypatch.setattr(progress.logger, "handlers", [caplog.handler])
+    monkeypatch.setattr(progress.logger, "propagate", False)
+    caplog.set_level(logging.INFO, progress.logger.name)
+    computed(texts[:3])
+    assert not caplog.messages
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_REPORTS", -1)
+    computed(texts)
+    assert caplog.messages == [f"  embedding: {done} of 129" for done in (64, 128, 129)]

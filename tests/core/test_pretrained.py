@@ -11,8 +11,9 @@ import pytest
 from PIL import Image
 
 from molcore import Cases, JointMOL, MolError
-from molcore._encoding import hub
-from molcore._encoding.pretrained import PretrainedPictures, PretrainedSentences
+from molcore._encoding import hub, networks
+from molcore._encoding.pretrained_pictures import PretrainedPictures
+from molcore._encoding.pretrained_text import PretrainedSentences
 from molcore._storage.old_kinds import OpaquePictures, TruncatedSentences
 from molcore.internal import dump_estimator, load_estimator
 from support import needs_torch, picture
@@ -47,7 +48,7 @@ def test_pictures_are_learned_from_and_each_is_embedded_once(monkeypatch):
         with pytest.raises(MolError, match=f"Column 'x' of view 'v'.*{name}.* {words}"):
             model.predict(cases_of([name], "image"))
 
-    monkeypatch.setattr(hub, "load", None)  # so any new embedding would fail
+    monkeypatch.setattr(networks, "run", None)  # so any new embedding would fail
     as_bytes = cases_of([*(Path(path).read_bytes() for path in paths[:-1]), None], "image")
     assert np.array_equal(load_estimator(files).predict_proba(as_bytes), model.predict_proba(cases))
 

@@ -387,10 +387,10 @@ def test_embeddings_are_computed_on_the_workers(dask):
     def embed(texts):
         return [[len(text), os.getpid() == here] for text in texts]
 
-    texts, here = ["a" * n for n in range(40)], os.getpid()
+    texts, here = ["a" * n for n in range(99)], os.getpid()
     with connected(dask):
         found = np.array(list(EmbeddingCache("lengths", str.encode).embeddings(texts, embed)))
-    assert found.tolist() == [[n, False] for n in range(40)]
+    assert found.tolist() == [[n, False] for n in range(99)]
 
 
 def codes_of(*arguments):
