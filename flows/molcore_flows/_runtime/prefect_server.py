@@ -20,7 +20,6 @@ from molcore_flows._runtime.addresses import (
     PREFECT_PORT,
     address,
     announced,
-    free_port,
     sqlite_uri,
 )
 from molcore_flows._runtime.databases import lay_out
@@ -30,18 +29,6 @@ from molcore_flows._runtime.processes import Server
 from molcore_flows._runtime.settings import state_path
 from molcore_flows._runtime.sharing import fit_to_share
 
-_TEMPORARY_PREFECT = (
-    "import gc, sys, uvicorn; gc.set_threshold(200_000); "
-    "from prefect.server.api.server import create_app; "
-    f"uvicorn.run(create_app(ephemeral=True), host='{LOOPBACK}', port=int(sys.argv[1]), "
-    "log_level='warning')"
-)
-_ONLY_RECORDING = {
-    "PREFECT_SERVER_UI_ENABLED": "false",
-    # Our flows use no blocks. A full server registers their types when it first starts.
-    "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
-    "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
-}
 _NEEDED_BY_FLOWS = ("mlflow", "molcore_flows._fitting.holdout")
 """Operations import these when they run. Here they are imported while the server starts."""
 _API_URL = "from prefect.settings import PREFECT_API_URL as url; print(url.value() or '')"
@@ -52,32 +39,36 @@ def _use_own_prefect_home() -> None:
 
 
 @contextmanager
-def _starting_prefect(arguments: list[str], url: str, env: dict[str, str]) -> Iterator[Server]:
-    """Runs the caller's block while the server starts. The lock keeps two migrations apart."""
+def _own_database() -> Iterator[None]:
+    """Prepares the database for a server that starts in the block. Two migrations would race."""
     _use_own_prefect_home()
     database = Path(os.environ["PREFECT_HOME"], "prefect.db").expanduser().absolute()
     chosen = any(name.startswith("PREFECT_") and "_DATABASE_" in name for name in os.environ)
-    if not chosen and {"%", "?"} & set(str(database)):  # Prefect does not quote its own path
-        uri = sqlite_uri(database, "sqlite+aiosqlite")
-        env = env | {"PREFECT_SERVER_DATABASE_CONNECTION_URL": uri}
     with FileLock(state_path("locks", "prefect.lock")):
         if not chosen:
             lay_out(database, "prefect")
-        server = Server("Prefect", arguments, url, env)
-        # Registered before Prefect is imported, so it runs after Prefect has sent its last events.
-        atexit.register(server.stop)
-        os.environ["PREFECT_API_URL"] = url
-        yield server
-        server.wait_until_ready()
+            if {"%", "?"} & set(str(database)):  # Prefect does not quote its own path
+                uri = sqlite_uri(database, "sqlite+aiosqlite")
+                os.environ["PREFECT_SERVER_DATABASE_CONNECTION_URL"] = uri
+        yield
 
 
 def start_prefect(host: str, port: int) -> Server:
     """A full server, with its UI and scheduler. This process then uses it."""
     arguments = ["-m", "prefect", "server", "start", "--host", host, "--port", str(port)]
     url = f"{address(host, port)}/api"
-    with _starting_prefect(arguments, url, {"PREFECT_UI_API_URL": "/api"}) as server:
-        os.environ.setdefault("PREFECT_UI_URL", address(host, port))
+    with _own_database():
+        server = Server("Prefect", arguments, url, {"PREFECT_UI_API_URL": "/api"})
+        # Registered before Prefect is imported, so it runs after Prefect has sent its last events.
+        atexit.register(server.stop)
+        _use(url, pages=address(host, port))
+        server.wait_until_ready()
     return server
+
+
+def _use(url: str, pages: str) -> None:
+    os.environ["PREFECT_API_URL"] = url
+    os.environ.setdefault("PREFECT_UI_URL", pages)
 
 
 def _configured_prefect() -> str | None:
@@ -129,13 +120,15 @@ def _prefect_coming_up() -> Iterator[None]:
     if use_running_prefect():
         yield
         return
-    port = free_port()
-    arguments = ["-c", _TEMPORARY_PREFECT, str(port)]
-    url = f"{address(LOOPBACK, port)}/api"
-    with _starting_prefect(arguments, url, _ONLY_RECORDING):
+    from molcore_flows._runtime.temporary_prefect import TemporaryPrefect
+
+    with _own_database():
+        server = TemporaryPrefect()
         # This server has no pages, and ends with the command. `mol ui` shows the same database.
-        os.environ.setdefault("PREFECT_UI_URL", address(LOOPBACK, PREFECT_PORT))
+        _use(server.url, pages=address(LOOPBACK, PREFECT_PORT))
+        server.start()
         yield
+        server.wait_until_ready()
 
 
 def run_flow(name: str, **parameters: Any) -> dict[str, Any]:

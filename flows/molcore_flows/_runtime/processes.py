@@ -9,10 +9,12 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import cache
 from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -52,18 +54,22 @@ class Server:
         return self._process.poll() is None
 
     def wait_until_ready(self) -> None:
-        deadline = time.monotonic() + START_SECONDS
-        while self.running and time.monotonic() < deadline:
-            with suppress(OSError, HTTPException):  # a half-open port may say anything
-                if _status_of(f"{self.url}/health") == HTTPStatus.OK:
-                    return
-            time.sleep(0.1)
-        raise Unavailable(f"The {self.name} server did not start. Its log is {self.log}.")
+        wait_until_healthy(self.name, self.url, self.log, lambda: self.running)
 
     def stop(self) -> None:
         if self._process.stdin:
             self._process.stdin.close()
         self._process.wait()
+
+
+def wait_until_healthy(name: str, url: str, log: Path, is_running: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    while is_running() and time.monotonic() < deadline:
+        with suppress(OSError, HTTPException):  # a half-open port may say anything
+            if _status_of(f"{url}/health") == HTTPStatus.OK:
+                return
+        time.sleep(0.1)
+    raise Unavailable(f"The {name} server did not start. Its log is {log}.")
 
 
 def _status_of(url: str) -> int:
