@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import hypergeom
+from scipy.special import gammaln
 
 from molcore._data.cases import Cases
 from molcore._evaluation.conditions import Condition, in_words, single_values, whole_values
@@ -168,7 +168,15 @@ def _p_value(spot: dict[str, Any], clump: float) -> float:
     )
     if not severe or not other_severe:
         return 1.0
-    return float(hypergeom.sf(missed - 1, severe + other_severe, missed + other_missed, severe))
+    # The tail of the hypergeometric distribution. `scipy.stats` takes half a second to import.
+    all_missed = missed + other_missed
+    here = np.arange(missed, min(severe, all_missed) + 1)
+    ways = _log_choose(severe, here) + _log_choose(other_severe, all_missed - here)
+    return min(1.0, float(np.exp(ways - _log_choose(severe + other_severe, all_missed)).sum()))
+
+
+def _log_choose(n: int, k: int | np.ndarray) -> np.ndarray:
+    return np.asarray(gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1))
 
 
 def _candidates(

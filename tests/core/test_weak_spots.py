@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from scipy.stats import fisher_exact
 
 from molcore import Assessment, Cases
 from molcore._evaluation.breakdowns import by_values
 from molcore._evaluation.conditions import Condition, in_words
 from molcore._evaluation.scores import ScoredCases
 from molcore._evaluation.totals import against_records, calibration_doubt
-from molcore._evaluation.weak_spots import weak_spots
+from molcore._evaluation.weak_spots import _p_value, weak_spots
 from molcore.evaluation import expected_totals
 
 SCALE = np.array([0, 1])
@@ -260,3 +261,11 @@ def test_results_by_value_bin_cross_and_count_a_case_under_each_of_its_values():
     assert rows["bus"]["missed"] == test.missed[:200].sum()
     crossed = by_values(test, [units[:800], pd.Series(np.arange(600.0))], records=True)
     assert (crossed[0]["value"], crossed[0]["cases"]) == ("bus & under 100", 100)
+
+
+@pytest.mark.parametrize("counts", [(24, 18, 90, 7), (5, 0, 9, 3), (4000, 900, 50_000, 10_000)])
+def test_the_p_value_is_that_of_fishers_test(counts):
+    severe, missed, other_severe, other_missed = counts
+    spot = dict(zip(("severe", "missed", "other_severe", "other_missed"), counts, strict=True))
+    table = [[missed, severe - missed], [other_missed, other_severe - other_missed]]
+    assert _p_value(spot, 1) == pytest.approx(fisher_exact(table, alternative="greater").pvalue)

@@ -6,17 +6,18 @@ own. It can go when those libraries import lazily themselves.
 
 import importlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-POSTPONED = (
-    "scipy.stats",  # scikit-learn imports it
-    "numpy.f2py",  # SciPy imports all of NumPy
-    "numpy.testing",
-)
+POSTPONED = {
+    "scipy.stats": ["rankdata"],  # scikit-learn imports it
+    "numpy.f2py": [],  # SciPy imports all of NumPy
+    "numpy.testing": [],
+}
+"""Each module, with the functions that libraries import from it by name."""
 
 
 class _StandIn(ModuleType):
@@ -25,29 +26,51 @@ class _StandIn(ModuleType):
     With `importlib.util.LazyLoader`, Python 3.11 takes the statement `import` itself for a use.
     """
 
+    def __init__(self, name: str, functions: Sequence[str]) -> None:
+        super().__init__(name)
+        vars(self).update({function: self._calling(function) for function in functions})
+        vars(self)["__path__"] = _PathOf(self)
+
     def __getattr__(self, attribute: str) -> Any:
         # Whatever walks `sys.modules` asks for `__file__` and the like, and uses nothing.
-        if attribute.startswith("__") and attribute not in ("__all__", "__path__"):
+        if attribute.startswith("__") and attribute != "__all__":
             raise AttributeError(attribute)
-        if sys.modules.get(self.__name__) is self:
-            del sys.modules[self.__name__]
-        return getattr(importlib.import_module(self.__name__), attribute)
+        return getattr(_real(self), attribute)
+
+    def _calling(self, function: str) -> Callable[..., Any]:
+        return lambda *arguments, **named: getattr(_real(self), function)(*arguments, **named)
+
+
+class _PathOf:
+    """A stand-in's `__path__`. Python reads it to import a submodule, which needs its package."""
+
+    def __init__(self, package: _StandIn) -> None:
+        self._package = package
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_real(self._package).__path__)
+
+
+def _real(stand_in: _StandIn) -> ModuleType:
+    if sys.modules.get(stand_in.__name__) is stand_in:
+        del sys.modules[stand_in.__name__]
+    return importlib.import_module(stand_in.__name__)
 
 
 class _Postponer(MetaPathFinder, Loader):
     """Answers the first import of each of these modules with a stand-in."""
 
-    def __init__(self, names: Iterable[str]) -> None:
-        self._names = set(names)
+    def __init__(self, modules: Mapping[str, Sequence[str]]) -> None:
+        self._modules = dict(modules)
 
     def find_spec(self, name: str, *_: object, **__: object) -> ModuleSpec | None:
-        return ModuleSpec(name, self) if name in self._names else None
+        return ModuleSpec(name, self) if name in self._modules else None
 
-    def create_module(self, spec: ModuleSpec) -> None:
-        self._names.discard(spec.name)
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return _StandIn(spec.name, functions=self._modules.pop(spec.name))
 
     def exec_module(self, module: ModuleType) -> None:
-        module.__class__ = _StandIn
+        """A stand-in has no code to run."""
 
 
 def spare_imports() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import gc
 import importlib
 import os
 import subprocess
@@ -39,8 +40,11 @@ def _use_own_prefect_home() -> None:
 
 
 @contextmanager
-def _own_database() -> Iterator[None]:
-    """Prepares the database for a server that starts in the block. Two migrations would race."""
+def _own_database() -> Iterator[Path | None]:
+    """Prepares the database for a server that starts in the block. Two migrations would race.
+
+    It gives the SQLite file, unless the user has chosen another database.
+    """
     _use_own_prefect_home()
     database = Path(os.environ["PREFECT_HOME"], "prefect.db").expanduser().absolute()
     chosen = any(name.startswith("PREFECT_") and "_DATABASE_" in name for name in os.environ)
@@ -50,7 +54,7 @@ def _own_database() -> Iterator[None]:
             if {"%", "?"} & set(str(database)):  # Prefect does not quote its own path
                 uri = sqlite_uri(database, "sqlite+aiosqlite")
                 os.environ["PREFECT_SERVER_DATABASE_CONNECTION_URL"] = uri
-        yield
+        yield None if chosen else database
 
 
 def start_prefect(host: str, port: int) -> Server:
@@ -122,12 +126,13 @@ def _prefect_coming_up() -> Iterator[None]:
         return
     from molcore_flows._runtime.temporary_prefect import TemporaryPrefect
 
-    with _own_database():
-        server = TemporaryPrefect()
+    with _own_database() as database:
+        server = TemporaryPrefect(database)
         # This server has no pages, and ends with the command. `mol ui` shows the same database.
         _use(server.url, pages=address(LOOPBACK, PREFECT_PORT))
         server.start()
         yield
+        gc.freeze()  # what has been imported stays, so the collector need not look at it
         server.wait_until_ready()
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import gc
 import importlib
 import multiprocessing
 import os
@@ -18,6 +19,7 @@ from typing import TYPE_CHECKING
 import uvicorn
 
 from molcore_flows._runtime.addresses import LOOPBACK, address, free_port
+from molcore_flows._runtime.databases import is_empty
 from molcore_flows._runtime.guard import GRACE_SECONDS
 from molcore_flows._runtime.processes import wait_until_healthy
 from molcore_flows._runtime.settings import state_path
@@ -38,7 +40,7 @@ _SHARED_LIBRARIES = ("prefect", "sqlalchemy.orm", "alembic.command", "fastapi")
 class TemporaryPrefect:
     """Prefect reads its settings when `start` imports it, so they must be final by then."""
 
-    def __init__(self) -> None:
+    def __init__(self, database: Path | None) -> None:
         port = free_port()
         self.url = f"{address(LOOPBACK, port)}/api"
         self._log = state_path("logs", "prefect.log")
@@ -46,12 +48,15 @@ class TemporaryPrefect:
         stopped, self._stopper = context.Pipe(duplex=False)
         self._process = context.Process(target=_serve, args=(port, self._log, stopped))
         os.environ.update(_ONLY_RECORDING)
+        if database and is_empty(database, "automation"):  # their service is slow to start
+            os.environ.setdefault("PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED", "false")
 
     def start(self) -> None:
         # Registered before Prefect is imported, so it runs after Prefect has sent its last events.
         atexit.register(self.stop)
         for library in _SHARED_LIBRARIES:
             importlib.import_module(library)
+        gc.freeze()  # a collection would copy all that the two processes share
         self._process.start()
 
     def wait_until_ready(self) -> None:
