@@ -129,13 +129,6 @@ class ViewEncoder:
         fitted = cls(view, types, embeddings, compaction(parts), always_filled, predictable)
         return fitted, fitted._side_by_side(parts, len(table), np.float64)
 
-    def refitted(self, table: FeatureTable | pd.DataFrame) -> ViewEncoder:
-        """An encoder with the same types and encoders, that has learned from `table` alone."""
-        declared = {name: kind.name for name, kind in self.types.items()}
-        encoders = {name: embedding.transformer for name, embedding in self.embeddings.items()}
-        encoder, _ = self.fit_encode(self.view, table, declared, encoders)
-        return encoder
-
     @property
     def columns(self) -> list[Hashable]:
         return list(self.types)
@@ -229,6 +222,17 @@ class ViewEncoder:
             for aspect, measure in measures.items():
                 found[column.name, aspect] = measure
         return pd.DataFrame(found, index=FeatureTable.of(table).labels)
+
+    def unfamiliarity(self, known: pd.Series, new: pd.Series) -> np.ndarray:
+        """The measure "unfamiliar" of a column's `new` cells, had training had only the `known`."""
+        name = known.name
+        kind = type_of(known, {name: self.types[name].name}).fit(known)
+        values = kind.values(new)
+        if measures := kind.measures(values):
+            return np.asarray(measures["unfamiliar"])
+        cells = kind.for_encoder(kind.values(known))
+        embedding, _ = Embedding.fit(self.embeddings[name].transformer, kind.name, cells)
+        return embedding.novelty(embedding.encode(kind.for_encoder(values)))
 
     @property
     def _no_findings(self) -> FeatureTable:

@@ -118,13 +118,11 @@ def _held_out_measures(
     Text always looks familiar to the vocabulary that was made from it. `parts` are masks.
     """
     found = _measures(encoder, table).copy()
-    learned = [place for place, (_, aspect) in enumerate(found.columns) if aspect == UNFAMILIAR]
-    if not learned:
-        return found
-    for part in parts:
-        if part.any() and not part.all():
-            unseen = _measures(encoder.refitted(table[~part]), table[part])
-            found.iloc[part, learned] = unseen[found.columns[learned]].to_numpy()
+    for place, (column, aspect) in enumerate(found.columns):
+        for part in parts:
+            if aspect == UNFAMILIAR and part.any() and not part.all():
+                cells = table[column]
+                found.iloc[part, place] = encoder.unfamiliarity(cells[~part], cells[part])
     return found
 
 
