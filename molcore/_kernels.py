@@ -98,6 +98,10 @@ class Nystroem:
     def __call__(self, X: np.ndarray) -> np.ndarray:
         return self.kernel(X, self.landmarks) @ self.whitening
 
+    def expansion(self, w: np.ndarray) -> Expansion:
+        """The function whose values are `self(X) @ w`."""
+        return Expansion(self.kernel, self.landmarks, self.whitening @ w)
+
 
 @stored("polynomial-basis")
 @dataclass(frozen=True)

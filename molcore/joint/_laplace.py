@@ -16,7 +16,7 @@ from scipy.linalg.lapack import dtrtri
 from scipy.sparse import csr_array
 
 from molcore._data.findings import Segments
-from molcore._kernels import Basis, Polynomial
+from molcore._kernels import Basis, Nystroem, Polynomial
 from molcore._storage import stored
 from molcore.joint._loss import JointLoss
 from molcore.joint._pooling import Logits
@@ -75,7 +75,11 @@ class ViewState:
 
     def logits(self, X: np.ndarray) -> np.ndarray:
         w = self.w / self.norm
-        return (self.basis(X) @ w - self.mean @ w)[:, None] - self.theta
+        if isinstance(self.basis, Nystroem):  # whitening the weights spares whitening each row
+            score = self.basis.expansion(w)(X)
+        else:
+            score = self.basis(X) @ w
+        return (score - self.mean @ w)[:, None] - self.theta
 
     def choice_cost(self) -> float:
         """Minus the log prior of having kept just these terms."""

@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 POSTPONED = {
-    "scipy.stats": ["rankdata"],  # scikit-learn imports it
+    "scipy.stats": ["gmean", "rankdata"],  # scikit-learn imports it
     "numpy.f2py": [],  # SciPy imports all of NumPy
     "numpy.testing": [],
 }
