@@ -75,11 +75,14 @@ def public_data():
 
 @pytest.fixture(scope="session")
 def prefect_server(tmp_path_factory):
+    from molcore_flows._runtime.databases import lay_out
     from molcore_flows._runtime.processes import Server
+    from molcore_flows._runtime.temporary_prefect import ONLY_RECORDING
 
     url, folder = os.environ["PREFECT_API_URL"], tmp_path_factory.mktemp("prefect")
     port = url.split(":")[2].removesuffix("/api")
-    env = {"PREFECT_HOME": str(folder), "PREFECT_SERVER_UI_ENABLED": "false"}
+    env = {"PREFECT_HOME": str(folder), **ONLY_RECORDING}
+    lay_out(folder / "prefect.db", "prefect")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MOL_HOME", str(folder))
         command = ["-m", "prefect", "server", "start", "--no-services", "--port", port]

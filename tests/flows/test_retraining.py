@@ -1,5 +1,7 @@
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -102,6 +104,12 @@ def test_two_first_runs_at_once_with_nothing_started_by_hand():
     decisions = [json.loads(text[text.index("{") :]).get("decision") for text in outputs]
     assert set(decisions) == {"promoted", "unchanged"}, outputs
     assert mol("predict", "spec.yaml", "-o", "out.csv")["model_uri"] == "models:/wide/1"
+    with closing(sqlite3.connect(".mol/prefect/prefect.db")) as prefect:
+        flows = prefect.execute("SELECT state_type FROM flow_run").fetchall()
+        tasks = prefect.execute("SELECT name FROM task_run WHERE state_type = 'COMPLETED'")
+        steps = {name.rpartition("-")[0] for (name,) in tasks}
+    assert flows == [("COMPLETED",)] * 2
+    assert {"validate", "fit-model", "evaluate", "decide"} <= steps
 
 
 @pytest.mark.usefixtures("prefect_server")

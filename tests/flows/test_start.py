@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from molcore_flows._runtime import prefect_server
+from molcore_flows._runtime.addresses import sqlite_uri
 from molcore_flows._runtime.databases import is_empty, lay_out
-from pin_databases import migrated
+from molcore_flows._runtime.tracking import local_store
 from support import shell
 
 
@@ -18,16 +19,19 @@ def dump(database):
         return list(connection.iterdump())
 
 
-def columns_and_indexes(statements):
-    """Alembic writes a table's constraints in any order."""
+def layout(database):
+    """Its tables and indexes. Alembic writes a table's constraints in any order."""
+    statements = [each for each in dump(database) if each.startswith("CREATE")]
     return {frozenset(line.strip(" \t,") for line in each.splitlines()) for each in statements}
 
 
 @pytest.mark.slow
 def test_a_new_store_is_what_mlflows_own_migrations_make():
-    lay_out(Path("new.db"), "mlflow")
-    shell("-m", "mlflow", "db", "upgrade", "sqlite:///new.db", program=sys.executable)
-    assert columns_and_indexes(dump("new.db")) == columns_and_indexes(migrated("mlflow"))
+    from mlflow.db import upgrade
+
+    local_store()
+    upgrade.main([sqlite_uri(Path("own.db").absolute())], standalone_mode=False)
+    assert layout(".mol/mlflow.db") == layout("own.db")
 
 
 def test_a_database_that_has_tables_is_left_alone():

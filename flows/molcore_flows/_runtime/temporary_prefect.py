@@ -27,7 +27,7 @@ from molcore_flows._runtime.settings import state_path
 if TYPE_CHECKING:
     from fastapi import FastAPI
 
-_ONLY_RECORDING = {
+ONLY_RECORDING = {
     "PREFECT_SERVER_UI_ENABLED": "false",
     # Our flows use no blocks. A full server registers their types when it first starts.
     "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
@@ -47,7 +47,7 @@ class TemporaryPrefect:
         context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
         stopped, self._stopper = context.Pipe(duplex=False)
         self._process = context.Process(target=_serve, args=(port, self._log, stopped))
-        os.environ.update(_ONLY_RECORDING)
+        os.environ.update(ONLY_RECORDING)
         if database and is_empty(database, "automation"):  # their service is slow to start
             os.environ.setdefault("PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED", "false")
 
