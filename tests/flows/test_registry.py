@@ -222,10 +222,11 @@ def test_a_store_with_an_older_schema_is_copied_and_upgraded(empty_home):
 
 
 @pytest.mark.slow
-def test_predicting_imports_no_server_and_no_plots(empty_home):
+def test_predicting_imports_no_server_no_plots_and_nothing_that_fits(empty_home):
     registry(empty_home, "joint")
     script = (
         "import atexit, sys\nheavy = {'prefect', 'mlflow', 'sqlalchemy', 'matplotlib', 'skops'}\n"
+        "heavy |= {'lightgbm', 'molcore_plugins', 'scipy.optimize', 'scipy.stats.distributions'}\n"
         "atexit.register(lambda: print('imported', heavy & set(sys.modules)))\n"
         "from molcore_flows._cli import main\nmain()"
     )

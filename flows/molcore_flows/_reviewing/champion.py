@@ -23,13 +23,15 @@ from molcore_flows._runtime.store import configured_store
 from molcore_flows._runtime.tracking import Tracker
 
 
-def import_client() -> None:
-    """Import MLflow now, if its client will be needed. The home folder's store is read without.
+def prepare_for_client() -> None:
+    """Make it safe to import MLflow later. The home folder's store is read without it.
 
-    It imports polars, and a fit in another thread fails if it meets that half imported.
+    MLflow imports polars if it is installed, and a fit in another thread fails if it meets that
+    half imported.
     """
     if configured_store() or configured_store("MLFLOW_REGISTRY_URI"):
-        importlib.import_module("mlflow")
+        with suppress(ImportError):
+            importlib.import_module("polars")
 
 
 def champion_of(name: str) -> int | None:

@@ -41,7 +41,7 @@ class ModelService:
     """One spec's models, as its graders see them. No HTTP is in here."""
 
     def __init__(self, data: ReviewData, queue: NewCases) -> None:
-        champion.import_client()
+        champion.prepare_for_client()
         self._data = data
         self._queue = queue
         self.training = Training(data.spec.name, Path(short(str(data.spec.path))), data.data_dir)
