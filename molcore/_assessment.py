@@ -249,10 +249,13 @@ def agreeing_with_cases(
 
 def case_columns(result: Assessment) -> Columns:
     """The columns of `result.cases` that follow the id."""
+    return {"grade": as_grades(result.ranks, result.scale), **columns_after_grade(result)}
+
+
+def columns_after_grade(result: Assessment) -> Columns:
     deciding_view, _ = result.drivers
     marks = {} if result.driver_in_doubt is None else {IN_DOUBT: result.driver_in_doubt}
     return {
-        "grade": as_grades(result.ranks, result.scale),
         "driver": deciding_view,
         **result.decisions,
         **marks,

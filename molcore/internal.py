@@ -5,6 +5,7 @@ import lazy_loader
 from molcore._assessment import (
     IN_DOUBT,
     case_columns,
+    columns_after_grade,
     finding_columns,
     most_responsible,
     piece_columns,

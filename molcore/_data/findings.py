@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -73,14 +73,15 @@ class FeatureTable:
 
     Attributes
     ----------
-    labels : each finding's label in the table that it came from.
     converted : None, or a place where encoders keep the columns that they have converted.
     """
 
-    def __init__(self, columns: Mapping[Hashable, Array] | pd.DataFrame, labels: pd.Index) -> None:
+    def __init__(
+        self, columns: Mapping[Hashable, Array] | pd.DataFrame, labels: pd.Index | np.ndarray
+    ) -> None:
         self._columns = columns
-        self.labels = labels
-        self.converted: dict[Hashable, object] | None = None
+        self._labels = labels
+        self.converted: dict[Hashable, Any] | None = None
 
     @classmethod
     def of(cls, table: FeatureTable | pd.DataFrame) -> FeatureTable:
@@ -100,10 +101,23 @@ class FeatureTable:
                 for table, part in zip(tables, parts, strict=True)
             ]
             columns[name] = concat_arrays(pieces)
+        labels = [table._labels for table in tables]
+        if all(isinstance(part, np.ndarray) for part in labels):
+            return cls(columns, np.concatenate(labels))
         return cls(columns, tables[0].labels.append([table.labels for table in tables[1:]]))
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return len(self._labels)
+
+    @property
+    def labels(self) -> pd.Index:
+        """Each finding's label in the table that it came from."""
+        if isinstance(self._labels, np.ndarray):
+            self._labels = pd.Index(self._labels)
+        return self._labels
+
+    def listed_labels(self) -> list[Hashable]:
+        return list(self._labels.tolist())
 
     @property
     def names(self) -> list[Hashable]:
@@ -135,7 +149,7 @@ class FeatureTable:
 
     def remembering(self) -> FeatureTable:
         """The same table, of which an encoder converts each column only once."""
-        table = FeatureTable(self._columns, self.labels)
+        table = FeatureTable(self._columns, self._labels)
         table.converted = {}
         return table
 
@@ -145,7 +159,7 @@ class FeatureTable:
         if isinstance(columns, pd.DataFrame):
             return FeatureTable.of(columns.iloc[rows])
         chosen = {name: cells[rows] for name, cells in columns.items()}
-        return FeatureTable(chosen, self.labels[rows])
+        return FeatureTable(chosen, self._labels[rows])
 
 
 class Home(NamedTuple):
@@ -206,7 +220,7 @@ class Findings:
         return cls(
             features,
             np.concatenate(case),
-            grades=_joined_grades(parts, features.labels),
+            grades=_joined_grades(parts, features),
             deciding=_joined_objects(parts, [part.deciding for part in parts]),
             graded_pieces=_joined_objects(parts, [part.graded_pieces for part in parts]),
             home=_joined_homes(parts),
@@ -231,7 +245,7 @@ class Findings:
         )
 
 
-def _joined_grades(parts: Sequence[Findings], labels: pd.Index) -> pd.Series | None:
+def _joined_grades(parts: Sequence[Findings], features: FeatureTable) -> pd.Series | None:
     """The findings of a part that has no grades are ungraded."""
     some_grades = next((part.grades for part in parts if part.grades is not None), None)
     if some_grades is None:
@@ -240,7 +254,7 @@ def _joined_grades(parts: Sequence[Findings], labels: pd.Index) -> pd.Series | N
         some_grades.iloc[:0].reindex(range(len(part.case))) if part.grades is None else part.grades
         for part in parts
     ]
-    return series_of(concat_arrays([array_of(column) for column in columns]), labels)
+    return series_of(concat_arrays([array_of(column) for column in columns]), features.labels)
 
 
 def _joined_objects(

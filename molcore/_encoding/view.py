@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,11 +23,17 @@ from molcore._statistics import spread_over
 from molcore._storage import stored
 from molcore.columns import ColumnError, ColumnType, Doubt, EncodedColumn
 from molcore.columns._base import ENOUGH_TO_JUDGE, is_rare, type_of
+from molcore.columns._category import Categories, Category
 from molcore.columns._encoded import PARTS, Compaction, Encoded
+from molcore.columns._number import Number
+from molcore.columns._standardised import Numbers
 from molcore.errors import MolError, did_you_mean, listed, warn
 
 MOST_REMEMBERED = 50_000
 """More findings than this are encoded in chunks, so their converted columns would not be reused."""
+FEW_FINDINGS = 200
+TOGETHER: dict[type, Callable[..., Numbers | Categories]] = {Number: Numbers, Category: Categories}
+"""What encodes several columns of one type at once."""
 
 FEWEST_KEPT, MOST_KEPT = 64, 512
 MOST_CELLS = 30_000_000
@@ -48,6 +54,13 @@ class _Column(NamedTuple):
     name: Hashable
     kind: ColumnType
     values: Any
+
+
+class _Group(NamedTuple):
+    """Columns that are encoded `together`, or a single one of another type."""
+
+    names: list[Hashable]
+    together: Numbers | Categories | None
 
 
 def reading_once(cases: Cases) -> Cases:
@@ -106,7 +119,7 @@ class ViewEncoder:
         always_filled: list[Hashable] = []
         predictable: list[Hashable] = []
         for name, column in FeatureTable.of(table).frame.items():
-            with _naming(name, view):
+            with _Naming(name, view):
                 kind = type_of(column, declared).fit(column)
                 values = kind.values(column)
                 encoder = encoders.get(name, kind.default_encoder)
@@ -146,7 +159,14 @@ class ViewEncoder:
 
     def encode(self, table: FeatureTable | pd.DataFrame, dtype: type = np.float64) -> Encoded:
         """Turn findings into numbers, indicators and vectors."""
-        parts = [self._encode(column) for column in self._converted(table)]
+        features = FeatureTable.of(table)
+        parts = []
+        for names, together in self._groups:
+            columns = [self._converted(features, name) for name in names]
+            if together:
+                parts.append(together.encode([column.values for column in columns]))
+            else:
+                parts += map(self._encode, columns)
         return self._side_by_side(parts, len(table), dtype)
 
     def transform(self, table: FeatureTable | pd.DataFrame, dtype: type = np.float64) -> np.ndarray:
@@ -172,7 +192,7 @@ class ViewEncoder:
         """For each of the user's columns, where it lies in each part of what `encode` gives."""
         places = {}
         ends = dict.fromkeys(PARTS, 0)
-        for column in self._converted(self._no_findings):
+        for column in self._all_converted(self._no_findings):
             widths = self._encode(column).widths
             places[column.name] = {part: range(at, at + widths[part]) for part, at in ends.items()}
             ends = {part: at + widths[part] for part, at in ends.items()}
@@ -202,7 +222,8 @@ class ViewEncoder:
             [name for name in names if name in self.types or name not in spare]
         )
         doubtful = {}
-        for column in self._converted(table):
+        ordinary = self._surely_ordinary(table)
+        for column in self._all_converted(table, but=ordinary):
             for doubt in self._doubts(column):
                 message = f"Column {column.name!r} of view {self.view!r} {doubt.message}"
                 warn(doubt.code, message, doubt.private, about=f"{self.view}: {column.name}")
@@ -214,7 +235,7 @@ class ViewEncoder:
     def measures(self, table: FeatureTable | pd.DataFrame) -> pd.DataFrame:
         """Numbers and categories that sum up each finding, keyed by (column, aspect)."""
         found = {}
-        for column in self._converted(table):
+        for column in self._all_converted(table):
             measures = column.kind.measures(column.values)
             if not measures and column.name in self.embeddings:
                 novelty = self.embeddings[column.name].novelty(self._encode(column))
@@ -252,25 +273,60 @@ class ViewEncoder:
         if unseen:
             raise MolError(f"View {self.view!r} was trained without the columns {listed(unseen)}.")
 
-    def _converted(self, table: FeatureTable | pd.DataFrame) -> Iterator[_Column]:
-        """Convert the columns one by one, unless the table remembers them already."""
+    @cached_property
+    def _groups(self) -> list[_Group]:
+        """The columns, with those of one type together wherever that moves none in its part."""
+        groups: list[list[Hashable]] = []
+        last_of_part: dict[str, list[Hashable]] = {}
+        for name in self.types:
+            parts = [part for part, places in self.places[name].items() if places]
+            before = last_of_part.get(parts[0]) if len(parts) == 1 else None
+            together = self._together(name)
+            if together and before and together is self._together(before[0]):
+                before.append(name)
+            else:
+                groups.append([name])
+                last_of_part |= dict.fromkeys(parts, groups[-1])
+        return [self._group(names) for names in groups]
+
+    def _together(self, name: Hashable) -> Callable[..., Numbers | Categories] | None:
+        return None if name in self.embeddings else TOGETHER.get(type(self.types[name]))
+
+    def _group(self, names: list[Hashable]) -> _Group:
+        together = self._together(names[0])
+        return _Group(names, together([self.types[name] for name in names]) if together else None)
+
+    def _surely_ordinary(self, table: FeatureTable | pd.DataFrame) -> set[Hashable]:
+        """Columns of numbers that have nothing to doubt. Among many findings, few would."""
         features = FeatureTable.of(table)
-        memory = features.converted
-        for name, kind in self.types.items():
-            if memory is not None and (self, name) in memory:
-                yield _Column(name, kind, memory[self, name])
-                continue
-            with _naming(name, self.view):
-                values = kind.values_of(features.array(name), name)
-            if memory is not None:
-                memory[self, name] = values
-            yield _Column(name, kind, values)
+        ordinary: set[Hashable] = set()
+        for names, together in self._groups if len(table) <= FEW_FINDINGS else ():
+            if isinstance(together, Numbers):
+                columns = [self._converted(features, name).values for name in names]
+                ordinary.update(compress(names, together.are_ordinary(columns)))
+        return ordinary
+
+    def _all_converted(
+        self, table: FeatureTable | pd.DataFrame, but: Collection[Hashable] = ()
+    ) -> Iterator[_Column]:
+        features = FeatureTable.of(table)
+        return (self._converted(features, name) for name in self.types if name not in but)
+
+    def _converted(self, features: FeatureTable, name: Hashable) -> _Column:
+        """Convert a column, unless the table remembers it already."""
+        memory = {} if features.converted is None else features.converted
+        if (self, name) not in memory:
+            kind = self.types[name]
+            with _Naming(name, self.view):
+                memory[self, name] = _Column(name, kind, kind.values_of(features.array(name), name))
+        column: _Column = memory[self, name]
+        return column
 
     def _encode(self, column: _Column) -> Encoded:
         embedding = self.embeddings.get(column.name)
         if embedding is None:
             return column.kind.encode(column.values)
-        with _naming(column.name, self.view):
+        with _Naming(column.name, self.view):
             return embedding.encode(column.kind.for_encoder(column.values))
 
     def _doubts(self, column: _Column) -> Iterator[Doubt]:
@@ -286,17 +342,22 @@ class ViewEncoder:
                 yield Doubt("column-empty", message, empty)
 
 
-@contextmanager
-def _naming(column: Hashable, view: str) -> Iterator[None]:
-    """Put the names of the column and the view in front of an error about some cells."""
-    try:
-        yield
-    except (ColumnError, UnusablePicture) as error:
-        subject = f"Column {column!r} of view {view!r}"
-        if isinstance(error, UnusablePicture):  # its message is a whole sentence
-            subject += ":"
-        shareable = f"{subject} {error.shareable}"
-        raise MolError(f"{subject} {error}", code=error.code, shareable=shareable) from None
+class _Naming(NamedTuple):
+    """Puts the names of the column and the view in front of an error about some cells."""
+
+    column: Hashable
+    view: str
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, (ColumnError, UnusablePicture)):
+            subject = f"Column {self.column!r} of view {self.view!r}"
+            if isinstance(error, UnusablePicture):  # its message is a whole sentence
+                subject += ":"
+            shareable = f"{subject} {error.shareable}"
+            raise MolError(f"{subject} {error}", code=error.code, shareable=shareable) from None
 
 
 def _count_found_in_one_group(column: Encoded, groups: np.ndarray) -> int:

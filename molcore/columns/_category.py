@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,8 @@ from molcore.limits import MAX_CATEGORIES, check_limit
 Coded = tuple[np.ndarray, list[str]]
 """Each cell's place among the names that follow; -1 where it is empty."""
 
+_FEW = 30
+"""So few cells or names are handled quicker by Python than by pandas."""
 _FEWEST_TO_CONFLICT = 10
 """A spelling in fewer graded cells says nothing of its grades."""
 
@@ -85,7 +87,8 @@ class Category(ColumnType[Coded]):
         names = sorted({value for value in values if value is not None})
         places: dict[str | None, int] = {name: place for place, name in enumerate(names)}
         recoded = np.array([places.get(value, -1) for value in values], dtype=np.int32)[codes]
-        return pd.Categorical.from_codes(recoded, dtype=_dtype(*names), validate=False)
+        dtype = _remembered_dtype(*names) if len(names) <= _FEW else _dtype(*names)
+        return pd.Categorical.from_codes(recoded, dtype=dtype, validate=False)
 
     @classmethod
     def value_rules(cls, reader: ColumnReader) -> list[Rule]:
@@ -151,11 +154,7 @@ class Category(ColumnType[Coded]):
         return super().values_of(cells, name)
 
     def encode(self, values: Coded) -> Encoded:
-        codes, names = values
-        rows = [self._indicators.get(name) or self._word_weights(name) for name in names]
-        rows.append({})  # for the code -1
-        indicators = indicator_rows(rows, len(self.names) + len(self.words), chosen=codes)
-        return Encoded.of(indicators=indicators, blocks=(len(self.names), len(self.words)))
+        return Categories([self]).encode([values])
 
     def encoded_columns(self) -> list[EncodedColumn]:
         shared = [EncodedColumn(word, "word") for word in self.words]
@@ -172,6 +171,11 @@ class Category(ColumnType[Coded]):
     @cached_property
     def _spellings(self) -> Spellings:
         return Spellings(self.names, exported=False)
+
+    def weights(self, name: str, first: int = 0) -> dict[int, float]:
+        """Those of the indicators that a name sets, if the column's begin at the place `first`."""
+        weights = self._indicators.get(name) or self._word_weights(name)
+        return {first + place: weight for place, weight in weights.items()} if first else weights
 
     @cached_property
     def _indicators(self) -> dict[str, dict[int, float]]:
@@ -207,7 +211,8 @@ class Category(ColumnType[Coded]):
         )
 
     def measures(self, values: Coded) -> dict[str, Array]:
-        return {"": pd.Categorical.from_codes(*values)}
+        codes, names = values
+        return {"": pd.Categorical.from_codes(codes, names, validate=False)}
 
     @classmethod
     def summarise(cls, column: pd.Series) -> str:
@@ -240,11 +245,35 @@ class Category(ColumnType[Coded]):
         return None
 
 
+class Categories:
+    """Several fitted columns of categories, which get one sparse matrix between them.
+
+    For a few rows, making a matrix takes far longer than filling it.
+    """
+
+    def __init__(self, kinds: Sequence[Category]) -> None:
+        self._kinds = kinds
+
+    def encode(self, columns: Sequence[Coded]) -> Encoded:
+        rows: list[dict[int, float]] = []
+        first_rows = []
+        blocks: list[int] = []
+        for kind, (_, names) in zip(self._kinds, columns, strict=True):
+            rows.append({})  # for the code -1
+            first_rows.append(len(rows))
+            rows += map(partial(kind.weights, first=sum(blocks)), names)
+            if kind.names:
+                blocks += [len(kind.names), len(kind.words)]
+        chosen = np.array([codes for codes, _ in columns]).T + first_rows
+        indicators = indicator_rows(rows, sum(blocks), chosen)
+        return Encoded.of(indicators=indicators, blocks=tuple(blocks))
+
+
 def _coded(cells: Array, spelt: Callable[[str], str]) -> Coded:
     """The cells by their names, as `spelt` gives them. 3 and 3.0 are one, whatever the dtype."""
-    codes, distinct = pd.factorize(cells)
+    codes, distinct = _factorized(cells)
     texts = []
-    for value in widened(distinct).tolist():
+    for value in distinct:
         whole = isinstance(value, float) and value.is_integer()
         texts.append(spelt(str(int(value) if whole else value)))
     names = list(dict.fromkeys(text for text in texts if text))
@@ -253,10 +282,25 @@ def _coded(cells: Array, spelt: Callable[[str], str]) -> Coded:
     return recoding[codes], names
 
 
-@lru_cache(maxsize=256)
+def _factorized(cells: Array) -> tuple[np.ndarray, list[object]]:
+    """Each cell's place among the different values, or -1, and those as they first appear."""
+    if isinstance(cells, pd.Categorical) and len(cells) <= _FEW:
+        categories = cells.categories
+        if len(categories) <= _FEW and isinstance(categories.dtype, pd.StringDtype):
+            names = categories.tolist()
+            places = {-1: -1}
+            codes = [places.setdefault(code, len(places) - 1) for code in cells.codes.tolist()]
+            return np.array(codes, dtype=int), [names[code] for code in places if code >= 0]
+    codes, distinct = pd.factorize(cells)
+    return codes, widened(distinct).tolist()
+
+
 def _dtype(*names: str) -> pd.CategoricalDtype:
-    """The dtype of these categories. Making one takes longer than reading a small request's."""
     return pd.CategoricalDtype(pd.Index(names, dtype=str))
+
+
+_remembered_dtype = lru_cache(maxsize=4_096)(_dtype)
+"""Making the dtype of a small request's categories takes longer than reading them."""
 
 
 def _markers_that_are_categories(files: Sequence[tuple[ColumnReader, Cells]]) -> set[str]:

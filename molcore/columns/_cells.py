@@ -301,8 +301,9 @@ def chained(arrays: Sequence[Arrow], decimal: str = ".") -> pa.ChunkedArray:
 
 def encoded(array: Arrow) -> tuple[np.ndarray, Arrow]:
     """Each value's place among the different ones, in their order of appearance, and those."""
-    if not len(array):
-        return np.empty(0, dtype=np.int32), pa.array([], array.type)
+    if len(array) < 2:
+        whole = array if isinstance(array, pa.Array) else array.combine_chunks()
+        return np.zeros(len(array), dtype=np.int32), whole
     found = array.dictionary_encode()
     if isinstance(found, pa.DictionaryArray):
         return found.indices.to_numpy(), found.dictionary

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -200,17 +201,22 @@ def projected(vectors: np.ndarray, directions: np.ndarray) -> np.ndarray:
 def indicator_rows(
     rows: Sequence[Mapping[int, float]], width: int, chosen: np.ndarray | None = None
 ) -> csr_array:
-    """A sparse matrix from each row's weights by column; of the `chosen` rows, if given."""
+    """A sparse matrix from each row's weights by column; of the `chosen` rows, if given.
+
+    If `chosen` has several rows for each, their weights are put together.
+    """
     sizes = np.fromiter(map(len, rows), np.int32, len(rows))
-    columns = np.fromiter((column for row in rows for column in row), np.int32)
+    columns = np.fromiter(chain.from_iterable(rows), np.int32)
     weights = np.fromiter((weight for row in rows for weight in row.values()), np.float32)
     if chosen is not None:
-        ends = np.cumsum(sizes)[chosen]
+        ends = sizes.cumsum(dtype=np.int32)[chosen]
         sizes = sizes[chosen]
-        cells = np.arange(sizes.sum()) + np.repeat(ends - np.cumsum(sizes), sizes)
+        cells = np.repeat(ends.ravel() - sizes.cumsum(), sizes.ravel())
+        cells += np.arange(len(cells))
         columns, weights = columns[cells], weights[cells]
+        sizes = sizes.sum(axis=1) if sizes.ndim > 1 else sizes
     starts = np.zeros(len(sizes) + 1, dtype=np.int32)
-    np.cumsum(sizes, out=starts[1:])
+    sizes.cumsum(out=starts[1:])
     return scipy.sparse.csr_array((weights, columns, starts), shape=(len(sizes), width))
 
 

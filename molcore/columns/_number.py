@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -41,13 +42,12 @@ from molcore.columns._reading import (
     Sample,
     Unreadable,
 )
+from molcore.columns._standardised import Numbers, tamed
 from molcore.errors import listed
 
 STRANGE = 2.0
 """A value this many widths beyond the training range is doubtful. It must also be a
 twentieth beyond, which the years to come are not."""
-FAR = 1e6
-"""Standardised values are clipped here, so that squares and single precision stay finite."""
 SKEWED = 0.1
 """A column is skewed if its median lies within this share of one end of its usual range."""
 CODE_WORDS = {"type", "kind", "code", "class", "category", "method", "meth", "postcode", "zip"}
@@ -250,11 +250,11 @@ class Number(ColumnType[np.ndarray]):
         distinct = distinct[~is_sentinel]
         known = known[~np.isin(known, sentinels)]
         bend = _bend(distinct)
-        fence = _fence(_tamed(distinct, bend, fence=None))
-        tamed = _tamed(known, bend, fence)
-        unit = float(np.abs(tamed).max())
+        fence = _fence(tamed(distinct, bend, fence=None))
+        drawn_in = tamed(known, bend, fence)
+        unit = float(np.abs(drawn_in).max())
         number = cls(_range(known), flagged, unit, bend=bend, fence=fence, sentinels=sentinels)
-        scaled = tamed / unit
+        scaled = drawn_in / unit
         low, high = bulk_range(known)
         if low < high and (low, high) != number.range:
             number = replace(number, bulk=(low, high))
@@ -264,19 +264,11 @@ class Number(ColumnType[np.ndarray]):
         return _numbers(column)
 
     def encode(self, values: np.ndarray) -> Encoded:
-        numbers = np.zeros((len(values), 1 + self.flagged + len(self.sentinels)))
-        if self.spread:
-            with np.errstate(over="ignore"):
-                tamed = _tamed(values, self.bend, self.fence)
-                standard = (tamed / self.unit - self.mean) / self.spread
-            np.minimum(np.maximum(standard, -FAR), FAR, out=numbers[:, 0])
-        if self.flagged:
-            numbers[:, 1] = np.isnan(values)
-        for place, sentinel in enumerate(self.sentinels, 1 + self.flagged):
-            is_sentinel = values == sentinel
-            numbers[is_sentinel, 0] = np.nan
-            numbers[:, place] = is_sentinel
-        return Encoded.of(numbers=numbers)
+        return self._alone.encode([values])
+
+    @cached_property
+    def _alone(self) -> Numbers:
+        return Numbers([self])
 
     def encoded_columns(self) -> list[EncodedColumn]:
         itself = EncodedColumn("", "own", lambda values: self.encode(values).numbers[:, 0])
@@ -413,20 +405,3 @@ def _bend(distinct: np.ndarray) -> tuple[float, float] | None:
     if place_of_median > 1 - SKEWED:
         return high, float(high - distinct[-1 - n // 4])
     return None
-
-
-def _tamed(
-    x: np.ndarray, bend: tuple[float, float] | None, fence: tuple[float, float] | None
-) -> np.ndarray:
-    """The values with their skew taken out, and with those beyond the fence drawn in."""
-    if bend:
-        origin, step = bend
-        with np.errstate(over="ignore"):
-            x = np.arcsinh((x - origin) / step)
-    if fence and np.count_nonzero((x < fence[0]) | (x > fence[1])):
-        inside = x.clip(*fence)
-        room = (fence[1] - fence[0]) / 3
-        with np.errstate(over="ignore"):
-            beyond = np.log1p(np.abs(x - inside) / room)
-            x = inside + np.sign(x - inside) * room * (1 - 1 / (1 + beyond))
-    return x

@@ -160,11 +160,11 @@ class _Grove:
         def bits_left(splits: np.ndarray, rows: np.ndarray | int, n_rows: int) -> np.ndarray:
             """The bits that are left in each row, once these splits have gone right in theirs."""
             bits = np.full((n_rows, *shape), ALL_SET)
-            tree, _ = splits.nonzero()
+            cells = rows * trees.n_words * n_trees + splits.nonzero()[0]
             for word in range(trees.n_words):
                 first, end = (edge[splits] - word * BITS for edge in (trees.first, trees.end))
                 cleared = (1 << end.clip(0, BITS)) - (1 << first.clip(0, BITS))
-                np.bitwise_and.at(bits[:, word], (rows, tree), ~cleared.astype(np.uint16))
+                np.bitwise_and.at(bits.ravel(), cells + word * n_trees, ~cleared.astype(np.uint16))
             return bits
 
         of_threshold = trees.column == n_numbers + n_indicators

@@ -10,7 +10,7 @@ import pandas as pd
 
 from molcore import Cases
 from molcore.inspection import top_pieces
-from molcore.internal import case_columns, finding_columns, piece_columns
+from molcore.internal import case_columns, columns_after_grade, finding_columns, piece_columns
 from molcore_flows._grading.checks import Graded
 from molcore_schemas.internal import case_headings
 
@@ -91,11 +91,11 @@ def reply_columns(graded: Graded) -> Columns:
     """The columns of `case_table` after the id, with the deciding `finding` and `piece`."""
     result = graded.assessment
     cases = result.subject
-    said = {name: _plain(column) for name, column in _rounded(case_columns(result)).items()}
-    columns = {"grade": said["grade"], "driver": said["driver"]}
+    said = {name: _plain(column) for name, column in _rounded(columns_after_grade(result)).items()}
+    columns = {"grade": _chosen(result.scale, result.ranks), "driver": said["driver"]}
 
     drivers = list(zip(*result.drivers, strict=True))
-    labels = {view: cases.features(view).labels.tolist() for view in result.by_view}
+    labels = {view: cases.features(view).listed_labels() for view in result.by_view}
     columns["finding"] = [labels[view][row] if view else None for view, row in drivers]
     if result.by_piece:
         pieces = top_pieces(result)
@@ -109,5 +109,15 @@ def _with_ids(cases: Cases, columns: Columns) -> Columns:
 
 
 def _plain(column: Any) -> list[Any]:
+    if isinstance(column, pd.Categorical):
+        return _chosen(column.categories, column.codes)
+    if column.dtype.kind in "fb" and isinstance(column, np.ndarray):
+        return [value if value == value else None for value in column.tolist()]
     missing = np.asarray(pd.isna(column)).tolist()
     return [None if gone else value for value, gone in zip(column.tolist(), missing, strict=True)]
+
+
+def _chosen(values: np.ndarray | pd.Index, places: np.ndarray) -> list[Any]:
+    """The values at these places, and None for -1."""
+    listed = [*values.tolist(), None]
+    return [listed[place] for place in places.tolist()]

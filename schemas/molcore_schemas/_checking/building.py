@@ -106,7 +106,7 @@ def _findings(spec: Spec, links: Links, view: str) -> Findings:
         else:
             arrays[column] = _values(links.listing, column)[links.first_rows[case]]
     if first.places is not None:
-        labels = pd.Index(first.places[rows])
+        labels = first.places[rows]
     else:
         labels = pd.RangeIndex(len(case)) if takes_all else pd.Index(positions)
     grades = None
