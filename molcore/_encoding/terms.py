@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -79,7 +80,7 @@ class Design:
         """Where each of the three runs of columns ends."""
         n_ramps = self.ramps[0].table.shape[1] if self.ramps else 0
         n_indicators = 0 if self.indicators is None else self.indicators.shape[1]
-        return list(np.cumsum([n_ramps, self.dense.shape[1], n_indicators]).tolist())
+        return list(accumulate([n_ramps, self.dense.shape[1], n_indicators]))
 
     @property
     def width(self) -> int:
@@ -206,27 +207,45 @@ class Terms:
         A number lies on one of its ramps. Its terms are those at that ramp's foot, plus a part of
         the ramp's rise. So a design holds two entries for it, however many ramps there are.
         """
+        ramps = []
+        if len(self.column):
+            ramp, ones, parts = self._on_ramps(X)
+            at_foot, risen = (_even_rows(each, ramp, len(self.column)) for each in (ones, parts))
+            ramps = [Product(at_foot, self._feet), Product(risen, self.turn)]
+        return Design(VECTOR_SCALE * X.vectors, X.indicators, ramps)
+
+    def by_ramp(self, weights: np.ndarray) -> np.ndarray:
+        """What these weights give at the foot of each ramp, and then over the rise of each."""
+        of_ramps = weights[: len(self.column)]
+        if not len(of_ramps):
+            return of_ramps
+        return np.vstack([self._feet @ of_ramps, self.turn @ of_ramps])
+
+    def times(self, X: Encoded, weights: np.ndarray, by_ramp: np.ndarray) -> np.ndarray:
+        """`self(X).times(weights)`, for weights whose `by_ramp` is known already."""
+        n_ramps = len(self.column)
+        product = Design(VECTOR_SCALE * X.vectors, X.indicators).times(weights[n_ramps:])
+        if n_ramps:
+            ramp, ones, parts = self._on_ramps(X)
+            entries = np.concatenate([ones, parts], axis=1, dtype=by_ramp.dtype)
+            columns = np.concatenate([ramp, ramp + n_ramps], axis=1)
+            product += _even_rows(entries, columns, 2 * n_ramps) @ by_ramp
+        return product
+
+    def _on_ramps(self, X: Encoded) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each finding and number: its ramp, 1 unless it is empty, and its part of the rise."""
         # The whole part of a place counts the ramps below a number, and the rest is its part.
         places = np.empty((len(X), len(self._runs)), np.float32)
         for number, (column, knots) in enumerate(self._runs):
             values = X.numbers[:, column].astype(np.float32)
-            places[:, number] = np.interp(values, knots, range(len(knots)))
+            places[:, number] = np.interp(values, knots, np.arange(len(knots), dtype=float))
         filled = ~np.isnan(places)
         places[~filled] = 0
         first_ramp, n_ramps = self._spans
         ramp = np.minimum(places.astype(np.int32), n_ramps - 1)
         places -= ramp
         ramp += first_ramp
-
-        ramps = []
-        if len(first_ramp):
-            starts = np.arange(len(X) + 1, dtype=np.int32) * np.int32(len(first_ramp))
-            shape = (len(X), len(self.column))
-            ones = filled.astype(np.float32)
-            at_foot = sparse.csr_array((ones.ravel(), ramp.ravel(), starts), shape)
-            risen = sparse.csr_array((places.ravel(), ramp.ravel(), starts), shape)
-            ramps = [Product(at_foot, self._feet), Product(risen, self.turn)]
-        return Design(VECTOR_SCALE * X.vectors, X.indicators, ramps)
+        return ramp, filled.astype(np.float32), places
 
     def families(self, X: Encoded) -> np.ndarray:
         """Each term's family: one number's ramps, the embeddings, or a block of indicators."""
@@ -266,6 +285,13 @@ class Terms:
         feet = sparse.csr_array(sparse.block_diag(below) @ self.turn)
         feet.sum_duplicates()  # or SciPy would reorder it later, and sums would round otherwise
         return feet
+
+
+def _even_rows(entries: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_array:
+    """A sparse matrix whose rows have equally many `entries`, in these `columns`."""
+    n_rows, in_a_row = entries.shape
+    starts = np.arange(0, entries.size + 1, in_a_row, dtype=np.int32)
+    return sparse.csr_array((entries.ravel(), columns.ravel(), starts), (n_rows, width))
 
 
 def is_one_number(X: Encoded) -> bool:

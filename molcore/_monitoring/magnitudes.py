@@ -26,6 +26,8 @@ MOST_SHIFTS = 6
 LEAST_GAIN = 3.0
 _NEGATIVE = 100_000
 """Added to the step of a negative number. No shift or float reaches so far."""
+_PERIOD = 40_000
+"""All steps, of either sign, leave different remainders when they are divided by this."""
 
 
 def steps_of(numbers: np.ndarray) -> np.ndarray:
@@ -72,11 +74,11 @@ class Magnitudes:
 
     def within_slots(self, steps: np.ndarray) -> np.ndarray:
         """P(step | slot), with a row for each of these steps."""
-        return np.asarray(self._table[self._rows(steps)])
+        return np.asarray(self._table.take(self._rows(steps), axis=0))
 
     def overall(self, steps: np.ndarray) -> np.ndarray:
         """P(step) among the numbers other than zero, for an array of any shape."""
-        return np.asarray(self._shares[self._rows(steps)] + FLOOR)
+        return np.asarray(self._shares.take(self._rows(steps)) + FLOOR)
 
     def factors(self, numbers: np.ndarray, shares: np.ndarray) -> Factors:
         """Try every factor on the numbers alone, in each of these shares of them.
@@ -101,8 +103,13 @@ class Magnitudes:
 
     def _rows(self, steps: np.ndarray) -> np.ndarray:
         """The rows of `_table`, whose last one is all zeros."""
-        rows = np.minimum(np.searchsorted(self._steps, steps), len(self._steps) - 1)
-        return np.where(self._steps[rows] == steps, rows, len(self._steps))
+        return self._row_of_step.take(steps, mode="wrap")
+
+    @cached_property
+    def _row_of_step(self) -> np.ndarray:
+        rows = np.full(_PERIOD, len(self._steps), dtype=np.int16)
+        rows[self._steps % _PERIOD] = np.arange(len(self._steps))
+        return rows
 
     @cached_property
     def _steps(self) -> np.ndarray:
@@ -114,7 +121,8 @@ class Magnitudes:
         steps, slots, counts = np.array(self.counts).T
         table = np.zeros((len(self._steps) + 1, len(self.sizes)))
         for offset, weight in enumerate(BLUR, start=-1):
-            np.add.at(table, (self._rows(steps + offset), slots.astype(int)), weight * counts)
+            rows = self._rows(steps.astype(int) + offset)
+            np.add.at(table, (rows, slots.astype(int)), weight * counts)
         return table
 
     @cached_property

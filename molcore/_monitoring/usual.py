@@ -127,11 +127,12 @@ class Usual:
 
     def chances(self, n_rows: int, partners: Mapping[Key, np.ndarray]) -> np.ndarray:
         """P(slot | the rest of the row), from the slots of those partners that are given."""
-        logs = np.zeros((n_rows, len(self.counts))) + np.log(self.shares)
-        for key, information in self._information.items():
+        chances = np.tile(self.shares, (n_rows, 1))
+        for key, odds in self._odds.items():
             if key in partners:
-                logs += information[partners[key]]
-        return softmax(logs)
+                chances *= odds.take(partners[key], axis=0)
+        chances /= np.einsum("ij->i", chances)[:, None]
+        return chances
 
     def outside(self, measure: Measure) -> np.ndarray:
         """The rows with a value where training had none."""
@@ -168,10 +169,11 @@ class Usual:
         return frozenset(self.known)
 
     @cached_property
-    def _information(self) -> dict[Key, np.ndarray]:
+    def _odds(self) -> dict[Key, np.ndarray]:
+        """For each partner, the factor by which each of its slots multiplies each chance."""
         return {
-            Key(*partner["key"]): partner["weight"] * information(partner["table"], self.shares)
-            for partner in self.partners
+            Key(*each["key"]): np.exp(each["weight"] * information(each["table"], self.shares))
+            for each in self.partners
         }
 
 

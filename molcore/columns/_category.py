@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,8 +30,7 @@ from molcore.limits import MAX_CATEGORIES, check_limit
 Coded = tuple[np.ndarray, list[str]]
 """Each cell's place among the names that follow; -1 where it is empty."""
 
-_FEW = 30
-"""So few cells or names are handled quicker by Python than by pandas."""
+_FEW_NAMES = 10
 _FEWEST_TO_CONFLICT = 10
 """A spelling in fewer graded cells says nothing of its grades."""
 
@@ -87,7 +87,7 @@ class Category(ColumnType[Coded]):
         names = sorted({value for value in values if value is not None})
         places: dict[str | None, int] = {name: place for place, name in enumerate(names)}
         recoded = np.array([places.get(value, -1) for value in values], dtype=np.int32)[codes]
-        dtype = _remembered_dtype(*names) if len(names) <= _FEW else _dtype(*names)
+        dtype = _remembered_dtype(*names) if len(names) <= _FEW_NAMES else _dtype(*names)
         return pd.Categorical.from_codes(recoded, dtype=dtype, validate=False)
 
     @classmethod
@@ -282,15 +282,13 @@ def _coded(cells: Array, spelt: Callable[[str], str]) -> Coded:
     return recoding[codes], names
 
 
-def _factorized(cells: Array) -> tuple[np.ndarray, list[object]]:
+def _factorized(cells: Array) -> tuple[np.ndarray, list[Any]]:
     """Each cell's place among the different values, or -1, and those as they first appear."""
-    if isinstance(cells, pd.Categorical) and len(cells) <= _FEW:
-        categories = cells.categories
-        if len(categories) <= _FEW and isinstance(categories.dtype, pd.StringDtype):
-            names = categories.tolist()
-            places = {-1: -1}
-            codes = [places.setdefault(code, len(places) - 1) for code in cells.codes.tolist()]
-            return np.array(codes, dtype=int), [names[code] for code in places if code >= 0]
+    if isinstance(cells, pd.Categorical) and isinstance(cells.categories.dtype, pd.StringDtype):
+        used = [code for code in pd.unique(cells.codes).tolist() if code >= 0]
+        places = np.full(len(cells.categories) + 1, -1)
+        places[used] = range(len(used))
+        return places[cells.codes], np.asarray(cells.categories.array)[used].tolist()
     codes, distinct = pd.factorize(cells)
     return codes, widened(distinct).tolist()
 

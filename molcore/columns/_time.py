@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from typing import ClassVar
@@ -115,9 +116,14 @@ class Time(MomentType):
     def values(self, column: pd.Series) -> np.ndarray:
         """Hours since midnight."""
         if isinstance(column.dtype, np.dtype) and column.dtype.kind == "m":
-            return np.asarray(column.to_numpy() / np.timedelta64(1, "h") % 24)
+            return self.values_of(column.to_numpy())
         codes, cells = pd.factorize(objects(column))
         return np.array([*map(_hours, cells), np.nan])[codes]
+
+    def values_of(self, cells: Array, name: Hashable = None) -> np.ndarray:
+        if isinstance(cells, np.ndarray) and cells.dtype.kind == "m":
+            return np.asarray(cells / np.timedelta64(1, "h") % 24)
+        return super().values_of(cells, name)
 
     def encode(self, values: np.ndarray) -> Encoded:
         return Encoded.of(numbers=on_circle(values / 24))

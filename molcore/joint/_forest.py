@@ -152,9 +152,7 @@ class _Grove:
     """
 
     def __init__(self, trees: _Trees, n_numbers: int, n_indicators: int, n_thresholds: int) -> None:
-        n_trees, most_leaves = trees.values.shape
-        self._values = trees.values.ravel()
-        self._first_leaves = np.arange(n_trees, dtype=np.uint16) * np.uint16(most_leaves)
+        n_trees = len(trees.values)
         shape = (trees.n_words, n_trees)
 
         def bits_left(splits: np.ndarray, rows: np.ndarray | int, n_rows: int) -> np.ndarray:
@@ -171,7 +169,7 @@ class _Grove:
         by_threshold = [
             bits_left(of_threshold & (trees.cut < k), 0, 1) for k in range(n_thresholds)
         ]
-        self._by_threshold = np.concatenate(by_threshold)
+        self._leaves = _Leaves(trees.values, np.concatenate(by_threshold))
 
         of_indicator = (trees.column >= n_numbers) & ~of_threshold
         indicators, rows = np.unique(trees.column[of_indicator] - n_numbers, return_inverse=True)
@@ -195,14 +193,40 @@ class _Grove:
         of_numbers = np.array(stretches, dtype=int).reshape(-1, n_findings) + self._first_rows
         rows, same = _distinct(np.concatenate([of_numbers, self._row_of_indicator[indicators]]))
 
-        scores = np.empty((rows.shape[1], len(self._by_threshold)))
-        at_once = max(1, CACHED_WORDS // (self._table[0].size * (len(rows) + scores.shape[1])))
-        for first in range(0, len(scores), at_once):
-            some = slice(first, first + at_once)
-            bits = np.bitwise_and.reduce(self._table.take(rows[:, some], axis=0))
-            leaves = _first_set(bits[:, None] & self._by_threshold) + self._first_leaves
-            scores[some] = self._values.take(leaves).sum(axis=2)
-        return scores.take(same, axis=0)
+        at_once = max(1, CACHED_WORDS // (self._table[0].size * (len(rows) + 4)))
+        scores = []
+        for first in range(0, rows.shape[1], at_once):
+            by_column = self._table.take(rows[:, first : first + at_once], axis=0)
+            scores.append(self._leaves.sums(np.bitwise_and.reduce(by_column)))
+        return np.concatenate(scores).take(same, axis=0)
+
+
+class _Leaves:
+    """Adds up the leaves. A tree is read once for each span of thresholds that it treats alike.
+
+    `by_threshold` has the bits that each threshold leaves set, in the shape of a `_Grove`'s table.
+    """
+
+    def __init__(self, values: np.ndarray, by_threshold: np.ndarray) -> None:
+        thresholds = np.arange(len(by_threshold))[:, None]
+        differs = (by_threshold[1:] != by_threshold[:-1]).any(axis=1)
+        tree, first = np.pad(differs, [(1, 0), (0, 0)], constant_values=True).T.nonzero()
+        end = np.append(first[1:], 0)
+        end[end == 0] = len(thresholds)
+        order = np.lexsort([first, end])
+        self._tree, first, end = tree[order], first[order], end[order]
+        self._bits = np.ascontiguousarray(by_threshold[first, :, self._tree].T)
+        self._values = values.ravel()
+        self._first_leaves = self._tree * values.shape[1]
+        self._spans = np.flatnonzero(np.diff(first, prepend=-1) | np.diff(end, prepend=-1))
+        self._covers = 1.0 * ((first <= thresholds) & (thresholds < end))[:, self._spans]
+
+    def sums(self, bits: np.ndarray) -> np.ndarray:
+        """For each finding and threshold, from the bits that its columns have left set."""
+        leaves = _first_set(bits.take(self._tree, axis=2) & self._bits) + self._first_leaves
+        by_span = np.add.reduceat(self._values.take(leaves), self._spans, axis=1)
+        # A matrix product would round a row by its place, and so break ties between findings.
+        return np.asarray((by_span[:, None] * self._covers).sum(axis=2))
 
 
 def _distinct(matrix: np.ndarray) -> tuple[np.ndarray, list[int]]:

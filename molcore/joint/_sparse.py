@@ -278,7 +278,7 @@ class SparseLinearModel:
     prior: np.ndarray
 
     def logits(self, X: Features) -> np.ndarray:
-        return self.terms(as_encoded(X)).times(self._float64_weights)
+        return self.terms.times(as_encoded(X), self._float64_weights, self._by_ramp)
 
     def variance(self, X: Features) -> np.ndarray:
         return self.terms(as_encoded(X)).squared.times(self.variances)
@@ -331,6 +331,10 @@ class SparseLinearModel:
     def _float64_weights(self) -> np.ndarray:
         """In single precision a finding's logits would depend, slightly, on its company."""
         return self.weights.astype(float)
+
+    @cached_property
+    def _by_ramp(self) -> np.ndarray:
+        return self.terms.by_ramp(self._float64_weights)
 
     def __str__(self) -> str:
         return "sparse linear"

@@ -39,10 +39,13 @@ class Given:
         self.owners: np.ndarray | None = None
         self.listed_in = name
         self._known = known
+        self._in_every_row: Collection[str] = ()
         if isinstance(self.rows, pd.DataFrame):
-            names = [*self.rows.columns, *self.rows.index.names]
+            names = {*self.rows.columns, *self.rows.index.names}
         else:
-            names = list(set().union(*self.rows.rows))
+            names = set().union(*self.rows.rows)
+            if set(map(len, self.rows.rows)) == {len(names)}:
+                self._in_every_row = names
         self.fields = {known.key(str(name)) for name in names}
         for column in known.dotted:
             if not self.has(column):
@@ -105,7 +108,8 @@ class Given:
         return MolError(message + remedy + did_you_mean(column, unused), code="missing-column")
 
     def _refuse_absent(self, column: str, values: list[Any]) -> None:
-        if object in set(map(type, values)):  # quicker than comparing each
+        # Gathering their types is quicker than comparing each.
+        if column not in self._in_every_row and object in set(map(type, values)):
             raise self.lacks(column, [value is ABSENT for value in values].index(True))
 
     def _objects_with(self, column: str) -> Objects:

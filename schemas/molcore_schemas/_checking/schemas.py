@@ -97,16 +97,37 @@ def failures(
     validated: dict[str, list[Failure]] = {}
     if table.source is not Source.REQUEST:
         validated = _validate(table, readers, grades)
+    # A schema shows a feature that is also a grade as a grade, without its rules as a feature.
+    unchecked = [column for column in readers if column not in validated or column in grades]
+    suspects = _may_break_rules(unchecked, readers, table.values)
     found = []
     for column, reader in readers.items():
-        # A schema shows a feature that is also a grade as a grade, without its rules as a feature.
-        if column not in validated or column in grades:
+        if column in suspects:
             found += broken_rules(reader, table.values[column])
         found += validated.pop(column, [])
     # Empty ids are on record already, as they were needed before anything was parsed.
     for of_column in validated.values():
         found += [Failure(column, rule, rows & ~table.faulty) for column, rule, rows in of_column]
     return found
+
+
+def _may_break_rules(
+    columns: Sequence[str], readers: Mapping[str, ColumnReader], values: Mapping[str, Array]
+) -> set[str]:
+    """Those of the columns that are not cleared together with other numbers of the same rules."""
+    alike: list[tuple[list[Rule], list[str]]] = []
+    for column in columns:
+        rules = readers[column].rules
+        if rules and readers[column].kind.parsed_dtype == "float64":
+            if not alike or rules != alike[-1][0]:
+                alike.append((rules, []))
+            alike[-1][1].append(column)
+    suspects = set(columns)
+    for rules, names in alike:
+        numbers = np.concatenate([values[name] for name in names])
+        if all(rule.check in _COMPARISONS and not _breaking(rule, numbers).any() for rule in rules):
+            suspects.difference_update(names)
+    return suspects
 
 
 def broken_rules(reader: ColumnReader, values: Array) -> list[Failure]:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, islice
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -88,7 +89,7 @@ class Objects:
     def values(self, column: str, wanted: Wanted) -> list[Any]:
         """Each object's value, or ABSENT. The exact spelling wins over a variant or an alias."""
         try:
-            return [row[column] for row in self.rows]
+            return list(map(itemgetter(column), self.rows))
         except KeyError:
             exact = [row.get(column, ABSENT) for row in self.rows]
         others = chain.from_iterable(self._named(key, column) for key in wanted.names_of(column))
