@@ -143,13 +143,44 @@ def test_requests_that_are_graded_together_get_the_replies_that_they_would_alone
 
     monkeypatch.setattr(checks, "_assess", counting)
     for requests, passes in ((sound, [5, 7, 5]), ([warned, [many]], [2, 1, 1])):
-        batch = [model.reader.read(request) for request in requests]
-        expected = [model.reply(cases) for cases in batch]
+        expected = [model.reply(model.reader.read(request)) for request in requests]
         sizes.clear()
-        for reply, alone in zip(asyncio.run(at_once(batch)), expected, strict=True):
+        for reply, alone in zip(asyncio.run(at_once(requests)), expected, strict=True):
             assert reply["warnings"] == alone["warnings"]
             assert reply["predictions"] == [pytest.approx(row) for row in alone["predictions"]]
         assert sizes == passes
+
+
+def case(a1=0.5, **fields):
+    return {"a1": a1, "a2": 0, "b1": None, "kind": None, **fields}
+
+
+@pytest.mark.parametrize(
+    ("requests", "are_read_as_one"),
+    [
+        ([[case(2)], {"cases": [case(-1), case(0.1)]}, [case()]], True),
+        ([[case(id="7")], [case(2, id="007"), case(id=8)]], True),
+        ([[case(id="7")], [case(2, id="7")]], False),
+        ([[case(id="7")], [case(2)]], False),
+        ([[case("1,5")], [case("2,5")], [case("1.234")]], False),
+        ([[case("5%")], [case(5)]], False),
+        ([[case()], [case(float("inf"))], [case(2)]], False),
+        ([[case()], [{"a1": 1}], []], False),
+        ([[case()], [{"a": [{"a1": 2, "a2": 1}], "b": []}]], False),
+    ],
+)
+def test_one_clients_cells_never_change_how_anothers_are_read(requests, are_read_as_one):
+    model = load_model(ROOT / "tests" / "format-1" / "joint")
+
+    async def answers(batcher):
+        replies = (batcher().reply(model, request) for request in requests)
+        found = await asyncio.gather(*replies, return_exceptions=True)
+        return [str(each) if isinstance(each, MolError) else each["predictions"] for each in found]
+
+    shared = grading.Batcher()
+    assert asyncio.run(answers(lambda: shared)) == asyncio.run(answers(grading.Batcher))
+    lists = [model.reader.listed_cases(request) for request in requests]
+    assert (model.reader.read_together(list(filter(None, lists))) is not None) == are_read_as_one
 
 
 @pytest.mark.slow

@@ -145,7 +145,7 @@ class Model:
         """What the server sends for the cases that `reader` made of a request."""
         with collected_warnings() as warnings:
             columns = reply_columns(self._grade(dataset))
-        return reply_body(dataset.cases, columns, warnings, self.version)
+        return reply_body(dataset.cases.ids, columns, warnings, self.version)
 
     def __repr__(self) -> str:
         return f"<Model {self.uri or self.spec.name}>"

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from molcore import Cases
 from molcore.inspection import top_pieces
 from molcore.internal import case_columns, columns_after_grade, finding_columns, piece_columns
 from molcore_flows._grading.checks import Graded
@@ -65,10 +64,10 @@ def _rounded(columns: dict[str, Any]) -> dict[str, Any]:
 
 
 def reply_body(
-    cases: Cases, columns: Columns, warnings: Sequence[str], version: int | None
+    ids: pd.Index, columns: Columns, warnings: Sequence[str], version: int | None
 ) -> dict[str, Any]:
-    """What the server sends for these cases, whose `reply_columns` are given."""
-    columns = _with_ids(cases, columns)
+    """What the server sends for the cases with these ids, whose `reply_columns` are given."""
+    columns = _with_ids(ids, columns)
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return {"predictions": rows, "warnings": warnings, "model_version": version}
 
@@ -83,7 +82,7 @@ def reply_frame(graded: Graded) -> pd.DataFrame:
             return pd.Series(values, dtype=object)
         return pd.Series(values, dtype=float if name in probabilities else None)
 
-    columns = _with_ids(graded.dataset.cases, reply_columns(graded))
+    columns = _with_ids(graded.dataset.cases.ids, reply_columns(graded))
     return pd.DataFrame({name: series(name, values) for name, values in columns.items()})
 
 
@@ -103,9 +102,11 @@ def reply_columns(graded: Graded) -> Columns:
     return columns | said
 
 
-def _with_ids(cases: Cases, columns: Columns) -> Columns:
-    ids = [cases.ids.get_level_values(name).tolist() for name in cases.ids.names]
-    return dict(zip(case_headings(cases.ids.names, columns), ids, strict=True)) | columns
+def _with_ids(ids: pd.Index, columns: Columns) -> Columns:
+    names = list(ids.names)
+    levels = [ids] if len(names) == 1 else map(ids.get_level_values, names)
+    headings = case_headings(names, columns)
+    return {name: level.tolist() for name, level in zip(headings, levels, strict=True)} | columns
 
 
 def _plain(column: Any) -> list[Any]:

@@ -40,7 +40,6 @@ from molcore_flows._serving.following import Follower
 from molcore_flows._serving.grading import CSV, JSON, Batcher, parsed
 from molcore_flows._serving.manual import HEADERS, manual_page
 from molcore_flows._serving.openapi import description
-from molcore_schemas import Dataset
 
 MAX_REQUEST_BYTES = 20_000_000
 SMALL_REQUEST_BYTES = 8_000
@@ -129,14 +128,13 @@ class Service:
             return _refusal(413, f"A request may hold {MAX_REQUEST_BYTES:,} bytes. Split it.")
         model = self._follower.model  # one version answers the whole request
 
-        def read() -> Dataset:
-            return model.reader.read(parsed(body, content_type, model.spec))
-
+        content = partial(parsed, body, content_type, model.spec)
         if len(body) <= SMALL_REQUEST_BYTES:
-            reply = await self._batcher.reply(model, read())
+            reply = await self._batcher.reply(model, content())
         else:
-            loop = asyncio.get_running_loop()
-            reply = await loop.run_in_executor(self._large, lambda: model.reply(read()))
+            reply = await asyncio.get_running_loop().run_in_executor(
+                self._large, lambda: model.reply(model.reader.read(content()))
+            )
         self._metrics.count_reply(reply)
         return Response(orjson.dumps(reply), media_type=JSON)
 

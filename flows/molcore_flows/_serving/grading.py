@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import json
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import accumulate, pairwise, zip_longest
 from typing import Any
 
@@ -47,44 +49,70 @@ _DECODER = json.JSONDecoder(object_pairs_hook=unique_fields)
 Reply = dict[str, Any]
 
 
+class _Request:
+    """A parsed request, whose cases are read only when they are needed by themselves."""
+
+    def __init__(self, model: Model, content: Any) -> None:
+        self._model = model
+        self._content = content
+        self.listed = model.reader.listed_cases(content)
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return self._model.reader.read(self._content)
+
+    def __len__(self) -> int:
+        return len(self.listed or self.dataset)
+
+
 class Batcher:
     """Nothing waits for a batch to fill. A batch is what came in while the last one was graded."""
 
     def __init__(self) -> None:
-        self._waiting: dict[Model, list[tuple[Dataset, asyncio.Future[Reply | None]]]] = {}
+        self._waiting: dict[Model, list[tuple[_Request, asyncio.Future[Reply | None]]]] = {}
 
-    async def reply(self, model: Model, cases: Dataset) -> Reply:
-        if len(cases) >= FEWEST_CASES:  # it is held against the training data, as a batch by itself
-            return model.reply(cases)
+    async def reply(self, model: Model, content: Any) -> Reply:
+        """The reply to what `parsed` gave."""
+        request = _Request(model, content)
+        if len(request) >= FEWEST_CASES:  # it is held against training, as a batch by itself
+            return model.reply(request.dataset)
         loop = asyncio.get_running_loop()
         if model not in self._waiting:
             loop.call_soon(self._grade, model)
         answered = loop.create_future()
-        self._waiting.setdefault(model, []).append((cases, answered))
-        return await answered or model.reply(cases)
+        self._waiting.setdefault(model, []).append((request, answered))
+        return await answered or model.reply(request.dataset)
 
     def _grade(self, model: Model) -> None:
         """Answer all requests that wait for this model. One that gets None is then graded alone."""
         batch, futures = zip(*self._waiting.pop(model), strict=True)
         replies = None
         with suppress(Exception):  # graded alone, the request that is at fault raises it again
-            replies = replies_together(model, list(batch)) if len(batch) > 1 else None
+            replies = _replies_together(model, batch) if len(batch) > 1 else None
         for future, reply in zip_longest(futures, replies or ()):
             if not future.cancelled():
                 future.set_result(reply)
 
 
-def replies_together(model: Model, batch: list[Dataset]) -> list[Reply] | None:
+def _replies_together(model: Model, batch: Sequence[_Request]) -> list[Reply] | None:
     """A reply for each request; None if there is a warning or a doubt, as it may be another's."""
+    lists = [request.listed for request in batch if request.listed]
+    together = model.reader.read_together(lists) if len(lists) == len(batch) else None
+    if together:
+        dataset, ids = together
+        datasets = [dataset]
+    else:
+        datasets = [request.dataset for request in batch]
+        dataset, ids = Dataset.concat(datasets), [each.cases.ids for each in datasets]
     with collected_warnings() as warnings:
         # Different clients' cases were not recorded together.
-        graded = grade(model.bundle, Dataset.concat(batch), as_batch=False)
-    if warnings or graded.assessment.doubts or any(map(absent_keys, batch)):
+        graded = grade(model.bundle, dataset, as_batch=False)
+    if warnings or graded.assessment.doubts or any(map(absent_keys, datasets)):
         return None
     columns = reply_columns(graded)
-    spans = pairwise(accumulate(map(len, batch), initial=0))
+    spans = pairwise(accumulate(map(len, ids), initial=0))
     replies = []
-    for request, (start, end) in zip(batch, spans, strict=True):
+    for of_request, (start, end) in zip(ids, spans, strict=True):
         part = {name: values[start:end] for name, values in columns.items()}
-        replies.append(reply_body(request.cases, part, [], model.version))
+        replies.append(reply_body(of_request, part, [], model.version))
     return replies

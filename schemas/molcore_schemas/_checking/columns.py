@@ -16,6 +16,7 @@ from molcore.columns import Cells, ColumnReader, Convention, Sample, TableFormat
 from molcore.errors import listed
 from molcore.internal import guess_type, is_numeric, is_quantity
 from molcore_schemas._checking.parsed import ParsedTable
+from molcore_schemas._checking.proofs import Proofs
 from molcore_schemas._paths import names
 from molcore_schemas._problems import Problem
 from molcore_schemas._spec.columns import ColumnSpec
@@ -49,7 +50,7 @@ class Columns:
         self.conventions = dict(conventions)
         self.trained = frozenset(kinds)
         self._spec = spec
-        self._readers: dict[tuple[str | None, str, TableFormat], ColumnReader] = {}
+        self._readers: dict[tuple[str | None, str, TableFormat, Proofs | None], ColumnReader] = {}
 
     def infer(self, column: str, tables: list[ParsedTable], kind: str | None = None) -> None:
         """Settle the type of a column that training did not have."""
@@ -89,7 +90,7 @@ class Columns:
         """The reader of one of the table's columns. That of a request is kept for the next."""
         if table.in_file:
             return self._new_reader(table, column)
-        key = table.layout.view, column, table.written_in(column).format
+        key = table.layout.view, column, table.written_in(column).format, table.proofs
         if key not in self._readers:
             self._readers[key] = self._new_reader(table, column)
         return self._readers[key]

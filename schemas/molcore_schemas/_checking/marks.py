@@ -13,6 +13,8 @@ _GROUPED_BY_POINTS = r"\D*" + GROUPED.format(mark=r"\.") + r"\D*"
 def settle_decimal_mark(table: ParsedTable, numeric: list[str]) -> None:
     """Give the table the decimal mark that its numbers prove. 1.234 alone proves nothing."""
     columns = [column for column in numeric if table.raw(column).is_text]
+    if not table.in_file:  # a field that is null throughout counts as text
+        columns = [column for column in columns if table.raw(column).array.null_count < len(table)]
     if table.settings.read.decimal_mark or not columns:
         return
     semicolons = table.table.separator == ";"

@@ -43,6 +43,19 @@ class Proofs:
         return self.known.get(question, here)
 
 
+class Entangled(Exception):
+    """How one request's cells are read could depend on another's."""
+
+
+class OfStrangers(Proofs):
+    """What several requests are read by at once. One's cells prove nothing of another's."""
+
+    def in_whole_file(self, question: Question, here: Counter[str]) -> Counter[str]:
+        if here.total():
+            raise Entangled
+        return here
+
+
 def further_evidence(known: Evidence, shown: Iterable[Evidence]) -> Evidence | None:
     """Add up what partitions have shown. None if each was already read by all of those facts."""
     total: dict[Question, Counter[str]] = {}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from molcore_schemas._checking.given import Given
 from molcore_schemas._checking.layouts import Layout, layouts
 from molcore_schemas._checking.lookups import CurrentLookups
 from molcore_schemas._checking.parsed import ParsedTable, Source
+from molcore_schemas._checking.proofs import Entangled, OfStrangers, Proofs
 from molcore_schemas._checking.reader import read_tables
 from molcore_schemas._dataset import Dataset, Trained, case_headings
 from molcore_schemas._history import with_history
@@ -30,6 +32,7 @@ from molcore_schemas._spec.model import LookupSpec
 from molcore_schemas._spec.sections import TRACK_RECORD
 
 CASES, HISTORY = "cases", "history"
+_STRANGERS = OfStrangers()
 
 _Tables = dict[str | None, Given]
 """The tables of a request: that of the cases under None, and those of findings by view."""
@@ -79,6 +82,30 @@ class RequestReader:
         elif self._can_list_histories:
             raise self._lacks_history(given)
         return with_history(dataset)
+
+    def listed_cases(self, request: object) -> list[Any] | None:
+        """The cases of a request that is only a list of them, and so may be `read_together`."""
+        if isinstance(request, dict) and list(request) == [CASES]:
+            request = request[CASES]
+        return request if isinstance(request, list) and request and not self._spec.history else None
+
+    def read_together(self, requests: Sequence[list[Any]]) -> tuple[Dataset, list[pd.Index]] | None:
+        """Read several lists of cases as one. Also returns the ids that each would have alone.
+
+        It is None if one is faulty or unlike the others, or if their cells bear on each other.
+        """
+        try:
+            given = self._tables(list(chain.from_iterable(requests)))
+            dataset, _ = self._read(given, proofs=_STRANGERS)
+        except (MolError, Entangled):
+            return None
+        edges = list(accumulate(map(len, requests), initial=0))
+        if edges[-1] != len(dataset):
+            return None
+        ids = dataset.cases.ids
+        if ids.name in given[None].added:  # each numbers its rows from 0
+            return dataset, [ids[: len(request)] for request in requests]
+        return dataset, [ids[start:end] for start, end in pairwise(edges)]
 
     def nested_fields(self, earlier: bool = False) -> dict[str | None, list[str]]:
         """What a case (None) and each view's findings must have, when cases list their findings.
@@ -190,7 +217,9 @@ class RequestReader:
             columns |= {view.grade for view in spec.views.values() if not view.earlier}
         return columns
 
-    def _read(self, given: _Tables, by_row: bool = False) -> tuple[Dataset, list[str]]:
+    def _read(
+        self, given: _Tables, by_row: bool = False, proofs: Proofs | None = None
+    ) -> tuple[Dataset, list[str]]:
         """Read the tables as recorded. Also returns the absent fields that earlier cases need.
 
         With `by_row`, they are earlier cases, whose ids and things are ignored.
@@ -210,6 +239,7 @@ class RequestReader:
         for layout, wanted in self._layouts(frozenset(given), tuple(id_columns), nested):
             table = given[layout.view]
             tables.append(self._opened(layout, wanted, table))
+            tables[-1].proofs = proofs
             if table.owners is not None:
                 tables[-1].list_in(tables[0], table.owners)
         if self._declared_lookups:
