@@ -222,15 +222,17 @@ def test_a_store_with_an_older_schema_is_copied_and_upgraded(empty_home):
 
 
 @pytest.mark.slow
-def test_predicting_imports_no_server_no_plots_and_nothing_that_fits(empty_home):
-    registry(empty_home, "joint")
+@pytest.mark.usefixtures("mlflow_store")
+def test_predicting_imports_no_server_no_plots_and_nothing_that_fits():
+    spec = project(wide_table(120), "model: {base: {a: trees, b: sparse-linear}}\nrefit: false\n")
+    train(Path(spec))
     script = (
         "import atexit, sys\nheavy = {'prefect', 'mlflow', 'sqlalchemy', 'matplotlib', 'skops'}\n"
         "heavy |= {'lightgbm', 'molcore_plugins', 'scipy.optimize', 'scipy.stats.distributions'}\n"
         "atexit.register(lambda: print('imported', heavy & set(sys.modules)))\n"
         "from molcore_flows._cli import main\nmain()"
     )
-    arguments = "predict", project(wide_table(20)), "-o", "out.csv"
+    arguments = "predict", spec, "-o", "out.csv"
     assert "imported set()" in shell("-c", script, *arguments, program=sys.executable).stdout
 
 
