@@ -25,7 +25,7 @@ from molcore_flows._runtime.processes import wait_until_healthy
 from molcore_flows._runtime.settings import state_path
 
 if TYPE_CHECKING:
-    from fastapi import FastAPI
+    from starlette.applications import Starlette
 
 ONLY_RECORDING = {
     "PREFECT_SERVER_UI_ENABLED": "false",
@@ -35,6 +35,10 @@ ONLY_RECORDING = {
 }
 _SHARED_LIBRARIES = ("prefect", "sqlalchemy.orm", "alembic.command", "fastapi")
 """The server needs these, and so do the flow and MLflow. A fork spares it two seconds for them."""
+if sys.platform == "linux":
+    _PROCESSES = multiprocessing.get_context("fork")
+else:  # Windows cannot fork, and on macOS it is not safe
+    _PROCESSES = multiprocessing.get_context("spawn")
 
 
 class TemporaryPrefect:
@@ -44,9 +48,8 @@ class TemporaryPrefect:
         port = free_port()
         self.url = f"{address(LOOPBACK, port)}/api"
         self._log = state_path("logs", "prefect.log")
-        context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-        stopped, self._stopper = context.Pipe(duplex=False)
-        self._process = context.Process(target=_serve, args=(port, self._log, stopped))
+        stopped, self._stopper = _PROCESSES.Pipe(duplex=False)
+        self._process = _PROCESSES.Process(target=_serve, args=(port, self._log, stopped))
         os.environ.update(ONLY_RECORDING)
         if database and is_empty(database, "automation"):  # their service is slow to start
             os.environ.setdefault("PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED", "false")
@@ -90,7 +93,7 @@ def _serve(port: int, log: Path, stopped: Connection) -> None:
     server.run()
 
 
-def _app() -> FastAPI:
+def _app() -> Starlette:
     from prefect.server.api.server import create_app
 
     return create_app(ephemeral=True)
