@@ -5,8 +5,10 @@ import json
 import os
 import tempfile
 import time
+import warnings
 from collections import defaultdict
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -30,6 +32,14 @@ CUTS = {
     },
     "advisories": {"year": lambda t: pd.to_datetime(t["released"]).dt.year},
 }
+# For each real set: its example, the column that tells copies of its rows apart, and their number.
+COPIES = {
+    "india_aqi": ("air-quality", "City", 30),
+    "crashes": ("crashes", "REPORT_ID", 25),
+    "food": ("food", "inspectionid", 30),
+    "san_francisco": ("san-francisco", "business_id", 12),
+    "advisories": ("advisories", "advisory", 30),
+}
 
 
 def seconds(function, *arguments):
@@ -51,6 +61,34 @@ def speed(folder, n):
         spec.write_text(text.replace(".csv", f".{ending}"))
         ours, theirs = seconds(validate, spec), seconds(read, folder / f"{n}.{ending}")
         yield f"`mol validate` / `read_{ending}`", ours[0] / theirs[0], ours[1] / theirs[1]
+
+
+def enlarged(folder, name):
+    """Write copies of a real set's rows, under new ids. Returns its spec and its files."""
+    example, key, n_copies = COPIES[name]
+    spec = ROOT / "examples" / f"{example}.yaml"
+    paths = set(map(Path, load_spec(spec, Path(os.environ["MOL_DATA"], name)).paths()))
+    folder.mkdir()
+    for path in paths:
+        table = pd.read_csv(path, dtype=str, keep_default_na=False)
+        copies = [table.assign(**{key: table[key] + f"-{n}"}) for n in range(n_copies)]
+        pd.concat(copies).to_csv(folder / path.name, index=False)
+    return spec, [folder / path.name for path in paths]
+
+
+def real(folder):
+    def read(paths):
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            return [pd.read_csv(path) for path in paths]
+
+    for name, (example, _, _) in COPIES.items():
+        spec, paths = enlarged(folder / name, name)
+        # In so many copies, chance looks like a difference between two spellings.
+        ours = seconds(
+            partial(validate, data_dir=folder / name, accept=["spelling-conflict"]), spec
+        )
+        theirs = seconds(read, paths)
+        yield example, f"{sum(map(len, read(paths))):,}", ours[0] / theirs[0], ours[1] / theirs[1]
 
 
 def records(folder):
@@ -104,11 +142,14 @@ def refusals(folder, name):
 
 
 if __name__ == "__main__":
-    names, _ = arguments(__doc__, ["speed", "records", *CUTS], 1)
+    names, _ = arguments(__doc__, ["speed", "real", "records", *CUTS], 1)
     with tempfile.TemporaryDirectory() as scratch:
         if "speed" in names:
             rows = speed(Path(scratch), int(os.environ.get("MOL_ROWS", "1000000")))
             print_table(["30 columns, start-up aside", "Time", "Processor time"], rows)
+        if "real" in names:
+            header = ["`mol validate` / `read_csv`", "Rows", "Time", "Processor time"]
+            print_table(header, real(Path(scratch)))
         if "records" in names:
             print_table(
                 ["`load_dataset`, with all checks", "Time", "Processor time"],

@@ -152,7 +152,7 @@ def orders_shown(texts: Collection[str], declared: str | None = None) -> set[str
 
 def needs_an_order(texts: Iterable[str]) -> bool:
     """Whether any of the dates gives its day and month as two bare numbers before the year."""
-    return any("a" in date_parts(text) for text in texts)
+    return any("a" in date_parts(text) for text in set(texts))
 
 
 def parse_offset(text: str) -> timezone:

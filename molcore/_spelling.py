@@ -11,6 +11,8 @@ import regex
 NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 """The pattern of a plain number."""
 
+_NUMBER = re.compile(NUMBER)
+_IGNORED_IN_NAMES = re.compile(r"[\s_\ufeff\u200b]+")
 _ASCII_WORD = re.compile(r"\w+")
 _WORD = regex.compile(r"\w+")  # unlike the standard library's \w, this includes vowel signs
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]")
@@ -55,14 +57,14 @@ def words_of(name: str) -> list[str]:
 @lru_cache(maxsize=1 << 16)
 def name_key(name: str) -> str:
     """The same for columns' names that differ only in letter case, spaces and underscores."""
-    return re.sub(r"[\s_\ufeff\u200b]+", "", unicodedata.normalize("NFKC", name)).casefold()
+    return _IGNORED_IN_NAMES.sub("", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def value_key(value: object) -> str | float:
     """The same for grades or markers that match as names do, or as numbers: 3, 3.0 and 3,0."""
     text = unicodedata.normalize("NFKC", str(value)).strip().replace("\u2212", "-")
     plain = text.replace(",", ".")
-    return float(plain) if re.fullmatch(NUMBER, plain) else name_key(text)
+    return float(plain) if _NUMBER.fullmatch(plain) else name_key(text)
 
 
 def category_name(text: str) -> str:

@@ -129,6 +129,10 @@ class FeatureTable:
         cells = self._columns[name]
         return array_of(cells) if isinstance(cells, pd.Series) else cells
 
+    def series(self, name: Hashable) -> pd.Series:
+        """One column of `frame`, without the copy that building that takes."""
+        return series_of(self.array(name), self.labels, name)
+
     def arrays(self) -> dict[Hashable, Array]:
         """The cells of each column."""
         return {name: self.array(name) for name in self.names}

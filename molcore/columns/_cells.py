@@ -126,12 +126,12 @@ class Cells:
 
     def spread(self, size: int = _SAMPLE) -> Cells:
         """About `size` cells from all over the column."""
-        rows = np.arange(0, len(self), max(1, len(self) // size))
+        step = max(1, len(self) // size)
         pieces = [pa.array([], self.array.type)]
         start = 0
         for chunk in _chunks(self.array):  # taking from all at once would first copy them all
-            inside = (rows >= start) & (rows < start + len(chunk))
-            pieces.append(chunk.take(rows[inside] - start))
+            rows = np.arange(-start % step, len(chunk), step)
+            pieces.append(chunk.take(rows))
             start += len(chunk)
         return Cells(pa.concat_arrays(pieces), self.decimal)
 

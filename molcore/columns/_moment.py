@@ -100,7 +100,7 @@ class MomentType(ColumnType[np.ndarray]):
         orders: set[str | None] = set()
         for reader, cells in files:
             texts = cells.sample(reader.blanks, size).to_pylist()
-            years |= {parts["y"] for parts in map(date_parts, texts) if parts}
+            years |= {parts["y"] for parts in map(date_parts, set(texts)) if parts}
             shown = orders_shown(texts, declared=reader.format.dates)
             if None in shown:  # the few dates that prove an order may lie outside the sample
                 shown = {order_of_file(cells, reader)}

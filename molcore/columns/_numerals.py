@@ -92,7 +92,7 @@ def is_numeric(sample: Arrow) -> bool:
 def floats_of(array: Arrow) -> np.ndarray:
     """A numeric array as floats that we may write to, in which -0.0 has become 0."""
     values = array.to_numpy(zero_copy_only=False)
-    if array.null_count and values.flags.writeable:  # Arrow has made a copy already
+    if values.dtype == np.float64 and values.flags.writeable:  # Arrow has made a copy already
         return np.asarray(np.add(values, 0.0, out=values))
     return np.asarray(values + 0.0)
 

@@ -111,7 +111,8 @@ class Sample:
 
     def share(self, holds: Callable[[str], object]) -> float:
         """The share of the cells of which `holds` is true."""
-        return sum(bool(holds(text)) for text in self.texts) / max(1, len(self.texts))
+        counts = Counter(self.texts)
+        return sum(n for text, n in counts.items() if holds(text)) / max(1, len(self.texts))
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ from molcore_schemas._moments import Calendar, Moments
 from molcore_schemas._problems import Problem, problem_table
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._spec.sections import TRACK_RECORD
+from molcore_schemas._threads import each
 
 JOINT = "\x1f"
 """Between the id columns in a case's key."""
@@ -443,24 +444,27 @@ class Dataset:
         if self.cases.groups is not None:
             of_cases.append(pd.array(self.cases.groups, "str"))
         case_hashes = row_hashes(of_cases, len(self))
-        sums = [int(case_hashes.sum())]
         ranks = self.finding_ranks
-        for view, findings in sorted(self.cases.by_view.items()):
+
+        def sum_of(view: str) -> int:
+            findings = self.cases.by_view[view]
             of_findings = [case_hashes[findings.case], ranks[view]]
             if findings.deciding is not None:
                 of_findings.append(pd.array([str(mark) for mark in findings.deciding], "str"))
             if findings.graded_pieces is not None and any(findings.graded_pieces):
                 of_findings.append(pd.array(list(map(str, findings.graded_pieces)), "str"))
             of_findings += [column.array for _, column in self.contents(view).items()]
-            sums.append(int(row_hashes(of_findings, len(findings.case)).sum()))
-        return np.array(sums, dtype=np.uint64)
+            return int(row_hashes(of_findings, len(findings.case)).sum())
+
+        by_view = each(sum_of, sorted(self.cases.views), len(self))
+        return np.array([int(case_hashes.sum()), *by_view.values()], dtype=np.uint64)
 
     def contents(self, view: str) -> pd.DataFrame:
         """A view's findings as they are hashed: a picture by its content, and not by its path."""
-        table = self.cases.findings(view)
+        table = self.cases.features(view)
         kinds = self.cases.types | self.kinds
         contents = {
-            column: type_named(kinds[column]).for_digest(table[column])
+            column: type_named(kinds[column]).for_digest(table.series(column))
             for column in self._sorted_columns(view)
         }
         return pd.DataFrame(contents, copy=False)

@@ -12,6 +12,7 @@ from molcore.columns import type_named
 from molcore.internal import UNKNOWN
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._spec.model import Spec
+from molcore_schemas._threads import each
 
 Counts = Counter[str | tuple[str | None, str | None, str | int]]
 """Keyed by "cases", by "partly", and by (file, view, what), where what is a rank or "findings".
@@ -86,14 +87,15 @@ def case_profile(spec: Spec, counts: Counts) -> dict[str, Any]:
 def column_profile(dataset: Dataset) -> list[dict[str, Any]]:
     """An entry for each feature: its type, its share of empty cells, and what it holds."""
     spec = dataset.spec
-    tables = [dataset.cases.findings(view) for view in dataset.cases.views]
+    tables = [dataset.cases.features(view) for view in dataset.cases.views]
     of_cases = set(spec.shared).union(*(view.from_cases for view in spec.views.values()))
-    entries = []
-    for column, kind in dataset.kinds.items():
-        pieces = [table[column] for table in tables if column in table]
+
+    def entry(column: str) -> dict[str, Any]:
+        kind = dataset.kinds[column]
+        pieces = [table.series(column) for table in tables if column in table.names]
         values = pieces[0] if len(pieces) == 1 else pd.concat(pieces, ignore_index=True)
         n_filled = int(np.count_nonzero(pd.notna(values.array)))
-        entry = {
+        return {
             "column": column,
             "type": kind,
             "declared": spec.column_spec(column).declared_type is not None,
@@ -101,5 +103,5 @@ def column_profile(dataset: Dataset) -> list[dict[str, Any]]:
             "empty": 1 - n_filled / len(values) if len(values) else 1.0,
             "values": type_named(kind).summarise(values) if n_filled else "",
         }
-        entries.append(entry)
-    return entries
+
+    return list(each(entry, dataset.kinds, len(dataset)).values())

@@ -5,12 +5,16 @@ from contextlib import chdir, suppress
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from molcore import MolError
+from molcore.columns import Cells
 from molcore_schemas import DataError, load_dataset, load_spec
+from molcore_schemas._checking import ids
+from molcore_schemas._reading import delimited
 from molcore_schemas._reading.options import ReadOptions
 from molcore_schemas._reading.sources import read_table
 from support import SPEC
@@ -251,3 +255,37 @@ def test_a_quoted_note_is_one_cell_as_it_was_written(note):
     Path("notes.csv").write_bytes(f'id,y,note\r\nc1,1,"{note}"\r\nc2,2,Fine\r\n'.encode())
     table = read_table(Path("notes.csv"), ["id", "note"], ReadOptions())
     assert (table.damaged, table.arrays[2].to_pylist()) == ({}, [note, "Fine"])
+
+
+@given(st.text("a\r\n", min_size=1, max_size=12), st.integers(1, 5))
+def test_lines_are_counted_whatever_ends_them_and_wherever_the_pieces_meet(text, size):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "_COUNTED_AT_ONCE", size)
+        assert delimited._count_lines(f"id\n{text}".encode(), 3) == len(text.splitlines())
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_no_row_is_lost_where_arrows_blocks_meet_in_a_cell_of_two_lines(ending, monkeypatch):
+    notes = ["one", f"two{ending}lines", *["three"] * 9]
+    rows = ["note,id", *(f'"{note}",{number}' for number, note in enumerate(notes))]
+    Path("notes.csv").write_bytes(ending.join(rows).encode())
+    for size in range(8, 40):
+        monkeypatch.setattr(delimited, "_BLOCK", size)
+        table = read_table(Path("notes.csv"), ["note", "id"], ReadOptions())
+        assert table.column("note").to_pylist() == notes
+        assert table.lines.tolist() == [2, 3, *range(5, 14)]
+
+
+def test_many_ids_are_numbered_and_checked_as_few_are(monkeypatch, clean_digest):
+    monkeypatch.setattr(ids, "_MANY_IDS", 1)
+    assert load(CLEAN).digest == clean_digest
+    with pytest.raises(DataError, match="the case id is repeated, on 2 lines"):
+        load(CLEAN.replace("\n9,", "\n 8 ,"))
+
+
+@given(st.lists(st.integers(0, 9), min_size=1, max_size=6), st.integers(1, 9))
+def test_a_sample_does_not_depend_on_how_arrow_has_cut_the_column(lengths, size):
+    numbers = iter(range(sum(lengths)))
+    chunks = [[next(numbers) for _ in range(length)] for length in lengths]
+    sample = Cells(pa.chunked_array(chunks, pa.int64())).spread(size)
+    assert sample.array.to_pylist() == list(range(0, sum(lengths), max(1, sum(lengths) // size)))

@@ -20,6 +20,7 @@ from molcore_schemas._dataset import JOINT, CaseFacts, Dataset, Timeline, as_gra
 from molcore_schemas._moments import Moments
 from molcore_schemas._spec.model import Spec
 from molcore_schemas._spec.sections import TRACK_RECORD
+from molcore_schemas._threads import each
 
 
 def build_dataset(
@@ -99,12 +100,13 @@ def _findings(spec: Spec, links: Links, view: str) -> Findings:
     rows = slice(None) if takes_all else positions  # a slice copies nothing
     case = case_of_row[rows]
 
-    arrays: dict[Hashable, Array] = {}
-    for column in dict.fromkeys([*spec.views[view].features, *spec.shared]):
+    def values(column: str) -> Array:
         if column in first.values:
-            arrays[column] = _values(tables, column)[rows]
-        else:
-            arrays[column] = _values(links.listing, column)[links.first_rows[case]]
+            return _values(tables, column)[rows]
+        return _values(links.listing, column)[links.first_rows[case]]
+
+    columns = dict.fromkeys([*spec.views[view].features, *spec.shared])
+    arrays: dict[Hashable, Array] = dict(each(values, columns, len(case)).items())
     if first.places is not None:
         labels = first.places[rows]
     else:
@@ -143,7 +145,7 @@ def _origins(spec: Spec, links: Links) -> dict[str, pd.DataFrame]:
         }
         if tables[0].is_listed:
             columns["place"] = concat_arrays([table.table.places for table in tables])
-        origins[view] = pd.DataFrame(columns)
+        origins[view] = pd.DataFrame(columns, copy=False)
     return origins
 
 

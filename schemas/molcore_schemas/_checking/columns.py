@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,15 +20,12 @@ from molcore_schemas._problems import Problem
 from molcore_schemas._spec.columns import ColumnSpec
 from molcore_schemas._spec.model import Spec
 
-_MANY_ROWS = 4_000
 _FEW_CATEGORIES = 20
 # Only built-in types are given to a column unasked, so that installing a plugin changes no model.
 _NEVER_CATEGORIES = ("image", "date", "time")
 """As categories, their values would all be new. So a column that looks like one gets that type."""
 _POOR_CATEGORIES = ("tags", "text")
 """A column that looks like one of these stays a category, with a warning."""
-
-Result = TypeVar("Result")
 
 
 class Columns:
@@ -170,13 +165,3 @@ def _unused_keys(
     if tables and unused and (len(unused) == len(keys.map) or not keys.codebook):
         fault = f"no cell matches {listed(unused)} in its `map`"
         yield Problem(tables[0].table.file, fault, "", column, code="unused-key")
-
-
-def each(
-    function: Callable[[str], Result], columns: Collection[str], n_rows: int
-) -> dict[str, Result]:
-    """`function` of each name. Arrow frees the interpreter's lock, so long columns use threads."""
-    if n_rows < _MANY_ROWS:
-        return {name: function(name) for name in columns}
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        return dict(zip(columns, pool.map(function, columns), strict=True))

@@ -16,12 +16,14 @@ from molcore.columns import Cells
 from molcore.errors import listed
 from molcore.internal import UNKNOWN, byte_range, encoded, mask_of, matching, may_hold
 from molcore_schemas._checking.parsed import ParsedTable
+from molcore_schemas._hashing import row_hashes
 
 _ADDED_ZEROS = r"(?:[.,]0+|[ T]00:00(?::00)?)$"
 _EXACT_DIGITS = 15
 """Of a number in a spreadsheet."""
 _FEWEST_LONG_IDS = 5
 """Fewer long ids may all end in 0 by chance."""
+_MANY_IDS = 20_000
 
 
 def number_ids(tables: list[ParsedTable]) -> dict[str, pa.Array]:
@@ -183,7 +185,9 @@ def _respelt(
 
     With `has_listing`, the table of cases says which ids there are and how they are spelt.
     """
-    codes, names = Cells.joined([table.cells(column) for table in tables]).encoded()
+    cells = Cells.joined([table.cells(column) for table in tables])
+    is_key = all(not table.layout.view and list(table.layout.case) == [column] for table in tables)
+    codes, names = _numbered_as_keys(cells) if is_key else cells.encoded()
     normal = composed(names)
     if normal is not names:
         normal_codes, names = encoded(normal)
@@ -216,6 +220,15 @@ def _respelt(
     fault = "it is another spelling of several cases' ids"
     report(ambiguous, fault, "Spell it as the table of cases does.", code="ambiguous-id")
     return usual[codes], names
+
+
+def _numbered_as_keys(cells: Cells) -> tuple[np.ndarray, pa.Array]:
+    """`cells.encoded()`, for ids that should all differ. Sorted hashes show that far sooner."""
+    if len(cells) >= _MANY_IDS:
+        texts = pa.chunked_array(cells.text).combine_chunks()
+        if np.diff(np.sort(row_hashes([pd.array(texts, "str")], len(texts)))).all():
+            return np.arange(len(texts), dtype=np.int32), texts
+    return cells.encoded()
 
 
 class _Spellings(NamedTuple):

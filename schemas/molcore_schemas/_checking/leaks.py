@@ -46,29 +46,35 @@ class _Cells(NamedTuple):
         return _Cells(self.case[rows], self.value[rows])
 
 
-class Association:
-    """How one column goes with the grades.
+class GradedSample:
+    """The `rows` of some thousands of a table's graded cases, by which all its columns are judged.
 
     Parameters
     ----------
-    values : the column's cells.
-    ranks : for each cell, the rank of its case, or UNKNOWN.
-    cases : for each cell, the number of its case. By default each is a case of its own.
+    ranks : for each row of the table, the rank of its case, or UNKNOWN.
+    cases : for each row, the number of its case. By default each is a case of its own.
     """
 
-    def __init__(self, values: Array, ranks: np.ndarray, cases: np.ndarray | None = None) -> None:
+    def __init__(self, ranks: np.ndarray, cases: np.ndarray | None = None) -> None:
         cases = np.arange(len(ranks)) if cases is None else cases
         rows = np.flatnonzero(ranks != UNKNOWN)
         n_graded = np.count_nonzero(np.bincount(cases[rows]))
-        rows = rows[cases[rows] % (1 + n_graded // MOST_CASES) == 0]
-        self._n_graded = len(pd.unique(cases[rows]))
+        self.rows = rows[cases[rows] % (1 + n_graded // MOST_CASES) == 0]
+        self.ranks = ranks[self.rows]
+        self.cases = cases[self.rows]
+        self.n_cases = len(pd.unique(self.cases))
 
-        value, self._distinct = pd.factorize(values[rows])
-        rows, value = rows[value >= 0], value[value >= 0]
-        _, first_cells, case = np.unique(cases[rows], return_index=True, return_inverse=True)
-        self._truth = ranks[rows[first_cells]]
-        n_values = max(len(self._distinct), 1)
-        self._cells = _Cells(*np.divmod(np.unique(case * n_values + value), n_values))
+
+class Association:
+    """How one column, whose cells are the `values`, goes with the grades."""
+
+    def __init__(self, values: Array, sample: GradedSample) -> None:
+        self._n_graded = sample.n_cases
+        value, self._distinct = pd.factorize(values[sample.rows])
+        is_filled = value >= 0
+        _, first, case = np.unique(sample.cases[is_filled], return_index=True, return_inverse=True)
+        self._truth = sample.ranks[is_filled][first]
+        self._filled = _Cells(case, value[is_filled])
 
     def is_copy(self) -> bool:
         """Whether a few values each stand for one grade. A measurement with thresholds does not."""
@@ -107,6 +113,12 @@ class Association:
     @property
     def _is_number(self) -> bool:
         return bool(self._distinct.dtype.kind == "f")
+
+    @cached_property
+    def _cells(self) -> _Cells:
+        case, value = self._filled
+        n_values = max(len(self._distinct), 1)
+        return _Cells(*np.divmod(np.unique(case * n_values + value), n_values))
 
     @cached_property
     def _predicted(self) -> np.ndarray:

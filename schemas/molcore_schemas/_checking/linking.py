@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from molcore.internal import UNKNOWN, concat_arrays, finding_bounds, resolve_scale
+from molcore.columns import Cells
+from molcore.internal import UNKNOWN, concat_arrays, finding_bounds, mask_of, resolve_scale
 from molcore.limits import MAX_CATEGORIES
 from molcore_schemas._checking.columns import Columns
-from molcore_schemas._checking.leaks import Association
+from molcore_schemas._checking.leaks import Association, GradedSample
 from molcore_schemas._checking.parsed import ParsedTable, by_layout
 from molcore_schemas._dataset import Dataset
 from molcore_schemas._problems import Problem
@@ -83,7 +86,9 @@ class Links:
             return 0
         is_stray = table.case == NO_CASE
         for column in table.layout.case:
-            is_stray |= table.cells(column).among([""])
+            texts = table.cells(column).text
+            may_be_blank = ~mask_of(pc.match_substring_regex(texts, "[0-9A-Za-z]"))
+            is_stray[may_be_blank] |= Cells(texts.filter(may_be_blank)).among([""])
         return int(is_stray.sum()) + self._named_in_damage(table).count([])
 
     def _number_cases(self) -> np.ndarray:
@@ -206,7 +211,9 @@ def check_grades(links: Links, dataset: Dataset) -> None:
     spec = dataset.spec
     worst, all_graded = finding_bounds(dataset.cases, resolve_scale(spec.scale))
     above_findings = all_graded & (worst < dataset.own_low) & spec.use_finding_grades
-    has_no_finding = dataset.cases.counts().sum(axis=1) == 0
+    has_no_finding = np.ones(len(dataset), dtype=bool)
+    for view in dataset.cases.views:
+        has_no_finding[dataset.cases.case_index(view)] = False
     advice = "Such cases are left out of training and scoring. Add their findings"
     if spec.history:
         has_no_finding[:] = False  # such a case has its track record
@@ -257,9 +264,14 @@ def _leaks(spec: Spec, tables: list[ParsedTable], case_ranks: np.ndarray) -> Ite
     """Find the features that give away the grade of each case, or that of each finding."""
     if len(spec.feature_names) == 1 and not spec.history:
         return  # a sole feature that gives the grade is a rule that is to be learned
+    samples = cache(partial(_graded_samples, case_ranks))  # most columns are in the same tables
     for column in spec.features_known_before:
-        holders = [table for table in tables if column in table.values]
-        if any(found.is_copy() for found in _associations(column, holders, case_ranks)):
+        holders = tuple(table for table in tables if column in table.values)
+        associations = (
+            Association(concat_arrays([table.values[column] for table in files]), sample)
+            for files, sample in samples(holders)
+        )
+        if any(association.is_copy() for association in associations):
             fault = "its values are the grades in other words, of the cases or of their findings"
             remedy = (
                 "Remove it from the features, unless it is known before a case is graded. If it "
@@ -268,19 +280,19 @@ def _leaks(spec: Spec, tables: list[ParsedTable], case_ranks: np.ndarray) -> Ite
             yield Problem(holders[0].table.file, fault, remedy, column, code="label-leak")
 
 
-def _associations(
-    column: str, tables: list[ParsedTable], case_ranks: np.ndarray
-) -> Iterator[Association]:
-    """With the cases' grades, over all tables that have the column; and with each view's grades."""
+def _graded_samples(
+    case_ranks: np.ndarray, tables: Sequence[ParsedTable]
+) -> list[tuple[Sequence[ParsedTable], GradedSample]]:
+    """The cases' grades in all these tables, and each view's grades in its own files."""
     if not tables:
-        return
+        return []
     cases = concat_arrays([table.case for table in tables])
-    values = concat_arrays([table.values[column] for table in tables])
-    yield Association(values, case_ranks[cases], cases)
+    samples = [(tables, GradedSample(case_ranks[cases], cases))]
     for files in by_layout(tables):
         for view in files[0].layout.grades:
-            values = concat_arrays([file.values[column] for file in files])
-            yield Association(values, concat_arrays([file.finding_ranks[view] for file in files]))
+            ranks = concat_arrays([file.finding_ranks[view] for file in files])
+            samples.append((files, GradedSample(ranks)))
+    return samples
 
 
 def too_many_categories(file: str, column: str, n_categories: int) -> Problem:

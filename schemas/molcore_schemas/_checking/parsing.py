@@ -9,10 +9,11 @@ import pyarrow.compute as pc
 
 from molcore.columns import Fault
 from molcore.internal import OFF_SCALE, UNKNOWN, mask_of, may_hold
-from molcore_schemas._checking.columns import Columns, each
+from molcore_schemas._checking.columns import Columns
 from molcore_schemas._checking.detectors import report_totals, report_units
 from molcore_schemas._checking.parsed import ParsedTable
 from molcore_schemas._checking.schemas import failures
+from molcore_schemas._threads import each
 
 YES = ("yes", "y", "true", "t", "x", "present", 1.0)
 NO = ("no", "n", "false", "f", "absent", 0.0)

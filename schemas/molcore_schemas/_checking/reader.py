@@ -13,7 +13,7 @@ import pyarrow as pa
 from molcore.evaluation import FEWEST_CASES
 from molcore_schemas._checking import building, timing
 from molcore_schemas._checking.changes import check_changes
-from molcore_schemas._checking.columns import Columns, each, hints
+from molcore_schemas._checking.columns import Columns, hints
 from molcore_schemas._checking.coverage import check_coverage, coverage_of
 from molcore_schemas._checking.detectors import settle_blanks
 from molcore_schemas._checking.gaps import check_gaps, with_usual_gaps
@@ -29,6 +29,7 @@ from molcore_schemas._dataset import Dataset, Trained
 from molcore_schemas._history import with_history
 from molcore_schemas._problems import DataError, Problem, refuse, unaccepted
 from molcore_schemas._spec.model import Spec
+from molcore_schemas._threads import each
 from molcore_schemas._upcoming import upcoming
 from molcore_schemas._worksheets.answers import with_answers
 

@@ -62,7 +62,7 @@ def _wanted_by_spec(tables: list[ParsedTable]) -> list[np.ndarray]:
     if 0 < len(of_cases) < len(tables):  # findings leave with their cases
         keys = np.concatenate([table.key for table in of_cases])
         kept = np.concatenate([masks[table] for table in of_cases])
-        gone = np.setdiff1d(keys[~kept], keys[kept])
+        gone = keys[~np.isin(keys, keys[kept])]
         return [masks[table] & ~np.isin(table.key, gone) for table in tables]
     return list(masks.values())
 

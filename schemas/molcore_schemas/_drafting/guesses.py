@@ -11,7 +11,7 @@ import pandas as pd
 from molcore import MolError
 from molcore.errors import did_you_mean
 from molcore.internal import UNKNOWN, name_key, value_key
-from molcore_schemas._checking.leaks import Association
+from molcore_schemas._checking.leaks import Association, GradedSample
 from molcore_schemas._drafting import roles
 from molcore_schemas._drafting.links import (
     SOME_REPEATS,
@@ -357,7 +357,7 @@ class Guesses:
             return False
         ranks = self._case_ranks
         has_rows = ranks.index.isin(survey.case_ids(self.case)).astype(float)
-        return Association(has_rows, _whole(ranks)).sign_of_leak() is not None
+        return Association(has_rows, GradedSample(_whole(ranks))).sign_of_leak() is not None
 
     def _add_view(self, name: str, view: GuessedView) -> None:
         if name in self.views:
@@ -411,21 +411,23 @@ class Guesses:
         grades = self._grades_in(survey)
         if grades and not (has_findings and grades == [self.label]):
             in_rows = pd.concat([self._ranks[grade] for grade in grades], axis=1)
-            yield Association(values, _whole(in_rows.max(axis=1)))
+            yield Association(values, GradedSample(_whole(in_rows.max(axis=1))))
             if len(grades) > 1:
-                yield Association(values, _whole(in_rows.min(axis=1)))
+                yield Association(values, GradedSample(_whole(in_rows.min(axis=1))))
             if not has_findings:
                 return
 
         cases = survey.cases(self.case)
         ranks = survey.case_ids(self.case).map(self._case_ranks)
-        yield Association(values, _whole(ranks), cases)
+        yield Association(values, GradedSample(_whole(ranks), cases))
         if has_findings and self.ordered_by != "user":
-            yield Association(values, _whole(ranks.max() - ranks), cases)
+            yield Association(values, GradedSample(_whole(ranks.max() - ranks), cases))
         if has_findings and self.ordered_by is None:
             # The worse a case, the more different grades its findings have.
             variety = pd.Series(values).groupby(cases).transform("nunique").groupby(ranks).mean()
-            yield Association(values, _whole(ranks.map(variety.rank(method="first") - 1)), cases)
+            yield Association(
+                values, GradedSample(_whole(ranks.map(variety.rank(method="first") - 1)), cases)
+            )
 
 
 def _without_grades(survey: Survey, case: list[str], is_told: bool) -> tuple[list[str], list[str]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bz2
+import codecs
 import csv
 import gzip
 import io
@@ -32,7 +33,13 @@ from molcore_schemas._reading.wanted import Wanted
 SEPARATORS = (",", ";", "\t", "|")
 _HEAD = 2_000_000
 """The header is looked for in this many first characters."""
-_BATCH = 50_000
+_LINE_BREAK = re.compile(rb"\r\n?|\n")
+_BATCH = 500
+"""Rows become columns this many at a time, before the garbage collector has gone over them."""
+_BLOCK = 4 << 20
+"""Arrow parses so many bytes on each thread. More are slower, and fewer make many chunks."""
+_COUNTED_AT_ONCE = 1 << 17
+"""Bytes. In pieces that fit in the cache, NumPy counts far sooner than `bytes.count` does."""
 _ROWS_TO_SHOW_WIDTH = 200
 MOST_LINES_IN_A_CELL = 20_000
 """A quote that stays open for longer is a stray one."""
@@ -61,24 +68,42 @@ COMPRESSED = tuple(_UNPACKERS)
 
 
 def decode(path: Path, encoding: str | None, block: Block | None = None) -> str:
-    """The text of a file, or of its header and one block. Its ending says if it is compressed.
+    """The text of a file, or of its header and one block.
 
     With no `encoding`, it is the form of Unicode that the first bytes show, as in JSON and YAML.
     """
+    data = _content(path, block)
+    return _decoded(path.name, data, encoding or json.detect_encoding(data), block)
+
+
+def in_utf8(path: Path, encoding: str, block: Block | None = None) -> bytes:
+    """The same text as Arrow reads it. A file that is in UTF-8 already is only checked."""
+    data = _content(path, block)
+    if encoding != "utf-8":
+        return _decoded(path.name, data, encoding, block).encode()
+    if not data.isascii():
+        _decoded(path.name, data, encoding, block)
+    return data.removeprefix(codecs.BOM_UTF8)
+
+
+def _content(path: Path, block: Block | None) -> bytes:
+    """The bytes of a file, or of its header and one block. Its ending says if it is compressed."""
     ending = path.suffix.lower()
     try:
         with path.open("rb") as stream, _UNPACKERS.get(ending, nullcontext)(stream) as unpacked:
             source = _block_with_header(stream, block) if block else unpacked
-            data = source.read()
+            return source.read()
     except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, BadZipFile) as error:
         if isinstance(error, FileNotFoundError | PermissionError) or getattr(error, "errno", None):
             raise  # the file itself could not be read. fsspec's errors have no number
         raise not_readable(path.name, ending, error) from None
-    encoding = encoding or json.detect_encoding(data)
+
+
+def _decoded(file: str, data: bytes, encoding: str, block: Block | None) -> str:
     try:
         return data.decode(encoding).removeprefix("\ufeff")
     except UnicodeError as error:
-        raise _wrong_encoding(path.name, encoding, error, block.shift if block else 0) from None
+        raise _wrong_encoding(file, encoding, error, block.shift if block else 0) from None
 
 
 def _block_with_header(stream: IO[bytes], block: Block) -> IO[bytes]:
@@ -141,25 +166,26 @@ class _Body(NamedTuple):
 
 
 def read_delimited(
-    file: str, written: str, wanted: Wanted, options: ReadOptions, n_fields: int | None = None
+    file: str, data: bytes, wanted: Wanted, options: ReadOptions, n_fields: int | None = None
 ) -> Table:
-    """Read the table in the text of a CSV or TSV file.
+    """Read the table in the text of a CSV or TSV file, which is in UTF-8.
 
     For one block of a file, `n_fields` is the number of fields in a sound row of that file.
     """
-    text = io.IncrementalNewlineDecoder(None, translate=True).decode(written, final=True)
-    if not text or text.isspace():
+    head = _head(data)
+    if not head.strip() and not data.decode().strip():
         raise failure("no-rows", file, "the file is empty", "Export the table again.")
-    header = _find_header(text, wanted, options)
+    header = _find_header(head, wanted, options)
     hint = " If the file's form is unusual, set read.separator, read.quote or read.encoding."
     wanted.check(file, header.fields, header.first_line, hint)
     start = 0
     for _ in range(header.last_line):
-        start = text.find("\n", start) + 1 or len(text)
-    body = _regular_body(text, start, header) if n_fields in (None, len(header.fields)) else None
-    body = body or _irregular_body(written, header, n_fields)
-    above = [header.dialect.record([line], 0)[0] for line in text[:start].split("\n")]
-    above = above[: header.first_line - 1]
+        line_break = _LINE_BREAK.search(data, start)
+        start = line_break.end() if line_break else len(data)
+    body = _regular_body(data, start, header) if n_fields in (None, len(header.fields)) else None
+    body = body or _irregular_body(data[start:], header, n_fields)
+    lines_above = data[:start].splitlines()[: header.first_line - 1]
+    above = [header.dialect.record([line.decode()], 0)[0] for line in lines_above]
     return Table(
         file,
         header.fields,
@@ -173,6 +199,11 @@ def read_delimited(
     )
 
 
+def _head(data: bytes) -> str:
+    """The first characters, with one form of line breaks."""
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8").read(_HEAD)
+
+
 def csv_frame(
     text: str,
     columns: Sequence[str],
@@ -181,7 +212,7 @@ def csv_frame(
 ) -> pd.DataFrame:
     """Read the body of a request as a frame of text. An empty row is a case, so replies line up."""
     wanted = Wanted(columns, aliases=aliases)
-    table = read_delimited("the request", text.rstrip("\r\n"), wanted, options)
+    table = read_delimited("the request", text.rstrip("\r\n").encode(), wanted, options)
     if table.damaged:
         raise DataError(table.damage())
     frame = pa.table(table.arrays, names=table.header).to_pandas()
@@ -263,14 +294,14 @@ def has_names(header: list[str]) -> bool:
     return sum(bool(re.fullmatch(r"[-+\d.,; ]+", name)) for name in header) < len(header) / 2
 
 
-def _regular_body(text: str, start: int, header: _Header) -> _Body | None:
+def _regular_body(data: bytes, start: int, header: _Header) -> _Body | None:
     """Read the text from `start` on quickly, if every line of it is one whole row."""
     separator, quote = header.dialect
     names = [str(at) for at in range(len(header.fields))]
     try:
         table = arrow_csv.read_csv(
-            pa.py_buffer(text.encode()).slice(len(text[:start].encode())),
-            arrow_csv.ReadOptions(column_names=names, block_size=8 << 20),
+            pa.py_buffer(data).slice(start),
+            arrow_csv.ReadOptions(column_names=names, block_size=_BLOCK),
             arrow_csv.ParseOptions(delimiter=separator, quote_char=quote, ignore_empty_lines=False),
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()), check_utf8=False
@@ -278,17 +309,33 @@ def _regular_body(text: str, start: int, header: _Header) -> _Body | None:
         )
     except pa.ArrowInvalid:
         return None
-    n_lines = text.count("\n", start) + (0 if text.endswith("\n") else 1)
-    has_spaced_quote = " " in text and f"{separator} {quote}" in text  # the first test is quicker
-    if table.num_rows != n_lines or has_spaced_quote:
-        return None
+    n_lines = table.num_rows
+    if quote.encode() in data:
+        # A search for one byte is many times quicker, so that comes first.
+        has_spaced_quote = b" " in data and f"{separator} {quote}".encode() in data
+        if has_spaced_quote or n_lines != _count_lines(data, start):
+            return None
     first_line = header.last_line + 1
     return _Body(table.columns, np.arange(first_line, first_line + n_lines), damaged={})
 
 
-def _irregular_body(text: str, header: _Header, n_fields: int | None) -> _Body:
+def _count_lines(data: bytes, start: int) -> int:
+    """Count the lines from `start` on, by the breaks before the last byte."""
+    codes = np.frombuffer(data, np.uint8, offset=start)
+    has_returns = b"\r" in data
+    n_lines = 1
+    for at in range(0, len(codes), _COUNTED_AT_ONCE):
+        piece = codes[at : at + _COUNTED_AT_ONCE + 1]
+        is_feed = piece == ord("\n")
+        n_lines += int(np.count_nonzero(is_feed[:-1]))
+        if has_returns:
+            n_lines += int(np.count_nonzero((piece[:-1] == ord("\r")) & ~is_feed[1:]))
+    return n_lines
+
+
+def _irregular_body(body: bytes, header: _Header, n_fields: int | None) -> _Body:
     """Read the body row by row, for damage and for cells that span lines. Those stay as written."""
-    source = io.StringIO(text, newline="").readlines()[header.last_line :] or ["\n"]
+    source = [line.decode() for line in body.splitlines(keepends=True)] or ["\n"]
     dialect = header.dialect
     width = len(header.fields)
     n_fields = n_fields or _usual_number_of_fields(source, header)
@@ -315,7 +362,8 @@ def _irregular_body(text: str, header: _Header, n_fields: int | None) -> _Body:
             rows = []
         at += n_lines
     batches.append(columns_of(rows, width))
-    arrays = [pa.chunked_array(parts) for parts in zip(*batches, strict=True)]
+    columns = [pa.chunked_array(parts) for parts in zip(*batches, strict=True)]
+    arrays = pa.table(columns, names=header.fields).combine_chunks().columns
     return _Body(arrays, np.array(lines, dtype=np.int64), damaged)
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from molcore_schemas._paths import cannot_open, is_address, is_folder, location, short_names
 from molcore_schemas._problems import DataError, Problem, failure
 from molcore_schemas._reading.blocks import line_blocks, text_blocks
-from molcore_schemas._reading.delimited import COMPRESSED, decode, read_delimited
+from molcore_schemas._reading.delimited import COMPRESSED, decode, in_utf8, read_delimited
 from molcore_schemas._reading.documents import (
     DOCUMENTS,
     JSON_LINES,
@@ -117,9 +117,9 @@ def _read_by_ending(path: Path, wanted: Wanted, options: ReadOptions, block: Blo
     if ending in _WORKBOOKS:
         return read_workbook(path, wanted, options)
     if ending_of(path) not in DOCUMENTS:
-        text = decode(path, options.encoding, block)
+        data = in_utf8(path, options.encoding, block)
         n_fields = block.n_fields if block else None
-        return read_delimited(path.name, text, wanted, options, n_fields).shifted(shift)
+        return read_delimited(path.name, data, wanted, options, n_fields).shifted(shift)
     document = _document(path, path.name, wanted, options, block)
     table = table_of(path.name, [document], wanted, options)
     if not block:  # one block may well lack a field that others have
