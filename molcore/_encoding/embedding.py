@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from array import array
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -100,10 +101,28 @@ class WordPairs(TransformerMixin, BaseEstimator):
         return self.blocks_
 
     @cached_property
-    def _counter(self) -> sklearn.feature_extraction.text.CountVectorizer:
-        return sklearn.feature_extraction.text.CountVectorizer(
-            analyzer=self._terms, vocabulary=self.terms_, dtype=np.float32
-        )
+    def _counter(self) -> _TermCounter:
+        return _TermCounter(self._terms, self.terms_)
+
+
+class _TermCounter:
+    """As a `CountVectorizer` with a fixed vocabulary, whose loop in Python takes twice as long."""
+
+    def __init__(self, terms_of: Callable[[str], list[str]], vocabulary: list[str]) -> None:
+        self._terms_of = terms_of
+        self._places = {term: place for place, term in enumerate(vocabulary)}
+
+    def transform(self, texts: Texts) -> sparse.csr_array:
+        places, ends = array("i"), [0]
+        for text in texts:
+            places.extend(map(self._places.get, self._terms_of(text), repeat(-1)))
+            ends.append(len(places))
+        is_known = np.asarray(places) >= 0
+        starts = np.append(0, is_known.cumsum())[ends].astype(np.int32)
+        cells = np.ones(starts[-1], np.float32), np.asarray(places)[is_known], starts
+        counts = sparse.csr_array(cells, shape=(len(texts), len(self._places)))
+        counts.sum_duplicates()
+        return counts
 
 
 def _block_of(term: str) -> int:
