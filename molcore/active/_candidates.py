@@ -126,7 +126,7 @@ class Candidates:
     def variance_gains(self) -> np.ndarray:
         if self._variance is None:
             self._variance = self._variance_reduction()
-        return self._variance.gains()[: len(self)]
+        return self._variance.gains()
 
     def coverage_gains(self) -> np.ndarray:
         if self._coverage is None:
@@ -174,7 +174,8 @@ class Candidates:
         weight = np.where(is_target[:, None], above * (1 - above), 0) / is_target.sum()
         width = max(block.shape[2] for block in blocks)
         under_prior = np.concatenate([posterior.widened(block, width) for block in blocks])
-        return VarianceReduction(posterior.given_grades(under_prior, self._of_known()), weight)
+        G = posterior.given_grades(under_prior, self._of_known())
+        return VarianceReduction(G, weight, n_candidates=len(self))
 
     def _of_known(self) -> Iterator[np.ndarray]:
         """The sensitivities of what is graded, before any grade is known, a part at a time."""

@@ -26,33 +26,42 @@ class VarianceReduction:
     G : ndarray of shape (n_cases, n_thresholds, n_weights)
     w : ndarray of shape (n_cases, n_thresholds)
         What the variance of each case counts for at each threshold; 0 for nothing.
+    n_candidates : only the first so many cases can be picked. By default all can.
     """
 
-    def __init__(self, G: np.ndarray, w: np.ndarray) -> None:
-        self._R = _targets(G, w)  # M = R' R
-        G = _with_few_thresholds(G)
-        self._G = G
+    def __init__(self, G: np.ndarray, w: np.ndarray, n_candidates: int | None = None) -> None:
+        R = _targets(G, w)
+        G = _with_few_thresholds(G[:n_candidates])
+        # The grade of a piece says nothing of the weights of whole findings.
+        is_moved = G.any(axis=(0, 1))
+        if not is_moved.all():
+            G, R = G[:, :, is_moved], R[:, is_moved]
+        self._R = R  # M = R' R
+        # Each pick multiplies all of G by a few columns, which is twice as quick in this layout.
+        self._G = np.ascontiguousarray(G.transpose(2, 1, 0))
         self._U = np.empty((G.shape[2], 0), G.dtype)  # C = I - U U'
-        self._K = _outer(G, G)
-        blocks = (_each_times(some, self._R.T) for some in np.array_split(G, len(G) // 500 + 1))
-        self._S = np.concatenate([_outer(block, block) for block in blocks])
+        K = G @ G.transpose(0, 2, 1)
+        blocks = (np.tensordot(some, R.T, 1) for some in np.array_split(G, len(G) // 500 + 1))
+        S = np.concatenate([block @ block.transpose(0, 2, 1) for block in blocks])
+        self._K, self._S = (each.transpose(1, 2, 0).astype(float, order="C") for each in (K, S))
 
     def gains(self) -> np.ndarray:
-        """For each case, given the picks so far."""
-        solved = np.linalg.solve(self._K + np.eye(self._K.shape[1]), self._S)
+        """For each candidate, given the picks so far."""
+        K, S = self._K.transpose(2, 0, 1), self._S.transpose(2, 0, 1)
+        solved = np.linalg.solve(K + np.eye(K.shape[1]), S)
         return np.maximum(np.trace(solved, axis1=1, axis2=2), 0.0)
 
     def note_pick(self, j: int) -> None:
         """Update every K_ii and S_i, as if case j had been graded."""
-        values, vectors = np.linalg.eigh(self._K[j])
+        values, vectors = np.linalg.eigh(self._K[:, :, j])
         inverse_root = vectors / np.sqrt(1 + np.maximum(values, 0.0))
-        U = self._covariance_times(self._G[j].T) @ inverse_root.astype(self._G.dtype)
+        U = self._covariance_times(self._G[:, :, j]) @ inverse_root.astype(self._G.dtype)
         MU = self._R.T @ (self._R @ U)
         both = _each_times(self._G, np.hstack([U, self._covariance_times(MU)])).astype(float)
-        GU, GCMU = np.split(both, 2, axis=2)
-        half = _outer(GCMU - GU @ (U.T @ MU) / 2, GU)
+        GU, GCMU = np.split(both, 2)
+        half = _outer(GCMU - _each_times(GU, U.T @ MU) / 2, GU)
         self._K -= _outer(GU, GU)
-        self._S -= half + half.transpose(0, 2, 1)
+        self._S -= half + half.transpose(1, 0, 2)
         self._U = np.hstack([self._U, U])
 
     def _covariance_times(self, X: np.ndarray) -> np.ndarray:
@@ -60,14 +69,13 @@ class VarianceReduction:
 
 
 def _each_times(G: np.ndarray, X: np.ndarray) -> np.ndarray:
-    """G_j X for each j, as one product of matrices."""
-    n_cases, n_thresholds, n_weights = G.shape
-    return (G.reshape(-1, n_weights) @ X).reshape(n_cases, n_thresholds, X.shape[1])
+    """G_j X for each j, as one product. G_j is `G[:, :, j].T`, and the result is laid out alike."""
+    return np.tensordot(X.T, G, 1)
 
 
 def _outer(A: np.ndarray, B: np.ndarray) -> np.ndarray:
-    """A_j B_j' for each j."""
-    return (A @ B.transpose(0, 2, 1)).astype(float)
+    """A_j B_j' for each j, with j as the last axis."""
+    return np.asarray(np.einsum("wkj,wlj->klj", A, B))
 
 
 def _targets(G: np.ndarray, w: np.ndarray) -> np.ndarray:
