@@ -121,7 +121,7 @@ class Matcher:
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
         # Each row asks for its case several times, and cutting one out walks the whole dataset.
-        self._one = lru_cache(maxsize=1)(lambda case: dataset[np.array([case])])
+        self.one = lru_cache(maxsize=1)(lambda case: dataset[np.array([case])])
         self._findings: dict[int, dict[str, FindingPlace]] = {}
         self._seals: dict[int, str] = {}
         self.pieces = PieceMatcher(dataset, self)
@@ -175,7 +175,7 @@ class Matcher:
         # A key follows the features, so it changes when the spec gains or loses one.
         alike = [
             (row.view, at)
-            for at, text in enumerate(finding_texts(self._one(case).cases, row.view))
+            for at, text in enumerate(finding_texts(self.one(case).cases, row.view))
             if _same_but_for_some_features(row.description, text, row.view)
         ]
         return alike[0] if len(alike) == 1 else None
@@ -188,7 +188,7 @@ class Matcher:
     def findings(self, case: int) -> dict[str, FindingPlace]:
         """Each of a case's findings, by its key."""
         if case not in self._findings:
-            one = self._one(case)
+            one = self.one(case)
             self._findings[case] = {
                 key: (view, at)
                 for view in one.cases.views
@@ -200,7 +200,7 @@ class Matcher:
         if self._dataset.spec.case:
             return ""
         if case not in self._seals:
-            self._seals[case] = seal(self._one(case))
+            self._seals[case] = seal(self.one(case))
         return self._seals[case]
 
     @cached_property

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +15,6 @@ from numpy.typing import ArrayLike
 from molcore.columns import type_named
 from molcore.errors import without_secrets
 from molcore.internal import cut_cell
-from molcore.pieces import Cutter
 from molcore_schemas._dataset import JOINT, Dataset, as_grades, case_headings
 from molcore_schemas._worksheets.anchors import Pixels, Words
 from molcore_schemas._worksheets.answers import Answered
@@ -27,6 +29,8 @@ from molcore_schemas._worksheets.matching import (
 )
 from molcore_schemas._worksheets.pieces import Piece, PieceMatcher
 
+Place = tuple[int, ...]
+
 LONGEST_CELL = 30_000
 """Excel's cells hold 32,767 characters."""
 PIECE_CONTENT = ["picture", "before", "text", "after"]
@@ -40,16 +44,25 @@ def worksheet(
     dataset: Dataset, picks: pd.DataFrame, guesses: ArrayLike | None = None
 ) -> pd.DataFrame:
     """A row for each of `picks`, which `active.suggest` made, with an empty grade."""
-    pieces = Matcher(dataset).pieces
-    rows = []
-    for pick in picks.to_dict("records"):
-        one = dataset[np.array([pick["position"]])]
+    matcher = Matcher(dataset)
+    pieces = matcher.pieces
+
+    @lru_cache(maxsize=16)
+    def places_in(view: str, column: str, text: str) -> list[Place]:
+        return [piece.place for piece in cut_cell(pieces.cutters[view, column], text)]
+
+    def about(pick: dict[str, Any]) -> dict[str, object]:
+        one = matcher.one(pick["position"])
         if pd.isna(pick["view"]):
-            rows.append(_about_case(one))
-        elif pd.isna(pick.get("column")):
-            rows.append(_about_finding(one, pick["view"], pick["finding"]))
-        else:
-            rows.append(_about_piece(one, pieces, pieces.picked(pick["position"], pick)))
+            return _about_case(one)
+        if pd.isna(pick.get("column")):
+            return _about_finding(one, pick["view"], pick["finding"])
+        return _about_piece(one, pieces, pieces.picked(pick["position"], pick), places_in)
+
+    # Case by case, so that each is taken out of the data, and cut, only once.
+    records = picks.to_dict("records")
+    by_case = {row: about(records[row]) for row in np.argsort(picks["position"].to_numpy())}
+    rows = [by_case[row] for row in range(len(records))]
     places = dict.fromkeys(name for cutter in pieces.cutters.values() for name in cutter.place)
     details = pd.DataFrame(rows, dtype=object)
     order = ["view", "file", "line", "findings", "column", *places, *PIECE_CONTENT]
@@ -78,7 +91,12 @@ def _about_finding(one: Dataset, view: str, label: int) -> dict[str, object]:
     }
 
 
-def _about_piece(one: Dataset, pieces: PieceMatcher, piece: Piece) -> dict[str, object]:
+def _about_piece(
+    one: Dataset,
+    pieces: PieceMatcher,
+    piece: Piece,
+    places_in: Callable[[str, str, str], list[Place]],
+) -> dict[str, object]:
     """`findings` has the values of the piece's finding in the columns that are not cut."""
     row = {
         "view": piece.view,
@@ -92,9 +110,8 @@ def _about_piece(one: Dataset, pieces: PieceMatcher, piece: Piece) -> dict[str, 
         row["findings"] = _in_one_cell([finding_texts(one.cases, piece.view, uncut)[piece.at]])
     content = pieces.content_at(piece)
     if isinstance(content, Words):
-        return row | _with_neighbours(
-            content.cell, pieces.cutters[piece.view, piece.column], piece.place
-        )
+        places = places_in(piece.view, piece.column, content.cell)
+        return row | _with_neighbours(content.cell, places, piece.place)
     shown = type_named(one.kinds[piece.column]).show(content.cell)
     if isinstance(content, Pixels):
         is_named = not isinstance(content.cell, bytes)
@@ -102,10 +119,9 @@ def _about_piece(one: Dataset, pieces: PieceMatcher, piece: Piece) -> dict[str, 
     return row | {"text": shown[:LONGEST_CELL]}
 
 
-def _with_neighbours(text: str, cutter: Cutter, place: tuple[int, ...]) -> dict[str, str]:
-    """A piece of a text, and the pieces before and after it."""
+def _with_neighbours(text: str, places: list[Place], place: Place) -> dict[str, str]:
+    """A piece of a text, and those before and after it among the `places` of all."""
     start, end = place
-    places = [piece.place for piece in cut_cell(cutter, text)]
     first = max((low for low, high in places if high <= start), default=start)
     last = min((high for low, high in places if low >= end), default=end)
     return {
