@@ -9,6 +9,7 @@ import pytest
 import notes
 from molcore import MolError
 from molcore_flows._fitting.recipe import Recipe
+from molcore_flows._reviewing import parts
 from molcore_flows._reviewing.data import ReviewData
 from molcore_flows._reviewing.new_cases import NewCases
 from molcore_flows._reviewing.requests import AnswerRequest, GraderRequest, QuestionRequest
@@ -158,3 +159,21 @@ def test_a_query_that_cannot_be_asked_is_refused_at_the_start(query, fault):
     Path("spec.yaml").write_text(SPEC.replace(", pieces: sentences", ""))
     with pytest.raises(MolError, match=fault):
         open_review(query)
+
+
+def test_a_large_pool_is_cut_as_it_is_asked_about(no_model, monkeypatch):
+    walls(12)
+    visits = pd.read_csv("visits.csv")
+    visits.loc[4:9, "note"] = "The roof is fine."
+    visits.to_csv("visits.csv", index=False)
+    data = ReviewData(load_spec("spec.yaml"))
+    cases = np.arange(12)[::-1]
+    at_once = parts.Parts(data, "piece", cases, answered=[])
+
+    monkeypatch.setattr(parts, "CUT_AT_START", 2)
+    later = parts.Parts(data, "piece", cases, answered=[3])
+    assert later.counts.tolist() == [10, 10, 10, 1, *[10] * 8]
+    asked = list(later.in_turn(cases))
+    assert [question.case for question in asked] == [q.case for q in at_once.in_turn(cases)]
+    assert set(asked) == set(at_once.in_turn(cases))
+    assert later.counts.tolist() == at_once.counts.tolist()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -73,8 +74,9 @@ class NewCases(QuestionQueue):
         split = data.spec.split
         self._holdout_share = (split and split.latest) or data.spec.holdout
         self._shuffled = np.random.default_rng(data.spec.seed).permutation(len(dataset))
-        asks_whole = "case" in ASKED[query]
-        self._parts = None if asks_whole else Parts(data, query, np.flatnonzero(self._open))
+        self._parts = None
+        if "case" not in ASKED[query]:
+            self._parts = Parts(data, query, self._at_random(self._open), snapshot.by_case)
         self._planned_at: int | None = None
         self.planning = BackgroundJob("Choosing the next batch", self._plan)
         self._plan_if_due(len(self._done(snapshot)))
@@ -227,7 +229,8 @@ class NewCases(QuestionQueue):
             for question in snapshot.closed(Queue.NEW)
             if to_train[question.case]
         )
-        return int((left & self.sides.test).sum() + self._parts.counts[to_train].sum()) - n_answered
+        n_parts = math.ceil(self._parts.counts[to_train].sum())
+        return int((left & self.sides.test).sum()) + n_parts - n_answered
 
     @property
     def _interval(self) -> int:
