@@ -34,6 +34,8 @@ MOST_REMEMBERED = 50_000
 FEW_FINDINGS = 200
 TOGETHER: dict[type, Callable[..., Numbers | Categories]] = {Number: Numbers, Category: Categories}
 """What encodes several columns of one type at once."""
+MOST_TOGETHER = 5_000
+"""With more findings, one column at a time is quicker, as it stays in the processor's cache."""
 
 FEWEST_KEPT, MOST_KEPT = 64, 512
 MOST_CELLS = 30_000_000
@@ -163,7 +165,7 @@ class ViewEncoder:
         parts = []
         for names, together in self._groups:
             columns = [self._converted(features, name) for name in names]
-            if together:
+            if together and len(table) <= MOST_TOGETHER:
                 parts.append(together.encode([column.values for column in columns]))
             else:
                 parts += map(self._encode, columns)

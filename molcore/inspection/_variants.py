@@ -70,7 +70,8 @@ def _changed(copies: pd.DataFrame, view: str, batch: Sequence[Change]) -> pd.Dat
     columns = (column for change in batch for changed, column in change if changed == view)
     for column in dict.fromkeys(columns):
         before = copies[column].iloc[:n_findings]
-        cells = [cell for change in batch for cell in change.get((view, column), before.tolist())]
+        unchanged = before.tolist()
+        cells = [cell for change in batch for cell in change.get((view, column), unchanged)]
         kind = "category" if before.dtype == "category" else before.dtype
         table[column] = pd.Series(cells, dtype=object).astype(kind).array
     return table
@@ -112,8 +113,9 @@ def attributions(
         parts = parts_of(cell, kind)[:MOST_PARTS]
         trials += [(column, part, without_part(cell, kind, part)) for part in parts]
 
+    cells = {column: values.tolist() for column, values in table.items()}
     changes = [
-        {(view, column): [*table[column].iloc[:row], value, *table[column].iloc[row + 1 :]]}
+        {(view, column): [*cells[column][:row], value, *cells[column][row + 1 :]]}
         for column, _, value in trials
     ]
 
