@@ -88,7 +88,7 @@ class Line:
     def passes(self, cells: ViewColumn) -> np.ndarray:
         """A mask of the findings whose cell passes the test."""
         if self.test == "in":
-            return np.asarray(cells.has[:, np.isin(cells.names, self.value)].sum(axis=1) > 0)
+            return np.asarray(cells.has @ np.isin(cells.names, self.value) > 0)
         if self.test == "empty":
             return cells.empty
         if self.test == ">=":

@@ -196,7 +196,9 @@ class _Grove:
         at_once = max(1, CACHED_WORDS // (self._table[0].size * (len(rows) + 4)))
         scores = []
         for first in range(0, rows.shape[1], at_once):
-            by_column = self._table.take(rows[:, first : first + at_once], axis=0)
+            some = rows[:, first : first + at_once]
+            # Texts differ much in how many indicators they have.
+            by_column = self._table.take(some[(some >= 0).any(axis=1)], axis=0)
             scores.append(self._leaves.sums(np.bitwise_and.reduce(by_column)))
         return np.concatenate(scores).take(same, axis=0)
 
