@@ -314,6 +314,7 @@ class Segments:
         self.starts = (owner != previous).nonzero()[0]
         self.owners = owner[self.starts]
         self.single = len(self.starts) == len(owner)
+        self._cells_by_width = {1: owner}
 
     def reduce(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
         """Combine the rows of each run into one."""
@@ -326,11 +327,11 @@ class Segments:
 
     def merge_into(self, total: np.ndarray, operation: np.ufunc, values: np.ndarray) -> None:
         """Combine each run with its owner's row of `total`, in place."""
-        if len(self.owners) == len(total):
-            operation(total, self.reduce(operation, values), out=total)
+        if self.single and len(self.owners) == len(total):
+            operation(total, values, out=total)
         elif len(self.owners):
-            before = total.take(self.owners, axis=0)
-            total[self.owners] = operation(before, self.reduce(operation, values))
+            cells = self._cells(values.size // len(values))
+            operation.at(total.reshape(-1, copy=False), cells, values.ravel())
 
     def spread(self, per_owner: np.ndarray) -> np.ndarray:
         """Give each row a copy of its owner's row."""
@@ -350,6 +351,12 @@ class Segments:
         place_in_run = np.arange(len(key)) - np.searchsorted(self.owner, self.owner)
         highest_first = np.lexsort((-key, self.owner))
         return np.sort(highest_first[place_in_run < most])
+
+    def _cells(self, width: int) -> np.ndarray:
+        """For each cell of rows so wide, its owner's cell. `ufunc.at` is quick only on flat arrays."""
+        if width not in self._cells_by_width:
+            self._cells_by_width[width] = (width * self.owner[:, None] + np.arange(width)).ravel()
+        return self._cells_by_width[width]
 
     @cached_property
     def _summing(self) -> csr_array:

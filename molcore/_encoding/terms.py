@@ -32,6 +32,17 @@ BEYOND = 2
 FEWEST_KNOTS_TO_GO_ON = 8
 VECTOR_SCALE = 4.0
 SAMPLE = 20_000
+AXES_SAMPLE = 2_000
+"""The centres and the principal axes mainly speed the fit up, so a few findings suffice."""
+FEW_COLUMNS, MANY_ENTRIES = 4, 10_000
+
+
+def sparse_times(matrix: sparse.csr_array | sparse.csc_array, values: np.ndarray) -> np.ndarray:
+    """`matrix @ values`. SciPy takes as long for two columns at once as for five one by one."""
+    n_columns = values.shape[1]
+    if n_columns > FEW_COLUMNS or matrix.nnz < max(MANY_ENTRIES, 2 * max(matrix.shape)):
+        return np.asarray(matrix @ values)
+    return np.stack([matrix @ column for column in values.T], axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +53,11 @@ class Product:
     table: sparse.csr_array
 
     def times(self, weights: np.ndarray) -> np.ndarray:
-        return np.asarray(self.rows @ (self.table @ weights).astype(weights.dtype))
+        return sparse_times(self.rows, (self.table @ weights).astype(weights.dtype))
 
     def transposed_times(self, values: np.ndarray) -> np.ndarray:
         rows, table = self._transposed
-        return np.asarray(table @ (rows @ values))
+        return np.asarray(table @ sparse_times(rows, values))
 
     @cached_property
     def _transposed(self) -> tuple[sparse.csc_array, sparse.csc_array]:
@@ -89,13 +100,14 @@ class Design:
     def times(self, weights: np.ndarray) -> np.ndarray:
         """Multiply by `weights`, which has a row per column, and a last one for the intercept."""
         ramps_end, dense_end, _ = self._ends
-        product = self.dense @ weights[ramps_end:dense_end]
+        product = np.tile(weights[-1], (len(self), 1))
+        if self.dense.size:
+            product += self.dense @ weights[ramps_end:dense_end]
         for part in self.ramps:
             product += part.times(weights[:ramps_end])
         if self.indicators is not None:
-            product += self.indicators @ weights[dense_end:-1]
-        product += weights[-1]
-        return np.asarray(product)
+            product += sparse_times(self.indicators, weights[dense_end:-1])
+        return product
 
     def transposed_times(self, values: np.ndarray) -> np.ndarray:
         """The transpose of `times`, in single precision."""
@@ -106,7 +118,7 @@ class Design:
             product[:ramps_end] += part.transposed_times(values)
         product[ramps_end:dense_end] = self.dense.T @ values
         if self._transposed_indicators is not None:
-            product[dense_end:-1] = self._transposed_indicators @ values
+            product[dense_end:-1] = sparse_times(self._transposed_indicators, values)
         product[-1] = np.ones(len(values), np.float32) @ values
         return product
 
@@ -186,11 +198,12 @@ class Terms:
         low = np.concatenate([[], *(knots[:-1] for knots in all_knots)]).astype(np.float32)
         high = np.concatenate([[], *(knots[1:] for knots in all_knots)]).astype(np.float32)
 
-        uncentred = _ramps(X.numbers, column, low, high, centre=np.zeros_like(low))
-        n_filled = np.maximum((~np.isnan(X.numbers)).sum(axis=0), 1)[column]
+        some = spread_over(X.numbers, AXES_SAMPLE)
+        uncentred = _ramps(some, column, low, high, centre=np.zeros_like(low))
+        n_filled = np.maximum((~np.isnan(some)).sum(axis=0), 1)[column]
         centre = (uncentred.sum(axis=0) / n_filled).astype(np.float32)
 
-        centred = _ramps(X.numbers, column, low, high, centre)
+        centred = _ramps(some, column, low, high, centre)
         by_number = np.split(centred, np.flatnonzero(np.diff(column)) + 1, axis=1)
         scale = RAMP_SCALE * min(1.0, RAMPS / n_ramps) ** 0.5
         axes = [np.empty((0, 0))]

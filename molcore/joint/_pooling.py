@@ -86,7 +86,8 @@ class Pooled:
     @cached_property
     def above(self) -> np.ndarray:
         """P(case is above k)."""
-        return -np.expm1(-self.T)
+        half = np.tanh(self.T / 2)  # as exact as `expm1`, and on most processors far quicker
+        return 2 * half / (1 + half)
 
     @cached_property
     def log_above(self) -> np.ndarray:
@@ -127,7 +128,7 @@ class Copies(Pooled):
 
 def log_softplus(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """log u, and u."""
-    u = np.log1p(np.exp(-np.abs(z)))
+    u = _log1p(np.exp(-np.abs(z)))
     u += np.maximum(z, 0.0)
     return _log(u, if_tiny=z), u
 
@@ -136,6 +137,12 @@ def logit_of(log_u: np.ndarray) -> np.ndarray:
     """The inverse of `log_softplus`."""
     u = np.exp(log_u)
     return u + _log(-np.expm1(-u), if_tiny=log_u)
+
+
+def _log1p(x: np.ndarray) -> np.ndarray:
+    """For x from 0 to 1. NumPy's own is vectorised on few processors, and its `log` is on most."""
+    rounded = 1 + x
+    return np.log(rounded) + (x - (rounded - 1)) / rounded
 
 
 def _log(value: np.ndarray, if_tiny: np.ndarray) -> np.ndarray:

@@ -11,11 +11,10 @@ Its first column is w, which all thresholds share, and the others are the v_k.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, cg
 
 from molcore._encoding.terms import Terms
 from molcore.columns._encoded import Encoded
@@ -32,6 +31,8 @@ PINNED = 1e12
 """A penalty that lets a parameter not move at all."""
 INNER_STEPS = 15
 """The most steps of conjugate gradients."""
+INNER_GAIN = 0.1
+"""They also end at a step that gains less than this part of what the fit's tolerance allows."""
 
 
 class Effort(NamedTuple):
@@ -51,6 +52,7 @@ def per_threshold(parameters: np.ndarray) -> np.ndarray:
     return parameters @ _mixing(parameters.shape[1] - 1, parameters.dtype)
 
 
+@cache
 def _mixing(n_thresholds: int, dtype: np.dtype) -> np.ndarray:
     """Takes w and the v_k to w + OWN v_k. On narrow matrices, slices are ten times as slow."""
     return np.vstack([np.ones(n_thresholds), OWN * np.eye(n_thresholds)]).astype(dtype)
@@ -93,7 +95,8 @@ def fisher_scoring(
     for _ in range(effort.most_steps):
         penalties = penalties_at(x)
         slope = at.gradient + penalties * x
-        direction = solve(at, penalties, -slope, tolerance=0.15, held=held)
+        least_gain = INNER_GAIN * effort.tolerance * value
+        direction = solve(at, penalties, -slope, tolerance=0.15, held=held, least_gain=least_gain)
         for halvings in range(10):
             length = 0.5**halvings
             point = x + length * direction
@@ -206,15 +209,43 @@ def solve(
     target: np.ndarray,
     tolerance: float,
     held: np.ndarray | None = None,
+    least_gain: float = 0.0,
 ) -> np.ndarray:
     """H^-1 target, where H is the Fisher information plus the penalties; 0 in the rows `held`.
 
-    The preconditioner solves each term's small block of H exactly, by eliminating its v_k.
+    Conjugate gradients end once the residual is `tolerance` of the target, or a step lowers the
+    quadratic by under `least_gain`. SciPy's lack the second rule, which spares half of the steps.
     """
     if held is not None:
         penalties = np.where(held[:, None], PINNED, penalties)
         target = np.where(held[:, None], 0, target)
-    curvature = at.curvature
+    precondition = _preconditioner(at.curvature, penalties)
+    small_residual = tolerance**2 * np.vdot(target, target)
+
+    solution = np.zeros_like(target)
+    residual = target
+    direction = precondition(residual)
+    agreement = np.vdot(residual, direction)
+    for _ in range(INNER_STEPS):
+        change = at.fisher_times(direction) + penalties * direction
+        bend = np.vdot(direction, change)
+        if not bend > 0:
+            break
+        length = agreement / bend
+        solution = solution + length * direction
+        residual = residual - length * change
+        if length * agreement / 2 < least_gain or np.vdot(residual, residual) < small_residual:
+            break
+        steepest = precondition(residual)
+        before, agreement = agreement, np.vdot(residual, steepest)
+        direction = steepest + agreement / before * direction
+    return solution
+
+
+def _preconditioner(
+    curvature: np.ndarray, penalties: np.ndarray
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Solves each term's small block of H exactly, by eliminating its v_k."""
     v_diagonal = OWN**2 * curvature + penalties[:, 1:]
     coupling = OWN * curvature / v_diagonal
     w_diagonal = penalties[:, 0] + _row_sums(curvature * penalties[:, 1:] / v_diagonal)
@@ -222,21 +253,8 @@ def solve(
     diagonal = np.column_stack([np.zeros_like(w_diagonal), 1 / v_diagonal])
     outer = np.column_stack([np.ones_like(w_diagonal), -coupling])
     scaled = outer / w_diagonal[:, None]
-    ones = np.ones((target.shape[1], target.shape[1]), scaled.dtype)
-
-    def times(flat: np.ndarray) -> np.ndarray:
-        x = flat.reshape(target.shape)
-        return (at.fisher_times(x) + penalties * x).ravel()
-
-    def precondition(flat: np.ndarray) -> np.ndarray:
-        residual = flat.reshape(target.shape)
-        return (diagonal * residual + outer * ((scaled * residual) @ ones)).ravel()
-
-    shape = (target.size, target.size)
-    H = LinearOperator(shape, times, dtype=np.float32)
-    M = LinearOperator(shape, precondition, dtype=np.float32)
-    solution, _ = cg(H, target.ravel(), rtol=tolerance, maxiter=INNER_STEPS, M=M)
-    return np.reshape(solution, target.shape)
+    ones = np.ones((penalties.shape[1], penalties.shape[1]), scaled.dtype)
+    return lambda residual: diagonal * residual + outer * ((scaled * residual) @ ones)
 
 
 def determined_weights(at: Sums, penalties: np.ndarray, rng: np.random.Generator) -> np.ndarray:
