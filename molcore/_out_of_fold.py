@@ -103,6 +103,10 @@ class Assessor(Protocol):
     def assess(self, cases: Cases) -> Assessment: ...
 
 
+FittedFolds = Iterable[tuple[np.ndarray, Assessor]]
+"""The positions of some training cases, each with a model that has not seen them."""
+
+
 def cross_fitted(
     fit: Callable[[np.ndarray], Assessor],
     cases: Cases,
@@ -117,7 +121,15 @@ def cross_fitted(
     usual_count = 5 if len(cases) < MANY_CASES else 3
     folds = case_folds(cases, n_folds or usual_count, rng)
     models = OutOfFold(_with_progress(folds), fit)
-    return models.predictions(lambda model, rows: model.assess(cases[rows]))
+    return assessed(((fold.test, fold.model) for fold in models), cases)
+
+
+def assessed(folds: FittedFolds, cases: Cases) -> Iterator[tuple[np.ndarray, Assessment]]:
+    """Each fold's positions, and its model's assessment of those cases, without its warnings."""
+    for rows, model in folds:
+        with collected_warnings():
+            result = model.assess(cases[rows])
+        yield rows, result
 
 
 def _with_progress(folds: list[Part]) -> Iterator[Part]:

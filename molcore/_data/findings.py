@@ -353,7 +353,7 @@ class Segments:
         return np.sort(highest_first[place_in_run < most])
 
     def _cells(self, width: int) -> np.ndarray:
-        """For each cell of rows so wide, its owner's cell. `ufunc.at` is quick only on flat arrays."""
+        """The owner's cell for each cell of rows so wide, as `ufunc.at` is quick only in 1-D."""
         if width not in self._cells_by_width:
             self._cells_by_width[width] = (width * self.owner[:, None] + np.arange(width)).ravel()
         return self._cells_by_width[width]

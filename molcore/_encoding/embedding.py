@@ -62,22 +62,33 @@ class WordPairs(TransformerMixin, BaseEstimator):
         return [*singles, *pairs, *stems]
 
     def fit(self, texts: Texts, y: object = None) -> Self:
-        texts = spread_over(np.asarray(texts, dtype=object), VOCABULARY_SAMPLE)
+        self._learn(spread_over(np.asarray(texts, dtype=object), VOCABULARY_SAMPLE))
+        return self
+
+    def fit_transform(self, texts: Texts, y: object = None) -> sparse.csr_array:
+        if len(texts) > VOCABULARY_SAMPLE:
+            return self.fit(texts).transform(texts)
+        return self._weighted(self._learn(texts))
+
+    def _learn(self, texts: Texts) -> sparse.csr_array:
+        """Choose the terms, and return how often each text has them."""
         counter = sklearn.feature_extraction.text.CountVectorizer(
-            analyzer=self._terms, min_df=2, max_features=MOST_TERMS, binary=True
+            analyzer=self._terms, min_df=2, dtype=np.float32
         )
         try:
-            counts = np.asarray(counter.fit_transform(texts).sum(axis=0)).ravel()
+            counts = sparse.csr_array(counter.fit_transform(texts))
             terms = counter.get_feature_names_out()
         except ValueError:  # no term occurs twice
-            counts = terms = np.empty(0)
-        block = np.array([_block_of(term) for term in terms], dtype=int)
-        order = np.argsort(block, kind="stable")
-        self.terms_ = terms[order].tolist()
+            counts, terms = sparse.csr_array((len(texts), 0), dtype=np.float32), np.empty(0)
+        n_texts = np.bincount(counts.indices, minlength=len(terms))
+        kept = np.sort(np.argsort(-n_texts, kind="stable")[:MOST_TERMS])
+        block = np.array([_block_of(term) for term in terms[kept]], dtype=int)
+        kept = kept[np.argsort(block, kind="stable")]
+        self.terms_ = terms[kept].tolist()
         self.blocks_ = tuple(np.bincount(block, minlength=3).tolist())
-        self.idf_ = (1 + np.log((1 + len(texts)) / (1 + counts[order]))).astype(np.float32)
+        self.idf_ = (1 + np.log((1 + len(texts)) / (1 + n_texts[kept]))).astype(np.float32)
         self.__dict__.pop("_counter", None)  # of an earlier fit
-        return self
+        return counts[:, kept].sorted_indices()
 
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
         return np.array(self.terms_, dtype=object)
@@ -85,10 +96,13 @@ class WordPairs(TransformerMixin, BaseEstimator):
     def transform(self, texts: Texts) -> sparse.csr_array:
         if not self.terms_:
             return sparse.csr_array((len(texts), 0))
-        weights = sparse.csr_array(self._counter.transform(texts))
+        return self._weighted(sparse.csr_array(self._counter.transform(texts)))
+
+    def _weighted(self, weights: sparse.csr_array) -> sparse.csr_array:
+        """Turn counts into weights, in place."""
         weights.data = (1 + np.log(weights.data)) * self.idf_[weights.indices]
         # Each block of each text is scaled to a length of 1.
-        text = np.repeat(np.arange(len(texts)), np.diff(weights.indptr))
+        text = np.repeat(np.arange(weights.shape[0]), np.diff(weights.indptr))
         block = np.searchsorted(np.cumsum(self.blocks_), weights.indices, side="right")
         part = text * len(self.blocks_) + block
         lengths = np.sqrt(np.bincount(part, weights=weights.data**2)).astype(np.float32)
@@ -139,8 +153,8 @@ class Phrases(WordPairs):
     tell which of them sets the grade.
     """
 
-    def transform(self, texts: Texts) -> sparse.csr_array:
-        weights = super().transform(texts)
+    def _weighted(self, weights: sparse.csr_array) -> sparse.csr_array:
+        weights = super()._weighted(weights)
         factors = np.repeat(np.array(WEIGHTS_IN_PIECES, np.float32), self.blocks_)
         weights.data *= factors[weights.indices]
         return weights

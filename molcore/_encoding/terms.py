@@ -34,6 +34,7 @@ VECTOR_SCALE = 4.0
 SAMPLE = 20_000
 AXES_SAMPLE = 2_000
 """The centres and the principal axes mainly speed the fit up, so a few findings suffice."""
+FEW_CELLS = 150_000
 FEW_COLUMNS, MANY_ENTRIES = 4, 10_000
 
 
@@ -97,6 +98,12 @@ class Design:
     def width(self) -> int:
         return self._ends[-1]
 
+    @property
+    def n_entries(self) -> int:
+        """What a product with it costs."""
+        n_indicators = 0 if self.indicators is None else self.indicators.nnz
+        return int(self.dense.size + n_indicators + sum(part.rows.nnz for part in self.ramps))
+
     def times(self, weights: np.ndarray) -> np.ndarray:
         """Multiply by `weights`, which has a row per column, and a last one for the intercept."""
         ramps_end, dense_end, _ = self._ends
@@ -128,16 +135,21 @@ class Design:
         ramps = []
         if self.ramps:
             foot, rise = self.ramps
-            parts = rise.rows
-            # By hand, as `power` would copy the indices too.
-            squares = sparse.csr_array((parts.data**2, parts.indices, parts.indptr), parts.shape)
             ramps = [
-                Product(foot.rows, foot.table.power(2)),
-                Product(parts, 2 * foot.table.multiply(rise.table)),
-                Product(squares, rise.table.power(2)),
+                Product(foot.rows, _squares(foot.table)),
+                Product(rise.rows, 2 * foot.table.multiply(rise.table)),
+                Product(_squares(rise.rows), _squares(rise.table)),
             ]
-        indicators = None if self.indicators is None else self.indicators.power(2)
+        indicators = None if self.indicators is None else _squares(self.indicators)
         return Design(self.dense**2, indicators, ramps)
+
+    @cached_property
+    def for_fitting(self) -> Design:
+        """The same matrix, with its ramps written out if they are few, which saves calls."""
+        if not self.ramps or len(self) * self._ends[0] > FEW_CELLS:
+            return self
+        ramps = sum(part.rows @ part.table.toarray() for part in self.ramps)
+        return Design(np.hstack([ramps, self.dense], dtype=np.float32), self.indicators)
 
     def written_out(self) -> sparse.csr_array:
         """The same as one sparse matrix, with a last column of ones."""
@@ -152,6 +164,11 @@ class Design:
     @cached_property
     def _transposed_indicators(self) -> sparse.csc_array | None:
         return None if self.indicators is None else self.indicators.T
+
+
+def _squares(matrix: sparse.csr_array) -> sparse.csr_array:
+    """By hand, as `power` would sort and copy the indices too."""
+    return sparse.csr_array((matrix.data**2, matrix.indices, matrix.indptr), matrix.shape)
 
 
 class Ramps(NamedTuple):

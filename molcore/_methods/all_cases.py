@@ -27,19 +27,13 @@ from molcore.columns._encoded import Encoded
 from molcore.errors import collected_warnings
 from molcore.joint._assumptions import Assumptions
 from molcore.joint._auto import AutoScorer
+from molcore.joint._candidates import Chosen, Recipe
 from molcore.joint._curves import keeping_directions, signs_of
 from molcore.joint._kernel import KernelModel
 from molcore.joint._passes import Point, Totals, descend
 from molcore.joint._problem import Problem
 from molcore.joint._ridge import OWN, PINNED, Families, Ridge, Sums, per_threshold
-from molcore.joint._scorer import (
-    Chosen,
-    Recipe,
-    ViewModels,
-    best_shares,
-    logits_of,
-    mixed,
-)
+from molcore.joint._scorer import ViewModels, best_shares, logits_of, mixed
 from molcore.joint._selection import least_gain
 from molcore.joint._sparse import (
     SparseLinearModel,

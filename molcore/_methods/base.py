@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from types import MappingProxyType
@@ -31,6 +32,7 @@ from molcore._data.scale import (
 from molcore._data.splits import group_codes, sample
 from molcore._encoding.context import Context, encode_findings
 from molcore._encoding.view import ViewEncoder, reading_once
+from molcore._out_of_fold import FittedFolds
 from molcore._sorted_classes import refuse_renumbered_grades, require_sorted
 from molcore._statistics import Seed, seeded_generator
 from molcore._storage import NeverStored
@@ -99,6 +101,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
     choices : what fitting chose, if it searched. It is not stored.
     repeated : the `choices` of another fit, if this one is to repeat them.
     started_from : the model of a sample, if this one was carried on from it. It is not stored.
+    kept_folds : within `keeping_folds`, the list that it gives.
     """
 
     scale: Scale | None
@@ -113,6 +116,7 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
     choices: Choices | None = None
     repeated: Choices | None = None
     started_from: CaseEstimator | None = None
+    kept_folds: list[FittedFolds] | None = None
     _learns_from_pieces: ClassVar[bool] = False
 
     @property
@@ -209,6 +213,15 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         again = clone(self)
         again.repeated = self.choices
         return again
+
+    @contextmanager
+    def keeping_folds(self) -> Iterator[list[FittedFolds]]:
+        """Gives a list, to which a fit adds its folds if they can stand in for refits."""
+        self.kept_folds = []
+        try:
+            yield self.kept_folds
+        finally:
+            del self.kept_folds
 
     def __sklearn_clone__(self) -> Self:
         twin: Self = super().__sklearn_clone__()

@@ -25,10 +25,11 @@ from molcore._storage import stored
 from molcore._threads import one_blas_thread
 from molcore.columns._encoded import Compaction, Encoded
 from molcore.joint._assumptions import Assumptions, Signs
+from molcore.joint._candidates import Candidate
+from molcore.joint._folds import Folds
 from molcore.joint._problem import Problem, with_relative_weights
 from molcore.joint._scorer import (
     HELD_OUT_CASES,
-    Candidate,
     FoldModels,
     Scorer,
     ScorerFit,
@@ -40,7 +41,7 @@ from molcore.joint._scorer import (
 )
 from molcore.joint._selection import ScorerSelection
 from molcore.joint._sparse import TunedRidge
-from molcore.joint._trees import TreeScorer, boosters
+from molcore.joint._trees import QUICK_TREES, boosters
 from molcore.metrics import Loss
 
 CASE = "case"
@@ -110,11 +111,10 @@ class LinearAndTrees(SearchingScorer):
     def search(
         self, problem: Problem, rng: np.random.Generator, *, choose_dependence: bool
     ) -> ScorerFit:
-        trees = TreeScorer()
         candidates: list[Candidate] = [TunedRidge(problem, rng)]
         if len(problem) >= FEWEST_FOR_TREES:
-            candidates += boosters(trees, problem, rng)
-        return ScorerSelection(problem, trees.n_folds, rng).run(candidates)
+            candidates += boosters(QUICK_TREES, problem, rng)
+        return ScorerSelection(problem, Folds(problem, rng), rng).run(candidates)
 
 
 @stored("case-level-model")

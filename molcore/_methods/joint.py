@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
@@ -28,14 +29,21 @@ from molcore._methods.piece_posterior import sensitivities_through_pieces
 from molcore._methods.pieces import PieceModel, graded_pieces
 from molcore._methods.plain_scores import fit_plain_scores
 from molcore._methods.refits import Refits, sampled_positions
-from molcore._out_of_fold import is_fitting_a_fold
+from molcore._out_of_fold import FittedFolds, is_fitting_a_fold
 from molcore._statistics import Seed
 from molcore._storage import stored
 from molcore._threads import one_blas_thread
 from molcore.columns._encoded import Encoded
 from molcore.errors import MolError
 from molcore.joint._assumptions import DEPENDENCES, Assumptions, mean_dependence, plausibilities
-from molcore.joint._bases import Base, Bases, fit_bases, has_one_scorer, search_bases
+from molcore.joint._bases import (
+    Base,
+    Bases,
+    fit_bases,
+    has_full_folds,
+    has_one_scorer,
+    search_bases,
+)
 from molcore.joint._pooling import Logits, Pooled, log_softplus
 from molcore.joint._problem import Problem, with_relative_weights
 from molcore.joint._rare_grades import Tie, cases_too_few, tied
@@ -48,6 +56,7 @@ from molcore.joint._scorer import (
     in_words,
     input_for,
     logits_of,
+    with_unseen_cases,
 )
 from molcore.metrics import Loss
 
@@ -229,7 +238,24 @@ class JointMOL(PerFindingEstimator):
         return Refits.fit(some, self._grade_findings(some_cases, some.features).logits, rng)
 
     def _fit_models(self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator) -> None:
-        self._fit_jointly(cases, knowledge, rng)
+        fold_models = self._fit_jointly(cases, knowledge, rng)
+        # A context and a model of pieces learn from all grades, so no fold is blind to them.
+        if self.kept_folds is None or self.context_ is not None or cases.pieces:
+            return
+        problem = _problem(knowledge.features, knowledge.split)
+        if has_full_folds(problem):
+            self.kept_folds.append(self._on_folds(fold_models, problem, cases))
+
+    def _on_folds(
+        self, fold_models: Iterable[FoldModels], problem: Problem, cases: Cases
+    ) -> FittedFolds:
+        """This model with each fold's scorers in place of its own."""
+        with one_blas_thread():
+            fold_models = list(fold_models)
+        for models, unseen in with_unseen_cases(fold_models, problem):
+            of_fold = copy(self)
+            of_fold.models_, of_fold.refits_ = models, None
+            yield np.unique(problem.units.positions(cases)[unseen]), of_fold
 
     def _fit_jointly(
         self, cases: Cases, knowledge: Knowledge, rng: np.random.Generator

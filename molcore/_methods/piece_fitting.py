@@ -27,9 +27,10 @@ from molcore._methods.piece_weighing import BY_CASES, Prior, Weighing, weigh
 from molcore._methods.pieces import ENCODED_AT_ONCE, EncodedPieces, PieceModel
 from molcore._methods.plain_scores import fit_plain_scores
 from molcore.columns._base import bulk_range
+from molcore.joint._candidates import Candidate, Recipe
 from molcore.joint._pooling import Logits
 from molcore.joint._problem import Problem
-from molcore.joint._scorer import Candidate, Recipe, ViewModels
+from molcore.joint._scorer import ViewModels
 from molcore.joint._sparse import Effort, TunedRidge
 from molcore.pieces import Patches
 

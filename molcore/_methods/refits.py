@@ -54,7 +54,8 @@ first is for findings of one term. It falls with the fourth root of the number o
 TERM_START, VIEW_START = 0.3, 1.5
 """How far it moves the start: in deviations of a term's prior, and in logits of a view. From
 further away, a fit would need more steps to recover where the cases are clear."""
-EFFORT = Effort(tolerance=3e-3, most_steps=6)
+EFFORT = Effort(tolerance=3e-3, most_steps=6, damps=False)
+"""In so few damped steps, a refit would not get away from its start."""
 
 SURE = 0.85
 CLOSE = 0.95

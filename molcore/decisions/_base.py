@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
@@ -15,7 +15,7 @@ from molcore._assessment import Assessment
 from molcore._data.cases import Cases
 from molcore._data.scale import UNKNOWN
 from molcore._data.splits import group_codes
-from molcore._out_of_fold import cross_fitted
+from molcore._out_of_fold import FittedFolds, assessed, cross_fitted
 from molcore._registry import Offers
 from molcore._storage import stored
 from molcore.errors import MolError, did_you_mean
@@ -158,6 +158,7 @@ class Evidence:
     unusual : which cases are unlike those of the other folds, if a decision has looked.
     costs : the matrix by which grades are chosen, if a decision has replaced the model's own.
     grade : turns probabilities into ranks, if a decision has replaced the model's own rule.
+    folds : models that the estimator's own fit made, if they can stand in for refits.
     """
 
     model: BaseEstimator
@@ -168,10 +169,11 @@ class Evidence:
     unusual: np.ndarray | None = None
     costs: np.ndarray | None = None
     grade: Callable[[np.ndarray], np.ndarray] | None = None
+    folds: FittedFolds | None = None
 
     @cached_property
     def held_out(self) -> HeldOut:
-        """Predictions by models that did not train on the case. Only this costs further fits.
+        """Predictions by models that did not train on the case. Only this may cost further fits.
 
         It has `rows` (positions in `cases`), `ranks`, `proba`, `truth` and `groups`, each with an
         entry for every exactly graded case that was predicted.
@@ -179,7 +181,7 @@ class Evidence:
         ranks = np.full(len(self.cases), UNKNOWN)
         proba = np.zeros((len(self.cases), len(self.model.classes_)))
         has_truth = (self.truth != UNKNOWN).any()  # there is none if only pieces are graded
-        for rows, result in cross_fitted(self.refit, self.cases, self.rng) if has_truth else ():
+        for rows, result in self._assessed_folds() if has_truth else ():
             ranks[rows] = result.ranks
             proba[rows] = result.proba
             if (ranks != UNKNOWN).sum() >= ENOUGH_CASES:
@@ -192,6 +194,11 @@ class Evidence:
             truth=self.truth[rows],
             groups=group_codes(self.cases.groups, len(self.cases))[rows],
         )
+
+    def _assessed_folds(self) -> Iterator[tuple[np.ndarray, Assessment]]:
+        if self.folds is None:
+            return cross_fitted(self.refit, self.cases, self.rng)
+        return assessed(self.folds, self.cases)
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ class DecidingModel(ClassifierMixin, BaseEstimator):
 
     A decision with a promise is calibrated by cross-fitting: copies of the estimator are fitted
     on all but one fold of the training cases, and predict that fold. Groups stay in one fold.
+    Where `JointMOL` has fitted such folds to choose its scorers, those serve.
     Attributes and methods that are not listed here are those of the fitted estimator.
 
     Parameters
@@ -89,7 +90,8 @@ class DecidingModel(ClassifierMixin, BaseEstimator):
         decisions = _in_order(self.decisions)
         settings = {} if self.scale is None else {"scale": self.scale}
         model = adapt(clone(self.estimator), **settings)
-        model.fit(cases, y, sample_weight, at_least=at_least, at_most=at_most)
+        with model.keeping_folds() as kept:
+            model.fit(cases, y, sample_weight, at_least=at_least, at_most=at_most)
 
         scale = model.classes_
         given = {"y": y, "at_least": at_least, "at_most": at_most}
@@ -104,7 +106,8 @@ class DecidingModel(ClassifierMixin, BaseEstimator):
         units = gather_knowledge(cases, scale, y, sample_weight, at_least, at_most).whole
         truth = np.full(len(cases), UNKNOWN)
         truth[units.positions(cases)] = np.where(units.exact, units.low, UNKNOWN)
-        evidence = Evidence(model, cases, truth, refit, seeded_generator(self.random_state))
+        rng = seeded_generator(self.random_state)
+        evidence = Evidence(model, cases, truth, refit, rng, folds=next(iter(kept), None))
         _calibrate(self, decisions, evidence)
         return self
 

@@ -36,8 +36,9 @@ from molcore.inspection._context import (
     findings_in_context,
     strongest_effects,
 )
+from molcore.joint._candidates import Recipe
 from molcore.joint._problem import Problem, with_relative_weights
-from molcore.joint._scorer import Recipe, ViewModels
+from molcore.joint._scorer import ViewModels
 from molcore.joint._sparse import TunedRidge
 from molcore.joint._trees import Booster, TreeScorer
 

@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 from molcore._out_of_fold import OutOfFold
 from molcore._threads import one_blas_thread
 from molcore.errors import MolError, did_you_mean
+from molcore.joint._candidates import ALL_LOGITS
 from molcore.joint._directed import DirectedScorer
 from molcore.joint._pooling import Logits
 from molcore.joint._problem import Problem
@@ -30,6 +31,8 @@ from molcore.joint._scorer import (
 from molcore.joint._wrong_grades import FEWEST_CASES, wrong_share_of
 
 logger = logging.getLogger(__name__)
+
+FEWEST_FOR_FULL_FOLDS = 300
 
 Base: TypeAlias = str | BaseEstimator
 """The name of a scorer, a `Scorer`, or a classifier."""
@@ -72,6 +75,15 @@ def fit_bases(
         return fit
     again = dict.fromkeys(bases, fit.again) if has_one_scorer(bases) else bases
     return replace(fit, fold_models=_fold_models(again, problem.assuming(fit.assumptions), rng))
+
+
+def has_full_folds(problem: Problem) -> bool:
+    """Whether a fit's `fold_models` are near enough to its own models to be calibrated on.
+
+    They are not if they learn from a sample, or if a third fewer cases are too few.
+    """
+    is_whole = len(problem) <= HELD_OUT_CASES and problem.n_logits <= ALL_LOGITS
+    return is_whole and len(problem) >= FEWEST_FOR_FULL_FOLDS
 
 
 def has_one_scorer(bases: Bases) -> bool:

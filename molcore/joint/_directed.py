@@ -15,10 +15,10 @@ from sklearn.utils.metaestimators import available_if
 
 from molcore._storage import stored
 from molcore.columns._encoded import Encoded, as_encoded
+from molcore.joint._candidates import Recipe
 from molcore.joint._problem import Problem
 from molcore.joint._scorer import (
     Features,
-    Recipe,
     Scorer,
     ScorerFit,
     SearchingScorer,

@@ -16,6 +16,7 @@ from molcore._statistics import spread_over
 from molcore._storage import stored
 from molcore.columns._encoded import Encoded, as_encoded
 from molcore.joint._assumptions import Assumptions, mean_dependence
+from molcore.joint._candidates import Attempt, Candidate
 from molcore.joint._curves import Number, signs_of
 from molcore.joint._laplace import (
     FINE,
@@ -27,21 +28,13 @@ from molcore.joint._laplace import (
     widened,
 )
 from molcore.joint._problem import Problem
-from molcore.joint._scorer import (
-    Attempt,
-    Candidate,
-    Features,
-    Recipe,
-    ScorerFit,
-    SearchingScorer,
-    ViewModels,
-    logits_of,
-)
+from molcore.joint._scorer import Features, ScorerFit, SearchingScorer, ViewModels, logits_of
 
 logger = logging.getLogger(__name__)
 
-SELECTION_CASES = 3_000
-"""The size of the sample on which the bases are chosen."""
+SELECTION_CASES, SELECTION_FINDINGS = 3_000, 10_000
+"""The most that the sample has on which the bases are chosen."""
+FEWEST_TO_SELECT = 500
 CHUNK_FINDINGS = 60_000
 WIDE = 60
 """A view with more features than this gets more landmarks."""
@@ -196,11 +189,12 @@ class TunedKernel(Candidate):
             measured = as_encoded(X).measured
             positions = [at for at, column in measured.items() if (view, column) in clipped]
             self._inputs[view] = Inputs.learn(_at_least_one_row(np.asarray(X)), positions)
-        small = self._rescaled(chunk.sample(SELECTION_CASES, rng))
+        n_cases = min(SELECTION_CASES, self._cases_per_chunk * SELECTION_FINDINGS // CHUNK_FINDINGS)
+        small = self._rescaled(chunk.sample(max(n_cases, FEWEST_TO_SELECT), rng))
         bases = self._bases_to_try(small, basis_names or {})
         self.dependence, self._chosen = _select(small, bases, choose_dependence)
 
-    def recipe(self) -> Recipe:
+    def recipe(self) -> partial[TunedKernel]:
         names = {view: state.basis.name for view, state in self._chosen.states.items()}
         return partial(TunedKernel, self._scorer, basis_names=names, clipped=self._clipped)
 
@@ -235,7 +229,7 @@ class TunedKernel(Candidate):
             return self
         clipped = [(view, problem.features[view].measured[at]) for view, at in against]
         problem = problem.with_dependence(self.dependence)
-        other = TunedKernel(self._scorer, problem, self._rng, clipped=clipped)
+        other = self.recipe()(problem, self._rng, clipped=clipped)
         still_against = other._turning(problem, with_trend)
         better = self if set(against) <= set(still_against) else other
         better.turns = bool(still_against)

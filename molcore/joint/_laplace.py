@@ -253,7 +253,7 @@ class LinearSystem:
         F = np.zeros((self.size, self.size))
         for v, u in itertools.product(self.phi, repeat=2):
             shared = root[v] * per_case[u][segments[v].owner]
-            block = -self.phi[v].T @ shared
+            block = -(self.phi[v].T @ shared)
             F[self.w[v], self.theta[u]] = block
             F[self.theta[u], self.w[v]] = block.T
             F[self.theta[v], self.theta[u]] = np.diag(shared.sum(axis=0))

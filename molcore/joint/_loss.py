@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from molcore.joint._information import Information
 from molcore.joint._pooling import (
     Logits,
     Pooled,
@@ -36,20 +37,18 @@ class JointLoss:
 
     def __init__(self, pooled: Pooled, sides: Sides, wrong_share: float = 0.0) -> None:
         self._pooled = pooled
-        self._sides = sides
-        self._weight = sides.above + sides.below
-        log_above, log_below = pooled.log_above, -pooled.T
+        self._recorded = sides
+        self._trust: Sides | None = None
         if wrong_share:
-            # A record counts as far as it is likely to be right, and so one case costs little.
-            by_chance = above_by_chance(log_above.shape[1])
+            by_chance = above_by_chance(pooled.T.shape[1])
             right_above = (1 - wrong_share) * pooled.above
-            right_below = (1 - wrong_share) * np.exp(log_below)
+            right_below = (1 - wrong_share) * np.exp(-pooled.T)
             above = right_above + wrong_share * by_chance
             below = right_below + wrong_share * (1 - by_chance)
-            trust = Sides(right_above / above, right_below / below)
-            self._sides = Sides(sides.above * trust.above, sides.below * trust.below)
-            self._weight = self._weight * trust.above * trust.below
+            self._trust = Sides(right_above / above, right_below / below)
             log_above, log_below = np.log(above), np.log(below)
+        else:
+            log_above, log_below = pooled.log_above, -pooled.T
         self._losses = -(sides.above * log_above + sides.below * log_below)
         self.loss = float(self._losses.sum(dtype=float))
 
@@ -60,7 +59,9 @@ class JointLoss:
 
     @cached_property
     def gradient(self) -> Logits:
-        pooled, sides = self._pooled, self._sides
+        pooled, sides, trust = self._pooled, self._recorded, self._trust
+        if trust:  # a record counts as far as it is likely to be right, so one case costs little
+            sides = Sides(sides.above * trust.above, sides.below * trust.below)
         return self._shared_out(sides.below * pooled.T - sides.above * pooled.T_over_expm1)
 
     @cached_property
@@ -70,59 +71,45 @@ class JointLoss:
     @cached_property
     def fisher_root(self) -> Logits:
         """J_ik / sqrt(expm1(T_k)). The information of two findings of a case is their product."""
-        return self._shared_out(np.sqrt(self._weight * self._pooled.T * self._pooled.T_over_expm1))
+        weight = self._recorded.above + self._recorded.below
+        if self._trust:
+            weight = weight * self._trust.above * self._trust.below
+        return self._shared_out(np.sqrt(weight * self._pooled.T * self._pooled.T_over_expm1))
 
-    def fisher_draw(self, rng: np.random.Generator) -> Logits:
-        """Random values for all logits, whose covariance is the Fisher information."""
-        signs = rng.choice(np.array([-1, 1], np.float32), self._pooled.T.shape)
-        return self._times_root(signs)
-
-    def fisher_times(self, change: Logits) -> Logits:
-        """The Fisher information of all logits, times a change in them."""
-        per_case = np.zeros_like(self._pooled.T)
-        for view, root in self.fisher_root.items():
-            self._pooled.segments[view].merge_into(per_case, np.add, root * change[view])
-        return self._times_root(per_case)
-
-    def _times_root(self, per_case: np.ndarray) -> Logits:
-        return self._times(self.fisher_root, per_case)
+    @cached_property
+    def information(self) -> Information:
+        return Information(self.fisher_root, {}, self._pooled.segments, self._pooled.T.shape)
 
     def _shared_out(self, per_case: np.ndarray) -> Logits:
         """From derivatives in each case's log T to those in its findings' logits."""
-        return self._times(self._pooled.share, per_case)
-
-    def _times(self, per_finding: Logits, per_case: np.ndarray) -> Logits:
-        segments = self._pooled.segments
-        return {view: x * segments[view].spread(per_case) for view, x in per_finding.items()}
+        pooled = self._pooled
+        return {
+            view: share * pooled.segments[view].spread(per_case)
+            for view, share in pooled.share.items()
+        }
 
 
 class SummedLoss:
-    """The sum of several `JointLoss`. The first has all views."""
+    """The loss of the cases, plus for each view one in which every finding stands alone."""
 
-    def __init__(self, parts: list[JointLoss]) -> None:
-        self._parts = parts
-        self.loss = sum(part.loss for part in parts)
+    def __init__(self, of_cases: JointLoss, of_findings: dict[str, JointLoss]) -> None:
+        self._of_cases = of_cases
+        self._of_findings = of_findings
+        self.loss = of_cases.loss + sum(part.loss for part in of_findings.values())
 
     @cached_property
     def gradient(self) -> Logits:
-        return _summed(part.gradient for part in self._parts)
+        parts = self._of_findings.items()
+        return {view: self._of_cases.gradient[view] + part.gradient[view] for view, part in parts}
 
     @cached_property
     def curvature(self) -> Logits:
-        return _summed(part.curvature for part in self._parts)
+        return {view: self.information.curvature(view) for view in self._of_findings}
 
-    def fisher_draw(self, rng: np.random.Generator) -> Logits:
-        return _summed(part.fisher_draw(rng) for part in self._parts)
-
-    def fisher_times(self, change: Logits) -> Logits:
-        return _summed(part.fisher_times(change) for part in self._parts)
-
-
-def _summed(parts: Iterator[Logits]) -> Logits:
-    total = dict(next(parts))
-    for part in parts:
-        total |= {view: total[view] + values for view, values in part.items()}
-    return total
+    @cached_property
+    def information(self) -> Information:
+        diagonal = {view: part.curvature[view] for view, part in self._of_findings.items()}
+        return replace(self._of_cases.information, diagonal=diagonal)
 
 
 def above_by_chance(n_thresholds: int) -> np.ndarray:

@@ -117,11 +117,11 @@ class Problem(JointProblem):
             return self.evaluate(logits)
         wrong_share = self.assumptions.wrong_share
         pooled = self.pool(logits)
-        parts = [JointLoss(pooled, self._float32_sides, wrong_share)]
+        of_findings = {}
         for view in logits:
             sizes, sides = self._of_findings[view]
-            parts.append(JointLoss(Copies(pooled, view, sizes), sides, wrong_share))
-        return SummedLoss(parts)
+            of_findings[view] = JointLoss(Copies(pooled, view, sizes), sides, wrong_share)
+        return SummedLoss(JointLoss(pooled, self._float32_sides, wrong_share), of_findings)
 
     @cached_property
     def _of_findings(self) -> dict[str, tuple[np.ndarray, Sides]]:

@@ -5,7 +5,7 @@ Each step of Fisher scoring is solved by conjugate gradients, which need only pr
 design. The parameters are one matrix. View after view, it has a row per term and then one for b.
 Its first column is w, which all thresholds share, and the others are the v_k.
 
-`solve` knows the cases only through `Sums`, so they may lie in partitions.
+`solve` knows the cases only through `Fisher`, so they may lie in partitions.
 """
 
 from __future__ import annotations
@@ -16,8 +16,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from molcore._encoding.terms import Terms
+from molcore._encoding.terms import Design, Terms
 from molcore.columns._encoded import Encoded
+from molcore.joint._information import Information
 from molcore.joint._pooling import Logits
 from molcore.joint._problem import Problem
 
@@ -29,17 +30,26 @@ OWN = 0.7
 """How freely a threshold's weights may differ from those that all thresholds share."""
 PINNED = 1e12
 """A penalty that lets a parameter not move at all."""
+LEAST_DOUBT = 1e-6
 INNER_STEPS = 15
 """The most steps of conjugate gradients."""
 INNER_GAIN = 0.1
 """They also end at a step that gains less than this part of what the fit's tolerance allows."""
+MANY_ENTRIES = 50_000
+"""In a smaller design, leaving findings out costs more than it saves."""
+
+Designs = dict[str, Design]
 
 
 class Effort(NamedTuple):
-    """A fit ends after `most_steps`, or when a step gains under `tolerance` of the objective."""
+    """A fit ends after `most_steps`, or when a step gains under `tolerance` of the objective.
+
+    If it `damps`, it does so to all steps after one that has overshot.
+    """
 
     tolerance: float
     most_steps: int = 12
+    damps: bool = True
 
 
 FINAL_EFFORT = Effort(tolerance=3e-4)
@@ -58,14 +68,8 @@ def _mixing(n_thresholds: int, dtype: np.dtype) -> np.ndarray:
     return np.vstack([np.ones(n_thresholds), OWN * np.eye(n_thresholds)]).astype(dtype)
 
 
-class Sums(Protocol):
-    """The loss at some parameters, and its derivatives in them. Each is a sum over the cases."""
-
-    @property
-    def loss(self) -> float: ...
-
-    @property
-    def gradient(self) -> np.ndarray: ...
+class Fisher(Protocol):
+    """The Fisher information of the parameters, which is never written out."""
 
     @property
     def curvature(self) -> np.ndarray:
@@ -78,39 +82,14 @@ class Sums(Protocol):
         """Random values for the parameters, whose covariance is that information."""
 
 
-def fisher_scoring(
-    sums_at: Callable[[np.ndarray], Sums],
-    penalties_at: Callable[[np.ndarray], np.ndarray],
-    x: np.ndarray,
-    effort: Effort,
-    held: np.ndarray | None = None,
-) -> np.ndarray:
-    """The parameters of least penalised loss, starting from `x`. The rows `held` stay there."""
+class Sums(Fisher, Protocol):
+    """The loss at some parameters, and its derivatives in them. Each is a sum over the cases."""
 
-    def objective(point: np.ndarray, sums: Sums) -> float:
-        return sums.loss + float(np.vdot(penalties_at(point) * point, point)) / 2
+    @property
+    def loss(self) -> float: ...
 
-    at = sums_at(x)
-    value = objective(x, at)
-    for _ in range(effort.most_steps):
-        penalties = penalties_at(x)
-        slope = at.gradient + penalties * x
-        least_gain = INNER_GAIN * effort.tolerance * value
-        direction = solve(at, penalties, -slope, tolerance=0.15, held=held, least_gain=least_gain)
-        for halvings in range(10):
-            length = 0.5**halvings
-            point = x + length * direction
-            at_point = sums_at(point)
-            gain = value - objective(point, at_point)
-            if gain > -0.1 * length * np.vdot(slope, direction):  # Armijo's rule
-                break
-        if not gain > 0:  # written so that NaN ends it too
-            break
-        x, at = point, at_point
-        value -= gain
-        if gain < effort.tolerance * value:
-            break
-    return x
+    @property
+    def gradient(self) -> np.ndarray: ...
 
 
 class Ridge:
@@ -136,6 +115,10 @@ class Ridge:
         return penalties
 
     @cached_property
+    def designs(self) -> Designs:
+        return {view: design.for_fitting for view, design in self.problem.features.items()}
+
+    @cached_property
     def rows(self) -> dict[str, slice]:
         """Each view's rows of the parameters."""
         rows = {}
@@ -147,16 +130,30 @@ class Ridge:
 
     def starting_point(self) -> np.ndarray:
         """Weights of zero, and offsets that roughly fit the grades."""
-        start = np.zeros_like(self.penalties)
-        offset_rows = [rows.stop - 1 for rows in self.rows.values()]
-        start[offset_rows, 1:] = self.problem.initial_logits() / OWN
-        return start
+        return self._shifted(np.zeros_like(self.penalties), self.problem.initial_logits())
 
-    def logits(self, parameters: np.ndarray) -> Logits:
+    def carried_over(self, parameters: np.ndarray, dependence: float) -> np.ndarray:
+        """A fit under another dependence, with offsets that keep its cases about as severe."""
+        if dependence == self.problem.dependence:
+            return parameters
+        logits = self.logits(parameters)
+        before = self.problem.with_dependence(dependence).pool(logits)
+        change = before.log_T - self.problem.pool(logits).log_T
+        unsure = before.above * (1 - before.above) + LEAST_DOUBT
+        return self._shifted(parameters, np.average(change, axis=0, weights=unsure))
+
+    def _shifted(self, parameters: np.ndarray, by: np.ndarray) -> np.ndarray:
+        """The parameters whose logits are higher, at each threshold, by so much."""
+        shifted = parameters.copy()
+        shifted[[rows.stop - 1 for rows in self.rows.values()], 1:] += by / OWN
+        return shifted
+
+    def logits(self, parameters: np.ndarray, designs: Designs | None = None) -> Logits:
+        """Those of the problem's findings, or of the ones in `designs`."""
         weights = per_threshold(parameters)
         return {
             view: design.times(weights[self.rows[view]])
-            for view, design in self.problem.features.items()
+            for view, design in (designs or self.designs).items()
         }
 
     def at(self, parameters: np.ndarray) -> SumsInMemory:
@@ -165,7 +162,58 @@ class Ridge:
     def fit(
         self, start: np.ndarray, effort: Effort = FINAL_EFFORT, held: np.ndarray | None = None
     ) -> np.ndarray:
-        return fisher_scoring(self.at, self.penalties_at, start, effort, held)
+        """The parameters of least penalised loss, by Fisher scoring. The rows `held` stay put."""
+        x, at = start, self.at(start)
+        value = self._objective(x, at)
+        has_overshot = False
+        for _ in range(effort.most_steps):
+            penalties = self.penalties_at(x)
+            slope = at.gradient + penalties * x
+            least_gain = INNER_GAIN * effort.tolerance * value
+            steering = at.steering(damped=effort.damps and has_overshot)
+            direction = solve(steering, penalties, -slope, 0.15, held, least_gain)
+            for halvings in range(10):
+                length = 0.5**halvings
+                point = x + length * direction
+                at_point = self.at(point)
+                gain = value - self._objective(point, at_point)
+                if gain > -0.1 * length * np.vdot(slope, direction):  # Armijo's rule
+                    break
+                has_overshot = True
+            if not gain > 0:  # written so that NaN ends it too
+                break
+            x, at = point, at_point
+            value -= gain
+            if gain < effort.tolerance * value:
+                break
+        return x
+
+    def _objective(self, parameters: np.ndarray, at: Sums) -> float:
+        return at.loss + float(np.vdot(self.penalties_at(parameters) * parameters, parameters)) / 2
+
+
+class _InformationOfWeights:
+    """The `Fisher` information of a ridge's parameters, from that of some findings' logits."""
+
+    def __init__(self, ridge: Ridge, designs: Designs, of_logits: Information) -> None:
+        self._ridge = ridge
+        self._designs = designs
+        self._of_logits = of_logits
+
+    @cached_property
+    def curvature(self) -> np.ndarray:
+        by_view = [
+            design.squared.transposed_times(self._of_logits.curvature(view))
+            for view, design in self._designs.items()
+        ]
+        return np.vstack(by_view)
+
+    def fisher_times(self, change: np.ndarray) -> np.ndarray:
+        in_logits = self._of_logits.times(self._ridge.logits(change, self._designs))
+        return _in_parameters(self._designs, in_logits)
+
+    def fisher_draw(self, rng: np.random.Generator) -> np.ndarray:
+        return _in_parameters(self._designs, self._of_logits.draw(rng))
 
 
 class SumsInMemory:
@@ -173,38 +221,57 @@ class SumsInMemory:
 
     def __init__(self, ridge: Ridge, parameters: np.ndarray) -> None:
         self._ridge = ridge
-        self._designs = ridge.problem.features
         self._at = ridge.problem.objective(ridge.logits(parameters))
         self.loss = self._at.loss
 
     @cached_property
     def gradient(self) -> np.ndarray:
-        return self._in_parameters(self._at.gradient)
+        return _in_parameters(self._ridge.designs, self._at.gradient)
 
-    @cached_property
+    @property
     def curvature(self) -> np.ndarray:
-        by_view = [
-            design.squared.transposed_times(self._at.curvature[view])
-            for view, design in self._designs.items()
-        ]
-        return np.vstack(by_view)
+        return self._exact.curvature
 
     def fisher_times(self, change: np.ndarray) -> np.ndarray:
-        return self._in_parameters(self._at.fisher_times(self._ridge.logits(change)))
+        return self._exact.fisher_times(change)
 
     def fisher_draw(self, rng: np.random.Generator) -> np.ndarray:
-        return self._in_parameters(self._at.fisher_draw(rng))
+        return self._exact.fisher_draw(rng)
 
-    def _in_parameters(self, in_logits: Logits) -> np.ndarray:
-        """From derivatives in the logits to those in the parameters."""
-        in_weights = np.vstack(
-            [design.transposed_times(in_logits[view]) for view, design in self._designs.items()]
-        )
-        return in_weights @ _mixing(in_weights.shape[1], in_weights.dtype).T
+    def steering(self, *, damped: bool = False) -> Fisher:
+        """The information, less the findings that are far from deciding anything.
+
+        Those are most findings, where cases have many or the grades are clear. The information only
+        steers a fit, so leaving them out does not move the optimum.
+        """
+        designs = self._ridge.designs
+        information = self._at.information
+        if damped:
+            information = information.damped(self._at.gradient)
+        rows = {}
+        for view, design in designs.items():
+            if design.n_entries > MANY_ENTRIES:
+                telling = information.telling_rows(view)
+                if len(telling) < len(design) / 2:
+                    rows[view] = telling
+        fewer = {view: designs[view][telling] for view, telling in rows.items()}
+        return _InformationOfWeights(self._ridge, designs | fewer, information.take(rows))
+
+    @cached_property
+    def _exact(self) -> Fisher:
+        return _InformationOfWeights(self._ridge, self._ridge.designs, self._at.information)
+
+
+def _in_parameters(designs: Designs, in_logits: Logits) -> np.ndarray:
+    """From derivatives in the logits to those in the parameters."""
+    in_weights = np.vstack(
+        [design.transposed_times(in_logits[view]) for view, design in designs.items()]
+    )
+    return in_weights @ _mixing(in_weights.shape[1], in_weights.dtype).T
 
 
 def solve(
-    at: Sums,
+    at: Fisher,
     penalties: np.ndarray,
     target: np.ndarray,
     tolerance: float,
@@ -257,7 +324,7 @@ def _preconditioner(
     return lambda residual: diagonal * residual + outer * ((scaled * residual) @ ones)
 
 
-def determined_weights(at: Sums, penalties: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def determined_weights(at: Fisher, penalties: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Random numbers whose sum over many parameters is close to how many of them the data fix.
 
     With F the Fisher information and H = F + penalties, that is a trace of H^-1 F. For b drawn with
@@ -299,7 +366,7 @@ class Families:
         return with_offsets[:, columns][self._of_row]
 
     def tuned(
-        self, at: Sums, penalties: np.ndarray, x: np.ndarray, rng: np.random.Generator
+        self, at: Fisher, penalties: np.ndarray, x: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         """The families' penalties after one update, from the fit `x` under `penalties`.
 

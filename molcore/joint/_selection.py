@@ -2,30 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
 
 import numpy as np
 
-from molcore._threads import in_threads
+from molcore.joint._candidates import (
+    ALL_LOGITS,
+    Candidate,
+    CrossValidation,
+    Shares,
+)
+from molcore.joint._folds import Folds
 from molcore.joint._problem import Problem
 from molcore.joint._scorer import (
-    Attempt,
-    Candidate,
-    Chosen,
-    FoldModels,
     ScorerFit,
     best_shares,
     is_clearly_lower,
-    mixed,
     mixed_logits,
 )
 from molcore.joint._survey import CLEAR_EFFECT
-
-ALL_LOGITS = 600_000
-"""With more logits than this, scorers are judged on two folds of a sample."""
-SAMPLED_LOGITS = 100_000
-FEWEST_SAMPLED_CASES = 1_000
 
 LEAST_GAIN = 0.0005
 """The share of the loss that a scorer must save."""
@@ -33,8 +28,9 @@ COSTLY_GAIN = 0.005
 """The same, for a scorer that has yet to be fitted to all cases."""
 BEHIND = 1.05
 """A scorer is dropped once it adds nothing to the mixture and its loss is this times the best."""
-OUTCLASSED = 1.2
-"""Trees stop growing once they are on course for this times the best loss."""
+OUTCLASSED, HOPELESS = 1.2, 1.1
+"""Trees stop growing once they are on course for this times the best loss, with few groups and with
+many."""
 FEWEST_GROUPS = 30
 """One fold of fewer groups drops no scorer, as a single odd group could decide it."""
 TELLING_GROUPS = 100
@@ -48,8 +44,6 @@ TURNING_GAIN = 0.01
 PROMISING = 0.8
 """If the first folds show that gain with this confidence, it is tried on more."""
 
-Shares = dict[Candidate, float]
-
 
 def least_gain(problem: Problem) -> float:
     """The share of the loss that a scorer must save, to be worth fitting to these cases."""
@@ -62,54 +56,35 @@ class ScorerSelection:
     Each candidate is fitted to a fold at most once, and only if that can change the result.
     """
 
-    def __init__(self, problem: Problem, n_folds: int, rng: np.random.Generator) -> None:
+    def __init__(self, problem: Problem, folds: Folds, rng: np.random.Generator) -> None:
         self._problem = problem
-        self._uses_all_cases = problem.n_logits <= ALL_LOGITS
-        if self._uses_all_cases:
-            folds = problem.folds(n_folds, rng)
-        else:
-            some = problem.sample_logits(SAMPLED_LOGITS, rng, fewest_cases=FEWEST_SAMPLED_CASES)
-            folds = islice(some.folds(3, rng), 2)
-        self._folds = [(train, test.for_judging()) for train, test in folds]
+        self._tried = CrossValidation(problem, folds, rng)
+        self._tests = [test for _, test in self._tried.folds]
         self._has_turns = not problem.assumptions.learned
-        self._attempts: dict[Candidate, list[Attempt]] = {}
 
     def run(self, candidates: Sequence[Candidate]) -> ScorerFit:
         """The fit of the best mixture. The first candidate wins if there is nothing to test on."""
-        shares = self._choose_shares(candidates) if self._folds else {candidates[0]: 1.0}
-        if self._uses_all_cases:
-            averaging = [candidate for candidate in shares if candidate.averages_folds]
-            self._attempt_folds(averaging, len(self._folds))
-
+        shares = self._choose_shares(candidates) if self._tests else {candidates[0]: 1.0}
+        problem = self._problem
         for candidate in shares:
-            kept = candidate.keeping(self._problem)
-            self._problem = self._problem.assuming(kept)
-
-        finals = []
-        for candidate in shares:
-            attempts = self._attempts.get(candidate, []) if self._uses_all_cases else []
-            finals.append(candidate.finish(self._problem, attempts))
-        again = Chosen([candidate.recipe() for candidate in shares], list(shares.values()))
-        return ScorerFit(
-            mixed(finals, again.shares),
-            self._problem.assumptions,
-            again,
-            fold_models=self._fold_models(shares),
-        )
+            problem = problem.assuming(candidate.keeping(problem))
+        return self._tried.fit(shares, problem.assumptions)
 
     def _choose_shares(self, candidates: Sequence[Candidate]) -> Shares:
         """Judge the candidates after one fold, after three and after all, until one is left."""
-        stages = {min(3, len(self._folds)), len(self._folds)}
+        stages = {min(3, len(self._tests)), len(self._tests)}
         if self._n_groups(1) >= FEWEST_GROUPS:
             stages.add(1)
+        margin = HOPELESS if self._n_groups(1) >= TELLING_GROUPS else OUTCLASSED
         bar = np.inf
         for candidate in candidates:
-            self._attempts[candidate] = [candidate.attempt(*self._folds[0], bar)]
+            self._tried.attempts[candidate].append(candidate.attempt(*self._tried.folds[0], bar))
             if 1 in stages:
-                bar = min(bar, OUTCLASSED * self._held_out_loss(candidate))
+                bar = min(bar, margin * self._held_out_loss(candidate))
+        candidates = self._without_idle_turns(candidates)
 
         for n_folds in sorted(stages):
-            self._attempt_folds(candidates, n_folds)
+            self._tried.attempt(candidates, n_folds)
             shares = self._shares_after(candidates, n_folds)
             in_reserve: Shares = {}
             if not self._has_turns and any(candidate.turns for candidate in shares):
@@ -119,6 +94,14 @@ class ScorerSelection:
             if len(candidates) == 1:
                 break
         return shares
+
+    def _without_idle_turns(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        """Going against the directions must gain on the first fold already, or it is given up."""
+        directed = [candidate for candidate in candidates if not candidate.turns]
+        if self._has_turns or not directed or len(self._tests[0]) < TELLING_GROUPS:
+            return list(candidates)
+        bar = (1 - TURNING_GAIN) * min(map(self._held_out_loss, directed))
+        return [each for each in candidates if not each.turns or self._held_out_loss(each) < bar]
 
     def _against_directed(
         self, free: Shares, directed: Sequence[Candidate], n_folds: int
@@ -135,27 +118,28 @@ class ScorerSelection:
         if is_clearly_lower(losses, others, groups, least_gain=CLEAR_EFFECT):
             self._has_turns = True
             return free, {}
-        if n_folds < len(self._folds) and is_clearly_lower(losses, others, groups, PROMISING):
+        if n_folds < len(self._tests) and is_clearly_lower(losses, others, groups, PROMISING):
             return keeping, free
         return keeping, {}
 
     def _losses_by_case(self, shares: Shares, n_folds: int) -> np.ndarray:
         """The held-out loss of this mixture in each case of the first folds."""
         losses = []
-        for number, (_, test) in enumerate(self._folds[:n_folds]):
-            parts = [self._attempts[candidate][number].held_out for candidate in shares]
+        for number, test in enumerate(self._tests[:n_folds]):
+            parts = [self._tried.attempts[candidate][number].held_out for candidate in shares]
             losses.append(test.evaluate(mixed_logits(parts, list(shares.values()))).by_case)
         return np.concatenate(losses)
 
     def _shares_after(self, candidates: Sequence[Candidate], n_folds: int) -> Shares:
         """The candidates that have a share by the first folds, with that share."""
-        tests = [test for _, test in self._folds[:n_folds]]
+        tests = self._tests[:n_folds]
         held_out = [
-            [attempt.held_out for attempt in self._attempts[candidate]] for candidate in candidates
+            [attempt.held_out for attempt in self._tried.attempts[candidate]]
+            for candidate in candidates
         ]
         is_noisy = self._n_groups(n_folds) < DECISIVE_GROUPS
         shares = best_shares(tests, held_out, least_gain(self._problem), keep_large=is_noisy)
-        if is_noisy and self._uses_all_cases:
+        if is_noisy and self._tried.uses_all_cases:
             is_close = self._are_close(candidates, n_folds)
             shares = (shares + is_close / is_close.sum()) / 2
         pairs = zip(candidates, shares, strict=True)
@@ -171,30 +155,9 @@ class ScorerSelection:
         return len(np.unique(self._groups(n_folds)))
 
     def _groups(self, n_folds: int) -> np.ndarray:
-        return np.concatenate([test.units.group for _, test in self._folds[:n_folds]])
-
-    def _attempt_folds(self, candidates: Iterable[Candidate], n_folds: int) -> None:
-        """Fit each candidate to those of the first folds that it has not had yet."""
-        jobs = []
-        for candidate in candidates:
-            n_done = len(self._attempts.get(candidate, []))
-            jobs += [(candidate, train, test) for train, test in self._folds[n_done:n_folds]]
-
-        def run(job: tuple[Candidate, Problem, Problem]) -> Attempt:
-            candidate, train, test = job
-            return candidate.attempt(train, test)
-
-        for (candidate, _, _), attempt in zip(jobs, in_threads(run, jobs), strict=True):
-            self._attempts[candidate].append(attempt)
+        return np.concatenate([test.units.group for test in self._tests[:n_folds]])
 
     def _held_out_loss(self, candidate: Candidate) -> float:
         """Summed over the folds that it has had."""
-        pairs = zip(self._folds, self._attempts[candidate], strict=False)
-        return sum(test.evaluate(attempt.held_out).loss for (_, test), attempt in pairs)
-
-    def _fold_models(self, shares: Shares) -> Iterator[FoldModels]:
-        """The chosen mixture on each fold, from the attempts that chose it as far as they go."""
-        self._attempt_folds(shares, len(self._folds))
-        for number, (train, _) in enumerate(self._folds):
-            parts = [self._attempts[candidate][number].models for candidate in shares]
-            yield FoldModels.fitted_to(train, mixed(parts, list(shares.values())))
+        pairs = zip(self._tests, self._tried.attempts[candidate], strict=False)
+        return sum(test.evaluate(attempt.held_out).loss for test, attempt in pairs)

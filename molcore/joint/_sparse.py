@@ -6,7 +6,7 @@ This module chooses its penalties. The fit itself is in `molcore.joint._ridge`.
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -17,31 +17,27 @@ from scipy import sparse
 from molcore._encoding.terms import Terms
 from molcore._storage import stored
 from molcore.columns._encoded import as_encoded
+from molcore.joint._candidates import Attempt, Candidate, CrossValidation, Recipe
 from molcore.joint._curves import Number, curves_of, keeping_directions, signs_of
+from molcore.joint._folds import Folds
 from molcore.joint._pooling import Logits
 from molcore.joint._problem import Problem
 from molcore.joint._ridge import FINAL_EFFORT, OWN, ROUGHLY, Effort, Families, Ridge, per_threshold
-from molcore.joint._scorer import (
-    Attempt,
-    Candidate,
-    Features,
-    FoldModels,
-    Recipe,
-    ScorerFit,
-    SearchingScorer,
-    ViewModels,
-)
-from molcore.joint._survey import Survey
+from molcore.joint._scorer import Features, ScorerFit, SearchingScorer, ViewModels
+from molcore.joint._survey import USUAL_DEPENDENCE, Survey
 
 logger = logging.getLogger(__name__)
 
+SURVEY_LOGITS = 25_000
 TUNING_LOGITS = 120_000
 FEWEST_TO_TUNE = 1_000
-"""The penalties are chosen on a sample of so many logits, but of at least so many cases."""
+"""The assumptions are chosen on a sample of so many logits, and the penalties and directions on
+one of so many. Each has at least so many cases."""
+SURVEY_GROUPS = 1_000
+"""The survey takes no further fold once it tests so many groups."""
 MOST_FINDINGS = 1_000_000
 UPDATES = 2
-"""Of the penalties, before the survey. One more follows."""
-USUAL_DEPENDENCE = 1.5
+"""Of the penalties on the larger sample, after one on the smaller."""
 
 
 class SparseLinearScorer(SearchingScorer):
@@ -56,9 +52,10 @@ class SparseLinearScorer(SearchingScorer):
     def search(
         self, problem: Problem, rng: np.random.Generator, *, choose_dependence: bool
     ) -> ScorerFit:
-        tuned = SurveyedRidge(problem, rng, choose_dependence=choose_dependence)
-        fit = tuned.fit_alone(problem.assuming(tuned.assumptions))
-        return replace(fit, fold_models=tuned.fold_models())
+        folds = Folds(problem, rng)
+        tuned = SurveyedRidge(problem, folds, rng, choose_dependence=choose_dependence)
+        problem = problem.assuming(tuned.assumptions)
+        return CrossValidation(problem, folds, rng).fit({tuned: 1.0}, tuned.assumptions)
 
 
 class TunedRidge(Candidate):
@@ -91,8 +88,10 @@ class TunedRidge(Candidate):
         self.penalties = np.ones((len(self._families), 2))
         self._measured = {view: X[:0] for view, X in encoded.items()}
 
-        small = problem.sample_logits(TUNING_LOGITS, rng, fewest_cases=FEWEST_TO_TUNE)
-        small = self._designed(small)
+        large = problem.sample_logits(TUNING_LOGITS, rng, fewest_cases=FEWEST_TO_TUNE)
+        large = self._designed(large)
+        small = large.sample_logits(SURVEY_LOGITS, rng, fewest_cases=FEWEST_TO_TUNE)
+        self._fold_fits: list[tuple[np.ndarray, np.ndarray]] = []
         self._latest = self._ridge(small).starting_point()
 
         if penalties is not None and len(penalties) == len(self._families):
@@ -102,13 +101,12 @@ class TunedRidge(Candidate):
             return
 
         logger.info("  choosing penalties for the sparse linear scorer")
-        for _ in range(UPDATES):
-            self._update_penalties(small)
-        self._update_penalties(self._reconsidered(small))
+        self._update_penalties(small)
+        self._finish_tuning(small, large)
 
-    def _reconsidered(self, designed: Problem) -> Problem:
-        """The problem on which the penalties get their last update."""
-        return designed
+    def _finish_tuning(self, small: Problem, large: Problem) -> None:
+        for _ in range(UPDATES):
+            self._update_penalties(large)
 
     def recipe(self) -> Recipe:
         return partial(
@@ -117,10 +115,7 @@ class TunedRidge(Candidate):
 
     def attempt(self, train: Problem, test: Problem, bar: float = np.inf) -> Attempt:
         ridge = self._ridge(self._designed(train))
-        # The latest fit is the quicker start, but many weights would remember the held-out cases.
-        has_few_weights = len(self._latest) < len(train) / 10
-        start = self._latest if has_few_weights else ridge.starting_point()
-        free = ridge.fit(start, ROUGHLY)
+        free = ridge.fit(self._start(ridge, test), ROUGHLY)
         parameters = self._directed(ridge, free, ROUGHLY, self._own_signs(ridge, free))
         held_out = self._ridge(self._designed(test)).logits(parameters)
         return Attempt(self._models(ridge, parameters), held_out)
@@ -152,6 +147,14 @@ class TunedRidge(Candidate):
         ridge = self._ridge(self._designed(test))
         return [ridge.logits(parameters) for parameters in path]
 
+    def _start(self, ridge: Ridge, test: Problem) -> np.ndarray:
+        """The nearest parameters that know nothing of these held-out cases, or next to it."""
+        for seen, fit in reversed(self._fold_fits):
+            if not np.isin(test.units.group, seen).any():
+                return fit
+        has_few_weights = len(self._latest) < len(ridge.problem) / 10
+        return self._latest if has_few_weights else ridge.starting_point()
+
     def _designed(self, problem: Problem) -> Problem:
         """The problem with a `Design` for each view."""
         return problem.map_features(lambda view, X: self._terms[view](as_encoded(X)))
@@ -162,7 +165,7 @@ class TunedRidge(Candidate):
     def _update_penalties(self, designed: Problem) -> None:
         ridge = Ridge(designed, self._families.for_each_parameter(self.penalties))
         self._latest = ridge.fit(self._latest, self._effort)
-        at = ridge.at(self._latest)
+        at = ridge.at(self._latest).steering()
         self.penalties = self._families.tuned(at, ridge.penalties, self._latest, self._rng)
 
     def _own_signs(self, ridge: Ridge, parameters: np.ndarray) -> dict[Number, int]:
@@ -210,31 +213,39 @@ class SurveyedRidge(TunedRidge):
     """
 
     def __init__(
-        self, problem: Problem, rng: np.random.Generator, *, choose_dependence: bool
+        self, problem: Problem, folds: Folds, rng: np.random.Generator, *, choose_dependence: bool
     ) -> None:
         self._n_cases = len(problem)
+        self._folds = folds
         self._choose_dependence = choose_dependence
         self.with_trend: list[Number] = []
         if choose_dependence:
             problem = problem.with_dependence(USUAL_DEPENDENCE)
+        self.assumptions = problem.assumptions
         super().__init__(problem, rng)
-        self.assumptions = self._survey.assumptions
         self.dependence = self.assumptions.dependence
 
-    def fold_models(self) -> Iterator[FoldModels]:
-        """The survey's own fits."""
-        for ridge, fit in zip(self._survey.ridges, self._survey.fits, strict=True):
-            models = self._models(ridge, self._directed(ridge, fit, ROUGHLY))
-            yield FoldModels.fitted_to(ridge.problem, models)
+    def _finish_tuning(self, small: Problem, large: Problem) -> None:
+        if small.units.sizes.max() > 1:
+            self._choose_pooling(small)
+        large = large.assuming(self.assumptions)
+        self._latest = self._ridge(large).carried_over(self._latest, small.dependence)
+        # MacKay's rule would take the even credit for further cases.
+        super()._finish_tuning(small, large.assuming(replace(self.assumptions, even_credit=0.0)))
+        self._learn_directions(large)
 
-    def _reconsidered(self, designed: Problem) -> Problem:
-        self._survey = survey = Survey(designed, self._ridge, self._rng)
-        if not survey.folds:
-            return designed
-        if designed.units.sizes.max() > 1:
-            survey.choose_even_credit(self._n_cases)
+    def _choose_pooling(self, designed: Problem) -> None:
+        """Choose the even credit and the dependence."""
+        folds = self._folds.of(designed, SURVEY_GROUPS)
+        if not folds:
+            return
+        survey = Survey(folds, self._ridge, self._start)
+        survey.choose_even_credit(self._n_cases)
         if self._choose_dependence:
             survey.choose_dependence()
+        self._take_over(survey)
+
+    def _learn_directions(self, designed: Problem) -> None:
         columns = {
             (view, position): column
             for view, X in self._measured.items()
@@ -242,13 +253,21 @@ class SurveyedRidge(TunedRidge):
             if column not in designed.assumptions.declared
             and position in self._terms[view].by_number
         }
-        if columns:
-            ridge = self._ridge(designed.assuming(survey.assumptions))
-            self._latest = ridge.fit(self._latest, ROUGHLY)
-            curves = curves_of(ridge, self._terms, self._latest)
-            self.with_trend = survey.learn_directions(curves, self._terms, columns)
-        # MacKay's rule would take the even credit for further cases.
-        return designed.assuming(replace(survey.assumptions, even_credit=0.0))
+        folds = self._folds.of(designed) if columns else []
+        if not folds:
+            return
+        ridge = self._ridge(designed)
+        self._latest = ridge.fit(self._latest, ROUGHLY)
+        curves = curves_of(ridge, self._terms, self._latest)
+        survey = Survey(folds, self._ridge, self._start)
+        self.with_trend = survey.learn_directions(curves, self._terms, columns)
+        self._take_over(survey)
+
+    def _take_over(self, survey: Survey) -> None:
+        """Keep what it has found, and its fits as starts for later ones."""
+        self.assumptions = survey.assumptions
+        seen = [np.unique(ridge.problem.units.group) for ridge in survey.ridges]
+        self._fold_fits += zip(seen, survey.fits, strict=True)
 
 
 def weight_variances(curvature: np.ndarray, prior: np.ndarray) -> np.ndarray:

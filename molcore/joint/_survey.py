@@ -1,14 +1,15 @@
-"""Finds the assumptions that suit some cases, by quick fits of a linear score to three folds."""
+"""Finds the assumptions that suit some cases, by quick fits of a linear score to folds."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
+from numpy.polynomial.polynomial import polyfit, polyval
 
 from molcore._encoding.terms import Terms
+from molcore._threads import in_threads
 from molcore.joint._assumptions import (
     Assumptions,
     mean_dependence,
@@ -16,54 +17,76 @@ from molcore.joint._assumptions import (
     plausibilities,
 )
 from molcore.joint._curves import NOTICEABLE, Curve, Number, curves_of
+from molcore.joint._folds import Fold
 from molcore.joint._problem import Problem
-from molcore.joint._ridge import ROUGHLY, Ridge
+from molcore.joint._ridge import ROUGHLY, Effort, Ridge
 from molcore.joint._scorer import is_clearly_lower
 
-N_FOLDS = 3
 CLEAR_EFFECT = 10.0
 """A trend or a turn must be worth so many nats to count, which a few odd cases are not."""
+TRIED_DEPENDENCES = (1.0, 2.0, 10.0)
+"""A case's error at any other lies on the parabola through these three, in 1 / dependence."""
+USUAL_DEPENDENCE = TRIED_DEPENDENCES[1]
+TRIAL = Effort(tolerance=3e-3, most_steps=3)
 
 
 class Survey:
-    """Keeps a fit to each fold. Every trial starts from the fits of the one before.
+    """Keeps a fit to each fold, from which each trial of other assumptions starts.
 
     Parameters
     ----------
-    designed : a problem whose features are a `Design` for each view.
+    folds : of a problem whose features are a `Design` for each view.
     ridge_of : gives such a problem its penalties.
+    start_of : gives the parameters from which to fit a fold.
 
     Attributes
     ----------
     assumptions : those of the problem, with all that has been found so far.
-    folds, fits : the (train, test) pairs, of which one group has none, and the parameters of each.
+    fits : the parameters of each fold.
     """
 
     def __init__(
-        self, designed: Problem, ridge_of: Callable[[Problem], Ridge], rng: np.random.Generator
+        self,
+        folds: list[Fold],
+        ridge_of: Callable[[Problem], Ridge],
+        start_of: Callable[[Ridge, Problem], np.ndarray],
     ) -> None:
+        self._folds = folds
         self._ridge_of = ridge_of
-        self.assumptions = designed.assumptions
-        self.folds = list(designed.folds(N_FOLDS, rng))
-        ridges = [ridge_of(train) for train, _ in self.folds]
-        # The first trial starts from a rough fit too, or it would lose for having had fewer steps.
-        self.fits = [ridge.fit(ridge.starting_point(), ROUGHLY) for ridge in ridges]
-        self._tried: dict[tuple[float, float], list[np.ndarray]] = {}
-        self._groups = np.concatenate([[], *(test.units.group for _, test in self.folds)])
+        self.assumptions = folds[0][0].assumptions
+        self._groups = np.concatenate([test.units.group for _, test in folds])
+        self._n_logits = sum(part.n_logits for part in folds[0])
+
+        def fit(fold: Fold) -> np.ndarray:
+            train, test = fold
+            ridge = ridge_of(train)
+            return ridge.fit(start_of(ridge, test), ROUGHLY)
+
+        self.fits = in_threads(fit, folds, self._n_logits)
 
     def choose_even_credit(self, n_cases: int) -> None:
         """For a fit to `n_cases`, of which the survey may have only a sample."""
+        fits = {}
 
-        def attempt(credit: float) -> np.ndarray:
-            return self._try(replace(self.assumptions, even_credit=credit))
+        def errors_at(credit: float) -> np.ndarray:
+            fits[credit], errors = self._trial(replace(self.assumptions, even_credit=credit))
+            return errors
 
-        attempt(mean_even_credit(attempt, partial(plausibilities, groups=self._groups), n_cases))
+        credit = mean_even_credit(errors_at, self._plausibilities, n_cases)
+        self.fits = fits[min(fits, key=lambda tried: abs(tried - credit))]
+        self.assumptions = replace(self.assumptions, even_credit=credit)
 
     def choose_dependence(self) -> None:
-        def attempt(dependence: float) -> np.ndarray:
-            return self._try(replace(self.assumptions, dependence=dependence))
+        trials = [self._trial(replace(self.assumptions, dependence=a)) for a in TRIED_DEPENDENCES]
+        inverses = 1 / np.array(TRIED_DEPENDENCES)
+        parabolas = polyfit(inverses, [errors for _, errors in trials], deg=2)
 
-        attempt(mean_dependence(attempt, partial(plausibilities, groups=self._groups)))
+        def errors_at(dependence: float) -> np.ndarray:
+            return np.asarray(polyval(1 / dependence, parabolas))
+
+        dependence = mean_dependence(errors_at, self._plausibilities)
+        self.fits, _ = trials[np.abs(inverses - 1 / dependence).argmin()]
+        self.assumptions = replace(self.assumptions, dependence=dependence)
 
     def learn_directions(
         self,
@@ -107,22 +130,25 @@ class Survey:
     @property
     def ridges(self) -> list[Ridge]:
         """Each fold's training cases, under the present assumptions."""
-        return [self._ridge_of(train.assuming(self.assumptions)) for train, _ in self.folds]
+        return [self._ridge_of(train.assuming(self.assumptions)) for train, _ in self._folds]
 
-    def _try(self, assumptions: Assumptions) -> np.ndarray:
-        """Fit the folds under other assumptions, and return each held-out case's squared error.
+    def _trial(self, assumptions: Assumptions) -> tuple[list[np.ndarray], np.ndarray]:
+        """The folds' fits under other assumptions, and each held-out case's squared error.
 
         A few very large cases would set the log loss.
         """
-        self.assumptions = assumptions
-        key = assumptions.dependence, assumptions.even_credit
-        if key not in self._tried:
-            pairs = zip(self.ridges, self.fits, strict=True)
-            self._tried[key] = [ridge.fit(fit, ROUGHLY) for ridge, fit in pairs]
-        self.fits = self._tried[key]
-        pairs = zip(self._tests, self.fits, strict=True)
-        errors = [test.problem.squared_errors(test.logits(fit)) for test, fit in pairs]
-        return np.concatenate(errors)
+
+        def refit(job: tuple[Fold, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+            fold, start = job
+            train, test = (self._ridge_of(part.assuming(assumptions)) for part in fold)
+            fit = train.fit(train.carried_over(start, self.assumptions.dependence), TRIAL)
+            return fit, test.problem.squared_errors(test.logits(fit))
+
+        done = in_threads(refit, list(zip(self._folds, self.fits, strict=True)), self._n_logits)
+        return [fit for fit, _ in done], np.concatenate([errors for _, errors in done])
+
+    def _plausibilities(self, errors: list[np.ndarray]) -> np.ndarray:
+        return plausibilities(errors, self._groups)
 
     def _held_out_losses(self, fits: list[np.ndarray]) -> np.ndarray:
         pairs = zip(self._tests, fits, strict=True)
@@ -132,4 +158,4 @@ class Survey:
 
     @property
     def _tests(self) -> list[Ridge]:
-        return [self._ridge_of(test.assuming(self.assumptions)) for _, test in self.folds]
+        return [self._ridge_of(test.assuming(self.assumptions)) for _, test in self._folds]

@@ -11,12 +11,11 @@ from scipy import sparse
 
 from molcore._threads import boosting_threads, in_threads
 from molcore.columns._encoded import as_encoded
+from molcore.joint._candidates import Attempt, Candidate, Recipe
+from molcore.joint._folds import N_FOLDS
 from molcore.joint._problem import Problem
 from molcore.joint._scorer import (
-    Attempt,
-    Candidate,
     Features,
-    Recipe,
     ScorerFit,
     SearchingScorer,
     ViewModels,
@@ -40,10 +39,12 @@ BAGGED_LOGITS = 600_000
 """Up to this many findings times thresholds, all folds are averaged; beyond, one suffices."""
 LARGE = 10_000
 """With more cases than this, trees get more leaves and learn faster."""
-PATIENCE = 20
-"""Growing stops after this many rounds in which the loss has not fallen by LEAST_FALL."""
-LEAST_FALL = 3e-4
+PATIENCE, FEWEST_TO_WAIT = 2.0, 5
+"""Growing stops once the loss has not fallen by LEAST_FALL in rounds whose learning rates sum to
+so much, and that are at least so many."""
+LEAST_FALL = 1e-3
 ROUNDS_WITHOUT_FOLDS = 50
+BIN_SAMPLE = 20_000
 
 RANDOMISED: Params = {
     "extra_trees": True,
@@ -91,19 +92,22 @@ class TreeScorer(SearchingScorer):
         return booster.fit_alone(problem)
 
 
+QUICK_TREES = TreeScorer(learning_rate=0.25, n_folds=N_FOLDS)
+"""Trees that are mixed with a smooth score lose next to nothing by longer steps and fewer folds."""
+
+
 def boosters(settings: TreeScorer, problem: Problem, rng: np.random.Generator) -> list[Booster]:
     """The kinds of trees that are worth trying.
 
     Where many cases have many categories, deeper trees with random splits find more interactions.
     Where directions were learned, trees that ignore them show whether interactions turn any.
     """
-    kinds = [Booster(settings, problem, rng)]
     n_blocks = max(len(as_encoded(X).blocks) for X in problem.features.values())
     is_rich = len(problem) >= RANDOMISED_CASES and n_blocks >= RANDOMISED_BLOCKS
-    if is_rich and problem.n_logits <= BAGGED_LOGITS:
-        kinds.append(Booster(settings, problem, rng, randomised=True))
+    randomised = is_rich and problem.n_logits <= BAGGED_LOGITS
+    kinds = [Booster(settings, problem, rng, randomised=randomised)]
     if problem.assumptions.learned:
-        kinds.append(Booster(settings, problem, rng, turns=True))
+        kinds.append(Booster(settings, problem, rng, randomised=randomised, turns=True))
     return kinds
 
 
@@ -124,7 +128,9 @@ class Booster(Candidate):
         super().__init__()
         logger.info("  growing randomised trees" if randomised else "  growing trees")
         self.turns = turns
+        self.n_folds = settings.n_folds
         self._settings = settings
+        self._patience = max(FEWEST_TO_WAIT, round(PATIENCE / settings.learning_rate))
         self._randomised = randomised
         self._indicators = {view: common_indicators(X) for view, X in problem.features.items()}
         self._rng = rng
@@ -145,7 +151,7 @@ class Booster(Candidate):
             return self.one_fold(some, self._rng, n_folds=10)
         if not attempts:
             folds = list(problem.folds(self._settings.n_folds, self._rng))
-            attempts = in_threads(lambda fold: self.attempt(*fold), folds)
+            attempts = in_threads(lambda fold: self.attempt(*fold), folds, problem.n_logits)
         if not attempts:  # there is only one group
             attempts = [self._grow(problem, problem, ROUNDS_WITHOUT_FOLDS)]
         return {
@@ -188,14 +194,14 @@ class Booster(Candidate):
             losses.append(watched.evaluate(logits).loss)
             if losses[-1] < losses[best_round] * (1 - LEAST_FALL):
                 best_round, best_logits = this_round, logits
-            if _should_stop(losses, best_round, bar):
+            if _should_stop(losses, best_round, self._patience, bar):
                 break
             at = train.objective({view: trees.train_logits for view, trees in views.items()})
             for view, trees in views.items():
                 trees.grow(at.gradient[view], at.curvature[view])
 
         self.losses = [loss / len(watched) for loss in losses[: best_round + 1]]
-        self.converged = best_round + 1 <= self._settings.max_rounds - PATIENCE
+        self.converged = best_round + 1 <= self._settings.max_rounds - self._patience
         self._best_rounds.append(best_round)
         models = {view: trees.model(best_round) for view, trees in views.items()}
         return Attempt(models, best_logits)
@@ -212,6 +218,7 @@ class Booster(Candidate):
             "max_delta_step": 4.0,
             "feature_fraction_bynode": 0.6,
             "feature_pre_filter": False,
+            "bin_construct_sample_cnt": BIN_SAMPLE,
             "deterministic": True,
             "num_threads": boosting_threads(train.n_logits // 3),
             "seed": self._seed + train.n_logits,
@@ -223,13 +230,13 @@ class Booster(Candidate):
         return params
 
 
-def _should_stop(losses: list[float], best_round: int, bar: float) -> bool:
+def _should_stop(losses: list[float], best_round: int, patience: int, bar: float) -> bool:
     """Whether the loss has stalled, or would miss `bar` after three more of its recent gains."""
     this_round = len(losses) - 1
-    if this_round < PATIENCE:
+    if this_round < patience:
         return False
-    recent_gain = losses[this_round - PATIENCE] - losses[best_round]
-    return this_round - best_round >= PATIENCE or losses[best_round] - 3 * recent_gain > bar
+    recent_gain = losses[this_round - patience] - losses[best_round]
+    return this_round - best_round >= patience or losses[best_round] - 3 * recent_gain > bar
 
 
 class _ViewTrees:
@@ -250,8 +257,8 @@ class _ViewTrees:
         self._watches_training = X_watched is X
         self._trees_after_round = [0]
         self._booster = self._new_booster(params, X, X_watched)
-        self.train_logits = np.tile(self._start, (len(X), 1))
-        self.watched_logits = np.tile(self._start, (len(X_watched), 1))
+        self.train_logits = self._train_start = np.tile(self._start, (len(X), 1))
+        self.watched_logits = self._watched_start = np.tile(self._start, (len(X_watched), 1))
 
     def _new_booster(self, params: Params, X: Features, X_watched: Features) -> lgb.Booster | None:
         """None if there is nothing that a tree could split."""
@@ -290,15 +297,16 @@ class _ViewTrees:
         return TreeModel(self._start[None].astype(float), [text], self._indicators)
 
     def _keep_train_logits(self, scores: np.ndarray, _: lgb.Dataset) -> tuple[str, float, bool]:
-        self.train_logits = self._as_logits(scores)
+        self.train_logits = _added(self._train_start, scores)
         return "unused", 0.0, False
 
     def _keep_watched_logits(self, scores: np.ndarray, _: lgb.Dataset) -> tuple[str, float, bool]:
-        self.watched_logits = self._as_logits(scores)
+        self.watched_logits = _added(self._watched_start, scores)
         return "unused", 0.0, False
 
-    def _as_logits(self, scores: np.ndarray) -> np.ndarray:
-        return scores.astype(np.float32).reshape(-1, len(self._start)) + self._start
+
+def _added(start: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    return start + scores.astype(np.float32).reshape(start.shape)
 
 
 def _params_for_shape(rows: Rows) -> Params:

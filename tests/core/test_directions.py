@@ -18,6 +18,7 @@ from molcore.errors import collected_warnings
 from molcore.internal import dump_estimator, load_estimator
 from molcore.joint import KernelScorer, Scorer
 from molcore.joint._curves import Curve
+from molcore.metrics import rps
 
 NOTES = ["All is well.", "A deep crack. All is well.", "Some rust."]
 
@@ -146,10 +147,16 @@ def test_a_turn_that_shows_only_beside_another_column_is_learned():
 
 def test_directions_that_noise_chose_do_not_flatter_the_held_out_loss():
     rng = np.random.default_rng(3)
-    table = pd.DataFrame(rng.random((600, 100))).add_prefix("x").assign(case=np.arange(600) // 2)
+    table = pd.DataFrame(rng.random((2600, 100))).add_prefix("x").assign(case=np.arange(2600) // 2)
     y = graded(table, 2 * table["x0"] + table["x1"] * (1 + table["x2"]), rng, noise=0.15)
-    model = JointMOL(random_state=0).fit(Cases.from_findings({"v": table}, "case"), y)
-    assert "sparse linear" not in str(model.models_["v"])
+    cases = Cases.from_findings({"v": table}, "case")
+
+    def error(base):
+        model = JointMOL(base, random_state=0).fit(cases[:300], y[:300])
+        return rps(y[300:], model.predict_proba(cases[300:]), model.classes_)
+
+    # A flattered linear score would crowd out the trees, which do better here.
+    assert error("auto") < 0.97 * error("sparse-linear")
 
 
 def test_beyond_the_training_range_an_effect_follows_its_trend_for_a_while():
