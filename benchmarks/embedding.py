@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from harness import RESULTS, ROOT, arguments, example_data, kept, print_table, real_data
 
 from molcore import Cases, JointMOL
@@ -90,9 +91,12 @@ def moved(name, precision):
         grades.append(model.predict(cases[test]))
         chances.append(model.predict_proba(cases[test]))
     reached = model.classes_ >= data.ranks[test, None]
-    full, half = (((each.cumsum(axis=1) - reached) ** 2).sum() for each in chances)
+    errors = (((each.cumsum(axis=1) - reached) ** 2).sum(axis=1) for each in chances)
+    full, half = (pd.Series(each).groupby(groups[test]).sum() for each in errors)
+    standard_error = (half - full).std() * np.sqrt(len(full)) / full.sum()
+    ratio = f"{half.sum() / full.sum():.3f} ± {standard_error:.3f}"
     change = np.abs(chances[1] - chances[0]).max(axis=1)
-    return f"{np.sum(grades[0] != grades[1])} of {n}", change.mean(), change.max(), half / full
+    return f"{np.sum(grades[0] != grades[1])} of {n}", change.mean(), change.max(), ratio
 
 
 def agreement(precision):

@@ -15,7 +15,7 @@ from molcore.errors import MolError
 PRECISIONS = ("float32", "bfloat16", "float16")
 BEARING_ROUNDING = ("bert", "dinov2", "mpnet", "t5", "vit", "xlm-roberta")
 """The kinds of network whose embeddings hardly move in half precision. A ResNet's do move."""
-TOKENS_A_THREAD = 640
+TOKENS_A_THREAD = 1_024
 """A processor is slower with more, in float32: the layers' results no longer fit in its cache."""
 TOKENS_ON_A_GPU = 16_384
 TENSOR_CORES = (7, 0)
