@@ -15,7 +15,14 @@ from molcore.joint._assumptions import Assumptions
 from molcore.joint._folds import N_FOLDS, Fold, Folds
 from molcore.joint._pooling import Logits
 from molcore.joint._problem import Problem
-from molcore.joint._scorer import FoldModels, ScorerFit, SearchingScorer, ViewModels, mixed
+from molcore.joint._scorer import (
+    FoldModels,
+    ScorerFit,
+    SearchingScorer,
+    ViewModels,
+    logits_of,
+    mixed,
+)
 
 ALL_LOGITS = 600_000
 """With more logits than this, scorers are tried on two folds of a sample."""
@@ -28,6 +35,11 @@ class Attempt(NamedTuple):
 
     models: ViewModels
     held_out: Logits
+
+    @classmethod
+    def of(cls, models: ViewModels, test: Problem) -> Attempt:
+        logits = logits_of(models, test.features, test.n_thresholds)
+        return cls(models, {view: z.astype(np.float32) for view, z in logits.items()})
 
 
 class Candidate(ABC):

@@ -28,7 +28,7 @@ from molcore.joint._laplace import (
     widened,
 )
 from molcore.joint._problem import Problem
-from molcore.joint._scorer import Features, ScorerFit, SearchingScorer, ViewModels, logits_of
+from molcore.joint._scorer import Features, ScorerFit, SearchingScorer, ViewModels
 
 logger = logging.getLogger(__name__)
 
@@ -201,9 +201,7 @@ class TunedKernel(Candidate):
     def attempt(self, train: Problem, test: Problem, bar: float = np.inf) -> Attempt:
         train = self._rescaled(train.sample(2 * SELECTION_CASES, np.random.default_rng(0)))
         posterior = fit_posterior(train, self._chosen.states, adapt=False, tolerance=0.5)
-        models = self._models(posterior)
-        logits = logits_of(models, test.features, test.n_thresholds)
-        return Attempt(models, {view: z.astype(np.float32) for view, z in logits.items()})
+        return Attempt.of(self._models(posterior), test)
 
     def finish(self, problem: Problem, attempts: list[Attempt]) -> ViewModels:
         """Large data is read once, a chunk at a time."""

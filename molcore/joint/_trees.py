@@ -9,6 +9,7 @@ import lightgbm as lgb
 import numpy as np
 from scipy import sparse
 
+from molcore._encoding.terms import is_one_number
 from molcore._threads import boosting_threads, in_threads
 from molcore.columns._encoded import as_encoded
 from molcore.joint._candidates import Attempt, Candidate, Recipe
@@ -44,7 +45,9 @@ PATIENCE, FEWEST_TO_WAIT = 2.0, 5
 so much, and that are at least so many."""
 LEAST_FALL = 1e-3
 ROUNDS_WITHOUT_FOLDS = 50
-BIN_SAMPLE = 20_000
+WATCHED_LOGITS, FEWEST_WATCHED = 50_000, 2_000
+"""So many held-out logits, of at least so many cases, say when to stop."""
+BIN_SAMPLE = 10_000
 
 RANDOMISED: Params = {
     "extra_trees": True,
@@ -102,11 +105,12 @@ def boosters(settings: TreeScorer, problem: Problem, rng: np.random.Generator) -
     Where many cases have many categories, deeper trees with random splits find more interactions.
     Where directions were learned, trees that ignore them show whether interactions turn any.
     """
-    n_blocks = max(len(as_encoded(X).blocks) for X in problem.features.values())
+    views = [as_encoded(X) for X in problem.features.values()]
+    n_blocks = max(len(X.blocks) for X in views)
     is_rich = len(problem) >= RANDOMISED_CASES and n_blocks >= RANDOMISED_BLOCKS
     randomised = is_rich and problem.n_logits <= BAGGED_LOGITS
     kinds = [Booster(settings, problem, rng, randomised=randomised)]
-    if problem.assumptions.learned:
+    if problem.assumptions.learned and not all(map(is_one_number, views)):
         kinds.append(Booster(settings, problem, rng, randomised=randomised, turns=True))
     return kinds
 
@@ -141,7 +145,11 @@ class Booster(Candidate):
         return partial(Booster, self._settings, randomised=self._randomised)
 
     def attempt(self, train: Problem, test: Problem, bar: float = np.inf) -> Attempt:
-        return self._grow(train, test, self._settings.max_rounds, bar)
+        rng = np.random.default_rng(self._seed)
+        watched = test.sample_logits(WATCHED_LOGITS, rng, fewest_cases=FEWEST_WATCHED)
+        share_watched = len(watched) / len(test)
+        models = self._grow(train, watched, self._settings.max_rounds, share_watched * bar)
+        return Attempt.of(models, test)
 
     def finish(self, problem: Problem, attempts: list[Attempt]) -> ViewModels:
         if problem.units.in_time:
@@ -153,7 +161,7 @@ class Booster(Candidate):
             folds = list(problem.folds(self._settings.n_folds, self._rng))
             attempts = in_threads(lambda fold: self.attempt(*fold), folds, problem.n_logits)
         if not attempts:  # there is only one group
-            attempts = [self._grow(problem, problem, ROUNDS_WITHOUT_FOLDS)]
+            return self._grow(problem, problem, ROUNDS_WITHOUT_FOLDS)
         return {
             view: TreeModel.mean([attempt.models[view] for attempt in attempts])
             for view in problem.features
@@ -163,7 +171,7 @@ class Booster(Candidate):
         """The models of the first of `n_folds` folds; of all cases if there are no folds."""
         fold = next(problem.folds(n_folds, rng), None)
         if fold is None:
-            return self._grow(problem, problem, ROUNDS_WITHOUT_FOLDS).models
+            return self._grow(problem, problem, ROUNDS_WITHOUT_FOLDS)
         return self.attempt(*fold).models
 
     def _finish_in_time(self, problem: Problem, attempts: list[Attempt]) -> ViewModels:
@@ -171,11 +179,11 @@ class Booster(Candidate):
         if not attempts:
             self.one_fold(problem, self._rng, n_folds=3)
         latest = self._best_rounds[-max(1, len(attempts)) :]
-        return self._grow(problem, problem, most_rounds=round(np.mean(latest))).models
+        return self._grow(problem, problem, most_rounds=round(np.mean(latest)))
 
     def _grow(
         self, train: Problem, watched: Problem, most_rounds: int, bar: float = np.inf
-    ) -> Attempt:
+    ) -> ViewModels:
         """Grow trees until the loss on `watched` stops falling, or will clearly not near `bar`."""
         start = train.initial_logits()
         watched = watched.for_judging()
@@ -188,12 +196,11 @@ class Booster(Candidate):
             views[view] = _ViewTrees(params, signs, indicators, X, watched.features[view], start)
         losses = []
         best_round = 0
-        best_logits = {view: trees.watched_logits for view, trees in views.items()}
         for this_round in range(most_rounds + 1):
             logits = {view: trees.watched_logits for view, trees in views.items()}
             losses.append(watched.evaluate(logits).loss)
             if losses[-1] < losses[best_round] * (1 - LEAST_FALL):
-                best_round, best_logits = this_round, logits
+                best_round = this_round
             if _should_stop(losses, best_round, self._patience, bar):
                 break
             at = train.objective({view: trees.train_logits for view, trees in views.items()})
@@ -203,8 +210,7 @@ class Booster(Candidate):
         self.losses = [loss / len(watched) for loss in losses[: best_round + 1]]
         self.converged = best_round + 1 <= self._settings.max_rounds - self._patience
         self._best_rounds.append(best_round)
-        models = {view: trees.model(best_round) for view, trees in views.items()}
-        return Attempt(models, best_logits)
+        return {view: trees.model(best_round) for view, trees in views.items()}
 
     def _params(self, train: Problem) -> Params:
         growth = max(1.0, len(train) / LARGE) ** 0.5
