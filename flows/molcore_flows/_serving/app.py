@@ -42,7 +42,7 @@ from molcore_flows._serving.manual import HEADERS, manual_page
 from molcore_flows._serving.openapi import description
 
 MAX_REQUEST_BYTES = 20_000_000
-SMALL_REQUEST_BYTES = 8_000
+SMALL_REQUEST_BYTES = 32_000
 """Handing a request to a thread costs as much as grading a small one."""
 
 Handler = Callable[[Request], Awaitable[Response]]
