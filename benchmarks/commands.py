@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -126,6 +127,7 @@ def write_crashes(folder, ungraded=()):
 
 def write_browser(folder):
     data = real_data("browser")
+    data = replace(data, cases=data.cases.with_finding_grades(None))
     ids = np.asarray(data.cases.ids)
     advisories = pd.DataFrame({"id": ids, "month": data.group_codes, "grade": data.ranks})
     advisories.to_csv(folder / "advisories.csv", index=False)
