@@ -214,15 +214,6 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
         again.repeated = self.choices
         return again
 
-    @contextmanager
-    def keeping_folds(self) -> Iterator[list[FittedFolds]]:
-        """Gives a list, to which a fit adds its folds if they can stand in for refits."""
-        self.kept_folds = []
-        try:
-            yield self.kept_folds
-        finally:
-            del self.kept_folds
-
     def __sklearn_clone__(self) -> Self:
         twin: Self = super().__sklearn_clone__()
         twin.repeated = self.repeated
@@ -350,6 +341,16 @@ class CaseEstimator(ClassifierMixin, BaseEstimator, ABC):
     def _least_expected_loss(self, proba: np.ndarray) -> np.ndarray:
         """The rank that the model gives to each row of probabilities."""
         return grade_by(proba, self.costs_, self.cuts_)
+
+
+@contextmanager
+def keeping_folds(model: CaseEstimator) -> Iterator[list[FittedFolds]]:
+    """Gives a list, to which a fit of `model` adds its folds if they can stand in for refits."""
+    model.kept_folds = []
+    try:
+        yield model.kept_folds
+    finally:
+        del model.kept_folds
 
 
 def scorable(

@@ -16,7 +16,7 @@ from molcore._data.cases import Cases
 from molcore._data.knowledge import case_ranks, gather_knowledge
 from molcore._data.scale import UNKNOWN, Scale, to_grades
 from molcore._methods.adapted import adapt
-from molcore._methods.base import scorable
+from molcore._methods.base import keeping_folds, scorable
 from molcore._statistics import Seed, seeded_generator
 from molcore._storage import stored
 from molcore.decisions._base import Decision, Evidence, decided, decision_types, decisions_of
@@ -90,7 +90,7 @@ class DecidingModel(ClassifierMixin, BaseEstimator):
         decisions = _in_order(self.decisions)
         settings = {} if self.scale is None else {"scale": self.scale}
         model = adapt(clone(self.estimator), **settings)
-        with model.keeping_folds() as kept:
+        with keeping_folds(model) as kept:
             model.fit(cases, y, sample_weight, at_least=at_least, at_most=at_most)
 
         scale = model.classes_
