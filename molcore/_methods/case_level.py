@@ -41,7 +41,7 @@ from molcore.joint._scorer import (
 )
 from molcore.joint._selection import ScorerSelection
 from molcore.joint._sparse import TunedRidge
-from molcore.joint._trees import QUICK_TREES, boosters
+from molcore.joint._trees import TreeScorer, boosters
 from molcore.metrics import Loss
 
 CASE = "case"
@@ -111,10 +111,11 @@ class LinearAndTrees(SearchingScorer):
     def search(
         self, problem: Problem, rng: np.random.Generator, *, choose_dependence: bool
     ) -> ScorerFit:
+        trees = TreeScorer()
         candidates: list[Candidate] = [TunedRidge(problem, rng)]
         if len(problem) >= FEWEST_FOR_TREES:
-            candidates += boosters(QUICK_TREES, problem, rng)
-        return ScorerSelection(problem, Folds(problem, rng), rng).run(candidates)
+            candidates += boosters(trees, problem, rng)
+        return ScorerSelection(problem, Folds(problem, rng, trees.n_folds), rng).run(candidates)
 
 
 @stored("case-level-model")

@@ -41,9 +41,10 @@ BAGGED_LOGITS = 600_000
 LARGE = 10_000
 """With more cases than this, trees get more leaves and learn faster."""
 PATIENCE, FEWEST_TO_WAIT = 2.0, 5
-"""Growing stops once the loss has not fallen by LEAST_FALL in rounds whose learning rates sum to
-so much, and that are at least so many."""
-LEAST_FALL = 1e-3
+"""Growing stops once the loss has not fallen in rounds whose learning rates sum to so much, and
+that are at least so many."""
+LEAST_FALL = 4e-3
+"""A fall counts if it is this share of the loss, times the learning rate."""
 ROUNDS_WITHOUT_FOLDS = 50
 WATCHED_LOGITS, FEWEST_WATCHED = 50_000, 2_000
 """So many held-out logits, of at least so many cases, say when to stop."""
@@ -199,7 +200,7 @@ class Booster(Candidate):
         for this_round in range(most_rounds + 1):
             logits = {view: trees.watched_logits for view, trees in views.items()}
             losses.append(watched.evaluate(logits).loss)
-            if losses[-1] < losses[best_round] * (1 - LEAST_FALL):
+            if losses[-1] < losses[best_round] * (1 - LEAST_FALL * self._settings.learning_rate):
                 best_round = this_round
             if _should_stop(losses, best_round, self._patience, bar):
                 break
