@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from array import array
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise, repeat
 from typing import Self, TypeAlias
 
 import numpy as np
-import sklearn  # its modules load when first used, and a model without text uses none
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils.extmath import randomized_svd
@@ -62,33 +62,19 @@ class WordPairs(TransformerMixin, BaseEstimator):
         return [*singles, *pairs, *stems]
 
     def fit(self, texts: Texts, y: object = None) -> Self:
-        self._learn(spread_over(np.asarray(texts, dtype=object), VOCABULARY_SAMPLE))
-        return self
-
-    def fit_transform(self, texts: Texts, y: object = None) -> sparse.csr_array:
-        if len(texts) > VOCABULARY_SAMPLE:
-            return self.fit(texts).transform(texts)
-        return self._weighted(self._learn(texts))
-
-    def _learn(self, texts: Texts) -> sparse.csr_array:
-        """Choose the terms, and return how often each text has them."""
-        counter = sklearn.feature_extraction.text.CountVectorizer(
-            analyzer=self._terms, min_df=2, dtype=np.float32
-        )
-        try:
-            counts = sparse.csr_array(counter.fit_transform(texts))
-            terms = counter.get_feature_names_out()
-        except ValueError:  # no term occurs twice
-            counts, terms = sparse.csr_array((len(texts), 0), dtype=np.float32), np.empty(0)
-        n_texts = np.bincount(counts.indices, minlength=len(terms))
-        kept = np.sort(np.argsort(-n_texts, kind="stable")[:MOST_TERMS])
-        block = np.array([_block_of(term) for term in terms[kept]], dtype=int)
-        kept = kept[np.argsort(block, kind="stable")]
-        self.terms_ = terms[kept].tolist()
-        self.blocks_ = tuple(np.bincount(block, minlength=3).tolist())
-        self.idf_ = (1 + np.log((1 + len(texts)) / (1 + n_texts[kept]))).astype(np.float32)
+        texts = spread_over(np.asarray(texts, dtype=object), VOCABULARY_SAMPLE)
+        n_texts: Counter[str] = Counter()
+        for text, n_copies in Counter(texts).items():
+            n_texts.update([*set(self._terms(text))] * n_copies)
+        repeated = sorted(term for term, count in n_texts.items() if count > 1)
+        commonest = sorted(repeated, key=n_texts.__getitem__, reverse=True)[:MOST_TERMS]
+        self.terms_ = sorted(sorted(commonest), key=_block_of)
+        widths = Counter(map(_block_of, self.terms_))
+        self.blocks_ = tuple(widths[block] for block in range(3))
+        counts = np.array([n_texts[term] for term in self.terms_])
+        self.idf_ = (1 + np.log((1 + len(texts)) / (1 + counts))).astype(np.float32)
         self.__dict__.pop("_counter", None)  # of an earlier fit
-        return counts[:, kept].sorted_indices()
+        return self
 
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
         return np.array(self.terms_, dtype=object)
@@ -96,13 +82,10 @@ class WordPairs(TransformerMixin, BaseEstimator):
     def transform(self, texts: Texts) -> sparse.csr_array:
         if not self.terms_:
             return sparse.csr_array((len(texts), 0))
-        return self._weighted(sparse.csr_array(self._counter.transform(texts)))
-
-    def _weighted(self, weights: sparse.csr_array) -> sparse.csr_array:
-        """Turn counts into weights, in place."""
+        weights = self._counter.transform(texts)
         weights.data = (1 + np.log(weights.data)) * self.idf_[weights.indices]
         # Each block of each text is scaled to a length of 1.
-        text = np.repeat(np.arange(weights.shape[0]), np.diff(weights.indptr))
+        text = np.repeat(np.arange(len(texts)), np.diff(weights.indptr))
         block = np.searchsorted(np.cumsum(self.blocks_), weights.indices, side="right")
         part = text * len(self.blocks_) + block
         lengths = np.sqrt(np.bincount(part, weights=weights.data**2)).astype(np.float32)
@@ -127,9 +110,10 @@ class _TermCounter:
         self._places = {term: place for place, term in enumerate(vocabulary)}
 
     def transform(self, texts: Texts) -> sparse.csr_array:
+        places_in = cache(self._places_in)  # records often repeat a text
         places, ends = array("i"), [0]
         for text in texts:
-            places.extend(map(self._places.get, self._terms_of(text), repeat(-1)))
+            places.extend(places_in(text))
             ends.append(len(places))
         is_known = np.asarray(places) >= 0
         starts = np.append(0, is_known.cumsum())[ends].astype(np.int32)
@@ -137,6 +121,10 @@ class _TermCounter:
         counts = sparse.csr_array(cells, shape=(len(texts), len(self._places)))
         counts.sum_duplicates()
         return counts
+
+    def _places_in(self, text: str) -> array[int]:
+        """The place of each of the text's terms in the vocabulary, or -1."""
+        return array("i", map(self._places.get, self._terms_of(text), repeat(-1)))
 
 
 def _block_of(term: str) -> int:
@@ -153,8 +141,8 @@ class Phrases(WordPairs):
     tell which of them sets the grade.
     """
 
-    def _weighted(self, weights: sparse.csr_array) -> sparse.csr_array:
-        weights = super()._weighted(weights)
+    def transform(self, texts: Texts) -> sparse.csr_array:
+        weights = super().transform(texts)
         factors = np.repeat(np.array(WEIGHTS_IN_PIECES, np.float32), self.blocks_)
         weights.data *= factors[weights.indices]
         return weights

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import chain
 from typing import ClassVar
 
 import numpy as np
@@ -71,8 +72,8 @@ class Text(ColumnType[np.ndarray]):
     @classmethod
     def fit(cls, column: pd.Series) -> Text:
         values = map(cls.value_of, spread_over(objects(column), SAMPLE))
-        texts = [cls._words_in(text) for text in values if text]
-        counts = Counter(word for text in texts for word in text)
+        texts = list(map(cache(cls._words_in), filter(None, values)))
+        counts = Counter(chain.from_iterable(texts))
         familiar = {word for word, count in counts.items() if count > 1}
         n_strange = sum(familiar.isdisjoint(text) for text in texts)
         return cls(sorted(familiar), usually_strange=n_strange > len(texts) / 20)
@@ -97,7 +98,7 @@ class Text(ColumnType[np.ndarray]):
             yield Doubt("unfamiliar-text", message, rows=strange)
 
     def measures(self, values: np.ndarray) -> dict[str, Array]:
-        texts = [self._words_in(text) for text in values]
+        texts = list(map(cache(self._words_in), values))
         length = np.array([len(text) or np.nan for text in texts])
         unfamiliar = np.array([len(text - self._familiar) for text in texts])
         return {"unfamiliar": unfamiliar / (length + 1), "length": length}

@@ -58,6 +58,8 @@ LARGE_GAIN = 0.2
 """So much is no accident of a few groups, so it need only be beyond chance among the cases."""
 CONFIDENCE = 0.99
 GROUPS_TO_GIVE_UP = 30
+FOLDS_TO_GIVE_UP = 2
+"""A context that does harm on so many folds is given up, however few their groups are."""
 
 
 class _UntunedRidge(TunedRidge):
@@ -255,11 +257,11 @@ class _Trial:
         without = self._problem(self._alone)
         told = [_Contestant(learner, with_context, folds) for learner in LEARNERS]
         plain = [_Contestant(learner, without, folds) for learner in LEARNERS]
-        for _ in folds:
+        for n_done, _ in enumerate(folds, start=1):
             for contestant in told + plain:
                 contestant.do_next_fold()
             found = _Comparison(_best(told), _best(plain), group)
-            if found.is_hopeless:
+            if found.is_hopeless or (n_done >= FOLDS_TO_GIVE_UP and found.gain < 0):
                 break
         if not found.is_clear:
             return ContextGain(found.gain, is_clear=False)

@@ -16,7 +16,7 @@ from molcore._statistics import spread_over
 from molcore._storage import stored
 from molcore.columns._encoded import Encoded, as_encoded
 from molcore.joint._assumptions import Assumptions, mean_dependence
-from molcore.joint._candidates import Attempt, Candidate
+from molcore.joint._candidates import Attempt, Candidate, Recipe
 from molcore.joint._curves import Number, signs_of
 from molcore.joint._laplace import (
     FINE,
@@ -194,7 +194,7 @@ class TunedKernel(Candidate):
         bases = self._bases_to_try(small, basis_names or {})
         self.dependence, self._chosen = _select(small, bases, choose_dependence)
 
-    def recipe(self) -> partial[TunedKernel]:
+    def recipe(self) -> Recipe:
         names = {view: state.basis.name for view, state in self._chosen.states.items()}
         return partial(TunedKernel, self._scorer, basis_names=names, clipped=self._clipped)
 
@@ -227,7 +227,7 @@ class TunedKernel(Candidate):
             return self
         clipped = [(view, problem.features[view].measured[at]) for view, at in against]
         problem = problem.with_dependence(self.dependence)
-        other = self.recipe()(problem, self._rng, clipped=clipped)
+        other = TunedKernel(self._scorer, problem, self._rng, clipped=clipped)
         still_against = other._turning(problem, with_trend)
         better = self if set(against) <= set(still_against) else other
         better.turns = bool(still_against)

@@ -11,7 +11,6 @@ from scipy.linalg import block_diag
 
 from molcore import Cases, JointMOL
 from molcore._data.knowledge import gather_knowledge
-from molcore._encoding.embedding import Phrases, WordPairs
 from molcore._encoding.terms import Terms, sparse_times
 from molcore._encoding.view import ViewEncoder
 from molcore._methods.base import keeping_folds
@@ -102,15 +101,6 @@ def test_a_sample_is_split_as_its_problem_is():
         for side, part in zip(whole, sampled, strict=True):
             assert set(part.units.group) <= set(side.units.group)
     assert len(folds.of(problem, most_groups=30)) == 2
-
-
-@pytest.mark.parametrize("kind", [WordPairs, Phrases])
-def test_words_are_weighted_alike_in_fitting_and_afterwards(kind):
-    texts = ["the pipe leaks, the pipe drips", "the valve leaks", "", "pipe and valve leak badly"]
-    encoder = kind()
-    fitted = encoder.fit_transform(texts).toarray()
-    assert fitted.any()
-    assert np.array_equal(fitted, encoder.transform(texts).toarray())
 
 
 @pytest.mark.parametrize("repeats_choices", [False, True])
