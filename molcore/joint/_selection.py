@@ -36,8 +36,7 @@ FEWEST_GROUPS = 30
 TELLING_GROUPS = 100
 """Fewer held-out groups show only that a scorer is outclassed, and not that it is behind."""
 DECISIVE_GROUPS = 2_000
-"""With this many held-out groups, a scorer that adds nothing is dropped however close it is. With
-fewer the best shares are mostly noise, so they are drawn halfway to equal ones."""
+"""With this many held-out groups, a scorer that adds nothing is dropped however close it is."""
 
 TURNING_GAIN = 0.01
 """The share of the loss that a scorer must save by going against the learned directions."""
@@ -131,7 +130,11 @@ class ScorerSelection:
         return np.concatenate(losses)
 
     def _shares_after(self, candidates: Sequence[Candidate], n_folds: int) -> Shares:
-        """The candidates that have a share by the first folds, with that share."""
+        """The candidates that have a share by the first folds, with that share.
+
+        The best shares are drawn halfway to equal ones. They are partly noise, and they undervalue
+        trees, of which each fold has one set and the model has the mean.
+        """
         tests = self._tests[:n_folds]
         held_out = [
             [attempt.held_out for attempt in self._tried.attempts[candidate]]
@@ -139,8 +142,8 @@ class ScorerSelection:
         ]
         is_noisy = self._n_groups(n_folds) < DECISIVE_GROUPS
         shares = best_shares(tests, held_out, least_gain(self._problem), keep_large=is_noisy)
-        if is_noisy and self._tried.uses_all_cases:
-            is_close = self._are_close(candidates, n_folds)
+        is_close = self._are_close(candidates, n_folds) & (is_noisy | (shares > 0))
+        if self._tried.uses_all_cases and is_close.any():
             shares = (shares + is_close / is_close.sum()) / 2
         pairs = zip(candidates, shares, strict=True)
         return {candidate: float(share) for candidate, share in pairs if share}

@@ -33,7 +33,7 @@ TUNING_LOGITS = 120_000
 FEWEST_TO_TUNE = 1_000
 """The assumptions are chosen on a sample of so many logits, and the penalties and directions on
 one of so many. Each has at least so many cases."""
-SURVEY_GROUPS = 1_000
+SURVEY_GROUPS = 2_000
 """The survey takes no further fold once it tests so many groups."""
 MOST_FINDINGS = 1_000_000
 UPDATES = 2

@@ -50,16 +50,6 @@ WATCHED_LOGITS, FEWEST_WATCHED = 50_000, 2_000
 """So many held-out logits, of at least so many cases, say when to stop."""
 BIN_SAMPLE = 10_000
 
-RANDOMISED: Params = {
-    "extra_trees": True,
-    "feature_fraction_bynode": 0.25,
-    "lambda_l2": 30.0,
-    "min_data_in_leaf": 10,
-}
-RANDOMISED_CASES = 3_000
-RANDOMISED_BLOCKS = 6
-"""Randomised trees are tried from so many cases, and so many columns of categories in a view."""
-
 
 class TreeScorer(SearchingScorer):
     """Gradient-boosted trees on findings replicated per threshold, with the threshold as a feature.
@@ -101,18 +91,14 @@ QUICK_TREES = TreeScorer(learning_rate=0.25, n_folds=N_FOLDS)
 
 
 def boosters(settings: TreeScorer, problem: Problem, rng: np.random.Generator) -> list[Booster]:
-    """The kinds of trees that are worth trying.
+    """Trees, and where directions were learned also trees that ignore them.
 
-    Where many cases have many categories, deeper trees with random splits find more interactions.
-    Where directions were learned, trees that ignore them show whether interactions turn any.
+    Those show whether an interaction turns a direction, which takes more than one column.
     """
-    views = [as_encoded(X) for X in problem.features.values()]
-    n_blocks = max(len(X.blocks) for X in views)
-    is_rich = len(problem) >= RANDOMISED_CASES and n_blocks >= RANDOMISED_BLOCKS
-    randomised = is_rich and problem.n_logits <= BAGGED_LOGITS
-    kinds = [Booster(settings, problem, rng, randomised=randomised)]
+    kinds = [Booster(settings, problem, rng)]
+    views = map(as_encoded, problem.features.values())
     if problem.assumptions.learned and not all(map(is_one_number, views)):
-        kinds.append(Booster(settings, problem, rng, randomised=randomised, turns=True))
+        kinds.append(Booster(settings, problem, rng, turns=True))
     return kinds
 
 
@@ -127,23 +113,21 @@ class Booster(Candidate):
         problem: Problem,
         rng: np.random.Generator,
         *,
-        randomised: bool = False,
         turns: bool = False,
     ) -> None:
         super().__init__()
-        logger.info("  growing randomised trees" if randomised else "  growing trees")
+        logger.info("  growing trees")
         self.turns = turns
         self.n_folds = settings.n_folds
         self._settings = settings
         self._patience = max(FEWEST_TO_WAIT, round(PATIENCE / settings.learning_rate))
-        self._randomised = randomised
         self._indicators = {view: common_indicators(X) for view, X in problem.features.items()}
         self._rng = rng
         self._seed = int(rng.integers(2**30))
         self._best_rounds: list[int] = []
 
     def recipe(self) -> Recipe:
-        return partial(Booster, self._settings, randomised=self._randomised)
+        return partial(Booster, self._settings)
 
     def attempt(self, train: Problem, test: Problem, bar: float = np.inf) -> Attempt:
         rng = np.random.default_rng(self._seed)
@@ -215,7 +199,7 @@ class Booster(Candidate):
 
     def _params(self, train: Problem) -> Params:
         growth = max(1.0, len(train) / LARGE) ** 0.5
-        params: Params = {
+        return {
             "objective": "none",
             "metric": "None",
             "learning_rate": self._settings.learning_rate * min(growth, 2.5),
@@ -231,10 +215,6 @@ class Booster(Candidate):
             "seed": self._seed + train.n_logits,
             "verbose": -1,
         }
-        if self._randomised:
-            params |= RANDOMISED
-            params["num_leaves"] = round(2 * self._settings.num_leaves * growth)
-        return params
 
 
 def _should_stop(losses: list[float], best_round: int, patience: int, bar: float) -> bool:
