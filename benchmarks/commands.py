@@ -19,6 +19,7 @@ from harness import ROOT, arguments, folder_of, kept, print_table, real_data
 from pyarrow import csv
 from speed import ratio
 
+from molcore_flows._runtime.databases import LAYOUTS
 from molcore_schemas import load_spec
 
 MOL = str(Path(sys.executable).with_name("mol"))
@@ -140,6 +141,14 @@ def write_browser(folder):
     )
 
 
+def first(folder):
+    """The first training of an installation, which has yet to migrate its empty databases."""
+    for layout in LAYOUTS.glob("*.sql"):
+        layout.unlink()
+    costs = Pair(folder, write_crashes).costs("train mol.yaml")
+    return [("The first `mol train` after installing, 1,000 crashes", costs, "")]
+
+
 def crashes(folder):
     pair = Pair(folder, write_crashes)
     return [
@@ -173,7 +182,7 @@ def others(folder):
     ]
 
 
-BESIDE_RELEASE = {function.__name__: function for function in (crashes, air, browser, others)}
+BESIDE_RELEASE = {each.__name__: each for each in (first, crashes, air, browser, others)}
 
 
 def rows_beside_release(names):

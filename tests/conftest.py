@@ -75,19 +75,18 @@ def public_data():
 
 @pytest.fixture(scope="session")
 def prefect_server(tmp_path_factory):
-    from molcore_flows._runtime.databases import lay_out
+    from molcore_flows._runtime.databases import laid_out
     from molcore_flows._runtime.processes import Server
     from molcore_flows._runtime.temporary_prefect import ONLY_RECORDING
 
     url, folder = os.environ["PREFECT_API_URL"], tmp_path_factory.mktemp("prefect")
     port = url.split(":")[2].removesuffix("/api")
     env = {"PREFECT_HOME": str(folder), **ONLY_RECORDING}
-    lay_out(folder / "prefect.db", "prefect")
-    with pytest.MonkeyPatch.context() as patch:
+    with laid_out(folder / "prefect.db", "prefect"), pytest.MonkeyPatch.context() as patch:
         patch.setenv("MOL_HOME", str(folder))
         command = ["-m", "prefect", "server", "start", "--no-services", "--port", port]
         server = Server("Prefect", command, url, env)
-    server.wait_until_ready()
+        server.wait_until_ready()
     yield url
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker

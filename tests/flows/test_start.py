@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from molcore_flows._runtime import prefect_server
-from molcore_flows._runtime.addresses import sqlite_uri
-from molcore_flows._runtime.databases import is_empty, lay_out
+from molcore_flows._runtime import databases, prefect_server
+from molcore_flows._runtime.databases import is_empty, laid_out
 from molcore_flows._runtime.tracking import local_store
 from support import shell
 
@@ -25,28 +24,46 @@ def layout(database):
     return {frozenset(line.strip(" \t,") for line in each.splitlines()) for each in statements}
 
 
+@pytest.fixture
+def no_layouts(monkeypatch):
+    monkeypatch.setattr(databases, "LAYOUTS", Path("layouts").absolute())
+
+
 @pytest.mark.slow
-def test_a_new_store_is_what_mlflows_own_migrations_make():
-    from mlflow.db import upgrade
-
+def test_a_second_store_is_laid_out_as_mlflow_migrated_the_first(no_layouts, monkeypatch):
     local_store()
-    upgrade.main([sqlite_uri(Path("own.db").absolute())], standalone_mode=False)
-    assert layout(".mol/mlflow.db") == layout("own.db")
+    (kept,) = databases.LAYOUTS.iterdir()
+    assert str(Path.cwd()) not in kept.read_text()
+    monkeypatch.setenv("MOL_HOME", "second")
+    local_store()
+    assert layout(".mol/mlflow.db") == layout("second/mlflow.db")
 
 
-def test_a_database_that_has_tables_is_left_alone():
+def migrate(name, *statements):
+    with laid_out(Path(name), "prefect"), closing(sqlite3.connect(name)) as connection:
+        connection.executescript(";".join(statements))
+
+
+def test_only_a_new_database_gets_the_layout(no_layouts):
+    migrate("first.db", "CREATE TABLE flow (id)")
+    migrate("second.db")
+    assert is_empty(Path("second.db"), "flow")
     with closing(sqlite3.connect("old.db")) as connection:
-        connection.execute("CREATE TABLE flow (id)")
+        connection.execute("CREATE TABLE other (id)")
     before = dump("old.db")
-    lay_out(Path("old.db"), "prefect")
+    migrate("old.db")
     assert dump("old.db") == before
-    assert not is_empty(Path("old.db"), "automation")
 
 
-def test_a_new_database_of_prefect_has_no_automations():
-    lay_out(Path("new", "prefect.db"), "prefect")
-    assert is_empty(Path("new", "prefect.db"), "automation")
-    assert not is_empty(Path("new", "prefect.db"), "alembic_version")
+def test_a_database_that_was_used_meanwhile_is_not_kept(no_layouts):
+    migrate("first.db", "CREATE TABLE flow (id)", "INSERT INTO flow VALUES ('private')")
+    assert not databases.LAYOUTS.exists()
+
+
+def test_a_layout_that_cannot_be_kept_is_no_fault(no_layouts):
+    databases.LAYOUTS.write_text("a file where the folder would be")
+    migrate("first.db", "CREATE TABLE flow (id)")
+    assert is_empty(Path("first.db"), "flow")
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ from molcore_flows._runtime.addresses import (
     announced,
     sqlite_uri,
 )
-from molcore_flows._runtime.databases import lay_out
+from molcore_flows._runtime.databases import laid_out
 from molcore_flows._runtime.notifying import NOTIFYING_FLOWS, notify_of_failure
 from molcore_flows._runtime.orchestration import collected_links
 from molcore_flows._runtime.processes import Server
@@ -41,19 +41,17 @@ def _use_own_prefect_home() -> None:
 
 @contextmanager
 def _own_database() -> Iterator[Path | None]:
-    """Prepares the database for a server that starts in the block. Two migrations would race.
+    """Locks the database for a server that starts in the block, as two migrations would race.
 
     It gives the SQLite file, unless the user has chosen another database.
     """
     _use_own_prefect_home()
     database = Path(os.environ["PREFECT_HOME"], "prefect.db").expanduser().absolute()
     chosen = any(name.startswith("PREFECT_") and "_DATABASE_" in name for name in os.environ)
+    if not chosen and {"%", "?"} & set(str(database)):  # Prefect does not quote its own path
+        uri = sqlite_uri(database, "sqlite+aiosqlite")
+        os.environ["PREFECT_SERVER_DATABASE_CONNECTION_URL"] = uri
     with FileLock(state_path("locks", "prefect.lock")):
-        if not chosen:
-            lay_out(database, "prefect")
-            if {"%", "?"} & set(str(database)):  # Prefect does not quote its own path
-                uri = sqlite_uri(database, "sqlite+aiosqlite")
-                os.environ["PREFECT_SERVER_DATABASE_CONNECTION_URL"] = uri
         yield None if chosen else database
 
 
@@ -126,7 +124,9 @@ def _prefect_coming_up() -> Iterator[None]:
         return
     from molcore_flows._runtime.temporary_prefect import TemporaryPrefect
 
-    with _own_database() as database:
+    with _own_database() as database, ExitStack() as stack:
+        if database:
+            stack.enter_context(laid_out(database, "prefect"))
         server = TemporaryPrefect(database)
         # This server has no pages, and ends with the command. `mol ui` shows the same database.
         _use(server.url, pages=address(LOOPBACK, PREFECT_PORT))

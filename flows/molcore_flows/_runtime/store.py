@@ -19,7 +19,7 @@ from filelock import FileLock
 
 from molcore_flows._runtime.addresses import Unavailable, sqlite_uri
 from molcore_flows._runtime.console import say
-from molcore_flows._runtime.databases import lay_out
+from molcore_flows._runtime.databases import laid_out
 from molcore_flows._runtime.settings import state_path
 
 _PATH_COLUMNS = {
@@ -115,8 +115,8 @@ class LocalStore:
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
         with self._draft() as draft:
-            lay_out(draft, "mlflow")
-            upgrade.main([sqlite_uri(draft)], standalone_mode=False)
+            with laid_out(draft, "mlflow"):
+                upgrade.main([sqlite_uri(draft)], standalone_mode=False)
             SqlAlchemyStore(sqlite_uri(draft), (self._home / "artifacts").as_uri())
             _replace(self._database, draft)
 
