@@ -33,8 +33,7 @@ def of_kinds(*findings_of_cases):
     return Cases.from_findings({"flaw": pd.DataFrame(rows, columns=["case", "kind"])}, "case")
 
 
-@pytest.fixture(scope="module")
-def by_kind():
+def fitted_by_kind(seed):
     """A leak, which is of the worst grade, never comes without a puddle, which is harmless."""
     rng = np.random.default_rng(0)
     chances = [0.27, 0.27, 0.26, 0.1, 0.05, 0.05]
@@ -43,7 +42,12 @@ def by_kind():
         kinds += ["leak", "puddle"]
     grades = KINDS | {"leak": 2, "puddle": 0}
     y = [max(grades[kind] for kind in kinds) for kinds in findings]
-    return JointMOL("sparse-linear", random_state=0).fit(of_kinds(*findings), y)
+    return JointMOL("sparse-linear", random_state=seed).fit(of_kinds(*findings), y)
+
+
+@pytest.fixture(scope="module")
+def by_kind():
+    return fitted_by_kind(seed=0)
 
 
 @pytest.mark.parametrize(
@@ -62,13 +66,17 @@ def test_views_that_cannot_be_told_apart_are_in_doubt_and_others_are_not(model):
         assert driver_agreement(result, None)["doubtful"] == are_twins
 
 
-def test_findings_that_always_come_together_are_in_doubt(by_kind):
-    result = by_kind.assess(of_kinds(["dent", "leak", "puddle"], ["dent", "crack"]))
-    assert result.cases["driver_in_doubt"].tolist() == [True, False]
-    votes = result.by_view["flaw"].votes
-    assert votes[0] == 0
-    assert votes[1:3].sum() == pytest.approx(1)
-    assert votes[3:].tolist() == [0, 1]
+def test_findings_that_always_come_together_are_mostly_in_doubt():
+    """The refits lean at random, and now and then too little to disagree."""
+    cases = of_kinds(["dent", "leak", "puddle"], ["dent", "crack"])
+    results = [fitted_by_kind(seed).assess(cases) for seed in range(12)]
+    assert np.mean([result.driver_in_doubt[0] for result in results]) >= 2 / 3
+    for result in results:
+        votes = result.by_view["flaw"].votes
+        assert not result.driver_in_doubt[1]
+        assert votes[0] == 0
+        assert votes[1:3].sum() == pytest.approx(1)
+        assert votes[3:].tolist() == [0, 1]
 
 
 def test_copies_equals_lone_findings_and_harmless_cases_are_not_in_doubt(by_kind):
