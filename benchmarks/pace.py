@@ -17,7 +17,7 @@ OTHERS = ["bridges", *BAGS]
 def ours(data, train, test, *, context):
     cases = data.cases.with_finding_grades(None)
     model = JointMOL(scale=data.scale, context=context, random_state=0)
-    proba = model.fit(cases[train], data.ranks[train]).predict_proba(cases[test])
+    proba = model.fit(cases[train], data.own_low[train]).predict_proba(cases[test])
     return 1 - proba.cumsum(axis=1)[:, :-1]
 
 
@@ -25,7 +25,7 @@ def race(name, fold):
     """The seconds and the RPS of the rival, of the default, and of the default with context."""
     data = real_data(name)
     train, test = group_folds(data.group_codes, 3, np.random.default_rng(0))[fold]
-    truth = data.ranks[test, None] > np.arange(len(data.scale) - 1)
+    truth = data.own_low[test, None] > np.arange(len(data.scale) - 1)
 
     def run(learner, **settings):
         start = time.process_time()

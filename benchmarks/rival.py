@@ -45,7 +45,7 @@ def chances_above(data, train, test):
 
     fit, check = group_split(data.group_codes[train], 0.25, np.random.default_rng(0))
     by_threshold = [
-        blended(for_trees, for_line, data.ranks > k, train[fit], train[check], test)
+        blended(for_trees, for_line, data.own_low > k, train[fit], train[check], test)
         for k in range(len(data.scale) - 1)
     ]
     return np.minimum.accumulate(np.column_stack(by_threshold), axis=1)
@@ -54,6 +54,8 @@ def chances_above(data, train, test):
 def pooled(cases, view, train):
     """Each case's count and summaries of numbers, and its largest of each word or category."""
     table, owner = cases.findings(view), cases.case_index(view)
+    in_time = table.select_dtypes(["datetime", "datetimetz", "timedelta"])
+    table = table.assign(**{name: in_time[name].rank() for name in in_time})
     numeric = table.select_dtypes("number")
     summaries = ["max"] if len(set(owner)) == len(owner) else ["min", "mean", "max"]
     numbers = [np.log1p(np.bincount(owner, minlength=len(cases)))]
